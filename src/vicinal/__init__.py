@@ -1,0 +1,25 @@
+"""Nearest-neighbor learning with guarantees."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from vicinal.base.errors import InputError as InputError
+    from vicinal.search.index import Index as Index
+
+# Numba and scikit-learn take seconds to import, so each name loads on first use.
+_HOMES = {
+    "Index": "search.index",
+    "InputError": "base.errors",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'vicinal' has no attribute {name!r}")
+    return getattr(import_module(f"vicinal.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(_HOMES)

@@ -1,0 +1,1 @@
+"""Errors, progress and the archive format: plumbing that knows nothing of the subject."""

@@ -1,0 +1,1 @@
+"""Exact neighbor search: numeric rows in, neighbors out."""
