@@ -1,0 +1,89 @@
+import io
+import zipfile
+
+import numpy as np
+import pytest
+
+from vicinal import InputError
+from vicinal.base.archive import Archive, read_archive, write_archive
+
+GRID = np.arange(12.0).reshape(3, 4)
+SAMPLE = Archive("index", 1, {"name": "é"}, {"a/rows": GRID, "columns": np.asfortranarray(GRID)})
+
+
+@pytest.fixture
+def saved(tmp_path):
+    write_archive(tmp_path / "saved", SAMPLE)
+    return tmp_path / "saved"
+
+
+def test_content_and_arrays_come_back(saved):
+    archive = read_archive(saved, "index", 3)
+    assert (archive.format, archive.content) == (1, {"name": "é"})
+    assert all(np.array_equal(archive.arrays[name], GRID) for name in SAMPLE.arrays)
+
+
+def test_saving_again_gives_the_same_bytes(saved):
+    before = saved.read_bytes()
+    write_archive(saved, SAMPLE)
+    assert saved.read_bytes() == before
+
+
+def test_another_kind_and_a_newer_format_are_named(saved):
+    with pytest.raises(InputError, match="is a vicinal index file"):
+        read_archive(saved, "model", 1)
+    write_archive(saved, SAMPLE._replace(format=2))
+    with pytest.raises(InputError, match=r"format 2.*upgrade"):
+        read_archive(saved, "index", 1)
+
+
+def test_a_changed_byte_is_refused_or_harmless(saved):
+    whole = saved.read_bytes()
+    for position in range(len(whole)):
+        saved.write_bytes(whole[:position] + bytes([whole[position] ^ 85]) + whole[position + 1 :])
+        try:
+            archive = read_archive(saved, "index", 1)
+        except InputError:
+            continue
+        assert archive.content == SAMPLE.content
+        assert all(np.array_equal(array, GRID) for array in archive.arrays.values())
+
+
+def test_a_cut_file_is_damaged_and_may_be_replaced(saved):
+    saved.write_bytes(saved.read_bytes()[:200])
+    with pytest.raises(InputError, match="damaged"):
+        read_archive(saved, "index", 1)
+    write_archive(saved, SAMPLE)
+    assert read_archive(saved, "index", 1).content == SAMPLE.content
+
+
+@pytest.mark.parametrize(
+    ("array", "compression"),
+    [(np.array([{}]), zipfile.ZIP_STORED), (np.zeros(10**5), zipfile.ZIP_DEFLATED)],
+)
+def test_pickled_and_compressed_members_are_refused(saved, array, compression):
+    content = io.BytesIO()
+    np.save(content, array)
+    with zipfile.ZipFile(saved, "a") as members:
+        members.writestr("extra.npy", content.getvalue(), compression)
+    with pytest.raises(InputError, match="damaged"):
+        read_archive(saved, "index", 1)
+
+
+def test_a_foreign_file_is_never_replaced(tmp_path):
+    (tmp_path / "notes").write_text("mine")
+    with pytest.raises(InputError, match="did not save it"):
+        write_archive(tmp_path / "notes", SAMPLE)
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_an_interrupted_save_leaves_the_old_file_and_nothing_else(saved, monkeypatch):
+    def interrupt(*_arguments, **_options):
+        raise KeyboardInterrupt
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(np.lib.format, "write_array", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        write_archive(saved, SAMPLE._replace(content={}))
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
