@@ -5,12 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vicinal.base.errors import InputError as InputError
+    from vicinal.estimators.classifier import KNeighborsClassifier as KNeighborsClassifier
+    from vicinal.estimators.regressor import KNeighborsRegressor as KNeighborsRegressor
+    from vicinal.estimators.tuned import KNeighborsClassifierCV as KNeighborsClassifierCV
+    from vicinal.estimators.tuned import KNeighborsRegressorCV as KNeighborsRegressorCV
     from vicinal.search.index import Index as Index
 
 # Numba and scikit-learn take seconds to import, so each name loads on first use.
 _HOMES = {
     "Index": "search.index",
     "InputError": "base.errors",
+    "KNeighborsClassifier": "estimators.classifier",
+    "KNeighborsClassifierCV": "estimators.tuned",
+    "KNeighborsRegressor": "estimators.regressor",
+    "KNeighborsRegressorCV": "estimators.tuned",
 }
 __all__ = list(_HOMES)
 

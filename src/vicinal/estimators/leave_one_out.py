@@ -51,7 +51,7 @@ def classification_losses(
     `distances` and `neighbor_labels` have shape (queries, K), and `own_labels` (queries,).
     """
     mistakes = np.zeros((len(WEIGHTINGS), distances.shape[1]))
-    for block in _blocks(distances):
+    for block in query_blocks(distances):
         winners = winners_by_k(distances[block], neighbor_labels[block], tie_break)
         mistakes += (winners != own_labels[block, None]).sum(axis=1)
     return mistakes / len(distances)
@@ -64,7 +64,7 @@ def regression_losses(distances: Floats, neighbor_targets: Floats, own_targets: 
     """
     unit = max(error_unit(neighbor_targets), error_unit(own_targets))
     squares = np.zeros((len(WEIGHTINGS), distances.shape[1]))
-    for block in _blocks(distances):
+    for block in query_blocks(distances):
         means = means_by_k(distances[block], neighbor_targets[block])
         squares += np.square((means - own_targets[block, None]) / unit).sum(axis=1)
     return np.sqrt(squares / len(distances)) * unit
@@ -90,6 +90,23 @@ def error_unit(targets: Floats) -> float:
     return float(np.ldexp(0.5, np.frexp(max(largest, np.finfo(np.float64).tiny))[1]))
 
 
+def tie_ends(distances: Floats) -> Integers:
+    """For each neighbor, return the last column of its row that has the same distance."""
+    last = distances.shape[1] - 1
+    ends = np.full(distances.shape, last)
+    ends[:, :-1] = np.where(distances[:, :-1] < distances[:, 1:], np.arange(last), last)
+    return np.minimum.accumulate(ends[:, ::-1], axis=1)[:, ::-1]
+
+
+def query_blocks(distances: Floats) -> Iterator[slice]:
+    """Split a table's queries into blocks, to bound the memory of the running sums."""
+    if distances.size == 0:
+        raise ValueError("Leave-one-out needs at least one query with at least one neighbor.")
+    step = max(256, _CELLS_PER_BLOCK // distances.shape[1])
+    for start in range(0, len(distances), step):
+        yield slice(start, start + step)
+
+
 def _leaders(slots: Integers, ranks: Integers, weights: Floats) -> Integers:
     """Return the column of a neighbor from the leading class, after each neighbor has voted."""
     n_queries, width = slots.shape
@@ -108,11 +125,3 @@ def _leaders(slots: Integers, ranks: Integers, weights: Floats) -> Integers:
         top_rank = np.where(overtakes, rank, top_rank)
         top_total = np.maximum(total, top_total)
     return leaders.T
-
-
-def _blocks(distances: Floats) -> Iterator[slice]:
-    if distances.size == 0:
-        raise ValueError("Leave-one-out needs at least one query with at least one neighbor.")
-    step = max(256, _CELLS_PER_BLOCK // distances.shape[1])
-    for start in range(0, len(distances), step):
-        yield slice(start, start + step)

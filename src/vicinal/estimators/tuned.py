@@ -1,0 +1,251 @@
+"""Estimators that choose k and the weighting by exact leave-one-out, from one search."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from vicinal.base.errors import InputError
+from vicinal.estimators.classifier import KNeighborsClassifier
+from vicinal.estimators.leave_one_out import (
+    best_choice,
+    error_unit,
+    means_by_k,
+    query_blocks,
+    tie_ends,
+    winners_by_k,
+)
+from vicinal.estimators.neighbor_vote import NeighborVote, voter_weights
+from vicinal.estimators.neighborhoods import Neighborhoods
+from vicinal.estimators.regressor import KNeighborsRegressor
+from vicinal.estimators.votes import WEIGHTINGS, Floats, Integers, TieBreak, Weighting
+
+
+def _tuned_constraints(plain: type[NeighborVote]) -> dict[str, list[Any]]:
+    constraints = dict(plain._parameter_constraints)
+    del constraints["n_neighbors"]
+    constraints["max_neighbors"] = [Interval(Integral, 1, None, closed="left")]
+    constraints["weights"] = [StrOptions({"auto", *WEIGHTINGS})]
+    return constraints
+
+
+class _TunedVote(NeighborVote):
+    """Tunes the plain estimator that follows it among a class's bases."""
+
+    max_neighbors: int
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Index a copy of the training rows, and choose `n_neighbors_` and `weights_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Dense, finite training rows, at least two.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their targets.
+
+        Returns
+        -------
+        self
+        """
+        super().fit(X, y)
+        if self.n_samples_fit_ < 2:
+            raise InputError("Leave-one-out needs at least 2 rows, but X has 1 sample.")
+        losses = self._losses(min(int(self.max_neighbors), self.n_samples_fit_ - 1))
+        self.losses_ = {}
+        for weighting, row in zip(WEIGHTINGS, losses, strict=True):
+            if self.weights in ("auto", weighting):
+                self.losses_[weighting] = row
+            else:
+                row[:] = np.inf
+        self.n_neighbors_, self.weights_, self.best_loss_ = best_choice(losses)
+        return self
+
+    @abstractmethod
+    def _losses(self, largest_k: int) -> Floats:
+        """Return the leave-one-out loss of each weighting and k."""
+
+    @abstractmethod
+    def _vote_by_k(self, distances: Floats, targets: NDArray[Any]) -> NDArray[Any]:
+        """Return what `_vote` gives at each weighting, query and k."""
+
+    @property
+    def _k(self) -> int:
+        return self.n_neighbors_
+
+    @property
+    def _weighting(self) -> Weighting:
+        return self.weights_
+
+    def _left_out_blocks(self, largest_k: int) -> Iterator[Neighborhoods]:
+        for found in self._neighborhoods(None, largest_k):
+            for block in query_blocks(found.distances):
+                yield found.select(block)
+
+    def _answers_by_k(self, found: Neighborhoods, output: int, largest_k: int) -> NDArray[Any]:
+        """Return the predictor's answer at each weighting, query and k."""
+        distances, targets = found.distances, self._neighbor_targets(found, output)
+        answers = self._vote_by_k(distances[:, :largest_k], targets[:, :largest_k])
+        if not self.include_ties:
+            return answers
+        # Each k answers as the end of its tie does. Only the last tie can end past the largest
+        # k, perhaps far past it, so one direct vote stands for all the columns out there.
+        beyond = [self._vote(targets, voter_weights(distances, largest_k, w)) for w in WEIGHTINGS]
+        answers = np.dstack([answers, np.stack(beyond)])
+        ends = tie_ends(distances[:, : largest_k + 1])[:, :largest_k]
+        return np.take_along_axis(answers, ends[None], axis=2)
+
+
+class KNeighborsClassifierCV(_TunedVote, KNeighborsClassifier):
+    """A `KNeighborsClassifier` that chooses k and the weighting by exact leave-one-out.
+
+    Parameters
+    ----------
+    max_neighbors : int, default=50
+        Every k from 1 to this is tried, up to one less than the number of training rows.
+    weights : {"auto", "uniform", "distance"}, default="auto"
+        The weighting to use, or "auto" to try both.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, tie_break, include_ties
+        As in `KNeighborsClassifier`. The tuning follows the same tie rules as the predictions.
+
+    Attributes
+    ----------
+    n_neighbors_ : int
+        The chosen k: of those with the lowest loss, the smallest.
+    weights_ : {"uniform", "distance"}
+        The chosen weighting; uniform if both are equally good at that k.
+    losses_ : dict of str to ndarray
+        `losses_[weighting][k - 1]` is the leave-one-out error rate. With several outputs, a row
+        is wrong if any of them is.
+    best_loss_ : float
+        The lowest of those. It is an estimate of the error on new rows, and an optimistic one.
+    n_features_in_, n_samples_fit_, ...
+        As in `KNeighborsClassifier`.
+
+    Examples
+    --------
+    >>> from vicinal import KNeighborsClassifierCV
+    >>> X = [[0], [1], [2], [3], [4], [20], [21], [22], [23]]
+    >>> y = ["a", "a", "b", "a", "a", "b", "b", "b", "b"]
+    >>> model = KNeighborsClassifierCV().fit(X, y)
+    >>> model.n_neighbors_, model.weights_, round(model.best_loss_, 2)
+    (2, 'uniform', 0.11)
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = _tuned_constraints(
+        KNeighborsClassifier
+    )
+
+    def __init__(
+        self,
+        max_neighbors: int = 50,
+        *,
+        weights: Weighting | Literal["auto"] = "auto",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: str = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        tie_break: TieBreak = "first",
+        include_ties: bool = False,
+    ):
+        self.max_neighbors = max_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.tie_break = tie_break
+        self.include_ties = include_ties
+
+    def _vote_by_k(self, distances: Floats, targets: Integers) -> Integers:
+        return winners_by_k(distances, targets, self.tie_break)
+
+    def _losses(self, largest_k: int) -> Floats:
+        mistakes = np.zeros((len(WEIGHTINGS), largest_k))
+        for found in self._left_out_blocks(largest_k):
+            wrong = np.zeros((len(WEIGHTINGS), len(found.positions), largest_k), bool)
+            for output, own in enumerate(self._targets[:, found.positions, None]):
+                wrong |= self._answers_by_k(found, output, largest_k) != own
+            mistakes += wrong.sum(axis=1)
+        return mistakes / self.n_samples_fit_
+
+
+class KNeighborsRegressorCV(_TunedVote, KNeighborsRegressor):
+    """A `KNeighborsRegressor` that chooses k and the weighting by exact leave-one-out.
+
+    Parameters
+    ----------
+    max_neighbors : int, default=50
+        Every k from 1 to this is tried, up to one less than the number of training rows.
+    weights : {"auto", "uniform", "distance"}, default="auto"
+        The weighting to use, or "auto" to try both.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, include_ties
+        As in `KNeighborsRegressor`. The tuning follows the same tie rule as the predictions.
+
+    Attributes
+    ----------
+    n_neighbors_ : int
+        The chosen k: of those with the lowest loss, the smallest.
+    weights_ : {"uniform", "distance"}
+        The chosen weighting; uniform if both are equally good at that k.
+    losses_ : dict of str to ndarray
+        `losses_[weighting][k - 1]` is the leave-one-out root mean squared error, pooled over
+        the outputs.
+    best_loss_ : float
+        The lowest of those. It is an estimate of the error on new rows, and an optimistic one.
+    n_features_in_, n_samples_fit_, ...
+        As in `KNeighborsRegressor`.
+
+    Examples
+    --------
+    >>> from vicinal import KNeighborsRegressorCV
+    >>> X, y = [[0], [1], [2], [3], [4], [5]], [0, 10, 20, 30, 40, 50]
+    >>> model = KNeighborsRegressorCV().fit(X, y)
+    >>> model.n_neighbors_, model.weights_
+    (2, 'distance')
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = _tuned_constraints(KNeighborsRegressor)
+
+    def __init__(
+        self,
+        max_neighbors: int = 50,
+        *,
+        weights: Weighting | Literal["auto"] = "auto",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: str = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        include_ties: bool = False,
+    ):
+        self.max_neighbors = max_neighbors
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.include_ties = include_ties
+
+    def _vote_by_k(self, distances: Floats, targets: Floats) -> Floats:
+        return means_by_k(distances, targets)
+
+    def _losses(self, largest_k: int) -> Floats:
+        unit = error_unit(self._targets)
+        squares = np.zeros((len(WEIGHTINGS), largest_k))
+        for found in self._left_out_blocks(largest_k):
+            for output, own in enumerate(self._targets[:, found.positions, None]):
+                errors = self._answers_by_k(found, output, largest_k) - own
+                squares += np.square(errors / unit).sum(axis=1)
+        return np.sqrt(squares / self._targets.size) * unit
