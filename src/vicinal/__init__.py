@@ -4,21 +4,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from vicinal.api import Model as Model
+    from vicinal.api import fit as fit
+    from vicinal.api import load as load
     from vicinal.base.errors import InputError as InputError
     from vicinal.estimators.classifier import KNeighborsClassifier as KNeighborsClassifier
     from vicinal.estimators.regressor import KNeighborsRegressor as KNeighborsRegressor
     from vicinal.estimators.tuned import KNeighborsClassifierCV as KNeighborsClassifierCV
     from vicinal.estimators.tuned import KNeighborsRegressorCV as KNeighborsRegressorCV
+    from vicinal.model.guarantee import Evaluation as Evaluation
+    from vicinal.model.guarantee import Guarantee as Guarantee
     from vicinal.search.index import Index as Index
 
 # Numba and scikit-learn take seconds to import, so each name loads on first use.
 _HOMES = {
+    "Evaluation": "model.guarantee",
+    "Guarantee": "model.guarantee",
     "Index": "search.index",
     "InputError": "base.errors",
     "KNeighborsClassifier": "estimators.classifier",
     "KNeighborsClassifierCV": "estimators.tuned",
     "KNeighborsRegressor": "estimators.regressor",
     "KNeighborsRegressorCV": "estimators.tuned",
+    "Model": "api",
+    "fit": "api",
+    "load": "api",
 }
 __all__ = list(_HOMES)
 

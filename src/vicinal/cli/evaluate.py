@@ -1,0 +1,36 @@
+"""vicinal evaluate."""
+
+from typing import Annotated
+
+import typer
+
+from vicinal.cli import options
+from vicinal.cli.output import print_json, text_width
+
+
+def evaluate(
+    model: options.ModelFile,
+    data: options.DataFile,
+    labels: options.Labels = None,
+    confidence: Annotated[
+        float | None,
+        typer.Option(
+            metavar="P", help="The least chance that the bound is true. [default: as fitted]"
+        ),
+    ] = None,
+    encoding: options.Encoding = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure and bound a saved model's error on new labeled rows."""
+    from vicinal import api
+    from vicinal.report.display import showing_progress
+    from vicinal.report.summary import evaluation_summary
+    from vicinal.report.text import evaluation_text
+
+    with showing_progress():
+        loaded = api.load(model)
+        evaluation = loaded.evaluate(data, labels, confidence=confidence, encoding=encoding)
+    if as_json:
+        print_json({"task": loaded.task, **evaluation_summary(evaluation)})
+    else:
+        print(evaluation_text(evaluation, text_width()))

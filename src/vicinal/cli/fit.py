@@ -1,0 +1,70 @@
+"""vicinal fit."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from vicinal.cli import options
+from vicinal.cli.output import check_not_an_input, print_json, text_width
+
+
+def fit(
+    data: options.DataFile,
+    target: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column to predict. [default: the last]")
+    ] = None,
+    labels: options.Labels = None,
+    test: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Test on these rows, and train on all of DATA."),
+    ] = None,
+    test_labels: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The labels of the test rows.")
+    ] = None,
+    drop: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="Leave a column out. Repeatable.")
+    ] = None,
+    task: Annotated[
+        Literal["classification", "regression"] | None,
+        typer.Option(help="Predict classes or a quantity. [default: from the target's values]"),
+    ] = None,
+    confidence: Annotated[
+        float, typer.Option(metavar="P", help="The least chance that the bound is true.")
+    ] = 0.95,
+    seed: Annotated[int, typer.Option(metavar="N", help="Fixes the random split.")] = 0,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help="Where to save. [default: DATA's name + .vicinal]"),
+    ] = None,
+    encoding: options.Encoding = None,
+    as_json: options.Json = False,
+) -> None:
+    """Tune a model, bound its error on new rows, and save it."""
+    from vicinal import api
+    from vicinal.base.archive import check_replaceable
+    from vicinal.report.display import showing_progress
+    from vicinal.report.text import layout
+
+    out = out or Path(f"{Path(data.name.removesuffix('.gz')).stem}.vicinal")
+    check_not_an_input(out, [data, labels, test, test_labels])
+    check_replaceable(out)
+    with showing_progress():
+        model = api.fit(
+            data,
+            labels,
+            target=target,
+            test=test,
+            test_labels=test_labels,
+            drop=drop or (),
+            task=task,
+            confidence=confidence,
+            seed=seed,
+            encoding=encoding,
+        )
+        model.save(out)
+    if as_json:
+        print_json(model.to_dict() | {"path": str(out)})
+    else:
+        print(model.summary(text_width()), end="\n\n")
+        print(layout([("Saved", f"{out}, which includes the data's rows")], text_width()))

@@ -1,0 +1,1 @@
+"""Tables and arrays in, one typed `Dataset` out, which remembers its source lines."""

@@ -1,0 +1,26 @@
+"""How large an input may be. docs/fitting.md lists these."""
+
+from vicinal.base.errors import InputError
+
+MOST_TEXT_BYTES = 2 * 10**9
+MOST_ARRAY_BYTES = 16 * 10**9
+MOST_LINES = 20_000_000
+MOST_COLUMNS = 50_000
+MOST_CELLS = 300_000_000
+MOST_CLASSES = 50_000
+
+_MOST_EXPANSION = 200
+_ALWAYS_EXPANDABLE_BYTES = 250 * 10**6
+
+
+def most_expanded_bytes(compressed_bytes: int) -> int:
+    """Return how far a compressed file may expand before it is taken for a bomb."""
+    return max(_ALWAYS_EXPANDABLE_BYTES, _MOST_EXPANSION * compressed_bytes)
+
+
+def check_count(origin: str, count: int, most: int, what: str) -> None:
+    """Refuse an input with more than `most` of something."""
+    if count > most:
+        raise InputError(
+            f"{origin} has {count:,} {what}, and the limit is {most:,}. Give a smaller part of it."
+        )

@@ -1,0 +1,115 @@
+"""Data frames, arrays and lists that are already in memory."""
+
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.dtypes import StringDType
+from numpy.typing import NDArray
+
+from vicinal.base.errors import InputError
+from vicinal.data.table import Array, Cells, Origin, Source, Table, distinct_names
+
+
+def wrap(data: Any, name: str) -> Source:
+    """Wrap a pandas frame, a dict of columns, one or more records, or anything array-like."""
+    records = isinstance(data, list) and bool(data) and isinstance(data[0], Mapping)
+    if isinstance(data, Mapping) or records:
+        return _wrap_frame(_as_frame(data, name), name)
+    if _is_pandas(data, "DataFrame"):
+        return _wrap_frame(data, name)
+    if _is_pandas(data, "Series"):
+        return _wrap_frame(data.to_frame(), name)
+    return wrap_array(_as_array(data, name), name)
+
+
+def wrap_array(values: NDArray[Any], name: str) -> Source:
+    """Wrap numbers as an `Array`, and text or mixed values as a `Table` with no header."""
+    if values.ndim == 0 or values.size == 0:
+        raise InputError(f"{name} holds no rows. Give a path, a data frame or an array of rows.")
+    origin = Origin.counted(name, len(values))
+    if values.dtype.kind in "biuf":
+        return Array(values, origin)
+    if values.ndim > 2 or values.dtype.kind not in "OSUT":
+        raise InputError(f"{name} holds values of type {values.dtype}. Give real numbers or text.")
+    columns = values.reshape(len(values), -1).T
+    cells = (Cells(str(i), _plain_values(each), origin) for i, each in enumerate(columns, 1))
+    return Table(tuple(cells), origin, has_header=False)
+
+
+def wrap_labels(labels: Any, name: str) -> Cells:
+    """Wrap one label a row."""
+    return only_column(wrap(labels, name))
+
+
+def only_column(source: Source) -> Cells:
+    """Take the single column of a source of labels."""
+    width = source.flat().shape[1] if isinstance(source, Array) else len(source.columns)
+    if width != 1:
+        raise InputError(
+            f"{source.origin.name} has {width:,} columns, but labels are one column: "
+            "one class or number for each row."
+        )
+    table = source.as_table() if isinstance(source, Array) else source
+    return table.columns[0] if table.has_header else replace(table.columns[0], name="label")
+
+
+def _is_pandas(data: Any, kind: str) -> bool:
+    # Nobody can hold a frame without having imported pandas, and the import is slow.
+    return "pandas" in sys.modules and isinstance(data, getattr(sys.modules["pandas"], kind))
+
+
+def _as_array(data: Any, name: str) -> NDArray[Any]:
+    if hasattr(data, "toarray"):
+        raise InputError(f"{name} is a sparse matrix. Make it dense with .toarray().")
+    if np.ma.isMaskedArray(data):
+        return np.ma.filled(data.astype(np.float64), np.nan)
+    try:
+        return np.asarray(data)
+    except ValueError:
+        raise InputError(f"The rows of {name} differ in length. Give them equal lengths.") from None
+
+
+def _as_frame(data: Any, name: str) -> Any:
+    import pandas as pd
+
+    one_record = isinstance(data, Mapping) and not any(map(np.ndim, data.values()))
+    try:
+        return pd.DataFrame([data] if one_record else data)
+    except ValueError as error:
+        raise InputError(f"{name} is not a table ({error}). Give equally long columns.") from None
+
+
+def _wrap_frame(frame: Any, name: str) -> Table:
+    if frame.empty:
+        raise InputError(f"{name} has no rows or no columns. Give a frame with some of each.")
+    origin = Origin.counted(name, len(frame))
+    names = distinct_names([str(heading).strip() for heading in frame.columns])
+    columns = (
+        Cells(heading, _series_values(series), origin, ".", series.dtype == "category")
+        for heading, (_, series) in zip(names, frame.items(), strict=True)
+    )
+    return Table(tuple(columns), origin, has_header=True)
+
+
+def _series_values(series: Any) -> NDArray[Any]:
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
+        return series.to_numpy()
+    return _plain_values(series.to_numpy(dtype=object))
+
+
+def _plain_values(values: NDArray[Any]) -> NDArray[Any]:
+    """Turn objects into numbers where they all are numbers, and otherwise into text."""
+    if values.dtype.kind == "S":
+        values = np.strings.decode(values, "utf-8", "replace")
+    if values.dtype.kind == "O":
+        import pandas as pd
+
+        missing = pd.isna(values)
+        inferred = pd.Series(np.where(missing, np.nan, values), dtype=object).infer_objects()
+        if inferred.dtype.kind in "biuf":
+            return inferred.to_numpy()
+        values = np.where(missing, "", values)
+    return np.strings.strip(values.astype(StringDType()))

@@ -1,0 +1,137 @@
+"""Input as it was read, before any column has a meaning."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any, Literal
+
+import numpy as np
+from numpy.dtypes import StringDType
+from numpy.typing import NDArray
+
+from vicinal.base.errors import InputError
+from vicinal.data.spelling import listing, name_key
+
+DecimalMark = Literal[".", ","]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where rows came from: lines of a text file, or rows of an array or frame, counted from 1."""
+
+    name: str
+    lines: NDArray[np.int64]
+    separator: str | None = None
+
+    @classmethod
+    def counted(cls, name: str, n_rows: int) -> "Origin":
+        return cls(name, np.arange(1, n_rows + 1, dtype=np.int64))
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, {'line' if self.separator else 'row'} {self.lines[row]}"
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column. `values` is numeric, Boolean, or text without surrounding spaces."""
+
+    name: str
+    values: NDArray[Any]
+    origin: Origin
+    decimal: DecimalMark | None = "."
+    declared_category: bool = False
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.values.dtype.kind in "iuf"
+
+    def texts(self) -> NDArray[Any]:
+        """Return the values as text, with NaN as an empty cell."""
+        if self.values.dtype.kind == "f":
+            return np.where(np.isnan(self.values), "", self.values.astype(StringDType()))
+        return self.values.astype(StringDType(), copy=False)
+
+    def cite(self, row: int) -> str:
+        """Name a cell and its content, to start a message."""
+        text = str(self.values[row])
+        shown = text if len(text) <= 40 else f"{text[:37]}..."
+        return f"{self.origin.place(row)}: column {self.name!r} holds {shown!r}"
+
+    def take(self, rows: NDArray[Any]) -> "Cells":
+        origin = replace(self.origin, lines=self.origin.lines[rows])
+        return replace(self, values=self.values[rows], origin=origin)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns of equal length. `notes` says what the reader skipped or assumed."""
+
+    columns: tuple[Cells, ...]
+    origin: Origin
+    has_header: bool
+    notes: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def select(self, names: Iterable[str], cure: str = "Use one of those names.") -> list[Cells]:
+        """Find columns by name, overlooking case and spacing where that leaves no doubt."""
+        exact = {column.name: column for column in self.columns}
+        keys = [name_key(name) for name in exact]
+        uses = Counter(keys)
+        loose = {
+            key: cells for key, cells in zip(keys, self.columns, strict=True) if uses[key] == 1
+        }
+        found = [(name, exact.get(name) or loose.get(name_key(name))) for name in names]
+        if absent := [name for name, column in found if column is None]:
+            close = get_close_matches(absent[0], self.names, n=1) if self.has_header else []
+            raise InputError(
+                f"{self.origin.name} has no column {listing(absent)}. "
+                + (f"Did you mean {close[0]!r}? " if close else "")
+                + ("Its columns" if self.has_header else "It has no header, so its columns")
+                + f" are {listing(self.names, 25)}. {cure}"
+            )
+        return [column for _, column in found if column is not None]
+
+    def renamed(self, names: Sequence[str]) -> "Table":
+        pairs = zip(self.columns, names, strict=True)
+        return replace(self, columns=tuple(replace(cells, name=name) for cells, name in pairs))
+
+    def take(self, rows: NDArray[Any]) -> "Table":
+        origin = replace(self.origin, lines=self.origin.lines[rows])
+        columns = (replace(each, values=each.values[rows], origin=origin) for each in self.columns)
+        return replace(self, columns=tuple(columns), origin=origin)
+
+
+@dataclass(frozen=True)
+class Array:
+    """Numeric rows of any shape, such as vectors or images, with any labels stored beside them."""
+
+    values: NDArray[Any]
+    origin: Origin
+    labels: Cells | None = None
+
+    def flat(self) -> NDArray[Any]:
+        return self.values.reshape(len(self.values), -1)
+
+    def as_table(self) -> Table:
+        columns = (Cells(str(i), each, self.origin) for i, each in enumerate(self.flat().T, 1))
+        return Table(tuple(columns), self.origin, has_header=False)
+
+
+Source = Table | Array
+
+
+def distinct_names(names: Sequence[str]) -> list[str]:
+    """Name blank headings by their position, and number the repeats of a heading."""
+    result: dict[str, None] = {}
+    repeats: Counter[str] = Counter()
+    for position, heading in enumerate(names, 1):
+        name = base = heading or f"unnamed {position}"
+        while name in result:
+            repeats[base] += 1
+            name = f"{base} ({repeats[base] + 1})"
+        result[name] = None
+    return list(result)

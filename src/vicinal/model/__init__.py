@@ -1,0 +1,1 @@
+"""Split, encode, tune, freeze and certify. Nothing here knows of input formats."""

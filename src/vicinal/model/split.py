@@ -1,0 +1,66 @@
+"""Which rows are held out for the test. The choice never looks at a target."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.data.dataset import Features
+from vicinal.model.twins import Fingerprints, fingerprints
+
+SplitKind = Literal["random", "group", "file"]
+
+_FEW_NEW_ROWS = 30
+_FEW_NEW_SHARE = 0.1
+_COARSE_TOLERANCE = 0.15
+
+
+class Split(NamedTuple):
+    """Row numbers in random order, so that ties by index favor no part of a sorted file.
+
+    `coarse` says that almost all rows repeat because the columns allow few different rows.
+    """
+
+    kind: SplitKind
+    coarse: bool
+    training: NDArray[np.intp]
+    test: NDArray[np.intp]
+
+
+def held_out_count(n_rows: int) -> int:
+    """Hold out a fifth, but 300 rows where 30% allows it, and never more than 50,000."""
+    return max(1, min(3 * n_rows // 10, max(300, n_rows // 5), 50_000))
+
+
+def split_rows(features: Features, prints: Fingerprints, rng: np.random.Generator) -> Split:
+    """Split at random and unstratified, which the binomial law needs.
+
+    Where that would leave almost no test row without a twin in training, and the twins look
+    like copies, each row's copies stay together instead.
+    """
+    order = rng.permutation(len(features))
+    n_test = held_out_count(len(order))
+    test, training = order[:n_test], order[n_test:]
+    new_share = _share_without_twin(prints, test, training)
+    few_new = new_share < _FEW_NEW_SHARE or (new_share < 0.5 and new_share * n_test < _FEW_NEW_ROWS)
+    if not few_new:
+        return Split("random", False, training, test)
+    # Shuffling each column alone destroys copies, but not the repeats of a coarse table.
+    scrambled = Features(
+        rng.permuted(features.numbers, axis=0), rng.permuted(features.categories, axis=0)
+    )
+    if (
+        _share_without_twin(fingerprints(scrambled), test, training)
+        <= new_share + _COARSE_TOLERANCE
+    ):
+        return Split("random", True, training, test)
+    _, groups = np.unique(prints, return_inverse=True)
+    n_groups = int(groups.max()) + 1
+    held_out = (rng.permutation(n_groups) < held_out_count(n_groups))[groups[order]]
+    return Split("group", False, order[~held_out], order[held_out])
+
+
+def _share_without_twin(
+    prints: Fingerprints, test: NDArray[np.intp], training: NDArray[np.intp]
+) -> float:
+    return float(np.mean(~np.isin(prints[test], prints[training])))

@@ -1,0 +1,88 @@
+"""Choosing the scaling, k and the weights by leave-one-out on the training rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.base import progress
+from vicinal.data.dataset import Examples, Schema, Target
+from vicinal.estimators import leave_one_out
+from vicinal.estimators.votes import TieBreak
+from vicinal.model.encoding import candidate_encodings
+from vicinal.model.predictor import Predictor, Space, Vote
+from vicinal.model.twins import Fingerprints
+
+LARGEST_K = 50
+MOST_QUERIES = 20_000
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The leave-one-out loss of each weighting and k under the chosen scaling: an estimate."""
+
+    queries: int
+    losses: NDArray[np.float64]
+
+
+def tune(
+    training: Examples, prints: Fingerprints, schema: Schema, *, coarse: bool
+) -> tuple[Predictor, Tuning]:
+    """Tune on `training`, whose rows must be in random order.
+
+    A row's twins would vouch for it and make k = 1 look perfect, so they are left out with it,
+    except in a `coarse` table, where new rows will have twins too.
+    """
+    alone = coarse or (prints == prints[0]).all()
+    groups = np.arange(len(training), dtype=np.uint64) if alone else prints
+    _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
+    # Not the earliest first rows, which would favor the largest groups.
+    chosen = np.random.default_rng(0).permutation(len(firsts))[:MOST_QUERIES]
+    queries, sizes = firsts[chosen], sizes[chosen]
+    tie_break: TieBreak = "last" if len(schema.target.classes) == 2 else "nearest"
+    best: tuple[float, Predictor, Tuning] | None = None
+    for encoding in candidate_encodings(training.features, schema):
+        with progress.task(f"Choosing k, with {encoding.scaling} scaling"):
+            space = Space(training, encoding)
+            distances, indices = _other_neighbors(space, queries, groups, sizes)
+            losses = _losses(training, schema.target, queries, distances, indices, tie_break)
+        choice = leave_one_out.best_choice(losses)
+        if best is None or choice.loss < best[0]:
+            predictor = Predictor(space, Vote(choice.k, choice.weights, tie_break), schema.target)
+            best = choice.loss, predictor, Tuning(len(queries), losses)
+    assert best is not None
+    return best[1:]
+
+
+def _other_neighbors(
+    space: Space, queries: NDArray[np.intp], groups: Fingerprints, sizes: NDArray[np.intp]
+) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    """Find each query's nearest rows outside its own group, which has `sizes` rows."""
+    k = min(LARGEST_K, len(groups) - int(sizes.max()))
+    distances = np.empty((len(queries), k))
+    indices = np.empty((len(queries), k), np.intp)
+    # Queries are batched by group size, so one huge group does not deepen every search.
+    batches = np.ceil(np.log2(sizes) / 3)
+    for batch in np.unique(batches):
+        rows = np.flatnonzero(batches == batch)
+        features = space.training.features.take(queries[rows])
+        near, found = space.neighbors(features, k + int(sizes[rows].max()))
+        own_group = groups[found] == groups[queries[rows], None]
+        others = np.argsort(own_group, axis=1, kind="stable")[:, :k]
+        distances[rows] = np.take_along_axis(near, others, axis=1)
+        indices[rows] = np.take_along_axis(found, others, axis=1)
+    return distances, indices
+
+
+def _losses(
+    training: Examples,
+    target: Target,
+    queries: NDArray[np.intp],
+    distances: NDArray[np.float64],
+    indices: NDArray[np.intp],
+    tie_break: TieBreak,
+) -> NDArray[np.float64]:
+    theirs, own = training.targets[indices], training.targets[queries]
+    if target.task == "regression":
+        return leave_one_out.regression_losses(distances, theirs, own)
+    return leave_one_out.classification_losses(distances, theirs, own, tie_break)

@@ -1,0 +1,47 @@
+"""Predictions as CSV that is safe to open in a spreadsheet."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.data.table import distinct_names
+
+Column = tuple[str, NDArray[Any]]
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_HARMLESS = re.compile(r"[-+](?:[\d.,]+(?:[eE][-+]?\d+)?%?)?")
+_CELLS_PER_BLOCK = 200_000
+
+
+def csv_blocks(kept: Sequence[Column], added: Sequence[Column]) -> Iterator[bytes]:
+    """Yield the header line and then blocks of rows, in UTF-8. Added columns keep their names."""
+    names = distinct_names([name for name, _ in (*added, *kept)])
+    yield _encoded([[_defused(name) for name in names[len(added) :] + names[: len(added)]]])
+    columns = [values for _, values in (*kept, *added)]
+    step = max(1, _CELLS_PER_BLOCK // len(columns))
+    for start in range(0, len(columns[0]), step):
+        cells = [_cells(values[start : start + step]) for values in columns]
+        yield _encoded(list(zip(*cells, strict=True)))
+
+
+def _cells(values: NDArray[Any]) -> list[str]:
+    if values.dtype.kind == "f":
+        return ["" if np.isnan(value) else str(value) for value in values]
+    return [_defused(str(value)) for value in values.tolist()]
+
+
+def _defused(text: str) -> str:
+    """Mark as text a cell that a spreadsheet would run. Signed numbers stay as they are."""
+    risky = text.startswith(_FORMULA_STARTS) and not _HARMLESS.fullmatch(text)
+    return f"'{text}" if risky else text
+
+
+def _encoded(rows: Sequence[Sequence[str]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()

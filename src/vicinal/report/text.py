@@ -1,0 +1,131 @@
+"""Results in plain words. The output is plain text, so no cell or name can act as markup."""
+
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+
+from vicinal.base.figures import printable
+from vicinal.data.dataset import Schema
+from vicinal.data.spelling import counted
+from vicinal.model.fitting import Fitted
+from vicinal.model.guarantee import Evaluation, Score, describe_error
+
+Line = tuple[str, str]
+"""A heading and its text."""
+
+_WIDTH = 100
+_HEADING_WIDTH = 11
+_MOST_NAMES = 12
+
+
+def fit_text(fitted: Fitted, width: int = _WIDTH) -> str:
+    evaluation = fitted.evaluation
+    setup = [
+        ("Data", _data(fitted)),
+        ("Target", _target(fitted.schema)),
+        *_columns(fitted.schema),
+        *(("Note", note) for note in evaluation.notes),
+        ("Model", _model(fitted)),
+    ]
+    return f"{layout(setup, width)}\n\n{layout(_results(evaluation), width)}"
+
+
+def evaluation_text(evaluation: Evaluation, width: int = _WIDTH) -> str:
+    return layout([*(("Note", note) for note in evaluation.notes), *_results(evaluation)], width)
+
+
+def layout(lines: Iterable[Line], width: int = _WIDTH) -> str:
+    return "\n".join(
+        textwrap.fill(
+            printable(text),
+            max(width, 40),
+            initial_indent=heading.ljust(_HEADING_WIDTH),
+            subsequent_indent=" " * _HEADING_WIDTH,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for heading, text in lines
+    )
+
+
+def _names(names: Sequence[object]) -> str:
+    shown = ", ".join(map(str, names[:_MOST_NAMES]))
+    return shown if len(names) <= _MOST_NAMES else f"{shown} and {len(names) - _MOST_NAMES:,} more"
+
+
+def _data(fitted: Fitted) -> str:
+    origin, n_training, n_test = fitted.provenance, len(fitted.training), len(fitted.test)
+    if origin.split == "file":
+        return (
+            f"{counted(n_training, 'row')} to train on from {origin.source}, "
+            f"and {n_test:,} to test on from {origin.test_source}"
+        )
+    return (
+        f"{counted(n_training + n_test, 'row')} from {origin.source}, split at random "
+        f"(seed {origin.seed}): {n_training:,} to train on and {n_test:,} to test on"
+    )
+
+
+def _target(schema: Schema) -> str:
+    target = schema.target
+    name = target.name if schema.has_header or target.name not in schema.names else None
+    name = name or f"column {target.name}"
+    if target.task == "regression":
+        return f"{name}, a quantity (regression)"
+    return f"{name}, with {len(target.classes):,} classes: {_names(target.classes)}"
+
+
+def _columns(schema: Schema) -> Iterator[Line]:
+    if schema.row_shape is not None:
+        yield "Numbers", " x ".join(f"{side:,}" for side in schema.row_shape) + " in each row"
+    if schema.numbers:
+        yield "Numbers", _names([column.name for column in schema.numbers])
+    if schema.categories:
+        yield "Categories", _names([column.name for column in schema.categories])
+    if schema.dropped:
+        yield "Dropped", _names([f"{name} ({why})" for name, why in schema.dropped.items()])
+
+
+def _model(fitted: Fitted) -> str:
+    vote = fitted.predictor.vote
+    answer = "mean" if fitted.schema.target.task == "regression" else "vote"
+    if vote.k == 1:
+        rule = "The answer of the nearest training row"
+    else:
+        weights = ", nearer ones counting more" if vote.weights == "distance" else ""
+        rule = f"The {answer} of the {vote.k} nearest training rows{weights}"
+    if not fitted.schema.n_numbers:
+        return f"{rule}."
+    if fitted.predictor.space.encoding.scaling == "z-score":
+        return f"{rule}. Each number column is scaled to the same spread."
+    return f"{rule}. All numbers share one scale."
+
+
+def _results(evaluation: Evaluation) -> Iterator[Line]:
+    error = describe_error(evaluation.metric, evaluation.error)
+    guess = describe_error(evaluation.metric, evaluation.guess_error)
+    rows = counted(evaluation.rows, "test row")
+    if evaluation.metric == "rmse":
+        measured = f"Root mean squared error {error} on {rows}. Always guessing the mean: {guess}."
+    else:
+        measured = f"{error} wrong on {rows}. Always guessing the commonest class: {guess} wrong."
+    yield "Estimate", measured
+    if fresh := evaluation.fresh_rows:
+        yield "Repeats", _repeats(evaluation, fresh)
+    yield "Guarantee", evaluation.guarantee.sentence
+    yield from (("Caveat", caveat) for caveat in evaluation.guarantee.caveats)
+
+
+def _repeats(evaluation: Evaluation, fresh: Score) -> str:
+    metric, everything = evaluation.metric, evaluation.all_rows
+    text = (
+        f"{everything.rows - fresh.rows:,} of the test rows repeat a training or test row, which "
+        f"can flatter the estimate. On the other {fresh.rows:,} it is "
+        f"{describe_error(metric, fresh.error)}."
+    )
+    if fresh.bound is None or everything.bound is None:
+        return text
+    return (
+        f"{text} The guarantee takes the larger of the bounds from all rows "
+        f"({describe_error(metric, everything.bound, upward=True)}) and from those "
+        f"({describe_error(metric, fresh.bound, upward=True)})."
+    )
