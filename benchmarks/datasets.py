@@ -1,0 +1,53 @@
+"""The real data behind the benchmarks, from Debian's packages."""
+
+import gzip
+import os
+from pathlib import Path
+
+import numpy as np
+
+FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
+WORDNET = Path(os.environ.get("WORDNET", "/usr/share/wordnet"))
+CACHE = Path.home() / ".cache" / "vicinal-benchmarks"
+TEXT_MODEL = "Xenova/all-MiniLM-L6-v2"
+
+
+def fashion_images(part):
+    """Fashion-MNIST's "train" or "t10k" pictures, one a row (package dataset-fashion-mnist)."""
+    data = gzip.decompress((FASHION / f"{part}-images-idx3-ubyte.gz").read_bytes())
+    return np.frombuffer(data, np.uint8, offset=16).reshape(-1, 784)
+
+
+def definitions(count):
+    """WordNet's noun definitions in a fixed random order (package wordnet-base)."""
+    lines = (WORDNET / "data.noun").read_text().splitlines()
+    texts = [line.partition("|")[2].strip() for line in lines if "|" in line]
+    return [texts[i] for i in np.random.default_rng(0).permutation(len(texts))[:count]]
+
+
+def definition_vectors(count):
+    """Unit-length MiniLM vectors of the definitions. They take minutes, so they are cached."""
+    path = CACHE / f"wordnet-minilm-{count}.npy"
+    if not path.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        np.save(path, embed(definitions(count)))
+    return np.load(path)
+
+
+def embed(texts):
+    import onnxruntime
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(hf_hub_download(TEXT_MODEL, "tokenizer.json"))
+    tokenizer.enable_padding()
+    model = onnxruntime.InferenceSession(hf_hub_download(TEXT_MODEL, "onnx/model.onnx"))
+    vectors = np.empty((len(texts), 384), np.float32)
+    by_length = np.argsort([len(text) for text in texts])
+    for batch in np.array_split(by_length, len(texts) // 32):
+        encoded = tokenizer.encode_batch([texts[i] for i in batch])
+        ids = np.array([item.ids for item in encoded])
+        mask = np.array([item.attention_mask for item in encoded])
+        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        vectors[batch] = (model.run(None, inputs)[0] * mask[:, :, None]).sum(axis=1)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

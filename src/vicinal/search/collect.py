@@ -1,0 +1,105 @@
+"""Where verified pairs go: each query's k nearest, or a list of all within a limit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vicinal.search.arrays import Floats, Integers, integers
+from vicinal.search.compiler import inline, kernel, subroutine
+from vicinal.search.heaps import replace_greatest, sort_heap, sort_pairs
+from vicinal.search.keys import Norm, compute_keys, reach_of
+from vicinal.search.rows import Rows
+
+NO_ROW = np.iinfo(np.int64).max
+PADDING = 8  # spare entries after the last query's, since vectors read eight at a time
+_NO_OWNERS = integers(0)
+
+
+class Found(NamedTuple):
+    limits: Floats  # for each query, the largest key that may still enter
+    reaches: Floats  # for each query, no row of the answer is farther than this
+    keys: Floats  # a heap for each query, or one row for the list
+    ids: Integers
+    owners: Integers  # the query of each entry in the list; empty with heaps
+    listed: Integers  # how many entries the list was offered, which may be more than it holds
+
+
+class Pairs(NamedTuple):
+    """Room for (query, row) pairs on their way to the defining function."""
+
+    owners: Integers
+    ids: Integers
+    keys: Floats
+
+
+def new_pairs(size: int) -> Pairs:
+    return Pairs(integers(size), integers(size), np.empty(size))
+
+
+def new_heaps(queries: int, k: int) -> Found:
+    limits, reaches = np.full((2, queries + PADDING), np.inf)
+    keys, ids = np.full((queries, k), np.inf), np.full((queries, k), NO_ROW)
+    return Found(limits, reaches, keys, ids, _NO_OWNERS, _NO_OWNERS)
+
+
+def new_list(queries: int, limit: float, reach: float, size: int) -> Found:
+    limits, reaches = np.full(queries + PADDING, limit), np.full(queries + PADDING, reach)
+    listed = np.zeros(1, np.int64)
+    return Found(limits, reaches, np.empty((1, size)), integers(1, size), integers(size), listed)
+
+
+@inline
+def offer(found: Found, norm: Norm, query: int, key: float, row: int) -> bool:
+    """Say whether the row entered."""
+    if not key <= found.limits[query]:
+        return False
+    if len(found.owners):
+        at = min(found.listed[0], len(found.owners) - 1)
+        found.owners[at], found.keys[0, at], found.ids[0, at] = query, key, row
+        found.listed[0] += 1
+        return True
+    if key == found.limits[query] and row > found.ids[query, 0]:
+        return False
+    replace_greatest(found.keys[query], found.ids[query], key, row)
+    limit = found.limits[query] = found.keys[query, 0]
+    found.reaches[query] = min(found.reaches[query], reach_of(limit, norm))
+    return True
+
+
+@subroutine
+def verify(rows: Rows, norm: Norm, points: Floats, pairs: Pairs, count: int, found: Found) -> None:
+    """Offer the first `count` pairs with their keys."""
+    compute_keys(rows, norm.power, points, pairs.owners, pairs.ids, count, pairs.keys)
+    for i in range(count):
+        offer(found, norm, pairs.owners[i], pairs.keys[i], pairs.ids[i])
+
+
+@kernel
+def write_heaps(
+    found: Found, members: Integers, first_own: int, keys: Floats, ids: Integers
+) -> None:
+    """Write each heap in order to its member's row. If `first_own` is not negative, member m is
+    the row first_own + m, and is left out."""
+    for query in range(len(members)):
+        sort_heap(found.keys[query], found.ids[query])
+        member, taken = members[query], 0
+        for rank in range(keys.shape[1]):
+            taken += first_own >= 0 and found.ids[query, taken] == first_own + member
+            keys[member, rank], ids[member, rank] = (
+                found.keys[query, taken],
+                found.ids[query, taken],
+            )
+            taken += 1
+
+
+@kernel
+def write_list(found: Found, ends: Integers, keys: Floats, ids: Integers) -> None:
+    """Group the list by query, each in order. `ends` comes in as where each query's part starts."""
+    for i in range(len(keys)):
+        at = ends[found.owners[i]]
+        keys[at], ids[at] = found.keys[0, i], found.ids[0, i]
+        ends[found.owners[i]] = at + 1
+    start = 0
+    for end in ends:
+        sort_pairs(keys[start:end], ids[start:end])
+        start = end

@@ -1,0 +1,58 @@
+"""When to build the screen: once the queries, counted over all calls, repay it."""
+
+import os
+from threading import Lock
+
+from vicinal.base.progress import task
+from vicinal.search.keys import Norm
+from vicinal.search.rounding import MAX_WIDTH
+from vicinal.search.rows import Rows
+from vicinal.search.scan import Scan
+from vicinal.search.screen import Screen, may_project
+
+# Rough seconds on one core. Only their ratios matter.
+_SECONDS_TO_FIND_AXES = 0.15
+_QUERIES_THAT_SETTLE = 4096  # past this many, more would not change the choice of axes
+_LEAST_CALL = 4  # a call reads the rows from memory once, which costs as much as this many queries
+
+
+def scan_seconds(rows: Rows, norm: Norm, queries: int) -> float:
+    per_column = 0.15e-9 if norm.power in (1, 2, float("inf")) else 2e-8
+    return queries * rows.size * (3e-9 + per_column * rows.width)
+
+
+class Planner:
+    def __init__(self, rows: Rows, norm: Norm, threads: int) -> None:
+        self.rows, self.norm, self.threads = rows, norm, threads
+        self._scan = Scan(rows, norm)
+        self._screen: Screen | None = None
+        self._asked = self._planned_for = 0
+        self._locks: dict[int, Lock] = {}  # by process: a fork may copy a lock that is held
+
+    def searcher(self, queries: int, k: int) -> Scan | Screen:
+        rows = self.rows
+        if rows.width > MAX_WIDTH or 4 * k > rows.size:
+            return self._scan
+        with self._locks.setdefault(os.getpid(), Lock()):
+            self._asked += max(queries, _LEAST_CALL)
+            if self._build_is_due():
+                self._screen = None  # free the old one first
+                self._planned_for = self._asked if self._axes_would_pay() else 0
+                with task("Indexing", None):
+                    self._screen = Screen(rows, self.norm, self.threads, self._planned_for, k)
+            return self._screen or self._scan
+
+    def _build_is_due(self) -> bool:
+        if self._screen is None:
+            building = 2e-3 + self.rows.size * (1.5e-7 + 4e-9 * self.rows.width)
+            return scan_seconds(self.rows, self.norm, self._asked) > building
+        unsettled = self._planned_for < min(_QUERIES_THAT_SETTLE, self._asked / 16)
+        return unsettled and self._axes_would_pay()
+
+    def _axes_would_pay(self) -> bool:
+        screening = self._asked * self.rows.size * self.rows.width / 150e9
+        return (
+            may_project(self.rows, self.norm)
+            and self._asked >= 256
+            and screening > _SECONDS_TO_FIND_AXES
+        )

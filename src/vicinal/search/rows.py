@@ -1,0 +1,94 @@
+"""Rows as kernels read them: bytes, float32 or float64 behind one type, so one compile serves."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vicinal.search.arrays import CACHE_LINE, Array, Floats, Integers, round_up
+from vicinal.search.compiler import inline, kernel, subroutine
+from vicinal.search.vectors import convert, load, prefetch, reinterpret, store, total
+
+NO_FACTORS = np.empty(0)
+
+
+class Rows(NamedTuple):
+    data: Array  # the bytes of a C-ordered array
+    itemsize: int  # 1 for uint8, 4 for float32, 8 for float64
+    size: int
+    width: int
+    factors: Floats  # if not empty, row i stands for its values times factors[i]
+
+
+def as_rows(array: Array, factors: Floats = NO_FACTORS) -> Rows:
+    data = array.reshape(-1).view(np.uint8)
+    data.flags.writeable = False  # writable and read-only arrays would compile separately
+    return Rows(data, array.itemsize, len(array), array.shape[1], factors)
+
+
+def as_array(rows: Rows) -> Array:
+    """The stored values, before their factors."""
+    dtype = {1: np.uint8, 4: np.float32, 8: np.float64}[rows.itemsize]
+    return rows.data.view(dtype).reshape(rows.size, rows.width)
+
+
+@inline
+def eight_values(rows: Rows, at: int) -> Any:
+    if rows.itemsize == 4:
+        return convert(reinterpret(load(rows.data, 4 * at, 32), np.float32), np.float64)
+    if rows.itemsize == 8:
+        return reinterpret(load(rows.data, 8 * at, 64), np.float64)
+    return convert(load(rows.data, at, 8), np.float64)
+
+
+@inline
+def one_value(rows: Rows, at: int) -> float:
+    if rows.itemsize == 4:
+        return np.float64(total(reinterpret(load(rows.data, 4 * at, 4), np.float32)))
+    if rows.itemsize == 8:
+        return total(reinterpret(load(rows.data, 8 * at, 8), np.float64))
+    return np.float64(total(load(rows.data, at, 1)))
+
+
+@inline
+def factor_of(rows: Rows, row: int) -> float:
+    return rows.factors[row] if len(rows.factors) else 1.0
+
+
+@inline
+def prefetch_row(rows: Rows, row: int) -> None:
+    """Fetch the start of a row. The CPU follows on from there."""
+    size = rows.width * rows.itemsize
+    for at in range(0, min(size, 8 * CACHE_LINE), CACHE_LINE):
+        prefetch(rows.data, row * size + at)
+
+
+@inline
+def read_row(rows: Rows, row: int, out: Floats, at: int) -> None:
+    first, factor, whole = row * rows.width, factor_of(rows, row), rows.width & -8
+    for j in range(0, whole, 8):
+        store(out, at + j, eight_values(rows, first + j) * factor)
+    for j in range(whole, rows.width):
+        out.flat[at + j] = one_value(rows, first + j) * factor
+
+
+@subroutine
+def rows_equal(rows: Rows, one: int, other: int) -> bool:
+    for j in range(rows.width):
+        if one_value(rows, one * rows.width + j) != one_value(rows, other * rows.width + j):
+            return False
+    return True
+
+
+@kernel
+def _read_rows(rows: Rows, ids: Integers, out: Floats) -> None:
+    for i in range(len(ids)):
+        prefetch_row(rows, ids[min(i + 8, len(ids) - 1)])
+        read_row(rows, ids[i], out, i * out.shape[1])
+
+
+def read_rows(rows: Rows, ids: Integers) -> Floats:
+    """The chosen rows in float64, with zeros up to a multiple of eight columns."""
+    allocate = np.zeros if rows.width % 8 else np.empty
+    out = allocate((len(ids), round_up(rows.width, 8)))
+    _read_rows(rows, ids, out)
+    return out

@@ -1,0 +1,235 @@
+"""A group of nearby queries visits the leaves: each query's own first, then the rest nearest first."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vicinal.search.arrays import Array, Floats, Integers, integers, round_up
+from vicinal.search.collect import Found, Pairs, new_pairs, offer, verify
+from vicinal.search.compiler import inline, kernel
+from vicinal.search.heaps import sort_pairs
+from vicinal.search.keys import MARGIN, Norm, compute_keys
+from vicinal.search.leaves import Leaves
+from vicinal.search.partition import Tree
+from vicinal.search.refine import Refiner, refine, settle
+from vicinal.search.rows import Rows, prefetch_row
+from vicinal.search.tile import (
+    ENOUGH_HITS,
+    MAX_HITS,
+    PANEL,
+    QUERIES,
+    Tile,
+    list_hits,
+    new_tile,
+    screen_panels,
+    set_limit,
+    set_query,
+)
+from vicinal.search.vectors import bits, load, lowest_bit, maximum, splat
+
+
+class Batch(NamedTuple):
+    """Queries, sorted by their own leaf."""
+
+    points: Floats
+    coordinates: Floats
+    errors: Floats  # how far each query's coordinates may be from the true ones
+    homes: Integers
+
+
+class Workspace(NamedTuple):
+    guides: Floats  # [box coordinate, query of the group]
+    active: Integers  # the queries that visit the current leaf
+    stack: Integers
+    route: Integers  # the leaves to visit
+    route_keys: Floats
+    tile: Tile
+    hits: Pairs
+    settling: Pairs
+
+
+def new_workspace(tree: Tree, leaves: Leaves, refiner: Refiner, group: int) -> Workspace:
+    return Workspace(
+        np.zeros((len(leaves.columns), round_up(group, 8))),
+        integers(round_up(group, 8)),
+        integers(tree.depth + 1),
+        integers(len(tree.starts)),
+        np.empty(len(tree.starts)),
+        new_tile(leaves.centers.shape[1]),
+        new_pairs(MAX_HITS),
+        new_pairs(refiner.waiting.shape[1]),
+    )
+
+
+class Search(NamedTuple):
+    rows: Rows
+    norm: Norm
+    tree: Tree
+    leaves: Leaves
+    batch: Batch
+    refiner: Refiner
+    found: Found
+    work: Workspace
+
+
+@inline
+def _in_reach(search: Search, node: int, first: int, count: int, offset: int) -> int:
+    """A mask of the eight queries from first + offset on that the node's box does not rule out."""
+    leaves, guides, manhattan = search.leaves, search.work.guides, search.norm.power <= 1
+    bounds = splat(0.0, 8)
+    for g in range(len(guides)):
+        values = load(guides[g], offset, 8)
+        below = splat(leaves.lows[node, g], 8) - values
+        gaps = maximum(maximum(below, values - leaves.highs[node, g]), 0.0)
+        bounds = bounds + (gaps if manhattan else gaps * gaps)
+    at = first + offset
+    reaches = (load(search.found.reaches, at, 8) + load(search.batch.errors, at, 8)) * MARGIN
+    near = bits(bounds <= (reaches if manhattan else reaches * reaches))
+    return near & ((1 << min(8, count - offset)) - 1)
+
+
+@inline
+def _plan_route(search: Search, first: int, count: int) -> int:
+    """List the leaves that some query of the group may need, nearest first."""
+    tree, work = search.tree, search.work
+    work.stack[0], height, length = 0, 1, 0
+    while height:
+        height -= 1
+        node, offset = work.stack[height], 0
+        while offset < count and not _in_reach(search, node, first, count, offset):
+            offset += 8
+        if offset >= count:
+            continue
+        left = tree.children[node]
+        if left:
+            work.stack[height], work.stack[height + 1] = left, left + 1
+            height += 2
+        else:
+            work.route[length], work.route_keys[length] = node, 0.0
+            length += 1
+    for g in range(len(work.guides)):
+        mean = 0.0
+        for i in range(count):
+            mean += work.guides[g, i]
+        for i in range(length):
+            work.route_keys[i] += (search.leaves.middles[work.route[i], g] - mean / count) ** 2
+    sort_pairs(work.route_keys[:length], work.route[:length])
+    return length
+
+
+@inline
+def _take_hits(search: Search, count: int) -> None:
+    rows, norm, points, found = search.rows, search.norm, search.batch.points, search.found
+    hits, refiner, order = search.work.hits, search.refiner, search.tree.order
+    if len(refiner.counts):
+        at = 0
+        while at < count:
+            at = refine(refiner, hits, at, count, order, found)
+            if at < count:
+                settle(refiner, hits.owners[at], rows, norm, points, search.work.settling, found)
+                at += 1
+    else:
+        for i in range(count):
+            hits.ids[i] = order[hits.ids[i]]
+            prefetch_row(rows, hits.ids[i])
+        verify(rows, norm, points, hits, count, found)
+
+
+@inline
+def _visit_copies(search: Search, node: int, visitors: int) -> None:
+    """One key serves all rows, and once one is turned away so are all after it."""
+    hits, ids = (
+        search.work.hits,
+        search.tree.order[search.tree.starts[node] : search.tree.stops[node]],
+    )
+    points = search.batch.points
+    for query in search.work.active[:visitors]:
+        hits.owners[0], hits.ids[0] = query, ids[0]
+        compute_keys(search.rows, search.norm.power, points, hits.owners, hits.ids, 1, hits.keys)
+        for row in ids:
+            if not offer(search.found, search.norm, query, hits.keys[0], row):
+                break
+
+
+@inline
+def _visit(search: Search, node: int, visitors: int) -> None:
+    leaves, batch, tile, hits = search.leaves, search.batch, search.work.tile, search.work.hits
+    start, stop = search.tree.starts[node], search.tree.stops[node]
+    scale, manhattan = leaves.scales[node], search.norm.power <= 1
+    panels, count = (stop - start + PANEL - 1) // PANEL, 0
+    for first in range(0, visitors, QUERIES):
+        used, panel = min(QUERIES, visitors - first), 0
+        for slot in range(used):
+            query = tile.queries[slot] = search.work.active[first + slot]
+            set_query(tile, slot, batch.coordinates[query], leaves.centers[node], scale, manhattan)
+        while panel < panels:
+            for slot in range(QUERIES):
+                reach = 0.0
+                if slot < used:
+                    query = tile.queries[slot]
+                    reach = (search.found.reaches[query] + batch.errors[query]) * scale
+                    reach = (reach + leaves.slacks[node] + tile.roundings[slot]) * MARGIN
+                set_limit(tile, slot, reach, manhattan)
+            panel, marked = screen_panels(
+                tile,
+                leaves.panels,
+                leaves.bases[node],
+                panel,
+                panels,
+                ENOUGH_HITS - count,
+                manhattan,
+            )
+            count = list_hits(tile, marked, used, start, stop, hits.owners, hits.ids, count)
+            if panel < panels or count >= ENOUGH_HITS or (count and first + QUERIES >= visitors):
+                _take_hits(search, count)
+                count = 0
+
+
+@inline
+def _search_group(search: Search, first: int, count: int, stop: Array) -> None:
+    work, homes = search.work, search.batch.homes
+    for g, column in enumerate(search.leaves.columns):
+        for i in range(count):
+            work.guides[g, i] = search.batch.coordinates[first + i, column]
+    housed, visited, length = first, 0, -1
+    # One loop serves both phases, so that the visit is compiled once.
+    while not stop[0]:
+        visitors = 0
+        if housed < first + count:
+            node = homes[housed]
+            while housed < first + count and homes[housed] == node:
+                work.active[visitors] = housed
+                visitors, housed = visitors + 1, housed + 1
+        else:
+            if length < 0:
+                length = _plan_route(search, first, count)
+            if visited == length:
+                break
+            node, visited = work.route[visited], visited + 1
+            for offset in range(0, count, 8):
+                mask = _in_reach(search, node, first, count, offset)
+                while mask:
+                    query = work.active[visitors] = first + offset + lowest_bit(mask)
+                    visitors, mask = visitors + (homes[query] != node), mask & (mask - 1)
+        if search.tree.uniform[node]:
+            _visit_copies(search, node, visitors)
+        else:
+            _visit(search, node, visitors)
+
+
+@kernel
+def search_batch(search: Search, group: int, stop: Array) -> None:
+    size, points = len(search.batch.homes), search.batch.points
+    for first in range(0, size, group):
+        count = min(group, size - first)
+        _search_group(search, first, count, stop)
+        for query in range(first, first + count if len(search.refiner.counts) else first):
+            settle(
+                search.refiner,
+                query,
+                search.rows,
+                search.norm,
+                points,
+                search.work.settling,
+                search.found,
+            )
