@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import math
 import re
 from collections.abc import Iterator
 from itertools import chain, islice
@@ -22,6 +23,7 @@ from vicinal.data.numerals import decimal_mark
 from vicinal.data.spelling import counted
 from vicinal.data.table import Cells, DecimalMark, Origin, Table, distinct_names
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ",;\t| "
 _SNIFFED_CHARACTERS = 30_000
 _SAMPLED_RECORDS = 200
@@ -49,13 +51,15 @@ def read_delimited(content: bytes, name: str, encoding: str | None, expected: Ex
 
 def _open_text(content: bytes, name: str, encoding: str | None, notes: list[str]) -> TextIO:
     if encoding is None:
-        match = charset_normalizer.from_bytes(
-            content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-        ).best()
-        if match is None:
+        # The first that fits, not the library's favorite: it scores prose, and so takes a
+        # column of UTF-8 minus signs for Windows-1252.
+        matches = charset_normalizer.from_bytes(
+            content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        )
+        if not matches:
             raise _not_text(name)
-        encoding = match.encoding
-        if encoding == "cp1252" and not content.isascii():
+        encoding = min((match.encoding for match in matches), key=_ENCODINGS.index)
+        if encoding == "cp1252":
             notes.append(
                 f"{name} is not UTF-8 and was read as Windows-1252. "
                 "If letters look wrong, name its encoding with --encoding."
@@ -88,6 +92,7 @@ def _split(text: TextIO, name: str, one_column: bool) -> tuple[str, Iterator[Rec
     if len(sample) == _SNIFFED_CHARACTERS:
         sample = sample.rpartition("\n")[0] or sample
     sample = "\n".join(line.strip(" ") for line in sample.splitlines() if line.strip())
+    sample = sample.replace("\0", "")
     # A space separates only where no other separator is in regular use.
     others = any(sample.count(each) > sample.count("\n") / 2 for each in _SEPARATORS[:-1])
     candidates = _SEPARATORS[:-1] if others or one_column else _SEPARATORS

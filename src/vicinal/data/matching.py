@@ -51,7 +51,7 @@ def read_features(source: Source, schema: Schema, notes: list[str]) -> Features:
         if (unseen := codes == UNKNOWN).any():
             notes.append(
                 f"{found[category.name].cite(int(unseen.argmax()))}, which the model has not seen. "
-                f"The other columns decide the {counted(int(unseen.sum()), 'row')} like it."
+                f"Such cells count as a rare category ({counted(int(unseen.sum()), 'row')})."
             )
     return Features.from_columns(len(source.origin.lines), numbers, categories)
 

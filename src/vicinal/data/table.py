@@ -15,6 +15,8 @@ from vicinal.data.spelling import listing, name_key
 
 DecimalMark = Literal[".", ","]
 
+_MOST_LINES_ABOVE_HEADER = 10
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -86,14 +88,21 @@ class Table:
         }
         found = [(name, exact.get(name) or loose.get(name_key(name))) for name in names]
         if absent := [name for name, column in found if column is None]:
-            close = get_close_matches(absent[0], self.names, n=1) if self.has_header else []
             raise InputError(
                 f"{self.origin.name} has no column {listing(absent)}. "
-                + (f"Did you mean {close[0]!r}? " if close else "")
+                + self._hint(absent[0])
                 + ("Its columns" if self.has_header else "It has no header, so its columns")
                 + f" are {listing(self.names, 25)}. {cure}"
             )
         return [column for _, column in found if column is not None]
+
+    def _hint(self, absent: str) -> str:
+        is_heading = self.origin.separator and not absent.isdecimal()
+        for row, line in enumerate(self.origin.lines[:_MOST_LINES_ABOVE_HEADER]):
+            if is_heading and any(each.values[row] == absent for each in self.columns):
+                return f"If line {line} is the header, remove the lines above it. "
+        close = get_close_matches(absent, self.names, n=1) if self.has_header else []
+        return f"Did you mean {close[0]!r}? " if close else ""
 
     def renamed(self, names: Sequence[str]) -> "Table":
         pairs = zip(self.columns, names, strict=True)

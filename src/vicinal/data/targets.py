@@ -141,10 +141,10 @@ def _text_classes(cells: Cells, notes: list[str]) -> list[Label]:
     return list(labels)
 
 
-def _class_order(label: str) -> tuple[float, str]:
+def _class_order(label: str) -> tuple[float, str, str]:
     numeral = parse_numeral(label)
     value = numeral.point if numeral and numeral.point is not None else np.inf
-    return value, value_key(label)
+    return value, label.casefold(), label
 
 
 def _bare(label: str) -> str:

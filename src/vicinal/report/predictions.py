@@ -13,7 +13,9 @@ from vicinal.data.table import distinct_names
 
 Column = tuple[str, NDArray[Any]]
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\n")
+# Spreadsheets in many countries split at these, whatever the file meant.
+_FORMULA_AFTER_SEPARATOR = re.compile(r"(?<=[;\t])(?=[-+=@])")
 _HARMLESS = re.compile(r"[-+](?:[\d.,]+(?:[eE][-+]?\d+)?%?)?")
 _CELLS_PER_BLOCK = 200_000
 
@@ -37,6 +39,8 @@ def _cells(values: NDArray[Any]) -> list[str]:
 
 def _defused(text: str) -> str:
     """Mark as text a cell that a spreadsheet would run. Signed numbers stay as they are."""
+    # The CSV writer would leave a carriage return unquoted, where it starts a new row.
+    text = _FORMULA_AFTER_SEPARATOR.sub("'", text.replace("\r", "\n"))
     risky = text.startswith(_FORMULA_STARTS) and not _HARMLESS.fullmatch(text)
     return f"'{text}" if risky else text
 

@@ -1,0 +1,174 @@
+import csv
+import io
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tables import rewrite, shop_rows, with_cell, write
+
+import vicinal
+from vicinal.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Run a command in a folder that holds shop.csv and new.csv."""
+    monkeypatch.chdir(tmp_path)
+    write(Path("shop.csv"), shop_rows())
+    write(Path("new.csv"), shop_rows(40, seed=1))
+
+    def run_command(command, code=0):
+        with pytest.raises(SystemExit) as stop:
+            main(command.split())
+        output = capsys.readouterr()
+        assert stop.value.code == code, output.err
+        assert code == 0 or output.out == ""
+        return output.err if code else output.out
+
+    return run_command
+
+
+def table(text):
+    return list(csv.reader(io.StringIO(text)))
+
+
+def test_fit_says_what_it_took_and_prints_a_bound_rounded_upward(run):
+    text = run("fit shop.csv")
+    for expected in ("last column, 'outcome'", "order_id (identifier)", "independently"):
+        assert expected in text
+    bound = vicinal.load("shop.vicinal").guarantee.bound
+    assert bound <= float(re.search(r"at most ([\d.]+)%", text)[1]) / 100 < bound + 0.001
+
+
+@pytest.mark.parametrize(
+    ("target", "task", "metric", "kind"),
+    [
+        ("outcome", "classification", "error_rate", "error_rate"),
+        ("change", "regression", "rmse", "absolute_error"),
+    ],
+)
+def test_json_is_one_object_with_the_promised_keys(run, target, task, metric, kind):
+    result = json.loads(run(f"fit shop.csv --target {target} --drop city --json --out m --seed 3"))
+    assert result == vicinal.load("m").to_dict() | {"path": "m"}
+    assert (result["task"], result["rows"], result["split"]) == (task, 120, "random")
+    assert result["columns"]["dropped"] == {"order_id": "identifier", "city": "as asked"}
+    assert result["columns"]["used"][0] == "amount"
+    assert result["model"].keys() >= {"k", "metric"}
+    assert (result["test"]["rows"], result["test"]["metric"]) == (36, metric)
+    guarantee = result["guarantee"]
+    assert (guarantee["kind"], guarantee["confidence"], guarantee["caveats"]) == (kind, 0.95, [])
+    assert guarantee["bound"] > 0
+    assert "independently" in guarantee["assumes"]
+
+
+def test_predict_adds_a_prediction_to_each_row(run):
+    run("fit shop.csv")
+    rows = with_cell(with_cell(shop_rows(40, seed=1), 2, "city", "Oslo"), 3, "amount", "")
+    write(Path("new.csv"), rows)
+    output = table(run("predict shop.vicinal new.csv"))
+    assert [row[:-1] for row in output] == rows
+    expected = vicinal.load("shop.vicinal").predict("new.csv")
+    assert [row[-1] for row in output] == ["prediction", *expected]
+
+
+def test_predict_keeps_chosen_columns_and_replaces_its_own_output(run):
+    run("fit shop.csv")
+    for data in ("shop.csv", "new.csv"):
+        assert run(f"predict shop.vicinal {data} --keep order_id --proba --out p.csv") == ""
+    header, *rows = table(Path("p.csv").read_text())
+    assert header == ["order_id", "prediction", "probability_kept", "probability_returned"]
+    assert [float(row[2]) + float(row[3]) for row in rows] == pytest.approx([1] * 40)
+
+
+def test_labels_come_back_as_written_and_no_cell_is_a_formula(run):
+    rows = rewrite(shop_rows(), "outcome", {"kept": "007", "returned": "=HYPERLINK(1)"}.get)
+    rows = with_cell(with_cell(rows, 2, "order_id", "-1+cmd|x"), 1, "order_id", "@order_id")
+    write(Path("shop.csv"), with_cell(rows, 3, "city", "a\r=1;=2"), quoting=csv.QUOTE_ALL)
+    run("fit shop.csv")
+    header, *output = table(run("predict shop.vicinal shop.csv"))
+    assert {row[-1] for row in output} == {"007", "'=HYPERLINK(1)"}
+    assert (header[0], output[0][0]) == ("'@order_id", "'-1+cmd|x")
+    assert output[1][1] == "a\n=1;'=2"
+    assert [row[3] for row in output] == [row[3] for row in rows[1:]]
+
+
+def test_names_are_printed_as_text(run):
+    write(Path("shop.csv"), with_cell(shop_rows(), 1, "city", "[/red]\x1b[2J"))
+    assert "[/red]\\x1b[2J" in run("fit shop.csv")
+
+
+def test_arrays_go_through_fit_predict_and_evaluate(run):
+    rng = np.random.default_rng(0)
+    for name in ("a", "b"):
+        X = rng.normal(size=(80, 2, 2)).astype(np.float32)
+        np.save(f"{name}.npy", X)
+        np.save(f"{name}_y.npy", X[:, 0, 0] > 0)
+    fit = json.loads(run("fit a.npy --labels a_y.npy --test b.npy --test-labels b_y.npy --json"))
+    again = json.loads(run("evaluate a.vicinal b.npy --labels b_y.npy --json"))
+    assert (again["test"], again["guarantee"]) == (fit["test"], fit["guarantee"])
+    header, *answers = run("predict a.vicinal b.npy").split()
+    assert header == "prediction"
+    assert np.mean(answers != np.load("b_y.npy").astype(str)) == fit["test"]["error"]
+
+
+def test_evaluate_points_out_the_training_rows(run):
+    run("fit shop.csv")
+    assert "84 of the test rows repeat" in run("evaluate shop.vicinal shop.csv")
+    assert "With 90% confidence" in run("evaluate shop.vicinal new.csv --confidence 0.9")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit nothing.csv", "nothing.csv does not exist"),
+        ("fit .", "is a folder"),
+        ("fit shop.csv --target nope", "no column 'nope'"),
+        ("fit shop.csv --confidence 95", "give 0.95"),
+        ("fit shop.csv --out shop.csv", "is an input"),
+        ("fit shop.csv --out new.csv", "did not save it"),
+        ("fit shop.csv --out nowhere/m", "nowhere does not exist"),
+        ("predict new.csv shop.vicinal", "not a vicinal model"),
+        ("predict shop.vicinal shop.vicinal", "not data"),
+        ("predict cut.vicinal new.csv", "damaged"),
+        ("predict shop.vicinal narrow.csv", "no column 'change'"),
+        ("predict shop.vicinal new.csv --keep nope", "--keep"),
+        ("predict shop.vicinal new.csv --out new.csv", "is an input"),
+        ("predict shop.vicinal new.csv --out shop.csv", "not an earlier output"),
+        ("evaluate shop.vicinal unlabeled.csv", "no column 'outcome'"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_changes_no_file(run, command, message):
+    run("fit shop.csv")
+    Path("cut.vicinal").write_bytes(Path("shop.vicinal").read_bytes()[:500])
+    write(Path("narrow.csv"), [row[:3] for row in shop_rows()])
+    write(Path("unlabeled.csv"), [row[:4] for row in shop_rows()])
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    (line,) = run(command, code=2).splitlines()
+    assert line.startswith("Error: ")
+    assert message in line
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_the_demo_certifies_a_good_model_and_writes_nothing(run):
+    assert float(re.search(r"at most ([\d.]+)%", run("demo"))[1]) < 10
+    assert len(list(Path().iterdir())) == 2
+
+
+def test_version(run):
+    assert re.fullmatch(r"vicinal \d+\.\d+\S*\n", run("--version"))
+
+
+@pytest.mark.parametrize(
+    ("command", "unwanted"),
+    [("--help", {"numpy", "numba", "rich"}), ("fit shop.csv", {"sklearn", "pandas"})],
+)
+def test_commands_do_not_import_what_they_do_not_need(run, command, unwanted):
+    arguments = [sys.executable, "-X", "importtime", "-m", "vicinal", *command.split()]
+    log = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
+    imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
+    assert "typer" in imported
+    assert not imported & unwanted

@@ -1,0 +1,204 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import vicinal
+from vicinal.estimators.votes import WEIGHTINGS, neighbor_weights
+from vicinal.model.dependence import follows_predecessor
+from vicinal.model.split import held_out_count
+from vicinal.theory import clopper_pearson_upper
+
+
+def noisy(n, seed=0, columns=3):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n, columns))
+    return X, (X[:, 0] + 0.7 * rng.normal(size=n) > 0).astype(int)
+
+
+def coarse(n, seed=0):
+    X, y = noisy(n, seed)
+    return np.sign(X), y
+
+
+def caveats(result):
+    return " ".join(result.guarantee.caveats)
+
+
+@pytest.mark.parametrize(
+    ("n", "held_out"), [(10, 3), (500, 150), (1200, 300), (7043, 1408), (10**6, 50_000)]
+)
+def test_the_size_of_the_test_part(n, held_out):
+    assert held_out_count(n) == held_out
+
+
+def test_the_error_and_bound_are_those_of_the_returned_model():
+    X, y = noisy(400)
+    model = vicinal.fit(X, y, confidence=0.99)
+    rows = model._fitted.test.lines - 1
+    assert sorted([*rows, *model._fitted.training.lines - 1]) == list(range(400))
+    errors = np.count_nonzero(model.predict(X[rows]) != y[rows])
+    assert model.evaluation.error == errors / 120
+    assert model.guarantee.bound == pytest.approx(clopper_pearson_upper(errors, 120, 0.01))
+    assert model.guarantee.caveats == ()
+
+
+def test_the_test_rows_have_no_influence_on_the_model():
+    X, y = noisy(400)
+    first = vicinal.fit(X, y)
+    rows = first._fitted.test.lines - 1
+    X[rows], y[rows] = X[rows] * [1, 50, 1] + 9, 1 - y[rows]
+    probes = noisy(100, seed=1)[0]
+    assert np.array_equal(vicinal.fit(X, y).predict_proba(probes), first.predict_proba(probes))
+
+
+def test_the_seed_fixes_the_split():
+    lines = [vicinal.fit(*noisy(100), seed=seed)._fitted.test.lines.tolist() for seed in (3, 3, 4)]
+    assert lines[0] == lines[1] != lines[2]
+
+
+def test_tuning_equals_leaving_each_row_out_with_its_twins():
+    X, _ = noisy(60, columns=1)
+    X = X.repeat([20, 3, 2] + [1] * 57, axis=0)
+    y = X[:, 0] + np.sin(40 * X[:, 0])
+    fitted = vicinal.fit(X, y, test=X + 5, test_labels=y)._fitted
+    expected = np.zeros((2, 50))
+    for x in np.unique(X):
+        others = np.flatnonzero(X[:, 0] != x)
+        others = others[np.argsort(np.abs(X[others, 0] - x))][:50]
+        for row, weighting in enumerate(WEIGHTINGS):
+            (weights,) = neighbor_weights(np.abs(X[others].T - x), weighting)
+            means = np.cumsum(weights * y[others]) / np.cumsum(weights)
+            expected[row] += (means - y[X[:, 0] == x][0]) ** 2 / 60
+    np.testing.assert_allclose(fitted.tuning.losses, np.sqrt(expected))
+
+
+def test_large_data_is_tuned_on_a_sample(monkeypatch):
+    monkeypatch.setattr("vicinal.model.tuning.MOST_QUERIES", 40)
+    assert vicinal.fit(*noisy(300))._fitted.tuning.queries == 40
+
+
+@pytest.mark.parametrize(("others", "scaling"), [(1000, "z-score"), (0.001, "shared")])
+def test_the_scaling_that_predicts_better_is_chosen(others, scaling):
+    X, _ = noisy(400, columns=6)
+    model = vicinal.fit(X * [1, *[others] * 5], X[:, 0] > 0)
+    assert model.to_dict()["model"]["scaling"] == scaling
+
+
+def test_pixels_reach_the_search_as_bytes():
+    images = np.random.default_rng(0).integers(0, 256, (50, 8, 8), np.uint8)
+    fitted = vicinal.fit(images, np.arange(50) % 2)._fitted
+    assert fitted.predictor.space.encoding.vectors(fitted.test.features).dtype == np.uint8
+
+
+@pytest.mark.parametrize("size", [1e-200, 1e200])
+def test_extreme_magnitudes_change_nothing(size):
+    X, _ = noisy(150)
+    plain, scaled = vicinal.fit(X, X[:, 0]), vicinal.fit(X * size, X[:, 0] * size)
+    assert scaled.evaluation.error / size == pytest.approx(plain.evaluation.error)
+
+
+def test_a_category_with_thousands_of_levels_stays_narrow():
+    frame = pd.DataFrame({"shop": [f"s{i // 2}" for i in range(4000)], "y": noisy(4000)[1]})
+    frame["x"] = noisy(4000)[0][:, 0]
+    fitted = vicinal.fit(frame, target="y")._fitted
+    assert fitted.predictor.space.encoding.vectors(fitted.test.features).shape == (800, 65)
+
+
+def test_copied_rows_are_bounded_twice_and_the_larger_bound_leads():
+    X, y = noisy(500)
+    evaluation = vicinal.fit(np.tile(X, (2, 1)), np.tile(y, 2)).evaluation
+    assert evaluation.fresh_rows.rows < evaluation.rows / 3
+    assert evaluation.guarantee.bound == evaluation.fresh_rows.bound > evaluation.all_rows.bound
+
+
+def test_copies_stay_together_where_almost_every_row_has_one():
+    X, y = noisy(150)
+    model = vicinal.fit(np.tile(X, (8, 1)), np.tile(y, 8))
+    assert model.to_dict()["split"] == "group"
+    assert not set((model._fitted.test.lines - 1) % 150) & set(
+        (model._fitted.training.lines - 1) % 150
+    )
+    assert model.guarantee.bound == model.evaluation.fresh_rows.bound
+
+
+def test_a_coarse_table_keeps_the_bound_from_all_rows():
+    model = vicinal.fit(*coarse(1000))
+    assert model.to_dict()["split"] == "random"
+    assert model.guarantee.bound == model.evaluation.all_rows.bound < 0.3
+
+
+def test_ties_in_a_sorted_file_favor_no_class():
+    X, y = coarse(2000)
+    order = np.argsort(y)
+    X_test, y_test = coarse(500, seed=1)
+    assert vicinal.fit(X[order], y[order], test=X_test, test_labels=y_test).evaluation.error < 0.3
+
+
+def test_a_test_file_is_taken_as_given_and_its_twins_are_a_caveat():
+    X, y = noisy(300)
+    model = vicinal.fit(X[:200], y[:200], test=X[180:], test_labels=y[180:])
+    summary = model.to_dict()
+    assert (summary["split"], summary["rows"], summary["test"]["rows"]) == ("file", 200, 120)
+    assert model.guarantee.bound == model.evaluation.all_rows.bound
+    assert "20 of the 120 test rows repeat" in caveats(model)
+
+
+@pytest.mark.parametrize("make", [noisy, coarse])
+def test_the_training_rows_certify_nothing(make):
+    X, y = make(300)
+    model = vicinal.fit(X, y, test=X[::-1], test_labels=y[::-1])
+    for result in (model, model.evaluate(X, y), model.evaluate(X[:100], y[:100])):
+        assert result.guarantee.bound is None
+        assert "trained on" in caveats(result)
+
+
+def test_evaluating_on_the_whole_source_cannot_beat_the_first_test():
+    X, y = noisy(300)
+    model = vicinal.fit(X, y)
+    assert model.evaluate(X.astype(object), y).guarantee.bound >= model.guarantee.bound
+
+
+@pytest.mark.parametrize("make", [noisy, coarse])
+def test_evaluating_on_new_rows_bounds_their_error(make):
+    model = vicinal.fit(*make(300))
+    X, y = make(500, seed=1)
+    errors = np.count_nonzero(model.predict(X) != y)
+    bound = model.evaluate(X, y, confidence=0.9).guarantee.bound
+    assert bound == pytest.approx(clopper_pearson_upper(errors, 500, 0.1))
+
+
+@pytest.mark.parametrize(
+    ("n", "task", "needed"), [(20, "classification", 10), (90, "regression", 29)]
+)
+def test_too_few_test_rows_give_no_bound_and_say_why(n, task, needed):
+    model = vicinal.fit(*noisy(n), task=task)
+    assert model.guarantee.bound is None
+    assert f"at least {needed} test rows" in str(model.guarantee)
+
+
+def test_a_sorted_file_gets_a_caveat():
+    X, y = noisy(200)
+    assert "adjacent rows" in caveats(vicinal.fit(X[np.argsort(y)], np.sort(y)))
+
+
+def test_a_target_that_drifts_with_a_date_gets_a_caveat_in_any_row_order():
+    X, _ = noisy(300)
+    days = pd.date_range("2020-01-01", periods=300).strftime("%d/%m/%Y")
+    frame = pd.DataFrame({"day": days, "x": X[:, 0], "y": X[:, 1].cumsum()})
+    assert "changes with 'day'" in caveats(vicinal.fit(frame.sample(frac=1, random_state=0)))
+    assert caveats(vicinal.fit(frame.assign(y=X[:, 1]))) == ""
+
+
+def test_a_repeated_identifier_gets_a_caveat():
+    X, y = noisy(200)
+    frame = pd.DataFrame({"patient_id": np.arange(200) // 4, "x": X[:, 0], "y": y})
+    assert "share a value of 'patient_id'" in caveats(vicinal.fit(frame))
+
+
+def test_independent_targets_almost_never_look_ordered():
+    rng, alarms = np.random.default_rng(0), 0
+    for n in [15, 60, 1000] * 100:
+        alarms += follows_predecessor(rng.standard_cauchy(n), "regression")
+        alarms += follows_predecessor(rng.random(n) < 0.03, "classification")
+        alarms += follows_predecessor(rng.integers(30, size=n), "classification")
+    assert alarms <= 2

@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from tables import shop_rows, write
+
+import vicinal
+from vicinal.base.archive import read_archive, write_archive
+
+# Saved by the first release from shop_rows(). Never regenerate it: users hold such files.
+FORMAT_1 = Path(__file__).with_name("format-1.vicinal")
+NEW_ROWS = {"city": ["Paris", "Oslo", None], "amount": [4400, 900, None], "change": [0, 4.5, -1]}
+
+
+def test_a_format_1_file_still_opens_and_answers_the_same():
+    model = vicinal.load(FORMAT_1)
+    assert model.predict(NEW_ROWS).tolist() == ["returned", "returned", "returned"]
+    np.testing.assert_allclose(
+        model.predict_proba(NEW_ROWS)[:, 0], [0.437704556, 0.488643323, 0.498528856], atol=1e-9
+    )
+    assert "at most 27.1%" in str(model.guarantee)
+    assert model.to_dict()["columns"]["dropped"] == {"order_id": "identifier"}
+    assert sorted([*model._fitted.training.lines, *model._fitted.test.lines]) == list(range(2, 122))
+
+
+@pytest.mark.parametrize("target", ["outcome", "change"])
+def test_a_loaded_model_is_the_saved_one(tmp_path, target):
+    table = write(tmp_path / "shop.csv", shop_rows() + shop_rows()[1:20])
+    model = vicinal.fit(table, target=target)
+    model.save(tmp_path / "first")
+    loaded = vicinal.load(tmp_path / "first")
+    assert (loaded.to_dict(), loaded.evaluation) == (model.to_dict(), model.evaluation)
+    assert np.array_equal(loaded.predict(table), model.predict(table))
+    loaded.save(tmp_path / "second")
+    assert (tmp_path / "second").read_bytes() == (tmp_path / "first").read_bytes()
+
+
+EDITS = {
+    "k above the row count": lambda content, _: content["vote"].update(k=10**6),
+    "an unknown weighting": lambda content, _: content["vote"].update(weights="magic"),
+    "an unknown metric": lambda content, _: content.update(metric="magic"),
+    "no schema": lambda content, _: content.pop("schema"),
+    "a lost class": lambda content, _: content["schema"]["target"]["classes"].pop(),
+    "a lost array": lambda _, arrays: arrays.pop("training/targets"),
+    "too few rows": lambda _, arrays: arrays.update({"training/numbers": np.zeros((3, 2))}),
+    "a zero scale": lambda _, arrays: arrays.update({"encoding/scale": np.zeros(2)}),
+    "a stray indicator": lambda _, arrays: arrays["encoding/indicators"].fill(7),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_file_whose_parts_do_not_fit_is_damaged(tmp_path, edit):
+    archive = read_archive(FORMAT_1, "model", 1)
+    EDITS[edit](archive.content, archive.arrays)
+    write_archive(tmp_path / "edited", archive)
+    with pytest.raises(vicinal.InputError, match="damaged"):
+        vicinal.load(tmp_path / "edited")
