@@ -23,6 +23,11 @@ def test_content_and_arrays_come_back(saved):
     assert all(np.array_equal(archive.arrays[name], GRID) for name in SAMPLE.arrays)
 
 
+def test_many_rows_of_no_columns_come_back(saved):
+    write_archive(saved, SAMPLE._replace(arrays={"none": np.empty((10**6, 0))}))
+    assert read_archive(saved, "index", 1).arrays["none"].shape == (10**6, 0)
+
+
 def test_saving_again_gives_the_same_bytes(saved):
     before = saved.read_bytes()
     write_archive(saved, SAMPLE)

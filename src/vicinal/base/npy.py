@@ -1,6 +1,7 @@
 """Reading arrays from streams whose headers may lie."""
 
 import math
+import sys
 from tokenize import TokenError
 from typing import IO, Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _CHUNK_BYTES = 1 << 24
+_MOST_AXES = 32
 
 
 class ArrayError(ValueError):
@@ -38,7 +40,9 @@ def read_values(
 ) -> NDArray[Any]:
     """Read the values that a header promised, and return them in this machine's byte order."""
     size = math.prod(shape) * dtype.itemsize
-    if size > most_bytes or len(shape) > 32 or not all(0 <= side <= most_bytes for side in shape):
+    # An array with a side of 0 takes no bytes, but its other sides must still be addressable.
+    addressable = math.prod(side or 1 for side in shape) * dtype.itemsize <= sys.maxsize
+    if size > most_bytes or len(shape) > _MOST_AXES or min(shape, default=0) < 0 or not addressable:
         raise ArrayError(
             f"claims the shape {shape}, which is more than the {most_bytes:,} bytes it can hold"
         )
