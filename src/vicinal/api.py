@@ -204,7 +204,7 @@ def fit(
     drop : column name or sequence of them
         Columns to leave out.
     task : {"classification", "regression"}, optional
-        By default, text and up to 20 whole numbers are classes, and other numbers are quantities.
+        By default, text, up to 20 whole numbers, and labels numbered from 0 or 1 are classes.
     confidence : float, default=0.95
         The least chance that the bound is true.
     seed : int, default=0

@@ -117,7 +117,7 @@ def test_arrays_go_through_fit_predict_and_evaluate(run):
 
 def test_evaluate_points_out_the_training_rows(run):
     run("fit shop.csv")
-    assert "84 of the test rows repeat" in run("evaluate shop.vicinal shop.csv")
+    assert "Without 84 repeated rows" in run("evaluate shop.vicinal shop.csv")
     assert "With 90% confidence" in run("evaluate shop.vicinal new.csv --confidence 0.9")
 
 

@@ -82,12 +82,32 @@ def test_a_table_reads_the_same_however_it_was_saved(read, form):
 
 def test_rows_remember_their_lines_and_skipped_lines_are_named(read):
     rows = with_cell(with_cell(ROWS, 2, "city", "two\nlines"), 4, "outcome", "")
-    data = read("A title\n" + as_text(rows))
+    data = read("A title\n" + as_text(rows) + ",,,,\n")
     assert data.examples.lines[:3].tolist() == [3, 5, 7]
     notes = " ".join(data.notes)
     assert "'A title'" in notes
     assert "Left out 1 row with no target" in notes
     assert "line 6" in notes
+    assert "1 empty row" in notes
+
+
+@pytest.mark.parametrize(
+    ("first", "has_header"),
+    [
+        (["2023", "2024", "kind"], True),
+        (["0", "1", "2"], True),
+        (["0.5", "7", "rare"], False),
+        (["3", "4", "b"], False),
+    ],
+)
+def test_a_first_row_of_numbers_is_a_header_only_if_it_looks_like_names(read, first, has_header):
+    data = read(as_text([first, *([i % 7 + 2, i % 5 + 2, "ab"[i % 2]] for i in range(40))]))
+    assert (data.schema.has_header, len(data.examples)) == (has_header, 41 - has_header)
+
+
+def test_a_heading_may_also_be_a_value(read):
+    rows = [["color", "size", "y"], *(["rgb"[i % 3], "sl"[i % 2], "yn"[i % 2]] for i in range(30))]
+    assert read(as_text(rows)).schema.names == ("color", "size", "y")
 
 
 @pytest.mark.parametrize("blank", ["", " ", "NA", "n/a", "?", "-", "NULL", "#DIV/0!"])
@@ -186,6 +206,9 @@ def test_another_encoding_is_flagged_and_can_be_named(read):
         (as_text([*ROWS[:9], [*ROWS[9], "x"], *ROWS[10:]]), {}, "line 10 has 6 cells"),
         (TEXT + 'A,"open,1,2,kept\n', {}, "line 122: .* quotation mark"),
         ("x;y\n" + "".join(f"1,{i}0;{i % 2}\n" for i in range(10, 40)), {}, "groups thousands"),
+        ("x,y\n" + "".join(f"{i % 7},{i}e300\n" for i in range(30)), {}, "too large to average"),
+        (gzip.compress(b"," * 11 * 10**6), {}, "a line of over"),
+        ('[\n  {"a": 1}\n]', {}, "is JSON"),
         (b"PAR1" + bytes(50), {}, "Parquet"),
         (bytes(range(256)) * 4, {}, "neither an array nor text"),
         (gzip.compress(TEXT.encode())[:-20], {}, "damaged or incomplete"),
@@ -251,6 +274,17 @@ def test_new_rows_are_matched_by_name_and_may_hold_the_unknown(read, tmp_path):
 def test_one_new_row_with_no_header_is_matched_by_position(read, tmp_path, row):
     features, _ = new_features(tmp_path, read(as_text(ROWS[1:])).schema, [row])
     assert features.numbers.tolist() == NUMBERS[:1]
+
+
+def test_new_rows_that_look_like_a_count_are_not_a_header(read, tmp_path):
+    schema = read(as_text([[i % 7, i % 5, i % 3, i % 2] for i in range(40)])).schema
+    rows = [[1, 2, 3], [4, 4, 0]]
+    assert new_features(tmp_path, schema, rows)[0].numbers.tolist() == rows
+
+
+def test_a_single_new_column_may_have_a_space_in_its_name(read, tmp_path):
+    schema = read(as_text([["body mass", "y"], *([i / 2, i % 2] for i in range(40))])).schema
+    assert new_features(tmp_path, schema, [["body mass"], [1.5]])[0].numbers.tolist() == [[1.5]]
 
 
 def test_new_rows_inherit_the_decimal_mark_where_they_show_none(read, tmp_path):

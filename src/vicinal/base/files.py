@@ -14,9 +14,11 @@ PathLike = str | os.PathLike[str]
 
 def open_input(path: Path) -> BinaryIO:
     """Open a file for reading, or say why that cannot be done."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the path of a file.")
     try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Give the path of a file.")
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is a pipe or a device. Save its content as a file first.")
         return path.open("rb")
     except FileNotFoundError:
         raise InputError(f"{path} does not exist. Check the name and the folder.") from None

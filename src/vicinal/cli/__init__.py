@@ -51,5 +51,7 @@ def main(arguments: list[str] | None = None) -> None:
         app(arguments, prog_name="vicinal")
     except InputError as error:
         fail(str(error), 2)
+    except OSError as error:
+        fail(f"{error}. Check the paths, their permissions and the free space.", 2)
     except MemoryError:
         fail("There is not enough memory for this data. Give fewer rows or columns.", 1)

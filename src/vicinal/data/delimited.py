@@ -94,8 +94,9 @@ def _split(text: TextIO, name: str, one_column: bool) -> tuple[str, Iterator[Rec
     sample = "\n".join(line.strip(" ") for line in sample.splitlines() if line.strip())
     sample = sample.replace("\0", "")
     # A space separates only where no other separator is in regular use.
-    others = any(sample.count(each) > sample.count("\n") / 2 for each in _SEPARATORS[:-1])
-    candidates = _SEPARATORS[:-1] if others or one_column else _SEPARATORS
+    lines = sample.split("\n")
+    regular = [each for each in _SEPARATORS if sum(each in line for line in lines) > len(lines) / 2]
+    candidates = _SEPARATORS if regular == [" "] and not one_column else _SEPARATORS[:-1]
     dialect = clevercsv.Sniffer().sniff(sample, list(candidates)) if sample else None
     separator = (dialect and dialect.delimiter) or ","
     # Tab-separated text often has quotation marks that are just text.
@@ -105,7 +106,7 @@ def _split(text: TextIO, name: str, one_column: bool) -> tuple[str, Iterator[Rec
 
 def _records(text: TextIO, name: str, separator: str, quoted: bool) -> Iterator[Record]:
     """Yield each record that is not blank, with the line on which it starts."""
-    lines = (_trim(line) for line in text) if quoted else text
+    lines = _lines(text, name)
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(
         lines, delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True
@@ -113,7 +114,7 @@ def _records(text: TextIO, name: str, separator: str, quoted: bool) -> Iterator[
     line = 1
     try:
         for fields in reader:
-            if any(map(str.strip, fields)):
+            if len(fields) > 1 or any(map(str.strip, fields)):
                 yield line, fields
             line = reader.line_num + 1
     except csv.Error as error:
@@ -123,15 +124,22 @@ def _records(text: TextIO, name: str, separator: str, quoted: bool) -> Iterator[
         ) from None
 
 
-def _trim(line: str) -> str:
-    """Remove trailing spaces, which the strict parser refuses after a closing quotation mark."""
-    return line.rstrip("\r\n").rstrip(" ") + "\n"
+def _lines(text: TextIO, name: str) -> Iterator[str]:
+    while line := text.readline(limits.LONGEST_LINE + 1):
+        if len(line) > limits.LONGEST_LINE:
+            raise InputError(
+                f"{name} has a line of over {limits.LONGEST_LINE:,} characters, which is the "
+                "limit. Give a table with one row on each line."
+            )
+        # The strict parser refuses spaces after a closing quotation mark.
+        yield line.rstrip("\r\n").rstrip(" ") + "\n"
 
 
 def _gather(
     records: Iterator[Record], name: str, notes: list[str], advance: progress.Advance
 ) -> tuple[list[NDArray[Any]], NDArray[np.int64]]:
     """Collect the table's records into columns of compact strings, a block at a time."""
+    records = _without_empty_rows(records, name, notes)
     head = []
     for record in islice(records, _SAMPLED_RECORDS):
         limits.check_count(name, len(record[1]), limits.MOST_COLUMNS, "columns")
@@ -148,6 +156,17 @@ def _gather(
         advance(len(block))
     columns = [np.concatenate([block.pop() for block in blocks]) for _ in range(width)]
     return columns[::-1], np.concatenate(lines)
+
+
+def _without_empty_rows(records: Iterator[Record], name: str, notes: list[str]) -> Iterator[Record]:
+    empty = []
+    for line, fields in records:
+        if any(map(str.strip, fields)):
+            yield line, fields
+        else:
+            empty.append(line)
+    if empty:
+        notes.append(f"Skipped {counted(len(empty), 'empty row')} in {name}, from line {empty[0]}.")
 
 
 def _evened(records: Iterator[Record], width: int, name: str, notes: list[str]) -> Iterator[Record]:

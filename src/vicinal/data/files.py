@@ -26,7 +26,7 @@ _OTHER_FORMATS = {
     b"\xff\xd8\xff": "an image",
     b"\x80\x04": "a pickle",
     b"\x80\x05": "a pickle",
-    b"SQLite format": "a database",
+    b"SQLiteformat": "a database",
     b'{"': "JSON",
     b"[{": "JSON",
 }
@@ -36,8 +36,6 @@ _CHUNK_BYTES = 1 << 24
 def read_file(path: Path, encoding: str | None, expected: Expected) -> Source:
     """Read a delimited table or an array, gzipped or not."""
     with open_input(path) as stream:
-        if not path.is_file():
-            raise InputError(f"{path} is a pipe or a device. Save the data as a file first.")
         size, start = path.stat().st_size, stream.read(2)
         stream.seek(0)
         try:
@@ -78,7 +76,7 @@ def _read(
     if is_idx(start):
         return wrap_array(read_idx(stream, min(most_bytes, limits.MOST_ARRAY_BYTES)), str(path))
     for signature, description in _OTHER_FORMATS.items():
-        if start.startswith(signature):
+        if b"".join(start.split()).startswith(signature):
             raise InputError(f"{path} is {description}. Save the data as CSV or .npy.")
     limits.check_count(str(path), path.stat().st_size, limits.MOST_TEXT_BYTES, "bytes of text")
     content = _read_at_most(stream, min(most_bytes, limits.MOST_TEXT_BYTES), path)

@@ -23,6 +23,7 @@ class Expected(NamedTuple):
 
 
 _SAMPLED_CELLS = 50
+_SHORT_COUNT = 8
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
@@ -53,7 +54,9 @@ def find_header(columns: list[NDArray[Any]], expected: bool | None) -> list[str]
     Words above numbers are headings. So are, unless none are `expected`, cells that never recur.
     """
     first = [str(column[0]) for column in columns]
-    if len(first) > 2 and (positions := _counting_header(first, columns)):
+    if len(first) > (_SHORT_COUNT if expected is False else 2) and (
+        positions := _counting_header(first, columns)
+    ):
         return positions
     if expected:
         return first
@@ -74,9 +77,10 @@ def find_header(columns: list[NDArray[Any]], expected: bool | None) -> list[str]
             unseen += not recurs and len(set(sample)) < len(sample)
     if titled:
         return first if titled > recurring or titled >= numeric else None
-    if expected is None and not recurring and (unseen or not numeric):
-        return first
-    return None
+    # Years may head columns, but fractions do not.
+    if expected is not None or any(_is_value(cell) and not cell.isdecimal() for cell in first):
+        return None
+    return first if unseen > recurring or not (recurring or numeric) else None
 
 
 def is_footer(fields: list[str], width: int) -> bool:
@@ -112,7 +116,7 @@ def _counting_header(first: list[str], columns: list[NDArray[Any]]) -> list[str]
         if slips <= len(first) // 20 and all(map(str.isdecimal, first)):
             # A short count is a likely row of small whole numbers, unless it stands out.
             stands_out = any(not (column[1:] == column[0]).any() for column in columns)
-            if len(first) > 8 or (stands_out and len(columns[0]) > 1):
+            if len(first) > _SHORT_COUNT or (stands_out and len(columns[0]) > 1):
                 return positions
     return None
 

@@ -27,7 +27,7 @@ _CLASS_HEADINGS = re.compile(r"class|label|category|digit|cluster", re.IGNORECAS
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-def guess_task(cells: Cells) -> Task:
+def guess_task(cells: Cells, notes: list[str]) -> Task:
     """Take text, codes and a few whole numbers for classes, and other numbers for quantities."""
     if cells.declared_category or cells.values.dtype.kind == "b":
         return "classification"
@@ -45,7 +45,10 @@ def guess_task(cells: Cells) -> Task:
     if numbers.unit or (distinct % 1).any() or len(distinct) > len(present) / 2:
         return "regression"
     numbered = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
-    if len(distinct) <= _MOST_NUMBERED_CLASSES or (numbered and _CLASS_HEADINGS.search(cells.name)):
+    if numbered and _CLASS_HEADINGS.search(cells.name):
+        return "classification"
+    if len(distinct) <= _MOST_NUMBERED_CLASSES:
+        notes.append("The target's numbers were read as classes. --task regression averages them.")
         return "classification"
     return "regression"
 
@@ -101,7 +104,7 @@ def describe_target(cells: Cells, task: Task, notes: list[str]) -> Target:
 def read_targets(cells: Cells, target: Target, notes: list[str]) -> NDArray[Any]:
     """Read a target column that has no missing cells. A class that is not listed is UNKNOWN."""
     if target.task == "regression":
-        return read_number_column(cells, NumberColumn(target.name, target.unit))
+        return _read_quantities(cells, target)
     numbers = {value_key(str(label)): number for number, label in enumerate(target.classes)}
     # Through float64, as the classes went: float32 prints fewer digits.
     values = cells.values.astype(np.float64) if cells.values.dtype.kind == "f" else cells.values
@@ -115,6 +118,16 @@ def read_targets(cells: Cells, target: Target, notes: list[str]) -> NDArray[Any]
             f"{cells.origin.name} can only be wrong."
         )
     return known[codes]
+
+
+def _read_quantities(cells: Cells, target: Target) -> NDArray[np.float64]:
+    values = read_number_column(cells, NumberColumn(target.name, target.unit))
+    if (huge := np.abs(values) > limits.LARGEST_TARGET).any():
+        raise InputError(
+            f"{cells.cite(int(huge.argmax()))}, which is too large to average. "
+            "Use a larger unit, or leave the cell empty if that stands for unknown."
+        )
+    return values
 
 
 def _are_capital_codes(texts: list[str]) -> bool:

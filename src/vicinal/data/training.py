@@ -48,7 +48,7 @@ def read_training_data(
         target_column = answers.name
     elif isinstance(source, Table):
         target_column = _copy_of(answers, source)
-    task = task or guess_task(answers)
+    task = task or guess_task(answers, notes)
     labeled = labeled_rows(answers, task, notes)
     _check_enough(source.origin.name, int(labeled.sum()))
     answers = answers.take(labeled)
@@ -71,6 +71,8 @@ def _target_column(table: Table, target: str | None, notes: list[str]) -> Cells:
         )
     if not table.has_header and table.origin.separator:
         notes.append(f"{table.origin.name} has no header, so its columns are named 1, 2, 3, ...")
+    if table.has_header and table.origin.separator and all(map(str.isdecimal, table.names)):
+        notes.append(f"The first line of {table.origin.name} was read as a header of numbers.")
     if target is not None:
         return table.select([target], "Give one of those to --target.")[0]
     notes.append(f"The target is the last column, {table.names[-1]!r}. --target picks another.")

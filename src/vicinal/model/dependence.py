@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from vicinal.data.dataset import Dataset, Task
 
 _STANDARD_ERRORS = 4
-_LEAST_CORRELATION = 0.1
+_LEAST_CORRELATION = 0.05
 _FEWEST_EXCESS_PAIRS = 5
 _BANDS = 4
 

@@ -118,14 +118,14 @@ def _results(evaluation: Evaluation) -> Iterator[Line]:
 def _repeats(evaluation: Evaluation, fresh: Score) -> str:
     metric, everything = evaluation.metric, evaluation.all_rows
     text = (
-        f"{everything.rows - fresh.rows:,} of the test rows repeat a training or test row, which "
-        f"can flatter the estimate. On the other {fresh.rows:,} it is "
-        f"{describe_error(metric, fresh.error)}."
+        f"Copies of training or test rows can flatter the estimate. Without "
+        f"{counted(everything.rows - fresh.rows, 'repeated row')} it is "
+        f"{describe_error(metric, fresh.error)}, on the other {fresh.rows:,}."
     )
     if fresh.bound is None or everything.bound is None:
         return text
     return (
         f"{text} The guarantee takes the larger of the bounds from all rows "
-        f"({describe_error(metric, everything.bound, upward=True)}) and from those "
+        f"({describe_error(metric, everything.bound, upward=True)}) and from those others "
         f"({describe_error(metric, fresh.bound, upward=True)})."
     )
