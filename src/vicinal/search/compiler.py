@@ -5,9 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from numba import njit
+from numba import njit, types
 from numba.core import config, event
-from numba.core.types import unliteral
 
 from vicinal.base.progress import notice
 from vicinal.search.target import TARGET
@@ -44,7 +43,9 @@ def _callee(function: Function, forceinline: bool) -> Function:
     dispatcher = njit(no_cpython_wrapper=True, forceinline=forceinline, **_OPTIONS)(function)
     # Numba would compile the function again for each constant that it is called with.
     resolve = dispatcher.get_call_template
-    dispatcher.get_call_template = lambda args, names: resolve(tuple(map(unliteral, args)), names)
+    dispatcher.get_call_template = lambda args, names: resolve(
+        tuple(map(types.unliteral, args)), names
+    )
     return dispatcher
 
 

@@ -1,4 +1,4 @@
-"""Exact search under a Minkowski distance: queries go out in tasks, and answers come back in order."""
+"""Exact search under a Minkowski distance: queries go out in tasks, and answers come back."""
 
 from collections.abc import Callable, Iterator
 from typing import TypeVar
@@ -109,6 +109,6 @@ class Engine:
                 True
             )
         self._distances(distances)
-        for query in np.flatnonzero(extreme):
+        for query in np.flatnonzero(extreme).tolist():
             ranked = self._rank_all(queries[query], first_own + query if first_own >= 0 else -1)
             distances[query], ids[query] = ranked[0][:k], ranked[1][:k]

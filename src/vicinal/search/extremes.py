@@ -1,7 +1,8 @@
 """Values whose squares would overflow or vanish.
 
 Rows that are all huge or all tiny are stored times a power of two, which changes no bit of any
-key's mantissa. A query that still meets an extreme key is answered alone, each pair at its own scale.
+key's mantissa. A query that still meets an extreme key is answered alone, with each pair at its own
+scale.
 """
 
 import numpy as np

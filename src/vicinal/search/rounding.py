@@ -46,4 +46,4 @@ def round_to_bytes(
         store(out, j, convert(codes, np.int8))
     error = total(errors) if manhattan else np.sqrt(total(errors))
     # Each coordinate is within 2**-17 of its true value before it is rounded.
-    return error * 1.001 + len(center) * 2.0**-17, np.int64(total(sums)), np.int64(total(squares))
+    return error * 1.001 + len(center) * 2.0**-17, total(sums), total(squares)

@@ -1,4 +1,4 @@
-"""A group of nearby queries visits the leaves: each query's own first, then the rest nearest first."""
+"""A group of nearby queries visits the leaves: each its own, then the rest nearest first."""
 
 from typing import NamedTuple
 

@@ -1,0 +1,72 @@
+"""The one kernel source on CPUs that this machine may not have."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from llvmlite import binding, ir
+
+from vicinal.search.target import PORTABLE, TARGETS, choose_target
+from vicinal.search.vectors import emit_byte_products
+
+MACHINES = {
+    "avx512vnni": ("x86_64-linux-gnu", "icelake-server", "vpdpbusd\t%zmm"),
+    "avx512bw": ("x86_64-linux-gnu", "skylake-avx512", "vpmaddubsw\t%zmm"),
+    "avxvnni": ("x86_64-linux-gnu", "alderlake", "vpdpbusd\t%ymm"),
+    "avx2": ("x86_64-linux-gnu", "haswell", "vpmaddubsw\t%ymm"),
+    "dotprod": ("aarch64-linux-gnu", "neoverse-n1", "sdot\t"),
+}
+
+
+def test_the_widest_instruction_present_is_chosen():
+    assert choose_target("+avx2,+avx512bw,-avx512vnni").feature == "avx512bw"
+    assert choose_target("+neon,+dotprod").feature == "dotprod"
+    assert choose_target("-avx2,+sse2") == choose_target("") == PORTABLE
+
+
+@pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.feature)
+def test_each_target_compiles_to_its_dot_product(target):
+    triple, cpu, instruction = MACHINES[target.feature]
+    sums = ir.VectorType(ir.IntType(8 * target.group), target.panel)
+    codes = ir.VectorType(ir.IntType(8), target.panel * target.group)
+    module = ir.Module()
+    function = ir.Function(module, ir.FunctionType(sums, [sums, codes, codes]), "step")
+    builder = ir.IRBuilder(function.append_basic_block())
+    builder.ret(emit_byte_products(builder, target, *function.args))
+    parsed = binding.parse_assembly(str(module))
+    parsed.verify()
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    try:
+        machine = binding.Target.from_triple(triple).create_target_machine(cpu=cpu)
+    except RuntimeError:
+        pytest.skip(f"this llvmlite cannot compile for {triple}")
+    assert instruction in machine.emit_assembly(parsed)
+
+
+RERUN = """
+import sys, pytest
+from vicinal.search import target
+if sys.argv[1]:  # another CPU's layout, with plain arithmetic in place of its instruction
+    target.TARGET = target.choose_target("+" + sys.argv[1])._replace(instruction="")
+sys.exit(pytest.main(["-qx", "-p", "no:cacheprovider", "-k", "not scan", sys.argv[2]]))
+"""
+
+
+@pytest.mark.parametrize(
+    ("layout", "settings"),
+    [
+        pytest.param("", {"NUMBA_CPU_NAME": "generic"}, id="generic"),
+        pytest.param("", {"NUMBA_BOUNDSCHECK": "1"}, id="bounds checked"),
+        pytest.param("avx512vnni", {}, id="avx512vnni layout"),
+        pytest.param("avx512bw", {}, id="avx512bw layout"),
+        pytest.param("dotprod", {}, id="dotprod layout"),
+    ],
+)
+def test_the_exactness_tests_pass_under(layout, settings):
+    tests = Path(__file__).with_name("test_exactness.py")
+    command = [sys.executable, "-c", RERUN, layout, str(tests)]
+    result = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
