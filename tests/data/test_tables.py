@@ -263,7 +263,11 @@ def new_features(tmp_path, schema, rows, **dialect):
 
 def test_new_rows_are_matched_by_name_and_may_hold_the_unknown(read, tmp_path):
     schema = read(TEXT).schema
-    rows = [["Change ", "extra", "CITY", "amount"], ["2", "x", "paris", ""], ["3", "", "Oslo", "1"]]
+    rows = [
+        ["Change ", "extra", "CITY", "amount"],
+        ["2", "x", "paris", ""],
+        ["3", "", "Oslo", "$1"],
+    ]
     features, notes = new_features(tmp_path, schema, rows)
     np.testing.assert_array_equal(features.numbers, [[np.nan, 2], [1, 3]])
     assert features.categories.tolist() == [[schema.categories[0].levels.index("Paris")], [-1]]

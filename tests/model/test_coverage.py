@@ -38,7 +38,7 @@ CLOUD = np.random.default_rng(0).normal(size=(1500, 2))
 GRID = np.array([(a, b) for a in (-1.0, 1.0) for b in (0.0, 1.0, 2.0)])
 SOURCES = {
     "independent rows": (Population(CLOUD), 200, 1),
-    "every row copied once": (Population(CLOUD), 150, 2),
+    "every row copied once": (Population(CLOUD), 400, 2),
     "every row copied five times": (Population(CLOUD), 100, 6),
     "one frequent noisy row": (Population(CLOUD, frequent_share=0.3), 200, 1),
     "a coarse table": (Population(GRID), 200, 1),

@@ -110,8 +110,10 @@ def read_numbers(cells: Cells) -> Numbers:
 
 
 def fits_unit(unit: str, column_unit: str) -> bool:
-    """Tell whether a number fits a column. A bare one does, unless 12 or 0.12 could mean 12%."""
-    return unit == column_unit or (not unit and column_unit != "%")
+    """Tell whether a number in `unit` can stand in a column whose numbers are in `column_unit`."""
+    if not unit:
+        return column_unit != "%"  # 12 and 0.12 could each mean 12%
+    return unit == column_unit or (not column_unit and bool(re.fullmatch(_CURRENCY, unit)))
 
 
 def check_finite(cells: Cells, numbers: Numbers) -> None:

@@ -32,7 +32,7 @@ def name_key(name: str) -> str:
 def value_key(text: str) -> str:
     """Reduce a category or label, so that `Yes` equals `yes` and `1.0` equals `1`.
 
-    Saved models match new cells through this function, so it may only grow more forgiving.
+    Saved models match new cells through this function, so it is part of their file format.
     """
     text = " ".join(unicodedata.normalize("NFKC", text).split())
     if whole := _WHOLE_WITH_POINT.fullmatch(text):
