@@ -17,11 +17,21 @@ def lane_sum(terms):
     return total
 
 
+def unit_rows(rows):
+    rows = np.pad(rows.astype(np.float64), [(0, 0), (0, -rows.shape[1] % 8)])
+    with np.errstate(all="ignore"):
+        shrink = 1 / np.abs(rows).max(axis=1)
+        return rows * (shrink / np.sqrt(lane_sum((rows * shrink[:, None]) ** 2)))[:, None]
+
+
 def keys(rows, query, metric):
+    if metric == "cosine":
+        rows, query = (unit_rows(part)[:, : len(query)] for part in (rows, query[None]))
+        return np.nan_to_num(keys(rows, query, "euclidean"), nan=2) / 2
     gaps = np.abs(rows.astype(np.float64) - query.astype(np.float64))
     if metric == "chebyshev":
         return gaps.max(axis=1)
-    return lane_sum({"euclidean": gaps * gaps, "manhattan": gaps}[metric])
+    return lane_sum(gaps if metric == "manhattan" else gaps * gaps)
 
 
 def ranking(rows, query, metric, own=None):
@@ -29,6 +39,8 @@ def ranking(rows, query, metric, own=None):
     row_keys = keys(rows, query, metric)
     order = np.argsort(row_keys, kind="stable")
     order = order[order != own]
+    if metric == "cosine":
+        return np.minimum(row_keys[order], 2), order
     return (np.sqrt(row_keys) if metric == "euclidean" else row_keys)[order], order
 
 

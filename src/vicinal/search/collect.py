@@ -42,10 +42,17 @@ def new_heaps(queries: int, k: int) -> Found:
     return Found(limits, reaches, keys, ids, _NO_OWNERS, _NO_OWNERS)
 
 
-def new_list(queries: int, limit: float, reach: float, size: int) -> Found:
-    limits, reaches = np.full(queries + PADDING, limit), np.full(queries + PADDING, reach)
-    listed = np.zeros(1, np.int64)
-    return Found(limits, reaches, np.empty((1, size)), integers(1, size), integers(size), listed)
+@kernel
+def _set_reaches(found: Found, norm: Norm) -> None:
+    for query in range(len(found.limits)):
+        found.reaches[query] = reach_of(found.limits[query], norm)
+
+
+def new_list(limits: Floats, norm: Norm, size: int) -> Found:
+    reaches, listed = np.zeros(len(limits) + PADDING), np.zeros(1, np.int64)
+    found = Found(limits, reaches, np.empty((1, size)), integers(1, size), integers(size), listed)
+    _set_reaches(found, norm)
+    return found
 
 
 @inline
@@ -93,13 +100,15 @@ def write_heaps(
 
 
 @kernel
-def write_list(found: Found, ends: Integers, keys: Floats, ids: Integers) -> None:
-    """Group the list by query, each in order. `ends` comes in as where each query's part starts."""
+def write_list(found: Found, offsets: Integers, keys: Floats, ids: Integers) -> None:
+    """Group the list by query, each in order. `offsets` comes in as zeros."""
     for i in range(len(keys)):
-        at = ends[found.owners[i]]
+        offsets[found.owners[i]] += 1
+    for query in range(1, len(offsets)):
+        offsets[query] += offsets[query - 1]
+    for i in range(len(keys)):
+        at = offsets[found.owners[i]] = offsets[found.owners[i]] - 1
         keys[at], ids[at] = found.keys[0, i], found.ids[0, i]
-        ends[found.owners[i]] = at + 1
-    start = 0
-    for end in ends:
-        sort_pairs(keys[start:end], ids[start:end])
-        start = end
+    for query in range(len(offsets) - 1):
+        start, stop = offsets[query], offsets[query + 1]
+        sort_pairs(keys[start:stop], ids[start:stop])

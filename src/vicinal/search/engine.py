@@ -1,36 +1,46 @@
-"""Exact search under a Minkowski distance: queries go out in tasks, and answers come back."""
+"""Queries go out to the searcher in tasks, and their keys come back as distances."""
 
 from collections.abc import Callable, Iterator
-from typing import TypeVar
+from contextlib import closing
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, Integers
-from vicinal.search.collect import new_heaps, write_heaps
+from vicinal.base.progress import Advance
+from vicinal.search.arrays import Array, Floats, Integers, integers
+from vicinal.search.backend import Neighborhoods
+from vicinal.search.collect import new_heaps, new_list, write_heaps, write_list
 from vicinal.search.extremes import TINY_KEY, doubtful_pairs, rank_all, rescale, scaled
-from vicinal.search.keys import distances_from, norm_for
+from vicinal.search.keys import MARGIN, ZERO_ROW_KEY, distances_from, norm_for
 from vicinal.search.plan import Planner, scan_seconds
-from vicinal.search.rows import Rows, as_array, as_rows
+from vicinal.search.rows import Rows, as_array, as_rows, as_unit_rows
 from vicinal.search.scan import Scan
 from vicinal.search.screen import Screen
 from vicinal.search.threads import in_threads, spans
 
 Result = TypeVar("Result")
-Advance = Callable[[int], None]
+Form = Literal["root", "squared", "cosine"]
 
 _TASK_NEIGHBORS = 1 << 18
+
+
+class Slab(NamedTuple):
+    """Some queries, as `values.stored_copy` makes them."""
+
+    values: Array
+    first_own: int  # unless this is -1, they are the training rows from here on
+    searcher: Scan | Screen
+    advance: Advance
 
 
 class Engine:
     """Takes over `array`, which `values.stored_copy` made."""
 
-    def __init__(self, array: Array, power: float, threads: int) -> None:
-        self.exponent = rescale(array)
-        self.rows, self.norm, self.threads = (
-            as_rows(array),
-            norm_for(power, array.shape[1]),
-            threads,
-        )
+    def __init__(self, array: Array, power: float, form: Form, threads: int) -> None:
+        self.form, self.threads = form, threads
+        self.exponent = 0 if form == "cosine" else rescale(array)
+        self.rows = as_unit_rows(array, threads) if form == "cosine" else as_rows(array)
+        self.norm = norm_for(power, array.shape[1])
         self.planner = Planner(self.rows, self.norm, threads)
 
     def values(self, span: slice) -> Array:
@@ -38,77 +48,119 @@ class Engine:
         stored = as_array(self.rows)[span]
         return scaled(stored, -self.exponent)[0] if self.exponent else stored
 
-    def _scaled(self, queries: Array) -> tuple[Rows, Array]:
-        """The queries at the rows' scale, and which of them do not fit it."""
+    def nearest(self, slab: Slab, distances: Floats, ids: Integers) -> None:
+        """Fill in the answers."""
+        queries, extreme = self._fitted(slab.values)
+        k = ids.shape[1]
+
+        def work(members: Integers, homes: Integers, stop: Array) -> None:
+            found = new_heaps(len(members), k + (slab.first_own >= 0))
+            slab.searcher.search(queries, members, homes, found, stop)
+            write_heaps(found, members, slab.first_own, distances, ids)
+
+        self._in_tasks(slab, queries, k, work)
+        extreme |= distances[:, -1] == np.inf
+        if self._may_underflow(queries):
+            owners, ranks = np.nonzero(distances < TINY_KEY)
+            extreme[self._underflowed(queries, owners, ids[owners, ranks])] = True
+        self._to_distances(distances)
+        for query in np.flatnonzero(extreme).tolist():
+            distances[query], ids[query] = (part[:k] for part in self._rank_all(slab, query))
+
+    def within(self, slab: Slab, radii: Floats) -> Iterator[tuple[Integers, Neighborhoods]]:
+        """Sets of queries with their answers. A query that comes twice has one empty answer."""
+        queries, extreme = self._fitted(slab.values)
+        limits, room = self._key_limits(radii), [4096]
+
+        def work(members: Integers, homes: Integers, stop: Array) -> tuple[Integers, Neighborhoods]:
+            found = new_list(limits[members], self.norm, room[0])
+            slab.searcher.search(queries, members, homes, found, stop)
+            if (size := int(found.listed[0])) > len(found.owners):
+                room[0] = max(room[0], 2 * size)
+                return work(members, homes, stop)
+            offsets = np.zeros(len(members) + 1, np.int64)
+            part = Neighborhoods(offsets, np.empty(size), integers(size))
+            write_list(found, *part)
+            owners = members[part.owners()]
+            extreme[owners[part.distances == np.inf]] = True
+            if self._may_underflow(queries):
+                tiny = part.distances < TINY_KEY
+                extreme[self._underflowed(queries, owners[tiny], part.indices[tiny])] = True
+            self._to_distances(part.distances)
+            wanted = (part.distances <= radii[owners]) & ~extreme[owners]
+            if slab.first_own >= 0:
+                wanted &= part.indices != owners + slab.first_own
+            return members, part.keeping(wanted)
+
+        yield from self._in_tasks(slab, queries, 1, work)
+        for query in np.flatnonzero(extreme).tolist():
+            distances, ids = self._rank_all(slab, query)
+            everything = Neighborhoods(np.array([0, len(ids)]), distances, ids)
+            yield np.array([query]), everything.keeping(distances <= radii[query])
+
+    def _fitted(self, values: Array) -> tuple[Rows, Array]:
+        """Queries at the rows' scale, and which of them the kernels cannot answer."""
+        if self.form == "cosine":
+            queries = as_unit_rows(values, self.threads)
+            return queries, queries.factors == 0
         if not self.exponent:
-            return as_rows(queries), np.zeros(len(queries), bool)
-        fitted, unfit = scaled(queries, self.exponent)
+            return as_rows(values), np.zeros(len(values), bool)
+        fitted, unfit = scaled(values, self.exponent)
         fitted[unfit] = 0
         return as_rows(fitted), unfit
 
     def _in_tasks(
-        self,
-        searcher: Scan | Screen,
-        queries: Rows,
-        k: int,
-        work: Callable[[Integers, Integers, Array], Result],
-        advance: Advance,
-    ) -> Iterator[Result]:
-        order, homes = searcher.arrange(queries, self.threads)
+        self, slab: Slab, queries: Rows, k: int, work: Callable[[Integers, Integers, Array], Result]
+    ) -> list[Result]:
+        order, homes = slab.searcher.arrange(queries, self.threads)
         seconds = scan_seconds(self.rows, self.norm, queries.size)
-        shared = -(-queries.size // self.threads) if seconds > 5e-4 else queries.size
-        tasks = spans(queries.size, min(searcher.task_size, _TASK_NEIGHBORS // k, shared))
-        stop = np.zeros(1, bool)
-        results = in_threads(
+        share = -(-queries.size // self.threads) if seconds > 5e-4 else queries.size
+        tasks = spans(queries.size, min(slab.searcher.task_size, _TASK_NEIGHBORS // k, share))
+        stop, results = np.zeros(1, bool), []
+        running = in_threads(
             lambda span: work(order[span], homes[span], stop), tasks, self.threads, seconds, stop
         )
-        for span, result in zip(tasks, results, strict=True):
-            advance(span.stop - span.start)
-            yield result
+        with closing(running):
+            for span, result in zip(tasks, running, strict=True):
+                slab.advance(span.stop - span.start)
+                results.append(result)
+        return results
 
     def _may_underflow(self, queries: Rows) -> bool:
-        narrow = max(self.rows.itemsize, queries.itemsize) < 8
-        return self.norm.power not in (1, np.inf) and not (narrow and self.norm.power <= 2)
+        narrow = max(self.rows.itemsize, queries.itemsize) < 8 and self.norm.power <= 2
+        return not (narrow or self.form == "cosine" or self.norm.power in (1, np.inf))
 
-    def _distances(self, keys: Floats) -> Floats:
-        distances = distances_from(keys, self.norm.power)
+    def _underflowed(self, queries: Rows, owners: Integers, ids: Integers) -> Integers:
+        return owners[doubtful_pairs(as_array(self.rows), as_array(queries), owners, ids)]
+
+    def _to_distances(self, keys: Floats) -> None:
+        if self.form == "root":
+            distances_from(keys, self.norm.power)
+        elif self.form == "cosine":
+            np.minimum(keys / 2, 2, out=keys)
         if self.exponent:
             with np.errstate(over="ignore"):
-                np.ldexp(distances, -self.exponent, out=distances)
-        return distances
+                np.ldexp(keys, -self.exponent * (1 if self.form == "root" else 2), out=keys)
 
-    def _rank_all(self, query: Array, own: int) -> tuple[Floats, Integers]:
-        distances, ids = rank_all(as_array(self.rows), self.exponent, query, self.norm.power)
-        return distances[ids != own], ids[ids != own]
+    def _key_limits(self, radii: Floats) -> Floats:
+        """Keys past those of all rows within the radii, and past all that may have underflowed."""
+        with np.errstate(over="ignore"):
+            # A distance that rounds to the radius may be a denormal step above it.
+            radii = radii * MARGIN + 2.0**-1074
+            if self.form != "root":
+                keys = np.ldexp(radii, 1 if self.form == "cosine" else 2 * self.exponent)
+            else:
+                power = 1 if self.norm.power == np.inf else self.norm.power
+                keys = np.ldexp(radii, self.exponent) ** power
+            return np.maximum(keys * MARGIN, TINY_KEY)
 
-    def nearest(
-        self,
-        searcher: Scan | Screen,
-        queries: Array,
-        first_own: int,
-        distances: Floats,
-        ids: Integers,
-        advance: Advance,
-    ) -> None:
-        """Fill in the answers. Unless `first_own` is -1, the queries are the rows from there on."""
-        fitted, extreme = self._scaled(queries)
-        k = ids.shape[1]
-
-        def work(members: Integers, homes: Integers, stop: Array) -> None:
-            found = new_heaps(len(members), k + (first_own >= 0))
-            searcher.search(fitted, members, homes, found, stop)
-            write_heaps(found, members, first_own, distances, ids)
-
-        for _ in self._in_tasks(searcher, fitted, k, work, advance):
-            pass
-        extreme |= distances[:, -1] == np.inf
-        if self._may_underflow(fitted):
-            owners, ranks = np.nonzero(distances < TINY_KEY)
-            rows = as_array(self.rows)
-            extreme[owners[doubtful_pairs(rows, as_array(fitted), owners, ids[owners, ranks])]] = (
-                True
-            )
-        self._distances(distances)
-        for query in np.flatnonzero(extreme).tolist():
-            ranked = self._rank_all(queries[query], first_own + query if first_own >= 0 else -1)
-            distances[query], ids[query] = ranked[0][:k], ranked[1][:k]
+    def _rank_all(self, slab: Slab, query: int) -> tuple[Floats, Integers]:
+        if self.form == "cosine":
+            distances, ids = np.full(self.rows.size, ZERO_ROW_KEY / 2), np.arange(self.rows.size)
+        else:
+            rows, squared = as_array(self.rows), self.form == "squared"
+            distances, ids = rank_all(rows, self.exponent, slab.values[query], self.norm.power)
+            with np.errstate(over="ignore"):
+                distances = distances**2 if squared else distances
+        others = ids != (slab.first_own + query if slab.first_own >= 0 else -1)
+        return distances[others], ids[others]

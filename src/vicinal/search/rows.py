@@ -6,7 +6,19 @@ import numpy as np
 
 from vicinal.search.arrays import CACHE_LINE, Array, Floats, Integers, round_up
 from vicinal.search.compiler import inline, kernel, subroutine
-from vicinal.search.vectors import convert, load, prefetch, reinterpret, store, total
+from vicinal.search.threads import run, spans
+from vicinal.search.vectors import (
+    absolute,
+    convert,
+    largest,
+    load,
+    maximum,
+    prefetch,
+    reinterpret,
+    splat,
+    store,
+    total,
+)
 
 NO_FACTORS = np.empty(0)
 
@@ -92,3 +104,29 @@ def read_rows(rows: Rows, ids: Integers) -> Floats:
     out = allocate((len(ids), round_up(rows.width, 8)))
     _read_rows(rows, ids, out)
     return out
+
+
+@kernel
+def _invert_lengths(rows: Rows, start: int, stop: int, point: Floats) -> None:
+    for row in range(start, stop):
+        rows.factors[row] = 1.0
+        read_row(rows, row, point, 0)
+        peaks = squares = splat(0.0, 8)
+        for j in range(0, len(point), 8):
+            peaks = maximum(peaks, absolute(load(point, j, 8)))
+        shrink = 1 / largest(peaks)  # so that no square overflows or vanishes
+        for j in range(0, len(point), 8):
+            values = load(point, j, 8) * shrink
+            squares = squares + values * values
+        rows.factors[row] = shrink / np.sqrt(total(squares)) if shrink < np.inf else 0.0
+
+
+def as_unit_rows(array: Array, threads: int) -> Rows:
+    """Rows that stand for their directions. One too short to have any gets the factor 0."""
+    rows = as_rows(array, np.empty(len(array)))
+
+    def invert(span: slice) -> None:
+        _invert_lengths(rows, span.start, span.stop, np.zeros(round_up(rows.width, 8)))
+
+    run(invert, spans(rows.size, (1 << 20) // rows.width), threads, 5e-10 * array.size)
+    return rows

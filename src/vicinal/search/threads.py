@@ -1,7 +1,7 @@
 """Work shared among threads that live for one call, which keeps a later fork safe."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from numbers import Integral
 from typing import TypeVar
@@ -38,7 +38,7 @@ def in_threads(
     threads: int,
     seconds: float,
     stop: Array | None = None,
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Yield each item's result in order. `seconds` is a rough guess at the whole work.
 
     Long work leaves the calling thread free to take Ctrl-C. Then, or on an error, `stop[0]` is

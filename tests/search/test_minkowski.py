@@ -1,0 +1,71 @@
+"""The tuned search under each of its distances, by count and by radius."""
+
+import numpy as np
+import pytest
+from awkward_data import draw
+from oracle import assert_same, nearest, ranking
+
+from vicinal.search.minkowski import MinkowskiSearch
+
+SETTINGS = {
+    "euclidean": (2, None),
+    "sqeuclidean": (2, None, "squared"),
+    "manhattan": (1, None),
+    "chebyshev": (np.inf, None),
+    "cosine": (2, None, "cosine"),
+}
+
+
+def split_lists(found):
+    return zip(*(np.split(part, found.offsets[1:-1]) for part in found[1:]), strict=True)
+
+
+@pytest.mark.parametrize("width", [1, 3, 9, 32, 70])
+@pytest.mark.parametrize("metric", ["sqeuclidean", "manhattan", "chebyshev", "cosine"])
+def test_nearest_matches_the_oracle(route, metric, width):
+    for seed in range(11):
+        rows, queries = draw(seed, width)
+        k = (1, 10, 40)[seed % 3]
+        found = MinkowskiSearch(rows, *SETTINGS[metric]).nearest(queries, k)
+        assert_same(found, nearest(rows, queries, k, metric))
+
+
+@pytest.mark.parametrize("width", [2, 11, 60])
+@pytest.mark.parametrize("metric", SETTINGS)
+def test_a_radius_takes_the_rows_up_to_and_at_it(route, metric, width):
+    for seed in range(11):
+        rows, queries = draw(seed, width, size=400)
+        ranked = [ranking(rows, query, metric) for query in queries]
+        radii = np.array([distances[i * i % 400] for i, (distances, _) in enumerate(ranked)])
+        found = MinkowskiSearch(rows, *SETTINGS[metric]).within(queries, radii)
+        for answer, (distances, ids), radius in zip(split_lists(found), ranked, radii, strict=True):
+            assert_same(answer, (distances[distances <= radius], ids[distances <= radius]))
+
+
+@pytest.mark.parametrize("scale", [1, 2.0**-700, 2.0**700])
+def test_an_infinite_radius_lists_all_other_rows(route, scale):
+    rows, _ = draw(2, 3, size=120)
+    distances, indices = nearest(rows, None, 119)
+    mixed = np.vstack([rows * scale, np.full((200, 3), 2.0**1000)])
+    found = MinkowskiSearch(mixed, 2, None).within(None, np.full(320, np.inf))
+    assert (np.diff(found.offsets) == 319).all()
+    assert_same(
+        [part.reshape(320, 319)[:120, :119] for part in found[1:]], (distances * scale, indices)
+    )
+
+
+@pytest.mark.parametrize("power", [0.5, 1.5, 3, 40])
+@pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
+def test_other_powers(route, power, scale):
+    rows, queries = np.split(np.random.default_rng(0).normal(size=(620, 6)), [600])
+    expected = (np.abs(rows - queries[:, None]) ** power).sum(axis=2) ** (1 / power)
+    distances, indices = MinkowskiSearch(rows * scale, power, None).nearest(queries * scale, 7)
+    np.testing.assert_array_equal(indices, np.argsort(expected)[:, :7])
+    np.testing.assert_allclose(distances, np.sort(expected)[:, :7] * scale, rtol=1e-12)
+
+
+def test_cosine_ignores_length_and_puts_zero_rows_at_one(route):
+    rows = np.array([[0, 0], [1e300, 0], [-1e-300, 0], [3, 3], [0, 0]])
+    distances, indices = MinkowskiSearch(rows, 2, None, "cosine").nearest(np.eye(2) * [5, 0], 5)
+    assert indices.tolist() == [[1, 3, 0, 4, 2], [0, 1, 2, 3, 4]]
+    np.testing.assert_allclose(distances, [[0, 1 - 0.5**0.5, 1, 1, 2], [1] * 5], atol=1e-15)
