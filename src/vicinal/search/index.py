@@ -1,13 +1,17 @@
 """The public index."""
 
+from collections.abc import Mapping
+from itertools import pairwise
 from numbers import Integral
+from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal.base.errors import InputError
-from vicinal.search.arrays import Floats, Integers
-from vicinal.search.backend import Backend
-from vicinal.search.minkowski import MinkowskiSearch
+from vicinal.search.arrays import Array, Floats, Integers
+from vicinal.search.backend import Neighborhoods
+from vicinal.search.metrics.catalog import Metric, build_backend, own_parameters
 from vicinal.search.values import as_matrix
 
 
@@ -16,11 +20,23 @@ class Index:
 
     Parameters
     ----------
-    X : array-like of shape (rows, columns)
+    X : array-like or sparse matrix of shape (rows, columns)
         The training rows. The index keeps its own copy.
-    metric : str, default="euclidean"
+    metric : str or callable, default="euclidean"
+        A name in `vicinal.search.metrics.METRICS`, or a function of a query and a row.
+    metric_params : dict, optional
+        The metric's parameters, such as Minkowski's `p` and `w`.
     n_jobs : int, optional
         Threads. The default is all cores.
+
+    Attributes
+    ----------
+    shape : tuple of int
+        The numbers of rows and columns.
+    metric : str or callable
+        The metric as it was given.
+    metric_params : dict
+        Its parameters, with those that were estimated from `X` filled in.
 
     Examples
     --------
@@ -29,24 +45,90 @@ class Index:
     (array([[0., 5.]]), array([[0, 1]]))
     """
 
-    def __init__(self, X: ArrayLike, metric: str = "euclidean", *, n_jobs: int | None = None):
-        if metric != "euclidean":
-            raise InputError(f"Unknown metric {metric!r}. Use 'euclidean'.")
+    def __init__(
+        self,
+        X: Any,
+        metric: Metric = "euclidean",
+        *,
+        metric_params: Mapping[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.metric, self._n_jobs = metric, n_jobs
+        self.metric_params = own_parameters(metric, metric_params)
         matrix = as_matrix(X, "X")
-        self.shape = matrix.shape
-        self._backend: Backend = MinkowskiSearch(matrix, 2, n_jobs)
+        self.shape: tuple[int, int] = matrix.shape
+        self._backend = build_backend(metric, matrix, self.metric_params, n_jobs)
 
     def __len__(self) -> int:
         return self.shape[0]
 
-    def query(self, Q: ArrayLike | None = None, k: int = 10) -> tuple[Floats, Integers]:
-        """The distances and indices of each query's k nearest rows, both of shape (queries, k).
+    def __repr__(self) -> str:
+        return f"<Index of {len(self):,} rows and {self.shape[1]:,} columns by {self.metric!r}>"
 
-        With Q=None the queries are the training rows, and each is left out of its own answer.
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._backend.rows(), self.metric, self.metric_params, self._n_jobs
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        rows, metric, parameters, n_jobs = state
+        Index.__init__(self, rows, metric, metric_params=parameters, n_jobs=n_jobs)
+
+    @property
+    def rows(self) -> Any:
+        """The training rows, read-only. Their type may differ from that of `X`."""
+        view = self._backend.rows().view()
+        view.flags.writeable = False
+        return view
+
+    def query(self, Q: Any = None, k: int = 10) -> tuple[Floats, Integers]:
+        """Find each query's k nearest rows.
+
+        Parameters
+        ----------
+        Q : array-like or sparse matrix of shape (queries, columns), optional
+            By default the queries are the training rows, each left out of its own answer.
+        k : int, default=10
+
+        Returns
+        -------
+        distances : float64 array of shape (queries, k)
+        indices : int64 array of shape (queries, k)
         """
-        queries = None if Q is None else as_matrix(Q, "Q", self.shape[1])
+        queries = self._read(Q)
         self._check_k(k, own=queries is None)
         return self._backend.nearest(queries, int(k))
+
+    def query_radius(self, Q: Any, radius: ArrayLike) -> tuple[Array, Array]:
+        """Find the rows at a distance of at most `radius` from each query, nearest first.
+
+        Parameters
+        ----------
+        Q : array-like or sparse matrix of shape (queries, columns), or None
+            With None the queries are the training rows, each left out of its own answer.
+        radius : float or array-like of shape (queries,)
+
+        Returns
+        -------
+        distances, indices : object arrays of shape (queries,)
+            Each element is the array for one query.
+        """
+        offsets, distances, indices = self.neighborhoods(Q, radius)
+        return _one_array_each(distances, offsets), _one_array_each(indices, offsets)
+
+    def neighborhoods(self, Q: Any, radius: ArrayLike) -> Neighborhoods:
+        """Answer as `query_radius` does, but in flat arrays.
+
+        Returns
+        -------
+        Neighborhoods
+            A named tuple of `offsets`, `distances` and `indices`. Query i's neighbors are at
+            `offsets[i]:offsets[i + 1]`, as in a CSR matrix.
+        """
+        queries = self._read(Q)
+        count = len(self) if queries is None else queries.shape[0]
+        return self._backend.within(queries, _radii(radius, count))
+
+    def _read(self, Q: Any) -> Any:
+        return None if Q is None else as_matrix(Q, "Q", self.shape[1])
 
     def _check_k(self, k: int, own: bool) -> None:
         if not isinstance(k, Integral) or k < 1:
@@ -54,3 +136,20 @@ class Index:
         if k > len(self) - own:
             others = f", so each has {len(self) - 1} others" if own else ""
             raise InputError(f"k is {k}, but the index has {len(self)} rows{others}. Lower k.")
+
+
+def _radii(radius: ArrayLike, count: int) -> Floats:
+    given = np.asarray(radius)
+    if given.dtype.kind not in "iuf" or not (given >= 0).all():
+        raise InputError(f"radius must be a number of at least 0, not {radius!r}.")
+    if given.shape not in ((), (count,)):
+        raise InputError(
+            f"radius has the shape {given.shape}, but there are {count} queries. "
+            "Give one number, or one for each query."
+        )
+    return np.full(count, given, np.float64)
+
+
+def _one_array_each(values: Array, offsets: Integers) -> Array:
+    pieces = (values[start:stop] for start, stop in pairwise(offsets.tolist()))
+    return np.fromiter(pieces, object, len(offsets) - 1)
