@@ -28,4 +28,5 @@ WORKLOADS = {
     "gauss16": drawn(200_000, 16, 10_000),
     "gauss8": drawn(200_000, 8, 20_000),
     "uniform3": drawn(1_000_000, 3, 200_000, law="random"),
+    "manhattan32": drawn(100_000, 32, 2_000, "manhattan"),
 }

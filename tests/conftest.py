@@ -1,26 +1,28 @@
 import numpy as np
 import pytest
 
-from vicinal.search import plan, screen
+from vicinal.search import coordinates, plan, screen
+from vicinal.search.rows import read_rows
+
+
+def skewed_axes(rows, *_):
+    """Axes that are not quite orthogonal: the bound must not rely on their being so."""
+    sample = read_rows(rows, np.arange(31) % rows.size)[:, : rows.width].clip(-1e9, 1e9)
+    axes = np.linalg.svd(sample, full_matrices=False)[2]
+    return axes + np.random.default_rng(0).normal(0, 1e-3, axes.shape)
+
+
+def forced_projection(rows, *_):
+    center, usual_length = coordinates.find_center(rows)
+    return coordinates.Projected(skewed_axes(rows), center, np.clip(usual_length, 1e-9, 1e9))
 
 
 @pytest.fixture(params=["scan", "screen", "projected"])
 def route(request, monkeypatch):
     """Force each way of searching on data too small for the planner to choose it."""
-    screened, projected = request.param != "scan", request.param == "projected"
+    screened = request.param != "scan"
     monkeypatch.setattr(plan.Planner, "_build_is_due", lambda self: screened and not self._screen)
-    monkeypatch.setattr(plan.Planner, "_axes_would_pay", lambda self: projected)
-    if projected:
-        # Skewed axes on purpose: the bound must not rely on their being any good.
-        def skewed_axes(rows, *_):
-            axes = np.linalg.svd(
-                screen.read_rows(rows, np.arange(min(rows.size, 50))).clip(-1e9, 1e9)[
-                    :, : rows.width
-                ],
-                full_matrices=rows.size < 31,
-            )[2]
-            return axes[:31] + np.random.default_rng(0).normal(0, 1e-3, (31, rows.width))
-
-        monkeypatch.setattr(screen, "choose_axes", skewed_axes)
-        monkeypatch.setattr(screen, "_LEAF", 40)
+    if request.param == "projected":
+        monkeypatch.setattr(screen, "choose_coordinates", forced_projection)
+        monkeypatch.setattr(screen, "leaf_size", lambda *_: 40)
     return request.param

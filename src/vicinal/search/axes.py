@@ -42,6 +42,16 @@ def _standard_sample(rows: Rows, size: int, seed: int, center: Floats, usual: fl
     return standard[np.einsum("ij,ij->i", standard, standard) < 64]
 
 
+def _is_flat(sample: Array) -> bool:
+    """Are the rows as near to right angles as random directions? This spares waking BLAS's threads,
+    which go on spinning while the screen is built."""
+    products = np.einsum("ik,jk->ij", sample[:48], sample[48:96])
+    return bool(
+        np.mean(products**2) * sample.shape[1]
+        < 1.25 * np.mean(sample[:96] ** 2 * sample.shape[1]) ** 2
+    )
+
+
 def _principal_axes(sample: Array, count: int) -> Array:
     if sample.shape[1] <= 1.5 * count:
         return np.linalg.eigh(sample.T @ sample)[1][:, : -count - 1 : -1].T
@@ -90,7 +100,7 @@ def choose_axes(rows: Rows, center: Floats, usual: float, queries: int, k: int) 
     with np.errstate(all="ignore"):
         sample = _standard_sample(rows, 2048, 1, center, usual)
         fresh = _standard_sample(rows, _PROBES + _PROBED, 2, center, usual)
-    if len(fresh) < 2 * _PROBES:
+    if len(fresh) < 2 * _PROBES or _is_flat(fresh):
         return None
     axes = _principal_axes(sample, min(_WIDEST, rows.width * 3 // 4, len(sample)))
     width = _best_width(fresh, axes, rows.size, queries, k)

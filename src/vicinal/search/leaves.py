@@ -26,14 +26,15 @@ from vicinal.search.vectors import (
 _SAMPLE = 16
 # A leaf's scale decides only how many rows pass. These two keep most codes from being clipped,
 # and most sums from wrapping around.
-_TYPICAL_CODE = LIMIT / 2.2
-_TYPICAL_SUM = 0.36 * LANE_VALUES
+_TYPICAL_CODE = LIMIT / 1.9
+_TYPICAL_SUM = 0.38 * LANE_VALUES
 
 
 class Leaves(NamedTuple):
     """The arrays after `columns` have an entry for each node."""
 
     panels: Array
+    origin: Floats  # the middle of all rows
     columns: Integers  # the coordinates that boxes cover
     lows: Floats
     highs: Floats
@@ -49,12 +50,13 @@ def sketched_sizes(tree: Tree) -> Integers:
     return np.where(tree.children, 0, np.where(tree.uniform, 1, tree.stops - tree.starts))
 
 
-def new_leaves(tree: Tree, columns: Integers, width: int) -> Leaves:
-    nodes = len(tree.starts)
+def new_leaves(tree: Tree, origin: Floats, columns: Integers) -> Leaves:
+    nodes, width = len(tree.starts), len(origin)
     sizes = -(-sketched_sizes(tree) // PANEL) * panel_size(width)
     lows, highs, middles = np.empty((3, nodes, len(columns)))
     return Leaves(
         aligned((int(sizes.sum()),), LANE),
+        origin,
         columns,
         lows,
         highs,
@@ -95,14 +97,21 @@ def _center_on_sample(
 
 
 @inline
-def _choose_grid(points: Floats, manhattan: bool, center: Floats, scratch: Floats) -> float:
+def _choose_grid(
+    points: Floats, origin: Floats, manhattan: bool, center: Floats, scratch: Floats
+) -> float:
     """Set a center that outliers do not move, and return the scale."""
     sums, peaks = scratch[0], scratch[1]
     for i in range(_SAMPLE):
         sums[i] = 0.0
     for _ in range(2):
         _center_on_sample(points, 4 * _median(sums), manhattan, center, sums, peaks)
-    by_sum = _TYPICAL_SUM / _median(sums)
+    # A leaf far from the rest of the data has visitors from farther away.
+    apart = splat(0.0, 8)
+    for j in range(0, len(center), 8):
+        gaps = absolute(load(center, j, 8) - load(origin, j, 8))
+        apart = apart + (gaps if manhattan else gaps * gaps)
+    by_sum = _TYPICAL_SUM / (_median(sums) + min(total(apart), 6 * _median(sums)))
     scale = min(by_sum if manhattan else np.sqrt(by_sum), _TYPICAL_CODE / _median(peaks))
     if _median(peaks) <= 1e-9 * largest(load(peaks, 0, _SAMPLE)):  # most rows are copies
         scale = _TYPICAL_CODE / largest(load(peaks, 0, _SAMPLE))
@@ -139,7 +148,9 @@ def _fill_leaves(
             error = max(error, errors[i])
         start += len(points)
         _fill_box(leaves, node, points, error)
-        scale = leaves.scales[node] = _choose_grid(points, manhattan, center, scratch)
+        scale = leaves.scales[node] = _choose_grid(
+            points, leaves.origin, manhattan, center, scratch
+        )
         for i in range((len(points) + PANEL - 1) & -PANEL):
             at = leaves.bases[node] + (i & -PANEL) * (1 + len(center) // GROUP) + i % PANEL
             point = points[min(i, len(points) - 1)]

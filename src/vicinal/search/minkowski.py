@@ -43,7 +43,7 @@ class MinkowskiSearch:
         engine = self._engine
         searcher = engine.planner.searcher(count, k)
         with task("Searching", count) as advance:
-            for span in spans(count, _SLAB_VALUES // engine.rows.width):
+            for span in spans(count, _SLAB_VALUES // max(8, engine.rows.width, 2 * k)):
                 if queries is None:
                     yield span, Slab(engine.values(span), span.start, searcher, advance)
                 else:

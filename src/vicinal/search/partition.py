@@ -29,6 +29,7 @@ class Tree(NamedTuple):
     pivots: Floats
     uniform: Array  # true for a leaf known to hold copies of one row
     depth: int
+    leaf_size: int  # no other leaf is larger
 
 
 @inline
@@ -68,10 +69,14 @@ def _append(ids: Integers, spare: Integers, left: int, right: int) -> None:
 @inline
 def _split_at(guides: Rows, column: int, pivot: float, ids: Integers, spare: Integers) -> int:
     left = right = 0
-    for row in ids:
-        below = _guide_value(guides, row, column) < pivot
-        ids[left] = spare[right] = row  # writing both sides needs no branch
-        left, right = left + below, right + 1 - below
+    for start in range(0, len(ids), 64):
+        # Reading a block first lets its cache misses overlap.
+        count, below = min(64, len(ids) - start), 0
+        for i in range(count):
+            below |= (_guide_value(guides, ids[start + i], column) < pivot) << i
+        for i in range(count):
+            ids[left] = spare[right] = ids[start + i]  # writing both sides needs no branch
+            left, right = left + (below >> i & 1), right + (~below >> i & 1)
     _append(ids, spare, left, right)
     return left
 
@@ -131,7 +136,7 @@ def build_tree(rows: Rows, guides: Rows, leaf_size: int, threads: int) -> Tree:
     while count := len(starts):
         lefts, columns = np.zeros((2, count), np.int64)
         pivots, uniform = np.full(count, np.inf), np.zeros(count, bool)
-        level = Tree(order, starts, stops, lefts, columns, pivots, uniform, len(levels))
+        level = Tree(order, starts, stops, lefts, columns, pivots, uniform, len(levels), leaf_size)
         _split_level(rows, guides, level, leaf_size, spare, threads)
         parents = np.flatnonzero(lefts)
         middles = starts[parents] + lefts[parents]
@@ -141,9 +146,9 @@ def build_tree(rows: Rows, guides: Rows, leaf_size: int, threads: int) -> Tree:
         level.children[parents] = nodes + 2 * np.arange(len(parents))
         levels.append(level)
     fields = {
-        name: np.concatenate([getattr(at, name) for at in levels]) for name in Tree._fields[1:-1]
+        name: np.concatenate([getattr(at, name) for at in levels]) for name in Tree._fields[1:-2]
     }
-    return Tree(order=order, depth=len(levels), **fields)
+    return Tree(order=order, depth=len(levels), leaf_size=leaf_size, **fields)
 
 
 @kernel

@@ -8,7 +8,7 @@ from vicinal.search.keys import Norm
 from vicinal.search.rounding import MAX_WIDTH
 from vicinal.search.rows import Rows
 from vicinal.search.scan import Scan
-from vicinal.search.screen import Screen, may_project
+from vicinal.search.screen import Screen, is_sketched
 
 # Rough seconds on one core. Only their ratios matter.
 _SECONDS_TO_FIND_AXES = 0.15
@@ -52,7 +52,7 @@ class Planner:
     def _axes_would_pay(self) -> bool:
         screening = self._asked * self.rows.size * self.rows.width / 150e9
         return (
-            may_project(self.rows, self.norm)
+            is_sketched(self.rows, self.norm)
             and self._asked >= 256
             and screening > _SECONDS_TO_FIND_AXES
         )

@@ -17,8 +17,6 @@ from vicinal.search.rows import Rows, prefetch_row
 from vicinal.search.sketches import ERROR, NO_BYTES, NO_WORDS, SQUARED_LENGTH, STEP, Sketches
 from vicinal.search.vectors import add_word_products, convert, load, prefetch, splat, total
 
-_LOOKAHEAD = 4
-
 
 class Refiner(NamedTuple):
     rows: Sketches  # bytes, by position in the tree
@@ -48,7 +46,7 @@ NO_REFINER = new_refiner(NO_BYTES, NO_WORDS, 0)
 
 
 @inline
-def _bounds(rows: Sketches, position: int, queries: Sketches, query: int) -> tuple[float, float]:
+def _squared_distance(rows: Sketches, position: int, queries: Sketches, query: int) -> float:
     width = rows.codes.shape[1]
     sums = splat(np.int32(0), 8)
     for j in range(0, width, 16):
@@ -56,9 +54,7 @@ def _bounds(rows: Sketches, position: int, queries: Sketches, query: int) -> tup
         sums = add_word_products(sums, row, load(queries.codes, query * width + j, 16))
     one, other = rows.measures[position], queries.measures[query]
     product = total(sums) * one[STEP] * other[STEP]
-    distance = np.sqrt(max(0.0, one[SQUARED_LENGTH] + other[SQUARED_LENGTH] - 2 * product))
-    error = one[ERROR] + other[ERROR]
-    return distance - error, (distance + error) * MARGIN
+    return one[SQUARED_LENGTH] + other[SQUARED_LENGTH] - 2 * product
 
 
 @subroutine
@@ -77,36 +73,34 @@ def settle(
 
 
 @inline
-def _prefetch_sketch(rows: Sketches, position: int) -> None:
+def prefetch_sketch(rows: Sketches, position: int) -> None:
     width = rows.codes.shape[1]
     prefetch(rows.measures, 3 * position)
     for at in range(0, min(width, 16 * CACHE_LINE), CACHE_LINE):
         prefetch(rows.codes, position * width + at)
 
 
-@inline
-def refine(
-    refiner: Refiner, hits: Pairs, at: int, count: int, order: Integers, found: Found
-) -> int:
-    """Go through hits[at:count], whose ids are positions, until a query has no more room.
+@subroutine
+def measure_hits(refiner: Refiner, hits: Pairs, count: int) -> None:
+    """Set each hit's key to the distance between the sketches. The hits' ids are positions."""
+    for at in range(count):
+        squared = _squared_distance(refiner.rows, hits.ids[at], refiner.queries, hits.owners[at])
+        hits.keys[at] = np.sqrt(max(0.0, squared))
 
-    Returns the hit that filled it, or `count`.
-    """
-    fetched = at
-    while at < count:
-        while fetched < min(count, at + _LOOKAHEAD):
-            _prefetch_sketch(refiner.rows, hits.ids[fetched])
-            fetched += 1
-        query, position = hits.owners[at], hits.ids[at]
-        floor, ceiling = _bounds(refiner.rows, position, refiner.queries, query)
-        if floor <= found.reaches[query]:
-            if refiner.ceilings.shape[1] and ceiling < refiner.ceilings[query, 0]:
-                replace_greatest(refiner.ceilings[query], refiner.ceiling_ids[query], ceiling, at)
-                found.reaches[query] = min(found.reaches[query], refiner.ceilings[query, 0])
-            slot = refiner.counts[query]
-            refiner.waiting[query, slot], refiner.floors[query, slot] = order[position], floor
-            refiner.counts[query] = slot + 1
-            if slot + 1 == refiner.waiting.shape[1]:
-                break
-        at += 1
-    return at
+
+@inline
+def admit(
+    refiner: Refiner, query: int, position: int, distance: float, order: Integers, found: Found
+) -> bool:
+    """Let a measured hit wait if it may be in reach. Says whether that used the last room."""
+    error = refiner.rows.measures[position, ERROR] + refiner.queries.measures[query, ERROR]
+    if distance - error > found.reaches[query]:
+        return False
+    ceiling = (distance + error) * MARGIN
+    if refiner.ceilings.shape[1] and ceiling < refiner.ceilings[query, 0]:
+        replace_greatest(refiner.ceilings[query], refiner.ceiling_ids[query], ceiling, position)
+        found.reaches[query] = min(found.reaches[query], refiner.ceilings[query, 0])
+    slot = refiner.counts[query]
+    refiner.waiting[query, slot], refiner.floors[query, slot] = order[position], distance - error
+    refiner.counts[query] = slot + 1
+    return slot + 1 == refiner.waiting.shape[1]

@@ -42,7 +42,7 @@ LANE_VALUES = 1 << 8 * GROUP
 _SIGN = LANE_VALUES // 2  # flipping this bit lets a signed comparison order unsigned lanes
 _PANEL_BYTES = PANEL * GROUP
 _PANEL_WORDS = _PANEL_BYTES // 4
-_EIGHT_CODES = 8 // GROUP
+_FIRST_STEP = 128 if GROUP == 2 else 2048
 
 ENOUGH_HITS = 48  # the kernel pauses after this many, so that they can tighten the limits
 MAX_HITS = ENOUGH_HITS + QUERIES * PANEL
@@ -52,22 +52,28 @@ class Tile(NamedTuple):
     codes: Array  # one point's bytes
     words: Array  # for each query, each group of codes, repeated to fill an int32
     terms: Array  # each query's part of H
+    firsts: Array  # a row is a hit if its lane is from the first to the limit
     limits: Array
+    caps: Integers  # the largest H that each limit may be
     roundings: Floats
     queries: Integers
     masks: Integers  # for each panel with a hit: its number, then a mask for each query
+    sums: Array  # each query's lanes over a whole leaf
 
 
-def new_tile(width: int) -> Tile:
-    terms, limits = np.zeros((2, QUERIES), LANE)
+def new_tile(width: int, leaf_size: int) -> Tile:
+    terms, firsts, limits = np.zeros((3, QUERIES), LANE)
     return Tile(
         np.empty(width, np.int8),
         np.zeros((QUERIES, width // GROUP), np.int32),
         terms,
+        firsts,
         limits,
+        np.zeros(QUERIES, np.int64),
         np.empty(QUERIES),
         integers(QUERIES),
         integers(ENOUGH_HITS, 1 + QUERIES),
+        np.empty((QUERIES, leaf_size + PANEL), LANE),
     )
 
 
@@ -105,7 +111,7 @@ def set_query(
     )
     tile.roundings[slot] = error
     term = -(plain >> 1) if manhattan else ((squares + 1) >> 1) - OFFSET * plain
-    tile.terms[slot] = term + _SIGN
+    tile.terms[slot], tile.firsts[slot], tile.caps[slot] = term + _SIGN, -_SIGN, LANE_VALUES - 1
     for j in range(0, len(center), 8):
         lanes = load(tile.codes, j, 8)
         at = slot * tile.words.shape[1] + j // GROUP
@@ -129,7 +135,7 @@ else:
 def set_limit(tile: Tile, slot: int, reach: float, manhattan: bool) -> None:
     """Let every row pass whose codes are within `reach` of the query's."""
     half = ((reach if manhattan else reach * reach) + 1) / 2
-    tile.limits[slot] = (int(half) if half < LANE_VALUES - 1 else LANE_VALUES - 1) - _SIGN
+    tile.limits[slot] = (int(half) if half < tile.caps[slot] else tile.caps[slot]) - _SIGN
 
 
 @inline
@@ -141,30 +147,37 @@ def _step(sums: Any, rows: Any, words: Array, at: int, manhattan: bool) -> Any:
 
 
 @inline
+def _panel_sums(tile: Tile, panels: Array, at: int, manhattan: bool) -> Any:
+    words, terms, groups = tile.words, tile.terms, tile.words.shape[1]
+    own = load(panels, at, PANEL)
+    a, b, c, d = own + terms[0], own + terms[1], own + terms[2], own + terms[3]
+    for group in range(groups):
+        rows = reinterpret(load(panels, at + (group + 1) * PANEL, PANEL), np.int8)
+        a = _step(a, rows, words, group, manhattan)
+        b = _step(b, rows, words, group + groups, manhattan)
+        c = _step(c, rows, words, group + 2 * groups, manhattan)
+        d = _step(d, rows, words, group + 3 * groups, manhattan)
+    return a, b, c, d
+
+
+@inline
 def _screen(
     tile: Tile, panels: Array, base: int, panel: int, end: int, room: int, manhattan: bool
 ) -> tuple[int, int]:
-    words, terms, limits, groups = tile.words, tile.terms, tile.limits, tile.words.shape[1]
-    at, marked = base + panel * PANEL * (groups + 1), 0
+    limits, size, marked = tile.limits, PANEL * (tile.words.shape[1] + 1), 0
     while panel < end and room > 0:
-        own = load(panels, at, PANEL)
-        a, b, c, d = own + terms[0], own + terms[1], own + terms[2], own + terms[3]
-        for group in range(groups):
-            at += PANEL
-            rows = reinterpret(load(panels, at, PANEL), np.int8)
-            a = _step(a, rows, words, group, manhattan)
-            b = _step(b, rows, words, group + groups, manhattan)
-            c = _step(c, rows, words, group + 2 * groups, manhattan)
-            d = _step(d, rows, words, group + 3 * groups, manhattan)
-        near = (a <= limits[0], b <= limits[1], c <= limits[2], d <= limits[3])
-        if bits(near[0] | near[1] | near[2] | near[3]):
-            masks = (bits(near[0]), bits(near[1]), bits(near[2]), bits(near[3]))
+        sums = _panel_sums(tile, panels, base + panel * size, manhattan)
+        near = (sums[0] <= limits[0]) | (sums[1] <= limits[1])
+        if bits(near | (sums[2] <= limits[2]) | (sums[3] <= limits[3])):
+            before = room
             tile.masks[marked, 0] = panel
             for slot in range(QUERIES):
-                tile.masks[marked, slot + 1] = masks[slot]
-                room -= count_bits(masks[slot])
-            marked += 1
-        at, panel = at + PANEL, panel + 1
+                first = splat(tile.firsts[slot], PANEL)
+                mask = bits((sums[slot] <= limits[slot]) & (first <= sums[slot]))
+                tile.masks[marked, slot + 1] = mask
+                room -= count_bits(mask)
+            marked += room < before
+        panel += 1
     return panel, marked
 
 
@@ -202,3 +215,36 @@ def list_hits(
                 count += positions[count] < stop
                 mask &= mask - 1
     return count
+
+
+@subroutine
+def cap_at_nearest(
+    tile: Tile, panels: Array, base: int, size: int, k: int, manhattan: bool
+) -> None:
+    """Cap each query's limit so that only about its k nearest of the leaf's rows pass."""
+    stride = tile.sums.shape[1]
+    for row in range(0, size, PANEL):
+        sums = _panel_sums(tile, panels, base + row * (tile.words.shape[1] + 1), manhattan)
+        for slot in range(QUERIES):
+            store(tile.sums, slot * stride + row, sums[slot])
+    for slot in range(QUERIES):
+        store(tile.sums, slot * stride + size, splat(LANE(_SIGN - 1), PANEL))
+        tile.caps[slot] = 0
+    # Bisect on the cap's square root, all queries in step so that their waits overlap.
+    step = _FIRST_STEP
+    while step:
+        for slot in range(QUERIES):
+            trial, count = (tile.caps[slot] + step) ** 2 - _SIGN, 0
+            for row in range(0, size, PANEL):
+                count += count_bits(bits(load(tile.sums, slot * stride + row, PANEL) <= trial))
+            tile.caps[slot] += step * (count < k)
+        step >>= 1
+    for slot in range(QUERIES):
+        tile.caps[slot] = min((tile.caps[slot] + 1) ** 2, LANE_VALUES - 2)
+
+
+@inline
+def lift_caps(tile: Tile) -> None:
+    """From now on pass just the rows that the caps held back."""
+    for slot in range(QUERIES):
+        tile.firsts[slot], tile.caps[slot] = tile.caps[slot] + 1 - _SIGN, LANE_VALUES - 1

@@ -6,12 +6,12 @@ import numpy as np
 
 from vicinal.search.arrays import Array, Floats, Integers, integers, round_up
 from vicinal.search.collect import Found, Pairs, new_pairs, offer, verify
-from vicinal.search.compiler import inline, kernel
+from vicinal.search.compiler import inline, kernel, subroutine
 from vicinal.search.heaps import sort_pairs
 from vicinal.search.keys import MARGIN, Norm, compute_keys
 from vicinal.search.leaves import Leaves
 from vicinal.search.partition import Tree
-from vicinal.search.refine import Refiner, refine, settle
+from vicinal.search.refine import Refiner, admit, measure_hits, prefetch_sketch, settle
 from vicinal.search.rows import Rows, prefetch_row
 from vicinal.search.tile import (
     ENOUGH_HITS,
@@ -19,13 +19,15 @@ from vicinal.search.tile import (
     PANEL,
     QUERIES,
     Tile,
+    cap_at_nearest,
+    lift_caps,
     list_hits,
     new_tile,
     screen_panels,
     set_limit,
     set_query,
 )
-from vicinal.search.vectors import bits, load, lowest_bit, maximum, splat
+from vicinal.search.vectors import bits, load, lowest_bit, maximum, prefetch, splat
 
 
 class Batch(NamedTuple):
@@ -55,7 +57,7 @@ def new_workspace(tree: Tree, leaves: Leaves, refiner: Refiner, group: int) -> W
         integers(tree.depth + 1),
         integers(len(tree.starts)),
         np.empty(len(tree.starts)),
-        new_tile(leaves.centers.shape[1]),
+        new_tile(leaves.centers.shape[1], tree.leaf_size),
         new_pairs(MAX_HITS),
         new_pairs(refiner.waiting.shape[1]),
     )
@@ -88,7 +90,7 @@ def _in_reach(search: Search, node: int, first: int, count: int, offset: int) ->
     return near & ((1 << min(8, count - offset)) - 1)
 
 
-@inline
+@subroutine
 def _plan_route(search: Search, first: int, count: int) -> int:
     """List the leaves that some query of the group may need, nearest first."""
     tree, work = search.tree, search.work
@@ -122,12 +124,10 @@ def _take_hits(search: Search, count: int) -> None:
     rows, norm, points, found = search.rows, search.norm, search.batch.points, search.found
     hits, refiner, order = search.work.hits, search.refiner, search.tree.order
     if len(refiner.counts):
-        at = 0
-        while at < count:
-            at = refine(refiner, hits, at, count, order, found)
-            if at < count:
-                settle(refiner, hits.owners[at], rows, norm, points, search.work.settling, found)
-                at += 1
+        measure_hits(refiner, hits, count)
+        for i in range(count):
+            if admit(refiner, hits.owners[i], hits.ids[i], hits.keys[i], order, found):
+                settle(refiner, hits.owners[i], rows, norm, points, search.work.settling, found)
     else:
         for i in range(count):
             hits.ids[i] = order[hits.ids[i]]
@@ -152,37 +152,48 @@ def _visit_copies(search: Search, node: int, visitors: int) -> None:
 
 
 @inline
-def _visit(search: Search, node: int, visitors: int) -> None:
-    leaves, batch, tile, hits = search.leaves, search.batch, search.work.tile, search.work.hits
-    start, stop = search.tree.starts[node], search.tree.stops[node]
-    scale, manhattan = leaves.scales[node], search.norm.power <= 1
-    panels, count = (stop - start + PANEL - 1) // PANEL, 0
+def _set_limits(search: Search, node: int, used: int) -> None:
+    tile, scale = search.work.tile, search.leaves.scales[node]
+    for slot in range(QUERIES):
+        reach = 0.0
+        if slot < used:
+            query = tile.queries[slot]
+            reach = (search.found.reaches[query] + search.batch.errors[query]) * scale
+            reach = (reach + search.leaves.slacks[node] + tile.roundings[slot]) * MARGIN
+        set_limit(tile, slot, reach, search.norm.power <= 1)
+
+
+@inline
+def _visit(search: Search, node: int, visitors: int, k: int) -> None:
+    """Screen a leaf. If k is not 0, each query first takes its likely k nearest."""
+    leaves, tile, hits = search.leaves, search.work.tile, search.work.hits
+    start, stop, base = search.tree.starts[node], search.tree.stops[node], leaves.bases[node]
+    manhattan, panels, count = search.norm.power <= 1, (stop - start + PANEL - 1) // PANEL, 0
     for first in range(0, visitors, QUERIES):
-        used, panel = min(QUERIES, visitors - first), 0
+        used, panel, capped = min(QUERIES, visitors - first), 0, 0 < k < stop - start
         for slot in range(used):
             query = tile.queries[slot] = search.work.active[first + slot]
-            set_query(tile, slot, batch.coordinates[query], leaves.centers[node], scale, manhattan)
+            point = search.batch.coordinates[query]
+            set_query(tile, slot, point, leaves.centers[node], leaves.scales[node], manhattan)
+        if capped:
+            cap_at_nearest(tile, leaves.panels, base, stop - start, k, manhattan)
         while panel < panels:
-            for slot in range(QUERIES):
-                reach = 0.0
-                if slot < used:
-                    query = tile.queries[slot]
-                    reach = (search.found.reaches[query] + batch.errors[query]) * scale
-                    reach = (reach + leaves.slacks[node] + tile.roundings[slot]) * MARGIN
-                set_limit(tile, slot, reach, manhattan)
-            panel, marked = screen_panels(
-                tile,
-                leaves.panels,
-                leaves.bases[node],
-                panel,
-                panels,
-                ENOUGH_HITS - count,
-                manhattan,
-            )
-            count = list_hits(tile, marked, used, start, stop, hits.owners, hits.ids, count)
-            if panel < panels or count >= ENOUGH_HITS or (count and first + QUERIES >= visitors):
+            _set_limits(search, node, used)
+            room = ENOUGH_HITS - count
+            panel, marked = screen_panels(tile, leaves.panels, base, panel, panels, room, manhattan)
+            listed = list_hits(tile, marked, used, start, stop, hits.owners, hits.ids, count)
+            for position in hits.ids[count:listed]:
+                prefetch(search.tree.order, position)
+                if len(search.refiner.counts):
+                    prefetch_sketch(search.refiner.rows, position)
+            count = listed
+            last = capped or first + QUERIES >= visitors
+            if count and (last or panel < panels or count >= ENOUGH_HITS):
                 _take_hits(search, count)
                 count = 0
+            if capped and panel == panels:
+                lift_caps(tile)
+                panel, capped = 0, False
 
 
 @inline
@@ -192,6 +203,7 @@ def _search_group(search: Search, first: int, count: int, stop: Array) -> None:
         for i in range(count):
             work.guides[g, i] = search.batch.coordinates[first + i, column]
     housed, visited, length = first, 0, -1
+    k = 0 if len(search.found.owners) else search.found.keys.shape[1]
     # One loop serves both phases, so that the visit is compiled once.
     while not stop[0]:
         visitors = 0
@@ -214,7 +226,7 @@ def _search_group(search: Search, first: int, count: int, stop: Array) -> None:
         if search.tree.uniform[node]:
             _visit_copies(search, node, visitors)
         else:
-            _visit(search, node, visitors)
+            _visit(search, node, visitors, k if length < 0 else 0)
 
 
 @kernel

@@ -205,6 +205,7 @@ _lanewise(operator.add, _arithmetic("add"))
 _lanewise(operator.sub, _arithmetic("sub"))
 _lanewise(operator.mul, _arithmetic("mul"))
 _lanewise(operator.or_, _arithmetic("or_"))
+_lanewise(operator.and_, _arithmetic("and_"))
 _lanewise(minimum, _chooser("<"))
 _lanewise(maximum, _chooser(">"))
 _lanewise(
