@@ -309,3 +309,21 @@ def test_new_rows_inherit_the_decimal_mark_where_they_show_none(read, tmp_path):
 def test_new_rows_that_do_not_fit_are_refused(read, tmp_path, rows, message):
     with pytest.raises(InputError, match=message):
         new_features(tmp_path, read(TEXT).schema, rows)
+
+
+def test_amounts_mixed_with_many_words_never_pass_in_silence(read):
+    rows = [ROWS[0], *([*row[:2], "n/d", *row[3:]] for row in ROWS[1:16]), *ROWS[16:]]
+    with pytest.raises(InputError, match=r"line 2: .*'n/d'"):
+        read(as_text(rows), target="amount")
+    assert "line 2: column 'amount' holds 'n/d'" in " ".join(read(as_text(rows)).notes)
+
+
+def test_an_empty_cell_in_a_single_column_is_named(read, tmp_path):
+    schema = read(TEXT, drop=["city", "change"]).schema
+    _, notes = new_features(tmp_path, schema, [["amount"], [1], [""], [2]])
+    assert "1 empty row" in notes[0]
+
+
+def test_utf_8_is_preferred_even_where_it_holds_no_prose(read):
+    data = read("x,y\n" + "".join(f"{i}\N{MINUS SIGN},{'ab'[i % 2]}\n" for i in range(40)))
+    assert data.examples.features.numbers[:, 0].tolist() == [-i for i in range(40)]

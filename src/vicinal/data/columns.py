@@ -56,11 +56,11 @@ def interpret(cells: Cells, notes: list[str]) -> NumberReading | CategoryReading
     if len(levels) == 1:
         return Dropped("constant")
     n_present = np.count_nonzero(np.array([not is_missing(text) for text in texts])[codes])
-    if useless := _useless_text(cells.name, present, int(n_present)):
-        return useless
     if 0.5 <= numbers.share() < 1:
         stray = cells.cite(int(numbers.strays.argmax()))
-        notes.append(f"{stray}, so the column was read as categories, not numbers.")
+        notes.append(f"{stray}, so the column was read as text, not numbers.")
+    if useless := _useless_text(cells.name, present, int(n_present)):
+        return useless
     column = CategoryColumn(cells.name, tuple(key and levels[key] for key in sorted(levels)))
     return CategoryReading(column, _level_numbers(texts, column)[codes])
 

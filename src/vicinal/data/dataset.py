@@ -10,6 +10,8 @@ Task = Literal["classification", "regression"]
 Label = str | int | float | bool
 UNKNOWN = -1
 """The code of a category or class that the schema does not list."""
+UNNAMED_DATA, UNNAMED_TEST_DATA = "the data", "the test data"
+"""What messages call rows that came from memory, where they would give a file's name."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,10 @@ class Schema:
     @property
     def n_numbers(self) -> int:
         return len(self.numbers) if self.row_shape is None else int(np.prod(self.row_shape))
+
+    def is_feature(self, name: str) -> bool:
+        """Tell a column, used or dropped, from separate labels that merely share its name."""
+        return name in self.dropped or name in self.used
 
     @property
     def used(self) -> list[str]:

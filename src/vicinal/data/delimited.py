@@ -114,7 +114,7 @@ def _records(text: TextIO, name: str, separator: str, quoted: bool) -> Iterator[
     line = 1
     try:
         for fields in reader:
-            if len(fields) > 1 or any(map(str.strip, fields)):
+            if fields:
                 yield line, fields
             line = reader.line_num + 1
     except csv.Error as error:

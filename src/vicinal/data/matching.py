@@ -9,6 +9,7 @@ from vicinal.base.errors import InputError
 from vicinal.data.columns import read_category_column, read_number_column
 from vicinal.data.dataset import UNKNOWN, Dataset, Examples, Features, NumberColumn, Schema
 from vicinal.data.layout import Expected
+from vicinal.data.memory import check_same_order, row_as_record
 from vicinal.data.sources import array_features, open_source, separate_labels
 from vicinal.data.spelling import counted, listing
 from vicinal.data.table import Array, Cells, Source, Table
@@ -21,6 +22,7 @@ _ADD_COLUMN = "The model needs it: add it, with empty cells where a value is unk
 def open_new_rows(data: Any, schema: Schema, encoding: str | None, name: str = _NEW) -> Source:
     """Read new rows, and give their columns the schema's names where they go by position."""
     width = 0 if schema.has_header else len(schema.names or schema.used)
+    data = row_as_record(data, schema.used)
     source = open_source(data, name, encoding, Expected(schema.has_header, width))
     if isinstance(source, Array):
         if schema.row_shape is not None:
@@ -60,6 +62,7 @@ def read_labeled_rows(
     data: Any, labels: Any, schema: Schema, encoding: str | None, name: str = _NEW
 ) -> Dataset:
     """Read rows to test on."""
+    check_same_order(data, labels)
     source = open_new_rows(data, schema, encoding, name)
     notes: list[str] = []
     features = read_features(source, schema, notes)
@@ -72,7 +75,7 @@ def read_labeled_rows(
 
 def _target_column(source: Source, schema: Schema) -> Cells:
     how = "with --labels (for a test file, --test-labels; in Python, y)"
-    if isinstance(source, Array) or schema.row_shape or schema.target.name in schema.used:
+    if isinstance(source, Array) or schema.row_shape or schema.is_feature(schema.target.name):
         raise InputError(f"{source.origin.name} comes with no labels. Give them {how}.")
     return source.select([schema.target.name], f"Add the true answers, or give them {how}.")[0]
 
@@ -89,11 +92,14 @@ def _check_shape(array: Array, schema: Schema) -> None:
 
 def _named_by_position(table: Table, schema: Schema) -> Table:
     everything = list(schema.names or schema.used)
-    no_target = [name for name in everything if name != schema.target.name]
+    target = schema.target.name
+    no_target = [name for name in everything if name != target or schema.is_feature(name)]
     for names in (everything, no_target, schema.used):
         if len(names) == len(table.columns):
             return table.renamed(names)
+    is_flat_list = len(table.columns) == 1 and not table.origin.separator
     raise InputError(
-        f"{table.origin.name} has {counted(len(table.columns), 'column')}, which are matched by "
+        f"{table.origin.name} has {counted(len(table.columns), 'column')}, and is matched by "
         f"position. The model needs {len(no_target):,}, in this order: {listing(no_target, 25)}."
+        + (" A single row goes in a list of rows, as in [[1, 2]]." if is_flat_list else "")
     )

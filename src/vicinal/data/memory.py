@@ -56,6 +56,25 @@ def only_column(source: Source) -> Cells:
     return table.columns[0] if table.has_header else replace(table.columns[0], name="label")
 
 
+def check_same_order(data: Any, labels: Any) -> None:
+    """Refuse labels whose index shows that pairing them by position would mix them up."""
+    kinds = ("DataFrame", "Series")
+    if not all(any(_is_pandas(each, kind) for kind in kinds) for each in (data, labels)):
+        return
+    rows, theirs = data.index, labels.index
+    if len(rows) == len(theirs) and not rows.equals(theirs) and rows.isin(theirs).all():
+        raise InputError(
+            "The labels have the same index as the rows, in another order. Give "
+            "y.loc[rows.index] to pair them by index, or y.to_numpy() to pair them by position."
+        )
+
+
+def row_as_record(data: Any, names: list[str]) -> Any:
+    """Turn one row of a frame, which pandas gives as a series, into a dict of cells."""
+    is_row = _is_pandas(data, "Series") and data.index.isin(names).any()
+    return data.to_dict() if is_row else data
+
+
 def _is_pandas(data: Any, kind: str) -> bool:
     # Nobody can hold a frame without having imported pandas, and the import is slow.
     return "pandas" in sys.modules and isinstance(data, getattr(sys.modules["pandas"], kind))
@@ -88,16 +107,22 @@ def _wrap_frame(frame: Any, name: str) -> Table:
     origin = Origin.counted(name, len(frame))
     names = distinct_names([str(heading).strip() for heading in frame.columns])
     columns = (
-        Cells(heading, _series_values(series), origin, ".", series.dtype == "category")
+        _series_cells(heading, series, origin)
         for heading, (_, series) in zip(names, frame.items(), strict=True)
     )
     return Table(tuple(columns), origin, has_header=True)
 
 
-def _series_values(series: Any) -> NDArray[Any]:
+def _series_cells(name: str, series: Any, origin: Origin) -> Cells:
+    import pandas as pd
+
+    if series.dtype.kind == "m":
+        series = series.dt.total_seconds()
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
-        return series.to_numpy()
-    return _plain_values(series.to_numpy(dtype=object))
+        return Cells(name, series.to_numpy(), origin)
+    objects = series.to_numpy(dtype=object)
+    given_as = pd.api.types.infer_dtype(objects[~pd.isna(objects)])
+    return Cells(name, _plain_values(objects), origin, ".", series.dtype == "category", given_as)
 
 
 def _plain_values(values: NDArray[Any]) -> NDArray[Any]:

@@ -36,13 +36,18 @@ class Origin:
 
 @dataclass(frozen=True)
 class Cells:
-    """One column. `values` is numeric, Boolean, or text without surrounding spaces."""
+    """One column. `values` is numeric, Boolean, or text without surrounding spaces.
+
+    A missing cell turns integers into floats and Booleans into text. For a frame's column,
+    `given_as` then still says "integer" or "boolean".
+    """
 
     name: str
     values: NDArray[Any]
     origin: Origin
     decimal: DecimalMark | None = "."
     declared_category: bool = False
+    given_as: str = ""
 
     @property
     def is_numeric(self) -> bool:

@@ -32,14 +32,16 @@ def guess_task(cells: Cells, notes: list[str]) -> Task:
     if cells.declared_category or cells.values.dtype.kind == "b":
         return "classification"
     numbers = read_numbers(cells)
-    if not is_number_column(numbers):
+    present = numbers.values[~np.isnan(numbers.values)]
+    distinct = np.unique(present)
+    # Such a column passes as categories, but as a target it would make each amount a class.
+    mostly_amounts = numbers.share() >= 0.5 and len(distinct) > _MOST_NUMBERED_CLASSES
+    if not (mostly_amounts or is_number_column(numbers)):
         return "classification"
     check_finite(cells, numbers)
     check_no_strays(cells, numbers, ", or give --task classification")
     if not cells.is_numeric and any(re.fullmatch(r"0\d+", text) for text in cells.values.tolist()):
         return "classification"
-    present = numbers.values[~np.isnan(numbers.values)]
-    distinct = np.unique(present)
     if len(distinct) <= 2:
         return "classification"
     if numbers.unit or (distinct % 1).any() or len(distinct) > len(present) / 2:
@@ -87,6 +89,10 @@ def describe_target(cells: Cells, task: Task, notes: list[str]) -> Target:
         return Target(cells.name, task, unit=numbers.unit)
     if cells.values.dtype.kind in "biuf":
         classes = np.unique(cells.values).tolist()
+        if cells.given_as == "integer":
+            classes = [int(label) for label in classes]
+    elif cells.given_as == "boolean":
+        classes = np.unique(cells.values == "True").tolist()
     else:
         classes = _text_classes(cells, notes)
     if len(classes) < 2:

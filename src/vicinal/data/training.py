@@ -8,8 +8,18 @@ import numpy as np
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.data.columns import CategoryReading, Dropped, NumberReading, interpret
-from vicinal.data.dataset import Dataset, Examples, Features, NumberColumn, Schema, Target, Task
+from vicinal.data.dataset import (
+    UNNAMED_DATA,
+    Dataset,
+    Examples,
+    Features,
+    NumberColumn,
+    Schema,
+    Target,
+    Task,
+)
 from vicinal.data.layout import Expected
+from vicinal.data.memory import check_same_order
 from vicinal.data.numerals import read_numbers
 from vicinal.data.sources import array_features, open_source, separate_labels
 from vicinal.data.table import Array, Cells, Table
@@ -31,7 +41,8 @@ def read_training_data(
     """Read labeled rows, and decide what each column means."""
     if labels is not None and target is not None:
         raise InputError("Both a target column and separate labels were given. Give only one.")
-    source = open_source(data, "the data", encoding, Expected())
+    check_same_order(data, labels)
+    source = open_source(data, UNNAMED_DATA, encoding, Expected())
     answers = separate_labels(source, labels, encoding) if target is None else None
     if isinstance(source, Array) and answers is None and target is None:
         raise InputError(
