@@ -12,7 +12,7 @@ from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.base.figures import printable
 from vicinal.base.files import PathLike
-from vicinal.data.dataset import Task
+from vicinal.data.dataset import UNNAMED_TEST_DATA, Task
 from vicinal.data.matching import open_new_rows, read_features, read_labeled_rows
 from vicinal.data.table import Array, Table
 from vicinal.data.training import read_training_data
@@ -104,7 +104,7 @@ class Model:
     ) -> Evaluation:
         """Measure and bound the error on more labeled rows.
 
-        Rows that the model was trained on cannot lower the bound.
+        Rows that are recognized as the training rows are left out, with a note.
 
         Parameters
         ----------
@@ -248,7 +248,7 @@ def fit(
     rows = read_training_data(data, y, target=column, drop=dropped, task=task, encoding=encoding)
     given = None
     if test is not None:
-        given = read_labeled_rows(test, test_labels, rows.schema, encoding, name="the test data")
+        given = read_labeled_rows(test, test_labels, rows.schema, encoding, UNNAMED_TEST_DATA)
     return Model(fit_and_certify(rows, given, float(confidence), int(seed)))
 
 

@@ -84,6 +84,19 @@ def test_the_scaling_that_predicts_better_is_chosen(others, scaling):
     assert model.to_dict()["model"]["scaling"] == scaling
 
 
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_chance_seldom_unseats_z_scores(task):
+    scalings = []
+    for seed in range(30):
+        X, y = noisy(200, seed)
+        # The target is pure noise, so neither scaling is better.
+        model = vicinal.fit(
+            X * [1, 30, 1000], np.random.default_rng(seed).permutation(y), task=task
+        )
+        scalings.append(model.to_dict()["model"]["scaling"])
+    assert scalings.count("shared") <= 3
+
+
 def test_pixels_reach_the_search_as_bytes():
     images = np.random.default_rng(0).integers(0, 256, (50, 8, 8), np.uint8)
     fitted = vicinal.fit(images, np.arange(50) % 2)._fitted
@@ -111,6 +124,13 @@ def test_copied_rows_are_bounded_twice_and_the_larger_bound_leads():
     assert evaluation.guarantee.bound == evaluation.fresh_rows.bound > evaluation.all_rows.bound
 
 
+def test_the_estimate_is_never_shown_with_copies_alone():
+    X, y = noisy(500)
+    model = vicinal.fit(np.tile(X, (2, 1)), np.tile(y, 2))
+    (line,) = (line for line in model.summary(1000).splitlines() if line.startswith("Estimate"))
+    assert f"{model.evaluation.fresh_rows.error:.1%} without" in line
+
+
 def test_copies_stay_together_where_almost_every_row_has_one():
     X, y = noisy(150)
     model = vicinal.fit(np.tile(X, (8, 1)), np.tile(y, 8))
@@ -125,6 +145,24 @@ def test_a_coarse_table_keeps_the_bound_from_all_rows():
     model = vicinal.fit(*coarse(1000))
     assert model.to_dict()["split"] == "random"
     assert model.guarantee.bound == model.evaluation.all_rows.bound < 0.3
+    assert "If rows were copied" in caveats(model)
+
+
+def test_a_test_file_for_a_coarse_table_is_not_vouched_for():
+    X, y = coarse(300, seed=1)
+    assert "cannot tell" in caveats(vicinal.fit(*coarse(1000), test=X, test_labels=y))
+
+
+def test_copies_of_a_single_measurement_are_not_taken_for_a_coarse_table():
+    X, y = noisy(300, columns=1)
+    model = vicinal.fit(X.repeat(6, axis=0), y.repeat(6))
+    assert model.to_dict()["split"] == "group"
+    assert model.guarantee.bound > 0.19, "no model errs less on this source"
+
+
+def test_measurements_whose_repeats_disagree_are_no_copies():
+    X = noisy(40, columns=1)[0].repeat(30, axis=0)
+    assert vicinal.fit(X, noisy(1200, seed=1)[1])._fitted.provenance.coarse
 
 
 def test_ties_in_a_sorted_file_favor_no_class():
@@ -150,12 +188,26 @@ def test_the_training_rows_certify_nothing(make):
     for result in (model, model.evaluate(X, y), model.evaluate(X[:100], y[:100])):
         assert result.guarantee.bound is None
         assert "trained on" in caveats(result)
+    assert "No estimate" in model.summary()
+    assert model.to_dict()["test"]["reused"]
 
 
-def test_evaluating_on_the_whole_source_cannot_beat_the_first_test():
-    X, y = noisy(300)
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
+def test_evaluating_on_the_whole_source_repeats_the_first_test(order):
+    X, _ = noisy(600)
+    y = (X[:, 0] > 0).astype(int)
+    # One frequent noisy row: only the bound on all rows sees it, and training rows dilute that.
+    X[::3], y[::3] = 0, noisy(200)[1]
     model = vicinal.fit(X, y)
-    assert model.evaluate(X.astype(object), y).guarantee.bound >= model.guarantee.bound
+    again = model.evaluate(X[order].astype(object), y[order])
+    assert again.all_rows == model.evaluation.all_rows
+    assert again.guarantee.bound == model.guarantee.bound > again.fresh_rows.bound
+
+
+@pytest.mark.parametrize("make", [noisy, coarse])
+def test_evaluating_on_a_grown_file_uses_all_but_the_training_rows(make):
+    X, y = make(500)
+    assert vicinal.fit(X[:300], y[:300]).evaluate(X, y).rows == 90 + 200
 
 
 @pytest.mark.parametrize("make", [noisy, coarse])

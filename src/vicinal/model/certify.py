@@ -33,6 +33,11 @@ class Trial:
     caveats: Sequence[str] = ()
     notes: Sequence[str] = ()
 
+    @property
+    def reused(self) -> bool:
+        """Whether the model was trained on all of these rows, so that they test nothing."""
+        return self.rule == "reused" or (self.rule != "natural" and not len(self.fresh))
+
 
 def certify(predictor: Predictor, trial: Trial, confidence: float) -> Evaluation:
     """Score the test rows and bound the error on new ones."""
@@ -60,7 +65,8 @@ def certify(predictor: Predictor, trial: Trial, confidence: float) -> Evaluation
     guess = known.mean() if regression else np.bincount(known).argmax()
     guess_error = score(np.full(len(truth), guess), truth, delta).error
     second = fresh if trial.rule == "bound twice" else None
-    return Evaluation(metric, everything, second, guess_error, guarantee, tuple(trial.notes))
+    notes = tuple(trial.notes)
+    return Evaluation(metric, everything, second, guess_error, guarantee, notes, trial.reused)
 
 
 def _headline(
@@ -68,7 +74,7 @@ def _headline(
 ) -> tuple[float | None, list[str]]:
     """Choose the bound to stand by, with the caveats that twins or too few rows call for."""
     n_twins = everything.rows - len(trial.fresh)
-    if trial.rule == "reused" or (trial.rule != "natural" and not len(trial.fresh)):
+    if trial.reused:
         return None, [
             "These test rows repeat the rows that the model was trained on, so their error says "
             "nothing about new rows. Test on rows that it has not seen."

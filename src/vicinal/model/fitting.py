@@ -5,20 +5,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from vicinal.data.dataset import Dataset, Examples, Features, Schema
+from vicinal.data.spelling import counted
 from vicinal.model.certify import Trial, TwinRule, certify
 from vicinal.model.dependence import dependence_caveats, order_caveats
 from vicinal.model.guarantee import Evaluation
 from vicinal.model.predictor import Predictor
 from vicinal.model.split import SplitKind, split_rows
 from vicinal.model.tuning import Tuning, tune
-from vicinal.model.twins import fingerprints, fresh_rows, repeats_source
+from vicinal.model.twins import fingerprints, fresh_rows, repeats_source, rows_taken_from
 
 _COPIES_KEPT_TOGETHER = (
     "Almost every row has a copy, so each row's copies were kept on one side of the split. "
     "The bound is for new rows that are not copies of these."
 )
+_TAKEN_FOR_CHANCE = (
+    "Most test rows equal a training row. These columns allow few different rows, so vicinal took "
+    "that for chance. If rows were copied, the bound may be too low: remove the copies."
+)
 _CANNOT_SEE_REUSE = (
-    "Rows of this table repeat by chance, so vicinal cannot tell whether some of these were "
+    "Rows of this table repeat by chance, so vicinal cannot tell whether some test rows were "
     "trained on. The bound holds only if none were."
 )
 
@@ -54,11 +59,12 @@ def fit_and_certify(data: Dataset, given: Dataset | None, confidence: float, see
     """Fit on `data`, and test on the `given` rows or else on a held-out part."""
     rng = np.random.default_rng(seed)
     prints = fingerprints(data.examples.features)
-    split = split_rows(data.examples.features, prints, rng)
+    split = split_rows(data.examples, prints, rng)
     if given is None:
         rows = split.training
         fresh = fresh_rows(prints[split.test], prints[rows])
         caveats = [_COPIES_KEPT_TOGETHER] if split.kind == "group" else []
+        caveats += [_TAKEN_FOR_CHANCE] if split.coarse else []
         rule: TwinRule = "natural" if split.coarse else "bound twice"
         test = data.examples.take(split.test)
         trial = Trial(test, fresh, rule, caveats + dependence_caveats(data), data.notes)
@@ -70,7 +76,8 @@ def fit_and_certify(data: Dataset, given: Dataset | None, confidence: float, see
         if repeats_source(test, test_prints, data.examples, prints):
             rule = "reused"
         fresh = fresh_rows(test_prints, prints)
-        trial = Trial(test, fresh, rule, order_caveats(given), data.notes + given.notes)
+        caveats = [_CANNOT_SEE_REUSE] if rule == "natural" else []
+        trial = Trial(test, fresh, rule, caveats + order_caveats(given), data.notes + given.notes)
         provenance = Provenance(data.name, given.name, "file", split.coarse, seed)
     training = data.examples.take(rows)
     predictor, tuning = tune(training, prints[rows], data.schema, coarse=split.coarse)
@@ -83,17 +90,29 @@ def evaluate_on(fitted: Fitted, data: Dataset, confidence: float) -> Evaluation:
     # Shuffled, so that the twin that stands for its group is a random one.
     test = data.examples.take(np.random.default_rng(0).permutation(len(data.examples)))
     prints = fingerprints(test.features)
-    fresh = fresh_rows(prints, fingerprints(fitted.training.features))
-    caveats = order_caveats(data)
-    rule: TwinRule = "bound twice"
-    if fitted.provenance.coarse:
+    coarse, notes, caveats = fitted.provenance.coarse, list(data.notes), order_caveats(data)
+    rule: TwinRule = "natural" if coarse else "bound twice"
+    trained_on = rows_taken_from(fitted.training, test, prints, coarse=coarse)
+    if trained_on.all():
+        rule = "reused"
+    elif trained_on.any():
+        # Kept as twins, they would dilute the bound on all rows, which natural repeats need.
+        test, prints = test.take(~trained_on), prints[~trained_on]
+        left_out = counted(np.count_nonzero(trained_on), "row")
+        notes.append(f"Left out {left_out} that the model was trained on.")
+    elif coarse:
         source = _source_rows(fitted)
         if repeats_source(test, prints, source, fingerprints(source.features)):
             rule = "reused"
-        else:
-            rule = "natural"
-            caveats.append(_CANNOT_SEE_REUSE)
-    return certify(fitted.predictor, Trial(test, fresh, rule, caveats, data.notes), confidence)
+    if rule == "natural":
+        caveats.append(_CANNOT_SEE_REUSE)
+    if tested := np.count_nonzero(rows_taken_from(fitted.test, test, prints, coarse=coarse)):
+        notes.append(
+            f"The model's first test already used {tested:,} of these rows. They cannot certify "
+            "a model that was chosen by that test's result."
+        )
+    fresh = fresh_rows(prints, fingerprints(fitted.training.features))
+    return certify(fitted.predictor, Trial(test, fresh, rule, caveats, notes), confidence)
 
 
 def _source_rows(fitted: Fitted) -> Examples:

@@ -89,6 +89,8 @@ class Evaluation:
     guarantee : Guarantee
     notes : tuple of str
         What was skipped or assumed in reading the data.
+    reused : bool
+        Whether the model was trained on these rows. Their error then estimates nothing.
     """
 
     metric: Literal["error_rate", "rmse"]
@@ -97,6 +99,7 @@ class Evaluation:
     guess_error: float
     guarantee: Guarantee
     notes: tuple[str, ...]
+    reused: bool = False
 
     @property
     def rows(self) -> int:

@@ -1,18 +1,20 @@
-"""Which rows are held out for the test. The choice never looks at a target."""
+"""Which rows are held out for the test. Each row's chance is the same, whatever its target."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.data.dataset import Features
-from vicinal.model.twins import Fingerprints, fingerprints
+from vicinal.data.dataset import Examples, Features
+from vicinal.model.twins import Fingerprints, fingerprints, with_targets
 
 SplitKind = Literal["random", "group", "file"]
 
 _FEW_NEW_ROWS = 30
 _FEW_NEW_SHARE = 0.1
 _COARSE_TOLERANCE = 0.15
+_FEWEST_MEASURED_VALUES = 30
+_STEPS_PER_MEASURED_VALUE = 10
 
 
 class Split(NamedTuple):
@@ -32,12 +34,13 @@ def held_out_count(n_rows: int) -> int:
     return max(1, min(3 * n_rows // 10, max(300, n_rows // 5), 50_000))
 
 
-def split_rows(features: Features, prints: Fingerprints, rng: np.random.Generator) -> Split:
+def split_rows(examples: Examples, prints: Fingerprints, rng: np.random.Generator) -> Split:
     """Split at random and unstratified, which the binomial law needs.
 
     Where that would leave almost no test row without a twin in training, and the twins look
     like copies, each row's copies stay together instead.
     """
+    features = examples.features
     order = rng.permutation(len(features))
     n_test = held_out_count(len(order))
     test, training = order[:n_test], order[n_test:]
@@ -49,15 +52,32 @@ def split_rows(features: Features, prints: Fingerprints, rng: np.random.Generato
     scrambled = Features(
         rng.permuted(features.numbers, axis=0), rng.permuted(features.categories, axis=0)
     )
-    if (
-        _share_without_twin(fingerprints(scrambled), test, training)
-        <= new_share + _COARSE_TOLERANCE
-    ):
+    gain = _share_without_twin(fingerprints(scrambled), test, training) - new_share
+    if gain <= _COARSE_TOLERANCE and not _are_copied_measurements(examples, prints):
         return Split("random", True, training, test)
     _, groups = np.unique(prints, return_inverse=True)
     n_groups = int(groups.max()) + 1
     held_out = (rng.permutation(n_groups) < held_out_count(n_groups))[groups[order]]
     return Split("group", False, order[~held_out], order[held_out])
+
+
+def _are_copied_measurements(examples: Examples, prints: Fingerprints) -> bool:
+    """See the copies that survive shuffling, because one column alone tells the rows apart.
+
+    Copies always agree on the target, and chance does not repeat a finely measured number.
+    """
+    if len(np.unique(with_targets(examples, prints))) > len(np.unique(prints)):
+        return False
+    return any(map(_is_finely_measured, examples.features.numbers.T))
+
+
+def _is_finely_measured(column: NDArray[Any]) -> bool:
+    """Tell whether many values fill only a little of the grid that their closest two imply."""
+    values = np.unique(column[~np.isnan(column)]).astype(np.float64)
+    if len(values) < _FEWEST_MEASURED_VALUES:
+        return False
+    gaps = np.diff(values / 2)  # Halved, so that no difference overflows.
+    return bool(gaps.mean() / _STEPS_PER_MEASURED_VALUE > gaps.min())
 
 
 def _share_without_twin(

@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 from vicinal.base import progress
 from vicinal.data.dataset import Examples, Schema, Target
 from vicinal.estimators import leave_one_out
-from vicinal.estimators.votes import TieBreak
+from vicinal.estimators.votes import TieBreak, neighbor_weights
 from vicinal.model.encoding import candidate_encodings
 from vicinal.model.predictor import Predictor, Space, Vote
 from vicinal.model.twins import Fingerprints
 
 LARGEST_K = 50
 MOST_QUERIES = 20_000
+_STANDARD_ERRORS = 2
 
 
 @dataclass(frozen=True)
@@ -40,18 +41,39 @@ def tune(
     chosen = np.random.default_rng(0).permutation(len(firsts))[:MOST_QUERIES]
     queries, sizes = firsts[chosen], sizes[chosen]
     tie_break: TieBreak = "last" if len(schema.target.classes) == 2 else "nearest"
-    best: tuple[float, Predictor, Tuning] | None = None
+    best: tuple[NDArray[np.float64], Predictor, Tuning] | None = None
     for encoding in candidate_encodings(training.features, schema):
         with progress.task(f"Choosing k, with {encoding.scaling} scaling"):
             space = Space(training, encoding)
             distances, indices = _other_neighbors(space, queries, groups, sizes)
             losses = _losses(training, schema.target, queries, distances, indices, tie_break)
         choice = leave_one_out.best_choice(losses)
-        if best is None or choice.loss < best[0]:
-            predictor = Predictor(space, Vote(choice.k, choice.weights, tie_break), schema.target)
-            best = choice.loss, predictor, Tuning(len(queries), losses)
+        predictor = Predictor(space, Vote(choice.k, choice.weights, tie_break), schema.target)
+        row_losses = _row_losses(predictor, queries, distances, indices)
+        if best is None or _is_clear_gain(best[0] - row_losses):
+            best = row_losses, predictor, Tuning(len(queries), losses)
     assert best is not None
     return best[1:]
+
+
+def _row_losses(
+    predictor: Predictor,
+    queries: NDArray[np.intp],
+    distances: NDArray[np.float64],
+    indices: NDArray[np.intp],
+) -> NDArray[np.float64]:
+    """Return each query's leave-one-out loss under the predictor's own vote."""
+    targets, vote = predictor.space.training.targets, predictor.vote
+    weights = neighbor_weights(distances[:, : vote.k], vote.weights)
+    answers = predictor.decide(targets[indices[:, : vote.k]], weights)
+    if predictor.target.task == "regression":
+        return np.square((answers - targets[queries]) / leave_one_out.error_unit(targets))
+    return (answers != targets[queries]).astype(np.float64)
+
+
+def _is_clear_gain(gains: NDArray[np.float64]) -> bool:
+    """A paired test. A few lucky rows must not unseat the likelier scaling."""
+    return bool(gains.mean() > _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)))
 
 
 def _other_neighbors(

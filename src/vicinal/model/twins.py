@@ -14,6 +14,7 @@ Fingerprints = NDArray[np.uint64]
 
 _CELLS_PER_BLOCK = 1 << 20
 _FEWEST_TELLING_LINES = 20
+_NEARLY_ALL = 0.9
 
 
 def fingerprints(features: Features) -> Fingerprints:
@@ -35,6 +36,11 @@ def fresh_rows(test: Fingerprints, training: Fingerprints) -> NDArray[np.intp]:
     return np.sort(first[~np.isin(distinct, training)])
 
 
+def with_targets(examples: Examples, prints: Fingerprints) -> Fingerprints:
+    """Extend fingerprints to the targets."""
+    return prints ^ (examples.targets + 0.0).view(np.uint64)
+
+
 def repeats_source(
     new: Examples, new_prints: Fingerprints, old: Examples, old_prints: Fingerprints
 ) -> bool:
@@ -42,12 +48,38 @@ def repeats_source(
 
     This is the one sign of reuse that remains where rows repeat naturally.
     """
-    _, here, there = np.intersect1d(new.lines, old.lines, return_indices=True)
-    alike = (new_prints[here] == old_prints[there]) & (new.targets[here] == old.targets[there])
-    if len(alike) >= _FEWEST_TELLING_LINES and alike.all():
+    new_keys, old_keys = with_targets(new, new_prints), with_targets(old, old_prints)
+    if _on_the_same_lines(new, new_keys, old, old_keys).any():
         return True
-    if len(new) != len(old):
-        return False
-    here, there = np.lexsort((new.targets, new_prints)), np.lexsort((old.targets, old_prints))
-    same_rows = np.array_equal(new_prints[here], old_prints[there])
-    return same_rows and np.array_equal(new.targets[here], old.targets[there])
+    return np.array_equal(np.sort(new_keys), np.sort(old_keys))
+
+
+def rows_taken_from(
+    old: Examples, new: Examples, new_prints: Fingerprints, *, coarse: bool
+) -> NDArray[np.bool_]:
+    """Mark the rows of `new` that are `old`'s very rows, and no mere twins of them.
+
+    They show by standing on the same lines. Unless the table is `coarse`, they also show by
+    being nearly all there, and then each old row accounts for one new row.
+    """
+    new_keys = with_targets(new, new_prints)
+    old_keys = with_targets(old, fingerprints(old.features))
+    taken = _on_the_same_lines(new, new_keys, old, old_keys)
+    if taken.any() or coarse or np.isin(np.unique(old_keys), new_keys).mean() < _NEARLY_ALL:
+        return taken
+    order, old_keys = np.argsort(new_keys, kind="stable"), np.sort(old_keys)
+    keys = new_keys[order]
+    earlier_copies = np.arange(len(keys)) - np.searchsorted(keys, keys)
+    old_copies = np.searchsorted(old_keys, keys, "right") - np.searchsorted(old_keys, keys)
+    taken[order] = earlier_copies < old_copies
+    return taken
+
+
+def _on_the_same_lines(
+    new: Examples, new_keys: Fingerprints, old: Examples, old_keys: Fingerprints
+) -> NDArray[np.bool_]:
+    """Mark the new rows on lines that `old` has too, if enough do and every one is equal."""
+    _, here, there = np.intersect1d(new.lines, old.lines, return_indices=True)
+    same = np.zeros(len(new), bool)
+    same[here] = len(here) >= _FEWEST_TELLING_LINES and (new_keys[here] == old_keys[there]).all()
+    return same

@@ -41,6 +41,7 @@ def evaluation_summary(evaluation: Evaluation) -> dict[str, Any]:
         "metric": evaluation.metric,
         "error": evaluation.error,
         "guess_error": evaluation.guess_error,
+        "reused": evaluation.reused,
         "repeats": None,
     }
     if evaluation.fresh_rows:

@@ -4,10 +4,10 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from vicinal.base.figures import printable
-from vicinal.data.dataset import Schema
+from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, Schema
 from vicinal.data.spelling import counted
 from vicinal.model.fitting import Fitted
-from vicinal.model.guarantee import Evaluation, Score, describe_error
+from vicinal.model.guarantee import Evaluation, describe_error
 
 Line = tuple[str, str]
 """A heading and its text."""
@@ -56,13 +56,17 @@ def _data(fitted: Fitted) -> str:
     origin, n_training, n_test = fitted.provenance, len(fitted.training), len(fitted.test)
     if origin.split == "file":
         return (
-            f"{counted(n_training, 'row')} to train on from {origin.source}, "
-            f"and {n_test:,} to test on from {origin.test_source}"
+            f"{counted(n_training, 'row')} to train on{_from(origin.source)}, "
+            f"and {n_test:,} to test on{_from(origin.test_source)}"
         )
     return (
-        f"{counted(n_training + n_test, 'row')} from {origin.source}, split at random "
+        f"{counted(n_training + n_test, 'row')}{_from(origin.source)}, split at random "
         f"(seed {origin.seed}): {n_training:,} to train on and {n_test:,} to test on"
     )
+
+
+def _from(source: str) -> str:
+    return "" if source in (UNNAMED_DATA, UNNAMED_TEST_DATA) else f" from {source}"
 
 
 def _target(schema: Schema) -> str:
@@ -97,35 +101,37 @@ def _model(fitted: Fitted) -> str:
         return f"{rule}."
     if fitted.predictor.space.encoding.scaling == "z-score":
         return f"{rule}. Each number column is scaled to the same spread."
-    return f"{rule}. All numbers share one scale."
+    return f"{rule}. Numbers keep their relative sizes, so those that vary most count most."
 
 
 def _results(evaluation: Evaluation) -> Iterator[Line]:
-    error = describe_error(evaluation.metric, evaluation.error)
-    guess = describe_error(evaluation.metric, evaluation.guess_error)
-    rows = counted(evaluation.rows, "test row")
-    if evaluation.metric == "rmse":
-        measured = f"Root mean squared error {error} on {rows}. Always guessing the mean: {guess}."
-    else:
-        measured = f"{error} wrong on {rows}. Always guessing the commonest class: {guess} wrong."
-    yield "Estimate", measured
-    if fresh := evaluation.fresh_rows:
-        yield "Repeats", _repeats(evaluation, fresh)
+    yield "Estimate", _estimate(evaluation)
+    everything, fresh = evaluation.all_rows, evaluation.fresh_rows
+    if fresh and fresh.bound is not None and everything.bound is not None:
+        first, second = (
+            describe_error(evaluation.metric, bound, upward=True)
+            for bound in (everything.bound, fresh.bound)
+        )
+        repeats = (
+            "Copied rows can flatter a test, so the guarantee takes the larger of the bounds "
+            f"with the repeated rows ({first}) and without them ({second})."
+        )
+        yield "Repeats", repeats
     yield "Guarantee", evaluation.guarantee.sentence
     yield from (("Caveat", caveat) for caveat in evaluation.guarantee.caveats)
 
 
-def _repeats(evaluation: Evaluation, fresh: Score) -> str:
-    metric, everything = evaluation.metric, evaluation.all_rows
-    text = (
-        f"Copies of training or test rows can flatter the estimate. Without "
-        f"{counted(everything.rows - fresh.rows, 'repeated row')} it is "
-        f"{describe_error(metric, fresh.error)}, on the other {fresh.rows:,}."
+def _estimate(evaluation: Evaluation) -> str:
+    """Give the error with and without repeats in one sentence, so that neither is quoted alone."""
+    if evaluation.reused:
+        return "No estimate can be given."
+    metric, rows = evaluation.metric, counted(evaluation.rows, "test row")
+    error, guess = (
+        describe_error(metric, each) for each in (evaluation.error, evaluation.guess_error)
     )
-    if fresh.bound is None or everything.bound is None:
-        return text
-    return (
-        f"{text} The guarantee takes the larger of the bounds from all rows "
-        f"({describe_error(metric, everything.bound, upward=True)}) and from those others "
-        f"({describe_error(metric, fresh.bound, upward=True)})."
-    )
+    if fresh := evaluation.fresh_rows:
+        repeats = counted(evaluation.rows - fresh.rows, "repeated row")
+        rows += f", and {describe_error(metric, fresh.error)} without the {repeats}"
+    if metric == "rmse":
+        return f"Root mean squared error {error} on {rows}. Always guessing the mean: {guess}."
+    return f"{error} wrong on {rows}. Always guessing the commonest class: {guess} wrong."
