@@ -75,10 +75,13 @@ def test_predict_adds_a_prediction_to_each_row(run):
     assert [row[-1] for row in output] == ["prediction", *expected]
 
 
-def test_predict_keeps_chosen_columns_and_replaces_its_own_output(run):
+def test_predict_keeps_chosen_columns_and_replaces_a_file_only_if_told_to(run):
     run("fit shop.csv")
-    for data in ("shop.csv", "new.csv"):
-        assert run(f"predict shop.vicinal {data} --keep order_id --proba --out p.csv") == ""
+    options = "--keep order_id --proba --out p.csv"
+    assert run(f"predict shop.vicinal shop.csv {options}") == ""
+    assert "--overwrite" in run(f"predict shop.vicinal new.csv {options}", code=2)
+    assert len(table(Path("p.csv").read_text())) == 121
+    run(f"predict shop.vicinal new.csv {options} --overwrite")
     header, *rows = table(Path("p.csv").read_text())
     assert header == ["order_id", "prediction", "probability_kept", "probability_returned"]
     assert [float(row[2]) + float(row[3]) for row in rows] == pytest.approx([1] * 40)
@@ -115,9 +118,12 @@ def test_arrays_go_through_fit_predict_and_evaluate(run):
     assert np.mean(answers != np.load("b_y.npy").astype(str)) == fit["test"]["error"]
 
 
-def test_evaluate_points_out_the_training_rows(run):
-    run("fit shop.csv")
-    assert "Without 84 repeated rows" in run("evaluate shop.vicinal shop.csv")
+def test_evaluate_leaves_out_the_training_rows(run):
+    results = run("fit shop.csv").split("\n\n")[1]
+    again = run("evaluate shop.vicinal shop.csv")
+    assert "Left out 84 rows" in again
+    assert "already used 36" in again
+    assert results in again
     assert "With 90% confidence" in run("evaluate shop.vicinal new.csv --confidence 0.9")
 
 
@@ -136,8 +142,8 @@ def test_evaluate_points_out_the_training_rows(run):
         ("predict cut.vicinal new.csv", "damaged"),
         ("predict shop.vicinal narrow.csv", "no column 'change'"),
         ("predict shop.vicinal new.csv --keep nope", "--keep"),
-        ("predict shop.vicinal new.csv --out new.csv", "is an input"),
-        ("predict shop.vicinal new.csv --out shop.csv", "not an earlier output"),
+        ("predict shop.vicinal new.csv --out new.csv --overwrite", "is an input"),
+        ("predict shop.vicinal new.csv --out shop.csv", "shop.csv exists"),
         ("evaluate shop.vicinal unlabeled.csv", "no column 'outcome'"),
     ],
 )
@@ -154,8 +160,15 @@ def test_a_mistake_gives_one_message_and_changes_no_file(run, command, message):
 
 
 def test_the_demo_certifies_a_good_model_and_writes_nothing(run):
-    assert float(re.search(r"at most ([\d.]+)%", run("demo"))[1]) < 10
+    text = run("demo")
+    assert float(re.search(r"at most ([\d.]+)%", text)[1]) < 10
+    assert "rows, split at random" in text
     assert len(list(Path().iterdir())) == 2
+
+
+def test_fit_says_when_it_replaces_a_model(run):
+    assert "replaces" not in run("fit shop.csv")
+    assert "replaces" in run("fit shop.csv --target change")
 
 
 def test_version(run):

@@ -49,6 +49,7 @@ def fit(
     out = out or Path(f"{Path(data.name.removesuffix('.gz')).stem}.vicinal")
     check_not_an_input(out, [data, labels, test, test_labels])
     check_replaceable(out)
+    replaced = ". It replaces an earlier file of that name." if out.exists() else ""
     with showing_progress():
         model = api.fit(
             data,
@@ -67,4 +68,4 @@ def fit(
         print_json(model.to_dict() | {"path": str(out)})
     else:
         print(model.summary(text_width()), end="\n\n")
-        print(layout([("Saved", f"{out}, which includes the data's rows")], text_width()))
+        print(layout([("Saved", f"{out}, which includes the data's rows{replaced}")], text_width()))

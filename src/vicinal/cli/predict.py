@@ -1,14 +1,13 @@
 """vicinal predict."""
 
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from vicinal.base.errors import InputError
-from vicinal.base.files import check_destination, open_input, replacing
+from vicinal.base.files import check_destination, replacing
 from vicinal.cli import options
 from vicinal.cli.output import check_not_an_input
 
@@ -26,6 +25,9 @@ def predict(
     proba: Annotated[
         bool, typer.Option("--proba", help="Add each class's share of the vote, an estimate.")
     ] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the --out file if it exists.")
+    ] = False,
     encoding: options.Encoding = None,
 ) -> None:
     """Write new rows as CSV, with a prediction added to each."""
@@ -39,27 +41,16 @@ def predict(
     if out:
         check_not_an_input(out, [model, data])
         check_destination(out)
+        # A CSV bears no maker's mark, so even one with our header may hold someone's work.
+        if out.exists() and not overwrite:
+            raise InputError(f"{out} exists. Choose another name for --out, or add --overwrite.")
     with showing_progress():
         kept, added = api.prediction_columns(api.load(model), data, keep, proba, encoding)
     blocks = csv_blocks(kept, added)
     if out:
-        _write(blocks, out)
+        with replacing(out) as stream:
+            stream.writelines(blocks)
         notice(printable(f"Wrote {counted(len(added[0][1]), 'prediction')} to {out}"))
     else:
         sys.stdout.buffer.writelines(blocks)
         sys.stdout.buffer.flush()
-
-
-def _write(blocks: Iterator[bytes], out: Path) -> None:
-    """Write the CSV. A CSV bears no maker's mark, so only the same header shows that it is ours."""
-    header = next(blocks)
-    if out.exists():
-        with open_input(out) as existing:
-            if existing.read(len(header)) != header:
-                raise InputError(
-                    f"{out} exists and is not an earlier output with these columns. "
-                    "Choose another name for --out, or move that file."
-                )
-    with replacing(out) as stream:
-        stream.write(header)
-        stream.writelines(blocks)
