@@ -1,9 +1,11 @@
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from awkward_data import draw
-from oracle import assert_same
+from oracle import assert_same, nearest
 
 from vicinal import Index, InputError
 
@@ -61,3 +63,40 @@ def test_bad_rows(rows, message):
 def test_bad_queries(queries, k, message):
     with pytest.raises(InputError, match=message):
         Index([[0, 0], [1, 1], [2, 2]]).query(queries, k)
+
+
+@pytest.mark.parametrize("radius", [-1, np.nan, "1", None, [1, 2, 3], [[1, 2]]])
+def test_bad_radii(radius):
+    with pytest.raises(InputError, match="radius"):
+        Index([[0], [1]]).query_radius(None, radius)
+
+
+def test_radius_answers_are_object_arrays_even_when_equally_long():
+    distances, indices = Index([[0], [1]]).query_radius([[0], [1]], 1)
+    assert (distances.shape, indices.dtype) == ((2,), object)
+    assert [row.tolist() for row in indices] == [[0, 1], [1, 0]]
+
+
+def test_five_identical_rows_leave_themselves_out_by_index():
+    distances, indices = Index(np.full((5, 3), 0.1)).query(k=4)
+    assert not distances.any()
+    assert indices.tolist() == [[j for j in range(5) if j != i] for i in range(5)]
+
+
+def test_two_values_give_the_first_copies(route):
+    rows = np.arange(50_000)[:, None] % 2
+    assert Index(rows).query([[1], [0]], 3)[1].tolist() == [[1, 3, 5], [0, 2, 4]]
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64, np.float16, np.float32])
+def test_three_levels_give_one_answer_in_any_type_and_batch(dtype, route):
+    rows, queries = np.split(np.random.default_rng(0).integers(0, 3, (3000, 6)), [500])
+    index, expected = Index(rows.astype(dtype)), nearest(rows, queries[:100], 10)
+    assert_same(index.query(queries[:100].astype(dtype)), expected)
+    assert_same([part[:100] for part in index.query(queries)], expected)
+
+
+def test_importing_the_index_loads_no_rare_backend():
+    heavy = "{'scipy.sparse', 'pandas', 'sklearn', 'vicinal.search.metrics.tiles'}"
+    code = f"import sys, vicinal.search.index; print({heavy} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -3,16 +3,19 @@
 from collections.abc import Mapping
 from itertools import pairwise
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal.base.errors import InputError
+from vicinal.base.files import PathLike
 from vicinal.search.arrays import Array, Floats, Integers
-from vicinal.search.backend import Neighborhoods
-from vicinal.search.metrics.catalog import Metric, build_backend, own_parameters
-from vicinal.search.values import as_matrix
+from vicinal.search.backend import Backend, Neighborhoods
+from vicinal.search.metrics.catalog import Metric, build_backend, main_name, own_parameters
+from vicinal.search.metrics.dense_queries import ExpandingQueries
+from vicinal.search.metrics.reading import is_sparse, read_rows
+from vicinal.search.threads import thread_count
 
 
 class Index:
@@ -55,9 +58,12 @@ class Index:
     ) -> None:
         self.metric, self._n_jobs = metric, n_jobs
         self.metric_params = own_parameters(metric, metric_params)
-        matrix = as_matrix(X, "X")
+        thread_count(n_jobs)
+        self._name = main_name(metric)
+        matrix = read_rows(X, self._name, "X")
+        self._sparse = is_sparse(matrix)
         self.shape: tuple[int, int] = matrix.shape
-        self._backend = build_backend(metric, matrix, self.metric_params, n_jobs)
+        self._backend = build_backend(metric, matrix, self._sparse, self.metric_params, n_jobs)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -75,9 +81,11 @@ class Index:
     @property
     def rows(self) -> Any:
         """The training rows, read-only. Their type may differ from that of `X`."""
-        view = self._backend.rows().view()
-        view.flags.writeable = False
-        return view
+        rows = self._backend.rows()
+        if not self._sparse:
+            return _read_only(rows)
+        parts = tuple(map(_read_only, (rows.data, rows.indices, rows.indptr)))
+        return type(rows)(parts, shape=rows.shape)
 
     def query(self, Q: Any = None, k: int = 10) -> tuple[Floats, Integers]:
         """Find each query's k nearest rows.
@@ -95,7 +103,7 @@ class Index:
         """
         queries = self._read(Q)
         self._check_k(k, own=queries is None)
-        return self._backend.nearest(queries, int(k))
+        return self._backend_for(queries).nearest(queries, int(k))
 
     def query_radius(self, Q: Any, radius: ArrayLike) -> tuple[Array, Array]:
         """Find the rows at a distance of at most `radius` from each query, nearest first.
@@ -125,10 +133,48 @@ class Index:
         """
         queries = self._read(Q)
         count = len(self) if queries is None else queries.shape[0]
-        return self._backend.within(queries, _radii(radius, count))
+        return self._backend_for(queries).within(queries, _radii(radius, count))
+
+    def save(self, path: PathLike) -> None:
+        """Write the rows, the metric and its parameters to one file, which holds no code.
+
+        Parameters
+        ----------
+        path : str or path-like
+            An existing file is replaced only if vicinal wrote it.
+        """
+        from vicinal.search.storage import save_index
+
+        save_index(path, self._backend.rows(), self.metric, self.metric_params)
+
+    @classmethod
+    def load(cls, path: PathLike, *, n_jobs: int | None = None) -> Self:
+        """Read a file that `save` wrote, in this release or any earlier one.
+
+        Parameters
+        ----------
+        path : str or path-like
+        n_jobs : int, optional
+            Threads. The default is all cores.
+
+        Returns
+        -------
+        Index
+        """
+        from vicinal.search.storage import load_index
+
+        thread_count(n_jobs)  # or its error would be blamed on the file
+        return load_index(
+            path, lambda rows, metric, given: cls(rows, metric, metric_params=given, n_jobs=n_jobs)
+        )
 
     def _read(self, Q: Any) -> Any:
-        return None if Q is None else as_matrix(Q, "Q", self.shape[1])
+        return None if Q is None else read_rows(Q, self._name, "Q", self.shape[1])
+
+    def _backend_for(self, queries: Any) -> Backend:
+        # A graph's missing entries are not zeros, so it is never expanded.
+        expand = is_sparse(queries) and not self._sparse and self._name != "precomputed"
+        return ExpandingQueries(self._backend) if expand else self._backend
 
     def _check_k(self, k: int, own: bool) -> None:
         if not isinstance(k, Integral) or k < 1:
@@ -136,6 +182,12 @@ class Index:
         if k > len(self) - own:
             others = f", so each has {len(self) - 1} others" if own else ""
             raise InputError(f"k is {k}, but the index has {len(self)} rows{others}. Lower k.")
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
 
 
 def _radii(radius: ArrayLike, count: int) -> Floats:

@@ -15,6 +15,7 @@ Parameters = dict[str, Any]
 class _Entry(NamedTuple):
     home: str  # the module with its `build`, imported on first use
     parameters: tuple[str, ...] = ()
+    sparse_home: str = ""
 
 
 _ALIASES = {
@@ -23,19 +24,39 @@ _ALIASES = {
     "l1": "manhattan",
     "l2": "euclidean",
     "p": "minkowski",
+    "sokalmichener": "rogerstanimoto",
 }
 _ENTRIES = {
+    "braycurtis": _Entry("columnwise", ("w",)),
+    "canberra": _Entry("columnwise", ("w",)),
     "chebyshev": _Entry("norms", ("w",)),
-    "cosine": _Entry("norms"),
-    "euclidean": _Entry("norms", ("w",)),
-    "manhattan": _Entry("norms", ("w",)),
-    "minkowski": _Entry("norms", ("p", "w")),
-    "sqeuclidean": _Entry("norms", ("w",)),
+    "correlation": _Entry("norms"),
+    "cosine": _Entry("norms", sparse_home="sparse"),
+    "dice": _Entry("bitsets"),
+    "euclidean": _Entry("norms", ("w",), "sparse"),
+    "gower": _Entry("gower", ("categorical", "columns", "ranges", "w")),
+    "hamming": _Entry("columnwise", ("w",)),
+    "haversine": _Entry("sphere"),
+    "jaccard": _Entry("bitsets"),
+    "mahalanobis": _Entry("whitening", ("V", "VI")),
+    "manhattan": _Entry("norms", ("w",), "sparse"),
+    "minkowski": _Entry("norms", ("p", "w"), "sparse"),
+    "nan_euclidean": _Entry("columnwise", ("missing_values", "squared")),
+    "precomputed": _Entry("precomputed", sparse_home="precomputed"),
+    "pyfunc": _Entry("functions", sparse_home="functions"),
+    "rogerstanimoto": _Entry("bitsets"),
+    "russellrao": _Entry("bitsets"),
+    "seuclidean": _Entry("whitening", ("V",)),
+    "sokalsneath": _Entry("bitsets"),
+    "sqeuclidean": _Entry("norms", ("w",), "sparse"),
+    "yule": _Entry("bitsets"),
 }
 
 METRICS = frozenset(_ENTRIES) | frozenset(_ALIASES)
-SPARSE_METRICS: frozenset[str] = frozenset()
-NAN_METRICS: frozenset[str] = frozenset()
+SPARSE_METRICS = frozenset(
+    name for name in METRICS if _ENTRIES[_ALIASES.get(name, name)].sparse_home
+)
+NAN_METRICS = frozenset({"gower", "nan_euclidean", "pyfunc"})
 
 
 def main_name(metric: Metric) -> str:
@@ -71,9 +92,12 @@ def own_parameters(metric: Metric, given: Mapping[str, Any] | None) -> Parameter
 
 
 def build_backend(
-    metric: Metric, matrix: Any, parameters: Parameters, n_jobs: int | None
+    metric: Metric, matrix: Any, sparse: bool, parameters: Parameters, n_jobs: int | None
 ) -> Backend:
     """Index a copy of `matrix`, and put the checked and estimated values in `parameters`."""
+    if callable(metric):
+        functions = import_module("vicinal.search.metrics.functions")
+        return functions.FunctionSearch(matrix, metric, parameters)
     name = main_name(metric)
-    home = import_module(f"vicinal.search.metrics.{_ENTRIES[name].home}")
-    return home.build(name, matrix, parameters, n_jobs)
+    home = _ENTRIES[name].sparse_home if sparse else _ENTRIES[name].home
+    return import_module(f"vicinal.search.metrics.{home}").build(name, matrix, parameters, n_jobs)

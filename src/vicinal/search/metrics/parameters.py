@@ -45,3 +45,11 @@ def per_column(parameters: Parameters, key: str, width: int) -> Floats:
     if (values < 0).any():
         raise InputError(f"{key} cannot contain negative values. Give numbers of at least 0.")
     return values.copy()
+
+
+def shares(parameters: Parameters, width: int) -> Floats:
+    """The weights `w` of a metric that has no value unless some column counts."""
+    weights = per_column(parameters, "w", width)
+    if not weights.any():
+        raise InputError("w is 0 for every column. Give at least one column some weight.")
+    return weights

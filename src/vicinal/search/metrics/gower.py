@@ -1,0 +1,160 @@
+"""Gower's distance, for columns of numbers and of categories, with missing cells."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vicinal.base.errors import InputError
+from vicinal.search.arrays import Array, Floats
+from vicinal.search.backend import Backend, Neighborhoods
+from vicinal.search.metrics import terms
+from vicinal.search.metrics.catalog import Parameters
+from vicinal.search.metrics.parameters import per_column, shares
+from vicinal.search.metrics.reading import is_frame
+from vicinal.search.metrics.tiles import Goal, TileScan
+
+_NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
+
+
+def build(name: str, matrix: Any, parameters: Parameters, n_jobs: int | None) -> Backend:
+    if is_frame(matrix) and "columns" not in parameters:
+        parameters["columns"] = [str(heading) for heading in matrix.columns]
+    if "columns" in parameters and np.shape(parameters["columns"]) != matrix.shape[1:]:
+        raise InputError(f"columns must be a list of {matrix.shape[1]} names, one for each column.")
+    return GowerSearch(matrix, parameters, n_jobs)
+
+
+class GowerSearch(TileScan):
+    """The weighted mean, over the columns that both rows have, of gap / range or of mismatch."""
+
+    def __init__(self, matrix: Any, parameters: Parameters, n_jobs: int | None) -> None:
+        super().__init__(len(matrix), n_jobs)
+        width, cells = matrix.shape[1], _plain_columns(matrix)
+        self._names = parameters.get("columns")
+        categorical = _category_mask(matrix, cells, parameters.get("categorical"), self._names)
+        parameters["categorical"] = categorical.tolist()
+        self._levels = {j: _levels_of(cells[j]) for j in np.flatnonzero(categorical).tolist()}
+        self._columns = self._encoded(cells, "X")
+        self._rows = np.column_stack(cells) if self._levels else self._columns.T
+        if self._levels and len({column.dtype for column in cells}) > 1:
+            self._rows = np.column_stack([column.astype(object) for column in cells])
+        parameters.setdefault("ranges", _ranges(self._columns) * ~categorical)
+        ranges, self._weights = per_column(parameters, "ranges", width), shares(parameters, width)
+        # A number column with no range can only match or differ.
+        graded = (ranges > 0) & ~categorical
+        self._kinds = np.where(graded, terms.GAP, terms.MISMATCH)
+        self._presence = np.full(width, terms.PRESENT)
+        self._scales = self._weights / np.where(graded, ranges, 1)
+        self.pair_seconds = 1e-9 + 3e-10 * width
+
+    def rows(self) -> Array:
+        return self._rows
+
+    def nearest(self, queries: Any | None, k: int) -> tuple[Floats, Array]:
+        return super().nearest(self._points(queries), k)
+
+    def within(self, queries: Any | None, radii: Floats) -> Neighborhoods:
+        return super().within(self._points(queries), radii)
+
+    def _points(self, queries: Any | None) -> Floats | None:
+        if queries is None:
+            return None
+        if self._names is not None and is_frame(queries):
+            given, known = [str(heading) for heading in queries.columns], list(self._names)
+            if given != known:
+                raise InputError(
+                    f"Q has the columns {given}, but the index has {known}. "
+                    "Give the same columns in the same order."
+                )
+        return self._encoded(_plain_columns(queries), "Q").T
+
+    def _encoded(self, cells: list[Array], name: str) -> Floats:
+        """Numbers and category codes by column, with NaN where missing and -1 where unseen."""
+        columns = np.empty((len(cells), len(cells[0])))
+        for j, column in enumerate(cells):
+            heading = j if self._names is None else self._names[j]
+            try:
+                if j in self._levels:
+                    codes = [self._levels[j].get(cell, -1) for cell in column.tolist()]
+                    columns[j] = np.where(pd.isna(column), np.nan, codes)
+                else:
+                    columns[j] = column
+            except (TypeError, ValueError) as error:
+                raise InputError(
+                    f"Column {heading!r} of {name} does not hold what the index expects: {error}. "
+                    "Give numbers there, or list it in metric_params['categorical']."
+                ) from error
+            if np.isinf(columns[j]).any():
+                raise InputError(
+                    f"Column {heading!r} of {name} contains infinity. Use NaN for a missing value."
+                )
+        return columns
+
+    def prepare(self, queries: Floats | None, span: slice) -> Floats:
+        return np.array((self._columns.T if queries is None else queries)[span], order="C")
+
+    def measure(self, batch: Floats, rows: slice, goal: Goal, keys: Floats) -> None:
+        shared = np.empty_like(keys)
+        terms.sum_terms(self._kinds, self._scales, self._columns, rows.start, batch, keys)
+        terms.sum_terms(self._presence, self._weights, self._columns, rows.start, batch, shared)
+        terms.divide(keys, shared, np.inf)
+
+
+def _plain_columns(matrix: Any) -> list[Array]:
+    columns = (series for _, series in matrix.items()) if is_frame(matrix) else matrix.T
+    return [_plain(column) for column in columns]
+
+
+def _plain(column: Any) -> Array:
+    """Numbers, or objects with None where missing. Times become seconds."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return np.asarray(column)
+    if column.dtype.kind not in "mM":
+        column = np.asarray(column.astype(object))
+        if not pd.api.types.infer_dtype(column).startswith(("date", "timedelta")):
+            return np.where(pd.isna(column), np.array(None), column)
+    times = pd.Index(column)
+    if times.dtype.kind != "m":
+        times = pd.to_datetime(times, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
+    return np.asarray(times.total_seconds())
+
+
+def _levels_of(column: Array) -> dict[Any, int]:
+    try:
+        return {level: code for code, level in enumerate(dict.fromkeys(column.tolist()))}
+    except TypeError as error:
+        raise InputError(f"X has a cell that is no number or category ({error}).") from error
+
+
+def _category_mask(matrix: Any, cells: list[Array], given: Any, names: Any) -> Array:
+    """Columns of text, truth values or pandas categories, and any that the user lists."""
+    given = [] if given is None else np.array(given, object).reshape(-1).tolist()
+    if len(given) == len(cells) and all(isinstance(each, bool | np.bool_) for each in given):
+        return np.array(given, bool)
+    mask = np.array([pd.api.types.infer_dtype(each) not in _NUMBER_KINDS for each in cells])
+    mask &= [not pd.isna(each).all() for each in cells]
+    if is_frame(matrix):
+        mask |= [dtype == "category" for dtype in matrix.dtypes]
+    for each in given:
+        if names is not None and each in list(names):
+            mask[list(names).index(each)] = True
+        elif isinstance(each, Real) and not isinstance(each, bool) and each in range(len(cells)):
+            mask[int(float(each))] = True
+        else:
+            raise InputError(
+                f"categorical lists {each!r}, which is no column of X. "
+                "Give names, positions from 0, or True or False for every column."
+            )
+    return mask
+
+
+def _ranges(columns: Floats) -> Floats:
+    with np.errstate(over="ignore"):
+        ranges = np.fmax.reduce(columns, axis=1) - np.fmin.reduce(columns, axis=1)
+    if (unfit := (ranges == np.inf) | ((ranges > 0) & (ranges < 1e-290))).any():
+        raise InputError(
+            f"The range of column {unfit.argmax()} of X is too large or too small. Rescale it."
+        )
+    return np.nan_to_num(ranges)

@@ -1,0 +1,85 @@
+"""The index file: the rows, the metric and its parameters. Screens are rebuilt after loading.
+
+Every release must read format 1, which `docs/search.md` describes.
+"""
+
+import json
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from vicinal.base.archive import Archive, damaged, read_archive, write_archive
+from vicinal.base.errors import InputError
+from vicinal.base.files import PathLike
+from vicinal.search.arrays import Array
+from vicinal.search.metrics.catalog import Metric, Parameters, main_name
+from vicinal.search.metrics.reading import is_sparse
+
+Built = TypeVar("Built")
+
+_KIND, _FORMAT = "index", 1
+_PARAMETER = "parameter."
+_CSR_PARTS = ("data", "indices", "indptr")
+
+
+def save_index(path: PathLike, rows: Any, metric: Metric, parameters: Parameters) -> None:
+    if main_name(metric) == "pyfunc":
+        raise InputError(
+            "An index whose metric is a function cannot be saved, because the file holds no code. "
+            "Save the rows and build the index again, or use pickle."
+        )
+    if is_sparse(rows):
+        layout, arrays = "csr", {part: getattr(rows, part) for part in _CSR_PARTS}
+    elif rows.dtype.kind == "O":
+        layout, arrays = "cells", {"cells": _as_json(rows)}
+    else:
+        layout, arrays = "dense", {"rows": rows}
+    # As arrays, numbers keep every bit, and p may be infinite, which JSON cannot say.
+    arrays |= {_PARAMETER + key: np.asarray(value) for key, value in parameters.items()}
+    if any(array.dtype.hasobject for array in arrays.values()):
+        raise InputError("metric_params holds objects that cannot be saved. Give plain numbers.")
+    content = {"metric": metric, "layout": layout, "shape": [int(side) for side in rows.shape]}
+    write_archive(path, Archive(_KIND, _FORMAT, content, arrays))
+
+
+def load_index(path: PathLike, build: Callable[[Any, str, Parameters], Built]) -> Built:
+    """Give `build` the rows, metric and parameters. What it refuses counts as damage."""
+    _, _, content, arrays = read_archive(path, _KIND, _FORMAT)
+    try:
+        rows = _stored_rows(content["layout"], tuple(content["shape"]), dict(arrays))
+        if list(rows.shape) != content["shape"]:
+            raise ValueError("the rows have another shape")
+        parameters = {
+            name.removeprefix(_PARAMETER): array
+            if array.ndim and array.dtype == float
+            else array.tolist()
+            for name, array in arrays.items()
+            if name.startswith(_PARAMETER)
+        }
+        return build(rows, content["metric"], parameters)
+    except (LookupError, OverflowError, RecursionError, TypeError, ValueError) as error:
+        raise damaged(path, _KIND) from error
+
+
+def _stored_rows(layout: str, shape: tuple[int, ...], arrays: dict[str, Array]) -> Any:
+    if layout == "csr":
+        from scipy.sparse import csr_array
+
+        return csr_array(tuple(arrays[part] for part in _CSR_PARTS), shape=shape)
+    if layout == "cells":
+        return np.array(json.loads(arrays["cells"].tobytes()), object)
+    return arrays[{"dense": "rows"}[layout]]
+
+
+def _as_json(cells: Array) -> Array:
+    return np.frombuffer(json.dumps(cells.tolist(), default=_plain_cell).encode(), np.uint8)
+
+
+def _plain_cell(cell: Any) -> Any:
+    if isinstance(cell, np.bool_ | np.integer | np.floating):
+        return float(cell) if isinstance(cell, np.floating) else cell.item()
+    raise InputError(
+        f"The rows hold {cell!r}, and an index file stores only numbers, text and truth values. "
+        "Convert that column first."
+    )
