@@ -1,0 +1,131 @@
+"""vicinal neighbors."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from vicinal.base.errors import InputError
+from vicinal.base.figures import printable
+from vicinal.base.files import check_destination, replacing
+from vicinal.base.progress import notice
+from vicinal.cli import options
+from vicinal.cli.output import check_not_an_input
+
+if TYPE_CHECKING:
+    from vicinal.data.points import Points
+    from vicinal.search.backend import Neighborhoods
+
+_USUAL_K = 10
+
+
+def neighbors(
+    data: options.DataFile,
+    queries: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="The rows to find neighbors for. [default: DATA's own]"),
+    ] = None,
+    k: Annotated[
+        int | None,
+        typer.Option("-k", metavar="N", min=1, help="Neighbors for each query. [default: 10]"),
+    ] = None,
+    radius: Annotated[
+        float | None,
+        typer.Option(metavar="R", help="List all rows within this distance, in place of -k."),
+    ] = None,
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            metavar="M",
+            help="Such as cosine, manhattan or haversine. "
+            "[default: euclidean, or gower if there are categories or missing values]",
+        ),
+    ] = None,
+    drop: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="Leave a column out. Repeatable.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to write. [default: standard output]")
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the --out file if it exists.")
+    ] = False,
+    encoding: options.Encoding = None,
+) -> None:
+    """Write each row's exact nearest neighbors as CSV."""
+    from vicinal.data.points import read_points, read_queries
+    from vicinal.data.spelling import counted
+    from vicinal.report.display import showing_progress
+    from vicinal.report.neighbors import neighbor_columns
+    from vicinal.report.predictions import csv_blocks
+
+    if k is not None and radius is not None:
+        raise InputError("Both -k and --radius were given. Give only one.")
+    if out:
+        check_not_an_input(out, [data, queries])
+        check_destination(out)
+        if out.exists() and not overwrite:
+            raise InputError(f"{out} exists. Choose another name for --out, or add --overwrite.")
+    notes: list[str] = []
+    with showing_progress():
+        rows = read_points(data, drop or (), encoding, notes)
+        asked = read_queries(queries, rows.schema, encoding, notes) if queries else None
+        found = _search(rows, asked, _fitting_metric(metric, rows, asked, notes), k, radius)
+    for note in notes:
+        notice(printable(note))
+    blocks = csv_blocks([], neighbor_columns(found, (asked or rows).origin, rows.origin))
+    if out:
+        with replacing(out) as stream:
+            stream.writelines(blocks)
+        notice(printable(f"Wrote {counted(len(found.indices), 'pair')} to {out}"))
+    else:
+        sys.stdout.buffer.writelines(blocks)
+        sys.stdout.buffer.flush()
+
+
+def _fitting_metric(
+    metric: str | None, rows: "Points", asked: "Points | None", notes: list[str]
+) -> str:
+    from vicinal.search.metrics.catalog import NAN_METRICS, main_name
+
+    categories = rows.schema.categories
+    mixed = categories and f"{rows.origin.name}: column {categories[0].name!r} holds categories"
+    missing = rows.first_missing()
+    if metric is None:
+        # The queries play no part in the choice, so that a row's answer is the same in any file.
+        metric = "gower" if mixed or missing else "euclidean"
+        reason = f"{mixed or missing}, so the" if metric == "gower" else "The"
+        notes.append(f"{reason} metric is {metric}. --metric picks another.")
+    if main_name(metric) == "pyfunc":
+        raise InputError("A function can be the metric only in Python. Give a metric's name.")
+    if mixed and metric not in ("gower", "hamming"):
+        raise InputError(
+            f"{mixed}, which {metric} cannot measure. Use --metric gower, or leave the column out "
+            "with --drop."
+        )
+    missing = missing or (asked.first_missing() if asked else None)
+    if missing and metric not in NAN_METRICS:
+        raise InputError(
+            f"{missing}, which {metric} cannot measure. Fill it in, or use --metric gower"
+            + ("." if mixed else " or nan_euclidean.")
+        )
+    return metric
+
+
+def _search(
+    rows: "Points", asked: "Points | None", metric: str, k: int | None, radius: float | None
+) -> "Neighborhoods":
+    import numpy as np
+
+    from vicinal.search.backend import Neighborhoods
+    from vicinal.search.index import Index
+
+    parameters = {"categorical": rows.categorical} if metric == "gower" else None
+    index = Index(rows.values, metric, metric_params=parameters)
+    queries = asked.values if asked else None
+    if radius is not None:
+        return index.neighborhoods(queries, radius)
+    k = k or max(1, min(_USUAL_K, len(index) - (asked is None)))
+    distances, indices = index.query(queries, k)
+    return Neighborhoods(np.arange(len(indices) + 1) * k, distances.ravel(), indices.ravel())

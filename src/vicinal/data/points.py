@@ -1,0 +1,141 @@
+"""Rows with no target, as the numbers that a neighbor search reads."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.base.errors import InputError
+from vicinal.data.columns import (
+    CategoryReading,
+    Dropped,
+    NumberReading,
+    interpret,
+    read_category_column,
+    read_number_column,
+)
+from vicinal.data.dataset import CategoryColumn, NumberColumn, Schema, Target
+from vicinal.data.layout import Expected
+from vicinal.data.matching import open_new_rows
+from vicinal.data.numerals import read_numbers
+from vicinal.data.sources import array_features, open_source
+from vicinal.data.spelling import counted
+from vicinal.data.table import Array, Cells, Origin, Table
+
+_NO_TARGET = Target("", "regression")
+
+
+class Points(NamedTuple):
+    """`values` has the schema's used columns: a category as its level number, NaN if missing."""
+
+    values: NDArray[Any]
+    origin: Origin
+    schema: Schema
+
+    @property
+    def categorical(self) -> list[bool]:
+        names = {column.name for column in self.schema.categories}
+        return [name in names for name in self.schema.used]
+
+    def first_missing(self) -> str | None:
+        """Name a missing cell, to start a message."""
+        if self.values.dtype.kind != "f" or not np.isnan(self.values.min()):
+            return None
+        row, column = divmod(int(np.isnan(self.values).argmax()), self.values.shape[1])
+        return f"{self.origin.place(row)}: column {self.schema.used[column]!r} has no value"
+
+
+def read_points(path: Path, drop: Sequence[str], encoding: str | None, notes: list[str]) -> Points:
+    """Read the rows to search in, and decide what each column means."""
+    source = open_source(path, str(path), encoding, Expected())
+    if isinstance(source, Array) and not drop:
+        schema = Schema(_NO_TARGET, row_shape=source.values.shape[1:] or (1,))
+        return Points(_array_values(source), source.origin, schema)
+    table = source.as_table() if isinstance(source, Array) else source
+    notes += table.notes
+    unwanted = {cells.name for cells in table.select(drop, "Give one of those to --drop.")}
+    readings = {
+        cells.name: Dropped("as asked") if cells.name in unwanted else _reading(cells, notes)
+        for cells in table.columns
+    }
+    dropped = {name: each.reason for name, each in readings.items() if isinstance(each, Dropped)}
+    shown = ", ".join(f"{name!r} ({reason})" for name, reason in list(dropped.items())[:25])
+    if len(dropped) == len(readings):
+        raise InputError(
+            f"{path} has no column to measure distance by. Left out: {shown}. "
+            "Add columns of numbers or categories."
+        )
+    if dropped:
+        notes.append(f"Left out {counted(len(dropped), 'column')}: {shown}.")
+    schema = Schema(
+        _NO_TARGET,
+        names=tuple(table.names),
+        has_header=table.has_header,
+        numbers=tuple(r.column for r in readings.values() if isinstance(r, NumberReading)),
+        categories=tuple(r.column for r in readings.values() if isinstance(r, CategoryReading)),
+        dropped=dropped,
+        decimal=table.columns[0].decimal,
+    )
+    columns = [
+        each.values if isinstance(each, NumberReading) else _levels(each.codes, each.column)
+        for each in readings.values()
+        if not isinstance(each, Dropped)
+    ]
+    return Points(np.column_stack(columns), table.origin, schema)
+
+
+def read_queries(path: Path, schema: Schema, encoding: str | None, notes: list[str]) -> Points:
+    """Read more rows, with their columns matched by name or else by position."""
+    source = open_source(path, str(path), encoding, _expected(schema))
+    width = source.flat().shape[1] if isinstance(source, Array) else len(source.columns)
+    by_name = isinstance(source, Table) and source.has_header and schema.has_header
+    if not by_name and width not in (len(schema.names), len(schema.used)):
+        raise InputError(
+            f"{path} has {counted(width, 'column')}, but the search uses {len(schema.used):,}. "
+            "Give the queries the same columns as DATA."
+        )
+    source = open_new_rows(source, schema, encoding)
+    if isinstance(source, Array):
+        return Points(_array_values(source), source.origin, schema)
+    notes += source.notes
+    known = {column.name: column for column in schema.numbers + schema.categories}
+    found = source.select(schema.used, "Add it, or leave it out with --drop.")
+    columns = [
+        _query_column(cells, known.get(name, NumberColumn(name)))
+        for name, cells in zip(schema.used, found, strict=True)
+    ]
+    return Points(np.column_stack(columns), source.origin, schema)
+
+
+def _expected(schema: Schema) -> Expected:
+    return Expected(schema.has_header, 0 if schema.has_header else len(schema.names or schema.used))
+
+
+def _array_values(array: Array) -> NDArray[Any]:
+    # The search holds large integers exactly, so they must not pass through float64.
+    return array.flat() if array.values.dtype.kind != "f" else array_features(array).numbers
+
+
+def _reading(cells: Cells, notes: list[str]) -> NumberReading | CategoryReading | Dropped:
+    """A constant tells a model nothing, but it is part of a distance. So is an array's column."""
+    reading = interpret(cells, notes)
+    if isinstance(reading, Dropped) and (reading.reason == "constant" or cells.is_numeric):
+        numbers = read_numbers(cells)
+        if numbers.share() == 1:
+            return NumberReading(NumberColumn(cells.name, numbers.unit), numbers.values)
+    return reading
+
+
+def _query_column(cells: Cells, column: NumberColumn | CategoryColumn) -> NDArray[np.float64]:
+    if isinstance(column, NumberColumn):
+        return read_number_column(cells, column)
+    if "" not in column.levels:  # or a missing cell would pass for an unseen category
+        column = CategoryColumn(column.name, (*column.levels, ""))
+    return _levels(read_category_column(cells, column), column)
+
+
+def _levels(codes: NDArray[np.int32], column: CategoryColumn) -> NDArray[np.float64]:
+    missing = "" in column.levels and codes == column.levels.index("")
+    return np.where(missing, np.nan, codes)

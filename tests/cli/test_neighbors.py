@@ -1,0 +1,103 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import oracle
+import pandas as pd
+import pytest
+
+from vicinal.cli import main
+
+PEOPLE = "age,city\n20,Oslo\n60,Rome\n\n30,Oslo\n40,Rome\n"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Give the table and the notices of `vicinal neighbors`, in a folder with people.csv."""
+    monkeypatch.chdir(tmp_path)
+    Path("people.csv").write_text(PEOPLE)
+
+    def run_command(arguments, code=0):
+        with pytest.raises(SystemExit) as stop:
+            main(["neighbors", *arguments.split()])
+        out, err = capsys.readouterr()
+        assert stop.value.code == code, err
+        return pd.read_csv(io.StringIO(out)) if out else None, err
+
+    return run_command
+
+
+def test_arrays_give_the_exact_answer_to_the_last_bit(run):
+    rows, queries = np.split(np.random.default_rng(0).normal(size=(50, 6)), [40])
+    np.save("rows.npy", rows.reshape(40, 2, 3))
+    np.save("queries.npy", queries)
+    for arguments, expected in (
+        ("", oracle.nearest(rows, None, 10)),
+        ("--queries queries.npy -k 3 --metric cosine", oracle.nearest(rows, queries, 3, "cosine")),
+        ("--queries queries.npy --drop 1", oracle.nearest(rows[:, 1:], queries[:, 1:], 10)),
+    ):
+        table, _ = run(f"rows.npy {arguments}")
+        assert list(table) == ["query", "rank", "neighbor", "distance"]
+        wide = table.pivot(index="query", columns="rank")
+        oracle.assert_same((wide["distance"], wide["neighbor"]), expected)
+
+
+def test_categories_bring_gower_and_rows_keep_their_lines(run):
+    table, notices = run("people.csv -k 1")
+    assert "'city' holds categories, so the metric is gower" in notices
+    assert table["neighbor"].tolist() == [2, 3, 0, 1]
+    assert table["distance"].tolist() == [0.125, 0.25, 0.125, 0.25]
+    assert table["query_line"].tolist() == [2, 3, 5, 6]
+    assert table["neighbor_line"].tolist() == [5, 6, 2, 3]
+
+
+def test_queries_go_by_name_with_unseen_and_missing_categories(run):
+    Path("new.csv").write_text("city,age\nLima,20\n,30\n")
+    table, _ = run("people.csv --queries new.csv -k 1")
+    assert table[["neighbor", "distance"]].to_numpy().tolist() == [[0, 0.5], [2, 0]]
+
+
+def test_a_constant_column_counts_and_an_identifier_does_not(run):
+    Path("rows.csv").write_text("id,x,y\n" + "".join(f"{i},{i * 10.5},0\n" for i in range(12)))
+    Path("new.csv").write_text("x,y\n3,4\n")
+    table, notices = run("rows.csv --queries new.csv -k 1")
+    assert table["distance"].tolist() == [5]
+    assert "'id' (identifier)" in notices
+
+
+def test_radius_and_few_rows(run):
+    table, _ = run("people.csv --drop city --radius 10")
+    pairs = [[0, 1, 2], [2, 1, 0], [2, 2, 3], [3, 1, 2]]
+    assert table[["query", "rank", "neighbor"]].to_numpy().tolist() == pairs
+    assert run("people.csv --radius 0")[0].empty
+    assert run("people.csv")[0]["rank"].max() == 3
+
+
+def test_out_replaces_a_file_only_when_asked(run):
+    assert "Wrote 4 pairs" in run("people.csv -k 1 --out pairs.csv")[1]
+    assert "--overwrite" in run("people.csv --out pairs.csv", 2)[1]
+    run("people.csv -k 2 --out pairs.csv --overwrite")
+    assert len(pd.read_csv("pairs.csv")) == 8
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--metric cosine", "Use --metric gower"),
+        ("--metric cosin", "Did you mean 'cosine'"),
+        ("-k 4", "each has 3 others"),
+        ("-k 2 --radius 1", "Give only one"),
+        ("--radius -1", "at least 0"),
+        ("--drop age --drop city", "no column to measure"),
+        ("--drop town", "no column 'town'"),
+        ("--out people.csv --overwrite", "is an input"),
+        ("--drop city --queries gap.csv", "gap.csv, line 2: column 'age' has no value"),
+        ("--queries wide.npy", "3 columns, but the search uses 2"),
+    ],
+)
+def test_mistakes(run, arguments, message):
+    Path("gap.csv").write_text("age,city\n,Oslo\n5,Rome\n")
+    np.save("wide.npy", np.eye(3))
+    table, error = run(f"people.csv {arguments}", 2)
+    assert table is None
+    assert message in error
