@@ -10,8 +10,11 @@ if TYPE_CHECKING:
     from vicinal.base.errors import InputError as InputError
     from vicinal.estimators.classifier import KNeighborsClassifier as KNeighborsClassifier
     from vicinal.estimators.regressor import KNeighborsRegressor as KNeighborsRegressor
+    from vicinal.estimators.transformer import KNeighborsTransformer as KNeighborsTransformer
+    from vicinal.estimators.transformer import kneighbors_graph as kneighbors_graph
     from vicinal.estimators.tuned import KNeighborsClassifierCV as KNeighborsClassifierCV
     from vicinal.estimators.tuned import KNeighborsRegressorCV as KNeighborsRegressorCV
+    from vicinal.estimators.unsupervised import NearestNeighbors as NearestNeighbors
     from vicinal.model.guarantee import Evaluation as Evaluation
     from vicinal.model.guarantee import Guarantee as Guarantee
     from vicinal.search.index import Index as Index
@@ -26,8 +29,11 @@ _HOMES = {
     "KNeighborsClassifierCV": "estimators.tuned",
     "KNeighborsRegressor": "estimators.regressor",
     "KNeighborsRegressorCV": "estimators.tuned",
+    "KNeighborsTransformer": "estimators.transformer",
     "Model": "api",
+    "NearestNeighbors": "estimators.unsupervised",
     "fit": "api",
+    "kneighbors_graph": "estimators.transformer",
     "load": "api",
 }
 __all__ = list(_HOMES)

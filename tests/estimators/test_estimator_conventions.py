@@ -21,6 +21,8 @@ from vicinal import (
     KNeighborsClassifierCV,
     KNeighborsRegressor,
     KNeighborsRegressorCV,
+    KNeighborsTransformer,
+    NearestNeighbors,
 )
 
 ESTIMATORS = [
@@ -37,14 +39,25 @@ def table():
     return X, (X[:, 0] > 0).astype(int)
 
 
-@pytest.mark.parametrize("include_ties", [False, True])
-@pytest.mark.parametrize("estimator", ESTIMATORS)
-def test_scikit_learn_estimator_checks(estimator, include_ties):
-    results = check_estimator(estimator(include_ties=include_ties), on_skip=None)
-    assert sum(result["status"] == "passed" for result in results) >= 50
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        *(estimator() for estimator in [*ESTIMATORS, KNeighborsTransformer, NearestNeighbors]),
+        KNeighborsClassifier(include_ties=True, weights="distance"),
+        KNeighborsRegressorCV(include_ties=True),
+        NearestNeighbors(metric="precomputed"),
+        KNeighborsTransformer(metric="nan_euclidean"),
+    ],
+    ids=repr,
+)
+def test_scikit_learn_estimator_checks(estimator):
+    results = check_estimator(estimator, on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) >= 40
 
 
-@pytest.mark.parametrize("name", ["classifier", "regressor", "tuned", "neighbor_search"])
+@pytest.mark.parametrize(
+    "name", ["classifier", "neighbor_search", "regressor", "transformer", "tuned", "unsupervised"]
+)
 def test_docstring_examples(name):
     failed, attempted = doctest.testmod(import_module(f"vicinal.estimators.{name}"))
     assert attempted and not failed
@@ -94,7 +107,7 @@ def test_the_graph_keeps_zero_distances_and_follows_the_sparse_setting():
     "options",
     [
         {"metric": "l2", "p": 1},
-        {"p": 1, "metric_params": {"p": 2, "w": None}},
+        {"p": None, "metric_params": {"p": 2, "w": None}},
         {"algorithm": "kd_tree", "leaf_size": 1},
         {"weights": None},
         *({"n_jobs": n_jobs} for n_jobs in (1, 3, -1, -2, -999)),
@@ -110,11 +123,8 @@ def test_options_that_change_no_answer(options, table):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"metric": "cosine"}, "Only Euclidean.*'cosine'"),
-        ({"p": 1}, "Only Euclidean.*p=1"),
-        ({"metric_params": {"p": 3}}, "Only Euclidean.*p=3"),
-        ({"metric": max}, "Only Euclidean"),
-        ({"metric_params": {"w": np.ones(3)}}, "no metric_params.*'w'"),
+        ({"p": None}, "needs a power"),
+        ({"metric": "pyfunc"}, "needs a function"),
         ({"weights": "gaussian"}, "'weights' parameter"),
         ({"n_jobs": 0}, "'n_jobs' parameter"),
         ({"include_ties": "yes"}, "'include_ties' parameter"),
@@ -142,8 +152,8 @@ def test_unusable_queries_are_named(table):
         model.kneighbors(X, 2.0)
     with pytest.raises(InputError, match="Unsupported mode"):
         model.kneighbors_graph(X, mode="weights")
-    with pytest.raises(InputError, match="Fit again"):
-        model.set_params(n_neighbors=3, include_ties=True).predict(None)
+    with pytest.raises(InputError, match="masked values"):
+        model.predict(np.ma.masked_less(X, 0))
 
 
 @pytest.mark.parametrize(

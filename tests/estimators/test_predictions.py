@@ -8,7 +8,7 @@ from sklearn import neighbors as peer
 from sklearn.base import clone
 
 from vicinal import InputError, KNeighborsClassifier, KNeighborsRegressor
-from vicinal.estimators import neighborhoods
+from vicinal.estimators import voters as voter_search
 from vicinal.estimators.votes import TIE_BREAKS, WEIGHTINGS
 
 
@@ -90,7 +90,7 @@ def test_no_queries_means_refitting_without_each_row(weights, include_ties):
 @pytest.mark.parametrize("k", [1, 7, 60, 199])
 @pytest.mark.parametrize("leave_out", [False, True])
 def test_every_row_at_the_kth_distance_votes(k, leave_out, monkeypatch):
-    monkeypatch.setattr(neighborhoods, "_CELLS_PER_SEARCH", 1000)
+    monkeypatch.setattr(voter_search, "_CELLS_PER_SEARCH", 1000)
     X, labels, _ = coarse_table(200)
     queries = X if leave_out else coarse_table(50, seed=1)[0] / 2
     squares = np.square(queries[:, None] - X).sum(axis=2).astype(float)
@@ -119,7 +119,7 @@ def test_with_ties_included_neither_row_order_nor_batching_changes_a_bit(weights
 
 
 def test_huge_ties_take_bounded_memory(monkeypatch):
-    monkeypatch.setattr(neighborhoods, "_CELLS_PER_SEARCH", 10_000)
+    monkeypatch.setattr(voter_search, "_CELLS_PER_SEARCH", 10_000)
     model = KNeighborsRegressor(100, include_ties=True).fit(np.zeros((4000, 1)), np.arange(4000))
     queries = np.ones((200, 1))
     model.predict(queries[:2])

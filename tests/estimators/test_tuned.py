@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import neighbors as peer
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import LeaveOneOut, cross_val_score
 
 from vicinal import (
@@ -10,6 +11,7 @@ from vicinal import (
     KNeighborsClassifierCV,
     KNeighborsRegressor,
     KNeighborsRegressorCV,
+    KNeighborsTransformer,
 )
 from vicinal.estimators.votes import TIE_BREAKS, WEIGHTINGS
 
@@ -51,6 +53,23 @@ def test_regression_losses_are_the_predictors_own(tied_rows, include_ties, outpu
     for weights in WEIGHTINGS:
         answers = left_out_predictions(KNeighborsRegressor, X, y, largest_k, weights, options)
         expected = np.sqrt(np.square(answers - y.reshape(len(y), -1)).mean(axis=(1, 2)))
+        assert_allclose(tuned.losses_[weights], expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize("include_ties", [False, True])
+@pytest.mark.parametrize("metric", ["cosine", "hamming", "nan_euclidean", "gower", "precomputed"])
+def test_balanced_losses_are_the_predictors_own_under_any_metric(metric, include_ties):
+    rng = np.random.default_rng(4)
+    X, y = rng.integers(0, 4, (40, 2)).astype(float), rng.choice(3, 40, p=[0.6, 0.3, 0.1])
+    if metric == "nan_euclidean":
+        X[:36, 0], X[33:, 1] = np.nan, np.nan
+    if metric == "precomputed":
+        X = KNeighborsTransformer(n_neighbors=8).fit_transform(X)
+    options = {"metric": metric, "include_ties": include_ties, "class_weight": "balanced"}
+    tuned = KNeighborsClassifierCV(50 if metric == "precomputed" else 8, **options).fit(X, y)
+    for weights in WEIGHTINGS:
+        answers = left_out_predictions(KNeighborsClassifier, X, y, 8, weights, options)
+        expected = [1 - balanced_accuracy_score(y, answer) for answer in answers]
         assert_allclose(tuned.losses_[weights], expected, rtol=1e-13)
 
 

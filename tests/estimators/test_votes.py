@@ -57,6 +57,7 @@ def test_votes_equal_a_plain_loop(weighting, label_type):
     for tie_break in TIE_BREAKS:
         expected = [plain_winner(*row, tie_break) for row in rows]
         assert_array_equal(winning_classes(labels, weights, tie_break), expected)
+        assert_array_equal(winning_classes(labels, weights, tie_break, n_classes=6), expected)
     shares = [[plain_totals(*row)[c] / sum(row[1]) for c in range(6)] for row in rows]
     assert_array_equal(class_shares(labels, weights, 6), shares)
     assert_allclose(weighted_means(labels, weights), np.average(labels, 1, weights), rtol=1e-14)

@@ -10,7 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 
-from vicinal.estimators.neighbor_vote import NeighborVote, Weights
+from vicinal.estimators.neighbor_vote import Ballots, NeighborVote
 from vicinal.estimators.votes import (
     TIE_BREAKS,
     Floats,
@@ -19,6 +19,7 @@ from vicinal.estimators.votes import (
     class_shares,
     winning_classes,
 )
+from vicinal.estimators.weighting import ClassWeight, Weights, class_weights
 
 
 class KNeighborsClassifier(ClassifierMixin, NeighborVote):
@@ -31,18 +32,17 @@ class KNeighborsClassifier(ClassifierMixin, NeighborVote):
     weights : {"uniform", "distance"}, callable or None, default="uniform"
         Equal weights, inverse distances (exact matches take all the weight), or a function from
         an array of distances to weights of the same shape. None means uniform.
-    algorithm, leaf_size
-        Accepted as in scikit-learn, and ignored: the index chooses its own method.
-    p, metric, metric_params
-        As in scikit-learn. They must describe Euclidean distance, as the defaults do.
-    n_jobs : int, optional
-        Threads for the search. None and -1 mean every core.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
+        As in `NearestNeighbors`.
     tie_break : {"first", "last", "nearest"}, default="first"
         A tied vote goes to the first or the last tied class in `classes_`, or to the one that
         holds the nearest neighbor.
     include_ties : bool, default=False
         Let every row at the k-th distance vote, so that the order of the training rows has no
         effect. Otherwise earlier rows are preferred.
+    class_weight : dict, list of dict or "balanced", optional
+        A positive factor on the votes for each class, 1 where none is given; one dict an output.
+        "balanced" is inversely proportional to each class's total weight in the training set.
 
     Attributes
     ----------
@@ -71,6 +71,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborVote):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **NeighborVote._parameter_constraints,
         "tie_break": [StrOptions(set(TIE_BREAKS))],
+        "class_weight": [dict, list, StrOptions({"balanced"}), None],
     }
 
     def __init__(
@@ -81,11 +82,12 @@ class KNeighborsClassifier(ClassifierMixin, NeighborVote):
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         tie_break: TieBreak = "first",
         include_ties: bool = False,
+        class_weight: ClassWeight = None,
     ):
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -97,6 +99,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborVote):
         self.n_jobs = n_jobs
         self.tie_break = tie_break
         self.include_ties = include_ties
+        self.class_weight = class_weight
 
     def predict(self, X: ArrayLike | None) -> NDArray[Any]:
         """Return the winning class of each query.
@@ -129,8 +132,12 @@ class KNeighborsClassifier(ClassifierMixin, NeighborVote):
         """
         queries = self._checked_queries(X)
         shares = [np.empty((self._count(queries), len(classes))) for classes in self._classes]
-        for positions, output, labels, weights in self._ballots(queries):
-            shares[output][positions] = class_shares(labels, weights, len(self._classes[output]))
+        most_classes = max(map(len, self._classes))
+        for voters in self._voters(queries, self._checked_k(None), most_classes):
+            for ballots in self._ballots(voters, self._weighting):
+                table = shares[ballots.output]
+                weights = self._class_weighted(ballots)
+                table[voters.positions] = class_shares(ballots.targets, weights, table.shape[1])
         return shares if self.outputs_2d_ else shares[0]
 
     @property
@@ -143,7 +150,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborVote):
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
                 DataConversionWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
             y = y.ravel()
         check_classification_targets(y)
@@ -151,10 +158,20 @@ class KNeighborsClassifier(ClassifierMixin, NeighborVote):
         classes, labels = zip(*encoded, strict=True)
         self.outputs_2d_ = y.ndim == 2
         self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
-        return np.stack(labels)
+        targets = np.stack(labels)
+        self._class_weights = class_weights(
+            self.class_weight, self._classes, targets, self._sample_weight
+        )
+        return targets
 
-    def _vote(self, targets: Integers, weights: Floats) -> Integers:
-        return winning_classes(targets, weights, self.tie_break)
+    def _class_weighted(self, ballots: Ballots) -> Floats:
+        if self._class_weights is None:
+            return ballots.weights
+        return ballots.weights * self._class_weights[ballots.output][ballots.targets]
+
+    def _vote(self, ballots: Ballots) -> Integers:
+        weights, n_classes = self._class_weighted(ballots), len(self._classes[ballots.output])
+        return winning_classes(ballots.targets, weights, self.tie_break, n_classes)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -70,11 +70,16 @@ def regression_losses(distances: Floats, neighbor_targets: Floats, own_targets: 
     return np.sqrt(squares / len(distances)) * unit
 
 
-def winners_by_k(distances: Floats, labels: Integers, tie_break: TieBreak) -> Integers:
+def winners_by_k(
+    distances: Floats, labels: Integers, tie_break: TieBreak, class_weights: Floats | None = None
+) -> Integers:
     """Return the winning class at each weighting, query and k, with shape (2, queries, K)."""
     slots = class_slots(labels)
     ranks = tie_ranks(labels, slots, tie_break)
-    leaders = [_leaders(slots, ranks, neighbor_weights(distances, each)) for each in WEIGHTINGS]
+    weights = [neighbor_weights(distances, each) for each in WEIGHTINGS]
+    if class_weights is not None:
+        weights = [each * class_weights[labels] for each in weights]
+    leaders = [_leaders(slots, ranks, each) for each in weights]
     return np.take_along_axis(labels[None], np.stack(leaders), axis=2)
 
 

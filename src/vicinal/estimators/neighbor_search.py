@@ -1,36 +1,52 @@
 """scikit-learn's neighbor-search surface, on top of `Index`."""
 
-import os
+import warnings
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn import get_config
-from sklearn.base import BaseEstimator
+from sklearn.metrics import DistanceMetric
+from sklearn.neighbors._base import KNeighborsMixin, NeighborsBase
 from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from vicinal.base.errors import InputError
-from vicinal.estimators.votes import Floats, Integers
+from vicinal.estimators.graphs import as_graph, check_mode, flattened
+from vicinal.estimators.inputs import SEARCHERS, checked_rows, familiar_errors, searcher_contents
+from vicinal.estimators.metric_choice import (
+    METRIC_NAMES,
+    Metric,
+    allows_nan,
+    allows_sparse,
+    allows_text,
+    check_algorithm,
+    chosen_metric,
+)
 from vicinal.search.index import Index
 
 
-class NeighborSearch(BaseEstimator):
-    """Base of the estimators that own an index. It knows nothing of targets."""
+class NeighborSearch(KNeighborsMixin, NeighborsBase):
+    """Base of the estimators that own an index. It knows nothing of targets.
+
+    scikit-learn's functions recognize a neighbors estimator by these two bases. Each of their
+    searching methods is replaced here.
+    """
 
     n_neighbors: int
-    metric: str
+    algorithm: str
+    metric: Any
     p: float | None
     metric_params: dict[str, Any] | None
     n_jobs: int | None
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
         "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
         "leaf_size": [Interval(Integral, 1, None, closed="left")],
         "p": [Interval(Real, 0, None, closed="right"), None],
-        "metric": [str, callable],
+        "metric": [StrOptions(METRIC_NAMES), callable, DistanceMetric],
         "metric_params": [dict, None],
         "n_jobs": [
             Interval(Integral, 1, None, closed="left"),
@@ -39,12 +55,16 @@ class NeighborSearch(BaseEstimator):
         ],
     }
 
+    # A scikit-learn estimator that is fitted on this one copies these and `_fit_X`.
+    _fit_method = "brute"
+    _tree = None
+
     def kneighbors(
         self,
         X: ArrayLike | None = None,
         n_neighbors: int | None = None,
         return_distance: bool = True,
-    ) -> tuple[Floats, Integers] | Integers:
+    ) -> Any:
         """Find each query's nearest training rows, ordered by distance and then training index.
 
         Parameters
@@ -71,7 +91,10 @@ class NeighborSearch(BaseEstimator):
         (array([[1., 3.]]), array([[2, 1]]))
         """
         queries = self._checked_queries(X)
-        distances, indices = self._index.query(queries, self._checked_k(n_neighbors, queries))
+        k = self._checked_k(n_neighbors)
+        self._check_row_count(k, queries)
+        with familiar_errors(self, queries, self._index.metric):
+            distances, indices = self._index.query(queries, k)
         return (distances, indices) if return_distance else indices
 
     def kneighbors_graph(
@@ -103,67 +126,105 @@ class NeighborSearch(BaseEstimator):
         >>> model.kneighbors_graph([[4]], mode="distance").toarray()
         array([[0., 3., 1.]])
         """
-        if mode not in ("connectivity", "distance"):
-            raise InputError(f'Unsupported mode {mode!r}: use "connectivity" or "distance".')
-        distances, indices = self.kneighbors(X, n_neighbors)
-        n_queries, k = indices.shape
-        edges = distances.ravel() if mode == "distance" else np.ones(indices.size)
-        graph = sparse.csr_matrix(
-            (edges, indices.ravel(), k * np.arange(n_queries + 1)),
-            shape=(n_queries, self.n_samples_fit_),
-        )
-        return sparse.csr_array(graph) if get_config()["sparse_interface"] == "sparray" else graph
+        check_mode(mode)
+        return as_graph(flattened(*self.kneighbors(X, n_neighbors)), self.n_samples_fit_, mode)
+
+    def _graph_with_self_edges(self, k: int, mode: str) -> Any:
+        """Return the graph of the training rows, each counted among its own k neighbors."""
+        rows = self._index.rows
+        self._check_row_count(k, rows)
+        distances, indices = self._index.query(rows, k)
+        # Earlier copies can crowd a row out of its own list, so it takes the last one's place.
+        crowded_out = (indices != np.arange(len(indices))[:, None]).all(axis=1)
+        if callable(self._index.metric) or self._index.metric == "precomputed":
+            # Under these, a row need not be nearest to itself.
+            crowded_out &= distances[:, -1] == 0
+        indices[crowded_out, -1] = np.flatnonzero(crowded_out)
+        return as_graph(flattened(distances, indices), self.n_samples_fit_, mode)
+
+    @property
+    def _fit_X(self) -> Any:
+        return self._index.rows
 
     @property
     def _k(self) -> int:
         return self.n_neighbors
 
-    def _check_parameters(self) -> None:
-        self._validate_params()
-        extras = dict(self.metric_params or {})
-        p = extras.pop("p", self.p)
-        if self.metric not in ("euclidean", "l2") and (self.metric != "minkowski" or p != 2):
-            asked = f"metric={self.metric!r}" + (f", p={p}" if self.metric == "minkowski" else "")
-            raise InputError(
-                f"Only Euclidean distance is supported, but got {asked}. Use metric='euclidean'."
+    def _training_rows(self, X: Any) -> tuple[Any, Metric]:
+        """Begin a fit. Until `_build_index` ends it, the estimator is not fitted."""
+        if self.p is not None and "p" in (self.metric_params or {}):
+            warnings.warn(
+                "Parameter p is found in metric_params, so the estimator's own p is ignored. "
+                "Set p=None, or give the power only once.",
+                SyntaxWarning,
+                stacklevel=4,
             )
-        if unused := [name for name, value in extras.items() if value is not None]:
+        metric = chosen_metric(self.metric, self.p, self.metric_params)
+        names = None
+        if isinstance(X, SEARCHERS):
+            names = getattr(X, "feature_names_in_", None)
+            X, their_metric = searcher_contents(X)
+            if self.metric == "minkowski" and metric.name == "euclidean":
+                metric = their_metric
+        # Otherwise a failed refit could pair the old index with new targets.
+        self.__dict__.pop("n_samples_fit_", None)
+        rows = checked_rows(self, X, metric.name, reset=True)
+        if names is not None:
+            self.feature_names_in_ = names
+        if not sparse.issparse(rows):
+            check_algorithm(self.algorithm, metric)
+        return rows, metric
+
+    def _build_index(self, rows: Any, metric: Metric) -> None:
+        with familiar_errors(self, rows, metric.name):
+            self._index = Index(rows, metric.name, metric_params=metric.params, n_jobs=self.n_jobs)
+        is_object = isinstance(self.metric, DistanceMetric)
+        self.effective_metric_ = self.metric if is_object else metric.name
+        self.effective_metric_params_ = {**metric.params, **self._index.metric_params}
+        self.n_samples_fit_: int = rows.shape[0]
+
+    def _checked_queries(self, X: Any) -> Any:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        if X is None:
+            return None
+        wants_tree = self.algorithm in ("kd_tree", "ball_tree")
+        if wants_tree and sparse.issparse(X) and not sparse.issparse(self._fit_X):
             raise InputError(
-                f"Euclidean distance takes no metric_params, but got {unused}. "
-                "To weight columns, scale them before fitting."
+                f"{self.algorithm} does not work with sparse matrices. Use algorithm='auto'."
             )
+        return checked_rows(self, X, self._index.metric, reset=False)
 
-    def _build_index(self, rows: NDArray[Any]) -> None:
-        self._index = Index(rows, metric="euclidean", n_jobs=_thread_count(self.n_jobs))
-        self.effective_metric_ = "euclidean"
-        self.effective_metric_params_: dict[str, Any] = {}
-        self.n_samples_fit_ = len(rows)
-
-    def _checked_queries(self, X: ArrayLike | None) -> NDArray[Any] | None:
-        check_is_fitted(self, "n_samples_fit_")
-        return None if X is None else validate_data(self, X, reset=False)
-
-    def _checked_k(self, k: int | None, queries: NDArray[Any] | None) -> int:
+    def _checked_k(self, k: int | None) -> int:
         k = self._k if k is None else k
         if not isinstance(k, int | np.integer):
-            raise TypeError(f"n_neighbors must be an integer, but got {k!r}.")
+            raise TypeError(f"n_neighbors does not take {type(k)} value: it must be an integer.")
         if k < 1:
-            raise InputError(f"Expected n_neighbors > 0, but got {k}.")
-        if k > self.n_samples_fit_ - (queries is None):
-            limit = "< n_samples_fit, as each row is left out"
-            raise InputError(
-                f"Expected n_neighbors {limit if queries is None else '<= n_samples_fit'}, "
-                f"but n_neighbors = {k}, n_samples_fit = {self.n_samples_fit_}. "
-                "Ask for fewer neighbors, or fit on more rows."
-            )
+            raise InputError(f"Expected n_neighbors > 0. Got {k}.")
         return int(k)
 
+    def _check_row_count(self, k: int, queries: Any) -> None:
+        own = queries is None
+        if k > self.n_samples_fit_ - own:
+            raise InputError(
+                f"Expected n_neighbors {'<' if own else '<='} n_samples_fit, but n_neighbors = "
+                f"{k}, n_samples_fit = {self.n_samples_fit_}, n_samples = {self._count(queries)}"
+                f"{', and each row is left out of its own list' if own else ''}. "
+                "Ask for fewer neighbors, or fit on more rows."
+            )
 
-def _thread_count(n_jobs: int | None) -> int | None:
-    """Translate scikit-learn's negative counts: -1 is every core, -2 all but one, and so on."""
-    if n_jobs is None or n_jobs == -1:
-        return None
-    if n_jobs > 0:
-        return int(n_jobs)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, (cores or 1) + 1 + int(n_jobs))
+    def _count(self, queries: Any) -> int:
+        return self.n_samples_fit_ if queries is None else queries.shape[0]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_samples_fit_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        inputs = tags.input_tags
+        inputs.pairwise = inputs.positive_only = self.metric == "precomputed"
+        inputs.allow_nan = allows_nan(self.metric)
+        inputs.string = allows_text(self.metric)
+        is_minkowski = self.metric == "minkowski" or isinstance(self.metric, DistanceMetric)
+        inputs.sparse = is_minkowski or allows_sparse(self.metric)
+        return tags

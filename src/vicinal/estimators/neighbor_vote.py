@@ -1,26 +1,33 @@
-"""What the classifier and the regressor share: who votes on a query, and with what weight."""
+"""What the classifier and the regressor share: from queries to their neighbors' ballots."""
 
-from abc import ABCMeta, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from numbers import Integral
-from typing import Any, ClassVar, Self
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from sklearn.base import MultiOutputMixin
-from sklearn.utils._param_validation import Interval, StrOptions
-from sklearn.utils.validation import validate_data
+from sklearn.base import _fit_context
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.validation import _check_sample_weight, check_array
 
 from vicinal.base.errors import InputError
+from vicinal.estimators.inputs import familiar_errors
 from vicinal.estimators.neighbor_search import NeighborSearch
-from vicinal.estimators.neighborhoods import Neighborhoods, nearest, nearest_with_ties
-from vicinal.estimators.votes import WEIGHTINGS, Floats, Weighting, neighbor_weights
+from vicinal.estimators.voters import Voters, VoterSearch
+from vicinal.estimators.votes import WEIGHTINGS, Floats
+from vicinal.estimators.weighting import Weights, voter_weights
 
-Weights = Weighting | Callable[[Floats], ArrayLike] | None
+
+class Ballots(NamedTuple):
+    """The votes on one output: one row a query, one column a neighbor."""
+
+    output: int
+    targets: NDArray[Any]
+    weights: Floats
 
 
-class NeighborVote(MultiOutputMixin, NeighborSearch, metaclass=ABCMeta):
+class NeighborVote(NeighborSearch):
     """Base of the estimators that answer from their neighbors' targets."""
 
     weights: Any
@@ -28,33 +35,38 @@ class NeighborVote(MultiOutputMixin, NeighborSearch, metaclass=ABCMeta):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **NeighborSearch._parameter_constraints,
-        "n_neighbors": [Interval(Integral, 1, None, closed="left")],
         "weights": [StrOptions(set(WEIGHTINGS)), callable, None],
         "include_ties": ["boolean"],
     }
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    @_fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Index a copy of the training rows and remember their targets.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Dense, finite training rows.
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, or a `KDTree`, `BallTree` or fitted estimator that holds them.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Their targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            A row of weight w votes as w copies of it would, so it fills up to w of the
+            `n_neighbors` places, and none if w is 0. A row lighter than 1 fills one place and
+            casts that fraction of a vote. To scale votes alone, divide by the largest weight.
 
         Returns
         -------
         self
         """
-        self._check_parameters()
-        rows, targets = validate_data(self, X, y, multi_output=True)
-        self._targets = self._learn_targets(
-            targets.toarray() if sparse.issparse(targets) else targets
-        )
-        self._build_index(rows)
-        # Only a tied leave-one-out vote needs a training row back, to search for it again.
-        self._rows = rows.copy() if self.include_ties else None
+        rows, metric = self._training_rows(X)
+        y = self._checked_targets(y, rows.shape[0])
+        self._sample_weight: Floats | None = None
+        if sample_weight is not None:
+            self._sample_weight = _check_sample_weight(
+                sample_weight, y, dtype=np.float64, ensure_non_negative=True, copy=True
+            )
+        self._targets = self._learn_targets(y)
+        self._build_index(rows, metric)
         return self
 
     @abstractmethod
@@ -62,81 +74,63 @@ class NeighborVote(MultiOutputMixin, NeighborSearch, metaclass=ABCMeta):
         """Return the targets as numbers, with shape (outputs, rows)."""
 
     @abstractmethod
-    def _vote(self, targets: NDArray[Any], weights: Floats) -> NDArray[Any]:
+    def _vote(self, ballots: Ballots) -> NDArray[Any]:
         """Return each query's answer for one output."""
 
     @property
     def _weighting(self) -> Weights:
         return self.weights
 
+    def _checked_targets(self, y: Any, n_rows: int) -> NDArray[Any]:
+        if y is None:
+            raise InputError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        y = check_array(
+            y, accept_sparse="csr", ensure_2d=False, dtype=None, input_name="y", estimator=self
+        )
+        if y.shape[0] != n_rows:
+            raise InputError(
+                "Found input variables with inconsistent numbers of samples: "
+                f"[{n_rows}, {y.shape[0]}]. Give one target for each row of X."
+            )
+        return y.toarray() if sparse.issparse(y) else y
+
     def _answers(self, X: ArrayLike | None) -> NDArray[Any]:
         """Return the vote on each query, with shape (queries, outputs)."""
         queries = self._checked_queries(X)
         answers = np.empty((self._count(queries), len(self._targets)), self._targets.dtype)
-        for positions, output, targets, weights in self._ballots(queries):
-            answers[positions, output] = self._vote(targets, weights)
+        for voters in self._voters(queries, self._checked_k(None)):
+            for ballots in self._ballots(voters, self._weighting):
+                answers[voters.positions, ballots.output] = self._vote(ballots)
         return answers
 
-    def _count(self, queries: NDArray[Any] | None) -> int:
-        return self.n_samples_fit_ if queries is None else len(queries)
+    def _voters(self, queries: Any, k: int, cells_a_query: int = 1) -> Iterator[Voters]:
+        """Yield the queries' voters in blocks, each small enough to tally at once."""
+        graph = self._stored_graph(queries)
+        search = VoterSearch(self._index, queries, k, self.include_ties, self._sample_weight, graph)
+        # Heavy rows can fill more places than there are rows.
+        self._check_row_count(k if self._sample_weight is None else 1, queries)
+        with familiar_errors(self, queries, self._index.metric):
+            for batch in search.batches():
+                yield from batch.blocks(cells_a_query)
 
-    def _ballots(
-        self, queries: NDArray[Any] | None
-    ) -> Iterator[tuple[NDArray[np.intp], int, NDArray[Any], Floats]]:
-        """Yield some queries' positions, an output, and the neighbors' targets and weights."""
-        k = self._checked_k(None, queries)
-        for found in self._neighborhoods(queries, k):
-            weights = voter_weights(found.distances, k, self._weighting)
-            for output in range(len(self._targets)):
-                yield found.positions, output, self._neighbor_targets(found, output), weights
+    def _stored_graph(self, queries: Any) -> Any:
+        """Return the queries if they are a sparse graph of precomputed distances, or else None."""
+        if self._index.metric != "precomputed":
+            return None
+        graph = self._fit_X if queries is None else queries
+        return graph if sparse.issparse(graph) else None
 
-    def _neighborhoods(self, queries: NDArray[Any] | None, k: int) -> Iterable[Neighborhoods]:
-        if not self.include_ties:
-            return [nearest(self._index, queries, k)]
-        rows = self._rows if queries is None else queries
-        if rows is None:
-            raise InputError("include_ties was turned on after fit. Fit again to use X=None.")
-        return nearest_with_ties(
-            self._index, self.n_samples_fit_, rows, k, leave_out=queries is None
-        )
-
-    def _neighbor_targets(self, found: Neighborhoods, output: int) -> NDArray[Any]:
-        targets = self._targets[output][found.indices]
-        if not self.include_ties:
-            return targets
-        # Equally distant rows come in training order, which would leak into the rounding of sums
-        # and into tie_break="nearest". Ordering them by target removes it.
-        return np.take_along_axis(targets, np.lexsort((targets, found.distances)), axis=1)
-
-
-def voter_weights(distances: Floats, k: int, weighting: Weights) -> Floats:
-    """Weigh the neighbors up to the k-th distance, and give the rest no weight."""
-    if callable(weighting):
-        return _custom_weights(distances, k, weighting)
-    weights = neighbor_weights(distances, weighting or "uniform")
-    if distances.shape[1] > k:
-        weights[distances > distances[:, k - 1 : k]] = 0
-    return weights
-
-
-def _custom_weights(distances: Floats, k: int, weigh: Callable[[Floats], ArrayLike]) -> Floats:
-    reach = distances[:, k - 1 : k]
-    # Padding shows as the k-th distance, so a kernel scaled by each row's farthest voter works.
-    weights = np.array(weigh(np.minimum(distances, reach)), dtype=np.float64)
-    if weights.shape != distances.shape:
-        raise InputError(
-            f"The weights function must return one weight a distance, shape {distances.shape}, "
-            f"but it returned shape {weights.shape}."
-        )
-    weights[distances > reach] = 0
-    if not (weights > -np.inf).all():
-        raise InputError("The weights function returned NaN or -inf. Make it return numbers.")
-    # A function such as 1 / distance**2 marks exact matches with infinity.
-    infinite = np.isinf(weights)
-    weights = np.where(infinite.any(axis=1, keepdims=True), infinite, weights)
-    if not (weights.sum(axis=1) > 0).all():
-        raise InputError(
-            "The weights function gave a query's neighbors zero weights, or a negative total. "
-            "Make each query's total positive."
-        )
-    return weights
+    def _ballots(self, voters: Voters, weighting: Weights) -> Iterator[Ballots]:
+        weights = voter_weights(voters, weighting)
+        for output, column in enumerate(self._targets):
+            targets = column[voters.indices]
+            if not self.include_ties:
+                yield Ballots(output, targets, weights)
+                continue
+            # Equally distant rows come in training order, which would leak into the rounding of
+            # sums and into tie_break="nearest". Ordering them by what they vote removes it.
+            order = np.lexsort((weights, targets, weights == 0, voters.distances))
+            cells = np.arange(len(order))[:, None], order
+            yield Ballots(output, targets[cells], weights[cells])

@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 
 from vicinal.base.errors import InputError
-from vicinal.estimators.neighbor_vote import NeighborVote, Weights
+from vicinal.estimators.neighbor_vote import Ballots, NeighborVote
 from vicinal.estimators.votes import Floats, weighted_means
+from vicinal.estimators.weighting import Weights
 
 
 class KNeighborsRegressor(RegressorMixin, NeighborVote):
@@ -21,12 +22,8 @@ class KNeighborsRegressor(RegressorMixin, NeighborVote):
     weights : {"uniform", "distance"}, callable or None, default="uniform"
         Equal weights, inverse distances (exact matches take all the weight), or a function from
         an array of distances to weights of the same shape. None means uniform.
-    algorithm, leaf_size
-        Accepted as in scikit-learn, and ignored: the index chooses its own method.
-    p, metric, metric_params
-        As in scikit-learn. They must describe Euclidean distance, as the defaults do.
-    n_jobs : int, optional
-        Threads for the search. None and -1 mean every core.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
+        As in `NearestNeighbors`.
     include_ties : bool, default=False
         Let every row at the k-th distance vote, so that the order of the training rows has no
         effect. Otherwise earlier rows are preferred.
@@ -58,7 +55,7 @@ class KNeighborsRegressor(RegressorMixin, NeighborVote):
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         include_ties: bool = False,
@@ -101,5 +98,5 @@ class KNeighborsRegressor(RegressorMixin, NeighborVote):
         self._outputs_2d = y.ndim == 2
         return targets
 
-    def _vote(self, targets: Floats, weights: Floats) -> Floats:
-        return weighted_means(targets, weights)
+    def _vote(self, ballots: Ballots) -> Floats:
+        return weighted_means(ballots.targets, ballots.weights)

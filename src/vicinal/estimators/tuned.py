@@ -15,14 +15,14 @@ from vicinal.estimators.leave_one_out import (
     best_choice,
     error_unit,
     means_by_k,
-    query_blocks,
     tie_ends,
     winners_by_k,
 )
-from vicinal.estimators.neighbor_vote import NeighborVote, voter_weights
-from vicinal.estimators.neighborhoods import Neighborhoods
+from vicinal.estimators.neighbor_vote import Ballots, NeighborVote
 from vicinal.estimators.regressor import KNeighborsRegressor
+from vicinal.estimators.voters import Voters
 from vicinal.estimators.votes import WEIGHTINGS, Floats, Integers, TieBreak, Weighting
+from vicinal.estimators.weighting import ClassWeight
 
 
 def _tuned_constraints(plain: type[NeighborVote]) -> dict[str, list[Any]]:
@@ -38,13 +38,14 @@ class _TunedVote(NeighborVote):
 
     max_neighbors: int
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    # No sample_weight: it counts copies, and leaving out one copy of several tests nothing.
+    def fit(self, X: Any, y: ArrayLike) -> Self:
         """Index a copy of the training rows, and choose `n_neighbors_` and `weights_`.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Dense, finite training rows, at least two.
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, at least two.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Their targets.
 
@@ -55,7 +56,9 @@ class _TunedVote(NeighborVote):
         super().fit(X, y)
         if self.n_samples_fit_ < 2:
             raise InputError("Leave-one-out needs at least 2 rows, but X has 1 sample.")
-        losses = self._losses(min(int(self.max_neighbors), self.n_samples_fit_ - 1))
+        graph = self._stored_graph(None)
+        known = self.n_samples_fit_ if graph is None else int(np.diff(graph.indptr).min())
+        losses = self._losses(max(1, min(int(self.max_neighbors), known - 1)))
         self.losses_ = {}
         for weighting, row in zip(WEIGHTINGS, losses, strict=True):
             if self.weights in ("auto", weighting):
@@ -70,7 +73,7 @@ class _TunedVote(NeighborVote):
         """Return the leave-one-out loss of each weighting and k."""
 
     @abstractmethod
-    def _vote_by_k(self, distances: Floats, targets: NDArray[Any]) -> NDArray[Any]:
+    def _vote_by_k(self, distances: Floats, targets: NDArray[Any], output: int) -> NDArray[Any]:
         """Return what `_vote` gives at each weighting, query and k."""
 
     @property
@@ -81,21 +84,24 @@ class _TunedVote(NeighborVote):
     def _weighting(self) -> Weighting:
         return self.weights_
 
-    def _left_out_blocks(self, largest_k: int) -> Iterator[Neighborhoods]:
-        for found in self._neighborhoods(None, largest_k):
-            for block in query_blocks(found.distances):
-                yield found.select(block)
+    def _left_out_answers(self, largest_k: int) -> Iterator[tuple[Integers, NDArray[Any]]]:
+        """Yield some rows' positions, and the answers by output, weighting, row and k."""
+        for voters in self._voters(None, largest_k, len(self._targets) * largest_k):
+            ballots = zip(*(self._ballots(voters, each) for each in WEIGHTINGS), strict=True)
+            answers = [self._answers_by_k(voters, each, largest_k) for each in ballots]
+            yield voters.positions, np.stack(answers)
 
-    def _answers_by_k(self, found: Neighborhoods, output: int, largest_k: int) -> NDArray[Any]:
-        """Return the predictor's answer at each weighting, query and k."""
-        distances, targets = found.distances, self._neighbor_targets(found, output)
-        answers = self._vote_by_k(distances[:, :largest_k], targets[:, :largest_k])
+    def _answers_by_k(
+        self, voters: Voters, ballots: tuple[Ballots, ...], largest_k: int
+    ) -> NDArray[Any]:
+        """Return one output's answers, from its ballots under each weighting."""
+        distances, (output, targets, _) = voters.distances, ballots[0]
+        answers = self._vote_by_k(distances[:, :largest_k], targets[:, :largest_k], output)
         if not self.include_ties:
             return answers
         # Each k answers as the end of its tie does. Only the last tie can end past the largest
         # k, perhaps far past it, so one direct vote stands for all the columns out there.
-        beyond = [self._vote(targets, voter_weights(distances, largest_k, w)) for w in WEIGHTINGS]
-        answers = np.dstack([answers, np.stack(beyond)])
+        answers = np.dstack([answers, np.stack([self._vote(each) for each in ballots])])
         ends = tie_ends(distances[:, : largest_k + 1])[:, :largest_k]
         return np.take_along_axis(answers, ends[None], axis=2)
 
@@ -111,6 +117,9 @@ class KNeighborsClassifierCV(_TunedVote, KNeighborsClassifier):
         The weighting to use, or "auto" to try both.
     algorithm, leaf_size, p, metric, metric_params, n_jobs, tie_break, include_ties
         As in `KNeighborsClassifier`. The tuning follows the same tie rules as the predictions.
+    class_weight : dict, list of dict or "balanced", optional
+        As in `KNeighborsClassifier`. Each row's error counts by its class's weight too, so
+        "balanced" tunes for the balanced error rate.
 
     Attributes
     ----------
@@ -148,11 +157,12 @@ class KNeighborsClassifierCV(_TunedVote, KNeighborsClassifier):
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         tie_break: TieBreak = "first",
         include_ties: bool = False,
+        class_weight: ClassWeight = None,
     ):
         self.max_neighbors = max_neighbors
         self.weights = weights
@@ -164,18 +174,25 @@ class KNeighborsClassifierCV(_TunedVote, KNeighborsClassifier):
         self.n_jobs = n_jobs
         self.tie_break = tie_break
         self.include_ties = include_ties
+        self.class_weight = class_weight
 
-    def _vote_by_k(self, distances: Floats, targets: Integers) -> Integers:
-        return winners_by_k(distances, targets, self.tie_break)
+    def _vote_by_k(self, distances: Floats, targets: Integers, output: int) -> Integers:
+        weights = None if self._class_weights is None else self._class_weights[output]
+        return winners_by_k(distances, targets, self.tie_break, weights)
 
     def _losses(self, largest_k: int) -> Floats:
-        mistakes = np.zeros((len(WEIGHTINGS), largest_k))
-        for found in self._left_out_blocks(largest_k):
-            wrong = np.zeros((len(WEIGHTINGS), len(found.positions), largest_k), bool)
-            for output, own in enumerate(self._targets[:, found.positions, None]):
-                wrong |= self._answers_by_k(found, output, largest_k) != own
-            mistakes += wrong.sum(axis=1)
-        return mistakes / self.n_samples_fit_
+        costs = np.ones(self.n_samples_fit_)
+        for weights, labels in zip(self._class_weights or (), self._targets, strict=False):
+            costs *= weights[labels]
+        # Whole counts at each cost keep equal losses equal, whatever the order of the rows.
+        levels, row_levels = np.unique(costs, return_inverse=True)
+        mistakes = np.zeros((len(levels), len(WEIGHTINGS), largest_k), np.int64)
+        for positions, answers in self._left_out_answers(largest_k):
+            wrong = (answers != self._targets[:, None, positions, None]).any(axis=0)
+            block_levels = row_levels[positions]
+            for level in np.unique(block_levels):
+                mistakes[level] += wrong[:, block_levels == level].sum(axis=1)
+        return (levels[:, None, None] * mistakes).sum(axis=0) / (levels @ np.bincount(row_levels))
 
 
 class KNeighborsRegressorCV(_TunedVote, KNeighborsRegressor):
@@ -223,7 +240,7 @@ class KNeighborsRegressorCV(_TunedVote, KNeighborsRegressor):
         algorithm: str = "auto",
         leaf_size: int = 30,
         p: float | None = 2,
-        metric: str = "minkowski",
+        metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         include_ties: bool = False,
@@ -238,14 +255,13 @@ class KNeighborsRegressorCV(_TunedVote, KNeighborsRegressor):
         self.n_jobs = n_jobs
         self.include_ties = include_ties
 
-    def _vote_by_k(self, distances: Floats, targets: Floats) -> Floats:
+    def _vote_by_k(self, distances: Floats, targets: Floats, output: int) -> Floats:
         return means_by_k(distances, targets)
 
     def _losses(self, largest_k: int) -> Floats:
         unit = error_unit(self._targets)
         squares = np.zeros((len(WEIGHTINGS), largest_k))
-        for found in self._left_out_blocks(largest_k):
-            for output, own in enumerate(self._targets[:, found.positions, None]):
-                errors = self._answers_by_k(found, output, largest_k) - own
-                squares += np.square(errors / unit).sum(axis=1)
+        for positions, answers in self._left_out_answers(largest_k):
+            errors = answers - self._targets[:, None, positions, None]
+            squares += np.square(errors / unit).sum(axis=(0, 2))
         return np.sqrt(squares / self._targets.size) * unit

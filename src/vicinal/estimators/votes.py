@@ -24,14 +24,17 @@ def neighbor_weights(distances: Floats, weighting: Weighting) -> Floats:
 
     Inverse distances are multiplied by the nearest distance. That keeps them in [0, 1] where
     1/distance would overflow, and makes a neighbor's weight the same at every k.
+    Under either weighting, a neighbor at infinity has no weight unless none is nearer.
     """
     if weighting not in WEIGHTINGS:
         raise ValueError(f"weighting must be one of {WEIGHTINGS}, got {weighting!r}.")
     weights = np.ones(distances.shape)
+    nearest = distances[:, :1]
     if weighting == "distance":
-        nearest = distances[:, :1]
         # Skipping the neighbors as near as the nearest avoids 0/0 and inf/inf.
         np.divide(nearest, distances, out=weights, where=distances > nearest)
+    elif (distances[:, -1:] == np.inf).any():
+        weights[(distances == np.inf) & (nearest < np.inf)] = 0
     return weights
 
 
@@ -42,12 +45,19 @@ def class_shares(labels: Integers, weights: Floats, n_classes: int) -> Floats:
     return shares
 
 
-def winning_classes(labels: Integers, weights: Floats, tie_break: TieBreak = "first") -> Integers:
+def winning_classes(
+    labels: Integers, weights: Floats, tie_break: TieBreak = "first", n_classes: int | None = None
+) -> Integers:
     """Return the class with the most weight for each query.
 
     A tied vote goes to the lowest class ("first"), the highest ("last"), or the tied class that
-    holds the nearest neighbor ("nearest").
+    holds the nearest neighbor ("nearest"). Giving `n_classes` only saves time.
     """
+    if n_classes and n_classes <= 8 * labels.shape[1] and tie_break in ("first", "last"):
+        totals = _totals(labels, weights, n_classes)
+        if tie_break == "first":
+            return totals.argmax(axis=1)
+        return n_classes - 1 - totals[:, ::-1].argmax(axis=1)
     slots = class_slots(labels)
     queries = np.arange(len(labels))
     support = _totals(slots, weights, labels.shape[1])[queries[:, None], slots]

@@ -1,0 +1,43 @@
+"""Neighbors as the sparse graphs that scikit-learn's estimators read."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+
+from vicinal.base.errors import InputError
+from vicinal.estimators.votes import Floats, Integers
+from vicinal.search.backend import Neighborhoods
+
+MODES = ("connectivity", "distance")
+
+
+def check_mode(mode: str) -> None:
+    if mode not in MODES:
+        raise InputError(
+            f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" '
+            "instead."
+        )
+
+
+def flattened(distances: Floats, indices: Integers) -> Neighborhoods:
+    n_queries, k = indices.shape
+    return Neighborhoods(k * np.arange(n_queries + 1), distances.ravel(), indices.ravel())
+
+
+def as_graph(found: Neighborhoods, n_rows: int, mode: str) -> Any:
+    """Return a CSR graph that keeps the neighbors' order, and stores distances of 0."""
+    edges = found.distances if mode == "distance" else np.ones(len(found.indices))
+    wants_array = get_config()["sparse_interface"] == "sparray"
+    container = sparse.csr_array if wants_array else sparse.csr_matrix
+    return container((edges, found.indices, found.offsets), shape=(len(found.offsets) - 1, n_rows))
+
+
+def in_training_order(found: Neighborhoods, n_rows: int) -> Neighborhoods:
+    """Sort each query's neighbors by index. This may overwrite `found`."""
+    graph = sparse.csr_array(
+        (found.distances, found.indices, found.offsets), shape=(len(found.offsets) - 1, n_rows)
+    )
+    graph.sort_indices()
+    return Neighborhoods(found.offsets, graph.data, graph.indices.astype(np.intp, copy=False))

@@ -1,0 +1,103 @@
+"""Rows checked by scikit-learn's rules and in its words, with no copy and no pass over the values.
+
+The index copies the rows and looks for NaN and infinity itself.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.neighbors import BallTree, KDTree
+from sklearn.neighbors._base import NeighborsBase
+from sklearn.utils import assert_all_finite
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from vicinal.base.errors import InputError
+from vicinal.estimators.metric_choice import (
+    Metric,
+    allows_nan,
+    allows_text,
+    chosen_metric,
+    described_metric,
+)
+
+SEARCHERS = (KDTree, BallTree, NeighborsBase)
+
+
+def searcher_contents(searcher: Any) -> tuple[Any, Metric]:
+    """Return the rows and the metric of a scikit-learn tree or a fitted neighbors estimator."""
+    if isinstance(searcher, NeighborsBase):
+        check_is_fitted(searcher, "n_samples_fit_")
+        metric = chosen_metric(searcher.effective_metric_, 2, searcher.effective_metric_params_)
+        return searcher._fit_X, metric
+    # A tree shows its metric only in its pickled state, just before the sample weights.
+    return np.asarray(searcher.data), described_metric(searcher.__getstate__()[-2])
+
+
+def checked_rows(estimator: Any, X: Any, metric: Any, *, reset: bool) -> Any:
+    """Return X as the index takes it. Record its columns, or compare them with those of `fit`."""
+    if _is_plain_matrix(X) and not hasattr(estimator, "feature_names_in_"):
+        # scikit-learn's checks would take longer than a small search.
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        if X.shape[1] == estimator.n_features_in_:
+            return X
+    if sparse.issparse(X):
+        if metric == "precomputed" and X.format not in ("csr", "csc", "coo", "lil"):
+            raise TypeError(
+                f"Sparse matrix in {X.format!r} format is not supported due to its handling of "
+                "explicit zeros. Build the graph in CSR format."
+            )
+    elif allows_text(metric):
+        rows = _mixed_rows(estimator, X, keep_frame=metric == "gower")
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+        return rows
+    elif _is_plain_frame(X):
+        return validate_data(estimator, X, reset=reset, skip_check_array=True).to_numpy()
+    if np.ma.is_masked(X):
+        raise InputError("X has masked values. Fill them in, or drop those rows.")
+    return validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+
+
+@contextmanager
+def familiar_errors(estimator: Any, rows: Any, metric: Any) -> Iterator[None]:
+    """If the index refuses NaN or infinity, say so in scikit-learn's words."""
+    try:
+        yield
+    except InputError as refusal:
+        try:
+            if rows is not None and not allows_nan(metric):
+                assert_all_finite(rows, estimator_name=type(estimator).__name__, input_name="X")
+        except ValueError as familiar:
+            # After its first line come suggestions for other models.
+            raise InputError(str(familiar).partition("\n")[0]) from refusal
+        raise
+
+
+def _is_plain_matrix(X: Any) -> bool:
+    is_array = type(X) is np.ndarray or type(X) is np.memmap
+    return is_array and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
+
+
+def _is_plain_frame(X: Any) -> bool:
+    if not _is_frame(X):
+        return False
+    return all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in X.dtypes.tolist())
+
+
+def _is_frame(X: Any) -> bool:
+    return hasattr(X, "iloc") and X.ndim == 2 and 0 not in X.shape
+
+
+def _mixed_rows(estimator: Any, X: Any, keep_frame: bool) -> Any:
+    """Rows that may hold text. A frame's column types say which columns are categories."""
+    if keep_frame and _is_frame(X):
+        return X
+    options = {"ensure_all_finite": False, "estimator": estimator, "input_name": "X"}
+    rows = check_array(X, dtype=None, **options)
+    if rows.dtype.kind in "SU" and not isinstance(X, np.ndarray):
+        # NumPy turns a list's numbers into text if there is text beside them.
+        return check_array(X, dtype=object, **options)
+    return rows

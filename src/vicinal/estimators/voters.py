@@ -1,0 +1,169 @@
+"""Which training rows vote on each query, found in batches of bounded size.
+
+There are k places. A row of sample weight w fills w of them, as w copies would, and the last row
+takes what is left. A row lighter than 1 still fills one place, so that no scale of weights can
+call the whole table to vote. A row of weight 0 is passed over.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.base.errors import InputError
+from vicinal.estimators.votes import Floats, Integers
+from vicinal.search.index import Index
+
+# A search is large so that it repays its setup; a vote is small so that it stays in cache.
+_CELLS_PER_SEARCH = 1 << 21
+_CELLS_PER_VOTE = 1 << 16
+_WIDENING = 4
+_NO_ROW = -1
+
+
+class Voters(NamedTuple):
+    """The nearest training rows of some queries: one row of each table a query, nearest first."""
+
+    positions: Integers
+    distances: Floats
+    indices: Integers
+    # How many votes each neighbor has. Padding has 0 and comes last. None means 1 for all.
+    counts: Floats | None = None
+
+    def select(self, chosen: slice | NDArray[np.bool_]) -> "Voters":
+        counts = None if self.counts is None else self.counts[chosen]
+        return Voters(self.positions[chosen], self.distances[chosen], self.indices[chosen], counts)
+
+    def blocks(self, cells_a_query: int = 1) -> Iterator["Voters"]:
+        step = max(1, _CELLS_PER_VOTE // max(cells_a_query, self.distances.shape[1]))
+        for start in range(0, len(self.positions), step):
+            yield self.select(slice(start, start + step))
+
+
+class VoterSearch(NamedTuple):
+    """One call's search. The queries None are the training rows, each left out."""
+
+    source: Index
+    queries: Any
+    k: int
+    include_ties: bool
+    sample_weight: Floats | None
+    # The queries again, if they are a sparse graph whose stored entries are all the candidates.
+    graph: Any
+
+    def batches(self) -> Iterator[Voters]:
+        """Yield each query once, in any order."""
+        positions = np.arange((self.source if self.queries is None else self.queries).shape[0])
+        if self.sample_weight is None and not self.include_ties:
+            yield from self._nearest(positions, self.k)
+        elif self.graph is not None:
+            for found in self._stored(positions):
+                yield from (self._seated(block, True)[0] for block in found.blocks())
+        else:
+            yield from self._widening(positions)
+
+    def _widening(self, positions: Integers) -> Iterator[Voters]:
+        """Search again, more widely, for the queries whose voters may go on past the table."""
+        n_rows = self.source.shape[0]
+        available = n_rows - (self.queries is None)
+        # One neighbor more than k shows whether a tie goes on.
+        width = self.k + self.include_ties
+        if self.sample_weight is not None and not self.sample_weight.all():
+            width = 2 * width * n_rows // int(np.count_nonzero(self.sample_weight))
+        while len(positions):
+            width, unfinished = min(width, available), []
+            for found in self._nearest(positions, width):
+                for block in found.blocks():
+                    voters, finished = self._seated(block, width == available)
+                    unfinished.append(block.positions[~finished])
+                    if finished.any():
+                        yield voters.select(finished)
+            positions, width = np.concatenate(unfinished), width * _WIDENING
+
+    def _nearest(self, positions: Integers, width: int) -> Iterator[Voters]:
+        step = max(1, _CELLS_PER_SEARCH // width)
+        rows = self.source if self.queries is None else self.queries
+        if rows.shape[0] == len(positions) <= step:
+            yield Voters(positions, *self.source.query(self.queries, width))
+            return
+        own = self.queries is None
+        rows = self.source.rows if self.queries is None else self.queries
+        if rows.shape[0] > len(positions) and isinstance(rows, np.ndarray):
+            step = min(step, max(1, _CELLS_PER_SEARCH // rows.shape[1]))  # these rows get copied
+        for start in range(0, len(positions), step):
+            batch = positions[start : start + step]
+            found = Voters(batch, *self.source.query(_taken(rows, batch), width + own))
+            yield _without_self(found) if own else found
+
+    def _stored(self, positions: Integers) -> Iterator[Voters]:
+        """Yield all of each query's entries in the graph, padded to a rectangle."""
+        width = max(1, int(np.diff(self.graph.indptr).max()))
+        step = max(1, _CELLS_PER_SEARCH // width)
+        for start in range(0, len(positions), step):
+            batch = positions[start : start + step]
+            found = self.source.neighborhoods(_taken(self.graph, batch), np.inf)
+            if self.queries is None:
+                found = found.keeping(found.indices != batch[found.owners()])
+            filled = np.arange(width) < np.diff(found.offsets)[:, None]
+            distances, indices = np.full(filled.shape, np.inf), np.full(filled.shape, _NO_ROW)
+            distances[filled], indices[filled] = found.distances, found.indices
+            yield Voters(batch, distances, indices)
+
+    def _seated(self, found: Voters, is_everything: bool) -> tuple[Voters, NDArray[np.bool_]]:
+        """Count each neighbor's votes, and say which queries need no wider search."""
+        farthest = found.distances[:, -1]
+        weights = (found.indices != _NO_ROW).astype(np.float64)
+        if self.sample_weight is not None:
+            weights *= self.sample_weight[found.indices]
+            found, weights = self._in_seating_order(found, weights)
+        places = np.where(weights > 0, np.clip(weights, 1, self.k), 0)
+        filled = places.cumsum(axis=1)
+        finished = filled[:, -1] >= self.k
+        if is_everything and not finished.all():
+            raise InputError(
+                f"n_neighbors is {self.k}, but the rows that can vote on a query count for only "
+                f"{filled[:, -1].min():g}. Lower n_neighbors. Rows of weight 0 cannot vote, nor "
+                "can those that a precomputed graph leaves out."
+            )
+        if self.include_ties:
+            last_voter = (filled >= self.k).argmax(axis=1)
+            reach = found.distances[np.arange(len(filled)), last_voter]
+            counts = weights * (found.distances <= reach[:, None])
+            # A tie at infinity does not matter if some voter is nearer, as it gets no weight.
+            finished &= (farthest > reach) | ((reach == np.inf) & (found.distances[:, 0] < reach))
+        else:
+            left = np.full(filled.shape, float(self.k))
+            left[:, 1:] -= filled[:, :-1]
+            counts = np.clip(left, 0, places) * np.minimum(weights, 1)
+        return found._replace(counts=counts), finished | is_everything
+
+    def _in_seating_order(self, found: Voters, weights: Floats) -> tuple[Voters, Floats]:
+        """Move rows of weight 0 to the end, so that they cannot pass for exact matches."""
+        absent = weights == 0
+        if not (self.include_ties or absent.any()):
+            return found, weights
+        distances = np.where(absent, np.inf, found.distances)
+        # With ties included, the training order must not show even in the rounding of a sum.
+        order = np.lexsort((weights, distances, absent) if self.include_ties else (absent,))
+        cells = np.arange(len(order))[:, None], order
+        return Voters(found.positions, distances[cells], found.indices[cells]), weights[cells]
+
+
+def _taken(rows: Any, positions: Integers) -> Any:
+    """Return the rows at ascending positions, as a view where they are consecutive."""
+    first, last = int(positions[0]), int(positions[-1])
+    chosen = slice(first, last + 1) if last - first == len(positions) - 1 else positions
+    return rows.iloc[chosen] if hasattr(rows, "iloc") else rows[chosen]
+
+
+def _without_self(found: Voters) -> Voters:
+    others = found.indices != found.positions[:, None]
+    # Earlier copies can crowd a row out of its own list; the last of them goes instead.
+    others[others.all(axis=1), -1] = False
+    shape = len(others), others.shape[1] - 1
+    return Voters(
+        found.positions,
+        found.distances[others].reshape(shape),
+        found.indices[others].reshape(shape),
+    )
