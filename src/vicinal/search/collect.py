@@ -6,7 +6,7 @@ import numpy as np
 
 from vicinal.search.arrays import Floats, Integers, integers
 from vicinal.search.compiler import inline, kernel, subroutine
-from vicinal.search.heaps import replace_greatest, sort_heap, sort_pairs
+from vicinal.search.heaps import replace_greatest, sort_by_buckets, sort_heap
 from vicinal.search.keys import Norm, compute_keys, reach_of
 from vicinal.search.rows import Rows
 
@@ -82,26 +82,30 @@ def verify(rows: Rows, norm: Norm, points: Floats, pairs: Pairs, count: int, fou
 
 
 @kernel
-def write_heaps(
-    found: Found, members: Integers, first_own: int, keys: Floats, ids: Integers
+def _write_heaps(
+    found: Found, members: Integers, first_own: int, scratch: Pairs, keys: Floats, ids: Integers
 ) -> None:
-    """Write each heap in order to its member's row. If `first_own` is not negative, member m is
-    the row first_own + m, and is left out."""
-    for query in range(len(members)):
-        sort_heap(found.keys[query], found.ids[query])
-        member, taken = members[query], 0
+    for query, member in enumerate(members):
+        sort_heap(found.keys[query], found.ids[query], scratch.owners, scratch.keys, scratch.ids)
+        taken = 0
         for rank in range(keys.shape[1]):
-            taken += first_own >= 0 and found.ids[query, taken] == first_own + member
-            keys[member, rank], ids[member, rank] = (
-                found.keys[query, taken],
-                found.ids[query, taken],
-            )
+            taken += first_own >= 0 and scratch.ids[taken] == first_own + member
+            keys[member, rank], ids[member, rank] = scratch.keys[taken], scratch.ids[taken]
             taken += 1
 
 
+def write_heaps(
+    found: Found, members: Integers, first_own: int, keys: Floats, ids: Integers
+) -> None:
+    """Write each heap in order to its member's row.
+
+    Unless `first_own` is -1, member m is the row first_own + m, and is left out of its answer.
+    """
+    _write_heaps(found, members, first_own, new_pairs(found.keys.shape[1] + 1), keys, ids)
+
+
 @kernel
-def write_list(found: Found, offsets: Integers, keys: Floats, ids: Integers) -> None:
-    """Group the list by query, each in order. `offsets` comes in as zeros."""
+def _write_list(found: Found, offsets: Integers, keys: Floats, ids: Integers, out: Pairs) -> None:
     for i in range(len(keys)):
         offsets[found.owners[i]] += 1
     for query in range(1, len(offsets)):
@@ -111,4 +115,14 @@ def write_list(found: Found, offsets: Integers, keys: Floats, ids: Integers) -> 
         keys[at], ids[at] = found.keys[0, i], found.ids[0, i]
     for query in range(len(offsets) - 1):
         start, stop = offsets[query], offsets[query + 1]
-        sort_pairs(keys[start:stop], ids[start:stop])
+        sort_by_buckets(keys[start:stop], ids[start:stop], out.owners, out.keys, out.ids)
+        for i in range(stop - start):
+            keys[start + i], ids[start + i] = out.keys[i], out.ids[i]
+
+
+def write_list(found: Found) -> tuple[Integers, Floats, Integers]:
+    """The list grouped by query, each part in order: where the parts start, keys and ids."""
+    size, offsets = int(found.listed[0]), np.zeros(len(found.limits) + 1, np.int64)
+    keys, ids = np.empty(size), integers(size)
+    _write_list(found, offsets, keys, ids, new_pairs(size + 1))
+    return offsets, keys, ids

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypeVar
 import numpy as np
 
 from vicinal.base.progress import Advance
-from vicinal.search.arrays import Array, Floats, Integers, integers
+from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.backend import Neighborhoods
 from vicinal.search.collect import new_heaps, new_list, write_heaps, write_list
 from vicinal.search.extremes import TINY_KEY, doubtful_pairs, rank_all, rescale, scaled
@@ -22,6 +22,7 @@ Result = TypeVar("Result")
 Form = Literal["root", "squared", "cosine"]
 
 _TASK_NEIGHBORS = 1 << 18
+_FIRST_ROOM = 2048  # neighbors a query, by radius; room that is not written costs no memory
 
 
 class Slab(NamedTuple):
@@ -70,17 +71,17 @@ class Engine:
     def within(self, slab: Slab, radii: Floats) -> Iterator[tuple[Integers, Neighborhoods]]:
         """Sets of queries with their answers. A query that comes twice has one empty answer."""
         queries, extreme = self._fitted(slab.values)
-        limits, room = self._key_limits(radii), [4096]
+        limits, room = self._key_limits(radii), [_FIRST_ROOM]
 
         def work(members: Integers, homes: Integers, stop: Array) -> tuple[Integers, Neighborhoods]:
-            found = new_list(limits[members], self.norm, room[0])
+            found = new_list(
+                limits[members], self.norm, len(members) * min(room[0], self.rows.size)
+            )
             slab.searcher.search(queries, members, homes, found, stop)
             if (size := int(found.listed[0])) > len(found.owners):
-                room[0] = max(room[0], 2 * size)
+                room[0] = max(room[0], 2 * size // len(members) + 1)
                 return work(members, homes, stop)
-            offsets = np.zeros(len(members) + 1, np.int64)
-            part = Neighborhoods(offsets, np.empty(size), integers(size))
-            write_list(found, *part)
+            part = Neighborhoods(*write_list(found))
             owners = members[part.owners()]
             extreme[owners[part.distances == np.inf]] = True
             if self._may_underflow(queries):

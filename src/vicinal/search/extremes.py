@@ -16,7 +16,7 @@ from vicinal.search.threads import spans
 
 TINY_KEY = 2.0**-800  # above this, the terms that vanish are too small to show in the sum
 _USUAL_EXPONENT = 100
-_PIECE_VALUES = 1 << 18
+_PIECE_VALUES, _CHECKED_VALUES = 1 << 18, 1 << 14
 
 
 def rescale(rows: Array) -> int:
@@ -27,18 +27,21 @@ def rescale(rows: Array) -> int:
     exponent = -int(np.frexp(peaks[len(peaks) // 2])[1])
     if abs(exponent) <= _USUAL_EXPONENT:
         return 0
-    pieces = spans(len(rows), _PIECE_VALUES // rows.shape[1])
-    if any(scaled(rows[span], exponent)[1].any() for span in pieces):
+    try:
+        # The CPU signals underflow only where a bit is lost.
+        with np.errstate(over="raise", under="raise"):
+            for span in spans(len(rows), _CHECKED_VALUES // rows.shape[1]):
+                _times_power_of_two(rows[span], exponent)
+    except FloatingPointError:
         return 0
-    for span in pieces:
-        _times_power_of_two(rows[span], exponent, out=rows[span])
+    _times_power_of_two(rows, exponent, out=rows)
     return exponent
 
 
 def _times_power_of_two(values: Array, exponent: int, out: Floats | None = None) -> Floats:
-    # Two steps, since 2**exponent itself may not fit; np.ldexp is several times slower.
-    half = np.multiply(values, 2.0 ** (exponent // 2), out=out, dtype=np.float64)
-    return np.multiply(half, 2.0 ** (exponent - exponent // 2), out=half)
+    if abs(exponent) > 1022:  # the power itself does not fit; otherwise ldexp is the slower way
+        return np.ldexp(values, exponent, out=out, dtype=np.float64)
+    return np.multiply(values, 2.0**exponent, out=out, dtype=np.float64)
 
 
 def scaled(values: Array, exponent: int) -> tuple[Floats, Array]:

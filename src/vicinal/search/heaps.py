@@ -1,5 +1,7 @@
 """The k least (key, id) pairs, one heap a row of two arrays, with the greatest in column 0."""
 
+import numpy as np
+
 from vicinal.search.arrays import Floats, Integers
 from vicinal.search.compiler import inline, subroutine
 
@@ -49,12 +51,46 @@ def sort_pairs(keys: Floats, ids: Integers) -> None:
         _sink(keys, ids, 0, last, key, row)
 
 
+@subroutine
+def sort_by_buckets(
+    keys: Floats, ids: Integers, ends: Integers, out_keys: Floats, out_ids: Integers
+) -> None:
+    """Write the pairs in ascending order, in linear time if the keys are spread out.
+
+    `ends` is scratch, one longer than the pairs.
+    """
+    size, low, high = len(keys), np.inf, 0.0
+    for i in range(size):
+        low, high, ends[i] = min(low, keys[i]), max(high, keys[i]), 0
+    ends[size], scale = 0, (size - 1) / (high - low)
+    spread = 0 < scale < np.inf
+    for i in range(size):
+        ends[int((keys[i] - low) * scale) + 1 if spread else 1] += 1
+    for i in range(size):
+        ends[i + 1] += ends[i]
+    for i in range(size):
+        bucket = int((keys[i] - low) * scale) if spread else 0
+        out_keys[ends[bucket]], out_ids[ends[bucket]] = keys[i], ids[i]
+        ends[bucket] += 1
+    for bucket in range(size):
+        start = ends[bucket - 1] if bucket else 0
+        if ends[bucket] - start > _SORTED_SIZE:
+            sort_pairs(out_keys[start : ends[bucket]], out_ids[start : ends[bucket]])
+    for i in range(1, size):
+        key, row, at = out_keys[i], out_ids[i], i
+        while at and comes_after(out_keys[at - 1], out_ids[at - 1], key, row):
+            out_keys[at], out_ids[at] = out_keys[at - 1], out_ids[at - 1]
+            at -= 1
+        out_keys[at], out_ids[at] = key, row
+
+
 @inline
-def sort_heap(keys: Floats, ids: Integers) -> None:
+def sort_heap(
+    keys: Floats, ids: Integers, ends: Integers, out_keys: Floats, out_ids: Integers
+) -> None:
     size = len(keys)
     if size > _SORTED_SIZE:
-        sort_pairs(keys, ids)
-        return
-    for low in range(size // 2):
-        high = size - 1 - low
-        keys[low], keys[high], ids[low], ids[high] = keys[high], keys[low], ids[high], ids[low]
+        sort_by_buckets(keys, ids, ends, out_keys, out_ids)
+    else:
+        for i in range(size):
+            out_keys[i], out_ids[i] = keys[size - 1 - i], ids[size - 1 - i]

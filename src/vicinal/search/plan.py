@@ -17,8 +17,9 @@ _LEAST_CALL = 4  # a call reads the rows from memory once, which costs as much a
 
 
 def scan_seconds(rows: Rows, norm: Norm, queries: int) -> float:
-    per_column = 0.15e-9 if norm.power in (1, 2, float("inf")) else 2e-8
-    return queries * rows.size * (3e-9 + per_column * rows.width)
+    costs = {1: (0.8e-9, 1e-10), 2: (0.8e-9, 1e-10), float("inf"): (3e-9, 1.5e-10)}
+    per_pair, per_column = costs.get(norm.power, (3e-9, 2e-8))
+    return queries * rows.size * (per_pair + per_column * rows.width)
 
 
 class Planner:

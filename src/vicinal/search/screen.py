@@ -108,6 +108,8 @@ class Screen:
         located, errors = self.coordinates.locate(queries, members, words)
         points = read_rows(queries, members) if self.coordinates.needs_words else located
         batch = Batch(points, located, errors, homes)
-        work = new_workspace(self.tree, self.leaves, refiner, min(self.group, len(members)))
+        work = new_workspace(
+            self.rows, self.tree, self.leaves, refiner, min(self.group, len(members))
+        )
         search = Search(self.rows, self.norm, self.tree, self.leaves, batch, refiner, found, work)
         search_batch(search, self.group, stop)

@@ -132,6 +132,14 @@ else:
 
 
 @inline
+def passes_most(width: int, manhattan: bool) -> float:
+    """A reach, in codes, that takes in most of the grid or of a lane's range."""
+    if manhattan:
+        return min(2.0 * LANE_VALUES, 1.5 * LIMIT * width)
+    return np.sqrt(min(2.0 * LANE_VALUES, (1.5 * LIMIT) ** 2 * width))
+
+
+@inline
 def set_limit(tile: Tile, slot: int, reach: float, manhattan: bool) -> None:
     """Let every row pass whose codes are within `reach` of the query's."""
     half = ((reach if manhattan else reach * reach) + 1) / 2

@@ -13,6 +13,7 @@ from vicinal.search.leaves import Leaves
 from vicinal.search.partition import Tree
 from vicinal.search.refine import Refiner, admit, measure_hits, prefetch_sketch, settle
 from vicinal.search.rows import Rows, prefetch_row
+from vicinal.search.scan import Block, new_block, scan_block
 from vicinal.search.tile import (
     ENOUGH_HITS,
     MAX_HITS,
@@ -23,6 +24,7 @@ from vicinal.search.tile import (
     lift_caps,
     list_hits,
     new_tile,
+    passes_most,
     screen_panels,
     set_limit,
     set_query,
@@ -48,9 +50,13 @@ class Workspace(NamedTuple):
     tile: Tile
     hits: Pairs
     settling: Pairs
+    scanning: Integers  # the visitors that the screen cannot help
+    block: Block
 
 
-def new_workspace(tree: Tree, leaves: Leaves, refiner: Refiner, group: int) -> Workspace:
+def new_workspace(
+    rows: Rows, tree: Tree, leaves: Leaves, refiner: Refiner, group: int
+) -> Workspace:
     return Workspace(
         np.zeros((len(leaves.columns), round_up(group, 8))),
         integers(round_up(group, 8)),
@@ -60,6 +66,8 @@ def new_workspace(tree: Tree, leaves: Leaves, refiner: Refiner, group: int) -> W
         new_tile(leaves.centers.shape[1], tree.leaf_size),
         new_pairs(MAX_HITS),
         new_pairs(refiner.waiting.shape[1]),
+        integers(group),
+        new_block(rows),
     )
 
 
@@ -152,6 +160,30 @@ def _visit_copies(search: Search, node: int, visitors: int) -> None:
 
 
 @inline
+def _scan_for_far_visitors(search: Search, node: int, visitors: int) -> int:
+    """Scan for those whose reach dwarfs the leaf. Returns how many stay active."""
+    work, leaves, block = search.work, search.leaves, search.work.block
+    far = passes_most(leaves.centers.shape[1], search.norm.power <= 1) / leaves.scales[node]
+    scanning = 0
+    for i in range(visitors):
+        query = work.active[i]
+        if far < search.found.reaches[query] < np.inf:
+            work.scanning[scanning] = query
+            scanning += 1
+        else:
+            work.active[i - scanning] = query
+    ids = search.tree.order[search.tree.starts[node] : search.tree.stops[node]]
+    for start in range(0, len(ids) if scanning else 0, len(block.values)):
+        count, queries = min(len(block.values), len(ids) - start), work.scanning[:scanning]
+        for i in range(count):
+            block.pairs.ids[i] = ids[start + i]
+        scan_block(
+            search.rows, search.norm, block, count, search.batch.points, queries, search.found
+        )
+    return visitors - scanning
+
+
+@inline
 def _set_limits(search: Search, node: int, used: int) -> None:
     tile, scale = search.work.tile, search.leaves.scales[node]
     for slot in range(QUERIES):
@@ -226,6 +258,8 @@ def _search_group(search: Search, first: int, count: int, stop: Array) -> None:
         if search.tree.uniform[node]:
             _visit_copies(search, node, visitors)
         else:
+            if length >= 0 and not len(search.refiner.counts):
+                visitors = _scan_for_far_visitors(search, node, visitors)
             _visit(search, node, visitors, k if length < 0 else 0)
 
 

@@ -232,10 +232,30 @@ def _fold(builder: Any, dtype: Any, vector: Any, combine: Callable[..., Any]) ->
     return builder.extract_element(vector, I32(0))
 
 
+def _join(builder: Any, parts: list[Any]) -> Any:
+    while len(parts) > 1:
+        pairs = zip(parts[::2], parts[1::2], strict=True)
+        parts = [_pick(builder, low, range(2 * low.type.count), high) for low, high in pairs]
+    return parts[0]
+
+
 @_operation(lambda vector: vector.dtype)
 def total(_context: Any, builder: Any, signature: Any, vector: Any) -> Any:
     """The sum of the lanes, as ((0 + 1) + (2 + 3)) + ..."""
     return _fold(builder, signature.return_type, vector, _arithmetic("add"))
+
+
+@_operation(lambda a, b, c, d: Vector(a.dtype, 4))
+def totals(_context: Any, builder: Any, _signature: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """The totals of four vectors of eight floats, with shuffles that are cheap in any register."""
+
+    def add_picks(left: Any, right: Any, lanes: list[int], step: int) -> Any:
+        later = [lane + step for lane in lanes]
+        return builder.fadd(_pick(builder, left, lanes, right), _pick(builder, left, later, right))
+
+    ab, cd = (add_picks(x, y, [0, 8, 2, 10, 4, 12, 6, 14], 1) for x, y in ((a, b), (c, d)))
+    halves = add_picks(ab, cd, [0, 1, 8, 9, 4, 5, 12, 13], 2)
+    return add_picks(halves, halves, [0, 1, 2, 3], 4)
 
 
 @_operation(lambda vector: vector.dtype)
@@ -298,10 +318,7 @@ def emit_byte_products(builder: Any, target: Target, sums: Any, left: Any, right
             parts.append(_call(builder, target.instruction, part.type, part, *factors))
         else:
             parts.append(builder.add(part, _call(builder, target.instruction, part.type, *factors)))
-    while len(parts) > 1:
-        pairs = zip(parts[::2], parts[1::2], strict=True)
-        parts = [_pick(builder, low, range(2 * low.type.count), high) for low, high in pairs]
-    return parts[0]
+    return _join(builder, parts)
 
 
 @_operation(lambda sums, left, right: sums)

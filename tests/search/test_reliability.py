@@ -1,0 +1,123 @@
+"""The search among threads, forks, interrupts and folders that it cannot write to."""
+
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from oracle import assert_same, nearest
+
+import vicinal
+from vicinal import Index
+from vicinal.search import scan, screen
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape)
+
+
+def test_threads_share_one_index_and_one_build(monkeypatch):
+    builds, build = [], screen.build_tree
+    monkeypatch.setattr(screen, "build_tree", lambda *given: builds.append(1) or build(*given))
+    rows, queries = normal(20_000, 6), normal(8, 500, 6)
+    index = Index(rows)
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(index.query, queries))
+    assert len(builds) == 1
+    for answer, asked in zip(answers, queries, strict=True):
+        assert_same([part[:5] for part in answer], nearest(rows, asked[:5], 10))
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_fork_can_search_even_if_it_came_during_a_build():
+    rows, queries = normal(20_000, 6), normal(2000, 6)
+    expected, index = Index(rows).query(queries), Index(rows)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_same(index.query(queries), expected), daemon=True
+    )
+    with index._backend._engine.planner._locks.setdefault(os.getpid(), threading.Lock()):
+        child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
+@posix_only
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_ctrl_c_stops_the_kernels_and_leaves_the_index_usable(route, monkeypatch, n_jobs):
+    rows, queries = normal(30_000, 50), normal(2000, 50)
+    index, tasks = Index(rows, n_jobs=n_jobs), []
+    searcher = scan.Scan if route == "scan" else screen.Screen
+    search, first = searcher.search, threading.Lock()
+
+    def interrupted(self, asked, members, homes, found, stop):
+        if first.acquire(blocking=False):
+            threading.Event().wait(0.1)  # until the pool is up
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        for _ in range(3000):
+            if stop[0] or threading.Event().wait(0.01):
+                break
+        search(self, asked, members, homes, found, stop)
+        tasks.append(found)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(searcher, "search", interrupted)
+        index.query(queries, 100)
+    # Told to stop, a kernel leaves before it has seen 100 rows, and no further task starts.
+    assert 1 <= len(tasks) <= n_jobs
+    assert all(np.isinf(found.keys).any(axis=1).all() for found in tasks)
+    assert_same(index.query(queries[:3]), nearest(rows, queries[:3], 10))
+
+
+def run_copy(folder, **settings):
+    code = "import vicinal; print(vicinal.Index([[0], [5], [2]]).query([[3]], 2)[1].tolist())"
+    plain = {name: value for name, value in os.environ.items() if "NUMBA" not in name}
+    environment = plain | {"PYTHONPATH": str(folder)} | settings
+    result = subprocess.run(
+        [sys.executable, "-c", code], env=environment, capture_output=True, text=True
+    )
+    assert result.stdout == "[[2, 1]]\n", result.stderr
+    return result.stderr
+
+
+@pytest.fixture
+def installed(tmp_path):
+    ignore = shutil.ignore_patterns("__pycache__")
+    return shutil.copytree(Path(vicinal.__file__).parent, tmp_path / "vicinal", ignore=ignore)
+
+
+def test_an_install_with_nowhere_to_cache_still_searches(installed):
+    # A file in place of each folder stops even a user whom permissions would not.
+    blocked = installed / "search" / "__pycache__"
+    blocked.touch()
+    run_copy(installed.parent, HOME=str(blocked), XDG_CACHE_HOME=str(blocked))
+    assert not list(installed.parent.rglob("*.nbi"))
+
+
+def test_compiling_is_announced_until_cached_and_again_when_any_kernel_changes(installed):
+    assert run_copy(installed.parent).count("compiling") == 1
+    assert run_copy(installed.parent) == ""
+    with (installed / "search" / "heaps.py").open("a") as callee:
+        callee.write("# changed\n")
+    assert "compiling" in run_copy(installed.parent)
+
+
+def test_queries_do_not_take_memory_by_the_pair():
+    index, queries = Index(normal(50_000, 20)), normal(20_000, 20)
+    index.query(queries[:1000])
+    tracemalloc.start()
+    try:
+        index.query(queries, 1)
+        assert tracemalloc.get_traced_memory()[1] < 3 * queries.nbytes + 1e6 * os.cpu_count()
+    finally:
+        tracemalloc.stop()
