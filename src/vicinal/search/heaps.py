@@ -6,7 +6,7 @@ from vicinal.search.arrays import Floats, Integers
 from vicinal.search.compiler import inline, subroutine
 
 # Up to this size a heap is kept fully sorted, which costs fewer mispredicted branches.
-_SORTED_SIZE = 32
+SORTED_SIZE = 32
 
 
 @inline
@@ -30,7 +30,7 @@ def _sink(keys: Floats, ids: Integers, at: int, size: int, key: float, row: int)
 @inline
 def replace_greatest(keys: Floats, ids: Integers, key: float, row: int) -> None:
     size, at = len(keys), 0
-    if size > _SORTED_SIZE:
+    if size > SORTED_SIZE:
         _sink(keys, ids, at, size, key, row)
         return
     while at + 1 < size and comes_after(keys[at + 1], ids[at + 1], key, row):
@@ -74,7 +74,7 @@ def sort_by_buckets(
         ends[bucket] += 1
     for bucket in range(size):
         start = ends[bucket - 1] if bucket else 0
-        if ends[bucket] - start > _SORTED_SIZE:
+        if ends[bucket] - start > SORTED_SIZE:
             sort_pairs(out_keys[start : ends[bucket]], out_ids[start : ends[bucket]])
     for i in range(1, size):
         key, row, at = out_keys[i], out_ids[i], i
@@ -85,12 +85,11 @@ def sort_by_buckets(
 
 
 @inline
-def sort_heap(
-    keys: Floats, ids: Integers, ends: Integers, out_keys: Floats, out_ids: Integers
-) -> None:
+def sort_heap(keys: Floats, ids: Integers) -> None:
     size = len(keys)
-    if size > _SORTED_SIZE:
-        sort_by_buckets(keys, ids, ends, out_keys, out_ids)
-    else:
-        for i in range(size):
-            out_keys[i], out_ids[i] = keys[size - 1 - i], ids[size - 1 - i]
+    if size > SORTED_SIZE:
+        sort_pairs(keys, ids)
+        return
+    for low in range(size // 2):
+        high = size - 1 - low
+        keys[low], keys[high], ids[low], ids[high] = keys[high], keys[low], ids[high], ids[low]
