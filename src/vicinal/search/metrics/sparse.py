@@ -49,8 +49,9 @@ class SparseSearch(TileScan):
         # Hashed features can have far more columns than values, and then only used ones are listed.
         self._used = np.unique(self._matrix.indices) if width > 2**20 + self._matrix.nnz else None
         self._columns = self._inverted()
-        self.tile_queries, self.tile_rows = max(1, min(64, _TILE_PAIRS // size)), size
-        self.pair_seconds = 2e-9 + 1e-10 * self._matrix.nnz / size
+        self.tile_queries, self.tile_rows = max(1, min(128, _TILE_PAIRS // size)), size
+        # Besides the screen, some ten rows a query meet the defining function.
+        self.pair_seconds = 2e-9 + (1e-10 + 5e-8 / size) * self._matrix.nnz / size
 
     def rows(self) -> Any:
         return self._matrix
@@ -124,8 +125,7 @@ class SparseSearch(TileScan):
         queries, slots, wild = batch
         terms = self._longest + len(slots)
         shape = self._shape._replace(slack=(terms + 16) * 2.0**-50)
-        gaps = Lists(slots, np.empty(terms, self._index_type), np.empty(terms))
-        room = Room(gaps, np.empty(8), np.empty(goal.k), integers(goal.k))
+        room = Room(np.empty(sparse_keys.LANES), np.empty(goal.k), integers(goal.k))
         limits = np.where(wild, -1.0, goal.radii if goal.k else self.key_limits(batch, goal.radii))
         sparse_keys.screened_keys(
             shape, self._rows, self._columns, queries, slots, limits, room, keys

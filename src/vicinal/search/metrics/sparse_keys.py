@@ -15,6 +15,8 @@ from vicinal.search.vectors import bits, load, splat, store, total
 
 _UNDERFLOW = 2.0**-1000
 _STRIDE = 8
+_TRUTHS = np.array([0.0, 1.0])  # a look-up, which the compiler cannot turn into a branch
+LANES = 16
 
 
 class Lists(NamedTuple):
@@ -62,48 +64,48 @@ def measure_sizes(rows: SparseRows, squared: bool) -> None:
         rows.sizes[row] = size
 
 
+@inline
+def _add_gap(shape: Shape, lanes: Floats, column: int, gap: float) -> None:
+    """Each of the last columns has a lane to itself, after the eight."""
+    lane = np.uint64((column & 7) + 8 * (column >= shape.whole))
+    lanes[lane] += gap * gap if shape.squared else abs(gap)
+
+
 @subroutine
-def _gaps(rows: SparseRows, row: int, queries: SparseRows, query: int, gaps: Lists) -> int:
-    """List the pair's differences by column, and return their number."""
-    left, right, factor, other = (
-        rows.lists,
-        queries.lists,
-        rows.factors[row],
-        queries.factors[query],
-    )
-    i, end, j, stop = (
-        left.starts[row],
-        left.starts[row + 1],
-        right.starts[query],
-        right.starts[query + 1],
-    )
-    count = 0
+def _key(
+    shape: Shape,
+    rows: SparseRows,
+    row: int,
+    queries: SparseRows,
+    query: int,
+    scale: float,
+    lanes: Floats,
+) -> float:
+    """The pair's key, with each difference multiplied by `scale`."""
+    left, right, one = rows.lists, queries.lists, np.uint64(1)
+    factor, other = rows.factors[row], queries.factors[query]
+    # Unsigned positions spare the test for a negative index.
+    i, end = np.uint64(left.starts[row]), np.uint64(left.starts[row + 1])
+    j, stop = np.uint64(right.starts[query]), np.uint64(right.starts[query + 1])
+    store(lanes, 0, splat(0.0, LANES))
     while i < end and j < stop:
         # Which list is next is unpredictable, so this multiplies where it might branch.
-        mine, theirs = left.places[i] <= right.places[j], right.places[j] <= left.places[i]
-        gaps.places[count] = min(left.places[i], right.places[j])
-        gaps.values[count] = left.values[i] * factor * mine - right.values[j] * other * theirs
-        i, j, count = i + mine, j + theirs, count + 1
-    for at in range(i, end):
-        gaps.places[count], gaps.values[count] = left.places[at], left.values[at] * factor
-        count += 1
-    for at in range(j, stop):
-        gaps.places[count], gaps.values[count] = right.places[at], right.values[at] * other
-        count += 1
-    return count
-
-
-@subroutine
-def _key(shape: Shape, gaps: Lists, count: int, lanes: Floats) -> float:
-    store(lanes, 0, splat(0.0, 8))
-    at = 0
-    while at < count and gaps.places[at] < shape.whole:
-        gap = gaps.values[at]
-        lanes[gaps.places[at] & 7] += gap * gap if shape.squared else abs(gap)
-        at += 1
-    key = total(load(lanes, 0, 8))
-    for gap in gaps.values[at:count]:
-        key += gap * gap if shape.squared else abs(gap)
+        column, rival = left.places[i], right.places[j]
+        mine, theirs = np.uint64(column <= rival), np.uint64(rival <= column)
+        gap = left.values[i] * factor * _TRUTHS[mine] - right.values[j] * other * _TRUTHS[theirs]
+        _add_gap(shape, lanes, min(column, rival), gap * scale)
+        i, j = i + mine, j + theirs
+    while i < end:
+        _add_gap(shape, lanes, left.places[i], left.values[i] * factor * scale)
+        i += one
+    while j < stop:
+        _add_gap(shape, lanes, right.places[j], right.values[j] * other * scale)
+        j += one
+    key = ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3])) + (
+        (lanes[4] + lanes[5]) + (lanes[6] + lanes[7])
+    )
+    for lane in range(8, LANES):
+        key += lanes[lane]
     return key
 
 
@@ -141,7 +143,6 @@ def _kth_upper_bound(
 
 
 class Room(NamedTuple):
-    gaps: Lists
     lanes: Floats
     heap: Floats  # k long, or empty in a search by radius
     ids: Integers
@@ -158,7 +159,10 @@ def screened_keys(
     room: Room,
     tile: Floats,
 ) -> None:
-    """Each pair's key, or NaN where it is proven to be past the limit or the k-th key."""
+    """Each pair's key, or NaN where it is proven to be past the limit or the k-th key.
+
+    A negative limit marks a query that `careful_distances` will answer.
+    """
     for query in range(len(tile)):
         keys, size, limit = tile[query], queries.sizes[query], limits[query]
         if not queries.factors[query] or limit < 0:
@@ -179,8 +183,7 @@ def screened_keys(
                 if (rows.sizes[row] + size) * (1 - shape.slack) - 2 * keys[row] > limit:
                     keys[row] = np.nan
                 elif rows.factors[row]:
-                    count = _gaps(rows, row, queries, query, room.gaps)
-                    keys[row] = _key(shape, room.gaps, count, room.lanes)
+                    keys[row] = _key(shape, rows, row, queries, query, 1.0, room.lanes)
                 else:
                     keys[row] = 2.0  # a row with no direction is at right angles to every row
 
@@ -190,13 +193,9 @@ def careful_distances(
     shape: Shape, rows: SparseRows, queries: SparseRows, query: int, room: Room, distances: Floats
 ) -> None:
     """One query's distances, not keys, with each pair scaled by its own power of two."""
-    gaps = room.gaps.values
     for row in range(len(distances)):
-        count, peak = _gaps(rows, row, queries, query, room.gaps), 0.0
-        for at in range(count):
-            peak = max(peak, abs(gaps[at]))
-        scale = 2.0**-600 if peak > 2.0**400 else 2.0**600 if peak < 2.0**-400 else 1.0
-        for at in range(count):
-            gaps[at] *= scale
-        key = _key(shape, room.gaps, count, room.lanes)
-        distances[row] = (np.sqrt(key) if shape.squared else key) / scale
+        key = _key(shape, rows, row, queries, query, 1.0, room.lanes)
+        scale = 2.0**-600 if key > 2.0**800 else 2.0**600 if key < 2.0**-800 else 1.0
+        if shape.squared and scale != 1:
+            key = _key(shape, rows, row, queries, query, scale, room.lanes)
+        distances[row] = np.sqrt(key) / scale if shape.squared else key
