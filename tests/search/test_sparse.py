@@ -23,6 +23,7 @@ def draw(kind, size=260, width=45):
         "near": 1 + rng.normal(size=(size, width)) * 1e-9,
     }[kind]
     rows = values * (rng.random((size, width)) < (1 if kind == "near" else 0.1))
+    rows[:, 9] = values[:, 9]  # a common column, which the inverted index writes out
     rows[::13], rows[5:250:31] = 0, rows[-1]
     return rows[:-30], rows[-30:]
 

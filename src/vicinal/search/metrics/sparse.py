@@ -12,10 +12,11 @@ from vicinal.search.metrics import sparse_keys
 from vicinal.search.metrics.catalog import Parameters
 from vicinal.search.metrics.parameters import power_of
 from vicinal.search.metrics.reading import check_finite_entries, is_sparse
-from vicinal.search.metrics.sparse_keys import Lists, Room, Shape, SparseRows
+from vicinal.search.metrics.sparse_keys import Inverted, Lists, Room, Shape, SparseRows
 from vicinal.search.metrics.tiles import Goal, TileScan
 
-_TILE_PAIRS = 1 << 17
+_TILE_PAIRS = 1 << 19
+_LEAST_COMMON = 128  # a shorter list is quick as it is
 # Between these, no square of a difference overflows or loses a bit to underflow.
 _TAME = 2.0**-400, 2.0**400
 
@@ -49,9 +50,8 @@ class SparseSearch(TileScan):
         # Hashed features can have far more columns than values, and then only used ones are listed.
         self._used = np.unique(self._matrix.indices) if width > 2**20 + self._matrix.nnz else None
         self._columns = self._inverted()
-        self.tile_queries, self.tile_rows = max(1, min(128, _TILE_PAIRS // size)), size
-        # Besides the screen, some ten rows a query meet the defining function.
-        self.pair_seconds = 2e-9 + (1e-10 + 5e-8 / size) * self._matrix.nnz / size
+        self.tile_queries, self.tile_rows = max(1, min(256, _TILE_PAIRS // size)), size
+        self.pair_seconds = 2e-9 + 1e-10 * self._matrix.nnz / size
 
     def rows(self) -> Any:
         return self._matrix
@@ -94,6 +94,8 @@ class SparseSearch(TileScan):
         wild = np.zeros(len(lists.starts) - 1, bool)
         if self._name != "cosine":
             sizes = np.abs(lists.values)
+            if sizes.min(initial=1) >= _TAME[0] and sizes.max(initial=1) <= _TAME[1]:
+                return wild
             tiny = (sizes < _TAME[0]) & (sizes > 0) & self._shape.squared
             places = np.flatnonzero(tiny | (sizes > _TAME[1]))
             wild[np.searchsorted(lists.starts, places, "right") - 1] = True
@@ -108,13 +110,20 @@ class SparseSearch(TileScan):
             np.searchsorted(self._used, places, "right") > slots, slots, len(self._used)
         )
 
-    def _inverted(self) -> Lists:
+    def _inverted(self) -> Inverted:
         starts, places, values = self._rows.lists
         if self._name == "cosine":
             values = values * np.repeat(self._rows.factors, np.diff(starts))
         width = self._matrix.shape[1] if self._used is None else len(self._used) + 1
         parts = values, self._slots(places), self._matrix.indptr
-        return self._lists(csr_array(parts, shape=(self.size, width)).tocsc(), slice(0, width))
+        lists = self._lists(csr_array(parts, shape=(self.size, width)).tocsc(), slice(0, width))
+        chosen = np.flatnonzero(np.diff(lists.starts) > max(_LEAST_COMMON, self.size // 4))
+        common, common_places = np.zeros((len(chosen), self.size)), np.full(width, -1, np.int32)
+        for place, column in enumerate(chosen.tolist()):
+            entries = slice(*lists.starts[column : column + 2])
+            common[place, lists.places[entries]] = lists.values[entries]
+            common_places[column] = place
+        return Inverted(lists, common, common_places)
 
     def prepare(self, queries: Any | None, span: slice) -> _Batch:
         lists = self._lists(self._matrix if queries is None else queries, span)

@@ -33,6 +33,14 @@ class SparseRows(NamedTuple):
     sizes: Floats  # its key against a row of zeros, roughly
 
 
+class Inverted(NamedTuple):
+    """The rows by column. Common columns are also written out, for vectors to run along."""
+
+    lists: Lists
+    common: Floats  # of shape (common columns, rows)
+    common_places: Array  # each column's place there, or -1
+
+
 class Shape(NamedTuple):
     squared: bool  # the key sums squares, or else absolute values
     whole: int  # the columns before this go to lanes
@@ -110,23 +118,36 @@ def _key(
 
 
 @inline
+def _overlap(squared: bool, value: float, other: float) -> float:
+    return value * other if squared else max(0.0, min(value * np.sign(other), abs(other)))
+
+
+@inline
+def _add_column(squared: bool, columns: Inverted, slot: int, value: float, sums: Floats) -> None:
+    if columns.common_places[slot] >= 0:
+        values = columns.common[columns.common_places[slot]]
+        for row in range(len(sums)):
+            sums[row] += _overlap(squared, values[row], value)
+        return
+    start, stop = columns.lists.starts[slot], columns.lists.starts[slot + 1]
+    rows, values = columns.lists.places[start:stop], columns.lists.values[start:stop]
+    for i in range(len(rows)):
+        sums[np.uint64(rows[i])] += _overlap(squared, values[i], value)
+
+
+@inline
 def _add_overlaps(
-    shape: Shape, columns: Lists, queries: SparseRows, slots: Integers, query: int, sums: Floats
+    shape: Shape, columns: Inverted, queries: SparseRows, slots: Integers, query: int, sums: Floats
 ) -> None:
     """Sum what each row shares with the query: a key is the two sizes less twice this."""
     for row in range(len(sums)):
         sums[row] = 0.0
     for at in range(queries.lists.starts[query], queries.lists.starts[query + 1]):
         value = queries.lists.values[at] * queries.factors[query]
-        start, stop = columns.starts[slots[at]], columns.starts[slots[at] + 1]
-        rows, values = columns.places[start:stop], columns.values[start:stop]
         if shape.squared:
-            for i in range(len(rows)):
-                sums[np.uint64(rows[i])] += values[i] * value
+            _add_column(True, columns, slots[at], value, sums)
         else:
-            sign, size = np.sign(value), abs(value)
-            for i in range(len(rows)):
-                sums[np.uint64(rows[i])] += max(0.0, min(values[i] * sign, size))
+            _add_column(False, columns, slots[at], value, sums)
 
 
 @inline
@@ -152,7 +173,7 @@ class Room(NamedTuple):
 def screened_keys(
     shape: Shape,
     rows: SparseRows,
-    columns: Lists,
+    columns: Inverted,
     queries: SparseRows,
     slots: Integers,
     limits: Floats,
