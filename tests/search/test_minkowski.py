@@ -35,11 +35,14 @@ def test_nearest_matches_the_oracle(route, metric, width):
 def test_a_radius_takes_the_rows_up_to_and_at_it(route, metric, width):
     for seed in range(11):
         rows, queries = draw(seed, width, size=400)
+        by_index = seed % 2 == 1
         ranked = [ranking(rows, query, metric) for query in queries]
         radii = np.array([distances[i * i % 400] for i, (distances, _) in enumerate(ranked)])
-        found = MinkowskiSearch(rows, *SETTINGS[metric]).within(queries, radii)
+        found = MinkowskiSearch(rows, *SETTINGS[metric]).within(queries, radii, by_index)
         for answer, (distances, ids), radius in zip(split_lists(found), ranked, radii, strict=True):
-            assert_same(answer, (distances[distances <= radius], ids[distances <= radius]))
+            inside = np.flatnonzero(distances <= radius)
+            inside = inside[np.argsort(ids[inside])] if by_index else inside
+            assert_same(answer, (distances[inside], ids[inside]))
 
 
 @pytest.mark.parametrize("scale", [1, 2.0**-700, 2.0**700])
@@ -47,7 +50,7 @@ def test_an_infinite_radius_lists_all_other_rows(route, scale):
     rows, _ = draw(2, 3, size=120)
     distances, indices = nearest(rows, None, 119)
     mixed = np.vstack([rows * scale, np.full((200, 3), 2.0**1000)])
-    found = MinkowskiSearch(mixed, 2, None).within(None, np.full(320, np.inf))
+    found = MinkowskiSearch(mixed, 2, None).within(None, np.full(320, np.inf), False)
     assert (np.diff(found.offsets) == 319).all()
     assert_same(
         [part.reshape(320, 319)[:120, :119] for part in found[1:]], (distances * scale, indices)

@@ -75,7 +75,7 @@ def test_ctrl_c_stops_the_kernels_and_leaves_the_index_usable(route, monkeypatch
         index.query(queries, 100)
     # Told to stop, a kernel leaves before it has seen 100 rows, and no further task starts.
     assert 1 <= len(tasks) <= n_jobs
-    assert all(np.isinf(found.keys).any(axis=1).all() for found in tasks)
+    assert all(np.isinf(found.limits).all() for found in tasks)
     assert_same(index.query(queries[:3]), nearest(rows, queries[:3], 10))
 
 

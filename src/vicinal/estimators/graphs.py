@@ -32,12 +32,3 @@ def as_graph(found: Neighborhoods, n_rows: int, mode: str) -> Any:
     wants_array = get_config()["sparse_interface"] == "sparray"
     container = sparse.csr_array if wants_array else sparse.csr_matrix
     return container((edges, found.indices, found.offsets), shape=(len(found.offsets) - 1, n_rows))
-
-
-def in_training_order(found: Neighborhoods, n_rows: int) -> Neighborhoods:
-    """Sort each query's neighbors by index. This may overwrite `found`."""
-    graph = sparse.csr_array(
-        (found.distances, found.indices, found.offsets), shape=(len(found.offsets) - 1, n_rows)
-    )
-    graph.sort_indices()
-    return Neighborhoods(found.offsets, graph.data, graph.indices.astype(np.intp, copy=False))

@@ -11,7 +11,7 @@ from sklearn.neighbors._base import RadiusNeighborsMixin
 from sklearn.utils._param_validation import Interval
 
 from vicinal.base.errors import InputError
-from vicinal.estimators.graphs import as_graph, check_mode, in_training_order
+from vicinal.estimators.graphs import as_graph, check_mode
 from vicinal.estimators.inputs import familiar_errors
 from vicinal.estimators.neighbor_search import NeighborSearch
 from vicinal.estimators.votes import Integers
@@ -176,8 +176,8 @@ class NearestNeighbors(RadiusNeighborsMixin, NeighborSearch):
     def _within(self, X: Any, radius: Any, by_distance: bool) -> Neighborhoods:
         queries = self._checked_queries(X)
         with familiar_errors(self, queries, self._index.metric):
-            found = self._index.neighborhoods(queries, self.radius if radius is None else radius)
-        return found if by_distance else in_training_order(found, self.n_samples_fit_)
+            radius = self.radius if radius is None else radius
+            return self._index.neighborhoods(queries, radius, by_index=not by_distance)
 
 
 def _one_array_a_query(values: NDArray[Any], offsets: Integers) -> NDArray[np.object_]:

@@ -1,4 +1,8 @@
-"""Where verified pairs go: each query's k nearest, or a list of all within a limit."""
+"""Where verified pairs go: each query's k nearest, or a list of all within a limit.
+
+A small k keeps a heap for each query. A large k appends to a row of 2k places, which is sorted and
+cut back to k when it fills.
+"""
 
 from typing import NamedTuple
 
@@ -6,30 +10,31 @@ import numpy as np
 
 from vicinal.search.arrays import Floats, Integers, integers
 from vicinal.search.compiler import inline, kernel, subroutine
-from vicinal.search.heaps import replace_greatest, sort_by_buckets, sort_heap
+from vicinal.search.heaps import SORTED_SIZE, replace_greatest, sort_by_buckets, sort_heap
 from vicinal.search.keys import Norm, compute_keys, reach_of
 from vicinal.search.rows import Rows
 
 NO_ROW = np.iinfo(np.int64).max
 PADDING = 8  # spare entries after the last query's, since vectors read eight at a time
-_NO_OWNERS = integers(0)
-
-
-class Found(NamedTuple):
-    limits: Floats  # for each query, the largest key that may still enter
-    reaches: Floats  # for each query, no row of the answer is farther than this
-    keys: Floats  # a heap for each query, or one row for the list
-    ids: Integers
-    owners: Integers  # the query of each entry in the list; empty with heaps
-    listed: Integers  # how many entries the list was offered, which may be more than it holds
 
 
 class Pairs(NamedTuple):
-    """Room for (query, row) pairs on their way to the defining function."""
+    """Room for (query, row) pairs and their keys."""
 
     owners: Integers
     ids: Integers
     keys: Floats
+
+
+class Found(NamedTuple):
+    k: int  # 0 for a list
+    limits: Floats  # for each query, the largest key that may still enter
+    last_ids: Integers  # and the largest index that may enter with that key
+    reaches: Floats  # no row of the query's answer is farther than this
+    keys: Floats  # a row for each query
+    ids: Integers
+    counts: Integers  # the places used in each row, or the one count of pairs offered to the list
+    pairs: Pairs  # the list, or scratch for sorting a row
 
 
 def new_pairs(size: int) -> Pairs:
@@ -38,21 +43,33 @@ def new_pairs(size: int) -> Pairs:
 
 def new_heaps(queries: int, k: int) -> Found:
     limits, reaches = np.full((2, queries + PADDING), np.inf)
-    keys, ids = np.full((queries, k), np.inf), np.full((queries, k), NO_ROW)
-    return Found(limits, reaches, keys, ids, _NO_OWNERS, _NO_OWNERS)
+    if k <= SORTED_SIZE:
+        keys, ids = np.full((queries, k), np.inf), np.full((queries, k), NO_ROW)
+    else:
+        keys, ids = np.empty((queries, 2 * k)), integers(queries, 2 * k)
+    last_ids, counts = np.full(queries, NO_ROW), np.zeros(queries, np.int64)
+    return Found(k, limits, last_ids, reaches, keys, ids, counts, new_pairs(2 * k + 1))
 
 
 @kernel
-def _set_reaches(found: Found, norm: Norm) -> None:
-    for query in range(len(found.limits)):
-        found.reaches[query] = reach_of(found.limits[query], norm)
+def _set_reaches(limits: Floats, norm: Norm, reaches: Floats) -> None:
+    for query in range(len(limits)):
+        reaches[query] = reach_of(limits[query], norm)
 
 
 def new_list(limits: Floats, norm: Norm, size: int) -> Found:
-    reaches, listed = np.zeros(len(limits) + PADDING), np.zeros(1, np.int64)
-    found = Found(limits, reaches, np.empty((1, size)), integers(1, size), integers(size), listed)
-    _set_reaches(found, norm)
-    return found
+    """If more than `size` pairs are offered, only their count is of use."""
+    last_ids, reaches = np.full(len(limits), NO_ROW), np.zeros(len(limits) + PADDING)
+    _set_reaches(limits, norm, reaches)
+    rows = np.empty((0, 0)), integers(0, 0)
+    return Found(0, limits, last_ids, reaches, *rows, np.zeros(1, np.int64), new_pairs(size))
+
+
+@subroutine
+def _keep_least(keys: Floats, ids: Integers, k: int, scratch: Pairs) -> None:
+    sort_by_buckets(keys, ids, scratch.owners, scratch.keys, scratch.ids)
+    for i in range(min(k, len(keys))):
+        keys[i], ids[i] = scratch.keys[i], scratch.ids[i]
 
 
 @inline
@@ -60,16 +77,25 @@ def offer(found: Found, norm: Norm, query: int, key: float, row: int) -> bool:
     """Say whether the row entered."""
     if not key <= found.limits[query]:
         return False
-    if len(found.owners):
-        at = min(found.listed[0], len(found.owners) - 1)
-        found.owners[at], found.keys[0, at], found.ids[0, at] = query, key, row
-        found.listed[0] += 1
+    if not found.k:
+        pairs, at = found.pairs, min(found.counts[0], len(found.pairs.ids) - 1)
+        pairs.owners[at], pairs.keys[at], pairs.ids[at] = query, key, row
+        found.counts[0] += 1
         return True
-    if key == found.limits[query] and row > found.ids[query, 0]:
+    if key == found.limits[query] and row > found.last_ids[query]:
         return False
-    replace_greatest(found.keys[query], found.ids[query], key, row)
-    limit = found.limits[query] = found.keys[query, 0]
-    found.reaches[query] = min(found.reaches[query], reach_of(limit, norm))
+    keys, ids, last = found.keys[query], found.ids[query], 0
+    if found.k <= SORTED_SIZE:
+        replace_greatest(keys, ids, key, row)
+    else:
+        count = found.counts[query] = found.counts[query] + 1
+        keys[count - 1], ids[count - 1] = key, row
+        if count != found.k and count != len(keys):
+            return True
+        _keep_least(keys[:count], ids[:count], found.k, found.pairs)
+        found.counts[query], last = found.k, found.k - 1
+    found.limits[query], found.last_ids[query] = keys[last], ids[last]
+    found.reaches[query] = min(found.reaches[query], reach_of(keys[last], norm))
     return True
 
 
@@ -82,47 +108,40 @@ def verify(rows: Rows, norm: Norm, points: Floats, pairs: Pairs, count: int, fou
 
 
 @kernel
-def _write_heaps(
-    found: Found, members: Integers, first_own: int, scratch: Pairs, keys: Floats, ids: Integers
-) -> None:
-    for query, member in enumerate(members):
-        sort_heap(found.keys[query], found.ids[query], scratch.owners, scratch.keys, scratch.ids)
-        taken = 0
-        for rank in range(keys.shape[1]):
-            taken += first_own >= 0 and scratch.ids[taken] == first_own + member
-            keys[member, rank], ids[member, rank] = scratch.keys[taken], scratch.ids[taken]
-            taken += 1
-
-
 def write_heaps(
     found: Found, members: Integers, first_own: int, keys: Floats, ids: Integers
 ) -> None:
-    """Write each heap in order to its member's row.
+    """Write each query's nearest, in order, to its member's row.
 
     Unless `first_own` is -1, member m is the row first_own + m, and is left out of its answer.
     """
-    _write_heaps(found, members, first_own, new_pairs(found.keys.shape[1] + 1), keys, ids)
+    for query, member in enumerate(members):
+        own_keys, own_ids, count = found.keys[query], found.ids[query], found.counts[query]
+        if found.k <= SORTED_SIZE:
+            sort_heap(own_keys, own_ids)
+        elif count > found.k:
+            _keep_least(own_keys[:count], own_ids[:count], found.k, found.pairs)
+        taken = 0
+        for rank in range(keys.shape[1]):
+            taken += first_own >= 0 and own_ids[taken] == first_own + member
+            keys[member, rank], ids[member, rank] = own_keys[taken], own_ids[taken]
+            taken += 1
 
 
 @kernel
-def _write_list(found: Found, offsets: Integers, keys: Floats, ids: Integers, out: Pairs) -> None:
+def _group(pairs: Pairs, offsets: Integers, keys: Floats, ids: Integers) -> None:
     for i in range(len(keys)):
-        offsets[found.owners[i]] += 1
+        offsets[pairs.owners[i]] += 1
     for query in range(1, len(offsets)):
         offsets[query] += offsets[query - 1]
-    for i in range(len(keys)):
-        at = offsets[found.owners[i]] = offsets[found.owners[i]] - 1
-        keys[at], ids[at] = found.keys[0, i], found.ids[0, i]
-    for query in range(len(offsets) - 1):
-        start, stop = offsets[query], offsets[query + 1]
-        sort_by_buckets(keys[start:stop], ids[start:stop], out.owners, out.keys, out.ids)
-        for i in range(stop - start):
-            keys[start + i], ids[start + i] = out.keys[i], out.ids[i]
+    for i in range(len(keys) - 1, -1, -1):
+        at = offsets[pairs.owners[i]] = offsets[pairs.owners[i]] - 1
+        keys[at], ids[at] = pairs.keys[i], pairs.ids[i]
 
 
-def write_list(found: Found) -> tuple[Integers, Floats, Integers]:
-    """The list grouped by query, each part in order: where the parts start, keys and ids."""
-    size, offsets = int(found.listed[0]), np.zeros(len(found.limits) + 1, np.int64)
+def grouped_list(found: Found) -> tuple[Integers, Floats, Integers]:
+    """The list by query, in the order offered: where each query's part starts, keys and ids."""
+    size, offsets = int(found.counts[0]), np.zeros(len(found.limits) + 1, np.int64)
     keys, ids = np.empty(size), integers(size)
-    _write_list(found, offsets, keys, ids, new_pairs(size + 1))
+    _group(found.pairs, offsets, keys, ids)
     return offsets, keys, ids

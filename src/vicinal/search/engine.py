@@ -9,9 +9,10 @@ import numpy as np
 from vicinal.base.progress import Advance
 from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.backend import Neighborhoods
-from vicinal.search.collect import new_heaps, new_list, write_heaps, write_list
+from vicinal.search.collect import grouped_list, new_heaps, new_list, write_heaps
 from vicinal.search.extremes import TINY_KEY, doubtful_pairs, rank_all, rescale, scaled
 from vicinal.search.keys import MARGIN, ZERO_ROW_KEY, distances_from, norm_for
+from vicinal.search.ordering import sort_lists
 from vicinal.search.plan import Planner, scan_seconds
 from vicinal.search.rows import Rows, as_array, as_rows, as_unit_rows
 from vicinal.search.scan import Scan
@@ -68,7 +69,9 @@ class Engine:
         for query in np.flatnonzero(extreme).tolist():
             distances[query], ids[query] = (part[:k] for part in self._rank_all(slab, query))
 
-    def within(self, slab: Slab, radii: Floats) -> Iterator[tuple[Integers, Neighborhoods]]:
+    def within(
+        self, slab: Slab, radii: Floats, by_index: bool
+    ) -> Iterator[tuple[Integers, Neighborhoods]]:
         """Sets of queries with their answers. A query that comes twice has one empty answer."""
         queries, extreme = self._fitted(slab.values)
         limits, room = self._key_limits(radii), [_FIRST_ROOM]
@@ -78,17 +81,19 @@ class Engine:
                 limits[members], self.norm, len(members) * min(room[0], self.rows.size)
             )
             slab.searcher.search(queries, members, homes, found, stop)
-            if (size := int(found.listed[0])) > len(found.owners):
+            if (size := int(found.counts[0])) > len(found.pairs.ids):
                 room[0] = max(room[0], 2 * size // len(members) + 1)
                 return work(members, homes, stop)
-            part = Neighborhoods(*write_list(found))
-            owners = members[part.owners()]
+            part = Neighborhoods(*grouped_list(found))
+            sort_lists(part, by_index)
+            owners = np.repeat(members, np.diff(part.offsets))
             extreme[owners[part.distances == np.inf]] = True
             if self._may_underflow(queries):
-                tiny = part.distances < TINY_KEY
+                tiny = np.flatnonzero(part.distances < TINY_KEY)
                 extreme[self._underflowed(queries, owners[tiny], part.indices[tiny])] = True
             self._to_distances(part.distances)
-            wanted = (part.distances <= radii[owners]) & ~extreme[owners]
+            cutoffs = np.where(extreme[members], -1, radii[members])
+            wanted = part.distances <= np.repeat(cutoffs, np.diff(part.offsets))
             if slab.first_own >= 0:
                 wanted &= part.indices != owners + slab.first_own
             return members, part.keeping(wanted)
@@ -97,6 +102,8 @@ class Engine:
         for query in np.flatnonzero(extreme).tolist():
             distances, ids = self._rank_all(slab, query)
             everything = Neighborhoods(np.array([0, len(ids)]), distances, ids)
+            if by_index:
+                sort_lists(everything, by_index)
             yield np.array([query]), everything.keeping(distances <= radii[query])
 
     def _fitted(self, values: Array) -> tuple[Rows, Array]:

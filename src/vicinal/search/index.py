@@ -122,8 +122,10 @@ class Index:
         offsets, distances, indices = self.neighborhoods(Q, radius)
         return _one_array_each(distances, offsets), _one_array_each(indices, offsets)
 
-    def neighborhoods(self, Q: Any, radius: ArrayLike) -> Neighborhoods:
+    def neighborhoods(self, Q: Any, radius: ArrayLike, *, by_index: bool = False) -> Neighborhoods:
         """Answer as `query_radius` does, but in flat arrays.
+
+        With `by_index`, each query's neighbors are in training order and not nearest first.
 
         Returns
         -------
@@ -133,7 +135,7 @@ class Index:
         """
         queries = self._read(Q)
         count = len(self) if queries is None else queries.shape[0]
-        return self._backend_for(queries).within(queries, _radii(radius, count))
+        return self._backend_for(queries).within(queries, _radii(radius, count), by_index)
 
     def save(self, path: PathLike) -> None:
         """Write the rows, the metric and its parameters to one file, which holds no code.

@@ -7,8 +7,9 @@ import numpy as np
 
 from vicinal.base.progress import task
 from vicinal.search.arrays import Array, Floats, Integers, integers
-from vicinal.search.backend import Neighborhoods, in_query_order
+from vicinal.search.backend import Neighborhoods
 from vicinal.search.engine import Engine, Form, Slab
+from vicinal.search.ordering import in_query_order
 from vicinal.search.threads import spans, thread_count
 from vicinal.search.values import integer_offsets, stored_copy
 
@@ -59,10 +60,10 @@ class MinkowskiSearch:
             self._engine.nearest(slab, distances[span], ids[span])
         return distances, ids
 
-    def within(self, queries: Array | None, radii: Floats) -> Neighborhoods:
+    def within(self, queries: Array | None, radii: Floats, by_index: bool) -> Neighborhoods:
         parts = [
             (members + span.start, part)
             for span, slab in self._slabs(queries, len(radii), 1)
-            for members, part in self._engine.within(slab, radii[span])
+            for members, part in self._engine.within(slab, radii[span], by_index)
         ]
         return in_query_order(len(radii), parts)

@@ -43,10 +43,8 @@ def _offer_by_fours(
         near = bits(four <= limit)
         if not near:
             continue
-        if not len(found.owners):  # a tie enters a heap only by a lower index
-            near &= bits(load(ids, first, 4) <= found.ids[query, 0]) | ~bits(
-                splat(limit, 4) <= four
-            )
+        # A tie enters only by a lower index.
+        near &= bits(load(ids, first, 4) <= found.last_ids[query]) | ~bits(splat(limit, 4) <= four)
         store(keys, 0, four)
         while near and first + lowest_bit(near) < count:
             row = ids[first + lowest_bit(near)]

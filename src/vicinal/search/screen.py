@@ -102,9 +102,7 @@ class Screen:
         words, refiner = NO_WORDS, NO_REFINER
         if len(self.octets.codes):
             words = sketch_words(queries, members, self.coordinates.center)
-            refiner = new_refiner(
-                self.octets, words, 0 if len(found.owners) else found.keys.shape[1]
-            )
+            refiner = new_refiner(self.octets, words, found.k)
         located, errors = self.coordinates.locate(queries, members, words)
         points = read_rows(queries, members) if self.coordinates.needs_words else located
         batch = Batch(points, located, errors, homes)

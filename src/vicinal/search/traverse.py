@@ -235,7 +235,6 @@ def _search_group(search: Search, first: int, count: int, stop: Array) -> None:
         for i in range(count):
             work.guides[g, i] = search.batch.coordinates[first + i, column]
     housed, visited, length = first, 0, -1
-    k = 0 if len(search.found.owners) else search.found.keys.shape[1]
     # One loop serves both phases, so that the visit is compiled once.
     while not stop[0]:
         visitors = 0
@@ -260,7 +259,7 @@ def _search_group(search: Search, first: int, count: int, stop: Array) -> None:
         else:
             if length >= 0 and not len(search.refiner.counts):
                 visitors = _scan_for_far_visitors(search, node, visitors)
-            _visit(search, node, visitors, k if length < 0 else 0)
+            _visit(search, node, visitors, search.found.k if length < 0 else 0)
 
 
 @kernel

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from vicinal.search.arrays import Floats, Integers, integers
-from vicinal.search.backend import Backend, Neighborhoods, in_query_order
+from vicinal.search.backend import Backend, Neighborhoods
 from vicinal.search.metrics.reading import check_finite_entries
+from vicinal.search.ordering import in_query_order
 from vicinal.search.threads import spans
 
 _SLAB_VALUES = 1 << 22
@@ -25,11 +26,11 @@ class ExpandingQueries:
             distances[span], ids[span] = self._dense.nearest(queries[span].toarray(), k)
         return distances, ids
 
-    def within(self, queries: Any, radii: Floats) -> Neighborhoods:
+    def within(self, queries: Any, radii: Floats, by_index: bool) -> Neighborhoods:
         parts = [
             (
                 np.arange(span.start, span.stop),
-                self._dense.within(queries[span].toarray(), radii[span]),
+                self._dense.within(queries[span].toarray(), radii[span], by_index),
             )
             for span in _slabs(queries)
         ]

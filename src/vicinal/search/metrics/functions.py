@@ -9,9 +9,10 @@ import numpy as np
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.search.arrays import Floats, Integers, integers
-from vicinal.search.backend import Backend, Neighborhoods, in_query_order
+from vicinal.search.backend import Backend, Neighborhoods
 from vicinal.search.metrics.catalog import Parameters
 from vicinal.search.metrics.reading import is_sparse
+from vicinal.search.ordering import in_query_order, sort_lists
 from vicinal.search.threads import spans
 
 _BATCH_PAIRS = 1 << 20
@@ -45,12 +46,14 @@ class FunctionSearch:
         self._rank(queries, count, keep)
         return distances, ids
 
-    def within(self, queries: Any | None, radii: Floats) -> Neighborhoods:
+    def within(self, queries: Any | None, radii: Floats, by_index: bool) -> Neighborhoods:
         parts = []
 
         def keep(query: int, ranked: Floats, order: Integers) -> None:
             near = ranked <= radii[query]
             found = Neighborhoods(np.array([0, near.sum()]), ranked[near], order[near])
+            if by_index:
+                sort_lists(found, by_index)
             parts.append((np.array([query]), found))
 
         self._rank(queries, len(radii), keep)

@@ -55,8 +55,8 @@ class GowerSearch(TileScan):
     def nearest(self, queries: Any | None, k: int) -> tuple[Floats, Array]:
         return super().nearest(self._points(queries), k)
 
-    def within(self, queries: Any | None, radii: Floats) -> Neighborhoods:
-        return super().within(self._points(queries), radii)
+    def within(self, queries: Any | None, radii: Floats, by_index: bool) -> Neighborhoods:
+        return super().within(self._points(queries), radii, by_index)
 
     def _points(self, queries: Any | None) -> Floats | None:
         if queries is None:

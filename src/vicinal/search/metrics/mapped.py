@@ -43,8 +43,10 @@ class MappedSearch:
     def nearest(self, queries: Array | None, k: int) -> tuple[Floats, Integers]:
         return self._search.nearest(None if queries is None else self._mapped(queries, "Q"), k)
 
-    def within(self, queries: Array | None, radii: Floats) -> Neighborhoods:
-        return self._search.within(None if queries is None else self._mapped(queries, "Q"), radii)
+    def within(self, queries: Array | None, radii: Floats, by_index: bool) -> Neighborhoods:
+        return self._search.within(
+            None if queries is None else self._mapped(queries, "Q"), radii, by_index
+        )
 
     def _mapped(self, rows: Array, name: str) -> Floats:
         mapped = np.empty((len(rows), self._width))

@@ -9,7 +9,8 @@ from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.backend import Backend, Neighborhoods
 from vicinal.search.metrics.catalog import Parameters
 from vicinal.search.metrics.reading import check_finite_entries, is_sparse
-from vicinal.search.metrics.tiles import Goal, TileScan, sort_neighborhoods
+from vicinal.search.metrics.tiles import Goal, TileScan
+from vicinal.search.ordering import sort_lists
 from vicinal.search.values import check_finite, stored_copy
 
 
@@ -59,25 +60,25 @@ class PrecomputedSearch(TileScan):
                 f"{fewest} neighbors in precomputed graph matrix. Decrease number of neighbors "
                 "used or recompute the graph with more neighbors."
             )
-        found = _edges(graph, own=queries is None)
+        found = _edges(graph, queries is None, by_index=False)
         places = found.offsets[:-1, None] + np.arange(k)
         return found.distances[places], found.indices[places]
 
-    def within(self, queries: Any | None, radii: Floats) -> Neighborhoods:
+    def within(self, queries: Any | None, radii: Floats, by_index: bool) -> Neighborhoods:
         graph = self._rows if queries is None else queries
         if not is_sparse(graph):
-            return super().within(queries, radii)
-        found = _edges(graph, own=queries is None)
+            return super().within(queries, radii, by_index)
+        found = _edges(graph, queries is None, by_index)
         return found.keeping(found.distances <= radii[found.owners()])
 
 
-def _edges(graph: Any, own: bool) -> Neighborhoods:
+def _edges(graph: Any, own: bool, by_index: bool) -> Neighborhoods:
     if not own:
         _check_graph(graph, "Q")
     found = Neighborhoods(
         graph.indptr.astype(np.int64), graph.data.astype(np.float64), graph.indices.astype(np.int64)
     )
-    sort_neighborhoods(*found)
+    sort_lists(found, by_index)
     return found.keeping(found.indices != found.owners()) if own else found
 
 

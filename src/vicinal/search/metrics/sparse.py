@@ -59,8 +59,10 @@ class SparseSearch(TileScan):
     def nearest(self, queries: Any | None, k: int) -> tuple[Floats, Integers]:
         return super().nearest(None if queries is None else self._canonical(queries, "Q"), k)
 
-    def within(self, queries: Any | None, radii: Floats) -> Neighborhoods:
-        return super().within(None if queries is None else self._canonical(queries, "Q"), radii)
+    def within(self, queries: Any | None, radii: Floats, by_index: bool) -> Neighborhoods:
+        return super().within(
+            None if queries is None else self._canonical(queries, "Q"), radii, by_index
+        )
 
     def _canonical(self, matrix: Any, name: str, copy: bool = False) -> Any:
         """Float64 rows with their columns in order, each once. The user's are left as they are."""

@@ -26,8 +26,8 @@ class SphereSearch(MappedSearch):
         chords, ids = super().nearest(queries, k)
         return _to_angles(chords), ids
 
-    def within(self, queries: Array | None, radii: Floats) -> Neighborhoods:
-        found = super().within(queries, 2 * np.sin(np.minimum(radii, np.pi) / 2) * _SLACK)
+    def within(self, queries: Array | None, radii: Floats, by_index: bool) -> Neighborhoods:
+        found = super().within(queries, 2 * np.sin(np.minimum(radii, np.pi) / 2) * _SLACK, by_index)
         return found.keeping(_to_angles(found.distances) <= radii[found.owners()])
 
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from vicinal.base.progress import task
 from vicinal.search.arrays import Array, Floats, Integers, integers
-from vicinal.search.backend import Neighborhoods, in_query_order
+from vicinal.search.backend import Neighborhoods
 from vicinal.search.compiler import kernel
-from vicinal.search.heaps import comes_after, replace_greatest, sort_heap, sort_pairs
+from vicinal.search.heaps import comes_after, replace_greatest, sort_heap
+from vicinal.search.ordering import in_query_order, sort_lists
 from vicinal.search.threads import in_threads, spans, thread_count
 from vicinal.search.vectors import bits, load
 
@@ -71,13 +72,13 @@ class TileScan(ABC):
         self._in_tasks(count, work)
         return distances, ids
 
-    def within(self, queries: Any | None, radii: Floats) -> Neighborhoods:
+    def within(self, queries: Any | None, radii: Floats, by_index: bool) -> Neighborhoods:
         def work(span: slice, stop: Array) -> tuple[Integers, Neighborhoods]:
             batch, goal = self.prepare(queries, span), Goal(0, radii[span])
             limits, members = self.key_limits(batch, goal.radii), np.arange(len(goal.radii))
             tiles = self._tiles(batch, span, queries is None, goal, stop)
             found = _joined([_keys_within(keys, first, limits) for first, keys in tiles], members)
-            sort_neighborhoods(*found)
+            sort_lists(found, by_index)
             owners = found.owners()
             found = found._replace(distances=self.distances(batch, found.distances, owners))
             return members + span.start, found.keeping(found.distances <= goal.radii[owners])
@@ -149,14 +150,3 @@ def _keep_nearest(tile: Floats, first: int, keys: Floats, ids: Integers) -> None
 def _sort_heaps(keys: Floats, ids: Integers) -> None:
     for query in range(len(keys)):
         sort_heap(keys[query], ids[query])
-
-
-@kernel
-def sort_neighborhoods(offsets: Integers, keys: Floats, ids: Integers) -> None:
-    """Put each list in order by (key, id)."""
-    for query in range(len(offsets) - 1):
-        start, stop = offsets[query], offsets[query + 1]
-        for at in range(start + 1, stop):
-            if comes_after(keys[at - 1], ids[at - 1], keys[at], ids[at]):
-                sort_pairs(keys[start:stop], ids[start:stop])
-                break
