@@ -44,6 +44,9 @@ def distances(metric, queries, rows, parameters):
             else:
                 found = np.sqrt(np.nansum(gaps**2, axis=2) * rows.shape[1] / shared)
         return np.where(shared, found, np.inf)
+    if metric == "braycurtis":  # SciPy's divisor lets signs cancel, and scikit-learn's does not
+        sizes = cdist(abs(1.0 * queries), -abs(1.0 * rows), "cityblock", **parameters)
+        return cdist(queries, rows, "cityblock", **parameters) / np.where(sizes, sizes, 1)
     found = cdist(queries, rows, SCIPY_NAMES.get(metric, metric), **parameters)
     return np.where(np.isnan(found), float(metric in ("cosine", "correlation")), found)
 

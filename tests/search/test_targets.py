@@ -51,22 +51,25 @@ import sys, pytest
 from vicinal.search import target
 if sys.argv[1]:  # another CPU's layout, with plain arithmetic in place of its instruction
     target.TARGET = target.choose_target("+" + sys.argv[1])._replace(instruction="")
-sys.exit(pytest.main(["-qx", "-p", "no:cacheprovider", "-k", "not scan", sys.argv[2]]))
+sys.exit(pytest.main(["-qx", "-p", "no:cacheprovider", "-k", *sys.argv[2:]]))
 """
 
 
-@pytest.mark.parametrize(
-    ("layout", "settings"),
-    [
-        pytest.param("", {"NUMBA_CPU_NAME": "generic"}, id="generic"),
-        pytest.param("", {"NUMBA_BOUNDSCHECK": "1"}, id="bounds checked"),
-        pytest.param("avx512vnni", {}, id="avx512vnni layout"),
-        pytest.param("avx512bw", {}, id="avx512bw layout"),
-        pytest.param("dotprod", {}, id="dotprod layout"),
-    ],
-)
-def test_the_exactness_tests_pass_under(layout, settings):
-    tests = Path(__file__).with_name("test_exactness.py")
-    command = [sys.executable, "-c", RERUN, layout, str(tests)]
+def rerun(selection, layout="", **settings):
+    selection = f"({selection}) and not test_targets"
+    command = [sys.executable, "-c", RERUN, layout, selection, str(Path(__file__).parent)]
     result = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
+
+
+def test_answers_are_the_same_on_the_generic_target():
+    rerun("test_exactness or test_hard_cases", NUMBA_CPU_NAME="generic")
+
+
+def test_no_kernel_reads_or_writes_out_of_bounds():
+    rerun("test_exactness or test_minkowski or test_metrics or test_sparse", NUMBA_BOUNDSCHECK="1")
+
+
+@pytest.mark.parametrize("layout", ["avx512vnni", "avx512bw", "dotprod"])
+def test_answers_are_the_same_in_other_cpus_layouts(layout):
+    rerun("(test_awkward_data or (test_nearest_matches and manhattan)) and not scan", layout)

@@ -9,7 +9,7 @@ import numpy as np
 from vicinal.base.progress import Advance
 from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.backend import Neighborhoods
-from vicinal.search.collect import grouped_list, new_heaps, new_list, write_heaps
+from vicinal.search.collect import Found, grouped_list, new_heaps, new_list, write_heaps
 from vicinal.search.extremes import TINY_KEY, doubtful_pairs, rank_all, rescale, scaled
 from vicinal.search.keys import MARGIN, ZERO_ROW_KEY, distances_from, norm_for
 from vicinal.search.ordering import sort_lists
@@ -23,7 +23,8 @@ Result = TypeVar("Result")
 Form = Literal["root", "squared", "cosine"]
 
 _TASK_NEIGHBORS = 1 << 18
-_FIRST_ROOM = 2048  # neighbors a query, by radius; room that is not written costs no memory
+_PILOT_QUERIES, _FIRST_GUESS = 8, 1024
+_SCAN_SHARE = 20  # where one row in this many is an answer, leaves save less than they cost
 
 
 class Slab(NamedTuple):
@@ -74,18 +75,16 @@ class Engine:
     ) -> Iterator[tuple[Integers, Neighborhoods]]:
         """Sets of queries with their answers. A query that comes twice has one empty answer."""
         queries, extreme = self._fitted(slab.values)
-        limits, room = self._key_limits(radii), [_FIRST_ROOM]
+        limits = self._key_limits(radii)
+        expected = self._neighbors_expected(slab, queries, limits)
+        if expected * _SCAN_SHARE > self.rows.size:
+            slab = slab._replace(searcher=self.planner.scan)
 
         def work(members: Integers, homes: Integers, stop: Array) -> tuple[Integers, Neighborhoods]:
-            found = new_list(
-                limits[members], self.norm, len(members) * min(room[0], self.rows.size)
-            )
-            slab.searcher.search(queries, members, homes, found, stop)
-            if (size := int(found.counts[0])) > len(found.pairs.ids):
-                room[0] = max(room[0], 2 * size // len(members) + 1)
-                return work(members, homes, stop)
+            found = self._listed(slab, queries, members, homes, limits, expected, stop)
             part = Neighborhoods(*grouped_list(found))
-            sort_lists(part, by_index)
+            if not (by_index and isinstance(slab.searcher, Scan)):  # a scan goes by index
+                sort_lists(part, by_index)
             owners = np.repeat(members, np.diff(part.offsets))
             extreme[owners[part.distances == np.inf]] = True
             if self._may_underflow(queries):
@@ -98,13 +97,44 @@ class Engine:
                 wanted &= part.indices != owners + slab.first_own
             return members, part.keeping(wanted)
 
-        yield from self._in_tasks(slab, queries, 1, work)
+        yield from self._in_tasks(slab, queries, expected, work)
         for query in np.flatnonzero(extreme).tolist():
             distances, ids = self._rank_all(slab, query)
             everything = Neighborhoods(np.array([0, len(ids)]), distances, ids)
             if by_index:
                 sort_lists(everything, by_index)
             yield np.array([query]), everything.keeping(distances <= radii[query])
+
+    def _neighbors_expected(self, slab: Slab, queries: Rows, limits: Floats) -> int:
+        """How many a query has within its limit, going by a few of them."""
+        if queries.size < 8 * _PILOT_QUERIES or self.rows.size < _FIRST_GUESS:
+            return 1
+        members = np.arange(_PILOT_QUERIES) * queries.size // _PILOT_QUERIES
+        factors = queries.factors[members] if len(queries.factors) else queries.factors
+        few = as_rows(as_array(queries)[members], factors)
+        order, homes = slab.searcher.arrange(few, 1)
+        counter = new_list(limits[members[order]], self.norm, 1)
+        slab.searcher.search(few, order, homes, counter, np.zeros(1, bool))
+        return 1 + int(counter.counts[0]) // _PILOT_QUERIES
+
+    def _listed(
+        self,
+        slab: Slab,
+        queries: Rows,
+        members: Integers,
+        homes: Integers,
+        limits: Floats,
+        expected: int,
+        stop: Array,
+    ) -> Found:
+        """Search again with more room if need be. Room that is not written costs no memory."""
+        room = len(members) * min(self.rows.size, max(_FIRST_GUESS, 4 * expected))
+        while True:
+            found = new_list(limits[members], self.norm, room)
+            slab.searcher.search(queries, members, homes, found, stop)
+            if found.counts[0] <= room:
+                return found
+            room = int(found.counts[0])
 
     def _fitted(self, values: Array) -> tuple[Rows, Array]:
         """Queries at the rows' scale, and which of them the kernels cannot answer."""

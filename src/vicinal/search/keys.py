@@ -5,14 +5,14 @@ in eight lanes, column j in lane j % 8; the lanes are added in pairs; the last `
 follow one by one. Other powers are summed from left to right.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from vicinal.search.arrays import Floats, Integers
 from vicinal.search.compiler import inline, subroutine
 from vicinal.search.rows import Rows, eight_values, factor_of, one_value
-from vicinal.search.vectors import absolute, largest, load, maximum, splat, total, totals
+from vicinal.search.vectors import absolute, largest, load, maximum, splat, total
 
 MARGIN = 1 + 2.0**-20  # more than the relative rounding of any sum of up to 2**30 terms
 UNDERFLOW = 2.0**-1000  # more than any sum can lose to terms that vanish
@@ -49,33 +49,6 @@ def reach_of(key: float, norm: Norm) -> float:
 
 
 @inline
-def _terms(gaps: Any, squared: bool) -> Any:
-    return gaps * gaps if squared else absolute(gaps)
-
-
-@inline
-def four_keys(
-    block: Floats, tails: Floats, first: int, points: Floats, query: int, width: int, squared: bool
-) -> Any:
-    """The keys of the four rows from block[first] on. `tails` has their last columns, as rows."""
-    stride, whole = block.shape[1], width & -8
-    keys = splat(0.0, 4)
-    if whole:
-        a = b = c = d = splat(0.0, 8)
-        for j in range(0, whole, 8):
-            point, at = load(points, query * stride + j, 8), first * stride + j
-            a = a + _terms(load(block, at, 8) - point, squared)
-            b = b + _terms(load(block, at + stride, 8) - point, squared)
-            c = c + _terms(load(block, at + 2 * stride, 8) - point, squared)
-            d = d + _terms(load(block, at + 3 * stride, 8) - point, squared)
-        keys = totals(a, b, c, d)
-    for j in range(width - whole):
-        value = total(load(points, query * stride + whole + j, 1))
-        keys = keys + _terms(load(tails, j * len(block) + first, 4) - value, squared)
-    return keys
-
-
-@inline
 def _sum_of_gaps(rows: Rows, row: int, points: Floats, at: int, squared: bool) -> float:
     first, factor, whole = row * rows.width, factor_of(rows, row), rows.width & -8
     key = 0.0
@@ -83,7 +56,7 @@ def _sum_of_gaps(rows: Rows, row: int, points: Floats, at: int, squared: bool) -
         sums = splat(0.0, 8)
         for j in range(0, whole, 8):
             gaps = eight_values(rows, first + j) * factor - load(points, at + j, 8)
-            sums = sums + _terms(gaps, squared)
+            sums = sums + (gaps * gaps if squared else absolute(gaps))
         key = total(sums)
     for j in range(whole, rows.width):
         gap = one_value(rows, first + j) * factor - total(load(points, at + j, 1))

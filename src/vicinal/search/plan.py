@@ -17,15 +17,14 @@ _LEAST_CALL = 4  # a call reads the rows from memory once, which costs as much a
 
 
 def scan_seconds(rows: Rows, norm: Norm, queries: int) -> float:
-    costs = {1: (0.8e-9, 1e-10), 2: (0.8e-9, 1e-10), float("inf"): (3e-9, 1.5e-10)}
-    per_pair, per_column = costs.get(norm.power, (3e-9, 2e-8))
-    return queries * rows.size * (per_pair + per_column * rows.width)
+    per_column = 3e-11 if norm.power in (1, 2) else 1e-9
+    return queries * (1e-6 + rows.size * (0.8e-9 + per_column * rows.width))
 
 
 class Planner:
     def __init__(self, rows: Rows, norm: Norm, threads: int) -> None:
         self.rows, self.norm, self.threads = rows, norm, threads
-        self._scan = Scan(rows, norm)
+        self.scan = Scan(rows, norm)
         self._screen: Screen | None = None
         self._asked = self._planned_for = 0
         self._locks: dict[int, Lock] = {}  # by process: a fork may copy a lock that is held
@@ -33,7 +32,7 @@ class Planner:
     def searcher(self, queries: int, k: int) -> Scan | Screen:
         rows = self.rows
         if rows.width > MAX_WIDTH or 4 * k > rows.size:
-            return self._scan
+            return self.scan
         with self._locks.setdefault(os.getpid(), Lock()):
             self._asked += max(queries, _LEAST_CALL)
             if self._build_is_due():
@@ -41,11 +40,11 @@ class Planner:
                 self._planned_for = self._asked if self._axes_would_pay() else 0
                 with task("Indexing", None):
                     self._screen = Screen(rows, self.norm, self.threads, self._planned_for, k)
-            return self._screen or self._scan
+            return self._screen or self.scan
 
     def _build_is_due(self) -> bool:
         if self._screen is None:
-            building = 2e-3 + self.rows.size * (1.5e-7 + 4e-9 * self.rows.width)
+            building = 1.2e-3 + self.rows.size * (1.5e-7 + 4e-9 * self.rows.width)
             return scan_seconds(self.rows, self.norm, self._asked) > building
         unsettled = self._planned_for < min(_QUERIES_THAT_SETTLE, self._asked / 16)
         return unsettled and self._axes_would_pay()

@@ -1,57 +1,121 @@
-"""The direct scan: every pair meets the defining function. It needs no build."""
+"""The scan, which needs no build: float32 differences screen every pair, eight rows at a time."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vicinal.search.arrays import Array, Floats, Integers, aligned, round_up
-from vicinal.search.collect import Found, Pairs, new_pairs, offer, verify
+from vicinal.search.collect import Found, Pairs, new_pairs, verify
 from vicinal.search.compiler import inline, kernel, subroutine
-from vicinal.search.keys import ZERO_ROW_KEY, Norm, four_keys
-from vicinal.search.rows import Rows, factor_of, read_row, read_rows
-from vicinal.search.vectors import bits, load, lowest_bit, splat, store
+from vicinal.search.keys import Norm
+from vicinal.search.rows import Rows, eight_values, factor_of, one_value, read_rows
+from vicinal.search.vectors import (
+    absolute,
+    add_product,
+    bits,
+    convert,
+    load,
+    lowest_bit,
+    splat,
+    store,
+    total,
+    totals,
+)
 
-_BLOCK_VALUES = 1 << 11
+_BLOCK_VALUES = 1 << 12
+_LONG_STEP = 56  # rows in one mask
 
 
 class Block(NamedTuple):
-    """Room for rows that stay in the nearest cache while each query passes over them."""
+    """Rows that stay in the nearest cache while each query passes over them."""
 
-    values: Floats
-    tails: Floats  # their last width % 8 columns, each as a row
-    pairs: Pairs
+    center: Floats
+    rows: Array  # less the center, in float32
+    ids: Integers
+    queries: Array  # likewise
+    errors: Floats  # for each query, the rounding of it and of a row at its place
+    hits: Pairs
 
 
-def new_block(rows: Rows) -> Block:
-    stride = round_up(rows.width, 8)
-    size = round_up(min(rows.size, 1 + _BLOCK_VALUES // stride), 4)
-    values = aligned((size, stride), np.float64)
-    values[:] = 0
-    return Block(values, np.zeros((7, size)), new_pairs(size))
+def scan_center(rows: Rows) -> Floats:
+    return np.sort(read_rows(rows, np.arange(3) * (rows.size - 1) // 2), axis=0)[1]
+
+
+def new_block(rows: Rows, center: Floats, queries: int) -> Block:
+    size = round_up(min(rows.size, 1 + _BLOCK_VALUES // len(center)), 8)
+    values = aligned((size + queries, len(center)), np.float32)
+    values[:size] = 0
+    ids, hits = np.empty(size, np.int64), new_pairs(2 * _LONG_STEP)
+    return Block(center, values[:size], ids, values[size:], np.empty(queries), hits)
+
+
+@subroutine
+def load_queries(block: Block, points: Floats, queries: Integers, manhattan: bool) -> None:
+    for query in queries:
+        sums = splat(0.0, 8)
+        for j in range(0, len(block.center), 8):
+            gaps = load(points[query], j, 8) - load(block.center, j, 8)
+            sums = sums + (absolute(gaps) if manhattan else gaps * gaps)
+            store(block.queries[query], j, convert(gaps, np.float32))
+        block.errors[query] = 2.0**-22 * (total(sums) if manhattan else np.sqrt(total(sums)))
 
 
 @inline
-def _offer_by_fours(
-    rows: Rows, norm: Norm, block: Block, count: int, points: Floats, query: int, found: Found
-) -> None:
-    ids, keys, limit = block.pairs.ids, block.pairs.keys, found.limits[query]
-    for first in range(0, count, 4):
-        if norm.power == 2:
-            four = four_keys(block.values, block.tails, first, points, query, rows.width, True)
+def _load_rows(block: Block, rows: Rows, count: int) -> None:
+    whole, stride = rows.width & -8, len(block.center)
+    for i in range(count):
+        first, factor = block.ids[i] * rows.width, factor_of(rows, block.ids[i])
+        for j in range(0, whole, 8):
+            gaps = eight_values(rows, first + j) * factor - load(block.center, j, 8)
+            store(block.rows, i * stride + j, convert(gaps, np.float32))
+        for j in range(whole, rows.width):
+            block.rows[i, j] = one_value(rows, first + j) * factor - block.center[j]
+
+
+@inline
+def _add(sums: Any, gaps: Any, manhattan: bool) -> Any:
+    return sums + absolute(gaps) if manhattan else add_product(sums, gaps, gaps)
+
+
+@inline
+def _estimates(block: Block, first: int, query: int, manhattan: bool) -> Any:
+    rows, stride = block.rows, len(block.center)
+    a = b = c = d = e = f = g = h = splat(np.float32(0), 8)
+    for j in range(0, stride, 8):
+        point, at = load(block.queries, query * stride + j, 8), first * stride + j
+        a = _add(a, point - load(rows, at, 8), manhattan)
+        b = _add(b, point - load(rows, at + stride, 8), manhattan)
+        c = _add(c, point - load(rows, at + 2 * stride, 8), manhattan)
+        d = _add(d, point - load(rows, at + 3 * stride, 8), manhattan)
+        e = _add(e, point - load(rows, at + 4 * stride, 8), manhattan)
+        f = _add(f, point - load(rows, at + 5 * stride, 8), manhattan)
+        g = _add(g, point - load(rows, at + 6 * stride, 8), manhattan)
+        h = _add(h, point - load(rows, at + 7 * stride, 8), manhattan)
+    return totals(a, b, c, d, e, f, g, h)
+
+
+@inline
+def _near_rows(
+    block: Block, first: int, count: int, query: int, ceiling: Any, manhattan: bool
+) -> int:
+    """A mask of the rows from `first` on whose estimates are not above the ceiling, or are NaN."""
+    far = 0
+    for i in range(0, count, 8):
+        if manhattan:
+            estimates = _estimates(block, first + i, query, True)
         else:
-            four = four_keys(block.values, block.tails, first, points, query, rows.width, False)
-        near = bits(four <= limit)
-        if not near:
-            continue
-        # A tie enters only by a lower index.
-        near &= bits(load(ids, first, 4) <= found.last_ids[query]) | ~bits(splat(limit, 4) <= four)
-        store(keys, 0, four)
-        while near and first + lowest_bit(near) < count:
-            row = ids[first + lowest_bit(near)]
-            key = keys[lowest_bit(near)] if factor_of(rows, row) else ZERO_ROW_KEY
-            offer(found, norm, query, key, row)
-            near &= near - 1
-        limit = found.limits[query]
+            estimates = _estimates(block, first + i, query, False)
+        far |= bits(splat(ceiling, 8) < estimates) << i
+    return ~far & ((1 << count) - 1)
+
+
+@inline
+def _ceiling(reach: float, width: int, manhattan: bool) -> float:
+    """No row within reach has a larger estimate."""
+    reach = reach * (1 + (width // 8 + 16) * 2.0**-22) + 2.0**-55
+    return (
+        (reach if manhattan else reach * reach) if reach < 2.0**60 and width < 1 << 24 else np.inf
+    )
 
 
 @subroutine
@@ -64,20 +128,24 @@ def scan_block(
     queries: Integers,
     found: Found,
 ) -> None:
-    """Offer the rows block.pairs.ids[:count] to each of the queries."""
-    if norm.power != 1 and norm.power != 2:
-        for query in queries:
-            for i in range(count):
-                block.pairs.owners[i] = query
-            verify(rows, norm, points, block.pairs, count, found)
-        return
-    whole = rows.width & -8
-    for i in range(count):
-        read_row(rows, block.pairs.ids[i], block.values, i * block.values.shape[1])
-        for j in range(rows.width - whole):
-            block.tails[j, i] = block.values[i, whole + j]
+    """Offer the rows block.ids[:count] to each of the queries, which have been loaded."""
+    _load_rows(block, rows, count)
+    hits, manhattan = block.hits, norm.power <= 1
+    # A heap's reach shrinks with each hit, so it takes them sooner than a list does.
+    step = 8 if found.k else _LONG_STEP
     for query in queries:
-        _offer_by_fours(rows, norm, block, count, points, query, found)
+        first = 0
+        while first < count:
+            reach, taken = found.reaches[query] + block.errors[query], 0
+            ceiling = np.float32(_ceiling(reach, rows.width, manhattan))
+            while first < count and taken < step:
+                near = _near_rows(block, first, min(step, count - first), query, ceiling, manhattan)
+                while near:
+                    hits.owners[taken], hits.ids[taken] = query, block.ids[first + lowest_bit(near)]
+                    taken, near = taken + 1, near & (near - 1)
+                first += step
+            if taken:
+                verify(rows, norm, points, hits, taken, found)
 
 
 @kernel
@@ -90,18 +158,19 @@ def _scan(
     found: Found,
     stop: Array,
 ) -> None:
-    for start in range(0, rows.size, len(block.values)):
-        count = min(len(block.values), rows.size - start)
-        for i in range(count):
-            block.pairs.ids[i] = start + i
-        scan_block(rows, norm, block, count, points, queries, found)
+    load_queries(block, points, queries, norm.power <= 1)
+    for start in range(0, rows.size, len(block.ids)):
         if stop[0]:
             return
+        count = min(len(block.ids), rows.size - start)
+        for i in range(count):
+            block.ids[i] = start + i
+        scan_block(rows, norm, block, count, points, queries, found)
 
 
 class Scan:
     def __init__(self, rows: Rows, norm: Norm) -> None:
-        self.rows, self.norm = rows, norm
+        self.rows, self.norm, self.center = rows, norm, scan_center(rows)
         self.task_size = max(16, min(4096, (1 << 16) // rows.width))
 
     def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
@@ -113,4 +182,5 @@ class Scan:
         self, queries: Rows, members: Integers, homes: Integers, found: Found, stop: Array
     ) -> None:
         points, everyone = read_rows(queries, members), np.arange(len(members))
-        _scan(self.rows, self.norm, new_block(self.rows), points, everyone, found, stop)
+        block = new_block(self.rows, self.center, len(members))
+        _scan(self.rows, self.norm, block, points, everyone, found, stop)

@@ -11,6 +11,7 @@ from vicinal.search.leaves import Leaves, fill_leaves, fill_parents, new_leaves,
 from vicinal.search.partition import build_tree, find_homes
 from vicinal.search.refine import NO_REFINER, new_refiner
 from vicinal.search.rows import Rows, read_rows
+from vicinal.search.scan import new_block, scan_center
 from vicinal.search.sketches import NO_BYTES, NO_WORDS, new_sketches, sketch, sketch_words
 from vicinal.search.threads import run, spans
 from vicinal.search.traverse import Batch, Search, new_workspace, search_batch
@@ -36,7 +37,7 @@ class Screen:
     """
 
     def __init__(self, rows: Rows, norm: Norm, threads: int, queries: int, k: int) -> None:
-        self.rows, self.norm = rows, norm
+        self.rows, self.norm, self._scan_center = rows, norm, scan_center(rows)
         self.coordinates: OwnValues | Projected = OwnValues(rows.width, np.empty(0))
         self.octets = NO_BYTES
         if is_sketched(rows, norm):
@@ -106,8 +107,7 @@ class Screen:
         located, errors = self.coordinates.locate(queries, members, words)
         points = read_rows(queries, members) if self.coordinates.needs_words else located
         batch = Batch(points, located, errors, homes)
-        work = new_workspace(
-            self.rows, self.tree, self.leaves, refiner, min(self.group, len(members))
-        )
+        block = new_block(self.rows, self._scan_center, len(members))
+        work = new_workspace(block, self.tree, self.leaves, refiner, min(self.group, len(members)))
         search = Search(self.rows, self.norm, self.tree, self.leaves, batch, refiner, found, work)
         search_batch(search, self.group, stop)

@@ -13,7 +13,7 @@ from vicinal.search.leaves import Leaves
 from vicinal.search.partition import Tree
 from vicinal.search.refine import Refiner, admit, measure_hits, prefetch_sketch, settle
 from vicinal.search.rows import Rows, prefetch_row
-from vicinal.search.scan import Block, new_block, scan_block
+from vicinal.search.scan import Block, load_queries, scan_block
 from vicinal.search.tile import (
     ENOUGH_HITS,
     MAX_HITS,
@@ -55,7 +55,7 @@ class Workspace(NamedTuple):
 
 
 def new_workspace(
-    rows: Rows, tree: Tree, leaves: Leaves, refiner: Refiner, group: int
+    block: Block, tree: Tree, leaves: Leaves, refiner: Refiner, group: int
 ) -> Workspace:
     return Workspace(
         np.zeros((len(leaves.columns), round_up(group, 8))),
@@ -67,7 +67,7 @@ def new_workspace(
         new_pairs(MAX_HITS),
         new_pairs(refiner.waiting.shape[1]),
         integers(group),
-        new_block(rows),
+        block,
     )
 
 
@@ -172,14 +172,15 @@ def _scan_for_far_visitors(search: Search, node: int, visitors: int) -> int:
             scanning += 1
         else:
             work.active[i - scanning] = query
-    ids = search.tree.order[search.tree.starts[node] : search.tree.stops[node]]
-    for start in range(0, len(ids) if scanning else 0, len(block.values)):
-        count, queries = min(len(block.values), len(ids) - start), work.scanning[:scanning]
-        for i in range(count):
-            block.pairs.ids[i] = ids[start + i]
-        scan_block(
-            search.rows, search.norm, block, count, search.batch.points, queries, search.found
-        )
+    if scanning:
+        ids = search.tree.order[search.tree.starts[node] : search.tree.stops[node]]
+        points, queries = search.batch.points, work.scanning[:scanning]
+        load_queries(block, points, queries, search.norm.power <= 1)
+        for start in range(0, len(ids), len(block.ids)):
+            count = min(len(block.ids), len(ids) - start)
+            for i in range(count):
+                block.ids[i] = ids[start + i]
+            scan_block(search.rows, search.norm, block, count, points, queries, search.found)
     return visitors - scanning
 
 

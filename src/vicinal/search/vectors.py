@@ -1,7 +1,7 @@
 """Fixed-width vectors as values inside kernels. All of vicinal's LLVM IR is here.
 
 A vector may be wider than a register: LLVM splits it. Integer lanes wrap around, and float lanes
-follow IEEE 754 with no fused or reordered operations. Where an operator meets a scalar, the
+follow IEEE 754 and only `add_product` is ever fused. Where an operator meets a scalar, the
 scalar is cast to the lanes' type.
 """
 
@@ -64,9 +64,9 @@ def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
 
 
-def _float_call(builder: Any, name: str, vector: Any) -> Any:
+def _float_call(builder: Any, name: str, vector: Any, *others: Any) -> Any:
     suffix = f"v{vector.type.count}{vector.type.element.intrinsic_name}"
-    return _call(builder, f"llvm.{name}.{suffix}", vector.type, vector)
+    return _call(builder, f"llvm.{name}.{suffix}", vector.type, vector, *others)
 
 
 # Memory. Positions count elements from the start of a contiguous array of any shape.
@@ -185,6 +185,10 @@ def _arithmetic(name: str) -> Callable[..., Any]:
     )(left, right)
 
 
+def _comparer(relation: str) -> Callable[..., Any]:
+    return lambda builder, dtype, left, right: _compare(builder, dtype, relation, left, right)
+
+
 def _chooser(relation: str) -> Callable[..., Any]:
     return lambda builder, dtype, left, right: builder.select(
         _compare(builder, dtype, relation, left, right), left, right
@@ -208,11 +212,8 @@ _lanewise(operator.or_, _arithmetic("or_"))
 _lanewise(operator.and_, _arithmetic("and_"))
 _lanewise(minimum, _chooser("<"))
 _lanewise(maximum, _chooser(">"))
-_lanewise(
-    operator.le,
-    lambda builder, dtype, left, right: _compare(builder, dtype, "<=", left, right),
-    types.boolean,
-)
+_lanewise(operator.lt, _comparer("<"), types.boolean)
+_lanewise(operator.le, _comparer("<="), types.boolean)
 
 
 @_operation(lambda vector: vector)
@@ -223,6 +224,14 @@ def absolute(_context: Any, builder: Any, _signature: Any, vector: Any) -> Any:
 @_operation(lambda vector: vector)
 def rounded(_context: Any, builder: Any, _signature: Any, vector: Any) -> Any:
     return _float_call(builder, "rint", vector)
+
+
+@_operation(lambda sums, left, right: sums)
+def add_product(
+    _context: Any, builder: Any, _signature: Any, sums: Any, left: Any, right: Any
+) -> Any:
+    """Fused where the CPU can, so the bits vary: for bounds, and never for keys."""
+    return _float_call(builder, "fmuladd", left, right, sums)
 
 
 def _fold(builder: Any, dtype: Any, vector: Any, combine: Callable[..., Any]) -> Any:
@@ -245,17 +254,17 @@ def total(_context: Any, builder: Any, signature: Any, vector: Any) -> Any:
     return _fold(builder, signature.return_type, vector, _arithmetic("add"))
 
 
-@_operation(lambda a, b, c, d: Vector(a.dtype, 4))
-def totals(_context: Any, builder: Any, _signature: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """The totals of four vectors of eight floats, with shuffles that are cheap in any register."""
-
-    def add_picks(left: Any, right: Any, lanes: list[int], step: int) -> Any:
+@_operation(lambda a, b, c, d, e, f, g, h: a)
+def totals(_context: Any, builder: Any, _signature: Any, *vectors: Any) -> Any:
+    """The totals of eight vectors of eight floats, by shuffles that are cheap in any register."""
+    parts = list(vectors)
+    for lanes, step in [([0, 2, 8, 10, 4, 6, 12, 14], 1)] * 2 + [([0, 1, 2, 3, 8, 9, 10, 11], 4)]:
         later = [lane + step for lane in lanes]
-        return builder.fadd(_pick(builder, left, lanes, right), _pick(builder, left, later, right))
-
-    ab, cd = (add_picks(x, y, [0, 8, 2, 10, 4, 12, 6, 14], 1) for x, y in ((a, b), (c, d)))
-    halves = add_picks(ab, cd, [0, 1, 8, 9, 4, 5, 12, 13], 2)
-    return add_picks(halves, halves, [0, 1, 2, 3], 4)
+        parts = [
+            builder.fadd(_pick(builder, left, lanes, right), _pick(builder, left, later, right))
+            for left, right in zip(parts[::2], parts[1::2], strict=True)
+        ]
+    return parts[0]
 
 
 @_operation(lambda vector: vector.dtype)

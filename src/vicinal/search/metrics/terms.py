@@ -28,7 +28,7 @@ def _term(kind: int, value: float, other: float) -> float:
     if kind == PRESENT:
         return 1.0 if value == value else 0.0
     if kind == SIZE:
-        return abs(np.float64(value) + other)
+        return abs(np.float64(value)) + abs(other)
     gap = np.float64(value) - other
     if kind == CANBERRA:
         term = abs(gap) / (abs(np.float64(value)) + abs(other))
