@@ -10,7 +10,14 @@ import numpy as np
 
 from vicinal.search.arrays import Floats, Integers, integers
 from vicinal.search.compiler import inline, kernel, subroutine
-from vicinal.search.heaps import SORTED_SIZE, replace_greatest, sort_by_buckets, sort_heap
+from vicinal.search.heaps import (
+    LANES,
+    SORTED_SIZE,
+    replace_greatest,
+    replace_greatest_in_lanes,
+    sort_by_buckets,
+    sort_heap,
+)
 from vicinal.search.keys import Norm, compute_keys, reach_of
 from vicinal.search.rows import Rows
 
@@ -44,7 +51,11 @@ def new_pairs(size: int) -> Pairs:
 def new_heaps(queries: int, k: int) -> Found:
     limits, reaches = np.full((2, queries + PADDING), np.inf)
     if k <= SORTED_SIZE:
-        keys, ids = np.full((queries, k), np.inf), np.full((queries, k), NO_ROW)
+        keys, ids = (
+            np.full((queries, max(k, LANES)), -np.inf),
+            np.full((queries, max(k, LANES)), NO_ROW),
+        )
+        keys[:, :k] = np.inf
     else:
         keys, ids = np.empty((queries, 2 * k)), integers(queries, 2 * k)
     last_ids, counts = np.full(queries, NO_ROW), np.zeros(queries, np.int64)
@@ -86,7 +97,8 @@ def offer(found: Found, norm: Norm, query: int, key: float, row: int) -> bool:
         return False
     keys, ids, last = found.keys[query], found.ids[query], 0
     if found.k <= SORTED_SIZE:
-        replace_greatest(keys, ids, key, row)
+        if not (found.k < LANES and replace_greatest_in_lanes(keys, ids, key, row)):
+            replace_greatest(keys[: found.k], ids[: found.k], key, row)
     else:
         count = found.counts[query] = found.counts[query] + 1
         keys[count - 1], ids[count - 1] = key, row
@@ -118,7 +130,7 @@ def write_heaps(
     for query, member in enumerate(members):
         own_keys, own_ids, count = found.keys[query], found.ids[query], found.counts[query]
         if found.k <= SORTED_SIZE:
-            sort_heap(own_keys, own_ids)
+            sort_heap(own_keys[: found.k], own_ids[: found.k])
         elif count > found.k:
             _keep_least(own_keys[:count], own_ids[:count], found.k, found.pairs)
         taken = 0

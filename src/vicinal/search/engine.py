@@ -17,7 +17,7 @@ from vicinal.search.plan import Planner, scan_seconds
 from vicinal.search.rows import Rows, as_array, as_rows, as_unit_rows
 from vicinal.search.scan import Scan
 from vicinal.search.screen import Screen
-from vicinal.search.threads import in_threads, spans
+from vicinal.search.threads import in_threads, run, spans
 
 Result = TypeVar("Result")
 Form = Literal["root", "squared", "cosine"]
@@ -66,7 +66,8 @@ class Engine:
         if self._may_underflow(queries):
             owners, ranks = np.nonzero(distances < TINY_KEY)
             extreme[self._underflowed(queries, owners, ids[owners, ranks])] = True
-        self._to_distances(distances)
+        pieces = [distances[span] for span in spans(len(distances), _TASK_NEIGHBORS // k)]
+        run(self._to_distances, pieces, self.threads, 2e-9 * distances.size)
         for query in np.flatnonzero(extreme).tolist():
             distances[query], ids[query] = (part[:k] for part in self._rank_all(slab, query))
 

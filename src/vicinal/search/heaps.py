@@ -4,9 +4,11 @@ import numpy as np
 
 from vicinal.search.arrays import Floats, Integers
 from vicinal.search.compiler import inline, subroutine
+from vicinal.search.vectors import bits, load, maximum, minimum, select, shifted, splat, store
 
 # Up to this size a heap is kept fully sorted, which costs fewer mispredicted branches.
 SORTED_SIZE = 32
+LANES = 16
 
 
 @inline
@@ -37,6 +39,22 @@ def replace_greatest(keys: Floats, ids: Integers, key: float, row: int) -> None:
         keys[at], ids[at] = keys[at + 1], ids[at + 1]
         at += 1
     keys[at], ids[at] = key, row
+
+
+@inline
+def replace_greatest_in_lanes(keys: Floats, ids: Integers, key: float, row: int) -> bool:
+    """The same without branches, for a sorted heap that is padded to LANES with keys of -inf.
+
+    Says whether it could, which it cannot if the key is there already.
+    """
+    old_keys, old_ids, new_keys = load(keys, 0, LANES), load(ids, 0, LANES), splat(key, LANES)
+    if bits((new_keys <= old_keys) & (old_keys <= new_keys)):
+        return False
+    # Each greater entry moves down a lane, and the new one fills the gap.
+    next_keys, in_gap = shifted(old_keys), select(new_keys < old_keys, splat(row, LANES), old_ids)
+    store(keys, 0, maximum(next_keys, minimum(old_keys, new_keys)))
+    store(ids, 0, select(new_keys < next_keys, shifted(old_ids), in_gap))
+    return True
 
 
 @subroutine

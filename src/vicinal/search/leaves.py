@@ -10,7 +10,7 @@ import numpy as np
 from vicinal.search.arrays import Array, Floats, Integers, aligned
 from vicinal.search.compiler import inline, kernel, subroutine
 from vicinal.search.partition import Tree
-from vicinal.search.tile import GROUP, LANE, LANE_VALUES, LIMIT, PANEL, pack_row, panel_size
+from vicinal.search.tile import GROUP, LANE, LANE_VALUES, LIMIT, PANEL, pack_row
 from vicinal.search.vectors import (
     absolute,
     bits,
@@ -34,6 +34,7 @@ class Leaves(NamedTuple):
     """The arrays after `columns` have an entry for each node."""
 
     panels: Array
+    groups: int  # of coordinates in a panel
     origin: Floats  # the middle of all rows
     columns: Integers  # the coordinates that boxes cover
     lows: Floats
@@ -50,12 +51,15 @@ def sketched_sizes(tree: Tree) -> Integers:
     return np.where(tree.children, 0, np.where(tree.uniform, 1, tree.stops - tree.starts))
 
 
-def new_leaves(tree: Tree, origin: Floats, columns: Integers) -> Leaves:
+def new_leaves(tree: Tree, origin: Floats, used: int, columns: Integers) -> Leaves:
+    """Coordinates past the first `used` are always 0."""
+    groups = -(-used // GROUP)
     nodes, width = len(tree.starts), len(origin)
-    sizes = -(-sketched_sizes(tree) // PANEL) * panel_size(width)
+    sizes = -(-sketched_sizes(tree) // PANEL) * PANEL * (1 + groups)
     lows, highs, middles = np.empty((3, nodes, len(columns)))
     return Leaves(
         aligned((int(sizes.sum()),), LANE),
+        groups,
         origin,
         columns,
         lows,
@@ -152,9 +156,11 @@ def _fill_leaves(
             points, leaves.origin, manhattan, center, scratch
         )
         for i in range((len(points) + PANEL - 1) & -PANEL):
-            at = leaves.bases[node] + (i & -PANEL) * (1 + len(center) // GROUP) + i % PANEL
+            at = leaves.bases[node] + (i & -PANEL) * (1 + leaves.groups) + i % PANEL
             point = points[min(i, len(points) - 1)]
-            packed = pack_row(point, center, scale, manhattan, codes, leaves.panels, at)
+            packed = pack_row(
+                point, center, scale, manhattan, codes, leaves.groups, leaves.panels, at
+            )
             rounding = max(rounding, packed)
         leaves.slacks[node] = rounding + error * scale
 

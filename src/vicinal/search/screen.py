@@ -27,7 +27,7 @@ def is_sketched(rows: Rows, norm: Norm) -> bool:
 
 def leaf_size(rows: Rows, k: int) -> int:
     """Small leaves prune better, but each visit has a cost that large ones spread."""
-    return int(np.clip(max(min(5 * rows.size**0.5, 128 * rows.width), 4 * k), 128, 2048))
+    return int(np.clip(max(min(5 * rows.size**0.5, 160 * rows.width), 4 * k), 128, 2048))
 
 
 class Screen:
@@ -43,8 +43,8 @@ class Screen:
         if is_sketched(rows, norm):
             self.coordinates = choose_coordinates(rows, queries, k)
             self.octets = new_sketches(rows.size, rows.width, np.int8)
-        self.group = 64 if rows.width <= 4 else 256  # queries that travel together
-        self.task_size = self.group * max(1, 32 // rows.width) * (4 if rows.width <= 4 else 1)
+        self.group = 128 if rows.width <= 4 else 256  # queries that travel together
+        self.task_size = 256 * max(1, 32 // rows.width)
         guides = self.coordinates.guides(rows, threads)
         self.tree = build_tree(rows, guides, leaf_size(rows, k), threads)
         del guides
@@ -62,7 +62,10 @@ class Screen:
             loads = np.bincount(tree.columns, (tree.stops - tree.starts) * split, self.rows.width)
             columns, words = np.sort(np.argsort(-loads, kind="stable")[:_BOX_WIDTH]), NO_WORDS
         points, _ = coordinates.locate(self.rows, sample, words)
-        return new_leaves(tree, np.sort(points, axis=0)[len(sample) // 2, :width], columns)
+        origin = np.sort(points, axis=0)[len(sample) // 2, :width]
+        return new_leaves(
+            tree, origin, width if coordinates.needs_words else self.rows.width, columns
+        )
 
     def _fill_leaves(self, threads: int) -> None:
         tree, rows, coordinates = self.tree, self.rows, self.coordinates

@@ -37,7 +37,6 @@ from vicinal.search.vectors import (
 QUERIES = 4
 PANEL, GROUP, LIMIT, OFFSET = TARGET.panel, TARGET.group, TARGET.limit, TARGET.offset
 LANE = np.int16 if GROUP == 2 else np.int32
-UNSIGNED_LANE = np.uint16 if GROUP == 2 else np.uint32
 LANE_VALUES = 1 << 8 * GROUP
 _SIGN = LANE_VALUES // 2  # flipping this bit lets a signed comparison order unsigned lanes
 _PANEL_BYTES = PANEL * GROUP
@@ -49,6 +48,7 @@ MAX_HITS = ENOUGH_HITS + QUERIES * PANEL
 
 
 class Tile(NamedTuple):
+    groups: int  # of the coordinates, leaving out those that are only padding
     codes: Array  # one point's bytes
     words: Array  # for each query, each group of codes, repeated to fill an int32
     terms: Array  # each query's part of H
@@ -61,9 +61,10 @@ class Tile(NamedTuple):
     sums: Array  # each query's lanes over a whole leaf
 
 
-def new_tile(width: int, leaf_size: int) -> Tile:
+def new_tile(width: int, groups: int, leaf_size: int) -> Tile:
     terms, firsts, limits = np.zeros((3, QUERIES), LANE)
     return Tile(
+        groups,
         np.empty(width, np.int8),
         np.zeros((QUERIES, width // GROUP), np.int32),
         terms,
@@ -77,10 +78,6 @@ def new_tile(width: int, leaf_size: int) -> Tile:
     )
 
 
-def panel_size(width: int) -> int:
-    return PANEL * (1 + width // GROUP)
-
-
 @inline
 def pack_row(
     point: Floats,
@@ -88,13 +85,14 @@ def pack_row(
     scale: float,
     manhattan: bool,
     codes: Array,
+    groups: int,
     panels: Array,
     at: int,
 ) -> float:
     """Write a row into the lane whose term is panels[at], and return its rounding error."""
     error, plain, squares = round_to_bytes(point, center, scale, LIMIT, manhattan, codes)
     panels[at] = -plain >> 1 if manhattan else squares >> 1
-    for group in range(len(codes) // GROUP):
+    for group in range(groups):
         lane = load(codes, group * GROUP, GROUP) + (0 if manhattan else OFFSET)
         store(panels, at + (group + 1) * PANEL, reinterpret(lane, LANE))
     return error
@@ -155,16 +153,23 @@ def _step(sums: Any, rows: Any, words: Array, at: int, manhattan: bool) -> Any:
 
 
 @inline
-def _panel_sums(tile: Tile, panels: Array, at: int, manhattan: bool) -> Any:
-    words, terms, groups = tile.words, tile.terms, tile.words.shape[1]
+def _spread(lanes: Array) -> Any:
+    """Each query's value in every lane, held in locals so that loops do not repeat the work."""
+    a, b = splat(lanes[0], PANEL), splat(lanes[1], PANEL)
+    return a, b, splat(lanes[2], PANEL), splat(lanes[3], PANEL)
+
+
+@inline
+def _panel_sums(tile: Tile, terms: Any, panels: Array, at: int, manhattan: bool) -> Any:
+    words, stride = tile.words, tile.words.shape[1]
     own = load(panels, at, PANEL)
     a, b, c, d = own + terms[0], own + terms[1], own + terms[2], own + terms[3]
-    for group in range(groups):
+    for group in range(tile.groups):
         rows = reinterpret(load(panels, at + (group + 1) * PANEL, PANEL), np.int8)
         a = _step(a, rows, words, group, manhattan)
-        b = _step(b, rows, words, group + groups, manhattan)
-        c = _step(c, rows, words, group + 2 * groups, manhattan)
-        d = _step(d, rows, words, group + 3 * groups, manhattan)
+        b = _step(b, rows, words, group + stride, manhattan)
+        c = _step(c, rows, words, group + 2 * stride, manhattan)
+        d = _step(d, rows, words, group + 3 * stride, manhattan)
     return a, b, c, d
 
 
@@ -172,16 +177,16 @@ def _panel_sums(tile: Tile, panels: Array, at: int, manhattan: bool) -> Any:
 def _screen(
     tile: Tile, panels: Array, base: int, panel: int, end: int, room: int, manhattan: bool
 ) -> tuple[int, int]:
-    limits, size, marked = tile.limits, PANEL * (tile.words.shape[1] + 1), 0
+    terms, firsts, limits = _spread(tile.terms), _spread(tile.firsts), _spread(tile.limits)
+    size, marked = PANEL * (tile.groups + 1), 0
     while panel < end and room > 0:
-        sums = _panel_sums(tile, panels, base + panel * size, manhattan)
+        sums = _panel_sums(tile, terms, panels, base + panel * size, manhattan)
         near = (sums[0] <= limits[0]) | (sums[1] <= limits[1])
         if bits(near | (sums[2] <= limits[2]) | (sums[3] <= limits[3])):
             before = room
             tile.masks[marked, 0] = panel
             for slot in range(QUERIES):
-                first = splat(tile.firsts[slot], PANEL)
-                mask = bits((sums[slot] <= limits[slot]) & (first <= sums[slot]))
+                mask = bits((sums[slot] <= limits[slot]) & (firsts[slot] <= sums[slot]))
                 tile.masks[marked, slot + 1] = mask
                 room -= count_bits(mask)
             marked += room < before
@@ -227,12 +232,12 @@ def list_hits(
 
 @subroutine
 def cap_at_nearest(
-    tile: Tile, panels: Array, base: int, size: int, k: int, manhattan: bool
+    tile: Tile, panels: Array, base: int, size: int, k: int, leeway: float, manhattan: bool
 ) -> None:
     """Cap each query's limit so that only about its k nearest of the leaf's rows pass."""
-    stride = tile.sums.shape[1]
+    stride, terms = tile.sums.shape[1], _spread(tile.terms)
     for row in range(0, size, PANEL):
-        sums = _panel_sums(tile, panels, base + row * (tile.words.shape[1] + 1), manhattan)
+        sums = _panel_sums(tile, terms, panels, base + row * (tile.groups + 1), manhattan)
         for slot in range(QUERIES):
             store(tile.sums, slot * stride + row, sums[slot])
     for slot in range(QUERIES):
@@ -248,7 +253,7 @@ def cap_at_nearest(
             tile.caps[slot] += step * (count < k)
         step >>= 1
     for slot in range(QUERIES):
-        tile.caps[slot] = min((tile.caps[slot] + 1) ** 2, LANE_VALUES - 2)
+        tile.caps[slot] = min(int((tile.caps[slot] + 1 + leeway) ** 2), LANE_VALUES - 2)
 
 
 @inline
@@ -256,3 +261,8 @@ def lift_caps(tile: Tile) -> None:
     """From now on pass just the rows that the caps held back."""
     for slot in range(QUERIES):
         tile.firsts[slot], tile.caps[slot] = tile.caps[slot] + 1 - _SIGN, LANE_VALUES - 1
+
+
+@inline
+def can_pass(tile: Tile) -> bool:
+    return bits(load(tile.firsts, 0, QUERIES) <= load(tile.limits, 0, QUERIES)) != 0

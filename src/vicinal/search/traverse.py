@@ -20,6 +20,7 @@ from vicinal.search.tile import (
     PANEL,
     QUERIES,
     Tile,
+    can_pass,
     cap_at_nearest,
     lift_caps,
     list_hits,
@@ -30,6 +31,8 @@ from vicinal.search.tile import (
     set_query,
 )
 from vicinal.search.vectors import bits, load, lowest_bit, maximum, prefetch, splat
+
+_LEEWAY = 1.5
 
 
 class Batch(NamedTuple):
@@ -63,7 +66,7 @@ def new_workspace(
         integers(tree.depth + 1),
         integers(len(tree.starts)),
         np.empty(len(tree.starts)),
-        new_tile(leaves.centers.shape[1], tree.leaf_size),
+        new_tile(leaves.centers.shape[1], leaves.groups, tree.leaf_size),
         new_pairs(MAX_HITS),
         new_pairs(refiner.waiting.shape[1]),
         integers(group),
@@ -209,9 +212,13 @@ def _visit(search: Search, node: int, visitors: int, k: int) -> None:
             point = search.batch.coordinates[query]
             set_query(tile, slot, point, leaves.centers[node], leaves.scales[node], manhattan)
         if capped:
-            cap_at_nearest(tile, leaves.panels, base, stop - start, k, manhattan)
+            # In few columns a little more spares most queries the second pass.
+            leeway = _LEEWAY if tile.groups <= 4 else 0.0
+            cap_at_nearest(tile, leaves.panels, base, stop - start, k, leeway, manhattan)
         while panel < panels:
             _set_limits(search, node, used)
+            if not can_pass(tile):
+                break
             room = ENOUGH_HITS - count
             panel, marked = screen_panels(tile, leaves.panels, base, panel, panels, room, manhattan)
             listed = list_hits(tile, marked, used, start, stop, hits.owners, hits.ids, count)

@@ -272,7 +272,19 @@ def largest(_context: Any, builder: Any, signature: Any, vector: Any) -> Any:
     return _fold(builder, signature.return_type, vector, _chooser(">"))
 
 
+@_operation(lambda vector: vector)
+def shifted(_context: Any, builder: Any, _signature: Any, vector: Any) -> Any:
+    """Each lane takes the next one's value, and the last keeps its own."""
+    last = vector.type.count - 1
+    return _pick(builder, vector, [*range(1, last + 1), last])
+
+
 # Masks
+
+
+@_operation(lambda truths, yes, no: yes if yes == no else None)
+def select(_context: Any, builder: Any, _signature: Any, truths: Any, yes: Any, no: Any) -> Any:
+    return builder.select(truths, yes, no)
 
 
 @_operation(lambda truths: types.int64)
