@@ -1,5 +1,6 @@
 """The scan, which needs no build: float32 differences screen every pair, eight rows at a time."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from vicinal.search.arrays import Array, Floats, Integers, aligned, round_up
 from vicinal.search.collect import Found, Pairs, new_pairs, verify
 from vicinal.search.compiler import inline, kernel, subroutine
 from vicinal.search.keys import Norm
-from vicinal.search.rows import Rows, eight_values, factor_of, one_value, read_rows
+from vicinal.search.rows import Rows, eight_values, factor_of, one_value, read_rows, rows_equal
 from vicinal.search.vectors import (
     absolute,
     add_product,
@@ -131,10 +132,9 @@ def scan_block(
     """Offer the rows block.ids[:count] to each of the queries, which have been loaded."""
     _load_rows(block, rows, count)
     hits, manhattan = block.hits, norm.power <= 1
-    # A heap's reach shrinks with each hit, so it takes them sooner than a list does.
-    step = 8 if found.k else _LONG_STEP
     for query in queries:
-        first = 0
+        # A first reach shrinks with each hit, so take those few at a time.
+        first, step = 0, _LONG_STEP if found.reaches[query] < np.inf else 8
         while first < count:
             reach, taken = found.reaches[query] + block.errors[query], 0
             ceiling = np.float32(_ceiling(reach, rows.width, manhattan))
@@ -148,6 +148,18 @@ def scan_block(
                 verify(rows, norm, points, hits, taken, found)
 
 
+@inline
+def _choose_rows(rows: Rows, start: int, k: int, ids: Integers) -> int:
+    """List a block's rows. If its first row seems common, only k copies of that can be answers."""
+    stop, count, copies = min(start + len(ids), rows.size), 0, 0
+    common = k > 0 and rows_equal(rows, start, stop - 1)
+    for row in range(start, stop):
+        copy = common and rows_equal(rows, start, row)
+        ids[count], copies = row, copies + copy
+        count += not copy or copies <= k
+    return count
+
+
 @kernel
 def _scan(
     rows: Rows,
@@ -159,12 +171,16 @@ def _scan(
     stop: Array,
 ) -> None:
     load_queries(block, points, queries, norm.power <= 1)
-    for start in range(0, rows.size, len(block.ids)):
+    blocks = (rows.size - 1) // len(block.ids) + 1
+    # In sorted rows each could beat all before it, so heaps take the blocks in scattered order.
+    leap = int(0.618 * blocks) + 1 if found.k else 1
+    while math.gcd(leap, blocks) > 1:
+        leap += 1
+    for turn in range(blocks):
         if stop[0]:
             return
-        count = min(len(block.ids), rows.size - start)
-        for i in range(count):
-            block.ids[i] = start + i
+        start = turn * leap % blocks * len(block.ids)
+        count = _choose_rows(rows, start, found.k, block.ids)
         scan_block(rows, norm, block, count, points, queries, found)
 
 
@@ -174,8 +190,10 @@ class Scan:
         self.task_size = max(16, min(4096, (1 << 16) // rows.width))
 
     def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
-        """An order for the queries, and a note on each for `search`. A scan needs neither."""
-        order = np.arange(queries.size)
+        """An order that deals the queries out to the threads, and homes that a scan ignores."""
+        order = np.concatenate(
+            [np.arange(first, queries.size, threads) for first in range(threads)]
+        )
         return order, order
 
     def search(
