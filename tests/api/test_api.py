@@ -18,7 +18,7 @@ def shop(tmp_path):
     return write(tmp_path / "shop.csv", shop_rows())
 
 
-@pytest.mark.parametrize("module", [api, holdout])
+@pytest.mark.parametrize("module", [api.fitting, holdout])
 def test_the_docstring_examples_run(module):
     failed, attempted = doctest.testmod(module)
     assert attempted > failed == 0

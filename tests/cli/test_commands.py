@@ -87,6 +87,20 @@ def test_predict_keeps_chosen_columns_and_replaces_a_file_only_if_told_to(run):
     assert [float(row[2]) + float(row[3]) for row in rows] == pytest.approx([1] * 40)
 
 
+def test_predict_adds_sets_intervals_and_the_lines_that_voted(run):
+    run("fit shop.csv")
+    header, *rows = table(run("predict shop.vicinal shop.csv --keep city --coverage 0.8 --explain"))
+    assert header[1:4] == ["prediction", "prediction_set", "neighbor_lines"]
+    model = vicinal.load("shop.vicinal")
+    assert [row[2].split("|") for row in rows] == model.predict_set("shop.csv", 0.8)
+    voters = [int(line) for row in rows for line in row[3].split("|")]
+    assert voters == model.explain("shop.csv")["line"].tolist()
+    run("fit shop.csv --target change")
+    header, *rows = table(run("predict shop.vicinal shop.csv --keep city --coverage 0.8"))
+    assert header[1:] == ["prediction", "lower", "upper"]
+    assert all(float(row[2]) < float(row[1]) < float(row[3]) for row in rows)
+
+
 def test_labels_come_back_as_written_and_no_cell_is_a_formula(run):
     rows = rewrite(shop_rows(), "outcome", {"kept": "007", "returned": "=HYPERLINK(1)"}.get)
     rows = with_cell(with_cell(rows, 2, "order_id", "-1+cmd|x"), 1, "order_id", "@order_id")

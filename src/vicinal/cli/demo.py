@@ -12,7 +12,7 @@ def demo() -> None:
 
     from vicinal import api
     from vicinal.report.display import showing_progress
-    from vicinal.report.text import layout
+    from vicinal.report.lines import layout
 
     digits = load_digits()
     order = np.random.default_rng(0).permutation(len(digits.target))

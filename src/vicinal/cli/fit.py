@@ -44,7 +44,7 @@ def fit(
     from vicinal import api
     from vicinal.base.archive import check_replaceable
     from vicinal.report.display import showing_progress
-    from vicinal.report.text import layout
+    from vicinal.report.lines import layout
 
     out = out or Path(f"{Path(data.name.removesuffix('.gz')).stem}.vicinal")
     check_not_an_input(out, [data, labels, test, test_labels])

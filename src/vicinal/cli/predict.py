@@ -25,6 +25,15 @@ def predict(
     proba: Annotated[
         bool, typer.Option("--proba", help="Add each class's share of the vote, an estimate.")
     ] = False,
+    coverage: Annotated[
+        float | None,
+        typer.Option(
+            metavar="P", help="Add a set or interval that is right this often, as in 0.9."
+        ),
+    ] = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the lines and targets of the rows that voted.")
+    ] = False,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace the --out file if it exists.")
     ] = False,
@@ -45,7 +54,15 @@ def predict(
         if out.exists() and not overwrite:
             raise InputError(f"{out} exists. Choose another name for --out, or add --overwrite.")
     with showing_progress():
-        kept, added = api.prediction_columns(api.load(model), data, keep, proba, encoding)
+        kept, added = api.prediction_columns(
+            api.load(model),
+            data,
+            keep=keep,
+            proba=proba,
+            coverage=coverage,
+            explain=explain,
+            encoding=encoding,
+        )
     blocks = csv_blocks(kept, added)
     if out:
         with replacing(out) as stream:

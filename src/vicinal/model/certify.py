@@ -45,7 +45,7 @@ def certify(predictor: Predictor, trial: Trial, confidence: float) -> Evaluation
     regression = predictor.target.task == "regression"
     metric: Any = "rmse" if regression else "error_rate"
     with progress.task("Testing"):
-        answers = predictor.decide(*predictor.ballots(trial.examples.features))
+        answers = predictor.answer(trial.examples.features).values
     score = _score_values if regression else _score_classes
     everything = score(answers, truth, delta)
     fresh = None
@@ -61,7 +61,7 @@ def certify(predictor: Predictor, trial: Trial, confidence: float) -> Evaluation
         ASSUMPTION,
         (*caveats, *trial.caveats),
     )
-    known = predictor.space.training.targets
+    known = predictor.training.targets
     guess = known.mean() if regression else np.bincount(known).argmax()
     guess_error = score(np.full(len(truth), guess), truth, delta).error
     second = fresh if trial.rule == "bound twice" else None

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vicinal.data.dataset import Dataset, Examples, Features, Schema
 from vicinal.data.spelling import counted
@@ -10,6 +11,7 @@ from vicinal.model.certify import Trial, TwinRule, certify
 from vicinal.model.dependence import dependence_caveats, order_caveats
 from vicinal.model.guarantee import Evaluation
 from vicinal.model.predictor import Predictor
+from vicinal.model.separation import Separation
 from vicinal.model.split import SplitKind, split_rows
 from vicinal.model.tuning import Tuning, tune
 from vicinal.model.twins import fingerprints, fresh_rows, repeats_source, rows_taken_from
@@ -49,10 +51,12 @@ class Fitted:
     provenance: Provenance
     test: Examples
     evaluation: Evaluation
+    calibration: tuple[NDArray[np.intp], ...]
+    """Samples of the test rows, of which at least one is exchangeable with new rows."""
 
     @property
     def training(self) -> Examples:
-        return self.predictor.space.training
+        return self.predictor.training
 
 
 def fit_and_certify(data: Dataset, given: Dataset | None, confidence: float, seed: int) -> Fitted:
@@ -80,9 +84,19 @@ def fit_and_certify(data: Dataset, given: Dataset | None, confidence: float, see
         trial = Trial(test, fresh, rule, caveats + order_caveats(given), data.notes + given.notes)
         provenance = Provenance(data.name, given.name, "file", split.coarse, seed)
     training = data.examples.take(rows)
-    predictor, tuning = tune(training, prints[rows], data.schema, coarse=split.coarse)
+    # Twins would make k = 1 look perfect, except in a coarse table, where new rows have them too.
+    groups = np.arange(len(rows), dtype=np.uint64) if split.coarse else prints[rows]
+    predictor, tuning = tune(training, data.schema, Separation(groups))
     evaluation = certify(predictor, trial, confidence)
-    return Fitted(data.schema, predictor, tuning, provenance, test, evaluation)
+    return Fitted(data.schema, predictor, tuning, provenance, test, evaluation, _samples(trial))
+
+
+def _samples(trial: Trial) -> tuple[NDArray[np.intp], ...]:
+    if trial.rule == "reused" or (trial.rule != "natural" and not len(trial.fresh)):
+        return ()
+    everything = np.arange(len(trial.examples))
+    twice = trial.rule == "bound twice" and len(trial.fresh) < len(everything)
+    return (everything, trial.fresh) if twice else (everything,)
 
 
 def evaluate_on(fitted: Fitted, data: Dataset, confidence: float) -> Evaluation:

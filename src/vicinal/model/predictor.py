@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,24 +37,38 @@ class Vote:
     tie_break: votes.TieBreak
 
 
+class Answers(NamedTuple):
+    """For each row: a class number or value, each class's share of the vote if that was asked
+    for, and the distances, positions and vote weights of its neighbors among the training rows."""
+
+    values: NDArray[Any]
+    shares: NDArray[np.float64]
+    distances: NDArray[np.float64]
+    indices: NDArray[np.intp]
+    weights: NDArray[np.float64]
+
+
 @dataclass(frozen=True)
 class Predictor:
     space: Space
     vote: Vote
     target: Target
 
-    def ballots(self, rows: Features) -> tuple[NDArray[Any], NDArray[np.float64]]:
-        """Return the targets and weights of each row's neighbors."""
+    @property
+    def training(self) -> Examples:
+        return self.space.training
+
+    def answer(self, rows: Features, *, with_shares: bool = False) -> Answers:
         distances, indices = self.space.neighbors(rows, self.vote.k)
+        targets = self.training.targets[indices]
         weights = votes.neighbor_weights(distances, self.vote.weights)
-        return self.space.training.targets[indices], weights
+        shares = np.empty((len(rows), 0))
+        if with_shares:
+            shares = votes.class_shares(targets, weights, len(self.target.classes))
+        return Answers(self.decide(targets, weights), shares, distances, indices, weights)
 
     def decide(self, targets: NDArray[Any], weights: NDArray[np.float64]) -> NDArray[Any]:
         """Turn ballots into class numbers or values."""
         if self.target.task == "regression":
             return votes.weighted_means(targets, weights)
         return votes.winning_classes(targets, weights, self.vote.tie_break)
-
-    def shares(self, targets: NDArray[Any], weights: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Turn ballots into each class's share of the vote."""
-        return votes.class_shares(targets, weights, len(self.target.classes))

@@ -11,6 +11,7 @@ from vicinal.estimators import leave_one_out
 from vicinal.estimators.votes import TieBreak, neighbor_weights
 from vicinal.model.encoding import candidate_encodings
 from vicinal.model.predictor import Predictor, Space, Vote
+from vicinal.model.separation import Separation
 from vicinal.model.twins import Fingerprints
 
 LARGEST_K = 50
@@ -26,16 +27,11 @@ class Tuning:
     losses: NDArray[np.float64]
 
 
-def tune(
-    training: Examples, prints: Fingerprints, schema: Schema, *, coarse: bool
-) -> tuple[Predictor, Tuning]:
-    """Tune on `training`, whose rows must be in random order.
-
-    A row's twins would vouch for it and make k = 1 look perfect, so they are left out with it,
-    except in a `coarse` table, where new rows will have twins too.
-    """
-    alone = coarse or (prints == prints[0]).all()
-    groups = np.arange(len(training), dtype=np.uint64) if alone else prints
+def tune(training: Examples, schema: Schema, separation: Separation) -> tuple[Predictor, Tuning]:
+    """Tune on `training`, whose rows must be in random order."""
+    groups = separation.groups
+    if (groups == groups[0]).all():
+        groups = np.arange(len(training), dtype=np.uint64)
     _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
     # Not the earliest first rows, which would favor the largest groups.
     chosen = np.random.default_rng(0).permutation(len(firsts))[:MOST_QUERIES]

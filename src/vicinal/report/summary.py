@@ -5,29 +5,20 @@ from typing import Any
 
 from vicinal.model.fitting import Fitted
 from vicinal.model.guarantee import Evaluation
-from vicinal.model.predictor import METRIC
+from vicinal.report.columns import columns_summary
+from vicinal.report.predictor import predictor_summary
 
 
 def fit_summary(fitted: Fitted) -> dict[str, Any]:
-    schema, vote = fitted.schema, fitted.predictor.vote
+    schema = fitted.schema
     n_held_out = 0 if fitted.provenance.split == "file" else len(fitted.test)
     return {
         "task": schema.target.task,
         "rows": len(fitted.training) + n_held_out,
         "target": schema.target.name,
         "classes": list(schema.target.classes) or None,
-        "columns": {
-            "used": schema.used,
-            "categories": [column.name for column in schema.categories],
-            "dropped": dict(schema.dropped),
-        },
-        "model": {
-            "k": vote.k,
-            "metric": METRIC,
-            "weights": vote.weights,
-            "scaling": fitted.predictor.space.encoding.scaling,
-            "training_rows": len(fitted.training),
-        },
+        "columns": columns_summary(schema),
+        "model": predictor_summary(fitted),
         "split": fitted.provenance.split,
         "seed": fitted.provenance.seed,
         **evaluation_summary(fitted.evaluation),

@@ -1,55 +1,30 @@
 """Results in plain words. The output is plain text, so no cell or name can act as markup."""
 
-import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
-from vicinal.base.figures import printable
 from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, Schema
 from vicinal.data.spelling import counted
 from vicinal.model.fitting import Fitted
 from vicinal.model.guarantee import Evaluation, describe_error
-
-Line = tuple[str, str]
-"""A heading and its text."""
-
-_WIDTH = 100
-_HEADING_WIDTH = 11
-_MOST_NAMES = 12
+from vicinal.report.columns import column_lines
+from vicinal.report.lines import WIDTH, Line, layout, listing
+from vicinal.report.predictor import predictor_lines
 
 
-def fit_text(fitted: Fitted, width: int = _WIDTH) -> str:
+def fit_text(fitted: Fitted, width: int = WIDTH) -> str:
     evaluation = fitted.evaluation
     setup = [
         ("Data", _data(fitted)),
         ("Target", _target(fitted.schema)),
-        *_columns(fitted.schema),
+        *column_lines(fitted.schema),
         *(("Note", note) for note in evaluation.notes),
-        ("Model", _model(fitted)),
+        *predictor_lines(fitted),
     ]
     return f"{layout(setup, width)}\n\n{layout(_results(evaluation), width)}"
 
 
-def evaluation_text(evaluation: Evaluation, width: int = _WIDTH) -> str:
+def evaluation_text(evaluation: Evaluation, width: int = WIDTH) -> str:
     return layout([*(("Note", note) for note in evaluation.notes), *_results(evaluation)], width)
-
-
-def layout(lines: Iterable[Line], width: int = _WIDTH) -> str:
-    return "\n".join(
-        textwrap.fill(
-            printable(text),
-            max(width, 40),
-            initial_indent=heading.ljust(_HEADING_WIDTH),
-            subsequent_indent=" " * _HEADING_WIDTH,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        for heading, text in lines
-    )
-
-
-def _names(names: Sequence[object]) -> str:
-    shown = ", ".join(map(str, names[:_MOST_NAMES]))
-    return shown if len(names) <= _MOST_NAMES else f"{shown} and {len(names) - _MOST_NAMES:,} more"
 
 
 def _data(fitted: Fitted) -> str:
@@ -75,33 +50,7 @@ def _target(schema: Schema) -> str:
     name = name or f"column {target.name}"
     if target.task == "regression":
         return f"{name}, a quantity (regression)"
-    return f"{name}, with {len(target.classes):,} classes: {_names(target.classes)}"
-
-
-def _columns(schema: Schema) -> Iterator[Line]:
-    if schema.row_shape is not None:
-        yield "Numbers", " x ".join(f"{side:,}" for side in schema.row_shape) + " in each row"
-    if schema.numbers:
-        yield "Numbers", _names([column.name for column in schema.numbers])
-    if schema.categories:
-        yield "Categories", _names([column.name for column in schema.categories])
-    if schema.dropped:
-        yield "Dropped", _names([f"{name} ({why})" for name, why in schema.dropped.items()])
-
-
-def _model(fitted: Fitted) -> str:
-    vote = fitted.predictor.vote
-    answer = "mean" if fitted.schema.target.task == "regression" else "vote"
-    if vote.k == 1:
-        rule = "The answer of the nearest training row"
-    else:
-        weights = ", nearer ones counting more" if vote.weights == "distance" else ""
-        rule = f"The {answer} of the {vote.k} nearest training rows{weights}"
-    if not fitted.schema.n_numbers:
-        return f"{rule}."
-    if fitted.predictor.space.encoding.scaling == "z-score":
-        return f"{rule}. Each number column is scaled to the same spread."
-    return f"{rule}. Numbers keep their relative sizes, so those that vary most count most."
+    return f"{name}, with {len(target.classes):,} classes: {listing(target.classes)}"
 
 
 def _results(evaluation: Evaluation) -> Iterator[Line]:

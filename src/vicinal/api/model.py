@@ -1,0 +1,299 @@
+"""A fitted model, and loading one."""
+
+import math
+from functools import cached_property
+from numbers import Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.base import progress
+from vicinal.base.errors import InputError
+from vicinal.base.figures import printable
+from vicinal.base.files import PathLike
+from vicinal.data.dataset import Features, Task
+from vicinal.data.matching import open_new_rows, read_features, read_labeled_rows
+from vicinal.model import conformal
+from vicinal.model.fitting import Fitted, evaluate_on
+from vicinal.model.guarantee import Evaluation, Guarantee
+from vicinal.model.predictor import Answers
+from vicinal.model.storage import load_fitted, save_fitted
+from vicinal.report.explanation import as_written, neighbor_table
+from vicinal.report.summary import fit_summary
+from vicinal.report.text import fit_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Model:
+    """A tuned, frozen and certified nearest-neighbor model, made by `fit` or `load`.
+
+    Printing a model gives the summary that the command line shows. New rows may be a path, a
+    data frame, an array, a dict of columns, or one or more dicts of cells. Named columns are
+    matched by name, and others by position.
+    """
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted = fitted
+
+    @property
+    def guarantee(self) -> Guarantee:
+        """The bound on the error on new rows. It prints as a sentence."""
+        return self.evaluation.guarantee
+
+    @property
+    def evaluation(self) -> Evaluation:
+        """The result of the one test that certified the model."""
+        return self._fitted.evaluation
+
+    @property
+    def task(self) -> Task:
+        """Either "classification" or "regression"."""
+        return self._fitted.schema.target.task
+
+    @property
+    def classes(self) -> NDArray[Any]:
+        """The labels, in the order of `predict_proba`'s columns. Empty for regression."""
+        return self._labels(np.arange(len(self._fitted.schema.target.classes)))
+
+    @property
+    def k(self) -> int:
+        """The number of neighbors that vote."""
+        return self._fitted.predictor.vote.k
+
+    def predict(self, rows: Any, *, encoding: str | None = None) -> NDArray[Any]:
+        """Predict a label or value for each row.
+
+        Parameters
+        ----------
+        rows : path, data frame or array-like
+            Missing cells and categories that the model has not seen are allowed.
+        encoding : str, optional
+            The text encoding of a file that is not in UTF-8, UTF-16 or Windows-1252.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return self._labels(self._answer(self._read(rows, encoding)).values)
+
+    def predict_proba(self, rows: Any, *, encoding: str | None = None) -> NDArray[np.float64]:
+        """Give each class's share of the neighbors' vote, an estimate of its probability.
+
+        Parameters
+        ----------
+        rows, encoding
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The columns follow `classes`.
+        """
+        return self._answer(self._read(rows, encoding), with_shares=True).shares
+
+    def predict_set(
+        self, rows: Any, coverage: float = 0.9, *, encoding: str | None = None
+    ) -> list[list[Any]]:
+        """Give each row a set of labels that holds the true one with probability `coverage`.
+
+        The probability is an average over new rows and samples of test rows, under the
+        guarantee's assumption. It does not hold for each row or class.
+
+        Parameters
+        ----------
+        rows, encoding
+            As for `predict`.
+        coverage : float, default=0.9
+
+        Returns
+        -------
+        list of lists
+            Each starts with the prediction, and goes on to less likely labels.
+        """
+        if self.task == "regression":
+            raise InputError("This model predicts a quantity, not labels. Use predict_interval.")
+        return self._sets(self._read(rows, encoding), coverage)
+
+    def predict_interval(
+        self, rows: Any, coverage: float = 0.9, *, encoding: str | None = None
+    ) -> NDArray[np.float64]:
+        """Give each row an interval that holds the true value with probability `coverage`.
+
+        The probability is an average, as for `predict_set`.
+
+        Parameters
+        ----------
+        rows, encoding
+            As for `predict`.
+        coverage : float, default=0.9
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            The lower and upper ends.
+        """
+        if self.task == "classification":
+            raise InputError("This model predicts labels, not a quantity. Use predict_set.")
+        return self._intervals(self._answer(self._read(rows, encoding)), coverage)
+
+    def explain(self, rows: Any, *, encoding: str | None = None) -> "pd.DataFrame":
+        """Show the training rows behind each answer.
+
+        Parameters
+        ----------
+        rows, encoding
+            As for `predict`.
+
+        Returns
+        -------
+        DataFrame
+            `k` lines for each of the rows: its position `row` and its `prediction`, then a
+            neighbor's `rank`, source `line`, `distance`, `weight` in the vote, target and columns.
+        """
+        import pandas as pd  # slow to import, and the commands do without it
+
+        answers = self._answer(self._read(rows, encoding))
+        return pd.DataFrame(neighbor_table(answers, self._fitted.predictor, self._fitted.schema))
+
+    def evaluate(
+        self,
+        data: Any,
+        y: Any = None,
+        *,
+        confidence: float | None = None,
+        encoding: str | None = None,
+    ) -> Evaluation:
+        """Measure and bound the error on more labeled rows.
+
+        Rows that are recognized as the training rows are left out, with a note.
+
+        Parameters
+        ----------
+        data : path, data frame or array-like
+            The rows, with the target column unless `y` is given.
+        y : path or array-like, optional
+            One true label or value for each row.
+        confidence : float, optional
+            By default, the confidence with which the model was fitted.
+        encoding : str, optional
+            As for `predict`.
+
+        Returns
+        -------
+        Evaluation
+        """
+        confidence = self.guarantee.confidence if confidence is None else confidence
+        check_confidence(confidence)
+        rows = read_labeled_rows(data, y, self._fitted.schema, encoding)
+        return evaluate_on(self._fitted, rows, float(confidence))
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, which includes its training and test rows, to one file.
+
+        Parameters
+        ----------
+        path : path
+            An existing file is replaced only if vicinal saved it, and only by a complete one.
+        """
+        save_fitted(self._fitted, Path(path).expanduser())
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the object that ``vicinal fit --json`` prints, without its `path`."""
+        return fit_summary(self._fitted)
+
+    def summary(self, width: int = 100) -> str:
+        """Describe the data, the model and its guarantee, in lines of at most `width`."""
+        return fit_text(self._fitted, width)
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        target = self._fitted.schema.target
+        return f"<vicinal.Model: {target.task} of {target.name!r}, k={self.k}>"
+
+    def _read(self, rows: Any, encoding: str | None) -> Features:
+        schema = self._fitted.schema
+        notes: list[str] = []
+        features = read_features(open_new_rows(rows, schema, encoding), schema, notes)
+        for note in notes:
+            progress.notice(printable(note))
+        return features
+
+    def _labels(self, targets: NDArray[Any]) -> NDArray[Any]:
+        return as_written(targets, self._fitted.schema)
+
+    def _answer(self, rows: Features, *, with_shares: bool = False) -> Answers:
+        if with_shares and self.task == "regression":
+            raise InputError(
+                "This model predicts a quantity, so it has no class probabilities. "
+                "Ask for predictions alone, or fit with --task classification."
+            )
+        return self._fitted.predictor.answer(rows, with_shares=with_shares)
+
+    def _sets(self, rows: Features, coverage: float) -> list[list[Any]]:
+        sets = conformal.class_sets(self._fitted.predictor, rows, self._threshold(coverage))
+        labels = self.classes
+        return [labels[each].tolist() for each in sets]
+
+    def _intervals(self, answers: Answers, coverage: float) -> NDArray[np.float64]:
+        values, width = answers.values[:, None], self._threshold(coverage)
+        # Outward, so that rounding cannot exclude a value whose error equals the threshold.
+        return np.nextafter(
+            values + np.nextafter(width, np.inf) * np.array([-1, 1]), [-np.inf, np.inf]
+        )
+
+    @cached_property
+    def _scores(self) -> NDArray[np.float64]:
+        return conformal.calibration_scores(self._fitted.predictor, self._fitted.test)
+
+    def _threshold(self, coverage: float) -> float:
+        if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
+            raise InputError(
+                f"The coverage must be between 0 and 1, not {coverage!r}. For 90%, give 0.9."
+            )
+        if not (samples := self._fitted.calibration):
+            raise InputError(
+                "This model's test rows repeat its training rows, so they cannot calibrate a "
+                "coverage. Fit it again with test rows that it has not seen."
+            )
+        most = conformal.threshold(self._scores, samples, float(coverage))
+        if most == np.inf:
+            fewest = min(map(len, samples))
+            reached = min(
+                np.isfinite(self._scores[rows]).sum() / (len(rows) + 1) for rows in samples
+            )
+            raise InputError(
+                f"The model's {fewest:,} independent test rows can promise a coverage of at most "
+                f"{math.floor(1e4 * reached) / 1e4}. Ask for less, or fit on more rows."
+            )
+        if self._fitted.provenance.split == "time":
+            progress.notice("The coverage is an estimate: later rows may differ from those tested.")
+        return most
+
+
+def load(path: PathLike) -> Model:
+    """Open a saved model. Nothing in the file is run as code.
+
+    Parameters
+    ----------
+    path : path
+        A file written by `Model.save` or ``vicinal fit``, in this or any earlier release.
+
+    Returns
+    -------
+    Model
+    """
+    return Model(load_fitted(Path(path).expanduser()))
+
+
+def check_confidence(confidence: object) -> None:
+    if not isinstance(confidence, Real) or not 0.5 <= float(confidence) < 1:
+        raise InputError(
+            f"The confidence must be at least 0.5 and below 1, not {confidence!r}. "
+            "For 95%, give 0.95."
+        )

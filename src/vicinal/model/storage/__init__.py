@@ -1,0 +1,88 @@
+"""The model file. docs/model-file.md specifies it.
+
+The field names of the stored records are the format's keys. Every release must open every
+earlier format, so a change to them raises FORMAT and adds a step here that upgrades the old one.
+"""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from vicinal.base.archive import Archive, damaged, read_archive, write_archive
+from vicinal.base.files import PathLike
+from vicinal.model.fitting import Fitted, Provenance
+from vicinal.model.guarantee import Evaluation, Guarantee, Score
+from vicinal.model.storage.predictor import predictor_parts, read_predictor
+from vicinal.model.storage.rows import (
+    Arrays,
+    example_arrays,
+    examples_fit,
+    read_examples,
+    read_schema,
+    schema_is_sound,
+    tupled,
+)
+
+KIND = "model"
+FORMAT = 1
+
+
+def save_fitted(fitted: Fitted, path: PathLike) -> None:
+    predictor, learned = predictor_parts(fitted.predictor, fitted.tuning)
+    content = {
+        "schema": asdict(fitted.schema),
+        "provenance": asdict(fitted.provenance),
+        **predictor,
+        "evaluation": asdict(fitted.evaluation),
+    }
+    arrays = {
+        **example_arrays("training", fitted.training),
+        **example_arrays("test", fitted.test),
+        **learned,
+        **{f"calibration/{i}": rows for i, rows in enumerate(fitted.calibration)},
+    }
+    write_archive(path, Archive(KIND, FORMAT, content, arrays))
+
+
+def load_fitted(path: PathLike) -> Fitted:
+    archive = read_archive(path, KIND, FORMAT)
+    try:
+        fitted = _fitted(archive.content, archive.arrays)
+        sound = _is_consistent(fitted)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise damaged(path, KIND) from error
+    if not sound:
+        raise damaged(path, KIND)
+    return fitted
+
+
+def _fitted(content: Mapping[str, Any], arrays: Arrays) -> Fitted:
+    schema = read_schema(content["schema"])
+    return Fitted(
+        schema,
+        *read_predictor(content, arrays, schema, read_examples("training", arrays)),
+        Provenance(**content["provenance"]),
+        read_examples("test", arrays),
+        _evaluation(content["evaluation"]),
+        tuple(arrays[name] for name in sorted(arrays) if name.startswith("calibration/")),
+    )
+
+
+def _evaluation(record: Mapping[str, Any]) -> Evaluation:
+    fields = tupled(record)
+    fields["all_rows"] = Score(**record["all_rows"])
+    fields["fresh_rows"] = record["fresh_rows"] and Score(**record["fresh_rows"])
+    fields["guarantee"] = Guarantee(**tupled(record["guarantee"]))
+    return Evaluation(**fields)
+
+
+def _is_consistent(fitted: Fitted) -> bool:
+    """Check what the zip's checksums cannot: that the parts of an edited file fit together."""
+    return (
+        schema_is_sound(fitted.schema)
+        and examples_fit(fitted.training, fitted.schema, lowest_class=0)
+        and examples_fit(fitted.test, fitted.schema, lowest_class=-1)
+        and all(rows.ndim == 1 and len(fitted.test.lines[rows]) for rows in fitted.calibration)
+        and 0 < fitted.evaluation.guarantee.confidence < 1
+        and bool(fitted.evaluation.guarantee.sentence)
+    )
