@@ -27,14 +27,21 @@ class Tuning:
     losses: NDArray[np.float64]
 
 
-def tune(training: Examples, schema: Schema, separation: Separation) -> tuple[Predictor, Tuning]:
+def tune(
+    training: Examples,
+    schema: Schema,
+    separation: Separation,
+    *,
+    balanced: bool = False,
+    seed: int = 0,
+) -> tuple[Predictor, Tuning]:
     """Tune on `training`, whose rows must be in random order."""
     groups = separation.groups
     if (groups == groups[0]).all():
         groups = np.arange(len(training), dtype=np.uint64)
     _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
     # Not the earliest first rows, which would favor the largest groups.
-    chosen = np.random.default_rng(0).permutation(len(firsts))[:MOST_QUERIES]
+    chosen = np.random.default_rng(seed).permutation(len(firsts))[:MOST_QUERIES]
     queries, sizes = firsts[chosen], sizes[chosen]
     tie_break: TieBreak = "last" if len(schema.target.classes) == 2 else "nearest"
     best: tuple[NDArray[np.float64], Predictor, Tuning] | None = None
