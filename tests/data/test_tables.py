@@ -257,7 +257,7 @@ def test_mangled_tables_are_read_or_refused_but_never_crash(read):
 
 def new_features(tmp_path, schema, rows, **dialect):
     notes = []
-    source = open_new_rows(write(tmp_path / "new.csv", rows, **dialect), schema, None)
+    source = open_new_rows(write(tmp_path / "new.csv", rows, **dialect), schema)
     return read_features(source, schema, notes), notes
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from vicinal.api.model import Model
 from vicinal.data.matching import open_new_rows
+from vicinal.data.options import FileFormat, FileOptions
 from vicinal.data.table import Array, Table
 from vicinal.report.explanation import joined, neighbor_cells
 from vicinal.report.predictions import Column
@@ -18,17 +19,17 @@ def prediction_columns(
     proba: bool,
     coverage: float | None,
     explain: bool,
-    encoding: str | None,
+    file_options: FileOptions,
 ) -> tuple[list[Column], list[Column]]:
     """Return the columns copied from the file, and those added."""
     fitted = model._fitted
-    source = open_new_rows(path, fitted.schema, encoding)
+    source = open_new_rows(path, fitted.schema, FileFormat(**file_options))
     if keep:
         table = source.as_table() if isinstance(source, Array) else source
         kept = table.select(keep, "Give one of those to --keep.")
     else:
         kept = list(source.columns) if source.origin.separator and isinstance(source, Table) else []
-    rows = model._read(source, encoding)
+    rows = model._read(source, file_options)
     answers = model._answer(rows, with_shares=proba)
     added = [("prediction", model._labels(answers.values))]
     if proba:

@@ -1,9 +1,9 @@
 """From data to a certified model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Unpack, get_args
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from vicinal.api.model import Model, check_confidence
 from vicinal.base.errors import InputError
 from vicinal.data.dataset import UNNAMED_TEST_DATA, Task
 from vicinal.data.matching import read_labeled_rows
+from vicinal.data.options import FileFormat, FileOptions, Kind, checked_kinds
 from vicinal.data.training import read_training_data
 from vicinal.model.fitting import fit_and_certify
 
@@ -25,10 +26,13 @@ def fit(
     test: Any = None,
     test_labels: Any = None,
     drop: ColumnName | Sequence[ColumnName] = (),
+    kinds: Mapping[Any, Kind] | None = None,
+    group: ColumnName | None = None,
+    time: ColumnName | None = None,
     task: Task | None = None,
     confidence: float = 0.95,
     seed: int = 0,
-    encoding: str | None = None,
+    **file_options: Unpack[FileOptions],
 ) -> Model:
     """Fit a nearest-neighbor model, and bound its error on new rows.
 
@@ -38,7 +42,8 @@ def fit(
     Parameters
     ----------
     data : path, data frame or array-like
-        A delimited table, an .npy, .npz or IDX file, or rows in memory.
+        A table (delimited text, Excel, Parquet or JSON Lines), an .npy, .npz or IDX file, or
+        rows in memory.
     y : path or array-like, optional
         One label or value for each row, if `data` does not hold them.
     target : str or int, optional
@@ -49,14 +54,22 @@ def fit(
         The labels of `test`, if it does not hold them.
     drop : column name or sequence of them
         Columns to leave out.
+    kinds : mapping of column name to {"number", "category", "text", "date"}, optional
+        What to take columns for, in place of the guess. Such a column is never dropped.
+    group : str or int, optional
+        A column, such as a patient's number, whose rows stay on one side of the split.
+    time : str or int, optional
+        A column of dates or numbers. The latest rows by it are the test rows.
     task : {"classification", "regression"}, optional
         By default, text, up to 20 whole numbers, and labels numbered from 0 or 1 are classes.
     confidence : float, default=0.95
         The least chance that the bound is true.
     seed : int, default=0
         Fixes the split. Trying several seeds and keeping the best voids the guarantee.
-    encoding : str, optional
-        The text encoding of files that are not in UTF-8, UTF-16 or Windows-1252.
+    **file_options
+        How the file is written, in place of a guess: `encoding` (such as "cp1251"), `sheet` (a
+        name, or a number from 1), `header` (bool), `separator`, `decimal` ("." or ","),
+        `day_first` (bool) and `skip` (a number of lines).
 
     Returns
     -------
@@ -90,9 +103,18 @@ def fit(
             f"(in Python, target={y!r})."
         )
     dropped = [str(name) for name in np.atleast_1d(np.array(drop, object))]
-    column = None if target is None else str(target)
-    rows = read_training_data(data, y, target=column, drop=dropped, task=task, encoding=encoding)
+    rows = read_training_data(
+        data,
+        y,
+        target=None if target is None else str(target),
+        drop=dropped,
+        task=task,
+        kinds=checked_kinds(kinds),
+        group=None if group is None else str(group),
+        time=None if time is None else str(time),
+        file_format=FileFormat(**file_options),
+    )
     given = None
     if test is not None:
-        given = read_labeled_rows(test, test_labels, rows.schema, encoding, UNNAMED_TEST_DATA)
+        given = read_labeled_rows(test, test_labels, rows.schema, name=UNNAMED_TEST_DATA)
     return Model(fit_and_certify(rows, given, float(confidence), int(seed)))

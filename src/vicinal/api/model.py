@@ -4,7 +4,7 @@ import math
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,7 @@ from vicinal.base.figures import printable
 from vicinal.base.files import PathLike
 from vicinal.data.dataset import Features, Task
 from vicinal.data.matching import open_new_rows, read_features, read_labeled_rows
+from vicinal.data.options import FileFormat, FileOptions
 from vicinal.model import conformal
 from vicinal.model.fitting import Fitted, evaluate_on
 from vicinal.model.guarantee import Evaluation, Guarantee
@@ -64,28 +65,28 @@ class Model:
         """The number of neighbors that vote."""
         return self._fitted.predictor.vote.k
 
-    def predict(self, rows: Any, *, encoding: str | None = None) -> NDArray[Any]:
+    def predict(self, rows: Any, **file_options: Unpack[FileOptions]) -> NDArray[Any]:
         """Predict a label or value for each row.
 
         Parameters
         ----------
         rows : path, data frame or array-like
             Missing cells and categories that the model has not seen are allowed.
-        encoding : str, optional
-            The text encoding of a file that is not in UTF-8, UTF-16 or Windows-1252.
+        **file_options
+            As for `fit`, where a file is written differently from the training data.
 
         Returns
         -------
         ndarray of shape (n_rows,)
         """
-        return self._labels(self._answer(self._read(rows, encoding)).values)
+        return self._labels(self._answer(self._read(rows, file_options)).values)
 
-    def predict_proba(self, rows: Any, *, encoding: str | None = None) -> NDArray[np.float64]:
+    def predict_proba(self, rows: Any, **file_options: Unpack[FileOptions]) -> NDArray[np.float64]:
         """Give each class's share of the neighbors' vote, an estimate of its probability.
 
         Parameters
         ----------
-        rows, encoding
+        rows, **file_options
             As for `predict`.
 
         Returns
@@ -93,10 +94,10 @@ class Model:
         ndarray of shape (n_rows, n_classes)
             The columns follow `classes`.
         """
-        return self._answer(self._read(rows, encoding), with_shares=True).shares
+        return self._answer(self._read(rows, file_options), with_shares=True).shares
 
     def predict_set(
-        self, rows: Any, coverage: float = 0.9, *, encoding: str | None = None
+        self, rows: Any, coverage: float = 0.9, **file_options: Unpack[FileOptions]
     ) -> list[list[Any]]:
         """Give each row a set of labels that holds the true one with probability `coverage`.
 
@@ -105,7 +106,7 @@ class Model:
 
         Parameters
         ----------
-        rows, encoding
+        rows, **file_options
             As for `predict`.
         coverage : float, default=0.9
 
@@ -116,10 +117,10 @@ class Model:
         """
         if self.task == "regression":
             raise InputError("This model predicts a quantity, not labels. Use predict_interval.")
-        return self._sets(self._read(rows, encoding), coverage)
+        return self._sets(self._read(rows, file_options), coverage)
 
     def predict_interval(
-        self, rows: Any, coverage: float = 0.9, *, encoding: str | None = None
+        self, rows: Any, coverage: float = 0.9, **file_options: Unpack[FileOptions]
     ) -> NDArray[np.float64]:
         """Give each row an interval that holds the true value with probability `coverage`.
 
@@ -127,7 +128,7 @@ class Model:
 
         Parameters
         ----------
-        rows, encoding
+        rows, **file_options
             As for `predict`.
         coverage : float, default=0.9
 
@@ -138,14 +139,14 @@ class Model:
         """
         if self.task == "classification":
             raise InputError("This model predicts labels, not a quantity. Use predict_set.")
-        return self._intervals(self._answer(self._read(rows, encoding)), coverage)
+        return self._intervals(self._answer(self._read(rows, file_options)), coverage)
 
-    def explain(self, rows: Any, *, encoding: str | None = None) -> "pd.DataFrame":
+    def explain(self, rows: Any, **file_options: Unpack[FileOptions]) -> "pd.DataFrame":
         """Show the training rows behind each answer.
 
         Parameters
         ----------
-        rows, encoding
+        rows, **file_options
             As for `predict`.
 
         Returns
@@ -156,7 +157,7 @@ class Model:
         """
         import pandas as pd  # slow to import, and the commands do without it
 
-        answers = self._answer(self._read(rows, encoding))
+        answers = self._answer(self._read(rows, file_options))
         return pd.DataFrame(neighbor_table(answers, self._fitted.predictor, self._fitted.schema))
 
     def evaluate(
@@ -165,7 +166,7 @@ class Model:
         y: Any = None,
         *,
         confidence: float | None = None,
-        encoding: str | None = None,
+        **file_options: Unpack[FileOptions],
     ) -> Evaluation:
         """Measure and bound the error on more labeled rows.
 
@@ -179,7 +180,7 @@ class Model:
             One true label or value for each row.
         confidence : float, optional
             By default, the confidence with which the model was fitted.
-        encoding : str, optional
+        **file_options
             As for `predict`.
 
         Returns
@@ -188,7 +189,7 @@ class Model:
         """
         confidence = self.guarantee.confidence if confidence is None else confidence
         check_confidence(confidence)
-        rows = read_labeled_rows(data, y, self._fitted.schema, encoding)
+        rows = read_labeled_rows(data, y, self._fitted.schema, FileFormat(**file_options))
         return evaluate_on(self._fitted, rows, float(confidence))
 
     def save(self, path: PathLike) -> None:
@@ -216,10 +217,12 @@ class Model:
         target = self._fitted.schema.target
         return f"<vicinal.Model: {target.task} of {target.name!r}, k={self.k}>"
 
-    def _read(self, rows: Any, encoding: str | None) -> Features:
+    def _read(self, rows: Any, file_options: FileOptions) -> Features:
         schema = self._fitted.schema
         notes: list[str] = []
-        features = read_features(open_new_rows(rows, schema, encoding), schema, notes)
+        features = read_features(
+            open_new_rows(rows, schema, FileFormat(**file_options)), schema, notes
+        )
         for note in notes:
             progress.notice(printable(note))
         return features

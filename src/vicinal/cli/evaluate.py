@@ -19,6 +19,12 @@ def evaluate(
         ),
     ] = None,
     encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    day_first: options.DayFirst = None,
+    skip: options.Skip = None,
     as_json: options.Json = False,
 ) -> None:
     """Measure and bound a saved model's error on new labeled rows."""
@@ -29,7 +35,18 @@ def evaluate(
 
     with showing_progress():
         loaded = api.load(model)
-        evaluation = loaded.evaluate(data, labels, confidence=confidence, encoding=encoding)
+        evaluation = loaded.evaluate(
+            data,
+            labels,
+            confidence=confidence,
+            encoding=encoding,
+            sheet=sheet,
+            header=header,
+            separator=separator,
+            decimal=decimal,
+            day_first=day_first,
+            skip=skip,
+        )
     if as_json:
         print_json({"task": loaded.task, **evaluation_summary(evaluation)})
     else:

@@ -25,6 +25,14 @@ def fit(
     drop: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="Leave a column out. Repeatable.")
     ] = None,
+    kinds: options.Kinds = None,
+    group: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="Keep rows that share this column's value together."),
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="COL", help="Test on the latest rows by this column.")
+    ] = None,
     task: Annotated[
         Literal["classification", "regression"] | None,
         typer.Option(help="Predict classes or a quantity. [default: from the target's values]"),
@@ -38,6 +46,12 @@ def fit(
         typer.Option(metavar="MODEL", help="Where to save. [default: DATA's name + .vicinal]"),
     ] = None,
     encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    day_first: options.DayFirst = None,
+    skip: options.Skip = None,
     as_json: options.Json = False,
 ) -> None:
     """Tune a model, bound its error on new rows, and save it."""
@@ -61,7 +75,16 @@ def fit(
             task=task,
             confidence=confidence,
             seed=seed,
+            kinds=options.kinds_by_column(kinds),
+            group=group,
+            time=time,
             encoding=encoding,
+            sheet=sheet,
+            header=header,
+            separator=separator,
+            decimal=decimal,
+            day_first=day_first,
+            skip=skip,
         )
         model.save(out)
     if as_json:

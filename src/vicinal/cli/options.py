@@ -1,14 +1,19 @@
 """The arguments that several commands take."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
+
+from vicinal.base.errors import InputError
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by vicinal fit.")]
 DataFile = Annotated[
     Path,
-    typer.Argument(metavar="DATA", help="A delimited table, or an .npy, .npz or IDX array."),
+    typer.Argument(
+        metavar="DATA",
+        help="A table (CSV, Excel, Parquet, JSON Lines) or an array (.npy, .npz, IDX).",
+    ),
 ]
 Labels = Annotated[
     Path | None,
@@ -18,4 +23,41 @@ Encoding = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="The text encoding, if not UTF-8, UTF-16 or Windows-1252."),
 ]
+Sheet = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="A workbook's sheet, by name or by number from 1."),
+]
+Header = Annotated[
+    bool | None,
+    typer.Option("--header/--no-header", help="Whether the first row names the columns."),
+]
+Separator = Annotated[
+    str | None, typer.Option(metavar="CHAR", help="What is between cells, such as ; or tab.")
+]
+Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark.")]
+DayFirst = Annotated[
+    bool | None,
+    typer.Option("--day-first/--month-first", help="How to read a date such as 01/02/2024."),
+]
+Skip = Annotated[
+    int | None, typer.Option(metavar="N", help="The number of lines above the header or first row.")
+]
+Kinds = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--kind",
+        metavar="COL=KIND",
+        help="Use a column as a number, category, text or date. Repeatable.",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+
+
+def kinds_by_column(pairs: list[str] | None) -> dict[str, Any]:
+    kinds = {}
+    for pair in pairs or ():
+        name, _, kind = pair.rpartition("=")
+        if not name:
+            raise InputError(f"--kind takes a column and a kind, as in zip=category, not {pair!r}.")
+        kinds[name.strip()] = kind.strip().lower()
+    return kinds

@@ -38,6 +38,12 @@ def predict(
         bool, typer.Option("--overwrite", help="Replace the --out file if it exists.")
     ] = False,
     encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    day_first: options.DayFirst = None,
+    skip: options.Skip = None,
 ) -> None:
     """Write new rows as CSV, with a prediction added to each."""
     from vicinal import api
@@ -61,7 +67,15 @@ def predict(
             proba=proba,
             coverage=coverage,
             explain=explain,
-            encoding=encoding,
+            file_options={
+                "encoding": encoding,
+                "sheet": sheet,
+                "header": header,
+                "separator": separator,
+                "decimal": decimal,
+                "day_first": day_first,
+                "skip": skip,
+            },
         )
     blocks = csv_blocks(kept, added)
     if out:

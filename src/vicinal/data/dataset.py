@@ -1,10 +1,13 @@
 """Typed rows, and the schema by which more of them are read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from vicinal.data.options import GUESSED, FileFormat
 
 Task = Literal["classification", "regression"]
 Label = str | int | float | bool
@@ -31,6 +34,27 @@ class CategoryColumn:
 
 
 @dataclass(frozen=True)
+class DateColumn:
+    """A column of dates or clock times, and the `parts` of them that are features.
+
+    `order` is "dmy", "mdy" or "ymd" for dates in figures, and "" if the training rows had none
+    that could be read in another order. A dropped column has no parts, but still orders the rows.
+    """
+
+    name: str
+    order: str = ""
+    parts: tuple[str, ...] = ()
+    is_clock: bool = False
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    """A column of free text."""
+
+    name: str
+
+
+@dataclass(frozen=True)
 class Target:
     """What is predicted. `classes` is empty for regression."""
 
@@ -45,6 +69,8 @@ class Schema:
     """What the training data's columns were taken for.
 
     A table has `names`, all its columns in order. An array has the `row_shape` of one row.
+    `groups` names the columns whose values group the rows. `group` and `time` are the columns
+    that the user named, and `file_format` is what the user said about the file.
     """
 
     target: Target
@@ -55,10 +81,27 @@ class Schema:
     dropped: dict[str, str] = field(default_factory=dict)
     decimal: Literal[".", ","] | None = None
     row_shape: tuple[int, ...] | None = None
+    dates: tuple[DateColumn, ...] = ()
+    texts: tuple[TextColumn, ...] = ()
+    groups: tuple[str, ...] = ()
+    group: str | None = None
+    time: str | None = None
+    file_format: FileFormat = GUESSED
 
     @property
     def n_numbers(self) -> int:
-        return len(self.numbers) if self.row_shape is None else int(np.prod(self.row_shape))
+        """The width of `Features.numbers`: the plain numbers, then the parts of each date."""
+        if self.row_shape is not None:
+            return int(np.prod(self.row_shape))
+        return len(self.numbers) + sum(len(column.parts) for column in self.dates)
+
+    @property
+    def number_sources(self) -> list[str]:
+        """The name of the column that each number feature comes from."""
+        if self.row_shape is not None:
+            return self.used
+        parts = [column.name for column in self.dates for _ in column.parts]
+        return [column.name for column in self.numbers] + parts
 
     def is_feature(self, name: str) -> bool:
         """Tell a column, used or dropped, from separate labels that merely share its name."""
@@ -69,31 +112,43 @@ class Schema:
         """The columns that the model reads, in their original order."""
         if self.row_shape is not None:
             return [str(i + 1) for i in range(self.n_numbers)]
-        used = {column.name for column in self.numbers + self.categories}
+        used = {column.name for column in self.categories + self.texts} | {*self.number_sources}
         return [name for name in self.names if name in used]
 
 
 @dataclass(frozen=True)
 class Features:
-    """Rows of `numbers` (NaN where missing) and of `categories` (level numbers, or UNKNOWN)."""
+    """Rows of `numbers` (NaN where missing), `categories` (level numbers, or UNKNOWN) and
+    `texts` (str objects, "" where missing).
+    """
 
     numbers: NDArray[Any]
     categories: NDArray[np.int32]
+    texts: NDArray[np.object_] = field(default_factory=lambda: np.empty((0, 0), object))
+
+    def __post_init__(self) -> None:
+        if self.texts.shape == (0, 0):
+            object.__setattr__(self, "texts", np.empty((len(self.numbers), 0), object))
 
     @classmethod
     def from_columns(
-        cls, n_rows: int, numbers: list[NDArray[np.float64]], categories: list[NDArray[np.int32]]
+        cls,
+        n_rows: int,
+        numbers: Sequence[NDArray[np.float64]],
+        categories: Sequence[NDArray[np.int32]],
+        texts: Sequence[NDArray[np.object_]] = (),
     ) -> "Features":
         return cls(
             np.column_stack(numbers) if numbers else np.empty((n_rows, 0)),
             np.column_stack(categories) if categories else np.empty((n_rows, 0), np.int32),
+            np.column_stack(texts) if texts else np.empty((n_rows, 0), object),
         )
 
     def __len__(self) -> int:
         return len(self.numbers)
 
     def take(self, rows: NDArray[Any] | slice) -> "Features":
-        return Features(self.numbers[rows], self.categories[rows])
+        return Features(self.numbers[rows], self.categories[rows], self.texts[rows])
 
 
 @dataclass(frozen=True)
@@ -113,10 +168,12 @@ class Examples:
 
 @dataclass(frozen=True)
 class Dataset:
-    """Labeled rows from one source, with what the unused columns tell about their independence.
+    """Labeled rows from one source, with what their columns tell about their independence.
 
-    `dates` holds each date column as seconds. `repeated_identifiers` names the identifier
-    columns whose values recur. `notes` says what was skipped or assumed in reading.
+    `dates` holds each date column as seconds (NaN where missing), and the schema's `time` column
+    even if it holds plain numbers. `groups` holds a code for each row, for the schema's `group`
+    column and each identifier whose values recur. Equal values have equal codes in any file.
+    `notes` says what was skipped or assumed in reading.
     """
 
     name: str
@@ -124,4 +181,8 @@ class Dataset:
     examples: Examples
     notes: tuple[str, ...] = ()
     dates: dict[str, NDArray[np.float64]] = field(default_factory=dict)
-    repeated_identifiers: tuple[str, ...] = ()
+    groups: dict[str, NDArray[np.int64]] = field(default_factory=dict)
+
+    @property
+    def repeated_identifiers(self) -> tuple[str, ...]:
+        return tuple(name for name in self.groups if name != self.schema.group)

@@ -1,4 +1,4 @@
-"""How large an input may be. docs/fitting.md lists these."""
+"""How large an input may be. docs/reading.md lists these."""
 
 from vicinal.base.errors import InputError
 

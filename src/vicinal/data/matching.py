@@ -10,6 +10,7 @@ from vicinal.data.columns import read_category_column, read_number_column
 from vicinal.data.dataset import UNKNOWN, Dataset, Examples, Features, NumberColumn, Schema
 from vicinal.data.layout import Expected
 from vicinal.data.memory import check_same_order, row_as_record
+from vicinal.data.options import GUESSED, FileFormat
 from vicinal.data.sources import array_features, open_source, separate_labels
 from vicinal.data.spelling import counted, listing
 from vicinal.data.table import Array, Cells, Source, Table
@@ -19,11 +20,13 @@ _NEW = "the new data"
 _ADD_COLUMN = "The model needs it: add it, with empty cells where a value is unknown."
 
 
-def open_new_rows(data: Any, schema: Schema, encoding: str | None, name: str = _NEW) -> Source:
+def open_new_rows(
+    data: Any, schema: Schema, file_format: FileFormat = GUESSED, name: str = _NEW
+) -> Source:
     """Read new rows, and give their columns the schema's names where they go by position."""
     width = 0 if schema.has_header else len(schema.names or schema.used)
     data = row_as_record(data, schema.used)
-    source = open_source(data, name, encoding, Expected(schema.has_header, width))
+    source = open_source(data, name, file_format.encoding, Expected(schema.has_header, width))
     if isinstance(source, Array):
         if schema.row_shape is not None:
             _check_shape(source, schema)
@@ -59,14 +62,16 @@ def read_features(source: Source, schema: Schema, notes: list[str]) -> Features:
 
 
 def read_labeled_rows(
-    data: Any, labels: Any, schema: Schema, encoding: str | None, name: str = _NEW
+    data: Any, labels: Any, schema: Schema, file_format: FileFormat = GUESSED, name: str = _NEW
 ) -> Dataset:
     """Read rows to test on."""
     check_same_order(data, labels)
-    source = open_new_rows(data, schema, encoding, name)
+    source = open_new_rows(data, schema, file_format, name)
     notes: list[str] = []
     features = read_features(source, schema, notes)
-    answers = separate_labels(source, labels, encoding) or _target_column(source, schema)
+    answers = separate_labels(source, labels, file_format.encoding) or _target_column(
+        source, schema
+    )
     labeled = labeled_rows(answers, schema.target.task, notes, schema.target.classes)
     targets = read_targets(answers.take(labeled), schema.target, notes)
     examples = Examples(features.take(labeled), targets, source.origin.lines[labeled])

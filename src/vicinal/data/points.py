@@ -96,7 +96,7 @@ def read_queries(path: Path, schema: Schema, encoding: str | None, notes: list[s
             f"{path} has {counted(width, 'column')}, but the search uses {len(schema.used):,}. "
             "Give the queries the same columns as DATA."
         )
-    source = open_new_rows(source, schema, encoding)
+    source = open_new_rows(source, schema)
     if isinstance(source, Array):
         return Points(_array_values(source), source.origin, schema)
     notes += source.notes

@@ -1,6 +1,7 @@
 """Reading training data, which decides the schema."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,11 @@ from vicinal.data.dataset import (
     Target,
     Task,
 )
+from vicinal.data.groups import group_codes
 from vicinal.data.layout import Expected
 from vicinal.data.memory import check_same_order
 from vicinal.data.numerals import read_numbers
+from vicinal.data.options import GUESSED, FileFormat, Kind
 from vicinal.data.sources import array_features, open_source, separate_labels
 from vicinal.data.table import Array, Cells, Table
 from vicinal.data.targets import describe_target, guess_task, labeled_rows, read_targets
@@ -36,9 +39,13 @@ def read_training_data(
     target: str | None = None,
     drop: Sequence[str] = (),
     task: Task | None = None,
-    encoding: str | None = None,
+    kinds: Mapping[str, Kind] | None = None,
+    group: str | None = None,
+    time: str | None = None,
+    file_format: FileFormat = GUESSED,
 ) -> Dataset:
     """Read labeled rows, and decide what each column means."""
+    encoding = file_format.encoding
     if labels is not None and target is not None:
         raise InputError("Both a target column and separate labels were given. Give only one.")
     check_same_order(data, labels)
@@ -49,7 +56,7 @@ def read_training_data(
             f"{source.origin.name} is an array with no labels. Give them with --labels (in Python, "
             "as y), or name the column that holds them with --target, counting from 1."
         )
-    if isinstance(source, Array) and (target is not None or drop):
+    if isinstance(source, Array) and (target is not None or drop or group or time):
         source = source.as_table()
     notes = list(source.notes) if isinstance(source, Table) else []
     target_column = None
@@ -70,8 +77,15 @@ def read_training_data(
         schema = Schema(described, row_shape=source.values.shape[1:] or (1,))
         return Dataset(source.origin.name, schema, examples, tuple(notes))
     table = source if labeled.all() else source.take(labeled)
+    group = group and table.select([group], "Give one of those to --group.")[0].name
+    time = time and table.select([time], "Give one of those to --time.")[0].name
     readings = _interpret_columns(table, target_column, drop, notes)
-    return _assemble(table, readings, described, targets, notes)
+    if group:
+        readings[group] = Dropped("group", repeats=True)
+    rows = _assemble(table, readings, described, targets, notes)
+    if time and time not in rows.dates:
+        rows.dates[time] = read_numbers(table.select([time])[0]).values
+    return replace(rows, schema=replace(rows.schema, group=group, time=time))
 
 
 def _target_column(table: Table, target: str | None, notes: list[str]) -> Cells:
@@ -159,5 +173,9 @@ def _assemble(
         Examples(features, np.asarray(targets), table.origin.lines),
         tuple(notes),
         dates={name: each.instants for name, each in dropped.items() if each.instants is not None},
-        repeated_identifiers=tuple(name for name, each in dropped.items() if each.repeats),
+        groups={
+            name: group_codes(table.select([name])[0])
+            for name, each in dropped.items()
+            if each.repeats
+        },
     )

@@ -1,6 +1,7 @@
 """The stored form of a schema and of labeled rows."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any, get_args
 
 import numpy as np
@@ -8,29 +9,45 @@ from numpy.typing import NDArray
 
 from vicinal.data.dataset import (
     CategoryColumn,
+    DateColumn,
     Examples,
     Features,
     NumberColumn,
     Schema,
     Target,
     Task,
+    TextColumn,
 )
+from vicinal.data.options import FileFormat
 
 Arrays = Mapping[str, NDArray[Any]]
 
 
 def example_arrays(part: str, examples: Examples) -> Arrays:
+    texts = [text.encode(errors="replace") for text in examples.features.texts.ravel()]
+    lengths = np.array([len(text) for text in texts], np.int64)
     return {
         f"{part}/numbers": examples.features.numbers,
         f"{part}/categories": examples.features.categories,
+        f"{part}/text_bytes": np.frombuffer(b"".join(texts), np.uint8),
+        f"{part}/text_lengths": lengths.reshape(examples.features.texts.shape),
         f"{part}/targets": examples.targets,
         f"{part}/lines": examples.lines,
     }
 
 
 def read_examples(part: str, arrays: Arrays) -> Examples:
-    features = Features(arrays[f"{part}/numbers"], arrays[f"{part}/categories"])
+    texts = _texts(arrays[f"{part}/text_bytes"], arrays[f"{part}/text_lengths"])
+    features = Features(arrays[f"{part}/numbers"], arrays[f"{part}/categories"], texts)
     return Examples(features, arrays[f"{part}/targets"], arrays[f"{part}/lines"])
+
+
+def _texts(encoded: NDArray[np.uint8], lengths: NDArray[np.int64]) -> NDArray[np.object_]:
+    content, ends = encoded.tobytes(), [0, *np.cumsum(lengths).tolist()]
+    if (lengths < 0).any() or ends[-1] != len(content):
+        raise ValueError("the texts' lengths do not add up")
+    texts = [content[start:end].decode() for start, end in pairwise(ends)]
+    return np.array(texts, object).reshape(lengths.shape)
 
 
 def tupled(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -43,6 +60,9 @@ def read_schema(record: Mapping[str, Any]) -> Schema:
     fields["target"] = Target(**tupled(record["target"]))
     fields["numbers"] = tuple(NumberColumn(**each) for each in record["numbers"])
     fields["categories"] = tuple(CategoryColumn(**tupled(each)) for each in record["categories"])
+    fields["dates"] = tuple(DateColumn(**tupled(each)) for each in record["dates"])
+    fields["texts"] = tuple(TextColumn(**each) for each in record["texts"])
+    fields["file_format"] = FileFormat(**record["file_format"])
     return Schema(**fields)
 
 
@@ -60,6 +80,7 @@ def examples_fit(examples: Examples, schema: Schema, lowest_class: int) -> bool:
         and features.numbers.dtype in (np.uint8, np.float32, np.float64)
         and features.categories.shape == (n, len(schema.categories))
         and features.categories.dtype == np.int32
+        and features.texts.shape == (n, len(schema.texts))
     )
 
 
@@ -68,5 +89,6 @@ def schema_is_sound(schema: Schema) -> bool:
     return (
         schema.target.task in get_args(Task)
         and all(isinstance(text, str) for text in texts)
-        and len(schema.used) == schema.n_numbers + len(schema.categories)
+        and len(schema.used)
+        == len({*schema.number_sources}) + len(schema.categories + schema.texts)
     )

@@ -1,0 +1,73 @@
+"""What a user may say about a file and its columns, in place of a guess."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Literal, TypedDict, get_args
+
+from vicinal.base.errors import InputError
+
+DecimalMark = Literal[".", ","]
+Kind = Literal["number", "category", "text", "date"]
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+class FileOptions(TypedDict, total=False):
+    """The keywords that make a `FileFormat`."""
+
+    encoding: str | None
+    sheet: str | int | None
+    header: bool | None
+    separator: str | None
+    decimal: DecimalMark | None
+    day_first: bool | None
+    skip: int | None
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """How a file is written. None leaves the answer to the file's content."""
+
+    encoding: str | None = None
+    sheet: str | int | None = None
+    header: bool | None = None
+    separator: str | None = None
+    decimal: DecimalMark | None = None
+    day_first: bool | None = None
+    skip: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.separator is not None:
+            mark = _SEPARATOR_NAMES.get(self.separator, self.separator)
+            if not isinstance(mark, str) or len(mark) != 1 or mark in '"\r\n':
+                raise InputError(
+                    f"The separator must be one character, or tab or space, not {mark!r}."
+                )
+            object.__setattr__(self, "separator", mark)
+        if self.decimal not in (None, *get_args(DecimalMark)):
+            raise InputError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
+        for name in ("header", "day_first"):
+            # pandas' header=0 means the opposite of False.
+            if not isinstance(value := getattr(self, name), bool | None):
+                raise InputError(f"{name} must be True or False, not {value!r}.")
+        if self.skip is not None:
+            if not isinstance(self.skip, Integral) or self.skip < 0:
+                raise InputError(f"The lines to skip must number 0 or more, not {self.skip!r}.")
+            object.__setattr__(self, "skip", int(self.skip))
+        if self.sheet is not None:
+            object.__setattr__(self, "sheet", str(self.sheet))
+
+
+GUESSED = FileFormat()
+
+
+def checked_kinds(kinds: Mapping[Any, Any] | None) -> dict[str, Kind]:
+    if not isinstance(kinds, Mapping | None):
+        raise InputError("The kinds must map columns to kinds, as in {'zip': 'category'}.")
+    for name, kind in (kinds or {}).items():
+        if kind not in get_args(Kind):
+            raise InputError(
+                f"Column {name!r} cannot be read as {kind!r}. Use number, category, text or date."
+            )
+    return {str(name): kind for name, kind in (kinds or {}).items()}
