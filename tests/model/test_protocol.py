@@ -233,20 +233,6 @@ def test_a_sorted_file_gets_a_caveat():
     assert "adjacent rows" in caveats(vicinal.fit(X[np.argsort(y)], np.sort(y)))
 
 
-def test_a_target_that_drifts_with_a_date_gets_a_caveat_in_any_row_order():
-    X, _ = noisy(300)
-    days = pd.date_range("2020-01-01", periods=300).strftime("%d/%m/%Y")
-    frame = pd.DataFrame({"day": days, "x": X[:, 0], "y": X[:, 1].cumsum()})
-    assert "changes with 'day'" in caveats(vicinal.fit(frame.sample(frac=1, random_state=0)))
-    assert caveats(vicinal.fit(frame.assign(y=X[:, 1]))) == ""
-
-
-def test_a_repeated_identifier_gets_a_caveat():
-    X, y = noisy(200)
-    frame = pd.DataFrame({"patient_id": np.arange(200) // 4, "x": X[:, 0], "y": y})
-    assert "share a value of 'patient_id'" in caveats(vicinal.fit(frame))
-
-
 def test_independent_targets_almost_never_look_ordered():
     rng, alarms = np.random.default_rng(0), 0
     for n in [15, 60, 1000] * 100:

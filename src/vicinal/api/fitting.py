@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Unpack, get_args
+from typing import Any, Literal, Unpack, get_args
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from vicinal.data.matching import read_labeled_rows
 from vicinal.data.options import FileFormat, FileOptions, Kind, checked_kinds
 from vicinal.data.training import read_training_data
 from vicinal.model.fitting import fit_and_certify
+from vicinal.model.planning import Order
 
 ColumnName = str | int
 
@@ -29,6 +30,8 @@ def fit(
     kinds: Mapping[Any, Kind] | None = None,
     group: ColumnName | None = None,
     time: ColumnName | None = None,
+    split: Order | None = None,
+    class_weight: Literal["balanced"] | None = None,
     task: Task | None = None,
     confidence: float = 0.95,
     seed: int = 0,
@@ -60,6 +63,11 @@ def fit(
         A column, such as a patient's number, whose rows stay on one side of the split.
     time : str or int, optional
         A column of dates or numbers. The latest rows by it are the test rows.
+    split : {"random", "ordered"}, optional
+        Test on random rows, or on the last ones. By default the test is on the latest rows if the
+        target changes with a date, and the rows of a repeated identifier stay together.
+    class_weight : {"balanced"}, optional
+        Tune for and bound the mean of the classes' errors, so that a rare class counts fully.
     task : {"classification", "regression"}, optional
         By default, text, up to 20 whole numbers, and labels numbered from 0 or 1 are classes.
     confidence : float, default=0.95
@@ -95,6 +103,9 @@ def fit(
         raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     if task not in (None, *get_args(Task)):
         raise InputError(f"The task must be classification or regression, not {task!r}.")
+    _check_split(split, time)
+    if not (class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced")):
+        raise InputError(f"The class weight must be 'balanced' or None, not {class_weight!r}.")
     if test is None and test_labels is not None:
         raise InputError("Test labels were given without test rows. Give those with --test.")
     if isinstance(y, str) and not Path(y).expanduser().exists():
@@ -117,4 +128,16 @@ def fit(
     given = None
     if test is not None:
         given = read_labeled_rows(test, test_labels, rows.schema, name=UNNAMED_TEST_DATA)
-    return Model(fit_and_certify(rows, given, float(confidence), int(seed)))
+    balanced = class_weight is not None
+    return Model(
+        fit_and_certify(rows, given, float(confidence), int(seed), order=split, balanced=balanced)
+    )
+
+
+def _check_split(split: object, time: object) -> None:
+    if split not in (None, *get_args(Order)):
+        raise InputError(f"The split must be random or ordered, not {split!r}.")
+    if split == "random" and time is not None:
+        raise InputError(
+            "--time tests on the latest rows, and --split random on random ones. Give only one."
+        )

@@ -17,8 +17,9 @@ from vicinal.data.dataset import Features, Task
 from vicinal.data.matching import open_new_rows, read_features, read_labeled_rows
 from vicinal.data.options import FileFormat, FileOptions
 from vicinal.model import conformal
-from vicinal.model.fitting import Fitted, evaluate_on
+from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import Evaluation, Guarantee
+from vicinal.model.new_rows import evaluate_on
 from vicinal.model.predictor import Answers
 from vicinal.model.storage import load_fitted, save_fitted
 from vicinal.report.explanation import as_written, neighbor_table
@@ -170,7 +171,7 @@ class Model:
     ) -> Evaluation:
         """Measure and bound the error on more labeled rows.
 
-        Rows that are recognized as the training rows are left out, with a note.
+        Rows and groups that are recognized as trained on are left out, with a note.
 
         Parameters
         ----------
@@ -274,7 +275,7 @@ class Model:
                 f"The model's {fewest:,} independent test rows can promise a coverage of at most "
                 f"{math.floor(1e4 * reached) / 1e4}. Ask for less, or fit on more rows."
             )
-        if self._fitted.provenance.split == "time":
+        if self.guarantee.scope == "test_period":
             progress.notice("The coverage is an estimate: later rows may differ from those tested.")
         return most
 

@@ -33,6 +33,14 @@ def fit(
     time: Annotated[
         str | None, typer.Option(metavar="COL", help="Test on the latest rows by this column.")
     ] = None,
+    split: Annotated[
+        Literal["random", "ordered"] | None,
+        typer.Option(help="Test on random rows, or on the last. [default: follows the data]"),
+    ] = None,
+    class_weight: Annotated[
+        Literal["balanced"] | None,
+        typer.Option(help="Tune for and bound the mean of the classes' errors."),
+    ] = None,
     task: Annotated[
         Literal["classification", "regression"] | None,
         typer.Option(help="Predict classes or a quantity. [default: from the target's values]"),
@@ -72,6 +80,8 @@ def fit(
             test=test,
             test_labels=test_labels,
             drop=drop or (),
+            split=split,
+            class_weight=class_weight,
             task=task,
             confidence=confidence,
             seed=seed,

@@ -1,91 +1,137 @@
 """Testing a frozen model once, and bounding its error. docs/guarantee.md gives the reasoning."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal import theory
 from vicinal.base import progress
-from vicinal.data.dataset import Examples
+from vicinal.data.dataset import Examples, Target
 from vicinal.data.spelling import counted
-from vicinal.estimators.leave_one_out import error_unit
-from vicinal.model.guarantee import ASSUMPTION, Evaluation, Guarantee, Score, describe_error
+from vicinal.model.groups import Codes, one_row_each
+from vicinal.model.guarantee import ClassScore, Evaluation, Guarantee, Metric, Score, assumption
+from vicinal.model.planning import Remarks
 from vicinal.model.predictor import Predictor
-
-COVERAGE = 0.9
-FEWEST_CLASSIFIED_ROWS = 10
+from vicinal.model.scoring import COVERAGE, Outcomes, class_scores, fewest_needed, score
+from vicinal.model.wording import describe_error
 
 TwinRule = Literal["bound twice", "natural", "as given", "reused"]
 """What test rows with a twin mean: possible copies, chance repeats, the user's own choice, or
 the training data over again."""
 
+_REUSED = (
+    "These test rows repeat the rows that the model was trained on, so their error says "
+    "nothing about new rows. Test on rows that it has not seen."
+)
+_LATER_ROWS = (
+    "Rows depend on their time, so the error on later rows may be higher. "
+    "Check the model on them with vicinal evaluate."
+)
+
 
 @dataclass(frozen=True)
 class Trial:
-    """Test rows. `fresh` lists the distinct ones that have no twin in training."""
+    """Test rows. `fresh` lists the distinct ones that have no twin in training.
+
+    `groups` codes the column `group`. `ordered` rows may depend on earlier ones. A `refusal` says
+    why the rows can give an estimate but no bound.
+    """
 
     examples: Examples
     fresh: NDArray[np.intp]
     rule: TwinRule
-    caveats: Sequence[str] = ()
-    notes: Sequence[str] = ()
+    remarks: Remarks
+    group: str | None = None
+    groups: Codes | None = None
+    ordered: bool = False
+    refusal: str | None = None
 
     @property
     def reused(self) -> bool:
         """Whether the model was trained on all of these rows, so that they test nothing."""
         return self.rule == "reused" or (self.rule != "natural" and not len(self.fresh))
 
+    @property
+    def has_repeats(self) -> bool:
+        return 0 < len(self.fresh) < len(self.examples)
 
-def certify(predictor: Predictor, trial: Trial, confidence: float) -> Evaluation:
+    @property
+    def samples(self) -> tuple[NDArray[np.intp], ...]:
+        """Samples of the rows, of which at least one is as good as independent."""
+        if self.reused or self.refusal:
+            return ()
+        samples = [np.arange(len(self.examples))]
+        samples += [self.fresh] if self.rule == "bound twice" and self.has_repeats else []
+        groups = self.groups
+        return tuple(
+            each if groups is None else each[one_row_each(groups[each])] for each in samples
+        )
+
+
+def certify(predictor: Predictor, trial: Trial, confidence: float, balanced: bool) -> Evaluation:
     """Score the test rows and bound the error on new ones."""
-    truth, delta = trial.examples.targets, 1 - confidence
-    regression = predictor.target.task == "regression"
-    metric: Any = "rmse" if regression else "error_rate"
+    target, truth, delta = predictor.target, trial.examples.targets, 1 - confidence
+    regression, n_classes = target.task == "regression", len(target.classes)
+    metric: Metric = "rmse" if regression else "balanced_error_rate" if balanced else "error_rate"
     with progress.task("Testing"):
         answers = predictor.answer(trial.examples.features).values
-    score = _score_values if regression else _score_classes
-    everything = score(answers, truth, delta)
+    outcomes = Outcomes(answers, truth, trial.groups, trial.ordered)
+    everything = score(outcomes, metric, n_classes, delta)
     fresh = None
-    if 0 < len(trial.fresh) < len(truth):
-        fresh = score(answers[trial.fresh], truth[trial.fresh], delta)
-    needed = theory.tolerance_sample_size(COVERAGE, delta) if regression else FEWEST_CLASSIFIED_ROWS
-    bound, caveats = _headline(trial, everything, fresh, needed, metric)
+    if trial.has_repeats:
+        fresh = score(outcomes.take(trial.fresh), metric, n_classes, delta)
+    if trial.reused or trial.refusal:
+        everything, fresh = replace(everything, bound=None), None
+    bound, reasons = _headline(trial, everything, fresh, metric, delta)
+    classes = () if trial.reused else _classes(outcomes, trial, target, delta, bound is not None)
+    warnings = (*(reasons if trial.reused or trial.refusal else ()), *trial.remarks.warnings)
+    caveats = [*reasons, *trial.remarks.warnings, *trial.remarks.caveats]
+    if bound is not None:
+        caveats += [_LATER_ROWS] if trial.ordered else []
+        caveats += _uneven_groups(trial, everything, bound)
+        caveats += _balance_caveats(classes, len(truth)) if balanced else ()
     guarantee = Guarantee(
-        "absolute_error" if regression else "error_rate",
+        "absolute_error" if metric == "rmse" else metric,
         confidence,
         bound,
         COVERAGE if regression else None,
-        ASSUMPTION,
-        (*caveats, *trial.caveats),
+        assumption(trial.group, trial.ordered),
+        tuple(caveats),
+        "test_period" if trial.ordered else "new_groups" if trial.group else "new_rows",
+        trial.group,
+        warnings,
     )
     known = predictor.training.targets
-    guess = known.mean() if regression else np.bincount(known).argmax()
-    guess_error = score(np.full(len(truth), guess), truth, delta).error
+    guess = np.full(len(truth), known.mean() if regression else np.bincount(known).argmax())
+    guess_error = score(replace(outcomes, answers=guess), metric, n_classes, delta).error
     second = fresh if trial.rule == "bound twice" else None
-    notes = tuple(trial.notes)
-    return Evaluation(metric, everything, second, guess_error, guarantee, notes, trial.reused)
+    notes = tuple(trial.remarks.notes)
+    return Evaluation(
+        metric, everything, second, guess_error, guarantee, notes, trial.reused, classes
+    )
 
 
 def _headline(
-    trial: Trial, everything: Score, fresh: Score | None, needed: int, metric: str
+    trial: Trial, everything: Score, fresh: Score | None, metric: Metric, delta: float
 ) -> tuple[float | None, list[str]]:
     """Choose the bound to stand by, with the caveats that twins or too few rows call for."""
-    n_twins = everything.rows - len(trial.fresh)
     if trial.reused:
-        return None, [
-            "These test rows repeat the rows that the model was trained on, so their error says "
-            "nothing about new rows. Test on rows that it has not seen."
-        ]
+        return None, [_REUSED]
+    if trial.refusal:
+        return None, [trial.refusal]
+    needed = fewest_needed(metric, trial.ordered, delta)
+    units = "groups" if everything.groups and metric == "rmse" else "rows"
     if everything.bound is None:
+        count = everything.groups if units == "groups" else everything.rows
         return None, [
-            f"A bound needs at least {needed} test rows, and there are only {everything.rows}. "
-            "Add more rows."
+            f"A bound needs at least {needed} test {units}, and there are only {count}. "
+            f"Add more {units}."
         ]
     if fresh is None or trial.rule == "natural":
         return everything.bound, []
+    n_twins = everything.rows - fresh.rows
     repeats = f"{n_twins:,} of the {everything.rows:,} test rows repeat a training or test row"
     if trial.rule == "as given":
         return everything.bound, [
@@ -94,20 +140,49 @@ def _headline(
             "(an estimate)."
         ]
     if fresh.bound is None:
-        return None, [f"{repeats}, and a bound needs at least {needed} that do not. Add more rows."]
+        return None, [
+            f"{repeats}, and a bound needs at least {needed} {units} that do not. Add more {units}."
+        ]
     # The larger of two bounds fails only when both do, so the risk need not be divided.
     return max(everything.bound, fresh.bound), []
 
 
-def _score_classes(answers: NDArray[Any], truth: NDArray[Any], delta: float) -> Score:
-    n, errors = len(truth), int(np.count_nonzero(answers != truth))
-    enough = n >= FEWEST_CLASSIFIED_ROWS
-    return Score(n, errors / n, theory.clopper_pearson_upper(errors, n, delta) if enough else None)
+def _classes(
+    outcomes: Outcomes, trial: Trial, target: Target, delta: float, bounded: bool
+) -> tuple[ClassScore, ...]:
+    """Score every class, bounding it twice where the headline is."""
+    if target.task == "regression":
+        return ()
+    everything = fresh = class_scores(outcomes, delta)
+    if trial.rule == "bound twice" and trial.has_repeats:
+        fresh = class_scores(outcomes.take(trial.fresh), delta)
+    scores = []
+    for number, label in enumerate(target.classes):
+        first, second = everything.get(number), fresh.get(number)
+        bound = None
+        if bounded and first and second:
+            bound = max(first.bound or 1.0, second.bound or 1.0)
+        rows, error = (first.rows, first.error) if first else (0, None)
+        scores.append(ClassScore(label, rows, error, bound))
+    return tuple(scores)
 
 
-def _score_values(answers: NDArray[Any], truth: NDArray[Any], delta: float) -> Score:
-    errors = np.sort(np.abs(answers - truth))
-    unit = error_unit(errors)
-    rmse = float(np.sqrt(np.mean(np.square(errors / unit))) * unit)
-    rank = theory.tolerance_rank(len(errors), COVERAGE, delta)
-    return Score(len(errors), rmse, None if rank is None else float(errors[rank - 1]))
+def _uneven_groups(trial: Trial, everything: Score, bound: float) -> Iterator[str]:
+    if everything.group_error is not None and everything.error > bound:
+        yield (
+            f"The bound counts each {trial.group!r} once, whatever its size. The model does worse "
+            "on the large groups, so its error over all rows is above the bound."
+        )
+
+
+def _balance_caveats(classes: tuple[ClassScore, ...], n_rows: int) -> Iterator[str]:
+    if untested := sum(not each.rows for each in classes):
+        yield (
+            f"No test row belongs to {untested:,} of the {len(classes):,} classes. The estimate "
+            "leaves those out, and the bound takes them as always wrong."
+        )
+    if unknown := n_rows - sum(each.rows for each in classes):
+        yield (
+            f"The balanced error leaves out {counted(unknown, 'test row')} of classes that the "
+            "model does not know."
+        )

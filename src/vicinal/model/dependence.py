@@ -1,40 +1,40 @@
 """Signs that rows are not independent, which no random split can mend."""
 
+import re
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Dataset, Task
+from vicinal.model.groups import one_row_each
 
 _STANDARD_ERRORS = 4
 _LEAST_CORRELATION = 0.05
 _FEWEST_EXCESS_PAIRS = 5
 _BANDS = 4
+# A target that changes with age says nothing about when its row was recorded.
+_BIRTH = re.compile(r"birth|(?<![a-z])(dob|born)(?![a-z])", re.IGNORECASE)
 
 
-def dependence_caveats(data: Dataset) -> list[str]:
-    """Warn of targets that follow a date or the row order, and of identifiers that recur."""
-    caveats = [
-        f"Some rows share a value of {name!r}, and a random split puts them on both sides. "
-        f"For rows with a new {name!r} the error may exceed the bound. To measure that, keep "
-        "some of its values out of the data and give their rows to --test."
-        for name in data.repeated_identifiers
-    ]
-    targets, task = data.examples.targets, data.schema.target.task
-    for name, instants in data.dates.items():
-        if follows_predecessor(targets[_by_date(instants)], task):
-            return [
-                *caveats,
-                f"The target changes with {name!r}, so rows close in time are not independent. "
-                "The bound describes rows from the same period, and the error on later rows "
-                "may be higher. To measure that, give the latest rows to --test.",
-            ]
-    return caveats + order_caveats(data)
+def drifting_date(data: Dataset, related: NDArray[Any]) -> str | None:
+    """Name the first date column along which targets resemble their predecessors.
+
+    Rows with one value in `related`, such as copies, count once: they agree whatever the date.
+    """
+    names = [name for name in data.dates if not _BIRTH.search(name)]
+    rows = one_row_each(related) if names else np.arange(0)
+    targets, task = data.examples.targets[rows], data.schema.target.task
+    for name in names:
+        if follows_predecessor(targets[_by_date(data.dates[name][rows])], task):
+            return name
+    return None
 
 
-def order_caveats(data: Dataset) -> list[str]:
-    if not follows_predecessor(data.examples.targets, data.schema.target.task):
+def order_caveats(data: Dataset, related: NDArray[Any] | None = None) -> list[str]:
+    """Warn if targets follow the row order, more than the `related` rows explain."""
+    rows = slice(None) if related is None else one_row_each(related)
+    if not follows_predecessor(data.examples.targets[rows], data.schema.target.task):
         return []
     return [
         f"In {data.name}, adjacent rows have similar targets. That is harmless if the rows were "

@@ -3,9 +3,17 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from vicinal.base.figures import exact_percent, percent, quantity
+from vicinal.base.figures import printable
+from vicinal.data.dataset import Label
+from vicinal.model.wording import findings, promise
 
-ASSUMPTION = "new rows come from the same source, independently"
+Metric = Literal["error_rate", "balanced_error_rate", "rmse"]
+
+
+def assumption(group: str | None, ordered: bool) -> str:
+    if ordered:
+        return "the model was frozen before the test period, and only that period is described"
+    return f"new {'rows' if group is None else 'groups'} come from the same source, independently"
 
 
 @dataclass(frozen=True)
@@ -14,8 +22,9 @@ class Guarantee:
 
     Attributes
     ----------
-    kind : {"error_rate", "absolute_error"}
-        What `bound` limits: the share of wrong answers, or the size of an error.
+    kind : {"error_rate", "balanced_error_rate", "absolute_error"}
+        What `bound` limits: the share of wrong answers, its mean over the classes, or the size of
+        an error.
     confidence : float
         The least chance, over the draw of the test rows, that the bound is true.
     bound : float or None
@@ -26,28 +35,28 @@ class Guarantee:
         What the bound needs to be true.
     caveats : tuple of str
         What vicinal saw in the data that weakens the bound or its assumption.
+    scope : {"new_rows", "new_groups", "test_period"}
+        What the bound describes. A test period promises nothing for later rows.
+    group : str or None
+        The column whose groups each count once in the bound.
+    warnings : tuple of str
+        Those of the caveats that can void the bound.
     """
 
-    kind: Literal["error_rate", "absolute_error"]
+    kind: Literal["error_rate", "balanced_error_rate", "absolute_error"]
     confidence: float
     bound: float | None
     coverage: float | None
     assumes: str
     caveats: tuple[str, ...]
+    scope: Literal["new_rows", "new_groups", "test_period"] = "new_rows"
+    group: str | None = None
+    warnings: tuple[str, ...] = ()
 
     @property
     def sentence(self) -> str:
         """The promise in plain words, with the bound rounded upward."""
-        if self.bound is None:
-            return "No bound can be given."
-        if self.coverage is None:
-            claim = f"the model is wrong on at most {percent(self.bound, upward=True)} of new rows"
-        else:
-            claim = (
-                f"at least {exact_percent(self.coverage)} of new predictions are within "
-                f"{quantity(self.bound, upward=True)} of the true value"
-            )
-        return f"With {exact_percent(self.confidence)} confidence, {claim}, if {self.assumes}."
+        return promise(self)
 
     def __str__(self) -> str:
         return "\n".join([self.sentence, *(f"Caveat: {caveat}" for caveat in self.caveats)])
@@ -64,22 +73,50 @@ class Score:
     ----------
     rows : int
     error : float
-        The share of wrong answers, or the root mean squared error. An estimate.
+        The share of wrong answers, its mean over the classes, or the root mean squared error.
+        An estimate.
     bound : float or None
+    groups : int or None
+        The number of groups, where those and not the rows are independent.
+    group_error : float or None
+        The mean of the groups' shares of wrong answers. An estimate.
     """
 
     rows: int
     error: float
     bound: float | None
+    groups: int | None = None
+    group_error: float | None = None
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    """How often the model misses the rows of one class.
+
+    Attributes
+    ----------
+    label : str, int, float or bool
+    rows : int
+        The test rows of this class.
+    error : float or None
+        An estimate. None if there are no such rows.
+    bound : float or None
+        It holds singly at the guarantee's confidence, and not for all classes at once.
+    """
+
+    label: Label
+    rows: int
+    error: float | None
+    bound: float | None
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The result of one test.
+    """The result of one test. It prints as a few sentences.
 
     Attributes
     ----------
-    metric : {"error_rate", "rmse"}
+    metric : {"error_rate", "balanced_error_rate", "rmse"}
     all_rows : Score
         The score on every test row.
     fresh_rows : Score or None
@@ -91,15 +128,18 @@ class Evaluation:
         What was skipped or assumed in reading the data.
     reused : bool
         Whether the model was trained on these rows. Their error then estimates nothing.
+    classes : tuple of ClassScore
+        One for each class. Empty for regression, and for reused rows.
     """
 
-    metric: Literal["error_rate", "rmse"]
+    metric: Metric
     all_rows: Score
     fresh_rows: Score | None
     guess_error: float
     guarantee: Guarantee
     notes: tuple[str, ...]
     reused: bool = False
+    classes: tuple[ClassScore, ...] = ()
 
     @property
     def rows(self) -> int:
@@ -111,7 +151,16 @@ class Evaluation:
         """The error on all test rows. An estimate."""
         return self.all_rows.error
 
+    def lines(self) -> list[tuple[str, str]]:
+        """Return the result as headings and their text, with the warnings first."""
+        warnings = [("Warning", warning) for warning in self.guarantee.warnings]
+        return [*warnings, *(("Note", note) for note in self.notes), *findings(self)]
 
-def describe_error(metric: str, error: float, *, upward: bool = False) -> str:
-    """Write an error, or with `upward` a bound, in the form that suits its metric."""
-    return (percent if metric == "error_rate" else quantity)(error, upward=upward)
+    def __str__(self) -> str:
+        return "\n".join(
+            printable(f"{heading}: {text}" if heading else f"  {text}")
+            for heading, text in self.lines()
+        )
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(str(self))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from vicinal.data.dataset import Examples, Features
 from vicinal.model.twins import Fingerprints, fingerprints, with_targets
 
-SplitKind = Literal["random", "group", "file"]
+SplitKind = Literal["random", "group", "time", "file"]
 
 _FEW_NEW_ROWS = 30
 _FEW_NEW_SHARE = 0.1
@@ -50,12 +50,20 @@ def split_rows(examples: Examples, prints: Fingerprints, rng: np.random.Generato
         return Split("random", False, training, test)
     # Shuffling each column alone destroys copies, but not the repeats of a coarse table.
     scrambled = Features(
-        rng.permuted(features.numbers, axis=0), rng.permuted(features.categories, axis=0)
+        rng.permuted(features.numbers, axis=0),
+        rng.permuted(features.categories, axis=0),
+        rng.permuted(features.texts, axis=0),
     )
     gain = _share_without_twin(fingerprints(scrambled), test, training) - new_share
     if gain <= _COARSE_TOLERANCE and not _are_copied_measurements(examples, prints):
         return Split("random", True, training, test)
-    _, groups = np.unique(prints, return_inverse=True)
+    return split_groups(prints, rng)
+
+
+def split_groups(codes: NDArray[Any], rng: np.random.Generator) -> Split:
+    """Hold out whole groups, each with the same chance whatever its size."""
+    order = rng.permutation(len(codes))
+    _, groups = np.unique(codes, return_inverse=True)
     n_groups = int(groups.max()) + 1
     held_out = (rng.permutation(n_groups) < held_out_count(n_groups))[groups[order]]
     return Split("group", False, order[~held_out], order[held_out])
@@ -64,11 +72,13 @@ def split_rows(examples: Examples, prints: Fingerprints, rng: np.random.Generato
 def _are_copied_measurements(examples: Examples, prints: Fingerprints) -> bool:
     """See the copies that survive shuffling, because one column alone tells the rows apart.
 
-    Copies always agree on the target, and chance does not repeat a finely measured number.
+    Copies always agree on the target, and chance repeats neither a finely measured number nor a
+    free text.
     """
     if len(np.unique(with_targets(examples, prints))) > len(np.unique(prints)):
         return False
-    return any(map(_is_finely_measured, examples.features.numbers.T))
+    features = examples.features
+    return bool(features.texts.size) or any(map(_is_finely_measured, features.numbers.T))
 
 
 def _is_finely_measured(column: NDArray[Any]) -> bool:

@@ -19,14 +19,20 @@ _NEARLY_ALL = 0.9
 
 def fingerprints(features: Features) -> Fingerprints:
     """Hash each row to 64 bits, equally for any number type, either zero and any NaN."""
-    step = max(1, _CELLS_PER_BLOCK // (features.numbers.shape[1] + features.categories.shape[1]))
+    width = features.numbers.shape[1] + features.categories.shape[1] + features.texts.shape[1]
+    step = max(1, _CELLS_PER_BLOCK // width)
     digests = bytearray()
     for start in range(0, len(features), step):
         part = features.take(slice(start, start + step))
         block = np.hstack([part.numbers, part.categories], dtype=np.float64) + 0.0
         block[np.isnan(block)] = np.nan
-        for row in np.ascontiguousarray(block):
-            digests += blake2b(row.data, digest_size=8).digest()
+        rows = [row.tobytes() for row in block]
+        for texts in part.texts.T:
+            # No UTF-8 text holds this byte, so it marks where a text starts.
+            cells = (b"\xff" + text.encode(errors="replace") for text in texts)
+            rows = [row + cell for row, cell in zip(rows, cells, strict=True)]
+        for row in rows:
+            digests += blake2b(row, digest_size=8).digest()
     return np.frombuffer(digests, np.uint64)
 
 

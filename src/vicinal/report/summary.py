@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from vicinal.model.fitting import Fitted
+from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import Evaluation
 from vicinal.report.columns import columns_summary
 from vicinal.report.predictor import predictor_summary
@@ -14,12 +14,16 @@ def fit_summary(fitted: Fitted) -> dict[str, Any]:
     n_held_out = 0 if fitted.provenance.split == "file" else len(fitted.test)
     return {
         "task": schema.target.task,
-        "rows": len(fitted.training) + n_held_out,
+        "rows": len(fitted.training) + n_held_out + fitted.provenance.unused_rows,
         "target": schema.target.name,
         "classes": list(schema.target.classes) or None,
         "columns": columns_summary(schema),
         "model": predictor_summary(fitted),
         "split": fitted.provenance.split,
+        "group": fitted.provenance.group,
+        "time": fitted.provenance.time,
+        "unused_rows": fitted.provenance.unused_rows,
+        "leaks": [list(leak.columns) for leak in fitted.leaks],
         "seed": fitted.provenance.seed,
         **evaluation_summary(fitted.evaluation),
     }
@@ -33,6 +37,9 @@ def evaluation_summary(evaluation: Evaluation) -> dict[str, Any]:
         "error": evaluation.error,
         "guess_error": evaluation.guess_error,
         "reused": evaluation.reused,
+        "groups": evaluation.all_rows.groups,
+        "group_error": evaluation.all_rows.group_error,
+        "classes": [asdict(each) for each in evaluation.classes] or None,
         "repeats": None,
     }
     if evaluation.fresh_rows:
@@ -42,6 +49,7 @@ def evaluation_summary(evaluation: Evaluation) -> dict[str, Any]:
         }
     return {
         "test": test,
-        "guarantee": asdict(guarantee) | {"caveats": list(guarantee.caveats)},
+        "guarantee": asdict(guarantee)
+        | {"caveats": list(guarantee.caveats), "warnings": list(guarantee.warnings)},
         "notes": list(evaluation.notes),
     }

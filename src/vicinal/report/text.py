@@ -1,13 +1,12 @@
 """Results in plain words. The output is plain text, so no cell or name can act as markup."""
 
-from collections.abc import Iterator
-
 from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, Schema
 from vicinal.data.spelling import counted
-from vicinal.model.fitting import Fitted
-from vicinal.model.guarantee import Evaluation, describe_error
+from vicinal.model.fitted import Fitted, Provenance
+from vicinal.model.guarantee import Evaluation
+from vicinal.model.wording import findings
 from vicinal.report.columns import column_lines
-from vicinal.report.lines import WIDTH, Line, layout, listing
+from vicinal.report.lines import WIDTH, layout, listing
 from vicinal.report.predictor import predictor_lines
 
 
@@ -20,11 +19,13 @@ def fit_text(fitted: Fitted, width: int = WIDTH) -> str:
         *(("Note", note) for note in evaluation.notes),
         *predictor_lines(fitted),
     ]
-    return f"{layout(setup, width)}\n\n{layout(_results(evaluation), width)}"
+    warnings = [("Warning", warning) for warning in evaluation.guarantee.warnings]
+    parts = (warnings, setup, list(findings(evaluation)))
+    return "\n\n".join(layout(part, width) for part in parts if part)
 
 
 def evaluation_text(evaluation: Evaluation, width: int = WIDTH) -> str:
-    return layout([*(("Note", note) for note in evaluation.notes), *_results(evaluation)], width)
+    return layout(evaluation.lines(), width)
 
 
 def _data(fitted: Fitted) -> str:
@@ -34,9 +35,26 @@ def _data(fitted: Fitted) -> str:
             f"{counted(n_training, 'row')} to train on{_from(origin.source)}, "
             f"and {n_test:,} to test on{_from(origin.test_source)}"
         )
+    rows = f"{counted(n_training + n_test + origin.unused_rows, 'row')}{_from(origin.source)}"
+    if origin.split == "time":
+        return f"{rows}, {_by_time(origin, n_training, n_test)}"
+    whole = "" if origin.group is None else f", keeping each {origin.group!r} whole"
     return (
-        f"{counted(n_training + n_test, 'row')}{_from(origin.source)}, split at random "
-        f"(seed {origin.seed}): {n_training:,} to train on and {n_test:,} to test on"
+        f"{rows}, split at random (seed {origin.seed}){whole}: "
+        f"{n_training:,} to train on and {n_test:,} to test on"
+    )
+
+
+def _by_time(origin: Provenance, n_training: int, n_test: int) -> str:
+    by = "in the order of the rows" if origin.time is None else f"by time ({origin.time!r})"
+    if origin.group is not None:
+        return (
+            f"split {by}, with each {origin.group!r} on one side: {n_training:,} early rows to "
+            f"train on, {n_test:,} late ones to test on, and {origin.unused_rows:,} unused"
+        )
+    gap = f"a gap of {origin.unused_rows:,}, " if origin.unused_rows else ""
+    return (
+        f"split {by}: the first {n_training:,} to train on, {gap}and the last {n_test:,} to test on"
     )
 
 
@@ -51,36 +69,3 @@ def _target(schema: Schema) -> str:
     if target.task == "regression":
         return f"{name}, a quantity (regression)"
     return f"{name}, with {len(target.classes):,} classes: {listing(target.classes)}"
-
-
-def _results(evaluation: Evaluation) -> Iterator[Line]:
-    yield "Estimate", _estimate(evaluation)
-    everything, fresh = evaluation.all_rows, evaluation.fresh_rows
-    if fresh and fresh.bound is not None and everything.bound is not None:
-        first, second = (
-            describe_error(evaluation.metric, bound, upward=True)
-            for bound in (everything.bound, fresh.bound)
-        )
-        repeats = (
-            "Copied rows can flatter a test, so the guarantee takes the larger of the bounds "
-            f"with the repeated rows ({first}) and without them ({second})."
-        )
-        yield "Repeats", repeats
-    yield "Guarantee", evaluation.guarantee.sentence
-    yield from (("Caveat", caveat) for caveat in evaluation.guarantee.caveats)
-
-
-def _estimate(evaluation: Evaluation) -> str:
-    """Give the error with and without repeats in one sentence, so that neither is quoted alone."""
-    if evaluation.reused:
-        return "No estimate can be given."
-    metric, rows = evaluation.metric, counted(evaluation.rows, "test row")
-    error, guess = (
-        describe_error(metric, each) for each in (evaluation.error, evaluation.guess_error)
-    )
-    if fresh := evaluation.fresh_rows:
-        repeats = counted(evaluation.rows - fresh.rows, "repeated row")
-        rows += f", and {describe_error(metric, fresh.error)} without the {repeats}"
-    if metric == "rmse":
-        return f"Root mean squared error {error} on {rows}. Always guessing the mean: {guess}."
-    return f"{error} wrong on {rows}. Always guessing the commonest class: {guess} wrong."

@@ -28,7 +28,7 @@ def clopper_pearson_upper(errors: int, n: int, delta: float) -> float:
     >>> round(clopper_pearson_upper(10, 100, 0.05), 4)
     0.1637
     """
-    _check_probability("delta", delta)
+    check_probability("delta", delta)
     if n < 1 or not 0 <= errors <= n:
         raise InputError(f"Need n >= 1 and 0 <= errors <= n, not errors={errors} and n={n}.")
     return 1.0 if errors == n else float(betainccinv(errors + 1, n - errors, delta))
@@ -57,8 +57,8 @@ def tolerance_rank(n: int, coverage: float, delta: float) -> int | None:
     >>> tolerance_rank(100, 0.9, 0.05)
     96
     """
-    _check_probability("coverage", coverage)
-    _check_probability("delta", delta)
+    check_probability("coverage", coverage)
+    check_probability("delta", delta)
     ranks = range(1, n + 1)
     first = bisect_left(ranks, True, key=lambda r: betainc(r, n - r + 1, coverage) <= delta)
     return ranks[first] if first < n else None
@@ -82,11 +82,11 @@ def tolerance_sample_size(coverage: float, delta: float) -> int:
     >>> tolerance_sample_size(0.9, 0.05)
     29
     """
-    _check_probability("coverage", coverage)
-    _check_probability("delta", delta)
+    check_probability("coverage", coverage)
+    check_probability("delta", delta)
     return math.ceil(math.log(delta) / math.log(coverage))
 
 
-def _check_probability(name: str, value: float) -> None:
+def check_probability(name: str, value: float) -> None:
     if not 0 < value < 1:
         raise InputError(f"{name} must lie strictly between 0 and 1, not {value}.")

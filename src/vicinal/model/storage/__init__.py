@@ -8,10 +8,13 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from vicinal.base.archive import Archive, damaged, read_archive, write_archive
 from vicinal.base.files import PathLike
-from vicinal.model.fitting import Fitted, Provenance
-from vicinal.model.guarantee import Evaluation, Guarantee, Score
+from vicinal.model.fitted import Fitted, Provenance
+from vicinal.model.guarantee import ClassScore, Evaluation, Guarantee, Score
+from vicinal.model.leaks import Leak
 from vicinal.model.storage.predictor import predictor_parts, read_predictor
 from vicinal.model.storage.rows import (
     Arrays,
@@ -34,12 +37,14 @@ def save_fitted(fitted: Fitted, path: PathLike) -> None:
         "provenance": asdict(fitted.provenance),
         **predictor,
         "evaluation": asdict(fitted.evaluation),
+        "leaks": [asdict(leak) for leak in fitted.leaks],
     }
     arrays = {
         **example_arrays("training", fitted.training),
         **example_arrays("test", fitted.test),
         **learned,
         **{f"calibration/{i}": rows for i, rows in enumerate(fitted.calibration)},
+        "trained_groups": fitted.trained_groups,
     }
     write_archive(path, Archive(KIND, FORMAT, content, arrays))
 
@@ -65,6 +70,8 @@ def _fitted(content: Mapping[str, Any], arrays: Arrays) -> Fitted:
         read_examples("test", arrays),
         _evaluation(content["evaluation"]),
         tuple(arrays[name] for name in sorted(arrays) if name.startswith("calibration/")),
+        arrays["trained_groups"],
+        tuple(Leak(**tupled(each)) for each in content["leaks"]),
     )
 
 
@@ -73,6 +80,7 @@ def _evaluation(record: Mapping[str, Any]) -> Evaluation:
     fields["all_rows"] = Score(**record["all_rows"])
     fields["fresh_rows"] = record["fresh_rows"] and Score(**record["fresh_rows"])
     fields["guarantee"] = Guarantee(**tupled(record["guarantee"]))
+    fields["classes"] = tuple(ClassScore(**each) for each in record["classes"])
     return Evaluation(**fields)
 
 
@@ -84,5 +92,8 @@ def _is_consistent(fitted: Fitted) -> bool:
         and examples_fit(fitted.test, fitted.schema, lowest_class=-1)
         and all(rows.ndim == 1 and len(fitted.test.lines[rows]) for rows in fitted.calibration)
         and 0 < fitted.evaluation.guarantee.confidence < 1
-        and bool(fitted.evaluation.guarantee.sentence)
+        and fitted.trained_groups.dtype == np.int64
+        and isinstance(fitted.provenance.last_training_time, float | None)
+        and all(leak.warning for leak in fitted.leaks)
+        and bool(str(fitted.evaluation))
     )

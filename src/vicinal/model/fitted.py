@@ -1,0 +1,61 @@
+"""The record of a fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.data.dataset import Examples, Schema
+from vicinal.model.groups import Codes
+from vicinal.model.guarantee import Evaluation
+from vicinal.model.leaks import Leak
+from vicinal.model.planning import Order
+from vicinal.model.predictor import Predictor
+from vicinal.model.split import SplitKind
+from vicinal.model.tuning import Tuning
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """Where a model's rows came from, and how they were split.
+
+    `order` is what the user asked for. `group` and `time` are the columns that the split respects,
+    named or found. `unused_rows` fell in the gap before the test, or were parted from their group.
+    """
+
+    source: str
+    test_source: str
+    split: SplitKind
+    coarse: bool
+    seed: int
+    order: Order | None = None
+    group: str | None = None
+    time: str | None = None
+    last_training_time: float | None = None
+    unused_rows: int = 0
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A frozen predictor, with everything that was used to choose and certify it."""
+
+    schema: Schema
+    predictor: Predictor
+    tuning: Tuning
+    provenance: Provenance
+    test: Examples
+    evaluation: Evaluation
+    calibration: tuple[NDArray[np.intp], ...]
+    """Samples of the test rows, of which at least one is exchangeable with new rows."""
+    trained_groups: Codes
+    """The distinct codes of `provenance.group` among the training rows."""
+    leaks: tuple[Leak, ...]
+
+    @property
+    def training(self) -> Examples:
+        return self.predictor.training
+
+    @property
+    def balanced(self) -> bool:
+        """Whether the model was tuned for the balanced error."""
+        return self.evaluation.metric == "balanced_error_rate"

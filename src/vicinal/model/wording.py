@@ -1,0 +1,130 @@
+"""A test's result in plain sentences, which Python and the command line both print."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from vicinal.base.figures import exact_percent, percent, quantity
+from vicinal.data.spelling import counted
+
+if TYPE_CHECKING:
+    from vicinal.model.guarantee import ClassScore, Evaluation, Guarantee
+
+_MOST_CLASSES = 7
+_WORST_CLASSES = 5
+
+
+def describe_error(metric: str, error: float, *, upward: bool = False) -> str:
+    """Write an error, or with `upward` a bound, in the form that suits its metric."""
+    return (quantity if metric == "rmse" else percent)(error, upward=upward)
+
+
+def promise(guarantee: "Guarantee") -> str:
+    if guarantee.bound is None:
+        return "No bound can be given."
+    opening = f"With {exact_percent(guarantee.confidence)} confidence"
+    if guarantee.scope == "test_period":
+        claim = _period_claim(guarantee, guarantee.bound)
+        return f"{opening}, {claim}. Nothing is promised for later rows."
+    return f"{opening}, {_claim(guarantee, guarantee.bound)}, if {guarantee.assumes}."
+
+
+def _claim(guarantee: "Guarantee", bound: float) -> str:
+    in_group = f"for a new {guarantee.group!r}, on average"
+    if guarantee.coverage is not None:
+        share, size = exact_percent(guarantee.coverage), quantity(bound, upward=True)
+        if guarantee.group is None:
+            return f"at least {share} of new predictions are within {size} of the true value"
+        return (
+            f"at least {share} of the predictions {in_group}, are within {size} of the true value"
+        )
+    rows = "new rows" if guarantee.group is None else f"the rows {in_group}"
+    claim = f"the model is wrong on at most {percent(bound, upward=True)} of {rows}"
+    return claim + _weighing(guarantee)
+
+
+def _period_claim(guarantee: "Guarantee", bound: float) -> str:
+    period = "over the test period" + (f"'s {guarantee.group!r} groups" if guarantee.group else "")
+    if guarantee.coverage is not None:
+        return (
+            f"a prediction's chance of being within {quantity(bound, upward=True)} of the true "
+            f"value averaged at least {exact_percent(guarantee.coverage)} {period}"
+        )
+    most = percent(bound, upward=True)
+    return (
+        f"the model's chance of being wrong averaged at most {most} {period}{_weighing(guarantee)}"
+    )
+
+
+def _weighing(guarantee: "Guarantee") -> str:
+    return ", counting each class equally" if guarantee.kind == "balanced_error_rate" else ""
+
+
+def findings(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
+    """Give headings and their text. The warnings, which go before all else, are left out."""
+    guarantee = evaluation.guarantee
+    yield "Estimate", _estimate(evaluation)
+    everything, fresh = evaluation.all_rows, evaluation.fresh_rows
+    if fresh and fresh.bound is not None and everything.bound is not None:
+        first, second = (
+            describe_error(evaluation.metric, bound, upward=True)
+            for bound in (everything.bound, fresh.bound)
+        )
+        repeats = (
+            "Copied rows can flatter a test, so the guarantee takes the larger of the bounds "
+            f"with the repeated rows ({first}) and without them ({second})."
+        )
+        yield "Repeats", repeats
+    if evaluation.classes:
+        yield from _classes(evaluation)
+    see_above = " But see the warning above." if guarantee.warnings and guarantee.bound else ""
+    yield "Guarantee", guarantee.sentence + see_above
+    yield from (("Caveat", each) for each in guarantee.caveats if each not in guarantee.warnings)
+
+
+def _estimate(evaluation: "Evaluation") -> str:
+    """Give the error with and without repeats in one sentence, so that neither is quoted alone."""
+    if evaluation.reused:
+        return "No estimate can be given."
+    metric, everything = evaluation.metric, evaluation.all_rows
+    error, guess = (
+        describe_error(metric, each) for each in (evaluation.error, evaluation.guess_error)
+    )
+    rows = counted(evaluation.rows, "test row")
+    if everything.groups is not None:
+        rows += f" in {counted(everything.groups, 'group')}"
+    if everything.group_error is not None:
+        rows += f" ({percent(everything.group_error)} with each group counted equally)"
+    if fresh := evaluation.fresh_rows:
+        repeats = counted(evaluation.rows - fresh.rows, "repeated row")
+        rows += f", and {describe_error(metric, fresh.error)} without the {repeats}"
+    if metric == "rmse":
+        return f"Root mean squared error {error} on {rows}. Always guessing the mean: {guess}."
+    if metric == "balanced_error_rate":
+        return (
+            f"Balanced error (the mean over classes) {error} on {rows}. "
+            f"Always guessing the commonest class: {guess}."
+        )
+    return f"{error} wrong on {rows}. Always guessing the commonest class: {guess} wrong."
+
+
+def _classes(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
+    """List few classes in full. Of many, list the worst and count the untested."""
+    shown, guarantee = list(evaluation.classes), evaluation.guarantee
+    opening = "Each class's estimated error"
+    if guarantee.bound is not None:
+        opening += f", and a bound that holds singly at {exact_percent(guarantee.confidence)}"
+    untested = sum(not each.rows for each in shown)
+    if len(shown) > _MOST_CLASSES:
+        tested = sorted((each for each in shown if each.rows), key=lambda each: -(each.error or 0))
+        opening += f". The worst {len(tested[:_WORST_CLASSES])} of {len(shown):,}"
+        opening += f" ({untested:,} untested)" if untested else ""
+        shown = tested[:_WORST_CLASSES]
+    yield "Classes", f"{opening}:"
+    yield from (("", _class_line(each)) for each in shown)
+
+
+def _class_line(score: "ClassScore") -> str:
+    if score.error is None:
+        return f"{score.label}: no test rows, so no estimate or bound"
+    bound = "no bound" if score.bound is None else f"at most {percent(score.bound, upward=True)}"
+    return f"{score.label}: {percent(score.error)} wrong on {counted(score.rows, 'row')}, {bound}"
