@@ -95,7 +95,7 @@ BAD_ARRAYS = {
     r"claims the shape \(4000000000,": (gzip.compress(idx(IMAGES, (4 * 10**9, 28, 28))), None),
     r"claims the shape \(100000000,": (zipped("X.npy", claiming((10**8,))), None),
     "unclear which": (npz(a=IMAGES, b=LABELS), None),
-    "Excel": (zipped("xl/workbook.xml", ""), None),
+    "is no workbook": (zipped("xl/workbook.xml", ""), None),
     "Unpack it": (zipped("table.csv", "a,b"), None),
     "damaged or incomplete": (npz(X=IMAGES)[:-30], None),
 }
@@ -131,5 +131,5 @@ def test_frames_of_every_pandas_type_are_read():
             ("", "a", "b"),
             ("1", "2", "3"),
         ]
-        assert data.schema.dropped == {"when": "date"}
+        assert [column.name for column in data.schema.dates] == ["when"]
         assert data.schema.target.classes == (False, True)

@@ -8,7 +8,6 @@ from tables import as_text, rewrite, shop_rows, with_cell, write
 from vicinal import InputError
 from vicinal.data import limits
 from vicinal.data.matching import open_new_rows, read_features
-from vicinal.data.training import read_training_data
 
 ROWS = shop_rows()
 TEXT = as_text(ROWS)
@@ -55,16 +54,6 @@ SAME_TABLE = {
     "stray spaces": changed("outcome", lambda text: f" {text}\N{NO-BREAK SPACE}"),
     "one label in capitals": as_text(with_cell(ROWS, 5, "outcome", ROWS[4][4].upper())),
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read_content(content, **options):
-        path = tmp_path / "table.csv"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_training_data(path, **options)
-
-    return read_content
 
 
 @pytest.mark.parametrize("form", SAME_TABLE)
@@ -153,11 +142,11 @@ def test_useless_columns_are_dropped_with_the_reason(read):
         remark = f"this is the remark of row {i}"
         rows.append([i, "a", "", f"{i % 28 + 1}/03/2024", remark, i // 2, i % 7, i % 5, i % 2])
     data = read(as_text(rows), drop=["Z"])
-    assert data.schema.used == ["x"]
+    assert data.schema.used == ["day", "remark", "x"]
     assert list(data.schema.dropped.values()) == [
-        *("row number", "constant", "empty", "date", "free text", "identifier", "as asked")
+        *("row number", "constant", "empty", "identifier", "as asked")
     ]
-    assert data.repeated_identifiers == ("patient_id",)
+    assert list(data.groups) == ["patient_id"]
     assert np.diff(data.dates["day"][:28]).tolist() == [86400] * 27
 
 
@@ -208,8 +197,6 @@ def test_another_encoding_is_flagged_and_can_be_named(read):
         ("x;y\n" + "".join(f"1,{i}0;{i % 2}\n" for i in range(10, 40)), {}, "groups thousands"),
         ("x,y\n" + "".join(f"{i % 7},{i}e300\n" for i in range(30)), {}, "too large to average"),
         (gzip.compress(b"," * 11 * 10**6), {}, "a line of over"),
-        ('[\n  {"a": 1}\n]', {}, "is JSON"),
-        (b"PAR1" + bytes(50), {}, "Parquet"),
         (bytes(range(256)) * 4, {}, "neither an array nor text"),
         (gzip.compress(TEXT.encode())[:-20], {}, "damaged or incomplete"),
     ],

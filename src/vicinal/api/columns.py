@@ -28,7 +28,11 @@ def prediction_columns(
         table = source.as_table() if isinstance(source, Array) else source
         kept = table.select(keep, "Give one of those to --keep.")
     else:
-        kept = list(source.columns) if source.origin.separator and isinstance(source, Table) else []
+        kept = (
+            list(source.columns)
+            if isinstance(source, Table) and (source.origin.written or source.has_header)
+            else []
+        )
     rows = model._read(source, file_options)
     answers = model._answer(rows, with_shares=proba)
     added = [("prediction", model._labels(answers.values))]

@@ -51,9 +51,16 @@ def neighbors(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Replace the --out file if it exists.")
     ] = False,
+    kinds: options.Kinds = None,
     encoding: options.Encoding = None,
+    sheet: options.Sheet = None,
+    header: options.Header = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    skip: options.Skip = None,
 ) -> None:
     """Write each row's exact nearest neighbors as CSV."""
+    from vicinal.data.options import GUESSED, FileFormat, checked_kinds
     from vicinal.data.points import read_points, read_queries
     from vicinal.data.spelling import counted
     from vicinal.report.display import showing_progress
@@ -68,9 +75,11 @@ def neighbors(
         if out.exists() and not overwrite:
             raise InputError(f"{out} exists. Choose another name for --out, or add --overwrite.")
     notes: list[str] = []
+    file_format = FileFormat(encoding, sheet, header, separator, decimal, skip=skip)
+    column_kinds = checked_kinds(options.kinds_by_column(kinds))
     with showing_progress():
-        rows = read_points(data, drop or (), encoding, notes)
-        asked = read_queries(queries, rows.schema, encoding, notes) if queries else None
+        rows = read_points(data, drop or (), column_kinds, file_format, notes)
+        asked = read_queries(queries, rows.schema, GUESSED, notes) if queries else None
         found = _search(rows, asked, _fitting_metric(metric, rows, asked, notes), k, radius)
     for note in notes:
         notice(printable(note))

@@ -37,8 +37,6 @@ def read_npz(path: Path, most_bytes: int) -> Source:
     """Read the rows of an .npz file, and its labels if it has them."""
     with zipfile.ZipFile(path) as members:
         files = members.namelist()
-        if "xl/workbook.xml" in files:
-            raise InputError(f"{path} is an Excel workbook. Save the sheet as CSV.")
         if not files or not all(name.endswith(".npy") for name in files):
             raise InputError(f"{path} is a zip file that holds no arrays. Unpack it first.")
         names = [name.removesuffix(".npy") for name in files]

@@ -7,16 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.data.dataset import UNKNOWN, CategoryColumn, NumberColumn
-from vicinal.data.dates import are_dates, instants
+from vicinal.data import identifiers
+from vicinal.data.dataset import UNKNOWN, CategoryColumn, NumberColumn, TextColumn
+from vicinal.data.date_columns import DateReading, describe_dates, holds_dates, holds_packed_dates
 from vicinal.data.numerals import Numbers, check_finite, check_no_strays, fits_unit, read_numbers
-from vicinal.data.spelling import factorize, is_missing, merge_spellings, value_key
+from vicinal.data.options import Kind
+from vicinal.data.spelling import counted, factorize, is_missing, merge_spellings, value_key
 from vicinal.data.table import Cells
 
-_IDENTIFIER_HEADING = re.compile(r"(?i:(^|[\W_])(uu|gu)?id$|^id[\W_]|^unnamed\W)|[a-z](ID|Id)$")
-_FEWEST_IDENTIFIERS = 10
 # With no more distinct numbers than this, "1, 2, 3, 4+" is a fair set of categories.
 _MOST_NUMBERED_LEVELS = 10
+_FEWEST_TEXTS = 10
+_MANY_TEXTS = 100
+_POSTAL_HEADING = re.compile(r"(?i)(^|[\W_])(zip([\W_]?code)?|post(al)?[\W_]?code)$")
 
 
 class NumberReading(NamedTuple):
@@ -29,40 +32,68 @@ class CategoryReading(NamedTuple):
     codes: NDArray[np.int32]
 
 
+class TextReading(NamedTuple):
+    column: TextColumn
+    texts: NDArray[np.object_]
+
+
 class Dropped(NamedTuple):
-    """An unused column. It may still show that rows are not independent."""
+    """An unused column. If it `repeats`, rows that share a value are not independent."""
 
     reason: str
-    instants: NDArray[np.float64] | None = None
     repeats: bool = False
 
 
-def interpret(cells: Cells, notes: list[str]) -> NumberReading | CategoryReading | Dropped:
-    """Take a column for numbers or categories, or drop it with the reason."""
+Reading = NumberReading | CategoryReading | DateReading | TextReading | Dropped
+
+
+def interpret(cells: Cells, notes: list[str], leads_unnamed: bool = False) -> Reading:
+    """Take a column for numbers, categories, dates or text, or drop it with the reason.
+
+    `leads_unnamed` marks the first column of a file with no header, where identifiers usually are.
+    """
     numbers = read_numbers(cells)
     if not cells.declared_category and is_number_column(numbers):
-        check_no_strays(cells, numbers, ", or leave the column out with --drop")
-        check_finite(cells, numbers)
-        reading = NumberReading(NumberColumn(cells.name, numbers.unit), numbers.values)
-        return _useless_numbers(cells.name, numbers.values) or reading
+        if holds_packed_dates(cells, numbers):
+            return _varying(describe_dates(cells, notes))
+        if not _are_codes(cells, numbers):
+            return _interpret_numbers(cells, numbers, leads_unnamed)
     codes, texts = factorize(cells.texts())
     present = [text for text in texts if not is_missing(text)]
     if not present:
         return Dropped("empty")
-    if len(present) > 1 and are_dates(present):
-        return Dropped("date", instants=instants(texts)[codes])
-    groups = merge_spellings(codes, texts)
-    levels = {"" if is_missing(group[0]) else key: group[0] for key, group in groups.items()}
-    if len(levels) == 1:
-        return Dropped("constant")
-    n_present = np.count_nonzero(np.array([not is_missing(text) for text in texts])[codes])
+    if len(present) > 1 and holds_dates(present):
+        return _varying(describe_dates(cells, notes))
     if 0.5 <= numbers.share() < 1:
         stray = cells.cite(int(numbers.strays.argmax()))
         notes.append(f"{stray}, so the column was read as text, not numbers.")
-    if useless := _useless_text(cells.name, present, int(n_present)):
-        return useless
-    column = CategoryColumn(cells.name, tuple(key and levels[key] for key in sorted(levels)))
-    return CategoryReading(column, _level_numbers(texts, column)[codes])
+    n_present = int(np.array([not is_missing(text) for text in texts])[codes].sum())
+    if not cells.declared_category and _is_free_text(present, n_present):
+        return read_as(cells, "text", notes)
+    if identifiers.is_text_identifier(cells.name, present, n_present, leads_unnamed):
+        return Dropped("identifier", identifiers.recur(len(present), n_present))
+    reading = _categories(cells.name, codes, texts)
+    return reading if len(reading.column.levels) > 1 else Dropped("constant")
+
+
+def read_as(cells: Cells, kind: Kind, notes: list[str]) -> Reading:
+    """Take a column for what the user says it is."""
+    if kind == "category":
+        return _categories(cells.name, *factorize(cells.texts()))
+    if kind == "text":
+        return TextReading(TextColumn(cells.name), read_text_column(cells))
+    if kind == "date":
+        return describe_dates(cells, notes)
+    numbers = read_numbers(cells)
+    check_finite(cells, numbers)
+    if not numbers.share():
+        raise InputError(f"{cells.cite(0)}, and no cell in it is a number. Give it another --kind.")
+    if strays := int(numbers.strays.sum()):
+        notes.append(
+            f"{cells.cite(int(numbers.strays.argmax()))}. Such cells count as missing numbers "
+            f"({counted(strays, 'row')})."
+        )
+    return NumberReading(NumberColumn(cells.name, numbers.unit, bool(strays)), numbers.values)
 
 
 def is_number_column(numbers: Numbers) -> bool:
@@ -76,7 +107,8 @@ def is_number_column(numbers: Numbers) -> bool:
 def read_number_column(cells: Cells, column: NumberColumn) -> NDArray[np.float64]:
     """Read new cells of a known number column."""
     numbers = read_numbers(cells)
-    check_no_strays(cells, numbers)
+    if not column.words_are_missing:
+        check_no_strays(cells, numbers)
     check_finite(cells, numbers)
     present = ~np.isnan(numbers.values)
     if present.any() and not fits_unit(numbers.unit, column.unit):
@@ -94,39 +126,65 @@ def read_category_column(cells: Cells, column: CategoryColumn) -> NDArray[np.int
     return _level_numbers(texts, column)[codes]
 
 
+def read_text_column(cells: Cells) -> NDArray[np.object_]:
+    return np.array(["" if is_missing(text) else text for text in cells.texts().tolist()], object)
+
+
+def _categories(name: str, codes: NDArray[np.int32], texts: list[str]) -> CategoryReading:
+    groups = merge_spellings(codes, texts)
+    levels = {"" if is_missing(group[0]) else key: group[0] for key, group in groups.items()}
+    column = CategoryColumn(name, tuple(key and levels[key] for key in sorted(levels)))
+    return CategoryReading(column, _level_numbers(texts, column)[codes])
+
+
 def _level_numbers(texts: list[str], column: CategoryColumn) -> NDArray[np.int32]:
     numbers = {value_key(level): number for number, level in enumerate(column.levels)}
+    # A spreadsheet or a frame turns the code 02134 into 2134.
+    unpadded = {key.lstrip("0") or "0": number for key, number in numbers.items() if key.isdigit()}
+    numbers = unpadded | numbers
     keys = ("" if is_missing(text) else value_key(text) for text in texts)
     return np.array([numbers.get(key, UNKNOWN) for key in keys], np.int32)
 
 
-def _useless_numbers(name: str, values: NDArray[np.float64]) -> Dropped | None:
-    present = values[~np.isnan(values)]
+def _interpret_numbers(cells: Cells, numbers: Numbers, leads_unnamed: bool) -> Reading:
+    cure = ", or give --kind to read such cells as missing or --drop to leave the column out"
+    check_no_strays(cells, numbers, cure)
+    check_finite(cells, numbers)
+    present = numbers.values[~np.isnan(numbers.values)]
     if present.min() == present.max():
         return Dropped("constant")
-    if (present % 1).any():
-        return None
-    if _IDENTIFIER_HEADING.search(name):
-        return _named_identifier(len(np.unique(present)), len(present))
-    if len(present) >= _FEWEST_IDENTIFIERS and present[0] in (0, 1):
-        steps = np.diff(present)
-        # Rows that were removed leave a few gaps in the count.
-        if (steps > 0).all() and (steps == 1).mean() >= 0.9:
+    if not numbers.unit and not (present % 1).any():
+        if identifiers.is_row_number(present):
             return Dropped("row number")
-    return None
+        if leads_unnamed and identifiers.are_serial_numbers(present):
+            return Dropped("identifier", identifiers.recur(len(np.unique(present)), len(present)))
+    return NumberReading(NumberColumn(cells.name, numbers.unit), numbers.values)
 
 
-def _useless_text(name: str, distinct: list[str], n_present: int) -> Dropped | None:
-    if _IDENTIFIER_HEADING.search(name):
-        return _named_identifier(len(distinct), n_present)
-    if len(distinct) < max(_FEWEST_IDENTIFIERS, 0.8 * n_present):
-        return None
-    wordy = sum(text.count(" ") for text in distinct) >= 4 * len(distinct)
-    return Dropped("free text" if wordy else "identifier")
+def _are_codes(cells: Cells, numbers: Numbers) -> bool:
+    """Recognize whole numbers that name things, and so have no order or distance."""
+    present = numbers.values[~np.isnan(numbers.values)]
+    if numbers.unit or (present != present.round()).any():
+        return False
+    if identifiers.is_identifier_heading(cells.name) or _POSTAL_HEADING.search(cells.name):
+        return True
+    if cells.is_numeric or present.min() < 0:
+        return False
+    # Two digits are left alone: 01 is a month or an hour.
+    padded = cells.values[np.strings.startswith(cells.values, "0")]
+    return bool((np.strings.isdigit(padded) & (np.strings.str_len(padded) > 2)).any())
 
 
-def _named_identifier(n_distinct: int, n_present: int) -> Dropped | None:
-    """Judge a column that is headed like an identifier. With few values it is a useful code."""
-    if n_distinct < max(_FEWEST_IDENTIFIERS, 0.02 * n_present):
-        return None
-    return Dropped("identifier", repeats=n_distinct < 0.98 * n_present)
+def _is_free_text(distinct: list[str], n_present: int) -> bool:
+    if len(distinct) < _FEWEST_TEXTS:
+        return False
+    words = 1 + sum(text.count(" ") for text in distinct) / len(distinct)
+    return (words >= 3 and len(distinct) >= n_present / 2) or (
+        words >= 6 and len(distinct) >= _MANY_TEXTS
+    )
+
+
+def _varying(reading: DateReading) -> DateReading | Dropped:
+    return (
+        reading if np.nanmin(reading.seconds) < np.nanmax(reading.seconds) else Dropped("constant")
+    )

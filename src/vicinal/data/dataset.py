@@ -19,10 +19,14 @@ UNNAMED_DATA, UNNAMED_TEST_DATA = "the data", "the test data"
 
 @dataclass(frozen=True)
 class NumberColumn:
-    """A column of numbers, with the `unit` written in its cells, such as "%"."""
+    """A column of numbers, with the `unit` written in its cells, such as "%".
+
+    `words_are_missing` where the user took it for numbers in spite of other text in it.
+    """
 
     name: str
     unit: str = ""
+    words_are_missing: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,8 +41,8 @@ class CategoryColumn:
 class DateColumn:
     """A column of dates or clock times, and the `parts` of them that are features.
 
-    `order` is "dmy", "mdy" or "ymd" for dates in figures, and "" if the training rows had none
-    that could be read in another order. A dropped column has no parts, but still orders the rows.
+    `order` is "dmy" or "mdy" for dates such as 01/02/2024, and "" if the training rows had no
+    such dates. A dropped column has no parts, but still orders the rows.
     """
 
     name: str
@@ -182,7 +186,3 @@ class Dataset:
     notes: tuple[str, ...] = ()
     dates: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     groups: dict[str, NDArray[np.int64]] = field(default_factory=dict)
-
-    @property
-    def repeated_identifiers(self) -> tuple[str, ...]:
-        return tuple(name for name in self.groups if name != self.schema.group)

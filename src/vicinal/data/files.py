@@ -1,10 +1,14 @@
 """Reading a file by what it holds, whatever its name."""
 
 import gzip
+import re
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, cast
+
+import numpy as np
 
 from vicinal.base.archive import is_archive
 from vicinal.base.errors import InputError
@@ -12,14 +16,21 @@ from vicinal.base.files import open_input
 from vicinal.base.npy import ArrayError, read_npy
 from vicinal.data import limits
 from vicinal.data.arrays import is_idx, read_idx, read_npz
+from vicinal.data.decoding import find_encoding, open_text
 from vicinal.data.delimited import read_delimited
+from vicinal.data.json_rows import read_json
 from vicinal.data.layout import Expected
 from vicinal.data.memory import wrap_array
-from vicinal.data.table import Source
+from vicinal.data.options import FileFormat
+from vicinal.data.parquet import read_parquet
+from vicinal.data.table import Origin, Source, Table
+from vicinal.data.workbooks import is_workbook, read_workbook
 
 _OTHER_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"PAR1": "a Parquet file",
+    b"ARROW1": "an Arrow file",
+    b"\xfd7zXZ": "compressed with xz",
+    b"BZh91AY": "compressed with bzip2",
+    b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
     b"%PDF": "a PDF document",
     b"\x89HDF": "an HDF5 file",
     b"\x89PNG": "an image",
@@ -27,14 +38,13 @@ _OTHER_FORMATS = {
     b"\x80\x04": "a pickle",
     b"\x80\x05": "a pickle",
     b"SQLiteformat": "a database",
-    b'{"': "JSON",
-    b"[{": "JSON",
 }
-_CHUNK_BYTES = 1 << 24
+_CHUNK_BYTES = 1 << 22
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
 
 
-def read_file(path: Path, encoding: str | None, expected: Expected) -> Source:
-    """Read a delimited table or an array, gzipped or not."""
+def read_file(path: Path, file_format: FileFormat, expected: Expected) -> Source:
+    """Read a table or an array, gzipped or not."""
     with open_input(path) as stream:
         size, start = path.stat().st_size, stream.read(2)
         stream.seek(0)
@@ -42,11 +52,14 @@ def read_file(path: Path, encoding: str | None, expected: Expected) -> Source:
             if start == b"\x1f\x8b":
                 with gzip.open(stream) as expanded:
                     most = limits.most_expanded_bytes(size)
-                    return _read(cast(IO[bytes], expanded), path, most, encoding, expected)
+                    return _read(cast(IO[bytes], expanded), path, most, file_format, expected)
             if start == b"PK" and stream.read(4)[2:] in (b"\x03\x04", b"\x05\x06"):
+                stream.seek(0)
+                if is_workbook(stream):
+                    return read_workbook(stream, size, _origin(path, file_format), expected)
                 return _read_zip(path, size)
             stream.seek(0)
-            return _read(stream, path, size, encoding, expected)
+            return _read(stream, path, size, file_format, expected)
         except ArrayError as error:
             raise InputError(
                 f"The array in {path} {error}. Save it again, uncompressed, with numpy.save as "
@@ -66,7 +79,7 @@ def _read(
     stream: IO[bytes],
     path: Path,
     most_bytes: int,
-    encoding: str | None,
+    file_format: FileFormat,
     expected: Expected,
 ) -> Source:
     start = stream.read(16)
@@ -75,22 +88,52 @@ def _read(
         return wrap_array(read_npy(stream, min(most_bytes, limits.MOST_ARRAY_BYTES)), str(path))
     if is_idx(start):
         return wrap_array(read_idx(stream, min(most_bytes, limits.MOST_ARRAY_BYTES)), str(path))
+    origin = _origin(path, file_format)
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        return read_workbook(stream, _size(stream, path, most_bytes), origin, expected)
+    if file_format.sheet is not None:
+        raise InputError(
+            f"{path} is not an Excel workbook, so it has no sheets. Leave out --sheet."
+        )
+    if start.startswith(b"PAR1\x15"):
+        _size(stream, path, most_bytes)
+        return read_parquet(stream, path.stat().st_size, str(path)).read_as(file_format)
     for signature, description in _OTHER_FORMATS.items():
         if b"".join(start.split()).startswith(signature):
             raise InputError(f"{path} is {description}. Save the data as CSV or .npy.")
     limits.check_count(str(path), path.stat().st_size, limits.MOST_TEXT_BYTES, "bytes of text")
-    content = _read_at_most(stream, min(most_bytes, limits.MOST_TEXT_BYTES), path)
-    return read_delimited(content, str(path), encoding, expected)
+    _size(stream, path, min(most_bytes, limits.MOST_TEXT_BYTES))
+    return _read_text(stream, replace(origin, unit="line"), expected)
 
 
-def _read_at_most(stream: IO[bytes], most_bytes: int, path: Path) -> bytes:
-    chunks, total = [], 0
+def _origin(path: Path, file_format: FileFormat) -> Origin:
+    return Origin(str(path), np.empty(0, np.int64), written=True, file_format=file_format)
+
+
+def _read_text(stream: IO[bytes], origin: Origin, expected: Expected) -> Table:
+    notes: list[str] = []
+    encoding = origin.file_format.encoding or find_encoding(
+        stream.read(), origin.name, expected.file_format.encoding, notes
+    )
+    stream.seek(0)
+    try:
+        with open_text(stream, encoding) as text:
+            is_json = _JSON_START.match(text.read(1000))
+            text.seek(0)
+            if is_json:
+                return read_json(text, origin, notes, is_list=bool(is_json[1]))
+            return read_delimited(text, origin, expected, notes)
+    except UnicodeError:
+        raise InputError(
+            f"{origin.name} is not in the encoding {encoding}. Name the right one with --encoding."
+        ) from None
+
+
+def _size(stream: IO[bytes], path: Path, most_bytes: int) -> int:
+    """Measure a stream without holding it, so that a bomb costs no memory."""
+    total = 0
     while chunk := stream.read(_CHUNK_BYTES):
-        chunks.append(chunk)
         total += len(chunk)
-        if total > most_bytes:
-            raise InputError(
-                f"{path} expands to more than {most_bytes:,} bytes, the limit for a file of its "
-                "size. If you trust it, unpack it yourself."
-            )
-    return b"".join(chunks)
+        limits.check_expansion(str(path), total, most_bytes)
+    stream.seek(0)
+    return total

@@ -7,19 +7,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.data.dates import are_dates
+from vicinal.data.dates import looks_like_date
 from vicinal.data.numerals import parse_numeral
-from vicinal.data.spelling import counted, is_missing_number
+from vicinal.data.options import GUESSED, FileFormat
+from vicinal.data.spelling import is_missing_number, name_key, numbered
+from vicinal.data.table import Origin
 
 Record = tuple[int, list[str]]
 """A line number, and the cells of the record that starts there."""
 
 
 class Expected(NamedTuple):
-    """What is known about a file before it is read. `width` is that of a table with no header."""
+    """What is known about a file from the training data.
+
+    `width` is that of a table with no header, and `headings` are some that a header must hold.
+    """
 
     header: bool | None = None
     width: int = 0
+    headings: tuple[str, ...] = ()
+    file_format: FileFormat = GUESSED
 
 
 _SAMPLED_CELLS = 50
@@ -27,18 +34,22 @@ _SHORT_COUNT = 8
 _TOTALS = ("total", "totals", "grand total", "sum")
 
 
-def find_start(head: list[Record], name: str, notes: list[str]) -> tuple[list[Record], int]:
+def find_start(
+    head: list[Record], origin: Origin, expected: Expected, notes: list[str]
+) -> tuple[list[Record], int]:
     """Drop any title from a file's first records, and return the rest with the table's width."""
-    widths = Counter(len(fields) for _, fields in head)
+    start = 0 if origin.file_format.skip is not None else _known_header(head, expected.headings)
+    widths = Counter(len(fields) for _, fields in head[start:])
     width = max(widths, key=lambda each: (widths[each], each))
-    usual = median_high(_filled(fields) for _, fields in head if len(fields) == width)
-    start = 0
-    while start < len(head) - 1 and _is_title(head[start][1], head[start + 1][1], width, usual):
-        start += 1
+    if start is None:
+        usual = median_high(_filled(fields) for _, fields in head if len(fields) == width)
+        start = 0
+        while start < len(head) - 1 and _is_title(head[start][1], head[start + 1][1], width, usual):
+            start += 1
     if start:
         notes.append(
-            f"Skipped {counted(start, 'line')} above the table in {name}, "
-            f"from line {head[0][0]}: {head[0][1][0][:40]!r}."
+            f"Skipped {numbered(origin.unit, [line for line, _ in head[:start]])} above the "
+            f"table in {origin.name}: {head[0][1][0][:40]!r}."
         )
     (line, first), *rest = head[start:]
     if len(first) == width - 1 and _is_wordy(first):
@@ -96,6 +107,13 @@ def is_total(columns: list[NDArray[Any]]) -> bool:
     return np.count_nonzero(columns[0] == label) == 1
 
 
+def _known_header(head: list[Record], headings: tuple[str, ...]) -> int | None:
+    wanted = set(map(name_key, headings))
+    found = (i for i, (_, fields) in enumerate(head) if wanted <= set(map(name_key, fields)))
+    # A title may name a single column.
+    return next(found, None) if len(wanted) > 1 else None
+
+
 def _is_title(fields: list[str], following: list[str], width: int, usual: int) -> bool:
     if not _is_wordy(fields[:1]):
         return False
@@ -126,7 +144,7 @@ def _filled(fields: list[str]) -> int:
 
 
 def _is_value(text: str) -> bool:
-    return parse_numeral(text) is not None or are_dates([text])
+    return parse_numeral(text) is not None or looks_like_date(text)
 
 
 def _is_wordy(fields: list[str]) -> bool:

@@ -7,6 +7,7 @@ MOST_ARRAY_BYTES = 16 * 10**9
 MOST_LINES = 20_000_000
 MOST_COLUMNS = 50_000
 MOST_CELLS = 300_000_000
+MOST_SHEET_CELLS = 30_000_000
 MOST_CLASSES = 50_000
 LONGEST_LINE = 10_000_000
 LARGEST_TARGET = 1e300
@@ -18,6 +19,14 @@ _ALWAYS_EXPANDABLE_BYTES = 250 * 10**6
 def most_expanded_bytes(compressed_bytes: int) -> int:
     """Return how far a compressed file may expand before it is taken for a bomb."""
     return max(_ALWAYS_EXPANDABLE_BYTES, _MOST_EXPANSION * compressed_bytes)
+
+
+def check_expansion(origin: str, n_bytes: int, most_bytes: int) -> None:
+    if n_bytes > most_bytes:
+        raise InputError(
+            f"{origin} expands to more than {most_bytes:,} bytes, the limit for a file of its "
+            "size. If you trust it, unpack it or save it as CSV."
+        )
 
 
 def check_count(origin: str, count: int, most: int, what: str) -> None:

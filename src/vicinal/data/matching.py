@@ -1,16 +1,21 @@
 """Reading new rows by a stored schema."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.data.columns import read_category_column, read_number_column
+from vicinal.data.columns import read_category_column, read_number_column, read_text_column
 from vicinal.data.dataset import UNKNOWN, Dataset, Examples, Features, NumberColumn, Schema
+from vicinal.data.date_columns import date_features, read_date_column
+from vicinal.data.groups import group_codes
 from vicinal.data.layout import Expected
 from vicinal.data.memory import check_same_order, row_as_record
-from vicinal.data.options import GUESSED, FileFormat
+from vicinal.data.numerals import read_numbers, shown_decimal_mark
+from vicinal.data.options import GUESSED, DecimalMark, FileFormat
 from vicinal.data.sources import array_features, open_source, separate_labels
 from vicinal.data.spelling import counted, listing
 from vicinal.data.table import Array, Cells, Source, Table
@@ -20,20 +25,25 @@ _NEW = "the new data"
 _ADD_COLUMN = "The model needs it: add it, with empty cells where a value is unknown."
 
 
+def expected_by(schema: Schema) -> Expected:
+    if schema.has_header:
+        return Expected(True, 0, tuple(schema.used), schema.file_format)
+    return Expected(False, len(schema.names or schema.used), (), schema.file_format)
+
+
 def open_new_rows(
     data: Any, schema: Schema, file_format: FileFormat = GUESSED, name: str = _NEW
 ) -> Source:
     """Read new rows, and give their columns the schema's names where they go by position."""
-    width = 0 if schema.has_header else len(schema.names or schema.used)
     data = row_as_record(data, schema.used)
-    source = open_source(data, name, file_format.encoding, Expected(schema.has_header, width))
+    source = open_source(data, name, file_format, expected_by(schema))
     if isinstance(source, Array):
         if schema.row_shape is not None:
             _check_shape(source, schema)
             return source
         source = source.as_table()
-    if source.origin.separator and source.columns[0].decimal is None:
-        columns = tuple(replace(cells, decimal=schema.decimal) for cells in source.columns)
+    if decimal := _inherited_decimal(source, schema):
+        columns = tuple(replace(cells, decimal=decimal) for cells in source.columns)
         source = replace(source, columns=columns)
     if schema.has_header and source.has_header:
         return source
@@ -58,7 +68,11 @@ def read_features(source: Source, schema: Schema, notes: list[str]) -> Features:
                 f"{found[category.name].cite(int(unseen.argmax()))}, which the model has not seen. "
                 f"Such cells count as a rare category ({counted(int(unseen.sum()), 'row')})."
             )
-    return Features.from_columns(len(source.origin.lines), numbers, categories)
+    for date in schema.dates:
+        if date.parts:
+            numbers += date_features(read_date_column(found[date.name], date), date)
+    texts = [read_text_column(found[column.name]) for column in schema.texts]
+    return Features.from_columns(len(source.origin.lines), numbers, categories, texts)
 
 
 def read_labeled_rows(
@@ -69,13 +83,44 @@ def read_labeled_rows(
     source = open_new_rows(data, schema, file_format, name)
     notes: list[str] = []
     features = read_features(source, schema, notes)
-    answers = separate_labels(source, labels, file_format.encoding) or _target_column(
-        source, schema
-    )
+    encoding = file_format.encoding or schema.file_format.encoding
+    answers = separate_labels(source, labels, encoding) or _target_column(source, schema)
     labeled = labeled_rows(answers, schema.target.task, notes, schema.target.classes)
     targets = read_targets(answers.take(labeled), schema.target, notes)
     examples = Examples(features.take(labeled), targets, source.origin.lines[labeled])
-    return Dataset(source.origin.name, schema, examples, tuple(notes))
+    rows = Dataset(source.origin.name, schema, examples, tuple(notes))
+    if isinstance(source, Array):
+        return rows
+    dates = {name: seconds[labeled] for name, seconds in _dates(source, schema).items()}
+    found = {name: source.find(name) for name in schema.groups}
+    groups = {name: group_codes(cells)[labeled] for name, cells in found.items() if cells}
+    return replace(rows, dates=dates, groups=groups)
+
+
+def _inherited_decimal(table: Table, schema: Schema) -> DecimalMark | None:
+    origin, cells = table.origin, [each.values for each in table.columns]
+    if origin.file_format.decimal or (origin.written and not origin.separator):
+        return None
+    if not origin.separator:
+        return schema.file_format.decimal
+    # Commas between cells suggest a decimal point, but less strongly than the user's word.
+    if origin.separator == "," and schema.file_format.decimal and not shown_decimal_mark(cells):
+        return schema.file_format.decimal
+    return None if table.columns[0].decimal else schema.decimal
+
+
+def _dates(table: Table, schema: Schema) -> dict[str, NDArray[np.float64]]:
+    dates = {}
+    for column in schema.dates:
+        cells = table.find(column.name)
+        if cells is None or (column.is_clock and column.name != schema.time):
+            continue
+        # A column that the model does not use is no reason to refuse a file.
+        with suppress(*(() if column.parts or column.name == schema.time else (InputError,))):
+            dates[column.name] = read_date_column(cells, column)
+    if schema.time and schema.time not in dates and (cells := table.find(schema.time)):
+        dates[schema.time] = read_numbers(cells).values
+    return dates
 
 
 def _target_column(source: Source, schema: Schema) -> Cells:
@@ -102,7 +147,7 @@ def _named_by_position(table: Table, schema: Schema) -> Table:
     for names in (everything, no_target, schema.used):
         if len(names) == len(table.columns):
             return table.renamed(names)
-    is_flat_list = len(table.columns) == 1 and not table.origin.separator
+    is_flat_list = len(table.columns) == 1 and not table.origin.written
     raise InputError(
         f"{table.origin.name} has {counted(len(table.columns), 'column')}, and is matched by "
         f"position. The model needs {len(no_target):,}, in this order: {listing(no_target, 25)}."

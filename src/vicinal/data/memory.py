@@ -10,18 +10,27 @@ from numpy.dtypes import StringDType
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
+from vicinal.data import limits
 from vicinal.data.table import Array, Cells, Origin, Source, Table, distinct_names
 
 
 def wrap(data: Any, name: str) -> Source:
-    """Wrap a pandas frame, a dict of columns, one or more records, or anything array-like."""
+    """Wrap a frame, a dict of columns, one or more records, or anything array-like."""
     records = isinstance(data, list) and bool(data) and isinstance(data[0], Mapping)
     if isinstance(data, Mapping) or records:
-        return _wrap_frame(_as_frame(data, name), name)
+        return wrap_frame(_as_frame(data, name), name)
     if _is_pandas(data, "DataFrame"):
-        return _wrap_frame(data, name)
+        return wrap_frame(data, name)
     if _is_pandas(data, "Series"):
-        return _wrap_frame(data.to_frame(), name)
+        return wrap_frame(data.to_frame(), name)
+    if _is_from("polars", data, "LazyFrame"):
+        return _wrap_polars(data.collect(), name)
+    if _is_from("polars", data, "DataFrame"):
+        return _wrap_polars(data, name)
+    if _is_from("polars", data, "Series"):
+        return _wrap_polars(data.to_frame(data.name or "label"), name)
+    if _is_from("pyarrow", data, "Table"):
+        return wrap_frame(data.to_pandas(), name)
     return wrap_array(_as_array(data, name), name)
 
 
@@ -76,8 +85,12 @@ def row_as_record(data: Any, names: list[str]) -> Any:
 
 
 def _is_pandas(data: Any, kind: str) -> bool:
-    # Nobody can hold a frame without having imported pandas, and the import is slow.
-    return "pandas" in sys.modules and isinstance(data, getattr(sys.modules["pandas"], kind))
+    return _is_from("pandas", data, kind)
+
+
+def _is_from(library: str, data: Any, kind: str) -> bool:
+    # Nobody can hold a frame without having imported its library, and the import is slow.
+    return isinstance(data, getattr(sys.modules.get(library), kind, ()))
 
 
 def _as_array(data: Any, name: str) -> NDArray[Any]:
@@ -101,9 +114,10 @@ def _as_frame(data: Any, name: str) -> Any:
         raise InputError(f"{name} is not a table ({error}). Give equally long columns.") from None
 
 
-def _wrap_frame(frame: Any, name: str) -> Table:
+def wrap_frame(frame: Any, name: str) -> Table:
     if frame.empty:
         raise InputError(f"{name} has no rows or no columns. Give a frame with some of each.")
+    limits.check_count(name, len(frame.columns), limits.MOST_COLUMNS, "columns")
     origin = Origin.counted(name, len(frame))
     names = distinct_names([str(heading).strip() for heading in frame.columns])
     columns = (
@@ -113,11 +127,31 @@ def _wrap_frame(frame: Any, name: str) -> Table:
     return Table(tuple(columns), origin, has_header=True)
 
 
+def _wrap_polars(frame: Any, name: str) -> Table:
+    """Go column by column, because polars needs pyarrow to make a pandas frame."""
+    import pandas as pd
+
+    def as_pandas(series: Any) -> Any:
+        kind = series.dtype.base_type().__name__
+        if kind.startswith("Float") or kind in ("Date", "Datetime", "Duration"):
+            return series.to_numpy()
+        if series.dtype.is_integer() and not kind.endswith("128"):
+            return pd.array(series.to_list()) if series.has_nulls() else series.to_numpy()
+        declared = kind in ("Categorical", "Enum")
+        return pd.Series(series.to_list(), dtype="category" if declared else object)
+
+    return wrap_frame(pd.DataFrame({each.name: as_pandas(each) for each in frame}), name)
+
+
 def _series_cells(name: str, series: Any, origin: Origin) -> Cells:
     import pandas as pd
 
     if series.dtype.kind == "m":
         series = series.dt.total_seconds()
+    if series.dtype.kind == "M":
+        naive = series.dt.tz_convert(None) if series.dt.tz else series
+        written = np.datetime_as_string(naive.to_numpy("datetime64[us]"), unit="auto")
+        return Cells(name, np.where(written == "NaT", "", written).astype(StringDType()), origin)
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
         return Cells(name, series.to_numpy(), origin)
     objects = series.to_numpy(dtype=object)
@@ -136,5 +170,7 @@ def _plain_values(values: NDArray[Any]) -> NDArray[Any]:
         inferred = pd.Series(np.where(missing, np.nan, values), dtype=object).infer_objects()
         if inferred.dtype.kind in "biuf":
             return inferred.to_numpy()
-        values = np.where(missing, "", values)
+        cells = np.where(missing, "", values).tolist()
+        # NumPy would spread a list over several cells, and refuses half a surrogate pair.
+        values = np.array([str(cell).encode(errors="replace").decode() for cell in cells], object)
     return np.strings.strip(values.astype(StringDType()))

@@ -4,15 +4,16 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
+from vicinal.data.options import DecimalMark
 from vicinal.data.spelling import factorize, is_missing_number
-from vicinal.data.table import Cells, DecimalMark
+from vicinal.data.table import Cells
 
 _CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽]"
 _NUMERAL = re.compile(
@@ -26,6 +27,9 @@ _WITH_POINT = re.compile(_GROUPED.format(",") + r"(?:\.\d*)?|\.\d+")
 _WITH_COMMA = re.compile(_GROUPED.format(r"\.") + r"(?:,\d+)?|,\d+")
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 _LONGEST_NUMERAL = 400
+_SAMPLED_CELLS = 50_000
+_CELLS_PER_BLOCK = 10_000
+_AS_NAN = dict.fromkeys(("", "?", "-", "NA", "N/A", "n/a", "NULL", "null", "None"), "nan")
 
 
 class Numeral(NamedTuple):
@@ -71,11 +75,13 @@ def parse_numeral(text: str) -> Numeral | None:
     return Numeral(point, comma, parts["currency"] or parts["symbol"] or parts["word"] or "")
 
 
-def decimal_mark(columns: Iterable[Sequence[str]]) -> DecimalMark | None:
+def shown_decimal_mark(columns: Sequence[NDArray[Any]]) -> DecimalMark | None:
     """Find the mark that a file's number columns show beyond doubt, if they show one."""
     numerals: list[Numeral | None] = []
-    for texts in columns:
-        parsed = [parse_numeral(text) for text in set(texts) if not is_missing_number(text)]
+    step = max(1, len(columns) * len(columns[0]) // _SAMPLED_CELLS)
+    for column in columns:
+        texts = set(column[::step].tolist())
+        parsed = [parse_numeral(text) for text in texts if not is_missing_number(text)]
         if all(parsed):
             numerals += parsed
     return _proven_mark(numerals)
@@ -86,7 +92,8 @@ def read_numbers(cells: Cells) -> Numbers:
     if cells.is_numeric:
         return Numbers(cells.values.astype(np.float64), np.zeros(len(cells.values), bool))
     texts = cells.texts()
-    if cells.decimal == "." and (plain := _plain_numbers(texts)) is not None:
+    has_points = cells.decimal == "." or (not cells.decimal and cells.origin.separator != ";")
+    if has_points and (plain := _plain_numbers(texts)) is not None:
         return Numbers(plain, np.zeros(len(plain), bool))
     codes, distinct = factorize(texts)
     numerals = [parse_numeral(text) for text in distinct]
@@ -138,15 +145,16 @@ def check_no_strays(cells: Cells, numbers: Numbers, cure: str = "") -> None:
 
 def _plain_numbers(texts: NDArray[Any]) -> NDArray[np.float64] | None:
     """Convert the usual column at C speed, or return None if it needs a closer look."""
-    present = (texts != "") & (texts != "NA") & (texts != "?")
-    values = np.full(len(texts), np.nan)
-    try:
-        with np.errstate(over="ignore"):
-            values[present] = texts[present].astype(np.float64)
-    except ValueError:
-        return None
-    # Python reads the code 1_2 as twelve.
-    return None if (np.strings.find(texts, "_") >= 0).any() else values
+    values = np.empty(len(texts))
+    for start in range(0, len(texts), _CELLS_PER_BLOCK):
+        block = texts[start : start + _CELLS_PER_BLOCK].tolist()
+        if "_" in "".join(block):  # Python reads the code 1_2 as twelve
+            return None
+        try:
+            values[start : start + len(block)] = [float(_AS_NAN.get(t, t)) for t in block]
+        except ValueError:
+            return None
+    return values
 
 
 def _proven_mark(numerals: Sequence[Numeral | None]) -> DecimalMark | None:
@@ -170,6 +178,5 @@ def _check_doubt(cells: Cells, doubtful: NDArray[np.bool_]) -> None:
     if doubtful.any():
         raise InputError(
             f"{cells.cite(int(doubtful.argmax()))}, and nothing in the file shows whether that "
-            "mark starts decimals or groups thousands. Save the file with commas between columns "
-            "and a decimal point, or without thousands separators."
+            "mark starts decimals or groups thousands. Name the decimal mark with --decimal."
         )

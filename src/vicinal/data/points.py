@@ -1,6 +1,6 @@
 """Rows with no target, as the numbers that a neighbor search reads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,14 +12,18 @@ from vicinal.data.columns import (
     CategoryReading,
     Dropped,
     NumberReading,
+    TextReading,
     interpret,
+    read_as,
     read_category_column,
     read_number_column,
 )
 from vicinal.data.dataset import CategoryColumn, NumberColumn, Schema, Target
+from vicinal.data.date_columns import DateReading, holds_dates
 from vicinal.data.layout import Expected
-from vicinal.data.matching import open_new_rows
+from vicinal.data.matching import expected_by, open_new_rows
 from vicinal.data.numerals import read_numbers
+from vicinal.data.options import FileFormat, Kind
 from vicinal.data.sources import array_features, open_source
 from vicinal.data.spelling import counted
 from vicinal.data.table import Array, Cells, Origin, Table
@@ -47,17 +51,29 @@ class Points(NamedTuple):
         return f"{self.origin.place(row)}: column {self.schema.used[column]!r} has no value"
 
 
-def read_points(path: Path, drop: Sequence[str], encoding: str | None, notes: list[str]) -> Points:
+def read_points(
+    path: Path,
+    drop: Sequence[str],
+    kinds: Mapping[str, Kind],
+    file_format: FileFormat,
+    notes: list[str],
+) -> Points:
     """Read the rows to search in, and decide what each column means."""
-    source = open_source(path, str(path), encoding, Expected())
-    if isinstance(source, Array) and not drop:
+    source = open_source(path, str(path), file_format, Expected())
+    if isinstance(source, Array) and not (drop or kinds):
         schema = Schema(_NO_TARGET, row_shape=source.values.shape[1:] or (1,))
         return Points(_array_values(source), source.origin, schema)
     table = source.as_table() if isinstance(source, Array) else source
     notes += table.notes
     unwanted = {cells.name for cells in table.select(drop, "Give one of those to --drop.")}
+    named = table.select(kinds, "Give one of those to --kind.")
+    kind_of = {cells.name: kind for cells, kind in zip(named, kinds.values(), strict=True)}
+    if {"text", "date"} & {*kinds.values()}:
+        raise InputError("A search measures numbers and categories. Give one of those to --kind.")
     readings = {
-        cells.name: Dropped("as asked") if cells.name in unwanted else _reading(cells, notes)
+        cells.name: Dropped("as asked")
+        if cells.name in unwanted
+        else _reading(cells, kind_of.get(cells.name), notes)
         for cells in table.columns
     }
     dropped = {name: each.reason for name, each in readings.items() if isinstance(each, Dropped)}
@@ -77,6 +93,7 @@ def read_points(path: Path, drop: Sequence[str], encoding: str | None, notes: li
         categories=tuple(r.column for r in readings.values() if isinstance(r, CategoryReading)),
         dropped=dropped,
         decimal=table.columns[0].decimal,
+        file_format=file_format,
     )
     columns = [
         each.values if isinstance(each, NumberReading) else _levels(each.codes, each.column)
@@ -86,9 +103,9 @@ def read_points(path: Path, drop: Sequence[str], encoding: str | None, notes: li
     return Points(np.column_stack(columns), table.origin, schema)
 
 
-def read_queries(path: Path, schema: Schema, encoding: str | None, notes: list[str]) -> Points:
+def read_queries(path: Path, schema: Schema, file_format: FileFormat, notes: list[str]) -> Points:
     """Read more rows, with their columns matched by name or else by position."""
-    source = open_source(path, str(path), encoding, _expected(schema))
+    source = open_source(path, str(path), file_format, expected_by(schema))
     width = source.flat().shape[1] if isinstance(source, Array) else len(source.columns)
     by_name = isinstance(source, Table) and source.has_header and schema.has_header
     if not by_name and width not in (len(schema.names), len(schema.used)):
@@ -109,18 +126,20 @@ def read_queries(path: Path, schema: Schema, encoding: str | None, notes: list[s
     return Points(np.column_stack(columns), source.origin, schema)
 
 
-def _expected(schema: Schema) -> Expected:
-    return Expected(schema.has_header, 0 if schema.has_header else len(schema.names or schema.used))
-
-
 def _array_values(array: Array) -> NDArray[Any]:
     # The search holds large integers exactly, so they must not pass through float64.
     return array.flat() if array.values.dtype.kind != "f" else array_features(array).numbers
 
 
-def _reading(cells: Cells, notes: list[str]) -> NumberReading | CategoryReading | Dropped:
+def _reading(
+    cells: Cells, kind: Kind | None, notes: list[str]
+) -> NumberReading | CategoryReading | Dropped:
     """A constant tells a model nothing, but it is part of a distance. So is an array's column."""
-    reading = interpret(cells, notes)
+    if not kind and not cells.is_numeric and holds_dates(cells.texts().tolist()):
+        return Dropped("date")  # before its day and month could be a reason to refuse the file
+    reading = read_as(cells, kind, notes) if kind else interpret(cells, notes)
+    if isinstance(reading, DateReading | TextReading):
+        return Dropped("date" if isinstance(reading, DateReading) else "free text")
     if isinstance(reading, Dropped) and (reading.reason == "constant" or cells.is_numeric):
         numbers = read_numbers(cells)
         if numbers.share() == 1:

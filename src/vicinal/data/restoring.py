@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.data.dataset import Features, Schema
+from vicinal.data.dataset import DateColumn, Features, Schema
 
 
 def readable_columns(features: Features, schema: Schema) -> dict[str, NDArray[Any]]:
@@ -13,6 +13,22 @@ def readable_columns(features: Features, schema: Schema) -> dict[str, NDArray[An
     if schema.row_shape is not None:
         return {}
     columns = {each.name: features.numbers[:, i] for i, each in enumerate(schema.numbers)}
+    start = len(schema.numbers)
+    for date in schema.dates:
+        if date.parts:
+            columns[date.name] = _written(features.numbers[:, start], date)
+        start += len(date.parts)
+    columns |= {each.name: features.texts[:, i] for i, each in enumerate(schema.texts)}
     for column, codes in zip(schema.categories, features.categories.T, strict=True):
         columns[column.name] = np.array([*column.levels, ""], object)[codes]
     return {name: columns[name] for name in schema.used}
+
+
+def _written(seconds: NDArray[np.float64], column: DateColumn) -> NDArray[np.object_]:
+    """Dates in ISO 8601, and clock times as hours, minutes and seconds."""
+    whole = np.nan_to_num(seconds).astype(np.int64)
+    if column.is_clock:
+        texts = [f"{each // 3600:02}:{each // 60 % 60:02}:{each % 60:02}" for each in whole]
+    else:
+        texts = np.datetime_as_string(whole.astype("datetime64[s]"), unit="auto").tolist()
+    return np.where(np.isnan(seconds), "", np.array(texts, object))

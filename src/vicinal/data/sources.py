@@ -13,16 +13,18 @@ from vicinal.data.dataset import Features
 from vicinal.data.files import read_file
 from vicinal.data.layout import Expected
 from vicinal.data.memory import only_column, wrap, wrap_labels
+from vicinal.data.options import FileFormat
 from vicinal.data.table import Array, Cells, Source, Table
 
 
-def open_source(data: Any, name: str, encoding: str | None, expected: Expected) -> Source:
+def open_source(data: Any, name: str, file_format: FileFormat, expected: Expected) -> Source:
     """Read a path, or wrap data in memory, which messages will call `name`."""
     if isinstance(data, Table | Array):
         return data
     if isinstance(data, str | os.PathLike):
-        return read_file(Path(data).expanduser(), encoding, expected)
-    return wrap(data, name)
+        return read_file(Path(data).expanduser(), file_format, expected)
+    source = wrap(data, name)
+    return source.read_as(file_format) if isinstance(source, Table) else source
 
 
 def separate_labels(source: Source, labels: Any, encoding: str | None) -> Cells | None:
@@ -61,8 +63,8 @@ def array_features(array: Array, rows: NDArray[np.bool_] | None = None) -> Featu
 
 
 def _read_labels(path: Path, n_rows: int, encoding: str | None) -> Cells:
-    cells = only_column(read_file(path, encoding, Expected(header=False, width=1)))
-    if cells.origin.separator and len(cells.values) == n_rows + 1:
+    cells = only_column(read_file(path, FileFormat(encoding), Expected(header=False, width=1)))
+    if cells.origin.written and len(cells.values) == n_rows + 1:
         heading = str(cells.values[0])
         if np.count_nonzero(cells.values == heading) == 1 and not heading[-1:].isdigit():
             return replace(cells.take(np.arange(1, n_rows + 1)), name=heading)

@@ -11,7 +11,17 @@ from numpy.typing import NDArray
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 _MISSING = {"", "?", "na", "n/a", "<na>", "nan", "null", "\\n", *_SPREADSHEET_ERRORS}
 # These can be real categories ("None", "-"), but they cannot be numbers.
-_MISSING_NUMBER = _MISSING | {"none", "nil", "n.a.", "missing", "unknown"}
+_MISSING_NUMBER = _MISSING | {
+    "none",
+    "nil",
+    "n.a.",
+    "n.a",
+    "nat",
+    "0000-00-00",
+    "0000-00-00 00:00:00",
+    "missing",
+    "unknown",
+}
 _MISSING_NUMBER |= {"-", "--", ".", "..", "\N{EN DASH}", "\N{EM DASH}"}
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
 
@@ -45,8 +55,8 @@ def value_key(text: str) -> str:
 def factorize(texts: NDArray[Any]) -> tuple[NDArray[np.int32], list[str]]:
     """Return each cell's number among the distinct texts, and those texts in order of arrival."""
     numbers: dict[str, int] = {}
-    codes = [numbers.setdefault(text, len(numbers)) for text in texts.tolist()]
-    return np.array(codes, np.int32), list(numbers)
+    codes = (numbers.setdefault(text, len(numbers)) for text in texts.tolist())
+    return np.fromiter(codes, np.int32, len(texts)), list(numbers)
 
 
 def merge_spellings(codes: NDArray[np.int32], texts: Sequence[str]) -> dict[str, list[str]]:
@@ -61,6 +71,16 @@ def listing(items: Sequence[object], most: int = 5) -> str:
     """Quote the first few items for a message."""
     shown = ", ".join(repr(str(item)[:60]) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def numbered(unit: str, numbers: Sequence[int], most_runs: int = 20) -> str:
+    """List rising line numbers, as in "lines 3, 8-12"."""
+    runs = np.split(np.asarray(numbers), np.flatnonzero(np.diff(numbers) > 1)[:most_runs] + 1)
+    shown = ", ".join(
+        f"{run[0]}-{run[-1]}" if run[1:].size else f"{run[0]}" for run in runs[:most_runs]
+    )
+    rest = f" and {len(runs[-1]):,} more" if len(runs) > most_runs else ""
+    return f"{unit}{'s' if len(numbers) > 1 else ''} {shown}{rest}"
 
 
 def counted(count: int | np.integer[Any], noun: str) -> str:

@@ -4,34 +4,40 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.dtypes import StringDType
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
+from vicinal.data.options import GUESSED, DecimalMark, FileFormat
 from vicinal.data.spelling import listing, name_key
-
-DecimalMark = Literal[".", ","]
 
 _MOST_LINES_ABOVE_HEADER = 10
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where rows came from: lines of a text file, or rows of an array or frame, counted from 1."""
+    """Where rows came from: lines of a text file, or rows of anything else, counted from 1.
+
+    A `written` source, a text file or a sheet, gives its cells as text and not as typed values.
+    `file_format` is what the user said about it.
+    """
 
     name: str
     lines: NDArray[np.int64]
     separator: str | None = None
+    unit: str = "row"
+    written: bool = False
+    file_format: FileFormat = GUESSED
 
     @classmethod
     def counted(cls, name: str, n_rows: int) -> "Origin":
         return cls(name, np.arange(1, n_rows + 1, dtype=np.int64))
 
     def place(self, row: int) -> str:
-        return f"{self.name}, {'line' if self.separator else 'row'} {self.lines[row]}"
+        return f"{self.name}, {self.unit} {self.lines[row]}"
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,8 @@ class Cells:
         return f"{self.origin.place(row)}: column {self.name!r} holds {shown!r}"
 
     def take(self, rows: NDArray[Any]) -> "Cells":
+        if rows.dtype.kind == "b" and rows.all():
+            return self
         origin = replace(self.origin, lines=self.origin.lines[rows])
         return replace(self, values=self.values[rows], origin=origin)
 
@@ -101,11 +109,19 @@ class Table:
             )
         return [column for _, column in found if column is not None]
 
+    def find(self, name: str) -> Cells | None:
+        """Find a column as `select` does, if it is there."""
+        alike = [each for each in self.columns if name_key(each.name) == name_key(name)]
+        exact = (each for each in alike if each.name == name)
+        return alike[0] if len(alike) == 1 else next(exact, None)
+
     def _hint(self, absent: str) -> str:
-        is_heading = self.origin.separator and not absent.isdecimal()
+        is_heading = self.origin.written and not absent.isdecimal()
         for row, line in enumerate(self.origin.lines[:_MOST_LINES_ABOVE_HEADER]):
             if is_heading and any(each.values[row] == absent for each in self.columns):
-                return f"If line {line} is the header, remove the lines above it. "
+                return (
+                    f"If {self.origin.unit} {line} is the header, give --skip {line - 1} --header. "
+                )
         close = get_close_matches(absent, self.names, n=1) if self.has_header else []
         return f"Did you mean {close[0]!r}? " if close else ""
 
@@ -113,9 +129,13 @@ class Table:
         pairs = zip(self.columns, names, strict=True)
         return replace(self, columns=tuple(replace(cells, name=name) for cells, name in pairs))
 
-    def take(self, rows: NDArray[Any]) -> "Table":
-        origin = replace(self.origin, lines=self.origin.lines[rows])
-        columns = (replace(each, values=each.values[rows], origin=origin) for each in self.columns)
+    def read_as(self, file_format: FileFormat) -> "Table":
+        """Apply what the user said about numbers and dates to cells that came typed."""
+        origin = replace(self.origin, file_format=file_format)
+        columns = (
+            replace(each, origin=origin, decimal=file_format.decimal or each.decimal)
+            for each in self.columns
+        )
         return replace(self, columns=tuple(columns), origin=origin)
 
 
@@ -143,7 +163,7 @@ def distinct_names(names: Sequence[str]) -> list[str]:
     result: dict[str, None] = {}
     repeats: Counter[str] = Counter()
     for position, heading in enumerate(names, 1):
-        name = base = heading or f"unnamed {position}"
+        name = base = " ".join(heading.split()) or f"unnamed {position}"
         while name in result:
             repeats[base] += 1
             name = f"{base} ({repeats[base] + 1})"

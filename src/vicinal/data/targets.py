@@ -18,6 +18,7 @@ from vicinal.data.spelling import (
     is_missing,
     listing,
     merge_spellings,
+    numbered,
     value_key,
 )
 from vicinal.data.table import Cells
@@ -46,8 +47,8 @@ def guess_task(cells: Cells, notes: list[str]) -> Task:
         return "classification"
     if numbers.unit or (distinct % 1).any() or len(distinct) > len(present) / 2:
         return "regression"
-    numbered = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
-    if numbered and _CLASS_HEADINGS.search(cells.name):
+    counts_up = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
+    if counts_up and _CLASS_HEADINGS.search(cells.name):
         return "classification"
     if len(distinct) <= _MOST_NUMBERED_CLASSES:
         notes.append("The target's numbers were read as classes. --task regression averages them.")
@@ -74,8 +75,10 @@ def labeled_rows(
             "Give rows whose answers are known."
         )
     if absent := np.count_nonzero(~labeled):
-        first = cells.cite(int(labeled.argmin()))
-        notes.append(f"Left out {counted(absent, 'row')} with no target. The first is {first}.")
+        where = numbered(cells.origin.unit, cells.origin.lines[~labeled].tolist())
+        notes.append(
+            f"Left out {counted(absent, 'row')} with no target in {cells.origin.name}: {where}."
+        )
     return labeled
 
 
@@ -155,7 +158,7 @@ def _text_classes(cells: Cells, notes: list[str]) -> list[Label]:
             notes.append(f"The labels {other!r} and {label!r} were read as different classes.")
             break
     # A file cannot say that 7 is a number, but Python callers expect one.
-    if cells.origin.separator and all(map(_PLAIN_INTEGER.fullmatch, labels)):
+    if cells.origin.written and all(map(_PLAIN_INTEGER.fullmatch, labels)):
         return [int(label) for label in labels]
     return list(labels)
 

@@ -6,30 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from vicinal.base import progress
 from vicinal.base.errors import InputError
-from vicinal.data.columns import CategoryReading, Dropped, NumberReading, interpret
-from vicinal.data.dataset import (
-    UNNAMED_DATA,
-    Dataset,
-    Examples,
-    Features,
-    NumberColumn,
-    Schema,
-    Target,
-    Task,
-)
-from vicinal.data.groups import group_codes
+from vicinal.data.assembly import assemble, choose_columns
+from vicinal.data.dataset import UNNAMED_DATA, Dataset, Examples, Schema, Task
 from vicinal.data.layout import Expected
 from vicinal.data.memory import check_same_order
-from vicinal.data.numerals import read_numbers
 from vicinal.data.options import GUESSED, FileFormat, Kind
 from vicinal.data.sources import array_features, open_source, separate_labels
+from vicinal.data.spelling import value_key
 from vicinal.data.table import Array, Cells, Table
 from vicinal.data.targets import describe_target, guess_task, labeled_rows, read_targets
 
 FEWEST_ROWS = 10
-Reading = NumberReading | CategoryReading | Dropped
+_FIRST_ROWS = np.arange(FEWEST_ROWS)
 
 
 def read_training_data(
@@ -49,14 +38,14 @@ def read_training_data(
     if labels is not None and target is not None:
         raise InputError("Both a target column and separate labels were given. Give only one.")
     check_same_order(data, labels)
-    source = open_source(data, UNNAMED_DATA, encoding, Expected())
+    source = open_source(data, UNNAMED_DATA, file_format, Expected())
     answers = separate_labels(source, labels, encoding) if target is None else None
     if isinstance(source, Array) and answers is None and target is None:
         raise InputError(
             f"{source.origin.name} is an array with no labels. Give them with --labels (in Python, "
             "as y), or name the column that holds them with --target, counting from 1."
         )
-    if isinstance(source, Array) and (target is not None or drop or group or time):
+    if isinstance(source, Array) and (target is not None or drop or kinds or group or time):
         source = source.as_table()
     notes = list(source.notes) if isinstance(source, Table) else []
     target_column = None
@@ -64,8 +53,10 @@ def read_training_data(
         assert isinstance(source, Table)
         answers = _target_column(source, target, notes)
         target_column = answers.name
-    elif isinstance(source, Table):
-        target_column = _copy_of(answers, source)
+    elif isinstance(source, Table) and (target_column := _copy_of(answers, source)):
+        if target_column != answers.name:
+            notes.append(f"Column {target_column!r} equals the labels, so it is the target.")
+        answers = replace(answers, name=target_column)
     task = task or guess_task(answers, notes)
     labeled = labeled_rows(answers, task, notes)
     _check_enough(source.origin.name, int(labeled.sum()))
@@ -76,28 +67,30 @@ def read_training_data(
         examples = Examples(array_features(source, labeled), targets, source.origin.lines[labeled])
         schema = Schema(described, row_shape=source.values.shape[1:] or (1,))
         return Dataset(source.origin.name, schema, examples, tuple(notes))
-    table = source if labeled.all() else source.take(labeled)
-    group = group and table.select([group], "Give one of those to --group.")[0].name
-    time = time and table.select([time], "Give one of those to --time.")[0].name
-    readings = _interpret_columns(table, target_column, drop, notes)
-    if group:
-        readings[group] = Dropped("group", repeats=True)
-    rows = _assemble(table, readings, described, targets, notes)
-    if time and time not in rows.dates:
-        rows.dates[time] = read_numbers(table.select([time])[0]).values
-    return replace(rows, schema=replace(rows.schema, group=group, time=time))
+    choices = choose_columns(source, target_column, drop, kinds or {}, group, time)
+    return assemble(source, labeled, choices, described, targets, notes)
 
 
 def _target_column(table: Table, target: str | None, notes: list[str]) -> Cells:
     if len(table.columns) < 2:
         raise InputError(
             f"{table.origin.name} has only one column. Give a target and at least one column to "
-            "predict it from, separated by commas, semicolons, tabs, bars or spaces."
+            "predict it from, separated by commas, semicolons, tabs, bars or spaces. "
+            "--separator names any other."
         )
-    if not table.has_header and table.origin.separator:
+    guessed = table.origin.file_format.header is None
+    if not table.has_header and table.origin.written:
         notes.append(f"{table.origin.name} has no header, so its columns are named 1, 2, 3, ...")
-    if table.has_header and table.origin.separator and all(map(str.isdecimal, table.names)):
-        notes.append(f"The first line of {table.origin.name} was read as a header of numbers.")
+    if (
+        table.has_header
+        and table.origin.written
+        and guessed
+        and all(map(str.isdecimal, table.names))
+    ):
+        notes.append(
+            f"The first line of {table.origin.name} was read as a header of numbers. "
+            "--no-header reads it as a row."
+        )
     if target is not None:
         return table.select([target], "Give one of those to --target.")[0]
     notes.append(f"The target is the last column, {table.names[-1]!r}. --target picks another.")
@@ -105,9 +98,19 @@ def _target_column(table: Table, target: str | None, notes: list[str]) -> Cells:
 
 
 def _copy_of(answers: Cells, table: Table) -> str | None:
-    """Name the column that the labels were taken from, as in fit(frame, frame["y"])."""
-    namesakes = (cells for cells in table.columns if cells.name == answers.name)
-    return next((each.name for each in namesakes if (each.texts() == answers.texts()).all()), None)
+    """Name the column that the labels were taken from, as in fit(frame, frame["y"].values)."""
+    if len(answers.values) < FEWEST_ROWS:
+        return None
+    start = _keys(answers.take(_FIRST_ROWS))
+    # A namesake first, and then from the right, where targets usually are.
+    for cells in sorted(table.columns, key=lambda each: each.name == answers.name)[::-1]:
+        if _keys(cells.take(_FIRST_ROWS)) == start and _keys(cells) == _keys(answers):
+            return cells.name
+    return None
+
+
+def _keys(cells: Cells) -> list[str]:
+    return [value_key(text) for text in cells.texts().tolist()]
 
 
 def _check_enough(name: str, n_rows: int) -> None:
@@ -116,66 +119,3 @@ def _check_enough(name: str, n_rows: int) -> None:
             f"{name} has too few rows to learn from and test on: {n_rows} with a target. "
             f"Give at least {FEWEST_ROWS}, and about 100 for a useful guarantee."
         )
-
-
-def _interpret_columns(
-    table: Table, target: str | None, drop: Sequence[str], notes: list[str]
-) -> dict[str, Reading]:
-    unwanted = {cells.name for cells in table.select(drop, "Give one of those to --drop.")}
-    if target in unwanted:
-        raise InputError(
-            f"{target!r} is the target, so it cannot be dropped. Choose another with --target."
-        )
-    features = [cells for cells in table.columns if cells.name != target]
-    readings: dict[str, Reading] = {}
-    with progress.task("Reading the columns", len(features)) as advance:
-        for cells in features:
-            wanted = cells.name not in unwanted
-            readings[cells.name] = interpret(cells, notes) if wanted else Dropped("as asked")
-            advance(1)
-    reasons = {name: each.reason for name, each in readings.items() if isinstance(each, Dropped)}
-    if len(reasons) < len(readings):
-        return readings
-    for cells in features:
-        # A count that stands alone is the x of a curve.
-        if reasons[cells.name] == "row number":
-            numbers = read_numbers(cells)
-            column = NumberColumn(cells.name, numbers.unit)
-            return readings | {cells.name: NumberReading(column, numbers.values)}
-    shown = ", ".join(f"{name!r} ({reason})" for name, reason in list(reasons.items())[:10])
-    raise InputError(
-        f"{table.origin.name} has no column to learn from. Dropped: {shown}. "
-        "Add columns of numbers or categories."
-    )
-
-
-def _assemble(
-    table: Table, readings: dict[str, Reading], target: Target, targets: Any, notes: list[str]
-) -> Dataset:
-    numbers = [each for each in readings.values() if isinstance(each, NumberReading)]
-    categories = [each for each in readings.values() if isinstance(each, CategoryReading)]
-    dropped = {name: each for name, each in readings.items() if isinstance(each, Dropped)}
-    schema = Schema(
-        target,
-        names=tuple(table.names),
-        has_header=table.has_header,
-        numbers=tuple(each.column for each in numbers),
-        categories=tuple(each.column for each in categories),
-        dropped={name: each.reason for name, each in dropped.items()},
-        decimal=table.columns[0].decimal,
-    )
-    features = Features.from_columns(
-        len(targets), [each.values for each in numbers], [each.codes for each in categories]
-    )
-    return Dataset(
-        table.origin.name,
-        schema,
-        Examples(features, np.asarray(targets), table.origin.lines),
-        tuple(notes),
-        dates={name: each.instants for name, each in dropped.items() if each.instants is not None},
-        groups={
-            name: group_codes(table.select([name])[0])
-            for name, each in dropped.items()
-            if each.repeats
-        },
-    )

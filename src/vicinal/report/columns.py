@@ -3,24 +3,47 @@
 from collections.abc import Iterator
 from typing import Any
 
-from vicinal.data.dataset import Schema
-from vicinal.report.lines import Line, listing
+from vicinal.data.dataset import DateColumn, Schema
+from vicinal.report.lines import Line
+
+_MOST_NAMES = 60
 
 
 def column_lines(schema: Schema) -> Iterator[Line]:
     if schema.row_shape is not None:
         yield "Numbers", " x ".join(f"{side:,}" for side in schema.row_shape) + " in each row"
     if schema.numbers:
-        yield "Numbers", listing([column.name for column in schema.numbers])
+        yield "Numbers", _listing([column.name for column in schema.numbers])
     if schema.categories:
-        yield "Categories", listing([column.name for column in schema.categories])
+        yield "Categories", _listing([column.name for column in schema.categories])
+    if dates := [_date(column) for column in schema.dates if column.parts]:
+        yield "Dates", _listing(dates)
+    if schema.texts:
+        yield "Text", _listing([column.name for column in schema.texts])
     if schema.dropped:
-        yield "Dropped", listing([f"{name} ({why})" for name, why in schema.dropped.items()])
+        yield "Dropped", _listing([f"{name} ({why})" for name, why in schema.dropped.items()])
+
+
+def _listing(names: list[str]) -> str:
+    """Name every column of any table that a person could look through."""
+    rest = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + rest
+
+
+def _date(column: DateColumn) -> str:
+    order = {"dmy": ["day first"], "mdy": ["month first"]}.get(column.order, [])
+    cycles = [part.removesuffix(" sine") for part in column.parts if part.endswith(" sine")]
+    details = order + (["with " + ", ".join(cycles)] if cycles else [])
+    if column.is_clock:
+        details = ["clock time"]
+    return f"{column.name} ({'; '.join(details)})" if details else column.name
 
 
 def columns_summary(schema: Schema) -> dict[str, Any]:
     return {
         "used": schema.used,
         "categories": [column.name for column in schema.categories],
+        "dates": [column.name for column in schema.dates if column.parts],
+        "texts": [column.name for column in schema.texts],
         "dropped": dict(schema.dropped),
     }

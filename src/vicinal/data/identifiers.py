@@ -1,0 +1,69 @@
+"""Telling columns that name rows, people or things from those that measure them."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+_SUBJECT = "patient|subject|participant|respondent|person|user|customer|client|member|student"
+_RECORD = "account|order|invoice|employee|household|session|transaction|record|case|sample|serial"
+_NUMBERED = r"[\W_]*(?:id|no\.?|nr\.?|nbr|num|number|key|code|code[\W_]number|#)"
+_ID_HEADING = re.compile(
+    rf"(?i:(^|[\W_])(uu|gu)?id$|^id[\W_]|^unnamed\W|^(?:{_SUBJECT}|{_RECORD}){_NUMBERED}$)"
+    r"|[a-z](ID|Id)$"
+)
+_SUBJECT_HEADING = re.compile(rf"(?:{_SUBJECT})(?:{_NUMBERED})?", re.IGNORECASE)
+_CODE = re.compile(r"[A-Za-z]+[-_]?\d{3,}|[\da-f]{8}[-\da-f]{8,}")
+_FEWEST = 10
+_UNIX_TIMES = (9e8, 2.2e9)
+
+
+def is_identifier_heading(name: str) -> bool:
+    return bool(_ID_HEADING.search(name) or _SUBJECT_HEADING.fullmatch(name))
+
+
+def is_text_identifier(
+    name: str, distinct: Sequence[str], n_present: int, leads_unnamed: bool
+) -> bool:
+    """With few values, a column such as store_id is a useful code and not an identifier."""
+    if len(distinct) < _FEWEST:
+        return False
+    # However many rows each patient has, the model is meant for other patients.
+    if _SUBJECT_HEADING.fullmatch(name) and all(re.search(r"\d", text) for text in distinct):
+        return True
+    if is_identifier_heading(name) or (leads_unnamed and all(map(_CODE.fullmatch, distinct))):
+        return len(distinct) >= 0.02 * n_present
+    return len(distinct) >= 0.8 * n_present
+
+
+def recur(n_distinct: int, n_present: int) -> bool:
+    return n_distinct < 0.98 * n_present
+
+
+def is_row_number(whole_numbers: NDArray[np.float64]) -> bool:
+    if len(whole_numbers) < _FEWEST or whole_numbers[0] not in (0, 1):
+        return False
+    steps = np.diff(whole_numbers)
+    # Rows that were removed leave a few gaps in the count.
+    return bool((steps > 0).all() and (steps == 1).mean() >= 0.9)
+
+
+def are_serial_numbers(whole_numbers: NDArray[np.float64]) -> bool:
+    """Recognize long numbers that were handed out, not measured.
+
+    A count or a weight repeats about as often as its neighboring values are close, and a price
+    favors some last digits. A serial number does neither, or it simply counts up.
+    """
+    distinct = np.unique(whole_numbers)
+    if len(distinct) < max(3 * _FEWEST, 0.02 * len(whole_numbers)) or distinct[0] < 10_000:
+        return False
+    if _UNIX_TIMES[0] < distinct[0] and distinct[-1] < _UNIX_TIMES[1]:
+        return False
+    if np.bincount((distinct % 10).astype(np.int64)).max() > 0.3 * len(distinct):
+        return False
+    gaps = np.diff(distinct)
+    if len(distinct) == len(whole_numbers):
+        return bool((np.diff(whole_numbers) == 1).mean() >= 0.9)
+    n_repeats, by_chance = len(whole_numbers) - len(distinct), len(gaps) / np.median(gaps)
+    return bool(n_repeats >= _FEWEST and n_repeats > 10 * by_chance)
