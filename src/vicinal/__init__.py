@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from vicinal.api import load as load
     from vicinal.base.errors import InputError as InputError
     from vicinal.estimators.classifier import KNeighborsClassifier as KNeighborsClassifier
+    from vicinal.estimators.learned_distance import LearnedDistance as LearnedDistance
     from vicinal.estimators.regressor import KNeighborsRegressor as KNeighborsRegressor
     from vicinal.estimators.transformer import KNeighborsTransformer as KNeighborsTransformer
     from vicinal.estimators.transformer import kneighbors_graph as kneighbors_graph
@@ -30,6 +31,7 @@ _HOMES = {
     "KNeighborsRegressor": "estimators.regressor",
     "KNeighborsRegressorCV": "estimators.tuned",
     "KNeighborsTransformer": "estimators.transformer",
+    "LearnedDistance": "estimators.learned_distance",
     "Model": "api",
     "NearestNeighbors": "estimators.unsupervised",
     "fit": "api",

@@ -9,10 +9,14 @@ from numpy.typing import NDArray
 
 from vicinal.data.dataset import Examples, Features, Target
 from vicinal.estimators import votes
+from vicinal.estimators.distance.lesson import Cells, balancing_weights
+from vicinal.estimators.distance.plane import plane_shifts
+from vicinal.estimators.distance.voting import Vote
+from vicinal.estimators.leave_one_out import error_unit
 from vicinal.model.encoding import Encoding
 from vicinal.search.index import Index
 
-METRIC = "euclidean"
+_ROWS_PER_BLOCK = 20_000
 
 
 @dataclass(frozen=True)
@@ -24,17 +28,18 @@ class Space:
 
     @cached_property
     def _index(self) -> Index:
-        return Index(self.encoding.vectors(self.training.features), METRIC)
+        return Index(self.encoding.vectors(self.training.features), self.encoding.embedding.metric)
+
+    @cached_property
+    def training_points(self) -> NDArray[Any]:
+        return self.points(self.training.features)
+
+    def points(self, rows: Features) -> NDArray[Any]:
+        """The coordinates of the numbers and categories, in which a plane is fitted."""
+        return self.encoding.embedding.dense(Cells(rows.numbers, rows.categories))
 
     def neighbors(self, rows: Features, k: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
         return self._index.query(self.encoding.vectors(rows), k)
-
-
-@dataclass(frozen=True)
-class Vote:
-    k: int
-    weights: votes.Weighting
-    tie_break: votes.TieBreak
 
 
 class Answers(NamedTuple):
@@ -59,16 +64,59 @@ class Predictor:
         return self.space.training
 
     def answer(self, rows: Features, *, with_shares: bool = False) -> Answers:
-        distances, indices = self.space.neighbors(rows, self.vote.k)
-        targets = self.training.targets[indices]
-        weights = votes.neighbor_weights(distances, self.vote.weights)
-        shares = np.empty((len(rows), 0))
-        if with_shares:
-            shares = votes.class_shares(targets, weights, len(self.target.classes))
-        return Answers(self.decide(targets, weights), shares, distances, indices, weights)
+        if len(rows) <= _ROWS_PER_BLOCK:
+            return self._answer(rows, with_shares)
+        # In blocks, so that only the result grows with the number of rows.
+        answers = None
+        for start in range(0, len(rows), _ROWS_PER_BLOCK):
+            block = slice(start, start + _ROWS_PER_BLOCK)
+            part = self._answer(rows.take(block), with_shares)
+            answers = answers or Answers(
+                *(np.empty((len(rows), *a.shape[1:]), a.dtype) for a in part)
+            )
+            for whole, piece in zip(answers, part, strict=True):
+                whole[block] = piece
+        assert answers is not None
+        return answers
 
-    def decide(self, targets: NDArray[Any], weights: NDArray[np.float64]) -> NDArray[Any]:
-        """Turn ballots into class numbers or values."""
+    def _answer(self, rows: Features, with_shares: bool) -> Answers:
+        vote = self.vote
+        near, found = self.space.neighbors(rows, max(vote.k, vote.plane_rows))
+        distances, indices = near[:, : vote.k], found[:, : vote.k]
+        weights, shares = vote.weigh(distances), np.empty((len(rows), 0))
         if self.target.task == "regression":
-            return votes.weighted_means(targets, weights)
-        return votes.winning_classes(targets, weights, self.vote.tie_break)
+            return Answers(self._values(rows, found, weights), shares, distances, indices, weights)
+        labels = self.training.targets[indices]
+        if vote.balanced:
+            weights *= self._class_weights[labels]
+        if with_shares:
+            shares = votes.class_shares(labels, weights, len(self.target.classes))
+        winners = votes.winning_classes(labels, weights, vote.tie_break)
+        return Answers(winners, shares, distances, indices, weights)
+
+    def _values(
+        self, rows: Features, found: NDArray[np.intp], weights: NDArray[np.float64]
+    ) -> NDArray[np.float64]:
+        vote, space = self.vote, self.space
+        unit = error_unit(self._target_range)
+        targets = self.training.targets[found] / unit
+        if vote.plane_rows:
+            targets += vote.blend * plane_shifts(
+                space.points(rows),
+                space.training_points,
+                found,
+                targets,
+                vote.plane_rows,
+                vote.ridge,
+            )
+        means = votes.weighted_means(targets[:, : vote.k], weights)
+        # A plane could otherwise answer a count with a negative number.
+        return means.clip(*self._target_range / unit) * unit
+
+    @cached_property
+    def _class_weights(self) -> NDArray[np.float64]:
+        return balancing_weights(self.training.targets, len(self.target.classes))
+
+    @cached_property
+    def _target_range(self) -> NDArray[np.float64]:
+        return np.array([self.training.targets.min(), self.training.targets.max()])

@@ -1,4 +1,4 @@
-"""Choosing the scaling, k and the weights by leave-one-out on the training rows."""
+"""Learning the distance and the vote from the training rows."""
 
 from dataclasses import dataclass
 
@@ -6,22 +6,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base import progress
-from vicinal.data.dataset import Examples, Schema, Target
-from vicinal.estimators import leave_one_out
-from vicinal.estimators.votes import TieBreak, neighbor_weights
-from vicinal.model.encoding import candidate_encodings
-from vicinal.model.predictor import Predictor, Space, Vote
+from vicinal.data.dataset import Examples, Features, Schema
+from vicinal.estimators.distance import held_out, plain
+from vicinal.estimators.distance.choice import choose_distance
+from vicinal.estimators.distance.lesson import Cells, Lesson, numbered
+from vicinal.estimators.distance.voting import KS, choose_vote
+from vicinal.model.encoding import Encoding
+from vicinal.model.predictor import Predictor, Space
 from vicinal.model.separation import Separation
-from vicinal.model.twins import Fingerprints
+from vicinal.model.words import learn_vocabulary
 
-LARGEST_K = 50
-MOST_QUERIES = 20_000
-_STANDARD_ERRORS = 2
+MOST_QUERIES = 10_000
+_FEWEST_QUERIES = 3000
+_MOST_PAIRS = 2_000_000_000
+_FEWEST_PIXELS = 64
+_LARGEST_K_FOR_PIXELS = 50
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """The leave-one-out loss of each weighting and k under the chosen scaling: an estimate."""
+    """The leave-one-out loss of each falloff and k under the chosen distance.
+
+    It is an optimistic estimate, since the distance was learned from the same rows.
+    """
 
     queries: int
     losses: NDArray[np.float64]
@@ -35,79 +42,36 @@ def tune(
     balanced: bool = False,
     seed: int = 0,
 ) -> tuple[Predictor, Tuning]:
-    """Tune on `training`, whose rows must be in random order."""
-    groups = separation.groups
-    if (groups == groups[0]).all():
-        groups = np.arange(len(training), dtype=np.uint64)
-    _, firsts, sizes = np.unique(groups, return_index=True, return_counts=True)
-    # Not the earliest first rows, which would favor the largest groups.
-    chosen = np.random.default_rng(seed).permutation(len(firsts))[:MOST_QUERIES]
-    queries, sizes = firsts[chosen], sizes[chosen]
-    tie_break: TieBreak = "last" if len(schema.target.classes) == 2 else "nearest"
-    best: tuple[NDArray[np.float64], Predictor, Tuning] | None = None
-    for encoding in candidate_encodings(training.features, schema):
-        with progress.task(f"Choosing k, with {encoding.scaling} scaling"):
-            space = Space(training, encoding)
-            distances, indices = _other_neighbors(space, queries, groups, sizes)
-            losses = _losses(training, schema.target, queries, distances, indices, tie_break)
-        choice = leave_one_out.best_choice(losses)
-        predictor = Predictor(space, Vote(choice.k, choice.weights, tie_break), schema.target)
-        row_losses = _row_losses(predictor, queries, distances, indices)
-        if best is None or _is_clear_gain(best[0] - row_losses):
-            best = row_losses, predictor, Tuning(len(queries), losses)
-    assert best is not None
-    return best[1:]
+    """Tune on `training`, whose rows must be in random order.
+
+    With `balanced`, every class counts equally, in the tuning and in the vote.
+    """
+    features, n_classes = training.features, len(schema.target.classes)
+    vocabulary = learn_vocabulary(features.texts)
+    cells = Cells(features.numbers, features.categories, vocabulary.vectors(features.texts))
+    # A row with no time cannot be said to come later than any other.
+    times = None if separation.times is None else np.nan_to_num(separation.times, nan=-np.inf)
+    groups = numbered(separation.groups)
+    lesson = Lesson(cells, training.targets, n_classes, groups, times, balanced and n_classes > 0)
+    largest_k = KS[-1]
+    if _are_pixels(features, schema):
+        sample = cells.take(slice(MOST_QUERIES))
+        embedding = plain.shared_scale(plain.z_scores(sample, "euclidean", len(cells)), sample)
+        largest_k = _LARGEST_K_FOR_PIXELS
+    else:
+        with progress.task("Learning the distance"):
+            embedding = choose_distance(lesson, np.random.default_rng(seed))
+    with progress.task("Choosing k"):
+        most = min(MOST_QUERIES, max(_FEWEST_QUERIES, _MOST_PAIRS // len(lesson)))
+        questions = held_out.leave_one_out(lesson, embedding, most)
+        found = held_out.find_neighbors(lesson, embedding, questions, largest_k)
+        verdict = choose_vote(lesson, found)
+    space = Space(training, Encoding(vocabulary, embedding))
+    tuning = Tuning(len(verdict.queries), verdict.losses)
+    return Predictor(space, verdict.vote, schema.target), tuning
 
 
-def _row_losses(
-    predictor: Predictor,
-    queries: NDArray[np.intp],
-    distances: NDArray[np.float64],
-    indices: NDArray[np.intp],
-) -> NDArray[np.float64]:
-    """Return each query's leave-one-out loss under the predictor's own vote."""
-    targets, vote = predictor.space.training.targets, predictor.vote
-    weights = neighbor_weights(distances[:, : vote.k], vote.weights)
-    answers = predictor.decide(targets[indices[:, : vote.k]], weights)
-    if predictor.target.task == "regression":
-        return np.square((answers - targets[queries]) / leave_one_out.error_unit(targets))
-    return (answers != targets[queries]).astype(np.float64)
-
-
-def _is_clear_gain(gains: NDArray[np.float64]) -> bool:
-    """A paired test. A few lucky rows must not unseat the likelier scaling."""
-    return bool(gains.mean() > _STANDARD_ERRORS * gains.std() / np.sqrt(len(gains)))
-
-
-def _other_neighbors(
-    space: Space, queries: NDArray[np.intp], groups: Fingerprints, sizes: NDArray[np.intp]
-) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
-    """Find each query's nearest rows outside its own group, which has `sizes` rows."""
-    k = min(LARGEST_K, len(groups) - int(sizes.max()))
-    distances = np.empty((len(queries), k))
-    indices = np.empty((len(queries), k), np.intp)
-    # Queries are batched by group size, so one huge group does not deepen every search.
-    batches = np.ceil(np.log2(sizes) / 3)
-    for batch in np.unique(batches):
-        rows = np.flatnonzero(batches == batch)
-        features = space.training.features.take(queries[rows])
-        near, found = space.neighbors(features, k + int(sizes[rows].max()))
-        own_group = groups[found] == groups[queries[rows], None]
-        others = np.argsort(own_group, axis=1, kind="stable")[:, :k]
-        distances[rows] = np.take_along_axis(near, others, axis=1)
-        indices[rows] = np.take_along_axis(found, others, axis=1)
-    return distances, indices
-
-
-def _losses(
-    training: Examples,
-    target: Target,
-    queries: NDArray[np.intp],
-    distances: NDArray[np.float64],
-    indices: NDArray[np.intp],
-    tie_break: TieBreak,
-) -> NDArray[np.float64]:
-    theirs, own = training.targets[indices], training.targets[queries]
-    if target.task == "regression":
-        return leave_one_out.regression_losses(distances, theirs, own)
-    return leave_one_out.classification_losses(distances, theirs, own, tie_break)
+def _are_pixels(training: Features, schema: Schema) -> bool:
+    """Z-scores would magnify the noise in pixels that hardly vary, at the price of a search."""
+    is_picture = len(schema.row_shape or ()) > 1 or training.numbers.dtype == np.uint8
+    return is_picture and training.numbers.shape[1] >= _FEWEST_PIXELS

@@ -2,62 +2,108 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
-from vicinal.data.dataset import (
-    Examples,
-    Schema,
-)
-from vicinal.estimators.votes import TIE_BREAKS, WEIGHTINGS
+from vicinal.data.dataset import Examples, Schema
+from vicinal.estimators.distance.embedding import Embedding, Metric, Scaling
+from vicinal.estimators.distance.voting import FALLOFFS, Vote
+from vicinal.estimators.votes import TIE_BREAKS
 from vicinal.model.encoding import Encoding
-from vicinal.model.predictor import METRIC, Predictor, Space, Vote
+from vicinal.model.predictor import Predictor, Space
 from vicinal.model.storage.rows import Arrays
 from vicinal.model.tuning import Tuning
+from vicinal.model.words import Vocabulary
 
-_ENCODING_ARRAYS = ("fill", "center", "scale", "indicators")
+_SETTINGS = ("scaling", "precision", "text_weight")
+_POSITIONS = ("flagged", "indicators", "mean_columns")
+_VALUES = ("fill", "center", "scale", "means", "weights", "knots", "heights", "matrix")
 
 
 def predictor_parts(predictor: Predictor, tuning: Tuning) -> tuple[dict[str, Any], Arrays]:
-    encoding = predictor.space.encoding
+    embedding, vocabulary = predictor.space.encoding.embedding, predictor.space.encoding.vocabulary
     content = {
-        "encoding": {"scaling": encoding.scaling, "precision": encoding.precision},
-        "metric": METRIC,
+        "encoding": {name: getattr(embedding, name) for name in _SETTINGS},
+        "terms": vocabulary.terms,
+        "metric": embedding.metric,
         "vote": asdict(predictor.vote),
         "tuning": {"queries": tuning.queries},
     }
-    arrays = {f"encoding/{name}": getattr(encoding, name) for name in _ENCODING_ARRAYS}
-    return content, arrays | {"tuning/losses": tuning.losses}
+    arrays = {f"encoding/{name}": getattr(embedding, name) for name in _POSITIONS + _VALUES}
+    return content, arrays | {"encoding/rarity": vocabulary.rarity, "tuning/losses": tuning.losses}
 
 
 def read_predictor(
     content: Mapping[str, Any], arrays: Arrays, schema: Schema, training: Examples
 ) -> tuple[Predictor, Tuning]:
     """Raise ValueError if the parts do not fit together."""
-    learned: dict[str, Any] = {name: arrays[f"encoding/{name}"] for name in _ENCODING_ARRAYS}
-    encoding, vote = Encoding(**content["encoding"], **learned), Vote(**content["vote"])
+    learned: dict[str, Any] = {name: arrays[f"encoding/{name}"] for name in _POSITIONS + _VALUES}
+    embedding = Embedding(metric=content["metric"], **content["encoding"], **learned)
+    vocabulary = Vocabulary(tuple(map(tuple, content["terms"])), arrays["encoding/rarity"])
+    vote = Vote(**content["vote"])
     if not (
-        content["metric"] == METRIC
-        and _encoding_fits(encoding, schema)
-        and isinstance(vote.k, int)
-        and 1 <= vote.k <= len(training)
-        and vote.weights in WEIGHTINGS
-        and vote.tie_break in TIE_BREAKS
+        _values_are_sound(embedding)
+        and _shapes_fit(embedding, schema)
+        and _vocabulary_fits(vocabulary, schema)
+        and _vote_fits(vote, embedding, len(training))
     ):
         raise ValueError("the predictor does not fit its rows")
     tuning = Tuning(content["tuning"]["queries"], arrays["tuning/losses"])
-    return Predictor(Space(training, encoding), vote, schema.target), tuning
+    return Predictor(Space(training, Encoding(vocabulary, embedding)), vote, schema.target), tuning
 
 
-def _encoding_fits(encoding: Encoding, schema: Schema) -> bool:
-    per_number = (encoding.fill, encoding.center, encoding.scale)
-    columns, _ = encoding.indicators.T
+def _values_are_sound(embedding: Embedding) -> bool:
+    values = [getattr(embedding, name) for name in _VALUES]
     return bool(
-        encoding.precision in ("float32", "float64")
-        and all(each.shape == (schema.n_numbers,) for each in per_number)
-        and np.isfinite(per_number).all()
-        and (encoding.scale > 0).all()
-        and encoding.indicators.dtype == np.int32
+        embedding.scaling in get_args(Scaling)
+        and embedding.metric in get_args(Metric)
+        and embedding.precision in ("float32", "float64")
+        and 0 <= embedding.text_weight < np.inf
+        and all(each.dtype == np.float64 and np.isfinite(each).all() for each in values)
+        and all(getattr(embedding, name).dtype == np.int32 for name in _POSITIONS)
+        and (embedding.scale > 0).all()
+        and (embedding.weights >= 0).all()
+        and (np.diff(embedding.knots) >= 0).all()
+    )
+
+
+def _shapes_fit(embedding: Embedding, schema: Schema) -> bool:
+    n_numbers, n_means = schema.n_numbers, len(embedding.mean_columns)
+    columns, _ = embedding.indicators.T
+    columns = np.concatenate([columns, embedding.mean_columns])
+    per_number = (embedding.fill, embedding.center, embedding.scale)
+    n_curves, n_knots = embedding.knots.shape
+    n_tables, n_levels = embedding.means.shape
+    return bool(
+        all(each.shape == (n_numbers,) for each in per_number)
+        and embedding.flagged.ndim == 1
+        and ((embedding.flagged >= 0) & (embedding.flagged < n_numbers)).all()
         and ((columns >= 0) & (columns < len(schema.categories))).all()
+        and (n_tables == n_means and n_levels > 0)
+        and embedding.weights.shape == (n_numbers + len(embedding.flagged) + len(columns),)
+        and embedding.heights.shape == embedding.knots.shape
+        and (n_curves == 0 or (n_curves == n_numbers and n_knots > 1))
+        and embedding.matrix.shape in ((0, 0), (embedding.width,) * 2)
+        and (len(schema.texts) if embedding.text_weight else embedding.width)
+    )
+
+
+def _vocabulary_fits(vocabulary: Vocabulary, schema: Schema) -> bool:
+    return bool(
+        len(vocabulary.terms) == len(schema.texts)
+        and all(isinstance(term, str) for terms in vocabulary.terms for term in terms)
+        and vocabulary.rarity.shape == (sum(map(len, vocabulary.terms)),)
+        and ((vocabulary.rarity >= 1) & (vocabulary.rarity < 100)).all()
+    )
+
+
+def _vote_fits(vote: Vote, embedding: Embedding, n_rows: int) -> bool:
+    return (
+        all(isinstance(each, int) for each in (vote.k, vote.power, vote.plane_rows))
+        and 1 <= vote.k <= n_rows
+        and vote.power in dict(FALLOFFS)
+        and vote.tie_break in TIE_BREAKS
+        and 0 <= vote.plane_rows <= (n_rows if embedding.width else 0)
+        and all(0 <= each < np.inf for each in (vote.offset, vote.ridge, vote.blend))
     )

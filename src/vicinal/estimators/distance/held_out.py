@@ -1,0 +1,105 @@
+"""Asking about rows as if they were new: their neighbors among the rows that may vouch for them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.estimators.distance.embedding import Embedding
+from vicinal.estimators.distance.lesson import FOLDS, Lesson
+from vicinal.estimators.distance.target_means import with_means
+from vicinal.estimators.votes import Floats, Integers
+from vicinal.search.index import Index
+
+Mask = NDArray[np.bool_]
+
+# Searching past a larger group costs more than building an index without it.
+_LARGE_GROUP = 64
+_HELD_OUT_PARTS = 4
+
+
+class Question(NamedTuple):
+    """`queries` are answered by the `voters`, with level means from the `known` rows."""
+
+    queries: Integers
+    voters: Mask
+    known: Mask
+
+
+class Neighbors(NamedTuple):
+    """The answer to one question. `points` holds every row's coordinates before the words."""
+
+    queries: Integers
+    distances: Floats
+    indices: Integers
+    points: NDArray[Any]
+
+
+def hold_out(lesson: Lesson, most: int, part: int = 0) -> Question:
+    """Set aside a quarter of the groups, or of the rows the latest quarter."""
+    rows = lesson.typical_rows
+    late = _latest(lesson)
+    if late is None:
+        aside = lesson.groups % _HELD_OUT_PARTS == part
+        return Question(lesson.first(rows[aside[rows]], most), ~aside, ~aside)
+    # A group that spans the cut stays on its early side, unless that leaves little to ask about.
+    new = late & ~np.isin(lesson.groups, lesson.groups[~late])
+    if 4 * np.count_nonzero(new) >= np.count_nonzero(late):
+        asked = np.flatnonzero(new)
+        typical = rows[new[rows]]
+        return Question(lesson.first(typical, most) if len(typical) else asked, ~late, ~late)
+    aside = lesson.groups % _HELD_OUT_PARTS == lesson.groups[late][0] % _HELD_OUT_PARTS
+    voters = ~late & ~aside if (~late & ~aside).any() else ~aside
+    return Question(lesson.first(np.flatnonzero(late & aside), most), voters, voters)
+
+
+def leave_one_out(lesson: Lesson, embedding: Embedding, most: int) -> list[Question]:
+    """Ask about each row without its group or, where rows have times, about the latest ones."""
+    if _latest(lesson) is not None:
+        return [hold_out(lesson, most)]
+    rows, folds = lesson.typical_rows, lesson.folds
+    large = np.bincount(lesson.groups)[lesson.groups] > _LARGE_GROUP
+    if not len(embedding.means) and large[rows].mean() < 0.01:
+        everyone = np.ones(len(lesson), bool)
+        return [Question(lesson.first(rows[~large[rows]], most), everyone, everyone)]
+    # Each fold needs an index of its own, so take no more folds than fill the queries.
+    queries = lesson.first(rows[np.argsort(folds[rows], kind="stable")], most)
+    return [
+        Question(queries[folds[queries] == fold], ~(large & (folds == fold)), folds != fold)
+        for fold in range(FOLDS)
+        if (folds[queries] == fold).any()
+    ]
+
+
+def find_neighbors(
+    lesson: Lesson, embedding: Embedding, questions: list[Question], most: int
+) -> Iterator[Neighbors]:
+    """Find equally many neighbors for each query, up to `most`, all outside its own group."""
+    groups = lesson.groups
+    owns = [
+        np.bincount(groups[each.voters], minlength=len(groups))[groups[each.queries]].max()
+        for each in questions
+    ]
+    others = [
+        np.count_nonzero(each.voters) - own for each, own in zip(questions, owns, strict=True)
+    ]
+    k = int(min(most, *others))
+    for (queries, voting, known), own in zip(questions, owns, strict=True):
+        points = with_means(embedding, lesson, known).dense(lesson.cells)
+        vectors, voters = embedding.with_words(points, lesson.cells), np.flatnonzero(voting)
+        index = Index(vectors if voting.all() else vectors[voters], embedding.metric)
+        distances, found = index.query(vectors[queries], k + int(own))
+        found = voters[found]
+        kept = np.argsort(groups[found] == groups[queries, None], axis=1, kind="stable")[:, :k]
+        rows = np.arange(len(queries))[:, None]
+        yield Neighbors(queries, distances[rows, kept], found[rows, kept], points)
+
+
+def _latest(lesson: Lesson) -> Mask | None:
+    """About the latest quarter of the rows, or None if they have no order."""
+    times = lesson.times
+    if times is None or times.min() == times.max():
+        return None
+    cut = np.sort(times)[len(times) - 1 - len(times) // _HELD_OUT_PARTS]
+    return times > cut if cut < times.max() else times == cut

@@ -1,0 +1,222 @@
+"""The learned distance as a pipeline step."""
+
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    _fit_context,
+)
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import (
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+    validate_data,
+)
+
+from vicinal.base.errors import InputError
+from vicinal.estimators.distance.choice import choose_distance
+from vicinal.estimators.distance.embedding import Metric
+from vicinal.estimators.distance.lesson import Cells, Lesson, numbered
+
+_MOST_NUMBERED_CLASSES = 20
+_ROWS_PER_CLASS = 5
+
+
+class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Map rows to vectors whose nearest neighbors tend to share their target.
+
+    It learns a weight and a rising curve for each column and, under Euclidean distance, a full
+    linear map. It keeps them only if they beat plain scaling on held-out rows.
+
+    Parameters
+    ----------
+    metric : {"euclidean", "manhattan"}, default="euclidean"
+        The distance by which the vectors will be compared. Give the next step the same one.
+    task : {"auto", "classification", "regression"}, default="auto"
+        "auto" takes for classes any text, up to 20 whole numbers, and whole numbers that count
+        from 0 or 1 with no gap. Numbers must recur, unless there are only two.
+    categorical_features : array-like of int or str, optional
+        The positions or names of the columns that hold categories, as numbers or text. A data
+        frame's columns of text or of the type `category` are categories in any case.
+    class_weight : {"balanced"}, optional
+        Let every class count equally.
+    random_state : int, RandomState or None, default=0
+        Fixes the held-out rows and the batches.
+
+    Attributes
+    ----------
+    scaling_ : {"z-score", "shared", "weighted", "mapped"}
+        The candidate that won.
+    task_ : {"classification", "regression"}
+        What the target was taken for.
+    categories_ : dict of int to list
+        The levels of each category column, by the column's position.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` had them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from vicinal import KNeighborsClassifier, LearnedDistance
+    >>> X = np.random.default_rng(0).normal(size=(600, 20))
+    >>> y = X[:, 0] * X[:, 1] > 0
+    >>> model = make_pipeline(LearnedDistance(), KNeighborsClassifier()).fit(X[:500], y[:500])
+    >>> model.score(X[500:], y[500:]) > 0.85
+    True
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "metric": [StrOptions({"euclidean", "manhattan"})],
+        "task": [StrOptions({"auto", "classification", "regression"})],
+        "categorical_features": ["array-like", None],
+        "class_weight": [StrOptions({"balanced"}), None],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        *,
+        metric: Metric = "euclidean",
+        task: str = "auto",
+        categorical_features: Any = None,
+        class_weight: str | None = None,
+        random_state: Any = 0,
+    ):
+        self.metric = metric
+        self.task = task
+        self.categorical_features = categorical_features
+        self.class_weight = class_weight
+        self.random_state = random_state
+
+    @_fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Learn the distance.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, columns)
+            NaN is a missing value.
+        y : array-like of shape (rows,)
+            Classes or values.
+        groups : array-like of shape (rows,), optional
+            Rows of one group never vouch for each other. By default equal rows form a group.
+
+        Returns
+        -------
+        self
+        """
+        positions = self._category_positions(X)
+        table, y = validate_data(self, X, y, ensure_min_samples=2, **_reading(positions))
+        self.categories_ = {i: list(dict.fromkeys(_levels(table[:, i]))) for i in positions}
+        cells = self._cells(table)
+        self.task_ = _guess_task(y) if self.task == "auto" else self.task
+        if self.task_ == "classification":
+            classes, targets = np.unique(y, return_inverse=True)
+        elif self.class_weight:
+            raise InputError("class_weight needs classes. If y holds them, set the task.")
+        else:
+            classes, targets = np.empty(0), y.astype(np.float64)
+        if groups is None:
+            groups = _equal_rows(cells)
+        check_consistent_length(y, groups)
+        codes = numbered(column_or_1d(groups))
+        lesson = Lesson(cells, targets, len(classes), codes, balanced=bool(self.class_weight))
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        self._embedding = choose_distance(lesson.take(rng.permutation(len(y))), rng, self.metric)
+        self.scaling_ = self._embedding.scaling
+        self._n_features_out = self._embedding.width
+        return self
+
+    def transform(self, X: Any) -> NDArray[np.float64]:
+        """Give each row's vector. Columns that the distance ignores have no coordinate.
+
+        Parameters
+        ----------
+        X : array-like of shape (rows, columns)
+            It may have missing values and unseen categories.
+
+        Returns
+        -------
+        ndarray of shape (rows, coordinates)
+        """
+        check_is_fitted(self)
+        table = validate_data(self, X, reset=False, **_reading(list(self.categories_)))
+        return self._embedding.dense(self._cells(table)).astype(np.float64)
+
+    def _category_positions(self, X: Any) -> list[int]:
+        names = list(getattr(X, "columns", ()))
+        types = getattr(X, "dtypes", ()) if names else ()
+        positions = {i for i, each in enumerate(types) if _holds_categories(each)}
+        for column in () if self.categorical_features is None else self.categorical_features:
+            if isinstance(column, str) and column in names:
+                positions.add(names.index(column))
+            elif np.asarray(column).dtype.kind in "iu" and 0 <= column < np.shape(X)[-1]:
+                positions.add(int(column))
+            else:
+                raise InputError(f"categorical_features has {column!r}, which is no column of X.")
+        return sorted(positions)
+
+    def _cells(self, table: NDArray[Any]) -> Cells:
+        numbers = np.delete(table, list(self.categories_), axis=1)
+        if numbers.dtype == object:
+            numbers[_missing(numbers)] = np.nan
+        numbers = numbers.astype(np.float64, copy=False)
+        if np.isinf(numbers).any():
+            raise InputError("X contains infinity. Replace it with a number, or with NaN.")
+        categories = np.empty((len(table), len(self.categories_)), np.int32)
+        for codes, (position, levels) in zip(categories.T, self.categories_.items(), strict=True):
+            known = {level: code for code, level in enumerate(levels)}
+            codes[:] = [known.get(level, -1) for level in _levels(table[:, position])]
+        return Cells(numbers, categories)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.target_tags.required = True
+        return tags
+
+
+def _reading(category_positions: list[int]) -> dict[str, Any]:
+    return {"dtype": object if category_positions else np.float64, "ensure_all_finite": False}
+
+
+def _holds_categories(dtype: Any) -> bool:
+    """pandas gives text and categories the kind "O". polars has only names for its types."""
+    return getattr(dtype, "kind", "") == "O" or str(dtype).startswith(("String", "Categ", "Enum"))
+
+
+def _missing(cells: NDArray[Any]) -> NDArray[np.bool_]:
+    import pandas as pd
+
+    return pd.isna(cells)
+
+
+def _levels(column: NDArray[Any]) -> list[Any]:
+    """The cells, with None for every kind of missing value, since NaN does not equal itself."""
+    return np.where(_missing(column), np.array(None), column).tolist()
+
+
+def _equal_rows(cells: Cells) -> NDArray[np.intp]:
+    rows = np.ascontiguousarray(np.hstack([cells.numbers + 0.0, cells.categories]))
+    return np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_inverse=True)[1]
+
+
+def _guess_task(y: NDArray[Any]) -> str:
+    if type_of_target(y, raise_unknown=True) == "continuous":
+        return "regression"
+    values = np.unique(y)
+    if y.dtype.kind not in "iuf" or len(values) <= 2:
+        return "classification"
+    counted = values[0] in (0, 1) and values[-1] - values[0] == len(values) - 1
+    few = len(values) <= _MOST_NUMBERED_CLASSES or counted
+    return "classification" if few and len(y) >= _ROWS_PER_CLASS * len(values) else "regression"
