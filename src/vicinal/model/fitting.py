@@ -56,7 +56,7 @@ def fit_and_certify(
     structure = find_structure(data, prints, order)
     split = split_rows(data.examples, prints, rng)
     if given is None:
-        split = split_by_structure(data, structure, split, rng)
+        split = split_by_structure(data, prints, structure, split, rng)
     else:
         split = Split("file", split.coarse, rng.permutation(len(prints)), np.arange(0))
     rows = split.training

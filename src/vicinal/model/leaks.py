@@ -139,7 +139,7 @@ def _combinations(
     except ValueError:  # The classes are words.
         return
     if terms := linear_terms(numbers, values):
-        yield terms, "is a sum or difference of multiples of"
+        yield terms, "is a weighted sum of"
     with np.errstate(divide="ignore", invalid="ignore"):
         logarithms, log_values = np.log(np.abs(numbers)), np.log(np.abs(values))
     if terms := linear_terms(logarithms, log_values):

@@ -10,7 +10,7 @@ from vicinal.data.spelling import counted
 from vicinal.model.certify import Trial, TwinRule, certify
 from vicinal.model.dependence import drifting_date, order_caveats
 from vicinal.model.fitted import Fitted, Provenance
-from vicinal.model.groups import Codes
+from vicinal.model.groups import Codes, count_groups
 from vicinal.model.guarantee import Evaluation
 from vicinal.model.planning import Remarks
 from vicinal.model.twins import (
@@ -119,16 +119,13 @@ def _with_structure(
             f"{data.name} has no column {origin.group!r}, so its rows were taken as independent "
             "and new. If some share a group, the bound may be too low. Add that column."
         )
-    date = drifting_date(data, prints if groups is None else groups)
-    by_time = origin.time is not None or origin.order == "ordered"
-    ordered = by_time or (date is not None and origin.order != "random")
-    if date is not None and not ordered:
-        remarks.warnings.append(
-            f"In {data.name}, the target changes with {date!r}, so rows close in time are not "
-            "independent, and the bound may be too low."
-        )
-    elif not ordered:
-        remarks.caveats.extend(order_caveats(data, groups))
+    remarks.caveats.extend(
+        f"Some test rows share a value of {name!r}, so they may not be independent, and the bound "
+        "may be too low."
+        for name, codes in data.groups.items()
+        if origin.group is None and count_groups(codes[rows]) < len(rows)
+    )
+    ordered = _is_ordered(data, prints, origin, remarks)
     if origin.time in data.dates and origin.last_training_time is not None:
         times = data.dates[origin.time][rows]
         if early := np.count_nonzero(times <= origin.last_training_time):
@@ -139,6 +136,22 @@ def _with_structure(
     if groups is None:
         return replace(trial, ordered=ordered)
     return replace(trial, group=origin.group, groups=groups[rows], ordered=ordered)
+
+
+def _is_ordered(data: Dataset, prints: Fingerprints, origin: Provenance, remarks: Remarks) -> bool:
+    """Tell whether the rows are a period of time, and remark on any order that is passed over."""
+    if origin.time is not None or origin.order == "ordered":
+        return True
+    groups = data.groups.get(origin.group or "")
+    date = drifting_date(data, prints if groups is None else groups)
+    if date is None:
+        remarks.caveats.extend(order_caveats(data, groups))
+    elif origin.order == "random":
+        remarks.warnings.append(
+            f"In {data.name}, the target changes with {date!r}, so rows close in time are not "
+            "independent, and the bound may be too low."
+        )
+    return date is not None and origin.order != "random"
 
 
 def _source_rows(fitted: Fitted) -> Examples:

@@ -11,7 +11,7 @@ from vicinal.base.errors import InputError
 from vicinal.data.dataset import Dataset
 from vicinal.data.spelling import counted
 from vicinal.model.dependence import drifting_date, order_caveats
-from vicinal.model.groups import count_groups
+from vicinal.model.groups import count_groups, joined_with_twins
 from vicinal.model.split import Split, held_out_count, split_groups
 from vicinal.model.time_split import split_by_time
 from vicinal.model.twins import Fingerprints
@@ -73,7 +73,11 @@ def _divides_well(times: NDArray[np.float64]) -> bool:
 
 
 def split_by_structure(
-    data: Dataset, structure: Structure, plain: Split, rng: np.random.Generator
+    data: Dataset,
+    prints: Fingerprints,
+    structure: Structure,
+    plain: Split,
+    rng: np.random.Generator,
 ) -> Split:
     """Respect the structure, or keep the `plain` split of independent rows if there is none."""
     group, time = structure.group, structure.time
@@ -83,6 +87,9 @@ def split_by_structure(
             f"Every row has the same {group!r}, so no group is left to test on. "
             "Give --group a column with more values."
         )
+    if groups is not None and plain.kind == "group":
+        # Almost every row has a copy, and copies in different groups must stay together too.
+        groups = joined_with_twins(groups, prints).astype(np.int64)
     if structure.times is not None:
         split = split_by_time(structure.times, groups, rng)
     else:
@@ -101,8 +108,8 @@ def split_notes(data: Dataset, structure: Structure) -> list[str]:
     notes, schema = [], data.schema
     if structure.group != schema.group:
         notes.append(
-            f"{structure.group!r} is an identifier whose values repeat, so its rows were kept "
-            "together. --split random overrides that."
+            f"Column {structure.group!r} is an identifier whose values repeat, so it was taken as "
+            "--group. --split random overrides that."
         )
     if structure.time != schema.time:
         notes.append(

@@ -29,34 +29,29 @@ def promise(guarantee: "Guarantee") -> str:
 
 
 def _claim(guarantee: "Guarantee", bound: float) -> str:
-    in_group = f"for a new {guarantee.group!r}, on average"
+    grouped = f"in a new group (column {guarantee.group!r}), on average"
     if guarantee.coverage is not None:
         share, size = exact_percent(guarantee.coverage), quantity(bound, upward=True)
-        if guarantee.group is None:
-            return f"at least {share} of new predictions are within {size} of the true value"
-        return (
-            f"at least {share} of the predictions {in_group}, are within {size} of the true value"
-        )
-    rows = "new rows" if guarantee.group is None else f"the rows {in_group}"
-    claim = f"the model is wrong on at most {percent(bound, upward=True)} of {rows}"
-    return claim + _weighing(guarantee)
+        which = "new predictions" if guarantee.group is None else f"the predictions {grouped},"
+        return f"at least {share} of {which} are within {size} of the true value"
+    most = percent(bound, upward=True)
+    rows = "new rows" if guarantee.group is None else f"the rows {grouped}"
+    if guarantee.kind == "balanced_error_rate":
+        return f"the model's balanced error is at most {most} for {rows}"
+    return f"the model is wrong on at most {most} of {rows}"
 
 
 def _period_claim(guarantee: "Guarantee", bound: float) -> str:
-    period = "over the test period" + (f"'s {guarantee.group!r} groups" if guarantee.group else "")
+    period = "over the test period"
+    period += "" if guarantee.group is None else f"'s groups (column {guarantee.group!r})"
     if guarantee.coverage is not None:
         return (
             f"a prediction's chance of being within {quantity(bound, upward=True)} of the true "
             f"value averaged at least {exact_percent(guarantee.coverage)} {period}"
         )
     most = percent(bound, upward=True)
-    return (
-        f"the model's chance of being wrong averaged at most {most} {period}{_weighing(guarantee)}"
-    )
-
-
-def _weighing(guarantee: "Guarantee") -> str:
-    return ", counting each class equally" if guarantee.kind == "balanced_error_rate" else ""
+    period += ", counting each class equally" if guarantee.kind == "balanced_error_rate" else ""
+    return f"the model's chance of being wrong averaged at most {most} {period}"
 
 
 def findings(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
@@ -76,7 +71,7 @@ def findings(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
         yield "Repeats", repeats
     if evaluation.classes:
         yield from _classes(evaluation)
-    see_above = " But see the warning above." if guarantee.warnings and guarantee.bound else ""
+    see_above = " See the warning above." if guarantee.warnings else ""
     yield "Guarantee", guarantee.sentence + see_above
     yield from (("Caveat", each) for each in guarantee.caveats if each not in guarantee.warnings)
 

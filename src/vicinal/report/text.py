@@ -38,7 +38,7 @@ def _data(fitted: Fitted) -> str:
     rows = f"{counted(n_training + n_test + origin.unused_rows, 'row')}{_from(origin.source)}"
     if origin.split == "time":
         return f"{rows}, {_by_time(origin, n_training, n_test)}"
-    whole = "" if origin.group is None else f", keeping each {origin.group!r} whole"
+    whole = "" if origin.group is None else f", keeping the groups of column {origin.group!r} whole"
     return (
         f"{rows}, split at random (seed {origin.seed}){whole}: "
         f"{n_training:,} to train on and {n_test:,} to test on"
@@ -49,8 +49,9 @@ def _by_time(origin: Provenance, n_training: int, n_test: int) -> str:
     by = "in the order of the rows" if origin.time is None else f"by time ({origin.time!r})"
     if origin.group is not None:
         return (
-            f"split {by}, with each {origin.group!r} on one side: {n_training:,} early rows to "
-            f"train on, {n_test:,} late ones to test on, and {origin.unused_rows:,} unused"
+            f"split {by}, keeping the groups of column {origin.group!r} whole: "
+            f"{n_training:,} early rows to train on, {n_test:,} late ones to test on, "
+            f"and {origin.unused_rows:,} unused"
         )
     gap = f"a gap of {origin.unused_rows:,}, " if origin.unused_rows else ""
     return (
