@@ -1,6 +1,7 @@
 """What each feature column means: decided once, from all its cells and never from the target."""
 
 import re
+import shlex
 from typing import NamedTuple
 
 import numpy as np
@@ -66,12 +67,16 @@ def interpret(cells: Cells, notes: list[str], leads_unnamed: bool = False) -> Re
         return _varying(describe_dates(cells, notes))
     if 0.5 <= numbers.share() < 1:
         stray = cells.cite(int(numbers.strays.argmax()))
-        notes.append(f"{stray}, so the column was read as text, not numbers.")
+        notes.append(f"{stray}, so the column was not read as numbers. {_as_numbers(cells)}")
+    elif numbers.share() == 1 and not (cells.declared_category or _names_codes(cells.name)):
+        notes.append(f"Column {cells.name!r} has leading zeros, like codes. {_as_numbers(cells)}")
     n_present = int(np.array([not is_missing(text) for text in texts])[codes].sum())
     if not cells.declared_category and _is_free_text(present, n_present):
         return read_as(cells, "text", notes)
     if identifiers.is_text_identifier(cells.name, present, n_present, leads_unnamed):
-        return Dropped("identifier", identifiers.recur(len(present), n_present))
+        # Amounts with words among them recur by chance, which ties no rows together.
+        named = identifiers.is_identifier_heading(cells.name) or numbers.share() < 0.5
+        return Dropped("identifier", named and identifiers.recur(len(present), n_present))
     reading = _categories(cells.name, codes, texts)
     return reading if len(reading.column.levels) > 1 else Dropped("constant")
 
@@ -166,13 +171,22 @@ def _are_codes(cells: Cells, numbers: Numbers) -> bool:
     present = numbers.values[~np.isnan(numbers.values)]
     if numbers.unit or (present != present.round()).any():
         return False
-    if identifiers.is_identifier_heading(cells.name) or _POSTAL_HEADING.search(cells.name):
-        return True
+    if _names_codes(cells.name):
+        # A blank heading says too little about a few small numbers.
+        return not cells.name.lower().startswith("unnamed") or len(set(present)) >= len(present) / 2
     if cells.is_numeric or present.min() < 0:
         return False
     # Two digits are left alone: 01 is a month or an hour.
     padded = cells.values[np.strings.startswith(cells.values, "0")]
     return bool((np.strings.isdigit(padded) & (np.strings.str_len(padded) > 2)).any())
+
+
+def _names_codes(heading: str) -> bool:
+    return identifiers.is_identifier_heading(heading) or bool(_POSTAL_HEADING.search(heading))
+
+
+def _as_numbers(cells: Cells) -> str:
+    return f"--kind {shlex.quote(cells.name + '=number')} reads it as numbers."
 
 
 def _is_free_text(distinct: list[str], n_present: int) -> bool:

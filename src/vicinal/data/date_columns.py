@@ -18,6 +18,7 @@ _DAY = 86_400.0
 _PERIODS = {"time of day": _DAY, "weekday": 7 * _DAY, "season": 365.2425 * _DAY}
 _WAVES = {"sine": np.sin, "cosine": np.cos}
 PARTS = ("instant", *(f"{cycle} {wave}" for cycle in _PERIODS for wave in _WAVES))
+"""The features that a date can give. Saved models hold these names."""
 _DATE_HEADING = re.compile(r"(?i:(^|[\W_])(date|day|dt)($|[\W_]))|[a-z]Date|^date[A-Z]")
 _OPTIONS = {"dmy": "--day-first", "mdy": "--month-first"}
 _SAMPLED_TEXTS = 500

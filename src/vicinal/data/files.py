@@ -40,7 +40,8 @@ _OTHER_FORMATS = {
     b"SQLiteformat": "a database",
 }
 _CHUNK_BYTES = 1 << 22
-_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"')
+# After a comment or a code fence too, so that the message can say that these are not JSON.
+_JSON_START = re.compile(r'\s*(?:(?:#|//|```).*\n+)*(\[\s*)?\{\s*"')
 
 
 def read_file(path: Path, file_format: FileFormat, expected: Expected) -> Source:

@@ -43,8 +43,7 @@ def open_new_rows(
             return source
         source = source.as_table()
     if decimal := _inherited_decimal(source, schema):
-        columns = tuple(replace(cells, decimal=decimal) for cells in source.columns)
-        source = replace(source, columns=columns)
+        source = source.with_decimal(decimal)
     if schema.has_header and source.has_header:
         return source
     return _named_by_position(source, schema)

@@ -129,6 +129,9 @@ class Table:
         pairs = zip(self.columns, names, strict=True)
         return replace(self, columns=tuple(replace(cells, name=name) for cells, name in pairs))
 
+    def with_decimal(self, mark: DecimalMark | None) -> "Table":
+        return replace(self, columns=tuple(replace(each, decimal=mark) for each in self.columns))
+
     def read_as(self, file_format: FileFormat) -> "Table":
         """Apply what the user said about numbers and dates to cells that came typed."""
         origin = replace(self.origin, file_format=file_format)

@@ -8,16 +8,22 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import IO, Any
 
+import numpy as np
+
 from vicinal.base.errors import InputError
 from vicinal.data import limits
 from vicinal.data.grid import read_grid
 from vicinal.data.layout import Expected, Record, is_footer
+from vicinal.data.numerals import shown_decimal_mark
+from vicinal.data.options import DecimalMark
 from vicinal.data.spelling import counted, listing, name_key
 from vicinal.data.table import Origin, Table
 
 _CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]{0,200}?\br=["']([A-Za-z]{1,7})(\d{1,10})["']""")
 _SHARED_TEXT = re.compile(rb"""\bt=["']s["'][^<>]{0,200}>\s*<(?:\w+:)?v>(\d{1,10})<""")
 _CHUNK_BYTES = 1 << 22
+_MOST_ROWS_ABOVE_DATA = 10
+_SAMPLED_ROWS = 1000
 
 
 def is_workbook(stream: IO[bytes]) -> bool:
@@ -36,7 +42,8 @@ def read_workbook(stream: IO[bytes], size: int, origin: Origin, expected: Expect
         _check_size(stream, name, min(limits.MOST_TEXT_BYTES, limits.most_expanded_bytes(size)))
     stream.seek(0)
     try:
-        sheet = _choose_sheet(CalamineWorkbook.from_filelike(stream), origin, expected, notes)
+        book = CalamineWorkbook.from_filelike(stream)
+        sheet = _choose_sheet(book, origin, expected, notes)
         rows = sheet.to_python()
     except PasswordError:
         raise InputError(f"{name} is protected by a password. Save it without one.") from None
@@ -49,11 +56,22 @@ def read_workbook(stream: IO[bytes], size: int, origin: Origin, expected: Expect
     if n_skipped := origin.file_format.skip or 0:
         notes.append(f"Skipped {counted(n_skipped, 'row')} at the top of {name}, as asked.")
     first_row = sheet.start[0] + 1 if rows else 1
-    records = _records(rows, first_row, n_skipped, origin.file_format.decimal or ".")
-    table = read_grid(records, len(rows), origin, expected, notes)
-    # New files inherit the sheet by its name, since its position may change.
     said = origin.file_format
-    return table.read_as(replace(said, sheet=sheet.name)) if said.sheet else table
+    mark = said.decimal or _typed_decimal_mark(rows) or expected.file_format.decimal
+    # New files inherit the sheet by its name, since its position may change.
+    origin = replace(origin, file_format=replace(said, sheet=said.sheet and sheet.name))
+    if len(book.sheet_names) > 1:
+        origin = replace(origin, name=f"{name} (sheet {sheet.name!r})")
+    records = _records(rows, first_row, n_skipped, mark or ".")
+    return read_grid(records, len(rows), origin, expected, notes).with_decimal(mark)
+
+
+def _typed_decimal_mark(rows: list[list[Any]]) -> DecimalMark | None:
+    """Look only at numbers that were typed as text, since true numbers have no mark."""
+    sample = rows[_MOST_ROWS_ABOVE_DATA if len(rows) > 2 * _MOST_ROWS_ABOVE_DATA else 1 :]
+    sample = sample[:: max(1, len(sample) // _SAMPLED_ROWS)]
+    texts = [[cell.strip() if isinstance(cell, str) else "" for cell in row] for row in sample]
+    return shown_decimal_mark(list(np.array(texts, object).T)) if texts else None
 
 
 def _choose_sheet(book: Any, origin: Origin, expected: Expected, notes: list[str]) -> Any:
@@ -70,15 +88,27 @@ def _choose_sheet(book: Any, origin: Origin, expected: Expected, notes: list[str
             )
         return book.get_sheet_by_name(found)
     visible = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
-    for name in sorted(visible, key=lambda each: each != expected.file_format.sheet):
-        if (sheet := book.get_sheet_by_name(name)).height:
-            if others := [each for each in visible if each != name]:
-                notes.append(
-                    f"Read the sheet {name!r} of {origin.name}. --sheet picks another: "
-                    f"{listing(others)}."
-                )
+    if expected.file_format.sheet in visible:
+        visible = [expected.file_format.sheet]
+    sheet = _first_table(map(book.get_sheet_by_name, visible))
+    if sheet is None:
+        raise InputError(f"{origin.name} is empty. Give a sheet with one row for each example.")
+    if others := [name for name in names if name != sheet.name]:
+        notes.append(
+            f"Read the sheet {sheet.name!r} of {origin.name}. --sheet picks another: "
+            f"{listing(others)}."
+        )
+    return sheet
+
+
+def _first_table(sheets: Iterator[Any]) -> Any:
+    """Pass over a cover or a page of remarks. Among small sheets only, take the largest."""
+    small = []
+    for sheet in sheets:
+        if sheet.width > 1 and sheet.height > _MOST_ROWS_ABOVE_DATA:
             return sheet
-    raise InputError(f"{origin.name} is empty. Give a sheet with one row for each example.")
+        small.append(sheet)
+    return max(small, key=lambda sheet: sheet.height * sheet.width, default=None)
 
 
 def _records(rows: list[list[Any]], first_row: int, n_skipped: int, mark: str) -> Iterator[Record]:

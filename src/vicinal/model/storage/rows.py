@@ -18,6 +18,7 @@ from vicinal.data.dataset import (
     Task,
     TextColumn,
 )
+from vicinal.data.date_columns import PARTS
 from vicinal.data.options import FileFormat
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -84,11 +85,21 @@ def examples_fit(examples: Examples, schema: Schema, lowest_class: int) -> bool:
     )
 
 
+def _date_is_sound(column: DateColumn) -> bool:
+    starts_with_instant = column.parts[:1] in ((), PARTS[:1])
+    return (
+        starts_with_instant and {*column.parts} <= {*PARTS} and column.order in ("", "dmy", "mdy")
+    )
+
+
 def schema_is_sound(schema: Schema) -> bool:
     texts = [*schema.names, *(level for each in schema.categories for level in each.levels)]
+    texts += [*schema.groups, *(each.name for each in schema.dates), schema.time or ""]
+    texts.append(schema.file_format.encoding or "")
     return (
         schema.target.task in get_args(Task)
         and all(isinstance(text, str) for text in texts)
+        and all(map(_date_is_sound, schema.dates))
         and len(schema.used)
         == len({*schema.number_sources}) + len(schema.categories + schema.texts)
     )

@@ -1,0 +1,214 @@
+"""Workbooks, Parquet, JSON and frames follow the rules of delimited text."""
+
+import datetime
+import gzip
+import io
+import json
+import sys
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from tables import as_text
+
+from vicinal import InputError
+from vicinal.data import limits
+from vicinal.data.matching import read_labeled_rows
+from vicinal.data.training import read_training_data
+
+HEADER = ["zip", "day", "amount", "count", "remark", "grade"]
+ROWS = [
+    [
+        ["02134", "10001", "00501"][i % 3],
+        datetime.date(2023, 1, 1) + datetime.timedelta(i * 11),
+        None if i == 4 else i * 37 % 41 + 0.125,
+        None if i == 5 else 1000 + i * 7 % 13,
+        f"parcel {i} came late",
+        ["007", "7"][i % 2],
+    ]
+    for i in range(40)
+]
+RECORDS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+CSV = as_text([HEADER, *ROWS])
+JSON_LINES = "".join(json.dumps(record, default=str) + "\n" for record in RECORDS)
+
+
+def workbook(**sheets):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(content)
+    return content.getvalue()
+
+
+def parquet(table, **options):
+    content = io.BytesIO()
+    pq.write_table(table, content, **options)
+    return content.getvalue()
+
+
+def with_members(content, changes):
+    result = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(content)) as old, zipfile.ZipFile(result, "w", 8) as new:
+        for name, member in ({name: old.read(name) for name in old.namelist()} | changes).items():
+            new.writestr(name, member)
+    return result.getvalue()
+
+
+def assert_same(data, expected):
+    for part in ("numbers", "categories", "dates", "texts", "target"):
+        assert getattr(data.schema, part) == getattr(expected.schema, part)
+    for part in ("numbers", "categories", "texts"):
+        found, wanted = (getattr(each.examples.features, part) for each in (data, expected))
+        np.testing.assert_array_equal(found, wanted)
+    assert data.examples.targets.tolist() == expected.examples.targets.tolist()
+
+
+BOOK = workbook(Data=[HEADER, *ROWS])
+PARQUET = parquet(pa.Table.from_pylist(RECORDS))
+FILES = {
+    "workbook": BOOK,
+    "workbook with a cover, a title and a remark": workbook(
+        Cover=[["Orders"]],
+        Data=[["Spring"], [], *([None, *row] for row in [HEADER, *ROWS])],
+    ),
+    "workbook with a remark below": workbook(Data=[HEADER, *ROWS, [], ["Source: our shop"]]),
+    "parquet": PARQUET,
+    "parquet with no dictionary": parquet(pa.Table.from_pylist(RECORDS), use_dictionary=False),
+    "parquet with an index": parquet(
+        pa.Table.from_pandas(pd.DataFrame(RECORDS, index=[i * i for i in range(40)]))
+    ),
+    "json lines": JSON_LINES,
+    "gzipped json lines": gzip.compress(JSON_LINES.encode()),
+    "json list": json.dumps(RECORDS, default=str, indent=2),
+}
+FRAMES = {
+    "pandas": lambda: pd.DataFrame(RECORDS).astype({"day": "datetime64[s]"}),
+    "polars": lambda: pl.DataFrame(RECORDS),
+    "lazy polars": lambda: pl.DataFrame(RECORDS).lazy(),
+    "arrow": lambda: pa.Table.from_pylist(RECORDS),
+}
+
+
+@pytest.mark.parametrize("form", FILES)
+def test_a_file_of_any_format_reads_as_its_csv_does(read, form):
+    data = read(FILES[form])
+    assert_same(data, read(CSV))
+    assert data.schema.target.classes == ("007", "7")
+
+
+@pytest.mark.parametrize("form", FRAMES)
+def test_a_frame_reads_as_its_csv_does_for_training_and_as_new_rows(read, form):
+    expected = read(CSV)
+    assert_same(read_training_data(FRAMES[form]()), expected)
+    assert_same(read_labeled_rows(FRAMES[form](), None, expected.schema), expected)
+
+
+def test_polars_labels_keep_their_type():
+    frame = pl.DataFrame({"x": np.arange(30) / 2})
+    for labels in ([True, False, None], [3, 5, None]):
+        data = read_training_data(frame, pl.Series(labels * 10))
+        assert list(map(repr, data.schema.target.classes)) == sorted(map(repr, labels[:2]))
+
+
+@pytest.mark.parametrize("sheet", ["later rows", "Later_Rows", 2])
+def test_a_sheet_is_chosen_by_name_or_number_and_inherited(read, tmp_path, sheet):
+    content = workbook(First=[HEADER, *ROWS], Later_Rows=[["Title"], HEADER, *ROWS[:20]])
+    assert "--sheet picks another: 'Later_Rows'" in read(content).notes[0]
+    data = read(content, sheet=sheet)
+    assert data.examples.lines.tolist() == list(range(3, 23))
+    assert len(read_labeled_rows(tmp_path / "table.csv", None, data.schema).examples) == 20
+
+
+def test_numbers_typed_as_text_share_their_mark_without_changing_true_numbers(read):
+    rows = [[f"{i},5", f"1.{i:03}", i + 0.125, i % 2] for i in range(30)]
+    numbers = read(workbook(Data=[["a", "b", "c", "y"], *rows])).examples.features.numbers
+    assert numbers[3].tolist() == [3.5, 1003, 3.125]
+
+
+def test_json_objects_may_nest_and_lack_keys(read):
+    records = [{"size": {"cm": i / 2}, "y": i % 2} for i in range(20)]
+    records[3] = {"y": 1, "tags": ["a", "\ud800"]}
+    data = read("\n\n".join(map(json.dumps, records)), target="y")
+    assert data.schema.used == ["size.cm", "tags"]
+    assert np.isnan(data.examples.features.numbers[:, 0]).tolist() == [i == 3 for i in range(20)]
+    assert data.examples.lines[:3].tolist() == [1, 3, 5]
+
+
+def test_nested_parquet_columns_are_left_out_by_name(read):
+    data = read(parquet(pa.Table.from_pylist([{"parts": [1, 2]} | each for each in RECORDS])))
+    assert "Left out 'parts'" in data.notes[0]
+
+
+def test_parquet_without_pyarrow_names_the_extra(read, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.raises(InputError, match=r"vicinal\[parquet\]"):
+        read(PARQUET)
+
+
+BAD_FILES = {
+    "no sheet 'Other'.*'Data'": (BOOK, {"sheet": "Other"}),
+    "has no sheets": (CSV, {"sheet": "Data"}),
+    "is empty": (workbook(Data=[]), {}),
+    "damaged or incomplete": (BOOK[:-40], {}),
+    "is no workbook": (b"\xd0\xcf\x11\xe0" + bytes(600), {}),
+    "row 2: .*infinite": (workbook(Data=[HEADER, ["1", None, "inf", 1, "", "7"], *ROWS]), {}),
+    r"damaged or incomplete \(.*[Pp]arquet": (PARQUET[:-40], {}),
+    "line 41 is not valid JSON": (JSON_LINES + '{"zip": 1,}\n', {}),
+    "line 1 is not valid JSON": ("```json\n" + JSON_LINES, {}),
+    "line 41 is not an object": (JSON_LINES + "[1]\n", {}),
+    "nested too deeply": ('{"a":' * 100_000, {}),
+}
+
+
+@pytest.mark.parametrize("message", BAD_FILES)
+def test_bad_files_get_a_message_that_names_the_cause(read, message):
+    content, options = BAD_FILES[message]
+    with pytest.raises(InputError, match=message):
+        read(content, **options)
+
+
+def sheet_of(cells):
+    return {"xl/worksheets/sheet1.xml": f"<worksheet><sheetData>{cells}</sheetData></worksheet>"}
+
+
+def test_a_far_cell_is_refused_before_its_rectangle_is_filled(read):
+    cells = '<row><c r="A1"><v>1</v></c></row><row><c t="n" r="XFD1048576"><v>1</v></c></row>'
+    with pytest.raises(InputError, match="1,048,576 rows and 16,384 columns"):
+        read(with_members(BOOK, sheet_of(cells)))
+
+
+LONG_TEXT = {"xl/sharedStrings.xml": f"<sst><si><t>{'a' * 30_000}</t></si></sst>"}
+BOMBS = {
+    "a huge member": lambda: with_members(BOOK, {"xl/styles.xml": " " * 2 * 10**6}),
+    "one text in every cell": lambda: with_members(
+        BOOK, LONG_TEXT | sheet_of('<row><c t="s"><v>0</v></c></row>' * 100)
+    ),
+    "a run of one number": lambda: parquet(pa.table({"x": np.zeros(200_000)})),
+    "one text in every row": lambda: parquet(
+        pa.table({"x": ["a" * 30_000] * 100}), compression="zstd"
+    ),
+}
+
+
+@pytest.mark.parametrize("form", BOMBS)
+def test_a_small_file_that_expands_hugely_is_refused(read, monkeypatch, form):
+    monkeypatch.setattr(limits, "most_expanded_bytes", lambda _: 10**6)
+    with pytest.raises(InputError, match="expands to more than 1,000,000 bytes"):
+        read(BOMBS[form]())
+
+
+@pytest.mark.parametrize("content", [BOOK, PARQUET, JSON_LINES], ids=["xlsx", "parquet", "json"])
+@pytest.mark.parametrize("limit", ["MOST_COLUMNS", "MOST_CELLS"])
+def test_every_format_has_size_limits(read, monkeypatch, content, limit):
+    monkeypatch.setattr(limits, limit, 4)
+    with pytest.raises(InputError, match="the limit is 4"):
+        read(content)
