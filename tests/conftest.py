@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from vicinal.search import coordinates, plan, screen
+from vicinal.search import coordinates, engine, plan, screen
 from vicinal.search.rows import read_rows
 
 
@@ -22,6 +22,7 @@ def route(request, monkeypatch):
     """Force each way of searching on data too small for the planner to choose it."""
     screened = request.param != "scan"
     monkeypatch.setattr(plan.Planner, "_build_is_due", lambda self: screened and not self._screen)
+    monkeypatch.setattr(engine, "_SCAN_SHARE", 0)
     if request.param == "projected":
         monkeypatch.setattr(screen, "choose_coordinates", forced_projection)
         monkeypatch.setattr(screen, "leaf_size", lambda *_: 40)

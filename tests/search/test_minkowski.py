@@ -72,3 +72,21 @@ def test_cosine_ignores_length_and_puts_zero_rows_at_one(route):
     distances, indices = MinkowskiSearch(rows, 2, None, "cosine").nearest(np.eye(2) * [5, 0], 5)
     assert indices.tolist() == [[1, 3, 0, 4, 2], [0, 1, 2, 3, 4]]
     np.testing.assert_allclose(distances, [[0, 1 - 0.5**0.5, 1, 1, 2], [1] * 5], atol=1e-15)
+
+
+def test_one_vanishing_key_leaves_the_others_their_bits(route):
+    search = MinkowskiSearch(np.array([[1e-130, 0], [1, 1], [3, 2]]), 2, None, "squared")
+    assert search.nearest(np.zeros((1, 2)), 3)[0].tolist() == [[1e-130 * 1e-130, 2, 13]]
+    assert search.within(np.zeros((1, 2)), np.array([2.0]), False).indices.tolist() == [0, 1]
+
+
+def test_one_overflowing_key_leaves_the_others_their_order(route):
+    rows, queries = np.split(np.random.default_rng(0).integers(0, 9, (230, 3)) * 1.0, [30])
+    search = MinkowskiSearch(np.vstack([rows, [2000, 0, 0]]), 100, None)
+    assert_same([part[:, :30] for part in search.nearest(queries, 31)], search.nearest(queries, 30))
+
+
+def test_the_integer_offset_follows_the_whole_column():
+    rows = 2**60 + np.arange(3003)[:, None]
+    rows[::3] = 0
+    assert_same(MinkowskiSearch(rows, 2, None).nearest(rows[[1001]], 2), ([[0, 1]], [[1001, 1000]]))

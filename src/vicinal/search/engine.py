@@ -10,7 +10,14 @@ from vicinal.base.progress import Advance
 from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.backend import Neighborhoods
 from vicinal.search.collect import Found, grouped_list, new_heaps, new_list, write_heaps
-from vicinal.search.extremes import TINY_KEY, doubtful_pairs, rank_all, rescale, scaled
+from vicinal.search.extremes import (
+    TINY_KEY,
+    doubtful_pairs,
+    keys_from,
+    rank_widely,
+    rescale,
+    scaled,
+)
 from vicinal.search.keys import MARGIN, ZERO_ROW_KEY, distances_from, norm_for
 from vicinal.search.ordering import sort_lists
 from vicinal.search.plan import Planner, scan_seconds
@@ -61,7 +68,8 @@ class Engine:
             slab.searcher.search(queries, members, homes, found, stop)
             write_heaps(found, members, slab.first_own, distances, ids)
 
-        self._in_tasks(slab, queries, k, work)
+        distances[extreme] = 1
+        self._in_tasks(slab, queries, extreme, k, work)
         extreme |= distances[:, -1] == np.inf
         if self._may_underflow(queries):
             owners, ranks = np.nonzero(distances < TINY_KEY)
@@ -69,7 +77,7 @@ class Engine:
         pieces = [distances[span] for span in spans(len(distances), _TASK_NEIGHBORS // k)]
         run(self._to_distances, pieces, self.threads, 2e-9 * distances.size)
         for query in np.flatnonzero(extreme).tolist():
-            distances[query], ids[query] = (part[:k] for part in self._rank_all(slab, query))
+            distances[query], ids[query] = (part[:k] for part in self._rank_alone(slab, query, k))
 
     def within(
         self, slab: Slab, radii: Floats, by_index: bool
@@ -98,9 +106,9 @@ class Engine:
                 wanted &= part.indices != owners + slab.first_own
             return members, part.keeping(wanted)
 
-        yield from self._in_tasks(slab, queries, expected, work)
+        yield from self._in_tasks(slab, queries, extreme, expected, work)
         for query in np.flatnonzero(extreme).tolist():
-            distances, ids = self._rank_all(slab, query)
+            distances, ids = self._rank_alone(slab, query, self.rows.size)
             everything = Neighborhoods(np.array([0, len(ids)]), distances, ids)
             if by_index:
                 sort_lists(everything, by_index)
@@ -149,12 +157,19 @@ class Engine:
         return as_rows(fitted), unfit
 
     def _in_tasks(
-        self, slab: Slab, queries: Rows, k: int, work: Callable[[Integers, Integers, Array], Result]
+        self,
+        slab: Slab,
+        queries: Rows,
+        left_out: Array,
+        k: int,
+        work: Callable[[Integers, Integers, Array], Result],
     ) -> list[Result]:
         order, homes = slab.searcher.arrange(queries, self.threads)
-        seconds = scan_seconds(self.rows, self.norm, queries.size)
-        share = -(-queries.size // self.threads) if seconds > 5e-4 else queries.size
-        tasks = spans(queries.size, min(slab.searcher.task_size, _TASK_NEIGHBORS // k, share))
+        if left_out.any():
+            order, homes = order[~left_out[order]], homes[~left_out[order]]
+        seconds = scan_seconds(self.rows, self.norm, len(order))
+        share = -(-len(order) // self.threads) if seconds > 5e-4 else len(order)
+        tasks = spans(len(order), min(slab.searcher.task_size, _TASK_NEIGHBORS // k, share))
         stop, results = np.zeros(1, bool), []
         running = in_threads(
             lambda span: work(order[span], homes[span], stop), tasks, self.threads, seconds, stop
@@ -193,13 +208,29 @@ class Engine:
                 keys = np.ldexp(radii, self.exponent) ** power
             return np.maximum(keys * MARGIN, TINY_KEY)
 
-    def _rank_all(self, slab: Slab, query: int) -> tuple[Floats, Integers]:
+    def _rank_alone(self, slab: Slab, query: int, count: int) -> tuple[Floats, Integers]:
+        """At least the `count` nearest rows of a query that the searcher cannot answer."""
+        wanted = min(count + 1, self.rows.size)
         if self.form == "cosine":
-            distances, ids = np.full(self.rows.size, ZERO_ROW_KEY / 2), np.arange(self.rows.size)
+            distances, ids = np.full(wanted, ZERO_ROW_KEY / 2), np.arange(wanted)
         else:
-            rows, squared = as_array(self.rows), self.form == "squared"
-            distances, ids = rank_all(rows, self.exponent, slab.values[query], self.norm.power)
-            with np.errstate(over="ignore"):
-                distances = distances**2 if squared else distances
+            tiers = self._ranked_tiers(slab.values[query : query + 1], wanted)
+            distances, ids = map(np.concatenate, zip(*tiers, strict=True))
         others = ids != (slab.first_own + query if slab.first_own >= 0 else -1)
         return distances[others], ids[others]
+
+    def _ranked_tiers(self, query: Array, wanted: int) -> Iterator[tuple[Floats, Integers]]:
+        """Rows whose keys vanish, then those with ordinary keys, then those whose keys overflow."""
+        fitted, unfit = self._fitted(query)
+        rows, power = as_array(self.rows), self.norm.power
+        keys = keys_from(self.rows, as_array(fitted)[0], power)
+        keys[:] = np.inf if unfit[0] else keys
+        ids = np.flatnonzero(keys <= max(TINY_KEY, np.partition(keys, wanted - 1)[wanted - 1]))
+        ordinary = ids[(keys[ids] >= TINY_KEY) & (keys[ids] < np.inf)]
+        for tier in (ids[keys[ids] < TINY_KEY], ordinary, ids[keys[ids] == np.inf]):
+            if tier is ordinary:
+                order = ordinary[np.argsort(keys[ordinary], kind="stable")]
+                self._to_distances(distances := keys[order])
+                yield distances, order
+            elif len(tier):
+                yield rank_widely(rows, self.exponent, tier, query[0], power, self.form == "root")

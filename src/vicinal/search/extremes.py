@@ -24,7 +24,8 @@ def rescale(rows: Array) -> int:
     if rows.dtype != np.float64:
         return 0
     peaks = np.sort(np.abs(rows[:: -(-len(rows) // 31)]).max(axis=1))
-    exponent = -int(np.frexp(peaks[len(peaks) // 2])[1])
+    # Midway between the small rows and the large, but not swayed by an outlier.
+    exponent = -int(np.frexp(peaks[[len(peaks) // 8, -1 - len(peaks) // 8]])[1].sum()) // 2
     if abs(exponent) <= _USUAL_EXPONENT:
         return 0
     try:
@@ -63,34 +64,44 @@ def _keys_from(rows: Rows, power: float, points: Floats, pairs: Pairs) -> None:
     compute_keys(rows, power, points, pairs.owners, pairs.ids, rows.size, pairs.keys)
 
 
-def _wide_keys(rows: Floats, query: Floats, power: float) -> tuple[Floats, Floats, Floats]:
+def keys_from(rows: Rows, point: Array, power: float) -> Floats:
+    """The key of every row."""
+    pairs = Pairs(np.zeros(rows.size, np.int64), np.arange(rows.size), np.empty(rows.size))
+    _keys_from(rows, power, np.array(point[None], np.float64), pairs)
+    return pairs.keys
+
+
+def _wide_keys(
+    rows: Floats, query: Floats, power: float, rooted: bool
+) -> tuple[Floats, Floats, Floats]:
     """Each row's distance, and the exponent and mantissa that order it."""
     gaps = rows - query
     halved = np.isinf(gaps).any(axis=1)
     gaps[halved] = rows[halved] / 2 - query / 2
     peaks, shifts = np.frexp(np.abs(gaps).max(axis=1))
-    gaps = np.ldexp(gaps, -shifts[:, None])
-    exact = power in (1, 2, np.inf)
-    if not exact:  # a high power of even one half would vanish
+    gaps, shifts, origin = np.ldexp(gaps, -shifts[:, None]), shifts + halved, np.zeros(len(query))
+    if power in (1, 2, np.inf):
+        keys, degree = keys_from(as_rows(gaps), origin, power), 2 if power == 2 else 1
+    else:  # a high power of even one half would vanish, so these go by their distances
         gaps /= np.maximum(peaks, 0.5)[:, None]
-    pairs = Pairs(np.zeros(len(gaps), np.int64), np.arange(len(gaps)), np.empty(len(gaps)))
-    _keys_from(as_rows(gaps), power, np.zeros((1, len(query))), pairs)
-    roots, shifts = (
-        distances_from(pairs.keys.copy(), power) * (1 if exact else peaks),
-        shifts + halved,
-    )
-    mantissas, exponents = np.frexp(pairs.keys if exact else roots)
-    exponents = np.where(mantissas, exponents + shifts * (2 if power == 2 else 1), -np.inf)
-    return np.ldexp(roots, shifts), exponents, mantissas
+        keys, degree = distances_from(keys_from(as_rows(gaps), origin, power), power) * peaks, 1
+    mantissas, exponents = np.frexp(keys)
+    exponents = np.where(mantissas, exponents + degree * shifts, -np.inf)
+    if degree == 2 and rooted:
+        return np.ldexp(np.sqrt(keys), shifts), exponents, mantissas
+    return np.ldexp(keys, degree * shifts), exponents, mantissas
 
 
-def rank_all(rows: Array, exponent: int, query: Array, power: float) -> tuple[Floats, Integers]:
-    """The distance and index of every row, nearest first. The rows are stored times 2**exponent."""
+def rank_widely(
+    rows: Array, exponent: int, ids: Integers, query: Array, power: float, rooted: bool
+) -> tuple[Floats, Integers]:
+    """These rows' distances and indices, nearest first. The rows are stored times 2**exponent."""
+    point = query.astype(np.float64)
     with np.errstate(all="ignore"):
         pieces = [
-            _wide_keys(_times_power_of_two(rows[span], -exponent), query.astype(np.float64), power)
-            for span in spans(len(rows), _PIECE_VALUES // rows.shape[1])
+            _wide_keys(_times_power_of_two(rows[ids[span]], -exponent), point, power, rooted)
+            for span in spans(len(ids), _PIECE_VALUES // rows.shape[1])
         ]
     distances, exponents, mantissas = map(np.concatenate, zip(*pieces, strict=True))
     order = np.lexsort((mantissas, exponents))
-    return distances[order], order
+    return distances[order], ids[order]

@@ -17,13 +17,14 @@ _SECONDS_WITHOUT_CTRL_C = 0.1
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """All cores for None or -1, all but one for -2, and so on."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    """All cores for None or -1, all but one for -2, and so on. Far more would only slow it."""
+    known = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = known or 1
     if n_jobs is None:
-        return cores or 1
+        return cores
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
-    return int(n_jobs) if n_jobs > 0 else max(1, (cores or 1) + 1 + int(n_jobs))
+    return min(int(n_jobs), 4 * cores) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
 
 
 def spans(count: int, size: int) -> list[slice]:

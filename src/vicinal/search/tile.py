@@ -32,6 +32,7 @@ from vicinal.search.vectors import (
     splat,
     store,
     total,
+    without_lowest_bit,
 )
 
 QUERIES = 4
@@ -226,7 +227,7 @@ def list_hits(
             while mask:
                 owners[count], positions[count] = tile.queries[slot], first + lowest_bit(mask)
                 count += positions[count] < stop
-                mask &= mask - 1
+                mask = without_lowest_bit(mask)
     return count
 
 

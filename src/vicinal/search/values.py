@@ -54,8 +54,7 @@ def integer_offsets(array: Array) -> Array | None:
     if max(int(array.max()), -int(array.min())) <= _EXACT_INTEGERS:
         return None
     # Multiples of 2**32 are exact as floats, and leave small columns alone.
-    sample = array[:: -(-len(array) // 1001)]
-    return np.trunc(np.median(sample, axis=0) / 2**32) * 2**32
+    return np.trunc(np.array([np.median(column) for column in array.T]) / 2**32) * 2**32
 
 
 def less_offsets(array: Array, offsets: Array | None) -> Array:

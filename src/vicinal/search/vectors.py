@@ -299,6 +299,12 @@ def lowest_bit(_context: Any, builder: Any, _signature: Any, mask: Any) -> Any:
 
 
 @_operation(lambda mask: types.int64)
+def without_lowest_bit(_context: Any, builder: Any, _signature: Any, mask: Any) -> Any:
+    """Numba's own subtraction may not overflow, as it would for the top bit alone."""
+    return builder.and_(mask, builder.sub(mask, I64(1)))
+
+
+@_operation(lambda mask: types.int64)
 def count_bits(_context: Any, builder: Any, _signature: Any, mask: Any) -> Any:
     return builder.ctpop(mask)
 
