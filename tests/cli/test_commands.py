@@ -199,3 +199,12 @@ def test_commands_do_not_import_what_they_do_not_need(run, command, unwanted):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "typer" in imported
     assert not imported & unwanted
+
+
+def test_the_split_options_reach_the_model(run):
+    options = "--split ordered --class-weight balanced --json"
+    result = json.loads(run(f"fit shop.csv {options}"))
+    assert (result["split"], result["guarantee"]["kind"]) == ("time", "balanced_error_rate")
+    result = json.loads(run("fit shop.csv --group city --json"))
+    assert (result["split"], result["test"]["groups"]) == ("group", 1)
+    assert json.loads(run("fit shop.csv --time amount --json"))["time"] == "amount"

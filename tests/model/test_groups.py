@@ -133,3 +133,11 @@ def test_a_test_file_is_bounded_by_group_and_known_groups_are_a_warning():
     model = vicinal.fit(frame, group="who", test=mixed)
     assert model.evaluation.rows == len(mixed)
     assert model.guarantee.warnings[0].startswith(f"7 of the {len(mixed)} test rows share")
+
+
+def test_groups_that_no_column_shows_leave_a_stated_assumption_and_a_test_file():
+    frame, new = (visits(first=first).drop(columns="patient_id") for first in (0, 500))
+    frame = frame.sample(frac=1, random_state=0)
+    model = vicinal.fit(frame)
+    assert "if new rows come from the same source, independently" in model.guarantee.sentence
+    assert vicinal.fit(frame, test=new).evaluation.error > model.guarantee.bound

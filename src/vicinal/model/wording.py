@@ -69,11 +69,11 @@ def findings(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
             f"with the repeated rows ({first}) and without them ({second})."
         )
         yield "Repeats", repeats
-    if evaluation.classes:
-        yield from _classes(evaluation)
     see_above = " See the warning above." if guarantee.warnings else ""
     yield "Guarantee", guarantee.sentence + see_above
     yield from (("Caveat", each) for each in guarantee.caveats if each not in guarantee.warnings)
+    if evaluation.classes:
+        yield from _classes(evaluation)
 
 
 def _estimate(evaluation: "Evaluation") -> str:
