@@ -6,6 +6,7 @@ import io
 import json
 import sys
 import zipfile
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -76,13 +77,18 @@ BOOK = workbook(Data=[HEADER, *ROWS])
 PARQUET = parquet(pa.Table.from_pylist(RECORDS))
 FILES = {
     "workbook": BOOK,
-    "workbook with a cover, a title and a remark": workbook(
+    "workbook with a cover, a title and a margin": workbook(
         Cover=[["Orders"]],
         Data=[["Spring"], [], *([None, *row] for row in [HEADER, *ROWS])],
     ),
     "workbook with a remark below": workbook(Data=[HEADER, *ROWS, [], ["Source: our shop"]]),
     "parquet": PARQUET,
     "parquet with no dictionary": parquet(pa.Table.from_pylist(RECORDS), use_dictionary=False),
+    "parquet with delta-encoded text": parquet(
+        pa.Table.from_pylist(RECORDS),
+        use_dictionary=False,
+        column_encoding={"remark": "DELTA_BYTE_ARRAY"},
+    ),
     "parquet with an index": parquet(
         pa.Table.from_pandas(pd.DataFrame(RECORDS, index=[i * i for i in range(40)]))
     ),
@@ -146,6 +152,15 @@ def test_json_objects_may_nest_and_lack_keys(read):
 def test_nested_parquet_columns_are_left_out_by_name(read):
     data = read(parquet(pa.Table.from_pylist([{"parts": [1, 2]} | each for each in RECORDS])))
     assert "Left out 'parts'" in data.notes[0]
+
+
+def test_parquet_keeps_categories_and_reads_decimals_as_numbers(read):
+    frame = pd.DataFrame({"size": pd.Categorical(["1", "2", "3"] * 10), "y": [True, False] * 15})
+    frame.insert(0, "price", [Decimal(i) / 4 for i in range(30)])
+    data = read(parquet(pa.Table.from_pandas(frame)))
+    assert data.examples.features.numbers[:, 0].tolist() == [i / 4 for i in range(30)]
+    assert data.schema.categories[0].levels == ("1", "2", "3")
+    assert data.schema.target.classes == (False, True)
 
 
 def test_parquet_without_pyarrow_names_the_extra(read, monkeypatch):

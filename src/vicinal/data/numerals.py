@@ -29,7 +29,7 @@ _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION 
 _LONGEST_NUMERAL = 400
 _SAMPLED_CELLS = 50_000
 _CELLS_PER_BLOCK = 10_000
-_AS_NAN = dict.fromkeys(("", "?", "-", "NA", "N/A", "n/a", "NULL", "null", "None"), "nan")
+_BLANKS = {"", "?", "-", "NA", "N/A", "n/a", "NULL", "null", "None"}
 
 
 class Numeral(NamedTuple):
@@ -150,8 +150,10 @@ def _plain_numbers(texts: NDArray[Any]) -> NDArray[np.float64] | None:
         block = texts[start : start + _CELLS_PER_BLOCK].tolist()
         if "_" in "".join(block):  # Python reads the code 1_2 as twelve
             return None
+        if not _BLANKS.isdisjoint(block):
+            block = ["nan" if text in _BLANKS else text for text in block]
         try:
-            values[start : start + len(block)] = [float(_AS_NAN.get(t, t)) for t in block]
+            values[start : start + len(block)] = list(map(float, block))
         except ValueError:
             return None
     return values

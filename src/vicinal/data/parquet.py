@@ -1,5 +1,6 @@
 """A Parquet file to a `Table`."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import IO, Any
 
@@ -10,6 +11,7 @@ from vicinal.data.spelling import listing
 from vicinal.data.table import Table
 
 _BYTES_PER_CELL = 8
+_ROWS_PER_PIECE = 100
 
 
 def read_parquet(stream: IO[bytes], size: int, name: str) -> Table:
@@ -29,14 +31,20 @@ def read_parquet(stream: IO[bytes], size: int, name: str) -> Table:
         nested = [heading for heading, kind in types.items() if not _is_plain(kind)]
         # pandas stores a frame's unnamed index as a column.
         wanted = [h for h in types if h not in nested and not h.startswith("__index_level_")]
-        packed = _check_footer(file.metadata, set(wanted), name, most_bytes)
-        table = pq.ParquetFile(stream, read_dictionary=packed).read(wanted)
-        limits.check_expansion(name, sum(map(_unpacked_bytes, table.columns)), most_bytes)
-        table = table.cast(pa.schema([(each, types[each]) for each in table.column_names]))
-        frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+        _check_footer(file.metadata, len(wanted), name, most_bytes)
+        packed = pq.ParquetFile(stream, read_dictionary=wanted)
+        columns, total = {}, 0
+        for heading in wanted:
+            pieces = []
+            for piece in _pieces(heading, packed, file):
+                total += _unpacked_bytes(piece)
+                limits.check_expansion(name, total, most_bytes)
+                pieces.append(piece.cast(types[heading]))
+            columns[heading] = pa.chunked_array(pieces, types[heading])
+        frame = pa.table(columns).to_pandas(integer_object_nulls=True, split_blocks=True)
     except InputError:
         raise
-    except (pa.ArrowException, ValueError, OverflowError) as error:
+    except (pa.ArrowException, ValueError, OverflowError, LookupError) as error:
         raise InputError(f"{name} is damaged or incomplete ({error}). Copy it again.") from None
     notes = [f"Left out {listing(nested)} in {name}: not one number, date or text a row."]
     return replace(wrap_frame(frame, name), notes=tuple(notes) if nested else ())
@@ -49,27 +57,32 @@ def _is_plain(kind: Any) -> bool:
     return not (opaque or pa.types.is_nested(kind))
 
 
-def _check_footer(footer: Any, wanted: set[str], name: str, most_bytes: int) -> list[str]:
-    """Refuse a file that is too large, and name the text columns stored as a dictionary."""
+def _check_footer(footer: Any, width: int, name: str, most_bytes: int) -> None:
+    # Only the row groups: asking about a damaged column chunk makes pyarrow abort the process.
     groups = [footer.row_group(i) for i in range(footer.num_row_groups)]
-    n_rows = sum(group.num_rows for group in groups)
+    n_rows = sum(abs(group.num_rows) for group in groups)
     limits.check_count(name, n_rows, limits.MOST_LINES, "rows")
-    limits.check_count(name, len(wanted), limits.MOST_COLUMNS, "columns")
-    limits.check_count(name, n_rows * len(wanted), limits.MOST_CELLS, "cells")
-    chunks = [group.column(i) for group in groups for i in range(group.num_columns)]
-    chunks = [chunk for chunk in chunks if chunk.path_in_schema in wanted]
-    stored = sum(chunk.total_uncompressed_size for chunk in chunks)
-    limits.check_expansion(name, max(stored, _BYTES_PER_CELL * n_rows * len(wanted)), most_bytes)
-    texts = (chunk for chunk in chunks if chunk.physical_type == "BYTE_ARRAY")
-    return list({chunk.path_in_schema for chunk in texts if chunk.has_dictionary_page})
+    limits.check_count(name, width, limits.MOST_COLUMNS, "columns")
+    limits.check_count(name, n_rows * width, limits.MOST_CELLS, "cells")
+    stored = sum(abs(group.total_byte_size) for group in groups)
+    limits.check_expansion(name, max(stored, _BYTES_PER_CELL * n_rows * width), most_bytes)
 
 
-def _unpacked_bytes(column: Any) -> int:
+def _pieces(heading: str, packed: Any, plain: Any) -> Iterator[Any]:
+    """Yield a column in parts that can be measured before they fill the memory."""
+    try:
+        yield from packed.read([heading]).column(0).chunks
+    except OSError:  # delta-encoded text cannot be read as a dictionary
+        yield from (
+            batch.column(0) for batch in plain.iter_batches(_ROWS_PER_PIECE, None, [heading])
+        )
+
+
+def _unpacked_bytes(piece: Any) -> int:
     """A dictionary stores a long text once, however many rows hold it."""
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    if not pa.types.is_dictionary(column.type) or pa.types.is_primitive(column.type.value_type):
-        return column.nbytes
-    lengths = (pc.binary_length(each.dictionary).take(each.indices) for each in column.chunks)
-    return sum(pc.sum(each).as_py() or 0 for each in lengths)
+    if not pa.types.is_dictionary(piece.type) or pa.types.is_primitive(piece.type.value_type):
+        return piece.nbytes
+    return pc.sum(pc.binary_length(piece.dictionary).take(piece.indices)).as_py() or 0

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -77,6 +78,7 @@ def _typed_decimal_mark(rows: list[list[Any]]) -> DecimalMark | None:
 def _choose_sheet(book: Any, origin: Origin, expected: Expected, notes: list[str]) -> Any:
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
     sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     names, asked = [each.name for each in sheets], origin.file_format.sheet
     if asked is not None:
@@ -86,11 +88,11 @@ def _choose_sheet(book: Any, origin: Origin, expected: Expected, notes: list[str
             raise InputError(
                 f"{origin.name} has no sheet {asked!r}. Give --sheet one of {listing(names, 25)}."
             )
-        return book.get_sheet_by_name(found)
+        return load(found)
     visible = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
     if expected.file_format.sheet in visible:
         visible = [expected.file_format.sheet]
-    sheet = _first_table(map(book.get_sheet_by_name, visible))
+    sheet = _first_table(map(load, visible))
     if sheet is None:
         raise InputError(f"{origin.name} is empty. Give a sheet with one row for each example.")
     if others := [name for name in names if name != sheet.name]:
