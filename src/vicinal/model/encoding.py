@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from vicinal.data.dataset import Features, Schema
-from vicinal.estimators.distance.embedding import Embedding
+from vicinal.estimators.distance.embedding import LEARNED, Embedding
 from vicinal.estimators.distance.lesson import Cells
 from vicinal.model.words import Vocabulary
 
@@ -38,7 +38,7 @@ class Encoding:
         It is empty if no weights were learned. A linear map, if there is one, is left out.
         """
         embedding = self.embedding
-        if embedding.scaling not in ("weighted", "mapped"):
+        if embedding.scaling not in LEARNED:
             return {}
         numbers, categories = schema.number_sources, [each.name for each in schema.categories]
         sources = [*numbers, *(numbers[i] for i in embedding.flagged)]

@@ -2,22 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from vicinal.estimators.distance import held_out
 from vicinal.estimators.distance.column_weights import learn_weights
-from vicinal.estimators.distance.embedding import Embedding, Metric, Scaling
+from vicinal.estimators.distance.embedding import LEARNED, Embedding, Metric, Scaling
 from vicinal.estimators.distance.lesson import Lesson
 from vicinal.estimators.distance.linear_map import learn_map
 from vicinal.estimators.distance.plain import shared_scale, z_scores
 from vicinal.estimators.distance.target_means import with_means
-from vicinal.estimators.distance.voting import KS, PLANES, Verdict, choose_vote
+from vicinal.estimators.distance.voting import KS, PLANES, choose_vote
 from vicinal.estimators.votes import Floats
 
 _MOST_ROWS = 40_000
 _MOST_CELLS = 5_000_000
 _MOST_QUERIES = 4000
+_ENOUGH_QUERIES = 600
 _FEWEST_TO_WEIGH = 60
 _FEWEST_TO_MAP = 400
 _ENOUGH_TO_KEEP = 20_000
@@ -25,9 +27,17 @@ _WIDEST_MANHATTAN = 128
 _WIDEST_MAP = 128
 _WIDEST_WEIGHTED = 2000
 # The lengths of the words to try, in units of a typical distance between neighbors without them.
-_TEXT_WEIGHTS = (1, 3, 10)
-# By how many standard errors each must beat the best of those before it.
-_MARGINS: dict[Scaling, float] = {"z-score": 0, "shared": 2, "weighted": 0, "mapped": 0.5}
+_TEXT_WEIGHTS = (0.5, 1.5, 4, 10)
+# While learning leads plain scaling by so many standard errors, more rows are worth asking about.
+_IN_DOUBT = (-0.5, 2.5)
+
+
+class _Trial(NamedTuple):
+    """A distance, its loss on each held-out row, and how far those are from their neighbors."""
+
+    embedding: Embedding
+    losses: Floats
+    reach: float
 
 
 def choose_distance(
@@ -45,56 +55,72 @@ def choose_distance(
         return replace(plain, text_weight=1.0)
     if cells.words is not None or (metric is None and columns > _WIDEST_MANHATTAN):
         metric = "euclidean"
-    question = held_out.hold_out(sample, _MOST_QUERIES)
-    inner = sample.take(np.flatnonzero(question.known))
-    candidates = [plain]
-    if cells.numbers.shape[1] > 1:
-        candidates.append(shared_scale(plain, cells))
-    if len(inner.typical_rows) >= _FEWEST_TO_WEIGH and columns <= _WIDEST_WEIGHTED:
-        candidates += _learned(inner, plain, metric, len(lesson), rng)
-    best = _best(sample, question, candidates)
-    if best.scaling in ("weighted", "mapped") and best.width and len(inner) < _ENOUGH_TO_KEEP:
-        for again in _learned(sample, plain, metric, len(lesson), rng):
-            if again.scaling == best.scaling:
-                best = replace(again, text_weight=best.text_weight)
-                break
+    plains = [plain, shared_scale(plain, cells)] if len(plain.fill) > 1 else [plain]
+
+    def learned(rows: Lesson) -> Iterator[Embedding]:
+        if len(rows.typical_rows) < _FEWEST_TO_WEIGH or columns > _WIDEST_WEIGHTED:
+            return
+        yield (weighted := learn_weights(rows, plain, metric or "manhattan", len(lesson), rng))
+        can_map = 1 < weighted.width <= _WIDEST_MAP and len(rows.typical_rows) >= _FEWEST_TO_MAP
+        if can_map and metric != "manhattan":
+            yield learn_map(rows, weighted, rng)
+
+    rounds, asked = [], np.empty(0, np.intp)
+    for question in held_out.hold_outs(sample, _MOST_QUERIES):
+        candidates = [*plains, *learned(sample.take(np.flatnonzero(question.known)))]
+        rounds.append({each.scaling: _try(sample, question, each) for each in candidates})
+        asked = np.concatenate([asked, question.queries])
+        winner, lead = _compare(rounds, sample.importance(asked))
+        if len(asked) >= _ENOUGH_QUERIES or not _IN_DOUBT[0] < lead < _IN_DOUBT[1]:
+            break
+    best = rounds[-1][winner].embedding
+    if cells.words is not None:
+        best = _with_text(sample, question, rounds[-1][winner], plain)
+    if best.scaling in LEARNED and np.count_nonzero(question.known) < _ENOUGH_TO_KEEP:
+        again = next((each for each in learned(sample) if each.scaling == winner), best)
+        best = replace(again, text_weight=best.text_weight)
     return with_means(best, lesson, np.ones(len(lesson), bool))
 
 
-def _learned(
-    lesson: Lesson, plain: Embedding, metric: Metric | None, all_rows: int, rng: np.random.Generator
-) -> Iterator[Embedding]:
-    weighted = learn_weights(lesson, plain, metric or "manhattan", all_rows, rng)
-    yield weighted
-    can_map = 1 < weighted.width <= _WIDEST_MAP and len(lesson.typical_rows) >= _FEWEST_TO_MAP
-    if can_map and metric != "manhattan":
-        yield learn_map(lesson, weighted, rng)
+def _try(lesson: Lesson, question: held_out.Question, embedding: Embedding) -> _Trial:
+    (found,) = held_out.find_neighbors(lesson, embedding, [question], KS[-1])
+    losses = choose_vote(lesson, [found], PLANES[:1]).row_losses
+    return _Trial(embedding, losses, float(np.median(found.distances[:, :10])))
 
 
-def _best(lesson: Lesson, question: held_out.Question, candidates: list[Embedding]) -> Embedding:
-    def judged(embedding: Embedding) -> tuple[Verdict, float]:
-        (found,) = held_out.find_neighbors(lesson, embedding, [question], KS[-1])
-        return choose_vote(lesson, [found], PLANES[:1]), float(found.distances[:, :10].mean())
+def _compare(rounds: list[dict[Scaling, _Trial]], importance: Floats) -> tuple[Scaling, float]:
+    """The winner, and by how many standard errors learning leads plain scaling.
 
+    Each candidate must beat the best before it by a margin, so that a few lucky rows do not
+    unseat a likelier one. Learning is the likelier once there are many rows.
+    """
+    losses = {
+        name: np.concatenate([trials[name].losses for trials in rounds])
+        for name in rounds[0]
+        if all(name in trials for trials in rounds)
+    }
+    margins = {"shared": 2, "weighted": min(1, 200 / len(importance)), "mapped": 0.5}
+    winner, *others = losses
+    lead = -np.inf
+    for name in others:
+        gains = losses[winner] - losses[name]
+        mean = np.sum(importance * gains)
+        errors = mean / (np.hypot.reduce(importance * (gains - mean)) + 1e-12)
+        if name in LEARNED:
+            lead = max(lead, errors)
+        if errors > margins[name]:
+            winner = name
+    return winner, lead
+
+
+def _with_text(
+    lesson: Lesson, question: held_out.Question, without: _Trial, plain: Embedding
+) -> Embedding:
+    """Choose the one weight of the words, from none to all."""
+    # Rows that are equal in all else have a reach of 0, which is no unit.
+    unit = max(without.reach, 0.3)
+    candidates = [replace(without.embedding, text_weight=unit * each) for each in _TEXT_WEIGHTS]
+    candidates.append(replace(plain, weights=np.zeros_like(plain.weights), text_weight=1.0))
+    trials = [without, *(_try(lesson, question, each) for each in candidates)]
     importance = lesson.importance(question.queries)
-    best = candidates[0]
-    verdict, reach = judged(best)
-    for candidate in candidates[1:]:
-        other, other_reach = judged(candidate)
-        gains = verdict.row_losses - other.row_losses
-        if _is_clear_gain(gains, importance, _MARGINS[candidate.scaling]):
-            best, verdict, reach = candidate, other, other_reach
-    if lesson.cells.words is None:
-        return best
-    # Rows that are equal in all else have a reach near 0, which words of any length would swamp.
-    mixed = [replace(best, text_weight=max(reach, 0.3) * factor) for factor in _TEXT_WEIGHTS]
-    plain = candidates[0]
-    mixed.append(replace(plain, weights=np.zeros_like(plain.weights), text_weight=1.0))
-    losses = [importance @ each.row_losses for each in (verdict, *(judged(m)[0] for m in mixed))]
-    return [best, *mixed][int(np.argmin(losses))]
-
-
-def _is_clear_gain(gains: Floats, importance: Floats, standard_errors: float) -> bool:
-    """A paired test. A few lucky rows must not unseat the likelier distance."""
-    mean = importance @ gains
-    return bool(mean > standard_errors * np.linalg.norm(importance * (gains - mean)))
+    return min(trials, key=lambda trial: float(np.sum(importance * trial.losses))).embedding

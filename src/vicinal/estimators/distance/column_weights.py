@@ -18,10 +18,12 @@ from vicinal.estimators.votes import Floats
 
 _MOST_LEVELS = 12
 _SEGMENTS = 32
-_RATE = 0.15
+_RATE = 0.13
 # Precisions of normal priors on the logarithms. They matter less as rows accumulate.
-_WEIGHT_PRIOR = 0.5
+_WEIGHT_PRIOR = 1.0
 _SEGMENT_PRIOR = 2.0
+# A charge on each coordinate's spread, which drives the useless ones to 0.
+_SPARSITY = 0.08
 _FLAG_START = 0.3
 _NEGLIGIBLE = 0.02
 
@@ -47,6 +49,7 @@ def learn_weights(
     overall, by_coordinate, by_curve, by_segment = np.split(logs, np.cumsum(sizes)[:-1])
     priors = np.repeat([0, _WEIGHT_PRIOR, _WEIGHT_PRIOR, _SEGMENT_PRIOR], sizes)
     priors = priors / len(lesson.typical_rows)
+    charge, spreads = _SPARSITY / np.sqrt(len(lesson.typical_rows)), raw.std(axis=0)
 
     def current() -> tuple[Floats, Floats]:
         factors = np.exp(overall + by_curve[:, None] + by_segment.reshape(rises.shape))
@@ -62,8 +65,9 @@ def learn_weights(
         vectors = inputs * weights.astype(np.float32)
         vectors[:, :n_numbers] += on_curves(_heights(steps).astype(np.float32), where, along)
         pulls = vote.gradient(batch, vectors)
-        on_weights = np.einsum("ij,ij->j", pulls, inputs) * weights
-        on_steps = _rise_gradient(pulls[:, :n_numbers], where, along, start.knots.shape) * steps
+        on_weights = (np.einsum("ij,ij->j", pulls, inputs) + charge * spreads) * weights
+        on_steps = _rise_gradient(pulls[:, :n_numbers], where, along, start.knots.shape)
+        on_steps = (on_steps + charge / np.sqrt(12)) * steps
         parts = [on_weights.sum() + on_steps.sum()], on_weights, on_steps.sum(1), on_steps.ravel()
         descent.step(np.concatenate(parts) + priors * logs)
     weights, steps = current()

@@ -12,6 +12,7 @@ from vicinal.search.compiler import kernel
 
 Scaling = Literal["z-score", "shared", "weighted", "mapped"]
 Metric = Literal["euclidean", "manhattan"]
+LEARNED: tuple[Scaling, ...] = ("weighted", "mapped")
 
 _CELLS_PER_BLOCK = 1 << 20
 # Far beyond any training row, and it still fits in float32 once weighted.
@@ -106,12 +107,8 @@ class Embedding:
         if self.knots.size:
             segments, fractions = locate(self.curve_inputs(cells.numbers), self.knots)
             coordinates[:, : len(self.knots)] += on_curves(self.heights, segments, fractions)
-        coordinates = np.ascontiguousarray(coordinates[:, self.weights > 0])
-        if not self.matrix.size:
-            return coordinates
-        product = np.zeros(coordinates.shape)
-        _add_product(coordinates, np.array(self.matrix, order="C"), product)
-        return product
+        coordinates = coordinates[:, self.weights > 0]
+        return product(coordinates, self.matrix) if self.matrix.size else coordinates
 
     def _changes_nothing(self) -> bool:
         return (
@@ -136,11 +133,22 @@ def on_curves(heights: NDArray[Any], segments: Integers, fractions: NDArray[Any]
     return flat.take(segments) + np.diff(flat).take(segments) * fractions
 
 
+def product(rows: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
+    """`rows @ matrix`, summed in one fixed order.
+
+    BLAS would round a row differently in batches of other sizes, and on a busy machine its threads
+    take many times longer than these small products do.
+    """
+    out = np.zeros((len(rows), matrix.shape[1]), rows.dtype)
+    _add_product(np.ascontiguousarray(rows), np.array(matrix, rows.dtype, order="C"), out)
+    return out
+
+
 @kernel
 def _add_product(rows: Floats, matrix: Floats, out: Floats) -> None:
-    """Sum in one fixed order. BLAS would round a row differently in batches of other sizes."""
     for i in range(rows.shape[0]):
+        sums = out[i]
         for j in range(matrix.shape[0]):
-            value = rows[i, j]
-            for column in range(matrix.shape[1]):
-                out[i, column] += value * matrix[j, column]
+            value, factors = rows[i, j], matrix[j]
+            for column in range(len(sums)):
+                sums[column] += value * factors[column]

@@ -54,6 +54,12 @@ def hold_out(lesson: Lesson, most: int, part: int = 0) -> Question:
     return Question(lesson.first(np.flatnonzero(late & aside), most), voters, voters)
 
 
+def hold_outs(lesson: Lesson, most: int) -> Iterator[Question]:
+    """Each quarter of the groups in turn, or only the latest rows."""
+    parts = min(_HELD_OUT_PARTS, lesson.groups.max() + 1) if _latest(lesson) is None else 1
+    return (hold_out(lesson, most, part) for part in range(parts))
+
+
 def leave_one_out(lesson: Lesson, embedding: Embedding, most: int) -> list[Question]:
     """Ask about each row without its group or, where rows have times, about the latest ones."""
     if _latest(lesson) is not None:

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from vicinal.estimators.distance.embedding import Embedding
+from vicinal.estimators.distance.embedding import Embedding, product
 from vicinal.estimators.distance.lesson import FOLDS, Lesson
 from vicinal.estimators.distance.soft_vote import Adam, SoftVote
 from vicinal.estimators.distance.target_means import with_means
 
 _RATE = 0.15
 # The precision of a normal prior on each entry's departure from the identity.
-_PRIOR = 10.0
+_PRIOR = 20.0
 
 
 def learn_map(lesson: Lesson, weighted: Embedding, rng: np.random.Generator) -> Embedding:
@@ -35,7 +35,7 @@ def learn_map(lesson: Lesson, weighted: Embedding, rng: np.random.Generator) -> 
 
     for batch in vote.batches(rng, by_fold=len(inputs) > 1):
         rows, matrix = inputs[batch.fold][batch.rows] - center, current()
-        gradient = rows.T @ vote.gradient(batch, rows @ matrix.astype(np.float32))
+        gradient = product(rows.T, vote.gradient(batch, product(rows, matrix)))
         on_change.step(gradient * size * np.exp(log_factor) + prior * change)
         on_factor.step(np.sum(gradient * matrix))
     return replace(weighted, scaling="mapped", metric="euclidean", matrix=current())

@@ -19,6 +19,8 @@ Singles = NDArray[np.float32]
 
 _QUERIES = 128
 _MOST_VOTERS = 4096
+_ROWS_PER_STEP = 16
+_FEWEST_STEPS = 25
 _MOST_STEPS = 300
 _CELLS_PER_STEP = 4096 * 40
 _PERIODS = 8
@@ -45,7 +47,7 @@ class SoftVote:
         self._periods = _periods(lesson)
         self._n_voters = min(len(lesson), _MOST_VOTERS, max(512, _CELLS_PER_STEP // width))
         self._askable = lesson.typical_rows
-        self.steps = int(np.clip(len(self._askable) // 16, 25, _MOST_STEPS))
+        self.steps = int(np.clip(len(self._askable) // _ROWS_PER_STEP, _FEWEST_STEPS, _MOST_STEPS))
 
     def batches(self, rng: np.random.Generator, by_fold: bool) -> Iterator[Batch]:
         lesson = self._lesson
