@@ -54,6 +54,18 @@ def test_quantities_are_not_taken_for_identifiers(read, cells):
     assert (data.schema.used, data.groups) == (["1", "2"], {})
 
 
+def test_an_order_number_that_restarts_is_a_position_and_no_identifier(read):
+    assert "order_no" in read(table([i % 20 + 1 for i in range(300)], "order_no")).schema.used
+    assert "order_no" in read(table([i // 3 + 1 for i in range(300)], "order_no")).groups
+
+
+def test_dates_in_an_index_are_pointed_out():
+    frame = pd.DataFrame(
+        {"x": np.arange(20) / 2, "y": [0, 1] * 10}, pd.date_range("2024", periods=20)
+    )
+    assert "reset_index()" in read_training_data(frame).notes[0]
+
+
 def test_repeated_weights_in_a_later_column_are_a_feature(read):
     weights = RNG.choice(RNG.integers(10**5, 10**7, 500), 300)
     data = read(as_text([[i % 7, weight, i % 2] for i, weight in enumerate(weights)]))
@@ -92,6 +104,10 @@ def test_messages_with_unbalanced_quotes_stay_one_to_a_row(read):
     messages[1100], messages[1105], messages[7] = '"never closed', 'never opened"', ""
     data = read("".join(f"{'ab'[i % 2]}\t{m}\n" for i, m in enumerate(messages)), target="1")
     assert data.examples.features.texts[:, 0].tolist() == messages
+
+
+def test_text_without_spaces_is_still_text(read):
+    assert read(table([f"包裹第{i}天才到而且已经坏了" for i in range(30)], "remark")).schema.texts
 
 
 def test_a_tab_separated_file_may_still_be_quoted(read):

@@ -20,6 +20,7 @@ from vicinal.data.table import Cells
 _MOST_NUMBERED_LEVELS = 10
 _FEWEST_TEXTS = 10
 _MANY_TEXTS = 100
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, kana, Han
 _POSTAL_HEADING = re.compile(r"(?i)(^|[\W_])(zip([\W_]?code)?|post(al)?[\W_]?code)$")
 
 
@@ -171,6 +172,8 @@ def _are_codes(cells: Cells, numbers: Numbers) -> bool:
     present = numbers.values[~np.isnan(numbers.values)]
     if numbers.unit or (present != present.round()).any():
         return False
+    if identifiers.restarts_a_count(cells.name, present):
+        return False
     if _names_codes(cells.name):
         # A blank heading says too little about a few small numbers.
         return not cells.name.lower().startswith("unnamed") or len(set(present)) >= len(present) / 2
@@ -192,7 +195,9 @@ def _as_numbers(cells: Cells) -> str:
 def _is_free_text(distinct: list[str], n_present: int) -> bool:
     if len(distinct) < _FEWEST_TEXTS:
         return False
-    words = 1 + sum(text.count(" ") for text in distinct) / len(distinct)
+    joined = "".join(distinct)
+    # In scripts that leave no spaces, about three characters make a word.
+    words = 1 + (joined.count(" ") + _UNSPACED.subn("", joined)[1] / 3) / len(distinct)
     return (words >= 3 and len(distinct) >= n_present / 2) or (
         words >= 6 and len(distinct) >= _MANY_TEXTS
     )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
 from vicinal.data.dataset import DateColumn
-from vicinal.data.dates import depends_on_order, looks_like_date, parse_clock, parse_date
+from vicinal.data.dates import day_and_month, looks_like_date, parse_clock, parse_date
 from vicinal.data.numerals import Numbers
 from vicinal.data.spelling import factorize, is_missing_number
 from vicinal.data.table import Cells
@@ -94,17 +94,16 @@ def _distinct(cells: Cells) -> tuple[NDArray[np.int32], list[str]]:
 
 def _order(cells: Cells, codes: NDArray[np.int32], texts: list[str], known: str) -> str:
     """Settle whether the day or the month comes first, or refuse to guess."""
-    open_to_order = [(code, text) for code, text in enumerate(texts) if depends_on_order(text)]
-    if (said := cells.origin.file_format.day_first) is not None and open_to_order:
+    figures = ((code, pair) for code, text in enumerate(texts) if (pair := day_and_month(text)))
+    if (said := cells.origin.file_format.day_first) is not None and next(figures, None):
         return "dmy" if said else "mdy"
-    if known or not open_to_order:
+    if known:
         return known
-    readings = [(parse_date(text, True), parse_date(text, False)) for _, text in open_to_order]
-    lead = sum((dmy is not None) - (mdy is not None) for dmy, mdy in readings)
-    if lead:
+    pairs = dict(figures)
+    if lead := sum((first > 12) - (second > 12) for first, second in pairs.values()):
         return "dmy" if lead > 0 else "mdy"
-    for (code, _), (dmy, mdy) in zip(open_to_order, readings, strict=True):
-        if dmy != mdy:
+    for code, (first, second) in pairs.items():
+        if first != second:
             raise InputError(
                 f"{cells.cite(int((codes == code).argmax()))}, and nothing in the column settles "
                 "whether the day or the month comes first. Give --day-first or --month-first."

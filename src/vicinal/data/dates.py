@@ -56,17 +56,16 @@ def parse_clock(text: str) -> float | None:
 
 
 def looks_like_date(text: str) -> bool:
-    return any(each is not None for each in (parse_clock(text), *_both_ways(text)))
+    dates = (parse_date(text, day_first) for day_first in (True, False))
+    return parse_clock(text) is not None or any(each is not None for each in dates)
 
 
-def depends_on_order(text: str) -> bool:
-    """Tell whether a date gives both its day and its month in figures, before the year."""
+def day_and_month(text: str) -> tuple[int, int] | None:
+    """Return the two figures before the year as they are written, if a date has such figures."""
     parts = None if _is_iso(text) else _match(text)
-    return parts is not None and "first" in parts.re.groupindex
-
-
-def _both_ways(text: str) -> tuple[float | None, float | None]:
-    return parse_date(text, day_first=True), parse_date(text, day_first=False)
+    if parts is None or "first" not in parts.re.groupindex:
+        return None
+    return int(parts["first"]), int(parts["next"])
 
 
 def _is_iso(text: str) -> bool:

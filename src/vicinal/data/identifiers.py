@@ -14,6 +14,7 @@ _ID_HEADING = re.compile(
     r"|[a-z](ID|Id)$"
 )
 _SUBJECT_HEADING = re.compile(rf"(?:{_SUBJECT})(?:{_NUMBERED})?", re.IGNORECASE)
+_COUNTER_HEADING = re.compile(r"(?i)(?:order|session|sample|record)[\W_]*(?:n\w+\.?|#)")
 _CODE = re.compile(r"[A-Za-z]+[-_]?\d{3,}|[\da-f]{8}[-\da-f]{8,}")
 _FEWEST = 10
 _UNIX_TIMES = (9e8, 2.2e9)
@@ -39,6 +40,14 @@ def is_text_identifier(
 
 def recur(n_distinct: int, n_present: int) -> bool:
     return n_distinct < 0.98 * n_present
+
+
+def restarts_a_count(name: str, whole_numbers: NDArray[np.float64]) -> bool:
+    """Recognize a position, such as each customer's first, second and third order."""
+    if not _COUNTER_HEADING.fullmatch(name) or whole_numbers.min() not in (0, 1):
+        return False
+    # Lines of one order share its number too, but they stand together.
+    return bool(np.count_nonzero(np.diff(whole_numbers) == 1) > len(np.unique(whole_numbers)))
 
 
 def is_row_number(whole_numbers: NDArray[np.float64]) -> bool:

@@ -78,6 +78,10 @@ def check_same_order(data: Any, labels: Any) -> None:
         )
 
 
+def has_dated_index(data: Any) -> bool:
+    return _is_pandas(data, "DataFrame") and data.index.dtype.kind == "M"
+
+
 def row_as_record(data: Any, names: list[str]) -> Any:
     """Turn one row of a frame, which pandas gives as a series, into a dict of cells."""
     is_row = _is_pandas(data, "Series") and data.index.isin(names).any()

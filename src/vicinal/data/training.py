@@ -10,7 +10,7 @@ from vicinal.base.errors import InputError
 from vicinal.data.assembly import assemble, choose_columns
 from vicinal.data.dataset import UNNAMED_DATA, Dataset, Examples, Schema, Task
 from vicinal.data.layout import Expected
-from vicinal.data.memory import check_same_order
+from vicinal.data.memory import check_same_order, has_dated_index
 from vicinal.data.options import GUESSED, FileFormat, Kind
 from vicinal.data.sources import array_features, open_source, separate_labels
 from vicinal.data.spelling import value_key
@@ -48,6 +48,11 @@ def read_training_data(
     if isinstance(source, Array) and (target is not None or drop or kinds or group or time):
         source = source.as_table()
     notes = list(source.notes) if isinstance(source, Table) else []
+    if has_dated_index(data):
+        notes.append(
+            "The frame's index holds dates, and an index is not read. Give frame.reset_index() "
+            "to use them as features and to check whether the rows depend on time."
+        )
     target_column = None
     if answers is None:
         assert isinstance(source, Table)
