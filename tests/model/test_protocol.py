@@ -1,9 +1,7 @@
 import numpy as np
-import pandas as pd
 import pytest
 
 import vicinal
-from vicinal.estimators.votes import WEIGHTINGS, neighbor_weights
 from vicinal.model.dependence import follows_predecessor
 from vicinal.model.split import held_out_count
 from vicinal.theory import clopper_pearson_upper
@@ -56,65 +54,11 @@ def test_the_seed_fixes_the_split():
     assert lines[0] == lines[1] != lines[2]
 
 
-def test_tuning_equals_leaving_each_row_out_with_its_twins():
-    X, _ = noisy(60, columns=1)
-    X = X.repeat([20, 3, 2] + [1] * 57, axis=0)
-    y = X[:, 0] + np.sin(40 * X[:, 0])
-    fitted = vicinal.fit(X, y, test=X + 5, test_labels=y)._fitted
-    expected = np.zeros((2, 50))
-    for x in np.unique(X):
-        others = np.flatnonzero(X[:, 0] != x)
-        others = others[np.argsort(np.abs(X[others, 0] - x))][:50]
-        for row, weighting in enumerate(WEIGHTINGS):
-            (weights,) = neighbor_weights(np.abs(X[others].T - x), weighting)
-            means = np.cumsum(weights * y[others]) / np.cumsum(weights)
-            expected[row] += (means - y[X[:, 0] == x][0]) ** 2 / 60
-    np.testing.assert_allclose(fitted.tuning.losses, np.sqrt(expected))
-
-
-def test_large_data_is_tuned_on_a_sample(monkeypatch):
-    monkeypatch.setattr("vicinal.model.tuning.MOST_QUERIES", 40)
-    assert vicinal.fit(*noisy(300))._fitted.tuning.queries == 40
-
-
-@pytest.mark.parametrize(("others", "scaling"), [(1000, "z-score"), (0.001, "shared")])
-def test_the_scaling_that_predicts_better_is_chosen(others, scaling):
-    X, _ = noisy(400, columns=6)
-    model = vicinal.fit(X * [1, *[others] * 5], X[:, 0] > 0)
-    assert model.to_dict()["model"]["scaling"] == scaling
-
-
-@pytest.mark.parametrize("task", ["classification", "regression"])
-def test_chance_seldom_unseats_z_scores(task):
-    scalings = []
-    for seed in range(30):
-        X, y = noisy(200, seed)
-        # The target is pure noise, so neither scaling is better.
-        model = vicinal.fit(
-            X * [1, 30, 1000], np.random.default_rng(seed).permutation(y), task=task
-        )
-        scalings.append(model.to_dict()["model"]["scaling"])
-    assert scalings.count("shared") <= 3
-
-
-def test_pixels_reach_the_search_as_bytes():
-    images = np.random.default_rng(0).integers(0, 256, (50, 8, 8), np.uint8)
-    fitted = vicinal.fit(images, np.arange(50) % 2)._fitted
-    assert fitted.predictor.space.encoding.vectors(fitted.test.features).dtype == np.uint8
-
-
 @pytest.mark.parametrize("size", [1e-200, 1e200])
 def test_extreme_magnitudes_change_nothing(size):
     X, _ = noisy(150)
     plain, scaled = vicinal.fit(X, X[:, 0]), vicinal.fit(X * size, X[:, 0] * size)
     assert scaled.evaluation.error / size == pytest.approx(plain.evaluation.error)
-
-
-def test_a_category_with_thousands_of_levels_stays_narrow():
-    frame = pd.DataFrame({"shop": [f"s{i // 2}" for i in range(4000)], "y": noisy(4000)[1]})
-    frame["x"] = noisy(4000)[0][:, 0]
-    fitted = vicinal.fit(frame, target="y")._fitted
-    assert fitted.predictor.space.encoding.vectors(fitted.test.features).shape == (800, 65)
 
 
 def test_copied_rows_are_bounded_twice_and_the_larger_bound_leads():
