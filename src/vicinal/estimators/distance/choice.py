@@ -13,7 +13,7 @@ from vicinal.estimators.distance.lesson import Lesson
 from vicinal.estimators.distance.linear_map import learn_map
 from vicinal.estimators.distance.plain import shared_scale, z_scores
 from vicinal.estimators.distance.target_means import with_means
-from vicinal.estimators.distance.voting import KS, PLANES, choose_vote
+from vicinal.estimators.distance.voting import FALLOFFS, KS, PLANES, choose_vote
 from vicinal.estimators.votes import Floats
 
 _MOST_ROWS = 40_000
@@ -84,7 +84,8 @@ def choose_distance(
 
 def _try(lesson: Lesson, question: held_out.Question, embedding: Embedding) -> _Trial:
     (found,) = held_out.find_neighbors(lesson, embedding, [question], KS[-1])
-    losses = choose_vote(lesson, [found], PLANES[:1]).row_losses
+    # A coarse search of the votes is enough to rank distances.
+    losses = choose_vote(lesson, [found], PLANES[:1], FALLOFFS[2::2]).row_losses
     return _Trial(embedding, losses, float(np.median(found.distances[:, :10])))
 
 

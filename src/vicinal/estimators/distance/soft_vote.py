@@ -22,6 +22,7 @@ _MOST_VOTERS = 4096
 _ROWS_PER_STEP = 16
 _FEWEST_STEPS = 25
 _MOST_STEPS = 300
+_WIDTH_TIMES_STEPS = 75_000
 _CELLS_PER_STEP = 4096 * 40
 _PERIODS = 8
 # Keeps one mislabeled row from dominating a batch.
@@ -47,7 +48,8 @@ class SoftVote:
         self._periods = _periods(lesson)
         self._n_voters = min(len(lesson), _MOST_VOTERS, max(512, _CELLS_PER_STEP // width))
         self._askable = lesson.typical_rows
-        self.steps = int(np.clip(len(self._askable) // _ROWS_PER_STEP, _FEWEST_STEPS, _MOST_STEPS))
+        wanted = min(len(self._askable) // _ROWS_PER_STEP, _MOST_STEPS, _WIDTH_TIMES_STEPS // width)
+        self.steps = max(wanted, _FEWEST_STEPS)
 
     def batches(self, rng: np.random.Generator, by_fold: bool) -> Iterator[Batch]:
         lesson = self._lesson
@@ -57,10 +59,11 @@ class SoftVote:
         for step in range(self.steps):
             fold, pool, chance = chances[step % len(chances)]
             count = min(_QUERIES, len(pool), max(48, len(lesson) // 8))
-            queries = rng.choice(
-                pool, count, replace=lesson.balanced, p=chance if lesson.balanced else None
-            )
-            voters = rng.choice(len(lesson), self._n_voters, replace=False, shuffle=False)
+            if lesson.balanced:
+                queries = rng.choice(pool, count, p=chance)
+            else:
+                queries = rng.permutation(pool)[:count]
+            voters = rng.permutation(len(lesson))[: self._n_voters]
             yield Batch(fold, np.concatenate([queries, voters]), count)
 
     def gradient(self, batch: Batch, vectors: Singles) -> Singles:

@@ -1,6 +1,6 @@
 """Choosing k, how fast a neighbor's weight falls with distance, and a regression's plane."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -73,7 +73,10 @@ class Verdict(NamedTuple):
 
 
 def choose_vote(
-    lesson: Lesson, found: Iterable[Neighbors], planes: Iterable[tuple[int, float]] = PLANES
+    lesson: Lesson,
+    found: Iterable[Neighbors],
+    planes: Iterable[tuple[int, float]] = PLANES,
+    falloffs: Sequence[tuple[int, float]] = FALLOFFS,
 ) -> Verdict:
     """Pick the vote with the least loss. The Brier score is less noisy than the error rate."""
     planes = () if lesson.n_classes else tuple(planes)
@@ -85,9 +88,9 @@ def choose_vote(
     typical = _typical_distance(distances)
     tie_break: TieBreak = "last" if lesson.n_classes == 2 else "nearest"
     importance = lesson.importance(queries)
-    losses = np.empty((len(FALLOFFS), len(ks)))
+    losses = np.empty((len(falloffs), len(ks)))
     options = []
-    for row, (power, share) in enumerate(FALLOFFS):
+    for row, (power, share) in enumerate(falloffs):
         vote = Vote(1, power, share * typical, tie_break, lesson.balanced)
         weights = vote.weigh(distances)
         plane, blend = np.zeros(len(ks), np.intp), np.zeros(len(ks))
