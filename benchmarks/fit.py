@@ -27,6 +27,8 @@ JOBS = {
     "penguins": Job(TABLES / "penguins/penguins.csv", ("--target", "species")),
     "telco": Job(TABLES / "telco/Telco-Customer-Churn.csv", ("--target", "Churn")),
     "letter": Job(TABLES / "letter/letter-recognition.data", ("--target", "1")),
+    "adult": Job(TABLES / "adult/adult.data", ()),
+    "sms_spam": Job(TABLES / "sms_spam/SMSSpamCollection", ("--target", "1")),
     "california": Job(TABLES / "california/housing.csv", ("--target", "median_house_value")),
     "fashion": Job(
         FASHION / "train-images-idx3-ubyte.gz",
