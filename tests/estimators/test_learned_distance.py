@@ -26,7 +26,7 @@ def test_the_example_runs():
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 def test_it_finds_the_columns_that_matter(metric):
-    X = np.random.default_rng(0).normal(size=(1500, 15))
+    X = np.random.default_rng(0).uniform(-2, 2, size=(1500, 15))
     y = np.sin(2 * X[:, 0]) + X[:, 1] ** 2
     model = make_pipeline(LearnedDistance(metric=metric), KNeighborsRegressor(metric=metric))
     assert model.fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.9

@@ -11,6 +11,7 @@ from vicinal.estimators.distance.lesson import Cells
 
 _MOST_LEVELS = 64
 _INDICATOR_CELLS = 50_000_000
+_DOUBLE_CELLS = 25_000_000
 
 
 def z_scores(cells: Cells, metric: Metric, all_rows: int) -> Embedding:
@@ -19,11 +20,12 @@ def z_scores(cells: Cells, metric: Metric, all_rows: int) -> Embedding:
     summaries = [_summarize(column) for column in cells.numbers.T]
     median, mean, spread = np.array(summaries).reshape(n_numbers, 3).T.copy()
     indicators = common_levels(cells.categories, _MOST_LEVELS, all_rows)
+    small = all_rows * (n_numbers + len(indicators)) <= _DOUBLE_CELLS
     nothing = np.empty((0, 0))
     return Embedding(
         scaling="z-score",
         metric=metric,
-        precision="float64" if cells.numbers.dtype == np.float64 else "float32",
+        precision="float64" if small and cells.numbers.dtype == np.float64 else "float32",
         text_weight=0.0,
         fill=median,
         center=mean,
