@@ -13,7 +13,10 @@ from numpy.typing import NDArray
 from vicinal.estimators.distance.embedding import Metric
 from vicinal.estimators.distance.lesson import FOLDS, Lesson
 from vicinal.estimators.votes import Floats, Integers
+from vicinal.search.arrays import round_up
 from vicinal.search.compiler import kernel
+from vicinal.search.threads import run, spans, thread_count
+from vicinal.search.vectors import absolute, bits, load, lowest_bit, select, splat, store
 
 Singles = NDArray[np.float32]
 
@@ -24,6 +27,7 @@ _FEWEST_STEPS = 25
 _MOST_STEPS = 300
 _WIDTH_TIMES_STEPS = 75_000
 _CELLS_PER_STEP = 4096 * 40
+_PAIRS_IN_CACHE = 1 << 17
 _PERIODS = 8
 # Keeps one mislabeled row from dominating a batch.
 _LEAST_SHARE = 0.01
@@ -47,6 +51,8 @@ class SoftVote:
         self._groups = lesson.groups.astype(np.int32)
         self._periods = _periods(lesson)
         self._n_voters = min(len(lesson), _MOST_VOTERS, max(512, _CELLS_PER_STEP // width))
+        # An odd number of 32s, since rows a power of two apart evict each other from the cache.
+        self._room = np.zeros((2, _QUERIES, round_up(self._n_voters, 32) | 32), np.float32)
         self._askable = lesson.typical_rows
         wanted = min(len(self._askable) // _ROWS_PER_STEP, _MOST_STEPS, _WIDTH_TIMES_STEPS // width)
         self.steps = max(wanted, _FEWEST_STEPS)
@@ -70,47 +76,66 @@ class SoftVote:
         """The gradient of the batch's mean loss with respect to each of its rows' vectors."""
         count = batch.n_queries
         queries, voters = batch.rows[:count], batch.rows[count:]
-        distances = np.zeros((count, len(voters)), np.float32)
-        _add_terms(vectors[:count], vectors[count:].T.copy(), self._squared, distances)
-        if self._squared:
-            np.sqrt(distances + np.float32(1e-6), out=distances)
-        pulls = self._pulls(queries, voters, self._shares(queries, voters, distances))
-        floors = np.abs(pulls).max(axis=1) * np.float32(_WEAKEST_PULL)
-        gradient = np.zeros_like(vectors)
-        _add_pulls(vectors, pulls, floors, distances, self._squared, gradient)
-        return gradient / np.float32(count)
+        # The kernels take voters by 32 and coordinates by 8. What fills them up has no pull.
+        (size, width), distances, pulls = vectors.shape, *self._room[:, :count]
+        padded = np.zeros((count + pulls.shape[1], round_up(width, 8)), np.float32)
+        padded[:size, :width] = vectors
+        columns, means = padded[count:, :width].T.copy(), np.empty(count, np.float32)
+
+        def weigh(part: slice) -> None:
+            _add_terms(vectors[part], columns, self._squared, distances[part])
+            if self._squared:
+                distances[part] += np.float32(1e-6)
+                np.sqrt(distances[part], out=distances[part])
+            shares = self._shares(queries[part], voters, distances[part, : len(voters)])
+            means[part] = self._center(queries[part], voters, shares)
+            pulls[part, : len(voters)] = shares
+
+        # Each query's part is its own, so the threads change no bit.
+        parts = spans(count, _PAIRS_IN_CACHE // len(voters))
+        run(weigh, parts, thread_count(None), 2e-9 * pulls.size)
+        pulls *= self._slopes(queries, means)[:, None]
+        floors = np.maximum(pulls.max(axis=1), -pulls.min(axis=1)) * np.float32(_WEAKEST_PULL)
+        gradient = np.zeros_like(padded)
+        _add_pulls(padded, pulls, floors, distances, self._squared, gradient)
+        return gradient[:size, :width] / np.float32(count)
 
     def _shares(self, queries: Integers, voters: Integers, distances: Singles) -> Singles:
         barred = self._groups[queries, None] == self._groups[voters]
         if self._periods is not None:
             barred |= self._periods[queries, None] <= self._periods[voters]
-        shares = -distances
-        shares[barred] = -1e30
+        shares, places = -distances, np.flatnonzero(barred)
+        shares.reshape(-1)[places] = -1e30
         shares -= shares.max(axis=1, keepdims=True)
         # The floor keeps clear of subnormal numbers, which are slow.
         np.exp(np.maximum(shares, np.float32(-30), out=shares), out=shares)
         if self._lesson.balanced:
             shares *= self._lesson.class_weights[self._lesson.targets[voters]].astype(np.float32)
         shares /= shares.sum(axis=1, keepdims=True)
-        shares[barred] = 0
+        shares.reshape(-1)[places] = 0
         return shares
 
-    def _pulls(self, queries: Integers, voters: Integers, shares: Singles) -> Singles:
-        """The derivative of each query's loss with respect to its distance from each voter."""
+    def _center(self, queries: Integers, voters: Integers, shares: Singles) -> Singles:
+        """Return each query's vote, and turn the shares into its fall with each distance."""
         lesson = self._lesson
         if lesson.n_classes:
             labels = lesson.targets[voters].astype(np.int32)
             values = (lesson.targets[queries, None].astype(np.int32) == labels).astype(np.float32)
             means = np.einsum("qv,qv->q", shares, values)
-            slopes = 1 / (means + np.float32(_LEAST_SHARE))
+            values -= means[:, None]
+            shares *= values
         else:
             values = lesson.standard_targets[voters].astype(np.float32)
             means = np.einsum("qv,v->q", shares, values)
-            errors = lesson.standard_targets[queries].astype(np.float32) - means
-            slopes = errors / (np.mean(errors**2) + np.float32(1e-4))
-        shares *= values - means[:, None]
-        shares *= slopes[:, None]
-        return shares
+            shares *= values - means[:, None]
+        return means
+
+    def _slopes(self, queries: Integers, means: Singles) -> Singles:
+        """How fast each query's loss falls as its vote rises."""
+        if self._lesson.n_classes:
+            return 1 / (means + np.float32(_LEAST_SHARE))
+        errors = self._lesson.standard_targets[queries].astype(np.float32) - means
+        return errors / (np.mean(errors**2) + np.float32(1e-4))
 
 
 class Adam:
@@ -141,13 +166,14 @@ def _periods(lesson: Lesson) -> NDArray[np.int8] | None:
 @kernel
 def _add_terms(queries: Singles, columns: Singles, squared: bool, out: Singles) -> None:
     """Sum absolute or squared differences. `columns` has one voter a column."""
-    for i in range(queries.shape[0]):
-        sums = out[i]
-        for j in range(columns.shape[0]):
-            own, theirs = queries[i, j], columns[j]
-            for voter in range(len(theirs)):
-                gap = abs(own - theirs[voter])
-                sums[voter] += gap * gap if squared else gap
+    count = columns.shape[1]
+    for first in range(0, count, 32):
+        for i in range(len(queries)):
+            sums = splat(np.float32(0), 32)
+            for j in range(len(columns)):
+                gaps = absolute(load(columns, j * count + first, 32) - queries[i, j])
+                sums = sums + (gaps * gaps if squared else gaps)
+            store(out, i * count + first, sums)
 
 
 @kernel
@@ -160,18 +186,17 @@ def _add_pulls(
     out: Singles,
 ) -> None:
     """Carry derivatives by distance back to both ends. `vectors` starts with the queries."""
-    count = pulls.shape[0]
+    (count, voters), width, zeros = pulls.shape, vectors.shape[1], splat(np.float32(0), 8)
     for i in range(count):
-        own, own_out = vectors[i], out[i]
-        for voter in range(pulls.shape[1]):
-            pull = pulls[i, voter]
-            if abs(pull) <= floors[i]:
-                continue
-            if squared:
-                pull /= distances[i, voter]
-            theirs, their_out = vectors[count + voter], out[count + voter]
-            for j in range(len(own)):
-                gap = own[j] - theirs[j]
-                term = pull * (gap if squared else np.float32(gap > 0) - np.float32(gap < 0))
-                own_out[j] += term
-                their_out[j] -= term
+        for first in range(0, voters, 32):
+            strong = bits(splat(floors[i], 32) < absolute(load(pulls, i * voters + first, 32)))
+            while strong:
+                voter, strong = first + lowest_bit(strong), strong & (strong - 1)
+                pull = pulls[i, voter] / distances[i, voter] if squared else pulls[i, voter]
+                own, theirs = i * width, (count + voter) * width
+                for j in range(0, width, 8):
+                    gaps = load(vectors, own + j, 8) - load(vectors, theirs + j, 8)
+                    if not squared:
+                        gaps = select(zeros < gaps, zeros + 1, select(gaps < 0, zeros - 1, zeros))
+                    store(out, own + j, load(out, own + j, 8) + gaps * pull)
+                    store(out, theirs + j, load(out, theirs + j, 8) - gaps * pull)
