@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -7,20 +8,24 @@ from tables import shop_rows, write
 import vicinal
 from vicinal.base.archive import read_archive, write_archive
 
-# Saved by the first release from shop_rows(). Never regenerate it: users hold such files.
-FORMAT_1 = Path(__file__).with_name("format-1.vicinal")
-NEW_ROWS = {"city": ["Paris", "Oslo", None], "amount": [4400, 900, None], "change": [0, 4.5, -1]}
+# Saved by the first release, with its answers. Never regenerate them: users hold such files.
+FORMAT_1 = Path(__file__).with_name("format-1")
+ANSWERS = json.loads((FORMAT_1 / "answers.json").read_text())
 
 
-def test_a_format_1_file_still_opens_and_answers_the_same():
-    model = vicinal.load(FORMAT_1)
-    assert model.predict(NEW_ROWS).tolist() == ["returned", "returned", "returned"]
-    np.testing.assert_allclose(
-        model.predict_proba(NEW_ROWS)[:, 0], [0.437704556, 0.488643323, 0.498528856], atol=1e-9
-    )
-    assert "at most 27.1%" in str(model.guarantee)
-    assert model.to_dict()["columns"]["dropped"] == {"order_id": "identifier"}
-    assert sorted([*model._fitted.training.lines, *model._fitted.test.lines]) == list(range(2, 122))
+@pytest.mark.parametrize("name", ANSWERS)
+def test_a_format_1_file_still_opens_and_answers_the_same(name):
+    model, then = vicinal.load(FORMAT_1 / f"{name}.vicinal"), ANSWERS[name]
+    rows = then["rows"]
+    assert model.guarantee.bound == then["bound"]
+    assert model.explain(rows).query("rank == 1")["line"].tolist() == then["lines"]
+    if model.task == "regression":
+        np.testing.assert_allclose(model.predict(rows), then["predictions"], rtol=1e-5)
+        np.testing.assert_allclose(model.predict_interval(rows, 0.8), then["at_80_percent"], 1e-5)
+    else:
+        assert model.predict(rows).tolist() == then["predictions"]
+        np.testing.assert_allclose(model.predict_proba(rows), then["shares"], atol=1e-6)
+        assert model.predict_set(rows, 0.8) == then["at_80_percent"]
 
 
 @pytest.mark.parametrize("target", ["outcome", "change"])
@@ -50,7 +55,7 @@ EDITS = {
 
 @pytest.mark.parametrize("edit", EDITS)
 def test_a_file_whose_parts_do_not_fit_is_damaged(tmp_path, edit):
-    archive = read_archive(FORMAT_1, "model", 1)
+    archive = read_archive(FORMAT_1 / "shop.vicinal", "model", 1)
     EDITS[edit](archive.content, archive.arrays)
     write_archive(tmp_path / "edited", archive)
     with pytest.raises(vicinal.InputError, match="damaged"):
