@@ -89,7 +89,7 @@ def test_the_gradient_of_a_curve():
 def test_no_row_is_vouched_for_by_its_group_or_by_later_rows(groups, timed):
     lesson = make_lesson(600, 2, groups, times=np.arange(600.0) // 7 if timed else None)
     embedding = by_means(lesson)
-    questions = [held_out.hold_out(lesson, 100), *held_out.leave_one_out(lesson, embedding, 500)]
+    questions = [*held_out.hold_outs(lesson, 100), *held_out.leave_one_out(lesson, embedding, 500)]
     found = held_out.find_neighbors(lesson, embedding, questions, 20)
     for question, (queries, _, indices, _) in zip(questions, found, strict=True):
         assert indices.shape == (len(queries), 20)
@@ -98,6 +98,13 @@ def test_no_row_is_vouched_for_by_its_group_or_by_later_rows(groups, timed):
         assert not np.isin(lesson.groups[queries], lesson.groups[question.known]).any()
         if timed:
             assert lesson.times[indices].max() < lesson.times[queries].min()
+
+
+def test_periods_with_one_target_do_not_judge():
+    lesson = make_lesson(400, 2, times=np.arange(400.0))
+    lesson.targets[300:] = 0
+    asked = [lesson.times[each.queries] for each in held_out.hold_outs(lesson, 400)]
+    assert [(times.min(), times.max()) for times in asked] == [(100, 199), (200, 299)]
 
 
 def test_level_means_read_only_the_known_rows():

@@ -22,7 +22,7 @@ def read_parquet(stream: IO[bytes], size: int, name: str) -> Table:
     except ImportError:
         raise InputError(
             f"{name} is a Parquet file, which needs pyarrow. Install it with "
-            "pip install 'vicinal[parquet]', or save the data as CSV."
+            "pip install pyarrow, or save the data as CSV."
         ) from None
     most_bytes = min(limits.MOST_ARRAY_BYTES, limits.most_expanded_bytes(size))
     try:

@@ -71,7 +71,8 @@ def choose_distance(
         rounds.append({each.scaling: _try(sample, question, each) for each in candidates})
         asked = np.concatenate([asked, question.queries])
         winner, lead = _compare(rounds, sample.importance(asked))
-        if len(asked) >= _ENOUGH_QUERIES or not _IN_DOUBT[0] < lead < _IN_DOUBT[1]:
+        settled = len(asked) >= _ENOUGH_QUERIES or not _IN_DOUBT[0] < lead < _IN_DOUBT[1]
+        if settled and lesson.times is None:
             break
     best = rounds[-1][winner].embedding
     if cells.words is not None:

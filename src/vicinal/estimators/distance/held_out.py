@@ -36,34 +36,33 @@ class Neighbors(NamedTuple):
     points: NDArray[Any]
 
 
-def hold_out(lesson: Lesson, most: int, part: int = 0) -> Question:
-    """Set aside a quarter of the groups, or of the rows the latest quarter."""
-    rows = lesson.typical_rows
-    late = _latest(lesson)
-    if late is None:
-        aside = lesson.groups % _HELD_OUT_PARTS == part
-        return Question(lesson.first(rows[aside[rows]], most), ~aside, ~aside)
-    # A group that spans the cut stays on its early side, unless that leaves little to ask about.
-    new = late & ~np.isin(lesson.groups, lesson.groups[~late])
-    if 4 * np.count_nonzero(new) >= np.count_nonzero(late):
-        asked = np.flatnonzero(new)
-        typical = rows[new[rows]]
-        return Question(lesson.first(typical, most) if len(typical) else asked, ~late, ~late)
-    aside = lesson.groups % _HELD_OUT_PARTS == lesson.groups[late][0] % _HELD_OUT_PARTS
-    voters = ~late & ~aside if (~late & ~aside).any() else ~aside
-    return Question(lesson.first(np.flatnonzero(late & aside), most), voters, voters)
-
-
 def hold_outs(lesson: Lesson, most: int) -> Iterator[Question]:
-    """Each quarter of the groups in turn, or only the latest rows."""
-    parts = min(_HELD_OUT_PARTS, lesson.groups.max() + 1) if _latest(lesson) is None else 1
-    return (hold_out(lesson, most, part) for part in range(parts))
+    """Set aside each quarter of the groups in turn or, where rows have times, each late period."""
+    rows = lesson.typical_rows
+    if periods := _late_periods(lesson):
+        yield from (_about_period(lesson, *each, most // len(periods)) for each in periods)
+        return
+    for part in range(min(_HELD_OUT_PARTS, lesson.groups.max() + 1)):
+        aside = lesson.groups % _HELD_OUT_PARTS == part
+        yield Question(lesson.first(rows[aside[rows]], most), ~aside, ~aside)
+
+
+def _about_period(lesson: Lesson, early: Mask, late: Mask, most: int) -> Question:
+    # A group that spans the cut stays on its early side, unless that leaves little to ask about.
+    new = late & ~np.isin(lesson.groups, lesson.groups[early])
+    if 4 * np.count_nonzero(new) >= np.count_nonzero(late):
+        typical = lesson.typical_rows[new[lesson.typical_rows]]
+        asked = lesson.first(typical, most) if len(typical) else np.flatnonzero(new)
+        return Question(asked, early, early)
+    aside = lesson.groups % _HELD_OUT_PARTS == lesson.groups[late][0] % _HELD_OUT_PARTS
+    voters = early & ~aside if (early & ~aside).any() else ~aside
+    return Question(lesson.first(np.flatnonzero(late & aside), most), voters, voters)
 
 
 def leave_one_out(lesson: Lesson, embedding: Embedding, most: int) -> list[Question]:
     """Ask about each row without its group or, where rows have times, about the latest ones."""
-    if _latest(lesson) is not None:
-        return [hold_out(lesson, most)]
+    if _late_periods(lesson):
+        return list(hold_outs(lesson, most))
     rows, folds = lesson.typical_rows, lesson.folds
     large = np.bincount(lesson.groups)[lesson.groups] > _LARGE_GROUP
     if not len(embedding.means) and large[rows].mean() < 0.01:
@@ -102,10 +101,17 @@ def find_neighbors(
         yield Neighbors(queries, distances[rows, kept], found[rows, kept], points)
 
 
-def _latest(lesson: Lesson) -> Mask | None:
-    """About the latest quarter of the rows, or None if they have no order."""
+def _late_periods(lesson: Lesson) -> list[tuple[Mask, Mask]]:
+    """The rows before, and the rows in, each of the last two quarters in which the target varies.
+
+    One with a single target, such as a closed weekend, would reward a model that never changes its
+    answer. Rows with no order have no periods.
+    """
     times = lesson.times
     if times is None or times.min() == times.max():
-        return None
-    cut = np.sort(times)[len(times) - 1 - len(times) // _HELD_OUT_PARTS]
-    return times > cut if cut < times.max() else times == cut
+        return []
+    quarters = np.sort(times)[len(times) - 1 - np.array([3, 2, 1]) * (len(times) // 4)]
+    cuts = np.unique(np.minimum(quarters, times[times < times.max()].max()))
+    periods = np.searchsorted(cuts, times)
+    pairs = [(periods < each, periods == each) for each in range(1, len(cuts) + 1)]
+    return [pair for pair in pairs if np.ptp(lesson.targets[pair[1]])][-2:] or pairs[-1:]

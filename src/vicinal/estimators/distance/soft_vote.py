@@ -98,7 +98,7 @@ class SoftVote:
         floors = np.maximum(pulls.max(axis=1), -pulls.min(axis=1)) * np.float32(_WEAKEST_PULL)
         gradient = np.zeros_like(padded)
         _add_pulls(padded, pulls, floors, distances, self._squared, gradient)
-        return gradient[:size, :width] / np.float32(count)
+        return np.divide(gradient[:size, :width], count, dtype=np.float32)
 
     def _shares(self, queries: Integers, voters: Integers, distances: Singles) -> Singles:
         barred = self._groups[queries, None] == self._groups[voters]
