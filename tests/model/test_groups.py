@@ -141,3 +141,15 @@ def test_groups_that_no_column_shows_leave_a_stated_assumption_and_a_test_file()
     model = vicinal.fit(frame)
     assert "if new rows come from the same source, independently" in model.guarantee.sentence
     assert vicinal.fit(frame, test=new).evaluation.error > model.guarantee.bound
+
+
+@pytest.mark.parametrize(("trained", "tested"), [("{:05}", "{}"), ("{}", "{:05}")])
+def test_a_group_is_known_with_or_without_its_leading_zeros(trained, tested):
+    frame = visits()
+    numbers = frame.patient_id.str[1:].astype(int)
+    first = frame.assign(patient_id=numbers.map(trained.format))
+    later = frame.assign(patient_id=numbers.map(tested.format), a=frame.a + 0.001)
+    model = vicinal.fit(first, group="patient_id")
+    assert model.evaluate(later).rows == model.evaluation.rows
+    shared = vicinal.fit(first, group="patient_id", test=later).guarantee.warnings
+    assert f"{len(later)} of the {len(later)} test rows share" in shared[0]

@@ -127,7 +127,13 @@ def fit(
     )
     given = None
     if test is not None:
-        given = read_labeled_rows(test, test_labels, rows.schema, name=UNNAMED_TEST_DATA)
+        given = read_labeled_rows(
+            test,
+            test_labels,
+            rows.schema,
+            name=UNNAMED_TEST_DATA,
+            trained_groups=rows.groups.values(),
+        )
     balanced = class_weight is not None
     return Model(
         fit_and_certify(rows, given, float(confidence), int(seed), order=split, balanced=balanced)

@@ -190,7 +190,8 @@ class Model:
         """
         confidence = self.guarantee.confidence if confidence is None else confidence
         check_confidence(confidence)
-        rows = read_labeled_rows(data, y, self._fitted.schema, FileFormat(**file_options))
+        schema, groups = self._fitted.schema, [self._fitted.trained_groups]
+        rows = read_labeled_rows(data, y, schema, FileFormat(**file_options), trained_groups=groups)
         return evaluate_on(self._fitted, rows, float(confidence))
 
     def save(self, path: PathLike) -> None:

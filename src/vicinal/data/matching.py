@@ -1,5 +1,6 @@
 """Reading new rows by a stored schema."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -75,9 +76,14 @@ def read_features(source: Source, schema: Schema, notes: list[str]) -> Features:
 
 
 def read_labeled_rows(
-    data: Any, labels: Any, schema: Schema, file_format: FileFormat = GUESSED, name: str = _NEW
+    data: Any,
+    labels: Any,
+    schema: Schema,
+    file_format: FileFormat = GUESSED,
+    name: str = _NEW,
+    trained_groups: Iterable[NDArray[np.int64]] = (),
 ) -> Dataset:
-    """Read rows to test on."""
+    """Read rows to test on. Their groups take the codes in `trained_groups` where they match."""
     check_same_order(data, labels)
     source = open_new_rows(data, schema, file_format, name)
     notes: list[str] = []
@@ -92,7 +98,8 @@ def read_labeled_rows(
         return rows
     dates = {name: seconds[labeled] for name, seconds in _dates(source, schema).items()}
     found = {name: source.find(name) for name in schema.groups}
-    groups = {name: group_codes(cells)[labeled] for name, cells in found.items() if cells}
+    known = {code for codes in trained_groups for code in codes.tolist()}
+    groups = {name: group_codes(cells, known)[labeled] for name, cells in found.items() if cells}
     return replace(rows, dates=dates, groups=groups)
 
 
