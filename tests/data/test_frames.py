@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import vicinal
+from vicinal.data.memory import wrap_labels
 
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 2)), columns=["a", "b"])
 LABELS = FRAME.a > 0
@@ -43,3 +44,8 @@ def test_labels_may_share_their_name_with_another_column():
     assert model.predict(FRAME.to_numpy()).tolist() == model.predict(FRAME).tolist()
     with pytest.raises(vicinal.InputError, match="comes with no labels"):
         model.evaluate(FRAME)
+
+
+def test_a_missing_cell_is_not_quoted_as_nan():
+    cells = wrap_labels([1.0, None], "the labels")
+    assert cells.cite(1).endswith("holds ''")

@@ -67,7 +67,8 @@ class Cells:
 
     def cite(self, row: int) -> str:
         """Name a cell and its content, to start a message."""
-        text = str(self.values[row])
+        value = self.values[row]
+        text = "" if self.values.dtype.kind == "f" and np.isnan(value) else str(value)
         shown = text if len(text) <= 40 else f"{text[:37]}..."
         return f"{self.origin.place(row)}: column {self.name!r} holds {shown!r}"
 
