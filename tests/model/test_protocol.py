@@ -184,3 +184,33 @@ def test_independent_targets_almost_never_look_ordered():
         alarms += follows_predecessor(rng.random(n) < 0.03, "classification")
         alarms += follows_predecessor(rng.integers(30, size=n), "classification")
     assert alarms <= 2
+
+
+@pytest.mark.parametrize("quantity", [False, True])
+@pytest.mark.parametrize(("dtype", "style"), [(np.float64, "{:.15g}"), (np.float32, "{!s}")])
+def test_training_rows_are_recognized_after_an_export_changes_their_last_digits(
+    dtype, style, quantity
+):
+    X, y = noisy(200)
+    X = X.astype(dtype)
+    y = np.random.default_rng(1).normal(size=200).astype(dtype) if quantity else y
+
+    def exported(values):
+        return np.array([float(style.format(each)) for each in values.flat]).reshape(values.shape)
+
+    rows, targets = exported(X), exported(y) if quantity else y
+    model = vicinal.fit(X, y)
+    assert model.evaluate(rows, targets).rows == model.evaluation.rows
+    assert vicinal.fit(X, y, test=rows, test_labels=targets).evaluation.reused
+
+
+def test_new_rows_that_differ_only_in_late_digits_are_not_taken_for_training_rows():
+    (X, y), (X_new, _) = noisy(200), noisy(200, seed=1)
+    assert vicinal.fit(X + 1e9, y).evaluate(X_new + 1e9, y).rows == 200
+
+
+def test_a_coarse_table_does_not_claim_that_distinct_late_rows_have_twins():
+    X, y = noisy(200, columns=1)
+    X[:150] = 1
+    model = vicinal.fit(X, y, split="ordered")
+    assert "Most rows equal another row" in caveats(model)

@@ -31,7 +31,7 @@ _COPIES_KEPT_TOGETHER = (
     "The bound is for new rows that are not copies of these."
 )
 _TAKEN_FOR_CHANCE = (
-    "Most test rows equal a training row. These columns allow few different rows, so vicinal took "
+    "Most rows equal another row. These columns allow few different rows, so vicinal took "
     "that for chance. If rows were copied, the bound may be too low: remove the copies."
 )
 

@@ -17,7 +17,7 @@ _FEWEST_TELLING_LINES = 20
 _NEARLY_ALL = 0.9
 
 
-def fingerprints(features: Features) -> Fingerprints:
+def fingerprints(features: Features, *, rounded: bool = False) -> Fingerprints:
     """Hash each row to 64 bits, equally for any number type, either zero and any NaN."""
     width = features.numbers.shape[1] + features.categories.shape[1] + features.texts.shape[1]
     step = max(1, _CELLS_PER_BLOCK // width)
@@ -25,6 +25,7 @@ def fingerprints(features: Features) -> Fingerprints:
     for start in range(0, len(features), step):
         part = features.take(slice(start, start + step))
         block = np.hstack([part.numbers, part.categories], dtype=np.float64) + 0.0
+        block = _rounded(block) if rounded else block
         block[np.isnan(block)] = np.nan
         rows = [row.tobytes() for row in block]
         for texts in part.texts.T:
@@ -54,7 +55,7 @@ def repeats_source(
 
     This is the one sign of reuse that remains where rows repeat naturally.
     """
-    new_keys, old_keys = with_targets(new, new_prints), with_targets(old, old_prints)
+    new_keys, old_keys = _keys_across_files(new, new_prints, old, old_prints)
     if _on_the_same_lines(new, new_keys, old, old_keys).any():
         return True
     return np.array_equal(np.sort(new_keys), np.sort(old_keys))
@@ -68,8 +69,7 @@ def rows_taken_from(
     They show by standing on the same lines. Unless the table is `coarse`, they also show by
     being nearly all there, and then each old row accounts for one new row.
     """
-    new_keys = with_targets(new, new_prints)
-    old_keys = with_targets(old, fingerprints(old.features))
+    new_keys, old_keys = _keys_across_files(new, new_prints, old, fingerprints(old.features))
     taken = _on_the_same_lines(new, new_keys, old, old_keys)
     if taken.any() or coarse or np.isin(np.unique(old_keys), new_keys).mean() < _NEARLY_ALL:
         return taken
@@ -79,6 +79,34 @@ def rows_taken_from(
     old_copies = np.searchsorted(old_keys, keys, "right") - np.searchsorted(old_keys, keys)
     taken[order] = earlier_copies < old_copies
     return taken
+
+
+def _keys_across_files(
+    new: Examples, new_prints: Fingerprints, old: Examples, old_prints: Fingerprints
+) -> tuple[Fingerprints, Fingerprints]:
+    """Key rows with their targets, overlooking the last digits, which an export may change.
+
+    The keys are exact if only those digits tell some of the old rows apart.
+    """
+    old_keys = with_targets(old, old_prints)
+    if np.float64 in (new.features.numbers.dtype, old.features.numbers.dtype, old.targets.dtype):
+        rounded = _rounded_keys(old)
+        if len(np.unique(rounded)) == len(np.unique(old_keys)):
+            return _rounded_keys(new), rounded
+    return with_targets(new, new_prints), old_keys
+
+
+def _rounded_keys(examples: Examples) -> Fingerprints:
+    targets = _rounded(examples.targets + 0.0)
+    return fingerprints(examples.features, rounded=True) ^ targets.view(np.uint64)
+
+
+def _rounded(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Round fractions to the precision of float32, at any size. Whole numbers stay exact."""
+    fractions, exponents = np.frexp(values)
+    with np.errstate(over="ignore"):
+        near = np.ldexp(fractions.astype(np.float32).astype(np.float64), exponents)
+    return np.where(values == np.trunc(values), values, near)
 
 
 def _on_the_same_lines(
