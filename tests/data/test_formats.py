@@ -163,9 +163,9 @@ def test_parquet_keeps_categories_and_reads_decimals_as_numbers(read):
     assert data.schema.target.classes == (False, True)
 
 
-def test_parquet_without_pyarrow_names_the_extra(read, monkeypatch):
+def test_parquet_without_pyarrow_says_how_to_install_it(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    with pytest.raises(InputError, match=r"vicinal\[parquet\]"):
+    with pytest.raises(InputError, match="pip install pyarrow"):
         read(PARQUET)
 
 
