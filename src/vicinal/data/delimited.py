@@ -13,11 +13,14 @@ from vicinal.base.errors import InputError
 from vicinal.data.decoding import count_lines, not_text, read_lines
 from vicinal.data.grid import read_grid
 from vicinal.data.layout import Expected, Record
-from vicinal.data.spelling import counted
+from vicinal.data.spelling import counted, name_key
 from vicinal.data.table import Origin, Table
 
 _SEPARATORS = ",;\t| "
 _SNIFFED_CHARACTERS = 30_000
+_MOST_TITLE_LINES = 10
+# R gives row names no heading.
+_ROW_NAME = re.compile(r'"[^"]*"[,;| ]|[^\t]*\t')
 
 
 def read_delimited(text: TextIO, origin: Origin, expected: Expected, notes: list[str]) -> Table:
@@ -57,6 +60,9 @@ def _find_separator(lines: list[str], expected: Expected) -> str:
     def is_regular(mark: str) -> bool:
         return sum(mark in line for line in lines) > len(lines) / 2
 
+    if lines and _is_one_column(lines, expected):
+        # Between tabs, commas and stray quotation marks are text.
+        return "," if max(_widths(lines, ",")) == 1 and not _has_stray_quote(lines) else "\t"
     if (known := expected.file_format.separator) and is_regular(known):
         return known
     # Prose holds commas and stray quotation marks, but hardly the same number of tabs in each line.
@@ -69,6 +75,35 @@ def _find_separator(lines: list[str], expected: Expected) -> str:
     candidates = list(_SEPARATORS if spaced else _SEPARATORS[:-1])
     dialect = clevercsv.Sniffer().sniff(sample, candidates) if sample else None
     return (dialect and dialect.delimiter) or ","
+
+
+def _is_one_column(lines: list[str], expected: Expected) -> bool:
+    """Recognize a file of just the one column that is needed, whatever marks its cells hold."""
+    if len(expected.headings) == 1:
+        if lines[1:] and all(map(_ROW_NAME.match, lines[1:])):
+            return False
+        wanted = name_key(expected.headings[0])
+        below = re.split(r'[,;\t|"]', "\t".join(lines[1:_MOST_TITLE_LINES]))
+        # If the heading comes again, the first line was a title.
+        return name_key(lines[0].strip('"')) == wanted and wanted not in map(name_key, below)
+    if not expected.one_text:
+        return False
+    for mark in _SEPARATORS:
+        widths = _widths(lines, mark)
+        split = [each for each in widths if each > 1 and (mark != " " or each <= expected.width)]
+        if len(split) >= 0.9 * len(widths):
+            return False
+    return True
+
+
+def _widths(lines: list[str], mark: str) -> list[int]:
+    """Count the cells of each record, which may span lines."""
+    clipped = (line[:_SNIFFED_CHARACTERS].replace("\r", " ") for line in lines)
+    return [len(fields) for fields in csv.reader(clipped, delimiter=mark, skipinitialspace=True)]
+
+
+def _has_stray_quote(lines: list[str]) -> bool:
+    return any(line.startswith('"') and not line.endswith('"') for line in lines)
 
 
 def _quotes_enclose_cells(text: TextIO, n_skipped: int, name: str) -> bool:

@@ -21,12 +21,14 @@ class Expected(NamedTuple):
     """What is known about a file from the training data.
 
     `width` is that of a table with no header, and `headings` are some that a header must hold.
+    `one_text` says that a single column of free text is all that is needed.
     """
 
     header: bool | None = None
     width: int = 0
     headings: tuple[str, ...] = ()
     file_format: FileFormat = GUESSED
+    one_text: bool = False
 
 
 _SAMPLED_CELLS = 50

@@ -29,7 +29,8 @@ _ADD_COLUMN = "The model needs it: add it, with empty cells where a value is unk
 def expected_by(schema: Schema) -> Expected:
     if schema.has_header:
         return Expected(True, 0, tuple(schema.used), schema.file_format)
-    return Expected(False, len(schema.names or schema.used), (), schema.file_format)
+    one_text = len(schema.used) == len(schema.texts) == 1
+    return Expected(False, len(schema.names or schema.used), (), schema.file_format, one_text)
 
 
 def open_new_rows(
