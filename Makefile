@@ -7,7 +7,7 @@ demo: .venv/has-vicinal
 	$(BIN)/vicinal demo
 
 test: .venv/has-dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

@@ -69,4 +69,4 @@ def test_a_file_cut_short_or_of_another_kind(tmp_path):
     with pytest.raises(InputError, match="damaged or incomplete"):
         Index.load(tmp_path / "index")
     with pytest.raises(InputError, match="model file"):
-        Index.load(FROZEN.parents[1] / "model" / "format-1.vicinal")
+        Index.load(FROZEN.parents[1] / "model" / "format-1" / "shop.vicinal")

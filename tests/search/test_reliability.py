@@ -52,7 +52,16 @@ def test_a_fork_can_search_even_if_it_came_during_a_build():
     assert child.exitcode == 0
 
 
+@pytest.fixture
+def interruptible():
+    """A test run in the background inherits a SIGINT that is ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 @posix_only
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_stops_the_kernels_and_leaves_the_index_usable(route, monkeypatch, n_jobs):
     rows, queries = normal(30_000, 50), normal(2000, 50)

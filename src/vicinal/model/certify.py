@@ -26,7 +26,7 @@ _REUSED = (
     "nothing about new rows. Test on rows that it has not seen."
 )
 _LATER_ROWS = (
-    "Rows depend on their time, so the error on later rows may be higher. "
+    "The test rows come from one period, so the error on later rows may be higher. "
     "Check the model on them with vicinal evaluate."
 )
 
