@@ -1,6 +1,5 @@
 """vicinal neighbors."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,10 +7,9 @@ import typer
 
 from vicinal.base.errors import InputError
 from vicinal.base.figures import printable
-from vicinal.base.files import check_destination, replacing
 from vicinal.base.progress import notice
 from vicinal.cli import options
-from vicinal.cli.output import check_not_an_input
+from vicinal.cli.output import check_csv_destination, write_csv
 
 if TYPE_CHECKING:
     from vicinal.data.points import Points
@@ -45,12 +43,8 @@ def neighbors(
     drop: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="Leave a column out. Repeatable.")
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Where to write. [default: standard output]")
-    ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace the --out file if it exists.")
-    ] = False,
+    out: options.CsvOut = None,
+    overwrite: options.Overwrite = False,
     kinds: options.Kinds = None,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
@@ -70,10 +64,7 @@ def neighbors(
     if k is not None and radius is not None:
         raise InputError("Both -k and --radius were given. Give only one.")
     if out:
-        check_not_an_input(out, [data, queries])
-        check_destination(out)
-        if out.exists() and not overwrite:
-            raise InputError(f"{out} exists. Choose another name for --out, or add --overwrite.")
+        check_csv_destination(out, [data, queries], overwrite)
     notes: list[str] = []
     file_format = FileFormat(encoding, sheet, header, separator, decimal, skip=skip)
     column_kinds = checked_kinds(options.kinds_by_column(kinds))
@@ -84,13 +75,7 @@ def neighbors(
     for note in notes:
         notice(printable(note))
     blocks = csv_blocks([], neighbor_columns(found, (asked or rows).origin, rows.origin))
-    if out:
-        with replacing(out) as stream:
-            stream.writelines(blocks)
-        notice(printable(f"Wrote {counted(len(found.indices), 'pair')} to {out}"))
-    else:
-        sys.stdout.buffer.writelines(blocks)
-        sys.stdout.buffer.flush()
+    write_csv(blocks, out, counted(len(found.indices), "pair"))
 
 
 def _fitting_metric(
@@ -125,9 +110,7 @@ def _fitting_metric(
 def _search(
     rows: "Points", asked: "Points | None", metric: str, k: int | None, radius: float | None
 ) -> "Neighborhoods":
-    import numpy as np
-
-    from vicinal.search.backend import Neighborhoods
+    from vicinal.search.backend import flattened
     from vicinal.search.index import Index
 
     parameters = {"categorical": rows.categorical} if metric == "gower" else None
@@ -136,5 +119,4 @@ def _search(
     if radius is not None:
         return index.neighborhoods(queries, radius)
     k = k or max(1, min(_USUAL_K, len(index) - (asked is None)))
-    distances, indices = index.query(queries, k)
-    return Neighborhoods(np.arange(len(indices) + 1) * k, distances.ravel(), indices.ravel())
+    return flattened(*index.query(queries, k))

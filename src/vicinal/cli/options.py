@@ -50,6 +50,12 @@ Kinds = Annotated[
         help="Use a column as a number, category, text or date. Repeatable.",
     ),
 ]
+CsvOut = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Where to write. [default: standard output]")
+]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace the --out file if it exists.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 
 

@@ -9,6 +9,8 @@ from typing import Any, NoReturn
 
 from vicinal.base.errors import InputError
 from vicinal.base.figures import printable
+from vicinal.base.files import check_destination, replacing
+from vicinal.base.progress import notice
 
 _WIDEST = 100
 _UNWRAPPED = 10**6
@@ -31,3 +33,22 @@ def text_width() -> int:
 def check_not_an_input(out: Path, inputs: Iterable[Path | None]) -> None:
     if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
         raise InputError(f"{out} is an input of this command. Choose another name for --out.")
+
+
+def check_csv_destination(out: Path, inputs: Iterable[Path | None], overwrite: bool) -> None:
+    check_not_an_input(out, inputs)
+    check_destination(out)
+    # A CSV bears no maker's mark, so even one with our header may hold someone's work.
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists. Choose another name for --out, or add --overwrite.")
+
+
+def write_csv(blocks: Iterable[bytes], out: Path | None, contents: str) -> None:
+    """Write to `out` and say that it holds `contents`, or else to standard output."""
+    if out:
+        with replacing(out) as stream:
+            stream.writelines(blocks)
+        notice(printable(f"Wrote {contents} to {out}"))
+    else:
+        sys.stdout.buffer.writelines(blocks)
+        sys.stdout.buffer.flush()

@@ -7,7 +7,6 @@ from scipy import sparse
 from sklearn import get_config
 
 from vicinal.base.errors import InputError
-from vicinal.estimators.votes import Floats, Integers
 from vicinal.search.backend import Neighborhoods
 
 MODES = ("connectivity", "distance")
@@ -19,11 +18,6 @@ def check_mode(mode: str) -> None:
             f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" '
             "instead."
         )
-
-
-def flattened(distances: Floats, indices: Integers) -> Neighborhoods:
-    n_queries, k = indices.shape
-    return Neighborhoods(k * np.arange(n_queries + 1), distances.ravel(), indices.ravel())
 
 
 def as_graph(found: Neighborhoods, n_rows: int, mode: str) -> Any:

@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal.base.errors import InputError
-from vicinal.estimators.graphs import as_graph, check_mode, flattened
+from vicinal.estimators.graphs import as_graph, check_mode
 from vicinal.estimators.inputs import SEARCHERS, checked_rows, familiar_errors, searcher_contents
 from vicinal.estimators.metric_choice import (
     METRIC_NAMES,
@@ -24,6 +24,7 @@ from vicinal.estimators.metric_choice import (
     check_algorithm,
     chosen_metric,
 )
+from vicinal.search.backend import flattened
 from vicinal.search.index import Index
 
 

@@ -1,11 +1,9 @@
 """Neighbor queries with no targets."""
 
-from itertools import pairwise
 from numbers import Real
 from typing import Any, ClassVar, Self
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import _fit_context
 from sklearn.neighbors._base import RadiusNeighborsMixin
 from sklearn.utils._param_validation import Interval
@@ -14,8 +12,7 @@ from vicinal.base.errors import InputError
 from vicinal.estimators.graphs import as_graph, check_mode
 from vicinal.estimators.inputs import familiar_errors
 from vicinal.estimators.neighbor_search import NeighborSearch
-from vicinal.estimators.votes import Integers
-from vicinal.search.backend import Neighborhoods
+from vicinal.search.backend import Neighborhoods, one_array_each
 
 
 class NearestNeighbors(RadiusNeighborsMixin, NeighborSearch):
@@ -137,10 +134,10 @@ class NearestNeighbors(RadiusNeighborsMixin, NeighborSearch):
         if sort_results and not return_distance:
             raise InputError("return_distance must be True if sort_results is True.")
         found = self._within(X, radius, sort_results)
-        indices = _one_array_a_query(found.indices, found.offsets)
+        indices = one_array_each(found.indices, found.offsets)
         if not return_distance:
             return indices
-        return _one_array_a_query(found.distances, found.offsets), indices
+        return one_array_each(found.distances, found.offsets), indices
 
     def radius_neighbors_graph(
         self,
@@ -178,8 +175,3 @@ class NearestNeighbors(RadiusNeighborsMixin, NeighborSearch):
         with familiar_errors(self, queries, self._index.metric):
             radius = self.radius if radius is None else radius
             return self._index.neighborhoods(queries, radius, by_index=not by_distance)
-
-
-def _one_array_a_query(values: NDArray[Any], offsets: Integers) -> NDArray[np.object_]:
-    pieces = (values[start:stop] for start, stop in pairwise(offsets.tolist()))
-    return np.fromiter(pieces, object, len(offsets) - 1)

@@ -1,5 +1,6 @@
 """What an index asks of the search behind each metric."""
 
+from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -24,6 +25,18 @@ class Neighborhoods(NamedTuple):
             return self
         offsets = self.offsets - np.searchsorted(dropped, self.offsets)
         return Neighborhoods(offsets, self.distances[wanted], self.indices[wanted])
+
+
+def flattened(distances: Floats, indices: Integers) -> Neighborhoods:
+    """Lists from a table with k neighbors in each row."""
+    count, k = indices.shape
+    return Neighborhoods(k * np.arange(count + 1), distances.ravel(), indices.ravel())
+
+
+def one_array_each(values: Array, offsets: Integers) -> Array:
+    """An object array with each query's part of the values."""
+    pieces = (values[start:stop] for start, stop in pairwise(offsets.tolist()))
+    return np.fromiter(pieces, object, len(offsets) - 1)
 
 
 class Backend(Protocol):

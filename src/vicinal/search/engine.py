@@ -1,7 +1,6 @@
 """Queries go out to the searcher in tasks, and their keys come back as distances."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
@@ -24,7 +23,7 @@ from vicinal.search.plan import Planner, scan_seconds
 from vicinal.search.rows import Rows, as_array, as_rows, as_unit_rows
 from vicinal.search.scan import Scan
 from vicinal.search.screen import Screen
-from vicinal.search.threads import in_threads, run, spans
+from vicinal.search.threads import gather, run, spans
 
 Result = TypeVar("Result")
 Form = Literal["root", "squared", "cosine"]
@@ -170,15 +169,13 @@ class Engine:
         seconds = scan_seconds(self.rows, self.norm, len(order))
         share = -(-len(order) // self.threads) if seconds > 5e-4 else len(order)
         tasks = spans(len(order), min(slab.searcher.task_size, _TASK_NEIGHBORS // k, share))
-        stop, results = np.zeros(1, bool), []
-        running = in_threads(
-            lambda span: work(order[span], homes[span], stop), tasks, self.threads, seconds, stop
+        return gather(
+            lambda span, stop: work(order[span], homes[span], stop),
+            tasks,
+            self.threads,
+            seconds,
+            slab.advance,
         )
-        with closing(running):
-            for span, result in zip(tasks, running, strict=True):
-                slab.advance(span.stop - span.start)
-                results.append(result)
-        return results
 
     def _may_underflow(self, queries: Rows) -> bool:
         narrow = max(self.rows.itemsize, queries.itemsize) < 8 and self.norm.power <= 2

@@ -1,7 +1,6 @@
 """The public index."""
 
 from collections.abc import Mapping
-from itertools import pairwise
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
 from vicinal.search.arrays import Array, Floats, Integers
-from vicinal.search.backend import Backend, Neighborhoods
+from vicinal.search.backend import Backend, Neighborhoods, one_array_each
 from vicinal.search.metrics.catalog import Metric, build_backend, main_name, own_parameters
 from vicinal.search.metrics.dense_queries import ExpandingQueries
 from vicinal.search.metrics.reading import is_sparse, read_rows
@@ -120,7 +119,7 @@ class Index:
             Each element is the array for one query.
         """
         offsets, distances, indices = self.neighborhoods(Q, radius)
-        return _one_array_each(distances, offsets), _one_array_each(indices, offsets)
+        return one_array_each(distances, offsets), one_array_each(indices, offsets)
 
     def neighborhoods(self, Q: Any, radius: ArrayLike, *, by_index: bool = False) -> Neighborhoods:
         """Answer as `query_radius` does, but in flat arrays.
@@ -202,8 +201,3 @@ def _radii(radius: ArrayLike, count: int) -> Floats:
             "Give one number, or one for each query."
         )
     return np.full(count, given, np.float64)
-
-
-def _one_array_each(values: Array, offsets: Integers) -> Array:
-    pieces = (values[start:stop] for start, stop in pairwise(offsets.tolist()))
-    return np.fromiter(pieces, object, len(offsets) - 1)

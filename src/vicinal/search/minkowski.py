@@ -1,7 +1,6 @@
 """The tuned search on dense numbers: Minkowski distances, and cosine by way of unit rows."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -24,7 +23,6 @@ class MinkowskiSearch:
     """
 
     def __init__(self, matrix: Array, power: float, n_jobs: int | None, form: Form = "root"):
-        self._settings = power, n_jobs, form
         self._offsets = None if form == "cosine" else integer_offsets(matrix)
         # Offsets can round a column of very wide range, so only then are the rows kept twice.
         self._integers = None if self._offsets is None else matrix.copy()
@@ -32,9 +30,6 @@ class MinkowskiSearch:
         self._engine = Engine(
             stored_copy(matrix, "X", threads, self._offsets), power, form, threads
         )
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return MinkowskiSearch, (self.rows(), *self._settings)
 
     def rows(self) -> Array:
         """The values as given: integers above 2**53, or else uint8, float32 or float64."""

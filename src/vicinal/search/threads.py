@@ -3,10 +3,14 @@
 import os
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from numbers import Integral
 from typing import TypeVar
 
+import numpy as np
+
 from vicinal.base.errors import InputError
+from vicinal.base.progress import Advance
 from vicinal.search.arrays import Array
 
 Item = TypeVar("Item")
@@ -64,3 +68,20 @@ def run(work: Callable[[Item], None], items: Sequence[Item], threads: int, secon
     """Do the work for its effects alone."""
     for _ in in_threads(work, items, threads, seconds):
         pass
+
+
+def gather(
+    work: Callable[[slice, Array], Result],
+    tasks: Sequence[slice],
+    threads: int,
+    seconds: float,
+    advance: Advance,
+) -> list[Result]:
+    """Each task's result, with progress. The work also gets the `stop` flag of `in_threads`."""
+    stop, results = np.zeros(1, bool), []
+    running = in_threads(lambda span: work(span, stop), tasks, threads, seconds, stop)
+    with closing(running):
+        for span, result in zip(tasks, running, strict=True):
+            advance(span.stop - span.start)
+            results.append(result)
+    return results

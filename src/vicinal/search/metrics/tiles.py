@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,15 +9,15 @@ import numpy as np
 from vicinal.base.progress import task
 from vicinal.search.arrays import Array, Floats, Integers, integers
 from vicinal.search.backend import Neighborhoods
+from vicinal.search.collect import NO_ROW
 from vicinal.search.compiler import kernel
 from vicinal.search.heaps import comes_after, replace_greatest, sort_heap
 from vicinal.search.ordering import in_query_order, sort_lists
-from vicinal.search.threads import in_threads, spans, thread_count
+from vicinal.search.threads import gather, spans, thread_count
 from vicinal.search.vectors import bits, load
 
 Result = TypeVar("Result")
 
-_NO_ROW = np.iinfo(np.int64).max
 _STRIDE = 16
 
 
@@ -59,7 +58,7 @@ class TileScan(ABC):
 
     def nearest(self, queries: Any | None, k: int) -> tuple[Floats, Integers]:
         count = self.size if queries is None else queries.shape[0]
-        distances, ids = np.full((count, k), np.inf), np.full((count, k), _NO_ROW)
+        distances, ids = np.full((count, k), np.inf), np.full((count, k), NO_ROW)
 
         def work(span: slice, stop: Array) -> None:
             batch, heaps = self.prepare(queries, span), (distances[span], ids[span])
@@ -108,13 +107,8 @@ class TileScan(ABC):
         share = -(-count // self.threads) if seconds > 5e-4 else count
         # With few rows, more queries make a tile that is worth the calls.
         most = self.tile_queries * max(1, min(16, self.tile_rows // self.size))
-        tasks, stop, results = spans(count, min(most, share)), np.zeros(1, bool), []
-        running = in_threads(lambda span: work(span, stop), tasks, self.threads, seconds, stop)
-        with task("Searching", count) as advance, closing(running):
-            for span, result in zip(tasks, running, strict=True):
-                advance(span.stop - span.start)
-                results.append(result)
-        return results
+        with task("Searching", count) as advance:
+            return gather(work, spans(count, min(most, share)), self.threads, seconds, advance)
 
 
 def _keys_within(keys: Floats, first: int, limits: Floats) -> tuple[Integers, Floats, Integers]:
