@@ -69,12 +69,28 @@ class Target:
 
 
 @dataclass(frozen=True)
+class EmbedderRecord:
+    """The pretrained model that turns texts or pictures into vectors of this `width`.
+
+    `name` is a hub's name or a folder, `revision` the hub's commit or "", and `digest` a hash of
+    every file that shapes the vectors.
+    """
+
+    name: str
+    revision: str
+    digest: str
+    takes: Literal["texts", "pictures"]
+    width: int
+
+
+@dataclass(frozen=True)
 class Schema:
     """What the training data's columns were taken for.
 
     A table has `names`, all its columns in order. An array has the `row_shape` of one row.
     `groups` names the columns whose values group the rows. `group` and `time` are the columns
     that the user named, and `file_format` is what the user said about the file.
+    `pictures` says that the rows were read from picture files, at the size `row_shape`.
     """
 
     target: Target
@@ -91,6 +107,8 @@ class Schema:
     group: str | None = None
     time: str | None = None
     file_format: FileFormat = GUESSED
+    pictures: bool = False
+    embedder: EmbedderRecord | None = None
 
     @property
     def n_numbers(self) -> int:
@@ -98,6 +116,11 @@ class Schema:
         if self.row_shape is not None:
             return int(np.prod(self.row_shape))
         return len(self.numbers) + sum(len(column.parts) for column in self.dates)
+
+    @property
+    def n_embedded(self) -> int:
+        """The width of `Features.embedded`: one vector for the picture, or for each text column."""
+        return self.embedder.width * max(1, len(self.texts)) if self.embedder else 0
 
     @property
     def number_sources(self) -> list[str]:
@@ -123,14 +146,17 @@ class Schema:
 @dataclass(frozen=True)
 class Features:
     """Rows of `numbers` (NaN where missing), `categories` (level numbers, or UNKNOWN) and
-    `texts` (str objects, "" where missing).
+    `texts` (str objects, "" where missing). `embedded` holds what a pretrained model made of them.
     """
 
     numbers: NDArray[Any]
     categories: NDArray[np.int32]
     texts: NDArray[np.object_] = field(default_factory=lambda: np.empty((0, 0), object))
+    embedded: NDArray[np.float32] = field(default_factory=lambda: np.empty((0, 0), np.float32))
 
     def __post_init__(self) -> None:
+        if self.embedded.shape == (0, 0):
+            object.__setattr__(self, "embedded", np.empty((len(self.numbers), 0), np.float32))
         if self.texts.shape == (0, 0):
             object.__setattr__(self, "texts", np.empty((len(self.numbers), 0), object))
 
@@ -152,22 +178,29 @@ class Features:
         return len(self.numbers)
 
     def take(self, rows: NDArray[Any] | slice) -> "Features":
-        return Features(self.numbers[rows], self.categories[rows], self.texts[rows])
+        return Features(
+            self.numbers[rows], self.categories[rows], self.texts[rows], self.embedded[rows]
+        )
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Labeled rows. `targets` holds class numbers or values, and `lines` each row's source line."""
+    """Labeled rows. `targets` holds class numbers or values, and `lines` each row's source line.
+
+    Where each row is a file in a folder, `files` holds their paths within it, with forward slashes.
+    """
 
     features: Features
     targets: NDArray[Any]
     lines: NDArray[np.int64]
+    files: NDArray[np.object_] | None = None
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def take(self, rows: NDArray[Any]) -> "Examples":
-        return Examples(self.features.take(rows), self.targets[rows], self.lines[rows])
+        files = None if self.files is None else self.files[rows]
+        return Examples(self.features.take(rows), self.targets[rows], self.lines[rows], files)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The model file. docs/model-file.md specifies it.
 
 The field names of the stored records are the format's keys. Every release must open every
-earlier format, so a change to them raises FORMAT and adds a step here that upgrades the old one.
+earlier format, so a change to them raises FORMAT and adds a step to `upgrades`.
 """
 
 from collections.abc import Mapping
@@ -25,9 +25,10 @@ from vicinal.model.storage.rows import (
     schema_is_sound,
     tupled,
 )
+from vicinal.model.storage.upgrades import upgraded
 
 KIND = "model"
-FORMAT = 1
+FORMAT = 2
 
 
 def save_fitted(fitted: Fitted, path: PathLike) -> None:
@@ -52,6 +53,7 @@ def save_fitted(fitted: Fitted, path: PathLike) -> None:
 def load_fitted(path: PathLike) -> Fitted:
     archive = read_archive(path, KIND, FORMAT)
     try:
+        archive = upgraded(archive)
         fitted = _fitted(archive.content, archive.arrays)
         sound = _is_consistent(fitted)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from vicinal.data.dataset import (
     CategoryColumn,
     DateColumn,
+    EmbedderRecord,
     Examples,
     Features,
     NumberColumn,
@@ -25,25 +26,41 @@ Arrays = Mapping[str, NDArray[Any]]
 
 
 def example_arrays(part: str, examples: Examples) -> Arrays:
-    texts = [text.encode(errors="replace") for text in examples.features.texts.ravel()]
-    lengths = np.array([len(text) for text in texts], np.int64)
+    files = np.empty(0, object) if examples.files is None else examples.files
     return {
         f"{part}/numbers": examples.features.numbers,
         f"{part}/categories": examples.features.categories,
-        f"{part}/text_bytes": np.frombuffer(b"".join(texts), np.uint8),
-        f"{part}/text_lengths": lengths.reshape(examples.features.texts.shape),
+        **_text_arrays(f"{part}/text", examples.features.texts),
+        f"{part}/embedded": examples.features.embedded,
         f"{part}/targets": examples.targets,
         f"{part}/lines": examples.lines,
+        **_text_arrays(f"{part}/file", files),
     }
 
 
 def read_examples(part: str, arrays: Arrays) -> Examples:
-    texts = _texts(arrays[f"{part}/text_bytes"], arrays[f"{part}/text_lengths"])
-    features = Features(arrays[f"{part}/numbers"], arrays[f"{part}/categories"], texts)
-    return Examples(features, arrays[f"{part}/targets"], arrays[f"{part}/lines"])
+    features = Features(
+        arrays[f"{part}/numbers"],
+        arrays[f"{part}/categories"],
+        _texts(f"{part}/text", arrays),
+        arrays[f"{part}/embedded"],
+    )
+    files = _texts(f"{part}/file", arrays)
+    targets, lines = arrays[f"{part}/targets"], arrays[f"{part}/lines"]
+    return Examples(features, targets, lines, files if files.size else None)
 
 
-def _texts(encoded: NDArray[np.uint8], lengths: NDArray[np.int64]) -> NDArray[np.object_]:
+def _text_arrays(name: str, texts: NDArray[np.object_]) -> Arrays:
+    encoded = [text.encode(errors="replace") for text in texts.ravel()]
+    lengths = np.array([len(text) for text in encoded], np.int64)
+    return {
+        f"{name}_bytes": np.frombuffer(b"".join(encoded), np.uint8),
+        f"{name}_lengths": lengths.reshape(texts.shape),
+    }
+
+
+def _texts(name: str, arrays: Arrays) -> NDArray[np.object_]:
+    encoded, lengths = arrays[f"{name}_bytes"], arrays[f"{name}_lengths"]
     content, ends = encoded.tobytes(), [0, *np.cumsum(lengths).tolist()]
     if (lengths < 0).any() or ends[-1] != len(content):
         raise ValueError("the texts' lengths do not add up")
@@ -64,6 +81,7 @@ def read_schema(record: Mapping[str, Any]) -> Schema:
     fields["dates"] = tuple(DateColumn(**tupled(each)) for each in record["dates"])
     fields["texts"] = tuple(TextColumn(**each) for each in record["texts"])
     fields["file_format"] = FileFormat(**record["file_format"])
+    fields["embedder"] = record["embedder"] and EmbedderRecord(**record["embedder"])
     return Schema(**fields)
 
 
@@ -82,6 +100,10 @@ def examples_fit(examples: Examples, schema: Schema, lowest_class: int) -> bool:
         and features.categories.shape == (n, len(schema.categories))
         and features.categories.dtype == np.int32
         and features.texts.shape == (n, len(schema.texts))
+        and features.embedded.shape == (n, schema.n_embedded)
+        and features.embedded.dtype == np.float32
+        and np.isfinite(features.embedded).all()
+        and (examples.files is None or examples.files.shape == (n,))
     )
 
 

@@ -1,0 +1,20 @@
+"""Bringing a model file of an earlier format to the current one, a step at a time."""
+
+import numpy as np
+
+from vicinal.base.archive import Archive
+
+
+def upgraded(archive: Archive) -> Archive:
+    return _from_format_1(archive) if archive.format == 1 else archive
+
+
+def _from_format_1(archive: Archive) -> Archive:
+    """Format 1 had no pictures, no pretrained embeddings and no subspace."""
+    schema = {**archive.content["schema"], "pictures": False, "embedder": None}
+    arrays = dict(archive.arrays)
+    for part in ("training", "test"):
+        arrays[f"{part}/embedded"] = np.empty((len(arrays[f"{part}/numbers"]), 0), np.float32)
+        arrays[f"{part}/file_bytes"] = np.empty(0, np.uint8)
+        arrays[f"{part}/file_lengths"] = np.empty(0, np.int64)
+    return Archive(archive.kind, 2, {**archive.content, "schema": schema, "subspace": None}, arrays)
