@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from vicinal.api import fit as fit
     from vicinal.api import load as load
     from vicinal.base.errors import InputError as InputError
+    from vicinal.data.pictures import read_pictures as read_pictures
     from vicinal.estimators.classifier import KNeighborsClassifier as KNeighborsClassifier
     from vicinal.estimators.learned_distance import LearnedDistance as LearnedDistance
     from vicinal.estimators.regressor import KNeighborsRegressor as KNeighborsRegressor
@@ -37,6 +38,7 @@ _HOMES = {
     "fit": "api",
     "kneighbors_graph": "estimators.transformer",
     "load": "api",
+    "read_pictures": "data.pictures",
 }
 __all__ = list(_HOMES)
 

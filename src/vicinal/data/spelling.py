@@ -52,6 +52,12 @@ def value_key(text: str) -> str:
     return folded if len(text) > 2 or folded in ("no", "ok") else text
 
 
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """Order names as a person would: s2 before s10, whatever the case."""
+    pieces = re.split(r"([0-9]+)", unicodedata.normalize("NFC", name).casefold())
+    return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], name
+
+
 def factorize(texts: NDArray[Any]) -> tuple[NDArray[np.int32], list[str]]:
     """Return each cell's number among the distinct texts, and those texts in order of arrival."""
     numbers: dict[str, int] = {}
