@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from vicinal.data.pictures import read_pictures as read_pictures
     from vicinal.estimators.classifier import KNeighborsClassifier as KNeighborsClassifier
     from vicinal.estimators.learned_distance import LearnedDistance as LearnedDistance
+    from vicinal.estimators.pca.estimator import PCA as PCA
     from vicinal.estimators.regressor import KNeighborsRegressor as KNeighborsRegressor
     from vicinal.estimators.transformer import KNeighborsTransformer as KNeighborsTransformer
     from vicinal.estimators.transformer import kneighbors_graph as kneighbors_graph
@@ -35,6 +36,7 @@ _HOMES = {
     "LearnedDistance": "estimators.learned_distance",
     "Model": "api",
     "NearestNeighbors": "estimators.unsupervised",
+    "PCA": "estimators.pca.estimator",
     "fit": "api",
     "kneighbors_graph": "estimators.transformer",
     "load": "api",

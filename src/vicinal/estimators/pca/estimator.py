@@ -1,0 +1,226 @@
+"""Principal component analysis with scikit-learn's interface."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.decomposition import PCA as ReferencePCA
+from sklearn.decomposition._pca import _infer_dimension
+from sklearn.utils import assert_all_finite, check_random_state
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from vicinal.base.errors import InputError
+from vicinal.estimators.pca.centering import Floats, difference, spans
+from vicinal.estimators.pca.codes import project, whitened
+from vicinal.estimators.pca.solvers import TOLERANCE, Decomposition, decompose
+
+_SOLVERS = {
+    "auto": "auto",
+    "full": "svd",
+    "covariance_eigh": "covariance",
+    "arpack": "randomized",
+    "randomized": "randomized",
+}
+_ARPACK_TOLERANCE = 1e-12
+
+
+class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """Keep the axes through the mean that leave the least squared reconstruction error.
+
+    Rows may be of any real type, sparse, or in a memory map, which is read in blocks.
+
+    Parameters
+    ----------
+    n_components : int, float or "mle", optional
+        How many axes to keep, or the share of the variance that they must exceed, or Minka's
+        estimate of the dimension. By default, all min(n_samples, n_features).
+    whiten : bool
+        Scale each code to variance 1. A direction with no variance gives 0.
+    svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized"}
+        The route to try first. If rounding costs it a variance, the SVD takes over.
+    tol : float
+        The relative error in each variance at which iteration stops. 0 means 1e-3, or 1e-12 for
+        "arpack".
+    random_state : int or RandomState, optional
+        Where iteration starts. None is the seed 0, so a fit is repeatable.
+    copy, iterated_power, n_oversamples, power_iteration_normalizer
+        Accepted and unused: X is never changed, and iteration runs until it meets `tol`.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features_in_)
+        Orthonormal rows, each with its largest loading positive.
+    explained_variance_, explained_variance_ratio_, singular_values_ : ndarray
+        One value a component, descending. They are exactly 0 where rounding could explain them.
+    mean_ : ndarray of shape (n_features_in_,)
+        Like the others it is float64, even for float32 rows.
+    noise_variance_ : float
+        The mean of the min(n_samples_, n_features_in_) - n_components_ variances left out.
+    solver_ : {"covariance", "gram", "svd", "randomized"}
+        The route taken. Only the last is approximate.
+    n_components_, n_samples_, n_features_in_ : int
+
+    Examples
+    --------
+    >>> X = [[0, 0], [3, 4], [6, 8]]
+    >>> pca = PCA(0.95).fit(X)
+    >>> pca.components_.round(6), pca.explained_variance_.round(6)
+    (array([[0.6, 0.8]]), array([25.]))
+    >>> pca.inverse_transform(pca.transform([[9, 12]])).round(6)
+    array([[ 9., 12.]])
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = ReferencePCA._parameter_constraints
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.copy = copy
+        self.whiten = whiten
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the axes of X. y is ignored."""
+        self._validate_params()
+        rows = self._checked(X, reset=True)
+        found = self._decompose(rows)
+        self.n_samples_, self.n_components_ = rows.shape[0], len(found.components)
+        self.mean_, self.components_, self.solver_ = found.mean, found.components, found.solver
+        self.explained_variance_ratio_ = found.shares
+        self._noise_spread = found.rest_spread / np.sqrt(
+            max(1, min(rows.shape) - self.n_components_)
+        )
+        with np.errstate(over="ignore", under="ignore"):
+            self.singular_values_ = found.spreads * np.sqrt(self.n_samples_ - 1)
+            self.explained_variance_ = found.spreads**2
+            self.noise_variance_ = float(self._noise_spread**2)
+        return self
+
+    def transform(self, X: Any) -> NDArray[Any]:
+        """Return the rows' codes: float32 for float32 rows, and otherwise float64."""
+        check_is_fitted(self, "components_")
+        rows = self._checked(X, reset=False)
+        axes = whitened(self.components_, self._spreads) if self.whiten else self.components_
+        codes = project(rows, self.mean_, axes, _result_type(rows))
+        if sparse.issparse(rows) or not np.isfinite(codes[:, :1]).all():
+            assert_all_finite(rows, input_name="X")
+        return codes
+
+    def inverse_transform(self, X: Any) -> NDArray[Any]:
+        """Return the rows that have these codes and lie in the span of the axes."""
+        check_is_fitted(self, "components_")
+        codes = check_array(X, dtype=[np.float64, np.float32], ensure_min_features=0)
+        if codes.shape[1] != self.n_components_:
+            raise InputError(
+                f"X has {codes.shape[1]:,} columns, but PCA kept {self.n_components_:,} "
+                "components. Give the codes that transform returned."
+            )
+        axes = self.components_ * self._spreads[:, None] if self.whiten else self.components_
+        rows = codes @ axes.astype(codes.dtype, copy=False)
+        rows += self.mean_
+        return rows
+
+    def score_samples(self, X: Any) -> Floats:
+        """Each row's log-likelihood under probabilistic PCA, or -inf if that model is singular."""
+        check_is_fitted(self, "components_")
+        rows = self._checked(X, reset=False)
+        assert_all_finite(rows, input_name="X")
+        n_left = self.n_features_in_ - self.n_components_
+        spreads = np.append(self._spreads, np.full(n_left, self._noise_spread))
+        if not spreads.all():
+            return np.full(rows.shape[0], -np.inf)
+        squares = np.empty(rows.shape[0])
+        for span in spans(*rows.shape):
+            block = rows[span].toarray() if sparse.issparse(rows) else rows[span]
+            centered = difference(block, self.mean_)
+            codes = centered @ self.components_.T
+            squares[span] = np.square(codes / self._spreads).sum(axis=1)
+            if n_left:
+                centered -= codes @ self.components_
+                squares[span] += np.square(centered / self._noise_spread).sum(axis=1)
+        return -0.5 * (squares + len(spreads) * np.log(2 * np.pi)) - np.log(spreads).sum()
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The rows' mean log-likelihood."""
+        return float(self.score_samples(X).mean())
+
+    def get_covariance(self) -> Floats:
+        """The covariance matrix of the probabilistic model, whether or not codes are whitened."""
+        check_is_fitted(self, "components_")
+        return self._with_eigenvalues(self.explained_variance_, self.noise_variance_)
+
+    def get_precision(self) -> Floats:
+        """The inverse of `get_covariance`, or its pseudoinverse if it is singular."""
+        check_is_fitted(self, "components_")
+        variances = np.append(self.explained_variance_, self.noise_variance_)
+        inverses = 1 / np.where(variances > 0, variances, np.inf)
+        return self._with_eigenvalues(inverses[:-1], inverses[-1])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.components_)
+
+    @property
+    def _spreads(self) -> Floats:
+        return self.singular_values_ / np.sqrt(self.n_samples_ - 1)
+
+    def _with_eigenvalues(self, along_axes: Floats, elsewhere: float) -> Floats:
+        matrix = (self.components_.T * (along_axes - elsewhere)) @ self.components_
+        return matrix + elsewhere * np.eye(len(matrix))
+
+    def _checked(self, X: Any, *, reset: bool) -> Any:
+        """Neither convert nor scan the rows. NaN and infinity show in the results."""
+        if np.ma.is_masked(X):
+            raise InputError("X has masked values. Fill them in, or drop those rows.")
+        options = {"accept_sparse": "csr", "ensure_min_samples": 2 if reset else 1}
+        rows = validate_data(self, X, reset=reset, ensure_all_finite=False, **options)
+        return rows if rows.dtype.kind in "biuf" else check_array(rows, dtype=np.float64)
+
+    def _decompose(self, rows: Any) -> Decomposition:
+        wanted, seed = self.n_components, self.random_state or 0
+        if wanted == "mle" and rows.shape[0] < rows.shape[1]:
+            raise InputError(
+                "n_components='mle' needs at least as many rows as columns. Give a number instead."
+            )
+        found = decompose(
+            rows,
+            min(rows.shape) if wanted is None or isinstance(wanted, str) else wanted,
+            solver=_SOLVERS[self.svd_solver],
+            tolerance=self.tol or (_ARPACK_TOLERANCE if self.svd_solver == "arpack" else TOLERANCE),
+            seed=seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31),
+        )
+        if wanted != "mle":
+            return found
+        if not found.spreads.all():  # the likelihood has no maximum, and the rank is plain
+            return found.leading(max(1, int(np.count_nonzero(found.spreads))))
+        variances = (found.spreads / found.spreads[-1]) ** 2
+        return found.leading(max(1, int(_infer_dimension(variances, rows.shape[0]))))
+
+
+def _result_type(rows: Any) -> type:
+    return np.float32 if rows.dtype == np.float32 else np.float64
