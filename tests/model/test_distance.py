@@ -6,6 +6,7 @@ import pytest
 
 import vicinal
 from vicinal.base.archive import read_archive, write_archive
+from vicinal.model.storage import FORMAT
 
 
 def noise(n, columns, seed=0):
@@ -172,12 +173,6 @@ def test_large_data_is_tuned_on_a_sample(monkeypatch):
     assert vicinal.fit(X, X[:, 0] > 0)._fitted.tuning.queries == 40
 
 
-def test_pixels_reach_the_search_as_bytes():
-    images = np.random.default_rng(0).integers(0, 256, (50, 8, 8), np.uint8)
-    fitted = vicinal.fit(images, np.arange(50) % 2)._fitted
-    assert fitted.predictor.space.encoding.vectors(fitted.test.features).dtype == np.uint8
-
-
 EDITS = {
     "an unknown power": lambda content, _: content["vote"].update(power=3),
     "a plane past the row count": lambda content, _: content["vote"].update(plane_rows=10**6),
@@ -199,7 +194,7 @@ def saved(tmp_path_factory):
 
 @pytest.mark.parametrize("edit", EDITS)
 def test_a_distance_whose_parts_do_not_fit_is_damaged(saved, tmp_path, edit):
-    archive = read_archive(saved, "model", 1)
+    archive = read_archive(saved, "model", FORMAT)
     EDITS[edit](archive.content, archive.arrays)
     write_archive(tmp_path / "edited", archive)
     with pytest.raises(vicinal.InputError, match="damaged"):

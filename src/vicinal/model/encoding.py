@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vicinal.data.dataset import Features, Schema
 from vicinal.estimators.distance.embedding import LEARNED, Embedding
 from vicinal.estimators.distance.lesson import Cells
+from vicinal.estimators.distance.subspace import Subspace
 from vicinal.model.words import Vocabulary
 
 _ROWS_FOR_SPREADS = 2000
@@ -15,18 +17,25 @@ _ROWS_FOR_SPREADS = 2000
 
 @dataclass(frozen=True)
 class Encoding:
-    """The vocabulary turns texts into words, and the embedding turns all cells into a vector."""
+    """The vocabulary turns texts into words, and the embedding turns all cells into a vector.
+
+    With a `subspace`, the only cells are its points.
+    """
 
     vocabulary: Vocabulary
     embedding: Embedding
+    subspace: Subspace | None = None
 
     @property
     def metric(self) -> str:
-        """The distance as it is reported. Words alone are compared by cosine."""
-        return self.embedding.metric if self.embedding.width else "cosine"
+        """The distance as it is reported. Euclidean distance ranks unit vectors as cosine does."""
+        by_angle = self.subspace.cosine if self.subspace else not self.embedding.width
+        return "cosine" if by_angle else self.embedding.metric
 
     def cells(self, features: Features) -> Cells:
-        words = self.vocabulary.vectors(features.texts) if self.embedding.text_weight else None
+        if self.subspace:
+            return Cells(self.subspace.points(wide_rows(features)), features.categories[:, :0])
+        words = word_vectors(features, self.vocabulary) if self.embedding.text_weight else None
         return Cells(features.numbers, features.categories, words)
 
     def vectors(self, features: Features) -> Any:
@@ -55,3 +64,13 @@ class Encoding:
         total = sum(variance**0.5 for variance in variances.values()) or 1.0
         ranked = sorted(variances, key=variances.__getitem__, reverse=True)
         return {name: variances[name] ** 0.5 / total for name in ranked}
+
+
+def wide_rows(features: Features) -> NDArray[Any]:
+    """What a subspace is made of: the pretrained embeddings if there are any, or else pixels."""
+    return features.embedded if features.embedded.shape[1] else features.numbers
+
+
+def word_vectors(features: Features, vocabulary: Vocabulary) -> Any:
+    """The texts of each row as one unit vector, or None without text columns."""
+    return features.embedded if features.embedded.shape[1] else vocabulary.vectors(features.texts)

@@ -36,7 +36,9 @@ class Space:
 
     def points(self, rows: Features) -> NDArray[Any]:
         """The coordinates of the numbers and categories, in which a plane is fitted."""
-        return self.encoding.embedding.dense(Cells(rows.numbers, rows.categories))
+        encoding = self.encoding
+        cells = encoding.cells(rows) if encoding.subspace else Cells(rows.numbers, rows.categories)
+        return encoding.embedding.dense(cells)
 
     def neighbors(self, rows: Features, k: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
         return self._index.query(self.encoding.vectors(rows), k)

@@ -1,6 +1,7 @@
 """Learning the distance and the vote from the training rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +10,11 @@ from vicinal.base import progress
 from vicinal.data.dataset import Examples, Features, Schema
 from vicinal.estimators.distance import held_out, plain
 from vicinal.estimators.distance.choice import choose_distance
+from vicinal.estimators.distance.embedding import Embedding
 from vicinal.estimators.distance.lesson import Cells, Lesson, numbered
-from vicinal.estimators.distance.voting import KS, choose_vote
-from vicinal.model.encoding import Encoding
+from vicinal.estimators.distance.subspace_choice import choose_subspace
+from vicinal.estimators.distance.voting import KS, Verdict, choose_vote
+from vicinal.model.encoding import Encoding, wide_rows, word_vectors
 from vicinal.model.predictor import Predictor, Space
 from vicinal.model.separation import Separation
 from vicinal.model.words import learn_vocabulary
@@ -20,18 +23,21 @@ MOST_QUERIES = 10_000
 _FEWEST_QUERIES = 3000
 _MOST_PAIRS = 2_000_000_000
 _FEWEST_PIXELS = 64
-_LARGEST_K_FOR_PIXELS = 50
+_ROWS_FOR_MEANS = 1000
+USUAL_SHARES = (0.5, 0.95)
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """The leave-one-out loss of each falloff and k under the chosen distance.
+    """The loss of each falloff and k under the chosen distance, on rows left out of the vote.
 
-    It is an optimistic estimate, since the distance was learned from the same rows.
+    It is an optimistic estimate, since the distance was learned or chosen on the same rows.
+    With a subspace, `usual` holds quantiles of those rows' nearest distances and residuals.
     """
 
     queries: int
     losses: NDArray[np.float64]
+    usual: NDArray[np.float64]
 
 
 def tune(
@@ -47,31 +53,46 @@ def tune(
     With `balanced`, every class counts equally, in the tuning and in the vote.
     """
     features, n_classes = training.features, len(schema.target.classes)
-    vocabulary = learn_vocabulary(features.texts)
-    cells = Cells(features.numbers, features.categories, vocabulary.vectors(features.texts))
+    vocabulary = learn_vocabulary(features.texts[:, :0] if schema.embedder else features.texts)
+    cells = Cells(features.numbers, features.categories, word_vectors(features, vocabulary))
     # A row with no time cannot be said to come later than any other.
     times = None if separation.times is None else np.nan_to_num(separation.times, nan=-np.inf)
     groups = numbered(separation.groups)
     lesson = Lesson(cells, training.targets, n_classes, groups, times, balanced and n_classes > 0)
-    largest_k = KS[-1]
-    if _are_pixels(features, schema):
-        sample = cells.take(slice(MOST_QUERIES))
-        embedding = plain.shared_scale(plain.z_scores(sample, "euclidean", len(cells)), sample)
-        largest_k = _LARGEST_K_FOR_PIXELS
+    if _wants_subspace(features, schema):
+        rows = _filled(wide_rows(features))
+        choice = choose_subspace(replace(lesson, cells=Cells(rows, features.categories)), seed)
+        embedding = plain.as_they_are(choice.subspace.points(rows[:_ROWS_FOR_MEANS]))
+        encoding, verdict = Encoding(vocabulary, embedding, choice.subspace), choice.verdict
+        usual = np.quantile([choice.nearest, choice.residuals], USUAL_SHARES, axis=1).T
     else:
-        with progress.task("Learning the distance"):
-            embedding = choose_distance(lesson, np.random.default_rng(seed))
+        embedding, verdict = _tune_columns(lesson, seed)
+        encoding, usual = Encoding(vocabulary, embedding), np.empty((0, len(USUAL_SHARES)))
+    predictor = Predictor(Space(training, encoding), verdict.vote, schema.target)
+    return predictor, Tuning(len(verdict.queries), verdict.losses, usual)
+
+
+def _tune_columns(lesson: Lesson, seed: int) -> tuple[Embedding, Verdict]:
+    with progress.task("Learning the distance"):
+        embedding = choose_distance(lesson, np.random.default_rng(seed))
     with progress.task("Choosing k"):
         most = min(MOST_QUERIES, max(_FEWEST_QUERIES, _MOST_PAIRS // len(lesson)))
         questions = held_out.leave_one_out(lesson, embedding, most)
-        found = held_out.find_neighbors(lesson, embedding, questions, largest_k)
-        verdict = choose_vote(lesson, found)
-    space = Space(training, Encoding(vocabulary, embedding))
-    tuning = Tuning(len(verdict.queries), verdict.losses)
-    return Predictor(space, verdict.vote, schema.target), tuning
+        found = held_out.find_neighbors(lesson, embedding, questions, KS[-1])
+        return embedding, choose_vote(lesson, found)
 
 
-def _are_pixels(training: Features, schema: Schema) -> bool:
-    """Z-scores would magnify the noise in pixels that hardly vary, at the price of a search."""
+def _wants_subspace(training: Features, schema: Schema) -> bool:
+    """Pixels and embeddings share one unit, and no single one of them means much."""
+    if schema.embedder:
+        return schema.pictures or not (training.numbers.size or training.categories.size)
     is_picture = len(schema.row_shape or ()) > 1 or training.numbers.dtype == np.uint8
-    return is_picture and training.numbers.shape[1] >= _FEWEST_PIXELS
+    return schema.pictures or (is_picture and training.numbers.shape[1] >= _FEWEST_PIXELS)
+
+
+def _filled(rows: NDArray[Any]) -> NDArray[Any]:
+    """Put a column's mean in place of its missing cells."""
+    if rows.dtype.kind != "f" or not (missing := np.isnan(rows)).any():
+        return rows
+    counts = np.maximum(1, np.count_nonzero(~missing, axis=0))
+    return np.where(missing, np.nansum(rows / counts, axis=0).astype(rows.dtype), rows)

@@ -3,10 +3,19 @@
 from collections.abc import Iterator
 from typing import Any
 
+from vicinal.data.dataset import Schema
+from vicinal.data.spelling import counted
+from vicinal.estimators.distance.subspace import Subspace
 from vicinal.model.fitting import Fitted
 from vicinal.report.lines import Line
 
 _COLUMNS_NAMED = 3
+_MIXES = {
+    "softened": ", half whitened",
+    "whitened": ", whitened",
+    "within-class": ", scaled by how little they vary within a class",
+    "discriminant": ", mapped by a shrunk linear discriminant",
+}
 
 
 def predictor_lines(fitted: Fitted) -> Iterator[Line]:
@@ -15,21 +24,27 @@ def predictor_lines(fitted: Fitted) -> Iterator[Line]:
 
 def _rule(fitted: Fitted) -> str:
     vote = fitted.predictor.vote
+    row = "picture" if fitted.schema.pictures else "row"
     answer = "mean" if fitted.schema.target.task == "regression" else "vote"
     if vote.k == 1:
-        rule = "The answer of the nearest training row"
+        rule = f"The answer of the nearest training {row}"
     else:
-        rule = f"The {answer} of the {vote.k} nearest training rows"
+        rule = f"The {answer} of the {vote.k} nearest training {row}s"
         favored = ["nearer ones"] * bool(vote.power) + ["rarer classes"] * vote.balanced
         rule += f", {' and '.join(favored)} counting more" if favored else ""
     return f"{rule}, adjusted for the local trend." if vote.plane_rows else f"{rule}."
 
 
 def _distance(fitted: Fitted) -> Iterator[str]:
-    embedding = fitted.predictor.space.encoding.embedding
+    encoding, embedder = fitted.predictor.space.encoding, fitted.schema.embedder
+    embedding = encoding.embedding
+    by = f"their embeddings from {embedder.name}" if embedder else "the words they share"
+    if encoding.subspace:
+        yield _subspace(encoding.subspace, fitted.schema)
+        return
     if not embedding.width:
         only = "Only texts count. They" if len(embedding.weights) else "Texts"
-        yield f"{only} are compared by the words they share."
+        yield f"{only} are compared by {by}."
         return
     if shares := _column_shares(fitted):
         leaders = [name for name in list(shares)[:_COLUMNS_NAMED] if shares[name]]
@@ -39,9 +54,20 @@ def _distance(fitted: Fitted) -> Iterator[str]:
     elif fitted.schema.n_numbers:
         yield "Numbers keep their relative sizes, so those that vary most count most."
     if embedding.text_weight:
-        yield "Texts are compared by the words they share."
+        yield f"Texts are compared by {by}."
     elif fitted.schema.texts:
         yield "The text did not help, so it has no weight."
+
+
+def _subspace(subspace: Subspace, schema: Schema) -> str:
+    rows = "Pictures" if schema.pictures else "Texts" if schema.texts else "Rows"
+    values = "their pixels" if schema.pictures else "their numbers"
+    values = f"their embeddings from {schema.embedder.name}" if schema.embedder else values
+    if subspace.method == "none":
+        return f"{rows} are compared by {values}, unchanged."
+    components = counted(subspace.components, "principal component")
+    by = "the angle between them in" if subspace.cosine else "their distance in"
+    return f"{rows} are compared by {by} {components} of {values}{_MIXES.get(subspace.method, '')}."
 
 
 def _column_shares(fitted: Fitted) -> dict[str, float]:
@@ -50,11 +76,14 @@ def _column_shares(fitted: Fitted) -> dict[str, float]:
 
 def predictor_summary(fitted: Fitted) -> dict[str, Any]:
     vote, encoding = fitted.predictor.vote, fitted.predictor.space.encoding
+    subspace, embedder = encoding.subspace, fitted.schema.embedder
     return {
         "k": vote.k,
         "metric": encoding.metric,
         "weights": vote.weights,
         "scaling": encoding.embedding.scaling,
+        "subspace": subspace and {"method": subspace.method, "components": subspace.components},
+        "embedder": embedder and {"name": embedder.name, "revision": embedder.revision},
         "plane": bool(vote.plane_rows),
         "column_weights": {name: round(share, 4) for name, share in _column_shares(fitted).items()},
         "training_rows": len(fitted.training),

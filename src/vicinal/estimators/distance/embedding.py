@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.estimators.distance.lesson import Cells
+from vicinal.estimators.distance.products import product
 from vicinal.estimators.votes import Floats, Integers
-from vicinal.search.compiler import kernel
 
 Scaling = Literal["z-score", "shared", "weighted", "mapped"]
 Metric = Literal["euclidean", "manhattan"]
@@ -64,9 +64,11 @@ class Embedding:
     def with_words(self, dense: NDArray[Any], cells: Cells) -> Any:
         if not self.text_weight:
             return dense
+        words = cells.words * np.float32(self.text_weight)
+        if isinstance(words, np.ndarray):
+            return np.hstack([dense, words])
         from scipy import sparse
 
-        words = cells.words * np.float32(self.text_weight)
         return sparse.hstack([sparse.csr_array(dense), words], "csr") if self.width else words
 
     def dense(self, cells: Cells) -> NDArray[Any]:
@@ -131,24 +133,3 @@ def locate(values: Floats, knots: Floats) -> tuple[Integers, Floats]:
 def on_curves(heights: NDArray[Any], segments: Integers, fractions: NDArray[Any]) -> NDArray[Any]:
     flat = heights.ravel()
     return flat.take(segments) + np.diff(flat).take(segments) * fractions
-
-
-def product(rows: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
-    """`rows @ matrix`, summed in one fixed order.
-
-    BLAS would round a row differently in batches of other sizes, and on a busy machine its threads
-    take many times longer than these small products do.
-    """
-    out = np.zeros((len(rows), matrix.shape[1]), rows.dtype)
-    _add_product(np.ascontiguousarray(rows), np.array(matrix, rows.dtype, order="C"), out)
-    return out
-
-
-@kernel
-def _add_product(rows: Floats, matrix: Floats, out: Floats) -> None:
-    for i in range(rows.shape[0]):
-        sums = out[i]
-        for j in range(matrix.shape[0]):
-            value, factors = rows[i, j], matrix[j]
-            for column in range(len(sums)):
-                sums[column] += value * factors[column]

@@ -16,7 +16,7 @@ FOLDS = 5
 @dataclass(frozen=True)
 class Cells:
     """Rows of `numbers` (NaN where missing), `categories` (from 0, or -1 if unknown) and `words`
-    (a sparse matrix of unit rows, or None)."""
+    (a sparse or dense matrix of unit rows, or None)."""
 
     numbers: NDArray[Any]
     categories: NDArray[np.int32]

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from vicinal.estimators.distance.embedding import Embedding, product
+from vicinal.estimators.distance.embedding import Embedding
 from vicinal.estimators.distance.lesson import FOLDS, Lesson
+from vicinal.estimators.distance.products import product
 from vicinal.estimators.distance.soft_vote import Adam, SoftVote
 from vicinal.estimators.distance.target_means import with_means
 

@@ -53,6 +53,22 @@ def shared_scale(plain: Embedding, cells: Cells) -> Embedding:
     return replace(plain, scaling="shared", scale=np.full(n_numbers, pooled))
 
 
+def as_they_are(points: NDArray[Any]) -> Embedding:
+    """Change no number. `points` is a sample, whose means stand in for missing ones."""
+    width = points.shape[1]
+    no_columns = z_scores(
+        Cells(points[:, :0], np.empty((len(points), 0), np.int32)), "euclidean", 1
+    )
+    return replace(
+        no_columns,
+        scaling="shared",
+        fill=np.sum(points / len(points), axis=0, dtype=np.float64),
+        center=np.zeros(width),
+        scale=np.ones(width),
+        weights=np.ones(width),
+    )
+
+
 def common_levels(categories: NDArray[np.int32], most: int, all_rows: int) -> NDArray[np.int32]:
     """Choose each column's commonest levels. A rarer level is equally far from all of them."""
     most = int(np.clip(_INDICATOR_CELLS // max(1, all_rows * categories.shape[1]), 2, most))

@@ -13,6 +13,7 @@ from vicinal.estimators.votes import TIE_BREAKS
 from vicinal.model.encoding import Encoding
 from vicinal.model.predictor import Predictor, Space
 from vicinal.model.storage.rows import Arrays
+from vicinal.model.storage.subspace import read_subspace, subspace_arrays, subspace_content
 from vicinal.model.tuning import Tuning
 from vicinal.model.words import Vocabulary
 
@@ -22,16 +23,19 @@ _VALUES = ("fill", "center", "scale", "means", "weights", "knots", "heights", "m
 
 
 def predictor_parts(predictor: Predictor, tuning: Tuning) -> tuple[dict[str, Any], Arrays]:
-    embedding, vocabulary = predictor.space.encoding.embedding, predictor.space.encoding.vocabulary
+    encoding = predictor.space.encoding
+    embedding, vocabulary, subspace = encoding.embedding, encoding.vocabulary, encoding.subspace
     content = {
         "encoding": {name: getattr(embedding, name) for name in _SETTINGS},
+        "subspace": subspace_content(subspace),
         "terms": vocabulary.terms,
         "metric": embedding.metric,
         "vote": asdict(predictor.vote),
         "tuning": {"queries": tuning.queries},
     }
     arrays = {f"encoding/{name}": getattr(embedding, name) for name in _POSITIONS + _VALUES}
-    return content, arrays | {"encoding/rarity": vocabulary.rarity, "tuning/losses": tuning.losses}
+    arrays |= {"encoding/rarity": vocabulary.rarity, **subspace_arrays(subspace)}
+    return content, arrays | {"tuning/losses": tuning.losses, "tuning/usual": tuning.usual}
 
 
 def read_predictor(
@@ -42,15 +46,20 @@ def read_predictor(
     embedding = Embedding(metric=content["metric"], **content["encoding"], **learned)
     vocabulary = Vocabulary(tuple(map(tuple, content["terms"])), arrays["encoding/rarity"])
     vote = Vote(**content["vote"])
+    subspace = read_subspace(content["subspace"], arrays, schema)
+    tuning = Tuning(content["tuning"]["queries"], arrays["tuning/losses"], arrays["tuning/usual"])
     if not (
         _values_are_sound(embedding)
-        and _shapes_fit(embedding, schema)
+        and _shapes_fit(embedding, subspace.width if subspace else schema.n_numbers, schema)
+        and not (subspace and embedding.text_weight)
+        and tuning.usual.shape == (2 if subspace else 0, 2)
+        and np.isfinite(tuning.usual).all()
         and _vocabulary_fits(vocabulary, schema)
         and _vote_fits(vote, embedding, len(training))
     ):
         raise ValueError("the predictor does not fit its rows")
-    tuning = Tuning(content["tuning"]["queries"], arrays["tuning/losses"])
-    return Predictor(Space(training, Encoding(vocabulary, embedding)), vote, schema.target), tuning
+    space = Space(training, Encoding(vocabulary, embedding, subspace))
+    return Predictor(space, vote, schema.target), tuning
 
 
 def _values_are_sound(embedding: Embedding) -> bool:
@@ -68,8 +77,8 @@ def _values_are_sound(embedding: Embedding) -> bool:
     )
 
 
-def _shapes_fit(embedding: Embedding, schema: Schema) -> bool:
-    n_numbers, n_means = schema.n_numbers, len(embedding.mean_columns)
+def _shapes_fit(embedding: Embedding, n_numbers: int, schema: Schema) -> bool:
+    n_means = len(embedding.mean_columns)
     columns, _ = embedding.indicators.T
     columns = np.concatenate([columns, embedding.mean_columns])
     per_number = (embedding.fill, embedding.center, embedding.scale)
@@ -91,7 +100,7 @@ def _shapes_fit(embedding: Embedding, schema: Schema) -> bool:
 
 def _vocabulary_fits(vocabulary: Vocabulary, schema: Schema) -> bool:
     return bool(
-        len(vocabulary.terms) == len(schema.texts)
+        len(vocabulary.terms) == (0 if schema.embedder else len(schema.texts))
         and all(isinstance(term, str) for terms in vocabulary.terms for term in terms)
         and vocabulary.rarity.shape == (sum(map(len, vocabulary.terms)),)
         and ((vocabulary.rarity >= 1) & (vocabulary.rarity < 100)).all()

@@ -12,7 +12,7 @@ def upgraded(archive: Archive) -> Archive:
 def _from_format_1(archive: Archive) -> Archive:
     """Format 1 had no pictures, no pretrained embeddings and no subspace."""
     schema = {**archive.content["schema"], "pictures": False, "embedder": None}
-    arrays = dict(archive.arrays)
+    arrays = {**archive.arrays, "tuning/usual": np.empty((0, 2))}
     for part in ("training", "test"):
         arrays[f"{part}/embedded"] = np.empty((len(arrays[f"{part}/numbers"]), 0), np.float32)
         arrays[f"{part}/file_bytes"] = np.empty(0, np.uint8)
