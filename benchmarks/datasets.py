@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from vicinal.data.embedders import open_embedder
+
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 WORDNET = Path(os.environ.get("WORDNET", "/usr/share/wordnet"))
 CACHE = Path.home() / ".cache" / "vicinal-benchmarks"
@@ -30,24 +32,5 @@ def definition_vectors(count):
     path = CACHE / f"wordnet-minilm-{count}.npy"
     if not path.exists():
         CACHE.mkdir(parents=True, exist_ok=True)
-        np.save(path, embed(definitions(count)))
+        np.save(path, open_embedder(TEXT_MODEL).texts(definitions(count)))
     return np.load(path)
-
-
-def embed(texts):
-    import onnxruntime
-    from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_file(hf_hub_download(TEXT_MODEL, "tokenizer.json"))
-    tokenizer.enable_padding()
-    model = onnxruntime.InferenceSession(hf_hub_download(TEXT_MODEL, "onnx/model.onnx"))
-    vectors = np.empty((len(texts), 384), np.float32)
-    by_length = np.argsort([len(text) for text in texts])
-    for batch in np.array_split(by_length, len(texts) // 32):
-        encoded = tokenizer.encode_batch([texts[i] for i in batch])
-        ids = np.array([item.ids for item in encoded])
-        mask = np.array([item.attention_mask for item in encoded])
-        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-        vectors[batch] = (model.run(None, inputs)[0] * mask[:, :, None]).sum(axis=1)
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -1,8 +1,29 @@
+import os
+
 import numpy as np
 import pytest
 
 from vicinal.search import coordinates, engine, plan, screen
 from vicinal.search.rows import read_rows
+
+# Left out unless named on the command line, as `make test-models` does.
+collect_ignore = ["real_models"]
+
+
+@pytest.fixture(autouse=True)
+def cache_folder(tmp_path_factory, monkeypatch):
+    """Give each test an embedding cache of its own, which is made only if used."""
+    folder = tmp_path_factory.getbasetemp() / f"cache-{os.urandom(8).hex()}"
+    monkeypatch.setenv("VICINAL_CACHE", str(folder))
+    return folder / "embeddings"
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _spare_the_users_cache(tmp_path_factory):
+    """Cover the fixtures of a module too, which run before those of a test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VICINAL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
 
 
 def skewed_axes(rows, *_):
