@@ -62,7 +62,7 @@ def test_the_route_follows_the_shape(monkeypatch):
     monkeypatch.setattr(solvers, "_AFFORDABLE", 0)
     monkeypatch.setattr(solvers, "_USUAL_PASSES", 1)
     assert principal_axes(drawn(400, 400), 3).solver == "randomized"
-    assert principal_axes(drawn(400, 400), 200).solver == "covariance"
+    assert principal_axes(drawn(400, 400), 100).solver == "covariance"
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -159,7 +159,7 @@ def test_the_covariance_of_bytes_is_exact():
     rows = np.random.default_rng(0).choice(np.array([0, 0, 0, 1], np.uint8), (5000, 4))
     rows[:, 1] += 254
     matrix, _ = products.covariance(centering.shifted(rows))
-    assert_allclose(np.triu(matrix), np.triu(np.cov(rows.T)), rtol=0, atol=1e-14)
+    assert_allclose(np.tril(matrix), np.tril(np.cov(rows.T)), rtol=0, atol=1e-14)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

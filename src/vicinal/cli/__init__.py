@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from vicinal.base.errors import InputError
-from vicinal.cli import demo, evaluate, fit, neighbors, predict
+from vicinal.cli import demo, evaluate, fit, neighbors, pca, predict
 from vicinal.cli.output import fail
 
 app = typer.Typer(
@@ -21,7 +21,14 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, fit.fit, predict.predict, evaluate.evaluate, neighbors.neighbors):
+for command in (
+    demo.demo,
+    fit.fit,
+    predict.predict,
+    evaluate.evaluate,
+    neighbors.neighbors,
+    pca.pca,
+):
     app.command()(command)
 
 

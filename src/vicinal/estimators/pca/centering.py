@@ -36,22 +36,33 @@ class Moments(NamedTuple):
     variances: Floats
 
 
+def block_length(width: int, shortest: int) -> int:
+    """How many rows of that width stay in the processor's cache."""
+    return max(shortest, _BLOCK_CELLS // max(1, width))
+
+
 def spans(length: int, width: int, shortest: int = _SHORTEST_BLOCK) -> list[slice]:
-    """Cut a long side into blocks that stay in the processor's cache."""
-    step = max(shortest, _BLOCK_CELLS // max(1, width))
+    step = block_length(width, shortest)
     return [slice(start, start + step) for start in range(0, length, step)]
 
 
-def difference(values: NDArray[Any], shift: Floats, dtype: Any = np.float64) -> NDArray[Any]:
-    """Subtract with no rounding beforehand. `dtype` must hold the shift exactly."""
+def difference(values: NDArray[Any], shift: NDArray[Any], out: Any = None) -> NDArray[Any]:
+    """Subtract, in the shift's type, with no rounding beforehand."""
     if values.dtype.kind in "iu" and values.dtype.itemsize == 8:
         low = values & _LOW_BITS
-        return (values - low) - shift + low
-    if values.dtype == dtype:
-        return np.subtract(values, shift.astype(dtype))
-    converted = np.array(values, dtype)
-    converted -= shift.astype(dtype)
-    return converted
+        return np.add((values - low) - shift, low, out=out)
+    return np.subtract(values, shift, out=out, dtype=shift.dtype)
+
+
+def differences(
+    rows: NDArray[Any], shift: NDArray[Any], step: int
+) -> Iterator[tuple[slice, NDArray[Any]]]:
+    """Yield blocks of rows less the shift. Each overwrites the last, as new memory is slow."""
+    buffer = None
+    for start in range(0, len(rows), step):
+        values = rows[start : start + step]
+        buffer = difference(values, shift, buffer if len(values) == step else None)
+        yield slice(start, start + step), buffer
 
 
 @dataclass(frozen=True)
@@ -76,8 +87,10 @@ class Shifted:
             block /= self.units[columns]
         return block
 
-    def row_blocks(self) -> Iterator[Floats]:
-        return (self.block(span) for span in spans(*self.shape))
+    def row_blocks(self, shortest: int = _SHORTEST_BLOCK) -> Iterator[Floats]:
+        """Each block lasts until the next is asked for."""
+        for _, block in differences(self.rows, self.shift, block_length(self.shape[1], shortest)):
+            yield block if self.units is None else np.divide(block, self.units, out=block)
 
     def slabs(self, offset: Floats, wide: bool, shortest: int = 256) -> Iterator[Floats]:
         """Centered blocks of the rows or, if `wide`, of their transpose."""
@@ -144,6 +157,9 @@ class SparseShifted(Shifted):
 
     def block(self, rows: slice = ALL, columns: Any = ALL) -> Floats:
         return self._matrix[rows, columns].toarray()
+
+    def row_blocks(self, shortest: int = _SHORTEST_BLOCK) -> Iterator[Floats]:
+        return map(self.block, spans(*self.shape, shortest))
 
     def squared_times(self, vectors: Floats, offset: Floats, wide: bool) -> Floats:
         def forward(axes: Floats) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from vicinal.estimators.pca.centering import Floats, difference, spans
+from vicinal.estimators.pca.centering import Floats, block_length, differences
 
 _SHORTEST_BLOCK = 256
 
@@ -15,13 +15,14 @@ def project(rows: Any, mean: Floats, axes: Floats, dtype: Any = np.float64) -> N
     """Return (rows - mean) @ axes.T in `dtype`. A row with NaN or infinity gets such codes."""
     if sparse.issparse(rows):
         return (rows @ axes.T - axes @ mean).astype(dtype, copy=False)
-    shift, weights = mean.astype(dtype).astype(np.float64), axes.T.astype(dtype, copy=False)
+    shift, weights = mean.astype(dtype), axes.T.astype(dtype, copy=False)
     codes = np.empty((len(rows), len(axes)), dtype)
     # What float32 cannot hold of the mean is taken from the codes instead.
     remainder = (axes @ (mean - shift)).astype(dtype)
+    step = block_length(len(mean), _SHORTEST_BLOCK)
     with np.errstate(invalid="ignore"):
-        for span in spans(*rows.shape, _SHORTEST_BLOCK):
-            np.matmul(difference(np.asarray(rows[span]), shift, dtype), weights, out=codes[span])
+        for span, block in differences(np.asarray(rows), shift, step):
+            np.matmul(block, weights, out=codes[span])
             if remainder.any():
                 codes[span] -= remainder
     return codes

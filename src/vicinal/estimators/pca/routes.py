@@ -101,9 +101,9 @@ def _by_eigenvalues(
     # Finding a few vectors is quicker than finding all, but finding many is slower.
     few = isinstance(wanted, int) and 0 < wanted <= size // 8
     options = {"subset_by_index": (size - wanted, size - 1)} if few else {"driver": "evd"}
-    values, vectors = linalg.eigh(matrix, lower=False, check_finite=False, **options)
+    values, vectors = linalg.eigh(matrix, check_finite=False, **options)
     if few and len(values) < wanted:  # LAPACK's search for a subset can lose equal eigenvalues
-        values, vectors = linalg.eigh(matrix, lower=False, check_finite=False, driver="evd")
+        values, vectors = linalg.eigh(matrix, check_finite=False, driver="evd")
     values, vectors = values[::-1], vectors[:, ::-1]
     count = count_for(wanted, values, float(moments.variances.sum()))
     return _if_resolved(view, moments, values[:count], vectors, solver == "gram", solver)
