@@ -2,38 +2,49 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
+
+from PIL.Image import Image
 
 from vicinal.api.model import Model
-from vicinal.data.matching import open_new_rows
-from vicinal.data.options import FileFormat, FileOptions
-from vicinal.data.table import Array, Table
+from vicinal.base.errors import InputError
+from vicinal.data.options import FileOptions
+from vicinal.data.picture_files import is_picture
+from vicinal.data.table import Array, Cells, Source, Table
 from vicinal.report.explanation import joined, neighbor_cells
 from vicinal.report.predictions import Column
 
 
+class Predictions(NamedTuple):
+    """The columns copied from the data and those added, and a drawing if one was asked for."""
+
+    kept: list[Column]
+    added: list[Column]
+    drawing: Image | None
+
+
 def prediction_columns(
     model: Model,
-    path: Path,
+    paths: Sequence[Path],
     *,
     keep: Sequence[str] | None,
     proba: bool,
     coverage: float | None,
     explain: bool,
+    draw: bool,
     file_options: FileOptions,
-) -> tuple[list[Column], list[Column]]:
-    """Return the columns copied from the file, and those added."""
+) -> Predictions:
+    """Answer the rows of one file or folder, or several pictures or text files."""
     fitted = model._fitted
-    source = open_new_rows(path, fitted.schema, FileFormat(**file_options))
-    if keep:
-        table = source.as_table() if isinstance(source, Array) else source
-        kept = table.select(keep, "Give one of those to --keep.")
-    else:
-        kept = (
-            list(source.columns)
-            if isinstance(source, Table) and (source.origin.written or source.has_header)
-            else []
+    if draw:
+        model._check_drawable()
+    if len(paths) > 1 and not all(map(_is_one_row, paths)):
+        raise InputError(
+            "Give one DATA. Only pictures or .txt files can be given several at a time."
         )
-    rows = model._read(source, file_options)
+    source = model._open(paths[0] if len(paths) == 1 else list(paths), file_options)
+    kept = _kept(source, keep)
+    rows = model._features(source)
     answers = model._answer(rows, with_shares=proba)
     added = [("prediction", model._labels(answers.values))]
     if proba:
@@ -45,4 +56,26 @@ def prediction_columns(
         added.append(("prediction_set", joined(model._sets(rows, coverage))))
     if explain:
         added += neighbor_cells(answers, fitted.predictor, fitted.schema)
-    return [(cells.name, cells.values) for cells in kept], added
+    drawing = model._draw(rows, source.origin.files) if draw else None
+    return Predictions([(cells.name, cells.values) for cells in kept], added, drawing)
+
+
+def _is_one_row(path: Path) -> bool:
+    return path.suffix.lower() == ".txt" or is_picture(path)
+
+
+def _kept(source: Source, keep: Sequence[str] | None) -> list[Cells]:
+    origin = source.origin
+    if origin.files is not None:
+        names = Cells("file", origin.files, origin)
+        if not keep:
+            return [names]
+        source = Table(
+            (names, *(source.columns if isinstance(source, Table) else ())), origin, True
+        )
+    if keep:
+        table = source.as_table() if isinstance(source, Array) else source
+        return table.select(keep, "Give one of those to --keep.")
+    if isinstance(source, Table) and (origin.written or source.has_header):
+        return list(source.columns)
+    return []

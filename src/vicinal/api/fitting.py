@@ -10,8 +10,10 @@ import numpy as np
 from vicinal.api.model import Model, check_confidence
 from vicinal.base.errors import InputError
 from vicinal.data.dataset import UNNAMED_TEST_DATA, Task
+from vicinal.data.file_rows import is_folder
 from vicinal.data.matching import read_labeled_rows
 from vicinal.data.options import FileFormat, FileOptions, Kind, checked_kinds
+from vicinal.data.picture_shapes import WantedSize
 from vicinal.data.training import read_training_data
 from vicinal.model.fitting import fit_and_certify
 from vicinal.model.planning import Order
@@ -33,6 +35,7 @@ def fit(
     split: Order | None = None,
     class_weight: Literal["balanced"] | None = None,
     task: Task | None = None,
+    size: WantedSize = None,
     confidence: float = 0.95,
     seed: int = 0,
     **file_options: Unpack[FileOptions],
@@ -46,7 +49,8 @@ def fit(
     ----------
     data : path, data frame or array-like
         A table (delimited text, Excel, Parquet or JSON Lines), an .npy, .npz or IDX file, or
-        rows in memory.
+        rows in memory. Or a folder with a folder of pictures or .txt files for each class, or a
+        list of pictures as paths or Pillow images.
     y : path or array-like, optional
         One label or value for each row, if `data` does not hold them.
     target : str or int, optional
@@ -70,6 +74,9 @@ def fit(
         Tune for and bound the mean of the classes' errors, so that a rare class counts fully.
     task : {"classification", "regression"}, optional
         By default, text, up to 20 whole numbers, and labels numbered from 0 or 1 are classes.
+    size : int, or pair of int, optional
+        The longer side to which pictures are brought, or their width and height. By default it
+        is their typical size, shrunk to at most 16,384 values.
     confidence : float, default=0.95
         The least chance that the bound is true.
     seed : int, default=0
@@ -104,6 +111,11 @@ def fit(
     if task not in (None, *get_args(Task)):
         raise InputError(f"The task must be classification or regression, not {task!r}.")
     _check_split(split, time)
+    if split == "ordered" and is_folder(data):
+        raise InputError(
+            "A folder's last files are those of its last classes, so --split ordered cannot test "
+            "on them. Put the later files in a folder of their own, and give it to --test."
+        )
     if not (class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced")):
         raise InputError(f"The class weight must be 'balanced' or None, not {class_weight!r}.")
     if test is None and test_labels is not None:
@@ -124,6 +136,7 @@ def fit(
         group=None if group is None else str(group),
         time=None if time is None else str(time),
         file_format=FileFormat(**file_options),
+        size=size,
     )
     given = None
     if test is not None:
@@ -133,6 +146,7 @@ def fit(
             rows.schema,
             name=UNNAMED_TEST_DATA,
             trained_groups=rows.groups.values(),
+            training=rows.examples,
         )
     balanced = class_weight is not None
     return Model(

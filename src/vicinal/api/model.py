@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -16,6 +16,7 @@ from vicinal.base.files import PathLike
 from vicinal.data.dataset import Features, Task
 from vicinal.data.matching import open_new_rows, read_features, read_labeled_rows
 from vicinal.data.options import FileFormat, FileOptions
+from vicinal.data.table import Source
 from vicinal.model import conformal
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import Evaluation, Guarantee
@@ -28,6 +29,10 @@ from vicinal.report.text import fit_text
 
 if TYPE_CHECKING:
     import pandas as pd
+    from PIL.Image import Image
+
+_MOST_SHOWN = 24
+_MOST_SHOWN_NEIGHBORS = 20
 
 
 class Model:
@@ -35,7 +40,8 @@ class Model:
 
     Printing a model gives the summary that the command line shows. New rows may be a path, a
     data frame, an array, a dict of columns, or one or more dicts of cells. Named columns are
-    matched by name, and others by position.
+    matched by name, and others by position. New pictures may be a file, a folder, a Pillow image,
+    an array of pixels, or a list of paths, images or arrays, in any size and color.
     """
 
     def __init__(self, fitted: Fitted) -> None:
@@ -155,11 +161,46 @@ class Model:
         DataFrame
             `k` lines for each of the rows: its position `row` and its `prediction`, then a
             neighbor's `rank`, source `line`, `distance`, `weight` in the vote, target and columns.
+            Pictures and text files are named, in `file` and `neighbor_file`.
         """
         import pandas as pd  # slow to import, and the commands do without it
 
-        answers = self._answer(self._read(rows, file_options))
-        return pd.DataFrame(neighbor_table(answers, self._fitted.predictor, self._fitted.schema))
+        source, fitted = self._open(rows, file_options), self._fitted
+        answers = self._answer(self._features(source))
+        table = neighbor_table(answers, fitted.predictor, fitted.schema, source.origin.files)
+        return pd.DataFrame(table)
+
+    def show(self, pictures: Any, neighbors: int = 5) -> "Image":
+        """Draw each picture and its prediction beside the nearest training pictures.
+
+        Parameters
+        ----------
+        pictures : path, Pillow image, array-like, or a list of them
+            Of more than 24, that many are drawn, evenly spaced.
+        neighbors : int, default=5
+            How many training pictures to draw for each, up to 20.
+
+        Returns
+        -------
+        PIL.Image.Image
+            A notebook displays it, and its `save` method writes it to a file.
+
+        Examples
+        --------
+        >>> import vicinal
+        >>> from sklearn.datasets import load_digits
+        >>> digits = load_digits()
+        >>> model = vicinal.fit(digits.images[3:], digits.target[3:])
+        >>> model.show(digits.images[:3]).mode
+        'RGB'
+        """
+        self._check_drawable()
+        if not isinstance(neighbors, Integral) or not 1 <= int(neighbors) <= _MOST_SHOWN_NEIGHBORS:
+            raise InputError(
+                f"The neighbors must number from 1 to {_MOST_SHOWN_NEIGHBORS}, not {neighbors!r}."
+            )
+        source = self._open(pictures, {})
+        return self._draw(self._features(source), source.origin.files, int(neighbors))
 
     def evaluate(
         self,
@@ -191,7 +232,10 @@ class Model:
         confidence = self.guarantee.confidence if confidence is None else confidence
         check_confidence(confidence)
         schema, groups = self._fitted.schema, [self._fitted.trained_groups]
-        rows = read_labeled_rows(data, y, schema, FileFormat(**file_options), trained_groups=groups)
+        file_format, training = FileFormat(**file_options), self._fitted.training
+        rows = read_labeled_rows(
+            data, y, schema, file_format, trained_groups=groups, training=training
+        )
         return evaluate_on(self._fitted, rows, float(confidence))
 
     def save(self, path: PathLike) -> None:
@@ -220,14 +264,37 @@ class Model:
         return f"<vicinal.Model: {target.task} of {target.name!r}, k={self.k}>"
 
     def _read(self, rows: Any, file_options: FileOptions) -> Features:
-        schema = self._fitted.schema
+        return self._features(self._open(rows, file_options))
+
+    def _open(self, rows: Any, file_options: FileOptions) -> Source:
+        schema, training = self._fitted.schema, self._fitted.training
+        return open_new_rows(rows, schema, FileFormat(**file_options), training=training)
+
+    def _features(self, source: Source) -> Features:
         notes: list[str] = []
-        features = read_features(
-            open_new_rows(rows, schema, FileFormat(**file_options)), schema, notes
-        )
+        features = read_features(source, self._fitted.schema, notes)
         for note in notes:
             progress.notice(printable(note))
         return features
+
+    def _check_drawable(self) -> None:
+        shape = self._fitted.schema.row_shape or ()
+        if len(shape) < 2 or shape[2:] not in ((), (1,), (3,), (4,)):
+            raise InputError(
+                "This model's rows are not pictures, so they cannot be drawn. Use explain, or fit "
+                "on a folder of pictures or an array of shape (rows, height, width)."
+            )
+
+    def _draw(self, rows: Features, files: NDArray[np.object_] | None, count: int = 5) -> "Image":
+        from vicinal.report.nearest_pictures import draw_nearest
+
+        fitted = self._fitted
+        shown = np.linspace(0, len(rows) - 1, min(len(rows), _MOST_SHOWN)).round().astype(int)
+        if len(shown) < len(rows):
+            progress.notice(f"Drew {len(shown)} of the {len(rows):,} pictures, evenly spaced.")
+        names = [f"row {row}" if files is None else files[row] for row in shown]
+        count = min(count, len(fitted.training))
+        return draw_nearest(rows.take(shown), names, fitted.predictor, fitted.schema, count)
 
     def _labels(self, targets: NDArray[Any]) -> NDArray[Any]:
         return as_written(targets, self._fitted.schema)

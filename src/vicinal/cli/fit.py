@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from vicinal.cli import options
-from vicinal.cli.output import check_not_an_input, print_json, text_width
+from vicinal.cli.output import check_not_an_input, data_name, print_json, text_width
 
 
 def fit(
@@ -17,7 +17,7 @@ def fit(
     labels: options.Labels = None,
     test: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Test on these rows, and train on all of DATA."),
+        typer.Option(metavar="PATH", help="Test on this file or folder, and train on all of DATA."),
     ] = None,
     test_labels: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The labels of the test rows.")
@@ -45,6 +45,7 @@ def fit(
         Literal["classification", "regression"] | None,
         typer.Option(help="Predict classes or a quantity. [default: from the target's values]"),
     ] = None,
+    size: options.Size = None,
     confidence: Annotated[
         float, typer.Option(metavar="P", help="The least chance that the bound is true.")
     ] = 0.95,
@@ -68,7 +69,7 @@ def fit(
     from vicinal.report.display import showing_progress
     from vicinal.report.lines import layout
 
-    out = out or Path(f"{Path(data.name.removesuffix('.gz')).stem}.vicinal")
+    out = out or Path(f"{data_name(data)}.vicinal")
     check_not_an_input(out, [data, labels, test, test_labels])
     check_replaceable(out)
     replaced = ". It replaces an earlier file of that name." if out.exists() else ""
@@ -83,6 +84,7 @@ def fit(
             split=split,
             class_weight=class_weight,
             task=task,
+            size=size,
             confidence=confidence,
             seed=seed,
             kinds=options.kinds_by_column(kinds),
@@ -101,4 +103,5 @@ def fit(
         print_json(model.to_dict() | {"path": str(out)})
     else:
         print(model.summary(text_width()), end="\n\n")
-        print(layout([("Saved", f"{out}, which includes the data's rows{replaced}")], text_width()))
+        saved = f"{out}, which includes the data's {model.guarantee.unit}s{replaced}"
+        print(layout([("Saved", saved)], text_width()))

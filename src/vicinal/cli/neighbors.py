@@ -22,7 +22,7 @@ def neighbors(
     data: options.DataFile,
     queries: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="The rows to find neighbors for. [default: DATA's own]"),
+        typer.Option(metavar="PATH", help="The rows to find neighbors for. [default: DATA's own]"),
     ] = None,
     k: Annotated[
         int | None,
@@ -43,6 +43,7 @@ def neighbors(
     drop: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="Leave a column out. Repeatable.")
     ] = None,
+    size: options.Size = None,
     out: options.CsvOut = None,
     overwrite: options.Overwrite = False,
     kinds: options.Kinds = None,
@@ -69,7 +70,7 @@ def neighbors(
     file_format = FileFormat(encoding, sheet, header, separator, decimal, skip=skip)
     column_kinds = checked_kinds(options.kinds_by_column(kinds))
     with showing_progress():
-        rows = read_points(data, drop or (), column_kinds, file_format, notes)
+        rows = read_points(data, drop or (), column_kinds, file_format, notes, size)
         asked = read_queries(queries, rows.schema, GUESSED, notes) if queries else None
         found = _search(rows, asked, _fitting_metric(metric, rows, asked, notes), k, radius)
     for note in notes:

@@ -12,7 +12,15 @@ DataFile = Annotated[
     Path,
     typer.Argument(
         metavar="DATA",
-        help="A table (CSV, Excel, Parquet, JSON Lines) or an array (.npy, .npz, IDX).",
+        help="A table (CSV, Excel, Parquet, JSON Lines), an array (.npy, .npz, IDX), or a folder "
+        "with one folder of pictures or .txt files for each class.",
+    ),
+]
+Size = Annotated[
+    str | None,
+    typer.Option(
+        metavar="N|WxH",
+        help="Bring pictures to this longer side, or width and height. [default: by their own]",
     ),
 ]
 Labels = Annotated[
@@ -54,7 +62,7 @@ CsvOut = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Where to write. [default: standard output]")
 ]
 Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace the --out file if it exists.")
+    bool, typer.Option("--overwrite", help="Replace an output file if it exists.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 

@@ -30,17 +30,26 @@ def text_width() -> int:
     return min(_WIDEST, shutil.get_terminal_size().columns) if sys.stdout.isatty() else _UNWRAPPED
 
 
-def check_not_an_input(out: Path, inputs: Iterable[Path | None]) -> None:
+def data_name(data: Path) -> str:
+    """Name outputs after the data. A folder's name has no suffix to drop, and "." is no name."""
+    if data.is_dir():
+        return (data.resolve() if data.name in ("", "..") else data).name or "data"
+    return Path(data.name.removesuffix(".gz")).stem
+
+
+def check_not_an_input(out: Path, inputs: Iterable[Path | None], option: str = "--out") -> None:
     if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"{out} is an input of this command. Choose another name for --out.")
+        raise InputError(f"{out} is an input of this command. Choose another name for {option}.")
 
 
-def check_csv_destination(out: Path, inputs: Iterable[Path | None], overwrite: bool) -> None:
-    check_not_an_input(out, inputs)
+def check_csv_destination(
+    out: Path, inputs: Iterable[Path | None], overwrite: bool, option: str = "--out"
+) -> None:
+    check_not_an_input(out, inputs, option)
     check_destination(out)
     # A CSV bears no maker's mark, so even one with our header may hold someone's work.
     if out.exists() and not overwrite:
-        raise InputError(f"{out} exists. Choose another name for --out, or add --overwrite.")
+        raise InputError(f"{out} exists. Choose another name for {option}, or add --overwrite.")
 
 
 def write_csv(blocks: Iterable[bytes], out: Path | None, contents: str) -> None:

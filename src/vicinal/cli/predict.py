@@ -1,16 +1,26 @@
 """vicinal predict."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from vicinal.base.errors import InputError
+from vicinal.base.figures import printable
+from vicinal.base.files import replacing
+from vicinal.base.progress import notice
 from vicinal.cli import options
 from vicinal.cli.output import check_csv_destination, write_csv
 
 
 def predict(
     model: options.ModelFile,
-    data: options.DataFile,
+    data: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="DATA", help="A table or an array; or pictures, .txt files or a folder of them."
+        ),
+    ],
     out: options.CsvOut = None,
     keep: Annotated[
         list[str] | None,
@@ -26,8 +36,15 @@ def predict(
         ),
     ] = None,
     explain: Annotated[
-        bool, typer.Option("--explain", help="Add the lines and targets of the rows that voted.")
+        bool,
+        typer.Option(
+            "--explain", help="Add where the rows that voted are from, and their targets."
+        ),
     ] = False,
+    show: Annotated[
+        Path | None,
+        typer.Option(metavar="PNG", help="Draw each picture beside the nearest training pictures."),
+    ] = None,
     overwrite: options.Overwrite = False,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
@@ -44,15 +61,20 @@ def predict(
     from vicinal.report.predictions import csv_blocks
 
     if out:
-        check_csv_destination(out, [model, data], overwrite)
+        check_csv_destination(out, [model, *data], overwrite)
+    if show:
+        check_csv_destination(show, [model, *data], overwrite, "--show")
+        if show.suffix.lower() != ".png" or (out and out.resolve() == show.resolve()):
+            raise InputError("--show writes a PNG file. Give it a name of its own, ending in .png.")
     with showing_progress():
-        kept, added = api.prediction_columns(
+        kept, added, drawing = api.prediction_columns(
             api.load(model),
             data,
             keep=keep,
             proba=proba,
             coverage=coverage,
             explain=explain,
+            draw=show is not None,
             file_options={
                 "encoding": encoding,
                 "sheet": sheet,
@@ -63,5 +85,9 @@ def predict(
                 "skip": skip,
             },
         )
+    if show and drawing:
+        with replacing(show) as stream:
+            drawing.save(stream, "PNG")
+        notice(printable(f"Drew the nearest training pictures in {show}"))
     blocks = csv_blocks(kept, added)
     write_csv(blocks, out, counted(len(added[0][1]), "prediction"))

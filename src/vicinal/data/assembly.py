@@ -125,7 +125,8 @@ def assemble(
     instants = {c.name: seconds for c, seconds in dates if not c.is_clock or c.name == choices.time}
     if choices.time and choices.time not in instants:
         instants[choices.time] = _time_numbers(columns[choices.time].take(labeled))
-    examples = Examples(features, targets, table.origin.lines[labeled])
+    origin = table.origin.take(labeled)
+    examples = Examples(features, targets, origin.lines, origin.files)
     return Dataset(table.origin.name, schema, examples, tuple(notes), instants, groups)
 
 

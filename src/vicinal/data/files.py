@@ -33,12 +33,11 @@ _OTHER_FORMATS = {
     b"\x28\xb5\x2f\xfd": "compressed with Zstandard",
     b"%PDF": "a PDF document",
     b"\x89HDF": "an HDF5 file",
-    b"\x89PNG": "an image",
-    b"\xff\xd8\xff": "an image",
     b"\x80\x04": "a pickle",
     b"\x80\x05": "a pickle",
     b"SQLiteformat": "a database",
 }
+_PICTURE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"P5\n", b"P6\n", b"RIFF", b"GIF8", b"II*\0")
 _CHUNK_BYTES = 1 << 22
 # After a comment or a code fence too, so that the message can say that these are not JSON.
 _JSON_START = re.compile(r'\s*(?:(?:#|//|```).*\n+)*(\[\s*)?\{\s*"')
@@ -99,6 +98,11 @@ def _read(
     if start.startswith(b"PAR1\x15"):
         _size(stream, path, most_bytes)
         return read_parquet(stream, path.stat().st_size, str(path)).read_as(file_format)
+    if start.startswith(_PICTURE_STARTS):
+        raise InputError(
+            f"{path} is an image, where a table or an array is needed. To learn from pictures, "
+            "give a folder with one folder of them for each class."
+        )
     for signature, description in _OTHER_FORMATS.items():
         if b"".join(start.split()).startswith(signature):
             raise InputError(f"{path} is {description}. Save the data as CSV or .npy.")

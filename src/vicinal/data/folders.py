@@ -19,7 +19,10 @@ Content = Literal["picture", "text"]
 Parts = tuple[str, ...]
 """A path within the folder."""
 
-_LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
+_LITTER = re.compile(
+    r"\..*|__macosx|__pycache__|@eadir|\$recycle\.bin|thumbs\.db|desktop\.ini|icon\r|.*\.vicinal",
+    re.IGNORECASE,
+)
 _ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e)\.txt", re.IGNORECASE)
 _TRAINING = re.compile(r"(?<![a-z])train(ing)?(set|data)?(?![a-z])", re.IGNORECASE)
 _TESTING = re.compile(
@@ -161,7 +164,7 @@ def _is_above(real: Path, *folders: Path) -> bool:
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
-            wanted = [e for e in entries if e.name[0] != "." and e.name.lower() not in _LITTER]
+            wanted = [entry for entry in entries if not _LITTER.fullmatch(entry.name)]
     except OSError as error:
         raise InputError(f"Cannot read {folder}: {error.strerror}. Check the path.") from None
     return sorted(wanted, key=lambda entry: entry.name)

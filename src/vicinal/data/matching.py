@@ -12,6 +12,7 @@ from vicinal.base.errors import InputError
 from vicinal.data.columns import read_category_column, read_number_column, read_text_column
 from vicinal.data.dataset import UNKNOWN, Dataset, Examples, Features, NumberColumn, Schema
 from vicinal.data.date_columns import date_features, read_date_column
+from vicinal.data.file_rows import check_no_labels, is_folder, open_new_files
 from vicinal.data.groups import group_codes
 from vicinal.data.layout import Expected
 from vicinal.data.memory import check_same_order, row_as_record
@@ -34,9 +35,19 @@ def expected_by(schema: Schema) -> Expected:
 
 
 def open_new_rows(
-    data: Any, schema: Schema, file_format: FileFormat = GUESSED, name: str = _NEW
+    data: Any,
+    schema: Schema,
+    file_format: FileFormat = GUESSED,
+    name: str = _NEW,
+    *,
+    training: Examples | None = None,
+    labeled: bool = False,
 ) -> Source:
-    """Read new rows, and give their columns the schema's names where they go by position."""
+    """Read new rows, and give their columns the schema's names where they go by position.
+
+    The `training` rows show which files the model can take. A `labeled` folder has class folders.
+    """
+    data = open_new_files(data, name, file_format, schema, training, labeled=labeled)
     data = row_as_record(data, schema.used)
     source = open_source(data, name, file_format, expected_by(schema))
     if isinstance(source, Array):
@@ -53,9 +64,9 @@ def open_new_rows(
 
 def read_features(source: Source, schema: Schema, notes: list[str]) -> Features:
     """Read the columns that the model uses from the result of `open_new_rows`."""
+    notes += source.notes
     if isinstance(source, Array):
         return array_features(source)
-    notes += source.notes
     wanted = schema.numbers if schema.row_shape is None else tuple(map(NumberColumn, schema.used))
     found = dict(zip(schema.used, source.select(schema.used, _ADD_COLUMN), strict=True))
     numbers = [read_number_column(found[column.name], column) for column in wanted]
@@ -83,17 +94,21 @@ def read_labeled_rows(
     file_format: FileFormat = GUESSED,
     name: str = _NEW,
     trained_groups: Iterable[NDArray[np.int64]] = (),
+    training: Examples | None = None,
 ) -> Dataset:
     """Read rows to test on. Their groups take the codes in `trained_groups` where they match."""
     check_same_order(data, labels)
-    source = open_new_rows(data, schema, file_format, name)
+    if is_folder(data):
+        check_no_labels(data, labels)
+    source = open_new_rows(data, schema, file_format, name, training=training, labeled=True)
     notes: list[str] = []
     features = read_features(source, schema, notes)
     encoding = file_format.encoding or schema.file_format.encoding
     answers = separate_labels(source, labels, encoding) or _target_column(source, schema)
     labeled = labeled_rows(answers, schema.target.task, notes, schema.target.classes)
     targets = read_targets(answers.take(labeled), schema.target, notes)
-    examples = Examples(features.take(labeled), targets, source.origin.lines[labeled])
+    origin = source.origin.take(labeled)
+    examples = Examples(features.take(labeled), targets, origin.lines, origin.files)
     rows = Dataset(source.origin.name, schema, examples, tuple(notes))
     if isinstance(source, Array):
         return rows
@@ -132,6 +147,8 @@ def _dates(table: Table, schema: Schema) -> dict[str, NDArray[np.float64]]:
 
 def _target_column(source: Source, schema: Schema) -> Cells:
     how = "with --labels (for a test file, --test-labels; in Python, y)"
+    if source.origin.files is not None:
+        how = "as a folder with one folder for each class (in Python, also as y)"
     if isinstance(source, Array) or schema.row_shape or schema.is_feature(schema.target.name):
         raise InputError(f"{source.origin.name} comes with no labels. Give them {how}.")
     return source.select([schema.target.name], f"Add the true answers, or give them {how}.")[0]

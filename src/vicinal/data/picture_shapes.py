@@ -80,5 +80,9 @@ def has_color(picture: Image.Image) -> bool:
     return bool(np.mean(gaps > _CHANNEL_GAP) > _COLORED_SHARE)
 
 
+def is_picture_shape(shape: Shape) -> bool:
+    return len(shape) == 2 or shape[2:] == (3,)
+
+
 def describe_shape(shape: Shape) -> str:
     return f"{shape[1]:,} x {shape[0]:,} pixels, {'in color' if len(shape) == 3 else 'gray'}"

@@ -20,10 +20,12 @@ from vicinal.data.columns import (
 )
 from vicinal.data.dataset import CategoryColumn, NumberColumn, Schema, Target
 from vicinal.data.date_columns import DateReading, holds_dates
+from vicinal.data.file_rows import is_folder, open_files, open_new_files
 from vicinal.data.layout import Expected
 from vicinal.data.matching import expected_by, open_new_rows
 from vicinal.data.numerals import read_numbers
 from vicinal.data.options import FileFormat, Kind
+from vicinal.data.picture_shapes import WantedSize
 from vicinal.data.sources import array_features, open_source
 from vicinal.data.spelling import counted
 from vicinal.data.table import Array, Cells, Origin, Table
@@ -57,11 +59,17 @@ def read_points(
     kinds: Mapping[str, Kind],
     file_format: FileFormat,
     notes: list[str],
+    size: WantedSize = None,
 ) -> Points:
     """Read the rows to search in, and decide what each column means."""
-    source = open_source(path, str(path), file_format, Expected())
+    if (drop or kinds) and is_folder(path):
+        raise InputError("Pictures have no columns for --drop or --kind to name. Leave those out.")
+    rows = open_files(path, str(path), file_format, size, labeled=False)
+    source = open_source(rows, str(path), file_format, Expected())
     if isinstance(source, Array) and not (drop or kinds):
-        schema = Schema(_NO_TARGET, row_shape=source.values.shape[1:] or (1,))
+        notes += source.notes
+        shape = source.values.shape[1:] or (1,)
+        schema = Schema(_NO_TARGET, row_shape=shape, pictures=bool(source.originals))
         return Points(_array_values(source), source.origin, schema)
     table = source.as_table() if isinstance(source, Array) else source
     notes += table.notes
@@ -105,7 +113,8 @@ def read_points(
 
 def read_queries(path: Path, schema: Schema, file_format: FileFormat, notes: list[str]) -> Points:
     """Read more rows, with their columns matched by name or else by position."""
-    source = open_source(path, str(path), file_format, expected_by(schema))
+    rows = open_new_files(path, str(path), file_format, schema, None, labeled=False)
+    source = open_source(rows, str(path), file_format, expected_by(schema))
     width = source.flat().shape[1] if isinstance(source, Array) else len(source.columns)
     by_name = isinstance(source, Table) and source.has_header and schema.has_header
     if not by_name and width not in (len(schema.names), len(schema.used)):
@@ -114,9 +123,9 @@ def read_queries(path: Path, schema: Schema, file_format: FileFormat, notes: lis
             "Give the queries the same columns as DATA."
         )
     source = open_new_rows(source, schema)
+    notes += source.notes
     if isinstance(source, Array):
         return Points(_array_values(source), source.origin, schema)
-    notes += source.notes
     known = {column.name: column for column in schema.numbers + schema.categories}
     found = source.select(schema.used, "Add it, or leave it out with --drop.")
     columns = [

@@ -34,7 +34,7 @@ def separate_labels(source: Source, labels: Any, encoding: str | None) -> Cells 
         cells = _read_labels(Path(labels).expanduser(), n_rows, encoding)
     elif labels is not None:
         cells = wrap_labels(labels, "y")
-    elif isinstance(source, Array) and source.labels is not None:
+    elif source.labels is not None:
         cells = source.labels
     else:
         return None

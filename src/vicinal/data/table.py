@@ -22,7 +22,7 @@ class Origin:
     """Where rows came from: lines of a text file, or rows of anything else, counted from 1.
 
     A `written` source, a text file or a sheet, gives its cells as text and not as typed values.
-    `file_format` is what the user said about it.
+    `file_format` is what the user said about it. Where each row is a file, `files` names them.
     """
 
     name: str
@@ -31,13 +31,19 @@ class Origin:
     unit: str = "row"
     written: bool = False
     file_format: FileFormat = GUESSED
+    files: NDArray[np.object_] | None = None
 
     @classmethod
     def counted(cls, name: str, n_rows: int) -> "Origin":
         return cls(name, np.arange(1, n_rows + 1, dtype=np.int64))
 
     def place(self, row: int) -> str:
-        return f"{self.name}, {self.unit} {self.lines[row]}"
+        which = self.lines[row] if self.files is None else self.files[row]
+        return f"{self.name}, {self.unit} {which}"
+
+    def take(self, rows: NDArray[Any]) -> "Origin":
+        files = None if self.files is None else self.files[rows]
+        return replace(self, lines=self.lines[rows], files=files)
 
 
 @dataclass(frozen=True)
@@ -75,18 +81,21 @@ class Cells:
     def take(self, rows: NDArray[Any]) -> "Cells":
         if rows.dtype.kind == "b" and rows.all():
             return self
-        origin = replace(self.origin, lines=self.origin.lines[rows])
-        return replace(self, values=self.values[rows], origin=origin)
+        return replace(self, values=self.values[rows], origin=self.origin.take(rows))
 
 
 @dataclass(frozen=True)
 class Table:
-    """Named columns of equal length. `notes` says what the reader skipped or assumed."""
+    """Named columns of equal length. `notes` says what the reader skipped or assumed.
+
+    `labels` are those that come with the rows but are no column, such as their folders' names.
+    """
 
     columns: tuple[Cells, ...]
     origin: Origin
     has_header: bool
     notes: tuple[str, ...] = ()
+    labels: Cells | None = None
 
     @property
     def names(self) -> list[str]:
@@ -145,11 +154,16 @@ class Table:
 
 @dataclass(frozen=True)
 class Array:
-    """Numeric rows of any shape, such as vectors or images, with any labels stored beside them."""
+    """Numeric rows of any shape, such as vectors or images, with any labels stored beside them.
+
+    Pictures that were brought to one size keep their `originals`: paths or Pillow images.
+    """
 
     values: NDArray[Any]
     origin: Origin
     labels: Cells | None = None
+    notes: tuple[str, ...] = ()
+    originals: Sequence[Any] = ()
 
     def flat(self) -> NDArray[Any]:
         return self.values.reshape(len(self.values), -1)

@@ -18,6 +18,7 @@ from vicinal.data.spelling import (
     is_missing,
     listing,
     merge_spellings,
+    natural_key,
     numbered,
     value_key,
 )
@@ -64,6 +65,8 @@ def labeled_rows(
         numbers = read_numbers(cells)
         check_finite(cells, numbers)
         labeled = ~np.isnan(numbers.values) | numbers.strays
+    elif cells.origin.files is not None:
+        labeled = cells.values != ""  # Nobody names a folder NA or null to say that it has no name.
     else:
         codes, texts = factorize(cells.texts())
         na_is_class = "NA" in classes if classes else _are_capital_codes(texts)
@@ -98,9 +101,11 @@ def describe_target(cells: Cells, task: Task, notes: list[str]) -> Target:
         classes = np.unique(cells.values == "True").tolist()
     else:
         classes = _text_classes(cells, notes)
+    if cells.origin.files is not None:
+        _check_class_folders(cells, classes)
     if len(classes) < 2:
         raise _single_value(cells, "class")
-    if len(classes) > max(_MOST_NUMBERED_CLASSES, 0.8 * len(cells.values)):
+    if _are_too_many(classes, len(cells.values)):
         raise InputError(
             f"The target {cells.name!r} has {len(classes):,} classes in {len(cells.values):,} "
             "rows, so there is too little to learn each from. Choose another column with "
@@ -152,6 +157,8 @@ def _text_classes(cells: Cells, notes: list[str]) -> list[Label]:
     if merged := [group for group in groups if len(group) > 1]:
         notes.append(f"The labels {listing(merged[0])} were read as one class, and any like them.")
     labels = sorted((group[0] for group in groups), key=_class_order)
+    if cells.origin.files is not None:
+        labels.sort(key=natural_key)
     bare: dict[str, str] = {}
     for label in labels:
         if (other := bare.setdefault(_bare(label), label)) != label and len(_bare(label)) > 2:
@@ -161,6 +168,24 @@ def _text_classes(cells: Cells, notes: list[str]) -> list[Label]:
     if cells.origin.written and all(map(_PLAIN_INTEGER.fullmatch, labels)):
         return [int(label) for label in labels]
     return list(labels)
+
+
+def _check_class_folders(cells: Cells, classes: list[Label]) -> None:
+    name, n_files = cells.origin.name, len(cells.values)
+    if len(classes) < 2:
+        raise InputError(
+            f"{name} has only one class folder, {classes[0]!r}, so there is nothing to learn. "
+            "Give a folder that holds one for each class."
+        )
+    if _are_too_many(classes, n_files):
+        raise InputError(
+            f"{name} has {n_files:,} files in {len(classes):,} class folders, so there is too "
+            "little to learn each class from and test it on. Put several in each."
+        )
+
+
+def _are_too_many(classes: Sequence[Label], n_rows: int) -> bool:
+    return len(classes) > max(_MOST_NUMBERED_CLASSES, 0.8 * n_rows)
 
 
 def _class_order(label: str) -> tuple[float, str, str]:

@@ -9,9 +9,11 @@ import numpy as np
 from vicinal.base.errors import InputError
 from vicinal.data.assembly import assemble, choose_columns
 from vicinal.data.dataset import UNNAMED_DATA, Dataset, Examples, Schema, Task
+from vicinal.data.file_rows import TEXT_COLUMN, check_no_labels, is_folder, open_files
 from vicinal.data.layout import Expected
 from vicinal.data.memory import check_same_order, has_dated_index
 from vicinal.data.options import GUESSED, FileFormat, Kind
+from vicinal.data.picture_shapes import WantedSize
 from vicinal.data.sources import array_features, open_source, separate_labels
 from vicinal.data.spelling import value_key
 from vicinal.data.table import Array, Cells, Table
@@ -32,22 +34,34 @@ def read_training_data(
     group: str | None = None,
     time: str | None = None,
     file_format: FileFormat = GUESSED,
+    size: WantedSize = None,
 ) -> Dataset:
     """Read labeled rows, and decide what each column means."""
     encoding = file_format.encoding
     if labels is not None and target is not None:
         raise InputError("Both a target column and separate labels were given. Give only one.")
     check_same_order(data, labels)
-    source = open_source(data, UNNAMED_DATA, file_format, Expected())
+    names_columns = bool(target is not None or drop or kinds or group or time)
+    if is_folder(data):
+        check_no_labels(data, labels)
+    if names_columns and is_folder(data):
+        raise _no_columns(data)
+    rows = open_files(data, UNNAMED_DATA, file_format, size, labeled=True)
+    source = open_source(rows, UNNAMED_DATA, file_format, Expected())
+    pictures = isinstance(source, Array) and bool(source.originals)
+    if pictures and names_columns:
+        raise _no_columns(source.origin.name)
+    if (pictures or source.origin.files is not None) and labels is None and source.labels is None:
+        raise InputError("The pictures or texts have no labels. Give one for each, as y.")
     answers = separate_labels(source, labels, encoding) if target is None else None
     if isinstance(source, Array) and answers is None and target is None:
         raise InputError(
             f"{source.origin.name} is an array with no labels. Give them with --labels (in Python, "
             "as y), or name the column that holds them with --target, counting from 1."
         )
-    if isinstance(source, Array) and (target is not None or drop or kinds or group or time):
+    if isinstance(source, Array) and names_columns:
         source = source.as_table()
-    notes = list(source.notes) if isinstance(source, Table) else []
+    notes = list(source.notes)
     if has_dated_index(data):
         notes.append(
             "The frame's index holds dates, and an index is not read. Give frame.reset_index() "
@@ -58,22 +72,32 @@ def read_training_data(
         assert isinstance(source, Table)
         answers = _target_column(source, target, notes)
         target_column = answers.name
+    elif isinstance(source, Table) and source.origin.files is not None:
+        kinds = {TEXT_COLUMN: "text"}
     elif isinstance(source, Table) and (target_column := _copy_of(answers, source)):
         if target_column != answers.name:
             notes.append(f"Column {target_column!r} equals the labels, so it is the target.")
         answers = replace(answers, name=target_column)
     task = task or guess_task(answers, notes)
     labeled = labeled_rows(answers, task, notes)
-    _check_enough(source.origin.name, int(labeled.sum()))
+    _check_enough(source.origin.name, int(labeled.sum()), "pictures" if pictures else "rows")
     answers = answers.take(labeled)
     described = describe_target(answers, task, notes)
     targets = read_targets(answers, described, notes)
     if isinstance(source, Array):
-        examples = Examples(array_features(source, labeled), targets, source.origin.lines[labeled])
-        schema = Schema(described, row_shape=source.values.shape[1:] or (1,))
+        origin = source.origin.take(labeled)
+        examples = Examples(array_features(source, labeled), targets, origin.lines, origin.files)
+        schema = Schema(described, row_shape=source.values.shape[1:] or (1,), pictures=pictures)
         return Dataset(source.origin.name, schema, examples, tuple(notes))
     choices = choose_columns(source, target_column, drop, kinds or {}, group, time)
     return assemble(source, labeled, choices, described, targets, notes)
+
+
+def _no_columns(name: object) -> InputError:
+    return InputError(
+        f"Each row of {name} is a picture or a text, with no columns for --target, --drop, --kind, "
+        "--group or --time to name. Leave those out."
+    )
 
 
 def _target_column(table: Table, target: str | None, notes: list[str]) -> Cells:
@@ -118,9 +142,9 @@ def _keys(cells: Cells) -> list[str]:
     return [value_key(text) for text in cells.texts().tolist()]
 
 
-def _check_enough(name: str, n_rows: int) -> None:
+def _check_enough(name: str, n_rows: int, units: str) -> None:
     if n_rows < FEWEST_ROWS:
         raise InputError(
-            f"{name} has too few rows to learn from and test on: {n_rows} with a target. "
+            f"{name} has too few {units} to learn from and test on: {n_rows} with a target. "
             f"Give at least {FEWEST_ROWS}, and about 100 for a useful guarantee."
         )

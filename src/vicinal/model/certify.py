@@ -11,7 +11,15 @@ from vicinal.base import progress
 from vicinal.data.dataset import Examples, Target
 from vicinal.data.spelling import counted
 from vicinal.model.groups import Codes, one_row_each
-from vicinal.model.guarantee import ClassScore, Evaluation, Guarantee, Metric, Score, assumption
+from vicinal.model.guarantee import (
+    ClassScore,
+    Evaluation,
+    Guarantee,
+    Metric,
+    Score,
+    Unit,
+    assumption,
+)
 from vicinal.model.planning import Remarks
 from vicinal.model.predictor import Predictor
 from vicinal.model.scoring import COVERAGE, Outcomes, class_scores, fewest_needed, score
@@ -22,8 +30,8 @@ TwinRule = Literal["bound twice", "natural", "as given", "reused"]
 the training data over again."""
 
 _REUSED = (
-    "These test rows repeat the rows that the model was trained on, so their error says "
-    "nothing about new rows. Test on rows that it has not seen."
+    "These test {unit}s repeat the {unit}s that the model was trained on, so their error says "
+    "nothing about new {unit}s. Test on {unit}s that it has not seen."
 )
 _LATER_ROWS = (
     "The test rows come from one period, so the error on later rows may be higher. "
@@ -47,6 +55,7 @@ class Trial:
     groups: Codes | None = None
     ordered: bool = False
     refusal: str | None = None
+    unit: Unit = "row"
 
     @property
     def reused(self) -> bool:
@@ -97,11 +106,12 @@ def certify(predictor: Predictor, trial: Trial, confidence: float, balanced: boo
         confidence,
         bound,
         COVERAGE if regression else None,
-        assumption(trial.group, trial.ordered),
+        assumption(trial.group, trial.ordered, trial.unit),
         tuple(caveats),
         "test_period" if trial.ordered else "new_groups" if trial.group else "new_rows",
         trial.group,
         warnings,
+        trial.unit,
     )
     known = predictor.training.targets
     guess = np.full(len(truth), known.mean() if regression else np.bincount(known).argmax())
@@ -118,11 +128,11 @@ def _headline(
 ) -> tuple[float | None, list[str]]:
     """Choose the bound to stand by, with the caveats that twins or too few rows call for."""
     if trial.reused:
-        return None, [_REUSED]
+        return None, [_REUSED.format(unit=trial.unit)]
     if trial.refusal:
         return None, [trial.refusal]
     needed = fewest_needed(metric, trial.ordered, delta)
-    units = "groups" if everything.groups and metric == "rmse" else "rows"
+    units = "groups" if everything.groups and metric == "rmse" else f"{trial.unit}s"
     if everything.bound is None:
         count = everything.groups if units == "groups" else everything.rows
         return None, [
@@ -132,7 +142,10 @@ def _headline(
     if fresh is None or trial.rule == "natural":
         return everything.bound, []
     n_twins = everything.rows - fresh.rows
-    repeats = f"{n_twins:,} of the {everything.rows:,} test rows repeat a training or test row"
+    unit = trial.unit
+    repeats = (
+        f"{n_twins:,} of the {everything.rows:,} test {unit}s repeat a training or test {unit}"
+    )
     if trial.rule == "as given":
         return everything.bound, [
             f"{repeats}. If they are copies, the bound may be too low. On the other "

@@ -33,6 +33,8 @@ def drifting_date(data: Dataset, related: NDArray[Any]) -> str | None:
 
 def order_caveats(data: Dataset, related: NDArray[Any] | None = None) -> list[str]:
     """Warn if targets follow the row order, more than the `related` rows explain."""
+    if data.examples.files is not None:
+        return []  # Files are listed folder by folder, and so class by class.
     rows = slice(None) if related is None else one_row_each(related)
     if not follows_predecessor(data.examples.targets[rows], data.schema.target.task):
         return []

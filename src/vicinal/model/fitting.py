@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 from vicinal.base.errors import InputError
 from vicinal.data.dataset import Dataset
 from vicinal.model.certify import Trial, certify
+from vicinal.model.copies import Copies, find_copies
 from vicinal.model.fitted import Fitted as Fitted
 from vicinal.model.fitted import Provenance
 from vicinal.model.groups import Codes, joined_with_twins, one_row_each
 from vicinal.model.leaks import find_leaks
 from vicinal.model.new_rows import given_trial
+from vicinal.model.picture_trials import copy_caveats, given_picture_trial, split_pictures
 from vicinal.model.planning import (
     Order,
     Structure,
@@ -52,9 +54,10 @@ def fit_and_certify(
             "Leave out --class-weight, or add --task classification."
         )
     rng = np.random.default_rng(seed)
-    prints = fingerprints(data.examples.features)
+    copies = find_copies([data.examples], data.schema) if data.schema.pictures else None
+    prints = copies.keys if copies else fingerprints(data.examples.features)
     structure = find_structure(data, prints, order)
-    split = split_rows(data.examples, prints, rng)
+    split = split_pictures(data, copies, rng) if copies else split_rows(data.examples, prints, rng)
     if given is None:
         split = split_by_structure(data, prints, structure, split, rng)
     else:
@@ -64,7 +67,9 @@ def fit_and_certify(
     trained_groups = np.empty(0, np.int64) if groups is None else np.unique(groups)
     provenance = _provenance(data, given, structure, split, order, seed)
     if given is None:
-        trial = _held_out_trial(data, prints, structure, split)
+        trial = _held_out_trial(data, prints, structure, split, copies)
+    elif copies:
+        trial = given_picture_trial(given, data, order == "ordered")
     else:
         trial = given_trial(given, data, prints, provenance, trained_groups)
     training = data.examples.take(rows)
@@ -112,10 +117,12 @@ def _provenance(
 
 
 def _held_out_trial(
-    data: Dataset, prints: Fingerprints, structure: Structure, split: Split
+    data: Dataset, prints: Fingerprints, structure: Structure, split: Split, copies: Copies | None
 ) -> Trial:
     remarks = ignored_structure(data, prints, structure, split)
-    if split.kind == "group" and structure.group is None:
+    if copies:
+        remarks.caveats[:0] = copy_caveats(data.examples, copies, split)
+    elif split.kind == "group" and structure.group is None:
         remarks.caveats.insert(0, _COPIES_KEPT_TOGETHER)
     if split.coarse:
         remarks.caveats.insert(0, _TAKEN_FOR_CHANCE)
@@ -127,6 +134,7 @@ def _held_out_trial(
         structure.group,
         None if structure.group is None else data.groups[structure.group][split.test],
         ordered=split.kind == "time",
+        unit="picture" if copies else "row",
     )
 
 

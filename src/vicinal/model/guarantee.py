@@ -8,12 +8,13 @@ from vicinal.data.dataset import Label
 from vicinal.model.wording import findings, promise
 
 Metric = Literal["error_rate", "balanced_error_rate", "rmse"]
+Unit = Literal["row", "picture"]
 
 
-def assumption(group: str | None, ordered: bool) -> str:
+def assumption(group: str | None, ordered: bool, unit: Unit) -> str:
     if ordered:
         return "the model was frozen before the test period, and only that period is described"
-    return f"new {'rows' if group is None else 'groups'} come from the same source, independently"
+    return f"new {unit if group is None else 'group'}s come from the same source, independently"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,8 @@ class Guarantee:
         The column whose groups each count once in the bound.
     warnings : tuple of str
         Those of the caveats that can void the bound.
+    unit : {"row", "picture"}
+        What its sentences call a row.
     """
 
     kind: Literal["error_rate", "balanced_error_rate", "absolute_error"]
@@ -52,6 +55,7 @@ class Guarantee:
     scope: Literal["new_rows", "new_groups", "test_period"] = "new_rows"
     group: str | None = None
     warnings: tuple[str, ...] = ()
+    unit: Unit = "row"
 
     @property
     def sentence(self) -> str:

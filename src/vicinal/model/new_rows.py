@@ -12,6 +12,7 @@ from vicinal.model.dependence import drifting_date, order_caveats
 from vicinal.model.fitted import Fitted, Provenance
 from vicinal.model.groups import Codes, count_groups
 from vicinal.model.guarantee import Evaluation
+from vicinal.model.picture_trials import new_picture_trial
 from vicinal.model.planning import Remarks
 from vicinal.model.twins import (
     Fingerprints,
@@ -49,6 +50,9 @@ def given_trial(
 
 def evaluate_on(fitted: Fitted, data: Dataset, confidence: float) -> Evaluation:
     """Test a fitted model on more rows, leaving out the rows and groups it was trained on."""
+    if fitted.schema.pictures:
+        trial = new_picture_trial(fitted, data)
+        return certify(fitted.predictor, trial, confidence, fitted.balanced)
     origin, prints = fitted.provenance, fingerprints(data.examples.features)
     remarks = Remarks([leak.warning for leak in fitted.leaks], notes=list(data.notes))
     # Shuffled, so that the twin that stands for its group is a random one.
@@ -163,6 +167,7 @@ def _source_rows(fitted: Fitted) -> Examples:
         np.concatenate([part.features.numbers for part in parts]),
         np.concatenate([part.features.categories for part in parts]),
         np.concatenate([part.features.texts for part in parts]),
+        np.concatenate([part.features.embedded for part in parts]),
     )
     targets = np.concatenate([part.targets for part in parts])
     return Examples(features, targets, np.concatenate([part.lines for part in parts]))

@@ -24,7 +24,7 @@ def promise(guarantee: "Guarantee") -> str:
     opening = f"With {exact_percent(guarantee.confidence)} confidence"
     if guarantee.scope == "test_period":
         claim = _period_claim(guarantee, guarantee.bound)
-        return f"{opening}, {claim}. Nothing is promised for later rows."
+        return f"{opening}, {claim}. Nothing is promised for later {guarantee.unit}s."
     return f"{opening}, {_claim(guarantee, guarantee.bound)}, if {guarantee.assumes}."
 
 
@@ -35,7 +35,7 @@ def _claim(guarantee: "Guarantee", bound: float) -> str:
         which = "new predictions" if guarantee.group is None else f"the predictions {grouped},"
         return f"at least {share} of {which} are within {size} of the true value"
     most = percent(bound, upward=True)
-    rows = "new rows" if guarantee.group is None else f"the rows {grouped}"
+    rows = f"new {guarantee.unit}s" if guarantee.group is None else f"the rows {grouped}"
     if guarantee.kind == "balanced_error_rate":
         return f"the model's balanced error is at most {most} for {rows}"
     return f"the model is wrong on at most {most} of {rows}"
@@ -58,15 +58,15 @@ def findings(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
     """Give headings and their text. The warnings, which go before all else, are left out."""
     guarantee = evaluation.guarantee
     yield "Estimate", _estimate(evaluation)
-    everything, fresh = evaluation.all_rows, evaluation.fresh_rows
+    everything, fresh, unit = evaluation.all_rows, evaluation.fresh_rows, guarantee.unit
     if fresh and fresh.bound is not None and everything.bound is not None:
         first, second = (
             describe_error(evaluation.metric, bound, upward=True)
             for bound in (everything.bound, fresh.bound)
         )
         repeats = (
-            "Copied rows can flatter a test, so the guarantee takes the larger of the bounds "
-            f"with the repeated rows ({first}) and without them ({second})."
+            f"Copied {unit}s can flatter a test, so the guarantee takes the larger of the bounds "
+            f"with the repeated {unit}s ({first}) and without them ({second})."
         )
         yield "Repeats", repeats
     see_above = " See the warning above." if guarantee.warnings else ""
@@ -84,13 +84,14 @@ def _estimate(evaluation: "Evaluation") -> str:
     error, guess = (
         describe_error(metric, each) for each in (evaluation.error, evaluation.guess_error)
     )
-    rows = counted(evaluation.rows, "test row")
+    unit = evaluation.guarantee.unit
+    rows = counted(evaluation.rows, f"test {unit}")
     if everything.groups is not None:
         rows += f" in {counted(everything.groups, 'group')}"
     if everything.group_error is not None:
         rows += f" ({percent(everything.group_error)} with each group counted equally)"
     if fresh := evaluation.fresh_rows:
-        repeats = counted(evaluation.rows - fresh.rows, "repeated row")
+        repeats = counted(evaluation.rows - fresh.rows, f"repeated {unit}")
         rows += f", and {describe_error(metric, fresh.error)} without the {repeats}"
     if metric == "rmse":
         return f"Root mean squared error {error} on {rows}. Always guessing the mean: {guess}."
@@ -115,11 +116,11 @@ def _classes(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
         opening += f" ({untested:,} untested)" if untested else ""
         shown = tested[:_WORST_CLASSES]
     yield "Classes", f"{opening}:"
-    yield from (("", _class_line(each)) for each in shown)
+    yield from (("", _class_line(each, guarantee.unit)) for each in shown)
 
 
-def _class_line(score: "ClassScore") -> str:
+def _class_line(score: "ClassScore", unit: str) -> str:
     if score.error is None:
-        return f"{score.label}: no test rows, so no estimate or bound"
+        return f"{score.label}: no test {unit}s, so no estimate or bound"
     bound = "no bound" if score.bound is None else f"at most {percent(score.bound, upward=True)}"
-    return f"{score.label}: {percent(score.error)} wrong on {counted(score.rows, 'row')}, {bound}"
+    return f"{score.label}: {percent(score.error)} wrong on {counted(score.rows, unit)}, {bound}"

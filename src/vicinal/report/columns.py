@@ -4,13 +4,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from vicinal.data.dataset import DateColumn, Schema
+from vicinal.data.picture_shapes import describe_shape
 from vicinal.report.lines import Line
 
 _MOST_NAMES = 60
 
 
 def column_lines(schema: Schema) -> Iterator[Line]:
-    if schema.row_shape is not None:
+    if schema.pictures:
+        yield "Pictures", describe_shape(schema.row_shape or ())
+    elif schema.row_shape is not None:
         yield "Numbers", " x ".join(f"{side:,}" for side in schema.row_shape) + " in each row"
     if schema.numbers:
         yield "Numbers", _listing([column.name for column in schema.numbers])
@@ -40,8 +43,11 @@ def _date(column: DateColumn) -> str:
 
 
 def columns_summary(schema: Schema) -> dict[str, Any]:
+    shape = schema.row_shape if schema.pictures else None
+    picture = shape and {"width": shape[1], "height": shape[0], "color": len(shape) == 3}
     return {
-        "used": schema.used,
+        "used": ["picture"] if picture else schema.used,
+        **({"picture": picture} if picture else {}),
         "categories": [column.name for column in schema.categories],
         "dates": [column.name for column in schema.dates if column.parts],
         "texts": [column.name for column in schema.texts],

@@ -1,12 +1,13 @@
 """The training rows behind answers."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.data.dataset import Schema
+from vicinal.data.dataset import Features, Schema
 from vicinal.data.restoring import readable_columns
 from vicinal.data.table import distinct_names
 from vicinal.model.predictor import Answers, Predictor
@@ -22,16 +23,23 @@ def as_written(targets: NDArray[Any], schema: Schema) -> NDArray[Any]:
 
 
 def neighbor_table(
-    answers: Answers, predictor: Predictor, schema: Schema
+    answers: Answers, predictor: Predictor, schema: Schema, files: NDArray[np.object_] | None
 ) -> dict[str, NDArray[Any]]:
-    """A row for each neighbor of each answer."""
+    """A row for each neighbor of each answer. `files` names the rows that were answered."""
     count, k = answers.indices.shape
-    neighbors = predictor.training.take(answers.indices.ravel())
+    training = predictor.training
+    if schema.row_shape is not None:  # An array's numbers are not shown, so they are not copied.
+        unseen = np.empty((len(training), 0), np.int32)
+        training = replace(training, features=Features(unseen, unseen))
+    neighbors = training.take(answers.indices.ravel())
     columns = [
         ("row", np.repeat(np.arange(count), k)),
+        *([] if files is None else [("file", np.repeat(files, k))]),
         ("prediction", np.repeat(as_written(answers.values, schema), k)),
         ("rank", np.tile(np.arange(1, k + 1), count)),
-        ("line", neighbors.lines),
+        ("line", neighbors.lines)
+        if neighbors.files is None
+        else ("neighbor_file", neighbors.files),
         ("distance", answers.distances.ravel()),
         ("weight", (answers.weights / answers.weights.sum(axis=1, keepdims=True)).ravel()),
         (schema.target.name, as_written(neighbors.targets, schema)),
@@ -45,8 +53,11 @@ def neighbor_cells(answers: Answers, predictor: Predictor, schema: Schema) -> li
     """Each answer's neighbors in three cells, nearest first."""
     training = predictor.training
     targets = as_written(training.targets[answers.indices], schema)
+    name, places = (
+        ("lines", training.lines) if training.files is None else ("files", training.files)
+    )
     return [
-        ("neighbor_lines", joined(training.lines[answers.indices].tolist())),
+        (f"neighbor_{name}", joined(places[answers.indices].tolist())),
         ("neighbor_targets", joined(targets.tolist())),
         ("neighbor_distances", joined(answers.distances.tolist(), ".4g")),
     ]

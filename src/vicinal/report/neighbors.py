@@ -8,7 +8,9 @@ from vicinal.search.backend import Neighborhoods
 
 
 def neighbor_columns(found: Neighborhoods, queries: Origin, rows: Origin) -> list[Column]:
-    """Rows are counted from 0, as in an `Index`. Those of a text file also get their line."""
+    """Rows are counted from 0, as in an `Index`. Those of a text file also get their line,
+    and pictures their file.
+    """
     owners = found.owners()
     columns: list[Column] = [
         ("query", owners),
@@ -20,4 +22,8 @@ def neighbor_columns(found: Neighborhoods, queries: Origin, rows: Origin) -> lis
         columns.append(("query_line", queries.lines[owners]))
     if rows.separator:
         columns.append(("neighbor_line", rows.lines[found.indices]))
+    if queries.files is not None:
+        columns.append(("query_file", queries.files[owners]))
+    if rows.files is not None:
+        columns.append(("neighbor_file", rows.files[found.indices]))
     return columns

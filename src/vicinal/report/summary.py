@@ -49,7 +49,7 @@ def evaluation_summary(evaluation: Evaluation) -> dict[str, Any]:
         }
     return {
         "test": test,
-        "guarantee": asdict(guarantee)
+        "guarantee": {key: value for key, value in asdict(guarantee).items() if key != "unit"}
         | {"caveats": list(guarantee.caveats), "warnings": list(guarantee.warnings)},
         "notes": list(evaluation.notes),
     }

@@ -30,12 +30,13 @@ def evaluation_text(evaluation: Evaluation, width: int = WIDTH) -> str:
 
 def _data(fitted: Fitted) -> str:
     origin, n_training, n_test = fitted.provenance, len(fitted.training), len(fitted.test)
+    unit = fitted.evaluation.guarantee.unit
     if origin.split == "file":
         return (
-            f"{counted(n_training, 'row')} to train on{_from(origin.source)}, "
+            f"{counted(n_training, unit)} to train on{_from(origin.source)}, "
             f"and {n_test:,} to test on{_from(origin.test_source)}"
         )
-    rows = f"{counted(n_training + n_test + origin.unused_rows, 'row')}{_from(origin.source)}"
+    rows = f"{counted(n_training + n_test + origin.unused_rows, unit)}{_from(origin.source)}"
     if origin.split == "time":
         return f"{rows}, {_by_time(origin, n_training, n_test)}"
     whole = "" if origin.group is None else f", keeping the groups of column {origin.group!r} whole"
