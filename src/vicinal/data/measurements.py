@@ -190,7 +190,7 @@ def _without_gaps(data: Measurements) -> Measurements:
     if gaps.any():
         worst = np.argsort(-gaps, kind="stable")[: min(_MOST_NAMED, np.count_nonzero(gaps))]
         places = [f"{gaps[i]:,} in {data.names[i] if data.names else str(i + 1)!r}" for i in worst]
-        places += ["..."] * (np.count_nonzero(gaps) > len(worst))
+        places += ["and others"] if np.count_nonzero(gaps) > len(worst) else []
         notes.append(
             f"Filled {counted(gaps.sum(), 'missing cell')} with the column's mean: "
             f"{', '.join(places)}."

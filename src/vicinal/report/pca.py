@@ -55,10 +55,8 @@ def summary_lines(result: Components) -> Iterator[Line]:
     else:
         yield "Scale", "The values are as given. --standardize suits columns of different units."
     share = percent(result.cumulative_shares[kept - 1])
-    yield (
-        "Kept",
-        f"{counted(kept, 'component')} of {min(len(result.rows), data.values.shape[1]):,}, with {share} of the variance.",
-    )
+    most = min(len(result.rows), data.values.shape[1])
+    yield "Kept", f"{counted(kept, 'component')} of {most:,}, with {share} of the variance."
     for i in range(min(kept, _LISTED_AXES)):
         yield f"PC{i + 1}", percent(result.found.shares[i]) + _leading_columns(result, i)
     if result.found.solver == "randomized":
