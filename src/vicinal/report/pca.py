@@ -47,12 +47,13 @@ def summary_lines(result: Components) -> Iterator[Line]:
     yield "Data", f"{data.origin.name}: {_size(result)}"
     if data.names:
         yield "Used", listing(data.names)
-    if data.left_out:
-        yield "Left out", listing([f"{name} ({why})" for name, why in data.left_out.items()])
+    for reason in dict.fromkeys(data.left_out.values()):
+        names = [name for name, why in data.left_out.items() if why == reason]
+        yield "Left out", f"{listing(names)} ({reason})"
     if result.standardized:
         cure = "--no-standardize suits columns that share a unit."
         yield "Scale", f"Each column was divided by its standard deviation. {cure}"
-    else:
+    elif not pca_pictures.picture_shape(data.row_shape):
         yield "Scale", "The values are as given. --standardize suits columns of different units."
     share = percent(result.cumulative_shares[kept - 1])
     most = min(len(result.rows), data.values.shape[1])
@@ -93,7 +94,8 @@ def _leading_columns(result: Components, number: int) -> str:
         return ""
     order = np.argsort(-np.abs(axis), kind="stable")[:_LISTED_COLUMNS]
     large = [i for i in order if abs(axis[i]) >= np.abs(axis).max() / 3]
-    return ", led by " + ", ".join(f"{names[i]} ({axis[i]:+.2f})" for i in large)
+    shown = (f"{'column ' * names[i].isdecimal()}{names[i]} ({axis[i]:+.2f})" for i in large)
+    return f", led by {', '.join(shown)}"
 
 
 def _numbered(columns: Floats) -> list[Column]:

@@ -23,6 +23,7 @@ _MOST_BARS = 40
 _MOST_POINTS = 20_000
 _MOST_CLASSES = 50
 _MARKERS = "os^Dv"
+_LETTER_SIZE = np.array([0.015, 0.03])  # as a share of the map's width and height
 _NO_LABEL = "#c8ccd1"
 _MOST_COLUMNS, _MOST_AXES = 30, 8
 
@@ -33,13 +34,13 @@ def variance_curve(result: Components) -> Figure:
     with chart() as figure:
         axes = figure.subplots()
         few = len(shares) <= _MOST_BARS
-        axes.plot(numbers, running, marker="o" if few else "", markersize=4, label="All up to it")
+        axes.plot(numbers, running, marker="o" if few else "", markersize=4, label="Running total")
         if few:
-            axes.bar(numbers, shares, color=PALETTE[1], width=0.6, label="Each alone")
+            axes.bar(numbers, shares, color=PALETTE[1], width=0.6, label="Each component")
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
             axes.set_xlim(0.5, len(shares) + 0.5)
         else:
-            axes.plot(numbers, shares, color=PALETTE[1], label="Each alone")
+            axes.plot(numbers, shares, color=PALETTE[1], label="Each component")
             log_scale(axes)
         axes.vlines(kept, 0, running[kept - 1], MUTED, ":", label="Last one kept")
         axes.plot(kept, running[kept - 1], "o", color=INK)
@@ -60,7 +61,7 @@ def code_map(result: Components) -> Figure:
     points, order = np.empty((len(rows), 2)), np.argsort(rows)
     for piece in np.array_split(order, len(rows) // 500 + 1):
         points[piece] = result.codes(2, rows[piece])
-    size = float(np.clip(16_000 / len(rows), 3, 24))
+    size = float(np.clip(30_000 / len(rows), 3, 24))
     with chart(7.2, 5.4) as figure:
         axes, labels = figure.subplots(), result.data.labels
         if labels is None:
@@ -101,7 +102,7 @@ def loadings_chart(result: Components) -> Figure:
 
 
 def _amounts(labels: Cells) -> Floats | None:
-    """Numbers get a color scale, unless they are few and whole, or count classes from 0 or 1."""
+    """Numbers get a color scale, unless they are a few codes or count classes from 0 or 1."""
     numbers = read_numbers(labels)
     if labels.declared_category or not is_number_column(numbers):
         return None
@@ -109,7 +110,7 @@ def _amounts(labels: Cells) -> Floats | None:
     distinct = np.unique(values[~np.isnan(values)])
     if not (distinct % 1).any():
         counts_up = len(distinct) > 1 and distinct[0] in (0, 1) and (np.diff(distinct) == 1).all()
-        if len(distinct) <= (_MOST_CLASSES if counts_up else len(PALETTE)):
+        if len(distinct) <= (_MOST_CLASSES if counts_up else 3):
             return None
     return values
 
@@ -121,7 +122,7 @@ def _scatter_classes(axes: Axes, points: Floats, size: float, labels: Cells) -> 
     by_size = np.argsort(-np.bincount(codes, minlength=len(levels)), kind="stable")
     common = [code for code in by_size.tolist() if levels[code]][:_MOST_CLASSES]
     common.sort(key=lambda code: re.sub(r"\d+", lambda n: n[0].zfill(20), levels[code].casefold()))
-    places: NDArray[np.intp] = np.full(len(levels), -1)
+    places = np.full(len(levels), -1)
     places[common] = range(len(common))
     places = places[codes]
     axes.scatter(*points[places < 0].T, size, _NO_LABEL, linewidths=0)
@@ -134,16 +135,11 @@ def _scatter_classes(axes: Axes, points: Floats, size: float, labels: Cells) -> 
         (label(levels[code], 20), PALETTE[i % len(PALETTE)], _MARKERS[i // len(PALETTE)])
         for i, code in enumerate(common)
     ]
-    if len(common) > len(PALETTE):  # colors repeat, so each class is named where it lies
-        outline = [withStroke(linewidth=2.5, foreground="white")]
-        for place, code in enumerate(common):
-            middle = np.median(points[places == place], axis=0)
-            name = label(levels[code], 12)
-            axes.annotate(name, middle, ha="center", va="center", size=8, path_effects=outline)
+    if len(common) > len(PALETTE):
+        _name_classes(axes, points, places, [levels[code] for code in common])
     if (places < 0).any():
-        keys.append(
-            ("(others)" if len(levels) > len(common) + ("" in levels) else "(none)", _NO_LABEL, "o")
-        )
+        has_more = len(levels) > len(common) + ("" in levels)
+        keys.append(("(others)" if has_more else "(none)", _NO_LABEL, "o"))
     axes.figure.legend(
         [Line2D([], [], color=color, marker=marker, linestyle="") for _, color, marker in keys],
         [name for name, _, _ in keys],
@@ -155,3 +151,19 @@ def _scatter_classes(axes: Axes, points: Floats, size: float, labels: Cells) -> 
         handletextpad=0.1,
         columnspacing=0.5,
     )
+
+
+def _name_classes(axes: Axes, points: Floats, places: NDArray[np.intp], names: list[str]) -> None:
+    """Where colors repeat, write each class at its median, if no other name is in the way."""
+    outline, letter = (
+        [withStroke(linewidth=2.5, foreground="white")],
+        np.ptp(points, 0) * _LETTER_SIZE,
+    )
+    written: list[tuple[Floats, Floats]] = []
+    for place, name in enumerate(label(name, 12) for name in names):
+        if not (places == place).any():
+            continue
+        middle, reach = np.median(points[places == place], axis=0), letter * [len(name) + 1, 1] / 2
+        if all((abs(middle - other) > reach + its_reach).any() for other, its_reach in written):
+            axes.annotate(name, middle, ha="center", va="center", size=8, path_effects=outline)
+            written.append((middle, reach))

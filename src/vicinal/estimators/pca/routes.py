@@ -20,6 +20,7 @@ Wanted = int | float
 
 # Below this many multiplications the SVD takes a moment, so no digits are traded for time.
 SMALL_JOB = 1e9
+READING_A_CELL = 100  # costs as much as this many
 # Squaring leaves an error of about EPSILON times the first variance. These keep 11 and 6 digits.
 _LEAST_RATIO_IF_SMALL = 1e11 * EPSILON
 _LEAST_RATIO = 1e6 * EPSILON
@@ -181,7 +182,8 @@ def _most_rank(view: Shifted, moments: Moments) -> int:
 
 
 def _is_small(view: Shifted) -> bool:
-    return max(view.shape) * min(view.shape) ** 2 < SMALL_JOB
+    short, long = sorted(view.shape)
+    return long * short * (short + READING_A_CELL) < SMALL_JOB
 
 
 def _padded(variances: Floats, count: int) -> Floats:

@@ -27,7 +27,6 @@ _FIRST_GUESS = 32
 _AFFORDABLE = 2e11
 _EIGENVALUES_PER_CUBE = 8
 _USUAL_PASSES = 12
-_READING_A_CELL = 100
 
 
 class Axes(NamedTuple):
@@ -188,7 +187,7 @@ def _should_iterate(view: Shifted, count: int, solver: str) -> bool:
         return False
     exact = short**2 * (long + _EIGENVALUES_PER_CUBE * short)
     block = krylov.block_size(count)
-    one_pass = view.stored_cells * (4 * block + _READING_A_CELL) + 200 * short * block**2
+    one_pass = view.stored_cells * (4 * block + routes.READING_A_CELL) + 200 * short * block**2
     cheaper = exact > max(_AFFORDABLE, 2 * _USUAL_PASSES * one_pass)
     return solver == "randomized" or cheaper or short > MOST_EXACT_SIDE
 
