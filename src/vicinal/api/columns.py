@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from PIL.Image import Image
 
+from vicinal.api import drawing
 from vicinal.api.model import Model
 from vicinal.base.errors import InputError
 from vicinal.data.options import FileOptions
@@ -37,7 +38,7 @@ def prediction_columns(
     """Answer the rows of one file or folder, or several pictures or text files."""
     fitted = model._fitted
     if draw:
-        model._check_drawable()
+        drawing.check_drawable(fitted.schema)
     if len(paths) > 1 and not all(map(_is_one_row, paths)):
         raise InputError(
             "Give one DATA. Only pictures or .txt files can be given several at a time."
@@ -56,8 +57,8 @@ def prediction_columns(
         added.append(("prediction_set", joined(model._sets(rows, coverage))))
     if explain:
         added += neighbor_cells(answers, fitted.predictor, fitted.schema)
-    drawing = model._draw(rows, source.origin.files) if draw else None
-    return Predictions([(cells.name, cells.values) for cells in kept], added, drawing)
+    picture = drawing.draw(fitted, rows, source.origin.files) if draw else None
+    return Predictions([(cells.name, cells.values) for cells in kept], added, picture)
 
 
 def _is_one_row(path: Path) -> bool:

@@ -2,13 +2,14 @@
 
 import math
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.api import drawing
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.base.figures import printable
@@ -30,9 +31,6 @@ from vicinal.report.text import fit_text
 if TYPE_CHECKING:
     import pandas as pd
     from PIL.Image import Image
-
-_MOST_SHOWN = 24
-_MOST_SHOWN_NEIGHBORS = 20
 
 
 class Model:
@@ -170,7 +168,7 @@ class Model:
         table = neighbor_table(answers, fitted.predictor, fitted.schema, source.origin.files)
         return pd.DataFrame(table)
 
-    def show(self, pictures: Any, neighbors: int = 5) -> "Image":
+    def show(self, pictures: Any, neighbors: int = drawing.USUAL_NEIGHBORS) -> "Image":
         """Draw each picture and its prediction beside the nearest training pictures.
 
         Parameters
@@ -194,13 +192,9 @@ class Model:
         >>> model.show(digits.images[:3]).mode
         'RGB'
         """
-        self._check_drawable()
-        if not isinstance(neighbors, Integral) or not 1 <= int(neighbors) <= _MOST_SHOWN_NEIGHBORS:
-            raise InputError(
-                f"The neighbors must number from 1 to {_MOST_SHOWN_NEIGHBORS}, not {neighbors!r}."
-            )
+        drawing.check_drawable(self._fitted.schema, neighbors)
         source = self._open(pictures, {})
-        return self._draw(self._features(source), source.origin.files, int(neighbors))
+        return drawing.draw(self._fitted, self._features(source), source.origin.files, neighbors)
 
     def evaluate(
         self,
@@ -276,25 +270,6 @@ class Model:
         for note in notes:
             progress.notice(printable(note))
         return features
-
-    def _check_drawable(self) -> None:
-        shape = self._fitted.schema.row_shape or ()
-        if len(shape) < 2 or shape[2:] not in ((), (1,), (3,), (4,)):
-            raise InputError(
-                "This model's rows are not pictures, so they cannot be drawn. Use explain, or fit "
-                "on a folder of pictures or an array of shape (rows, height, width)."
-            )
-
-    def _draw(self, rows: Features, files: NDArray[np.object_] | None, count: int = 5) -> "Image":
-        from vicinal.report.nearest_pictures import draw_nearest
-
-        fitted = self._fitted
-        shown = np.linspace(0, len(rows) - 1, min(len(rows), _MOST_SHOWN)).round().astype(int)
-        if len(shown) < len(rows):
-            progress.notice(f"Drew {len(shown)} of the {len(rows):,} pictures, evenly spaced.")
-        names = [f"row {row}" if files is None else files[row] for row in shown]
-        count = min(count, len(fitted.training))
-        return draw_nearest(rows.take(shown), names, fitted.predictor, fitted.schema, count)
 
     def _labels(self, targets: NDArray[Any]) -> NDArray[Any]:
         return as_written(targets, self._fitted.schema)

@@ -61,6 +61,7 @@ def open_files(
     data: Any, name: str, file_format: FileFormat, size: WantedSize, *, labeled: bool
 ) -> Any:
     """Read a folder or a list of pictures, and give any other data back unread."""
+    files: _Files | None
     if is_folder(data):
         files = _in_folder(data, None if labeled else "picture", labeled)
     elif isinstance(data, Pictures):

@@ -1,4 +1,4 @@
-"""Splits and tests of pictures. Unlike a table's rows, pictures do not repeat by chance."""
+"""Splits and tests of pictures. Unlike a table's rows, pictures seldom repeat by chance."""
 
 from collections.abc import Sequence
 

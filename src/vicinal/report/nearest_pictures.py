@@ -15,7 +15,7 @@ from vicinal.report.charts import INK, MUTED, PALETTE, chart, label, png_bytes
 from vicinal.report.explanation import as_written
 
 # In inches.
-_SIDE, _GAP, _CAPTION, _HEADING, _APART, _NARROWEST = 1.3, 0.14, 0.48, 0.45, 0.3, 6.4
+_SIDE, _GAP, _CAPTION, _HEADING, _APART, _NARROWEST = 1.3, 0.14, 0.6, 0.45, 0.3, 6.4
 _DOTS_PER_INCH = 110
 _LONGEST_LABEL, _LONGEST_NAME = 15, 22
 _AGREES, _DIFFERS = PALETTE[0], PALETTE[2]
@@ -30,7 +30,8 @@ def draw_nearest(
 ) -> Image.Image:
     """Draw a line for each row: its picture and answer, then its `count` nearest neighbors."""
     shape, training = schema.row_shape or (), predictor.training
-    answers = predictor.answer(rows).values
+    answers = predictor.answer(rows)
+    weights = answers.weights / answers.weights.sum(axis=1, keepdims=True)
     distances, indices = predictor.space.neighbors(rows, count)
     scale = _scale(training.features.numbers)
     box = _SIDE * np.array(shape[1::-1]) / max(shape[:2])
@@ -43,7 +44,7 @@ def draw_nearest(
         page.set_axis_off()
         page.text(lefts[0], _GAP, "New picture", va="top", size=11)
         page.text(lefts[1], _GAP, _heading(predictor.vote.k, count), va="top", size=11)
-        for row, answer in enumerate(answers):
+        for row, answer in enumerate(answers.values):
             top = _HEADING + pitch * row
             _place(page, _pixels(rows.numbers[row], shape, scale), lefts[0], top, box, INK)
             said = f"\N{RIGHTWARDS ARROW} {_label(answer, schema)}"
@@ -55,6 +56,8 @@ def draw_nearest(
                 _place(page, pixels, left, top, box, color)
                 name = f"line {near.lines[rank]}" if near.files is None else near.files[rank]
                 details = f"{_shortened(name)}\ndistance {quantity(distances[row, rank])}"
+                if predictor.vote.k > max(1, rank):
+                    details += f"\n{weights[row, rank]:.0%} of the vote"
                 _caption(page, left, top + box[1], _label(target, schema), details, color)
         page.set(xlim=(0, width), ylim=(height, 0))
     return Image.open(io.BytesIO(png_bytes(figure, _DOTS_PER_INCH))).convert("RGB")
