@@ -13,7 +13,7 @@ from vicinal.data.training import read_training_data
 from vicinal.model.copies import find_copies
 
 TRIALS = int(os.environ.get("VICINAL_TRIALS", "20"))
-ORL = Path(os.environ.get("ORL_FACES", "orl_faces"))
+ORL = Path(__file__).parents[3] / "shared" / "data" / "orl_faces"
 EDITS = [
     lambda picture: picture.copy(),
     resaved,
@@ -76,7 +76,7 @@ def test_a_slow_film_is_not_chained_into_one_group():
     assert "frames of a film" in str(vicinal.fit(frames, np.arange(200) // 100).guarantee)
 
 
-@pytest.mark.skipif(not ORL.is_dir(), reason="ORL_FACES does not name the folder of ORL faces")
+@pytest.mark.skipif(not ORL.is_dir(), reason="the ORL faces are absent")
 def test_no_two_orl_faces_are_copies():
     data = read_training_data(ORL)
     copies = find_copies([data.examples], data.schema)

@@ -31,6 +31,7 @@ def prediction_columns(
     keep: Sequence[str] | None,
     proba: bool,
     coverage: float | None,
+    unknown: float | None,
     explain: bool,
     draw: bool,
     file_options: FileOptions,
@@ -47,7 +48,8 @@ def prediction_columns(
     kept = _kept(source, keep)
     rows = model._features(source)
     answers = model._answer(rows, with_shares=proba)
-    added = [("prediction", model._labels(answers.values))]
+    predictions = model._predictions(rows, answers, unknown)
+    added = [("prediction", predictions)]
     if proba:
         names = (f"probability_{label}" for label in model.classes)
         added += zip(names, answers.shares.T, strict=True)
@@ -57,7 +59,7 @@ def prediction_columns(
         added.append(("prediction_set", joined(model._sets(rows, coverage))))
     if explain:
         added += neighbor_cells(answers, fitted.predictor, fitted.schema)
-    picture = drawing.draw(fitted, rows, source.origin.files) if draw else None
+    picture = drawing.draw(fitted, rows, predictions, source.origin.files) if draw else None
     return Predictions([(cells.name, cells.values) for cells in kept], added, picture)
 
 

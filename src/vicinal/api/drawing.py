@@ -1,6 +1,7 @@
 """What `Model.show` and `vicinal predict --show` draw."""
 
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,7 @@ def check_drawable(schema: Schema, neighbors: object = USUAL_NEIGHBORS) -> None:
 def draw(
     fitted: Fitted,
     rows: Features,
+    predictions: NDArray[Any],
     files: NDArray[np.object_] | None,
     neighbors: int = USUAL_NEIGHBORS,
 ) -> Image:
@@ -43,4 +45,6 @@ def draw(
     names = [f"row {row}" for row in shown] if files is None else files[shown].tolist()
     count = min(int(neighbors), len(fitted.training))
     with progress.task("Drawing"):
-        return draw_nearest(rows.take(shown), names, fitted.predictor, fitted.schema, count)
+        return draw_nearest(
+            rows.take(shown), names, predictions[shown], fitted.predictor, fitted.schema, count
+        )

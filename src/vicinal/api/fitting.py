@@ -9,7 +9,9 @@ import numpy as np
 
 from vicinal.api.model import Model, check_confidence
 from vicinal.base.errors import InputError
+from vicinal.base.files import PathLike
 from vicinal.data.dataset import UNNAMED_TEST_DATA, Task
+from vicinal.data.embedders import open_embedder
 from vicinal.data.file_rows import is_folder
 from vicinal.data.matching import read_labeled_rows
 from vicinal.data.options import FileFormat, FileOptions, Kind, checked_kinds
@@ -36,6 +38,7 @@ def fit(
     class_weight: Literal["balanced"] | None = None,
     task: Task | None = None,
     size: WantedSize = None,
+    embed: PathLike | None = None,
     confidence: float = 0.95,
     seed: int = 0,
     **file_options: Unpack[FileOptions],
@@ -77,6 +80,9 @@ def fit(
     size : int, or pair of int, optional
         The longer side to which pictures are brought, or their width and height. By default it
         is their typical size, shrunk to at most 16,384 values.
+    embed : str or path, optional
+        A pretrained ONNX model, by its hub name or folder, that turns the texts or pictures into
+        vectors. It needs the `embed` extra.
     confidence : float, default=0.95
         The least chance that the bound is true.
     seed : int, default=0
@@ -126,6 +132,7 @@ def fit(
             f"(in Python, target={y!r})."
         )
     dropped = [str(name) for name in np.atleast_1d(np.array(drop, object))]
+    embedder = None if embed is None else open_embedder(embed)
     rows = read_training_data(
         data,
         y,
@@ -137,6 +144,7 @@ def fit(
         time=None if time is None else str(time),
         file_format=FileFormat(**file_options),
         size=size,
+        embedder=embedder,
     )
     given = None
     if test is not None:
@@ -147,6 +155,7 @@ def fit(
             name=UNNAMED_TEST_DATA,
             trained_groups=rows.groups.values(),
             training=rows.examples,
+            embedder=embedder,
         )
     balanced = class_weight is not None
     return Model(

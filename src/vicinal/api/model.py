@@ -1,7 +1,7 @@
 """A fitted model, and loading one."""
 
-import math
-from functools import cached_property
+import os
+from functools import lru_cache
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -10,11 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.api import drawing
+from vicinal.api.calibration import Calibration
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.base.figures import printable
 from vicinal.base.files import PathLike
 from vicinal.data.dataset import Features, Task
+from vicinal.data.embedders import Embedder, reopen_embedder
 from vicinal.data.matching import open_new_rows, read_features, read_labeled_rows
 from vicinal.data.options import FileFormat, FileOptions
 from vicinal.data.table import Source
@@ -24,7 +26,7 @@ from vicinal.model.guarantee import Evaluation, Guarantee
 from vicinal.model.new_rows import evaluate_on
 from vicinal.model.predictor import Answers
 from vicinal.model.storage import load_fitted, save_fitted
-from vicinal.report.explanation import as_written, neighbor_table
+from vicinal.report.explanation import UNKNOWN_LABEL, as_written, neighbor_table
 from vicinal.report.summary import fit_summary
 from vicinal.report.text import fit_text
 
@@ -42,8 +44,10 @@ class Model:
     an array of pixels, or a list of paths, images or arrays, in any size and color.
     """
 
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: Fitted, embedder_path: PathLike | None = None) -> None:
         self._fitted = fitted
+        self._embedder_path = None if embedder_path is None else os.fspath(embedder_path)
+        self._calibration = Calibration(fitted)
 
     @property
     def guarantee(self) -> Guarantee:
@@ -70,13 +74,19 @@ class Model:
         """The number of neighbors that vote."""
         return self._fitted.predictor.vote.k
 
-    def predict(self, rows: Any, **file_options: Unpack[FileOptions]) -> NDArray[Any]:
+    def predict(
+        self, rows: Any, *, unknown: float | None = None, **file_options: Unpack[FileOptions]
+    ) -> NDArray[Any]:
         """Predict a label or value for each row.
 
         Parameters
         ----------
         rows : path, data frame or array-like
             Missing cells and categories that the model has not seen are allowed.
+        unknown : float, optional
+            Answer "unknown" for rows that are far from all training rows. A new row of a known
+            class gets that answer with at most this probability, such as 0.05. It is an average,
+            as for `predict_set`, and promises nothing about how many strangers are caught.
         **file_options
             As for `fit`, where a file is written differently from the training data.
 
@@ -84,7 +94,8 @@ class Model:
         -------
         ndarray of shape (n_rows,)
         """
-        return self._labels(self._answer(self._read(rows, file_options)).values)
+        features = self._read(rows, file_options)
+        return self._predictions(features, self._answer(features), unknown)
 
     def predict_proba(self, rows: Any, **file_options: Unpack[FileOptions]) -> NDArray[np.float64]:
         """Give each class's share of the neighbors' vote, an estimate of its probability.
@@ -168,7 +179,13 @@ class Model:
         table = neighbor_table(answers, fitted.predictor, fitted.schema, source.origin.files)
         return pd.DataFrame(table)
 
-    def show(self, pictures: Any, neighbors: int = drawing.USUAL_NEIGHBORS) -> "Image":
+    def show(
+        self,
+        pictures: Any,
+        neighbors: int = drawing.USUAL_NEIGHBORS,
+        *,
+        unknown: float | None = None,
+    ) -> "Image":
         """Draw each picture and its prediction beside the nearest training pictures.
 
         Parameters
@@ -177,6 +194,8 @@ class Model:
             Of more than 24, that many are drawn, evenly spaced.
         neighbors : int, default=5
             How many training pictures to draw for each, up to 20.
+        unknown : float, optional
+            As for `predict`.
 
         Returns
         -------
@@ -194,7 +213,9 @@ class Model:
         """
         drawing.check_drawable(self._fitted.schema, neighbors)
         source = self._open(pictures, {})
-        return drawing.draw(self._fitted, self._features(source), source.origin.files, neighbors)
+        rows = self._features(source)
+        predictions = self._predictions(rows, self._answer(rows), unknown)
+        return drawing.draw(self._fitted, rows, predictions, source.origin.files, neighbors)
 
     def evaluate(
         self,
@@ -228,7 +249,13 @@ class Model:
         schema, groups = self._fitted.schema, [self._fitted.trained_groups]
         file_format, training = FileFormat(**file_options), self._fitted.training
         rows = read_labeled_rows(
-            data, y, schema, file_format, trained_groups=groups, training=training
+            data,
+            y,
+            schema,
+            file_format,
+            trained_groups=groups,
+            training=training,
+            embedder=self._embedder(),
         )
         return evaluate_on(self._fitted, rows, float(confidence))
 
@@ -266,10 +293,21 @@ class Model:
 
     def _features(self, source: Source) -> Features:
         notes: list[str] = []
-        features = read_features(source, self._fitted.schema, notes)
+        features = read_features(source, self._fitted.schema, notes, self._embedder())
         for note in notes:
             progress.notice(printable(note))
         return features
+
+    def _embedder(self) -> Embedder | None:
+        record = self._fitted.schema.embedder
+        return _reopened(record, self._embedder_path) if record else None
+
+    def _predictions(self, rows: Features, answers: Answers, unknown: float | None) -> NDArray[Any]:
+        labels = self._labels(answers.values)
+        if unknown is None:
+            return labels
+        strange = self._calibration.unknown(rows, answers, unknown)
+        return np.where(strange, UNKNOWN_LABEL, labels.astype(object))
 
     def _labels(self, targets: NDArray[Any]) -> NDArray[Any]:
         return as_written(targets, self._fitted.schema)
@@ -283,59 +321,42 @@ class Model:
         return self._fitted.predictor.answer(rows, with_shares=with_shares)
 
     def _sets(self, rows: Features, coverage: float) -> list[list[Any]]:
-        sets = conformal.class_sets(self._fitted.predictor, rows, self._threshold(coverage))
+        sets = conformal.class_sets(
+            self._fitted.predictor, rows, self._calibration.threshold(coverage)
+        )
         labels = self.classes
         return [labels[each].tolist() for each in sets]
 
     def _intervals(self, answers: Answers, coverage: float) -> NDArray[np.float64]:
-        values, width = answers.values[:, None], self._threshold(coverage)
+        values, width = answers.values[:, None], self._calibration.threshold(coverage)
         # Outward, so that rounding cannot exclude a value whose error equals the threshold.
         return np.nextafter(
             values + np.nextafter(width, np.inf) * np.array([-1, 1]), [-np.inf, np.inf]
         )
 
-    @cached_property
-    def _scores(self) -> NDArray[np.float64]:
-        return conformal.calibration_scores(self._fitted.predictor, self._fitted.test)
 
-    def _threshold(self, coverage: float) -> float:
-        if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
-            raise InputError(
-                f"The coverage must be between 0 and 1, not {coverage!r}. For 90%, give 0.9."
-            )
-        if not (samples := self._fitted.calibration):
-            raise InputError(
-                "This model's test rows repeat its training rows, so they cannot calibrate a "
-                "coverage. Fit it again with test rows that it has not seen."
-            )
-        most = conformal.threshold(self._scores, samples, float(coverage))
-        if most == np.inf:
-            fewest = min(map(len, samples))
-            reached = min(
-                np.isfinite(self._scores[rows]).sum() / (len(rows) + 1) for rows in samples
-            )
-            raise InputError(
-                f"The model's {fewest:,} independent test rows can promise a coverage of at most "
-                f"{math.floor(1e4 * reached) / 1e4}. Ask for less, or fit on more rows."
-            )
-        if self.guarantee.scope == "test_period":
-            progress.notice("The coverage is an estimate: later rows may differ from those tested.")
-        return most
+# Kept outside the model, since an onnxruntime session cannot be pickled or copied.
+_reopened = lru_cache(maxsize=2)(reopen_embedder)
 
 
-def load(path: PathLike) -> Model:
+def load(path: PathLike, *, embed: PathLike | None = None) -> Model:
     """Open a saved model. Nothing in the file is run as code.
 
     Parameters
     ----------
     path : path
         A file written by `Model.save` or ``vicinal fit``, in this or any earlier release.
+    embed : path, optional
+        Where the model's pretrained embedder is, if it has moved or cannot be downloaded.
 
     Returns
     -------
     Model
     """
-    return Model(load_fitted(Path(path).expanduser()))
+    fitted = load_fitted(Path(path).expanduser())
+    if embed is not None and fitted.schema.embedder is None:
+        raise InputError(f"{path} was fitted without an embedder. Leave out --embed.")
+    return Model(fitted, embed)
 
 
 def check_confidence(confidence: object) -> None:

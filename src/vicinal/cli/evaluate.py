@@ -18,6 +18,7 @@ def evaluate(
             metavar="P", help="The least chance that the bound is true. [default: as fitted]"
         ),
     ] = None,
+    embed: options.MovedEmbedder = None,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
     header: options.Header = None,
@@ -34,7 +35,7 @@ def evaluate(
     from vicinal.report.text import evaluation_text
 
     with showing_progress():
-        loaded = api.load(model)
+        loaded = api.load(model, embed=embed)
         evaluation = loaded.evaluate(
             data,
             labels,

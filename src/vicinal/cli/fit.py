@@ -46,6 +46,12 @@ def fit(
         typer.Option(help="Predict classes or a quantity. [default: from the target's values]"),
     ] = None,
     size: options.Size = None,
+    embed: Annotated[
+        str | None,
+        typer.Option(
+            metavar="MODEL", help="Embed texts or pictures by this ONNX hub model or folder."
+        ),
+    ] = None,
     confidence: Annotated[
         float, typer.Option(metavar="P", help="The least chance that the bound is true.")
     ] = 0.95,
@@ -85,6 +91,7 @@ def fit(
             class_weight=class_weight,
             task=task,
             size=size,
+            embed=embed,
             confidence=confidence,
             seed=seed,
             kinds=options.kinds_by_column(kinds),

@@ -23,6 +23,10 @@ Size = Annotated[
         help="Bring pictures to this longer side, or width and height. [default: by their own]",
     ),
 ]
+MovedEmbedder = Annotated[
+    str | None,
+    typer.Option(metavar="FOLDER", help="Where the model's embedder is, if it has moved."),
+]
 Labels = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="One label for each row, if DATA does not hold them."),

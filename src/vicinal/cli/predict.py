@@ -35,6 +35,13 @@ def predict(
             metavar="P", help="Add a set or interval that is right this often, as in 0.9."
         ),
     ] = None,
+    unknown: Annotated[
+        float | None,
+        typer.Option(
+            metavar="P",
+            help='Answer "unknown" to strange rows, wrongly at most this often, as in 0.05.',
+        ),
+    ] = None,
     explain: Annotated[
         bool,
         typer.Option(
@@ -45,6 +52,7 @@ def predict(
         Path | None,
         typer.Option(metavar="PNG", help="Draw each picture beside the nearest training pictures."),
     ] = None,
+    embed: options.MovedEmbedder = None,
     overwrite: options.Overwrite = False,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
@@ -68,11 +76,12 @@ def predict(
             raise InputError("--show writes a PNG file. Give it a name of its own, ending in .png.")
     with showing_progress():
         kept, added, drawing = api.prediction_columns(
-            api.load(model),
+            api.load(model, embed=embed),
             data,
             keep=keep,
             proba=proba,
             coverage=coverage,
+            unknown=unknown,
             explain=explain,
             draw=show is not None,
             file_options={

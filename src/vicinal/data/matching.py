@@ -12,6 +12,8 @@ from vicinal.base.errors import InputError
 from vicinal.data.columns import read_category_column, read_number_column, read_text_column
 from vicinal.data.dataset import UNKNOWN, Dataset, Examples, Features, NumberColumn, Schema
 from vicinal.data.date_columns import date_features, read_date_column
+from vicinal.data.embedded import embedded_features
+from vicinal.data.embedders import Embedder
 from vicinal.data.file_rows import check_no_labels, is_folder, open_new_files
 from vicinal.data.groups import group_codes
 from vicinal.data.layout import Expected
@@ -62,11 +64,19 @@ def open_new_rows(
     return _named_by_position(source, schema)
 
 
-def read_features(source: Source, schema: Schema, notes: list[str]) -> Features:
+def read_features(
+    source: Source, schema: Schema, notes: list[str], embedder: Embedder | None = None
+) -> Features:
     """Read the columns that the model uses from the result of `open_new_rows`."""
     notes += source.notes
     if isinstance(source, Array):
-        return array_features(source)
+        features, originals = array_features(source), source.originals
+    else:
+        features, originals = _table_features(source, schema, notes), ()
+    return embedded_features(features, originals, schema, embedder) if embedder else features
+
+
+def _table_features(source: Table, schema: Schema, notes: list[str]) -> Features:
     wanted = schema.numbers if schema.row_shape is None else tuple(map(NumberColumn, schema.used))
     found = dict(zip(schema.used, source.select(schema.used, _ADD_COLUMN), strict=True))
     numbers = [read_number_column(found[column.name], column) for column in wanted]
@@ -95,6 +105,7 @@ def read_labeled_rows(
     name: str = _NEW,
     trained_groups: Iterable[NDArray[np.int64]] = (),
     training: Examples | None = None,
+    embedder: Embedder | None = None,
 ) -> Dataset:
     """Read rows to test on. Their groups take the codes in `trained_groups` where they match."""
     check_same_order(data, labels)
@@ -102,7 +113,7 @@ def read_labeled_rows(
         check_no_labels(data, labels)
     source = open_new_rows(data, schema, file_format, name, training=training, labeled=True)
     notes: list[str] = []
-    features = read_features(source, schema, notes)
+    features = read_features(source, schema, notes, embedder)
     encoding = file_format.encoding or schema.file_format.encoding
     answers = separate_labels(source, labels, encoding) or _target_column(source, schema)
     labeled = labeled_rows(answers, schema.target.task, notes, schema.target.classes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from vicinal.base.errors import InputError
 from vicinal.data.assembly import assemble, choose_columns
 from vicinal.data.dataset import UNNAMED_DATA, Dataset, Examples, Schema, Task
+from vicinal.data.embedded import embedded_dataset
+from vicinal.data.embedders import Embedder
 from vicinal.data.file_rows import TEXT_COLUMN, check_no_labels, is_folder, open_files
 from vicinal.data.layout import Expected
 from vicinal.data.memory import check_same_order, has_dated_index
@@ -35,6 +38,7 @@ def read_training_data(
     time: str | None = None,
     file_format: FileFormat = GUESSED,
     size: WantedSize = None,
+    embedder: Embedder | None = None,
 ) -> Dataset:
     """Read labeled rows, and decide what each column means."""
     encoding = file_format.encoding
@@ -88,9 +92,12 @@ def read_training_data(
         origin = source.origin.take(labeled)
         examples = Examples(array_features(source, labeled), targets, origin.lines, origin.files)
         schema = Schema(described, row_shape=source.values.shape[1:] or (1,), pictures=pictures)
-        return Dataset(source.origin.name, schema, examples, tuple(notes))
-    choices = choose_columns(source, target_column, drop, kinds or {}, group, time)
-    return assemble(source, labeled, choices, described, targets, notes)
+        dataset = Dataset(source.origin.name, schema, examples, tuple(notes))
+        originals = list(compress(source.originals, labeled))
+    else:
+        choices = choose_columns(source, target_column, drop, kinds or {}, group, time)
+        dataset, originals = assemble(source, labeled, choices, described, targets, notes), []
+    return embedded_dataset(dataset, originals, embedder) if embedder else dataset
 
 
 def _no_columns(name: object) -> InputError:

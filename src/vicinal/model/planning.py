@@ -96,6 +96,11 @@ def split_by_structure(
         split = plain if groups is None else split_groups(groups, rng)
     if split is None or len(split.training) < 2:
         columns = " and ".join(repr(name) for name in (time, group) if name is not None)
+        if not columns and structure.times is None:
+            raise InputError(
+                f"Nearly all rows of {data.name} are copies of one row, which leaves too few to "
+                "train on. Give more different rows."
+            )
         raise InputError(
             f"A split by {columns} leaves too few rows to train or test on. Give --time or "
             "--group a column with more different values, or use --split random."

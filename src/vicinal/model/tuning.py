@@ -85,7 +85,8 @@ def _tune_columns(lesson: Lesson, seed: int) -> tuple[Embedding, Verdict]:
 def _wants_subspace(training: Features, schema: Schema) -> bool:
     """Pixels and embeddings share one unit, and no single one of them means much."""
     if schema.embedder:
-        return schema.pictures or not (training.numbers.size or training.categories.size)
+        alone = not (training.numbers.size or training.categories.size)
+        return alone or schema.embedder.takes == "pictures"
     is_picture = len(schema.row_shape or ()) > 1 or training.numbers.dtype == np.uint8
     return schema.pictures or (is_picture and training.numbers.shape[1] >= _FEWEST_PIXELS)
 

@@ -13,6 +13,8 @@ from vicinal.data.table import distinct_names
 from vicinal.model.predictor import Answers, Predictor
 from vicinal.report.predictions import Column
 
+UNKNOWN_LABEL = "unknown"
+
 
 def as_written(targets: NDArray[Any], schema: Schema) -> NDArray[Any]:
     """Class numbers as the user's own labels. Quantities stay as they are."""

@@ -24,6 +24,7 @@ _AGREES, _DIFFERS = PALETTE[0], PALETTE[2]
 def draw_nearest(
     rows: Features,
     names: list[str],
+    predictions: NDArray[Any],
     predictor: Predictor,
     schema: Schema,
     count: int,
@@ -44,13 +45,14 @@ def draw_nearest(
         page.set_axis_off()
         page.text(lefts[0], _GAP, "New picture", va="top", size=11)
         page.text(lefts[1], _GAP, _heading(predictor.vote.k, count), va="top", size=11)
-        for row, answer in enumerate(answers.values):
+        for row, answer in enumerate(predictions):
             top = _HEADING + pitch * row
             _place(page, _pixels(rows.numbers[row], shape, scale), lefts[0], top, box, INK)
             said = f"\N{RIGHTWARDS ARROW} {_label(answer, schema)}"
             _caption(page, lefts[0], top + box[1], said, _shortened(names[row]), INK)
             near = training.take(indices[row])
-            for rank, (left, target) in enumerate(zip(lefts[1:], near.targets, strict=True)):
+            targets = as_written(near.targets, schema)
+            for rank, (left, target) in enumerate(zip(lefts[1:], targets, strict=True)):
                 color = _AGREES if target == answer or not schema.target.classes else _DIFFERS
                 pixels = _pixels(near.features.numbers[rank], shape, scale)
                 _place(page, pixels, left, top, box, color)
@@ -94,8 +96,7 @@ def _caption(page: Any, left: float, top: float, title: str, details: str, color
 
 
 def _label(target: Any, schema: Schema) -> str:
-    written = as_written(np.array([target]), schema)[0]
-    return label(written if schema.target.classes else quantity(written), _LONGEST_LABEL)
+    return label(target if schema.target.classes else quantity(target), _LONGEST_LABEL)
 
 
 def _shortened(file: str) -> str:

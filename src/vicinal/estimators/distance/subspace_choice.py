@@ -118,12 +118,14 @@ def _find_neighbors(
     lesson: Lesson, folds: list[_Fold], recipe: Recipe, count: int
 ) -> list[held_out.Neighbors]:
     found: list[held_out.Neighbors] = []
+    # More voters than the largest class has rows would only lengthen the explanations.
+    most = min(_LARGEST_K, np.bincount(lesson.targets).max() if lesson.n_classes else _LARGEST_K)
     for question, basis in folds:
         points, subspace = lesson.cells.numbers, basis.subspace(recipe, count)
         if recipe != _UNCHANGED:
             points = subspace.mixed(basis.codes[:, : subspace.components])
         mapped = replace(lesson, cells=Cells(points, lesson.cells.categories))
-        found += held_out.find_neighbors(mapped, as_they_are(points[:1]), [question], _LARGEST_K)
+        found += held_out.find_neighbors(mapped, as_they_are(points[:1]), [question], most)
     k = min(each.indices.shape[1] for each in found)
     return [
         each._replace(distances=each.distances[:, :k], indices=each.indices[:, :k])
