@@ -19,7 +19,9 @@ def product(rows: NDArray[Any], matrix: NDArray[Any]) -> NDArray[Any]:
     take many times longer than small products do.
     """
     out = np.zeros((len(rows), matrix.shape[1]), rows.dtype)
-    _add_product(np.require(rows, None, "CW"), np.require(matrix, rows.dtype, "CW"), out)
+    _add_product(
+        np.require(rows, None, ["C", "W"]), np.require(matrix, rows.dtype, ["C", "W"]), out
+    )
     return out
 
 
