@@ -22,6 +22,7 @@ def size(request, monkeypatch):
         monkeypatch.setattr(centering, "_BLOCK_CELLS", 1)
         monkeypatch.setattr(products, "_SHORTEST_BLOCK", 64)
         monkeypatch.setattr(products, "_SINGLE_ROWS", 64)
+        monkeypatch.setattr(routes, "_WORTH_A_SUBSET", 0)
     return request.param
 
 
@@ -51,7 +52,7 @@ def test_every_route_agrees_with_the_svd(size, solver, shape, dtype):
     rough = axes.solver == "randomized" or (dtype == np.float32 and size == "large")
     assert_allclose(axes.variances, variances[:count], rtol=1e-5 if rough else 1e-11)
     assert_allclose(axes.total_variance, variances.sum(), rtol=1e-6 if rough else 1e-12)
-    assert_allclose(axes.mean, rows.mean(axis=0, dtype=float), rtol=1e-7 if rough else 1e-14)
+    assert_allclose(axes.mean, rows.mean(axis=0, dtype=float), rtol=1e-6 if rough else 1e-14)
     assert_allclose(np.abs((axes.components * components[:count]).sum(axis=1)), 1, atol=1e-5)
     assert_orthonormal(axes.components)
 
@@ -155,11 +156,39 @@ def test_float32_products_give_way_where_they_are_too_rough(monkeypatch):
         assert_allclose(principal_axes(scaled, 6).variances, oracle(scaled)[0][:6], rtol=1e-6)
 
 
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 1e-4), (np.float64, 1e-10)])
+@pytest.mark.parametrize("order", "CF")
+def test_rows_near_zero_are_read_in_place_and_left_unchanged(monkeypatch, dtype, rtol, order):
+    monkeypatch.setattr(routes, "SMALL_JOB", 0)
+    rows = (drawn(9000, 12) + 1).astype(dtype, order=order)
+    rows.flags.writeable = False
+    assert not centering.shifted(rows).unshifted_if_near_zero().shift.any()
+    assert centering.shifted(rows + 100).unshifted_if_near_zero().shift.all()
+    for count in (3, 12):
+        assert_allclose(principal_axes(rows, count).variances, oracle(rows)[0][:count], rtol)
+
+
+def test_an_offset_that_the_sampled_rows_hide_is_noticed(monkeypatch):
+    monkeypatch.setattr(routes, "SMALL_JOB", 0)
+    rows = (drawn(9000, 5) + 1e4).astype(np.float32)
+    rows[0] = 0
+    assert_allclose(principal_axes(rows, 5).variances, oracle(rows)[0], rtol=1e-5)
+
+
+@pytest.mark.parametrize("rank", [0, 2])
+def test_sparse_rows_of_low_rank(size, rank):
+    rows = np.zeros((120, 100))
+    rows[:rank, ::3] = np.random.default_rng(0).normal(size=(rank, 34))
+    found = decompose(sparse.csr_array(rows), 4, solver="randomized")
+    assert_allclose(found.spreads[:rank] ** 2, oracle(rows)[0][:rank])
+    assert_array_equal(found.spreads[rank:], 0)
+
+
 def test_the_covariance_of_bytes_is_exact():
     rows = np.random.default_rng(0).choice(np.array([0, 0, 0, 1], np.uint8), (5000, 4))
     rows[:, 1] += 254
     matrix, _ = products.covariance(centering.shifted(rows))
-    assert_allclose(np.tril(matrix), np.tril(np.cov(rows.T)), rtol=0, atol=1e-14)
+    assert_allclose(matrix, np.cov(rows.T), rtol=0, atol=1e-14)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)

@@ -21,6 +21,7 @@ ALL = slice(None)
 _BLOCK_CELLS = 1 << 20
 _SHORTEST_BLOCK = 16
 _SAMPLED_ROWS = 15
+_MOST_RANGES = 4
 _SAFE_SQUARES = (2.0**-200, 2.0**200)
 _LOW_BITS = 0x7FF  # what a 64-bit integer may have beyond the 53 bits of a float
 
@@ -57,12 +58,17 @@ def difference(values: NDArray[Any], shift: NDArray[Any], out: Any = None) -> ND
 def differences(
     rows: NDArray[Any], shift: NDArray[Any], step: int
 ) -> Iterator[tuple[slice, NDArray[Any]]]:
-    """Yield blocks of rows less the shift. Each overwrites the last, as new memory is slow."""
-    buffer = None
+    """Yield blocks of rows less the shift. Each overwrites the last, as new memory is slow.
+
+    With nothing to subtract, a block is the rows' own memory.
+    """
+    is_ready = rows.dtype == shift.dtype and rows.flags.forc and rows.flags.aligned
+    buffer, as_given = None, is_ready and not shift.any()
     for start in range(0, len(rows), step):
         values = rows[start : start + step]
-        buffer = difference(values, shift, buffer if len(values) == step else None)
-        yield slice(start, start + step), buffer
+        if not as_given:
+            values = buffer = difference(values, shift, buffer if len(values) == step else None)
+        yield slice(start, start + step), values
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,7 @@ class Shifted:
     def row_blocks(self, shortest: int = _SHORTEST_BLOCK) -> Iterator[Floats]:
         """Each block lasts until the next is asked for."""
         for _, block in differences(self.rows, self.shift, block_length(self.shape[1], shortest)):
-            yield block if self.units is None else np.divide(block, self.units, out=block)
+            yield block if self.units is None else block / self.units
 
     def slabs(self, offset: Floats, wide: bool, shortest: int = 256) -> Iterator[Floats]:
         """Centered blocks of the rows or, if `wide`, of their transpose."""
@@ -98,6 +104,10 @@ class Shifted:
             block = self.block(ALL, span) if wide else self.block(span)
             block -= offset[span] if wide else offset
             yield block.T if wide else block
+
+    def combined_rows(self, weights: Floats, offset: Floats) -> Floats:
+        """Weigh the centered rows by each row of `weights`."""
+        return np.hstack([weights @ slab.T for slab in self.slabs(offset, wide=True)])
 
     def squared_times(self, vectors: Floats, offset: Floats, wide: bool) -> Floats:
         """Multiply by X'X or, if `wide`, by XX', where X is the centered matrix."""
@@ -118,6 +128,17 @@ class Shifted:
             raise OutOfRange
         offset = sums / self.shape[0]
         return Moments(offset, np.maximum(squares - sums * offset, 0) / (self.shape[0] - 1))
+
+    def unshifted_if_near_zero(self) -> Self:
+        """Spare the subtraction where the offset is no larger than the spread, as in pixels.
+
+        That costs a few bits, and the solvers count them through `Moments.offset`.
+        """
+        if self.rows.dtype.kind != "f":
+            return self
+        sizes, ranges = np.abs(self.shift), np.ptp(_sorted_sample(self.rows), axis=0)
+        near = (sizes <= _MOST_RANGES * ranges).all() and sizes.sum() <= ranges.sum()
+        return replace(self, shift=np.zeros_like(self.shift)) if near else self
 
     def rescaled(self, *, each_column: bool = False) -> Self:
         """Take a power of two for the unit, so that the largest value is near 1."""
@@ -161,14 +182,14 @@ class SparseShifted(Shifted):
     def row_blocks(self, shortest: int = _SHORTEST_BLOCK) -> Iterator[Floats]:
         return map(self.block, spans(*self.shape, shortest))
 
+    def combined_rows(self, weights: Floats, offset: Floats) -> Floats:
+        return (self._matrix.T @ weights.T).T - np.outer(weights.sum(axis=1), offset)
+
     def squared_times(self, vectors: Floats, offset: Floats, wide: bool) -> Floats:
-        def forward(axes: Floats) -> Floats:
+        if wide:
+            axes = self.combined_rows(vectors.T, offset).T
             return self._matrix @ axes - offset @ axes
-
-        def backward(codes: Floats) -> Floats:
-            return self._matrix.T @ codes - np.outer(offset, codes.sum(axis=0))
-
-        return forward(backward(vectors)) if wide else backward(forward(vectors))
+        return self.combined_rows((self._matrix @ vectors - offset @ vectors).T, offset).T
 
     def measure(self) -> Moments:
         return self.moments(self._matrix.sum(axis=0), self._matrix.power(2).sum(axis=0))
@@ -186,6 +207,10 @@ def shifted(rows: Any) -> Shifted:
             "Principal components need a matrix of real numbers with at least 2 rows and 1 column, "
             f"not {rows.dtype} values of the shape {rows.shape}."
         )
+    sample = _sorted_sample(rows)
+    return (SparseShifted if is_sparse else Shifted)(rows, sample[len(sample) // 2].copy())
+
+
+def _sorted_sample(rows: Any) -> Floats:
     sample = rows[np.unique(np.linspace(0, rows.shape[0] - 1, _SAMPLED_ROWS).astype(np.intp))]
-    sample = np.sort((sample.toarray() if is_sparse else sample).astype(np.float64), axis=0)
-    return (SparseShifted if is_sparse else Shifted)(rows, sample[len(sample) // 2])
+    return np.sort((sample.toarray() if sparse.issparse(sample) else sample).astype(float), axis=0)

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 from vicinal.estimators.pca.centering import Floats
 
@@ -11,6 +12,8 @@ _MOST_BLOCKS = 6
 _KEPT_BLOCKS = 3
 _MOST_PASSES = 300
 _ROUNDING = 1e-14
+# With a looser one, ARPACK can stop before it has found all of several equal eigenvalues.
+_ARPACK_TOLERANCE = 1e-12
 
 
 def block_size(count: int) -> int:
@@ -54,6 +57,17 @@ def leading_pairs(
             stacklevel=2,
         )
     return values[:count], vectors[:, :count]
+
+
+def by_arpack(
+    times: Callable[[Floats], Floats], size: int, count: int, tolerance: float, seed: int
+) -> tuple[Floats, Floats]:
+    """The same a vector at a time, which is quicker where a pass is cheap, as over sparse rows."""
+    matrix = LinearOperator((size, size), lambda vector: times(vector.reshape(-1, 1)), dtype=float)
+    start = np.random.default_rng(seed).standard_normal(size)
+    values, vectors = eigsh(matrix, count, v0=start, tol=min(tolerance, _ARPACK_TOLERANCE))
+    order = np.argsort(-values)
+    return values[order], vectors[:, order]
 
 
 def orthogonal_to(basis: Floats, vectors: Floats) -> Floats:

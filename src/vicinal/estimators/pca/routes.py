@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from vicinal.estimators.pca import krylov, products
-from vicinal.estimators.pca.centering import ALL, Floats, Moments, Shifted, spans
+from vicinal.estimators.pca.centering import ALL, Floats, Moments, Shifted, SparseShifted, spans
 from vicinal.estimators.pca.rounding import (
     EPSILON,
     are_real,
@@ -25,8 +25,10 @@ READING_A_CELL = 100  # costs as much as this many
 _LEAST_RATIO_IF_SMALL = 1e11 * EPSILON
 _LEAST_RATIO = 1e6 * EPSILON
 # float32 products leave 1e-7 of the variance of the columns that a component mixes.
-_LEAST_SINGLE_RATIO = 2e-3
+_LEAST_SINGLE_RATIO = 1e-3
 _LEAST_SINGLE_REST = 1e-4
+# Finding only a few eigenvectors is quicker, but SciPy's threads first compete with NumPy's.
+_WORTH_A_SUBSET = 1500
 _EVEN_SCALES = 1e4
 _SVD_ROUNDING = 32 * EPSILON
 
@@ -50,7 +52,7 @@ def count_for(wanted: Wanted, variances: Floats, total: float) -> int:
 
 def by_covariance(view: Shifted, wanted: Wanted) -> Found | None:
     is_single = isinstance(view.rows, np.ndarray) and view.rows.dtype == np.float32
-    if is_single and view.units is None and not _is_small(view):
+    if is_single and view.units is None and not is_small(view):
         rough = products.single_covariance(view)
         found = rough and _by_eigenvalues(view, *rough, wanted, "covariance")
         if found and _single_suffices(view, found):
@@ -69,7 +71,9 @@ def by_krylov(view: Shifted, count: int, tolerance: float, seed: int) -> Found |
     def times(vectors: Floats) -> Floats:
         return view.squared_times(vectors, moments.offset, wide) / (n_rows - 1)
 
-    values, vectors = krylov.leading_pairs(times, min(view.shape), count, tolerance, seed)
+    by_vector = isinstance(view, SparseShifted) and moments.variances.any()
+    iterate = krylov.by_arpack if by_vector else krylov.leading_pairs
+    values, vectors = iterate(times, min(view.shape), count, tolerance, seed)
     return _if_resolved(view, moments, values, vectors, wide, "randomized")
 
 
@@ -81,7 +85,7 @@ def by_svd(view: Shifted, wanted: Wanted) -> Found:
     spreads = spreads[: _most_rank(view, moments)] / np.sqrt(n_rows - 1)
     if wide:
         count = min(count_for(wanted, spreads**2, total), len(spreads))
-        components = np.linalg.qr(_combined_rows(view, moments, vectors[:count].T).T)[0].T
+        components = np.linalg.qr(view.combined_rows(vectors[:count], moments.offset).T)[0].T
     else:
         components = vectors[: len(spreads)]
     real = np.ones(len(spreads), bool)
@@ -98,13 +102,13 @@ def by_svd(view: Shifted, wanted: Wanted) -> Found:
 def _by_eigenvalues(
     view: Shifted, matrix: Floats, moments: Moments, wanted: Wanted, solver: str
 ) -> Found | None:
-    size = len(matrix)
-    # Finding a few vectors is quicker than finding all, but finding many is slower.
-    few = isinstance(wanted, int) and 0 < wanted <= size // 8
-    options = {"subset_by_index": (size - wanted, size - 1)} if few else {"driver": "evd"}
-    values, vectors = linalg.eigh(matrix, check_finite=False, **options)
-    if few and len(values) < wanted:  # LAPACK's search for a subset can lose equal eigenvalues
-        values, vectors = linalg.eigh(matrix, check_finite=False, driver="evd")
+    size, values = len(matrix), np.empty(0)
+    few = isinstance(wanted, int) and size >= _WORTH_A_SUBSET and 0 < wanted <= size // 8
+    if few:
+        subset = (size - wanted, size - 1)
+        values, vectors = linalg.eigh(matrix, subset_by_index=subset, check_finite=False)
+    if not few or len(values) < wanted:  # LAPACK's search for a subset can lose equal eigenvalues
+        values, vectors = np.linalg.eigh(matrix)
     values, vectors = values[::-1], vectors[:, ::-1]
     count = count_for(wanted, values, float(moments.variances.sum()))
     return _if_resolved(view, moments, values[:count], vectors, solver == "gram", solver)
@@ -114,13 +118,13 @@ def _if_resolved(
     view: Shifted, moments: Moments, values: Floats, vectors: Floats, wide: bool, solver: str
 ) -> Found | None:
     """Accept eigenpairs if each variance, and the rest, is clear of rounding or else null."""
-    small, rank = _is_small(view), _most_rank(view, moments)
+    small, rank = is_small(view), _most_rank(view, moments)
     scale = values.max(initial=0) + np.square(moments.offset).sum()
     least = scale * (_LEAST_RATIO_IF_SMALL if small else _LEAST_RATIO)
     clear = values[:rank][values[:rank] > least]
     components = np.ascontiguousarray(vectors[:, : len(clear)].T)
     if wide and len(clear):
-        components = _combined_rows(view, moments, components.T)
+        components = view.combined_rows(components, moments.offset)
         lower = np.linalg.cholesky(components @ components.T)
         components = np.linalg.inv(lower) @ components  # nearly diagonal, so safe to invert
     components = components.reshape(len(clear), view.shape[1])
@@ -172,16 +176,11 @@ def _singular_pairs(triangle: Floats, moments: Moments) -> tuple[Floats, Floats]
     return np.where(values > _SVD_ROUNDING * values[0], values, 0), right
 
 
-def _combined_rows(view: Shifted, moments: Moments, weights: Floats) -> Floats:
-    """Weigh the centered rows by each column of `weights`."""
-    return np.hstack([weights.T @ slab.T for slab in view.slabs(moments.offset, wide=True)])
-
-
 def _most_rank(view: Shifted, moments: Moments) -> int:
     return min(view.shape[0] - 1, int(np.count_nonzero(moments.variances)))
 
 
-def _is_small(view: Shifted) -> bool:
+def is_small(view: Shifted) -> bool:
     short, long = sorted(view.shape)
     return long * short * (short + READING_A_CELL) < SMALL_JOB
 

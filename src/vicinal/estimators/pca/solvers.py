@@ -117,7 +117,10 @@ def decompose(
         raise InputError(f"There is no solver {solver!r}. Choose from {', '.join(SOLVERS)}.")
     # Overflow and NaN are looked for in the sums, which spares a pass over the rows.
     with task("Finding the principal axes"), np.errstate(all="ignore"):
-        view = view.standardized() if standardize else view
+        if standardize:
+            view = view.standardized()
+        elif not routes.is_small(view):
+            view = view.unshifted_if_near_zero()
         try:
             found = _solve(view, wanted, solver, tolerance, seed)
         except OutOfRange:
