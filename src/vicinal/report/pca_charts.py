@@ -1,9 +1,11 @@
 """Principal components as charts: the variance curve, the map and the loadings."""
 
 import re
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
@@ -65,10 +67,10 @@ def code_map(result: Components) -> Figure:
     with chart(7.2, 5.4) as figure:
         axes, labels = figure.subplots(), result.data.labels
         if labels is None:
-            axes.scatter(*points.T, size, alpha=0.6, linewidths=0)
+            _dots(axes, points, size, alpha=0.6)
         elif (amounts := _amounts(labels)) is not None:
-            axes.scatter(*points[np.isnan(amounts[rows])].T, size, _NO_LABEL, linewidths=0)
-            dots = axes.scatter(*points.T, size, amounts[rows], linewidths=0)
+            _dots(axes, points[np.isnan(amounts[rows])], size, c=_NO_LABEL)
+            dots = _dots(axes, points, size, c=amounts[rows])
             figure.colorbar(dots, label=label(labels.name), shrink=0.7, aspect=30)
         else:
             _scatter_classes(axes, points, size, labels.take(rows))
@@ -101,6 +103,10 @@ def loadings_chart(result: Components) -> Figure:
     return figure
 
 
+def _dots(axes: Axes, points: Floats, size: float, **looks: Any) -> PathCollection:
+    return axes.scatter(points[:, 0], points[:, 1], size, linewidths=0, **looks)
+
+
 def _amounts(labels: Cells) -> Floats | None:
     """Numbers get a color scale, unless they are a few codes or count classes from 0 or 1."""
     numbers = read_numbers(labels)
@@ -125,12 +131,12 @@ def _scatter_classes(axes: Axes, points: Floats, size: float, labels: Cells) -> 
     places = np.full(len(levels), -1)
     places[common] = range(len(common))
     places = places[codes]
-    axes.scatter(*points[places < 0].T, size, _NO_LABEL, linewidths=0)
+    _dots(axes, points[places < 0], size, c=_NO_LABEL)
     shapes, colors = np.divmod(places, len(PALETTE))
     for shape, marker in enumerate(_MARKERS):
         dots = shapes == shape
         tints = np.array(PALETTE)[colors[dots]]
-        axes.scatter(*points[dots].T, size, tints, marker=marker, alpha=0.8, linewidths=0)
+        _dots(axes, points[dots], size, c=tints, marker=marker, alpha=0.8)
     keys = [
         (label(levels[code], 20), PALETTE[i % len(PALETTE)], _MARKERS[i // len(PALETTE)])
         for i, code in enumerate(common)
@@ -165,5 +171,7 @@ def _name_classes(axes: Axes, points: Floats, places: NDArray[np.intp], names: l
             continue
         middle, reach = np.median(points[places == place], axis=0), letter * [len(name) + 1, 1] / 2
         if all((abs(middle - other) > reach + its_reach).any() for other, its_reach in written):
-            axes.annotate(name, middle, ha="center", va="center", size=8, path_effects=outline)
+            axes.annotate(
+                name, tuple(middle), ha="center", va="center", size=8, path_effects=outline
+            )
             written.append((middle, reach))

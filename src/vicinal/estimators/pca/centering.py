@@ -100,7 +100,8 @@ class Shifted:
 
     def slabs(self, offset: Floats, wide: bool, shortest: int = 256) -> Iterator[Floats]:
         """Centered blocks of the rows or, if `wide`, of their transpose."""
-        for span in spans(*self.shape[:: -1 if wide else 1], shortest):
+        length, width = reversed(self.shape) if wide else self.shape
+        for span in spans(length, width, shortest):
             block = self.block(ALL, span) if wide else self.block(span)
             block -= offset[span] if wide else offset
             yield block.T if wide else block

@@ -207,12 +207,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             raise InputError(
                 "n_components='mle' needs at least as many rows as columns. Give a number instead."
             )
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
         found = decompose(
             rows,
             min(rows.shape) if wanted is None or isinstance(wanted, str) else wanted,
             solver=_SOLVERS[self.svd_solver],
             tolerance=self.tol or (_ARPACK_TOLERANCE if self.svd_solver == "arpack" else TOLERANCE),
-            seed=seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31),
+            seed=int(seed),
         )
         if wanted != "mle":
             return found

@@ -4,6 +4,8 @@ A direction is judged by the columns that it mixes, not by the largest variance,
 scale 1e-3 still counts beside one of 1e9.
 """
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,7 +30,7 @@ def are_real(view: Shifted, moments: Moments, axes: Floats, spreads: Floats) -> 
     noise = _noise(view, moments)
     real = spreads > mixed_spreads(noise, axes)
     # Codes are uncorrelated, so the rounding that fills one axis cannot explain a later one too.
-    triangle = np.linalg.qr((axes[~real] * np.sqrt(noise)).T, mode="r")
+    triangle: Any = np.linalg.qr((axes[~real] * np.sqrt(noise)).T, mode="r")
     real[~real] = spreads[~real] > np.abs(triangle.diagonal())
     return real
 
