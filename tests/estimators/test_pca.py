@@ -1,6 +1,7 @@
 import doctest
 import inspect
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,12 @@ def test_scikit_learn_estimator_checks(pca):
 
 def test_the_example_runs():
     failed, attempted = doctest.testmod(estimator)
+    assert attempted and not failed
+
+
+def test_the_manual_s_example_runs():
+    manual = Path(__file__).parents[2] / "docs" / "pca.md"
+    failed, attempted = doctest.testfile(str(manual), module_relative=False, encoding="utf-8")
     assert attempted and not failed
 
 
