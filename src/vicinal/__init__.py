@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from vicinal.estimators.unsupervised import NearestNeighbors as NearestNeighbors
     from vicinal.model.guarantee import Evaluation as Evaluation
     from vicinal.model.guarantee import Guarantee as Guarantee
+    from vicinal.report.theory import describe as describe
+    from vicinal.report.theory import plot as plot
     from vicinal.search.index import Index as Index
 
 # Numba and scikit-learn take seconds to import, so each name loads on first use.
@@ -37,15 +39,19 @@ _HOMES = {
     "Model": "api",
     "NearestNeighbors": "estimators.unsupervised",
     "PCA": "estimators.pca.estimator",
+    "describe": "report.theory",
     "fit": "api",
     "kneighbors_graph": "estimators.transformer",
     "load": "api",
+    "plot": "report.theory",
     "read_pictures": "data.pictures",
 }
 __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("experiments", "theory"):
+        return import_module(f"vicinal.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'vicinal' has no attribute {name!r}")
     return getattr(import_module(f"vicinal.{_HOMES[name]}"), name)

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from vicinal.base.errors import InputError
-from vicinal.cli import demo, evaluate, fit, neighbors, pca, predict
+from vicinal.cli import demo, evaluate, fit, neighbors, pca, predict, theory
 from vicinal.cli.output import fail
 
 app = typer.Typer(
@@ -30,6 +30,7 @@ for command in (
     pca.pca,
 ):
     app.command()(command)
+app.add_typer(theory.app, name="theory")
 
 
 def _print_version(wanted: bool) -> None:

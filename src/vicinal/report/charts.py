@@ -45,6 +45,7 @@ _STYLE: dict[str, Any] = {
     "grid.color": FAINT,
     "image.cmap": SEQUENTIAL,
     "legend.frameon": False,
+    "savefig.dpi": 150,
     "svg.fonttype": "none",
     "svg.hashsalt": "vicinal",
     "text.color": INK,
@@ -58,11 +59,22 @@ _STYLE: dict[str, Any] = {
 _TURN = threading.RLock()
 
 
+class Chart(Figure):
+    """A figure that keeps the house style when it is saved, or shown in a notebook."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with _house_style():
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        return png_bytes(self, 100)
+
+
 @contextmanager
-def chart(width: float = 6.4, height: float = 4.0) -> Iterator[Figure]:
+def chart(width: float = 6.4, height: float = 4.0) -> Iterator[Chart]:
     """Give a figure of that many inches. Draw on it inside the context, and save it at any time."""
     with _house_style():
-        yield Figure((width, height), layout="constrained")
+        yield Chart((width, height), layout="constrained")
 
 
 def label(text: object, longest: int = 32) -> str:
@@ -93,8 +105,7 @@ def svg_text(figure: Figure) -> str:
 
 def _saved(figure: Figure, **options: Any) -> bytes:
     stream = io.BytesIO()
-    with _house_style():
-        figure.savefig(stream, **options)
+    figure.savefig(stream, **options)
     return stream.getvalue()
 
 
