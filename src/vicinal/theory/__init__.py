@@ -1,14 +1,35 @@
 """Pure mathematics: bounds that know nothing of data or models."""
 
+from vicinal.theory.classes.base import HypothesisClass
+from vicinal.theory.classes.boxes import Intervals, PositiveRays, Rays, Rectangles
+from vicinal.theory.classes.convex import ConvexSets
+from vicinal.theory.classes.half_spaces import HalfSpaces
+from vicinal.theory.counting import (
+    log_polynomial_bounds,
+    log_sauer_bound,
+    sauer_bound,
+    sauer_recursion,
+)
 from vicinal.theory.holdout import clopper_pearson_upper, tolerance_rank, tolerance_sample_size
 from vicinal.theory.means import balanced_error_upper, hoeffding_upper, kl_upper
 from vicinal.theory.sequential import sequential_sample_size, sequential_tolerance_bound
 
 __all__ = [
+    "ConvexSets",
+    "HalfSpaces",
+    "HypothesisClass",
+    "Intervals",
+    "PositiveRays",
+    "Rays",
+    "Rectangles",
     "balanced_error_upper",
     "clopper_pearson_upper",
     "hoeffding_upper",
     "kl_upper",
+    "log_polynomial_bounds",
+    "log_sauer_bound",
+    "sauer_bound",
+    "sauer_recursion",
     "sequential_sample_size",
     "sequential_tolerance_bound",
     "tolerance_rank",

@@ -1,0 +1,152 @@
+"""What a class answers about given points."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.base.errors import InputError
+from vicinal.theory.classes.points import Labels, PointSet, exact_points, items_of, labels_of
+
+if TYPE_CHECKING:
+    from vicinal.theory.classes.base import HypothesisClass
+
+
+class Hypothesis:
+    """A rule that labels points 1 or 0. It prints as the condition for a 1.
+
+    Call it with one point for an int, or with a list of points for an array.
+    """
+
+    @property
+    def dimension(self) -> int:
+        raise NotImplementedError
+
+    def __call__(self, points: Any) -> Any:
+        items = points if isinstance(points, PointSet) else items_of(points)
+        if items is None or (self.dimension > 1 and _is_flat(items)):
+            return int(self._label(self._read([points if items is None else items]))[0])
+        return np.array(self._label(self._read(items)), dtype=int)
+
+    def _read(self, points: Any) -> PointSet:
+        return exact_points(points, self.dimension)
+
+    def _label(self, points: PointSet) -> Sequence[bool]:
+        raise NotImplementedError
+
+
+class Dichotomy(NamedTuple):
+    """A label, 1 or 0, for each point, and a hypothesis that gives those labels."""
+
+    labels: Labels
+    hypothesis: Hypothesis
+
+
+class Dichotomies(Sequence[Dichotomy]):
+    """The dichotomies of a class on some points, those with the fewest ones first.
+
+    Attributes
+    ----------
+    complete : bool
+        False where they were found by trial, so that there may be more.
+    """
+
+    def __init__(
+        self,
+        hypothesis_class: "HypothesisClass",
+        points: PointSet,
+        masks: Sequence[int],
+        realize: Callable[[int], Hypothesis | None],
+    ) -> None:
+        self.hypothesis_class, self.points, self._realize = hypothesis_class, points, realize
+        self.masks = sorted(sorted(masks), key=int.bit_count)
+        self.complete = hypothesis_class.complete or self.shattered
+
+    @property
+    def shattered(self) -> bool:
+        return len(self) == 1 << len(self.points)
+
+    @property
+    def labels(self) -> NDArray[np.uint8]:
+        """A table with one row for each dichotomy, and one column for each point."""
+        width = (len(self.points) + 7) // 8
+        packed = np.frombuffer(b"".join(m.to_bytes(width, "little") for m in self.masks), np.uint8)
+        return np.unpackbits(packed.reshape(-1, width), 1, len(self.points), "little")
+
+    def first_missing(self) -> int | None:
+        """The least mask that is not among these."""
+        small = {mask for mask in self.masks if mask <= len(self)}
+        return None if self.shattered else min(set(range(len(self) + 1)) - small)
+
+    def __len__(self) -> int:
+        return len(self.masks)
+
+    @overload
+    def __getitem__(self, index: int) -> Dichotomy: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Dichotomy]: ...
+    def __getitem__(self, index: int | slice) -> Dichotomy | list[Dichotomy]:
+        if isinstance(index, slice):
+            return [self[i] for i in range(len(self))[index]]
+        hypothesis = self._realize(self.masks[index])
+        assert hypothesis is not None
+        return Dichotomy(labels_of(self.masks[index], len(self.points)), hypothesis)
+
+    def __repr__(self) -> str:
+        count = f"{'' if self.complete else 'at least '}{len(self):,}"
+        return f"<{count} dichotomies of {self.hypothesis_class.name} on {len(self.points)} points>"
+
+
+class Shattering:
+    """Whether a class shatters some points. Use it as a bool.
+
+    Attributes
+    ----------
+    certain : bool
+        False where a trial found no hypothesis for some labeling, though one may exist.
+    """
+
+    def __init__(
+        self, hypothesis_class: "HypothesisClass", points: PointSet, find: Callable[[], int | None]
+    ) -> None:
+        self.hypothesis_class, self.points, self._find = hypothesis_class, points, find
+        largest = hypothesis_class.vc_dimension
+        settled = len(set(points.exact)) < len(points) or (
+            largest is not None and len(points) > largest
+        )
+        self.shattered = not settled and self.missing is None
+        self.certain = self.shattered or settled or hypothesis_class.complete
+
+    @cached_property
+    def missing(self) -> Labels | None:
+        """A labeling for which no hypothesis was found, or None if the points are shattered."""
+        mask = self._find()
+        return None if mask is None else labels_of(mask, len(self.points))
+
+    @property
+    def impossible(self) -> Labels | None:
+        """A labeling that no hypothesis gives. None if there is none, or none is proved so."""
+        repeats = len(set(self.points.exact)) < len(self.points)
+        return self.missing if self.hypothesis_class.complete or repeats else None
+
+    def __bool__(self) -> bool:
+        return self.shattered
+
+    def __eq__(self, other: object) -> bool:
+        return self.shattered == other if isinstance(other, bool) else self is other
+
+    def __repr__(self) -> str:
+        if self.shattered:
+            return "<shattered>"
+        try:
+            reason = "is impossible" if self.impossible else "was not found"
+        except InputError:
+            return "<not shattered>"
+        verdict = "not shattered" if self.certain else "not shown to be shattered"
+        return f"<{verdict}: {self.missing} {reason}>"
+
+
+def _is_flat(items: Any) -> bool:
+    return not isinstance(items, PointSet) and len(items) > 0 and items_of(items[0]) is None
