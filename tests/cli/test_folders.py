@@ -188,3 +188,16 @@ def test_a_folder_of_texts_fits_as_one_text_column(run, tmp_path):
     assert model.predict(["naïve", "rich"]).tolist() == ["bad", "good"]
     assert model.predict([tmp_path / "one.txt"]).tolist() == ["good"]
     assert all(text.count("\n") == 1 for text in model._fitted.training.features.texts[:, 0])
+
+
+def test_an_array_is_scaled_as_its_file_is_whatever_comes_with_it(model, tmp_path):
+    pixels = np.asarray(shot(1, np.random.default_rng(5)))
+    deep = pixels.astype(np.uint16) * 16
+    Image.fromarray(deep).save(tmp_path / "deep.png")
+    for alone, other, same in (
+        (deep, deep * 16, tmp_path / "deep.png"),
+        (pixels / 255, pixels, pixels),
+    ):
+        expected = model.explain(same)["distance"][0]
+        assert model.explain(alone)["distance"][0] == expected
+        assert model.explain(np.stack([alone, other]))["distance"][0] == expected

@@ -26,6 +26,7 @@ _RAW_SUFFIXES = frozenset({".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf
 FOREIGN_SUFFIXES = _RAW_SUFFIXES | (
     {".heic", ".heif", ".hif", ".jxl", ".jp2", ".svg", ".eps", ".psd", ".dcm", ".tga", ".exr"}
 )
+WHITES = (255, 4095, 65535)
 _HEIF_STARTS = (b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1")
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -141,7 +142,7 @@ def _eight_bits(picture: Image.Image) -> Image.Image:
     """Scale deep pixels, which Pillow would clip. Sensors often fill only 8 or 12 of 16 bits."""
     values = np.nan_to_num(np.array(picture, np.float32), copy=False, posinf=0, neginf=0)
     darkest, brightest = min(0.0, float(values.min())), float(values.max())
-    whites = [1] * (picture.mode == "F") + [255, 4095, 65535, brightest]
+    whites = [1] * (picture.mode == "F") + [*WHITES, brightest]
     white = next(each for each in whites if each >= brightest)
     values -= darkest
     values *= 255 / (white - darkest)

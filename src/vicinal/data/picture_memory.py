@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from vicinal.base.errors import InputError
-from vicinal.data.picture_files import FOREIGN_SUFFIXES, SUFFIXES
+from vicinal.data.picture_files import FOREIGN_SUFFIXES, SUFFIXES, WHITES
 from vicinal.data.picture_shapes import Shape
 from vicinal.data.pictures import Original
 
@@ -40,7 +40,7 @@ def as_original(item: Any, name: str) -> Original:
     if isinstance(item, Image.Image):
         return item
     if isinstance(item, np.ndarray) and _is_one_picture(item.shape):
-        return as_images(_eight_bits(item, name)[None])[0]
+        return as_images(_eight_bits(item[None], name))[0]
     raise InputError(
         f"One of the pictures in {name} is a {type(item).__name__} that holds no picture. "
         "Give paths, Pillow images or arrays of pixels."
@@ -74,16 +74,25 @@ def _is_one_picture(sides: tuple[int, ...]) -> bool:
     return all(sides) and (len(sides) == 2 or (len(sides) == 3 and sides[2] in _CHANNELS))
 
 
-def _eight_bits(values: NDArray[Any], name: str) -> NDArray[np.uint8]:
-    """Take white for 255, or for 1 in the fractions that matplotlib and scikit-image give."""
-    if values.dtype == np.uint8:
-        return values
+def _eight_bits(stack: NDArray[Any], name: str) -> NDArray[np.uint8]:
+    """Each picture has its own white, as a file does, so the others cannot change its answer."""
+    if stack.dtype == np.uint8:
+        return stack
+    pictures = np.empty(stack.shape, np.uint8)
+    for picture, values in zip(pictures, stack, strict=True):
+        picture[:] = (values * np.float32(255 / _white(values, name))).clip(0, 255).round()
+    return pictures
+
+
+def _white(values: NDArray[Any], name: str) -> int:
+    """Take 255, or 1 in the fractions that matplotlib and scikit-image give, or a sensor's top."""
     if values.dtype.kind in "biuf":
         darkest, brightest = float(values.min()), float(values.max())
+        if values.dtype.kind == "u" and values.dtype.itemsize == 2:
+            return next(white for white in WHITES if white >= brightest)
         white = 1 if values.dtype.kind in "bf" and brightest <= 1 + _OVERSHOOT else 255
-        white = 65535 if values.dtype == np.uint16 and brightest > 255 else white
         if darkest / white >= -_OVERSHOOT and brightest / white <= 1 + _OVERSHOOT:
-            return (values * np.float32(255 / white)).clip(0, 255).round().astype(np.uint8)
+            return white
     raise InputError(
         f"The values of {name} are not pixels. Give numbers from 0 to 255, or from 0 to 1."
     )
