@@ -201,3 +201,13 @@ def test_an_array_is_scaled_as_its_file_is_whatever_comes_with_it(model, tmp_pat
         expected = model.explain(same)["distance"][0]
         assert model.explain(alone)["distance"][0] == expected
         assert model.explain(np.stack([alone, other]))["distance"][0] == expected
+
+
+def test_text_files_may_be_named_by_strings(tmp_path):
+    labels = ["rain", "sun"] * 10
+    paths = [str(tmp_path / f"{number}.txt") for number in range(20)]
+    for path, label in zip(paths, labels, strict=True):
+        Path(path).write_text(f"There is {label} on day {Path(path).stem}")
+    model = vicinal.fit(paths, labels)
+    assert model.predict(paths).tolist() == labels
+    assert model.predict(["more sun", "rain, says log.txt"]).tolist() == ["sun", "rain"]

@@ -69,7 +69,8 @@ def open_files(
     else:
         data = _gathered(data)
         items = listed(data)
-        files = _in_list(items, name) if items and all(map(is_named_picture, items)) else None
+        are_named = all(map(is_named_picture, items)) or all(map(_names_text_file, items))
+        files = _in_list(items, name) if items and are_named else None
     if size is not None and (files is None or files.content == "text"):
         raise InputError("--size is for a folder of pictures, and this is none. Leave it out.")
     if files is None:
@@ -149,7 +150,7 @@ def _in_list(items: list[Any], name: str) -> _Files:
     paths = [each for each in originals if isinstance(each, Path)]
     if len(paths) < len(originals):
         return _Files("picture", originals, Origin.counted(name, len(items)))
-    are_texts = all(path.suffix.lower() == ".txt" for path in paths)
+    are_texts = all(map(_names_text_file, paths))
     origin = _origin(name, [readable(path.as_posix()) for path in paths])
     return _Files("text" if are_texts else "picture", originals, origin)
 
@@ -172,11 +173,16 @@ def _text_files(
     if is_folder(data):
         return _in_folder(data, "text", labeled, classes)
     if isinstance(data, str | os.PathLike):
-        return _alone(data, "text") if is_whole and Path(data).suffix.lower() == ".txt" else None
+        return _alone(data, "text") if is_whole and _names_text_file(data) else None
     items = listed(data)
-    if items and all(isinstance(item, os.PathLike) for item in items):
+    are_paths = all(isinstance(item, os.PathLike) for item in items)
+    if items and (are_paths or (is_whole and all(map(_names_text_file, items)))):
         return replace(_in_list(items, name), content="text")
     return None
+
+
+def _names_text_file(item: Any) -> bool:
+    return isinstance(item, str | os.PathLike) and str(item).lower().endswith(".txt")
 
 
 def _pictures(files: _Files, size: WantedSize = None, shape: Shape | None = None) -> Array:
