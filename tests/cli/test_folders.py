@@ -211,3 +211,12 @@ def test_text_files_may_be_named_by_strings(tmp_path):
     model = vicinal.fit(paths, labels)
     assert model.predict(paths).tolist() == labels
     assert model.predict(["more sun", "rain, says log.txt"]).tolist() == ["sun", "rain"]
+
+
+def test_one_picture_of_each_class_will_do_where_others_test(tmp_path):
+    names = [f"s{number}" for number in range(25)]
+    gallery = write_classes(tmp_path / "gallery", names, each=1)
+    model = vicinal.fit(gallery, test=write_classes(tmp_path / "probes", names, each=1, seed=1))
+    assert (model.k, model.evaluation.rows, model.evaluation.error) == (1, 25, 0)
+    with pytest.raises(vicinal.InputError, match="or give others to --test"):
+        vicinal.fit(gallery)

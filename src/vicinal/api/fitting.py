@@ -145,6 +145,7 @@ def fit(
         file_format=FileFormat(**file_options),
         size=size,
         embedder=embedder,
+        has_test=test is not None,
     )
     given = None
     if test is not None:

@@ -85,8 +85,11 @@ def labeled_rows(
     return labeled
 
 
-def describe_target(cells: Cells, task: Task, notes: list[str]) -> Target:
-    """Describe a target column that has no missing cells."""
+def describe_target(cells: Cells, task: Task, notes: list[str], is_gallery: bool) -> Target:
+    """Describe a target column that has no missing cells.
+
+    A gallery is pictures or text files that are all trained on, so one of each class will do.
+    """
     if task == "regression":
         numbers = read_numbers(cells)
         check_no_strays(cells, numbers, ", or give --task classification")
@@ -101,11 +104,14 @@ def describe_target(cells: Cells, task: Task, notes: list[str]) -> Target:
         classes = np.unique(cells.values == "True").tolist()
     else:
         classes = _text_classes(cells, notes)
+    too_many = not is_gallery and len(classes) > max(
+        _MOST_NUMBERED_CLASSES, 0.8 * len(cells.values)
+    )
     if cells.origin.files is not None:
-        _check_class_folders(cells, classes)
+        _check_class_folders(cells, classes, too_many)
     if len(classes) < 2:
         raise _single_value(cells, "class")
-    if _are_too_many(classes, len(cells.values)):
+    if too_many:
         raise InputError(
             f"The target {cells.name!r} has {len(classes):,} classes in {len(cells.values):,} "
             "rows, so there is too little to learn each from. Choose another column with "
@@ -170,22 +176,19 @@ def _text_classes(cells: Cells, notes: list[str]) -> list[Label]:
     return list(labels)
 
 
-def _check_class_folders(cells: Cells, classes: list[Label]) -> None:
+def _check_class_folders(cells: Cells, classes: list[Label], too_many: bool) -> None:
     name, n_files = cells.origin.name, len(cells.values)
     if len(classes) < 2:
         raise InputError(
             f"{name} has only one class folder, {classes[0]!r}, so there is nothing to learn. "
             "Give a folder that holds one for each class."
         )
-    if _are_too_many(classes, n_files):
+    if too_many:
         raise InputError(
             f"{name} has {n_files:,} files in {len(classes):,} class folders, so there is too "
-            "little to learn each class from and test it on. Put several in each."
+            "little to learn each class from and test it on. Put several in each, or give "
+            "others to --test."
         )
-
-
-def _are_too_many(classes: Sequence[Label], n_rows: int) -> bool:
-    return len(classes) > max(_MOST_NUMBERED_CLASSES, 0.8 * n_rows)
 
 
 def _class_order(label: str) -> tuple[float, str, str]:

@@ -39,8 +39,9 @@ def read_training_data(
     file_format: FileFormat = GUESSED,
     size: WantedSize = None,
     embedder: Embedder | None = None,
+    has_test: bool = False,
 ) -> Dataset:
-    """Read labeled rows, and decide what each column means."""
+    """Read labeled rows, and decide what each column means. With `has_test`, none is held out."""
     encoding = file_format.encoding
     if labels is not None and target is not None:
         raise InputError("Both a target column and separate labels were given. Give only one.")
@@ -55,7 +56,8 @@ def read_training_data(
     pictures = isinstance(source, Array) and bool(source.originals)
     if pictures and names_columns:
         raise _no_columns(source.origin.name)
-    if (pictures or source.origin.files is not None) and labels is None and source.labels is None:
+    of_files = pictures or source.origin.files is not None
+    if of_files and labels is None and source.labels is None:
         raise InputError("The pictures or texts have no labels. Give one for each, as y.")
     answers = separate_labels(source, labels, encoding) if target is None else None
     if isinstance(source, Array) and answers is None and target is None:
@@ -86,7 +88,7 @@ def read_training_data(
     labeled = labeled_rows(answers, task, notes)
     _check_enough(source.origin.name, int(labeled.sum()), "pictures" if pictures else "rows")
     answers = answers.take(labeled)
-    described = describe_target(answers, task, notes)
+    described = describe_target(answers, task, notes, of_files and has_test)
     targets = read_targets(answers, described, notes)
     if isinstance(source, Array):
         origin = source.origin.take(labeled)
