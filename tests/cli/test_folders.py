@@ -220,3 +220,10 @@ def test_one_picture_of_each_class_will_do_where_others_test(tmp_path):
     assert (model.k, model.evaluation.rows, model.evaluation.error) == (1, 25, 0)
     with pytest.raises(vicinal.InputError, match="or give others to --test"):
         vicinal.fit(gallery)
+
+
+def test_a_note_names_the_classes_that_the_split_left_untrained(tmp_path):
+    model = vicinal.fit(write_classes(tmp_path, [f"s{number}" for number in range(20)], each=2))
+    never = {*model.classes} - {*model.predict(tmp_path)}
+    (note,) = model.evaluation.notes
+    assert never and {label for label in model.classes if f"'{label}'" in note} == never

@@ -14,7 +14,12 @@ from vicinal.model.fitted import Provenance
 from vicinal.model.groups import Codes, joined_with_twins, one_row_each
 from vicinal.model.leaks import find_leaks
 from vicinal.model.new_rows import given_trial
-from vicinal.model.picture_trials import copy_caveats, given_picture_trial, split_pictures
+from vicinal.model.picture_trials import (
+    copy_caveats,
+    given_picture_trial,
+    split_pictures,
+    untrained_notes,
+)
 from vicinal.model.planning import (
     Order,
     Structure,
@@ -120,8 +125,10 @@ def _held_out_trial(
     data: Dataset, prints: Fingerprints, structure: Structure, split: Split, copies: Copies | None
 ) -> Trial:
     remarks = ignored_structure(data, prints, structure, split)
+    notes = [*data.notes, *split_notes(data, structure)]
     if copies:
         remarks.caveats[:0] = copy_caveats(data.examples, copies, split)
+        notes += untrained_notes(data, split)
     elif split.kind == "group" and structure.group is None:
         remarks.caveats.insert(0, _COPIES_KEPT_TOGETHER)
     if split.coarse:
@@ -130,7 +137,7 @@ def _held_out_trial(
         data.examples.take(split.test),
         fresh_rows(prints[split.test], prints[split.training]),
         "natural" if split.coarse else "bound twice",
-        replace(remarks, notes=[*data.notes, *split_notes(data, structure)]),
+        replace(remarks, notes=notes),
         structure.group,
         None if structure.group is None else data.groups[structure.group][split.test],
         ordered=split.kind == "time",

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
 from vicinal.data.dataset import Dataset, Examples, Schema
-from vicinal.data.spelling import counted
+from vicinal.data.spelling import counted, listing
 from vicinal.data.training import FEWEST_ROWS
 from vicinal.model.certify import Trial
 from vicinal.model.copies import Copies, find_copies
@@ -46,6 +46,18 @@ def copy_caveats(examples: Examples, copies: Copies, split: Split) -> list[str]:
             "new pictures that are not copies of these.",
         )
     return caveats
+
+
+def untrained_notes(data: Dataset, split: Split) -> list[str]:
+    """With few pictures a class, a fair split often holds out all of some classes."""
+    classes = data.schema.target.classes
+    absent = np.setdiff1d(np.arange(len(classes)), data.examples.targets[split.training])
+    if not len(absent):
+        return []
+    return [
+        f"All pictures of {listing([classes[number] for number in absent])} were held out, so the "
+        "model never gives that answer. Add pictures, or give others to --test to train on all."
+    ]
 
 
 def given_picture_trial(given: Dataset, data: Dataset, ordered: bool) -> Trial:
