@@ -227,3 +227,9 @@ def test_the_size_can_be_given(tmp_path):
     for size in (0, "big", "3x", 2.5, (1, 2, 3), 5000, True):
         with pytest.raises(InputError, match="The size must be"):
             read_pictures(tmp_path, size)
+
+
+@pytest.mark.parametrize("names", [("18", "25", "old"), ("ann", "bob")])
+def test_a_folder_of_quantities_must_be_named_by_one(tmp_path, names):
+    with pytest.raises(InputError, match=r"'(old|ann)' .* Name each folder by its quantity"):
+        read_training_data(write_classes(tmp_path, names, each=5), task="regression")

@@ -92,6 +92,11 @@ def describe_target(cells: Cells, task: Task, notes: list[str], is_gallery: bool
     """
     if task == "regression":
         numbers = read_numbers(cells)
+        if cells.origin.files is not None and numbers.strays.any():
+            raise InputError(
+                f"The label {str(cells.values[numbers.strays.argmax()])!r} in {cells.origin.name} "
+                "is not a number. Name each folder by its quantity, or leave out --task regression."
+            )
         check_no_strays(cells, numbers, ", or give --task classification")
         if numbers.values.min() == numbers.values.max():
             raise _single_value(cells, "value")
