@@ -10,9 +10,24 @@ from vicinal.theory.counting import (
     sauer_bound,
     sauer_recursion,
 )
-from vicinal.theory.holdout import clopper_pearson_upper, tolerance_rank, tolerance_sample_size
-from vicinal.theory.means import balanced_error_upper, hoeffding_upper, kl_upper
+from vicinal.theory.hoeffding import hoeffding_epsilon, hoeffding_probability, hoeffding_sample_size
+from vicinal.theory.holdout import (
+    clopper_pearson_lower,
+    clopper_pearson_probability,
+    clopper_pearson_sample_size,
+    clopper_pearson_upper,
+    tolerance_rank,
+    tolerance_sample_size,
+)
+from vicinal.theory.means import (
+    balanced_error_upper,
+    hoeffding_upper,
+    kl_probability,
+    kl_sample_size,
+    kl_upper,
+)
 from vicinal.theory.sequential import sequential_sample_size, sequential_tolerance_bound
+from vicinal.theory.vc import vc_epsilon, vc_probability, vc_sample_size
 
 __all__ = [
     "ConvexSets",
@@ -23,8 +38,16 @@ __all__ = [
     "Rays",
     "Rectangles",
     "balanced_error_upper",
+    "clopper_pearson_lower",
+    "clopper_pearson_probability",
+    "clopper_pearson_sample_size",
     "clopper_pearson_upper",
+    "hoeffding_epsilon",
+    "hoeffding_probability",
+    "hoeffding_sample_size",
     "hoeffding_upper",
+    "kl_probability",
+    "kl_sample_size",
     "kl_upper",
     "log_polynomial_bounds",
     "log_sauer_bound",
@@ -34,4 +57,7 @@ __all__ = [
     "sequential_tolerance_bound",
     "tolerance_rank",
     "tolerance_sample_size",
+    "vc_epsilon",
+    "vc_probability",
+    "vc_sample_size",
 ]

@@ -1,11 +1,28 @@
 """Bounds for a model that was frozen before it met its independent test rows."""
 
 import math
+import struct
 from bisect import bisect_left
+from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
 
-from scipy.special import betainc, betainccinv
+import numpy as np
+from scipy.special import betainc, betaincc
 
-from vicinal.base.errors import InputError
+from vicinal.theory.means import check_above, precise_kl
+from vicinal.theory.solving import (
+    as_probability,
+    check_share,
+    least,
+    precisely,
+    whole,
+    within_limit,
+)
+from vicinal.theory.solving import check_probability as check_probability
+
+MOST_TEST_ROWS = 10**11
+_NEAR_UNDERFLOW = 1e-200
 
 
 def clopper_pearson_upper(errors: int, n: int, delta: float) -> float:
@@ -28,10 +45,113 @@ def clopper_pearson_upper(errors: int, n: int, delta: float) -> float:
     >>> round(clopper_pearson_upper(10, 100, 0.05), 4)
     0.1637
     """
-    check_probability("delta", delta)
-    if n < 1 or not 0 <= errors <= n:
-        raise InputError(f"Need n >= 1 and 0 <= errors <= n, not errors={errors} and n={n}.")
-    return 1.0 if errors == n else float(betainccinv(errors + 1, n - errors, delta))
+    errors, n = _counts(errors, n)
+    delta = check_probability("delta", delta)
+    return 1.0 if errors == n else _least_rate(lambda p: _at_most(errors, n, p) <= delta)
+
+
+def clopper_pearson_lower(errors: int, n: int, delta: float) -> float:
+    """Bound an error rate from below. For an interval, give each end half of `delta`.
+
+    Parameters
+    ----------
+    errors, n : int
+        The number of mistakes, and of independent rows.
+    delta : float
+        The chance, over the draw of the rows, that the true rate is below the bound.
+
+    Returns
+    -------
+    float
+        The rate p at which P(Binomial(n, p) >= errors) equals `delta`.
+
+    Examples
+    --------
+    >>> round(clopper_pearson_lower(10, 100, 0.05), 4)
+    0.0553
+    """
+    errors, n = _counts(errors, n)
+    delta = check_probability("delta", delta)
+    if not errors:
+        return 0.0
+    return math.nextafter(_least_rate(lambda p: betainc(errors, n - errors + 1, p) > delta), 0)
+
+
+def clopper_pearson_probability(errors: int, n: int, bound: float, *, log: bool = False) -> float:
+    """Give the delta at which `clopper_pearson_upper` equals `bound`.
+
+    Parameters
+    ----------
+    errors, n : int
+        The number of mistakes, and of independent rows.
+    bound : float
+        An error rate.
+    log : bool, default=False
+        Give the natural logarithm, which does not underflow.
+
+    Returns
+    -------
+    float
+        P(Binomial(n, bound) <= errors): the most chance of so few mistakes, if the true rate is
+        `bound` or more.
+
+    Examples
+    --------
+    >>> round(clopper_pearson_probability(10, 100, 0.2), 4)
+    0.0057
+    """
+    errors, n = _counts(errors, n)
+    bound = check_share("bound", bound)
+    chance = 1.0 if errors == n else _at_most(errors, n, bound)
+    if chance > _NEAR_UNDERFLOW:
+        return math.log(chance) if log else chance
+    return as_probability(_log_far_tail(errors, n, bound), log)
+
+
+def clopper_pearson_sample_size(error_rate: float, bound: float, delta: float) -> int:
+    """Count the fewest test rows on which `error_rate` would certify `bound`.
+
+    Parameters
+    ----------
+    error_rate : float
+        The share of mistakes that the test is to allow. Their number is rounded up, so a few more
+        rows can allow one more mistake and just miss the bound.
+    bound : float
+        The error rate to certify.
+    delta : float
+        As for `clopper_pearson_upper`.
+
+    Returns
+    -------
+    int
+        The least n with ``clopper_pearson_upper(ceil(error_rate * n), n, delta) <= bound``.
+
+    Examples
+    --------
+    >>> clopper_pearson_sample_size(0, 0.01, 0.05)
+    299
+    >>> clopper_pearson_sample_size(0.1, 0.12, 0.05)
+    750
+    """
+    rate, bound = check_above("error_rate", error_rate, bound)
+    delta = check_probability("delta", delta)
+    if bound == 1:
+        return 1
+
+    def works(errors: float, n: int) -> bool:
+        return errors < n and _at_most(errors, n, bound) <= delta
+
+    # With fractions of a mistake the tail falls steadily, and rounding up only adds rows.
+    n = within_limit(least(lambda n: works(rate * n, n), MOST_TEST_ROWS), MOST_TEST_ROWS)
+    errors = allowed_errors(rate, max(1, n - 1))
+    while errors and not works(errors, math.floor(errors / _lowest_meant(rate))):
+        errors += 1
+    return within_limit(least(lambda n: works(errors, n), MOST_TEST_ROWS), MOST_TEST_ROWS)
+
+
+def allowed_errors(rate: float, n: int) -> int:
+    """Round `rate * n` up, though not for the float's own excess: 10% of 30 rows is 3."""
+    return math.ceil(_lowest_meant(rate) * n) if rate else 0
 
 
 def tolerance_rank(n: int, coverage: float, delta: float) -> int | None:
@@ -87,6 +207,41 @@ def tolerance_sample_size(coverage: float, delta: float) -> int:
     return math.ceil(math.log(delta) / math.log(coverage))
 
 
-def check_probability(name: str, value: float) -> None:
-    if not 0 < value < 1:
-        raise InputError(f"{name} must lie strictly between 0 and 1, not {value}.")
+def _counts(errors: int, n: int) -> tuple[int, int]:
+    n = whole("n", n, 1, MOST_TEST_ROWS)
+    return whole("errors", errors, 0, n), n
+
+
+def _at_most(errors: float, n: int, rate: float) -> float:
+    return float(betaincc(errors + 1, n - errors, rate))
+
+
+def _least_rate(works: Callable[[float], bool]) -> float:
+    """Search the floats up to 1, which are ordered as their bits are.
+
+    SciPy's own inverses go wrong: for 999 errors in 10**9 rows, one doubles the risk.
+    """
+
+    def rate(bits: int) -> float:
+        return struct.unpack("d", struct.pack("q", bits))[0]
+
+    (one,) = struct.unpack("q", struct.pack("d", 1.0))
+    return rate(bisect_left(range(one), True, key=lambda bits: works(rate(bits))))
+
+
+def _log_far_tail(errors: int, n: int, rate: float) -> Decimal:
+    """Tilt the binomial until its mode is `errors`, and sum the terms relative to that one."""
+    from scipy.stats import binom
+
+    # Term j is below exp(-j^2 / (2 * errors)), so later ones do not count.
+    fewer = np.arange(min(errors, 10 * math.isqrt(errors) + 50))
+    ratios = (errors - fewer) / (n - errors + 1 + fewer) * ((1 - rate) / rate)
+    with np.errstate(under="ignore"):
+        factor = binom.pmf(errors, n, errors / n) * (1 + np.cumprod(ratios).sum())
+    with precisely():
+        return Decimal(factor).ln() - n * precise_kl(Decimal(errors) / n, Decimal(rate))
+
+
+def _lowest_meant(rate: float) -> Fraction:
+    """The least number that rounds to this float."""
+    return (Fraction(rate) + Fraction(math.nextafter(rate, 0))) / 2

@@ -2,11 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from decimal import Decimal
 
 from scipy.special import rel_entr
 
 from vicinal.base.errors import InputError
-from vicinal.theory.holdout import check_probability
+from vicinal.theory.solving import (
+    as_probability,
+    check_probability,
+    check_share,
+    precisely,
+    rounded_up,
+    whole,
+    within_limit,
+)
 
 _HALVINGS = 60
 
@@ -31,12 +40,65 @@ def kl_upper(mean: float, n: int, delta: float) -> float:
     >>> round(kl_upper(0.1, 100, 0.05), 4)
     0.1888
     """
-    _check(mean, n, delta)
+    mean, n, delta = _checked(mean, n, delta)
     low, high = mean, 1.0
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         low, high = (middle, high) if n * kl(mean, middle) <= -math.log(delta) else (low, middle)
-    return high
+    return _polished(high, mean, n, delta)
+
+
+def kl_probability(mean: float, n: int, bound: float, *, log: bool = False) -> float:
+    """Give the delta at which `kl_upper` equals `bound`.
+
+    Parameters
+    ----------
+    mean, n
+        As for `kl_upper`.
+    bound : float
+        An expected loss.
+    log : bool, default=False
+        Give the natural logarithm, which does not underflow.
+
+    Returns
+    -------
+    float
+        ``exp(-n * kl(mean, bound))``: the most chance of so low a mean, if the expected loss is
+        `bound` or more. It is 1 unless `bound` is above `mean`.
+
+    Examples
+    --------
+    >>> round(kl_probability(0.1, 100, 0.2), 4)
+    0.0255
+    """
+    mean, n, bound = check_share("mean", mean), whole("n", n), check_share("bound", bound)
+    with precisely():
+        divergence = precise_kl(Decimal(mean), Decimal(bound)) if bound > mean else Decimal(0)
+        return as_probability(0 - n * divergence, log)
+
+
+def kl_sample_size(mean: float, bound: float, delta: float) -> int:
+    """Count the fewest losses with this `mean` for which `kl_upper` is at most `bound`.
+
+    Parameters
+    ----------
+    mean, bound, delta
+        As for `kl_upper` and `kl_probability`.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> kl_sample_size(0.1, 0.12, 0.05)
+    1503
+    """
+    mean, bound = check_above("mean", mean, bound)
+    with precisely():
+        evidence = -Decimal(check_probability("delta", delta)).ln()
+        divergence = precise_kl(Decimal(mean), Decimal(bound))
+        return within_limit(max(1, math.ceil(evidence / divergence)) if divergence > 0 else None)
 
 
 def hoeffding_upper(mean: float, n: int, delta: float) -> float:
@@ -83,7 +145,7 @@ def balanced_error_upper(mean: float, class_rows: Sequence[int], delta: float) -
     >>> round(balanced_error_upper(0.1, [900, 100], 0.05), 4)
     0.1645
     """
-    _check(mean, min(class_rows, default=0), delta)
+    mean, _, delta = _checked(mean, min(class_rows, default=0), delta)
     spread = sum(1 / n for n in class_rows)
     return min(1.0, mean + math.sqrt(-math.log(delta) * spread / 2) / len(class_rows))
 
@@ -93,7 +155,38 @@ def kl(q: float, p: float) -> float:
     return float(rel_entr(q, p) + rel_entr(1 - q, 1 - p))
 
 
-def _check(mean: float, n: int, delta: float) -> None:
-    check_probability("delta", delta)
-    if n < 1 or not 0 <= mean <= 1:
-        raise InputError(f"Need n >= 1 and 0 <= mean <= 1, not mean={mean} and n={n}.")
+def precise_kl(q: Decimal, p: Decimal) -> Decimal:
+    """`kl` for p above 0. Its two terms nearly cancel when p is near q."""
+    if p == 1 and q < 1:
+        return Decimal("Infinity")
+    return sum((a * (a / b).ln() for a, b in ((q, p), (1 - q, 1 - p)) if a), Decimal(0))
+
+
+def check_above(name: str, observed: float, bound: float) -> tuple[float, float]:
+    observed, bound = check_share(name, observed), check_share("bound", bound)
+    if bound <= observed:
+        raise InputError(
+            f"No number of rows bounds an observed {observed} by {bound}. Give a higher bound."
+        )
+    return observed, bound
+
+
+def _polished(bound: float, mean: float, n: int, delta: float) -> float:
+    """Settle the last digits by Newton's steps. kl is convex, so each lands above the root."""
+
+    def step(bound: float) -> float:
+        q, p = Decimal(mean), Decimal(bound)
+        excess = precise_kl(q, p) + Decimal(delta).ln() / n
+        return min(1.0, rounded_up(p - excess * p * (1 - p) / (p - q)))
+
+    if not mean < bound < 1:
+        return bound
+    with precisely():
+        bound = step(bound)
+        while bound < 1 and (closer := step(bound)) < bound:
+            bound = closer
+    return bound
+
+
+def _checked(mean: float, n: int, delta: float) -> tuple[float, int, float]:
+    return check_share("mean", mean), whole("n", n), check_probability("delta", delta)

@@ -1,0 +1,111 @@
+"""Hoeffding's inequality with a union bound, for hypotheses fixed before the rows were drawn.
+
+    P(some hypothesis has |E_in - E_out| > epsilon) <= 2 M exp(-2 epsilon^2 n)
+
+The rows are independent, and the loss lies in [0, 1]. One side drops the factor 2.
+"""
+
+import math
+from decimal import Decimal
+
+from vicinal.theory.solving import (
+    as_probability,
+    check_margin,
+    check_probability,
+    log_count,
+    precisely,
+    rounded_up,
+    whole,
+    within_limit,
+)
+
+
+def hoeffding_probability(
+    n: int, epsilon: float, hypotheses: int = 1, *, sides: int = 2, log: bool = False
+) -> float:
+    """Bound the chance that some hypothesis's sample error misses its true error by `epsilon`.
+
+    Parameters
+    ----------
+    n : int
+        The number of independent rows.
+    epsilon : float
+        The margin.
+    hypotheses : int, default=1
+        How many were fixed before the rows were drawn. The bound covers all of them at once.
+    sides : {1, 2}, default=2
+        With 1, only a sample error that is too low counts as a miss.
+    log : bool, default=False
+        Give the formula's natural logarithm, which neither underflows nor stops at 1.
+
+    Returns
+    -------
+    float
+        ``sides * hypotheses * exp(-2 * epsilon**2 * n)``, or 1 if that is less.
+
+    Examples
+    --------
+    >>> round(hoeffding_probability(100, 0.1), 4)
+    0.2707
+    >>> round(hoeffding_probability(10**9, 0.1, log=True))
+    -19999999
+    """
+    with precisely():
+        exponent = 2 * Decimal(check_margin(epsilon)) ** 2 * whole("n", n)
+        return as_probability(_log_events(hypotheses, sides) - exponent, log)
+
+
+def hoeffding_epsilon(n: int, delta: float, hypotheses: int = 1, *, sides: int = 2) -> float:
+    """Give the margin that no hypothesis's gap exceeds, except with a chance of `delta`.
+
+    Parameters
+    ----------
+    n, hypotheses, sides
+        As for `hoeffding_probability`.
+    delta : float
+        The most chance, over the draw of the rows, that the margin is exceeded.
+
+    Returns
+    -------
+    float
+        ``sqrt(ln(sides * hypotheses / delta) / (2 * n))``. From 1 up it is vacuous.
+
+    Examples
+    --------
+    >>> round(hoeffding_epsilon(1000, 0.05, hypotheses=100), 4)
+    0.0644
+    """
+    with precisely():
+        return rounded_up((_evidence(delta, hypotheses, sides) / (2 * whole("n", n))).sqrt())
+
+
+def hoeffding_sample_size(
+    epsilon: float, delta: float, hypotheses: int = 1, *, sides: int = 2
+) -> int:
+    """Count the fewest rows for which `hoeffding_epsilon` is at most `epsilon`.
+
+    Parameters
+    ----------
+    epsilon, delta, hypotheses, sides
+        As for `hoeffding_probability` and `hoeffding_epsilon`.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> hoeffding_sample_size(0.05, 0.05, hypotheses=100)
+    1659
+    """
+    with precisely():
+        per_row = 2 * Decimal(check_margin(epsilon)) ** 2
+        return within_limit(math.ceil(_evidence(delta, hypotheses, sides) / per_row))
+
+
+def _evidence(delta: float, hypotheses: int, sides: int) -> Decimal:
+    return _log_events(hypotheses, sides) - Decimal(check_probability("delta", delta)).ln()
+
+
+def _log_events(hypotheses: int, sides: int) -> Decimal:
+    return log_count(whole("sides", sides, 1, 2) * whole("hypotheses", hypotheses, 1, math.inf))
