@@ -2,6 +2,8 @@
 
 import typer
 
+from vicinal.cli.theory import bound_experiments, bounds, vc_model
+
 app = typer.Typer(
     help="Compute, plot and test VC theory and the nearest-neighbor theorems.",
     no_args_is_help=True,
@@ -10,6 +12,13 @@ app = typer.Typer(
 COMMANDS = (
     # Hypothesis classes and counting
     # Bounds
+    bounds.hoeffding,
+    bound_experiments.coins,
+    bounds.vc,
+    bound_experiments.polynomial,
+    bound_experiments.vc_gap,
+    bounds.holdout,
+    vc_model.vc_model,
     # Nearest neighbors
 )
 for command in COMMANDS:

@@ -1,0 +1,266 @@
+"""The VC bound on a real model, beside the bound from a test.
+
+The VC inequality needs a class that is fixed before its rows are drawn, and levels, words and
+fill values come from the data. So a few rows are spent on choosing those, and the bound counts
+only the others. What each column is taken for is decided from all rows, and a union bound over
+every way to take them pays for that.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal import theory
+from vicinal.base import progress
+from vicinal.base.errors import InputError
+from vicinal.data.options import FileFormat, FileOptions, Kind, checked_kinds
+from vicinal.model.guarantee import Evaluation
+from vicinal.theory.solving import whole
+
+if TYPE_CHECKING:
+    from vicinal.data.dataset import Dataset, Label
+    from vicinal.model.planning import Structure
+    from vicinal.model.predictor import Predictor
+    from vicinal.model.split import Split
+
+USEFUL_MARGIN = 0.1
+_DESIGN_SHARE, _MOST_DESIGN_ROWS = 0.2, 2000
+
+
+@dataclass(frozen=True)
+class TrainingScore:
+    """The `error` on some training `rows`, and the VC `margin` for that many independent rows."""
+
+    rows: int
+    error: float
+    margin: float
+
+
+@dataclass(frozen=True)
+class VCModel:
+    """A linear classifier with two bounds on its error. Each holds singly at `confidence`.
+
+    Attributes
+    ----------
+    source, target : str
+    classes : tuple
+    used : tuple of str
+    dropped : dict
+        The columns that the model reads, and why it leaves out the others.
+    split : {"random", "group", "time"}
+    seed : int
+    confidence : float
+    design_rows : int
+        The rows spent on choosing the features, which are neither trained nor tested on.
+    features, vc_dimension : int
+    log_readings : float
+        The natural logarithm of the number of ways to take the columns. The margins pay for it.
+    training : TrainingScore
+    distinct : TrainingScore or None
+        The score without repeated rows, where there are some that may be copies.
+    vc_bound : float or None
+        The training error plus the margin, of whichever score gives more. A guarantee. None if
+        the rows are not independent.
+    vacuous : bool
+        Whether that sum is 1 or more.
+    dependence : tuple of str
+        Why the rows are not independent.
+    rows_needed : int
+        The independent training rows for a margin of 0.1 with these features.
+    holdout : Evaluation
+        The test, made and bounded as `vicinal.fit` would.
+    """
+
+    source: str
+    target: str
+    classes: tuple["Label", ...]
+    used: tuple[str, ...]
+    dropped: dict[str, str]
+    split: str
+    seed: int
+    confidence: float
+    design_rows: int
+    features: int
+    vc_dimension: int
+    log_readings: float
+    training: TrainingScore
+    distinct: TrainingScore | None
+    vc_bound: float | None
+    vacuous: bool
+    dependence: tuple[str, ...]
+    rows_needed: int
+    holdout: Evaluation
+
+
+def vc_model(
+    data: Any,
+    y: Any = None,
+    *,
+    target: str | int | None = None,
+    drop: str | int | Sequence[str | int] = (),
+    kinds: Mapping[Any, Kind] | None = None,
+    group: str | int | None = None,
+    time: str | int | None = None,
+    split: Literal["random", "ordered"] | None = None,
+    confidence: float = 0.95,
+    seed: int = 0,
+    **file_options: Unpack[FileOptions],
+) -> VCModel:
+    """Fit a linear classifier on two classes, and bound its error by VC theory and by a test.
+
+    Parameters
+    ----------
+    data, y, target, drop, kinds, group, time, split, confidence, seed, **file_options
+        As for `vicinal.fit`, which would hold out the same rows. Pictures are refused.
+
+    Returns
+    -------
+    VCModel
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(20_000, 2))
+    >>> result = vc_model(X, X[:, 0] > X[:, 1])
+    >>> result.vc_dimension, result.training.rows, round(result.training.margin, 3)
+    (3, 14000, 0.119)
+    >>> result.holdout.guarantee.bound < 0.01
+    True
+    """
+    from vicinal.data.training import read_training_data
+
+    seed = whole("The seed", seed, 0, math.inf)
+    if not isinstance(confidence, Real) or not 0.5 <= float(confidence) < 1:
+        raise InputError(
+            f"The confidence must be at least 0.5 and below 1, not {confidence!r}. "
+            "For 95%, give 0.95."
+        )
+    if split not in (None, "random", "ordered") or (split == "random" and time is not None):
+        raise InputError("The split must be random or ordered, and --time does not go with random.")
+    rows = read_training_data(
+        data,
+        y,
+        target=None if target is None else str(target),
+        drop=[str(name) for name in np.atleast_1d(np.array(drop, object))],
+        kinds=checked_kinds(kinds),
+        group=None if group is None else str(group),
+        time=None if time is None else str(time),
+        file_format=FileFormat(**file_options),
+    )
+    _check_suitable(rows, split)
+    return bound_twice(rows, split, float(confidence), seed)
+
+
+def bound_twice(
+    data: "Dataset", order: Literal["random", "ordered"] | None, confidence: float, seed: int
+) -> VCModel:
+    # These load the search, which the other experiments can do without.
+    from vicinal.experiments.linear_model import choose_features, count_readings, fit_linear
+    from vicinal.model.certify import certify
+    from vicinal.model.fitting import _held_out_trial
+    from vicinal.model.groups import one_row_each
+    from vicinal.model.leaks import find_leaks
+    from vicinal.model.planning import find_structure, split_by_structure
+    from vicinal.model.split import split_rows
+    from vicinal.model.twins import fingerprints, fresh_rows
+
+    rng, schema, examples = np.random.default_rng(seed), data.schema, data.examples
+    prints = fingerprints(examples.features)
+    structure = find_structure(data, prints, order)
+    split = split_by_structure(data, prints, structure, split_rows(examples, prints, rng), rng)
+    trial = _held_out_trial(data, prints, structure, split, None)
+    dependence = _dependence(data, prints, structure, split)
+    kept = split.training if split.coarse else split.training[one_row_each(prints[split.training])]
+    groups = None if structure.group is None else data.groups[structure.group]
+    trial.remarks.warnings[:0] = [
+        leak.warning for leak in find_leaks(examples, kept, groups, schema)
+    ]
+
+    n_design = min(math.ceil(_DESIGN_SHARE * len(split.training)), _MOST_DESIGN_ROWS)
+    design, rows = np.split(split.training, [n_design])
+    feature_map = choose_features(examples.features.take(design))
+    if not feature_map.width:
+        raise InputError(
+            f"The few rows of {data.name} that choose the features show no second category and no "
+            "recurring word. Give more rows, or a column of numbers."
+        )
+    with progress.task("Fitting a linear classifier"):
+        model = fit_linear(examples.take(rows), schema.target, feature_map)
+        wrong = model.answer(model.training.features).values != model.training.targets
+    holdout = certify(cast("Predictor", model), trial, confidence, balanced=False)
+
+    family, readings = theory.HalfSpaces(feature_map.width), count_readings(schema)
+
+    def score(wrong: NDArray[np.bool_]) -> TrainingScore:
+        margin = theory.vc_epsilon(len(wrong), family, 1 - confidence, choices=readings)
+        return TrainingScore(len(wrong), float(wrong.mean()), margin)
+
+    # If the repeats are natural, all rows are independent. If they are copies, the others are.
+    fresh = fresh_rows(prints[rows], prints[design])
+    training = score(wrong)
+    distinct = score(wrong[fresh]) if 0 < len(fresh) < len(rows) and not split.coarse else None
+    if not len(fresh) and not split.coarse and not dependence:
+        dependence = ("every training row repeats one of those that chose the features",)
+    total = max(each.error + each.margin for each in (training, distinct) if each)
+    return VCModel(
+        data.name,
+        schema.target.name,
+        schema.target.classes,
+        tuple(schema.used),
+        dict(schema.dropped),
+        split.kind,
+        seed,
+        confidence,
+        n_design,
+        feature_map.width,
+        feature_map.width + 1,
+        math.log(readings),
+        training,
+        distinct,
+        None if dependence else total,
+        total >= 1,
+        dependence,
+        theory.vc_sample_size(family, USEFUL_MARGIN, 1 - confidence, choices=readings),
+        replace(holdout, classes=()),
+    )
+
+
+def _check_suitable(data: "Dataset", order: str | None) -> None:
+    target = data.schema.target
+    if data.schema.pictures:
+        raise InputError(
+            f"{data.name} holds pictures, whose size is chosen from the data, so their class of "
+            "hypotheses is not fixed. Give a table or an array."
+        )
+    if len(target.classes) != 2:
+        found = f"has {len(target.classes):,} classes" if target.classes else "is a quantity"
+        raise InputError(
+            f"The VC bound is for two classes, and {target.name!r} {found}. "
+            "Give --target a column with two values."
+        )
+    if order == "ordered" and data.examples.files is not None:
+        raise InputError("A folder is listed class by class, so leave out --split ordered.")
+
+
+def _dependence(
+    data: "Dataset", prints: NDArray[np.uint64], structure: "Structure", split: "Split"
+) -> tuple[str, ...]:
+    from vicinal.model.dependence import drifting_date
+
+    reasons = [
+        f"rows share values of {name!r}"
+        for name, codes in data.groups.items()
+        if len(np.unique(codes)) < len(codes)
+    ]
+    if structure.times is not None:
+        along = "their order in the file" if structure.time is None else repr(structure.time)
+        reasons.append(f"the rows follow each other in time, by {along}")
+    elif split.kind == "group" and structure.group is None:
+        reasons.append("almost every row has a copy")
+    elif date := drifting_date(data, prints):
+        reasons.append(f"the target changes with {date!r}")
+    return tuple(reasons)
