@@ -1,5 +1,6 @@
 """Pure mathematics: bounds that know nothing of data or models."""
 
+from vicinal.theory import distributions
 from vicinal.theory.classes.base import HypothesisClass
 from vicinal.theory.classes.boxes import Intervals, PositiveRays, Rays, Rectangles
 from vicinal.theory.classes.convex import ConvexSets
@@ -26,6 +27,26 @@ from vicinal.theory.means import (
     kl_sample_size,
     kl_upper,
 )
+from vicinal.theory.nearest import (
+    label_disagreement,
+    missing_mass,
+    missing_mass_bound,
+    nn_distance_bound,
+    one_nn_risk_bound,
+    one_nn_risk_given_distance,
+)
+from vicinal.theory.nearest_limits import (
+    cover_hart_lower,
+    cover_hart_upper,
+    knn_limit,
+    label_noise_bayes_error,
+)
+from vicinal.theory.nearest_sizes import (
+    curse_risk_floor,
+    curse_sample_threshold,
+    one_nn_log10_sample_size,
+    one_nn_sample_size,
+)
 from vicinal.theory.sequential import sequential_sample_size, sequential_tolerance_bound
 from vicinal.theory.vc import vc_epsilon, vc_probability, vc_sample_size
 
@@ -42,6 +63,11 @@ __all__ = [
     "clopper_pearson_probability",
     "clopper_pearson_sample_size",
     "clopper_pearson_upper",
+    "cover_hart_lower",
+    "cover_hart_upper",
+    "curse_risk_floor",
+    "curse_sample_threshold",
+    "distributions",
     "hoeffding_epsilon",
     "hoeffding_probability",
     "hoeffding_sample_size",
@@ -49,8 +75,18 @@ __all__ = [
     "kl_probability",
     "kl_sample_size",
     "kl_upper",
+    "knn_limit",
+    "label_disagreement",
+    "label_noise_bayes_error",
     "log_polynomial_bounds",
     "log_sauer_bound",
+    "missing_mass",
+    "missing_mass_bound",
+    "nn_distance_bound",
+    "one_nn_log10_sample_size",
+    "one_nn_risk_bound",
+    "one_nn_risk_given_distance",
+    "one_nn_sample_size",
     "sauer_bound",
     "sauer_recursion",
     "sequential_sample_size",

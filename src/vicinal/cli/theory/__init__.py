@@ -2,7 +2,7 @@
 
 import typer
 
-from vicinal.cli.theory import bound_experiments, bounds, vc_model
+from vicinal.cli.theory import bound_experiments, bounds, nearest, nearest_formulas, vc_model
 
 app = typer.Typer(
     help="Compute, plot and test VC theory and the nearest-neighbor theorems.",
@@ -20,6 +20,14 @@ COMMANDS = (
     bounds.holdout,
     vc_model.vc_model,
     # Nearest neighbors
+    nearest.bayes,
+    nearest_formulas.cover_hart,
+    nearest.missing_mass,
+    nearest_formulas.one_nn_bound,
+    nearest.one_nn,
+    nearest.curse,
+    nearest.grid,
+    nearest.bias_variance,
 )
 for command in COMMANDS:
     app.command()(command)

@@ -1,0 +1,160 @@
+"""A distribution's Bayes rule, beside the k-NN rule that a sample gives."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from vicinal.base.errors import InputError
+from vicinal.base.progress import task
+from vicinal.experiments import trials
+from vicinal.experiments.trials import Counts, Measured
+from vicinal.theory.distributions import Classification, TwoGaussians
+from vicinal.theory.distributions.interface import Floats, Labels, Seed, generator
+from vicinal.theory.nearest_limits import cover_hart_upper
+from vicinal.theory.solving import whole
+
+_PIXELS = 160
+_MOST_DOTS = 1000
+
+
+@dataclass(frozen=True)
+class Regions:
+    """The two rules at each x and y of a plane, and some of the training rows.
+
+    On a line, `y` is None, and `eta` and `votes` are the true and the voted share of the last
+    class. In more than two dimensions, the other columns are held at their means.
+    """
+
+    x: Floats
+    y: Floats | None
+    bayes: Labels
+    neighbors: Labels
+    eta: Floats | None
+    votes: Floats | None
+    rows: Floats
+    labels: Labels
+
+
+@dataclass(frozen=True)
+class BayesRule:
+    """`risk` is an estimate for each of `k`, which are 1 and the one asked for.
+
+    The Bayes error, 1-NN's limit and Cover and Hart's bound on that limit are textbook formulas.
+    """
+
+    distribution: str
+    dimension: int
+    n_classes: int
+    bayes_error: float
+    one_nn_limit: float | None
+    cover_hart_upper: float
+    rows: int
+    weights: str
+    repeats: int
+    test_rows: int
+    k: Counts
+    risk: Measured
+    regions: Regions
+
+
+def bayes_rule(
+    distribution: Classification | None = None,
+    rows: int = 300,
+    k: int = 15,
+    *,
+    weights: Literal["uniform", "distance"] = "uniform",
+    repeats: int = 20,
+    test_rows: int = 2000,
+    seed: Seed = 0,
+) -> BayesRule:
+    """Set the best possible rule beside k-NN, and their risks beside Cover and Hart's bounds.
+
+    Parameters
+    ----------
+    distribution : Classification, optional
+        The default is ``TwoGaussians()``.
+    rows : int, default=300
+        The number of training rows.
+    k : int, default=15
+        A tied vote goes to the last class, so class 1 of two wins with at least k/2 votes.
+    weights : {"uniform", "distance"}, default="uniform"
+        With "distance" a vote counts 1/distance, and any rows at distance 0 decide alone.
+    repeats, test_rows, seed
+        As for `one_nn_convergence`.
+
+    Returns
+    -------
+    BayesRule
+
+    Examples
+    --------
+    >>> result = bayes_rule(repeats=5)
+    >>> round(result.bayes_error, 4), round(result.cover_hart_upper, 4)
+    (0.1587, 0.267)
+    """
+    source = trials.of_classes(TwoGaussians() if distribution is None else distribution)
+    rows, k, test_rows = whole("rows", rows), whole("k", k), whole("test_rows", test_rows)
+    if k > rows:
+        raise InputError(f"k is {k:,}, but there are {rows:,} training rows. Lower k.")
+    if weights not in ("uniform", "distance"):
+        raise InputError(f"weights must be uniform or distance, not {weights!r}.")
+    repeats, rng, ks = trials.checked_repeats(repeats), generator(seed), np.unique([1, k])
+    shapes = [(rows, max(source.dimension, source.n_classes - 1)), (0, k)]
+    trials.check_work(repeats, shapes, test_rows)
+    trials.check_work(1, shapes, _PIXELS**2)
+    risks = np.empty((repeats, len(ks)))
+    with task("Measuring k-NN", repeats) as advance:
+        for repeat in range(repeats):
+            (X, y), queries = source.sample(rows, rng), source.sample_rows(test_rows, rng)
+            risks[repeat, -1] = source.risk(queries, _vote(X, y, queries, k, weights)[0])
+            risks[repeat, 0] = trials.one_nn_trial(source, X, queries)[0]
+            advance(1)
+    return BayesRule(
+        distribution=source.description,
+        dimension=source.dimension,
+        n_classes=source.n_classes,
+        bayes_error=source.bayes_error,
+        one_nn_limit=source.one_nn_limit,
+        cover_hart_upper=cover_hart_upper(source.bayes_error, source.n_classes),
+        rows=rows,
+        weights=weights,
+        repeats=repeats,
+        test_rows=test_rows,
+        k=ks,
+        risk=Measured.over(risks),
+        regions=_regions(source, X, y, k, weights),
+    )
+
+
+def _vote(
+    X: Floats, y: Labels, queries: Floats, k: int, weights: Literal["uniform", "distance"]
+) -> tuple[Labels, Labels, Floats]:
+    """Give the winners, and the labels and weights of the voters."""
+    from vicinal.estimators.votes import neighbor_weights, winning_classes
+    from vicinal.search.index import Index
+
+    distances, neighbors = Index(X).query(queries, k)
+    labels, counts = y[neighbors], neighbor_weights(distances, weights)
+    return winning_classes(labels, counts, "last", int(y.max()) + 1), labels, counts
+
+
+def _regions(
+    source: Classification, X: Floats, y: Labels, k: int, weights: Literal["uniform", "distance"]
+) -> Regions:
+    dots, labels = X[:_MOST_DOTS, :2].copy(), y[:_MOST_DOTS].copy()
+    low, high = dots.min(axis=0) - 0.5, dots.max(axis=0) + 0.5
+    if source.in_unit_cube:
+        low[:], high[:] = 0, 1
+    if source.dimension == 1:
+        line = np.linspace(low, high, 4 * _PIXELS)
+        winners, voters, counts = _vote(X, y, line, k, weights)
+        votes = np.average(voters == source.n_classes - 1, axis=1, weights=counts)
+        eta, best = source.probabilities(line)[:, -1], source.bayes_rule(line)
+        return Regions(line[:, 0], None, best, winners, eta, votes, dots, labels)
+    across, up = np.linspace(low, high, _PIXELS).T
+    plane = np.tile(X.mean(axis=0), (_PIXELS**2, 1))
+    plane[:, :2] = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
+    rules = source.bayes_rule(plane), _vote(X, y, plane, k, weights)[0]
+    best, winners = (each.reshape(_PIXELS, _PIXELS) for each in rules)
+    return Regions(across, up, best, winners, None, None, dots, labels)

@@ -1,0 +1,141 @@
+"""Two classes on rows that are uniform in the unit cube, the setting of the 1-NN theorems."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from vicinal.base.errors import InputError
+from vicinal.theory.distributions.interface import (
+    Classification,
+    Floats,
+    Uniform,
+    columns,
+    in_dimensions,
+    two_classes,
+)
+from vicinal.theory.nearest_checks import number
+from vicinal.theory.solving import whole
+
+_FINEST = 10**6
+
+
+class LinearEta(Uniform, Classification):
+    """The chance of class 1 is the first column.
+
+    Parameters
+    ----------
+    dimension : int, default=1
+
+    Examples
+    --------
+    >>> LinearEta().probabilities([[0.25]]).tolist()
+    [[0.75, 0.25]]
+    """
+
+    lipschitz, bayes_error, one_nn_limit = 1.0, 1 / 4, 1 / 3
+
+    def __init__(self, dimension: int = 1) -> None:
+        self.dimension = columns(dimension)
+        self.description = f"a linear eta {in_dimensions(self.dimension)}"
+
+    def chances(self, X: Floats) -> Floats:
+        return two_classes(X[:, 0].clip(0, 1))
+
+
+class Wave(Uniform, Classification):
+    """The chance of class 1 is a sine wave along the cube's diagonal, so every column matters.
+
+    That is, eta = (1 + amplitude * sin(pi * half_waves * sum(x - 1/2))) / 2. The Bayes error is
+    1/2 - amplitude / pi in every dimension, because the sum is uniform modulo 1.
+
+    Parameters
+    ----------
+    dimension : int, default=2
+    half_waves : int, default=1
+        How many half periods fit along one edge.
+    amplitude : float, default=1
+
+    Examples
+    --------
+    >>> round(Wave(4).bayes_error, 4), round(Wave(4).lipschitz, 4), Wave(4).one_nn_limit
+    (0.1817, 3.1416, 0.25)
+    """
+
+    def __init__(self, dimension: int = 2, half_waves: int = 1, amplitude: float = 1) -> None:
+        self.dimension = columns(dimension)
+        self.half_waves = whole("half_waves", half_waves, most=_FINEST)
+        self.amplitude = height = number("amplitude", amplitude, most=1)
+        self.description = f"a smooth wave {in_dimensions(self.dimension)}"
+        self.lipschitz = math.pi * self.half_waves * height * math.sqrt(self.dimension) / 2
+        self.bayes_error, self.one_nn_limit = 1 / 2 - height / math.pi, 1 / 2 - height**2 / 4
+
+    def chances(self, X: Floats) -> Floats:
+        phase = np.pi * self.half_waves * (X.sum(axis=1) - self.dimension / 2)
+        return two_classes((1 + self.amplitude * np.sin(phase)) / 2)
+
+
+class FlippedRule(Uniform, Classification):
+    """A fixed rule, whose every label is flipped with one chance. That chance is the Bayes error.
+
+    Parameters
+    ----------
+    rule : callable
+        From a table of rows to one truth value for each.
+    flip : float, default=0.1
+        From 0 to 1/2.
+    dimension : int, default=2
+
+    Examples
+    --------
+    >>> disk = FlippedRule(lambda X: ((X - 0.5) ** 2).sum(axis=1) < 0.16, flip=0.25)
+    >>> disk.bayes_rule([[0.5, 0.5], [0, 0]]).tolist(), disk.one_nn_limit
+    ([1, 0], 0.375)
+    """
+
+    _pattern = "a rule"
+
+    def __init__(
+        self, rule: Callable[[Floats], ArrayLike], flip: float = 0.1, dimension: int = 2
+    ) -> None:
+        if not callable(rule):
+            raise InputError(f"rule must be a function of a table of rows, not {rule!r}.")
+        self.rule, self.dimension = rule, columns(dimension)
+        self.flip = self.bayes_error = flip = number("flip", flip, most=0.5)
+        self.one_nn_limit = 2 * flip * (1 - flip)
+        self.description = (
+            f"{self._pattern} {in_dimensions(self.dimension)}, with {flip:g} of the labels flipped"
+        )
+
+    def chances(self, X: Floats) -> Floats:
+        answers = np.asarray(self.rule(X))
+        if answers.shape != (len(X),) or not np.isin(answers, (0, 1)).all():
+            raise InputError("The rule must give one truth value, or 0 or 1, for each row.")
+        return two_classes(np.where(answers, 1 - self.flip, self.flip))
+
+
+class Checkerboard(FlippedRule):
+    """A `FlippedRule` whose class alternates from square to square. With 2 squares it is parity.
+
+    Parameters
+    ----------
+    flip, dimension
+        As for `FlippedRule`.
+    squares : int, default=4
+        The number along each edge.
+
+    Examples
+    --------
+    >>> Checkerboard(squares=2).bayes_rule([[0.1, 0.1], [0.1, 0.9], [1, 1]]).tolist()
+    [0, 1, 0]
+    """
+
+    _pattern = "a checkerboard"
+
+    def __init__(self, flip: float = 0.1, dimension: int = 2, squares: int = 4) -> None:
+        self.squares = whole("squares", squares, most=_FINEST)
+        super().__init__(self._is_odd, flip, dimension)
+
+    def _is_odd(self, X: Floats) -> ArrayLike:
+        return np.floor(X * self.squares).clip(0, self.squares - 1).sum(axis=1) % 2
