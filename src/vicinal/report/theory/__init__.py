@@ -1,6 +1,6 @@
 """Experiments as text and plots. Importing a module here registers its records."""
 
-from vicinal.report.theory import (  # noqa: F401  # noqa: F401
+from vicinal.report.theory import (  # noqa: F401
     bayes,
     bounds,
     coins,
