@@ -3,14 +3,20 @@
 from vicinal.theory import distributions
 from vicinal.theory.classes.base import HypothesisClass
 from vicinal.theory.classes.boxes import Intervals, PositiveRays, Rays, Rectangles
+from vicinal.theory.classes.classifier import ClassifierClass
 from vicinal.theory.classes.convex import ConvexSets
+from vicinal.theory.classes.custom import CustomClass
+from vicinal.theory.classes.finite import FiniteClass
 from vicinal.theory.classes.half_spaces import HalfSpaces
+from vicinal.theory.classes.results import Dichotomies, Dichotomy, Hypothesis, Shattering
+from vicinal.theory.classes.search import ShatteredSet, find_shattered_set
 from vicinal.theory.counting import (
     log_polynomial_bounds,
     log_sauer_bound,
     sauer_bound,
     sauer_recursion,
 )
+from vicinal.theory.dichotomy_tables import sauer_dichotomies, split_by_last_point
 from vicinal.theory.hoeffding import hoeffding_epsilon, hoeffding_probability, hoeffding_sample_size
 from vicinal.theory.holdout import (
     clopper_pearson_lower,
@@ -51,13 +57,21 @@ from vicinal.theory.sequential import sequential_sample_size, sequential_toleran
 from vicinal.theory.vc import vc_epsilon, vc_probability, vc_sample_size
 
 __all__ = [
+    "ClassifierClass",
     "ConvexSets",
+    "CustomClass",
+    "Dichotomies",
+    "Dichotomy",
+    "FiniteClass",
     "HalfSpaces",
+    "Hypothesis",
     "HypothesisClass",
     "Intervals",
     "PositiveRays",
     "Rays",
     "Rectangles",
+    "ShatteredSet",
+    "Shattering",
     "balanced_error_upper",
     "clopper_pearson_lower",
     "clopper_pearson_probability",
@@ -68,6 +82,7 @@ __all__ = [
     "curse_risk_floor",
     "curse_sample_threshold",
     "distributions",
+    "find_shattered_set",
     "hoeffding_epsilon",
     "hoeffding_probability",
     "hoeffding_sample_size",
@@ -88,9 +103,11 @@ __all__ = [
     "one_nn_risk_given_distance",
     "one_nn_sample_size",
     "sauer_bound",
+    "sauer_dichotomies",
     "sauer_recursion",
     "sequential_sample_size",
     "sequential_tolerance_bound",
+    "split_by_last_point",
     "tolerance_rank",
     "tolerance_sample_size",
     "vc_epsilon",

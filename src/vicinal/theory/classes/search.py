@@ -1,0 +1,163 @@
+"""Search for a shattered set, which proves a lower bound on the VC dimension."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.base.errors import InputError
+from vicinal.base.progress import task
+from vicinal.theory.classes.base import HypothesisClass
+from vicinal.theory.classes.classifier import MOST_FITTED_POINTS, ClassifierClass
+from vicinal.theory.classes.finite import FiniteClass
+from vicinal.theory.classes.points import check_point_count, exact_points
+from vicinal.theory.classes.results import Dichotomies
+from vicinal.theory.counting import whole_number
+
+_MOST_TRIES = 100_000
+# A rule's parameters may suit any scale, and a penalty matters less on points far apart.
+_RANGES = ((0, 10), (-1, 1), (0, 1), (-10, 10), (0, 100))
+
+
+@dataclass(frozen=True, repr=False)
+class ShatteredSet:
+    """A witness that the VC dimension is at least `lower_bound`. It is never an upper bound.
+
+    Attributes
+    ----------
+    hypothesis_class : HypothesisClass
+    points : ndarray
+        One row for each point, or the names of a finite class's points.
+    dichotomies : Dichotomies or None
+        Every labeling of the points, with a hypothesis that was checked to give it. None if
+        not even one point was shattered.
+    reached_limit : bool
+        Whether the search stopped at `most` points, so that a larger `most` may find more.
+    """
+
+    hypothesis_class: HypothesisClass
+    points: NDArray[Any]
+    dichotomies: Dichotomies | None
+    reached_limit: bool
+
+    @property
+    def lower_bound(self) -> int:
+        return len(self.points)
+
+    def __repr__(self) -> str:
+        return f"<VC dimension of {self.hypothesis_class.name}: at least {self.lower_bound}>"
+
+
+def find_shattered_set(
+    hypotheses: Any,
+    dimension: int | None = None,
+    *,
+    most: int = 8,
+    tries: int = 60,
+    among: Any = None,
+    seed: int = 0,
+) -> ShatteredSet:
+    """Look for ever larger sets of points that a class or a classifier shatters.
+
+    Parameters
+    ----------
+    hypotheses : HypothesisClass or scikit-learn classifier
+        A classifier is read as its `ClassifierClass`.
+    dimension : int, optional
+        The number of coordinates, for a classifier. By default that of `among`, or else 2.
+    most : int, default=8
+        The largest set to look for, up to 12. Each further point doubles the work.
+    tries : int, default=60
+        The number of sets to try at each size.
+    among : array-like, optional
+        The points to choose from. By default they are drawn at scales from 1 to 100.
+    seed : int, default=0
+
+    Returns
+    -------
+    ShatteredSet
+        Its `lower_bound` is proved by its `points`. A larger set may exist.
+
+    Examples
+    --------
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> find_shattered_set(DecisionTreeClassifier(max_depth=1), dimension=1, tries=5)
+    <VC dimension of DecisionTreeClassifier(max_depth=1): at least 2>
+    """
+    most, tries = whole_number("most", most, least=1), whole_number("tries", tries, least=1)
+    if most > MOST_FITTED_POINTS or tries > _MOST_TRIES:
+        raise InputError(
+            f"That is {tries:,} tries at up to 2^{most} labelings each. The limits are "
+            f"{MOST_FITTED_POINTS} points and {_MOST_TRIES:,} tries."
+        )
+    if not isinstance(hypotheses, HypothesisClass):
+        if dimension is None:
+            dimension = 2 if among is None else exact_points(among, None).dimension
+        hypotheses = ClassifierClass(hypotheses, dimension, seed)
+    elif dimension not in (None, hypotheses.dimension):
+        raise InputError(f"The dimension of {hypotheses.name} is {hypotheses.dimension}.")
+    check_point_count(most, hypotheses.dimension)
+    rng = np.random.default_rng(whole_number("seed", seed))
+    for points in reversed(_growing_sets(hypotheses, most, tries, among, rng)):
+        found = hypotheses.dichotomies(points)
+        if found.shattered and all(tuple(h(found.points)) == labels for labels, h in found):
+            return ShatteredSet(hypotheses, points, found, len(points) == most)
+    return ShatteredSet(hypotheses, np.empty((0, hypotheses.dimension)), None, False)
+
+
+def _growing_sets(
+    hypotheses: HypothesisClass, most: int, tries: int, among: Any, rng: np.random.Generator
+) -> list[NDArray[Any]]:
+    if among is None and isinstance(hypotheses, FiniteClass):
+        names = hypotheses.shattered_points()[:most]
+        return [np.array(names)] if names else []
+    pool = None
+    if among is not None:
+        read = hypotheses._read(among)
+        pool = np.array(read.names) if read.names else read.floats
+    sets: list[NDArray[Any]] = []
+    largest = min(most, most if pool is None else len(pool))
+    with task("Looking for shattered sets", largest) as advance:
+        for size in range(1, largest + 1):
+            smaller = sets[-1] if sets else None
+            candidates = islice(_candidates(size, hypotheses.dimension, smaller, pool, rng), tries)
+            shattered = next(filter(hypotheses.shatters, candidates), None)
+            if shattered is None:
+                break
+            sets.append(shattered)
+            advance(1)
+    return sets
+
+
+def _candidates(
+    size: int,
+    dimension: int,
+    smaller: NDArray[Any] | None,
+    pool: NDArray[Any] | None,
+    rng: np.random.Generator,
+) -> Iterator[NDArray[Any]]:
+    """Fresh sets, taking turns with the last witness plus one point."""
+    if pool is None:
+        yield from _regular_sets(size, dimension)
+    while True:
+        for low, high in _RANGES:
+            if pool is None:
+                fresh = rng.uniform(low, high, (size, dimension)).round(2)
+            else:
+                fresh = pool[rng.choice(len(pool), size, replace=False)]
+            yield fresh
+            if smaller is not None:
+                yield np.concatenate([smaller, fresh[:1]])
+
+
+def _regular_sets(size: int, dimension: int) -> Iterator[NDArray[np.float64]]:
+    """The corners of a simplex and of a regular polygon, which chance seldom comes near."""
+    if size <= dimension + 1:
+        yield 10 * np.eye(size, dimension, k=-1)
+    if dimension > 1:
+        angles = 2 * np.pi * np.arange(size) / size
+        circle = 10 + 10 * np.c_[np.cos(angles), np.sin(angles)]
+        yield np.pad(circle.round(1), [(0, 0), (0, dimension - 2)])
