@@ -2,7 +2,15 @@
 
 import typer
 
-from vicinal.cli.theory import bound_experiments, bounds, nearest, nearest_formulas, vc_model
+from vicinal.cli.theory import (
+    bound_experiments,
+    bounds,
+    classes,
+    counts,
+    nearest,
+    nearest_formulas,
+    vc_model,
+)
 
 app = typer.Typer(
     help="Compute, plot and test VC theory and the nearest-neighbor theorems.",
@@ -11,6 +19,10 @@ app = typer.Typer(
 )
 COMMANDS = (
     # Hypothesis classes and counting
+    classes.dichotomies,
+    classes.shatter,
+    counts.growth,
+    counts.sauer,
     # Bounds
     bounds.hoeffding,
     bound_experiments.coins,

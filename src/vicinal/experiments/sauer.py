@@ -1,0 +1,98 @@
+"""B(N, k) every way: by its sum, by its recursion, and by a table that attains it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from vicinal import theory
+from vicinal.base.errors import InputError
+from vicinal.experiments.growth import Count, labelings, sauer_count
+from vicinal.theory.counting import whole_number
+from vicinal.theory.dichotomy_tables import LabelTable
+
+_MOST_ADDITIONS = 2_000_000
+_MOST_LABELS = 100_000
+
+
+@dataclass(frozen=True)
+class SauerCounts:
+    """Textbook formulas for N points and break point k, with d = k - 1.
+
+    `by_recursion` is None where it would be slow, and the split where its table would be large.
+    The rows `once` and the patterns `twice` are those of `split_by_last_point`, on the user's
+    table if `given`, and otherwise on all rows with fewer than k ones.
+    """
+
+    n: int
+    break_point: int
+    bound: Count
+    labelings: Count
+    by_recursion: int | None
+    without_last_point: Count
+    with_lower_break_point: Count | None
+    power_bound: Count
+    log10_scaled_bound: float | None
+    given: bool
+    once: list[str] | None
+    twice: list[str] | None
+
+
+def sauer_counts(
+    n: int | None = None, break_point: int | None = None, *, table: Any = None
+) -> SauerCounts:
+    """Work out B(N, k), its polynomial bounds, and the split that proves its recursion.
+
+    Parameters
+    ----------
+    n, break_point : int, optional
+        N and k. By default 3 and 2.
+    table : FiniteClass, array-like or the result of `dichotomies`, optional
+        Dichotomies of your own to split. N and k are then its columns and its break point.
+
+    Returns
+    -------
+    SauerCounts
+
+    Examples
+    --------
+    >>> counts = sauer_counts(3, 2)
+    >>> counts.bound.value, counts.by_recursion, counts.once, counts.twice
+    (4, 4, ['010', '100'], ['00'])
+    """
+    rows = None
+    if table is not None:
+        if n is not None or break_point is not None:
+            raise InputError("A table has its own N and break point. Give it, or those two.")
+        finite = table if isinstance(table, theory.FiniteClass) else theory.FiniteClass(table)
+        rows, n, break_point = finite.table, finite.table.shape[1], finite.break_point
+        if break_point is None:
+            raise InputError(
+                f"A table of {len(rows):,} rows and {n:,} columns has too many sets of columns "
+                "to search for its break point. Give a smaller one."
+            )
+    n = whole_number("n", 3 if n is None else n, least=1)
+    k = whole_number("break_point", 2 if break_point is None else break_point, least=1)
+    bound = sauer_count(n, k)
+    if rows is None and bound.value and bound.value * n <= _MOST_LABELS:
+        rows = theory.sauer_dichotomies(n, k)
+    split = None if rows is None else theory.split_by_last_point(rows)
+    is_quick = bound.value is not None and n * min(k, n + 1) <= _MOST_ADDITIONS
+    log_power, log_scaled = theory.log_polynomial_bounds(n, k - 1)
+    return SauerCounts(
+        n,
+        k,
+        bound,
+        labelings(n),
+        theory.sauer_recursion(n, k) if is_quick else None,
+        sauer_count(n - 1, k),
+        sauer_count(n - 1, k - 1) if k > 1 else None,
+        Count.of(log_power, lambda: n ** (k - 1) + 1),
+        None if log_scaled is None else log_scaled / math.log(10),
+        table is not None,
+        None if split is None else _texts(split.once),
+        None if split is None else _texts(split.twice),
+    )
+
+
+def _texts(rows: LabelTable) -> list[str]:
+    return [(row + ord("0")).tobytes().decode() for row in rows]
