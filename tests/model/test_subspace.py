@@ -3,8 +3,10 @@ import pytest
 
 import vicinal
 from vicinal.base.archive import read_archive, write_archive
+from vicinal.estimators.distance import subspace_choice
 from vicinal.estimators.distance.mixes import Recipe, learn_mix, scatter_of
 from vicinal.estimators.distance.products import product
+from vicinal.estimators.pca import routes
 from vicinal.model.storage import FORMAT
 
 
@@ -127,3 +129,13 @@ def test_a_subspace_whose_parts_do_not_fit_is_damaged(model, tmp_path, edit):
     write_archive(tmp_path / "edited", archive)
     with pytest.raises(vicinal.InputError, match="damaged"):
         vicinal.load(tmp_path / "edited")
+
+
+def test_rows_that_are_many_and_wide_get_rough_axes_that_serve_as_well(monkeypatch):
+    monkeypatch.setattr(subspace_choice, "COUNTS", (5, 14))
+    training, (new, truth) = lit_patterns(30), lit_patterns(20, seed=1)
+    exact = np.mean(vicinal.fit(*training).predict(new) != truth)
+    monkeypatch.setattr(subspace_choice, "_LONGEST_EXACT_SIDE", 100)
+    for route in ("by_gram", "by_covariance", "by_svd"):
+        monkeypatch.delattr(routes, route)
+    assert np.mean(vicinal.fit(*training).predict(new) != truth) < exact + 0.03 < 0.2

@@ -36,6 +36,9 @@ _LABELED = (
 _RECIPES_FOLLOWED = 3
 _MOST_ROWS = 60_000
 _MOST_ROWS_FOR_AXES = 15_000
+# Exact axes cost the cube of the shorter side. Rough ones take about three passes over the rows.
+_LONGEST_EXACT_SIDE = 3000
+_ROUGH_TOLERANCE = 0.2
 _MOST_QUERIES = 4000
 _ENOUGH_QUERIES = 1500
 _LARGEST_K = 50
@@ -160,7 +163,9 @@ def _principal_subspace(rows: NDArray[Any], scale: float, seed: int) -> Subspace
     unit = scale if rows.dtype == np.float64 else 1.0
     rows = rows / unit if unit != 1 else rows
     rows = rows if len(rows) > 1 else np.repeat(rows, 2, axis=0)
-    found = principal_axes(rows, min(COUNTS[-1], len(rows) - 1, rows.shape[1]), seed=seed)
+    count = min(COUNTS[-1], len(rows) - 1, rows.shape[1])
+    solver = "randomized" if min(rows.shape) > _LONGEST_EXACT_SIDE else "auto"
+    found = principal_axes(rows, count, solver=solver, tolerance=_ROUGH_TOLERANCE, seed=seed)
     axes = found.components[: max(1, np.count_nonzero(found.variances))]
     no_mix = np.empty((0, 0), np.float32)
     return Subspace("none", False, scale, found.mean * unit, axes.T.astype(np.float32, "C"), no_mix)

@@ -69,7 +69,9 @@ class Decomposition(NamedTuple):
         )
 
 
-def principal_axes(rows: Any, count: int, *, solver: str = "auto", seed: int = 0) -> Axes:
+def principal_axes(
+    rows: Any, count: int, *, solver: str = "auto", tolerance: float = TOLERANCE, seed: int = 0
+) -> Axes:
     """Find the `count` directions along which the rows vary most.
 
     Parameters
@@ -80,8 +82,8 @@ def principal_axes(rows: Any, count: int, *, solver: str = "auto", seed: int = 0
         At most min(n, p).
     solver : {"auto", "covariance", "gram", "svd", "randomized"}
         The route to try first.
-    seed : int
-        For the randomized solver.
+    tolerance, seed
+        For the randomized solver: the relative error in each variance, and where it starts.
 
     Returns
     -------
@@ -95,7 +97,7 @@ def principal_axes(rows: Any, count: int, *, solver: str = "auto", seed: int = 0
     >>> axes.components[0].round(6), axes.variances.round(6)
     (array([0.6, 0.8]), array([25.,  0.]))
     """
-    found = decompose(rows, count, solver=solver, seed=seed)
+    found = decompose(rows, count, solver=solver, tolerance=tolerance, seed=seed)
     with np.errstate(over="ignore", under="ignore"):
         variances, total = found.spreads**2, float(np.square(found.total_spread))
     return Axes(found.mean, found.components, variances, total, found.solver)
