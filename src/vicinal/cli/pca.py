@@ -8,7 +8,7 @@ import typer
 
 from vicinal.base.errors import InputError
 from vicinal.cli import options
-from vicinal.cli.output import check_not_an_input, print_json, text_width
+from vicinal.cli.output import check_not_an_input, data_name, print_json, text_width
 
 
 def pca(
@@ -71,8 +71,7 @@ def pca(
     from vicinal.report.pca import FILES, summary, summary_lines
 
     data = data.expanduser()
-    name = data.resolve().name if data.is_dir() else Path(data.name.removesuffix(".gz")).stem
-    folder = out.expanduser() if out else Path(f"{name}-pca")
+    folder = out.expanduser() if out else Path(f"{data_name(data)}-pca")
     for file in FILES:
         check_not_an_input(folder / file, [data, labels])
     check_folder(folder, data, overwrite)
