@@ -150,7 +150,7 @@ def test_clopper_pearson_is_right_where_scipys_inverse_is_not(errors, n, delta):
     assert log_at_most(errors - 1, n, lower) == pytest.approx(math.log(0.95), abs=1e-7)
 
 
-@pytest.mark.parametrize("rate", ["0", "0.01", "0.1", "0.3", "0.37", "1/3", "5/6"])
+@pytest.mark.parametrize("rate", ["0", "0.01", "0.1", "0.3", "0.37", "1/3", "0.61", "5/6", "0.87"])
 @pytest.mark.parametrize(("margin", "delta"), [(0.04, 0.05), (0.1, 0.01), (0.03, 0.4), (0.02, 0.8)])
 def test_the_clopper_pearson_sample_size_is_the_first_that_works(rate, margin, delta):
     rate = Fraction(rate)

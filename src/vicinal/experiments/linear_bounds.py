@@ -146,6 +146,7 @@ def vc_model(
         y,
         target=None if target is None else str(target),
         drop=[str(name) for name in np.atleast_1d(np.array(drop, object))],
+        task="classification",
         kinds=checked_kinds(kinds),
         group=None if group is None else str(group),
         time=None if time is None else str(time),
@@ -185,8 +186,8 @@ def bound_twice(
     feature_map = choose_features(examples.features.take(design))
     if not feature_map.width:
         raise InputError(
-            f"The few rows of {data.name} that choose the features show no second category and no "
-            "recurring word. Give more rows, or a column of numbers."
+            f"The few rows of {data.name} that choose the features show no second recurring "
+            "category and no recurring word. Give more rows, or a column of numbers."
         )
     with progress.task("Fitting a linear classifier"):
         model = fit_linear(examples.take(rows), schema.target, feature_map)
@@ -237,9 +238,8 @@ def _check_suitable(data: "Dataset", order: str | None) -> None:
             "hypotheses is not fixed. Give a table or an array."
         )
     if len(target.classes) != 2:
-        found = f"has {len(target.classes):,} classes" if target.classes else "is a quantity"
         raise InputError(
-            f"The VC bound is for two classes, and {target.name!r} {found}. "
+            f"The VC bound is for two classes, and {target.name!r} has {len(target.classes):,}. "
             "Give --target a column with two values."
         )
     if order == "ordered" and data.examples.files is not None:
@@ -252,13 +252,13 @@ def _dependence(
     from vicinal.model.dependence import drifting_date
 
     reasons = [
-        f"rows share values of {name!r}"
+        f"some share values of {name!r}"
         for name, codes in data.groups.items()
         if len(np.unique(codes)) < len(codes)
     ]
     if structure.times is not None:
         along = "their order in the file" if structure.time is None else repr(structure.time)
-        reasons.append(f"the rows follow each other in time, by {along}")
+        reasons.append(f"they follow each other in time, by {along}")
     elif split.kind == "group" and structure.group is None:
         reasons.append("almost every row has a copy")
     elif date := drifting_date(data, prints):

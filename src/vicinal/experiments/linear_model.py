@@ -108,11 +108,11 @@ def choose_features(design: Features) -> FeatureMap:
         for column, absent in zip(design.numbers.T, missing.T, strict=True)
     ]
     # The commonest level needs no indicator, since the intercept stands for it.
-    levels = (
-        [level for level, _ in Counter(codes.tolist()).most_common(MOST_INDICATORS + 1)[1:]]
-        for codes in design.categories.T
+    levels = (_recurring(codes.tolist())[1:] for codes in design.categories.T)
+    words = (
+        _recurring(term for text in texts for term in dict.fromkeys(terms_of(text)))
+        for texts in design.texts.T
     )
-    words = (_recurring_terms(texts) for texts in design.texts.T)
     flagged = np.flatnonzero(missing.any(axis=0))
     return FeatureMap(np.array(fills, np.float64), flagged, tuple(levels), tuple(words))
 
@@ -150,6 +150,5 @@ def fit_linear(training: Examples, target: Target, feature_map: FeatureMap) -> L
     return LinearModel(target, training, feature_map, scaling, fitted.coef_[0], *fitted.intercept_)
 
 
-def _recurring_terms(texts: Iterable[str]) -> list[str]:
-    holders = Counter(term for text in texts for term in dict.fromkeys(terms_of(text)))
-    return [term for term, count in holders.most_common(MOST_INDICATORS) if count > 1]
+def _recurring(items: Iterable[Any]) -> list[Any]:
+    return [item for item, count in Counter(items).most_common(MOST_INDICATORS) if count > 1]

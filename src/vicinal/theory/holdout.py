@@ -143,9 +143,11 @@ def clopper_pearson_sample_size(error_rate: float, bound: float, delta: float) -
 
     # With fractions of a mistake the tail falls steadily, and rounding up only adds rows.
     n = within_limit(least(lambda n: works(rate * n, n), MOST_TEST_ROWS), MOST_TEST_ROWS)
-    errors = allowed_errors(rate, max(1, n - 1))
-    while errors and not works(errors, math.floor(errors / _lowest_meant(rate))):
-        errors += 1
+    n -= 1 + n // 10**7  # That search may overshoot by its rounding errors.
+    errors, share = allowed_errors(rate, n), _lowest_meant(rate)
+    # Try only where the share of mistakes dips: before one is added, and as a right answer is.
+    while errors and not works(errors, n := math.floor(errors / share)):
+        errors = max(errors + 1, math.ceil(share * (n - errors + 1) / (1 - share)))
     return within_limit(least(lambda n: works(errors, n), MOST_TEST_ROWS), MOST_TEST_ROWS)
 
 

@@ -157,7 +157,7 @@ def growth_name(
     """Say what stands for the growth function in the bound for `n` rows."""
     if isinstance(vc_dimension, HypothesisClass) and growth is None:
         exact = vc_dimension.growth_is_exact(2 * n)
-        return "the exact growth function" if exact else "an upper bound on the growth function"
+        return "the exact growth function" if exact else "the class's own bound on its growth"
     if dimension_of(vc_dimension) == math.inf:
         return "2^N"
     return "N^d + 1" if growth == "polynomial" else "Sauer's sum"

@@ -8,6 +8,7 @@ import typer
 
 from vicinal.base.errors import InputError
 from vicinal.cli import options
+from vicinal.cli.theory.classes import CLASS_NAMES
 from vicinal.cli.theory.showing import show
 
 _COUNT = re.compile(r"(\d{1,3}(,\d{3})+|\d+(_\d+)*|\d+(\.\d+)?[eE]\+?\d{1,3})")
@@ -66,12 +67,10 @@ def vc(
         int | None, count_option("--vc-dimension", "The VC dimension d. [default: 3]")
     ] = None,
     hypothesis_class: Annotated[
-        Literal["positive-rays", "rays", "intervals", "half-spaces", "rectangles", "convex-sets"]
-        | None,
-        typer.Option("--class", help="Or a class, with its own growth function."),
+        str | None, typer.Option("--class", metavar="NAME", help=f"Or a class: {CLASS_NAMES}.")
     ] = None,
     dimension: Annotated[
-        int | None, count_option("--dimension", "The coordinates of a half-space. [default: 2]")
+        int | None, typer.Option(metavar="D", min=1, help="For half-spaces. [default: 2]")
     ] = None,
     growth: Annotated[
         Literal["sauer", "polynomial"] | None,
@@ -88,25 +87,18 @@ def vc(
     at once, and so of the one that was learned. Give two of --rows, --epsilon and --delta, and get
     the third.
     """
-    from vicinal import theory
     from vicinal.experiments import solve_vc
+    from vicinal.experiments.class_inputs import named_class
 
-    if hypothesis_class and vc_dimension is not None:
+    if hypothesis_class is not None and vc_dimension is not None:
         raise InputError("A class has its own VC dimension. Give --class or --vc-dimension.")
-    if dimension is not None and hypothesis_class != "half-spaces":
+    family = None if hypothesis_class is None else named_class(hypothesis_class, dimension)
+    if dimension and (family is None or family.dimension != dimension):
         raise InputError(
             "--dimension is the number of coordinates for --class half-spaces. For a VC dimension, "
             "give --vc-dimension."
         )
-    source: Any = {
-        None: 3 if vc_dimension is None else vc_dimension,
-        "positive-rays": theory.PositiveRays(),
-        "rays": theory.Rays(),
-        "intervals": theory.Intervals(),
-        "half-spaces": theory.HalfSpaces(2 if dimension is None else dimension),
-        "rectangles": theory.Rectangles(),
-        "convex-sets": theory.ConvexSets(),
-    }[hypothesis_class]
+    source = family if family is not None else 3 if vc_dimension is None else vc_dimension
     show(lambda: solve_vc(source, rows, epsilon, delta, growth=growth), as_json)
 
 

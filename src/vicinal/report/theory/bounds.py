@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from decimal import Decimal
 
 from vicinal.base.figures import quantity
 from vicinal.data.spelling import counted
@@ -10,7 +11,7 @@ from vicinal.report.lines import Line
 from vicinal.report.theory.exhibit import lines
 
 _METHODS = {"clopper-pearson": "Clopper-Pearson", "kl": "KL", "hoeffding": "Hoeffding"}
-_MOST_FLOAT_EXPONENT = 300
+_MOST_PLAIN_EXPONENT = 6
 _MOST_EXPONENT_WITH_DIGITS = 1e9
 
 
@@ -18,7 +19,7 @@ def power_of_ten(log10: float) -> str:
     """Write a number that no float may hold, rounded upward, with the digits that are known."""
     if log10 == -math.inf:
         return "0"
-    if abs(log10) < _MOST_FLOAT_EXPONENT:
+    if abs(log10) < _MOST_PLAIN_EXPONENT:
         return quantity(10**log10, upward=True)
     log10 += 4 * math.ulp(log10)
     if abs(log10) > _MOST_EXPONENT_WITH_DIGITS:
@@ -34,7 +35,7 @@ def _hoeffding(result: HoeffdingSolution) -> list[Line]:
     gap = "|E_in - E_out|" if two_sided else "E_out - E_in"
     factors = "2 " * two_sided + "M " * (not one)
     many = result.hypotheses
-    count = f"{many:,}" if many < 10**18 else f"about {power_of_ten(math.log10(many))}"
+    count = f"{many:,}" if many < 10**18 else f"{Decimal(many):.4g}"
     formula = f"P({gap} > epsilon{'' if one else ' for some h'}) <= {factors}exp(-2 epsilon^2 N)"
     subject = "the sample error" if one else f"the sample error of any of the {count} hypotheses"
     verb = "misses its true error" if two_sided else "is below its true error"
@@ -55,7 +56,7 @@ def _vc(result: VCSolution) -> list[Line]:
     dimension = "unknown" if d is None else "infinite" if d == math.inf else f"{d:,}"
     return [
         ("VC bound", "P(|E_in - E_out| > epsilon for some h) <= 4 m(2N) exp(-epsilon^2 N / 8)"),
-        ("Class", f"{result.hypothesis_class or 'Any class'}, whose VC dimension is {dimension}"),
+        ("Class", f"{result.hypothesis_class or 'any class'} (VC dimension {dimension})"),
         ("Growth", f"m is {result.growth}."),
         *_answer(result, "the sample error of any hypothesis in the class misses its true error"),
         ("Assumes", "The class was fixed before the rows were drawn, and they are independent."),
@@ -93,7 +94,7 @@ def _holdout_lines(result: HoldoutSolution) -> Iterator[Line]:
         )
     if result.lower:
         lowest = quantity(-result.lower, upward=True).removeprefix("-")
-        yield "", f"With a separate chance of {_delta(result)}, it is below {lowest}."
+        yield "", f"The rate is at least {lowest}, except with a separate chance of {result.delta}."
     if result.others:
         others = (
             f"{_METHODS[name]} {quantity(v, upward=True)}" for name, v in result.others.items()

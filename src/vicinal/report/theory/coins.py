@@ -69,9 +69,9 @@ def _plot(result: CoinFlips) -> Chart:
         axes.set_ylim(min(0.5 / result.trials, result.delta / 2), 1.5)
         log_scale(axes, "y")
         axes.set(
-            title=f"Hoeffding covers a coin chosen before the flips ({result.flips:,} each)",
-            xlabel="Margin ε",
-            ylabel="Chance that the share of heads misses 1/2 by over ε",
+            title=f"Hoeffding, one coin, and the best of {coins} (N = {result.flips:,} flips)",
+            xlabel="Margin ε between the share of heads and 1/2",
+            ylabel="Chance of a gap above ε",
             xlim=(0, None),
         )
         figure.legend(loc="outside lower center", ncols=3)

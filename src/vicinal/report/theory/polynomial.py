@@ -27,7 +27,7 @@ def _lines(result: PolynomialDecay) -> list[Line]:
         ),
         *(
             (
-                f"d = {d}",
+                f"d = {d} ",
                 f"Peaks at {power_of_ten(peak)}. At most {result.delta} from N = {n:,} on.",
             )
             for d, peak, n in rows

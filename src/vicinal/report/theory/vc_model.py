@@ -45,6 +45,8 @@ def _all_lines(result: VCModel) -> Iterator[Line]:
             f"{result.rows_needed:,} training rows with these features.",
         )
     yield from ((_TEST_HEADINGS.get(heading, heading), text) for heading, text in findings(holdout))
+    if not result.vacuous and None not in (result.vc_bound, holdout.guarantee.bound):
+        yield "Both", "Each bound holds singly. To rely on whichever is lower, add their risks."
 
 
 def _training(result: VCModel) -> str:
@@ -73,8 +75,8 @@ def _vc_bound(result: VCModel) -> str:
     if result.vacuous:
         return f"Vacuous: {bound} ({parts}) says nothing, since no error is above 100%."
     text = (
-        f"With {exact_percent(result.confidence)} confidence, the model is wrong on at most {bound} "
-        f"of new rows ({parts}), if all rows come from the same source, independently."
+        f"With {exact_percent(result.confidence)} confidence, the model is wrong on at most "
+        f"{bound} of new rows ({parts}), if all rows come from the same source, independently."
     )
     text += " See the warning above." if result.holdout.guarantee.warnings else ""
     if result.vc_bound >= result.holdout.guess_error:
@@ -122,7 +124,7 @@ def _plot(result: VCModel) -> Chart:
         axes.xaxis.set_major_formatter(lambda x, _: f"{round(100 * x, 4):g}%")
         axes.grid(False, axis="y")
         figure.suptitle(
-            f"A linear classifier for {label(result.target, 20)}: VC dimension "
+            f"A linear classifier for '{label(result.target, 16)}': VC dimension "
             f"{result.vc_dimension:,}, {exact_percent(result.confidence)} confidence"
         )
         figure.legend(loc="outside lower center", ncols=3)
