@@ -143,7 +143,7 @@ def clopper_pearson_sample_size(error_rate: float, bound: float, delta: float) -
 
     # With fractions of a mistake the tail falls steadily, and rounding up only adds rows.
     n = within_limit(least(lambda n: works(rate * n, n), MOST_TEST_ROWS), MOST_TEST_ROWS)
-    n -= 1 + n // 10**7  # That search may overshoot by its rounding errors.
+    n = max(1, n - 1 - n // 10**7)  # That search may overshoot by its rounding errors.
     errors, share = allowed_errors(rate, n), _lowest_meant(rate)
     # Try only where the share of mistakes dips: before one is added, and as a right answer is.
     while errors and not works(errors, n := math.floor(errors / share)):
