@@ -14,6 +14,9 @@ from vicinal.theory.distributions.interface import Floats, Labels, Seed, generat
 from vicinal.theory.nearest_limits import cover_hart_upper
 from vicinal.theory.solving import whole
 
+Weights = Literal["uniform", "distance"]
+
+_VOTES_AT_ONCE = 1 << 22
 _PIXELS = 160
 _MOST_DOTS = 1000
 
@@ -63,7 +66,7 @@ def bayes_rule(
     rows: int = 300,
     k: int = 15,
     *,
-    weights: Literal["uniform", "distance"] = "uniform",
+    weights: Weights = "uniform",
     repeats: int = 20,
     test_rows: int = 2000,
     seed: Seed = 0,
@@ -107,7 +110,8 @@ def bayes_rule(
     with task("Measuring k-NN", repeats) as advance:
         for repeat in range(repeats):
             (X, y), queries = source.sample(rows, rng), source.sample_rows(test_rows, rng)
-            risks[repeat, -1] = source.risk(queries, _vote(X, y, queries, k, weights)[0])
+            answers, _ = _vote(X, y, queries, k, weights, source.n_classes)
+            risks[repeat, -1] = source.risk(queries, answers)
             risks[repeat, 0] = trials.one_nn_trial(source, X, queries)[0]
             advance(1)
     return BayesRule(
@@ -128,33 +132,34 @@ def bayes_rule(
 
 
 def _vote(
-    X: Floats, y: Labels, queries: Floats, k: int, weights: Literal["uniform", "distance"]
-) -> tuple[Labels, Labels, Floats]:
-    """Give the winners, and the labels and weights of the voters."""
+    X: Floats, y: Labels, queries: Floats, k: int, weights: Weights, n_classes: int
+) -> tuple[Labels, Floats]:
+    """Give each query's winner, and the last class's share of its vote."""
     from vicinal.estimators.votes import neighbor_weights, winning_classes
     from vicinal.search.index import Index
 
-    distances, neighbors = Index(X).query(queries, k)
-    labels, counts = y[neighbors], neighbor_weights(distances, weights)
-    return winning_classes(labels, counts, "last", int(y.max()) + 1), labels, counts
+    index, winners, shares = Index(X), [], []
+    for batch in np.array_split(queries, 1 + len(queries) * k // _VOTES_AT_ONCE):
+        distances, neighbors = index.query(batch, k)
+        labels, counts = y[neighbors], neighbor_weights(distances, weights)
+        winners.append(winning_classes(labels, counts, "last", n_classes))
+        shares.append(np.average(labels == n_classes - 1, axis=1, weights=counts))
+    return np.concatenate(winners), np.concatenate(shares)
 
 
-def _regions(
-    source: Classification, X: Floats, y: Labels, k: int, weights: Literal["uniform", "distance"]
-) -> Regions:
+def _regions(source: Classification, X: Floats, y: Labels, k: int, weights: Weights) -> Regions:
     dots, labels = X[:_MOST_DOTS, :2].copy(), y[:_MOST_DOTS].copy()
     low, high = dots.min(axis=0) - 0.5, dots.max(axis=0) + 0.5
     if source.in_unit_cube:
         low[:], high[:] = 0, 1
     if source.dimension == 1:
         line = np.linspace(low, high, 4 * _PIXELS)
-        winners, voters, counts = _vote(X, y, line, k, weights)
-        votes = np.average(voters == source.n_classes - 1, axis=1, weights=counts)
+        winners, votes = _vote(X, y, line, k, weights, source.n_classes)
         eta, best = source.probabilities(line)[:, -1], source.bayes_rule(line)
         return Regions(line[:, 0], None, best, winners, eta, votes, dots, labels)
     across, up = np.linspace(low, high, _PIXELS).T
     plane = np.tile(X.mean(axis=0), (_PIXELS**2, 1))
     plane[:, :2] = np.stack(np.meshgrid(across, up), axis=-1).reshape(-1, 2)
-    rules = source.bayes_rule(plane), _vote(X, y, plane, k, weights)[0]
+    rules = source.bayes_rule(plane), _vote(X, y, plane, k, weights, source.n_classes)[0]
     best, winners = (each.reshape(_PIXELS, _PIXELS) for each in rules)
     return Regions(across, up, best, winners, None, None, dots, labels)

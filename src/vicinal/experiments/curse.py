@@ -71,8 +71,8 @@ def curse_of_dimensionality(
 
     Examples
     --------
-    >>> curse_of_dimensionality([1, 100], repeats=5).risk.mean.round(1).tolist()
-    [0.2, 0.5]
+    >>> curse_of_dimensionality([10, 100], repeats=5).risk.mean.round(1).tolist()
+    [0.3, 0.4]
     """
     widths, rows = trials.steps("dimensions", dimensions, 1), whole("rows", rows)
     repeats, test_rows = trials.checked_repeats(repeats), whole("test_rows", test_rows)

@@ -5,6 +5,8 @@ import sys
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from vicinal.base.errors import InputError
 from vicinal.theory.solving import whole
 
@@ -21,7 +23,7 @@ def checked_rows(n: object, fewest: int = 1) -> int:
 
 
 def number(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
-    plain: Any = value.item() if hasattr(value, "item") and isinstance(value, Real) else value
+    plain: Any = value.item() if isinstance(value, np.generic) else value
     is_real = isinstance(plain, Real) and not isinstance(plain, bool)
     if is_real and least <= plain <= min(most, sys.float_info.max):
         return float(plain)

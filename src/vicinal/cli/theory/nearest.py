@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _OF_CLASSES = (
     "wave, linear, checkerboard or grid in the unit cube; gaussians, simplex, scaled or xor"
 )
-Source = Annotated[str, typer.Argument(metavar="[DISTRIBUTION]", help=f"{_OF_CLASSES}.")]
+Source = Annotated[str, typer.Argument(metavar="DISTRIBUTION", help=f"{_OF_CLASSES}.")]
 Dimension = Annotated[
     int | None, typer.Option(metavar="D", help="The number of columns. [default: its own]")
 ]
@@ -112,7 +112,7 @@ def curse(
     """Show the curse of dimensionality.
 
     Columns that do not matter leave the Bayes error as it is. But the nearest row ends up almost
-    as far as any other, and 1-NN does no better than a coin.
+    as far as any other, and 1-NN does little better than a coin.
     """
     from vicinal.experiments import curse_of_dimensionality as measure
 
@@ -128,7 +128,7 @@ def bias_variance(
     name: Annotated[
         str,
         typer.Argument(
-            metavar="[DISTRIBUTION]",
+            metavar="DISTRIBUTION",
             help=f"sine or friedman. For the Brier score: {_OF_CLASSES}.",
         ),
     ] = "sine",
@@ -147,7 +147,7 @@ def bias_variance(
     overwrite: Overwrite = False,
     as_json: Json = False,
 ) -> None:
-    """Split k-NN's error into bias, variance and noise, against k.
+    """Plot bias, variance and noise against k.
 
     More neighbors average out more noise, but they lie farther away, where the target differs.
     """
@@ -186,7 +186,7 @@ def missing_mass(
 def grid(
     estimator: Annotated[
         str,
-        typer.Argument(metavar="[ESTIMATOR]", help="1-nn, k-nn, logistic, svm, tree or forest."),
+        typer.Argument(metavar="ESTIMATOR", help="1-nn, k-nn, logistic, svm, tree or forest."),
     ] = "1-nn",
     lipschitz: Annotated[
         float, typer.Option(metavar="C", help="Rounded down, it gives C + 1 points along an edge.")
@@ -225,8 +225,11 @@ def _source(
     settings: dict[str, float] = {} if dimension is None else {"dimension": dimension}
     for pair in pairs or ():
         setting, _, value = pair.partition("=")
+        setting = setting.strip().lower().replace("-", "_")
+        if setting in settings:
+            raise InputError(f"{setting} is given twice. Keep one value.")
         try:
-            settings[setting.strip().lower().replace("-", "_")] = float(value)
+            settings[setting] = float(value)
         except ValueError:
             raise InputError(
                 f"--set takes a name and a number, as in separation=2.5, not {pair!r}."

@@ -46,7 +46,7 @@ def _lines(record: BayesRule) -> list[Line]:
 @plot.register
 def _plot(record: BayesRule) -> Chart:
     regions = record.regions
-    with chart(10.5, 4.6) as figure:
+    with chart(10.5, 4) as figure:
         best, voted, bounds = figure.subplots(1, 3)
         _draw_rule(best, regions, regions.bayes, regions.eta)
         _draw_rule(voted, regions, regions.neighbors, regions.votes)
@@ -57,8 +57,8 @@ def _plot(record: BayesRule) -> Chart:
             voted.set_ylabel(f"Votes for class {record.n_classes - 1}")
         _draw_cover_hart(bounds, record)
         cut = " (a slice through the middle)" * (record.dimension > 2)
-        title = f"{counted(record.rows, 'row')} from {label(record.distribution, 100)}{cut}"
-        figure.suptitle(title)
+        title = f"{counted(record.rows, 'row')} from {label(record.distribution, 160)}{cut}"
+        figure.suptitle(title, wrap=True)
     return figure
 
 
@@ -88,7 +88,7 @@ def _draw_rule(axes: Axes, regions: Regions, answers: Labels, shares: Floats | N
 def _draw_cover_hart(axes: Axes, record: BayesRule) -> None:
     errors = np.linspace(0, 1 - 1 / record.n_classes, 100)
     upper = [cover_hart_upper(each, record.n_classes) for each in errors]
-    name = "Where 1-NN's limit can lie"
+    name = "Possible limits"
     axes.fill_between(errors, errors, upper, color=MUTED, alpha=0.2, linewidth=0, label=name)
     if record.one_nn_limit is not None:
         place = record.bayes_error, record.one_nn_limit

@@ -1,7 +1,7 @@
 """Estimates beside their bounds, in tables and on axes, for the nearest-neighbor experiments."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -38,7 +38,7 @@ def estimates(measured: Measured) -> list[str]:
     return cells
 
 
-def table(heading: str, steps: Iterable[int], columns: dict[str, Sequence[str]]) -> list[Line]:
+def table(heading: str, steps: Iterable[int], columns: dict[str, list[str]]) -> list[Line]:
     """Give a line for each step, which stands where a line's heading does."""
     widths = [max(map(len, [name, *cells])) for name, cells in columns.items()]
     heads = [heading, *(f"{step:,} " for step in steps)]
@@ -51,7 +51,7 @@ def table(heading: str, steps: Iterable[int], columns: dict[str, Sequence[str]])
 
 def draw_measured(axes: Axes, steps: Counts, measured: Measured, **looks: Any) -> None:
     """Draw the means, in a band of two standard errors each way."""
-    looks = {"color": MEASURED, "marker": "o", "markersize": 4, "zorder": 3} | looks
+    looks = {"color": MEASURED, "marker": "o", "markersize": 4, "zorder": 3, **looks}
     axes.plot(steps, measured.mean, **looks)
     low, high = (measured.mean + side * measured.standard_error for side in (-2, 2))
     axes.fill_between(steps, low, high, color=looks["color"], alpha=0.2, linewidth=0)

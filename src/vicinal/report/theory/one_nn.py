@@ -24,6 +24,9 @@ from vicinal.report.theory.measured import (
     shade_vacuous,
     table,
 )
+from vicinal.theory.distributions.interface import Floats
+
+_TOP = 1.15
 
 
 @lines.register
@@ -65,11 +68,14 @@ def _convergence_plot(record: OneNNConvergence) -> Chart:
     with chart(9, 5) as figure:
         risk, distance = figure.subplots(1, 2)
         if record.risk_bound is not None and record.sharp_risk_bound is not None:
-            risk.plot(rows, record.risk_bound, color=BOUND, label="2R* + c · distance bound")
-            name = "2R*(1 - R*) + c · distance bound"
-            risk.plot(rows, record.sharp_risk_bound, color=SHARP, label=name)
+            for start, bound, color in (
+                ("2R*", record.risk_bound, BOUND),
+                ("2R*(1 - R*)", record.sharp_risk_bound, SHARP),
+            ):
+                name = f"{start} + c · distance bound{_unseen(bound)}"
+                risk.plot(rows, bound, color=color, label=name)
         if record.risk_given_distance is not None:
-            name = "2R*(1 - R*) + c · measured distance"
+            name = f"2R*(1 - R*) + c · measured distance{_unseen(record.risk_given_distance.mean)}"
             draw_measured(
                 risk, rows, record.risk_given_distance, color=OTHER, marker="", label=name
             )
@@ -87,7 +93,7 @@ def _convergence_plot(record: OneNNConvergence) -> Chart:
         distance.set(title="Distance to the nearest row", ylabel="Mean distance")
         log_steps(distance, "Training rows m")
         legend_below(distance)
-        figure.suptitle(f"1-NN on {label(record.distribution, 100)}")
+        figure.suptitle(f"1-NN on {label(record.distribution, 160)}", wrap=True)
     return figure
 
 
@@ -155,13 +161,17 @@ def _method(what: str, record: OneNNConvergence | CurseOfDimensionality) -> Line
     )
 
 
+def _unseen(bound: Floats) -> str:
+    return " (off the chart)" if bound.min() > _TOP else ""
+
+
 def _finish_risk(axes: Axes, record: OneNNConvergence | CurseOfDimensionality, name: str) -> None:
     steps = record.rows if isinstance(record, OneNNConvergence) else record.dimensions
     draw_measured(axes, steps, record.risk, label="Measured")
     draw_level(axes, record.one_nn_limit, "Limit with unlimited rows", "--")
     draw_level(axes, record.bayes_error, "Bayes error R*")
     axes.set(title="Risk of 1-NN", ylabel="Chance of a wrong label")
-    axes.set_ylim(0, min(1.15, 1.03 * axes.get_ylim()[1]))
+    axes.set_ylim(0, min(_TOP, 1.03 * axes.get_ylim()[1]))
     shade_vacuous(axes, 1)
     log_steps(axes, name)
     legend_below(axes)

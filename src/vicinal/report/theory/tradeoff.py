@@ -64,7 +64,7 @@ def _plot(record: BiasVariance) -> Chart:
         measured.legend_below(axes, 2)
         if record.example:
             _draw_fits(others[0], record.example, record.best_k)
-        title = f"k-NN on {counted(record.rows, 'row')} from {label(record.distribution, 100)}"
+        title = f"k-NN on {counted(record.rows, 'row')} from {label(record.distribution, 160)}"
         figure.suptitle(title, wrap=True)
     return figure
 

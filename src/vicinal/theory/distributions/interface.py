@@ -14,7 +14,7 @@ Labels = NDArray[np.intp]
 Seed = int | np.random.Generator | None
 
 MOST_COLUMNS = 100_000
-MOST_NUMBERS = 250_000_000
+MOST_NUMBERS = 100_000_000
 
 
 class Distribution(ABC):
