@@ -48,6 +48,10 @@ def test_points_from_a_file(run):
     assert run("dichotomies --data commas.csv --json")["count"] == 6
     Path("line.csv").write_text("id,x,y\n" + "".join(f"{i},{i},{i * i}\n" for i in range(1, 61)))
     assert run("shatter convex-sets --data line.csv --json")["shattered"]
+    Path("indexed.csv").write_text(",x,y\n0,0,0\n1,1,1\n2,5,5\n")
+    assert run("dichotomies --data indexed.csv --json")["count"] == 6
+    Path("count.csv").write_text("".join(f"{i}\n" for i in range(1, 21)))
+    assert run("dichotomies intervals --data count.csv --json")["count"] == 211
     Path("gap.csv").write_text("x,y\n1,2\n3,\n4,5\n")
     assert "line 3" in run("dichotomies --data gap.csv", 2)
 
@@ -110,7 +114,7 @@ def test_json_holds_no_integer_too_long_to_print(run):
     [
         ("dichotomies circles", "Give one of"),
         ("dichotomies os.system", "Give one of"),
-        ("dichotomies --points ''", "coordinate"),
+        ("dichotomies --points ''", "one or more points"),
         ("dichotomies intervals --points '0,5 1,5'", "needs 1 coordinate"),
         ("dichotomies --points '0,0 1' ", "point 2 has 1"),
         ("dichotomies --points 0,0 --random 3", "only one"),

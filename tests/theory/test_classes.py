@@ -6,6 +6,7 @@ from itertools import permutations, product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.optimize import linprog
 
@@ -91,7 +92,7 @@ def test_known_counts_at_size():
 def test_a_typed_decimal_means_that_decimal(kind):
     for text in ("0.1,0.1 0.2,0.2 0.3,0.3", "0.1,0.3 0.2,0.6 0.3,0.9"):
         points = [[kind(x) for x in point.split(",")] for point in text.split()]
-        for given in (points, np.array(points)):
+        for given in (points, np.array(points), pd.DataFrame(np.array(points))):
             assert len(checked(HalfSpaces(2), given)) == 6
             assert ConvexSets().shatters(given).impossible == (1, 0, 1)
 

@@ -98,6 +98,8 @@ def test_a_classifiers_witness_holds_a_model_for_every_labeling(classifier, expe
 def test_a_failed_fit_proves_nothing():
     answer = theory.ClassifierClass(LogisticRegression(), 1).shatters([1, 2, 3])
     assert not answer and not answer.certain and answer.impossible is None
+    repeated = theory.ClassifierClass(LogisticRegression(), 1).shatters([1, 2, 1])
+    assert repeated.certain and repeated.impossible == (0, 0, 1)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -63,31 +62,34 @@ def typed_points(text: str, on_a_line: bool = False) -> list[list[str]]:
 
 
 def random_points(count: int, dimension: int, seed: int) -> NDArray[np.float64]:
-    """Uniform in the unit cube, with short decimals and no value twice on an axis."""
+    """From left to right in the unit cube, with short decimals and no value twice on an axis."""
     check_point_count(count, dimension)
     steps = 10 ** len(str(count**2 * 10))
     rng = np.random.default_rng(seed)
-    return np.array([rng.choice(steps, count, replace=False) for _ in range(dimension)]).T / steps
+    axes = [rng.choice(steps, count, replace=False) for _ in range(dimension)]
+    return np.array([np.sort(axes[0]), *axes[1:]]).T / steps
 
 
 def file_points(
     path: Path, drop: Sequence[str], file_format: FileFormat, notes: list[str]
 ) -> NDArray[Any]:
     from vicinal.data.identifiers import is_identifier_heading
+    from vicinal.data.layout import Expected
+    from vicinal.data.numerals import read_numbers
     from vicinal.data.points import read_points
+    from vicinal.data.sources import open_source
+    from vicinal.data.table import Table
 
+    # A model leaves out a column that counts 1, 2, 3. Here only its heading makes it no coordinate.
+    source = open_source(path, str(path), file_format, Expected())
+    columns = source.columns if isinstance(source, Table) else ()
+    ids = [c.name for c in columns if is_identifier_heading(c.name) or c.name == "unnamed 1"]
+    kinds: dict[str, Kind] = {c.name: "number" for c in columns if read_numbers(c).share() >= 0.5}
     remarks: list[str] = []
-    points = read_points(path, drop, {}, file_format, remarks)
-    # To a model, a column that counts 1, 2, 3 is an identifier. Here it is a coordinate.
-    counting: dict[str, Kind] = {
-        name: "number"
-        for name, reason in points.schema.dropped.items()
-        if reason == "identifier" and not (is_identifier_heading(name) or name == "unnamed 1")
-    }
-    if counting:
-        with suppress(InputError):
-            again: list[str] = []
-            points, remarks = read_points(path, drop, counting, file_format, again), again
+    points = read_points(path, [*drop, *ids], kinds, file_format, remarks)
+    for name in ids:
+        asked, why = f"{name!r} (as asked)", f"{name!r} (identifier)"
+        remarks = [remark.replace(asked, why) for remark in remarks]
     notes += remarks
     if points.schema.categories:
         raise InputError(

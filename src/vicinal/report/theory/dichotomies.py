@@ -6,7 +6,7 @@ from typing import Any
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.data.spelling import counted
-from vicinal.experiments.growth import Count, labelings
+from vicinal.experiments.growth import Count
 from vicinal.report.charts import Chart
 from vicinal.report.lines import Line, listing
 from vicinal.report.theory.counts import count_text
@@ -51,7 +51,8 @@ def _lines(answer: Answer, in_full: bool = False) -> list[Line]:
     if isinstance(answer, Shattering):
         return [*found, ("Shattered", _verdict(answer))]
     n, hypotheses = len(answer.points), answer.hypothesis_class
-    count = f"{len(answer):,} of the {count_text(labelings(n), 16)} labelings"
+    every = f"{2**n:,}" if n <= 20 else f"2^{n}"
+    count = f"{len(answer):,} of the {every} labelings"
     if not answer.complete:
         count = f"At least {count}. They were found by trial, so there may be more"
     elif hypotheses.growth_is_exact(n):

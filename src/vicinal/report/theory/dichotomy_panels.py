@@ -88,16 +88,17 @@ def _drawn(points: PointSet, panels: list[Panel], title: str, absent: str) -> Ch
     inches = max(6.4, 1.3 * columns, 2 * columns * (points.dimension == 1))
     pitch = window.height + (0.24 if points.dimension == 2 else 0.16)
     side = min(inches / columns / 1.1, 3)
+    rules_fit = all(len(str(hypothesis)) <= 17 * side for _, hypothesis in panels)
     with chart(inches, 0.9 + rows * pitch * side) as figure:
         axes = figure.subplots()
         for i, (labels, hypothesis) in enumerate(panels):
             corner = (1.1 * (i % columns), -pitch * (i // columns))
             window.draw(axes, corner, labels, hypothesis)
-            caption = absent if hypothesis is None else str(hypothesis)
+            caption = absent if hypothesis is None else str(hypothesis) * rules_fit
             axes.text(
                 corner[0] + 0.5,
                 corner[1] - 0.03,
-                caption if len(caption) <= 17 * side else "",
+                caption,
                 color=_MISSING if hypothesis is None else INK,
                 fontsize=8,
                 ha="center",

@@ -102,7 +102,7 @@ class HypothesisClass:
         (True, (1, 0, 1))
         """
         read = self._read(points)
-        return Shattering(self, read, lambda: _split_twins(read) or self._missing(read))
+        return Shattering(self, read, partial(self._missing, read))
 
     def realize(self, points: Any, labels: Any) -> Hypothesis | None:
         """Find a hypothesis that gives these points these labels.
@@ -176,13 +176,3 @@ class HypothesisClass:
 
 def most_dichotomies(points: PointSet) -> int:
     return min(MOST_DICHOTOMIES, MOST_LABELS // len(points))
-
-
-def _split_twins(points: PointSet) -> int | None:
-    """No hypothesis tells a point from its repeat."""
-    seen = set()
-    for i, point in enumerate(points.exact):
-        if point in seen:
-            return 1 << i
-        seen.add(point)
-    return None

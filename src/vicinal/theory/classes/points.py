@@ -122,6 +122,8 @@ def check_point_count(count: int, dimension: int) -> None:
 
 def items_of(value: Any) -> Any:
     """A collection's items, or None for a single value. A float32 stays one, to print as typed."""
+    if hasattr(value, "columns"):  # as one array, a frame's columns would share one type
+        return list(zip(*(np.asarray(value[name]) for name in value.columns), strict=True))
     if hasattr(value, "__array__"):
         return np.asarray(value) if np.ndim(value) else None
     if isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable):

@@ -112,24 +112,22 @@ class Shattering:
         self, hypothesis_class: "HypothesisClass", points: PointSet, find: Callable[[], int | None]
     ) -> None:
         self.hypothesis_class, self.points, self._find = hypothesis_class, points, find
+        self._twin = _split_twins(points)
         largest = hypothesis_class.vc_dimension
-        settled = len(set(points.exact)) < len(points) or (
-            largest is not None and len(points) > largest
-        )
+        settled = bool(self._twin) or (largest is not None and len(points) > largest)
         self.shattered = not settled and self.missing is None
         self.certain = self.shattered or settled or hypothesis_class.complete
 
     @cached_property
     def missing(self) -> Labels | None:
         """A labeling for which no hypothesis was found, or None if the points are shattered."""
-        mask = self._find()
+        mask = self._twin or self._find()
         return None if mask is None else labels_of(mask, len(self.points))
 
     @property
     def impossible(self) -> Labels | None:
         """A labeling that no hypothesis gives. None if there is none, or none is proved so."""
-        repeats = len(set(self.points.exact)) < len(self.points)
-        return self.missing if self.hypothesis_class.complete or repeats else None
+        return self.missing if self.hypothesis_class.complete or self._twin else None
 
     def __bool__(self) -> bool:
         return self.shattered
@@ -146,6 +144,16 @@ class Shattering:
             return "<not shattered>"
         verdict = "not shattered" if self.certain else "not shown to be shattered"
         return f"<{verdict}: {self.missing} {reason}>"
+
+
+def _split_twins(points: PointSet) -> int | None:
+    """No hypothesis tells a point from its repeat."""
+    seen = set()
+    for i, point in enumerate(points.exact):
+        if point in seen:
+            return 1 << i
+        seen.add(point)
+    return None
 
 
 def _is_flat(items: Any) -> bool:

@@ -125,9 +125,10 @@ def _growing_sets(
             smaller = sets[-1] if sets else None
             candidates = islice(_candidates(size, hypotheses.dimension, smaller, pool, rng), tries)
             shattered = next(filter(hypotheses.shatters, candidates), None)
-            if shattered is None:
+            if shattered is not None:
+                sets.append(shattered)
+            elif size > 1:  # settings made from the points often lack a way to label one alone
                 break
-            sets.append(shattered)
             advance(1)
     return sets
 

@@ -111,7 +111,7 @@ def _rounded_wide_margin(points: PointSet, ones: NDArray[np.bool_]) -> Iterator[
 
 def _proven_inverse(matrix: NDArray[np.float64]) -> NDArray[np.float64] | None:
     """R with |I - RA| < 1/2 in the row-sum norm, for the exact A that `matrix` rounds."""
-    inverse = np.linalg.pinv(matrix)
+    inverse = np.linalg.pinv(matrix).astype(np.float64)
     rounding = (len(matrix) + 4) * _EPSILON * (np.abs(inverse) @ np.abs(matrix))
     defect = np.abs(np.eye(len(inverse)) - inverse @ matrix) + rounding
     return inverse if defect.sum(axis=1).max() < 0.4 else None
