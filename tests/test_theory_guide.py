@@ -1,0 +1,30 @@
+import doctest
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from vicinal.cli import main
+
+GUIDE = Path(__file__).parents[1] / "docs" / "theory.md"
+COMMANDS = re.findall(r"^\$ vicinal (.*)", GUIDE.read_text(encoding="utf-8"), re.MULTILINE)
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_python_examples_give_what_they_show():
+    result = doctest.testfile(str(GUIDE), module_relative=False, encoding="utf-8")
+    assert result.attempted > 30 and not result.failed
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_each_command_runs(command, capsys):
+    with pytest.raises(SystemExit) as stopped:
+        main(shlex.split(command))
+    output, notices = capsys.readouterr()
+    assert stopped.value.code == 0 and output.strip()
+    assert all(Path(name).stat().st_size for name in re.findall(r"Drew (\S+)", notices))
