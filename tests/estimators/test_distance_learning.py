@@ -89,7 +89,10 @@ def test_the_gradient_of_a_curve():
 def test_no_row_is_vouched_for_by_its_group_or_by_later_rows(groups, timed):
     lesson = make_lesson(600, 2, groups, times=np.arange(600.0) // 7 if timed else None)
     embedding = by_means(lesson)
-    questions = [*held_out.hold_outs(lesson, 100), *held_out.leave_one_out(lesson, embedding, 500)]
+    questions = [
+        *held_out.hold_outs(lesson, 100),
+        *held_out.leave_one_out(lesson, 500, in_folds=True),
+    ]
     found = held_out.find_neighbors(lesson, embedding, questions, 20)
     for question, (queries, _, indices, _) in zip(questions, found, strict=True):
         assert indices.shape == (len(queries), 20)
@@ -136,7 +139,7 @@ def test_a_column_that_only_identifies_groups_gets_little_weight():
 def test_the_losses_are_those_of_leaving_each_group_out(n_classes, balanced):
     lesson = make_lesson(150, n_classes, groups=90, balanced=balanced)
     embedding = plain(lesson)
-    questions = held_out.leave_one_out(lesson, embedding, 1000)
+    questions = held_out.leave_one_out(lesson, 1000, in_folds=bool(len(embedding.means)))
     verdict = choose_vote(lesson, held_out.find_neighbors(lesson, embedding, questions, 100), ())
     points, queries = embedding.dense(lesson.cells), verdict.queries
     distances = cdist(points[queries], points)

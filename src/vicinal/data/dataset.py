@@ -202,6 +202,17 @@ class Examples:
         files = None if self.files is None else self.files[rows]
         return Examples(self.features.take(rows), self.targets[rows], self.lines[rows], files)
 
+    def followed_by(self, other: "Examples") -> "Examples":
+        """Join two sets of rows. They keep their `files` only if both have them."""
+        pairs = zip(vars(self.features).values(), vars(other.features).values(), strict=True)
+        named = [part.files for part in (self, other) if part.files is not None]
+        return Examples(
+            Features(*map(np.concatenate, pairs)),
+            np.concatenate([self.targets, other.targets]),
+            np.concatenate([self.lines, other.lines]),
+            np.concatenate(named) if len(named) == 2 else None,
+        )
+
 
 @dataclass(frozen=True)
 class Dataset:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal, Unpack, cast
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,6 @@ from vicinal.theory.solving import whole
 if TYPE_CHECKING:
     from vicinal.data.dataset import Dataset, Label
     from vicinal.model.planning import Structure
-    from vicinal.model.predictor import Predictor
     from vicinal.model.split import Split
 
 USEFUL_MARGIN = 0.1
@@ -162,24 +161,12 @@ def bound_twice(
     # These load the search, which the other experiments can do without.
     from vicinal.experiments.linear_model import choose_features, count_readings, fit_linear
     from vicinal.model.certify import certify
-    from vicinal.model.fitting import _held_out_trial
-    from vicinal.model.groups import one_row_each
-    from vicinal.model.leaks import find_leaks
-    from vicinal.model.planning import find_structure, split_by_structure
-    from vicinal.model.split import split_rows
-    from vicinal.model.twins import fingerprints, fresh_rows
+    from vicinal.model.preparing import prepare
+    from vicinal.model.twins import fresh_rows
 
-    rng, schema, examples = np.random.default_rng(seed), data.schema, data.examples
-    prints = fingerprints(examples.features)
-    structure = find_structure(data, prints, order)
-    split = split_by_structure(data, prints, structure, split_rows(examples, prints, rng), rng)
-    trial = _held_out_trial(data, prints, structure, split, None)
-    dependence = _dependence(data, prints, structure, split)
-    kept = split.training if split.coarse else split.training[one_row_each(prints[split.training])]
-    groups = None if structure.group is None else data.groups[structure.group]
-    trial.remarks.warnings[:0] = [
-        leak.warning for leak in find_leaks(examples, kept, groups, schema)
-    ]
+    plan, schema, examples = prepare(data, None, seed, order), data.schema, data.examples
+    prints, split = plan.prints, plan.split
+    dependence = _dependence(data, prints, plan.structure, split)
 
     n_design = min(math.ceil(_DESIGN_SHARE * len(split.training)), _MOST_DESIGN_ROWS)
     design, rows = np.split(split.training, [n_design])
@@ -192,7 +179,7 @@ def bound_twice(
     with progress.task("Fitting a linear classifier"):
         model = fit_linear(examples.take(rows), schema.target, feature_map)
         wrong = model.answer(model.training.features).values != model.training.targets
-    holdout = certify(cast("Predictor", model), trial, confidence, balanced=False)
+    holdout = certify(model, plan.trial, confidence, balanced=False)
 
     family, readings = theory.HalfSpaces(feature_map.width), count_readings(schema)
 

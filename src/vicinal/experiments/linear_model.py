@@ -62,7 +62,7 @@ class LinearAnswers(NamedTuple):
 
 @dataclass(frozen=True)
 class LinearModel:
-    """A half-space of a `FeatureMap`'s vectors. It has what `certify` asks of a predictor."""
+    """A half-space of a `FeatureMap`'s vectors."""
 
     target: Target
     training: Examples

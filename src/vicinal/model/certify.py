@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base import progress
-from vicinal.data.dataset import Examples, Target
+from vicinal.data.dataset import Examples, Features, Target
 from vicinal.data.spelling import counted
 from vicinal.model.groups import Codes, one_row_each
 from vicinal.model.guarantee import (
@@ -21,7 +21,6 @@ from vicinal.model.guarantee import (
     assumption,
 )
 from vicinal.model.planning import Remarks
-from vicinal.model.predictor import Predictor
 from vicinal.model.scoring import COVERAGE, Outcomes, class_scores, fewest_needed, score
 from vicinal.model.wording import describe_error
 
@@ -37,6 +36,16 @@ _LATER_ROWS = (
     "The test rows come from one period, so the error on later rows may be higher. "
     "Check the model on them with vicinal evaluate."
 )
+
+
+class Frozen(Protocol):
+    """Any model that will not change again. Its answers have `values`."""
+
+    @property
+    def target(self) -> Target: ...
+    @property
+    def training(self) -> Examples: ...
+    def answer(self, rows: Features, /) -> Any: ...
 
 
 @dataclass(frozen=True)
@@ -79,7 +88,7 @@ class Trial:
         )
 
 
-def certify(predictor: Predictor, trial: Trial, confidence: float, balanced: bool) -> Evaluation:
+def certify(predictor: Frozen, trial: Trial, confidence: float, balanced: bool) -> Evaluation:
     """Score the test rows and bound the error on new ones."""
     target, truth, delta = predictor.target, trial.examples.targets, 1 - confidence
     regression, n_classes = target.task == "regression", len(target.classes)

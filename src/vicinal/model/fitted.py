@@ -11,6 +11,7 @@ from vicinal.model.guarantee import Evaluation
 from vicinal.model.leaks import Leak
 from vicinal.model.planning import Order
 from vicinal.model.predictor import Predictor
+from vicinal.model.separation import Separation
 from vicinal.model.split import SplitKind
 from vicinal.model.tuning import Tuning
 
@@ -50,6 +51,8 @@ class Fitted:
     trained_groups: Codes
     """The distinct codes of `provenance.group` among the training rows."""
     leaks: tuple[Leak, ...]
+    separation: Separation | None
+    """Which training rows may not vouch for each other. Format 1 did not keep it."""
 
     @property
     def training(self) -> Examples:

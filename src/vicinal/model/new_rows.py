@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.data.dataset import Dataset, Examples, Features
+from vicinal.data.dataset import Dataset, Examples
 from vicinal.data.spelling import counted
 from vicinal.model.certify import Trial, TwinRule, certify
 from vicinal.model.dependence import drifting_date, order_caveats
@@ -162,12 +162,4 @@ def _source_rows(fitted: Fitted) -> Examples:
     """Reunite the rows of the data that the model was fitted on."""
     if fitted.provenance.split == "file":
         return fitted.training
-    parts = (fitted.training, fitted.test)
-    features = Features(
-        np.concatenate([part.features.numbers for part in parts]),
-        np.concatenate([part.features.categories for part in parts]),
-        np.concatenate([part.features.texts for part in parts]),
-        np.concatenate([part.features.embedded for part in parts]),
-    )
-    targets = np.concatenate([part.targets for part in parts])
-    return Examples(features, targets, np.concatenate([part.lines for part in parts]))
+    return fitted.training.followed_by(fitted.test)

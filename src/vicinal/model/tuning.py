@@ -52,13 +52,10 @@ def tune(
 
     With `balanced`, every class counts equally, in the tuning and in the vote.
     """
-    features, n_classes = training.features, len(schema.target.classes)
+    features = training.features
     vocabulary = learn_vocabulary(features.texts[:, :0] if schema.embedder else features.texts)
     cells = Cells(features.numbers, features.categories, word_vectors(features, vocabulary))
-    # A row with no time cannot be said to come later than any other.
-    times = None if separation.times is None else np.nan_to_num(separation.times, nan=-np.inf)
-    groups = numbered(separation.groups)
-    lesson = Lesson(cells, training.targets, n_classes, groups, times, balanced and n_classes > 0)
+    lesson = lesson_of(cells, training, schema, separation, balanced)
     if _wants_subspace(features, schema):
         rows = _filled(wide_rows(features))
         choice = choose_subspace(replace(lesson, cells=Cells(rows, features.categories)), seed)
@@ -72,12 +69,21 @@ def tune(
     return predictor, Tuning(len(verdict.queries), verdict.losses, usual)
 
 
+def lesson_of(
+    cells: Cells, training: Examples, schema: Schema, separation: Separation, balanced: bool
+) -> Lesson:
+    n_classes, groups = len(schema.target.classes), numbered(separation.groups)
+    # A row with no time cannot be said to come later than any other.
+    times = None if separation.times is None else np.nan_to_num(separation.times, nan=-np.inf)
+    return Lesson(cells, training.targets, n_classes, groups, times, balanced and n_classes > 0)
+
+
 def _tune_columns(lesson: Lesson, seed: int) -> tuple[Embedding, Verdict]:
     with progress.task("Learning the distance"):
         embedding = choose_distance(lesson, np.random.default_rng(seed))
     with progress.task("Choosing k"):
         most = min(MOST_QUERIES, max(_FEWEST_QUERIES, _MOST_PAIRS // len(lesson)))
-        questions = held_out.leave_one_out(lesson, embedding, most)
+        questions = held_out.leave_one_out(lesson, most, in_folds=bool(len(embedding.means)))
         found = held_out.find_neighbors(lesson, embedding, questions, KS[-1])
         return embedding, choose_vote(lesson, found)
 

@@ -6,7 +6,7 @@ from typing import Any
 from vicinal.data.dataset import Schema
 from vicinal.data.spelling import counted
 from vicinal.estimators.distance.subspace import Subspace
-from vicinal.model.fitting import Fitted
+from vicinal.model.fitted import Fitted
 from vicinal.report.lines import Line
 
 _COLUMNS_NAMED = 3

@@ -25,7 +25,8 @@ def show(
 ) -> None:
     """Compute a record, print it, and draw it in `out` if there is one."""
     from vicinal.report.display import showing_progress
-    from vicinal.report.theory.exhibit import as_data, describe, plot
+    from vicinal.report.records import as_data
+    from vicinal.report.theory.exhibit import describe, plot
 
     if out:
         _check_plot_destination(out, overwrite)

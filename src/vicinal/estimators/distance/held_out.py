@@ -59,13 +59,16 @@ def _about_period(lesson: Lesson, early: Mask, late: Mask, most: int) -> Questio
     return Question(lesson.first(np.flatnonzero(late & aside), most), voters, voters)
 
 
-def leave_one_out(lesson: Lesson, embedding: Embedding, most: int) -> list[Question]:
-    """Ask about each row without its group or, where rows have times, about the latest ones."""
+def leave_one_out(lesson: Lesson, most: int, *, in_folds: bool) -> list[Question]:
+    """Ask about each row without its group or, where rows have times, about the latest ones.
+
+    `in_folds` suits a distance that holds labels, which must not be those of the queries.
+    """
     if _late_periods(lesson):
         return list(hold_outs(lesson, most))
     rows, folds = lesson.typical_rows, lesson.folds
     large = np.bincount(lesson.groups)[lesson.groups] > _LARGE_GROUP
-    if not len(embedding.means) and large[rows].mean() < 0.01:
+    if not in_folds and large[rows].mean() < 0.01:
         everyone = np.ones(len(lesson), bool)
         return [Question(lesson.first(rows[~large[rows]], most), everyone, everyone)]
     # Each fold needs an index of its own, so take no more folds than fill the queries.
@@ -81,24 +84,29 @@ def find_neighbors(
     lesson: Lesson, embedding: Embedding, questions: list[Question], most: int
 ) -> Iterator[Neighbors]:
     """Find equally many neighbors for each query, up to `most`, all outside its own group."""
-    groups = lesson.groups
-    owns = [
-        np.bincount(groups[each.voters], minlength=len(groups))[groups[each.queries]].max()
-        for each in questions
-    ]
-    others = [
-        np.count_nonzero(each.voters) - own for each, own in zip(questions, owns, strict=True)
-    ]
-    k = int(min(most, *others))
-    for (queries, voting, known), own in zip(questions, owns, strict=True):
+    groups, k = lesson.groups, common_depth(lesson, questions, most)
+    for question in questions:
+        (queries, voting, known), own = question, _largest_own_group(lesson, question)
         points = with_means(embedding, lesson, known).dense(lesson.cells)
         vectors, voters = embedding.with_words(points, lesson.cells), np.flatnonzero(voting)
         index = Index(vectors if voting.all() else vectors[voters], embedding.metric)
-        distances, found = index.query(vectors[queries], k + int(own))
+        distances, found = index.query(vectors[queries], k + own)
         found = voters[found]
         kept = np.argsort(groups[found] == groups[queries, None], axis=1, kind="stable")[:, :k]
         rows = np.arange(len(queries))[:, None]
         yield Neighbors(queries, distances[rows, kept], found[rows, kept], points)
+
+
+def common_depth(lesson: Lesson, questions: list[Question], most: int) -> int:
+    """How many neighbors, up to `most`, every query has outside its own group."""
+    others = [int(each.voters.sum()) - _largest_own_group(lesson, each) for each in questions]
+    return int(min(most, *others))
+
+
+def _largest_own_group(lesson: Lesson, question: Question) -> int:
+    groups = lesson.groups
+    sizes = np.bincount(groups[question.voters], minlength=len(groups))
+    return int(sizes[groups[question.queries]].max())
 
 
 def _late_periods(lesson: Lesson) -> list[tuple[Mask, Mask]]:

@@ -26,10 +26,12 @@ class Subspace:
 
     A row's codes are `(row - mean) / scale @ axes`, with `mean` for a missing cell. Its point is
     `codes @ mix`, scaled to length 1 if `cosine`. Under the method "none" it is the row itself.
+    `shrinkage` records how `mix` was learned.
     """
 
     method: Method
     cosine: bool
+    shrinkage: float
     scale: float
     mean: Floats
     axes: Singles

@@ -66,9 +66,7 @@ class _Basis(NamedTuple):
         if recipe == _UNCHANGED:
             return replace(self.principal, axes=axes)
         mix = learn_mix(self.scatter, recipe, count)
-        return replace(
-            self.principal, method=recipe.method, cosine=recipe.cosine, axes=axes, mix=mix
-        )
+        return replace(self.principal, axes=axes, mix=mix, **recipe._asdict())
 
 
 _Fold = tuple[held_out.Question, _Basis]
@@ -168,7 +166,9 @@ def _principal_subspace(rows: NDArray[Any], scale: float, seed: int) -> Subspace
     found = principal_axes(rows, count, solver=solver, tolerance=_ROUGH_TOLERANCE, seed=seed)
     axes = found.components[: max(1, np.count_nonzero(found.variances))]
     no_mix = np.empty((0, 0), np.float32)
-    return Subspace("none", False, scale, found.mean * unit, axes.T.astype(np.float32, "C"), no_mix)
+    return Subspace(
+        "none", False, 0.0, scale, found.mean * unit, axes.T.astype(np.float32, "C"), no_mix
+    )
 
 
 def _stratified(lesson: Lesson) -> Lesson:

@@ -15,6 +15,7 @@ from vicinal.base.files import PathLike
 from vicinal.model.fitted import Fitted, Provenance
 from vicinal.model.guarantee import ClassScore, Evaluation, Guarantee, Score
 from vicinal.model.leaks import Leak
+from vicinal.model.separation import Separation
 from vicinal.model.storage.predictor import predictor_parts, read_predictor
 from vicinal.model.storage.rows import (
     Arrays,
@@ -47,6 +48,8 @@ def save_fitted(fitted: Fitted, path: PathLike) -> None:
         **{f"calibration/{i}": rows for i, rows in enumerate(fitted.calibration)},
         "trained_groups": fitted.trained_groups,
     }
+    if separation := fitted.separation:
+        arrays |= {f"separation/{k}": v for k, v in vars(separation).items() if v is not None}
     write_archive(path, Archive(KIND, FORMAT, content, arrays))
 
 
@@ -64,7 +67,7 @@ def load_fitted(path: PathLike) -> Fitted:
 
 
 def _fitted(content: Mapping[str, Any], arrays: Arrays) -> Fitted:
-    schema = read_schema(content["schema"])
+    schema, groups = read_schema(content["schema"]), arrays.get("separation/groups")
     return Fitted(
         schema,
         *read_predictor(content, arrays, schema, read_examples("training", arrays)),
@@ -74,6 +77,7 @@ def _fitted(content: Mapping[str, Any], arrays: Arrays) -> Fitted:
         tuple(arrays[name] for name in sorted(arrays) if name.startswith("calibration/")),
         arrays["trained_groups"],
         tuple(Leak(**tupled(each)) for each in content["leaks"]),
+        None if groups is None else Separation(groups, arrays.get("separation/times")),
     )
 
 
@@ -86,6 +90,13 @@ def _evaluation(record: Mapping[str, Any]) -> Evaluation:
     return Evaluation(**fields)
 
 
+def _separates(separation: Separation, n_rows: int) -> bool:
+    times = separation.times
+    return separation.groups.shape == (n_rows,) and (
+        times is None or (times.shape == (n_rows,) and bool(np.isfinite(times).all()))
+    )
+
+
 def _is_consistent(fitted: Fitted) -> bool:
     """Check what the zip's checksums cannot: that the parts of an edited file fit together."""
     return (
@@ -96,6 +107,7 @@ def _is_consistent(fitted: Fitted) -> bool:
         and 0 < fitted.evaluation.guarantee.confidence < 1
         and fitted.trained_groups.dtype == np.int64
         and isinstance(fitted.provenance.last_training_time, float | None)
+        and (fitted.separation is None or _separates(fitted.separation, len(fitted.training)))
         and all(leak.warning for leak in fitted.leaks)
         and bool(str(fitted.evaluation))
     )

@@ -9,7 +9,7 @@ from vicinal.data.dataset import Schema
 from vicinal.estimators.distance.subspace import Method, Subspace
 from vicinal.model.storage.rows import Arrays
 
-_SETTINGS = ("method", "cosine", "scale")
+_SETTINGS = ("method", "cosine", "shrinkage", "scale")
 _VALUES = ("mean", "axes", "mix")
 
 
@@ -32,6 +32,7 @@ def read_subspace(
     mixed, _ = subspace.mix.shape
     if not (
         subspace.method in get_args(Method)
+        and 0 <= subspace.shrinkage <= 1
         and 0 < subspace.scale < np.inf
         and all(np.isfinite(each).all() for each in values.values())
         and subspace.axes.dtype == subspace.mix.dtype == np.float32
