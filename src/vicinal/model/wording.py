@@ -57,7 +57,7 @@ def _period_claim(guarantee: "Guarantee", bound: float) -> str:
 def findings(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
     """Give headings and their text. The warnings, which go before all else, are left out."""
     guarantee = evaluation.guarantee
-    yield "Estimate", _estimate(evaluation)
+    yield "Estimate", estimate(evaluation)
     everything, fresh, unit = evaluation.all_rows, evaluation.fresh_rows, guarantee.unit
     if fresh and fresh.bound is not None and everything.bound is not None:
         first, second = (
@@ -76,7 +76,7 @@ def findings(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
         yield from _classes(evaluation)
 
 
-def _estimate(evaluation: "Evaluation") -> str:
+def estimate(evaluation: "Evaluation") -> str:
     """Give the error with and without repeats in one sentence, so that neither is quoted alone."""
     if evaluation.reused:
         return "No estimate can be given."

@@ -6,22 +6,30 @@ from vicinal.model.fitted import Fitted, Provenance
 from vicinal.model.guarantee import Evaluation
 from vicinal.model.wording import findings
 from vicinal.report.columns import column_lines
-from vicinal.report.lines import WIDTH, layout, listing
+from vicinal.report.lines import WIDTH, Line, layout, listing
 from vicinal.report.predictor import predictor_lines
 
 
 def fit_text(fitted: Fitted, width: int = WIDTH) -> str:
     evaluation = fitted.evaluation
-    setup = [
+    warnings = [("Warning", warning) for warning in evaluation.guarantee.warnings]
+    parts = (warnings, setup_lines(fitted), list(findings(evaluation)))
+    return "\n\n".join(layout(part, width) for part in parts if part)
+
+
+def setup_lines(fitted: Fitted) -> list[Line]:
+    return [
         ("Data", _data(fitted)),
         ("Target", _target(fitted.schema)),
         *column_lines(fitted.schema),
-        *(("Note", note) for note in evaluation.notes),
+        *(("Note", note) for note in fitted.evaluation.notes),
         *predictor_lines(fitted),
     ]
-    warnings = [("Warning", warning) for warning in evaluation.guarantee.warnings]
-    parts = (warnings, setup, list(findings(evaluation)))
-    return "\n\n".join(layout(part, width) for part in parts if part)
+
+
+def target_name(schema: Schema) -> str:
+    name = schema.target.name
+    return name if schema.has_header or name not in schema.names else f"column {name}"
 
 
 def evaluation_text(evaluation: Evaluation, width: int = WIDTH) -> str:
@@ -65,9 +73,7 @@ def _from(source: str) -> str:
 
 
 def _target(schema: Schema) -> str:
-    target = schema.target
-    name = target.name if schema.has_header or target.name not in schema.names else None
-    name = name or f"column {target.name}"
+    target, name = schema.target, target_name(schema)
     if target.task == "regression":
         return f"{name}, a quantity (regression)"
     return f"{name}, with {len(target.classes):,} classes: {listing(target.classes)}"
