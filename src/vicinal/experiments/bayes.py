@@ -9,10 +9,12 @@ from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.experiments import trials
 from vicinal.experiments.trials import Counts, Measured
+from vicinal.theory.checks import (
+    whole,
+)
 from vicinal.theory.distributions import Classification, TwoGaussians
 from vicinal.theory.distributions.interface import Floats, Labels, Seed, generator
 from vicinal.theory.nearest_limits import cover_hart_upper
-from vicinal.theory.solving import whole
 
 Weights = Literal["uniform", "distance"]
 

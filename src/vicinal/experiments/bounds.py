@@ -6,8 +6,12 @@ from typing import Literal, get_args
 
 from vicinal import theory
 from vicinal.base.errors import InputError
+from vicinal.theory.checks import (
+    check_probability,
+    check_share,
+    whole,
+)
 from vicinal.theory.holdout import MOST_TEST_ROWS, allowed_errors
-from vicinal.theory.solving import check_probability, check_share, whole
 from vicinal.theory.vc import GrowthBound, dimension_of, growth_name
 
 Unknown = Literal["n", "epsilon", "delta"]

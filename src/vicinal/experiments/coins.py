@@ -9,7 +9,11 @@ from scipy.special import bdtr
 from vicinal import theory
 from vicinal.base import progress
 from vicinal.base.errors import InputError
-from vicinal.theory.solving import check_probability, whole
+from vicinal.theory.checks import (
+    check_probability,
+    checked_seed,
+    whole,
+)
 
 Floats = NDArray[np.float64]
 
@@ -95,7 +99,7 @@ def coin_flips(
     True
     """
     coins, flips = whole("coins", coins, 1, MOST_COINS), whole("flips", flips, 1, MOST_FLIPS)
-    trials, seed = whole("trials", trials, 2, MOST_TRIALS), whole("The seed", seed, 0, np.inf)
+    trials, seed = whole("trials", trials, 2, MOST_TRIALS), checked_seed(seed)
     delta = check_probability("delta", delta)
     if coins * trials > MOST_DRAWS:
         raise InputError(

@@ -8,11 +8,14 @@ import numpy as np
 from vicinal.base.progress import task
 from vicinal.experiments import trials
 from vicinal.experiments.trials import Counts, Measured, Steps
+from vicinal.theory.checks import (
+    check_margin,
+    whole,
+)
 from vicinal.theory.distributions import Wave, with_irrelevant_columns
 from vicinal.theory.distributions.interface import Floats, Seed, generator
 from vicinal.theory.nearest import one_nn_risk_bound
 from vicinal.theory.nearest_sizes import log10_grid_points, one_nn_log10_sample_size
-from vicinal.theory.solving import check_margin, whole
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,12 @@ from numpy.typing import NDArray
 from vicinal import theory
 from vicinal.base import progress
 from vicinal.base.errors import InputError
-from vicinal.theory.solving import check_probability, check_share, whole
+from vicinal.theory.checks import (
+    check_probability,
+    check_share,
+    checked_seed,
+    whole,
+)
 
 Floats = NDArray[np.float64]
 LineClass = Literal["positive-rays", "intervals"]
@@ -140,7 +145,7 @@ def vc_gap(
             f"{hypothesis_class!r}."
         )
     most_rows = whole("The number of rows", most_rows, FEWEST_ROWS, MOST_ROWS)
-    trials, seed = whole("trials", trials, 2, MOST_TRIALS), whole("The seed", seed, 0, np.inf)
+    trials, seed = whole("trials", trials, 2, MOST_TRIALS), checked_seed(seed)
     noise, delta = check_share("noise", noise), check_probability("delta", delta)
     steps = int(np.ceil(_SIZES_PER_DECADE * np.log10(most_rows / FEWEST_ROWS)))
     sizes = np.unique(np.geomspace(FEWEST_ROWS, most_rows, steps + 1).round().astype(np.int64))

@@ -10,10 +10,12 @@ from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.experiments import trials
 from vicinal.experiments.trials import Counts, Measured, Steps
+from vicinal.theory.checks import (
+    whole,
+)
 from vicinal.theory.distributions import Grid
 from vicinal.theory.distributions.interface import Floats, Labels, Seed, generator
 from vicinal.theory.nearest_sizes import curse_risk_floor, log10_grid_points
-from vicinal.theory.solving import whole
 
 _LEARNERS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "1-nn": ("vicinal.estimators.classifier", "KNeighborsClassifier", {"n_neighbors": 1}),

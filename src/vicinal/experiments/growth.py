@@ -8,7 +8,9 @@ from functools import partial
 from vicinal.base.errors import InputError
 from vicinal.experiments.class_inputs import usual_classes
 from vicinal.theory import HypothesisClass, log_sauer_bound, sauer_bound
-from vicinal.theory.counting import whole_number
+from vicinal.theory.checks import (
+    checked_points,
+)
 
 # Python prints no integer of over 4,300 digits.
 _MOST_DIGITS = 4000
@@ -70,7 +72,7 @@ def growth_curves(
     >>> [count.value for count in growth_curves(HalfSpaces(2), 5).classes[0].growth]
     [2, 4, 8, 14, 22]
     """
-    n = whole_number("n", n, least=1)
+    n = checked_points(n, 1)
     classes = usual_classes() if classes is None else classes
     chosen = list(classes) if isinstance(classes, Sequence) else [classes]
     if not chosen or not all(isinstance(each, HypothesisClass) for each in chosen):

@@ -9,7 +9,6 @@ every way to take them pays for that.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
@@ -20,7 +19,11 @@ from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.data.options import FileFormat, FileOptions, Kind, checked_kinds
 from vicinal.model.guarantee import Evaluation
-from vicinal.theory.solving import whole
+from vicinal.theory.checks import (
+    check_probability,
+    checked_seed,
+    number,
+)
 
 if TYPE_CHECKING:
     from vicinal.data.dataset import Dataset, Label
@@ -132,12 +135,8 @@ def vc_model(
     """
     from vicinal.data.training import read_training_data
 
-    seed = whole("The seed", seed, 0, math.inf)
-    if not isinstance(confidence, Real) or not 0.5 <= float(confidence) < 1:
-        raise InputError(
-            f"The confidence must be at least 0.5 and below 1, not {confidence!r}. "
-            "For 95%, give 0.95."
-        )
+    seed = checked_seed(seed)
+    confidence = number("The confidence", check_probability("The confidence", confidence), 0.5)
     if split not in (None, "random", "ordered") or (split == "random" and time is not None):
         raise InputError("The split must be random or ordered, and --time does not go with random.")
     rows = read_training_data(
@@ -152,7 +151,7 @@ def vc_model(
         file_format=FileFormat(**file_options),
     )
     _check_suitable(rows, split)
-    return bound_twice(rows, split, float(confidence), seed)
+    return bound_twice(rows, split, confidence, seed)
 
 
 def bound_twice(

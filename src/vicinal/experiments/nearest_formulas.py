@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 from vicinal.base.errors import InputError
 from vicinal.theory import nearest, nearest_limits, nearest_sizes
-from vicinal.theory.nearest_checks import checked_dimension, checked_rows
+from vicinal.theory.checks import (
+    checked_dimension,
+    checked_rows,
+)
 
 _COUNTED_DIGITS = 4000  # Python prints and reads no integer of more than 4,300.
 

@@ -8,10 +8,12 @@ import numpy as np
 from vicinal.base.progress import task
 from vicinal.experiments import trials
 from vicinal.experiments.trials import Counts, Measured, Steps
+from vicinal.theory.checks import (
+    whole,
+)
 from vicinal.theory.distributions import Classification, Wave
 from vicinal.theory.distributions.interface import Floats, Seed, generator
 from vicinal.theory.nearest import nn_distance_bound, one_nn_risk_bound, one_nn_risk_given_distance
-from vicinal.theory.solving import whole
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.theory.solving import MOST_ROWS, check_probability, least, whole, within_limit
+from vicinal.theory.checks import (
+    MOST_ROWS,
+    check_probability,
+    whole,
+)
+from vicinal.theory.solving import least, within_limit
 
 MOST_DEGREE, MOST_CURVES = 10**6, 30
 _POINTS = 400

@@ -7,7 +7,10 @@ from typing import Any
 from vicinal import theory
 from vicinal.base.errors import InputError
 from vicinal.experiments.growth import Count, labelings, sauer_count
-from vicinal.theory.counting import whole_number
+from vicinal.theory.checks import (
+    checked_break_point,
+    checked_points,
+)
 from vicinal.theory.dichotomy_tables import LabelTable
 
 _MOST_ADDITIONS = 2_000_000
@@ -70,8 +73,8 @@ def sauer_counts(
                 f"A table of {len(rows):,} rows and {n:,} columns has too many sets of columns "
                 "to search for its break point. Give a smaller one."
             )
-    n = whole_number("n", 3 if n is None else n, least=1)
-    k = whole_number("break_point", 2 if break_point is None else break_point, least=1)
+    n = checked_points(3 if n is None else n, 1)
+    k = checked_break_point(2 if break_point is None else break_point)
     bound = sauer_count(n, k)
     if rows is None and bound.value and bound.value * n <= _MOST_LABELS:
         rows = theory.sauer_dichotomies(n, k)

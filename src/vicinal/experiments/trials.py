@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
+from vicinal.theory.checks import (
+    whole,
+)
 from vicinal.theory.distributions import Classification
 from vicinal.theory.distributions.interface import Floats, check_memory
-from vicinal.theory.solving import whole
 
 Counts = NDArray[np.int64]
 Steps = int | Iterable[int]

@@ -10,9 +10,11 @@ from vicinal.base.progress import task
 from vicinal.experiments import trials
 from vicinal.experiments.trials import Counts, Measured, Steps
 from vicinal.theory import nearest
+from vicinal.theory.checks import (
+    number,
+    whole,
+)
 from vicinal.theory.distributions.interface import Floats, Seed, generator
-from vicinal.theory.nearest_checks import number
-from vicinal.theory.solving import whole
 
 _MOST_CELLS = 10**7
 _MOST_DRAWS = 10**9

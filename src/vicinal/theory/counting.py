@@ -1,16 +1,19 @@
 """B(N, k): the most dichotomies on N points that shatter no k of them."""
 
 import math
-from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 from scipy.special import erfcx
 
 from vicinal.base.errors import InputError
+from vicinal.theory.checks import (
+    MOST_POINTS,
+    checked_break_point,
+    checked_points,
+    whole,
+)
 
 _LN2 = math.log(2)
-_LARGEST_N = 10**300
 _MOST_BITS = 10**8
 _MOST_BIT_STEPS = 2 * 10**10
 _MOST_ADDITIONS = 10**7
@@ -39,7 +42,7 @@ def sauer_bound(n: int, break_point: int) -> int:
     >>> sauer_bound(3, 2), sauer_bound(100, 4)
     (4, 166751)
     """
-    n, k = whole_number("n", n), whole_number("break_point", break_point, least=1)
+    n, k = checked_points(n), checked_break_point(break_point)
     terms = max(0, min(k, n + 1 - k))
     bits = log_sauer_bound(n, k) / _LN2
     if bits > _MOST_BITS or terms * bits > _MOST_BIT_STEPS:
@@ -67,7 +70,7 @@ def log_sauer_bound(n: int, break_point: int) -> float:
     >>> round(log_sauer_bound(10**12, 10**6))
     14815488
     """
-    n, k = whole_number("n", n), whole_number("break_point", break_point, least=1)
+    n, k = checked_points(n), checked_break_point(break_point)
     if k > n:
         return n * _LN2
     if 2 * k <= n + 1:
@@ -94,7 +97,7 @@ def sauer_recursion(n: int, break_point: int) -> int:
     >>> [sauer_recursion(n, 3) for n in range(1, 7)]
     [2, 4, 7, 11, 16, 22]
     """
-    n, k = whole_number("n", n), whole_number("break_point", break_point, least=1)
+    n, k = checked_points(n), checked_break_point(break_point)
     k = min(k, n + 1)
     if n * k > _MOST_ADDITIONS:
         raise InputError(
@@ -127,21 +130,10 @@ def log_polynomial_bounds(n: int, vc_dimension: int) -> tuple[float, float | Non
     >>> [round(math.exp(each)) for each in log_polynomial_bounds(100, 3)]
     [1000001, 743909]
     """
-    n, d = whole_number("n", n, least=1), whole_number("vc_dimension", vc_dimension)
+    n, d = checked_points(n, 1), whole("vc_dimension", vc_dimension, 0, MOST_POINTS)
     power = d * math.log(n)
     scaled = d * (1 + math.log(n / d)) if n >= d >= 1 else None
     return power + math.log1p(math.exp(-power)), scaled
-
-
-def whole_number(name: str, value: Any, least: int = 0) -> int:
-    """Give a count as a Python integer, which cannot overflow. 1e6 is a count; True is not."""
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
-    if is_number and (isinstance(value, Integral) or math.isfinite(value)):
-        if abs(int(value)) > _LARGEST_N:
-            raise InputError(f"{name} must be a whole number from {least} to 1e300.")
-        if value == int(value) and value >= least:
-            return int(value)
-    raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 
 def _binomial_sum(n: int, terms: int) -> int:

@@ -7,9 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
+from vicinal.theory.checks import (
+    checked_break_point,
+    checked_points,
+)
 from vicinal.theory.classes.points import label_of
 from vicinal.theory.classes.results import Dichotomies
-from vicinal.theory.counting import log_sauer_bound, sauer_bound, whole_number
+from vicinal.theory.counting import log_sauer_bound, sauer_bound
 
 LabelTable = NDArray[np.uint8]
 
@@ -52,7 +56,7 @@ def sauer_dichotomies(n: int, break_point: int) -> LabelTable:
     >>> sauer_dichotomies(3, 2).tolist()
     [[0, 0, 0], [0, 0, 1], [0, 1, 0], [1, 0, 0]]
     """
-    n, k = whole_number("n", n, least=1), whole_number("break_point", break_point, least=1)
+    n, k = checked_points(n, 1), checked_break_point(break_point)
     digits = log_sauer_bound(n, k) / np.log(10)
     if digits > 15 or n * sauer_bound(n, k) > _MOST_CELLS:
         rows = f"about 10^{digits:,.0f}" if digits > 15 else f"{sauer_bound(n, k):,}"

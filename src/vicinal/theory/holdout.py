@@ -10,16 +10,13 @@ from fractions import Fraction
 import numpy as np
 from scipy.special import betainc, betaincc
 
-from vicinal.theory.means import check_above, precise_kl
-from vicinal.theory.solving import (
-    as_probability,
+from vicinal.theory.checks import (
+    check_probability,
     check_share,
-    least,
-    precisely,
     whole,
-    within_limit,
 )
-from vicinal.theory.solving import check_probability as check_probability
+from vicinal.theory.means import check_above, precise_kl
+from vicinal.theory.solving import as_probability, least, precisely, within_limit
 
 MOST_TEST_ROWS = 10**11
 _NEAR_UNDERFLOW = 1e-200

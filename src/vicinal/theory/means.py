@@ -7,15 +7,12 @@ from decimal import Decimal
 from scipy.special import rel_entr
 
 from vicinal.base.errors import InputError
-from vicinal.theory.solving import (
-    as_probability,
+from vicinal.theory.checks import (
     check_probability,
     check_share,
-    precisely,
-    rounded_up,
     whole,
-    within_limit,
 )
+from vicinal.theory.solving import as_probability, precisely, rounded_up, within_limit
 
 _HALVINGS = 60
 

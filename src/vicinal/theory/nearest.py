@@ -13,9 +13,13 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import xlog1py
 
 from vicinal.base.errors import InputError
-from vicinal.theory.nearest_checks import checked_dimension, checked_rows, number
+from vicinal.theory.checks import (
+    checked_dimension,
+    checked_rows,
+    number,
+    whole,
+)
 from vicinal.theory.nearest_sizes import most_slices
-from vicinal.theory.solving import whole
 
 DistanceForm = Literal["root", "floor", "grid", "line"]
 _LOG_OF_MANY = 30  # Rounding so many slices to a whole number changes a bound by 1e-13 of itself.

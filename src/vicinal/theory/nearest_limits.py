@@ -4,8 +4,10 @@ import math
 
 from scipy.special import betainc
 
-from vicinal.theory.nearest_checks import number
-from vicinal.theory.solving import whole
+from vicinal.theory.checks import (
+    number,
+    whole,
+)
 
 _MOST = 10**15
 

@@ -12,7 +12,9 @@ from bisect import bisect_left
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal.theory.holdout import check_probability
+from vicinal.theory.checks import (
+    check_probability,
+)
 from vicinal.theory.means import kl
 
 _BITS = 8

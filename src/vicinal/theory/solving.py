@@ -8,11 +8,9 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from decimal import Context, Decimal, localcontext
-from numbers import Integral, Real
 
 from vicinal.base.errors import InputError
-
-MOST_ROWS = 10**18
+from vicinal.theory.checks import MOST_ROWS
 
 
 def precisely(digits: int = 60) -> AbstractContextManager[Context]:
@@ -58,51 +56,3 @@ def within_limit(n: int | None, most: int = MOST_ROWS) -> int:
             f"That takes more than {most:,} rows, the most that are counted. Allow a wider margin."
         )
     return n
-
-
-def whole(name: str, value: object, fewest: int = 1, most: float = MOST_ROWS) -> int:
-    """Give a count as a Python integer, which cannot overflow. 1e9 is a count too."""
-    if not isinstance(value, bool) and (isinstance(value, Integral) or _real(value).is_integer()):
-        count = int(value)  # type: ignore[call-overload]
-        if fewest <= count <= most:
-            return count
-    allowed = f"from {fewest} up" if most == math.inf else f"from {fewest} to {most:,}"
-    raise InputError(f"{name} must be a whole number {allowed}, not {_shown(value)}.")
-
-
-def check_probability(name: str, value: object) -> float:
-    if not 0 < _real(value) < 1:
-        raise InputError(
-            f"{name} must lie strictly between 0 and 1, not {_shown(value)}. For 5%, give 0.05."
-        )
-    return _real(value)
-
-
-def check_share(name: str, value: object) -> float:
-    if not 0 <= _real(value) <= 1:
-        raise InputError(
-            f"{name} must lie between 0 and 1, not {_shown(value)}. For 5%, give 0.05."
-        )
-    return _real(value)
-
-
-def check_margin(value: object) -> float:
-    if not 0 < _real(value) < math.inf:
-        raise InputError(f"epsilon must be a finite number above 0, not {_shown(value)}.")
-    return _real(value)
-
-
-def _real(value: object) -> float:
-    """Give NaN, which fails every comparison, for what no float can hold."""
-    if isinstance(value, bool) or not isinstance(value, Real):
-        return math.nan
-    try:
-        return float(value)
-    except OverflowError:
-        return math.nan
-
-
-def _shown(value: object) -> str:
-    if isinstance(value, int) and abs(value) > 10**30:
-        return f"{Decimal(value):.3e}"
-    return str(value) if isinstance(value, Real) else repr(value)

@@ -10,24 +10,26 @@ from decimal import Decimal
 from typing import Literal, get_args
 
 from vicinal.base.errors import InputError
+from vicinal.theory.checks import (
+    MOST_DIMENSION,
+    MOST_ROWS,
+    check_margin,
+    check_probability,
+    whole,
+)
 from vicinal.theory.classes.base import HypothesisClass
 from vicinal.theory.counting import log_sauer_bound, sauer_bound
 from vicinal.theory.solving import (
-    MOST_ROWS,
     as_probability,
-    check_margin,
-    check_probability,
     least,
     log_count,
     precisely,
     rounded_up,
-    whole,
     within_limit,
 )
 
 GrowthBound = Literal["sauer", "polynomial"]
 
-MOST_DIMENSION = 10**9
 # Up to here the exact count is quick. Above, its logarithm is a float.
 _MOST_COUNTED_DIMENSION = 100
 

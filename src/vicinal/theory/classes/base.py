@@ -7,9 +7,12 @@ from itertools import islice
 from typing import Any
 
 from vicinal.base.errors import InputError
+from vicinal.theory.checks import (
+    checked_points,
+)
 from vicinal.theory.classes.points import PointSet, exact_points, items_of, label_of, mask_of
 from vicinal.theory.classes.results import Dichotomies, Hypothesis, Shattering
-from vicinal.theory.counting import log_sauer_bound, sauer_bound, whole_number
+from vicinal.theory.counting import log_sauer_bound, sauer_bound
 
 MOST_DICHOTOMIES = 2_000_000
 MOST_LABELS = 2_000_000_000
@@ -47,15 +50,15 @@ class HypothesisClass:
 
     def growth(self, n: int) -> int:
         """Count the most dichotomies on any `n` points, or bound them: see `growth_is_exact`."""
-        return self._growth(whole_number("n", n))
+        return self._growth(checked_points(n))
 
     def log_growth(self, n: int) -> float:
         """Take the natural logarithm of `growth`, quickly at any size."""
-        return self._log_growth(whole_number("n", n))
+        return self._log_growth(checked_points(n))
 
     def growth_is_exact(self, n: int) -> bool:
         """Tell whether some `n` points attain `growth`. If not, it is an upper bound."""
-        return self._growth_is_exact(whole_number("n", n))
+        return self._growth_is_exact(checked_points(n))
 
     def dichotomies(self, points: Any) -> Dichotomies:
         """List the labelings that the class gives these points, each with a hypothesis.

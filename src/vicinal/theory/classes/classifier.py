@@ -11,10 +11,13 @@ from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
+from vicinal.theory.checks import (
+    checked_dimension,
+    checked_seed,
+)
 from vicinal.theory.classes.base import HypothesisClass
 from vicinal.theory.classes.points import PointSet, labels_of
 from vicinal.theory.classes.results import Dichotomies, Hypothesis
-from vicinal.theory.counting import whole_number
 
 MOST_FITTED_POINTS = 12
 _COPIES = 25
@@ -76,8 +79,8 @@ class ClassifierClass(HypothesisClass):
                 f"LogisticRegression(), not {classifier!r}."
             )
         self.name = " ".join(repr(classifier).split())
-        self.dimension = whole_number("dimension", dimension, least=1)
-        self._seed = whole_number("seed", seed) % 2**32
+        self.dimension = checked_dimension(dimension)
+        self._seed = checked_seed(seed) % 2**32
         unseeded = [
             name
             for name, value in classifier.get_params().items()

@@ -9,10 +9,14 @@ from typing import Any
 import numpy as np
 
 from vicinal.base.errors import InputError
+from vicinal.theory.checks import (
+    MOST_POINTS,
+    checked_dimension,
+    whole,
+)
 from vicinal.theory.classes.base import HypothesisClass
 from vicinal.theory.classes.points import PointSet, mask_of
 from vicinal.theory.classes.results import Dichotomies, Hypothesis
-from vicinal.theory.counting import whole_number
 
 _MOST_SETTINGS = 1_000_000
 _MOST_CALLS = 20_000_000
@@ -80,11 +84,11 @@ class CustomClass(HypothesisClass):
         if not callable(rule):
             raise InputError("The rule must be a function of a point and its parameters.")
         self.rule, self.name, self.complete = rule, name, complete
-        self.dimension = whole_number("dimension", dimension, least=1)
+        self.dimension = checked_dimension(dimension)
         self._parameters = parameters if callable(parameters) else _settings(parameters)
         is_count = vc_dimension not in (None, math.inf)
         self._vc_dimension = (
-            whole_number("vc_dimension", vc_dimension) if is_count else vc_dimension
+            whole("vc_dimension", vc_dimension, 0, MOST_POINTS) if is_count else vc_dimension
         )
 
     def _found(self, points: PointSet) -> dict[int, Setting]:

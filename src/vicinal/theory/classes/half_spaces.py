@@ -8,13 +8,16 @@ from itertools import islice
 from operator import mul
 
 from vicinal.base.errors import InputError
+from vicinal.theory.checks import (
+    checked_dimension,
+)
 from vicinal.theory.classes.arrangement import generic_share, sign_patterns
 from vicinal.theory.classes.base import MOST_DICHOTOMIES, HypothesisClass
 from vicinal.theory.classes.elimination import Row, independent_rows
 from vicinal.theory.classes.points import PointSet, labels_of, number_text
 from vicinal.theory.classes.results import Hypothesis
 from vicinal.theory.classes.separation import radon_mask, separate
-from vicinal.theory.counting import log_sauer_bound, sauer_bound, whole_number
+from vicinal.theory.counting import log_sauer_bound, sauer_bound
 
 _MOST_STEPS = 50_000_000
 
@@ -64,7 +67,7 @@ class HalfSpaces(HypothesisClass):
     """
 
     def __init__(self, dimension: int = 2) -> None:
-        self.dimension = whole_number("dimension", dimension, least=1)
+        self.dimension = checked_dimension(dimension)
         self._vc_dimension = self.dimension + 1
         names = {1: "half-lines", 2: "half-planes"}
         self.name = names.get(self.dimension, f"half-spaces in {self.dimension:,} dimensions")

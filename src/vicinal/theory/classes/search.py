@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
+from vicinal.theory.checks import (
+    checked_seed,
+    whole,
+)
 from vicinal.theory.classes.base import HypothesisClass
 from vicinal.theory.classes.classifier import MOST_FITTED_POINTS, ClassifierClass
 from vicinal.theory.classes.finite import FiniteClass
 from vicinal.theory.classes.points import check_point_count, exact_points
 from vicinal.theory.classes.results import Dichotomies
-from vicinal.theory.counting import whole_number
 
 _MOST_TRIES = 100_000
 # A rule's parameters may suit any scale, and a penalty matters less on points far apart.
@@ -87,7 +90,7 @@ def find_shattered_set(
     >>> find_shattered_set(DecisionTreeClassifier(max_depth=1), dimension=1, tries=5)
     <VC dimension of DecisionTreeClassifier(max_depth=1): at least 2>
     """
-    most, tries = whole_number("most", most, least=1), whole_number("tries", tries, least=1)
+    most, tries = whole("most", most), whole("tries", tries)
     if most > MOST_FITTED_POINTS or tries > _MOST_TRIES:
         raise InputError(
             f"That is {tries:,} tries at up to 2^{most} labelings each. The limits are "
@@ -100,7 +103,7 @@ def find_shattered_set(
     elif dimension not in (None, hypotheses.dimension):
         raise InputError(f"The dimension of {hypotheses.name} is {hypotheses.dimension}.")
     check_point_count(most, hypotheses.dimension)
-    rng = np.random.default_rng(whole_number("seed", seed))
+    rng = np.random.default_rng(checked_seed(seed))
     for points in reversed(_growing_sets(hypotheses, most, tries, among, rng)):
         found = hypotheses.dichotomies(points)
         if found.shattered and all(tuple(h(found.points)) == labels for labels, h in found):

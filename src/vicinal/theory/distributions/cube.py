@@ -7,6 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal.base.errors import InputError
+from vicinal.theory.checks import (
+    number,
+    whole,
+)
 from vicinal.theory.distributions.interface import (
     Classification,
     Floats,
@@ -15,8 +19,6 @@ from vicinal.theory.distributions.interface import (
     in_dimensions,
     two_classes,
 )
-from vicinal.theory.nearest_checks import number
-from vicinal.theory.solving import whole
 
 _FINEST = 10**6
 

@@ -4,6 +4,9 @@ import math
 
 import numpy as np
 
+from vicinal.theory.checks import (
+    number,
+)
 from vicinal.theory.distributions.interface import (
     Floats,
     Regression,
@@ -11,7 +14,6 @@ from vicinal.theory.distributions.interface import (
     columns,
     in_dimensions,
 )
-from vicinal.theory.nearest_checks import number
 
 _LARGEST = 1e12
 

@@ -7,6 +7,11 @@ import numpy as np
 from scipy.special import chdtr, chdtrc, chdtri, expit, log_ndtr, logit, ndtr, softmax
 
 from vicinal.base.errors import InputError
+from vicinal.theory.checks import (
+    check_probability,
+    number,
+    whole,
+)
 from vicinal.theory.distributions.interface import (
     Classification,
     Floats,
@@ -14,8 +19,6 @@ from vicinal.theory.distributions.interface import (
     in_dimensions,
     two_classes,
 )
-from vicinal.theory.nearest_checks import number
-from vicinal.theory.solving import check_probability, whole
 
 _FARTHEST = 1e6
 _MOST_CLASSES = 1000

@@ -7,7 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.theory.solving import whole
+from vicinal.theory.checks import (
+    checked_seed,
+    whole,
+)
 
 Floats = NDArray[np.float64]
 Labels = NDArray[np.intp]
@@ -225,7 +228,7 @@ def in_dimensions(dimension: int) -> str:
 
 def generator(seed: Seed) -> np.random.Generator:
     is_given = seed is None or isinstance(seed, np.random.Generator)
-    return np.random.default_rng(seed if is_given else whole("seed", seed, 0, np.inf))
+    return np.random.default_rng(seed if is_given else checked_seed(seed))
 
 
 def check_memory(rows: int, width: int) -> None:

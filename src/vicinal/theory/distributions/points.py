@@ -6,6 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal.base.errors import InputError
+from vicinal.theory.checks import (
+    number,
+)
 from vicinal.theory.distributions.interface import (
     Classification,
     Floats,
@@ -15,7 +18,6 @@ from vicinal.theory.distributions.interface import (
     in_dimensions,
     two_classes,
 )
-from vicinal.theory.nearest_checks import number
 from vicinal.theory.nearest_sizes import grid_steps
 
 _MOST_STEPS = 10**9

@@ -5,6 +5,10 @@ from typing import Generic, TypeVar, overload
 import numpy as np
 
 from vicinal.base.errors import InputError
+from vicinal.theory.checks import (
+    number,
+    whole,
+)
 from vicinal.theory.distributions.interface import (
     MOST_COLUMNS,
     Classification,
@@ -12,9 +16,7 @@ from vicinal.theory.distributions.interface import (
     Floats,
     Regression,
 )
-from vicinal.theory.nearest_checks import number
 from vicinal.theory.nearest_limits import label_noise_bayes_error
-from vicinal.theory.solving import whole
 
 Kind = TypeVar("Kind", bound=Distribution)
 
