@@ -11,6 +11,7 @@ import pytest
 from scipy.stats import binom
 
 from vicinal import InputError, theory
+from vicinal.theory import holdout, means
 
 REFERENCE = Path(__file__).parents[3] / "shared" / "reference_values.json"
 SIZES = [1, 2, 7, 100, 12_345, 10**9]
@@ -226,3 +227,13 @@ def test_what_has_no_answer_is_refused():
     ):
         with pytest.raises(InputError):
             call()
+
+
+def test_classes_with_the_same_counts_share_one_search(monkeypatch):
+    def bounds():
+        return theory.clopper_pearson_upper(1, 3, 0.05), theory.kl_upper(1 / 3, 3, 0.05)
+
+    first = bounds()
+    monkeypatch.delattr(holdout, "betaincc")
+    monkeypatch.delattr(means, "rel_entr")
+    assert bounds() == first

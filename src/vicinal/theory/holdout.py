@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import betainc, betaincc
@@ -16,7 +17,7 @@ from vicinal.theory.checks import (
     whole,
 )
 from vicinal.theory.means import check_above, precise_kl
-from vicinal.theory.solving import as_probability, least, precisely, within_limit
+from vicinal.theory.solving import REMEMBERED_BOUNDS, as_probability, least, precisely, within_limit
 
 MOST_TEST_ROWS = 10**11
 _NEAR_UNDERFLOW = 1e-200
@@ -42,9 +43,7 @@ def clopper_pearson_upper(errors: int, n: int, delta: float) -> float:
     >>> round(clopper_pearson_upper(10, 100, 0.05), 4)
     0.1637
     """
-    errors, n = _counts(errors, n)
-    delta = check_probability("delta", delta)
-    return 1.0 if errors == n else _least_rate(lambda p: _at_most(errors, n, p) <= delta)
+    return _upper(*_counts(errors, n), check_probability("delta", delta))
 
 
 def clopper_pearson_lower(errors: int, n: int, delta: float) -> float:
@@ -209,6 +208,11 @@ def tolerance_sample_size(coverage: float, delta: float) -> int:
 def _counts(errors: int, n: int) -> tuple[int, int]:
     n = whole("n", n, 1, MOST_TEST_ROWS)
     return whole("errors", errors, 0, n), n
+
+
+@lru_cache(REMEMBERED_BOUNDS)
+def _upper(errors: int, n: int, delta: float) -> float:
+    return 1.0 if errors == n else _least_rate(lambda p: _at_most(errors, n, p) <= delta)
 
 
 def _at_most(errors: float, n: int, rate: float) -> float:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import lru_cache
 
 from scipy.special import rel_entr
 
@@ -12,7 +13,13 @@ from vicinal.theory.checks import (
     check_share,
     whole,
 )
-from vicinal.theory.solving import as_probability, precisely, rounded_up, within_limit
+from vicinal.theory.solving import (
+    REMEMBERED_BOUNDS,
+    as_probability,
+    precisely,
+    rounded_up,
+    within_limit,
+)
 
 _HALVINGS = 60
 
@@ -37,12 +44,7 @@ def kl_upper(mean: float, n: int, delta: float) -> float:
     >>> round(kl_upper(0.1, 100, 0.05), 4)
     0.1888
     """
-    mean, n, delta = _checked(mean, n, delta)
-    low, high = mean, 1.0
-    for _ in range(_HALVINGS):
-        middle = (low + high) / 2
-        low, high = (middle, high) if n * kl(mean, middle) <= -math.log(delta) else (low, middle)
-    return _polished(high, mean, n, delta)
+    return _upper(*_checked(mean, n, delta))
 
 
 def kl_probability(mean: float, n: int, bound: float, *, log: bool = False) -> float:
@@ -168,17 +170,27 @@ def check_above(name: str, observed: float, bound: float) -> tuple[float, float]
     return observed, bound
 
 
+@lru_cache(REMEMBERED_BOUNDS)
+def _upper(mean: float, n: int, delta: float) -> float:
+    low, high = mean, 1.0
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        low, high = (middle, high) if n * kl(mean, middle) <= -math.log(delta) else (low, middle)
+    return _polished(high, mean, n, delta)
+
+
 def _polished(bound: float, mean: float, n: int, delta: float) -> float:
     """Settle the last digits by Newton's steps. kl is convex, so each lands above the root."""
 
     def step(bound: float) -> float:
         q, p = Decimal(mean), Decimal(bound)
-        excess = precise_kl(q, p) + Decimal(delta).ln() / n
+        excess = precise_kl(q, p) - allowed
         return min(1.0, rounded_up(p - excess * p * (1 - p) / (p - q)))
 
     if not mean < bound < 1:
         return bound
     with precisely():
+        allowed = -Decimal(delta).ln() / n
         bound = step(bound)
         while bound < 1 and (closer := step(bound)) < bound:
             bound = closer

@@ -12,6 +12,9 @@ from decimal import Context, Decimal, localcontext
 from vicinal.base.errors import InputError
 from vicinal.theory.checks import MOST_ROWS
 
+# A fit asks for one bound for each class, and many classes have the same few rows and mistakes.
+REMEMBERED_BOUNDS = 1 << 14
+
 
 def precisely(digits: int = 60) -> AbstractContextManager[Context]:
     """Work in decimals, whatever precision and traps the caller has set."""
