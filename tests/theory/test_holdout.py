@@ -33,3 +33,15 @@ def test_tolerance_sample_size_is_where_a_rank_first_exists(coverage, delta):
     n = tolerance_sample_size(coverage, delta)
     assert tolerance_rank(n, coverage, delta) == n
     assert tolerance_rank(n - 1, coverage, delta) is None
+
+
+def test_a_trillion_rows_are_bounded():
+    assert 10**12 * clopper_pearson_upper(0, 10**12, 0.05) == pytest.approx(2.995732273)
+    margin = clopper_pearson_upper(10**11, 10**12, 0.05) - 0.1
+    assert margin == pytest.approx(1.644854 * 0.3e-6, rel=1e-4)
+
+
+def test_a_tolerance_rank_reads_its_count_as_the_other_bounds_do():
+    assert (tolerance_rank(1e2, 0.9, 0.05), tolerance_rank(0, 0.9, 0.05)) == (96, None)
+    with pytest.raises(InputError, match="whole number"):
+        tolerance_rank(2.5, 0.9, 0.05)

@@ -50,3 +50,9 @@ def test_bounds_for_ordered_rows_hold_where_each_error_feeds_the_next():
     too_low = (1 - 0.9 / scales).mean(axis=1) > rates
     assert max(np.sum(within < 0.9), too_low.sum()) <= binom.isf(0.001, trials, 0.05)
     assert np.median(within) < 0.99, "a bound must also say something"
+
+
+@pytest.mark.parametrize("class_rows", [[], [3, 0], [3, math.nan]])
+def test_each_class_needs_rows(class_rows):
+    with pytest.raises(InputError):
+        theory.balanced_error_upper(0.1, class_rows, 0.05)

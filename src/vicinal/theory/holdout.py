@@ -20,6 +20,8 @@ from vicinal.theory.means import check_above, precise_kl
 from vicinal.theory.solving import REMEMBERED_BOUNDS, as_probability, least, precisely, within_limit
 
 MOST_TEST_ROWS = 10**11
+# The two ends need no long sum or search over n, only counts that floats hold exactly.
+_MOST_BOUNDED_ROWS = 10**15
 _NEAR_UNDERFLOW = 1e-200
 
 
@@ -43,7 +45,7 @@ def clopper_pearson_upper(errors: int, n: int, delta: float) -> float:
     >>> round(clopper_pearson_upper(10, 100, 0.05), 4)
     0.1637
     """
-    return _upper(*_counts(errors, n), check_probability("delta", delta))
+    return _upper(*_counts(errors, n, _MOST_BOUNDED_ROWS), check_probability("delta", delta))
 
 
 def clopper_pearson_lower(errors: int, n: int, delta: float) -> float:
@@ -66,7 +68,7 @@ def clopper_pearson_lower(errors: int, n: int, delta: float) -> float:
     >>> round(clopper_pearson_lower(10, 100, 0.05), 4)
     0.0553
     """
-    errors, n = _counts(errors, n)
+    errors, n = _counts(errors, n, _MOST_BOUNDED_ROWS)
     delta = check_probability("delta", delta)
     if not errors:
         return 0.0
@@ -96,7 +98,7 @@ def clopper_pearson_probability(errors: int, n: int, bound: float, *, log: bool 
     >>> round(clopper_pearson_probability(10, 100, 0.2), 4)
     0.0057
     """
-    errors, n = _counts(errors, n)
+    errors, n = _counts(errors, n, MOST_TEST_ROWS)
     bound = check_share("bound", bound)
     chance = 1.0 if errors == n else _at_most(errors, n, bound)
     if chance > _NEAR_UNDERFLOW:
@@ -177,6 +179,7 @@ def tolerance_rank(n: int, coverage: float, delta: float) -> int | None:
     """
     check_probability("coverage", coverage)
     check_probability("delta", delta)
+    n = whole("n", n, 0)
     ranks = range(1, n + 1)
     first = bisect_left(ranks, True, key=lambda r: betainc(r, n - r + 1, coverage) <= delta)
     return ranks[first] if first < n else None
@@ -205,8 +208,8 @@ def tolerance_sample_size(coverage: float, delta: float) -> int:
     return math.ceil(math.log(delta) / math.log(coverage))
 
 
-def _counts(errors: int, n: int) -> tuple[int, int]:
-    n = whole("n", n, 1, MOST_TEST_ROWS)
+def _counts(errors: int, n: int, most: int) -> tuple[int, int]:
+    n = whole("n", n, 1, most)
     return whole("errors", errors, 0, n), n
 
 

@@ -11,6 +11,7 @@ from vicinal.base.errors import InputError
 from vicinal.theory.checks import (
     check_probability,
     check_share,
+    checked_rows,
     whole,
 )
 from vicinal.theory.solving import (
@@ -144,8 +145,10 @@ def balanced_error_upper(mean: float, class_rows: Sequence[int], delta: float) -
     >>> round(balanced_error_upper(0.1, [900, 100], 0.05), 4)
     0.1645
     """
-    mean, _, delta = _checked(mean, min(class_rows, default=0), delta)
-    spread = sum(1 / n for n in class_rows)
+    mean, delta = check_share("mean", mean), check_probability("delta", delta)
+    spread = sum(1 / checked_rows(n) for n in class_rows)
+    if not len(class_rows):
+        raise InputError("class_rows is empty. Give the number of test rows in each class.")
     return min(1.0, mean + math.sqrt(-math.log(delta) * spread / 2) / len(class_rows))
 
 
