@@ -10,8 +10,16 @@ import pandas as pd
 import pytest
 from scipy.optimize import linprog
 
-from vicinal import InputError
-from vicinal.theory import ConvexSets, HalfSpaces, Intervals, PositiveRays, Rays, Rectangles
+from vicinal import InputError, describe, plot
+from vicinal.theory import (
+    ConvexSets,
+    FiniteClass,
+    HalfSpaces,
+    Intervals,
+    PositiveRays,
+    Rays,
+    Rectangles,
+)
 from vicinal.theory.classes import separation
 
 REFERENCE = Path(__file__).parents[3] / "shared" / "reference_values.json"
@@ -42,7 +50,8 @@ def checked(hypotheses, points):
     labelings = {labels for labels, _ in found}
     assert len(labelings) == len(found)
     assert all(tuple(h(found.points)) == labels for labels, h in found)
-    answer = hypotheses.shatters(points)
+    answer = hypotheses.shattering(points)
+    assert hypotheses.shatters(points) is bool(answer)
     assert bool(answer) == (len(found) == 2 ** len(points)) == (answer.impossible is None)
     assert answer.impossible not in labelings
     return labelings
@@ -94,7 +103,7 @@ def test_a_typed_decimal_means_that_decimal(kind):
         points = [[kind(x) for x in point.split(",")] for point in text.split()]
         for given in (points, np.array(points), pd.DataFrame(np.array(points))):
             assert len(checked(HalfSpaces(2), given)) == 6
-            assert ConvexSets().shatters(given).impossible == (1, 0, 1)
+            assert ConvexSets().shattering(given).impossible == (1, 0, 1)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +135,7 @@ def test_shattering_is_settled_without_listing():
     points = np.random.default_rng(0).normal(size=(70, 60))
     spaces = HalfSpaces(60)
     assert spaces.shatters(points[:61]) and not spaces.shatters(points)
-    assert not is_possible(spaces, points, spaces.shatters(points).impossible)
+    assert not is_possible(spaces, points, spaces.shattering(points).impossible)
     assert ConvexSets().shatters([(i, i * i) for i in range(500)])
     assert not Rectangles().shatters(points[:, :2])
 
@@ -190,8 +199,28 @@ def test_too_many_dichotomies_are_refused_with_their_size(hypotheses, n):
 
 @pytest.mark.parametrize(
     "points",
-    [[], None, "0,0", [1, 2], [(0, 0), (1,)], [(0, math.nan)], [(0, math.inf)], [(0, "1e9999999")]],
+    [None, "0,0", [1, 2], [(0, 0), (1,)], [(0, math.nan)], [(0, math.inf)], [(0, "1e9999999")]],
 )
 def test_bad_points(points):
     with pytest.raises(InputError):
         HalfSpaces(2).dichotomies(points)
+
+
+def test_dichotomies_compare_by_their_labels():
+    found = PositiveRays().dichotomies([1, 2])
+    assert all(each in found for each in [(0, 1), [-1, 1], np.array([False, True]), "01", found[1]])
+    assert not any(each in found for each in [(1, 0), (0, 1, 0), (0,), (0, 2), None])
+    assert found == PositiveRays().dichotomies([5, 7]) == {(1, 1), (0, 1), (0, 0)}
+    assert found == list(found) and len(set(found)) == 3
+    assert found != PositiveRays().dichotomies([2, 1]) and found != [(0, 0), (0, 1), (0, 1)]
+    assert np.array(found).tolist() == [[0, 0], [0, 1], [1, 1]]
+
+
+@pytest.mark.parametrize("hypotheses", [*CLASSES, FiniteClass([[0, 1]])], ids=str)
+def test_no_points_are_shattered_by_their_one_labeling(hypotheses):
+    for points in ([], np.empty((0, hypotheses.dimension))):
+        assert checked(hypotheses, points) == {()} and hypotheses.realize(points, [])
+    found = hypotheses.dichotomies([])
+    assert found.labels.shape == (hypotheses.growth(0), 0) and "1 of the 1" in describe(found)
+    with pytest.raises(InputError, match="no points"):
+        plot(found)

@@ -44,7 +44,7 @@ def test_a_search_cut_short_claims_only_bounds(monkeypatch):
 
 def test_tables_in_other_spellings():
     frame = pd.DataFrame({"a": [1, -1], "b": [True, True]})
-    assert theory.FiniteClass(frame).shatters(["b"]).impossible == (0,)
+    assert theory.FiniteClass(frame).shattering(["b"]).impossible == (0,)
     assert theory.FiniteClass(["+-", "--"]).table.tolist() == [[1, 0], [0, 0]]
     for bad in ([[0, 2]], [[0, 1], [1]], [], "rules.csv", [[1, 0, -1]], [[math.nan, 1]]):
         with pytest.raises(InputError):
@@ -57,7 +57,7 @@ def test_a_custom_class_says_impossible_only_if_it_is_complete():
 
     for complete in (False, True):
         own = theory.CustomClass(between, lambda xs: product(xs, repeat=2), complete=complete)
-        found, answer = own.dichotomies([1, 2, 3]), own.shatters([1, 2, 3])
+        found, answer = own.dichotomies([1, 2, 3]), own.shattering([1, 2, 3])
         assert found.labels.tolist() == theory.Intervals().dichotomies([1, 2, 3]).labels.tolist()
         assert not answer and answer.certain == found.complete == complete
         assert answer.impossible == ((1, 0, 1) if complete else None)
@@ -96,9 +96,9 @@ def test_a_classifiers_witness_holds_a_model_for_every_labeling(classifier, expe
 
 
 def test_a_failed_fit_proves_nothing():
-    answer = theory.ClassifierClass(LogisticRegression(), 1).shatters([1, 2, 3])
+    answer = theory.ClassifierClass(LogisticRegression(), 1).shattering([1, 2, 3])
     assert not answer and not answer.certain and answer.impossible is None
-    repeated = theory.ClassifierClass(LogisticRegression(), 1).shatters([1, 2, 1])
+    repeated = theory.ClassifierClass(LogisticRegression(), 1).shattering([1, 2, 1])
     assert repeated.certain and repeated.impossible == (0, 0, 1)
 
 

@@ -136,7 +136,7 @@ def shatter(
     def compute() -> Printed:
         hypotheses, chosen = request.read()
         if chosen is not None:
-            return Printed(hypotheses.shatters(chosen), as_json, in_full)
+            return Printed(hypotheses.shattering(chosen), as_json, in_full)
         witness = find_shattered_set(hypotheses, most=most, tries=tries, seed=seed)
         return Printed(witness, as_json, in_full)
 
@@ -161,6 +161,8 @@ class _Request:
 
         if sum(each is not None for each in (self.typed, self.data, self.random)) > 1:
             raise InputError("Give only one of --points, --data and --random.")
+        if self.typed is not None and not self.typed.strip(" ,;\t\n"):
+            raise InputError('Give one or more points, as in --points "0,0 1,0".')
         if self.drop and not self.data:
             raise InputError("--drop names a column of --data. Give that file, or leave it out.")
         if self.table:

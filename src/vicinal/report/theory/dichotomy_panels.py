@@ -80,6 +80,8 @@ def _sample_note(count: int) -> str:
 
 
 def _drawn(points: PointSet, panels: list[Panel], title: str, absent: str) -> Chart:
+    if not points:
+        raise InputError("There are no points to draw. Give one or more.")
     if points.names or points.dimension > 2:
         return _table(points, panels, title, absent)
     window = _Window(points)

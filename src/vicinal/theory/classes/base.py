@@ -10,7 +10,7 @@ from vicinal.base.errors import InputError
 from vicinal.theory.checks import (
     checked_points,
 )
-from vicinal.theory.classes.points import PointSet, exact_points, items_of, label_of, mask_of
+from vicinal.theory.classes.points import PointSet, exact_points, read_mask
 from vicinal.theory.classes.results import Dichotomies, Hypothesis, Shattering
 from vicinal.theory.counting import log_sauer_bound, sauer_bound
 
@@ -83,9 +83,12 @@ class HypothesisClass:
         (0, 1) x > 2
         (1, 1) x > 0
         """
-        return self._dichotomies(self._read(points))
+        read = self._read(points)
+        if not read:
+            return Dichotomies(self, read, [0], lambda _: self._any_hypothesis())
+        return self._dichotomies(read)
 
-    def shatters(self, points: Any) -> Shattering:
+    def shatters(self, points: Any) -> bool:
         """Tell whether the class gives these points every labeling.
 
         Parameters
@@ -95,17 +98,38 @@ class HypothesisClass:
 
         Returns
         -------
-        Shattering
-            True or false. Its `impossible` is a labeling that no hypothesis gives.
+        bool
+            In a class that is not `complete`, False means that some labeling was not found.
 
         Examples
         --------
         >>> from vicinal.theory import Intervals
-        >>> bool(Intervals().shatters([1, 2])), Intervals().shatters([1, 2, 3]).impossible
-        (True, (1, 0, 1))
+        >>> Intervals().shatters([1, 2]), Intervals().shatters([1, 2, 3])
+        (True, False)
+        """
+        return self.shattering(points).shattered
+
+    def shattering(self, points: Any) -> Shattering:
+        """Tell whether these points are shattered, and if not, which labeling they lack.
+
+        Parameters
+        ----------
+        points : array-like
+            As for `dichotomies`.
+
+        Returns
+        -------
+        Shattering
+            Its `impossible` is a labeling that no hypothesis gives.
+
+        Examples
+        --------
+        >>> from vicinal.theory import Intervals
+        >>> Intervals().shattering([1, 2, 3]).impossible
+        (1, 0, 1)
         """
         read = self._read(points)
-        return Shattering(self, read, partial(self._missing, read))
+        return Shattering(self, read, lambda: self._missing(read) if read else None)
 
     def realize(self, points: Any, labels: Any) -> Hypothesis | None:
         """Find a hypothesis that gives these points these labels.
@@ -128,17 +152,19 @@ class HypothesisClass:
         2 < x < 4
         """
         read = self._read(points)
-        items = labels if isinstance(labels, str) else items_of(labels)
-        flags = [] if items is None else [label_of(each) for each in items]
-        if len(flags) != len(read) or None in flags:
+        if (mask := read_mask(labels, len(read))) is None:
             raise InputError(f"Give one label, 1 or 0, for each of the {len(read):,} points.")
-        return self._realize(read, mask_of(flags))
+        return self._realize(read, mask) if read else self._any_hypothesis()
 
     def __repr__(self) -> str:
         return f"<{self.name}>"
 
     def _read(self, points: Any) -> PointSet:
         return exact_points(points, self.dimension)
+
+    def _any_hypothesis(self) -> Hypothesis:
+        """No points have one labeling, the empty one, and every hypothesis gives it."""
+        return self.dichotomies([[0] * self.dimension])[0].hypothesis
 
     def _masks(self, points: PointSet) -> Iterable[int]:
         """Give each dichotomy once."""

@@ -128,7 +128,7 @@ class Rectangles(HypothesisClass):
 
     Examples
     --------
-    >>> bool(Rectangles().shatters([(0, 1), (1, 0), (2, 1), (1, 2)]))
+    >>> Rectangles().shatters([(0, 1), (1, 0), (2, 1), (1, 2)])
     True
     >>> [(Rectangles().growth(n), Rectangles().growth_is_exact(n)) for n in (9, 10)]
     [(176, True), (386, False)]

@@ -49,7 +49,7 @@ class ConvexSets(HypothesisClass):
     --------
     >>> ConvexSets().vc_dimension, ConvexSets().break_point, ConvexSets().growth(10)
     (inf, None, 1024)
-    >>> ConvexSets().shatters([(0, 0), (3, 0), (0, 3), (1, 1)]).impossible
+    >>> ConvexSets().shattering([(0, 0), (3, 0), (0, 3), (1, 1)]).impossible
     (1, 1, 1, 0)
     """
 

@@ -22,7 +22,7 @@ _MOST_SETTINGS = 1_000_000
 _MOST_CALLS = 20_000_000
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Setting(Hypothesis):
     """A custom class's rule with one setting of its parameters."""
 

@@ -61,7 +61,7 @@ class FiniteClass(HypothesisClass):
     Examples
     --------
     >>> puzzle = FiniteClass([[0, 0, 0], [0, 0, 1], [0, 1, 0], [1, 0, 0]])
-    >>> puzzle.vc_dimension, puzzle.growth(2), puzzle.shatters([0, 2]).impossible
+    >>> puzzle.vc_dimension, puzzle.growth(2), puzzle.shattering([0, 2]).impossible
     (1, 3, (1, 1))
     """
 
@@ -96,9 +96,13 @@ class FiniteClass(HypothesisClass):
         """List the distinct rows on the columns with these names, or on all columns."""
         return super().dichotomies(self.point_names if points is None else points)
 
-    def shatters(self, points: Any = None) -> Shattering:
+    def shatters(self, points: Any = None) -> bool:
         """Tell whether the columns with these names, or all columns, show every labeling."""
-        return super().shatters(self.point_names if points is None else points)
+        return super().shatters(points)
+
+    def shattering(self, points: Any = None) -> Shattering:
+        """Give the answer of `shatters`, with a labeling that no row shows."""
+        return super().shattering(self.point_names if points is None else points)
 
     @property
     def vc_dimension(self) -> int | None:
@@ -165,11 +169,14 @@ class FiniteClass(HypothesisClass):
         items = items_of(points)
         names = [] if items is None else [str(each) for each in items]
         unknown = [name for name in names if name not in self._column_of]
-        if unknown or not names:
+        if unknown or items is None:
             known = ", ".join(self.point_names[:12]) + ", ..." * (len(self.point_names) > 12)
             cause = f"The table has no point {unknown[0]!r}. " if unknown else ""
             raise InputError(f"{cause}Give a list of the table's columns: {known}.")
         return PointSet([(Fraction(self._column_of[name]),) for name in names], 1, names)
+
+    def _any_hypothesis(self) -> TableRow:
+        return TableRow(self, 0)
 
     def _first_rows(self, points: PointSet) -> dict[int, int]:
         masks = _masks(self.table[:, _columns(points)])

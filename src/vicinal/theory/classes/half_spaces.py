@@ -60,7 +60,7 @@ class HalfSpaces(HypothesisClass):
     Examples
     --------
     >>> planes = HalfSpaces(2)
-    >>> planes.growth(4), planes.shatters([(0, 0), (1, 0), (0, 1), (1, 1)]).impossible
+    >>> planes.growth(4), planes.shattering([(0, 0), (1, 0), (0, 1), (1, 1)]).impossible
     (14, (0, 1, 1, 0))
     >>> len(planes.dichotomies([(0.1, 0.3), (0.2, 0.6), (0.3, 0.9)]))
     6

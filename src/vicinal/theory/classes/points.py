@@ -95,7 +95,7 @@ def exact_points(points: Any, dimension: int | None) -> PointSet:
     if isinstance(points, PointSet) and dimension in (None, points.dimension):
         return points
     rows = points.exact if isinstance(points, PointSet) else items_of(points)
-    if rows is None or not len(rows):
+    if rows is None or not (len(rows) or dimension):
         raise InputError("Give one or more points, as in [(0, 0), (1, 0)] or, on a line, [1, 2].")
     exact = []
     for number, row in enumerate(rows, 1):
@@ -109,7 +109,7 @@ def exact_points(points: Any, dimension: int | None) -> PointSet:
                 f"but point {number:,} has {len(cells):,}."
             )
         exact.append(tuple(map(exact_number, cells)))
-    return PointSet(exact, len(exact[0]))
+    return PointSet(exact, dimension or 1)
 
 
 def check_point_count(count: int, dimension: int) -> None:
@@ -185,8 +185,15 @@ def mask_of(flags: Iterable[object]) -> int:
     return int("".join(["1" if flag else "0" for flag in flags])[::-1] or "0", 2)
 
 
+def read_mask(labels: Any, count: int) -> int | None:
+    """Read one label for each of `count` points, or give None."""
+    items = labels if isinstance(labels, str) else items_of(labels)
+    flags = [None] if items is None else [label_of(each) for each in items]
+    return mask_of(flags) if len(flags) == count and None not in flags else None
+
+
 def labels_of(mask: int, count: int) -> Labels:
-    return tuple(map(int, f"{mask:0{count}b}"[::-1]))
+    return tuple(map(int, f"{mask:0{count}b}"[::-1][:count]))
 
 
 def masks_below(ranks: Sequence[int]) -> list[int]:

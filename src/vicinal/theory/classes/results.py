@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.theory.classes.points import Labels, PointSet, exact_points, items_of, labels_of
+from vicinal.theory.classes.points import (
+    Labels,
+    PointSet,
+    exact_points,
+    items_of,
+    labels_of,
+    read_mask,
+)
 
 if TYPE_CHECKING:
     from vicinal.theory.classes.base import HypothesisClass
@@ -28,7 +35,8 @@ class Hypothesis:
         items = points if isinstance(points, PointSet) else items_of(points)
         if items is None or (self.dimension > 1 and _is_flat(items)):
             return int(self._label(self._read([points if items is None else items]))[0])
-        return np.array(self._label(self._read(items)), dtype=int)
+        read = self._read(items)
+        return np.array(self._label(read) if read else [], dtype=int)
 
     def _read(self, points: Any) -> PointSet:
         return exact_points(points, self.dimension)
@@ -46,6 +54,9 @@ class Dichotomy(NamedTuple):
 
 class Dichotomies(Sequence[Dichotomy]):
     """The dichotomies of a class on some points, those with the fewest ones first.
+
+    Each item is a pair of labels and a hypothesis. `in`, `==` and `numpy.array` go by the labels
+    alone, since many hypotheses give the same ones.
 
     Attributes
     ----------
@@ -73,7 +84,7 @@ class Dichotomies(Sequence[Dichotomy]):
         """A table with one row for each dichotomy, and one column for each point."""
         width = (len(self.points) + 7) // 8
         packed = np.frombuffer(b"".join(m.to_bytes(width, "little") for m in self.masks), np.uint8)
-        return np.unpackbits(packed.reshape(-1, width), 1, len(self.points), "little")
+        return np.unpackbits(packed.reshape(len(self), width), 1, len(self.points), "little")
 
     def first_missing(self) -> int | None:
         """The least mask that is not among these."""
@@ -82,6 +93,22 @@ class Dichotomies(Sequence[Dichotomy]):
 
     def __len__(self) -> int:
         return len(self.masks)
+
+    def __contains__(self, labels: object) -> bool:
+        given = labels.labels if isinstance(labels, Dichotomy) else labels
+        return read_mask(given, len(self.points)) in self.masks
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Dichotomies):
+            return (len(self.points), self.masks) == (len(other.points), other.masks)
+        if not isinstance(other, list | tuple | set | frozenset):
+            return NotImplemented
+        rows = (each.labels if isinstance(each, Dichotomy) else each for each in other)
+        masks = {read_mask(row, len(self.points)) for row in rows}
+        return len(other) == len(self) and masks == set(self.masks)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.labels, dtype)
 
     @overload
     def __getitem__(self, index: int) -> Dichotomy: ...
@@ -100,10 +127,11 @@ class Dichotomies(Sequence[Dichotomy]):
 
 
 class Shattering:
-    """Whether a class shatters some points. Use it as a bool.
+    """Whether a class shatters some points. It is true if so.
 
     Attributes
     ----------
+    shattered : bool
     certain : bool
         False where a trial found no hypothesis for some labeling, though one may exist.
     """
@@ -131,9 +159,6 @@ class Shattering:
 
     def __bool__(self) -> bool:
         return self.shattered
-
-    def __eq__(self, other: object) -> bool:
-        return self.shattered == other if isinstance(other, bool) else self is other
 
     def __repr__(self) -> str:
         if self.shattered:
