@@ -122,3 +122,13 @@ def test_what_cannot_classify_is_refused(bad):
 def test_examples(name):
     failed, attempted = doctest.testmod(import_module(f"vicinal.{name}"))
     assert attempted and not failed
+
+
+@pytest.mark.parametrize("kind", [list, np.array])
+def test_settings_may_be_the_rows_of_a_table(kind):
+    rows = kind([[0, 1], [1, 2], [0, 2]])
+    for rule in (lambda x, a, b: a < x < b, lambda x, ends: ends[0] < x < ends[1]):
+        found = theory.CustomClass(rule, rows).dichotomies([0.5, 1.5])
+        assert found == {(1, 0), (0, 1), (1, 1)} and len(set(found)) == 3
+    with pytest.raises(InputError, match=r"2 values, but the rule takes \(x, a, b, c\)"):
+        theory.CustomClass(lambda x, a, b, c: True, rows)

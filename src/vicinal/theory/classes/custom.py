@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from inspect import signature
 from itertools import islice
 from typing import Any
 
@@ -51,8 +52,8 @@ class CustomClass(HypothesisClass):
         ``rule(x, *setting)`` is True, or positive, where a point is labeled 1. `x` is a float on
         a line, and otherwise an array.
     parameters : iterable or callable
-        The settings to try: tuples, or single values. A function is given the points, as an
-        array, and returns the settings that suit them.
+        The settings to try: tuples, the rows of a table, or single values. A function is given
+        the points, as an array, and returns the settings that suit them.
     dimension : int, default=1
         The number of coordinates of a point.
     name : str, default="the custom class"
@@ -85,7 +86,7 @@ class CustomClass(HypothesisClass):
             raise InputError("The rule must be a function of a point and its parameters.")
         self.rule, self.name, self.complete = rule, name, complete
         self.dimension = checked_dimension(dimension)
-        self._parameters = parameters if callable(parameters) else _settings(parameters)
+        self._parameters = parameters if callable(parameters) else _settings(parameters, rule)
         is_count = vc_dimension not in (None, math.inf)
         self._vc_dimension = (
             whole("vc_dimension", vc_dimension, 0, MOST_POINTS) if is_count else vc_dimension
@@ -95,7 +96,7 @@ class CustomClass(HypothesisClass):
         settings = self._parameters
         if callable(settings):
             rows = points.floats.copy()
-            settings = _settings(settings(rows[:, 0] if self.dimension == 1 else rows))
+            settings = _settings(settings(rows[:, 0] if self.dimension == 1 else rows), self.rule)
         if len(settings) * len(points) > _MOST_CALLS:
             raise InputError(
                 f"That would call the rule {len(settings) * len(points):,} times, and the limit "
@@ -119,11 +120,30 @@ class CustomClass(HypothesisClass):
         return self._found(points).get(mask)
 
 
-def _settings(parameters: Any) -> list[tuple[Any, ...]]:
+def _settings(parameters: Any, rule: Callable[..., Any]) -> list[tuple[Any, ...]]:
     given = list(islice(parameters, _MOST_SETTINGS + 1)) if isinstance(parameters, Iterable) else []
     if not 0 < len(given) <= _MOST_SETTINGS:
         raise InputError(f"The parameters must list from 1 to {_MOST_SETTINGS:,} settings to try.")
-    return [each if isinstance(each, tuple) else (each,) for each in given]
+    # A list or an array is one parameter, such as weights, unless the rule needs several.
+    several = tuple if _takes(rule, 1) else (tuple, list, np.ndarray)
+    settings = [tuple(each) if isinstance(each, several) else (each,) for each in given]
+    for count in set(map(len, settings)):
+        if not _takes(rule, count):
+            raise InputError(
+                f"A setting has {count} value{'s' * (count != 1)}, but the rule takes "
+                f"{signature(rule)}. Give a value for each argument after the point."
+            )
+    return settings
+
+
+def _takes(rule: Callable[..., Any], count: int) -> bool:
+    try:
+        signature(rule).bind(*range(1 + count))
+    except ValueError:  # Some compiled functions do not tell.
+        return True
+    except TypeError:
+        return False
+    return True
 
 
 def _inputs(points: PointSet) -> list[Any]:
