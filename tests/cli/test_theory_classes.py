@@ -125,3 +125,10 @@ def test_json_holds_no_integer_too_long_to_print(run):
 )
 def test_mistakes(run, arguments, cause):
     assert cause in run(arguments, 2)
+
+
+def test_all_lists_the_rest_and_a_refusal_leaves_no_plot(run):
+    assert "245,351 dichotomies" in run("dichotomies intervals --random 700 --all", 2)
+    assert not list(Path().iterdir())
+    assert run("dichotomies intervals --random 8").count(" < x < ") == 32
+    assert run("dichotomies intervals --random 8 --all").count(" < x < ") == 37

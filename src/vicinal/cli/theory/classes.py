@@ -1,6 +1,7 @@
 """vicinal theory dichotomies and shatter."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -83,18 +84,18 @@ def dichotomies(
     """
     from vicinal.data.options import FileFormat
     from vicinal.experiments.class_inputs import random_points
-    from vicinal.report.theory.dichotomies import Printed
+    from vicinal.report.theory.dichotomies import answer_lines
 
     file_format = FileFormat(encoding, sheet, header, separator, decimal, skip=skip)
     request = _Request(name, table, points, data, random, dimension, drop, file_format, seed)
 
-    def compute() -> Printed:
+    def compute() -> object:
         hypotheses, chosen = request.read()
         if chosen is None and not table:
             chosen = random_points(_USUAL_POINTS, hypotheses.dimension, seed)
-        return Printed(hypotheses.dichotomies(chosen), as_json, in_full)
+        return hypotheses.dichotomies(chosen)
 
-    show(compute, as_json, out, overwrite)
+    show(compute, as_json, out, overwrite, partial(answer_lines, in_full=in_full))
 
 
 def shatter(
@@ -127,20 +128,19 @@ def shatter(
     search's largest shattered set proves a lower bound on the VC dimension.
     """
     from vicinal.data.options import FileFormat
-    from vicinal.report.theory.dichotomies import Printed
+    from vicinal.report.theory.dichotomies import answer_lines
     from vicinal.theory import find_shattered_set
 
     file_format = FileFormat(encoding, sheet, header, separator, decimal, skip=skip)
     request = _Request(name, table, points, data, random, dimension, drop, file_format, seed)
 
-    def compute() -> Printed:
+    def compute() -> object:
         hypotheses, chosen = request.read()
         if chosen is not None:
-            return Printed(hypotheses.shattering(chosen), as_json, in_full)
-        witness = find_shattered_set(hypotheses, most=most, tries=tries, seed=seed)
-        return Printed(witness, as_json, in_full)
+            return hypotheses.shattering(chosen)
+        return find_shattered_set(hypotheses, most=most, tries=tries, seed=seed)
 
-    show(compute, as_json, out, overwrite)
+    show(compute, as_json, out, overwrite, partial(answer_lines, in_full=in_full))
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -21,25 +21,31 @@ _NEAR_AN_END = 1 << 14
 
 
 def show(
-    compute: Callable[[], object], as_json: bool, out: Path | None = None, overwrite: bool = False
+    compute: Callable[[], object],
+    as_json: bool,
+    out: Path | None = None,
+    overwrite: bool = False,
+    as_lines: Callable[[Any], list[tuple[str, str]]] | None = None,
 ) -> None:
     """Compute a record, print it, and draw it in `out` if there is one."""
     from vicinal.report.display import showing_progress
-    from vicinal.report.records import as_data
-    from vicinal.report.theory.exhibit import describe, plot
+    from vicinal.report.lines import layout
+    from vicinal.report.theory.exhibit import data, lines, plot
 
     if out:
         _check_plot_destination(out, overwrite)
     with showing_progress():
         record = compute()
+        # These can be slow or refuse, so they come before the plot is written.
+        summary, text = (data(record), []) if as_json else ({}, (as_lines or lines)(record))
     if out:
         suffix = out.suffix.lower()
         with replacing(out) as stream:
             plot(record).savefig(stream, format=suffix[1:], metadata={_MARKED_IN[suffix]: _MARK})
     if as_json:
-        print_json(as_data(record))
+        print_json(summary)
     else:
-        print(describe(record, text_width()), flush=True)
+        print(layout(text, text_width()), flush=True)
     if out:
         notice(printable(f"Drew {out}"))
 

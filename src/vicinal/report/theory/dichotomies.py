@@ -7,10 +7,9 @@ from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.data.spelling import counted
 from vicinal.experiments.growth import Count
-from vicinal.report.charts import Chart
 from vicinal.report.lines import Line, listing
 from vicinal.report.theory.counts import count_text
-from vicinal.report.theory.exhibit import lines, plot
+from vicinal.report.theory.exhibit import data, lines
 from vicinal.theory import Dichotomies, ShatteredSet, Shattering
 from vicinal.theory.classes.points import PointSet, labels_of, number_text
 
@@ -21,29 +20,10 @@ _MOST_ROWS = 200_000
 _MOST_LABELS = 20_000_000
 
 
-class Printed(dict[str, Any]):
-    """An answer for a command to show. Hypotheses are code, so its JSON is this dictionary."""
-
-    def __init__(self, answer: Answer, as_json: bool, in_full: bool) -> None:
-        self.answer = answer
-        self.lines = [] if as_json else _lines(answer, in_full)
-        super().__init__(_data(answer) if as_json else {})
-
-
-@lines.register
-def _printed_lines(printed: Printed) -> list[Line]:
-    return printed.lines
-
-
-@plot.register
-def _printed_plot(printed: Printed) -> Chart:
-    return plot(printed.answer)
-
-
 @lines.register(Dichotomies)
 @lines.register(Shattering)
 @lines.register(ShatteredSet)
-def _lines(answer: Answer, in_full: bool = False) -> list[Line]:
+def answer_lines(answer: Answer, in_full: bool = False) -> list[Line]:
     heading = ("Class", answer.hypothesis_class.name)
     if isinstance(answer, ShatteredSet):
         return [heading, *_witness(answer, in_full)]
@@ -120,26 +100,30 @@ def _rows(found: Dichotomies, count: int) -> list[tuple[str, str]]:
     return rows
 
 
+@data.register(Dichotomies)
+@data.register(Shattering)
+@data.register(ShatteredSet)
 def _data(answer: Answer) -> dict[str, Any]:
-    data: dict[str, Any] = {"class": answer.hypothesis_class.name}
+    """Hypotheses are code, so they go as the text of their rules."""
+    shared: dict[str, Any] = {"class": answer.hypothesis_class.name}
     if isinstance(answer, ShatteredSet):
         found = answer.dichotomies
-        return data | {
+        return shared | {
             "vc_dimension_at_least": answer.lower_bound,
             "reached_limit": answer.reached_limit,
             "points": [] if found is None else _point_data(found.points),
             "dichotomies": [] if found is None else _row_data(found),
         }
-    data |= {"points": _point_data(answer.points), "shattered": answer.shattered}
+    shared |= {"points": _point_data(answer.points), "shattered": answer.shattered}
     if isinstance(answer, Shattering):
         missing, proved = answer.missing and _text(answer.missing), answer.impossible is not None
-        return data | {
+        return shared | {
             "certain": answer.certain,
             "impossible": missing if proved else None,
             "not_found": None if proved else missing,
         }
     mask = answer.first_missing() if answer.complete else None
-    return data | {
+    return shared | {
         "count": len(answer),
         "complete": answer.complete,
         "impossible": None if mask is None else _text(labels_of(mask, len(answer.points))),

@@ -1,10 +1,12 @@
-"""A record from `theory` or `experiments` as a plot and as text. Each kind registers its own."""
+"""A record from `theory` or `experiments` as a plot, text or JSON. Each kind registers its own."""
 
 from functools import singledispatch
+from typing import Any
 
 from vicinal.base.errors import InputError
 from vicinal.report.charts import Chart
 from vicinal.report.lines import WIDTH, Line, layout
+from vicinal.report.records import as_data
 
 
 @singledispatch
@@ -26,6 +28,12 @@ def plot(record: object) -> Chart:
 @singledispatch
 def lines(record: object) -> list[Line]:
     raise InputError(f"A {type(record).__name__} has no text. Give the result of an experiment.")
+
+
+@singledispatch
+def data(record: object) -> dict[str, Any]:
+    """What ``--json`` prints: by default, the record's fields."""
+    return as_data(record)
 
 
 def describe(record: object, width: int = WIDTH) -> str:
