@@ -7,7 +7,7 @@ from PIL import Image
 from tables import shop_rows, write
 
 from vicinal.cli import main
-from vicinal.report.theory.bounds import power_of_ten
+from vicinal.report.theory.magnitudes import about, count_text, power_of_ten
 
 
 @pytest.fixture
@@ -49,6 +49,15 @@ def run(tmp_path, monkeypatch, capsys):
 def test_a_calculator_gives_the_missing_quantity(run, arguments, expected):
     assert expected in run(arguments)
     assert json.loads(run(f"{arguments} --json"))["vacuous"] == (expected == "vacuous")
+
+
+def test_a_long_count_is_marked_as_rounded():
+    assert count_text(10**59).count(",") == 19
+    assert [count_text(each * 10**5000) for each in (12344, 99999)] == [
+        "about 1.234e+5004",
+        "about 1e+5005",
+    ]
+    assert [about(2.5), about(1e12)] == ["about 316.2", "about 10^1e+12"]
 
 
 @pytest.mark.parametrize("log10", [-8685860.3, -400.00001, -7.5, 6.2, 1234.99999])

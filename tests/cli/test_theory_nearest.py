@@ -67,7 +67,7 @@ def test_huge_counts_survive_in_text_and_json(run):
     assert size == theory.one_nn_sample_size(1, 1000, 0.1)
     found = run("one-nn-bound --dimension 1000000 --json")
     assert (found["sample_size"], round(found["log10_sample_size"])) == (None, 4_301_034)
-    assert "about 10^4,301,03" in describe(experiments.one_nn_bounds(dimension=10**6))
+    assert "e+4301033 rows" in describe(experiments.one_nn_bounds(dimension=10**6))
 
 
 def test_an_estimate_shows_no_digits_past_its_error():

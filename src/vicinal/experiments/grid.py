@@ -9,6 +9,7 @@ import numpy as np
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.experiments import trials
+from vicinal.experiments.growth import COUNTED_DIGITS
 from vicinal.experiments.trials import Counts, Measured, Steps
 from vicinal.theory.checks import (
     whole,
@@ -26,7 +27,6 @@ _LEARNERS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "forest": ("sklearn.ensemble", "RandomForestClassifier", {"n_estimators": 20}),
 }
 _USUAL_MOST_ROWS = 2000
-_COUNTED_DIGITS = 1000
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class HardGrid:
     """For each of `rows`: the estimator's estimated `risk`, and the textbook `floor` under it.
 
     Both are means over the labelings. The floor is at least 1/4 up to `threshold` rows, half of
-    the grid's points. That is None where it has more than 1,000 digits.
+    the grid's points. That is None where it has more than 4,000 digits.
     """
 
     estimator: str
@@ -90,7 +90,7 @@ def hard_grid(
     """
     grid, rng = Grid(lipschitz, dimension), generator(seed)
     c, d = grid.steps, grid.dimension
-    threshold = grid.points // 2 if log10_grid_points(c, d) < _COUNTED_DIGITS else None
+    threshold = grid.points // 2 if log10_grid_points(c, d) < COUNTED_DIGITS else None
     if rows is None:
         rows = _USUAL_MOST_ROWS if threshold is None else min(4 * grid.points, _USUAL_MOST_ROWS)
     sizes = trials.steps("rows", rows, 10)

@@ -13,7 +13,7 @@ from vicinal.theory.checks import (
 )
 
 # Python prints no integer of over 4,300 digits.
-_MOST_DIGITS = 4000
+COUNTED_DIGITS = 4000
 _MOST_SIZES = 50
 
 
@@ -27,7 +27,7 @@ class Count:
     @classmethod
     def of(cls, log: float, exact: Callable[[], int]) -> "Count":
         log10 = log / math.log(10)
-        return cls(exact() if log10 < _MOST_DIGITS else None, log10)
+        return cls(exact() if log10 < COUNTED_DIGITS else None, log10)
 
 
 @dataclass(frozen=True)

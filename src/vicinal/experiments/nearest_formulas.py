@@ -4,13 +4,12 @@ import math
 from dataclasses import dataclass
 
 from vicinal.base.errors import InputError
+from vicinal.experiments.growth import COUNTED_DIGITS
 from vicinal.theory import nearest, nearest_limits, nearest_sizes
 from vicinal.theory.checks import (
     checked_dimension,
     checked_rows,
 )
-
-_COUNTED_DIGITS = 4000  # Python prints and reads no integer of more than 4,300.
 
 
 @dataclass(frozen=True)
@@ -81,11 +80,11 @@ def one_nn_bounds(
     vacuous |= {"risk_bound": plain >= 1, "sharp_risk_bound": sharp >= 1}
     log_size, log_threshold = nearest_sizes.one_nn_log10_sample_size(lipschitz, d, epsilon), None
     size = threshold = None
-    if log_size < _COUNTED_DIGITS:
+    if log_size < COUNTED_DIGITS:
         size = nearest_sizes.one_nn_sample_size(lipschitz, d, epsilon)
     if lipschitz >= 1:
         log_threshold = nearest_sizes.log10_grid_points(lipschitz, d) - math.log10(2)
-        if log_threshold < _COUNTED_DIGITS:
+        if log_threshold < COUNTED_DIGITS:
             threshold = nearest_sizes.curse_sample_threshold(lipschitz, d)
     return OneNNBounds(
         bayes_error=float(bayes_error),

@@ -2,31 +2,18 @@
 
 import math
 from collections.abc import Iterator
-from decimal import Decimal
 
 from vicinal.base.figures import quantity
 from vicinal.data.spelling import counted
 from vicinal.experiments.bounds import HoeffdingSolution, HoldoutSolution, Solution, VCSolution
 from vicinal.report.lines import Line
 from vicinal.report.theory.exhibit import lines
+from vicinal.report.theory.magnitudes import (
+    count_text,
+    power_of_ten,
+)
 
 _METHODS = {"clopper-pearson": "Clopper-Pearson", "kl": "KL", "hoeffding": "Hoeffding"}
-_MOST_PLAIN_EXPONENT = 6
-_MOST_EXPONENT_WITH_DIGITS = 1e9
-
-
-def power_of_ten(log10: float) -> str:
-    """Write a number that no float may hold, rounded upward, with the digits that are known."""
-    if log10 == -math.inf:
-        return "0"
-    if abs(log10) < _MOST_PLAIN_EXPONENT:
-        return quantity(10**log10, upward=True)
-    log10 += 4 * math.ulp(log10)
-    if abs(log10) > _MOST_EXPONENT_WITH_DIGITS:
-        return f"1e{math.ceil(log10):+}"
-    exponent = math.floor(log10)
-    digits = math.ceil(10 ** (log10 - exponent + 3)) / 1000
-    return f"1e{exponent + 1:+}" if digits >= 10 else f"{digits:g}e{exponent:+}"
 
 
 @lines.register
@@ -34,8 +21,7 @@ def _hoeffding(result: HoeffdingSolution) -> list[Line]:
     one, two_sided = result.hypotheses == 1, result.sides == 2
     gap = "|E_in - E_out|" if two_sided else "E_out - E_in"
     factors = "2 " * two_sided + "M " * (not one)
-    many = result.hypotheses
-    count = f"{many:,}" if many < 10**18 else f"{Decimal(many):.4g}"
+    count = count_text(result.hypotheses)
     formula = f"P({gap} > epsilon{'' if one else ' for some h'}) <= {factors}exp(-2 epsilon^2 N)"
     subject = "the sample error" if one else f"the sample error of any of the {count} hypotheses"
     verb = "misses its true error" if two_sided else "is below its true error"

@@ -6,29 +6,18 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from vicinal.data.spelling import counted
-from vicinal.experiments.growth import Count, GrowthCurve, GrowthCurves
+from vicinal.experiments.growth import GrowthCurve, GrowthCurves
 from vicinal.experiments.sauer import SauerCounts
 from vicinal.report.charts import MUTED, PALETTE, Chart, chart, label, log_scale
 from vicinal.report.lines import Line
 from vicinal.report.theory.exhibit import lines, plot
+from vicinal.report.theory.magnitudes import (
+    about,
+    count_text,
+    power_label,
+)
 
 _MOST_ROWS = 32
-_MOST_DIGITS = 60
-_SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
-
-
-def count_text(count: Count, most_digits: int = _MOST_DIGITS) -> str:
-    is_short = count.value is not None and count.log10 < most_digits
-    return f"{count.value:,}" if is_short else _about(count.log10)
-
-
-def _about(log10: float) -> str:
-    if log10 < 15:
-        return f"about {10**log10:,.{1 if log10 < 3 else 0}f}"
-    if log10 > 1e9:
-        return f"about 10^{log10:,.12g}"
-    digits, carry = f"{10 ** (log10 % 1):.3e}".split("e")
-    return f"about {digits}e{math.floor(log10) + int(carry)}"
 
 
 @lines.register
@@ -101,15 +90,9 @@ def _draw_growth(axes: Axes, record: GrowthCurves, curve: GrowthCurve) -> None:
     else:
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-    axes.yaxis.set_major_formatter(lambda power, _: _power_text(power))
+    axes.yaxis.set_major_formatter(power_label)
     axes.set(xlabel="Points, N", ylim=(0, max(1, top * 1.05)))
     axes.set_title(f"{label(curve.name, 38)}\n{_capacity(curve)}", fontsize=9.5)
-
-
-def _power_text(power: float) -> str:
-    if power > 1e9:
-        return f"10^{power:.3g}"
-    return f"{10**power:,.0f}" if power < 5 else f"10{f'{power:.0f}'.translate(_SUPERSCRIPTS)}"
 
 
 @lines.register
@@ -128,12 +111,12 @@ def _sauer_lines(record: SauerCounts) -> list[Line]:
     if record.with_lower_break_point:
         step = f"{name} = {fewer} + {lower} = {rest} + {count_text(record.with_lower_break_point)}"
         if record.by_recursion is not None:
-            worked = count_text(Count(record.by_recursion, math.log10(record.by_recursion)))
+            worked = count_text(record.by_recursion)
             step += f"; worked from the base cases, it gives {worked}"
         found.append(("Recursion", step))
     bounds = f"With d = {k - 1:,}, N^d + 1 is {count_text(record.power_bound)}"
     if record.log10_scaled_bound is not None:
-        bounds += f", and (eN/d)^d is {_about(record.log10_scaled_bound)}"
+        bounds += f", and (eN/d)^d is {about(record.log10_scaled_bound)}"
     found.append(("Bounds", bounds))
     if not record.given:
         found.append(("Attained", f"By all the dichotomies with fewer than {counted(k, 'one')}"))

@@ -8,8 +8,11 @@ from vicinal.base.progress import task
 from vicinal.data.spelling import counted
 from vicinal.experiments.growth import Count
 from vicinal.report.lines import Line, listing
-from vicinal.report.theory.counts import count_text
 from vicinal.report.theory.exhibit import data, lines
+from vicinal.report.theory.magnitudes import (
+    count_text,
+    labelings_text,
+)
 from vicinal.theory import Dichotomies, ShatteredSet, Shattering
 from vicinal.theory.classes.points import PointSet, labels_of, number_text
 
@@ -31,8 +34,7 @@ def answer_lines(answer: Answer, in_full: bool = False) -> list[Line]:
     if isinstance(answer, Shattering):
         return [*found, ("Shattered", _verdict(answer))]
     n, hypotheses = len(answer.points), answer.hypothesis_class
-    every = f"{2**n:,}" if n <= 20 else f"2^{n}"
-    count = f"{len(answer):,} of the {every} labelings"
+    count = f"{len(answer):,} of the {labelings_text(n)} labelings"
     if not answer.complete:
         count = f"At least {count}. They were found by trial, so there may be more"
     elif hypotheses.growth_is_exact(n):

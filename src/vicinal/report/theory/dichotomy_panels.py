@@ -16,6 +16,9 @@ from vicinal.base.errors import InputError
 from vicinal.data.spelling import counted
 from vicinal.report.charts import FAINT, INK, MUTED, PALETTE, Chart, chart, label
 from vicinal.report.theory.exhibit import plot
+from vicinal.report.theory.magnitudes import (
+    labelings_text,
+)
 from vicinal.theory import Dichotomies, Hypothesis, ShatteredSet, Shattering
 from vicinal.theory.classes.boxes import Box
 from vicinal.theory.classes.convex import Hull
@@ -34,8 +37,7 @@ _ONE, _SHADE, _MISSING = PALETTE[0], "#d3e5f6", PALETTE[2]
 def _dichotomies_plot(found: Dichotomies) -> Chart:
     n = len(found.points)
     count = f"{'' if found.complete else 'at least '}{len(found):,}"
-    every = f"{2**n:,}" if n <= 20 else f"2^{n}"
-    return _gallery(found, f"{count} of the {every} labelings of {counted(n, 'point')}")
+    return _gallery(found, f"{count} of the {labelings_text(n)} labelings of {counted(n, 'point')}")
 
 
 @plot.register

@@ -4,9 +4,13 @@ import math
 
 from vicinal.base.figures import quantity
 from vicinal.data.spelling import counted
+from vicinal.experiments.growth import Count
 from vicinal.experiments.nearest_formulas import CoverHart, OneNNBounds
 from vicinal.report.lines import Line
 from vicinal.report.theory.exhibit import lines
+from vicinal.report.theory.magnitudes import (
+    count_text,
+)
 from vicinal.report.theory.measured import at_least, at_most
 
 _FORMULAS = {
@@ -15,7 +19,6 @@ _FORMULAS = {
     "grid": "the best whole number of slices",
     "line": "2 / (m + 1)",
 }
-_MOST_SPELLED_DIGITS = 45
 
 
 @lines.register
@@ -70,6 +73,4 @@ def _cover_hart_lines(record: CoverHart) -> list[Line]:
 
 
 def _rows(count: int | None, log10: float) -> str:
-    if count is not None and log10 < _MOST_SPELLED_DIGITS:
-        return counted(count, "row")
-    return f"about 10^{log10:,.2f} rows"
+    return f"{count_text(Count(count, log10))} row{'s' * (count != 1)}"

@@ -9,10 +9,12 @@ from matplotlib.ticker import MaxNLocator
 from vicinal.experiments.polynomial import PolynomialDecay
 from vicinal.report.charts import MUTED, SEQUENTIAL, Chart, chart
 from vicinal.report.lines import Line
-from vicinal.report.theory.bounds import power_of_ten
 from vicinal.report.theory.exhibit import lines, plot
+from vicinal.report.theory.magnitudes import (
+    power_label,
+    power_of_ten,
+)
 
-_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _CURVES_PER_COLUMN = 15
 
 
@@ -45,7 +47,7 @@ def _plot(result: PolynomialDecay) -> Chart:
             axes.plot(result.sizes, values, color=color, label=f"d = {d:,}")
         axes.axhline(small, color=MUTED, ls=":", label=f"δ = {result.delta}")
         axes.yaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
-        axes.yaxis.set_major_formatter(lambda y, _: f"10{str(round(y)).translate(_SUPERSCRIPTS)}")
+        axes.yaxis.set_major_formatter(power_label)
         room = (top - small) / 20
         axes.set(
             title="The exponential beats every polynomial in the end",
