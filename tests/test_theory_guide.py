@@ -28,3 +28,16 @@ def test_each_command_runs(command, capsys):
     output, notices = capsys.readouterr()
     assert stopped.value.code == 0 and output.strip()
     assert all(Path(name).stat().st_size for name in re.findall(r"Drew (\S+)", notices))
+
+
+@pytest.mark.parametrize(
+    "command", ["hoeffding", "vc intervals", "holdout", "one-nn-bound", "sauer"]
+)
+def test_rows_are_given_the_same_way_everywhere(command, capsys):
+    outputs = set()
+    for rows in ("--rows 2000", "--rows 2,000", "-n 2e3"):
+        with pytest.raises(SystemExit) as stopped:
+            main(f"theory {command} {rows}".split())
+        assert stopped.value.code == 0
+        outputs.add(capsys.readouterr().out)
+    assert len(outputs) == 1 and re.search("2,?000", outputs.pop())

@@ -30,7 +30,7 @@ def test_any_two_quantities_give_back_the_third(solve, settings, n):
 
 
 def test_hoeffding_holds_for_one_coin_and_for_the_best_only_with_a_union_bound():
-    result = experiments.coin_flips(300, trials=1000)
+    result = experiments.coin_flips(300, repeats=1000)
     assert max(result.first.share, result.best_with_union.share) < 0.05 < 0.5 < result.best.share
     for misses in (result.first, result.best, result.best_with_union):
         low, high = binom.interval(0.999, 1000, misses.chance)
@@ -42,7 +42,7 @@ def test_hoeffding_holds_for_one_coin_and_for_the_best_only_with_a_union_bound()
 
 @pytest.mark.parametrize("flips", [5, 6])
 def test_the_coins_exact_chance_agrees_with_enumeration(flips):
-    best = experiments.coin_flips(3, flips, trials=2, delta=0.9).best
+    best = experiments.coin_flips(3, flips, repeats=2, delta=0.9).best
     missed = [
         binom.pmf(heads, flips, 0.5).prod()
         for heads in itertools.product(range(flips + 1), repeat=3)
@@ -92,7 +92,7 @@ def test_the_worst_gaps_agree_with_trying_every_hypothesis(name, noise):
 
 
 def test_the_vc_margin_covers_the_worst_gap_which_falls_as_the_root_of_n():
-    result = experiments.vc_gap("intervals", 1000, trials=60)
+    result = experiments.vc_gap("intervals", 1000, repeats=60)
     assert not result.exceeded.any()
     assert (result.learned_to_truth.mean < result.worst_to_truth.mean).all()
     assert (result.worst_to_truth.mean < result.worst_to_second.mean).all()
@@ -101,9 +101,9 @@ def test_the_vc_margin_covers_the_worst_gap_which_falls_as_the_root_of_n():
 
 def test_too_much_work_is_refused_with_its_size():
     with pytest.raises(InputError, match="10,000,000,000 draws"):
-        experiments.coin_flips(10**6, trials=10**4)
+        experiments.coin_flips(10**6, repeats=10**4)
     with pytest.raises(InputError, match=r"draw [\d,]+ rows"):
-        experiments.vc_gap(most_rows=10**6, trials=10**4)
+        experiments.vc_gap(rows=10**6, repeats=10**4)
 
 
 @pytest.mark.parametrize(

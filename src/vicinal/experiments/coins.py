@@ -17,7 +17,7 @@ from vicinal.theory.checks import (
 
 Floats = NDArray[np.float64]
 
-MOST_FLIPS, MOST_COINS, MOST_TRIALS, MOST_DRAWS = 10**6, 10**7, 10**6, 10**9
+MOST_FLIPS, MOST_COINS, MOST_REPEATS, MOST_DRAWS = 10**6, 10**7, 10**6, 10**9
 _DRAWS_PER_BLOCK = 1 << 20
 _SMALLEST_CURVE_CHANCE = 1e-4
 
@@ -41,7 +41,7 @@ class CoinFlips:
 
     Attributes
     ----------
-    coins, flips, trials, seed : int
+    coins, flips, repeats, seed : int
     delta : float
     first, best : Misses
         The first coin, and the one with the fewest heads, against the margin for one hypothesis.
@@ -57,7 +57,7 @@ class CoinFlips:
 
     coins: int
     flips: int
-    trials: int
+    repeats: int
     seed: int
     delta: float
     first: Misses
@@ -71,7 +71,7 @@ class CoinFlips:
 
 
 def coin_flips(
-    coins: int = 1000, flips: int = 100, *, trials: int = 2000, delta: float = 0.05, seed: int = 0
+    coins: int = 1000, flips: int = 100, *, repeats: int = 2000, delta: float = 0.05, seed: int = 0
 ) -> CoinFlips:
     """Test Hoeffding's inequality on a coin chosen before the flips, and on one chosen after.
 
@@ -81,7 +81,7 @@ def coin_flips(
         The number of hypotheses. Each has a true error of 1/2.
     flips : int, default=100
         The number of rows.
-    trials : int, default=2000
+    repeats : int, default=2000
     delta : float, default=0.05
         The chance of a miss that the margins allow.
     seed : int, default=0
@@ -92,21 +92,21 @@ def coin_flips(
 
     Examples
     --------
-    >>> result = coin_flips(trials=200)
+    >>> result = coin_flips(repeats=200)
     >>> result.first.chance < 0.05 < result.best.chance
     True
     >>> result.best_with_union.chance < 0.05
     True
     """
     coins, flips = whole("coins", coins, 1, MOST_COINS), whole("flips", flips, 1, MOST_FLIPS)
-    trials, seed = whole("trials", trials, 2, MOST_TRIALS), checked_seed(seed)
+    repeats, seed = whole("repeats", repeats, 2, MOST_REPEATS), checked_seed(seed)
     delta = check_probability("delta", delta)
-    if coins * trials > MOST_DRAWS:
+    if coins * repeats > MOST_DRAWS:
         raise InputError(
-            f"{coins:,} coins in {trials:,} trials are {coins * trials:,} draws, and the limit is "
-            f"{MOST_DRAWS:,}. Give fewer coins or trials."
+            f"{coins:,} coins in {repeats:,} trials are {coins * repeats:,} draws, and the "
+            f"limit is {MOST_DRAWS:,}. Give fewer coins or repeats."
         )
-    first, best = (_gaps(heads, flips) for heads in _heads(coins, flips, trials, seed))
+    first, best = (_gaps(heads, flips) for heads in _heads(coins, flips, repeats, seed))
     single, union = (theory.hoeffding_epsilon(flips, delta, each) for each in (1, coins))
     margins = np.unique(_gaps(np.arange(flips + 1), flips))
     reach = theory.hoeffding_epsilon(flips, min(delta, _SMALLEST_CURVE_CHANCE), coins)
@@ -114,7 +114,7 @@ def coin_flips(
     return CoinFlips(
         coins,
         flips,
-        trials,
+        repeats,
         seed,
         delta,
         _misses(first, single, 1, flips),
@@ -128,13 +128,13 @@ def coin_flips(
     )
 
 
-def _heads(coins: int, flips: int, trials: int, seed: int) -> NDArray[np.int64]:
+def _heads(coins: int, flips: int, repeats: int, seed: int) -> NDArray[np.int64]:
     """For each trial, count the heads of the first coin and the fewest of any."""
     rng, step = np.random.default_rng(seed), max(1, _DRAWS_PER_BLOCK // coins)
-    counts = np.empty((2, trials), np.int64)
-    with progress.task("Flipping coins", trials) as advance:
-        for start in range(0, trials, step):
-            heads = rng.binomial(flips, 0.5, (min(step, trials - start), coins))
+    counts = np.empty((2, repeats), np.int64)
+    with progress.task("Flipping coins", repeats) as advance:
+        for start in range(0, repeats, step):
+            heads = rng.binomial(flips, 0.5, (min(step, repeats - start), coins))
             counts[:, start : start + step] = heads[:, 0], heads.min(axis=1)
             advance(len(heads))
     return counts

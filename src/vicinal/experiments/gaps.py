@@ -25,7 +25,7 @@ Floats = NDArray[np.float64]
 LineClass = Literal["positive-rays", "intervals"]
 
 TARGETS = {"positive-rays": (0.5, 1.0), "intervals": (0.25, 0.75)}
-FEWEST_ROWS, MOST_ROWS, MOST_TRIALS, MOST_DRAWS = 10, 10**6, 10**5, 10**9
+FEWEST_ROWS, MOST_ROWS, MOST_REPEATS, MOST_DRAWS = 10, 10**6, 10**5, 10**9
 _SIZES_PER_DECADE = 3
 
 
@@ -46,7 +46,7 @@ class VCGap:
     ----------
     hypothesis_class : str
     noise, delta : float
-    trials, seed : int
+    repeats, seed : int
     sizes, margins : ndarray
     worst_to_truth, worst_to_second : Gaps
         The supremum over the whole class of the gap from the sample error to the true error, and
@@ -60,7 +60,7 @@ class VCGap:
     hypothesis_class: str
     noise: float
     delta: float
-    trials: int
+    repeats: int
     seed: int
     sizes: NDArray[np.int64]
     margins: Floats
@@ -107,10 +107,10 @@ class Source(NamedTuple):
 
 def vc_gap(
     hypothesis_class: LineClass = "intervals",
-    most_rows: int = 10_000,
+    rows: int = 10_000,
     *,
     noise: float = 0.1,
-    trials: int = 200,
+    repeats: int = 200,
     delta: float = 0.05,
     seed: int = 0,
 ) -> VCGap:
@@ -119,11 +119,11 @@ def vc_gap(
     Parameters
     ----------
     hypothesis_class : {"intervals", "positive-rays"}, default="intervals"
-    most_rows : int, default=10_000
+    rows : int, default=10_000
         The largest sample size. The smallest is 10.
     noise : float, default=0.1
         The chance that a label is flipped.
-    trials : int, default=200
+    repeats : int, default=200
         The number of pairs of samples at each size.
     delta : float, default=0.05
         The chance of a wider gap that the margin allows.
@@ -135,7 +135,7 @@ def vc_gap(
 
     Examples
     --------
-    >>> result = vc_gap("positive-rays", 1000, trials=20)
+    >>> result = vc_gap("positive-rays", 1000, repeats=20)
     >>> bool((result.worst_to_truth.largest < result.margins).all())
     True
     """
@@ -144,32 +144,32 @@ def vc_gap(
             "The worst gap is computed for 'positive-rays' and 'intervals', not for "
             f"{hypothesis_class!r}."
         )
-    most_rows = whole("The number of rows", most_rows, FEWEST_ROWS, MOST_ROWS)
-    trials, seed = whole("trials", trials, 2, MOST_TRIALS), checked_seed(seed)
+    rows = whole("The number of rows", rows, FEWEST_ROWS, MOST_ROWS)
+    repeats, seed = whole("repeats", repeats, 2, MOST_REPEATS), checked_seed(seed)
     noise, delta = check_share("noise", noise), check_probability("delta", delta)
-    steps = int(np.ceil(_SIZES_PER_DECADE * np.log10(most_rows / FEWEST_ROWS)))
-    sizes = np.unique(np.geomspace(FEWEST_ROWS, most_rows, steps + 1).round().astype(np.int64))
-    if (draws := 2 * trials * int(sizes.sum())) > MOST_DRAWS:
+    steps = int(np.ceil(_SIZES_PER_DECADE * np.log10(rows / FEWEST_ROWS)))
+    sizes = np.unique(np.geomspace(FEWEST_ROWS, rows, steps + 1).round().astype(np.int64))
+    if (draws := 2 * repeats * int(sizes.sum())) > MOST_DRAWS:
         raise InputError(
-            f"{trials:,} trials of up to {most_rows:,} rows draw {draws:,} rows, and the limit is "
-            f"{MOST_DRAWS:,}. Give fewer rows or trials."
+            f"{repeats:,} trials of up to {rows:,} rows draw {draws:,} rows, and the limit is "
+            f"{MOST_DRAWS:,}. Give fewer rows or repeats."
         )
     rays = hypothesis_class == "positive-rays"
     source, rng = Source(*TARGETS[hypothesis_class], noise), np.random.default_rng(seed)
-    gaps = np.empty((4, len(sizes), trials))
+    gaps = np.empty((4, len(sizes), repeats))
     with progress.task("Drawing samples", draws) as advance:
         for i, n in enumerate(sizes.tolist()):
-            for trial in range(trials):
+            for trial in range(repeats):
                 gaps[:, i, trial] = measure(source.draw(n, rng), source.draw(n, rng), source, rays)
                 advance(2 * n)
     family = theory.PositiveRays() if rays else theory.Intervals()
     margins = np.array([theory.vc_epsilon(n, family, delta) for n in sizes])
     first, second, third, fourth = (
-        Gaps(each.mean(axis=1), each.std(axis=1, ddof=1) / trials**0.5, each.max(axis=1))
+        Gaps(each.mean(axis=1), each.std(axis=1, ddof=1) / repeats**0.5, each.max(axis=1))
         for each in gaps
     )
     exceeded = np.sum(gaps[0] > margins[:, None], axis=1)
-    settings = family.name, noise, delta, trials, seed
+    settings = family.name, noise, delta, repeats, seed
     return VCGap(*settings, sizes, margins, first, second, third, fourth, exceeded)
 
 

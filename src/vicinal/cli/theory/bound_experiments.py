@@ -6,17 +6,16 @@ from typing import Annotated, Literal
 import typer
 
 from vicinal.cli import options
-from vicinal.cli.theory.bounds import count_option
+from vicinal.cli.theory.count_options import Repeats, count_option, rows_option
 from vicinal.cli.theory.showing import PlotOut, Seed, show
 
 Delta = Annotated[float, typer.Option(metavar="P", help="The chance of a wider gap.")]
-Trials = Annotated[int, count_option("--trials", "How often to repeat the experiment.")]
 
 
 def coins(
-    coins: Annotated[int, count_option("--coins", "The number of coins, or hypotheses.")] = 1000,
-    flips: Annotated[int, count_option("--flips", "The flips of each coin, or rows.")] = 100,
-    trials: Trials = 2000,
+    coins: Annotated[int, count_option("The number of coins, or hypotheses.")] = 1000,
+    rows: Annotated[int, rows_option("The flips of each coin.")] = 100,
+    repeats: Repeats = 2000,
     delta: Delta = 0.05,
     seed: Seed = 0,
     out: PlotOut = Path("coins.png"),
@@ -31,7 +30,7 @@ def coins(
     from vicinal.experiments import coin_flips
 
     show(
-        lambda: coin_flips(coins, flips, trials=trials, delta=delta, seed=seed),
+        lambda: coin_flips(coins, rows, repeats=repeats, delta=delta, seed=seed),
         as_json,
         out,
         overwrite,
@@ -60,11 +59,11 @@ def polynomial(
 def vc_gap(
     hypothesis_class: Annotated[
         Literal["intervals", "positive-rays"],
-        typer.Option("--class", help="A class whose worst gap can be computed exactly."),
+        typer.Argument(metavar="CLASS", help="One whose worst gap can be computed exactly."),
     ] = "intervals",
-    rows: Annotated[int, count_option("--rows", "The largest sample size.")] = 10_000,
+    rows: Annotated[int, rows_option("The largest sample size.")] = 10_000,
     noise: Annotated[float, typer.Option(metavar="P", help="The chance of a flipped label.")] = 0.1,
-    trials: Trials = 200,
+    repeats: Repeats = 200,
     delta: Delta = 0.05,
     seed: Seed = 0,
     out: PlotOut = Path("vc-gap.png"),
@@ -80,7 +79,7 @@ def vc_gap(
 
     show(
         lambda: experiments.vc_gap(
-            hypothesis_class, rows, noise=noise, trials=trials, delta=delta, seed=seed
+            hypothesis_class, rows, noise=noise, repeats=repeats, delta=delta, seed=seed
         ),
         as_json,
         out,

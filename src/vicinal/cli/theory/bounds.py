@@ -1,35 +1,16 @@
 """vicinal theory hoeffding, vc and holdout: give two quantities, and get the third."""
 
-import re
-from decimal import Decimal
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from vicinal.base.errors import InputError
 from vicinal.cli import options
 from vicinal.cli.theory.classes import CLASS_NAMES
+from vicinal.cli.theory.count_options import count_option, rows_option
 from vicinal.cli.theory.showing import show
 
-_COUNT = re.compile(r"(\d{1,3}(,\d{3})+|\d+(_\d+)*|\d+(\.\d+)?[eE]\+?\d{1,3})")
-
-
-def count_option(name: str, text: str, **settings: Any) -> Any:
-    """An option that takes 1000000, 1,000,000 or 1e6."""
-    return typer.Option(name, metavar="N", parser=_count, help=text, **settings)
-
-
-def _count(text: str | int) -> int:
-    if _COUNT.fullmatch(written := str(text).strip()):
-        value = Decimal(written.replace(",", ""))
-        if value == int(value):
-            return int(value)
-    raise typer.BadParameter(f"Give a whole number such as 5000 or 1e9, not {text!r}.")
-
-
-Rows = Annotated[
-    int | None, count_option("--rows", "The number of rows. [default: 1000, or solved for]")
-]
+Rows = Annotated[int | None, rows_option("The number of rows. [default: 1000, or solved for]")]
 Epsilon = Annotated[
     float | None, typer.Option(metavar="E", help="The margin. [default: solved for]")
 ]
@@ -43,7 +24,7 @@ def hoeffding(
     rows: Rows = None,
     epsilon: Epsilon = None,
     delta: Delta = None,
-    hypotheses: Annotated[int, count_option("--hypotheses", "How many the bound covers.")] = 1,
+    hypotheses: Annotated[int, count_option("How many the bound covers.")] = 1,
     sides: Annotated[
         int, typer.Option(metavar="1|2", help="With 1, only a sample error that is too low counts.")
     ] = 2,
@@ -60,17 +41,17 @@ def hoeffding(
 
 
 def vc(
+    hypothesis_class: Annotated[
+        str | None, typer.Argument(metavar="[CLASS]", help=f"{CLASS_NAMES}.")
+    ] = None,
     rows: Rows = None,
     epsilon: Epsilon = None,
     delta: Delta = None,
     vc_dimension: Annotated[
-        int | None, count_option("--vc-dimension", "The VC dimension d. [default: 3]")
-    ] = None,
-    hypothesis_class: Annotated[
-        str | None, typer.Option("--class", metavar="NAME", help=f"Or a class: {CLASS_NAMES}.")
+        int | None, count_option("In place of a class. [default: 3]", least=0)
     ] = None,
     dimension: Annotated[
-        int | None, typer.Option(metavar="D", min=1, help="For half-spaces. [default: 2]")
+        int | None, count_option("For half-spaces. [default: 2]", metavar="D")
     ] = None,
     growth: Annotated[
         Literal["sauer", "polynomial"] | None,
@@ -91,11 +72,11 @@ def vc(
     from vicinal.experiments.class_inputs import named_class
 
     if hypothesis_class is not None and vc_dimension is not None:
-        raise InputError("A class has its own VC dimension. Give --class or --vc-dimension.")
+        raise InputError("A class has its own VC dimension. Give CLASS or --vc-dimension.")
     family = None if hypothesis_class is None else named_class(hypothesis_class, dimension)
     if dimension and (family is None or family.dimension != dimension):
         raise InputError(
-            "--dimension is the number of coordinates for --class half-spaces. For a VC dimension, "
+            "--dimension is the number of coordinates for half-spaces. For a VC dimension, "
             "give --vc-dimension."
         )
     source = family if family is not None else 3 if vc_dimension is None else vc_dimension
@@ -106,7 +87,7 @@ def holdout(
     rows: Rows = None,
     epsilon: Epsilon = None,
     delta: Delta = None,
-    errors: Annotated[int | None, count_option("--errors", "The mistakes on those rows.")] = None,
+    errors: Annotated[int | None, count_option("The mistakes on those rows.", least=0)] = None,
     error_rate: Annotated[
         float | None, typer.Option(metavar="Q", help="Or their share. [default: 0.1]")
     ] = None,

@@ -11,6 +11,7 @@ from vicinal.base.errors import InputError
 from vicinal.base.figures import printable
 from vicinal.base.progress import notice
 from vicinal.cli import options
+from vicinal.cli.theory.count_options import count_option
 from vicinal.cli.theory.showing import PlotOut, Seed, show
 
 if TYPE_CHECKING:
@@ -37,10 +38,10 @@ Typed = Annotated[
 Data = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A table with a point in each row.")
 ]
-Random = Annotated[int | None, typer.Option(metavar="N", min=1, help="Draw this many points.")]
+Random = Annotated[int | None, count_option("Draw this many points.", "-n", "--random")]
 Dimension = Annotated[
     int | None,
-    typer.Option(metavar="D", min=1, help="For half-spaces and classifiers. [default: 2]"),
+    count_option("For half-spaces and classifiers. [default: 2]", metavar="D"),
 ]
 ClassTable = Annotated[
     Path | None,

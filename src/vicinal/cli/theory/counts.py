@@ -8,6 +8,7 @@ import typer
 from vicinal.base.errors import InputError
 from vicinal.cli import options
 from vicinal.cli.theory.classes import CLASS_NAMES, ClassTable, Dimension
+from vicinal.cli.theory.count_options import count_option, rows_option
 from vicinal.cli.theory.showing import PlotOut, show
 
 
@@ -16,7 +17,7 @@ def growth(
         list[str] | None,
         typer.Argument(metavar="[CLASS]...", help=f"{CLASS_NAMES}. [default: all]"),
     ] = None,
-    n: Annotated[int, typer.Option("-n", "--n", metavar="N", min=1, help="The most points.")] = 12,
+    n: Annotated[int, rows_option("The most points.")] = 12,
     dimension: Dimension = None,
     table: ClassTable = None,
     header: options.Header = None,
@@ -46,14 +47,10 @@ def growth(
 
 
 def sauer(
-    n: Annotated[
-        int | None, typer.Option("-n", "--n", metavar="N", min=1, help="Points. [default: 3]")
-    ] = None,
+    n: Annotated[int | None, rows_option("The number of points. [default: 3]")] = None,
     break_point: Annotated[
         int | None,
-        typer.Option(
-            "-k", "--break-point", metavar="K", min=1, help="No K are shattered. [default: 2]"
-        ),
+        count_option("No K are shattered. [default: 2]", "-k", "--break-point", metavar="K"),
     ] = None,
     table: ClassTable = None,
     header: options.Header = None,

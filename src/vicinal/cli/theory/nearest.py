@@ -7,6 +7,7 @@ import typer
 
 from vicinal.base.errors import InputError
 from vicinal.cli.options import Json, Overwrite
+from vicinal.cli.theory.count_options import Repeats, count_option, rows_option
 from vicinal.cli.theory.showing import PlotOut, Seed, show
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ _OF_CLASSES = (
 )
 Source = Annotated[str, typer.Argument(metavar="DISTRIBUTION", help=f"{_OF_CLASSES}.")]
 Dimension = Annotated[
-    int | None, typer.Option(metavar="D", help="The number of columns. [default: its own]")
+    int | None, count_option("The number of columns. [default: its own]", metavar="D")
 ]
 Settings = Annotated[
     list[str] | None,
@@ -31,8 +32,7 @@ Irrelevant = Annotated[int, typer.Option(metavar="N", help="Add columns that do 
 LabelNoise = Annotated[
     float, typer.Option(metavar="SHARE", help="Redraw this share of the labels at random.")
 ]
-Rows = Annotated[int, typer.Option(metavar="M", help="The number of training rows.")]
-Repeats = Annotated[int, typer.Option(metavar="N", help="How many independent trials to average.")]
+Rows = Annotated[int, rows_option("The number of training rows.", "M")]
 
 
 def bayes(
@@ -70,7 +70,7 @@ def bayes(
 
 def one_nn(
     name: Source = "wave",
-    rows: Annotated[int, typer.Option(metavar="M", help="The most training rows.")] = 50_000,
+    rows: Annotated[int, rows_option("The most training rows.", "M")] = 50_000,
     dimension: Dimension = None,
     settings: Settings = None,
     irrelevant: Irrelevant = 0,
@@ -98,7 +98,7 @@ def one_nn(
 
 
 def curse(
-    dimension: Annotated[int, typer.Option(metavar="D", help="The most columns.")] = 100,
+    dimension: Annotated[int, count_option("The most columns.", metavar="D")] = 100,
     rows: Rows = 1000,
     epsilon: Annotated[
         float, typer.Option(metavar="E", help="Count the rows that get this near twice the best.")
@@ -158,9 +158,9 @@ def bias_variance(
 
 
 def missing_mass(
-    cells: Annotated[int, typer.Option(metavar="R", help="The number of cells.")] = 100,
+    cells: Annotated[int, count_option("The number of cells.", metavar="R")] = 100,
     rows: Annotated[
-        int | None, typer.Option(metavar="M", help="The most rows. [default: 10 for each cell]")
+        int | None, rows_option("The most rows. [default: 10 for each cell]", "M")
     ] = None,
     skew: Annotated[
         float, typer.Option(metavar="S", help="Cell i gets a mass like 1/i^S. 1 is Zipf's law.")
@@ -191,10 +191,10 @@ def grid(
     lipschitz: Annotated[
         float, typer.Option(metavar="C", help="Rounded down, it gives C + 1 points along an edge.")
     ] = 2,
-    dimension: Annotated[int, typer.Option(metavar="D", help="The number of columns.")] = 5,
+    dimension: Annotated[int, count_option("The number of columns.", metavar="D")] = 5,
     rows: Annotated[
         int | None,
-        typer.Option(metavar="M", help="The most rows. [default: 4 for each point, up to 2,000]"),
+        rows_option("The most rows. [default: 4 for each point, up to 2,000]", "M"),
     ] = None,
     repeats: Repeats = 20,
     seed: Seed = 0,

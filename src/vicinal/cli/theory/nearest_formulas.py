@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from vicinal.cli.options import Json
+from vicinal.cli.theory.count_options import count_option, rows_option
 from vicinal.cli.theory.showing import show
 
 
@@ -15,8 +16,8 @@ def one_nn_bound(
     lipschitz: Annotated[
         float, typer.Option(metavar="C", help="The steepest slope of the chance of class 1.")
     ] = 1,
-    dimension: Annotated[int, typer.Option(metavar="D", help="The number of columns.")] = 2,
-    rows: Annotated[int, typer.Option(metavar="M", help="The number of training rows.")] = 10_000,
+    dimension: Annotated[int, count_option("The number of columns.", metavar="D")] = 2,
+    rows: Annotated[int, rows_option("The number of training rows.", "M")] = 10_000,
     epsilon: Annotated[
         float, typer.Option(metavar="E", help="Count the rows that get this near twice the best.")
     ] = 0.1,
@@ -41,7 +42,7 @@ def cover_hart(
         float | None,
         typer.Option(metavar="E", help="Or bound the Bayes error by this limit of 1-NN's error."),
     ] = None,
-    classes: Annotated[int, typer.Option(metavar="C", help="The number of classes.")] = 2,
+    classes: Annotated[int, count_option("The number of classes.", metavar="C")] = 2,
     as_json: Json = False,
 ) -> None:
     """Bound 1-NN's limit by the Bayes error, or the reverse.

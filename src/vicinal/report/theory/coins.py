@@ -26,7 +26,7 @@ def _lines(result: CoinFlips) -> list[Line]:
     return [
         (
             "Coins",
-            f"{coins}, {counted(result.flips, 'flip')} each, in {result.trials:,} trials. A coin "
+            f"{coins}, {counted(result.flips, 'flip')} each, in {result.repeats:,} trials. A coin "
             "is a hypothesis whose true error is 0.5, and heads is an error.",
         ),
         (
@@ -66,7 +66,7 @@ def _plot(result: CoinFlips) -> Chart:
             )
             axes.plot(margins, bounds, color=color, label=promised)
         axes.axhline(result.delta, color=MUTED, ls=":", label=f"δ = {result.delta}")
-        axes.set_ylim(min(0.5 / result.trials, result.delta / 2), 1.5)
+        axes.set_ylim(min(0.5 / result.repeats, result.delta / 2), 1.5)
         log_scale(axes, "y")
         axes.set(
             title=f"Hoeffding, one coin, and the best of {coins} (N = {result.flips:,} flips)",

@@ -32,7 +32,7 @@ def _lines(result: VCGap) -> list[Line]:
         (
             "Class",
             f"{result.hypothesis_class}, on uniform x with {exact_percent(result.noise)} of the "
-            f"labels flipped. {result.trials:,} trials at each N.",
+            f"labels flipped. {result.repeats:,} trials at each N.",
         ),
         (
             "Guarantee",
@@ -49,8 +49,8 @@ def _lines(result: VCGap) -> list[Line]:
         (
             "Observed",
             f"The worst gap exceeded the margin in {result.exceeded.sum():,} of "
-            f"{result.trials * len(result.sizes):,} trials. At N = {result.sizes[-1]:,} the margin "
-            f"is about {ratio:.0f} times its mean.",
+            f"{result.repeats * len(result.sizes):,} trials. At N = {result.sizes[-1]:,} the "
+            f"margin is about {ratio:.0f} times its mean.",
         ),
     ]
 
@@ -82,7 +82,7 @@ def _plot(result: VCGap) -> Chart:
         axes.set(
             title=f"The VC margin and the gaps observed: {result.hypothesis_class}",
             xlabel="Rows N",
-            ylabel=f"Gap from the sample error (mean of {result.trials:,} trials)",
+            ylabel=f"Gap from the sample error (mean of {result.repeats:,} trials)",
         )
         axes.xaxis.set_major_formatter("{x:,.0f}")
         figure.legend(loc="outside lower center", ncols=2)
