@@ -9,7 +9,7 @@ True
 import io
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,8 +17,9 @@ from matplotlib import color_sequences, style
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from matplotlib.font_manager import get_font_names
+from matplotlib.font_manager import FontProperties, get_font_names
 from matplotlib.rcsetup import cycler
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import LogFormatter
 
 from vicinal.base.figures import printable
@@ -101,6 +102,17 @@ def svg_text(figure: Figure) -> str:
     unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
     text = _saved(figure, format="svg", dpi=150, metadata=unsigned).decode()
     return text[text.index("<svg") :]
+
+
+def text_widths(texts: Iterable[tuple[str, float, str]]) -> list[float]:
+    """The points of room that a layout gives to each line of text, at its size and weight."""
+    with _house_style():
+        return [
+            text_to_path.get_text_width_height_descent(
+                text, FontProperties(size=size, weight=weight), ismath=False
+            )[0]
+            for text, size, weight in texts
+        ]
 
 
 def _saved(figure: Figure, **options: Any) -> bytes:
