@@ -91,6 +91,7 @@ def test_the_help_names_every_distribution():
         ("one-nn --rows 1000000000", "fewer rows"),
         ("one-nn --label-noise 10", "from 0 to 1"),
         ("curse --dimension 0", "from 1 up"),
+        ("grid svm --rows 1e6", "all pairs of its rows"),
         ("grid perceptron", "1-nn, k-nn"),
         ("bias-variance --label-noise 0.1", "set its noise"),
         ("one-nn-bound --bayes-error nan", "bayes_error"),

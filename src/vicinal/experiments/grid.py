@@ -27,6 +27,7 @@ _LEARNERS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "forest": ("sklearn.ensemble", "RandomForestClassifier", {"n_estimators": 20}),
 }
 _USUAL_MOST_ROWS = 2000
+_MOST_KERNEL_PAIRS = 2 * 10**10
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,11 @@ def hard_grid(
     trials.check_work(repeats, ((n, d) for n in sizes), test_rows)
     learner, risks = _learner(estimator), np.empty((repeats, len(sizes)))
     name = type(learner).__name__
+    if name == "SVC" and (pairs := repeats * sum(int(n) ** 2 for n in sizes)) > _MOST_KERNEL_PAIRS:
+        raise InputError(
+            f"An SVM compares all pairs of its rows, here {pairs:,} in all, and the limit is "
+            f"{_MOST_KERNEL_PAIRS:,}. Ask for fewer rows or repeats."
+        )
     with task(f"Fitting {name}", risks.size) as advance:
         for repeat in range(repeats):
             labeled = Grid(c, d, rng)
