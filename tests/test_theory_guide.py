@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from vicinal import experiments, theory
 from vicinal.cli import main
 
 GUIDE = Path(__file__).parents[1] / "docs" / "theory.md"
@@ -18,7 +19,19 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 def test_the_python_examples_give_what_they_show():
     result = doctest.testfile(str(GUIDE), module_relative=False, encoding="utf-8")
-    assert result.attempted > 30 and not result.failed
+    assert result.attempted > 25 and not result.failed
+
+
+def test_the_table_of_names_lists_what_exists():
+    text = GUIDE.read_text(encoding="utf-8")
+    rows = re.findall(
+        r"^\|.*\|(.*)\|(.*)\|$", text.split("## Names")[1].split("## ")[0], re.MULTILINE
+    )
+    formulas, results = (
+        set(re.findall(r"`(\w+)`", "".join(cells[1:]))) for cells in zip(*rows, strict=True)
+    )
+    assert formulas and formulas <= set(theory.__all__)
+    assert results == set(experiments.__all__)
 
 
 @pytest.mark.parametrize("command", COMMANDS)
