@@ -1,0 +1,267 @@
+"""The room that is left for any model."""
+
+from vicinal.base.figures import exact_percent
+from vicinal.data.spelling import counted
+from vicinal.diagnosis.best_error import STILL_FALLING, BestError
+from vicinal.model.fitted import Fitted
+from vicinal.model.wording import describe_error
+from vicinal.report.charts import INK, MUTED, PALETTE, Chart, chart
+from vicinal.report.findings.goal import floor_text, why_withheld
+from vicinal.report.findings.goal import goal_sentence as goal_sentence
+from vicinal.report.findings.rivals import METRICS, NAMES, capital
+from vicinal.report.findings.section import Block, Grade, Method, Plot, Section, Statement, Table
+
+_VOID = {
+    "copies": "some {unit}s may be copies",
+    "dependent": "the {unit}s are not independent",
+    "row_order": "adjacent {unit}s have similar labels, and may not be independent",
+}
+# A conflict floor this near the model's error, or noise this near, leaves little to gain.
+_LITTLE_ROOM = 0.85
+
+
+def headline(record: BestError, fitted: Fitted) -> str:
+    floor, metric = _proven_floor(record), record.metric
+    if floor and floor >= (record.low_estimate or 0.0):
+        return _conflict_sentence(record, fitted)
+    if record.low_estimate is None:
+        return f"No floor can be estimated: {why_withheld(record, fitted)}."
+    low = describe_error(metric, record.low_estimate)
+    unless = "unless there is a pattern that none of our models found"
+    if record.noise_floor is not None:
+        noise = describe_error(metric, record.noise_floor)
+        return (
+            f"Estimate: noise alone gives an RMSE of about {noise} with these columns. Much below "
+            f"{low} is unlikely, {unless}."
+        )
+    estimate = (
+        f"Estimate: with these columns, {_an(metric)} much below {low} is unlikely, {unless}."
+    )
+    if record.ceiling is None or record.best_model == "neighbors":
+        return estimate
+    ceiling = describe_error(metric, record.ceiling, upward=True)
+    return f"Guaranteed ({_confidence(fitted)}): {ceiling} or less is achievable. {estimate}"
+
+
+def advice(record: BestError, fitted: Fitted) -> list[str]:
+    if fitted.evaluation.guarantee.warnings:
+        return []
+    source = "pictures" if fitted.schema.pictures else "columns"
+    if record.goal and record.goal.verdict == "unlikely":
+        return [f"For the goal, look for more telling {source} or cleaner targets."]
+    if record.withheld == "no_better_than_guessing":
+        if record.metric == "error_rate" and fitted.evaluation.guess_error < 0.2:
+            return ["If the rare classes matter, fit again with --class-weight balanced."]
+        return [f"Look for more telling {source}: no model clearly beat guessing with these."]
+    floor = _proven_floor(record) or record.noise_floor
+    if floor and floor >= _LITTLE_ROOM * fitted.evaluation.error and record.metric != "rmse":
+        return ["To do much better, add columns that tell equal rows apart."]
+    return []
+
+
+def section(record: BestError, fitted: Fitted, with_rows: bool) -> Section:
+    blocks: list[Block] = []
+    if goal := goal_sentence(record, fitted):
+        assert record.goal
+        graded = record.goal.verdict != "unknown"
+        grade: Grade = "Guarantee" if record.goal.guaranteed else "Estimate" if graded else ""
+        blocks.append(Statement(goal, grade))
+    blocks += [*_best_found(record, fitted), _ceiling(record, fitted), *_floors(record, fitted)]
+    if record.low_estimate is not None and fitted.evaluation.error > record.low_estimate:
+        blocks.append(Plot(_scale(record, fitted), _room(record, fitted)))
+    if record.candidates:
+        blocks.append(_candidates(record, fitted))
+    blocks.append(Method(_method(record, fitted)))
+    return Section("best_error", "How good any model could be", blocks)
+
+
+def _an(metric: str) -> str:
+    return f"{'a' if metric == 'balanced_error_rate' else 'an'} {METRICS[metric]}"
+
+
+def _confidence(fitted: Fitted) -> str:
+    return exact_percent(fitted.evaluation.guarantee.confidence)
+
+
+def _proven_floor(record: BestError) -> float | None:
+    return record.conflict_floor.bound if record.conflict_floor else None
+
+
+def _conflict_sentence(record: BestError, fitted: Fitted) -> str:
+    return (
+        f"Guaranteed ({_confidence(fitted)}): no model can beat {_an(record.metric)} of "
+        f"{floor_text(_proven_floor(record) or 0.0)} using these columns, if the rows are "
+        "independent and none was copied. Equal rows have different labels."
+    )
+
+
+def _best_found(record: BestError, fitted: Fitted) -> list[Block]:
+    if not record.candidates or record.best_error is None:
+        return []
+    unit, error = fitted.evaluation.guarantee.unit, describe_error(record.metric, record.best_error)
+    if record.best_fresh_error is not None:
+        error += f", and {describe_error(record.metric, record.best_fresh_error)} without repeats"
+    lead = f"{NAMES[record.best_model]} did best"
+    if record.best_model == "neighbors":
+        lead = "no other model was clearly ahead of this one"
+    text = f"Within the training {unit}s, {lead}. Its test {METRICS[record.metric]} is {error}."
+    return [Statement(text, "Estimate")]
+
+
+def _ceiling(record: BestError, fitted: Fitted) -> Statement:
+    guarantee = fitted.evaluation.guarantee
+    if record.no_ceiling == "regression":
+        return Statement("No RMSE can be guaranteed, since one unseen outlier could spoil it.")
+    if guarantee.bound is None:
+        return Statement("The test allows no bound, so no error is guaranteed to be achievable.")
+    name = "neighbors" if record.ceiling is None else record.best_model
+    bound = describe_error(record.metric, record.ceiling or guarantee.bound, upward=True)
+    where = f", if {guarantee.assumes}"
+    if guarantee.scope == "test_period":
+        where = " on average over the test period. Nothing is promised for later rows"
+    elif guarantee.group:
+        where = f" on average in a new group{where}"
+    text = (
+        f"With {_confidence(fitted)} confidence, {_an(record.metric)} of {bound} or less is "
+        f"achievable, by {NAMES[name]}{where}."
+    )
+    if name != "neighbors":
+        text += " This holds singly, and not jointly with the model's own guarantee."
+    elif record.best_model != "neighbors":
+        text += f" That is its own guarantee; the test gives {NAMES[record.best_model]} none lower."
+    if guarantee.warnings:
+        text += " The warning at the top can void this too."
+    return Statement(text, "Guarantee")
+
+
+def _floors(record: BestError, fitted: Fitted) -> list[Block]:
+    blocks: list[Block] = []
+    conflicts, unit = record.conflict_floor, fitted.evaluation.guarantee.unit
+    if conflicts and conflicts.mistakes:
+        seen = (
+            f"Some equal {unit}s have different labels, which forces "
+            f"{counted(conflicts.mistakes, 'mistake')} on these {conflicts.rows:,} {unit}s."
+        )
+        if conflicts.bound:
+            sentence = _conflict_sentence(record, fitted).rpartition(" Equal")[0]
+            blocks.append(Statement(f"{seen} {sentence} This holds singly.", "Guarantee"))
+        else:
+            why = _VOID.get(conflicts.void or "", "they are too few").format(unit=unit)
+            blocks.append(Statement(f"{seen} That proves no floor for new {unit}s, since {why}."))
+    if record.low_estimate is None:
+        return [*blocks, Statement(f"No floor can be estimated: {why_withheld(record, fitted)}.")]
+    if (_proven_floor(record) or 0.0) >= record.low_estimate:
+        return blocks
+    text = headline(record, fitted).partition("Estimate: ")[2]
+    if record.metric == "rmse" and record.noise_floor is None:
+        text += " The noise itself could not be measured steadily."
+    return [*blocks, Statement(capital(text), "Estimate")]
+
+
+def _room(record: BestError, fitted: Fitted) -> str:
+    low, error = (
+        max(record.low_estimate or 0.0, _proven_floor(record) or 0.0),
+        fitted.evaluation.error,
+    )
+    ends = (describe_error(record.metric, each) for each in sorted([low, error]))
+    return (
+        "The best possible {} probably lies between {} and about {}, this model's. ".format(
+            METRICS[record.metric], *ends
+        )
+        + "The low end is cautious: there may be nothing left to gain."
+    )
+
+
+def _scale(record: BestError, fitted: Fitted) -> Chart:
+    evaluation, other = fitted.evaluation, record.best_model != "neighbors"
+    marks = {
+        "Guessing": evaluation.guess_error,
+        "This model": evaluation.error,
+        capital(NAMES[record.best_model].removeprefix("a ")) + " ": record.best_error
+        if other
+        else None,
+        "Your goal": record.goal.error if record.goal else None,
+        "Noise (estimate)": record.noise_floor,
+        "Low estimate": record.low_estimate,
+        "Guaranteed floor": _proven_floor(record) or None,
+    }
+    shown = sorted((value, name.strip()) for name, value in marks.items() if value is not None)
+    largest = shown[-1][0]
+    low = max(record.low_estimate or 0.0, _proven_floor(record) or 0.0)
+    with chart(5, 0.9 + 0.33 * len(shown)) as figure:
+        axes = figure.subplots()
+        axes.axvspan(low / largest, evaluation.error / largest, color=PALETTE[0], alpha=0.15, lw=0)
+        for place, (value, name) in enumerate(shown):
+            color = PALETTE[0] if name == "This model" else MUTED
+            axes.plot(value / largest, place, "o", color=color, clip_on=False)
+            text = floor_text(value) if "floor" in name else describe_error(record.metric, value)
+            position = (value / largest, place)
+            axes.annotate(text, position, (7, -3), textcoords="offset points", color=INK)
+        axes.set_yticks(range(len(shown)), [name for _, name in shown])
+        axes.set(xlim=(0, 1.3), ylim=(-0.6, len(shown) - 0.4))
+        axes.set_xticks([0], ["0"])
+        axes.set_xlabel(f"{capital(METRICS[record.metric])} (shaded: the room that may be left)")
+        axes.grid(False)
+    return figure
+
+
+def _candidates(record: BestError, fitted: Fitted) -> Table:
+    unit, total = fitted.evaluation.guarantee.unit, len(fitted.training)
+    quarters = record.candidates[0].quarter_error is not None
+    rows = [
+        [
+            "Nearest neighbors"
+            if each.name == "neighbors"
+            else capital(NAMES[each.name].removeprefix("a ")),
+            *(
+                describe_error(record.metric, e)
+                for e in (each.error, each.quarter_error)
+                if e is not None
+            ),
+        ]
+        for each in record.candidates
+    ]
+    among = (
+        f"the {total:,}"
+        if record.compared_rows == total
+        else f"a sample of {record.compared_rows:,}"
+    )
+    header = [
+        "Model",
+        capital(METRICS[record.metric]),
+        *[f"With a quarter of the {unit}s"] * quarters,
+    ]
+    caption = f"Estimates by cross-validation within {among} training {unit}s"
+    return Table(caption, header, rows, range(1, len(header)), folded=True)
+
+
+def _method(record: BestError, fitted: Fitted) -> list[str]:
+    contest = (
+        "Up to four kinds of model learn from three quarters of the training rows, or from the "
+        "earlier ones, and answer the rest. Groups and copies stay on one side. The neighbors' "
+        "distance and k are learned again each time, since the model's own have seen those labels."
+    )
+    gate = (
+        "It is given only if that model clearly beats guessing, and the least loss with a quarter "
+        f"of the rows is at most {STILL_FALLING} times as large. It is no bound: a pattern that no "
+        "model finds looks like noise, and no method can rule that out."
+    )
+    if record.metric == "rmse":
+        return [
+            contest,
+            "With unlimited rows, the nearest neighbor's squared error is twice the noise. The low "
+            "estimate takes the best model to be no worse, and halves the lower 95% limit of its "
+            f"squared error, or goes lower if the Gamma test does. {gate}",
+            "The Gamma test extrapolates the squared differences between the targets of ten "
+            "neighbors to a distance of zero. It is capped at the best error found, and is often "
+            "somewhat too high.",
+        ]
+    return [
+        f"{contest} The winner is chosen before the test rows are read, so its bound is valid.",
+        "With unlimited rows, the nearest neighbor's error is less than twice the best possible "
+        "(Cover and Hart, 1967). The low estimate takes the best model to be no worse, and inverts "
+        f"that limit at the lower 95% limit of its error, or at a test error below that. {gate}",
+        "Among equal rows, any model gets at least the minority wrong. A lower confidence limit on "
+        "that share is the conflict floor. It is given only where no row is repeated with its "
+        "label, or where the columns allow so few different rows that repeats are natural.",
+    ]
