@@ -1,0 +1,102 @@
+"""How well "probably wrong" finds flipped labels, beside cleanlab on the same rows.
+
+python -m benchmarks.wrong_labels [NAME]... [--flips uniform similar none] [--peers ...] [--seed N]
+
+3% of the labels are flipped before the fit: to any other class, or to the one whose mean is
+nearest. cleanlab's `find_label_issues` runs with its defaults, on probabilities from 5-fold
+cross-validation. A label that was wrong in the original file counts against precision.
+"""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+from cleanlab.filter import find_label_issues
+from sklearn.datasets import load_digits
+from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.preprocessing import scale
+
+import vicinal
+from benchmarks.accuracy import DATA, TABLES
+from vicinal.data.training import read_training_data
+from vicinal.diagnosis.review import rows_to_review
+from vicinal.diagnosis.study import Study
+
+SHARE = 0.03
+PEERS = {
+    "trees": lambda: ExtraTreesClassifier(200, random_state=0),
+    # The penalty keeps it from diverging on many classes.
+    "boosting": lambda: HistGradientBoostingClassifier(l2_regularization=1, random_state=0),
+    "neighbors": lambda: KNeighborsClassifier(10, weights="distance"),
+}
+
+
+def read(name):
+    """A frame of the columns that vicinal uses, and class numbers."""
+    if name == "digits":
+        return load_digits(return_X_y=True, as_frame=True)[0], load_digits().target
+    table = TABLES[name]
+    data = read_training_data(DATA / table.path, target=table.target, task=table.task)
+    features = data.examples.features
+    frame = pd.DataFrame(features.numbers).add_prefix("number ")
+    for i, codes in enumerate(features.categories.T):
+        frame[f"category {i}"] = pd.Categorical(codes)
+    return frame, data.examples.targets
+
+
+def flipped(labels, points, how, rng):
+    count = labels.max() + 1
+    other = (labels + rng.integers(1, count, len(labels))) % count
+    if how == "similar":
+        means = np.array([points[labels == each].mean(axis=0) for each in range(count)])
+        other = np.linalg.norm(means[:, None] - means, axis=2).argsort(axis=1)[labels, 1]
+    chosen = rng.permutation(len(labels)) < SHARE * len(labels) * (how != "none")
+    return np.where(chosen, other, labels)
+
+
+def tell(method, rows, wrong, note=""):
+    hits = np.count_nonzero(wrong[rows])
+    precision = f"{hits / len(rows):.3f}" if len(rows) and wrong.any() else "-"
+    recall = f"{hits / wrong.sum():.3f}" if wrong.any() else "-"
+    print(f"  {method:28} {len(rows):7,} {precision:>9} {recall:>7}  {note}", flush=True)
+
+
+def measure(name, how, peers, seed):
+    frame, truth = read(name)
+    points = scale(pd.get_dummies(frame, dtype=float).fillna(0))
+    labels = flipped(truth, points, how, np.random.default_rng(seed))
+    wrong = labels != truth
+    print(f"{f'{name}, {wrong.sum():,} flips ({how})':30} flagged precision  recall")
+    model = vicinal.fit(frame, labels, task="classification", seed=seed)
+    review = rows_to_review(Study(model._fitted))
+    sure, unsure = (
+        [each.row.line - 1 for each in doubts]
+        for doubts in (review.probably_wrong, review.ambiguous)
+    )
+    tell("vicinal, probably wrong", sure, wrong)
+    tell("vicinal, ambiguous too", sure + unsure, wrong)
+    folds = StratifiedKFold(5, shuffle=True, random_state=seed)
+    for peer in peers:
+        chances = cross_val_predict(PEERS[peer](), points, labels, cv=folds, method="predict_proba")
+        found = np.flatnonzero(find_label_issues(labels, chances, n_jobs=1))
+        error = np.mean(chances.argmax(axis=1) != truth)
+        tell(f"cleanlab, {peer}", found, wrong, f"its classifier errs on {error:.1%}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=["letter", "pendigits"])
+    kinds = ["uniform", "similar", "none"]
+    parser.add_argument("--flips", nargs="+", choices=kinds, default=kinds[:1])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    for name in options.names:
+        for how in options.flips:
+            measure(name, how, options.peers, options.seed)
+
+
+if __name__ == "__main__":
+    main()
