@@ -16,7 +16,8 @@ from PIL import Image
 Colors = NDArray[np.float64]  # red, green and blue from 0 to 1, along the last axis
 
 PAPER = "#181a1d"  # as in page.css
-_PALE = 0.7
+# Luminances: of ink at most, of a mark that stands clear of dark paper, and of a tint at least.
+_INKY, _CLEAR, _PALE = 0.05, 0.25, 0.7
 
 
 def on_dark(color: str, in_scale: bool) -> str:
@@ -42,7 +43,8 @@ def image_on_dark(png: bytes, in_scale: bool) -> bytes:
 def _on_dark(colors: Colors, in_scale: bool) -> Colors:
     light = _luminance(colors)
     mirrored = 1.05 * (_luminance(np.array(to_rgb(PAPER))) + 0.05) / (light + 0.05) - 0.05
-    wanted = np.where(in_scale | (light > _PALE), mirrored, np.maximum(light, mirrored))
+    lightened = np.where(light > _INKY, light.clip(min=_CLEAR), mirrored)
+    wanted = np.where(in_scale | (light > _PALE), mirrored, lightened)
     # Adding the same to each channel keeps the hue. Bisection finds how much.
     shift = np.zeros_like(light)
     for step in 0.5 ** np.arange(1, 13):
