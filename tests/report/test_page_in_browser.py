@@ -15,7 +15,7 @@ from pypdf import PdfReader
 
 from vicinal.report.charts import PALETTE
 from vicinal.report.findings.section import Plot
-from vicinal.report.page import render
+from vicinal.report.page import framed, render
 from vicinal.report.page.dark import PAPER, on_dark
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -193,3 +193,10 @@ def test_it_can_be_read_by_keyboard_and_screen_reader(visit, ordinary):
     tab.keyboard.press("Tab")
     tab.keyboard.press("Enter")
     assert tab.get_by_role("cell", name="folded").is_visible()
+
+
+def test_links_stay_inside_a_notebook_s_frame(visit, ordinary):
+    frame = visit(f"<h1>Notebook</h1>{framed(ordinary)}").frames[1]
+    frame.get_by_role("link", name="Classes").click()
+    assert frame.locator(":target h2").inner_text(timeout=5000).endswith("Classes")
+    assert styles(frame, "h1", "color") == ["rgb(36, 41, 47)"]

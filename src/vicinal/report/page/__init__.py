@@ -6,6 +6,6 @@ True
 """
 
 from vicinal.report.page.content import Figure, Page, Point
-from vicinal.report.page.document import is_page, render
+from vicinal.report.page.document import framed, is_page, render
 
-__all__ = ["Figure", "Page", "Point", "is_page", "render"]
+__all__ = ["Figure", "Page", "Point", "framed", "is_page", "render"]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from vicinal.report.findings.section import Section
 from vicinal.report.page.blocks import Prepared, prepare
@@ -35,6 +35,14 @@ def render(page: Page) -> str:
     ]
     attempts = (_assembled(page, blocks, *limits) for limits in _tightening(blocks))
     return next(html for html in attempts if len(html.encode()) < MOST_BYTES)
+
+
+def framed(html: str) -> str:
+    """Put a rendered page in a frame, so that its style and a notebook's leave each other alone."""
+    # Without a base of its own, a link to a section would load the notebook into the frame.
+    inner = escape(html.replace("<head>", '<head><base href="about:srcdoc">', 1))
+    style = "width: 100%; height: 48em; border: 0"
+    return f'<iframe title="Report" sandbox style="{style}" srcdoc="{inner}"></iframe>'
 
 
 def is_page(path: Path) -> bool:
