@@ -15,6 +15,7 @@ from vicinal.diagnosis.patterns import sign_of_mean, sign_of_trend, sizes_differ
 from vicinal.diagnosis.study import Study
 from vicinal.estimators.leave_one_out import error_unit
 from vicinal.estimators.votes import Floats, Integers
+from vicinal.model.groups import group_means
 
 FEWEST_TO_TEST = 50
 
@@ -162,14 +163,19 @@ def find_patterns(predicted: Floats, truth: Floats, independent: Integers) -> Pa
     predicted, residuals, _ = _in_one_unit(predicted, truth)
     least = _SIZABLE * np.sqrt(np.mean(residuals**2))
     mean, tilt = residuals.mean(), _tilt(predicted, residuals) * predicted.std()
-    sizes = np.bincount(bands, np.abs(residuals)) / np.bincount(bands)
-    own = residuals[independent]
+    own, own_bands = residuals[independent], bands[independent]
+    uneven = _look_uneven(residuals, bands) and _look_uneven(own, own_bands)
     return Patterns(
         len(independent),
         bool(mean * sign_of_mean(own) > least),
         bool(tilt * sign_of_trend(predicted[independent], own) > least),
-        bool(sizes.max() > _UNEVEN * sizes.min()) and sizes_differ(abs(own), bands[independent]),
+        uneven and sizes_differ(np.abs(own), own_bands),
     )
+
+
+def _look_uneven(residuals: Floats, bands: Integers) -> bool:
+    sizes = group_means(np.abs(residuals), bands)
+    return bool(sizes.max() > _UNEVEN * sizes.min())
 
 
 def _errors(study: Study, answers: Floats, bound: float | None) -> Errors:

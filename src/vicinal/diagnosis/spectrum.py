@@ -50,8 +50,9 @@ class Map:
     targets : tuple
         Each row's class or value. None for a class that the model does not know.
     agreement : float or None
-        The share of points whose nearest point has the same class or, for regression, the rank
-        correlation with that point's value. None for under 30 points, or a single target.
+        The share of a class's points whose nearest point has that class too, averaged over the
+        classes with two or more. For regression, the rank correlation with the nearest point's
+        value. None for under 30 points, or without two targets to compare.
     chance : float or None
         What `agreement` would be with the targets shuffled.
     """
@@ -108,9 +109,12 @@ def _agreement(
     np.fill_diagonal(gaps, np.inf)
     nearest = gaps.argmin(axis=1)
     if are_classes:
-        counts = np.unique(targets, return_counts=True)[1]
-        chance = counts @ (counts - 1) / (n * (n - 1))
-        return float(np.mean(targets[nearest] == targets)), float(chance)
+        # Classes count equally, or a rare one could not move the figure.
+        _, which, counts = np.unique(targets, return_inverse=True, return_counts=True)
+        shares, paired = np.bincount(which, targets[nearest] == targets) / counts, counts > 1
+        if np.count_nonzero(paired) < 2:
+            return None, None
+        return float(shares[paired].mean()), float((counts[paired].mean() - 1) / (n - 1))
     ranks = midranks(targets)
     own, others = ranks - ranks.mean(), ranks[nearest] - ranks[nearest].mean()
     return float(own @ others / (np.linalg.norm(own) * np.linalg.norm(others) or 1)), 0.0

@@ -175,4 +175,7 @@ def _method(fitted: Fitted) -> Iterator[str]:
             f"{unit}. So an estimate can lie above its bound."
         )
     if fitted.evaluation.fresh_rows:
-        yield f"Each bound is the larger of those with and without the repeated {unit}s."
+        yield (
+            f"The counts include repeated {unit}s, which can flatter them. Each bound is the "
+            "larger of those with and without the repeats."
+        )

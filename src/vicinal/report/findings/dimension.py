@@ -139,8 +139,9 @@ def _map(found: Map, spectrum: Spectrum, fitted: Fitted) -> Iterator[str]:
         how = "hardly" if lead < _SOMEWHAT else "partly" if lead < _CLEARLY else "largely"
         if fitted.schema.target.classes:
             yield (
-                f"This view {how} separates the classes: {found.agreement:.0%} of the dots have "
-                f"the class of the nearest dot, against {found.chance:.0%} by chance."
+                f"This view {how} separates the classes: on average, {found.agreement:.0%} of a "
+                f"class's dots lie nearest to one of their own, against {found.chance:.0%} by "
+                "chance."
             )
         else:
             yield (
@@ -163,7 +164,8 @@ def _method(record: Dimension, fitted: Fitted) -> Iterator[str]:
         f"All is measured in the model's own space, after its scaling and weights, on {which} "
         f"{trained:,} training {unit}s. They make {counted(record.distinct_rows, 'distinct point')}"
         ", and distances are taken between those. Columns of noise count as dimensions, as far as "
-        "the model gives them weight."
+        "the model gives them weight. A distance that was learned from these "
+        f"{unit}s brings them somewhat nearer to each other than it would bring new ones."
     )
     if found.wide is None:
         return

@@ -69,12 +69,13 @@ def in_view(found: Map) -> NDArray[np.bool_]:
 def row_map(found: Map, spectrum: Spectrum, target: Target) -> Chart:
     colors, keys = _class_colors(found) if target.classes else _value_colors(found)
     shown = in_view(found)
-    # The dots without a color go underneath. The others stay in random order.
-    order = np.flatnonzero(shown)[np.argsort(colors[shown] != MUTED, kind="stable")]
+    points, colors = found.points[shown], colors[shown]
     with chart(WIDTH, HEIGHT + 0.2) as figure:
         axes = figure.subplots()
-        x, y = found.points[order].T
-        dots(axes, x, y, len(order), c=colors[order])
+        for part, alpha in ((colors == MUTED, 0.35), (colors != MUTED, 1.0)):
+            if part.any():
+                x, y = points[part].T
+                dots(axes, x, y, len(points), c=colors[part], alpha=alpha)
         first, second = (f"Component {i + 1} ({percent(spectrum.shares[i])})" for i in range(2))
         axes.set(xlabel=first, ylabel=second, xticks=[], yticks=[])
         _legend(axes, keys, target.name)
@@ -105,7 +106,7 @@ def _legend(axes: Axes, keys: list[tuple[str, str]], title: str) -> None:
     axes.figure.legend(
         [Line2D([], [], color=color, marker="o", linestyle="") for _, color in keys],
         [name for name, _ in keys],
-        title=short(title, 14),
+        title=short(title, 18),
         loc="outside right center",
         labelcolor=INK,
         handletextpad=0.1,

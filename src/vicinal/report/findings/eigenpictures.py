@@ -14,7 +14,7 @@ _SIDE = 112
 
 def gallery(found: Eigenpictures) -> Gallery:
     pictures = [_picture(found.mean, "Mean")]
-    pictures += [_picture(each, f"Component {i}") for i, each in enumerate(found.components, 1)]
+    pictures += [_picture(each, f"Pattern {i}") for i, each in enumerate(found.components, 1)]
     use = "The model describes each picture by how much it holds of such patterns."
     if not found.of_model:
         use = f"They come from {found.pictures:,} pictures, and the model does not use them."

@@ -25,7 +25,8 @@ def short(name: object, longest: int = IN_A_SENTENCE) -> str:
 
 def quoted(name: object) -> str:
     """A name for a sentence, where one such as 1 or no could be read as a part of it."""
-    return f"'{short(name)}'"
+    text = short(name)
+    return f'"{text}"' if "'" in text else f"'{text}'"
 
 
 def short_names(names: Sequence[object], longest: int) -> list[str]:

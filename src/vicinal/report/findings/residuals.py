@@ -18,8 +18,9 @@ _METHOD = (
     "A residual is the true value less the prediction. Rows are put in bands by their prediction, "
     "and never by their true value: even a perfect model answers the highest true values too low, "
     "since those are the rows whose noise happened to be positive.",
-    "Three patterns are tested, each at the 1% level, on the test rows that have no twin, one from "
-    "each group. The mean residual and its covariance with the prediction get t tests that allow "
+    "Three patterns are tested, each at the 1% level, on the test rows that count as independent: "
+    "without possible copies, and one from each group. "
+    " The mean residual and its covariance with the prediction get t tests that allow "
     "for skew. The bands' absolute residuals get a Kruskal-Wallis test. A pattern is named only if "
     "it is also sizable: a tenth of the root mean squared error, or 1.5 times between two bands. "
     "Other patterns, such as a bias within one category, are not looked for.",
@@ -81,6 +82,9 @@ def _blocks(record: Residuals, fitted: Fitted, with_rows: bool) -> Iterator[Bloc
     yield Plot(charts.histogram(errors, record.bound), _sizes(record, errors))
     if record.withheld:
         yield Statement(_untested(record, fitted))
+    if fresh := fitted.evaluation.fresh_rows:
+        repeats = counted(record.rows - fresh.rows, "repeated row")
+        yield Statement(f"These plots include {repeats}, which can make the errors look smaller.")
     yield from caps
     if errors.out_of_range:
         yield Statement(
@@ -109,8 +113,8 @@ def _bias(record: Residuals, errors: Errors) -> Iterator[str]:
             yield f"The lowest are {_off(first.mean)}, and the highest {_off(last.mean)}."
     if not (patterns.biased or patterns.tilted):
         yield (
-            "No clear and sizable bias shows, overall or from low predictions to high ones. On "
-            f"average they were {_off(errors.mean)}."
+            "No clear and sizable bias shows, overall or from low predictions to high ones. In "
+            f"this test they averaged {_off(errors.mean)}."
         )
 
 

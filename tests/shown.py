@@ -1,0 +1,29 @@
+"""Findings as a reader gets them."""
+
+import json
+
+import vicinal
+from vicinal.diagnosis.study import Study
+from vicinal.report.findings.section import Method, Plot, Statement
+from vicinal.report.records import as_data
+
+
+def study_of(*data, **options):
+    return Study(vicinal.fit(*data, **options)._fitted)
+
+
+def shown(finding, record, study, with_rows=True):
+    """The blocks of a record that is also valid JSON."""
+    json.dumps(as_data(record), allow_nan=False)
+    return finding.section(record, study.fitted, with_rows).blocks
+
+
+def words(blocks):
+    texts = [each.text for each in blocks if isinstance(each, Statement)]
+    texts += [each.conclusion for each in blocks if isinstance(each, Plot)]
+    texts += [text for each in blocks if isinstance(each, Method) for text in each.paragraphs]
+    return " ".join(texts)
+
+
+def of_kind(blocks, kind):
+    return [each for each in blocks if isinstance(each, kind)]
