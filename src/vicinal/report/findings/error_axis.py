@@ -1,0 +1,28 @@
+"""An axis for a model's error, whatever its metric and however large its unit."""
+
+import math
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+ERROR_NAMES = {
+    "error_rate": "error",
+    "balanced_error_rate": "balanced error",
+    "rmse": "root mean squared error",
+}
+_PLAIN_POWERS = range(-4, 9)
+
+
+def error_axis(axes: Axes, metric: str, largest: float) -> float:
+    """Run the y axis from 0 to past `largest`, and give the unit by which to divide errors."""
+    name, power = ERROR_NAMES[metric].capitalize(), 0
+    if metric == "rmse":
+        power = max(-300, math.floor(math.log10(largest or 1)))
+        power *= power not in _PLAIN_POWERS
+        axes.yaxis.set_major_formatter("{x:,.10g}")
+    else:
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    unit = 10.0**power
+    axes.set_ylabel(f"{name} / 1e{power}" if power else name)
+    axes.set_ylim(0, largest / unit * 1.08 or 0.01)
+    return unit
