@@ -109,7 +109,7 @@ def _text_spreads(encoding: Encoding, rows: Features, schema: Schema) -> dict[st
         return {}
     names, words = [each.name for each in schema.texts], word_vectors(rows, encoding.vocabulary)
     if schema.embedder:
-        matrix = np.empty((0, 0))
+        matrix: NDArray[Any] = np.empty((0, 0))
         if subspace and subspace.method != "none":
             matrix = subspace.axes @ subspace.mix
         sources = [name for name in names for _ in range(schema.embedder.width)]

@@ -41,7 +41,7 @@ def eigenpictures(fitted: Fitted) -> Eigenpictures | None:
         pixels = np.where(np.isnan(pixels), np.nanmin(pixels), pixels)
     own = None if fitted.schema.embedder or not subspace or subspace.method == "none" else subspace
     if own:
-        mean, axes = own.mean, own.axes.T[:_COUNT]
+        mean, axes = own.mean, own.axes.T[:_COUNT].astype(np.float64)
     else:
         with threadpool_limits(1):
             wanted = min(_COUNT, *pixels.shape)

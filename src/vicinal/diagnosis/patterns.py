@@ -1,4 +1,4 @@
-"""Tests for patterns in residuals of independent rows. Each has a 1% chance of a false alarm."""
+"""Tests for patterns in residuals of independent rows. Each aims at 1% of false alarms."""
 
 import numpy as np
 from scipy.special import chdtrc, stdtrit

@@ -16,8 +16,8 @@ from vicinal.report.findings.section import Block, Method, Plot, Section, Statem
 
 # The nearest distance, as a share of that between random rows.
 _NEAR, _CONCENTRATED = 0.4, 0.65
-# A map's agreement, as a share of the way from chance to 1.
-_SOMEWHAT, _CLEARLY = 0.15, 0.6
+# A map's agreement, as a share of the way from chance to 1. Luck shrinks as 1 / sqrt(dots).
+_SOMEWHAT, _CLEARLY, _LUCK = 0.15, 0.6, 3
 _ROUGH = {
     "ties": "The figure is rough, since many distances are equal, as on a grid.",
     "scales": "The figure is rough, since it changes with how closely one looks.",
@@ -59,7 +59,10 @@ def _blocks(record: Dimension, fitted: Fitted, with_rows: bool) -> Iterator[Bloc
         figure = charts.distances(record.concentration, unit)
         yield Plot(figure, _concentration(record, record.concentration, fitted))
     if spectrum and len(spectrum.shares) > 2:
-        yield Plot(charts.variance_curve(spectrum), _spectrum(spectrum))
+        conclusion = _spectrum(spectrum)
+        if spectrum.needed and record.distinct_rows <= record.coordinates:
+            conclusion += f" So few {unit}s span at most {record.distinct_rows - 1:,} directions."
+        yield Plot(charts.variance_curve(spectrum), conclusion)
     if spectrum and record.map:
         figure = charts.row_map(record.map, spectrum, fitted.schema.target)
         yield Plot(figure, " ".join(_map(record.map, spectrum, fitted)))
@@ -136,16 +139,18 @@ def _map(found: Map, spectrum: Spectrum, fitted: Fitted) -> Iterator[str]:
     )
     if found.agreement is not None and found.chance is not None:
         lead = (found.agreement - found.chance) / (1 - found.chance)
-        how = "hardly" if lead < _SOMEWHAT else "partly" if lead < _CLEARLY else "largely"
+        how = "partly separates" if lead < _CLEARLY else "largely separates"
+        if lead < max(_SOMEWHAT, _LUCK / math.sqrt(len(found.points))):
+            how = "does not clearly separate"
         if fitted.schema.target.classes:
             yield (
-                f"This view {how} separates the classes: on average, {found.agreement:.0%} of a "
+                f"This view {how} the classes: on average, {found.agreement:.0%} of a "
                 f"class's dots lie nearest to one of their own, against {found.chance:.0%} by "
                 "chance."
             )
         else:
             yield (
-                f"This view {how} separates low values from high ones: the rank correlation "
+                f"This view {how} low values from high ones: the rank correlation "
                 f"between a dot and the nearest dot is {found.agreement:z.2f}."
             )
         if found.flattered:
@@ -185,9 +190,9 @@ def _method(record: Dimension, fitted: Fitted) -> Iterator[str]:
             "within a factor of 1.5, and else the third, which near copies disturb least."
         )
     yield (
-        f"The estimates run low above 10 dimensions, and sooner with few {unit}s. The distance to "
-        "the nearest of n points in d dimensions shrinks as n^(-1/d), if they are independent and "
-        "their density is smooth."
+        "The estimates tend to run low: by up to a fifth at 10 dimensions, and by more above that "
+        f"or with few {unit}s. The distance to the nearest of n points in d dimensions shrinks as "
+        "n^(-1/d), if they are independent and their density is smooth."
     )
     if guarantee.scope != "new_rows":
         yield (

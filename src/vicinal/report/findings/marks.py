@@ -64,7 +64,7 @@ def ranked_bars(
             (line,) = axes.plot(
                 *zip(*ticks, strict=True), "|", color=INK, markersize=10, mew=1.6, clip_on=False
             )
-            figure.legend([bars, line], legend, loc="outside lower center", ncols=2)
+            figure.legend([bars[0], line], legend, loc="outside lower center", ncols=2)
         reach = max([*shares, *(mark for mark, _ in ticks), 0.01])
         axes.set(xlabel=measure, xlim=(0, min(1, 1.05 * reach)), ylim=(len(names) - 0.4, -0.6))
         axes.set_yticks(range(len(names)), names)

@@ -19,9 +19,9 @@ _METHOD = (
     "and never by their true value: even a perfect model answers the highest true values too low, "
     "since those are the rows whose noise happened to be positive.",
     "Three patterns are tested, each at the 1% level, on the test rows that count as independent: "
-    "without possible copies, and one from each group. "
-    " The mean residual and its covariance with the prediction get t tests that allow "
-    "for skew. The bands' absolute residuals get a Kruskal-Wallis test. A pattern is named only if "
+    "without possible copies, and one from each group. The mean residual and its covariance with "
+    "the prediction get t tests that allow for skew. The bands' absolute residuals get a "
+    "Kruskal-Wallis test. A pattern is named only if "
     "it is also sizable: a tenth of the root mean squared error, or 1.5 times between two bands. "
     "Other patterns, such as a bias within one category, are not looked for.",
     "The histogram's outer bars also hold all residuals beyond them. Correcting the model by what "
