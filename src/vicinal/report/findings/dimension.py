@@ -190,7 +190,7 @@ def _method(record: Dimension, fitted: Fitted) -> Iterator[str]:
             "within a factor of 1.5, and else the third, which near copies disturb least."
         )
     yield (
-        "The estimates tend to run low: by up to a fifth at 10 dimensions, and by more above that "
+        "The estimates tend to run low: by about a fifth at 10 dimensions, and by more above that "
         f"or with few {unit}s. The distance to the nearest of n points in d dimensions shrinks as "
         "n^(-1/d), if they are independent and their density is smooth."
     )
