@@ -24,7 +24,7 @@ def against_truth(errors: Errors, caps: tuple[Cap, ...], target: str, with_rows:
         else:
             # Means alone would fill the chart, and make chance look like bias.
             below, above = middles + np.array([(band.below, band.above) for band in errors.bands]).T
-            axes.vlines(middles, below, above, PALETTE[0], label="Middle 90%")
+            axes.vlines(middles, below, above, PALETTE[0], label="90% of errors")
         axes.plot(ends, ends, color=INK, linewidth=1, label="Perfect")
         means = middles + [band.mean for band in errors.bands]
         axes.plot(middles, means, "o-", color=PALETTE[2], markersize=4, label="Mean true value")
