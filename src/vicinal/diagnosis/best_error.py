@@ -79,11 +79,19 @@ def _with_contest(record: BestError, study: Study, contest: Contest, rivals: Riv
         return replace(record, withheld="no_better_than_guessing")
     if _is_near_zero(contest, best, record.metric):
         return replace(record, withheld="near_zero")
-    fewer = {name: contest.losses(name, fewer=True) for name in losses}
-    both = (replace(each, quarter_error=error(fewer[each.name])) for each in record.candidates)
-    record = replace(record, candidates=tuple(both))
-    if min(map(contest.mean, fewer.values())) > STILL_FALLING * contest.mean(best):
-        is_clear = contest.differ(min(fewer.values(), key=contest.mean), best, _CLEARLY)
+    fewer, level = {}, STILL_FALLING * contest.mean(best)
+    # One model that does about as well on a quarter settles it, so the slowest goes last.
+    for name in (*contest.contenders[1:], "neighbors"):
+        fewer[name] = contest.losses(name, fewer=True)
+        if contest.mean(fewer[name]) <= level:
+            break
+    both = (
+        Candidate(name, error(losses[name]), error(fewer[name]) if name in fewer else None)
+        for name in losses
+    )
+    record, quarter = replace(record, candidates=tuple(both)), min(fewer.values(), key=contest.mean)
+    if contest.mean(quarter) > level:
+        is_clear = contest.differ(quarter, best, _CLEARLY)
         return replace(record, withheld="still_falling" if is_clear else "maybe_falling")
     return _with_floor(record, study, contest, best, rivals)
 

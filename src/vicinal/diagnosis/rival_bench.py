@@ -24,6 +24,7 @@ _MOST_CELLS = 20_000_000
 _FEWEST_ROWS = 2000
 _ROWS_PER_BLOCK = 10_000
 _TERMS_PER_TEXT = 50
+_PERIODS = 18
 # Rows times columns times outputs that take some ten seconds. A row's fixed cost counts as columns.
 _WORK: dict[Kind, float] = {"linear": 6e7, "quadratic": 6e7, "boosting": 1.5e7}
 _FIXED_COLUMNS = 15
@@ -49,7 +50,12 @@ class Bench:
             self._center, self._spread = np.median(targets), targets.std() or 1.0
             targets = (targets - self._center) / self._spread
         inputs, groups = self._encode(sample.features), lesson.groups[self.rows]
-        self._course = Course(inputs, targets, groups, classify, lesson.balanced, seed)
+        if lesson.times is not None:
+            # Settings that were chosen among a row's own moments would not carry over to later.
+            times = lesson.times[self.rows]
+            groups = np.searchsorted(np.sort(times), times) * _PERIODS // len(times)
+        ordered = lesson.times is not None
+        self._course = Course(inputs, targets, groups, classify, lesson.balanced, ordered, seed)
         self._first = lesson.take(self.rows).first
         self._n_classes = len(np.unique(fitted.training.targets)) if classify else 0
 

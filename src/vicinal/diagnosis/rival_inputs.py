@@ -70,6 +70,13 @@ class Encoder:
         numbers = self._numbers(rows.take(slice(_ROWS_FOR_SCALES)))
         self._units = np.array([error_unit(each[~np.isnan(each)]) for each in numbers.T])
         self._fences = _fences(numbers / self._units)
+        # A line through a few days' dates would run away on later ones.
+        parts = [part for column in fitted.schema.dates for part in column.parts]
+        for at in len(fitted.schema.numbers) + np.flatnonzero(
+            [part == "instant" for part in parts]
+        ):
+            if not np.isnan(column := numbers[:, at] / self._units[at]).all():
+                self._fences[:, at] = np.nanmin(column), np.nanmax(column)
         self._flagged = np.flatnonzero(np.isnan(numbers).any(axis=0))
         self._scaling: Embedding = z_scores(self._fenced(numbers), "euclidean", len(numbers))
         sizes = [len(column.levels) for column in fitted.schema.categories]

@@ -19,8 +19,8 @@ MOST_CLASSES: dict[Kind, int] = {"linear": 1000, "quadratic": 1000, "boosting": 
 TREE_COLUMNS, TREE_COMPONENTS = 300, 48
 _PENALTIES = (100, 10, 1, 0.1, 0.01, 0.001)
 _ROWS_FOR_A_PENALTY = 10_000
-_FEWEST_TO_CHECK, _MOST_CHECKED = 20, 5000
-_MOST_TO_REFIT = 5000
+_FEWEST_TO_CHECK, _ENOUGH_TO_CHECK = 20, 1500
+_MOST_TO_REFIT = 6_000_000  # Trees times rows.
 _MOST_TREES = 1200
 _MOST_SQUARED = 24
 _CLASSES_WITH_MEANS = 4
@@ -28,13 +28,17 @@ _PRIOR_ROWS = 10
 
 
 class Course(NamedTuple):
-    """Rows in random order, with class numbers or else values of about unit size as `targets`."""
+    """Rows in random order, with class numbers or else values of about unit size as `targets`.
+
+    If they are `ordered`, the groups are periods, numbered from the earliest.
+    """
 
     inputs: Inputs
     targets: NDArray[Any]
     groups: Integers
     classify: bool
     balanced: bool
+    ordered: bool
     seed: int
 
     def take(self, rows: NDArray[Any]) -> "Course":
@@ -50,9 +54,9 @@ class Course(NamedTuple):
 
     @property
     def checked(self) -> NDArray[np.bool_]:
-        """A sixth of the groups, on which to choose a setting. None if they are too few."""
+        """Up to a sixth of the groups, on which to choose a setting. None if they are too few."""
         groups = numbered(self.groups)
-        aside = (groups % 6 == 5) & (groups < 6 * _MOST_CHECKED)
+        aside = (groups % 6 == 5) & (groups < max(6 * _ENOUGH_TO_CHECK, len(groups) // 5))
         if self.classify:
             aside &= np.isin(self.targets, self.targets[~aside])
         return aside & (_FEWEST_TO_CHECK <= aside.sum() <= len(aside) / 2)
@@ -117,6 +121,10 @@ def _linear(course: Course, matrix_of: Callable[[Inputs], Any]) -> Rule:
         model.fit(X[rows], y[rows], sample_weight=weights[rows])
 
     best, least = 1.0, np.inf
+    late = course.groups > np.quantile(course.groups, 2 / 3)
+    # A line can run away where the columns drift, and only later rows show that.
+    if course.ordered and late.sum() >= _FEWEST_TO_CHECK and np.ptp(y[late]):
+        checked = late
     known = np.flatnonzero(~checked)[:_ROWS_FOR_A_PENALTY]
     if course.classify:
         checked &= np.isin(y, y[known])
@@ -176,10 +184,10 @@ def _boosting(course: Course, quickly: bool) -> Rule:
         learning_rate=float(np.clip(12 / rounds, 0.2 if quickly else 0.1, 0.4)),
         max_iter=rounds if checked.any() else min(rounds, 50),
         max_leaf_nodes=int(np.clip(len(y) // 50, 6, 31)),
-        # The default of 20 rows a leaf could not split a tiny table, or set a small class apart.
-        min_samples_leaf=int(np.clip(len(y) // (10 * max(n_classes, 2)), 2, 20)),
+        # The default of 20 rows a leaf could not split a tiny table.
+        min_samples_leaf=int(np.clip(len(y) // 15, 2, 20)),
         # Without a penalty, a leaf of nearly certain rows takes a huge step.
-        l2_regularization=1.0 if n_classes <= 2 else 0.3,
+        l2_regularization=1.0 if n_classes <= 2 else 0.05,
         # Many classes leave few rows to each, and a draw of the columns then averages better.
         max_features=0.25 if n_classes > 5 and X.shape[1] >= 12 else 1.0,
         categorical_features=np.arange(X.shape[1]) < course.inputs.levels.shape[1],
@@ -197,7 +205,7 @@ def _boosting(course: Course, quickly: bool) -> Rule:
     aside = dict(zip(("X_val", "y_val", "sample_weight_val"), part(checked), strict=True))
     model.set_params(early_stopping=True).fit(*part(~checked), **aside)
     trees = model.n_iter_ * model.n_trees_per_iteration_
-    if not quickly and len(y) <= _MOST_TO_REFIT * 6 and trees * len(y) <= _MOST_TO_REFIT * 1200:
+    if not quickly and trees * len(y) <= _MOST_TO_REFIT:
         best = max(1, int(np.argmax(model.validation_score_)))
         model.set_params(early_stopping=False, max_iter=best).fit(*part(slice(None)))
     return lambda rows: model.predict(matrix_of(rows))

@@ -5,10 +5,10 @@ from vicinal.data.spelling import counted
 from vicinal.diagnosis.best_error import STILL_FALLING, BestError
 from vicinal.model.fitted import Fitted
 from vicinal.model.wording import describe_error
-from vicinal.report.charts import INK, MUTED, PALETTE, Chart, chart
+from vicinal.report.charts import INK, MUTED, PALETTE, chart
 from vicinal.report.findings.goal import floor_text, why_withheld
 from vicinal.report.findings.goal import goal_sentence as goal_sentence
-from vicinal.report.findings.rivals import METRICS, NAMES, capital
+from vicinal.report.findings.rivals import METRICS, NAMES, capital, title_of
 from vicinal.report.findings.section import Block, Grade, Method, Plot, Section, Statement, Table
 
 _VOID = {
@@ -16,7 +16,7 @@ _VOID = {
     "dependent": "the {unit}s are not independent",
     "row_order": "adjacent {unit}s have similar labels, and may not be independent",
 }
-# A conflict floor this near the model's error, or noise this near, leaves little to gain.
+# A conflict floor this near the model's error leaves little to gain.
 _LITTLE_ROOM = 0.85
 
 
@@ -40,7 +40,8 @@ def headline(record: BestError, fitted: Fitted) -> str:
     if record.ceiling is None or record.best_model == "neighbors":
         return estimate
     ceiling = describe_error(metric, record.ceiling, upward=True)
-    return f"Guaranteed ({_confidence(fitted)}): {ceiling} or less is achievable. {estimate}"
+    reached = f"{NAMES[record.best_model]} achieves {ceiling} or less."
+    return f"Guaranteed ({_confidence(fitted)}): {reached} {estimate}"
 
 
 def advice(record: BestError, fitted: Fitted) -> list[str]:
@@ -53,8 +54,8 @@ def advice(record: BestError, fitted: Fitted) -> list[str]:
         if record.metric == "error_rate" and fitted.evaluation.guess_error < 0.2:
             return ["If the rare classes matter, fit again with --class-weight balanced."]
         return [f"Look for more telling {source}: no model clearly beat guessing with these."]
-    floor = _proven_floor(record) or record.noise_floor
-    if floor and floor >= _LITTLE_ROOM * fitted.evaluation.error and record.metric != "rmse":
+    floor = _proven_floor(record)
+    if floor and floor >= _LITTLE_ROOM * fitted.evaluation.error:
         return ["To do much better, add columns that tell equal rows apart."]
     return []
 
@@ -67,8 +68,9 @@ def section(record: BestError, fitted: Fitted, with_rows: bool) -> Section:
         grade: Grade = "Guarantee" if record.goal.guaranteed else "Estimate" if graded else ""
         blocks.append(Statement(goal, grade))
     blocks += [*_best_found(record, fitted), _ceiling(record, fitted), *_floors(record, fitted)]
-    if record.low_estimate is not None and fitted.evaluation.error > record.low_estimate:
-        blocks.append(Plot(_scale(record, fitted), _room(record, fitted)))
+    low, own = _room(record, fitted)
+    if 0 < low < own:
+        blocks.append(_scale(record, fitted))
     if record.candidates:
         blocks.append(_candidates(record, fitted))
     blocks.append(Method(_method(record, fitted)))
@@ -158,80 +160,67 @@ def _floors(record: BestError, fitted: Fitted) -> list[Block]:
     return [*blocks, Statement(capital(text), "Estimate")]
 
 
-def _room(record: BestError, fitted: Fitted) -> str:
-    low, error = (
-        max(record.low_estimate or 0.0, _proven_floor(record) or 0.0),
-        fitted.evaluation.error,
-    )
-    ends = (describe_error(record.metric, each) for each in sorted([low, error]))
-    return (
-        "The best possible {} probably lies between {} and about {}, this model's. ".format(
-            METRICS[record.metric], *ends
-        )
-        + "The low end is cautious: there may be nothing left to gain."
-    )
+def _room(record: BestError, fitted: Fitted) -> tuple[float, float]:
+    """From the higher floor up to the model's error, on the rows that flatter it less."""
+    evaluation = fitted.evaluation
+    low = max(record.low_estimate or 0.0, _proven_floor(record) or 0.0)
+    return low, max(evaluation.error, evaluation.fresh_rows.error if evaluation.fresh_rows else 0.0)
 
 
-def _scale(record: BestError, fitted: Fitted) -> Chart:
-    evaluation, other = fitted.evaluation, record.best_model != "neighbors"
+def _scale(record: BestError, fitted: Fitted) -> Plot:
+    low, own = _room(record, fitted)
     marks = {
-        "Guessing": evaluation.guess_error,
-        "This model": evaluation.error,
-        capital(NAMES[record.best_model].removeprefix("a ")) + " ": record.best_error
-        if other
-        else None,
+        "Guessing": fitted.evaluation.guess_error,
         "Your goal": record.goal.error if record.goal else None,
         "Noise (estimate)": record.noise_floor,
         "Low estimate": record.low_estimate,
         "Guaranteed floor": _proven_floor(record) or None,
+        title_of(record.best_model): max(record.best_error or 0.0, record.best_fresh_error or 0.0),
+        "This model": own,
     }
-    shown = sorted((value, name.strip()) for name, value in marks.items() if value is not None)
+    shown = sorted((value, name) for name, value in marks.items() if value is not None)
     largest = shown[-1][0]
-    low = max(record.low_estimate or 0.0, _proven_floor(record) or 0.0)
     with chart(5, 0.9 + 0.33 * len(shown)) as figure:
         axes = figure.subplots()
-        axes.axvspan(low / largest, evaluation.error / largest, color=PALETTE[0], alpha=0.15, lw=0)
+        axes.axvspan(low / largest, own / largest, color=PALETTE[0], alpha=0.15, linewidth=0)
         for place, (value, name) in enumerate(shown):
-            color = PALETTE[0] if name == "This model" else MUTED
-            axes.plot(value / largest, place, "o", color=color, clip_on=False)
+            color, position = (
+                PALETTE[0] if name == "This model" else MUTED,
+                (value / largest, place),
+            )
+            axes.plot(*position, "o", color=color, clip_on=False)
             text = floor_text(value) if "floor" in name else describe_error(record.metric, value)
-            position = (value / largest, place)
             axes.annotate(text, position, (7, -3), textcoords="offset points", color=INK)
         axes.set_yticks(range(len(shown)), [name for _, name in shown])
-        axes.set(xlim=(0, 1.3), ylim=(-0.6, len(shown) - 0.4))
         axes.set_xticks([0], ["0"])
-        axes.set_xlabel(f"{capital(METRICS[record.metric])} (shaded: the room that may be left)")
+        axes.set(xlim=(0, 1.3), ylim=(-0.6, len(shown) - 0.4))
+        axes.set_xlabel(f"{capital(METRICS[record.metric])} (shaded: room that may be left)")
         axes.grid(False)
-    return figure
+    low_end, high_end = (describe_error(record.metric, each) for each in (low, own))
+    repeats = " without repeats" * (own > fitted.evaluation.error)
+    conclusion = (
+        f"The best possible {METRICS[record.metric]} probably lies between {low_end} and this "
+        f"model's {high_end}{repeats}. The low end is cautious, so expect to gain less than that."
+    )
+    return Plot(figure, conclusion)
 
 
 def _candidates(record: BestError, fitted: Fitted) -> Table:
     unit, total = fitted.evaluation.guarantee.unit, len(fitted.training)
-    quarters = record.candidates[0].quarter_error is not None
-    rows = [
-        [
-            "Nearest neighbors"
-            if each.name == "neighbors"
-            else capital(NAMES[each.name].removeprefix("a ")),
-            *(
-                describe_error(record.metric, e)
-                for e in (each.error, each.quarter_error)
-                if e is not None
-            ),
-        ]
-        for each in record.candidates
-    ]
-    among = (
-        f"the {total:,}"
-        if record.compared_rows == total
-        else f"a sample of {record.compared_rows:,}"
+    header = ["Model", capital(METRICS[record.metric])]
+    if any(each.quarter_error is not None for each in record.candidates):
+        header.append(f"With a quarter of the {unit}s")
+    rows = []
+    for each in record.candidates:
+        name = "Nearest neighbors" if each.name == "neighbors" else title_of(each.name)
+        errors = (each.error, each.quarter_error)[: len(header) - 1]
+        cells = ["Not needed" if e is None else describe_error(record.metric, e) for e in errors]
+        rows.append([name, *cells])
+    among = "the" if record.compared_rows == total else "a sample of"
+    caption = (
+        f"Estimates by cross-validation within {among} {record.compared_rows:,} training {unit}s, "
+        "with quick settings"
     )
-    header = [
-        "Model",
-        capital(METRICS[record.metric]),
-        *[f"With a quarter of the {unit}s"] * quarters,
-    ]
-    caption = f"Estimates by cross-validation within {among} training {unit}s"
     return Table(caption, header, rows, range(1, len(header)), folded=True)
 
 

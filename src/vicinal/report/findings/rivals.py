@@ -196,8 +196,8 @@ def _method(record: Rivals, fitted: Fitted) -> list[str]:
     paragraphs = [
         f"Guessing answers the training rows' {'mean' if values else 'commonest class'}. The "
         f"linear model is {'ridge' if values else 'logistic'} regression, and boosting is "
-        "scikit-learn's, with leaves sized to the data. Where there are enough training rows, a "
-        "sixth of them choose the penalty and the number of trees. More tuning could improve both.",
+        "scikit-learn's, with leaves sized to the data. Where there are enough training rows, "
+        "some are set aside to choose the penalty and the number of trees. Tuning could add more.",
         " ".join(inputs),
     ]
     if record.untested:
