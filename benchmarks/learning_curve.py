@@ -2,7 +2,7 @@
 
 Run with `python -m benchmarks.learning_curve [NAME ...] [--trials N] [--first-seed S]`. A third of
 each set is kept for the true error of a fit to the other two thirds, which is cached. Each trial
-draws from those two thirds so many rows that a tenth of them is left to train on after its own split.
+draws from those two thirds so many rows that its own split leaves a tenth of them to train on.
 """
 
 import argparse

@@ -166,7 +166,7 @@ def _mean_where_asked(losses: Floats) -> Floats:
 
 
 def _fading(sizes: Floats, measured_at: float, all_rows: float) -> Floats:
-    """The share of borrowing's gain that is left at each size. It is taken to fade as noise does."""
+    """The share of borrowing's gain that is left at each size, if it fades as noise does."""
     end = min(all_rows, _ROWS_FOR_A_DISTANCE) ** -0.5
     return ((sizes**-0.5 - end) / (measured_at**-0.5 - end)).clip(0, 1)
 

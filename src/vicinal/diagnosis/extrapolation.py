@@ -45,7 +45,10 @@ def extrapolate(
         return np.log1p(removable * (sizes[:, None] ** -exponents - 1))
 
     misfit = _MISFIT * np.abs(logs - logs[-1])
-    precision = np.linalg.inv(covariance + np.diag(misfit**2 + _LUCK**2))
+    # A covariance from few mistakes is itself rough. Trusted fully, it can pull the level outside
+    # all the points. A variance of v rests on about 1 / v mistakes.
+    roughness = covariance.diagonal() ** 1.5 / 2
+    precision = np.linalg.inv(covariance + np.diag(misfit**2 + roughness + _LUCK**2))
     gaps, pull = logs[:, None] - heights(shares), precision.sum(axis=0)
     levels = np.einsum("i,ic->c", pull, gaps) / pull.sum()
     gaps -= levels

@@ -61,7 +61,7 @@ def scoring_of(study: Study, test: Integers, training: Integers) -> Scoring:
 
 
 def unseen_test_rows(study: Study) -> Integers:
-    """The distinct test rows with no twin in training, in random order. None if they were seen."""
+    """The distinct test rows with no twin in training, in random order. Empty if reused."""
     fitted, origin = study.fitted, study.fitted.provenance
     if not fitted.calibration:
         return np.empty(0, np.intp)

@@ -6,7 +6,14 @@ import numpy as np
 
 from vicinal.base.figures import exact_percent
 from vicinal.data.spelling import counted
-from vicinal.diagnosis.learning_curve import A_LOT, HARDLY, RANGE, Forecast, LearningCurve
+from vicinal.diagnosis.learning_curve import (
+    A_LOT,
+    HARDLY,
+    RANGE,
+    CurvePoint,
+    Forecast,
+    LearningCurve,
+)
 from vicinal.model.fitted import Fitted
 from vicinal.model.wording import describe_error
 from vicinal.report.charts import INK, PALETTE, Chart, chart
@@ -41,11 +48,12 @@ def headline(curve: LearningCurve, fitted: Fitted) -> str:
     if curve.reason in _REASONS:
         return f"Cannot tell whether more {unit}s would help: {_reason(curve, fitted)}."
     last = curve.forecasts[-1]
-    more = "group" if last.groups else unit
+    opening = _OPENINGS[curve.verdict].format(unit="group" if last.groups else unit)
+    flattered = curve.repeats_left_out and _differ(curve.points[-1].error, fitted.evaluation.error)
     return (
-        f"{_OPENINGS[curve.verdict].format(unit=more)} With ten times as many, the "
-        f"{ERROR_NAMES[curve.metric]} would be an estimated {_range(curve, last)}, against about "
-        f"{_error(curve, curve.today or 0)} now{_why_not_the_test_error(curve, fitted)}."
+        f"{opening} Ten times as many would remove an estimated {_gain(last)} of today's "
+        f"{ERROR_NAMES[curve.metric]}, and bring it to {_range(curve, last)}"
+        f"{f' on {unit}s that repeat no other' if flattered else ''}."
     )
 
 
@@ -88,22 +96,18 @@ def _error(curve: LearningCurve, error: float) -> str:
     return describe_error(curve.metric, float(f"{error:.3g}") if curve.metric == "rmse" else error)
 
 
-def _range(curve: LearningCurve, forecast: Forecast) -> str:
-    return f"{_error(curve, forecast.low)} to {_error(curve, forecast.high)}"
+def _range(curve: LearningCurve, estimate: CurvePoint | Forecast) -> str:
+    low, high = _error(curve, estimate.low), _error(curve, estimate.high)
+    return f"{high} or less" if estimate.low < estimate.high / 50 else f"{low} to {high}"
 
 
 def _gain(forecast: Forecast) -> str:
-    return f"{forecast.least_gain:.0%} to {min(forecast.most_gain, 0.99):.0%}"
+    least, most = (round(100 * each) for each in (forecast.least_gain, forecast.most_gain))
+    return f"{min(least, 98)}% to {min(max(most, least + 1), 99)}%"
 
 
-def _differs_from_test(curve: LearningCurve, fitted: Fitted) -> bool:
-    today, tested = curve.today or 0, fitted.evaluation.error
-    return abs(today - tested) > 0.05 * max(today, tested)
-
-
-def _why_not_the_test_error(curve: LearningCurve, fitted: Fitted) -> str:
-    same = _error(curve, curve.today or 0) == _error(curve, fitted.evaluation.error)
-    return "" if same else " (read from the curve)"
+def _differ(first: float, second: float) -> bool:
+    return abs(first - second) > 0.05 * max(first, second)
 
 
 def _is_one_block(fitted: Fitted) -> bool:
@@ -152,13 +156,18 @@ def _conditions(curve: LearningCurve, fitted: Fitted) -> Iterator[Statement]:
     if len(fitted.schema.target.classes) > 2:
         meaning += f" It means more {unit}s of each class: more classes would raise the error."
     yield Statement(meaning)
-    if _differs_from_test(curve, fitted):
+    today, tested = curve.today or 0, curve.points[-1].error
+    if _differ(today, tested):
         yield Statement(
-            f"The ranges start from {_error(curve, curve.today or 0)}, not from the test's "
-            f"{_error(curve, fitted.evaluation.error)}. One test can be lucky or unlucky, so the "
+            f"The ranges start from {_error(curve, today)}, not from this model's "
+            f"{_error(curve, tested)}. One test can be lucky or unlucky, so the "
             "smaller models' results are weighed in too.",
             "Estimate",
         )
+
+
+def _estimates(curve: LearningCurve) -> list[CurvePoint | Forecast]:
+    return [*curve.points, *curve.forecasts]
 
 
 def _table(curve: LearningCurve, fitted: Fitted) -> Table:
@@ -168,10 +177,10 @@ def _table(curve: LearningCurve, fitted: Fitted) -> Table:
         [
             f"{each.rows:,}" + (f" in {counted(each.groups, 'group')}" if each.groups else ""),
             _error(curve, each.error),
-            f"{_error(curve, each.low)} to {_error(curve, each.high)}",
+            _range(curve, each),
             kind,
         ]
-        for each, kind in zip((*curve.points, *curve.forecasts), kinds, strict=True)
+        for each, kind in zip(_estimates(curve), kinds, strict=True)
     ]
     unit, name = fitted.evaluation.guarantee.unit, ERROR_NAMES[curve.metric].capitalize()
     header = [f"Training {unit}s", name, "Range", "Kind"]
@@ -199,10 +208,10 @@ def _method(curve: LearningCurve, fitted: Fitted) -> Iterator[str]:
     if curve.forecasts:
         yield (
             "Many curves a + b / size^c are weighted by how well they explain the points, and "
-            f"are allowed to bend, as a larger fit also learns a better distance. A range spans "
+            f"are allowed to bend, as a larger fit may also learn a better distance. A range spans "
             f"{exact_percent(RANGE)} of them. It is no guarantee: a pattern too fine for this many "
-            f"{unit}s leaves no trace in the curve. Where the curve levels off says how good this "
-            "method can get, not how good any model can."
+            f"{unit}s leaves no trace in the curve. Where the curve levels off is not the best "
+            "possible error: another model may do better."
         )
         yield (
             f'"A lot" means that ten times the {unit}s would probably remove '
@@ -212,7 +221,7 @@ def _method(curve: LearningCurve, fitted: Fitted) -> Iterator[str]:
 
 
 def _chart(curve: LearningCurve, fitted: Fitted) -> Chart:
-    everything = (*curve.points, *curve.forecasts)
+    everything = _estimates(curve)
     sizes = np.array([each.groups or each.rows for each in everything])
     table = np.array([(each.error, each.low, each.high) for each in everything]).T
     count, unit = len(curve.points), fitted.evaluation.guarantee.unit

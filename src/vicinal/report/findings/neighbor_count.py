@@ -26,7 +26,7 @@ _TICKS = (1, 2, 5, 10, 20, 50, 100)
 
 def section(found: ErrorAgainstK, fitted: Fitted, with_rows: bool) -> Section:
     unit, k = fitted.evaluation.guarantee.unit, found.chosen
-    text = f"The model listens to {counted(k, 'neighbor')} (k = {k}), as chosen on the training {unit}s."
+    text = f"The model asks the k = {k} nearest {unit}s. That was chosen on the training {unit}s."
     if found.test:
         text += (
             " The curve explains that choice and must not replace it: a k picked on the test "
@@ -34,7 +34,7 @@ def section(found: ErrorAgainstK, fitted: Fitted, with_rows: bool) -> Section:
         )
     blocks: list[Block] = [Statement(text)]
     if shown := found.test or found.training:
-        blocks.append(Plot(_error_chart(found, unit), _error_conclusion(found, shown, unit)))
+        blocks.append(Plot(_error_chart(found, unit), _error_conclusion(found, shown, fitted)))
         blocks.append(Statement(" ".join(_agreement(found, fitted)), "Estimate"))
     if found.split:
         blocks.append(Plot(_split_chart(found, found.split), _split_conclusion(found.split, unit)))
@@ -45,21 +45,27 @@ def section(found: ErrorAgainstK, fitted: Fitted, with_rows: bool) -> Section:
     return Section("neighbor_count", "How many neighbors?", blocks)
 
 
-def _error_conclusion(found: ErrorAgainstK, curve: ErrorsByK, unit: str) -> str:
+def _error_conclusion(found: ErrorAgainstK, curve: ErrorsByK, fitted: Fitted) -> str:
     """Compare with the two ends, which were fixed beforehand. Never name the test's best k."""
-    at = found.ks.index(found.chosen)
+    at, guarantee = found.ks.index(found.chosen), fitted.evaluation.guarantee
     errors = [describe_error(found.metric, each) for each in curve.errors]
     opening = (
-        f"On the {'test' if curve is found.test else 'training'} {unit}s the "
+        f"On the {'test' if curve is found.test else 'training'} {guarantee.unit}s the "
         f"{ERROR_NAMES[found.metric]} is {errors[at]} at the model's k."
     )
+    others = sorted({0, len(errors) - 1} - {at})
+    if not others:
+        return opening
+    if guarantee.scope == "test_period":
+        # Rows in time err together, so what chance allows is not known.
+        ends = [f"{errors[end]} at k = {found.ks[end]}" for end in others]
+        return f"{opening} It is {', and '.join(ends)}."
     if not any(curve.against_chosen):
         return f"{opening} No other k differs from that by more than chance."
     words = {-1: "lower", 0: "about the same", 1: "higher"}
     ends = [
         f"{words[curve.against_chosen[end]]} at k = {found.ks[end]} ({errors[end]})"
-        for end in (0, len(errors) - 1)
-        if end != at
+        for end in others
     ]
     return f"{opening} It is {', and '.join(ends)}."
 
@@ -70,7 +76,7 @@ def _agreement(found: ErrorAgainstK, fitted: Fitted) -> Iterator[str]:
     evaluation, unit = fitted.evaluation, fitted.evaluation.guarantee.unit
     tested = describe_error(found.metric, evaluation.error)
     if test is None:
-        yield f"The test {unit}s are not independent, so only the optimistic training curve is shown."
+        yield f"The test {unit}s are not independent. The training curve is optimistic."
         return
     if describe_error(found.metric, test.errors[at]) == tested:
         yield f"At k = {found.chosen} the test curve is the model's test error, {tested}."
@@ -101,7 +107,7 @@ def _split_conclusion(split: VarianceSplit, unit: str) -> str:
     at = split.ks.index(split.k)
     variance, rest = split.variance[at], max(0.0, split.rest[at])
     if variance + rest <= 1e-20:
-        return f"Both halves of the training {unit}s answer without error, so nothing is left to split."
+        return f"Both halves of the training {unit}s answer without error."
     text = (
         f"With half the training {unit}s and k = {split.k}, {variance / (variance + rest):.0%} of "
         f"the loss is variance: the luck of which {unit}s were drawn. The rest is bias (neighbors "
@@ -132,12 +138,12 @@ def _method(found: ErrorAgainstK, fitted: Fitted) -> Iterator[str]:
         averaged = f", in {split.splits} random ways" if split.splits > 1 else ""
         yield (
             f"The training {unit}s are split into two halves of about {split.half_rows:,}"
-            f"{averaged}, with twins and groups whole. Each half answers "
-            f"{counted(split.test_rows, f'test {unit}')} with no twin in training. Half the squared "
-            f"gap between the two answers estimates the variance, and the rest of their {loss} is "
-            "squared bias plus noise. Noise is the same at every k, so what the rest gains from "
-            "k = 1 is bias. Both halves use the model's distance, so the luck in learning that "
-            "counts as bias."
+            f"{averaged}, with twins and groups whole. Each answers "
+            f"{counted(split.test_rows, f'test {unit}')} with no twin in training. Half the "
+            f"squared gap between the two answers estimates the variance, and the rest of their "
+            f"{loss} is squared bias plus noise. Noise is the same at every k, so what the "
+            "rest gains from k = 1 is bias. Both halves use the model's distance, so the "
+            "luck in learning that counts as bias."
         )
 
 
