@@ -102,6 +102,11 @@ def test_other_scripts_are_left_as_written():
     assert f"<p>{text}</p>" in render(pages.holding(Statement(text)))
 
 
+def test_options_are_set_as_code():
+    html = render(pages.holding(Statement("Give --class-weight <b>, not a--b.")))
+    assert "<p>Give <code>--class-weight</code> &lt;b&gt;, not a--b.</p>" in html
+
+
 def fitting(page):
     html = render(page)
     assert len(html.encode()) < 2_000_000

@@ -6,7 +6,7 @@ import re
 import unicodedata
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 from PIL import Image
 
 from vicinal.base.figures import printable
@@ -15,6 +15,7 @@ from vicinal.report.findings.section import Picture
 _LONGEST_TEXT = 5_000
 _LONGEST_CELL = 1_000
 _SHOWN_PIXELS = 64
+_OPTION = re.compile(r"(?<![^\s(])--[a-z][a-z-]{1,24}\b")
 # Line breaks and tabs are mere space here. Persian and emoji are spelled with the two joiners.
 _HARMLESS = "\t\n\r\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"
 
@@ -39,6 +40,11 @@ def _visible_character(character: str) -> str:
     if character in _HARMLESS or unicodedata.category(character) == "Zs":
         return character
     return printable(character)
+
+
+def _prose(text: str) -> Markup:
+    """Set options as code, so that no line ends between their hyphens."""
+    return Markup(_OPTION.sub(r"<code>\g<0></code>", escape(visible(clipped(text)))))
 
 
 def _image(picture: Picture) -> dict[str, object]:
@@ -69,5 +75,8 @@ TEMPLATES = Environment(
     auto_reload=False,
 )
 TEMPLATES.filters.update(
-    image=_image, short=lambda text: clipped(text, _LONGEST_CELL), thousands="{:,}".format
+    image=_image,
+    prose=_prose,
+    short=lambda text: clipped(text, _LONGEST_CELL),
+    thousands="{:,}".format,
 )
