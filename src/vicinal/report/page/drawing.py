@@ -141,7 +141,7 @@ class _Rewriter:
 
 def _style(element: Element) -> dict[str, str]:
     """Take the style off an element."""
-    style = {
+    style: dict[str, str] = {
         name: element.attrib.pop(name) for name in ("fill", "stroke") if name in element.attrib
     }
     for declaration in filter(None, element.attrib.pop("style", "").split(";")):

@@ -44,7 +44,8 @@ def _visible_character(character: str) -> str:
 
 def _prose(text: str) -> Markup:
     """Set options as code, so that no line ends between their hyphens."""
-    return Markup(_OPTION.sub(r"<code>\g<0></code>", escape(visible(clipped(text)))))
+    escaped = str(escape(visible(clipped(text))))
+    return Markup(_OPTION.sub(r"<code>\g<0></code>", escaped))
 
 
 def _image(picture: Picture) -> dict[str, object]:
