@@ -52,7 +52,9 @@ def timed(*arguments: str | Path) -> tuple[float, str]:
 
 def measure(name: str, job: Job, folder: Path) -> str:
     model = folder / f"{name}.vicinal"
-    fit_seconds, output = timed("fit", job.data, *job.options, "--out", model, "--json")
+    fit_seconds, output = timed(
+        "fit", job.data, *job.options, "--out", model, "--json", "--no-report"
+    )
     predict_seconds, predictions = timed("predict", model, job.new_rows or job.data)
     result = json.loads(output)
     metric, bound = result["test"]["metric"], result["guarantee"]["bound"]

@@ -1,4 +1,4 @@
-"""Time and peak memory of `vicinal fit` on a CSV of 1,000,000 rows and 20 columns."""
+"""Time and peak memory of `vicinal fit` and `report` on a CSV of 1,000,000 rows and 20 columns."""
 
 import json
 import resource
@@ -30,10 +30,12 @@ def main():
         data = Path(folder) / "million.csv"
         for piece in range(PIECES):
             draw(rng, ROWS // PIECES).to_csv(data, mode="a", header=not piece, index=False)
-        seconds, output = timed("fit", data, "--out", Path(folder) / "model", "--json")
-    kilobytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-    error = json.loads(output)["test"]["error"]
-    print(f"{seconds:.0f} s, {kilobytes * 1024 / 1e9:.2f} GB, test error {error:.1%}")
+        model = Path(folder) / "model"
+        for command in (("fit", data, "--out", model, "--no-report"), ("report", model)):
+            seconds, output = timed(*command, "--json")
+            gigabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9
+            error = json.loads(output)["test"]["error"]
+            print(f"{command[0]}: {seconds:.0f} s, {gigabytes:.2f} GB so far, error {error:.1%}")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     from vicinal.api import Model as Model
     from vicinal.api import fit as fit
     from vicinal.api import load as load
+    from vicinal.api.report import Report as Report
+    from vicinal.api.report import diagnose as diagnose
     from vicinal.base.errors import InputError as InputError
     from vicinal.data.pictures import read_pictures as read_pictures
     from vicinal.estimators.classifier import KNeighborsClassifier as KNeighborsClassifier
@@ -39,7 +41,9 @@ _HOMES = {
     "Model": "api",
     "NearestNeighbors": "estimators.unsupervised",
     "PCA": "estimators.pca.estimator",
+    "Report": "api.report",
     "describe": "report.theory",
+    "diagnose": "api.report",
     "fit": "api",
     "kneighbors_graph": "estimators.transformer",
     "load": "api",

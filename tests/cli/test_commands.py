@@ -23,7 +23,7 @@ def run(tmp_path, monkeypatch, capsys):
 
     def run_command(command, code=0):
         with pytest.raises(SystemExit) as stop:
-            main(command.split())
+            main(command.split() + ["--no-report"] * command.startswith("fit "))
         output = capsys.readouterr()
         assert stop.value.code == code, output.err
         assert code == 0 or output.out == ""
@@ -191,7 +191,7 @@ def test_version(run):
 
 @pytest.mark.parametrize(
     ("command", "unwanted"),
-    [("--help", {"numpy", "numba", "rich"}), ("fit shop.csv", {"sklearn", "pandas"})],
+    [("--help", {"numpy", "numba", "rich"}), ("fit shop.csv --no-report", {"sklearn", "pandas"})],
 )
 def test_commands_do_not_import_what_they_do_not_need(run, command, unwanted):
     arguments = [sys.executable, "-X", "importtime", "-m", "vicinal", *command.split()]

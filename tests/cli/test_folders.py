@@ -33,7 +33,7 @@ def run(home, monkeypatch, capsys):
 
     def run_command(command, code=0):
         with pytest.raises(SystemExit) as stop:
-            main(command.split())
+            main(command.split() + ["--no-report"] * command.startswith("fit "))
         output = capsys.readouterr()
         assert stop.value.code == code, output.err
         return output.err if code else output.out

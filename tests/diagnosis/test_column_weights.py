@@ -48,18 +48,17 @@ def test_a_linear_map_changes_the_shares_and_both_rankings_are_given(plain):
     study = changed(plain, scaling="mapped", weights=np.array([3.0, 0, 1]), matrix=matrix)
     record = weigh_columns(study)
     assert shares(record) == pytest.approx({"c": 2 / 3, "a": 1 / 3})
-    assert [each.learned for each in record.columns] == pytest.approx([0.25, 0.75])
     assert record.unweighted == ("b",)
-    assert "summary ranks 'a' and 'c' first" in words(shown(column_weights, record, study))
+    assert "most weight lies on 'c'" in words(shown(column_weights, record, study))
 
 
 @pytest.mark.parametrize("path", OLD_MODELS, ids=lambda path: path.stem)
 def test_learned_weights_are_those_of_the_summary(path):
     study = Study(vicinal.load(path)._fitted)
     fitted, record = study.fitted, weigh_columns(study)
-    summary = fitted.predictor.space.encoding.column_shares(fitted.training.features, fitted.schema)
-    learned = {each.name: each.learned for each in record.columns if each.learned}
-    assert learned == {name: share for name, share in summary.items() if share}
+    summary = vicinal.load(path).to_dict()["model"]["column_weights"]
+    weighed = {name: share for name, share in summary.items() if name not in record.unweighted}
+    assert not summary or weighed == pytest.approx(shares(record), abs=1e-4)
     assert sum(shares(record).values()) == pytest.approx(1)
     assert sorted([*shares(record), *record.unweighted]) == sorted(fitted.schema.used)
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from vicinal.base.errors import InputError
-from vicinal.cli import demo, evaluate, fit, neighbors, pca, predict, theory
+from vicinal.cli import demo, evaluate, fit, neighbors, pca, predict, report, theory
 from vicinal.cli.output import fail
 
 app = typer.Typer(
@@ -26,6 +26,7 @@ for command in (
     fit.fit,
     predict.predict,
     evaluate.evaluate,
+    report.report,
     neighbors.neighbors,
     pca.pca,
 ):

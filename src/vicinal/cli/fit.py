@@ -5,8 +5,12 @@ from typing import Annotated, Literal
 
 import typer
 
+from vicinal.base.errors import InputError
 from vicinal.cli import options
 from vicinal.cli.output import check_not_an_input, data_name, print_json, text_width
+from vicinal.cli.report import page_line, page_path
+
+_IN_JSON = ("summary", "rivals", "best_error", "learning_curve")
 
 
 def fit(
@@ -60,6 +64,13 @@ def fit(
         Path | None,
         typer.Option(metavar="MODEL", help="Where to save. [default: DATA's name + .vicinal]"),
     ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="PAGE", help="Where to write the report. [default: beside MODEL]"),
+    ] = None,
+    no_report: Annotated[bool, typer.Option("--no-report", help="Skip the report.")] = False,
+    goal: options.Goal = None,
+    no_rows: options.NoRows = False,
     encoding: options.Encoding = None,
     sheet: options.Sheet = None,
     header: options.Header = None,
@@ -69,7 +80,7 @@ def fit(
     skip: options.Skip = None,
     as_json: options.Json = False,
 ) -> None:
-    """Tune a model, bound its error on new rows, and save it."""
+    """Tune a model, bound its error on new rows, and save it with a report."""
     from vicinal import api
     from vicinal.base.archive import check_replaceable
     from vicinal.report.display import showing_progress
@@ -78,6 +89,9 @@ def fit(
     out = out or Path(f"{data_name(data)}.vicinal")
     check_not_an_input(out, [data, labels, test, test_labels])
     check_replaceable(out)
+    if no_report and (report or goal is not None):
+        raise InputError("--report and --goal need the report, so leave out --no-report.")
+    page = None if no_report else page_path(report, out)
     replaced = ". It replaces an earlier file of that name." if out.exists() else ""
     with showing_progress():
         model = api.fit(
@@ -106,9 +120,27 @@ def fit(
             skip=skip,
         )
         model.save(out)
+    width, unit = text_width(), model.guarantee.unit
+    summary = model.to_dict() | {"path": str(out), "report": page and str(page)}
+    written = [("Saved", f"{out}, which includes the data's {unit}s{replaced}")]
+    if page and goal is not None:
+        from vicinal.diagnosis.best_error import check_goal
+
+        check_goal(goal, model.task)
+    if not as_json:
+        print(model.summary(width), end="\n\n", flush=True)
+    if page:
+        from vicinal.api.report import diagnose
+
+        with showing_progress():
+            result = diagnose(model, goal=goal)
+            result.save(page, rows=not no_rows)
+        written.append(page_line(page, no_rows, unit))
+        if as_json:
+            summary |= {key: each for key, each in result.to_dict().items() if key in _IN_JSON}
+        else:
+            print(result._finding_text(width), end="\n\n")
     if as_json:
-        print_json(model.to_dict() | {"path": str(out)})
+        print_json(summary)
     else:
-        print(model.summary(text_width()), end="\n\n")
-        saved = f"{out}, which includes the data's {model.guarantee.unit}s{replaced}"
-        print(layout([("Saved", saved)], text_width()))
+        print(layout(written, width))

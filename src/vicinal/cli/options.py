@@ -62,6 +62,13 @@ Kinds = Annotated[
         help="Use a column as a number, category, text or date. Repeatable.",
     ),
 ]
+Goal = Annotated[
+    float | None,
+    typer.Option(metavar="ERROR", help="Ask whether this error is in reach: 0.05, or an RMSE."),
+]
+NoRows = Annotated[
+    bool, typer.Option("--no-rows", help="Leave sample rows and pictures out of the page.")
+]
 CsvOut = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Where to write. [default: standard output]")
 ]

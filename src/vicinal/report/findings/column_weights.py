@@ -11,7 +11,6 @@ from vicinal.report.findings.marks import in_words, quoted
 from vicinal.report.findings.section import Block, Method, Plot, Section, Statement, Table
 
 _MOST_BARS, _MOST_LISTED, _MOST_NAMED, _LEADERS = 16, 300, 20, 3
-_VISIBLE = 0.005
 _NOT_CAUSE = (
     "Weight is not cause. A heavy column helps to find similar rows, but changing it need not "
     "change the outcome. A light one may still matter, if another column carries the same "
@@ -31,13 +30,10 @@ def section(record: ColumnWeights, fitted: Fitted, with_rows: bool) -> Section:
 
 def _blocks(record: ColumnWeights, fitted: Fitted) -> Iterator[Block]:
     columns = record.columns
-    differs = any(
-        each.learned is not None and abs(each.learned - each.share) > _VISIBLE for each in columns
-    )
     if len(columns) == 1:
         yield Statement(f"The distance depends on one column alone: {quoted(columns[0].name)}.")
     elif columns:
-        yield _plot(record, fitted, differs)
+        yield _plot(record, fitted)
     leaks = {name for leak in fitted.leaks for name in leak.columns}
     if suspects := [each for each in columns if each.name in leaks]:
         yield Statement(
@@ -52,20 +48,18 @@ def _blocks(record: ColumnWeights, fitted: Fitted) -> Iterator[Block]:
         yield Statement(f"Left out before learning: {in_words(dropped, _MOST_NAMED)}.")
     if len(columns) > 1:
         yield Statement(_NOT_CAUSE)
-        yield _table(columns, differs)
+        yield _table(columns)
         yield Method([_METHOD])
 
 
-def _plot(record: ColumnWeights, fitted: Fitted, differs: bool) -> Plot:
+def _plot(record: ColumnWeights, fitted: Fitted) -> Plot:
     shown = record.columns[:_MOST_BARS]
     figure = marks.ranked_bars(
         marks.short_names([each.name for each in shown], marks.ON_AN_AXIS),
         [each.share for each in shown],
-        [each.learned if differs else None for each in shown],
-        ("In the final distance", "Learned weight"),
         "Share of the distance",
     )
-    sentences = [_leaders(record.columns), *_origin(record, fitted, differs)]
+    sentences = [_leaders(record.columns), *_origin(record, fitted)]
     if len(shown) < len(record.columns):
         sentences.append(f"The heaviest {len(shown)} of {len(record.columns):,} are shown.")
     return Plot(figure, " ".join(sentences), "")
@@ -82,7 +76,7 @@ def _leaders(columns: Sequence[ColumnWeight]) -> str:
     return f"The most weight lies on {shares}."
 
 
-def _origin(record: ColumnWeights, fitted: Fitted, differs: bool) -> Iterator[str]:
+def _origin(record: ColumnWeights, fitted: Fitted) -> Iterator[str]:
     encoding = fitted.predictor.space.encoding
     if not encoding.embedding.width or encoding.subspace:
         yield "A text counts by how much it varies between rows."
@@ -94,14 +88,6 @@ def _origin(record: ColumnWeights, fitted: Fitted, differs: bool) -> Iterator[st
             yield f"Each number{', and each part of a date,' * dates} is scaled to the same spread."
         these = "Apart from the text's, these" if encoding.embedding.text_weight else "These"
         yield f"{these} shares were not learned, and do not say which columns predict the target."
-    elif differs:
-        by_weight = sorted(record.columns, key=lambda each: -(each.learned or 0))[:_LEADERS]
-        causes = ["a linear map then mixes the columns"] * (record.scaling == "mapped")
-        causes += ["a text counts by how much it varies"] * bool(encoding.embedding.text_weight)
-        yield (
-            f"The ticks mark the learned weights, by which the model's summary ranks "
-            f"{_named(by_weight)} first. The bars differ because {', and '.join(causes)}."
-        )
     else:
         yield "The weights were learned from the training rows."
 
@@ -110,18 +96,14 @@ def _named(columns: Sequence[ColumnWeight]) -> str:
     return in_words([quoted(each.name) for each in columns])
 
 
-def _table(columns: Sequence[ColumnWeight], differs: bool) -> Table:
+def _table(columns: Sequence[ColumnWeight]) -> Table:
     shown = columns[:_MOST_LISTED]
     names = marks.short_names([each.name for each in shown], marks.IN_A_TABLE)
-    width = 3 if differs else 2
     which = "The" if len(shown) == len(columns) else f"The heaviest {len(shown)} of the"
     return Table(
         f"{which} {counted(len(columns), 'column')} with any weight",
-        ["Column", "Share of the distance", "Learned weight"][:width],
-        [
-            [name, f"{each.share:.1%}", f"{each.learned or 0:.1%}"][:width]
-            for name, each in zip(names, shown, strict=True)
-        ],
-        numeric=range(1, width),
+        ["Column", "Share of the distance"],
+        [[name, f"{each.share:.1%}"] for name, each in zip(names, shown, strict=True)],
+        numeric=[1],
         folded=True,
     )

@@ -84,9 +84,9 @@ def _plot(tested: list[ClassErrors], guarantee: Guarantee) -> Plot:
     figure = marks.ranked_bars(
         marks.short_names([each.label for each in shown], marks.ON_AN_AXIS),
         [each.error or 0 for each in shown],
+        f"Share of the class's {unit}s missed",
         [each.bound for each in shown],
         ("Estimate", f"Bound ({exact_percent(guarantee.confidence)}, singly)"),
-        f"Share of the class's {unit}s missed",
     )
     return Plot(figure, " ".join(_conclusion(tested, len(shown), unit)))
 

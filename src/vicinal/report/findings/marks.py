@@ -51,9 +51,9 @@ def dots(axes: Axes, x: Any, y: Any, count: int, **looks: Any) -> None:
 def ranked_bars(
     names: Sequence[str],
     shares: Sequence[float],
-    marks: Sequence[float | None],
-    legend: tuple[str, str],
     measure: str,
+    marks: Sequence[float | None] = (),
+    legend: Sequence[str] = (),
 ) -> Chart:
     """A bar for each name from the top down, with a tick where it has a mark."""
     ticks = [(mark, place) for place, mark in enumerate(marks) if mark is not None]

@@ -1,0 +1,145 @@
+"""`diagnose`, and the `Report` that it returns."""
+
+from pathlib import Path
+from typing import Any
+
+from vicinal.api.model import Model
+from vicinal.base import progress
+from vicinal.base.errors import InputError
+from vicinal.base.files import PathLike, check_destination, replacing
+from vicinal.diagnosis.best_error import check_goal
+from vicinal.diagnosis.findings import Findings, examine
+from vicinal.model.fitted import Fitted
+from vicinal.report.findings import first_screen
+from vicinal.report.findings.review import review_columns
+from vicinal.report.findings.whole import page_of
+from vicinal.report.lines import WIDTH, layout
+from vicinal.report.page import Point, framed, is_page, render
+from vicinal.report.predictions import csv_blocks
+from vicinal.report.records import as_data
+from vicinal.report.summary import fit_summary
+
+
+class Report:
+    """Findings about a model, made by `diagnose`. It prints as a summary, and a notebook shows
+    its page.
+
+    Attributes
+    ----------
+    findings : Findings
+        One record for each finding, under the same names as in `to_dict`.
+    """
+
+    def __init__(self, fitted: Fitted, findings: Findings) -> None:
+        self._fitted = fitted
+        self.findings = findings
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the model's own `to_dict`, the `summary` sentences, and each finding by name."""
+        summary = [{"heading": each.heading, "texts": [*each.texts]} for each in self._points()]
+        return fit_summary(self._fitted) | {"summary": summary} | as_data(self.findings)
+
+    def summary(self, width: int = WIDTH) -> str:
+        """Give the page's first screen as text, in lines of at most `width`."""
+        return layout(first_screen.as_lines(self._points()), width)
+
+    def to_html(self, *, rows: bool = True) -> str:
+        """Give the page, which needs no other file and no network.
+
+        Parameters
+        ----------
+        rows : bool, default=True
+            Whether to show sample rows and pictures. Column and class names are always shown.
+        """
+        with progress.task("Drawing the report"):
+            return render(page_of(self.findings, self._fitted, rows))
+
+    def save(self, path: PathLike, *, rows: bool = True) -> None:
+        """Write the page.
+
+        Parameters
+        ----------
+        path : path
+            An existing file is replaced only if it is a page that vicinal wrote.
+        rows : bool, default=True
+            As for `to_html`.
+        """
+        path = Path(path).expanduser()
+        check_page_destination(path)
+        content = self.to_html(rows=rows).encode()
+        with replacing(path) as stream:
+            stream.write(content)
+
+    def save_review(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write all the rows to review as CSV.
+
+        Parameters
+        ----------
+        path : path
+        overwrite : bool, default=False
+            Whether to replace an existing file, which may hold someone's corrections.
+        """
+        path = Path(path).expanduser()
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} exists. Choose another name, or give overwrite=True.")
+        with replacing(path) as stream:
+            stream.writelines(csv_blocks([], review_columns(self.findings.review, self._fitted)))
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        return f"<vicinal.Report on the model of {self._fitted.schema.target.name!r}>"
+
+    def _repr_html_(self) -> str:
+        return framed(self.to_html())
+
+    def _points(self) -> list[Point]:
+        tested = first_screen.test_points(self._fitted.evaluation)
+        return tested + first_screen.finding_points(self.findings, self._fitted)
+
+    def _finding_text(self, width: int) -> str:
+        points = first_screen.finding_points(self.findings, self._fitted)
+        return layout(first_screen.as_lines(points), width)
+
+
+def diagnose(model: Model, *, goal: float | None = None) -> Report:
+    """Find how good a model is, how good any could be, and whether more rows would help.
+
+    The model and its guarantee stay as they are.
+
+    Parameters
+    ----------
+    model : Model
+        From `fit` or `load`.
+    goal : float, optional
+        The error that you need: a share such as 0.05, or for regression an RMSE. The report says
+        whether it is reached, plausible or unlikely.
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> import numpy as np, vicinal
+    >>> X = np.random.default_rng(0).normal(size=(300, 2))
+    >>> report = vicinal.diagnose(vicinal.fit(X, X[:, 0] > 0), goal=0.2)
+    >>> "Goal" in [point["heading"] for point in report.to_dict()["summary"]]
+    True
+    """
+    if not isinstance(model, Model):
+        raise InputError(
+            f"Give a model from vicinal.fit or vicinal.load, not a {type(model).__name__}."
+        )
+    if goal is not None:
+        check_goal(goal, model.task)
+    return Report(model._fitted, examine(model._fitted, goal))
+
+
+def check_page_destination(path: Path) -> None:
+    check_destination(path)
+    if path.exists() and not is_page(path):
+        raise InputError(
+            f"{path} exists and is not a page that vicinal wrote. Choose another name, or move it."
+        )

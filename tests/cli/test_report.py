@@ -1,0 +1,118 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from pictures import write_classes
+from tables import shop_rows, write
+
+import vicinal
+from vicinal.cli import main
+
+OLD_MODELS = sorted((Path(__file__).parents[1] / "model").glob("format-*/*.vicinal"))
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write(Path("shop.csv"), shop_rows(150))
+
+    def run_command(command, code=0):
+        with pytest.raises(SystemExit) as stop:
+            main(command.split())
+        output = capsys.readouterr()
+        assert stop.value.code == code, output.err
+        return output.err if code else output.out
+
+    return run_command
+
+
+def headings(text):
+    return [line[:11].strip() for line in text.splitlines() if line[:11].strip()]
+
+
+def test_fit_writes_the_page_that_the_saved_model_gives(run):
+    text = run("fit shop.csv --goal 0.3")
+    assert "shop.vicinal" in text and "shop.html" in text
+    text = run("report shop.vicinal --out again.html --goal 0.3")
+    assert Path("again.html").read_bytes() == Path("shop.html").read_bytes()
+    order = ["Error", "Guarantee", "Compared", "Room left", "Goal", "More data", "Next", "Report"]
+    assert [each for each in headings(text) if each != "Caveat"] == order
+    assert len(text.splitlines()) <= 12
+
+
+def test_the_report_changes_neither_the_model_nor_its_bound(run):
+    plain = json.loads(run("fit shop.csv --no-report --out plain.vicinal --json"))
+    assert plain["report"] is None and not list(Path().glob("*.html"))
+    full = json.loads(run("fit shop.csv --report page.html --json"))
+    assert (full["report"], full["guarantee"]) == ("page.html", plain["guarantee"])
+    assert Path("plain.vicinal").read_bytes() == Path("shop.vicinal").read_bytes()
+
+
+def test_someone_elses_page_is_never_replaced(run):
+    Path("shop.html").write_text("mine")
+    assert "shop-report.html" in run("fit shop.csv")
+    assert "not a page that vicinal wrote" in run("report shop.vicinal --out shop.html", code=2)
+    assert "not a page that vicinal wrote" in run("fit shop.csv --report shop.csv", code=2)
+    assert Path("shop.html").read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit shop.csv --no-report --goal 0.1", "leave out --no-report"),
+        ("fit shop.csv --goal 5", "0.05"),
+        ("fit shop.csv --out x --report x", "different names"),
+        ("fit shop.csv --report nowhere/page.html", "does not exist"),
+        ("report shop.csv", "not a vicinal model"),
+    ],
+)
+def test_a_mistake_is_named(run, command, message):
+    assert message in run(command, code=2)
+
+
+def test_a_warning_comes_first_and_hides_the_large_bound():
+    rng = np.random.default_rng(0)
+    parts = rng.integers(100, size=(300, 3))
+    report = vicinal.diagnose(vicinal.fit(parts * 1.5, parts[:, 0] + parts[:, 1] + 0.5))
+    first, *_, last = report.to_dict()["summary"]
+    assert first["heading"] == "Warning" and "Settle the warning" in last["texts"][0]
+    assert "\N{LESS-THAN OR EQUAL TO}" not in report.to_html().partition("Compared")[0]
+
+
+def test_rows_are_shown_as_text_unless_they_are_left_out(run):
+    rng = np.random.default_rng(0)
+    x = np.r_[rng.normal(-9, 1, 200), rng.normal(9, 1, 200)].round(3)
+    labels, memos = (
+        np.where(x > 0, "high", "low"),
+        [f"memo on case {n % 7} here" for n in range(400)],
+    )
+    labels[7], memos[7] = "high", "=secret <b>cell</b>"
+    write(Path("cases.csv"), [("x", "memo", "y"), *zip(x, memos, labels, strict=True)])
+    run("fit cases.csv --kind memo=text --split random")
+    assert "=secret &lt;b&gt;cell" in Path("cases.html").read_text()
+    run("report cases.vicinal --no-rows --review review.csv")
+    assert "secret" not in Path("cases.html").read_text()
+    flagged = next(csv.DictReader(Path("review.csv").read_text().splitlines()))
+    assert (flagged["line"], flagged["memo"]) == ("9", "'=secret <b>cell</b>")
+    assert "--overwrite" in run("report cases.vicinal --review review.csv", code=2)
+
+
+def test_pictures_are_shown_unless_they_are_left_out(tmp_path):
+    report = vicinal.diagnose(vicinal.fit(write_classes(tmp_path)))
+    assert "<img" in report.to_html() and "<img" not in report.to_html(rows=False)
+
+
+@pytest.mark.parametrize("path", OLD_MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_every_released_model_has_a_report(path):
+    report = vicinal.diagnose(vicinal.load(path))
+    assert json.loads(json.dumps(report.to_dict(), allow_nan=False))["rivals"]
+    assert report._repr_html_().startswith("<iframe") and "Guarantee" in str(report)
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_ten_rows_have_a_report(task):
+    rows = np.random.default_rng(0).normal(size=(10, 2))
+    page = vicinal.diagnose(vicinal.fit(rows, np.arange(10) % 3, task=task)).to_html()
+    assert "No bound can be given" in page
