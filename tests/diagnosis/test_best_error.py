@@ -156,18 +156,17 @@ def test_noise_floor_is_near_the_noise_at_any_scale():
 def test_the_estimate_is_withheld_with_its_reason(reason):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(150, 2)), rng.integers(2, size=150)
+    tested = np.random.default_rng(0).permutation(150)[0]
     model = {
         "too_few_rows": lambda: vicinal.fit(X[:10], y[:10]),
         "constant_target": lambda: vicinal.fit(
-            X, np.r_[2.5, np.full(149, 1.5)], seed=3, task="regression"
+            X, 1.5 + (np.arange(150) == tested), task="regression"
         ),
         "time_order": lambda: vicinal.fit(X, X[:, 0] + y, split="ordered"),
         "leak": lambda: vicinal.fit(pd.DataFrame({"a": X[:, 0], "b": y, "y": y})),
         "reused": lambda: vicinal.fit(X, y, test=X, test_labels=y),
         "no_better_than_guessing": lambda: vicinal.fit(X, y),
     }[reason]()
-    if reason == "constant_target":
-        model._fitted.training.targets[:] = 1.5
     record, _, _ = examined(model, 0.001)
     assert (record.withheld, record.low_estimate) == (reason, None)
     assert record.goal.verdict == "unknown"

@@ -33,7 +33,7 @@ _FEWEST_GROUPS = 20
 _KINDS: tuple[Kind, ...] = ("linear", "quadratic", "boosting")
 _MOST_ROWS, _FEWEST_SAMPLED = 60_000, 6000
 # Rows times columns times classes.
-_MOST_WORK = 4_000_000
+_MOST_WORK = 3_000_000
 _MOST_QUERIES, _ENOUGH_QUERIES = 8000, 1000
 _QUERIES_FOR_K = 1000
 _SMALLER = 4

@@ -41,7 +41,7 @@ class Inputs(NamedTuple):
     words: Any
 
     def take(self, rows: NDArray[Any] | slice) -> "Inputs":
-        return Inputs(*(block[rows] for block in self))
+        return Inputs._make(block[rows] for block in self)
 
 
 @dataclass(frozen=True)

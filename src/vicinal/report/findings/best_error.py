@@ -18,6 +18,7 @@ _VOID = {
 }
 # A conflict floor this near the model's error leaves little to gain.
 _LITTLE_ROOM = 0.85
+_WORTH_A_WORD = 0.001
 
 
 def headline(record: BestError, fitted: Fitted) -> str:
@@ -139,7 +140,7 @@ def _ceiling(record: BestError, fitted: Fitted) -> Statement:
 def _floors(record: BestError, fitted: Fitted) -> list[Block]:
     blocks: list[Block] = []
     conflicts, unit = record.conflict_floor, fitted.evaluation.guarantee.unit
-    if conflicts and conflicts.mistakes:
+    if conflicts and (conflicts.bound or conflicts.mistakes >= _WORTH_A_WORD * conflicts.rows):
         seen = (
             f"Some equal {unit}s have different labels, which forces "
             f"{counted(conflicts.mistakes, 'mistake')} on these {conflicts.rows:,} {unit}s."

@@ -66,7 +66,7 @@ def _verdict(record: BestError, fitted: Fitted) -> str:
         case "low_estimate":
             return f"is not reached, but plausible: the low estimate of {low} does not rule it out"
         case "near_best":
-            return f"is plausible: by its estimated error, {model} is at or near it{where}"
+            return f"is plausible: given the test's margin of error, {model} may reach it{where}"
         case "near_noise":
             noise = describe_error(record.metric, record.noise_floor or 0.0)
             return (
