@@ -4,18 +4,21 @@ python -m benchmarks.wrong_labels [NAME]... [--flips uniform similar none] [--pe
 
 3% of the labels are flipped before the fit: to any other class, or to the one whose mean is
 nearest. cleanlab's `find_label_issues` runs with its defaults, on probabilities from 5-fold
-cross-validation. A label that was wrong in the original file counts against precision.
+cross-validation, and its `Datalab` on the scaled columns.
+A label that was wrong in the original file counts against precision.
 """
 
 import argparse
+import io
+from contextlib import redirect_stdout
 
 import numpy as np
 import pandas as pd
+from cleanlab import Datalab
 from cleanlab.filter import find_label_issues
 from sklearn.datasets import load_digits
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
-from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import scale
 
 import vicinal
@@ -25,11 +28,11 @@ from vicinal.diagnosis.review import rows_to_review
 from vicinal.diagnosis.study import Study
 
 SHARE = 0.03
+ONE_JOB = {"find_label_issues_kwargs": {"n_jobs": 1}}
 PEERS = {
     "trees": lambda: ExtraTreesClassifier(200, random_state=0),
     # The penalty keeps it from diverging on many classes.
     "boosting": lambda: HistGradientBoostingClassifier(l2_regularization=1, random_state=0),
-    "neighbors": lambda: KNeighborsClassifier(10, weights="distance"),
 }
 
 
@@ -56,6 +59,16 @@ def flipped(labels, points, how, rng):
     return np.where(chosen, other, labels)
 
 
+def try_datalab(points, labels, wrong):
+    lab = Datalab({"label": labels}, label_name="label")
+    with redirect_stdout(io.StringIO()) as said:
+        lab.find_issues(features=points, issue_types={"label": {"clean_learning_kwargs": ONE_JOB}})
+    if errors := [line for line in said.getvalue().splitlines() if line.startswith("Error")]:
+        print(f"  cleanlab, Datalab failed. {errors[0]}")
+        return
+    tell("cleanlab, Datalab", np.flatnonzero(lab.get_issues("label").is_label_issue), wrong)
+
+
 def tell(method, rows, wrong, note=""):
     hits = np.count_nonzero(wrong[rows])
     precision = f"{hits / len(rows):.3f}" if len(rows) and wrong.any() else "-"
@@ -79,6 +92,9 @@ def measure(name, how, peers, seed):
     tell("vicinal, ambiguous too", sure + unsure, wrong)
     folds = StratifiedKFold(5, shuffle=True, random_state=seed)
     for peer in peers:
+        if peer == "datalab":
+            try_datalab(points, labels, wrong)
+            continue
         chances = cross_val_predict(PEERS[peer](), points, labels, cv=folds, method="predict_proba")
         found = np.flatnonzero(find_label_issues(labels, chances, n_jobs=1))
         error = np.mean(chances.argmax(axis=1) != truth)
@@ -90,7 +106,8 @@ def main():
     parser.add_argument("names", nargs="*", default=["letter", "pendigits"])
     kinds = ["uniform", "similar", "none"]
     parser.add_argument("--flips", nargs="+", choices=kinds, default=kinds[:1])
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    peers = [*PEERS, "datalab"]
+    parser.add_argument("--peers", nargs="*", choices=peers, default=peers)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     for name in options.names:

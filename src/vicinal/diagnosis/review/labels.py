@@ -21,7 +21,8 @@ _OFFSET = 0.25
 _UNSEEN_WEIGHT = 0.2
 _PRIOR_PAIRS = 5
 _ENTRIES_FOR_A_FIT = 40_000
-_RIDGE = 0.5
+# Where classes never meet, no row shows how sharp the blend is. It is then taken to be sharp.
+_USUAL_SHARPNESS, _RIDGE = 3, 1.0
 _FALSE_SHARE, _FALSE_SLACK = 0.15, 0.25
 _SHARPEST, _HIGHEST_RATE = 10, 0.2
 # One slip cannot show its own rate, so a few are presumed.
@@ -150,6 +151,10 @@ def _sample(ballots: Ballots, differs: Mask, rng: np.random.Generator) -> tuple[
     return rng.random(len(differs)) * weights < 1, weights
 
 
+def _penalty(blend: Floats) -> float:
+    return _RIDGE * float(np.square(blend - _USUAL_SHARPNESS / len(blend)).sum())
+
+
 def _fit(
     ballots: Ballots, landings: Floats, weights: Floats, even: Floats
 ) -> tuple[Floats, Floats]:
@@ -171,9 +176,8 @@ def _fit(
         expected = np.add.reduceat(ballots.votes * (chances * ballots.sizes), ballots.starts, 1)
         by_blend = np.einsum("vr,r->v", own_votes - expected, pulls * (kept - slip) * own)
         by_rates = rates * np.einsum("kr,r->k", landings * (1 - own) - own, pulls)
-        penalty = _RIDGE * np.square(blend - even).sum()
-        slopes = np.r_[2 * _RIDGE * (blend - even) - by_blend, -by_rates]
-        return (penalty - (weights * np.log(likelihoods)).sum()) / unit, slopes / unit
+        slopes = np.r_[2 * _RIDGE * (blend - _USUAL_SHARPNESS * even) - by_blend, -by_rates]
+        return (_penalty(blend) - (weights * np.log(likelihoods)).sum()) / unit, slopes / unit
 
     def best(blend: Floats, rate: float, highest: float) -> tuple[float, Floats]:
         bounds = [(0, _SHARPEST)] * ways + [(lowest, highest)] * 2
@@ -186,6 +190,9 @@ def _fit(
     free = min(tries, key=lambda each: each[0])
     disagreement = np.average(differs, weights=weights)
     mostly_slips = disagreement <= min(2 * np.exp(free[1][ways:]).sum(), _FEW_DISAGREEMENTS)
-    enough = presumed[0] - free[0] >= (_SOME_EVIDENCE if mostly_slips else _STRONG_EVIDENCE)
+    gain = presumed[0] - free[0]
+    # Strong evidence has to come from the rows alone.
+    by_rows = gain - _penalty(presumed[1][:ways]) + _penalty(free[1][:ways])
+    enough = gain >= _SOME_EVIDENCE if mostly_slips else by_rows >= _STRONG_EVIDENCE
     _, values = free if enough else presumed
     return values[:ways], np.exp(values[ways:])

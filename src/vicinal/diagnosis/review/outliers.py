@@ -26,6 +26,7 @@ _MARGIN = 2
 _CELL_RATIO, _DISTANCE_RATIO, _RESIDUAL_RATIO = 3.0, 1.5, 1.5
 _ROWS_FOR_A_WIDTH = 200
 _SHARE_OF_THE_WIDTH = 0.5
+_SHARE_TO_BLAME = 0.6
 _MOST_COLUMNS_TRIED = 300
 
 
@@ -121,7 +122,7 @@ def _width(survey: Survey) -> float:
 
 
 def _blamed_columns(survey: Survey, rows: Integers) -> list[str | None]:
-    """Name the column whose cell, if it were the second neighbor's, would halve that distance."""
+    """Name the column that makes up most of the distance to the second neighbor, if one does."""
     schema, encoding = survey.fitted.schema, survey.fitted.predictor.space.encoding
     sources = np.array(schema.number_sources, object)
     categories = np.array([each.name for each in schema.categories], object)
@@ -144,7 +145,7 @@ def _blamed_columns(survey: Survey, rows: Integers) -> list[str | None]:
         return (gaps**power).sum(axis=1)
 
     gains = share_left(None) - np.array([share_left(name) for name in names])
-    enough = gains.max(axis=0) >= 1 - 0.5**power
+    enough = gains.max(axis=0) >= _SHARE_TO_BLAME
     return [names[i] if ok else None for i, ok in zip(gains.argmax(axis=0), enough, strict=True)]
 
 

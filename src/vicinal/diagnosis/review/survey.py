@@ -120,9 +120,14 @@ def survey_of(study: Study) -> Survey:
 def _without_twins(
     sets: Integers, asked: Integers, distances: Floats, indices: Integers
 ) -> tuple[Integers, Floats, Integers]:
-    """Take a row's twins from its neighbors. The others are repeated, at the last distance."""
+    """Take a row's twins from its neighbors, and let each other set of twins vote once.
+
+    The neighbors that remain are repeated to fill the line, at the last distance.
+    """
     depth = indices.shape[1]
-    twins = sets[indices] == sets[asked, None]
+    voters = sets[indices]
+    twins = voters == sets[asked, None]
+    twins[:, 1:] |= voters[:, 1:] == voters[:, :-1]
     others = depth - twins.sum(axis=1)
     lines = np.flatnonzero((others > 0) & (others < depth))[:, None]
     ranks = np.argsort(twins[lines[:, 0]], axis=1, kind="stable")
