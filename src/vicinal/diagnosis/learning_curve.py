@@ -38,7 +38,7 @@ RANGE = 0.92
 A_LOT, HARDLY = 0.2, 0.07
 """The shares of the error, removed by ten times the rows, that part the verdicts."""
 
-_SHARES = 2.0 ** np.arange(-4, 1)
+_SHARES = np.array([1 / 16, 1 / 8, 1 / 4, 1 / 2, 1], np.float64)
 _FEWEST_SIZES, _FEWEST_GROUPS = 3, 4
 _MOST_ROWS_OF_LOST_CLASSES = 0.25
 _SURE, _LEEWAY = 0.8, 1.5

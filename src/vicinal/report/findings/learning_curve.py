@@ -21,9 +21,9 @@ from vicinal.report.findings.error_axis import ERROR_NAMES, error_axis
 from vicinal.report.findings.section import Block, Method, Plot, Section, Statement, Table
 
 _OPENINGS = {
-    "a_lot": "More {unit}s would help a lot.",
-    "a_little": "More {unit}s would help a little.",
-    "hardly": "More {unit}s would hardly help.",
+    "a_lot": "More {unit}s would probably help a lot.",
+    "a_little": "More {unit}s would probably help a little.",
+    "hardly": "More {unit}s would probably hardly help.",
     "cannot_tell": "Cannot tell how far more {unit}s would help.",
 }
 _REASONS = {
@@ -52,7 +52,7 @@ def headline(curve: LearningCurve, fitted: Fitted) -> str:
     flattered = curve.repeats_left_out and _differ(curve.points[-1].error, fitted.evaluation.error)
     return (
         f"{opening} Ten times as many would remove an estimated {_gain(last)} of today's "
-        f"{ERROR_NAMES[curve.metric]}, and bring it to {_range(curve, last)}"
+        f"{ERROR_NAMES[curve.metric]}, leaving {_range(curve, last)}"
         f"{f' on {unit}s that repeat no other' if flattered else ''}."
     )
 
@@ -64,7 +64,7 @@ def advice(curve: LearningCurve, fitted: Fitted) -> list[str]:
     if curve.verdict == "hardly":
         other = "cleaner labels or a better embedding" if _is_one_block(fitted) else "new columns"
         return [f"Look for {other} before you collect more {guarantee.unit}s of the same kind."]
-    if curve.verdict != "a_lot":
+    if curve.verdict != "a_lot" or curve.forecasts[-1].least_gain < HARDLY:
         return []
     twice = curve.forecasts[0]
     return [

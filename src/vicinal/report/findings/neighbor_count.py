@@ -26,7 +26,7 @@ _TICKS = (1, 2, 5, 10, 20, 50, 100)
 
 def section(found: ErrorAgainstK, fitted: Fitted, with_rows: bool) -> Section:
     unit, k = fitted.evaluation.guarantee.unit, found.chosen
-    text = f"The model asks the k = {k} nearest {unit}s. That was chosen on the training {unit}s."
+    text = f"The model asks {counted(k, 'neighbor')}. This number, k, was chosen in training."
     if found.test:
         text += (
             " The curve explains that choice and must not replace it: a k picked on the test "
@@ -181,7 +181,7 @@ def _split_chart(found: ErrorAgainstK, split: VarianceSplit) -> Chart:
     with chart(5, 3.2) as figure:
         axes = figure.subplots()
         layers, names = (
-            (np.clip(split.rest, 0, None), split.variance),
+            np.clip([split.rest, split.variance], 0, None),
             ["bias and noise", "variance"],
         )
         axes.stackplot(split.ks, layers, labels=names, colors=PALETTE[:2], alpha=0.75)
