@@ -112,9 +112,10 @@ def _with_floor(
     tested = min(each for each in errors if each is not None)
     tested = float(np.square(tested / contest.unit)) if record.metric == "rmse" else tested
     least = min(contest.ends(best)[0], tested)
+    unflattered = min(tested_errors(record, rivals).values()) / contest.unit
     # A sample can level off where all the rows do not.
     is_sample = record.compared_rows < len(study.fitted.training)
-    if is_sample and contest.ends(best)[0] > STILL_FALLING * tested:
+    if is_sample and contest.ends(best)[0] > STILL_FALLING * _most_loss(unflattered, study):
         return replace(record, withheld="still_falling")
     if not least:
         return replace(record, withheld="near_zero" if not tested else "too_few_rows")
@@ -122,7 +123,6 @@ def _with_floor(
         return replace(record, low_estimate=theory.cover_hart_lower(least, contest.n_classes))
     # With unlimited rows, 1-NN's squared error is twice the noise.
     noise, doubt = noise_variance(study, contest.unit)
-    unflattered = min(tested_errors(record, rivals).values()) / contest.unit
     low, most = least / 2, min(contest.mean(best), unflattered * unflattered)
     if not doubt <= _LOOSEST_NOISE * most:
         return replace(record, low_estimate=low**0.5 * contest.unit)
@@ -133,6 +133,14 @@ def _with_floor(
         low_estimate=min(low, noise - 2 * doubt) ** 0.5 * contest.unit,
         noise_floor=min(noise, most) ** 0.5 * contest.unit,
     )
+
+
+def _most_loss(error: float, study: Study) -> float:
+    """A test's mean loss, plus about two standard errors."""
+    n = max(1, len(study.independent_test_rows))
+    if study.fitted.evaluation.metric == "rmse":
+        return error * error * (1 + 2 * (2 / n) ** 0.5)
+    return error + 2 * (error / n) ** 0.5
 
 
 def _with_ceiling(
