@@ -12,7 +12,7 @@ from vicinal.diagnosis.best_error import best_possible, check_goal
 from vicinal.diagnosis.conflict_floor import balanced_floor, conflict_floor, plain_floor
 from vicinal.diagnosis.goal_verdict import judge_goal
 from vicinal.diagnosis.noise_floor import gamma_test
-from vicinal.diagnosis.rivals import compare_models
+from vicinal.diagnosis.rivals import Rivals, compare_models
 from vicinal.diagnosis.study import Study
 from vicinal.report.findings import best_error as words
 from vicinal.report.findings import rivals as rival_words
@@ -98,7 +98,8 @@ def test_no_floor_while_error_falls():
 def test_letter_gets_no_floor_from_4500_rows():
     rows = np.loadtxt(LETTER, str, delimiter=",")[:4500]
     study = Study(vicinal.fit(rows[:, 1:].astype(float), rows[:, 0])._fitted)
-    assert best_possible(study, compare_models(study)).withheld == "still_falling"
+    alone = Rivals("error_rate", study.fitted.evaluation.error, None, (), None, 0, None)
+    assert best_possible(study, alone).withheld == "still_falling"
 
 
 def test_conflict_floor_matches_its_reference():
