@@ -1,10 +1,10 @@
 """Rows that are unlike the others: in one cell, by their distance, or outside the subspace."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vicinal.data.dataset import Features
 from vicinal.diagnosis.review.records import Outlier
@@ -26,7 +26,6 @@ _MARGIN = 2
 _CELL_RATIO, _DISTANCE_RATIO, _RESIDUAL_RATIO = 3.0, 1.5, 1.5
 _ROWS_FOR_A_WIDTH = 200
 _SHARE_OF_THE_WIDTH = 0.5
-_SHARE_TO_BLAME = 0.6
 _MOST_COLUMNS_TRIED = 300
 
 
@@ -122,33 +121,32 @@ def _width(survey: Survey) -> float:
 
 
 def _blamed_columns(survey: Survey, rows: Integers) -> list[str | None]:
-    """Name the column that makes up most of the distance to the second neighbor, if one does."""
-    schema, encoding = survey.fitted.schema, survey.fitted.predictor.space.encoding
+    """Take the column that adds most to the distance from the second neighbor, and name it if
+    another of its values would halve that distance."""
+    schema, space = survey.fitted.schema, survey.fitted.predictor.space
     sources = np.array(schema.number_sources, object)
     categories = np.array([each.name for each in schema.categories], object)
-    names = list(dict.fromkeys([*sources, *categories]))
-    if not len(rows) or encoding.subspace or not 0 < len(names) <= _MOST_COLUMNS_TRIED:
+    names = np.array(list(dict.fromkeys([*sources, *categories])), object)
+    if not len(rows) or space.encoding.subspace or not 0 < len(names) <= _MOST_COLUMNS_TRIED:
         return [None] * len(rows)
     lines, features = survey.answers[rows], survey.rows.features
     own, near = features.take(rows), features.take(survey.indices[lines, :2][:, -1])
-    goal = _points(survey, near)
-    power = 2 if encoding.embedding.metric == "euclidean" else 1
-    whole = survey.distances[lines, :2][:, -1:] + np.finfo(np.float64).tiny
 
-    def share_left(name: str | None) -> Floats:
-        mended = Features(
-            np.where(sources == name, near.numbers, own.numbers),
-            np.where(categories == name, near.categories, own.categories),
+    def mended(columns: Any, donors: Features) -> Features:
+        return replace(
+            own,
+            numbers=np.where(sources == columns, donors.numbers, own.numbers),
+            categories=np.where(categories == columns, donors.categories, own.categories),
         )
-        with np.errstate(over="ignore"):
-            gaps = (np.abs(_points(survey, mended) - goal) / whole).clip(max=1e100)
-        return (gaps**power).sum(axis=1)
 
-    gains = share_left(None) - np.array([share_left(name) for name in names])
-    enough = gains.max(axis=0) >= _SHARE_TO_BLAME
-    return [names[i] if ok else None for i, ok in zip(gains.argmax(axis=0), enough, strict=True)]
+    def points(rows: Features) -> Floats:
+        return space.encoding.embedding.dense(Cells(rows.numbers, rows.categories)).astype(float)
 
-
-def _points(survey: Survey, rows: Features) -> NDArray[Any]:
-    embedding = survey.fitted.predictor.space.encoding.embedding
-    return embedding.dense(Cells(rows.numbers, rows.categories)).astype(np.float64)
+    start = points(own)
+    with np.errstate(over="ignore"):
+        moves = [np.abs(points(mended(name, near)) - start).sum(axis=1) for name in names]
+    suspects = names[np.argmax(moves, axis=0)]
+    donors = (features.take(slice(i, i + 1)) for i in range(_FEWEST_ROWS))
+    tries = [space.neighbors(mended(suspects[:, None], each), 2)[0][:, 1] for each in donors]
+    halved = np.min(tries, axis=0) <= survey.distances[lines, :2][:, -1] / 2
+    return np.where(halved, suspects, np.array(None)).tolist()
