@@ -7,7 +7,7 @@ from vicinal.api.model import Model
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike, check_destination, replacing
-from vicinal.diagnosis.best_error import check_goal
+from vicinal.diagnosis.goal import check_goal
 from vicinal.diagnosis.findings import Findings, examine
 from vicinal.model.fitted import Fitted
 from vicinal.report.findings import first_screen
@@ -95,8 +95,7 @@ class Report:
         return framed(self.to_html())
 
     def _points(self) -> list[Point]:
-        tested = first_screen.test_points(self._fitted.evaluation)
-        return tested + first_screen.finding_points(self.findings, self._fitted)
+        return first_screen.points(self.findings, self._fitted)
 
     def _finding_text(self, width: int) -> str:
         points = first_screen.finding_points(self.findings, self._fitted)

@@ -83,6 +83,7 @@ def fit(
     """Tune a model, bound its error on new rows, and save it with a report."""
     from vicinal import api
     from vicinal.base.archive import check_replaceable
+    from vicinal.diagnosis.goal import check_goal
     from vicinal.report.display import showing_progress
     from vicinal.report.lines import layout
 
@@ -91,6 +92,8 @@ def fit(
     check_replaceable(out)
     if no_report and (report or goal is not None):
         raise InputError("--report and --goal need the report, so leave out --no-report.")
+    if goal is not None:
+        check_goal(goal, task)
     page = None if no_report else page_path(report, out)
     replaced = ". It replaces an earlier file of that name." if out.exists() else ""
     with showing_progress():
@@ -123,9 +126,7 @@ def fit(
     width, unit = text_width(), model.guarantee.unit
     summary = model.to_dict() | {"path": str(out), "report": page and str(page)}
     written = [("Saved", f"{out}, which includes the data's {unit}s{replaced}")]
-    if page and goal is not None:
-        from vicinal.diagnosis.best_error import check_goal
-
+    if goal is not None:
         check_goal(goal, model.task)
     if not as_json:
         print(model.summary(width), end="\n\n", flush=True)

@@ -57,7 +57,7 @@ def _period_claim(guarantee: "Guarantee", bound: float) -> str:
 def findings(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
     """Give headings and their text. The warnings, which go before all else, are left out."""
     guarantee = evaluation.guarantee
-    yield "Estimate", estimate(evaluation)
+    yield "Estimate", _estimate(evaluation)
     everything, fresh, unit = evaluation.all_rows, evaluation.fresh_rows, guarantee.unit
     if fresh and fresh.bound is not None and everything.bound is not None:
         first, second = (
@@ -76,14 +76,21 @@ def findings(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
         yield from _classes(evaluation)
 
 
-def estimate(evaluation: "Evaluation") -> str:
+def _estimate(evaluation: "Evaluation") -> str:
+    if evaluation.reused:
+        return measured_error(evaluation)
+    guess = describe_error(evaluation.metric, evaluation.guess_error)
+    guess += " wrong" * (evaluation.metric == "error_rate")
+    usual = "the mean" if evaluation.metric == "rmse" else "the commonest class"
+    return f"{measured_error(evaluation)} Always guessing {usual}: {guess}."
+
+
+def measured_error(evaluation: "Evaluation") -> str:
     """Give the error with and without repeats in one sentence, so that neither is quoted alone."""
     if evaluation.reused:
         return "No estimate can be given."
     metric, everything = evaluation.metric, evaluation.all_rows
-    error, guess = (
-        describe_error(metric, each) for each in (evaluation.error, evaluation.guess_error)
-    )
+    error = describe_error(metric, evaluation.error)
     unit = evaluation.guarantee.unit
     rows = counted(evaluation.rows, f"test {unit}")
     if everything.groups is not None:
@@ -94,13 +101,10 @@ def estimate(evaluation: "Evaluation") -> str:
         repeats = counted(evaluation.rows - fresh.rows, f"repeated {unit}")
         rows += f", and {describe_error(metric, fresh.error)} without the {repeats}"
     if metric == "rmse":
-        return f"Root mean squared error {error} on {rows}. Always guessing the mean: {guess}."
+        return f"Root mean squared error {error} on {rows}."
     if metric == "balanced_error_rate":
-        return (
-            f"Balanced error (the mean over classes) {error} on {rows}. "
-            f"Always guessing the commonest class: {guess}."
-        )
-    return f"{error} wrong on {rows}. Always guessing the commonest class: {guess} wrong."
+        return f"Balanced error (the mean over classes) {error} on {rows}."
+    return f"{error} wrong on {rows}."
 
 
 def _classes(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:

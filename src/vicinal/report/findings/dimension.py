@@ -63,7 +63,7 @@ def _blocks(record: Dimension, fitted: Fitted, with_rows: bool) -> Iterator[Bloc
         if spectrum.needed and record.distinct_rows <= record.coordinates:
             conclusion += f" So few {unit}s span at most {record.distinct_rows - 1:,} directions."
         yield Plot(charts.variance_curve(spectrum), conclusion)
-    if spectrum and record.map:
+    if with_rows and spectrum and record.map:
         figure = charts.row_map(record.map, spectrum, fitted.schema.target)
         yield Plot(figure, " ".join(_map(record.map, spectrum, fitted)))
     if with_rows and (pictures := eigenpictures(fitted)):

@@ -5,7 +5,7 @@ from vicinal.data.spelling import counted
 from vicinal.diagnosis.findings import Findings
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import Evaluation
-from vicinal.model.wording import describe_error, estimate
+from vicinal.model.wording import describe_error, measured_error
 from vicinal.report.findings import (
     best_error,
     confusion,
@@ -49,13 +49,17 @@ def figures(evaluation: Evaluation) -> list[Figure]:
     return [*shown, Figure(guess, f"{_MEASURES[metric]} if one always guesses {usual}", "Estimate")]
 
 
-def test_points(evaluation: Evaluation) -> list[Point]:
+def points(found: Findings, fitted: Fitted) -> list[Point]:
+    return _test_points(fitted.evaluation) + finding_points(found, fitted)
+
+
+def _test_points(evaluation: Evaluation) -> list[Point]:
     guarantee = evaluation.guarantee
     caveats = [each for each in guarantee.caveats if each not in guarantee.warnings]
-    said = estimate(evaluation)
+    said = measured_error(evaluation)
     return [
         *(Point("Warning", [warning]) for warning in guarantee.warnings),
-        Point("Error", [said if evaluation.reused else f"Estimate: {said}"], "model"),
+        Point("Error", [said if evaluation.reused else f"{said} That is an estimate."], "model"),
         Point("Guarantee", [guarantee.sentence + " See the warning." * bool(guarantee.warnings)]),
         *(Point("Caveat", [caveat]) for caveat in caveats),
     ]

@@ -1,5 +1,6 @@
 """The findings about a model, put together as a page."""
 
+from dataclasses import replace
 from pathlib import PurePath
 
 from vicinal.data.dataset import UNNAMED_DATA
@@ -48,21 +49,45 @@ def page_of(found: Findings, fitted: Fitted, with_rows: bool) -> Page:
         for name, record in vars(found).items()
         if record is not None
     ]
-    source, evaluation = fitted.provenance.source, fitted.evaluation
-    data = "" if source == UNNAMED_DATA else f" of {PurePath(source).name or source}"
+    source, evaluation, schema = fitted.provenance.source, fitted.evaluation, fitted.schema
+    data = "" if source == UNNAMED_DATA else f" of {_name(source)}"
+    subject = target_name(schema)
+    if not schema.has_header and schema.target.name not in schema.names:
+        subject = (
+            f"each {evaluation.guarantee.unit}'s {'class' if schema.target.classes else 'value'}"
+        )
     return Page(
-        f"Predicting {target_name(fitted.schema)}",
+        f"Predicting {subject}",
         f"A nearest-neighbor model{data}",
         first_screen.figures(evaluation),
-        [*first_screen.test_points(evaluation), *first_screen.finding_points(found, fitted)],
+        [
+            replace(point, texts=[_without_folders(text, fitted) for text in point.texts])
+            for point in first_screen.points(found, fitted)
+        ],
         [*sections, _model_section(fitted, with_rows)],
         with_rows,
     )
 
 
+def _name(source: str) -> str:
+    return PurePath(source).name or source
+
+
+def _without_folders(text: str, fitted: Fitted) -> str:
+    """A page is for sending on, and a path may name its author or a client."""
+    paths = [fitted.provenance.source, fitted.provenance.test_source]
+    paths += [each.name for each in [fitted.schema.embedder] if each and not each.revision]
+    for path in sorted(paths, key=len, reverse=True):
+        text = text.replace(path, _name(path))
+    return text
+
+
 def _model_section(fitted: Fitted, with_rows: bool) -> Section:
-    # A note may quote a cell or name a file.
-    lines = [line for line in setup_lines(fitted) if with_rows or line[0] != "Note"]
+    lines = [
+        (heading, _without_folders(text, fitted))
+        for heading, text in setup_lines(fitted)
+        if with_rows or heading != "Note"  # which may quote a cell or name a picture
+    ]
     lines += [line for line in findings(fitted.evaluation) if line[0] == "Repeats"]
     table = Table("What was read and fitted", ("Part", "Details"), lines)
     return Section("model", "The data and the model", [table, Method(_PROTOCOL)])
