@@ -7,8 +7,8 @@ from vicinal.api.model import Model
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike, check_destination, replacing
-from vicinal.diagnosis.goal import check_goal
 from vicinal.diagnosis.findings import Findings, examine
+from vicinal.diagnosis.goal import check_goal
 from vicinal.model.fitted import Fitted
 from vicinal.report.findings import first_screen
 from vicinal.report.findings.review import review_columns

@@ -23,7 +23,7 @@ _PRIOR_PAIRS = 5
 _ENTRIES_FOR_A_FIT = 40_000
 # Where classes never meet, no row shows how sharp the blend is. It is then taken to be sharp.
 _USUAL_SHARPNESS, _RIDGE = 3, 1.0
-_FALSE_SHARE, _FALSE_SLACK = 0.15, 0.25
+_FALSE_SHARE, _FALSE_SLACK, _LEAST_CHANCE = 0.1, 0.25, 0.25
 _SHARPEST, _HIGHEST_RATE = 10, 0.2
 # One slip cannot show its own rate, so a few are presumed.
 _PRESUMED_SLIPS, _MOST_PRESUMED_RATE = 3, 0.01
@@ -91,9 +91,8 @@ def judge_labels(
 
 
 def likely_slips(chances: Floats) -> Integers:
-    """The rows with the best chances, as long as each is likelier wrong than right, and about
-    85% of them are expected to be."""
-    order = np.argsort(-chances, kind="stable")[: np.count_nonzero(chances >= 0.5)]
+    """The rows with the best chances, as long as about 90% of them are expected to be wrong."""
+    order = np.argsort(-chances, kind="stable")[: np.count_nonzero(chances >= _LEAST_CHANCE)]
     allowed = _FALSE_SHARE * np.arange(1, len(order) + 1) + _FALSE_SLACK
     return order[np.cumsum(1 - chances[order]) <= allowed]
 

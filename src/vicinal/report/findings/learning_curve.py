@@ -23,7 +23,7 @@ from vicinal.report.findings.section import Block, Method, Plot, Section, Statem
 _OPENINGS = {
     "a_lot": "More {unit}s would probably help a lot.",
     "a_little": "More {unit}s would probably help a little.",
-    "hardly": "More {unit}s would probably hardly help.",
+    "hardly": "More {unit}s are unlikely to help much.",
     "cannot_tell": "Cannot tell how far more {unit}s would help.",
 }
 _REASONS = {

@@ -21,8 +21,8 @@ _WITHHELD = {
 _ON_LABELS = (
     "Each label is compared with up to 100 nearest training {unit}s, outside its own group and "
     "copies. A label is modeled as following their votes, or as a slip that ignores them, and both "
-    "parts are fitted by maximum likelihood. It is probably wrong if a slip is the likelier "
-    "account, and the list ends where about 85% of it is expected to be wrong. It is ambiguous if "
+    "parts are fitted by maximum likelihood. The likeliest slips are listed as probably wrong, "
+    "as long as about 90% of the list is expected to be. It is ambiguous if "
     "the neighbors give another label at least twice its chance. A true exception looks just like "
     "a slip, and a mistake that the neighbors share is not seen."
 )
