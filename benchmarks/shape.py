@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from vicinal import Index
-from vicinal.diagnosis.growth import depth_for, intrinsic_dimension
+from vicinal.diagnosis.dimension.growth import depth_for, intrinsic_dimension
 from vicinal.diagnosis.residuals import find_patterns
 
 ROWS = 2000

@@ -9,14 +9,14 @@ import pytest
 import vicinal
 from vicinal.base.errors import InputError
 from vicinal.diagnosis.best_error import best_possible, check_goal
-from vicinal.diagnosis.conflict_floor import balanced_floor, conflict_floor, plain_floor
-from vicinal.diagnosis.goal_verdict import judge_goal
-from vicinal.diagnosis.noise_floor import gamma_test
+from vicinal.diagnosis.best_error.conflicts import balanced_floor, conflict_floor, plain_floor
+from vicinal.diagnosis.best_error.noise import gamma_test
+from vicinal.diagnosis.best_error.verdict import judge_goal
 from vicinal.diagnosis.rivals import Rivals, compare_models
 from vicinal.diagnosis.study import Study
 from vicinal.report.findings import best_error as words
 from vicinal.report.findings import rivals as rival_words
-from vicinal.report.findings.goal import floor_text
+from vicinal.report.findings.best_error.goal import floor_text
 from vicinal.report.records import as_data
 from vicinal.theory import distributions as known
 

@@ -9,10 +9,9 @@ from shown import of_kind, shown, study_of, words
 from tiny_models import picture_model
 
 import vicinal
-from vicinal.diagnosis import growth
 from vicinal.diagnosis.column_weights import weigh_columns
-from vicinal.diagnosis.dimension import measure_dimension
-from vicinal.diagnosis.eigenpictures import eigenpictures
+from vicinal.diagnosis.dimension import growth, measure_dimension
+from vicinal.diagnosis.dimension.eigenpictures import eigenpictures
 from vicinal.diagnosis.study import Study
 from vicinal.report.findings import dimension
 from vicinal.report.findings.section import Gallery

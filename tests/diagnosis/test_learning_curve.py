@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 import vicinal
-from vicinal.diagnosis import curve_points
-from vicinal.diagnosis.extrapolation import extrapolate
-from vicinal.diagnosis.learning_curve import learning_curve
+from vicinal.diagnosis.learning_curve import learning_curve, points
+from vicinal.diagnosis.learning_curve.extrapolation import extrapolate
 from vicinal.diagnosis.smaller_models import places_in_line
 from vicinal.diagnosis.study import Study
 from vicinal.report.findings.learning_curve import advice, headline
@@ -68,14 +67,14 @@ def test_a_flat_curve_at_guessing_is_no_verdict():
 def test_a_borrowed_distance_does_not_flatter_the_small_parts(monkeypatch):
     X = np.random.default_rng(0).normal(size=(1100, 25))
     study = study_of(X, X[:, 0] * X[:, 1] + X[:, 2])
-    monkeypatch.setattr(curve_points, "MOST_REFITTED_ROWS", 110)
+    monkeypatch.setattr(points, "MOST_REFITTED_ROWS", 110)
     curve = learning_curve(study)
     assert [each.refitted for each in curve.points] == [True, True, False, False, True]
     assert curve.borrowing < 0.8
     assert curve.training_rows == 0
-    monkeypatch.setattr(curve_points, "_fading", lambda sizes, *_: 0 * sizes)
+    monkeypatch.setattr(points, "_fading", lambda sizes, *_: 0 * sizes)
     flattered = learning_curve(study).points[2].error
-    monkeypatch.setattr(curve_points, "MOST_REFITTED_ROWS", 200)
+    monkeypatch.setattr(points, "MOST_REFITTED_ROWS", 200)
     honest = learning_curve(study).points[2].error
     assert abs(curve.points[2].error - honest) < abs(flattered - honest)
 

@@ -5,10 +5,9 @@ import pytest
 from scipy import stats
 from shown import of_kind, shown, study_of, words
 
-from vicinal.diagnosis import patterns
-from vicinal.diagnosis.caps import find_caps
 from vicinal.diagnosis.confusion import class_errors
-from vicinal.diagnosis.residuals import find_patterns, study_residuals
+from vicinal.diagnosis.residuals import find_patterns, patterns, study_residuals
+from vicinal.diagnosis.residuals.caps import find_caps
 from vicinal.report.charts import svg_text
 from vicinal.report.findings import residuals
 from vicinal.report.findings.section import Plot

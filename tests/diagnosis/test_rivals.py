@@ -7,9 +7,8 @@ import pytest
 from scipy.stats import binomtest
 
 import vicinal
-from vicinal.diagnosis import rival_bench
-from vicinal.diagnosis.paired import paired_test
-from vicinal.diagnosis.rivals import compare_models
+from vicinal.diagnosis.rivals import bench, compare_models
+from vicinal.diagnosis.rivals.paired import paired_test
 from vicinal.diagnosis.study import Study
 from vicinal.report.findings import rivals as words
 from vicinal.report.records import as_data
@@ -107,7 +106,7 @@ def test_groups_count_once_and_copies_decide_nothing():
 
 def test_samples_and_skips_are_named(monkeypatch):
     monkeypatch.setattr("vicinal.diagnosis.rivals._MOST_ROWS", 100)
-    monkeypatch.setitem(rival_bench.MOST_CLASSES, "boosting", 2)
+    monkeypatch.setitem(bench.MOST_CLASSES, "boosting", 2)
     X = np.random.default_rng(0).normal(size=(200, 3))
     record, rivals, fitted = compared(X, X.argmax(axis=1))
     assert (rivals["linear"].training_rows, rivals["boosting"].error) == (100, None)

@@ -15,7 +15,7 @@ from vicinal.report.findings import (
     review,
     rivals,
 )
-from vicinal.report.findings.goal import goal_sentence
+from vicinal.report.findings.best_error.goal import goal_sentence
 from vicinal.report.lines import Line
 from vicinal.report.page import Figure, Point
 

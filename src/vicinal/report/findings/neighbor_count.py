@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from vicinal.data.spelling import counted
 from vicinal.diagnosis.neighbor_count import ErrorAgainstK, ErrorsByK
-from vicinal.diagnosis.variance import VarianceSplit
+from vicinal.diagnosis.neighbor_count.variance import VarianceSplit
 from vicinal.model.fitted import Fitted
 from vicinal.model.wording import describe_error
 from vicinal.report.charts import INK, MUTED, PALETTE, Chart, chart

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from vicinal.base.figures import percent, quantity
 from vicinal.data.spelling import counted
-from vicinal.diagnosis.caps import Cap
 from vicinal.diagnosis.residuals import FEWEST_TO_TEST, Band, Errors, Residuals
+from vicinal.diagnosis.residuals.caps import Cap
 from vicinal.model.fitted import Fitted
-from vicinal.report.findings import residual_charts as charts
 from vicinal.report.findings.marks import quoted
+from vicinal.report.findings.residuals import charts
 from vicinal.report.findings.section import Block, Method, Plot, Section, Statement, Table
 
 _NOTABLE = 0.02

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from vicinal.diagnosis.curve_points import Points, measure_points
-from vicinal.diagnosis.extrapolation import Futures, extrapolate
+from vicinal.diagnosis.learning_curve.extrapolation import Futures, extrapolate
+from vicinal.diagnosis.learning_curve.points import Points, measure_points
 from vicinal.diagnosis.study import Study
 from vicinal.diagnosis.unseen_rows import (
     FEWEST_ROWS,

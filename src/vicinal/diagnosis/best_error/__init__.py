@@ -6,15 +6,15 @@ import numpy as np
 
 from vicinal import theory
 from vicinal.base import progress
-from vicinal.diagnosis.best_record import BestError as BestError
-from vicinal.diagnosis.best_record import Candidate, Withheld
-from vicinal.diagnosis.conflict_floor import conflict_floor
-from vicinal.diagnosis.contest import FEWEST_ROWS, Contest
+from vicinal.diagnosis.best_error.conflicts import conflict_floor
+from vicinal.diagnosis.best_error.contest import FEWEST_ROWS, Contest
+from vicinal.diagnosis.best_error.noise import noise_variance
+from vicinal.diagnosis.best_error.records import BestError as BestError
+from vicinal.diagnosis.best_error.records import Candidate, Withheld
+from vicinal.diagnosis.best_error.verdict import judge_goal, tested_errors
 from vicinal.diagnosis.goal import check_goal as check_goal
-from vicinal.diagnosis.goal_verdict import judge_goal, tested_errors
-from vicinal.diagnosis.noise_floor import noise_variance
-from vicinal.diagnosis.rival_models import one_quiet_thread
 from vicinal.diagnosis.rivals import Rivals, scored, seems_dependent, unrepeated_rows
+from vicinal.diagnosis.rivals.models import one_quiet_thread
 from vicinal.diagnosis.study import Study
 from vicinal.estimators.votes import Floats
 from vicinal.model.fitted import Fitted

@@ -3,10 +3,10 @@
 import numpy as np
 
 from vicinal import theory
-from vicinal.diagnosis.best_record import BestError
+from vicinal.diagnosis.best_error.records import BestError
 from vicinal.diagnosis.goal import Goal
-from vicinal.diagnosis.paired import row_weights
 from vicinal.diagnosis.rivals import Rivals
+from vicinal.diagnosis.rivals.paired import row_weights
 from vicinal.diagnosis.study import Study
 
 _ONE_SIDED = 0.05

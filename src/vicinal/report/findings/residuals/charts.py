@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from vicinal.base.figures import quantity
-from vicinal.diagnosis.caps import Cap
 from vicinal.diagnosis.residuals import Errors
+from vicinal.diagnosis.residuals.caps import Cap
 from vicinal.report.charts import INK, MUTED, PALETTE, Chart, chart
 from vicinal.report.findings.marks import HEIGHT, WIDTH, dots, short
 

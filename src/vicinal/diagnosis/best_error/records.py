@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from vicinal.diagnosis.conflict_floor import ConflictFloor
-from vicinal.diagnosis.contest import Contender
+from vicinal.diagnosis.best_error.conflicts import ConflictFloor
+from vicinal.diagnosis.best_error.contest import Contender
 from vicinal.diagnosis.goal import Goal
 from vicinal.model.guarantee import Metric
 

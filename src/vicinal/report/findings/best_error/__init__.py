@@ -6,8 +6,8 @@ from vicinal.diagnosis.best_error import STILL_FALLING, BestError
 from vicinal.model.fitted import Fitted
 from vicinal.model.wording import describe_error
 from vicinal.report.charts import INK, MUTED, PALETTE, chart
-from vicinal.report.findings.goal import floor_text, why_withheld
-from vicinal.report.findings.goal import goal_sentence as goal_sentence
+from vicinal.report.findings.best_error.goal import floor_text, why_withheld
+from vicinal.report.findings.best_error.goal import goal_sentence as goal_sentence
 from vicinal.report.findings.rivals import METRICS, NAMES, capital, title_of
 from vicinal.report.findings.section import Block, Grade, Method, Plot, Section, Statement, Table
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from vicinal.base import progress
 from vicinal.data.dataset import Examples
-from vicinal.diagnosis.ballots import cast_ballots
+from vicinal.diagnosis.neighbor_count.ballots import cast_ballots
+from vicinal.diagnosis.neighbor_count.variance import VarianceSplit, split_variance
 from vicinal.diagnosis.study import Study
 from vicinal.diagnosis.unseen_rows import (
     FEWEST_ROWS,
@@ -18,7 +19,6 @@ from vicinal.diagnosis.unseen_rows import (
     scoring_of,
     unseen_test_rows,
 )
-from vicinal.diagnosis.variance import VarianceSplit, split_variance
 from vicinal.estimators.distance.voting import KS
 from vicinal.estimators.votes import Floats, Integers
 from vicinal.model.guarantee import Metric

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal import theory
-from vicinal.diagnosis.paired import paired_test, row_losses, row_weights
-from vicinal.diagnosis.rival_bench import Bench
-from vicinal.diagnosis.rival_models import Kind
 from vicinal.diagnosis.rivals import guess
+from vicinal.diagnosis.rivals.bench import Bench
+from vicinal.diagnosis.rivals.models import Kind
+from vicinal.diagnosis.rivals.paired import paired_test, row_losses, row_weights
 from vicinal.diagnosis.study import Study
 from vicinal.estimators.distance import held_out
 from vicinal.estimators.distance.column_weights import learn_weights

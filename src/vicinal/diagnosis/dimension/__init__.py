@@ -12,8 +12,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from vicinal.base import progress
-from vicinal.diagnosis.growth import IntrinsicDimension, depth_for, intrinsic_dimension
-from vicinal.diagnosis.spectrum import Map, Spectrum, leading_axes, map_of, spectrum_of
+from vicinal.diagnosis.dimension.growth import IntrinsicDimension, depth_for, intrinsic_dimension
+from vicinal.diagnosis.dimension.spectrum import Map, Spectrum, leading_axes, map_of, spectrum_of
 from vicinal.diagnosis.study import Study
 from vicinal.estimators.distance.embedding import LEARNED
 from vicinal.estimators.leave_one_out import error_unit

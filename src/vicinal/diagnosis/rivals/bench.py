@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Features
-from vicinal.diagnosis.rival_inputs import Encoder
-from vicinal.diagnosis.rival_models import (
+from vicinal.diagnosis.rivals.inputs import Encoder
+from vicinal.diagnosis.rivals.models import (
     MOST_CLASSES,
     TREE_COLUMNS,
     TREE_COMPONENTS,

@@ -7,7 +7,7 @@ from vicinal.data.spelling import counted
 from vicinal.diagnosis.review import Doubt, Review
 from vicinal.model.fitted import Fitted
 from vicinal.report.charts import label
-from vicinal.report.findings.review_tables import Tables
+from vicinal.report.findings.review.tables import Tables
 from vicinal.report.findings.section import Block, Method, Section, Statement
 from vicinal.report.review_export import review_columns
 

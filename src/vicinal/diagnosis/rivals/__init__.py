@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base import progress
-from vicinal.diagnosis.paired import paired_test, row_losses
-from vicinal.diagnosis.rival_bench import Bench
-from vicinal.diagnosis.rival_models import Kind, one_quiet_thread
+from vicinal.diagnosis.rivals.bench import Bench
+from vicinal.diagnosis.rivals.models import Kind, one_quiet_thread
+from vicinal.diagnosis.rivals.paired import paired_test, row_losses
 from vicinal.diagnosis.study import Study
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import Metric, Score

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Examples
-from vicinal.diagnosis.ballots import Ballots, cast_ballots
+from vicinal.diagnosis.neighbor_count.ballots import Ballots, cast_ballots
 from vicinal.diagnosis.smaller_models import thinned
 from vicinal.diagnosis.study import Study
 from vicinal.diagnosis.unseen_rows import affordable_queries, loss_unit, scoring_of

@@ -7,7 +7,8 @@ from vicinal.data.spelling import counted
 from vicinal.diagnosis.confusion import ClassErrors, Confusion
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import Guarantee
-from vicinal.report.findings import confusion_matrix, marks
+from vicinal.report.findings import marks
+from vicinal.report.findings.confusion import matrix
 from vicinal.report.findings.marks import in_words, quoted
 from vicinal.report.findings.section import Block, Method, Plot, Section, Statement, Table
 
@@ -70,7 +71,7 @@ def _blocks(record: Confusion, fitted: Fitted) -> Iterator[Block]:
             f"The test has {counted(record.unknown_rows, unit)} of classes that do not occur in "
             "training. The model can never get those right."
         )
-    yield from confusion_matrix.blocks(record, unit)
+    yield from matrix.blocks(record, unit)
     yield _table(ranked, unit)
     yield Method(list(_method(fitted)))
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.diagnosis.rival_inputs import MOST_LEVELS, Inputs
+from vicinal.diagnosis.rivals.inputs import MOST_LEVELS, Inputs
 from vicinal.estimators.distance.lesson import balancing_weights, numbered
 from vicinal.estimators.votes import Floats, Integers
 

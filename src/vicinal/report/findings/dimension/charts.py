@@ -12,7 +12,7 @@ from vicinal.base.figures import percent
 from vicinal.data.dataset import Target
 from vicinal.data.spelling import natural_key
 from vicinal.diagnosis.dimension import Concentration
-from vicinal.diagnosis.spectrum import MOST_OF_THE_VARIANCE, Map, Spectrum
+from vicinal.diagnosis.dimension.spectrum import MOST_OF_THE_VARIANCE, Map, Spectrum
 from vicinal.report.charts import INK, MUTED, PALETTE, Chart, chart
 from vicinal.report.findings.marks import HEIGHT, WIDTH, dots, short, short_names
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from vicinal.base.figures import percent
 from vicinal.data.spelling import counted
 from vicinal.diagnosis.dimension import Concentration, Dimension, RowsNeeded
-from vicinal.diagnosis.eigenpictures import eigenpictures
-from vicinal.diagnosis.growth import FEWEST_ROWS
-from vicinal.diagnosis.spectrum import Map, Spectrum
+from vicinal.diagnosis.dimension.eigenpictures import eigenpictures
+from vicinal.diagnosis.dimension.growth import FEWEST_ROWS
+from vicinal.diagnosis.dimension.spectrum import Map, Spectrum
 from vicinal.model.fitted import Fitted
-from vicinal.report.findings import dimension_charts as charts
-from vicinal.report.findings.eigenpictures import gallery
+from vicinal.report.findings.dimension import charts
+from vicinal.report.findings.dimension.eigenpictures import gallery
 from vicinal.report.findings.section import Block, Method, Plot, Section, Statement
 
 # The nearest distance, as a share of that between random rows.

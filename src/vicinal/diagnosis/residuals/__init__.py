@@ -10,8 +10,8 @@ from typing import Literal
 import numpy as np
 
 from vicinal.base import progress
-from vicinal.diagnosis.caps import Cap, find_caps
-from vicinal.diagnosis.patterns import sign_of_mean, sign_of_trend, sizes_differ
+from vicinal.diagnosis.residuals.caps import Cap, find_caps
+from vicinal.diagnosis.residuals.patterns import sign_of_mean, sign_of_trend, sizes_differ
 from vicinal.diagnosis.study import Study
 from vicinal.estimators.leave_one_out import error_unit
 from vicinal.estimators.votes import Floats, Integers

@@ -5,7 +5,7 @@ import io
 import numpy as np
 from PIL import Image
 
-from vicinal.diagnosis.eigenpictures import Eigenpictures
+from vicinal.diagnosis.dimension.eigenpictures import Eigenpictures
 from vicinal.estimators.votes import Floats
 from vicinal.report.findings.section import Gallery, Picture
 
