@@ -8,10 +8,11 @@ import pytest
 
 import vicinal
 from vicinal.base.errors import InputError
-from vicinal.diagnosis.best_error import best_possible, check_goal
+from vicinal.diagnosis.best_error import best_possible
 from vicinal.diagnosis.best_error.conflicts import balanced_floor, conflict_floor, plain_floor
 from vicinal.diagnosis.best_error.noise import gamma_test
 from vicinal.diagnosis.best_error.verdict import judge_goal
+from vicinal.diagnosis.goal import check_goal
 from vicinal.diagnosis.rivals import Rivals, compare_models
 from vicinal.diagnosis.study import Study
 from vicinal.report.findings import best_error as words

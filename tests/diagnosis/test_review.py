@@ -14,10 +14,11 @@ from tables import shop_rows, with_cell, write
 import vicinal
 from vicinal.diagnosis.review import rows_to_review
 from vicinal.diagnosis.study import Study
-from vicinal.report.findings.review import advice, review_columns, section
+from vicinal.report.findings.review import advice, section
 from vicinal.report.findings.section import Statement, Table
 from vicinal.report.predictions import csv_blocks
 from vicinal.report.records import as_data
+from vicinal.report.review_export import review_columns
 from vicinal.theory.distributions import SimplexGaussians, TwoGaussians
 
 OLD_MODELS = sorted((Path(__file__).parents[1] / "model" / "format-1").glob("*.vicinal"))

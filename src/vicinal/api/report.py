@@ -11,12 +11,12 @@ from vicinal.diagnosis.findings import Findings, examine
 from vicinal.diagnosis.goal import check_goal
 from vicinal.model.fitted import Fitted
 from vicinal.report.findings import first_screen
-from vicinal.report.findings.review import review_columns
 from vicinal.report.findings.whole import page_of
 from vicinal.report.lines import WIDTH, layout
 from vicinal.report.page import Point, framed, is_page, render
 from vicinal.report.predictions import csv_blocks
 from vicinal.report.records import as_data
+from vicinal.report.review_export import review_columns
 from vicinal.report.summary import fit_summary
 
 

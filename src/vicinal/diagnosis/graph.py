@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from vicinal.base import progress
 from vicinal.data.dataset import Examples
+from vicinal.diagnosis.mixes import has_mix, remixed
 from vicinal.estimators.distance import held_out
 from vicinal.estimators.distance.lesson import Cells, Lesson
-from vicinal.estimators.distance.mixes import Recipe, learn_mix, scatter_of
 from vicinal.estimators.distance.plain import as_they_are
 from vicinal.estimators.votes import Floats, Integers
 from vicinal.model.encoding import wide_rows
@@ -62,31 +62,37 @@ def neighbor_graph(fitted: Fitted, lesson: Lesson) -> Graph:
     )
 
 
+def search_width(fitted: Fitted, of_words: int = _WIDTH_OF_WORDS) -> int:
+    """About how many coordinates a distance takes, if a text's words count as so many."""
+    embedding = fitted.predictor.space.encoding.embedding
+    words = fitted.schema.n_embedded or of_words
+    return max(1, embedding.width + words * bool(embedding.text_weight))
+
+
+def searchable_rows(fitted: Fitted) -> float:
+    """How many rows can be searched for among all the training rows in some ten seconds."""
+    return min(_MOST_PAIRS, _MOST_PRODUCTS / search_width(fitted)) / len(fitted.training)
+
+
 def _affordable_rows(fitted: Fitted) -> float:
-    encoding = fitted.predictor.space.encoding
-    words = fitted.schema.n_embedded or _WIDTH_OF_WORDS
-    width = encoding.embedding.width + words * bool(encoding.embedding.text_weight)
-    pairs = min(_MOST_PAIRS, _MOST_PRODUCTS / width)
-    return min(max(pairs / len(fitted.training), _FEWEST_ROWS), _MOST_ROWS)
+    return min(max(searchable_rows(fitted), _FEWEST_ROWS), _MOST_ROWS)
 
 
 def _training_neighbors(fitted: Fitted, lesson: Lesson, most: int) -> Iterator[held_out.Neighbors]:
     encoding = fitted.predictor.space.encoding
     embedding, subspace = encoding.embedding, encoding.subspace
-    if subspace is None or subspace.method not in ("within-class", "discriminant"):
+    if subspace is None or not has_mix(subspace):
         questions = held_out.leave_one_out(lesson, most, in_folds=bool(len(embedding.means)))
         for each in held_out.find_neighbors(lesson, embedding, questions, DEPTH):
             yield each._replace(points=each.points[:0].copy())
         return
     # The model's own mix has drawn each row toward its label, right or wrong.
     codes = subspace.codes(wide_rows(fitted.training.features))
-    recipe = Recipe(subspace.method, subspace.cosine, subspace.shrinkage)
     questions = held_out.leave_one_out(lesson, most, in_folds=True)
     depth = held_out.common_depth(lesson, questions, DEPTH)
     for question in questions:
         known = np.flatnonzero(question.known)[:_ROWS_FOR_A_MIX]
-        mix = learn_mix(scatter_of(codes[known], lesson.targets[known]), recipe, codes.shape[1])
-        points = replace(subspace, mix=mix).mixed(codes)
+        points = remixed(subspace, codes[known], lesson.targets[known]).mixed(codes)
         mapped = replace(lesson, cells=Cells(points, lesson.cells.categories))
         (each,) = held_out.find_neighbors(mapped, as_they_are(points[:1]), [question], depth)
         yield each._replace(points=points[:0].copy())

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.diagnosis.graph import searchable_rows
 from vicinal.diagnosis.study import Study
 from vicinal.estimators.distance.lesson import numbered
 from vicinal.estimators.leave_one_out import error_unit
@@ -15,8 +16,7 @@ from vicinal.model.twins import fingerprints, fresh_rows
 
 FEWEST_ROWS = 10
 _ALWAYS_AFFORDABLE = 2000
-_MOST_PAIRS, _MOST_PRODUCTS = 8e9, 4e11
-_WIDTH_OF_WORDS = 1000
+_SHARE_OF_TIME = 0.4
 
 
 class Scoring(NamedTuple):
@@ -92,10 +92,7 @@ def counts_in_error(fitted: Fitted, targets: NDArray[Any]) -> NDArray[np.bool_]:
 
 def affordable_queries(study: Study, most: int) -> int:
     """How many rows can be searched for among all the training rows in a few seconds."""
-    words = study.fitted.schema.n_embedded or _WIDTH_OF_WORDS
-    width = study.embedding.width + words * bool(study.embedding.text_weight)
-    pairs = min(_MOST_PAIRS, _MOST_PRODUCTS / max(1, width))
-    return int(min(most, max(_ALWAYS_AFFORDABLE, pairs / len(study.fitted.training))))
+    return int(min(most, max(_ALWAYS_AFFORDABLE, _SHARE_OF_TIME * searchable_rows(study.fitted))))
 
 
 def is_ordered(study: Study) -> bool:

@@ -12,7 +12,7 @@ from vicinal.diagnosis.best_error.noise import noise_variance
 from vicinal.diagnosis.best_error.records import BestError as BestError
 from vicinal.diagnosis.best_error.records import Candidate, Withheld
 from vicinal.diagnosis.best_error.verdict import judge_goal, tested_errors
-from vicinal.diagnosis.goal import check_goal as check_goal
+from vicinal.diagnosis.goal import check_goal
 from vicinal.diagnosis.rivals import Rivals, scored, seems_dependent, unrepeated_rows
 from vicinal.diagnosis.rivals.models import one_quiet_thread
 from vicinal.diagnosis.study import Study

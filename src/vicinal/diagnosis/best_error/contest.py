@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal import theory
+from vicinal.diagnosis.mixes import has_mix, remixed
 from vicinal.diagnosis.rivals import guess
 from vicinal.diagnosis.rivals.bench import Bench
 from vicinal.diagnosis.rivals.models import Kind
@@ -17,7 +18,6 @@ from vicinal.estimators.distance.column_weights import learn_weights
 from vicinal.estimators.distance.embedding import LEARNED, Embedding
 from vicinal.estimators.distance.lesson import Lesson
 from vicinal.estimators.distance.linear_map import learn_map
-from vicinal.estimators.distance.mixes import Recipe, learn_mix, scatter_of
 from vicinal.estimators.distance.plain import as_they_are, z_scores
 from vicinal.estimators.distance.target_means import with_means
 from vicinal.estimators.distance.voting import FALLOFFS, KS, PLANES, choose_vote
@@ -154,11 +154,9 @@ def _relearned(study: Study, rows: Integers) -> Predictor:
     fitted, lesson = study.fitted, study.lesson.take(rows)
     encoding, training = fitted.predictor.space.encoding, fitted.training.take(rows)
     subspace = encoding.subspace
-    if subspace and subspace.method in ("within-class", "discriminant"):
+    if subspace and has_mix(subspace):
         codes = subspace.codes(wide_rows(training.features))
-        recipe = Recipe(subspace.method, subspace.cosine, subspace.shrinkage)
-        mix = learn_mix(scatter_of(codes, lesson.targets), recipe, codes.shape[1])
-        subspace = replace(subspace, mix=mix)
+        subspace = remixed(subspace, codes, lesson.targets)
         points = subspace.mixed(codes)
         encoding = replace(encoding, subspace=subspace, embedding=as_they_are(points))
         lesson = replace(lesson, cells=replace(lesson.cells, numbers=points))

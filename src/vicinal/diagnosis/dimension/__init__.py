@@ -14,6 +14,8 @@ from threadpoolctl import threadpool_limits
 from vicinal.base import progress
 from vicinal.diagnosis.dimension.growth import IntrinsicDimension, depth_for, intrinsic_dimension
 from vicinal.diagnosis.dimension.spectrum import Map, Spectrum, leading_axes, map_of, spectrum_of
+from vicinal.diagnosis.graph import search_width
+from vicinal.diagnosis.mixes import has_mix
 from vicinal.diagnosis.study import Study
 from vicinal.estimators.distance.embedding import LEARNED
 from vicinal.estimators.leave_one_out import error_unit
@@ -127,10 +129,8 @@ def measure_dimension(study: Study) -> Dimension:
 
 
 def _affordable_rows(study: Study) -> int:
-    embedding = study.embedding
-    words = study.fitted.schema.n_embedded or _WIDTH_OF_WORDS
-    width = embedding.width + words * bool(embedding.text_weight)
-    return int(np.clip(_MOST_CELLS // max(width, 1), _FEWEST_ROWS, _MOST_ROWS))
+    width = search_width(study.fitted, _WIDTH_OF_WORDS)
+    return int(np.clip(_MOST_CELLS // width, _FEWEST_ROWS, _MOST_ROWS))
 
 
 def _in_units(vectors: Any, unit: float) -> Any:
@@ -186,10 +186,7 @@ def _map(
     if np.count_nonzero(found.shares) < 2:
         return None
     encoding, target = fitted.predictor.space.encoding, fitted.schema.target
-    learned = encoding.embedding.scaling in LEARNED or (
-        encoding.subspace is not None
-        and encoding.subspace.method in ("within-class", "discriminant")
-    )
+    learned = encoding.embedding.scaling in LEARNED or has_mix(encoding.subspace)
     if not learned or fitted.evaluation.reused or len(fitted.test) < _FEWEST_TEST_ROWS_TO_MAP:
         targets = fitted.training.targets[rows[:_MAPPED_ROWS]]
         return map_of(found, points[:_MAPPED_ROWS], targets, target, "training", learned)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vicinal.base import progress
+from vicinal.diagnosis.rivals import guess
 from vicinal.diagnosis.smaller_models import places_in_line, refitted, retuned
 from vicinal.diagnosis.study import Study
 from vicinal.diagnosis.unseen_rows import (
@@ -74,10 +75,8 @@ class _Examiner:
         return self.on_test_rows(row_losses(fitted, answers, fitted.test.targets[self.test]))
 
     def guess_losses(self) -> Floats:
-        lesson, truth = self.study.lesson, self.rows.targets
-        known = lesson.targets
-        guess = np.bincount(known).argmax() if lesson.n_classes else np.sum(known / len(known))
-        return row_losses(self.study.fitted, np.full(len(truth), guess), truth)
+        fitted, truth = self.study.fitted, self.rows.targets
+        return row_losses(fitted, np.full(len(truth), guess(fitted.training.targets)), truth)
 
     def logs(self, series: Floats) -> tuple[Floats, Floats]:
         """The logarithms of the mean losses, and their covariance."""

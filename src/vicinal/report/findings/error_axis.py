@@ -5,17 +5,14 @@ import math
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-ERROR_NAMES = {
-    "error_rate": "error",
-    "balanced_error_rate": "balanced error",
-    "rmse": "root mean squared error",
-}
+from vicinal.report.findings.marks import METRICS, capital
+
 _PLAIN_POWERS = range(-4, 9)
 
 
 def error_axis(axes: Axes, metric: str, largest: float) -> float:
     """Run the y axis from 0 to past `largest`, and give the unit by which to divide errors."""
-    name, power = ERROR_NAMES[metric].capitalize(), 0
+    name, power = capital(METRICS[metric]), 0
     if metric == "rmse":
         power = max(-300, math.floor(math.log10(largest or 1)))
         power *= power not in _PLAIN_POWERS

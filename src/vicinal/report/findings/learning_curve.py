@@ -17,7 +17,8 @@ from vicinal.diagnosis.learning_curve import (
 from vicinal.model.fitted import Fitted
 from vicinal.model.wording import describe_error
 from vicinal.report.charts import INK, PALETTE, Chart, chart
-from vicinal.report.findings.error_axis import ERROR_NAMES, error_axis
+from vicinal.report.findings.error_axis import error_axis
+from vicinal.report.findings.marks import METRICS, capital
 from vicinal.report.findings.section import Block, Method, Plot, Section, Statement, Table
 
 _OPENINGS = {
@@ -52,7 +53,7 @@ def headline(curve: LearningCurve, fitted: Fitted) -> str:
     flattered = curve.repeats_left_out and _differ(curve.points[-1].error, fitted.evaluation.error)
     return (
         f"{opening} Ten times as many would remove an estimated {_gain(last)} of today's "
-        f"{ERROR_NAMES[curve.metric]}, leaving {_range(curve, last)}"
+        f"{METRICS[curve.metric]}, leaving {_range(curve, last)}"
         f"{f' on {unit}s that repeat no other' if flattered else ''}."
     )
 
@@ -125,7 +126,7 @@ def _conclusion(curve: LearningCurve, fitted: Fitted) -> str:
     first, last, unit = curve.points[0], curve.points[-1], fitted.evaluation.guarantee.unit
     latest = "the latest " if curve.reason == "time" else ""
     seen = (
-        f"The {ERROR_NAMES[curve.metric]} is {_error(curve, first.error)} with {latest}"
+        f"The {METRICS[curve.metric]} is {_error(curve, first.error)} with {latest}"
         f"{counted(first.rows, f'training {unit}')}, and {_error(curve, last.error)} with all "
         f"{last.rows:,}."
     )
@@ -182,7 +183,7 @@ def _table(curve: LearningCurve, fitted: Fitted) -> Table:
         ]
         for each, kind in zip(_estimates(curve), kinds, strict=True)
     ]
-    unit, name = fitted.evaluation.guarantee.unit, ERROR_NAMES[curve.metric].capitalize()
+    unit, name = fitted.evaluation.guarantee.unit, capital(METRICS[curve.metric])
     header = [f"Training {unit}s", name, "Range", "Kind"]
     return Table("The curve's estimates", header, rows, (0, 1, 2), folded=True)
 

@@ -10,8 +10,13 @@ from matplotlib.ticker import PercentFormatter
 from vicinal.base.figures import printable
 from vicinal.report.charts import INK, PALETTE, Chart, chart
 
+METRICS = {"error_rate": "error", "balanced_error_rate": "balanced error", "rmse": "RMSE"}
 WIDTH, HEIGHT = 5.0, 3.2
 ON_AN_AXIS, IN_A_SENTENCE, IN_A_TABLE = 22, 40, 60
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def short(name: object, longest: int = IN_A_SENTENCE) -> str:

@@ -11,7 +11,8 @@ from vicinal.diagnosis.neighbor_count.variance import VarianceSplit
 from vicinal.model.fitted import Fitted
 from vicinal.model.wording import describe_error
 from vicinal.report.charts import INK, MUTED, PALETTE, Chart, chart
-from vicinal.report.findings.error_axis import ERROR_NAMES, error_axis
+from vicinal.report.findings.error_axis import error_axis
+from vicinal.report.findings.marks import METRICS
 from vicinal.report.findings.section import Block, Method, Plot, Section, Statement
 
 _REASONS = {
@@ -51,7 +52,7 @@ def _error_conclusion(found: ErrorAgainstK, curve: ErrorsByK, fitted: Fitted) ->
     errors = [describe_error(found.metric, each) for each in curve.errors]
     opening = (
         f"On the {'test' if curve is found.test else 'training'} {guarantee.unit}s the "
-        f"{ERROR_NAMES[found.metric]} is {errors[at]} at the model's k."
+        f"{METRICS[found.metric]} is {errors[at]} at the model's k."
     )
     others = sorted({0, len(errors) - 1} - {at})
     if not others:

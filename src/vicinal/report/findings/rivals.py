@@ -6,6 +6,7 @@ from vicinal.diagnosis.rivals import Rivals
 from vicinal.model.fitted import Fitted
 from vicinal.model.wording import describe_error
 from vicinal.report.charts import INK, MUTED, PALETTE, Chart, chart
+from vicinal.report.findings.marks import METRICS, capital, in_words
 from vicinal.report.findings.section import Block, Method, Plot, Section, Statement, Table
 
 NAMES = {
@@ -15,7 +16,6 @@ NAMES = {
     "quadratic": "a quadratic model",
     "boosting": "gradient boosting",
 }
-METRICS = {"error_rate": "error", "balanced_error_rate": "balanced error", "rmse": "RMSE"}
 
 _UNTESTED = {
     "time_order": "Rows of one period are not independent, so no winner is declared.",
@@ -70,10 +70,6 @@ def section(record: Rivals, fitted: Fitted, with_rows: bool) -> Section:
     return Section("rivals", title, blocks)
 
 
-def capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
 def title_of(name: str) -> str:
     return capital(NAMES[name].removeprefix("a "))
 
@@ -101,19 +97,14 @@ def _conclusion(record: Rivals, fitted: Fitted) -> str:
         return [NAMES[each.name] for each in record.rivals if each.verdict == verdict]
 
     if better := having("better"):
-        return capital(f"{_joined(better)} beat{'s' * (len(better) == 1)} this model.")
+        return capital(f"{in_words(better)} beat{'s' * (len(better) == 1)} this model.")
     level = having("unclear")
     if NAMES["guess"] in level:
         return "This model is not clearly better than guessing."
     if not level:
         tried = having("worse")
-        return f"This model beats {'all three' if len(tried) == 3 else _joined(tried)}."
-    return f"This model beats {_joined(having('worse'))}; the rest is too close to call."
-
-
-def _joined(names: list[str]) -> str:
-    *first, last = names
-    return f"{', '.join(first)} and {last}" if first else last
+        return f"This model beats {'all three' if len(tried) == 3 else in_words(tried)}."
+    return f"This model beats {in_words(having('worse'))}; the rest is too close to call."
 
 
 def _bars(record: Rivals) -> Chart:

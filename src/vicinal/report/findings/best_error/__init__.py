@@ -8,7 +8,8 @@ from vicinal.model.wording import describe_error
 from vicinal.report.charts import INK, MUTED, PALETTE, chart
 from vicinal.report.findings.best_error.goal import floor_text, why_withheld
 from vicinal.report.findings.best_error.goal import goal_sentence as goal_sentence
-from vicinal.report.findings.rivals import METRICS, NAMES, capital, title_of
+from vicinal.report.findings.marks import METRICS, capital
+from vicinal.report.findings.rivals import NAMES, title_of
 from vicinal.report.findings.section import Block, Grade, Method, Plot, Section, Statement, Table
 
 _VOID = {

@@ -6,7 +6,8 @@ from vicinal.base.figures import exact_percent, quantity
 from vicinal.diagnosis.best_error.records import BestError
 from vicinal.model.fitted import Fitted
 from vicinal.model.wording import describe_error
-from vicinal.report.findings.rivals import METRICS, NAMES
+from vicinal.report.findings.marks import METRICS
+from vicinal.report.findings.rivals import NAMES
 
 _WITHHELD = {
     "reused": "the test {unit}s were trained on",

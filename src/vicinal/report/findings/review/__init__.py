@@ -9,9 +9,6 @@ from vicinal.model.fitted import Fitted
 from vicinal.report.charts import label
 from vicinal.report.findings.review.tables import Tables
 from vicinal.report.findings.section import Block, Method, Section, Statement
-from vicinal.report.review_export import review_columns
-
-__all__ = ["advice", "review_columns", "section"]
 
 _WITHHELD = {
     "too_few_rows": "There are too few separate {unit}s to judge a target by its neighbors.",
