@@ -8,6 +8,7 @@ import pytest
 
 import vicinal
 from vicinal.base.errors import InputError
+from vicinal.base.figures import percent
 from vicinal.diagnosis.best_error import best_possible
 from vicinal.diagnosis.best_error.conflicts import balanced_floor, conflict_floor, plain_floor
 from vicinal.diagnosis.best_error.noise import gamma_test
@@ -196,3 +197,12 @@ def test_an_rmse_may_exceed_one():
     check_goal(5, "regression")
     with pytest.raises(InputError, match="root mean squared"):
         check_goal(-5, "regression")
+
+
+def test_the_room_left_starts_from_the_ceiling_and_the_lowest_error():
+    record, rivals, study = examined(vicinal.fit(*known.TwoGaussians().sample(400, 1)))
+    assert record.lowest.error <= min(rivals.fair_errors.values())
+    ceiling = percent(record.ceiling or study.fitted.evaluation.guarantee.bound, upward=True)
+    opening = f"of {ceiling} or less is achievable. Best found: {percent(record.lowest.error)}, by"
+    for each in (record, replace(record, low_estimate=None, withheld="still_falling")):
+        assert opening in words.headline(each, study.fitted)

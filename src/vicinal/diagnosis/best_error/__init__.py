@@ -10,7 +10,7 @@ from vicinal.diagnosis.best_error.conflicts import conflict_floor
 from vicinal.diagnosis.best_error.contest import FEWEST_ROWS, Contest
 from vicinal.diagnosis.best_error.noise import noise_variance
 from vicinal.diagnosis.best_error.records import BestError as BestError
-from vicinal.diagnosis.best_error.records import Candidate, Withheld
+from vicinal.diagnosis.best_error.records import Candidate, Lowest, Withheld
 from vicinal.diagnosis.best_error.verdict import judge_goal, tested_errors
 from vicinal.diagnosis.goal import check_goal
 from vicinal.diagnosis.rivals import Rivals, scored, seems_dependent, unrepeated_rows
@@ -42,9 +42,20 @@ def best_possible(study: Study, rivals: Rivals, goal: float | None = None) -> Be
             else:
                 record = _with_contest(record, study, contest, rivals)
     record = _with_ceiling(record, fitted, rivals, contest)
+    record = replace(record, lowest=_lowest(record, rivals))
     if rivals.metric != "rmse":
         record = replace(record, conflict_floor=conflict_floor(study))
     return record if goal is None else replace(record, goal=judge_goal(goal, record, rivals, study))
+
+
+def _lowest(record: BestError, rivals: Rivals) -> Lowest | None:
+    chosen = record.best_fresh_error if rivals.is_flattered else record.best_error
+    tested = rivals.fair_errors | {record.best_model: chosen}
+    errors = {name: error for name, error in tested.items() if error is not None}
+    if not errors:
+        return None
+    name = min(errors, key=errors.__getitem__)
+    return Lowest(name, errors[name], errors["neighbors"], rivals.is_flattered)
 
 
 def _known_obstacle(study: Study) -> Withheld | None:

@@ -36,6 +36,19 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class Lowest:
+    """The `model` with the lowest test `error`, beside the neighbors' `own_error` on the same rows.
+
+    It is an estimate, and as the least of several a slightly optimistic one.
+    """
+
+    model: str
+    error: float
+    own_error: float
+    without_repeats: bool
+
+
+@dataclass(frozen=True)
 class BestError:
     """What is known of the least error that any model could have with these columns.
 
@@ -65,6 +78,8 @@ class BestError:
         Why there is no `low_estimate`: "reused", "leak", "dependent", "time_order", "old_model",
         "constant_target", "too_few_rows", "no_better_than_guessing", "still_falling",
         "maybe_falling" or "near_zero".
+    lowest : Lowest or None
+        None if the test rows were reused.
     goal : Goal or None
     """
 
@@ -80,4 +95,5 @@ class BestError:
     low_estimate: float | None = None
     noise_floor: float | None = None
     withheld: Withheld | None = None
+    lowest: Lowest | None = None
     goal: Goal | None = None

@@ -23,6 +23,7 @@ Untested = Literal["reused", "time_order", "dependent", "too_few_rows"]
 _TRAINED: tuple[Kind, ...] = ("linear", "boosting")
 _MOST_ROWS = 300_000
 _FEWEST_PAIRS = 10
+_FLATTERED = 1.05
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,18 @@ class Rivals:
     winner: Name | None
     paired_rows: int
     untested: Untested | None
+
+    @property
+    def is_flattered(self) -> bool:
+        """Neighbors gain most from copies, so with many only the other rows compare fairly."""
+        return (self.fresh_error or 0.0) > _FLATTERED * (self.error or 0.0)
+
+    @property
+    def fair_errors(self) -> dict[str, float | None]:
+        """Each model's test error, without the repeats if those flatter the neighbors."""
+        if self.is_flattered:
+            return {"neighbors": self.fresh_error} | {r.name: r.fresh_error for r in self.rivals}
+        return {"neighbors": self.error} | {r.name: r.error for r in self.rivals}
 
 
 def compare_models(study: Study) -> Rivals:

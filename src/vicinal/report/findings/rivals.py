@@ -25,7 +25,6 @@ _UNTESTED = {
 _VERDICTS = {"better": "Better", "worse": "Worse", "unclear": "No clear difference"}
 # Without a test, only a gap this wide is worth a word of advice.
 _FAR_LOWER = 0.85
-_FLATTERED = 1.05
 
 
 def headline(record: Rivals, fitted: Fitted) -> str:
@@ -34,7 +33,7 @@ def headline(record: Rivals, fitted: Fitted) -> str:
         return f"No comparison can be made, since the test {unit}s were trained on."
     own, *others = (
         "not tried" if error is None else describe_error(record.metric, error)
-        for error in _errors(record).values()
+        for error in record.fair_errors.values()
     )
     parts = [f"this model {own}"]
     for rival, error in zip(record.rivals, others, strict=True):
@@ -74,19 +73,8 @@ def title_of(name: str) -> str:
     return capital(NAMES[name].removeprefix("a "))
 
 
-def _is_flattered(record: Rivals) -> bool:
-    """Neighbors gain most from copies, so with many of those only the other rows compare fairly."""
-    return (record.fresh_error or 0.0) > _FLATTERED * (record.error or 0.0)
-
-
-def _errors(record: Rivals) -> dict[str, float | None]:
-    if _is_flattered(record):
-        return {"neighbors": record.fresh_error} | {r.name: r.fresh_error for r in record.rivals}
-    return {"neighbors": record.error} | {r.name: r.error for r in record.rivals}
-
-
 def _measure(record: Rivals) -> str:
-    return METRICS[record.metric] + " without repeats" * _is_flattered(record)
+    return METRICS[record.metric] + " without repeats" * record.is_flattered
 
 
 def _conclusion(record: Rivals, fitted: Fitted) -> str:
@@ -108,7 +96,7 @@ def _conclusion(record: Rivals, fitted: Fitted) -> str:
 
 
 def _bars(record: Rivals) -> Chart:
-    shown = {name: error for name, error in _errors(record).items() if error is not None}
+    shown = {name: error for name, error in record.fair_errors.items() if error is not None}
     largest = max(shown.values()) or 1.0
     with chart(5, 2.2) as figure:
         axes = figure.subplots()

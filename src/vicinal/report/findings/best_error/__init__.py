@@ -1,8 +1,11 @@
 """The room that is left for any model."""
 
+from collections.abc import Iterator
+
 from vicinal.base.figures import exact_percent
 from vicinal.data.spelling import counted
 from vicinal.diagnosis.best_error import STILL_FALLING, BestError
+from vicinal.diagnosis.best_error.records import Lowest
 from vicinal.model.fitted import Fitted
 from vicinal.model.wording import describe_error
 from vicinal.report.charts import INK, MUTED, PALETTE, chart
@@ -23,27 +26,49 @@ _WORTH_A_WORD = 0.001
 
 
 def headline(record: BestError, fitted: Fitted) -> str:
-    floor, metric = _proven_floor(record), record.metric
+    return " ".join([*_achieved(record, fitted), _floor_sentence(record, fitted)])
+
+
+def _achieved(record: BestError, fitted: Fitted) -> Iterator[str]:
+    """The ceiling and the lowest error, unless a warning puts them in doubt."""
+    guarantee, lowest = fitted.evaluation.guarantee, record.lowest
+    if guarantee.warnings or guarantee.bound is None or lowest is None:
+        return
+    ceiling = record.ceiling or guarantee.bound
+    if record.metric != "rmse" and ceiling < fitted.evaluation.guess_error:
+        where = " on average in a new group" * bool(guarantee.group)
+        where = " over the test period" if guarantee.scope == "test_period" else where
+        yield (
+            f"Guaranteed ({_confidence(fitted)}): {_an(record.metric)} of "
+            f"{describe_error(record.metric, ceiling, upward=True)} or less is achievable{where}."
+        )
+    yield f"Best found: {_found(record.metric, lowest)}."
+
+
+def _found(metric: str, lowest: Lowest) -> str:
+    repeats = " without repeats" * lowest.without_repeats
+    return f"{describe_error(metric, lowest.error)}{repeats}, by {NAMES[lowest.model]}"
+
+
+def _floor_sentence(record: BestError, fitted: Fitted) -> str:
+    floor = _proven_floor(record)
     if floor and floor >= (record.low_estimate or 0.0):
-        return _conflict_sentence(record, fitted)
+        return f"{_conflict_sentence(record, fitted)} Equal rows have different labels."
     if record.low_estimate is None:
         return f"No floor can be estimated: {why_withheld(record, fitted)}."
-    low = describe_error(metric, record.low_estimate)
+    return f"Estimate: {_estimate(record, record.low_estimate)}"
+
+
+def _estimate(record: BestError, low_estimate: float) -> str:
+    low = describe_error(record.metric, low_estimate)
     unless = "unless there is a pattern that none of our models found"
-    if record.noise_floor is not None:
-        noise = describe_error(metric, record.noise_floor)
-        return (
-            f"Estimate: noise alone gives an RMSE of about {noise} with these columns. Much below "
-            f"{low} is unlikely, {unless}."
-        )
-    estimate = (
-        f"Estimate: with these columns, {_an(metric)} much below {low} is unlikely, {unless}."
+    if record.noise_floor is None:
+        return f"with these columns, {_an(record.metric)} much below {low} is unlikely, {unless}."
+    noise = describe_error(record.metric, record.noise_floor)
+    return (
+        f"noise alone gives an RMSE of about {noise} with these columns. Much below {low} is "
+        f"unlikely, {unless}."
     )
-    if record.ceiling is None or record.best_model == "neighbors":
-        return estimate
-    ceiling = describe_error(metric, record.ceiling, upward=True)
-    reached = f"{NAMES[record.best_model]} achieves {ceiling} or less."
-    return f"Guaranteed ({_confidence(fitted)}): {reached} {estimate}"
 
 
 def advice(record: BestError, fitted: Fitted) -> list[str]:
@@ -95,7 +120,7 @@ def _conflict_sentence(record: BestError, fitted: Fitted) -> str:
     return (
         f"Guaranteed ({_confidence(fitted)}): no model can beat {_an(record.metric)} of "
         f"{floor_text(_proven_floor(record) or 0.0)} using these columns, if the rows are "
-        "independent and none was copied. Equal rows have different labels."
+        "independent and none was copied."
     )
 
 
@@ -147,7 +172,7 @@ def _floors(record: BestError, fitted: Fitted) -> list[Block]:
             f"{counted(conflicts.mistakes, 'mistake')} on these {conflicts.rows:,} {unit}s."
         )
         if conflicts.bound:
-            sentence = _conflict_sentence(record, fitted).rpartition(" Equal")[0]
+            sentence = _conflict_sentence(record, fitted)
             blocks.append(Statement(f"{seen} {sentence} This holds singly.", "Guarantee"))
         else:
             why = _VOID.get(conflicts.void or "", "they are too few").format(unit=unit)
@@ -156,7 +181,7 @@ def _floors(record: BestError, fitted: Fitted) -> list[Block]:
         return [*blocks, Statement(f"No floor can be estimated: {why_withheld(record, fitted)}.")]
     if (_proven_floor(record) or 0.0) >= record.low_estimate:
         return blocks
-    text = headline(record, fitted).partition("Estimate: ")[2]
+    text = _estimate(record, record.low_estimate)
     if record.metric == "rmse" and record.noise_floor is None:
         text += " The noise itself could not be measured steadily."
     return [*blocks, Statement(capital(text), "Estimate")]
