@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from shown import of_kind
 
 import vicinal
 from vicinal.base.errors import InputError
@@ -12,6 +13,7 @@ from vicinal.base.figures import percent
 from vicinal.diagnosis.best_error import best_possible
 from vicinal.diagnosis.best_error.conflicts import balanced_floor, conflict_floor, plain_floor
 from vicinal.diagnosis.best_error.noise import gamma_test
+from vicinal.diagnosis.best_error.records import Lowest
 from vicinal.diagnosis.best_error.verdict import judge_goal
 from vicinal.diagnosis.goal import check_goal
 from vicinal.diagnosis.rivals import Rivals, compare_models
@@ -19,6 +21,7 @@ from vicinal.diagnosis.study import Study
 from vicinal.report.findings import best_error as words
 from vicinal.report.findings import rivals as rival_words
 from vicinal.report.findings.best_error.goal import floor_text
+from vicinal.report.findings.section import Plot
 from vicinal.report.records import as_data
 from vicinal.theory import distributions as known
 
@@ -206,3 +209,12 @@ def test_the_room_left_starts_from_the_ceiling_and_the_lowest_error():
     opening = f"of {ceiling} or less is achievable. Best found: {percent(record.lowest.error)}, by"
     for each in (record, replace(record, low_estimate=None, withheld="still_falling")):
         assert opening in words.headline(each, study.fitted)
+
+
+def test_the_band_of_room_ends_at_the_lowest_error_on_a_real_axis():
+    record, _, study = examined(vicinal.fit(*coarse_rows(200)))
+    record = replace(record, lowest=Lowest("linear", 0.25, 0.3, False))
+    (plot,) = of_kind(words.section(record, study.fitted, False).blocks, Plot)
+    (axes,) = plot.chart.axes
+    assert axes.patches[0].get_bbox().x1 == pytest.approx(0.25)
+    assert len(axes.get_xticks()) > 2 and "25.0%, by a linear model" in plot.conclusion

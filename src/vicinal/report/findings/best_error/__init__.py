@@ -11,6 +11,7 @@ from vicinal.model.wording import describe_error
 from vicinal.report.charts import INK, MUTED, PALETTE, chart
 from vicinal.report.findings.best_error.goal import floor_text, why_withheld
 from vicinal.report.findings.best_error.goal import goal_sentence as goal_sentence
+from vicinal.report.findings.error_axis import error_axis
 from vicinal.report.findings.marks import METRICS, capital
 from vicinal.report.findings.rivals import NAMES, title_of
 from vicinal.report.findings.section import Block, Grade, Method, Plot, Section, Statement, Table
@@ -95,9 +96,9 @@ def section(record: BestError, fitted: Fitted, with_rows: bool) -> Section:
         grade: Grade = "Guarantee" if record.goal.guaranteed else "Estimate" if graded else ""
         blocks.append(Statement(goal, grade))
     blocks += [*_best_found(record, fitted), _ceiling(record, fitted), *_floors(record, fitted)]
-    low, own = _room(record, fitted)
-    if 0 < low < own:
-        blocks.append(_scale(record, fitted))
+    low = max(record.low_estimate or 0.0, _proven_floor(record) or 0.0)
+    if record.lowest and 0 < low < record.lowest.error:
+        blocks.append(_scale(record, record.lowest, low, fitted))
     if record.candidates:
         blocks.append(_candidates(record, fitted))
     blocks.append(Method(_method(record, fitted)))
@@ -187,47 +188,39 @@ def _floors(record: BestError, fitted: Fitted) -> list[Block]:
     return [*blocks, Statement(capital(text), "Estimate")]
 
 
-def _room(record: BestError, fitted: Fitted) -> tuple[float, float]:
-    """From the higher floor up to the model's error, on the rows that flatter it less."""
-    evaluation = fitted.evaluation
-    low = max(record.low_estimate or 0.0, _proven_floor(record) or 0.0)
-    return low, max(evaluation.error, evaluation.fresh_rows.error if evaluation.fresh_rows else 0.0)
-
-
-def _scale(record: BestError, fitted: Fitted) -> Plot:
-    low, own = _room(record, fitted)
+def _scale(record: BestError, lowest: Lowest, low: float, fitted: Fitted) -> Plot:
     marks = {
-        "Guessing": fitted.evaluation.guess_error,
+        "Guessing": None if lowest.without_repeats else fitted.evaluation.guess_error,
         "Your goal": record.goal.error if record.goal else None,
         "Noise (estimate)": record.noise_floor,
         "Low estimate": record.low_estimate,
         "Guaranteed floor": _proven_floor(record) or None,
-        title_of(record.best_model): max(record.best_error or 0.0, record.best_fresh_error or 0.0),
-        "This model": own,
+        title_of(lowest.model): lowest.error,
+        "This model": lowest.own_error,
     }
     shown = sorted((value, name) for name, value in marks.items() if value is not None)
-    largest = shown[-1][0]
     with chart(5, 0.9 + 0.33 * len(shown)) as figure:
         axes = figure.subplots()
-        axes.axvspan(low / largest, own / largest, color=PALETTE[0], alpha=0.15, linewidth=0)
+        unit = error_axis(axes, record.metric, 1.2 * shown[-1][0], "x")
+        axes.axvspan(low / unit, lowest.error / unit, color=PALETTE[0], alpha=0.15, linewidth=0)
         for place, (value, name) in enumerate(shown):
-            color, position = (
-                PALETTE[0] if name == "This model" else MUTED,
-                (value / largest, place),
-            )
+            position = value / unit, place
+            color = PALETTE[0] if name == "This model" else MUTED
             axes.plot(*position, "o", color=color, clip_on=False)
             text = floor_text(value) if "floor" in name else describe_error(record.metric, value)
             axes.annotate(text, position, (7, -3), textcoords="offset points", color=INK)
         axes.set_yticks(range(len(shown)), [name for _, name in shown])
-        axes.set_xticks([0], ["0"])
-        axes.set(xlim=(0, 1.3), ylim=(-0.6, len(shown) - 0.4))
-        axes.set_xlabel(f"{capital(METRICS[record.metric])} (shaded: room that may be left)")
+        axes.set_ylim(-0.6, len(shown) - 0.4)
+        axes.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
+        axes.set_xlabel(f"{axes.get_xlabel()} (shaded: room that may be left)")
         axes.grid(False)
-    low_end, high_end = (describe_error(record.metric, each) for each in (low, own))
-    repeats = " without repeats" * (own > fitted.evaluation.error)
+    low_end = (
+        floor_text(low) if low == _proven_floor(record) else describe_error(record.metric, low)
+    )
     conclusion = (
-        f"The best possible {METRICS[record.metric]} probably lies between {low_end} and this "
-        f"model's {high_end}{repeats}. The low end is cautious, so expect to gain less than that."
+        f"The lowest test {METRICS[record.metric]} so far is {_found(record.metric, lowest)}. A "
+        f"better model may go lower, but probably not below {low_end}. That end is cautious, so "
+        "expect to gain less."
     )
     return Plot(figure, conclusion)
 
