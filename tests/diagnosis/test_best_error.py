@@ -218,3 +218,10 @@ def test_the_band_of_room_ends_at_the_lowest_error_on_a_real_axis():
     (axes,) = plot.chart.axes
     assert axes.patches[0].get_bbox().x1 == pytest.approx(0.25)
     assert len(axes.get_xticks()) > 2 and "25.0%, by a linear model" in plot.conclusion
+
+
+def test_one_test_row_of_a_class_makes_no_goal_plausible():
+    X = np.random.default_rng(0).normal(size=(200, 3))
+    record, _, _ = examined(vicinal.fit(X, ["z"] + ["a"] * 199, class_weight="balanced"), 0.1)
+    assert record.best_error == 0.5
+    assert (record.goal.verdict, record.goal.basis) == ("unknown", "too_few_rows")

@@ -10,6 +10,7 @@ from vicinal.diagnosis.rivals.paired import row_weights
 from vicinal.diagnosis.study import Study
 
 _ONE_SIDED = 0.05
+_FEWEST_ROWS = 10
 # An RMSE this close to the goal is within a test's luck, or some tuning, of it.
 _NEARLY = 0.97
 
@@ -35,6 +36,9 @@ def judge_goal(goal: float, record: BestError, rivals: Rivals, study: Study) -> 
     if record.low_estimate is not None and goal < record.low_estimate:
         return Goal(goal, "unlikely", "low_estimate")
     if goal >= _with_luck(errors[nearest], study):
+        # So small a test would make any goal look near.
+        if _effective_rows(study) < _FEWEST_ROWS:
+            return Goal(goal, "unknown", "too_few_rows")
         return Goal(goal, "plausible", "near_best", False, nearest)
     if record.low_estimate is None:
         return Goal(goal, "unknown", "no_floor")
@@ -55,9 +59,13 @@ def tested_errors(record: BestError, rivals: Rivals) -> dict[str, float]:
 
 def _with_luck(error: float, study: Study) -> float:
     """The least true error that could well have given this one on the test rows."""
-    metric, truth = study.fitted.evaluation.metric, study.fitted.test.targets
-    weights = row_weights(truth[study.independent_test_rows], metric)
-    n = max(1, round(1 / (np.square(weights).sum() or 1.0)))
-    if metric == "rmse":
+    n = _effective_rows(study)
+    if study.fitted.evaluation.metric == "rmse":
         return error * min(_NEARLY, 1 - 1.645 / (2 * n) ** 0.5)
     return theory.clopper_pearson_lower(round(error * n), n, _ONE_SIDED)
+
+
+def _effective_rows(study: Study) -> int:
+    metric, truth = study.fitted.evaluation.metric, study.fitted.test.targets
+    weights = row_weights(truth[study.independent_test_rows], metric)
+    return max(1, round(1 / (np.square(weights).sum() or 1.0)))
