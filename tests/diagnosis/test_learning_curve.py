@@ -128,3 +128,18 @@ def test_the_curve_is_the_same_after_loading(tmp_path):
     model.save(tmp_path / "model.vicinal")
     loaded = vicinal.load(tmp_path / "model.vicinal")
     assert learning_curve(Study(loaded._fitted)) == learning_curve(Study(model._fitted))
+
+
+def test_the_headline_leaves_no_error_above_todays_and_hedges_a_gain_that_may_be_nil():
+    study = study_of(*TwoGaussians().sample(120, 0))
+    curve = learning_curve(study)
+
+    def said(high, least_gain):
+        high *= curve.points[-1].error
+        last = replace(curve.forecasts[-1], low=high / 2, high=high, least_gain=least_gain)
+        return headline(
+            replace(curve, verdict="a_lot", reason=None, forecasts=(last,)), study.fitted
+        )
+
+    assert "leaving" in said(0.9, 0.3) and "leaving" not in said(7, 0.3)
+    assert "probably help a lot" in said(0.9, 0.3) and "may help a lot" in said(0.9, 0.01)

@@ -50,11 +50,17 @@ def headline(curve: LearningCurve, fitted: Fitted) -> str:
         return f"Cannot tell whether more {unit}s would help: {_reason(curve, fitted)}."
     last = curve.forecasts[-1]
     opening = _OPENINGS[curve.verdict].format(unit="group" if last.groups else unit)
-    flattered = curve.repeats_left_out and _differ(curve.points[-1].error, fitted.evaluation.error)
+    if curve.verdict == "a_lot" and last.least_gain < HARDLY:
+        opening = opening.replace("would probably", "may")
+    tested, left = curve.points[-1].error, ""
+    # A range that reaches past today's error would read as if more rows did harm.
+    if last.high < tested:
+        flattered = curve.repeats_left_out and _differ(tested, fitted.evaluation.error)
+        left = f", leaving {_range(curve, last)}"
+        left += f" on {unit}s that repeat no other" * bool(flattered)
     return (
         f"{opening} Ten times as many would remove an estimated {_gain(last)} of today's "
-        f"{METRICS[curve.metric]}, leaving {_range(curve, last)}"
-        f"{f' on {unit}s that repeat no other' if flattered else ''}."
+        f"{METRICS[curve.metric]}{left}."
     )
 
 
@@ -164,6 +170,11 @@ def _conditions(curve: LearningCurve, fitted: Fitted) -> Iterator[Statement]:
             f"{_error(curve, tested)}. One test can be lucky or unlucky, so the "
             "smaller models' results are weighed in too.",
             "Estimate",
+        )
+    if curve.forecasts[-1].high >= tested:
+        yield Statement(
+            f"The ranges reach above this model's {_error(curve, tested)} because today's true "
+            f"{METRICS[curve.metric]} is uncertain too, not because more {unit}s would do harm."
         )
 
 
