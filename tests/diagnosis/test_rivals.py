@@ -118,3 +118,9 @@ def test_reused_rows_compare_nothing():
     X = np.random.default_rng(0).normal(size=(50, 2))
     record, _, _ = compared(X, X[:, 0] > 0, test=X, test_labels=X[:, 0] > 0)
     assert record == replace(record, error=None, rivals=(), untested="reused")
+
+
+def test_equal_answers_are_not_given_a_p_of_one():
+    record, rivals, fitted = compared(np.ones((60, 1)), np.arange(60) % 7 == 0, split="random")
+    assert rivals["guess"].p_value == 1
+    assert "No clear difference (p > 0.5)" in str(words.section(record, fitted, False).blocks)

@@ -127,13 +127,18 @@ def _table(record: Rivals, fitted: Fitted) -> Table:
     for each in record.rivals:
         verdict = "Not tried"
         if each.verdict and each.p_value is not None:
-            chance = "p < 0.001" if each.p_value < 0.001 else f"p = {each.p_value:.2g}"
-            verdict = f"{_VERDICTS[each.verdict]} ({chance})"
+            verdict = f"{_VERDICTS[each.verdict]} ({_chance(each.p_value)})"
         rows.append(row(each.name, each.error, each.fresh_error, verdict))
     header = ["Model", capital(METRICS[record.metric]), *["Without repeats"] * repeats]
     header += ["Against this model"] * (not record.untested)
     caption = f"Estimates on the same {counted(len(fitted.test), f'test {unit}')}"
     return Table(caption, header, rows, range(1, 2 + repeats))
+
+
+def _chance(p_value: float) -> str:
+    if p_value > 0.5:
+        return "p > 0.5"
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
 
 
 def _notes(record: Rivals, fitted: Fitted) -> list[str]:
