@@ -232,3 +232,11 @@ def test_old_models(path):
     assert words(record, fitted)
     nothing = replace(record, probably_wrong=(), ambiguous=(), far_targets=(), outliers=())
     assert exported(replace(nothing, conflicts=()), fitted) == []
+
+
+def test_large_targets_are_written_with_separators():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    prices = (200_000 + 10_000 * X[:, 0] + 300 * X[:, 1] ** 2).round()
+    prices[0] = 2_345_678
+    where, target, suggested, *_ = blocks(*reviewed(X, prices), Table)[0].rows[0]
+    assert where.startswith("row 1") and target == "2,345,678" and "," in suggested

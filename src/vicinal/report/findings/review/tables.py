@@ -168,6 +168,8 @@ def _caption(title: str, count: int) -> str:
 
 
 def _written(target: Label | None) -> str:
+    if isinstance(target, float):
+        return f"{target:,.15g}" if target.is_integer() else f"{target:,.7g}"
     return "an unknown label" if target is None else _cell(target, False)
 
 
