@@ -1,5 +1,6 @@
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -115,4 +116,12 @@ def test_every_released_model_has_a_report(path):
 def test_ten_rows_have_a_report(task):
     rows = np.random.default_rng(0).normal(size=(10, 2))
     page = vicinal.diagnose(vicinal.fit(rows, np.arange(10) % 3, task=task)).to_html()
-    assert "No bound can be given" in page
+    assert "No bound can be given" in page and "Collect more rows: the test is too" in page
+
+
+def test_a_model_that_beats_guessing_is_not_told_that_none_did():
+    rows = np.random.default_rng(0).normal(size=(100, 2))
+    report = vicinal.diagnose(vicinal.fit(rows, rows[:, 0] > 0))
+    unsure = replace(report.findings.best_error, withheld="no_better_than_guessing")
+    report.findings = replace(report.findings, best_error=unsure)
+    assert "beats guessing" in str(report) and "more telling columns" not in str(report)

@@ -87,12 +87,19 @@ def _next_steps(found: Findings, fitted: Fitted) -> list[str]:
     guarantee = fitted.evaluation.guarantee
     if guarantee.warnings:
         return ["Settle the warning and fit again. Until then, these findings may mislead."]
+    # The test has more say than the smaller contest within the training rows.
+    overruled = found.best_error.withheld == "no_better_than_guessing" and any(
+        each.name == "guess" and each.verdict == "worse" for each in found.rivals.rivals
+    )
+    unit = "group" if guarantee.group else guarantee.unit
     steps = [
+        *[f"Collect more {unit}s: the test is too small for a guarantee."]
+        * (guarantee.bound is None),
         *(confusion.advice(found.confusion, fitted) if found.confusion else ()),
         *rivals.advice(found.rivals, fitted),
         *review.advice(found.review, fitted),
         *learning_curve.advice(found.learning_curve, fitted),
-        *best_error.advice(found.best_error, fitted),
+        *(() if overruled else best_error.advice(found.best_error, fitted)),
         *(residuals.advice(found.residuals, fitted) if found.residuals else ()),
         *dimension.advice(found.dimension, fitted),
     ]
