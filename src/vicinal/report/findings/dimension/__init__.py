@@ -11,7 +11,7 @@ from vicinal.diagnosis.dimension.growth import FEWEST_ROWS
 from vicinal.diagnosis.dimension.spectrum import Map, Spectrum
 from vicinal.model.fitted import Fitted
 from vicinal.report.findings.dimension import charts
-from vicinal.report.findings.dimension.eigenpictures import gallery
+from vicinal.report.findings.dimension.pictures import gallery
 from vicinal.report.findings.section import Block, Method, Plot, Section, Statement
 
 # The nearest distance, as a share of that between random rows.
