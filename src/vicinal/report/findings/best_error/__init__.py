@@ -211,7 +211,7 @@ def _scale(record: BestError, lowest: Lowest, low: float, fitted: Fitted) -> Plo
             axes.annotate(text, position, (7, -3), textcoords="offset points", color=INK)
         axes.set_yticks(range(len(shown)), [name for _, name in shown])
         axes.set_ylim(-0.6, len(shown) - 0.4)
-        axes.locator_params(axis="x", nbins=4, steps=[1, 2, 5, 10])
+        axes.locator_params(axis="x", nbins=5, steps=[1, 2, 2.5, 5, 10])
         axes.set_xlabel(f"{axes.get_xlabel()} (shaded: room that may be left)")
         axes.grid(False)
     low_end = (
