@@ -76,7 +76,7 @@ def judge_labels(
     labels: Integers, near_labels: Integers, distances: Floats, rng: np.random.Generator
 ) -> Judgment:
     """Weigh each label against those of its neighbors, which come nearest first."""
-    n_classes = np.count_nonzero(np.bincount(np.r_[labels, near_labels.ravel()]))
+    n_classes = int(np.count_nonzero(np.bincount(np.r_[labels, near_labels.ravel()])))
     ballots = _ballots(labels, near_labels, distances, n_classes)
     even = np.full(len(_VOTES), 1 / len(_VOTES))
     favored, _ = _favorites(ballots, _chances(ballots, even))

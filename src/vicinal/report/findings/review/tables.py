@@ -127,7 +127,8 @@ class Tables:
             cut = len(row.file) > _LONGEST_PATH
             place = "\N{HORIZONTAL ELLIPSIS}" * cut + label(row.file[-_LONGEST_PATH:], 200)
         else:
-            counted = source in (UNNAMED_DATA, UNNAMED_TEST_DATA) or self.fitted.schema.row_shape
+            in_memory = source in (UNNAMED_DATA, UNNAMED_TEST_DATA)
+            counted = in_memory or bool(self.fitted.schema.row_shape)
             counted = counted or PurePath(source).suffix.lower() in _WITHOUT_LINES
             place = f"{'row' if counted else 'line'} {row.line}"
         apart = row.part == "test" and self.fitted.provenance.split == "file"
