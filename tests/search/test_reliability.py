@@ -46,7 +46,7 @@ def test_a_fork_can_search_even_if_it_came_during_a_build():
     child = multiprocessing.get_context("fork").Process(
         target=lambda: assert_same(index.query(queries), expected), daemon=True
     )
-    with index._backend._engine.planner._locks.setdefault(os.getpid(), threading.Lock()):
+    with index._backend.engine.planner._locks.setdefault(os.getpid(), threading.Lock()):
         child.start()
     child.join(60)
     assert child.exitcode == 0

@@ -1,7 +1,7 @@
 """Queries go out to the searcher in tasks, and their keys come back as distances."""
 
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple, TypeVar
+from typing import Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from vicinal.search.ordering import sort_lists
 from vicinal.search.plan import Planner, scan_seconds
 from vicinal.search.rows import Rows, as_array, as_rows, as_unit_rows
 from vicinal.search.scan import Scan
-from vicinal.search.screen import Screen
 from vicinal.search.threads import gather, run, spans
 
 Result = TypeVar("Result")
@@ -33,12 +32,23 @@ _PILOT_QUERIES, _FIRST_GUESS = 8, 1024
 _SCAN_SHARE = 20  # where one row in this many is an answer, leaves save less than they cost
 
 
+class Searcher(Protocol):
+    @property
+    def task_size(self) -> int: ...
+
+    def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]: ...
+
+    def search(
+        self, queries: Rows, members: Integers, homes: Integers, found: Found, stop: Array
+    ) -> None: ...
+
+
 class Slab(NamedTuple):
     """Some queries, as `values.stored_copy` makes them."""
 
     values: Array
     first_own: int  # unless this is -1, they are the training rows from here on
-    searcher: Scan | Screen
+    searcher: Searcher
     advance: Advance
 
 
@@ -52,14 +62,14 @@ class Engine:
         self.norm = norm_for(power, array.shape[1])
         self.planner = Planner(self.rows, self.norm, threads)
 
-    def values(self, span: slice) -> Array:
+    def values(self, span: slice | Integers) -> Array:
         """Some of the rows as they were given."""
         stored = as_array(self.rows)[span]
         return scaled(stored, -self.exponent)[0] if self.exponent else stored
 
     def nearest(self, slab: Slab, distances: Floats, ids: Integers) -> None:
         """Fill in the answers."""
-        queries, extreme = self._fitted(slab.values)
+        queries, extreme = self.fitted(slab.values)
         k = ids.shape[1]
 
         def work(members: Integers, homes: Integers, stop: Array) -> None:
@@ -82,7 +92,7 @@ class Engine:
         self, slab: Slab, radii: Floats, by_index: bool
     ) -> Iterator[tuple[Integers, Neighborhoods]]:
         """Sets of queries with their answers. A query that comes twice has one empty answer."""
-        queries, extreme = self._fitted(slab.values)
+        queries, extreme = self.fitted(slab.values)
         limits = self._key_limits(radii)
         expected = self._neighbors_expected(slab, queries, limits)
         if expected * _SCAN_SHARE > self.rows.size:
@@ -144,7 +154,7 @@ class Engine:
                 return found
             room = int(found.counts[0])
 
-    def _fitted(self, values: Array) -> tuple[Rows, Array]:
+    def fitted(self, values: Array) -> tuple[Rows, Array]:
         """Queries at the rows' scale, and which of them the kernels cannot answer."""
         if self.form == "cosine":
             queries = as_unit_rows(values, self.threads)
@@ -218,7 +228,7 @@ class Engine:
 
     def _ranked_tiers(self, query: Array, wanted: int) -> Iterator[tuple[Floats, Integers]]:
         """Rows whose keys vanish, then those with ordinary keys, then those whose keys overflow."""
-        fitted, unfit = self._fitted(query)
+        fitted, unfit = self.fitted(query)
         rows, power = as_array(self.rows), self.norm.power
         keys = keys_from(self.rows, as_array(fitted)[0], power)
         keys[:] = np.inf if unfit[0] else keys

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
+from vicinal.search.approximate.recall import RecallBound, check_recall
 from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.backend import Backend, Neighborhoods, one_array_each
 from vicinal.search.metrics.catalog import Metric, build_backend, main_name, own_parameters
@@ -16,9 +17,12 @@ from vicinal.search.metrics.dense_queries import ExpandingQueries
 from vicinal.search.metrics.reading import is_sparse, read_rows
 from vicinal.search.threads import thread_count
 
+if TYPE_CHECKING:
+    from vicinal.search.approximate.policy import Frozen
+
 
 class Index:
-    """Exact nearest neighbors, ordered by distance and then by training index.
+    """Nearest neighbors, ordered by distance and then by training index. Exact by default.
 
     Parameters
     ----------
@@ -28,6 +32,11 @@ class Index:
         A name in `vicinal.search.metrics.METRICS`, or a function of a query and a row.
     metric_params : dict, optional
         The metric's parameters, such as Minkowski's `p` and `w`.
+    recall : float, optional
+        Let `query` miss some neighbors where that is faster, as long as it finds this share of
+        them on average, such as 0.95. Distances stay true, and searches by radius stay exact.
+    seed : int, default=0
+        Fixes the random choices of an approximate search.
     n_jobs : int, optional
         Threads. The default is all cores.
 
@@ -53,8 +62,11 @@ class Index:
         metric: Metric = "euclidean",
         *,
         metric_params: Mapping[str, Any] | None = None,
+        recall: float | None = None,
+        seed: int = 0,
         n_jobs: int | None = None,
     ) -> None:
+        self.recall, self.seed = check_recall(recall), _checked_seed(seed)
         self.metric, self._n_jobs = metric, n_jobs
         self.metric_params = own_parameters(metric, metric_params)
         thread_count(n_jobs)
@@ -63,6 +75,11 @@ class Index:
         self._sparse = is_sparse(matrix)
         self.shape: tuple[int, int] = matrix.shape
         self._backend = build_backend(metric, matrix, self._sparse, self.metric_params, n_jobs)
+        self._approximate: WithRecall | None = None
+        if self.recall is not None:
+            from vicinal.search.approximate.backends import WithRecall
+
+            self._backend = self._approximate = WithRecall(self._backend, self.recall, self.seed)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -71,11 +88,20 @@ class Index:
         return f"<Index of {len(self):,} rows and {self.shape[1]:,} columns by {self.metric!r}>"
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._backend.rows(), self.metric, self.metric_params, self._n_jobs
+        exact = self._backend.rows(), self.metric, self.metric_params, self._n_jobs
+        return (*exact, self.recall, self.seed, self._frozen)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        rows, metric, parameters, n_jobs = state
-        Index.__init__(self, rows, metric, metric_params=parameters, n_jobs=n_jobs)
+        # Pickles from 0.1 end after n_jobs.
+        rows, metric, parameters, n_jobs, recall, seed, frozen = (*state, None, 0, None)[:7]
+        options = {"metric_params": parameters, "recall": recall, "seed": seed, "n_jobs": n_jobs}
+        Index.__init__(self, rows, metric, **options)
+        self._restore(frozen)
+
+    @property
+    def recall_bound(self) -> RecallBound | None:
+        """What the latest `query` found, or what `freeze` fixed. None without a `recall`."""
+        return self._approximate.latest if self._approximate else None
 
     @property
     def rows(self) -> Any:
@@ -103,6 +129,25 @@ class Index:
         queries = self._read(Q)
         self._check_k(k, own=queries is None)
         return self._backend_for(queries).nearest(queries, int(k))
+
+    def freeze(self, k: int = 10) -> RecallBound:
+        """Fix the effort from the training rows, so that no answer depends on its batch.
+
+        Single queries then gain too. The recall is bounded only for this `k`, and only for queries
+        that are like the training rows.
+
+        Parameters
+        ----------
+        k : int, default=10
+
+        Returns
+        -------
+        RecallBound
+        """
+        if self._approximate is None:
+            raise InputError("An exact index has no effort to freeze. Build it with a recall.")
+        self._check_k(k, own=False)
+        return self._approximate.freeze(int(k))
 
     def query_radius(self, Q: Any, radius: ArrayLike) -> tuple[Array, Array]:
         """Find the rows at a distance of at most `radius` from each query, nearest first.
@@ -144,9 +189,15 @@ class Index:
         path : str or path-like
             An existing file is replaced only if vicinal wrote it.
         """
-        from vicinal.search.storage import save_index
+        from vicinal.search.storage import Approximation, save_index
 
-        save_index(path, self._backend.rows(), self.metric, self.metric_params)
+        save_index(
+            path,
+            self._backend.rows(),
+            self.metric,
+            self.metric_params,
+            Approximation(self.recall, self.seed, self._frozen),
+        )
 
     @classmethod
     def load(cls, path: PathLike, *, n_jobs: int | None = None) -> Self:
@@ -162,12 +213,26 @@ class Index:
         -------
         Index
         """
-        from vicinal.search.storage import load_index
+        from vicinal.search.storage import Approximation, load_index
 
         thread_count(n_jobs)  # or its error would be blamed on the file
-        return load_index(
-            path, lambda rows, metric, given: cls(rows, metric, metric_params=given, n_jobs=n_jobs)
-        )
+
+        def build(rows: Any, metric: str, given: Mapping[str, Any], how: Approximation) -> Self:
+            index = cls(
+                rows, metric, metric_params=given, recall=how.recall, seed=how.seed, n_jobs=n_jobs
+            )
+            index._restore(how.frozen)
+            return index
+
+        return load_index(path, build)
+
+    @property
+    def _frozen(self) -> "Frozen | None":
+        return self._approximate.frozen if self._approximate else None
+
+    def _restore(self, frozen: "Frozen | None") -> None:
+        if frozen and self._approximate:
+            self._approximate.restore(frozen)
 
     def _read(self, Q: Any) -> Any:
         return None if Q is None else read_rows(Q, self._name, "Q", self.shape[1])
@@ -175,6 +240,9 @@ class Index:
     def _backend_for(self, queries: Any) -> Backend:
         # A graph's missing entries are not zeros, so it is never expanded.
         expand = is_sparse(queries) and not self._sparse and self._name != "precomputed"
+        if expand and self._approximate and not self._frozen:
+            # They are expanded in parts, and no one part's recall would describe them all.
+            return ExpandingQueries(self._approximate.exactly("the queries are sparse"))
         return ExpandingQueries(self._backend) if expand else self._backend
 
     def _check_k(self, k: int, own: bool) -> None:
@@ -183,6 +251,12 @@ class Index:
         if k > len(self) - own:
             others = f", so each has {len(self) - 1} others" if own else ""
             raise InputError(f"k is {k}, but the index has {len(self)} rows{others}. Lower k.")
+
+
+def _checked_seed(seed: object) -> int:
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or int(seed) < 0:
+        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    return int(seed)
 
 
 def _read_only(array: Array) -> Array:

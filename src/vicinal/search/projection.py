@@ -52,21 +52,28 @@ def _step(sums: Any, axes: Any, codes: Array, at: int) -> Any:
 
 
 @inline
-def _project_four(
-    projection: Projection, panel: int, words: Sketches, first: int, out: Floats, column: int
-) -> None:
-    codes, last, columns = words.codes, len(words.codes) - 1, words.codes.shape[1]
+def four_products(panels: Array, panel: int, codes: Array, first: int) -> Any:
+    """A panel's products with four rows from `first` on. The last row stands in for later ones."""
+    last, columns = len(codes) - 1, codes.shape[1]
     rows = (first, min(first + 1, last), min(first + 2, last), min(first + 3, last))
     a = b = c = d = splat(np.int32(0), AXES_IN_PANEL)
     for j in range(0, columns, 2):
-        axes = load(projection.panels, (panel * columns + j) * AXES_IN_PANEL, _PANEL_WORDS)
+        axes = load(panels, (panel * columns + j) * AXES_IN_PANEL, _PANEL_WORDS)
         a = _step(a, axes, codes, rows[0] * columns + j)
         b = _step(b, axes, codes, rows[1] * columns + j)
         c = _step(c, axes, codes, rows[2] * columns + j)
         d = _step(d, axes, codes, rows[3] * columns + j)
-    for slot, sums in enumerate((a, b, c, d)):
-        unit = words.measures[rows[slot], STEP] * projection.shrink
-        store(out[rows[slot]], column + panel * AXES_IN_PANEL, convert(sums, np.float64) * unit)
+    return a, b, c, d
+
+
+@inline
+def _project_four(
+    projection: Projection, panel: int, words: Sketches, first: int, out: Floats, column: int
+) -> None:
+    for slot, sums in enumerate(four_products(projection.panels, panel, words.codes, first)):
+        row = min(first + slot, len(out) - 1)
+        unit = words.measures[row, STEP] * projection.shrink
+        store(out[row], column + panel * AXES_IN_PANEL, convert(sums, np.float64) * unit)
 
 
 @kernel

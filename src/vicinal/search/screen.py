@@ -8,16 +8,16 @@ from vicinal.search.collect import Found
 from vicinal.search.coordinates import OwnValues, Projected, choose_coordinates
 from vicinal.search.keys import Norm
 from vicinal.search.leaves import Leaves, fill_leaves, fill_parents, new_leaves, sketched_sizes
-from vicinal.search.partition import build_tree, find_homes
+from vicinal.search.partition import Tree, build_tree, find_homes
 from vicinal.search.refine import NO_REFINER, new_refiner
 from vicinal.search.rows import Rows, read_rows
 from vicinal.search.scan import new_block, scan_center
 from vicinal.search.sketches import NO_BYTES, NO_WORDS, new_sketches, sketch, sketch_words
 from vicinal.search.threads import run, spans
-from vicinal.search.traverse import Batch, Search, new_workspace, search_batch
+from vicinal.search.traverse import EVERYWHERE, Batch, Passes, Search, new_workspace, search_batch
 
 _LONG_ROW = 48  # columns from which projecting and refining can pay
-_BOX_WIDTH = 24
+BOX_WIDTH = 24
 _TASK_VALUES = 1 << 17  # coordinates that one task handles, so that they stay in cache
 
 
@@ -45,11 +45,19 @@ class Screen:
             self.octets = new_sketches(rows.size, rows.width, np.int8)
         self.group = 128 if rows.width <= 4 else 256  # queries that travel together
         self.task_size = 256 * max(1, 32 // rows.width)
-        guides = self.coordinates.guides(rows, threads)
-        self.tree = build_tree(rows, guides, leaf_size(rows, k), threads)
-        del guides
+        self.tree = self._partition(k, threads)
         self.leaves = self._empty_leaves()
         self._fill_leaves(threads)
+
+    def _partition(self, k: int, threads: int) -> Tree:
+        guides = self.coordinates.guides(self.rows, threads)
+        return build_tree(self.rows, guides, leaf_size(self.rows, k), threads)
+
+    def _box_columns(self) -> Integers:
+        """The columns on which the most rows were split."""
+        tree, split = self.tree, np.isfinite(self.tree.pivots)
+        loads = np.bincount(tree.columns, (tree.stops - tree.starts) * split, self.rows.width)
+        return np.sort(np.argsort(-loads, kind="stable")[:BOX_WIDTH])
 
     def _empty_leaves(self) -> Leaves:
         tree, coordinates, width = self.tree, self.coordinates, self.coordinates.width
@@ -57,10 +65,8 @@ class Screen:
         if coordinates.needs_words:
             columns = np.arange(width, width + GUIDE_WIDTH)
             words = sketch_words(self.rows, sample, coordinates.center)
-        else:  # boxes cover the columns on which the most rows were split
-            split = np.isfinite(tree.pivots)
-            loads = np.bincount(tree.columns, (tree.stops - tree.starts) * split, self.rows.width)
-            columns, words = np.sort(np.argsort(-loads, kind="stable")[:_BOX_WIDTH]), NO_WORDS
+        else:
+            columns, words = self._box_columns(), NO_WORDS
         points, _ = coordinates.locate(self.rows, sample, words)
         origin = np.sort(points, axis=0)[len(sample) // 2, :width]
         return new_leaves(
@@ -101,7 +107,13 @@ class Screen:
         return order, homes[order]
 
     def search(
-        self, queries: Rows, members: Integers, homes: Integers, found: Found, stop: Array
+        self,
+        queries: Rows,
+        members: Integers,
+        homes: Integers,
+        found: Found,
+        stop: Array,
+        passes: Passes = EVERYWHERE,
     ) -> None:
         words, refiner = NO_WORDS, NO_REFINER
         if len(self.octets.codes):
@@ -109,7 +121,7 @@ class Screen:
             refiner = new_refiner(self.octets, words, found.k)
         located, errors = self.coordinates.locate(queries, members, words)
         points = read_rows(queries, members) if self.coordinates.needs_words else located
-        batch = Batch(points, located, errors, homes)
+        batch = Batch(points, located, errors, homes, passes)
         block = new_block(self.rows, self._scan_center, len(members))
         work = new_workspace(block, self.tree, self.leaves, refiner, min(self.group, len(members)))
         search = Search(self.rows, self.norm, self.tree, self.leaves, batch, refiner, found, work)

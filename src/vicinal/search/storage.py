@@ -1,29 +1,39 @@
 """The index file: the rows, the metric and its parameters. Screens are rebuilt after loading.
 
-Every release must read format 1, which `docs/search.md` describes.
+Every release must read every earlier format. `docs/search.md` describes them.
 """
 
 import json
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from vicinal.base.archive import Archive, damaged, read_archive, write_archive
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
+from vicinal.search.approximate.policy import Frozen
+from vicinal.search.approximate.stored import frozen_parts, read_frozen
 from vicinal.search.arrays import Array
 from vicinal.search.metrics.catalog import Metric, Parameters, main_name
 from vicinal.search.metrics.reading import is_sparse
 
 Built = TypeVar("Built")
 
-_KIND, _FORMAT = "index", 1
+_KIND, _FORMAT = "index", 2
 _PARAMETER = "parameter."
 _CSR_PARTS = ("data", "indices", "indptr")
 
 
-def save_index(path: PathLike, rows: Any, metric: Metric, parameters: Parameters) -> None:
+class Approximation(NamedTuple):
+    recall: float | None
+    seed: int
+    frozen: Frozen | None
+
+
+def save_index(
+    path: PathLike, rows: Any, metric: Metric, parameters: Parameters, how: Approximation
+) -> None:
     if main_name(metric) == "pyfunc":
         raise InputError(
             "An index whose metric is a function cannot be saved, because the file holds no code. "
@@ -39,14 +49,26 @@ def save_index(path: PathLike, rows: Any, metric: Metric, parameters: Parameters
     arrays |= {_PARAMETER + key: np.asarray(value) for key, value in parameters.items()}
     if any(array.dtype.hasobject for array in arrays.values()):
         raise InputError("metric_params holds objects that cannot be saved. Give plain numbers.")
-    content = {"metric": metric, "layout": layout, "shape": [int(side) for side in rows.shape]}
-    write_archive(path, Archive(_KIND, _FORMAT, content, arrays))
+    content: dict[str, Any] = {
+        "metric": metric,
+        "layout": layout,
+        "shape": [int(side) for side in rows.shape],
+    }
+    frozen, cells = frozen_parts(how.frozen)
+    content |= {"recall": how.recall, "seed": how.seed, "frozen": frozen}
+    write_archive(path, Archive(_KIND, _FORMAT, content, arrays | cells))
 
 
-def load_index(path: PathLike, build: Callable[[Any, str, Parameters], Built]) -> Built:
+def load_index(
+    path: PathLike, build: Callable[[Any, str, Parameters, Approximation], Built]
+) -> Built:
     """Give `build` the rows, metric and parameters. What it refuses counts as damage."""
-    _, _, content, arrays = read_archive(path, _KIND, _FORMAT)
+    _, version, content, arrays = read_archive(path, _KIND, _FORMAT)
     try:
+        how = Approximation(None, 0, None)
+        if version > 1:
+            frozen = read_frozen(content["frozen"], arrays)
+            how = Approximation(content["recall"], content["seed"], frozen)
         rows = _stored_rows(content["layout"], tuple(content["shape"]), dict(arrays))
         if list(rows.shape) != content["shape"]:
             raise ValueError("the rows have another shape")
@@ -57,7 +79,7 @@ def load_index(path: PathLike, build: Callable[[Any, str, Parameters], Built]) -
             for name, array in arrays.items()
             if name.startswith(_PARAMETER)
         }
-        return build(rows, content["metric"], parameters)
+        return build(rows, content["metric"], parameters, how)
     except (LookupError, OverflowError, RecursionError, TypeError, ValueError) as error:
         raise damaged(path, _KIND) from error
 

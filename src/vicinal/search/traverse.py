@@ -35,6 +35,16 @@ from vicinal.search.vectors import bits, load, lowest_bit, maximum, prefetch, sp
 _LEEWAY = 1.5
 
 
+class Passes(NamedTuple):
+    """Which queries may visit which leaves. With no cells, all may visit all."""
+
+    cells: Integers  # each leaf's row of the masks, and -1 for other nodes
+    masks: Array  # a bit for each query
+
+
+EVERYWHERE = Passes(integers(0), np.empty((0, 0), np.uint8))
+
+
 class Batch(NamedTuple):
     """Queries, sorted by their own leaf."""
 
@@ -42,6 +52,7 @@ class Batch(NamedTuple):
     coordinates: Floats
     errors: Floats  # how far each query's coordinates may be from the true ones
     homes: Integers
+    passes: Passes
 
 
 class Workspace(NamedTuple):
@@ -89,16 +100,20 @@ class Search(NamedTuple):
 def _in_reach(search: Search, node: int, first: int, count: int, offset: int) -> int:
     """A mask of the eight queries from first + offset on that the node's box does not rule out."""
     leaves, guides, manhattan = search.leaves, search.work.guides, search.norm.power <= 1
+    passes, at, allowed = search.batch.passes, first + offset, (1 << min(8, count - offset)) - 1
+    if len(passes.cells) and passes.cells[node] >= 0:
+        allowed &= passes.masks[passes.cells[node], at >> 3]
+        if not allowed:
+            return 0
     bounds = splat(0.0, 8)
     for g in range(len(guides)):
         values = load(guides[g], offset, 8)
         below = splat(leaves.lows[node, g], 8) - values
         gaps = maximum(maximum(below, values - leaves.highs[node, g]), 0.0)
         bounds = bounds + (gaps if manhattan else gaps * gaps)
-    at = first + offset
     reaches = (load(search.found.reaches, at, 8) + load(search.batch.errors, at, 8)) * MARGIN
     near = bits(bounds <= (reaches if manhattan else reaches * reaches))
-    return near & ((1 << min(8, count - offset)) - 1)
+    return near & allowed
 
 
 @subroutine

@@ -35,18 +35,19 @@ class MappedSearch:
     ) -> None:
         self._rows, self._row_map, self._threads = matrix.copy(), row_map, thread_count(n_jobs)
         self._width = row_map(matrix[:0]).shape[1]
-        self._search = MinkowskiSearch(self._mapped(matrix, "X"), power, n_jobs, form)
+        self.search = MinkowskiSearch(self._mapped(matrix, "X"), power, n_jobs, form)
 
     def rows(self) -> Array:
         return self._rows
 
     def nearest(self, queries: Array | None, k: int) -> tuple[Floats, Integers]:
-        return self._search.nearest(None if queries is None else self._mapped(queries, "Q"), k)
+        return self.search.nearest(self.mapped_queries(queries), k)
 
     def within(self, queries: Array | None, radii: Floats, by_index: bool) -> Neighborhoods:
-        return self._search.within(
-            None if queries is None else self._mapped(queries, "Q"), radii, by_index
-        )
+        return self.search.within(self.mapped_queries(queries), radii, by_index)
+
+    def mapped_queries(self, queries: Array | None) -> Floats | None:
+        return None if queries is None else self._mapped(queries, "Q")
 
     def _mapped(self, rows: Array, name: str) -> Floats:
         mapped = np.empty((len(rows), self._width))

@@ -1,0 +1,152 @@
+"""A screen whose leaves are the rows nearest to each centroid."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from vicinal.search.approximate.centroids import Centroids, Ranking
+from vicinal.search.arrays import Array, Floats, Integers
+from vicinal.search.collect import Found
+from vicinal.search.keys import Norm
+from vicinal.search.partition import Tree, build_tree
+from vicinal.search.rows import Rows, as_array, as_rows, read_rows
+from vicinal.search.screen import BOX_WIDTH, Screen
+from vicinal.search.sketches import NO_WORDS, sketch_words
+from vicinal.search.traverse import Passes
+
+_LARGEST_LEAF = 2048
+_GROUP = 512
+_USUAL_K = 10
+
+
+def cell_count(rows: Rows) -> int:
+    """Ranking the centroids then costs a query as much as searching one cell."""
+    return 16 * max(1, round(math.sqrt(rows.size) / 16))
+
+
+class Cells(Screen):
+    """Searched as it is, it gives exact answers. `Probing` searches a part of it."""
+
+    def __init__(self, rows: Rows, norm: Norm, threads: int, centroids: Centroids) -> None:
+        cells = Ranking(centroids).nearest(rows, np.arange(rows.size), threads)
+        sizes = np.bincount(cells, minlength=len(centroids.points))
+        self.ranking = Ranking(centroids._replace(points=centroids.points[sizes > 0]))
+        self.cell_of_row, self.sizes = (np.cumsum(sizes > 0) - 1)[cells], sizes[sizes > 0]
+        super().__init__(rows, norm, threads, rows.size, _USUAL_K)
+        self.group = self.task_size = _GROUP
+        leaves = np.flatnonzero(self.tree.children == 0)
+        self.cell_of_node = np.full(len(self.tree.starts), -1)
+        self.cell_of_node[leaves] = self.cell_of_row[self.tree.order[self.tree.starts[leaves]]]
+        self._homes = leaves[np.unique(self.cell_of_node[leaves], return_index=True)[1]]
+
+    def _partition(self, k: int, threads: int) -> Tree:
+        rows, order = self.rows, np.argsort(self.cell_of_row.astype(np.int32), kind="stable")
+        largest = max(_LARGEST_LEAF, 3 * rows.size // len(self.sizes))
+        firsts, uniform = [], []
+        for stop, size in zip(np.cumsum(self.sizes).tolist(), self.sizes.tolist(), strict=True):
+            starts, copies = np.zeros(1, np.int64), np.zeros(1, bool)
+            if size > largest:  # as where many rows are equal
+                ids = order[stop - size : stop]
+                factors = rows.factors[ids] if len(rows.factors) else rows.factors
+                part = as_rows(as_array(rows)[ids], factors)
+                inner = build_tree(part, part, largest, threads)
+                leaves = np.flatnonzero((inner.children == 0) & (inner.stops > inner.starts))
+                leaves = leaves[np.argsort(inner.starts[leaves])]
+                ids[:], starts, copies = (
+                    ids[inner.order],
+                    inner.starts[leaves],
+                    inner.uniform[leaves],
+                )
+            firsts.append(starts + stop - size)
+            uniform.append(copies)
+        return _tree_over(order, np.concatenate(firsts), np.concatenate(uniform))
+
+    def _box_columns(self) -> Integers:
+        with np.errstate(over="ignore"):
+            spreads = np.abs(self.ranking.centroids.points[:, : self.rows.width]).sum(axis=0)
+        return np.sort(np.argsort(-spreads, kind="stable")[:BOX_WIDTH])
+
+    def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
+        cells = self.ranking.nearest(queries, np.arange(queries.size), threads)
+        order = np.argsort(cells, kind="stable")
+        return order, self._homes[cells[order]]
+
+    def ranks(self, queries: Rows, neighbors: Integers) -> Integers:
+        """For each neighbor, how many cells are nearer to its query than its own cell is."""
+        ranks = np.empty(neighbors.shape, np.int64)
+        for start in range(0, queries.size, _GROUP):
+            ids = np.arange(start, min(start + _GROUP, queries.size))
+            scores = self.ranking.scores(queries, ids)
+            own = np.take_along_axis(scores, self.cell_of_row[neighbors[ids]], axis=1)
+            ranks[ids] = list(map(np.searchsorted, np.sort(scores, axis=1), own))
+        return ranks
+
+    def wanted(self, queries: Rows, members: Integers, probes: int, k: int) -> Array:
+        """Mark each query's `probes` nearest cells, or all if those hold fewer than k rows."""
+        scores, last = self.ranking.scores(queries, members), min(probes, len(self.sizes)) - 1
+        near = scores <= np.partition(scores, last, axis=1)[:, last, None]
+        if np.sort(self.sizes)[: last + 1].sum() < k:
+            near[np.einsum("qc,c->q", near, self.sizes) < k] = True
+        return near
+
+    def rows_screened(self, queries: Rows, last: Integers, probes: int) -> tuple[float, float]:
+        """The rows that a query meets, with all cells and with `probes`, given its last neighbor."""
+        members, leaves = np.arange(queries.size), np.flatnonzero(self.cell_of_node >= 0)
+        words = NO_WORDS
+        if self.coordinates.needs_words:
+            words = sketch_words(queries, members, self.coordinates.center)
+        points = self.coordinates.locate(queries, members, words)[0][:, None, self.leaves.columns]
+        order = 1 if self.norm.power <= 1 else 2
+        with np.errstate(all="ignore"):
+            gaps: Floats = read_rows(queries, members) - read_rows(self.rows, last)
+            outside = np.maximum(
+                self.leaves.lows[leaves] - points, points - self.leaves.highs[leaves]
+            )
+            reaches = np.linalg.norm(gaps, order, axis=1, keepdims=True)
+            in_reach = np.linalg.norm(outside.clip(min=0), order, axis=2) <= reaches
+        met = in_reach * (self.tree.stops - self.tree.starts)[leaves] * ~self.tree.uniform[leaves]
+        probed = self.wanted(queries, members, probes, 1)[:, self.cell_of_node[leaves]]
+        return met.sum() / len(members), (met * probed).sum() / len(members)
+
+
+class Probing(NamedTuple):
+    """A searcher that finds the nearest rows within each query's `probes` nearest cells."""
+
+    cells: Cells
+    probes: int
+    task_size: int = _GROUP
+
+    def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
+        return self.cells.arrange(queries, threads)
+
+    def search(
+        self, queries: Rows, members: Integers, homes: Integers, found: Found, stop: Array
+    ) -> None:
+        wanted = self.cells.wanted(queries, members, self.probes, found.k)
+        masks = np.packbits(np.ascontiguousarray(wanted.T), axis=1, bitorder="little")
+        self.cells.search(
+            queries, members, homes, found, stop, Passes(self.cells.cell_of_node, masks)
+        )
+
+
+def _tree_over(order: Integers, firsts: Integers, uniform: Array) -> Tree:
+    """A balanced tree whose leaves start at these positions. No query is led down it."""
+    ranges, children = [(0, len(firsts))], []
+    for low, high in ranges:
+        children.append(len(ranges) * (high - low > 1))
+        if high - low > 1:
+            ranges += [(low, (low + high) // 2), ((low + high) // 2, high)]
+    lows, highs = np.array(ranges).T
+    edges, is_leaf = np.append(firsts, len(order)), highs - lows == 1
+    return Tree(
+        order,
+        edges[lows],
+        edges[highs],
+        np.array(children),
+        np.zeros(len(ranges), np.int64),
+        np.full(len(ranges), np.inf),
+        uniform[lows] & is_leaf,
+        len(firsts).bit_length() + 1,
+        int(np.diff(edges)[~uniform].max(initial=1)),
+    )

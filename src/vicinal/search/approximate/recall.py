@@ -1,0 +1,147 @@
+"""How many cells a recall needs, and a lower confidence bound on the recall that they give.
+
+The bound is by betting. If values x in [0, 1] have a mean of at most m, a wealth that each
+multiplies by 1 - stake + stake * x / m is not expected to grow, so it reaches 1 / delta with a
+chance of at most delta (Markov). The bound is the largest m at which it does. Sampling without
+replacement only helps (Hoeffding 1963, theorem 4).
+"""
+
+import math
+from bisect import bisect_left
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from vicinal.base.errors import InputError
+from vicinal.base.figures import exact_percent, percent
+from vicinal.search.arrays import Floats, Integers
+
+CONFIDENCE = 0.95
+_WINNING = -math.log(1 - CONFIDENCE)
+_STAKES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.97)
+_HALVINGS = 40
+
+
+@dataclass(frozen=True)
+class RecallBound:
+    """The share of the true neighbors that a search finds. It prints as one sentence.
+
+    Attributes
+    ----------
+    asked : float
+    bound : float
+        With probability `confidence` over the sampled queries, the mean recall is at least this.
+        It is never below `asked`, and it is 1 for an exact search.
+    estimate : float
+        The mean recall of the `sampled` queries.
+    confidence : float
+    basis : {"queries", "training rows", "exact"}
+        What was sampled. A bound from training rows holds for queries that are like them.
+    sampled : int
+        The number of queries behind the bound.
+    k, probes, cells : int
+        The neighbors sought, and how many cells each query searched, out of how many. These are 0
+        for an exact search.
+    reason : str
+        Why the search was exact, if it was.
+    """
+
+    asked: float
+    bound: float
+    estimate: float
+    confidence: float
+    basis: Literal["queries", "training rows", "exact"]
+    sampled: int = 0
+    k: int = 0
+    probes: int = 0
+    cells: int = 0
+    reason: str = ""
+
+    @classmethod
+    def exact(cls, asked: float, reason: str) -> "RecallBound":
+        return cls(asked, 1.0, 1.0, 1.0, "exact", reason=reason)
+
+    def __str__(self) -> str:
+        if self.basis == "exact":
+            return f"The search is exact, since {self.reason}."
+        least = exact_percent(max(self.asked, math.floor(self.bound * 10_000) / 10_000))
+        which = "these queries" if self.basis == "queries" else "queries like the training rows"
+        return (
+            f"With {exact_percent(self.confidence)} confidence, the search finds at least {least} "
+            f"of the {self.k} nearest rows of {which}, on average (an estimated "
+            f"{percent(self.estimate)}, from {self.sampled:,} sampled {self.basis})."
+        )
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(str(self))
+
+
+class Effort(NamedTuple):
+    probes: int
+    bound: float
+    estimate: float
+
+
+def check_recall(recall: object) -> float | None:
+    if recall is None:
+        return None
+    if isinstance(recall, bool) or not isinstance(recall, Real) or not 0 < float(recall) <= 1:
+        raise InputError(
+            f"The recall must be above 0 and at most 1, not {recall!r}. For 95%, give 0.95."
+        )
+    return float(recall)
+
+
+def sample_sizes(recall: float, queries: int) -> tuple[int, int]:
+    """How many queries calibrate, and how many more check. More of them need a smaller margin."""
+    per_miss = 1 / (1 - recall)
+    checking = math.ceil(max(150, min(max(8 * per_miss, queries / 25), 100 * per_miss)))
+    return max(50, checking // 4), checking
+
+
+def lower_bound(values: Floats, stake: float) -> float:
+    low, high = 0.0, 1.0
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        won = _growth(values, stake, middle) * len(values) >= _WINNING
+        low, high = (middle, high) if won else (low, middle)
+    return low
+
+
+def plan_effort(ranks: Integers, recall: float, checking: int, cells: int) -> tuple[int, float]:
+    """The fewest cells that would pass a check on queries like these, and the stake to use.
+
+    `ranks` holds, for each query's true neighbors, how many cells come before theirs.
+    """
+    options = [(_fewest(ranks, recall, stake, checking, cells), -stake) for stake in _STAKES]
+    probes, stake = min(options)
+    return probes, -stake
+
+
+def check_effort(ranks: Integers, recall: float, probes: int, stake: float, cells: int) -> Effort:
+    """Bound the recall of `probes` cells on further queries, or take as many more as pass.
+
+    Recall and wealth both grow with the cells. So a wrong pass at any effort is a wrong pass at
+    the greatest effort that falls short, and trying them all costs no confidence.
+    """
+    passing = _fewest(ranks, recall, stake, len(ranks), cells)
+    found = _recalls(ranks, max(probes, passing))
+    bound = max(recall, lower_bound(found, stake)) if passing <= probes else recall
+    return Effort(max(probes, passing), bound, float(found.mean()))
+
+
+def _fewest(ranks: Integers, recall: float, stake: float, count: int, cells: int) -> int:
+    def passes(probes: int) -> bool:
+        return _growth(_recalls(ranks, probes), stake, recall) * count >= _WINNING
+
+    return 1 + bisect_left(range(1, cells), True, key=passes)
+
+
+def _recalls(ranks: Integers, probes: int) -> Floats:
+    return (ranks < probes).mean(axis=1)
+
+
+def _growth(values: Floats, stake: float, mean: float) -> float:
+    return float(np.log(1 - stake + stake * values / mean).mean())
