@@ -34,3 +34,22 @@ def definition_vectors(count):
         CACHE.mkdir(parents=True, exist_ok=True)
         np.save(path, open_embedder(TEXT_MODEL).texts(definitions(count)))
     return np.load(path)
+
+
+def shifted_fashion(count=1_000_000, components=128):
+    """Training pictures moved by up to three pixels, and the test pictures, as principal codes."""
+    path = CACHE / f"fashion-shifted-{count}-{components}.npz"
+    if not path.exists():
+        from vicinal import PCA
+
+        rng = np.random.default_rng(0)
+        padded = np.pad(fashion_images("train").reshape(-1, 28, 28), ((0, 0), (3, 3), (3, 3)))
+        views = np.lib.stride_tricks.sliding_window_view(padded, (28, 28), axis=(1, 2))
+        moved = views[np.arange(count) % len(padded), *rng.integers(7, size=(2, count))]
+        moved = moved.reshape(count, -1)
+        pca = PCA(components).fit(moved[:100_000])
+        rows, queries = (pca.transform(each) for each in (moved, fashion_images("t10k")))
+        CACHE.mkdir(parents=True, exist_ok=True)
+        np.savez(path, rows=rows.astype(np.float32), queries=queries.astype(np.float32))
+    with np.load(path) as saved:
+        return saved["rows"], saved["queries"]

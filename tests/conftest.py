@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from vicinal.search import coordinates, engine, plan, screen
+from vicinal.search.approximate import policy
 from vicinal.search.rows import read_rows
 
 # Left out unless named on the command line, as `make test-models` does.
@@ -48,3 +49,9 @@ def route(request, monkeypatch):
         monkeypatch.setattr(screen, "choose_coordinates", forced_projection)
         monkeypatch.setattr(screen, "leaf_size", lambda *_: 40)
     return request.param
+
+
+@pytest.fixture
+def approximate_when_small(monkeypatch):
+    """Let a recall take effect on data that the exact search would finish as fast."""
+    monkeypatch.setattr(policy, "_LEAST_PRODUCTS", 0)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from vicinal.model.guarantee import Guarantee as Guarantee
     from vicinal.report.theory import describe as describe
     from vicinal.report.theory import plot as plot
+    from vicinal.search.approximate.recall import RecallBound as RecallBound
     from vicinal.search.index import Index as Index
 
 # Numba and scikit-learn take seconds to import, so each name loads on first use.
@@ -41,6 +42,7 @@ _HOMES = {
     "Model": "api",
     "NearestNeighbors": "estimators.unsupervised",
     "PCA": "estimators.pca.estimator",
+    "RecallBound": "search.approximate.recall",
     "Report": "api.report",
     "describe": "report.theory",
     "diagnose": "api.report",

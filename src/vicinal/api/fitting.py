@@ -19,6 +19,7 @@ from vicinal.data.picture_shapes import WantedSize
 from vicinal.data.training import read_training_data
 from vicinal.model.fitting import fit_and_certify
 from vicinal.model.planning import Order
+from vicinal.search.approximate.recall import check_recall
 
 ColumnName = str | int
 
@@ -39,6 +40,7 @@ def fit(
     task: Task | None = None,
     size: WantedSize = None,
     embed: PathLike | None = None,
+    search_recall: float | None = None,
     confidence: float = 0.95,
     seed: int = 0,
     **file_options: Unpack[FileOptions],
@@ -83,6 +85,9 @@ def fit(
     embed : str or path, optional
         A pretrained ONNX model, by its hub name or folder, that turns the texts or pictures into
         vectors. It needs the `embed` extra.
+    search_recall : float, optional
+        Predict faster on large data, by finding only this share of the nearest rows, such as 0.95.
+        The search is fixed before the test, so the guarantee covers what it misses.
     confidence : float, default=0.95
         The least chance that the bound is true.
     seed : int, default=0
@@ -112,6 +117,7 @@ def fit(
     True
     """
     check_confidence(confidence)
+    recall = check_recall(search_recall)
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     if task not in (None, *get_args(Task)):
@@ -160,7 +166,15 @@ def fit(
         )
     balanced = class_weight is not None
     return Model(
-        fit_and_certify(rows, given, float(confidence), int(seed), order=split, balanced=balanced)
+        fit_and_certify(
+            rows,
+            given,
+            float(confidence),
+            int(seed),
+            order=split,
+            balanced=balanced,
+            search_recall=recall,
+        )
     )
 
 

@@ -56,6 +56,10 @@ def fit(
             metavar="MODEL", help="Embed texts or pictures by this ONNX hub model or folder."
         ),
     ] = None,
+    search_recall: Annotated[
+        float | None,
+        typer.Option(metavar="R", help="Predict faster by finding this share of the neighbors."),
+    ] = None,
     confidence: Annotated[
         float, typer.Option(metavar="P", help="The least chance that the bound is true.")
     ] = 0.95,
@@ -109,6 +113,7 @@ def fit(
             task=task,
             size=size,
             embed=embed,
+            search_recall=search_recall,
             confidence=confidence,
             seed=seed,
             kinds=options.kinds_by_column(kinds),

@@ -14,6 +14,7 @@ from vicinal.cli.output import check_csv_destination, write_csv
 if TYPE_CHECKING:
     from vicinal.data.points import Points
     from vicinal.search.backend import Neighborhoods
+    from vicinal.search.index import Index
 
 _USUAL_K = 10
 
@@ -40,6 +41,11 @@ def neighbors(
             "[default: euclidean, or gower if there are categories or missing values]",
         ),
     ] = None,
+    recall: Annotated[
+        float | None,
+        typer.Option(metavar="R", help="Find at least this share of the neighbors, faster: 0.95."),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Fixes --recall's choices.")] = 0,
     drop: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="Leave a column out. Repeatable.")
     ] = None,
@@ -54,16 +60,19 @@ def neighbors(
     decimal: options.Decimal = None,
     skip: options.Skip = None,
 ) -> None:
-    """Write each row's exact nearest neighbors as CSV."""
+    """Write each row's nearest neighbors as CSV. They are exact without --recall."""
     from vicinal.data.options import GUESSED, FileFormat, checked_kinds
     from vicinal.data.points import read_points, read_queries
     from vicinal.data.spelling import counted
     from vicinal.report.display import showing_progress
     from vicinal.report.neighbors import neighbor_columns
     from vicinal.report.predictions import csv_blocks
+    from vicinal.search.approximate.recall import check_recall
 
     if k is not None and radius is not None:
         raise InputError("Both -k and --radius were given. Give only one.")
+    if check_recall(recall) and radius is not None:
+        raise InputError("A search by --radius is always exact. Leave out --recall.")
     if out:
         check_csv_destination(out, [data, queries], overwrite)
     notes: list[str] = []
@@ -72,7 +81,9 @@ def neighbors(
     with showing_progress():
         rows = read_points(data, drop or (), column_kinds, file_format, notes, size)
         asked = read_queries(queries, rows.schema, GUESSED, notes) if queries else None
-        found = _search(rows, asked, _fitting_metric(metric, rows, asked, notes), k, radius)
+        index = _index(rows, _fitting_metric(metric, rows, asked, notes), recall, seed)
+        found = _search(index, asked, k, radius)
+    notes += [str(index.recall_bound)] if recall else []
     for note in notes:
         notice(printable(note))
     blocks = csv_blocks([], neighbor_columns(found, (asked or rows).origin, rows.origin))
@@ -108,14 +119,18 @@ def _fitting_metric(
     return metric
 
 
-def _search(
-    rows: "Points", asked: "Points | None", metric: str, k: int | None, radius: float | None
-) -> "Neighborhoods":
-    from vicinal.search.backend import flattened
+def _index(rows: "Points", metric: str, recall: float | None, seed: int) -> "Index":
     from vicinal.search.index import Index
 
     parameters = {"categorical": rows.categorical} if metric == "gower" else None
-    index = Index(rows.values, metric, metric_params=parameters)
+    return Index(rows.values, metric, metric_params=parameters, recall=recall, seed=seed)
+
+
+def _search(
+    index: "Index", asked: "Points | None", k: int | None, radius: float | None
+) -> "Neighborhoods":
+    from vicinal.search.backend import flattened
+
     queries = asked.values if asked else None
     if radius is not None:
         return index.neighborhoods(queries, radius)

@@ -32,7 +32,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborVote):
     weights : {"uniform", "distance"}, callable or None, default="uniform"
         Equal weights, inverse distances (exact matches take all the weight), or a function from
         an array of distances to weights of the same shape. None means uniform.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, search_recall
         As in `NearestNeighbors`.
     tie_break : {"first", "last", "nearest"}, default="first"
         A tied vote goes to the first or the last tied class in `classes_`, or to the one that
@@ -88,6 +88,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborVote):
         tie_break: TieBreak = "first",
         include_ties: bool = False,
         class_weight: ClassWeight = None,
+        search_recall: float | None = None,
     ):
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -100,6 +101,7 @@ class KNeighborsClassifier(ClassifierMixin, NeighborVote):
         self.tie_break = tie_break
         self.include_ties = include_ties
         self.class_weight = class_weight
+        self.search_recall = search_recall
 
     def predict(self, X: ArrayLike | None) -> NDArray[Any]:
         """Return the winning class of each query.

@@ -41,6 +41,7 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
     p: float | None
     metric_params: dict[str, Any] | None
     n_jobs: int | None
+    search_recall: float | None = None
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
@@ -54,6 +55,7 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
             Interval(Integral, None, -1, closed="right"),
             None,
         ],
+        "search_recall": [Interval(Real, 0, 1, closed="right"), None],
     }
 
     # A scikit-learn estimator that is fitted on this one copies these and `_fit_X`.
@@ -151,6 +153,10 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
     def _k(self) -> int:
         return self.n_neighbors
 
+    @property
+    def _k_at_fit(self) -> int | None:
+        return self.n_neighbors
+
     def _training_rows(self, X: Any) -> tuple[Any, Metric]:
         """Begin a fit. Until `_build_index` ends it, the estimator is not fitted."""
         if self.p is not None and "p" in (self.metric_params or {}):
@@ -178,11 +184,23 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
 
     def _build_index(self, rows: Any, metric: Metric) -> None:
         with familiar_errors(self, rows, metric.name):
-            self._index = Index(rows, metric.name, metric_params=metric.params, n_jobs=self.n_jobs)
+            self._index = Index(
+                rows,
+                metric.name,
+                metric_params=metric.params,
+                recall=self.search_recall,
+                n_jobs=self.n_jobs,
+            )
+        self._freeze_search(self._k_at_fit)
         is_object = isinstance(self.metric, DistanceMetric)
         self.effective_metric_ = self.metric if is_object else metric.name
         self.effective_metric_params_ = {**metric.params, **self._index.metric_params}
         self.n_samples_fit_: int = rows.shape[0]
+
+    def _freeze_search(self, k: int | None) -> None:
+        self.recall_bound_ = None
+        if self.search_recall is not None:
+            self.recall_bound_ = self._index.freeze(min(k or 1, len(self._index)))
 
     def _checked_queries(self, X: Any) -> Any:
         if not self.__sklearn_is_fitted__():

@@ -22,7 +22,7 @@ class KNeighborsRegressor(RegressorMixin, NeighborVote):
     weights : {"uniform", "distance"}, callable or None, default="uniform"
         Equal weights, inverse distances (exact matches take all the weight), or a function from
         an array of distances to weights of the same shape. None means uniform.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, search_recall
         As in `NearestNeighbors`.
     include_ties : bool, default=False
         Let every row at the k-th distance vote, so that the order of the training rows has no
@@ -59,6 +59,7 @@ class KNeighborsRegressor(RegressorMixin, NeighborVote):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         include_ties: bool = False,
+        search_recall: float | None = None,
     ):
         self.n_neighbors = n_neighbors
         self.weights = weights
@@ -69,6 +70,7 @@ class KNeighborsRegressor(RegressorMixin, NeighborVote):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
         self.include_ties = include_ties
+        self.search_recall = search_recall
 
     def predict(self, X: ArrayLike | None) -> Floats:
         """Return the weighted mean of each query's neighbors.

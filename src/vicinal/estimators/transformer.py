@@ -27,7 +27,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
         Store distances, or ones.
     n_neighbors : int, default=5
         Neighbors of each row. Distance mode stores one more, as a training row counts itself.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs
+    algorithm, leaf_size, metric, p, metric_params, n_jobs, search_recall
         As in `NearestNeighbors`.
 
     Attributes
@@ -60,6 +60,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
         p: float | None = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        search_recall: float | None = None,
     ):
         self.mode = mode
         self.n_neighbors = n_neighbors
@@ -69,6 +70,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
         self.p = p
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+        self.search_recall = search_recall
 
     @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any = None) -> Self:

@@ -66,6 +66,7 @@ class _TunedVote(NeighborVote):
             else:
                 row[:] = np.inf
         self.n_neighbors_, self.weights_, self.best_loss_ = best_choice(losses)
+        self._freeze_search(self.n_neighbors_)
         return self
 
     @abstractmethod
@@ -79,6 +80,10 @@ class _TunedVote(NeighborVote):
     @property
     def _k(self) -> int:
         return self.n_neighbors_
+
+    @property
+    def _k_at_fit(self) -> int:
+        return self.max_neighbors
 
     @property
     def _weighting(self) -> Weighting:
@@ -115,7 +120,7 @@ class KNeighborsClassifierCV(_TunedVote, KNeighborsClassifier):
         Every k from 1 to this is tried, up to one less than the number of training rows.
     weights : {"auto", "uniform", "distance"}, default="auto"
         The weighting to use, or "auto" to try both.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs, tie_break, include_ties
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, search_recall, tie_break, include_ties
         As in `KNeighborsClassifier`. The tuning follows the same tie rules as the predictions.
     class_weight : dict, list of dict or "balanced", optional
         As in `KNeighborsClassifier`. Each row's error counts by its class's weight too, so
@@ -163,6 +168,7 @@ class KNeighborsClassifierCV(_TunedVote, KNeighborsClassifier):
         tie_break: TieBreak = "first",
         include_ties: bool = False,
         class_weight: ClassWeight = None,
+        search_recall: float | None = None,
     ):
         self.max_neighbors = max_neighbors
         self.weights = weights
@@ -175,6 +181,7 @@ class KNeighborsClassifierCV(_TunedVote, KNeighborsClassifier):
         self.tie_break = tie_break
         self.include_ties = include_ties
         self.class_weight = class_weight
+        self.search_recall = search_recall
 
     def _vote_by_k(self, distances: Floats, targets: Integers, output: int) -> Integers:
         weights = None if self._class_weights is None else self._class_weights[output]
@@ -204,7 +211,7 @@ class KNeighborsRegressorCV(_TunedVote, KNeighborsRegressor):
         Every k from 1 to this is tried, up to one less than the number of training rows.
     weights : {"auto", "uniform", "distance"}, default="auto"
         The weighting to use, or "auto" to try both.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs, include_ties
+    algorithm, leaf_size, p, metric, metric_params, n_jobs, search_recall, include_ties
         As in `KNeighborsRegressor`. The tuning follows the same tie rule as the predictions.
 
     Attributes
@@ -244,6 +251,7 @@ class KNeighborsRegressorCV(_TunedVote, KNeighborsRegressor):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         include_ties: bool = False,
+        search_recall: float | None = None,
     ):
         self.max_neighbors = max_neighbors
         self.weights = weights
@@ -254,6 +262,7 @@ class KNeighborsRegressorCV(_TunedVote, KNeighborsRegressor):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
         self.include_ties = include_ties
+        self.search_recall = search_recall
 
     def _vote_by_k(self, distances: Floats, targets: Floats, output: int) -> Floats:
         return means_by_k(distances, targets)

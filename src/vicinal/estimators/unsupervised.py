@@ -35,6 +35,9 @@ class NearestNeighbors(RadiusNeighborsMixin, NeighborSearch):
         The metric's keyword arguments. A missing `V` or `VI` is estimated from the training rows.
     n_jobs : int, optional
         Threads for the search. None and -1 mean every core.
+    search_recall : float, optional
+        Search approximately where that is faster, finding this share of the `n_neighbors` nearest
+        rows on average, for queries like the training rows. `fit` fixes the effort.
 
     Attributes
     ----------
@@ -42,6 +45,8 @@ class NearestNeighbors(RadiusNeighborsMixin, NeighborSearch):
         The metric in use: "euclidean" for "minkowski" with p=2, and so on.
     effective_metric_params_ : dict
         Its keyword arguments, with the estimated ones.
+    recall_bound_ : RecallBound or None
+        What the search is known to find, if `search_recall` was given.
     n_features_in_, feature_names_in_, n_samples_fit_
         As in scikit-learn.
 
@@ -69,6 +74,7 @@ class NearestNeighbors(RadiusNeighborsMixin, NeighborSearch):
         p: float | None = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        search_recall: float | None = None,
     ):
         self.n_neighbors = n_neighbors
         self.radius = radius
@@ -78,6 +84,7 @@ class NearestNeighbors(RadiusNeighborsMixin, NeighborSearch):
         self.p = p
         self.metric_params = metric_params
         self.n_jobs = n_jobs
+        self.search_recall = search_recall
 
     @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any = None) -> Self:

@@ -17,6 +17,7 @@ def fit_and_certify(
     *,
     order: Order | None = None,
     balanced: bool = False,
+    search_recall: float | None = None,
 ) -> Fitted:
     """Fit on `data`, and test on the `given` rows or else on a held-out part."""
     if balanced and data.schema.target.task == "regression":
@@ -28,6 +29,8 @@ def fit_and_certify(
     predictor, tuning = tune(
         plan.training, data.schema, plan.separation, balanced=balanced, seed=seed
     )
+    if search_recall is not None:
+        predictor = predictor.with_recall(search_recall, seed)
     return Fitted(
         data.schema,
         predictor,

@@ -1,6 +1,6 @@
 """The frozen model: training rows, an encoding, and how the neighbors vote."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from vicinal.estimators.distance.plane import plane_shifts
 from vicinal.estimators.distance.voting import Vote
 from vicinal.estimators.leave_one_out import error_unit
 from vicinal.model.encoding import Encoding
+from vicinal.search.approximate.policy import Frozen
 from vicinal.search.index import Index
 
 _ROWS_PER_BLOCK = 20_000
@@ -21,14 +22,29 @@ _ROWS_PER_BLOCK = 20_000
 
 @dataclass(frozen=True)
 class Space:
-    """The training rows under one encoding. Its index is built on first use and never stored."""
+    """The training rows under one encoding. Its index is built on first use and never stored.
+
+    With an `effort`, the search may be approximate, but in the same way for any batch.
+    """
 
     training: Examples
     encoding: Encoding
+    effort: Frozen | None = None
 
     @cached_property
     def _index(self) -> Index:
-        return Index(self.encoding.vectors(self.training.features), self.encoding.embedding.metric)
+        index = self._new_index(self.effort and self.effort.recall.asked, 0)
+        index._restore(self.effort)
+        return index
+
+    def _new_index(self, recall: float | None, seed: int) -> Index:
+        vectors = self.encoding.vectors(self.training.features)
+        return Index(vectors, self.encoding.embedding.metric, recall=recall, seed=seed)
+
+    def with_recall(self, recall: float, k: int, seed: int) -> "Space":
+        index = self._new_index(recall, seed)
+        index.freeze(k)
+        return replace(self, effort=index._frozen)
 
     @cached_property
     def training_points(self) -> NDArray[Any]:
@@ -64,6 +80,10 @@ class Predictor:
     @property
     def training(self) -> Examples:
         return self.space.training
+
+    def with_recall(self, recall: float, seed: int) -> "Predictor":
+        k = max(self.vote.k, self.vote.plane_rows)
+        return replace(self, space=self.space.with_recall(recall, k, seed))
 
     def answer(self, rows: Features, *, with_shares: bool = False) -> Answers:
         if len(rows) <= _ROWS_PER_BLOCK:

@@ -1,6 +1,7 @@
 """How a model answers."""
 
 from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 from vicinal.data.dataset import Schema
@@ -22,6 +23,9 @@ _MIXES = {
 
 def predictor_lines(fitted: Fitted) -> Iterator[Line]:
     yield "Model", " ".join([_rule(fitted), *_distance(fitted)])
+    if effort := fitted.predictor.space.effort:
+        covered = " The test used this same search." * bool(effort.centroids)
+        yield "Search", f"{effort.recall}{covered}"
 
 
 def _rule(fitted: Fitted) -> str:
@@ -83,6 +87,7 @@ def _column_shares(fitted: Fitted) -> dict[str, float]:
 
 def predictor_summary(fitted: Fitted) -> dict[str, Any]:
     vote, encoding = fitted.predictor.vote, fitted.predictor.space.encoding
+    effort = fitted.predictor.space.effort
     subspace, embedder = encoding.subspace, fitted.schema.embedder
     return {
         "k": vote.k,
@@ -91,6 +96,7 @@ def predictor_summary(fitted: Fitted) -> dict[str, Any]:
         "scaling": encoding.embedding.scaling,
         "subspace": subspace and {"method": subspace.method, "components": subspace.components},
         "embedder": embedder and {"name": embedder.name, "revision": embedder.revision},
+        "search": effort and asdict(effort.recall),
         "plane": bool(vote.plane_rows),
         "column_weights": {name: round(share, 4) for name, share in _column_shares(fitted).items()},
         "training_rows": len(fitted.training),

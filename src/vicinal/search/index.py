@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
+from vicinal.search.approximate.backends import WithRecall
+from vicinal.search.approximate.policy import Frozen
 from vicinal.search.approximate.recall import RecallBound, check_recall
 from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.backend import Backend, Neighborhoods, one_array_each
@@ -16,9 +18,6 @@ from vicinal.search.metrics.catalog import Metric, build_backend, main_name, own
 from vicinal.search.metrics.dense_queries import ExpandingQueries
 from vicinal.search.metrics.reading import is_sparse, read_rows
 from vicinal.search.threads import thread_count
-
-if TYPE_CHECKING:
-    from vicinal.search.approximate.policy import Frozen
 
 
 class Index:
@@ -77,8 +76,6 @@ class Index:
         self._backend = build_backend(metric, matrix, self._sparse, self.metric_params, n_jobs)
         self._approximate: WithRecall | None = None
         if self.recall is not None:
-            from vicinal.search.approximate.backends import WithRecall
-
             self._backend = self._approximate = WithRecall(self._backend, self.recall, self.seed)
 
     def __len__(self) -> int:
@@ -92,10 +89,11 @@ class Index:
         return (*exact, self.recall, self.seed, self._frozen)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        # Pickles from 0.1 end after n_jobs.
-        rows, metric, parameters, n_jobs, recall, seed, frozen = (*state, None, 0, None)[:7]
-        options = {"metric_params": parameters, "recall": recall, "seed": seed, "n_jobs": n_jobs}
-        Index.__init__(self, rows, metric, **options)
+        rows, metric, parameters, n_jobs, *later = state
+        recall, seed, frozen = later or (None, 0, None)  # Pickles from 0.1 end after n_jobs.
+        Index.__init__(
+            self, rows, metric, metric_params=parameters, recall=recall, seed=seed, n_jobs=n_jobs
+        )
         self._restore(frozen)
 
     @property
@@ -134,7 +132,7 @@ class Index:
         """Fix the effort from the training rows, so that no answer depends on its batch.
 
         Single queries then gain too. The recall is bounded only for this `k`, and only for queries
-        that are like the training rows.
+        that are like the training rows. A query for more than `k` + 2 rows is exact.
 
         Parameters
         ----------
@@ -217,7 +215,7 @@ class Index:
 
         thread_count(n_jobs)  # or its error would be blamed on the file
 
-        def build(rows: Any, metric: str, given: Mapping[str, Any], how: Approximation) -> Self:
+        def build(rows: Any, metric: str, given: Mapping[str, Any], how: Approximation) -> Any:
             index = cls(
                 rows, metric, metric_params=given, recall=how.recall, seed=how.seed, n_jobs=n_jobs
             )
@@ -227,10 +225,10 @@ class Index:
         return load_index(path, build)
 
     @property
-    def _frozen(self) -> "Frozen | None":
+    def _frozen(self) -> Frozen | None:
         return self._approximate.frozen if self._approximate else None
 
-    def _restore(self, frozen: "Frozen | None") -> None:
+    def _restore(self, frozen: Frozen | None) -> None:
         if frozen and self._approximate:
             self._approximate.restore(frozen)
 

@@ -16,6 +16,9 @@ from vicinal.model.storage.rows import Arrays
 from vicinal.model.storage.subspace import read_subspace, subspace_arrays, subspace_content
 from vicinal.model.tuning import Tuning
 from vicinal.model.words import Vocabulary
+from vicinal.search.approximate.policy import Frozen
+from vicinal.search.approximate.stored import frozen_parts, read_frozen
+from vicinal.search.sketches import sketch_width
 
 _SETTINGS = ("scaling", "precision", "text_weight")
 _POSITIONS = ("flagged", "indicators", "mean_columns")
@@ -25,16 +28,18 @@ _VALUES = ("fill", "center", "scale", "means", "weights", "knots", "heights", "m
 def predictor_parts(predictor: Predictor, tuning: Tuning) -> tuple[dict[str, Any], Arrays]:
     encoding = predictor.space.encoding
     embedding, vocabulary, subspace = encoding.embedding, encoding.vocabulary, encoding.subspace
+    effort, cells = frozen_parts(predictor.space.effort)
     content = {
         "encoding": {name: getattr(embedding, name) for name in _SETTINGS},
         "subspace": subspace_content(subspace),
         "terms": vocabulary.terms,
         "metric": embedding.metric,
+        "search": effort,
         "vote": asdict(predictor.vote),
         "tuning": {"queries": tuning.queries},
     }
     arrays = {f"encoding/{name}": getattr(embedding, name) for name in _POSITIONS + _VALUES}
-    arrays |= {"encoding/rarity": vocabulary.rarity, **subspace_arrays(subspace)}
+    arrays |= {"encoding/rarity": vocabulary.rarity, **subspace_arrays(subspace), **cells}
     return content, arrays | {"tuning/losses": tuning.losses, "tuning/usual": tuning.usual}
 
 
@@ -48,6 +53,7 @@ def read_predictor(
     vote = Vote(**content["vote"])
     subspace = read_subspace(content["subspace"], arrays, schema)
     tuning = Tuning(content["tuning"]["queries"], arrays["tuning/losses"], arrays["tuning/usual"])
+    effort = read_frozen(content["search"], arrays)
     if not (
         _values_are_sound(embedding)
         and _shapes_fit(embedding, subspace.width if subspace else schema.n_numbers, schema)
@@ -55,10 +61,11 @@ def read_predictor(
         and tuning.usual.shape == (2 if subspace else 0, 2)
         and np.isfinite(tuning.usual).all()
         and _vocabulary_fits(vocabulary, schema)
+        and _cells_fit(effort, embedding, schema)
         and _vote_fits(vote, embedding, len(training))
     ):
         raise ValueError("the predictor does not fit its rows")
-    space = Space(training, Encoding(vocabulary, embedding, subspace))
+    space = Space(training, Encoding(vocabulary, embedding, subspace), effort)
     return Predictor(space, vote, schema.target), tuning
 
 
@@ -105,6 +112,14 @@ def _vocabulary_fits(vocabulary: Vocabulary, schema: Schema) -> bool:
         and vocabulary.rarity.shape == (sum(map(len, vocabulary.terms)),)
         and ((vocabulary.rarity >= 1) & (vocabulary.rarity < 100)).all()
     )
+
+
+def _cells_fit(effort: Frozen | None, embedding: Embedding, schema: Schema) -> bool:
+    if effort is None or effort.centroids is None:
+        return True
+    words = schema.n_embedded * bool(embedding.text_weight)
+    is_dense = bool(words or not embedding.text_weight)
+    return is_dense and len(effort.centroids.center) == sketch_width(embedding.width + words)
 
 
 def _vote_fits(vote: Vote, embedding: Embedding, n_rows: int) -> bool:

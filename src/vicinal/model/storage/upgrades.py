@@ -10,11 +10,12 @@ def upgraded(archive: Archive) -> Archive:
 
 
 def _from_format_1(archive: Archive) -> Archive:
-    """Format 1 had no pictures, no pretrained embeddings and no subspace."""
+    """Format 1 had no pictures, pretrained embeddings, subspace or approximate search."""
     schema = {**archive.content["schema"], "pictures": False, "embedder": None}
     arrays = {**archive.arrays, "tuning/usual": np.empty((0, 2))}
     for part in ("training", "test"):
         arrays[f"{part}/embedded"] = np.empty((len(arrays[f"{part}/numbers"]), 0), np.float32)
         arrays[f"{part}/file_bytes"] = np.empty(0, np.uint8)
         arrays[f"{part}/file_lengths"] = np.empty(0, np.int64)
-    return Archive(archive.kind, 2, {**archive.content, "schema": schema, "subspace": None}, arrays)
+    content = {**archive.content, "schema": schema, "subspace": None, "search": None}
+    return Archive(archive.kind, 2, content, arrays)

@@ -91,7 +91,7 @@ class Cells(Screen):
         return near
 
     def rows_screened(self, queries: Rows, last: Integers, probes: int) -> tuple[float, float]:
-        """The rows that a query meets, with all cells and with `probes`, given its last neighbor."""
+        """The rows that a query meets with all cells and with `probes`, from its last neighbor."""
         members, leaves = np.arange(queries.size), np.flatnonzero(self.cell_of_node >= 0)
         words = NO_WORDS
         if self.coordinates.needs_words:

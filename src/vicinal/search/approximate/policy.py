@@ -25,12 +25,13 @@ from vicinal.search.minkowski import MinkowskiSearch
 from vicinal.search.rounding import MAX_WIDTH
 from vicinal.search.sketches import sketch_width
 
-LEAST_PRODUCTS = 3e10  # of a plain scan. The exact search does so many in about 0.1 s.
+_LEAST_PRODUCTS = 3e10  # of a plain scan. The exact search does so many in about 0.1 s.
 _FEWEST_COLUMNS = 12
 _QUERIES_THAT_REPAY_A_CELL = 6
 _MOST_SHARE_SAMPLED = 0.4
 _MOST_SHARE_OF_WORK = 0.7
 _QUERIES_THAT_SHOW_WORK = 48
+_SPARE_NEIGHBORS = 2  # for a query's own row, and for one that shows whether a tie goes on
 _AS_FAST = "that is as fast here"
 
 
@@ -63,6 +64,9 @@ class ApproximateSearch:
     ) -> tuple[Floats, Integers, RecallBound]:
         if frozen:
             found = _Calibration(frozen.recall, frozen.centroids and self._cells(frozen.centroids))
+            if frozen.centroids and k > frozen.recall.k + _SPARE_NEIGHBORS:
+                reason = f"its effort was frozen for k = {frozen.recall.k}"
+                found = found._replace(recall=RecallBound.exact(self._recall, reason))
         else:
             found = self._calibrate(queries, k, "queries")
         cells, probes = found.cells, found.recall.probes
@@ -115,7 +119,7 @@ class ApproximateSearch:
         repaid = count >= _QUERIES_THAT_REPAY_A_CELL * cells
         return (
             ""
-            if suits and repaid and count * rows.size * rows.width >= LEAST_PRODUCTS
+            if suits and repaid and count * rows.size * rows.width >= _LEAST_PRODUCTS
             else _AS_FAST
         )
 
