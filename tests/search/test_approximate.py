@@ -9,7 +9,7 @@ from scipy import sparse
 from vicinal import Index, InputError
 from vicinal.base.archive import read_archive, write_archive
 from vicinal.search.approximate import cells
-from vicinal.search.approximate.cells import Probing
+from vicinal.search.approximate.probing import Probing
 from vicinal.search.approximate.recall import check_effort, lower_bound, plan_effort
 
 pytestmark = pytest.mark.usefixtures("approximate_when_small")
@@ -91,13 +91,15 @@ def test_the_probed_cells_are_searched_exactly(route, monkeypatch, kind, k):
     rows, queries = points[:2500], points[2500:]
     index = Index(rows, recall=0.9)
     search = index._approximate._search
-    built, exact = search._cells(None), search._exact
+    built, exact = search._cells(48), search._exact
     everything = Index(rows).query(queries, 2500)
     assert np.array_equal(exact.nearest(queries, k, built)[1], everything[1][:, :k])
-    wanted = built.wanted(exact.as_queries(queries, np.arange(100)), np.arange(100), 2, k)
+    wanted = Probing(built, 2, k).probed(exact.as_queries(queries, np.arange(100)))
     allowed = np.take_along_axis(wanted, built.cell_of_row[everything[1]], axis=1)
     first = np.argsort(~allowed, axis=1, kind="stable")[:, :k]
-    for got, all_rows in zip(exact.nearest(queries, k, Probing(built, 2)), everything, strict=True):
+    for got, all_rows in zip(
+        exact.nearest(queries, k, Probing(built, 2, k)), everything, strict=True
+    ):
         assert np.array_equal(got, np.take_along_axis(all_rows, first, axis=1))
 
 

@@ -70,7 +70,7 @@ def _squared_gaps(points: Array) -> Array:
     return squares[:_PROBES, None] + squares[_PROBES:] - 2 * points[:_PROBES] @ points[_PROBES:].T
 
 
-def _best_width(sample: Array, axes: Array, size: int, queries: int, k: int) -> int:
+def _best_width(sample: Array, axes: Array, size: int, queries: int, k: int, share: float) -> int:
     """The width with the least estimated nanoseconds a query, or 0 if none beats no projection."""
     columns, probed = sample.shape[1], len(sample) - _PROBES
     rank = min(probed, -(-k * probed // size))
@@ -83,9 +83,9 @@ def _best_width(sample: Array, axes: Array, size: int, queries: int, k: int) -> 
         residuals = np.sqrt(np.maximum(lengths - np.einsum("ij,ij->i", head, head), 0))
         return _squared_gaps(np.column_stack([head, residuals]))
 
-    screened = size * np.mean(bounds(GUIDE_WIDTH) <= 3 * reach)
+    screened = share * size * np.mean(bounds(GUIDE_WIDTH) <= 3 * reach)
     passed, refining = 4 * k, 20 + columns / 12
-    costs = {0: np.sqrt(screened * size) * columns / 150 + passed * refining}
+    costs = {0: np.sqrt(screened * share * size) * columns / 150 + passed * refining}
     for width in range(2 * AXES_IN_PANEL, len(axes) + 2, AXES_IN_PANEL):
         excess = np.count_nonzero(bounds(width) <= reach) / (_PROBES * rank)
         projecting = (size / queries + 1) * columns * (width + 3 * GUIDE_WIDTH) / 75
@@ -93,7 +93,9 @@ def _best_width(sample: Array, axes: Array, size: int, queries: int, k: int) -> 
     return min(costs, key=costs.__getitem__)
 
 
-def choose_axes(rows: Rows, center: Floats, usual: float, queries: int, k: int) -> Floats | None:
+def choose_axes(
+    rows: Rows, center: Floats, usual: float, queries: int, k: int, share: float
+) -> Floats | None:
     """The axes to project on, as rows, or None where the spectrum is too flat to gain."""
     if not 2.0**-400 < usual < 2.0**400:
         return None
@@ -103,5 +105,5 @@ def choose_axes(rows: Rows, center: Floats, usual: float, queries: int, k: int) 
     if len(fresh) < 2 * _PROBES or _is_flat(fresh):
         return None
     axes = _principal_axes(sample, min(_WIDEST, rows.width * 3 // 4, len(sample)))
-    width = _best_width(fresh, axes, rows.size, queries, k)
+    width = _best_width(fresh, axes, rows.size, queries, k, share)
     return axes[: width - 1].astype(np.float64) if width else None

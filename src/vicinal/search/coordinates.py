@@ -63,8 +63,8 @@ class Projected:
         return points, np.append(words.measures[:, ERROR], np.zeros(PADDING))
 
 
-def choose_coordinates(rows: Rows, queries: int, k: int) -> OwnValues | Projected:
+def choose_coordinates(rows: Rows, queries: int, k: int, share: float) -> OwnValues | Projected:
     """For long rows under the Euclidean distance. With no queries to repay it, never project."""
     center, usual_length = find_center(rows)
-    axes = choose_axes(rows, center, usual_length, queries, k) if queries else None
+    axes = choose_axes(rows, center, usual_length, queries, k, share) if queries else None
     return OwnValues(rows.width, center) if axes is None else Projected(axes, center, usual_length)

@@ -36,12 +36,15 @@ class Screen:
     `queries` and `k` describe the work expected. They affect only the speed.
     """
 
+    share = 1.0
+    """About how much of the rows in its reach a query will meet."""
+
     def __init__(self, rows: Rows, norm: Norm, threads: int, queries: int, k: int) -> None:
         self.rows, self.norm, self._scan_center = rows, norm, scan_center(rows)
         self.coordinates: OwnValues | Projected = OwnValues(rows.width, np.empty(0))
         self.octets = NO_BYTES
         if is_sketched(rows, norm):
-            self.coordinates = choose_coordinates(rows, queries, k)
+            self.coordinates = choose_coordinates(rows, queries, k, self.share)
             self.octets = new_sketches(rows.size, rows.width, np.int8)
         self.group = 128 if rows.width <= 4 else 256  # queries that travel together
         self.task_size = 256 * max(1, 32 // rows.width)

@@ -1,32 +1,32 @@
 """A screen whose leaves are the rows nearest to each centroid."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from vicinal.search.approximate.centroids import Centroids, Ranking
 from vicinal.search.arrays import Array, Floats, Integers
-from vicinal.search.collect import Found
 from vicinal.search.keys import Norm
 from vicinal.search.partition import Tree, build_tree
 from vicinal.search.rows import Rows, as_array, as_rows, read_rows
 from vicinal.search.screen import BOX_WIDTH, Screen
 from vicinal.search.sketches import NO_WORDS, sketch_words
-from vicinal.search.traverse import Passes
 
 _LARGEST_LEAF = 2048
 _GROUP = 512
 _USUAL_K = 10
 
 
-def cell_count(rows: Rows) -> int:
-    """Ranking the centroids then costs a query as much as searching one cell."""
-    return 16 * max(1, round(math.sqrt(rows.size) / 16))
+def cell_count(rows: Rows, queries: int) -> int:
+    """Smaller cells are a little quicker to search, which only many queries repay."""
+    count = math.sqrt(rows.size) / (1 if 4 * queries >= rows.size else 2)
+    return 16 * max(1, round(count / 16))
 
 
 class Cells(Screen):
     """Searched as it is, it gives exact answers. `Probing` searches a part of it."""
+
+    share = 0.3
 
     def __init__(self, rows: Rows, norm: Norm, threads: int, centroids: Centroids) -> None:
         cells = Ranking(centroids).nearest(rows, np.arange(rows.size), threads)
@@ -68,7 +68,10 @@ class Cells(Screen):
         return np.sort(np.argsort(-spreads, kind="stable")[:BOX_WIDTH])
 
     def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
-        cells = self.ranking.nearest(queries, np.arange(queries.size), threads)
+        return self.grouped(self.ranking.nearest(queries, np.arange(queries.size), threads))
+
+    def grouped(self, cells: Integers) -> tuple[Integers, Integers]:
+        """The order of queries by their nearest cells, and in that order a leaf of each."""
         order = np.argsort(cells, kind="stable")
         return order, self._homes[cells[order]]
 
@@ -82,16 +85,8 @@ class Cells(Screen):
             ranks[ids] = list(map(np.searchsorted, np.sort(scores, axis=1), own))
         return ranks
 
-    def wanted(self, queries: Rows, members: Integers, probes: int, k: int) -> Array:
-        """Mark each query's `probes` nearest cells, or all if those hold fewer than k rows."""
-        scores, last = self.ranking.scores(queries, members), min(probes, len(self.sizes)) - 1
-        near = scores <= np.partition(scores, last, axis=1)[:, last, None]
-        if np.sort(self.sizes)[: last + 1].sum() < k:
-            near[np.einsum("qc,c->q", near, self.sizes) < k] = True
-        return near
-
-    def rows_screened(self, queries: Rows, last: Integers, probes: int) -> tuple[float, float]:
-        """The rows that a query meets with all cells and with `probes`, from its last neighbor."""
+    def rows_screened(self, queries: Rows, last: Integers, probed: Array) -> tuple[float, float]:
+        """The rows that a query meets in all cells and in those `probed`, by its last neighbor."""
         members, leaves = np.arange(queries.size), np.flatnonzero(self.cell_of_node >= 0)
         words = NO_WORDS
         if self.coordinates.needs_words:
@@ -106,28 +101,8 @@ class Cells(Screen):
             reaches = np.linalg.norm(gaps, order, axis=1, keepdims=True)
             in_reach = np.linalg.norm(outside.clip(min=0), order, axis=2) <= reaches
         met = in_reach * (self.tree.stops - self.tree.starts)[leaves] * ~self.tree.uniform[leaves]
-        probed = self.wanted(queries, members, probes, 1)[:, self.cell_of_node[leaves]]
+        probed = probed[:, self.cell_of_node[leaves]]
         return met.sum() / len(members), (met * probed).sum() / len(members)
-
-
-class Probing(NamedTuple):
-    """A searcher that finds the nearest rows within each query's `probes` nearest cells."""
-
-    cells: Cells
-    probes: int
-    task_size: int = _GROUP
-
-    def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
-        return self.cells.arrange(queries, threads)
-
-    def search(
-        self, queries: Rows, members: Integers, homes: Integers, found: Found, stop: Array
-    ) -> None:
-        wanted = self.cells.wanted(queries, members, self.probes, found.k)
-        masks = np.packbits(np.ascontiguousarray(wanted.T), axis=1, bitorder="little")
-        self.cells.search(
-            queries, members, homes, found, stop, Passes(self.cells.cell_of_node, masks)
-        )
 
 
 def _tree_over(order: Integers, firsts: Integers, uniform: Array) -> Tree:

@@ -17,7 +17,7 @@ from vicinal.search.sketches import SQUARED_LENGTH, STEP, WORD_LENGTH, Sketches,
 from vicinal.search.threads import run, spans
 from vicinal.search.vectors import convert, load, splat, store
 
-_ROWS_FOR_EACH, _ROUNDS = 64, 5
+_ROWS_FOR_EACH, _ROUNDS = 48, 4
 _ROWS_IN_CACHE = 64
 _TASK_SCORES = 1 << 18
 _FARTHEST = 2.0**40  # times the usual length. Its square still fits in float32.
@@ -52,7 +52,7 @@ class Ranking:
         whole[: self.count] = codes
         words = aligned((padded // AXES_IN_PANEL, len(center) // 2, AXES_IN_PANEL, 2), np.int16)
         words[:] = whole.reshape(len(words), AXES_IN_PANEL, -1, 2).transpose(0, 2, 1, 3)
-        steps, halves = np.zeros((2, padded), np.float32)
+        steps, halves = np.zeros(padded, np.float32), np.full(padded, np.inf, np.float32)
         with np.errstate(over="ignore", under="ignore"):
             steps[: self.count] = np.minimum(measures[:, STEP] / unit, _FARTHEST / WORD_LENGTH)
             halves[: self.count] = (
@@ -61,13 +61,16 @@ class Ranking:
         self._panels = _Panels(words, steps, halves, unit)
 
     def scores(self, rows: Rows, ids: Integers) -> Array:
-        """For each of these rows, numbers that rise with the distance from each centroid."""
+        """For each of these rows, numbers that rise with the distance from each centroid.
+
+        Infinite ones pad them to a multiple of 16.
+        """
         return self.scores_of(sketch_words(rows, ids, self.centroids.center))
 
     def scores_of(self, words: Sketches) -> Array:
         scores = np.empty((len(words.codes), len(self._panels.steps)), np.float32)
         _fill_scores(self._panels, words, scores)
-        return scores[:, : self.count]
+        return scores
 
     def nearest(self, rows: Rows, ids: Integers, threads: int) -> Integers:
         """Each of these rows' cell. Of equally near centroids, it is the first."""

@@ -11,8 +11,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from vicinal.base.progress import task
-from vicinal.search.approximate.cells import Cells, Probing, cell_count
+from vicinal.search.approximate.cells import Cells, cell_count
 from vicinal.search.approximate.centroids import Centroids, find_centroids
+from vicinal.search.approximate.probing import Probing
 from vicinal.search.approximate.recall import (
     CONFIDENCE,
     RecallBound,
@@ -56,7 +57,7 @@ class ApproximateSearch:
 
     def __init__(self, exact: MinkowskiSearch, recall: float, seed: int) -> None:
         self._exact, self._recall, self._seed = exact, recall, seed
-        self._built: tuple[Centroids | None, Cells] | None = None
+        self._built: tuple[Centroids | int, Cells] | None = None
         self._locks: dict[int, Lock] = {}  # by process: a fork may copy a lock that is held
 
     def nearest(
@@ -70,7 +71,7 @@ class ApproximateSearch:
         else:
             found = self._calibrate(queries, k, "queries")
         cells, probes = found.cells, found.recall.probes
-        searcher = Probing(cells, probes) if cells and probes else cells
+        searcher = Probing(cells, probes, k + (queries is None)) if cells and probes else cells
         distances, ids = self._exact.nearest(queries, k, searcher)
         if found.answers:  # so that the bound covers the queries that calibrated, too
             distances[found.sample], ids[found.sample] = found.answers
@@ -90,14 +91,18 @@ class ApproximateSearch:
         count = rows.size if queries is None else len(queries)
         if reason := self._why_exact(count, k):
             return _Calibration(RecallBound.exact(recall, reason))
-        cells, (planning, checking) = self._cells(None), sample_sizes(recall, count)
+        cells, (planning, checking) = (
+            self._cells(cell_count(rows, count)),
+            sample_sizes(recall, count),
+        )
         drawn = np.random.default_rng([self._seed, 1]).choice(count, planning + checking, False)
         with task("Calibrating the recall"):
             ranks, first = self._ranks(cells, queries, drawn[:planning], k)
             probes, stake = plan_effort(ranks, recall, checking, len(cells.sizes))
             few = drawn[:_QUERIES_THAT_SHOW_WORK]
             last = first[1][: len(few), -1].copy()
-            whole, part = cells.rows_screened(self._exact.as_queries(queries, few), last, probes)
+            some = self._exact.as_queries(queries, few)
+            whole, part = cells.rows_screened(some, last, Probing(cells, probes, k).probed(some))
             if part + 2 * len(cells.sizes) > _MOST_SHARE_OF_WORK * whole:
                 return _Calibration(RecallBound.exact(recall, _AS_FAST), cells)
             ranks, second = self._ranks(cells, queries, drawn[planning:], k)
@@ -112,7 +117,7 @@ class ApproximateSearch:
         rows = self._exact.engine.rows
         if self._recall == 1:
             return "a recall of 1 was asked for"
-        cells = cell_count(rows)
+        cells = cell_count(rows, count)
         suits = _FEWEST_COLUMNS <= rows.width <= MAX_WIDTH and 16 * k <= rows.size
         if suits and sum(sample_sizes(self._recall, count)) > _MOST_SHARE_SAMPLED * count:
             return "there are too few queries to calibrate this recall"
@@ -129,16 +134,18 @@ class ApproximateSearch:
         distances, ids = self._exact.nearest_to_some(queries, sample, k, cells)
         return cells.ranks(self._exact.as_queries(queries, sample), ids), (distances, ids)
 
-    def _cells(self, given: Centroids | None) -> Cells:
-        """The cells of the `given` centroids, or else of those that the seed leads to."""
+    def _cells(self, source: Centroids | int) -> Cells:
+        """The cells of these centroids, or of as many as the seed leads to. The latest are kept."""
         engine = self._exact.engine
         with self._locks.setdefault(os.getpid(), Lock()):
-            if self._built and (
-                given is self._built[0] or given is self._built[1].ranking.centroids
-            ):
-                return self._built[1]
+            if self._built:
+                known, own = self._built[0], self._built[1].ranking.centroids
+                if source == known if isinstance(source, int) else source is known or source is own:
+                    return self._built[1]
+            self._built = None  # free the old ones first
             with task("Indexing"):
-                rng, rows = np.random.default_rng([self._seed, 0]), engine.rows
-                centroids = given or find_centroids(rows, cell_count(rows), rng, engine.threads)
-                self._built = given, Cells(rows, engine.norm, engine.threads, centroids)
+                centroids, rng = source, np.random.default_rng([self._seed, 0])
+                if isinstance(centroids, int):
+                    centroids = find_centroids(engine.rows, centroids, rng, engine.threads)
+                self._built = source, Cells(engine.rows, engine.norm, engine.threads, centroids)
             return self._built[1]
