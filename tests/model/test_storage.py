@@ -60,3 +60,29 @@ def test_a_file_whose_parts_do_not_fit_is_damaged(tmp_path, edit):
     write_archive(tmp_path / "edited", archive)
     with pytest.raises(vicinal.InputError, match="damaged"):
         vicinal.load(tmp_path / "edited")
+
+
+FORMAT_2 = FORMAT_1.with_name("format-2")
+ANSWERS_2 = json.loads((FORMAT_2 / "answers.json").read_text())
+
+
+@pytest.mark.parametrize("name", ANSWERS_2)
+def test_a_format_2_file_still_opens_and_answers_the_same(name):
+    model, then = vicinal.load(FORMAT_2 / f"{name}.vicinal"), ANSWERS_2[name]
+    rows = np.array(then["rows"], np.uint8)
+    assert model.guarantee.bound == then["bound"]
+    assert model.predict(rows).tolist() == then["predictions"]
+    assert model.predict(rows, unknown=0.1).tolist() == then["or_unknown"]
+    assert model.predict_set(rows, 0.8) == then["at_80_percent"]
+    np.testing.assert_allclose(model.predict_proba(rows), then["shares"], atol=1e-6)
+    nearest = model.explain(rows).query("rank == 1")
+    np.testing.assert_allclose(nearest["distance"], then["distances"], rtol=1e-6)
+
+
+def test_a_format_1_file_is_whole_after_saving_it_again(tmp_path):
+    model = vicinal.load(FORMAT_1 / "weighted-text-groups.vicinal")
+    model.save(tmp_path / "again")
+    before = read_archive(FORMAT_1 / "weighted-text-groups.vicinal", "model", 1).arrays
+    after = read_archive(tmp_path / "again", "model", 2).arrays
+    assert all(np.array_equal(after[name], each, equal_nan=True) for name, each in before.items())
+    assert vicinal.load(tmp_path / "again").to_dict() == model.to_dict()

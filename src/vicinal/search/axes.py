@@ -84,10 +84,14 @@ def _best_width(sample: Array, axes: Array, size: int, queries: int, k: int, sha
         return _squared_gaps(np.column_stack([head, residuals]))
 
     screened = share * size * np.mean(bounds(GUIDE_WIDTH) <= 3 * reach)
+    # The true neighbors are nearer than the sample's. If the rows within a distance grow as a
+    # power of it, with and without the projection, its excess of rows grows by this exponent.
+    deepening = max(1, np.log(max(size / k, 2)) / np.log(max(probed / rank, 2)))
     passed, refining = 4 * k, 20 + columns / 12
     costs = {0: np.sqrt(screened * share * size) * columns / 150 + passed * refining}
     for width in range(2 * AXES_IN_PANEL, len(axes) + 2, AXES_IN_PANEL):
         excess = np.count_nonzero(bounds(width) <= reach) / (_PROBES * rank)
+        excess = max(excess, 1) ** deepening
         projecting = (size / queries + 1) * columns * (width + 3 * GUIDE_WIDTH) / 75
         costs[width] = screened * width / 150 + min(size, excess * passed) * refining + projecting
     return min(costs, key=costs.__getitem__)

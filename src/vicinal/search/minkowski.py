@@ -14,6 +14,7 @@ from vicinal.search.threads import spans, thread_count
 from vicinal.search.values import check_finite, integer_offsets, stored_copy
 
 _SLAB_VALUES = 1 << 23  # queries are converted this much at a time
+_OWN_ROWS_AT_ONCE = 1 << 20  # They need no copy, and the more share a cell, the less is fetched.
 
 
 class MinkowskiSearch:
@@ -38,9 +39,12 @@ class MinkowskiSearch:
         self, queries: Array | None, count: int, k: int, searcher: Searcher | None = None
     ) -> Iterator[tuple[slice, Slab]]:
         engine = self.engine
+        size = _SLAB_VALUES // max(8, engine.rows.width, 2 * k)
+        if searcher and queries is None and not engine.exponent:
+            size = max(size, _OWN_ROWS_AT_ONCE)
         searcher = searcher or engine.planner.searcher(count, k)
         with task("Searching", count) as advance:
-            for span in spans(count, _SLAB_VALUES // max(8, engine.rows.width, 2 * k)):
+            for span in spans(count, size):
                 if queries is None:
                     yield span, Slab(engine.values(span), span.start, searcher, advance)
                 else:

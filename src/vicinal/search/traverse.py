@@ -97,12 +97,17 @@ class Search(NamedTuple):
 
 
 @inline
-def _in_reach(search: Search, node: int, first: int, count: int, offset: int) -> int:
+def _cell_of(search: Search, node: int) -> int:
+    return search.batch.passes.cells[node] if len(search.batch.passes.cells) else -1
+
+
+@inline
+def _in_reach(search: Search, node: int, cell: int, first: int, count: int, offset: int) -> int:
     """A mask of the eight queries from first + offset on that the node's box does not rule out."""
     leaves, guides, manhattan = search.leaves, search.work.guides, search.norm.power <= 1
-    passes, at, allowed = search.batch.passes, first + offset, (1 << min(8, count - offset)) - 1
-    if len(passes.cells) and passes.cells[node] >= 0:
-        allowed &= passes.masks[passes.cells[node], at >> 3]
+    at, allowed = first + offset, (1 << min(8, count - offset)) - 1
+    if cell >= 0:
+        allowed &= search.batch.passes.masks[cell, at >> 3]
         if not allowed:
             return 0
     bounds = splat(0.0, 8)
@@ -124,7 +129,8 @@ def _plan_route(search: Search, first: int, count: int) -> int:
     while height:
         height -= 1
         node, offset = work.stack[height], 0
-        while offset < count and not _in_reach(search, node, first, count, offset):
+        cell = _cell_of(search, node)
+        while offset < count and not _in_reach(search, node, cell, first, count, offset):
             offset += 8
         if offset >= count:
             continue
@@ -272,8 +278,9 @@ def _search_group(search: Search, first: int, count: int, stop: Array) -> None:
             if visited == length:
                 break
             node, visited = work.route[visited], visited + 1
+            cell = _cell_of(search, node)
             for offset in range(0, count, 8):
-                mask = _in_reach(search, node, first, count, offset)
+                mask = _in_reach(search, node, cell, first, count, offset)
                 while mask:
                     query = work.active[visitors] = first + offset + lowest_bit(mask)
                     visitors, mask = visitors + (homes[query] != node), mask & (mask - 1)
