@@ -86,7 +86,8 @@ def _best_width(sample: Array, axes: Array, size: int, queries: int, k: int, sha
     screened = share * size * np.mean(bounds(GUIDE_WIDTH) <= 3 * reach)
     # The true neighbors are nearer than the sample's. If the rows within a distance grow as a
     # power of it, with and without the projection, its excess of rows grows by this exponent.
-    deepening = max(1, np.log(max(size / k, 2)) / np.log(max(probed / rank, 2)))
+    # The 4 is measured: without it, tens of thousands of rows are projected too widely.
+    deepening = max(1, np.log(max(size / k / 4, 2)) / np.log(max(probed / rank, 2)))
     passed, refining = 4 * k, 20 + columns / 12
     costs = {0: np.sqrt(screened * share * size) * columns / 150 + passed * refining}
     for width in range(2 * AXES_IN_PANEL, len(axes) + 2, AXES_IN_PANEL):
