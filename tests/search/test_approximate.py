@@ -9,7 +9,7 @@ from scipy import sparse
 from vicinal import Index, InputError
 from vicinal.base.archive import read_archive, write_archive
 from vicinal.search.approximate import cells
-from vicinal.search.approximate.probing import Probing
+from vicinal.search.approximate.probing import Probing, _mark_nearest
 from vicinal.search.approximate.recall import check_effort, lower_bound, plan_effort
 
 pytestmark = pytest.mark.usefixtures("approximate_when_small")
@@ -226,3 +226,15 @@ def test_trying_every_effort_costs_no_confidence():
         effort = check_effort(checking, 0.9, *plan_effort(planning[:50], 0.9, 150, 1000), 1000)
         failures += effort.probes / 1000 < effort.bound
     assert failures <= 20
+
+
+@pytest.mark.parametrize("probes", [1, 2, 17, 37])
+def test_the_nearest_cells_are_marked_with_their_ties(probes):
+    rng = np.random.default_rng(probes)
+    scores = np.full((300, 48), np.inf, np.float32)
+    scores[:, :37] = rng.normal(size=(300, 37)) * 10.0 ** rng.integers(-20, 20, (300, 37))
+    scores[:200, :37] = rng.integers(-3, 4, (200, 37)) * (rng.random((200, 1)) < 0.9)
+    marks = np.zeros((300, 5), np.uint8)
+    _mark_nearest(scores, np.ones(37, np.int64), probes, 1, marks)
+    expected = scores <= np.sort(scores, axis=1)[:, probes - 1, None]
+    assert np.array_equal(np.unpackbits(marks, axis=1, bitorder="little"), expected[:, :40])

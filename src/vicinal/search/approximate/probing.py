@@ -1,16 +1,28 @@
 """A searcher that finds the nearest rows within each query's nearest cells."""
 
+from typing import Any
+
 import numpy as np
 
 from vicinal.search.approximate.cells import Cells
-from vicinal.search.arrays import Array, Floats, Integers, integers, round_up
+from vicinal.search.arrays import Array, Integers, integers, round_up
 from vicinal.search.collect import Found
 from vicinal.search.compiler import inline, kernel
-from vicinal.search.heaps import replace_greatest
 from vicinal.search.rows import Rows
 from vicinal.search.threads import run, spans
 from vicinal.search.traverse import Passes
-from vicinal.search.vectors import bits, load, lowest_bit, without_lowest_bit
+from vicinal.search.vectors import (
+    bits,
+    count_bits,
+    largest,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    select,
+    splat,
+    without_lowest_bit,
+)
 
 _TASK_QUERIES = 256
 
@@ -33,8 +45,7 @@ class Probing:
         def mark(span: slice) -> None:
             scores = cells.ranking.scores(queries, np.arange(span.start, span.stop))
             nearest[span] = scores.argmin(axis=1)
-            heap = np.empty(self._probes), integers(self._probes)
-            _mark_nearest(scores, cells.sizes, self._k, *heap, self._marks[span])
+            _mark_nearest(scores, cells.sizes, self._probes, self._k, self._marks[span])
 
         seconds = 1e-11 * queries.size * len(cells.sizes) * queries.width
         run(mark, spans(queries.size, _TASK_QUERIES), threads, seconds)
@@ -56,26 +67,29 @@ class Probing:
 
 
 @inline
-def _threshold(scores: Array, keys: Floats, ids: Integers) -> float:
-    """The greatest of the len(keys) least scores."""
-    for i in range(len(keys)):
-        keys[i], ids[i] = np.inf, 0
+def _threshold(scores: Array, count: int) -> Any:
+    """A value that the `count` least scores reach, and no others but those that tie with them."""
+    lows, highs = splat(np.float32(np.inf), 16), splat(np.float32(-np.inf), 16)
     for start in range(0, len(scores), 16):
-        mask = bits(load(scores, start, 16) < keys[0])
-        while mask:
-            score = np.float64(scores[start + lowest_bit(mask)])
-            if score < keys[0]:
-                replace_greatest(keys, ids, score, 0)
-            mask = without_lowest_bit(mask)
-    return keys[0]
+        values = load(scores, start, 16)
+        lows = minimum(lows, values)
+        highs = maximum(highs, select(values < np.inf, values, highs))
+    low, high = np.nextafter(-largest(lows * -1), np.float32(-np.inf)), largest(highs)
+    while True:
+        middle, within = np.float32((np.float64(low) + high) / 2), 0
+        if not low < middle < high:
+            return high
+        for start in range(0, len(scores), 16):
+            within += count_bits(bits(load(scores, start, 16) <= middle))
+        if within == count:
+            return middle
+        low, high = (middle, high) if within < count else (low, middle)
 
 
 @kernel
-def _mark_nearest(
-    scores: Array, sizes: Integers, k: int, keys: Floats, ids: Integers, marks: Array
-) -> None:
+def _mark_nearest(scores: Array, sizes: Integers, probes: int, k: int, marks: Array) -> None:
     for query in range(len(marks)):
-        most, rows = _threshold(scores[query], keys, ids), 0
+        most, rows = _threshold(scores[query], probes), 0
         for byte in range(marks.shape[1]):
             mask = marks[query, byte] = bits(load(scores[query], 8 * byte, 8) <= most)
             while mask:
