@@ -53,7 +53,7 @@ def test_fit_says_what_it_took_and_prints_a_bound_rounded_upward(run):
 )
 def test_json_is_one_object_with_the_promised_keys(run, target, task, metric, kind):
     result = json.loads(run(f"fit shop.csv --target {target} --drop city --json --out m --seed 3"))
-    assert result == vicinal.load("m").to_dict() | {"path": "m"}
+    assert result == vicinal.load("m").to_dict() | {"path": "m", "report": None}
     assert (result["task"], result["rows"], result["split"]) == (task, 120, "random")
     assert result["columns"]["dropped"] == {"order_id": "identifier", "city": "as asked"}
     assert result["columns"]["used"][0] == "amount"

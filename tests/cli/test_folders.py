@@ -100,7 +100,7 @@ def test_show_writes_a_picture_and_replaces_none_unasked(run):
         ("fit new --target who", "no columns"),
         ("fit new --labels m.vicinal", "names of its class folders"),
         ("fit new --split ordered", "give it to --test"),
-        ("fit new --task regression", "file s1/1.png"),
+        ("fit new --task regression", "Name each folder by its quantity"),
         ("fit table.csv --size 8", "--size is for a folder of pictures"),
         ("evaluate m.vicinal new/s1", "one folder for each class"),
         ("evaluate m.vicinal new/s1/1.png", "one folder for each class"),

@@ -91,8 +91,8 @@ def _best_width(sample: Array, axes: Array, size: int, queries: int, k: int, sha
     passed, refining = 4 * k, 20 + columns / 12
     costs = {0: np.sqrt(screened * share * size) * columns / 150 + passed * refining}
     for width in range(2 * AXES_IN_PANEL, len(axes) + 2, AXES_IN_PANEL):
-        excess = np.count_nonzero(bounds(width) <= reach) / (_PROBES * rank)
-        excess = max(excess, 1) ** deepening
+        within = int(np.count_nonzero(bounds(width) <= reach))
+        excess = max(within / (_PROBES * rank), 1) ** deepening
         projecting = (size / queries + 1) * columns * (width + 3 * GUIDE_WIDTH) / 75
         costs[width] = screened * width / 150 + min(size, excess * passed) * refining + projecting
     return min(costs, key=costs.__getitem__)
