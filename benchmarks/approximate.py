@@ -15,6 +15,7 @@ import vicinal
 from benchmarks.approximate_peers import PEERS, descent, descent_searches
 from benchmarks.datasets import shifted_fashion
 from benchmarks.workloads import images, text
+from vicinal.search.approximate.policy import Frozen
 
 K, CHECKED, TIMED_ROWS = 10, 2000, 5000
 RECALLS = (0.95, 0.99)
@@ -41,17 +42,25 @@ class Job:
         self.points = rows if self.own else queries
         self.sample = np.random.default_rng(7).permutation(len(self.points))[:TIMED_ROWS]
         self.checked, self.k = self.sample[:CHECKED], K + self.own
+        self.rows, self.metric = rows, metric
         true = vicinal.Index(rows, metric).query(self.points[self.checked], self.k)[1]
-        self.true = self.without_self(true)
+        self.reaches = self.distances(true).max(axis=1, keepdims=True)
 
-    def without_self(self, found):
-        if not self.own:
-            return found
-        others = np.argsort(found == self.checked[:, None], axis=1, kind="stable")
-        return np.take_along_axis(found, others[:, :K], axis=1)
+    def distances(self, found):
+        """To the first K rows found, other than a query's own. A filler is infinitely far."""
+        if self.own:
+            others = np.argsort(found == self.checked[:, None], axis=1, kind="stable")
+            found = np.take_along_axis(found, others[:, :K], axis=1)
+        real = (found >= 0) & (found < len(self.rows))
+        near, points = self.rows[np.where(real, found, 0)], self.points[self.checked, None]
+        if self.metric == "cosine":
+            near, points = unit(near), unit(points)
+        gaps = near - points
+        return np.where(real, np.einsum("qkc,qkc->qk", gaps, gaps), np.inf)
 
     def recall(self, found):
-        return float((self.true[:, :, None] == self.without_self(found)[:, None]).any(2).mean())
+        """A row that ties with the true K-th counts, since copies cannot be told apart."""
+        return float(np.mean(self.distances(found) <= self.reaches * (1 + 1e-5)))
 
 
 def least_effort(search, job, points, recall):
@@ -80,6 +89,15 @@ def peer_results(searches, building, job, points, recalls):
             yield recall, building, *min(options)
 
 
+def search_alone(index):
+    """The index's latest search, without the calibration that chose its effort."""
+    if not (index.recall and index.recall_bound.probes):
+        return index.query
+    search = index._approximate._search
+    effort = Frozen(index.recall_bound, search._built[1].ranking.centroids)
+    return lambda queries, k: search.nearest(queries, k, effort)
+
+
 def our_results(rows, metric, job, recalls):
     rounds = 1 if job.own and len(rows) > 100_000 else 3
     for recall in recalls:
@@ -89,12 +107,14 @@ def our_results(rows, metric, job, recalls):
             return index, index.query(job.queries, K)[1]
 
         total, (index, found) = timed(whole, rounds=rounds)
-        again = total if job.own else timed(index.query, job.queries, K, rounds=rounds)[0]
+        again = total
+        if not job.own:
+            again = timed(search_alone(index), job.queries, K, rounds=rounds)[0]
         yield recall or 1.0, total - again, again, job.recall(found[job.checked])
 
 
 def unit(rows):
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
 
 
 def measure(name, metric, wanted):

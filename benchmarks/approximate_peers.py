@@ -28,7 +28,11 @@ def faiss_fast_scan(rows, lists_per_root, columns_per_code):
     import faiss
 
     lists, width = round(lists_per_root * len(rows) ** 0.5), rows.shape[1]
-    index = faiss.index_factory(width, f"IVF{lists},PQ{width // columns_per_code}x4fs,RFlat")
+    # Its codes give each column the same bits, so principal components must be mixed first.
+    variances = rows[:1000].var(axis=0)
+    mixing = f"RR{width}," if variances.max() > 8 * variances.mean() else ""
+    codes = f"PQ{width // columns_per_code}x4fs"
+    index = faiss.index_factory(width, f"{mixing}IVF{lists},{codes},RFlat")
     # The least sample that faiss asks for. Its default would take several times as long.
     index.train(rows[np.random.default_rng(0).permutation(len(rows))[: 39 * lists]])
     index.add(rows)

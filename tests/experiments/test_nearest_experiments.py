@@ -167,7 +167,7 @@ def test_no_learner_beats_the_floor(estimator):
 
 def test_a_random_estimator_is_seeded_and_the_users_own_is_not_touched():
     model = make_pipeline(StandardScaler(), ExtraTreeClassifier())
-    first, second = (experiments.hard_grid(model, 9, 2000, [20], repeats=2) for _ in range(2))
+    first, second = (experiments.hard_grid(model, 9, 5000, [20], repeats=2) for _ in range(2))
     assert first.risk.mean == second.risk.mean
     assert first.threshold is None
     assert model[-1].random_state is None

@@ -1,3 +1,4 @@
+import os
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,6 +15,7 @@ from vicinal.search.approximate.recall import check_effort, lower_bound, plan_ef
 
 pytestmark = pytest.mark.usefixtures("approximate_when_small")
 ROWS, QUERIES = 6000, 1000
+TRIALS = int(os.environ.get("VICINAL_TRIALS", "20"))
 
 
 def sheet(rng, count, width=24):
@@ -44,17 +46,23 @@ def recall_of(found, true):
     return (found[:, :, None] == true[:, None]).any(axis=2).mean()
 
 
-@pytest.mark.parametrize("source", SOURCES)
-def test_the_recall_reaches_its_bound(source):
-    short = approximated = 0
-    for seed in range(20):
+@pytest.mark.parametrize(
+    ("source", "freeze"), [*((name, False) for name in SOURCES), ("plain", True)]
+)
+def test_the_recall_reaches_its_bound(source, freeze):
+    recalls, bounds = np.empty((2, TRIALS))
+    for seed in range(TRIALS):
         rows, queries = SOURCES[source](np.random.default_rng(seed))
-        index = Index(rows, recall=0.9, seed=seed)
-        found = recall_of(index.query(queries)[1], Index(rows).query(queries)[1])
-        assert index.recall_bound.bound >= 0.9
-        short += found < index.recall_bound.bound
-        approximated += found < 1
-    assert short <= 1 and approximated >= 15
+        index = Index(rows, recall=0.95, seed=seed)
+        if freeze:
+            index.freeze()
+        recalls[seed] = recall_of(index.query(queries)[1], Index(rows).query(queries)[1])
+        bounds[seed] = index.recall_bound.bound
+    short, approximated = np.sum(recalls < bounds), np.sum(recalls < 1)
+    print(
+        f"{approximated} approximate, {np.sum(recalls < 0.95)} under 0.95, {short} under the bound"
+    )
+    assert bounds.min() >= 0.95 and short <= TRIALS / 20 and approximated >= TRIALS / 2
 
 
 @pytest.mark.parametrize("own", [False, True])

@@ -63,11 +63,12 @@ def rerun(selection, layout="", **settings):
 
 
 def test_answers_are_the_same_on_the_generic_target():
-    rerun("test_exactness or test_hard_cases", NUMBA_CPU_NAME="generic")
+    rerun("test_exactness or test_hard_cases or a_format_2_file", NUMBA_CPU_NAME="generic")
 
 
 def test_no_kernel_reads_or_writes_out_of_bounds():
-    rerun("test_exactness or test_minkowski or test_metrics or test_sparse", NUMBA_BOUNDSCHECK="1")
+    files = "test_exactness or test_minkowski or test_metrics or test_sparse"
+    rerun(f"{files} or the_probed_cells", NUMBA_BOUNDSCHECK="1")
 
 
 @pytest.mark.parametrize("layout", ["avx512vnni", "avx512bw", "dotprod"])

@@ -117,12 +117,17 @@ def _add_to_sums(words: Sketches, cells: Integers, sums: Floats) -> None:
             store(sums, cell * width + j, load(sums, cell * width + j, 8) + values)
 
 
-def find_centroids(rows: Rows, count: int, rng: np.random.Generator, threads: int) -> Centroids:
+def teachers(rows: Rows, count: int, seed: int) -> Integers:
+    """The rows from which `count` centroids are learned."""
+    size = min(rows.size // 2, _ROWS_FOR_EACH * count)
+    return np.random.default_rng([seed, 0]).choice(rows.size, size, replace=False)
+
+
+def find_centroids(rows: Rows, count: int, seed: int, threads: int) -> Centroids:
     """At most `count` centroids, numbered so that those near each other mostly come together."""
     center, usual = find_center(rows)
     unit = usual if 2.0**-400 < usual < 2.0**400 else 1.0
-    sample = rng.choice(rows.size, min(rows.size, _ROWS_FOR_EACH * count), replace=False)
-    points = _lloyd(sketch_words(rows, sample, center), count, unit, threads)
+    points = _lloyd(sketch_words(rows, teachers(rows, count, seed), center), count, unit, threads)
     as_words = sketch_words(as_rows(points.copy()), np.arange(len(points)), center * 0)
     districts = _lloyd(as_words, -(-len(points) // _CELLS_IN_A_DISTRICT), unit, threads)
     homes = Ranking(Centroids(center * 0, unit, districts)).scores_of(as_words).argmin(axis=1)

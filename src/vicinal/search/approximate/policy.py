@@ -12,7 +12,7 @@ import numpy as np
 
 from vicinal.base.progress import task
 from vicinal.search.approximate.cells import Cells, cell_count
-from vicinal.search.approximate.centroids import Centroids, find_centroids
+from vicinal.search.approximate.centroids import Centroids, find_centroids, teachers
 from vicinal.search.approximate.probing import Probing
 from vicinal.search.approximate.recall import (
     CONFIDENCE,
@@ -95,7 +95,10 @@ class ApproximateSearch:
             self._cells(cell_count(rows, count)),
             sample_sizes(recall, count),
         )
-        drawn = np.random.default_rng([self._seed, 1]).choice(count, planning + checking, False)
+        pool: Integers | int = count
+        if basis == "training rows":  # Those that drew the centroids to them are unlike new rows.
+            pool = np.delete(np.arange(count), teachers(rows, cell_count(rows, count), self._seed))
+        drawn = np.random.default_rng([self._seed, 1]).choice(pool, planning + checking, False)
         with task("Calibrating the recall"):
             ranks, first = self._ranks(cells, queries, drawn[:planning], k)
             probes, stake = plan_effort(ranks, recall, checking, len(cells.sizes))
@@ -144,8 +147,8 @@ class ApproximateSearch:
                     return self._built[1]
             self._built = None  # free the old ones first
             with task("Indexing"):
-                centroids, rng = source, np.random.default_rng([self._seed, 0])
+                centroids = source
                 if isinstance(centroids, int):
-                    centroids = find_centroids(engine.rows, centroids, rng, engine.threads)
+                    centroids = find_centroids(engine.rows, centroids, self._seed, engine.threads)
                 self._built = source, Cells(engine.rows, engine.norm, engine.threads, centroids)
             return self._built[1]
