@@ -184,10 +184,10 @@ def _boosting(course: Course, quickly: bool) -> Rule:
         learning_rate=float(np.clip(12 / rounds, 0.2 if quickly else 0.1, 0.4)),
         max_iter=rounds if checked.any() else min(rounds, 50),
         max_leaf_nodes=int(np.clip(len(y) // 50, 6, 31)),
-        # The default of 20 rows a leaf could not split a tiny table, or set a small class apart.
-        min_samples_leaf=int(np.clip(len(y) // max(15, 3 * n_classes), 2, 20)),
+        # The default of 20 rows a leaf could not split a tiny table.
+        min_samples_leaf=int(np.clip(len(y) // 15, 2, 20)),
         # Without a penalty, a leaf of nearly certain rows takes a huge step.
-        l2_regularization=1.0 if n_classes <= 2 else 0.05,
+        l2_regularization=1.0 if n_classes <= 2 or len(y) < 30 * n_classes else 0.05,
         # Many classes leave few rows to each, and a draw of the columns then averages better.
         max_features=0.25 if n_classes > 5 and X.shape[1] >= 12 else 1.0,
         categorical_features=np.arange(X.shape[1]) < course.inputs.levels.shape[1],
