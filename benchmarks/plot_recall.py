@@ -4,6 +4,8 @@ import json
 import sys
 from pathlib import Path
 
+from matplotlib.ticker import LogLocator
+
 from vicinal.report.charts import INK, PALETTE, chart, log_scale
 
 RECALLS = (0.8, 0.9, 0.95, 0.99)
@@ -19,6 +21,7 @@ def draw(axes, records, measure, colors):
     axes.axvline(exact, color=INK, linestyle=":", label="vicinal, exact")
     log_scale(axes, "xy")
     axes.set_yticks([1 - each for each in RECALLS], RECALLS)
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.minorticks_off()
     axes.set(ylim=(0.25, 0.0015), xlabel=f"Seconds to {MEASURES[measure]}")
 

@@ -8,6 +8,7 @@ import oracle
 import pytest
 
 from vicinal import Index
+from vicinal.search.approximate import policy
 
 SOURCE = Path(__file__).parents[3] / "shared" / "hard_cases.py"
 if not SOURCE.exists():
@@ -28,3 +29,15 @@ def test_hard_case(name, route):
         np.testing.assert_array_equal(indices, expected[1])
         # Rounding a unit vector costs directions 1e-8 apart half of their digits.
         np.testing.assert_allclose(distances, expected[0], 1e-6 if metric == "cosine" else 1e-13)
+
+
+@pytest.mark.parametrize("name", [name for name in HARD["CASES"] if name != "single_row"])
+def test_hard_case_under_a_recall(name, monkeypatch):
+    monkeypatch.setattr(policy.ApproximateSearch, "_why_exact", lambda *_: "")
+    monkeypatch.setattr(policy, "_MOST_SHARE_OF_WORK", np.inf)
+    rows, queries, k, metric = HARD["CASES"][name]()
+    queries = np.resize(queries, (400, queries.shape[1]))
+    distances, indices = Index(rows, metric, recall=0.9).query(queries, k)
+    true_distances, true_indices = Index(rows, metric).query(queries, k)
+    assert (distances >= true_distances).all() and (np.diff(np.sort(indices)) > 0).all()
+    assert (indices[:, :, None] == true_indices[:, None]).any(axis=2).mean() >= 0.9

@@ -63,7 +63,10 @@ def rerun(selection, layout="", **settings):
 
 
 def test_answers_are_the_same_on_the_generic_target():
-    rerun("test_exactness or test_hard_cases or a_format_2_file", NUMBA_CPU_NAME="generic")
+    rerun(
+        "test_exactness or a_format_2_file or (test_hard_cases and not recall)",
+        NUMBA_CPU_NAME="generic",
+    )
 
 
 def test_no_kernel_reads_or_writes_out_of_bounds():

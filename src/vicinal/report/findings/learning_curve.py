@@ -35,7 +35,7 @@ _REASONS = {
     "few_groups": "there are too few groups to try with fewer",
     "few_rows_a_class": "with fewer {unit}s many classes would have none, so there is no trend",
     "time": "the {unit}s follow each other in time, and the past gives no trend for later ones",
-    "no_error": "the model made no error on the test {unit}s, so no gain can show",
+    "no_error": "the model made no error beyond rounding in its test, so no gain can show",
     "no_better_than_guessing": (
         "the model does not clearly beat guessing. There may be no pattern, or one that needs "
         "more {unit}s to show"

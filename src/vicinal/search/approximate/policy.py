@@ -79,7 +79,10 @@ class ApproximateSearch:
 
     def freeze(self, k: int) -> Frozen:
         recall, cells, _, _ = self._calibrate(None, k, "training rows")
-        return Frozen(recall, cells.ranking.centroids if cells and recall.probes else None)
+        if cells and recall.probes:
+            return Frozen(recall, cells.ranking.centroids)
+        self._built = None
+        return Frozen(recall, None)
 
     def fits(self, centroids: Centroids) -> bool:
         return len(centroids.center) == sketch_width(self._exact.engine.rows.width)
@@ -91,10 +94,8 @@ class ApproximateSearch:
         count = rows.size if queries is None else len(queries)
         if reason := self._why_exact(count, k):
             return _Calibration(RecallBound.exact(recall, reason))
-        cells, (planning, checking) = (
-            self._cells(cell_count(rows, count)),
-            sample_sizes(recall, count),
-        )
+        cells = self._cells(cell_count(rows, count))
+        planning, checking = sample_sizes(recall, count)
         pool: Integers | int = count
         if basis == "training rows":  # Those that drew the centroids to them are unlike new rows.
             pool = np.delete(np.arange(count), teachers(rows, cell_count(rows, count), self._seed))
@@ -125,11 +126,8 @@ class ApproximateSearch:
         if suits and sum(sample_sizes(self._recall, count)) > _MOST_SHARE_SAMPLED * count:
             return "there are too few queries to calibrate this recall"
         repaid = count >= _QUERIES_THAT_REPAY_A_CELL * cells
-        return (
-            ""
-            if suits and repaid and count * rows.size * rows.width >= _LEAST_PRODUCTS
-            else _AS_FAST
-        )
+        is_long = count * rows.size * rows.width >= _LEAST_PRODUCTS
+        return "" if suits and repaid and is_long else _AS_FAST
 
     def _ranks(
         self, cells: Cells, queries: Array | None, sample: Integers, k: int
