@@ -20,7 +20,7 @@ from vicinal.search.extremes import (
 from vicinal.search.keys import MARGIN, ZERO_ROW_KEY, distances_from, norm_for
 from vicinal.search.ordering import sort_lists
 from vicinal.search.plan import Planner, scan_seconds
-from vicinal.search.rows import Rows, as_array, as_rows, as_unit_rows
+from vicinal.search.rows import Rows, as_array, as_rows, as_unit_rows, some_rows
 from vicinal.search.scan import Scan
 from vicinal.search.threads import gather, run, spans
 
@@ -128,8 +128,7 @@ class Engine:
         if queries.size < 8 * _PILOT_QUERIES or self.rows.size < _FIRST_GUESS:
             return 1
         members = np.arange(_PILOT_QUERIES) * queries.size // _PILOT_QUERIES
-        factors = queries.factors[members] if len(queries.factors) else queries.factors
-        few = as_rows(as_array(queries)[members], factors)
+        few = some_rows(queries, members)
         order, homes = slab.searcher.arrange(few, 1)
         counter = new_list(limits[members[order]], self.norm, 1)
         slab.searcher.search(few, order, homes, counter, np.zeros(1, bool))

@@ -40,9 +40,15 @@ def new_projection(axes: Floats) -> Projection:
     whole[:-1, : axes.shape[1]] = np.rint(unit * WORD_LENGTH)
     # Sums of such integers are exact in float64, and no eigenvalue exceeds the largest row sum.
     norm = np.sqrt(np.abs(whole @ whole.T).sum(axis=1).max()) * (1 + 2.0**-40)
-    panels = aligned((width // AXES_IN_PANEL, columns // 2, AXES_IN_PANEL, 2), np.int16)
+    return Projection(as_panels(whole), 1 / float(norm), width)
+
+
+def as_panels(whole: Array) -> Array:
+    """Lay out rows of whole numbers, a multiple of AXES_IN_PANEL of them, for `four_products`."""
+    count, columns = whole.shape
+    panels = aligned((count // AXES_IN_PANEL, columns // 2, AXES_IN_PANEL, 2), np.int16)
     panels[:] = whole.reshape(-1, AXES_IN_PANEL, columns // 2, 2).transpose(0, 2, 1, 3)
-    return Projection(panels, 1 / float(norm), width)
+    return panels
 
 
 @inline

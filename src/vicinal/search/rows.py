@@ -43,6 +43,11 @@ def as_array(rows: Rows) -> Array:
     return rows.data.view(dtype).reshape(rows.size, rows.width)
 
 
+def some_rows(rows: Rows, ids: Integers) -> Rows:
+    """A copy of these rows, with their factors."""
+    return as_rows(as_array(rows)[ids], rows.factors[ids] if len(rows.factors) else rows.factors)
+
+
 @inline
 def eight_values(rows: Rows, at: int) -> Any:
     if rows.itemsize == 4:

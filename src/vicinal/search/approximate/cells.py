@@ -8,7 +8,7 @@ from vicinal.search.approximate.centroids import Centroids, Ranking
 from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.keys import Norm
 from vicinal.search.partition import Tree, build_tree
-from vicinal.search.rows import Rows, as_array, as_rows, read_rows
+from vicinal.search.rows import Rows, read_rows, some_rows
 from vicinal.search.screen import BOX_WIDTH, Screen
 from vicinal.search.sketches import NO_WORDS, sketch_words
 
@@ -48,8 +48,7 @@ class Cells(Screen):
             starts, copies = np.zeros(1, np.int64), np.zeros(1, bool)
             if size > largest:  # as where many rows are equal
                 ids = order[stop - size : stop]
-                factors = rows.factors[ids] if len(rows.factors) else rows.factors
-                part = as_rows(as_array(rows)[ids], factors)
+                part = some_rows(rows, ids)
                 inner = build_tree(part, part, largest, threads)
                 leaves = np.flatnonzero((inner.children == 0) & (inner.stops > inner.starts))
                 leaves = leaves[np.argsort(inner.starts[leaves])]

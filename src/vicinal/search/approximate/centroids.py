@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, Integers, aligned, integers, round_up
+from vicinal.search.arrays import Array, Floats, Integers, integers, round_up
 from vicinal.search.axes import find_center
 from vicinal.search.compiler import inline, kernel
-from vicinal.search.projection import AXES_IN_PANEL, four_products
+from vicinal.search.projection import AXES_IN_PANEL, as_panels, four_products
 from vicinal.search.rows import Rows, as_rows
 from vicinal.search.sketches import SQUARED_LENGTH, STEP, WORD_LENGTH, Sketches, sketch_words
 from vicinal.search.threads import run, spans
@@ -50,15 +50,13 @@ class Ranking:
         padded = round_up(self.count, AXES_IN_PANEL)
         whole = np.zeros((padded, len(center)), np.int16)
         whole[: self.count] = codes
-        words = aligned((padded // AXES_IN_PANEL, len(center) // 2, AXES_IN_PANEL, 2), np.int16)
-        words[:] = whole.reshape(len(words), AXES_IN_PANEL, -1, 2).transpose(0, 2, 1, 3)
         steps, halves = np.zeros(padded, np.float32), np.full(padded, np.inf, np.float32)
         with np.errstate(over="ignore", under="ignore"):
             steps[: self.count] = np.minimum(measures[:, STEP] / unit, _FARTHEST / WORD_LENGTH)
             halves[: self.count] = (
                 np.minimum(measures[:, SQUARED_LENGTH] / unit / unit, _FARTHEST**2) / 2
             )
-        self._panels = _Panels(words, steps, halves, unit)
+        self._panels = _Panels(as_panels(whole), steps, halves, unit)
 
     def scores(self, rows: Rows, ids: Integers) -> Array:
         """For each of these rows, numbers that rise with the distance from each centroid.
