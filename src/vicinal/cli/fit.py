@@ -15,9 +15,7 @@ _IN_JSON = ("summary", "rivals", "best_error", "learning_curve")
 
 def fit(
     data: options.DataFile,
-    target: Annotated[
-        str | None, typer.Option(metavar="COL", help="The column to predict. [default: the last]")
-    ] = None,
+    target: options.Target = None,
     labels: options.Labels = None,
     test: Annotated[
         Path | None,
@@ -26,21 +24,11 @@ def fit(
     test_labels: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The labels of the test rows.")
     ] = None,
-    drop: Annotated[
-        list[str] | None, typer.Option(metavar="COL", help="Leave a column out. Repeatable.")
-    ] = None,
+    drop: options.Drop = None,
     kinds: options.Kinds = None,
-    group: Annotated[
-        str | None,
-        typer.Option(metavar="COL", help="Keep rows that share this column's value together."),
-    ] = None,
-    time: Annotated[
-        str | None, typer.Option(metavar="COL", help="Test on the latest rows by this column.")
-    ] = None,
-    split: Annotated[
-        Literal["random", "ordered"] | None,
-        typer.Option(help="Test on random rows, or on the last. [default: follows the data]"),
-    ] = None,
+    group: options.Group = None,
+    time: options.Time = None,
+    split: options.Split = None,
     class_weight: Annotated[
         Literal["balanced"] | None,
         typer.Option(help="Tune for and bound the mean of the classes' errors."),
@@ -129,7 +117,7 @@ def fit(
         )
         model.save(out)
     width, unit = text_width(), model.guarantee.unit
-    summary = model.to_dict() | {"path": str(out), "report": page and str(page)}
+    findings = {}
     written = [("Saved", f"{out}, which includes the data's {unit}s{replaced}")]
     if goal is not None:
         check_goal(goal, model.task)
@@ -143,10 +131,10 @@ def fit(
             result.save(page, rows=not no_rows)
         written.append(page_line(page, no_rows, unit))
         if as_json:
-            summary |= {key: each for key, each in result.to_dict().items() if key in _IN_JSON}
+            findings = {key: each for key, each in result.to_dict().items() if key in _IN_JSON}
         else:
             print(result._finding_text(width), end="\n\n")
     if as_json:
-        print_json(summary)
+        print_json(model.to_dict() | {"path": str(out), "report": page and str(page)} | findings)
     else:
         print(layout(written, width))

@@ -46,9 +46,7 @@ def neighbors(
         typer.Option(metavar="R", help="Find at least this share of the neighbors, faster: 0.95."),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Fixes --recall's choices.")] = 0,
-    drop: Annotated[
-        list[str] | None, typer.Option(metavar="COL", help="Leave a column out. Repeatable.")
-    ] = None,
+    drop: options.Drop = None,
     size: options.Size = None,
     out: options.CsvOut = None,
     overwrite: options.Overwrite = False,

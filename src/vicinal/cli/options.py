@@ -27,6 +27,23 @@ MovedEmbedder = Annotated[
     str | None,
     typer.Option(metavar="FOLDER", help="Where the model's embedder is, if it has moved."),
 ]
+Target = Annotated[
+    str | None, typer.Option(metavar="COL", help="The column to predict. [default: the last]")
+]
+Drop = Annotated[
+    list[str] | None, typer.Option(metavar="COL", help="Leave a column out. Repeatable.")
+]
+Group = Annotated[
+    str | None,
+    typer.Option(metavar="COL", help="Keep rows that share this column's value together."),
+]
+Time = Annotated[
+    str | None, typer.Option(metavar="COL", help="Test on the latest rows by this column.")
+]
+Split = Annotated[
+    Literal["random", "ordered"] | None,
+    typer.Option(help="Test on random rows, or on the last. [default: follows the data]"),
+]
 Labels = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="One label for each row, if DATA does not hold them."),

@@ -33,9 +33,7 @@ def pca(
         typer.Option(metavar="COL", help="A column that colors the map and is not decomposed."),
     ] = None,
     labels: options.Labels = None,
-    drop: Annotated[
-        list[str] | None, typer.Option(metavar="COL", help="Leave a column out. Repeatable.")
-    ] = None,
+    drop: options.Drop = None,
     standardize: Annotated[
         bool | None,
         typer.Option(

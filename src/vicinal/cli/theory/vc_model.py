@@ -1,7 +1,7 @@
 """vicinal theory vc-model."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -13,25 +13,13 @@ def vc_model(
     data: Annotated[
         Path, typer.Argument(metavar="DATA", help="A table or an array, with two classes.")
     ],
-    target: Annotated[
-        str | None, typer.Option(metavar="COL", help="The column to predict. [default: the last]")
-    ] = None,
+    target: options.Target = None,
     labels: options.Labels = None,
-    drop: Annotated[
-        list[str] | None, typer.Option(metavar="COL", help="Leave a column out. Repeatable.")
-    ] = None,
+    drop: options.Drop = None,
     kinds: options.Kinds = None,
-    group: Annotated[
-        str | None,
-        typer.Option(metavar="COL", help="Keep rows that share this column's value together."),
-    ] = None,
-    time: Annotated[
-        str | None, typer.Option(metavar="COL", help="Test on the latest rows by this column.")
-    ] = None,
-    split: Annotated[
-        Literal["random", "ordered"] | None,
-        typer.Option(help="Test on random rows, or on the last. [default: follows the data]"),
-    ] = None,
+    group: options.Group = None,
+    time: options.Time = None,
+    split: options.Split = None,
     confidence: Annotated[
         float, typer.Option(metavar="P", help="The least chance that each bound is true.")
     ] = 0.95,
