@@ -7,6 +7,7 @@ time for the rows' own graph is scaled up from 5,000 rows.
 import argparse
 import json
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,6 @@ import vicinal
 from benchmarks.approximate_peers import PEERS, descent, descent_searches
 from benchmarks.datasets import shifted_fashion
 from benchmarks.workloads import images, text
-from vicinal.search.approximate.policy import Frozen
 
 K, CHECKED, TIMED_ROWS = 10, 2000, 5000
 RECALLS = (0.95, 0.99)
@@ -94,8 +94,7 @@ def search_alone(index):
     if not (index.recall and index.recall_bound.probes):
         return index.query
     search = index._approximate._search
-    effort = Frozen(index.recall_bound, search._built[1].ranking.centroids)
-    return lambda queries, k: search.nearest(queries, k, effort)
+    return partial(search.search, search._built[1], index.recall_bound.probes)
 
 
 def our_results(rows, metric, job, recalls):

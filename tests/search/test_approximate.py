@@ -47,14 +47,20 @@ def recall_of(found, true):
 
 
 @pytest.mark.parametrize(
-    ("source", "freeze"), [*((name, False) for name in SOURCES), ("plain", True)]
+    ("source", "job"),
+    [
+        *((name, "batch") for name in SOURCES),
+        *((name, "graph") for name in ("plain", "clustered", "duplicates")),
+        ("plain", "frozen"),
+    ],
 )
-def test_the_recall_reaches_its_bound(source, freeze):
+def test_the_recall_reaches_its_bound(source, job):
     recalls, bounds = np.empty((2, TRIALS))
     for seed in range(TRIALS):
         rows, queries = SOURCES[source](np.random.default_rng(seed))
         index = Index(rows, recall=0.95, seed=seed)
-        if freeze:
+        queries = None if job == "graph" else queries
+        if job == "frozen":
             index.freeze()
         recalls[seed] = recall_of(index.query(queries)[1], Index(rows).query(queries)[1])
         bounds[seed] = index.recall_bound.bound
@@ -99,7 +105,7 @@ def test_the_probed_cells_are_searched_exactly(route, monkeypatch, kind, k):
     rows, queries = points[:2500], points[2500:]
     index = Index(rows, recall=0.9)
     search = index._approximate._search
-    built, exact = search._cells(48), search._exact
+    built, exact = search._cells(48, False), search._exact
     everything = Index(rows).query(queries, 2500)
     assert np.array_equal(exact.nearest(queries, k, built)[1], everything[1][:, :k])
     wanted = Probing(built, 2, k).probed(exact.as_queries(queries, np.arange(100)))
@@ -151,9 +157,9 @@ def test_an_exact_search_says_why(options, count, width, reason):
 
 
 def test_rows_with_no_structure_are_searched_exactly():
-    rows = np.random.default_rng(0).normal(size=(3000, 200))
+    rows, queries = np.random.default_rng(0).normal(size=(2, 3000, 200))
     index = Index(rows, recall=0.97)
-    assert np.array_equal(index.query()[1], Index(rows).query()[1])
+    assert np.array_equal(index.query(queries)[1], Index(rows).query(queries)[1])
     assert "as fast" in str(index.recall_bound)
 
 

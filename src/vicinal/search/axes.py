@@ -11,7 +11,7 @@ from vicinal.search.rows import Rows, read_rows
 from vicinal.search.sketches import WORD_LENGTH, sketch_width
 
 GUIDE_WIDTH = AXES_IN_PANEL  # coordinates that the partition and the boxes use
-_WIDEST = 256
+_WIDEST, _FEW_AXES = 256, 48
 _SAMPLE_VALUES = 1 << 21
 _PROBES, _PROBED = 48, 1024
 
@@ -50,6 +50,20 @@ def _is_flat(sample: Array) -> bool:
         np.mean(products**2) * sample.shape[1]
         < 1.25 * np.mean(sample[:96] ** 2 * sample.shape[1]) ** 2
     )
+
+
+def few_axes_suffice(rows: Rows) -> bool:
+    """Do the rows lie so near a few axes that a projection on them loses next to nothing?"""
+    center, usual = find_center(rows)
+    if rows.width < 2 * _FEW_AXES or not 2.0**-400 < usual < 2.0**400:
+        return False
+    with np.errstate(all="ignore"):
+        sample = _standard_sample(rows, 2 * _FEW_AXES, 3, center, usual)
+    whole = np.einsum("ij,ij", sample[_FEW_AXES:], sample[_FEW_AXES:])
+    for row in sample[:_FEW_AXES]:  # Gram-Schmidt by einsum, which is the same under any BLAS
+        axis = row / max(np.sqrt(np.einsum("j,j", row, row)), 1e-3)
+        sample -= np.einsum("ij,j->i", sample, axis)[:, None] * axis
+    return bool(np.einsum("ij,ij", sample[_FEW_AXES:], sample[_FEW_AXES:]) < 0.02 * whole)
 
 
 def _principal_axes(sample: Array, count: int) -> Array:

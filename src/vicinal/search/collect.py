@@ -20,6 +20,7 @@ from vicinal.search.heaps import (
 )
 from vicinal.search.keys import Norm, compute_keys, reach_of
 from vicinal.search.rows import Rows
+from vicinal.search.vectors import bits, load, splat
 
 NO_ROW = np.iinfo(np.int64).max
 PADDING = 8  # spare entries after the last query's, since vectors read eight at a time
@@ -60,6 +61,11 @@ def new_heaps(queries: int, k: int) -> Found:
         keys, ids = np.empty((queries, 2 * k)), integers(queries, 2 * k)
     last_ids, counts = np.full(queries, NO_ROW), np.zeros(queries, np.int64)
     return Found(k, limits, last_ids, reaches, keys, ids, counts, new_pairs(2 * k + 1))
+
+
+def with_own_scratch(found: Found) -> Found:
+    """The same heaps for another thread, which must keep to queries of its own."""
+    return found._replace(pairs=new_pairs(len(found.pairs.ids)))
 
 
 @kernel
@@ -109,6 +115,19 @@ def offer(found: Found, norm: Norm, query: int, key: float, row: int) -> bool:
     found.limits[query], found.last_ids[query] = keys[last], ids[last]
     found.reaches[query] = min(found.reaches[query], reach_of(keys[last], norm))
     return True
+
+
+@inline
+def holds(found: Found, query: int, row: int) -> bool:
+    """Is the row among those that the query has taken?"""
+    ids = found.ids[query]
+    if found.k <= LANES:
+        own, wanted = load(ids, 0, LANES), splat(row, LANES)
+        return bits((own <= wanted) & (wanted <= own)) != 0
+    matches = 0
+    for i in range(found.k if found.k <= SORTED_SIZE else found.counts[query]):
+        matches += ids[i] == row
+    return matches > 0
 
 
 @subroutine

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from vicinal.base.progress import Advance
-from vicinal.search.arrays import Array, Floats, Integers
+from vicinal.search.arrays import Array, Floats, Integers, round_up
 from vicinal.search.backend import Neighborhoods
 from vicinal.search.collect import Found, grouped_list, new_heaps, new_list, write_heaps
 from vicinal.search.extremes import (
@@ -77,8 +77,15 @@ class Engine:
             slab.searcher.search(queries, members, homes, found, stop)
             write_heaps(found, members, slab.first_own, distances, ids)
 
-        distances[extreme] = 1
         self._in_tasks(slab, queries, extreme, k, work)
+        self.finish(slab, queries, extreme, distances, ids)
+
+    def finish(
+        self, slab: Slab, queries: Rows, extreme: Array, distances: Floats, ids: Integers
+    ) -> None:
+        """Turn keys into distances, and answer the queries that no searcher can."""
+        k = ids.shape[1]
+        distances[extreme] = 1
         extreme |= distances[:, -1] == np.inf
         if self._may_underflow(queries):
             owners, ranks = np.nonzero(distances < TINY_KEY)
@@ -176,8 +183,10 @@ class Engine:
         if left_out.any():
             order, homes = order[~left_out[order]], homes[~left_out[order]]
         seconds = scan_seconds(self.rows, self.norm, len(order))
-        share = -(-len(order) // self.threads) if seconds > 5e-4 else len(order)
-        tasks = spans(len(order), min(slab.searcher.task_size, _TASK_NEIGHBORS // k, share))
+        size = max(1, min(slab.searcher.task_size, _TASK_NEIGHBORS // k))
+        # As many tasks for each thread, so that none is left to finish alone.
+        count = round_up(-(-len(order) // size), self.threads if seconds > 5e-4 else 1)
+        tasks = spans(len(order), -(-len(order) // max(1, count)))
         return gather(
             lambda span, stop: work(order[span], homes[span], stop),
             tasks,

@@ -65,6 +65,11 @@ def _sum_of_gaps(rows: Rows, row: int, points: Floats, at: int, squared: bool) -
 
 
 @inline
+def squared_key(rows: Rows, row: int, points: Floats, query: int) -> float:
+    return _sum_of_gaps(rows, row, points, query * points.shape[1], True)
+
+
+@inline
 def _largest_gap(rows: Rows, row: int, points: Floats, at: int) -> float:
     first, whole = row * rows.width, rows.width & -8
     most = splat(0.0, 8)

@@ -1,6 +1,6 @@
 """The tuned search on dense numbers: Minkowski distances, and cosine by way of unit rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -60,6 +60,20 @@ class MinkowskiSearch:
         distances, ids = np.empty((count, k)), integers(count, k)
         for span, slab in self._slabs(queries, count, k, searcher):
             self.engine.nearest(slab, distances[span], ids[span])
+        return distances, ids
+
+    def graph_by(
+        self, write: Callable[[Floats, Integers], None], k: int
+    ) -> tuple[Floats, Integers]:
+        """The rows' own graph, from a function that writes all its keys and indices at once."""
+        engine = self.engine
+        distances, ids = np.empty((engine.rows.size, k)), integers(engine.rows.size, k)
+        write(distances, ids)
+        slab = Slab(engine.values(slice(None)), 0, engine.planner.scan, lambda _done: None)
+        undirected = (
+            engine.rows.factors == 0 if engine.form == "cosine" else np.zeros(len(ids), bool)
+        )
+        engine.finish(slab, engine.rows, undirected, distances, ids)
         return distances, ids
 
     def nearest_to_some(

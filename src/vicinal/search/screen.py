@@ -33,17 +33,20 @@ def leaf_size(rows: Rows, k: int) -> int:
 class Screen:
     """Rows in leaves of byte codes, with a full-length sketch if they are long.
 
-    `queries` and `k` describe the work expected. They affect only the speed.
+    `queries` and `k` describe the work expected. They affect only the speed. If it is `plain`, it
+    has neither sketches nor a projection.
     """
 
     share = 1.0
     """About how much of the rows in its reach a query will meet."""
 
-    def __init__(self, rows: Rows, norm: Norm, threads: int, queries: int, k: int) -> None:
+    def __init__(
+        self, rows: Rows, norm: Norm, threads: int, queries: int, k: int, plain: bool = False
+    ) -> None:
         self.rows, self.norm, self._scan_center = rows, norm, scan_center(rows)
         self.coordinates: OwnValues | Projected = OwnValues(rows.width, np.empty(0))
         self.octets = NO_BYTES
-        if is_sketched(rows, norm):
+        if is_sketched(rows, norm) and not plain:
             self.coordinates = choose_coordinates(rows, queries, k, self.share)
             self.octets = new_sketches(rows.size, rows.width, np.int8)
         self.group = 128 if rows.width <= 4 else 256  # queries that travel together

@@ -100,6 +100,13 @@ def pack_row(
 
 
 @inline
+def start_query(tile: Tile, slot: int, plain: int, squares: int, manhattan: bool) -> None:
+    """Take the sum of a query's codes, and that of their squares."""
+    term = -(plain >> 1) if manhattan else ((squares + 1) >> 1) - OFFSET * plain
+    tile.terms[slot], tile.firsts[slot], tile.caps[slot] = term + _SIGN, -_SIGN, LANE_VALUES - 1
+
+
+@inline
 def set_query(
     tile: Tile, slot: int, point: Floats, center: Floats, scale: float, manhattan: bool
 ) -> None:
@@ -109,24 +116,23 @@ def set_query(
         point, center, signed_scale, LIMIT, manhattan, tile.codes
     )
     tile.roundings[slot] = error
-    term = -(plain >> 1) if manhattan else ((squares + 1) >> 1) - OFFSET * plain
-    tile.terms[slot], tile.firsts[slot], tile.caps[slot] = term + _SIGN, -_SIGN, LANE_VALUES - 1
+    start_query(tile, slot, plain, squares, manhattan)
     for j in range(0, len(center), 8):
         lanes = load(tile.codes, j, 8)
         at = slot * tile.words.shape[1] + j // GROUP
-        store(tile.words, at, _fill_words(lanes))
+        store(tile.words, at, fill_words(lanes))
 
 
 if GROUP == 2:
 
     @inline
-    def _fill_words(codes: Any) -> Any:
+    def fill_words(codes: Any) -> Any:
         return convert(reinterpret(codes, np.uint16), np.int32) * 0x10001
 
 else:
 
     @inline
-    def _fill_words(codes: Any) -> Any:
+    def fill_words(codes: Any) -> Any:
         return reinterpret(codes, np.int32)
 
 
@@ -231,11 +237,9 @@ def list_hits(
     return count
 
 
-@subroutine
-def cap_at_nearest(
-    tile: Tile, panels: Array, base: int, size: int, k: int, leeway: float, manhattan: bool
-) -> None:
-    """Cap each query's limit so that only about its k nearest of the leaf's rows pass."""
+@inline
+def fill_sums(tile: Tile, panels: Array, base: int, size: int, manhattan: bool) -> None:
+    """Set each query's lanes for all rows of the leaf at `base`."""
     stride, terms = tile.sums.shape[1], _spread(tile.terms)
     for row in range(0, size, PANEL):
         sums = _panel_sums(tile, terms, panels, base + row * (tile.groups + 1), manhattan)
@@ -243,6 +247,13 @@ def cap_at_nearest(
             store(tile.sums, slot * stride + row, sums[slot])
     for slot in range(QUERIES):
         store(tile.sums, slot * stride + size, splat(LANE(_SIGN - 1), PANEL))
+
+
+@inline
+def set_caps(tile: Tile, size: int, k: int, leeway: float) -> None:
+    """From the sums, cap each query's limit so that only about its k nearest rows pass."""
+    stride = tile.sums.shape[1]
+    for slot in range(QUERIES):
         tile.caps[slot] = 0
     # Bisect on the cap's square root, all queries in step so that their waits overlap.
     step = _FIRST_STEP
@@ -255,6 +266,20 @@ def cap_at_nearest(
         step >>= 1
     for slot in range(QUERIES):
         tile.caps[slot] = min(int((tile.caps[slot] + 1 + leeway) ** 2), LANE_VALUES - 2)
+
+
+@subroutine
+def cap_at_nearest(
+    tile: Tile, panels: Array, base: int, size: int, k: int, leeway: float, manhattan: bool
+) -> None:
+    fill_sums(tile, panels, base, size, manhattan)
+    set_caps(tile, size, k, leeway)
+
+
+@inline
+def lane_limit(distance: float) -> int:
+    """The largest lane of a row whose D is at most this."""
+    return (int((distance + 1) / 2) if distance < 2 * LANE_VALUES - 2 else LANE_VALUES - 1) - _SIGN
 
 
 @inline

@@ -1,5 +1,6 @@
-"""The exact search, confined to the cells of rows that are nearest to each query.
+"""Searches confined to the cells of rows that are nearest to each query.
 
-`centroids` divides the rows, `cells` searches them, `recall` bounds what a number of cells finds,
-and `policy` decides how a batch is answered.
+`centroids` and `cells` divide the rows. `probing` searches some cells exactly, and `skimming` does
+so faster, with a few more misses. `recall` bounds what a number of cells finds, and `policy`
+decides how a batch is answered.
 """

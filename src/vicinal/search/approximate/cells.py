@@ -4,13 +4,15 @@ import math
 
 import numpy as np
 
-from vicinal.search.approximate.centroids import Centroids, Ranking
-from vicinal.search.arrays import Array, Floats, Integers
+from vicinal.search.approximate.byte_ranking import quickest_ranking
+from vicinal.search.approximate.ranking import Centroids, Ranking, WordRanking
+from vicinal.search.arrays import Array, Floats, Integers, integers
 from vicinal.search.keys import Norm
 from vicinal.search.partition import Tree, build_tree
 from vicinal.search.rows import Rows, read_rows, some_rows
 from vicinal.search.screen import BOX_WIDTH, Screen
 from vicinal.search.sketches import NO_WORDS, sketch_words
+from vicinal.search.threads import run, spans
 
 _LARGEST_LEAF = 2048
 _GROUP = 512
@@ -24,18 +26,28 @@ def cell_count(rows: Rows, queries: int) -> int:
 
 
 class Cells(Screen):
-    """Searched as it is, it gives exact answers. `Probing` searches a part of it."""
+    """Searched as it is, it gives exact answers. `Probing` searches a part of it.
+
+    `plain` cells are quick to build, and are for `Skimming`.
+    """
 
     share = 0.3
 
-    def __init__(self, rows: Rows, norm: Norm, threads: int, centroids: Centroids) -> None:
-        cells = Ranking(centroids).nearest(rows, np.arange(rows.size), threads)
+    def __init__(
+        self, rows: Rows, norm: Norm, threads: int, centroids: Centroids, plain: bool
+    ) -> None:
+        def ranking_of(some: Centroids) -> Ranking:
+            return quickest_ranking(some, rows.width) if plain else WordRanking(some)
+
+        cells = ranking_of(centroids).nearest(rows, np.arange(rows.size), threads)
         sizes = np.bincount(cells, minlength=len(centroids.points))
-        self.ranking = Ranking(centroids._replace(points=centroids.points[sizes > 0]))
+        self.ranking = ranking_of(centroids._replace(points=centroids.points[sizes > 0]))
         self.cell_of_row, self.sizes = (np.cumsum(sizes > 0) - 1)[cells], sizes[sizes > 0]
-        super().__init__(rows, norm, threads, rows.size, _USUAL_K)
+        super().__init__(rows, norm, threads, rows.size, _USUAL_K, plain)
         self.group = self.task_size = _GROUP
+        self.threads, self.plain = threads, plain
         leaves = np.flatnonzero(self.tree.children == 0)
+        self.leaf_nodes = leaves = leaves[np.argsort(self.tree.starts[leaves])]
         self.cell_of_node = np.full(len(self.tree.starts), -1)
         self.cell_of_node[leaves] = self.cell_of_row[self.tree.order[self.tree.starts[leaves]]]
         self._homes = leaves[np.unique(self.cell_of_node[leaves], return_index=True)[1]]
@@ -74,14 +86,24 @@ class Cells(Screen):
         order = np.argsort(cells, kind="stable")
         return order, self._homes[cells[order]]
 
-    def ranks(self, queries: Rows, neighbors: Integers) -> Integers:
-        """For each neighbor, how many cells are nearer to its query than its own cell is."""
-        ranks = np.empty(neighbors.shape, np.int64)
-        for start in range(0, queries.size, _GROUP):
-            ids = np.arange(start, min(start + _GROUP, queries.size))
-            scores = self.ranking.scores(queries, ids)
-            own = np.take_along_axis(scores, self.cell_of_row[neighbors[ids]], axis=1)
-            ranks[ids] = list(map(np.searchsorted, np.sort(scores, axis=1), own))
+    def nodes_of(self, rows: Integers) -> Integers:
+        """The leaf of each of these rows."""
+        positions = integers(self.rows.size)
+        positions[self.tree.order] = np.arange(self.rows.size)
+        stops = self.tree.stops[self.leaf_nodes]
+        return self.leaf_nodes[np.searchsorted(stops, positions[rows], "right")]
+
+    def ranks(self, queries: Rows, ids: Integers, cells: Integers) -> Integers:
+        """For each of these queries and each of its `cells`, how many cells are nearer to it."""
+        ranks = integers(*cells.shape)
+
+        def rank(span: slice) -> None:
+            scores = self.ranking.scores(queries, ids[span])
+            for column, wanted in enumerate(cells[span].T):
+                own = np.take_along_axis(scores, wanted[:, None], axis=1)
+                ranks[span, column] = np.count_nonzero(scores < own, axis=1)
+
+        run(rank, spans(len(ids), _GROUP), self.threads, 1e-9 * cells.size * len(self.sizes))
         return ranks
 
     def rows_screened(self, queries: Rows, last: Integers, probed: Array) -> tuple[float, float]:
@@ -99,9 +121,9 @@ class Cells(Screen):
             )
             reaches = np.linalg.norm(gaps, order, axis=1, keepdims=True)
             in_reach = np.linalg.norm(outside.clip(min=0), order, axis=2) <= reaches
-        met = in_reach * (self.tree.stops - self.tree.starts)[leaves] * ~self.tree.uniform[leaves]
-        probed = probed[:, self.cell_of_node[leaves]]
-        return met.sum() / len(members), (met * probed).sum() / len(members)
+        sizes = (self.tree.stops - self.tree.starts)[leaves] * ~self.tree.uniform[leaves]
+        probed = probed[:, self.cell_of_node[leaves]] & (in_reach | self.plain)
+        return (sizes * in_reach).sum() / len(members), (sizes * probed).sum() / len(members)
 
 
 def _tree_over(order: Integers, firsts: Integers, uniform: Array) -> Tree:

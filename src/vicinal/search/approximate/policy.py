@@ -5,6 +5,7 @@ it, so the answer can be repeated.
 """
 
 import os
+from functools import partial
 from threading import Lock
 from typing import Literal, NamedTuple
 
@@ -12,8 +13,9 @@ import numpy as np
 
 from vicinal.base.progress import task
 from vicinal.search.approximate.cells import Cells, cell_count
-from vicinal.search.approximate.centroids import Centroids, find_centroids, teachers
+from vicinal.search.approximate.centroids import find_centroids, teachers
 from vicinal.search.approximate.probing import Probing
+from vicinal.search.approximate.ranking import Centroids
 from vicinal.search.approximate.recall import (
     CONFIDENCE,
     RecallBound,
@@ -21,15 +23,20 @@ from vicinal.search.approximate.recall import (
     plan_effort,
     sample_sizes,
 )
-from vicinal.search.arrays import Array, Floats, Integers
+from vicinal.search.approximate.skimming import MOST_MUTUAL_K, Skimming, mutual_graph
+from vicinal.search.approximate.sure_ranks import sure_ranks
+from vicinal.search.arrays import Array, Floats, Integers, integers
+from vicinal.search.axes import few_axes_suffice
 from vicinal.search.minkowski import MinkowskiSearch
 from vicinal.search.rounding import MAX_WIDTH
 from vicinal.search.sketches import sketch_width
+from vicinal.search.values import check_finite
 
 _LEAST_PRODUCTS = 3e10  # of a plain scan. The exact search does so many in about 0.1 s.
 _FEWEST_COLUMNS = 12
 _QUERIES_THAT_REPAY_A_CELL = 6
 _MOST_SHARE_SAMPLED = 0.4
+_SHARE_WORTH_LEAVING_OUT = 0.05
 _MOST_SHARE_OF_WORK = 0.7
 _QUERIES_THAT_SHOW_WORK = 48
 _SPARE_NEIGHBORS = 2  # for a query's own row, and for one that shows whether a tie goes on
@@ -64,18 +71,41 @@ class ApproximateSearch:
         self, queries: Array | None, k: int, frozen: Frozen | None
     ) -> tuple[Floats, Integers, RecallBound]:
         if frozen:
-            found = _Calibration(frozen.recall, frozen.centroids and self._cells(frozen.centroids))
-            if frozen.centroids and k > frozen.recall.k + _SPARE_NEIGHBORS:
-                reason = f"its effort was frozen for k = {frozen.recall.k}"
-                found = found._replace(recall=RecallBound.exact(self._recall, reason))
+            return self._as_frozen(queries, k, frozen)
+        found = self._calibrate(queries, k, "queries")
+        search = partial(self.search, found.cells, found.recall.probes, k=k)
+        if queries is not None and len(found.sample) > _SHARE_WORTH_LEAVING_OUT * len(queries):
+            check_finite(queries, "Q")  # while the rows have their numbers in the batch
+            others = np.delete(np.arange(len(queries)), found.sample)
+            distances, ids = np.empty((len(queries), k)), integers(len(queries), k)
+            distances[others], ids[others] = search(queries[others])
         else:
-            found = self._calibrate(queries, k, "queries")
-        cells, probes = found.cells, found.recall.probes
-        searcher = Probing(cells, probes, k + (queries is None)) if cells and probes else cells
-        distances, ids = self._exact.nearest(queries, k, searcher)
+            distances, ids = search(queries)
         if found.answers:  # so that the bound covers the queries that calibrated, too
             distances[found.sample], ids[found.sample] = found.answers
         return distances, ids, found.recall
+
+    def search(
+        self, cells: Cells | None, probes: int, queries: Array | None, k: int
+    ) -> tuple[Floats, Integers]:
+        """Search this many cells for each query, or all rows exactly if it is 0."""
+        exact, taken = self._exact, k + (queries is None)
+        if not (cells and probes):
+            # Plain cells lack the sketches that make a whole search quick.
+            return exact.nearest(queries, k, None if cells is None or cells.plain else cells)
+        if cells.plain and _is_mutual(queries, k):
+            return exact.graph_by(partial(mutual_graph, cells, probes), k)
+        return exact.nearest(
+            queries, k, (Skimming if cells.plain else Probing)(cells, probes, taken)
+        )
+
+    def _as_frozen(
+        self, queries: Array | None, k: int, frozen: Frozen
+    ) -> tuple[Floats, Integers, RecallBound]:
+        recall, cells = frozen.recall, frozen.centroids and self._cells(frozen.centroids, False)
+        if cells and k > recall.k + _SPARE_NEIGHBORS:
+            recall = RecallBound.exact(self._recall, f"its effort was frozen for k = {recall.k}")
+        return *self.search(cells, recall.probes, queries, k), recall
 
     def freeze(self, k: int) -> Frozen:
         recall, cells, _, _ = self._calibrate(None, k, "training rows")
@@ -94,7 +124,10 @@ class ApproximateSearch:
         count = rows.size if queries is None else len(queries)
         if reason := self._why_exact(count, k):
             return _Calibration(RecallBound.exact(recall, reason))
-        cells = self._cells(cell_count(rows, count))
+        # A frozen effort is stored, so it searches its cells exactly, which any machine can repeat.
+        skimmed = basis == "queries" and self._exact.engine.norm.power == 2
+        skimmed = skimmed and not few_axes_suffice(rows)
+        cells = self._cells(cell_count(rows, count), skimmed)
         planning, checking = sample_sizes(recall, count)
         pool: Integers | int = count
         if basis == "training rows":  # Those that drew the centroids to them are unlike new rows.
@@ -111,6 +144,8 @@ class ApproximateSearch:
                 return _Calibration(RecallBound.exact(recall, _AS_FAST), cells)
             ranks, second = self._ranks(cells, queries, drawn[planning:], k)
         probes, bound, estimate = check_effort(ranks, recall, probes, stake, len(cells.sizes))
+        if probes == len(cells.sizes):
+            return _Calibration(RecallBound.exact(recall, _AS_FAST), cells)
         found = RecallBound(
             recall, bound, estimate, CONFIDENCE, basis, checking, k, probes, len(cells.sizes)
         )
@@ -132,14 +167,18 @@ class ApproximateSearch:
     def _ranks(
         self, cells: Cells, queries: Array | None, sample: Integers, k: int
     ) -> tuple[Integers, tuple[Floats, Integers]]:
-        distances, ids = self._exact.nearest_to_some(queries, sample, k, cells)
-        return cells.ranks(self._exact.as_queries(queries, sample), ids), (distances, ids)
+        """For each true neighbor of the sample, the number of cells past which it is found."""
+        answers = self._exact.nearest_to_some(queries, sample, k, cells)
+        some, ids = self._exact.as_queries(queries, sample), answers[1]
+        if cells.plain:
+            return sure_ranks(cells, some, ids, sample if _is_mutual(queries, k) else None), answers
+        return cells.ranks(some, np.arange(some.size), cells.cell_of_row[ids]), answers
 
-    def _cells(self, source: Centroids | int) -> Cells:
+    def _cells(self, source: Centroids | int, plain: bool) -> Cells:
         """The cells of these centroids, or of as many as the seed leads to. The latest are kept."""
         engine = self._exact.engine
         with self._locks.setdefault(os.getpid(), Lock()):
-            if self._built:
+            if self._built and self._built[1].plain == plain:
                 known, own = self._built[0], self._built[1].ranking.centroids
                 if source == known if isinstance(source, int) else source is known or source is own:
                     return self._built[1]
@@ -148,5 +187,10 @@ class ApproximateSearch:
                 centroids = source
                 if isinstance(centroids, int):
                     centroids = find_centroids(engine.rows, centroids, self._seed, engine.threads)
-                self._built = source, Cells(engine.rows, engine.norm, engine.threads, centroids)
-            return self._built[1]
+                cells = Cells(engine.rows, engine.norm, engine.threads, centroids, plain)
+            self._built = source, cells
+            return cells
+
+
+def _is_mutual(queries: Array | None, k: int) -> bool:
+    return queries is None and k <= MOST_MUTUAL_K

@@ -33,37 +33,46 @@ class Probing:
     It serves one call, since `search` uses what the latest `arrange` found.
     """
 
+    task_size = 512
+
     def __init__(self, cells: Cells, probes: int, k: int) -> None:
-        self._cells, self._probes, self._k = cells, min(probes, len(cells.sizes)), k
-        self.task_size = cells.task_size
-        self._marks = np.empty((0, 0), np.uint8)
+        self.cells, self._probes, self._k = cells, probes, k
+        self.marks = np.empty((0, 0), np.uint8)
 
     def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
-        cells, nearest = self._cells, integers(queries.size)
-        self._marks = np.zeros((queries.size, -(-len(cells.sizes) // 8)), np.uint8)
-
-        def mark(span: slice) -> None:
-            scores = cells.ranking.scores(queries, np.arange(span.start, span.stop))
-            nearest[span] = scores.argmin(axis=1)
-            _mark_nearest(scores, cells.sizes, self._probes, self._k, self._marks[span])
-
-        seconds = 1e-11 * queries.size * len(cells.sizes) * queries.width
-        run(mark, spans(queries.size, _TASK_QUERIES), threads, seconds)
-        return cells.grouped(nearest)
+        ids = np.arange(queries.size)
+        self.marks, nearest = mark_cells(self.cells, queries, ids, self._probes, self._k, threads)
+        return self.cells.grouped(nearest)
 
     def probed(self, queries: Rows) -> Array:
         """For each query and cell, whether the one searches the other."""
         self.arrange(queries, 1)
-        count = len(self._cells.sizes)
-        return np.unpackbits(self._marks, axis=1, count=count, bitorder="little").view(bool)
+        count = len(self.cells.sizes)
+        return np.unpackbits(self.marks, axis=1, count=count, bitorder="little").view(bool)
 
     def search(
         self, queries: Rows, members: Integers, homes: Integers, found: Found, stop: Array
     ) -> None:
-        masks = np.zeros((round_up(len(self._cells.sizes), 8), -(-len(members) // 8)), np.uint8)
-        _transpose(self._marks, members, masks)
-        passes = Passes(self._cells.cell_of_node, masks)
-        self._cells.search(queries, members, homes, found, stop, passes)
+        masks = np.zeros((round_up(len(self.cells.sizes), 8), -(-len(members) // 8)), np.uint8)
+        _transpose(self.marks, members, masks)
+        passes = Passes(self.cells.cell_of_node, masks)
+        self.cells.search(queries, members, homes, found, stop, passes)
+
+
+def mark_cells(
+    cells: Cells, queries: Rows, ids: Integers, probes: int, k: int, threads: int
+) -> tuple[Array, Integers]:
+    """For each of these queries, a bit for each cell that it searches, and its nearest cell."""
+    count, nearest = len(cells.sizes), integers(len(ids))
+    marks = np.empty((len(ids), -(-count // 8)), np.uint8)
+
+    def mark(span: slice) -> None:
+        scores = cells.ranking.scores(queries, ids[span])
+        nearest[span] = scores.argmin(axis=1)
+        _mark_nearest(scores, cells.sizes, min(probes, count), k, marks[span])
+
+    run(mark, spans(len(ids), _TASK_QUERIES), threads, 1e-11 * len(ids) * count * queries.width)
+    return marks, nearest
 
 
 @inline
@@ -75,6 +84,8 @@ def _threshold(scores: Array, count: int) -> Any:
         lows = minimum(lows, values)
         highs = maximum(highs, select(values < np.inf, values, highs))
     low, high = np.nextafter(-largest(lows * -1), np.float32(-np.inf)), largest(highs)
+    if count <= 16:
+        high = min(high, largest(lows))
     while True:
         middle, within = np.float32((np.float64(low) + high) / 2), 0
         if not low < middle < high:

@@ -20,7 +20,7 @@ from vicinal.search.arrays import Floats, Integers
 
 CONFIDENCE = 0.95
 _WINNING = -math.log(1 - CONFIDENCE)
-_STAKES = (0.1, 0.25, 0.5, 0.75, 0.9, 0.97)
+_STAKES = (0.97, 0.9, 0.75, 0.5, 0.25, 0.1)
 _HALVINGS = 40
 
 
@@ -97,8 +97,8 @@ def check_recall(recall: object) -> float | None:
 def sample_sizes(recall: float, queries: int) -> tuple[int, int]:
     """How many queries calibrate, and how many more check. More of them need a smaller margin."""
     per_miss = 1 / (1 - recall)
-    checking = math.ceil(max(150, min(max(8 * per_miss, queries / 25), 100 * per_miss)))
-    return max(50, checking // 4), checking
+    checking = math.ceil(max(150, min(max(6 * per_miss, queries / 100), 40 * per_miss)))
+    return max(50, checking // 8), checking
 
 
 def lower_bound(values: Floats, stake: float) -> float:
@@ -111,13 +111,12 @@ def lower_bound(values: Floats, stake: float) -> float:
 
 
 def plan_effort(ranks: Integers, recall: float, checking: int, cells: int) -> tuple[int, float]:
-    """The fewest cells that would pass a check on queries like these, and the stake to use.
+    """The fewest cells at which these queries reach the recall, and the stake that suits them.
 
-    `ranks` holds, for each query's true neighbors, how many cells come before theirs.
+    `ranks` holds, for each query's true neighbors, the number of cells past which it is found.
     """
-    options = [(_fewest(ranks, recall, stake, checking, cells), -stake) for stake in _STAKES]
-    probes, stake = min(options)
-    return probes, -stake
+    stake = min(_STAKES, key=lambda stake: _fewest(ranks, recall, stake, checking, cells))
+    return min(cells, 1 + int(np.quantile(ranks, recall, method="inverted_cdf"))), stake
 
 
 def check_effort(ranks: Integers, recall: float, probes: int, stake: float, cells: int) -> Effort:

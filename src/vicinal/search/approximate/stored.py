@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from vicinal.search.approximate.centroids import Centroids
 from vicinal.search.approximate.policy import Frozen
+from vicinal.search.approximate.ranking import Centroids
 from vicinal.search.approximate.recall import RecallBound, check_recall
 from vicinal.search.arrays import Array
 
