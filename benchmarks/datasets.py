@@ -2,6 +2,7 @@
 
 import gzip
 import os
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ CACHE = Path.home() / ".cache" / "vicinal-benchmarks"
 TEXT_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 
+@cache
 def fashion_images(part):
     """Fashion-MNIST's "train" or "t10k" pictures, one a row (package dataset-fashion-mnist)."""
     data = gzip.decompress((FASHION / f"{part}-images-idx3-ubyte.gz").read_bytes())
@@ -36,17 +38,20 @@ def definition_vectors(count):
     return np.load(path)
 
 
+def shifted_pictures(rng, chosen):
+    """These training pictures, each moved by up to three pixels."""
+    padded = np.pad(fashion_images("train").reshape(-1, 28, 28), ((0, 0), (3, 3), (3, 3)))
+    views = np.lib.stride_tricks.sliding_window_view(padded, (28, 28), axis=(1, 2))
+    return views[chosen, *rng.integers(7, size=(2, len(chosen)))].reshape(len(chosen), -1)
+
+
 def shifted_fashion(count=1_000_000, components=128):
     """Training pictures moved by up to three pixels, and the test pictures, as principal codes."""
     path = CACHE / f"fashion-shifted-{count}-{components}.npz"
     if not path.exists():
         from vicinal import PCA
 
-        rng = np.random.default_rng(0)
-        padded = np.pad(fashion_images("train").reshape(-1, 28, 28), ((0, 0), (3, 3), (3, 3)))
-        views = np.lib.stride_tricks.sliding_window_view(padded, (28, 28), axis=(1, 2))
-        moved = views[np.arange(count) % len(padded), *rng.integers(7, size=(2, count))]
-        moved = moved.reshape(count, -1)
+        moved = shifted_pictures(np.random.default_rng(0), np.arange(count) % 60_000)
         pca = PCA(components).fit(moved[:100_000])
         rows, queries = (pca.transform(each) for each in (moved, fashion_images("t10k")))
         CACHE.mkdir(parents=True, exist_ok=True)

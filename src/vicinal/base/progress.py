@@ -31,6 +31,11 @@ def shown_by(display: Display) -> Iterator[None]:
         _display.reset(token)
 
 
+def silenced() -> AbstractContextManager[None]:
+    """Hide the tasks announced inside this context, which are parts of a larger one."""
+    return shown_by(_silent)
+
+
 def notice(message: str) -> None:
     """Tell the user something that is not a result."""
     print(message, file=sys.stderr, flush=True)

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
 from vicinal.estimators.votes import Floats, Integers
+from vicinal.search.backend import without_own_rows
 from vicinal.search.index import Index
 
 # A search is large so that it repays its setup; a vote is small so that it stays in cache.
@@ -93,8 +94,8 @@ class VoterSearch(NamedTuple):
             step = min(step, max(1, _CELLS_PER_SEARCH // rows.shape[1]))  # these rows get copied
         for start in range(0, len(positions), step):
             batch = positions[start : start + step]
-            found = Voters(batch, *self.source.query(_taken(rows, batch), width + own))
-            yield _without_self(found) if own else found
+            found = self.source.query(_taken(rows, batch), width + own)
+            yield Voters(batch, *(without_own_rows(*found, batch) if own else found))
 
     def _stored(self, positions: Integers) -> Iterator[Voters]:
         """Yield all of each query's entries in the graph, padded to a rectangle."""
@@ -155,15 +156,3 @@ def _taken(rows: Any, positions: Integers) -> Any:
     first, last = int(positions[0]), int(positions[-1])
     chosen = slice(first, last + 1) if last - first == len(positions) - 1 else positions
     return rows.iloc[chosen] if hasattr(rows, "iloc") else rows[chosen]
-
-
-def _without_self(found: Voters) -> Voters:
-    others = found.indices != found.positions[:, None]
-    # Earlier copies can crowd a row out of its own list; the last of them goes instead.
-    others[others.all(axis=1), -1] = False
-    shape = len(others), others.shape[1] - 1
-    return Voters(
-        found.positions,
-        found.distances[others].reshape(shape),
-        found.indices[others].reshape(shape),
-    )

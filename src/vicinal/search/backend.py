@@ -33,6 +33,16 @@ def flattened(distances: Floats, indices: Integers) -> Neighborhoods:
     return Neighborhoods(k * np.arange(count + 1), distances.ravel(), indices.ravel())
 
 
+def without_own_rows(
+    distances: Floats, indices: Integers, own: Integers
+) -> tuple[Floats, Integers]:
+    """A table less each query's own row, or less its last if earlier copies crowded that out."""
+    others = indices != own[:, None]
+    others[others.all(axis=1), -1] = False
+    shape = len(others), others.shape[1] - 1
+    return distances[others].reshape(shape), indices[others].reshape(shape)
+
+
 def one_array_each(values: Array, offsets: Integers) -> Array:
     """An object array with each query's part of the values."""
     pieces = (values[start:stop] for start, stop in pairwise(offsets.tolist()))

@@ -69,7 +69,7 @@ def with_own_scratch(found: Found) -> Found:
 
 
 @kernel
-def _set_reaches(limits: Floats, norm: Norm, reaches: Floats) -> None:
+def set_reaches(limits: Floats, norm: Norm, reaches: Floats) -> None:
     for query in range(len(limits)):
         reaches[query] = reach_of(limits[query], norm)
 
@@ -77,7 +77,7 @@ def _set_reaches(limits: Floats, norm: Norm, reaches: Floats) -> None:
 def new_list(limits: Floats, norm: Norm, size: int) -> Found:
     """If more than `size` pairs are offered, only their count is of use."""
     last_ids, reaches = np.full(len(limits), NO_ROW), np.zeros(len(limits) + PADDING)
-    _set_reaches(limits, norm, reaches)
+    set_reaches(limits, norm, reaches)
     rows = np.empty((0, 0)), integers(0, 0)
     return Found(0, limits, last_ids, reaches, *rows, np.zeros(1, np.int64), new_pairs(size))
 
@@ -145,13 +145,16 @@ def write_heaps(
     """Write each query's nearest, in order, to its member's row.
 
     Unless `first_own` is -1, member m is the row first_own + m, and is left out of its answer.
+    Places that no row took get NO_ROW.
     """
     for query, member in enumerate(members):
         own_keys, own_ids, count = found.keys[query], found.ids[query], found.counts[query]
         if found.k <= SORTED_SIZE:
             sort_heap(own_keys[: found.k], own_ids[: found.k])
-        elif count > found.k:
+        elif count != found.k:
             _keep_least(own_keys[:count], own_ids[:count], found.k, found.pairs)
+            for rank in range(count, found.k):
+                own_keys[rank], own_ids[rank] = np.inf, NO_ROW
         taken = 0
         for rank in range(keys.shape[1]):
             taken += first_own >= 0 and own_ids[taken] == first_own + member

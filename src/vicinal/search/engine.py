@@ -8,19 +8,28 @@ import numpy as np
 from vicinal.base.progress import Advance
 from vicinal.search.arrays import Array, Floats, Integers, round_up
 from vicinal.search.backend import Neighborhoods
-from vicinal.search.collect import Found, grouped_list, new_heaps, new_list, write_heaps
+from vicinal.search.collect import (
+    NO_ROW,
+    Found,
+    grouped_list,
+    new_heaps,
+    new_list,
+    set_reaches,
+    write_heaps,
+)
 from vicinal.search.extremes import (
     TINY_KEY,
     doubtful_pairs,
     keys_from,
+    keys_of,
     rank_widely,
-    rescale,
     scaled,
+    wide_ranks,
 )
 from vicinal.search.keys import MARGIN, ZERO_ROW_KEY, distances_from, norm_for
 from vicinal.search.ordering import sort_lists
 from vicinal.search.plan import Planner, scan_seconds
-from vicinal.search.rows import Rows, as_array, as_rows, as_unit_rows, some_rows
+from vicinal.search.rows import Rows, as_array, as_rows, as_unit_rows, read_rows, some_rows
 from vicinal.search.scan import Scan
 from vicinal.search.threads import gather, run, spans
 
@@ -29,6 +38,7 @@ Form = Literal["root", "squared", "cosine"]
 
 _TASK_NEIGHBORS = 1 << 18
 _PILOT_QUERIES, _FIRST_GUESS = 8, 1024
+_TIER_GAP = 1 << 14  # more than any exponent of a wide key
 _SCAN_SHARE = 20  # where one row in this many is an answer, leaves save less than they cost
 
 
@@ -53,31 +63,46 @@ class Slab(NamedTuple):
 
 
 class Engine:
-    """Takes over `array`, which `values.stored_copy` made."""
+    """Searches `array`, which `Scale.stored` made with this exponent."""
 
-    def __init__(self, array: Array, power: float, form: Form, threads: int) -> None:
-        self.form, self.threads = form, threads
-        self.exponent = 0 if form == "cosine" else rescale(array)
+    def __init__(
+        self,
+        array: Array,
+        exponent: int,
+        power: float,
+        form: Form,
+        threads: int,
+        device: str | None,
+    ) -> None:
+        self.form, self.threads, self.exponent = form, threads, exponent
         self.rows = as_unit_rows(array, threads) if form == "cosine" else as_rows(array)
         self.norm = norm_for(power, array.shape[1])
-        self.planner = Planner(self.rows, self.norm, threads)
+        self.planner = Planner(self.rows, self.norm, threads, device)
 
     def values(self, span: slice | Integers) -> Array:
         """Some of the rows as they were given."""
         stored = as_array(self.rows)[span]
         return scaled(stored, -self.exponent)[0] if self.exponent else stored
 
-    def nearest(self, slab: Slab, distances: Floats, ids: Integers) -> None:
-        """Fill in the answers."""
+    def nearest(
+        self, slab: Slab, distances: Floats, ids: Integers, radii: Floats | None = None
+    ) -> None:
+        """Fill in the answers. Rows past a query's radius may give way to NO_ROW."""
         queries, extreme = self.fitted(slab.values)
-        k = ids.shape[1]
+        k, limits = ids.shape[1], None if radii is None else self._key_limits(radii)
 
         def work(members: Integers, homes: Integers, stop: Array) -> None:
             found = new_heaps(len(members), k + (slab.first_own >= 0))
+            if limits is not None:
+                set_reaches(limits[members], self.norm, found.reaches)
             slab.searcher.search(queries, members, homes, found, stop)
             write_heaps(found, members, slab.first_own, distances, ids)
 
         self._in_tasks(slab, queries, extreme, k, work)
+        if limits is not None:
+            # Past its limit a list has gaps. The stand-in key is neither tiny nor infinite.
+            past = ~(distances <= limits[:, None])
+            distances[past], ids[past] = 1, NO_ROW
         self.finish(slab, queries, extreme, distances, ids)
 
     def finish(
@@ -94,6 +119,22 @@ class Engine:
         run(self._to_distances, pieces, self.threads, 2e-9 * distances.size)
         for query in np.flatnonzero(extreme).tolist():
             distances[query], ids[query] = (part[:k] for part in self._rank_alone(slab, query, k))
+
+    def ranks(self, values: Array, owners: Integers, ids: Integers) -> Floats:
+        """For each pair of a query and a row, two numbers that order it as an answer does."""
+        queries, extreme = self.fitted(values)
+        points, power = read_rows(queries, np.arange(queries.size)), self.norm.power
+        ranks = np.zeros((len(ids), 2))
+        keys = ranks[:, 1]
+        keys[:] = keys_of(self.rows, points, owners, ids, power)
+        keys[extreme[owners]] = ZERO_ROW_KEY if self.form == "cosine" else np.inf
+        if self.form != "cosine":  # the tiers of `_ranked_tiers`
+            wide = np.flatnonzero((keys < TINY_KEY) | (keys == np.inf))
+            tiers = np.where(keys[wide] == np.inf, _TIER_GAP, -_TIER_GAP)
+            rows = as_array(self.rows)
+            ranks[wide] = wide_ranks(rows, self.exponent, ids[wide], values, owners[wide], power)
+            ranks[wide, 0] += tiers
+        return ranks
 
     def within(
         self, slab: Slab, radii: Floats, by_index: bool

@@ -19,27 +19,26 @@ _USUAL_EXPONENT = 100
 _PIECE_VALUES, _CHECKED_VALUES = 1 << 18, 1 << 14
 
 
-def rescale(rows: Array) -> int:
-    """Multiply unusual rows in place by a power of two that loses nothing, and return the power."""
-    if rows.dtype != np.float64:
-        return 0
-    peaks = np.sort(np.abs(rows[:: -(-len(rows) // 31)]).max(axis=1))
+def middling_exponent(sample: Floats) -> int:
+    """The power of two that brings unusual rows near 1, or 0 for usual ones."""
+    peaks = np.sort(np.abs(sample).max(axis=1))
     # Midway between the small rows and the large, but not swayed by an outlier.
     exponent = -int(np.frexp(peaks[[len(peaks) // 8, -1 - len(peaks) // 8]])[1].sum()) // 2
-    if abs(exponent) <= _USUAL_EXPONENT:
-        return 0
+    return exponent if abs(exponent) > _USUAL_EXPONENT else 0
+
+
+def keeps_every_bit(rows: Floats, exponent: int) -> bool:
     try:
         # The CPU signals underflow only where a bit is lost.
         with np.errstate(over="raise", under="raise"):
             for span in spans(len(rows), _CHECKED_VALUES // rows.shape[1]):
-                _times_power_of_two(rows[span], exponent)
+                times_power_of_two(rows[span], exponent)
     except FloatingPointError:
-        return 0
-    _times_power_of_two(rows, exponent, out=rows)
-    return exponent
+        return False
+    return True
 
 
-def _times_power_of_two(values: Array, exponent: int, out: Floats | None = None) -> Floats:
+def times_power_of_two(values: Array, exponent: int, out: Floats | None = None) -> Floats:
     if abs(exponent) > 1022:  # the power itself does not fit; otherwise ldexp is the slower way
         return np.ldexp(values, exponent, out=out, dtype=np.float64)
     return np.multiply(values, 2.0**exponent, out=out, dtype=np.float64)
@@ -48,8 +47,8 @@ def _times_power_of_two(values: Array, exponent: int, out: Floats | None = None)
 def scaled(values: Array, exponent: int) -> tuple[Floats, Array]:
     """The values times 2**exponent, and which rows that changed by rounding or overflow."""
     with np.errstate(all="ignore"):
-        result = _times_power_of_two(values, exponent)
-        return result, (_times_power_of_two(result, -exponent) != values).any(axis=1)
+        result = times_power_of_two(values, exponent)
+        return result, (times_power_of_two(result, -exponent) != values).any(axis=1)
 
 
 def doubtful_pairs(rows: Array, queries: Array, owners: Integers, ids: Integers) -> Array:
@@ -60,26 +59,34 @@ def doubtful_pairs(rows: Array, queries: Array, owners: Integers, ids: Integers)
 
 
 @kernel
-def _keys_from(rows: Rows, power: float, points: Floats, pairs: Pairs) -> None:
-    compute_keys(rows, power, points, pairs.owners, pairs.ids, rows.size, pairs.keys)
+def _fill_keys(rows: Rows, power: float, points: Floats, pairs: Pairs) -> None:
+    compute_keys(rows, power, points, pairs.owners, pairs.ids, len(pairs.ids), pairs.keys)
+
+
+def keys_of(rows: Rows, points: Floats, owners: Integers, ids: Integers, power: float) -> Floats:
+    """The key of each pair of points[owners[i]] and the row ids[i]."""
+    pairs = Pairs(owners, ids, np.empty(len(ids)))
+    _fill_keys(rows, power, points, pairs)
+    return pairs.keys
 
 
 def keys_from(rows: Rows, point: Array, power: float) -> Floats:
     """The key of every row."""
-    pairs = Pairs(np.zeros(rows.size, np.int64), np.arange(rows.size), np.empty(rows.size))
-    _keys_from(rows, power, np.array(point[None], np.float64), pairs)
-    return pairs.keys
+    owners, ids = np.zeros(rows.size, np.int64), np.arange(rows.size)
+    return keys_of(rows, np.array(point[None], np.float64), owners, ids, power)
 
 
 def _wide_keys(
     rows: Floats, query: Floats, power: float, rooted: bool
 ) -> tuple[Floats, Floats, Floats]:
-    """Each row's distance, and the exponent and mantissa that order it."""
+    """Each row's distance from the query, or from its own of many, and the exponent and mantissa
+    that order it."""
     gaps = rows - query
     halved = np.isinf(gaps).any(axis=1)
-    gaps[halved] = rows[halved] / 2 - query / 2
+    gaps[halved] = rows[halved] / 2 - np.broadcast_to(query, rows.shape)[halved] / 2
     peaks, shifts = np.frexp(np.abs(gaps).max(axis=1))
-    gaps, shifts, origin = np.ldexp(gaps, -shifts[:, None]), shifts + halved, np.zeros(len(query))
+    gaps, shifts = np.ldexp(gaps, -shifts[:, None]), shifts + halved
+    origin = np.zeros(rows.shape[1])
     if power in (1, 2, np.inf):
         keys, degree = keys_from(as_rows(gaps), origin, power), 2 if power == 2 else 1
     else:  # a high power of even one half would vanish, so these go by their distances
@@ -92,6 +99,19 @@ def _wide_keys(
     return np.ldexp(keys, degree * shifts), exponents, mantissas
 
 
+def wide_ranks(
+    rows: Array, exponent: int, ids: Integers, queries: Array, owners: Integers, power: float
+) -> Floats:
+    """For each pair, the exponent and mantissa by which `rank_widely` orders it."""
+    ranks = np.empty((len(ids), 2))
+    with np.errstate(all="ignore"):
+        for span in spans(len(ids), _PIECE_VALUES // rows.shape[1]):
+            given = times_power_of_two(rows[ids[span]], -exponent)
+            points = queries[owners[span]].astype(np.float64)
+            _, ranks[span, 0], ranks[span, 1] = _wide_keys(given, points, power, False)
+    return ranks
+
+
 def rank_widely(
     rows: Array, exponent: int, ids: Integers, query: Array, power: float, rooted: bool
 ) -> tuple[Floats, Integers]:
@@ -99,7 +119,7 @@ def rank_widely(
     point = query.astype(np.float64)
     with np.errstate(all="ignore"):
         pieces = [
-            _wide_keys(_times_power_of_two(rows[ids[span]], -exponent), point, power, rooted)
+            _wide_keys(times_power_of_two(rows[ids[span]], -exponent), point, power, rooted)
             for span in spans(len(ids), _PIECE_VALUES // rows.shape[1])
         ]
     distances, exponents, mantissas = map(np.concatenate, zip(*pieces, strict=True))

@@ -1,32 +1,34 @@
 """The public index."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Integral
 from typing import Any, Self
 
-import numpy as np
-from numpy.typing import ArrayLike
-
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
+from vicinal.base.memory import checked_memory
 from vicinal.search.approximate.backends import WithRecall
 from vicinal.search.approximate.policy import Frozen
 from vicinal.search.approximate.recall import RecallBound, check_recall
 from vicinal.search.arrays import Array, Floats, Integers
-from vicinal.search.backend import Backend, Neighborhoods, one_array_each
+from vicinal.search.backend import Backend
 from vicinal.search.metrics.catalog import Metric, build_backend, main_name, own_parameters
 from vicinal.search.metrics.dense_queries import ExpandingQueries
 from vicinal.search.metrics.reading import is_sparse, read_rows
+from vicinal.search.queries import Searchable
+from vicinal.search.shards.mapping import MappedFile, file_behind
+from vicinal.search.shards.streamed import StreamedSearch, file_backend
 from vicinal.search.threads import thread_count
 
 
-class Index:
+class Index(Searchable):
     """Nearest neighbors, ordered by distance and then by training index. Exact by default.
 
     Parameters
     ----------
     X : array-like or sparse matrix of shape (rows, columns)
-        The training rows. The index keeps its own copy.
+        The training rows. The index keeps its own copy, except of a memory map that is read-only
+        or too large for `memory`. That stays mapped, and its file must not change.
     metric : str or callable, default="euclidean"
         A name in `vicinal.search.metrics.METRICS`, or a function of a query and a row.
     metric_params : dict, optional
@@ -38,6 +40,11 @@ class Index:
         Fixes the random choices of an approximate search.
     n_jobs : int, optional
         Threads. The default is all cores.
+    device : str, optional
+        "cuda" or "cuda:N" screens on a GPU, through PyTorch. The answers are the same.
+    memory : int or str, optional
+        The bytes that the search of a memory map may use, such as "2GB". The default is half of
+        what is free. Rows that need more are searched a part at a time, with the same answers.
 
     Attributes
     ----------
@@ -64,35 +71,54 @@ class Index:
         recall: float | None = None,
         seed: int = 0,
         n_jobs: int | None = None,
+        device: Any = None,
+        memory: int | str | None = None,
     ) -> None:
         self.recall, self.seed = check_recall(recall), _checked_seed(seed)
         self.metric, self._n_jobs = metric, n_jobs
         self.metric_params = own_parameters(metric, metric_params)
         thread_count(n_jobs)
+        self._memory, self._device = checked_memory(memory), _checked_device(device)
+        if self._device and self.recall is not None:
+            raise InputError("A search on a GPU is always exact. Leave out the recall.")
         self._name = main_name(metric)
         matrix = read_rows(X, self._name, "X")
         self._sparse = is_sparse(matrix)
-        self.shape: tuple[int, int] = matrix.shape
-        self._backend = build_backend(metric, matrix, self._sparse, self.metric_params, n_jobs)
+        self.shape = matrix.shape
+        self._backend, self._file = self._build(matrix)
         self._approximate: WithRecall | None = None
         if self.recall is not None:
             self._backend = self._approximate = WithRecall(self._backend, self.recall, self.seed)
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __repr__(self) -> str:
-        return f"<Index of {len(self):,} rows and {self.shape[1]:,} columns by {self.metric!r}>"
+    def _build(self, matrix: Any) -> tuple[Backend, MappedFile | None]:
+        """The backend, and the file that it may go on reading."""
+        settings = self.metric_params, self._n_jobs, self._device
+        if (file := file_behind(matrix)) is None:
+            return build_backend(self.metric, matrix, self._sparse, *settings), None
+        backend = file_backend(self.metric, matrix, *settings, self._memory, copy=file.writable)
+        if file.writable and not isinstance(backend, StreamedSearch):
+            return backend, None
+        file.watch()
+        return backend, file
 
     def __getstate__(self) -> tuple[Any, ...]:
-        exact = self._backend.rows(), self.metric, self.metric_params, self._n_jobs
-        return (*exact, self.recall, self.seed, self._frozen)
+        exact = self._rows(), self.metric, self.metric_params, self._n_jobs
+        return (*exact, self.recall, self.seed, self._frozen, self._device, self._memory)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        rows, metric, parameters, n_jobs, *later = state
-        recall, seed, frozen = later or (None, 0, None)  # Pickles from 0.1 end after n_jobs.
+        # Pickles from 0.1 end after n_jobs, and those from 0.2 after the frozen effort.
+        state += (None, 0, None, None, None)[len(state) - 4 :]
+        rows, metric, parameters, n_jobs, recall, seed, frozen, device, memory = state
         Index.__init__(
-            self, rows, metric, metric_params=parameters, recall=recall, seed=seed, n_jobs=n_jobs
+            self,
+            rows,
+            metric,
+            metric_params=parameters,
+            recall=recall,
+            seed=seed,
+            n_jobs=n_jobs,
+            device=device,
+            memory=memory,
         )
         self._restore(frozen)
 
@@ -104,29 +130,21 @@ class Index:
     @property
     def rows(self) -> Any:
         """The training rows, read-only. Their type may differ from that of `X`."""
-        rows = self._backend.rows()
+        rows = self._rows()
         if not self._sparse:
             return _read_only(rows)
         parts = tuple(map(_read_only, (rows.data, rows.indices, rows.indptr)))
         return type(rows)(parts, shape=rows.shape)
 
-    def query(self, Q: Any = None, k: int = 10) -> tuple[Floats, Integers]:
-        """Find each query's k nearest rows.
+    def query_batches(self, Q: Any = None, k: int = 10) -> Iterator[tuple[Floats, Integers]]:
+        """Answer as `query` does, but for one batch of the queries after another.
 
-        Parameters
-        ----------
-        Q : array-like or sparse matrix of shape (queries, columns), optional
-            By default the queries are the training rows, each left out of its own answer.
-        k : int, default=10
-
-        Returns
-        -------
-        distances : float64 array of shape (queries, k)
-        indices : int64 array of shape (queries, k)
+        A batch fits the index's `memory`, so `Q` can be a memory map of any size. A search that
+        calibrates its recall makes one batch, which `recall_bound` then describes.
         """
-        queries = self._read(Q)
-        self._check_k(k, own=queries is None)
-        return self._backend_for(queries).nearest(queries, int(k))
+        if self._approximate and self._approximate.calibrates:
+            return iter([self.query(Q, k)])
+        return super().query_batches(Q, k)
 
     def freeze(self, k: int = 10) -> RecallBound:
         """Fix the effort from the training rows, so that no answer depends on its batch.
@@ -147,38 +165,6 @@ class Index:
         self._check_k(k, own=False)
         return self._approximate.freeze(int(k))
 
-    def query_radius(self, Q: Any, radius: ArrayLike) -> tuple[Array, Array]:
-        """Find the rows at a distance of at most `radius` from each query, nearest first.
-
-        Parameters
-        ----------
-        Q : array-like or sparse matrix of shape (queries, columns), or None
-            With None the queries are the training rows, each left out of its own answer.
-        radius : float or array-like of shape (queries,)
-
-        Returns
-        -------
-        distances, indices : object arrays of shape (queries,)
-            Each element is the array for one query.
-        """
-        offsets, distances, indices = self.neighborhoods(Q, radius)
-        return one_array_each(distances, offsets), one_array_each(indices, offsets)
-
-    def neighborhoods(self, Q: Any, radius: ArrayLike, *, by_index: bool = False) -> Neighborhoods:
-        """Answer as `query_radius` does, but in flat arrays.
-
-        With `by_index`, each query's neighbors are in training order and not nearest first.
-
-        Returns
-        -------
-        Neighborhoods
-            A named tuple of `offsets`, `distances` and `indices`. Query i's neighbors are at
-            `offsets[i]:offsets[i + 1]`, as in a CSR matrix.
-        """
-        queries = self._read(Q)
-        count = len(self) if queries is None else queries.shape[0]
-        return self._backend_for(queries).within(queries, _radii(radius, count), by_index)
-
     def save(self, path: PathLike) -> None:
         """Write the rows, the metric and its parameters to one file, which holds no code.
 
@@ -191,7 +177,7 @@ class Index:
 
         save_index(
             path,
-            self._backend.rows(),
+            self._rows(),
             self.metric,
             self.metric_params,
             Approximation(self.recall, self.seed, self._frozen),
@@ -232,23 +218,20 @@ class Index:
         if frozen and self._approximate:
             self._approximate.restore(frozen)
 
-    def _read(self, Q: Any) -> Any:
-        return None if Q is None else read_rows(Q, self._name, "Q", self.shape[1])
+    def _rows(self) -> Any:
+        if self._file:
+            self._file.check_unchanged()
+        return self._backend.rows()
 
     def _backend_for(self, queries: Any) -> Backend:
+        if self._file:
+            self._file.check_unchanged()
         # A graph's missing entries are not zeros, so it is never expanded.
         expand = is_sparse(queries) and not self._sparse and self._name != "precomputed"
         if expand and self._approximate and not self._frozen:
             # They are expanded in parts, and no one part's recall would describe them all.
             return ExpandingQueries(self._approximate.exactly("the queries are sparse"))
         return ExpandingQueries(self._backend) if expand else self._backend
-
-    def _check_k(self, k: int, own: bool) -> None:
-        if not isinstance(k, Integral) or k < 1:
-            raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
-        if k > len(self) - own:
-            others = f", so each has {len(self) - 1} others" if own else ""
-            raise InputError(f"k is {k}, but the index has {len(self)} rows{others}. Lower k.")
 
 
 def _checked_seed(seed: object) -> int:
@@ -257,19 +240,15 @@ def _checked_seed(seed: object) -> int:
     return int(seed)
 
 
+def _checked_device(device: Any) -> str | None:
+    if device is None or str(device) == "cpu":
+        return None
+    from vicinal.search.gpu.devices import checked_device
+
+    return checked_device(device)
+
+
 def _read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
-
-
-def _radii(radius: ArrayLike, count: int) -> Floats:
-    given = np.asarray(radius)
-    if given.dtype.kind not in "iuf" or not (given >= 0).all():
-        raise InputError(f"radius must be a number of at least 0, not {radius!r}.")
-    if given.shape not in ((), (count,)):
-        raise InputError(
-            f"radius has the shape {given.shape}, but there are {count} queries. "
-            "Give one number, or one for each query."
-        )
-    return np.full(count, given, np.float64)

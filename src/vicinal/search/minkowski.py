@@ -6,30 +6,48 @@ import numpy as np
 
 from vicinal.base.progress import task
 from vicinal.search.arrays import Array, Floats, Integers, integers
-from vicinal.search.backend import Neighborhoods
+from vicinal.search.backend import Neighborhoods, without_own_rows
 from vicinal.search.engine import Engine, Form, Searcher, Slab
 from vicinal.search.ordering import in_query_order
 from vicinal.search.rows import Rows
-from vicinal.search.threads import spans, thread_count
-from vicinal.search.values import check_finite, integer_offsets, stored_copy
+from vicinal.search.scale import Scale, scale_of
+from vicinal.search.survey import LocalSurvey
+from vicinal.search.threads import run, spans, thread_count
+from vicinal.search.values import check_finite, stored_copy
 
 _SLAB_VALUES = 1 << 23  # queries are converted this much at a time
+_RANKED_VALUES = 1 << 17
 _OWN_ROWS_AT_ONCE = 1 << 20  # They need no copy, and the more share a cell, the less is fetched.
 
 
 class MinkowskiSearch:
-    """A backend for any power above 0, infinity included. It copies the matrix that it is given.
+    """A backend for any power above 0, infinity included.
 
     With power 2, the form "squared" leaves out the root, and "cosine" is half the squared distance
     between rows of unit length. A row of zeros has cosine distance 1 from every row.
+
+    Without `copy` it reads the matrix in place if it can. A part of some rows gives the `scale` of
+    them all, and its `first_row` for messages.
     """
 
-    def __init__(self, matrix: Array, power: float, n_jobs: int | None, form: Form = "root"):
-        self._offsets = None if form == "cosine" else integer_offsets(matrix)
+    def __init__(
+        self,
+        matrix: Array,
+        power: float,
+        n_jobs: int | None,
+        form: Form = "root",
+        *,
+        device: str | None = None,
+        copy: bool = True,
+        scale: Scale | None = None,
+        first_row: int = 0,
+    ) -> None:
+        scale = scale or (Scale() if form == "cosine" else scale_of(LocalSurvey(matrix)))
+        self._offsets, threads = scale.offsets, thread_count(n_jobs)
         # Offsets can round a column of very wide range, so only then are the rows kept twice.
-        self._integers = None if self._offsets is None else matrix.copy()
-        threads = thread_count(n_jobs)
-        self.engine = Engine(stored_copy(matrix, "X", threads, self._offsets), power, form, threads)
+        self._integers = None if self._offsets is None else np.array(matrix, copy=copy or None)
+        stored = scale.stored(matrix, threads, copy, first_row)
+        self.engine = Engine(stored, scale.exponent, power, form, threads, device)
 
     def rows(self) -> Array:
         """The values as given: integers above 2**53, or else uint8, float32 or float64."""
@@ -54,13 +72,36 @@ class MinkowskiSearch:
                     yield span, Slab(values, -1, searcher, advance)
 
     def nearest(
-        self, queries: Array | None, k: int, searcher: Searcher | None = None
+        self,
+        queries: Array | None,
+        k: int,
+        searcher: Searcher | None = None,
+        radii: Floats | None = None,
     ) -> tuple[Floats, Integers]:
+        """Rows past a query's radius may give way to NO_ROW."""
         count = self.engine.rows.size if queries is None else len(queries)
         distances, ids = np.empty((count, k)), integers(count, k)
         for span, slab in self._slabs(queries, count, k, searcher):
-            self.engine.nearest(slab, distances[span], ids[span])
+            self.engine.nearest(
+                slab, distances[span], ids[span], radii if radii is None else radii[span]
+            )
         return distances, ids
+
+    def ranks(self, queries: Array, found: Neighborhoods) -> Floats:
+        """For each neighbor found, two numbers that order it as its key does."""
+        engine, counts = self.engine, np.diff(found.offsets)
+        answered, ranks = np.flatnonzero(counts), np.empty((len(found.indices), 2))
+
+        def rank(span: slice) -> None:
+            some = answered[span]
+            entries = slice(found.offsets[some[0]], found.offsets[some[-1] + 1])
+            values = stored_copy(queries[some], "Q", 1, self._offsets)
+            owners = np.repeat(np.arange(len(some)), counts[some])
+            ranks[entries] = engine.ranks(values, owners, found.indices[entries])
+
+        pieces = spans(len(answered), _RANKED_VALUES // max(32, engine.rows.width))
+        run(rank, pieces, engine.threads, 1e-9 * len(ranks) * engine.rows.width)
+        return ranks
 
     def graph_by(
         self, write: Callable[[Floats, Integers], None], k: int
@@ -84,10 +125,7 @@ class MinkowskiSearch:
         distances, ids = np.empty(shape), integers(*shape)
         slab = Slab(self._some(queries, some), -1, searcher, lambda _done: None)
         self.engine.nearest(slab, distances, ids)
-        if queries is not None:
-            return distances, ids
-        others = np.argsort(ids == some[:, None], axis=1, kind="stable")[:, :k]
-        return np.take_along_axis(distances, others, 1), np.take_along_axis(ids, others, 1)
+        return without_own_rows(distances, ids, some) if queries is None else (distances, ids)
 
     def as_queries(self, queries: Array | None, some: Integers) -> Rows:
         """Some of the queries, as a searcher gets them."""

@@ -55,6 +55,11 @@ class Screen:
         self.leaves = self._empty_leaves()
         self._fill_leaves(threads)
 
+    @property
+    def nbytes(self) -> int:
+        parts = (*self.octets, *self.tree, *self.leaves)
+        return sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
+
     def _partition(self, k: int, threads: int) -> Tree:
         guides = self.coordinates.guides(self.rows, threads)
         return build_tree(self.rows, guides, leaf_size(self.rows, k), threads)

@@ -47,14 +47,11 @@ def stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype(next(fitting, np.float64))
 
 
-def integer_offsets(array: Array) -> Array | None:
-    """What to subtract from each column so that float64 holds large integers exactly."""
+def has_wide_integers(array: Array) -> bool:
+    """Could float64 confuse one of these values with another integer?"""
     if array.dtype.kind not in "iu" or array.itemsize < 8:
-        return None
-    if max(int(array.max()), -int(array.min())) <= _EXACT_INTEGERS:
-        return None
-    # Multiples of 2**32 are exact as floats, and leave small columns alone.
-    return np.trunc(np.array([np.median(column) for column in array.T]) / 2**32) * 2**32
+        return False
+    return max(int(array.max()), -int(array.min())) >= _EXACT_INTEGERS
 
 
 def less_offsets(array: Array, offsets: Array | None) -> Array:

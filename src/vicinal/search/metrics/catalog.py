@@ -3,17 +3,21 @@
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from importlib import import_module
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vicinal.base.errors import InputError
 from vicinal.search.backend import Backend
+from vicinal.search.survey import LocalSurvey, Survey
+
+if TYPE_CHECKING:
+    from vicinal.search.metrics.mapped import Space
 
 Metric = str | Callable[..., Any]
 Parameters = dict[str, Any]
 
 
 class _Entry(NamedTuple):
-    home: str  # the module with its `build`, imported on first use
+    home: str  # the module with its `build` or its `space`, imported on first use
     parameters: tuple[str, ...] = ()
     sparse_home: str = ""
 
@@ -51,6 +55,8 @@ _ENTRIES = {
     "sqeuclidean": _Entry("norms", ("w",), "sparse"),
     "yule": _Entry("bitsets"),
 }
+
+_HOMES_OF_SPACES = ("norms", "sphere", "whitening")
 
 METRICS = frozenset(_ENTRIES) | frozenset(_ALIASES)
 SPARSE_METRICS = frozenset(
@@ -91,10 +97,38 @@ def own_parameters(metric: Metric, given: Mapping[str, Any] | None) -> Parameter
     return parameters
 
 
+def space_of(
+    metric: Metric, survey: Survey, parameters: Parameters, device: str | None
+) -> "Space | None":
+    """The Minkowski distance behind a metric on dense rows, if there is one."""
+    name, space = main_name(metric), None
+    if (home := _ENTRIES[name].home) in _HOMES_OF_SPACES:
+        space = import_module(f"vicinal.search.metrics.{home}").space(name, survey, parameters)
+    if device and not (space and space.power == 2):
+        raise InputError(
+            f"The metric {metric!r} does not run on a GPU. Leave out the device, or use euclidean, "
+            "sqeuclidean, cosine, correlation, seuclidean, mahalanobis or haversine."
+        )
+    return space
+
+
 def build_backend(
-    metric: Metric, matrix: Any, sparse: bool, parameters: Parameters, n_jobs: int | None
+    metric: Metric,
+    matrix: Any,
+    sparse: bool,
+    parameters: Parameters,
+    n_jobs: int | None,
+    device: str | None = None,
+    copy: bool = True,
 ) -> Backend:
-    """Index a copy of `matrix`, and put the checked and estimated values in `parameters`."""
+    """Index `matrix`, and put the checked and estimated values in `parameters`.
+
+    Without `copy`, the backend may go on reading the matrix.
+    """
+    if sparse and device:
+        raise InputError("Sparse rows do not run on a GPU. Leave out the device.")
+    if not sparse and (space := space_of(metric, LocalSurvey(matrix), parameters, device)):
+        return space.search(matrix, n_jobs, device, copy)
     if callable(metric):
         functions = import_module("vicinal.search.metrics.functions")
         return functions.FunctionSearch(matrix, metric, parameters)

@@ -18,7 +18,7 @@ from vicinal.search.metrics.bitsets import (
 from vicinal.search.metrics.catalog import Parameters
 from vicinal.search.metrics.parameters import shares
 from vicinal.search.metrics.tiles import Goal, TileScan
-from vicinal.search.values import check_finite, integer_offsets, stored_type
+from vicinal.search.values import check_finite, has_wide_integers, stored_type
 
 _KINDS = {
     "braycurtis": terms.GAP,
@@ -46,7 +46,7 @@ class ColumnSearch(TileScan):
         self._total = weights.cumsum()[-1]
         self._check(matrix, "X", 0)
         # Hashes and identifiers may differ in bits that float64 lacks.
-        self._whole = name == "hamming" and integer_offsets(matrix) is not None
+        self._whole = name == "hamming" and has_wide_integers(matrix)
         dtype = matrix.dtype.newbyteorder("=") if self._whole else stored_type(matrix.dtype)
         self._columns = terms.as_columns(matrix, dtype)
         self.pair_seconds = 1e-9 + 3e-10 * matrix.shape[1]

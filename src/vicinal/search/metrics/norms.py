@@ -3,27 +3,25 @@
 import numpy as np
 
 from vicinal.search.arrays import Array, Floats
-from vicinal.search.backend import Backend
 from vicinal.search.engine import Form
 from vicinal.search.metrics.catalog import Parameters
-from vicinal.search.metrics.mapped import MappedSearch, centering
+from vicinal.search.metrics.mapped import Space, centering, scaling
 from vicinal.search.metrics.parameters import per_column, power_of
-from vicinal.search.minkowski import MinkowskiSearch
+from vicinal.search.survey import Survey
 
 FORMS: dict[str, Form] = {"cosine": "cosine", "sqeuclidean": "squared"}
 
 
-def build(name: str, matrix: Array, parameters: Parameters, n_jobs: int | None) -> Backend:
+def space(name: str, survey: Survey, parameters: Parameters) -> Space:
     if name == "correlation":
-        return MappedSearch(matrix, _less_own_mean, 2, n_jobs, "cosine")
+        return Space(2, "cosine", _less_own_mean)
     power, form = power_of(name, parameters), FORMS.get(name, "root")
     if "w" not in parameters:
-        return MinkowskiSearch(matrix, power, n_jobs, form)
-    weights = per_column(parameters, "w", matrix.shape[1])
+        return Space(power, form)
+    weights = per_column(parameters, "w", survey.width)
     with np.errstate(over="ignore"):
         scales = np.where(weights > 0, weights ** (1 / power), 0)
-    centered = centering(matrix)
-    return MappedSearch(matrix, lambda rows: centered(rows) * scales, power, n_jobs, form)
+    return Space(power, form, scaling(centering(survey), scales))
 
 
 def _less_own_mean(rows: Array) -> Floats:

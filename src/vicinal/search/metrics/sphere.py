@@ -3,32 +3,26 @@
 import numpy as np
 
 from vicinal.base.errors import InputError
-from vicinal.search.arrays import Array, Floats, Integers
-from vicinal.search.backend import Backend, Neighborhoods
+from vicinal.search.arrays import Array, Floats
 from vicinal.search.metrics.catalog import Parameters
-from vicinal.search.metrics.mapped import MappedSearch
+from vicinal.search.metrics.mapped import Bend, Space
+from vicinal.search.survey import Survey
 
 _SLACK = 1 + 1e-6  # a pole in float32 lies just past pi / 2
 _LIMITS = np.array([np.pi / 2, 2 * np.pi]) * _SLACK
 
 
-def build(name: str, matrix: Array, parameters: Parameters, n_jobs: int | None) -> Backend:
-    if matrix.shape[1] != 2:
+def space(name: str, survey: Survey, parameters: Parameters) -> Space:
+    if survey.width != 2:
         raise InputError(
-            f"Haversine distance only valid in 2 dimensions, but X has {matrix.shape[1]} columns. "
+            f"Haversine distance only valid in 2 dimensions, but X has {survey.width} columns. "
             "Give latitude and then longitude, in radians."
         )
-    return SphereSearch(matrix, _on_sphere, 2, n_jobs)
+    return Space(2, "root", _on_sphere, Bend(_to_angles, _longer_chords))
 
 
-class SphereSearch(MappedSearch):
-    def nearest(self, queries: Array | None, k: int) -> tuple[Floats, Integers]:
-        chords, ids = super().nearest(queries, k)
-        return _to_angles(chords), ids
-
-    def within(self, queries: Array | None, radii: Floats, by_index: bool) -> Neighborhoods:
-        found = super().within(queries, 2 * np.sin(np.minimum(radii, np.pi) / 2) * _SLACK, by_index)
-        return found.keeping(_to_angles(found.distances) <= radii[found.owners()])
+def _longer_chords(angles: Floats) -> Floats:
+    return 2 * np.sin(np.minimum(angles, np.pi) / 2) * _SLACK
 
 
 def _on_sphere(rows: Array) -> Floats:

@@ -1,42 +1,48 @@
 """Standardized Euclidean and Mahalanobis distances, as Euclidean ones between mapped rows."""
 
+from functools import partial, reduce
+from typing import Any
+
 import numpy as np
 
 from vicinal.base.errors import InputError
 from vicinal.search.arrays import Array, Floats
-from vicinal.search.backend import Backend
 from vicinal.search.compiler import kernel
 from vicinal.search.metrics.catalog import Parameters
-from vicinal.search.metrics.mapped import MappedSearch, RowMap, centering
+from vicinal.search.metrics.mapped import Space, centering, scaling
 from vicinal.search.metrics.parameters import finite_array, per_column
-from vicinal.search.values import check_finite
+from vicinal.search.scale import RowMap
+from vicinal.search.survey import Survey
 
 # An eigenvalue of a correlation matrix below this share of the largest is taken for rounding.
 _NO_VARIANCE = 1e-11
 _NOT_ROUNDING = 1e-6
 
 
-def build(name: str, matrix: Array, parameters: Parameters, n_jobs: int | None) -> Backend:
-    check_finite(matrix, "X")
-    centered, width = centering(matrix), matrix.shape[1]
+def space(name: str, survey: Survey, parameters: Parameters) -> Space:
+    centered, width = centering(survey), survey.width
     if name == "seuclidean":
         if "V" not in parameters:
-            parameters["V"] = _deviations(matrix, centered)[1]
+            parameters["V"] = _spread(survey, centered, crossed=False)
         scales = _inverse(np.sqrt(per_column(parameters, "V", width)))
-        return MappedSearch(matrix, lambda rows: centered(rows) * scales, 2, n_jobs)
+        return Space(2, "root", scaling(centered, scales))
     if "VI" not in parameters:
-        parameters["VI"] = _pseudo_inverse(_covariance(matrix, centered, parameters))
+        parameters["VI"] = _pseudo_inverse(
+            finite_array(parameters, "V", (width, width))
+            if "V" in parameters
+            else _spread(survey, centered, crossed=True)
+        )
     scales, values, vectors = _spectrum(finite_array(parameters, "VI", (width, width)), "VI")
     kept = values > values[-1] * width * 2.0**-52
     kept[-1] = True  # the search needs a column, even if it holds only zeros
     root = np.ascontiguousarray(scales[:, None] * vectors[:, kept] * np.sqrt(values[kept]))
+    return Space(2, "root", partial(_whitened, centered, root))
 
-    def whitened(rows: Array) -> Floats:
-        product = np.zeros((len(rows), root.shape[1]))
-        _multiply(centered(rows), root, product)
-        return product
 
-    return MappedSearch(matrix, whitened, 2, n_jobs)
+def _whitened(centered: RowMap, root: Floats, rows: Array) -> Floats:
+    product = np.zeros((len(rows), root.shape[1]))
+    _multiply(centered(rows), np.require(root, requirements="W"), product)
+    return product
 
 
 def _inverse(values: Floats) -> Floats:
@@ -44,26 +50,33 @@ def _inverse(values: Floats) -> Floats:
     return np.divide(1, values, out=np.zeros_like(values), where=values > 0)
 
 
-def _deviations(matrix: Array, centered: RowMap) -> tuple[Floats, Floats]:
-    """The rows less their mean, and each column's variance."""
+def _spread(survey: Survey, centered: RowMap, crossed: bool) -> Floats:
+    """Each column's sample variance or, if `crossed`, the covariance matrix."""
+    survey.check_finite()
+    squares, varies = np.zeros((survey.width,) * (1 + crossed)), np.zeros(survey.width, bool)
     with np.errstate(all="ignore"):
-        rows = centered(matrix)
-        rows -= rows.mean(axis=0)
-        variances = np.einsum("ij,ij->j", rows, rows) / max(1, len(rows) - 1)
-    for column in np.flatnonzero(~((variances > 1e-290) & (variances < 1e290))):
-        if rows[:, column].any():
-            raise InputError(
-                f"The variance of column {column} of X is beyond the range of float64. "
-                "Rescale that column."
-            )
-    return rows, variances
+        mean = reduce(np.add, survey.over_blocks(partial(_sums, centered))) / survey.size
+        for products, nonzero in survey.over_blocks(partial(_products, centered, mean, crossed)):
+            squares, varies = squares + products, varies | nonzero
+        spread = squares / max(1, survey.size - 1)
+    variances = spread.diagonal() if crossed else spread
+    for column in np.flatnonzero(varies & ~((variances > 1e-290) & (variances < 1e290))):
+        raise InputError(
+            f"The variance of column {column} of X is beyond the range of float64. "
+            "Rescale that column."
+        )
+    return spread
 
 
-def _covariance(matrix: Array, centered: RowMap, parameters: Parameters) -> Floats:
-    if "V" in parameters:
-        return finite_array(parameters, "V", (matrix.shape[1],) * 2)
-    rows = _deviations(matrix, centered)[0]
-    return rows.T @ rows / max(1, len(rows) - 1)
+@np.errstate(all="ignore")
+def _sums(centered: RowMap, rows: Array) -> Floats:
+    return centered(rows).sum(axis=0)
+
+
+@np.errstate(all="ignore")
+def _products(centered: RowMap, mean: Floats, crossed: bool, rows: Array) -> tuple[Floats, Any]:
+    gaps = centered(rows) - mean
+    return gaps.T @ gaps if crossed else np.einsum("ij,ij->j", gaps, gaps), gaps.any(axis=0)
 
 
 def _spectrum(square: Floats, name: str) -> tuple[Floats, Floats, Floats]:

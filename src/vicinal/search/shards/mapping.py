@@ -1,0 +1,58 @@
+"""The file behind a memory-mapped array."""
+
+import mmap
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vicinal.base.errors import InputError
+
+
+class MappedFile:
+    def __init__(self, array: np.memmap[Any, Any], pages: mmap.mmap) -> None:
+        self.writable = array.mode != "r"
+        self._pages, self._private = pages, array.mode == "c"
+        self._path = Path(array.filename) if isinstance(array.filename, str | Path) else None
+        self._state: tuple[int, int, int] | None = None
+
+    def watch(self) -> None:
+        """From now on the file must not change."""
+        if self.writable and not self._private:
+            self._pages.flush()  # so that the next write to any page changes the file's time
+        self._state = self._current_state()
+
+    def check_unchanged(self) -> None:
+        """A file that was deleted or replaced by renaming stays mapped as it was."""
+        before, now = self._state, self._current_state()
+        if before and now and before[0] == now[0] and before != now:
+            raise InputError(
+                f"{self._path} has changed since the index mapped it. Build the index again. "
+                "For an index with its own copy of the rows, give it numpy.array(X)."
+            )
+
+    def release(self) -> None:
+        """Hand back the pages that were read. The system's cache keeps them while it has room."""
+        # A private map would lose its changes, and Windows has no such call.
+        if not self._private and hasattr(self._pages, "madvise"):
+            self._pages.madvise(mmap.MADV_DONTNEED)
+
+    def _current_state(self) -> tuple[int, int, int] | None:
+        if not (self._path and self._path.exists()):
+            return None
+        status = self._path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def file_behind(array: Any) -> MappedFile | None:
+    """The file of a `numpy.memmap`, or of any view of one."""
+    while isinstance(array, np.ndarray):
+        if isinstance(array, np.memmap) and isinstance(array.base, mmap.mmap):
+            return MappedFile(array, array.base)
+        array = array.base
+    return None
+
+
+def release(array: Any) -> None:
+    if file := file_behind(array):
+        file.release()

@@ -1,0 +1,63 @@
+"""What is asked of all the rows before any is stored.
+
+The answers depend only on the rows and their order, so rows in memory, in a file and on a cluster
+get the same scale and the same parameters, and therefore the same distances.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from vicinal.search.arrays import Array
+from vicinal.search.values import check_finite
+
+Result = TypeVar("Result")
+
+_BLOCK_VALUES = 1 << 20
+
+
+class Survey(ABC):
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        self.size, self.width, self.dtype = shape[0], shape[1], dtype
+        self.block_size = max(1, _BLOCK_VALUES // self.width)
+
+    @abstractmethod
+    def every(self, step: int) -> Array:
+        """rows[::step]."""
+
+    @abstractmethod
+    def over_blocks(self, function: Callable[[Array], Result]) -> Iterator[Result]:
+        """In order, the function of each `block_size` rows. The last block may be shorter."""
+
+    def sample(self, count: int) -> Array:
+        """At most `count` rows, evenly spaced."""
+        sample = self.every(-(-self.size // count))
+        if not np.isfinite(sample).all():
+            self.check_finite()
+        return sample
+
+    def check_finite(self) -> None:
+        for number, block in enumerate(self.over_blocks(_unless_finite)):
+            check_finite(block, "X", number * self.block_size)
+
+
+def _unless_finite(block: Array) -> Array:
+    return block[:0] if np.isfinite(block).all() else block
+
+
+class LocalSurvey(Survey):
+    """Of an array. `release` is called after each block."""
+
+    def __init__(self, rows: Array, release: Callable[[], None] = lambda: None) -> None:
+        super().__init__(rows.shape, np.asarray(rows[:0]).dtype)  # a frame has none
+        self._rows, self._release = rows, release
+
+    def every(self, step: int) -> Array:
+        return self._rows[::step]
+
+    def over_blocks(self, function: Callable[[Array], Result]) -> Iterator[Result]:
+        for start in range(0, self.size, self.block_size):
+            yield function(self._rows[start : start + self.block_size])
+            self._release()

@@ -1,0 +1,195 @@
+"""An index over a file, and answers in batches."""
+
+import os
+import pickle
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from awkward_data import draw
+from oracle import assert_same, nearest
+from scipy import sparse
+
+from vicinal import Index, InputError, KNeighborsClassifier
+from vicinal.base import memory
+from vicinal.search.shards.shard import Recipe
+from vicinal.search.shards.streamed import StreamedSearch
+
+
+@pytest.fixture
+def mapped(tmp_path):
+    def save_and_map(rows, mode="r", name="rows.npy"):
+        np.save(tmp_path / name, rows)
+        return np.load(tmp_path / name, mmap_mode=mode)
+
+    return save_and_map
+
+
+def tenths(size, width=8):
+    return np.random.default_rng(size).integers(0, 4, (size, width)) / 10
+
+
+def joined(batches):
+    return [np.vstack(parts) for parts in zip(*batches, strict=True)]
+
+
+@pytest.mark.parametrize("width", [3, 60])
+def test_a_streamed_file_matches_the_oracle(mapped, route, width):
+    for seed in range(0, 11, 2):
+        rows, queries = draw(seed, width, size=300_000 // (20 + width))
+        index = Index(mapped(rows, name=f"{seed}.npy"), memory="1MB")
+        assert isinstance(index._backend, StreamedSearch)
+        expected = nearest(rows, queries, 7)
+        for _ in range(2):  # the second time with kept shards
+            assert_same(index.query(queries, 7), expected)
+
+
+@pytest.mark.parametrize(
+    ("metric", "stored"),
+    [("l2", "f2"), ("l1", ">f8"), ("cosine", "f4"), ("seuclidean", "columns"), ("jaccard", "u1")],
+)
+def test_own_graph_and_radius_of_a_streamed_file(mapped, metric, stored):
+    rows = tenths(800, 6)[:, np.arange(320) % 6] * 10
+    rows = np.asfortranarray(rows) if stored == "columns" else rows.astype(stored)
+    whole, streamed = Index(rows, metric), Index(mapped(rows), metric, memory=10**6)
+    assert isinstance(streamed._backend, StreamedSearch)
+    expected = whole.query(k=3)
+    assert_same(streamed.query(k=3), expected)
+    radii = expected[0][:, -1]
+    for by_index in (False, True):
+        lists = (each.neighborhoods(None, radii, by_index=by_index) for each in (whole, streamed))
+        for one, other in zip(*lists, strict=True):
+            np.testing.assert_array_equal(one, other)
+
+
+def test_a_streamed_search_stays_within_its_memory(mapped):
+    rng = np.random.default_rng(0)
+    rows = mapped(rng.normal(size=(150_000, 64)).astype(np.float32))
+    queries = rng.normal(size=(300, 64))
+    Index(rows[:20_000], memory="4MB").query(queries)  # compiles
+    tracemalloc.start()
+    index = Index(rows, memory="12MB", n_jobs=2)
+    found = [index.query(queries), index.query(queries)]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 12e6 < rows.nbytes / 3
+    for each in found:
+        assert_same(each, Index(np.array(rows)).query(queries))
+
+
+def test_sketches_that_fit_are_built_once(mapped, monkeypatch):
+    rows, built, build = mapped(tenths(9000, 64)), [], Recipe.shard
+    monkeypatch.setattr(Recipe, "shard", lambda *given: built.append(1) or build(*given))
+    index = Index(rows, memory="4MB")
+    index.query(rows[:1])
+    shards = len(built)
+    for _ in range(3):
+        index.query(rows[:1])
+    assert len(built) == shards > 1
+    assert all(shard.nbytes for shard in index._backend._kept.values())
+
+
+def test_a_read_only_map_stays_mapped(mapped):
+    rows = mapped(tenths(300))
+    assert np.shares_memory(Index(rows).rows, rows)
+    assert np.shares_memory(Index(np.asarray(rows)[5:], "seuclidean").rows, rows)
+    assert np.shares_memory(KNeighborsClassifier().fit(rows, np.arange(300) % 2)._fit_X, rows)
+
+
+def test_a_writable_map_that_fits_is_copied(mapped):
+    rows = mapped(tenths(300), "r+")
+    index = Index(rows)
+    rows[:] = 0
+    assert_same(index.query(k=3), nearest(tenths(300), None, 3))
+
+
+def test_a_private_map_keeps_its_changes(mapped):
+    rows = mapped(tenths(20_000), "c")
+    rows[::2] += 1
+    changed = np.array(rows)
+    assert_same(Index(rows, memory="1MB").query(changed[:9]), nearest(changed, changed[:9], 10))
+    np.testing.assert_array_equal(rows, changed)
+
+
+def test_a_changed_file_is_refused_and_a_replaced_one_is_not(mapped, tmp_path):
+    index = Index(mapped(tenths(300)))
+    np.save(tmp_path / "rows.npy", tenths(2))
+    for use in (index.query, lambda: index.rows, lambda: pickle.dumps(index)):
+        with pytest.raises(InputError, match=r"rows\.npy has changed"):
+            use()
+    if os.name == "posix":
+        index = Index(mapped(tenths(300), name="other.npy"))
+        (tmp_path / "rows.npy").replace(tmp_path / "other.npy")
+        assert_same(index.query(k=3), nearest(tenths(300), None, 3))
+
+
+def test_a_streamed_index_is_saved_and_pickled_whole(mapped, tmp_path):
+    index = Index(mapped(tenths(20_000)), memory="1MB", recall=0.9)
+    expected = index.query(tenths(5))
+    assert "fit in memory" in str(index.recall_bound)
+    index.save(tmp_path / "saved")
+    for copy in (Index.load(tmp_path / "saved"), pickle.loads(pickle.dumps(index))):
+        assert_same(copy.query(tenths(5)), expected)
+
+
+def test_nan_is_named_by_its_place_in_the_file(mapped):
+    rows = tenths(20_000).astype(np.float32)
+    rows[15_001, 2] = np.nan
+    with pytest.raises(InputError, match="X contains NaN at row 15001, column 2"):
+        Index(mapped(rows), memory="1MB").query(tenths(2))
+    with pytest.raises(InputError, match="Q contains NaN at row 15001, column 2"):
+        list(Index(tenths(30), memory="1MB").query_batches(rows))
+
+
+def test_what_cannot_be_streamed_is_refused(mapped):
+    with pytest.raises(InputError, match="'gower' needs all the rows"):
+        Index(mapped(tenths(20_000)), "gower", memory="1MB")
+    with pytest.raises(InputError, match="need at least 11MB"):
+        Index(mapped(tenths(100, 5000), name="wide.npy"), memory="1MB")
+
+
+@pytest.mark.parametrize(
+    ("convert", "metric"),
+    [(np.asarray, "euclidean"), (sparse.csr_array, "cosine"), (pd.DataFrame, "gower")],
+)
+@pytest.mark.parametrize("own", [False, True])
+def test_batches_join_to_the_whole_answer(convert, metric, own):
+    index = Index(convert(tenths(700, 4)), metric, memory="1MB")
+    queries = None if own else convert(tenths(600, 4))
+    batches = list(index.query_batches(queries, 5))
+    assert len(batches) > 1
+    assert_same(joined(batches), index.query(queries, 5))
+    parts, whole = list(index.neighborhood_batches(queries, 0.1)), index.neighborhoods(queries, 0.1)
+    assert len(parts) > 1
+    counts, distances, indices = zip(*((np.diff(p[0]), p[1], p[2]) for p in parts), strict=True)
+    np.testing.assert_array_equal(np.concatenate(counts), np.diff(whole.offsets))
+    assert_same((np.concatenate(distances), np.concatenate(indices)), whole[1:])
+
+
+@pytest.mark.parametrize(
+    ("given", "size"), [("2GB", 2e9), ("500 mb", 5e8), ("1.5G", 1.5e9), ("1GiB", 2**30), (3e6, 3e6)]
+)
+def test_amounts_of_memory(given, size):
+    assert memory.checked_memory(given) == size
+
+
+@pytest.mark.parametrize("given", ["500", 500, "lots", "-1GB", "1,5GB", True, np.inf, np.nan])
+def test_what_is_no_amount_of_memory(given):
+    with pytest.raises(InputError, match="such as '500MB'"):
+        Index([[0]], memory=given)
+
+
+@pytest.mark.skipif(not memory._GROUPS.exists(), reason="control groups are Linux's")
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [("0::/a/b", "a/memory.max"), ("4:memory:/a/b", "memory/a/memory.limit_in_bytes")],
+)
+def test_a_containers_cap_lowers_the_default(tmp_path, monkeypatch, line, file):
+    (tmp_path / "groups").write_text(f"3:cpu:/\n{line}\n")
+    (tmp_path / file).parent.mkdir(parents=True)
+    (tmp_path / "memory.max").write_text("max\n")
+    (tmp_path / file).write_text("5000000\n")
+    monkeypatch.setattr(memory, "_GROUPS", tmp_path / "groups")
+    monkeypatch.setattr(memory, "_GROUP_ROOT", tmp_path)
+    assert memory.available_memory() <= 5e6

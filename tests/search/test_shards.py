@@ -1,0 +1,126 @@
+"""Rows searched a part at a time give the bits that they give together."""
+
+import pickle
+
+import numpy as np
+import pytest
+from awkward_data import draw
+from oracle import assert_same, nearest
+
+from vicinal import Index, InputError
+from vicinal.search.metrics.catalog import own_parameters
+from vicinal.search.shards.ranked import merged, nothing_found
+from vicinal.search.shards.shard import recipe_for
+from vicinal.search.survey import LocalSurvey
+
+
+def shards_of(rows, cuts, metric="euclidean", parameters=None):
+    recipe = recipe_for(metric, LocalSurvey(rows), own_parameters(metric, parameters))
+    recipe = pickle.loads(pickle.dumps(recipe))
+    return [
+        recipe.shard(part, first, 2)
+        for first, part in zip([0, *cuts], np.split(rows, cuts), strict=True)
+    ]
+
+
+def in_turn(shards, queries, k):
+    found = nothing_found(len(queries))
+    for shard in shards:
+        found = merged([found, shard.nearest(queries, k, found.thresholds(k))], k)
+    return found.table(k)
+
+
+def check(rows, queries, k, metric="euclidean", parameters=None):
+    cuts = [1, 4, len(rows) // 3, len(rows) * 3 // 4]
+    shards = shards_of(rows, cuts, metric, parameters)
+    index = Index(rows, metric, metric_params=parameters)
+    expected = index.query(queries, k)
+    assert_same(in_turn(shards, queries, k), expected)
+    assert_same(in_turn(shards[::-1], queries, k), expected)
+    assert_same(merged([shard.nearest(queries, k) for shard in shards], k).table(k), expected)
+    radii = expected[0][:, -1].copy()
+    lists = merged([shard.within(queries, radii) for shard in shards]).lists()
+    for found, wanted in zip(lists, index.neighborhoods(queries, radii), strict=True):
+        np.testing.assert_array_equal(found, wanted)
+
+
+@pytest.mark.parametrize("width", [2, 13, 50])
+def test_awkward_data_in_shards(route, width):
+    for seed in range(22):
+        rows, queries = draw(seed, width)
+        check(rows, queries, (1, 10, 33, 45)[seed % 4], ("euclidean", "cosine", "l1")[seed % 3])
+
+
+def test_the_key_orders_rows_whose_distances_are_equal():
+    rows, queries = np.split(np.random.default_rng(0).integers(0, 9, (2100, 5)) / 10, [2000])
+    distances, indices = expected = nearest(rows, queries, 40)
+    assert ((np.diff(distances) == 0) & (np.diff(indices) < 0)).any()
+    assert_same(in_turn(shards_of(rows, [*range(100, 2000, 100)]), queries, 40), expected)
+
+
+def test_a_threshold_spares_a_shard_its_far_rows(route):
+    rows, queries = np.split(np.random.default_rng(0).normal(size=(1020, 50)), [1000])
+    (shard,), (distances, indices) = shards_of(rows, []), nearest(rows, queries, 3)
+    for k in (10, 40):
+        assert_same(shard.nearest(queries, k, distances[:, -1]).table(3), (distances, indices))
+
+
+def sum_of_cubes(query, row):
+    return np.abs(query**3 - row**3).sum()
+
+
+@pytest.mark.parametrize(
+    ("metric", "parameters"),
+    [
+        *((name, None) for name in ("sqeuclidean", "chebyshev", "correlation", "seuclidean")),
+        *((name, None) for name in ("mahalanobis", "haversine", "hamming", "jaccard", "canberra")),
+        ("minkowski", {"p": 3}),
+        ("minkowski", {"p": 0.5, "w": [1, 3, 0, 2]}),
+        (sum_of_cubes, None),
+    ],
+)
+def test_each_kind_of_metric(metric, parameters):
+    points = np.random.default_rng(1).integers(0, 6, (430, 2 if metric == "haversine" else 4)) / 10
+    points[:200].sort(axis=0)  # so that no shard is typical
+    points[-1] = 0
+    check(*np.split(points, [400]), 12, metric, parameters)
+
+
+@pytest.mark.parametrize("power", [1, 2, 3])
+@pytest.mark.parametrize("exponents", [[-1000], [900], [-700, 0, 700], [-1060, -600], [0, 1022]])
+def test_scales_that_differ_between_shards(power, exponents):
+    rng = np.random.default_rng(2)
+    rows, queries = (
+        np.vstack([np.ldexp(rng.integers(-9, 9, (n, 3)) / 5, e) for e in exponents])
+        for n in (60, 4)
+    )
+    queries = np.vstack([queries, rows[:2], [1.0, 1e300, 1e-300]])
+    for k in (5, len(rows) - 3):
+        check(rows, queries, k, "minkowski", {"p": power})
+    check(rows, queries, 70 if len(exponents) > 1 else 5, "sqeuclidean")
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "seuclidean", "hamming"])
+def test_large_integers_in_some_shards(metric):
+    points = np.random.default_rng(3).integers(0, 99, (320, 3))
+    points[100:] += 17 * 10**17
+    check(*np.split(points, [300]), 7, metric)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "correlation", "seuclidean", "hamming"])
+@pytest.mark.parametrize("row", [0, 77])
+def test_nan_is_named_by_its_place_among_all_rows(metric, row):
+    rows = np.arange(300.0).reshape(100, 3)
+    rows[row, 1] = np.nan
+    with pytest.raises(InputError, match=f"X contains NaN at row {row}, column 1"):
+        shards_of(rows, [50], metric)
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+def test_a_spread_estimated_in_blocks_is_the_sample_covariance(metric, monkeypatch):
+    monkeypatch.setattr("vicinal.search.survey._BLOCK_VALUES", 90)
+    rows = np.random.default_rng(4).normal(size=(200, 3)).cumsum(axis=1) + 1e6
+    (found,) = Index(rows, metric).metric_params.values()
+    covariance = np.cov(rows.T)
+    expected = covariance.diagonal() if metric == "seuclidean" else np.linalg.inv(covariance)
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
