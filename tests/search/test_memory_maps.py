@@ -50,7 +50,7 @@ def test_a_streamed_file_matches_the_oracle(mapped, route, width):
     [("l2", "f2"), ("l1", ">f8"), ("cosine", "f4"), ("seuclidean", "columns"), ("jaccard", "u1")],
 )
 def test_own_graph_and_radius_of_a_streamed_file(mapped, metric, stored):
-    rows = tenths(800, 6)[:, np.arange(320) % 6] * 10
+    rows = tenths(1000, 6)[:, np.arange(220) % 6] * 10
     rows = np.asfortranarray(rows) if stored == "columns" else rows.astype(stored)
     whole, streamed = Index(rows, metric), Index(mapped(rows), metric, memory=10**6)
     assert isinstance(streamed._backend, StreamedSearch)
