@@ -56,7 +56,7 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("experiments", "theory"):
+    if name in ("distributed", "experiments", "theory"):
         return import_module(f"vicinal.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'vicinal' has no attribute {name!r}")

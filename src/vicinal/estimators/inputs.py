@@ -22,6 +22,7 @@ from vicinal.estimators.metric_choice import (
     chosen_metric,
     described_metric,
 )
+from vicinal.estimators.on_cluster import is_remote
 
 SEARCHERS = (KDTree, BallTree, NeighborsBase)
 
@@ -68,7 +69,7 @@ def familiar_errors(estimator: Any, rows: Any, metric: Any) -> Iterator[None]:
         yield
     except InputError as refusal:
         try:
-            if rows is not None and not allows_nan(metric):
+            if rows is not None and not allows_nan(metric) and not is_remote(rows):
                 assert_all_finite(rows, estimator_name=type(estimator).__name__, input_name="X")
         except ValueError as familiar:
             # After its first line come suggestions for other models.

@@ -24,6 +24,12 @@ from vicinal.estimators.metric_choice import (
     check_algorithm,
     chosen_metric,
 )
+from vicinal.estimators.on_cluster import (
+    distributed_index_in,
+    is_dask_array,
+    is_distributed,
+    metric_of,
+)
 from vicinal.search.backend import flattened
 from vicinal.search.index import Index
 
@@ -42,6 +48,7 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
     metric_params: dict[str, Any] | None
     n_jobs: int | None
     search_recall: float | None = None
+    _index: Any  # an `Index`, or a distributed one
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
@@ -167,11 +174,17 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
                 stacklevel=4,
             )
         metric = chosen_metric(self.metric, self.p, self.metric_params)
-        names = None
+        names, is_default = None, self.metric == "minkowski" and metric.name == "euclidean"
+        if (index := distributed_index_in(X)) is not None:
+            metric = metric_of(index, None if is_default else metric, self.search_recall)
+            for stale in ("n_samples_fit_", "feature_names_in_"):
+                self.__dict__.pop(stale, None)
+            self.n_features_in_ = index.shape[1]
+            return index, metric
         if isinstance(X, SEARCHERS):
             names = getattr(X, "feature_names_in_", None)
             X, their_metric = searcher_contents(X)
-            if self.metric == "minkowski" and metric.name == "euclidean":
+            if is_default:
                 metric = their_metric
         # Otherwise a failed refit could pair the old index with new targets.
         self.__dict__.pop("n_samples_fit_", None)
@@ -183,19 +196,22 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
         return rows, metric
 
     def _build_index(self, rows: Any, metric: Metric) -> None:
+        self._index = rows if is_distributed(rows) else self._new_index(rows, metric)
+        self._freeze_search(self._k_at_fit)
+        is_object = isinstance(self.metric, DistanceMetric)
+        self.effective_metric_ = self.metric if is_object else metric.name
+        self.effective_metric_params_ = {**metric.params, **self._index.metric_params}
+        self.n_samples_fit_: int = rows.shape[0]
+
+    def _new_index(self, rows: Any, metric: Metric) -> Index:
         with familiar_errors(self, rows, metric.name):
-            self._index = Index(
+            return Index(
                 rows,
                 metric.name,
                 metric_params=metric.params,
                 recall=self.search_recall,
                 n_jobs=self.n_jobs,
             )
-        self._freeze_search(self._k_at_fit)
-        is_object = isinstance(self.metric, DistanceMetric)
-        self.effective_metric_ = self.metric if is_object else metric.name
-        self.effective_metric_params_ = {**metric.params, **self._index.metric_params}
-        self.n_samples_fit_: int = rows.shape[0]
 
     def _freeze_search(self, k: int | None) -> None:
         self.recall_bound_ = None
@@ -207,6 +223,8 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
             check_is_fitted(self)
         if X is None:
             return None
+        if is_distributed(self._index) and is_dask_array(X):
+            return self._index._read(X)  # it stays on the cluster
         wants_tree = self.algorithm in ("kd_tree", "ball_tree")
         if wants_tree and sparse.issparse(X) and not sparse.issparse(self._fit_X):
             raise InputError(

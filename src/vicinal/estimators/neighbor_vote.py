@@ -14,6 +14,7 @@ from sklearn.utils.validation import _check_sample_weight, check_array
 from vicinal.base.errors import InputError
 from vicinal.estimators.inputs import familiar_errors
 from vicinal.estimators.neighbor_search import NeighborSearch
+from vicinal.estimators.on_cluster import is_distributed
 from vicinal.estimators.voters import Voters, VoterSearch
 from vicinal.estimators.votes import WEIGHTINGS, Floats
 from vicinal.estimators.weighting import Weights, voter_weights
@@ -47,6 +48,7 @@ class NeighborVote(NeighborSearch):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The training rows, or a `KDTree`, `BallTree` or fitted estimator that holds them.
+            A `vicinal.distributed.Index` is used as it is, and `y` is brought to this machine.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Their targets.
         sample_weight : array-like of shape (n_samples,), optional
@@ -59,6 +61,8 @@ class NeighborVote(NeighborSearch):
         self
         """
         rows, metric = self._training_rows(X)
+        if is_distributed(rows):
+            y, sample_weight = rows._computed(y), rows._computed(sample_weight)
         y = self._checked_targets(y, rows.shape[0])
         self._sample_weight: Floats | None = None
         if sample_weight is not None:

@@ -94,6 +94,7 @@ class NearestNeighbors(RadiusNeighborsMixin, NeighborSearch):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             The training rows, or a `KDTree`, `BallTree` or fitted estimator that holds them.
+            A `vicinal.distributed.Index` is used as it is.
         y : ignored
 
         Returns

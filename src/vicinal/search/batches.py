@@ -70,6 +70,6 @@ class Batches:
 
     def _take(self, span: slice) -> Any:
         batch = self._source.iloc[span] if is_frame(self._source) else self._source[span]
-        if self._metric not in NAN_METRICS and not is_sparse(batch):
+        if self._metric not in NAN_METRICS and isinstance(batch, np.ndarray):
             check_finite(batch, "X" if self._own else "Q", span.start)
         return batch

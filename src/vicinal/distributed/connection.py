@@ -1,0 +1,56 @@
+"""Finding the client of a cluster."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from distributed import Client
+
+from vicinal.base.errors import InputError
+
+_SECONDS_TO_WAIT = 5
+
+
+@contextmanager
+def connected(address: str) -> Iterator[Client]:
+    """Connect to a running scheduler that has workers. Inside, its client is the current one.
+
+    Parameters
+    ----------
+    address : str
+        Such as "tcp://127.0.0.1:8786".
+    """
+    cure = "Give the address that `dask scheduler` printed, such as tcp://127.0.0.1:8786."
+    if not isinstance(address, str) or not address.strip():  # Dask would start a cluster
+        raise InputError(f"{address!r} is not the address of a scheduler. {cure}")
+    try:
+        # One that fails to connect would stay the default, and hang all later use of Dask.
+        client = Client(address, timeout=_SECONDS_TO_WAIT, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError, OverflowError) as error:
+        raise InputError(f"No Dask scheduler answers at {address!r} ({error}). {cure}") from None
+    with client, client.as_current():
+        try:
+            client.wait_for_workers(1, timeout=_SECONDS_TO_WAIT)
+        except TimeoutError:
+            raise InputError(
+                f"The scheduler at {address} has no workers. Start some: dask worker {address}"
+            ) from None
+        yield client
+
+
+def checked_client(client: object) -> Client:
+    """The given client, or for None the current one."""
+    if client is None:
+        try:
+            client = Client.current()
+        except ValueError:
+            raise InputError(
+                "There is no Dask client. Create a dask.distributed.Client first, or pass one as "
+                "client. On one machine, vicinal.Index needs none."
+            ) from None
+    if not isinstance(client, Client):
+        raise InputError(f"client must be a dask.distributed.Client, not {client!r}.")
+    if client.asynchronous:
+        raise InputError("The Dask client is asynchronous. Give one that is not.")
+    if client.status != "running":
+        raise InputError(f"The Dask client is {client.status}. Connect a new one.")
+    return client

@@ -1,0 +1,142 @@
+"""Queries on their way to the workers: from the client, from a Dask array or from the shards."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+import dask.array as da
+import numpy as np
+from distributed import Future
+
+from vicinal.base.errors import InputError
+from vicinal.distributed import held
+from vicinal.distributed.chunks import Chunks, Form
+from vicinal.distributed.shards import Shards
+from vicinal.distributed.work import MESSAGE_BYTES, Work
+from vicinal.search.arrays import Array, Integers
+from vicinal.search.metrics.catalog import main_name
+from vicinal.search.shards.shard import Recipe
+from vicinal.search.threads import spans
+from vicinal.search.values import check_finite
+
+# Given the shards' homes, it gives some queries, checked, or their future on the worker named.
+Supply = Callable[[Work, Sequence[str], slice, str], Any]
+
+_INLINE_BYTES = 1 << 14  # so few go along with each task, which spares a transfer
+
+
+class RemoteRows(ABC):
+    """Rows that stay on the cluster. A slice or ascending positions select some of them."""
+
+    shape: tuple[int, int]
+
+    @abstractmethod
+    def __getitem__(self, chosen: slice | Integers) -> "RemoteRows": ...
+
+    @abstractmethod
+    def supply(self, work: Work) -> Supply:
+        """It is good while the `work` lasts."""
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} rows of {self.shape[1]:,} columns on a cluster>"
+
+    def __array__(self, *_: Any, **__: Any) -> NoReturn:
+        raise InputError(
+            "The rows of a distributed index stay on its workers. To have them here, compute the "
+            "Dask array that it was built from."
+        )
+
+
+class DaskRows(RemoteRows):
+    def __init__(self, array: da.Array, recipe: Recipe, first: int = 0) -> None:
+        self._array, self._recipe, self._first, self.shape = array, recipe, first, array.shape
+
+    def __getitem__(self, chosen: slice | Integers) -> "DaskRows":
+        start = (chosen.start or 0) if isinstance(chosen, slice) else 0
+        return DaskRows(self._array[chosen], self._recipe, self._first + start)
+
+    def supply(self, work: Work) -> Supply:
+        return partial(self._supplied, Chunks(work, self._array, "Q"))
+
+    def _supplied(
+        self, chunks: Chunks, work: Work, _homes: Sequence[str], span: slice, worker: str
+    ) -> Future:
+        first = None if main_name(self._recipe.metric) == "pyfunc" else self._first + span.start
+        parts = chunks.parts(work, span)
+        return work.submit(_queries, chunks.form, *parts, first, worker=worker, urgent=True)
+
+
+class ShardRows(RemoteRows):
+    def __init__(self, shards: Shards, numbers: range | Integers | None = None) -> None:
+        self._shards = shards
+        self._numbers = range(shards.shape[0]) if numbers is None else numbers
+        self.shape = len(self._numbers), shards.shape[1]
+
+    def __getitem__(self, chosen: slice | Integers) -> "ShardRows":
+        numbers = self._numbers
+        if isinstance(chosen, slice):
+            is_plain = chosen.step in (None, 1)
+        else:
+            chosen = np.asarray(chosen)
+            is_plain = chosen.ndim == 1 and chosen.dtype.kind in "iu"
+            is_plain = is_plain and bool((np.diff([-1, *chosen.tolist(), len(self)]) > 0).all())
+        if not is_plain:
+            raise InputError("Select rows on a cluster by a slice, or by ascending positions.")
+        if isinstance(chosen, slice):
+            return ShardRows(self._shards, numbers[chosen])
+        chosen = chosen.astype(np.int64)
+        some = chosen + numbers.start if isinstance(numbers, range) else numbers[chosen]
+        return ShardRows(self._shards, some)
+
+    def supply(self, work: Work) -> Supply:
+        return self._supplied
+
+    def belong_to(self, shards: Shards) -> bool:
+        return self._shards is shards
+
+    def _supplied(self, work: Work, homes: Sequence[str], span: slice, worker: str) -> Future:
+        shards, numbers = self._shards, self._numbers[span]
+        parts = [
+            work.submit(
+                held.take, shards.futures[i], numbers, worker=homes[i], pinned=True, urgent=True
+            )
+            for i in shards.holding(numbers)
+        ]
+        return work.submit(_interleaved, parts, worker=worker, urgent=True)
+
+
+def local_supply(queries: Array, recipe: Recipe) -> Supply:
+    def supplied(work: Work, _homes: Sequence[str], span: slice, worker: str) -> Any:
+        rows = np.ascontiguousarray(queries[span])
+        recipe.check(rows, "Q", span.start)
+        if rows.nbytes <= _INLINE_BYTES:
+            return rows
+        pieces = [rows[some] for some in spans(len(rows), MESSAGE_BYTES // rows[0].nbytes)]
+        parts = [work.send(piece, worker) for piece in pieces]
+        if len(parts) == 1:
+            return parts[0]
+        return work.submit(_concatenated, parts, worker=worker, urgent=True)
+
+    return supplied
+
+
+def _concatenated(parts: list[Array]) -> Array:
+    return np.concatenate(parts)
+
+
+def _queries(form: Form, parts: list[Any], sizes: list[int], first: int | None) -> Array:
+    rows = form.joined(parts, sizes)
+    if first is not None:
+        check_finite(rows, "Q", first)
+    return rows
+
+
+def _interleaved(parts: list[tuple[Integers, Array]]) -> Array:
+    if len(parts) == 1:
+        return parts[0][1]
+    numbers, rows = map(np.concatenate, zip(*parts, strict=True))
+    return rows[np.argsort(numbers, kind="stable")]
