@@ -1,3 +1,5 @@
+from threading import Thread
+
 import numpy as np
 import pytest
 
@@ -95,6 +97,22 @@ def test_threads_change_no_answer(monkeypatch, own):
         search, built = skimmer(rows, n_jobs=n_jobs)
         answers.append(search.search(built, 3, None if own else rows + 0.01, 3)[1])
     assert np.array_equal(answers[0], answers[1]) and np.array_equal(answers[0], answers[2])
+
+
+def test_after_ctrl_c_no_task_waits_for_a_canceled_one(monkeypatch):
+    def cancel_all_but_the_last(work, tasks, *_):
+        stop = np.zeros(1, bool)
+        last = Thread(target=work, args=(tasks[-1], stop), daemon=True)
+        last.start()
+        stop[0] = True
+        last.join(10)
+        assert not last.is_alive()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(skimming, "gather", cancel_all_but_the_last)
+    search, built = skimmer(drawn("plain", 13))
+    with pytest.raises(KeyboardInterrupt):
+        search.search(built, 2, None, 10)
 
 
 @pytest.mark.parametrize("blocks", [1, 2, 7, 16, 33])

@@ -53,6 +53,8 @@ if sys.argv[1]:  # another CPU's layout, with plain arithmetic in place of its i
     target.TARGET = target.choose_target("+" + sys.argv[1])._replace(instruction="")
 sys.exit(pytest.main(["-qx", "-p", "no:cacheprovider", "-k", *sys.argv[2:]]))
 """
+# Batches and own graphs, with both kinds of heap, leaves of copies, zero rows and clipped codes.
+SKIM = "(calibration_counts and (10-50 or 70-13) and (copies or cosine or scales)) or bytes_rank"
 
 
 def rerun(selection, layout="", **settings):
@@ -64,16 +66,18 @@ def rerun(selection, layout="", **settings):
 
 def test_answers_are_the_same_on_the_generic_target():
     rerun(
-        "test_exactness or a_format_2_file or (test_hard_cases and not recall)",
+        f"test_exactness or a_format_2_file or (test_hard_cases and not recall) or {SKIM}",
         NUMBA_CPU_NAME="generic",
     )
 
 
 def test_no_kernel_reads_or_writes_out_of_bounds():
     files = "test_exactness or test_minkowski or test_metrics or test_sparse"
-    rerun(f"{files} or the_probed_cells", NUMBA_BOUNDSCHECK="1")
+    rerun(f"{files} or the_probed_cells or {SKIM}", NUMBA_BOUNDSCHECK="1")
 
 
 @pytest.mark.parametrize("layout", ["avx512vnni", "avx512bw", "dotprod"])
 def test_answers_are_the_same_in_other_cpus_layouts(layout):
-    rerun("(test_awkward_data or (test_nearest_matches and manhattan)) and not scan", layout)
+    exact = "(test_awkward_data or (test_nearest_matches and manhattan)) and not scan"
+    # The first two have lanes of 32 and of 16 bits, which is what the skim depends on.
+    rerun(exact if layout == "dotprod" else f"({exact}) or {SKIM}", layout)

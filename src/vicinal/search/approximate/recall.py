@@ -35,7 +35,8 @@ class RecallBound:
         With probability `confidence` over the sampled queries, the mean recall is at least this.
         It is never below `asked`, and it is 1 for an exact search.
     estimate : float
-        The mean recall of the `sampled` queries.
+        The mean recall of the `sampled` queries. It counts only the neighbors that the search
+        cannot miss, so it can be a little low.
     confidence : float
     basis : {"queries", "training rows", "exact"}
         What was sampled. A bound from training rows holds for queries that are like them.

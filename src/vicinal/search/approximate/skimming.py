@@ -18,6 +18,7 @@ from vicinal.search.vectors import lowest_bit, without_lowest_bit
 
 MOST_MUTUAL_K = 128  # past this, looking for a row among those taken costs more than it saves
 _CELLS_IN_A_BLOCK, _MOST_BLOCKS = 16, 64
+_SECONDS_BETWEEN_LOOKS = 0.1
 
 
 class Skimming(Probing):
@@ -68,7 +69,9 @@ def mutual_graph(cells: Cells, probes: int, keys: Floats, ids: Integers) -> None
     def work(span: slice, stop: Array) -> None:
         try:
             for event in awaited[span.start]:
-                event.wait()
+                while not event.wait(_SECONDS_BETWEEN_LOOKS):
+                    if stop[0]:  # The awaited task may have been canceled before it began.
+                        return
             meet(pairs[span.start], stop)
         finally:
             finished[span.start].set()
