@@ -1,0 +1,67 @@
+"""All that differs between PyTorch's devices: their memory, and the matrix product."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
+
+import torch
+from torch import Tensor
+
+_MOST_WORKSPACE = 2 << 30
+_LEFT_TO_OTHERS = 1 << 30
+_CPU_WORKSPACE, _CPU_RESIDENT = 32 << 20, 1 << 30
+
+_locks: dict[tuple[int, str], Lock] = {}  # by process: a fork may copy a lock that is held
+
+
+def torch_device(name: str) -> torch.device:
+    return torch.device(name.removeprefix("torch:"))
+
+
+@contextmanager
+def turn(device: torch.device) -> Iterator[None]:
+    """One thread's use of a device, so that its memory holds one tile at a time."""
+    with (
+        _locks.setdefault((os.getpid(), str(device)), Lock()),
+        torch.autocast(device.type, enabled=False),
+    ):
+        yield
+        # The next turn may be on another stream.
+        torch.get_device_module(device).synchronize(device)
+
+
+def workspace_bytes(device: torch.device) -> int:
+    """What one turn may fill with its tiles."""
+    return min(_MOST_WORKSPACE, _free_bytes(device) // 2) if _is_card(device) else _CPU_WORKSPACE
+
+
+def resident_bytes(device: torch.device) -> int:
+    """What an index may take for as long as it lives."""
+    if not _is_card(device):
+        return _CPU_RESIDENT
+    free = _free_bytes(device)
+    return max(0, free - max(free // 4, _LEFT_TO_OTHERS))
+
+
+def product(queries: Tensor, rows: Tensor) -> Tensor:
+    """queries @ rows.T from float16 to float32, with no sum in less than float32.
+
+    PyTorch's settings are only read. docs/gpu.md says why none of them can loosen the bound.
+    """
+    if not _is_card(rows.device):
+        # A setting can make the CPU round float32 factors to bfloat16, but none touches float64.
+        return torch.mm(queries.double(), rows.double().T).float()
+    if torch.backends.cuda.matmul.allow_fp16_accumulation:
+        # PyTorch refuses out_dtype then. If TF32 is on, it holds every float16 exactly.
+        return torch.mm(queries.float(), rows.float().T)
+    return torch.mm(queries, rows.T, out_dtype=torch.float32)
+
+
+def _is_card(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+def _free_bytes(device: torch.device) -> int:
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached

@@ -1,0 +1,167 @@
+"""The searcher that screens on one of PyTorch's devices, and verifies on the host."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from vicinal.search.arrays import Array, Floats, Integers
+from vicinal.search.collect import PADDING, Found, new_pairs
+from vicinal.search.gpu import card
+from vicinal.search.gpu.bound import Bound, Candidates, ceilings, offer_candidates
+from vicinal.search.gpu.tiles import Tiles
+from vicinal.search.keys import Norm
+from vicinal.search.plan import Planner
+from vicinal.search.rows import Rows, read_rows, some_rows
+from vicinal.search.threads import spans
+
+_TASK_VALUES = 1 << 21
+_RESIDENT_TASK, _STREAMED_TASK = 2048, 16384  # each task sends the streamed rows again
+_CROWD_SHARE, _LEAST_CROWD = 64, 2048  # past one row in this many, the CPU's screen is cheaper
+_PROBES = 64
+
+
+class Batch(NamedTuple):
+    points: Floats
+    codes: Tensor
+    bound: Bound
+    found: Found
+
+    def ceilings(self, some: Integers) -> Floats:
+        with np.errstate(over="ignore"):
+            return ceilings(self.bound, some, self.found.reaches[some])
+
+    def codes_of(self, some: Integers) -> Tensor:
+        with card.turn(self.codes.device):
+            return self.codes[torch.tensor(some, device=self.codes.device)]
+
+
+class DeviceScreen:
+    """For a norm of power 2 and up to 32,768 columns, on a device that `checked_device` named.
+
+    One pass gives each query a shortlist, which most often holds its answer. A second pass lists
+    all rows in reach of the other queries. Those for which float16 is too coarse go to the CPU.
+    """
+
+    def __init__(self, rows: Rows, norm: Norm, threads: int, device: str) -> None:
+        self.rows, self.norm, self.device = rows, norm, device
+        self._planner = Planner(rows, norm, threads, None)
+        self._tiles = Tiles(rows, card.torch_device(device))
+        most = _STREAMED_TASK if self._tiles.streams else _RESIDENT_TASK
+        self.task_size = min(most, _TASK_VALUES // rows.width)
+        self._probe()
+
+    @property
+    def nbytes(self) -> int:
+        """What it holds of the host's memory."""
+        held = self._tiles.sample, self._tiles.resident
+        return self._planner.nbytes + sum(codes.nbytes for codes in held if codes.is_cpu)
+
+    def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
+        """Any order serves, and homes are ignored."""
+        order = np.arange(queries.size)
+        return order, order
+
+    def search(
+        self, queries: Rows, members: Integers, homes: Integers, found: Found, stop: Array
+    ) -> None:
+        points, left = read_rows(queries, members), np.arange(len(members))
+        with card.turn(self._tiles.device):
+            batch = Batch(points, *self._tiles.codebook.queries(points), found)
+        if found.k and len(left):
+            left = self._search_shortlists(batch, stop)
+        if len(left):
+            left = self._sweep(batch, left, stop)
+        if len(left) and not stop[0]:
+            self._search_on_host(some_rows(queries, members[left]), left, found, stop)
+
+    def _search_shortlists(self, batch: Batch, stop: Array) -> Integers:
+        """Return the queries that need more. They keep their reaches, and nothing else."""
+        found, everyone = batch.found, np.arange(len(batch.points))
+        count = self._shortlist_size(found.k)
+        scores, ids = self._tiles.least(batch.codes, count, stop)
+        if stop[0]:
+            return everyone[:0]
+        self._require(bool(np.isfinite(scores).all()))
+        before = [part.copy() for part in _heaps(found)]
+        self._offer(batch, Candidates(np.repeat(everyone, count), ids.ravel(), scores.ravel()))
+        left = everyone[(scores[:, -1] <= batch.ceilings(everyone)) & (count < self.rows.size)]
+        for part, saved in zip(_heaps(found), before, strict=True):
+            part[left] = saved[left]
+        return left
+
+    def _shortlist_size(self, k: int) -> int:
+        """The bound loosens with the width, so that more rows pass it."""
+        return min(self.rows.size, 2 * k + 16 + self.rows.width // 64)
+
+    def _sweep(self, batch: Batch, some: Integers, stop: Array) -> Integers:
+        """Answer these queries, but return those that too many rows would pass for."""
+        crowd = max(self.rows.size // _CROWD_SHARE, _LEAST_CROWD, 16 * batch.found.k)
+        crowded = self._tiles.passing(batch.codes_of(some), batch.ceilings(some)) > crowd
+        swept = some[~crowded]
+
+        def take(candidates: Candidates) -> None:
+            self._offer(batch, candidates._replace(owners=swept[candidates.owners]))
+
+        if len(swept):
+            self._tiles.sweep(batch.codes_of(swept), batch.ceilings(swept), take, stop)
+        return some[crowded]
+
+    def _offer(self, batch: Batch, candidates: Candidates) -> None:
+        held = offer_candidates(
+            self.rows, self.norm, batch.points, batch.bound, candidates, new_pairs(1), batch.found
+        )
+        self._require(held)
+
+    def _search_on_host(self, queries: Rows, places: Integers, found: Found, stop: Array) -> None:
+        """Query i has the place places[i] in `found`."""
+        searcher = self._planner.searcher(queries.size, max(1, found.k))
+        order, homes = searcher.arrange(queries, 1)
+        for span in spans(queries.size, searcher.task_size):
+            own = places[order[span]]
+            part, listed = _part_of(found, own), int(found.counts[0])
+            searcher.search(queries, order[span], homes[span], part, stop)
+            if found.k:
+                for whole, values in zip(_heaps(found), _heaps(part), strict=True):
+                    whole[own] = values[: len(own)]
+                found.reaches[own] = part.reaches[: len(own)]
+            else:
+                owners = found.pairs.owners[listed : found.counts[0]]
+                owners[:] = own[owners]
+
+    def _probe(self) -> None:
+        """Compare one product with float64's, before any answer rests on it."""
+        tiles = self._tiles
+        points = read_rows(self.rows, np.arange(_PROBES) * self.rows.size // _PROBES)
+        with card.turn(tiles.device):
+            queries = tiles.codebook.queries(points)[0]
+            left, right = queries.double(), tiles.sample.double().T
+            errors = (card.product(queries, tiles.sample) - left @ right).abs()
+            allowed = tiles.codebook.product_error * (left.abs() @ right.abs())
+            self._require(bool((errors <= allowed).all()))
+
+    def _require(self, bound_held: bool) -> None:
+        if not bound_held:
+            raise RuntimeError(
+                f"The matrix product on {self.device} is less accurate than the exact search "
+                "needs, so it gives no answer. Leave the device out to search on the CPU."
+            )
+
+
+def _heaps(found: Found) -> tuple[Array, ...]:
+    """All that says which rows each query has taken."""
+    return found.limits, found.last_ids, found.keys, found.ids, found.counts
+
+
+def _part_of(found: Found, queries: Integers) -> Found:
+    """Copies of some queries' heaps, or their view of a list that stays shared."""
+    padded = np.pad(queries, (0, PADDING), mode="edge")
+    part = found._replace(
+        limits=found.limits[padded], last_ids=found.last_ids[queries], reaches=found.reaches[padded]
+    )
+    if not found.k:
+        return part
+    return part._replace(
+        keys=found.keys[queries], ids=found.ids[queries], counts=found.counts[queries]
+    )
