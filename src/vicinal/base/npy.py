@@ -1,6 +1,7 @@
 """Reading arrays from streams whose headers may lie."""
 
 import math
+import os
 import sys
 from tokenize import TokenError
 from typing import IO, Any
@@ -18,6 +19,35 @@ class ArrayError(ValueError):
 
 def read_npy(stream: IO[bytes], most_bytes: int) -> NDArray[Any]:
     """Read one array in NumPy's format, never unpickling and never taking over `most_bytes`."""
+    shape, column_major, dtype = _read_header(stream)
+    values = read_values(stream, shape, dtype, most_bytes)
+    return values.T if column_major else values
+
+
+def map_npy(file: IO[bytes]) -> NDArray[Any]:
+    """Map a file's array read-only, after the checks of `read_npy`. It keeps its byte order."""
+    shape, column_major, dtype = _read_header(file)
+    start, end = file.tell(), os.fstat(file.fileno()).st_size
+    _check_length(end - start, _checked_size(shape, dtype, end))
+    values = np.memmap(file, dtype, "r", start, shape) if end > start else np.empty(shape, dtype)
+    return np.asarray(values.T if column_major else values)
+
+
+def read_values(
+    stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[Any], most_bytes: int
+) -> NDArray[Any]:
+    """Read the values that a header promised, and return them in this machine's byte order."""
+    size = _checked_size(shape, dtype, most_bytes)
+    # Grown as the bytes arrive, so that a false header costs no memory.
+    content = bytearray()
+    while len(content) < size and (chunk := stream.read(min(_CHUNK_BYTES, size - len(content)))):
+        content += chunk
+    _check_length(len(content) + len(stream.read(1)), size)
+    return np.frombuffer(content, dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)
+
+
+def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """The shape as it is stored, whether the array is the transpose of that, and the type."""
     try:
         major, _ = np.lib.format.read_magic(stream)
         if major == 1:
@@ -30,15 +60,10 @@ def read_npy(stream: IO[bytes], most_bytes: int) -> NDArray[Any]:
         raise ArrayError("holds pickled Python objects, which could run code")
     if dtype.kind not in "biufSU" or dtype.itemsize == 0:
         raise ArrayError(f"holds values of type {dtype}, not plain numbers or text")
-    if column_major:
-        return read_values(stream, shape[::-1], dtype, most_bytes).T
-    return read_values(stream, shape, dtype, most_bytes)
+    return shape[::-1] if column_major else shape, column_major, dtype
 
 
-def read_values(
-    stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[Any], most_bytes: int
-) -> NDArray[Any]:
-    """Read the values that a header promised, and return them in this machine's byte order."""
+def _checked_size(shape: tuple[int, ...], dtype: np.dtype[Any], most_bytes: int) -> int:
     size = math.prod(shape) * dtype.itemsize
     # An array with a side of 0 takes no bytes, but its other sides must still be addressable.
     addressable = math.prod(side or 1 for side in shape) * dtype.itemsize <= sys.maxsize
@@ -46,13 +71,11 @@ def read_values(
         raise ArrayError(
             f"claims the shape {shape}, which is more than the {most_bytes:,} bytes it can hold"
         )
-    # Grown as the bytes arrive, so that a false header costs no memory.
-    content = bytearray()
-    while len(content) < size:
-        chunk = stream.read(min(_CHUNK_BYTES, size - len(content)))
-        if not chunk:
-            raise ArrayError(f"ends after {len(content):,} of its {size:,} bytes")
-        content += chunk
-    if stream.read(1):
+    return size
+
+
+def _check_length(length: int, size: int) -> None:
+    if length < size:
+        raise ArrayError(f"ends after {length:,} of its {size:,} bytes")
+    if length > size:
         raise ArrayError("is longer than its header says")
-    return np.frombuffer(content, dtype).reshape(shape).astype(dtype.newbyteorder("="), copy=False)

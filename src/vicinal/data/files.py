@@ -13,17 +13,17 @@ import numpy as np
 from vicinal.base.archive import is_archive
 from vicinal.base.errors import InputError
 from vicinal.base.files import open_input
-from vicinal.base.npy import ArrayError, read_npy
+from vicinal.base.npy import ArrayError, map_npy, read_npy
 from vicinal.data import limits
 from vicinal.data.arrays import is_idx, read_idx, read_npz
 from vicinal.data.decoding import find_encoding, open_text
 from vicinal.data.delimited import read_delimited
 from vicinal.data.json_rows import read_json
 from vicinal.data.layout import Expected
-from vicinal.data.memory import wrap_array
+from vicinal.data.memory import check_has_rows, wrap_array
 from vicinal.data.options import FileFormat
 from vicinal.data.parquet import read_parquet
-from vicinal.data.table import Origin, Source, Table
+from vicinal.data.table import Array, Origin, Source, Table
 from vicinal.data.workbooks import is_workbook, read_workbook
 
 _OTHER_FORMATS = {
@@ -61,12 +61,32 @@ def read_file(path: Path, file_format: FileFormat, expected: Expected) -> Source
             stream.seek(0)
             return _read(stream, path, size, file_format, expected)
         except ArrayError as error:
-            raise InputError(
-                f"The array in {path} {error}. Save it again, uncompressed, with numpy.save as "
-                "an array of numbers or fixed-width text."
-            ) from None
+            raise _unreadable(path, error) from None
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
             raise InputError(f"{path} is damaged or incomplete ({error}). Copy it again.") from None
+
+
+def map_file(path: Path) -> Array | None:
+    """Map the rows of an uncompressed .npy file of numbers. Any other file gives None."""
+    with open_input(path) as stream:
+        if stream.read(6) != np.lib.format.MAGIC_PREFIX:
+            return None
+        stream.seek(0)
+        try:
+            values = map_npy(stream)
+        except ArrayError as error:
+            raise _unreadable(path, error) from None
+    if values.dtype.kind not in "biuf":
+        return None
+    check_has_rows(values, str(path))
+    return Array(values, Origin.unlisted(str(path)))
+
+
+def _unreadable(path: Path, error: ArrayError) -> InputError:
+    return InputError(
+        f"The array in {path} {error}. Save it again, uncompressed, with numpy.save as "
+        "an array of numbers or fixed-width text."
+    )
 
 
 def _read_zip(path: Path, size: int) -> Source:

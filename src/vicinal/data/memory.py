@@ -36,8 +36,7 @@ def wrap(data: Any, name: str) -> Source:
 
 def wrap_array(values: NDArray[Any], name: str) -> Source:
     """Wrap numbers as an `Array`, and text or mixed values as a `Table` with no header."""
-    if values.ndim == 0 or values.size == 0:
-        raise InputError(f"{name} holds no rows. Give a path, a data frame or an array of rows.")
+    check_has_rows(values, name)
     origin = Origin.counted(name, len(values))
     if values.dtype.kind in "biuf":
         return Array(values, origin)
@@ -46,6 +45,11 @@ def wrap_array(values: NDArray[Any], name: str) -> Source:
     columns = values.reshape(len(values), -1).T
     cells = (Cells(str(i), _plain_values(each), origin) for i, each in enumerate(columns, 1))
     return Table(tuple(cells), origin, has_header=False)
+
+
+def check_has_rows(values: NDArray[Any], name: str) -> None:
+    if values.ndim == 0 or values.size == 0:
+        raise InputError(f"{name} holds no rows. Give a path, a data frame or an array of rows.")
 
 
 def wrap_labels(labels: Any, name: str) -> Cells:

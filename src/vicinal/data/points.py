@@ -21,20 +21,25 @@ from vicinal.data.columns import (
 from vicinal.data.dataset import CategoryColumn, NumberColumn, Schema, Target
 from vicinal.data.date_columns import DateReading, holds_dates
 from vicinal.data.file_rows import is_folder, open_files, open_new_files
+from vicinal.data.files import map_file
 from vicinal.data.layout import Expected
+from vicinal.data.mapped import blocks, flat_rows, rewritten
 from vicinal.data.matching import expected_by, open_new_rows
 from vicinal.data.numerals import read_numbers
 from vicinal.data.options import FileFormat, Kind
 from vicinal.data.picture_shapes import WantedSize
-from vicinal.data.sources import array_features, open_source
+from vicinal.data.sources import array_features, infinite_value, open_source
 from vicinal.data.spelling import counted
-from vicinal.data.table import Array, Cells, Origin, Table
+from vicinal.data.table import Array, Cells, Origin, Source, Table
 
 _NO_TARGET = Target("", "regression")
 
 
 class Points(NamedTuple):
-    """`values` has the schema's used columns: a category as its level number, NaN if missing."""
+    """`values` has the schema's used columns: a category as its level number, NaN if missing.
+
+    Values that are mapped from a file are unchecked until `first_missing` reads them.
+    """
 
     values: NDArray[Any]
     origin: Origin
@@ -46,11 +51,31 @@ class Points(NamedTuple):
         return [name in names for name in self.schema.used]
 
     def first_missing(self) -> str | None:
-        """Name a missing cell, to start a message."""
-        if self.values.dtype.kind != "f" or not np.isnan(self.values.min()):
+        """Name a missing cell, to start a message, and refuse an infinite one."""
+        if self.values.dtype.kind != "f":
             return None
-        row, column = divmod(int(np.isnan(self.values).argmax()), self.values.shape[1])
+        missing = None
+        for first, block in blocks(self.values, f"Checking {self.origin.name}"):
+            if np.isfinite(block).all():
+                continue
+            if (infinite := np.isinf(block).any(axis=1)).any():
+                raise infinite_value(self.origin, first + int(infinite.argmax()))
+            row, column = divmod(int(np.isnan(block).argmax()), block.shape[1])
+            missing = missing or self.missing(first + row, column)
+        return missing
+
+    def missing(self, row: int, column: int) -> str:
         return f"{self.origin.place(row)}: column {self.schema.used[column]!r} has no value"
+
+
+def mapped_points(array: Array) -> Points:
+    """Take the rows of `map_file` without reading them."""
+    return Points(flat_rows(array), array.origin, _array_schema(array.values.shape))
+
+
+def sharded_points(shards: Any, name: str) -> Points:
+    """Describe a Dask array, whose values are not on this machine."""
+    return Points(shards, Origin.unlisted(name), _array_schema(shards.shape))
 
 
 def read_points(
@@ -68,8 +93,7 @@ def read_points(
     source = open_source(rows, str(path), file_format, Expected())
     if isinstance(source, Array) and not (drop or kinds):
         notes += source.notes
-        shape = source.values.shape[1:] or (1,)
-        schema = Schema(_NO_TARGET, row_shape=shape, pictures=bool(source.originals))
+        schema = _array_schema(source.values.shape, bool(source.originals))
         return Points(_array_values(source), source.origin, schema)
     table = source.as_table() if isinstance(source, Array) else source
     notes += table.notes
@@ -112,27 +136,43 @@ def read_points(
 
 
 def read_queries(path: Path, schema: Schema, file_format: FileFormat, notes: list[str]) -> Points:
-    """Read more rows, with their columns matched by name or else by position."""
+    """Read more rows, with their columns matched by name or else by position.
+
+    Those of an uncompressed .npy file are mapped.
+    """
     rows = open_new_files(path, str(path), file_format, schema, None, labeled=False)
-    source = open_source(rows, str(path), file_format, expected_by(schema))
-    width = source.flat().shape[1] if isinstance(source, Array) else len(source.columns)
+    mapped = map_file(path) if rows is path else None
+    source = mapped or open_source(rows, str(path), file_format, expected_by(schema))
+    width = source.values[0].size if isinstance(source, Array) else len(source.columns)
     by_name = isinstance(source, Table) and source.has_header and schema.has_header
     if not by_name and width not in (len(schema.names), len(schema.used)):
         raise InputError(
             f"{path} has {counted(width, 'column')}, but the search uses {len(schema.used):,}. "
             "Give the queries the same columns as DATA."
         )
+    if mapped and schema.row_shape is None:
+        values = rewritten(mapped, lambda part: _query_values(open_new_rows(part, schema), schema))
+        return Points(values, mapped.origin, schema)
     source = open_new_rows(source, schema)
     notes += source.notes
+    values = flat_rows(mapped) if mapped else _query_values(source, schema)
+    return Points(values, source.origin, schema)
+
+
+def _array_schema(shape: tuple[int, ...], pictures: bool = False) -> Schema:
+    return Schema(_NO_TARGET, row_shape=shape[1:] or (1,), pictures=pictures)
+
+
+def _query_values(source: Source, schema: Schema) -> NDArray[Any]:
     if isinstance(source, Array):
-        return Points(_array_values(source), source.origin, schema)
+        return _array_values(source)
     known = {column.name: column for column in schema.numbers + schema.categories}
     found = source.select(schema.used, "Add it, or leave it out with --drop.")
     columns = [
         _query_column(cells, known.get(name, NumberColumn(name)))
         for name, cells in zip(schema.used, found, strict=True)
     ]
-    return Points(np.column_stack(columns), source.origin, schema)
+    return np.column_stack(columns)
 
 
 def _array_values(array: Array) -> NDArray[Any]:

@@ -14,7 +14,7 @@ from vicinal.data.files import read_file
 from vicinal.data.layout import Expected
 from vicinal.data.memory import only_column, wrap, wrap_labels
 from vicinal.data.options import FileFormat
-from vicinal.data.table import Array, Cells, Source, Table
+from vicinal.data.table import Array, Cells, Origin, Source, Table
 
 
 def open_source(data: Any, name: str, file_format: FileFormat, expected: Expected) -> Source:
@@ -50,16 +50,20 @@ def array_features(array: Array, rows: NDArray[np.bool_] | None = None) -> Featu
     """Take an array's rows as they are. Narrow types stay narrow, for memory and for speed."""
     numbers = array.flat()
     if numbers.dtype.kind == "f" and (infinite := np.isinf(numbers).any(axis=1)).any():
-        raise InputError(
-            f"{array.origin.place(int(infinite.argmax()))} holds an infinite value. "
-            "Replace it with a finite number, or with NaN if it is unknown."
-        )
+        raise infinite_value(array.origin, int(infinite.argmax()))
     if rows is not None and not rows.all():
         numbers = numbers[rows]
     if numbers.dtype not in (np.uint8, np.float32, np.float64):
         narrow = np.uint8 if numbers.dtype.kind == "b" else np.float32
         numbers = numbers.astype(narrow if numbers.dtype.itemsize <= 2 else np.float64)
     return Features(numbers, np.empty((len(numbers), 0), np.int32))
+
+
+def infinite_value(origin: Origin, row: int) -> InputError:
+    return InputError(
+        f"{origin.place(row)} holds an infinite value. "
+        "Replace it with a finite number, or with NaN if it is unknown."
+    )
 
 
 def _read_labels(path: Path, n_rows: int, encoding: str | None) -> Cells:

@@ -37,9 +37,14 @@ class Origin:
     def counted(cls, name: str, n_rows: int) -> "Origin":
         return cls(name, np.arange(1, n_rows + 1, dtype=np.int64))
 
+    @classmethod
+    def unlisted(cls, name: str) -> "Origin":
+        """For rows that may be too many to list. It has no `lines`, but can name a `place`."""
+        return cls(name, np.empty(0, np.int64))
+
     def place(self, row: int) -> str:
-        which = self.lines[row] if self.files is None else self.files[row]
-        return f"{self.name}, {self.unit} {which}"
+        listed = self.lines if self.files is None else self.files
+        return f"{self.name}, {self.unit} {listed[row] if len(listed) else row + 1}"
 
     def take(self, rows: NDArray[Any]) -> "Origin":
         files = None if self.files is None else self.files[rows]

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,17 +23,28 @@ _CELLS_PER_BLOCK = 200_000
 def csv_blocks(kept: Sequence[Column], added: Sequence[Column]) -> Iterator[bytes]:
     """Yield the header line and then blocks of rows, in UTF-8. Added columns keep their names."""
     names = distinct_names([name for name, _ in (*added, *kept)])
-    yield _encoded([[_defused(name) for name in names[len(added) :] + names[: len(added)]]])
+    yield csv_header(names[len(added) :] + names[: len(added)])
     columns = [values for _, values in (*kept, *added)]
     step = max(1, _CELLS_PER_BLOCK // len(columns))
     for start in range(0, len(columns[0]), step):
-        cells = [_cells(values[start : start + step]) for values in columns]
-        yield _encoded(list(zip(*cells, strict=True)))
+        yield csv_lines([values[start : start + step] for values in columns])
+
+
+def csv_header(names: Sequence[str]) -> bytes:
+    return _encoded([[_defused(name) for name in names]])
+
+
+def csv_lines(columns: Sequence[NDArray[Any]]) -> bytes:
+    return _encoded(zip(*map(_cells, columns), strict=True))
 
 
 def _cells(values: NDArray[Any]) -> list[str]:
+    if values.dtype.kind in "iu":
+        return list(map(str, values.tolist()))
     if values.dtype.kind == "f":
-        return ["" if np.isnan(value) else str(value) for value in values]
+        # Python's floats print faster, but would give a narrower type too many digits.
+        numbers = values.tolist() if values.dtype == np.float64 else values
+        return ["" if text == "nan" else text for text in map(str, numbers)]
     return [_defused(str(value)) for value in values.tolist()]
 
 
@@ -45,7 +56,7 @@ def _defused(text: str) -> str:
     return f"'{text}" if risky else text
 
 
-def _encoded(rows: Sequence[Sequence[str]]) -> bytes:
+def _encoded(rows: Iterable[Sequence[str]]) -> bytes:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue().encode()

@@ -1,0 +1,185 @@
+"""The search of `vicinal neighbors`: where its rows are, its metric, and its answers in batches."""
+
+import re
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from vicinal.base.errors import InputError
+from vicinal.base.figures import printable
+from vicinal.base.memory import available_memory
+from vicinal.base.progress import notice
+from vicinal.data import limits
+from vicinal.data.files import map_file
+from vicinal.data.folders import list_folder
+from vicinal.data.options import FileFormat, Kind
+from vicinal.data.picture_shapes import WantedSize
+from vicinal.data.points import Points, mapped_points, read_points, sharded_points
+from vicinal.data.sources import infinite_value
+from vicinal.report.display import Pause
+from vicinal.search.approximate.recall import check_recall
+from vicinal.search.backend import Neighborhoods, flattened
+from vicinal.search.gpu.devices import checked_device
+from vicinal.search.index import Index
+from vicinal.search.metrics.catalog import NAN_METRICS, main_name
+from vicinal.search.queries import Searchable
+from vicinal.search.shards.mapping import file_behind
+
+_NOT_FINITE = re.compile(r"X contains (NaN|infinity) at row (\d+), column (\d+)")
+
+
+class Settings(NamedTuple):
+    recall: float | None
+    seed: int
+    memory: int | None
+    device: str | None
+    scheduler: str | None
+
+    def check(self) -> None:
+        """Refuse them before any file is read. A cluster's GPUs are on its workers."""
+        check_recall(self.recall)
+        if self.device not in (None, "cpu") and self.scheduler is None:
+            checked_device(self.device)
+
+
+def open_rows(
+    path: Path,
+    drop: Sequence[str],
+    kinds: Mapping[str, Kind],
+    file_format: FileFormat,
+    notes: list[str],
+    size: WantedSize,
+    settings: Settings,
+) -> Points:
+    """Open a cluster's shards, map an .npy file, or read anything else."""
+    if settings.scheduler is not None:
+        from vicinal.distributed import read_shards
+
+        return sharded_points(read_shards(path), str(path))
+    if _holds_shards(path):
+        raise InputError(
+            f"{path} is a folder of .npy shards, which a Dask cluster searches. Give its address "
+            "with --scheduler, or join them in one .npy file, which may be larger than memory."
+        )
+    array = None if path.is_dir() or size is not None else map_file(path)
+    if array and not (drop or kinds):
+        return mapped_points(array)
+    if array and array.values.nbytes > min(available_memory(), limits.MOST_ARRAY_BYTES):
+        raise InputError(
+            f"--drop and --kind read all of {path} into memory, and it is too large for that. "
+            "Leave them out, or save just the columns to measure."
+        )
+    if settings.memory:
+        raise InputError(
+            f"--memory is for an uncompressed .npy file of numbers, and {path} is none, so it "
+            "would be read whole. Leave out --memory, or save the rows with numpy.save."
+        )
+    return read_points(path, drop, kinds, file_format, notes, size)
+
+
+def _holds_shards(path: Path) -> bool:
+    if not any(path.glob("*.npy")):
+        return False
+    with suppress(InputError):
+        list_folder(path, "picture")
+        return False  # such as the pictures' labels
+    return True
+
+
+def fitting_metric(
+    metric: str | None, rows: Points, asked: Points | None, settings: Settings, notes: list[str]
+) -> str:
+    if metric is not None and main_name(metric) == "pyfunc":
+        raise InputError("A function can be the metric only in Python. Give a metric's name.")
+    categories = rows.schema.categories
+    mixed = categories and f"{rows.origin.name}: column {categories[0].name!r} holds categories"
+    # Larger rows cannot have gower, and the search checks them before its first answer.
+    fits = _fits(rows, settings)
+    missing = rows.first_missing() if fits else None
+    if metric is None:
+        # The queries play no part in the choice, so that a row's answer is the same in any file.
+        metric = "gower" if mixed or missing else "euclidean"
+        reason = f"{mixed or missing}, so the" if metric == "gower" else "The"
+        notes.append(f"{reason} metric is {metric}. --metric picks another.")
+    if mixed and metric not in ("gower", "hamming"):
+        raise InputError(
+            f"{mixed}, which {metric} cannot measure. Use --metric gower, or leave the column out "
+            "with --drop."
+        )
+    # All the queries are checked now, so that a bad one cannot cut the output short hours later.
+    in_queries = asked.first_missing() if asked else None
+    if (missing := missing or in_queries) and metric not in NAN_METRICS:
+        raise _cannot_measure(missing, metric, fits, bool(mixed))
+    return metric
+
+
+def _fits(rows: Points, settings: Settings) -> bool:
+    if settings.scheduler is not None:
+        return False
+    is_mapped = file_behind(rows.values) is not None
+    return not is_mapped or rows.values.nbytes < (settings.memory or available_memory())
+
+
+def _cannot_measure(missing: str, metric: str, fits: bool, mixed: bool = False) -> InputError:
+    others = "gower" if mixed else "gower or nan_euclidean"
+    cure = f", or use --metric {others}" if fits else f". {others} would need DATA to fit in memory"
+    return InputError(f"{missing}, which {metric} cannot measure. Fill it in{cure}.")
+
+
+@contextmanager
+def indexed(rows: Points, metric: str, settings: Settings) -> Iterator[Searchable]:
+    """The index. A bad value that it finds in the rows is named by its file, as any other is."""
+    try:
+        if settings.scheduler is None:
+            yield _local_index(rows, metric, settings)
+        else:
+            from vicinal import distributed
+
+            with distributed.connected(settings.scheduler) as client:
+                yield distributed.Index(rows.values, metric, client=client, device=settings.device)
+    except InputError as error:
+        if not (found := _NOT_FINITE.match(str(error))):
+            raise
+        if found[1] == "infinity":
+            raise infinite_value(rows.origin, int(found[2])) from None
+        raise _cannot_measure(rows.missing(int(found[2]), int(found[3])), metric, False) from None
+
+
+def _local_index(rows: Points, metric: str, settings: Settings) -> Index:
+    return Index(
+        rows.values,
+        metric,
+        metric_params={"categorical": rows.categorical} if metric == "gower" else None,
+        recall=settings.recall,
+        seed=settings.seed,
+        device=settings.device,
+        memory=settings.memory,
+    )
+
+
+def batches(
+    index: Searchable, asked: Points | None, k: int | None, radius: Any
+) -> Generator[Neighborhoods, None, None]:
+    """Each query's k nearest, or without a k those within the radius."""
+    queries = asked.values if asked else None
+    try:
+        if k is None:
+            yield from index.neighborhood_batches(queries, radius)
+        else:
+            yield from (flattened(*table) for table in index.query_batches(queries, k))
+    except OSError as error:  # such as a lost connection, which the writer would blame on its file
+        raise InputError(f"The search failed: {error}. Run it again once that is fixed.") from None
+
+
+def announced(
+    answers: Iterator[Neighborhoods], index: Searchable, notes: list[str], paused: Pause
+) -> Iterator[Neighborhoods]:
+    """Give the notes with the first batch, which settles the recall, and not before an error."""
+    for number, found in enumerate(answers):
+        if number == 0:
+            bound = index.recall_bound if isinstance(index, Index) else None
+            with paused():
+                for note in [*notes, str(bound)] if bound else notes:
+                    notice(printable(note))
+        yield found
