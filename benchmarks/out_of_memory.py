@@ -58,15 +58,17 @@ def forget(path):
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def search(folder, cap):
-    """Without a cap, the rows are read into memory first, and that is timed too."""
+def search(folder, cap, memory):
+    """With a cap of 0, the rows are read into memory first, and that is timed too."""
     queries = np.load(folder / "queries.npy")
     if cap:
         resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
     vicinal.Index(queries).query()  # loads the kernels
     forget(folder / "rows.npy")
     start = time.perf_counter()
-    index = vicinal.Index(np.load(folder / "rows.npy", mmap_mode="r" if cap else None))
+    index = vicinal.Index(
+        np.load(folder / "rows.npy", mmap_mode="r" if cap else None), memory=memory
+    )
     distances, indices = index.query(queries, K)
     batch, singles = time.perf_counter() - start, []
     for query in queries[:SINGLES]:
@@ -83,14 +85,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
     parser.add_argument("--cap", type=int, default=2**30, help="in bytes")
+    parser.add_argument("--size", type=int, default=3 * 2**30, help="of the file, in bytes")
+    parser.add_argument("--memory", help="the index's budget, in place of its default")
     parser.add_argument("--launcher", default="")
     parser.add_argument("--search", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.search:
-        return search(options.search, options.cap)
+        return search(options.search, options.cap, options.memory)
     for name in options.workloads:
         with tempfile.TemporaryDirectory(dir=".") as folder:
-            rows, columns = write(Path(folder), WORKLOADS[name], 3 * options.cap)
+            rows, columns = write(Path(folder), WORKLOADS[name], options.size)
             print(f"{name}: {rows:,} rows of {columns} columns", flush=True)
             digests = set()
             for cap, launcher in ((0, ""), (options.cap, options.launcher)):
@@ -101,6 +105,7 @@ def main():
                     f"--search={folder}",
                     f"--cap={cap}",
                 ]
+                command += [f"--memory={options.memory}"] if cap and options.memory else []
                 batch, single, peak, digest = json.loads(
                     subprocess.check_output(shlex.split(launcher) + command)
                 )

@@ -104,7 +104,10 @@ def test_scales_that_differ_between_shards(power, exponents):
 def test_large_integers_in_some_shards(metric):
     points = np.random.default_rng(3).integers(0, 99, (320, 3))
     points[100:] += 17 * 10**17
-    check(*np.split(points, [300]), 7, metric)
+    rows, queries = np.split(points, [300])
+    check(rows, queries, 7, metric)
+    swapped = Index(rows.astype(">i8"), metric).query(queries.astype(">i8"), 7)
+    assert_same(swapped, Index(rows, metric).query(queries, 7))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "correlation", "seuclidean", "hamming"])

@@ -55,12 +55,12 @@ class Batches:
         """The first batch fits even if every row is in reach. Later ones go by those before."""
         size, start, most = batch_size(self._budget, self._width, self._size), 0, 1
         if size >= self._count:
-            yield self._backend.within(None if self._own else self._source, radii, False)
+            yield self._backend.within(None if self._own else self._source, radii.copy(), False)
             return
         with task("Answering in batches", self._count) as advance:
             while start < self._count:
                 span = slice(start, min(start + size, self._count))
-                found = self._backend.within(self._take(span), radii[span], False)
+                found = self._backend.within(self._take(span), radii[span].copy(), False)
                 release(self._source)
                 advance(span.stop - start)
                 most = max(most, 2 * len(found.indices) // (span.stop - start))

@@ -80,7 +80,7 @@ class Searchable(ABC):
         """
         queries = self._read(Q)
         count = len(self) if queries is None else queries.shape[0]
-        return self._backend_for(queries).within(queries, _radii(radius, count), by_index)
+        return self._backend_for(queries).within(queries, _radii(radius, count).copy(), by_index)
 
     def query_batches(self, Q: Any = None, k: int = 10) -> Iterator[tuple[Floats, Integers]]:
         """Answer as `query` does, but for one batch of the queries after another.
@@ -128,4 +128,4 @@ def _radii(radius: ArrayLike, count: int) -> Floats:
             f"radius has the shape {given.shape}, but there are {count} queries. "
             "Give one number, or one for each query."
         )
-    return np.full(count, given, np.float64)
+    return np.broadcast_to(given.astype(np.float64, copy=False), count)

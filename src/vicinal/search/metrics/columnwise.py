@@ -63,8 +63,8 @@ class ColumnSearch(TileScan):
     def prepare(self, queries: Array | None, span: slice) -> Array:
         values = (self.rows() if queries is None else queries)[span]
         self._check(values, "Q", span.start)
-        whole = self._whole and values.dtype == self._columns.dtype
-        return np.array(values, values.dtype if whole else np.float64, order="C")
+        whole = self._whole and values.dtype.newbyteorder("=") == self._columns.dtype
+        return np.array(values, self._columns.dtype if whole else np.float64, order="C")
 
     def measure(self, batch: Array, rows: slice, goal: Goal, keys: Floats) -> None:
         terms.sum_terms(self._kinds, self._weights, self._columns, rows.start, batch, keys)

@@ -52,7 +52,8 @@ def file_backend(
     `copy` asks the plain search for its own rows.
     """
     plain = partial(build_backend, metric, rows, False, parameters, n_jobs, device, copy)
-    if main_name(metric) in WHOLE_METRICS and rows.nbytes < (memory or available_memory()):
+    held = rows.nbytes if metric == "precomputed" else rows.size * (8 + rows.itemsize)
+    if main_name(metric) in WHOLE_METRICS and held < (memory or available_memory()):
         return plain()
     recipe = recipe_for(metric, LocalSurvey(rows, partial(release, rows)), parameters, device)
     budget = budget_of(memory)
