@@ -15,11 +15,15 @@ from distributed import Client
 from oracle import assert_same, nearest
 from scipy import sparse
 from sklearn.base import clone
+from threadpoolctl import threadpool_limits
 
 import vicinal
 from vicinal import InputError
 from vicinal.base.progress import shown_by
 from vicinal.distributed import Index, connected, read_shards, rings, search, shards
+from vicinal.search.shards.ranked import merged
+from vicinal.search.shards.shard import recipe_for
+from vicinal.search.survey import LocalSurvey
 
 pytestmark = pytest.mark.filterwarnings("error:Sending large graph")
 
@@ -33,6 +37,11 @@ SIZES, WORKERS = (250, 0, 1, 149, 3, 0, 2, 195), (0, 1, 0, 1, 2, 2, 1, 0)
 
 @pytest.fixture(scope="module")
 def client():
+    # If the kernels are not yet cached, they are compiled here and not by each worker.
+    radii = np.full(len(ROWS), 0.1)
+    for metric in ("euclidean", "hamming"):
+        shard = recipe_for(metric, LocalSurvey(ROWS), {}).shard(ROWS, 0, 1)
+        merged([shard.nearest(ROWS, 3, radii), shard.within(ROWS, radii)])
     with local_cluster(workers=3) as client:
         yield client
 
@@ -103,6 +112,14 @@ def test_metrics_and_what_they_estimate(client, monkeypatch, metric, parameters)
     alone = vicinal.Index(ROWS, metric, metric_params=parameters)
     assert_same(index.query(QUERIES[:9], 12), alone.query(QUERIES[:9], 12))
     np.testing.assert_equal(index.metric_params, alone.metric_params)
+
+
+def test_a_covariance_does_not_depend_on_the_threads_of_blas(client):
+    rows = RNG.normal(size=(3000, 100))
+    with threadpool_limits(2):  # the workers have one
+        expected = vicinal.Index(rows, "mahalanobis").metric_params
+    index = Index(spread(client, rows, (1000, 2000)), "mahalanobis", client=client)
+    np.testing.assert_equal(index.metric_params, expected)
 
 
 def test_awkward_values_and_types(client, monkeypatch):

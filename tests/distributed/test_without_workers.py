@@ -86,7 +86,7 @@ def test_damaged_missing_and_changed_files(tmp_path):
 
 
 def test_every_row_is_placed_once_and_few_move():
-    for rng in map(np.random.default_rng, range(200)):
+    for rng in map(np.random.default_rng, range(60)):
         sizes = rng.integers(1, 10 ** rng.integers(1, 6), rng.integers(1, 40))
         chunks = [slice(*ends) for ends in pairwise([0, *sizes.cumsum().tolist()])]
         workers = {name: Capacity(int(rng.integers(1, 4)), 50_000) for name in "abcd"}

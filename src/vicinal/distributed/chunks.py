@@ -14,7 +14,7 @@ from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.distributed.work import Work, homes_of, settle
 from vicinal.search.arrays import Array
-from vicinal.search.survey import Result, Survey
+from vicinal.search.survey import Result, Survey, of_block
 from vicinal.search.threads import spans
 from vicinal.search.values import as_matrix, check_finite, check_shape
 
@@ -167,7 +167,8 @@ def _each_block(
     block_size: int,
 ) -> list[Result]:
     rows = form.joined(parts, sizes)
-    return [function(rows[start : start + block_size]) for start in range(0, len(rows), block_size)]
+    starts = range(0, len(rows), block_size)
+    return [of_block(function, rows[start : start + block_size]) for start in starts]
 
 
 def _check_finite(form: Form, parts: list[Any], sizes: list[int], first: int) -> None:

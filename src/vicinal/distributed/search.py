@@ -24,7 +24,7 @@ Queries = Array | RemoteRows
 Take = Callable[..., None]
 
 _LONGEST_RING = 8
-_LEAST_GROUP = 512  # queries. For fewer, thresholds save less than the added tasks cost.
+_LEAST_GROUP = 1024  # queries. For fewer, thresholds save less than the added tasks cost.
 _LARGEST_GROUP, _GROUP_VALUES = 1 << 18, 1 << 23
 _BATCHES_AHEAD = 2
 _SECONDS_BETWEEN_LOOKS = 0.25

@@ -4,11 +4,15 @@ The answers depend only on the rows and their order, so rows in memory, in a fil
 get the same scale and the same parameters, and therefore the same distances.
 """
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import cache
+from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from vicinal.search.arrays import Array
 from vicinal.search.values import check_finite
@@ -16,6 +20,14 @@ from vicinal.search.values import check_finite
 Result = TypeVar("Result")
 
 _BLOCK_VALUES = 1 << 20
+_locks: dict[int, Lock] = {}  # by process: a fork may copy a lock that is held
+_libraries = cache(ThreadpoolController)
+
+
+def of_block(function: Callable[[Array], Result], block: Array) -> Result:
+    """Call it with one BLAS thread, since a product's rounding depends on their number."""
+    with _locks.setdefault(os.getpid(), Lock()), _libraries().limit(limits=1, user_api="blas"):
+        return function(block)
 
 
 class Survey(ABC):
@@ -59,5 +71,5 @@ class LocalSurvey(Survey):
 
     def over_blocks(self, function: Callable[[Array], Result]) -> Iterator[Result]:
         for start in range(0, self.size, self.block_size):
-            yield function(self._rows[start : start + self.block_size])
+            yield of_block(function, self._rows[start : start + self.block_size])
             self._release()
