@@ -1,13 +1,15 @@
 """vicinal evaluate."""
 
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
 from vicinal.cli import options
 from vicinal.cli.output import print_json, text_width
+from vicinal.data.options import FileOptions
 
 
+@options.with_file_options()
 def evaluate(
     model: options.ModelFile,
     data: options.DataFile,
@@ -19,14 +21,8 @@ def evaluate(
         ),
     ] = None,
     embed: options.MovedEmbedder = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    day_first: options.DayFirst = None,
-    skip: options.Skip = None,
     as_json: options.Json = False,
+    **file_options: Unpack[FileOptions],
 ) -> None:
     """Measure and bound a saved model's error on new labeled rows."""
     from vicinal import api
@@ -36,18 +32,7 @@ def evaluate(
 
     with showing_progress():
         loaded = api.load(model, embed=embed)
-        evaluation = loaded.evaluate(
-            data,
-            labels,
-            confidence=confidence,
-            encoding=encoding,
-            sheet=sheet,
-            header=header,
-            separator=separator,
-            decimal=decimal,
-            day_first=day_first,
-            skip=skip,
-        )
+        evaluation = loaded.evaluate(data, labels, confidence=confidence, **file_options)
     if as_json:
         print_json({"task": loaded.task, **evaluation_summary(evaluation)})
     else:

@@ -1,7 +1,7 @@
 """vicinal fit."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Unpack
 
 import typer
 
@@ -9,10 +9,12 @@ from vicinal.base.errors import InputError
 from vicinal.cli import options
 from vicinal.cli.output import check_not_an_input, data_name, print_json, text_width
 from vicinal.cli.report import page_line, page_path
+from vicinal.data.options import FileOptions
 
 _IN_JSON = ("summary", "rivals", "best_error", "learning_curve")
 
 
+@options.with_file_options()
 def fit(
     data: options.DataFile,
     target: options.Target = None,
@@ -63,14 +65,8 @@ def fit(
     no_report: Annotated[bool, typer.Option("--no-report", help="Skip the report.")] = False,
     goal: options.Goal = None,
     no_rows: options.NoRows = False,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    day_first: options.DayFirst = None,
-    skip: options.Skip = None,
     as_json: options.Json = False,
+    **file_options: Unpack[FileOptions],
 ) -> None:
     """Tune a model, bound its error on new rows, and save it with a report."""
     from vicinal import api
@@ -107,13 +103,7 @@ def fit(
             kinds=options.kinds_by_column(kinds),
             group=group,
             time=time,
-            encoding=encoding,
-            sheet=sheet,
-            header=header,
-            separator=separator,
-            decimal=decimal,
-            day_first=day_first,
-            skip=skip,
+            **file_options,
         )
         model.save(out)
     width, unit = text_width(), model.guarantee.unit

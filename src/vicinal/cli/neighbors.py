@@ -3,7 +3,7 @@
 from contextlib import ExitStack, closing
 from itertools import product
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
@@ -13,10 +13,12 @@ from vicinal.base.memory import checked_memory
 from vicinal.base.progress import notice
 from vicinal.cli import options
 from vicinal.cli.output import check_csv_destination
+from vicinal.data.options import GUESSED, FileFormat, FileOptions, checked_kinds
 
 _USUAL_K = 10
 
 
+@options.with_file_options(dates=False)
 def neighbors(
     data: Annotated[
         Path,
@@ -78,17 +80,11 @@ def neighbors(
     ] = None,
     overwrite: options.Overwrite = False,
     kinds: options.Kinds = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    skip: options.Skip = None,
+    **file_options: Unpack[FileOptions],
 ) -> None:
     """Write each row's nearest neighbors as CSV or arrays. They are exact without --recall."""
     from vicinal.cli import neighbor_search as search
     from vicinal.cli.neighbor_output import Output
-    from vicinal.data.options import GUESSED, FileFormat, checked_kinds
     from vicinal.data.points import read_queries
     from vicinal.data.spelling import counted
     from vicinal.report.display import showing_progress
@@ -102,7 +98,7 @@ def neighbors(
     if out:
         check_csv_destination(out, [data, queries], overwrite)
     notes: list[str] = []
-    file_format = FileFormat(encoding, sheet, header, separator, decimal, skip=skip)
+    file_format = FileFormat(**file_options)
     column_kinds = checked_kinds(options.kinds_by_column(kinds))
     with showing_progress() as paused, ExitStack() as stack:
         rows = search.open_rows(data, drop or (), column_kinds, file_format, notes, size, settings)

@@ -1,11 +1,15 @@
 """The arguments that several commands take."""
 
+from collections.abc import Callable
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import typer
 
 from vicinal.base.errors import InputError
+
+Command = TypeVar("Command", bound=Callable[..., None])
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by vicinal fit.")]
 DataFile = Annotated[
@@ -93,6 +97,32 @@ Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace an output file if it exists.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+
+_FILE_OPTIONS = {
+    "encoding": Encoding,
+    "sheet": Sheet,
+    "header": Header,
+    "separator": Separator,
+    "decimal": Decimal,
+    "day_first": DayFirst,
+    "skip": Skip,
+}
+
+
+def with_file_options(*, dates: bool = True) -> Callable[[Command], Command]:
+    """Show Typer a command's `**file_options` as the options that say how a file is written."""
+
+    def spell_out(command: Command) -> Command:
+        *own, _ = signature(command).parameters.values()
+        added = [
+            Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=option)
+            for name, option in _FILE_OPTIONS.items()
+            if dates or option is not DayFirst
+        ]
+        vars(command)["__signature__"] = signature(command).replace(parameters=[*own, *added])
+        return command
+
+    return spell_out
 
 
 def kinds_by_column(pairs: list[str] | None) -> dict[str, Any]:

@@ -2,15 +2,17 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
 from vicinal.base.errors import InputError
 from vicinal.cli import options
 from vicinal.cli.output import check_not_an_input, data_name, print_json, text_width
+from vicinal.data.options import FileFormat, FileOptions, checked_kinds
 
 
+@options.with_file_options(dates=False)
 def pca(
     data: Annotated[
         Path,
@@ -50,19 +52,13 @@ def pca(
     ] = False,
     as_json: options.Json = False,
     kinds: options.Kinds = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    skip: options.Skip = None,
+    **file_options: Unpack[FileOptions],
 ) -> None:
     """Find principal components, and write their codes and charts."""
     wanted = _wanted(components)
 
     from vicinal.api.pca import check_folder, write_results
     from vicinal.data.measurements import read_measurements
-    from vicinal.data.options import FileFormat, checked_kinds
     from vicinal.model.components import find_components
     from vicinal.report.display import showing_progress
     from vicinal.report.lines import layout
@@ -81,7 +77,7 @@ def pca(
             drop=drop or (),
             kinds=checked_kinds(options.kinds_by_column(kinds)),
             size=size,
-            file_format=FileFormat(encoding, sheet, header, separator, decimal, skip=skip),
+            file_format=FileFormat(**file_options),
         )
         result = find_components(rows, wanted, standardize)
         paths = write_results(result, folder)

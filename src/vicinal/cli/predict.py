@@ -1,7 +1,7 @@
 """vicinal predict."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
@@ -11,8 +11,10 @@ from vicinal.base.files import replacing
 from vicinal.base.progress import notice
 from vicinal.cli import options
 from vicinal.cli.output import check_csv_destination, write_csv
+from vicinal.data.options import FileOptions
 
 
+@options.with_file_options()
 def predict(
     model: options.ModelFile,
     data: Annotated[
@@ -54,13 +56,7 @@ def predict(
     ] = None,
     embed: options.MovedEmbedder = None,
     overwrite: options.Overwrite = False,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    day_first: options.DayFirst = None,
-    skip: options.Skip = None,
+    **file_options: Unpack[FileOptions],
 ) -> None:
     """Write new rows as CSV, with a prediction added to each."""
     from vicinal import api
@@ -84,15 +80,7 @@ def predict(
             unknown=unknown,
             explain=explain,
             draw=show is not None,
-            file_options={
-                "encoding": encoding,
-                "sheet": sheet,
-                "header": header,
-                "separator": separator,
-                "decimal": decimal,
-                "day_first": day_first,
-                "skip": skip,
-            },
+            file_options=file_options,
         )
     if show and drawing:
         with replacing(show) as stream:
