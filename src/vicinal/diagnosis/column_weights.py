@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from vicinal.diagnosis.study import Study
 from vicinal.estimators.distance.embedding import Scaling
-from vicinal.model.column_shares import column_shares
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def weigh_columns(study: Study) -> ColumnWeights | None:
         or (encoding.subspace and not schema.texts)
     ):
         return None
-    shares = column_shares(encoding, fitted.training.features, schema)
+    shares = fitted.column_shares
     return ColumnWeights(
         embedding.scaling,
         tuple(ColumnWeight(*each) for each in shares.items()),

@@ -11,8 +11,7 @@ from vicinal.base import progress
 from vicinal.data.dataset import Examples
 from vicinal.diagnosis.mixes import has_mix, remixed
 from vicinal.estimators.distance import held_out
-from vicinal.estimators.distance.lesson import Cells, Lesson
-from vicinal.estimators.distance.plain import as_they_are
+from vicinal.estimators.distance.lesson import Lesson
 from vicinal.estimators.votes import Floats, Integers
 from vicinal.model.encoding import wide_rows
 from vicinal.model.fitted import Fitted
@@ -93,6 +92,5 @@ def _training_neighbors(fitted: Fitted, lesson: Lesson, most: int) -> Iterator[h
     for question in questions:
         known = np.flatnonzero(question.known)[:_ROWS_FOR_A_MIX]
         points = remixed(subspace, codes[known], lesson.targets[known]).mixed(codes)
-        mapped = replace(lesson, cells=Cells(points, lesson.cells.categories))
-        (each,) = held_out.find_neighbors(mapped, as_they_are(points[:1]), [question], depth)
+        each = held_out.find_among(lesson, points, question, depth)
         yield each._replace(points=points[:0].copy())

@@ -1,11 +1,13 @@
 """The record of a fit."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Examples, Schema
+from vicinal.model.column_shares import column_shares
 from vicinal.model.groups import Codes
 from vicinal.model.guarantee import Evaluation
 from vicinal.model.leaks import Leak
@@ -62,3 +64,8 @@ class Fitted:
     def balanced(self) -> bool:
         """Whether the model was tuned for the balanced error."""
         return self.evaluation.metric == "balanced_error_rate"
+
+    @cached_property
+    def column_shares(self) -> dict[str, float]:
+        """What each column weighs in the distance, largest first."""
+        return column_shares(self.predictor.space.encoding, self.training.features, self.schema)

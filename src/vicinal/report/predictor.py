@@ -8,7 +8,6 @@ from vicinal.data.dataset import Schema
 from vicinal.data.spelling import counted
 from vicinal.estimators.distance.embedding import LEARNED
 from vicinal.estimators.distance.subspace import Subspace
-from vicinal.model.column_shares import column_shares
 from vicinal.model.fitted import Fitted
 from vicinal.report.lines import Line
 
@@ -78,11 +77,10 @@ def _subspace(subspace: Subspace, schema: Schema) -> str:
 
 def _column_shares(fitted: Fitted) -> dict[str, float]:
     """Each used column's share, if the shares were learned."""
-    encoding, schema = fitted.predictor.space.encoding, fitted.schema
-    if encoding.embedding.scaling not in LEARNED:
+    if fitted.predictor.space.encoding.embedding.scaling not in LEARNED:
         return {}
-    shares = column_shares(encoding, fitted.training.features, schema)
-    return shares | {name: 0.0 for name in schema.used if name not in shares}
+    shares = fitted.column_shares
+    return shares | {name: 0.0 for name in fitted.schema.used if name not in shares}
 
 
 def predictor_summary(fitted: Fitted) -> dict[str, Any]:

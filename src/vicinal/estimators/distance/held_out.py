@@ -1,13 +1,15 @@
 """Asking about rows as if they were new: their neighbors among the rows that may vouch for them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.estimators.distance.embedding import Embedding
-from vicinal.estimators.distance.lesson import FOLDS, Lesson
+from vicinal.estimators.distance.lesson import FOLDS, Cells, Lesson
+from vicinal.estimators.distance.plain import as_they_are
 from vicinal.estimators.distance.target_means import with_means
 from vicinal.estimators.votes import Floats, Integers
 from vicinal.search.index import Index
@@ -95,6 +97,13 @@ def find_neighbors(
         kept = np.argsort(groups[found] == groups[queries, None], axis=1, kind="stable")[:, :k]
         rows = np.arange(len(queries))[:, None]
         yield Neighbors(queries, distances[rows, kept], found[rows, kept], points)
+
+
+def find_among(lesson: Lesson, points: NDArray[Any], question: Question, most: int) -> Neighbors:
+    """Answer one question by the Euclidean distance between `points`, one for each row."""
+    mapped = replace(lesson, cells=Cells(points, lesson.cells.categories))
+    (found,) = find_neighbors(mapped, as_they_are(points[:1]), [question], most)
+    return found
 
 
 def common_depth(lesson: Lesson, questions: list[Question], most: int) -> int:

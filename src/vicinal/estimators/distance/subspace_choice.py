@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 
 from vicinal.base import progress
 from vicinal.estimators.distance import held_out
-from vicinal.estimators.distance.lesson import Cells, Lesson
+from vicinal.estimators.distance.lesson import Lesson
 from vicinal.estimators.distance.mixes import Recipe, Scatter, learn_mix, scatter_of
-from vicinal.estimators.distance.plain import as_they_are
 from vicinal.estimators.distance.subspace import Singles, Subspace
 from vicinal.estimators.distance.voting import FALLOFFS, Verdict, choose_vote
 from vicinal.estimators.leave_one_out import error_unit
@@ -121,17 +120,13 @@ def _find_neighbors(
     found: list[held_out.Neighbors] = []
     # More voters than the largest class has rows would only lengthen the explanations.
     most = min(_LARGEST_K, np.bincount(lesson.targets).max() if lesson.n_classes else _LARGEST_K)
+    depth = held_out.common_depth(lesson, [question for question, _ in folds], most)
     for question, basis in folds:
         points, subspace = lesson.cells.numbers, basis.subspace(recipe, count)
         if recipe != _UNCHANGED:
             points = subspace.mixed(basis.codes[:, : subspace.components])
-        mapped = replace(lesson, cells=Cells(points, lesson.cells.categories))
-        found += held_out.find_neighbors(mapped, as_they_are(points[:1]), [question], most)
-    k = min(each.indices.shape[1] for each in found)
-    return [
-        each._replace(distances=each.distances[:, :k], indices=each.indices[:, :k])
-        for each in found
-    ]
+        found.append(held_out.find_among(lesson, points, question, depth))
+    return found
 
 
 def _learn_basis(

@@ -12,7 +12,6 @@ from PIL import Image
 from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, Label
 from vicinal.data.restoring import readable_columns
 from vicinal.diagnosis.review import Conflict, Doubt, Outlier, Review, Row
-from vicinal.model.column_shares import column_shares
 from vicinal.model.fitted import Fitted
 from vicinal.report.charts import label
 from vicinal.report.findings.section import Cell, Picture, Table
@@ -97,10 +96,10 @@ class Tables:
     @cached_property
     def _telling_columns(self) -> list[str]:
         """Those that weigh most in the distance."""
-        fitted = self.fitted
-        encoding = fitted.predictor.space.encoding
-        shares = column_shares(encoding, fitted.training.features, fitted.schema)
-        return sorted(fitted.schema.used, key=lambda name: -shares.get(name, 0))[:_MOST_COLUMNS]
+        shares = self.fitted.column_shares
+        return sorted(self.fitted.schema.used, key=lambda name: -shares.get(name, 0))[
+            :_MOST_COLUMNS
+        ]
 
     def _oddity(self, outlier: Outlier) -> str:
         if outlier.column is None:
