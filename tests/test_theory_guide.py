@@ -1,12 +1,11 @@
 import doctest
 import re
-import shlex
 from pathlib import Path
 
 import pytest
+from commands import run_vicinal
 
 from vicinal import experiments, theory
-from vicinal.cli import main
 
 GUIDE = Path(__file__).parents[1] / "docs" / "theory.md"
 COMMANDS = re.findall(r"^\$ vicinal (.*)", GUIDE.read_text(encoding="utf-8"), re.MULTILINE)
@@ -36,10 +35,8 @@ def test_the_table_of_names_lists_what_exists():
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_each_command_runs(command, capsys):
-    with pytest.raises(SystemExit) as stopped:
-        main(shlex.split(command))
-    output, notices = capsys.readouterr()
-    assert stopped.value.code == 0 and output.strip()
+    output, notices = run_vicinal(capsys, command)
+    assert output.strip()
     assert all(Path(name).stat().st_size for name in re.findall(r"Drew (\S+)", notices))
 
 
@@ -49,8 +46,5 @@ def test_each_command_runs(command, capsys):
 def test_rows_are_given_the_same_way_everywhere(command, capsys):
     outputs = set()
     for rows in ("--rows 2000", "--rows 2,000", "-n 2e3"):
-        with pytest.raises(SystemExit) as stopped:
-            main(f"theory {command} {rows}".split())
-        assert stopped.value.code == 0
-        outputs.add(capsys.readouterr().out)
+        outputs.add(run_vicinal(capsys, f"theory {command} {rows}").out)
     assert len(outputs) == 1 and re.search("2,?000", outputs.pop())

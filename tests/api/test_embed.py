@@ -4,12 +4,12 @@ import shutil
 
 import numpy as np
 import pytest
+from commands import run_vicinal
 from pictures import shot, write_classes
 from tables import write
 from tiny_models import picture_model, text_model
 
 import vicinal
-from vicinal.cli import main
 
 TOPICS = {"sea": "wave tide salt fish boat coral", "farm": "barn goat plow milk hen wheat"}
 
@@ -29,12 +29,6 @@ def words(tmp_path):
 @pytest.fixture
 def table(tmp_path):
     return write(tmp_path / "notes.csv", [("note", "topic"), *zip(*notes(100), strict=True)])
-
-
-def run(capsys, *arguments):
-    with pytest.raises(SystemExit) as stopped:
-        main([str(each) for each in arguments])
-    return stopped.value.code, *capsys.readouterr()
 
 
 def test_texts_are_compared_by_their_embeddings(table, words):
@@ -83,12 +77,14 @@ def test_data_of_the_wrong_kind_is_named(table, words, tmp_path):
 
 def test_the_commands_follow_a_moved_embedder(table, words, tmp_path, capsys):
     model, moved = tmp_path / "model", tmp_path / "moved"
-    _, out, _ = run(capsys, "fit", table, "--embed", words, "--out", model, "--json")
+    out, _ = run_vicinal(capsys, ["fit", table, "--embed", words, "--out", model, "--json"])
     assert json.loads(out)["model"]["embedder"]["name"] == str(words)
     shutil.move(words, moved)
-    code, _, error = run(capsys, "predict", model, table)
-    assert code == 2 and "--embed FOLDER" in error
-    assert run(capsys, "predict", model, table, "--embed", moved)[1].count("\n") == 101
-    assert run(capsys, "evaluate", model, table, "--embed", moved)[0] == 0
+    assert "--embed FOLDER" in run_vicinal(capsys, ["predict", model, table], 2).err
+    assert run_vicinal(capsys, ["predict", model, table, "--embed", moved]).out.count("\n") == 101
+    assert "Estimate" in run_vicinal(capsys, ["evaluate", model, table, "--embed", moved]).out
     other = text_model(tmp_path / "other", seed=1)
-    assert "the files differ" in run(capsys, "predict", model, table, "--embed", other)[2]
+    assert (
+        "the files differ"
+        in run_vicinal(capsys, ["predict", model, table, "--embed", other], 2).err
+    )

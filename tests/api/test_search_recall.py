@@ -3,9 +3,9 @@ import json
 
 import numpy as np
 import pytest
+from commands import run_vicinal
 
 import vicinal
-from vicinal.cli import main
 
 pytestmark = pytest.mark.usefixtures("approximate_when_small")
 
@@ -15,12 +15,6 @@ def vectors(count, seed=0):
     causes = rng.normal(size=(count, 20))
     values = causes @ np.random.default_rng(99).normal(size=(20, 64))
     return values.astype(np.float32), causes.sum(axis=1) + rng.normal(size=count) > 0
-
-
-def run(capsys, *arguments):
-    with pytest.raises(SystemExit) as stopped:
-        main([str(each) for each in arguments])
-    return stopped.value.code, *capsys.readouterr()
 
 
 @pytest.mark.parametrize(
@@ -50,8 +44,8 @@ def test_the_certified_search_is_the_saved_one(tmp_path, capsys):
     np.savez(tmp_path / "train.npz", X=X, y=y)
     np.savez(tmp_path / "test.npz", X=test, y=truth)
     common = "fit", tmp_path / "train.npz", "--test", tmp_path / "test.npz", "--no-report", "--json"
-    _, out, _ = run(capsys, *common, "--search-recall", "0.5", "--out", tmp_path / "rough")
-    run(capsys, *common, "--out", tmp_path / "exact")
+    out, _ = run_vicinal(capsys, [*common, "--search-recall", "0.5", "--out", tmp_path / "rough"])
+    run_vicinal(capsys, [*common, "--out", tmp_path / "exact"])
     result, rough, exact = (
         json.loads(out),
         *(vicinal.load(tmp_path / n) for n in ("rough", "exact")),
@@ -64,8 +58,11 @@ def test_the_certified_search_is_the_saved_one(tmp_path, capsys):
 
 def test_neighbors_states_its_recall(tmp_path, capsys):
     np.save(path := tmp_path / "rows.npy", vectors(3000)[0])
-    _, out, notices = run(capsys, "neighbors", path, "--recall", "0.8", "-k", "3")
+    out, notices = run_vicinal(capsys, ["neighbors", path, "--recall", "0.8", "-k", "3"])
     assert len(list(csv.DictReader(out.splitlines()))) == 9000
     assert "With 95% confidence, the search finds at least" in notices
-    assert "always exact" in run(capsys, "neighbors", path, "--recall", "0.8", "--radius", "1")[2]
-    assert "For 95%" in run(capsys, "neighbors", path, "--recall", "95")[2]
+    assert (
+        "always exact"
+        in run_vicinal(capsys, ["neighbors", path, "--recall", "0.8", "--radius", "1"], 2).err
+    )
+    assert "For 95%" in run_vicinal(capsys, ["neighbors", path, "--recall", "95"], 2).err

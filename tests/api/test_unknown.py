@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from commands import run_vicinal
 from pictures import shot, write_classes
 
 import vicinal
-from vicinal.cli import main
 
 
 def shots(kinds, seed):
@@ -68,6 +68,5 @@ def test_an_impossible_rate_is_refused(model, rate, message):
 def test_the_command_answers_unknown(tmp_path, capsys):
     vicinal.fit(write_classes(tmp_path / "faces", each=30)).save(tmp_path / "model")
     shot(77, np.random.default_rng(0)).save(stranger := tmp_path / "stranger.png")
-    with pytest.raises(SystemExit):
-        main(["predict", str(tmp_path / "model"), str(stranger), "--unknown", "0.1"])
-    assert capsys.readouterr().out.splitlines()[1].endswith("stranger.png,unknown")
+    out, _ = run_vicinal(capsys, ["predict", tmp_path / "model", stranger, "--unknown", "0.1"])
+    assert out.splitlines()[1].endswith("stranger.png,unknown")

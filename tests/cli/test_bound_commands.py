@@ -3,10 +3,10 @@ import math
 from decimal import Decimal
 
 import pytest
+from commands import run_vicinal
 from PIL import Image
 from tables import shop_rows, write
 
-from vicinal.cli import main
 from vicinal.report.theory.magnitudes import about, count_text, power_of_ten
 
 
@@ -16,10 +16,7 @@ def run(tmp_path, monkeypatch, capsys):
     write(tmp_path / "shop.csv", shop_rows())
 
     def run_command(arguments, code=0):
-        with pytest.raises(SystemExit) as stop:
-            main(["theory", *arguments.split()])
-        out, err = capsys.readouterr()
-        assert stop.value.code == code, err
+        out, err = run_vicinal(capsys, f"theory {arguments}", code)
         return err if code else out
 
     return run_command

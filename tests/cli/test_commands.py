@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import run_vicinal
 from tables import rewrite, shop_rows, with_cell, write
 
 import vicinal
-from vicinal.cli import main
 
 
 @pytest.fixture
@@ -22,10 +22,7 @@ def run(tmp_path, monkeypatch, capsys):
     write(Path("new.csv"), shop_rows(40, seed=1))
 
     def run_command(command, code=0):
-        with pytest.raises(SystemExit) as stop:
-            main(command.split() + ["--no-report"] * command.startswith("fit "))
-        output = capsys.readouterr()
-        assert stop.value.code == code, output.err
+        output = run_vicinal(capsys, command + " --no-report" * command.startswith("fit "), code)
         assert code == 0 or output.out == ""
         return output.err if code else output.out
 

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import run_vicinal
 from pictures import save_sideways, shot, write_classes
 from PIL import Image
 
 import vicinal
-from vicinal.cli import main
 
 NAMES = ["s1", "s2", "s10"]
 
@@ -32,10 +32,7 @@ def run(home, monkeypatch, capsys):
     monkeypatch.chdir(home)
 
     def run_command(command, code=0):
-        with pytest.raises(SystemExit) as stop:
-            main(command.split() + ["--no-report"] * command.startswith("fit "))
-        output = capsys.readouterr()
-        assert stop.value.code == code, output.err
+        output = run_vicinal(capsys, command + " --no-report" * command.startswith("fit "), code)
         return output.err if code else output.out
 
     return run_command

@@ -5,8 +5,7 @@ import numpy as np
 import oracle
 import pandas as pd
 import pytest
-
-from vicinal.cli import main
+from commands import run_vicinal
 
 PEOPLE = "age,city\n20,Oslo\n60,Rome\n\n30,Oslo\n40,Rome\n"
 
@@ -18,10 +17,7 @@ def run(tmp_path, monkeypatch, capsys):
     Path("people.csv").write_text(PEOPLE)
 
     def run_command(arguments, code=0):
-        with pytest.raises(SystemExit) as stop:
-            main(["neighbors", *arguments.split()])
-        out, err = capsys.readouterr()
-        assert stop.value.code == code, err
+        out, err = run_vicinal(capsys, f"neighbors {arguments}", code)
         return pd.read_csv(io.StringIO(out)) if out else None, err
 
     return run_command

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import run_vicinal
 from PIL import Image
 
 from vicinal import Index
-from vicinal.cli import main, neighbor_search
+from vicinal.cli import neighbor_search
 from vicinal.data import limits, mapped
 
 RANDOM = np.random.default_rng(0)
@@ -34,11 +35,7 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def run(capsys):
     def run_command(arguments, code=0):
-        with pytest.raises(SystemExit) as stop:
-            main(["neighbors", *arguments.split()])
-        out, err = capsys.readouterr()
-        assert stop.value.code == code, err
-        return out, err
+        return run_vicinal(capsys, f"neighbors {arguments}", code)
 
     return run_command
 

@@ -1,19 +1,13 @@
 from pathlib import Path
 
 import numpy as np
-import pytest
 from cluster import local_cluster
-
-from vicinal.cli import main
+from commands import run_vicinal
 
 
 def test_shards_give_the_bytes_and_the_messages_of_one_file(tmp_path, monkeypatch, capsys):
     def run(arguments, code=0):
-        with pytest.raises(SystemExit) as stop:
-            main(["neighbors", *arguments.split()])
-        out, err = capsys.readouterr()
-        assert stop.value.code == code, err
-        return out, err
+        return run_vicinal(capsys, f"neighbors {arguments}", code)
 
     monkeypatch.chdir(tmp_path)
     rows = np.random.default_rng(0).normal(size=(300, 4)).astype(np.float32)

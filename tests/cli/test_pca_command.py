@@ -4,11 +4,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from commands import run_vicinal
 from numpy.testing import assert_allclose
 from PIL import Image
 from sklearn.decomposition import PCA
 
-from vicinal.cli import main
 from vicinal.data import measurements
 from vicinal.model import components
 from vicinal.report import pca as report
@@ -33,12 +33,10 @@ def run(tmp_path, monkeypatch, capsys):
     ).to_csv("birds.csv", index=False)
 
     def run_command(arguments, code=0, draw=False):
-        with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
+        with monkeypatch.context() as patch:
             if not draw:
                 patch.setattr(report, "png_bytes", lambda figure: b"")
-            main(["pca", *arguments.split()])
-        out, err = capsys.readouterr()
-        assert stop.value.code == code, err
+            out, err = run_vicinal(capsys, f"pca {arguments}", code)
         return err if code else json.loads(out) if "--json" in arguments else out
 
     return run_command

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from commands import run_vicinal
 from pictures import write_classes
 from tables import shop_rows, write
 
 import vicinal
-from vicinal.cli import main
 
 OLD_MODELS = sorted((Path(__file__).parents[1] / "model").glob("format-*/*.vicinal"))
 
@@ -20,10 +20,7 @@ def run(tmp_path, monkeypatch, capsys):
     write(Path("shop.csv"), shop_rows(150))
 
     def run_command(command, code=0):
-        with pytest.raises(SystemExit) as stop:
-            main(command.split())
-        output = capsys.readouterr()
-        assert stop.value.code == code, output.err
+        output = run_vicinal(capsys, command, code)
         return output.err if code else output.out
 
     return run_command

@@ -1,10 +1,9 @@
 import json
-import shlex
 from pathlib import Path
 
 import pytest
+from commands import run_vicinal
 
-from vicinal.cli import main
 from vicinal.report.charts import Chart
 
 
@@ -14,12 +13,11 @@ def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
 
     def run_command(arguments, code=0, draw=False):
-        with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
+        with monkeypatch.context() as patch:
             if not draw:
                 patch.setattr(Chart, "savefig", lambda *_, **__: None)
-            main(["theory", *shlex.split(arguments), *["--overwrite"] * ("sauer" not in arguments)])
-        out, err = capsys.readouterr()
-        assert stop.value.code == code, err
+            overwrite = " --overwrite" * ("sauer" not in arguments)
+            out, err = run_vicinal(capsys, f"theory {arguments}{overwrite}", code)
         return err if code else json.loads(out) if "--json" in arguments else out
 
     return run_command

@@ -3,9 +3,9 @@ import re
 
 import numpy as np
 import pytest
+from commands import run_vicinal
 
 from vicinal import experiments, theory
-from vicinal.cli import main
 from vicinal.cli.theory import nearest
 from vicinal.experiments.trials import Measured
 from vicinal.report.theory import describe, measured
@@ -16,10 +16,7 @@ def run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
 
     def run_command(arguments, code=0):
-        with pytest.raises(SystemExit) as stop:
-            main(["theory", *arguments.split()])
-        out, err = capsys.readouterr()
-        assert stop.value.code == code, err
+        out, err = run_vicinal(capsys, f"theory {arguments}", code)
         return err if code else json.loads(out) if "--json" in arguments else out
 
     return run_command
