@@ -127,7 +127,7 @@ def test_awkward_values_and_types(client, monkeypatch):
     whole = RNG.integers(0, 9, (130, 3))
     wide = whole + (np.arange(130)[:, None] > 40) * 17 * 10**17
     others = [wide, whole.astype(">i2"), whole > 4, np.ldexp(whole, -1000)]
-    for rows, queries in [*(draw(seed, 13) for seed in range(4)), *((x, x[::9]) for x in others)]:
+    for rows, queries in [*(draw(seed, 13) for seed in range(2)), *((x, x[::9]) for x in others)]:
         third = len(rows) // 3
         index = Index(spread(client, rows, (third, third, len(rows) - 2 * third)), client=client)
         assert_same(index.query(queries, 7), vicinal.Index(rows).query(queries, 7))

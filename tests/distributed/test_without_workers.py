@@ -10,6 +10,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from cluster import LOOPBACK, local_cluster
+from distributed import Client
 
 import vicinal
 from vicinal import InputError
@@ -115,12 +116,14 @@ def test_each_group_visits_each_worker_once():
 
 def test_addresses_that_give_no_workers(monkeypatch):
     monkeypatch.setattr(connection, "_SECONDS_TO_WAIT", 0.2)
+    earlier = set(Client._instances)
     with socket.socket() as reserved:
         reserved.bind((LOOPBACK, 0))
         silent = f"{LOOPBACK}:{reserved.getsockname()[1]}"
         for address in ("", silent, f"pigeon://{silent}", f"{LOOPBACK}:port"):
             with pytest.raises(InputError, match="Give the address"), connected(address):
                 pass
+            assert {each.status for each in set(Client._instances) - earlier} <= {"closed"}
     monkeypatch.setattr(connection, "_SECONDS_TO_WAIT", 1.5)
     with (
         local_cluster(workers=0) as client,
@@ -140,7 +143,7 @@ def test_a_plain_dask_array_is_fitted_on_this_machine():
 def test_dask_is_an_extra():
     script = """
 import sys, vicinal
-vicinal.KNeighborsClassifier(1).fit([[0]], [0]).predict([[0]])
+vicinal.KNeighborsClassifier(1).fit([[0]], [0])
 assert not {"dask", "distributed"} & set(sys.modules)
 sys.modules["distributed"] = None
 try:

@@ -22,10 +22,13 @@ def connected(address: str) -> Iterator[Client]:
     cure = "Give the address that `dask scheduler` printed, such as tcp://127.0.0.1:8786."
     if not isinstance(address, str) or not address.strip():  # Dask would start a cluster
         raise InputError(f"{address!r} is not the address of a scheduler. {cure}")
+    # A client that fails to connect must be closed here: left to the garbage collector, it can
+    # deadlock the start of another. As the default, it would hang all later use of Dask.
+    client = Client.__new__(Client)
     try:
-        # One that fails to connect would stay the default, and hang all later use of Dask.
-        client = Client(address, timeout=_SECONDS_TO_WAIT, set_as_default=False)
+        Client.__init__(client, address, timeout=_SECONDS_TO_WAIT, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError, OverflowError) as error:
+        client.close()
         raise InputError(f"No Dask scheduler answers at {address!r} ({error}). {cure}") from None
     with client, client.as_current():
         try:
