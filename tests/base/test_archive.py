@@ -42,16 +42,18 @@ def test_another_kind_and_a_newer_format_are_named(saved):
         read_archive(saved, "index", 1)
 
 
-def test_a_changed_byte_is_refused_or_harmless(saved):
+@pytest.mark.parametrize("most_read", [None, dict.fromkeys(SAMPLE.arrays, 0)])
+def test_a_changed_byte_is_refused_or_harmless(saved, most_read):
     whole = saved.read_bytes()
     for position in range(len(whole)):
         saved.write_bytes(whole[:position] + bytes([whole[position] ^ 85]) + whole[position + 1 :])
         try:
-            archive = read_archive(saved, "index", 1)
+            archive = read_archive(saved, "index", 1, most_read)
         except InputError:
             continue
         assert archive.content == SAMPLE.content
         assert all(np.array_equal(array, GRID) for array in archive.arrays.values())
+        del archive  # its maps, before the file changes
 
 
 def test_a_cut_file_is_damaged_and_may_be_replaced(saved):

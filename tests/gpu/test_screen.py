@@ -92,6 +92,17 @@ def test_only_the_queries_in_a_crowd_go_to_the_cpu(device, work):
     assert (work["on the host"], work["swept"]) == (3, 4)
 
 
+@pytest.mark.parametrize(
+    ("resident", "queries", "passes"), [(1, 99, 1), (1, 1100, 2), (0, 1100, 1)]
+)
+def test_threads_do_not_multiply_the_passes(device, monkeypatch, resident, queries, passes):
+    rows, calls, least = np.random.default_rng(0).normal(size=(9000, 8)), [], tiles.Tiles.least
+    monkeypatch.setattr(tiles.Tiles, "least", lambda *given: calls.append(1) or least(*given))
+    monkeypatch.setattr(card, "resident_bytes", lambda _device: resident << 30)
+    Index(rows, device=device, n_jobs=4).query(rows[:queries], 1)
+    assert len(calls) == passes
+
+
 def test_survivors_come_in_pieces_of_bounded_size(device, work, monkeypatch):
     monkeypatch.setattr(tiles, "_MOST_CANDIDATES", 4096)
     found = new_list(np.full(30, np.inf), norm_for(2, 4), 1)

@@ -4,6 +4,7 @@ import os
 import pickle
 import tracemalloc
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,8 +14,11 @@ from scipy import sparse
 
 from vicinal import Index, InputError, KNeighborsClassifier
 from vicinal.base import memory
+from vicinal.search.shards import streamed
+from vicinal.search.shards.mapping import MappedFile
 from vicinal.search.shards.shard import Recipe
 from vicinal.search.shards.streamed import StreamedSearch
+from vicinal.search.survey import LocalSurvey
 
 
 @pytest.fixture
@@ -24,6 +28,11 @@ def mapped(tmp_path):
         return np.load(tmp_path / name, mmap_mode=mode)
 
     return save_and_map
+
+
+@pytest.fixture
+def free(monkeypatch):
+    return lambda amount: monkeypatch.setattr(streamed, "available_memory", lambda: int(amount))
 
 
 def tenths(size, width=8):
@@ -52,13 +61,13 @@ def test_a_streamed_file_matches_the_oracle(mapped, route, width):
 def test_own_graph_and_radius_of_a_streamed_file(mapped, metric, stored):
     rows = tenths(1000, 6)[:, np.arange(220) % 6] * 10
     rows = np.asfortranarray(rows) if stored == "columns" else rows.astype(stored)
-    whole, streamed = Index(rows, metric), Index(mapped(rows), metric, memory=10**6)
-    assert isinstance(streamed._backend, StreamedSearch)
+    whole, in_file = Index(rows, metric), Index(mapped(rows), metric, memory=10**6)
+    assert isinstance(in_file._backend, StreamedSearch)
     expected = whole.query(k=3)
-    assert_same(streamed.query(k=3), expected)
+    assert_same(in_file.query(k=3), expected)
     radii = expected[0][:, -1]
     for by_index in (False, True):
-        lists = (each.neighborhoods(None, radii, by_index=by_index) for each in (whole, streamed))
+        lists = (each.neighborhoods(None, radii, by_index=by_index) for each in (whole, in_file))
         for one, other in zip(*lists, strict=True):
             np.testing.assert_array_equal(one, other)
 
@@ -78,6 +87,21 @@ def test_a_streamed_search_stays_within_its_memory(mapped):
         assert_same(each, Index(np.array(rows)).query(queries))
 
 
+def test_a_small_budget_limits_the_threads(mapped, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(streamed, "_row_bytes", lambda *_: 10**5)
+    rows = mapped(tenths(20_000))
+    for budget, threads in [("30MB", 2), ("160MB", 10), ("2GB", 64)]:
+        assert Index(rows, memory=budget)._backend._threads == threads
+
+
+def test_a_sample_of_a_file_is_handed_back_as_it_is_read(mapped, monkeypatch):
+    rows, released = mapped(tenths(1000)), []
+    monkeypatch.setattr(MappedFile, "release", lambda _self: released.append(1))
+    np.testing.assert_array_equal(LocalSurvey(rows).sample(100), rows[::10])
+    assert len(released) >= 25
+
+
 def test_sketches_that_fit_are_built_once(mapped, monkeypatch):
     rows, built, build = mapped(tenths(9000, 64)), [], Recipe.shard
     monkeypatch.setattr(Recipe, "shard", lambda *given: built.append(1) or build(*given))
@@ -90,11 +114,38 @@ def test_sketches_that_fit_are_built_once(mapped, monkeypatch):
     assert all(shard.nbytes for shard in index._backend._kept.values())
 
 
-def test_a_read_only_map_stays_mapped(mapped):
+def test_a_read_only_map_stays_mapped_under_a_budget(mapped):
     rows = mapped(tenths(300))
-    assert np.shares_memory(Index(rows).rows, rows)
-    assert np.shares_memory(Index(np.asarray(rows)[5:], "seuclidean").rows, rows)
-    assert np.shares_memory(KNeighborsClassifier().fit(rows, np.arange(300) % 2)._fit_X, rows)
+    assert np.shares_memory(Index(rows, memory="1GB").rows, rows)
+    assert np.shares_memory(Index(np.asarray(rows)[5:], "seuclidean", memory="1GB").rows, rows)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "seuclidean", "jaccard", "nan_euclidean"])
+def test_by_default_a_map_that_fits_is_copied(mapped, tmp_path, metric):
+    index = Index(mapped(tenths(300)), metric)
+    np.save(tmp_path / "rows.npy", tenths(2))
+    assert_same(index.query(k=3), Index(tenths(300), metric).query(k=3))
+
+
+def test_an_estimator_streams_only_a_map_that_does_not_fit(mapped, free):
+    rows, labels = mapped(tenths(20_000)), np.arange(20_000) % 2
+    copied = KNeighborsClassifier().fit(rows, labels)
+    free(4e6)
+    model = KNeighborsClassifier().fit(rows, labels)
+    assert np.shares_memory(model._fit_X, rows) and not np.shares_memory(copied._fit_X, rows)
+    np.testing.assert_array_equal(model.predict_proba(rows[:50]), copied.predict_proba(rows[:50]))
+
+
+def test_an_index_that_joblib_mapped_can_replace_its_file(tmp_path):
+    joblib.dump(Index(tenths(300)), tmp_path / "index")
+    joblib.dump(joblib.load(tmp_path / "index", mmap_mode="r"), tmp_path / "index")
+    assert_same(joblib.load(tmp_path / "index").query(k=3), nearest(tenths(300), None, 3))
+
+
+def test_a_recall_may_take_all_the_free_memory(mapped, free):
+    rows = mapped(tenths(20_000))
+    free(5e6)
+    assert Index(rows)._streams and not Index(rows, recall=0.9)._streams
 
 
 def test_a_writable_map_that_fits_is_copied(mapped):
@@ -113,15 +164,53 @@ def test_a_private_map_keeps_its_changes(mapped):
 
 
 def test_a_changed_file_is_refused_and_a_replaced_one_is_not(mapped, tmp_path):
-    index = Index(mapped(tenths(300)))
+    index = Index(mapped(tenths(300)), memory="1GB")
     np.save(tmp_path / "rows.npy", tenths(2))
     for use in (index.query, lambda: index.rows, lambda: pickle.dumps(index)):
         with pytest.raises(InputError, match=r"rows\.npy has changed"):
             use()
     if os.name == "posix":
-        index = Index(mapped(tenths(300), name="other.npy"))
+        index = Index(mapped(tenths(300), name="other.npy"), memory="1GB")
         (tmp_path / "rows.npy").replace(tmp_path / "other.npy")
         assert_same(index.query(k=3), nearest(tenths(300), None, 3))
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows keeps a mapped file as it is")
+class TestFilesThatChange:
+    @pytest.mark.parametrize("changed", ["rows.npy", "queries.npy"])
+    @pytest.mark.parametrize("size", [2, 20_000])
+    @pytest.mark.parametrize("by_radius", [False, True])
+    def test_between_batches(self, mapped, tmp_path, changed, size, by_radius):
+        index = Index(mapped(tenths(20_000)), memory="1MB")
+        queries = mapped(tenths(20_000), name="queries.npy")
+        ask = index.neighborhood_batches if by_radius else index.query_batches
+        next(batches := ask(queries, 0 if by_radius else 5))
+        np.save(tmp_path / changed, tenths(size) + 1)
+        with pytest.raises(InputError, match=f"{changed} has changed"):
+            next(batches)
+
+    def test_between_shards(self, mapped, tmp_path, monkeypatch):
+        index, merge = Index(mapped(tenths(20_000)), memory="1MB"), streamed.merged
+
+        def cut_and_merge(*given):
+            os.truncate(tmp_path / "rows.npy", 200)
+            return merge(*given)
+
+        monkeypatch.setattr(streamed, "merged", cut_and_merge)
+        with pytest.raises(InputError, match="has changed"):
+            index.query(tenths(3))
+
+    def test_cut_under_another_name_or_before_the_index(self, mapped, tmp_path):
+        index = Index(rows := mapped(tenths(3000)), memory="1GB")
+        os.truncate((tmp_path / "rows.npy").rename(tmp_path / "moved"), 200)
+        for use in (index.query, lambda: Index(rows)):
+            with pytest.raises(InputError, match="has changed"):
+                use()
+
+    def test_a_deleted_file_is_still_searched(self, mapped, tmp_path):
+        index = Index(mapped(tenths(20_000)), memory="1MB")
+        (tmp_path / "rows.npy").unlink()
+        assert_same(index.query(tenths(3)), nearest(tenths(20_000), tenths(3), 10))
 
 
 def test_a_streamed_index_is_saved_and_pickled_whole(mapped, tmp_path):
@@ -131,6 +220,35 @@ def test_a_streamed_index_is_saved_and_pickled_whole(mapped, tmp_path):
     index.save(tmp_path / "saved")
     for copy in (Index.load(tmp_path / "saved"), pickle.loads(pickle.dumps(index))):
         assert_same(copy.query(tenths(5)), expected)
+
+
+@pytest.mark.parametrize("budget", ["1MB", "1GB"])
+def test_no_queries_get_no_answers(mapped, budget):
+    index, none = Index(mapped(tenths(20_000)), memory=budget), np.empty((0, 8))
+    assert joined(index.query_batches(none, 3))[1].shape == (0, 3)
+    assert [part.offsets.tolist() for part in index.neighborhood_batches(none, 1)] == [[0]]
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "canberra"])
+@pytest.mark.parametrize("is_mapped", [False, True])
+def test_a_sudden_crowd_within_the_radius_keeps_to_the_budget(mapped, metric, is_mapped):
+    rows = np.random.default_rng(0).normal(size=(24_000, 4))
+    rows[:3000] = 9
+    queries = np.vstack([rows[3000:3200], rows[:100], rows[3200:4000]])
+    index = Index(mapped(rows) if is_mapped else rows, metric, memory="4MB", n_jobs=2)
+    assert index._streams == is_mapped
+    expected = index.neighborhoods(queries, 0)
+    tracemalloc.start()
+    pairs = batches = 0
+    for part in index.neighborhood_batches(queries, 0):
+        assert np.array_equal(part.indices, expected.indices[pairs : pairs + len(part.indices)])
+        assert len(part.indices) <= streamed.most_pairs(4 * 10**6)
+        pairs, batches = pairs + len(part.indices), batches + 1
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert pairs == 100 * 3000 + 1000
+    assert peak < 4e6 or metric == "canberra"  # whose tiles take some megabytes on top
+    assert batches < 130  # they grow again after the crowd
 
 
 def test_nan_is_named_by_its_place_in_the_file(mapped):

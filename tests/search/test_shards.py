@@ -1,6 +1,8 @@
 """Rows searched a part at a time give the bits that they give together."""
 
 import pickle
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,9 +11,13 @@ from oracle import assert_same, nearest
 
 from vicinal import Index, InputError
 from vicinal.search.metrics.catalog import own_parameters
+from vicinal.search.shards import streamed
 from vicinal.search.shards.ranked import merged, nothing_found
 from vicinal.search.shards.shard import recipe_for
 from vicinal.search.survey import LocalSurvey
+
+SOURCE = Path(__file__).parents[3] / "shared" / "hard_cases.py"
+HARD_CASES = runpy.run_path(str(SOURCE))["CASES"] if SOURCE.exists() else {}  # none skips the test
 
 
 def shards_of(rows, cuts, metric="euclidean", parameters=None):
@@ -31,7 +37,7 @@ def in_turn(shards, queries, k):
 
 
 def check(rows, queries, k, metric="euclidean", parameters=None):
-    cuts = [1, 4, len(rows) // 3, len(rows) * 3 // 4]
+    cuts = [1, 4, len(rows) // 3, len(rows) * 3 // 4] if len(rows) > 1 else []
     shards = shards_of(rows, cuts, metric, parameters)
     index = Index(rows, metric, metric_params=parameters)
     expected = index.query(queries, k)
@@ -49,6 +55,28 @@ def test_awkward_data_in_shards(route, width):
     for seed in range(22):
         rows, queries = draw(seed, width)
         check(rows, queries, (1, 10, 33, 45)[seed % 4], ("euclidean", "cosine", "l1")[seed % 3])
+
+
+@pytest.mark.parametrize("name", HARD_CASES)
+def test_a_hard_case_in_uneven_shards_and_from_a_file(name, route, tmp_path, monkeypatch):
+    rows, queries, k, metric = HARD_CASES[name](n=600)
+    if rows.shape[1] > 1000 and route == "projected":
+        pytest.skip("the forced axes take seconds")
+    check(rows, queries, k, metric)
+    np.save(tmp_path / "rows.npy", rows)
+    # About six shards, and even a single row is too large for the budget.
+    monkeypatch.setattr(streamed, "_row_bytes", lambda *_: 10**6)
+    monkeypatch.setattr(streamed, "_FOR_A_SHARD", len(rows) // 6 + 1.5)
+    monkeypatch.setattr(streamed, "_FEWEST_ROWS", 1)
+    whole = Index(rows, metric)
+    index = Index(np.load(tmp_path / "rows.npy", mmap_mode="r"), metric, memory=10**6)
+    assert index._streams
+    assert_same(index.query(queries, k), expected := whole.query(queries, k))
+    lists = (each.neighborhoods(queries, expected[0][:, -1]) for each in (index, whole))
+    for found, wanted in zip(*lists, strict=True):
+        np.testing.assert_array_equal(found, wanted)
+    if route == "scan" and len(rows) > 100:
+        assert_same(index.query(k=3), whole.query(k=3))
 
 
 def test_the_key_orders_rows_whose_distances_are_equal():
@@ -120,10 +148,11 @@ def test_nan_is_named_by_its_place_among_all_rows(metric, row):
 
 
 @pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
-def test_a_spread_estimated_in_blocks_is_the_sample_covariance(metric, monkeypatch):
+@pytest.mark.parametrize("dtype", [np.float64, np.longdouble])
+def test_a_spread_estimated_in_blocks_is_the_sample_covariance(metric, dtype, monkeypatch):
     monkeypatch.setattr("vicinal.search.survey._BLOCK_VALUES", 90)
     rows = np.random.default_rng(4).normal(size=(200, 3)).cumsum(axis=1) + 1e6
-    (found,) = Index(rows, metric).metric_params.values()
+    (found,) = Index(rows.astype(dtype), metric).metric_params.values()
     covariance = np.cov(rows.T)
     expected = covariance.diagonal() if metric == "seuclidean" else np.linalg.inv(covariance)
     np.testing.assert_allclose(found, expected, rtol=1e-9)

@@ -7,21 +7,26 @@ checksums reveal damage.
 """
 
 import json
+import os
+import struct
 import zipfile
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike, check_destination, open_input, replacing
-from vicinal.base.npy import read_npy
+from vicinal.base.npy import map_npy, read_npy
 
 _HEADER = "vicinal.json"
 _FIRST_NAME_OFFSET = 30
+_ZIP64_BYTES = 20  # the field that `force_zip64` adds to a member's header
+_PADDING_FIELD, _ALIGNMENT = 0xD935, 64  # as Android's zipalign writes it
+_CHUNK_BYTES = 1 << 20
 _DAMAGE = (
     zipfile.BadZipFile,
     EOFError,
@@ -55,21 +60,28 @@ def write_archive(path: PathLike, archive: Archive) -> None:
     with replacing(Path(path)) as stream, zipfile.ZipFile(stream, "w") as members:
         members.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, allow_nan=False, indent=1))
         for name, array in archive.arrays.items():
-            with members.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+            entry = _aligned_entry(f"{name}.npy", stream.tell())
+            with members.open(entry, "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def read_archive(path: PathLike, kind: str, newest_format: int) -> Archive:
-    """Read an archive of this `kind` in any format from 1 to `newest_format`."""
+def read_archive(
+    path: PathLike, kind: str, newest_format: int, most_read: Mapping[str, int] | None = None
+) -> Archive:
+    """Read an archive of this `kind` in any format from 1 to `newest_format`.
+
+    An array with more bytes than `most_read` gives for its name is checked, and then mapped.
+    """
     path = Path(path)
     if not is_archive(path):
         raise InputError(f"{path} is not a vicinal {kind} file. Give a file that vicinal saved.")
     try:
-        with zipfile.ZipFile(path) as members:
+        with path.open("rb") as file, zipfile.ZipFile(file) as members:
             _check_uncompressed(members, path.stat().st_size)
             header = json.loads(members.read(_HEADER))
             _check_header(path, header, kind, newest_format)
-            return Archive(kind, header["format"], header["content"], _read_arrays(members))
+            arrays = _read_arrays(members, file, most_read or {})
+            return Archive(kind, header["format"], header["content"], arrays)
     except InputError:
         raise
     except _DAMAGE as error:
@@ -98,6 +110,14 @@ def damaged(path: PathLike, kind: str) -> InputError:
     return InputError(f"{path} is damaged or incomplete. Copy it again, or make the {kind} anew.")
 
 
+def _aligned_entry(name: str, start: int) -> zipfile.ZipInfo:
+    """An entry whose values can be used where they lie. Readers skip the field that pads it."""
+    entry = zipfile.ZipInfo(name)
+    padding = -(start + _FIRST_NAME_OFFSET + len(name.encode()) + _ZIP64_BYTES + 6) % _ALIGNMENT
+    entry.extra = struct.pack("<3H", _PADDING_FIELD, 2 + padding, _ALIGNMENT) + bytes(padding)
+    return entry
+
+
 def _check_uncompressed(members: zipfile.ZipFile, size_on_disk: int) -> None:
     entries = members.infolist()
     if any(entry.compress_type != zipfile.ZIP_STORED for entry in entries):
@@ -118,10 +138,23 @@ def _check_header(path: Path, header: Mapping[str, Any], kind: str, newest_forma
         raise ValueError("no such format")
 
 
-def _read_arrays(members: zipfile.ZipFile) -> dict[str, NDArray[Any]]:
+def _read_arrays(
+    members: zipfile.ZipFile, file: IO[bytes], most_read: Mapping[str, int]
+) -> dict[str, NDArray[Any]]:
     arrays = {}
     for entry in members.infolist():
         if entry.filename.endswith(".npy"):
+            name, size = entry.filename.removesuffix(".npy"), entry.file_size
             with members.open(entry) as member:
-                arrays[entry.filename.removesuffix(".npy")] = read_npy(member, entry.file_size)
+                is_read = size <= most_read.get(name, size)
+                arrays[name] = read_npy(member, size) if is_read else _mapped(member, entry, file)
     return arrays
+
+
+def _mapped(member: IO[bytes], entry: zipfile.ZipInfo, file: IO[bytes]) -> NDArray[Any]:
+    # The zip compares the checksum once it has given the last byte.
+    if sum(map(len, iter(lambda: member.read(_CHUNK_BYTES), b""))) != entry.file_size:
+        raise ValueError("a member has another size")
+    file.seek(entry.header_offset + _FIRST_NAME_OFFSET - 4)
+    name_and_fields = sum(struct.unpack("<2H", file.read(4)))
+    return map_npy(file, file.seek(name_and_fields, os.SEEK_CUR) + entry.file_size)

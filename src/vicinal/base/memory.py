@@ -11,6 +11,10 @@ _AMOUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([kmgt])(i?)b?\s*", re.IGNORECASE)
 _GROUPS, _GROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
+class TooLittleMemoryError(InputError):
+    """The input is sound, but does not fit."""
+
+
 def checked_memory(memory: object) -> int | None:
     """Bytes, from a number of them or from a text such as "500MB", "2G" or "1.5 GiB"."""
     if memory is None:

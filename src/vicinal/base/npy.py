@@ -24,10 +24,13 @@ def read_npy(stream: IO[bytes], most_bytes: int) -> NDArray[Any]:
     return values.T if column_major else values
 
 
-def map_npy(file: IO[bytes]) -> NDArray[Any]:
-    """Map a file's array read-only, after the checks of `read_npy`. It keeps its byte order."""
+def map_npy(file: IO[bytes], end: int | None = None) -> NDArray[Any]:
+    """Map an array read-only, after the checks of `read_npy`. It keeps its byte order.
+
+    It lies from the file's position to `end`, or to the end of the file.
+    """
     shape, column_major, dtype = _read_header(file)
-    start, end = file.tell(), os.fstat(file.fileno()).st_size
+    start, end = file.tell(), end or os.fstat(file.fileno()).st_size
     _check_length(end - start, _checked_size(shape, dtype, end))
     values = np.memmap(file, dtype, "r", start, shape) if end > start else np.empty(shape, dtype)
     return np.asarray(values.T if column_major else values)

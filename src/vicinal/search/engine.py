@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from vicinal.base.progress import Advance
+from vicinal.search.allowance import Allowance, current_allowance
 from vicinal.search.arrays import Array, Floats, Integers, round_up
 from vicinal.search.backend import Neighborhoods
 from vicinal.search.collect import (
@@ -141,13 +142,13 @@ class Engine:
     ) -> Iterator[tuple[Integers, Neighborhoods]]:
         """Sets of queries with their answers. A query that comes twice has one empty answer."""
         queries, extreme = self.fitted(slab.values)
-        limits = self._key_limits(radii)
+        limits, allowance = self._key_limits(radii), current_allowance()
         expected = self._neighbors_expected(slab, queries, limits)
         if expected * _SCAN_SHARE > self.rows.size:
             slab = slab._replace(searcher=self.planner.scan)
 
         def work(members: Integers, homes: Integers, stop: Array) -> tuple[Integers, Neighborhoods]:
-            found = self._listed(slab, queries, members, homes, limits, expected, stop)
+            found = self._listed(slab, queries, members, homes, limits, expected, allowance, stop)
             part = Neighborhoods(*grouped_list(found))
             if not (by_index and isinstance(slab.searcher, Scan)):  # a scan goes by index
                 sort_lists(part, by_index)
@@ -169,7 +170,9 @@ class Engine:
             everything = Neighborhoods(np.array([0, len(ids)]), distances, ids)
             if by_index:
                 sort_lists(everything, by_index)
-            yield np.array([query]), everything.keeping(distances <= radii[query])
+            near = everything.keeping(distances <= radii[query])
+            allowance.spend(len(near.indices))
+            yield np.array([query]), near
 
     def _neighbors_expected(self, slab: Slab, queries: Rows, limits: Floats) -> int:
         """How many a query has within its limit, going by a few of them."""
@@ -190,16 +193,19 @@ class Engine:
         homes: Integers,
         limits: Floats,
         expected: int,
+        allowance: Allowance,
         stop: Array,
     ) -> Found:
         """Search again with more room if need be. Room that is not written costs no memory."""
         room = len(members) * min(self.rows.size, max(_FIRST_GUESS, 4 * expected))
-        while True:
-            found = new_list(limits[members], self.norm, room)
+        room = max(1, min(room, allowance.left // self.threads))
+        found = new_list(limits[members], self.norm, room)
+        slab.searcher.search(queries, members, homes, found, stop)
+        allowance.spend(int(found.counts[0]))
+        while found.counts[0] > len(found.pairs.ids):
+            found = new_list(limits[members], self.norm, int(found.counts[0]))
             slab.searcher.search(queries, members, homes, found, stop)
-            if found.counts[0] <= room:
-                return found
-            room = int(found.counts[0])
+        return found
 
     def fitted(self, values: Array) -> tuple[Rows, Array]:
         """Queries at the rows' scale, and which of them the kernels cannot answer."""
@@ -226,7 +232,10 @@ class Engine:
         seconds = scan_seconds(self.rows, self.norm, len(order))
         size = max(1, min(slab.searcher.task_size, _TASK_NEIGHBORS // k))
         # As many tasks for each thread, so that none is left to finish alone.
-        count = round_up(-(-len(order) // size), self.threads if seconds > 5e-4 else 1)
+        fewest = -(-len(order) // size)
+        count = round_up(fewest, self.threads if seconds > 5e-4 else 1)
+        # A device passes over all the rows for each task, and does one task at a time.
+        count = max(fewest, min(count, len(order) // getattr(slab.searcher, "least_task", 1)))
         tasks = spans(len(order), -(-len(order) // max(1, count)))
         return gather(
             lambda span, stop: work(order[span], homes[span], stop),

@@ -17,7 +17,8 @@ from vicinal.search.metrics.dense_queries import ExpandingQueries
 from vicinal.search.metrics.reading import is_sparse, read_rows
 from vicinal.search.queries import Searchable
 from vicinal.search.shards.mapping import MappedFile, file_behind
-from vicinal.search.shards.streamed import StreamedSearch, file_backend
+from vicinal.search.shards.streamed import StreamedSearch, budget_of, file_backend
+from vicinal.search.shards.watched import Watched
 from vicinal.search.threads import thread_count
 
 
@@ -27,8 +28,8 @@ class Index(Searchable):
     Parameters
     ----------
     X : array-like or sparse matrix of shape (rows, columns)
-        The training rows. The index keeps its own copy, except of a memory map that is read-only
-        or too large for `memory`. That stays mapped, and its file must not change.
+        The training rows. The index keeps its own copy, except of a memory map that is too large,
+        or that is read-only and comes with `memory`. That stays mapped, and must not change.
     metric : str or callable, default="euclidean"
         A name in `vicinal.search.metrics.METRICS`, or a function of a query and a row.
     metric_params : dict, optional
@@ -86,7 +87,9 @@ class Index(Searchable):
         self._sparse = is_sparse(matrix)
         self.shape = matrix.shape
         self._backend, self._file = self._build(matrix)
+        self._streams = isinstance(self._backend, StreamedSearch)
         self._approximate: WithRecall | None = None
+        self._set_aside: Frozen | None = None
         if self.recall is not None:
             self._backend = self._approximate = WithRecall(self._backend, self.recall, self.seed)
 
@@ -95,11 +98,8 @@ class Index(Searchable):
         settings = self.metric_params, self._n_jobs, self._device
         if (file := file_behind(matrix)) is None:
             return build_backend(self.metric, matrix, self._sparse, *settings), None
-        backend = file_backend(self.metric, matrix, *settings, self._memory, copy=file.writable)
-        if file.writable and not isinstance(backend, StreamedSearch):
-            return backend, None
-        file.watch()
-        return backend, file
+        approximate = self.recall is not None
+        return file_backend(self.metric, matrix, file, *settings, self._memory, approximate)
 
     def __getstate__(self) -> tuple[Any, ...]:
         exact = self._rows(), self.metric, self.metric_params, self._n_jobs
@@ -163,6 +163,8 @@ class Index(Searchable):
         if self._approximate is None:
             raise InputError("An exact index has no effort to freeze. Build it with a recall.")
         self._check_k(k, own=False)
+        if self._file:
+            self._file.check_unchanged()
         return self._approximate.freeze(int(k))
 
     def save(self, path: PathLike) -> None:
@@ -184,7 +186,9 @@ class Index(Searchable):
         )
 
     @classmethod
-    def load(cls, path: PathLike, *, n_jobs: int | None = None) -> Self:
+    def load(
+        cls, path: PathLike, *, n_jobs: int | None = None, memory: int | str | None = None
+    ) -> Self:
         """Read a file that `save` wrote, in this release or any earlier one.
 
         Parameters
@@ -192,6 +196,9 @@ class Index(Searchable):
         path : str or path-like
         n_jobs : int, optional
             Threads. The default is all cores.
+        memory : int or str, optional
+            As for a new index. Dense rows that are too large for it stay in the file, which must
+            then not change, except by `save`.
 
         Returns
         -------
@@ -199,33 +206,38 @@ class Index(Searchable):
         """
         from vicinal.search.storage import Approximation, load_index
 
-        thread_count(n_jobs)  # or its error would be blamed on the file
+        thread_count(n_jobs)  # or these errors would be blamed on the file
+        memory = checked_memory(memory)
 
         def build(rows: Any, metric: str, given: Mapping[str, Any], how: Approximation) -> Any:
-            index = cls(
-                rows, metric, metric_params=given, recall=how.recall, seed=how.seed, n_jobs=n_jobs
-            )
+            settings: dict[str, Any] = {"recall": how.recall, "seed": how.seed}
+            index = cls(rows, metric, metric_params=given, n_jobs=n_jobs, memory=memory, **settings)
             index._restore(how.frozen)
             return index
 
-        return load_index(path, build)
+        return load_index(path, build, budget_of(memory))
 
     @property
     def _frozen(self) -> Frozen | None:
-        return self._approximate.frozen if self._approximate else None
+        return self._set_aside or (self._approximate.frozen if self._approximate else None)
 
     def _restore(self, frozen: Frozen | None) -> None:
-        if frozen and self._approximate:
+        if not (frozen and self._approximate):
+            return
+        if self._streams and frozen.centroids:  # shards have no cells, but a later copy may
+            self._set_aside = frozen
+            self._approximate.freeze(frozen.recall.k)
+        else:
             self._approximate.restore(frozen)
 
     def _rows(self) -> Any:
-        if self._file:
-            self._file.check_unchanged()
-        return self._backend.rows()
+        return self._backend_for(None).rows()
 
     def _backend_for(self, queries: Any) -> Backend:
-        if self._file:
-            self._file.check_unchanged()
+        backend = self._backend_that_reads(queries)
+        return Watched(backend, self._file) if self._file else backend
+
+    def _backend_that_reads(self, queries: Any) -> Backend:
         # A graph's missing entries are not zeros, so it is never expanded.
         expand = is_sparse(queries) and not self._sparse and self._name != "precomputed"
         if expand and self._approximate and not self._frozen:

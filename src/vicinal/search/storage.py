@@ -12,6 +12,7 @@ import numpy as np
 from vicinal.base.archive import Archive, damaged, read_archive, write_archive
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
+from vicinal.base.memory import TooLittleMemoryError
 from vicinal.search.approximate.policy import Frozen
 from vicinal.search.approximate.stored import frozen_parts, read_frozen
 from vicinal.search.arrays import Array
@@ -23,6 +24,7 @@ Built = TypeVar("Built")
 _KIND, _FORMAT = "index", 2
 _PARAMETER = "parameter."
 _CSR_PARTS = ("data", "indices", "indptr")
+_MOST_GROWTH = 128  # of dense rows once they are indexed: one byte a row takes over a hundred
 
 
 class Approximation(NamedTuple):
@@ -60,10 +62,14 @@ def save_index(
 
 
 def load_index(
-    path: PathLike, build: Callable[[Any, str, Parameters, Approximation], Built]
+    path: PathLike, build: Callable[[Any, str, Parameters, Approximation], Built], budget: int
 ) -> Built:
-    """Give `build` the rows, metric and parameters. What it refuses counts as damage."""
-    _, version, content, arrays = read_archive(path, _KIND, _FORMAT)
+    """Give `build` the rows, metric and parameters. What it refuses counts as damage.
+
+    Dense rows whose index might exceed the budget come as a memory map.
+    """
+    most_read = {"rows": budget // _MOST_GROWTH}
+    _, version, content, arrays = read_archive(path, _KIND, _FORMAT, most_read)
     try:
         how = Approximation(None, 0, None)
         if version > 1:
@@ -80,6 +86,8 @@ def load_index(
             if name.startswith(_PARAMETER)
         }
         return build(rows, content["metric"], parameters, how)
+    except TooLittleMemoryError:
+        raise
     except (LookupError, OverflowError, RecursionError, TypeError, ValueError) as error:
         raise damaged(path, _KIND) from error
 

@@ -15,11 +15,13 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from vicinal.search.arrays import Array
+from vicinal.search.shards.mapping import file_behind
 from vicinal.search.values import check_finite
 
 Result = TypeVar("Result")
 
 _BLOCK_VALUES = 1 << 20
+_SCATTERED_ROWS = 4  # reading one row of a map can bring in megabytes around it
 _locks: dict[int, Lock] = {}  # by process: a fork may copy a lock that is held
 _libraries = cache(ThreadpoolController)
 
@@ -60,16 +62,24 @@ def _unless_finite(block: Array) -> Array:
 
 
 class LocalSurvey(Survey):
-    """Of an array. `release` is called after each block."""
+    """Of an array. If that is mapped from a file, the pages that were read are handed back."""
 
-    def __init__(self, rows: Array, release: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, rows: Array) -> None:
         super().__init__(rows.shape, np.asarray(rows[:0]).dtype)  # a frame has none
-        self._rows, self._release = rows, release
+        self._rows, self._file = rows, file_behind(rows)
 
     def every(self, step: int) -> Array:
-        return self._rows[::step]
+        some = self._rows[::step]
+        if not self._file:
+            return some
+        copy = np.empty(some.shape, some.dtype)
+        for start in range(0, len(some), _SCATTERED_ROWS):
+            copy[start : start + _SCATTERED_ROWS] = some[start : start + _SCATTERED_ROWS]
+            self._file.release()
+        return copy
 
     def over_blocks(self, function: Callable[[Array], Result]) -> Iterator[Result]:
         for start in range(0, self.size, self.block_size):
             yield of_block(function, self._rows[start : start + self.block_size])
-            self._release()
+            if self._file:
+                self._file.release()

@@ -16,8 +16,8 @@ from vicinal.search.plan import Planner
 from vicinal.search.rows import Rows, read_rows, some_rows
 from vicinal.search.threads import spans
 
-_TASK_VALUES = 1 << 21
-_RESIDENT_TASK, _STREAMED_TASK = 2048, 16384  # each task sends the streamed rows again
+_RESIDENT_TASK, _RESIDENT_VALUES, _LEAST_TASK = 2048, 1 << 21, 512
+_STREAMED_TASK = 16384  # each task sends the streamed rows again
 _CROWD_SHARE, _LEAST_CROWD = 64, 2048  # past one row in this many, the CPU's screen is cheaper
 _PROBES = 64
 
@@ -48,8 +48,11 @@ class DeviceScreen:
         self.rows, self.norm, self.device = rows, norm, device
         self._planner = Planner(rows, norm, threads, None)
         self._tiles = Tiles(rows, card.torch_device(device))
-        most = _STREAMED_TASK if self._tiles.streams else _RESIDENT_TASK
-        self.task_size = min(most, _TASK_VALUES // rows.width)
+        if self._tiles.streams:
+            self.task_size = self.least_task = _STREAMED_TASK
+        else:
+            self.task_size = min(_RESIDENT_TASK, _RESIDENT_VALUES // rows.width)
+            self.least_task = _LEAST_TASK
         self._probe()
 
     @property

@@ -8,6 +8,7 @@ import numpy as np
 
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
+from vicinal.search.allowance import current_allowance
 from vicinal.search.arrays import Floats, Integers, integers
 from vicinal.search.backend import Backend, Neighborhoods
 from vicinal.search.metrics.catalog import Parameters
@@ -47,11 +48,12 @@ class FunctionSearch:
         return distances, ids
 
     def within(self, queries: Any | None, radii: Floats, by_index: bool) -> Neighborhoods:
-        parts = []
+        parts, allowance = [], current_allowance()
 
         def keep(query: int, ranked: Floats, order: Integers) -> None:
             near = ranked <= radii[query]
             found = Neighborhoods(np.array([0, near.sum()]), ranked[near], order[near])
+            allowance.spend(len(found.indices))
             if by_index:
                 sort_lists(found, by_index)
             parts.append((np.array([query]), found))

@@ -88,7 +88,8 @@ def scaling(centered: RowMap, scales: Floats) -> RowMap:
 
 
 def _centered(offsets: Array | None, center: Floats, rows: Array) -> Floats:
-    return np.subtract(less_offsets(rows, offsets), center, order="C")
+    gaps = np.subtract(less_offsets(rows, offsets), center, order="C")
+    return gaps.astype(np.float64, copy=False)  # from long doubles
 
 
 def _scaled(centered: RowMap, scales: Floats, rows: Array) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from vicinal.base.progress import task
+from vicinal.search.allowance import current_allowance
 from vicinal.search.arrays import Array, Floats, Integers, integers
 from vicinal.search.backend import Neighborhoods
 from vicinal.search.collect import NO_ROW
@@ -72,11 +73,17 @@ class TileScan(ABC):
         return distances, ids
 
     def within(self, queries: Any | None, radii: Floats, by_index: bool) -> Neighborhoods:
+        allowance = current_allowance()
+
         def work(span: slice, stop: Array) -> tuple[Integers, Neighborhoods]:
             batch, goal = self.prepare(queries, span), Goal(0, radii[span])
             limits, members = self.key_limits(batch, goal.radii), np.arange(len(goal.radii))
-            tiles = self._tiles(batch, span, queries is None, goal, stop)
-            found = _joined([_keys_within(keys, first, limits) for first, keys in tiles], members)
+            parts = []
+            for first, keys in self._tiles(batch, span, queries is None, goal, stop):
+                parts.append(_keys_within(keys, first, limits))
+                allowance.spend(len(parts[-1][0]))
+            found = _joined(parts, members)
+            del parts
             sort_lists(found, by_index)
             owners = found.owners()
             found = found._replace(distances=self.distances(batch, found.distances, owners))

@@ -2,7 +2,7 @@
 
 import mmap
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,21 +14,26 @@ class MappedFile:
         self.writable = array.mode != "r"
         self._pages, self._private = pages, array.mode == "c"
         self._path = Path(array.filename) if isinstance(array.filename, str | Path) else None
+        self._end = array.offset + array.nbytes
         self._state: tuple[int, int, int] | None = None
 
-    def watch(self) -> None:
+    def watch(self) -> Self:
         """From now on the file must not change."""
         if self.writable and not self._private:
             self._pages.flush()  # so that the next write to any page changes the file's time
         self._state = self._current_state()
+        self.check_unchanged()
+        return self
 
     def check_unchanged(self) -> None:
         """A file that was deleted or replaced by renaming stays mapped as it was."""
         before, now = self._state, self._current_state()
-        if before and now and before[0] == now[0] and before != now:
+        rewritten = before and now and before[0] == now[0] and before != now
+        # Reading past the end would kill the process. This size is right under any name.
+        if rewritten or self._pages.size() < self._end:
             raise InputError(
-                f"{self._path} has changed since the index mapped it. Build the index again. "
-                "For an index with its own copy of the rows, give it numpy.array(X)."
+                f"{self._path or 'A file'} has changed since it was mapped into memory. Start "
+                "again from the file as it is now, and leave it unchanged, or search a copy of it."
             )
 
     def release(self) -> None:
@@ -38,10 +43,11 @@ class MappedFile:
             self._pages.madvise(mmap.MADV_DONTNEED)
 
     def _current_state(self) -> tuple[int, int, int] | None:
-        if not (self._path and self._path.exists()):
+        try:
+            status = self._path.stat() if self._path else None
+        except OSError:
             return None
-        status = self._path.stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns
+        return status and (status.st_ino, status.st_size, status.st_mtime_ns)
 
 
 def file_behind(array: Any) -> MappedFile | None:

@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from vicinal.base.errors import InputError
+from vicinal.base.memory import TooLittleMemoryError
 from vicinal.search.arrays import Array, Floats
 from vicinal.search.backend import Neighborhoods, flattened
 from vicinal.search.collect import NO_ROW
@@ -62,7 +62,7 @@ def recipe_for(
 ) -> Recipe:
     """Put the checked and estimated values in `parameters`."""
     if main_name(metric) in WHOLE_METRICS:
-        raise InputError(
+        raise TooLittleMemoryError(
             f"The metric {metric!r} needs all the rows in one machine's memory. "
             "Use another metric, or fewer rows."
         )

@@ -10,23 +10,24 @@ from functools import partial
 
 import numpy as np
 
-from vicinal.base.errors import InputError
-from vicinal.base.memory import available_memory
+from vicinal.base.memory import TooLittleMemoryError, available_memory
 from vicinal.base.progress import silenced, task
 from vicinal.search.arrays import Array, Floats, Integers, integers
 from vicinal.search.backend import Backend, Neighborhoods, without_own_rows
 from vicinal.search.metrics.catalog import Metric, Parameters, build_backend, main_name
 from vicinal.search.ordering import in_query_order, sort_lists
-from vicinal.search.shards.mapping import release
+from vicinal.search.shards.mapping import MappedFile, release
 from vicinal.search.shards.ranked import Ranked, merged, nothing_found
 from vicinal.search.shards.shard import WHOLE_METRICS, Recipe, Shard, recipe_for
 from vicinal.search.survey import LocalSurvey
-from vicinal.search.threads import spans
+from vicinal.search.threads import spans, thread_count
+from vicinal.search.values import stored_type
 
 # Shares of the budget
 _FOR_A_SHARD, _FOR_A_BATCH, _FOR_KEPT_SHARDS = 0.3, 0.2, 0.5
 _NEIGHBOR_BYTES = 112  # in the answer so far, in a shard's answer, and in their merge
 _FEWEST_ROWS = 64
+_BUDGET_FOR_A_THREAD = 16 * 10**6  # each has a few megabytes of scratch
 
 
 def budget_of(memory: int | None) -> int:
@@ -38,44 +39,60 @@ def batch_size(memory: int, width: int, k: int) -> int:
     return max(1, int(_FOR_A_BATCH * memory) // (64 + 12 * width + _NEIGHBOR_BYTES * k))
 
 
+def most_pairs(memory: int) -> int:
+    """How many neighbors a batch may have in all."""
+    return int(_FOR_A_BATCH * memory) // _NEIGHBOR_BYTES
+
+
 def file_backend(
     metric: Metric,
     rows: Array,
+    file: MappedFile,
     parameters: Parameters,
     n_jobs: int | None,
     device: str | None,
     memory: int | None,
-    copy: bool,
-) -> Backend:
+    approximate: bool,
+) -> tuple[Backend, MappedFile | None]:
     """A plain search if the rows and their sketches fit, and else a streamed one.
 
-    `copy` asks the plain search for its own rows.
+    The file comes back too if the search goes on reading it.
     """
+    file.check_unchanged()
+    copy = file.writable or memory is None
     plain = partial(build_backend, metric, rows, False, parameters, n_jobs, device, copy)
     held = rows.nbytes if metric == "precomputed" else rows.size * (8 + rows.itemsize)
-    if main_name(metric) in WHOLE_METRICS and held < (memory or available_memory()):
-        return plain()
-    recipe = recipe_for(metric, LocalSurvey(rows, partial(release, rows)), parameters, device)
-    budget = budget_of(memory)
-    if len(rows) * _row_bytes(recipe, rows) <= (1 - _FOR_A_BATCH) * budget:
-        return plain()
-    return StreamedSearch(rows, recipe, budget, n_jobs)
+    # By default, a search that shards cannot do may take all that is free.
+    budget, room = budget_of(memory), memory or available_memory()
+    if not (main_name(metric) in WHOLE_METRICS and held < room):
+        recipe = recipe_for(metric, LocalSurvey(rows), parameters, device)
+        needed = len(rows) * _row_bytes(recipe, rows)
+        if needed > (1 - _FOR_A_BATCH) * (room if approximate else budget):
+            return StreamedSearch(rows, file, recipe, budget, n_jobs), file.watch()
+    watched, backend = None if copy else file.watch(), plain()
+    file.release()
+    return backend, watched
 
 
 def _row_bytes(recipe: Recipe, rows: Array) -> int:
     """At most what a row takes while it is searched: in the file, converted, and sketched."""
-    space = recipe.space
-    in_place = space and not space.row_map and recipe.scale.leaves_as_it_is(rows)
-    return rows.shape[1] * (rows.itemsize + (0 if in_place else 8) + 2) + 96
+    converted = 8
+    if recipe.space and not recipe.space.row_map:
+        converted = 0 if recipe.scale.leaves_as_it_is(rows) else stored_type(rows.dtype).itemsize
+    return rows.shape[1] * (rows.itemsize + converted + 2) + 96
 
 
 class StreamedSearch:
-    def __init__(self, rows: Array, recipe: Recipe, memory: int, n_jobs: int | None) -> None:
-        self._rows, self._recipe, self._memory, self._n_jobs = rows, recipe, memory, n_jobs
+    def __init__(
+        self, rows: Array, file: MappedFile, recipe: Recipe, memory: int, n_jobs: int | None
+    ) -> None:
+        self._rows, self._file, self._recipe = rows, file, recipe
+        self._memory = memory
+        self._threads = min(thread_count(n_jobs), max(2, memory // _BUDGET_FOR_A_THREAD))
         row_bytes = _row_bytes(recipe, rows)
         if (size := int(_FOR_A_SHARD * memory) // row_bytes) < min(_FEWEST_ROWS, len(rows)):
             least = _FEWEST_ROWS * row_bytes / _FOR_A_SHARD
-            raise InputError(
+            raise TooLittleMemoryError(
                 f"Rows of {rows.shape[1]:,} columns need at least {least // 1e6 + 1:.0f}MB of "
                 "memory to search. Allow more memory."
             )
@@ -135,6 +152,7 @@ class StreamedSearch:
                 self._recipe.check(batch, "X" if queries is None else "Q", span.start)
                 for number in range(len(self._spans)):
                     found = visit(self._shard(number), batch, span, found)
+                    self._file.check_unchanged()
                     self._stay_in_budget()
                     advance(len(batch))
                 take(span, found)
@@ -144,13 +162,13 @@ class StreamedSearch:
             shard.expect_more()
             return shard
         span = self._spans[number]
-        shard = self._recipe.shard(self._rows[span], span.start, self._n_jobs)
+        shard = self._recipe.shard(self._rows[span], span.start, self._threads)
         if self._has_room:
             self._kept[number] = shard
         return shard
 
     def _stay_in_budget(self) -> None:
-        release(self._rows)
+        self._file.release()
         held = 0
         for number, shard in list(self._kept.items()):
             held += shard.nbytes
