@@ -46,6 +46,11 @@ def client():
         yield client
 
 
+@pytest.fixture(autouse=True)
+def _all_workers(client):
+    client.wait_for_workers(3, timeout=120)
+
+
 @pytest.fixture(params=["one trip", "one ring", "short rings in many batches"])
 def travel(request, monkeypatch):
     if request.param != "one trip":
@@ -68,7 +73,13 @@ def known_tasks(client):
     return len(client.cluster.scheduler.tasks)
 
 
+def wait_until_empty(client):
+    gc.collect()
+    wait_until(lambda: not known_tasks(client) and not held_shards(client))
+
+
 def test_ties_in_uneven_empty_and_small_shards(client, travel):
+    wait_until_empty(client)
     with uneven(client) as index:
         assert sorted(size for size, *_ in held_shards(client)) == [3, 151, 446]
         for k in (1, 20, len(ROWS)):
@@ -145,7 +156,7 @@ def test_unknown_sizes_and_chunked_columns(client):
 
 def test_chunks_become_few_even_shards_that_are_built_once_and_stay(client):
     rows = RNG.normal(size=(30_000, 16)).astype(np.float32)
-    wait_until(lambda: gc.collect() is None or not known_tasks(client))
+    wait_until_empty(client)
     index = Index(spread(client, rows, (1000,) * 30, (0,) * 30), client=client)
     wait_until(lambda: sum(map(len, client.has_what().values())) == 3)
     before = held_shards(client)
@@ -170,7 +181,7 @@ def test_chunks_become_few_even_shards_that_are_built_once_and_stay(client):
     for *_, claimed, actual in held_shards(client):
         assert actual > 10_000 * 16 * 4
         assert 0.8 * actual < claimed < 1.25 * actual
-    assert busy.done()
+    busy.result()
 
 
 def test_several_shards_a_worker_survive_spilling(client, monkeypatch):
@@ -212,7 +223,7 @@ def test_queries_past_the_size_of_a_message(client):
 
 
 def test_closing_or_dropping_an_index_frees_the_workers(client):
-    gc.collect()
+    wait_until_empty(client)
     with Index(da.from_array(ROWS, 200), client=client) as closed:
         closed.query(QUERIES)
     with pytest.raises(InputError, match="closed"):
@@ -239,7 +250,10 @@ def test_progress_adds_up(client, travel):
     assert shown == {"Reading": (6, 6), "Indexing": (3, 3), "Searching": (1800, 1800)}
 
 
-def test_ctrl_c_stops_the_workers(client, tmp_path):
+def test_ctrl_c_stops_the_workers(client, tmp_path, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def slow(one, other):
         (tmp_path / "started").touch()
         return 0.0
