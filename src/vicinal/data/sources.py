@@ -68,6 +68,8 @@ def infinite_value(origin: Origin, row: int) -> InputError:
 
 def _read_labels(path: Path, n_rows: int, encoding: str | None) -> Cells:
     cells = only_column(read_file(path, FileFormat(encoding), Expected(header=False, width=1)))
+    # Notes name this file, and a report that shows them must not give its folders away.
+    cells = replace(cells, origin=replace(cells.origin, name=path.name))
     if cells.origin.written and len(cells.values) == n_rows + 1:
         heading = str(cells.values[0])
         if np.count_nonzero(cells.values == heading) == 1 and not heading[-1:].isdigit():
