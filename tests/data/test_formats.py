@@ -180,6 +180,7 @@ BAD_FILES = {
     "line 41 is not valid JSON": (JSON_LINES + '{"zip": 1,}\n', {}),
     "line 1 is not valid JSON": ("```json\n" + JSON_LINES, {}),
     "line 41 is not an object": (JSON_LINES + "[1]\n", {}),
+    "one object for each column": (pd.DataFrame({"x": [1, 2], "y": [3, 4]}).to_json(), {}),
     "nested too deeply": ('{"a":' * 100_000, {}),
 }
 

@@ -94,6 +94,14 @@ def test_a_first_row_of_numbers_is_a_header_only_if_it_looks_like_names(read, fi
     assert (data.schema.has_header, len(data.examples)) == (has_header, 41 - has_header)
 
 
+@pytest.mark.parametrize("rule", ["-,-,-,-,-", "--------,----,------,,======"])
+def test_dashes_under_the_header_are_no_row(read, rule):
+    header, rows = TEXT.split("\n", 1)
+    data = read(f"{header}\n{rule}\n{rows}")
+    assert data.schema == read(TEXT).schema and data.examples.lines[0] == 3
+    assert "dashes under the header" in data.notes[0] and "line 2" in data.notes[0]
+
+
 def test_a_heading_may_also_be_a_value(read):
     rows = [["color", "size", "y"], *(["rgb"[i % 3], "sl"[i % 2], "yn"[i % 2]] for i in range(30))]
     assert read(as_text(rows)).schema.names == ("color", "size", "y")
@@ -179,6 +187,8 @@ def test_another_encoding_is_flagged_and_can_be_named(read):
         ("a\n" + "1\n2\n" * 9, {}, "only one column"),
         (TEXT, {"target": "outcom"}, "Did you mean 'outcome'"),
         (TEXT, {"drop": ["nope"]}, "no column 'nope'"),
+        (TEXT, {"drop": ["city,amount"]}, "one column at a time"),
+        (as_text([ROWS[0], ["-", "-", "EUR", "%", "-"], *ROWS[1:]]), {}, "line 2: .* holds units"),
         (TEXT, {"drop": ["outcome"]}, "is the target"),
         (TEXT, {"drop": ["city", "amount", "change"]}, "no column to learn from"),
         (TEXT, {"target": "order_id"}, "120 classes in 120 rows"),

@@ -48,7 +48,7 @@ def choose_columns(
     def named(names: Sequence[str], option: str) -> list[str]:
         found = [cells.name for cells in table.select(names, f"Give one of those to {option}.")]
         if target in found:
-            cure = "--task says how to read it" if option == "--kind" else "Choose another column"
+            cure = "--task says how to read it" if option == "--kind" else "--target picks another"
             raise InputError(f"{target!r} is the target, so it cannot go to {option}. {cure}.")
         return found
 

@@ -154,6 +154,8 @@ def _level_numbers(texts: list[str], column: CategoryColumn) -> NDArray[np.int32
 
 def _interpret_numbers(cells: Cells, numbers: Numbers, leads_unnamed: bool) -> Reading:
     cure = ", or give --kind to read such cells as missing or --drop to leave the column out"
+    if cells.origin.written and numbers.strays[0] and not numbers.strays[1:].any():
+        cure += f". If this {cells.origin.unit} holds units or more headings, remove it"
     check_no_strays(cells, numbers, cure)
     check_finite(cells, numbers)
     present = numbers.values[~np.isnan(numbers.values)]

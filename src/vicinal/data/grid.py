@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.data import limits
-from vicinal.data.layout import Expected, Record, find_header, find_start, is_footer, is_total
+from vicinal.data.layout import (
+    Expected,
+    Record,
+    find_header,
+    find_start,
+    has_rule,
+    is_footer,
+    is_total,
+)
 from vicinal.data.numerals import shown_decimal_mark
 from vicinal.data.options import DecimalMark
 from vicinal.data.spelling import counted, numbered
@@ -126,6 +134,9 @@ def _name_columns(
         if len(repeats := origin.lines[~kept][1:]):
             where = numbered(origin.unit, repeats.tolist())
             notes.append(f"Skipped the repeated header in {origin.name}: {where}.")
+        if has_rule(columns):
+            kept[1] = False
+            notes.append(f"Skipped the dashes under the header in {origin.place(1)}.")
     if is_total(columns):
         kept[-1] = False
         notes.append(f"Skipped the totals in {origin.place(-1)}.")

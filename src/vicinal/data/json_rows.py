@@ -36,6 +36,8 @@ def read_json(text: TextIO, origin: Origin, notes: list[str], is_list: bool) -> 
     lines: list[int] = []
     with progress.task(f"Reading {name}", most_rows) as advance:
         while block := list(islice(records, _ROWS_PER_BLOCK)):
+            if len(block) == 1 and not lines:
+                _check_not_columns(block[0][1], name)
             rows = [_row(value, f"{name}, {origin.unit} {at}") for at, value in block]
             keys = dict.fromkeys(key for row in rows for key in row)
             width = len(keys.keys() | columns.keys())
@@ -75,6 +77,18 @@ def _row(value: Any, place: str) -> dict[str, str]:
         return dict(_cells(value, ""))
     except RecursionError:
         raise _too_deep(place) from None
+
+
+def _check_not_columns(only: Any, name: str) -> None:
+    """Refuse a lone object of columns by row number, which pandas writes by default."""
+    parts = list(only.values()) if isinstance(only, dict) else []
+    if len(parts) > 1 and all(
+        isinstance(part, dict) and part and all(map(str.isdecimal, part)) for part in parts
+    ):
+        raise InputError(
+            f"{name} holds one object for each column. Give one for each row, as pandas does with "
+            "to_json(orient='records')."
+        )
 
 
 def _cells(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:

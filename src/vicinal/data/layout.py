@@ -1,5 +1,6 @@
 """Which lines of a delimited file are its title, its header and its footer."""
 
+import re
 from collections import Counter
 from statistics import median_high
 from typing import Any, NamedTuple
@@ -34,6 +35,7 @@ class Expected(NamedTuple):
 _SAMPLED_CELLS = 50
 _SHORT_COUNT = 8
 _TOTALS = ("total", "totals", "grand total", "sum")
+_RULE = re.compile(r"[-=_\N{EN DASH}\N{EM DASH}]*")
 
 
 def find_start(
@@ -99,6 +101,13 @@ def find_header(columns: list[NDArray[Any]], expected: bool | None) -> list[str]
 def is_footer(fields: list[str], width: int) -> bool:
     """Tell whether a record of the wrong width could be a remark, such as a source."""
     return len(fields) == 1 and width > 2 and _is_wordy(fields)
+
+
+def has_rule(columns: list[NDArray[Any]]) -> bool:
+    """Tell whether the second row is only dashes, which underline a header or say "no unit"."""
+    if len(columns) < 2 or len(columns[0]) < 3:
+        return False
+    return all(_RULE.fullmatch(str(column[1])) for column in columns)
 
 
 def is_total(columns: list[NDArray[Any]]) -> bool:

@@ -137,6 +137,8 @@ class Table:
                 return (
                     f"If {self.origin.unit} {line} is the header, give --skip {line - 1} --header. "
                 )
+        if "," in absent and all(map(self.find, absent.split(","))):
+            return "Name one column at a time, and repeat the option for more. "
         close = get_close_matches(absent, self.names, n=1) if self.has_header else []
         return f"Did you mean {close[0]!r}? " if close else ""
 

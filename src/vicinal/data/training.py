@@ -105,7 +105,7 @@ def read_training_data(
 def _no_columns(name: object) -> InputError:
     return InputError(
         f"Each row of {name} is a picture or a text, with no columns for --target, --drop, --kind, "
-        "--group or --time to name. Leave those out."
+        "--group or --time to name. Leave those out, or give a table's file as DATA."
     )
 
 
