@@ -97,6 +97,9 @@ def test_a_new_class_counts_as_an_error(shop, tmp_path):
         ({"task": "ranking"}, "classification or regression"),
         ({"target": 1}, "Give only one"),
         ({"test_labels": RIGHT}, "without test rows"),
+        ({"test": 0.2}, "takes the rows to test on"),
+        ({"group": np.arange(len(X))}, "name of one column"),
+        ({"drop": {1, 9}}, "no column '9'"),
         ({"test": X}, "comes with no labels"),
         ({"test": X[:, :1], "test_labels": RIGHT}, "shape"),
         ({"y": "outcome"}, "target='outcome'"),
@@ -107,6 +110,13 @@ def test_a_new_class_counts_as_an_error(shop, tmp_path):
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(InputError, match=message):
         vicinal.fit(**{"data": X, "y": RIGHT, **options})
+
+
+def test_an_unknown_keyword_is_named_with_the_nearest_known_one(shop):
+    with pytest.raises(TypeError, match=r"'targt'\. Did you mean 'target'"):
+        vicinal.fit(shop, targt="outcome")
+    with pytest.raises(TypeError, match=r"'seperator'\. Did you mean 'separator'"):
+        vicinal.fit(shop).predict(shop, seperator=";")
 
 
 def test_regression_has_no_probabilities():

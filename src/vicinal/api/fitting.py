@@ -1,7 +1,8 @@
 """From data to a certified model."""
 
-from collections.abc import Mapping, Sequence
-from numbers import Integral
+from collections.abc import Collection, Mapping, Sequence, Set
+from inspect import signature
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Literal, Unpack, get_args
 
@@ -14,7 +15,7 @@ from vicinal.data.dataset import UNNAMED_TEST_DATA, Task
 from vicinal.data.embedders import open_embedder
 from vicinal.data.file_rows import is_folder
 from vicinal.data.matching import read_labeled_rows
-from vicinal.data.options import FileFormat, FileOptions, Kind, checked_kinds
+from vicinal.data.options import FileOptions, Kind, checked_format, checked_kinds
 from vicinal.data.picture_shapes import WantedSize
 from vicinal.data.training import read_training_data
 from vicinal.model.fitting import fit_and_certify
@@ -116,6 +117,7 @@ def fit(
     >>> model.guarantee.bound < 0.1
     True
     """
+    file_format = checked_format(file_options, signature(fit).parameters)
     check_confidence(confidence)
     recall = check_recall(search_recall)
     if not isinstance(seed, Integral) or seed < 0:
@@ -130,6 +132,11 @@ def fit(
         )
     if not (class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced")):
         raise InputError(f"The class weight must be 'balanced' or None, not {class_weight!r}.")
+    if isinstance(test, Real):
+        raise InputError(
+            f"test takes the rows to test on, not {test!r}. Leave it out, and a fitting share of "
+            "the data is set aside."
+        )
     if test is None and test_labels is not None:
         raise InputError("Test labels were given without test rows. Give those with --test.")
     if isinstance(y, str) and not Path(y).expanduser().exists():
@@ -137,18 +144,18 @@ def fit(
             f"The labels file {y} does not exist. To name a column, use --target "
             f"(in Python, target={y!r})."
         )
-    dropped = [str(name) for name in np.atleast_1d(np.array(drop, object))]
+    dropped = drop if isinstance(drop, Set) else np.atleast_1d(np.array(drop, object))
     embedder = None if embed is None else open_embedder(embed)
     rows = read_training_data(
         data,
         y,
-        target=None if target is None else str(target),
-        drop=dropped,
+        target=_column_name(target, "target"),
+        drop=[str(name) for name in dropped],
         task=task,
         kinds=checked_kinds(kinds),
-        group=None if group is None else str(group),
-        time=None if time is None else str(time),
-        file_format=FileFormat(**file_options),
+        group=_column_name(group, "group"),
+        time=_column_name(time, "time"),
+        file_format=file_format,
         size=size,
         embedder=embedder,
         has_test=test is not None,
@@ -176,6 +183,17 @@ def fit(
             search_recall=recall,
         )
     )
+
+
+def _column_name(name: object, option: str) -> str | None:
+    # A tuple names a column of a frame with several levels of headings.
+    if isinstance(name, Collection) and not isinstance(name, str | tuple):
+        cure = "Give them as y" if option == "target" else "Add them to the data as a column"
+        raise InputError(
+            f"{option} takes the name of one column, not a {type(name).__name__}. "
+            f"Are these the rows' values? {cure}."
+        )
+    return None if name is None else str(name)
 
 
 def _check_split(split: object, time: object) -> None:

@@ -18,7 +18,7 @@ from vicinal.base.files import PathLike
 from vicinal.data.dataset import Features, Task
 from vicinal.data.embedders import Embedder, reopen_embedder
 from vicinal.data.matching import open_new_rows, read_features, read_labeled_rows
-from vicinal.data.options import FileFormat, FileOptions
+from vicinal.data.options import FileOptions, checked_format
 from vicinal.data.table import Source
 from vicinal.model import conformal
 from vicinal.model.fitted import Fitted
@@ -247,7 +247,7 @@ class Model:
         confidence = self.guarantee.confidence if confidence is None else confidence
         check_confidence(confidence)
         schema, groups = self._fitted.schema, [self._fitted.trained_groups]
-        file_format, training = FileFormat(**file_options), self._fitted.training
+        file_format, training = checked_format(file_options), self._fitted.training
         rows = read_labeled_rows(
             data,
             y,
@@ -289,7 +289,7 @@ class Model:
 
     def _open(self, rows: Any, file_options: FileOptions) -> Source:
         schema, training = self._fitted.schema, self._fitted.training
-        return open_new_rows(rows, schema, FileFormat(**file_options), training=training)
+        return open_new_rows(rows, schema, checked_format(file_options), training=training)
 
     def _features(self, source: Source) -> Features:
         notes: list[str] = []

@@ -131,8 +131,7 @@ def diagnose(model: Model, *, goal: float | None = None) -> Report:
         raise InputError(
             f"Give a model from vicinal.fit or vicinal.load, not a {type(model).__name__}."
         )
-    if goal is not None:
-        check_goal(goal, model.task)
+    check_goal(goal, model.task)
     return Report(model._fitted, examine(model._fitted, goal))
 
 

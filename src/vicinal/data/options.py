@@ -1,7 +1,8 @@
 """What a user may say about a file and its columns, in place of a guess."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from numbers import Integral
 from typing import Any, Literal, TypedDict, get_args
 
@@ -60,6 +61,18 @@ class FileFormat:
 
 
 GUESSED = FileFormat()
+
+
+def checked_format(keywords: FileOptions, others: Iterable[str] = ()) -> FileFormat:
+    """Take a function's `**file_options`, where a misspelling of its `others` also lands."""
+    for name in keywords:
+        if name not in FileOptions.__annotations__:
+            known = [*others, *FileOptions.__annotations__]
+            hint = "".join(f"Did you mean {each!r}? " for each in get_close_matches(name, known, 1))
+            raise TypeError(
+                f"Unexpected keyword argument {name!r}. {hint}help() lists the options."
+            )
+    return FileFormat(**keywords)
 
 
 def checked_kinds(kinds: Mapping[Any, Any] | None) -> dict[str, Kind]:
