@@ -60,7 +60,7 @@ def test_someone_elses_page_is_never_replaced(run):
     ("command", "message"),
     [
         ("fit shop.csv --no-report --goal 0.1", "leave out --no-report"),
-        ("fit shop.csv --goal 5", "0.05"),
+        ("fit shop.csv --goal 5", "give 0.05. The model is saved as shop.vicinal"),
         ("fit shop.csv --out x --report x", "different names"),
         ("fit shop.csv --report nowhere/page.html", "does not exist"),
         ("report shop.csv", "not a vicinal model"),
@@ -68,6 +68,22 @@ def test_someone_elses_page_is_never_replaced(run):
 )
 def test_a_mistake_is_named(run, command, message):
     assert message in run(command, code=2)
+
+
+def test_a_csv_is_not_written_under_the_name_of_another_format(run):
+    run("fit shop.csv --no-report")
+    for command in ("predict shop.vicinal shop.csv --out", "report shop.vicinal --review"):
+        assert "writes CSV, not .xlsx" in run(f"{command} rows.xlsx", code=2)
+    assert not Path("rows.xlsx").exists()
+
+
+def test_the_page_names_files_without_their_folders(tmp_path):
+    (folder := tmp_path / "acme-merger").mkdir()
+    rows = shop_rows(60)
+    data = write(folder / "rows.csv", [row[:-1] for row in rows])
+    labels = write(folder / "labels.txt", [["?"], *(row[-1:] for row in rows[2:])])
+    page = vicinal.diagnose(vicinal.fit(data, labels)).to_html()
+    assert "no target in labels.txt" in page and "rows.csv" in page and "acme" not in page
 
 
 def test_a_warning_comes_first_and_hides_the_large_bound():

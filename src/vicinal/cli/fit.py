@@ -80,8 +80,7 @@ def fit(
     check_replaceable(out)
     if no_report and (report or goal is not None):
         raise InputError("--report and --goal need the report, so leave out --no-report.")
-    if goal is not None:
-        check_goal(goal, task)
+    check_goal(goal, task)
     page = None if no_report else page_path(report, out)
     replaced = ". It replaces an earlier file of that name." if out.exists() else ""
     with showing_progress():
@@ -109,8 +108,12 @@ def fit(
     width, unit = text_width(), model.guarantee.unit
     findings = {}
     written = [("Saved", f"{out}, which includes the data's {unit}s{replaced}")]
-    if goal is not None:
+    try:
         check_goal(goal, model.task)
+    except InputError as error:
+        raise InputError(
+            f"{error} The model is saved as {out}, so give that and the goal to vicinal report."
+        ) from None
     if not as_json:
         print(model.summary(width), end="\n\n", flush=True)
     if page:

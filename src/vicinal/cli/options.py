@@ -98,6 +98,7 @@ Overwrite = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 
+_OTHER_FORMATS = (".xlsx", ".xlsm", ".xls", ".parquet", ".json", ".jsonl", ".npy", ".npz", ".gz")
 _FILE_OPTIONS = {
     "encoding": Encoding,
     "sheet": Sheet,
@@ -123,6 +124,12 @@ def with_file_options(*, dates: bool = True) -> Callable[[Command], Command]:
         return command
 
     return spell_out
+
+
+def check_csv_name(path: Path, option: str) -> None:
+    """Refuse a name under which other programs would fail to open a CSV."""
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(f"{option} writes CSV, not {path.suffix}. Give a name ending in .csv.")
 
 
 def kinds_by_column(pairs: list[str] | None) -> dict[str, Any]:

@@ -66,6 +66,7 @@ def predict(
 
     if out:
         check_csv_destination(out, [model, *data], overwrite)
+        options.check_csv_name(out, "--out")
     if show:
         check_csv_destination(show, [model, *data], overwrite, "--show")
         if show.suffix.lower() != ".png" or (out and out.resolve() == show.resolve()):

@@ -34,6 +34,7 @@ def report(
     page = page_path(out, model)
     if review:
         check_csv_destination(review, [model], overwrite, "--review")
+        options.check_csv_name(review, "--review")
         if review.resolve() == page.resolve():
             raise InputError("The page and --review need different names.")
     with showing_progress():
