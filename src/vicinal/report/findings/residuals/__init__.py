@@ -10,6 +10,7 @@ from vicinal.model.fitted import Fitted
 from vicinal.report.findings.marks import quoted
 from vicinal.report.findings.residuals import charts
 from vicinal.report.findings.section import Block, Method, Plot, Section, Statement, Table
+from vicinal.report.text import target_name
 
 _NOTABLE = 0.02
 # Below this share within the bound, a band's errors break it at least twice as often as promised.
@@ -59,7 +60,7 @@ def advice(record: Residuals, fitted: Fitted) -> list[str]:
 
 
 def _blocks(record: Residuals, fitted: Fitted, with_rows: bool) -> Iterator[Block]:
-    errors, target = record.errors, fitted.schema.target.name
+    errors, target = record.errors, target_name(fitted.schema)
     caps = [Statement(_cap(cap, target)) for cap in record.caps]
     if errors is None or not fitted.evaluation.error:
         reused = "No residuals can be given, since the model was trained on the test rows."
