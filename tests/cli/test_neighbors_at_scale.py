@@ -162,6 +162,11 @@ def test_a_damaged_file_is_not_mapped(run, message):
     assert message in run("rows.npy --queries bad.npy", 2)[1]
 
 
+def test_a_missing_value_is_named_if_the_file_fits_but_gower_does_not(run):
+    np.save("rows.npy", with_value(WIDE, (7, 3), np.nan))
+    assert "row 8: column '4' has no value" in run("rows.npy --memory 5MB", 2)[1]
+
+
 def test_a_missing_value_brings_gower_if_the_file_fits(run):
     np.save("rows.npy", with_value(ROWS[:400], (300, 1), np.nan))
     assert "row 301: column '2' has no value, so the metric is gower" in run("rows.npy -k 1")[1]

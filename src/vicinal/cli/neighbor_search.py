@@ -25,6 +25,7 @@ from vicinal.search.index import Index
 from vicinal.search.metrics.catalog import NAN_METRICS, main_name
 from vicinal.search.queries import Searchable
 from vicinal.search.shards.mapping import file_behind
+from vicinal.search.shards.streamed import fits_whole
 
 _NOT_FINITE = re.compile(r"X contains (NaN|infinity) at row (\d+), column (\d+)")
 
@@ -39,7 +40,7 @@ class Settings(NamedTuple):
     def check(self) -> None:
         """Refuse them before any file is read. A cluster's GPUs are on its workers."""
         check_recall(self.recall)
-        if self.device not in (None, "cpu") and self.scheduler is None:
+        if self.scheduler is None:
             checked_device(self.device)
 
 
@@ -118,7 +119,7 @@ def _fits(rows: Points, settings: Settings) -> bool:
     if settings.scheduler is not None:
         return False
     is_mapped = file_behind(rows.values) is not None
-    return not is_mapped or rows.values.nbytes < (settings.memory or available_memory())
+    return not is_mapped or fits_whole("gower", rows.values, settings.memory)
 
 
 def _cannot_measure(missing: str, metric: str, fits: bool, mixed: bool = False) -> InputError:

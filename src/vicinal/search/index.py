@@ -12,6 +12,7 @@ from vicinal.search.approximate.policy import Frozen
 from vicinal.search.approximate.recall import RecallBound, check_recall
 from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.backend import Backend
+from vicinal.search.gpu.devices import checked_device
 from vicinal.search.metrics.catalog import Metric, build_backend, main_name, own_parameters
 from vicinal.search.metrics.dense_queries import ExpandingQueries
 from vicinal.search.metrics.reading import is_sparse, read_rows
@@ -79,7 +80,7 @@ class Index(Searchable):
         self.metric, self._n_jobs = metric, n_jobs
         self.metric_params = own_parameters(metric, metric_params)
         thread_count(n_jobs)
-        self._memory, self._device = checked_memory(memory), _checked_device(device)
+        self._memory, self._device = checked_memory(memory), checked_device(device)
         if self._device and self.recall is not None:
             raise InputError("A search on a GPU is always exact. Leave out the recall.")
         self._name = main_name(metric)
@@ -165,6 +166,7 @@ class Index(Searchable):
         self._check_k(k, own=False)
         if self._file:
             self._file.check_unchanged()
+        self._set_aside = None
         return self._approximate.freeze(int(k))
 
     def save(self, path: PathLike) -> None:
@@ -197,8 +199,8 @@ class Index(Searchable):
         n_jobs : int, optional
             Threads. The default is all cores.
         memory : int or str, optional
-            As for a new index. Dense rows that are too large for it stay in the file, which must
-            then not change, except by `save`.
+            As for a new index. If it is given, or if they do not fit, dense rows may stay in the
+            file. That must then not change, except by `save`.
 
         Returns
         -------
@@ -250,14 +252,6 @@ def _checked_seed(seed: object) -> int:
     if isinstance(seed, bool) or not isinstance(seed, Integral) or int(seed) < 0:
         raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     return int(seed)
-
-
-def _checked_device(device: Any) -> str | None:
-    if device is None or str(device) == "cpu":
-        return None
-    from vicinal.search.gpu.devices import checked_device
-
-    return checked_device(device)
 
 
 def _read_only(array: Array) -> Array:

@@ -11,10 +11,12 @@ _CARD = re.compile(r"cuda(?::([0-9]{1,9}))?")
 _WITHOUT = "or leave the device out to search on the CPU"
 
 
-def checked_device(device: object) -> str:
-    """Give "cuda:N" or "torch:cpu" for a name or a `torch.device`, if that device can be used."""
+def checked_device(device: object) -> str | None:
+    """Give "cuda:N" or "torch:cpu" for a usable name or `torch.device`, and None for the CPU."""
     name = str(device)
-    if name in (TORCH_CPU, "cpu"):
+    if device is None or name == "cpu":
+        return None
+    if name == TORCH_CPU:
         _torch(name)
         return TORCH_CPU
     card = _CARD.fullmatch(name)

@@ -44,6 +44,12 @@ def most_pairs(memory: int) -> int:
     return int(_FOR_A_BATCH * memory) // _NEIGHBOR_BYTES
 
 
+def fits_whole(metric: Metric, rows: Array, memory: int | None) -> bool:
+    """Is there room for one of the `WHOLE_METRICS`? By default, it may take all that is free."""
+    held = rows.nbytes if metric == "precomputed" else rows.size * (8 + rows.itemsize)
+    return held < (memory or available_memory())
+
+
 def file_backend(
     metric: Metric,
     rows: Array,
@@ -61,13 +67,12 @@ def file_backend(
     file.check_unchanged()
     copy = file.writable or memory is None
     plain = partial(build_backend, metric, rows, False, parameters, n_jobs, device, copy)
-    held = rows.nbytes if metric == "precomputed" else rows.size * (8 + rows.itemsize)
-    # By default, a search that shards cannot do may take all that is free.
-    budget, room = budget_of(memory), memory or available_memory()
-    if not (main_name(metric) in WHOLE_METRICS and held < room):
+    if not (main_name(metric) in WHOLE_METRICS and fits_whole(metric, rows, memory)):
         recipe = recipe_for(metric, LocalSurvey(rows), parameters, device)
-        needed = len(rows) * _row_bytes(recipe, rows)
-        if needed > (1 - _FOR_A_BATCH) * (room if approximate else budget):
+        budget = budget_of(memory)
+        # Shards cannot serve a recall, so by default it too may take all that is free.
+        room = available_memory() if approximate and memory is None else budget
+        if len(rows) * _row_bytes(recipe, rows) > (1 - _FOR_A_BATCH) * room:
             return StreamedSearch(rows, file, recipe, budget, n_jobs), file.watch()
     watched, backend = None if copy else file.watch(), plain()
     file.release()
