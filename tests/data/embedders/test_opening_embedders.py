@@ -93,6 +93,16 @@ def test_only_needed_files_are_downloaded_and_reopening_is_offline(fake):
     assert open_embedder(NAME).record == embedder.record
 
 
+def test_offline_without_the_list_of_files_the_downloaded_copy_is_named(fake, monkeypatch):
+    monkeypatch.setenv("VICINAL_CACHE", "off")
+    text_model(fake.source)
+    digest = open_embedder(NAME).record.digest
+    fake.failure = httpx.ConnectError("down")
+    with pytest.raises(InputError, match="already here") as refused:
+        open_embedder(NAME)
+    assert open_embedder(str(refused.value).split("in full: ")[1]).record.digest == digest
+
+
 def test_a_saved_model_announces_its_download(fake, capsys, monkeypatch):
     monkeypatch.setenv("VICINAL_CACHE", "off")
     text_model(fake.source)

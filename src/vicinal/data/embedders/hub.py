@@ -11,7 +11,14 @@ from vicinal.base.figures import printable
 from vicinal.base.progress import notice
 from vicinal.data.embedders.cache import Cache
 from vicinal.data.embedders.extra import library
-from vicinal.data.embedders.files import SETTINGS, ModelFiles, choose_graph, settings_among
+from vicinal.data.embedders.files import (
+    SETTINGS,
+    ModelFiles,
+    choose_graph,
+    graphs_among,
+    names_in,
+    settings_among,
+)
 
 NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 COMMIT = re.compile(r"[0-9a-f]{40}")
@@ -52,6 +59,14 @@ def _folder_holding(name: str, commit: str, file: str) -> Path | None:
     return Path(path).parents[file.count("/")] if isinstance(path, str) else None
 
 
+def _latest_download(name: str) -> Path | None:
+    """The client's newest copy that has a graph. It may be of any revision, or incomplete."""
+    store = Path(library("huggingface_hub.constants").HF_HUB_CACHE)
+    copies = store.glob(f"models--{name.replace('/', '--')}/snapshots/*/")
+    usable = [folder for folder in copies if graphs_among(names_in(folder))]
+    return max(usable, key=lambda folder: folder.stat().st_mtime, default=None)
+
+
 def _contents(name: str, revision: str) -> tuple[str, Sizes]:
     """The commit and its files. The answer is kept, because the client's cache cannot tell a
     file that the model lacks from one that was never downloaded.
@@ -66,6 +81,12 @@ def _contents(name: str, revision: str) -> tuple[str, Sizes]:
                         name, revision=revision, files_metadata=True, timeout=_PATIENCE_SECONDS
                     )
             except _Unreachable:
+                if kept is None and (folder := _latest_download(name)):
+                    raise InputError(
+                        "The hub cannot be reached, and vicinal's cache has no list of the files "
+                        f"of {name}. Check the connection, or give the copy that is already here, "
+                        f"if it was downloaded in full: {printable(str(folder))}"
+                    ) from None
                 if kept is None:
                     raise
                 notice(f"The hub cannot be reached, so {name} is used as last downloaded.")
