@@ -119,6 +119,8 @@ def test_json_holds_no_integer_too_long_to_print(run):
         ("dichotomies rectangles --dimension 3", "Leave out --dimension"),
         ("dichotomies --random 1000000000", "limit"),
         ("shatter tree --most 30", "limits"),
+        ("shatter half-spaces --dimension 20000", "--most 7 or less"),
+        ("shatter logistic --dimension 1000 --most 12", "--most 11 or less"),
     ],
 )
 def test_mistakes(run, arguments, cause):

@@ -67,6 +67,15 @@ def test_a_custom_class_says_impossible_only_if_it_is_complete():
         theory.CustomClass(between, count())
 
 
+def test_the_search_tries_no_set_past_a_known_dimension():
+    class Watched(theory.Intervals):
+        def shatters(self, points):
+            assert len(points) <= 2
+            return super().shatters(points)
+
+    assert theory.find_shattered_set(Watched()).lower_bound == 2
+
+
 def test_the_search_finds_each_known_dimension():
     for each in (theory.Rays(), theory.Rectangles(), theory.HalfSpaces(4), theory.ConvexSets()):
         witness = theory.find_shattered_set(each, most=6)

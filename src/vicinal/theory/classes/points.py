@@ -133,6 +133,8 @@ def items_of(value: Any) -> Any:
 
 def exact_number(value: Any) -> Fraction:
     """Read an integer, a fraction, a float, or text such as "0.1" and "1/3"."""
+    if isinstance(value, float) and math.isfinite(value):  # by far the commonest, so kept short
+        return Fraction(*Decimal(str(value)).as_integer_ratio())
     number = None
     with suppress(ValueError, ArithmeticError):
         if isinstance(value, Rational):

@@ -1,6 +1,7 @@
 """What a class answers about given points."""
 
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
@@ -175,9 +176,10 @@ def _split_twins(points: PointSet) -> int | None:
     """No hypothesis tells a point from its repeat."""
     seen = set()
     for i, point in enumerate(points.exact):
-        if point in seen:
+        key = tuple(map(Fraction.as_integer_ratio, point))  # a fraction is slow to hash
+        if key in seen:
             return 1 << i
-        seen.add(point)
+        seen.add(key)
     return None
 
 

@@ -21,6 +21,7 @@ from vicinal.theory.classes.points import check_point_count, exact_points
 from vicinal.theory.classes.results import Dichotomies
 
 _MOST_TRIES = 100_000
+_MOST_WORK = 4_000_000
 # A rule's parameters may suit any scale, and a penalty matters less on points far apart.
 _RANGES = ((0, 10), (-1, 1), (0, 1), (-10, 10), (0, 100))
 
@@ -72,7 +73,8 @@ def find_shattered_set(
     dimension : int, optional
         The number of coordinates, for a classifier. By default that of `among`, or else 2.
     most : int, default=8
-        The largest set to look for, up to 12. Each further point doubles the work.
+        The largest set to look for, up to 12. Each further point doubles the work, and
+        2^most times the dimension may be at most 4,000,000.
     tries : int, default=60
         The number of sets to try at each size.
     among : array-like, optional
@@ -106,9 +108,18 @@ def find_shattered_set(
     rng = np.random.default_rng(checked_seed(seed))
     for points in reversed(_growing_sets(hypotheses, most, tries, among, rng)):
         found = hypotheses.dichotomies(points)
-        if found.shattered and all(tuple(h(found.points)) == labels for labels, h in found):
+        if found.shattered and _each_gives_its_labels(found):
             return ShatteredSet(hypotheses, points, found, len(points) == most)
     return ShatteredSet(hypotheses, np.empty((0, hypotheses.dimension)), None, False)
+
+
+def _each_gives_its_labels(found: Dichotomies) -> bool:
+    with task("Checking each labeling", len(found)) as advance:
+        for labels, hypothesis in found:
+            if tuple(hypothesis(found.points)) != labels:
+                return False
+            advance(1)
+    return True
 
 
 def _growing_sets(
@@ -123,6 +134,9 @@ def _growing_sets(
         pool = np.array(read.names) if read.names else read.floats
     sets: list[NDArray[Any]] = []
     largest = min(most, most if pool is None else len(pool))
+    if hypotheses.break_point:
+        largest = min(largest, hypotheses.break_point - 1)
+    _check_work(largest, hypotheses.dimension)
     with task("Looking for shattered sets", largest) as advance:
         for size in range(1, largest + 1):
             smaller = sets[-1] if sets else None
@@ -134,6 +148,17 @@ def _growing_sets(
                 break
             advance(1)
     return sets
+
+
+def _check_work(size: int, dimension: int) -> None:
+    """Each labeling needs a hypothesis of its own, which reads every coordinate."""
+    if dimension << size > _MOST_WORK:
+        feasible = (_MOST_WORK // dimension).bit_length() - 1
+        raise InputError(
+            f"Sets of {size} points have {1 << size:,} labelings, each in {dimension:,} "
+            f"dimensions, and the limit for their product is {_MOST_WORK:,}. Lower the dimension, "
+            f"or give --most {feasible} or less (in Python, most={feasible})."
+        )
 
 
 def _candidates(
