@@ -32,7 +32,7 @@ def run(tmp_path, monkeypatch, capsys):
         ("one-nn xor --rows 1 --label-noise 0.2", "leave the unit cube", "measured distance"),
         ("curse --dimension 5 --rows 50", r"10\^10.7 +10\^1.2", "To the nearest row"),
         ("bias-variance --rows 20", "noise is 0.1 at", "Fits to one training set"),
-        ("bias-variance wave --irrelevant 1 -k 3", "plus 1 irrelevant column", "Brier score"),
+        ("bias-variance wave --irrelevant 1 -k 1e1", "plus 1 irrelevant column", "Brier score"),
         ("missing-mass --cells 10 --rows 100", "0.00002656 +0.03679", "Exact mean"),
         ("grid tree --lipschitz 1.5 --dimension 4", "Up to m = 8 ", "Half of the points: 8 rows"),
     ],

@@ -182,7 +182,7 @@ def test_a_random_estimator_is_seeded_and_the_users_own_is_not_touched():
         (lambda: experiments.hard_grid(KNeighborsClassifier(15)), "failed on 10 rows"),
         (lambda: experiments.one_nn_convergence(known.SineCurve()), "distribution of classes"),
         (lambda: experiments.one_nn_convergence(rows=[]), "list of 1 to"),
-        (lambda: experiments.one_nn_convergence(rows=10**7, repeats=1000), "fewer rows or repeats"),
+        (lambda: experiments.one_nn_convergence(rows=10**7, repeats=1000), "or repeats"),
         (lambda: experiments.one_nn_convergence(repeats=1), "standard error"),
         (lambda: experiments.bias_variance("sine"), "distributions"),
         (lambda: experiments.bias_variance(rows=10, k=11), "Lower k"),

@@ -141,8 +141,8 @@ def vc_gap(
     """
     if hypothesis_class not in tuple(TARGETS):
         raise InputError(
-            "The worst gap is computed for 'positive-rays' and 'intervals', not for "
-            f"{hypothesis_class!r}."
+            "The worst gap is computed for two classes. Give the name 'positive-rays' or "
+            f"'intervals', not {hypothesis_class!r}."
         )
     rows = whole("The number of rows", rows, FEWEST_ROWS, MOST_ROWS)
     repeats, seed = whole("repeats", repeats, 2, MOST_REPEATS), checked_seed(seed)

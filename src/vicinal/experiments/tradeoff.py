@@ -89,7 +89,9 @@ def bias_variance(
     """
     source = SineCurve() if distribution is None else distribution
     if not isinstance(source, Classification | Regression):
-        raise InputError(f"Give one of vicinal.theory.distributions, not {source!r}.")
+        raise InputError(
+            f"Give a distribution, such as theory.distributions.SineCurve(), not {source!r}."
+        )
     rows, test_rows, rng = whole("rows", rows), whole("test_rows", test_rows), generator(seed)
     repeats, ks = trials.checked_repeats(repeats), _values_of_k(k, rows)
     outputs = source.n_classes if isinstance(source, Classification) else 1

@@ -61,14 +61,16 @@ def check_work(repeats: int, shapes: Iterable[tuple[Any, Any]], test_rows: int) 
     if drawn > _MOST_DRAWN or compared > _MOST_COMPARED:
         raise InputError(
             f"This would read {drawn:,} numbers and compare up to {compared:,} pairs of them, and "
-            f"the limits are {_MOST_DRAWN:,} and {_MOST_COMPARED:,}. Ask for fewer rows or repeats."
+            f"the limits are {_MOST_DRAWN:,} and {_MOST_COMPARED:,}. "
+            "Ask for fewer rows, dimensions or repeats."
         )
 
 
 def of_classes(distribution: object) -> Classification:
     if not isinstance(distribution, Classification):
         raise InputError(
-            f"This experiment needs a distribution of classes, such as wave, not {distribution!r}."
+            "This experiment needs a distribution of classes, such as wave (in Python, "
+            f"theory.distributions.Wave()), not {distribution!r}."
         )
     return distribution
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 import typer
 
@@ -13,9 +13,9 @@ from vicinal.base.progress import notice
 from vicinal.cli import options
 from vicinal.cli.theory.count_options import count_option
 from vicinal.cli.theory.showing import PlotOut, Seed, show
+from vicinal.data.options import FileFormat, FileOptions
 
 if TYPE_CHECKING:
-    from vicinal.data.options import FileFormat
     from vicinal.theory import HypothesisClass
 
 CLASS_NAMES = "positive-rays, rays, intervals, half-planes, half-spaces, rectangles or convex-sets"
@@ -58,6 +58,7 @@ All = Annotated[bool, typer.Option("--all", help="List every dichotomy, not just
 _USUAL_POINTS = 4
 
 
+@options.with_file_options(dates=False)
 def dichotomies(
     name: ClassName = None,
     points: Typed = None,
@@ -71,23 +72,17 @@ def dichotomies(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     drop: Drop = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    skip: options.Skip = None,
+    **file_options: Unpack[FileOptions],
 ) -> None:
     """List and draw the labelings that a class gives some points.
 
     Each of these dichotomies comes with a hypothesis that gives it. With no points given, four
     are drawn at random.
     """
-    from vicinal.data.options import FileFormat
     from vicinal.experiments.class_inputs import random_points
     from vicinal.report.theory.dichotomies import answer_lines
 
-    file_format = FileFormat(encoding, sheet, header, separator, decimal, skip=skip)
+    file_format = FileFormat(**file_options)
     request = _Request(name, table, points, data, random, dimension, drop, file_format, seed)
 
     def compute() -> object:
@@ -99,6 +94,7 @@ def dichotomies(
     show(compute, as_json, out, overwrite, partial(answer_lines, in_full=in_full))
 
 
+@options.with_file_options(dates=False)
 def shatter(
     name: ClassName = None,
     points: Typed = None,
@@ -109,30 +105,24 @@ def shatter(
     most: Annotated[
         int, typer.Option(metavar="N", min=1, help="The largest set to search for, up to 12.")
     ] = 8,
-    tries: Annotated[int, typer.Option(metavar="N", min=1, help="Sets to try at each size.")] = 60,
+    tries: Annotated[int, count_option("Sets to try at each size.")] = 60,
     in_full: All = False,
     seed: Seed = 0,
     out: PlotOut = Path("shatter.png"),
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
     drop: Drop = None,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    skip: options.Skip = None,
+    **file_options: Unpack[FileOptions],
 ) -> None:
     """Test whether points are shattered, or search for some that are.
 
     Points are shattered if the class gives them every labeling. With no points given, the
     search's largest shattered set proves a lower bound on the VC dimension.
     """
-    from vicinal.data.options import FileFormat
     from vicinal.report.theory.dichotomies import answer_lines
     from vicinal.theory import find_shattered_set
 
-    file_format = FileFormat(encoding, sheet, header, separator, decimal, skip=skip)
+    file_format = FileFormat(**file_options)
     request = _Request(name, table, points, data, random, dimension, drop, file_format, seed)
 
     def compute() -> object:
@@ -153,7 +143,7 @@ class _Request:
     random: int | None
     dimension: int | None
     drop: list[str] | None
-    file_format: "FileFormat"
+    file_format: FileFormat
     seed: int
 
     def read(self) -> tuple["HypothesisClass", Any]:

@@ -38,7 +38,7 @@ Rows = Annotated[int, rows_option("The number of training rows.", "M")]
 def bayes(
     name: Source = "gaussians",
     rows: Rows = 300,
-    k: Annotated[int, typer.Option("-k", metavar="K", help="How many neighbors vote.")] = 15,
+    k: Annotated[int, count_option("How many neighbors vote.", "-k", metavar="K")] = 15,
     weights: Annotated[
         Literal["uniform", "distance"], typer.Option(help="Equal votes, or 1/distance.")
     ] = "uniform",
@@ -135,7 +135,7 @@ def bias_variance(
     rows: Rows = 200,
     k: Annotated[
         int | None,
-        typer.Option("-k", metavar="K", help="The largest k. [default: half the rows, up to 500]"),
+        count_option("The largest k. [default: half the rows, up to 500]", "-k", metavar="K"),
     ] = None,
     dimension: Dimension = None,
     settings: Settings = None,

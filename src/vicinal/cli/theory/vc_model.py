@@ -1,14 +1,16 @@
 """vicinal theory vc-model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
 from vicinal.cli import options
 from vicinal.cli.theory.showing import PlotOut, Seed, show
+from vicinal.data.options import FileOptions
 
 
+@options.with_file_options()
 def vc_model(
     data: Annotated[
         Path, typer.Argument(metavar="DATA", help="A table or an array, with two classes.")
@@ -26,14 +28,8 @@ def vc_model(
     seed: Seed = 0,
     out: PlotOut = Path("vc-model.png"),
     overwrite: options.Overwrite = False,
-    encoding: options.Encoding = None,
-    sheet: options.Sheet = None,
-    header: options.Header = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    day_first: options.DayFirst = None,
-    skip: options.Skip = None,
     as_json: options.Json = False,
+    **file_options: Unpack[FileOptions],
 ) -> None:
     """Set a linear classifier's VC bound beside its test's.
 
@@ -54,13 +50,7 @@ def vc_model(
             split=split,
             confidence=confidence,
             seed=seed,
-            encoding=encoding,
-            sheet=sheet,
-            header=header,
-            separator=separator,
-            decimal=decimal,
-            day_first=day_first,
-            skip=skip,
+            **file_options,
         ),
         as_json,
         out,

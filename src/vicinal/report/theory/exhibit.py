@@ -22,12 +22,12 @@ def plot(record: object) -> Chart:
     matplotlib.figure.Figure
         A notebook displays it, and `savefig` writes it to a file.
     """
-    raise InputError(f"A {type(record).__name__} has no plot. Give the result of an experiment.")
+    raise InputError(f"{type(record).__name__} has no plot. Give the result of an experiment.")
 
 
 @singledispatch
 def lines(record: object) -> list[Line]:
-    raise InputError(f"A {type(record).__name__} has no text. Give the result of an experiment.")
+    raise InputError(f"{type(record).__name__} has no text. Give the result of an experiment.")
 
 
 @singledispatch

@@ -235,5 +235,5 @@ def check_memory(rows: int, width: int) -> None:
     if rows * width > MOST_NUMBERS:
         raise InputError(
             f"{rows:,} rows of {width:,} are {rows * width:,} numbers, and the limit at one time "
-            f"is {MOST_NUMBERS:,}. Ask for fewer rows."
+            f"is {MOST_NUMBERS:,}. Ask for fewer rows, or fewer dimensions, classes or neighbors."
         )
