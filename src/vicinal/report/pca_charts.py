@@ -20,6 +20,7 @@ from vicinal.data.table import Cells
 from vicinal.estimators.pca.centering import Floats
 from vicinal.model.components import Components
 from vicinal.report.charts import DIVERGING, INK, MUTED, PALETTE, chart, label, log_scale
+from vicinal.report.pca_pictures import picture_shape
 
 _MOST_BARS = 40
 _MOST_POINTS = 20_000
@@ -75,8 +76,10 @@ def code_map(result: Components) -> Figure:
         else:
             _scatter_classes(axes, points, size, labels.take(rows))
         first, second = (f"PC{i + 1} ({percent(result.found.shares[i])})" for i in range(2))
-        sampled = f"{len(rows):,} random rows of " if len(rows) < len(everyone) else ""
-        shown = f"{sampled}{len(everyone):,}" if sampled else counted(len(rows), "row")
+        noun = "picture" if picture_shape(result.data.row_shape) else "row"
+        shown = counted(len(rows), noun)
+        if len(rows) < len(everyone):
+            shown = f"{len(rows):,} random {noun}s of {len(everyone):,}"
         axes.set(xlabel=first, ylabel=second, title=f"The first two components of {shown}")
     return figure
 
