@@ -1,23 +1,20 @@
 """From data to a certified model."""
 
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from inspect import signature
 from numbers import Integral, Real
-from pathlib import Path
 from typing import Any, Literal, Unpack, get_args
 
-import numpy as np
-
-from vicinal.api.model import Model, check_confidence
+from vicinal.api.model import Model
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
 from vicinal.data.dataset import UNNAMED_TEST_DATA, Task
 from vicinal.data.embedders import open_embedder
-from vicinal.data.file_rows import is_folder
 from vicinal.data.matching import read_labeled_rows
-from vicinal.data.options import FileOptions, Kind, checked_format, checked_kinds
+from vicinal.data.options import FileOptions, Kind, checked_format
 from vicinal.data.picture_shapes import WantedSize
 from vicinal.data.training import read_training_data
+from vicinal.model.arguments import check_confidence, check_labels, check_split, checked_columns
 from vicinal.model.fitting import fit_and_certify
 from vicinal.model.planning import Order
 from vicinal.search.approximate.recall import check_recall
@@ -124,12 +121,7 @@ def fit(
         raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     if task not in (None, *get_args(Task)):
         raise InputError(f"The task must be classification or regression, not {task!r}.")
-    _check_split(split, time)
-    if split == "ordered" and is_folder(data):
-        raise InputError(
-            "A folder's last files are those of its last classes, so --split ordered cannot test "
-            "on them. Put the later files in a folder of their own, and give it to --test."
-        )
+    check_split(split, time, data)
     if not (class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced")):
         raise InputError(f"The class weight must be 'balanced' or None, not {class_weight!r}.")
     if isinstance(test, Real):
@@ -139,22 +131,14 @@ def fit(
         )
     if test is None and test_labels is not None:
         raise InputError("Test labels were given without test rows. Give those with --test.")
-    if isinstance(y, str) and not Path(y).expanduser().exists():
-        raise InputError(
-            f"The labels file {y} does not exist. To name a column, use --target "
-            f"(in Python, target={y!r})."
-        )
-    dropped = drop if isinstance(drop, Set) else np.atleast_1d(np.array(drop, object))
+    check_labels(y)
+    columns = checked_columns(target, drop, kinds, group, time)
     embedder = None if embed is None else open_embedder(embed)
     rows = read_training_data(
         data,
         y,
-        target=_column_name(target, "target"),
-        drop=[str(name) for name in dropped],
+        **columns,
         task=task,
-        kinds=checked_kinds(kinds),
-        group=_column_name(group, "group"),
-        time=_column_name(time, "time"),
         file_format=file_format,
         size=size,
         embedder=embedder,
@@ -183,23 +167,3 @@ def fit(
             search_recall=recall,
         )
     )
-
-
-def _column_name(name: object, option: str) -> str | None:
-    # A tuple names a column of a frame with several levels of headings.
-    if isinstance(name, Collection) and not isinstance(name, str | tuple):
-        cure = "Give them as y" if option == "target" else "Add them to the data as a column"
-        raise InputError(
-            f"{option} takes the name of one column, not a {type(name).__name__}. "
-            f"Are these the rows' values? {cure}."
-        )
-    return None if name is None else str(name)
-
-
-def _check_split(split: object, time: object) -> None:
-    if split not in (None, *get_args(Order)):
-        raise InputError(f"The split must be random or ordered, not {split!r}.")
-    if split == "random" and time is not None:
-        raise InputError(
-            "--time tests on the latest rows, and --split random on random ones. Give only one."
-        )

@@ -2,7 +2,6 @@
 
 import os
 from functools import lru_cache
-from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -21,6 +20,7 @@ from vicinal.data.matching import open_new_rows, read_features, read_labeled_row
 from vicinal.data.options import FileOptions, checked_format
 from vicinal.data.table import Source
 from vicinal.model import conformal
+from vicinal.model.arguments import check_confidence
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import Evaluation, Guarantee
 from vicinal.model.new_rows import evaluate_on
@@ -357,11 +357,3 @@ def load(path: PathLike, *, embed: PathLike | None = None) -> Model:
     if embed is not None and fitted.schema.embedder is None:
         raise InputError(f"{path} was fitted without an embedder. Leave out --embed.")
     return Model(fitted, embed)
-
-
-def check_confidence(confidence: object) -> None:
-    if not isinstance(confidence, Real) or not 0.5 <= float(confidence) < 1:
-        raise InputError(
-            f"The confidence must be at least 0.5 and below 1, not {confidence!r}. "
-            "For 95%, give 0.95."
-        )

@@ -9,6 +9,7 @@ every way to take them pays for that.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from inspect import signature
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
@@ -17,13 +18,9 @@ from numpy.typing import NDArray
 from vicinal import theory
 from vicinal.base import progress
 from vicinal.base.errors import InputError
-from vicinal.data.options import FileFormat, FileOptions, Kind, checked_kinds
+from vicinal.data.options import FileOptions, Kind, checked_format
 from vicinal.model.guarantee import Evaluation
-from vicinal.theory.checks import (
-    check_probability,
-    checked_seed,
-    number,
-)
+from vicinal.theory.checks import checked_seed
 
 if TYPE_CHECKING:
     from vicinal.data.dataset import Dataset, Label
@@ -134,24 +131,17 @@ def vc_model(
     True
     """
     from vicinal.data.training import read_training_data
+    from vicinal.model import arguments
 
+    file_format = checked_format(file_options, signature(vc_model).parameters)
     seed = checked_seed(seed)
-    confidence = number("The confidence", check_probability("The confidence", confidence), 0.5)
-    if split not in (None, "random", "ordered") or (split == "random" and time is not None):
-        raise InputError("The split must be random or ordered, and --time does not go with random.")
-    rows = read_training_data(
-        data,
-        y,
-        target=None if target is None else str(target),
-        drop=[str(name) for name in np.atleast_1d(np.array(drop, object))],
-        task="classification",
-        kinds=checked_kinds(kinds),
-        group=None if group is None else str(group),
-        time=None if time is None else str(time),
-        file_format=FileFormat(**file_options),
-    )
-    _check_suitable(rows, split)
-    return bound_twice(rows, split, confidence, seed)
+    arguments.check_confidence(confidence)
+    arguments.check_split(split, time, data)
+    arguments.check_labels(y)
+    columns = arguments.checked_columns(target, drop, kinds, group, time)
+    rows = read_training_data(data, y, **columns, task="classification", file_format=file_format)
+    _check_suitable(rows)
+    return bound_twice(rows, split, float(confidence), seed)
 
 
 def bound_twice(
@@ -216,7 +206,7 @@ def bound_twice(
     )
 
 
-def _check_suitable(data: "Dataset", order: str | None) -> None:
+def _check_suitable(data: "Dataset") -> None:
     target = data.schema.target
     if data.schema.pictures:
         raise InputError(
@@ -228,8 +218,6 @@ def _check_suitable(data: "Dataset", order: str | None) -> None:
             f"The VC bound is for two classes, and {target.name!r} has {len(target.classes):,}. "
             "Give --target a column with two values."
         )
-    if order == "ordered" and data.examples.files is not None:
-        raise InputError("A folder is listed class by class, so leave out --split ordered.")
 
 
 def _dependence(

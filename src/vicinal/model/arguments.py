@@ -1,0 +1,76 @@
+"""Checks of the arguments that say how to read, split and bound, made before any data is read."""
+
+from collections.abc import Collection, Mapping, Set
+from numbers import Real
+from pathlib import Path
+from typing import Any, TypedDict, get_args
+
+import numpy as np
+
+from vicinal.base.errors import InputError
+from vicinal.data.file_rows import is_folder
+from vicinal.data.options import Kind, checked_kinds
+from vicinal.model.planning import Order
+
+
+class ColumnChoices(TypedDict):
+    target: str | None
+    drop: list[str]
+    kinds: dict[str, Kind]
+    group: str | None
+    time: str | None
+
+
+def checked_columns(
+    target: object, drop: object, kinds: Mapping[Any, Kind] | None, group: object, time: object
+) -> ColumnChoices:
+    """Give the names as `read_training_data` takes them."""
+    dropped = drop if isinstance(drop, Set) else np.atleast_1d(np.array(drop, object))
+    return {
+        "target": _column_name(target, "target"),
+        "drop": [str(name) for name in dropped],
+        "kinds": checked_kinds(kinds),
+        "group": _column_name(group, "group"),
+        "time": _column_name(time, "time"),
+    }
+
+
+def check_confidence(confidence: object) -> None:
+    if not isinstance(confidence, Real) or not 0.5 <= float(confidence) < 1:
+        raise InputError(
+            f"The confidence must be at least 0.5 and below 1, not {confidence!r}. "
+            "For 95%, give 0.95."
+        )
+
+
+def check_split(split: object, time: object, data: object) -> None:
+    if split not in (None, *get_args(Order)):
+        raise InputError(f"The split must be random or ordered, not {split!r}.")
+    if split == "random" and time is not None:
+        raise InputError(
+            "--time tests on the latest rows, and --split random on random ones. Give only one."
+        )
+    if split == "ordered" and is_folder(data):
+        raise InputError(
+            "A folder's last files are those of its last classes, so --split ordered cannot test "
+            "on them. Put the later files in a folder of their own, and give it to --test."
+        )
+
+
+def check_labels(y: object) -> None:
+    if isinstance(y, str) and not Path(y).expanduser().exists():
+        raise InputError(
+            f"The labels file {y} does not exist. To name a column, use --target "
+            f"(in Python, target={y!r})."
+        )
+
+
+def _column_name(name: object, option: str) -> str | None:
+    # A tuple names a column of a frame with several levels of headings.
+    if isinstance(name, Collection) and not isinstance(name, str | tuple):
+        cure = "Give them as y" if option == "target" else "Add them to the data as a column"
+        raise InputError(
+            f"{option} takes the name of one column, not a {type(name).__name__}. "
+            f"Are these the rows' values? {cure}."
+        )
+    return None if name is None else str(name)
