@@ -114,20 +114,22 @@ def test_sketches_that_fit_are_built_once(mapped, monkeypatch):
     assert all(shard.nbytes for shard in index._backend._kept.values())
 
 
-def test_a_read_only_map_stays_mapped_under_a_budget(mapped):
+def test_a_read_only_map_stays_mapped(mapped):
+    large = mapped(np.zeros((1300, 1000)), name="large.npy")
+    assert np.shares_memory(Index(large).rows, large)
     rows = mapped(tenths(300))
     assert np.shares_memory(Index(rows, memory="1GB").rows, rows)
     assert np.shares_memory(Index(np.asarray(rows)[5:], "seuclidean", memory="1GB").rows, rows)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "seuclidean", "jaccard", "nan_euclidean"])
-def test_by_default_a_map_that_fits_is_copied(mapped, tmp_path, metric):
+def test_by_default_a_small_map_is_copied(mapped, tmp_path, metric):
     index = Index(mapped(tenths(300)), metric)
     np.save(tmp_path / "rows.npy", tenths(2))
     assert_same(index.query(k=3), Index(tenths(300), metric).query(k=3))
 
 
-def test_an_estimator_streams_only_a_map_that_does_not_fit(mapped, free):
+def test_an_estimator_streams_a_map_that_does_not_fit(mapped, free):
     rows, labels = mapped(tenths(20_000)), np.arange(20_000) % 2
     copied = KNeighborsClassifier().fit(rows, labels)
     free(4e6)

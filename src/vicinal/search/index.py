@@ -29,8 +29,8 @@ class Index(Searchable):
     Parameters
     ----------
     X : array-like or sparse matrix of shape (rows, columns)
-        The training rows. The index keeps its own copy, except of a memory map that is too large,
-        or that is read-only and comes with `memory`. That stays mapped, and must not change.
+        The training rows. The index keeps its own copy, except of a read-only memory map of over
+        10 MB, or of any map that is too large to copy. That stays mapped, and must not change.
     metric : str or callable, default="euclidean"
         A name in `vicinal.search.metrics.METRICS`, or a function of a query and a row.
     metric_params : dict, optional
@@ -199,8 +199,8 @@ class Index(Searchable):
         n_jobs : int, optional
             Threads. The default is all cores.
         memory : int or str, optional
-            As for a new index. If it is given, or if they do not fit, dense rows may stay in the
-            file. That must then not change, except by `save`.
+            As for a new index. Dense rows that take much of it stay in the file, which must then
+            not change, except by `save`.
 
         Returns
         -------

@@ -27,6 +27,7 @@ from vicinal.search.values import stored_type
 _FOR_A_SHARD, _FOR_A_BATCH, _FOR_KEPT_SHARDS = 0.3, 0.2, 0.5
 _NEIGHBOR_BYTES = 112  # in the answer so far, in a shard's answer, and in their merge
 _FEWEST_ROWS = 64
+_COPIED_BYTES = 10**7  # so little is not worth depending on a file for
 _BUDGET_FOR_A_THREAD = 16 * 10**6  # each has a few megabytes of scratch
 
 
@@ -65,7 +66,7 @@ def file_backend(
     The file comes back too if the search goes on reading it.
     """
     file.check_unchanged()
-    copy = file.writable or memory is None
+    copy = file.writable or (memory is None and rows.nbytes <= _COPIED_BYTES)
     plain = partial(build_backend, metric, rows, False, parameters, n_jobs, device, copy)
     if not (main_name(metric) in WHOLE_METRICS and fits_whole(metric, rows, memory)):
         recipe = recipe_for(metric, LocalSurvey(rows), parameters, device)
