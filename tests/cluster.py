@@ -3,12 +3,15 @@
 import time
 from contextlib import contextmanager
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 
 LOOPBACK = "127.0.0.1"
+# By default every process takes its own pulse 150 times a second.
+QUIET = {"distributed.worker.profile.enabled": False, "distributed.admin.tick.interval": "1s"}
 
 
 @contextmanager
@@ -17,6 +20,7 @@ def local_cluster(workers=2, threads=1, **options):
     # Even with no dashboard, each process serves its health over HTTP.
     http = {"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
     with (
+        dask.config.set(QUIET),
         LocalCluster(
             n_workers=workers,
             threads_per_worker=threads,

@@ -5,13 +5,14 @@ import pickle
 import signal
 import threading
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import dask.array as da
 import numpy as np
 import pytest
 from awkward_data import draw
 from cluster import held_shards, local_cluster, spread, wait_until
-from distributed import Client
+from distributed import Client, KilledWorker
 from oracle import assert_same, nearest
 from scipy import sparse
 from sklearn.base import clone
@@ -293,6 +294,9 @@ def test_nan_in_queries(client, travel):
 
 
 def test_bad_arguments(client):
+    def deadly(_rows):
+        raise KilledWorker("task", SimpleNamespace(address="its worker"), 3)
+
     X, lock = da.from_array(ROWS, 200), threading.Lock()
     for message, rows, options in [
         ("must be a Dask array", ROWS, {}),
@@ -301,6 +305,9 @@ def test_bad_arguments(client):
         ("at least one row", X[X[:, 0] > 9], {}),
         ("real numbers", X * 1j, {}),
         ("masked", da.ma.masked_equal(X, 0), {}),
+        ("sparse chunks", X.map_blocks(sparse.csr_array), {}),
+        ("Several workers died", X.map_blocks(deadly, meta=ROWS[:0]), {}),
+        ("Several workers died", X.map_blocks(deadly, meta=ROWS[:0]), {"metric": "cosine"}),
         ("declares 200 of float32", X.map_blocks(np.sqrt, dtype=np.float32), {}),
         ("has 199 rows", X.map_blocks(lambda rows: rows[1:], dtype=float), {}),
         ("one machine's memory", X, {"metric": "gower"}),

@@ -124,7 +124,9 @@ def test_addresses_that_give_no_workers(monkeypatch):
             with pytest.raises(InputError, match="Give the address"), connected(address):
                 pass
             assert {each.status for each in set(Client._instances) - earlier} <= {"closed"}
-    monkeypatch.setattr(connection, "_SECONDS_TO_WAIT", 1.5)
+    monkeypatch.undo()  # a busy machine is slow to connect
+    wait = Client.wait_for_workers
+    monkeypatch.setattr(Client, "wait_for_workers", lambda self, n, timeout: wait(self, n, 0.1))
     with (
         local_cluster(workers=0) as client,
         pytest.raises(InputError, match="has no workers"),

@@ -1,5 +1,6 @@
 """A Dask array's rows in the memory of the workers, addressed by their numbers."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -8,18 +9,23 @@ from typing import Any, NamedTuple
 
 import dask.array as da
 import numpy as np
+from dask.utils import key_split
 from distributed import Client, futures_of
 
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
-from vicinal.distributed.work import Work, homes_of, settle
+from vicinal.distributed.waiting import homes_of, result_of, settle
+from vicinal.distributed.work import Work
 from vicinal.search.arrays import Array
+from vicinal.search.metrics.reading import is_sparse
 from vicinal.search.survey import Result, Survey, of_block
 from vicinal.search.threads import spans
 from vicinal.search.values import as_matrix, check_finite, check_shape
 
 _BLOCKS_A_TASK, _TASKS_AHEAD = 16, 32
 _RESULT_VALUES = 1 << 20  # in a task's results, if each is a square matrix
+# The inner tasks of a Dask frame's shuffles. Their names are all that Dask shows of them.
+_SHUFFLING = re.compile(r"(shuffle|hash-join)-transfer|split-\w*shuffle|shuffle-partition")
 
 
 class Form(NamedTuple):
@@ -30,6 +36,11 @@ class Form(NamedTuple):
     dtype: np.dtype[Any]
 
     def checked(self, chunk: Any, size: int) -> Array:
+        if is_sparse(chunk):
+            raise InputError(
+                f"{self.name} has sparse chunks, and a cluster needs dense ones. Convert them with "
+                "map_blocks, or use vicinal.Index."
+            )
         rows = as_matrix(chunk, f"Each chunk of {self.name}", self.width)
         if len(rows) != size or not np.can_cast(rows.dtype, self.dtype):
             raise InputError(
@@ -44,10 +55,21 @@ class Form(NamedTuple):
         return np.concatenate(list(map(self.checked, parts, sizes)), out=rows)
 
 
+def check_fixed_order(collection: Any, name: str) -> None:
+    """Dask plans each use of a lazy frame anew, so after a shuffle its columns do not line up."""
+    if any(map(_SHUFFLING.search, set(map(key_split, collection.__dask_graph__())))):
+        raise InputError(
+            f"{name} comes from a Dask frame that is shuffled, sorted or joined, so its rows can "
+            "come in another order each time. Run frame = client.persist(frame), or save the "
+            "frame, and take all the columns from that."
+        )
+
+
 def checked_array(client: Client, array: da.Array, name: str, width: int | None = None) -> da.Array:
     """The array with chunks of known sizes. Finding them out computes it, so then it is kept."""
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {array.dtype}. Encode it first.")
+    check_fixed_order(array, name)
     if array.ndim == 2 and np.isnan(array.shape).any():
         array = client.persist(array)
         by_key = {future.key: future for future in futures_of(array)}
@@ -55,7 +77,7 @@ def checked_array(client: Client, array: da.Array, name: str, width: int | None 
             down = [by_key[array.name, i, 0] for i in range(array.numblocks[0])]
             across = [by_key[array.name, 0, j] for j in range(array.numblocks[1])]
             work.adopt(shapes := client.map(np.shape, down + across, pure=False))
-            heights, widths = zip(*client.gather(shapes), strict=True)
+            heights, widths = zip(*map(result_of, shapes), strict=True)
         sizes = heights[: len(down)], widths[len(down) :]
         array = da.Array(array.dask, array.name, sizes, meta=np.empty((0, 0), array.dtype))
     check_shape(array.shape, name, width)
@@ -79,7 +101,7 @@ class Chunks:
     def homes(self) -> list[str]:
         """The worker that first held each chunk."""
         with task("Reading", len(self._futures)) as advance:
-            settle(self._futures, advance)
+            settle(self._client, self._futures, advance)
         return homes_of(self._client, self._futures)
 
     def home_of(self, row: int) -> str:
@@ -121,7 +143,7 @@ class ChunkSurvey(Survey):
     def every(self, step: int) -> Array:
         with Work(self._client) as work:
             parts, sizes = self._chunks.parts(work, slice(0, self.size), step=step)
-            return work.submit(_joined, self._chunks.form, parts, sizes).result()
+            return result_of(work.submit(_joined, self._chunks.form, parts, sizes))
 
     def over_blocks(self, function: Callable[[Array], Result]) -> Iterator[Result]:
         blocks = max(1, min(_BLOCKS_A_TASK, _RESULT_VALUES // self.width**2))
@@ -149,9 +171,8 @@ class ChunkSurvey(Survey):
             home = chunks.home_of((span.start + span.stop) // 2)
             ahead.append(work.submit(function, *rows, span.start, *arguments, worker=home))
             if len(ahead) == _TASKS_AHEAD:
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+                yield result_of(ahead.popleft())
+        yield from map(result_of, ahead)
 
 
 def _joined(form: Form, parts: list[Any], sizes: list[int]) -> Array:

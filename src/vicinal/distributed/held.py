@@ -1,5 +1,6 @@
 """A shard in a worker's memory, and the tasks that run beside it."""
 
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -12,11 +13,13 @@ from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.gpu.devices import checked_device
 from vicinal.search.shards.ranked import Ranked, merged
 from vicinal.search.shards.shard import Recipe, Shard
+from vicinal.search.threads import in_threads, spans
 from vicinal.search.values import stored_type
 
 Finish = Callable[[Ranked], Any] | None
 
 _SCREEN_BYTES_A_VALUE, _SCREEN_BYTES_A_ROW = 1.5, 16
+_SUMMED_VALUES = 1 << 20
 
 
 class HeldShard:
@@ -26,8 +29,8 @@ class HeldShard:
     they are next searched.
     """
 
-    def __init__(self, recipe: Recipe, rows: Array, runs: list[slice]) -> None:
-        self.recipe, self.rows, self.runs = recipe, rows, runs
+    def __init__(self, recipe: Recipe, rows: Array, runs: list[slice], checksum: int) -> None:
+        self.recipe, self.rows, self.runs, self.checksum = recipe, rows, runs, checksum
         self._starts = np.array([run.start for run in runs])
         self._stops = np.array([run.stop for run in runs])
         self._local_stops = np.cumsum(self._stops - self._starts)
@@ -36,7 +39,7 @@ class HeldShard:
         self._nbytes = rows.nbytes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return HeldShard, (self.recipe, self.rows, self.runs)
+        return HeldShard, (self.recipe, self.rows, self.runs, self.checksum)
 
     def __sizeof__(self) -> int:
         """Dask asks only once, so this counts the screen that the first large query builds."""
@@ -45,6 +48,13 @@ class HeldShard:
 
     def __repr__(self) -> str:
         return f"<Shard of {len(self.rows):,} rows>"
+
+    def check(self, first_checksum: int) -> None:
+        if self.checksum != first_checksum:
+            raise InputError(
+                "A worker was lost, and its rows of X came out differently when they were computed "
+                "again, as when a file has changed. Build the index again."
+            )
 
     def indexed(self, threads: int) -> Shard:
         if self._shard is None:
@@ -72,13 +82,23 @@ def build(
     as_stored = space and not space.row_map and recipe.scale.offsets is None
     with turn() as threads:
         rows = form.joined(parts, sizes, stored_type(form.dtype) if as_stored else None)
-        shard = HeldShard(recipe, rows, runs)
+        shard = HeldShard(recipe, rows, runs, _checksum(rows, threads))
         try:
             shard.indexed(threads)
         except InputError:
             _name_what_is_not_finite(shard)
             raise
     return shard
+
+
+def _checksum(rows: Array, threads: int) -> int:
+    def of_piece(span: slice) -> int:
+        with np.errstate(all="ignore"):  # a long double has padding, which holds anything
+            return zlib.crc32((rows[span].astype(float) if rows.itemsize > 8 else rows[span]).data)
+
+    pieces = spans(len(rows), _SUMMED_VALUES // rows.shape[1])
+    sums = in_threads(of_piece, pieces, threads, 4e-10 * rows.nbytes)
+    return zlib.crc32(np.fromiter(sums, np.uint32).data)
 
 
 def _name_what_is_not_finite(shard: HeldShard) -> None:
@@ -92,13 +112,21 @@ def _name_what_is_not_finite(shard: HeldShard) -> None:
             raise error from None
 
 
-def take(shard: HeldShard, numbers: range | Integers) -> tuple[Integers, Array]:
+def checksum_of(shard: HeldShard) -> int:
+    return shard.checksum
+
+
+def take(shard: HeldShard, checksum: int, numbers: range | Integers) -> tuple[Integers, Array]:
+    shard.check(checksum)
     return shard.among(
         np.arange(numbers.start, numbers.stop) if type(numbers) is range else numbers
     )
 
 
-def nearest(shard: HeldShard, queries: Array, k: int, so_far: Ranked | None, finish: Finish) -> Any:
+def nearest(
+    shard: HeldShard, checksum: int, queries: Array, k: int, so_far: Ranked | None, finish: Finish
+) -> Any:
+    shard.check(checksum)
     with turn() as threads:
         thresholds = None if so_far is None else so_far.thresholds(k)
         found = shard.renumbered(shard.indexed(threads).nearest(queries, k, thresholds))
@@ -106,8 +134,14 @@ def nearest(shard: HeldShard, queries: Array, k: int, so_far: Ranked | None, fin
 
 
 def within(
-    shard: HeldShard, queries: Array, radii: Floats, so_far: Ranked | None, finish: Finish
+    shard: HeldShard,
+    checksum: int,
+    queries: Array,
+    radii: Floats,
+    so_far: Ranked | None,
+    finish: Finish,
 ) -> Any:
+    shard.check(checksum)
     with turn() as threads:
         found = shard.renumbered(shard.indexed(threads).within(queries, radii))
         return merge([found] if so_far is None else [so_far, found], None, finish)

@@ -10,11 +10,12 @@ import dask.array as da
 from distributed import Client
 
 from vicinal.base.errors import InputError
-from vicinal.distributed.chunks import Chunks, ChunkSurvey, checked_array
+from vicinal.distributed.chunks import Chunks, ChunkSurvey, check_fixed_order, checked_array
 from vicinal.distributed.connection import checked_client
 from vicinal.distributed.search import ClusterSearch
 from vicinal.distributed.shards import Shards
 from vicinal.distributed.sources import DaskRows, RemoteRows, ShardRows
+from vicinal.distributed.waiting import result_of
 from vicinal.distributed.work import Work
 from vicinal.search.backend import Backend
 from vicinal.search.gpu.devices import checked_device
@@ -34,8 +35,8 @@ class Index(Searchable):
     Parameters
     ----------
     X : dask.array.Array of shape (rows, columns)
-        The training rows, in any chunks. If a worker dies, its chunks are computed again, so they
-        must come out the same.
+        The training rows, in any chunks. If a worker dies, its chunks are computed again. Should
+        they then differ, queries are refused.
     metric : str or callable, default="euclidean"
         As in `vicinal.Index`, except "gower", "nan_euclidean" and "precomputed".
     metric_params : dict, optional
@@ -76,7 +77,7 @@ class Index(Searchable):
         device = None if device is None or str(device) == "cpu" else str(device)
         with Work(self.client) as loading:
             if device:  # before any row is read. Each shard checks it again on its own worker.
-                loading.submit(checked_device, device).result()
+                result_of(loading.submit(checked_device, device))
             chunks = Chunks(loading, checked_array(self.client, X, "X"), "X")
             survey = ChunkSurvey(self.client, chunks)
             recipe = recipe_for(metric, survey, self.metric_params, device)
@@ -114,9 +115,14 @@ class Index(Searchable):
             return DaskRows(checked_array(self.client, Q, "Q", self.shape[1]), self._shards.recipe)
         return super()._read(Q)
 
-    def _computed(self, values: Any) -> Any:
+    def _computed(self, values: Any, name: str) -> Any:
         """A Dask collection brought to the client, or anything else as it is."""
-        return self.client.compute(values, sync=True) if dask.is_dask_collection(values) else values
+        if not dask.is_dask_collection(values):
+            return values
+        check_fixed_order(values, name)
+        with Work(self.client) as work:
+            work.adopt([future := self.client.compute(values)])
+            return result_of(future)
 
     def _backend_for(self, queries: Any) -> Backend:
         search = ClusterSearch(self._shards)

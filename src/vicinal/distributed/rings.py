@@ -9,7 +9,6 @@ Every task that reads a shard is pinned to its worker. Dask would otherwise lend
 which would copy the shard and index it again.
 """
 
-import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
 from typing import Any, NamedTuple
@@ -51,23 +50,16 @@ class Batch:
         self._searched = 0
         ends = self._travel(shards, homes, supply)
         self._ends = [self._merged(group, each) for group, each in zip(groups, ends, strict=True)]
-        client = work.client
-        # A plain gather would never return if it needed a task pinned to a worker that has died.
-        self._answers = [
-            asyncio.run_coroutine_threadsafe(
-                client.gather(end, asynchronous=True), client.loop.asyncio_loop
-            )
-            for end in self._ends
-        ]
+        self._answers = [work.fetched(end) for end in self._ends]
 
     def _travel(
         self, shards: Shards, homes: Sequence[str], supply: Supply
     ) -> list[list[tuple[Future, str]]]:
         """For each group, its last task in each ring, and that task's worker."""
         work, groups, question = self._work, self._groups, self._question
-        by_worker: dict[str, list[Future]] = {}
-        for home, shard in zip(homes, shards.futures, strict=True):
-            by_worker.setdefault(home, []).append(shard)
+        by_worker: dict[str, list[tuple[Future, int]]] = {}
+        for home, shard, checksum in zip(homes, shards.futures, shards.checksums, strict=True):
+            by_worker.setdefault(home, []).append((shard, checksum))
         workers = list(by_worker)
         rings = [workers[span] for span in spans(len(workers), len(groups))]
         first = rings[0]
@@ -84,7 +76,7 @@ class Batch:
                 finish = question.finish(group) if len(rings) == 1 and not left[number] else None
                 given = queries[number], arguments[number], end[ring][0] if ring in end else None
                 step = work.submit(
-                    question.search, shard, *given, finish, worker=worker, pinned=True
+                    question.search, *shard, *given, finish, worker=worker, pinned=True
                 )
                 end[ring] = step, worker
                 self._steps.append((step, group.stop - group.start))

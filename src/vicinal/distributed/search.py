@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import CancelledError
 from functools import partial
 
 import numpy as np
@@ -13,6 +12,7 @@ from vicinal.distributed import held
 from vicinal.distributed.rings import Batch, Question
 from vicinal.distributed.shards import Shards
 from vicinal.distributed.sources import RemoteRows, ShardRows, Supply, local_supply
+from vicinal.distributed.waiting import SECONDS_BETWEEN_LOOKS, Waiter, losses_explained
 from vicinal.distributed.work import Work
 from vicinal.search.arrays import Array, Floats, Integers, integers
 from vicinal.search.backend import Neighborhoods, without_own_rows
@@ -27,7 +27,6 @@ _LONGEST_RING = 8
 _LEAST_GROUP = 1024  # queries. For fewer, thresholds save less than the added tasks cost.
 _LARGEST_GROUP, _GROUP_VALUES = 1 << 18, 1 << 23
 _BATCHES_AHEAD = 2
-_SECONDS_BETWEEN_LOOKS = 0.25
 _MOST_ATTEMPTS = 4
 
 
@@ -84,7 +83,8 @@ class ClusterSearch:
                 supply = source.supply(work)
             else:
                 supply = local_supply(source, shards.recipe)
-            _Run(shards, supply, question, advance).answer(batches, homes, take)
+            with losses_explained():
+                _Run(shards, supply, question, advance).answer(batches, homes, take)
 
 
 def _split(batch: slice, places: int) -> list[slice]:
@@ -126,19 +126,18 @@ class _Run:
                     works.append(Work(shards.client))
                     asked = self._supply, left[len(running)], self._question
                     running.append(Batch(works[-1], shards, homes, *asked))
-                while not running[0].is_answered(_SECONDS_BETWEEN_LOOKS):
+                waiter = Waiter(shards.client)
+                while not running[0].is_answered(SECONDS_BETWEEN_LOOKS):
                     if not shards.are_at(homes):
                         return False
                     self._show(sum(batch.searched() for batch in running))
+                    waiter.check(self._shown)
                 for group, answer in running.popleft().answers():
                     take(group, answer)
                     self._answered += (group.stop - group.start) * len(homes)
                 works.popleft().release()
                 left.popleft()
                 self._show(0)
-        except CancelledError:
-            shards.homes()  # says so if they are gone
-            raise
         finally:
             for work in works:
                 work.release()

@@ -1,6 +1,7 @@
 """The client's view of an index's shards."""
 
 from collections.abc import Sequence
+from concurrent.futures import wait
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,16 @@ from vicinal.base.progress import task
 from vicinal.distributed import held
 from vicinal.distributed.chunks import Chunks
 from vicinal.distributed.placement import Capacity, placed
-from vicinal.distributed.work import Work, holders, homes_of, settle
+from vicinal.distributed.waiting import (
+    SECONDS_BETWEEN_LOOKS,
+    Waiter,
+    holders,
+    homes_of,
+    losses_explained,
+    settle,
+    workers_of,
+)
+from vicinal.distributed.work import Work
 from vicinal.search.arrays import Integers
 from vicinal.search.shards.shard import Recipe
 
@@ -39,17 +49,33 @@ class Shards:
                 for home, runs in plan
             ]
             loading.release()
-            self._await_building()
+            with losses_explained():
+                self._await_building()
+                self.checksums = self._first_checksums()
         except BaseException:
             self.close()
             raise
 
     def _await_building(self) -> None:
         with task("Indexing", len(self.futures)) as advance:
-            settle(self.futures, advance)
+            settle(self.client, self.futures, advance)
         if errors := [each.exception() for each in self.futures if each.status == "error"]:
             raise min(errors, key=lambda error: getattr(error, "place", np.inf))
-        self.homes()
+
+    def _first_checksums(self) -> list[int]:
+        """Every task gets its shard's, and refuses one that was built again from other rows."""
+        while True:
+            homes, waiter = self.homes(), Waiter(self.client)
+            with Work(self.client) as work:
+                sums = [
+                    work.submit(held.checksum_of, shard, worker=home, pinned=True, urgent=True)
+                    for shard, home in zip(self.futures, homes, strict=True)
+                ]
+                answers = [work.fetched(each) for each in sums]
+                while self.are_at(homes):
+                    if not (left := wait(answers, SECONDS_BETWEEN_LOOKS).not_done):
+                        return [answer.result() for answer in answers]
+                    waiter.check(len(answers) - len(left))
 
     def close(self) -> None:
         self._closed = True
@@ -84,8 +110,10 @@ class Shards:
 
 def _capacities(client: Client, chunks: Chunks) -> dict[str, Capacity]:
     row_bytes, capacities = chunks.form.width * chunks.form.dtype.itemsize, {}
-    client.wait_for_workers(1)
-    for address, worker in client.scheduler_info(n_workers=-1)["workers"].items():
+    waiter = Waiter(client)
+    while not (workers := workers_of(client)):
+        waiter.sleep()
+    for address, worker in workers.items():
         room = min(_LARGEST_SHARD, (worker["memory_limit"] or np.inf) / _SHARDS_IN_MEMORY)
         capacities[address] = Capacity(worker["nthreads"], max(1, int(room // row_bytes)))
     return capacities

@@ -102,7 +102,13 @@ class ShardRows(RemoteRows):
         shards, numbers = self._shards, self._numbers[span]
         parts = [
             work.submit(
-                held.take, shards.futures[i], numbers, worker=homes[i], pinned=True, urgent=True
+                held.take,
+                shards.futures[i],
+                shards.checksums[i],
+                numbers,
+                worker=homes[i],
+                pinned=True,
+                urgent=True,
             )
             for i in shards.holding(numbers)
         ]

@@ -1,9 +1,9 @@
-"""Tasks on a cluster that are given up together, and where their results are."""
+"""Tasks on a cluster that are given up together."""
 
+import asyncio
+import concurrent.futures
 import pickle
-import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import CancelledError
 from typing import Any, Self
 from uuid import uuid4
 from weakref import WeakSet
@@ -11,12 +11,9 @@ from weakref import WeakSet
 import cloudpickle
 from distributed import Client, Future
 
-from vicinal.base.errors import InputError
-from vicinal.base.progress import Advance
 from vicinal.search.threads import spans
 
 MESSAGE_BYTES = 1 << 22  # Dask warns of a graph above 10 MB
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.002, 0.2
 
 
 class Work:
@@ -62,6 +59,11 @@ class Work:
         self._futures.add(future)
         return future
 
+    def fetched(self, future: Future) -> concurrent.futures.Future[Any]:
+        """A plain gather would never return if it needed a task pinned to a dead worker."""
+        gathering = self.client.gather(future, asynchronous=True)
+        return asyncio.run_coroutine_threadsafe(gathering, self.client.loop.asyncio_loop)
+
     def send(self, value: Any, worker: str | None = None) -> Future:
         """Unlike a scattered value, this one outlives its worker."""
         return self.submit(_sent, value, worker=worker, urgent=True)
@@ -79,37 +81,3 @@ def _sent(value: Any) -> Any:
 
 def _unpickled(pieces: list[bytes]) -> Any:
     return pickle.loads(b"".join(pieces))
-
-
-def settle(futures: Sequence[Future], advance: Advance = lambda _done: None) -> None:
-    """Wait until each has finished or failed."""
-    waiting, pause = list(futures), _FIRST_PAUSE
-    while True:
-        left = [future for future in waiting if future.status in ("pending", "lost")]
-        advance(len(waiting) - len(left))
-        if not (waiting := left):
-            return
-        time.sleep(pause)
-        pause = min(_LONGEST_PAUSE, 1.1 * pause)
-
-
-def holders(client: Client, futures: Sequence[Future]) -> list[Sequence[str]]:
-    """The workers that hold each result now. The first future that has failed raises its error."""
-    try:
-        for future in futures:
-            if future.status in ("error", "cancelled"):
-                future.result()
-        held = client.who_has(futures)
-    except CancelledError:
-        raise InputError(
-            "The cluster has lost rows that it cannot compute again: it was restarted or closed, "
-            "or a worker died that held scattered data. Build the index again."
-        ) from None
-    return [held.get(future.key, ()) for future in futures]
-
-
-def homes_of(client: Client, futures: Sequence[Future]) -> list[str]:
-    """A worker that holds each result, once those that were lost are computed again."""
-    while not all(found := holders(client, futures)):
-        time.sleep(_LONGEST_PAUSE / 4)
-    return [min(workers) for workers in found]

@@ -62,7 +62,10 @@ class NeighborVote(NeighborSearch):
         """
         rows, metric = self._training_rows(X)
         if is_distributed(rows):
-            y, sample_weight = rows._computed(y), rows._computed(sample_weight)
+            y, sample_weight = (
+                rows._computed(y, "y"),
+                rows._computed(sample_weight, "sample_weight"),
+            )
         y = self._checked_targets(y, rows.shape[0])
         self._sample_weight: Floats | None = None
         if sample_weight is not None:
