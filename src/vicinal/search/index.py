@@ -199,8 +199,8 @@ class Index(Searchable):
         n_jobs : int, optional
             Threads. The default is all cores.
         memory : int or str, optional
-            As for a new index. Dense rows that take much of it stay in the file, which must then
-            not change, except by `save`.
+            As for a new index. If it is given, or if they do not fit, dense rows may stay in the
+            file. That must then not change, except by `save`.
 
         Returns
         -------
@@ -214,6 +214,8 @@ class Index(Searchable):
         def build(rows: Any, metric: str, given: Mapping[str, Any], how: Approximation) -> Any:
             settings: dict[str, Any] = {"recall": how.recall, "seed": how.seed}
             index = cls(rows, metric, metric_params=given, n_jobs=n_jobs, memory=memory, **settings)
+            if index._file and not (index._streams or memory):  # there is room for its own copy
+                return build(rows.copy(), metric, given, how)
             index._restore(how.frozen)
             return index
 
