@@ -157,7 +157,7 @@ def _as_table(k: int, own: slice | None, found: Ranked) -> tuple[Floats, Integer
 def _as_lists(by_index: bool, own: slice | None, found: Ranked) -> Neighborhoods:
     lists = found.lists()
     if own:
-        lists = lists.keeping(lists.indices != lists.owners() + own.start)
+        lists = lists.without_own(own.start)
     if by_index:
         sort_lists(lists, by_index)
     return lists

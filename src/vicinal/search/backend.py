@@ -26,6 +26,10 @@ class Neighborhoods(NamedTuple):
         offsets = self.offsets - np.searchsorted(dropped, self.offsets)
         return Neighborhoods(offsets, self.distances[wanted], self.indices[wanted])
 
+    def without_own(self, first: int) -> "Neighborhoods":
+        """Less each query's own row, where the queries are the rows from `first` on."""
+        return self.keeping(self.indices != self.owners() + first)
+
 
 def flattened(distances: Floats, indices: Integers) -> Neighborhoods:
     """Lists from a table with k neighbors in each row."""

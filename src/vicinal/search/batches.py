@@ -79,7 +79,7 @@ class Batches:
                 advance(count)
                 most = max(1, most // 2, 2 * len(found.indices) // count)
                 size = min(_GROWTH * size, batch_size(self._budget, self._width, most))
-                yield found.keeping(found.indices != found.owners() + start) if self._own else found
+                yield found.without_own(start) if self._own else found
                 start = span.stop
 
     def _take(self, span: slice) -> Any:

@@ -79,7 +79,7 @@ def _edges(graph: Any, own: bool, by_index: bool) -> Neighborhoods:
         graph.indptr.astype(np.int64), graph.data.astype(np.float64), graph.indices.astype(np.int64)
     )
     sort_lists(found, by_index)
-    return found.keeping(found.indices != found.owners()) if own else found
+    return found.without_own(0) if own else found
 
 
 def _check_graph(graph: Any, name: str) -> None:

@@ -134,7 +134,7 @@ class StreamedSearch:
         def take(span: slice, found: Ranked) -> None:
             lists = found.lists()
             if queries is None:
-                lists = lists.keeping(lists.indices != lists.owners() + span.start)
+                lists = lists.without_own(span.start)
             if by_index:
                 sort_lists(lists, by_index)
             parts.append((np.arange(span.start, span.stop), lists))
