@@ -1,10 +1,7 @@
 """The drop-in against scikit-learn, away from the headline workloads."""
 
 import argparse
-import importlib.util
-import sys
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import sklearn.neighbors
@@ -16,8 +13,7 @@ import vicinal
 from benchmarks.datasets import definitions
 from benchmarks.timing import race
 from benchmarks.workloads import WORKLOADS
-
-HARD_CASES = Path(__file__).parents[2] / "shared" / "hard_cases.py"
+from tests.hard_cases import CASES
 
 
 def batch(rows, queries, k=10, metric="euclidean"):
@@ -68,10 +64,7 @@ def sparse_regimes():
 
 
 def hard_regimes():
-    spec = importlib.util.spec_from_file_location("hard_cases", HARD_CASES)
-    module, sys.dont_write_bytecode = importlib.util.module_from_spec(spec), True
-    spec.loader.exec_module(module)
-    for name, case in module.CASES.items():
+    for name, case in CASES.items():
         yield f"hard: {name}", batch(*case(n=50_000))
 
 

@@ -1,11 +1,9 @@
 """Each way through a device's search gives the bits of the oracle, or of the CPU's search."""
 
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 from awkward_data import draw
+from hard_cases import CASES
 from oracle import assert_same, nearest
 
 from vicinal import Index
@@ -15,8 +13,6 @@ torch = pytest.importorskip("torch")
 
 from vicinal.search.gpu import screen  # noqa: E402
 
-SOURCE = Path(__file__).parents[3] / "shared" / "hard_cases.py"
-HARD_CASES = runpy.run_path(str(SOURCE))["CASES"] if SOURCE.exists() else {}
 ON_THE_CPU = ("bool_jaccard", "fortran_read_only")  # by their metrics
 
 
@@ -25,9 +21,9 @@ def assert_same_lists(found, expected):
         np.testing.assert_array_equal(getattr(found, part), getattr(expected, part), err_msg=part)
 
 
-@pytest.mark.parametrize("name", [name for name in HARD_CASES if name not in ON_THE_CPU])
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ON_THE_CPU])
 def test_hard_case(device, device_route, name):
-    rows, queries, k, metric = HARD_CASES[name]()
+    rows, queries, k, metric = CASES[name]()
     expected = Index(rows, metric).query(queries, k)
     assert_same(Index(rows, metric, device=device).query(queries, k), expected)
 

@@ -1,12 +1,11 @@
 """Rows searched a part at a time give the bits that they give together."""
 
 import pickle
-import runpy
-from pathlib import Path
 
 import numpy as np
 import pytest
 from awkward_data import draw
+from hard_cases import CASES
 from oracle import assert_same, nearest
 
 from vicinal import Index, InputError
@@ -15,9 +14,6 @@ from vicinal.search.shards import streamed
 from vicinal.search.shards.ranked import merged, nothing_found
 from vicinal.search.shards.shard import recipe_for
 from vicinal.search.survey import LocalSurvey
-
-SOURCE = Path(__file__).parents[3] / "shared" / "hard_cases.py"
-HARD_CASES = runpy.run_path(str(SOURCE))["CASES"] if SOURCE.exists() else {}  # none skips the test
 
 
 def shards_of(rows, cuts, metric="euclidean", parameters=None):
@@ -57,9 +53,9 @@ def test_awkward_data_in_shards(route, width):
         check(rows, queries, (1, 10, 33, 45)[seed % 4], ("euclidean", "cosine", "l1")[seed % 3])
 
 
-@pytest.mark.parametrize("name", HARD_CASES)
+@pytest.mark.parametrize("name", CASES)
 def test_a_hard_case_in_uneven_shards_and_from_a_file(name, route, tmp_path, monkeypatch):
-    rows, queries, k, metric = HARD_CASES[name](n=600)
+    rows, queries, k, metric = CASES[name](n=600)
     if rows.shape[1] > 1000 and route == "projected":
         pytest.skip("the forced axes take seconds")
     check(rows, queries, k, metric)
