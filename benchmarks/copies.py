@@ -15,7 +15,7 @@ from benchmarks.datasets import fashion_images
 from vicinal.data.picture_files import open_picture
 from vicinal.data.pictures import decode
 from vicinal.data.training import read_training_data
-from vicinal.model.copies import find_copies
+from vicinal.model.split.pictures import find_copies
 
 EDITED = 400
 

@@ -21,7 +21,7 @@ from vicinal.diagnosis.learning_curve import learning_curve
 from vicinal.diagnosis.study import Study
 from vicinal.diagnosis.unseen_rows import as_error, row_losses, unseen_test_rows
 from vicinal.model.fitting import fit_and_certify
-from vicinal.model.split import held_out_count
+from vicinal.model.split.holdout import held_out_count
 
 SOURCES = TABLES | {"sms_spam": Table("sms_spam/SMSSpamCollection", "1")}
 DEVELOPED_ON = ("pendigits", "spambase", "bank", "abalone", "california", "adult")

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import vicinal
-from vicinal.model.conformal import threshold
+from vicinal.model.guarantee.conformal import threshold
 
 
 def noisy_classes(rng, n):

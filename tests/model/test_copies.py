@@ -10,7 +10,7 @@ from scipy.stats import binom
 
 import vicinal
 from vicinal.data.training import read_training_data
-from vicinal.model.copies import find_copies
+from vicinal.model.split.pictures import find_copies
 
 TRIALS = int(os.environ.get("VICINAL_TRIALS", "20"))
 ORL = Path(__file__).parents[3] / "shared" / "data" / "orl_faces"

@@ -4,7 +4,7 @@ import pytest
 
 import vicinal
 from vicinal import theory
-from vicinal.model.groups import joined_with_twins
+from vicinal.model.split.groups import joined_with_twins
 
 
 def visits(n_patients=100, first=0, name="patient_id", quantity=False):

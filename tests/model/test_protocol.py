@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import vicinal
-from vicinal.model.dependence import follows_predecessor
-from vicinal.model.split import held_out_count
+from vicinal.model.split.holdout import held_out_count
+from vicinal.model.split.time import follows_predecessor
 from vicinal.theory import clopper_pearson_upper
 
 

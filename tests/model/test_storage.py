@@ -83,6 +83,6 @@ def test_a_format_1_file_is_whole_after_saving_it_again(tmp_path):
     model = vicinal.load(FORMAT_1 / "weighted-text-groups.vicinal")
     model.save(tmp_path / "again")
     before = read_archive(FORMAT_1 / "weighted-text-groups.vicinal", "model", 1).arrays
-    after = read_archive(tmp_path / "again", "model", 2).arrays
+    after = read_archive(tmp_path / "again", "model", 3).arrays
     assert all(np.array_equal(after[name], each, equal_nan=True) for name, each in before.items())
     assert vicinal.load(tmp_path / "again").to_dict() == model.to_dict()

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.data.dataset import Features
-from vicinal.model import conformal
 from vicinal.model.fitted import Fitted
-from vicinal.model.novelty import strangeness
+from vicinal.model.guarantee import conformal
+from vicinal.model.guarantee.novelty import strangeness
 from vicinal.model.predictor import Answers
 
 Samples = Sequence[NDArray[np.intp]]

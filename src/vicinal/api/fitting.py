@@ -16,7 +16,7 @@ from vicinal.data.picture_shapes import WantedSize
 from vicinal.data.training import read_training_data
 from vicinal.model.arguments import check_confidence, check_labels, check_split, checked_columns
 from vicinal.model.fitting import fit_and_certify
-from vicinal.model.planning import Order
+from vicinal.model.split.planning import Order
 from vicinal.search.approximate.recall import check_recall
 
 ColumnName = str | int

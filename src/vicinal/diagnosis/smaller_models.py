@@ -13,7 +13,7 @@ from vicinal.estimators.distance.target_means import with_means
 from vicinal.estimators.distance.voting import KS, choose_vote
 from vicinal.estimators.votes import Floats, Integers
 from vicinal.model.predictor import Predictor, Space
-from vicinal.model.separation import Separation
+from vicinal.model.split.separation import Separation
 from vicinal.model.tuning import tune
 
 _QUERIES_FOR_A_VOTE = 1500

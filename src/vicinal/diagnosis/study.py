@@ -12,9 +12,9 @@ from vicinal.estimators.distance.embedding import Embedding
 from vicinal.estimators.distance.lesson import Lesson
 from vicinal.model.fitted import Fitted
 from vicinal.model.predictor import Answers
-from vicinal.model.separation import Separation
+from vicinal.model.split.duplicates import fingerprints
+from vicinal.model.split.separation import Separation
 from vicinal.model.tuning import lesson_of
-from vicinal.model.twins import fingerprints
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from vicinal.estimators.distance.lesson import numbered
 from vicinal.estimators.leave_one_out import error_unit
 from vicinal.estimators.votes import Floats, Integers
 from vicinal.model.fitted import Fitted
-from vicinal.model.groups import one_row_each
-from vicinal.model.twins import fingerprints, fresh_rows
+from vicinal.model.split.duplicates import fingerprints, fresh_rows
+from vicinal.model.split.groups import one_row_each
 
 FEWEST_ROWS = 10
 _ALWAYS_AFFORDABLE = 2000

@@ -24,8 +24,8 @@ from vicinal.theory.checks import checked_seed
 
 if TYPE_CHECKING:
     from vicinal.data.dataset import Dataset, Label
-    from vicinal.model.planning import Structure
-    from vicinal.model.split import Split
+    from vicinal.model.split.holdout import Split
+    from vicinal.model.split.planning import Structure
 
 USEFUL_MARGIN = 0.1
 _DESIGN_SHARE, _MOST_DESIGN_ROWS = 0.2, 2000
@@ -149,9 +149,9 @@ def bound_twice(
 ) -> VCModel:
     # These load the search, which the other experiments can do without.
     from vicinal.experiments.linear_model import choose_features, count_readings, fit_linear
-    from vicinal.model.certify import certify
-    from vicinal.model.preparing import prepare
-    from vicinal.model.twins import fresh_rows
+    from vicinal.model.guarantee.certify import certify
+    from vicinal.model.split.duplicates import fresh_rows
+    from vicinal.model.split.plan import prepare
 
     plan, schema, examples = prepare(data, None, seed, order), data.schema, data.examples
     prints, split = plan.prints, plan.split
@@ -223,7 +223,7 @@ def _check_suitable(data: "Dataset") -> None:
 def _dependence(
     data: "Dataset", prints: NDArray[np.uint64], structure: "Structure", split: "Split"
 ) -> tuple[str, ...]:
-    from vicinal.model.dependence import drifting_date
+    from vicinal.model.split.time import drifting_date
 
     reasons = [
         f"some share values of {name!r}"

@@ -10,7 +10,7 @@ import numpy as np
 from vicinal.base.errors import InputError
 from vicinal.data.file_rows import is_folder
 from vicinal.data.options import Kind, checked_kinds
-from vicinal.model.planning import Order
+from vicinal.model.split.planning import Order
 
 
 class ColumnChoices(TypedDict):

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from vicinal.data.dataset import Examples, Schema
 from vicinal.model.column_shares import column_shares
-from vicinal.model.groups import Codes
 from vicinal.model.guarantee import Evaluation
 from vicinal.model.leaks import Leak
-from vicinal.model.planning import Order
 from vicinal.model.predictor import Predictor
-from vicinal.model.separation import Separation
-from vicinal.model.split import SplitKind
+from vicinal.model.split.groups import Codes
+from vicinal.model.split.holdout import SplitKind
+from vicinal.model.split.planning import Order
+from vicinal.model.split.separation import Separation
 from vicinal.model.tuning import Tuning
 
 
@@ -55,6 +55,13 @@ class Fitted:
     leaks: tuple[Leak, ...]
     separation: Separation | None
     """Which training rows may not vouch for each other. Format 1 did not keep it."""
+    refitted: Predictor | None = None
+    """The tested `predictor` after the held-out rows have joined its voters."""
+
+    @property
+    def saved(self) -> Predictor:
+        """The predictor that answers new rows."""
+        return self.refitted or self.predictor
 
     @property
     def training(self) -> Examples:

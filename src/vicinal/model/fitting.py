@@ -2,10 +2,10 @@
 
 from vicinal.base.errors import InputError
 from vicinal.data.dataset import Dataset
-from vicinal.model.certify import certify
 from vicinal.model.fitted import Fitted
-from vicinal.model.planning import Order
-from vicinal.model.preparing import prepare
+from vicinal.model.guarantee.certify import certify
+from vicinal.model.split.plan import prepare
+from vicinal.model.split.planning import Order
 from vicinal.model.tuning import tune
 
 

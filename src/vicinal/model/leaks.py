@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from vicinal.data.dataset import Examples, Schema
 from vicinal.model.formulas import compared_pair, linear_terms
-from vicinal.model.groups import Codes
+from vicinal.model.split.groups import Codes
 
 Floats = NDArray[np.float64]
 

@@ -16,7 +16,7 @@ from vicinal.estimators.distance.subspace_choice import choose_subspace
 from vicinal.estimators.distance.voting import KS, Verdict, choose_vote
 from vicinal.model.encoding import Encoding, wide_rows, word_vectors
 from vicinal.model.predictor import Predictor, Space
-from vicinal.model.separation import Separation
+from vicinal.model.split.separation import Separation
 from vicinal.model.words import learn_vocabulary
 
 MOST_QUERIES = 10_000

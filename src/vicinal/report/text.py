@@ -4,7 +4,7 @@ from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, Schema
 from vicinal.data.spelling import counted
 from vicinal.model.fitted import Fitted, Provenance
 from vicinal.model.guarantee import Evaluation
-from vicinal.model.wording import findings
+from vicinal.model.guarantee.wording import findings
 from vicinal.report.columns import column_lines
 from vicinal.report.lines import WIDTH, Line, layout, listing
 from vicinal.report.predictor import predictor_lines

@@ -9,8 +9,8 @@ from vicinal import theory
 from vicinal.diagnosis.rivals import seems_dependent
 from vicinal.diagnosis.study import Study
 from vicinal.estimators.votes import Floats, Integers
-from vicinal.model.dependence import follows_predecessor
-from vicinal.model.twins import fingerprints
+from vicinal.model.split.duplicates import fingerprints
+from vicinal.model.split.time import follows_predecessor
 
 Void = Literal["no_conflicts", "copies", "dependent", "row_order"]
 

@@ -15,7 +15,7 @@ from vicinal.diagnosis.residuals.patterns import sign_of_mean, sign_of_trend, si
 from vicinal.diagnosis.study import Study
 from vicinal.estimators.leave_one_out import error_unit
 from vicinal.estimators.votes import Floats, Integers
-from vicinal.model.groups import group_means
+from vicinal.model.split.groups import group_means
 
 FEWEST_TO_TEST = 50
 

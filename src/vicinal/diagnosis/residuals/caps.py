@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from vicinal.model.fitted import Fitted
-from vicinal.model.twins import fingerprints
+from vicinal.model.split.duplicates import fingerprints
 
 # A rating from 1 to 5 may well be 5 most often.
 _FEWEST_VALUES = 20

@@ -12,9 +12,9 @@ from vicinal.diagnosis.review.records import Row
 from vicinal.diagnosis.study import Study
 from vicinal.estimators.distance.lesson import Lesson
 from vicinal.estimators.votes import Floats, Integers
-from vicinal.model.copies import find_copies
 from vicinal.model.fitted import Fitted
-from vicinal.model.twins import fingerprints
+from vicinal.model.split.duplicates import fingerprints
+from vicinal.model.split.pictures import find_copies
 
 NEIGHBORS_KEPT = 3
 # A graph of all rows still skips up to 1% of them, in large groups.

@@ -13,8 +13,8 @@ from vicinal.diagnosis.rivals.paired import paired_test, row_losses
 from vicinal.diagnosis.study import Study
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import Metric, Score
-from vicinal.model.scoring import Outcomes, score
-from vicinal.model.twins import fingerprints, fresh_rows
+from vicinal.model.guarantee.scoring import Outcomes, score
+from vicinal.model.split.duplicates import fingerprints, fresh_rows
 
 Name = Literal["guess", "linear", "quadratic", "boosting"]
 Verdict = Literal["better", "worse", "unclear"]

@@ -15,7 +15,7 @@ from vicinal.base.files import PathLike
 from vicinal.model.fitted import Fitted, Provenance
 from vicinal.model.guarantee import ClassScore, Evaluation, Guarantee, Score
 from vicinal.model.leaks import Leak
-from vicinal.model.separation import Separation
+from vicinal.model.split.separation import Separation
 from vicinal.model.storage.predictor import predictor_parts, read_predictor
 from vicinal.model.storage.rows import (
     Arrays,
@@ -29,7 +29,7 @@ from vicinal.model.storage.rows import (
 from vicinal.model.storage.upgrades import upgraded
 
 KIND = "model"
-FORMAT = 2
+FORMAT = 3
 
 
 def save_fitted(fitted: Fitted, path: PathLike) -> None:

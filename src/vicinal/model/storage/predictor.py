@@ -69,6 +69,13 @@ def read_predictor(
     return Predictor(space, vote, schema.target), tuning
 
 
+def predictor_from_format_2(
+    content: Mapping[str, Any], arrays: Arrays
+) -> tuple[dict[str, Any], Arrays]:
+    """Fill in what format 2 lacked, so that the predictor answers as it did."""
+    return dict(content), arrays
+
+
 def _values_are_sound(embedding: Embedding) -> bool:
     values = [getattr(embedding, name) for name in _VALUES]
     return bool(

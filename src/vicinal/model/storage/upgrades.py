@@ -3,10 +3,13 @@
 import numpy as np
 
 from vicinal.base.archive import Archive
+from vicinal.model.storage.predictor import predictor_from_format_2
 
 
 def upgraded(archive: Archive) -> Archive:
-    return _from_format_1(archive) if archive.format == 1 else archive
+    for step in (_from_format_1, _from_format_2)[archive.format - 1 :]:
+        archive = step(archive)
+    return archive
 
 
 def _from_format_1(archive: Archive) -> Archive:
@@ -19,3 +22,8 @@ def _from_format_1(archive: Archive) -> Archive:
         arrays[f"{part}/file_lengths"] = np.empty(0, np.int64)
     content = {**archive.content, "schema": schema, "subspace": None, "search": None}
     return Archive(archive.kind, 2, content, arrays)
+
+
+def _from_format_2(archive: Archive) -> Archive:
+    content, arrays = predictor_from_format_2(archive.content, archive.arrays)
+    return Archive(archive.kind, 3, content, dict(arrays))

@@ -5,7 +5,7 @@ from vicinal.data.spelling import counted
 from vicinal.diagnosis.findings import Findings
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import Evaluation
-from vicinal.model.wording import describe_error, measured_error
+from vicinal.model.guarantee.wording import describe_error, measured_error
 from vicinal.report.findings import (
     best_error,
     confusion,

@@ -15,7 +15,7 @@ from vicinal.diagnosis.learning_curve import (
     LearningCurve,
 )
 from vicinal.model.fitted import Fitted
-from vicinal.model.wording import describe_error
+from vicinal.model.guarantee.wording import describe_error
 from vicinal.report.charts import INK, PALETTE, Chart, chart
 from vicinal.report.findings.error_axis import error_axis
 from vicinal.report.findings.marks import METRICS, capital

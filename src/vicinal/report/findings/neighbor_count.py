@@ -9,7 +9,7 @@ from vicinal.data.spelling import counted
 from vicinal.diagnosis.neighbor_count import ErrorAgainstK, ErrorsByK
 from vicinal.diagnosis.neighbor_count.variance import VarianceSplit
 from vicinal.model.fitted import Fitted
-from vicinal.model.wording import describe_error
+from vicinal.model.guarantee.wording import describe_error
 from vicinal.report.charts import INK, MUTED, PALETTE, Chart, chart
 from vicinal.report.findings.error_axis import error_axis
 from vicinal.report.findings.marks import METRICS

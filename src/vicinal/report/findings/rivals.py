@@ -4,7 +4,7 @@ from vicinal.base.figures import exact_percent
 from vicinal.data.spelling import counted
 from vicinal.diagnosis.rivals import Rivals
 from vicinal.model.fitted import Fitted
-from vicinal.model.wording import describe_error
+from vicinal.model.guarantee.wording import describe_error
 from vicinal.report.charts import INK, MUTED, PALETTE, Chart, chart
 from vicinal.report.findings.marks import METRICS, capital, in_words
 from vicinal.report.findings.section import Block, Method, Plot, Section, Statement, Table

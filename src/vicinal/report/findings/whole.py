@@ -6,7 +6,7 @@ from pathlib import PurePath
 from vicinal.data.dataset import UNNAMED_DATA
 from vicinal.diagnosis.findings import Findings
 from vicinal.model.fitted import Fitted
-from vicinal.model.wording import findings
+from vicinal.model.guarantee.wording import findings
 from vicinal.report.findings import (
     best_error,
     column_weights,

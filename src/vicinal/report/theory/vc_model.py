@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from vicinal.base.figures import exact_percent, percent
 from vicinal.data.spelling import counted
 from vicinal.experiments.linear_bounds import USEFUL_MARGIN, VCModel
-from vicinal.model.wording import findings
+from vicinal.model.guarantee.wording import findings
 from vicinal.report.charts import INK, MUTED, PALETTE, Chart, chart, label
 from vicinal.report.lines import Line, listing
 from vicinal.report.theory.exhibit import lines, plot

@@ -7,7 +7,7 @@ from vicinal.data.spelling import counted
 from vicinal.diagnosis.best_error import STILL_FALLING, BestError
 from vicinal.diagnosis.best_error.records import Lowest
 from vicinal.model.fitted import Fitted
-from vicinal.model.wording import describe_error
+from vicinal.model.guarantee.wording import describe_error
 from vicinal.report.charts import INK, MUTED, PALETTE, chart
 from vicinal.report.findings.best_error.goal import floor_text, why_withheld
 from vicinal.report.findings.best_error.goal import goal_sentence as goal_sentence

@@ -5,7 +5,7 @@ from decimal import ROUND_FLOOR, Decimal
 from vicinal.base.figures import exact_percent, quantity
 from vicinal.diagnosis.best_error.records import BestError
 from vicinal.model.fitted import Fitted
-from vicinal.model.wording import describe_error
+from vicinal.model.guarantee.wording import describe_error
 from vicinal.report.findings.marks import METRICS
 from vicinal.report.findings.rivals import NAMES
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.model.groups import Codes
-from vicinal.model.split import Split, held_out_count
+from vicinal.model.split.groups import Codes
+from vicinal.model.split.holdout import Split, held_out_count
 
 _TEST_ROWS_PER_GAP_ROW = 10
 _LATE_SHARE_OF_LASTING_GROUPS = 0.3

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from vicinal.base import progress
 from vicinal.data.dataset import Examples, Schema
 from vicinal.data.picture_shapes import Shape
-from vicinal.model.twins import Fingerprints
+from vicinal.model.split.duplicates import Fingerprints
 from vicinal.search.index import Index
 from vicinal.search.threads import spans
 

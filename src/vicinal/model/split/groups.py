@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.model.twins import Fingerprints
+from vicinal.model.split.duplicates import Fingerprints
 
 Codes = NDArray[np.int64]
 """For each row, a number that stands for its group."""

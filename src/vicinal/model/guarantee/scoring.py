@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from vicinal import theory
 from vicinal.estimators.leave_one_out import error_unit
-from vicinal.model.groups import Codes, count_groups, group_means, one_row_each
 from vicinal.model.guarantee import Metric, Score
+from vicinal.model.split.groups import Codes, count_groups, group_means, one_row_each
 
 COVERAGE = 0.9
 FEWEST_CLASSIFIED_ROWS = 10

@@ -9,13 +9,13 @@ from vicinal.base.errors import InputError
 from vicinal.data.dataset import Dataset, Examples, Schema
 from vicinal.data.spelling import counted, listing
 from vicinal.data.training import FEWEST_ROWS
-from vicinal.model.certify import Trial
-from vicinal.model.copies import Copies, find_copies
-from vicinal.model.dependence import order_caveats
 from vicinal.model.fitted import Fitted
-from vicinal.model.planning import Remarks
-from vicinal.model.split import Split, split_groups
-from vicinal.model.twins import Fingerprints, fresh_rows
+from vicinal.model.guarantee.certify import Trial
+from vicinal.model.split.duplicates import Fingerprints, fresh_rows
+from vicinal.model.split.holdout import Split, split_groups
+from vicinal.model.split.pictures import Copies, find_copies
+from vicinal.model.split.planning import Remarks
+from vicinal.model.split.time import order_caveats
 
 _LEAST_ALIKE_SHARE = 0.02
 

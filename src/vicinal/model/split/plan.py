@@ -7,19 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Dataset, Examples
-from vicinal.model.certify import Trial
-from vicinal.model.copies import Copies, find_copies
 from vicinal.model.fitted import Provenance
-from vicinal.model.groups import Codes, joined_with_twins, one_row_each
+from vicinal.model.guarantee.certify import Trial
 from vicinal.model.leaks import Leak, find_leaks
-from vicinal.model.new_rows import given_trial
-from vicinal.model.picture_trials import (
+from vicinal.model.split.duplicates import Fingerprints, fingerprints, fresh_rows
+from vicinal.model.split.groups import Codes, joined_with_twins, one_row_each
+from vicinal.model.split.holdout import Split, split_rows
+from vicinal.model.split.new_rows import given_trial
+from vicinal.model.split.picture_trials import (
     copy_caveats,
     given_picture_trial,
     split_pictures,
     untrained_notes,
 )
-from vicinal.model.planning import (
+from vicinal.model.split.pictures import Copies, find_copies
+from vicinal.model.split.planning import (
     Order,
     Structure,
     find_structure,
@@ -27,9 +29,7 @@ from vicinal.model.planning import (
     split_by_structure,
     split_notes,
 )
-from vicinal.model.separation import Separation
-from vicinal.model.split import Split, split_rows
-from vicinal.model.twins import Fingerprints, fingerprints, fresh_rows
+from vicinal.model.split.separation import Separation
 
 _COPIES_KEPT_TOGETHER = (
     "Almost every row has a copy, so each row's copies were kept on one side of the split. "

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Examples, Features
-from vicinal.model.twins import Fingerprints, fingerprints, with_targets
+from vicinal.model.split.duplicates import Fingerprints, fingerprints, with_targets
 
 SplitKind = Literal["random", "group", "time", "file"]
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from vicinal.base.figures import printable
 from vicinal.data.dataset import Label
-from vicinal.model.wording import findings, promise
+from vicinal.model.guarantee.wording import findings, promise
 
 Metric = Literal["error_rate", "balanced_error_rate", "rmse"]
 Unit = Literal["row", "picture"]

@@ -7,20 +7,20 @@ from numpy.typing import NDArray
 
 from vicinal.data.dataset import Dataset, Examples
 from vicinal.data.spelling import counted
-from vicinal.model.certify import Trial, TwinRule, certify
-from vicinal.model.dependence import drifting_date, order_caveats
 from vicinal.model.fitted import Fitted, Provenance
-from vicinal.model.groups import Codes, count_groups
 from vicinal.model.guarantee import Evaluation
-from vicinal.model.picture_trials import new_picture_trial
-from vicinal.model.planning import Remarks
-from vicinal.model.twins import (
+from vicinal.model.guarantee.certify import Trial, TwinRule, certify
+from vicinal.model.split.duplicates import (
     Fingerprints,
     fingerprints,
     fresh_rows,
     repeats_source,
     rows_taken_from,
 )
+from vicinal.model.split.groups import Codes, count_groups
+from vicinal.model.split.picture_trials import new_picture_trial
+from vicinal.model.split.planning import Remarks
+from vicinal.model.split.time import drifting_date, order_caveats
 
 _CANNOT_SEE_REUSE = (
     "Rows of this table repeat by chance, so vicinal cannot tell whether some test rows were "

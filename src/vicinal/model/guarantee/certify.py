@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from vicinal.base import progress
 from vicinal.data.dataset import Examples, Features, Target
 from vicinal.data.spelling import counted
-from vicinal.model.groups import Codes, one_row_each
 from vicinal.model.guarantee import (
     ClassScore,
     Evaluation,
@@ -20,9 +19,10 @@ from vicinal.model.guarantee import (
     Unit,
     assumption,
 )
-from vicinal.model.planning import Remarks
-from vicinal.model.scoring import COVERAGE, Outcomes, class_scores, fewest_needed, score
-from vicinal.model.wording import describe_error
+from vicinal.model.guarantee.scoring import COVERAGE, Outcomes, class_scores, fewest_needed, score
+from vicinal.model.guarantee.wording import describe_error
+from vicinal.model.split.groups import Codes, one_row_each
+from vicinal.model.split.planning import Remarks
 
 TwinRule = Literal["bound twice", "natural", "as given", "reused"]
 """What test rows with a twin mean: possible copies, chance repeats, the user's own choice, or

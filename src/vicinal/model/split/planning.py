@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from vicinal.base.errors import InputError
 from vicinal.data.dataset import Dataset
 from vicinal.data.spelling import counted
-from vicinal.model.dependence import drifting_date, order_caveats
-from vicinal.model.groups import count_groups, joined_with_twins
-from vicinal.model.split import Split, held_out_count, split_groups
-from vicinal.model.time_split import split_by_time
-from vicinal.model.twins import Fingerprints
+from vicinal.model.split.duplicates import Fingerprints
+from vicinal.model.split.groups import count_groups, joined_with_twins
+from vicinal.model.split.holdout import Split, held_out_count, split_groups
+from vicinal.model.split.time import drifting_date, order_caveats
+from vicinal.model.split.time_split import split_by_time
 
 Order = Literal["random", "ordered"]
 

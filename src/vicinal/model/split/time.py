@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Dataset, Task
-from vicinal.model.groups import one_row_each
+from vicinal.model.split.groups import one_row_each
 
 _STANDARD_ERRORS = 4
 _LEAST_CORRELATION = 0.05
