@@ -14,6 +14,7 @@ from vicinal.estimators.distance.plane import plane_shifts
 from vicinal.estimators.distance.voting import Vote
 from vicinal.estimators.leave_one_out import error_unit
 from vicinal.model.encoding import Encoding
+from vicinal.model.guarantee.spread import Spread, signals
 from vicinal.search.approximate.policy import Frozen
 from vicinal.search.index import Index
 
@@ -73,9 +74,17 @@ class Answers(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictor:
+    """The last three fields change no prediction, and hold for any voters in `space`."""
+
     space: Space
     vote: Vote
     target: Target
+    smoothing: float = 0.0
+    """The class prior's share in a probability."""
+    by_class: bool = False
+    """Whether sets and "unknown" are calibrated for each class, besides all rows together."""
+    spread: Spread | None = None
+    """What scales an interval. Without it, all have one width and no limits."""
 
     @property
     def training(self) -> Examples:
@@ -100,6 +109,36 @@ class Predictor:
                 whole[block] = piece
         assert answers is not None
         return answers
+
+    def probabilities(self, answers: Answers) -> NDArray[np.float64]:
+        """The shares of the vote, moved toward the prior but never past the winner's."""
+        if not self.smoothing:
+            return answers.shares
+        winners = np.arange(len(answers.values)), answers.values
+        mixed = (1 - self.smoothing) * answers.shares + self.smoothing * self.prior
+        top = mixed[winners]
+        # The margin outlasts rounding, so that even a tied vote has its winner as the argmax.
+        np.minimum(mixed, top[:, None] * (1 - 1e-12), out=mixed)
+        mixed[winners] = top
+        return mixed / mixed.sum(axis=1, keepdims=True)
+
+    def signals(self, answers: Answers) -> NDArray[np.float64]:
+        targets = self.training.targets[answers.indices]
+        return signals(answers.values, targets, answers.distances, answers.weights)
+
+    def spreads(self, answers: Answers) -> NDArray[np.float64]:
+        """How large each row's error tends to be, up to a common factor."""
+        if self.spread is None:
+            return np.ones(len(answers.values))
+        return self.spread.at(self.signals(answers))
+
+    @cached_property
+    def prior(self) -> NDArray[np.float64]:
+        """Each class's share of the training rows, or equal shares if the vote is balanced."""
+        counts = np.bincount(self.training.targets, minlength=len(self.target.classes)) + 1.0
+        return (
+            np.full(len(counts), 1 / len(counts)) if self.vote.balanced else counts / counts.sum()
+        )
 
     def _answer(self, rows: Features, with_shares: bool) -> Answers:
         vote = self.vote

@@ -1,7 +1,7 @@
 """The stored form of a predictor and of its tuning."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any, get_args
 
 import numpy as np
@@ -11,6 +11,7 @@ from vicinal.estimators.distance.embedding import Embedding, Metric, Scaling
 from vicinal.estimators.distance.voting import FALLOFFS, Vote
 from vicinal.estimators.votes import TIE_BREAKS
 from vicinal.model.encoding import Encoding
+from vicinal.model.guarantee.spread import KNOTS, SIGNALS, Spread
 from vicinal.model.predictor import Predictor, Space
 from vicinal.model.storage.rows import Arrays
 from vicinal.model.storage.subspace import read_subspace, subspace_arrays, subspace_content
@@ -36,10 +37,13 @@ def predictor_parts(predictor: Predictor, tuning: Tuning) -> tuple[dict[str, Any
         "metric": embedding.metric,
         "search": effort,
         "vote": asdict(predictor.vote),
+        "uncertainty": {"smoothing": predictor.smoothing, "by_class": predictor.by_class},
         "tuning": {"queries": tuning.queries},
     }
     arrays = {f"encoding/{name}": getattr(embedding, name) for name in _POSITIONS + _VALUES}
     arrays |= {"encoding/rarity": vocabulary.rarity, **subspace_arrays(subspace), **cells}
+    if predictor.spread:
+        arrays |= {f"spread/{name}": each for name, each in vars(predictor.spread).items()}
     return content, arrays | {"tuning/losses": tuning.losses, "tuning/usual": tuning.usual}
 
 
@@ -54,6 +58,10 @@ def read_predictor(
     subspace = read_subspace(content["subspace"], arrays, schema)
     tuning = Tuning(content["tuning"]["queries"], arrays["tuning/losses"], arrays["tuning/usual"])
     effort = read_frozen(content["search"], arrays)
+    smoothing, by_class = (content["uncertainty"][name] for name in ("smoothing", "by_class"))
+    spread = None
+    if any(name.startswith("spread/") for name in arrays):
+        spread = Spread(*(arrays[f"spread/{each.name}"] for each in fields(Spread)))
     if not (
         _values_are_sound(embedding)
         and _shapes_fit(embedding, subspace.width if subspace else schema.n_numbers, schema)
@@ -63,17 +71,20 @@ def read_predictor(
         and _vocabulary_fits(vocabulary, schema)
         and _cells_fit(effort, embedding, schema)
         and _vote_fits(vote, embedding, len(training))
+        and 0 <= smoothing < 1
+        and isinstance(by_class, bool)
+        and (spread is None or _spread_is_sound(spread))
     ):
         raise ValueError("the predictor does not fit its rows")
     space = Space(training, Encoding(vocabulary, embedding, subspace), effort)
-    return Predictor(space, vote, schema.target), tuning
+    return Predictor(space, vote, schema.target, smoothing, by_class, spread), tuning
 
 
 def predictor_from_format_2(
     content: Mapping[str, Any], arrays: Arrays
 ) -> tuple[dict[str, Any], Arrays]:
     """Fill in what format 2 lacked, so that the predictor answers as it did."""
-    return dict(content), arrays
+    return {**content, "uncertainty": {"smoothing": 0.0, "by_class": False}}, arrays
 
 
 def _values_are_sound(embedding: Embedding) -> bool:
@@ -88,6 +99,16 @@ def _values_are_sound(embedding: Embedding) -> bool:
         and (embedding.scale > 0).all()
         and (embedding.weights >= 0).all()
         and (np.diff(embedding.knots) >= 0).all()
+    )
+
+
+def _spread_is_sound(spread: Spread) -> bool:
+    return bool(
+        all(each.dtype == np.float64 and np.isfinite(each).all() for each in vars(spread).values())
+        and spread.knots.shape == spread.heights.shape == (SIGNALS, KNOTS)
+        and spread.floors.ndim == spread.ceilings.ndim == 1
+        and (np.diff(spread.knots) >= 0).all()
+        and (spread.heights > 0).all()
     )
 
 

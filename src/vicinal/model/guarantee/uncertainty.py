@@ -1,0 +1,65 @@
+"""What sets, intervals and probabilities learn from the training rows, before the test."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from vicinal.data.dataset import Examples, Schema
+from vicinal.estimators.distance.lesson import balancing_weights
+from vicinal.estimators.votes import Integers
+from vicinal.model.guarantee.folds import among, folds
+from vicinal.model.guarantee.spread import fit_spread
+from vicinal.model.predictor import Answers, Predictor
+from vicinal.model.split.separation import Separation
+
+HeldOut = Iterator[tuple[Predictor, Examples, Answers]]
+
+# A sample saves time, but in too thin a one the neighbors would lie much farther than they do.
+_SAMPLE_ROWS, _SAMPLE_SHARE = 50_000, 0.25
+_QUERIES = {"regression": 2000, "classification": 500}
+_LEAST_SMOOTHING = 0.002
+
+
+def with_uncertainty(
+    predictor: Predictor, separation: Separation, schema: Schema, seed: int
+) -> Predictor:
+    """Learn a regression's local spread, or a classifier's smoothing. No prediction changes."""
+    task, training = schema.target.task, predictor.training
+    count = max(_SAMPLE_ROWS, int(_SAMPLE_SHARE * len(training)))
+    rows = np.random.default_rng(seed).permutation(len(training))[:count]
+    held_out = _held_out(predictor, folds(separation, rows, _QUERIES[task]))
+    if task == "classification":
+        return replace(predictor, smoothing=_smoothing(predictor, held_out), by_class=True)
+    parts = [
+        (voting.signals(answers), np.abs(answers.values - asked.targets))
+        for voting, asked, answers in held_out
+    ]
+    if not parts:
+        return predictor
+    signals, errors = map(np.concatenate, zip(*parts, strict=True))
+    return replace(predictor, spread=fit_spread(signals, errors, training.targets, schema.target))
+
+
+def _held_out(predictor: Predictor, turns: Iterator[tuple[Integers, Integers]]) -> HeldOut:
+    has_classes = bool(predictor.target.classes)
+    for voters, queries in turns:
+        voting, asked = among(predictor, voters), predictor.training.take(queries)
+        yield voting, asked, voting.answer(asked.features, with_shares=has_classes)
+
+
+def _smoothing(predictor: Predictor, held_out: HeldOut) -> float:
+    """The prior's share with the least Brier score, up to half a vote.
+
+    Where classes barely overlap, half a vote among few would cost more than it gains.
+    """
+    importance = balancing_weights(predictor.training.targets, len(predictor.prior))
+    gain = cost = 0.0
+    for _, asked, answers in held_out:
+        weights = importance[asked.targets] ** predictor.vote.balanced
+        moves = predictor.prior - answers.shares
+        own = moves[np.arange(len(asked)), asked.targets]
+        gain += weights @ (own - (moves * answers.shares).sum(axis=1))
+        cost += weights @ (moves**2).sum(axis=1)
+    half_a_vote = 0.5 / (predictor.vote.k + 0.5)
+    return float(min(max(gain / (cost or 1.0), _LEAST_SMOOTHING), half_a_vote))
