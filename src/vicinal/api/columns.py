@@ -52,13 +52,14 @@ def prediction_columns(
     added = [("prediction", predictions)]
     if proba:
         names = (f"probability_{label}" for label in model.classes)
-        added += zip(names, answers.shares.T, strict=True)
+        added += zip(names, fitted.saved.probabilities(answers).T, strict=True)
     if coverage is not None and model.task == "regression":
-        added += zip(("lower", "upper"), model._intervals(answers, coverage).T, strict=True)
+        ends = model._calibration.intervals(answers, coverage)
+        added += zip(("lower", "upper"), ends.T, strict=True)
     elif coverage is not None:
         added.append(("prediction_set", joined(model._sets(rows, coverage))))
     if explain:
-        added += neighbor_cells(answers, fitted.predictor, fitted.schema)
+        added += neighbor_cells(answers, fitted.saved, fitted.schema)
     picture = drawing.draw(fitted, rows, predictions, source.origin.files) if draw else None
     return Predictions([(cells.name, cells.values) for cells in kept], added, picture)
 

@@ -43,8 +43,8 @@ def draw(
     if len(shown) < len(rows):
         progress.notice(f"Drew {len(shown)} of the {len(rows):,} pictures, evenly spaced.")
     names = [f"row {row}" for row in shown] if files is None else files[shown].tolist()
-    count = min(int(neighbors), len(fitted.training))
+    count = min(int(neighbors), len(fitted.saved.training))
     with progress.task("Drawing"):
         return draw_nearest(
-            rows.take(shown), names, predictions[shown], fitted.predictor, fitted.schema, count
+            rows.take(shown), names, predictions[shown], fitted.saved, fitted.schema, count
         )

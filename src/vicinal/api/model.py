@@ -21,7 +21,7 @@ from vicinal.data.options import FileOptions, checked_format
 from vicinal.data.table import Source
 from vicinal.model.arguments import check_confidence
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee import Evaluation, Guarantee, conformal
+from vicinal.model.guarantee import Evaluation, Guarantee
 from vicinal.model.predictor import Answers
 from vicinal.model.split.new_rows import evaluate_on
 from vicinal.model.storage import load_fitted, save_fitted
@@ -71,7 +71,7 @@ class Model:
     @property
     def k(self) -> int:
         """The number of neighbors that vote."""
-        return self._fitted.predictor.vote.k
+        return self._fitted.saved.vote.k
 
     def predict(
         self, rows: Any, *, unknown: float | None = None, **file_options: Unpack[FileOptions]
@@ -84,8 +84,9 @@ class Model:
             Missing cells and categories that the model has not seen are allowed.
         unknown : float, optional
             Answer "unknown" for rows that are far from all training rows. A new row of a known
-            class gets that answer with at most this probability, such as 0.05. It is an average,
-            as for `predict_set`, and promises nothing about how many strangers are caught.
+            class gets that answer with at most this probability, such as 0.05. As for
+            `predict_set`, that is an average, and holds within each class that has enough test
+            rows. It promises nothing about how many strangers are caught.
         **file_options
             As for `fit`, where a file is written differently from the training data.
 
@@ -97,7 +98,10 @@ class Model:
         return self._predictions(features, self._answer(features), unknown)
 
     def predict_proba(self, rows: Any, **file_options: Unpack[FileOptions]) -> NDArray[np.float64]:
-        """Give each class's share of the neighbors' vote, an estimate of its probability.
+        """Estimate each class's probability by its share of the neighbors' vote.
+
+        Up to half a vote goes to the class prior, so that no probability is exactly 0. The largest
+        is always that of the prediction.
 
         Parameters
         ----------
@@ -109,7 +113,8 @@ class Model:
         ndarray of shape (n_rows, n_classes)
             The columns follow `classes`.
         """
-        return self._answer(self._read(rows, file_options), with_shares=True).shares
+        answers = self._answer(self._read(rows, file_options), with_shares=True)
+        return self._fitted.saved.probabilities(answers)
 
     def predict_set(
         self, rows: Any, coverage: float = 0.9, **file_options: Unpack[FileOptions]
@@ -117,7 +122,8 @@ class Model:
         """Give each row a set of labels that holds the true one with probability `coverage`.
 
         The probability is an average over new rows and samples of test rows, under the
-        guarantee's assumption. It does not hold for each row or class.
+        guarantee's assumption. It also holds within each class that has enough test rows (9 for a
+        coverage of 0.9), and a notice names the others. It does not hold for each row.
 
         Parameters
         ----------
@@ -139,7 +145,8 @@ class Model:
     ) -> NDArray[np.float64]:
         """Give each row an interval that holds the true value with probability `coverage`.
 
-        The probability is an average, as for `predict_set`.
+        The probability is an average, as for `predict_set`. An interval is wider where the model
+        tends to err more, and stays within the target's natural range, such as 0 and up for counts.
 
         Parameters
         ----------
@@ -154,7 +161,7 @@ class Model:
         """
         if self.task == "classification":
             raise InputError("This model predicts labels, not a quantity. Use predict_set.")
-        return self._intervals(self._answer(self._read(rows, file_options)), coverage)
+        return self._calibration.intervals(self._answer(self._read(rows, file_options)), coverage)
 
     def explain(self, rows: Any, **file_options: Unpack[FileOptions]) -> "pd.DataFrame":
         """Show the training rows behind each answer.
@@ -175,7 +182,7 @@ class Model:
 
         source, fitted = self._open(rows, file_options), self._fitted
         answers = self._answer(self._features(source))
-        table = neighbor_table(answers, fitted.predictor, fitted.schema, source.origin.files)
+        table = neighbor_table(answers, fitted.saved, fitted.schema, source.origin.files)
         return pd.DataFrame(table)
 
     def show(
@@ -246,7 +253,7 @@ class Model:
         confidence = self.guarantee.confidence if confidence is None else confidence
         check_confidence(confidence)
         schema, groups = self._fitted.schema, [self._fitted.trained_groups]
-        file_format, training = checked_format(file_options), self._fitted.training
+        file_format, training = checked_format(file_options), self._fitted.saved.training
         rows = read_labeled_rows(
             data,
             y,
@@ -287,7 +294,7 @@ class Model:
         return self._features(self._open(rows, file_options))
 
     def _open(self, rows: Any, file_options: FileOptions) -> Source:
-        schema, training = self._fitted.schema, self._fitted.training
+        schema, training = self._fitted.schema, self._fitted.saved.training
         return open_new_rows(rows, schema, checked_format(file_options), training=training)
 
     def _features(self, source: Source) -> Features:
@@ -317,21 +324,11 @@ class Model:
                 "This model predicts a quantity, so it has no class probabilities. "
                 "Ask for predictions alone, or fit with --task classification."
             )
-        return self._fitted.predictor.answer(rows, with_shares=with_shares)
+        return self._fitted.saved.answer(rows, with_shares=with_shares)
 
     def _sets(self, rows: Features, coverage: float) -> list[list[Any]]:
-        sets = conformal.class_sets(
-            self._fitted.predictor, rows, self._calibration.threshold(coverage)
-        )
         labels = self.classes
-        return [labels[each].tolist() for each in sets]
-
-    def _intervals(self, answers: Answers, coverage: float) -> NDArray[np.float64]:
-        values, width = answers.values[:, None], self._calibration.threshold(coverage)
-        # Outward, so that rounding cannot exclude a value whose error equals the threshold.
-        return np.nextafter(
-            values + np.nextafter(width, np.inf) * np.array([-1, 1]), [-np.inf, np.inf]
-        )
+        return [labels[each].tolist() for each in self._calibration.sets(rows, coverage)]
 
 
 # Kept outside the model, since an onnxruntime session cannot be pickled or copied.

@@ -29,7 +29,7 @@ def predict(
         typer.Option(metavar="COL", help="Copy this column only. Repeatable. [default: all]"),
     ] = None,
     proba: Annotated[
-        bool, typer.Option("--proba", help="Add each class's share of the vote, an estimate.")
+        bool, typer.Option("--proba", help="Add each class's probability, an estimate.")
     ] = False,
     coverage: Annotated[
         float | None,

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Examples, Features
-from vicinal.model.predictor import Predictor
+from vicinal.model.fitted import Fitted
+from vicinal.model.predictor import Answers, Predictor
 
 Floats = NDArray[np.float64]
 
@@ -19,7 +20,8 @@ _SCORES_PER_BLOCK = 1 << 22
 def calibration_scores(predictor: Predictor, test: Examples) -> Floats:
     """How badly the model fits each test row's true target."""
     if predictor.target.task == "regression":
-        return np.abs(predictor.answer(test.features).values - test.targets)
+        answers = predictor.answer(test.features)
+        return np.abs(answers.values - test.targets) / predictor.spreads(answers)
     scores = np.empty(len(test))
     for block, _, by_class in _class_scores(predictor, test.features):
         scores[block] = by_class[np.arange(len(by_class)), test.targets[block]]
@@ -39,8 +41,37 @@ def threshold(scores: Floats, samples: Sequence[NDArray[np.intp]], coverage: flo
     return float(max(thresholds))
 
 
-def class_sets(predictor: Predictor, rows: Features, most: float) -> list[NDArray[np.intp]]:
-    """For each row, its predicted class and then the others that score at most `most`."""
+def intervals(predictor: Predictor, answers: Answers, most: float) -> Floats:
+    """For each row, the lowest and highest value that scores at most `most`."""
+    # Outward, so that rounding cannot exclude a value whose score equals the threshold.
+    with np.errstate(over="ignore"):
+        widths = np.nextafter(most, np.inf) * predictor.spreads(answers)
+        ends = answers.values[:, None] + widths[:, None] * [-1, 1]
+    return np.nextafter(ends, [-np.inf, np.inf])
+
+
+def within_limits(fitted: Fitted, scores: Floats) -> tuple[Floats, tuple[float, float]]:
+    """The test rows' scores, and the range to which intervals may then be cut at no loss.
+
+    A limit holds until a test row crosses it. A new row that is the first to cross is missed, so
+    by symmetry a test row that crosses alone counts as missed too.
+    """
+    spread, truth = fitted.predictor.spread, fitted.test.targets
+    if spread is None:
+        return scores, (-np.inf, np.inf)
+    scores = scores.copy()
+    for sample in fitted.calibration:
+        values = truth[sample]
+        for crossed in (*(values < spread.floors[:, None]), *(values > spread.ceilings[:, None])):
+            if np.count_nonzero(crossed) == 1:
+                scores[sample[crossed]] = np.inf
+    seen = np.concatenate([truth, fitted.saved.training.targets])
+    floor = spread.floors[spread.floors <= seen.min()].max(initial=-np.inf)
+    return scores, (floor, spread.ceilings[spread.ceilings >= seen.max()].min(initial=np.inf))
+
+
+def class_sets(predictor: Predictor, rows: Features, most: Floats) -> list[NDArray[np.intp]]:
+    """For each row, its predicted class and then the others that score at most their `most`."""
     sets: list[NDArray[np.intp]] = []
     for _, predicted, scores in _class_scores(predictor, rows):
         scores[np.arange(len(scores)), predicted] = -1

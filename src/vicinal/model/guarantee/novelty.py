@@ -1,29 +1,70 @@
 """How unlike the training rows a row is. The test rows calibrate where "unknown" begins."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Features
+from vicinal.estimators.votes import Floats, Integers
 from vicinal.model.encoding import wide_rows
-from vicinal.model.fitted import Fitted
+from vicinal.model.predictor import Space
+from vicinal.search.index import Index
+
+Classes = tuple[int, ...]
 
 # A stranger shows mostly in the nearest distance, so the residual has to stand out more.
 _RESIDUAL_HANDICAP = 0.5
 
 
-def strangeness(
-    fitted: Fitted, rows: Features, nearest: NDArray[np.float64]
-) -> NDArray[np.float64]:
-    """The `nearest` distance or, with a subspace, the more unusual of that and the residual.
+class Novelty:
+    """Strangeness to all rows of a space, or to those of some classes. `usual` is the tuning's."""
 
-    The residual sees what the components are blind to, such as a face behind a pattern.
-    """
-    subspace = fitted.predictor.space.encoding.subspace
-    if subspace is None:
-        return nearest
-    middle, high = fitted.tuning.usual.T
-    # Where the axes span all rows, a residual is only rounding.
-    spread = np.maximum(high - middle, 0.05 * high + [1e-300, 0.01])
-    with np.errstate(over="ignore"):
-        scores = (np.column_stack([nearest, subspace.residuals(wide_rows(rows))]) - middle) / spread
-    return np.max(scores - [0, _RESIDUAL_HANDICAP], axis=1)
+    def __init__(self, space: Space, usual: Floats) -> None:
+        self._space, self._usual = space, usual
+        self._indexes: dict[Classes, Index] = {}
+
+    def strangeness(self, rows: Features, nearest: Floats) -> Floats:
+        """The `nearest` distance or, with a subspace, the more unusual of that and the residual.
+
+        The residual sees what the components are blind to, such as a face behind a pattern.
+        """
+        subspace = self._space.encoding.subspace
+        if subspace is None:
+            return nearest
+        middle, high = self._usual.T
+        # Where the axes span all rows, a residual is only rounding.
+        spread = np.maximum(high - middle, 0.05 * high + [1e-300, 0.01])
+        with np.errstate(over="ignore"):
+            sizes = np.column_stack([nearest, subspace.residuals(wide_rows(rows))])
+            return np.max((sizes - middle) / spread - [0, _RESIDUAL_HANDICAP], axis=1)
+
+    def from_classes(self, rows: Features, classes: Classes) -> Floats:
+        """Strangeness to the training rows of these classes alone."""
+        if classes not in self._indexes:
+            self._indexes[classes] = self._index(classes, np.arange(len(self._space.training)))
+        return self._from_index(rows, self._indexes[classes])
+
+    def held_out(self, classes: Classes, voters: Integers, queries: Integers) -> Floats:
+        """The strangeness of some training rows to those `voters` that are of these classes."""
+        rows = self._space.training.features.take(queries)
+        return self._from_index(rows, self._index(classes, voters))
+
+    def beyond(self, rows: Features, thresholds: Mapping[Classes, float]) -> NDArray[np.bool_]:
+        """Mark the rows that are stranger to each set of classes than its threshold allows."""
+        strange = np.ones(len(rows), bool)
+        for classes, most in thresholds.items():
+            left = np.flatnonzero(strange)
+            strange[left] = self.from_classes(rows.take(left), classes) > most
+        return strange
+
+    def _from_index(self, rows: Features, index: Index) -> Floats:
+        if not len(rows):
+            return np.empty(0)
+        distances, _ = index.query(self._space.encoding.vectors(rows), 1)
+        return self.strangeness(rows, distances[:, 0])
+
+    def _index(self, classes: Classes, among: Integers) -> Index:
+        training, encoding = self._space.training, self._space.encoding
+        members = among[np.isin(training.targets[among], classes)]
+        return Index(encoding.vectors(training.features.take(members)), encoding.embedding.metric)
