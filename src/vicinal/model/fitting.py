@@ -4,6 +4,7 @@ from vicinal.base.errors import InputError
 from vicinal.data.dataset import Dataset
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.certify import certify
+from vicinal.model.guarantee.uncertainty import with_uncertainty
 from vicinal.model.split.plan import prepare
 from vicinal.model.split.planning import Order
 from vicinal.model.tuning import tune
@@ -29,6 +30,7 @@ def fit_and_certify(
     predictor, tuning = tune(
         plan.training, data.schema, plan.separation, balanced=balanced, seed=seed
     )
+    predictor = with_uncertainty(predictor, plan.separation, data.schema, seed)
     if search_recall is not None:
         predictor = predictor.with_recall(search_recall, seed)
     return Fitted(
