@@ -38,7 +38,7 @@ def test_the_rate_of_false_rejections_is_as_promised():
     rng, rates = np.random.default_rng(0), []
     for _ in range(60):
         rows = rng.normal(size=(330, 8, 8)) * rng.uniform(0.5, 2, size=(330, 1, 1))
-        labels = (rows[:, 0, 0] > 0).astype(int)
+        labels = np.resize(list("abcdefgh"), 330)  # so many that they share one threshold
         model = vicinal.fit(rows[:11], labels[:11], test=rows[11:30], test_labels=labels[11:30])
         rates.append(np.mean(model.predict(rows[30:], unknown=0.1) == "unknown"))
     # With 19 test rows the expected rate is exactly 0.1, and a rank off by one moves it by 0.05.
@@ -49,6 +49,21 @@ def test_strangers_among_the_test_rows_do_not_calibrate():
     kinds, tested = np.arange(150) % 15, np.arange(120) % 30
     model = vicinal.fit(shots(kinds, 0), kinds, test=shots(tested, 1), test_labels=tested)
     assert np.mean(model.predict(shots(range(40, 90), 2), unknown=0.05) == "unknown") > 0.9
+
+
+@pytest.mark.parametrize("rare_share", [0.1, 0.015])
+def test_a_rare_and_scattered_class_is_not_rejected_more_often(rare_share):
+    def draw(n):
+        rare = rng.random(n) < rare_share
+        return rng.normal(size=(n, 3)) * (1 + rare[:, None]) + 5 * rare[:, None], rare
+
+    rng, rates = np.random.default_rng(0), []
+    for _ in range(12):
+        model, (rows, rare) = vicinal.fit(*draw(1200)), draw(10_000)
+        parts = rows[rare], rows[~rare][:500], rng.normal(size=(100, 3)) - 8
+        rates.append([np.mean(model.predict(each, unknown=0.05) == "unknown") for each in parts])
+    of_rare, of_common, of_strangers = np.mean(rates, axis=0)
+    assert of_rare < 0.08 and of_common < 0.06 and of_strangers > 0.9
 
 
 def test_a_table_has_unknown_rows_too():
