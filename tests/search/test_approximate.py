@@ -9,7 +9,7 @@ from scipy import sparse
 
 from vicinal import Index, InputError
 from vicinal.base.archive import read_archive, write_archive
-from vicinal.search.approximate import cells
+from vicinal.search.approximate import cells, policy
 from vicinal.search.approximate.probing import Probing, _mark_nearest
 from vicinal.search.approximate.recall import check_effort, lower_bound, plan_effort
 
@@ -69,6 +69,33 @@ def test_the_recall_reaches_its_bound(source, job):
         f"{approximated} approximate, {np.sum(recalls < 0.95)} under 0.95, {short} under the bound"
     )
     assert bounds.min() >= 0.95 and short <= TRIALS / 20 and approximated >= TRIALS / 2
+
+
+@pytest.mark.parametrize(
+    ("size", "spread", "k", "gains"),
+    [(2, 0.05, 1, True), (6, 0.01, 5, True), (12, 0.3, 10, False), (200, 0.4, 10, False)],
+)
+def test_a_frozen_recall_holds_for_new_and_known_groups(size, spread, k, gains):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        known = np.repeat(sheet(rng, 18_000 // size), size, axis=0)
+        rows, *batches = (
+            each + spread * sheet(rng, len(each)) for each in (known, known[::18], sheet(rng, 1000))
+        )
+        index, exact = Index(rows, recall=0.95, seed=seed), Index(rows)
+        stated = index.freeze(k)
+        assert stated.probes or not gains
+        for queries in batches:
+            assert recall_of(index.query(queries, k)[1], exact.query(queries, k)[1]) >= stated.bound
+
+
+@pytest.mark.parametrize("clusters", [1, 6])
+def test_rows_without_groups_keep_their_frozen_effort(monkeypatch, clusters):
+    rng = np.random.default_rng(0)
+    rows = sheet(rng, 12_000) + 20 * rng.normal(size=(clusters, 24))[np.arange(12_000) % clusters]
+    stated = Index(rows, recall=0.95).freeze()
+    monkeypatch.setattr(policy, "find_groups", lambda *_: None)
+    assert stated.probes and stated == Index(rows, recall=0.95).freeze()
 
 
 @pytest.mark.parametrize("own", [False, True])

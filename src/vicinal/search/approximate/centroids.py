@@ -4,7 +4,7 @@ import numpy as np
 
 from vicinal.search.approximate.byte_ranking import quickest_ranking
 from vicinal.search.approximate.ranking import Centroids
-from vicinal.search.arrays import Floats, Integers
+from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.axes import find_center
 from vicinal.search.compiler import kernel
 from vicinal.search.rows import Rows, as_rows, read_row, some_rows
@@ -21,11 +21,15 @@ def teachers(rows: Rows, count: int, seed: int) -> Integers:
     return np.random.default_rng([seed, 0]).choice(rows.size, size, replace=False)
 
 
-def find_centroids(rows: Rows, count: int, seed: int, threads: int) -> Centroids:
+def find_centroids(
+    rows: Rows, count: int, seed: int, threads: int, held_out: Array | None = None
+) -> Centroids:
     """At most `count` centroids, numbered so that those near each other mostly come together."""
+    sample = teachers(rows, count, seed)
+    sample = sample if held_out is None else sample[~held_out[sample]]
     center, usual = find_center(rows)
     unit = usual if 2.0**-400 < usual < 2.0**400 else 1.0
-    cells, _ = _lloyd(some_rows(rows, teachers(rows, count, seed)), count, center, unit, threads)
+    cells, _ = _lloyd(some_rows(rows, sample), count, center, unit, threads)
     as_points, districts = (
         as_rows(cells.points.copy()),
         -(-len(cells.points) // _CELLS_IN_A_DISTRICT),

@@ -14,6 +14,7 @@ import numpy as np
 from vicinal.base.progress import task
 from vicinal.search.approximate.cells import Cells, cell_count
 from vicinal.search.approximate.centroids import find_centroids, teachers
+from vicinal.search.approximate.groups import find_groups
 from vicinal.search.approximate.probing import Probing
 from vicinal.search.approximate.ranking import Centroids
 from vicinal.search.approximate.recall import (
@@ -36,11 +37,13 @@ _LEAST_PRODUCTS = 3e10  # of a plain scan. The exact search does so many in abou
 _FEWEST_COLUMNS = 12
 _QUERIES_THAT_REPAY_A_CELL = 6
 _MOST_SHARE_SAMPLED = 0.4
+_MOST_SHARE_HELD_OUT = 0.6
 _SHARE_WORTH_LEAVING_OUT = 0.05
 _MOST_SHARE_OF_WORK = 0.7
 _QUERIES_THAT_SHOW_WORK = 48
 _SPARE_NEIGHBORS = 2  # for a query's own row, and for one that shows whether a tie goes on
 _AS_FAST = "that is as fast here"
+_FEW_GROUPS = "the rows come in too few groups to calibrate this recall for new ones"
 
 
 class Frozen(NamedTuple):
@@ -127,22 +130,34 @@ class ApproximateSearch:
         # A frozen effort is stored, so it searches its cells exactly, which any machine can repeat.
         skimmed = basis == "queries" and self._exact.engine.norm.power == 2
         skimmed = skimmed and not few_axes_suffice(rows)
-        cells = self._cells(cell_count(rows, count), skimmed)
+        source: Centroids | int = (wanted := cell_count(rows, count))
         planning, checking = sample_sizes(recall, count)
         pool: Integers | int = count
         if basis == "training rows":  # Those that drew the centroids to them are unlike new rows.
-            pool = np.delete(np.arange(count), teachers(rows, cell_count(rows, count), self._seed))
+            pool = np.delete(np.arange(count), teachers(rows, wanted, self._seed))
         drawn = np.random.default_rng([self._seed, 1]).choice(pool, planning + checking, False)
+        outside = integers(len(drawn), 0)
+        if basis == "training rows" and (groups := find_groups(self._exact, drawn, k, self._seed)):
+            # As for a query from a new group, no group mate may place a centroid or be sampled.
+            checking = int(groups.first[planning:].sum())
+            if groups.members.mean() > _MOST_SHARE_HELD_OUT or not checking:
+                return _Calibration(RecallBound.exact(recall, _FEW_GROUPS))
+            planning = int(groups.first[:planning].sum())
+            drawn, outside = drawn[groups.first], groups.outside[groups.first]
+            source = find_centroids(
+                rows, wanted, self._seed, self._exact.engine.threads, groups.members
+            )
+        cells = self._cells(source, skimmed)
         with task("Calibrating the recall"):
-            ranks, first = self._ranks(cells, queries, drawn[:planning], k)
+            ranks, first = self._ranks(cells, queries, drawn[:planning], k, outside[:planning])
             probes, stake = plan_effort(ranks, recall, checking, len(cells.sizes))
-            few = drawn[:_QUERIES_THAT_SHOW_WORK]
-            last = first[1][: len(few), -1].copy()
+            few = drawn[: min(planning, _QUERIES_THAT_SHOW_WORK)]
+            last = (outside if outside.size else first[1])[: len(few), -1].copy()
             some = self._exact.as_queries(queries, few)
             whole, part = cells.rows_screened(some, last, Probing(cells, probes, k).probed(some))
             if part + 2 * len(cells.sizes) > _MOST_SHARE_OF_WORK * whole:
                 return _Calibration(RecallBound.exact(recall, _AS_FAST), cells)
-            ranks, second = self._ranks(cells, queries, drawn[planning:], k)
+            ranks, second = self._ranks(cells, queries, drawn[planning:], k, outside[planning:])
         probes, bound, estimate = check_effort(ranks, recall, probes, stake, len(cells.sizes))
         if probes == len(cells.sizes):
             return _Calibration(RecallBound.exact(recall, _AS_FAST), cells)
@@ -165,14 +180,18 @@ class ApproximateSearch:
         return "" if suits and repaid and is_long else _AS_FAST
 
     def _ranks(
-        self, cells: Cells, queries: Array | None, sample: Integers, k: int
+        self, cells: Cells, queries: Array | None, sample: Integers, k: int, outside: Integers
     ) -> tuple[Integers, tuple[Floats, Integers]]:
-        """For each true neighbor of the sample, the number of cells past which it is found."""
+        """For each true neighbor of the sample, the number of cells past which it is found.
+
+        Given its neighbors `outside` its group too, a row has the lesser recall at every effort.
+        """
         answers = self._exact.nearest_to_some(queries, sample, k, cells)
         some, ids = self._exact.as_queries(queries, sample), answers[1]
         if cells.plain:
             return sure_ranks(cells, some, ids, sample if _is_mutual(queries, k) else None), answers
-        return cells.ranks(some, np.arange(some.size), cells.cell_of_row[ids]), answers
+        ranks = cells.ranks(some, np.arange(some.size), cells.cell_of_row[np.c_[ids, outside]])
+        return np.sort(ranks.reshape(some.size, -1, k)).max(axis=1), answers
 
     def _cells(self, source: Centroids | int, plain: bool) -> Cells:
         """The cells of these centroids, or of as many as the seed leads to. The latest are kept."""
