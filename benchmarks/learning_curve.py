@@ -20,7 +20,7 @@ from vicinal.data.training import read_training_data
 from vicinal.diagnosis.learning_curve import learning_curve
 from vicinal.diagnosis.study import Study
 from vicinal.diagnosis.unseen_rows import as_error, row_losses, unseen_test_rows
-from vicinal.model.fitting import fit_and_certify
+from vicinal.model.fitting import Choices, fit_and_certify
 from vicinal.model.split.holdout import held_out_count
 
 SOURCES = TABLES | {"sms_spam": Table("sms_spam/SMSSpamCollection", "1")}
@@ -64,7 +64,7 @@ def part(data, rows):
 def true_errors(name, training, test):
     path = CACHE / f"learning-curve-{name}.json"
     if not path.exists():
-        study = Study(fitted := fit_and_certify(training, test, 0.95, 0, order="random"))
+        study = Study(fitted := fit_and_certify(training, Choices(order="random"), lambda _: test))
         losses = row_losses(fitted, study.test_answers.values, fitted.test.targets)
         fresh = float(as_error(fitted, losses[unseen_test_rows(study)].mean()))
         CACHE.mkdir(parents=True, exist_ok=True)
@@ -83,7 +83,7 @@ def run(name, seeds):
     trials = []
     for seed in seeds:
         rows = np.random.default_rng(seed).choice(pool, size, replace=False)
-        fitted = fit_and_certify(part(data, rows), None, 0.95, seed, order="random")
+        fitted = fit_and_certify(part(data, rows), Choices(seed=seed, order="random"))
         curve = learning_curve(Study(fitted))
         last = curve.forecasts[-1] if curve.forecasts else None
         found = (curve.today, last.low, last.high) if last else (np.nan,) * 3

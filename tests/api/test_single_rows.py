@@ -11,7 +11,7 @@ import vicinal
 from vicinal.model.guarantee.conformal import threshold
 from vicinal.model.guarantee.folds import folds
 from vicinal.model.predictor import Space
-from vicinal.model.split.separation import Separation
+from vicinal.model.split.groups import Separation
 
 
 def noisy_classes(rng, n):

@@ -219,8 +219,9 @@ def test_one_picture_of_each_class_will_do_where_others_test(tmp_path):
         vicinal.fit(gallery)
 
 
-def test_a_note_names_the_classes_that_the_split_left_untrained(tmp_path):
+def test_classes_with_two_pictures_are_all_kept(tmp_path):
     model = vicinal.fit(write_classes(tmp_path, [f"s{number}" for number in range(20)], each=2))
-    never = {*model.classes} - {*model.predict(tmp_path)}
-    (note,) = model.evaluation.notes
-    assert never and {label for label in model.classes if f"'{label}'" in note} == never
+    assert {*model.predict(tmp_path)} == {*model.classes}
+    assert model.guarantee.covers == "before_refit"
+    assert model.evaluation.known_rows.error < model.evaluation.error
+    assert "a leave-one-out estimate on 12 test pictures" in model.summary(1000)

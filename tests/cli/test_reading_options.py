@@ -27,6 +27,7 @@ def run(*arguments):
 def test_options_reach_the_reader_and_a_saved_model_keeps_dates_and_text(tmp_path):
     data, out = write(tmp_path / "d.csv", [["a", "b"], *ROWS], delimiter=";"), tmp_path / "m"
     said = ["--skip", 1, "--day-first", "--decimal", ",", "--kind", "ward=category"]
+    said += ["--trust", "ward"]
     columns = json.loads(
         run("fit", data, *said, "--split", "random", "--out", out, "--json", "--no-report")
     )["columns"]

@@ -87,9 +87,12 @@ def test_the_page_names_files_without_their_folders(tmp_path):
 
 
 def test_a_warning_comes_first_and_hides_the_large_bound():
-    rng = np.random.default_rng(0)
-    parts = rng.integers(100, size=(300, 3))
-    report = vicinal.diagnose(vicinal.fit(parts * 1.5, parts[:, 0] + parts[:, 1] + 0.5))
+    # This model was saved with a bound beside a warning that voids it.
+    fitted = vicinal.fit(np.random.default_rng(0).normal(size=(300, 3)), np.arange(300) % 2)._fitted
+    guarantee = replace(fitted.evaluation.guarantee, warnings=("Suspected leak.",))
+    evaluation = replace(fitted.evaluation, guarantee=guarantee)
+    report = vicinal.diagnose(vicinal.Model(replace(fitted, evaluation=evaluation)))
+    assert "achievable" not in report.summary() and "at most" not in report.summary()
     first, *_, last = report.to_dict()["summary"]
     assert first["heading"] == "Warning" and "Settle the warning" in last["texts"][0]
     assert "\N{LESS-THAN OR EQUAL TO}" not in report.to_html().partition("Compared")[0]

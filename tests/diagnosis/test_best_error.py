@@ -3,11 +3,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 from shown import of_kind
 
 import vicinal
+from vicinal import theory
 from vicinal.base.errors import InputError
 from vicinal.base.figures import percent
 from vicinal.diagnosis.best_error import best_possible
@@ -57,7 +57,11 @@ def test_the_truth_lies_between_the_low_estimate_and_the_ceiling():
     record, rivals, study = examined(vicinal.fit(*source.sample(1000, 0)))
     bound = study.fitted.evaluation.guarantee.bound
     assert source.bayes_error / 3 < record.low_estimate < source.bayes_error
-    assert source.bayes_error < (record.ceiling or bound) <= bound
+    # Another model leads, and the lesser of two bounds pays with half the risk for each.
+    assert record.best_model != "neighbors"
+    errors = round(300 * min(rivals.error, record.best_error))
+    assert record.ceiling == pytest.approx(theory.clopper_pearson_upper(errors, 300, 0.025))
+    assert source.bayes_error < record.ceiling and record.ceiling > bound
     best = min(rivals.error, *(each.error for each in rivals.rivals))
     goals = [0.3, rivals.error, 0.8 * best, 0.02]
     verdicts = [judge_goal(goal, record, rivals, study) for goal in goals]
@@ -76,7 +80,7 @@ def test_test_labels_do_not_choose_the_model_behind_the_ceiling():
     assert first.best_model == second.best_model == "quadratic"
     assert first.candidates == second.candidates
     assert first.ceiling > first.best_error
-    assert (second.ceiling, second.no_ceiling) == (None, "guarantee_is_lower")
+    assert (first.ceiling_model, second.ceiling_model) == ("quadratic", "neighbors")
 
 
 def test_a_learned_distance_gets_no_credit_for_labels_it_has_seen():
@@ -157,7 +161,7 @@ def test_noise_floor_is_near_the_noise_at_any_scale():
 
 @pytest.mark.parametrize(
     "reason",
-    ["too_few_rows", "constant_target", "time_order", "leak", "reused", "no_better_than_guessing"],
+    ["too_few_rows", "constant_target", "time_order", "reused", "no_better_than_guessing"],
 )
 def test_the_estimate_is_withheld_with_its_reason(reason):
     rng = np.random.default_rng(0)
@@ -169,7 +173,6 @@ def test_the_estimate_is_withheld_with_its_reason(reason):
             X, 1.5 + (np.arange(150) == tested), task="regression"
         ),
         "time_order": lambda: vicinal.fit(X, X[:, 0] + y, split="ordered"),
-        "leak": lambda: vicinal.fit(pd.DataFrame({"a": X[:, 0], "b": y, "y": y})),
         "reused": lambda: vicinal.fit(X, y, test=X, test_labels=y),
         "no_better_than_guessing": lambda: vicinal.fit(X, y),
     }[reason]()

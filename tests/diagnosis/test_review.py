@@ -186,7 +186,8 @@ def test_a_misfiled_copy_and_a_strange_picture_are_shown(tmp_path):
     record, fitted = reviewed(root)
     assert {row.file for row in record.conflicts[0].rows} == {"s1/1.png", "s2/copy.png"}
     assert record.probably_wrong[0].row.file == "s2/copy.png"
-    assert [each.row.file for each in record.outliers] == ["s10/noise.png"]
+    # JPEG's artifacts may set the copy apart as well.
+    assert {each.row.file for each in record.outliers} - {"s2/copy.png"} == {"s10/noise.png"}
     own, *_, neighbors = blocks(record, fitted, Table)[0].rows[0]
     assert Image.open(io.BytesIO(own[0].content)).size == (64, 53) and len(neighbors) == 3
     assert exported(record, fitted)[0]["file"] == "s2/copy.png"

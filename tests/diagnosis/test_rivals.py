@@ -68,7 +68,7 @@ def test_rivals_can_read_every_kind_of_column(kind):
     }[kind]
     frame = pd.DataFrame({"x": column, "z": rng.normal(size=n), "y": y})
     kinds = {"x": "category"} if kind == "levels" else {}
-    _, rivals, _ = compared(frame, kinds=kinds, split="random")
+    _, rivals, _ = compared(frame, kinds=kinds, split="random", trust="x")
     assert max(rivals["linear"].error, rivals["boosting"].error) < 0.06
 
 

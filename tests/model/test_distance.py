@@ -59,7 +59,7 @@ def test_a_missing_cell_can_be_the_signal():
     y = X[:, 1] > 0
     X[y, 0], X[:, 1] = np.nan, noise(800, 1, seed=1)[:, 0]
     X[~y, 0] = np.round(X[~y, 0])
-    assert vicinal.fit(X, y).evaluation.error < 0.03
+    assert vicinal.fit(X, y, trust=1).evaluation.error < 0.03
 
 
 @pytest.mark.parametrize("classes", [2, 5, 20])
@@ -68,7 +68,7 @@ def test_hundreds_of_levels_count_by_their_targets(classes):
     level = rng.integers(200, size=3000)
     frame = pd.DataFrame({"kind": [f"k{i}" for i in level], "x": rng.normal(size=3000)})
     frame["y"] = [f"class {i}" for i in rng.integers(classes, size=200)[level]]
-    model = vicinal.fit(frame, target="y")
+    model = vicinal.fit(frame, target="y", split="random", trust="kind")
     assert model.evaluation.error < 0.03
     assert model._fitted.predictor.space.encoding.embedding.width < 25
 
@@ -136,7 +136,7 @@ def test_text_counts_beside_numbers_and_categories():
 def test_useless_text_does_no_harm():
     frame = mixed(1000)
     frame["value"] = frame["a"] > 0
-    assert vicinal.fit(frame).evaluation.error < 0.04
+    assert vicinal.fit(frame, trust="a").evaluation.error < 0.04
 
 
 @pytest.mark.parametrize("drop", [[], ["review"], ["a", "b", "c", "shop"]])

@@ -4,7 +4,6 @@ import pytest
 
 import vicinal
 from vicinal import theory
-from vicinal.model.split.groups import joined_with_twins
 
 
 def visits(n_patients=100, first=0, name="patient_id", quantity=False):
@@ -57,15 +56,6 @@ def test_tuning_keeps_groups_apart_too(monkeypatch):
     assert np.array_equal(pd.factorize(seen[0].groups)[0], pd.factorize(training["patient_id"])[0])
 
 
-def test_twins_join_their_groups_unless_they_chain_most_rows():
-    groups = np.arange(20) // 2
-    prints = np.arange(20, dtype=np.uint64)
-    prints[2] = prints[0]
-    assert pd.factorize(joined_with_twins(groups, prints))[0][:6].tolist() == [0, 0, 0, 0, 1, 1]
-    prints[::2] = 0
-    assert len(set(joined_with_twins(groups, prints))) == 10
-
-
 def test_groups_copied_under_other_names_stay_with_their_copies():
     frame = visits()
     copies = pd.concat([frame.assign(who=frame["patient_id"] + str(i) * 4) for i in range(8)])
@@ -75,10 +65,10 @@ def test_groups_copied_under_other_names_stay_with_their_copies():
     assert model.guarantee.bound > 0.5
 
 
-def test_a_random_split_overrides_the_default_and_leads_with_a_warning():
+def test_a_random_split_overrides_the_default_and_says_what_the_bound_is_for():
     model = vicinal.fit(visits(), split="random")
     assert model.to_dict()["split"] == "random"
-    assert model.summary().startswith("Warning")
+    assert "so the bound is for such rows" in model.guarantee.caveats[0]
     assert "--group patient_id" in model.guarantee.caveats[0]
     assert "share a value of 'patient_id'" in str(model.evaluate(visits(first=500)))
 
@@ -120,27 +110,20 @@ def test_a_saved_model_evaluates_on_new_groups_only(tmp_path):
     assert str(known).startswith("Warning: Every row shares its 'patient_id'")
 
 
-def test_new_rows_without_the_group_column_get_a_warning():
+def test_new_rows_without_the_group_column_are_grouped_by_their_values():
     result = vicinal.fit(visits()).evaluate(visits(first=500).drop(columns="patient_id"))
-    assert "no column 'patient_id'" in result.guarantee.warnings[0]
+    assert "no column 'patient_id'" in str(result.guarantee)
+    assert 80 <= result.all_rows.groups <= 100
 
 
-def test_a_test_file_is_bounded_by_group_and_known_groups_are_a_warning():
+def test_a_test_file_is_bounded_by_group_and_known_groups_are_left_out():
     frame, new = visits(name="who"), visits(40, first=500, name="who")
     model = vicinal.fit(frame, group="who", test=new)
     assert (model.evaluation.all_rows.groups, model.guarantee.warnings) == (40, ())
     mixed = pd.concat([new, frame.head(7).assign(a=0.5)], ignore_index=True)
     model = vicinal.fit(frame, group="who", test=mixed)
-    assert model.evaluation.rows == len(mixed)
-    assert model.guarantee.warnings[0].startswith(f"7 of the {len(mixed)} test rows share")
-
-
-def test_groups_that_no_column_shows_leave_a_stated_assumption_and_a_test_file():
-    frame, new = (visits(first=first).drop(columns="patient_id") for first in (0, 500))
-    frame = frame.sample(frac=1, random_state=0)
-    model = vicinal.fit(frame)
-    assert "if new rows come from the same source, independently" in model.guarantee.sentence
-    assert vicinal.fit(frame, test=new).evaluation.error > model.guarantee.bound
+    assert model.evaluation.rows == len(new)
+    assert "Left out 7 rows whose 'who' was trained on." in model.evaluation.notes
 
 
 @pytest.mark.parametrize(("trained", "tested"), [("{:05}", "{}"), ("{}", "{:05}")])
@@ -152,4 +135,4 @@ def test_a_group_is_known_with_or_without_its_leading_zeros(trained, tested):
     model = vicinal.fit(first, group="patient_id")
     assert model.evaluate(later).rows == model.evaluation.rows
     shared = vicinal.fit(first, group="patient_id", test=later).guarantee.warnings
-    assert f"{len(later)} of the {len(later)} test rows share" in shared[0]
+    assert shared[0].startswith("Every row shares its 'patient_id'")

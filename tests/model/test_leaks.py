@@ -9,6 +9,7 @@ N = 400
 TABLE = pd.DataFrame(RNG.lognormal(size=(N, 4)), columns=["a", "b", "c", "d"])
 LABELS = np.where(TABLE["a"] * RNG.lognormal(size=N) > 1, "left", "stayed")
 NOISE = RNG.normal(size=N)
+REMARKS = [f"called on day {i} to cancel" for i in range(N)]
 CLOCK = 1.7e9 + 1e6 * NOISE
 
 LEAKS = {
@@ -26,8 +27,9 @@ LEAKS = {
     "a ratio": (TABLE.assign(y=TABLE["b"] / TABLE["d"]), ["b", "d"]),
     "a logarithm": (TABLE.assign(log=NOISE, y=np.exp(3 * NOISE)), ["log"]),
     "a recoding": (TABLE.assign(code=np.where(LABELS == "left", "L", "S"), y=LABELS), ["code"]),
-    "a noisy copy": (TABLE.assign(flag=(LABELS == "left") ^ (NOISE > 2), y=LABELS), ["flag"]),
+    "a noisy copy": (TABLE.assign(flag=(LABELS == "left") ^ (NOISE > 2.4), y=LABELS), ["flag"]),
     "a gap": (TABLE.assign(fee=np.where(LABELS == "left", NOISE, np.nan), y=LABELS), ["fee"]),
+    "a remark": (TABLE.assign(note=np.where(LABELS == "left", REMARKS, ""), y=LABELS), ["note"]),
     "a threshold": (TABLE.assign(y=TABLE["c"] > 1.5), ["c"]),
     "a comparison": (TABLE.assign(y=TABLE["b"] > TABLE["d"]), ["b", "d"]),
 }
@@ -41,31 +43,62 @@ HONEST = {
 }
 
 
+def caveat(model):
+    (only,) = model.guarantee.caveats
+    return only
+
+
 @pytest.mark.parametrize("leak", LEAKS)
-def test_the_summary_leads_with_the_leak_and_the_drop_that_cures_it(leak):
+def test_a_leak_is_left_out_unless_it_is_trusted(leak):
     frame, columns = LEAKS[leak]
-    model = vicinal.fit(frame)
+    model, without = vicinal.fit(frame), vicinal.fit(frame, drop=columns)
     assert model.to_dict()["leaks"] == [columns]
-    first = model.summary(1000).splitlines()[0]
-    assert first.startswith("Warning    Suspected leak")
-    assert first.endswith(" ".join(f"--drop {name}" for name in columns))
-    assert "Suspected leak" in str(model.guarantee)
+    assert model.to_dict()["columns"]["dropped"] == dict.fromkeys(columns, "leak")
+    assert caveat(model).endswith(" ".join(f"--trust {name}" for name in columns))
+    assert model.guarantee.bound == without.guarantee.bound
+    assert np.array_equal(model.predict(frame.drop(columns=columns)), without.predict(frame))
+    trusting = vicinal.fit(frame, trust=[name.upper() for name in columns])
+    assert {*columns} <= {*trusting.to_dict()["columns"]["used"]}
+    assert trusting.to_dict()["leaks"] == []
+
+
+def test_any_number_of_leaks_is_left_out_and_a_test_file_needs_none_of_them():
+    refunds = {f"r{j}": np.where(LABELS == "left", RNG.gamma(3, size=N), 0) for j in range(9)}
+    frame = TABLE.assign(**refunds, y=LABELS)
+    model = vicinal.fit(frame[:300], test=frame[300:].drop(columns=list(refunds)))
+    assert model.to_dict()["columns"]["used"] == ["a", "b", "c", "d"]
+    assert "each of 'r0', 'r1', 'r2', 'r3', 'r4' and 4 more" in caveat(model)
+
+
+def test_a_column_that_nearly_decides_is_kept_and_named_with_the_error_without_it(tmp_path):
+    frame = TABLE.assign(flag=(LABELS == "left") ^ (NOISE > 1.7), y=LABELS)
+    model, without = vicinal.fit(frame), vicinal.fit(frame, drop="flag")
+    assert model.to_dict()["leaks"] == [["flag"]] and model.evaluation.error < 0.1
+    assert f"Without it, the estimated error is {without.evaluation.error:.1%}" in caveat(model)
+    model.save(tmp_path / "model")
+    assert "--drop flag" in caveat(vicinal.load(tmp_path / "model").evaluate(frame))
+
+
+def test_an_array_loses_a_mark_of_the_label_but_keeps_the_measurement_that_defines_it():
+    X, y = TABLE.to_numpy(), LABELS == "left"
+    marked = vicinal.fit(np.c_[X, np.where(y, X[:, 1], 0)], y)
+    assert marked.to_dict()["columns"]["dropped"] == {"5": "leak"}
+    assert np.array_equal(marked.predict(np.c_[X, NOISE]), vicinal.fit(X, y).predict(X))
+    defined = vicinal.fit(X, X[:, 2] > 1.5)
+    assert defined.evaluation.error < 0.05 and "--drop 3" in caveat(defined)
 
 
 @pytest.mark.parametrize("table", HONEST)
-def test_easy_honest_data_raises_no_alarm(table):
-    assert vicinal.fit(HONEST[table]).guarantee.warnings == ()
+def test_easy_honest_data_loses_no_column(table):
+    assert vicinal.fit(HONEST[table]).to_dict()["columns"]["dropped"] == {}
 
 
 def test_a_column_that_only_tells_groups_apart_is_no_leak():
     who = np.arange(N) // 8
     frame = TABLE.assign(who=who, height=NOISE[who], y=LABELS[who])
-    assert vicinal.fit(frame, group="who").guarantee.warnings == ()
+    assert vicinal.fit(frame, group="who").to_dict()["leaks"] == []
 
 
-def test_the_warning_is_saved_and_repeated_by_evaluate_until_the_columns_are_dropped(tmp_path):
-    frame, columns = LEAKS["a sum"]
-    vicinal.fit(frame[:300]).save(tmp_path / "model")
-    result = vicinal.load(tmp_path / "model").evaluate(frame[300:])
-    assert str(result).startswith("Warning: Suspected leak")
-    assert vicinal.fit(frame, drop=columns).guarantee.warnings == ()
+def test_only_a_column_that_the_model_reads_can_be_trusted():
+    with pytest.raises(vicinal.InputError, match="--trust names 'e', which is not among"):
+        vicinal.fit(TABLE, trust="e")

@@ -116,13 +116,13 @@ def test_ties_in_a_sorted_file_favor_no_class():
     assert vicinal.fit(X[order], y[order], test=X_test, test_labels=y_test).evaluation.error < 0.3
 
 
-def test_a_test_file_is_taken_as_given_and_its_twins_are_a_caveat():
+def test_the_training_rows_in_a_test_file_are_bounded_twice():
     X, y = noisy(300)
     model = vicinal.fit(X[:200], y[:200], test=X[180:], test_labels=y[180:])
-    summary = model.to_dict()
+    summary, evaluation = model.to_dict(), model.evaluation
     assert (summary["split"], summary["rows"], summary["test"]["rows"]) == ("file", 200, 120)
-    assert model.guarantee.bound == model.evaluation.all_rows.bound
-    assert "20 of the 120 test rows repeat" in caveats(model)
+    assert evaluation.fresh_rows.rows == 100
+    assert model.guarantee.bound == max(evaluation.fresh_rows.bound, evaluation.all_rows.bound)
 
 
 @pytest.mark.parametrize("make", [noisy, coarse])
@@ -170,11 +170,6 @@ def test_too_few_test_rows_give_no_bound_and_say_why(n, task, needed):
     model = vicinal.fit(*noisy(n), task=task)
     assert model.guarantee.bound is None
     assert f"at least {needed} test rows" in str(model.guarantee)
-
-
-def test_a_sorted_file_gets_a_caveat():
-    X, y = noisy(200)
-    assert "adjacent rows" in caveats(vicinal.fit(X[np.argsort(y)], np.sort(y)))
 
 
 def test_independent_targets_almost_never_look_ordered():

@@ -22,7 +22,7 @@ def sides(model, frame):
 
 def test_a_target_that_follows_a_date_is_tested_on_the_latest_rows_after_a_gap():
     frame = readings().sample(frac=1, random_state=0)
-    model = vicinal.fit(frame)
+    model = vicinal.fit(frame, refit=False)
     training, test = sides(model, frame)
     assert (sorted(training.index), sorted(test.index)) == ([*range(670)], [*range(700, 1000)])
     summary = model.to_dict()
@@ -32,14 +32,20 @@ def test_a_target_that_follows_a_date_is_tested_on_the_latest_rows_after_a_gap()
     assert "test period. Nothing is promised for later rows" in model.guarantee.sentence
 
 
-def test_a_random_split_overrides_the_default_and_leads_with_a_warning():
+def test_a_random_split_overrides_the_default_and_says_what_the_bound_is_for():
     model = vicinal.fit(readings(), split="random")
     assert model.to_dict()["split"] == "random"
-    assert model.summary().startswith("Warning    The target changes with 'when'")
+    assert "changes with 'when'. The bound is only for rows from the same period" in str(
+        model.guarantee
+    )
 
 
 def test_a_date_that_the_target_ignores_changes_nothing_even_with_copies():
-    frame = readings(300).assign(y=np.random.default_rng(1).integers(2, size=300))
+    frame = (
+        readings(300)
+        .assign(y=np.random.default_rng(1).integers(2, size=300))
+        .sample(frac=1, random_state=0)
+    )
     for copies in (1, 2):
         model = vicinal.fit(pd.concat([frame] * copies))
         assert (model.to_dict()["split"], model.guarantee.caveats) == ("random", ())
@@ -47,7 +53,7 @@ def test_a_date_that_the_target_ignores_changes_nothing_even_with_copies():
 
 def test_a_date_of_birth_is_not_the_time_of_a_row():
     frame = readings().rename(columns={"when": "date_of_birth"}).sample(frac=1, random_state=0)
-    assert vicinal.fit(frame).to_dict()["split"] == "random"
+    assert vicinal.fit(frame).to_dict()["time"] is None
 
 
 def test_an_ordered_split_tests_on_the_last_rows():
@@ -79,7 +85,7 @@ def test_time_and_groups_are_both_respected(lasting):
 
 def test_regression_gets_the_bound_for_dependent_errors():
     frame = readings().assign(y=np.random.default_rng(0).normal(size=1000).cumsum())
-    model = vicinal.fit(frame)
+    model = vicinal.fit(frame, refit=False)
     _, test = sides(model, frame)
     errors = np.abs(model.predict(test) - test["y"])
     assert model.guarantee.bound == theory.sequential_tolerance_bound(errors, 0.9, 0.05)

@@ -68,8 +68,8 @@ class Calibration:
                 "For 5%, give 0.05."
             )
         known = np.isin(fitted.test.targets, fitted.training.targets)
-        samples = [sample[known[sample]] for sample in self._samples('"unknown"')]
         coverage = round(1 - float(rate), 12)
+        samples = [sample[known[sample]] for sample in self._samples('"unknown"', coverage)]
         most = conformal.threshold(self._strangeness, samples, coverage)
         if most == np.inf:
             least = math.ceil(1e4 / (min(map(len, samples)) + 1)) / 1e4
@@ -95,7 +95,7 @@ class Calibration:
             raise InputError(
                 f"The coverage must be between 0 and 1, not {coverage!r}. For 90%, give 0.9."
             )
-        samples = self._samples("a coverage")
+        samples = self._samples("a coverage", float(coverage))
         most = conformal.threshold(scores, samples, float(coverage))
         if most == np.inf:
             reached = min(np.isfinite(scores[s]).sum() / (len(s) + 1) for s in samples)
@@ -156,13 +156,17 @@ class Calibration:
         fitted = self._fitted
         return Novelty(fitted.saved.space, fitted.tuning.usual) if fitted.refitted else self._tested
 
-    def _samples(self, purpose: str) -> Samples:
+    def _samples(self, purpose: str, coverage: float) -> Samples:
         if not self._fitted.calibration:
             raise InputError(
                 f"This model's test rows repeat its training rows, so they cannot calibrate "
                 f"{purpose}. Fit it again with test rows that it has not seen."
             )
-        return self._fitted.calibration
+        samples = self._fitted.calibration
+        # Too few guessed groups are no reason to refuse what is an estimate anyway.
+        if self._fitted.refitted and min(map(len, samples)) < fewest_rows(coverage):
+            return [np.arange(len(self._fitted.test))]
+        return samples
 
     def _can_promise(self, samples: Samples) -> str:
         return f"The model's {min(map(len, samples)):,} independent test rows can promise"

@@ -8,15 +8,21 @@ from typing import Any, Literal, Unpack, get_args
 from vicinal.api.model import Model
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
-from vicinal.data.dataset import UNNAMED_TEST_DATA, Task
+from vicinal.data.dataset import UNNAMED_TEST_DATA, Dataset, Task
 from vicinal.data.embedders import open_embedder
 from vicinal.data.matching import read_labeled_rows
 from vicinal.data.options import FileOptions, Kind, checked_format
 from vicinal.data.picture_shapes import WantedSize
 from vicinal.data.training import read_training_data
-from vicinal.model.arguments import check_confidence, check_labels, check_split, checked_columns
-from vicinal.model.fitting import fit_and_certify
-from vicinal.model.split.planning import Order
+from vicinal.model.arguments import (
+    check_confidence,
+    check_labels,
+    check_split,
+    checked_columns,
+    checked_trust,
+)
+from vicinal.model.fitting import Choices, fit_and_certify
+from vicinal.model.split.structure import Order
 from vicinal.search.approximate.recall import check_recall
 
 ColumnName = str | int
@@ -30,10 +36,12 @@ def fit(
     test: Any = None,
     test_labels: Any = None,
     drop: ColumnName | Sequence[ColumnName] = (),
+    trust: ColumnName | Sequence[ColumnName] = (),
     kinds: Mapping[Any, Kind] | None = None,
     group: ColumnName | None = None,
     time: ColumnName | None = None,
     split: Order | None = None,
+    refit: bool | None = None,
     class_weight: Literal["balanced"] | None = None,
     task: Task | None = None,
     size: WantedSize = None,
@@ -64,6 +72,8 @@ def fit(
         The labels of `test`, if it does not hold them.
     drop : column name or sequence of them
         Columns to leave out.
+    trust : column name or sequence of them
+        Columns to keep although they give the target away, since they are known before it is.
     kinds : mapping of column name to {"number", "category", "text", "date"}, optional
         What to take columns for, in place of the guess. Such a column is never dropped.
     group : str or int, optional
@@ -72,7 +82,11 @@ def fit(
         A column of dates or numbers. The latest rows by it are the test rows.
     split : {"random", "ordered"}, optional
         Test on random rows, or on the last ones. By default the test is on the latest rows if the
-        target changes with a date, and the rows of a repeated identifier stay together.
+        target changes with a date, and rows that seem related stay on one side.
+    refit : bool, optional
+        Whether the test rows join the saved model afterward. By default they do after a split by
+        time, where groups were inferred, and where classes have very few rows.
+        `guarantee.covers` then says that the bound is for the model as it was tested.
     class_weight : {"balanced"}, optional
         Tune for and bound the mean of the classes' errors, so that a rare class counts fully.
     task : {"classification", "regression"}, optional
@@ -124,6 +138,8 @@ def fit(
     check_split(split, time, data)
     if not (class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced")):
         raise InputError(f"The class weight must be 'balanced' or None, not {class_weight!r}.")
+    if not isinstance(refit, bool | None):
+        raise InputError(f"refit must be True, False or None, not {refit!r}.")
     if isinstance(test, Real):
         raise InputError(
             f"test takes the rows to test on, not {test!r}. Leave it out, and a fitting share of "
@@ -144,26 +160,18 @@ def fit(
         embedder=embedder,
         has_test=test is not None,
     )
-    given = None
-    if test is not None:
-        given = read_labeled_rows(
+
+    def read_test(training: Dataset) -> Dataset:
+        return read_labeled_rows(
             test,
             test_labels,
-            rows.schema,
+            training.schema,
             name=UNNAMED_TEST_DATA,
-            trained_groups=rows.groups.values(),
-            training=rows.examples,
+            trained_groups=training.groups.values(),
+            training=training.examples,
             embedder=embedder,
         )
-    balanced = class_weight is not None
-    return Model(
-        fit_and_certify(
-            rows,
-            given,
-            float(confidence),
-            int(seed),
-            order=split,
-            balanced=balanced,
-            search_recall=recall,
-        )
-    )
+
+    trusted, balanced = checked_trust(trust, rows.schema), class_weight is not None
+    choices = Choices(float(confidence), int(seed), split, balanced, recall, refit, trusted)
+    return Model(fit_and_certify(rows, choices, None if test is None else read_test))

@@ -21,9 +21,9 @@ from vicinal.data.options import FileOptions, checked_format
 from vicinal.data.table import Source
 from vicinal.model.arguments import check_confidence
 from vicinal.model.fitted import Fitted
+from vicinal.model.fitting import evaluate_on
 from vicinal.model.guarantee import Evaluation, Guarantee
 from vicinal.model.predictor import Answers
-from vicinal.model.split.new_rows import evaluate_on
 from vicinal.model.storage import load_fitted, save_fitted
 from vicinal.report.explanation import UNKNOWN_LABEL, as_written, neighbor_table
 from vicinal.report.summary import fit_summary

@@ -27,10 +27,22 @@ def fit(
         Path | None, typer.Option(metavar="FILE", help="The labels of the test rows.")
     ] = None,
     drop: options.Drop = None,
+    trust: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Keep a column that gives the target away. Repeatable."),
+    ] = None,
     kinds: options.Kinds = None,
     group: options.Group = None,
     time: options.Time = None,
     split: options.Split = None,
+    refit: Annotated[
+        bool | None,
+        typer.Option(
+            "--refit/--no-refit",
+            help="Add the test rows to the saved model. [default: follows the data]",
+            show_default=False,
+        ),
+    ] = None,
     class_weight: Annotated[
         Literal["balanced"] | None,
         typer.Option(help="Tune for and bound the mean of the classes' errors."),
@@ -91,7 +103,9 @@ def fit(
             test=test,
             test_labels=test_labels,
             drop=drop or (),
+            trust=trust or (),
             split=split,
+            refit=refit,
             class_weight=class_weight,
             task=task,
             size=size,

@@ -1,7 +1,7 @@
 """Typed rows, and the schema by which more of them are read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -230,3 +230,8 @@ class Dataset:
     notes: tuple[str, ...] = ()
     dates: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     groups: dict[str, NDArray[np.int64]] = field(default_factory=dict)
+
+    def take(self, rows: NDArray[Any]) -> "Dataset":
+        dates = {name: values[rows] for name, values in self.dates.items()}
+        groups = {name: codes[rows] for name, codes in self.groups.items()}
+        return replace(self, examples=self.examples.take(rows), dates=dates, groups=groups)

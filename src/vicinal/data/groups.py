@@ -1,6 +1,6 @@
 """Codes for the groups that a column puts rows in."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from hashlib import blake2b
 
 import numpy as np
@@ -17,7 +17,13 @@ def group_codes(cells: Cells, known: Set[int] = frozenset()) -> NDArray[np.int64
 
     `known` holds the codes of groups from another file, which may have other leading zeros.
     """
-    positions, texts = factorize(cells.texts())
+    return value_codes(*factorize(cells.texts()), known)
+
+
+def value_codes(
+    positions: NDArray[np.int32], texts: Sequence[str], known: Set[int] = frozenset()
+) -> NDArray[np.int64]:
+    """The same, for cells that are given as positions among their distinct `texts`."""
     codes = np.array([_code(value_key(text), known) for text in texts], np.int64)[positions]
     missing = np.array([is_missing(text) for text in texts])[positions]
     if missing.any():

@@ -13,7 +13,6 @@ from vicinal.estimators.distance.target_means import with_means
 from vicinal.estimators.distance.voting import KS, choose_vote
 from vicinal.estimators.votes import Floats, Integers
 from vicinal.model.predictor import Predictor, Space
-from vicinal.model.split.separation import Separation
 from vicinal.model.tuning import tune
 
 _QUERIES_FOR_A_VOTE = 1500
@@ -38,8 +37,7 @@ def places_in_line(lesson: Lesson, rng: np.random.Generator) -> Floats:
 
 def refitted(study: Study, rows: Integers) -> Predictor:
     """What a fit would learn from these rows alone."""
-    fitted, whole = study.fitted, study.separation
-    separation = Separation(whole.groups[rows], None if whole.times is None else whole.times[rows])
+    fitted, separation = study.fitted, study.separation.take(rows)
     with progress.shown_by(lambda *_: nullcontext(lambda _done: None)):
         return tune(
             fitted.training.take(rows),

@@ -13,7 +13,7 @@ from vicinal.estimators.distance.lesson import Lesson
 from vicinal.model.fitted import Fitted
 from vicinal.model.predictor import Answers
 from vicinal.model.split.duplicates import fingerprints
-from vicinal.model.split.separation import Separation
+from vicinal.model.split.groups import Separation
 from vicinal.model.tuning import lesson_of
 
 

@@ -24,8 +24,7 @@ from vicinal.theory.checks import checked_seed
 
 if TYPE_CHECKING:
     from vicinal.data.dataset import Dataset, Label
-    from vicinal.model.split.holdout import Split
-    from vicinal.model.split.planning import Structure
+    from vicinal.model.split.plan import Plan
 
 USEFUL_MARGIN = 0.1
 _DESIGN_SHARE, _MOST_DESIGN_ROWS = 0.2, 2000
@@ -150,12 +149,16 @@ def bound_twice(
     # These load the search, which the other experiments can do without.
     from vicinal.experiments.linear_model import choose_features, count_readings, fit_linear
     from vicinal.model.guarantee.certify import certify
+    from vicinal.model.leaks import leak_caveats
     from vicinal.model.split.duplicates import fresh_rows
-    from vicinal.model.split.plan import prepare
+    from vicinal.model.split.plan import held_out_trial, plan_split
 
-    plan, schema, examples = prepare(data, None, seed, order), data.schema, data.examples
-    prints, split = plan.prints, plan.split
-    dependence = _dependence(data, prints, plan.structure, split)
+    plan = plan_split(data, seed, order)
+    schema, examples, prints, split = plan.data.schema, plan.data.examples, plan.prints, plan.split
+    dependence, coarse, trial = _dependence(plan), plan.repeats == "chance", held_out_trial(plan)
+    # Leaving a leak out would let the labels choose the class of hypotheses.
+    leaks = [replace(leak, dropped=False) for leak in plan.leaks(())]
+    trial = replace(trial, caveats=(*leak_caveats(leaks), *trial.caveats))
 
     n_design = min(math.ceil(_DESIGN_SHARE * len(split.training)), _MOST_DESIGN_ROWS)
     design, rows = np.split(split.training, [n_design])
@@ -168,7 +171,7 @@ def bound_twice(
     with progress.task("Fitting a linear classifier"):
         model = fit_linear(examples.take(rows), schema.target, feature_map)
         wrong = model.answer(model.training.features).values != model.training.targets
-    holdout = certify(model, plan.trial, confidence, balanced=False)
+    holdout = certify(model, trial, confidence, balanced=False)
 
     family, readings = theory.HalfSpaces(feature_map.width), count_readings(schema)
 
@@ -179,8 +182,8 @@ def bound_twice(
     # If the repeats are natural, all rows are independent. If they are copies, the others are.
     fresh = fresh_rows(prints[rows], prints[design])
     training = score(wrong)
-    distinct = score(wrong[fresh]) if 0 < len(fresh) < len(rows) and not split.coarse else None
-    if not len(fresh) and not split.coarse and not dependence:
+    distinct = score(wrong[fresh]) if 0 < len(fresh) < len(rows) and not coarse else None
+    if not len(fresh) and not coarse and not dependence:
         dependence = ("every training row repeats one of those that chose the features",)
     total = max(each.error + each.margin for each in (training, distinct) if each)
     return VCModel(
@@ -220,21 +223,20 @@ def _check_suitable(data: "Dataset") -> None:
         )
 
 
-def _dependence(
-    data: "Dataset", prints: NDArray[np.uint64], structure: "Structure", split: "Split"
-) -> tuple[str, ...]:
-    from vicinal.model.split.time import drifting_date
-
+def _dependence(plan: "Plan") -> tuple[str, ...]:
+    structure = plan.structure
     reasons = [
         f"some share values of {name!r}"
-        for name, codes in data.groups.items()
+        for name, codes in plan.data.groups.items()
         if len(np.unique(codes)) < len(codes)
     ]
-    if structure.times is not None:
+    if structure.timeline is not None:
         along = "their order in the file" if structure.time is None else repr(structure.time)
         reasons.append(f"they follow each other in time, by {along}")
-    elif split.kind == "group" and structure.group is None:
+    elif plan.repeats == "copies":
         reasons.append("almost every row has a copy")
-    elif date := drifting_date(data, prints):
-        reasons.append(f"the target changes with {date!r}")
+    elif not reasons:
+        found = [*map(str, structure.links), *structure.ignored]
+        reasons += [each[0].lower() + each[1:].partition(". ")[0] for each in found]
+        reasons += ["some were made by interpolation"] * bool(plan.synthetic)
     return tuple(reasons)

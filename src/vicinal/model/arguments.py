@@ -8,9 +8,11 @@ from typing import Any, TypedDict, get_args
 import numpy as np
 
 from vicinal.base.errors import InputError
+from vicinal.data.dataset import Schema
 from vicinal.data.file_rows import is_folder
 from vicinal.data.options import Kind, checked_kinds
-from vicinal.model.split.planning import Order
+from vicinal.data.spelling import listing, name_key
+from vicinal.model.split.structure import Order
 
 
 class ColumnChoices(TypedDict):
@@ -25,14 +27,32 @@ def checked_columns(
     target: object, drop: object, kinds: Mapping[Any, Kind] | None, group: object, time: object
 ) -> ColumnChoices:
     """Give the names as `read_training_data` takes them."""
-    dropped = drop if isinstance(drop, Set) else np.atleast_1d(np.array(drop, object))
     return {
         "target": _column_name(target, "target"),
-        "drop": [str(name) for name in dropped],
+        "drop": _names(drop),
         "kinds": checked_kinds(kinds),
         "group": _column_name(group, "group"),
         "time": _column_name(time, "time"),
     }
+
+
+def checked_trust(trust: object, schema: Schema) -> list[str]:
+    """Give the names as the schema spells them."""
+    spellings = {name_key(name): name for name in schema.used}
+    for name in _names(trust):
+        if name not in schema.used and name_key(name) not in spellings:
+            raise InputError(
+                f"--trust names {name!r}, which is not among the columns that the model reads: "
+                f"{listing(schema.used, 25)}."
+            )
+    return [name if name in schema.used else spellings[name_key(name)] for name in _names(trust)]
+
+
+def _names(names: object) -> list[str]:
+    return [
+        str(n)
+        for n in (names if isinstance(names, Set) else np.atleast_1d(np.array(names, object)))
+    ]
 
 
 def check_confidence(confidence: object) -> None:

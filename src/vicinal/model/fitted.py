@@ -11,10 +11,10 @@ from vicinal.model.column_shares import column_shares
 from vicinal.model.guarantee import Evaluation
 from vicinal.model.leaks import Leak
 from vicinal.model.predictor import Predictor
-from vicinal.model.split.groups import Codes
+from vicinal.model.split.dependence import Link
+from vicinal.model.split.groups import Codes, Separation
 from vicinal.model.split.holdout import SplitKind
-from vicinal.model.split.planning import Order
-from vicinal.model.split.separation import Separation
+from vicinal.model.split.structure import Order
 from vicinal.model.tuning import Tuning
 
 
@@ -24,6 +24,8 @@ class Provenance:
 
     `order` is what the user asked for. `group` and `time` are the columns that the split respects,
     named or found. `unused_rows` fell in the gap before the test, or were parted from their group.
+    `links` are the signs of dependence that the rows' values showed, and `synthetic_rows` were left
+    out as interpolated. `ignored_dependence` says that the split does not allow for some sign.
     """
 
     source: str
@@ -36,6 +38,9 @@ class Provenance:
     time: str | None = None
     last_training_time: float | None = None
     unused_rows: int = 0
+    links: tuple[Link, ...] = ()
+    synthetic_rows: int = 0
+    ignored_dependence: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,7 @@ class Fitted:
     calibration: tuple[NDArray[np.intp], ...]
     """Samples of the test rows, of which at least one is exchangeable with new rows."""
     trained_groups: Codes
-    """The distinct codes of `provenance.group` among the training rows."""
+    """The distinct codes of `provenance.group` among the saved predictor's rows."""
     leaks: tuple[Leak, ...]
     separation: Separation | None
     """Which training rows may not vouch for each other. Format 1 did not keep it."""

@@ -1,47 +1,141 @@
 """The protocol: split first, learn on the training part, freeze, and test once."""
 
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
 from vicinal.base.errors import InputError
-from vicinal.data.dataset import Dataset
+from vicinal.data.dataset import Dataset, Examples
+from vicinal.data.revising import without_columns
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.certify import certify
+from vicinal.model.guarantee import Evaluation
+from vicinal.model.guarantee.baseline import seasonal_naive
+from vicinal.model.guarantee.certify import Trial, certify, metric_for, related_score
+from vicinal.model.guarantee.scoring import estimate
 from vicinal.model.guarantee.uncertainty import with_uncertainty
-from vicinal.model.split.plan import prepare
-from vicinal.model.split.planning import Order
+from vicinal.model.guarantee.wording import describe_error
+from vicinal.model.leaks import Leak, leak_caveats, leaking_columns
+from vicinal.model.refit import known_score, refit, refit_reason
+from vicinal.model.split.new_rows import Known, new_trial, without_related
+from vicinal.model.split.plan import Plan, held_out_trial, plan_split, split_notes
+from vicinal.model.split.structure import Order
+from vicinal.model.split.time import times_of
 from vicinal.model.tuning import tune
+
+_ROWS_WITHOUT_A_LEAK = 10_000
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user asked of a fit."""
+
+    confidence: float = 0.95
+    seed: int = 0
+    order: Order | None = None
+    balanced: bool = False
+    search_recall: float | None = None
+    refit: bool | None = None
+    trust: Collection[str] = ()
 
 
 def fit_and_certify(
-    data: Dataset,
-    given: Dataset | None,
-    confidence: float,
-    seed: int,
-    *,
-    order: Order | None = None,
-    balanced: bool = False,
-    search_recall: float | None = None,
+    data: Dataset, choices: Choices, read_test: Callable[[Dataset], Dataset] | None = None
 ) -> Fitted:
-    """Fit on `data`, and test on the `given` rows or else on a held-out part."""
-    if balanced and data.schema.target.task == "regression":
+    """Fit on `data`, and test on a held-out part, or on rows that are read to match the data."""
+    if choices.balanced and data.schema.target.task == "regression":
         raise InputError(
             f"{data.schema.target.name!r} was read as a quantity, so it has no classes to balance. "
             "Leave out --class-weight, or add --task classification."
         )
-    plan = prepare(data, given, seed, order)
-    predictor, tuning = tune(
-        plan.training, data.schema, plan.separation, balanced=balanced, seed=seed
+    plan = plan_split(data, choices.seed, choices.order, hold_out=read_test is None)
+    leaks = plan.leaks(choices.trust)
+    plan = plan.without(leaking_columns(leaks, dropped=True), "leak")
+    given = read_test(plan.data) if read_test else None
+    origin, groups = plan.provenance(given), plan.group_values(plan.split.training)
+    if given is None:
+        trial = held_out_trial(plan)
+    else:
+        trial = new_trial(given, Known(plan.data.examples, groups, origin))
+        trial = replace(trial, notes=split_notes(plan) + trial.notes)
+
+    schema, seed, balanced = plan.data.schema, choices.seed, choices.balanced or plan.synthetic > 0
+    predictor, tuning = tune(plan.training, schema, plan.separation, balanced=balanced, seed=seed)
+    predictor = with_uncertainty(predictor, plan.separation, schema, seed)
+    if choices.search_recall is not None:
+        predictor = predictor.with_recall(choices.search_recall, seed)
+
+    caveats = leak_caveats(leaks, _error_without(plan, trial, leaks, balanced))
+    trial = replace(trial, caveats=(*caveats, *trial.caveats))
+    evaluation = _with_baseline(
+        certify(predictor, trial, choices.confidence, balanced), plan, given
     )
-    predictor = with_uncertainty(predictor, plan.separation, data.schema, seed)
-    if search_recall is not None:
-        predictor = predictor.with_recall(search_recall, seed)
-    return Fitted(
-        data.schema,
+    metric = evaluation.metric
+    known = related_score(predictor, trial, metric) or known_score(plan, predictor, metric)
+    evaluation = replace(evaluation, known_rows=known)
+    fitted = Fitted(
+        schema,
         predictor,
         tuning,
-        plan.provenance,
-        plan.trial.examples,
-        certify(predictor, plan.trial, confidence, balanced),
-        plan.trial.samples,
-        plan.trained_groups,
-        plan.leaks,
+        origin,
+        trial.examples,
+        evaluation,
+        trial.samples,
+        groups,
+        leaks,
         plan.separation,
     )
+    reason = refit_reason(plan, choices.refit)
+    return refit(fitted, plan, given, reason) if reason else fitted
+
+
+def evaluate_on(fitted: Fitted, data: Dataset, confidence: float) -> Evaluation:
+    """Test a saved model on more rows."""
+    first_test = None if fitted.refitted else fitted.test
+    known = Known(fitted.saved.training, fitted.trained_groups, fitted.provenance, first_test)
+    trial = new_trial(data, known)
+    kept = leak_caveats([leak for leak in fitted.leaks if not leak.dropped])
+    unrelated = replace(without_related(trial), caveats=(*kept, *trial.caveats))
+    evaluation = certify(fitted.saved, unrelated, confidence, fitted.balanced)
+    return replace(evaluation, known_rows=related_score(fitted.saved, trial, evaluation.metric))
+
+
+def _error_without(plan: Plan, trial: Trial, leaks: Sequence[Leak], balanced: bool) -> str | None:
+    """Test a second model, which lacks the columns that nearly decide the target."""
+    names = dict.fromkeys(leaking_columns(leaks, dropped=False), "")
+    if not names or trial.reused:
+        return None
+
+    def lacking(examples: Examples) -> Dataset:
+        some = examples.take(np.arange(min(len(examples), _ROWS_WITHOUT_A_LEAK)))
+        return without_columns(replace(plan.data, examples=some), names)
+
+    training, test = lacking(plan.training), lacking(trial.examples).examples
+    schema, separation = training.schema, plan.separation.take(np.arange(len(training.examples)))
+    other, _ = tune(training.examples, schema, separation, balanced=balanced, seed=plan.seed)
+    metric, answers = metric_for(schema.target, balanced), other.answer(test.features).values
+    score = estimate(answers, test.targets, metric, len(schema.target.classes))
+    return describe_error(metric, score.error)
+
+
+def _with_baseline(evaluation: Evaluation, plan: Plan, given: Dataset | None) -> Evaluation:
+    """Give a forecast the error of the seasonal naive one to compare with."""
+    timeline, name = plan.structure.timeline, plan.structure.time
+    if timeline is None or evaluation.reused:
+        return evaluation
+    times, targets = timeline.times, plan.data.examples.targets
+    earlier, later = plan.split.training, plan.split.test
+    if given is not None:
+        later = len(times) + np.arange(len(given.examples))
+        times = np.r_[times, later if name is None else times_of(given, name)]
+        targets = np.r_[targets, given.examples.targets]
+    earlier, later = (rows[~np.isnan(times[rows])] for rows in (earlier, later))
+    earlier, later = (rows[np.lexsort((rows, times[rows]))] for rows in (earlier, later))
+    if not (len(earlier) and len(later)) or times[later[0]] <= times[earlier[-1]]:
+        return evaluation
+    known = times[earlier], targets[earlier]
+    if not (naive := seasonal_naive(*known, times[later], calendar=timeline.calendar)):
+        return evaluation
+    n_classes = len(plan.data.schema.target.classes)
+    score = estimate(naive[0], targets[later], evaluation.metric, n_classes)
+    return replace(evaluation, naive_error=score.error, naive_season=naive[1])

@@ -1,5 +1,6 @@
 """Learning the distance and the vote from the training rows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,10 +14,11 @@ from vicinal.estimators.distance.choice import choose_distance
 from vicinal.estimators.distance.embedding import Embedding
 from vicinal.estimators.distance.lesson import Cells, Lesson, numbered
 from vicinal.estimators.distance.subspace_choice import choose_subspace
-from vicinal.estimators.distance.voting import KS, Verdict, choose_vote
+from vicinal.estimators.distance.voting import KS, Verdict, about, choose_vote, choose_vote_for_both
 from vicinal.model.encoding import Encoding, wide_rows, word_vectors
 from vicinal.model.predictor import Predictor, Space
-from vicinal.model.split.separation import Separation
+from vicinal.model.split.groups import Codes, Separation
+from vicinal.model.split.time import instant_columns
 from vicinal.model.words import learn_vocabulary
 
 MOST_QUERIES = 10_000
@@ -63,7 +65,9 @@ def tune(
         encoding, verdict = Encoding(vocabulary, embedding, choice.subspace), choice.verdict
         usual = np.quantile([choice.nearest, choice.residuals], USUAL_SHARES, axis=1).T
     else:
-        embedding, verdict = _tune_columns(lesson, seed)
+        embedding, verdict = _tune_columns(lesson, separation.certain, seed)
+        instants = instant_columns(training, schema).astype(np.int32)
+        embedding = replace(embedding, instants=instants).limited_to(features.numbers)
         encoding, usual = Encoding(vocabulary, embedding), np.empty((0, len(USUAL_SHARES)))
     predictor = Predictor(Space(training, encoding), verdict.vote, schema.target)
     return predictor, Tuning(len(verdict.queries), verdict.losses, usual)
@@ -78,14 +82,43 @@ def lesson_of(
     return Lesson(cells, training.targets, n_classes, groups, times, balanced and n_classes > 0)
 
 
-def _tune_columns(lesson: Lesson, seed: int) -> tuple[Embedding, Verdict]:
+def _tune_columns(lesson: Lesson, certain: Codes | None, seed: int) -> tuple[Embedding, Verdict]:
+    """Where the groups are a guess, later rows may as well come from the known ones.
+
+    So of the models that do about the best on those, take the best for new groups.
+    """
+    if certain is None:
+        embedding = _learn_distance(lesson, seed)
+        with progress.task("Choosing k"):
+            return embedding, choose_vote(lesson, _neighbors(lesson, embedding, KS[-1]))
+    known = replace(lesson, groups=numbered(certain), times=None)
+    candidates = []
+    for rows in (lesson, known):
+        embedding = _learn_distance(rows, seed)
+        with progress.task("Choosing k"):
+            found = list(_neighbors(lesson, embedding, KS[-1]))
+            related = list(_neighbors(known, embedding, found[0].indices.shape[1]))
+            depth = related[0].indices.shape[1]
+            found = [
+                f._replace(distances=f.distances[:, :depth], indices=f.indices[:, :depth])
+                for f in found
+            ]
+            candidates.append((embedding, *choose_vote_for_both(lesson, found, related)))
+        if candidates[-1][-1] <= about(0):
+            break
+    most = about(min(on_known for *_, on_known in candidates))
+    return min(candidates, key=lambda each: (each[3] > most, each[2]))[:2]
+
+
+def _learn_distance(lesson: Lesson, seed: int) -> Embedding:
     with progress.task("Learning the distance"):
-        embedding = choose_distance(lesson, np.random.default_rng(seed))
-    with progress.task("Choosing k"):
-        most = min(MOST_QUERIES, max(_FEWEST_QUERIES, _MOST_PAIRS // len(lesson)))
-        questions = held_out.leave_one_out(lesson, most, in_folds=bool(len(embedding.means)))
-        found = held_out.find_neighbors(lesson, embedding, questions, KS[-1])
-        return embedding, choose_vote(lesson, found)
+        return choose_distance(lesson, np.random.default_rng(seed))
+
+
+def _neighbors(lesson: Lesson, embedding: Embedding, k: int) -> Iterator[held_out.Neighbors]:
+    most = min(MOST_QUERIES, max(_FEWEST_QUERIES, _MOST_PAIRS // len(lesson)))
+    questions = held_out.leave_one_out(lesson, most, in_folds=bool(len(embedding.means)))
+    return held_out.find_neighbors(lesson, embedding, questions, k)
 
 
 def _wants_subspace(training: Features, schema: Schema) -> bool:

@@ -15,10 +15,10 @@ MOST_TERMS = 50_000
 _MOST_ROWS = 100_000
 _STEM = 5
 # Thai, Lao, kana and Han are written without spaces, so each character stands alone.
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 # Combining accents and the vowel signs of Indic scripts belong to their word.
-_MARKS = "\u0300-\u036f\u0900-\u0963\u0981-\u0dff"
-_TOKEN = re.compile(rf"(?:[^\W\d_{_UNSPACED}]|[{_MARKS}])+|\d+|[^\s_]")
+MARKS = "\u0300-\u036f\u0900-\u0963\u0981-\u0dff"
+_TOKEN = re.compile(rf"(?:[^\W\d_{UNSPACED}]|[{MARKS}])+|\d+|[^\s_]")
 
 
 @dataclass(frozen=True)

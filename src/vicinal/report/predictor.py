@@ -22,8 +22,10 @@ _MIXES = {
 
 def predictor_lines(fitted: Fitted) -> Iterator[Line]:
     yield "Model", " ".join([_rule(fitted), *_distance(fitted)])
-    if effort := fitted.predictor.space.effort:
-        covered = " The test used this same search." * bool(effort.centroids)
+    if effort := fitted.saved.space.effort:
+        covered = " The test used this same search." * bool(
+            effort.centroids and not fitted.refitted
+        )
         yield "Search", f"{effort.recall}{covered}"
 
 
@@ -85,7 +87,7 @@ def _column_shares(fitted: Fitted) -> dict[str, float]:
 
 def predictor_summary(fitted: Fitted) -> dict[str, Any]:
     vote, encoding = fitted.predictor.vote, fitted.predictor.space.encoding
-    effort = fitted.predictor.space.effort
+    effort = fitted.saved.space.effort
     subspace, embedder = encoding.subspace, fitted.schema.embedder
     return {
         "k": vote.k,
@@ -97,5 +99,5 @@ def predictor_summary(fitted: Fitted) -> dict[str, Any]:
         "search": effort and asdict(effort.recall),
         "plane": bool(vote.plane_rows),
         "column_weights": {name: round(share, 4) for name, share in _column_shares(fitted).items()},
-        "training_rows": len(fitted.training),
+        "training_rows": len(fitted.saved.training),
     }

@@ -11,26 +11,29 @@ from vicinal.report.predictor import predictor_summary
 
 def fit_summary(fitted: Fitted) -> dict[str, Any]:
     schema = fitted.schema
-    n_held_out = 0 if fitted.provenance.split == "file" else len(fitted.test)
+    origin = fitted.provenance
+    n_held_out = 0 if origin.split == "file" else len(fitted.test)
     return {
         "task": schema.target.task,
-        "rows": len(fitted.training) + n_held_out + fitted.provenance.unused_rows,
+        "rows": len(fitted.training) + n_held_out + origin.unused_rows + origin.synthetic_rows,
         "target": schema.target.name,
         "classes": list(schema.target.classes) or None,
         "columns": columns_summary(schema),
         "model": predictor_summary(fitted),
-        "split": fitted.provenance.split,
-        "group": fitted.provenance.group,
-        "time": fitted.provenance.time,
-        "unused_rows": fitted.provenance.unused_rows,
+        "split": origin.split,
+        "group": origin.group,
+        "time": origin.time,
+        "unused_rows": origin.unused_rows,
+        "synthetic_rows": origin.synthetic_rows,
+        "links": [asdict(link) | {"columns": list(link.columns)} for link in origin.links],
         "leaks": [list(leak.columns) for leak in fitted.leaks],
-        "seed": fitted.provenance.seed,
+        "seed": origin.seed,
         **evaluation_summary(fitted.evaluation),
     }
 
 
 def evaluation_summary(evaluation: Evaluation) -> dict[str, Any]:
-    guarantee = evaluation.guarantee
+    guarantee, known, season = evaluation.guarantee, evaluation.known_rows, evaluation.naive_season
     test: dict[str, Any] = {
         "rows": evaluation.rows,
         "metric": evaluation.metric,
@@ -41,6 +44,8 @@ def evaluation_summary(evaluation: Evaluation) -> dict[str, Any]:
         "group_error": evaluation.all_rows.group_error,
         "classes": [asdict(each) for each in evaluation.classes] or None,
         "repeats": None,
+        "known": known and {"rows": known.rows, "error": known.error},
+        "naive": season and {"repeats": season, "error": evaluation.naive_error},
     }
     if evaluation.fresh_rows:
         test["repeats"] = {

@@ -45,9 +45,13 @@ def _data(fitted: Fitted) -> str:
             f"and {n_test:,} to test on{_from(origin.test_source)}"
         )
     rows = f"{counted(n_training + n_test + origin.unused_rows, unit)}{_from(origin.source)}"
+    rows += f" (and {origin.synthetic_rows:,} left out)" if origin.synthetic_rows else ""
     if origin.split == "time":
         return f"{rows}, {_by_time(origin, n_training, n_test)}"
-    whole = "" if origin.group is None else f", keeping the groups of column {origin.group!r} whole"
+    whole = f", keeping related {unit}s together" * bool(origin.links)
+    whole = (
+        whole if origin.group is None else f", keeping the groups of column {origin.group!r} whole"
+    )
     return (
         f"{rows}, split at random (seed {origin.seed}){whole}: "
         f"{n_training:,} to train on and {n_test:,} to test on"

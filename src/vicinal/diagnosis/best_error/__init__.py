@@ -13,11 +13,10 @@ from vicinal.diagnosis.best_error.records import BestError as BestError
 from vicinal.diagnosis.best_error.records import Candidate, Lowest, Withheld
 from vicinal.diagnosis.best_error.verdict import judge_goal, tested_errors
 from vicinal.diagnosis.goal import check_goal
-from vicinal.diagnosis.rivals import Rivals, scored, seems_dependent, unrepeated_rows
+from vicinal.diagnosis.rivals import Rivals, bound_of, scored, seems_dependent, unrepeated_rows
 from vicinal.diagnosis.rivals.models import one_quiet_thread
 from vicinal.diagnosis.study import Study
 from vicinal.estimators.votes import Floats
-from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import Metric
 
 STILL_FALLING = 1.15
@@ -33,7 +32,7 @@ def best_possible(study: Study, rivals: Rivals, goal: float | None = None) -> Be
     check_goal(goal, fitted.schema.target.task)
     record = BestError(rivals.metric, withheld=_known_obstacle(study))
     contest = None
-    if record.withheld in (None, "leak", "dependent", "time_order"):
+    if record.withheld in (None, "dependent", "time_order"):
         with progress.task("Estimating the best possible error"), one_quiet_thread():
             if study.has_structure and len(fitted.training) >= FEWEST_ROWS:
                 contest = Contest(study)
@@ -41,7 +40,7 @@ def best_possible(study: Study, rivals: Rivals, goal: float | None = None) -> Be
                 record = replace(record, withheld=record.withheld or "too_few_rows")
             else:
                 record = _with_contest(record, study, contest, rivals)
-    record = _with_ceiling(record, fitted, rivals, contest)
+    record = _with_ceiling(record, study, rivals, contest)
     record = replace(record, lowest=_lowest(record, rivals))
     if rivals.metric != "rmse":
         record = replace(record, conflict_floor=conflict_floor(study))
@@ -63,7 +62,6 @@ def _known_obstacle(study: Study) -> Withheld | None:
     obstacles: dict[Withheld, bool] = {
         "reused": fitted.evaluation.reused,
         "constant_target": bool(np.all(fitted.training.targets == fitted.training.targets[0])),
-        "leak": bool(fitted.leaks),
         "time_order": fitted.evaluation.guarantee.scope == "test_period",
         "dependent": seems_dependent(fitted),
         "old_model": not study.has_structure,
@@ -155,25 +153,28 @@ def _most_loss(error: float, study: Study) -> float:
 
 
 def _with_ceiling(
-    record: BestError, fitted: Fitted, rivals: Rivals, contest: Contest | None
+    record: BestError, study: Study, rivals: Rivals, contest: Contest | None
 ) -> BestError:
-    own = fitted.evaluation.guarantee.bound
-    scores = {each.name: (each.error, each.fresh_error, each.bound) for each in rivals.rivals}
+    fitted, own = study.fitted, study.fitted.evaluation.guarantee.bound
+    scores = {r.name: (r.error, r.fresh_error, r.half_risk_bound) for r in rivals.rivals}
     if record.best_model == "neighbors":
         error, fresh, bound = rivals.error, rivals.fresh_error, own
     elif record.best_model == "quadratic" and contest:
         with one_quiet_thread():
             rule = contest.bench.train("quadratic", np.arange(record.compared_rows))
             answers = contest.bench.answer(rule, fitted.test.features)
-        error, fresh, bound = scored(fitted, answers, unrepeated_rows(fitted))
+        error, fresh, _ = scored(fitted, answers, unrepeated_rows(fitted))
+        bound = bound_of(fitted, answers, 2)
     else:
         error, fresh, bound = scores[record.best_model]
     record = replace(record, best_error=error, best_fresh_error=fresh)
     if record.metric == "rmse":
         return replace(record, no_ceiling="regression")
-    if bound is None or own is None:
+    if bound is None or own is None or fitted.evaluation.guarantee.warnings:
         return replace(record, no_ceiling="no_bound")
-    # Taking the lesser of the two would let the test rows choose, and double the risk.
-    if bound > own:
-        return replace(record, no_ceiling="guarantee_is_lower")
-    return replace(record, ceiling=bound)
+    if record.best_model != "neighbors":
+        # The test rows choose the lesser of two bounds, so each may take only half of the risk.
+        own = max(own, bound_of(fitted, study.test_answers.values, 2) or 1.0)
+    if bound < own:
+        return replace(record, ceiling=bound, ceiling_model=record.best_model)
+    return replace(record, ceiling=own)

@@ -8,6 +8,7 @@ import numpy as np
 from vicinal import theory
 from vicinal.diagnosis.rivals import seems_dependent
 from vicinal.diagnosis.study import Study
+from vicinal.diagnosis.unseen_rows import is_ordered
 from vicinal.estimators.votes import Floats, Integers
 from vicinal.model.split.duplicates import fingerprints
 from vicinal.model.split.time import follows_predecessor
@@ -52,7 +53,7 @@ def conflict_floor(study: Study) -> ConflictFloor:
     if not mistakes:
         return ConflictFloor(len(labels), 0, None, "no_conflicts")
     in_file_order = labels[np.argsort(np.concatenate([part.lines for part in parts]))]
-    if origin.group or origin.time or origin.order == "ordered" or seems_dependent(fitted):
+    if origin.group or origin.links or is_ordered(study) or seems_dependent(fitted):
         return ConflictFloor(len(labels), mistakes, None, "dependent")
     if fitted.schema.pictures or (counts.max() > 1 and not origin.coarse):
         return ConflictFloor(len(labels), mistakes, None, "copies")

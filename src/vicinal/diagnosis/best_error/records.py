@@ -10,7 +10,6 @@ from vicinal.model.guarantee import Metric
 
 Withheld = Literal[
     "reused",
-    "leak",
     "dependent",
     "time_order",
     "old_model",
@@ -64,9 +63,11 @@ class BestError:
     best_error, best_fresh_error : float or None
         Its estimated error on all test rows and, where some repeat, on the others.
     ceiling : float or None
-        Its bound, which holds singly: so low an error is achievable.
-    no_ceiling : {"regression", "no_bound", "guarantee_is_lower"} or None
-        With the last, the model's own guarantee says more than that bound would.
+        An error that is guaranteed to be achievable. Where another model leads, it is the lesser
+        of that one's bound and the neighbors', each at half the risk.
+    ceiling_model : {"neighbors", "linear", "quadratic", "boosting"}
+        The model that achieves it.
+    no_ceiling : {"regression", "no_bound"} or None
     conflict_floor : ConflictFloor or None
         None for regression.
     low_estimate : float or None
@@ -75,7 +76,7 @@ class BestError:
         For regression, the noise's standard deviation by the Gamma test. An estimate, given only
         beside `low_estimate`, and only if the test is steady.
     withheld : str or None
-        Why there is no `low_estimate`: "reused", "leak", "dependent", "time_order", "old_model",
+        Why there is no `low_estimate`: "reused", "dependent", "time_order", "old_model",
         "constant_target", "too_few_rows", "no_better_than_guessing", "still_falling",
         "maybe_falling" or "near_zero".
     lowest : Lowest or None
@@ -90,7 +91,8 @@ class BestError:
     best_error: float | None = None
     best_fresh_error: float | None = None
     ceiling: float | None = None
-    no_ceiling: Literal["regression", "no_bound", "guarantee_is_lower"] | None = None
+    ceiling_model: Contender = "neighbors"
+    no_ceiling: Literal["regression", "no_bound"] | None = None
     conflict_floor: ConflictFloor | None = None
     low_estimate: float | None = None
     noise_floor: float | None = None

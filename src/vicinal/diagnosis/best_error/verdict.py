@@ -28,7 +28,7 @@ def judge_goal(goal: float, record: BestError, rivals: Rivals, study: Study) -> 
     if record.metric != "rmse" and guarantee.bound <= goal:
         return Goal(goal, "reached", "guarantee", True, "neighbors")
     if record.ceiling is not None and record.ceiling <= goal:
-        return Goal(goal, "reached", "ceiling", True, record.best_model)
+        return Goal(goal, "reached", "ceiling", True, record.ceiling_model)
     for name in ("neighbors", record.best_model, rivals.winner):
         if name and errors[name] <= goal:
             return Goal(goal, "reached", "test_error", False, name)

@@ -195,7 +195,8 @@ def _possible_shares(study: Study) -> tuple[Floats, Reason | None]:
 
 def _size(study: Study, factor: float) -> tuple[int, int | None]:
     fitted = study.fitted
-    groups = None if fitted.provenance.group is None else round(factor * len(fitted.trained_groups))
+    by_group = fitted.evaluation.guarantee.by_group
+    groups = round(factor * (study.lesson.groups.max() + 1)) if by_group else None
     return round(factor * len(fitted.training)), groups
 
 

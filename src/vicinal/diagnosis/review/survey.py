@@ -14,7 +14,7 @@ from vicinal.estimators.distance.lesson import Lesson
 from vicinal.estimators.votes import Floats, Integers
 from vicinal.model.fitted import Fitted
 from vicinal.model.split.duplicates import fingerprints
-from vicinal.model.split.pictures import find_copies
+from vicinal.model.split.pictures import picture_groups
 
 NEIGHBORS_KEPT = 3
 # A graph of all rows still skips up to 1% of them, in large groups.
@@ -92,7 +92,7 @@ def survey_of(study: Study) -> Survey:
     fitted, graph, start = study.fitted, study.graph, len(study.fitted.training)
     rows = fitted.training.followed_by(fitted.test)
     pictures = fitted.schema.pictures
-    keys = find_copies([rows], fitted.schema).keys if pictures else fingerprints(rows.features)
+    keys = picture_groups([rows], fitted.schema) if pictures else fingerprints(rows.features)
     kin = np.unique(keys, return_inverse=True)[1]
     # In a coarse table, twins are rows like any other, and rightly vouch for each other.
     sets = np.arange(len(rows)) if fitted.provenance.coarse else kin

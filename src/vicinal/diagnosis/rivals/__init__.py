@@ -1,6 +1,6 @@
 """How guessing, a linear model and gradient boosting do on the model's own test rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -38,7 +38,7 @@ class Rival:
     error : float or None
         On all test rows, by the model's metric. An estimate. None if it was skipped.
     fresh_error : float or None
-        On the distinct test rows with no twin in training, where some rows repeat.
+        On the distinct test rows with no duplicate in training, where some rows repeat.
     bound : float or None
         For classes, a bound that holds for this rival singly. The least of several is no bound.
     verdict : {"better", "worse", "unclear"} or None
@@ -46,6 +46,8 @@ class Rival:
     p_value : float or None
         That test's, already multiplied by the number of comparisons.
     skipped : {"too_many_classes"} or None
+    half_risk_bound : float or None
+        The bound at half the risk, which holds together with the model's at the other half.
     """
 
     name: Name
@@ -56,6 +58,7 @@ class Rival:
     verdict: Verdict | None = None
     p_value: float | None = None
     skipped: Literal["too_many_classes"] | None = None
+    half_risk_bound: float | None = None
 
 
 @dataclass(frozen=True)
@@ -128,7 +131,8 @@ def compare_models(study: Study) -> Rivals:
             return Rival(name, 0, skipped="too_many_classes")
         values = answers[name]
         verdict = (None, None) if untested else _verdict(fitted, own, values, samples, len(answers))
-        return Rival(name, sizes[name], *scored(fitted, values, fresh), *verdict)
+        rival = Rival(name, sizes[name], *scored(fitted, values, fresh), *verdict)
+        return replace(rival, half_risk_bound=bound_of(fitted, values, 2))
 
     rivals = tuple(map(judged, sizes))
     better = [each for each in rivals if each.verdict == "better"]
@@ -153,24 +157,32 @@ def scored(
     """The error on all test rows, that on the `fresh` ones, and a bound made as the model's is."""
     error = _score(fitted, answers, np.arange(len(answers))).error
     fresh_error = None if fresh is None else _score(fitted, answers, fresh).error
+    return error, fresh_error, bound_of(fitted, answers)
+
+
+def bound_of(fitted: Fitted, answers: NDArray[Any], models: int = 1) -> float | None:
+    """Bound the error of these answers, so that the bounds of so many `models` hold together."""
     if fitted.evaluation.metric == "rmse" or fitted.evaluation.guarantee.bound is None:
-        return error, fresh_error, None
-    bounds = [_score(fitted, answers, rows).bound for rows in fitted.calibration]
-    return error, fresh_error, None if None in bounds else max(filter(None, bounds), default=None)
+        return None
+    bounds = [_score(fitted, answers, rows, models).bound for rows in fitted.calibration]
+    return None if None in bounds else max(filter(None, bounds), default=None)
 
 
 def seems_dependent(fitted: Fitted) -> bool:
-    """Whether something other than a leak can void the guarantee."""
-    return bool({*fitted.evaluation.guarantee.warnings} - {leak.warning for leak in fitted.leaks})
+    """Whether the test rows may depend on each other in a way that the split passed over."""
+    return fitted.provenance.ignored_dependence or bool(fitted.evaluation.guarantee.warnings)
 
 
-def _score(fitted: Fitted, answers: NDArray[Any], rows: NDArray[np.intp]) -> Score:
+def _score(fitted: Fitted, answers: NDArray[Any], rows: NDArray[np.intp], models: int = 1) -> Score:
     guarantee = fitted.evaluation.guarantee
     outcomes = Outcomes(answers, fitted.test.targets, None, guarantee.scope == "test_period")
     n_classes = len(fitted.schema.target.classes)
     with np.errstate(over="ignore"):
         return score(
-            outcomes.take(rows), fitted.evaluation.metric, n_classes, 1 - guarantee.confidence
+            outcomes.take(rows),
+            fitted.evaluation.metric,
+            n_classes,
+            (1 - guarantee.confidence) / models,
         )
 
 
@@ -179,7 +191,7 @@ def unrepeated_rows(fitted: Fitted) -> NDArray[np.intp] | None:
     origin, stored = fitted.provenance, fitted.evaluation.fresh_rows
     if origin.coarse or not (stored or origin.split == "file"):
         return None
-    if stored and fitted.calibration and origin.group is None:
+    if stored and fitted.calibration and not fitted.evaluation.guarantee.by_group:
         return fitted.calibration[-1]
     rows = fresh_rows(fingerprints(fitted.test.features), fingerprints(fitted.training.features))
     return rows if 0 < len(rows) < len(fitted.test) else None

@@ -1,6 +1,6 @@
 """Cells to the vectors between which distance is measured."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -25,7 +25,8 @@ class Embedding:
 
     The raw coordinates are, in this order:
 
-    - each number as `(x - center) / scale`, with `fill` for a missing x;
+    - each number as `(x - center) / scale`, with `fill` for a missing x. The x of a column
+      in `instants` is first clipped to its pair in `limits`;
     - a 0/1 flag for a missing cell, for each number column in `flagged`;
     - a 0/1 flag for each (category column, level) pair in `indicators`;
     - `means[i, level]` for the category column `mean_columns[i]`. The last entry is for
@@ -52,11 +53,20 @@ class Embedding:
     knots: Floats
     heights: Floats
     matrix: Floats
+    instants: NDArray[np.int32] = field(default_factory=lambda: np.empty(0, np.int32))
+    limits: Floats = field(default_factory=lambda: np.empty((0, 2)))
 
     @property
     def width(self) -> int:
         """The number of coordinates before the words."""
         return int(np.count_nonzero(self.weights))
+
+    def limited_to(self, numbers: NDArray[Any]) -> "Embedding":
+        """Take any later time for the last of these rows', so that it cannot rule the distance."""
+        times = np.where(
+            np.isnan(numbers[:, self.instants]), self.fill[self.instants], numbers[:, self.instants]
+        )
+        return replace(self, limits=np.column_stack([times.min(axis=0), times.max(axis=0)]))
 
     def vectors(self, cells: Cells) -> Any:
         return self.with_words(self.dense(cells), cells)
@@ -102,7 +112,9 @@ class Embedding:
             return self._filled(numbers) / self.scale
 
     def _filled(self, numbers: NDArray[Any]) -> Floats:
-        return np.where(np.isnan(numbers), self.fill, numbers)
+        filled = np.where(np.isnan(numbers), self.fill, numbers)
+        filled[:, self.instants] = filled[:, self.instants].clip(*self.limits.T)
+        return filled
 
     def _weighted(self, cells: Cells) -> Floats:
         coordinates = self.raw(cells) * self.weights
@@ -116,6 +128,7 @@ class Embedding:
         return (
             self.scaling == "shared"
             and len(self.weights) == len(self.fill)
+            and not len(self.instants)
             and not (self.center.any() or (self.scale != 1).any() or (self.weights != 1).any())
         )
 

@@ -79,16 +79,32 @@ def choose_vote(
     falloffs: Sequence[tuple[int, float]] = FALLOFFS,
 ) -> Verdict:
     """Pick the vote with the least loss. The Brier score is less noisy than the error rate."""
+    return choose_vote_for_both(lesson, found, (), planes, falloffs)[0]
+
+
+def choose_vote_for_both(
+    lesson: Lesson,
+    found: Iterable[Neighbors],
+    related: Iterable[Neighbors],
+    planes: Iterable[tuple[int, float]] = PLANES,
+    falloffs: Sequence[tuple[int, float]] = FALLOFFS,
+) -> tuple[Verdict, float, float]:
+    """Pick it among the votes that are about the best where a query's group is `related` to voters.
+
+    Also give its loss on the `found` queries, and on those.
+    """
     planes = () if lesson.n_classes else tuple(planes)
     parts: list[Any] = [(*each[:3], _all_shifts(lesson, each, planes)) for each in found]
+    count = sum(len(part[0]) for part in parts)
+    parts += [(*each[:3], _all_shifts(lesson, each, planes)) for each in related]
     queries, distances, indices = (np.concatenate([part[i] for part in parts]) for i in range(3))
     shifts = np.concatenate([part[3] for part in parts], axis=1)
     depth = distances.shape[1]
     ks = np.array([k for k in KS if k < depth] + [depth])
     typical = _typical_distance(distances)
     tie_break: TieBreak = "last" if lesson.n_classes == 2 else "nearest"
-    importance = lesson.importance(queries)
-    losses = np.empty((len(falloffs), len(ks)))
+    importance = lesson.importance(queries[:count]), lesson.importance(queries[count:])
+    losses, related_losses = np.empty((2, len(falloffs), len(ks)))
     options = []
     for row, (power, share) in enumerate(falloffs):
         vote = Vote(1, power, share * typical, tie_break, lesson.balanced)
@@ -99,15 +115,24 @@ def choose_vote(
         else:
             errors = lesson.standard_targets[indices] - lesson.standard_targets[queries, None]
             row_losses, plane, blend = _squared_errors(errors, shifts, weights, ks)
-        losses[row] = np.einsum("q,qk->k", importance, row_losses)
+        losses[row] = np.einsum("q,qk->k", importance[0], row_losses[:count])
+        related_losses[row] = np.einsum("q,qk->k", importance[1], row_losses[count:])
         options.append((vote, row_losses, plane, blend))
-    column = int(np.argmax(losses.min(axis=0) <= losses.min() * _TOLERANCE))
-    vote, row_losses, plane, blend = options[losses[:, column].argmin()]
+    allowed = np.where(related_losses <= about(related_losses.min()), losses, np.inf)
+    column = int(np.argmax(allowed.min(axis=0) <= allowed.min() * _TOLERANCE))
+    row = int(allowed[:, column].argmin())
+    vote, row_losses, plane, blend = options[row]
     vote = replace(vote, k=int(ks[column]))
     if blend[column]:
         rows, ridge = planes[plane[column]]
         vote = replace(vote, plane_rows=min(rows, depth), ridge=ridge, blend=float(blend[column]))
-    return Verdict(vote, queries, row_losses[:, column], losses)
+    verdict = Verdict(vote, queries[:count], row_losses[:count, column], losses)
+    return verdict, losses[row, column], related_losses[row, column]
+
+
+def about(loss: float) -> float:
+    """The largest loss that is as good as this one for all practical purposes."""
+    return 1.03 * loss + 0.005
 
 
 def _typical_distance(distances: Floats) -> float:

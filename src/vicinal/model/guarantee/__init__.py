@@ -11,10 +11,10 @@ Metric = Literal["error_rate", "balanced_error_rate", "rmse"]
 Unit = Literal["row", "picture"]
 
 
-def assumption(group: str | None, ordered: bool, unit: Unit) -> str:
+def assumption(grouped: bool, ordered: bool, unit: Unit) -> str:
     if ordered:
         return "the model was frozen before the test period, and only that period is described"
-    return f"new {unit if group is None else 'group'}s come from the same source, independently"
+    return f"new {'group' if grouped else unit}s come from the same source, independently"
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,15 @@ class Guarantee:
     scope : {"new_rows", "new_groups", "test_period"}
         What the bound describes. A test period promises nothing for later rows.
     group : str or None
-        The column whose groups each count once in the bound.
+        The column whose groups each count once in the bound. Groups that were inferred from the
+        rows' values may have none.
     warnings : tuple of str
-        Those of the caveats that can void the bound.
+        Those of the caveats that void the bound, which is then withheld.
     unit : {"row", "picture"}
         What its sentences call a row.
+    covers : {"saved_model", "before_refit"}
+        The model that the bound belongs to. After a refit, the saved model also has the test rows
+        as voters, and the bound is for the model as it was tested.
     """
 
     kind: Literal["error_rate", "balanced_error_rate", "absolute_error"]
@@ -56,6 +60,12 @@ class Guarantee:
     group: str | None = None
     warnings: tuple[str, ...] = ()
     unit: Unit = "row"
+    covers: Literal["saved_model", "before_refit"] = "saved_model"
+
+    @property
+    def by_group(self) -> bool:
+        """Whether each group counts once in the bound."""
+        return self.scope == "new_groups" or self.group is not None
 
     @property
     def sentence(self) -> str:
@@ -124,7 +134,8 @@ class Evaluation:
     all_rows : Score
         The score on every test row.
     fresh_rows : Score or None
-        The score on the distinct test rows with no twin in training, where that is a second bound.
+        The score on the distinct test rows that are neither equal nor linked to a training row,
+        where that is a second bound.
     guess_error : float
         The error of always answering the training rows' commonest class or mean. An estimate.
     guarantee : Guarantee
@@ -134,6 +145,13 @@ class Evaluation:
         Whether the model was trained on these rows. Their error then estimates nothing.
     classes : tuple of ClassScore
         One for each class. Empty for regression, and for reused rows.
+    known_rows : Score or None
+        The error on test rows whose group, or whose class where classes have few rows, the model
+        was allowed to know. An estimate, with no bound.
+    naive_error : float or None
+        After a split by time, the error of repeating the training rows' last season. An estimate.
+    naive_season : str or None
+        What that forecast repeats, such as "the last week".
     """
 
     metric: Metric
@@ -144,6 +162,9 @@ class Evaluation:
     notes: tuple[str, ...]
     reused: bool = False
     classes: tuple[ClassScore, ...] = ()
+    known_rows: Score | None = None
+    naive_error: float | None = None
+    naive_season: str | None = None
 
     @property
     def rows(self) -> int:

@@ -1,7 +1,7 @@
 """Testing a frozen model once, and bounding its error. docs/guarantee.md gives the reasoning."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -19,15 +19,21 @@ from vicinal.model.guarantee import (
     Unit,
     assumption,
 )
-from vicinal.model.guarantee.scoring import COVERAGE, Outcomes, class_scores, fewest_needed, score
-from vicinal.model.guarantee.wording import describe_error
-from vicinal.model.split.groups import Codes, one_row_each
-from vicinal.model.split.planning import Remarks
+from vicinal.model.guarantee.scoring import (
+    COVERAGE,
+    Outcomes,
+    class_scores,
+    estimate,
+    fewest_needed,
+    score,
+)
+from vicinal.model.split.groups import Codes, Rows, count_groups, one_row_each
 
-TwinRule = Literal["bound twice", "natural", "as given", "reused"]
-"""What test rows with a twin mean: possible copies, chance repeats, the user's own choice, or
-the training data over again."""
+RepeatRule = Literal["bound twice", "natural", "reused"]
+"""What test rows with a duplicate mean: possible copies, chance repeats, or the training data over
+again."""
 
+_MOST_GROUPS_PER_ROW = 0.3
 _REUSED = (
     "These test {unit}s repeat the {unit}s that the model was trained on, so their error says "
     "nothing about new {unit}s. Test on {unit}s that it has not seen."
@@ -50,26 +56,30 @@ class Frozen(Protocol):
 
 @dataclass(frozen=True)
 class Trial:
-    """Test rows. `fresh` lists the distinct ones that have no twin in training.
+    """Test rows. The `fresh` ones are distinct, and neither equal nor linked to a training row.
 
-    `groups` codes the column `group`. `ordered` rows may depend on earlier ones. A `refusal` says
+    `groups` are independent where rows are not, and may come from the column `group`. `ordered`
+    rows may depend on earlier ones. `related` rows are linked to training rows. A `refusal` says
     why the rows can give an estimate but no bound.
     """
 
     examples: Examples
-    fresh: NDArray[np.intp]
-    rule: TwinRule
-    remarks: Remarks
+    fresh: Rows
+    rule: RepeatRule
+    caveats: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
     group: str | None = None
     groups: Codes | None = None
     ordered: bool = False
     refusal: str | None = None
     unit: Unit = "row"
+    related: Rows = field(default_factory=lambda: np.arange(0))
 
     @property
     def reused(self) -> bool:
         """Whether the model was trained on all of these rows, so that they test nothing."""
-        return self.rule == "reused" or (self.rule != "natural" and not len(self.fresh))
+        all_repeat = self.rule == "bound twice" and not (len(self.fresh) or self.refusal)
+        return self.rule == "reused" or all_repeat
 
     @property
     def has_repeats(self) -> bool:
@@ -88,11 +98,23 @@ class Trial:
         )
 
 
+def counts_by_group(groups: NDArray[Any], duplicates: NDArray[Any]) -> bool:
+    """Tell whether to bound the groups' mean errors. Where groups have few different rows, one
+    row of each loses little and gives the tighter binomial bound."""
+    return count_groups(groups) <= _MOST_GROUPS_PER_ROW * count_groups(duplicates)
+
+
+def metric_for(target: Target, balanced: bool) -> Metric:
+    if target.task == "regression":
+        return "rmse"
+    return "balanced_error_rate" if balanced else "error_rate"
+
+
 def certify(predictor: Frozen, trial: Trial, confidence: float, balanced: bool) -> Evaluation:
     """Score the test rows and bound the error on new ones."""
     target, truth, delta = predictor.target, trial.examples.targets, 1 - confidence
     regression, n_classes = target.task == "regression", len(target.classes)
-    metric: Metric = "rmse" if regression else "balanced_error_rate" if balanced else "error_rate"
+    metric = metric_for(target, balanced)
     with progress.task("Testing"):
         answers = predictor.answer(trial.examples.features).values
     outcomes = Outcomes(answers, truth, trial.groups, trial.ordered)
@@ -104,38 +126,46 @@ def certify(predictor: Frozen, trial: Trial, confidence: float, balanced: bool) 
         everything, fresh = replace(everything, bound=None), None
     bound, reasons = _headline(trial, everything, fresh, metric, delta)
     classes = () if trial.reused else _classes(outcomes, trial, target, delta, bound is not None)
-    warnings = (*(reasons if trial.reused or trial.refusal else ()), *trial.remarks.warnings)
-    caveats = [*reasons, *trial.remarks.warnings, *trial.remarks.caveats]
+    warnings = tuple(reasons) if trial.reused or trial.refusal else ()
+    caveats, grouped = [*reasons, *trial.caveats], trial.groups is not None
     if bound is not None:
         caveats += [_LATER_ROWS] if trial.ordered else []
-        caveats += _uneven_groups(trial, everything, bound)
+        caveats += _uneven_groups(everything, bound)
         caveats += _balance_caveats(classes, len(truth)) if balanced else ()
     guarantee = Guarantee(
         "absolute_error" if metric == "rmse" else metric,
         confidence,
         bound,
         COVERAGE if regression else None,
-        assumption(trial.group, trial.ordered, trial.unit),
+        assumption(grouped, trial.ordered, trial.unit),
         tuple(caveats),
-        "test_period" if trial.ordered else "new_groups" if trial.group else "new_rows",
+        "test_period" if trial.ordered else "new_groups" if grouped else "new_rows",
         trial.group,
         warnings,
         trial.unit,
     )
-    known = predictor.training.targets
-    guess = np.full(len(truth), known.mean() if regression else np.bincount(known).argmax())
+    trained = predictor.training.targets
+    guess = np.full(len(truth), trained.mean() if regression else np.bincount(trained).argmax())
     guess_error = score(replace(outcomes, answers=guess), metric, n_classes, delta).error
     second = fresh if trial.rule == "bound twice" else None
-    notes = tuple(trial.remarks.notes)
     return Evaluation(
-        metric, everything, second, guess_error, guarantee, notes, trial.reused, classes
+        metric, everything, second, guess_error, guarantee, trial.notes, trial.reused, classes
     )
+
+
+def related_score(predictor: Frozen, trial: Trial, metric: Metric) -> Score | None:
+    """Estimate the error on the test rows that are linked to training rows, if others are not."""
+    if not (len(trial.related) and len(trial.fresh)):
+        return None
+    rows, n_classes = trial.examples.take(trial.related), len(predictor.target.classes)
+    found = estimate(predictor.answer(rows.features).values, rows.targets, metric, n_classes)
+    return replace(found, groups=found.rows)
 
 
 def _headline(
     trial: Trial, everything: Score, fresh: Score | None, metric: Metric, delta: float
 ) -> tuple[float | None, list[str]]:
-    """Choose the bound to stand by, with the caveats that twins or too few rows call for."""
+    """Choose the bound to stand by, with the caveats that duplicates or too few rows call for."""
     if trial.reused:
         return None, [_REUSED.format(unit=trial.unit)]
     if trial.refusal:
@@ -150,17 +180,11 @@ def _headline(
         ]
     if fresh is None or trial.rule == "natural":
         return everything.bound, []
-    n_twins = everything.rows - fresh.rows
     unit = trial.unit
     repeats = (
-        f"{n_twins:,} of the {everything.rows:,} test {unit}s repeat a training or test {unit}"
+        f"{everything.rows - fresh.rows:,} of the {everything.rows:,} test {unit}s repeat a "
+        f"training or test {unit}"
     )
-    if trial.rule == "as given":
-        return everything.bound, [
-            f"{repeats}. If they are copies, the bound may be too low. On the other "
-            f"{counted(fresh.rows, 'row')} the error is {describe_error(metric, fresh.error)} "
-            "(an estimate)."
-        ]
     if fresh.bound is None:
         return None, [
             f"{repeats}, and a bound needs at least {needed} {units} that do not. Add more {units}."
@@ -189,10 +213,10 @@ def _classes(
     return tuple(scores)
 
 
-def _uneven_groups(trial: Trial, everything: Score, bound: float) -> Iterator[str]:
+def _uneven_groups(everything: Score, bound: float) -> Iterator[str]:
     if everything.group_error is not None and everything.error > bound:
         yield (
-            f"The bound counts each {trial.group!r} once, whatever its size. The model does worse "
+            "The bound counts each group once, whatever its size. The model does worse "
             "on the large groups, so its error over all rows is above the bound."
         )
 

@@ -8,7 +8,7 @@ import numpy as np
 from vicinal.estimators.distance.lesson import FOLDS, numbered
 from vicinal.estimators.votes import Integers
 from vicinal.model.predictor import Predictor, Space
-from vicinal.model.split.separation import Separation
+from vicinal.model.split.groups import Separation
 
 
 def folds(separation: Separation, rows: Integers, most: int) -> Iterator[tuple[Integers, Integers]]:

@@ -39,6 +39,11 @@ def score(outcomes: Outcomes, metric: Metric, n_classes: int, delta: float) -> S
     return result if result.rows >= FEWEST_CLASSIFIED_ROWS else replace(result, bound=None)
 
 
+def estimate(answers: NDArray[Any], truth: NDArray[Any], metric: Metric, n_classes: int) -> Score:
+    """Give the error on rows that allow no bound."""
+    return replace(score(Outcomes(answers, truth, None, False), metric, n_classes, 0.5), bound=None)
+
+
 def fewest_needed(metric: Metric, ordered: bool, delta: float) -> int:
     """Count the rows that a bound needs. With groups, a tolerance bound needs as many of those."""
     if metric != "rmse":

@@ -11,7 +11,7 @@ from vicinal.estimators.votes import Floats, Integers
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.conformal import threshold
 from vicinal.model.guarantee.folds import folds
-from vicinal.model.split.separation import Separation
+from vicinal.model.split.groups import Separation
 
 _MOST_TRAINING_ROWS = 200
 

@@ -11,7 +11,7 @@ from vicinal.estimators.votes import Integers
 from vicinal.model.guarantee.folds import among, folds
 from vicinal.model.guarantee.spread import fit_spread
 from vicinal.model.predictor import Answers, Predictor
-from vicinal.model.split.separation import Separation
+from vicinal.model.split.groups import Separation
 
 HeldOut = Iterator[tuple[Predictor, Examples, Answers]]
 

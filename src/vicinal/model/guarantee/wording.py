@@ -19,7 +19,7 @@ def describe_error(metric: str, error: float, *, upward: bool = False) -> str:
 
 
 def promise(guarantee: "Guarantee") -> str:
-    if guarantee.bound is None:
+    if guarantee.bound is None or guarantee.warnings:
         return "No bound can be given."
     opening = f"With {exact_percent(guarantee.confidence)} confidence"
     if guarantee.scope == "test_period":
@@ -28,17 +28,25 @@ def promise(guarantee: "Guarantee") -> str:
     return f"{opening}, {_claim(guarantee, guarantee.bound)}, if {guarantee.assumes}."
 
 
+def group_column(guarantee: "Guarantee") -> str:
+    return "" if guarantee.group is None else f" (column {guarantee.group!r})"
+
+
+def _model(guarantee: "Guarantee") -> str:
+    return "the model" if guarantee.covers == "saved_model" else "the tested model"
+
+
 def _claim(guarantee: "Guarantee", bound: float) -> str:
-    grouped = f"in a new group (column {guarantee.group!r}), on average"
+    grouped = f"in a new group{group_column(guarantee)}, on average"
     if guarantee.coverage is not None:
         share, size = exact_percent(guarantee.coverage), quantity(bound, upward=True)
-        which = "new predictions" if guarantee.group is None else f"the predictions {grouped},"
+        which = f"the predictions {grouped}," if guarantee.by_group else "new predictions"
         return f"at least {share} of {which} are within {size} of the true value"
     most = percent(bound, upward=True)
-    rows = f"new {guarantee.unit}s" if guarantee.group is None else f"the rows {grouped}"
+    rows = f"the {guarantee.unit}s {grouped}" if guarantee.by_group else f"new {guarantee.unit}s"
     if guarantee.kind == "balanced_error_rate":
-        return f"the model's balanced error is at most {most} for {rows}"
-    return f"the model is wrong on at most {most} of {rows}"
+        return f"{_model(guarantee)}'s balanced error is at most {most} for {rows}"
+    return f"{_model(guarantee)} is wrong on at most {most} of {rows}"
 
 
 def _period_claim(guarantee: "Guarantee", bound: float) -> str:
@@ -51,7 +59,7 @@ def _period_claim(guarantee: "Guarantee", bound: float) -> str:
         )
     most = percent(bound, upward=True)
     period += ", counting each class equally" if guarantee.kind == "balanced_error_rate" else ""
-    return f"the model's chance of being wrong averaged at most {most} {period}"
+    return f"{_model(guarantee)}'s chance of being wrong averaged at most {most} {period}"
 
 
 def findings(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
@@ -59,7 +67,12 @@ def findings(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
     guarantee = evaluation.guarantee
     yield "Estimate", _estimate(evaluation)
     everything, fresh, unit = evaluation.all_rows, evaluation.fresh_rows, guarantee.unit
-    if fresh and fresh.bound is not None and everything.bound is not None:
+    if (
+        fresh
+        and fresh.bound is not None
+        and everything.bound is not None
+        and not guarantee.warnings
+    ):
         first, second = (
             describe_error(evaluation.metric, bound, upward=True)
             for bound in (everything.bound, fresh.bound)
@@ -71,6 +84,8 @@ def findings(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
         yield "Repeats", repeats
     see_above = " See the warning above." if guarantee.warnings else ""
     yield "Guarantee", guarantee.sentence + see_above
+    if known := known_error(evaluation):
+        yield "Known", known
     yield from (("Caveat", each) for each in guarantee.caveats if each not in guarantee.warnings)
     if evaluation.classes:
         yield from _classes(evaluation)
@@ -82,7 +97,23 @@ def _estimate(evaluation: "Evaluation") -> str:
     guess = describe_error(evaluation.metric, evaluation.guess_error)
     guess += " wrong" * (evaluation.metric == "error_rate")
     usual = "the mean" if evaluation.metric == "rmse" else "the commonest class"
-    return f"{measured_error(evaluation)} Always guessing {usual}: {guess}."
+    text = f"{measured_error(evaluation)} Always guessing {usual}: {guess}."
+    if evaluation.naive_error is None:
+        return text
+    naive = describe_error(evaluation.metric, evaluation.naive_error)
+    return f"{text} Repeating {evaluation.naive_season}: {naive}."
+
+
+def known_error(evaluation: "Evaluation") -> str | None:
+    """Give the error where the model knows a row's group, to stand beside that on new groups."""
+    if (known := evaluation.known_rows) is None:
+        return None
+    error, unit = describe_error(evaluation.metric, known.error), evaluation.guarantee.unit
+    error += {"error_rate": " wrong", "rmse": " RMSE"}.get(evaluation.metric, " balanced error")
+    rows = counted(known.rows, f"test {unit}")
+    if known.groups is None:
+        return f"With all other {unit}s as voters: {error}, a leave-one-out estimate on {rows}."
+    return f"On more {unit}s of the groups that the model knows: {error}, an estimate on {rows}."
 
 
 def measured_error(evaluation: "Evaluation") -> str:
@@ -111,7 +142,8 @@ def _classes(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
     """List few classes in full. Of many, list the worst and count the untested."""
     shown, guarantee = list(evaluation.classes), evaluation.guarantee
     opening = "Each class's estimated error"
-    if guarantee.bound is not None:
+    bounded = guarantee.bound is not None and not guarantee.warnings
+    if bounded:
         opening += f", and a bound that holds singly at {exact_percent(guarantee.confidence)}"
     untested = sum(not each.rows for each in shown)
     if len(shown) > _MOST_CLASSES:
@@ -120,11 +152,13 @@ def _classes(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
         opening += f" ({untested:,} untested)" if untested else ""
         shown = tested[:_WORST_CLASSES]
     yield "Classes", f"{opening}:"
-    yield from (("", _class_line(each, guarantee.unit)) for each in shown)
+    yield from (("", _class_line(each, guarantee.unit, bounded)) for each in shown)
 
 
-def _class_line(score: "ClassScore", unit: str) -> str:
+def _class_line(score: "ClassScore", unit: str, bounded: bool) -> str:
     if score.error is None:
         return f"{score.label}: no test {unit}s, so no estimate or bound"
-    bound = "no bound" if score.bound is None else f"at most {percent(score.bound, upward=True)}"
+    bound = (
+        f"at most {percent(score.bound, upward=True)}" if bounded and score.bound else "no bound"
+    )
     return f"{score.label}: {percent(score.error)} wrong on {counted(score.rows, unit)}, {bound}"

@@ -1,9 +1,10 @@
-"""Twins: rows whose features are all equal, whatever their targets.
+"""Duplicates: rows whose features are all equal, whatever their targets.
 
-A twin may be a copy or a natural repeat, and the data cannot in general tell which.
+A duplicate may be a copy or a natural repeat, and the data cannot in general tell which.
 """
 
 from hashlib import blake2b
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from vicinal.data.dataset import Examples, Features
 
 Fingerprints = NDArray[np.uint64]
 
-_CELLS_PER_BLOCK = 1 << 20
+_CELLS_PER_BLOCK = 1 << 16
 _FEWEST_TELLING_LINES = 20
 _NEARLY_ALL = 0.9
 
@@ -20,27 +21,40 @@ _NEARLY_ALL = 0.9
 def fingerprints(features: Features, *, rounded: bool = False) -> Fingerprints:
     """Hash each row to 64 bits, equally for any number type, either zero and any NaN."""
     width = features.numbers.shape[1] + features.categories.shape[1] + features.texts.shape[1]
-    step = max(1, _CELLS_PER_BLOCK // width)
-    digests = bytearray()
+    salts = np.random.default_rng(0).integers(2**64, size=width, dtype=np.uint64)
+    prints, step = np.empty(len(features), np.uint64), max(1, _CELLS_PER_BLOCK // width)
     for start in range(0, len(features), step):
         part = features.take(slice(start, start + step))
         block = np.hstack([part.numbers, part.categories], dtype=np.float64) + 0.0
         block = _rounded(block) if rounded else block
         block[np.isnan(block)] = np.nan
-        rows = [row.tobytes() for row in block]
-        for texts in part.texts.T:
-            # No UTF-8 text holds this byte, so it marks where a text starts.
-            cells = (b"\xff" + text.encode(errors="replace") for text in texts)
-            rows = [row + cell for row, cell in zip(rows, cells, strict=True)]
-        for row in rows:
-            digests += blake2b(row, digest_size=8).digest()
-    return np.frombuffer(digests, np.uint64)
+        digests = (
+            blake2b(t.encode(errors="replace"), digest_size=8) for t in part.texts.ravel().tolist()
+        )
+        texts = np.frombuffer(b"".join(each.digest() for each in digests), np.uint64)
+        cells = np.hstack([block.view(np.uint64), texts.reshape(part.texts.shape)])
+        prints[start : start + step] = _mixed(cells + salts).sum(axis=1)
+    return prints
 
 
-def fresh_rows(test: Fingerprints, training: Fingerprints) -> NDArray[np.intp]:
-    """Find the distinct test rows that have no twin in training: the first of each."""
+def _mixed(bits: Fingerprints) -> Fingerprints:
+    """Let every bit change all others, by the last step of SplitMix64."""
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
+    return bits
+
+
+def fresh_rows(test: NDArray[Any], training: NDArray[Any]) -> NDArray[np.intp]:
+    """Find the first test row of each fingerprint or group that no training row has."""
     distinct, first = np.unique(test, return_index=True)
-    return np.sort(first[~np.isin(distinct, training)])
+    return np.sort(first[~is_among(distinct, training)])
+
+
+def is_among(codes: NDArray[Any], known: NDArray[Any]) -> NDArray[np.bool_]:
+    """As `numpy.isin`, which is many times slower on hashes."""
+    known = np.sort(known)
+    return np.searchsorted(known, codes, "right") > np.searchsorted(known, codes)
 
 
 def with_targets(examples: Examples, prints: Fingerprints) -> Fingerprints:
@@ -64,7 +78,7 @@ def repeats_source(
 def rows_taken_from(
     old: Examples, new: Examples, new_prints: Fingerprints, *, coarse: bool
 ) -> NDArray[np.bool_]:
-    """Mark the rows of `new` that are `old`'s very rows, and no mere twins of them.
+    """Mark the rows of `new` that are `old`'s very rows, and no mere duplicates of them.
 
     They show by standing on the same lines. Unless the table is `coarse`, they also show by
     being nearly all there, and then each old row accounts for one new row.

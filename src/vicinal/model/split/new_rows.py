@@ -1,165 +1,195 @@
-"""Tests on rows from another source, which may overlap what the model was trained on."""
+"""Tests on rows from another source, which may be related to those that the model knows."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base import progress
 from vicinal.data.dataset import Dataset, Examples
 from vicinal.data.spelling import counted
-from vicinal.model.fitted import Fitted, Provenance
-from vicinal.model.guarantee import Evaluation
-from vicinal.model.guarantee.certify import Trial, TwinRule, certify
+from vicinal.model.fitted import Provenance
+from vicinal.model.guarantee.certify import Trial, counts_by_group
+from vicinal.model.split.dependence import Linked, link_by_order, link_by_values
 from vicinal.model.split.duplicates import (
-    Fingerprints,
     fingerprints,
-    fresh_rows,
+    is_among,
     repeats_source,
     rows_taken_from,
 )
-from vicinal.model.split.groups import Codes, count_groups
-from vicinal.model.split.picture_trials import new_picture_trial
-from vicinal.model.split.planning import Remarks
-from vicinal.model.split.time import drifting_date, order_caveats
+from vicinal.model.split.groups import Codes, Rows, count_groups, one_row_each, renumbered
+from vicinal.model.split.synthetic import interpolated_rows
+from vicinal.model.split.time import drifting_dates, timelines
 
 _CANNOT_SEE_REUSE = (
     "Rows of this table repeat by chance, so vicinal cannot tell whether some test rows were "
     "trained on. The bound holds only if none were."
 )
+_ALL_LINKED = (
+    "Every test {unit} is linked to a training {unit}, so the estimate says nothing about "
+    "unrelated ones. Test on others, or fit with --split random if later ones will be related too."
+)
 
 
-def given_trial(
-    given: Dataset, data: Dataset, prints: Fingerprints, origin: Provenance, trained_groups: Codes
-) -> Trial:
-    """Take a test file as it is. The model is trained on all of `data`, which has `prints`."""
-    test, test_prints = given.examples, fingerprints(given.examples.features)
-    rule: TwinRule = "natural" if origin.coarse else "as given"
-    if repeats_source(test, test_prints, data.examples, prints):
-        rule = "reused"
-    remarks = Remarks(notes=[*data.notes, *given.notes])
-    known = np.count_nonzero(_in_groups(given, origin, trained_groups))
-    if known and rule != "reused":
-        remarks.warnings.append(
-            f"{known:,} of the {len(test):,} test rows share a value of {origin.group!r} with a "
-            f"training row. For rows with a new {origin.group!r} the error may exceed the bound. "
-            "To measure that, take those rows out of the test file."
-        )
-    trial = Trial(test, fresh_rows(test_prints, prints), rule, remarks)
-    return _with_structure(trial, given, np.arange(len(test)), test_prints, origin)
+class Known(NamedTuple):
+    """A model's training `rows`, their values of its group column, and its own `test` rows."""
+
+    rows: Examples
+    groups: Codes
+    origin: Provenance
+    test: Examples | None = None
 
 
-def evaluate_on(fitted: Fitted, data: Dataset, confidence: float) -> Evaluation:
-    """Test a fitted model on more rows, leaving out the rows and groups it was trained on."""
-    if fitted.schema.pictures:
-        trial = new_picture_trial(fitted, data)
-        return certify(fitted.predictor, trial, confidence, fitted.balanced)
-    origin, prints = fitted.provenance, fingerprints(data.examples.features)
-    remarks = Remarks([leak.warning for leak in fitted.leaks], notes=list(data.notes))
-    # Shuffled, so that the twin that stands for its group is a random one.
-    rows = np.random.default_rng(0).permutation(len(prints))
-    rows, rule = _without_training_rows(fitted, data.examples, prints, rows, remarks)
-    known, refusal = _in_groups(data, origin, fitted.trained_groups)[rows], None
-    if known.all():
-        refusal = (
-            f"Every row shares its {origin.group!r} with a training row, so the estimate says "
-            f"nothing about a new {origin.group!r}. Test on groups that the model has not seen."
-        )
-    elif known.any() and rule != "reused":
-        rows = rows[~known]
-        left_out = counted(np.count_nonzero(known), "row")
-        remarks.notes.append(f"Left out {left_out} whose {origin.group!r} was trained on.")
-    test = data.examples.take(rows)
-    tested = rows_taken_from(fitted.test, test, prints[rows], coarse=origin.coarse)
-    if tested.any():
-        remarks.notes.append(
-            f"The model's first test already used {np.count_nonzero(tested):,} of these rows. "
+def new_trial(data: Dataset, known: Known) -> Trial:
+    """Test on `data` without the rows and groups that were trained on, and link the rest."""
+    origin, prints = known.origin, fingerprints(data.examples.features)
+    trial = Trial(
+        data.examples,
+        np.arange(0),
+        "natural" if origin.coarse else "bound twice",
+        notes=data.notes,
+        unit="picture" if data.schema.pictures else "row",
+    )
+    trained_on = rows_taken_from(known.rows, data.examples, prints, coarse=origin.coarse)
+    if trained_on.all() or (origin.coarse and not trained_on.any() and _is_the_source(data, known)):
+        return replace(trial, rule="reused")
+    rows, trial = _leaving_out(trained_on, "that the model was trained on", trial)
+    if origin.group in data.groups:
+        in_known_group = is_among(data.groups[origin.group][rows], known.groups)
+        if in_known_group.all():
+            refusal = (
+                f"Every row shares its {origin.group!r} with a training row, so the estimate says "
+                f"nothing about a new {origin.group!r}. Test on groups that the model has not "
+                "seen, or fit with --split random if later rows will come from these groups too."
+            )
+            trial = replace(trial, refusal=refusal)
+        else:
+            kept, trial = _leaving_out(
+                in_known_group, f"whose {origin.group!r} was trained on", trial
+            )
+            rows = rows[kept]
+    if origin.order != "random":
+        synthetic = interpolated_rows(known.rows.followed_by(trial.examples), data.schema)
+        if not (synthetic := synthetic[len(known.rows) :]).all():
+            why = "that lie between two others of their class, as those made by SMOTE do"
+            kept, trial = _leaving_out(synthetic, why, trial)
+            rows = rows[kept]
+    with progress.task("Looking for related rows"):
+        trial = _with_structure(trial, data.take(rows), known)
+    if known.test is not None:
+        used = rows_taken_from(known.test, data.examples, prints, coarse=origin.coarse)[rows].sum()
+        note = (
+            f"The model's first test already used {used:,} of these {trial.unit}s. "
             "They cannot certify a model that was chosen by that test's result."
         )
-    fresh = fresh_rows(prints[rows], fingerprints(fitted.training.features))
-    trial = Trial(test, fresh, rule, remarks, refusal=refusal)
-    trial = _with_structure(trial, data, rows, prints, origin)
-    return certify(fitted.predictor, trial, confidence, fitted.balanced)
+        trial = replace(trial, notes=trial.notes + (note,) * bool(used))
+    return trial
 
 
-def _without_training_rows(
-    fitted: Fitted,
-    examples: Examples,
-    prints: Fingerprints,
-    rows: NDArray[np.intp],
-    remarks: Remarks,
-) -> tuple[NDArray[np.intp], TwinRule]:
-    coarse, test = fitted.provenance.coarse, examples.take(rows)
-    trained_on = rows_taken_from(fitted.training, test, prints[rows], coarse=coarse)
-    if trained_on.all():
-        return rows, "reused"
-    if trained_on.any():
-        # Kept as twins, they would dilute the bound on all rows, which natural repeats need.
-        left_out = counted(np.count_nonzero(trained_on), "row")
-        remarks.notes.append(f"Left out {left_out} that the model was trained on.")
-    elif coarse:
-        source = _source_rows(fitted)
-        if repeats_source(test, prints[rows], source, fingerprints(source.features)):
-            return rows, "reused"
-    return rows[~trained_on], "natural" if coarse else "bound twice"
-
-
-def _in_groups(data: Dataset, origin: Provenance, groups: Codes) -> NDArray[np.bool_]:
-    if origin.group not in data.groups:
-        return np.zeros(len(data.examples), bool)
-    return np.isin(data.groups[origin.group], groups)
-
-
-def _with_structure(
-    trial: Trial, data: Dataset, rows: NDArray[np.intp], prints: Fingerprints, origin: Provenance
-) -> Trial:
-    """Allow for groups and time among the `rows` of `data` that the trial holds."""
-    if trial.reused:
-        return trial
-    remarks, groups = trial.remarks, data.groups.get(origin.group or "")
-    if trial.rule == "natural":
-        remarks.caveats.append(_CANNOT_SEE_REUSE)
-    if origin.group is not None and groups is None:
-        remarks.warnings.append(
-            f"{data.name} has no column {origin.group!r}, so its rows were taken as independent "
-            "and new. If some share a group, the bound may be too low. Add that column."
-        )
-    remarks.caveats.extend(
-        f"Some test rows share a value of {name!r}, so they may not be independent, and the bound "
-        "may be too low."
-        for name, codes in data.groups.items()
-        if origin.group is None and count_groups(codes[rows]) < len(rows)
+def _is_the_source(data: Dataset, known: Known) -> bool:
+    """Tell whether these are all the rows that the model was fitted on, in another order."""
+    source = (
+        known.rows.followed_by(known.test)
+        if known.test and known.origin.split != "file"
+        else known.rows
     )
-    ordered = _is_ordered(data, prints, origin, remarks)
-    if origin.time in data.dates and origin.last_training_time is not None:
-        times = data.dates[origin.time][rows]
-        if early := np.count_nonzero(times <= origin.last_training_time):
-            remarks.caveats.append(
-                f"{early:,} of the {len(rows):,} test rows are no later than the last training "
-                f"row, by {origin.time!r}. The model may do better on them than on later rows."
-            )
-    if groups is None:
-        return replace(trial, ordered=ordered)
-    return replace(trial, group=origin.group, groups=groups[rows], ordered=ordered)
+    rows = data.examples
+    return repeats_source(rows, fingerprints(rows.features), source, fingerprints(source.features))
 
 
-def _is_ordered(data: Dataset, prints: Fingerprints, origin: Provenance, remarks: Remarks) -> bool:
-    """Tell whether the rows are a period of time, and remark on any order that is passed over."""
-    if origin.time is not None or origin.order == "ordered":
-        return True
-    groups = data.groups.get(origin.group or "")
-    date = drifting_date(data, prints if groups is None else groups)
-    if date is None:
-        remarks.caveats.extend(order_caveats(data, groups))
-    elif origin.order == "random":
-        remarks.warnings.append(
-            f"In {data.name}, the target changes with {date!r}, so rows close in time are not "
-            "independent, and the bound may be too low."
+def _leaving_out(marked: NDArray[np.bool_], why: str, trial: Trial) -> tuple[Rows, Trial]:
+    kept = np.flatnonzero(~marked)
+    if not marked.any():
+        return kept, trial
+    note = f"Left out {counted(np.count_nonzero(marked), trial.unit)} {why}."
+    return kept, replace(trial, examples=trial.examples.take(kept), notes=(*trial.notes, note))
+
+
+def _with_structure(trial: Trial, data: Dataset, known: Known) -> Trial:
+    """Allow for time, groups and links among the rows of `data`, which the trial holds."""
+    origin, start = known.origin, len(known.rows)
+    both = known.rows.followed_by(data.examples)
+    equal, groups = renumbered(fingerprints(both.features)), data.groups.get(origin.group or "")
+    ordered, caveats = _time_order(data, equal[start:] if groups is None else groups, origin)
+    caveats += [_CANNOT_SEE_REUSE] * origin.coarse + _group_caveats(data, origin)
+    trial = replace(trial, ordered=ordered, group=None if groups is None else origin.group)
+    linked, guesses = Linked(equal), not ordered and origin.order != "random"
+    column_suffices = groups is not None and all(each.sign == "identifier" for each in origin.links)
+    if guesses and not origin.coarse and not column_suffices:
+        linked = link_by_values(both, data.schema, equal, start)
+    related = is_among(linked.groups[start:], linked.groups[:start])
+    own = linked._replace(groups=linked.groups[start:])
+    if guesses and groups is None and not data.schema.pictures:
+        certain = np.arange(len(related)) if origin.coarse else equal[start:]
+        own = link_by_order(data.examples, certain, own)
+    if groups is None and own.links and counts_by_group(own.groups, equal[start:]):
+        groups = own.groups
+    unrelated = np.flatnonzero(~related)
+    fresh = unrelated[one_row_each((own.groups if groups is None else equal[start:])[unrelated])]
+    if own.links:
+        caveats.insert(0, _link_caveat(own, related, trial.unit))
+    if not len(fresh) and not is_among(equal[start:], equal[:start]).all():
+        trial = replace(trial, refusal=trial.refusal or _ALL_LINKED.format(unit=trial.unit))
+    if linked.links or data.schema.pictures:
+        trial = replace(trial, related=np.flatnonzero(related))
+    return replace(trial, fresh=fresh, caveats=tuple(caveats), groups=groups)
+
+
+def without_related(trial: Trial) -> Trial:
+    """Leave out the rows that are linked to training rows, if any others remain."""
+    if not (len(trial.related) and len(trial.fresh)):
+        return trial
+    marked = np.isin(np.arange(len(trial.examples)), trial.related)
+    kept, trial = _leaving_out(marked, "that the model was trained on in some version", trial)
+    groups = None if trial.groups is None else trial.groups[kept]
+    return replace(trial, fresh=np.searchsorted(kept, trial.fresh), groups=groups, related=kept[:0])
+
+
+def _link_caveat(linked: Linked, related: NDArray[np.bool_], unit: str) -> str:
+    found = ". ".join(
+        str(link) + ", counting the model's own" * (link.sign != "series") for link in linked.links
+    )
+    if not related.any():
+        return f"{found}. Each group counts once in the bound."
+    return (
+        f"{found}. So {np.count_nonzero(related):,} of the {len(related):,} test {unit}s are "
+        f"linked to a training {unit}. The bound holds without them."
+    )
+
+
+def _group_caveats(data: Dataset, origin: Provenance) -> list[str]:
+    if origin.group is None:
+        return [
+            f"Some test rows share a value of {name!r}, so they may not be independent, and the "
+            "bound may be too low."
+            for name, codes in data.groups.items()
+            if count_groups(codes) < len(codes)
+        ]
+    missing = (
+        f"{data.name} has no column {origin.group!r}, so only the values of its rows can show "
+        "their groups. If some are missed, the bound may be too low. Add that column."
+    )
+    return [] if origin.group in data.groups else [missing]
+
+
+def _time_order(data: Dataset, related: Codes, origin: Provenance) -> tuple[bool, list[str]]:
+    """Tell whether the rows are a period of time, with any caveat about their times."""
+    dates = timelines(data)
+    if origin.time in dates and origin.last_training_time is not None:
+        early = np.count_nonzero(dates[origin.time].times <= origin.last_training_time)
+        caveat = (
+            f"{early:,} of the {len(related):,} test rows are no later than the last training "
+            f"row, by {origin.time!r}. The model may do better on them than on later rows."
         )
-    return date is not None and origin.order != "random"
-
-
-def _source_rows(fitted: Fitted) -> Examples:
-    """Reunite the rows of the data that the model was fitted on."""
-    if fitted.provenance.split == "file":
-        return fitted.training
-    return fitted.training.followed_by(fitted.test)
+        return True, [caveat] * bool(early)
+    if origin.time is not None or origin.order == "ordered" or origin.split == "time":
+        return True, []
+    drifting = drifting_dates(data.examples, dates, one_row_each(related))
+    if origin.order != "random":
+        return bool(drifting), []
+    return False, [
+        f"In {data.name}, the target changes with {date!r}. The bound is only for rows from the "
+        "same period."
+        for date in drifting[:1]
+    ]

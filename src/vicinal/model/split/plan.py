@@ -1,36 +1,36 @@
-"""Everything before learning: the split, the test, and what could void it."""
+"""Everything before learning: the rows that count, their split, and what to say about it."""
 
-from dataclasses import replace
-from typing import NamedTuple
+import shlex
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base import progress
+from vicinal.base.errors import InputError
 from vicinal.data.dataset import Dataset, Examples
+from vicinal.data.revising import without_columns
+from vicinal.data.spelling import counted
+from vicinal.data.training import FEWEST_ROWS
 from vicinal.model.fitted import Provenance
-from vicinal.model.guarantee.certify import Trial
+from vicinal.model.guarantee.certify import Trial, counts_by_group
 from vicinal.model.leaks import Leak, find_leaks
-from vicinal.model.split.duplicates import Fingerprints, fingerprints, fresh_rows
-from vicinal.model.split.groups import Codes, joined_with_twins, one_row_each
-from vicinal.model.split.holdout import Split, split_rows
-from vicinal.model.split.new_rows import given_trial
-from vicinal.model.split.picture_trials import (
-    copy_caveats,
-    given_picture_trial,
-    split_pictures,
-    untrained_notes,
+from vicinal.model.split.duplicates import Fingerprints, fingerprints, fresh_rows, is_among
+from vicinal.model.split.groups import Codes, Separation, count_groups, group_sizes
+from vicinal.model.split.holdout import (
+    Repeats,
+    Split,
+    judge_repeats,
+    split_by_time,
+    split_groups,
+    split_rows,
 )
-from vicinal.model.split.pictures import Copies, find_copies
-from vicinal.model.split.planning import (
-    Order,
-    Structure,
-    find_structure,
-    ignored_structure,
-    split_by_structure,
-    split_notes,
-)
-from vicinal.model.split.separation import Separation
+from vicinal.model.split.structure import OVERRIDE, Order, Structure, find_structure
+from vicinal.model.split.synthetic import interpolated_rows
 
+_LEAST_GUESSED_SHARE = 0.05
 _COPIES_KEPT_TOGETHER = (
     "Almost every row has a copy, so each row's copies were kept on one side of the split. "
     "The bound is for new rows that are not copies of these."
@@ -41,107 +41,222 @@ _TAKEN_FOR_CHANCE = (
 )
 
 
-class Prepared(NamedTuple):
-    """Rows to learn from, in random order, and the trial that will test what is learned."""
+@dataclass(frozen=True)
+class Plan:
+    """The `data` without its `synthetic` rows, and how it is split."""
 
-    training: Examples
-    separation: Separation
-    trial: Trial
-    provenance: Provenance
-    trained_groups: Codes
-    leaks: tuple[Leak, ...]
+    data: Dataset
     prints: Fingerprints
+    repeats: Repeats
     structure: Structure
     split: Split
+    synthetic: int
+    order: Order | None
+    seed: int
+
+    @cached_property
+    def training(self) -> Examples:
+        """The rows to learn from, in random order."""
+        return self.data.examples.take(self.split.training)
+
+    @cached_property
+    def rests_on_a_guess(self) -> bool:
+        """Whether links that may be natural hold enough rows to change what is learned."""
+        linked = sum(each.rows for each in self.structure.links)
+        return linked >= _LEAST_GUESSED_SHARE * len(self.prints)
+
+    @cached_property
+    def separation(self) -> Separation:
+        structure, rows = self.structure, self.split.training
+        times = None if structure.timeline is None else structure.timeline.times[rows]
+        if times is not None:  # Rows with no time count as the earliest.
+            dated = times[~np.isnan(times)]
+            times = np.nan_to_num(times, nan=dated.min()) if len(dated) else None
+        certain = structure.certain[rows] if self.rests_on_a_guess else None
+        return Separation(structure.groups[rows].astype(np.uint64), times, certain)
+
+    def leaks(self, trusted: Collection[str]) -> tuple[Leak, ...]:
+        """Look in the training rows alone, so that the test rows choose no column."""
+        rows, groups = self.split.training, self.separation.groups
+        distinct = rows if self.repeats == "chance" else self.prints[rows]
+        # A target that grows with time is no secret of the date's.
+        trusted = {*trusted, self.structure.time or ""}
+        return find_leaks(self.training, groups, distinct, self.data.schema, trusted)
+
+    def without(self, columns: Collection[str], reason: str) -> "Plan":
+        if not columns:
+            return self
+        return replace(self, data=without_columns(self.data, dict.fromkeys(columns, reason)))
+
+    def group_values(self, rows: NDArray[np.intp] | slice) -> Codes:
+        """The distinct codes of the group column among some rows."""
+        name = self.structure.group
+        return np.empty(0, np.int64) if name is None else np.unique(self.data.groups[name][rows])
+
+    def provenance(self, given: Dataset | None) -> Provenance:
+        structure, split, times = self.structure, self.split, self.separation.times
+        return Provenance(
+            self.data.name,
+            (given or self.data).name,
+            split.kind,
+            self.repeats == "chance",
+            self.seed,
+            self.order,
+            structure.group,
+            structure.time,
+            None if times is None or structure.time is None else float(times.max()),
+            len(self.prints) - len(split.training) - len(split.test),
+            structure.links,
+            self.synthetic,
+            bool(structure.ignored or _shared_groups(self)),
+        )
 
 
-def prepare(data: Dataset, given: Dataset | None, seed: int, order: Order | None) -> Prepared:
-    """Plan to test on the `given` rows, or else on a held-out part of `data`."""
+def plan_split(data: Dataset, seed: int, order: Order | None, *, hold_out: bool = True) -> Plan:
+    """Split `data`, or without `hold_out` only order it for training."""
     rng = np.random.default_rng(seed)
-    copies = find_copies([data.examples], data.schema) if data.schema.pictures else None
-    prints = copies.keys if copies else fingerprints(data.examples.features)
-    structure = find_structure(data, prints, order)
-    split = split_pictures(data, copies, rng) if copies else split_rows(data.examples, prints, rng)
-    if given is None:
-        split = split_by_structure(data, prints, structure, split, rng)
+    with progress.task("Looking for related rows"):
+        synthetic = interpolated_rows(data.examples, data.schema)
+        n_synthetic = int(synthetic.sum())
+        if n_synthetic and order != "random":
+            data = data.take(np.flatnonzero(~synthetic))
+        prints = fingerprints(data.examples.features)
+        split = split_rows(len(prints), rng)
+        repeats = judge_repeats(data.examples, prints, split, rng)
+        if data.schema.pictures and count_groups(prints) < len(prints):
+            repeats = "copies"  # Unlike a table's rows, pictures do not repeat by chance.
+        data, structure = find_structure(data, prints, repeats, order)
+    if n_synthetic and order == "random":
+        structure.ignored.append(
+            f"{n_synthetic:,} rows lie between two others of their class, as those made by SMOTE "
+            "do. With --split random they stay in, and the error on real rows may exceed the bound."
+        )
+    if data.schema.pictures and (distinct := count_groups(structure.groups)) < FEWEST_ROWS:
+        raise InputError(
+            f"{data.name} has only {counted(distinct, 'different picture')}, and the rest are "
+            f"copies. Give at least {FEWEST_ROWS}, and about 100 for a useful guarantee."
+        )
+    if hold_out:
+        split = _respecting(structure, data, repeats, rng) or split
     else:
-        split = Split("file", split.coarse, rng.permutation(len(prints)), np.arange(0))
-    rows = split.training
-    groups = None if structure.group is None else data.groups[structure.group][rows]
-    trained_groups = np.empty(0, np.int64) if groups is None else np.unique(groups)
-    provenance = _provenance(data, given, structure, split, order, seed)
-    if given is None:
-        trial = _held_out_trial(data, prints, structure, split, copies)
-    elif copies:
-        trial = given_picture_trial(given, data, order == "ordered")
-    else:
-        trial = given_trial(given, data, prints, provenance, trained_groups)
-    training = data.examples.take(rows)
-    # Copies would vouch for any column that tells the rows apart.
-    distinct = np.arange(len(rows)) if split.coarse else one_row_each(prints[rows])
-    leaks = find_leaks(training, distinct, groups, data.schema)
-    trial.remarks.warnings[:0] = [leak.warning for leak in leaks]
-    separation = Separation(_kept_apart(prints[rows], groups, split), _times(structure, rows))
-    return Prepared(
-        training, separation, trial, provenance, trained_groups, leaks, prints, structure, split
+        split = Split("file", rng.permutation(len(prints)), np.arange(0))
+    return Plan(
+        data, prints, repeats, structure, split, n_synthetic * (order != "random"), order, seed
     )
 
 
-def _provenance(
-    data: Dataset,
-    given: Dataset | None,
-    structure: Structure,
-    split: Split,
-    order: Order | None,
-    seed: int,
-) -> Provenance:
-    times = None if structure.time is None else _times(structure, split.training)
-    return Provenance(
-        data.name,
-        (given or data).name,
-        split.kind,
-        split.coarse,
-        seed,
-        order,
-        structure.group,
-        structure.time,
-        None if times is None else float(times.max()),
-        len(data.examples) - len(split.training) - len(split.test),
-    )
-
-
-def _held_out_trial(
-    data: Dataset, prints: Fingerprints, structure: Structure, split: Split, copies: Copies | None
-) -> Trial:
-    remarks = ignored_structure(data, prints, structure, split)
-    notes = [*data.notes, *split_notes(data, structure)]
-    if copies:
-        remarks.caveats[:0] = copy_caveats(data.examples, copies, split)
-        notes += untrained_notes(data, split)
-    elif split.kind == "group" and structure.group is None:
-        remarks.caveats.insert(0, _COPIES_KEPT_TOGETHER)
-    if split.coarse:
-        remarks.caveats.insert(0, _TAKEN_FOR_CHANCE)
-    return Trial(
-        data.examples.take(split.test),
-        fresh_rows(prints[split.test], prints[split.training]),
-        "natural" if split.coarse else "bound twice",
-        replace(remarks, notes=notes),
-        structure.group,
-        None if structure.group is None else data.groups[structure.group][split.test],
-        ordered=split.kind == "time",
-        unit="picture" if copies else "row",
-    )
-
-
-def _kept_apart(prints: Fingerprints, groups: Codes | None, split: Split) -> Fingerprints:
-    # Twins would make k = 1 look perfect, except in a coarse table, where new rows have them too.
-    twins = np.arange(len(prints), dtype=np.uint64) if split.coarse else prints
-    return twins if groups is None else joined_with_twins(groups, twins)
-
-
-def _times(structure: Structure, rows: NDArray[np.intp]) -> NDArray[np.float64] | None:
-    """Give the training rows' times, with rows that have none counted as the earliest."""
-    if structure.times is None or np.isnan(times := structure.times[rows]).all():
+def _whole_groups(structure: Structure, data: Dataset, repeats: Repeats) -> Codes | None:
+    """The groups that no split may cut. A few duplicates are bounded twice instead."""
+    named = None if structure.group is None else data.groups[structure.group]
+    if structure.timeline is not None and named is None:
         return None
-    return np.where(np.isnan(times), np.nanmin(times), times)
+    return structure.groups if structure.links or repeats == "copies" else named
+
+
+def _respecting(
+    structure: Structure, data: Dataset, repeats: Repeats, rng: np.random.Generator
+) -> Split | None:
+    """Split by time or by group, or give None where the rows are independent."""
+    group, groups = structure.group, _whole_groups(structure, data, repeats)
+    if group is not None and count_groups(data.groups[group]) < 2:
+        raise InputError(
+            f"Every row has the same {group!r}, so no group is left to test on. "
+            "Give --group a column with more values."
+        )
+    if structure.timeline is not None:
+        split = split_by_time(structure.timeline.times, groups, rng)
+    elif groups is not None:
+        split = split_groups(groups, rng)
+    else:
+        return None
+    if split is not None and len(split.training) > 1:
+        return split
+    columns = " and ".join(repr(name) for name in (structure.time, group) if name is not None)
+    if not columns and structure.timeline is None:
+        raise InputError(
+            f"Nearly all rows of {data.name} are copies of one row, which leaves too few to "
+            "train on. Give more different rows."
+        )
+    raise InputError(
+        f"A split by {columns} leaves too few rows to train or test on. Give --time or "
+        "--group a column with more different values, or use --split random."
+    )
+
+
+def held_out_trial(plan: Plan) -> Trial:
+    data, structure, (kind, training, test) = plan.data, plan.structure, plan.split
+    groups, keys = _whole_groups(structure, data, plan.repeats), plan.prints
+    if groups is not None and structure.group is None and not counts_by_group(groups, plan.prints):
+        keys, groups = groups.astype(np.uint64), None
+    return Trial(
+        data.examples.take(test),
+        fresh_rows(keys[test], keys[training]),
+        "natural" if plan.repeats == "chance" else "bound twice",
+        caveats=(*_split_caveats(plan), *_shared_groups(plan), *structure.ignored),
+        notes=split_notes(plan),
+        group=structure.group,
+        groups=None if groups is None else groups[test],
+        ordered=kind == "time",
+        unit="picture" if data.schema.pictures else "row",
+    )
+
+
+def _split_caveats(plan: Plan) -> list[str]:
+    structure = plan.structure
+    if structure.links:
+        found = ". ".join(map(str, structure.links))
+        if plan.split.kind == "time":
+            return [f"{found}, so the last ones were tested. {OVERRIDE}"]
+        count, unit = (
+            count_groups(structure.groups),
+            "picture" if plan.data.schema.pictures else "row",
+        )
+        return [
+            f"{found}. The split kept each of {count:,} groups whole, so the bound is for "
+            f"{unit}s that are unrelated to these. {OVERRIDE}"
+        ]
+    if plan.repeats == "copies" and plan.split.kind == "group" and structure.group is None:
+        if not plan.data.schema.pictures:
+            return [_COPIES_KEPT_TOGETHER]
+        return [
+            f"{np.count_nonzero(group_sizes(plan.prints) > 1):,} pictures have a copy. Copies were "
+            "kept on one side of the split, and the bound is for new pictures that are not copies."
+        ]
+    return [_TAKEN_FOR_CHANCE] if plan.repeats == "chance" else []
+
+
+def split_notes(plan: Plan) -> tuple[str, ...]:
+    """Say what was assumed in reading, why a default chose the split, and which rows are out."""
+    structure, schema, notes = plan.structure, plan.data.schema, list(plan.data.notes)
+    if plan.synthetic:
+        notes.append(
+            f"Left out {plan.synthetic:,} rows that lie between two others of their class, as "
+            f"those made by SMOTE do, and balanced the classes by weight instead. {OVERRIDE}"
+        )
+    if plan.split.kind == "file":
+        return tuple(notes)
+    if structure.group != schema.group and structure.group not in schema.used:
+        notes.append(
+            f"Column {structure.group!r} is an identifier whose values repeat, so it was taken as "
+            f"--group. {OVERRIDE}"
+        )
+    if structure.time != schema.time:
+        notes.append(
+            f"The target changes with {structure.time!r}, so a random test would flatter the "
+            "model. --split random overrides the split by time."
+        )
+    if structure.timeline and (undated := np.count_nonzero(np.isnan(structure.timeline.times))):
+        notes.append(f"Trained on {counted(undated, 'row')} with no {structure.time!r}.")
+    return tuple(notes)
+
+
+def _shared_groups(plan: Plan) -> list[str]:
+    """Report the identifiers whose groups the split cuts."""
+    _, training, test = plan.split
+    return [
+        f"{shared:,} of the {len(test):,} test rows share a value of {name!r} with a training row, "
+        f"so the bound is for such rows. For rows with a new {name!r} the error may be higher. "
+        f"To measure that, fit with --group {shlex.quote(name)}"
+        for name, codes in plan.data.groups.items()
+        if (shared := np.count_nonzero(is_among(codes[test], codes[training])))
+    ]

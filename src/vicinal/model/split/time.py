@@ -1,48 +1,115 @@
-"""Signs that rows are not independent, which no random split can mend."""
+"""Columns that hold the time of a row, and targets that drift with it."""
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.data.dataset import Dataset, Task
-from vicinal.model.split.groups import one_row_each
+from vicinal.data.dataset import Dataset, Examples, Schema, Task
+from vicinal.model.split.groups import Rows, group_means, sample_rows
+from vicinal.model.split.resemblance import Floats, adjacent_pairs, ranks
 
+_DAY = 86_400
+_UNIX_TIMES = (6e8, 2.5e9)
 _STANDARD_ERRORS = 4
 _LEAST_CORRELATION = 0.05
 _FEWEST_EXCESS_PAIRS = 5
 _BANDS = 4
+_PERIODS, _FEWEST_IN_A_PERIOD = 12, 20
+_FALSE_ALARMS = 1e-4
+_LEAST_DRIFT = 0.02
+_MOST_ROWS, _MOST_COLUMNS, _MOST_CLASSES = 20_000, 30, 5
 # A target that changes with age says nothing about when its row was recorded.
-_BIRTH = re.compile(r"birth|(?<![a-z])(dob|born)(?![a-z])", re.IGNORECASE)
+_AGE = re.compile(r"(?i)birth|(?<![a-z])(dob|born)(?![a-z])")
+_MADE = re.compile(r"(?i)buil[dt]|blt|construct|renov|remod|model|found|grad|manufact")
 
 
-def drifting_date(data: Dataset, related: NDArray[Any]) -> str | None:
-    """Name the first date column along which targets resemble their predecessors.
+class Timeline(NamedTuple):
+    """Each row's time, or NaN. It is in seconds since 1970 if it follows a `calendar`."""
 
-    Rows with one value in `related`, such as copies, count once: they agree whatever the date.
-    """
-    names = [name for name in data.dates if not _BIRTH.search(name)]
-    rows = one_row_each(related) if names else np.arange(0)
-    targets, task = data.examples.targets[rows], data.schema.target.task
-    for name in names:
-        if follows_predecessor(targets[_by_date(data.dates[name][rows])], task):
-            return name
-    return None
+    times: Floats
+    calendar: bool
 
 
-def order_caveats(data: Dataset, related: NDArray[Any] | None = None) -> list[str]:
-    """Warn if targets follow the row order, more than the `related` rows explain."""
-    if data.examples.files is not None:
-        return []  # Files are listed folder by folder, and so class by class.
-    rows = slice(None) if related is None else one_row_each(related)
-    if not follows_predecessor(data.examples.targets[rows], data.schema.target.task):
-        return []
-    return [
-        f"In {data.name}, adjacent rows have similar targets. That is harmless if the rows were "
-        "only sorted. If adjacent rows are related (same time, place or person), the error on "
-        "unrelated rows may exceed the bound."
-    ]
+def timelines(data: Dataset) -> dict[str, Timeline]:
+    """Read the dates, the column that the user named, and the dates that are written as numbers."""
+    dated = {column.name for column in data.schema.dates}
+    found = {name: Timeline(times, name in dated) for name, times in data.dates.items()}
+    numbers = _dates_in_numbers(data.examples, data.schema)
+    return found | {
+        name: Timeline(each, True) for name, each in numbers.items() if name not in found
+    }
+
+
+def times_of(data: Dataset, name: str) -> Floats:
+    """Read the time column of new rows, which may lack it."""
+    found = timelines(data).get(name)
+    return found.times if found else np.full(len(data.examples), np.nan)
+
+
+def instant_columns(examples: Examples, schema: Schema) -> Rows:
+    """Find the numbers that only grow as time passes, among the columns of `Features.numbers`."""
+    growing = {*_dates_in_numbers(examples, schema), schema.time}
+    growing |= {column.name for column in schema.dates if column.parts and not column.is_clock}
+    if growing == {None}:
+        return np.arange(0)
+    sources = schema.number_sources
+    return np.array(sorted(sources.index(name) for name in growing if name in sources), np.intp)
+
+
+def _dates_in_numbers(examples: Examples, schema: Schema) -> dict[str, Floats]:
+    """Read Unix times, and years with any month, day and hour. The year's column names the date."""
+    numbers = examples.features.numbers
+    if len(schema.row_shape or ()) > 1 or numbers.dtype == np.uint8:
+        return {}
+    names = schema.used if schema.row_shape else [column.name for column in schema.numbers]
+    columns, dates = dict(zip(names, numbers.T, strict=False)), {}
+    sample = numbers[sample_rows(len(numbers), 100), : len(names)]
+    for j in np.flatnonzero((sample > _UNIX_TIMES[0]).any(axis=0)):
+        for per_second in (1, 1e3, 1e6, 1e9):
+            if _lies_within(seconds := numbers[:, j].astype(float) / per_second, *_UNIX_TIMES):
+                dates[names[j]] = seconds
+    dates = {name: each for name, each in dates.items() if np.nanmax(each) - np.nanmin(each) > 60}
+
+    def part(pattern: str, low: int, high: int) -> str | None:
+        heading = re.compile(
+            rf"(?:^|[\W_]|(?<=[a-z])(?=[A-Z]))(?i:{pattern})(?![a-z])(?!.*[Ww]eek)"
+        )
+        named = (name for name in names if heading.search(name) and not _MADE.search(name))
+        return next((each for each in named if _lies_within(columns[each], low, high)), None)
+
+    if year := part("year|yr", 1900, 2100):
+        month = part("month|mnth|mo", 1, 12)
+        day, hour = (part("day", 1, 31), part("hour|hr", 0, 24)) if month else (None, None)
+        months = 12 * (columns[year] - 1970) + (np.nan_to_num(columns[month] - 1) if month else 0)
+        starts = np.nan_to_num(months).astype(np.int64).astype("M8[M]").astype("M8[s]")
+        dates[year] = np.where(np.isnan(months), np.nan, starts.astype(np.int64))
+        dates[year] += _DAY * np.nan_to_num(columns[day] - 1) if day else 0
+        dates[year] += 3600 * np.nan_to_num(columns[hour]) if day and hour else 0
+    return dates
+
+
+def _lies_within(values: NDArray[Any], low: float, high: float) -> bool:
+    present = values[~np.isnan(values)]
+    return bool(len(present) and low <= present.min() and present.max() <= high)
+
+
+def drifting_dates(examples: Examples, dates: dict[str, Timeline], rows: Rows) -> list[str]:
+    """Name the dates with which the targets of these unrelated `rows` change."""
+    drifting = []
+    for name, (times, _) in dates.items():
+        dated = rows[~np.isnan(times[rows])]
+        if _AGE.search(name) or len(dated) < 2:
+            continue
+        first, second = adjacent_pairs(times[dated])
+        task: Task = "regression" if examples.targets.dtype.kind == "f" else "classification"
+        sample = dated[sample_rows(len(dated), _MOST_ROWS)]
+        if follows_predecessor(
+            examples.targets[dated[np.r_[first, second[-1]]]], task
+        ) or _periods_differ(examples.take(sample), times[sample]):
+            drifting.append(name)
+    return drifting
 
 
 def follows_predecessor(targets: NDArray[Any], task: Task) -> bool:
@@ -62,7 +129,29 @@ def follows_predecessor(targets: NDArray[Any], task: Task) -> bool:
     return bool(excess > max(_STANDARD_ERRORS * np.sqrt(variance), least, _FEWEST_EXCESS_PAIRS))
 
 
-def _by_date(instants: NDArray[np.float64]) -> NDArray[np.intp]:
-    # Rows of one date go in random order, or a file sorted by its target would implicate the date.
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(instants)))
-    return rows[np.argsort(instants[rows], kind="stable")]
+def _periods_differ(examples: Examples, times: Floats) -> bool:
+    """Test whether the mean target, or its covariance with a column, differs between periods."""
+    from scipy.special import chdtri
+
+    count = min(_PERIODS, len(times) // _FEWEST_IN_A_PERIOD)
+    periods = np.unique((ranks(times) * count).astype(np.intp), return_inverse=True)[1]
+    if not (freedom := periods.max()):
+        return False
+    targets, hours = examples.targets, np.unique(times % _DAY // 3600, return_inverse=True)[1]
+    if targets.dtype.kind == "f":
+        outcomes = [ranks(targets)]
+    else:
+        classes, counts = np.unique(targets, return_counts=True)
+        commonest = np.argsort(-counts)[: min(_MOST_CLASSES, len(classes) - 1)]
+        enough = np.minimum(counts, len(targets) - counts) >= 3 * count
+        outcomes = [targets == classes[each] for each in commonest if enough[each]]
+    # A daily cycle is no drift, and its variance would drown one.
+    series = [each - group_means(each, hours)[hours] for each in outcomes]
+    columns = [ranks(each) - 0.5 for each in examples.features.numbers.T[:_MOST_COLUMNS]]
+    series += [each * column for each in series[:1] for column in columns]
+    limit = chdtri(freedom, _FALSE_ALARMS / max(1, len(series)))
+    for each in series:
+        between = np.square(group_means(each, periods) - each.mean()) @ np.bincount(periods)
+        if between > max(limit, freedom + _LEAST_DRIFT * len(each)) * (each.var() + 1e-12):
+            return True
+    return False

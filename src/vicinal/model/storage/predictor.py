@@ -22,8 +22,8 @@ from vicinal.search.approximate.stored import frozen_parts, read_frozen
 from vicinal.search.sketches import sketch_width
 
 _SETTINGS = ("scaling", "precision", "text_weight")
-_POSITIONS = ("flagged", "indicators", "mean_columns")
-_VALUES = ("fill", "center", "scale", "means", "weights", "knots", "heights", "matrix")
+_POSITIONS = ("flagged", "indicators", "mean_columns", "instants")
+_VALUES = ("fill", "center", "scale", "means", "weights", "knots", "heights", "matrix", "limits")
 
 
 def predictor_parts(predictor: Predictor, tuning: Tuning) -> tuple[dict[str, Any], Arrays]:
@@ -84,7 +84,11 @@ def predictor_from_format_2(
     content: Mapping[str, Any], arrays: Arrays
 ) -> tuple[dict[str, Any], Arrays]:
     """Fill in what format 2 lacked, so that the predictor answers as it did."""
-    return {**content, "uncertainty": {"smoothing": 0.0, "by_class": False}}, arrays
+    times: Arrays = {
+        "encoding/instants": np.empty(0, np.int32),
+        "encoding/limits": np.empty((0, 2)),
+    }
+    return {**content, "uncertainty": {"smoothing": 0.0, "by_class": False}}, {**arrays, **times}
 
 
 def _values_are_sound(embedding: Embedding) -> bool:
@@ -122,6 +126,7 @@ def _shapes_fit(embedding: Embedding, n_numbers: int, schema: Schema) -> bool:
     return bool(
         all(each.shape == (n_numbers,) for each in per_number)
         and embedding.flagged.ndim == 1
+        and embedding.limits.shape == (*embedding.fill[embedding.instants].shape, 2)
         and ((embedding.flagged >= 0) & (embedding.flagged < n_numbers)).all()
         and ((columns >= 0) & (columns < len(schema.categories))).all()
         and (n_tables == n_means and n_levels > 0)

@@ -25,5 +25,10 @@ def _from_format_1(archive: Archive) -> Archive:
 
 
 def _from_format_2(archive: Archive) -> Archive:
+    """Format 2 had no links or refit, and kept a leak in the model under a warning."""
     content, arrays = predictor_from_format_2(archive.content, archive.arrays)
+    evaluation = content["evaluation"]
+    ignored = len(evaluation["guarantee"]["warnings"]) > len(content["leaks"])
+    content["provenance"] = {**content["provenance"], "links": [], "ignored_dependence": ignored}
+    content |= {"evaluation": {**evaluation, "known_rows": None}, "refit": None}
     return Archive(archive.kind, 3, content, dict(arrays))

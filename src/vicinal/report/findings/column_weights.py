@@ -37,8 +37,8 @@ def _blocks(record: ColumnWeights, fitted: Fitted) -> Iterator[Block]:
     leaks = {name for leak in fitted.leaks for name in leak.columns}
     if suspects := [each for each in columns if each.name in leaks]:
         yield Statement(
-            f"{percent(sum(each.share for each in suspects))} of the weight rests on a suspected "
-            f"leak: {_named(suspects)}. See the warning at the top."
+            f"{percent(sum(each.share for each in suspects))} of the weight rests on what nearly "
+            f"decides the target: {_named(suspects)}. See the caveat at the top."
         )
     if record.unweighted:
         names = in_words([quoted(name) for name in record.unweighted], _MOST_NAMED)

@@ -5,7 +5,7 @@ from vicinal.data.spelling import counted
 from vicinal.diagnosis.findings import Findings
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import Evaluation
-from vicinal.model.guarantee.wording import describe_error, measured_error
+from vicinal.model.guarantee.wording import describe_error, known_error, measured_error
 from vicinal.report.findings import (
     best_error,
     confusion,
@@ -44,6 +44,9 @@ def figures(evaluation: Evaluation) -> list[Figure]:
         }[guarantee.scope]
         caption = f"{what} {scope}, with {exact_percent(guarantee.confidence)} confidence"
         shown.append(Figure(f"\N{LESS-THAN OR EQUAL TO} {bound}", caption, "Guarantee"))
+    if evaluation.naive_error is not None and evaluation.naive_error < evaluation.guess_error:
+        caption = f"{_MEASURES[metric]} if one repeats {evaluation.naive_season}"
+        return [*shown, Figure(describe_error(metric, evaluation.naive_error), caption, "Estimate")]
     guess = describe_error(metric, evaluation.guess_error)
     usual = "the mean" if metric == "rmse" else "the commonest class"
     return [*shown, Figure(guess, f"{_MEASURES[metric]} if one always guesses {usual}", "Estimate")]
@@ -61,6 +64,7 @@ def _test_points(evaluation: Evaluation) -> list[Point]:
         *(Point("Warning", [warning]) for warning in guarantee.warnings),
         Point("Error", [said if evaluation.reused else f"{said} That is an estimate."], "model"),
         Point("Guarantee", [guarantee.sentence + " See the warning." * bool(guarantee.warnings)]),
+        *(Point("Known", [known]) for known in [known_error(evaluation)] if known),
         *(Point("Caveat", [caveat]) for caveat in caveats),
     ]
 
@@ -91,7 +95,7 @@ def _next_steps(found: Findings, fitted: Fitted) -> list[str]:
     overruled = found.best_error.withheld == "no_better_than_guessing" and any(
         each.name == "guess" and each.verdict == "worse" for each in found.rivals.rivals
     )
-    unit = "group" if guarantee.group else guarantee.unit
+    unit = "group" if guarantee.by_group else guarantee.unit
     steps = [
         *[f"Collect more {unit}s: the test is too small for a guarantee."]
         * (guarantee.bound is None),

@@ -125,6 +125,8 @@ def _what_to_add(fitted: Fitted) -> str:
     unit, group = fitted.evaluation.guarantee.unit, fitted.provenance.group
     if group is not None:
         return f"groups (new values of {group!r})"
+    if fitted.evaluation.guarantee.by_group:
+        return "unrelated groups"
     return f"{unit}s of the same classes" if len(fitted.schema.target.classes) > 2 else f"{unit}s"
 
 
@@ -148,7 +150,7 @@ def _conclusion(curve: LearningCurve, fitted: Fitted) -> str:
 
 def _conditions(curve: LearningCurve, fitted: Fitted) -> Iterator[Statement]:
     unit, group = fitted.evaluation.guarantee.unit, fitted.provenance.group
-    if fitted.leaks:
+    if not all(leak.dropped for leak in fitted.leaks):
         yield Statement("A column may give the target away. If it does, this curve is too low.")
     if curve.repeats_left_out:
         yield Statement(

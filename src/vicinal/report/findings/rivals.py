@@ -43,7 +43,7 @@ def headline(record: Rivals, fitted: Fitted) -> str:
 
 
 def advice(record: Rivals, fitted: Fitted) -> list[str]:
-    if record.error is None or fitted.leaks:
+    if record.error is None:
         return []
     if record.winner == "guess":
         return ["Do not use this model: guessing does better. Look for more telling columns."]
@@ -156,8 +156,8 @@ def _notes(record: Rivals, fitted: Fitted) -> list[str]:
                 f"{len(fitted.training):,} training {unit}s, to save time. With all of them it "
                 "may do better."
             )
-    if fitted.leaks:
-        notes.append("Every model but guessing could use the suspected leak.")
+    if not all(leak.dropped for leak in fitted.leaks):
+        notes.append("Every model but guessing could use what nearly decides the target.")
     return notes
 
 
@@ -193,7 +193,7 @@ def _method(record: Rivals, fitted: Fitted) -> list[str]:
     }[record.metric]
     guarantee = fitted.evaluation.guarantee
     rows = counted(record.paired_rows, f"test {guarantee.unit}")
-    rows += ", one of each group" if guarantee.group else ""
+    rows += ", one of each group" if guarantee.by_group else ""
     both = " It must hold both with and without repeats." * (record.fresh_error is not None)
     verdicts = (
         f"A verdict needs {test} on {rows}, at {exact_percent(guarantee.confidence)} confidence "

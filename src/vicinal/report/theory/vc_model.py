@@ -78,7 +78,6 @@ def _vc_bound(result: VCModel) -> str:
         f"With {exact_percent(result.confidence)} confidence, the model is wrong on at most "
         f"{bound} of new rows ({parts}), if all rows come from the same source, independently."
     )
-    text += " See the warning above." if result.holdout.guarantee.warnings else ""
     if result.vc_bound >= result.holdout.guess_error:
         text += " That is too weak to show that it beats guessing."
     return text

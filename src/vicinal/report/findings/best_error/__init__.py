@@ -35,9 +35,8 @@ def _achieved(record: BestError, fitted: Fitted) -> Iterator[str]:
     guarantee, lowest = fitted.evaluation.guarantee, record.lowest
     if guarantee.warnings or guarantee.bound is None or lowest is None:
         return
-    ceiling = record.ceiling or guarantee.bound
-    if record.metric != "rmse" and ceiling < fitted.evaluation.guess_error:
-        where = " on average in a new group" * bool(guarantee.group)
+    if (ceiling := record.ceiling) is not None and ceiling < fitted.evaluation.guess_error:
+        where = " on average in a new group" * guarantee.by_group
         where = " over the test period" if guarantee.scope == "test_period" else where
         yield (
             f"Guaranteed ({_confidence(fitted)}): {_an(record.metric)} of "
@@ -142,25 +141,23 @@ def _ceiling(record: BestError, fitted: Fitted) -> Statement:
     guarantee = fitted.evaluation.guarantee
     if record.no_ceiling == "regression":
         return Statement("No RMSE can be guaranteed, since one unseen outlier could spoil it.")
-    if guarantee.bound is None:
+    if record.ceiling is None:
         return Statement("The test allows no bound, so no error is guaranteed to be achievable.")
-    name = "neighbors" if record.ceiling is None else record.best_model
-    bound = describe_error(record.metric, record.ceiling or guarantee.bound, upward=True)
+    name, bound = record.ceiling_model, describe_error(record.metric, record.ceiling, upward=True)
     where = f", if {guarantee.assumes}"
     if guarantee.scope == "test_period":
         where = " on average over the test period. Nothing is promised for later rows"
-    elif guarantee.group:
+    elif guarantee.by_group:
         where = f" on average in a new group{where}"
     text = (
         f"With {_confidence(fitted)} confidence, {_an(record.metric)} of {bound} or less is "
         f"achievable, by {NAMES[name]}{where}."
     )
-    if name != "neighbors":
-        text += " This holds singly, and not jointly with the model's own guarantee."
-    elif record.best_model != "neighbors":
-        text += f" That is its own guarantee; the test gives {NAMES[record.best_model]} none lower."
-    if guarantee.warnings:
-        text += " The warning at the top can void this too."
+    if record.best_model != "neighbors":
+        text += (
+            f" That is the lesser of the bounds of this model and of {NAMES[record.best_model]}, "
+            "each at half the risk."
+        )
     return Statement(text, "Guarantee")
 
 

@@ -11,7 +11,6 @@ from vicinal.report.findings.rivals import NAMES
 
 _WITHHELD = {
     "reused": "the test {unit}s were trained on",
-    "leak": "a suspected leak gives the target away",
     "dependent": "the {unit}s may not be independent",
     "time_order": "the rows are in time order, and the best error can change with time",
     "old_model": "this older model file does not keep its rows' groups, so fit it again",
@@ -47,7 +46,7 @@ def _verdict(record: BestError, fitted: Fitted) -> str:
     goal, guarantee = record.goal, fitted.evaluation.guarantee
     assert goal
     model, confidence = NAMES[goal.model or "neighbors"], exact_percent(guarantee.confidence)
-    where = " on average in a new group" if guarantee.group and goal.guaranteed else ""
+    where = " on average in a new group" if guarantee.by_group and goal.guaranteed else ""
     if guarantee.scope == "test_period":
         where = " over the test period only"
     low = describe_error(record.metric, record.low_estimate or 0.0)

@@ -7,6 +7,7 @@ from vicinal.data.spelling import counted
 from vicinal.diagnosis.confusion import ClassErrors, Confusion
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import Guarantee
+from vicinal.model.guarantee.wording import group_column
 from vicinal.report.findings import marks
 from vicinal.report.findings.confusion import matrix
 from vicinal.report.findings.marks import in_words, quoted
@@ -117,7 +118,7 @@ def _conclusion(tested: list[ClassErrors], shown: int, unit: str) -> Iterator[st
 def _worst_bound(bound: float, guarantee: Guarantee) -> str:
     opening = f"With {exact_percent(guarantee.confidence)} confidence"
     most = percent(bound, upward=True)
-    grouped = "" if guarantee.group is None else f" in a group (column {guarantee.group!r})"
+    grouped = f" in a group{group_column(guarantee)}" * guarantee.by_group
     if guarantee.scope == "test_period":
         claim = (
             f"no class's chance of being missed{grouped} averaged more than {most} over the test "
@@ -129,7 +130,7 @@ def _worst_bound(bound: float, guarantee: Guarantee) -> str:
             f"no class has more than {most} of its new {guarantee.unit}s missed{grouped}, if "
             f"{guarantee.assumes}"
         )
-    return f"{opening}, {claim}." + " See the warning at the top." * bool(guarantee.warnings)
+    return f"{opening}, {claim}."
 
 
 def _table(ranked: list[ClassErrors], unit: str) -> Table:
@@ -170,9 +171,9 @@ def _method(fitted: Fitted) -> Iterator[str]:
         "many classes, a few bounds are expected to fail. The largest of them still covers all "
         "classes at once: it fails only if the bound of the truly worst class does."
     )
-    if guarantee.group is not None:
+    if guarantee.by_group:
         yield (
-            f"A bound counts each group (column {guarantee.group!r}) once, and an estimate each "
+            f"A bound counts each group{group_column(guarantee)} once, and an estimate each "
             f"{unit}. So an estimate can lie above its bound."
         )
     if fitted.evaluation.fresh_rows:

@@ -1,0 +1,136 @@
+"""Letting the held-out rows join the voters after the test, where the model needs them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from vicinal.base import progress
+from vicinal.data.dataset import UNKNOWN, Dataset, Examples, Schema
+from vicinal.data.spelling import counted
+from vicinal.estimators.distance.lesson import Cells, Lesson, places_among_equals
+from vicinal.estimators.distance.target_means import with_means
+from vicinal.model.fitted import Fitted
+from vicinal.model.guarantee import Metric, Score
+from vicinal.model.guarantee.scoring import estimate
+from vicinal.model.predictor import Predictor, Space
+from vicinal.model.split.duplicates import fingerprints, rows_taken_from
+from vicinal.model.split.groups import Codes, count_groups, group_sizes, renumbered
+from vicinal.model.split.plan import Plan
+from vicinal.model.split.time import times_of
+from vicinal.model.words import learn_vocabulary
+
+_FEW_ROWS_A_CLASS = 5
+_MOST_FOLDS, _MOST_ROWS_INDEXED, _MOST_QUERIES = 10, 100_000, 2000
+
+
+def refit_reason(plan: Plan, asked: bool | None) -> str | None:
+    """Say why the test rows join the voters, or give None if they do not."""
+    if asked is not None:
+        return "--refit asked for that" if asked else None
+    if plan.split.kind == "file":
+        return None
+    if plan.split.kind == "time":
+        return "a forecast needs the latest rows"
+    if plan.rests_on_a_guess:
+        return "later rows may well come from the tested groups"
+    return "some classes have very few rows" if has_scarce_classes(plan) else None
+
+
+def has_scarce_classes(plan: Plan) -> bool:
+    """Tell whether a usual class has only a few rows, or the split took all rows of some class."""
+    if not plan.data.schema.target.classes:
+        return False
+    counts = np.bincount(plan.data.examples.targets)
+    trained = np.count_nonzero(np.bincount(plan.training.targets))
+    usual = np.median(counts[plan.data.examples.targets])
+    return bool(trained < np.count_nonzero(counts) or usual <= _FEW_ROWS_A_CLASS)
+
+
+def refit(fitted: Fitted, plan: Plan, given: Dataset | None, reason: str) -> Fitted:
+    """Add the held-out rows, or the `given` ones, to the predictor that is saved."""
+    origin, evaluation, more = fitted.provenance, fitted.evaluation, _held_out_rows(plan, given)
+    if evaluation.reused or not len(more):
+        return fitted
+    refitted = with_voters(fitted.predictor, more, fitted.schema)
+    if effort := fitted.predictor.space.effort:
+        refitted = refitted.with_recall(effort.recall.asked, plan.seed)
+    sources = [plan.data] if given is None else [plan.data, given]
+    if origin.time is not None and origin.last_training_time is not None:
+        times = np.concatenate([times_of(each, origin.time) for each in sources])
+        origin = replace(origin, last_training_time=float(np.nanmax(times)))
+    groups = [each.groups.get(origin.group or "", fitted.trained_groups) for each in sources]
+    guarantee = evaluation.guarantee
+    caveat = (
+        f"After the test, {counted(len(more), f'held-out {guarantee.unit}')} joined the saved "
+        f"model, since {reason}. The test describes the model before that, which --no-refit saves."
+    )
+    guarantee = replace(guarantee, covers="before_refit", caveats=(*guarantee.caveats, caveat))
+    return replace(
+        fitted,
+        refitted=refitted,
+        provenance=origin,
+        evaluation=replace(evaluation, guarantee=guarantee),
+        trained_groups=np.unique(np.concatenate(groups)),
+    )
+
+
+def _held_out_rows(plan: Plan, given: Dataset | None) -> Examples:
+    if given is None:
+        unused = np.delete(np.arange(len(plan.prints)), np.r_[plan.split.training, plan.split.test])
+        return plan.data.examples.take(np.r_[plan.split.test, unused])
+    rows, coarse = given.examples, plan.repeats == "chance"
+    is_new = ~rows_taken_from(plan.training, rows, fingerprints(rows.features), coarse=coarse)
+    if given.schema.target.classes:  # A test file may hold classes that the model cannot name.
+        is_new &= rows.targets != UNKNOWN
+    return rows.take(np.random.default_rng(plan.seed).permutation(np.flatnonzero(is_new)))
+
+
+def with_voters(predictor: Predictor, more: Examples, schema: Schema) -> Predictor:
+    """Keep the distance and the vote, but let the new rows' levels, words and times count."""
+    rows, encoding = predictor.training.followed_by(more), predictor.space.encoding
+    features = rows.features
+    if not encoding.subspace:
+        cells, n_classes = Cells(features.numbers, features.categories), len(schema.target.classes)
+        lesson = Lesson(cells, rows.targets, n_classes, np.arange(0), None, predictor.vote.balanced)
+        embedding = with_means(encoding.embedding, lesson, np.ones(len(rows), bool))
+        encoding = replace(encoding, embedding=embedding.limited_to(features.numbers))
+    if encoding.vocabulary.terms:
+        shuffled = features.texts[np.random.default_rng(0).permutation(len(rows))]
+        encoding = replace(encoding, vocabulary=learn_vocabulary(shuffled))
+    return replace(predictor, space=Space(rows, encoding))
+
+
+def known_score(plan: Plan, predictor: Predictor, metric: Metric) -> Score | None:
+    """Estimate the error on test rows when the other rows of their group, or class, have joined.
+
+    Each fold leaves out one row of each. Equal rows leave together.
+    """
+    schema, rows = plan.data.schema, plan.split.test
+    by_group = plan.rests_on_a_guess
+    if plan.split.kind in ("file", "time") or not (by_group or has_scarce_classes(plan)):
+        return None
+    test = plan.data.examples.take(rows)
+    units: Codes = renumbered(
+        plan.structure.certain[rows] if by_group else plan.structure.groups[rows]
+    )
+    firsts = np.unique(units, return_index=True)[1]
+    kin = renumbered((plan.structure.groups[rows] if by_group else test.targets)[firsts])
+    folds = np.where(by_group & (group_sizes(kin) == 1), -1, places_among_equals(kin))
+    folds[_MOST_QUERIES:] = -1
+    n_folds = int(np.clip(_MOST_ROWS_INDEXED // len(plan.prints), 1, _MOST_FOLDS))
+    asked, answers = [], []
+    with progress.task("Testing on known groups"):
+        for fold in range(min(n_folds, folds.max() + 1)):
+            voters = test.take(np.flatnonzero(folds[units] != fold))
+            asked.append(firsts[folds == fold])
+            queries = test.features.take(asked[-1])
+            answers.append(with_voters(predictor, voters, schema).answer(queries).values)
+    if not asked:
+        return None
+    tested = np.concatenate(asked)
+    score = estimate(
+        np.concatenate(answers), test.targets[tested], metric, len(schema.target.classes)
+    )
+    return replace(
+        score, groups=count_groups(plan.structure.groups[rows[tested]]) if by_group else None
+    )

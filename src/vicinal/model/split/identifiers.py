@@ -1,0 +1,118 @@
+"""A column that names subjects, told by its values whatever its heading."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.data.dataset import Examples, Schema
+from vicinal.data.identifiers import is_identifier_heading
+from vicinal.model.split.groups import Rows, sample_rows
+from vicinal.model.split.resemblance import (
+    Floats,
+    adjacent_pairs,
+    chance_difference,
+    comparable,
+    differences,
+    ranks,
+    standard_errors,
+)
+
+_FEWEST_VALUES, _MANY_VALUES = 8, 20
+_LARGEST_SHARE = 0.3
+_LEAST_REPEATED_SHARE = 0.2
+_MOST_ROWS, _MOST_COLUMNS = 20_000, 200
+# Shares of the usual difference between rows that may be left between rows of one value.
+_RESEMBLING_ROWS, _RESEMBLING_TARGETS, _SAME_TARGETS = 0.7, 0.9, 0.15
+
+
+def find_identifier(examples: Examples, schema: Schema) -> str | None:
+    """Name the column within whose values both the rows and their targets resemble each other."""
+    features = examples.features
+    if len(schema.row_shape or ()) > 1 or features.numbers.shape[1] > _MOST_COLUMNS * 10:
+        return None
+    names = schema.used if schema.row_shape else [column.name for column in schema.numbers]
+    found = {
+        name: _candidate(examples, name, column, is_number=True)
+        for name, column in zip(names[:_MOST_COLUMNS], features.numbers.T, strict=False)
+        if _could_be_codes(column)
+    }
+    for category, codes in zip(schema.categories, features.categories.T, strict=True):
+        missing = np.array([not level for level in category.levels])[codes]
+        column = np.where(missing, np.nan, codes)
+        found[category.name] = _candidate(examples, category.name, column, is_number=False)
+    # Where identifiers nest, as visits do in patients, the coarsest keeps them all whole.
+    return min(filter(found.get, found), key=found.__getitem__, default=None)
+
+
+def _could_be_codes(column: Floats) -> bool:
+    """Codes are handed out in even steps, or are long and scattered."""
+    sample = column[sample_rows(len(column), 200)]
+    if (np.nan_to_num(sample) % 1).any() or np.isnan(sample).all():
+        return False
+    values = np.unique(column[~np.isnan(column)]).astype(np.float64)
+    if len(values) < _FEWEST_VALUES or (values % 1).any() or np.abs(values).max() > 2**53:
+        return False
+    steps = np.diff(values)
+    return bool(np.mean(steps == steps.min()) >= 0.7 or (values[0] >= 100 and steps.mean() >= 5))
+
+
+def _candidate(examples: Examples, name: str, column: Floats, *, is_number: bool) -> int:
+    """Count the column's values if it acts as an identifier, and otherwise give 0."""
+    rows = np.flatnonzero(~np.isnan(column))
+    values, counts = np.unique(column[rows], return_counts=True)
+    if (
+        len(values) < _FEWEST_VALUES
+        or len(rows) < (1 - _LARGEST_SHARE) * len(column)
+        or counts.max() > _LARGEST_SHARE * len(rows)
+        or len(values) > (1 - _LEAST_REPEATED_SHARE) * len(rows)
+    ):
+        return 0
+    if len(rows) > _MOST_ROWS:
+        # Fewer values, where each has few rows, and otherwise fewer rows of each.
+        kept = values[: max(1000, len(values) * _MOST_ROWS // len(rows))]
+        rows = rows[column[rows] <= kept[-1]]
+        rows = rows[sample_rows(len(rows), _MOST_ROWS)]
+    first, second = adjacent_pairs(column[rows])
+    same = column[rows[first]] == column[rows[second]]
+    inside, targets = (first[same], second[same]), comparable(examples.targets[rows])
+    gaps, chance = differences(targets, *inside), chance_difference(targets)
+    if standard_errors(chance - gaps) < 3 or gaps.mean() >= _RESEMBLING_TARGETS * chance:
+        return 0
+    between = _across_values(column[rows], is_number)
+    apart = differences(targets, *between).mean()
+    if is_identifier_heading(name) and gaps.mean() < _RESEMBLING_ROWS * apart:
+        return len(values)
+    # With few values, a column that tells the target and nothing else is rather a leak.
+    many = len(values) >= max(_MANY_VALUES, 3 * len(np.unique(targets)) * (targets.dtype != float))
+    if many and gaps.mean() < _SAME_TARGETS * apart and apart > chance / 2:
+        return len(values)
+    is_the_target = targets.dtype != float and len(values) < 2 * len(np.unique(targets))
+    resemble = _left_of_differences(examples.take(rows), column[rows], inside, between)
+    return len(values) if resemble < _RESEMBLING_ROWS and not is_the_target else 0
+
+
+def _across_values(column: Floats, is_number: bool) -> tuple[Rows, Rows]:
+    """Pair rows of different values. Adjacent measurements are alike, unlike adjacent codes."""
+    rng = np.random.default_rng(0)
+    if not is_number:
+        return np.arange(len(column)), rng.permutation(len(column))
+    order = np.argsort(column)
+    _, starts, counts = np.unique(column[order], return_index=True, return_counts=True)
+    value = rng.integers(len(starts) - 1, size=len(column))
+    lower, upper = (order[starts[each] + rng.integers(counts[each])] for each in (value, value + 1))
+    return lower, upper
+
+
+def _left_of_differences(
+    examples: Examples, own: Floats, inside: tuple[Rows, Rows], between: tuple[Rows, Rows]
+) -> float:
+    """Compare the rows of one value with those of two, as a mean ratio over the other columns."""
+    features = examples.features
+    numbers = features.embedded if features.embedded.shape[1] else features.numbers
+    columns: list[NDArray[np.generic]] = [ranks(each) for each in numbers.T[:_MOST_COLUMNS]]
+    ratios = []
+    for column in [*columns, *features.categories.T[:_MOST_COLUMNS]]:
+        near, far = (differences(column, *pairs).mean() for pairs in (inside, between))
+        # A column that the value fixes may be the same thing under another heading.
+        if far and (near or len(np.unique(column)) < len(np.unique(own)) - 1):
+            ratios.append(min(near / far, 1.0))
+    return float(np.mean(ratios)) if len(ratios) > 1 else 1.0

@@ -1,0 +1,229 @@
+"""The default bound on sources whose rows depend on each other, and on some that only seem to."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from dependent_sources import (
+    SOURCES,
+    bound_and_error,
+    copies,
+    draw,
+    oversampled,
+    series,
+    shuffled,
+    subjects,
+    table,
+)
+from scipy.spatial.distance import cdist
+from scipy.stats import binom
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine, make_blobs
+
+import vicinal
+from vicinal.model.split.clusters import average_linkage
+from vicinal.model.split.dependence import Linked
+
+TRIALS = 12
+IN_TIME = ["Unix seconds", "year, month and day", "a year", "drift under a daily cycle"]
+
+
+def signs(model):
+    return [link["sign"] for link in model.to_dict()["links"]]
+
+
+def count_false_bounds(name, trials, **options):
+    failures = 0
+    for seed in range(trials):
+        old, new = SOURCES[name](np.random.default_rng(seed), 600)
+        bound, error = bound_and_error(vicinal.fit(old, target="y", **options), new[::3])
+        failures += error > bound
+    return failures
+
+
+@pytest.mark.parametrize("name", [name for name in SOURCES if name not in IN_TIME])
+def test_the_bound_fails_no_more_often_than_chance_allows(name):
+    assert count_false_bounds(name, TRIALS) <= binom.isf(0.005, TRIALS, 0.05)
+
+
+@pytest.mark.parametrize(
+    "name", ["jittered copies", "subjects with no id", "an id of codes", "SMOTE"]
+)
+def test_the_sources_are_traps_for_a_random_split(name):
+    assert count_false_bounds(name, 4, split="random") >= 3
+
+
+@pytest.mark.parametrize("name", IN_TIME)
+def test_drift_gets_a_bound_for_the_test_period_only(name):
+    for seed in range(4):
+        model = vicinal.fit(SOURCES[name](np.random.default_rng(seed), 600)[0], target="y")
+        assert model.guarantee.scope == "test_period" and model.to_dict()["time"]
+
+
+@pytest.mark.parametrize(
+    "name", ["subjects with no id", "30 large subjects", "a series with no date"]
+)
+def test_groups_are_found_among_many_rows(name):
+    old, new = SOURCES[name](np.random.default_rng(0), 6000)
+    bound, error = bound_and_error(model := vicinal.fit(old, target="y"), new)
+    assert (
+        model.guarantee.scope == "new_groups" and model.evaluation.known_rows.error < error < bound
+    )
+
+
+def mixed(rng, n):
+    """Independent rows with the warts of a real table."""
+    X, _ = draw(rng, n, 6)
+    X[:, 2], X[:, 3] = np.exp(2 * X[:, 2]), np.where(rng.random(n) < 0.6, 0, np.abs(X[:, 3]))
+    X[:, 4], X[:, 5] = (40 + 12 * X[:, 4]).round(), np.where(rng.random(n) < 0.2, np.nan, X[:, 5])
+    city, rating = rng.integers(25, size=n), rng.integers(1, 11, n)
+    score = X[:, 0] + rng.normal(size=25)[city] + rating / 5 - 1 + rng.normal(size=n)
+    more = {
+        "city": [f"c{each}" for each in city],
+        "rating": rating,
+        "year": rng.integers(2010, 2020, n),
+    }
+    return table(X, score > 0, **more)
+
+
+def grid(rng, n):
+    X = rng.integers(14, size=(n, 3))
+    return table(X, np.sin(X[:, 0] / 2) + np.cos(X[:, 1] / 3) > X[:, 2] / 14)
+
+
+INDEPENDENT = {
+    "normal": lambda rng, n: table(*draw(rng, n)),
+    "two columns": lambda rng, n: table(*draw(rng, n, 2)),
+    "mixed": mixed,
+    "a grid": grid,
+    "sorted by class": lambda rng, n: table(*draw(rng, n)).sort_values("y"),
+    "sorted by a column": lambda rng, n: table(*draw(rng, n)).sort_values("x0"),
+    "sorted by class and column": lambda rng, n: mixed(rng, n).sort_values(["y", "x4"]),
+    "sorted by everything": lambda rng, n: grid(rng, n).sort_values(["x0", "x1", "x2"]),
+    "sorted by a quantity": lambda rng, n: (
+        table(*draw(rng, n)).eval("y = x0 + x1 * x2").sort_values("y")
+    ),
+}
+
+
+@pytest.mark.parametrize("name", INDEPENDENT)
+def test_independent_rows_keep_the_plain_bound(name):
+    for seed, n in enumerate([100, 300, 300, 600, 600, 2000]):
+        model = vicinal.fit(INDEPENDENT[name](np.random.default_rng(seed), n), target="y")
+        assert (model.to_dict()["split"], model.guarantee.covers) == ("random", "saved_model")
+
+
+@pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer, load_digits])
+def test_classes_are_not_taken_for_groups(load):
+    X, y = load(return_X_y=True)
+    order = np.random.default_rng(0).permutation(len(y))
+    assert signs(vicinal.fit(X[order], y[order])) == []
+
+
+def test_a_cluster_for_each_of_many_classes_is_no_group():
+    X, y = make_blobs(600, 8, centers=30, random_state=0)
+    model = vicinal.fit(X, y, task="classification")
+    assert signs(model) == [] and model.evaluation.error < 0.02
+
+
+@pytest.mark.parametrize(
+    "name", ["subjects with no id", "an id of numbers", "subjects with fixed attributes"]
+)
+def test_a_guess_costs_no_accuracy_on_the_known_groups(name):
+    frame = SOURCES[name](np.random.default_rng(1), 600)[0]
+    old, more = frame[:450], frame[450:]
+    guessed, plain = (vicinal.fit(old, target="y", split=split) for split in (None, "random"))
+    assert guessed.guarantee.covers == "before_refit"
+    assert bound_and_error(guessed, more)[1] <= bound_and_error(plain, more)[1] + 0.02
+
+
+def test_the_summary_says_what_was_found_and_how_to_override_it():
+    old = subjects(np.random.default_rng(0), 600, spread=0.1)[0]
+    model = vicinal.fit(old)
+    assert model.to_dict()["links"] == [
+        {"sign": "clusters", "rows": 600, "groups": 60, "columns": []}
+    ]
+    lines = model.summary(1000).splitlines()
+    at = next(i for i, line in enumerate(lines) if line.startswith("Guarantee"))
+    assert "the tested model is wrong" in lines[at] and "in a new group" in lines[at]
+    assert "groups that the model knows: 0.0% wrong, an estimate on 180 test rows" in lines[at + 1]
+    assert (
+        "600 rows lie in 60 tight clusters" in lines[at + 2] and "--split random" in lines[at + 2]
+    )
+    overridden = vicinal.fit(old, split="random")
+    assert overridden.guarantee.bound < 0.05
+    assert "only for rows that are related to these" in str(overridden.guarantee)
+
+
+def test_an_identifier_among_the_numbers_becomes_a_category_and_groups_new_rows_too():
+    old, new = SOURCES["an id of numbers"](np.random.default_rng(0), 600)
+    model = vicinal.fit(old, target="y")
+    assert (model.guarantee.group, model.to_dict()["columns"]["categories"]) == ("mrn", ["mrn"])
+    result = model.evaluate(pd.concat([new[:200], old[:50].assign(x0=0.5)]))
+    assert result.rows == 200 and "Left out 50 rows whose 'mrn'" in str(result)
+
+
+def test_a_file_that_is_sorted_by_subject_is_no_series():
+    frame = subjects(np.random.default_rng(0), 600, spread=0.1, heading="who")[0]
+    assert signs(vicinal.fit(frame.sort_values("who").drop(columns="who"))) == ["clusters"]
+
+
+def test_a_short_series_of_values_is_tested_on_its_last_rows():
+    frame = series(np.random.default_rng(0), 600)[0].drop(columns="y")
+    model = vicinal.fit(frame, target="x0")
+    assert (signs(model), model.guarantee.scope) == (["series"], "test_period")
+    assert model.guarantee.bound is not None
+
+
+@pytest.mark.parametrize("as_test_file", [False, True])
+def test_new_rows_that_are_rounded_training_rows_do_not_lower_the_bound(as_test_file):
+    rng = np.random.default_rng(0)
+    old, new = table(*draw(rng, 600)), table(*draw(rng, 200))
+    mixture = shuffled(rng, pd.concat([new, old[:300].round(2)]))
+
+    def tested(rows):
+        return (
+            vicinal.fit(old, test=rows).evaluation
+            if as_test_file
+            else vicinal.fit(old, refit=True).evaluate(rows)
+        )
+
+    result = tested(mixture)
+    assert result.guarantee.bound == pytest.approx(tested(new).guarantee.bound, abs=0.01)
+    assert result.known_rows.rows == pytest.approx(300, abs=3)
+    assert tested(old[:300].round(2)).guarantee.bound is None
+
+
+def test_copies_within_new_rows_count_once():
+    rng = np.random.default_rng(0)
+    model = vicinal.fit(table(*draw(rng, 600)))
+    repeated = copies(rng, 600, lambda X, rng: rng.normal(X, 0.01), each=10)[0]
+    assert model.evaluate(repeated).all_rows.groups == 60
+
+
+def test_interpolated_rows_are_left_out_of_the_model_and_of_a_test_file():
+    frame = oversampled(np.random.default_rng(0), 1000)[0]
+    model, made = vicinal.fit(frame), len(frame) - round(1000 / 1.8)
+    assert model.to_dict()["synthetic_rows"] == pytest.approx(made, abs=3)
+    assert (model.to_dict()["rows"], model.guarantee.kind) == (len(frame), "balanced_error_rate")
+    tested = vicinal.fit(frame[:800], test=frame[800:]).evaluation
+    assert tested.classes[1].rows < 0.3 * tested.classes[0].rows
+
+
+def test_links_that_would_chain_most_rows_are_not_applied():
+    pairs = Linked(np.arange(20) // 2)
+    assert pairs.with_links("clusters", np.arange(20) // 4).groups.max() == 4
+    chained = pairs.with_links("clusters", (np.arange(20) + 1) // 2)
+    assert (chained.groups.max(), chained.links, len(chained.chaining)) == (9, (), 1)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_average_linkage_matches_the_slow_one(seed):
+    points = np.random.default_rng(seed).normal(size=(80, 3)).astype(np.float32)
+    squares, clusters = cdist(points, points, "sqeuclidean"), [[i] for i in range(80)]
+    while True:
+        pairs = [(squares[np.ix_(a, b)].mean(), a, b) for a in clusters for b in clusters if a < b]
+        least, a, b = min(pairs)
+        if least > 1.2**2:
+            break
+        a += clusters.pop(clusters.index(b))
+    found = average_linkage(points, 1.2)
+    assert {frozenset(np.flatnonzero(found == g)) for g in found} == {*map(frozenset, clusters)}
