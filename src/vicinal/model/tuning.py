@@ -24,6 +24,7 @@ from vicinal.model.words import learn_vocabulary
 MOST_QUERIES = 10_000
 _FEWEST_QUERIES = 3000
 _MOST_PAIRS = 2_000_000_000
+_NEGLIGIBLE_LOSS = 0.01
 _FEWEST_PIXELS = 64
 _ROWS_FOR_MEANS = 1000
 USUAL_SHARES = (0.5, 0.95)
@@ -89,25 +90,20 @@ def _tune_columns(lesson: Lesson, certain: Codes | None, seed: int) -> tuple[Emb
     """
     if certain is None:
         embedding = _learn_distance(lesson, seed)
+        most = min(MOST_QUERIES, max(_FEWEST_QUERIES, _MOST_PAIRS // len(lesson)))
         with progress.task("Choosing k"):
-            return embedding, choose_vote(lesson, _neighbors(lesson, embedding, KS[-1]))
+            return embedding, choose_vote(lesson, _neighbors(lesson, embedding, most))
     known = replace(lesson, groups=numbered(certain), times=None)
     candidates = []
     for rows in (lesson, known):
         embedding = _learn_distance(rows, seed)
         with progress.task("Choosing k"):
-            found = list(_neighbors(lesson, embedding, KS[-1]))
-            related = list(_neighbors(known, embedding, found[0].indices.shape[1]))
-            depth = related[0].indices.shape[1]
-            found = [
-                f._replace(distances=f.distances[:, :depth], indices=f.indices[:, :depth])
-                for f in found
-            ]
-            candidates.append((embedding, *choose_vote_for_both(lesson, found, related)))
-        if candidates[-1][-1] <= about(0):
+            both = (_neighbors(each, embedding, _FEWEST_QUERIES) for each in (lesson, known))
+            candidates.append((embedding, choose_vote_for_both(lesson, *both)))
+        if candidates[0][1].known_loss <= _NEGLIGIBLE_LOSS:
             break
-    most = about(min(on_known for *_, on_known in candidates))
-    return min(candidates, key=lambda each: (each[3] > most, each[2]))[:2]
+    limit = about(min(verdict.known_loss for _, verdict in candidates))
+    return min(candidates, key=lambda each: (each[1].known_loss > limit, each[1].loss))
 
 
 def _learn_distance(lesson: Lesson, seed: int) -> Embedding:
@@ -115,10 +111,9 @@ def _learn_distance(lesson: Lesson, seed: int) -> Embedding:
         return choose_distance(lesson, np.random.default_rng(seed))
 
 
-def _neighbors(lesson: Lesson, embedding: Embedding, k: int) -> Iterator[held_out.Neighbors]:
-    most = min(MOST_QUERIES, max(_FEWEST_QUERIES, _MOST_PAIRS // len(lesson)))
+def _neighbors(lesson: Lesson, embedding: Embedding, most: int) -> Iterator[held_out.Neighbors]:
     questions = held_out.leave_one_out(lesson, most, in_folds=bool(len(embedding.means)))
-    return held_out.find_neighbors(lesson, embedding, questions, k)
+    return held_out.find_neighbors(lesson, embedding, questions, KS[-1])
 
 
 def _wants_subspace(training: Features, schema: Schema) -> bool:

@@ -19,7 +19,7 @@ from scipy.stats import binom
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine, make_blobs
 
 import vicinal
-from vicinal.model.split.clusters import average_linkage
+from vicinal.model.split.linkage import average_linkage
 from vicinal.model.split.dependence import Linked
 
 TRIALS = 12
@@ -225,5 +225,5 @@ def test_average_linkage_matches_the_slow_one(seed):
         if least > 1.2**2:
             break
         a += clusters.pop(clusters.index(b))
-    found = average_linkage(points, 1.2)
+    *_, found = average_linkage(points, [0.5, 1.2])
     assert {frozenset(np.flatnonzero(found == g)) for g in found} == {*map(frozenset, clusters)}

@@ -64,12 +64,15 @@ class Verdict(NamedTuple):
     """The best vote, with its loss on each query and the mean loss of each falloff and k.
 
     The loss is the Brier score or, for values, the squared error over the targets' variance.
+    `loss` is the vote's own mean, and `known_loss` its mean on any queries from known groups.
     """
 
     vote: Vote
     queries: Integers
     row_losses: Floats
     losses: Floats
+    loss: float
+    known_loss: float
 
 
 def choose_vote(
@@ -79,32 +82,30 @@ def choose_vote(
     falloffs: Sequence[tuple[int, float]] = FALLOFFS,
 ) -> Verdict:
     """Pick the vote with the least loss. The Brier score is less noisy than the error rate."""
-    return choose_vote_for_both(lesson, found, (), planes, falloffs)[0]
+    return choose_vote_for_both(lesson, found, (), planes, falloffs)
 
 
 def choose_vote_for_both(
     lesson: Lesson,
     found: Iterable[Neighbors],
-    related: Iterable[Neighbors],
+    known: Iterable[Neighbors],
     planes: Iterable[tuple[int, float]] = PLANES,
     falloffs: Sequence[tuple[int, float]] = FALLOFFS,
-) -> tuple[Verdict, float, float]:
-    """Pick it among the votes that are about the best where a query's group is `related` to voters.
-
-    Also give its loss on the `found` queries, and on those.
-    """
+) -> Verdict:
+    """Pick it among the votes that are about the best for `known` queries, whose groups vote."""
     planes = () if lesson.n_classes else tuple(planes)
     parts: list[Any] = [(*each[:3], _all_shifts(lesson, each, planes)) for each in found]
     count = sum(len(part[0]) for part in parts)
-    parts += [(*each[:3], _all_shifts(lesson, each, planes)) for each in related]
-    queries, distances, indices = (np.concatenate([part[i] for part in parts]) for i in range(3))
-    shifts = np.concatenate([part[3] for part in parts], axis=1)
-    depth = distances.shape[1]
+    parts += [(*each[:3], _all_shifts(lesson, each, planes)) for each in known]
+    queries, depth = np.concatenate([part[0] for part in parts]), min(p[1].shape[1] for p in parts)
+    distances, indices, shifts = (
+        np.concatenate([part[i][..., :depth] for part in parts], axis=-2) for i in (1, 2, 3)
+    )
     ks = np.array([k for k in KS if k < depth] + [depth])
     typical = _typical_distance(distances)
     tie_break: TieBreak = "last" if lesson.n_classes == 2 else "nearest"
     importance = lesson.importance(queries[:count]), lesson.importance(queries[count:])
-    losses, related_losses = np.empty((2, len(falloffs), len(ks)))
+    losses, known_losses = np.empty((2, len(falloffs), len(ks)))
     options = []
     for row, (power, share) in enumerate(falloffs):
         vote = Vote(1, power, share * typical, tie_break, lesson.balanced)
@@ -116,9 +117,9 @@ def choose_vote_for_both(
             errors = lesson.standard_targets[indices] - lesson.standard_targets[queries, None]
             row_losses, plane, blend = _squared_errors(errors, shifts, weights, ks)
         losses[row] = np.einsum("q,qk->k", importance[0], row_losses[:count])
-        related_losses[row] = np.einsum("q,qk->k", importance[1], row_losses[count:])
+        known_losses[row] = np.einsum("q,qk->k", importance[1], row_losses[count:])
         options.append((vote, row_losses, plane, blend))
-    allowed = np.where(related_losses <= about(related_losses.min()), losses, np.inf)
+    allowed = np.where(known_losses <= about(known_losses.min()), losses, np.inf)
     column = int(np.argmax(allowed.min(axis=0) <= allowed.min() * _TOLERANCE))
     row = int(allowed[:, column].argmin())
     vote, row_losses, plane, blend = options[row]
@@ -126,8 +127,8 @@ def choose_vote_for_both(
     if blend[column]:
         rows, ridge = planes[plane[column]]
         vote = replace(vote, plane_rows=min(rows, depth), ridge=ridge, blend=float(blend[column]))
-    verdict = Verdict(vote, queries[:count], row_losses[:count, column], losses)
-    return verdict, losses[row, column], related_losses[row, column]
+    both = losses[row, column], known_losses[row, column]
+    return Verdict(vote, queries[:count], row_losses[:count, column], losses, *both)
 
 
 def about(loss: float) -> float:

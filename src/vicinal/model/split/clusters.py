@@ -7,13 +7,15 @@ and then grows faster again. docs/dependence.md gives the rule.
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Examples, Features, Schema
-from vicinal.model.split.groups import Codes, Rows, connect, group_means, renumbered, sample_rows
+from vicinal.model.split.groups import Codes, Rows, group_means, renumbered, sample_rows
+from vicinal.model.split.linkage import average_linkage
 from vicinal.model.split.resemblance import (
     Floats,
     adjacent_pairs,
@@ -31,7 +33,10 @@ _FEWEST_ROWS, _SMALLEST_SAMPLE, _THINNING = 40, 200, 8
 _ROWS_FOR_SCALES = 5000
 _FEWEST_MEASURED_VALUES = 12
 _WIDEST_TABLE, _PROJECTED_WIDTH = 200, 128
-_FEWEST_GROUPS = 10
+_FEWEST_GROUPS = 8
+_WIDENING, _WIDENINGS_JUDGED, _MOST_WIDENINGS = 0.2, 3, 9
+_FEW_MERGES, _OVERSIZE = 0.96, 1.4
+_REWEIGHTINGS, _ROWS_FOR_WEIGHTS, _UNEVEN, _MOST_WEIGHT = 6, 30_000, 1.25, 30
 _LARGEST_SHARE, _LARGEST_SHARE_OF_A_CLASS = 0.25, 0.6
 _COORDINATE = re.compile(
     r"(?i)(^|[\W_])(lat|latitude|lon|lng|long|longitude|easting|northing)($|[\W_])|coord|utm"
@@ -48,7 +53,15 @@ class _Evidence(NamedTuple):
 
 
 _EVIDENCE = [_Evidence(1.5, 0.5, 0.3), _Evidence(1.8, 0.9, 0.2)]
-_WEAK_EVIDENCE = [_Evidence(1.1, 0.5, 0.4), _Evidence(1.25, 0.05, 0.15), _Evidence(2, 0.02, 0.03)]
+_WEAK_EVIDENCE = [_Evidence(1.1, 0.5, 0.7), _Evidence(1.25, 0.05, 0.15), _Evidence(2, 0.02, 0.03)]
+
+
+class _Stall(NamedTuple):
+    """The `factor` by which growth stalls, at what `radius`, and after how many `mates`."""
+
+    factor: float
+    radius: float
+    mates: float
 
 
 class _View(NamedTuple):
@@ -56,6 +69,7 @@ class _View(NamedTuple):
 
     points: Points
     columns: tuple[str, ...] = ()
+    is_first: bool = True
     is_a_map: bool = False
 
 
@@ -94,20 +108,46 @@ def _views(examples: Examples, schema: Schema) -> Iterator[_View]:
     varying = [j for j, each in enumerate(values) if len(each) > 1]
     numbers = [j for j in varying if j < schema.n_numbers]
     measured = [j for j in numbers if len(values[j]) >= _FEWEST_MEASURED_VALUES]
-    targets = comparable(sample.targets)
-    places = [j for j in measured if _COORDINATE.search(names[j])]
-    views = [
-        measured,
-        places,
-        [j for j in measured[:_WIDEST_TABLE] if _tells_in_fine_detail(columns[j], targets)],
-        varying if len(varying) > 2 * len(measured) else [],
-    ]
     whole, rng = _columns(features), np.random.default_rng(0)
-    for i, view in enumerate(views):
-        if len(view) > (i > 0) and view not in views[:i]:
-            points = np.stack([_coordinate(whole[j], columns[j], rng) for j in view], axis=1)
-            named = () if view in (measured, varying) else dict.fromkeys(names[j] for j in view)
-            yield _View(_projected(points), tuple(named), view == places and len(view) == 2)
+
+    def points(view: list[int]) -> Points:
+        return np.stack([_coordinate(whole[j], columns[j], rng) for j in view], axis=1)
+
+    if measured:
+        yield _View(_projected(plain := points(measured)))
+        if 2 < len(measured) <= _WIDEST_TABLE and (weights := _weights(plain)) is not None:
+            heavy = dict.fromkeys(names[j] for j in np.compress(weights > 0.3, measured))
+            named = tuple(heavy) if len(heavy) < len(measured) else ()
+            yield _View(plain * weights, named, is_first=False)
+    targets = comparable(sample.targets)
+    telling = [j for j in measured[:_WIDEST_TABLE] if _repeats_with_target(columns[j], targets)]
+    if 1 < len(telling) < len(measured):
+        yield _View(points(telling), tuple(dict.fromkeys(names[j] for j in telling)), False)
+    if len(places := [j for j in measured if _COORDINATE.search(names[j])]) == 2:
+        yield _View(points(places), tuple(names[j] for j in places), False, is_a_map=True)
+    if len(varying) > 2 * len(measured):
+        yield _View(_projected(points(varying)))
+
+
+def _weights(points: Points) -> Points | None:
+    """Weigh the columns in which near rows agree most, or give None if all are alike in that.
+
+    Each round scales the columns by the differences between the nearest rows of the last one.
+    """
+    points = points[sample_rows(len(points), _ROWS_FOR_WEIGHTS)]
+    weights, queries = np.ones(points.shape[1], np.float32), points[: 2 * _QUERIES]
+    for done in range(_REWEIGHTINGS):
+        nearest = Index(points * weights).query(queries * weights, 3)[1][:, 1:]
+        squares = np.square(points[nearest] - queries[:, None]).mean(axis=(0, 1)) + 1e-12
+        squares = np.maximum(squares, squares.max() / _MOST_WEIGHT**2)
+        change = squares * weights**2
+        weights = np.sqrt(squares.min() / squares)
+        if change.max() < _UNEVEN * change.min():
+            if not done:
+                return None
+            break
+    # Squared, since a column that tells nothing should count for less than its spread.
+    return np.minimum(weights / np.quantile(weights, 0.75, method="higher"), 1) ** 2
 
 
 def _columns(features: Features) -> list[NDArray[Any]]:
@@ -141,17 +181,13 @@ def _projected(points: NDArray[Any]) -> Points:
     return np.concatenate([np.nan_to_num(each / unit).astype(np.float32) @ axes for each in blocks])
 
 
-def _tells_in_fine_detail(column: NDArray[Any], targets: NDArray[Any]) -> bool:
-    """Tell whether the nearest value predicts the target better than one a little farther off."""
+def _repeats_with_target(column: NDArray[Any], targets: NDArray[Any]) -> bool:
+    """Tell whether equal values predict the target better than values a little apart do."""
     first, second = adjacent_pairs(column)
     lag = len(first) // 20
-    rows = first[: -lag - 3]
-    gains = sum(
-        differences(targets, rows, second[lag + step :][: len(rows)])
-        - differences(targets, rows, second[step:][: len(rows)])
-        for step in range(3)
-    )
-    return standard_errors(np.asarray(gains)) > 2
+    gains = differences(targets, first[:-lag], second[lag:])
+    gains -= differences(targets, first, second)[:-lag]
+    return standard_errors(gains[(column[first] == column[second])[:-lag]]) > 2
 
 
 def _clusters_in(view: _View, targets: NDArray[Any], asked: Rows) -> Codes | None:
@@ -167,21 +203,23 @@ def _clusters_in(view: _View, targets: NDArray[Any], asked: Rows) -> Codes | Non
         others = np.arange(k) + (rows[found[:, :1]] == queries[:, None])
         distances = np.take_along_axis(distances, others, 1)
         found = np.take_along_axis(found, others, 1)
-        stall, radius = _stall(distances, 1 if size == len(points) else 4)
+        stall = _stall(distances, 1 if size == len(points) else 4)
         # Each further place to look is a further chance of a false alarm.
-        is_first_place = size == len(points) and not view.columns and points.shape[1] > 2
-        enough = [e for e in _EVIDENCE + _WEAK_EVIDENCE * is_first_place if stall >= e.stall]
+        is_first_place = size == len(points) and view.is_first and points.shape[1] > 2
+        enough = [e for e in _EVIDENCE + _WEAK_EVIDENCE * is_first_place if stall.factor >= e.stall]
         if not enough:
             continue
-        groups = _clustered(points, radius, 2 * _THINNING * size)
+        widening = _widening_clusters(points, stall, size)
+        # Any smooth target would seem to be flattered by clusters that are wide enough.
+        *_, groups = islice(widening, _WIDENINGS_JUDGED)
         linked, optimism = _optimism(groups, targets, queries, rows[found])
         if any(linked >= e.linked and (view.is_a_map or optimism >= e.optimism) for e in enough):
-            return groups
+            return [groups, *widening][-1]
     return None
 
 
-def _stall(distances: Floats, smallest: int) -> tuple[float, float]:
-    """Give the factor by which the neighborhoods' growth stalls, and a distance just past there."""
+def _stall(distances: Floats, smallest: int) -> _Stall:
+    """Find where the neighborhoods' growth stalls most, from the `smallest` rank on."""
     distances = distances + 1e-4 * distances[:, -1:] + 1e-30
     gaps = np.diff(np.log(distances))
     # Among independent rows, each of these has the mean 1 / dimension.
@@ -194,55 +232,41 @@ def _stall(distances: Floats, smallest: int) -> tuple[float, float]:
             if standard_errors(here - beyond) > 4:
                 stalls[rank] = here.mean() / (beyond.mean() + 1e-30)
     if not stalls:
-        return 1.0, 0.0
+        return _Stall(1.0, 0.0, 1.0)
     rank, rows = max(stalls, key=stalls.__getitem__), np.arange(len(gaps))
     edges = rank - 1 + scaled[:, rank - 1 : 3 * rank].argmax(axis=1)
     inner, outer = distances[rows, edges], distances[rows, edges + 1]
-    radii = np.maximum(1.25 * inner, np.sqrt(inner * outer))
     weights = gaps[rows, edges] ** 2
-    return stalls[rank], float(np.quantile(radii, 0.6, weights=weights, method="inverted_cdf"))
+    radius, edge = (
+        float(np.quantile(each, 0.6, weights=weights, method="inverted_cdf"))
+        for each in (np.sqrt(inner * outer), edges)
+    )
+    return _Stall(stalls[rank], radius, edge + 1)
 
 
-def _clustered(points: Points, radius: float, most_rows: int) -> Codes:
-    """Cluster a sample, and let each other row join its nearest row in that, if it is near."""
-    if len(points) <= most_rows:
-        return average_linkage(points, radius)
-    sample = points[sample_rows(len(points), most_rows)]
-    distances, nearest = Index(sample).query(points, 1)
-    joins = average_linkage(sample, radius)[nearest[:, 0]]
-    return renumbered(np.where(distances[:, 0] <= radius, joins, -1 - np.arange(len(points))))
+def _widening_clusters(points: Points, stall: _Stall, size: int) -> Iterator[Codes]:
+    """Cluster a sample some times as large as the `size` of the one that showed the stall.
 
-
-def average_linkage(points: Points, radius: float) -> Codes:
-    """Merge clusters while the root mean square distance between their rows is within `radius`.
-
-    Each round merges the clusters that are each other's nearest. Unlike chains of near rows, such
-    clusters cannot grow wider than the radius allows.
+    Where clusters overlap, a row that is parted from its own would flatter the test. So the radius
+    widens until few more clusters merge, or they are well past the size that the stall suggests.
     """
-    centers, variances = points.astype(np.float64), np.zeros(len(points))
-    sizes, groups = np.ones(len(points)), np.arange(len(points))
-    active, merges = np.arange(len(points)), []
-    while len(active) > 1:
-        # The mean squared distance is that of the centers, plus both variances.
-        own, spreads = centers[active], np.sqrt(variances[active])
-        index = Index(np.column_stack([own, spreads]).astype(np.float32))
-        distances, found = index.query(np.column_stack([own, 0 * spreads]).astype(np.float32), 2)
-        places = np.arange(len(active))
-        other = (found[:, 0] == places).astype(np.intp)
-        nearest, near = found[places, other], np.hypot(distances[places, other], spreads) <= radius
-        mutual = near & (nearest[nearest] == places) & (places < nearest)
-        if not mutual.any():
-            break
-        kept, gone = active[mutual], active[nearest[mutual]]
-        share, shift = sizes[gone] / (sizes[kept] + sizes[gone]), centers[gone] - centers[kept]
-        variances[kept] += share * (variances[gone] - variances[kept])
-        variances[kept] += share * (1 - share) * np.square(shift).sum(axis=1)
-        centers[kept] += share[:, None] * shift
-        sizes[kept] += sizes[gone]
-        merges.append((kept, gone))
-        near[nearest[mutual]] = False
-        active = active[near]
-    return connect(len(points), *np.concatenate(merges, axis=1)) if merges else groups
+    count = min(len(points), 2 * _THINNING * size)
+    rows = sample_rows(len(points), count) if count < len(points) else np.arange(count)
+    distances, nearest = np.zeros((count, 1)), rows[:, None]
+    if count < len(points):
+        distances, nearest = Index(points[rows]).query(points, 1)
+    step = 1 + _WIDENING / np.sqrt(max(points.shape[1], 8))  # Distances vary less in wide rows.
+    radii, before = stall.radius * step ** np.arange(_MOST_WIDENINGS), np.inf
+    for radius, groups in zip(radii, average_linkage(points[rows], radii), strict=True):
+        if groups.max() < before / 2 < np.inf:  # In many dimensions, all clusters merge at once.
+            return
+        alone = -1 - np.arange(len(points))
+        yield renumbered(np.where(distances[:, 0] <= radius, groups[nearest[:, 0]], alone))
+        sizes = np.bincount(groups)[groups]
+        mates = np.median(sizes[sizes > 1]) - 1 if sizes.max() > 1 else 0
+        if groups.max() > _FEW_MERGES * before or mates >= _OVERSIZE * stall.mates * count / size:
+            return
+        before = groups.max()
 
 
 def _optimism(
@@ -264,7 +288,10 @@ def _optimism(
     near = differences(targets, queries, neighbors[:, 0])
     far = differences(targets, queries, neighbors[np.arange(len(queries)), outside.argmax(axis=1)])
     gains = group_means((far - near)[linked], groups[queries[linked]])
-    return linked.mean(), 1 - near.mean() / far.mean() if standard_errors(gains) > 2 else 0.0
+    optimism = 1 - near.mean() / (far.mean() or 1.0)
+    # A few clusters cannot show more than that each has one target, and some next one another.
+    is_clear = standard_errors(gains) > (1 if optimism > 0.9 else 2)
+    return linked.mean(), optimism if is_clear else 0.0
 
 
 def _are_the_classes(groups: Codes, targets: NDArray[Any]) -> bool:
@@ -274,4 +301,5 @@ def _are_the_classes(groups: Codes, targets: NDArray[Any]) -> bool:
     pairs, counts = np.unique(classes * len(groups) + groups, return_counts=True)
     largest = np.zeros(classes.max() + 1, np.intp)
     np.maximum.at(largest, pairs // len(groups), counts)
-    return bool(largest.sum() > _LARGEST_SHARE_OF_A_CLASS * len(groups))
+    few = np.count_nonzero(np.bincount(groups) > 1) < len(largest) + _FEWEST_GROUPS - 2
+    return bool(few or largest.sum() > _LARGEST_SHARE_OF_A_CLASS * len(groups))
