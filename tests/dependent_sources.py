@@ -70,6 +70,19 @@ def mixed_subjects(rng, n):
     return visits(n // 10, 1 + rng.poisson(9, n // 10)), visits(FRESH, 1)
 
 
+def subjects_behind_noise(rng, n):
+    """Twelve of twenty columns vary freely from row to row."""
+    return tuple(
+        frame.assign(**{f"z{j}": rng.normal(size=len(frame)).round(3) for j in range(12)})
+        for frame in subjects(rng, n)
+    )
+
+
+def copied_subjects(rng, n):
+    old, new = subjects(rng, n // 2, spread=0.2)
+    return shuffled(rng, pd.concat([old, old.round(2)])), new
+
+
 def fixed_attributes(rng, n):
     """Only age, height and weight tell a subject's rows from the others."""
 
@@ -196,8 +209,11 @@ SOURCES = {
     "jittered copies": partial(copies, change=lambda X, rng: rng.normal(X, 0.05)),
     "subjects with no id": subjects,
     "subjects with 40 columns": partial(subjects, columns=40, spread=0.6),
+    "overlapping subjects": partial(subjects, spread=0.5),
     "30 large subjects": partial(subjects, count=30),
     "subjects with mixed columns": mixed_subjects,
+    "subjects behind noisy columns": subjects_behind_noise,
+    "subjects with rounded copies": copied_subjects,
     "subjects with fixed attributes": fixed_attributes,
     "subjects with a quantity": measured_subjects,
     "an id of numbers": partial(subjects, spread=0.7, heading="mrn", write=lambda i: 4000 + 37 * i),

@@ -98,8 +98,8 @@ def _tune_columns(lesson: Lesson, certain: Codes | None, seed: int) -> tuple[Emb
     for rows in (lesson, known):
         embedding = _learn_distance(rows, seed)
         with progress.task("Choosing k"):
-            both = (_neighbors(each, embedding, _FEWEST_QUERIES) for each in (lesson, known))
-            candidates.append((embedding, choose_vote_for_both(lesson, *both)))
+            new, old = (_neighbors(each, embedding, _FEWEST_QUERIES) for each in (lesson, known))
+            candidates.append((embedding, choose_vote_for_both(lesson, new, old)))
         if candidates[0][1].known_loss <= _NEGLIGIBLE_LOSS:
             break
     limit = about(min(verdict.known_loss for _, verdict in candidates))

@@ -19,8 +19,8 @@ from scipy.stats import binom
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine, make_blobs
 
 import vicinal
-from vicinal.model.split.linkage import average_linkage
 from vicinal.model.split.dependence import Linked
+from vicinal.model.split.linkage import average_linkage
 
 TRIALS = 12
 IN_TIME = ["Unix seconds", "year, month and day", "a year", "drift under a daily cycle"]

@@ -14,7 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Examples, Features, Schema
-from vicinal.model.split.groups import Codes, Rows, group_means, renumbered, sample_rows
+from vicinal.model.split.groups import (
+    Codes,
+    Rows,
+    group_means,
+    one_row_each,
+    renumbered,
+    sample_rows,
+)
 from vicinal.model.split.linkage import average_linkage
 from vicinal.model.split.resemblance import (
     Floats,
@@ -28,12 +35,13 @@ from vicinal.search.index import Index
 Points = NDArray[np.float32]
 
 _NEIGHBORS = 64
-_QUERIES = 500
+_QUERIES = 1000
 _FEWEST_ROWS, _SMALLEST_SAMPLE, _THINNING = 40, 200, 8
 _ROWS_FOR_SCALES = 5000
 _FEWEST_MEASURED_VALUES = 12
 _WIDEST_TABLE, _PROJECTED_WIDTH = 200, 128
 _FEWEST_GROUPS = 8
+_CLEARER = 1.05
 _WIDENING, _WIDENINGS_JUDGED, _MOST_WIDENINGS = 0.2, 3, 9
 _FEW_MERGES, _OVERSIZE = 0.96, 1.4
 _REWEIGHTINGS, _ROWS_FOR_WEIGHTS, _UNEVEN, _MOST_WEIGHT = 6, 30_000, 1.25, 30
@@ -53,7 +61,9 @@ class _Evidence(NamedTuple):
 
 
 _EVIDENCE = [_Evidence(1.5, 0.5, 0.3), _Evidence(1.8, 0.9, 0.2)]
-_WEAK_EVIDENCE = [_Evidence(1.1, 0.5, 0.7), _Evidence(1.25, 0.05, 0.15), _Evidence(2, 0.02, 0.03)]
+_WEAK_EVIDENCE = [_Evidence(1.25, 0.05, 0.15), _Evidence(2, 0.02, 0.03)]
+# Clusters that overlap barely stall. In few columns, a grid of settings would pass for them.
+_OVERLAP_EVIDENCE, _COLUMNS_FOR_OVERLAP = [_Evidence(1.06, 0.5, 0.27)], 5
 
 
 class _Stall(NamedTuple):
@@ -81,16 +91,27 @@ class Clusters(NamedTuple):
 
 
 def find_clusters(examples: Examples, schema: Schema, asked: Rows) -> Clusters | None:
-    """Look for clusters around the `asked` rows. No two of the `examples` may be equal."""
+    """Look for clusters around the `asked` rows. No two of the `examples` may be equal.
+
+    Clusters may nest, as copies do in subjects, so one row of each is looked at once more.
+    """
+    if (inner := _clearest_clusters(examples, schema, asked)) is None:
+        return None
+    rows = one_row_each(inner.groups)
+    asked = np.flatnonzero(np.isin(inner.groups[rows], inner.groups[asked]))
+    if (outer := _clearest_clusters(examples.take(rows), schema, asked)) is None:
+        return inner
+    return Clusters(outer.groups[np.argsort(inner.groups[rows])][inner.groups], outer.columns)
+
+
+def _clearest_clusters(examples: Examples, schema: Schema, asked: Rows) -> Clusters | None:
     if len(examples) < _FEWEST_ROWS or len(asked) < _FEWEST_GROUPS:
         return None
-    targets = comparable(examples.targets)
-    found = [
-        Clusters(groups, view.columns)
-        for view in _views(examples, schema)
-        if (groups := _clusters_in(view, targets, asked)) is not None
-    ]
-    return min(found, key=lambda each: each.groups.max(), default=None)
+    targets, clearest, least = comparable(examples.targets), None, 0.0
+    for view in _views(examples, schema):
+        if found := _clusters_in(view, targets, asked, least):
+            least, clearest = found[0], Clusters(found[1], view.columns)
+    return clearest
 
 
 def _views(examples: Examples, schema: Schema) -> Iterator[_View]:
@@ -135,7 +156,7 @@ def _weights(points: Points) -> Points | None:
     Each round scales the columns by the differences between the nearest rows of the last one.
     """
     points = points[sample_rows(len(points), _ROWS_FOR_WEIGHTS)]
-    weights, queries = np.ones(points.shape[1], np.float32), points[: 2 * _QUERIES]
+    weights, queries = np.ones(points.shape[1], np.float32), points[:_QUERIES]
     for done in range(_REWEIGHTINGS):
         nearest = Index(points * weights).query(queries * weights, 3)[1][:, 1:]
         squares = np.square(points[nearest] - queries[:, None]).mean(axis=(0, 1)) + 1e-12
@@ -190,12 +211,17 @@ def _repeats_with_target(column: NDArray[Any], targets: NDArray[Any]) -> bool:
     return standard_errors(gains[(column[first] == column[second])[:-lag]]) > 2
 
 
-def _clusters_in(view: _View, targets: NDArray[Any], asked: Rows) -> Codes | None:
-    """Try ever larger samples of the rows, since a small one shows the edges of large clusters."""
+def _clusters_in(
+    view: _View, targets: NDArray[Any], asked: Rows, least: float
+) -> tuple[float, Codes] | None:
+    """Give the factor and the clusters of a stall that is clearer than the `least` one.
+
+    Ever larger samples are tried, since a small one shows the edges of large clusters.
+    """
     points, sizes = view.points, [len(targets)]
     while sizes[0] > 2 * _SMALLEST_SAMPLE:
         sizes.insert(0, max(_SMALLEST_SAMPLE, sizes[0] // _THINNING))
-    queries = asked[sample_rows(len(asked), _QUERIES)]
+    queries = asked[sample_rows(len(asked), min(_QUERIES, max(400, len(asked) // 4)))]
     for size in sizes:
         rows = sample_rows(len(points), size) if size < len(points) else np.arange(size)
         k = min(_NEIGHBORS, size // 2)
@@ -206,15 +232,17 @@ def _clusters_in(view: _View, targets: NDArray[Any], asked: Rows) -> Codes | Non
         stall = _stall(distances, 1 if size == len(points) else 4)
         # Each further place to look is a further chance of a false alarm.
         is_first_place = size == len(points) and view.is_first and points.shape[1] > 2
-        enough = [e for e in _EVIDENCE + _WEAK_EVIDENCE * is_first_place if stall.factor >= e.stall]
-        if not enough:
+        may_overlap = size == len(points) and points.shape[1] >= _COLUMNS_FOR_OVERLAP
+        kinds = _EVIDENCE + _WEAK_EVIDENCE * is_first_place + _OVERLAP_EVIDENCE * may_overlap
+        enough = [each for each in kinds if stall.factor >= each.stall]
+        if not enough or stall.factor < _CLEARER * least:
             continue
         widening = _widening_clusters(points, stall, size)
         # Any smooth target would seem to be flattered by clusters that are wide enough.
         *_, groups = islice(widening, _WIDENINGS_JUDGED)
         linked, optimism = _optimism(groups, targets, queries, rows[found])
         if any(linked >= e.linked and (view.is_a_map or optimism >= e.optimism) for e in enough):
-            return [groups, *widening][-1]
+            return stall.factor, [groups, *widening][-1]
     return None
 
 
@@ -229,7 +257,7 @@ def _stall(distances: Floats, smallest: int) -> _Stall:
         if smallest <= rank <= gaps.shape[1] / 3:
             here = scaled[:, rank - 1 : 2 * rank - 1].mean(axis=1)
             beyond = scaled[:, 2 * rank - 1 :].mean(axis=1)
-            if standard_errors(here - beyond) > 4:
+            if standard_errors(here - beyond) > 3:
                 stalls[rank] = here.mean() / (beyond.mean() + 1e-30)
     if not stalls:
         return _Stall(1.0, 0.0, 1.0)
@@ -264,7 +292,10 @@ def _widening_clusters(points: Points, stall: _Stall, size: int) -> Iterator[Cod
         yield renumbered(np.where(distances[:, 0] <= radius, groups[nearest[:, 0]], alone))
         sizes = np.bincount(groups)[groups]
         mates = np.median(sizes[sizes > 1]) - 1 if sizes.max() > 1 else 0
-        if groups.max() > _FEW_MERGES * before or mates >= _OVERSIZE * stall.mates * count / size:
+        if (
+            groups.max() > _FEW_MERGES * before
+            or mates >= _OVERSIZE * stall.mates * count / size + 2
+        ):
             return
         before = groups.max()
 

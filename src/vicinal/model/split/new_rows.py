@@ -141,7 +141,9 @@ def without_related(trial: Trial) -> Trial:
     if not (len(trial.related) and len(trial.fresh)):
         return trial
     marked = np.isin(np.arange(len(trial.examples)), trial.related)
-    kept, trial = _leaving_out(marked, "that the model was trained on in some version", trial)
+    kept, trial = _leaving_out(
+        marked, "that are equal or linked to what the model was trained on", trial
+    )
     groups = None if trial.groups is None else trial.groups[kept]
     return replace(trial, fresh=np.searchsorted(kept, trial.fresh), groups=groups, related=kept[:0])
 
