@@ -36,6 +36,10 @@ LEAKS = {
 HONEST = {
     "a strong column": TABLE.assign(x=NOISE, y=NOISE + 0.2 * RNG.normal(size=N) > 0),
     "a strong line": TABLE.assign(y=TABLE["a"] + TABLE["b"] + 0.2 * NOISE),
+    "a line with little noise": TABLE.assign(y=TABLE["a"] + TABLE["b"] + 0.01 * NOISE),
+    "a strong column of few rows": TABLE[:60].assign(
+        x=NOISE[:60], y=NOISE[:60] + 0.14 * NOISE[60:120]
+    ),
     "classes far apart": (TABLE + 100 * (LABELS == "left")[:, None]).assign(y=LABELS),
     "a rare class": TABLE.assign(y=NOISE > 2.2),
     "one huge row": TABLE.assign(a=[1e9, *TABLE["a"][1:]], y=[1e9, *NOISE[1:]]),
@@ -102,3 +106,29 @@ def test_a_column_that_only_tells_groups_apart_is_no_leak():
 def test_only_a_column_that_the_model_reads_can_be_trusted():
     with pytest.raises(vicinal.InputError, match="--trust names 'e', which is not among"):
         vicinal.fit(TABLE, trust="e")
+
+
+def test_a_one_hot_copy_of_the_classes_is_a_leak():
+    y = np.digitize(NOISE, [-0.7, 0, 0.7])
+    frame = TABLE.assign(**{f"is_{each}": (y == each) * 1 for each in range(4)}, y=y)
+    assert vicinal.fit(frame).to_dict()["columns"]["used"] == ["a", "b", "c", "d"]
+
+
+def test_rows_that_are_equal_without_their_leak_repeat_by_chance():
+    def rows(seed):
+        rng = np.random.default_rng(seed)
+        score = rng.normal(size=600)
+        return (
+            pd.DataFrame(rng.integers(3, size=(600, 3)))
+            .add_prefix("q")
+            .assign(score=score, y=score > 0)
+        )
+
+    model = vicinal.fit(rows(0))
+    assert model.to_dict()["leaks"] == [["score"]] and model.evaluate(rows(1)).rows == 600
+
+
+def test_the_last_value_of_a_smooth_series_is_no_leak():
+    wave = 50 * np.sin(np.arange(1001) / 58) + np.random.default_rng(0).normal(0, 0.1, 1001)
+    frame = pd.DataFrame({"lag": wave[:-1], "x": np.resize(NOISE, 1000), "y": wave[1:]})
+    assert vicinal.fit(frame).to_dict()["columns"]["used"] == ["lag", "x"]

@@ -82,3 +82,15 @@ def test_few_guessed_groups_still_give_prediction_sets():
     model = vicinal.fit(old)
     assert model.evaluation.all_rows.groups < 9
     assert len(model.predict_set(new[:5], 0.9)) == 5
+
+
+@pytest.mark.parametrize("n", [300, 1500])
+def test_the_levels_of_the_rows_that_join_tell_them_apart(n):
+    rng = np.random.default_rng(0)
+    brand, X = rng.integers(12, size=n + 300), rng.normal(size=(n + 300, 2))
+    frame = pd.DataFrame({"brand": [f"b{each}" for each in brand], "a": X[:, 0], "b": X[:, 1]})
+    frame["y"] = 3 * rng.normal(size=12)[brand] + X.sum(axis=1)
+    old, new = frame[:n].iloc[np.argsort(brand[:n] >= 10, kind="stable")], frame[n:]
+    joined, whole = vicinal.fit(old, split="ordered"), vicinal.fit(frame[:n])
+    errors = [np.std(model.predict(new) - new["y"]) for model in (joined, whole)]
+    assert errors[0] < 1.5 * errors[1] + 0.2

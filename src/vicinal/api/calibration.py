@@ -159,8 +159,8 @@ class Calibration:
     def _samples(self, purpose: str, coverage: float) -> Samples:
         if not self._fitted.calibration:
             raise InputError(
-                f"This model's test rows repeat its training rows, so they cannot calibrate "
-                f"{purpose}. Fit it again with test rows that it has not seen."
+                f"This model's test rows are all equal or linked to its training rows, so they "
+                f"cannot calibrate {purpose}. Fit it again with test rows that it has not seen."
             )
         samples = self._fitted.calibration
         # Too few guessed groups are no reason to refuse what is an estimate anyway.

@@ -50,7 +50,10 @@ def fit_and_certify(
         )
     plan = plan_split(data, choices.seed, choices.order, hold_out=read_test is None)
     leaks = plan.leaks(choices.trust)
-    plan = plan.without(leaking_columns(leaks, dropped=True), "leak")
+    if dropped := leaking_columns(leaks, dropped=True):
+        # Without those columns, other rows may be equal or alike.
+        data = without_columns(data, dict.fromkeys(dropped, "leak"))
+        plan = plan_split(data, choices.seed, choices.order, hold_out=read_test is None)
     given = read_test(plan.data) if read_test else None
     origin, groups = plan.provenance(given), plan.group_values(plan.split.training)
     if given is None:

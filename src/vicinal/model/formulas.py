@@ -10,6 +10,7 @@ _MOST_TERMS = 5
 _ROWS_PER_COLUMN = 3
 _FEWEST_ROWS = 20
 _LEFT_OF_VARIANCE = 1e-4
+_LEAST_MISFIT = 1e-5
 _RIDGE = 1e-11
 
 
@@ -38,6 +39,20 @@ def linear_terms(numbers: Floats, values: Floats) -> list[int]:
     misfit = np.median(np.abs(x[:, kept[terms]] @ weights - y))
     usual = np.median(np.abs(np.unique(y) - np.median(y)))
     return sorted(columns[kept[terms]].tolist()) if misfit < _LEFT_OF_VARIANCE**0.5 * usual else []
+
+
+def is_within_rounding(numbers: Floats, values: Floats, originals: Floats | None = None) -> bool:
+    """Tell an identity from a close fit, by whether the usual misfit is within one rounding step.
+
+    `values` may be the logarithms of some `originals`, which are what was rounded.
+    """
+    rows = np.isfinite(values) & np.isfinite(numbers).all(axis=1)
+    x, y = _standardized(numbers[rows]), _standardized(values[rows])
+    misfits = np.abs(x @ np.linalg.lstsq(x, y)[0] - y)
+    rounded = (values if originals is None else originals)[rows]
+    # A step of the target, as a share of the spread of the values.
+    step = np.diff(np.unique(rounded)).min() / np.ptp(values[rows]) * np.ptp(y)
+    return bool(np.median(misfits - step / (1 if originals is None else rounded)) <= _LEAST_MISFIT)
 
 
 def compared_pair(numbers: Floats, positive: NDArray[np.bool_], left: float) -> list[int]:

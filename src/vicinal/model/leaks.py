@@ -5,16 +5,16 @@ honest columns seldom reach, and one that falls just short is kept and named.
 """
 
 import shlex
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Examples, Schema
 from vicinal.data.spelling import listing
-from vicinal.model.formulas import compared_pair, linear_terms
+from vicinal.model.formulas import compared_pair, is_within_rounding, linear_terms
 from vicinal.model.split.groups import count_groups, one_row_each, renumbered
 from vicinal.model.split.resemblance import Floats, ranks
 
@@ -38,6 +38,12 @@ class Leak:
     dropped: bool = False
 
 
+class _Formula(NamedTuple):
+    columns: Sequence[int]
+    how: str
+    is_exact: bool
+
+
 def leaking_columns(leaks: Sequence[Leak], *, dropped: bool) -> list[str]:
     return [name for leak in leaks if leak.dropped == dropped for name in leak.columns]
 
@@ -46,29 +52,33 @@ def leak_caveats(leaks: Sequence[Leak], error_without: str | None = None) -> lis
     """Say in one caveat which columns were left out, and in another which were kept."""
     caveats = []
     if names := leaking_columns(leaks, dropped=True):
-        it, was = ("it", "was") if len(names) == 1 else ("they", "were")
+        it, they, was, are = _pronouns(names)
         caveats.append(
-            f"{_evidence([each for each in leaks if each.dropped])}, so {it} {was} left out as a "
-            f"leak. To keep what is known before the target is, give {_options('--trust', names)}"
+            f"{_evidence([each for each in leaks if each.dropped])}, so {they} {was} left out as a "
+            f"leak. If {they} {are} known at prediction time, keep {it} with "
+            f"{_options('--trust', names)}"
         )
     if names := leaking_columns(leaks, dropped=False):
-        it, are = ("it", "that is") if len(names) == 1 else ("them", "those are")
+        it, they, _, are = _pronouns(names)
         without = f"Without {it}, the estimated error is {error_without}. " * bool(error_without)
         caveats.append(
             f"{_evidence([each for each in leaks if not each.dropped])}. The model uses {it}, so "
-            f"it works only where {are} known before the target is. {without}To fit without {it}, "
-            f"give {_options('--drop', names)}"
+            f"the bound is only for rows where {they} {are} known at prediction time. {without}"
+            f"To fit without {it}, give {_options('--drop', names)}"
         )
     return caveats
+
+
+def _pronouns(names: Sequence[str]) -> list[str]:
+    return ("it it was is" if len(names) == 1 else "them they were are").split()
 
 
 def _evidence(leaks: Sequence[Leak]) -> str:
     alone = [each.columns[0] for each in leaks if len(each.columns) == 1]
     ways = [each.how for each in leaks if len(each.columns) > 1 or len(alone) == 1]
     if len(alone) > 1:
-        ways.insert(
-            0, f"can {'' if leaks[0].dropped else 'nearly '}be read off each of {listing(alone)}"
-        )
+        nearly = "" if leaks[0].dropped else "nearly "
+        ways.insert(0, f"can {nearly}be read off each of {listing(alone)}")
     return f"In the training rows, the target {', and '.join(ways)}"
 
 
@@ -83,10 +93,12 @@ def find_leaks(
     distinct: NDArray[Any],
     schema: Schema,
     trusted: Collection[str],
+    ordered: bool,
 ) -> tuple[Leak, ...]:
     """Look in one row for each value of `distinct`, in all columns but the `trusted` ones.
 
-    The rows must be in random order.
+    The rows must be in random order. If they were `ordered` in time, a quantity's last value is
+    close to it and no leak, so only a formula counts.
     """
     if len(schema.row_shape or ()) > 1 or len(schema.used) < 2:
         return ()
@@ -108,12 +120,13 @@ def find_leaks(
     drops_measurements = (
         schema.row_shape is None and count_groups(groups[rows]) >= _GROUPS_FOR_A_CUT
     )
+    may_lag = ordered and schema.target.task == "regression"
     exact: dict[str, Leak] = {}
     nearly: dict[str, Leak] = {}
     for name, column in zip(names, columns, strict=True):
         if name in trusted:
             continue
-        is_exact, is_near = _verdict(column, targets, half, drops_measurements)
+        is_exact, is_near = _verdict(column, targets, half, drops_measurements and not may_lag)
         if is_exact:
             exact[name] = Leak((name,), f"can be read off {name!r} alone", dropped=True)
         elif is_near:
@@ -121,13 +134,17 @@ def find_leaks(
     if len(exact) == len(schema.used):  # The task is just easy.
         return ()
     leaks, taken = list(exact.values()), {*exact}
+    free = {name: each for name, each in zip(names, columns, strict=True) if name not in trusted}
+    if not exact and 0 < len(marks := _indicators(free, targets)) < len(schema.used):
+        leaks, taken = [Leak(marks, f"can be read off {_joined(marks)} together", True)], {*marks}
     while True:
         others = [j for j in range(schema.n_numbers) if names[j] not in {*taken, *trusted}]
-        positions, how = next(_formulas(features.numbers[:, others], targets, schema), ((), ""))
-        terms = tuple(dict.fromkeys(names[others[j]] for j in positions))
-        if not terms or len(terms) + len(taken) >= len(schema.used):
+        formula = next(_formulas(features.numbers[:, others], targets, schema), None)
+        terms = tuple(dict.fromkeys(names[others[j]] for j in formula.columns)) if formula else ()
+        if not formula or len(terms) + len(taken) >= len(schema.used):
             break
-        leaks.append(Leak(terms, f"{how} {_joined(terms)}", drops_measurements))
+        how = f"{formula.how} {_joined(terms)}" if terms[1:] else f"can be read off {terms[0]!r}"
+        leaks.append(Leak(terms, how, drops_measurements and formula.is_exact))
         taken |= {*terms}
     near = [leak for name, leak in nearly.items() if name not in taken]
     return (*leaks, *near) if len(near) + len(taken) < len(schema.used) else tuple(leaks)
@@ -139,12 +156,12 @@ def _verdict(
     """Tell whether half of the rows predict the other half by this column: exactly, and nearly."""
     if targets.dtype.kind == "f":
         values = ranks(targets)
-        left = np.mean((_looked_up(column, values, half)[0] - values) ** 2) / (
-            values.var() or np.nan
-        )
-        # Few rows leave gaps between the values that are looked up.
-        exact = left <= _LEFT_OF_VARIANCE + 100 / len(values) ** 2
-        return bool(exact and drops_measurements), bool(left <= _NEARLY_OF_VARIANCE)
+        if not (variance := values.var()):
+            return False, False
+        # Few rows leave gaps between the values that are looked up, but not between ranks.
+        guesses = _looked_up(column, values, half)[0], ranks(column), 1 - ranks(column)
+        left = min(np.mean((each - values) ** 2) for each in guesses) / variance
+        return bool(left <= _LEFT_OF_VARIANCE and drops_measurements), left <= _NEARLY_OF_VARIANCE
     guessed_wrong = len(targets) - np.bincount(targets).max()
     if guessed_wrong < _FEWEST_GUESSED_WRONG:
         return False, False
@@ -156,13 +173,30 @@ def _verdict(
     if _marks_a_class(column, targets):
         return bool(left <= _LEFT_BY_A_MARK), True
     enough = drops_measurements and guessed_wrong >= _GUESSED_WRONG_FOR_A_CUT
+    enough |= column.dtype.kind != "f" and len(np.unique(column)) < len(column) / 10
     return bool(enough and left <= _LEFT_BY_A_CUT), True
+
+
+def _indicators(columns: Mapping[str, NDArray[Any]], targets: NDArray[Any]) -> tuple[str, ...]:
+    """Name columns that each flag one class, if together they tell all, as a one-hot code does."""
+    if targets.dtype.kind == "f" or len(classes := np.unique(targets)) < 3:
+        return ()
+    flags, counts = {}, np.bincount(targets)
+    for name, column in columns.items():
+        values = renumbered(column)
+        flagged = np.bincount(targets, values != np.bincount(values).argmax())
+        best = int(flagged.argmax())
+        wrong = counts[best] - 2 * flagged[best] + flagged.sum()
+        if flagged[best] >= _FEWEST_GUESSED_WRONG / 2 and wrong <= _LEFT_BY_A_MARK * counts[best]:
+            flags[name] = best
+    # A class of more than half the rows is its flag's commonest value, and needs no flag here.
+    return tuple(flags) if len({*flags.values()}) >= len(classes) - 1 else ()
 
 
 def _marks_a_class(column: NDArray[Any], targets: NDArray[Any]) -> bool:
     """Tell a code, or a cell that is filled in for some outcomes only, from a measurement."""
     values = renumbered(column)
-    if column.dtype.kind != "f" and values.max() < len(values) / 10:
+    if values.max() <= 2 * (targets.max() + 1):
         return True
     usual = _usual(renumbered(targets), values)[renumbered(targets)]
     counts = np.bincount(targets)
@@ -196,24 +230,23 @@ def _usual(which: NDArray[np.intp], targets: NDArray[Any]) -> NDArray[Any]:
     return pairs[np.unique(pairs // n_classes, return_index=True)[1]] % n_classes
 
 
-def _formulas(
-    numbers: Floats, targets: NDArray[Any], schema: Schema
-) -> Iterator[tuple[Sequence[int], str]]:
+def _formulas(numbers: Floats, targets: NDArray[Any], schema: Schema) -> Iterator[_Formula]:
     classes, numbers = schema.target.classes, numbers.astype(np.float64)
     if len(classes) == 2:
         if pair := compared_pair(numbers, targets == 1, _LEFT_BY_A_COMPARISON):
-            yield pair, "follows from comparing"
+            yield _Formula(pair, "follows from comparing", True)
         return
     try:
         values = np.array(classes, np.float64)[targets] if classes else targets
     except ValueError:  # The classes are words.
         return
     if terms := linear_terms(numbers, values):
-        yield terms, "is a weighted sum of"
+        yield _Formula(terms, "is a weighted sum of", is_within_rounding(numbers[:, terms], values))
     with np.errstate(divide="ignore", invalid="ignore"):
         logarithms, log_values = np.log(np.abs(numbers)), np.log(np.abs(values))
     if terms := linear_terms(logarithms, log_values):
-        yield terms, "is a product or ratio of"
+        is_exact = is_within_rounding(logarithms[:, terms], log_values, np.abs(values))
+        yield _Formula(terms, "is a product or ratio of", is_exact)
 
 
 def _joined(names: Sequence[str]) -> str:

@@ -8,6 +8,7 @@ from vicinal.base import progress
 from vicinal.data.dataset import UNKNOWN, Dataset, Examples, Schema
 from vicinal.data.spelling import counted
 from vicinal.estimators.distance.lesson import Cells, Lesson, places_among_equals
+from vicinal.estimators.distance.plain import with_levels
 from vicinal.estimators.distance.target_means import with_means
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import Metric, Score
@@ -64,6 +65,8 @@ def refit(fitted: Fitted, plan: Plan, given: Dataset | None, reason: str) -> Fit
         f"After the test, {counted(len(more), f'held-out {guarantee.unit}')} joined the saved "
         f"model, since {reason}. The test describes the model before that, which --no-refit saves."
     )
+    if given and fitted.schema.target.classes and UNKNOWN in given.examples.targets:
+        caveat += " The rows of new classes did not join. For those, fit on both files together."
     guarantee = replace(guarantee, covers="before_refit", caveats=(*guarantee.caveats, caveat))
     return replace(
         fitted,
@@ -92,7 +95,9 @@ def with_voters(predictor: Predictor, more: Examples, schema: Schema) -> Predict
     if not encoding.subspace:
         cells, n_classes = Cells(features.numbers, features.categories), len(schema.target.classes)
         lesson = Lesson(cells, rows.targets, n_classes, np.arange(0), None, predictor.vote.balanced)
-        embedding = with_means(encoding.embedding, lesson, np.ones(len(rows), bool))
+        embedding = with_means(
+            with_levels(encoding.embedding, features.categories), lesson, np.ones(len(rows), bool)
+        )
         encoding = replace(encoding, embedding=embedding.limited_to(features.numbers))
     if encoding.vocabulary.terms:
         shuffled = features.texts[np.random.default_rng(0).permutation(len(rows))]

@@ -227,3 +227,44 @@ def test_average_linkage_matches_the_slow_one(seed):
         a += clusters.pop(clusters.index(b))
     *_, found = average_linkage(points, [0.5, 1.2])
     assert {frozenset(np.flatnonzero(found == g)) for g in found} == {*map(frozenset, clusters)}
+
+
+def test_clusters_that_cut_across_an_identifier_are_respected_or_named():
+    rng = np.random.default_rng(0)
+    frame = subjects(rng, 600, spread=0.1)[0].assign(batch_id=rng.integers(150, size=600))
+    assert signs(vicinal.fit(frame, target="y")) == ["clusters"]
+    named = vicinal.fit(frame, target="y", group="batch_id")
+    assert "only for rows that are related to these" in str(named.guarantee)
+
+
+def test_one_large_cluster_does_not_hide_the_others():
+    rng = np.random.default_rng(0)
+    parts = [subjects(rng, n, count=count, spread=0.1)[0] for n, count in ((600, 60), (400, 1))]
+    assert signs(vicinal.fit(shuffled(rng, pd.concat(parts)))) == ["clusters"]
+
+
+def test_subjects_may_show_in_their_categories_alone():
+    rng, who = np.random.default_rng(0), np.arange(600) % 60
+    answers = {f"q{j}": rng.choice(list("abcd"), 60)[who] for j in range(6)}
+    frame = table(rng.normal(size=(600, 3)), (rng.random(60) < 0.5)[who], **answers)
+    assert signs(vicinal.fit(shuffled(rng, frame))) == ["clusters"]
+
+
+def test_a_category_with_a_strong_effect_or_an_age_is_no_identifier():
+    rng = np.random.default_rng(0)
+    state, age, x = rng.integers(30, size=1000), rng.integers(2, 18, 1000), rng.normal(size=1000)
+    states = {
+        "state": [f"s{each}" for each in state],
+        "x": x,
+        "y": rng.normal(size=30)[state] + x / 2,
+    }
+    sizes = rng.normal(age, 1.5, (3, 1000))
+    children = {"age": age, "height": sizes[0], "weight": sizes[1], "y": sizes[2]}
+    for columns in (states, children):
+        assert signs(vicinal.fit(columns, target="y")) == []
+
+
+def test_a_test_file_of_known_values_overrules_a_guessed_identifier():
+    frame = SOURCES["an id of codes"](np.random.default_rng(0), 900)[0]
+    guarantee = vicinal.fit(frame[:700], test=frame[700:], target="y").guarantee
+    assert guarantee.scope == "new_rows" and "only for such rows" in str(guarantee)

@@ -80,6 +80,33 @@ def common_levels(categories: NDArray[np.int32], most: int, all_rows: int) -> ND
     return np.array(pairs, np.int32).reshape(-1, 2)
 
 
+def with_levels(embedding: Embedding, categories: NDArray[np.int32]) -> Embedding:
+    """Flag the common levels that have no flag yet, each as strongly as its column's usual one."""
+    known = {*map(tuple, embedding.indicators.tolist())}
+    common = common_levels(categories, _MOST_LEVELS, len(categories)).tolist()
+    first = len(embedding.fill) + len(embedding.flagged)
+    end = first + len(known)
+    strengths = embedding.weights.copy()
+    if embedding.matrix.size:
+        strengths[strengths > 0] *= np.linalg.norm(embedding.matrix, axis=1)
+    columns, flags = embedding.indicators[:, 0], strengths[first:end]
+    usual = {column: np.median(flags[columns == column]) for column in np.unique(columns)}
+    new = [pair for pair in common if (*pair,) not in known and pair[1] >= 0 and usual.get(pair[0])]
+    if not new:
+        return embedding
+    weights, matrix = (
+        np.insert(embedding.weights, end, [usual[c] for c, _ in new]),
+        embedding.matrix,
+    )
+    if matrix.size:  # The new flags pass through the map unchanged.
+        start = np.count_nonzero(weights[:end])
+        old = np.delete(np.arange(len(matrix) + len(new)), np.arange(start, start + len(new)))
+        matrix = np.eye(len(matrix) + len(new))
+        matrix[np.ix_(old, old)] = embedding.matrix
+    indicators = np.vstack([embedding.indicators, new]).astype(np.int32)
+    return replace(embedding, indicators=indicators, weights=weights, matrix=matrix)
+
+
 def _summarize(column: NDArray[Any]) -> tuple[float, float, float]:
     """Return the median, mean and standard deviation of the cells that are not missing."""
     values = column.astype(np.float64)

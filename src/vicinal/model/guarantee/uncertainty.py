@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -31,6 +32,10 @@ def with_uncertainty(
     held_out = _held_out(predictor, folds(separation, rows, _QUERIES[task]))
     if task == "classification":
         return replace(predictor, smoothing=_smoothing(predictor, held_out), by_class=True)
+    if separation.certain is not None:
+        # The groups are a guess, so the spread must also know how near rows narrow it.
+        known = folds(Separation(separation.certain.astype(np.uint64)), rows, _QUERIES[task])
+        held_out = chain(held_out, _held_out(predictor, known))
     parts = [
         (voting.signals(answers), np.abs(answers.values - asked.targets))
         for voting, asked, answers in held_out

@@ -5,7 +5,6 @@ dimension, which only falls as the neighborhood widens. Past the edge of a clust
 and then grows faster again. docs/dependence.md gives the rule.
 """
 
-import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.data.dataset import Examples, Features, Schema
+from vicinal.data.dataset import Examples, Schema
 from vicinal.model.split.groups import (
     Codes,
     Rows,
@@ -25,45 +24,42 @@ from vicinal.model.split.groups import (
 from vicinal.model.split.linkage import average_linkage
 from vicinal.model.split.resemblance import (
     Floats,
-    adjacent_pairs,
+    chance_difference,
     comparable,
     differences,
     standard_errors,
 )
+from vicinal.model.split.views import Points, View, views
 from vicinal.search.index import Index
-
-Points = NDArray[np.float32]
 
 _NEIGHBORS = 64
 _QUERIES = 1000
 _FEWEST_ROWS, _SMALLEST_SAMPLE, _THINNING = 40, 200, 8
-_ROWS_FOR_SCALES = 5000
-_FEWEST_MEASURED_VALUES = 12
-_WIDEST_TABLE, _PROJECTED_WIDTH = 200, 128
 _FEWEST_GROUPS = 8
 _CLEARER = 1.05
 _WIDENING, _WIDENINGS_JUDGED, _MOST_WIDENINGS = 0.2, 3, 9
 _FEW_MERGES, _OVERSIZE = 0.96, 1.4
-_REWEIGHTINGS, _ROWS_FOR_WEIGHTS, _UNEVEN, _MOST_WEIGHT = 6, 30_000, 1.25, 30
-_LARGEST_SHARE, _LARGEST_SHARE_OF_A_CLASS = 0.25, 0.6
-_COORDINATE = re.compile(
-    r"(?i)(^|[\W_])(lat|latitude|lon|lng|long|longitude|easting|northing)($|[\W_])|coord|utm"
-)
+_LARGEST_SHARE_OF_A_CLASS = 0.6
 
 
 class _Evidence(NamedTuple):
     """What clusters must show: by what factor the dimension stalls, the share of rows that they
-    link, and by what share they lower the difference from the nearest row's target."""
+    link, and by what share they lower the difference from the nearest row's target.
+
+    `noise` is the share of chance's difference that must remain without them."""
 
     stall: float
     linked: float
     optimism: float
+    noise: float = 0.0
 
 
 _EVIDENCE = [_Evidence(1.5, 0.5, 0.3), _Evidence(1.8, 0.9, 0.2)]
 _WEAK_EVIDENCE = [_Evidence(1.25, 0.05, 0.15), _Evidence(2, 0.02, 0.03)]
-# Clusters that overlap barely stall. In few columns, a grid of settings would pass for them.
-_OVERLAP_EVIDENCE, _COLUMNS_FOR_OVERLAP = [_Evidence(1.06, 0.5, 0.27)], 5
+# Clusters that overlap barely stall. In few columns a grid of settings would pass for them, and
+# so would classes, where those are many or have little noise.
+_OVERLAP_EVIDENCE, _COLUMNS_FOR_OVERLAP = [_Evidence(1.06, 0.5, 0.27, noise=0.4)], 5
+_MOST_CLASSES_FOR_OVERLAP = 10
 
 
 class _Stall(NamedTuple):
@@ -72,15 +68,6 @@ class _Stall(NamedTuple):
     factor: float
     radius: float
     mates: float
-
-
-class _View(NamedTuple):
-    """The rows in some `columns`, or in all. Clusters on a map are sites, whatever the targets."""
-
-    points: Points
-    columns: tuple[str, ...] = ()
-    is_first: bool = True
-    is_a_map: bool = False
 
 
 class Clusters(NamedTuple):
@@ -108,111 +95,14 @@ def _clearest_clusters(examples: Examples, schema: Schema, asked: Rows) -> Clust
     if len(examples) < _FEWEST_ROWS or len(asked) < _FEWEST_GROUPS:
         return None
     targets, clearest, least = comparable(examples.targets), None, 0.0
-    for view in _views(examples, schema):
+    for view in views(examples, schema):
         if found := _clusters_in(view, targets, asked, least):
             least, clearest = found[0], Clusters(found[1], view.columns)
     return clearest
 
 
-def _views(examples: Examples, schema: Schema) -> Iterator[_View]:
-    """The sets of columns to look in. Columns that vary within a cluster can hide it."""
-    features = examples.features
-    if features.embedded.shape[1]:
-        yield _View(_projected(features.embedded))
-    if features.numbers.shape[1] > _WIDEST_TABLE and schema.row_shape:
-        yield _View(_projected(features.numbers))
-        return
-    names = [*schema.number_sources, *(column.name for column in schema.categories)]
-    sample = examples.take(sample_rows(len(examples), _ROWS_FOR_SCALES))
-    columns = _columns(sample.features)
-    values = [np.unique(each[~np.isnan(each)]) for each in columns]
-    varying = [j for j, each in enumerate(values) if len(each) > 1]
-    numbers = [j for j in varying if j < schema.n_numbers]
-    measured = [j for j in numbers if len(values[j]) >= _FEWEST_MEASURED_VALUES]
-    whole, rng = _columns(features), np.random.default_rng(0)
-
-    def points(view: list[int]) -> Points:
-        return np.stack([_coordinate(whole[j], columns[j], rng) for j in view], axis=1)
-
-    if measured:
-        yield _View(_projected(plain := points(measured)))
-        if 2 < len(measured) <= _WIDEST_TABLE and (weights := _weights(plain)) is not None:
-            heavy = dict.fromkeys(names[j] for j in np.compress(weights > 0.3, measured))
-            named = tuple(heavy) if len(heavy) < len(measured) else ()
-            yield _View(plain * weights, named, is_first=False)
-    targets = comparable(sample.targets)
-    telling = [j for j in measured[:_WIDEST_TABLE] if _repeats_with_target(columns[j], targets)]
-    if 1 < len(telling) < len(measured):
-        yield _View(points(telling), tuple(dict.fromkeys(names[j] for j in telling)), False)
-    if len(places := [j for j in measured if _COORDINATE.search(names[j])]) == 2:
-        yield _View(points(places), tuple(names[j] for j in places), False, is_a_map=True)
-    if len(varying) > 2 * len(measured):
-        yield _View(_projected(points(varying)))
-
-
-def _weights(points: Points) -> Points | None:
-    """Weigh the columns in which near rows agree most, or give None if all are alike in that.
-
-    Each round scales the columns by the differences between the nearest rows of the last one.
-    """
-    points = points[sample_rows(len(points), _ROWS_FOR_WEIGHTS)]
-    weights, queries = np.ones(points.shape[1], np.float32), points[:_QUERIES]
-    for done in range(_REWEIGHTINGS):
-        nearest = Index(points * weights).query(queries * weights, 3)[1][:, 1:]
-        squares = np.square(points[nearest] - queries[:, None]).mean(axis=(0, 1)) + 1e-12
-        squares = np.maximum(squares, squares.max() / _MOST_WEIGHT**2)
-        change = squares * weights**2
-        weights = np.sqrt(squares.min() / squares)
-        if change.max() < _UNEVEN * change.min():
-            if not done:
-                return None
-            break
-    # Squared, since a column that tells nothing should count for less than its spread.
-    return np.minimum(weights / np.quantile(weights, 0.75, method="higher"), 1) ** 2
-
-
-def _columns(features: Features) -> list[NDArray[Any]]:
-    return [*features.numbers.T, *features.categories.T]
-
-
-def _coordinate(column: NDArray[Any], sample: NDArray[Any], rng: np.random.Generator) -> Points:
-    """Standardize a column, with its tails compressed and its rounding undone by dither."""
-    present = sample[~np.isnan(sample)].astype(np.float64)
-    unit = np.abs(present).max()
-    center = np.median(present / unit)
-    spread = 2 * np.abs(present / unit - center).mean()
-
-    def compressed(values: NDArray[Any]) -> Points:
-        with np.errstate(over="ignore"):
-            scaled = ((values / unit - center) / spread).clip(-1e30, 1e30)
-        return np.arcsinh(np.nan_to_num(scaled.astype(np.float32), copy=False))
-
-    known = compressed(present)
-    step = np.median(np.diff(np.unique(known)))
-    return (compressed(column) + step * rng.random(len(column), np.float32)) / known.std()
-
-
-def _projected(points: NDArray[Any]) -> Points:
-    """Keep wide rows' distances roughly, in fewer columns."""
-    if points.shape[1] <= _WIDEST_TABLE:
-        return points
-    axes = np.random.default_rng(0).standard_normal((points.shape[1], _PROJECTED_WIDTH), np.float32)
-    unit = max(abs(float(np.nanmin(points))), abs(float(np.nanmax(points)))) or 1.0
-    blocks = np.array_split(points, 1 + points.size // 2**20)
-    return np.concatenate([np.nan_to_num(each / unit).astype(np.float32) @ axes for each in blocks])
-
-
-def _repeats_with_target(column: NDArray[Any], targets: NDArray[Any]) -> bool:
-    """Tell whether equal values predict the target better than values a little apart do."""
-    first, second = adjacent_pairs(column)
-    lag = len(first) // 20
-    gains = differences(targets, first[:-lag], second[lag:])
-    gains -= differences(targets, first, second)[:-lag]
-    return standard_errors(gains[(column[first] == column[second])[:-lag]]) > 2
-
-
 def _clusters_in(
-    view: _View, targets: NDArray[Any], asked: Rows, least: float
+    view: View, targets: NDArray[Any], asked: Rows, least: float
 ) -> tuple[float, Codes] | None:
     """Give the factor and the clusters of a stall that is clearer than the `least` one.
 
@@ -221,6 +111,7 @@ def _clusters_in(
     points, sizes = view.points, [len(targets)]
     while sizes[0] > 2 * _SMALLEST_SAMPLE:
         sizes.insert(0, max(_SMALLEST_SAMPLE, sizes[0] // _THINNING))
+    few_classes = targets.dtype.kind == "f" or targets.max() < _MOST_CLASSES_FOR_OVERLAP
     queries = asked[sample_rows(len(asked), min(_QUERIES, max(400, len(asked) // 4)))]
     for size in sizes:
         rows = sample_rows(len(points), size) if size < len(points) else np.arange(size)
@@ -232,7 +123,9 @@ def _clusters_in(
         stall = _stall(distances, 1 if size == len(points) else 4)
         # Each further place to look is a further chance of a false alarm.
         is_first_place = size == len(points) and view.is_first and points.shape[1] > 2
-        may_overlap = size == len(points) and points.shape[1] >= _COLUMNS_FOR_OVERLAP
+        may_overlap = (
+            size == len(points) and points.shape[1] >= _COLUMNS_FOR_OVERLAP and few_classes
+        )
         kinds = _EVIDENCE + _WEAK_EVIDENCE * is_first_place + _OVERLAP_EVIDENCE * may_overlap
         enough = [each for each in kinds if stall.factor >= each.stall]
         if not enough or stall.factor < _CLEARER * least:
@@ -240,8 +133,12 @@ def _clusters_in(
         widening = _widening_clusters(points, stall, size)
         # Any smooth target would seem to be flattered by clusters that are wide enough.
         *_, groups = islice(widening, _WIDENINGS_JUDGED)
-        linked, optimism = _optimism(groups, targets, queries, rows[found])
-        if any(linked >= e.linked and (view.is_a_map or optimism >= e.optimism) for e in enough):
+        linked, optimism, noise = _optimism(groups, targets, queries, rows[found])
+        if any(
+            linked >= each.linked
+            and (view.is_a_map or (optimism >= each.optimism and noise >= each.noise))
+            for each in enough
+        ):
             return stall.factor, [groups, *widening][-1]
     return None
 
@@ -302,8 +199,8 @@ def _widening_clusters(points: Points, stall: _Stall, size: int) -> Iterator[Cod
 
 def _optimism(
     groups: Codes, targets: NDArray[Any], queries: Rows, neighbors: Rows
-) -> tuple[float, float]:
-    """Give the share of queries that the clusters link, and of their error that the links remove.
+) -> tuple[float, float, float]:
+    """Give the share of queries that are linked, the share of error removed, and the noise.
 
     The error is that of the nearest row's target, against that of the nearest in another cluster.
     """
@@ -312,17 +209,18 @@ def _optimism(
     linked = ~outside[:, 0] & outside.any(axis=1)
     if (
         np.count_nonzero(sizes > 1) < _FEWEST_GROUPS
-        or sizes.max() > _LARGEST_SHARE * len(groups)
+        or sizes.max() > len(groups) / 2
         or _are_the_classes(groups, targets)
     ):
-        return 0.0, 0.0
+        return 0.0, 0.0, 0.0
     near = differences(targets, queries, neighbors[:, 0])
     far = differences(targets, queries, neighbors[np.arange(len(queries)), outside.argmax(axis=1)])
     gains = group_means((far - near)[linked], groups[queries[linked]])
     optimism = 1 - near.mean() / (far.mean() or 1.0)
     # A few clusters cannot show more than that each has one target, and some next one another.
-    is_clear = standard_errors(gains) > (1 if optimism > 0.9 else 2)
-    return linked.mean(), optimism if is_clear else 0.0
+    if standard_errors(gains) <= (1 if optimism > 0.9 else 2):
+        return linked.mean(), 0.0, 0.0
+    return linked.mean(), optimism, far.mean() / chance_difference(targets)
 
 
 def _are_the_classes(groups: Codes, targets: NDArray[Any]) -> bool:

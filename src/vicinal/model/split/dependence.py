@@ -24,12 +24,13 @@ from vicinal.model.split.groups import (
     renumbered,
 )
 from vicinal.model.split.pictures import picture_groups
-from vicinal.model.split.resemblance import comparable, targets_agree
+from vicinal.model.split.resemblance import adjacent_pairs, comparable, targets_agree
 from vicinal.model.split.series import series_blocks
 from vicinal.model.split.templates import template_groups
 
 Sign = Literal["identifier", "pictures", "templates", "clusters", "series"]
 
+_LEAST_EXPLAINED_SHARE = 0.3
 _FOUND = {
     "identifier": "Column {columns} acts as an identifier, since rows that share one of its values "
     "resemble each other",
@@ -81,14 +82,23 @@ def is_one_chain(groups: NDArray[Any]) -> bool:
     return bool(group_sizes(groups).max() > len(groups) / 2)
 
 
-def link_by_values(examples: Examples, schema: Schema, known: Codes, first: int = 0) -> Linked:
+def link_by_values(
+    examples: Examples, schema: Schema, equal: Codes, known: Codes, first: int = 0
+) -> Linked:
     """Link the `known` groups further, looking around the rows from the `first` on.
 
-    Equal rows must be in one group already. A detector sees one row of each group, so that it
-    reports only what is new.
+    `equal` numbers the distinct rows from 0.
     """
     linked = Linked(renumbered(known))
-    for sign, groups, columns in _likenesses(examples, schema, linked.groups, first):
+    if len(schema.row_shape or ()) > 1:
+        linked = linked.with_links("pictures", picture_groups([examples], schema))
+        if schema.pictures:
+            return linked
+    found = list(_likenesses(examples, schema, equal, first))
+    if any(_stay_within(groups, linked.groups, equal) for _, groups, _ in found):
+        # The known groups were found again. One row of each shows what else there is.
+        found = list(_likenesses(examples, schema, linked.groups, first))
+    for sign, groups, columns in found:
         linked = linked.with_links(sign, groups, columns)
     return linked
 
@@ -96,10 +106,7 @@ def link_by_values(examples: Examples, schema: Schema, known: Codes, first: int 
 def _likenesses(
     examples: Examples, schema: Schema, known: Codes, first: int
 ) -> Iterator[tuple[Sign, Codes, tuple[str, ...]]]:
-    if len(schema.row_shape or ()) > 1:
-        yield "pictures", picture_groups([examples], schema), ()
-        if schema.pictures:
-            return
+    """Look at one row of each known group."""
     rows = np.arange(len(known)) if known.max() + 1 == len(known) else one_row_each(known)
     distinct = examples if len(rows) == len(known) else examples.take(rows)
     if schema.texts:
@@ -108,6 +115,14 @@ def _likenesses(
             yield "templates", _spread(groups, rows, known), ()
     if found := find_clusters(distinct, schema, np.flatnonzero(rows >= first)):
         yield "clusters", _spread(found.groups, rows, known), found.columns
+
+
+def _stay_within(groups: Codes, known: Codes, equal: Codes) -> bool:
+    """Tell whether different rows of one of the `groups` often share a `known` group already."""
+    first, second = adjacent_pairs(groups)
+    pairs = (groups[first] == groups[second]) & (equal[first] != equal[second])
+    shared = np.count_nonzero(pairs & (known[first] == known[second]))
+    return bool(shared > _LEAST_EXPLAINED_SHARE * np.count_nonzero(pairs))
 
 
 def link_by_order(examples: Examples, known: Codes, linked: Linked) -> Linked:

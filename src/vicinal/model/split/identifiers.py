@@ -21,7 +21,10 @@ _LARGEST_SHARE = 0.3
 _LEAST_REPEATED_SHARE = 0.2
 _MOST_ROWS, _MOST_COLUMNS = 20_000, 200
 # Shares of the usual difference between rows that may be left between rows of one value.
-_RESEMBLING_ROWS, _RESEMBLING_TARGETS, _SAME_TARGETS = 0.7, 0.9, 0.15
+_RESEMBLING_ROWS, _ROWS_OF_FEW_VALUES, _RESEMBLING_TARGETS = 0.7, 0.5, 0.9
+_SAME_CLASSES, _SAME_VALUES = 0.15, 0.03
+_MOST_ROWS_OF_A_CODE = 20
+_LEAST_ROUGHNESS = 0.6
 
 
 def find_identifier(examples: Examples, schema: Schema) -> str | None:
@@ -81,13 +84,16 @@ def _candidate(examples: Examples, name: str, column: Floats, *, is_number: bool
     apart = differences(targets, *between).mean()
     if is_identifier_heading(name) and gaps.mean() < _RESEMBLING_ROWS * apart:
         return len(values)
-    # With few values, a column that tells the target and nothing else is rather a leak.
-    many = len(values) >= max(_MANY_VALUES, 3 * len(np.unique(targets)) * (targets.dtype != float))
-    if many and gaps.mean() < _SAME_TARGETS * apart and apart > chance / 2:
+    n_classes = 0 if targets.dtype.kind == "f" else len(np.unique(targets))
+    if len(values) < 2 * n_classes:  # It may be the class under another name.
+        return 0
+    # Where only the targets agree, a column with few values or many rows of each is a category.
+    many = len(values) >= _MANY_VALUES
+    is_code = many and counts.mean() <= _MOST_ROWS_OF_A_CODE and apart > _LEAST_ROUGHNESS * chance
+    if is_code and gaps.mean() < (_SAME_CLASSES if n_classes else _SAME_VALUES) * apart:
         return len(values)
-    is_the_target = targets.dtype != float and len(values) < 2 * len(np.unique(targets))
-    resemble = _left_of_differences(examples.take(rows), column[rows], inside, between)
-    return len(values) if resemble < _RESEMBLING_ROWS and not is_the_target else 0
+    left = _left_of_differences(examples.take(rows), column[rows], inside, between)
+    return len(values) if left < (_RESEMBLING_ROWS if many else _ROWS_OF_FEW_VALUES) else 0
 
 
 def _across_values(column: Floats, is_number: bool) -> tuple[Rows, Rows]:
@@ -105,7 +111,10 @@ def _across_values(column: Floats, is_number: bool) -> tuple[Rows, Rows]:
 def _left_of_differences(
     examples: Examples, own: Floats, inside: tuple[Rows, Rows], between: tuple[Rows, Rows]
 ) -> float:
-    """Compare the rows of one value with those of two, as a mean ratio over the other columns."""
+    """Compare the rows of one value with those of two, as a mean ratio over the other columns.
+
+    A column that changes smoothly with the value, as height does with age, is no sign of a code.
+    """
     features = examples.features
     numbers = features.embedded if features.embedded.shape[1] else features.numbers
     columns: list[NDArray[np.generic]] = [ranks(each) for each in numbers.T[:_MOST_COLUMNS]]
@@ -114,5 +123,6 @@ def _left_of_differences(
         near, far = (differences(column, *pairs).mean() for pairs in (inside, between))
         # A column that the value fixes may be the same thing under another heading.
         if far and (near or len(np.unique(column)) < len(np.unique(own)) - 1):
-            ratios.append(min(near / far, 1.0))
+            is_smooth = far < _LEAST_ROUGHNESS * chance_difference(column)
+            ratios.append(1.0 if is_smooth else min(near / far, 1.0))
     return float(np.mean(ratios)) if len(ratios) > 1 else 1.0

@@ -22,6 +22,7 @@ from vicinal.model.split.groups import Codes, Rows, count_groups, one_row_each, 
 from vicinal.model.split.synthetic import interpolated_rows
 from vicinal.model.split.time import drifting_dates, timelines
 
+_NEARLY_ALL = 0.9
 _CANNOT_SEE_REUSE = (
     "Rows of this table repeat by chance, so vicinal cannot tell whether some test rows were "
     "trained on. The bound holds only if none were."
@@ -57,7 +58,15 @@ def new_trial(data: Dataset, known: Known) -> Trial:
     rows, trial = _leaving_out(trained_on, "that the model was trained on", trial)
     if origin.group in data.groups:
         in_known_group = is_among(data.groups[origin.group][rows], known.groups)
-        if in_known_group.all():
+        if origin.group in data.schema.used and in_known_group.mean() > _NEARLY_ALL:
+            # The column was only guessed to be an identifier, and these rows say otherwise.
+            caveat = (
+                f"These rows have values of {origin.group!r} that the model knows, so the bound is "
+                "only for such rows."
+            )
+            known = known._replace(origin=replace(origin, group=None, order="random"))
+            trial, data = replace(trial, caveats=(caveat,)), replace(data, groups={})
+        elif in_known_group.all():
             refusal = (
                 f"Every row shares its {origin.group!r} with a training row, so the estimate says "
                 f"nothing about a new {origin.group!r}. Test on groups that the model has not "
@@ -117,7 +126,7 @@ def _with_structure(trial: Trial, data: Dataset, known: Known) -> Trial:
     linked, guesses = Linked(equal), not ordered and origin.order != "random"
     column_suffices = groups is not None and all(each.sign == "identifier" for each in origin.links)
     if guesses and not origin.coarse and not column_suffices:
-        linked = link_by_values(both, data.schema, equal, start)
+        linked = link_by_values(both, data.schema, equal, equal, start)
     related = is_among(linked.groups[start:], linked.groups[:start])
     own = linked._replace(groups=linked.groups[start:])
     if guesses and groups is None and not data.schema.pictures:
@@ -133,7 +142,7 @@ def _with_structure(trial: Trial, data: Dataset, known: Known) -> Trial:
         trial = replace(trial, refusal=trial.refusal or _ALL_LINKED.format(unit=trial.unit))
     if linked.links or data.schema.pictures:
         trial = replace(trial, related=np.flatnonzero(related))
-    return replace(trial, fresh=fresh, caveats=tuple(caveats), groups=groups)
+    return replace(trial, fresh=fresh, caveats=(*trial.caveats, *caveats), groups=groups)
 
 
 def without_related(trial: Trial) -> Trial:
@@ -141,9 +150,7 @@ def without_related(trial: Trial) -> Trial:
     if not (len(trial.related) and len(trial.fresh)):
         return trial
     marked = np.isin(np.arange(len(trial.examples)), trial.related)
-    kept, trial = _leaving_out(
-        marked, "that are equal or linked to what the model was trained on", trial
-    )
+    kept, trial = _leaving_out(marked, f"equal or linked to a training {trial.unit}", trial)
     groups = None if trial.groups is None else trial.groups[kept]
     return replace(trial, fresh=np.searchsorted(kept, trial.fresh), groups=groups, related=kept[:0])
 
@@ -156,7 +163,7 @@ def _link_caveat(linked: Linked, related: NDArray[np.bool_], unit: str) -> str:
         return f"{found}. Each group counts once in the bound."
     return (
         f"{found}. So {np.count_nonzero(related):,} of the {len(related):,} test {unit}s are "
-        f"linked to a training {unit}. The bound holds without them."
+        f"linked to a training {unit}." + " The bound holds without them." * (not related.all())
     )
 
 

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.data.dataset import Dataset, Examples
-from vicinal.data.revising import without_columns
 from vicinal.data.spelling import counted
 from vicinal.data.training import FEWEST_ROWS
 from vicinal.model.fitted import Provenance
@@ -27,7 +26,7 @@ from vicinal.model.split.holdout import (
     split_groups,
     split_rows,
 )
-from vicinal.model.split.structure import OVERRIDE, Order, Structure, find_structure
+from vicinal.model.split.structure import ONLY_RELATED, OVERRIDE, Order, Structure, find_structure
 from vicinal.model.split.synthetic import interpolated_rows
 
 _LEAST_GUESSED_SHARE = 0.05
@@ -61,9 +60,9 @@ class Plan:
 
     @cached_property
     def rests_on_a_guess(self) -> bool:
-        """Whether links that may be natural hold enough rows to change what is learned."""
+        """Whether a dependence that may be none holds enough rows to change what is learned."""
         linked = sum(each.rows for each in self.structure.links)
-        return linked >= _LEAST_GUESSED_SHARE * len(self.prints)
+        return self.structure.time_is_a_guess or linked >= _LEAST_GUESSED_SHARE * len(self.prints)
 
     @cached_property
     def separation(self) -> Separation:
@@ -79,14 +78,11 @@ class Plan:
         """Look in the training rows alone, so that the test rows choose no column."""
         rows, groups = self.split.training, self.separation.groups
         distinct = rows if self.repeats == "chance" else self.prints[rows]
-        # A target that grows with time is no secret of the date's.
-        trusted = {*trusted, self.structure.time or ""}
-        return find_leaks(self.training, groups, distinct, self.data.schema, trusted)
-
-    def without(self, columns: Collection[str], reason: str) -> "Plan":
-        if not columns:
-            return self
-        return replace(self, data=without_columns(self.data, dict.fromkeys(columns, reason)))
+        # The split already allows for what its time and its groups tell.
+        trusted = {*trusted, self.structure.time or "", self.structure.group or ""}
+        signs = [each.sign for each in self.structure.links]
+        ordered = self.structure.timeline is not None or "series" in signs
+        return find_leaks(self.training, groups, distinct, self.data.schema, trusted, ordered)
 
     def group_values(self, rows: NDArray[np.intp] | slice) -> Codes:
         """The distinct codes of the group column among some rows."""
@@ -129,7 +125,7 @@ def plan_split(data: Dataset, seed: int, order: Order | None, *, hold_out: bool 
     if n_synthetic and order == "random":
         structure.ignored.append(
             f"{n_synthetic:,} rows lie between two others of their class, as those made by SMOTE "
-            "do. With --split random they stay in, and the error on real rows may exceed the bound."
+            f"do, and --split random leaves them in. {ONLY_RELATED}"
         )
     if data.schema.pictures and (distinct := count_groups(structure.groups)) < FEWEST_ROWS:
         raise InputError(

@@ -19,12 +19,16 @@ from vicinal.model.split.duplicates import Fingerprints
 from vicinal.model.split.groups import Codes, count_groups, joined, one_row_each, renumbered
 from vicinal.model.split.holdout import Repeats, held_out_count, split_by_time
 from vicinal.model.split.identifiers import find_identifier
-from vicinal.model.split.time import Timeline, drifting_dates, timelines
+from vicinal.model.split.time import Timeline, drifting_dates, is_yearly, timelines
 
 Order = Literal["random", "ordered"]
 
 _LEAST_DATED_SHARE = 0.9
 _BLOCKS_FOR_A_TOLERANCE_BOUND, _ROWS_FOR_A_TEST_PERIOD = 100, 500
+ONLY_RELATED = (
+    "The bound is only for rows that are related to these in the same way, and on others the "
+    "error may be higher."
+)
 OVERRIDE = "--split random overrides that."
 
 
@@ -35,7 +39,7 @@ class Structure:
     `certain` groups the duplicates and the rows of a column that was named or is headed as an
     identifier. `groups` adds the `links`, which are guesses. `group` and `time` name columns, and
     a `timeline` without `time` is the order of the rows. `ignored` says, in sentences, what else
-    was seen and is not allowed for.
+    was seen and is not allowed for. A bare year may be a row's time or just one of its attributes.
     """
 
     certain: Codes
@@ -45,6 +49,7 @@ class Structure:
     time: str | None = None
     timeline: Timeline | None = None
     ignored: list[str] = field(default_factory=list)
+    time_is_a_guess: bool = False
 
 
 def find_structure(
@@ -67,23 +72,25 @@ def find_structure(
     unrelated = one_row_each(certain)
     drifting = drifting_dates(data.examples, dates, unrelated)
     if by_default and (time := next((n for n in drifting if _divides_well(dates[n])), None)):
-        return data, replace(found, time=time, timeline=dates[time])
+        is_a_guess = time not in data.dates and is_yearly(dates[time])
+        return data, replace(found, time=time, timeline=dates[time], time_is_a_guess=is_a_guess)
     if group is not None and not drifting:
         drifting = drifting_dates(data.examples, dates, one_row_each(prints))
     found.ignored.extend(map(_same_period, drifting[:1]))
     name = None if group else find_identifier(data.examples.take(unrelated), schema)
     revised = data if name is None else as_identifier(data, name)
-    linked = _links(revised, certain, name, repeats)
+    linked = _links(revised, prints, certain, name, repeats)
+    if linked.chaining and by_default and group is not None:
+        # The links were seen to flatter a test, and the identifier is known only by its heading.
+        ungrouped, found = find_structure(replace(data, groups={}), prints, repeats, order)
+        return replace(ungrouped, groups=data.groups | ungrouped.groups), found
     found.ignored.extend(
-        f"{each}. That chains most rows together, so the split cannot respect it, and the error "
-        "on unrelated rows may exceed the bound."
+        f"{each}. That chains most rows together, so the split cannot respect it. {ONLY_RELATED}"
         for each in linked.chaining
     )
     if order == "random":
         found.ignored.extend(
-            f"{each}. With --split random, the bound is only for rows that are related to these "
-            "in the same way. On unrelated rows the error may be higher."
-            for each in linked.links
+            f"{each}, and --split random passes over that. {ONLY_RELATED}" for each in linked.links
         )
         return data, found
     if linked.links and linked.links[0].sign == "identifier":
@@ -93,13 +100,15 @@ def find_structure(
     return revised, replace(found, groups=linked.groups, links=linked.links)
 
 
-def _links(data: Dataset, certain: Codes, identifier: str | None, repeats: Repeats) -> Linked:
+def _links(
+    data: Dataset, prints: Fingerprints, certain: Codes, identifier: str | None, repeats: Repeats
+) -> Linked:
     named = Linked(certain)
     if identifier is not None:
         named = named.with_links("identifier", data.groups[identifier], (identifier,))
     linked = Linked(named.groups)
     if repeats != "chance":
-        linked = link_by_values(data.examples, data.schema, named.groups)
+        linked = link_by_values(data.examples, data.schema, renumbered(prints), named.groups)
     if not data.schema.pictures:
         linked = link_by_order(data.examples, named.groups, linked)
     return Linked(linked.groups, named.links + linked.links, named.chaining + linked.chaining)

@@ -26,6 +26,7 @@ _FEWEST_HITS, _FEWEST_ROWS, _LEAST_SHARE = 3, 10, 0.03
 _NEIGHBORS = 32, 160
 _WEAKEST, _CERTAIN = 2, 16  # evidence: about minus the log of the chance that a pair fits
 _LEAST_ODDS = 4  # of a fit against chance
+_LOPSIDED = 1.25  # times the rows of the next largest class
 _CELLS_PER_BLOCK = 1 << 18
 
 
@@ -78,7 +79,10 @@ def interpolated_rows(examples: Examples, schema: Schema) -> Mask:
             part = table.take(rows)
             columns = _interpolated_columns(part, rng.permutation(len(rows))[: 2 * _SAMPLED])
             if columns.any():
-                marked[rows] = _mark_class(part._replace(trusted=columns))
+                found = _mark_class(part._replace(trusted=columns))
+                # Nobody adds a few rows to the largest class, but a series has rows between others.
+                outweighs = len(rows) > _LOPSIDED * np.sort(sizes)[-2]
+                marked[rows] = found & (found.mean() > 0.5 or not outweighs)
     return marked
 
 

@@ -22,7 +22,7 @@ _LEAST_DRIFT = 0.02
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CLASSES = 20_000, 30, 5
 # A target that changes with age says nothing about when its row was recorded.
 _AGE = re.compile(r"(?i)birth|(?<![a-z])(dob|born)(?![a-z])")
-_MADE = re.compile(r"(?i)buil[dt]|blt|construct|renov|remod|model|found|grad|manufact")
+_MADE = re.compile(r"(?i)buil[dt]|blt|construct|renov|remod|model|found|grad|manufact|hire")
 
 
 class Timeline(NamedTuple):
@@ -40,6 +40,11 @@ def timelines(data: Dataset) -> dict[str, Timeline]:
     return found | {
         name: Timeline(each, True) for name, each in numbers.items() if name not in found
     }
+
+
+def is_yearly(timeline: Timeline) -> bool:
+    instants = np.unique(timeline.times[~np.isnan(timeline.times)])
+    return bool((np.diff(instants) >= 365 * _DAY).all())
 
 
 def times_of(data: Dataset, name: str) -> Floats:
