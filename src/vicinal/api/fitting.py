@@ -75,7 +75,7 @@ def fit(
     trust : column name or sequence of them
         Columns to keep although they give the target away, since they are known before it is.
     kinds : mapping of column name to {"number", "category", "text", "date"}, optional
-        What to take columns for, in place of the guess. Such a column is never dropped.
+        What to take columns for, in place of the guess. Only a leak is then dropped.
     group : str or int, optional
         A column, such as a patient's number, whose rows stay on one side of the split.
     time : str or int, optional

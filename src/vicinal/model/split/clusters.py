@@ -111,7 +111,7 @@ def _clusters_in(
     points, sizes = view.points, [len(targets)]
     while sizes[0] > 2 * _SMALLEST_SAMPLE:
         sizes.insert(0, max(_SMALLEST_SAMPLE, sizes[0] // _THINNING))
-    few_classes = targets.dtype.kind == "f" or targets.max() < _MOST_CLASSES_FOR_OVERLAP
+    few_classes = targets.dtype.kind == "f" or int(targets.max()) < _MOST_CLASSES_FOR_OVERLAP
     queries = asked[sample_rows(len(asked), min(_QUERIES, max(400, len(asked) // 4)))]
     for size in sizes:
         rows = sample_rows(len(points), size) if size < len(points) else np.arange(size)
