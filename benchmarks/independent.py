@@ -64,7 +64,7 @@ def main():
     parser.add_argument("--splits", type=int, default=3)
     options = parser.parse_args()
     print(
-        "| Table | Fits with links | Bound, as a ratio | Fresh error, as a ratio |\n|---|---|---|---|"
+        "| Table | Fits with links | Ratio of bounds | Ratio of fresh errors |\n|---|---|---|---|"
     )
     ratios = []
     for name in options.names:

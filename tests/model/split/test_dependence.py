@@ -268,3 +268,11 @@ def test_a_test_file_of_known_values_overrules_a_guessed_identifier():
     frame = SOURCES["an id of codes"](np.random.default_rng(0), 900)[0]
     guarantee = vicinal.fit(frame[:700], test=frame[700:], target="y").guarantee
     assert guarantee.scope == "new_rows" and "only for such rows" in str(guarantee)
+
+
+def test_a_series_of_few_different_rows_is_bounded_by_its_blocks():
+    old, new = (frame[["x0", "x1", "x2", "y"]] for frame in series(np.random.default_rng(0), 2000))
+    old, new = (each.apply(lambda c: c if c.name == "y" else np.sign(c)) for each in (old, new))
+    model = vicinal.fit(old)
+    assert model._fitted.provenance.coarse
+    assert model.guarantee.scope == model.evaluate(new).guarantee.scope == "new_groups"

@@ -43,10 +43,12 @@ _LARGEST_SHARE_OF_A_CLASS = 0.6
 
 
 class _Evidence(NamedTuple):
-    """What clusters must show: by what factor the dimension stalls, the share of rows that they
-    link, and by what share they lower the difference from the nearest row's target.
+    """The least that clusters must show.
 
-    `noise` is the share of chance's difference that must remain without them."""
+    Growth must `stall` by this factor, and the clusters must hold the `linked` share of the rows.
+    They must remove the share `optimism` of the nearest row's error, and without them that error
+    must be the share `noise` of a random row's.
+    """
 
     stall: float
     linked: float
@@ -82,20 +84,23 @@ def find_clusters(examples: Examples, schema: Schema, asked: Rows) -> Clusters |
 
     Clusters may nest, as copies do in subjects, so one row of each is looked at once more.
     """
-    if (inner := _clearest_clusters(examples, schema, asked)) is None:
+    if (inner := _clearest_clusters(examples, schema, asked, True)) is None:
         return None
     rows = one_row_each(inner.groups)
     asked = np.flatnonzero(np.isin(inner.groups[rows], inner.groups[asked]))
-    if (outer := _clearest_clusters(examples.take(rows), schema, asked)) is None:
+    if (outer := _clearest_clusters(examples.take(rows), schema, asked, False)) is None:
         return inner
     return Clusters(outer.groups[np.argsort(inner.groups[rows])][inner.groups], outer.columns)
 
 
-def _clearest_clusters(examples: Examples, schema: Schema, asked: Rows) -> Clusters | None:
+def _clearest_clusters(
+    examples: Examples, schema: Schema, asked: Rows, is_first: bool
+) -> Clusters | None:
     if len(examples) < _FEWEST_ROWS or len(asked) < _FEWEST_GROUPS:
         return None
     targets, clearest, least = comparable(examples.targets), None, 0.0
     for view in views(examples, schema):
+        view = view._replace(is_first=view.is_first and is_first)
         if found := _clusters_in(view, targets, asked, least):
             least, clearest = found[0], Clusters(found[1], view.columns)
     return clearest
@@ -139,7 +144,8 @@ def _clusters_in(
             and (view.is_a_map or (optimism >= each.optimism and noise >= each.noise))
             for each in enough
         ):
-            return stall.factor, [groups, *widening][-1]
+            # Where few rows are linked, a wider radius would only gather the densest regions.
+            return stall.factor, [groups, *(widening if linked > 0.5 else ())][-1]
     return None
 
 

@@ -128,14 +128,15 @@ def _with_structure(trial: Trial, data: Dataset, known: Known) -> Trial:
     if guesses and not origin.coarse and not column_suffices:
         linked = link_by_values(both, data.schema, equal, equal, start)
     related = is_among(linked.groups[start:], linked.groups[:start])
-    own = linked._replace(groups=linked.groups[start:])
+    certain = np.arange(len(related)) if origin.coarse else equal[start:]
+    own = linked._replace(groups=linked.groups[start:] if linked.links else certain)
     if guesses and groups is None and not data.schema.pictures:
-        certain = np.arange(len(related)) if origin.coarse else equal[start:]
         own = link_by_order(data.examples, certain, own)
-    if groups is None and own.links and counts_by_group(own.groups, equal[start:]):
+    if groups is None and own.links and counts_by_group(own.groups, certain):
         groups = own.groups
     unrelated = np.flatnonzero(~related)
-    fresh = unrelated[one_row_each((own.groups if groups is None else equal[start:])[unrelated])]
+    keys = own.groups if own.links and groups is None else equal[start:]
+    fresh = unrelated[one_row_each(keys[unrelated])]
     if own.links:
         caveats.insert(0, _link_caveat(own, related, trial.unit))
     if not len(fresh) and not is_among(equal[start:], equal[:start]).all():

@@ -182,7 +182,11 @@ def _respecting(
 def held_out_trial(plan: Plan) -> Trial:
     data, structure, (kind, training, test) = plan.data, plan.structure, plan.split
     groups, keys = _whole_groups(structure, data, plan.repeats), plan.prints
-    if groups is not None and structure.group is None and not counts_by_group(groups, plan.prints):
+    if (
+        groups is not None
+        and structure.group is None
+        and not counts_by_group(groups, structure.certain)
+    ):
         keys, groups = groups.astype(np.uint64), None
     return Trial(
         data.examples.take(test),
