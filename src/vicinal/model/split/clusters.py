@@ -39,6 +39,7 @@ _FEWEST_GROUPS = 8
 _CLEARER = 1.05
 _WIDENING, _WIDENINGS_JUDGED, _MOST_WIDENINGS = 0.2, 3, 9
 _FEW_MERGES, _OVERSIZE = 0.96, 1.4
+_MANY_GROUPS, _CLEAR_STALL, _DELICATE_OVERSIZE = 200, 2, 4
 _LARGEST_SHARE_OF_A_CLASS = 0.6
 
 
@@ -195,10 +196,10 @@ def _widening_clusters(points: Points, stall: _Stall, size: int) -> Iterator[Cod
         yield renumbered(np.where(distances[:, 0] <= radius, groups[nearest[:, 0]], alone))
         sizes = np.bincount(groups)[groups]
         mates = np.median(sizes[sizes > 1]) - 1 if sizes.max() > 1 else 0
-        if (
-            groups.max() > _FEW_MERGES * before
-            or mates >= _OVERSIZE * stall.mates * count / size + 2
-        ):
+        # Many clusters give a tight bound, in which even a few parted rows would show.
+        is_delicate = groups.max() > _MANY_GROUPS and stall.factor < _CLEAR_STALL
+        most = (_DELICATE_OVERSIZE if is_delicate else _OVERSIZE) * stall.mates * count / size + 2
+        if groups.max() > _FEW_MERGES * before or mates >= most:
             return
         before = groups.max()
 

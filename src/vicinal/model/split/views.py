@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +15,13 @@ from vicinal.search.index import Index
 
 Points = NDArray[np.float32]
 
-_ROWS_FOR_SCALES = 5000
+_ROWS_FOR_SCALES = 20_000
 _FEWEST_MEASURED_VALUES = 12
 _WIDEST_TABLE, _PROJECTED_WIDTH = 200, 128
-_REWEIGHTINGS, _ROWS_FOR_WEIGHTS, _QUERIES = 6, 30_000, 1000
-_UNEVEN, _MOST_WEIGHT = 1.25, 30
+_REWEIGHTINGS, _ROWS_FOR_WEIGHTS, _QUERIES = 12, 30_000, (600, 5000)
+_STANDARD_ERRORS, _MOST_WEIGHT, _LEAST_WEIGHT = 5, 30, 0.45
 _COORDINATE = re.compile(
-    r"(?i)(^|[\W_])(lat|latitude|lon|lng|long|longitude|easting|northing)($|[\W_])|coord|utm"
+    r"(?i)(^|[\W_])(lat|latitude|lon|lng|long|longitude|easting|northing)($|[\W_])|coord|utm|^[xyz]$"
 )
 
 
@@ -57,21 +58,28 @@ def views(examples: Examples, schema: Schema) -> Iterator[View]:
     def points(view: list[int]) -> Points:
         return np.stack([_coordinate(whole[j], columns[j], rng) for j in view], axis=1)
 
+    def named(view: list[int]) -> tuple[str, ...]:
+        return () if view == measured else tuple(dict.fromkeys(names[j] for j in view))
+
     if measured:
         yield View(_projected(plain := points(measured)))
         if 2 < len(measured) <= _WIDEST_TABLE and (weights := _weights(plain)) is not None:
-            heavy = dict.fromkeys(names[j] for j in np.compress(weights > 0.3, measured))
-            named = tuple(heavy) if len(heavy) < len(measured) else ()
-            yield View(plain * weights, named, is_first=False)
-    targets = comparable(sample.targets)
-    telling = [j for j in measured[:_WIDEST_TABLE] if _repeats_with_target(columns[j], targets)]
-    if 1 < len(telling) < len(measured):
-        yield View(points(telling), tuple(dict.fromkeys(names[j] for j in telling)), False)
+            heavy = weights > _LEAST_WEIGHT
+            if heavy.sum() > 1:
+                yield View((plain * weights)[:, heavy], named([*compress(measured, heavy)]), False)
+    # A subject's fixed attributes repeat, while its measurements vary.
+    targets, narrow = comparable(sample.targets), measured[:_WIDEST_TABLE]
+    repeating = [j for j in narrow if len(values[j]) <= len(sample) / 3]
+    telling = [j for j in repeating if _repeats_with_target(columns[j], targets)]
+    for view in [repeating, telling][: 1 + (telling != repeating)]:
+        if 1 < len(view) < len(measured):
+            yield View(points(view), named(view), False)
     if len(places := [j for j in measured if _COORDINATE.search(names[j])]) == 2:
-        yield View(points(places), tuple(names[j] for j in places), False, is_a_map=True)
+        yield View(points(places), named(places), False, is_a_map=True)
     if len(coarse := [j for j in varying if j not in measured]) > 3:
-        named = tuple(dict.fromkeys(names[j] for j in coarse)) if measured else ()
-        yield View(_projected(points(coarse)), named, is_first=not measured)
+        yield View(
+            _projected(points(coarse)), named(coarse) if measured else (), is_first=not measured
+        )
 
 
 def _weights(points: Points) -> Points | None:
@@ -80,14 +88,15 @@ def _weights(points: Points) -> Points | None:
     Each round scales the columns by the differences between the nearest rows of the last one.
     """
     points = points[sample_rows(len(points), _ROWS_FOR_WEIGHTS)]
-    weights, queries = np.ones(points.shape[1], np.float32), points[:_QUERIES]
+    weights = np.ones(points.shape[1], np.float32)
+    queries = points[: int(np.clip(len(points) // 4, *_QUERIES))]
     for done in range(_REWEIGHTINGS):
         nearest = Index(points * weights).query(queries * weights, 3)[1][:, 1:]
         squares = np.square(points[nearest] - queries[:, None]).mean(axis=(0, 1)) + 1e-12
         squares = np.maximum(squares, squares.max() / _MOST_WEIGHT**2)
         change = squares * weights**2
         weights = np.sqrt(squares.min() / squares)
-        if change.max() < _UNEVEN * change.min():
+        if change.max() < (1 + _STANDARD_ERRORS / np.sqrt(len(queries))) * change.min():
             if not done:
                 return None
             break
