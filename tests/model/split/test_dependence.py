@@ -276,3 +276,10 @@ def test_a_series_of_few_different_rows_is_bounded_by_its_blocks():
     model = vicinal.fit(old)
     assert model._fitted.provenance.coarse
     assert model.guarantee.scope == model.evaluate(new).guarantee.scope == "new_groups"
+
+
+def test_small_classes_in_order_are_neither_a_series_nor_clusters():
+    rng, classes = np.random.default_rng(0), np.arange(40).repeat(8)
+    steps = rng.normal(size=(40, 8, 20)).cumsum(axis=1).reshape(320, 20)
+    model = vicinal.fit(4 * rng.normal(size=(40, 20))[classes] + steps / 2, classes)
+    assert signs(model) == [] and model.evaluation.error < 0.1

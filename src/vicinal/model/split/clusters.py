@@ -16,7 +16,9 @@ from vicinal.data.dataset import Examples, Schema
 from vicinal.model.split.groups import (
     Codes,
     Rows,
+    count_groups,
     group_means,
+    group_sizes,
     one_row_each,
     renumbered,
     sample_rows,
@@ -24,6 +26,7 @@ from vicinal.model.split.groups import (
 from vicinal.model.split.linkage import average_linkage
 from vicinal.model.split.resemblance import (
     Floats,
+    are_the_classes,
     chance_difference,
     comparable,
     differences,
@@ -40,7 +43,7 @@ _CLEARER = 1.05
 _WIDENING, _WIDENINGS_JUDGED, _MOST_WIDENINGS = 0.2, 3, 9
 _FEW_MERGES, _OVERSIZE = 0.96, 1.4
 _MANY_GROUPS, _CLEAR_STALL, _DELICATE_OVERSIZE = 200, 2, 4
-_LARGEST_SHARE_OF_A_CLASS = 0.6
+_ROWS_OF_A_SMALL_CLASS, _STALL_IN_SMALL_CLASSES = 30, 3
 
 
 class _Evidence(NamedTuple):
@@ -100,6 +103,8 @@ def _clearest_clusters(
     if len(examples) < _FEWEST_ROWS or len(asked) < _FEWEST_GROUPS:
         return None
     targets, clearest, least = comparable(examples.targets), None, 0.0
+    if targets.dtype.kind != "f" and np.median(group_sizes(targets)) < _ROWS_OF_A_SMALL_CLASS:
+        least = _STALL_IN_SMALL_CLASSES  # Such a class stalls the growth by itself.
     for view in views(examples, schema):
         view = view._replace(is_first=view.is_first and is_first)
         if found := _clusters_in(view, targets, asked, least):
@@ -214,10 +219,11 @@ def _optimism(
     sizes = np.bincount(groups)
     outside = groups[neighbors] != groups[queries, None]
     linked = ~outside[:, 0] & outside.any(axis=1)
+    n_classes = 2 if targets.dtype.kind == "f" else count_groups(targets)
     if (
-        np.count_nonzero(sizes > 1) < _FEWEST_GROUPS
+        np.count_nonzero(sizes > 1) < _FEWEST_GROUPS + n_classes - 2
         or sizes.max() > len(groups) / 2
-        or _are_the_classes(groups, targets)
+        or are_the_classes(groups, targets)
     ):
         return 0.0, 0.0, 0.0
     near = differences(targets, queries, neighbors[:, 0])
@@ -228,14 +234,3 @@ def _optimism(
     if standard_errors(gains) <= (1 if optimism > 0.9 else 2):
         return linked.mean(), 0.0, 0.0
     return linked.mean(), optimism, far.mean() / chance_difference(targets)
-
-
-def _are_the_classes(groups: Codes, targets: NDArray[Any]) -> bool:
-    if targets.dtype.kind == "f":
-        return False
-    classes = renumbered(targets)
-    pairs, counts = np.unique(classes * len(groups) + groups, return_counts=True)
-    largest = np.zeros(classes.max() + 1, np.intp)
-    np.maximum.at(largest, pairs // len(groups), counts)
-    few = np.count_nonzero(np.bincount(groups) > 1) < len(largest) + _FEWEST_GROUPS - 2
-    return bool(few or largest.sum() > _LARGEST_SHARE_OF_A_CLASS * len(groups))

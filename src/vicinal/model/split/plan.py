@@ -30,6 +30,7 @@ from vicinal.model.split.structure import ONLY_RELATED, OVERRIDE, Order, Structu
 from vicinal.model.split.synthetic import interpolated_rows
 
 _LEAST_GUESSED_SHARE = 0.05
+_LEAST_SHARE_OF_VERSIONS = 0.25  # A few versions of a picture are usual, and hardly a guess.
 _COPIES_KEPT_TOGETHER = (
     "Almost every row has a copy, so each row's copies were kept on one side of the split. "
     "The bound is for new rows that are not copies of these."
@@ -61,8 +62,11 @@ class Plan:
     @cached_property
     def rests_on_a_guess(self) -> bool:
         """Whether a dependence that may be none holds enough rows to change what is learned."""
-        linked = sum(each.rows for each in self.structure.links)
-        return self.structure.time_is_a_guess or linked >= _LEAST_GUESSED_SHARE * len(self.prints)
+        return self.structure.time_is_a_guess or any(
+            link.rows / len(self.prints)
+            >= (_LEAST_SHARE_OF_VERSIONS if link.sign == "pictures" else _LEAST_GUESSED_SHARE)
+            for link in self.structure.links
+        )
 
     @cached_property
     def separation(self) -> Separation:

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.model.split.groups import Codes, Rows, group_means
+from vicinal.model.split.groups import Codes, Rows, group_means, renumbered
 
 Floats = NDArray[np.float64]
+
+_LARGEST_SHARE_OF_A_CLASS = 0.6
 
 
 def ranks(values: NDArray[Any]) -> Floats:
@@ -58,3 +60,14 @@ def targets_agree(targets: NDArray[Any], groups: Codes) -> bool:
     others = np.random.default_rng(0).integers(len(targets), size=len(inside))
     gains = differences(targets, first[same], others) - inside
     return bool(same.any()) and standard_errors(group_means(gains, groups[first[same]])) > 3
+
+
+def are_the_classes(groups: Codes, targets: NDArray[Any]) -> bool:
+    """Tell whether most of a class lies in one group, so that holding it out would test nothing."""
+    if targets.dtype.kind == "f":
+        return False
+    classes = renumbered(targets)
+    pairs, counts = np.unique(classes * len(groups) + groups, return_counts=True)
+    largest = np.zeros(classes.max() + 1, np.intp)
+    np.maximum.at(largest, pairs // len(groups), counts)
+    return bool(largest.sum() > _LARGEST_SHARE_OF_A_CLASS * len(groups))

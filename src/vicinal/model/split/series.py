@@ -7,7 +7,12 @@ from numpy.typing import NDArray
 
 from vicinal.data.dataset import UNKNOWN, Examples
 from vicinal.model.split.groups import Codes, Rows, sample_rows
-from vicinal.model.split.resemblance import chance_difference, ranks, standard_errors
+from vicinal.model.split.resemblance import (
+    are_the_classes,
+    chance_difference,
+    ranks,
+    standard_errors,
+)
 
 _FEWEST_ROWS = 100
 _FEWEST_BLOCKS = 20
@@ -46,7 +51,8 @@ def series_blocks(examples: Examples, rows: Rows, groups: Codes) -> Codes | None
         # The added tenth keeps a column that nearly equals a sort key from passing for a series.
         least = _LEAST_CORRELATION * (each[far][same_cell[far]].sum() + 0.1 * len(gains))
         if gains.sum() > least and standard_errors(gains) > 4:
-            return _blocks(len(rows), lags[1:], each.mean(axis=1))
+            blocks = _blocks(len(rows), lags[1:], each.mean(axis=1))
+            return None if are_the_classes(blocks, targets[rows]) else blocks
     return None
 
 
