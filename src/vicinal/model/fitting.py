@@ -55,7 +55,7 @@ def fit_and_certify(
         data = without_columns(data, dict.fromkeys(dropped, "leak"))
         plan = plan_split(data, choices.seed, choices.order, hold_out=read_test is None)
     given = read_test(plan.data) if read_test else None
-    origin, groups = plan.provenance(given), plan.group_values(plan.split.training)
+    origin, groups = plan.provenance(given), plan.training_groups()
     if given is None:
         trial = held_out_trial(plan)
     else:

@@ -119,8 +119,8 @@ def known_score(plan: Plan, predictor: Predictor, metric: Metric) -> Score | Non
         plan.structure.certain[rows] if by_group else plan.structure.groups[rows]
     )
     firsts = np.unique(units, return_index=True)[1]
-    kin = renumbered((plan.structure.groups[rows] if by_group else test.targets)[firsts])
-    folds = np.where(by_group & (group_sizes(kin) == 1), -1, places_among_equals(kin))
+    strata = renumbered((plan.structure.groups[rows] if by_group else test.targets)[firsts])
+    folds = np.where(by_group & (group_sizes(strata) == 1), -1, places_among_equals(strata))
     folds[_MOST_QUERIES:] = -1
     n_folds = int(np.clip(_MOST_ROWS_INDEXED // len(plan.prints), 1, _MOST_FOLDS))
     asked, answers = [], []

@@ -14,7 +14,13 @@ from vicinal.estimators.distance.choice import choose_distance
 from vicinal.estimators.distance.embedding import Embedding
 from vicinal.estimators.distance.lesson import Cells, Lesson, numbered
 from vicinal.estimators.distance.subspace_choice import choose_subspace
-from vicinal.estimators.distance.voting import KS, Verdict, about, choose_vote, choose_vote_for_both
+from vicinal.estimators.distance.voting import (
+    KS,
+    Verdict,
+    choose_vote,
+    choose_vote_for_both,
+    tolerated_loss,
+)
 from vicinal.model.encoding import Encoding, wide_rows, word_vectors
 from vicinal.model.predictor import Predictor, Space
 from vicinal.model.split.groups import Codes, Separation
@@ -98,11 +104,13 @@ def _tune_columns(lesson: Lesson, certain: Codes | None, seed: int) -> tuple[Emb
     for rows in (lesson, known):
         embedding = _learn_distance(rows, seed)
         with progress.task("Choosing k"):
-            new, old = (_neighbors(each, embedding, _FEWEST_QUERIES) for each in (lesson, known))
-            candidates.append((embedding, choose_vote_for_both(lesson, new, old)))
+            of_new, of_known = (
+                _neighbors(each, embedding, _FEWEST_QUERIES) for each in (lesson, known)
+            )
+            candidates.append((embedding, choose_vote_for_both(lesson, of_new, of_known)))
         if candidates[0][1].known_loss <= _NEGLIGIBLE_LOSS:
             break
-    limit = about(min(verdict.known_loss for _, verdict in candidates))
+    limit = tolerated_loss(min(verdict.known_loss for _, verdict in candidates))
     return min(candidates, key=lambda each: (each[1].known_loss > limit, each[1].loss))
 
 

@@ -119,7 +119,7 @@ def choose_vote_for_both(
         losses[row] = np.einsum("q,qk->k", importance[0], row_losses[:count])
         known_losses[row] = np.einsum("q,qk->k", importance[1], row_losses[count:])
         options.append((vote, row_losses, plane, blend))
-    allowed = np.where(known_losses <= about(known_losses.min()), losses, np.inf)
+    allowed = np.where(known_losses <= tolerated_loss(known_losses.min()), losses, np.inf)
     column = int(np.argmax(allowed.min(axis=0) <= allowed.min() * _TOLERANCE))
     row = int(allowed[:, column].argmin())
     vote, row_losses, plane, blend = options[row]
@@ -131,7 +131,7 @@ def choose_vote_for_both(
     return Verdict(vote, queries[:count], row_losses[:count, column], losses, *both)
 
 
-def about(loss: float) -> float:
+def tolerated_loss(loss: float) -> float:
     """The largest loss that is as good as this one for all practical purposes."""
     return 1.03 * loss + 0.005
 

@@ -112,9 +112,9 @@ def _likenesses(
     if schema.texts:
         groups = template_groups(distinct.features.texts)
         if targets_agree(comparable(distinct.targets), groups):
-            yield "templates", _spread(groups, rows, known), ()
+            yield "templates", _extended_to_all_rows(groups, rows, known), ()
     if found := find_clusters(distinct, schema, np.flatnonzero(rows >= first)):
-        yield "clusters", _spread(found.groups, rows, known), found.columns
+        yield "clusters", _extended_to_all_rows(found.groups, rows, known), found.columns
 
 
 def _stay_within(groups: Codes, known: Codes, equal: Codes) -> bool:
@@ -135,14 +135,14 @@ def link_by_order(examples: Examples, known: Codes, linked: Linked) -> Linked:
     rows = one_row_each(known)
     if (blocks := series_blocks(examples, rows, linked.groups)) is None:
         return linked
-    blocks = _spread(blocks, rows, renumbered(known))
+    blocks = _extended_to_all_rows(blocks, rows, renumbered(known))
     both = linked.with_links("series", blocks)
     if not both.chaining and count_groups(both.groups) > count_groups(blocks) / 2:
         return both
     return Linked(renumbered(known)).with_links("series", blocks)
 
 
-def _spread(groups: Codes, rows: Rows, known: Codes) -> Codes:
+def _extended_to_all_rows(groups: Codes, rows: Rows, known: Codes) -> Codes:
     """Give every row the group of the one among `rows` that stands for it."""
     of_known = np.empty(len(rows), np.int64)
     of_known[known[rows]] = groups

@@ -22,7 +22,7 @@ from vicinal.data.dataset import Examples, Schema
 from vicinal.data.picture_shapes import Shape
 from vicinal.model.split.alignment import Floats, aligned_distances, blur, descriptors
 from vicinal.model.split.chains import connect_without_chains
-from vicinal.model.split.groups import Codes, connect
+from vicinal.model.split.groups import Codes, connect, renumbered
 from vicinal.search.index import Index
 from vicinal.search.threads import spans
 
@@ -64,7 +64,7 @@ def picture_groups(parts: Sequence[Examples], schema: Schema) -> Codes:
         thumbnails, tints = (each[firsts] for each in _thumbnails(pixels, shape))
         targets = np.concatenate([part.targets for part in parts if len(part)])[firsts]
         classes = targets if schema.target.classes else np.zeros(len(firsts))
-        return _near_groups(thumbnails, tints, np.unique(classes, return_inverse=True)[1])[which]
+        return _near_groups(thumbnails, tints, renumbered(classes))[which]
 
 
 def _digest(row: NDArray[Any]) -> bytes:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vicinal.base import progress
 from vicinal.base.errors import InputError
@@ -88,9 +87,9 @@ class Plan:
         ordered = self.structure.timeline is not None or "series" in signs
         return find_leaks(self.training, groups, distinct, self.data.schema, trusted, ordered)
 
-    def group_values(self, rows: NDArray[np.intp] | slice) -> Codes:
-        """The distinct codes of the group column among some rows."""
-        name = self.structure.group
+    def training_groups(self) -> Codes:
+        """The distinct codes of the group column among the training rows."""
+        name, rows = self.structure.group, self.split.training
         return np.empty(0, np.int64) if name is None else np.unique(self.data.groups[name][rows])
 
     def provenance(self, given: Dataset | None) -> Provenance:
@@ -211,10 +210,8 @@ def _split_caveats(plan: Plan) -> list[str]:
         found = ". ".join(map(str, structure.links))
         if plan.split.kind == "time":
             return [f"{found}, so the last ones were tested. {OVERRIDE}"]
-        count, unit = (
-            count_groups(structure.groups),
-            "picture" if plan.data.schema.pictures else "row",
-        )
+        count = count_groups(structure.groups)
+        unit = "picture" if plan.data.schema.pictures else "row"
         return [
             f"{found}. The split kept each of {count:,} groups whole, so the bound is for "
             f"{unit}s that are unrelated to these. {OVERRIDE}"

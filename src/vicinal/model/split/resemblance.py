@@ -56,7 +56,7 @@ def targets_agree(targets: NDArray[Any], groups: Codes) -> bool:
     first, second = adjacent_pairs(groups)
     same = groups[first] == groups[second]
     inside = differences(targets, first[same], second[same])
-    # Pairs of the same rows, shuffled: the linked rows may all belong to one class.
+    # Chance is each linked row against a random row, since the linked rows may be of one class.
     others = np.random.default_rng(0).integers(len(targets), size=len(inside))
     gains = differences(targets, first[same], others) - inside
     return bool(same.any()) and standard_errors(group_means(gains, groups[first[same]])) > 3

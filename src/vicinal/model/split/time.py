@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Dataset, Examples, Schema, Task
-from vicinal.model.split.groups import Rows, group_means, sample_rows
+from vicinal.model.split.groups import Rows, group_means, renumbered, sample_rows
 from vicinal.model.split.resemblance import Floats, adjacent_pairs, ranks
 
 _DAY = 86_400
@@ -139,10 +139,10 @@ def _periods_differ(examples: Examples, times: Floats) -> bool:
     from scipy.special import chdtri
 
     count = min(_PERIODS, len(times) // _FEWEST_IN_A_PERIOD)
-    periods = np.unique((ranks(times) * count).astype(np.intp), return_inverse=True)[1]
+    periods = renumbered((ranks(times) * count).astype(np.intp))
     if not (freedom := periods.max()):
         return False
-    targets, hours = examples.targets, np.unique(times % _DAY // 3600, return_inverse=True)[1]
+    targets, hours = examples.targets, renumbered(times % _DAY // 3600)
     if targets.dtype.kind == "f":
         outcomes = [ranks(targets)]
     else:

@@ -71,7 +71,7 @@ def views(examples: Examples, schema: Schema) -> Iterator[View]:
     targets, narrow = comparable(sample.targets), measured[:_WIDEST_TABLE]
     repeating = [j for j in narrow if len(values[j]) <= len(sample) / 3]
     telling = [j for j in repeating if _repeats_with_target(columns[j], targets)]
-    for view in [repeating, telling][: 1 + (telling != repeating)]:
+    for view in [repeating] if telling == repeating else [repeating, telling]:
         if 1 < len(view) < len(measured):
             yield View(points(view), named(view), False)
     if len(places := [j for j in measured if _COORDINATE.search(names[j])]) == 2:
