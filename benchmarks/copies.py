@@ -13,9 +13,9 @@ from PIL import Image, ImageEnhance, ImageOps
 
 import vicinal
 from benchmarks.datasets import fashion_images
-from vicinal.data.picture_files import open_picture
-from vicinal.data.pictures import decode
-from vicinal.data.training import read_training_data
+from vicinal.data.pictures.decoding import decode
+from vicinal.data.pictures.files import open_picture
+from vicinal.data.read import read_training_data
 from vicinal.model.split.pictures import picture_groups
 
 EDITED = 400

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from vicinal.data.embedders import open_embedder
+from vicinal.data.pretrained import open_embedder
 
 FASHION = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 WORDNET = Path(os.environ.get("WORDNET", "/usr/share/wordnet"))

@@ -12,8 +12,8 @@ import pandas as pd
 
 import vicinal
 from benchmarks.accuracy import DATA, TABLES, Table
+from vicinal.data.read import read_training_data
 from vicinal.data.restoring import readable_columns
-from vicinal.data.training import read_training_data
 
 QUANTITIES = ("airfoil", "concrete", "diamonds", "insurance", "kc_house", "protein")
 MORE = {

@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.accuracy import DATA, TABLES, Table
 from benchmarks.datasets import CACHE, FASHION, fashion_images
-from vicinal.data.training import read_training_data
+from vicinal.data.read import read_training_data
 from vicinal.diagnosis.learning_curve import learning_curve
 from vicinal.diagnosis.study import Study
 from vicinal.diagnosis.unseen_rows import as_error, row_losses, unseen_test_rows

@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA as ReferencePCA
 from benchmarks.datasets import fashion_images
 from benchmarks.timing import race
 from vicinal import PCA
-from vicinal.data.pictures import read_pictures
+from vicinal.data.pictures.decoding import read_pictures
 
 CONTENDERS = {"vicinal": PCA, "scikit-learn": ReferencePCA}
 SIZES = {"50": 50, "200": 200, "all": None, "0.95": 0.95}

@@ -23,7 +23,7 @@ from sklearn.preprocessing import scale
 
 import vicinal
 from benchmarks.accuracy import DATA, TABLES
-from vicinal.data.training import read_training_data
+from vicinal.data.read import read_training_data
 from vicinal.diagnosis.review import rows_to_review
 from vicinal.diagnosis.study import Study
 

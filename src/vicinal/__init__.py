@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from vicinal.api.report import Report as Report
     from vicinal.api.report import diagnose as diagnose
     from vicinal.base.errors import InputError as InputError
-    from vicinal.data.pictures import read_pictures as read_pictures
+    from vicinal.data.pictures.decoding import read_pictures as read_pictures
     from vicinal.estimators.classifier import KNeighborsClassifier as KNeighborsClassifier
     from vicinal.estimators.learned_distance import LearnedDistance as LearnedDistance
     from vicinal.estimators.pca.estimator import PCA as PCA
@@ -50,7 +50,7 @@ _HOMES = {
     "kneighbors_graph": "estimators.transformer",
     "load": "api",
     "plot": "report.theory",
-    "read_pictures": "data.pictures",
+    "read_pictures": "data.pictures.decoding",
 }
 __all__ = list(_HOMES)
 

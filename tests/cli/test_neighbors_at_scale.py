@@ -15,7 +15,8 @@ from PIL import Image
 
 from vicinal import Index
 from vicinal.cli import neighbor_search
-from vicinal.data import limits, mapped
+from vicinal.data import limits
+from vicinal.data.formats import arrays
 
 RANDOM = np.random.default_rng(0)
 ROWS = RANDOM.normal(size=(3000, 6)).astype(np.float32)
@@ -27,7 +28,7 @@ COMMAND = [sys.executable, "-m", "vicinal", "neighbors"]
 @pytest.fixture(autouse=True)
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(mapped, "_BLOCK_VALUES", 1000)
+    monkeypatch.setattr(arrays, "_BLOCK_VALUES", 1000)
     np.save("rows.npy", ROWS)
     np.save("queries.npy", QUERIES)
 
@@ -205,7 +206,7 @@ def test_a_full_temporary_folder_is_named(run, monkeypatch):
         def writelines(self, _parts):
             raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(mapped.tempfile, "TemporaryFile", FullFile)
+    monkeypatch.setattr(arrays.tempfile, "TemporaryFile", FullFile)
     np.save("rows.npy", FORMS["column-major, three axes"](ROWS))
     assert "No space left on device. Free some space, or name another" in run("rows.npy", 2)[1]
 

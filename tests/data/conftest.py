@@ -1,7 +1,7 @@
 import pytest
 
 from vicinal.data.options import FileFormat, FileOptions
-from vicinal.data.training import read_training_data
+from vicinal.data.read import read_training_data
 
 
 @pytest.fixture

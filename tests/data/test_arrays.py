@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from vicinal import InputError
-from vicinal.data.training import read_training_data
+from vicinal.data.read import read_training_data
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (30, 3, 4), np.uint8)
 LABELS = np.arange(30, dtype=np.uint8) % 3

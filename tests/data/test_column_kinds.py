@@ -6,9 +6,9 @@ import pytest
 from tables import as_text, shop_rows, with_cell, write
 
 from vicinal import InputError
-from vicinal.data.matching import read_labeled_rows
+from vicinal.data.match import read_labeled_rows
 from vicinal.data.options import FileFormat
-from vicinal.data.training import read_training_data
+from vicinal.data.read import read_training_data
 
 ROWS = shop_rows()
 TEXT = as_text(ROWS)

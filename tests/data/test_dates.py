@@ -5,7 +5,7 @@ import pytest
 from tables import as_text, write
 
 from vicinal import InputError
-from vicinal.data.matching import read_labeled_rows
+from vicinal.data.match import read_labeled_rows
 from vicinal.data.options import FileFormat
 from vicinal.data.restoring import readable_columns
 

@@ -19,8 +19,8 @@ from tables import as_text
 
 from vicinal import InputError
 from vicinal.data import limits
-from vicinal.data.matching import read_labeled_rows
-from vicinal.data.training import read_training_data
+from vicinal.data.match import read_labeled_rows
+from vicinal.data.read import read_training_data
 
 HEADER = ["zip", "day", "amount", "count", "remark", "grade"]
 ROWS = [

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import vicinal
-from vicinal.data.memory import wrap_labels
+from vicinal.data.formats.frames import wrap_labels
 
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 2)), columns=["a", "b"])
 LABELS = FRAME.a > 0

@@ -9,9 +9,9 @@ from pictures import save_sideways, shot, write_classes
 from PIL import Image, ImageDraw, ImageOps
 
 from vicinal import InputError, read_pictures
-from vicinal.data.picture_shapes import common_shape
-from vicinal.data.pictures import open_picture
-from vicinal.data.training import read_training_data
+from vicinal.data.pictures.decoding import open_picture
+from vicinal.data.pictures.shapes import common_shape
+from vicinal.data.read import read_training_data
 
 GRAY = shot(0, np.random.default_rng(0))
 COLOR = shot(0, np.random.default_rng(0), channels=(3,))

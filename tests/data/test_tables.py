@@ -7,7 +7,7 @@ from tables import as_text, rewrite, shop_rows, with_cell, write
 
 from vicinal import InputError
 from vicinal.data import limits
-from vicinal.data.matching import open_new_rows, read_features
+from vicinal.data.match import open_new_rows, read_features
 
 ROWS = shop_rows()
 TEXT = as_text(ROWS)

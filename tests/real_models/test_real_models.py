@@ -11,9 +11,9 @@ from huggingface_hub import hf_hub_download
 from PIL import Image
 from sklearn.datasets import load_sample_images
 
-from vicinal.data.embedders import open_embedder, reopen_embedder
-from vicinal.data.embedders.files import ModelFiles
-from vicinal.data.embedders.framing import read_framing
+from vicinal.data.pretrained import open_embedder, reopen_embedder
+from vicinal.data.pretrained.files import ModelFiles
+from vicinal.data.pretrained.framing import read_framing
 
 ROOT = Path(__file__).parents[2]
 MINILM = "Xenova/all-MiniLM-L6-v2"

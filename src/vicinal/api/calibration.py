@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.base.figures import printable
+from vicinal.base.wording import counted
 from vicinal.data.dataset import Features
-from vicinal.data.spelling import counted
 from vicinal.estimators.votes import Floats, Integers
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import conformal

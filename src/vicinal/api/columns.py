@@ -10,7 +10,7 @@ from vicinal.api import drawing
 from vicinal.api.model import Model
 from vicinal.base.errors import InputError
 from vicinal.data.options import FileOptions
-from vicinal.data.picture_files import is_picture
+from vicinal.data.pictures.files import is_picture
 from vicinal.data.table import Array, Cells, Source, Table
 from vicinal.report.explanation import joined, neighbor_cells
 from vicinal.report.predictions import Column

@@ -9,11 +9,11 @@ from vicinal.api.model import Model
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
 from vicinal.data.dataset import UNNAMED_TEST_DATA, Dataset, Task
-from vicinal.data.embedders import open_embedder
-from vicinal.data.matching import read_labeled_rows
+from vicinal.data.match import read_labeled_rows
 from vicinal.data.options import FileOptions, Kind, checked_format
-from vicinal.data.picture_shapes import WantedSize
-from vicinal.data.training import read_training_data
+from vicinal.data.pictures.shapes import WantedSize
+from vicinal.data.pretrained import open_embedder
+from vicinal.data.read import read_training_data
 from vicinal.model.arguments import (
     check_confidence,
     check_labels,

@@ -15,9 +15,9 @@ from vicinal.base.errors import InputError
 from vicinal.base.figures import printable
 from vicinal.base.files import PathLike
 from vicinal.data.dataset import Features, Task
-from vicinal.data.embedders import Embedder, reopen_embedder
-from vicinal.data.matching import open_new_rows, read_features, read_labeled_rows
+from vicinal.data.match import open_new_rows, read_features, read_labeled_rows
 from vicinal.data.options import FileOptions, checked_format
+from vicinal.data.pretrained import Embedder, reopen_embedder
 from vicinal.data.table import Source
 from vicinal.model.arguments import check_confidence
 from vicinal.model.fitted import Fitted

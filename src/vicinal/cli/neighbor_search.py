@@ -11,12 +11,12 @@ from vicinal.base.figures import printable
 from vicinal.base.memory import available_memory
 from vicinal.base.progress import notice
 from vicinal.data import limits
-from vicinal.data.files import map_file
-from vicinal.data.folders import list_folder
+from vicinal.data.formats.arrays import infinite_value
+from vicinal.data.formats.detect import map_file
 from vicinal.data.options import FileFormat, Kind
-from vicinal.data.picture_shapes import WantedSize
+from vicinal.data.pictures.folders import list_folder
+from vicinal.data.pictures.shapes import WantedSize
 from vicinal.data.points import Points, mapped_points, read_points, sharded_points
-from vicinal.data.sources import infinite_value
 from vicinal.report.display import Pause
 from vicinal.search.approximate.recall import check_recall
 from vicinal.search.backend import Neighborhoods, flattened

@@ -83,10 +83,10 @@ def neighbors(
     **file_options: Unpack[FileOptions],
 ) -> None:
     """Write each row's nearest neighbors as CSV or arrays. They are exact without --recall."""
+    from vicinal.base.wording import counted
     from vicinal.cli import neighbor_search as search
     from vicinal.cli.neighbor_output import Output
     from vicinal.data.points import read_queries
-    from vicinal.data.spelling import counted
     from vicinal.report.display import showing_progress
 
     given: dict[str, object] = {"-k": k, "--radius": radius, "--recall": recall, "--memory": memory}

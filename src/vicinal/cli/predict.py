@@ -60,7 +60,7 @@ def predict(
 ) -> None:
     """Write new rows as CSV, with a prediction added to each."""
     from vicinal import api
-    from vicinal.data.spelling import counted
+    from vicinal.base.wording import counted
     from vicinal.report.display import showing_progress
     from vicinal.report.predictions import csv_blocks
 

@@ -73,7 +73,7 @@ class EmbedderRecord:
     """The pretrained model that turns texts or pictures into vectors of this `width`.
 
     `name` is a hub's name or a folder, `revision` the hub's commit or "", and `digest` a hash of
-    every file that shapes the vectors.
+    every file that shapes the vectors. The `prompt` goes before each text.
     """
 
     name: str
@@ -81,6 +81,7 @@ class EmbedderRecord:
     digest: str
     takes: Literal["texts", "pictures"]
     width: int
+    prompt: str = ""
 
 
 @dataclass(frozen=True)
@@ -91,6 +92,7 @@ class Schema:
     `groups` names the columns whose values group the rows. `group` and `time` are the columns
     that the user named, and `file_format` is what the user said about the file.
     `pictures` says that the rows were read from picture files, at the size `row_shape`.
+    `white` is the value that stood for white in those of more than 8 bits.
     """
 
     target: Target
@@ -109,6 +111,7 @@ class Schema:
     file_format: FileFormat = GUESSED
     pictures: bool = False
     embedder: EmbedderRecord | None = None
+    white: float | None = None
 
     @property
     def n_numbers(self) -> int:

@@ -11,7 +11,9 @@ from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
 from vicinal.base.files import open_input
-from vicinal.data.columns import (
+from vicinal.base.wording import counted
+from vicinal.data.columns.dates import holds_dates
+from vicinal.data.columns.infer import (
     CategoryReading,
     Dropped,
     NumberReading,
@@ -21,15 +23,11 @@ from vicinal.data.columns import (
     read_as,
 )
 from vicinal.data.dataset import NumberColumn
-from vicinal.data.date_columns import holds_dates
-from vicinal.data.files import read_file
-from vicinal.data.layout import Expected
-from vicinal.data.memory import wrap_array, wrap_labels
-from vicinal.data.options import FileFormat, Kind
-from vicinal.data.picture_shapes import WantedSize
-from vicinal.data.pictures import read_pictures
-from vicinal.data.sources import separate_labels
-from vicinal.data.spelling import counted
+from vicinal.data.formats.detect import read_file, separate_labels
+from vicinal.data.formats.frames import wrap_array, wrap_labels
+from vicinal.data.options import Expected, FileFormat, Kind
+from vicinal.data.pictures.decoding import read_pictures
+from vicinal.data.pictures.shapes import WantedSize
 from vicinal.data.table import Array, Cells, Origin, Source, Table
 
 _MAPPED_BYTES = 50_000_000

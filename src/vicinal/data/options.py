@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Integral
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
 from vicinal.base.errors import InputError
 
@@ -61,6 +61,20 @@ class FileFormat:
 
 
 GUESSED = FileFormat()
+
+
+class Expected(NamedTuple):
+    """What is known about a file from the training data.
+
+    `width` is that of a table with no header, and `headings` are some that a header must hold.
+    `one_text` says that a single column of free text is all that is needed.
+    """
+
+    header: bool | None = None
+    width: int = 0
+    headings: tuple[str, ...] = ()
+    file_format: FileFormat = GUESSED
+    one_text: bool = False
 
 
 def checked_format(keywords: FileOptions, others: Iterable[str] = ()) -> FileFormat:

@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.data.columns import (
+from vicinal.base.wording import counted
+from vicinal.data.columns.dates import DateReading, holds_dates
+from vicinal.data.columns.infer import (
     CategoryReading,
     Dropped,
     NumberReading,
@@ -18,18 +20,14 @@ from vicinal.data.columns import (
     read_category_column,
     read_number_column,
 )
+from vicinal.data.columns.numbers import read_numbers
 from vicinal.data.dataset import CategoryColumn, NumberColumn, Schema, Target
-from vicinal.data.date_columns import DateReading, holds_dates
-from vicinal.data.file_rows import is_folder, open_files, open_new_files
-from vicinal.data.files import map_file
-from vicinal.data.layout import Expected
-from vicinal.data.mapped import blocks, flat_rows, rewritten
-from vicinal.data.matching import expected_by, open_new_rows
-from vicinal.data.numerals import read_numbers
-from vicinal.data.options import FileFormat, Kind
-from vicinal.data.picture_shapes import WantedSize
-from vicinal.data.sources import array_features, infinite_value, open_source
-from vicinal.data.spelling import counted
+from vicinal.data.formats.arrays import array_features, blocks, flat_rows, infinite_value, rewritten
+from vicinal.data.formats.detect import map_file, open_source
+from vicinal.data.match import expected_by, open_new_rows
+from vicinal.data.options import Expected, FileFormat, Kind
+from vicinal.data.pictures.file_rows import is_folder, open_files, open_new_files
+from vicinal.data.pictures.shapes import WantedSize
 from vicinal.data.table import Array, Cells, Origin, Source, Table
 
 _NO_TARGET = Target("", "regression")

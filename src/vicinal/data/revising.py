@@ -6,8 +6,8 @@ from itertools import compress
 
 import numpy as np
 
+from vicinal.data.columns.identifiers import value_codes
 from vicinal.data.dataset import CategoryColumn, Dataset, NumberColumn, Schema
-from vicinal.data.groups import value_codes
 
 
 def without_columns(data: Dataset, reasons: Mapping[str, str]) -> Dataset:

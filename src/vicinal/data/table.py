@@ -11,8 +11,9 @@ from numpy.dtypes import StringDType
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
+from vicinal.base.wording import listing
+from vicinal.data.columns.spelling import name_key
 from vicinal.data.options import GUESSED, DecimalMark, FileFormat
-from vicinal.data.spelling import listing, name_key
 
 _MOST_LINES_ABOVE_HEADER = 10
 
@@ -164,6 +165,7 @@ class Array:
     """Numeric rows of any shape, such as vectors or images, with any labels stored beside them.
 
     Pictures that were brought to one size keep their `originals`: paths or Pillow images.
+    `white` is the value that stood for white in those of more than 8 bits.
     """
 
     values: NDArray[Any]
@@ -171,6 +173,7 @@ class Array:
     labels: Cells | None = None
     notes: tuple[str, ...] = ()
     originals: Sequence[Any] = ()
+    white: float | None = None
 
     def flat(self) -> NDArray[Any]:
         return self.values.reshape(len(self.values), -1)

@@ -73,11 +73,11 @@ def random_points(count: int, dimension: int, seed: int) -> NDArray[np.float64]:
 def file_points(
     path: Path, drop: Sequence[str], file_format: FileFormat, notes: list[str]
 ) -> NDArray[Any]:
-    from vicinal.data.identifiers import is_identifier_heading
-    from vicinal.data.layout import Expected
-    from vicinal.data.numerals import read_numbers
+    from vicinal.data.columns.identifiers import is_identifier_heading
+    from vicinal.data.columns.numbers import read_numbers
+    from vicinal.data.formats.detect import open_source
+    from vicinal.data.options import Expected
     from vicinal.data.points import read_points
-    from vicinal.data.sources import open_source
     from vicinal.data.table import Table
 
     # A model leaves out a column that counts 1, 2, 3. Here only its heading makes it no coordinate.
@@ -127,8 +127,8 @@ def read_finite_class(
     ...     read_finite_class(Path(folder, "rules.csv")).dichotomies()[1]
     Dichotomy(labels=(1, 0), hypothesis=first)
     """
-    from vicinal.data.layout import Expected
-    from vicinal.data.sources import open_source
+    from vicinal.data.formats.detect import open_source
+    from vicinal.data.options import Expected
     from vicinal.data.table import Array, Table
 
     def read(header: bool | None) -> Table:

@@ -129,7 +129,7 @@ def vc_model(
     >>> result.holdout.guarantee.bound < 0.01
     True
     """
-    from vicinal.data.training import read_training_data
+    from vicinal.data.read import read_training_data
     from vicinal.model import arguments
 
     file_format = checked_format(file_options, signature(vc_model).parameters)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from vicinal.data.columns.dates import PARTS
 from vicinal.data.dataset import Examples, Features, Schema, Target
-from vicinal.data.date_columns import PARTS
 from vicinal.model.words import terms_of
 
 Floats = NDArray[np.float64]

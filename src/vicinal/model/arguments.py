@@ -8,10 +8,11 @@ from typing import Any, TypedDict, get_args
 import numpy as np
 
 from vicinal.base.errors import InputError
+from vicinal.base.wording import listing
+from vicinal.data.columns.spelling import name_key
 from vicinal.data.dataset import Schema
-from vicinal.data.file_rows import is_folder
 from vicinal.data.options import Kind, checked_kinds
-from vicinal.data.spelling import listing, name_key
+from vicinal.data.pictures.file_rows import is_folder
 from vicinal.model.split.structure import Order
 
 

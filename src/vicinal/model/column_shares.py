@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from vicinal.data.columns.spelling import factorize
 from vicinal.data.dataset import Features, Schema
-from vicinal.data.spelling import factorize
 from vicinal.estimators.distance.embedding import Embedding
 from vicinal.estimators.distance.lesson import Cells
 from vicinal.estimators.leave_one_out import error_unit

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
+from vicinal.base.wording import counted
 from vicinal.data.measurements import Measurements
-from vicinal.data.spelling import counted
 from vicinal.estimators.pca.centering import ALL, Floats
 from vicinal.estimators.pca.codes import project
 from vicinal.estimators.pca.routes import Wanted, count_for

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.wording import listing
 from vicinal.data.dataset import Examples, Schema
-from vicinal.data.spelling import listing
 from vicinal.model.formulas import compared_pair, is_within_rounding, linear_terms
 from vicinal.model.split.groups import count_groups, one_row_each, renumbered
 from vicinal.model.split.resemblance import Floats, ranks

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from vicinal.base import progress
+from vicinal.base.wording import counted
 from vicinal.data.dataset import UNKNOWN, Dataset, Examples, Schema
-from vicinal.data.spelling import counted
 from vicinal.estimators.distance.lesson import Cells, Lesson, places_among_equals
 from vicinal.estimators.distance.plain import with_levels
 from vicinal.estimators.distance.target_means import with_means

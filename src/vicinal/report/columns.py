@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from vicinal.data.dataset import DateColumn, Schema
-from vicinal.data.picture_shapes import describe_shape
+from vicinal.data.pictures.shapes import describe_shape
 from vicinal.report.lines import Line
 
 _MOST_NAMES = 60

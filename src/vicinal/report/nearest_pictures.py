@@ -9,7 +9,7 @@ from PIL import Image
 
 from vicinal.base.figures import printable, quantity
 from vicinal.data.dataset import Features, Schema
-from vicinal.data.picture_shapes import Shape
+from vicinal.data.pictures.shapes import Shape
 from vicinal.model.predictor import Predictor
 from vicinal.report.charts import INK, MUTED, PALETTE, chart, label, png_bytes
 from vicinal.report.explanation import as_written

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from vicinal.base.figures import percent
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.estimators.pca.centering import Floats, spans
 from vicinal.estimators.pca.solvers import TOLERANCE
 from vicinal.model.components import Components

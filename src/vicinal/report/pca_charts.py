@@ -13,9 +13,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
 from vicinal.base.figures import percent
-from vicinal.data.columns import CategoryReading, is_number_column, read_as
-from vicinal.data.numerals import read_numbers
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
+from vicinal.data.columns.infer import CategoryReading, is_number_column, read_as
+from vicinal.data.columns.numbers import read_numbers
 from vicinal.data.table import Cells
 from vicinal.estimators.pca.centering import Floats
 from vicinal.model.components import Components

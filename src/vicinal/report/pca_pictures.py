@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from vicinal.base.figures import percent
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.model.components import Components
 from vicinal.report.charts import chart
 

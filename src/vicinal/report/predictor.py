@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from vicinal.base.wording import counted
 from vicinal.data.dataset import Schema
-from vicinal.data.spelling import counted
 from vicinal.estimators.distance.embedding import LEARNED
 from vicinal.estimators.distance.subspace import Subspace
 from vicinal.model.fitted import Fitted

@@ -1,7 +1,7 @@
 """Results in plain words. The output is plain text, so no cell or name can act as markup."""
 
+from vicinal.base.wording import counted
 from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, Schema
-from vicinal.data.spelling import counted
 from vicinal.model.fitted import Fitted, Provenance
 from vicinal.model.guarantee import Evaluation
 from vicinal.model.guarantee.wording import findings

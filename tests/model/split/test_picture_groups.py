@@ -6,7 +6,7 @@ from pictures import as_picture, resaved, shot, smooth
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 from sklearn.datasets import load_digits
 
-from vicinal.data.training import read_training_data
+from vicinal.data.read import read_training_data
 from vicinal.model.split.pictures import picture_groups
 
 

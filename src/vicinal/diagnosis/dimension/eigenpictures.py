@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from vicinal.data.picture_shapes import is_picture_shape
+from vicinal.data.pictures.shapes import is_picture_shape
 from vicinal.estimators.pca.solvers import decompose
 from vicinal.estimators.votes import Floats
 from vicinal.model.fitted import Fitted

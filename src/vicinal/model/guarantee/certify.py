@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base import progress
+from vicinal.base.wording import counted
 from vicinal.data.dataset import Examples, Features, Target
-from vicinal.data.spelling import counted
 from vicinal.model.guarantee import (
     ClassScore,
     Evaluation,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from vicinal.base.figures import exact_percent, percent, quantity
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 
 if TYPE_CHECKING:
     from vicinal.model.guarantee import ClassScore, Evaluation, Guarantee

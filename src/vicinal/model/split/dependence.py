@@ -11,8 +11,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.wording import listing
 from vicinal.data.dataset import Examples, Schema
-from vicinal.data.spelling import listing
 from vicinal.model.split.clusters import find_clusters
 from vicinal.model.split.groups import (
     Codes,

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.data.columns.identifiers import is_identifier_heading
 from vicinal.data.dataset import Examples, Schema
-from vicinal.data.identifiers import is_identifier_heading
 from vicinal.model.split.groups import Rows, sample_rows
 from vicinal.model.split.resemblance import (
     Floats,

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base import progress
+from vicinal.base.wording import counted
 from vicinal.data.dataset import Dataset, Examples
-from vicinal.data.spelling import counted
 from vicinal.model.fitted import Provenance
 from vicinal.model.guarantee.certify import Trial, counts_by_group
 from vicinal.model.split.dependence import Linked, link_by_order, link_by_values

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from vicinal.base import progress
 from vicinal.data.dataset import Examples, Schema
-from vicinal.data.picture_shapes import Shape
+from vicinal.data.pictures.shapes import Shape
 from vicinal.model.split.alignment import Floats, aligned_distances, blur, descriptors
 from vicinal.model.split.chains import connect_without_chains
 from vicinal.model.split.groups import Codes, connect, renumbered

@@ -9,9 +9,9 @@ import numpy as np
 
 from vicinal.base import progress
 from vicinal.base.errors import InputError
+from vicinal.base.wording import counted
 from vicinal.data.dataset import Dataset, Examples
-from vicinal.data.spelling import counted
-from vicinal.data.training import FEWEST_ROWS
+from vicinal.data.read import FEWEST_ROWS
 from vicinal.model.fitted import Provenance
 from vicinal.model.guarantee.certify import Trial, counts_by_group
 from vicinal.model.leaks import Leak, find_leaks

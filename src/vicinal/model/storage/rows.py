@@ -7,6 +7,7 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.data.columns.dates import PARTS
 from vicinal.data.dataset import (
     CategoryColumn,
     DateColumn,
@@ -19,7 +20,6 @@ from vicinal.data.dataset import (
     Task,
     TextColumn,
 )
-from vicinal.data.date_columns import PARTS
 from vicinal.data.options import FileFormat
 
 Arrays = Mapping[str, NDArray[Any]]

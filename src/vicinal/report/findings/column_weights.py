@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from vicinal.base.figures import percent
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.diagnosis.column_weights import ColumnWeight, ColumnWeights
 from vicinal.model.fitted import Fitted
 from vicinal.report.findings import marks

@@ -1,7 +1,7 @@
 """What a reader must know, in the order in which it matters."""
 
 from vicinal.base.figures import exact_percent
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.diagnosis.findings import Findings
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import Evaluation

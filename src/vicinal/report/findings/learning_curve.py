@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from vicinal.base.figures import exact_percent
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.diagnosis.learning_curve import (
     A_LOT,
     HARDLY,

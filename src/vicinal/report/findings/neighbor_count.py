@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.diagnosis.neighbor_count import ErrorAgainstK, ErrorsByK
 from vicinal.diagnosis.neighbor_count.variance import VarianceSplit
 from vicinal.model.fitted import Fitted

@@ -1,7 +1,7 @@
 """The model beside guessing, a linear model and gradient boosting."""
 
 from vicinal.base.figures import exact_percent
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.diagnosis.rivals import Rivals
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.wording import describe_error

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
 from vicinal.base.figures import quantity
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.experiments.bayes import BayesRule, Regions
 from vicinal.report.charts import INK, MUTED, PALETTE, Chart, chart, label
 from vicinal.report.lines import Line

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from vicinal.base.figures import quantity
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.experiments.bounds import HoeffdingSolution, HoldoutSolution, Solution, VCSolution
 from vicinal.report.lines import Line
 from vicinal.report.theory.exhibit import lines

@@ -1,7 +1,7 @@
 """The coin-flip experiment in words and as a plot."""
 
 from vicinal.base.figures import exact_percent, percent, quantity
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.experiments.coins import CoinFlips, Misses
 from vicinal.report.charts import MUTED, PALETTE, Chart, chart, log_scale
 from vicinal.report.lines import Line

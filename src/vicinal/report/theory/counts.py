@@ -5,7 +5,7 @@ import math
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.experiments.growth import GrowthCurve, GrowthCurves
 from vicinal.experiments.sauer import SauerCounts
 from vicinal.report.charts import MUTED, PALETTE, Chart, chart, label, log_scale

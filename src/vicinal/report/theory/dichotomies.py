@@ -5,7 +5,7 @@ from typing import Any
 
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.experiments.growth import Count
 from vicinal.report.lines import Line, listing
 from vicinal.report.theory.exhibit import data, lines

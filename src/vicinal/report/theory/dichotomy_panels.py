@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Polygon, Rectangle
 
 from vicinal.base.errors import InputError
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.report.charts import FAINT, INK, MUTED, PALETTE, Chart, chart, label
 from vicinal.report.theory.exhibit import plot
 from vicinal.report.theory.magnitudes import (

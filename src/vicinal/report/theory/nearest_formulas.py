@@ -3,7 +3,7 @@
 import math
 
 from vicinal.base.figures import quantity
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.experiments.growth import Count
 from vicinal.experiments.nearest_formulas import CoverHart, OneNNBounds
 from vicinal.report.lines import Line

@@ -5,7 +5,7 @@ import math
 from matplotlib.axes import Axes
 
 from vicinal.base.figures import quantity
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.experiments.curse import CurseOfDimensionality
 from vicinal.experiments.one_nn import OneNNConvergence
 from vicinal.report.charts import Chart, chart, label, log_scale

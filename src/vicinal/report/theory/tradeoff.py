@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from vicinal.base.figures import quantity
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.experiments.tradeoff import BiasVariance, Fits
 from vicinal.experiments.trials import Measured
 from vicinal.report.charts import INK, MUTED, PALETTE, Chart, chart, label

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vicinal.base.figures import quantity
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.experiments.grid import HardGrid
 from vicinal.experiments.unseen import MissingMass
 from vicinal.report.charts import MUTED, Chart, chart, label

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from vicinal.base.figures import exact_percent, percent
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.experiments.linear_bounds import USEFUL_MARGIN, VCModel
 from vicinal.model.guarantee.wording import findings
 from vicinal.report.charts import INK, MUTED, PALETTE, Chart, chart, label

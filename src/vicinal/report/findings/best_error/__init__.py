@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from vicinal.base.figures import exact_percent
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.diagnosis.best_error import STILL_FALLING, BestError
 from vicinal.diagnosis.best_error.records import Lowest
 from vicinal.model.fitted import Fitted

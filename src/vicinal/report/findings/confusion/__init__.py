@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from vicinal.base.figures import exact_percent, percent
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.diagnosis.confusion import ClassErrors, Confusion
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import Guarantee

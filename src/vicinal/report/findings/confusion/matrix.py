@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.figures import percent
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.diagnosis.confusion import Confusion, Pair
 from vicinal.report.charts import PALETTE, Chart, chart
 from vicinal.report.findings import marks

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from vicinal.base.figures import percent
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.diagnosis.dimension import Concentration, Dimension, RowsNeeded
 from vicinal.diagnosis.dimension.eigenpictures import eigenpictures
 from vicinal.diagnosis.dimension.growth import FEWEST_ROWS

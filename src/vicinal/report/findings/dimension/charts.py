@@ -9,8 +9,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
 from vicinal.base.figures import percent
+from vicinal.data.columns.spelling import natural_key
 from vicinal.data.dataset import Target
-from vicinal.data.spelling import natural_key
 from vicinal.diagnosis.dimension import Concentration
 from vicinal.diagnosis.dimension.spectrum import MOST_OF_THE_VARIANCE, Map, Spectrum
 from vicinal.report.charts import INK, MUTED, PALETTE, Chart, chart

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from vicinal.base.figures import percent, quantity
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.diagnosis.residuals import FEWEST_TO_TEST, Band, Errors, Residuals
 from vicinal.diagnosis.residuals.caps import Cap
 from vicinal.model.fitted import Fitted

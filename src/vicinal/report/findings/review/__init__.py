@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from vicinal.base.figures import percent
-from vicinal.data.spelling import counted
+from vicinal.base.wording import counted
 from vicinal.diagnosis.review import Doubt, Review
 from vicinal.model.fitted import Fitted
 from vicinal.report.charts import label

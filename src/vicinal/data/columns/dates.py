@@ -1,0 +1,257 @@
+"""Dates and clock times as people write them."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta, timezone
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.base.errors import InputError
+from vicinal.data.columns.numbers import Numbers
+from vicinal.data.columns.spelling import factorize, is_missing_number
+from vicinal.data.dataset import DateColumn
+from vicinal.data.table import Cells
+
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june", "july"),
+    *("august", "september", "october", "november", "december"),
+)
+_MONTH_NUMBERS = {name[:end]: n for n, name in enumerate(_MONTHS, 1) for end in (3, 4, None)}
+_CLOCK = (
+    r"(?P<hour>\d{1,3}):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:[.,]\d+)?))?"
+    r"(?:\s?(?P<half>[ap])\.?m\.?)?"
+)
+_ZONE = r"\s?(?:z|utc|gmt)?(?:(?P<sign>[-+])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?"
+_DAY_NUMBER, _MONTH_NAME = r"(?P<day>\d\d?)(?:st|nd|rd|th)?", r"(?P<month>[a-z]{3,9})\.?"
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_DAY_FORMS = (
+    r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
+    rf"(?P<first>\d\d?)(?P<mark>[-/])(?P<next>\d\d?)(?P=mark){_YEAR}",
+    # 1.2.10 is more likely a version.
+    rf"(?!\d\.\d+\.\d\d\b|\d+\.\d\.\d\d\b)(?P<first>\d\d?)\. ?(?P<next>\d\d?)\. ?{_YEAR}",
+    rf"{_DAY_NUMBER}\.?[-/ ]?{_MONTH_NAME},?[-/ ]?{_YEAR}",
+    rf"{_MONTH_NAME}[- ]{_DAY_NUMBER},?[- ]{_YEAR}",
+    rf"(?P<year>\d{{4}})[-/ ]{_MONTH_NAME}[-/ ]{_DAY_NUMBER}",
+    r"(?P<year>(?:19|20)\d\d)[-/](?P<month>0[1-9]|1[0-2])",
+    r"(?P<month>0?[1-9]|1[0-2])/(?P<year>(?:19|20)\d\d)",
+    rf"{_MONTH_NAME}[- ](?P<year>\d{{4}})",
+    r"(?P<year>(?:19|20)\d\d)(?P<month>\d\d)(?P<day>\d\d)",
+)
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? )?"
+_DATES = [
+    re.compile(rf"{_WEEKDAY}{form}(?:(?:t|,? +| at ){_CLOCK}{_ZONE})?", re.IGNORECASE)
+    for form in _DAY_FORMS
+]
+_CLOCK_ALONE = re.compile(_CLOCK, re.IGNORECASE)
+_EPOCH = datetime(1970, 1, 1)
+_LONGEST_DATE = 60
+_DAY = 86_400.0
+_PERIODS = {"time of day": _DAY, "weekday": 7 * _DAY, "season": 365.2425 * _DAY}
+_WAVES = {"sine": np.sin, "cosine": np.cos}
+PARTS = ("instant", *(f"{cycle} {wave}" for cycle in _PERIODS for wave in _WAVES))
+"""The features that a date can give. Saved models hold these names."""
+_DATE_HEADING = re.compile(r"(?i:(^|[\W_])(date|day|dt)($|[\W_]))|[a-z]Date|^date[A-Z]")
+_OPTIONS = {"dmy": "--day-first", "mdy": "--month-first"}
+_SAMPLED_TEXTS = 500
+
+
+def parse_date(text: str, day_first: bool) -> float | None:
+    """Return seconds since 1970, or None if the text is no date. With no zone, it is in UTC."""
+    try:
+        moment = _moment(text, day_first)
+    except (KeyError, ValueError, OverflowError):
+        return None
+    if moment is None:
+        return None
+    return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
+
+
+def parse_clock(text: str) -> float | None:
+    """Return the seconds since midnight of a time such as 12:30, or of a duration such as 36:00."""
+    parts = _CLOCK_ALONE.fullmatch(text)
+    return _clock_seconds(parts) if parts else None
+
+
+def looks_like_date(text: str) -> bool:
+    dates = (parse_date(text, day_first) for day_first in (True, False))
+    return parse_clock(text) is not None or any(each is not None for each in dates)
+
+
+def day_and_month(text: str) -> tuple[int, int] | None:
+    """Return the two figures before the year as they are written, if a date has such figures."""
+    parts = None if _is_iso(text) else _match(text)
+    if parts is None or "first" not in parts.re.groupindex:
+        return None
+    return int(parts["first"]), int(parts["next"])
+
+
+def _is_iso(text: str) -> bool:
+    return text[4:5] == text[7:8] == "-" and text[10:11] in "T " and text[13:14] in ":"
+
+
+def _match(text: str) -> re.Match[str] | None:
+    if len(text) > _LONGEST_DATE:
+        return None
+    text = " ".join(text.split())
+    return next(filter(None, (form.fullmatch(text) for form in _DATES)), None)
+
+
+def _moment(text: str, day_first: bool) -> datetime | None:
+    if _is_iso(text):
+        try:
+            return datetime.fromisoformat(text)  # ten times as fast as the patterns
+        except ValueError:
+            pass
+    if not (parts := _match(text)):
+        return None
+    found = parts.groupdict()
+    day, month = found.get("day", "1"), found.get("month", "")
+    if "first" in found:
+        day, month = parts.group("first", "next")[:: 1 if day_first else -1]
+    year = int(found["year"])
+    if len(found["year"]) == 2:
+        year += 1900 if year >= 69 else 2000  # as POSIX does
+    zone = UTC
+    if found["sign"]:
+        offset = timedelta(hours=int(found["zone_hours"]), minutes=int(found["zone_minutes"] or 0))
+        zone = timezone(-offset if found["sign"] == "-" else offset)
+    number = int(month) if month.isdecimal() else _MONTH_NUMBERS[month.lower()]
+    seconds = _clock_seconds(parts) if found["hour"] else 0
+    if seconds is None or seconds > 86_400:
+        return None
+    return datetime(year, number, int(day), tzinfo=zone) + timedelta(seconds=seconds)
+
+
+def _clock_seconds(parts: re.Match[str]) -> float | None:
+    hour = int(parts["hour"])
+    if parts["half"]:
+        if hour > 12:
+            return None
+        hour = hour % 12 + (12 if parts["half"].lower() == "p" else 0)
+    second = float((parts["second"] or "0").replace(",", "."))
+    return hour * 3600 + int(parts["minute"]) * 60 + second
+
+
+class DateReading(NamedTuple):
+    column: DateColumn
+    seconds: NDArray[np.float64]
+
+
+def holds_dates(texts: Sequence[str]) -> bool:
+    sample = texts[:: max(1, len(texts) // _SAMPLED_TEXTS)]
+    sample = [text for text in sample if not is_missing_number(text)]
+    n_dates = sum(looks_like_date(text) and not text.isdecimal() for text in sample)
+    return n_dates > 0.9 * len(sample)
+
+
+def holds_packed_dates(cells: Cells, numbers: Numbers) -> bool:
+    """Recognize 20240131 under a heading that says it is a date."""
+    if not _DATE_HEADING.search(cells.name) or numbers.strays.any():
+        return False
+    distinct = np.unique(numbers.values[~np.isnan(numbers.values)])
+    return all(each.is_integer() and looks_like_date(f"{each:.0f}") for each in distinct)
+
+
+def describe_dates(cells: Cells, notes: list[str]) -> DateReading:
+    """Read the training rows' dates, and choose the parts of them that can tell rows apart."""
+    codes, texts = _distinct(cells)
+    present = [text for text in texts if not is_missing_number(text)]
+    if not present:
+        raise InputError(f"{cells.cite(0)}, and no cell in it is a date. Give it another --kind.")
+    sample = present[:_SAMPLED_TEXTS]
+    is_clock = sum(parse_clock(text) is not None for text in sample) > len(sample) / 2
+    column = DateColumn(cells.name, _order(cells, codes, texts, ""), is_clock=is_clock)
+    cure = ", or give the column another --kind or leave it out with --drop"
+    seconds = _seconds(cells, codes, texts, column, cure)
+    short = (text for text in sample if re.match(r"\d\d?[-/.]\d\d?[-/.]\d\d\b", text))
+    if example := next(short, None):
+        day = np.datetime64(int(parse_date(example, column.order == "dmy") or 0), "s")
+        notes.append(
+            f"Column {cells.name!r} has years of two digits: {example} was read as "
+            f"{np.datetime_as_string(day, unit='D')}."
+        )
+    parts = _parts(seconds[~np.isnan(seconds)], is_clock)
+    return DateReading(DateColumn(cells.name, column.order, parts, is_clock), seconds)
+
+
+def read_date_column(cells: Cells, column: DateColumn) -> NDArray[np.float64]:
+    """Read new cells of a known date column, as seconds."""
+    codes, texts = _distinct(cells)
+    order = _order(cells, codes, texts, column.order)
+    return _seconds(cells, codes, texts, DateColumn(column.name, order, (), column.is_clock))
+
+
+def date_features(seconds: NDArray[np.float64], column: DateColumn) -> list[NDArray[np.float64]]:
+    """A cycle is a point on a circle, so that 23:59 lies next to 00:01."""
+    features = []
+    for part in column.parts:
+        cycle, _, wave = part.rpartition(" ")
+        if cycle:
+            turns = seconds % _PERIODS[cycle] / _PERIODS[cycle]
+            # Rounded, so that equal phases are equal and sin(pi) is no tiny signal to scale up.
+            features.append(_WAVES[wave](2 * np.pi * turns).round(12))
+        else:
+            features.append(seconds)
+    return features
+
+
+def _distinct(cells: Cells) -> tuple[NDArray[np.int32], list[str]]:
+    codes, texts = factorize(cells.texts())
+    return codes, [text.removesuffix(".0") for text in texts] if cells.is_numeric else texts
+
+
+def _order(cells: Cells, codes: NDArray[np.int32], texts: list[str], known: str) -> str:
+    """Settle whether the day or the month comes first, or refuse to guess."""
+    figures = ((code, pair) for code, text in enumerate(texts) if (pair := day_and_month(text)))
+    if (said := cells.origin.file_format.day_first) is not None and next(figures, None):
+        return "dmy" if said else "mdy"
+    if known:
+        return known
+    pairs = dict(figures)
+    if lead := sum((first > 12) - (second > 12) for first, second in pairs.values()):
+        return "dmy" if lead > 0 else "mdy"
+    for code, (first, second) in pairs.items():
+        if first != second:
+            raise InputError(
+                f"{cells.cite(int((codes == code).argmax()))}, and nothing in the column settles "
+                "whether the day or the month comes first. Give --day-first or --month-first."
+            )
+    return ""
+
+
+def _seconds(
+    cells: Cells, codes: NDArray[np.int32], texts: list[str], column: DateColumn, cure: str = ""
+) -> NDArray[np.float64]:
+    day_first = column.order == "dmy"
+    parsed = [parse_clock(t) if column.is_clock else parse_date(t, day_first) for t in texts]
+    for code, text in enumerate(texts):
+        if parsed[code] is not None or is_missing_number(text):
+            continue
+        cell = cells.cite(int((codes == code).argmax()))
+        if column.order and parse_date(text, not day_first) is not None:
+            raise InputError(
+                f"{cell}, but the column's dates have the {'day' if day_first else 'month'} first. "
+                f"Write them all one way, and give {_OPTIONS['mdy' if day_first else 'dmy']} if "
+                "it is this way."
+            )
+        kind, example = ("time", "14:30") if column.is_clock else ("date", "2024-01-31")
+        raise InputError(
+            f"{cell} where a {kind} belongs. Write it as in {example} or leave it empty{cure}."
+        )
+    return np.array(parsed, np.float64)[codes]
+
+
+def _parts(seconds: NDArray[np.float64], is_clock: bool) -> tuple[str, ...]:
+    """A cycle counts if the dates go round it, and at a finer step than its own."""
+    days = np.unique(seconds // _DAY)
+    span, step = days[-1] - days[0], np.median(np.diff(days)) if len(days) > 1 else np.inf
+    times_vary = np.ptp(seconds % _DAY) > 0
+    cycles = {
+        "time of day": times_vary and (days[-1] == 0 if is_clock else span >= 1),
+        "weekday": not is_clock and span >= 13 and step < 28 and np.ptp(days % 7) > 0,
+        "season": not is_clock and span >= 365 and step < 360,
+    }
+    waves = (f"{cycle} {wave}" for cycle, counts in cycles.items() if counts for wave in _WAVES)
+    return ("instant", *waves)

@@ -1,0 +1,187 @@
+"""One sheet of an Excel workbook to a `Table`."""
+
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+from typing import IO, Any
+
+import numpy as np
+
+from vicinal.base.errors import InputError
+from vicinal.base.wording import counted, listing
+from vicinal.data import limits
+from vicinal.data.columns.numbers import shown_decimal_mark
+from vicinal.data.columns.spelling import name_key
+from vicinal.data.formats.grid import read_grid
+from vicinal.data.formats.layout import Record, is_footer
+from vicinal.data.options import DecimalMark, Expected
+from vicinal.data.table import Origin, Table
+
+_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]{0,200}?\br=["']([A-Za-z]{1,7})(\d{1,10})["']""")
+_SHARED_TEXT = re.compile(rb"""\bt=["']s["'][^<>]{0,200}>\s*<(?:\w+:)?v>(\d{1,10})<""")
+_CHUNK_BYTES = 1 << 22
+_MOST_ROWS_ABOVE_DATA = 10
+_SAMPLED_ROWS = 1000
+
+
+def is_workbook(stream: IO[bytes]) -> bool:
+    with zipfile.ZipFile(stream) as members:
+        return bool({"xl/workbook.xml", "xl/workbook.bin", "content.xml"} & {*members.namelist()})
+
+
+def read_workbook(stream: IO[bytes], size: int, origin: Origin, expected: Expected) -> Table:
+    """Read a sheet's cells as text, so that the rules for any other table apply."""
+    from python_calamine import CalamineWorkbook, PasswordError
+
+    name, notes = origin.name, list[str]()
+    limits.check_count(name, size, limits.MOST_TEXT_BYTES, "bytes")
+    stream.seek(0)
+    if stream.read(2) == b"PK":
+        _check_size(stream, name, min(limits.MOST_TEXT_BYTES, limits.most_expanded_bytes(size)))
+    stream.seek(0)
+    try:
+        book = CalamineWorkbook.from_filelike(stream)
+        sheet = _choose_sheet(book, origin, expected, notes)
+        rows = sheet.to_python()
+    except PasswordError:
+        raise InputError(f"{name} is protected by a password. Save it without one.") from None
+    except (InputError, KeyboardInterrupt, SystemExit, MemoryError):
+        raise
+    except BaseException as error:  # the library's panics are no Exception
+        raise InputError(
+            f"{name} is damaged or is no workbook ({error}). Save it again as .xlsx or CSV."
+        ) from None
+    if n_skipped := origin.file_format.skip or 0:
+        notes.append(f"Skipped {counted(n_skipped, 'row')} at the top of {name}, as asked.")
+    first_row = sheet.start[0] + 1 if rows else 1
+    said = origin.file_format
+    mark = said.decimal or _typed_decimal_mark(rows) or expected.file_format.decimal
+    # New files inherit the sheet by its name, since its position may change.
+    origin = replace(origin, file_format=replace(said, sheet=said.sheet and sheet.name))
+    if len(book.sheet_names) > 1:
+        origin = replace(origin, name=f"{name} (sheet {sheet.name!r})")
+    records = _records(rows, first_row, n_skipped, mark or ".")
+    return read_grid(records, len(rows), origin, expected, notes).with_decimal(mark)
+
+
+def _typed_decimal_mark(rows: list[list[Any]]) -> DecimalMark | None:
+    """Look only at numbers that were typed as text, since true numbers have no mark."""
+    sample = rows[_MOST_ROWS_ABOVE_DATA if len(rows) > 2 * _MOST_ROWS_ABOVE_DATA else 1 :]
+    sample = sample[:: max(1, len(sample) // _SAMPLED_ROWS)]
+    texts = [[cell.strip() if isinstance(cell, str) else "" for cell in row] for row in sample]
+    return shown_decimal_mark(list(np.array(texts, object).T)) if texts else None
+
+
+def _choose_sheet(book: Any, origin: Origin, expected: Expected, notes: list[str]) -> Any:
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    load = partial(book.get_sheet_by_name, load_merged_cells=False)
+    sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    names, asked = [each.name for each in sheets], origin.file_format.sheet
+    if asked is not None:
+        by_number = {str(number): name for number, name in enumerate(names, 1)}
+        known = by_number | {name_key(name): name for name in names}
+        if (found := asked if asked in names else known.get(name_key(str(asked)))) is None:
+            raise InputError(
+                f"{origin.name} has no sheet {asked!r}. Give --sheet one of {listing(names, 25)}."
+            )
+        return load(found)
+    visible = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
+    if expected.file_format.sheet in visible:
+        visible = [expected.file_format.sheet]
+    sheet = _first_table(map(load, visible))
+    if sheet is None:
+        raise InputError(f"{origin.name} is empty. Give a sheet with one row for each example.")
+    if others := [name for name in names if name != sheet.name]:
+        notes.append(
+            f"Read the sheet {sheet.name!r} of {origin.name}. --sheet picks another: "
+            f"{listing(others)}."
+        )
+    return sheet
+
+
+def _first_table(sheets: Iterator[Any]) -> Any:
+    """Pass over a cover or a page of remarks. Among small sheets only, take the largest."""
+    small = []
+    for sheet in sheets:
+        if sheet.width > 1 and sheet.height > _MOST_ROWS_ABOVE_DATA:
+            return sheet
+        small.append(sheet)
+    return max(small, key=lambda sheet: sheet.height * sheet.width, default=None)
+
+
+def _records(rows: list[list[Any]], first_row: int, n_skipped: int, mark: str) -> Iterator[Record]:
+    after_gap = False
+    for number, row in enumerate(rows, first_row):
+        if number <= n_skipped:
+            continue
+        fields = [_text(cell, mark) for cell in row]
+        # A sheet pads each row, so a remark shows only as a lone cell after an empty row.
+        is_remark = after_gap and not any(fields[1:]) and is_footer(fields[:1], len(fields))
+        after_gap = is_remark or not any(fields)
+        yield number, fields[:1] if is_remark else fields
+
+
+def _text(cell: Any, mark: str) -> str:
+    if isinstance(cell, timedelta):
+        cell = cell.total_seconds()
+    if isinstance(cell, float):
+        # Excel holds every number as a float, so the label 7 arrives as 7.0.
+        return (
+            str(int(cell))
+            if cell.is_integer() and abs(cell) < 1e15
+            else repr(cell).replace(".", mark)
+        )
+    return str(cell)
+
+
+def _check_size(stream: IO[bytes], name: str, most_bytes: int) -> None:
+    """Refuse a bomb first: the library fills a sheet's whole rectangle, or aborts the process."""
+    with zipfile.ZipFile(stream) as members:
+        entries = members.infolist()
+        if "xl/workbook.xml" not in members.namelist():
+            raise InputError(f"{name} is an .ods or .xlsb workbook. Save it as .xlsx or CSV.")
+        limits.check_expansion(name, sum(entry.file_size for entry in entries), most_bytes)
+        uses: Counter[bytes] = Counter()
+        lengths: list[int] = []
+        try:
+            for entry in entries:
+                if entry.filename.lower().endswith("sharedstrings.xml"):
+                    lengths = list(map(len, re.split(rb"<(?:\w+:)?si\b", members.read(entry))[1:]))
+                else:
+                    with members.open(entry) as member:
+                        _check_extent(member, name, uses)
+        except (RuntimeError, ValueError) as error:
+            if isinstance(error, InputError):
+                raise
+            raise zipfile.BadZipFile(error) from None
+    shared = (count * lengths[int(at)] for at, count in uses.items() if int(at) < len(lengths))
+    limits.check_expansion(name, sum(shared), most_bytes)
+
+
+def _check_extent(member: IO[bytes], name: str, uses: Counter[bytes]) -> None:
+    """Measure the rectangle that a sheet's cells span, and count the uses of each shared text."""
+    height = width = 0
+    rest = b""
+    while chunk := member.read(_CHUNK_BYTES):
+        xml, end, rest = (rest + chunk).rpartition(b"row>")
+        if not end:
+            xml, rest = rest, rest[-500:]
+        uses.update(_SHARED_TEXT.findall(xml))
+        if cells := _CELL.findall(xml):
+            height = max(height, *map(int, {row for _, row in cells}))
+            width = max(width, *map(_column_number, {letters for letters, _ in cells}))
+        if height * width > limits.MOST_SHEET_CELLS:
+            raise InputError(
+                f"{name} has a sheet that spans {height:,} rows and {width:,} columns, and the "
+                f"limit is {limits.MOST_SHEET_CELLS:,} cells. Delete any stray cells far from the "
+                "table, or save it as CSV."
+            )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(letters.upper()[::-1]))

@@ -1,0 +1,190 @@
+"""Reading new rows by a stored schema."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.base.errors import InputError
+from vicinal.base.wording import counted, listing
+from vicinal.data.columns.dates import date_features, read_date_column
+from vicinal.data.columns.identifiers import group_codes
+from vicinal.data.columns.infer import read_category_column, read_number_column, read_text_column
+from vicinal.data.columns.numbers import read_numbers, shown_decimal_mark
+from vicinal.data.columns.targets import labeled_rows, read_targets
+from vicinal.data.dataset import UNKNOWN, Dataset, Examples, Features, NumberColumn, Schema
+from vicinal.data.formats.arrays import array_features
+from vicinal.data.formats.detect import open_source, separate_labels
+from vicinal.data.formats.frames import check_same_order, row_as_record
+from vicinal.data.options import GUESSED, DecimalMark, Expected, FileFormat
+from vicinal.data.pictures.file_rows import check_no_labels, is_folder, open_new_files
+from vicinal.data.pretrained import Embedder
+from vicinal.data.pretrained.features import embedded_features
+from vicinal.data.table import Array, Cells, Source, Table
+
+_NEW = "the new data"
+_ADD_COLUMN = "The model needs it: add it, with empty cells where a value is unknown."
+
+
+def expected_by(schema: Schema) -> Expected:
+    if schema.has_header:
+        return Expected(True, 0, tuple(schema.used), schema.file_format)
+    one_text = len(schema.used) == len(schema.texts) == 1
+    return Expected(False, len(schema.names or schema.used), (), schema.file_format, one_text)
+
+
+def open_new_rows(
+    data: Any,
+    schema: Schema,
+    file_format: FileFormat = GUESSED,
+    name: str = _NEW,
+    *,
+    training: Examples | None = None,
+    labeled: bool = False,
+) -> Source:
+    """Read new rows, and give their columns the schema's names where they go by position.
+
+    The `training` rows show which files the model can take. A `labeled` folder has class folders.
+    """
+    data = open_new_files(data, name, file_format, schema, training, labeled=labeled)
+    data = row_as_record(data, schema.used)
+    source = open_source(data, name, file_format, expected_by(schema))
+    if isinstance(source, Array):
+        if schema.row_shape is not None:
+            _check_shape(source, schema)
+            return source
+        source = source.as_table()
+    if decimal := _inherited_decimal(source, schema):
+        source = source.with_decimal(decimal)
+    if schema.has_header and source.has_header:
+        return source
+    return _named_by_position(source, schema)
+
+
+def read_features(
+    source: Source, schema: Schema, notes: list[str], embedder: Embedder | None = None
+) -> Features:
+    """Read the columns that the model uses from the result of `open_new_rows`."""
+    notes += source.notes
+    if isinstance(source, Array):
+        features, originals = array_features(source), source.originals
+    else:
+        features, originals = _table_features(source, schema, notes), ()
+    return embedded_features(features, originals, schema, embedder) if embedder else features
+
+
+def _table_features(source: Table, schema: Schema, notes: list[str]) -> Features:
+    wanted = schema.numbers if schema.row_shape is None else tuple(map(NumberColumn, schema.used))
+    found = dict(zip(schema.used, source.select(schema.used, _ADD_COLUMN), strict=True))
+    numbers = [read_number_column(found[column.name], column) for column in wanted]
+    categories = [read_category_column(found[column.name], column) for column in schema.categories]
+    for column, values in zip(wanted, numbers, strict=True):
+        if len(values) > 1 and np.isnan(values).all():
+            notes.append(f"Column {column.name!r} is empty in every row of {source.origin.name}.")
+    for category, codes in zip(schema.categories, categories, strict=True):
+        if (unseen := codes == UNKNOWN).any():
+            notes.append(
+                f"{found[category.name].cite(int(unseen.argmax()))}, which the model has not seen. "
+                f"Such cells count as a rare category ({counted(int(unseen.sum()), 'row')})."
+            )
+    for date in schema.dates:
+        if date.parts:
+            numbers += date_features(read_date_column(found[date.name], date), date)
+    texts = [read_text_column(found[column.name]) for column in schema.texts]
+    return Features.from_columns(len(source.origin.lines), numbers, categories, texts)
+
+
+def read_labeled_rows(
+    data: Any,
+    labels: Any,
+    schema: Schema,
+    file_format: FileFormat = GUESSED,
+    name: str = _NEW,
+    trained_groups: Iterable[NDArray[np.int64]] = (),
+    training: Examples | None = None,
+    embedder: Embedder | None = None,
+) -> Dataset:
+    """Read rows to test on. Their groups take the codes in `trained_groups` where they match."""
+    check_same_order(data, labels)
+    if is_folder(data):
+        check_no_labels(data, labels)
+    source = open_new_rows(data, schema, file_format, name, training=training, labeled=True)
+    notes: list[str] = []
+    features = read_features(source, schema, notes, embedder)
+    encoding = file_format.encoding or schema.file_format.encoding
+    answers = separate_labels(source, labels, encoding) or _target_column(source, schema)
+    labeled = labeled_rows(answers, schema.target.task, notes, schema.target.classes)
+    targets = read_targets(answers.take(labeled), schema.target, notes)
+    origin = source.origin.take(labeled)
+    examples = Examples(features.take(labeled), targets, origin.lines, origin.files)
+    rows = Dataset(source.origin.name, schema, examples, tuple(notes))
+    if isinstance(source, Array):
+        return rows
+    dates = {name: seconds[labeled] for name, seconds in _dates(source, schema).items()}
+    found = {name: source.find(name) for name in schema.groups}
+    known = {code for codes in trained_groups for code in codes.tolist()}
+    groups = {name: group_codes(cells, known)[labeled] for name, cells in found.items() if cells}
+    return replace(rows, dates=dates, groups=groups)
+
+
+def _inherited_decimal(table: Table, schema: Schema) -> DecimalMark | None:
+    origin, cells = table.origin, [each.values for each in table.columns]
+    if origin.file_format.decimal or (origin.written and not origin.separator):
+        return None
+    if not origin.separator:
+        return schema.file_format.decimal
+    # Commas between cells suggest a decimal point, but less strongly than the user's word.
+    if origin.separator == "," and schema.file_format.decimal and not shown_decimal_mark(cells):
+        return schema.file_format.decimal
+    return None if table.columns[0].decimal else schema.decimal
+
+
+def _dates(table: Table, schema: Schema) -> dict[str, NDArray[np.float64]]:
+    dates = {}
+    for column in schema.dates:
+        cells = table.find(column.name)
+        if cells is None or (column.is_clock and column.name != schema.time):
+            continue
+        # A column that the model does not use is no reason to refuse a file.
+        with suppress(*(() if column.parts or column.name == schema.time else (InputError,))):
+            dates[column.name] = read_date_column(cells, column)
+    if schema.time and schema.time not in dates and (cells := table.find(schema.time)):
+        dates[schema.time] = read_numbers(cells).values
+    return dates
+
+
+def _target_column(source: Source, schema: Schema) -> Cells:
+    how = "with --labels (for a test file, --test-labels; in Python, y)"
+    if source.origin.files is not None:
+        how = "as a folder with one folder for each class (in Python, also as y)"
+    if isinstance(source, Array) or schema.row_shape or schema.is_feature(schema.target.name):
+        raise InputError(f"{source.origin.name} comes with no labels. Give them {how}.")
+    return source.select([schema.target.name], f"Add the true answers, or give them {how}.")[0]
+
+
+def _check_shape(array: Array, schema: Schema) -> None:
+    shape, known = array.values.shape[1:] or (1,), schema.row_shape or ()
+    # Flattened images are welcome, but a transposed image has the same size and another meaning.
+    if np.prod(shape) != schema.n_numbers or (min(len(shape), len(known)) > 1 and shape != known):
+        raise InputError(
+            f"The rows of {array.origin.name} have the shape {shape}, but the model was fitted on "
+            f"rows of shape {known}. Give an array of such rows, even for a single one."
+        )
+
+
+def _named_by_position(table: Table, schema: Schema) -> Table:
+    everything = list(schema.names or schema.used)
+    target = schema.target.name
+    no_target = [name for name in everything if name != target or schema.is_feature(name)]
+    for names in (everything, no_target, schema.used):
+        if len(names) == len(table.columns):
+            return table.renamed(names)
+    is_flat_list = len(table.columns) == 1 and not table.origin.written
+    raise InputError(
+        f"{table.origin.name} has {counted(len(table.columns), 'column')}, and is matched by "
+        f"position. The model needs {len(no_target):,}, in this order: {listing(no_target, 25)}."
+        + (" A single row goes in a list of rows, as in [[1, 2]]." if is_flat_list else "")
+    )

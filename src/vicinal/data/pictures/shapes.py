@@ -1,0 +1,88 @@
+"""The one size and color to which a set of pictures is brought."""
+
+import math
+import re
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from vicinal.base.errors import InputError
+from vicinal.data import limits
+from vicinal.data.pictures.files import Size
+
+Shape = tuple[int, ...]
+"""The height and width of a picture's array, and then 3 if it is in color."""
+WantedSize = int | str | Sequence[int] | None
+"""The longer side, or a width and a height, as a pair or as in "64x48"."""
+
+_MOST_VALUES = 128 * 128
+_FEWEST_VALUES = 32 * 32
+_VALUES_IN_ALL = 256 * 10**6
+_CHANNEL_GAP = 12  # Lossy formats leave gray pixels less than this apart.
+_COLORED_SHARE = 0.002
+
+
+def checked_size(size: WantedSize) -> tuple[int, ...]:
+    """Return no number, the longer side, or the width and height."""
+    if size is None:
+        return ()
+    sides: list[Any] = list(size) if isinstance(size, tuple | list) else [size]
+    if isinstance(size, str):
+        texts = re.split(r"\s*[xX\N{MULTIPLICATION SIGN},]\s*", size.strip())
+        sides = [int(text) if re.fullmatch("[0-9]{1,9}", text) else text for text in texts]
+    whole = all(isinstance(side, Integral) and not isinstance(side, bool) for side in sides)
+    if len(sides) not in (1, 2) or not whole or min(sides) < 2 or max(sides) > limits.LONGEST_SIDE:
+        raise InputError(
+            f"The size must be the longer side, as in 64, or a width and height, as in 64x48, "
+            f"each from 2 to {limits.LONGEST_SIDE:,} pixels, not {size!r}."
+        )
+    return tuple(map(int, sides))
+
+
+def typical_size(sizes: Sequence[Size]) -> Size:
+    """Find the size with the median area and proportions, which is that of any majority."""
+    logs = np.log(sizes)
+    area, ratio = np.median(logs.sum(axis=1)), np.median(logs[:, 0] - logs[:, 1])
+    return round(math.exp((area + ratio) / 2)) or 1, round(math.exp((area - ratio) / 2)) or 1
+
+
+def common_shape(typical: Size, in_color: bool, count: int, wanted: tuple[int, ...]) -> Shape:
+    """Shrink the typical size until one picture, and all `count` together, have few values."""
+    channels = (3,) if in_color else ()
+    if len(wanted) == 2:
+        return wanted[1], wanted[0], *channels
+    if wanted:
+        scale = wanted[0] / max(typical)
+        return *(max(1, round(side * scale)) for side in typical[::-1]), *channels
+    most = min(_MOST_VALUES, max(_FEWEST_VALUES, _VALUES_IN_ALL // count)) // math.prod(channels)
+    scale = min(1, math.sqrt(most / math.prod(typical)))
+    return *(min(most, max(1, int(side * scale + 1e-9))) for side in typical[::-1]), *channels
+
+
+def brought_to(picture: Image.Image, shape: Shape) -> tuple[NDArray[np.uint8], bool]:
+    """Stretch a plain picture to a shape, cutting nothing off. Tell whether it lost color."""
+    small = picture.resize((shape[1], shape[0]), Image.Resampling.BICUBIC, reducing_gap=4)
+    if len(shape) == 3:
+        return np.asarray(small.convert("RGB")), False
+    return np.asarray(small.convert("L")), has_color(small)
+
+
+def has_color(picture: Image.Image) -> bool:
+    """Tell real color from gray that was saved as RGB."""
+    if picture.mode == "L":
+        return False
+    red, green, blue = np.asarray(picture, np.int16).transpose(2, 0, 1)
+    gaps = np.maximum(np.abs(red - green), np.abs(blue - green))
+    return bool(np.mean(gaps > _CHANNEL_GAP) > _COLORED_SHARE)
+
+
+def is_picture_shape(shape: Shape) -> bool:
+    return len(shape) == 2 or shape[2:] == (3,)
+
+
+def describe_shape(shape: Shape) -> str:
+    return f"{shape[1]:,} x {shape[0]:,} pixels, {'in color' if len(shape) == 3 else 'gray'}"

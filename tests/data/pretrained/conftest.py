@@ -1,0 +1,11 @@
+import pytest
+
+from vicinal.data.pretrained.graph import Graph
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """A list that grows by one each time a graph is run."""
+    seen, run = [], Graph.run
+    monkeypatch.setattr(Graph, "run", lambda *given: (seen.append(1), run(*given))[1])
+    return seen
