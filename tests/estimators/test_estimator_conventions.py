@@ -16,12 +16,14 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from vicinal import (
+    PCA,
     InputError,
     KNeighborsClassifier,
     KNeighborsClassifierCV,
     KNeighborsRegressor,
     KNeighborsRegressorCV,
     KNeighborsTransformer,
+    LearnedDistance,
     NearestNeighbors,
 )
 
@@ -162,3 +164,30 @@ def test_unusable_queries_are_named(table):
 def test_unusable_regression_targets_are_named(y, message):
     with pytest.raises(InputError, match=message):
         KNeighborsRegressor(1).fit([[0], [1]], y)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "method", "masked"),
+    [
+        (kind(**options), method, masked)
+        for kind in (KNeighborsClassifier, KNeighborsRegressor)
+        for options in ({}, {"metric": "gower"})
+        for method in ("fit", "score")
+        for masked in ("X", "y", "sample_weight")
+    ]
+    + [(kind(), "fit", "y") for kind in (KNeighborsClassifierCV, KNeighborsRegressorCV)]
+    + [(LearnedDistance(), "fit", masked) for masked in ("X", "y", "groups")]
+    + [(LearnedDistance(), "transform", "X"), (NearestNeighbors(), "radius_neighbors", "X")]
+    + [(PCA(), method, "X") for method in ("fit", "transform", "inverse_transform", "score")],
+)
+def test_masked_values_are_refused_and_an_empty_mask_is_not(estimator, method, masked):
+    given = {"X": np.random.default_rng(0).normal(size=(20, 2)), "y": np.arange(20) % 2}
+    call = getattr(estimator.fit(**given), method)
+    if method not in ("fit", "score"):
+        del given["y"]
+    values = np.ma.array(given.get(masked, np.arange(1, 21)), copy=True)
+    call(**given | {masked: values})
+    values[3] = np.ma.masked
+    for form in (values, list(values)):
+        with pytest.raises(InputError, match=f"^{masked} has masked values"):
+            call(**given | {masked: form})

@@ -2,6 +2,8 @@ import doctest
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.datasets import load_breast_cancer, load_diabetes, load_iris, load_wine
 from sklearn.model_selection import ShuffleSplit, cross_val_score
@@ -57,6 +59,37 @@ def test_categories_missing_cells_and_unseen_levels(kind):
     model, y = make_pipeline(step, KNeighborsClassifier()), np.where(level % 2, "odd", "even")
     assert model.fit(frame[:700], y[:700]).score(frame[700:], y[700:]) > 0.95
     assert len(step.categories_[1]) == 41
+
+
+def phrases(count, length, words=tuple("abcdefghijklmnop"), space=" "):
+    return [space.join(row) for row in np.random.default_rng(0).choice(words, (count, length))]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        phrases(200, 4),
+        phrases(100, 12) * 2,
+        phrases(40, 8) + [None, ""] * 80,
+        phrases(200, 15, tuple("天地人山水火木金"), space=""),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["str", object, pd.ArrowDtype(pa.string()), "polars"])
+def test_free_text_is_refused_by_name_unless_declared(texts, dtype):
+    columns, y = {"x": np.arange(200.0), "review": texts}, np.arange(200) % 2
+    is_polars = dtype == "polars"
+    frame = pl.DataFrame(columns) if is_polars else pd.DataFrame(columns).astype({"review": dtype})
+    with pytest.raises(InputError, match="'review' holds free text"):
+        LearnedDistance().fit(frame, y)
+    assert 1 in LearnedDistance(categorical_features=["review"]).fit(frame, y).categories_
+
+
+@pytest.mark.parametrize(("levels", "length"), [(400, 1), (400, 2), (400, 4), (150, 9)])
+def test_many_levels_with_long_names_are_categories(levels, length):
+    names = [f"{name}{number}" for number, name in enumerate(phrases(levels, length))]
+    level = np.random.default_rng(0).integers(levels, size=600)
+    step = LearnedDistance().fit(pd.DataFrame({"shop": np.array(names)[level]}), level % 2)
+    assert len(step.categories_[0]) == len({*level})
 
 
 def test_mistakes_are_named():

@@ -72,6 +72,27 @@ def test_the_probabilistic_model(size, whiten):
     )
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-6, 0), (1e6, 0), (1, 1000)])
+@pytest.mark.parametrize("shape", [(200, 5), (200, 12), (20, 60)])
+def test_the_score_is_highest_from_the_rank_of_the_data(dtype, scale, offset, shape):
+    X = (drawn(*shape, rank=4) * scale + offset).astype(dtype)
+    training, new = X[5:], X[:5]
+    models = [PCA(size).fit(training) for size in range(6)]
+    for rows in (training, new):
+        scores = [pca.score(rows) for pca in models]
+        assert np.isfinite(scores).all() and min(scores[4:]) > max(scores[:4])
+    outside = new + scale * np.random.default_rng(1).normal(size=new.shape)
+    assert models[4].score(outside) < models[3].score(outside)
+
+
+def test_constant_columns_have_a_score():
+    X = np.c_[drawn(50, 2) * [1e9, 1e-3], np.zeros(50)].astype(np.float32)
+    assert PCA(2).fit(X).score(X) > PCA(1).fit(X).score(X)
+    pca = PCA().fit(X * 0)
+    assert pca.score(X * 0) > 0 > pca.score(X)
+
+
 def test_mle_finds_the_dimension_in_any_unit():
     X = drawn(300, 10, rank=3)
     noisy = X + 0.01 * np.random.default_rng(1).normal(size=X.shape)

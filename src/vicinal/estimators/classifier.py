@@ -10,6 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 
+from vicinal.estimators.inputs import check_unmasked
 from vicinal.estimators.neighbor_vote import Ballots, NeighborVote
 from vicinal.estimators.votes import (
     TIE_BREAKS,
@@ -141,6 +142,13 @@ class KNeighborsClassifier(ClassifierMixin, NeighborVote):
                 weights = self._class_weighted(ballots)
                 table[voters.positions] = class_shares(ballots.targets, weights, table.shape[1])
         return shares if self.outputs_2d_ else shares[0]
+
+    def score(
+        self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the accuracy on X. None means the training rows, each with itself left out."""
+        check_unmasked(y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
 
     @property
     def _classes(self) -> list[NDArray[Any]]:

@@ -37,6 +37,14 @@ def searcher_contents(searcher: Any) -> tuple[Any, Metric]:
     return np.asarray(searcher.data), described_metric(searcher.__getstate__()[-2])
 
 
+def check_unmasked(**arguments: Any) -> None:
+    """Refuse masked values, since scikit-learn's checks drop the mask and keep what it hid."""
+    for name, values in arguments.items():
+        parts = values if isinstance(values, list | tuple) else [values]
+        if any(isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part) for part in parts):
+            raise InputError(f"{name} has masked values. Fill them in, or drop those rows.")
+
+
 def checked_rows(estimator: Any, X: Any, metric: Any, *, reset: bool) -> Any:
     """Return X as the index takes it. Record its columns, or compare them with those of `fit`."""
     if _is_plain_matrix(X) and not hasattr(estimator, "feature_names_in_"):
@@ -45,6 +53,7 @@ def checked_rows(estimator: Any, X: Any, metric: Any, *, reset: bool) -> Any:
             estimator.n_features_in_ = X.shape[1]
         if X.shape[1] == estimator.n_features_in_:
             return X
+    check_unmasked(X=X)
     if sparse.issparse(X):
         if metric == "precomputed" and X.format not in ("csr", "csc", "coo", "lil"):
             raise TypeError(
@@ -57,8 +66,6 @@ def checked_rows(estimator: Any, X: Any, metric: Any, *, reset: bool) -> Any:
         return rows
     elif _is_plain_frame(X):
         return validate_data(estimator, X, reset=reset, skip_check_array=True).to_numpy()
-    if np.ma.is_masked(X):
-        raise InputError("X has masked values. Fill them in, or drop those rows.")
     return validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
 
 

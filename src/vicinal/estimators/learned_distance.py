@@ -1,5 +1,6 @@
 """The learned distance as a pipeline step."""
 
+import re
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.base import (
     TransformerMixin,
     _fit_context,
 )
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, _safe_indexing, check_random_state
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import (
@@ -24,9 +25,13 @@ from vicinal.base.errors import InputError
 from vicinal.estimators.distance.choice import choose_distance
 from vicinal.estimators.distance.embedding import Metric
 from vicinal.estimators.distance.lesson import Cells, Lesson, numbered
+from vicinal.estimators.inputs import check_unmasked
 
 _MOST_NUMBERED_CLASSES = 20
 _ROWS_PER_CLASS = 5
+_FEWEST_TEXTS = 10
+# In scripts that leave no spaces (Thai, Lao, kana, Han), about three characters make a word.
+_WORD = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,3}|\\S+")
 
 
 class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -44,7 +49,8 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         from 0 or 1 with no gap. Numbers must recur, unless there are only two.
     categorical_features : array-like of int or str, optional
         The positions or names of the columns that hold categories, as numbers or text. A data
-        frame's columns of text or of the type `category` are categories in any case.
+        frame's columns of text or of the type `category` are categories in any case, but one
+        of free text is refused unless it is named here or has that type.
     class_weight : {"balanced"}, optional
         Let every class count equally.
     random_state : int, RandomState or None, default=0
@@ -115,6 +121,7 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         -------
         self
         """
+        check_unmasked(X=X, y=y, groups=groups)
         positions = self._category_positions(X)
         table, y = validate_data(self, X, y, ensure_min_samples=2, **_reading(positions))
         self.categories_ = {i: list(dict.fromkeys(_levels(table[:, i]))) for i in positions}
@@ -150,13 +157,14 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         ndarray of shape (rows, coordinates)
         """
         check_is_fitted(self)
+        check_unmasked(X=X)
         table = validate_data(self, X, reset=False, **_reading(list(self.categories_)))
         return self._embedding.dense(self._cells(table)).astype(np.float64)
 
     def _category_positions(self, X: Any) -> list[int]:
         names = list(getattr(X, "columns", ()))
         types = getattr(X, "dtypes", ()) if names else ()
-        positions = {i for i, each in enumerate(types) if _holds_categories(each)}
+        positions = {i for i, each in enumerate(types) if _is_category_type(each)}
         for column in () if self.categorical_features is None else self.categorical_features:
             if isinstance(column, str) and column in names:
                 positions.add(names.index(column))
@@ -164,6 +172,10 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
                 positions.add(int(column))
             else:
                 raise InputError(f"categorical_features has {column!r}, which is no column of X.")
+        for position, dtype in enumerate(types):
+            if position not in positions and _is_text_type(dtype):
+                _check_not_free_text(names[position], _safe_indexing(X, position, axis=1))
+                positions.add(position)
         return sorted(positions)
 
     def _cells(self, table: NDArray[Any]) -> Cells:
@@ -190,9 +202,29 @@ def _reading(category_positions: list[int]) -> dict[str, Any]:
     return {"dtype": object if category_positions else np.float64, "ensure_all_finite": False}
 
 
-def _holds_categories(dtype: Any) -> bool:
-    """pandas gives text and categories the kind "O". polars has only names for its types."""
-    return getattr(dtype, "kind", "") == "O" or str(dtype).startswith(("String", "Categ", "Enum"))
+def _is_category_type(dtype: Any) -> bool:
+    return str(dtype).startswith(("category", "Categorical", "Enum"))
+
+
+def _is_text_type(dtype: Any) -> bool:
+    """pandas gives text the kind "O", or "U" in Arrow. polars has only names for its types."""
+    return getattr(dtype, "kind", "") in ("O", "U") or str(dtype) == "String"
+
+
+def _check_not_free_text(name: Any, column: Any) -> None:
+    """Phrases that seldom recur would be categories that no new row has."""
+    texts = [cell for cell in column.to_list() if isinstance(cell, str) and cell.strip()]
+    distinct = set(texts)
+    if len(distinct) < _FEWEST_TEXTS:
+        return
+    words = sum(len(_WORD.findall(text)) for text in distinct) / len(distinct)
+    # The names of places or products have a few words too, so short phrases must be rarer.
+    if words >= 3 and len(distinct) >= (0.5 if words >= 6 else 0.8) * len(texts):
+        raise InputError(
+            f"Column {name!r} holds free text, which LearnedDistance cannot compare. Use "
+            "vicinal.fit, which compares texts, or drop the column. If its values are "
+            "categories, name it in categorical_features."
+        )
 
 
 def _missing(cells: NDArray[Any]) -> NDArray[np.bool_]:

@@ -12,7 +12,7 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import _check_sample_weight, check_array
 
 from vicinal.base.errors import InputError
-from vicinal.estimators.inputs import familiar_errors
+from vicinal.estimators.inputs import check_unmasked, familiar_errors
 from vicinal.estimators.neighbor_search import NeighborSearch
 from vicinal.estimators.on_cluster import is_distributed
 from vicinal.estimators.voters import Voters, VoterSearch
@@ -66,6 +66,7 @@ class NeighborVote(NeighborSearch):
                 rows._computed(y, "y"),
                 rows._computed(sample_weight, "sample_weight"),
             )
+        check_unmasked(y=y, sample_weight=sample_weight)
         y = self._checked_targets(y, rows.shape[0])
         self._sample_weight: Floats | None = None
         if sample_weight is not None:

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 
 from vicinal.base.errors import InputError
+from vicinal.estimators.inputs import check_unmasked
 from vicinal.estimators.neighbor_vote import Ballots, NeighborVote
 from vicinal.estimators.votes import Floats, weighted_means
 from vicinal.estimators.weighting import Weights
@@ -87,6 +88,13 @@ class KNeighborsRegressor(RegressorMixin, NeighborVote):
         """
         means = self._answers(X)
         return means if self._outputs_2d else means[:, 0]
+
+    def score(
+        self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return R² on X. None means the training rows, each with itself left out."""
+        check_unmasked(y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
 
     def _learn_targets(self, y: NDArray[Any]) -> Floats:
         try:

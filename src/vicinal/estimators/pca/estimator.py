@@ -13,6 +13,7 @@ from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from vicinal.base.errors import InputError
+from vicinal.estimators.inputs import check_unmasked
 from vicinal.estimators.pca.centering import Floats, difference, spans
 from vicinal.estimators.pca.codes import project, whitened
 from vicinal.estimators.pca.solvers import TOLERANCE, Decomposition, decompose
@@ -109,6 +110,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self._noise_spread = found.rest_spread / np.sqrt(
             max(1, min(rows.shape) - self.n_components_)
         )
+        self._null_spread = _null_spread(found, rows.dtype)
         with np.errstate(over="ignore", under="ignore"):
             self.singular_values_ = found.spreads * np.sqrt(self.n_samples_ - 1)
             self.explained_variance_ = found.spreads**2
@@ -128,6 +130,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     def inverse_transform(self, X: Any) -> NDArray[Any]:
         """Return the rows that have these codes and lie in the span of the axes."""
         check_is_fitted(self, "components_")
+        check_unmasked(X=X)
         codes = check_array(X, dtype=[np.float64, np.float32], ensure_min_features=0)
         if codes.shape[1] != self.n_components_:
             raise InputError(
@@ -140,23 +143,27 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return rows
 
     def score_samples(self, X: Any) -> Floats:
-        """Each row's log-likelihood under probabilistic PCA, or -inf if that model is singular."""
+        """Each row's log-likelihood under probabilistic PCA.
+
+        A direction with no variance gets one the size of rounding. So once the components reach
+        the rank of the data, a row in their span scores very high and any other very low.
+        """
         check_is_fitted(self, "components_")
         rows = self._checked(X, reset=False)
         assert_all_finite(rows, input_name="X")
         n_left = self.n_features_in_ - self.n_components_
         spreads = np.append(self._spreads, np.full(n_left, self._noise_spread))
-        if not spreads.all():
-            return np.full(rows.shape[0], -np.inf)
+        spreads[spreads == 0] = self._null_spread
         squares = np.empty(rows.shape[0])
         for span in spans(*rows.shape):
             block = rows[span].toarray() if sparse.issparse(rows) else rows[span]
             centered = difference(block, self.mean_)
             codes = centered @ self.components_.T
-            squares[span] = np.square(codes / self._spreads).sum(axis=1)
-            if n_left:
-                centered -= codes @ self.components_
-                squares[span] += np.square(centered / self._noise_spread).sum(axis=1)
+            with np.errstate(over="ignore"):
+                squares[span] = np.square(codes / spreads[: self.n_components_]).sum(axis=1)
+                if n_left:
+                    centered -= codes @ self.components_
+                    squares[span] += np.square(centered / spreads[-1]).sum(axis=1)
         return -0.5 * (squares + len(spreads) * np.log(2 * np.pi)) - np.log(spreads).sum()
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -195,8 +202,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         """Neither convert nor scan the rows. NaN and infinity show in the results."""
-        if np.ma.is_masked(X):
-            raise InputError("X has masked values. Fill them in, or drop those rows.")
+        check_unmasked(X=X)
         options = {"accept_sparse": "csr", "ensure_min_samples": 2 if reset else 1}
         rows = validate_data(self, X, reset=reset, ensure_all_finite=False, **options)
         return rows if rows.dtype.kind in "biuf" else check_array(rows, dtype=np.float64)
@@ -222,6 +228,14 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             return found.leading(max(1, int(np.count_nonzero(found.spreads))))
         variances = (found.spreads / found.spreads[-1]) ** 2
         return found.leading(max(1, int(_infer_dimension(variances, rows.shape[0]))))
+
+
+def _null_spread(found: Decomposition, dtype: np.dtype[Any]) -> float:
+    """A standard deviation above the rows' rounding, and below any noise with fewer components."""
+    step = float(np.finfo(dtype if dtype.kind == "f" and dtype.itemsize < 8 else float).eps)
+    rounding = step**0.5 * found.total_spread + step * np.abs(found.mean).sum()
+    least = found.spreads.min(initial=np.inf, where=found.spreads > 0) / len(found.mean) ** 0.5
+    return float(min(rounding, least) or np.finfo(float).tiny)
 
 
 def _result_type(rows: Any) -> type:
