@@ -101,7 +101,7 @@ def measure(name, pictures, labels):
     rows = RNG.permutation(len(originals))[:EDITED]
     chosen = originals.take(rows)
     for title, edit in EDITS.items():
-        edited = decode([edit(pictures[row]) for row in rows], name, [], shape=schema.row_shape)
+        edited, _ = decode([edit(pictures[row]) for row in rows], name, [], schema=schema)
         features = replace(chosen.features, numbers=edited.reshape(len(rows), -1))
         groups = picture_groups([originals, replace(chosen, features=features)], schema)
         print(f"  {title:16} {np.mean(groups[rows] == groups[len(originals) :]):.1%} found")

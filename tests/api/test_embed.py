@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from commands import run_vicinal
 from pictures import shot, write_classes
+from PIL import Image
 from tables import write
 from tiny_models import picture_model, text_model
 
@@ -78,7 +79,7 @@ def test_data_of_the_wrong_kind_is_named(table, words, tmp_path):
 def test_the_commands_follow_a_moved_embedder(table, words, tmp_path, capsys):
     model, moved = tmp_path / "model", tmp_path / "moved"
     out, _ = run_vicinal(capsys, ["fit", table, "--embed", words, "--out", model, "--json"])
-    assert json.loads(out)["model"]["embedder"]["name"] == str(words)
+    assert json.loads(out)["model"]["embedder"]["name"].endswith("/words")
     shutil.move(words, moved)
     assert "--embed FOLDER" in run_vicinal(capsys, ["predict", model, table], 2).err
     assert run_vicinal(capsys, ["predict", model, table, "--embed", moved]).out.count("\n") == 101
@@ -88,3 +89,37 @@ def test_the_commands_follow_a_moved_embedder(table, words, tmp_path, capsys):
         "the files differ"
         in run_vicinal(capsys, ["predict", model, table, "--embed", other], 2).err
     )
+
+
+def test_a_prompt_is_stored_and_goes_before_old_and_new_texts(table, words, tmp_path, capsys):
+    run_vicinal(
+        capsys, ["fit", table, "--embed", words, "--prompt", "query: ", "--out", tmp_path / "m"]
+    )
+    (texts, labels), (new, _) = notes(100), notes(5, seed=1)
+    by_hand = vicinal.fit({"note": [f"query: {each}" for each in texts]}, labels, embed=words)
+    expected = by_hand.explain({"note": [f"query: {each}" for each in new]})["distance"]
+    assert np.array_equal(vicinal.load(tmp_path / "m").explain({"note": new})["distance"], expected)
+
+
+def test_a_prompt_needs_an_embedder_of_texts(table, words, tmp_path):
+    for embed, prompt, message in (
+        (None, "query: ", "Name one with --embed"),
+        (picture_model(tmp_path / "eye"), "query: ", "take no prompt"),
+        (words, 1, "must be a text"),
+    ):
+        with pytest.raises(vicinal.InputError, match=message):
+            vicinal.fit(table, embed=embed, prompt=prompt)
+
+
+@pytest.mark.parametrize("form", ["images", "array"])
+def test_deep_pictures_are_embedded_with_the_white_of_their_set(tmp_path, form):
+    rng, kinds = np.random.default_rng(0), np.arange(40) % 2
+    bytes_ = np.array([shot(0, rng) for _ in kinds]) >> np.uint8(4 * kinds)[:, None, None]
+    embedder, distances = picture_model(tmp_path / "eye"), []
+    for values in (bytes_, bytes_.astype(np.uint16) * 257):
+        pictures = values if form == "array" else list(map(Image.fromarray, values))
+        model = vicinal.fit(
+            pictures[2:], kinds[2:], test=pictures, test_labels=kinds, embed=embedder
+        )
+        distances.append(model.explain(pictures[1:2])["distance"])
+    assert np.array_equal(*distances)

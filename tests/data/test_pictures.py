@@ -9,7 +9,7 @@ from pictures import save_sideways, shot, write_classes
 from PIL import Image, ImageDraw, ImageOps
 
 from vicinal import InputError, read_pictures
-from vicinal.data.pictures.decoding import open_picture
+from vicinal.data.pictures.files import open_picture
 from vicinal.data.pictures.shapes import common_shape
 from vicinal.data.read import read_training_data
 

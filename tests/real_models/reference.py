@@ -20,7 +20,15 @@ found = {}
 
 reader = SentenceTransformer("sentence-transformers/all-MiniLM-L6-v2", device="cpu")
 reader.max_seq_length = 512  # the ONNX copy states only its tokenizer's limit
-found["texts"] = reader.encode(json.loads((folder / "texts.json").read_text()), batch_size=1)
+texts = json.loads((folder / "texts.json").read_text())
+found["texts"] = reader.encode(texts, batch_size=1)
+for name, prompt in (
+    ("intfloat/e5-small-v2", "query: "),
+    ("sentence-transformers/distiluse-base-multilingual-cased-v2", None),
+):
+    found[name.partition("/")[2]] = SentenceTransformer(name, device="cpu").encode(
+        texts, prompt=prompt, batch_size=1, normalize_embeddings=True
+    )
 
 model = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True, num_classes=0).eval()
 transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))

@@ -12,8 +12,8 @@ from PIL import Image
 from sklearn.datasets import load_sample_images
 
 from vicinal.data.pretrained import open_embedder, reopen_embedder
-from vicinal.data.pretrained.files import ModelFiles
-from vicinal.data.pretrained.framing import read_framing
+from vicinal.data.pretrained.model import ModelFiles
+from vicinal.data.pretrained.picture import read_framing
 
 ROOT = Path(__file__).parents[2]
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -78,6 +78,21 @@ def test_minilm_agrees_with_sentence_transformers(reference):
     assert difference < 1e-5
 
 
+@pytest.mark.parametrize(
+    ("name", "prompt"),
+    [
+        ("intfloat/e5-small-v2", "query: "),
+        ("sentence-transformers/distiluse-base-multilingual-cased-v2", ""),  # with a Dense layer
+    ],
+)
+def test_exported_text_models_agree(with_torch, reference, tmp_path, name, prompt):
+    with_torch(ROOT / "scripts/export_text.py", name, tmp_path / "model")
+    vectors = open_embedder(tmp_path / "model", prompt).texts(TEXTS)
+    difference = abs(vectors - reference[name.partition("/")[2]]).max()
+    print(f"largest difference {difference:.1e}")
+    assert difference < 1e-5
+
+
 def test_exported_resnet_agrees_with_timm(with_torch, samples, reference, tmp_path):
     with_torch(ROOT / "scripts/export_timm.py", "timm/resnet18.a1_in1k", tmp_path / "resnet18")
     paths = sorted(samples.glob("pictures/*"))
@@ -92,7 +107,7 @@ def test_exported_resnet_agrees_with_timm(with_torch, samples, reference, tmp_pa
 )
 def test_pictures_are_prepared_as_transformers_does(name, samples, reference):
     settings = Path(hf_hub_download(name, "preprocessor_config.json"))
-    framing = read_framing(ModelFiles(name, settings.parent, "", {settings.name: settings.name}))
+    framing = read_framing(ModelFiles(name, settings.parent, "", [settings.name]))
     paths = sorted(samples.glob("pictures/*"))
     for path, expected in zip(paths, reference[name.partition("/")[0]], strict=True):
         ours = framing.scaled(np.asarray(framing.cut(Image.open(path).convert("RGB"))))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from inspect import signature
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, Literal, Unpack, get_args
 
 from vicinal.api.model import Model
@@ -46,6 +47,7 @@ def fit(
     task: Task | None = None,
     size: WantedSize = None,
     embed: PathLike | None = None,
+    prompt: str | None = None,
     search_recall: float | None = None,
     confidence: float = 0.95,
     seed: int = 0,
@@ -97,6 +99,9 @@ def fit(
     embed : str or path, optional
         A pretrained ONNX model, by its hub name or folder, that turns the texts or pictures into
         vectors. It needs the `embed` extra.
+    prompt : str, optional
+        What the embedder wants before each text, such as "query: " for the e5 models. It is
+        stored in the model, and goes before new texts too.
     search_recall : float, optional
         Predict faster on large data, by finding only this share of the nearest rows, such as 0.95.
         The search is fixed before the test, so the guarantee covers what it misses.
@@ -147,9 +152,13 @@ def fit(
         )
     if test is None and test_labels is not None:
         raise InputError("Test labels were given without test rows. Give those with --test.")
+    if not isinstance(prompt, str | None):
+        raise InputError(f"The prompt must be a text, such as 'query: ', not {prompt!r}.")
+    if prompt and embed is None:
+        raise InputError("A prompt is for an embedder. Name one with --embed, or leave it out.")
     check_labels(y)
     columns = checked_columns(target, drop, kinds, group, time)
-    embedder = None if embed is None else open_embedder(embed)
+    embedder = None if embed is None else open_embedder(embed, prompt or "")
     rows = read_training_data(
         data,
         y,
@@ -174,4 +183,7 @@ def fit(
 
     trusted, balanced = checked_trust(trust, rows.schema), class_weight is not None
     choices = Choices(float(confidence), int(seed), split, balanced, recall, refit, trusted)
-    return Model(fit_and_certify(rows, choices, None if test is None else read_test))
+    fitted = fit_and_certify(rows, choices, None if test is None else read_test)
+    # The model's own name for a folder is relative, and this process may change directory.
+    is_local = embedder is not None and not embedder.record.revision
+    return Model(fitted, Path(embed).expanduser().absolute() if embed and is_local else None)

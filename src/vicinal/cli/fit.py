@@ -58,6 +58,10 @@ def fit(
             metavar="MODEL", help="Embed texts or pictures by this ONNX hub model or folder."
         ),
     ] = None,
+    prompt: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help='What the embedder wants before each text: "query: ".'),
+    ] = None,
     search_recall: Annotated[
         float | None,
         typer.Option(metavar="R", help="Predict faster by finding this share of the neighbors."),
@@ -110,6 +114,7 @@ def fit(
             task=task,
             size=size,
             embed=embed,
+            prompt=prompt,
             search_recall=search_recall,
             confidence=confidence,
             seed=seed,

@@ -1,6 +1,6 @@
 import pytest
 
-from vicinal.data.pretrained.graph import Graph
+from vicinal.data.pretrained.model import Graph
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from tiny_models import text_model
 
-from vicinal.data.pretrained import cache, open_embedder
-from vicinal.data.pretrained.cache import Cache
+from vicinal.data.pretrained import open_embedder
+from vicinal.data.pretrained.embedder import Cache
 from vicinal.data.pretrained.text import TextModel
 
 TEXTS = [f"secret number {i}" for i in range(100)]
@@ -86,7 +86,7 @@ def test_a_ruined_file_starts_afresh(embedder, cache_folder, runs, capsys):
 def test_a_locked_or_unwritable_cache_is_done_without(embedder, cache_folder, monkeypatch, capsys):
     expected = embedder.texts(TEXTS)
     (file,) = cache_folder.iterdir()
-    monkeypatch.setattr(cache, "_LOCK_SECONDS", 0.01)
+    monkeypatch.setattr("vicinal.data.pretrained.embedder._LOCK_SECONDS", 0.01)
     with closing(sqlite3.connect(file)) as other:
         other.execute("BEGIN EXCLUSIVE")
         assert np.array_equal(embedder.texts(TEXTS), expected)
@@ -96,15 +96,16 @@ def test_a_locked_or_unwritable_cache_is_done_without(embedder, cache_folder, mo
 
 
 def test_two_processes_write_at_once():
-    code = f"""
-import runpy, sys
-Cache = runpy.run_path({cache.__file__!r})["Cache"]
+    code = """
+import sys
+from vicinal.data.pretrained.embedder import Cache
 print(flush=True), input()
-with Cache("shared") as cache:
-    for i in range(300):
-        key = f"{{sys.argv[1]}}{{i}}".encode()
-        cache.put({{key: key * 100, b"both": key}})
-        assert cache.get(key) == key * 100 and cache.get(b"both")
+cache = Cache("shared")
+for i in range(300):
+    key = f"{sys.argv[1]}{i}".encode()
+    cache.put({key: key * 100, b"both": key})
+    assert cache.get(key) == key * 100 and cache.get(b"both")
+cache.close()
 """
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     writers = [subprocess.Popen([sys.executable, "-c", code, name], **pipes) for name in "ab"]
@@ -113,6 +114,6 @@ with Cache("shared") as cache:
     for writer in writers:
         os.write(writer.stdin.fileno(), b"\n")
     assert [(writer.communicate()[1], writer.returncode) for writer in writers] == [(b"", 0)] * 2
-    with Cache("shared") as shared:
+    with closing(Cache("shared")) as shared:
         keys = [f"{name}{i}".encode() for name in "ab" for i in range(300)]
         assert all(shared.get(key) == key * 100 for key in keys)

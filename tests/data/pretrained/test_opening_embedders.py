@@ -1,3 +1,5 @@
+import hashlib
+import json
 import os
 import shutil
 import subprocess
@@ -5,69 +7,71 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-import httpx
 import huggingface_hub
 import numpy as np
 import onnx
 import pytest
-from huggingface_hub import errors
+from huggingface_hub.utils import _http
 from onnx import helper
 from tiny_models import TEXT_WIDTH, text_model, write_json
 
 from vicinal.base.errors import InputError
-from vicinal.data.pretrained import hub, open_embedder, reopen_embedder
-from vicinal.data.pretrained.weights import side_files
+from vicinal.data.pretrained import open_embedder, opening, reopen_embedder
+from vicinal.data.pretrained.model import ModelFiles
+
+httpx = getattr(_http, "httpx2", None) or _http.httpx  # whichever this client uses
 
 NAME, COMMIT, TEXTS = "owner/tiny", "ab" * 20, ["one text", "and another"]
 SIDE_FILE = {"save_as_external_data": True, "location": "model.onnx_data"}
 
 
 class FakeHub:
-    """Stands in for the client's two calls that use the network, and fills its cache as it does."""
+    """Answers the real client's requests from a folder, with no socket.
+
+    `calls` holds each listing and download. A `failure` is an exception, or a status and a code.
+    """
 
     def __init__(self, root):
         self.source, self.cache = root / "source", root / "hub"
-        self.calls, self.failure = [], None
+        self.calls, self.commit, self.failure, self.fails_on = [], COMMIT, None, "/"
 
-    def model_info(self, name, **_):
-        self._call("listing")
-        paths = [path for path in self.source.rglob("*") if path.is_file()]
-        files = [
-            {"rfilename": path.relative_to(self.source).as_posix(), "size": path.stat().st_size}
-            for path in paths
-        ]
-        return huggingface_hub.ModelInfo(id=name, sha=COMMIT, siblings=files)
-
-    def download(self, name, file, revision):
-        home = self.cache / f"models--{name.replace('/', '--')}"
-        path = home / "snapshots" / revision / file
-        blob = self.cache / "blobs" / file.encode().hex() / "content"
-        if not path.exists():
-            self._call(file)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            blob.parent.mkdir(parents=True, exist_ok=True)
-            path.symlink_to(shutil.copy(self.source / file, blob))
-        return str(path)
-
-    def _call(self, what):
-        self.calls.append(what)
-        print(f"<{what}>", file=sys.stderr)
-        if self.failure:
+    def answer(self, request):
+        route = request.url.path
+        assert NAME in route
+        file = route.partition("/resolve/")[2].partition("/")[2]
+        if request.method == "GET" and "/tree/" not in route:
+            self.calls.append(file or "listing")
+            print(f"<{self.calls[-1]}>", file=sys.stderr)
+        if isinstance(self.failure, Exception):
             raise self.failure
+        if self.failure and self.fails_on in route:
+            return httpx.Response(self.failure[0], headers={"X-Error-Code": self.failure[1]})
+        paths = [path for path in self.source.rglob("*") if path.is_file()]
+        held = {path.relative_to(self.source).as_posix(): path.read_bytes() for path in paths}
+        tags = {name: hashlib.sha1(content).hexdigest() for name, content in held.items()}
+        headers = {"X-Repo-Commit": self.commit, "ETag": tags.get(file, "")}
+        if file:
+            return httpx.Response(200, headers=headers, content=held[file])
+        entries = [
+            {"type": "file", "path": name, "rfilename": name, "size": len(held[name]), "oid": tag}
+            for name, tag in tags.items()
+        ]
+        info = {"id": NAME, "sha": self.commit, "siblings": entries}
+        return httpx.Response(200, content=json.dumps(entries if "/tree/" in route else info))
 
 
 @pytest.fixture(autouse=True)
 def fake(tmp_path, monkeypatch):
     fake = FakeHub(tmp_path)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(huggingface_hub.HfApi, "model_info", staticmethod(fake.model_info))
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", fake.download)
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(fake.cache))
-    return fake
-
-
-def refusal(kind, status):
-    return kind("no", response=httpx.Response(status, request=httpx.Request("GET", "/")))
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_IMPLICIT_TOKEN", True)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)
+    transport = httpx.MockTransport(fake.answer)
+    huggingface_hub.set_client_factory(lambda: httpx.Client(transport=transport))
+    yield fake
+    huggingface_hub.set_client_factory(_http.default_client_factory)
 
 
 def test_only_needed_files_are_downloaded_and_reopening_is_offline(fake):
@@ -77,7 +81,7 @@ def test_only_needed_files_are_downloaded_and_reopening_is_offline(fake):
     for spare in ("onnx/model_quantized.onnx", "pytorch_model.bin", "modeling.py"):
         (fake.source / spare).write_text("spare")
     embedder = open_embedder(NAME)
-    assert sorted(fake.calls) == sorted([*needed, "listing"])
+    assert {*fake.calls} == {*needed, "listing"}
     local = open_embedder(fake.source).record
     assert embedder.record == replace(local, name=NAME, revision=COMMIT)
     assert (local.takes, local.width, local.revision) == ("texts", TEXT_WIDTH, "")
@@ -89,25 +93,56 @@ def test_only_needed_files_are_downloaded_and_reopening_is_offline(fake):
         assert reopen_embedder(embedder.record, where).record == embedder.record
     assert open_embedder(f"{NAME}@{COMMIT}").record == embedder.record
     assert not fake.calls
-    fake.failure = httpx.ConnectError("down")
     assert open_embedder(NAME).record == embedder.record
+    assert fake.calls == ["listing"]
 
 
-def test_offline_without_the_list_of_files_the_downloaded_copy_is_named(fake, monkeypatch):
-    monkeypatch.setenv("VICINAL_CACHE", "off")
+@pytest.mark.parametrize("name", [NAME, f"{NAME}@v2"])
+@pytest.mark.parametrize(
+    "failure",
+    [(401, "RepoNotFound"), (401, ""), (403, ""), (403, "GatedRepo"), httpx.ConnectError("down")],
+    ids=str,
+)
+def test_a_downloaded_model_is_used_whatever_the_hub_says(fake, capsys, name, failure):
+    text_model(fake.source, **SIDE_FILE)
+    record = open_embedder(name).record
+    fake.failure = failure
+    assert open_embedder(name).record == record
+    assert "used as last downloaded" in capsys.readouterr().err
+    assert reopen_embedder(record).record == record
+
+
+def test_a_new_commit_is_taken_once_it_can_be_downloaded(fake):
     text_model(fake.source)
-    digest = open_embedder(NAME).record.digest
+    old = open_embedder(NAME).record
+    text_model(fake.source, seed=1)
+    fake.commit, fake.failure, fake.fails_on = "cd" * 20, (403, "GatedRepo"), "/resolve/"
+    assert open_embedder(NAME).record == open_embedder(NAME).record == old
+    fake.failure = None
+    new = open_embedder(NAME).record
+    assert new.revision == fake.commit and new.digest != old.digest
+    fake.failure, fake.fails_on = (401, ""), "/"
+    assert open_embedder(NAME).record == new
+
+
+@pytest.mark.parametrize("lost", ["model.onnx", "model.onnx_data", "1_Pooling/config.json"])
+def test_an_incomplete_copy_is_not_used(fake, lost):
+    write_json(text_model(fake.source, **SIDE_FILE) / "1_Pooling/config.json", {"a": 1})
+    record = open_embedder(NAME).record
+    next(fake.cache.rglob(lost)).unlink()
     fake.failure = httpx.ConnectError("down")
-    with pytest.raises(InputError, match="already here") as refused:
+    with pytest.raises(InputError, match="Check the connection"):
         open_embedder(NAME)
-    assert open_embedder(str(refused.value).split("in full: ")[1]).record.digest == digest
+    fake.failure = None
+    assert open_embedder(f"{NAME}@{COMMIT}").record == record
 
 
-def test_a_saved_model_announces_its_download(fake, capsys, monkeypatch):
-    monkeypatch.setenv("VICINAL_CACHE", "off")
+def test_a_saved_model_announces_its_download(fake, capsys):
     text_model(fake.source)
     record = open_embedder(NAME).record
-    next(fake.cache.rglob("tokenizer_config.json")).unlink()
+    link = next(fake.cache.rglob("tokenizer_config.json"))
+    link.resolve().unlink()
+    link.unlink(missing_ok=True)
     capsys.readouterr()
     assert reopen_embedder(record).record == record
     said = capsys.readouterr().err
@@ -120,12 +155,12 @@ def test_a_saved_model_announces_its_download(fake, capsys, monkeypatch):
 @pytest.mark.parametrize(
     ("failure", "cure"),
     [
-        (refusal(errors.RepositoryNotFoundError, 401), "Check the spelling"),
-        (refusal(errors.GatedRepoError, 403), "accept its terms"),
-        (refusal(errors.RevisionNotFoundError, 404), "no revision 'v2'"),
-        (refusal(errors.HfHubHTTPError, 503), "Check the connection"),
+        ((401, "RepoNotFound"), "Check the spelling"),
+        ((403, "GatedRepo"), "accept its terms"),
+        ((404, "RevisionNotFound"), "no revision 'v2'"),
+        ((503, ""), "Check the connection"),
         (httpx.ConnectError("down"), "Check the connection"),
-        (errors.OfflineModeIsEnabled("offline"), "hf download owner/tiny"),
+        (huggingface_hub.errors.OfflineModeIsEnabled("offline"), "hf download owner/tiny"),
         (OSError(28, "No space left", "hub"), "set HF_HOME"),
     ],
 )
@@ -137,7 +172,7 @@ def test_the_hubs_failures_have_cures(fake, failure, cure):
 
 def test_a_huge_model_is_refused_before_its_download(fake, monkeypatch):
     text_model(fake.source)
-    monkeypatch.setattr(hub, "MOST_DOWNLOAD_BYTES", 1000)
+    monkeypatch.setattr(opening, "_MOST_DOWNLOAD_BYTES", 1000)
     with pytest.raises(InputError, match="downloads at most"):
         open_embedder(NAME)
     assert fake.calls == ["listing"]
@@ -188,6 +223,20 @@ def test_a_moved_folder_is_found_by_its_digest_and_a_changed_one_refused():
         reopen_embedder(embedder.record, "second")
 
 
+@pytest.mark.parametrize(
+    ("folder", "name"),
+    [("home/work/models/a", "models/a"), ("home/a", "~/a"), ("opt/a", "../../opt/a")],
+)
+def test_a_folder_is_recorded_without_its_full_path(tmp_path, monkeypatch, folder, name):
+    (tmp_path / "home/work").mkdir(parents=True)
+    monkeypatch.chdir("home/work")
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "home"))
+    record = open_embedder(text_model(tmp_path / folder)).record
+    assert record.name == name
+    assert reopen_embedder(record).record == record
+
+
 def test_changed_side_files_are_refused():
     record = open_embedder(text_model(Path("model"), **SIDE_FILE)).record
     with Path("model/onnx/model.onnx_data").open("r+b") as weights:
@@ -233,7 +282,7 @@ def test_side_files_are_found_at_any_depth(tmp_path):
         functions=[{"node": [helper.make_node("Any", [], [], values=[tensor("c")])]}],
     )
     (tmp_path / "deep.onnx").write_bytes(model.SerializeToString())
-    assert side_files(tmp_path / "deep.onnx") == ["a", "b", "c"]
+    assert list(ModelFiles("deep", tmp_path, "deep.onnx", []).weights) == ["a", "b", "c"]
 
 
 def with_custom_operator(data):
@@ -262,7 +311,7 @@ def test_a_damaged_model_gives_one_message(file, damage, capfd):
     assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("library", ["onnxruntime", "tokenizers", "huggingface_hub"])
+@pytest.mark.parametrize("library", ["onnx", "onnxruntime", "tokenizers", "huggingface_hub"])
 def test_a_missing_extra_is_named(fake, monkeypatch, library):
     text_model(fake.source)
     monkeypatch.setitem(sys.modules, library, None)
@@ -273,7 +322,7 @@ def test_a_missing_extra_is_named(fake, monkeypatch, library):
 def test_the_extra_is_imported_only_when_used_and_without_telemetry():
     code = """
 import os, sys, vicinal.data.pretrained as embedders
-assert not {"onnxruntime", "tokenizers", "huggingface_hub", "sklearn"} & set(sys.modules)
+assert not {"onnx", "onnxruntime", "tokenizers", "huggingface_hub", "sklearn"} & set(sys.modules)
 embedders.open_embedder("model")
 assert os.environ["ORT_DISABLE_TELEMETRY"] == "1" and "huggingface_hub" not in sys.modules
 """

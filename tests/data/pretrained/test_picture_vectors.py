@@ -103,7 +103,7 @@ def test_what_is_no_picture_is_named(tmp_path):
     with pytest.raises(InputError, match=r"bad\.png is damaged"):
         embedder.pictures([SQUARE, tmp_path / "bad.png"])
     for array in (LEVELS, SQUARE[:0], SQUARE[..., :2], SQUARE[0, 0]):
-        with pytest.raises(InputError, match="Give each picture as uint8"):
+        with pytest.raises(InputError, match=r"not pixels|holds no picture"):
             embedder.pictures([array])
     with pytest.raises(InputError, match="embeds pictures, not texts"):
         embedder.texts(["a cat"])

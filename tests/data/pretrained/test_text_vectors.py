@@ -7,7 +7,7 @@ from tokenizers import Tokenizer
 
 from vicinal.base import progress
 from vicinal.base.errors import InputError
-from vicinal.data.pretrained import open_embedder
+from vicinal.data.pretrained import open_embedder, reopen_embedder
 
 TEXT, TOKENS = "Go on up", ["[CLS]", "go", "on", "up", "[SEP]"]
 ROWS = token_table()[[VOCABULARY.index(token) for token in TOKENS]]
@@ -42,9 +42,26 @@ def test_pooling_follows_the_settings(tmp_path, settings, expected, shape):
 
 def test_later_layers_must_be_in_the_graph(tmp_path):
     write_json(tmp_path / "modules.json", [{"type": "sentence_transformers.models.Dense"}])
-    with pytest.raises(InputError, match="layers 'Dense' outside its ONNX file"):
+    with pytest.raises(InputError, match=r"layers 'Dense' outside .*scripts/export_text"):
         open_embedder(text_model(tmp_path))
     assert_points_along(open_embedder(text_model(tmp_path, pooled=True)).texts([TEXT]), ROWS.min(0))
+
+
+def test_a_given_prompt_replaces_the_default_and_has_vectors_of_its_own(tmp_path):
+    prompts = {"prompts": {"query": "Me "}, "default_prompt_name": "query"}
+    write_json(text_model(tmp_path) / "config_sentence_transformers.json", prompts)
+    cached = open_embedder(tmp_path).texts(["on up"])
+    embedder = open_embedder(tmp_path, "Go ")
+    for each in (embedder, reopen_embedder(embedder.record)):
+        assert_points_along(each.texts(["on up"]), STATES.mean(0))
+    assert not np.allclose(cached, embedder.texts(["on up"]))
+
+
+def test_a_prompt_that_the_pooling_would_skip_is_refused(tmp_path):
+    write_json(text_model(tmp_path) / "1_Pooling/config.json", {"include_prompt": False})
+    assert open_embedder(tmp_path).record.prompt == ""
+    with pytest.raises(InputError, match="leaves its prompt out"):
+        open_embedder(tmp_path, "Go ")
 
 
 def test_the_default_prompt_comes_first(tmp_path):

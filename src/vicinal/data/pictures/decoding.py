@@ -6,8 +6,9 @@ import warnings
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,21 +19,12 @@ from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
 from vicinal.base.wording import counted
 from vicinal.data import limits
-from vicinal.data.pictures.files import PictureError, Size, picture_size, plain
-from vicinal.data.pictures.files import open_picture as open_picture
-from vicinal.data.pictures.folders import list_folder, readable
-from vicinal.data.pictures.shapes import (
-    Shape,
-    WantedSize,
-    brought_to,
-    checked_size,
-    common_shape,
-    describe_shape,
-    typical_size,
-)
+from vicinal.data.dataset import Schema
+from vicinal.data.pictures import files, shapes
+from vicinal.data.pictures.files import Original, open_picture
+from vicinal.data.pictures.folders import list_folder
+from vicinal.data.pictures.shapes import Shape, WantedSize, describe_shape, has_color, stretched
 from vicinal.search.threads import gather, in_threads, spans, thread_count
-
-Original = Path | Image.Image
 
 _SURVEYED = 200
 _LEAST_SHARE_IN_COLOR = 0.1
@@ -58,6 +50,8 @@ class Pictures:
         no class folders.
     notes : tuple of str
         What was passed over or changed.
+    white : float or None
+        The value that became 255 in all pictures of more than 8 bits, if there are any.
     """
 
     values: NDArray[np.uint8]
@@ -65,12 +59,22 @@ class Pictures:
     paths: list[Path]
     labels: NDArray[np.object_] | None
     notes: tuple[str, ...]
+    white: float | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __repr__(self) -> str:
         return f"<{counted(len(self), 'picture')} of {describe_shape(self.values.shape[1:])}>"
+
+
+class _Deep(NamedTuple):
+    """A deep picture that is shrunk and waits for its set's white, with the original's range."""
+
+    values: NDArray[np.float32]
+    darkest: float
+    brightest: float
+    are_floats: bool
 
 
 def read_pictures(path: PathLike, size: WantedSize = None) -> Pictures:
@@ -106,70 +110,99 @@ def read_pictures(path: PathLike, size: WantedSize = None) -> Pictures:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Give the path of a picture or a folder, not a {type(path).__name__}.")
     root = Path(path).expanduser()
-    paths, files, labels, notes = [root], [readable(root.name)], [""], []
-    if root.is_dir():
-        found = list_folder(root, "picture")
-        paths, files, labels, notes = found.paths, found.files, found.labels, found.notes
-    values = decode(paths, str(root), notes, size=size)
-    named = np.array(labels, object) if any(labels) else None
-    return Pictures(values, np.array(files, object), paths, named, tuple(notes))
+    found = list_folder(root, "picture")
+    paths, notes = found.paths, found.notes
+    values, white = decode(paths, str(root), notes, size)
+    labels = np.array(found.labels, object) if any(found.labels) else None
+    return Pictures(values, np.array(found.files, object), paths, labels, tuple(notes), white)
 
 
 def decode(
     originals: Sequence[Original],
     name: str,
     notes: list[str],
-    *,
     size: WantedSize = None,
-    shape: Shape | None = None,
-) -> NDArray[np.uint8]:
-    """Bring pictures to a `shape`, or else to one that suits them and the `size`."""
+    schema: Schema | None = None,
+) -> tuple[NDArray[np.uint8], float | None]:
+    """Bring pictures to the shape and white of a `schema`, or else choose both for the `size`."""
+    shape, white = (schema.row_shape, schema.white) if schema else (None, None)
     with warnings.catch_warnings():
         # Pillow warns of odd metadata, which does no harm, and of sizes that have our own limit.
         warnings.filterwarnings("ignore", module=r"PIL\.")
-        chosen = shape or _choose_shape(originals, checked_size(size), notes)
+        chosen = shape or _choose_shape(originals, shapes.checked_size(size), notes)
         if len(originals) * math.prod(chosen) > limits.MOST_PICTURE_VALUES:
             raise InputError(
                 f"At {describe_shape(chosen)}, the {len(originals):,} pictures of {name} have over "
                 f"{limits.MOST_PICTURE_VALUES:,} values, which is the limit. Give fewer at once, "
                 "or a smaller --size."
             )
-        values, faded = _decode_all(originals, chosen)
+        values, faded, deep = _decode_all(originals, chosen, share_white=bool(white or not shape))
     if faded and not shape:
         notes.append(f"Nearly all pictures are gray, so the {faded:,} in color turned gray too.")
-    return values
+    return values, _fill_in(values, deep, white, notes) if deep else white
 
 
-def _decode_all(originals: Sequence[Original], shape: Shape) -> tuple[NDArray[np.uint8], int]:
+def _decode_all(
+    originals: Sequence[Original], shape: Shape, *, share_white: bool
+) -> tuple[NDArray[np.uint8], int, dict[int, _Deep]]:
+    """Give the pixels, the number of pictures that lost color, and the rows that need a white."""
     values, faded = np.empty((len(originals), *shape), np.uint8), np.zeros(len(originals), bool)
-    # A JPEG's own shrinking is crude, so the last halving is left to a proper filter.
-    at_least = 2 * shape[1], 2 * shape[0]
+    deep: dict[int, _Deep] = {}
+    errors: dict[int, InputError] = {}
 
-    def work(span: slice, stop: NDArray[np.bool_]) -> list[InputError]:
-        errors = []
-        for row in range(span.start, span.stop):
-            if stop[0]:
-                break
+    def read(row: int) -> None:
+        # A JPEG's own shrinking is crude, so the last halving is left to a proper filter.
+        picture = open_picture(originals[row], (2 * shape[1], 2 * shape[0]))
+        if share_white and files.is_deep(picture):
+            whole = files.deep_values(picture)
+            shrunk = np.asarray(stretched(Image.fromarray(whole), shape))
+            deep[row] = _Deep(shrunk, float(whole.min()), float(whole.max()), picture.mode == "F")
+        else:
+            small = stretched(files.shallow(picture, None), shape)
+            values[row] = np.asarray(small.convert("RGB" if shape[2:] else "L"))
+            faded[row] = not shape[2:] and has_color(small)
+
+    def work(span: slice, stop: NDArray[np.bool_]) -> None:
+        for row in takewhile(lambda _: not stop[0], range(span.start, span.stop)):
             try:
-                values[row], faded[row] = brought_to(_plain(originals[row], at_least), shape)
+                read(row)
             except InputError as error:
-                errors.append(error.with_traceback(None))
-        return errors
+                errors[row] = error.with_traceback(None)
 
-    threads = _threads(originals)
-    tasks = spans(len(values), min(_PER_TASK, len(values) // threads))
+    tasks = spans(len(values), min(_PER_TASK, len(values) // _threads()))
     with progress.task("Reading the pictures", len(values)) as advance:
-        failures = gather(work, tasks, threads, 1, advance)
-    if errors := [error for each in failures for error in each]:
-        raise errors[0] if len(errors) == 1 else _all_at_once(errors)
-    return values, int(faded.sum())
+        gather(work, tasks, _threads(), 1, advance)
+    if errors:
+        raise _all_at_once([errors[row] for row in sorted(errors)])
+    return values, int(faded.sum()), deep
+
+
+def _fill_in(
+    values: NDArray[np.uint8], deep: dict[int, _Deep], white: float | None, notes: list[str]
+) -> float:
+    """Scale the deep pictures into their rows by one white, which is chosen if none is given."""
+    _, darkest, brightest, are_floats = zip(*deep.values(), strict=True)
+    white = white or files.choose_white(min(darkest), max(brightest), all(are_floats))
+    spoiled = 0
+    for row, picture in deep.items():
+        pixels = files.eight_bits(picture.values, white)
+        values[row] = pixels[..., None] if values.ndim == 4 else pixels
+        is_blank = picture.darkest < picture.brightest and pixels.min() == pixels.max()
+        spoiled += bool(is_blank or picture.brightest > abs(white))
+    if spoiled:
+        notes.append(
+            f"With {abs(white):,g} as the white for all, {counted(spoiled, 'picture')} of more "
+            "than 8 bits came out blank or overexposed. Check that all are on one scale."
+        )
+    return white
 
 
 def _all_at_once(errors: list[InputError]) -> InputError:
-    named = errors[:_MOST_NAMED]
-    faults = [f"{e.path} {e.fault}." if isinstance(e, PictureError) else str(e) for e in named]
-    faults += [f"And {len(errors) - len(named):,} more."] * (len(errors) > len(named))
-    cures = dict.fromkeys(each.cure for each in errors if isinstance(each, PictureError))
+    if len(errors) == 1:
+        return errors[0]
+    faults = [error.args[0] for error in errors[:_MOST_NAMED]]
+    faults += [f"And {len(errors) - _MOST_NAMED:,} more."] * (len(errors) > _MOST_NAMED)
+    cures = dict.fromkeys(cure for error in errors for cure in error.args[1:])
     return InputError(" ".join([f"{len(errors):,} pictures cannot be read.", *faults, *cures]))
 
 
@@ -178,47 +211,33 @@ def _choose_shape(
 ) -> Shape:
     """Judge by a sample. Its damaged files are left for the decoding to name with the others."""
     rows = np.random.default_rng(0).permutation(len(originals))[:_SURVEYED]
-    sample, sizes = [originals[row] for row in rows], []
-    for original in sample:
+    sizes, maybe_colored = [], []
+    for row in rows:
         with suppress(InputError):
-            sizes.append(_size(original))
-    typical = typical_size(sizes or [_GLANCE])
-    shape = common_shape(typical, _are_in_color(sample), len(originals), wanted)
+            size, can_hold_color = files.read_header(originals[row])
+            sizes.append(size)
+            maybe_colored += [originals[row]] * can_hold_color
+    typical, in_color = shapes.typical_size(sizes or [_GLANCE]), _in_color(maybe_colored, len(rows))
+    shape = shapes.common_shape(typical, in_color, len(originals), wanted)
     if not wanted and {*sizes} != {(shape[1], shape[0])}:
         were = "differ in size, and were brought" if len({*sizes}) > 1 else "were shrunk"
         notes.append(f"The pictures {were} to {shape[1]} x {shape[0]}. --size picks another size.")
     return shape
 
 
-def _are_in_color(sample: list[Original]) -> bool:
+def _in_color(candidates: list[Original], surveyed: int) -> bool:
     """One color picture among gray ones would triple their values and add nothing."""
 
     def glance(original: Original) -> bool:
         with suppress(InputError):
-            return brought_to(_plain(original, _GLANCE), _GLANCE)[1]
+            return has_color(stretched(open_picture(original, _GLANCE), _GLANCE))
         return False
 
-    needed = max(math.ceil(_LEAST_SHARE_IN_COLOR * len(sample)), min(2, (len(sample) + 1) // 2))
-    glances = in_threads(glance, sample, _threads(sample), 1)
+    needed = max(math.ceil(_LEAST_SHARE_IN_COLOR * surveyed), min(2, (surveyed + 1) // 2))
+    glances = in_threads(glance, candidates, _threads(), 1)
     with progress.task("Looking at the pictures"), closing(glances):
         return len(list(islice(filter(None, glances), needed))) == needed
 
 
-def _plain(original: Original, at_least: Size) -> Image.Image:
-    if isinstance(original, Path):
-        return open_picture(original, at_least)
-    try:
-        return plain(original)
-    except (OSError, ValueError, SyntaxError, AssertionError, AttributeError):
-        name = getattr(original, "filename", "") or "A picture"
-        raise InputError(f"{name} is damaged, or was closed before it was loaded.") from None
-
-
-def _size(original: Original) -> Size:
-    return picture_size(original) if isinstance(original, Path) else _plain(original, _GLANCE).size
-
-
-def _threads(originals: Sequence[Original]) -> int:
-    # A caller's picture may be listed twice, and two threads must not load it at once.
-    from_files = all(isinstance(each, Path) for each in originals)
-    return min(_MOST_THREADS, thread_count(None)) if from_files else 1
+def _threads() -> int:
+    return min(_MOST_THREADS, thread_count(None))

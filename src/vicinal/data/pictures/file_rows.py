@@ -18,16 +18,9 @@ from vicinal.data.formats.parquet import parquet_parts
 from vicinal.data.formats.text import read_texts
 from vicinal.data.options import Expected, FileFormat
 from vicinal.data.pictures.decoding import Pictures, decode
-from vicinal.data.pictures.files import is_picture
+from vicinal.data.pictures.files import FOREIGN_SUFFIXES, SUFFIXES, as_original, is_picture
 from vicinal.data.pictures.folders import Content, in_classes, list_folder, readable
-from vicinal.data.pictures.memory import (
-    as_images,
-    as_original,
-    is_named_picture,
-    listed,
-    stacked_pixels,
-)
-from vicinal.data.pictures.shapes import Shape, WantedSize, is_picture_shape
+from vicinal.data.pictures.shapes import Shape, WantedSize, as_stack, is_picture_shape
 from vicinal.data.table import Array, Cells, Origin, Source, Table
 
 TEXT_COLUMN = "text"
@@ -63,16 +56,11 @@ def open_files(
     data: Any, name: str, file_format: FileFormat, size: WantedSize, *, labeled: bool
 ) -> Any:
     """Read a folder or a list of pictures, and give any other data back unread."""
-    files: _Files | None
-    if is_folder(data):
-        files = _in_folder(data, None, labeled)
-    elif isinstance(data, Pictures):
-        files = _already_read(data, name)
-    else:
-        data = _gathered(data)
-        items = listed(data)
-        are_named = all(map(is_named_picture, items)) or all(map(_names_text_file, items))
-        files = _in_list(items, name) if items and are_named else None
+    data = _gathered(data)
+    items = _listed(data)
+    are_named = items and (all(map(_names_picture, items)) or all(map(_names_text_file, items)))
+    are_files = are_named or is_folder(data) or isinstance(data, Pictures)
+    files = _find(data, name, None, labeled) if are_files else None
     if size is not None and (files is None or files.content == "text"):
         raise InputError("--size is for a folder of pictures, and this is none. Leave it out.")
     if files is None:
@@ -80,7 +68,7 @@ def open_files(
     if files.content == "text":
         return _texts(files, TEXT_COLUMN, file_format, None)
     if isinstance(data, Pictures) and size is None:
-        return Array(data.values, files.origin, files.labels, files.notes, files.originals)
+        return Array(data.values, files.origin, files.labels, files.notes, data.paths, data.white)
     return _pictures(files, size=size)
 
 
@@ -97,31 +85,30 @@ def open_new_files(
     if isinstance(data, Table | Array):
         return data
     data = _gathered(data)
-    classes = schema.target.classes
     if len(schema.texts) == 1 == len(schema.used):
-        is_whole = training is not None and training.files is not None
-        files = _text_files(data, name, classes, labeled, is_whole)
-        known = schema.file_format.encoding
-        return data if files is None else _texts(files, schema.used[0], file_format, known)
+        if not _holds_texts(data, is_whole=training is not None and training.files is not None):
+            return data
+        files = _find(data, name, "text", labeled, schema)
+        return _texts(files, schema.used[0], file_format, schema.file_format.encoding)
     shape = schema.row_shape
     if shape is None or not (schema.pictures or _are_eight_bit_pictures(training, shape)):
-        if any(isinstance(item, os.PathLike | Image.Image) for item in listed(data)[:1]):
+        if any(isinstance(item, os.PathLike | Image.Image) for item in _listed(data)[:1]):
             raise InputError(
                 "The model was not fitted on pictures or text files, so it cannot take those. "
                 "Give one table or array."
             )
         return data
-    if is_folder(data):
-        return _pictures(_in_folder(data, "picture", labeled, classes), shape=shape)
-    if isinstance(data, Pictures):
-        return _pictures(_already_read(data, name), shape=shape)
-    if isinstance(data, str | os.PathLike) and is_picture(Path(data).expanduser()):
-        return _pictures(_alone(data, "picture"), shape=shape)
-    items = listed(data)
-    of_arrays = schema.pictures and any(getattr(item, "ndim", 0) > 1 for item in items)
-    if of_arrays or any(isinstance(item, str) or is_named_picture(item) for item in items):
-        return _pictures(_in_list(items, name), shape=shape)
-    return _pixels(data, name, file_format, shape) if schema.pictures else data
+    if _holds_pictures(data, schema):
+        return _pictures(_find(data, name, "picture", labeled, schema), schema=schema)
+    return _pixels(data, name, file_format, schema) if schema.pictures else data
+
+
+def _listed(data: Any) -> list[Any]:
+    """Give the items of a list, or of a column of objects or texts, and otherwise none."""
+    if isinstance(data, Image.Image):
+        return [data]
+    is_column = getattr(data, "ndim", 0) == 1 and getattr(data.dtype, "kind", "") in ("O", "U", "T")
+    return list(data) if is_column or isinstance(data, list | tuple) else []
 
 
 def _gathered(data: Any) -> Any:
@@ -137,63 +124,65 @@ def _are_eight_bit_pictures(training: Examples | None, shape: Shape) -> bool:
     return bool(numbers.dtype == np.uint8 and numbers[:1000].max() > 127)
 
 
-def _in_folder(
-    data: Any, content: Content | None, labeled: bool, classes: tuple[Any, ...] = ()
-) -> _Files:
-    found = list_folder(Path(data).expanduser(), content, classes)
-    found = in_classes(found) if labeled else found
-    origin = _origin(readable(str(found.root)), found.files)
-    labels = _labels(found.labels, origin) if labeled else None
-    return _Files(found.content, found.paths, origin, labels, tuple(found.notes))
-
-
-def _in_list(items: list[Any], name: str) -> _Files:
-    originals = [as_original(item, name) for item in items]
-    paths = [each for each in originals if isinstance(each, Path)]
-    if len(paths) < len(originals):
-        return _Files("picture", originals, Origin.counted(name, len(items)))
-    are_texts = all(map(_names_text_file, paths))
-    origin = _origin(name, [readable(path.as_posix()) for path in paths])
-    return _Files("text" if are_texts else "picture", originals, origin)
-
-
-def _alone(data: Any, content: Content) -> _Files:
-    path = Path(data).expanduser()
-    return _Files(content, [path], _origin(readable(str(path)), [readable(path.name)]))
-
-
-def _already_read(pictures: Pictures, name: str) -> _Files:
-    origin = _origin(name, pictures.files.tolist())
-    labels = None if pictures.labels is None else _labels(pictures.labels.tolist(), origin)
-    return _Files("picture", pictures.paths, origin, labels, pictures.notes)
-
-
-def _text_files(
-    data: Any, name: str, classes: tuple[Any, ...], labeled: bool, is_whole: bool
-) -> _Files | None:
-    """A lone .txt file is one text if the model learned from such files, and else one a line."""
-    if is_folder(data):
-        return _in_folder(data, "text", labeled, classes)
+def _holds_pictures(data: Any, schema: Schema) -> bool:
     if isinstance(data, str | os.PathLike):
-        return _alone(data, "text") if is_whole and _names_text_file(data) else None
-    items = listed(data)
+        return is_folder(data) or is_picture(Path(data).expanduser())
+    items = _listed(data)
+    of_arrays = schema.pictures and any(getattr(item, "ndim", 0) > 1 for item in items)
+    of_files = any(isinstance(item, str | os.PathLike | Image.Image) for item in items)
+    return of_arrays or of_files or isinstance(data, Pictures)
+
+
+def _holds_texts(data: Any, is_whole: bool) -> bool:
+    """A lone .txt file is one text if the model learned from such files, and else one a line."""
+    if isinstance(data, str | os.PathLike):
+        return is_folder(data) or (is_whole and _names_text_file(data))
+    items = _listed(data)
     are_paths = all(isinstance(item, os.PathLike) for item in items)
-    if items and (are_paths or (is_whole and all(map(_names_text_file, items)))):
-        return replace(_in_list(items, name), content="text")
-    return None
+    return bool(items) and (are_paths or (is_whole and all(map(_names_text_file, items))))
+
+
+def _names_picture(item: Any) -> bool:
+    """Tell a picture from a table's cell, where no model says that pictures are wanted."""
+    if isinstance(item, str):
+        return item.lower().endswith((*SUFFIXES, *FOREIGN_SUFFIXES))
+    return isinstance(item, Image.Image | os.PathLike)
 
 
 def _names_text_file(item: Any) -> bool:
     return isinstance(item, str | os.PathLike) and str(item).lower().endswith(".txt")
 
 
-def _pictures(files: _Files, size: WantedSize = None, shape: Shape | None = None) -> Array:
+def _find(
+    data: Any, name: str, content: Content | None, labeled: bool, schema: Schema | None = None
+) -> _Files:
+    """List a folder, a file, what `read_pictures` gave, or a list of paths and pictures."""
+    if isinstance(data, Pictures):
+        origin = _origin(name, data.files.tolist())
+        return _Files("picture", data.paths, origin, _labels(data.labels, origin), data.notes)
+    if isinstance(data, str | os.PathLike):
+        path = Path(data).expanduser()
+        found = list_folder(path, content, schema.target.classes if schema else ())
+        found = in_classes(found) if labeled and path.is_dir() else found
+        origin = _origin(readable(str(path)), found.files)
+        labels = _labels(found.labels, origin) if labeled else None
+        return _Files(found.content, found.paths, origin, labels, tuple(found.notes))
+    white = schema.white if schema else None
+    originals = [as_original(item, name, white) for item in _listed(data)]
+    paths = [readable(each.as_posix()) for each in originals if isinstance(each, Path)]
+    if len(paths) < len(originals):
+        return _Files("picture", originals, Origin.counted(name, len(originals)))
+    content = "text" if all(map(_names_text_file, paths)) else "picture"
+    return _Files(content, originals, _origin(name, paths))
+
+
+def _pictures(files: _Files, size: WantedSize = None, schema: Schema | None = None) -> Array:
     notes = list(files.notes)
-    values = decode(files.originals, files.origin.name, notes, size=size, shape=shape)
-    return Array(values, files.origin, files.labels, tuple(notes), files.originals)
+    values, white = decode(files.originals, files.origin.name, notes, size, schema)
+    return Array(values, files.origin, files.labels, tuple(notes), files.originals, white)
 
 
-def _pixels(data: Any, name: str, file_format: FileFormat, shape: Shape) -> Source:
+def _pixels(data: Any, name: str, file_format: FileFormat, schema: Schema) -> Source:
     """Read an array for a model of pictures."""
     if isinstance(data, str | os.PathLike):
         source = read_file(Path(data).expanduser(), file_format, Expected())
@@ -205,11 +194,11 @@ def _pixels(data: Any, name: str, file_format: FileFormat, shape: Shape) -> Sour
             f"The model takes pictures, and {name} is a table. Give a picture, a folder of them "
             "or an array of pixels."
         )
-    stack = stacked_pixels(source.values, shape, name)
-    origin = Origin.counted(name, len(stack))
-    if stack.shape[1:] == shape:
-        return Array(stack, origin, source.labels)
-    return _pictures(_Files("picture", as_images(stack), origin, source.labels), shape=shape)
+    stack = as_stack(source.values, schema.row_shape or (), name)
+    if stack.dtype == np.uint8 and stack.shape[1:] == schema.row_shape:
+        return Array(stack, Origin.counted(name, len(stack)), source.labels)
+    files = _find(list(stack), name, "picture", False, schema)
+    return _pictures(replace(files, labels=source.labels), schema=schema)
 
 
 def _texts(files: _Files, column: str, file_format: FileFormat, known: str | None) -> Table:
@@ -222,6 +211,8 @@ def _origin(name: str, files: list[str]) -> Origin:
     return replace(Origin.counted(name, len(files)), unit="file", files=np.array(files, object))
 
 
-def _labels(names: list[str], origin: Origin) -> Cells:
+def _labels(names: Any, origin: Origin) -> Cells | None:
+    if names is None or not any(names):
+        return None
     values = np.strings.strip(np.array(names, StringDType()))
     return Cells("label", values, origin, declared_category=True)

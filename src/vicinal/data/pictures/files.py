@@ -1,17 +1,27 @@
-"""One picture file, however it was saved, as upright gray or RGB pixels of 8 bits."""
+"""One picture, from a file, Pillow or an array, as upright gray or RGB pixels of 8 bits.
 
+A deep picture has more than 8 bits, and does not say which value is white: sensors often fill
+only 8 or 12 of 16. So one `white` is chosen for a whole set. If it is negative, the values are
+signed, and run from it up to its opposite.
+"""
+
+import os
 import struct
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from vicinal.base.errors import InputError
 from vicinal.base.files import open_input
 from vicinal.data import limits
 
+Original = Path | Image.Image
 Size = tuple[int, int]
 """A width and a height."""
 
@@ -26,49 +36,62 @@ _RAW_SUFFIXES = frozenset({".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf
 FOREIGN_SUFFIXES = _RAW_SUFFIXES | (
     {".heic", ".heif", ".hif", ".jxl", ".jp2", ".svg", ".eps", ".psd", ".dcm", ".tga", ".exr"}
 )
-WHITES = (255, 4095, 65535)
 _HEIF_STARTS = (b"ftyphei", b"ftyphev", b"ftypmif1", b"ftypmsf1")
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 _SIDEWAYS = (5, 6, 7, 8)
 _DAMAGE = (OSError, ValueError, SyntaxError, EOFError, LookupError, TypeError, RuntimeError)
 _FAINT_SHARE = 0.25
+_WHITES = (255, 4095, 65535)
+_OVERSHOOT = 0.25  # Filters and reconstructions leave values a little beyond black and white.
+_NOISE_BELOW_BLACK = 0.05
+_LOADING = threading.Lock()  # A caller's image may be listed twice, and loading changes it.
 
 
 class PictureError(InputError):
-    """A file that gives no picture. Its `fault` and `cure` let many be reported at once."""
+    """A fault and its cure, as two arguments, so that many faults can share one cure."""
 
-    def __init__(self, path: Path, fault: str, cure: str) -> None:
-        super().__init__(f"{path} {fault}. {cure}")
-        self.path, self.fault, self.cure = path, fault, cure
-
-    def __reduce__(self) -> tuple[type, tuple[Path, str, str]]:
-        return type(self), (self.path, self.fault, self.cure)
+    def __str__(self) -> str:
+        return " ".join(self.args)
 
 
-def open_picture(path: Path, at_least: Size | None = None) -> Image.Image:
-    """Decode a picture, upright and opaque, in the mode L or RGB.
+def as_original(item: Any, name: str, white: float | None = None) -> Original:
+    """Take a path, a Pillow image or an array of pixels. `name` is that of their collection."""
+    if isinstance(item, str | os.PathLike):
+        return Path(item).expanduser()
+    if isinstance(item, Image.Image):
+        return item
+    if isinstance(item, np.ndarray) and is_one_picture(item.shape):
+        return _from_array(item[..., 0] if item.shape[2:] == (1,) else item, name, white)
+    raise InputError(
+        f"One of the pictures in {name} is a {type(item).__name__} that holds no picture. "
+        "Give paths, Pillow images or arrays of pixels."
+    )
 
-    A JPEG is shrunk as it is decoded, which is far quicker, but to no less than `at_least`.
+
+def open_picture(original: Original, at_least: Size | None = None) -> Image.Image:
+    """Decode a picture, upright and opaque. Unless it is deep, its mode is L or RGB.
+
+    A JPEG file is shrunk as it is decoded, which is far quicker, but to no less than `at_least`.
     Of several frames or pages, the first is taken.
     """
-    with _opened(path) as picture:
-        if at_least:
-            picture.draft(None, at_least[::-1] if _is_sideways(picture) else at_least)
-        return plain(picture)
+    with _opened(original) as source:
+        if at_least and source is not original:
+            source.draft(None, at_least[::-1] if _is_sideways(source) else at_least)
+        picture = source.copy()
+        with suppress(Exception):  # Viewers, too, show a picture whose metadata is damaged.
+            ImageOps.exif_transpose(picture, in_place=True)
+        if is_deep(picture):
+            return picture
+        if picture.has_transparency_data:
+            return _flattened(picture)
+        mode = "L" if picture.mode in ("1", "L") else "RGB"
+        return picture if picture.mode == mode else picture.convert(mode)
 
 
-def picture_size(path: Path) -> Size:
-    """Read a picture's upright size from its header."""
-    with _opened(path) as picture:
-        return picture.size[::-1] if _is_sideways(picture) else picture.size
+def read_header(original: Original) -> tuple[Size, bool]:
+    """Give a picture's upright size, and whether it can hold color, without decoding it."""
+    with _opened(original) as picture:
+        is_gray = is_deep(picture) or picture.mode in ("1", "L", "LA")
+        return picture.size[::-1] if _is_sideways(picture) else picture.size, not is_gray
 
 
 def is_picture(path: Path) -> bool:
@@ -76,77 +99,118 @@ def is_picture(path: Path) -> bool:
     if path.suffix.lower() in SUFFIXES | FOREIGN_SUFFIXES:
         return True
     try:
-        return bool(picture_size(path))
-    except PictureError as error:
-        return error.fault.startswith(("has over", "is a HEIC"))
-    except InputError:
-        return False
+        return bool(read_header(path))
+    except InputError as error:
+        return str(error).startswith((f"{path} has over", f"{path} is a HEIC"))
 
 
-def plain(picture: Image.Image) -> Image.Image:
-    """Make any picture upright and opaque, in the mode L or RGB."""
-    picture.load()
-    turn = _UPRIGHT.get(_orientation(picture))
-    if picture.mode.startswith(("I", "F")):
-        picture = _eight_bits(picture)
-    elif picture.has_transparency_data:
-        picture = _flattened(picture)
-    elif picture.mode not in ("L", "RGB"):
-        picture = picture.convert("L" if picture.mode == "1" else "RGB")
-    picture = picture.copy() if turn is None else picture.transpose(turn)
-    picture.info = {}  # or its orientation would be applied again
-    return picture
+def is_one_picture(sides: tuple[int, ...]) -> bool:
+    return all(sides) and len(sides) >= 2 and sides[2:] in ((), (1,), (3,), (4,))
+
+
+def is_deep(picture: Image.Image) -> bool:
+    return picture.mode.startswith(("I", "F"))
+
+
+def deep_values(picture: Image.Image | NDArray[Any]) -> NDArray[np.float32]:
+    return np.nan_to_num(np.array(picture, np.float32), copy=False, posinf=0, neginf=0)
+
+
+def choose_white(darkest: float, brightest: float, are_floats: bool) -> float:
+    """Take the least usual white that holds a set's values, or else their peak."""
+    peak = max(brightest, -darkest)
+    white = next((each for each in [1] * are_floats + [*_WHITES] if each >= peak), peak)
+    if are_floats and 0 < peak < white / 16:  # Floats come on any scale.
+        white = peak
+    return float(-white if darkest < -_NOISE_BELOW_BLACK * white else white)
+
+
+def eight_bits(values: NDArray[Any], white: float, black: float = 0) -> NDArray[np.uint8]:
+    black, white = min(black, white), abs(white)
+    scaled = (values - black) * np.float32(255 / (white - black))
+    return scaled.clip(0, 255).round().astype(np.uint8)
+
+
+def shallow(picture: Image.Image, white: float | None) -> Image.Image:
+    """Scale an opened picture to 8 bits. For a model with no `white`, its own values decide."""
+    if not is_deep(picture):
+        return picture
+    values = deep_values(picture)
+    if white:
+        return Image.fromarray(eight_bits(values, white))
+    darkest, brightest = min(0.0, float(values.min())), float(values.max())
+    whites = [1] * (picture.mode == "F") + [*_WHITES, brightest]
+    return Image.fromarray(eight_bits(values, next(w for w in whites if w >= brightest), darkest))
+
+
+def _from_array(values: NDArray[Any], name: str, white: float | None) -> Image.Image:
+    if values.dtype == np.uint8:
+        return Image.fromarray(values)
+    own = _own_white(values)
+    # Fractions have been scaled already, as matplotlib and scikit-image do on reading.
+    if white and values.dtype.kind in "iuf" and (own != 1 or abs(white) < min(_WHITES)):
+        values = deep_values(values)
+        return Image.fromarray(values if values.ndim == 2 else eight_bits(values, white))
+    if own is None:
+        raise InputError(
+            f"The values of {name} are not pixels. Give numbers from 0 to 255, or from 0 to 1."
+        )
+    return Image.fromarray(eight_bits(values, own))
+
+
+def _own_white(values: NDArray[Any]) -> float | None:
+    """Take 255, or 1 for fractions, or a sensor's top for 16 bits, if the values allow it."""
+    if values.dtype.kind not in "biuf":
+        return None
+    darkest, brightest = float(values.min()), float(values.max())
+    if values.dtype.kind == "u" and values.dtype.itemsize == 2:
+        return choose_white(darkest, brightest, are_floats=False)
+    white = 1 if values.dtype.kind in "bf" and brightest <= 1 + _OVERSHOOT else 255
+    return white if -_OVERSHOOT <= darkest / white <= brightest / white <= 1 + _OVERSHOOT else None
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    with open_input(path) as stream:
+def _opened(original: Original) -> Iterator[Image.Image]:
+    """Blame the picture for any failure while it is open."""
+    if isinstance(original, Image.Image):
+        try:
+            with _LOADING:
+                yield original
+        except (*_DAMAGE, AssertionError, AttributeError):
+            name = getattr(original, "filename", "") or "A picture"
+            raise InputError(f"{name} is damaged, or was closed before it was loaded.") from None
+        return
+    with open_input(original) as stream:
         start = stream.read(12)
         try:
-            if path.suffix.lower() in _RAW_SUFFIXES:
+            if original.suffix.lower() in _RAW_SUFFIXES:
                 raise UnidentifiedImageError
             with Image.open(stream, formats=_FORMATS) as picture:
                 if picture.width * picture.height > limits.MOST_PIXELS:
                     raise Image.DecompressionBombError
                 yield picture
         except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-            fault = f"has over {limits.MOST_PIXELS:,} pixels, which is the limit"
-            raise PictureError(path, fault, "Shrink what is too large.") from None
+            fault = f"{original} has over {limits.MOST_PIXELS:,} pixels, which is the limit."
+            raise PictureError(fault, "Shrink what is too large.") from None
         except (*_DAMAGE, struct.error):
-            raise _unreadable(path, start) from None
+            raise _unreadable(original, start) from None
 
 
 def _unreadable(path: Path, start: bytes) -> PictureError:
     convert = "Convert other formats to PNG or JPEG."
     if start[4:].startswith(_HEIF_STARTS):
-        return PictureError(path, "is a HEIC picture, which vicinal cannot read", convert)
+        return PictureError(f"{path} is a HEIC picture, which vicinal cannot read.", convert)
     if start and path.suffix.lower() in FOREIGN_SUFFIXES:
-        return PictureError(path, "is in a format that vicinal cannot read", convert)
+        return PictureError(f"{path} is in a format that vicinal cannot read.", convert)
     fault = "is damaged, or not a picture" if start else "is empty"
-    return PictureError(path, fault, "Copy damaged files again, or remove them.")
-
-
-def _orientation(picture: Image.Image) -> int:
-    try:
-        return int(picture.getexif().get(ExifTags.Base.Orientation, 1))
-    except (*_DAMAGE, struct.error):
-        return 1  # Viewers, too, show a picture whose metadata is damaged.
+    return PictureError(f"{path} {fault}.", "Copy damaged files again, or remove them.")
 
 
 def _is_sideways(picture: Image.Image) -> bool:
     # Asked for EXIF data that it has not met yet, Pillow decodes a whole PNG. It turns TIFF itself.
-    return "exif" in picture.info and _orientation(picture) in _SIDEWAYS
-
-
-def _eight_bits(picture: Image.Image) -> Image.Image:
-    """Scale deep pixels, which Pillow would clip. Sensors often fill only 8 or 12 of 16 bits."""
-    values = np.nan_to_num(np.array(picture, np.float32), copy=False, posinf=0, neginf=0)
-    darkest, brightest = min(0.0, float(values.min())), float(values.max())
-    whites = [1] * (picture.mode == "F") + [*WHITES, brightest]
-    white = next(each for each in whites if each >= brightest)
-    values -= darkest
-    values *= 255 / (white - darkest)
-    return Image.fromarray(values.round().astype(np.uint8))
+    with suppress(*_DAMAGE, struct.error):
+        return "exif" in picture.info and picture.getexif()[ExifTags.Base.Orientation] in _SIDEWAYS
+    return False
 
 
 def _flattened(picture: Image.Image) -> Image.Image:

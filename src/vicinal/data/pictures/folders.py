@@ -66,6 +66,8 @@ def list_folder(
     root: Path, content: Content | None = None, classes: Collection[object] = ()
 ) -> Listing:
     """Find the pictures or texts at any depth. `classes` are the labels known so far."""
+    if content and not root.is_dir():  # a lone file
+        return Listing(root.parent, content, [(root.name,)], 0, [], [])
     with progress.task("Listing the files"):
         files, folders = _walk(root)
         texts = [parts for parts in files if _is_text(parts[-1])]
@@ -78,19 +80,13 @@ def list_folder(
         raise InputError(
             f"{root} is a folder with no {wanted}. Give a folder that has some, or a file."
         )
-    notes = []
-    if strays := sorted({*files} - {*entries}, key=_order):
-        notes.append(
-            f"Passed over {counted(len(strays), 'file')} beside the {content}s in {root}: "
-            f"{listing([_shown(parts) for parts in strays], 3)}."
-        )
+    strays = sorted({*files} - {*entries}, key=_order)
+    passed = f"Passed over {counted(len(strays), 'file')} beside the {content}s in {root}"
+    notes = _note(passed, strays)
     depth = _wrappers(entries, {value_key(str(label)) for label in classes})
     tops = dict.fromkeys(parts[: depth + 1] for parts in entries if parts[depth + 1 :])
-    if unused := [parts for parts in folders if len(parts) == depth + 1 and parts not in tops]:
-        notes.append(
-            f"Passed over {counted(len(unused), 'folder')} with no {content}s: "
-            f"{listing([_shown(parts) for parts in unused], 3)}."
-        )
+    unused = [parts for parts in folders if len(parts) == depth + 1 and parts not in tops]
+    notes += _note(f"Passed over {counted(len(unused), 'folder')} with no {content}s", unused)
     sides = _sides(list(tops))
     return Listing(root, content, entries, depth + bool(sides), sides, notes)
 
@@ -111,11 +107,8 @@ def in_classes(found: Listing) -> Listing:
             f"The {noun}s in {root} have no labels. Put them in one folder for each class, and "
             "give the folder that holds those."
         )
-    notes = list(found.notes)
-    if loose := [_shown(parts) for parts, label in pairs if not label]:
-        notes.append(
-            f"Left out {counted(len(loose), noun)} in no class folder: {listing(loose, 3)}."
-        )
+    loose = [parts for parts, label in pairs if not label]
+    notes = found.notes + _note(f"Left out {counted(len(loose), noun)} in no class folder", loose)
     if nested := next((parts for parts in entries if parts[found.depth + 2 :]), None):
         notes.append(
             f"Folders within a class folder belong to that class, so {_shown(nested)!r} is "
@@ -207,6 +200,10 @@ def _sides(tops: list[Parts]) -> list[Parts]:
     if not (training and tests) or 2 * len(training + tests) < len(tops):
         return []
     return [training[0], min(tests, key=lambda parts: "test" not in parts[-1].lower())]
+
+
+def _note(start: str, entries: list[Parts]) -> list[str]:
+    return [f"{start}: {listing([_shown(parts) for parts in entries], 3)}."] if entries else []
 
 
 def _order(parts: Parts) -> list[tuple[list[str | int], str]]:

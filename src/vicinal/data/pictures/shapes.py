@@ -12,7 +12,7 @@ from PIL import Image
 
 from vicinal.base.errors import InputError
 from vicinal.data import limits
-from vicinal.data.pictures.files import Size
+from vicinal.data.pictures.files import Size, is_one_picture
 
 Shape = tuple[int, ...]
 """The height and width of a picture's array, and then 3 if it is in color."""
@@ -24,6 +24,7 @@ _FEWEST_VALUES = 32 * 32
 _VALUES_IN_ALL = 256 * 10**6
 _CHANNEL_GAP = 12  # Lossy formats leave gray pixels less than this apart.
 _COLORED_SHARE = 0.002
+_MOST_STRETCH = 8
 
 
 def checked_size(size: WantedSize) -> tuple[int, ...]:
@@ -63,21 +64,36 @@ def common_shape(typical: Size, in_color: bool, count: int, wanted: tuple[int, .
     return *(min(most, max(1, int(side * scale + 1e-9))) for side in typical[::-1]), *channels
 
 
-def brought_to(picture: Image.Image, shape: Shape) -> tuple[NDArray[np.uint8], bool]:
-    """Stretch a plain picture to a shape, cutting nothing off. Tell whether it lost color."""
-    small = picture.resize((shape[1], shape[0]), Image.Resampling.BICUBIC, reducing_gap=4)
-    if len(shape) == 3:
-        return np.asarray(small.convert("RGB")), False
-    return np.asarray(small.convert("L")), has_color(small)
+def stretched(picture: Image.Image, shape: Shape) -> Image.Image:
+    """Bring a picture to the height and width of a shape, cutting nothing off."""
+    return picture.resize((shape[1], shape[0]), Image.Resampling.BICUBIC, reducing_gap=4)
 
 
 def has_color(picture: Image.Image) -> bool:
     """Tell real color from gray that was saved as RGB."""
-    if picture.mode == "L":
+    if picture.mode != "RGB":
         return False
     red, green, blue = np.asarray(picture, np.int16).transpose(2, 0, 1)
     gaps = np.maximum(np.abs(red - green), np.abs(blue - green))
     return bool(np.mean(gaps > _CHANNEL_GAP) > _COLORED_SHARE)
+
+
+def as_stack(values: NDArray[Any], shape: Shape, name: str) -> NDArray[Any]:
+    """Give one picture or many a first axis to count them. Rows of `shape` may come flattened."""
+    if values.ndim <= 2 and values.shape[-1] == math.prod(shape):
+        values = values.reshape(-1, *shape)
+    elif values.shape[1:] != shape and is_one_picture(values.shape):
+        values = values[None]
+    sides = values.shape[1:]
+    # Flattened rows of another size would otherwise pass for one very wide picture.
+    if not is_one_picture(sides) or not (
+        1 / _MOST_STRETCH < sides[0] * shape[1] / (sides[1] * shape[0]) < _MOST_STRETCH
+    ):
+        raise InputError(
+            f"The model takes pictures, and {name} holds none. Give arrays with a height, a "
+            f"width and any channels last, as in {shape}, or rows of {math.prod(shape):,} values."
+        )
+    return values
 
 
 def is_picture_shape(shape: Shape) -> bool:

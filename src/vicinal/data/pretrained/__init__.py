@@ -1,7 +1,7 @@
 """Texts and pictures to vectors, by a pretrained ONNX model from a hub or a folder.
 
-`opening` turns a name into `files`, fetched by `hub` if need be. `graph` runs them, `text` and
-`picture` know what goes in and comes out, and `embedder` drives those through the `cache`.
+`opening` turns a name into the files of a `model`, and downloads them if need be. `text` and
+`picture` know what goes into its graph and what comes out, and `embedder` drives those.
 """
 
 from vicinal.data.pretrained.embedder import Embedder

@@ -1,9 +1,14 @@
-"""Many texts or pictures to unit vectors, through the cache."""
+"""Many texts or pictures to unit vectors, through a cache that lasts between runs."""
 
 import hashlib
+import os
+import sqlite3
+import sys
 import warnings
-from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -14,10 +19,8 @@ from vicinal.base.progress import Advance, notice, task
 from vicinal.base.wording import counted
 from vicinal.data.columns.spelling import factorize
 from vicinal.data.dataset import EmbedderRecord
-from vicinal.data.pretrained.cache import Cache
-from vicinal.data.pretrained.files import ModelFiles
-from vicinal.data.pretrained.graph import Graph
-from vicinal.data.pretrained.picture import Picture, PictureModel
+from vicinal.data.pretrained.model import Graph, ModelFiles
+from vicinal.data.pretrained.picture import PictureModel
 from vicinal.data.pretrained.text import TOKENS, TextModel
 from vicinal.search.threads import in_threads, spans, thread_count
 
@@ -26,6 +29,9 @@ _RECIPE = 1
 _ITEMS_A_THREAD = 32
 """How many items are in memory at once, and lost if the run is interrupted."""
 _SECONDS_AN_ITEM = 5e-3
+_LOCK_SECONDS = 10
+_CHECK_BYTES = 16
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
 
 class Embedder:
@@ -39,23 +45,29 @@ class Embedder:
         What a saved model keeps, to find this one again.
     """
 
-    def __init__(self, files: ModelFiles, name: str, revision: str) -> None:
+    def __init__(self, files: ModelFiles, name: str, revision: str, prompt: str = "") -> None:
         digest = files.digest  # checks the side files' paths before onnxruntime sees them
         graph = Graph(files)
         takes: Literal["texts", "pictures"] = "texts" if TOKENS in graph.inputs else "pictures"
-        kind: Any = TextModel if takes == "texts" else PictureModel
-        self._model = kind(files, graph)
-        self._label = files.label
+        if prompt and takes == "pictures":
+            raise InputError(f"{files.label} embeds pictures, which take no prompt. Leave it out.")
+        model: Any
+        model = TextModel(files, graph, prompt) if takes == "texts" else PictureModel(files, graph)
+        self._model, self._label = model, files.label
         with files.reading("the settings"):
-            sample, _ = self._model.embed(self._model.prepare(self._model.sample())[0])
-        self._model.warn()
-        self.record = EmbedderRecord(name, revision, digest, takes, len(sample))
+            sample, _ = model.embed(model.prepare(model.sample)[0])
+        if model.output == "logits":
+            notice(
+                f"{files.label} gives only class scores, so those serve as vectors. "
+                "A model exported for feature extraction usually does better."
+            )
+        self.record = EmbedderRecord(name, revision, digest, takes, len(sample), prompt)
 
     def texts(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """Return one row of unit length for each text. A notice counts those that were cut."""
         self._require("texts")
         codes, distinct = factorize(np.fromiter(texts, object, len(texts)))
-        vectors, cut = self._embed(distinct)
+        vectors, cut = self._embed(distinct, lambda texts: map(self._model.prepare, texts))
         if n_cut := cut[codes].sum():
             notice(
                 f"Cut {n_cut:,} of {counted(len(texts), 'text')} to the first "
@@ -63,12 +75,13 @@ class Embedder:
             )
         return vectors if len(distinct) == len(texts) else vectors[codes]
 
-    def pictures(self, items: Sequence[Picture]) -> NDArray[np.float32]:
-        """Return one row of unit length for each file, Pillow image or array of bytes."""
+    def pictures(self, items: Sequence[Any], white: float | None = None) -> NDArray[np.float32]:
+        """Return one row of unit length for each file, Pillow image or array of pixels."""
         self._require("pictures")
+        prepare = partial(_in_parallel, partial(self._model.prepare, white=white))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module=r"PIL\.")  # of odd metadata, and large sizes
-            return self._embed(items)[0]
+            return self._embed(items, prepare)[0]
 
     def _require(self, given: str) -> None:
         if given != self.record.takes:
@@ -77,42 +90,37 @@ class Embedder:
                 f"Choose a model for {given}."
             )
 
-    def _embed(self, items: Sequence[Any]) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    def _embed(
+        self, items: Sequence[Any], prepare: Callable[[Any], Iterable[tuple[Any, bytes]]]
+    ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
         vectors = np.empty((len(items), self.record.width), np.float32)
         cut = np.empty(len(items), bool)
         with (
-            Cache(f"{self.record.digest}-{_RECIPE}") as cache,
+            closing(Cache(f"{self.record.digest}-{_RECIPE}")) as cache,
             task(f"Embedding {self.record.takes}", len(items)) as advance,
         ):
             for span in spans(len(items), _ITEMS_A_THREAD * thread_count(None)):
-                for row, entry in enumerate(self._entries(items[span], cache, advance), span.start):
+                entries = self._entries(list(prepare(items[span])), cache, advance)
+                for row, entry in enumerate(entries, span.start):
                     vectors[row], cut[row] = np.frombuffer(entry[:-1], "<f4"), entry[-1]
         return vectors, cut
 
-    def _entries(self, items: Sequence[Any], cache: Cache, advance: Advance) -> list[bytes]:
-        """Each item's entry, from the cache or else computed and stored."""
-        if self.record.takes == "pictures":
-            pairs = list(_in_parallel(self._keyed, items))
-        else:
-            pairs = [self._keyed(item) for item in items]
-        prepared = dict(pairs)
-        known = {key: entry for key in prepared if (entry := cache.get(key))}
-        missing = [key for key in prepared if key not in known]
+    def _entries(
+        self, items: list[tuple[Any, bytes]], cache: "Cache", advance: Advance
+    ) -> list[bytes]:
+        """Each prepared item's entry, from the cache or else computed and stored."""
+        keys = [hashlib.sha256(content).digest() for _, content in items]
+        known = {key: entry for key in set(keys) if (entry := cache.get(key))}
+        missing = {key: item[0] for key, item in zip(keys, items, strict=True) if key not in known}
         advance(len(items) - len(missing))
-        new = {}
         try:
-            with closing(_in_parallel(self._entry, [prepared[key] for key in missing])) as entries:
+            with closing(_in_parallel(self._entry, list(missing.values()))) as entries:
                 for key, entry in zip(missing, entries, strict=True):
-                    new[key] = entry
+                    known[key] = entry
                     advance(1)
         finally:
-            cache.put(new)
-        known |= new
-        return [known[key] for key, _ in pairs]
-
-    def _keyed(self, item: Any) -> tuple[bytes, Any]:
-        prepared, content = self._model.prepare(item)
-        return hashlib.sha256(content).digest(), prepared
+            cache.put({key: known[key] for key in missing if key in known})
+        return [known[key] for key in keys]
 
     def _entry(self, prepared: Any) -> bytes:
         """The unit vector, then one byte that says whether the item was cut."""
@@ -128,3 +136,90 @@ class Embedder:
 
 def _in_parallel(work: Callable[[Any], Any], items: Sequence[Any]) -> Generator[Any, None, None]:
     return in_threads(work, items, thread_count(None), _SECONDS_AN_ITEM * len(items))
+
+
+def cache_folder() -> Path | None:
+    """The folder of the cache files, or None if the user wants none."""
+    chosen = os.environ.get("VICINAL_CACHE", "")
+    if chosen.lower() == "off":
+        return None
+    if chosen:
+        return Path(chosen).expanduser() / "embeddings"
+    variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"
+    usual = "Library/Caches" if sys.platform == "darwin" else ".cache"
+    return Path(os.environ.get(variable) or Path.home() / usual) / "vicinal" / "embeddings"
+
+
+class Cache:
+    """Bytes in the SQLite file of this `name`, which only its owner can read.
+
+    Keys are stored only as hashes. Each value carries a checksum of itself and its key, so damage
+    reads as absence. SQLite's locks let processes share a file. No failure here stops a run.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._path: Path | None = None
+        self._database: sqlite3.Connection | None = None
+        with self._forgiving():
+            if folder := cache_folder():
+                self._path = folder / f"{name}.sqlite"
+                self._open(self._path)
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+        self._database = None
+
+    def get(self, key: bytes) -> bytes | None:
+        if self._database:
+            with self._forgiving():
+                query = "SELECT CAST(value AS BLOB) FROM kept WHERE key = ?"
+                for (stored,) in self._database.execute(query, [self._hash(key)]).fetchall():
+                    if stored and stored == self._sealed(key, stored[_CHECK_BYTES:]):
+                        return stored[_CHECK_BYTES:]
+        return None
+
+    def put(self, values: Mapping[bytes, bytes]) -> None:
+        if self._database and values:
+            rows = [(self._hash(key), self._sealed(key, value)) for key, value in values.items()]
+            with self._forgiving(), self._database:
+                self._database.executemany("INSERT OR REPLACE INTO kept VALUES (?, ?)", rows)
+
+    def _hash(self, data: bytes) -> bytes:
+        return hashlib.sha256(f"{self._name}\n".encode() + data).digest()
+
+    def _sealed(self, key: bytes, value: bytes) -> bytes:
+        return self._hash(self._hash(key) + value)[:_CHECK_BYTES] + value
+
+    def _open(self, path: Path) -> None:
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        if hasattr(os, "getuid") and path.parent.stat().st_uid != os.getuid():
+            raise PermissionError("it belongs to another user")  # who could plant vectors
+        path.parent.chmod(0o700)
+        with suppress(FileExistsError):  # closing a file drops this process's locks on it
+            path.touch(0o600, exist_ok=False)
+        self._database = sqlite3.connect(path, timeout=_LOCK_SECONDS)
+        self._database.execute("PRAGMA synchronous = OFF")
+        self._database.execute("CREATE TABLE IF NOT EXISTS kept (key BLOB PRIMARY KEY, value BLOB)")
+
+    @contextmanager
+    def _forgiving(self) -> Iterator[None]:
+        """Replace a damaged file, and do without one that cannot be used."""
+        try:
+            yield
+        except (sqlite3.Error, OSError, RuntimeError, UnicodeError) as error:
+            self.close()
+            # A damaged schema can put bytes that are no text into SQLite's own message.
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if self._path and (code in _DAMAGE or isinstance(error, UnicodeError)):
+                with suppress(sqlite3.Error, OSError):
+                    self._path.unlink(missing_ok=True)
+                    self._open(self._path)
+                    notice(f"The cache {self._path} was damaged, and starts afresh.")
+                    return
+                self.close()
+            notice(
+                f"Going on without the cache {self._path or 'folder'} ({error}). "
+                "Set VICINAL_CACHE to a folder that you can write to."
+            )

@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 from vicinal.base.errors import InputError
 from vicinal.base.wording import listing
 from vicinal.data.dataset import Dataset, Features, Schema
+from vicinal.data.pictures.files import choose_white, eight_bits
 from vicinal.data.pretrained import Embedder
 
 
 def embedded_dataset(data: Dataset, originals: Sequence[Any], embedder: Embedder) -> Dataset:
     """Embed training rows, and record the embedder in their schema."""
     _check_has_items(data, embedder)
-    schema = replace(data.schema, embedder=embedder.record)
+    schema, numbers = replace(data.schema, embedder=embedder.record), data.examples.features.numbers
+    if schema.row_shape and (peak := float(numbers.max())) > 255:  # an array of deep pictures
+        schema = replace(schema, white=choose_white(float(numbers.min()), peak, are_floats=False))
     features = embedded_features(data.examples.features, originals, schema, embedder)
     return replace(data, schema=schema, examples=replace(data.examples, features=features))
 
@@ -27,7 +30,8 @@ def embedded_features(
 ) -> Features:
     """`originals` are the rows' pictures before they were shrunk, if they were."""
     if embedder.record.takes == "pictures":
-        vectors = embedder.pictures(originals or list(_as_pictures(features.numbers, schema)))
+        pictures = originals or list(_as_pictures(features.numbers, schema))
+        vectors = embedder.pictures(pictures, schema.white)
     else:
         vectors = np.hstack([embedder.texts(column.tolist()) for column in features.texts.T])
         vectors /= np.float32(math.sqrt(features.texts.shape[1]))
@@ -51,9 +55,10 @@ def _check_has_items(data: Dataset, embedder: Embedder) -> None:
 
 
 def _as_pictures(numbers: NDArray[Any], schema: Schema) -> NDArray[np.uint8]:
+    if schema.white and not schema.pictures and np.array_equal(numbers, numbers.round()):
+        numbers = eight_bits(numbers, schema.white)
     if numbers.dtype != np.uint8 and not np.array_equal(numbers, numbers.clip(0, 255).round()):
         raise InputError(
             "To be embedded, pixels must be whole numbers from 0 to 255. Scale them to that range."
         )
-    pictures = numbers.astype(np.uint8).reshape(len(numbers), *schema.row_shape or ())
-    return pictures[..., 0] if pictures.shape[3:] == (1,) else pictures
+    return numbers.astype(np.uint8).reshape(len(numbers), *schema.row_shape or ())

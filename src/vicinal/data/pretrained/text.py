@@ -8,29 +8,21 @@ from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
 from vicinal.base.wording import listing
-from vicinal.data.pretrained.extra import library
-from vicinal.data.pretrained.files import POOLING, ModelFiles
-from vicinal.data.pretrained.graph import Graph
+from vicinal.data.pretrained.model import POOLING, Graph, ModelFiles, library
 
 Vectors = NDArray[np.float64]
 
 TOKENS = "input_ids"
 _INPUTS = {TOKENS, "attention_mask", "token_type_ids", "position_ids"}
 _OUTPUTS = ("sentence_embedding", "text_embeds", "token_embeddings", "last_hidden_state")
-# Each pooling's name, its flag in older settings and its formula, in the order they are joined.
-_POOLINGS: dict[str, tuple[str, Callable[[Vectors], Vectors]]] = {
-    "cls": ("cls_token", lambda tokens: tokens[0]),
-    "max": ("max_tokens", lambda tokens: tokens.max(0)),
-    "mean": ("mean_tokens", lambda tokens: tokens.mean(0)),
-    "mean_sqrt_len_tokens": (
-        "mean_sqrt_len_tokens",
-        lambda tokens: tokens.sum(0) / len(tokens) ** 0.5,
-    ),
-    "weightedmean": (
-        "weightedmean_tokens",
-        lambda tokens: np.average(tokens, 0, np.arange(1, len(tokens) + 1)),
-    ),
-    "lasttoken": ("lasttoken", lambda tokens: tokens[-1]),
+# In the order in which they are joined.
+_POOLINGS: dict[str, Callable[[Vectors], Vectors]] = {
+    "cls": lambda tokens: tokens[0],
+    "max": lambda tokens: tokens.max(0),
+    "mean": lambda tokens: tokens.mean(0),
+    "mean_sqrt_len_tokens": lambda tokens: tokens.sum(0) / len(tokens) ** 0.5,
+    "weightedmean": lambda tokens: np.average(tokens, 0, np.arange(1, len(tokens) + 1)),
+    "lasttoken": lambda tokens: tokens[-1],
 }
 _PLAIN_MODULES = ("Transformer", "Pooling", "Normalize")
 _POSITIONS_FROM_TWO = ("camembert", "mpnet", "roberta", "xlm-roberta")
@@ -40,9 +32,11 @@ _MOST_CHARACTERS_A_TOKEN = 200
 
 
 class TextModel:
-    """`limit` is the number of tokens that the model reads of a text."""
+    """`limit` is the number of tokens that it reads. A `prompt` replaces the model's default."""
 
-    def __init__(self, files: ModelFiles, graph: Graph) -> None:
+    sample = "a sample"
+
+    def __init__(self, files: ModelFiles, graph: Graph, prompt: str) -> None:
         if others := sorted(set(graph.inputs) - _INPUTS):
             raise files.unsupported(
                 f"takes {listing(others)} besides the text",
@@ -55,7 +49,7 @@ class TextModel:
                 "or choose another model."
             )
         self._files, self._graph = files, graph
-        self._output = graph.choose_output(_OUTPUTS)
+        self.output = graph.choose_output(_OUTPUTS)
         with files.reading("tokenizer.json"):
             text = (files.folder / files.settings["tokenizer.json"]).read_text("utf-8-sig")
             self._tokenizer = library("tokenizers").Tokenizer.from_str(text)
@@ -68,13 +62,12 @@ class TextModel:
             self._tokenizer.no_padding()
             self._tokenizer.enable_truncation(self.limit)
             self._lower = bool(files.read("sentence_bert_config.json").get("do_lower_case"))
-            self._prompt = _default_prompt(files)
+            self._prompt = prompt or _default_prompt(files)
+            if self._prompt and not files.read(POOLING).get("include_prompt", True):
+                raise files.unsupported("leaves its prompt out of the pooling")
             self._poolings = _poolings(files)
             modules = [each["type"].rpartition(".")[2] for each in files.read("modules.json")]
         self._later_layers = [name for name in modules if name not in _PLAIN_MODULES]
-
-    def sample(self) -> str:
-        return "a sample"
 
     def prepare(self, text: str) -> tuple[str, bytes]:
         """The text as the tokenizer gets it, and the bytes that identify it."""
@@ -96,20 +89,17 @@ class TextModel:
             "position_ids": places,
         }
         cut = bool(encoded.overflowing) or len(text) > self.limit * _MOST_CHARACTERS_A_TOKEN
-        return self._pooled(self._graph.run(inputs, self._output), len(ids)), cut
-
-    def warn(self) -> None:
-        self._graph.warn_of_scores(self._output)
+        return self._pooled(self._graph.run(inputs, self.output), len(ids)), cut
 
     def _pooled(self, output: Vectors, n_tokens: int) -> Vectors:
         if output.ndim == 1:
             return output
-        cure = "Export it with sentence-transformers, or choose another model."
+        cure = "Export the whole model with scripts/export_text.py, as docs/embeddings.md shows."
         if self._later_layers:
             raise self._files.unsupported(
                 f"has the layers {listing(self._later_layers)} outside its ONNX file", cure
             )
-        if output.ndim > 2 or self._output == "logits":
+        if output.ndim > 2 or self.output == "logits":
             raise self._files.unsupported("predicts words and gives no vectors", cure)
         return np.concatenate([pool(output[:n_tokens]) for pool in self._poolings])
 
@@ -131,19 +121,16 @@ class TextModel:
 def _default_prompt(files: ModelFiles) -> str:
     settings = files.read("config_sentence_transformers.json")
     name = settings.get("default_prompt_name")
-    prompt = str(settings["prompts"][name]) if name else ""
-    if prompt and not files.read(POOLING).get("include_prompt", True):
-        raise files.unsupported("leaves its prompt out of the pooling")
-    return prompt
+    return str(settings["prompts"][name]) if name else ""
 
 
 def _poolings(files: ModelFiles) -> list[Callable[[Vectors], Vectors]]:
     settings: dict[str, Any] = files.read(POOLING)
-    flagged = [
-        name for name, (flag, _) in _POOLINGS.items() if settings.get(f"pooling_mode_{flag}")
-    ]
+    # Older settings have a flag for each, such as pooling_mode_cls_token.
+    flags = {key.removeprefix("pooling_mode_") for key, is_set in settings.items() if is_set}
+    flagged = [name for name in _POOLINGS if flags & {name, f"{name}_token", f"{name}_tokens"}]
     named = settings.get("pooling_mode") or flagged or "mean"
     names = [named] if isinstance(named, str) else named
     if unknown := [name for name in names if name not in _POOLINGS]:
         raise files.unsupported(f"pools its tokens by {listing(unknown)}")
-    return [_POOLINGS[name][1] for name in names]
+    return [_POOLINGS[name] for name in names]
