@@ -123,3 +123,14 @@ def test_deep_pictures_are_embedded_with_the_white_of_their_set(tmp_path, form):
         )
         distances.append(model.explain(pictures[1:2])["distance"])
     assert np.array_equal(*distances)
+
+
+def test_a_model_finds_its_embedder_without_a_full_path(table, words, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, (texts, labels) = vicinal.fit(table, embed=words), notes(5, seed=1)
+    model.save("model")
+    assert model.to_dict()["model"]["embedder"]["name"] == "words"
+    loaded_here = vicinal.load("model")
+    monkeypatch.chdir(words / "onnx")
+    for each in (model, loaded_here, vicinal.load(tmp_path / "model")):
+        assert each.predict({"note": texts}).tolist() == labels.tolist()

@@ -2,7 +2,7 @@
 
 import os
 from functools import lru_cache
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
@@ -14,7 +14,7 @@ from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.base.figures import printable
 from vicinal.base.files import PathLike
-from vicinal.data.dataset import Features, Task
+from vicinal.data.dataset import EmbedderRecord, Features, Task
 from vicinal.data.match import open_new_rows, read_features, read_labeled_rows
 from vicinal.data.options import FileOptions, checked_format
 from vicinal.data.pretrained import Embedder, reopen_embedder
@@ -352,4 +352,12 @@ def load(path: PathLike, *, embed: PathLike | None = None) -> Model:
     fitted = load_fitted(Path(path).expanduser())
     if embed is not None and fitted.schema.embedder is None:
         raise InputError(f"{path} was fitted without an embedder. Leave out --embed.")
-    return Model(fitted, embed)
+    return Model(fitted, embed or _embedder_near(Path(path).expanduser(), fitted.schema.embedder))
+
+
+def _embedder_near(path: Path, record: EmbedderRecord | None) -> Path | None:
+    """A folder's name is relative to where `fit` ran, which is usually where it saved the model."""
+    if record is None or record.revision or PureWindowsPath(record.name).anchor:
+        return None
+    places = (start.absolute() / record.name for start in (Path(), path.parent))
+    return next(filter(os.path.isdir, places), None)
