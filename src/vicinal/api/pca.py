@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from vicinal.base.errors import InputError
-from vicinal.base.files import check_destination, replacing
+from vicinal.base.files import check_destination, claim, replacing
 from vicinal.base.progress import task
 from vicinal.model.components import Components
 from vicinal.report.pca import FILES, contents
@@ -17,6 +17,8 @@ def check_folder(folder: Path, data: Path, overwrite: bool) -> None:
             f"The results would go to {folder}, among the pictures, and later be read as such. "
             "Give --out a folder somewhere else."
         )
+    for name in FILES:
+        claim(folder / name, overwrite=overwrite)
     if not os.path.lexists(folder):
         check_destination(folder)
         return

@@ -6,7 +6,7 @@ from typing import Any
 from vicinal.api.model import Model
 from vicinal.base import progress
 from vicinal.base.errors import InputError
-from vicinal.base.files import PathLike, check_destination, replacing
+from vicinal.base.files import PathLike, check_destination, one_run, replacing
 from vicinal.diagnosis.findings import Findings, examine
 from vicinal.diagnosis.goal import check_goal
 from vicinal.model.fitted import Fitted
@@ -80,10 +80,13 @@ class Report:
             Whether to replace an existing file, which may hold someone's corrections.
         """
         path = Path(path).expanduser()
-        if path.exists() and not overwrite:
-            raise InputError(f"{path} exists. Choose another name, or give overwrite=True.")
-        with replacing(path) as stream:
-            stream.writelines(csv_blocks([], review_columns(self.findings.review, self._fitted)))
+        blocks = csv_blocks([], review_columns(self.findings.review, self._fitted))
+        with one_run():
+            check_destination(path, overwrite=overwrite)
+            if path.exists() and not overwrite:
+                raise InputError(f"{path} exists. Choose another name, or give overwrite=True.")
+            with replacing(path) as stream:
+                stream.writelines(blocks)
 
     def __str__(self) -> str:
         return self.summary()

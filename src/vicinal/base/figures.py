@@ -26,7 +26,15 @@ def quantity(amount: float, *, upward: bool = False) -> str:
 
 def printable(text: str) -> str:
     """Spell out control characters, so that a user's text cannot steer the terminal."""
+    if text.isprintable():
+        return text
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def shortened(name: object, longest: int = 200) -> str:
+    """Make a label printable, and cut off one that is a whole document."""
+    shown = printable(str(name)[: longest + 1])
+    return shown if len(shown) <= longest else f"{shown[: longest - 1]}\N{HORIZONTAL ELLIPSIS}"
 
 
 def _rounded(value: Decimal, place: int, upward: bool) -> Decimal:

@@ -2,14 +2,23 @@
 
 import os
 import secrets
+import signal
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from hashlib import blake2b
 from pathlib import Path
 from typing import BinaryIO
 
 from vicinal.base.errors import InputError
 
 PathLike = str | os.PathLike[str]
+
+_ENDING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_temporaries: list[Path] = []
+# The version of each output that the current run may replace, or None for any.
+_claims: ContextVar[dict[Path, str | None] | None] = ContextVar("claims", default=None)
 
 
 def open_input(path: Path) -> BinaryIO:
@@ -26,14 +35,35 @@ def open_input(path: Path) -> BinaryIO:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
-def check_destination(path: Path) -> None:
-    """Refuse a place where no file can be written, before any work is spent on its content."""
+def check_destination(path: Path, *, overwrite: bool = False) -> None:
+    """Refuse a place where no file can be written, before any work is spent on its content.
+
+    Within `one_run` and without `overwrite`, only what is there now may be replaced later.
+    """
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is a folder or a device. Give a file name to write to.")
     if not path.parent.is_dir():
         raise InputError(f"The folder {path.parent} does not exist. Create it, or choose another.")
     if not os.access(path.resolve().parent, os.W_OK):
         raise InputError(f"The folder {path.parent} is read-only. Choose another.")
+    claim(path, overwrite=overwrite)
+
+
+def claim(path: Path, *, overwrite: bool = False) -> None:
+    """Note the version of a file that this run is going to write. Its folder need not exist."""
+    if (claims := _claims.get()) is not None:
+        final = path.resolve()
+        claims[final] = None if overwrite else claims.get(final, _version(final))
+
+
+@contextmanager
+def one_run() -> Iterator[None]:
+    """Keep what another run writes meanwhile from being replaced by this one."""
+    token = _claims.set({} if _claims.get() is None else _claims.get())
+    try:
+        yield
+    finally:
+        _claims.reset(token)
 
 
 @contextmanager
@@ -41,19 +71,81 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     """Write under a temporary name and then rename, so an interruption leaves the old file."""
     check_destination(path)
     final = path.resolve()
-    temporary = final.with_name(f".vicinal-{secrets.token_hex(8)}.tmp")
     try:
-        with temporary.open("xb") as stream:
-            if final.exists():
-                # Stored rows may be private, so a replaced file keeps its permissions.
-                temporary.chmod(final.stat().st_mode)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        temporary.replace(final)
+        with _temporary(final, secrets.token_hex(8)) as temporary:
+            with temporary.open("wb") as stream:
+                if final.exists():
+                    # Stored rows may be private, so a replaced file keeps its permissions.
+                    temporary.chmod(final.stat().st_mode)
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            _rename(temporary, final, (_claims.get() or {}).pop(final, None))
+    except FileExistsError:
+        raise InputError(
+            f"Another run wrote {path} in the meantime, so it was not replaced. "
+            "Give each run a name of its own."
+        ) from None
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror}. Free some space, or choose another place."
         ) from None
+
+
+def _rename(temporary: Path, final: Path, claimed: str | None) -> None:
+    if claimed is None:
+        temporary.replace(final)
+        return
+    # A lock file lets one run at a time compare and rename. It needs no hard links.
+    lock = blake2b(os.fsencode(final.name + claimed), digest_size=8).hexdigest()
+    with _temporary(final, lock):
+        if _version(final) != claimed:
+            raise FileExistsError
+        temporary.replace(final)
+
+
+def _version(path: Path) -> str:
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return "absent"
+    return f"{status.st_ino} {status.st_size} {status.st_mtime_ns}"
+
+
+@contextmanager
+def _temporary(beside: Path, name: str) -> Iterator[Path]:
+    """Create a hidden file that is gone afterward, even if a signal ends the process."""
+    path = beside.with_name(f".vicinal-{name}.tmp")
+    with _cleaning_up_on_signals():
+        _temporaries.append(path)  # first, since a signal may come at any moment
+        try:
+            path.touch(exist_ok=False)
+            try:
+                yield path
+            finally:
+                path.unlink(missing_ok=True)
+        finally:
+            _temporaries.remove(path)
+
+
+@contextmanager
+def _cleaning_up_on_signals() -> Iterator[None]:
+    """Leave alone a signal that the program handles or ignores, as it does under nohup."""
+    may_handle = threading.current_thread() is threading.main_thread()
+    fatal = [each for each in _ENDING if may_handle and signal.getsignal(each) == signal.SIG_DFL]
+    for each in fatal:
+        signal.signal(each, _clean_up_and_end)
+    try:
+        yield
     finally:
-        temporary.unlink(missing_ok=True)
+        for each in fatal:
+            signal.signal(each, signal.SIG_DFL)
+
+
+def _clean_up_and_end(number: int, _frame: object) -> None:
+    for path in _temporaries:
+        with suppress(OSError):
+            path.unlink()
+    signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+    os._exit(128 + number)  # The first process of a container survives its own signal.

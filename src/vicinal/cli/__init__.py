@@ -11,8 +11,9 @@ from typing import Annotated
 import typer
 
 from vicinal.base.errors import InputError
+from vicinal.base.files import one_run
 from vicinal.cli import demo, evaluate, fit, neighbors, pca, predict, report, theory
-from vicinal.cli.output import fail
+from vicinal.cli.output import fail, guard_terminal
 
 app = typer.Typer(
     add_completion=False,
@@ -56,8 +57,10 @@ def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit. A user's mistake gives one message and the exit code 2."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    guard_terminal()
     try:
-        app(arguments, prog_name="vicinal")
+        with one_run():
+            app(arguments, prog_name="vicinal")
     except InputError as error:
         fail(str(error), 2)
     except OSError as error:

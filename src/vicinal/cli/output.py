@@ -5,7 +5,7 @@ import shutil
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 from vicinal.base.errors import InputError
 from vicinal.base.figures import printable
@@ -16,8 +16,36 @@ _WIDEST = 100
 _UNWRAPPED = 10**6
 
 
+class Terminal:
+    """A stream that spells out control characters, so that no cell or name can steer the screen."""
+
+    def __init__(self, stream: IO[Any]) -> None:
+        self.unguarded = stream
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.unguarded, name)
+        return Terminal(found) if name == "buffer" else found
+
+    def write(self, content: str | bytes) -> int:
+        text = content if isinstance(content, str) else str(content, "utf-8", "backslashreplace")
+        shown = "\n".join(map(printable, text.split("\n")))
+        self.unguarded.write(shown if isinstance(content, str) else shown.encode())
+        return len(content)
+
+    def writelines(self, contents: Iterable[str | bytes]) -> None:
+        for content in contents:
+            self.write(content)
+
+
+def guard_terminal() -> None:
+    """Files and pipes get the cells as they are."""
+    for name in ("stdout", "stderr"):
+        if (stream := getattr(sys, name)) and stream.isatty():
+            setattr(sys, name, Terminal(stream))
+
+
 def fail(message: str, code: int) -> NoReturn:
-    print(f"Error: {printable(message)}", file=sys.stderr)
+    notice(f"Error: {message}")
     sys.exit(code)
 
 
@@ -46,7 +74,7 @@ def check_csv_destination(
     out: Path, inputs: Iterable[Path | None], overwrite: bool, option: str = "--out"
 ) -> None:
     check_not_an_input(out, inputs, option)
-    check_destination(out)
+    check_destination(out, overwrite=overwrite)
     # A CSV bears no maker's mark, so even one with our header may hold someone's work.
     if out.exists() and not overwrite:
         raise InputError(f"{out} exists. Choose another name for {option}, or add --overwrite.")
@@ -57,7 +85,7 @@ def write_csv(blocks: Iterable[bytes], out: Path | None, contents: str) -> None:
     if out:
         with replacing(out) as stream:
             stream.writelines(blocks)
-        notice(printable(f"Wrote {contents} to {out}"))
+        notice(f"Wrote {contents} to {out}")
     else:
         sys.stdout.buffer.writelines(blocks)
         sys.stdout.buffer.flush()

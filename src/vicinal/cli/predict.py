@@ -6,7 +6,6 @@ from typing import Annotated, Unpack
 import typer
 
 from vicinal.base.errors import InputError
-from vicinal.base.figures import printable
 from vicinal.base.files import replacing
 from vicinal.base.progress import notice
 from vicinal.cli import options
@@ -86,6 +85,6 @@ def predict(
     if show and drawing:
         with replacing(show) as stream:
             drawing.save(stream, "PNG")
-        notice(printable(f"Drew the nearest training pictures in {show}"))
+        notice(f"Drew the nearest training pictures in {show}")
     blocks = csv_blocks(kept, added)
     write_csv(blocks, out, counted(len(added[0][1]), "prediction"))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from vicinal.base.errors import InputError
-from vicinal.base.figures import printable
+from vicinal.base.files import claim
 from vicinal.base.progress import notice
 from vicinal.cli import options
 from vicinal.cli.output import check_csv_destination, print_json, text_width
@@ -32,6 +32,7 @@ def report(
 
     loaded = vicinal.load(model)
     page = page_path(out, model)
+    claim(page, overwrite=overwrite)
     if review:
         check_csv_destination(review, [model], overwrite, "--review")
         options.check_csv_name(review, "--review")
@@ -42,7 +43,7 @@ def report(
         result.save(page, rows=not no_rows)
         if review:
             result.save_review(review, overwrite=overwrite)
-            notice(printable(f"Wrote the rows to review to {review}"))
+            notice(f"Wrote the rows to review to {review}")
     if as_json:
         print_json(result.to_dict() | {"report": str(page)})
     else:

@@ -42,7 +42,9 @@ def showing_progress() -> Iterator[Pause]:
 
 class _Bars:
     def __init__(self) -> None:
-        self._console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+        # The bars need the escape codes that the command line spells out in all other output.
+        stream = getattr(sys.stderr, "unguarded", sys.stderr)
+        self._console = Console(file=stream, markup=False, emoji=False, highlight=False)
         self._bars = Progress(
             TextColumn("{task.description}", markup=False),
             BarColumn(),
@@ -97,7 +99,7 @@ class _Log:
 
     @contextmanager
     def task(self, description: str, total: int | None) -> Iterator[progress.Advance]:
-        task, ended = _Task(printable(description), total or 0), threading.Event()
+        task, ended = _Task(description, total or 0), threading.Event()
         is_part = bool(self._measured)
         if total:
             self._measured.append(task)

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Unpack
 import typer
 
 from vicinal.base.errors import InputError
-from vicinal.base.figures import printable
 from vicinal.base.progress import notice
 from vicinal.cli import options
 from vicinal.cli.theory.count_options import count_option
@@ -184,7 +183,7 @@ class _Request:
             notes: list[str] = []
             points = inputs.file_points(self.data, self.drop or (), self.file_format, notes)
             for note in notes:
-                notice(printable(note))
+                notice(note)
         if points is not None and len(points) and not self.dimension:
             hypotheses = inputs.named_class(name, len(points[0]), self.seed)
         return hypotheses, points

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 
 from vicinal.base.errors import InputError
-from vicinal.base.figures import printable
 from vicinal.base.files import check_destination, open_input, replacing
 from vicinal.base.progress import notice
 from vicinal.cli.output import print_json, text_width
@@ -47,13 +46,13 @@ def show(
     else:
         print(layout(text, text_width()), flush=True)
     if out:
-        notice(printable(f"Drew {out}"))
+        notice(f"Drew {out}")
 
 
 def _check_plot_destination(out: Path, overwrite: bool) -> None:
     if out.suffix.lower() not in _MARKED_IN:
         raise InputError(f"Give --out a name that ends in .png, .svg or .pdf, not {out}.")
-    check_destination(out)
+    check_destination(out, overwrite=overwrite)
     if out.exists() and not overwrite and not _is_ours(out):
         raise InputError(
             f"{out} exists and vicinal did not draw it. Choose another --out, or add --overwrite."
