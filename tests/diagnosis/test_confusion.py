@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -7,6 +8,7 @@ from shown import of_kind, shown, study_of, words
 
 from vicinal.diagnosis.confusion import class_errors
 from vicinal.diagnosis.residuals import study_residuals
+from vicinal.diagnosis.study import Study
 from vicinal.report.charts import svg_text
 from vicinal.report.findings import confusion, marks
 from vicinal.report.findings.section import Plot, Table
@@ -72,3 +74,23 @@ def test_reused_rows_give_no_figures():
     assert (record.withheld, record.pairs) == ("reused", ())
     assert "trained on the test rows" in words(shown(confusion, record, study))
     assert confusion.advice(record, study.fitted) == []
+
+
+def under_a_warning(study):
+    """Formats 1 and 2 kept their bounds beside a warning that voids them."""
+    evaluation = study.fitted.evaluation
+    guarantee = replace(evaluation.guarantee, warnings=("A column gives the target away.",))
+    return Study(replace(study.fitted, evaluation=replace(evaluation, guarantee=guarantee)))
+
+
+def test_a_warning_withholds_the_bounds_of_classes_and_residuals():
+    rows, labels = blobs(["a", "b"], 200)
+    study = study_of(rows, labels)
+    assert class_errors(study).worst_bound is not None
+    warned = under_a_warning(study)
+    record = class_errors(warned)
+    assert {record.worst_bound, *(each.bound for each in record.classes)} == {None}
+    text = words(confusion.section(record, warned.fitted, True).blocks)
+    assert "See the warning" in text
+    assert "confidence" not in text
+    assert study_residuals(under_a_warning(study_of(rows, np.sin(rows[:, 0])))).bound is None

@@ -100,7 +100,9 @@ def class_errors(study: Study) -> Confusion | None:
         return Confusion(len(truth), withheld="reused")
     with progress.task("Counting each class's errors"):
         answers = study.test_answers.values
-    classes = _classes(labels, fitted.evaluation.classes, fitted.training.targets, truth, answers)
+    # Formats 1 and 2 stored bounds beside the warning that voids them.
+    scores = () if fitted.evaluation.guarantee.warnings else fitted.evaluation.classes
+    classes = _classes(labels, scores, fitted.training.targets, truth, answers)
     bounds = [each.bound for each in classes if each.bound is not None]
     return Confusion(
         len(truth),

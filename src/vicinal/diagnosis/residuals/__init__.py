@@ -145,12 +145,13 @@ def study_residuals(study: Study) -> Residuals | None:
     if fitted.schema.target.task != "regression":
         return None
     guarantee, truth = fitted.evaluation.guarantee, fitted.test.targets
-    record = Residuals(len(truth), guarantee.bound, find_caps(fitted))
+    bound = None if guarantee.warnings else guarantee.bound
+    record = Residuals(len(truth), bound, find_caps(fitted))
     if fitted.evaluation.reused:
         return replace(record, withheld="reused")
     with progress.task("Studying the residuals"):
         predicted, independent = study.test_answers.values, study.independent_test_rows
-        record = replace(record, errors=_errors(study, predicted, guarantee.bound))
+        record = replace(record, errors=_errors(study, predicted, bound))
         if guarantee.scope == "test_period" or not len(independent):
             return replace(record, withheld="dependent")
         if len(independent) < FEWEST_TO_TEST:

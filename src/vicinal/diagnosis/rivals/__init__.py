@@ -162,7 +162,8 @@ def scored(
 
 def bound_of(fitted: Fitted, answers: NDArray[Any], models: int = 1) -> float | None:
     """Bound the error of these answers, so that the bounds of so many `models` hold together."""
-    if fitted.evaluation.metric == "rmse" or fitted.evaluation.guarantee.bound is None:
+    guarantee = fitted.evaluation.guarantee
+    if fitted.evaluation.metric == "rmse" or guarantee.bound is None or guarantee.warnings:
         return None
     bounds = [_score(fitted, answers, rows, models).bound for rows in fitted.calibration]
     return None if None in bounds else max(filter(None, bounds), default=None)

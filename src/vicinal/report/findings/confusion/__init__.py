@@ -163,6 +163,9 @@ def _method(fitted: Fitted) -> Iterator[str]:
         f"The counts cover all test {unit}s. A class that is singled out for doing worst tends to "
         "look worse than it is, the more so among many small classes."
     )
+    if guarantee.warnings:
+        yield "No class has a bound. See the warning at the top."
+        return
     if guarantee.bound is None:
         yield f"These test {unit}s allow no bound for the model, and so none for a class."
         return
