@@ -107,7 +107,7 @@ def test_rows_are_shown_as_text_unless_they_are_left_out(run):
     )
     labels[7], memos[7] = "high", "=secret <b>cell</b>"
     write(Path("cases.csv"), [("x", "memo", "y"), *zip(x, memos, labels, strict=True)])
-    run("fit cases.csv --kind memo=text --split random")
+    run("fit cases.csv --kind memo=category --split random")
     assert "=secret &lt;b&gt;cell" in Path("cases.html").read_text()
     run("report cases.vicinal --no-rows --review review.csv")
     assert "secret" not in Path("cases.html").read_text()

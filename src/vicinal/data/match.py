@@ -23,6 +23,7 @@ from vicinal.data.options import GUESSED, DecimalMark, Expected, FileFormat
 from vicinal.data.pictures.file_rows import check_no_labels, is_folder, open_new_files
 from vicinal.data.pretrained import Embedder
 from vicinal.data.pretrained.features import embedded_features
+from vicinal.data.revising import NO_WEIGHT
 from vicinal.data.table import Array, Cells, Source, Table
 
 _NEW = "the new data"
@@ -179,7 +180,8 @@ def _named_by_position(table: Table, schema: Schema) -> Table:
     everything = list(schema.names or schema.used)
     target = schema.target.name
     no_target = [name for name in everything if name != target or schema.is_feature(name)]
-    for names in (everything, no_target, schema.used):
+    as_read = [name for name in no_target if schema.dropped.get(name, NO_WEIGHT) == NO_WEIGHT]
+    for names in (everything, no_target, as_read, schema.used):
         if len(names) == len(table.columns):
             return table.renamed(names)
     is_flat_list = len(table.columns) == 1 and not table.origin.written

@@ -9,6 +9,8 @@ import numpy as np
 from vicinal.data.columns.identifiers import value_codes
 from vicinal.data.dataset import CategoryColumn, Dataset, NumberColumn, Schema
 
+NO_WEIGHT = "no weight"
+
 
 def without_columns(data: Dataset, reasons: Mapping[str, str]) -> Dataset:
     """Leave columns out of the features. Their dates and groups still order and link the rows."""
@@ -16,6 +18,10 @@ def without_columns(data: Dataset, reasons: Mapping[str, str]) -> Dataset:
     numbers = [name not in reasons for name in schema.number_sources]
     categories = [column.name not in reasons for column in schema.categories]
     texts = [column.name not in reasons for column in schema.texts]
+    if schema.embedder and not all(texts):  # The texts that remain have length 1 together again.
+        embedded = features.embedded[:, np.repeat(texts, schema.embedder.width)]
+        features = replace(features, embedded=embedded * (len(texts) / max(1, sum(texts))) ** 0.5)
+        schema = replace(schema, embedder=schema.embedder if any(texts) else None)
     schema = replace(
         schema,
         numbers=tuple(compress(schema.numbers, numbers)),

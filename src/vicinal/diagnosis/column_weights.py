@@ -32,9 +32,9 @@ class ColumnWeights:
     columns : tuple of ColumnWeight
         Those with any weight, largest share first.
     unweighted : tuple of str
-        The columns that the model reads, but that no distance depends on.
+        The columns that no distance depends on. A model does not store their cells.
     dropped : dict
-        The columns that it does not read, each with the reason.
+        The columns that were left out before learning, each with the reason.
     """
 
     scaling: Scaling
@@ -57,6 +57,6 @@ def weigh_columns(study: Study) -> ColumnWeights | None:
     return ColumnWeights(
         embedding.scaling,
         tuple(ColumnWeight(*each) for each in shares.items()),
-        tuple(name for name in schema.used if name not in shares),
-        dict(schema.dropped),
+        tuple(name for name in fitted.as_read.used if name not in shares),
+        dict(fitted.as_read.dropped),
     )

@@ -33,10 +33,15 @@ def column_shares(encoding: Encoding, rows: Features, schema: Schema) -> dict[st
     return {name: shares[name] for name in sorted(shares, key=lambda name: -round(shares[name], 9))}
 
 
-def _cell_spreads(embedding: Embedding, rows: Features, schema: Schema) -> dict[str, float]:
+def coordinate_sources(embedding: Embedding, schema: Schema) -> list[str]:
+    """The name of the column that each of the embedding's weights belongs to."""
     numbers, categories = schema.number_sources, [each.name for each in schema.categories]
     sources = [*numbers, *(numbers[i] for i in embedding.flagged)]
-    sources += [categories[i] for i in (*embedding.indicators[:, 0], *embedding.mean_columns)]
+    return sources + [categories[i] for i in (*embedding.indicators[:, 0], *embedding.mean_columns)]
+
+
+def _cell_spreads(embedding: Embedding, rows: Features, schema: Schema) -> dict[str, float]:
+    sources = coordinate_sources(embedding, schema)
     kept = [sources[i] for i in np.flatnonzero(embedding.weights)]
     count = np.clip(_MOST_CELLS // len(sources), _FEWEST_ROWS, _MOST_ROWS)
     cells = Cells(rows.numbers[:count], rows.categories[:count])

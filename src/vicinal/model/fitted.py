@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Examples, Schema
+from vicinal.data.revising import NO_WEIGHT
 from vicinal.model.column_shares import column_shares
 from vicinal.model.guarantee import Evaluation
 from vicinal.model.leaks import Leak
@@ -48,6 +49,8 @@ class Fitted:
     """A frozen predictor, with everything that was used to choose and certify it."""
 
     schema: Schema
+    as_read: Schema
+    """The schema before the unweighted columns left it. It only describes, and needs no levels."""
     predictor: Predictor
     tuning: Tuning
     provenance: Provenance
@@ -71,6 +74,11 @@ class Fitted:
     @property
     def training(self) -> Examples:
         return self.predictor.training
+
+    @property
+    def unweighted(self) -> list[str]:
+        """The columns that were left out for having no weight. Formats 1 and 2 kept them."""
+        return [name for name in self.as_read.used if self.schema.dropped.get(name) == NO_WEIGHT]
 
     @property
     def balanced(self) -> bool:

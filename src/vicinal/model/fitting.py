@@ -16,12 +16,14 @@ from vicinal.model.guarantee.scoring import estimate
 from vicinal.model.guarantee.uncertainty import with_uncertainty
 from vicinal.model.guarantee.wording import describe_error
 from vicinal.model.leaks import Leak, leak_caveats, leaking_columns
+from vicinal.model.paths import without_folders
 from vicinal.model.refit import known_score, refit, refit_reason
 from vicinal.model.split.new_rows import Known, new_trial, without_related
 from vicinal.model.split.plan import Plan, held_out_trial, plan_split, split_notes
 from vicinal.model.split.structure import Order
 from vicinal.model.split.time import times_of
 from vicinal.model.tuning import tune
+from vicinal.model.unweighted import left_out, uninformative_texts, without_unweighted
 
 _ROWS_WITHOUT_A_LEAK = 10_000
 
@@ -48,19 +50,30 @@ def fit_and_certify(
             f"{data.schema.target.name!r} was read as a quantity, so it has no classes to balance. "
             "Leave out --class-weight, or add --task classification."
         )
+    data = without_folders(data)
     plan = plan_split(data, choices.seed, choices.order, hold_out=read_test is None)
     leaks = plan.leaks(choices.trust)
     if dropped := leaking_columns(leaks, dropped=True):
         # Without those columns, other rows may be equal or alike.
         data = without_columns(data, dict.fromkeys(dropped, "leak"))
         plan = plan_split(data, choices.seed, choices.order, hold_out=read_test is None)
-    given = read_test(plan.data) if read_test else None
+    given = without_folders(read_test(plan.data)) if read_test else None
     origin, groups = plan.provenance(given), plan.training_groups()
     if given is None:
         trial = held_out_trial(plan)
     else:
         trial = new_trial(given, Known(plan.data.examples, groups, origin))
         trial = replace(trial, notes=split_notes(plan) + trial.notes)
+
+    levelless = tuple(replace(each, levels=()) for each in plan.data.schema.categories)
+    as_read = replace(plan.data.schema, categories=levelless)
+    if texts := uninformative_texts(plan, choices.trust):
+        test = left_out(replace(plan.data, examples=trial.examples), texts)
+        plan, given = (
+            replace(plan, data=left_out(plan.data, texts)),
+            given and left_out(given, texts),
+        )
+        trial = replace(trial, examples=test.examples)
 
     schema, seed, balanced = plan.data.schema, choices.seed, choices.balanced or plan.synthetic > 0
     predictor, tuning = tune(plan.training, schema, plan.separation, balanced=balanced, seed=seed)
@@ -78,6 +91,7 @@ def fit_and_certify(
     evaluation = replace(evaluation, known_rows=known)
     fitted = Fitted(
         schema,
+        as_read,
         predictor,
         tuning,
         origin,
@@ -89,14 +103,14 @@ def fit_and_certify(
         plan.separation,
     )
     reason = refit_reason(plan, choices.refit)
-    return refit(fitted, plan, given, reason) if reason else fitted
+    return without_unweighted(refit(fitted, plan, given, reason) if reason else fitted)
 
 
 def evaluate_on(fitted: Fitted, data: Dataset, confidence: float) -> Evaluation:
     """Test a saved model on more rows."""
     first_test = None if fitted.refitted else fitted.test
     known = Known(fitted.saved.training, fitted.trained_groups, fitted.provenance, first_test)
-    trial = new_trial(data, known)
+    trial = new_trial(left_out(data, fitted.unweighted), known)
     kept = leak_caveats([leak for leak in fitted.leaks if not leak.dropped])
     unrelated = replace(without_related(trial), caveats=(*kept, *trial.caveats))
     evaluation = certify(fitted.saved, unrelated, confidence, fitted.balanced)
@@ -106,7 +120,7 @@ def evaluate_on(fitted: Fitted, data: Dataset, confidence: float) -> Evaluation:
 def _error_without(plan: Plan, trial: Trial, leaks: Sequence[Leak], balanced: bool) -> str | None:
     """Test a second model, which lacks the columns that nearly decide the target."""
     names = dict.fromkeys(leaking_columns(leaks, dropped=False), "")
-    if not names or trial.reused:
+    if not names or trial.reused or {*plan.data.schema.used} <= {*names}:
         return None
 
     def lacking(examples: Examples) -> Dataset:

@@ -3,14 +3,16 @@
 from collections.abc import Iterator
 from typing import Any
 
-from vicinal.data.dataset import DateColumn, Schema
+from vicinal.data.dataset import DateColumn
 from vicinal.data.pictures.shapes import describe_shape
+from vicinal.model.fitted import Fitted
 from vicinal.report.lines import Line
 
 _MOST_NAMES = 60
 
 
-def column_lines(schema: Schema) -> Iterator[Line]:
+def column_lines(fitted: Fitted) -> Iterator[Line]:
+    schema = fitted.as_read
     if schema.pictures:
         yield "Pictures", describe_shape(schema.row_shape or ())
     elif schema.row_shape is not None:
@@ -25,6 +27,9 @@ def column_lines(schema: Schema) -> Iterator[Line]:
         yield "Text", _listing([column.name for column in schema.texts])
     if schema.dropped:
         yield "Dropped", _listing([f"{name} ({why})" for name, why in schema.dropped.items()])
+    if names := fitted.unweighted:
+        needed = "" if schema.row_shape else ", and not needed to predict"
+        yield "No weight", f"{_listing(names)} (not stored{needed})"
 
 
 def _listing(names: list[str]) -> str:
@@ -42,7 +47,8 @@ def _date(column: DateColumn) -> str:
     return f"{column.name} ({'; '.join(details)})" if details else column.name
 
 
-def columns_summary(schema: Schema) -> dict[str, Any]:
+def columns_summary(fitted: Fitted) -> dict[str, Any]:
+    schema = fitted.as_read
     shape = schema.row_shape if schema.pictures else None
     picture = shape and {"width": shape[1], "height": shape[0], "color": len(shape) == 3}
     return {
@@ -52,4 +58,5 @@ def columns_summary(schema: Schema) -> dict[str, Any]:
         "dates": [column.name for column in schema.dates if column.parts],
         "texts": [column.name for column in schema.texts],
         "dropped": dict(schema.dropped),
+        "unweighted": fitted.unweighted,
     }

@@ -50,7 +50,11 @@ def _distance(fitted: Fitted) -> Iterator[str]:
         yield _subspace(encoding.subspace, fitted.schema)
         return
     if not embedding.width:
-        only = "Only texts count. They" if len(embedding.weights) else "Texts"
+        only = (
+            "Only texts count. They"
+            if len(fitted.as_read.used) > len(fitted.as_read.texts)
+            else "Texts"
+        )
         yield f"{only} are compared by {by}."
         return
     if shares := _column_shares(fitted):
@@ -62,7 +66,7 @@ def _distance(fitted: Fitted) -> Iterator[str]:
         yield "Numbers keep their relative sizes, so those that vary most count most."
     if embedding.text_weight:
         yield f"Texts are compared by {by}."
-    elif fitted.schema.texts:
+    elif fitted.as_read.texts:
         yield "The text did not help, so it has no weight."
 
 
@@ -82,7 +86,7 @@ def _column_shares(fitted: Fitted) -> dict[str, float]:
     if fitted.predictor.space.encoding.embedding.scaling not in LEARNED:
         return {}
     shares = fitted.column_shares
-    return shares | {name: 0.0 for name in fitted.schema.used if name not in shares}
+    return shares | {name: 0.0 for name in fitted.as_read.used if name not in shares}
 
 
 def predictor_summary(fitted: Fitted) -> dict[str, Any]:

@@ -18,7 +18,7 @@ def fit_summary(fitted: Fitted) -> dict[str, Any]:
         "rows": len(fitted.training) + n_held_out + origin.unused_rows + origin.synthetic_rows,
         "target": schema.target.name,
         "classes": list(schema.target.classes) or None,
-        "columns": columns_summary(schema),
+        "columns": columns_summary(fitted),
         "model": predictor_summary(fitted),
         "split": origin.split,
         "group": origin.group,

@@ -21,7 +21,7 @@ def setup_lines(fitted: Fitted) -> list[Line]:
     return [
         ("Data", _data(fitted)),
         ("Target", _target(fitted.schema)),
-        *column_lines(fitted.schema),
+        *column_lines(fitted),
         *(("Note", note) for note in fitted.evaluation.notes),
         *predictor_lines(fitted),
     ]

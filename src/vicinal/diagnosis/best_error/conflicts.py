@@ -53,7 +53,8 @@ def conflict_floor(study: Study) -> ConflictFloor:
     if not mistakes:
         return ConflictFloor(len(labels), 0, None, "no_conflicts")
     in_file_order = labels[np.argsort(np.concatenate([part.lines for part in parts]))]
-    if origin.group or origin.links or is_ordered(study) or seems_dependent(fitted):
+    linked = origin.group or origin.links or (origin.coarse and origin.split == "group")
+    if linked or is_ordered(study) or seems_dependent(fitted):
         return ConflictFloor(len(labels), mistakes, None, "dependent")
     if fitted.schema.pictures or (counts.max() > 1 and not origin.coarse):
         return ConflictFloor(len(labels), mistakes, None, "copies")

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from vicinal.base import progress
 from vicinal.base.wording import counted
 from vicinal.data.dataset import Dataset, Examples
+from vicinal.data.revising import NO_WEIGHT
 from vicinal.model.fitted import Provenance
 from vicinal.model.guarantee.certify import Trial, counts_by_group
 from vicinal.model.split.dependence import Linked, link_by_order, link_by_values
@@ -58,7 +59,8 @@ def new_trial(data: Dataset, known: Known) -> Trial:
     rows, trial = _leaving_out(trained_on, "that the model was trained on", trial)
     if origin.group in data.groups:
         in_known_group = is_among(data.groups[origin.group][rows], known.groups)
-        if origin.group in data.schema.used and in_known_group.mean() > _NEARLY_ALL:
+        is_a_guess = data.schema.dropped.get(origin.group, NO_WEIGHT) == NO_WEIGHT
+        if is_a_guess and in_known_group.mean() > _NEARLY_ALL:
             # The column was only guessed to be an identifier, and these rows say otherwise.
             caveat = (
                 f"These rows have values of {origin.group!r} that the model knows, so the bound is "

@@ -16,7 +16,7 @@ from vicinal.model.fitted import Provenance
 from vicinal.model.guarantee.certify import Trial, counts_by_group
 from vicinal.model.leaks import Leak, find_leaks
 from vicinal.model.split.duplicates import Fingerprints, fingerprints, fresh_rows, is_among
-from vicinal.model.split.groups import Codes, Separation, count_groups, group_sizes
+from vicinal.model.split.groups import Codes, Separation, count_groups, group_sizes, renumbered
 from vicinal.model.split.holdout import (
     Repeats,
     Split,
@@ -25,6 +25,7 @@ from vicinal.model.split.holdout import (
     split_groups,
     split_rows,
 )
+from vicinal.model.split.resemblance import Floats
 from vicinal.model.split.structure import ONLY_RELATED, OVERRIDE, Order, Structure, find_structure
 from vicinal.model.split.synthetic import interpolated_rows
 
@@ -69,13 +70,19 @@ class Plan:
 
     @cached_property
     def separation(self) -> Separation:
-        structure, rows = self.structure, self.split.training
-        times = None if structure.timeline is None else structure.timeline.times[rows]
-        if times is not None:  # Rows with no time count as the earliest.
-            dated = times[~np.isnan(times)]
-            times = np.nan_to_num(times, nan=dated.min()) if len(dated) else None
+        structure, rows, times = self.structure, self.split.training, self._training_times
+        # Only their order matters, and the column may be one whose cells are not to be stored.
+        times = None if times is None else renumbered(times).astype(np.float64)
         certain = structure.certain[rows] if self.rests_on_a_guess else None
         return Separation(structure.groups[rows].astype(np.uint64), times, certain)
+
+    @cached_property
+    def _training_times(self) -> Floats | None:
+        """Rows with no time count as the earliest."""
+        if (timeline := self.structure.timeline) is None:
+            return None
+        times = timeline.times[self.split.training]
+        return None if np.isnan(times).all() else np.nan_to_num(times, nan=np.nanmin(times))
 
     def leaks(self, trusted: Collection[str]) -> tuple[Leak, ...]:
         """Look in the training rows alone, so that the test rows choose no column."""
@@ -93,7 +100,7 @@ class Plan:
         return np.empty(0, np.int64) if name is None else np.unique(self.data.groups[name][rows])
 
     def provenance(self, given: Dataset | None) -> Provenance:
-        structure, split, times = self.structure, self.split, self.separation.times
+        structure, split, times = self.structure, self.split, self._training_times
         return Provenance(
             self.data.name,
             (given or self.data).name,

@@ -39,6 +39,7 @@ def save_fitted(fitted: Fitted, path: PathLike) -> None:
     predictor, learned = predictor_parts(fitted.predictor, fitted.tuning)
     content: dict[str, Any] = {
         "schema": asdict(fitted.schema),
+        "as_read": asdict(fitted.as_read) if fitted.unweighted else None,
         "provenance": asdict(fitted.provenance),
         **predictor,
         "evaluation": asdict(fitted.evaluation),
@@ -81,6 +82,7 @@ def _fitted(content: Mapping[str, Any], arrays: Arrays) -> Fitted:
     times, certain = arrays.get("separation/times"), arrays.get("separation/certain")
     return Fitted(
         schema,
+        read_schema(content["as_read"]) if content.get("as_read") else schema,
         *read_predictor(content, arrays, schema, training),
         Provenance(**origin | {"links": tuple(Link(**tupled(each)) for each in origin["links"])}),
         read_examples("test", arrays),
@@ -124,6 +126,7 @@ def _is_consistent(fitted: Fitted) -> bool:
     """Check what the zip's checksums cannot: that the parts of an edited file fit together."""
     return (
         schema_is_sound(fitted.schema)
+        and schema_is_sound(fitted.as_read)
         and examples_fit(fitted.saved.training, fitted.schema, lowest_class=0)
         and examples_fit(fitted.test, fitted.schema, lowest_class=-1)
         and all(rows.ndim == 1 and len(fitted.test.lines[rows]) for rows in fitted.calibration)

@@ -158,6 +158,8 @@ def _notes(record: Rivals, fitted: Fitted) -> list[str]:
             )
     if not all(leak.dropped for leak in fitted.leaks):
         notes.append("Every model but guessing could use what nearly decides the target.")
+    if fitted.unweighted:
+        notes.append("No model could use the columns with no weight, since those are not stored.")
     return notes
 
 

@@ -27,7 +27,10 @@ _WORTH_A_WORD = 0.001
 
 
 def headline(record: BestError, fitted: Fitted) -> str:
-    return " ".join([*_achieved(record, fitted), _floor_sentence(record, fitted)])
+    sentences = [*_achieved(record, fitted), _floor_sentence(record, fitted)]
+    if fitted.unweighted and (record.low_estimate is not None or _proven_floor(record)):
+        sentences.append("The columns with no weight are not counted.")
+    return " ".join(sentences)
 
 
 def _achieved(record: BestError, fitted: Fitted) -> Iterator[str]:
