@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from vicinal.base import progress
 from vicinal.base.errors import InputError
-from vicinal.base.figures import printable
+from vicinal.base.figures import shortened
 from vicinal.base.wording import counted
 from vicinal.data.dataset import Features
 from vicinal.estimators.votes import Floats, Integers
@@ -41,7 +41,7 @@ class Calibration:
         self._set_thresholds: dict[float, Floats] = {}
         self._unknown_thresholds: dict[float, dict[Classes, float]] = {}
 
-    def sets(self, rows: Features, coverage: float) -> list[Integers]:
+    def sets(self, rows: Features, coverage: float) -> conformal.ClassSets:
         """For each row, classes that hold the true one with this probability."""
         most = self._threshold(self._misfits, coverage)
         coverage = float(coverage)
@@ -185,7 +185,7 @@ class Calibration:
         if not pools:
             return
         classes, rows = pools[-1]  # The last sample is the smallest.
-        names = printable(", ".join(repr(labels[each]) for each in classes))
+        names = ", ".join(shortened(repr(labels[each])) for each in classes)
         names = f"class {names}" if len(classes) == 1 else f"classes {names}"
         if len(classes) > _MOST_NAMED_CLASSES:
             names = f"{len(classes):,} classes"

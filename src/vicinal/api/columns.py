@@ -12,7 +12,7 @@ from vicinal.base.errors import InputError
 from vicinal.data.options import FileOptions
 from vicinal.data.pictures.files import is_picture
 from vicinal.data.table import Array, Cells, Source, Table
-from vicinal.report.explanation import joined, neighbor_cells
+from vicinal.report.explanation import neighbor_cells, set_cells
 from vicinal.report.predictions import Column
 
 
@@ -57,7 +57,9 @@ def prediction_columns(
         ends = model._calibration.intervals(answers, coverage)
         added += zip(("lower", "upper"), ends.T, strict=True)
     elif coverage is not None:
-        added.append(("prediction_set", joined(model._sets(rows, coverage))))
+        added.append(
+            ("prediction_set", set_cells(model._calibration.sets(rows, coverage), fitted.schema))
+        )
     if explain:
         added += neighbor_cells(answers, fitted.saved, fitted.schema)
     picture = drawing.draw(fitted, rows, predictions, source.origin.files) if draw else None

@@ -12,7 +12,6 @@ from vicinal.api import drawing
 from vicinal.api.calibration import Calibration
 from vicinal.base import progress
 from vicinal.base.errors import InputError
-from vicinal.base.figures import printable
 from vicinal.base.files import PathLike
 from vicinal.data.dataset import EmbedderRecord, Features, Task
 from vicinal.data.match import open_new_rows, read_features, read_labeled_rows
@@ -138,7 +137,11 @@ class Model:
         """
         if self.task == "regression":
             raise InputError("This model predicts a quantity, not labels. Use predict_interval.")
-        return self._sets(self._read(rows, file_options), coverage)
+        labels, sets = (
+            self.classes,
+            self._calibration.sets(self._read(rows, file_options), coverage),
+        )
+        return [labels[sets.of(row)].tolist() for row in range(len(sets.near))]
 
     def predict_interval(
         self, rows: Any, coverage: float = 0.9, **file_options: Unpack[FileOptions]
@@ -301,7 +304,7 @@ class Model:
         notes: list[str] = []
         features = read_features(source, self._fitted.schema, notes, self._embedder())
         for note in notes:
-            progress.notice(printable(note))
+            progress.notice(note)
         return features
 
     def _embedder(self) -> Embedder | None:
@@ -326,10 +329,6 @@ class Model:
             )
         return self._fitted.saved.answer(rows, with_shares=with_shares)
 
-    def _sets(self, rows: Features, coverage: float) -> list[list[Any]]:
-        labels = self.classes
-        return [labels[each].tolist() for each in self._calibration.sets(rows, coverage)]
-
 
 # Kept outside the model, since an onnxruntime session cannot be pickled or copied.
 _reopened = lru_cache(maxsize=2)(reopen_embedder)
@@ -350,7 +349,7 @@ def load(path: PathLike, *, embed: PathLike | None = None) -> Model:
     Model
     """
     fitted = load_fitted(Path(path).expanduser())
-    if embed is not None and fitted.schema.embedder is None:
+    if embed is not None and fitted.as_read.embedder is None:
         raise InputError(f"{path} was fitted without an embedder. Leave out --embed.")
     return Model(fitted, embed or _embedder_near(Path(path).expanduser(), fitted.schema.embedder))
 

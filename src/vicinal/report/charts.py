@@ -22,7 +22,7 @@ from matplotlib.rcsetup import cycler
 from matplotlib.textpath import text_to_path
 from matplotlib.ticker import LogFormatter
 
-from vicinal.base.figures import printable
+from vicinal.base.figures import shortened
 
 # Petroff's ten colors, which stay distinct under the common kinds of color blindness.
 PALETTE = tuple(to_hex(color) for color in color_sequences["petroff10"])
@@ -80,8 +80,7 @@ def chart(width: float = 6.4, height: float = 4.0) -> Iterator[Chart]:
 
 def label(text: object, longest: int = 32) -> str:
     """Make a user's text fit on one short line."""
-    shown = printable(str(text))
-    return shown if len(shown) <= longest else f"{shown[: longest - 1]}\N{HORIZONTAL ELLIPSIS}"
+    return shortened(text, longest)
 
 
 def log_scale(axes: Axes, which: str = "x") -> None:

@@ -1,7 +1,7 @@
 """The training rows behind answers."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from vicinal.data.dataset import Features, Schema
 from vicinal.data.restoring import readable_columns
 from vicinal.data.table import distinct_names
+from vicinal.model.guarantee.conformal import ClassSets
 from vicinal.model.predictor import Answers, Predictor
 from vicinal.report.predictions import Column
 
@@ -63,6 +64,23 @@ def neighbor_cells(answers: Answers, predictor: Predictor, schema: Schema) -> li
         ("neighbor_targets", joined(targets.tolist())),
         ("neighbor_distances", joined(answers.distances.tolist(), ".4g")),
     ]
+
+
+@dataclass(frozen=True, slots=True)
+class _SetCell:
+    """Spelled out only when it is written, since every set may hold thousands of classes."""
+
+    sets: ClassSets
+    row: int
+    names: NDArray[np.object_]
+
+    def __str__(self) -> str:
+        return "|".join(self.names[self.sets.of(self.row)].tolist())
+
+
+def set_cells(sets: ClassSets, schema: Schema) -> NDArray[np.object_]:
+    names = joined(as_written(np.arange(len(schema.target.classes)), schema)[:, None].tolist())
+    return np.array([_SetCell(sets, row, names) for row in range(len(sets.near))], object)
 
 
 def joined(lists: Iterable[Iterable[Any]], style: str = "") -> NDArray[np.object_]:

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from vicinal.base.figures import printable
+from vicinal.base.figures import printable, shortened
 
 Line = tuple[str, str]
 """A heading and its text."""
@@ -28,5 +28,5 @@ def layout(lines: Iterable[Line], width: int = WIDTH) -> str:
 
 
 def listing(names: Sequence[object]) -> str:
-    shown = ", ".join(map(str, names[:_MOST_NAMES]))
+    shown = ", ".join(map(shortened, names[:_MOST_NAMES]))
     return shown if len(names) <= _MOST_NAMES else f"{shown} and {len(names) - _MOST_NAMES:,} more"

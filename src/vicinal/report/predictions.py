@@ -17,7 +17,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\n")
 # Spreadsheets in many countries split at these, whatever the file meant.
 _FORMULA_AFTER_SEPARATOR = re.compile(r"(?<=[;\t])(?=[-+=@])")
 _HARMLESS = re.compile(r"[-+](?:[\d.,]+(?:[eE][-+]?\d+)?%?)?")
-_CELLS_PER_BLOCK = 200_000
+_BYTES_PER_BLOCK = 1 << 20
 
 
 def csv_blocks(kept: Sequence[Column], added: Sequence[Column]) -> Iterator[bytes]:
@@ -25,9 +25,11 @@ def csv_blocks(kept: Sequence[Column], added: Sequence[Column]) -> Iterator[byte
     names = distinct_names([name for name, _ in (*added, *kept)])
     yield csv_header(names[len(added) :] + names[: len(added)])
     columns = [values for _, values in (*kept, *added)]
-    step = max(1, _CELLS_PER_BLOCK // len(columns))
-    for start in range(0, len(columns[0]), step):
-        yield csv_lines([values[start : start + step] for values in columns])
+    start, step = 0, 1
+    while start < len(columns[0]):
+        yield (block := csv_lines([values[start : start + step] for values in columns]))
+        # Sized by the last block, since a cell may be of any length.
+        start, step = start + step, max(1, min(2 * step, step * _BYTES_PER_BLOCK // len(block)))
 
 
 def csv_header(names: Sequence[str]) -> bytes:

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Examples, Features
+from vicinal.estimators.votes import class_shares, class_slots
 from vicinal.model.fitted import Fitted
 from vicinal.model.predictor import Answers, Predictor
 
 Floats = NDArray[np.float64]
 
 _RANKED_NEIGHBORS = 100
-_SCORES_PER_BLOCK = 1 << 22
+_ROWS_PER_BLOCK = 4000
 
 
 def calibration_scores(predictor: Predictor, test: Examples) -> Floats:
@@ -23,8 +25,9 @@ def calibration_scores(predictor: Predictor, test: Examples) -> Floats:
         answers = predictor.answer(test.features)
         return np.abs(answers.values - test.targets) / predictor.spreads(answers)
     scores = np.empty(len(test))
-    for block, _, by_class in _class_scores(predictor, test.features):
-        scores[block] = by_class[np.arange(len(by_class)), test.targets[block]]
+    for block, _, classes, by_class in _class_scores(predictor, test.features):
+        is_true = classes == test.targets[block, None]
+        scores[block] = by_class.min(axis=1, where=is_true, initial=_farthest_score(predictor))
     # No set can hold a label that the model does not know.
     return np.where(test.targets < 0, np.inf, scores)
 
@@ -70,33 +73,56 @@ def within_limits(fitted: Fitted, scores: Floats) -> tuple[Floats, tuple[float, 
     return scores, (floor, spread.ceilings[spread.ceilings >= seen.max()].min(initial=np.inf))
 
 
-def class_sets(predictor: Predictor, rows: Features, most: Floats) -> list[NDArray[np.intp]]:
+@dataclass(frozen=True)
+class ClassSets:
+    """Each row's classes from among its neighbors, and those that every set holds."""
+
+    near: list[NDArray[np.intp]]
+    everywhere: NDArray[np.intp]
+
+    def of(self, row: int) -> NDArray[np.intp]:
+        near, rest = self.near[row], self.everywhere
+        return np.concatenate([near, rest[~np.isin(rest, near)]]) if len(rest) else near
+
+
+def class_sets(predictor: Predictor, rows: Features, most: Floats) -> ClassSets:
     """For each row, its predicted class and then the others that score at most their `most`."""
-    sets: list[NDArray[np.intp]] = []
-    for _, predicted, scores in _class_scores(predictor, rows):
-        scores[np.arange(len(scores)), predicted] = -1
-        owners, classes = np.nonzero(scores <= most)
-        order = np.lexsort((scores[owners, classes], owners))
-        sets += np.split(classes[order], np.cumsum(np.bincount(owners))[:-1])
-    return sets
+    near: list[NDArray[np.intp]] = []
+    for _, predicted, classes, scores in _class_scores(predictor, rows, most.max()):
+        scores[(classes == predicted[:, None]) & np.isfinite(scores)] = -1
+        owners, places = np.nonzero(np.isfinite(scores) & (scores <= most[classes]))
+        found = classes[owners, places]
+        order = np.lexsort((found, scores[owners, places], owners))
+        near += np.split(found[order], np.cumsum(np.bincount(owners))[:-1])
+    return ClassSets(near, np.flatnonzero(most >= _farthest_score(predictor)))
+
+
+def _farthest_score(predictor: Predictor) -> int:
+    """The score of a class that has no row among the ranked neighbors."""
+    return 1 + min(_RANKED_NEIGHBORS, len(predictor.training))
 
 
 def _class_scores(
-    predictor: Predictor, rows: Features
-) -> Iterator[tuple[slice, NDArray[np.intp], Floats]]:
-    """Blocks of rows, with their predictions and a score for every class.
+    predictor: Predictor, rows: Features, most: float = np.inf
+) -> Iterator[tuple[slice, NDArray[np.intp], NDArray[np.intp], Floats]]:
+    """Blocks of rows, with their predictions, their neighbors' classes and a score for each.
 
     The score is 1 less the class's share of the vote. Classes with no share would all tie, and so
-    enter a set together; they follow in the order of their nearest training rows.
+    enter a set together; they follow in the order of their nearest training rows. A class's
+    repeats score inf, and classes that score above `most` may be missing.
     """
-    depth = min(_RANKED_NEIGHBORS, len(predictor.training))
-    step = max(1, _SCORES_PER_BLOCK // max(depth, len(predictor.target.classes)))
-    for start in range(0, len(rows), step):
-        block = slice(start, start + step)
+    farthest = _farthest_score(predictor)
+    # An approximate search for fewer neighbors might find others.
+    depth = farthest - 1 if predictor.space.effort else int(np.clip(most, 0, farthest - 1))
+    for start in range(0, len(rows), _ROWS_PER_BLOCK):
+        block = slice(start, start + _ROWS_PER_BLOCK)
         part = rows.take(block)
-        answers = predictor.answer(part, with_shares=True)
-        labels = predictor.training.targets[predictor.space.neighbors(part, depth)[1]]
-        ranks = np.full(answers.shares.shape, float(depth))
-        for rank in reversed(range(depth)):
-            ranks[np.arange(len(part)), labels[:, rank]] = rank
-        yield block, answers.values, np.where(answers.shares > 0, 1 - answers.shares, 1 + ranks)
+        answers = predictor.answer(part)
+        ranked = answers.indices[:, :depth]
+        if ranked.shape[1] < depth or predictor.space.effort:
+            ranked = predictor.space.neighbors(part, depth)[1]
+        classes = predictor.training.targets[np.hstack([ranked, answers.indices])]
+        slots, places = class_slots(classes), np.arange(classes.shape[1])
+        shares = class_shares(slots[:, depth:], answers.weights, len(places))
+        scores = np.where(shares > 0, 1 - shares, np.where(places < depth, 1 + places, farthest))
+        yield block, answers.values, classes, np.where(slots == places, scores, np.inf)

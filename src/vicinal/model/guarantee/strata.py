@@ -42,13 +42,15 @@ def strata(fitted: Fitted, enough: int) -> Iterator[Stratum]:
     for sample in fitted.calibration:
         labels = fitted.test.targets[sample]
         counts = np.bincount(labels[labels >= 0], minlength=trained[-1] + 1)[trained]
-        members = [[each] for each in trained[counts >= enough]]
+        order = np.argsort(labels, kind="stable")
+        starts, alone = np.searchsorted(labels[order], trained), counts >= enough
+        for each, start, count in zip(trained[alone], starts[alone], counts[alone], strict=True):
+            yield Stratum((int(each),), sample[order[start : start + count]])
         if (counts < enough).any():
             # Classes with just enough rows join too. Counting the new row, they are no larger than
             # its class may be, and exchangeability needs a rule that treats all rows alike.
-            members.append(trained[counts <= enough].tolist())
-        for classes in members:
-            yield Stratum(tuple(map(int, classes)), sample[np.isin(labels, classes)])
+            pooled = trained[counts <= enough]
+            yield Stratum(tuple(pooled.tolist()), sample[np.isin(labels, pooled)])
 
 
 def stratum_threshold(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from vicinal.base.figures import exact_percent, percent, quantity
+from vicinal.base.figures import exact_percent, percent, quantity, shortened
 from vicinal.base.wording import counted
 
 if TYPE_CHECKING:
@@ -156,9 +156,10 @@ def _classes(evaluation: "Evaluation") -> Iterator[tuple[str, str]]:
 
 
 def _class_line(score: "ClassScore", unit: str, bounded: bool) -> str:
+    label = shortened(score.label)
     if score.error is None:
-        return f"{score.label}: no test {unit}s, so no estimate or bound"
+        return f"{label}: no test {unit}s, so no estimate or bound"
     bound = (
         f"at most {percent(score.bound, upward=True)}" if bounded and score.bound else "no bound"
     )
-    return f"{score.label}: {percent(score.error)} wrong on {counted(score.rows, unit)}, {bound}"
+    return f"{label}: {percent(score.error)} wrong on {counted(score.rows, unit)}, {bound}"
