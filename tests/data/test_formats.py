@@ -134,10 +134,12 @@ def test_a_sheet_is_chosen_by_name_or_number_and_inherited(read, tmp_path, sheet
     assert len(read_labeled_rows(tmp_path / "table.csv", None, data.schema).examples) == 20
 
 
-def test_numbers_typed_as_text_share_their_mark_without_changing_true_numbers(read):
-    rows = [[f"{i},5", f"1.{i:03}", i + 0.125, i % 2] for i in range(30)]
-    numbers = read(workbook(Data=[["a", "b", "c", "y"], *rows])).examples.features.numbers
-    assert numbers[3].tolist() == [3.5, 1003, 3.125]
+def test_numbers_typed_as_text_have_a_mark_that_does_not_change_true_numbers(read):
+    rows = [[f"{i},5", f"1.{i:03}", "9,5" if i > 3 else i + 0.125, i % 2] for i in range(30)]
+    content = workbook(Data=[["a", "b", "c", "y"], *rows])
+    with pytest.raises(InputError, match=r"column 'b' holds '1.000'.*--decimal"):
+        read(content)
+    assert read(content, decimal=",").examples.features.numbers[3].tolist() == [3.5, 1003, 3.125]
 
 
 def test_json_objects_may_nest_and_lack_keys(read):
@@ -149,8 +151,8 @@ def test_json_objects_may_nest_and_lack_keys(read):
     assert data.examples.lines[:3].tolist() == [1, 3, 5]
 
 
-def test_nested_parquet_columns_are_left_out_by_name(read):
-    data = read(parquet(pa.Table.from_pylist([{"parts": [1, 2]} | each for each in RECORDS])))
+def test_parquet_columns_of_records_are_left_out_by_name(read):
+    data = read(parquet(pa.Table.from_pylist([{"parts": {"a": 1}} | each for each in RECORDS])))
     assert "Left out 'parts'" in data.notes[0]
 
 
@@ -180,7 +182,6 @@ BAD_FILES = {
     "line 41 is not valid JSON": (JSON_LINES + '{"zip": 1,}\n', {}),
     "line 1 is not valid JSON": ("```json\n" + JSON_LINES, {}),
     "line 41 is not an object": (JSON_LINES + "[1]\n", {}),
-    "one object for each column": (pd.DataFrame({"x": [1, 2], "y": [3, 4]}).to_json(), {}),
     "nested too deeply": ('{"a":' * 100_000, {}),
 }
 
@@ -228,3 +229,36 @@ def test_every_format_has_size_limits(read, monkeypatch, content, limit):
     monkeypatch.setattr(limits, limit, 4)
     with pytest.raises(InputError, match="the limit is 4"):
         read(content)
+
+
+def test_old_parquet_dates_do_not_overflow(read):
+    days = [datetime.datetime(9999 if i == 0 else 2020, 12, i + 1) for i in range(20)]
+    table = pa.table({"until": days, "y": [0, 1] * 10})
+    data = read(parquet(table, use_deprecated_int96_timestamps=True, store_schema=False))
+    assert data.dates["until"].tolist() == [
+        d.replace(tzinfo=datetime.UTC).timestamp() for d in days
+    ]
+
+
+def test_parquet_text_may_be_a_view(read):
+    table = pa.Table.from_pylist(RECORDS)
+    table = table.set_column(0, "zip", table["zip"].cast(pa.string_view()))
+    assert_same(read(parquet(table)), read(CSV))
+
+
+def test_a_folder_of_parquet_parts_is_one_table(read, tmp_path):
+    table, folder = pa.Table.from_pylist(RECORDS), tmp_path / "parts"
+    for start, name in ((0, "part-2"), (15, "part-10")):
+        (folder / "shop=a%20b").mkdir(parents=True, exist_ok=True)
+        pq.write_table(table.slice(start, 15 + start), folder / "shop=a%20b" / f"{name}.parquet")
+    (folder / "_SUCCESS").touch()
+    data = read_training_data(folder, target="grade")
+    assert_same(data, read(CSV))
+    assert data.schema.dropped == {"shop": "constant"}
+
+
+def test_a_sound_array_over_the_limit_is_refused_for_its_size(tmp_path, monkeypatch):
+    np.save(tmp_path / "x.npy", np.zeros((20, 10)))
+    monkeypatch.setattr(limits, "MOST_ARRAY_BYTES", 1000)
+    with pytest.raises(InputError, match="the limit is 1,000"):
+        read_training_data(tmp_path / "x.npy")

@@ -188,14 +188,13 @@ def test_another_encoding_is_flagged_and_can_be_named(read):
         (TEXT, {"target": "outcom"}, "Did you mean 'outcome'"),
         (TEXT, {"drop": ["nope"]}, "no column 'nope'"),
         (TEXT, {"drop": ["city,amount"]}, "one column at a time"),
-        (as_text([ROWS[0], ["-", "-", "EUR", "%", "-"], *ROWS[1:]]), {}, "line 2: .* holds units"),
         (TEXT, {"drop": ["outcome"]}, "is the target"),
         (TEXT, {"drop": ["city", "amount", "change"]}, "no column to learn from"),
         (TEXT, {"target": "order_id"}, "120 classes in 120 rows"),
         (TEXT, {"task": "regression"}, "line 2: .* where a number belongs"),
         (TEXT, {"encoding": "klingon"}, "no text encoding"),
         (TEXT.encode("cp1252"), {"encoding": "utf-8"}, "not in the encoding"),
-        ("A,,,B,C\n" + TEXT, {"target": "outcome"}, "If line 2 is the header"),
+        ("A,B,C,D,E\n" + TEXT.replace("city", "Paris"), {"target": "outcome"}, "If line 2 is the"),
         (changed("outcome", lambda _: "kept"), {}, "only one class"),
         (as_text(with_cell(ROWS, 7, "amount", "-inf")), {}, "line 7: .* infinite"),
         (as_text(with_cell(ROWS, 7, "amount", "1e999")), {}, "line 7: .* infinite"),
@@ -312,7 +311,10 @@ def test_amounts_mixed_with_many_words_never_pass_in_silence(read):
     rows = [ROWS[0], *([*row[:2], "n/d", *row[3:]] for row in ROWS[1:16]), *ROWS[16:]]
     with pytest.raises(InputError, match=r"line 2: .*'n/d'"):
         read(as_text(rows), target="amount")
-    assert "line 2: column 'amount' holds 'n/d'" in " ".join(read(as_text(rows)).notes)
+    with pytest.raises(InputError, match=r"line 2: column 'amount' holds 'n/d'.*--missing"):
+        read(as_text(rows))
+    numbers = read(as_text(rows), missing=["n/d"]).examples.features.numbers
+    assert np.isnan(numbers[:15, 0]).all() and numbers[15:].tolist() == NUMBERS[15:]
 
 
 def test_an_empty_cell_in_a_single_column_is_named(read, tmp_path):

@@ -30,7 +30,7 @@ LEAKS = {
     "a noisy copy": (TABLE.assign(flag=(LABELS == "left") ^ (NOISE > 2.4), y=LABELS), ["flag"]),
     "a gap": (TABLE.assign(fee=np.where(LABELS == "left", NOISE, np.nan), y=LABELS), ["fee"]),
     "a remark": (TABLE.assign(note=np.where(LABELS == "left", REMARKS, ""), y=LABELS), ["note"]),
-    "a threshold": (TABLE.assign(y=TABLE["c"] > 1.5), ["c"]),
+    "a threshold": (TABLE.assign(y=TABLE["c"] > 1.5, d=TABLE["c"] + 2 * NOISE), ["c"]),
     "a comparison": (TABLE.assign(y=TABLE["b"] > TABLE["d"]), ["b", "d"]),
 }
 HONEST = {
@@ -64,6 +64,15 @@ def test_a_leak_is_left_out_unless_it_is_trusted(leak):
     trusting = vicinal.fit(frame, trust=[name.upper() for name in columns])
     assert {*columns} <= {*trusting.to_dict()["columns"]["used"]}
     assert trusting.to_dict()["leaks"] == []
+
+
+@pytest.mark.parametrize(
+    "column", [TABLE["c"], pd.cut(TABLE["c"], [0, 0.5, 1.5, 3, 99]).astype(str)]
+)
+def test_a_cause_is_kept_and_named_where_nothing_else_tells_the_target(column):
+    model = vicinal.fit(TABLE.assign(c=column, y=TABLE["c"] > 1.5))
+    assert model.evaluation.error < 0.05
+    assert "can be read off 'c' alone. The model uses it" in model.guarantee.caveats[0]
 
 
 def test_any_number_of_leaks_is_left_out_and_a_test_file_needs_none_of_them():

@@ -6,6 +6,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from vicinal.base.errors import InputError
 from vicinal.base.figures import printable
 from vicinal.base.memory import available_memory
@@ -17,6 +19,7 @@ from vicinal.data.options import FileFormat, Kind
 from vicinal.data.pictures.folders import list_folder
 from vicinal.data.pictures.shapes import WantedSize
 from vicinal.data.points import Points, mapped_points, read_points, sharded_points
+from vicinal.model.words import learn_vocabulary
 from vicinal.report.display import Pause
 from vicinal.search.approximate.recall import check_recall
 from vicinal.search.backend import Neighborhoods, flattened
@@ -64,7 +67,7 @@ def open_rows(
             "with --scheduler, or join them in one .npy file, which may be larger than memory."
         )
     array = None if path.is_dir() or size is not None else map_file(path)
-    if array and not (drop or kinds):
+    if array and not (drop or kinds or file_format.missing):
         return mapped_points(array)
     if array and array.values.nbytes > min(available_memory(), limits.MOST_ARRAY_BYTES):
         raise InputError(
@@ -77,6 +80,15 @@ def open_rows(
             "would be read whole. Leave out --memory, or save the rows with numpy.save."
         )
     return read_points(path, drop, kinds, file_format, notes, size)
+
+
+def with_words(rows: Points, asked: Points | None) -> tuple[Points, Points | None]:
+    """Turn texts into the vectors by which a model measures them."""
+    if not rows.schema.texts:
+        return rows, asked
+    vocabulary = learn_vocabulary(np.random.default_rng(0).permutation(rows.values))
+    words = rows._replace(values=vocabulary.vectors(rows.values))
+    return words, asked and asked._replace(values=vocabulary.vectors(asked.values))
 
 
 def _holds_shards(path: Path) -> bool:
@@ -98,6 +110,11 @@ def fitting_metric(
     # Larger rows cannot have gower, and the search checks them before its first answer.
     fits = _fits(rows, settings)
     missing = rows.first_missing() if fits else None
+    if metric is None and rows.schema.texts:
+        metric = "cosine"
+        notes.append(
+            "The texts are compared by the cosine distance of their words' TF-IDF weights."
+        )
     if metric is None:
         # The queries play no part in the choice, so that a row's answer is the same in any file.
         metric = "gower" if mixed or missing else "euclidean"

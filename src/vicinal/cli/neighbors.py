@@ -103,6 +103,7 @@ def neighbors(
     with showing_progress() as paused, ExitStack() as stack:
         rows = search.open_rows(data, drop or (), column_kinds, file_format, notes, size, settings)
         asked = read_queries(queries, rows.schema, GUESSED, notes) if queries else None
+        rows, asked = search.with_words(rows, asked)
         metric = search.fitting_metric(metric, rows, asked, settings, notes)
         index = stack.enter_context(search.indexed(rows, metric, settings))
         if radius is None:

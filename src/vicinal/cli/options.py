@@ -75,6 +75,12 @@ DayFirst = Annotated[
 Skip = Annotated[
     int | None, typer.Option(metavar="N", help="The number of lines above the header or first row.")
 ]
+Missing = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="CODE", help="A cell that stands for no value, such as -9999. Repeatable."
+    ),
+]
 Kinds = Annotated[
     list[str] | None,
     typer.Option(
@@ -107,6 +113,7 @@ _FILE_OPTIONS = {
     "decimal": Decimal,
     "day_first": DayFirst,
     "skip": Skip,
+    "missing": Missing,
 }
 
 

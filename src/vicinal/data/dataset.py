@@ -1,6 +1,5 @@
 """Typed rows, and the schema by which more of them are read."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -22,11 +21,16 @@ class NumberColumn:
     """A column of numbers, with the `unit` written in its cells, such as "%".
 
     `words_are_missing` where the user took it for numbers in spite of other text in it.
+    `decimal` and `thousands` are the marks that the training cells used, or "" if they used none.
+    `missing` lists further cells that stand for no value, such as -9999.
     """
 
     name: str
     unit: str = ""
     words_are_missing: bool = False
+    decimal: str = ""
+    thousands: str = ""
+    missing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -42,13 +46,16 @@ class DateColumn:
     """A column of dates or clock times, and the `parts` of them that are features.
 
     `order` is "dmy" or "mdy" for dates such as 01/02/2024, and "" if the training rows had no
-    such dates. A dropped column has no parts, but still orders the rows.
+    such dates. A dropped column has no parts, but still orders the rows. A year of two digits is
+    one of the hundred that end with `last_year`.
     """
 
     name: str
     order: str = ""
     parts: tuple[str, ...] = ()
     is_clock: bool = False
+    last_year: int = 2068
+    missing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,13 +66,27 @@ class TextColumn:
 
 
 @dataclass(frozen=True)
+class VectorColumn:
+    """A column in which each cell is a list of `width` numbers."""
+
+    name: str
+    width: int
+
+
+Column = NumberColumn | CategoryColumn | DateColumn | TextColumn | VectorColumn
+
+
+@dataclass(frozen=True)
 class Target:
-    """What is predicted. `classes` is empty for regression."""
+    """What is predicted. `classes` is empty for regression. The rest is as in a `NumberColumn`."""
 
     name: str
     task: Task
     classes: tuple[Label, ...] = ()
     unit: str = ""
+    decimal: str = ""
+    thousands: str = ""
+    missing: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -92,7 +113,8 @@ class Schema:
     `groups` names the columns whose values group the rows. `group` and `time` are the columns
     that the user named, and `file_format` is what the user said about the file.
     `pictures` says that the rows were read from picture files, at the size `row_shape`.
-    `white` is the value that stood for white in those of more than 8 bits.
+    `white` is the value that stood for white in those of more than 8 bits. If it is negative,
+    the values are signed, and run from it up to its opposite.
     """
 
     target: Target
@@ -101,10 +123,10 @@ class Schema:
     numbers: tuple[NumberColumn, ...] = ()
     categories: tuple[CategoryColumn, ...] = ()
     dropped: dict[str, str] = field(default_factory=dict)
-    decimal: Literal[".", ","] | None = None
     row_shape: tuple[int, ...] | None = None
     dates: tuple[DateColumn, ...] = ()
     texts: tuple[TextColumn, ...] = ()
+    vectors: tuple[VectorColumn, ...] = ()
     groups: tuple[str, ...] = ()
     group: str | None = None
     time: str | None = None
@@ -115,10 +137,11 @@ class Schema:
 
     @property
     def n_numbers(self) -> int:
-        """The width of `Features.numbers`: the plain numbers, then the parts of each date."""
+        """The width of `Features.numbers`: plain numbers, the dates' parts, then the vectors."""
         if self.row_shape is not None:
             return int(np.prod(self.row_shape))
-        return len(self.numbers) + sum(len(column.parts) for column in self.dates)
+        n_parts = sum(len(column.parts) for column in self.dates)
+        return len(self.numbers) + n_parts + sum(column.width for column in self.vectors)
 
     @property
     def n_embedded(self) -> int:
@@ -131,7 +154,16 @@ class Schema:
         if self.row_shape is not None:
             return self.used
         parts = [column.name for column in self.dates for _ in column.parts]
-        return [column.name for column in self.numbers] + parts
+        coordinates = [column.name for column in self.vectors for _ in range(column.width)]
+        return [column.name for column in self.numbers] + parts + coordinates
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """How each used column is read, in the order of the features."""
+        if self.row_shape is not None:
+            return tuple(map(NumberColumn, self.used))
+        dates = (column for column in self.dates if column.parts)
+        return (*self.numbers, *dates, *self.vectors, *self.categories, *self.texts)
 
     def is_feature(self, name: str) -> bool:
         """Tell a column, used or dropped, from separate labels that merely share its name."""
@@ -142,7 +174,7 @@ class Schema:
         """The columns that the model reads, in their original order."""
         if self.row_shape is not None:
             return [str(i + 1) for i in range(self.n_numbers)]
-        used = {column.name for column in self.categories + self.texts} | {*self.number_sources}
+        used = {column.name for column in self.columns}
         return [name for name in self.names if name in used]
 
 
@@ -162,20 +194,6 @@ class Features:
             object.__setattr__(self, "embedded", np.empty((len(self.numbers), 0), np.float32))
         if self.texts.shape == (0, 0):
             object.__setattr__(self, "texts", np.empty((len(self.numbers), 0), object))
-
-    @classmethod
-    def from_columns(
-        cls,
-        n_rows: int,
-        numbers: Sequence[NDArray[np.float64]],
-        categories: Sequence[NDArray[np.int32]],
-        texts: Sequence[NDArray[np.object_]] = (),
-    ) -> "Features":
-        return cls(
-            np.column_stack(numbers) if numbers else np.empty((n_rows, 0)),
-            np.column_stack(categories) if categories else np.empty((n_rows, 0), np.int32),
-            np.column_stack(texts) if texts else np.empty((n_rows, 0), object),
-        )
 
     def __len__(self) -> int:
         return len(self.numbers)

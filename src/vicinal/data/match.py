@@ -1,5 +1,6 @@
 """Reading new rows by a stored schema."""
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -10,16 +11,26 @@ from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, listing
-from vicinal.data.columns.dates import date_features, read_date_column
+from vicinal.data.assembly import table_features
+from vicinal.data.columns.dates import read_date_column
 from vicinal.data.columns.identifiers import group_codes
-from vicinal.data.columns.infer import read_category_column, read_number_column, read_text_column
-from vicinal.data.columns.numbers import read_numbers, shown_decimal_mark
+from vicinal.data.columns.infer import read_column
+from vicinal.data.columns.numbers import read_numbers
 from vicinal.data.columns.targets import labeled_rows, read_targets
-from vicinal.data.dataset import UNKNOWN, Dataset, Examples, Features, NumberColumn, Schema
+from vicinal.data.columns.vectors import read_vectors, vector_width
+from vicinal.data.dataset import (
+    UNKNOWN,
+    CategoryColumn,
+    Dataset,
+    Examples,
+    Features,
+    NumberColumn,
+    Schema,
+)
 from vicinal.data.formats.arrays import array_features
 from vicinal.data.formats.detect import open_source, separate_labels
 from vicinal.data.formats.frames import check_same_order, row_as_record
-from vicinal.data.options import GUESSED, DecimalMark, Expected, FileFormat
+from vicinal.data.options import GUESSED, Expected, FileFormat
 from vicinal.data.pictures.file_rows import check_no_labels, is_folder, open_new_files
 from vicinal.data.pretrained import Embedder
 from vicinal.data.pretrained.features import embedded_features
@@ -30,11 +41,16 @@ _NEW = "the new data"
 _ADD_COLUMN = "The model needs it: add it, with empty cells where a value is unknown."
 
 
-def expected_by(schema: Schema) -> Expected:
+def expected_by(schema: Schema, verbatim: bool = False) -> Expected:
+    levels = (level for column in schema.categories for level in column.levels)
+    # As floats, the code 1.10 would be 1.1, and the price 1.900 would be 1.9.
+    verbatim |= any("." in level and level[-1] == "0" for level in levels)
+    verbatim |= "." in {schema.target.thousands, *(each.thousands for each in schema.numbers)}
     if schema.has_header:
-        return Expected(True, 0, tuple(schema.used), schema.file_format)
+        return Expected(True, 0, tuple(schema.used), schema.file_format, verbatim=verbatim)
     one_text = len(schema.used) == len(schema.texts) == 1
-    return Expected(False, len(schema.names or schema.used), (), schema.file_format, one_text)
+    width = len(schema.names or schema.used)
+    return Expected(False, width, (), schema.file_format, one_text, verbatim)
 
 
 def open_new_rows(
@@ -45,21 +61,43 @@ def open_new_rows(
     *,
     training: Examples | None = None,
     labeled: bool = False,
+    verbatim: bool = False,
 ) -> Source:
     """Read new rows, and give their columns the schema's names where they go by position.
 
     The `training` rows show which files the model can take. A `labeled` folder has class folders.
+    Cells that will be copied to the output are wanted `verbatim`.
     """
     data = open_new_files(data, name, file_format, schema, training, labeled=labeled)
     data = row_as_record(data, schema.used)
-    source = open_source(data, name, file_format, expected_by(schema))
+    if isinstance(data, Table | Array):
+        return _matched(data, schema)
+    said, known, expected = file_format, schema.file_format, expected_by(schema, verbatim)
+    if known.missing:
+        said = replace(said, missing=(*known.missing, *(said.missing or ())))
+    try:
+        return _matched(open_source(data, name, said, expected), schema)
+    except InputError as error:
+        if known.skip and said.skip is None and isinstance(data, str | os.PathLike):
+            with suppress(InputError):  # The file may have the top that the training file had.
+                return _matched(
+                    open_source(data, name, replace(said, skip=known.skip), expected), schema
+                )
+        raise error from None
+
+
+def _matched(source: Source, schema: Schema) -> Source:
     if isinstance(source, Array):
         if schema.row_shape is not None:
             _check_shape(source, schema)
             return source
-        source = source.as_table()
-    if decimal := _inherited_decimal(source, schema):
-        source = source.with_decimal(decimal)
+        if len(schema.used) == len(schema.vectors) == 1:
+            cells = Cells(schema.used[0], source.flat(), source.origin)
+            return Table((cells,), source.origin, False, source.notes, source.labels)
+        source = replace(source.as_table(), labels=source.labels)
+    elif schema.row_shape and len(vectors := [*filter(vector_width, source.columns)]) == 1:
+        values = read_vectors(vectors[0], schema.n_numbers)
+        return Array(values, source.origin, source.labels, source.notes)
     if schema.has_header and source.has_header:
         return source
     return _named_by_position(source, schema)
@@ -78,24 +116,18 @@ def read_features(
 
 
 def _table_features(source: Table, schema: Schema, notes: list[str]) -> Features:
-    wanted = schema.numbers if schema.row_shape is None else tuple(map(NumberColumn, schema.used))
-    found = dict(zip(schema.used, source.select(schema.used, _ADD_COLUMN), strict=True))
-    numbers = [read_number_column(found[column.name], column) for column in wanted]
-    categories = [read_category_column(found[column.name], column) for column in schema.categories]
-    for column, values in zip(wanted, numbers, strict=True):
-        if len(values) > 1 and np.isnan(values).all():
+    columns, values = schema.columns, {}
+    found = source.select([column.name for column in columns], _ADD_COLUMN)
+    for column, cells in zip(columns, found, strict=True):
+        read = values[column.name] = read_column(cells, column)
+        if isinstance(column, NumberColumn) and len(read) > 1 and np.isnan(read).all():
             notes.append(f"Column {column.name!r} is empty in every row of {source.origin.name}.")
-    for category, codes in zip(schema.categories, categories, strict=True):
-        if (unseen := codes == UNKNOWN).any():
+        elif isinstance(column, CategoryColumn) and (unseen := read == UNKNOWN).any():
             notes.append(
-                f"{found[category.name].cite(int(unseen.argmax()))}, which the model has not seen. "
-                f"Such cells count as a rare category ({counted(int(unseen.sum()), 'row')})."
+                f"{cells.cite(unseen.argmax())}, which the model has not seen. "
+                f"Such cells count as a rare category ({counted(unseen.sum(), 'row')})."
             )
-    for date in schema.dates:
-        if date.parts:
-            numbers += date_features(read_date_column(found[date.name], date), date)
-    texts = [read_text_column(found[column.name]) for column in schema.texts]
-    return Features.from_columns(len(source.origin.lines), numbers, categories, texts)
+    return table_features(schema, values, len(source.origin.lines))
 
 
 def read_labeled_rows(
@@ -115,9 +147,11 @@ def read_labeled_rows(
     source = open_new_rows(data, schema, file_format, name, training=training, labeled=True)
     notes: list[str] = []
     features = read_features(source, schema, notes, embedder)
-    encoding = file_format.encoding or schema.file_format.encoding
-    answers = separate_labels(source, labels, encoding) or _target_column(source, schema)
-    labeled = labeled_rows(answers, schema.target.task, notes, schema.target.classes)
+    said = replace(
+        source.origin.file_format, encoding=file_format.encoding or schema.file_format.encoding
+    )
+    answers = separate_labels(source, labels, said) or _target_column(source, schema)
+    labeled = labeled_rows(answers, schema.target, notes)
     targets = read_targets(answers.take(labeled), schema.target, notes)
     origin = source.origin.take(labeled)
     examples = Examples(features.take(labeled), targets, origin.lines, origin.files)
@@ -131,18 +165,6 @@ def read_labeled_rows(
     return replace(rows, dates=dates, groups=groups)
 
 
-def _inherited_decimal(table: Table, schema: Schema) -> DecimalMark | None:
-    origin, cells = table.origin, [each.values for each in table.columns]
-    if origin.file_format.decimal or (origin.written and not origin.separator):
-        return None
-    if not origin.separator:
-        return schema.file_format.decimal
-    # Commas between cells suggest a decimal point, but less strongly than the user's word.
-    if origin.separator == "," and schema.file_format.decimal and not shown_decimal_mark(cells):
-        return schema.file_format.decimal
-    return None if table.columns[0].decimal else schema.decimal
-
-
 def _dates(table: Table, schema: Schema) -> dict[str, NDArray[np.float64]]:
     dates = {}
     for column in schema.dates:
@@ -153,7 +175,8 @@ def _dates(table: Table, schema: Schema) -> dict[str, NDArray[np.float64]]:
         with suppress(*(() if column.parts or column.name == schema.time else (InputError,))):
             dates[column.name] = read_date_column(cells, column)
     if schema.time and schema.time not in dates and (cells := table.find(schema.time)):
-        dates[schema.time] = read_numbers(cells).values
+        known = next((each for each in schema.numbers if each.name == schema.time), None)
+        dates[schema.time] = read_numbers(cells, known).values
     return dates
 
 

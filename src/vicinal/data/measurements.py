@@ -1,7 +1,6 @@
 """Rows of numbers with no gaps, and what to call them: the input to principal components."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -10,24 +9,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.base.files import open_input
 from vicinal.base.wording import counted
-from vicinal.data.columns.dates import holds_dates
-from vicinal.data.columns.infer import (
-    CategoryReading,
-    Dropped,
-    NumberReading,
-    Reading,
-    TextReading,
-    interpret,
-    read_as,
-)
-from vicinal.data.dataset import NumberColumn
-from vicinal.data.formats.detect import read_file, separate_labels
-from vicinal.data.formats.frames import wrap_array, wrap_labels
+from vicinal.data.assembly import choose_columns, reasons, side_by_side
+from vicinal.data.columns.infer import Dropped, Reading
+from vicinal.data.dataset import CategoryColumn, NumberColumn, VectorColumn
+from vicinal.data.formats.detect import map_file, read_file, separate_labels
+from vicinal.data.formats.frames import wrap_labels
 from vicinal.data.options import Expected, FileFormat, Kind
 from vicinal.data.pictures.decoding import read_pictures
+from vicinal.data.pictures.file_rows import is_folder
 from vicinal.data.pictures.shapes import WantedSize
+from vicinal.data.points import measured_columns
 from vicinal.data.table import Array, Cells, Origin, Source, Table
 
 _MAPPED_BYTES = 50_000_000
@@ -69,7 +61,7 @@ def read_measurements(
     if target is not None and labels is not None:
         raise InputError("Both --target and --labels were given. Give only one.")
     about_columns = target is not None or drop or kinds
-    if path.is_dir():
+    if is_folder(path):
         if about_columns or labels:
             raise InputError(
                 f"{path} is a folder of pictures, which has no columns, and its subfolders give "
@@ -78,21 +70,18 @@ def read_measurements(
         return _from_pictures(path, size)
     if size is not None:
         raise InputError(f"--size is for a folder of pictures, and {path} is not. Leave it out.")
-    source = _mapped(path) or read_file(path, file_format, Expected())
-    answers = separate_labels(source, labels, file_format.encoding) if target is None else None
+    source = _mapped(path, file_format) or read_file(path, file_format, Expected(verbatim=True))
+    answers = separate_labels(source, labels, file_format) if target is None else None
     if isinstance(source, Array) and not about_columns:
         shape = source.values.shape[1:]
         return _without_gaps(Measurements(source.flat(), source.origin, answers, shape))
     return _without_gaps(_from_columns(source, answers, target, drop, kinds))
 
 
-def _mapped(path: Path) -> Source | None:
-    with open_input(path) as stream:
-        is_npy = stream.read(6) == np.lib.format.MAGIC_PREFIX
-    if is_npy and path.stat().st_size >= _MAPPED_BYTES:
-        with suppress(ValueError):  # the usual reader says what is wrong with the file
-            return wrap_array(np.load(path, mmap_mode="r", allow_pickle=False), str(path))
-    return None
+def _mapped(path: Path, file_format: FileFormat) -> Array | None:
+    is_large = path.is_file() and path.stat().st_size >= _MAPPED_BYTES
+    array = map_file(path) if is_large and not file_format.missing else None
+    return array and replace(array, origin=Origin.counted(str(path), len(array.values)))
 
 
 def _from_pictures(path: Path, size: WantedSize) -> Measurements:
@@ -111,62 +100,44 @@ def _from_columns(
     drop: Sequence[str],
     kinds: Mapping[str, Kind],
 ) -> Measurements:
-    is_table = isinstance(source, Table)
     table = source if isinstance(source, Table) else source.as_table()
     notes, separate = list(table.notes), [labels] if labels else []
-    unwanted = {cells.name for cells in table.select(drop, "Give one of those to --drop.")}
-    named = table.select(kinds, "Give one of those to --kind.")
-    kind_of = {cells.name: kind for cells, kind in zip(named, kinds.values(), strict=True)}
-    reasons = dict.fromkeys(unwanted, "as asked")
     if target is not None:
         labels = table.select([target], "Give one of those to --target.")[0]
-        reasons[labels.name] = "target"
-    numbers = {}
-    for cells in (cells for cells in table.columns if cells.name not in reasons):
-        if kind := kind_of.get(cells.name):
-            reading = read_as(cells, kind, notes) if kind == "number" else Dropped(kind)
-        elif is_table or not cells.is_numeric:
-            reading = _reading(cells, notes, cells is table.columns[0] and not table.has_header)
-        else:
-            reading = NumberReading(NumberColumn(cells.name), cells.values)
-        if isinstance(reading, NumberReading):
-            numbers[cells.name] = reading.values
-        else:
-            reasons[cells.name] = _reason(reading)
-    left_out = {name: reasons[name] for name in table.names if name in reasons}
-    if len(numbers) < 2:
-        shown = [f"{name!r} ({reason})" for name, reason in left_out.items()][:_MOST_NAMED]
+    choices = choose_columns(table, labels.name if labels and target else None, drop, kinds)
+    readings, names, numbers, left_out = measured_columns(source, choices, notes), [], [], {}
+    for name in table.names:
+        match readings.get(name, Dropped("target")):
+            case Reading(NumberColumn(), values):
+                names.append(name)
+                numbers.append(values)
+            case Reading(VectorColumn(width=width), values):
+                names += [f"{name} {position}" for position in range(1, width + 1)]
+                numbers.append(values)
+            case Reading(column, _):
+                left_out[name] = "category" if isinstance(column, CategoryColumn) else "text"
+            case Dropped(reason):
+                left_out[name] = reason
+    if len(names) < 2:
         raise InputError(
-            f"{table.origin.name} has {counted(len(numbers), 'column')} of numbers, and principal "
-            f"components need at least 2. Left out: {', '.join(shown) or 'none'}. "
+            f"{table.origin.name} has {counted(len(names), 'column')} of numbers, and principal "
+            f"components need at least 2. Left out: {reasons(left_out) or 'none'}. "
             "--kind COL=number reads a column as numbers."
         )
     categories = [name for name, reason in left_out.items() if reason == "category"]
     if labels is None and len(categories) == 1:
         labels = table.select(categories)[0]
-    others = [each for each in table.columns if each.name in left_out.keys() - unwanted]
+    others = [each for each in table.columns if each.name in left_out.keys() - choices.drop]
     return Measurements(
-        np.column_stack(list(numbers.values())),
+        side_by_side(numbers, len(table.origin.lines), np.float64),
         table.origin,
         labels,
-        names=tuple(numbers),
-        is_table=is_table,
+        names=tuple(names),
+        is_table=isinstance(source, Table),
         beside=(*others, *separate),
         left_out=left_out,
         notes=tuple(notes),
     )
-
-
-def _reading(cells: Cells, notes: list[str], leads_unnamed: bool) -> Reading:
-    if not cells.is_numeric and holds_dates(cells.texts().tolist()):
-        return Dropped("date")  # before its day and month could be a reason to refuse the file
-    return interpret(cells, notes, leads_unnamed)
-
-
-def _reason(reading: Reading) -> str:
-    if isinstance(reading, Dropped):
-        return reading.reason
-    return {CategoryReading: "category", TextReading: "text"}.get(type(reading), "date")
 
 
 def _without_gaps(data: Measurements) -> Measurements:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple, TypedDict, get_args
 
 from vicinal.base.errors import InputError
@@ -24,11 +24,15 @@ class FileOptions(TypedDict, total=False):
     decimal: DecimalMark | None
     day_first: bool | None
     skip: int | None
+    missing: Any
 
 
 @dataclass(frozen=True)
 class FileFormat:
-    """How a file is written. None leaves the answer to the file's content."""
+    """How a file is written. None leaves the answer to the file's content.
+
+    `missing` lists cells that stand for no value. `zero_based` is what a LIBSVM file showed.
+    """
 
     encoding: str | None = None
     sheet: str | int | None = None
@@ -37,6 +41,8 @@ class FileFormat:
     decimal: DecimalMark | None = None
     day_first: bool | None = None
     skip: int | None = None
+    missing: tuple[str, ...] | None = None
+    zero_based: bool | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None:
@@ -58,6 +64,12 @@ class FileFormat:
             object.__setattr__(self, "skip", int(self.skip))
         if self.sheet is not None:
             object.__setattr__(self, "sheet", str(self.sheet))
+        if self.missing is not None:
+            codes = [self.missing] if isinstance(self.missing, str | Real) else self.missing
+            if isinstance(codes, Mapping) or not isinstance(codes, Iterable):
+                raise InputError(f"The missing codes are a list, as in [-9999], not {codes!r}.")
+            texts = (str(code).strip() for code in codes)
+            object.__setattr__(self, "missing", tuple(filter(None, texts)))
 
 
 GUESSED = FileFormat()
@@ -66,8 +78,9 @@ GUESSED = FileFormat()
 class Expected(NamedTuple):
     """What is known about a file from the training data.
 
-    `width` is that of a table with no header, and `headings` are some that a header must hold.
-    `one_text` says that a single column of free text is all that is needed.
+    `width` is that of an array or of a table with no header, and `headings` are some that a header
+    must hold. `one_text` says that a single column of free text is all that is needed.
+    `verbatim` asks for numbers as they were written, and `sparse` lets a sparse matrix stay so.
     """
 
     header: bool | None = None
@@ -75,6 +88,8 @@ class Expected(NamedTuple):
     headings: tuple[str, ...] = ()
     file_format: FileFormat = GUESSED
     one_text: bool = False
+    verbatim: bool = False
+    sparse: bool = False
 
 
 def checked_format(keywords: FileOptions, others: Iterable[str] = ()) -> FileFormat:

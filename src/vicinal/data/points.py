@@ -1,6 +1,7 @@
 """Rows with no target, as the numbers that a neighbor search reads."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,34 +10,43 @@ from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted
-from vicinal.data.columns.dates import DateReading, holds_dates
-from vicinal.data.columns.infer import (
-    CategoryReading,
-    Dropped,
-    NumberReading,
-    TextReading,
-    interpret,
-    read_as,
-    read_category_column,
-    read_number_column,
+from vicinal.data.assembly import (
+    Choices,
+    Readings,
+    choose_columns,
+    read_columns,
+    reasons,
+    side_by_side,
+    table_schema,
 )
-from vicinal.data.columns.numbers import read_numbers
-from vicinal.data.dataset import CategoryColumn, NumberColumn, Schema, Target
+from vicinal.data.columns.infer import Dropped, Reading, read_as, read_column
+from vicinal.data.columns.numbers import are_whole, read_numbers
+from vicinal.data.dataset import (
+    CategoryColumn,
+    Column,
+    DateColumn,
+    NumberColumn,
+    Schema,
+    Target,
+    VectorColumn,
+)
 from vicinal.data.formats.arrays import array_features, blocks, flat_rows, infinite_value, rewritten
 from vicinal.data.formats.detect import map_file, open_source
 from vicinal.data.match import expected_by, open_new_rows
 from vicinal.data.options import Expected, FileFormat, Kind
-from vicinal.data.pictures.file_rows import is_folder, open_files, open_new_files
+from vicinal.data.pictures.file_rows import TEXT_COLUMN, is_folder, open_files, open_new_files
 from vicinal.data.pictures.shapes import WantedSize
-from vicinal.data.table import Array, Cells, Origin, Source, Table
+from vicinal.data.table import Array, Origin, Source
 
+_MOST_LABELS = 20
 _NO_TARGET = Target("", "regression")
 
 
 class Points(NamedTuple):
     """`values` has the schema's used columns: a category as its level number, NaN if missing.
 
-    Values that are mapped from a file are unchecked until `first_missing` reads them.
+    Texts are objects, and an array may be sparse. Values that are mapped from a file are unchecked
+    until `first_missing` reads them.
     """
 
     values: NDArray[Any]
@@ -46,11 +56,15 @@ class Points(NamedTuple):
     @property
     def categorical(self) -> list[bool]:
         names = {column.name for column in self.schema.categories}
-        return [name in names for name in self.schema.used]
+        return [name in names for name in self._names]
+
+    @property
+    def _names(self) -> list[str]:
+        return self.schema.number_sources if self.schema.vectors else self.schema.used
 
     def first_missing(self) -> str | None:
         """Name a missing cell, to start a message, and refuse an infinite one."""
-        if self.values.dtype.kind != "f":
+        if self.values.dtype.kind != "f" or hasattr(self.values, "toarray"):
             return None
         missing = None
         for first, block in blocks(self.values, f"Checking {self.origin.name}"):
@@ -63,7 +77,7 @@ class Points(NamedTuple):
         return missing
 
     def missing(self, row: int, column: int) -> str:
-        return f"{self.origin.place(row)}: column {self.schema.used[column]!r} has no value"
+        return f"{self.origin.place(row)}: column {self._names[column]!r} has no value"
 
 
 def mapped_points(array: Array) -> Points:
@@ -88,49 +102,63 @@ def read_points(
     if (drop or kinds) and is_folder(path):
         raise InputError("Pictures have no columns for --drop or --kind to name. Leave those out.")
     rows = open_files(path, str(path), file_format, size, labeled=False)
-    source = open_source(rows, str(path), file_format, Expected())
+    source = open_source(
+        rows, str(path), file_format, Expected(verbatim=bool(kinds), sparse=not (drop or kinds))
+    )
+    notes += source.notes
     if isinstance(source, Array) and not (drop or kinds):
-        notes += source.notes
         schema = _array_schema(source.values.shape, bool(source.originals))
+        schema = replace(schema, white=source.white, file_format=source.origin.file_format)
         return Points(_array_values(source), source.origin, schema)
     table = source.as_table() if isinstance(source, Array) else source
-    notes += table.notes
-    unwanted = {cells.name for cells in table.select(drop, "Give one of those to --drop.")}
-    named = table.select(kinds, "Give one of those to --kind.")
-    kind_of = {cells.name: kind for cells, kind in zip(named, kinds.values(), strict=True)}
-    if {"text", "date"} & {*kinds.values()}:
-        raise InputError("A search measures numbers and categories. Give one of those to --kind.")
-    readings = {
-        cells.name: Dropped("as asked")
-        if cells.name in unwanted
-        else _reading(cells, kind_of.get(cells.name), notes)
-        for cells in table.columns
-    }
-    dropped = {name: each.reason for name, each in readings.items() if isinstance(each, Dropped)}
-    shown = ", ".join(f"{name!r} ({reason})" for name, reason in list(dropped.items())[:25])
-    if len(dropped) == len(readings):
+    choices = choose_columns(table, None, drop, {TEXT_COLUMN: "text"} if is_folder(path) else kinds)
+    readings = measured_columns(source, choices, notes)
+    schema = table_schema(_NO_TARGET, table, readings)
+    asked = {name for name, kind in choices.kinds.items() if kind == "text"}
+    # Beside a label or a rating, the rows are their texts. Beside measurements, those are remarks.
+    if texts := asked or {each.name for each in schema.texts if len(schema.numbers) < 2}:
+        readings = _only(readings, lambda column: column.name in texts, "beside text")
+    elif not schema.vectors:
+        readings = _only(readings, lambda column: column not in schema.texts, "free text")
+        for cells in table.columns:  # A constant tells a model nothing, but adds to a distance.
+            if schema.dropped.get(cells.name) == "constant" and read_numbers(cells).share() == 1:
+                readings[cells.name] = read_as(cells, "number", notes)
+    schema = table_schema(_NO_TARGET, table, readings)
+    used = [each for each in readings.values() if isinstance(each, Reading)]
+    guessed = {*schema.dropped.values()} - {"as asked", "row number"}
+    if not used or (guessed and not kinds and len(used) == 1 and _is_a_label(used[0])):
+        label = f" but {schema.used[0]!r}, which looks like a label" if used else ""
         raise InputError(
-            f"{path} has no column to measure distance by. Left out: {shown}. "
-            "Add columns of numbers or categories."
+            f"{path} has no column to measure distance by{label}. Left out: "
+            f"{reasons(schema.dropped, 25)}. Say what to measure with --kind, as in COL=text."
         )
-    if dropped:
-        notes.append(f"Left out {counted(len(dropped), 'column')}: {shown}.")
-    schema = Schema(
-        _NO_TARGET,
-        names=tuple(table.names),
-        has_header=table.has_header,
-        numbers=tuple(r.column for r in readings.values() if isinstance(r, NumberReading)),
-        categories=tuple(r.column for r in readings.values() if isinstance(r, CategoryReading)),
-        dropped=dropped,
-        decimal=table.columns[0].decimal,
-        file_format=file_format,
+    if schema.dropped:
+        notes.append(
+            f"Left out {counted(len(schema.dropped), 'column')}: {reasons(schema.dropped, 25)}."
+        )
+    return Points(_matrix(used), table.origin, schema)
+
+
+def measured_columns(source: Source, choices: Choices, notes: list[str]) -> Readings:
+    """Read columns with no target in view. Vectors, if there are any, stand for the whole row."""
+    if isinstance(source, Array):  # Its columns are all numbers, even one that counts the rows.
+        table = source.as_table()
+        plain = {
+            c.name: Reading(NumberColumn(c.name), c.values)
+            for c in table.columns
+            if c.name != choices.target
+        }
+        named = tuple(c for c in table.columns if c.name in choices.drop or c.name in choices.kinds)
+        return plain | read_columns(replace(table, columns=named), choices, notes)
+    readings = _only(
+        read_columns(source, choices, notes), lambda c: not isinstance(c, DateColumn), "date"
     )
-    columns = [
-        each.values if isinstance(each, NumberReading) else _levels(each.codes, each.column)
-        for each in readings.values()
-        if not isinstance(each, Dropped)
-    ]
-    return Points(np.column_stack(columns), table.origin, schema)
+    has_vectors = any(
+        isinstance(r, Reading) and isinstance(r.column, VectorColumn) for r in readings.values()
+    )
+    if has_vectors and "text" not in choices.kinds.values():
+        return _only(readings, lambda column: isinstance(column, VectorColumn), "beside vectors")
+    return readings
 
 
 def read_queries(path: Path, schema: Schema, file_format: FileFormat, notes: list[str]) -> Points:
@@ -139,15 +167,10 @@ def read_queries(path: Path, schema: Schema, file_format: FileFormat, notes: lis
     Those of an uncompressed .npy file are mapped.
     """
     rows = open_new_files(path, str(path), file_format, schema, None, labeled=False)
-    mapped = map_file(path) if rows is path else None
-    source = mapped or open_source(rows, str(path), file_format, expected_by(schema))
-    width = source.values[0].size if isinstance(source, Array) else len(source.columns)
-    by_name = isinstance(source, Table) and source.has_header and schema.has_header
-    if not by_name and width not in (len(schema.names), len(schema.used)):
-        raise InputError(
-            f"{path} has {counted(width, 'column')}, but the search uses {len(schema.used):,}. "
-            "Give the queries the same columns as DATA."
-        )
+    mapped = map_file(path) if rows is path and not path.is_dir() else None
+    expected = expected_by(schema)._replace(sparse=schema.row_shape is not None)
+    said = replace(file_format, missing=schema.file_format.missing)
+    source = mapped or open_source(rows, str(path), said, expected)
     if mapped and schema.row_shape is None:
         values = rewritten(mapped, lambda part: _query_values(open_new_rows(part, schema), schema))
         return Points(values, mapped.origin, schema)
@@ -157,51 +180,51 @@ def read_queries(path: Path, schema: Schema, file_format: FileFormat, notes: lis
     return Points(values, source.origin, schema)
 
 
+def _only(readings: Readings, is_kept: Callable[[Column], bool], reason: str) -> Readings:
+    return {
+        name: Dropped(reason) if isinstance(each, Reading) and not is_kept(each.column) else each
+        for name, each in readings.items()
+    }
+
+
+def _is_a_label(reading: Reading) -> bool:
+    if isinstance(reading.column, NumberColumn):
+        return are_whole(reading.values) and len(np.unique(reading.values)) <= min(
+            _MOST_LABELS, len(reading.values) / 2
+        )
+    return isinstance(reading.column, CategoryColumn)
+
+
 def _array_schema(shape: tuple[int, ...], pictures: bool = False) -> Schema:
     return Schema(_NO_TARGET, row_shape=shape[1:] or (1,), pictures=pictures)
+
+
+def _array_values(array: Array) -> NDArray[Any]:
+    # The search holds large integers exactly, so they must not pass through float64.
+    is_as_stored = array.values.dtype.kind != "f" or hasattr(array.values, "toarray")
+    return array.flat() if is_as_stored else array_features(array).numbers
 
 
 def _query_values(source: Source, schema: Schema) -> NDArray[Any]:
     if isinstance(source, Array):
         return _array_values(source)
-    known = {column.name: column for column in schema.numbers + schema.categories}
+    known = {column.name: column for column in schema.columns}
     found = source.select(schema.used, "Add it, or leave it out with --drop.")
+    readings = []
+    for name, cells in zip(schema.used, found, strict=True):
+        column = known[name]
+        if isinstance(column, CategoryColumn) and "" not in column.levels:
+            # Otherwise a missing cell would pass for an unseen category.
+            column = CategoryColumn(name, (*column.levels, ""))
+        readings.append(Reading(column, read_column(cells, column)))
+    return _matrix(readings)
+
+
+def _matrix(readings: list[Reading]) -> NDArray[Any]:
     columns = [
-        _query_column(cells, known.get(name, NumberColumn(name)))
-        for name, cells in zip(schema.used, found, strict=True)
+        np.where(values == column.levels.index(""), np.nan, values)
+        if isinstance(column, CategoryColumn) and "" in column.levels
+        else values
+        for column, values in readings
     ]
-    return np.column_stack(columns)
-
-
-def _array_values(array: Array) -> NDArray[Any]:
-    # The search holds large integers exactly, so they must not pass through float64.
-    return array.flat() if array.values.dtype.kind != "f" else array_features(array).numbers
-
-
-def _reading(
-    cells: Cells, kind: Kind | None, notes: list[str]
-) -> NumberReading | CategoryReading | Dropped:
-    """A constant tells a model nothing, but it is part of a distance. So is an array's column."""
-    if not kind and not cells.is_numeric and holds_dates(cells.texts().tolist()):
-        return Dropped("date")  # before its day and month could be a reason to refuse the file
-    reading = read_as(cells, kind, notes) if kind else interpret(cells, notes)
-    if isinstance(reading, DateReading | TextReading):
-        return Dropped("date" if isinstance(reading, DateReading) else "free text")
-    if isinstance(reading, Dropped) and (reading.reason == "constant" or cells.is_numeric):
-        numbers = read_numbers(cells)
-        if numbers.share() == 1:
-            return NumberReading(NumberColumn(cells.name, numbers.unit), numbers.values)
-    return reading
-
-
-def _query_column(cells: Cells, column: NumberColumn | CategoryColumn) -> NDArray[np.float64]:
-    if isinstance(column, NumberColumn):
-        return read_number_column(cells, column)
-    if "" not in column.levels:  # or a missing cell would pass for an unseen category
-        column = CategoryColumn(column.name, (*column.levels, ""))
-    return _levels(read_category_column(cells, column), column)
-
-
-def _levels(codes: NDArray[np.int32], column: CategoryColumn) -> NDArray[np.float64]:
-    missing = "" in column.levels and codes == column.levels.index("")
-    return np.where(missing, np.nan, codes)
+    return side_by_side(columns, len(columns[0]), object if columns[0].dtype == object else float)

@@ -18,6 +18,13 @@ def readable_columns(features: Features, schema: Schema) -> dict[str, NDArray[An
         if date.parts:
             columns[date.name] = _written(features.numbers[:, start], date)
         start += len(date.parts)
+    for vector in schema.vectors:
+        rows = features.numbers[:, start : start + vector.width]
+        shown = [", ".join(f"{each:.4g}" for each in row[:3]) for row in rows]
+        columns[vector.name] = np.array(
+            [f"[{s}{', ...' * (vector.width > 3)}]" for s in shown], object
+        )
+        start += vector.width
     columns |= {each.name: features.texts[:, i] for i, each in enumerate(schema.texts)}
     for column, codes in zip(schema.categories, features.categories.T, strict=True):
         columns[column.name] = np.array([*column.levels, ""], object)[codes]

@@ -1,5 +1,6 @@
 """Input as it was read, before any column has a meaning."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -12,10 +13,21 @@ from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
 from vicinal.base.wording import listing
-from vicinal.data.columns.spelling import name_key
-from vicinal.data.options import GUESSED, DecimalMark, FileFormat
+from vicinal.data.columns.spelling import factorize, name_key, value_key
+from vicinal.data.options import GUESSED, FileFormat
 
 _MOST_LINES_ABOVE_HEADER = 10
+# What keeps a spreadsheet from changing a cell: ="007" or '007.
+_WRAPPER = re.compile(r"""="(.*)"|[='](-?[.,]?\d[\d.,]*)""")
+
+Distinct = tuple[NDArray[np.integer[Any]], list[str]]
+"""Each cell's position among a column's distinct texts, and those texts."""
+
+
+class StoredNumber(str):
+    """The text of a number that its source held as one, so that its point is beyond doubt."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True)
@@ -24,6 +36,7 @@ class Origin:
 
     A `written` source, a text file or a sheet, gives its cells as text and not as typed values.
     `file_format` is what the user said about it. Where each row is a file, `files` names them.
+    `usual_marks` are those of 1.234 and 1,234 that may be read here as they are in English.
     """
 
     name: str
@@ -33,6 +46,7 @@ class Origin:
     written: bool = False
     file_format: FileFormat = GUESSED
     files: NDArray[np.object_] | None = None
+    usual_marks: str = ".,"
 
     @classmethod
     def counted(cls, name: str, n_rows: int) -> "Origin":
@@ -54,40 +68,67 @@ class Origin:
 
 @dataclass(frozen=True)
 class Cells:
-    """One column. `values` is numeric, Boolean, or text without surrounding spaces.
+    """One column. `values` is numeric, Boolean, text without surrounding spaces, or a matrix.
 
-    A missing cell turns integers into floats and Booleans into text. For a frame's column,
-    `given_as` then still says "integer" or "boolean".
+    A missing cell turns integers into floats and Booleans into text. `given_as` then still says
+    "integer" or "boolean". `encoded` saves `distinct` its work.
     """
 
     name: str
     values: NDArray[Any]
     origin: Origin
-    decimal: DecimalMark | None = "."
     declared_category: bool = False
     given_as: str = ""
+    encoded: Distinct | None = None
 
     @property
     def is_numeric(self) -> bool:
-        return self.values.dtype.kind in "iuf"
+        return self.values.dtype.kind in "iuf" and self.values.ndim == 1
+
+    @property
+    def is_text(self) -> bool:
+        return self.values.dtype.kind in "OT"
 
     def texts(self) -> NDArray[Any]:
         """Return the values as text, with NaN as an empty cell."""
+        if self.values.ndim > 1:
+            return np.array([f"[{', '.join(map(str, row))}]" for row in self.values], object)
         if self.values.dtype.kind == "f":
             return np.where(np.isnan(self.values), "", self.values.astype(StringDType()))
-        return self.values.astype(StringDType(), copy=False)
+        return self.values if self.is_text else self.values.astype(StringDType())
 
-    def cite(self, row: int) -> str:
+    def distinct(self) -> Distinct:
+        """List each text once, with no wrapper, and with "" in place of a missing code."""
+        positions: NDArray[Any]
+        if self.is_numeric:
+            values, positions = np.unique(self.values, return_inverse=True)
+            written = replace(self, values=values).texts().tolist()
+            texts = [text.removesuffix(".0") for text in written]
+        else:
+            positions, texts = self.encoded or factorize(self.texts())
+        if "\n=" in (joined := "\n" + "\n".join(texts)) or "\n'" in joined:
+            texts = [m[1] or m[2] or "" if (m := _WRAPPER.fullmatch(t)) else t for t in texts]
+        if codes := {*map(value_key, self.origin.file_format.missing or ())}:
+            texts = ["" if value_key(text) in codes else text for text in texts]
+        return positions, texts
+
+    def also_missing(self, codes: Sequence[str] | None) -> "Cells":
+        if not codes:
+            return self
+        said = self.origin.file_format
+        said = replace(said, missing=(*(said.missing or ()), *codes))
+        return replace(self, origin=replace(self.origin, file_format=said))
+
+    def cite(self, row: int | np.integer[Any]) -> str:
         """Name a cell and its content, to start a message."""
-        value = self.values[row]
-        text = "" if self.values.dtype.kind == "f" and np.isnan(value) else str(value)
+        text = replace(self, values=self.values[row : row + 1]).texts()[0]
         shown = text if len(text) <= 40 else f"{text[:37]}..."
-        return f"{self.origin.place(row)}: column {self.name!r} holds {shown!r}"
+        return f"{self.origin.place(int(row))}: column {self.name!r} holds {shown!r}"
 
     def take(self, rows: NDArray[Any]) -> "Cells":
         if rows.dtype.kind == "b" and rows.all():
             return self
-        return replace(self, values=self.values[rows], origin=self.origin.take(rows))
+        return replace(self, values=self.values[rows], origin=self.origin.take(rows), encoded=None)
 
 
 @dataclass(frozen=True)
@@ -102,6 +143,7 @@ class Table:
     has_header: bool
     notes: tuple[str, ...] = ()
     labels: Cells | None = None
+    other_sheets: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -140,23 +182,18 @@ class Table:
                 )
         if "," in absent and all(map(self.find, absent.split(","))):
             return "Name one column at a time, and repeat the option for more. "
-        close = get_close_matches(absent, self.names, n=1) if self.has_header else []
-        return f"Did you mean {close[0]!r}? " if close else ""
+        if self.has_header and (close := get_close_matches(absent, self.names, n=1)):
+            return f"Did you mean {close[0]!r}? "
+        return f"--sheet picks another: {listing(self.other_sheets)}. " * bool(self.other_sheets)
 
     def renamed(self, names: Sequence[str]) -> "Table":
         pairs = zip(self.columns, names, strict=True)
         return replace(self, columns=tuple(replace(cells, name=name) for cells, name in pairs))
 
-    def with_decimal(self, mark: DecimalMark | None) -> "Table":
-        return replace(self, columns=tuple(replace(each, decimal=mark) for each in self.columns))
-
     def read_as(self, file_format: FileFormat) -> "Table":
-        """Apply what the user said about numbers and dates to cells that came typed."""
+        """Apply what the user said about numbers and dates."""
         origin = replace(self.origin, file_format=file_format)
-        columns = (
-            replace(each, origin=origin, decimal=file_format.decimal or each.decimal)
-            for each in self.columns
-        )
+        columns = (replace(each, origin=origin) for each in self.columns)
         return replace(self, columns=tuple(columns), origin=origin)
 
 
@@ -165,7 +202,7 @@ class Array:
     """Numeric rows of any shape, such as vectors or images, with any labels stored beside them.
 
     Pictures that were brought to one size keep their `originals`: paths or Pillow images.
-    `white` is the value that stood for white in those of more than 8 bits.
+    `white` is as in the schema.
     """
 
     values: NDArray[Any]
@@ -176,11 +213,11 @@ class Array:
     white: float | None = None
 
     def flat(self) -> NDArray[Any]:
-        return self.values.reshape(len(self.values), -1)
+        return self.values if self.values.ndim == 2 else self.values.reshape(len(self.values), -1)
 
     def as_table(self) -> Table:
         columns = (Cells(str(i), each, self.origin) for i, each in enumerate(self.flat().T, 1))
-        return Table(tuple(columns), self.origin, has_header=False)
+        return Table(tuple(columns), self.origin, False, self.notes)
 
 
 Source = Table | Array

@@ -6,7 +6,7 @@ honest columns seldom reach, and one that falls just short is kept and named.
 
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ _GUESSED_WRONG_FOR_A_CUT, _GROUPS_FOR_A_CUT = 60, 20
 _LEFT_BY_A_MARK, _LEFT_BY_A_CUT, _LEFT_BY_A_COMPARISON, _NEARLY = 0.04, 0.005, 0.02, 0.15
 _LEFT_OF_VARIANCE, _NEARLY_OF_VARIANCE = 0.001, 0.03
 _MOST_OPTIONS = 5
+_BINS, _CHANCE = 5, 0.005
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def _evidence(leaks: Sequence[Leak]) -> str:
     alone = [each.columns[0] for each in leaks if len(each.columns) == 1]
     ways = [each.how for each in leaks if len(each.columns) > 1 or len(alone) == 1]
     if len(alone) > 1:
-        nearly = "" if leaks[0].dropped else "nearly "
+        nearly = "nearly " * any("nearly" in each.how for each in leaks)
         ways.insert(0, f"can {nearly}be read off each of {listing(alone)}")
     return f"In the training rows, the target {', and '.join(ways)}"
 
@@ -121,12 +122,14 @@ def find_leaks(
         schema.row_shape is None and count_groups(groups[rows]) >= _GROUPS_FOR_A_CUT
     )
     may_lag = ordered and schema.target.task == "regression"
+    vectors = {column.name for column in schema.vectors}
     exact: dict[str, Leak] = {}
     nearly: dict[str, Leak] = {}
     for name, column in zip(names, columns, strict=True):
         if name in trusted:
             continue
-        is_exact, is_near = _verdict(column, targets, half, drops_measurements and not may_lag)
+        is_judged = drops_measurements and not may_lag and name not in vectors
+        is_exact, is_near = _verdict(column, targets, half, is_judged)
         if is_exact:
             exact[name] = Leak((name,), f"can be read off {name!r} alone", dropped=True)
         elif is_near:
@@ -144,8 +147,22 @@ def find_leaks(
         if not formula or len(terms) + len(taken) >= len(schema.used):
             break
         how = f"{formula.how} {_joined(terms)}" if terms[1:] else f"can be read off {terms[0]!r}"
-        leaks.append(Leak(terms, how, drops_measurements and formula.is_exact))
+        leaks.append(
+            Leak(terms, how, drops_measurements and formula.is_exact and not vectors & {*terms})
+        )
         taken |= {*terms}
+    pairs = [*zip(names, columns, strict=True)]
+    # With nothing else to learn from, an honest cause is likelier than a table with no use.
+    if (
+        exact
+        and taken == {*exact}
+        and not any(_copies_outcome(name, c, targets, schema) for name, c in pairs if name in exact)
+    ):
+        others_may_tell = any(each.name not in exact for each in schema.texts)
+        if not (
+            others_may_tell or _any_tells([c for name, c in pairs if name not in exact], targets)
+        ):
+            leaks = [replace(leak, dropped=False) for leak in leaks]
     near = [leak for name, leak in nearly.items() if name not in taken]
     return (*leaks, *near) if len(near) + len(taken) < len(schema.used) else tuple(leaks)
 
@@ -175,6 +192,38 @@ def _verdict(
     enough = drops_measurements and guessed_wrong >= _GUESSED_WRONG_FOR_A_CUT
     enough |= column.dtype.kind != "f" and len(np.unique(column)) < len(column) / 10
     return bool(enough and left <= _LEFT_BY_A_CUT), True
+
+
+def _copies_outcome(name: str, column: NDArray[Any], targets: NDArray[Any], schema: Schema) -> bool:
+    """Recognize the target in other words, a serial number, or a cell that some outcomes fill."""
+    n_values = len(np.unique(column))
+    if n_values == len(column) and not (column % 1).any() and np.ptp(column) < 2 * n_values:
+        return True
+    if targets.dtype.kind == "f":
+        return any(np.allclose(ranks(column), ranks(sign * targets)) for sign in (1, -1))
+    levels = next((each.levels for each in schema.categories if each.name == name), None)
+    empty = (
+        np.array([not each for each in levels])[column] if levels else np.nan_to_num(column) == 0
+    )
+    counts = np.bincount(targets)
+    return n_values <= len(counts) or bool((np.bincount(targets, empty) > 0.95 * counts).any())
+
+
+def _any_tells(columns: Sequence[NDArray[Any]], targets: NDArray[Any]) -> bool:
+    """Tell whether the target depends on some column, by a chi-squared test of each."""
+    from scipy.stats import chi2_contingency
+
+    def binned(values: NDArray[Any]) -> NDArray[Any]:
+        is_few = len(np.unique(values)) <= _BINS or values.dtype.kind != "f"
+        return renumbered(values if is_few else (ranks(values) * _BINS).astype(int))
+
+    def chance(column: NDArray[Any]) -> float:
+        rows, classes = binned(column), binned(targets)
+        table = np.zeros((rows.max() + 1, classes.max() + 1))
+        np.add.at(table, (rows, classes), 1)
+        return chi2_contingency(table).pvalue
+
+    return any(chance(column) < _CHANCE / len(columns) for column in columns)
 
 
 def _indicators(columns: Mapping[str, NDArray[Any]], targets: NDArray[Any]) -> tuple[str, ...]:

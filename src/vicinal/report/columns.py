@@ -19,6 +19,11 @@ def column_lines(fitted: Fitted) -> Iterator[Line]:
         yield "Numbers", " x ".join(f"{side:,}" for side in schema.row_shape) + " in each row"
     if schema.numbers:
         yield "Numbers", _listing([column.name for column in schema.numbers])
+    if schema.vectors:
+        yield (
+            "Vectors",
+            _listing([f"{each.name} ({each.width:,} numbers)" for each in schema.vectors]),
+        )
     if schema.categories:
         yield "Categories", _listing([column.name for column in schema.categories])
     if dates := [_date(column) for column in schema.dates if column.parts]:
@@ -55,6 +60,7 @@ def columns_summary(fitted: Fitted) -> dict[str, Any]:
         "used": ["picture"] if picture else schema.used,
         **({"picture": picture} if picture else {}),
         "categories": [column.name for column in schema.categories],
+        "vectors": {column.name: column.width for column in schema.vectors},
         "dates": [column.name for column in schema.dates if column.parts],
         "texts": [column.name for column in schema.texts],
         "dropped": dict(schema.dropped),

@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from vicinal.base.figures import percent
 from vicinal.base.wording import counted
-from vicinal.data.columns.infer import CategoryReading, is_number_column, read_as
+from vicinal.data.columns.infer import read_as
 from vicinal.data.columns.numbers import read_numbers
+from vicinal.data.dataset import CategoryColumn
 from vicinal.data.table import Cells
 from vicinal.estimators.pca.centering import Floats
 from vicinal.model.components import Components
@@ -113,7 +114,7 @@ def _dots(axes: Axes, points: Floats, size: float, **looks: Any) -> PathCollecti
 def _amounts(labels: Cells) -> Floats | None:
     """Numbers get a color scale, unless they are a few codes or count classes from 0 or 1."""
     numbers = read_numbers(labels)
-    if labels.declared_category or not is_number_column(numbers):
+    if labels.declared_category or not numbers.are_meant:
         return None
     values = np.where(np.isfinite(numbers.values), numbers.values, np.nan)
     distinct = np.unique(values[~np.isnan(values)])
@@ -125,9 +126,9 @@ def _amounts(labels: Cells) -> Floats | None:
 
 
 def _scatter_classes(axes: Axes, points: Floats, size: float, labels: Cells) -> None:
-    reading = read_as(labels, "category", [])
-    assert isinstance(reading, CategoryReading)
-    levels, codes = reading.column.levels, reading.codes
+    column, codes = read_as(labels, "category", [])
+    assert isinstance(column, CategoryColumn)
+    levels = column.levels
     by_size = np.argsort(-np.bincount(codes, minlength=len(levels)), kind="stable")
     common = [code for code in by_size.tolist() if levels[code]][:_MOST_CLASSES]
     common.sort(key=lambda code: re.sub(r"\d+", lambda n: n[0].zfill(20), levels[code].casefold()))

@@ -1,18 +1,21 @@
 """Dates and clock times as people write them."""
 
 import re
-from collections.abc import Sequence
+import warnings
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
-from typing import NamedTuple
+from itertools import filterfalse, islice
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
 from vicinal.data.columns.numbers import Numbers
-from vicinal.data.columns.spelling import factorize, is_missing_number
+from vicinal.data.columns.spelling import is_missing_number
 from vicinal.data.dataset import DateColumn
-from vicinal.data.table import Cells
+from vicinal.data.table import Cells, Distinct
 
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june", "july"),
@@ -53,14 +56,16 @@ _WAVES = {"sine": np.sin, "cosine": np.cos}
 PARTS = ("instant", *(f"{cycle} {wave}" for cycle in _PERIODS for wave in _WAVES))
 """The features that a date can give. Saved models hold these names."""
 _DATE_HEADING = re.compile(r"(?i:(^|[\W_])(date|day|dt)($|[\W_]))|[a-z]Date|^date[A-Z]")
+_BIRTH_HEADING = re.compile(r"(?i)birth|born|\bdob\b|_dob|dob_")
+_ISO_WITHOUT_ZONE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?")
 _OPTIONS = {"dmy": "--day-first", "mdy": "--month-first"}
 _SAMPLED_TEXTS = 500
 
 
-def parse_date(text: str, day_first: bool) -> float | None:
+def parse_date(text: str, day_first: bool, last_year: int = DateColumn.last_year) -> float | None:
     """Return seconds since 1970, or None if the text is no date. With no zone, it is in UTC."""
     try:
-        moment = _moment(text, day_first)
+        moment = _moment(text, day_first, last_year)
     except (KeyError, ValueError, OverflowError):
         return None
     if moment is None:
@@ -98,7 +103,7 @@ def _match(text: str) -> re.Match[str] | None:
     return next(filter(None, (form.fullmatch(text) for form in _DATES)), None)
 
 
-def _moment(text: str, day_first: bool) -> datetime | None:
+def _moment(text: str, day_first: bool, last_year: int) -> datetime | None:
     if _is_iso(text):
         try:
             return datetime.fromisoformat(text)  # ten times as fast as the patterns
@@ -112,7 +117,7 @@ def _moment(text: str, day_first: bool) -> datetime | None:
         day, month = parts.group("first", "next")[:: 1 if day_first else -1]
     year = int(found["year"])
     if len(found["year"]) == 2:
-        year += 1900 if year >= 69 else 2000  # as POSIX does
+        year = last_year - (last_year - year) % 100
     zone = UTC
     if found["sign"]:
         offset = timedelta(hours=int(found["zone_hours"]), minutes=int(found["zone_minutes"] or 0))
@@ -134,53 +139,50 @@ def _clock_seconds(parts: re.Match[str]) -> float | None:
     return hour * 3600 + int(parts["minute"]) * 60 + second
 
 
-class DateReading(NamedTuple):
-    column: DateColumn
-    seconds: NDArray[np.float64]
-
-
-def holds_dates(texts: Sequence[str]) -> bool:
-    sample = texts[:: max(1, len(texts) // _SAMPLED_TEXTS)]
-    sample = [text for text in sample if not is_missing_number(text)]
-    n_dates = sum(looks_like_date(text) and not text.isdecimal() for text in sample)
-    return n_dates > 0.9 * len(sample)
+def holds_dates(cells: Cells) -> bool:
+    if cells.values.dtype.kind not in "OT":
+        return False
+    step = max(1, len(cells.values) // (20 * _SAMPLED_TEXTS))
+    texts = cells.take(np.arange(0, len(cells.values), step)).distinct()[1]
+    sample = [text for text in texts if not is_missing_number(text)]
+    sample = sample[:: max(1, len(sample) // _SAMPLED_TEXTS)]
+    others = (text for text in sample if text.isdecimal() or not looks_like_date(text))
+    return bool(sample) and len([*islice(others, len(sample) // 10 + 1)]) < 0.1 * len(sample)
 
 
 def holds_packed_dates(cells: Cells, numbers: Numbers) -> bool:
     """Recognize 20240131 under a heading that says it is a date."""
     if not _DATE_HEADING.search(cells.name) or numbers.strays.any():
         return False
-    distinct = np.unique(numbers.values[~np.isnan(numbers.values)])
+    distinct = np.unique(numbers.present())
     return all(each.is_integer() and looks_like_date(f"{each:.0f}") for each in distinct)
 
 
-def describe_dates(cells: Cells, notes: list[str]) -> DateReading:
+def describe_dates(cells: Cells, notes: list[str]) -> tuple[DateColumn, NDArray[np.float64]]:
     """Read the training rows' dates, and choose the parts of them that can tell rows apart."""
-    codes, texts = _distinct(cells)
-    present = [text for text in texts if not is_missing_number(text)]
-    if not present:
+    codes, texts = _listed(cells)
+    sample = [*islice(filterfalse(is_missing_number, texts), _SAMPLED_TEXTS)]
+    if not sample:
         raise InputError(f"{cells.cite(0)}, and no cell in it is a date. Give it another --kind.")
-    sample = present[:_SAMPLED_TEXTS]
     is_clock = sum(parse_clock(text) is not None for text in sample) > len(sample) / 2
-    column = DateColumn(cells.name, _order(cells, codes, texts, ""), is_clock=is_clock)
-    cure = ", or give the column another --kind or leave it out with --drop"
-    seconds = _seconds(cells, codes, texts, column, cure)
-    short = (text for text in sample if re.match(r"\d\d?[-/.]\d\d?[-/.]\d\d\b", text))
-    if example := next(short, None):
-        day = np.datetime64(int(parse_date(example, column.order == "dmy") or 0), "s")
+    column = DateColumn(cells.name, is_clock=is_clock)
+    years = [parts["year"] for text in sample if not _is_iso(text) and (parts := _match(text))]
+    if decades := {year[0] for year in years if len(year) == 2}:
+        # Births are in the past, and so are years that run from the sixties into the seventies.
+        if _BIRTH_HEADING.search(cells.name) or {"6", "7"} <= decades:
+            column = replace(column, last_year=datetime.now(UTC).year)
         notes.append(
-            f"Column {cells.name!r} has years of two digits: {example} was read as "
-            f"{np.datetime_as_string(day, unit='D')}."
+            f"Column {cells.name!r} has years of two digits, which were read as "
+            f"{column.last_year - 99} to {column.last_year}."
         )
-    parts = _parts(seconds[~np.isnan(seconds)], is_clock)
-    return DateReading(DateColumn(cells.name, column.order, parts, is_clock), seconds)
+    cure = ", or give the column another --kind or leave it out with --drop"
+    column, seconds = _seconds(cells, codes, texts, column, cure)
+    return replace(column, parts=_parts(seconds[~np.isnan(seconds)], is_clock)), seconds
 
 
 def read_date_column(cells: Cells, column: DateColumn) -> NDArray[np.float64]:
     """Read new cells of a known date column, as seconds."""
-    codes, texts = _distinct(cells)
-    order = _order(cells, codes, texts, column.order)
-    return _seconds(cells, codes, texts, DateColumn(column.name, order, (), column.is_clock))
+    return _seconds(cells, *_listed(cells.also_missing(column.missing)), column)[1]
 
 
 def date_features(seconds: NDArray[np.float64], column: DateColumn) -> list[NDArray[np.float64]]:
@@ -197,12 +199,15 @@ def date_features(seconds: NDArray[np.float64], column: DateColumn) -> list[NDAr
     return features
 
 
-def _distinct(cells: Cells) -> tuple[NDArray[np.int32], list[str]]:
-    codes, texts = factorize(cells.texts())
-    return codes, [text.removesuffix(".0") for text in texts] if cells.is_numeric else texts
+def _listed(cells: Cells) -> Distinct:
+    """Times seldom repeat, and then looking for repeats costs more than it saves."""
+    sample = cells.values[:: max(1, len(cells.values) // _SAMPLED_TEXTS)].tolist()
+    if cells.is_text and not cells.encoded and len({*sample}) == len(sample):
+        cells = replace(cells, encoded=(np.arange(len(cells.values)), cells.values.tolist()))
+    return cells.distinct()
 
 
-def _order(cells: Cells, codes: NDArray[np.int32], texts: list[str], known: str) -> str:
+def _order(cells: Cells, codes: NDArray[Any], texts: list[str], known: str) -> str:
     """Settle whether the day or the month comes first, or refuse to guess."""
     figures = ((code, pair) for code, text in enumerate(texts) if (pair := day_and_month(text)))
     if (said := cells.origin.file_format.day_first) is not None and next(figures, None):
@@ -222,10 +227,20 @@ def _order(cells: Cells, codes: NDArray[np.int32], texts: list[str], known: str)
 
 
 def _seconds(
-    cells: Cells, codes: NDArray[np.int32], texts: list[str], column: DateColumn, cure: str = ""
-) -> NDArray[np.float64]:
+    cells: Cells, codes: NDArray[Any], texts: list[str], column: DateColumn, cure: str = ""
+) -> tuple[DateColumn, NDArray[np.float64]]:
+    """Give the column with the order of its day and month, and its cells as seconds."""
+    first = next(filter(None, texts), "")
+    if _ISO_WITHOUT_ZONE.fullmatch(first) and {*map(len, texts)} <= {0, len(first)}:
+        with suppress(ValueError, Warning), warnings.catch_warnings(action="error"):
+            moments = np.array(texts, "datetime64[us]") - np.datetime64(0, "us")
+            return column, (moments / np.timedelta64(1, "s"))[codes]
+    column = replace(column, order=_order(cells, codes, texts, column.order))
     day_first = column.order == "dmy"
-    parsed = [parse_clock(t) if column.is_clock else parse_date(t, day_first) for t in texts]
+    parsed = [
+        parse_clock(text) if column.is_clock else parse_date(text, day_first, column.last_year)
+        for text in texts
+    ]
     for code, text in enumerate(texts):
         if parsed[code] is not None or is_missing_number(text):
             continue
@@ -240,7 +255,7 @@ def _seconds(
         raise InputError(
             f"{cell} where a {kind} belongs. Write it as in {example} or leave it empty{cure}."
         )
-    return np.array(parsed, np.float64)[codes]
+    return column, np.array(parsed, np.float64)[codes]
 
 
 def _parts(seconds: NDArray[np.float64], is_clock: bool) -> tuple[str, ...]:

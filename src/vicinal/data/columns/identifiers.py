@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence, Set
 from hashlib import blake2b
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.data.columns.spelling import factorize, is_missing, value_key
+from vicinal.data.columns.numbers import Numbers, are_whole
+from vicinal.data.columns.spelling import is_missing, value_key
 from vicinal.data.table import Cells
 
 _SUBJECT = "patient|subject|participant|respondent|person|user|customer|client|member|student"
@@ -15,10 +17,12 @@ _RECORD = "account|order|invoice|employee|household|session|transaction|record|c
 _NUMBERED = r"[\W_]*(?:id|no\.?|nr\.?|nbr|num|number|key|code|code[\W_]number|#)"
 _ID_HEADING = re.compile(
     rf"(?i:(^|[\W_])(uu|gu)?id$|^id[\W_]|^unnamed\W|^(?:{_SUBJECT}|{_RECORD}){_NUMBERED}$)"
-    r"|[a-z](ID|Id)$"
+    r"|[a-z](ID|Id)$|^(?![A-Z]?[AO]ID|ACID|GRID|[BM]ID)[A-Z]{1,2}ID$"
+    r"|(?i:^(?:(?:tele)?phone|mobile|fax|ssn|isbn|ean|upc|iban|barcode)(?:[\W_]*n\w+\.?)?$)"
 )
 _SUBJECT_HEADING = re.compile(rf"(?:{_SUBJECT})(?:{_NUMBERED})?", re.IGNORECASE)
 _COUNTER_HEADING = re.compile(r"(?i)(?:order|session|sample|record)[\W_]*(?:n\w+\.?|#)")
+_POSTAL_HEADING = re.compile(r"(?i)(^|[\W_])(zip([\W_]?code)?|post(al)?[\W_]?code)$")
 _CODE = re.compile(r"[A-Za-z]+[-_]?\d{3,}|[\da-f]{8}[-\da-f]{8,}")
 _FEWEST = 10
 _UNIX_TIMES = (9e8, 2.2e9)
@@ -30,24 +34,75 @@ def is_identifier_heading(name: str) -> bool:
 
 
 def is_text_identifier(
-    name: str, distinct: Sequence[str], n_present: int, leads_unnamed: bool
+    name: str, sample: Sequence[str], n_distinct: int, n_present: int, leads_unnamed: bool
 ) -> bool:
     """With few values, a column such as store_id is a useful code and not an identifier."""
-    if len(distinct) < _FEWEST:
+    if n_distinct < _FEWEST:
         return False
     # However many rows each patient has, the model is meant for other patients.
-    if _SUBJECT_HEADING.fullmatch(name) and all(re.search(r"\d", text) for text in distinct):
+    if _SUBJECT_HEADING.fullmatch(name) and all(re.search(r"\d", text) for text in sample):
         return True
-    if is_identifier_heading(name) or (leads_unnamed and all(map(_CODE.fullmatch, distinct))):
-        return len(distinct) >= 0.02 * n_present
-    return len(distinct) >= 0.8 * n_present
+    if is_identifier_heading(name) or (leads_unnamed and all(map(_CODE.fullmatch, sample))):
+        return n_distinct >= 0.02 * n_present
+    return n_distinct >= 0.8 * n_present
+
+
+def sign_of_codes(cells: Cells, numbers: Numbers) -> str | None:
+    """Say what shows that whole numbers name things, and so have no order or distance."""
+    present, name = numbers.present(), cells.name
+    if not are_whole(present) or _restarts_a_count(name, present):
+        return None
+    if numbers.column.unit and not numbers.could_be_labels:
+        return None
+    if is_identifier_heading(name) or _POSTAL_HEADING.search(name):
+        # A blank heading says too little about a few small numbers.
+        is_blank = name.lower().startswith("unnamed")
+        return None if is_blank and len(np.unique(present)) < len(present) / 2 else "heading"
+    if numbers.column.unit or numbers.strays.any() or present.min() < 0:
+        return None
+    # Two digits are left alone: 01 is a month or an hour.
+    if has_leading_zeros(cells, digits=3):
+        return "leading zeros"
+    return "long numbers that are no times" if are_long_codes(present) else None
+
+
+def has_leading_zeros(cells: Cells, digits: int) -> bool:
+    texts = () if cells.is_numeric else cells.distinct()[1]
+    return any(text[:1] == "0" and len(text) >= digits and text.isdigit() for text in texts)
+
+
+def are_long_codes(whole_numbers: NDArray[np.float64]) -> bool:
+    """Recognize numbers of one length, nine digits or more, that are all different and not round.
+
+    Beyond 15 digits a float would merge some, so there they may also repeat.
+    """
+    low, high = whole_numbers.min(), whole_numbers.max()
+    if not 1e8 <= low <= high < 1e40 or _are_unix_times(low, high):
+        return False
+    if high > 2**53:
+        return len(f"{high:.0f}") - len(f"{low:.0f}") <= 3
+    distinct = np.unique(whole_numbers)
+    is_one_length = len(f"{low:.0f}") == len(f"{high:.0f}")
+    are_all_different = len(distinct) >= 3 * _FEWEST and not recur(
+        len(distinct), len(whole_numbers)
+    )
+    return is_one_length and are_all_different and not _are_round(distinct)
+
+
+def _are_unix_times(low: float, high: float) -> bool:
+    first, last = _UNIX_TIMES
+    return any(first < low / unit and high / unit < last for unit in (1, 1e3, 1e6, 1e9))
+
+
+def _are_round(distinct: NDArray[np.float64]) -> bool:
+    return bool(np.bincount((distinct % 10).astype(np.int64)).max() > 0.3 * len(distinct))
 
 
 def recur(n_distinct: int, n_present: int) -> bool:
     return n_distinct < 0.98 * n_present
 
 
-def restarts_a_count(name: str, whole_numbers: NDArray[np.float64]) -> bool:
+def _restarts_a_count(name: str, whole_numbers: NDArray[np.float64]) -> bool:
     """Recognize a position, such as each customer's first, second and third order."""
     if not _COUNTER_HEADING.fullmatch(name) or whole_numbers.min() not in (0, 1):
         return False
@@ -72,9 +127,7 @@ def are_serial_numbers(whole_numbers: NDArray[np.float64]) -> bool:
     distinct = np.unique(whole_numbers)
     if len(distinct) < max(3 * _FEWEST, 0.02 * len(whole_numbers)) or distinct[0] < 10_000:
         return False
-    if _UNIX_TIMES[0] < distinct[0] and distinct[-1] < _UNIX_TIMES[1]:
-        return False
-    if np.bincount((distinct % 10).astype(np.int64)).max() > 0.3 * len(distinct):
+    if _are_unix_times(distinct[0], distinct[-1]) or _are_round(distinct):
         return False
     gaps = np.diff(distinct)
     if len(distinct) == len(whole_numbers):
@@ -88,11 +141,11 @@ def group_codes(cells: Cells, known: Set[int] = frozenset()) -> NDArray[np.int64
 
     `known` holds the codes of groups from another file, which may have other leading zeros.
     """
-    return value_codes(*factorize(cells.texts()), known)
+    return value_codes(*cells.distinct(), known)
 
 
 def value_codes(
-    positions: NDArray[np.int32], texts: Sequence[str], known: Set[int] = frozenset()
+    positions: NDArray[Any], texts: Sequence[str], known: Set[int] = frozenset()
 ) -> NDArray[np.int64]:
     """The same, for cells that are given as positions among their distinct `texts`."""
     codes = np.array([_code(value_key(text), known) for text in texts], np.int64)[positions]

@@ -1,49 +1,47 @@
-"""What each feature column means: decided once, from all its cells and never from the target."""
+"""What each feature column means: decided once, from its own cells and never from the target."""
 
 import re
 import shlex
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted
-from vicinal.data.columns import identifiers
-from vicinal.data.columns.dates import DateReading, describe_dates, holds_dates, holds_packed_dates
+from vicinal.data.columns import dates, identifiers
 from vicinal.data.columns.numbers import (
     Numbers,
-    check_finite,
-    check_no_strays,
-    fits_unit,
+    are_whole,
+    read_number_column,
     read_numbers,
+    settle,
 )
-from vicinal.data.columns.spelling import factorize, is_missing, merge_spellings, value_key
-from vicinal.data.dataset import UNKNOWN, CategoryColumn, NumberColumn, TextColumn
+from vicinal.data.columns.spelling import factorize, find_levels, is_missing, spellings
+from vicinal.data.columns.vectors import read_vectors, vector_width
+from vicinal.data.dataset import (
+    UNKNOWN,
+    CategoryColumn,
+    Column,
+    DateColumn,
+    NumberColumn,
+    TextColumn,
+    VectorColumn,
+)
 from vicinal.data.options import Kind
 from vicinal.data.table import Cells
 
-# With no more distinct numbers than this, "1, 2, 3, 4+" is a fair set of categories.
-_MOST_NUMBERED_LEVELS = 10
-_FEWEST_TEXTS = 10
-_MANY_TEXTS = 100
+_FEWEST_TEXTS, _MANY_TEXTS, _SAMPLED_TEXTS = 10, 100, 5000
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, kana, Han
-_POSTAL_HEADING = re.compile(r"(?i)(^|[\W_])(zip([\W_]?code)?|post(al)?[\W_]?code)$")
+# Digits with a few letters and signs, such as 5'11", 10-20 or 3 1/2.
+_ALMOST_A_NUMBER = re.compile(r"\W{0,2}\d[\W\d]{0,20}(?:[^\W\d]{1,3}[\W\d]{1,6}){0,2}[^\W\d]{0,4}")
 
 
-class NumberReading(NamedTuple):
-    column: NumberColumn
-    values: NDArray[np.float64]
+class Reading(NamedTuple):
+    """How a column is read, and its numbers, level numbers, seconds, texts or vectors."""
 
-
-class CategoryReading(NamedTuple):
-    column: CategoryColumn
-    codes: NDArray[np.int32]
-
-
-class TextReading(NamedTuple):
-    column: TextColumn
-    texts: NDArray[np.object_]
+    column: Column
+    values: NDArray[Any]
 
 
 class Dropped(NamedTuple):
@@ -53,166 +51,171 @@ class Dropped(NamedTuple):
     repeats: bool = False
 
 
-Reading = NumberReading | CategoryReading | DateReading | TextReading | Dropped
-
-
-def interpret(cells: Cells, notes: list[str], leads_unnamed: bool = False) -> Reading:
-    """Take a column for numbers, categories, dates or text, or drop it with the reason.
+def interpret(cells: Cells, notes: list[str], leads_unnamed: bool = False) -> Reading | Dropped:
+    """Decide what a column holds, or drop it with the reason. No note quotes a cell.
 
     `leads_unnamed` marks the first column of a file with no header, where identifiers usually are.
     """
-    numbers = read_numbers(cells)
-    if not cells.declared_category and is_number_column(numbers):
-        if holds_packed_dates(cells, numbers):
-            return _varying(describe_dates(cells, notes))
-        if not _are_codes(cells, numbers):
-            return _interpret_numbers(cells, numbers, leads_unnamed)
-    codes, texts = factorize(cells.texts())
-    present = [text for text in texts if not is_missing(text)]
-    if not present:
-        return Dropped("empty")
-    if len(present) > 1 and holds_dates(present):
-        return _varying(describe_dates(cells, notes))
-    if 0.5 <= numbers.share() < 1:
-        stray = cells.cite(int(numbers.strays.argmax()))
-        notes.append(f"{stray}, so the column was not read as numbers. {_as_numbers(cells)}")
-    elif numbers.share() == 1 and not (cells.declared_category or _names_codes(cells.name)):
-        notes.append(f"Column {cells.name!r} has leading zeros, like codes. {_as_numbers(cells)}")
-    n_present = int(np.array([not is_missing(text) for text in texts])[codes].sum())
-    if not cells.declared_category and _is_free_text(present, n_present):
-        return read_as(cells, "text", notes)
-    if identifiers.is_text_identifier(cells.name, present, n_present, leads_unnamed):
+    if width := vector_width(cells):
+        return _varying(Reading(VectorColumn(cells.name, width), read_vectors(cells, width)))
+    if dates.holds_dates(cells):
+        return _varying(read_as(cells, "date", notes))
+    numbers = read_numbers(cells) if _may_hold_numbers(cells) else None
+    if numbers and numbers.are_meant and not cells.declared_category:
+        if dates.holds_packed_dates(cells, numbers):
+            return _varying(read_as(cells, "date", notes))
+        if not (sign := identifiers.sign_of_codes(cells, numbers)):
+            return _interpret_numbers(cells, numbers, notes, leads_unnamed)
+        if sign != "heading":
+            notes.append(f"Column {cells.name!r} has {sign}, like codes. {_as_numbers(cells)}")
+    reading = _interpret_text(cells, notes, leads_unnamed, bool(numbers and numbers.are_meant))
+    if numbers and not numbers.are_meant and numbers.share() >= 0.5:
+        if identifiers.is_identifier_heading(cells.name):
+            return reading
+        why = "its cells are lists such as 1,3 or limits such as <5"
+        if numbers.strays.any():
+            why = f"{cells.origin.place(int(numbers.strays.argmax()))} holds other text in it"
+        notes.append(f"Column {cells.name!r} was not read as numbers: {why}. {_as_numbers(cells)}")
         # Amounts with words among them recur by chance, which ties no rows together.
-        named = identifiers.is_identifier_heading(cells.name) or numbers.share() < 0.5
-        return Dropped("identifier", named and identifiers.recur(len(present), n_present))
-    reading = _categories(cells.name, codes, texts)
-    return reading if len(reading.column.levels) > 1 else Dropped("constant")
+        return Dropped(reading.reason) if isinstance(reading, Dropped) else reading
+    return reading
 
 
 def read_as(cells: Cells, kind: Kind, notes: list[str]) -> Reading:
     """Take a column for what the user says it is."""
     if kind == "category":
-        return _categories(cells.name, *factorize(cells.texts()))
+        positions, texts = cells.distinct()
+        groups = spellings(positions, texts)
+        levels = [groups[key].most_common(1)[0][0] for key in sorted(groups)]
+        has_blanks = sum(group.total() for group in groups.values()) < len(positions)
+        column = CategoryColumn(cells.name, ("",) * has_blanks + tuple(levels))
+        return Reading(column, _level_numbers(texts, column).take(positions))
     if kind == "text":
-        return TextReading(TextColumn(cells.name), read_text_column(cells))
+        return Reading(TextColumn(cells.name), read_column(cells, TextColumn(cells.name)))
     if kind == "date":
-        return describe_dates(cells, notes)
-    numbers = read_numbers(cells)
-    check_finite(cells, numbers)
-    if not numbers.share():
+        return Reading(*dates.describe_dates(cells, notes))
+    if not (numbers := read_numbers(cells)).share():
         raise InputError(f"{cells.cite(0)}, and no cell in it is a number. Give it another --kind.")
-    if strays := int(numbers.strays.sum()):
-        notes.append(
-            f"{cells.cite(int(numbers.strays.argmax()))}. Such cells count as missing numbers "
-            f"({counted(strays, 'row')})."
-        )
-    return NumberReading(NumberColumn(cells.name, numbers.unit, bool(strays)), numbers.values)
+    return Reading(*settle(cells, numbers, notes, None)[:2])
 
 
-def is_number_column(numbers: Numbers) -> bool:
-    """Tell whether a column is meant as numbers, so that any other text in it is a mistake."""
-    share = numbers.share()
-    if share == 1 or share < 0.9:
-        return share == 1
-    return len(np.unique(numbers.values[~np.isnan(numbers.values)])) > _MOST_NUMBERED_LEVELS
+def read_column(cells: Cells, column: Column) -> NDArray[Any]:
+    """Read new cells as a known column. No cell's value depends on the others."""
+    if isinstance(column, NumberColumn):
+        return read_number_column(cells, column)
+    if isinstance(column, DateColumn):
+        return dates.read_date_column(cells, column)
+    if isinstance(column, VectorColumn):
+        return read_vectors(cells, column.width)
+    positions, texts = cells.distinct()
+    if isinstance(column, CategoryColumn):
+        return _level_numbers(texts, column).take(positions)
+    return np.array(["" if is_missing(text) else str(text) for text in texts], object)[positions]
 
 
-def read_number_column(cells: Cells, column: NumberColumn) -> NDArray[np.float64]:
-    """Read new cells of a known number column."""
-    numbers = read_numbers(cells)
-    if not column.words_are_missing:
-        check_no_strays(cells, numbers)
-    check_finite(cells, numbers)
-    present = ~np.isnan(numbers.values)
-    if present.any() and not fits_unit(numbers.unit, column.unit):
-        known = f"in {column.unit}" if column.unit else "with no unit"
-        raise InputError(
-            f"{cells.cite(int(present.argmax()))}, but the training rows had numbers {known}. "
-            "Write them the same way."
-        )
-    return numbers.values
+def admitting(column: Column, others: Cells) -> Column:
+    """Let a column take the rows that were not learned from, whatever words they hold in it."""
+    if isinstance(column, NumberColumn):
+        strays = others.texts()[read_numbers(others, column).strays].tolist()
+    elif isinstance(column, DateColumn):
+        strays = [text for text in others.distinct()[1] if not dates.looks_like_date(text)]
+    else:
+        return column
+    return replace(column, missing=(*column.missing, *sorted({*strays} - {""})))
 
 
-def read_category_column(cells: Cells, column: CategoryColumn) -> NDArray[np.int32]:
-    """Read new cells of a known category column."""
-    codes, texts = factorize(cells.texts())
-    return _level_numbers(texts, column)[codes]
+def _may_hold_numbers(cells: Cells) -> bool:
+    """Spare a column of words, names or hashes the parsing of each."""
+    if cells.is_numeric:
+        return True
+    texts = cells.encoded[1] if cells.encoded else cells.texts()
+    sample = {*texts[:: max(1, len(texts) // _SAMPLED_TEXTS)]}
+    is_whole = cells.encoded or len(texts) < 2 * _SAMPLED_TEXTS
+    # A sample of a column with few values may miss its rare numbers.
+    is_telling = is_whole or len(sample) > _SAMPLED_TEXTS / 2
+    return not is_telling or any(
+        re.match(r"(?:\W{0,3}|[A-Z]{1,3}\W+|Rs|PT?)\d|\W?inf", t) for t in sample
+    )
 
 
-def read_text_column(cells: Cells) -> NDArray[np.object_]:
-    return np.array(["" if is_missing(text) else text for text in cells.texts().tolist()], object)
-
-
-def _categories(name: str, codes: NDArray[np.int32], texts: list[str]) -> CategoryReading:
-    groups = merge_spellings(codes, texts)
-    levels = {"" if is_missing(group[0]) else key: group[0] for key, group in groups.items()}
-    column = CategoryColumn(name, tuple(key and levels[key] for key in sorted(levels)))
-    return CategoryReading(column, _level_numbers(texts, column)[codes])
-
-
-def _level_numbers(texts: list[str], column: CategoryColumn) -> NDArray[np.int32]:
-    numbers = {value_key(level): number for number, level in enumerate(column.levels)}
-    # A spreadsheet or a frame turns the code 02134 into 2134.
-    unpadded = {key.lstrip("0") or "0": number for key, number in numbers.items() if key.isdigit()}
-    numbers = unpadded | numbers
-    keys = ("" if is_missing(text) else value_key(text) for text in texts)
-    return np.array([numbers.get(key, UNKNOWN) for key in keys], np.int32)
-
-
-def _interpret_numbers(cells: Cells, numbers: Numbers, leads_unnamed: bool) -> Reading:
-    cure = ", or give --kind to read such cells as missing or --drop to leave the column out"
-    if cells.origin.written and numbers.strays[0] and not numbers.strays[1:].any():
-        cure += f". If this {cells.origin.unit} holds units or more headings, remove it"
-    check_no_strays(cells, numbers, cure)
-    check_finite(cells, numbers)
-    present = numbers.values[~np.isnan(numbers.values)]
-    if present.min() == present.max():
-        return Dropped("constant")
-    if not numbers.unit and not (present % 1).any():
+def _interpret_numbers(
+    cells: Cells, numbers: Numbers, notes: list[str], leads_unnamed: bool
+) -> Reading | Dropped:
+    cure = ", or give the column a --kind or leave it out with --drop"
+    numbers = settle(cells, numbers, notes, cure)
+    present = numbers.present()
+    if not numbers.column.unit and are_whole(present):
         if identifiers.is_row_number(present):
             return Dropped("row number")
         if leads_unnamed and identifiers.are_serial_numbers(present):
             return Dropped("identifier", identifiers.recur(len(np.unique(present)), len(present)))
-    return NumberReading(NumberColumn(cells.name, numbers.unit), numbers.values)
+    return _varying(Reading(numbers.column, numbers.values))
 
 
-def _are_codes(cells: Cells, numbers: Numbers) -> bool:
-    """Recognize whole numbers that name things, and so have no order or distance."""
-    present = numbers.values[~np.isnan(numbers.values)]
-    if numbers.unit or (present != present.round()).any():
-        return False
-    if identifiers.restarts_a_count(cells.name, present):
-        return False
-    if _names_codes(cells.name):
-        # A blank heading says too little about a few small numbers.
-        return not cells.name.lower().startswith("unnamed") or len(set(present)) >= len(present) / 2
-    if cells.is_numeric or present.min() < 0:
-        return False
-    # Two digits are left alone: 01 is a month or an hour.
-    padded = cells.values[np.strings.startswith(cells.values, "0")]
-    return bool((np.strings.isdigit(padded) & (np.strings.str_len(padded) > 2)).any())
+def _interpret_text(
+    cells: Cells, notes: list[str], leads_unnamed: bool, are_codes: bool
+) -> Reading | Dropped:
+    if not cells.is_numeric and not cells.encoded:
+        cells = replace(cells, encoded=factorize(cells.texts()))
+    sample, n_distinct, n_present = _survey(cells)
+    if not n_present:
+        return Dropped("empty")
+    if not (cells.declared_category or are_codes):
+        if _is_free_text(sample, n_distinct, n_present):
+            return read_as(cells, "text", notes)
+        are_alike = sum(map(bool, map(_ALMOST_A_NUMBER.fullmatch, sample))) > 0.9 * len(sample)
+        is_named = identifiers.is_identifier_heading(cells.name)
+        if are_alike and n_distinct > 2 * _FEWEST_TEXTS and not is_named:
+            notes.append(
+                f"Column {cells.name!r} looks like numbers in a form that vicinal cannot read, so "
+                "it was taken for codes. If it holds amounts, write them as plain numbers."
+            )
+    if identifiers.is_text_identifier(cells.name, sample, n_distinct, n_present, leads_unnamed):
+        return Dropped("identifier", identifiers.recur(n_distinct, n_present))
+    return _varying(read_as(cells, "category", notes))
 
 
-def _names_codes(heading: str) -> bool:
-    return identifiers.is_identifier_heading(heading) or bool(_POSTAL_HEADING.search(heading))
+def _survey(cells: Cells) -> tuple[list[str], int, int]:
+    """Give some distinct texts, how many there are, and how many cells are not missing."""
+    if cells.is_numeric:
+        present = read_numbers(cells).present()
+        values = np.unique(present)
+        return [f"{each:.0f}" for each in values[:_SAMPLED_TEXTS]], len(values), len(present)
+    positions, texts = cells.distinct()
+    missing = np.fromiter(map(is_missing, texts), bool, len(texts))
+    kept = np.flatnonzero(~missing)
+    sample = [texts[i] for i in kept[:: max(1, len(kept) // _SAMPLED_TEXTS)]]
+    n_missing = np.count_nonzero(missing[positions]) if missing.any() else 0
+    return sample, len(kept), len(positions) - int(n_missing)
+
+
+def _level_numbers(texts: list[str], column: CategoryColumn) -> NDArray[np.int32]:
+    levels = {level: number for number, level in enumerate(column.levels)}
+    # A spreadsheet or a frame turns the code 02134 into 2134, and pandas turns NA into nothing.
+    changed = {level.lstrip("0") or "0": n for level, n in levels.items() if level.isdigit()}
+    changed[""] = levels.get("NA", UNKNOWN)
+    texts = ["" if is_missing(text) and text not in levels else text for text in texts]
+    found = zip(texts, find_levels(texts, column.levels), strict=True)
+    return np.array([changed.get(text, UNKNOWN) if n is None else n for text, n in found], np.int32)
 
 
 def _as_numbers(cells: Cells) -> str:
     return f"--kind {shlex.quote(cells.name + '=number')} reads it as numbers."
 
 
-def _is_free_text(distinct: list[str], n_present: int) -> bool:
-    if len(distinct) < _FEWEST_TEXTS:
+def _is_free_text(sample: list[str], n_distinct: int, n_present: int) -> bool:
+    if n_distinct < _FEWEST_TEXTS:
         return False
-    joined = "".join(distinct)
+    joined = "".join(sample)
     # In scripts that leave no spaces, about three characters make a word.
-    words = 1 + (joined.count(" ") + _UNSPACED.subn("", joined)[1] / 3) / len(distinct)
-    return (words >= 3 and len(distinct) >= n_present / 2) or (
-        words >= 6 and len(distinct) >= _MANY_TEXTS
+    words = 1 + (joined.count(" ") + _UNSPACED.subn("", joined)[1] / 3) / len(sample)
+    return (words >= 3 and n_distinct >= n_present / 2) or (
+        words >= 6 and n_distinct >= _MANY_TEXTS
     )
 
 
-def _varying(reading: DateReading) -> DateReading | Dropped:
-    return (
-        reading if np.nanmin(reading.seconds) < np.nanmax(reading.seconds) else Dropped("constant")
-    )
+def _varying(reading: Reading) -> Reading | Dropped:
+    lowest, highest = np.fmin.reduce(reading.values), np.fmax.reduce(reading.values)
+    if np.isnan(lowest).all():
+        return Dropped("empty")
+    return reading if (lowest < highest).any() else Dropped("constant")

@@ -1,184 +1,312 @@
-"""Numbers as people write them: decimal commas, grouped thousands, signs and units."""
+"""A column of numbers. Its marks, unit and missing codes are decided once, from its own cells."""
 
-import math
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.data.columns.spelling import factorize, is_missing_number
-from vicinal.data.options import DecimalMark
+from vicinal.base.wording import counted, listing
+from vicinal.data.columns.numerals import (
+    CURRENCY,
+    SECONDS,
+    Numeral,
+    fits_unit,
+    parse_duration,
+    parse_numeral,
+)
+from vicinal.data.columns.spelling import is_missing_number
+from vicinal.data.dataset import NumberColumn
 from vicinal.data.table import Cells
 
-_CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩₽]"
-_NUMERAL = re.compile(
-    rf"(?P<bracket>\()?(?P<sign>[-+])?(?:(?P<currency>{_CURRENCY}) ?(?P<inner_sign>-)?)?"
-    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<exponent>[eE][-+]?\d+)?"
-    rf"(?: ?(?P<symbol>%|{_CURRENCY})| (?P<word>[^\W\d][\w/]{{0,9}}|°[CF]?))?"
-    r"(?P<late_sign>-)?(?(bracket)\))"
-)
-_GROUPED = r"(?:\d+|[1-9]\d{{0,2}}(?:(?:{0}\d\d)*{0}\d{{3}}|(?:[{0}' ]\d{{3}})+))"
-_WITH_POINT = re.compile(_GROUPED.format(",") + r"(?:\.\d*)?|\.\d+")
-_WITH_COMMA = re.compile(_GROUPED.format(r"\.") + r"(?:,\d+)?|,\d+")
-_TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
-_LONGEST_NUMERAL = 400
-_SAMPLED_CELLS = 50_000
-_CELLS_PER_BLOCK = 10_000
-_BLANKS = {"", "?", "-", "NA", "N/A", "n/a", "NULL", "null", "None"}
+Floats = NDArray[np.float64]
 
-
-class Numeral(NamedTuple):
-    """A cell's value if the decimal mark is a point, and if it is a comma. Either may not fit."""
-
-    point: float | None
-    comma: float | None
-    unit: str
+SHOWS_POINT = re.compile(r"\.(?!\d{3}\b)|(?:\b0|\d{4})\.")
+"""Finds a point that cannot group thousands, in plain numbers."""
+BLANKS = frozenset({"", "?", "-", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None"})
+# With no more distinct numbers than this, "1, 2, 3, many" is a fair set of categories.
+_MOST_NUMBERED_LEVELS = 10
+_MOST_WORDS, _MOST_UNITS = 3, 5
+_OTHER_MARK = {".": ",", ",": "."}
+_TRUTHS = {"true": Numeral(1, 1), "false": Numeral(0, 0)}
+_MISSING_CODE = re.compile(r"-?9+[789](?:\.9+)?|-[78]{3,}|-3276[78]|32767|65535|.*e\+(?:20|3\d)")
+_RANGES_AWAY = 5
 
 
 class Numbers(NamedTuple):
-    """A column read as numbers. Missing cells and `strays`, which are no numbers, are NaN."""
+    """A column read as numbers. Missing cells and `strays`, which are no numbers, are NaN.
 
-    values: NDArray[np.float64]
+    `are_meant` says that the column is meant as numbers, so that any stray is a mistake.
+    `doubtful` is a row whose decimal mark is open. `remarks` say what was assumed, and
+    `could_be_labels` that some cells are like 5G or 3+.
+    """
+
+    column: NumberColumn
+    values: Floats
     strays: NDArray[np.bool_]
-    unit: str = ""
+    are_meant: bool
+    doubtful: int | None = None
+    remarks: tuple[str, ...] = ()
+    could_be_labels: bool = False
+
+    def present(self) -> Floats:
+        missing = np.isnan(self.values)
+        return self.values[~missing] if missing.any() else self.values
 
     def share(self) -> float:
         """The share of numbers among the cells that are not missing."""
-        numbers = int(np.count_nonzero(~np.isnan(self.values)))
+        numbers = len(self.present())
         return numbers / max(1, numbers + int(self.strays.sum()))
 
 
-def parse_numeral(text: str) -> Numeral | None:
-    """Read one cell, or return None if it is no number."""
-    if len(text) > _LONGEST_NUMERAL:
-        return None
-    if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
-    if text.lstrip("+-").casefold() in ("inf", "infinity", "∞"):
-        return Numeral(math.inf, math.inf, "")
-    if not (parts := _NUMERAL.fullmatch(text)):
-        return None
-    digits, exponent = parts["digits"], parts["exponent"] or ""
-    negative = parts["sign"] == "-" or any(parts.group("bracket", "inner_sign", "late_sign"))
-    bare = ("-" if negative else "") + digits.replace(" ", "").replace("'", "") + exponent
-    point = float(bare.replace(",", "")) if _WITH_POINT.fullmatch(digits) else None
-    comma = None
-    if _WITH_COMMA.fullmatch(digits):
-        comma = float(bare.replace(".", "").replace(",", "."))
-    if point is None and comma is None:
-        return None
-    return Numeral(point, comma, parts["currency"] or parts["symbol"] or parts["word"] or "")
+def read_numbers(cells: Cells, known: NumberColumn | None = None) -> Numbers:
+    """Read cells as a `known` column was read, or else decide from all of them how to."""
+    cells = cells.also_missing(known.missing if known else None)
+    numbers = _plain_numbers(cells, known) or _written_numbers(cells, known)
+    codes = map(parse_numeral, cells.origin.file_format.missing or ())
+    values = [code.point or code.comma or 0 for code in codes if code]
+    return numbers._replace(values=without_codes(numbers.values, values))
 
 
-def shown_decimal_mark(columns: Sequence[NDArray[Any]]) -> DecimalMark | None:
-    """Find the mark that a file's number columns show beyond doubt, if they show one."""
-    numerals: list[Numeral | None] = []
-    step = max(1, len(columns) * len(columns[0]) // _SAMPLED_CELLS)
-    for column in columns:
-        texts = set(column[::step].tolist())
-        parsed = [parse_numeral(text) for text in texts if not is_missing_number(text)]
-        if all(parsed):
-            numerals += parsed
-    return _proven_mark(numerals)
+def settle(cells: Cells, numbers: Numbers, notes: list[str], cure: str | None) -> Numbers:
+    """Accept training cells as numbers. Strays are refused with the `cure`, or else missing."""
+    check_numbers(cells, numbers, cure)
+    notes += numbers.remarks
+    column = replace(numbers.column, words_are_missing=bool(numbers.strays.any()))
+    if column.words_are_missing:
+        count = counted(numbers.strays.sum(), "row")
+        notes.append(f"Words in column {cells.name!r} count as missing numbers ({count}).")
+    if codes := missing_codes(cells, numbers):
+        column = replace(column, missing=tuple(repr(code).removesuffix(".0") for code in codes))
+        notes.append(
+            f"In column {cells.name!r}, {listing(column.missing)} lies far from all other values "
+            f"and was taken as missing ({counted(np.isin(numbers.values, codes).sum(), 'row')}). "
+            "--missing '' keeps it as a number."
+        )
+    return numbers._replace(column=column, values=without_codes(numbers.values, codes))
 
 
-def read_numbers(cells: Cells) -> Numbers:
-    """Read a column as numbers, deciding its decimal mark and unit once from all its cells."""
-    if cells.is_numeric:
-        return Numbers(cells.values.astype(np.float64), np.zeros(len(cells.values), bool))
-    texts = cells.texts()
-    has_points = cells.decimal == "." or (not cells.decimal and cells.origin.separator != ";")
-    if has_points and (plain := _plain_numbers(texts)) is not None:
-        return Numbers(plain, np.zeros(len(plain), bool))
-    codes, distinct = factorize(texts)
-    numerals = [parse_numeral(text) for text in distinct]
-    mark = _proven_mark(numerals) or cells.decimal
-    units = Counter(numeral.unit for numeral in numerals if numeral)
-    unit = _column_unit(units)
-    values = np.full(len(distinct), np.nan)
-    strays = np.zeros(len(distinct), bool)
-    doubtful = np.zeros(len(distinct), bool)
-    for code, numeral in enumerate(numerals):
-        if numeral is None or not fits_unit(numeral.unit, unit):
-            strays[code] = not is_missing_number(distinct[code])
-            continue
-        readings = [each for each in (numeral.point, numeral.comma) if each is not None]
-        values[code] = readings[-1 if mark == "," else 0]
-        doubtful[code] = mark is None and readings[0] != readings[-1]
-    numbers = Numbers(values[codes], strays[codes], unit)
-    if doubtful.any() and numbers.share() > 0.5:
-        _check_doubt(cells, doubtful[codes])
-    return numbers
+def read_number_column(cells: Cells, column: NumberColumn) -> Floats:
+    """Read new cells of a known number column."""
+    numbers = read_numbers(cells, column)
+    unit = f"in {column.unit}" if column.unit else "with no unit"
+    cure = f", as the training rows had numbers {unit}"
+    check_numbers(cells, numbers, None if column.words_are_missing else cure)
+    return numbers.values
 
 
-def fits_unit(unit: str, column_unit: str) -> bool:
-    """Tell whether a number in `unit` can stand in a column whose numbers are in `column_unit`."""
-    if not unit:
-        return column_unit != "%"  # 12 and 0.12 could each mean 12%
-    return unit == column_unit or (not column_unit and bool(re.fullmatch(_CURRENCY, unit)))
-
-
-def check_finite(cells: Cells, numbers: Numbers) -> None:
+def check_numbers(cells: Cells, numbers: Numbers, cure: str | None) -> None:
+    """Refuse an open decimal mark and an infinity, and strays if there is a `cure` to add."""
+    if cure is not None and numbers.strays.any():
+        others, unit = np.count_nonzero(numbers.strays) - 1, numbers.column.unit
+        raise InputError(
+            f"{cells.cite(numbers.strays.argmax())} where a number{f' in {unit}' * bool(unit)} "
+            f"belongs{f', and {others:,} more like it' * bool(others)}. "
+            f"Write a number or leave the cell empty{cure}. --missing names a code for no value."
+        )
+    if numbers.doubtful is not None:
+        raise InputError(
+            f"{cells.cite(numbers.doubtful)}, and its column does not settle whether that mark "
+            "starts decimals or groups thousands. Name the decimal mark with --decimal."
+        )
     if (infinite := np.isinf(numbers.values)).any():
         raise InputError(
-            f"{cells.cite(int(infinite.argmax()))}, which is infinite. "
+            f"{cells.cite(infinite.argmax())}, which is infinite. "
             "Write a finite number, or leave the cell empty."
         )
 
 
-def check_no_strays(cells: Cells, numbers: Numbers, cure: str = "") -> None:
-    if numbers.strays.any():
-        others = np.count_nonzero(numbers.strays) - 1
-        raise InputError(
-            f"{cells.cite(int(numbers.strays.argmax()))} where a number"
-            + (f" in {numbers.unit}" if numbers.unit else "")
-            + " belongs"
-            + (f", and {others:,} more like it" if others else "")
-            + f". Write a number or leave the cell empty{cure}."
-        )
+def missing_codes(cells: Cells, numbers: Numbers) -> list[float]:
+    """Find codes such as -9999 that lie far outside the other values, or below 0 where none do."""
+    if cells.origin.file_format.missing == ():
+        return []
+    extremes = [np.fmin.reduce(numbers.values), np.fmax.reduce(numbers.values)]
+    if not any(map(_looks_like_code, extremes)):
+        return []
+    # A part of the values has a smaller range, so a code that is near those is near them all.
+    part = np.append(numbers.values[:1000], extremes)
+    return [] if _far_codes(part) == [] else _far_codes(numbers.values) or []
 
 
-def _plain_numbers(texts: NDArray[Any]) -> NDArray[np.float64] | None:
+def _far_codes(numbers: Floats) -> list[float] | None:
+    values = np.unique(numbers[~np.isnan(numbers)]).tolist()
+    ends = {each for each in values[:3] + values[-3:] if _looks_like_code(each)}
+    if len(others := [each for each in values if each not in ends]) < 2:
+        return None
+    low, high = others[0], others[-1]
+    reach = _RANGES_AWAY * (high - low)
+    return sorted(code for code in ends if code < 0 <= low or not low - reach < code < high + reach)
+
+
+def _looks_like_code(value: float) -> bool:
+    return bool(_MISSING_CODE.fullmatch(f"{value:.7g}" if abs(value) < 1e6 else f"{value:.15g}"))
+
+
+def without_codes(values: NDArray[Any], codes: Sequence[Any]) -> NDArray[Any]:
+    # A code such as -999.9 has other last digits once it has been a float32.
+    narrowed = [float(np.float32(code)) for code in codes if 1e-30 < abs(code) < 3e38 and code % 1]
+    return np.where(np.isin(values, [*codes, *narrowed]), np.nan, values) if codes else values
+
+
+def _plain_numbers(cells: Cells, known: NumberColumn | None) -> Numbers | None:
     """Convert the usual column at C speed, or return None if it needs a closer look."""
-    values = np.empty(len(texts))
-    for start in range(0, len(texts), _CELLS_PER_BLOCK):
-        block = texts[start : start + _CELLS_PER_BLOCK].tolist()
-        if "_" in "".join(block):  # Python reads the code 1_2 as twelve
-            return None
-        if not _BLANKS.isdisjoint(block):
-            block = ["nan" if text in _BLANKS else text for text in block]
+    said = cells.origin.file_format.decimal
+    if known and not fits_unit("", known.unit):
+        return None
+    if cells.is_numeric:
+        values = cells.values.astype(np.float64, copy=False)
+        has_point = cells.values.dtype.kind == "f" and not (
+            cells.given_as == "integer" or are_whole(values)
+        )
+    else:
+        positions, texts = cells.encoded or (slice(None), cells.texts())
         try:
-            values[start : start + len(block)] = list(map(float, block))
+            values = np.array([np.nan if text in BLANKS else float(text) for text in texts])
         except ValueError:
             return None
-    return values
+        values, joined = values[positions], " ".join(texts)
+        has_point = "." in joined
+        if "_" in joined:  # Python reads the code 1_2 as twelve.
+            return None
+        groups = said == "," or (known and known.thousands == ".")
+        if has_point and (groups or not SHOWS_POINT.search(joined)):
+            return None
+    column = _with_marks(NumberColumn(cells.name), said or ".", ".," if said else "." * has_point)
+    return Numbers(column, values, np.zeros(len(values), bool), not np.isnan(values).all())
 
 
-def _proven_mark(numerals: Sequence[Numeral | None]) -> DecimalMark | None:
-    points = sum(numeral.comma is None for numeral in numerals if numeral)
-    commas = sum(numeral.point is None for numeral in numerals if numeral)
-    if points == commas:
-        return None
-    return "." if points > commas else ","
+def are_whole(values: Floats) -> bool:
+    """Tell whether no value has a fraction."""
+    parts = (values[start : start + 20_000] for start in range(0, len(values), 20_000))
+    return not any((np.floor(part) < part).any() for part in parts)
 
 
-def _column_unit(units: Counter[str]) -> str:
+def _written_numbers(cells: Cells, known: NumberColumn | None) -> Numbers:
+    positions, texts = cells.distinct()
+    parsed = [parse_numeral(text) for text in texts]
+    words = [i for i, text in enumerate(texts) if not parsed[i] and not is_missing_number(text)]
+    units = Counter(numeral.unit for numeral in parsed if numeral)
+    unit = known.unit if known else _commonest_unit(units)
+    fitting = [each if each and fits_unit(each.unit, unit) else None for each in parsed]
+    strays = [i for i, text in enumerate(texts) if not fitting[i] and not is_missing_number(text)]
+    remarks = []
+    if known:
+        for i in strays:
+            fitting[i] = parse_duration(texts[i]) if unit == SECONDS else None
+            fitting[i] = fitting[i] or _TRUTHS.get(texts[i].casefold())
+    elif strays and all(parse_duration(text) for text in texts if not is_missing_number(text)):
+        fitting, unit = [parse_duration(text) for text in texts], SECONDS
+        remarks.append(f"Column {cells.name!r} holds durations, which were read as seconds.")
+    is_stray = np.zeros(len(texts), bool)
+    is_stray[[i for i in strays if not fitting[i]]] = True
+    numerals = [each for each in fitting if each]
+    decimals = {mark: _decimal_mark(mark, numerals, cells, known) for mark in (".", ",")}
+    values, doubtful = np.full(len(texts), np.nan), np.zeros(len(texts), bool)
+    for i, each in enumerate(fitting):
+        if each:
+            decimal = decimals[each.marks] if each.is_ambiguous else None
+            values[i] = each.comma if each.point is None or decimal == "," else each.point
+            doubtful[i] = each.is_ambiguous and decimal is None
+    said, marks = cells.origin.file_format.decimal, "".join({each.marks for each in numerals})
+    if "," in marks and not said and not _shown_marks(numerals):
+        remarks.append(
+            f"The commas in column {cells.name!r} were taken to group thousands. "
+            "--decimal , makes them start decimals."
+        )
+    if any(each.is_limit for each in numerals):
+        remarks.append(f"In column {cells.name!r}, a cell such as <5 or 5+ counts as its number.")
+    column = NumberColumn(cells.name, unit)
+    decimal = decimals[marks[:1] or "."]
+    numbers = Numbers(
+        _with_marks(column, decimal, ".," if said else marks) if decimal else column,
+        values[positions],
+        is_stray[positions],
+        are_meant=False,
+        doubtful=int(doubtful[positions].argmax()) if doubtful.any() else None,
+        remarks=tuple(remarks),
+        could_be_labels=any(each.is_limit or each.could_be_code for each in numerals),
+    )
+    is_meant = not _are_ticked_boxes(texts) and _are_meant(numbers, len(numerals), units, words)
+    return numbers._replace(are_meant=is_meant)
+
+
+def _are_meant(numbers: Numbers, n_numerals: int, units: Counter[str], words: list[int]) -> bool:
+    n_values = len(np.unique(numbers.present()))
+    are_few = n_values <= _MOST_NUMBERED_LEVELS
+    if not numbers.strays.any():
+        # As numbers, <50 and >50 would be one.
+        return n_values > 0 and not (are_few and numbers.could_be_labels and n_values < n_numerals)
+    if not are_few and numbers.share() >= 0.9:
+        return True
+    # Amounts in several units, or with a few words that recur. Seats such as 12A are neither.
+    are_codes = len(units) > _MOST_UNITS or any(
+        re.fullmatch("[a-fA-F]", each) for each in {*units} - {"B"}
+    )
+    are_many = units.total() > 2 * _MOST_NUMBERED_LEVELS
+    return are_many and not are_codes and len(words) <= max(_MOST_WORDS, units.total() // 10)
+
+
+def _are_ticked_boxes(texts: Collection[str]) -> bool:
+    """Recognize answers such as 1,3 that list options, most of which also occur alone."""
+    answers = [text for text in texts if not is_missing_number(text)]
+    if not all(re.fullmatch(r"[1-9]\d?(,[1-9]\d?)*", text) for text in answers):
+        return False
+    lists = [text.split(",") for text in answers if "," in text]
+    options = {option for each in lists for option in each}
+    if len(lists) < 2 or len(options & {*answers}) < 0.6 * len(options):
+        return False
+    are_halves = all(each[1:] == ["5"] for each in lists)
+    return not are_halves and all(len({*each}) == len(each) for each in lists)
+
+
+def shows_decimal_commas(texts: Collection[str]) -> bool:
+    with_commas = [parse_numeral(text) for text in islice((t for t in texts if "," in t), 50)]
+    shown = _shown_marks([each for each in with_commas if each])
+    return all(with_commas) and shown == {","} and not _are_ticked_boxes(texts)
+
+
+def _commonest_unit(units: Counter[str]) -> str:
     commonest = max(units, key=units.__getitem__, default="")
     # Spreadsheets often put a currency sign on some cells only.
-    return commonest or next((unit for unit in units if re.fullmatch(_CURRENCY, unit)), "")
+    return commonest or next(filter(CURRENCY.fullmatch, units), "")
 
 
-def _check_doubt(cells: Cells, doubtful: NDArray[np.bool_]) -> None:
-    """Refuse 1,234 where nothing shows its meaning, and 1.234 too in a file with semicolons."""
-    if cells.origin.separator != ";":
-        doubtful = doubtful & (np.strings.find(cells.values, ",") >= 0)
-    if doubtful.any():
-        raise InputError(
-            f"{cells.cite(int(doubtful.argmax()))}, and nothing in the file shows whether that "
-            "mark starts decimals or groups thousands. Name the decimal mark with --decimal."
+def _shown_marks(numerals: Sequence[Numeral]) -> set[str]:
+    """The decimal marks of the cells that can be read in only one way."""
+    one_way = (each for each in numerals if each.point is None or each.comma is None)
+    return {"," if each.point is None else "." for each in one_way}
+
+
+def _decimal_mark(
+    mark: str, numerals: Sequence[Numeral], cells: Cells, known: NumberColumn | None
+) -> str | None:
+    """Give the decimal mark by which to read 1.234 or 1,234, or None if it is in doubt."""
+    origin, shown = cells.origin, _shown_marks(numerals)
+    if said := origin.file_format.decimal:
+        return said
+    usual = "." if mark in origin.usual_marks else None
+    if known:
+        # The other new rows can have a cell refused, but never give it another value.
+        stored = {known.decimal: mark, known.thousands: _OTHER_MARK[mark]}.get(mark)
+        decimal = (
+            stored or usual or ("," if shown == {mark} == {","} != {origin.separator} else None)
         )
+        return decimal if not shown or decimal in shown else None
+    if shown:
+        return shown.pop() if len(shown) == 1 else None
+    # Whoever writes 1.900 for 1.9 also writes 850.000, and no price has three decimals in euros.
+    whole = (each.point or 0 for each in numerals if not each.marks)
+    groups = any(10 <= abs(each) < 1000 and not _looks_like_code(each) for each in whole)
+    return None if mark == "." and (groups or any(e.unit == "€" for e in numerals)) else usual
+
+
+def _with_marks(column: NumberColumn, decimal: str, used: str) -> NumberColumn:
+    thousands = _OTHER_MARK[decimal]
+    return replace(
+        column, decimal=decimal * (decimal in used), thousands=thousands * (thousands in used)
+    )

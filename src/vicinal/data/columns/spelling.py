@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,18 +13,11 @@ from numpy.typing import NDArray
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 _MISSING = {"", "?", "na", "n/a", "<na>", "nan", "null", "\\n", *_SPREADSHEET_ERRORS}
 # These can be real categories ("None", "-"), but they cannot be numbers.
-_MISSING_NUMBER = _MISSING | {
-    "none",
-    "nil",
-    "n.a.",
-    "n.a",
-    "nat",
-    "0000-00-00",
-    "0000-00-00 00:00:00",
-    "missing",
-    "unknown",
-}
+_MISSING_NUMBER = _MISSING | {"none", "nil", "n.a.", "n.a", "nat", "missing", "unknown"}
 _MISSING_NUMBER |= {"-", "--", ".", "..", "\N{EN DASH}", "\N{EM DASH}"}
+_MISSING_NUMBER |= {"0000-00-00", "0000-00-00 00:00:00"}
+TRUTHS = {"1": "1", "true": "1", "yes": "1", "0": "0", "false": "0", "no": "0"}
+_ANSWERS = TRUTHS | dict.fromkeys("tTyY", "1") | dict.fromkeys("fFnN", "0")
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
 
 
@@ -60,14 +55,39 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
 
 def factorize(texts: NDArray[Any]) -> tuple[NDArray[np.int32], list[str]]:
     """Return each cell's number among the distinct texts, and those texts in order of arrival."""
-    numbers: dict[str, int] = {}
-    codes = (numbers.setdefault(text, len(numbers)) for text in texts.tolist())
-    return np.fromiter(codes, np.int32, len(texts)), list(numbers)
+    numbers: defaultdict[str, int] = defaultdict(count().__next__)
+    return np.fromiter(map(numbers.__getitem__, texts.tolist()), np.int32, len(texts)), [*numbers]
 
 
-def merge_spellings(codes: NDArray[np.int32], texts: Sequence[str]) -> dict[str, list[str]]:
-    """Group the texts that share a key, with each group's commonest spelling first."""
-    groups: dict[str, list[str]] = {}
-    for code in np.argsort(-np.bincount(codes, minlength=len(texts)), kind="stable"):
-        groups.setdefault(value_key(texts[code]), []).append(texts[code])
+def spellings(positions: NDArray[Any], texts: Sequence[str]) -> dict[str, Counter[str]]:
+    """Group the texts that mean the same, leaving out missing cells, and count each spelling."""
+    na_is_code = "NA" in texts and _are_capital_codes(texts)
+    counts = zip(texts, np.bincount(positions, minlength=len(texts)).tolist(), strict=True)
+    present = [(t, n) for t, n in counts if not is_missing(t) or (na_is_code and t == "NA")]
+    keys = [value_key(text) for text, _ in present]
+    if all(key in TRUTHS for key in keys):
+        keys = [TRUTHS[key] for key in keys]
+    groups: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for key, (text, n) in zip(keys, present, strict=True):
+        groups[key][text] += n
     return groups
+
+
+def find_levels(texts: Sequence[str], levels: Sequence[str]) -> list[int | None]:
+    """Find each text among known levels: as it is spelled, or else by what it means."""
+    exact = {level: number for number, level in enumerate(levels)}
+    keys = [value_key(level) for level in levels]
+    uses = Counter(keys)
+    alike = {key: number for number, key in enumerate(keys) if uses[key] == 1}
+    answers = {_ANSWERS.get(key): number for key, number in alike.items() if key}
+    if len(answers) == 2 == sum(map(bool, levels)) and None not in answers:
+        alike = {word: answers[truth] for word, truth in _ANSWERS.items()} | alike
+    return [exact[text] if text in exact else alike.get(value_key(text)) for text in texts]
+
+
+def _are_capital_codes(texts: Sequence[str]) -> bool:
+    """Recognize labels such as EU and APAC, among which NA is North America."""
+    others = {text for text in texts if not is_missing(text)}
+    if others & {"YES", "TRUE", "MALE"}:
+        return False
+    return bool(others) and all(re.fullmatch("[A-Z]{2,5}", text) for text in others)

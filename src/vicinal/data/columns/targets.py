@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,33 @@ from numpy.typing import NDArray
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, listing, numbered
 from vicinal.data import limits
-from vicinal.data.columns.infer import is_number_column, read_number_column
-from vicinal.data.columns.numbers import check_finite, check_no_strays, parse_numeral, read_numbers
+from vicinal.data.columns.dates import holds_dates
+from vicinal.data.columns.identifiers import are_long_codes, has_leading_zeros
+from vicinal.data.columns.numbers import (
+    Numbers,
+    are_whole,
+    check_numbers,
+    missing_codes,
+    read_number_column,
+    read_numbers,
+    settle,
+)
+from vicinal.data.columns.numerals import parse_numeral
 from vicinal.data.columns.spelling import (
-    factorize,
+    TRUTHS,
+    find_levels,
     is_missing,
-    merge_spellings,
     natural_key,
+    spellings,
     value_key,
 )
+from vicinal.data.columns.vectors import vector_width
 from vicinal.data.dataset import UNKNOWN, Label, NumberColumn, Target, Task
 from vicinal.data.table import Cells
 
 _MOST_NUMBERED_CLASSES = 20
+_FEWEST_OF_A_SPELLING, _RARE_SPELLING = 3, 0.05
+_AS_CLASSES = ", or give --task classification"
 _CLASS_HEADINGS = re.compile(r"class|label|category|digit|cluster", re.IGNORECASE)
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
@@ -32,44 +47,69 @@ def guess_task(cells: Cells, notes: list[str]) -> Task:
     if cells.declared_category or cells.values.dtype.kind == "b":
         return "classification"
     numbers = read_numbers(cells)
-    present = numbers.values[~np.isnan(numbers.values)]
-    distinct = np.unique(present)
+    present = numbers.present()
+    distinct = np.setdiff1d(present, missing_codes(cells, numbers))
+    are_many = len(distinct) > _MOST_NUMBERED_CLASSES
     # Such a column passes as categories, but as a target it would make each amount a class.
-    mostly_amounts = numbers.share() >= 0.5 and len(distinct) > _MOST_NUMBERED_CLASSES
-    if not (mostly_amounts or is_number_column(numbers)):
+    if not (numbers.are_meant or (are_many and numbers.strays.any() and numbers.share() >= 0.5)):
+        if not numbers.share() and len(cells.distinct()[1]) > _MOST_NUMBERED_CLASSES:
+            _check_not_times(cells)
         return "classification"
-    check_finite(cells, numbers)
-    check_no_strays(cells, numbers, ", or give --task classification")
-    if not cells.is_numeric and any(re.fullmatch(r"0\d+", text) for text in cells.values.tolist()):
+    check_numbers(cells, numbers, _AS_CLASSES)
+    if len(distinct) <= 2 or has_leading_zeros(cells, digits=2):
         return "classification"
-    if len(distinct) <= 2:
+    if numbers.could_be_labels and not are_many:
+        notes.append("The target's amounts were read as classes. --task regression averages them.")
         return "classification"
-    if numbers.unit or (distinct % 1).any() or len(distinct) > len(present) / 2:
+    if numbers.column.unit or not are_whole(distinct) or len(distinct) > len(present) / 2:
         return "regression"
     counts_up = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
-    if counts_up and _CLASS_HEADINGS.search(cells.name):
+    if (counts_up and _CLASS_HEADINGS.search(cells.name)) or are_long_codes(present):
         return "classification"
-    if len(distinct) <= _MOST_NUMBERED_CLASSES:
+    if not are_many:
         notes.append("The target's numbers were read as classes. --task regression averages them.")
-        return "classification"
-    return "regression"
+    return "regression" if are_many else "classification"
 
 
-def labeled_rows(
-    cells: Cells, task: Task, notes: list[str], classes: Sequence[Label] = ()
-) -> NDArray[np.bool_]:
-    """Mark the rows that have a target, and note the others. `classes` are those known so far."""
-    if task == "regression" or cells.is_numeric:
+def read_training_targets(
+    cells: Cells, task: Task | None, notes: list[str]
+) -> tuple[Target, NDArray[np.bool_]]:
+    """Decide how the target is read, all but its classes, and mark the rows that have one."""
+    if vector_width(cells) and task != "classification":
+        raise InputError(
+            f"{cells.cite(0)}, a list of numbers, but a target is one class or number. "
+            "Choose another column with --target."
+        )
+    target = Target(cells.name, task or guess_task(cells, notes))
+    if target.task == "regression":
         numbers = read_numbers(cells)
-        check_finite(cells, numbers)
+        if cells.origin.files is not None and numbers.strays.any():
+            raise InputError(
+                f"The label {str(cells.values[numbers.strays.argmax()])!r} in {cells.origin.name} "
+                "is not a number. Name each folder by its quantity, or leave out --task regression."
+            )
+        read = settle(cells, numbers, notes, _AS_CLASSES).column
+        target = Target(
+            cells.name, target.task, (), read.unit, read.decimal, read.thousands, read.missing
+        )
+    elif cells.origin.files is None and _has_negative_codes(cells, numbers := read_numbers(cells)):
+        target = replace(target, missing=settle(cells, numbers, notes, None).column.missing)
+    return target, labeled_rows(cells, target, notes)
+
+
+def labeled_rows(cells: Cells, target: Target, notes: list[str]) -> NDArray[np.bool_]:
+    """Mark the rows that have a target, and note the others."""
+    if target.task == "regression" or cells.is_numeric:
+        numbers = read_numbers(cells, _number_column(target))
+        check_numbers(cells, numbers, None)
         labeled = ~np.isnan(numbers.values) | numbers.strays
     elif cells.origin.files is not None:
         labeled = cells.values != ""  # Nobody names a folder NA or null to say that it has no name.
     else:
-        codes, texts = factorize(cells.texts())
-        na_is_class = "NA" in classes if classes else _are_capital_codes(texts)
+        positions, texts = cells.also_missing(target.missing).distinct()
+        na_is_class = "NA" in (target.classes or spellings(positions, texts))
         present = [not is_missing(text) or (na_is_class and text == "NA") for text in texts]
-        labeled = np.array(present)[codes]
+        labeled = np.array(present)[positions]
     if not labeled.any():
         raise InputError(
             f"The target {cells.name!r} is empty in every row of {cells.origin.name}. "
@@ -83,23 +123,16 @@ def labeled_rows(
     return labeled
 
 
-def describe_target(cells: Cells, task: Task, notes: list[str], is_gallery: bool) -> Target:
-    """Describe a target column that has no missing cells.
+def with_classes(target: Target, cells: Cells, notes: list[str], is_gallery: bool) -> Target:
+    """Add the classes of a target column that has no missing cells.
 
     A gallery is pictures or text files that are all trained on, so one of each class will do.
     """
-    if task == "regression":
-        numbers = read_numbers(cells)
-        if cells.origin.files is not None and numbers.strays.any():
-            raise InputError(
-                f"The label {str(cells.values[numbers.strays.argmax()])!r} in {cells.origin.name} "
-                "is not a number. Name each folder by its quantity, or leave out --task regression."
-            )
-        check_no_strays(cells, numbers, ", or give --task classification")
-        if numbers.values.min() == numbers.values.max():
+    if target.task == "regression":
+        if np.ptp(_read_quantities(cells, target)) == 0:
             raise _single_value(cells, "value")
-        return Target(cells.name, task, unit=numbers.unit)
-    if cells.values.dtype.kind in "biuf":
+        return target
+    if cells.values.dtype.kind in "biuf" and cells.values.ndim == 1:
         classes = np.unique(cells.values).tolist()
         if cells.given_as == "integer":
             classes = [int(label) for label in classes]
@@ -121,18 +154,18 @@ def describe_target(cells: Cells, task: Task, notes: list[str], is_gallery: bool
             "--target, or give --task regression if these are quantities."
         )
     limits.check_count(f"The target {cells.name!r}", len(classes), limits.MOST_CLASSES, "classes")
-    return Target(cells.name, task, tuple(classes))
+    return replace(target, classes=tuple(classes))
 
 
 def read_targets(cells: Cells, target: Target, notes: list[str]) -> NDArray[Any]:
     """Read a target column that has no missing cells. A class that is not listed is UNKNOWN."""
     if target.task == "regression":
         return _read_quantities(cells, target)
-    numbers = {value_key(str(label)): number for number, label in enumerate(target.classes)}
-    # Through float64, as the classes went: float32 prints fewer digits.
-    values = cells.values.astype(np.float64) if cells.values.dtype.kind == "f" else cells.values
-    codes, texts = factorize(values.astype(np.dtypes.StringDType(), copy=False))
-    known = np.array([numbers.get(value_key(text), UNKNOWN) for text in texts], np.int64)
+    if cells.values.dtype.kind == "f":  # As the classes went: float32 prints fewer digits.
+        cells = replace(cells, values=cells.values.astype(np.float64))
+    codes, texts = cells.distinct()
+    found = find_levels(texts, [str(label) for label in target.classes])
+    known = np.array([UNKNOWN if number is None else number for number in found], np.int64)
     if strangers := [text for text, number in zip(texts, known, strict=True) if number == UNKNOWN]:
         _check_strangers(cells, strangers, target.classes, none_known=len(strangers) == len(texts))
         notes.append(
@@ -144,7 +177,7 @@ def read_targets(cells: Cells, target: Target, notes: list[str]) -> NDArray[Any]
 
 
 def _read_quantities(cells: Cells, target: Target) -> NDArray[np.float64]:
-    values = read_number_column(cells, NumberColumn(target.name, target.unit))
+    values = read_number_column(cells, _number_column(target))
     if (huge := np.abs(values) > limits.LARGEST_TARGET).any():
         raise InputError(
             f"{cells.cite(int(huge.argmax()))}, which is too large to average. "
@@ -153,28 +186,67 @@ def _read_quantities(cells: Cells, target: Target) -> NDArray[np.float64]:
     return values
 
 
-def _are_capital_codes(texts: list[str]) -> bool:
-    """Recognize labels such as EU and APAC, among which NA is North America."""
-    others = {text for text in texts if not is_missing(text)}
-    if others & {"YES", "TRUE", "MALE"}:
-        return False
-    return bool(others) and all(re.fullmatch("[A-Z]{2,5}", text) for text in others)
+def _number_column(target: Target) -> NumberColumn:
+    marks = target.decimal, target.thousands
+    return NumberColumn(target.name, target.unit, False, *marks, target.missing)
+
+
+def _has_negative_codes(cells: Cells, numbers: Numbers) -> bool:
+    """A class 99 may well mean "other", but -99 does not."""
+    return numbers.are_meant and max(missing_codes(cells, numbers), default=0) < 0
+
+
+def _check_not_times(cells: Cells) -> None:
+    if holds_dates(cells):
+        raise InputError(
+            f"{cells.cite((cells.values != '').argmax())}, and a date or clock time cannot be "
+            f"averaged. Write the target as a number, or as in 1h 30m or 01:30:00{_AS_CLASSES}."
+        )
+
+
+def _class_spellings(cells: Cells, notes: list[str]) -> list[str]:
+    """Merge a label's rare spellings. Common ones that differ in case may well be classes."""
+    positions, texts = cells.distinct()
+    groups = spellings(positions, texts)
+    # These are labels that only look missing, such as a folder named null.
+    labels = [*{*texts}.difference(*groups.values())]
+    merged, apart = [], []
+    for key, group in groups.items():
+        (first, most), *others = group.most_common()
+        least = max(_FEWEST_OF_A_SPELLING, _RARE_SPELLING * most)
+        common = [text for text, count in others if count >= least]
+        if key not in TRUTHS and any(
+            t.split() != first.split() and t.casefold() == first.casefold() for t in common
+        ):
+            apart.append([*group])
+            labels += group
+        else:
+            merged += [[*group]] if others else []
+            labels.append(first)
+    if merged:
+        notes.append(f"The labels {listing(merged[0])} were read as one class, and any like them.")
+    if apart:
+        notes.append(
+            f"The labels {listing(apart[0])} differ only in case and are common, so they are "
+            "different classes. If they mean the same, spell them one way."
+        )
+    return labels
 
 
 def _text_classes(cells: Cells, notes: list[str]) -> list[Label]:
-    groups = merge_spellings(*factorize(cells.values)).values()
-    if merged := [group for group in groups if len(group) > 1]:
-        notes.append(f"The labels {listing(merged[0])} were read as one class, and any like them.")
-    labels = sorted((group[0] for group in groups), key=_class_order)
+    labels = sorted(map(str, _class_spellings(cells, notes)), key=_class_order)
     if cells.origin.files is not None:
         labels.sort(key=natural_key)
     bare: dict[str, str] = {}
     for label in labels:
         if (other := bare.setdefault(_bare(label), label)) != label and len(_bare(label)) > 2:
+            if other.casefold() == label.casefold():
+                continue
             notes.append(f"The labels {other!r} and {label!r} were read as different classes.")
             break
     # A file cannot say that 7 is a number, but Python callers expect one.
-    if cells.origin.written and all(map(_PLAIN_INTEGER.fullmatch, labels)):
+    is_integer = cells.origin.written or cells.given_as == "integer"
+    if is_integer and all(map(_PLAIN_INTEGER.fullmatch, labels)):
         return [int(label) for label in labels]
     return list(labels)
 

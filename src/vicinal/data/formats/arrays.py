@@ -1,4 +1,4 @@
-"""The array containers: IDX and .npz."""
+"""Arrays: the IDX and .npz containers, and passes over rows that may be mapped from a file."""
 
 import struct
 import tempfile
@@ -16,8 +16,9 @@ from vicinal.base.errors import InputError
 from vicinal.base.npy import ArrayError, read_npy, read_values
 from vicinal.base.progress import task
 from vicinal.base.wording import listing
+from vicinal.data import limits
 from vicinal.data.dataset import Features
-from vicinal.data.formats.frames import wrap_array, wrap_labels
+from vicinal.data.formats.frames import wrap_array, wrap_labels, wrap_sparse
 from vicinal.data.table import Array, Origin, Source
 from vicinal.search.shards.mapping import release
 
@@ -47,6 +48,11 @@ def read_npz(path: Path, most_bytes: int) -> Source:
         if not files or not all(name.endswith(".npy") for name in files):
             raise InputError(f"{path} is a zip file that holds no arrays. Unpack it first.")
         names = [name.removesuffix(".npy") for name in files]
+        if {"format", "shape", "data"} <= {*names}:
+            limits.check_expansion(
+                str(path), sum(e.file_size for e in members.infolist()), most_bytes
+            )
+            return wrap_sparse(_load_sparse(path), str(path))
         rows_name = names[0] if len(names) == 1 else _first_named(names, _ROW_NAMES)
         if rows_name is None:
             raise InputError(
@@ -59,6 +65,18 @@ def read_npz(path: Path, most_bytes: int) -> Source:
             labels = _read_member(members, str(labels_name), most_bytes)
             return replace(source, labels=wrap_labels(labels, f"{path} ({labels_name})"))
         return source
+
+
+def _load_sparse(path: Path) -> Any:
+    from scipy import sparse
+
+    try:
+        matrix = sparse.load_npz(path)
+        if hasattr(matrix, "check_format"):  # SciPy's routines trust the indices.
+            matrix.check_format(full_check=True)
+    except (ValueError, TypeError, LookupError, RuntimeError, MemoryError, AttributeError) as error:
+        raise InputError(f"{path} is a damaged sparse matrix ({error}). Save it again.") from None
+    return matrix
 
 
 def _first_named(names: list[str], wanted: tuple[str, ...]) -> str | None:

@@ -2,37 +2,42 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import islice
-from typing import Any, TextIO
+from typing import Any
 
 import clevercsv
 
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted
 from vicinal.data.columns.spelling import name_key
+from vicinal.data.formats.bulk import read_in_bulk
 from vicinal.data.formats.grid import read_grid
-from vicinal.data.formats.layout import Record
+from vicinal.data.formats.layout import Layout, Record
 from vicinal.data.formats.text import count_lines, not_text, read_lines
 from vicinal.data.options import Expected
 from vicinal.data.table import Origin, Table
 
 _SEPARATORS = ",;\t| "
-_SNIFFED_CHARACTERS = 30_000
+_SNIFFED_CHARACTERS, _FEWEST_SNIFFED_LINES = 30_000, 20
 _MOST_TITLE_LINES = 10
 # R gives row names no heading.
 _ROW_NAME = re.compile(r'"[^"]*"[,;| ]|[^\t]*\t')
+# The sniffer's time grows with the square of a cell's length.
+_LONG_CELL = re.compile(r'(?<=")[^"]{200,}(?="(?:[,;\t| ]|$))|[^,;\t|" ]{60,}')
+_ALIGNED_NUMBERS = re.compile(r"(?<!\S)-?\d+(?:\.\d+ +| {2,})-?[\d.]+(?!\S)")
 
 
-def read_delimited(text: TextIO, origin: Origin, expected: Expected, notes: list[str]) -> Table:
+def read_delimited(content: bytes, origin: Origin, expected: Expected, notes: list[str]) -> Table:
     """Read a table, skipping its title and empty rows. Nothing else is left out unsaid."""
     name, said = origin.name, origin.file_format
-    n_lines, n_skipped = count_lines(text, name), said.skip or 0
-    n_skipped = min(n_skipped, n_lines)
-    if n_skipped:
+    n_lines = count_lines(content, name)
+    if n_skipped := min(said.skip or 0, n_lines):
         notes.append(f"Skipped {counted(n_skipped, 'line')} at the top of {name}, as asked.")
-    head = _first_lines(_lines_after(text, n_skipped, name))
+    head = _first_lines(islice(read_lines(content, name), n_skipped, None))
     if sum(line.count("\0") for line in head) > sum(map(len, head)) / 10:
         raise not_text(name)
     separator = said.separator
@@ -40,19 +45,29 @@ def read_delimited(text: TextIO, origin: Origin, expected: Expected, notes: list
         separator, n_skipped = separator or declared[1], n_skipped + 1
     sample = [line.strip(" \n").replace("\0", "") for line in head if line.strip()]
     separator = separator or _find_separator(sample, expected)
-    quoted = separator != "\t" or _quotes_enclose_cells(text, n_skipped, name)
-    records = _records(_lines_after(text, n_skipped, name), n_skipped, name, separator, quoted)
-    return read_grid(records, n_lines, replace(origin, separator=separator), expected, notes)
-
-
-def _lines_after(text: TextIO, n_skipped: int, name: str) -> Iterator[str]:
-    text.seek(0)
-    return islice(read_lines(text, name), n_skipped, None)
+    if separator == " ":
+        content = content.replace(b"\t", b" ")
+    origin = replace(
+        origin, separator=separator, usual_marks={",": ".,", ";": ""}.get(separator, ".")
+    )
+    is_quoted = separator != "\t" or _quotes_enclose_cells(content, n_skipped, origin)
+    quoting = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+    return read_grid(
+        _records(content, n_skipped, origin, quoting),
+        n_lines,
+        origin,
+        expected,
+        notes,
+        partial(read_in_bulk, content, n_lines, quoting, expected.verbatim),
+        partial(_check_quotes, origin) if is_quoted and b'"' in content else None,
+    )
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:
-    head, size = [], 0
-    while size < _SNIFFED_CHARACTERS and (line := next(lines, "")):
+    head, size = list[str](), 0
+    while (size < _SNIFFED_CHARACTERS or len(head) < _FEWEST_SNIFFED_LINES) and (
+        line := next(lines, "")
+    ):
         head.append(line)
         size += len(line)
     return head
@@ -67,10 +82,16 @@ def _find_separator(lines: list[str], expected: Expected) -> str:
         return "," if max(_widths(lines, ",")) == 1 and not _has_stray_quote(lines) else "\t"
     if (known := expected.file_format.separator) and is_regular(known):
         return known
-    # Prose holds commas and stray quotation marks, but hardly the same number of tabs in each line.
     tabs = {line.strip().count("\t") for line in lines}
+    if any(tabs) and _are_aligned_by_blanks(lines):
+        return " "
+    # Prose holds commas and stray quotation marks, but hardly the same number of tabs in each line.
     if len(tabs) == 1 and tabs != {0} and not re.search(r"[,;|]\t", lines[0]):
         return "\t"
+    even = [mark for mark in _SEPARATORS[:-1] if _evenness(_widths(lines, mark)) == 1]
+    if len(even) == 1:
+        return even[0]
+    lines = [_LONG_CELL.sub("x", line) for line in lines]
     # A space separates only where no other separator is in regular use.
     spaced = list(filter(is_regular, _SEPARATORS)) == [" "] and expected.width != 1
     sample = "\n".join(lines)[: 2 * _SNIFFED_CHARACTERS]
@@ -79,9 +100,20 @@ def _find_separator(lines: list[str], expected: Expected) -> str:
     return (dialect and dialect.delimiter) or ","
 
 
+def _are_aligned_by_blanks(lines: list[str]) -> bool:
+    """Recognize columns between any mix of spaces and tabs."""
+    by_blanks = _evenness(_widths([" ".join(line.split()) for line in lines], " "))
+    if by_blanks < 0.9 or any(_evenness(_widths(lines, mark)) >= by_blanks for mark in ",;|"):
+        return False
+    are_padded = sum(map(bool, map(_ALIGNED_NUMBERS.search, lines))) > len(lines) / 10
+    has_empty_cells = any("\t\t" in line or line.endswith("\t") for line in lines)
+    by_tabs = _evenness([line.count("\t") + 1 for line in lines])
+    return by_blanks > by_tabs + 0.1 * has_empty_cells or (are_padded and by_blanks == by_tabs)
+
+
 def _is_one_column(lines: list[str], expected: Expected) -> bool:
     """Recognize a file of just the one column that is needed, whatever marks its cells hold."""
-    if len(expected.headings) == 1:
+    if expected.header and len(expected.headings) == 1:
         if lines[1:] and all(map(_ROW_NAME.match, lines[1:])):
             return False
         wanted = name_key(expected.headings[0])
@@ -98,9 +130,15 @@ def _is_one_column(lines: list[str], expected: Expected) -> bool:
     return True
 
 
+def _evenness(widths: list[int]) -> float:
+    """The share of records with the commonest width, if that is more than one cell."""
+    width, count = max(Counter(widths).items(), key=lambda each: each[1], default=(1, 0))
+    return count / len(widths) if width > 1 else 0
+
+
 def _widths(lines: list[str], mark: str) -> list[int]:
     """Count the cells of each record, which may span lines."""
-    clipped = (line[:_SNIFFED_CHARACTERS].replace("\r", " ") for line in lines)
+    clipped = (line[:_SNIFFED_CHARACTERS] for line in lines)
     return [len(fields) for fields in csv.reader(clipped, delimiter=mark, skipinitialspace=True)]
 
 
@@ -108,11 +146,9 @@ def _has_stray_quote(lines: list[str]) -> bool:
     return any(line.startswith('"') and not line.endswith('"') for line in lines)
 
 
-def _quotes_enclose_cells(text: TextIO, n_skipped: int, name: str) -> bool:
+def _quotes_enclose_cells(content: bytes, n_skipped: int, origin: Origin) -> bool:
     """Tell whether a tab-separated file is quoted. In many, quotation marks are just text."""
-    if not any('"' in line for line in _lines_after(text, n_skipped, name)):
-        return True
-    records = _records(_lines_after(text, n_skipped, name), n_skipped, name, "\t")
+    records = _records(content, n_skipped, origin, csv.QUOTE_MINIMAL) if b'"' in content else ()
     try:
         # Two stray marks that happen to pair up would swallow the rows between them.
         return not any("\n" in cell and "\t" in cell for _, fields in records for cell in fields)
@@ -120,11 +156,25 @@ def _quotes_enclose_cells(text: TextIO, n_skipped: int, name: str) -> bool:
         return False
 
 
-def _records(
-    lines: Iterator[str], n_skipped: int, name: str, separator: str, quoted: bool = True
-) -> Iterator[Record]:
-    """Yield each record that is not blank, with the line on which it starts."""
-    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+def _check_quotes(origin: Origin, record: Record, layout: Layout) -> None:
+    """Refuse a cell of several lines if those would each be a row of the table."""
+    line, fields = record
+    separator = origin.separator or ","
+    if "\n" not in (whole := separator.join(fields)):
+        return
+    rows = [[*map(str.strip, each.split(separator))] for each in whole.split("\n") if each]
+    if all(len(row) == layout.width and layout.body.holds(row) for row in rows):
+        raise InputError(
+            f"{origin.name}, line {line}: a quotation mark opens a cell that takes in the rows up "
+            f"to line {line + whole.count(chr(10))}. Remove the stray marks, or double them "
+            'inside a quoted cell, as in "12"" pipe".'
+        )
+
+
+def _records(content: bytes, n_skipped: int, origin: Origin, quoting: Any) -> Iterator[Record]:
+    """Yield each record, with the line on which it starts."""
+    name, separator = origin.name, origin.separator or ","
+    lines = islice(read_lines(content, name), n_skipped, None)
     # The strict parser refuses spaces after a closing quotation mark.
     trimmed = (line.rstrip("\n").rstrip(" ") + "\n" for line in lines)
     reader = csv.reader(
@@ -133,8 +183,7 @@ def _records(
     line = n_skipped + 1
     try:
         for fields in reader:
-            if fields:
-                yield line, fields
+            yield line, [*map(str.strip, fields)]
             line = n_skipped + reader.line_num + 1
     except csv.Error as error:
         raise InputError(

@@ -1,11 +1,13 @@
 """Reading a file by what it holds, whatever its name."""
 
 import gzip
+import math
 import os
 import re
 import zipfile
 import zlib
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -16,13 +18,16 @@ from vicinal.base.errors import InputError
 from vicinal.base.files import open_input
 from vicinal.base.npy import ArrayError, map_npy, read_npy
 from vicinal.data import limits
+from vicinal.data.columns.numbers import without_codes
+from vicinal.data.columns.numerals import parse_numeral
 from vicinal.data.formats.arrays import is_idx, read_idx, read_npz
 from vicinal.data.formats.csv import read_delimited
 from vicinal.data.formats.excel import is_workbook, read_workbook
 from vicinal.data.formats.frames import check_has_rows, only_column, wrap, wrap_array, wrap_labels
 from vicinal.data.formats.json import read_json
-from vicinal.data.formats.parquet import read_parquet
-from vicinal.data.formats.text import find_encoding, open_text
+from vicinal.data.formats.parquet import parquet_parts, read_parquet, read_parts
+from vicinal.data.formats.text import as_utf8
+from vicinal.data.formats.toolkits import ARFF_START, LIBSVM_START, read_arff, read_libsvm
 from vicinal.data.options import Expected, FileFormat
 from vicinal.data.table import Array, Cells, Origin, Source, Table
 
@@ -38,32 +43,62 @@ _OTHER_FORMATS = {
     b"SQLiteformat": "a database",
 }
 _PICTURE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"P5\n", b"P6\n", b"RIFF", b"GIF8", b"II*\0")
-_CHUNK_BYTES = 1 << 22
+_CHUNK_BYTES, _SNIFFED_BYTES = 1 << 22, 100_000
 # After a comment or a code fence too, so that the message can say that these are not JSON.
-_JSON_START = re.compile(r'\s*(?:(?:#|//|```).*\n+)*(\[\s*)?\{\s*"')
+_JSON_START = re.compile(rb'\s*(?:(?:#|//|```).*\n+)*(?:(?:\[\s*)?\{\s*"|\[\s*\[[^\]]*\]\s*[,\]])')
+
+
+def open_source(data: Any, name: str, file_format: FileFormat, expected: Expected) -> Source:
+    """Read a path, or wrap data in memory, which messages will call `name`."""
+    if isinstance(data, Table | Array):
+        return data
+    if isinstance(data, str | os.PathLike):
+        return read_file(Path(data).expanduser(), file_format, expected)
+    return _as_asked(wrap(data, name), file_format, expected)
 
 
 def read_file(path: Path, file_format: FileFormat, expected: Expected) -> Source:
-    """Read a table or an array, gzipped or not."""
+    """Read a table or an array, gzipped or not, or a folder of Parquet files."""
+    if path.is_dir() and parquet_parts(path):
+        return read_parts(path).read_as(file_format)
     with open_input(path) as stream:
-        size, start = path.stat().st_size, stream.read(2)
+        size, start = path.stat().st_size, stream.read(6)
         stream.seek(0)
+        origin = Origin(str(path), np.empty(0, np.int64), written=True, file_format=file_format)
         try:
-            if start == b"\x1f\x8b":
+            if start.startswith(b"\x1f\x8b"):
                 with gzip.open(stream) as expanded:
-                    most = limits.most_expanded_bytes(size)
-                    return _read(cast(IO[bytes], expanded), path, most, file_format, expected)
-            if start == b"PK" and stream.read(4)[2:] in (b"\x03\x04", b"\x05\x06"):
-                stream.seek(0)
-                if is_workbook(stream):
-                    return read_workbook(stream, size, _origin(path, file_format), expected)
-                return _read_zip(path, size)
-            stream.seek(0)
-            return _read(stream, path, size, file_format, expected)
+                    source = _read(cast(IO[bytes], expanded), size, True, origin, expected)
+            elif not start.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+                source = _read(stream, size, False, origin, expected)
+            elif is_workbook(stream):
+                source = read_workbook(stream, size, origin, expected)
+            elif is_archive(path):
+                raise InputError(
+                    f"{path} is a file that vicinal saved, not data. Give a table or array."
+                )
+            else:
+                source = read_npz(
+                    path, min(limits.MOST_ARRAY_BYTES, limits.most_expanded_bytes(size))
+                )
         except ArrayError as error:
             raise _unreadable(path, error) from None
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
             raise InputError(f"{path} is damaged or incomplete ({error}). Copy it again.") from None
+    return _as_asked(source, file_format, expected)
+
+
+def _as_asked(source: Source, file_format: FileFormat, expected: Expected) -> Source:
+    if isinstance(source, Table):
+        return source if source.origin.written else source.read_as(file_format)
+    if hasattr(source.values, "toarray") and not expected.sparse:
+        name, size = source.origin.name, math.prod(source.values.shape)
+        limits.check_count(name, size, limits.MOST_CELLS, "cells once its zeros are filled in")
+        source = replace(source, values=source.values.toarray())
+    if codes := [code.point for code in map(parse_numeral, file_format.missing or ()) if code]:
+        source = replace(source, values=without_codes(source.values, codes))
+    said = replace(source.origin.file_format, missing=file_format.missing)
+    return replace(source, origin=replace(source.origin, file_format=said))
 
 
 def map_file(path: Path) -> Array | None:
@@ -89,96 +124,57 @@ def _unreadable(path: Path, error: ArrayError) -> InputError:
     )
 
 
-def _read_zip(path: Path, size: int) -> Source:
-    if is_archive(path):
-        raise InputError(f"{path} is a file that vicinal saved, not data. Give a table or array.")
-    return read_npz(path, min(limits.MOST_ARRAY_BYTES, limits.most_expanded_bytes(size)))
-
-
 def _read(
-    stream: IO[bytes],
-    path: Path,
-    most_bytes: int,
-    file_format: FileFormat,
-    expected: Expected,
+    stream: IO[bytes], size: int, is_packed: bool, origin: Origin, expected: Expected
 ) -> Source:
-    start = stream.read(16)
+    name, file_format, start = origin.name, origin.file_format, stream.read(16)
     stream.seek(0)
-    if start.startswith(b"\x93NUMPY"):
-        return wrap_array(read_npy(stream, min(most_bytes, limits.MOST_ARRAY_BYTES)), str(path))
-    if is_idx(start):
-        return wrap_array(read_idx(stream, min(most_bytes, limits.MOST_ARRAY_BYTES)), str(path))
-    origin = _origin(path, file_format)
-    if start.startswith(b"\xd0\xcf\x11\xe0"):
-        return read_workbook(stream, _size(stream, path, most_bytes), origin, expected)
-    if file_format.sheet is not None:
-        raise InputError(
-            f"{path} is not an Excel workbook, so it has no sheets. Leave out --sheet."
-        )
-    if start.startswith(b"PAR1\x15"):
-        _size(stream, path, most_bytes)
-        return read_parquet(stream, path.stat().st_size, str(path)).read_as(file_format)
+    most_bytes = limits.most_expanded_bytes(size) if is_packed else size
+    if start.startswith(b"\x93NUMPY") or is_idx(start):
+        limits.check_count(name, size, limits.MOST_ARRAY_BYTES, "bytes")
+        read = read_idx if is_idx(start) else read_npy
+        return wrap_array(read(stream, min(most_bytes, limits.MOST_ARRAY_BYTES)), name)
     if start.startswith(_PICTURE_STARTS):
         raise InputError(
-            f"{path} is an image, where a table or an array is needed. To learn from pictures, "
+            f"{name} is an image, where a table or an array is needed. To learn from pictures, "
             "give a folder with one folder of them for each class."
         )
     for signature, description in _OTHER_FORMATS.items():
         if b"".join(start.split()).startswith(signature):
-            raise InputError(f"{path} is {description}. Save the data as CSV or .npy.")
-    limits.check_count(str(path), path.stat().st_size, limits.MOST_TEXT_BYTES, "bytes of text")
-    _size(stream, path, min(most_bytes, limits.MOST_TEXT_BYTES))
-    return _read_text(stream, replace(origin, unit="line"), expected)
-
-
-def _origin(path: Path, file_format: FileFormat) -> Origin:
-    return Origin(str(path), np.empty(0, np.int64), written=True, file_format=file_format)
-
-
-def _read_text(stream: IO[bytes], origin: Origin, expected: Expected) -> Table:
-    notes: list[str] = []
-    encoding = origin.file_format.encoding or find_encoding(
-        stream.read(), origin.name, expected.file_format.encoding, notes
-    )
-    stream.seek(0)
-    try:
-        with open_text(stream, encoding) as text:
-            is_json = _JSON_START.match(text.read(1000))
-            text.seek(0)
-            if is_json:
-                return read_json(text, origin, notes, is_list=bool(is_json[1]))
-            return read_delimited(text, origin, expected, notes)
-    except UnicodeError:
+            raise InputError(f"{name} is {description}. Save the data as CSV or .npy.")
+    if not (is_parquet := start.startswith(b"PAR1\x15")):
+        limits.check_count(name, size, limits.MOST_TEXT_BYTES, "bytes of text")
+    if is_packed:  # It is measured without being held, so that a bomb costs no memory.
+        for total in accumulate(map(len, iter(lambda: stream.read(_CHUNK_BYTES), b""))):
+            limits.check_expansion(name, total, min(most_bytes, limits.MOST_TEXT_BYTES))
+        stream.seek(0)
+    if start.startswith(b"\xd0\xcf\x11\xe0"):
+        return read_workbook(stream, size, origin, expected)
+    if file_format.sheet is not None:
         raise InputError(
-            f"{origin.name} is not in the encoding {encoding}. Name the right one with --encoding."
-        ) from None
+            f"{name} is not an Excel workbook, so it has no sheets. Leave out --sheet."
+        )
+    if is_parquet:
+        return read_parquet(stream, size, name)
+    notes: list[str] = []
+    known, origin = expected.file_format.encoding, replace(origin, unit="line")
+    content = as_utf8(
+        stream.read(-1 if is_packed else size), name, file_format.encoding, known, notes
+    )
+    if _JSON_START.match(content, 0, _SNIFFED_BYTES):
+        return read_json(content, origin, expected, notes)
+    if ARFF_START.match(content, 0, _SNIFFED_BYTES):
+        return read_arff(content, origin, notes)
+    if not file_format.separator and LIBSVM_START.match(content, 0, _SNIFFED_BYTES):
+        return read_libsvm(content, origin, expected, notes)
+    return read_delimited(content, origin, expected, notes)
 
 
-def _size(stream: IO[bytes], path: Path, most_bytes: int) -> int:
-    """Measure a stream without holding it, so that a bomb costs no memory."""
-    total = 0
-    while chunk := stream.read(_CHUNK_BYTES):
-        total += len(chunk)
-        limits.check_expansion(str(path), total, most_bytes)
-    stream.seek(0)
-    return total
-
-
-def open_source(data: Any, name: str, file_format: FileFormat, expected: Expected) -> Source:
-    """Read a path, or wrap data in memory, which messages will call `name`."""
-    if isinstance(data, Table | Array):
-        return data
-    if isinstance(data, str | os.PathLike):
-        return read_file(Path(data).expanduser(), file_format, expected)
-    source = wrap(data, name)
-    return source.read_as(file_format) if isinstance(source, Table) else source
-
-
-def separate_labels(source: Source, labels: Any, encoding: str | None) -> Cells | None:
+def separate_labels(source: Source, labels: Any, said: FileFormat) -> Cells | None:
     """Return the labels given for a source or stored in it, if there are any."""
     n_rows = len(source.origin.lines)
     if isinstance(labels, str | os.PathLike):
-        cells = _read_labels(Path(labels).expanduser(), n_rows, encoding)
+        cells = _read_labels(Path(labels).expanduser(), n_rows, said.encoding)
     elif labels is not None:
         cells = wrap_labels(labels, "y")
     elif source.labels is not None:
@@ -190,7 +186,7 @@ def separate_labels(source: Source, labels: Any, encoding: str | None) -> Cells 
             f"{source.origin.name} has {n_rows:,} rows, but {cells.origin.name} has "
             f"{len(cells.values):,} labels. Give one label for each row, in the same order."
         )
-    return cells
+    return replace(cells, origin=replace(cells.origin, file_format=said))
 
 
 def _read_labels(path: Path, n_rows: int, encoding: str | None) -> Cells:

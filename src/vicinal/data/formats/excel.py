@@ -3,29 +3,26 @@
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import timedelta
-from functools import partial
 from typing import IO, Any
-
-import numpy as np
 
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, listing
 from vicinal.data import limits
-from vicinal.data.columns.numbers import shown_decimal_mark
 from vicinal.data.columns.spelling import name_key
 from vicinal.data.formats.grid import read_grid
-from vicinal.data.formats.layout import Record, is_footer
-from vicinal.data.options import DecimalMark, Expected
-from vicinal.data.table import Origin, Table
+from vicinal.data.options import Expected
+from vicinal.data.table import Origin, StoredNumber, Table
 
-_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]{0,200}?\br=["']([A-Za-z]{1,7})(\d{1,10})["']""")
+_CELL = re.compile(
+    rb"""<(?:\w+:)?c\s[^<>]{0,200}?\br=["']([A-Za-z]{1,7})(\d{1,10})["']"""
+    rb"[^<>]{0,200}(?<!/)>\s*<(?!/)"  # A cell with a color and no value takes no room.
+)
 _SHARED_TEXT = re.compile(rb"""\bt=["']s["'][^<>]{0,200}>\s*<(?:\w+:)?v>(\d{1,10})<""")
 _CHUNK_BYTES = 1 << 22
 _MOST_ROWS_ABOVE_DATA = 10
-_SAMPLED_ROWS = 1000
 
 
 def is_workbook(stream: IO[bytes]) -> bool:
@@ -57,29 +54,25 @@ def read_workbook(stream: IO[bytes], size: int, origin: Origin, expected: Expect
         ) from None
     if n_skipped := origin.file_format.skip or 0:
         notes.append(f"Skipped {counted(n_skipped, 'row')} at the top of {name}, as asked.")
-    first_row = sheet.start[0] + 1 if rows else 1
-    said = origin.file_format
-    mark = said.decimal or _typed_decimal_mark(rows) or expected.file_format.decimal
+    first_row, said = sheet.start[0] + 1 if rows else 1, origin.file_format
     # New files inherit the sheet by its name, since its position may change.
-    origin = replace(origin, file_format=replace(said, sheet=said.sheet and sheet.name))
-    if len(book.sheet_names) > 1:
+    said = replace(said, sheet=said.sheet and sheet.name)
+    origin = replace(origin, file_format=said, usual_marks=".")
+    if others := tuple(each for each in book.sheet_names if each != sheet.name):
         origin = replace(origin, name=f"{name} (sheet {sheet.name!r})")
-    records = _records(rows, first_row, n_skipped, mark or ".")
-    return read_grid(records, len(rows), origin, expected, notes).with_decimal(mark)
-
-
-def _typed_decimal_mark(rows: list[list[Any]]) -> DecimalMark | None:
-    """Look only at numbers that were typed as text, since true numbers have no mark."""
-    sample = rows[_MOST_ROWS_ABOVE_DATA if len(rows) > 2 * _MOST_ROWS_ABOVE_DATA else 1 :]
-    sample = sample[:: max(1, len(sample) // _SAMPLED_ROWS)]
-    texts = [[cell.strip() if isinstance(cell, str) else "" for cell in row] for row in sample]
-    return shown_decimal_mark(list(np.array(texts, object).T)) if texts else None
+    if rows and (count := _fill_merged(rows, sheet.merged_cell_ranges or (), sheet.start)):
+        notes.append(
+            f"Each cell of {counted(count, 'merged range')} in {origin.name} got its value."
+        )
+    below = ((at, row) for at, row in enumerate(rows, first_row) if at > n_skipped)
+    records = ((at, [*map(_text, row)]) for at, row in below)
+    return replace(read_grid(records, len(rows), origin, expected, notes), other_sheets=others)
 
 
 def _choose_sheet(book: Any, origin: Origin, expected: Expected, notes: list[str]) -> Any:
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
-    load = partial(book.get_sheet_by_name, load_merged_cells=False)
+    load = book.get_sheet_by_name
     sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     names, asked = [each.name for each in sheets], origin.file_format.sheet
     if asked is not None:
@@ -93,7 +86,7 @@ def _choose_sheet(book: Any, origin: Origin, expected: Expected, notes: list[str
     visible = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
     if expected.file_format.sheet in visible:
         visible = [expected.file_format.sheet]
-    sheet = _first_table(map(load, visible))
+    sheet = _first_table(map(load, visible), {*map(name_key, expected.headings)})
     if sheet is None:
         raise InputError(f"{origin.name} is empty. Give a sheet with one row for each example.")
     if others := [name for name in names if name != sheet.name]:
@@ -104,39 +97,48 @@ def _choose_sheet(book: Any, origin: Origin, expected: Expected, notes: list[str
     return sheet
 
 
-def _first_table(sheets: Iterator[Any]) -> Any:
-    """Pass over a cover or a page of remarks. Among small sheets only, take the largest."""
-    small = []
+def _first_table(sheets: Iterator[Any], headings: set[str]) -> Any:
+    """Take the first table with the headings. Pass over a cover, a glossary or some remarks."""
+    best, best_rank = None, (False, False, -1)
     for sheet in sheets:
-        if sheet.width > 1 and sheet.height > _MOST_ROWS_ABOVE_DATA:
+        top = sheet.to_python(nrows=_MOST_ROWS_ABOVE_DATA)
+        # A glossary names the columns too, but below its own header.
+        filled = [sum(cell != "" for cell in row) for row in top]
+        top = top[: filled.index(max(filled)) + 1] if top else top
+        has_headings = any(headings <= {name_key(_text(cell)) for cell in row} for row in top)
+        is_table = sheet.width > 1 and sheet.height > _MOST_ROWS_ABOVE_DATA
+        if has_headings and is_table:
             return sheet
-        small.append(sheet)
-    return max(small, key=lambda sheet: sheet.height * sheet.width, default=None)
+        is_new_rows = has_headings and len(headings) > 1
+        rank = is_new_rows, is_table, 0 if is_table else sheet.height * sheet.width
+        if rank > best_rank:
+            best, best_rank = sheet, rank
+    return best
 
 
-def _records(rows: list[list[Any]], first_row: int, n_skipped: int, mark: str) -> Iterator[Record]:
-    after_gap = False
-    for number, row in enumerate(rows, first_row):
-        if number <= n_skipped:
+def _fill_merged(rows: list[list[Any]], ranges: Iterable[Any], start: tuple[int, int]) -> int:
+    """Copy the value of each merged range into all its cells, unless it is a title."""
+    count, budget = 0, len(rows) * len(rows[0])  # Only overlapping ranges could cover more.
+    for (top, left), (bottom, right) in ranges:
+        block = rows[top - start[0] : bottom - start[0] + 1] if top >= start[0] else []
+        span = slice(left - start[1], min(right - start[1] + 1, len(rows[0])))
+        if not block or not 0 <= span.start < span.stop or budget < 0:
             continue
-        fields = [_text(cell, mark) for cell in row]
-        # A sheet pads each row, so a remark shows only as a lone cell after an empty row.
-        is_remark = after_gap and not any(fields[1:]) and is_footer(fields[:1], len(fields))
-        after_gap = is_remark or not any(fields)
-        yield number, fields[:1] if is_remark else fields
+        budget -= len(block) * (span.stop - span.start)
+        if sum(cell != "" for cell in block[0]) > 1 or right == left:
+            for row in block:
+                row[span] = [block[0][span.start]] * (span.stop - span.start)
+            count += 1
+    return count
 
 
-def _text(cell: Any, mark: str) -> str:
+def _text(cell: Any) -> str:
     if isinstance(cell, timedelta):
         cell = cell.total_seconds()
     if isinstance(cell, float):
         # Excel holds every number as a float, so the label 7 arrives as 7.0.
-        return (
-            str(int(cell))
-            if cell.is_integer() and abs(cell) < 1e15
-            else repr(cell).replace(".", mark)
-        )
-    return str(cell)
+        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e21 else StoredNumber(cell)
+    return str(cell).strip()
 
 
 def _check_size(stream: IO[bytes], name: str, most_bytes: int) -> None:

@@ -1,8 +1,11 @@
 """Data frames, arrays and lists that are already in memory."""
 
+import math
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -11,7 +14,7 @@ from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
 from vicinal.data import limits
-from vicinal.data.table import Array, Cells, Origin, Source, Table, distinct_names
+from vicinal.data.table import Array, Cells, Origin, Source, StoredNumber, Table, distinct_names
 
 
 def wrap(data: Any, name: str) -> Source:
@@ -30,7 +33,9 @@ def wrap(data: Any, name: str) -> Source:
     if _is_from("polars", data, "Series"):
         return _wrap_polars(data.to_frame(data.name or "label"), name)
     if _is_from("pyarrow", data, "Table"):
-        return wrap_frame(data.to_pandas(), name)
+        return wrap_arrow(data, name)
+    if hasattr(data, "toarray"):
+        return wrap_sparse(data, name)
     return wrap_array(_as_array(data, name), name)
 
 
@@ -45,6 +50,13 @@ def wrap_array(values: NDArray[Any], name: str) -> Source:
     columns = values.reshape(len(values), -1).T
     cells = (Cells(str(i), _plain_values(each), origin) for i, each in enumerate(columns, 1))
     return Table(tuple(cells), origin, has_header=False)
+
+
+def wrap_sparse(matrix: Any, name: str) -> Array:
+    if matrix.ndim != 2 or 0 in matrix.shape or matrix.dtype.kind not in "biuf":
+        raise InputError(f"{name} is a sparse array, but no matrix of real numbers. Give one.")
+    limits.check_count(name, matrix.shape[0], limits.MOST_LINES, "rows")
+    return Array(matrix.tocsr(), Origin.counted(name, matrix.shape[0]))
 
 
 def check_has_rows(values: NDArray[Any], name: str) -> None:
@@ -102,11 +114,18 @@ def _is_from(library: str, data: Any, kind: str) -> bool:
 
 
 def _as_array(data: Any, name: str) -> NDArray[Any]:
-    if hasattr(data, "toarray"):
-        raise InputError(f"{name} is a sparse matrix. Make it dense with .toarray().")
     if np.ma.isMaskedArray(data):
         return np.ma.filled(data.astype(np.float64), np.nan)
+    # As fixed-width text, every cell would be as long as the longest.
+    rows = data if isinstance(data, list | tuple) else ()
+    cells = (
+        cell for row in rows[:100] for cell in (row if isinstance(row, list | tuple) else [row])
+    )
     try:
+        if any(isinstance(cell, str) for cell in cells):
+            if len({len(row) if isinstance(row, list | tuple) else -1 for row in rows}) > 1:
+                raise ValueError
+            return np.array(data, object)
         return np.asarray(data)
     except ValueError:
         raise InputError(f"The rows of {name} differ in length. Give them equal lengths.") from None
@@ -115,9 +134,13 @@ def _as_array(data: Any, name: str) -> NDArray[Any]:
 def _as_frame(data: Any, name: str) -> Any:
     import pandas as pd
 
-    one_record = isinstance(data, Mapping) and not any(map(np.ndim, data.values()))
+    if isinstance(data, Mapping):
+        is_long = [pd.api.types.is_list_like(column) for column in data.values()]
+        # A matrix is a column of vectors.
+        columns = {key: [*v] if getattr(v, "ndim", 1) > 1 else v for key, v in data.items()}
+        data = columns if any(is_long) else [data]
     try:
-        return pd.DataFrame([data] if one_record else data)
+        return pd.DataFrame(data)
     except ValueError as error:
         raise InputError(f"{name} is not a table ({error}). Give equally long columns.") from None
 
@@ -133,6 +156,15 @@ def wrap_frame(frame: Any, name: str) -> Table:
         for heading, (_, series) in zip(names, frame.items(), strict=True)
     )
     return Table(tuple(columns), origin, has_header=True)
+
+
+def wrap_arrow(table: Any, name: str) -> Table:
+    try:
+        return wrap_frame(table.to_pandas(integer_object_nulls=True, split_blocks=True), name)
+    except (OverflowError, NotImplementedError, sys.modules["pyarrow"].ArrowException) as error:
+        raise InputError(
+            f"{name} holds a value that cannot be read ({error}). Save it as CSV."
+        ) from None
 
 
 def _wrap_polars(frame: Any, name: str) -> Table:
@@ -164,21 +196,46 @@ def _series_cells(name: str, series: Any, origin: Origin) -> Cells:
         return Cells(name, series.to_numpy(), origin)
     objects = series.to_numpy(dtype=object)
     given_as = pd.api.types.infer_dtype(objects[~pd.isna(objects)])
-    return Cells(name, _plain_values(objects), origin, ".", series.dtype == "category", given_as)
+    return Cells(name, _plain_values(objects), origin, series.dtype == "category", given_as)
 
 
 def _plain_values(values: NDArray[Any]) -> NDArray[Any]:
-    """Turn objects into numbers where they all are numbers, and otherwise into text."""
+    """Turn objects into numbers or vectors where they all are such, and otherwise into text."""
     if values.dtype.kind == "S":
         values = np.strings.decode(values, "utf-8", "replace")
-    if values.dtype.kind == "O":
-        import pandas as pd
+    if values.dtype.kind != "O":
+        return np.strings.strip(values.astype(StringDType()))
+    import pandas as pd
 
-        missing = pd.isna(values)
-        inferred = pd.Series(np.where(missing, np.nan, values), dtype=object).infer_objects()
-        if inferred.dtype.kind in "biuf":
-            return inferred.to_numpy()
-        cells = np.where(missing, "", values).tolist()
-        # NumPy would spread a list over several cells, and refuses half a surrogate pair.
-        values = np.array([str(cell).encode(errors="replace").decode() for cell in cells], object)
-    return np.strings.strip(values.astype(StringDType()))
+    missing = pd.isna(values)
+    if (matrix := _stacked(values[~missing])) is not None:
+        vectors = np.full(
+            (len(values), matrix.shape[1]), np.nan, np.result_type(matrix, np.float32)
+        )
+        vectors[~missing] = matrix
+        return vectors
+    inferred = pd.Series(values[~missing], dtype=object).infer_objects().to_numpy()
+    if inferred.dtype.kind in "biuf" and not missing.any():
+        return inferred
+    # A float, which can be missing, would lose digits of a long integer.
+    if inferred.dtype.kind == "f" or (inferred.dtype.kind in "iu" and abs(inferred).max() < 2**53):
+        return np.where(missing, np.nan, values).astype(np.float64)
+    return np.array([_text(cell) for cell in np.where(missing, "", values)], object)
+
+
+def _stacked(cells: NDArray[Any]) -> NDArray[Any] | None:
+    if not len(cells) or isinstance(cells[0], str) or not hasattr(cells[0], "__len__"):
+        return None
+    with suppress(ValueError, TypeError):
+        if (matrix := np.array(cells.tolist())).dtype.kind in "biuf" and matrix.size:
+            return matrix.reshape(len(cells), -1)
+    return None
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, float | Decimal) and math.isfinite(cell):
+        return StoredNumber(cell)
+    if isinstance(cell, np.ndarray):  # NumPy would print only the ends of a long one.
+        return f"[{', '.join(map(_text, cell.ravel()))}]"
+    # Half a surrogate pair is no character.
+    return str(cell).encode(errors="replace").decode().strip()

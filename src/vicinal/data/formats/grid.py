@@ -1,166 +1,107 @@
 """Records of text, from a delimited file or a sheet, to a `Table`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
-from typing import Any
 
 import numpy as np
 from numpy.dtypes import StringDType
-from numpy.typing import NDArray
 
 from vicinal.base import progress
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted, numbered
 from vicinal.data import limits
-from vicinal.data.columns.numbers import shown_decimal_mark
-from vicinal.data.formats.layout import (
-    Record,
-    find_header,
-    find_start,
-    has_rule,
-    is_footer,
-    is_total,
-)
-from vicinal.data.options import DecimalMark, Expected
+from vicinal.data.columns.numbers import shows_decimal_commas
+from vicinal.data.formats.layout import Layout, Record, data_rows, find_layout
+from vicinal.data.options import Expected
 from vicinal.data.table import Cells, Origin, Table, distinct_names
 
-_SAMPLED_RECORDS = 200
+_SAMPLED_RECORDS, _FEWEST_SAMPLED, _SAMPLED_CELLS = 1000, 40, 200_000
 _CELLS_PER_BLOCK = 20_000
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def read_grid(
-    records: Iterator[Record], most_rows: int, origin: Origin, expected: Expected, notes: list[str]
+    records: Iterator[Record],
+    most_rows: int,
+    origin: Origin,
+    expected: Expected,
+    notes: list[str],
+    read_fast: Callable[[Layout, Origin], list[Cells] | None] = lambda *_: None,
+    check: Callable[[Record, Layout], None] | None = None,
 ) -> Table:
-    """Find the table among the records, noting what is left out. `origin` has no lines yet."""
-    records = _without_empty_rows(records, origin, notes)
-    head = []
-    for record in islice(records, _SAMPLED_RECORDS):
+    """Find the table among the records, noting what is left out. `origin` has no lines yet.
+
+    `read_fast` may give the columns of a table that is nothing but rows. Otherwise `check` sees
+    each row.
+    """
+    head = _first_records(records, origin)
+    layout = find_layout([record for record in head if any(record[1])], origin, expected, notes)
+    limits.check_count(origin.name, layout.width * most_rows, limits.MOST_CELLS, "cells")
+    if any(
+        map(shows_decimal_commas, layout.body.seen)
+    ):  # That can raise a doubt, but settles none.
+        origin = replace(origin, usual_marks="")
+    first = layout.records[0][0] if layout.records else np.inf
+    if not layout.header and layout.records:  # It may have been padded.
+        head = [layout.records[0] if line == first else (line, cells) for line, cells in head]
+    below = (record for record in head if record[0] >= first)
+    with progress.task(f"Reading {origin.name}", most_rows) as advance:
+        rows = data_rows(chain(below, records), layout, origin, notes)
+        if check:
+            rows = (row for row in rows if not check(row, layout))
+        columns = read_fast(layout, origin) or _gather(
+            rows, most_rows, layout.width, origin, advance
+        )
+    if not len(columns[0].values):
+        raise InputError(f"{origin.name} has a header and no rows. Add one row for each example.")
+    header = layout.header or [""] * len(columns)
+    # Trailing separators make empty columns, but a model that reads by position may need them.
+    while len(columns) > max(1, expected.width) and not header[len(columns) - 1]:
+        if not (columns[-1].is_text and (columns[-1].values == "").all()):
+            break
+        columns.pop()
+    if _ends_with_total(columns[0]):
+        notes.append(f"Skipped the totals in {columns[0].origin.place(-1)}.")
+        columns = [cells.take(np.arange(len(cells.values) - 1)) for cells in columns]
+    names = distinct_names(layout.header or [str(i + 1) for i in range(len(columns))])
+    origin = columns[0].origin
+    named = (replace(c, name=name, origin=origin) for c, name in zip(columns, names, strict=False))
+    return Table(tuple(named), origin, layout.header is not None, tuple(notes))
+
+
+def _first_records(records: Iterator[Record], origin: Origin) -> list[Record]:
+    head, n_filled, n_cells = [], 0, 0
+    for record in records:
         limits.check_count(origin.name, len(record[1]), limits.MOST_COLUMNS, "columns")
         head.append(record)
-    if not head:
+        n_filled, n_cells = n_filled + any(record[1]), n_cells + len(record[1])
+        if n_filled >= (_SAMPLED_RECORDS if n_cells < _SAMPLED_CELLS else _FEWEST_SAMPLED):
+            break
+    if not n_filled:
         below = " below the skipped lines" if origin.file_format.skip else ""
-        raise InputError(
-            f"{origin.name} is empty{below}. Give a file with one row for each example."
-        )
-    head, width = find_start(head, origin, expected, notes)
-    limits.check_count(origin.name, width * most_rows, limits.MOST_CELLS, "cells")
-    even = _evened(chain(head, records), width, origin, notes)
-    with progress.task(f"Reading {origin.name}", most_rows) as advance:
-        columns, lines = _gather(even, most_rows, width, advance)
-    return _name_columns(columns, replace(origin, lines=lines), expected, notes)
+        raise InputError(f"{origin.name} is empty{below}. Give one row for each example.")
+    return head
 
 
 def _gather(
-    records: Iterator[Record], most_rows: int, width: int, advance: progress.Advance
-) -> tuple[list[NDArray[Any]], NDArray[np.int64]]:
-    """Fill columns of compact strings in place, so that no cell is ever held twice."""
-    columns = [np.empty(most_rows, StringDType()) for _ in range(width)]
+    rows: Iterator[Record], most_rows: int, width: int, origin: Origin, advance: progress.Advance
+) -> list[Cells]:
+    """Fill the columns in place, with compact strings unless they may be a `StoredNumber`."""
+    kind = StringDType() if origin.separator else np.dtype(object)
+    columns = [np.empty(most_rows, kind) for _ in range(width)]
     lines, end = np.empty(most_rows, np.int64), 0
-    while block := list(islice(records, max(100, _CELLS_PER_BLOCK // width))):
-        rows = slice(end, end + len(block))
-        lines[rows] = [line for line, _ in block]
-        block_columns = zip(*(fields for _, fields in block), strict=True)
-        for column, cells in zip(columns, block_columns, strict=True):
-            column[rows] = list(map(str.strip, cells))
-        end = rows.stop
+    while block := list(islice(rows, max(100, _CELLS_PER_BLOCK // width))):
+        span = slice(end, end + len(block))
+        lines[span] = [line for line, _ in block]
+        for column, cells in zip(columns, zip(*(f for _, f in block), strict=True), strict=True):
+            column[span] = cells
+        end = span.stop
         advance(len(block))
-    return [column[:end] for column in columns], lines[:end]
+    origin = replace(origin, lines=lines[:end])
+    return [Cells("", column[:end], origin) for column in columns]
 
 
-def _without_empty_rows(
-    records: Iterator[Record], origin: Origin, notes: list[str]
-) -> Iterator[Record]:
-    empty = []
-    for line, fields in records:
-        if any(map(str.strip, fields)):
-            yield line, fields
-        else:
-            empty.append(line)
-    if empty:
-        where = numbered(origin.unit, empty)
-        notes.append(f"Skipped {counted(len(empty), 'empty row')} in {origin.name}: {where}.")
-
-
-def _evened(
-    records: Iterator[Record], width: int, origin: Origin, notes: list[str]
-) -> Iterator[Record]:
-    """Yield records of equal width. Only a remark below the table may have another."""
-    footer: list[Record] = []
-    for line, fields in records:
-        if len(fields) != width and is_footer(fields, width):
-            footer.append((line, fields))
-            continue
-        if footer and origin.separator:
-            raise _ragged(origin.name, footer[0], width)
-        # In a sheet, a lone cell with rows after it is a row whose other cells are empty.
-        yield from ((above, lone + [""] * (width - 1)) for above, lone in footer)
-        footer.clear()
-        if len(fields) != width:
-            if len(fields) < width or any(map(str.strip, fields[width:])):
-                raise _ragged(origin.name, (line, fields), width)
-            fields = fields[:width]
-        yield line, fields
-    if footer:
-        notes.append(
-            f"Skipped {numbered(origin.unit, [line for line, _ in footer])} below the table in "
-            f"{origin.name}: {footer[0][1][0][:40]!r}."
-        )
-
-
-def _ragged(name: str, record: Record, width: int) -> InputError:
-    return InputError(
-        f"{name}, line {record[0]} has {counted(len(record[1]), 'cell')}, but the table has "
-        f"{counted(width, 'column')}. Complete or remove that line, and put quotation marks "
-        "around any cell that contains the separator. --separator and --skip say how the "
-        "file is laid out."
-    )
-
-
-def _name_columns(
-    columns: list[NDArray[Any]], origin: Origin, expected: Expected, notes: list[str]
-) -> Table:
-    # Trailing separators make empty columns, but a model that reads by position may need them.
-    while len(columns) > expected.width and (columns[-1] == "").all():
-        columns.pop()
-    if origin.file_format.header is None:
-        header = find_header(columns, expected.header)
-    else:
-        header = [str(column[0]) for column in columns] if origin.file_format.header else None
-    kept = np.ones(len(origin.lines), bool)
-    if header is not None:
-        kept = ~_equal_to_first_row(columns)
-        if len(repeats := origin.lines[~kept][1:]):
-            where = numbered(origin.unit, repeats.tolist())
-            notes.append(f"Skipped the repeated header in {origin.name}: {where}.")
-        if has_rule(columns):
-            kept[1] = False
-            notes.append(f"Skipped the dashes under the header in {origin.place(1)}.")
-    if is_total(columns):
-        kept[-1] = False
-        notes.append(f"Skipped the totals in {origin.place(-1)}.")
-    if not kept.any():
-        raise InputError(f"{origin.name} has a header and no rows. Add one row for each example.")
-    first, count = int(kept.argmax()), int(kept.sum())
-    rows = slice(first, first + count) if kept[first : first + count].all() else kept
-    origin = replace(origin, lines=origin.lines[rows])
-    for position, column in enumerate(columns):
-        columns[position] = column[rows]
-    names = distinct_names(header or [str(i + 1) for i in range(len(columns))])
-    decimal = origin.file_format.decimal or _decimal(columns, origin)
-    cells = (Cells(*pair, origin, decimal) for pair in zip(names, columns, strict=True))
-    return Table(tuple(cells), origin, header is not None, tuple(notes))
-
-
-def _equal_to_first_row(columns: list[NDArray[Any]]) -> NDArray[np.bool_]:
-    equal = np.ones(len(columns[0]), bool)
-    for column in columns:
-        rows = np.flatnonzero(equal)
-        equal[rows] = column[rows] == column[0]
-    return equal
-
-
-def _decimal(columns: list[NDArray[Any]], origin: Origin) -> DecimalMark | None:
-    if not origin.separator:
-        return None  # a sheet's true numbers say nothing about the numbers typed in it as text
-    return shown_decimal_mark(columns) or ("." if origin.separator == "," else None)
+def _ends_with_total(first: Cells) -> bool:
+    label = str(first.values[-1])
+    is_total = len(first.values) > 2 and label.casefold().rstrip(":") in _TOTALS
+    return is_total and np.count_nonzero(first.values == label) == 1

@@ -1,61 +1,47 @@
-"""JSON Lines, or one JSON list of objects, to a `Table`."""
+"""JSON Lines, or one JSON document of rows or columns, to a `Table`."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
-from numpy.dtypes import StringDType
-from numpy.typing import NDArray
 
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.data import limits
+from vicinal.data.columns.spelling import name_key
 from vicinal.data.formats.text import count_lines, read_lines
-from vicinal.data.table import Cells, Origin, Table, distinct_names
+from vicinal.data.options import Expected
+from vicinal.data.table import Cells, Origin, StoredNumber, Table, distinct_names
 
 # Numbers stay as they were written, as in any other text file.
-_DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
-_ROWS_PER_BLOCK = 1000
+_DECODER = json.JSONDecoder(parse_float=StoredNumber, parse_int=str, parse_constant=str)
+_ALWAYS_SMALL_CELLS, _MOST_CELLS_A_VALUE = 10_000_000, 100
 
 
-def read_json(text: TextIO, origin: Origin, notes: list[str], is_list: bool) -> Table:
-    """Read one object a row. A key that a row lacks is a missing cell."""
+def read_json(content: bytes, origin: Origin, expected: Expected, notes: list[str]) -> Table:
+    """Read one row from each object or list. A key that a row lacks is a missing cell."""
     name = origin.name
-    if is_list:
-        objects = _decode(text.read(), name, 1)
-        most_rows, origin = len(objects), replace(origin, unit="row")
-        records: Iterator[tuple[int, Any]] = enumerate(objects, 1)
-    else:
-        most_rows = count_lines(text, name)
-        numbered = enumerate(read_lines(text, name), 1)
-        records = ((at, _decode(line.rstrip(), name, at)) for at, line in numbered if line.strip())
-    columns: dict[str, NDArray[Any]] = {}
-    lines: list[int] = []
-    with progress.task(f"Reading {name}", most_rows) as advance:
-        while block := list(islice(records, _ROWS_PER_BLOCK)):
-            if len(block) == 1 and not lines:
-                _check_not_columns(block[0][1], name)
-            rows = [_row(value, f"{name}, {origin.unit} {at}") for at, value in block]
-            keys = dict.fromkeys(key for row in rows for key in row)
-            width = len(keys.keys() | columns.keys())
-            limits.check_count(name, width, limits.MOST_COLUMNS, "columns")
-            limits.check_count(name, width * most_rows, limits.MOST_CELLS, "cells")
-            for key in keys:
-                if key not in columns:
-                    columns[key] = np.full(most_rows, "", StringDType())
-                cells = [row.get(key, "") for row in rows]
-                columns[key][len(lines) : len(lines) + len(rows)] = cells
-            lines += [at for at, _ in block]
-            advance(len(block))
-    if not columns:
-        raise InputError(f"{name} holds no values. Give one object with keys for each row.")
-    origin = replace(origin, lines=np.array(lines, np.int64))
-    named = zip(distinct_names([_text(key) for key in columns]), columns.values(), strict=True)
-    table = tuple(Cells(heading, values[: len(lines)], origin) for heading, values in named)
-    return Table(table, origin, has_header=True, notes=tuple(notes))
+    try:
+        records: Iterator[tuple[int, Any]]
+        if _has_one_value_a_line(content):
+            most_rows, lines = count_lines(content, name), enumerate(read_lines(content, name), 1)
+            records = ((at, _decode(text.rstrip(), name, at)) for at, text in lines if text.strip())
+        else:
+            rows = _rows(_decode(content.decode(), name, 1), name, expected, notes)
+            most_rows, records, origin = len(rows), enumerate(rows, 1), replace(origin, unit="row")
+        with progress.task(f"Reading {name}"):
+            return _table(records, most_rows, origin, notes)
+    except RecursionError:
+        raise InputError(f"{name} is nested too deeply. Give each row as a flat object.") from None
+
+
+def _has_one_value_a_line(content: bytes) -> bool:
+    start = len(content) - len(content.lstrip())
+    end = content.find(b"\n", start)
+    return end > 0 and content[start:end].rstrip()[-1:] in b"}]" and bool(content[end:].strip())
 
 
 def _decode(content: str, name: str, first_line: int) -> Any:
@@ -66,29 +52,83 @@ def _decode(content: str, name: str, first_line: int) -> Any:
             f"{name}, line {first_line + error.lineno - 1} is not valid JSON ({error.msg}). "
             "Give one whole object on each line, or one list of objects."
         ) from None
-    except RecursionError:
-        raise _too_deep(f"{name}, line {first_line}") from None
 
 
-def _row(value: Any, place: str) -> dict[str, str]:
-    if not isinstance(value, dict):
-        raise InputError(f'{place} is not an object. Write each row as in {{"age": 30}}.')
-    try:
-        return dict(_cells(value, ""))
-    except RecursionError:
-        raise _too_deep(place) from None
-
-
-def _check_not_columns(only: Any, name: str) -> None:
-    """Refuse a lone object of columns by row number, which pandas writes by default."""
-    parts = list(only.values()) if isinstance(only, dict) else []
-    if len(parts) > 1 and all(
-        isinstance(part, dict) and part and all(map(str.isdecimal, part)) for part in parts
+def _rows(document: Any, name: str, expected: Expected, notes: list[str]) -> list[Any]:
+    """Find the rows in any of the orientations that pandas writes, or under one key."""
+    if isinstance(document, list):
+        return document
+    parts = list(document.values())
+    if isinstance(names := document.get("columns"), list) and _is_list_of(
+        list, document.get("data")
     ):
+        if any(len(row) != len(names) for row in document["data"]):
+            raise InputError(f"{name} has rows of another length than its columns. Complete them.")
+        return [
+            dict(zip(distinct_names([*map(_text, names)]), row, strict=True))
+            for row in document["data"]
+        ]
+    tables = [key for key, part in document.items() if _is_list_of(dict, part)]
+    wanted = {*map(name_key, expected.headings)}
+    if len(tables) == 1 and not wanted & {*map(name_key, document)}:
+        if len(document) > 1 and "schema" not in document:
+            notes.append(f"Read the rows under {tables[0]!r} in {name}, and nothing beside them.")
+        return document[tables[0]]
+    if len(parts) > 1 and _is_list_of(list, parts) and len({*map(len, parts)}) == 1:
+        return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
+    if not (_is_list_of(dict, parts) and all(part.keys() == parts[0].keys() for part in parts)):
+        return [document]
+    inner = parts[0]
+    if wanted and wanted <= {name_key(key) for key, _ in _cells(document, "")}:
+        return [document]
+    # The rows are the keys that name no wanted column, that count, or else that are more.
+    ranks = [
+        (not wanted & {*map(name_key, keys)}, all(map(str.isdecimal, keys)), len(keys))
+        for keys in (document, inner)
+    ]
+    if ranks[0] >= ranks[1]:
+        return parts
+    return [{heading: column[key] for heading, column in document.items()} for key in inner]
+
+
+def _is_list_of(kind: type, value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, kind) for v in value)
+
+
+def _table(
+    records: Iterator[tuple[int, Any]], most_rows: int, origin: Origin, notes: list[str]
+) -> Table:
+    name, lines, has_header = origin.name, [], False
+    found: defaultdict[str, tuple[list[int], list[str]]] = defaultdict(lambda: ([], []))
+    for row, (at, record) in enumerate(records):
+        has_header = has_header or isinstance(record, dict)
+        if isinstance(record, list) and not has_header:
+            record = {str(position): cell for position, cell in enumerate(record, 1)}
+        elif not isinstance(record, dict):
+            raise InputError(
+                f'{name}, {origin.unit} {at} is not an object. Write each row as in {{"age": 30}}.'
+            )
+        lines.append(at)
+        for key, text in _cells(record, ""):
+            found[key][0].append(row)
+            found[key][1].append(text)
+        limits.check_count(name, len(found), limits.MOST_COLUMNS, "columns")
+    limits.check_count(name, len(found) * len(lines), limits.MOST_CELLS, "cells")
+    n_values = sum(len(rows) for rows, _ in found.values())
+    if not n_values:
+        raise InputError(f"{name} holds no values. Give one object with keys for each row.")
+    if len(found) * len(lines) > max(_ALWAYS_SMALL_CELLS, _MOST_CELLS_A_VALUE * n_values):
         raise InputError(
-            f"{name} holds one object for each column. Give one for each row, as pandas does with "
-            "to_json(orient='records')."
+            f"The {len(lines):,} rows of {name} have {len(found):,} different keys, so nearly "
+            "every cell would be empty. Give the rows the same keys, or a sparse .npz file."
         )
+    origin, columns = replace(origin, lines=np.array(lines, np.int64)), []
+    for heading, (rows, texts) in zip(
+        distinct_names([*map(_text, found)]), found.values(), strict=True
+    ):
+        columns.append(Cells(heading, np.full(len(lines), "", object), origin))
+        columns[-1].values[rows] = np.array(texts, object)
+    return Table(tuple(columns), origin, has_header, tuple(notes))
 
 
 def _cells(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
@@ -100,13 +140,15 @@ def _cells(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
 
 
 def _text(value: Any) -> str:
+    if isinstance(value, StoredNumber):
+        return value
     if isinstance(value, str):
         # JSON can spell half a surrogate pair, which is no character.
         return (value if value.isascii() else value.encode(errors="replace").decode()).strip()
     if isinstance(value, list):
-        return ", ".join(map(_text, value))
+        texts = [_text(each) for each in value]
+        are_numbers = any(texts) and all(text[-1:] in "0123456789]N" for text in texts)
+        return (
+            f"[{', '.join(text or 'NaN' for text in texts)}]" if are_numbers else ", ".join(texts)
+        )
     return "" if value is None else json.dumps(value)
-
-
-def _too_deep(place: str) -> InputError:
-    return InputError(f"{place} is nested too deeply. Give each row as one flat object.")

@@ -1,108 +1,194 @@
-"""Which lines of a delimited file are its title, its header and its footer."""
+"""Where the table is among the records of a text file or a sheet, and which of them are rows."""
 
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from statistics import median_high
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from vicinal.base.wording import numbered
+from vicinal.base.errors import InputError
+from vicinal.base.wording import counted, numbered
 from vicinal.data.columns.dates import looks_like_date
-from vicinal.data.columns.numbers import parse_numeral
+from vicinal.data.columns.numerals import parse_numeral
 from vicinal.data.columns.spelling import is_missing_number, name_key
 from vicinal.data.options import Expected
 from vicinal.data.table import Origin
 
 Record = tuple[int, list[str]]
-"""A line number, and the cells of the record that starts there."""
-
+"""A line number, and the cells of the record that starts there, without surrounding spaces."""
 
 _SAMPLED_CELLS = 50
 _SHORT_COUNT = 8
-_TOTALS = ("total", "totals", "grand total", "sum")
+_MOST_HEADER_ROWS, _MOST_TITLE_ROWS = 4, 12
 _RULE = re.compile(r"[-=_\N{EN DASH}\N{EM DASH}]*")
 
 
-def find_start(
-    head: list[Record], origin: Origin, expected: Expected, notes: list[str]
-) -> tuple[list[Record], int]:
-    """Drop any title from a file's first records, and return the rest with the table's width."""
-    start = 0 if origin.file_format.skip is not None else _known_header(head, expected.headings)
+class Body:
+    """What the columns hold in some rows of data, by which other records are judged."""
+
+    def __init__(self, records: list[Record], width: int) -> None:
+        rows = [fields for _, fields in records if len(fields) == width]
+        self._rows = rows = rows[max(1, min(_MOST_HEADER_ROWS, len(rows) // 2)) :]
+        self.seen: list[Counter[str]] = []
+        self.holds_values: list[bool] = []
+        self.repeats: list[float] = []
+        for column in zip(*rows, strict=True) if rows else [()] * width:
+            present = [text for text in column if not is_missing_number(text)]
+            sample = present[:: max(1, len(present) // _SAMPLED_CELLS)]
+            self.seen.append(Counter(present))
+            self.holds_values.append(sum(map(_is_value, sample)) > 0.8 * len(sample))
+            self.repeats.append(len(present) / max(1, len(self.seen[-1])))
+
+    def fits(self, fields: list[str]) -> bool:
+        """Tell whether any cell is a value among values, or also stands in another row."""
+        columns = zip(fields, self.seen, self.holds_values, strict=False)
+        most = max(
+            2 if values and _is_value(cell) else seen[cell] for cell, seen, values in columns
+        )
+        return most > (most == 1 and fields in self._rows)
+
+    def holds(self, fields: list[str]) -> bool:
+        """Tell whether some cell is one that its column would hold, and at most one is none."""
+        columns = zip(fields, self.seen, self.holds_values, self.repeats, strict=True)
+        misfits = sum(
+            not is_missing_number(cell) and not _is_value(cell)
+            if values
+            else repeats >= 5 and cell not in seen
+            for cell, seen, values, repeats in columns
+        )
+        return misfits <= (len(fields) > 2) and self.fits(fields)
+
+    def is_heading(self, fields: list[str]) -> bool:
+        """Recognize words above numbers, or above several columns of a few other words."""
+        if self.fits(fields):
+            return False
+        filled = [
+            j for j, cell in enumerate(fields[: len(self.seen)]) if not is_missing_number(cell)
+        ]
+        n_categories = sum(self.repeats[j] >= 5 for j in filled)
+        return n_categories > 1 or any(self.holds_values[j] for j in filled)
+
+
+class Layout(NamedTuple):
+    """A table's `header`, the `heading_rows` that gave it, and the first of its `records`."""
+
+    width: int
+    header: list[str] | None
+    heading_rows: list[list[str]]
+    records: list[Record]
+    body: Body
+
+
+def find_layout(head: list[Record], origin: Origin, expected: Expected, notes: list[str]) -> Layout:
+    """Find the title and the header among a file's first records, which are not empty."""
+    said = origin.file_format
+    start = 0 if said.skip is not None else _known_header(head, expected.headings)
     widths = Counter(len(fields) for _, fields in head[start:])
     width = max(widths, key=lambda each: (widths[each], each))
-    if start is None:
-        usual = median_high(_filled(fields) for _, fields in head if len(fields) == width)
-        start = 0
-        while start < len(head) - 1 and _is_title(head[start][1], head[start + 1][1], width, usual):
-            start += 1
-    if start:
-        notes.append(
-            f"Skipped {numbered(origin.unit, [line for line, _ in head[:start]])} above the "
-            f"table in {origin.name}: {head[0][1][0][:40]!r}."
-        )
+    start = _after_titles(head, width) if start is None else start
     (line, first), *rest = head[start:]
     if len(first) == width - 1 and _is_wordy(first):
         # R gives row names no heading, and other writers end only data rows with a separator.
-        trailing = all(not fields[-1].strip() for _, fields in rest)
-        first = [*first, ""] if trailing else ["", *first]
-    return [(line, first), *rest], width
-
-
-def find_header(columns: list[NDArray[Any]], expected: bool | None) -> list[str] | None:
-    """Return the headings if the first row holds them.
-
-    Words above numbers are headings. So are, unless none are `expected`, cells that never recur.
-    """
-    first = [str(column[0]) for column in columns]
-    if len(first) > (_SHORT_COUNT if expected is False else 2) and (
-        positions := _counting_header(first, columns)
-    ):
-        return positions
-    if expected:
-        return first
-    titled = unseen = recurring = numeric = 0
-    for cell, column in zip(first, columns, strict=True):
-        if is_missing_number(cell):
-            continue
-        below = column[1:]
-        sample = below[:: max(1, len(below) // _SAMPLED_CELLS)].tolist()
-        sample = [text for text in sample if not is_missing_number(text)]
-        recurs = bool((below == cell).any())
-        recurring += recurs
-        if _is_value(cell):
-            numeric += 1
-        elif sum(map(_is_value, sample)) > 0.8 * len(sample):
-            titled += 1
+        first = [*first, ""] if all(not fields[-1] for _, fields in rest) else ["", *first]
+    records = [(line, first), *rest]
+    body = Body(records, width)
+    if said.skip is None and said.header is not False and not _names_every_column(first, body):
+        # A title may have a date or a page number beside it.
+        below = (
+            i
+            for i, (_, fields) in enumerate(records[:_MOST_TITLE_ROWS])
+            if _names_every_column(fields, body)
+        )
+        at = next(below, 0)
+        # A heading that is merged downward stands in both rows of a header.
+        is_apart = not {*enumerate(records[at][1])} & {
+            (j, c) for j, c in enumerate(records[at - 1][1]) if c
+        }
+        are_sparse = all(len({*fields} - {""}) < max(3, width) for _, fields in records[:at])
+        if is_apart and are_sparse and body.is_heading(records[at][1]):
+            start, records = start + at, records[at:]
+    if start:
+        where = numbered(origin.unit, [line for line, _ in head[:start]])
+        title = next(filter(None, head[0][1]))
+        notes.append(f"Skipped {where} above the table in {origin.name}: {title[:40]!r}.")
+    header = None
+    if len(first := records[0][1]) == width and said.header is not False:
+        header = first if said.header else _find_header(first, body, expected.header)
+    if header is None:
+        return Layout(width, None, [], records, body)
+    count = 1
+    for line, fields in records[1:-1][: _MOST_HEADER_ROWS - 1]:
+        is_rule = width > 1 and all(map(_RULE.fullmatch, fields))
+        if len(fields) != width or not (is_rule or body.is_heading(fields)):
+            break
+        count += 1
+        place = f"{origin.name}, {origin.unit} {line}"
+        if is_rule or _names_every_column(header, body):
+            what = "dashes" if is_rule else "second row of headings"
+            notes.append(f"Skipped the {what} under the header in {place}.")
         else:
-            unseen += not recurs and len(set(sample)) < len(sample)
-    if titled:
-        return first if titled > recurring or titled >= numeric else None
-    # Years may head columns, but fractions do not.
-    if expected is not None or any(_is_value(cell) and not cell.isdecimal() for cell in first):
-        return None
-    return first if unseen > recurring or not (recurring or numeric) else None
+            header = _joined(header, fields)
+            notes.append(f"The headings in {place} were joined to those above them.")
+    return Layout(width, header, [fields for _, fields in records[:count]], records[count:], body)
 
 
-def is_footer(fields: list[str], width: int) -> bool:
-    """Tell whether a record of the wrong width could be a remark, such as a source."""
-    return len(fields) == 1 and width > 2 and _is_wordy(fields)
+def data_rows(
+    records: Iterable[Record], layout: Layout, origin: Origin, notes: list[str]
+) -> Iterator[Record]:
+    """Yield the rows of data, at the table's width. Every other record is noted or refused."""
+    width, body, name = layout.width, layout.body, origin.name
+    skipped: dict[str, list[int]] = {"empty": [], "header": [], "remark": []}
+    # What may be a remark, a second block's title or a row with gaps: the next rows will tell.
+    waiting: list[tuple[int, list[str], bool]] = []
+    after_gap = False
+    for line, fields in records:
+        if not any(fields):
+            skipped["empty"] += [line] * bool(fields)
+            after_gap = True
+            continue
+        if layout.header and (fields + [""] * (width - len(fields)))[:width] in layout.heading_rows:
+            skipped["header"] += [*(above for above, _, _ in waiting), line]
+            waiting.clear()
+            continue
+        is_lone = width > 2 and not any(fields[1:]) and not body.fits(fields) and _is_wordy(fields)
+        if is_lone or ((after_gap or waiting) and body.is_heading(fields)):
+            waiting.append((line, fields, after_gap or len(fields) != width))
+            continue
+        for above, cells, _ in waiting:
+            if any(cells[1:]):
+                raise InputError(
+                    f"{name}, {origin.unit} {above} seems to head a second table, with other "
+                    "columns than the first. Give each table a file or sheet of its own."
+                )
+            if len(cells) == width and body.holds_values[0]:
+                skipped["remark"].append(above)
+            else:
+                yield above, _even(above, cells, width, name)
+        waiting.clear()
+        after_gap = False
+        yield line, fields if len(fields) == width else _even(line, fields, width, name)
+    for line, fields, stands_apart in waiting:
+        if stands_apart or body.holds_values[0] or any(fields[1:]):
+            skipped["remark"].append(line)
+        else:
+            yield line, fields
+    for kind, lines in skipped.items():
+        what = {"header": "the repeated header", "empty": counted(len(lines), "empty row")}
+        what["remark"] = counted(len(lines), "remark") + " in or below the table"
+        if lines:
+            notes.append(f"Skipped {what[kind]} in {name}: {numbered(origin.unit, lines)}.")
 
 
-def has_rule(columns: list[NDArray[Any]]) -> bool:
-    """Tell whether the second row is only dashes, which underline a header or say "no unit"."""
-    if len(columns) < 2 or len(columns[0]) < 3:
-        return False
-    return all(_RULE.fullmatch(str(column[1])) for column in columns)
-
-
-def is_total(columns: list[NDArray[Any]]) -> bool:
-    """Tell whether the last row sums up the others."""
-    label = str(columns[0][-1])
-    if len(columns[0]) < 4 or label.casefold().rstrip(":") not in _TOTALS:
-        return False
-    return np.count_nonzero(columns[0] == label) == 1
+def _even(line: int, fields: list[str], width: int, name: str) -> list[str]:
+    if len(fields) < width or any(fields[width:]):
+        raise InputError(
+            f"{name}, line {line} has {counted(len(fields), 'cell')}, but the table has "
+            f"{counted(width, 'column')}. Complete or remove that line, and put quotation marks "
+            "around any cell that contains the separator. --separator and --skip say how the "
+            "file is laid out."
+        )
+    return fields[:width]
 
 
 def _known_header(head: list[Record], headings: tuple[str, ...]) -> int | None:
@@ -112,38 +198,94 @@ def _known_header(head: list[Record], headings: tuple[str, ...]) -> int | None:
     return next(found, None) if len(wanted) > 1 else None
 
 
-def _is_title(fields: list[str], following: list[str], width: int, usual: int) -> bool:
-    if not _is_wordy(fields[:1]):
-        return False
-    if len(fields) < width - 1 or (fields[0].startswith("# ") and _is_wordy(following)):
-        return True
-    filled = _filled(fields)
-    if len(fields) == width - 1:
-        # Unless it is a header that lacks a heading for the row names.
-        return filled == 1 or _is_wordy(following)
-    return filled <= 2 and filled < usual and all(map(str.strip, fields[:filled]))
+def _after_titles(head: list[Record], width: int) -> int:
+    usual = median_high(sum(map(bool, fields)) for _, fields in head if len(fields) == width)
+
+    def is_title(fields: list[str], following: list[str]) -> bool:
+        if not _is_wordy(fields[:1]):
+            return False
+        if len(fields) < width - 1 or (fields[0].startswith("# ") and _is_wordy(following)):
+            return True
+        filled = sum(map(bool, fields))
+        if len(fields) == width - 1:
+            # Unless it is a header that lacks a heading for the row names.
+            return filled == 1 or _is_wordy(following)
+        # A heading above others is no title, if those leave their own place empty.
+        return (
+            filled <= 2
+            and filled < usual
+            and all(fields[:filled])
+            and (filled == 1 or all(following[:1]))
+        )
+
+    last = len(head) - 1
+    return next((i for i in range(last) if not is_title(head[i][1], head[i + 1][1])), last)
 
 
-def _counting_header(first: list[str], columns: list[NDArray[Any]]) -> list[str] | None:
+def _names_every_column(fields: list[str], body: Body) -> bool:
+    """Tell whether each column with data has a heading of its own. Row names need none."""
+    names = [cell for cell, seen in zip(fields, body.seen, strict=False) if seen]
+    return len(fields) == len(body.seen) and all(names[1:]) and len({*names}) == len(names)
+
+
+def _joined(upper: list[str], lower: list[str]) -> list[str]:
+    """A heading over several columns stands above the first of them."""
+    spread: Iterator[str] = accumulate(upper, lambda left, cell: cell or left)
+    return [
+        " ".join(dict.fromkeys(filter(None, (group, cell)))) if cell else own
+        for own, group, cell in zip(upper, spread, lower, strict=True)
+    ]
+
+
+def _find_header(first: list[str], body: Body, expected: bool | None) -> list[str] | None:
+    """Return the headings if the first row holds them.
+
+    Words above numbers are headings. So are, unless none are `expected`, cells that never recur.
+    """
+    if len(first) > (_SHORT_COUNT if expected is False else 2) and (
+        positions := _counting_header(first, body)
+    ):
+        return positions
+    if expected:
+        return first
+    titled = unseen = recurring = numeric = 0
+    for j, cell in enumerate(first):
+        if is_missing_number(cell):
+            continue
+        recurring += cell in body.seen[j]
+        if _is_value(cell):
+            numeric += 1
+        elif body.holds_values[j]:
+            titled += 1
+        else:
+            unseen += cell not in body.seen[j] and body.repeats[j] > 1
+    if titled:
+        return first if titled > recurring or titled >= numeric else None
+    # Years may head columns, but fractions do not.
+    if expected is not None or any(_is_value(cell) and not cell.isdecimal() for cell in first):
+        return None
+    return first if unseen > recurring or not (recurring or numeric) else None
+
+
+def _counting_header(first: list[str], body: Body) -> list[str] | None:
     """Recognize headings that merely count the columns, forgiving a slip in a long count."""
     for start in (0, 1):
         positions = [str(start + i) for i in range(len(first))]
         slips = sum(cell != position for cell, position in zip(first, positions, strict=True))
         if slips <= len(first) // 20 and all(map(str.isdecimal, first)):
             # A short count is a likely row of small whole numbers, unless it stands out.
-            stands_out = any(not (column[1:] == column[0]).any() for column in columns)
-            if len(first) > _SHORT_COUNT or (stands_out and len(columns[0]) > 1):
+            pairs = zip(first, body.seen, strict=True)
+            if len(first) > _SHORT_COUNT or any(seen and cell not in seen for cell, seen in pairs):
                 return positions
     return None
 
 
-def _filled(fields: list[str]) -> int:
-    return sum(bool(field.strip()) for field in fields)
-
-
 def _is_value(text: str) -> bool:
-    return parse_numeral(text) is not None or looks_like_date(text)
+    if numeral := parse_numeral(text):
+        # A heading such as 2D or 5yr is no number, though it could be read as one.
+        return not (numeral.could_be_code and not numeral.marks and len(text) < 4)
+    return looks_like_date(text) or bool(re.match(r"\[\s*-?[\d.]+[\de.+-]*[,\s]+-?\d", text))
 
 
 def _is_wordy(fields: list[str]) -> bool:
-    return not any(_is_value(field.strip()) for field in fields)
+    return not any(map(_is_value, fields))

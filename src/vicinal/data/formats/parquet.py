@@ -1,15 +1,19 @@
-"""A Parquet file to a `Table`."""
+"""A Parquet file, or a folder of its parts, to a `Table`."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import unquote
 
 from vicinal.base.errors import InputError
+from vicinal.base.files import open_input
 from vicinal.base.wording import listing
 from vicinal.data import limits
 from vicinal.data.columns.spelling import natural_key
-from vicinal.data.formats.frames import wrap_frame
+from vicinal.data.formats.frames import wrap_arrow
 from vicinal.data.table import Table
 
 _BYTES_PER_CELL = 8
@@ -29,46 +33,88 @@ def parquet_parts(folder: Path) -> list[Path]:
 
 
 def read_parquet(stream: IO[bytes], size: int, name: str) -> Table:
-    """Read the columns that hold one value a row, once the file's size is known to be safe."""
+    notes: list[str] = []
+    return replace(wrap_arrow(_read(stream, size, name, notes), name), notes=tuple(notes))
+
+
+def read_parts(folder: Path) -> Table:
+    """Read a folder's parts as one table. A folder within it, such as year=2024, is a column."""
+    name, notes, tables = str(folder), list[str](), []
+    for path in parquet_parts(folder):
+        with open_input(path) as stream:
+            table = _read(stream, path.stat().st_size, str(path), notes)
+        for key, _, value in (each.partition("=") for each in path.relative_to(folder).parts[:-1]):
+            text = "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            if key not in table.column_names:
+                table = table.append_column(key, _arrow(name).repeat(text, len(table)))
+        tables.append(table)
+        limits.check_count(
+            name, sum(each.nbytes for each in tables), limits.MOST_ARRAY_BYTES, "bytes or more"
+        )
     try:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
+        whole = _arrow(name).concat_tables(tables, promote_options="permissive")
+    except _arrow(name).ArrowException as error:
+        raise InputError(
+            f"The parts of {name} have different columns ({error}). Give one."
+        ) from None
+    return replace(wrap_arrow(whole, name), notes=tuple(notes[:1]))
+
+
+def _arrow(name: str) -> Any:
+    try:
+        import pyarrow.parquet
     except ImportError:
         raise InputError(
-            f"{name} is a Parquet file, which needs pyarrow. Install it with "
+            f"{name} is in Parquet, which needs pyarrow. Install it with "
             "pip install pyarrow, or save the data as CSV."
         ) from None
+    return pyarrow
+
+
+def _read(stream: IO[bytes], size: int, name: str, notes: list[str]) -> Any:
+    """Read the columns of values and of vectors, once the file's size is known to be safe."""
+    pa = _arrow(name)
     most_bytes = min(limits.MOST_ARRAY_BYTES, limits.most_expanded_bytes(size))
+    # As nanoseconds, the old INT96 dates would overflow after the year 2262.
+    opened = partial(pa.parquet.ParquetFile, stream, coerce_int96_timestamp_unit="us")
     try:
-        file = pq.ParquetFile(stream)
-        types = {field.name: field.type for field in file.schema_arrow}
-        nested = [heading for heading, kind in types.items() if not _is_plain(kind)]
+        file = opened()
+        types = {field.name: _plain_type(field.type, pa) for field in file.schema_arrow}
         # pandas stores a frame's unnamed index as a column.
-        wanted = [h for h in types if h not in nested and not h.startswith("__index_level_")]
+        wanted = [h for h, kind in types.items() if kind and not h.startswith("__index_level_")]
         _check_footer(file.metadata, len(wanted), name, most_bytes)
-        packed = pq.ParquetFile(stream, read_dictionary=wanted)
-        columns, total = {}, 0
+        flat = [heading for heading in wanted if not pa.types.is_nested(types[heading])]
+        packed, columns, total = opened(read_dictionary=flat), {}, 0
         for heading in wanted:
             pieces = []
-            for piece in _pieces(heading, packed, file):
+            for piece in _pieces(heading, packed, file, heading not in flat):
                 total += _unpacked_bytes(piece)
                 limits.check_expansion(name, total, most_bytes)
                 pieces.append(piece.cast(types[heading]))
             columns[heading] = pa.chunked_array(pieces, types[heading])
-        frame = pa.table(columns).to_pandas(integer_object_nulls=True, split_blocks=True)
+        table = pa.table(columns)
+        table.validate(full=True)
     except InputError:
         raise
-    except (pa.ArrowException, ValueError, OverflowError, LookupError) as error:
+    except (pa.ArrowException, OSError, ValueError, OverflowError, LookupError) as error:
         raise InputError(f"{name} is damaged or incomplete ({error}). Copy it again.") from None
-    notes = [f"Left out {listing(nested)} in {name}: not one number, date or text a row."]
-    return replace(wrap_frame(frame, name), notes=tuple(notes) if nested else ())
+    if others := [heading for heading, kind in types.items() if not kind]:
+        notes.append(f"Left out {listing(others)} in {name}: not a number, date, text or vector.")
+    return table
 
 
-def _is_plain(kind: Any) -> bool:
-    import pyarrow as pa
-
+def _plain_type(kind: Any, pa: Any) -> Any:
+    """Give the type to read a column as, or None if it cannot be used."""
+    kind = getattr(kind, "storage_type", kind) if hasattr(kind, "shape") else kind  # a tensor
+    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
+        return pa.large_string() if pa.types.is_string_view(kind) else pa.large_binary()
+    inner = kind
+    while pa.types.is_nested(inner) and hasattr(inner, "value_type"):
+        inner = inner.value_type
+    if inner is not kind:
+        return kind if pa.types.is_floating(inner) or pa.types.is_integer(inner) else None
     opaque = isinstance(kind, pa.BaseExtensionType) or pa.types.is_fixed_size_binary(kind)
-    return not (opaque or pa.types.is_nested(kind))
+    return None if opaque or pa.types.is_nested(kind) else kind
 
 
 def _check_footer(footer: Any, width: int, name: str, most_bytes: int) -> None:
@@ -82,14 +128,12 @@ def _check_footer(footer: Any, width: int, name: str, most_bytes: int) -> None:
     limits.check_expansion(name, max(stored, _BYTES_PER_CELL * n_rows * width), most_bytes)
 
 
-def _pieces(heading: str, packed: Any, plain: Any) -> Iterator[Any]:
+def _pieces(heading: str, packed: Any, plain: Any, is_nested: bool) -> Iterator[Any]:
     """Yield a column in parts that can be measured before they fill the memory."""
-    try:
-        yield from packed.read([heading]).column(0).chunks
-    except OSError:  # delta-encoded text cannot be read as a dictionary
-        yield from (
-            batch.column(0) for batch in plain.iter_batches(_ROWS_PER_PIECE, None, [heading])
-        )
+    with suppress(OSError):  # Delta-encoded text cannot be read as a dictionary.
+        if not is_nested:
+            return iter(packed.read([heading]).column(0).chunks)
+    return (batch.column(0) for batch in plain.iter_batches(_ROWS_PER_PIECE, None, [heading]))
 
 
 def _unpacked_bytes(piece: Any) -> int:

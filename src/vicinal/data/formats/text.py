@@ -1,12 +1,11 @@
 """Bytes to lines of text."""
 
-import codecs
 import io
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, TextIO
+from typing import Any
 
 import charset_normalizer
 import numpy as np
@@ -18,14 +17,35 @@ from vicinal.base.errors import InputError
 from vicinal.base.files import open_input
 from vicinal.data import limits
 
-_CHUNK = 1 << 22
+_CHUNK_BYTES = 1 << 18
 
 
-def find_encoding(content: bytes, name: str, known: str | None, notes: list[str]) -> str:
-    """Choose among UTF-8, UTF-16 and the encoding `known` from the training data."""
+def as_utf8(
+    content: bytes, name: str, said: str | None, known: str | None, notes: list[str]
+) -> bytes:
+    """Give text in UTF-8, with line feeds. `known` is the training data's encoding."""
+    encoding = said or _find_encoding(content, name, known, notes)
+    try:
+        if encoding != "ascii" or said:
+            content = content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}").encode()
+    except LookupError:
+        raise InputError(
+            f"There is no text encoding {encoding!r}. Use a name such as utf-8, cp1251 or gbk."
+        ) from None
+    except UnicodeError:
+        raise InputError(
+            f"{name} is not in the encoding {encoding}. Name the right one with --encoding."
+        ) from None
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
+
+
+def _find_encoding(content: bytes, name: str, known: str | None, notes: list[str]) -> str:
+    # The library would say the same, but a hundred times as slowly.
+    with suppress(UnicodeError):
+        if b"\0" not in content:
+            return "ascii" if content.isascii() else content.decode() and "utf_8"
     candidates = ["utf_8", "utf_16", known or "cp1252"]
-    # The first that fits, not the library's favorite: it scores prose, and so takes a
-    # column of UTF-8 minus signs for Windows-1252.
+    # The first that fits, not the library's favorite: it scores prose, not columns of numbers.
     matches = charset_normalizer.from_bytes(
         content, cp_isolation=candidates, threshold=math.inf, preemptive_behaviour=False
     )
@@ -41,27 +61,17 @@ def find_encoding(content: bytes, name: str, known: str | None, notes: list[str]
     return encoding
 
 
-def open_text(stream: IO[bytes], encoding: str) -> TextIO:
-    """Read a stream as text in which every line ends with a line feed."""
-    try:
-        if codecs.lookup(encoding).name == "utf-8":
-            encoding = "utf-8-sig"
-        return io.TextIOWrapper(stream, encoding)
-    except LookupError:
-        raise InputError(
-            f"There is no text encoding {encoding!r}. Use a name such as utf-8, cp1251 or gbk."
-        ) from None
-
-
-def count_lines(text: TextIO, name: str) -> int:
-    """Count the lines, refuse too many, and go back to the start."""
-    count = 1 + sum(chunk.count("\n") for chunk in iter(lambda: text.read(_CHUNK), ""))
-    limits.check_count(name, count - 1, limits.MOST_LINES, "lines")
-    text.seek(0)
+def count_lines(content: bytes, name: str) -> int:
+    """Count the lines up to the last that is not empty, and refuse too many."""
+    end = len(content) - (len(tail := content[-1000:]) - len(tail.rstrip(b"\n")))
+    parts = np.array_split(np.frombuffer(content, np.uint8, end), 1 + end // _CHUNK_BYTES)
+    count = 1 + sum(int(np.count_nonzero(part == ord("\n"))) for part in parts)
+    limits.check_count(name, count, limits.MOST_LINES, "lines")
     return count
 
 
-def read_lines(text: TextIO, name: str) -> Iterator[str]:
+def read_lines(content: bytes, name: str) -> Iterator[str]:
+    text = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="\n")
     while line := text.readline(limits.LONGEST_LINE + 1):
         if len(line) > limits.LONGEST_LINE:
             raise InputError(
@@ -92,26 +102,7 @@ def read_texts(
                 limits.check_count(str(path), size, limits.LONGEST_LINE, "bytes")
                 limits.check_count(name, total, limits.MOST_TEXT_BYTES, "bytes of text or more")
                 content = stream.read()
-            texts.append(
-                _decoded(content, path, encoding or _encoding(content, path, known, guesses))
-            )
+            texts.append(as_utf8(content, str(path), encoding, known, guesses).decode().strip())
             advance(1)
     notes += guesses[:1]
     return np.array(texts, StringDType())
-
-
-def _encoding(content: bytes, path: Path, known: str | None, notes: list[str]) -> str:
-    # The library would say the same, but a hundred times as slowly.
-    with suppress(UnicodeError):
-        if "\0" not in content.decode():
-            return "utf-8"
-    return find_encoding(content, str(path), known, notes)
-
-
-def _decoded(content: bytes, path: Path, encoding: str) -> str:
-    try:
-        return open_text(io.BytesIO(content), encoding).read().strip()
-    except UnicodeError:
-        raise InputError(
-            f"{path} is not in the encoding {encoding}. Name the right one with --encoding."
-        ) from None

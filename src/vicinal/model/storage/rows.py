@@ -19,6 +19,7 @@ from vicinal.data.dataset import (
     Target,
     Task,
     TextColumn,
+    VectorColumn,
 )
 from vicinal.data.options import FileFormat
 
@@ -76,10 +77,11 @@ def tupled(record: Mapping[str, Any]) -> dict[str, Any]:
 def read_schema(record: Mapping[str, Any]) -> Schema:
     fields = tupled(record)
     fields["target"] = Target(**tupled(record["target"]))
-    fields["numbers"] = tuple(NumberColumn(**each) for each in record["numbers"])
+    fields["numbers"] = tuple(NumberColumn(**tupled(each)) for each in record["numbers"])
     fields["categories"] = tuple(CategoryColumn(**tupled(each)) for each in record["categories"])
     fields["dates"] = tuple(DateColumn(**tupled(each)) for each in record["dates"])
     fields["texts"] = tuple(TextColumn(**each) for each in record["texts"])
+    fields["vectors"] = tuple(VectorColumn(**each) for each in record["vectors"])
     fields["file_format"] = FileFormat(**record["file_format"])
     fields["embedder"] = record["embedder"] and EmbedderRecord(**record["embedder"])
     return Schema(**fields)
@@ -118,10 +120,15 @@ def schema_is_sound(schema: Schema) -> bool:
     texts = [*schema.names, *(level for each in schema.categories for level in each.levels)]
     texts += [*schema.groups, *(each.name for each in schema.dates), schema.time or ""]
     texts.append(schema.file_format.encoding or "")
+    read_as_numbers: list[Target | NumberColumn] = [schema.target, *schema.numbers]
+    for column in read_as_numbers:
+        texts += [column.unit, column.decimal, column.thousands, *column.missing]
+    texts += [code for column in schema.dates for code in column.missing]
     return (
         schema.target.task in get_args(Task)
         and all(isinstance(text, str) for text in texts)
         and all(map(_date_is_sound, schema.dates))
-        and len(schema.used)
-        == len({*schema.number_sources}) + len(schema.categories + schema.texts)
+        and all(isinstance(each.width, int) and each.width > 0 for each in schema.vectors)
+        and all(isinstance(each.last_year, int) for each in schema.dates)
+        and len(schema.used) == len(schema.columns)
     )

@@ -25,8 +25,17 @@ def _from_format_1(archive: Archive) -> Archive:
 
 
 def _from_format_2(archive: Archive) -> Archive:
-    """Format 2 had no links or refit, and kept a leak in the model under a warning."""
+    """Format 2 had no links or refit, kept a leak under a warning, and had one decimal mark."""
     content, arrays = predictor_from_format_2(archive.content, archive.arrays)
+    schema = dict(content["schema"])
+    decimal = schema.pop("decimal") or ""
+    marks = {"decimal": decimal, "thousands": {".": ",", ",": "."}.get(decimal, "")}
+    numbers = [each | marks for each in schema["numbers"]]
+    content["schema"] = schema | {
+        "numbers": numbers,
+        "target": schema["target"] | marks,
+        "vectors": [],
+    }
     evaluation = content["evaluation"]
     ignored = len(evaluation["guarantee"]["warnings"]) > len(content["leaks"])
     content["provenance"] = {**content["provenance"], "links": [], "ignored_dependence": ignored}

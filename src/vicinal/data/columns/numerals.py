@@ -1,0 +1,105 @@
+"""One cell as a number: decimal commas, grouped thousands, signs, units, limits and durations."""
+
+import math
+import re
+import unicodedata
+from typing import NamedTuple
+
+from vicinal.data.table import StoredNumber
+
+SECONDS = "s"
+CURRENCY = re.compile(r"[A-Z]{0,2}\$|[€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?")
+_NUMERAL = re.compile(
+    r"(?P<limit>(?:[<>]=?|[≤≥~≈]) ?)?(?P<bracket>\()?(?P<sign>[-+])?"
+    rf"(?:(?P<currency>{CURRENCY.pattern}) ?(?P<inner_sign>-)?)?"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<exponent>[eE][-+]?\d+)?"
+    rf"(?: ?(?P<symbol>%|{CURRENCY.pattern})"
+    r"|(?P<space> )?(?P<word>(?!(?i:st|nd|rd|th|[ap]m)$)[^\W\d_][^\W\d_]{0,9}[23]?"
+    r"(?:/[^\W_]{1,9})?|°[CF]?))?"
+    r"(?P<late_sign>-)?(?P<plus>\+)?(?(bracket)\))"
+)
+_GROUPED = r"(?:\d+|[1-9]\d{{0,2}}(?:(?:{0}\d\d)*{0}\d{{3}}|(?:[{0}' ]\d{{3}})+))"
+_WITH_POINT = re.compile(_GROUPED.format(",") + r"(?:\.\d*)?|\.\d+")
+_WITH_COMMA = re.compile(_GROUPED.format(r"\.") + r"(?:,\d+)?|,\d+")
+_AMOUNT = r"(\d+(?:\.\d+)?)"
+_DURATION = re.compile(
+    rf"(?=.*\d)p?(?:{_AMOUNT} ?d(?:ays?)?,? ?)?t?(?:(\d+):([0-5]\d):{_AMOUNT}|"
+    rf"(?:{_AMOUNT} ?h(?:ours?|rs?)?,? ?)?(?:{_AMOUNT} ?m(?:ins?|inutes?)?,? ?)?"
+    rf"(?:{_AMOUNT} ?s(?:ecs?|econds?)?)?)"
+)
+_SECONDS_IN = (86_400, 3600, 60, 1, 3600, 60, 1)
+_TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
+_LONGEST_NUMERAL = 400
+
+
+class Numeral(NamedTuple):
+    """A cell's value if the decimal mark is a point, and if it is a comma. Either may not fit.
+
+    `marks` are the points and commas in it. It `is_limit` as in <0.5 or 100+. It `could_be_code`
+    if letters touch its digits, as in 5G.
+    """
+
+    point: float | None
+    comma: float | None
+    unit: str = ""
+    marks: str = ""
+    is_limit: bool = False
+    could_be_code: bool = False
+
+    @property
+    def is_ambiguous(self) -> bool:
+        return self.point != self.comma and self.point is not None and self.comma is not None
+
+
+def parse_numeral(text: str) -> Numeral | None:
+    """Read one cell, or return None if it is no number."""
+    if isinstance(text, StoredNumber):
+        return Numeral(float(text), float(text))
+    if len(text) > _LONGEST_NUMERAL:
+        return None
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+    if text.lstrip("+-").casefold() in ("inf", "infinity", "∞"):
+        return Numeral(math.inf, math.inf)
+    if not (parts := _NUMERAL.fullmatch(text)):
+        return None
+    digits, exponent = parts["digits"], parts["exponent"] or ""
+    negative = parts["sign"] == "-" or any(parts.group("bracket", "inner_sign", "late_sign"))
+    bare = ("-" if negative else "") + digits.replace(" ", "").replace("'", "") + exponent
+    point = float(bare.replace(",", "")) if _WITH_POINT.fullmatch(digits) else None
+    comma = None
+    if _WITH_COMMA.fullmatch(digits):
+        comma = float(bare.replace(".", "").replace(",", "."))
+    if point is None and comma is None:
+        return None
+    # Both are kept, so that $5k and $5M are not read as the same five dollars.
+    currency, suffix = parts["currency"] or "", parts["symbol"] or parts["word"] or ""
+    unit = currency if CURRENCY.fullmatch(suffix) and currency else currency + suffix
+    marks = "." * ("." in digits) + "," * ("," in digits)
+    is_limit = bool(parts["limit"] or parts["plus"])
+    return Numeral(point, comma, unit, marks, is_limit, bool(parts["word"] and not parts["space"]))
+
+
+def parse_duration(text: str) -> Numeral | None:
+    """Read 1h 30m, PT1H30M or 2 days 01:30:00 as seconds."""
+    if len(text) > _LONGEST_NUMERAL or not (parts := _DURATION.fullmatch(text.casefold())):
+        return None
+    seconds = sum(float(n) * size for n, size in zip(parts.groups("0"), _SECONDS_IN, strict=True))
+    return Numeral(seconds, seconds, SECONDS, could_be_code=True)
+
+
+def fits_unit(unit: str, column_unit: str) -> bool:
+    """Tell whether a number in `unit` can stand in a column whose numbers are in `column_unit`."""
+    if not unit:
+        # 12 and 0.12 could each mean 12%, and 900 beside 1.2k is no 900k.
+        return column_unit != "%" and not re.fullmatch(r"\W*(?:[kKMB]|bn)", column_unit)
+    if not column_unit:
+        return bool(CURRENCY.fullmatch(unit))
+    return unit == column_unit or _unit_key(unit) == _unit_key(column_unit)
+
+
+def _unit_key(unit: str) -> str:
+    """Let KG be kg and day be days, but keep milli from mega and bits from bytes."""
+    if re.fullmatch(r"[mM]\w?|[a-zA-Z]?[bB](?:ps)?", unit) and unit.casefold() not in ("lb", "ml"):
+        return unit
+    return re.sub(r"(?<=\w\w)s$", "", unit.casefold())

@@ -1,0 +1,67 @@
+"""The text formats of LIBSVM and Weka, through scikit-learn and SciPy."""
+
+import io
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from vicinal.base.errors import InputError
+from vicinal.data.columns.numbers import are_whole
+from vicinal.data.formats.frames import wrap_frame, wrap_labels
+from vicinal.data.options import Expected
+from vicinal.data.table import Array, Origin, Table
+
+ARFF_START = re.compile(rb"(?i)(?:\s*%.*\n)*\s*@relation\b")
+LIBSVM_START = re.compile(
+    rb"(?:#.*\n|[-+\d.]+ *\n)*[-+\d.,eE]+(?:[ \t]+qid:\d+)?"
+    rb"(?:[ \t]+\d+:[-+\d.eE]+)+[ \t]*(?:#|\n|$)"
+)
+
+
+def read_libsvm(content: bytes, origin: Origin, expected: Expected, notes: list[str]) -> Array:
+    """Read a sparse matrix with its labels. New rows are numbered as the training rows were."""
+    from sklearn.datasets import load_svmlight_file
+
+    try:
+        rows, labels = load_svmlight_file(io.BytesIO(content), zero_based=True)
+    except (ValueError, OverflowError) as error:
+        raise InputError(
+            f"{origin.name} starts as a LIBSVM file, but is not a valid one ({error}). Write one "
+            "label and rising indices on each line, or name the --separator of a table."
+        ) from None
+    has_zero = bool((rows.indices == 0).any())
+    zero_based = expected.file_format.zero_based
+    if has_zero and zero_based is False:
+        raise InputError(f"{origin.name} has the index 0, but the first file counted from 1.")
+    zero_based = has_zero or bool(zero_based)
+    rows = rows if zero_based else rows[:, 1:]
+    if rows.shape[1] > expected.width > 0:
+        notes.append(f"Left out the features of {origin.name} beyond the first {expected.width:,}.")
+    rows.resize(len(labels), expected.width or rows.shape[1])
+    lines = [
+        at for at, line in enumerate(io.BytesIO(content), 1) if line.partition(b"#")[0].strip()
+    ]
+    said = replace(origin.file_format, zero_based=zero_based)
+    are_integers = are_whole(labels) and np.abs(labels).max() < 2**53
+    labels = wrap_labels(labels.astype(np.int64) if are_integers else labels, origin.name)
+    return Array(rows, replace(origin, lines=np.array(lines), file_format=said), labels, (*notes,))
+
+
+def read_arff(content: bytes, origin: Origin, notes: list[str]) -> Table:
+    import pandas as pd
+    from scipy.io import arff
+
+    try:
+        rows, attributes = arff.loadarff(io.StringIO(content.decode()))
+    except (OSError, ValueError, NotImplementedError, LookupError, StopIteration) as error:
+        raise InputError(
+            f"{origin.name} is an ARFF file that SciPy cannot read ({error}). It takes dense rows "
+            "of numeric, nominal and date attributes, in ASCII. Save the data as CSV."
+        ) from None
+    frame = pd.DataFrame({name: rows[name] for name in attributes.names()})
+    for name, kind in zip(attributes.names(), attributes.types(), strict=True):
+        if kind == "nominal":
+            frame[name] = pd.Categorical(np.strings.decode(rows[name]))
+    table = wrap_frame(frame.rename(columns=lambda name: name.strip("'\"")), origin.name)
+    return replace(table.read_as(origin.file_format), notes=tuple(notes))
