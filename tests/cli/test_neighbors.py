@@ -1,4 +1,5 @@
 import io
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import oracle
 import pandas as pd
 import pytest
 from commands import run_vicinal
+from scipy import sparse
 
 PEOPLE = "age,city\n20,Oslo\n60,Rome\n\n30,Oslo\n40,Rome\n"
 
@@ -36,6 +38,33 @@ def test_arrays_give_the_exact_answer_to_the_last_bit(run):
         assert list(table) == ["query", "rank", "neighbor", "distance"]
         wide = table.pivot(index="query", columns="rank")
         oracle.assert_same((wide["distance"], wide["neighbor"]), expected)
+
+
+def test_vectors_in_cells_and_sparse_matrices_are_searched_as_their_arrays(run):
+    rows = np.random.default_rng(0).normal(size=(40, 6)).clip(0)
+    np.save("rows.npy", rows)
+    sparse.save_npz("rows.npz", sparse.csr_array(rows))
+    frame = pd.DataFrame({"kind": ["a", "b"] * 20, "stars": [1, 5] * 20, "v": rows.tolist()})
+    frame.to_csv("rows.csv", index=False)
+    frame.to_parquet("rows.parquet")
+    expected = run("rows.npy --queries rows.npy")[0]
+    for data, queries in product(["npy", "npz", "csv", "parquet"], ["npy", "npz", "parquet"]):
+        found = run(f"rows.{data} --queries rows.{queries}")[0]
+        pd.testing.assert_frame_equal(found[list(expected)], expected)
+
+
+def test_texts_are_searched_by_their_words_and_never_by_their_label(run):
+    topics = ["apples pears plums", "trains buses trams", "rain wind snow", "oak ash elm"]
+    texts = [f"{topics[i % 4]} w{chr(97 + i)}" for i in range(24)]
+    frame = pd.DataFrame({"label": ["a"] * 12 + ["b"] * 12, "text": texts})
+    frame.to_csv("texts.csv", index=False)
+    table, notices = run("texts.csv -k 5")
+    assert "'label' (beside text)" in notices
+    assert (table["query"] % 4 == table["neighbor"] % 4).all()
+    Path("ask.csv").write_text("text\nsnow and rain\n")
+    assert (run("texts.csv -k 6 --queries ask.csv")[0]["neighbor"] % 4 == 2).all()
+    frame.assign(text=[text.split()[-1] for text in texts]).to_csv("short.csv", index=False)
+    assert "'label', which looks like a label" in run("short.csv", 2)[1]
 
 
 def test_categories_bring_gower_and_rows_keep_their_lines(run):
@@ -88,7 +117,7 @@ def test_out_replaces_a_file_only_when_asked(run):
         ("--drop town", "no column 'town'"),
         ("--out people.csv --overwrite", "is an input"),
         ("--drop city --queries gap.csv", "gap.csv, line 2: column 'age' has no value"),
-        ("--queries wide.npy", "3 columns, but the search uses 2"),
+        ("--queries wide.npy", "3 columns, and is matched by position. There should be 2"),
     ],
 )
 def test_mistakes(run, arguments, message):

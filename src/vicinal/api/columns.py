@@ -44,7 +44,7 @@ def prediction_columns(
         raise InputError(
             "Give one DATA. Only pictures or .txt files can be given several at a time."
         )
-    source = model._open(paths[0] if len(paths) == 1 else list(paths), file_options)
+    source = model._open(paths[0] if len(paths) == 1 else list(paths), file_options, verbatim=True)
     kept = _kept(source, keep)
     rows = model._features(source)
     answers = model._answer(rows, with_shares=proba)
@@ -63,7 +63,7 @@ def prediction_columns(
     if explain:
         added += neighbor_cells(answers, fitted.saved, fitted.schema)
     picture = drawing.draw(fitted, rows, predictions, source.origin.files) if draw else None
-    return Predictions([(cells.name, cells.values) for cells in kept], added, picture)
+    return Predictions([(cells.name, cells.flat()) for cells in kept], added, picture)
 
 
 def _is_one_row(path: Path) -> bool:

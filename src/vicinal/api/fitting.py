@@ -61,8 +61,8 @@ def fit(
     Parameters
     ----------
     data : path, data frame or array-like
-        A table (delimited text, Excel, Parquet or JSON Lines), an .npy, .npz or IDX file, or
-        rows in memory. Or a folder with a folder of pictures or .txt files for each class, or a
+        A table (delimited text, Excel, Parquet, JSON or ARFF), an .npy, .npz, IDX or LIBSVM file,
+        or rows in memory. Or a folder with a folder of pictures or .txt files for each class, or a
         list of pictures as paths or Pillow images.
     y : path or array-like, optional
         One label or value for each row, if `data` does not hold them.
@@ -76,8 +76,10 @@ def fit(
         Columns to leave out.
     trust : column name or sequence of them
         Columns to keep although they give the target away, since they are known before it is.
+        A short text that seems to say nothing about the target is kept in the same way.
     kinds : mapping of column name to {"number", "category", "text", "date"}, optional
-        What to take columns for, in place of the guess. Only a leak is then dropped.
+        What to take columns for, in place of the guess. Only a leak, or a column that gets no
+        weight, is then dropped.
     group : str or int, optional
         A column, such as a patient's number, whose rows stay on one side of the split.
     time : str or int, optional
@@ -112,7 +114,8 @@ def fit(
     **file_options
         How the file is written, in place of a guess: `encoding` (such as "cp1251"), `sheet` (a
         name, or a number from 1), `header` (bool), `separator`, `decimal` ("." or ","),
-        `day_first` (bool) and `skip` (a number of lines).
+        `day_first` (bool), `skip` (a number of lines) and `missing` (a list of cells that stand
+        for no value, such as [-9999]).
 
     Returns
     -------

@@ -296,9 +296,10 @@ class Model:
     def _read(self, rows: Any, file_options: FileOptions) -> Features:
         return self._features(self._open(rows, file_options))
 
-    def _open(self, rows: Any, file_options: FileOptions) -> Source:
+    def _open(self, rows: Any, file_options: FileOptions, verbatim: bool = False) -> Source:
         schema, training = self._fitted.schema, self._fitted.saved.training
-        return open_new_rows(rows, schema, checked_format(file_options), training=training)
+        said = checked_format(file_options)
+        return open_new_rows(rows, schema, said, training=training, verbatim=verbatim)
 
     def _features(self, source: Source) -> Features:
         notes: list[str] = []

@@ -24,8 +24,8 @@ def neighbors(
         Path,
         typer.Argument(
             metavar="DATA",
-            help="A table (CSV, Excel, Parquet, JSON Lines), an array (.npy of any size, .npz, "
-            "IDX), a folder of pictures, or with --scheduler a folder of .npy shards.",
+            help="A table (CSV, Excel, Parquet, JSON), an array (.npy of any size, .npz, IDX, "
+            "LIBSVM), a folder of pictures or texts, or with --scheduler a folder of .npy shards.",
         ),
     ],
     queries: Annotated[
@@ -45,7 +45,7 @@ def neighbors(
         typer.Option(
             metavar="M",
             help="Such as cosine, manhattan or haversine. "
-            "[default: euclidean, or gower if there are categories or missing values]",
+            "[default: euclidean; cosine for text; gower with categories or missing values]",
         ),
     ] = None,
     recall: Annotated[

@@ -16,8 +16,8 @@ DataFile = Annotated[
     Path,
     typer.Argument(
         metavar="DATA",
-        help="A table (CSV, Excel, Parquet, JSON Lines), an array (.npy, .npz, IDX), or a folder "
-        "with one folder of pictures or .txt files for each class.",
+        help="A table (CSV, Excel, Parquet, JSON, ARFF), an array (.npy, .npz, IDX, LIBSVM), or a "
+        "folder with one folder of pictures or .txt files for each class.",
     ),
 ]
 Size = Annotated[

@@ -20,6 +20,7 @@ from vicinal.data.columns.targets import labeled_rows, read_targets
 from vicinal.data.columns.vectors import read_vectors, vector_width
 from vicinal.data.dataset import (
     UNKNOWN,
+    UNNAMED_TEST_DATA,
     CategoryColumn,
     Dataset,
     Examples,
@@ -104,18 +105,25 @@ def _matched(source: Source, schema: Schema) -> Source:
 
 
 def read_features(
-    source: Source, schema: Schema, notes: list[str], embedder: Embedder | None = None
+    source: Source,
+    schema: Schema,
+    notes: list[str],
+    embedder: Embedder | None = None,
+    quotes: bool = True,
 ) -> Features:
-    """Read the columns that the model uses from the result of `open_new_rows`."""
+    """Read the columns that the model uses from the result of `open_new_rows`.
+
+    Without `quotes`, no note holds a cell, so that a model may store them.
+    """
     notes += source.notes
     if isinstance(source, Array):
         features, originals = array_features(source), source.originals
     else:
-        features, originals = _table_features(source, schema, notes), ()
+        features, originals = _table_features(source, schema, notes, quotes), ()
     return embedded_features(features, originals, schema, embedder) if embedder else features
 
 
-def _table_features(source: Table, schema: Schema, notes: list[str]) -> Features:
+def _table_features(source: Table, schema: Schema, notes: list[str], quotes: bool) -> Features:
     columns, values = schema.columns, {}
     found = source.select([column.name for column in columns], _ADD_COLUMN)
     for column, cells in zip(columns, found, strict=True):
@@ -123,8 +131,10 @@ def _table_features(source: Table, schema: Schema, notes: list[str]) -> Features
         if isinstance(column, NumberColumn) and len(read) > 1 and np.isnan(read).all():
             notes.append(f"Column {column.name!r} is empty in every row of {source.origin.name}.")
         elif isinstance(column, CategoryColumn) and (unseen := read == UNKNOWN).any():
+            row = int(unseen.argmax())
+            cell = f"{cells.origin.place(row)}: column {cells.name!r} holds a category"
             notes.append(
-                f"{cells.cite(unseen.argmax())}, which the model has not seen. "
+                f"{cells.cite(row) if quotes else cell}, which the model has not seen. "
                 f"Such cells count as a rare category ({counted(unseen.sum(), 'row')})."
             )
     return table_features(schema, values, len(source.origin.lines))
@@ -146,7 +156,7 @@ def read_labeled_rows(
         check_no_labels(data, labels)
     source = open_new_rows(data, schema, file_format, name, training=training, labeled=True)
     notes: list[str] = []
-    features = read_features(source, schema, notes, embedder)
+    features = read_features(source, schema, notes, embedder, name != UNNAMED_TEST_DATA)
     said = replace(
         source.origin.file_format, encoding=file_format.encoding or schema.file_format.encoding
     )
@@ -210,6 +220,6 @@ def _named_by_position(table: Table, schema: Schema) -> Table:
     is_flat_list = len(table.columns) == 1 and not table.origin.written
     raise InputError(
         f"{table.origin.name} has {counted(len(table.columns), 'column')}, and is matched by "
-        f"position. The model needs {len(no_target):,}, in this order: {listing(no_target, 25)}."
+        f"position. There should be {len(no_target):,}, in this order: {listing(no_target, 25)}."
         + (" A single row goes in a list of rows, as in [[1, 2]]." if is_flat_list else "")
     )

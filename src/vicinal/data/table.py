@@ -97,6 +97,10 @@ class Cells:
             return np.where(np.isnan(self.values), "", self.values.astype(StringDType()))
         return self.values if self.is_text else self.values.astype(StringDType())
 
+    def flat(self) -> NDArray[Any]:
+        """One value a row, to write out."""
+        return self.texts() if self.values.ndim > 1 else self.values
+
     def distinct(self) -> Distinct:
         """List each text once, with no wrapper, and with "" in place of a missing code."""
         positions: NDArray[Any]

@@ -75,6 +75,7 @@ def file_points(
 ) -> NDArray[Any]:
     from vicinal.data.columns.identifiers import is_identifier_heading
     from vicinal.data.columns.numbers import read_numbers
+    from vicinal.data.columns.spelling import name_key
     from vicinal.data.formats.detect import open_source
     from vicinal.data.options import Expected
     from vicinal.data.points import read_points
@@ -85,6 +86,8 @@ def file_points(
     columns = source.columns if isinstance(source, Table) else ()
     ids = [c.name for c in columns if is_identifier_heading(c.name) or c.name == "unnamed 1"]
     kinds: dict[str, Kind] = {c.name: "number" for c in columns if read_numbers(c).share() >= 0.5}
+    unwanted = {*map(name_key, [*drop, *ids])}
+    kinds = {name: kind for name, kind in kinds.items() if name_key(name) not in unwanted}
     remarks: list[str] = []
     points = read_points(path, [*drop, *ids], kinds, file_format, remarks)
     for name in ids:

@@ -103,7 +103,7 @@ def _numbered(columns: Floats) -> list[Column]:
 
 
 def _codes_csv(result: Components) -> Iterator[bytes]:
-    beside = [(cells.name, cells.values) for cells in result.data.beside]
+    beside = [(cells.name, cells.flat()) for cells in result.data.beside]
     return csv_blocks(beside, _numbered(result.codes(result.kept).T))
 
 

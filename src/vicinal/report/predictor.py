@@ -99,7 +99,8 @@ def predictor_summary(fitted: Fitted) -> dict[str, Any]:
         "weights": vote.weights,
         "scaling": encoding.embedding.scaling,
         "subspace": subspace and {"method": subspace.method, "components": subspace.components},
-        "embedder": embedder and {"name": embedder.name, "revision": embedder.revision},
+        "embedder": embedder
+        and {key: getattr(embedder, key) for key in ("name", "revision", "prompt")},
         "search": effort and asdict(effort.recall),
         "plane": bool(vote.plane_rows),
         "column_weights": {name: round(share, 4) for name, share in _column_shares(fitted).items()},

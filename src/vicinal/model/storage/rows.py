@@ -119,7 +119,7 @@ def _date_is_sound(column: DateColumn) -> bool:
 def schema_is_sound(schema: Schema) -> bool:
     texts = [*schema.names, *(level for each in schema.categories for level in each.levels)]
     texts += [*schema.groups, *(each.name for each in schema.dates), schema.time or ""]
-    texts.append(schema.file_format.encoding or "")
+    texts += [schema.file_format.encoding or "", schema.embedder.prompt if schema.embedder else ""]
     read_as_numbers: list[Target | NumberColumn] = [schema.target, *schema.numbers]
     for column in read_as_numbers:
         texts += [column.unit, column.decimal, column.thousands, *column.missing]
@@ -130,5 +130,6 @@ def schema_is_sound(schema: Schema) -> bool:
         and all(map(_date_is_sound, schema.dates))
         and all(isinstance(each.width, int) and each.width > 0 for each in schema.vectors)
         and all(isinstance(each.last_year, int) for each in schema.dates)
+        and (schema.white is None or 0 < abs(schema.white) < np.inf)
         and len(schema.used) == len(schema.columns)
     )
