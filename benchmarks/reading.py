@@ -1,4 +1,4 @@
-"""Time the reading of clean CSV files, as a ratio to pandas.read_csv.
+"""Time the reading of clean CSV files, as a ratio to pandas.read_csv, with CPU time in brackets.
 
 python -m benchmarks.reading [ROWS]
 """
@@ -36,11 +36,12 @@ TABLES = {
 
 
 def least_seconds(*functions, repeats=3):
-    seconds = np.empty((repeats, len(functions)))
-    for run, at in np.ndindex(seconds.shape):
-        start = time.perf_counter()
+    """Give each function's time on the clock and on all cores together."""
+    seconds = np.empty((repeats, len(functions), 2))
+    for run, at in np.ndindex(seconds.shape[:2]):
+        start = np.array([time.perf_counter(), time.process_time()])
         functions[at]()
-        seconds[run, at] = time.perf_counter() - start
+        seconds[run, at] = [time.perf_counter(), time.process_time()] - start
     return seconds.min(axis=0)
 
 
@@ -64,8 +65,8 @@ def main(n_rows=1_000_000):
             path = Path(folder, "table.csv")
             frame.assign(y=rng.choice(["yes", "no"], n_rows)).to_csv(path, index=False)
             peer, *ours = compare(path)
-        cells = " | ".join(f"{each:.2f} s ({each / peer:.1f}x)" for each in ours)
-        print(f"| {name} | {peer:.2f} s | {cells} |", flush=True)
+        cells = " | ".join("{:.1f} ({:.1f})".format(*each / peer) for each in ours)
+        print(f"| {name} | {peer[0]:.2f} s | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

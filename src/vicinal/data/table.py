@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ class Origin:
 
     def take(self, rows: NDArray[Any]) -> "Origin":
         files = None if self.files is None else self.files[rows]
-        return replace(self, lines=self.lines[rows], files=files)
+        return replace(self, lines=self.lines[rows] if len(self.lines) else self.lines, files=files)
 
 
 @dataclass(frozen=True)
@@ -71,23 +72,33 @@ class Cells:
     """One column. `values` is numeric, Boolean, text without surrounding spaces, or a matrix.
 
     A missing cell turns integers into floats and Booleans into text. `given_as` then still says
-    "integer" or "boolean". `encoded` saves `distinct` its work.
+    "integer" or "boolean". Text with `levels` is `stored` as each cell's position among those.
     """
 
     name: str
-    values: NDArray[Any]
+    stored: NDArray[Any]
     origin: Origin
     declared_category: bool = False
     given_as: str = ""
-    encoded: Distinct | None = None
+    levels: list[str] | None = None
+
+    @cached_property
+    def values(self) -> NDArray[Any]:
+        return self.stored if self.levels is None else np.array(self.levels, object)[self.stored]
 
     @property
     def is_numeric(self) -> bool:
-        return self.values.dtype.kind in "iuf" and self.values.ndim == 1
+        return self.stored.dtype.kind in "iuf" and self.stored.ndim == 1 and self.levels is None
 
     @property
     def is_text(self) -> bool:
-        return self.values.dtype.kind in "OT"
+        return self.stored.dtype.kind in "OT" or self.levels is not None
+
+    def sample(self, count: int) -> list[str]:
+        """Give about so many cells from all over the column, as `distinct` spells them."""
+        rows = np.arange(0, len(self.stored), max(1, len(self.stored) // count))
+        positions, texts = self.take(rows).distinct()
+        return [texts[position] for position in positions]
 
     def texts(self) -> NDArray[Any]:
         """Return the values as text, with NaN as an empty cell."""
@@ -106,10 +117,12 @@ class Cells:
         positions: NDArray[Any]
         if self.is_numeric:
             values, positions = np.unique(self.values, return_inverse=True)
-            written = replace(self, values=values).texts().tolist()
+            written = replace(self, stored=values).texts().tolist()
             texts = [text.removesuffix(".0") for text in written]
+        elif self.levels is None:
+            positions, texts = factorize(self.texts())
         else:
-            positions, texts = self.encoded or factorize(self.texts())
+            positions, texts = self.stored, self.levels
         if "\n=" in (joined := "\n" + "\n".join(texts)) or "\n'" in joined:
             texts = [m[1] or m[2] or "" if (m := _WRAPPER.fullmatch(t)) else t for t in texts]
         if codes := {*map(value_key, self.origin.file_format.missing or ())}:
@@ -125,14 +138,18 @@ class Cells:
 
     def cite(self, row: int | np.integer[Any]) -> str:
         """Name a cell and its content, to start a message."""
-        text = replace(self, values=self.values[row : row + 1]).texts()[0]
+        text = self.take(np.array([row])).texts()[0]
         shown = text if len(text) <= 40 else f"{text[:37]}..."
         return f"{self.origin.place(int(row))}: column {self.name!r} holds {shown!r}"
 
     def take(self, rows: NDArray[Any]) -> "Cells":
         if rows.dtype.kind == "b" and rows.all():
             return self
-        return replace(self, values=self.values[rows], origin=self.origin.take(rows), encoded=None)
+        stored, levels = self.stored[rows], self.levels
+        if levels is not None:
+            used, stored = np.unique(stored, return_inverse=True)
+            levels = [levels[position] for position in used]
+        return replace(self, stored=stored, origin=self.origin.take(rows), levels=levels)
 
 
 @dataclass(frozen=True)

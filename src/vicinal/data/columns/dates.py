@@ -140,10 +140,7 @@ def _clock_seconds(parts: re.Match[str]) -> float | None:
 
 
 def holds_dates(cells: Cells) -> bool:
-    if cells.values.dtype.kind not in "OT":
-        return False
-    step = max(1, len(cells.values) // (20 * _SAMPLED_TEXTS))
-    texts = cells.take(np.arange(0, len(cells.values), step)).distinct()[1]
+    texts = dict.fromkeys(cells.sample(10 * _SAMPLED_TEXTS) if cells.is_text else ())
     sample = [text for text in texts if not is_missing_number(text)]
     sample = sample[:: max(1, len(sample) // _SAMPLED_TEXTS)]
     others = (text for text in sample if text.isdecimal() or not looks_like_date(text))
@@ -201,9 +198,9 @@ def date_features(seconds: NDArray[np.float64], column: DateColumn) -> list[NDAr
 
 def _listed(cells: Cells) -> Distinct:
     """Times seldom repeat, and then looking for repeats costs more than it saves."""
-    sample = cells.values[:: max(1, len(cells.values) // _SAMPLED_TEXTS)].tolist()
-    if cells.is_text and not cells.encoded and len({*sample}) == len(sample):
-        cells = replace(cells, encoded=(np.arange(len(cells.values)), cells.values.tolist()))
+    sample = cells.sample(_SAMPLED_TEXTS)
+    if cells.is_text and cells.levels is None and len({*sample}) == len(sample):
+        cells = replace(cells, stored=np.arange(len(cells.stored)), levels=cells.stored.tolist())
     return cells.distinct()
 
 

@@ -50,7 +50,8 @@ def is_text_identifier(
 def sign_of_codes(cells: Cells, numbers: Numbers) -> str | None:
     """Say what shows that whole numbers name things, and so have no order or distance."""
     present, name = numbers.present(), cells.name
-    if not are_whole(present) or _restarts_a_count(name, present):
+    is_whole = cells.given_as == "integer" or are_whole(present)
+    if not is_whole or _restarts_a_count(name, present):
         return None
     if numbers.column.unit and not numbers.could_be_labels:
         return None
@@ -112,6 +113,8 @@ def _restarts_a_count(name: str, whole_numbers: NDArray[np.float64]) -> bool:
 
 def is_row_number(whole_numbers: NDArray[np.float64]) -> bool:
     if len(whole_numbers) < _FEWEST or whole_numbers[0] not in (0, 1):
+        return False
+    if whole_numbers[-1] < len(whole_numbers) - 1:
         return False
     steps = np.diff(whole_numbers)
     # Rows that were removed leave a few gaps in the count.

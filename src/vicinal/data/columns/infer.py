@@ -3,6 +3,7 @@
 import re
 import shlex
 from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ from vicinal.data.columns.numbers import (
     read_numbers,
     settle,
 )
-from vicinal.data.columns.spelling import factorize, find_levels, is_missing, spellings
+from vicinal.data.columns.numerals import parse_duration, parse_numeral
+from vicinal.data.columns.spelling import find_levels, is_missing, spellings
 from vicinal.data.columns.vectors import read_vectors, vector_width
 from vicinal.data.dataset import (
     UNKNOWN,
@@ -125,17 +127,14 @@ def admitting(column: Column, others: Cells) -> Column:
 
 
 def _may_hold_numbers(cells: Cells) -> bool:
-    """Spare a column of words, names or hashes the parsing of each."""
-    if cells.is_numeric:
-        return True
-    texts = cells.encoded[1] if cells.encoded else cells.texts()
-    sample = {*texts[:: max(1, len(texts) // _SAMPLED_TEXTS)]}
-    is_whole = cells.encoded or len(texts) < 2 * _SAMPLED_TEXTS
-    # A sample of a column with few values may miss its rare numbers.
-    is_telling = is_whole or len(sample) > _SAMPLED_TEXTS / 2
-    return not is_telling or any(
-        re.match(r"(?:\W{0,3}|[A-Z]{1,3}\W+|Rs|PT?)\d|\W?inf", t) for t in sample
-    )
+    """Spare a long column of names or remarks the parsing of each. Few texts cost little."""
+    if not cells.is_text or len(sample := {*cells.sample(_SAMPLED_TEXTS)}) < _SAMPLED_TEXTS / 2:
+        return cells.levels is None or any(map(_is_amount, cells.distinct()[1]))
+    return any(map(_is_amount, sample))
+
+
+def _is_amount(text: str) -> bool:
+    return bool(parse_numeral(text) or parse_duration(text))
 
 
 def _interpret_numbers(
@@ -144,7 +143,7 @@ def _interpret_numbers(
     cure = ", or give the column a --kind or leave it out with --drop"
     numbers = settle(cells, numbers, notes, cure)
     present = numbers.present()
-    if not numbers.column.unit and are_whole(present):
+    if not numbers.column.unit and (cells.given_as == "integer" or are_whole(present)):
         if identifiers.is_row_number(present):
             return Dropped("row number")
         if leads_unnamed and identifiers.are_serial_numbers(present):
@@ -155,8 +154,6 @@ def _interpret_numbers(
 def _interpret_text(
     cells: Cells, notes: list[str], leads_unnamed: bool, are_codes: bool
 ) -> Reading | Dropped:
-    if not cells.is_numeric and not cells.encoded:
-        cells = replace(cells, encoded=factorize(cells.texts()))
     sample, n_distinct, n_present = _survey(cells)
     if not n_present:
         return Dropped("empty")
@@ -177,16 +174,18 @@ def _interpret_text(
 
 def _survey(cells: Cells) -> tuple[list[str], int, int]:
     """Give some distinct texts, how many there are, and how many cells are not missing."""
-    if cells.is_numeric:
-        present = read_numbers(cells).present()
-        values = np.unique(present)
-        return [f"{each:.0f}" for each in values[:_SAMPLED_TEXTS]], len(values), len(present)
-    positions, texts = cells.distinct()
-    missing = np.fromiter(map(is_missing, texts), bool, len(texts))
-    kept = np.flatnonzero(~missing)
-    sample = [texts[i] for i in kept[:: max(1, len(kept) // _SAMPLED_TEXTS)]]
-    n_missing = np.count_nonzero(missing[positions]) if missing.any() else 0
-    return sample, len(kept), len(positions) - int(n_missing)
+    sample = dict.fromkeys(cells.sample(_SAMPLED_TEXTS))
+    if len(sample) < _SAMPLED_TEXTS / 2:
+        positions, texts = cells.distinct()
+        counts = np.bincount(positions, minlength=len(texts)) * [not is_missing(t) for t in texts]
+        present = [*compress(texts, counts)]
+        return present, len(present), int(counts.sum())
+    # Among so many texts, only the blanks that show in the sample are common enough to count.
+    present = [text for text in sample if not is_missing(text)]
+    values = read_numbers(cells).present() if cells.is_numeric else cells.values
+    for blank in sample.keys() - present if cells.is_text else ():
+        values = values[values != blank]
+    return present, len({*values.tolist()}), len(values)
 
 
 def _level_numbers(texts: list[str], column: CategoryColumn) -> NDArray[np.int32]:

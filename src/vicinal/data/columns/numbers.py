@@ -129,7 +129,7 @@ def missing_codes(cells: Cells, numbers: Numbers) -> list[float]:
     if not any(map(_looks_like_code, extremes)):
         return []
     # A part of the values has a smaller range, so a code that is near those is near them all.
-    part = np.append(numbers.values[:1000], extremes)
+    part = np.append(numbers.values[:: 1 + len(numbers.values) // 1000], extremes)
     return [] if _far_codes(part) == [] else _far_codes(numbers.values) or []
 
 
@@ -164,7 +164,9 @@ def _plain_numbers(cells: Cells, known: NumberColumn | None) -> Numbers | None:
             cells.given_as == "integer" or are_whole(values)
         )
     else:
-        positions, texts = cells.encoded or (slice(None), cells.texts())
+        positions, texts = (
+            (cells.stored, cells.levels) if cells.levels else (slice(None), cells.texts())
+        )
         try:
             values = np.array([np.nan if text in BLANKS else float(text) for text in texts])
         except ValueError:

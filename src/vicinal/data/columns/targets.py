@@ -162,7 +162,7 @@ def read_targets(cells: Cells, target: Target, notes: list[str]) -> NDArray[Any]
     if target.task == "regression":
         return _read_quantities(cells, target)
     if cells.values.dtype.kind == "f":  # As the classes went: float32 prints fewer digits.
-        cells = replace(cells, values=cells.values.astype(np.float64))
+        cells = replace(cells, stored=cells.values.astype(np.float64))
     codes, texts = cells.distinct()
     found = find_levels(texts, [str(label) for label in target.classes])
     known = np.array([UNKNOWN if number is None else number for number in found], np.int64)

@@ -23,12 +23,11 @@ _FEWEST_BARE_WHOLE_NUMBERS = 8
 
 def vector_width(cells: Cells) -> int | None:
     """Give the usual length of a column's lists, or None if it does not hold vectors."""
-    if cells.values.ndim > 1:
-        return int(cells.values.shape[1])
-    if cells.values.dtype.kind not in "OT" or cells.declared_category:
+    if cells.stored.ndim > 1:
+        return int(cells.stored.shape[1])
+    if not cells.is_text or cells.declared_category:
         return None
-    step = max(1, len(cells.values) // (20 * _SAMPLED_CELLS))
-    sample = [text for text in cells.values[::step].tolist() if not is_missing_number(text)]
+    sample = [text for text in cells.sample(20 * _SAMPLED_CELLS) if not is_missing_number(text)]
     sample = sample[:: max(1, len(sample) // _SAMPLED_CELLS)]
     lists = [each for text in sample if _is_list(text) and (each := _parsed(text)) is not None]
     if len(lists) <= 0.8 * len(sample):

@@ -3,7 +3,6 @@
 import csv
 import io
 import re
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -21,11 +20,11 @@ from vicinal.search.threads import in_threads, thread_count
 FEWEST_BYTES = 2_000_000
 """Below this, importing pandas takes longer than it saves."""
 _SAMPLED_LINES, _SAMPLED_BYTES = 2000, 1_000_000
-_BLOCK_BYTES = 1 << 23
+_BLOCK_BYTES = 1 << 22
 # With so few values, a column may be labels, whose spelling counts.
 _MOST_LABELS = 20
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
-_FRACTION = re.compile(r"-?[0-9]*(?:\.[0-9]+(?:[eE][-+]?[0-9]+)?|[0-9][eE][-+]?[0-9]+)")
+_FRACTION = re.compile(r"-0|[-+]?[0-9]*(?:\.[0-9]+(?:[eE][-+]?[0-9]+)?|[0-9][eE][-+]?[0-9]+)")
 
 
 def read_in_bulk(
@@ -54,7 +53,7 @@ def read_in_bulk(
         columns = _parse(content, start, kinds, dialect, replace(origin, lines=lines))
     except (ValueError, IndexError):
         return None
-    if len(columns[0].values) != len(lines) or _has_other_rows(columns, layout):
+    if len(columns[0].stored) != len(lines) or _has_other_rows(columns, layout):
         return None
     if _blank(columns[-1]).any():  # pandas pads a short row, so count the separators.
         texts = (each.values.tolist() for each in columns if each.is_text and has_quotes)
@@ -122,8 +121,11 @@ def _parse(
     step = max(_BLOCK_BYTES, 100 * (content.find(b"\n", start) - start))
     cuts = {content.rfind(b"\n", 0, at) + 1 for at in range(start, len(content) - step // 2, step)}
     spans = [*pairwise(sorted({start, *cuts, len(content)}))]
-    parts = deque(zip(*in_threads(parse, spans, thread_count(None), 1), strict=True))
-    return [_joined(parts.popleft(), kind, origin) for kind in kinds]
+    threads = thread_count(None)
+    parts = [*zip(*in_threads(parse, spans, threads, 1), strict=True)]
+    return [
+        *in_threads(lambda j: _joined(parts[j], kinds[j], origin), range(len(kinds)), threads, 1)
+    ]
 
 
 def _part(cells: Any, kind: str) -> Any:
@@ -144,14 +146,14 @@ def _joined(parts: Sequence[Any], kind: str, origin: Origin) -> Cells:
     positions = np.concatenate(
         [each.take(codes) for each, (codes, _) in zip(numbers, parts, strict=False)]
     )
-    return Cells("", np.array(texts, object).take(positions), origin, encoded=(positions, texts))
+    return Cells("", positions, origin, levels=texts)
 
 
 def _has_other_rows(columns: list[Cells], layout: Layout) -> bool:
     """Look for what may be a repeated header, a title or an empty row."""
     first = columns[0]
     if first.is_text:
-        texts = first.encoded[1] if first.encoded else first.values
+        texts = first.levels or first.values
         if any(row[0] in texts for row in layout.heading_rows):
             return True
     empty = _blank(columns[-1])
@@ -163,6 +165,6 @@ def _has_other_rows(columns: list[Cells], layout: Layout) -> bool:
 
 
 def _blank(cells: Cells) -> Any:
-    if cells.encoded:
-        return (np.array(cells.encoded[1], object) == "")[cells.encoded[0]]
+    if cells.levels:
+        return (np.array(cells.levels, object) == "")[cells.stored]
     return np.isnan(cells.values) if cells.is_numeric else cells.values == ""

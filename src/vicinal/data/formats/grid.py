@@ -52,7 +52,7 @@ def read_grid(
         columns = read_fast(layout, origin) or _gather(
             rows, most_rows, layout.width, origin, advance
         )
-    if not len(columns[0].values):
+    if not len(columns[0].stored):
         raise InputError(f"{origin.name} has a header and no rows. Add one row for each example.")
     header = layout.header or [""] * len(columns)
     # Trailing separators make empty columns, but a model that reads by position may need them.
@@ -62,7 +62,7 @@ def read_grid(
         columns.pop()
     if _ends_with_total(columns[0]):
         notes.append(f"Skipped the totals in {columns[0].origin.place(-1)}.")
-        columns = [cells.take(np.arange(len(cells.values) - 1)) for cells in columns]
+        columns = [cells.take(np.arange(len(cells.stored) - 1)) for cells in columns]
     names = distinct_names(layout.header or [str(i + 1) for i in range(len(columns))])
     origin = columns[0].origin
     named = (replace(c, name=name, origin=origin) for c, name in zip(columns, names, strict=False))
@@ -102,6 +102,6 @@ def _gather(
 
 
 def _ends_with_total(first: Cells) -> bool:
-    label = str(first.values[-1])
-    is_total = len(first.values) > 2 and label.casefold().rstrip(":") in _TOTALS
+    label = str(first.take(np.array([-1])).values[0])
+    is_total = len(first.stored) > 2 and label.casefold().rstrip(":") in _TOTALS
     return is_total and np.count_nonzero(first.values == label) == 1
