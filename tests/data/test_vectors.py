@@ -18,6 +18,7 @@ from vicinal.data.match import read_labeled_rows
 from vicinal.data.measurements import read_measurements
 from vicinal.data.options import GUESSED
 from vicinal.data.read import read_training_data
+from vicinal.model.split.plan import plan_split
 
 VECTORS = np.random.default_rng(0).normal(size=(200, 6)).round(3)
 LABELS = np.where(VECTORS[:, 0] + VECTORS[:, 1] > 0, "left", "right")
@@ -63,6 +64,15 @@ def test_a_model_of_vectors_is_that_of_their_array_and_takes_either(tmp_path):
     for each, rows in ((model, FRAME), (model, VECTORS), (of_array, FRAME)):
         assert each.predict_proba(rows).tolist() == expected
     assert "v (6 numbers)" in str(model) and "[" in model.explain(FRAME[:1])["v"][0]
+
+
+def test_a_coarse_column_beside_wide_vectors_makes_no_clusters():
+    rng = np.random.default_rng(0)
+    vectors, pay = rng.normal(size=(600, 3)) @ rng.normal(size=(3, 250)), rng.integers(20, 70, 600)
+    data = read_training_data(
+        {"v": vectors + rng.normal(size=(600, 250)), "pay": 1000 * pay, "y": vectors[:, 0] > 0}
+    )
+    assert not plan_split(data, 0, None, hold_out=True).provenance(None).links
 
 
 def test_vectors_stand_beside_other_columns_and_in_the_report():

@@ -29,7 +29,10 @@ def fit(
     drop: options.Drop = None,
     trust: Annotated[
         list[str] | None,
-        typer.Option(metavar="COL", help="Keep a column that gives the target away. Repeatable."),
+        typer.Option(
+            metavar="COL",
+            help="Keep a column that gives the target away, or a short text. Repeatable.",
+        ),
     ] = None,
     kinds: options.Kinds = None,
     group: options.Group = None,

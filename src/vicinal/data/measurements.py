@@ -30,8 +30,9 @@ _MOST_NAMED = 10
 class Measurements:
     """`values` has a row for each of the input's. Those that are not `usable` hold no number.
 
-    An array or a picture has a `row_shape`, and a table has `names`. `beside` is what goes next
-    to the codes: a table's other columns, or the pictures' files and labels.
+    An array or a picture has a `row_shape`, and a table has `names`. One column of vectors has
+    one unit, as an array does, so `is_table` is false for it. `beside` is what goes next to the
+    codes: a table's other columns, or the pictures' files and labels.
     """
 
     values: NDArray[Any]
@@ -133,7 +134,7 @@ def _from_columns(
         table.origin,
         labels,
         names=tuple(names),
-        is_table=isinstance(source, Table),
+        is_table=isinstance(source, Table) and len(numbers) > 1,
         beside=(*others, *separate),
         left_out=left_out,
         notes=tuple(notes),

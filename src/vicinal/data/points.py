@@ -21,6 +21,7 @@ from vicinal.data.assembly import (
 )
 from vicinal.data.columns.infer import Dropped, Reading, read_as, read_column
 from vicinal.data.columns.numbers import are_whole, read_numbers
+from vicinal.data.columns.vectors import vector_width
 from vicinal.data.dataset import (
     CategoryColumn,
     Column,
@@ -28,7 +29,6 @@ from vicinal.data.dataset import (
     NumberColumn,
     Schema,
     Target,
-    VectorColumn,
 )
 from vicinal.data.formats.arrays import array_features, blocks, flat_rows, infinite_value, rewritten
 from vicinal.data.formats.detect import map_file, open_source
@@ -150,15 +150,15 @@ def measured_columns(source: Source, choices: Choices, notes: list[str]) -> Read
         }
         named = tuple(c for c in table.columns if c.name in choices.drop or c.name in choices.kinds)
         return plain | read_columns(replace(table, columns=named), choices, notes)
-    readings = _only(
-        read_columns(source, choices, notes), lambda c: not isinstance(c, DateColumn), "date"
+    others = [c for c in source.columns if c.name not in {*choices.drop, choices.target}]
+    vectors = {c.name for c in others if c.name not in choices.kinds and vector_width(c)}
+    if not vectors or "text" in choices.kinds.values():
+        readings = read_columns(source, choices, notes)
+        return _only(readings, lambda column: not isinstance(column, DateColumn), "date")
+    beside = dict.fromkeys(
+        (c.name for c in others if c.name not in vectors), Dropped("beside vectors")
     )
-    has_vectors = any(
-        isinstance(r, Reading) and isinstance(r.column, VectorColumn) for r in readings.values()
-    )
-    if has_vectors and "text" not in choices.kinds.values():
-        return _only(readings, lambda column: isinstance(column, VectorColumn), "beside vectors")
-    return readings
+    return read_columns(source, choices._replace(drop={*choices.drop, *beside}), notes) | beside
 
 
 def read_queries(path: Path, schema: Schema, file_format: FileFormat, notes: list[str]) -> Points:

@@ -43,7 +43,7 @@ def views(examples: Examples, schema: Schema) -> Iterator[View]:
     features = examples.features
     if features.embedded.shape[1]:
         yield View(_projected(features.embedded))
-    if features.numbers.shape[1] > _WIDEST_TABLE and (schema.row_shape or schema.vectors):
+    if features.numbers.shape[1] > _WIDEST_TABLE and (schema.row_shape or len(schema.used) == 1):
         yield View(_projected(features.numbers))
         return
     names = [*schema.number_sources, *(column.name for column in schema.categories)]
