@@ -64,7 +64,7 @@ def test_texts_are_searched_by_their_words_and_never_by_their_label(run):
     Path("ask.csv").write_text("text\nsnow and rain\n")
     assert (run("texts.csv -k 6 --queries ask.csv")[0]["neighbor"] % 4 == 2).all()
     frame.assign(text=[text.split()[-1] for text in texts]).to_csv("short.csv", index=False)
-    assert "'label', which looks like a label" in run("short.csv", 2)[1]
+    assert "'label', which may be labels" in run("short.csv", 2)[1]
 
 
 def test_categories_bring_gower_and_rows_keep_their_lines(run):

@@ -17,6 +17,7 @@ from vicinal import Index
 from vicinal.cli import neighbor_search
 from vicinal.data import limits
 from vicinal.data.formats import arrays
+from vicinal.data.options import GUESSED
 
 RANDOM = np.random.default_rng(0)
 ROWS = RANDOM.normal(size=(3000, 6)).astype(np.float32)
@@ -137,7 +138,7 @@ def test_opening_and_checking_a_file_take_no_memory_in_proportion_to_it(monkeypa
     settings = neighbor_search.Settings(None, 0, None, None, None)
     tracemalloc.start()
     try:
-        rows = neighbor_search.open_rows(Path("rows.npy"), (), {}, None, [], None, settings)
+        rows = neighbor_search.open_rows(Path("rows.npy"), (), {}, GUESSED, [], None, settings)
         assert rows.first_missing() is None
         assert tracemalloc.get_traced_memory()[1] < len(rows.values) // 2
     finally:

@@ -87,13 +87,43 @@ def test_a_header_of_two_rows_is_joined(read, tmp_path, merged):
 
 
 def test_wordings_above_answers_in_words_are_no_row(read):
-    rows = [["q1", "q2"], ["The room", "The bed"], *[["good", "bad"], ["bad", "good"]] * 20]
+    rows = [["q1", "q2"], ["The room is", "The bed is"], *[["good", "bad"], ["bad", "good"]] * 20]
     assert read(as_text(rows)).schema.target.classes == ("bad", "good")
 
 
 def test_a_first_row_with_one_odd_cell_is_a_row(read):
     with pytest.raises(InputError, match="line 2: column 'low' holds 'tbd'"):
         read(as_text([HEADER, ["hill", "tbd", "", "ok"], *ROWS]))
+
+
+def test_rare_first_rows_are_rows(read, tmp_path):
+    rows = [
+        ["kind", "legs", "y"],
+        *[["sea fish", "none at all", "cod"]] * 3,
+        *[["cat", "four", "pet"], ["hen", "two", "farm"]] * 20,
+    ]
+    data = read(as_text(rows))
+    (path := tmp_path / "new.csv").write_text(as_text([rows[0], *rows[3:]]))
+    assert (len(data.examples), len(read_labeled_rows(path, None, data.schema).examples)) == (
+        43,
+        41,
+    )
+
+
+def test_a_stamp_in_every_column_gives_way_to_the_row_with_the_target(read):
+    data = read(
+        as_text([["Survey", "by Ann", "on Monday", "draft"], HEADER, *ROWS]), target="result"
+    )
+    assert data.schema.names == tuple(HEADER)
+
+
+def test_a_whole_last_row_named_total_is_a_row(read):
+    assert len(read(as_text([HEADER, *ROWS, ["Total", 1, 2, "ok"]])).examples) == 41
+
+
+def test_ditto_marks_on_adjacent_lines_are_refused(read):
+    with pytest.raises(InputError, match="line 42: a quotation mark"):
+        read(as_text([HEADER, *ROWS]) + '",1.5,2,ok\n",2.5,3,bad\n')
 
 
 def test_a_second_table_with_other_columns_is_refused(read):
@@ -134,6 +164,11 @@ def test_a_cell_of_several_lines_with_commas_is_one_cell(read):
     rows = [[f"Dear Ann, hello\nyours, no. {i}\nthanks, bye", "ab"[i % 2]] for i in range(30)]
     rows += [["one line\nand, so, on", "a"]]
     assert len(read(as_text([["letter", "y"], *rows])).examples) == 31
+
+
+def test_whole_numbers_between_spaces_before_a_tab_are_columns(read):
+    data = read("".join(f"{i % 7 + 40} {i % 5} {i % 3}\t{'ab'[i % 2]}\n" for i in range(30)))
+    assert data.examples.features.numbers[4].tolist() == [44, 4, 1]
 
 
 @pytest.mark.parametrize("gaps", [["   ", "   ", "\t"], ["\t", " ", " "], [" ", "\t\t", "\t"]])

@@ -38,6 +38,12 @@ SPELLINGS = {
     "a plural": ([f"{v} day{'s' * (v != 1)}" for v in range(N, 0, -1)], [*range(N, 0, -1)]),
     "a ratio of units": ([f"{v}mg/dL" for v in AMOUNTS], AMOUNTS),
     "square meters": ([f"{v}m²" for v in WHOLE], WHOLE),
+    "a unit of several words": ([f"${v} per month" for v in WHOLE], WHOLE),
+    "marks out of ten": ([f"{v}/200" for v in WHOLE], WHOLE),
+    "negative durations": (
+        [pd.Timedelta(hours=v - 130) for v in WHOLE],
+        [3600 * (v - 130) for v in WHOLE],
+    ),
     "a currency code": ([f"USD {v}" for v in AMOUNTS], AMOUNTS),
     "at least": ([f"{v * 1000:,}+" for v in WHOLE], [v * 1000 for v in WHOLE]),
     "below a limit": (["<20" if v < 20 else v for v in AMOUNTS], [max(v, 20) for v in AMOUNTS]),
@@ -69,6 +75,7 @@ REFUSED = {
     "some in thousands": [f"{v}{'k' * (i % 3 > 0)}" for i, v in enumerate(AMOUNTS)],
     "a word in most rows": [*AMOUNTS[:25], *["not detected"] * 35],
     "points that may group": [f"{v * 9:,}".replace(",", ".") for v in WHOLE],
+    "days and months": [f"{v}{'dm'[i % 2]}" for i, v in enumerate(AMOUNTS)],
     "both marks": [*AMOUNTS[2:], "2,5", "1.125"],
 }
 
@@ -84,12 +91,14 @@ def test_numbers_that_cannot_be_read_are_refused_by_name(read, form, target):
     "levels",
     [
         ["1", "2", "3", "1,2", "1,3", "2,3"],
+        ["0", "1", "0,1", "0,2", "1,2"],
+        ["1,2", "1,4", "2,3", "3,4"],
         ["<=50K", ">50K"],
         ["1st", "2nd", "3rd"],
         ["1", "1a", "2a", "3a"],
         [f"{row}{seat}" for row in range(1, 9) for seat in "ABC"],
     ],
-    ids=["ticked boxes", "limits", "ordinals", "stages", "seats"],
+    ids=["ticked boxes", "boxes from 0", "two boxes", "limits", "ordinals", "stages", "seats"],
 )
 def test_codes_with_digits_are_no_numbers(read, levels):
     content = table(levels * 10)
@@ -102,10 +111,39 @@ def test_half_stars_with_decimal_commas_are_no_ticked_boxes(read):
     assert first_column(read(table(cells))) == [1 + i / 2 for i in range(9)] * 3
 
 
+def test_school_grades_are_no_ticked_boxes(read):
+    cells = ["1", "1,3", "1,7", "2", "2,3", "2,7", "3"] * 3
+    assert first_column(read(table(cells, delimiter=";")))[:3] == [1, 1.3, 1.7]
+
+
+def test_a_whole_number_among_three_decimals_raises_no_doubt(read):
+    assert first_column(read(table([60, *(f"{v}.125" for v in range(40, 70))])))[:2] == [60, 40.125]
+
+
+def test_a_code_below_signed_values_is_missing_in_an_array_too():
+    rows = np.c_[AMOUNTS, WHOLE] - 50
+    rows[3, 1] = -999
+    data = read_training_data(rows, np.arange(N) % 2)
+    for each in (data, read_labeled_rows(rows, np.arange(N) % 2, data.schema)):
+        assert np.argwhere(np.isnan(each.examples.features.numbers)).tolist() == [[3, 1]]
+
+
+def test_a_small_code_in_the_target_is_asked_about(read):
+    with pytest.raises(InputError, match="--missing 99 if"):
+        read(table([5.5, 10, 15, 99] * 9), target="v")
+
+
+@pytest.mark.parametrize("labels", [["u", "v", "w"], [3, 4, 5]])
+def test_masked_labels_are_left_out_and_keep_their_type(labels):
+    masked = np.ma.masked_equal(labels * 20, labels[2])
+    classes = read_training_data(np.c_[AMOUNTS], masked).schema.target.classes
+    assert [*map(repr, classes)] == [*map(repr, labels[:2])]
+
+
 def test_clock_times_as_a_target_are_durations_or_refused(read):
     cells = [f"00:{v // 60:02}:{v % 60:02}" for v in WHOLE]
     assert read(table(cells), target="v").examples.targets.tolist() == WHOLE
-    with pytest.raises(InputError, match="clock time cannot be averaged"):
+    with pytest.raises(InputError, match="time or range cannot be averaged"):
         read(table([cell[3:] for cell in cells] * 2), target="v")
 
 
@@ -132,18 +170,20 @@ def test_new_rows_follow_the_stored_marks_or_are_refused(read, tmp_path):
     assert new_values(tmp_path, english, ["1,125", "2,5"], ";") == [1.125, 2.5]
 
 
-@pytest.mark.parametrize("code", [-9999, -999.9, -99, 9999, 99999, 9.96921e36])
+@pytest.mark.parametrize("code", [-9999, -999.25, -2147483648, -99, 9999, 99999, 9.96921e36])
 def test_a_far_code_is_named_and_missing_in_features_targets_and_new_rows(read, tmp_path, code):
     content = table([code, *AMOUNTS[1:-1], code])
     data = read(content)
     assert np.isnan(first_column(data)).tolist() == [True, *[False] * (N - 2), True]
-    assert f"{code!r}' lies far" in " ".join(data.notes)
+    assert f"{code!r}', far from" in " ".join(data.notes)
     assert np.isnan(new_values(tmp_path, data.schema, [code, 1])).tolist() == [True, False]
     assert read(content, target="v").examples.targets.tolist() == AMOUNTS[1:-1]
     assert first_column(read(content, missing=[]))[0] == code
 
 
-@pytest.mark.parametrize("cells", [[*WHOLE, 99], [*range(0, 40_000, 900), 99_999], [0, 99] * 10])
+@pytest.mark.parametrize(
+    "cells", [[*WHOLE, 99], [*range(0, 40_000, 900), 99_999], [0, 99] * 10, [4.99, 9.99, 99.99] * 9]
+)
 def test_nines_near_the_other_values_are_values(read, cells):
     assert first_column(read(table(cells))) == cells
 
@@ -192,6 +232,8 @@ def test_common_labels_that_differ_in_case_are_classes_and_rare_ones_are_slips(r
     data = read(table(["hid", "hId", "had"] * 20), target="v")
     assert data.schema.target.classes == ("had", "hId", "hid")
     assert data.examples.targets[:3].tolist() == [2, 1, 0]
+    gases = read(table(["No", "NO", "CO"] * 9), target="v")
+    assert gases.schema.target.classes == ("CO", "NO", "No")
     slip = read(table(["hid", "had"] * 30 + ["HID"]), target="v")
     assert slip.schema.target.classes == ("had", "hid")
     assert read(table(["Yes", "yes", "No", "no"] * 9), target="v").schema.target.classes == (
@@ -213,7 +255,9 @@ def test_a_file_that_was_fitted_is_taken_whatever_its_unlabeled_rows_hold(read, 
             [["v", "day", "y"], *rows[:9], ["tbd", "2024-01-01", ""], [9, "soon", ""], *rows[9:]]
         )
     ).schema
-    assert len(read_features(open_new_rows(tmp_path / "table.csv", schema), schema, [])) == N + 2
+    notes, source = [], open_new_rows(tmp_path / "table.csv", schema)
+    assert len(read_features(source, schema, notes)) == N + 2
+    assert len(notes) == 2 and "tbd" not in repr(schema)
 
 
 @pytest.mark.parametrize(("heading", "years"), [("born", range(40, 60)), ("v", range(55, 75))])

@@ -17,6 +17,7 @@ from vicinal import InputError
 from vicinal.data.match import read_labeled_rows
 from vicinal.data.measurements import read_measurements
 from vicinal.data.options import GUESSED
+from vicinal.data.points import read_points
 from vicinal.data.read import read_training_data
 from vicinal.model.split.plan import plan_split
 
@@ -34,6 +35,8 @@ FILES = {
     "NumPy's print": written(lambda v: np.array2string(v, max_line_width=30)),
     "NumPy's repr": written(lambda v: repr(v.astype(np.float32))),
     "a list of scalars": written(list),
+    "quoted numbers": written(lambda v: [*map(str, v)]),
+    "decimal commas": written(lambda v: f"[{'; '.join(map(str, v))}]".replace(".", ",")),
     "braces": written(lambda v: "{" + ",".join(map(str, v)) + "}"),
     "spaces": written(lambda v: " ".join(map(str, v))),
     "nested": written(lambda v: v.reshape(2, 3).tolist()),
@@ -96,7 +99,18 @@ def test_a_cell_that_is_no_whole_vector_is_named(read, cell, message):
         read(FILES["a list"] + as_text([[cell, "left"]]))
 
 
-@pytest.mark.parametrize("spell", ["555 {0}00 {0}123", "10.{0}.0.1", "1.{0}, beta", "{0}.5 - 9.5"])
+@pytest.mark.parametrize(
+    "spell",
+    [
+        "555 {0}00 {0}123",
+        "10.{0}.0.1",
+        "1.{0}, beta",
+        "{0}.5 - 9.5",
+        "({0}.5, 10]",
+        "[{0}, 10]",
+        "[{0}]",
+    ],
+)
 def test_other_digits_are_no_vector(read, spell):
     rows = ([spell.format(i % 9 + 1), i / 2, i % 2] for i in range(40))
     assert not read(as_text([["v", "x", "y"], *rows])).schema.vectors
@@ -108,6 +122,12 @@ def test_principal_components_are_of_the_vectors(tmp_path):
     data = read_measurements(path, target="y", **options)
     assert data.values.tolist() == VECTORS.tolist()
     assert data.left_out == {"y": "target", "stars": "beside vectors"}
+
+
+def test_a_pair_of_coordinates_is_measured_beside_the_other_numbers(tmp_path):
+    frame = pd.DataFrame(VECTORS[:, :3]).add_prefix("x").assign(place=list(VECTORS[:, 3:5]))
+    frame.to_parquet(path := tmp_path / "v.parquet")
+    assert read_points(path, (), {}, GUESSED, []).values.tolist() == VECTORS[:, :5].tolist()
 
 
 MATRIX = np.where(np.abs(VECTORS) > 0.7, VECTORS, 0)
@@ -145,6 +165,10 @@ def test_libsvm_rows_are_numbered_as_the_training_rows_were(read, tmp_path, zero
     (path := tmp_path / "new").write_text(f"+1 {3 - zero_based}:2.5\n")
     new = read_labeled_rows(path, None, data.schema).examples
     assert (new.features.numbers.tolist(), new.targets.tolist()) == ([[0, 0, 2.5, 0, 0, 0]], [1])
+
+
+def test_clock_times_after_a_number_are_no_libsvm(read):
+    assert read("".join(f"{i % 3}\t12:{i + 10}\n" for i in range(30)), target="1").schema.dates
 
 
 def test_arff_names_its_columns_or_is_refused_by_name(read):

@@ -175,3 +175,13 @@ def test_pictures_keep_only_their_class_folder_and_name(tmp_path, as_list):
     assert b"Qxlee" not in stored(model, tmp_path)
     names = {path.relative_to(folder).as_posix() for path in paths}
     assert {*model.explain(paths[:3]).neighbor_file} <= names
+
+
+def test_names_that_recur_get_no_weight_either(tmp_path):
+    table = people(400)[["dose", "level"]]
+    table.insert(
+        0, "seller", [f"Ann Qx{i}" for i in np.random.default_rng(3).integers(150, size=400)]
+    )
+    model = vicinal.fit(table)
+    assert model.to_dict()["columns"]["unweighted"] == ["seller"]
+    assert b"Ann Qx" not in stored(model, tmp_path)

@@ -20,7 +20,8 @@ UNNAMED_DATA, UNNAMED_TEST_DATA = "the data", "the test data"
 class NumberColumn:
     """A column of numbers, with the `unit` written in its cells, such as "%".
 
-    `words_are_missing` where the user took it for numbers in spite of other text in it.
+    `words_are_missing` where the user took it for numbers in spite of other text in it, or
+    the rows with no target held some.
     `decimal` and `thousands` are the marks that the training cells used, or "" if they used none.
     `missing` lists further cells that stand for no value, such as -9999.
     """
@@ -55,7 +56,7 @@ class DateColumn:
     parts: tuple[str, ...] = ()
     is_clock: bool = False
     last_year: int = 2068
-    missing: tuple[str, ...] = ()
+    words_are_missing: bool = False
 
 
 @dataclass(frozen=True)

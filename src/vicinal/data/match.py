@@ -16,6 +16,7 @@ from vicinal.data.columns.dates import read_date_column
 from vicinal.data.columns.identifiers import group_codes
 from vicinal.data.columns.infer import read_column
 from vicinal.data.columns.numbers import read_numbers
+from vicinal.data.columns.spelling import is_missing_number
 from vicinal.data.columns.targets import labeled_rows, read_targets
 from vicinal.data.columns.vectors import read_vectors, vector_width
 from vicinal.data.dataset import (
@@ -130,6 +131,11 @@ def _table_features(source: Table, schema: Schema, notes: list[str], quotes: boo
         read = values[column.name] = read_column(cells, column)
         if isinstance(column, NumberColumn) and len(read) > 1 and np.isnan(read).all():
             notes.append(f"Column {column.name!r} is empty in every row of {source.origin.name}.")
+        elif getattr(column, "words_are_missing", False) and cells.is_text:
+            if count := sum(not is_missing_number(text) for text in cells.values[np.isnan(read)]):
+                notes.append(
+                    f"Words in column {column.name!r} count as missing ({counted(count, 'row')})."
+                )
         elif isinstance(column, CategoryColumn) and (unseen := read == UNKNOWN).any():
             row = int(unseen.argmax())
             cell = f"{cells.origin.place(row)}: column {cells.name!r} holds a category"

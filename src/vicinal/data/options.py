@@ -31,7 +31,8 @@ class FileOptions(TypedDict, total=False):
 class FileFormat:
     """How a file is written. None leaves the answer to the file's content.
 
-    `missing` lists cells that stand for no value. `zero_based` is what a LIBSVM file showed.
+    `missing` lists cells that stand for no value. The rest is what a training file showed:
+    whether LIBSVM's indices are `zero_based`, and whether its header `has_subheadings`.
     """
 
     encoding: str | None = None
@@ -43,6 +44,7 @@ class FileFormat:
     skip: int | None = None
     missing: tuple[str, ...] | None = None
     zero_based: bool | None = None
+    has_subheadings: bool = False
 
     def __post_init__(self) -> None:
         if self.separator is not None:

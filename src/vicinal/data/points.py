@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted
+from vicinal.base.wording import counted, listing
 from vicinal.data.assembly import (
     Choices,
     Readings,
@@ -60,7 +60,8 @@ class Points(NamedTuple):
 
     @property
     def _names(self) -> list[str]:
-        return self.schema.number_sources if self.schema.vectors else self.schema.used
+        widths = {column.name: column.width for column in self.schema.vectors}
+        return [name for name in self.schema.used for _ in range(widths.get(name, 1))]
 
     def first_missing(self) -> str | None:
         """Name a missing cell, to start a message, and refuse an infinite one."""
@@ -116,9 +117,10 @@ def read_points(
     schema = table_schema(_NO_TARGET, table, readings)
     asked = {name for name, kind in choices.kinds.items() if kind == "text"}
     # Beside a label or a rating, the rows are their texts. Beside measurements, those are remarks.
-    if texts := asked or {each.name for each in schema.texts if len(schema.numbers) < 2}:
+    n_measured = sum(not _is_a_label(readings[name]) for name in {*schema.number_sources})
+    if texts := asked or {each.name for each in schema.texts if n_measured < 2}:
         readings = _only(readings, lambda column: column.name in texts, "beside text")
-    elif not schema.vectors:
+    else:
         readings = _only(readings, lambda column: column not in schema.texts, "free text")
         for cells in table.columns:  # A constant tells a model nothing, but adds to a distance.
             if schema.dropped.get(cells.name) == "constant" and read_numbers(cells).share() == 1:
@@ -126,11 +128,12 @@ def read_points(
     schema = table_schema(_NO_TARGET, table, readings)
     used = [each for each in readings.values() if isinstance(each, Reading)]
     guessed = {*schema.dropped.values()} - {"as asked", "row number"}
-    if not used or (guessed and not kinds and len(used) == 1 and _is_a_label(used[0])):
-        label = f" but {schema.used[0]!r}, which looks like a label" if used else ""
+    if not used or (guessed and not kinds and len(used) <= 2 and all(map(_is_a_label, used))):
+        label = f" but {listing(schema.used)}, which may be labels" if used else ""
         raise InputError(
             f"{path} has no column to measure distance by{label}. Left out: "
-            f"{reasons(schema.dropped, 25)}. Say what to measure with --kind, as in COL=text."
+            f"{reasons(schema.dropped, 25)}. Say what to measure with --kind, as in COL=text, or "
+            "give those columns to --drop."
         )
     if schema.dropped:
         notes.append(
@@ -140,7 +143,7 @@ def read_points(
 
 
 def measured_columns(source: Source, choices: Choices, notes: list[str]) -> Readings:
-    """Read columns with no target in view. Vectors, if there are any, stand for the whole row."""
+    """Read columns with no target in view. Vectors that outnumber the rest stand for the row."""
     if isinstance(source, Array):  # Its columns are all numbers, even one that counts the rows.
         table = source.as_table()
         plain = {
@@ -151,8 +154,10 @@ def measured_columns(source: Source, choices: Choices, notes: list[str]) -> Read
         named = tuple(c for c in table.columns if c.name in choices.drop or c.name in choices.kinds)
         return plain | read_columns(replace(table, columns=named), choices, notes)
     others = [c for c in source.columns if c.name not in {*choices.drop, choices.target}]
-    vectors = {c.name for c in others if c.name not in choices.kinds and vector_width(c)}
-    if not vectors or "text" in choices.kinds.values():
+    vectors = {
+        c.name: width for c in others if c.name not in choices.kinds and (width := vector_width(c))
+    }
+    if sum(vectors.values()) < len(others) or "text" in choices.kinds.values():
         readings = read_columns(source, choices, notes)
         return _only(readings, lambda column: not isinstance(column, DateColumn), "date")
     beside = dict.fromkeys(
@@ -187,7 +192,9 @@ def _only(readings: Readings, is_kept: Callable[[Column], bool], reason: str) ->
     }
 
 
-def _is_a_label(reading: Reading) -> bool:
+def _is_a_label(reading: Reading | Dropped) -> bool:
+    if isinstance(reading, Dropped):
+        return False
     if isinstance(reading.column, NumberColumn):
         return are_whole(reading.values) and len(np.unique(reading.values)) <= min(
             _MOST_LABELS, len(reading.values) / 2

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
+from vicinal.base.wording import listing
 from vicinal.data.assembly import (
     Choices,
     choose_columns,
@@ -21,7 +22,13 @@ from vicinal.data.assembly import (
 from vicinal.data.columns.dates import describe_dates, holds_dates
 from vicinal.data.columns.identifiers import group_codes
 from vicinal.data.columns.infer import Dropped, Reading, read_as
-from vicinal.data.columns.numbers import check_numbers, read_numbers
+from vicinal.data.columns.numbers import (
+    check_numbers,
+    looks_like_code,
+    missing_codes,
+    read_numbers,
+    without_codes,
+)
 from vicinal.data.columns.spelling import value_key
 from vicinal.data.columns.targets import read_targets, read_training_targets, with_classes
 from vicinal.data.dataset import UNNAMED_DATA, Dataset, DateColumn, Examples, Schema, Target, Task
@@ -104,6 +111,7 @@ def read_training_data(
     described = with_classes(described, answers, notes, of_files and has_test)
     targets = read_targets(answers, described, notes)
     if isinstance(source, Array):
+        source = _without_codes(source, notes)
         origin = source.origin.take(labeled)
         examples = Examples(array_features(source, labeled), targets, origin.lines, origin.files)
         shape = source.values.shape[1:] or (1,)
@@ -151,6 +159,22 @@ def _assemble(
         table_features(schema, values, len(targets)), targets, origin.lines, origin.files
     )
     return Dataset(table.origin.name, schema, examples, tuple(notes), instants, groups)
+
+
+def _without_codes(array: Array, notes: list[str]) -> Array:
+    """An array has one unit, so it has one code for no value, such as -9999, if any."""
+    values = array.values
+    if values.dtype.kind not in "if" or not looks_like_code(min(np.fmin.reduce(values, None), 0)):
+        return array
+    cells = Cells("", values.ravel(), array.origin)
+    if not (codes := [code for code in missing_codes(cells, read_numbers(cells)) if code < 0]):
+        return array
+    names = tuple(f"{code:.15g}" for code in codes)
+    notes.append(
+        f"The array's {listing(names)} was taken as missing. --missing '' keeps it as a number."
+    )
+    origin = cells.also_missing(names).origin
+    return replace(array, values=without_codes(values, codes), origin=origin)
 
 
 def _ordering(cells: Cells, is_time: bool) -> tuple[DateColumn | None, NDArray[Any] | None]:

@@ -28,9 +28,7 @@ def without_columns(data: Dataset, reasons: Mapping[str, str]) -> Dataset:
         categories=tuple(compress(schema.categories, categories)),
         texts=tuple(compress(schema.texts, texts)),
         vectors=tuple(column for column in schema.vectors if column.name not in reasons),
-        dates=tuple(
-            replace(c, parts=(), missing=()) if c.name in reasons else c for c in schema.dates
-        ),
+        dates=tuple(replace(c, parts=()) if c.name in reasons else c for c in schema.dates),
         dropped={**schema.dropped, **reasons},
     )
     features = replace(

@@ -20,7 +20,7 @@ from vicinal.model.split.plan import Plan
 from vicinal.model.split.resemblance import ranks
 from vicinal.model.words import Vocabulary, learn_vocabulary
 
-_MOST_WORDS_OF_AN_ADDRESS = 15
+_MOST_WORDS_OF_AN_ADDRESS, _FEWEST_NAMES = 30, 30
 _MOST_ROWS, _RARE = 20_000, 10
 _PERMUTATIONS, _ENOUGH_IF_PLAIN = 499, 30
 
@@ -28,21 +28,33 @@ _PERMUTATIONS, _ENOUGH_IF_PLAIN = 499, 30
 def uninformative_texts(plan: Plan, trusted: Collection[str]) -> list[str]:
     """Name the short texts, such as names and addresses, that say nothing about the target.
 
-    Tuning would give them a little weight about half the time, and always where another text has
-    some, since all texts share one weight.
+    Categories with a few rows to a level count as such texts. Tuning would give them a little
+    weight about half the time, and always where another text has some, since texts share one.
     """
     schema = plan.data.schema
-    if not schema.texts or len(schema.used) == 1:
+    if len(schema.used) == 1:
         return []
     sample, found = plan.training.take(np.arange(min(len(plan.training), _MOST_ROWS))), []
+
+    def one_for_each_person(cells: NDArray[Any]) -> NDArray[np.intp]:
+        """A person's own rows would vouch for their name."""
+        pairs = zip(plan.separation.groups.tolist(), cells.tolist(), strict=False)
+        return np.array(list({pair: row for row, pair in enumerate(pairs)}.values()))
+
+    for category, codes in zip(schema.categories, sample.features.categories.T, strict=True):
+        n_levels = len(category.levels)
+        is_personal = n_levels >= max(_FEWEST_NAMES, len(plan.training) / _RARE)
+        if is_personal and category.name not in {*trusted, *schema.groups}:
+            rows = one_for_each_person(codes)
+            flags = _terms(codes[rows, None].astype(str).astype(object))
+            if not _tell_targets(flags, sample.targets[rows], plan.seed):
+                found.append(category.name)
     for place, column in enumerate(schema.texts):
         texts = sample.features.texts[:, place]
         length = np.median([len(text.split()) for text in texts if text] or 0)
         if column.name in trusted or length > _MOST_WORDS_OF_AN_ADDRESS:
             continue
-        # A person's own rows would vouch for their name.
-        pairs = zip(plan.separation.groups.tolist(), texts, strict=False)
-        rows = np.array(list({pair: row for row, pair in enumerate(pairs)}.values()))
+        rows = one_for_each_person(texts)
         views = [_terms(texts[rows, None])]
         if schema.embedder:
             views.append(np.hsplit(sample.features.embedded, len(schema.texts))[place][rows])

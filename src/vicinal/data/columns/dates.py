@@ -179,7 +179,7 @@ def describe_dates(cells: Cells, notes: list[str]) -> tuple[DateColumn, NDArray[
 
 def read_date_column(cells: Cells, column: DateColumn) -> NDArray[np.float64]:
     """Read new cells of a known date column, as seconds."""
-    return _seconds(cells, *_listed(cells.also_missing(column.missing)), column)[1]
+    return _seconds(cells, *_listed(cells), column)[1]
 
 
 def date_features(seconds: NDArray[np.float64], column: DateColumn) -> list[NDArray[np.float64]]:
@@ -241,8 +241,11 @@ def _seconds(
     for code, text in enumerate(texts):
         if parsed[code] is not None or is_missing_number(text):
             continue
+        is_swapped = column.order and parse_date(text, not day_first) is not None
+        if column.words_are_missing and not is_swapped:
+            continue
         cell = cells.cite(int((codes == code).argmax()))
-        if column.order and parse_date(text, not day_first) is not None:
+        if is_swapped:
             raise InputError(
                 f"{cell}, but the column's dates have the {'day' if day_first else 'month'} first. "
                 f"Write them all one way, and give {_OPTIONS['mdy' if day_first else 'dmy']} if "

@@ -78,7 +78,7 @@ def are_long_codes(whole_numbers: NDArray[np.float64]) -> bool:
     Beyond 15 digits a float would merge some, so there they may also repeat.
     """
     low, high = whole_numbers.min(), whole_numbers.max()
-    if not 1e8 <= low <= high < 1e40 or _are_unix_times(low, high):
+    if not 1e8 <= low <= high < 1e40 or (_are_unix_times(low, high) and high > low * (1 + 1e-12)):
         return False
     if high > 2**53:
         return len(f"{high:.0f}") - len(f"{low:.0f}") <= 3

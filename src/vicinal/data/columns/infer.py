@@ -18,7 +18,7 @@ from vicinal.data.columns.numbers import (
     read_numbers,
     settle,
 )
-from vicinal.data.columns.numerals import parse_duration, parse_numeral
+from vicinal.data.columns.numerals import look_like_numbers, parse_duration, parse_numeral
 from vicinal.data.columns.spelling import find_levels, is_missing, spellings
 from vicinal.data.columns.vectors import read_vectors, vector_width
 from vicinal.data.dataset import (
@@ -35,8 +35,6 @@ from vicinal.data.table import Cells
 
 _FEWEST_TEXTS, _MANY_TEXTS, _SAMPLED_TEXTS = 10, 100, 5000
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, kana, Han
-# Digits with a few letters and signs, such as 5'11", 10-20 or 3 1/2.
-_ALMOST_A_NUMBER = re.compile(r"\W{0,2}\d[\W\d]{0,20}(?:[^\W\d]{1,3}[\W\d]{1,6}){0,2}[^\W\d]{0,4}")
 
 
 class Reading(NamedTuple):
@@ -116,14 +114,15 @@ def read_column(cells: Cells, column: Column) -> NDArray[Any]:
 
 
 def admitting(column: Column, others: Cells) -> Column:
-    """Let a column take the rows that were not learned from, whatever words they hold in it."""
-    if isinstance(column, NumberColumn):
-        strays = others.texts()[read_numbers(others, column).strays].tolist()
-    elif isinstance(column, DateColumn):
-        strays = [text for text in others.distinct()[1] if not dates.looks_like_date(text)]
-    else:
-        return column
-    return replace(column, missing=(*column.missing, *sorted({*strays} - {""})))
+    """Let a column take the rows that were not learned from, so that `predict` takes their file."""
+    try:
+        read_column(others, column)
+    except InputError:
+        if not isinstance(column, NumberColumn | DateColumn):
+            raise
+        column = replace(column, words_are_missing=True)
+        read_column(others, column)
+    return column
 
 
 def _may_hold_numbers(cells: Cells) -> bool:
@@ -134,7 +133,7 @@ def _may_hold_numbers(cells: Cells) -> bool:
 
 
 def _is_amount(text: str) -> bool:
-    return bool(parse_numeral(text) or parse_duration(text))
+    return bool(re.match(r"\W{0,3}\d", text) or parse_numeral(text) or parse_duration(text))
 
 
 def _interpret_numbers(
@@ -158,15 +157,13 @@ def _interpret_text(
     if not n_present:
         return Dropped("empty")
     if not (cells.declared_category or are_codes):
-        if _is_free_text(sample, n_distinct, n_present):
-            return read_as(cells, "text", notes)
-        are_alike = sum(map(bool, map(_ALMOST_A_NUMBER.fullmatch, sample))) > 0.9 * len(sample)
-        is_named = identifiers.is_identifier_heading(cells.name)
-        if are_alike and n_distinct > 2 * _FEWEST_TEXTS and not is_named:
+        if look_like_numbers(sample) and not identifiers.is_identifier_heading(cells.name):
             notes.append(
                 f"Column {cells.name!r} looks like numbers in a form that vicinal cannot read, so "
                 "it was taken for codes. If it holds amounts, write them as plain numbers."
             )
+        elif _is_free_text(sample, n_distinct, n_present):
+            return read_as(cells, "text", notes)
     if identifiers.is_text_identifier(cells.name, sample, n_distinct, n_present, leads_unnamed):
         return Dropped("identifier", identifiers.recur(n_distinct, n_present))
     return _varying(read_as(cells, "category", notes))

@@ -16,9 +16,12 @@ from vicinal.data.columns.numerals import (
     CURRENCY,
     SECONDS,
     Numeral,
+    are_durations,
+    common_phrase,
     fits_unit,
     parse_duration,
     parse_numeral,
+    parse_with_phrase,
 )
 from vicinal.data.columns.spelling import is_missing_number
 from vicinal.data.dataset import NumberColumn
@@ -34,8 +37,11 @@ _MOST_NUMBERED_LEVELS = 10
 _MOST_WORDS, _MOST_UNITS = 3, 5
 _OTHER_MARK = {".": ",", ",": "."}
 _TRUTHS = {"true": Numeral(1, 1), "false": Numeral(0, 0)}
-_MISSING_CODE = re.compile(r"-?9+[789](?:\.9+)?|-[78]{3,}|-3276[78]|32767|65535|.*e\+(?:20|3\d)")
-_RANGES_AWAY = 5
+_MISSING_CODE = re.compile(
+    r"-?9+[789](?:\.9+)?|-999\.25|-?([78])\1{2,}|-3276[78]|32767|65535|-214748364[78]|.*e\+(?:20|3\d)"
+)
+# How many ranges of the other values away a code must lie. A high one is more often a true value.
+_RANGES_BELOW, _RANGES_ABOVE = 1, 3
 
 
 class Numbers(NamedTuple):
@@ -83,10 +89,10 @@ def settle(cells: Cells, numbers: Numbers, notes: list[str], cure: str | None) -
         notes.append(f"Words in column {cells.name!r} count as missing numbers ({count}).")
     if codes := missing_codes(cells, numbers):
         column = replace(column, missing=tuple(repr(code).removesuffix(".0") for code in codes))
+        count = counted(np.isin(numbers.values, codes).sum(), "row")
         notes.append(
-            f"In column {cells.name!r}, {listing(column.missing)} lies far from all other values "
-            f"and was taken as missing ({counted(np.isin(numbers.values, codes).sum(), 'row')}). "
-            "--missing '' keeps it as a number."
+            f"Column {cells.name!r} holds {listing(column.missing)}, far from all other values. "
+            f"Such cells count as missing ({count}). --missing '' keeps them as numbers."
         )
     return numbers._replace(column=column, values=without_codes(numbers.values, codes))
 
@@ -126,7 +132,7 @@ def missing_codes(cells: Cells, numbers: Numbers) -> list[float]:
     if cells.origin.file_format.missing == ():
         return []
     extremes = [np.fmin.reduce(numbers.values), np.fmax.reduce(numbers.values)]
-    if not any(map(_looks_like_code, extremes)):
+    if not any(map(looks_like_code, extremes)):
         return []
     # A part of the values has a smaller range, so a code that is near those is near them all.
     part = np.append(numbers.values[:: 1 + len(numbers.values) // 1000], extremes)
@@ -135,15 +141,17 @@ def missing_codes(cells: Cells, numbers: Numbers) -> list[float]:
 
 def _far_codes(numbers: Floats) -> list[float] | None:
     values = np.unique(numbers[~np.isnan(numbers)]).tolist()
-    ends = {each for each in values[:3] + values[-3:] if _looks_like_code(each)}
+    ends = {each for each in values[:3] + values[-3:] if looks_like_code(each)}
     if len(others := [each for each in values if each not in ends]) < 2:
-        return None
+        return [code for code in ends if others and code < 0 <= others[0]] or None
     low, high = others[0], others[-1]
-    reach = _RANGES_AWAY * (high - low)
-    return sorted(code for code in ends if code < 0 <= low or not low - reach < code < high + reach)
+    are_prices = sum(f"{each:g}".endswith("9") for each in others[:100]) > len(others[:100]) / 2
+    lowest = -1e-9 if low >= 0 else low - _RANGES_BELOW * (high - low)
+    highest = np.inf if are_prices else high + _RANGES_ABOVE * (high - low)
+    return sorted(code for code in ends if not lowest <= code <= highest)
 
 
-def _looks_like_code(value: float) -> bool:
+def looks_like_code(value: float) -> bool:
     return bool(_MISSING_CODE.fullmatch(f"{value:.7g}" if abs(value) < 1e6 else f"{value:.15g}"))
 
 
@@ -191,6 +199,11 @@ def are_whole(values: Floats) -> bool:
 def _written_numbers(cells: Cells, known: NumberColumn | None) -> Numbers:
     positions, texts = cells.distinct()
     parsed = [parse_numeral(text) for text in texts]
+    if phrase := known.unit if known else common_phrase(texts):
+        parsed = [
+            each or parse_with_phrase(text, phrase)
+            for each, text in zip(parsed, texts, strict=True)
+        ]
     words = [i for i, text in enumerate(texts) if not parsed[i] and not is_missing_number(text)]
     units = Counter(numeral.unit for numeral in parsed if numeral)
     unit = known.unit if known else _commonest_unit(units)
@@ -201,7 +214,7 @@ def _written_numbers(cells: Cells, known: NumberColumn | None) -> Numbers:
         for i in strays:
             fitting[i] = parse_duration(texts[i]) if unit == SECONDS else None
             fitting[i] = fitting[i] or _TRUTHS.get(texts[i].casefold())
-    elif strays and all(parse_duration(text) for text in texts if not is_missing_number(text)):
+    elif strays and are_durations([text for text in texts if not is_missing_number(text)]):
         fitting, unit = [parse_duration(text) for text in texts], SECONDS
         remarks.append(f"Column {cells.name!r} holds durations, which were read as seconds.")
     is_stray = np.zeros(len(texts), bool)
@@ -246,24 +259,32 @@ def _are_meant(numbers: Numbers, n_numerals: int, units: Counter[str], words: li
     if not are_few and numbers.share() >= 0.9:
         return True
     # Amounts in several units, or with a few words that recur. Seats such as 12A are neither.
-    are_codes = len(units) > _MOST_UNITS or any(
-        re.fullmatch("[a-fA-F]", each) for each in {*units} - {"B"}
-    )
+    letters = (each for each in units if re.fullmatch("[^kKMBmgsdh]", each) and each.isalpha())
+    are_codes = len(units) > _MOST_UNITS or any(letters)
     are_many = units.total() > 2 * _MOST_NUMBERED_LEVELS
     return are_many and not are_codes and len(words) <= max(_MOST_WORDS, units.total() // 10)
 
 
 def _are_ticked_boxes(texts: Collection[str]) -> bool:
-    """Recognize answers such as 1,3 that list options, most of which also occur alone."""
+    """Recognize answers such as 1,3 that list options. Decimals would have 2,2 or 3,1 too."""
     answers = [text for text in texts if not is_missing_number(text)]
-    if not all(re.fullmatch(r"[1-9]\d?(,[1-9]\d?)*", text) for text in answers):
+    if not all(re.fullmatch(r"(0|[1-9]\d{0,2})(,[1-9]\d{0,2})*", text) for text in answers):
         return False
-    lists = [text.split(",") for text in answers if "," in text]
+    lists = [[*map(int, text.split(","))] for text in answers if "," in text]
+    if (
+        len(lists) < 2
+        or any(len({*each}) < len(each) for each in lists)
+        or all(each[1:] == [5] for each in lists)
+    ):
+        return False
     options = {option for each in lists for option in each}
-    if len(lists) < 2 or len(options & {*answers}) < 0.6 * len(options):
-        return False
-    are_halves = all(each[1:] == ["5"] for each in lists)
-    return not are_halves and all(len({*each}) == len(each) for each in lists)
+    are_counted = len(options) > 0.8 * (max(options) - min(options) + 1)
+    are_rising = (
+        all(each == sorted(each) for each in lists) and len({each[0] for each in lists}) > 1
+    )
+    return {*map(str, options)} <= {*answers} or (
+        are_counted and (are_rising or max(map(len, lists)) > 2)
+    )
 
 
 def shows_decimal_commas(texts: Collection[str]) -> bool:
@@ -301,9 +322,10 @@ def _decimal_mark(
         return decimal if not shown or decimal in shown else None
     if shown:
         return shown.pop() if len(shown) == 1 else None
-    # Whoever writes 1.900 for 1.9 also writes 850.000, and no price has three decimals in euros.
-    whole = (each.point or 0 for each in numerals if not each.marks)
-    groups = any(10 <= abs(each) < 1000 and not _looks_like_code(each) for each in whole)
+    # Beside 850, 1.900 is more likely 1900 than 1.9, and no price has three decimals in euros.
+    whole = [each.point or 0 for each in numerals if not each.marks]
+    dotted = np.median([abs(each.point or 0) for each in numerals if each.marks] or np.inf)
+    groups = any(max(10, 2 * dotted) <= abs(v) < 1000 and not looks_like_code(v) for v in whole)
     return None if mark == "." and (groups or any(e.unit == "€" for e in numerals)) else usual
 
 

@@ -3,12 +3,14 @@
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from vicinal.data.columns.spelling import is_missing_number
 from vicinal.data.table import StoredNumber
 
 SECONDS = "s"
-CURRENCY = re.compile(r"[A-Z]{0,2}\$|[€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?")
+CURRENCY = re.compile(r"[A-Z]{0,2}\$|[€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|(?:Rs|kr)\.?|zł")
 _NUMERAL = re.compile(
     r"(?P<limit>(?:[<>]=?|[≤≥~≈]) ?)?(?P<bracket>\()?(?P<sign>[-+])?"
     rf"(?:(?P<currency>{CURRENCY.pattern}) ?(?P<inner_sign>-)?)?"
@@ -23,10 +25,11 @@ _WITH_POINT = re.compile(_GROUPED.format(",") + r"(?:\.\d*)?|\.\d+")
 _WITH_COMMA = re.compile(_GROUPED.format(r"\.") + r"(?:,\d+)?|,\d+")
 _AMOUNT = r"(\d+(?:\.\d+)?)"
 _DURATION = re.compile(
-    rf"(?=.*\d)p?(?:{_AMOUNT} ?d(?:ays?)?,? ?)?t?(?:(\d+):([0-5]\d):{_AMOUNT}|"
+    rf"(?=.*\d)p?(?:(-?\d+(?:\.\d+)?) ?d(?:ays?)?,? ?\+?)?t?(?:(\d+):([0-5]\d):{_AMOUNT}|"
     rf"(?:{_AMOUNT} ?h(?:ours?|rs?)?,? ?)?(?:{_AMOUNT} ?m(?:ins?|inutes?)?,? ?)?"
     rf"(?:{_AMOUNT} ?s(?:ecs?|econds?)?)?)"
 )
+_ALMOST_A_NUMBER = re.compile(r"\W{0,2}\d[\W\d]{0,20}(?:[^\W\d]{1,3}[\W\d]{1,6}){0,2}[^\W\d]{0,4}")
 _SECONDS_IN = (86_400, 3600, 60, 1, 3600, 60, 1)
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 _LONGEST_NUMERAL = 400
@@ -86,6 +89,36 @@ def parse_duration(text: str) -> Numeral | None:
         return None
     seconds = sum(float(n) * size for n, size in zip(parts.groups("0"), _SECONDS_IN, strict=True))
     return Numeral(seconds, seconds, SECONDS, could_be_code=True)
+
+
+def are_durations(texts: Sequence[str]) -> bool:
+    """With no hours or seconds beside it, the m of 10d and 3m may be months."""
+    return all(map(parse_duration, texts)) and bool(
+        re.search(r"(?i)\d ?[hs:]|min", " ".join(texts))
+    )
+
+
+def common_phrase(texts: Sequence[str]) -> str:
+    """Find the words that follow the number in each of many cells, as in 12 sq ft or 8.3/10."""
+    present = [text for text in texts if not is_missing_number(text)]
+    parts = (
+        re.fullmatch(r"\W{0,3}\d[\d.,]* ?([^\d.,].{1,24})", present[0]) if present[10:] else None
+    )
+    return parts[1] if parts and all(text.endswith(parts[1]) for text in present) else ""
+
+
+def parse_with_phrase(text: str, unit: str) -> Numeral | None:
+    """Read a number before a phrase. A stored `unit` also has any currency sign in front."""
+    phrase = CURRENCY.sub("", unit, count=1) if CURRENCY.match(unit) else unit
+    numeral = parse_numeral(text.removesuffix(phrase).rstrip()) if text.endswith(phrase) else None
+    return numeral and numeral._replace(unit=numeral.unit + phrase)
+
+
+def look_like_numbers(texts: Sequence[str]) -> bool:
+    """Recognize many amounts in a form that cannot be read, such as 5'11", 10-20 or 3.1 ± 0.2."""
+    return len(texts) > 20 and sum(map(bool, map(_ALMOST_A_NUMBER.fullmatch, texts))) > 0.9 * len(
+        texts
+    )
 
 
 def fits_unit(unit: str, column_unit: str) -> bool:

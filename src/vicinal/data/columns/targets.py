@@ -22,7 +22,7 @@ from vicinal.data.columns.numbers import (
     read_numbers,
     settle,
 )
-from vicinal.data.columns.numerals import parse_numeral
+from vicinal.data.columns.numerals import look_like_numbers, parse_numeral
 from vicinal.data.columns.spelling import (
     TRUTHS,
     find_levels,
@@ -52,8 +52,8 @@ def guess_task(cells: Cells, notes: list[str]) -> Task:
     are_many = len(distinct) > _MOST_NUMBERED_CLASSES
     # Such a column passes as categories, but as a target it would make each amount a class.
     if not (numbers.are_meant or (are_many and numbers.strays.any() and numbers.share() >= 0.5)):
-        if not numbers.share() and len(cells.distinct()[1]) > _MOST_NUMBERED_CLASSES:
-            _check_not_times(cells)
+        if len(texts := cells.distinct()[1]) > _MOST_NUMBERED_CLASSES and not numbers.share():
+            _check_not_amounts(cells, texts)
         return "classification"
     check_numbers(cells, numbers, _AS_CLASSES)
     if len(distinct) <= 2 or has_leading_zeros(cells, digits=2):
@@ -87,6 +87,11 @@ def read_training_targets(
             raise InputError(
                 f"The label {str(cells.values[numbers.strays.argmax()])!r} in {cells.origin.name} "
                 "is not a number. Name each folder by its quantity, or leave out --task regression."
+            )
+        if small := [f"{code:g}" for code in missing_codes(cells, numbers) if 0 < code < 100]:
+            raise InputError(
+                f"The target {cells.name!r} holds {small[0]}, far above its other values. Give "
+                f"--missing {small[0]} if that stands for no value, or --missing '' if it is one."
             )
         read = settle(cells, numbers, notes, _AS_CLASSES).column
         target = Target(
@@ -196,10 +201,11 @@ def _has_negative_codes(cells: Cells, numbers: Numbers) -> bool:
     return numbers.are_meant and max(missing_codes(cells, numbers), default=0) < 0
 
 
-def _check_not_times(cells: Cells) -> None:
-    if holds_dates(cells):
+def _check_not_amounts(cells: Cells, texts: list[str]) -> None:
+    has_fractions = any(re.search(r"\d\.\d+\D+\d+\.\d", text) for text in texts[:10])
+    if holds_dates(cells) or (has_fractions and look_like_numbers(texts)):
         raise InputError(
-            f"{cells.cite((cells.values != '').argmax())}, and a date or clock time cannot be "
+            f"{cells.cite((cells.values != '').argmax())}, and a date, time or range cannot be "
             f"averaged. Write the target as a number, or as in 1h 30m or 01:30:00{_AS_CLASSES}."
         )
 
@@ -215,7 +221,7 @@ def _class_spellings(cells: Cells, notes: list[str]) -> list[str]:
         (first, most), *others = group.most_common()
         least = max(_FEWEST_OF_A_SPELLING, _RARE_SPELLING * most)
         common = [text for text, count in others if count >= least]
-        if key not in TRUTHS and any(
+        if key not in TRUTHS.values() and any(
             t.split() != first.split() and t.casefold() == first.casefold() for t in common
         ):
             apart.append([*group])
@@ -223,6 +229,11 @@ def _class_spellings(cells: Cells, notes: list[str]) -> list[str]:
         else:
             merged += [[*group]] if others else []
             labels.append(first)
+    sizes = np.bincount(positions)
+    if cells.origin.written and sizes[positions[0]] == 1 == np.count_nonzero(sizes < 10):
+        notes.append(
+            f"Only {cells.origin.place(0)} has its label. If it holds headings, remove it."
+        )
     if merged:
         notes.append(f"The labels {listing(merged[0])} were read as one class, and any like them.")
     if apart:

@@ -15,7 +15,7 @@ from vicinal.data.columns.spelling import is_missing_number
 from vicinal.data.table import Cells
 
 _LIST = re.compile(r"(?:\w*\()?([\[({].*?[\])}])(?:, ?\w+=[^()]*)?\)?", re.DOTALL)
-_PUNCTUATION = str.maketrans(dict.fromkeys("[](){},;|", " "))
+_PUNCTUATION = str.maketrans(dict.fromkeys("[](){},;|'\"", " "))
 _SAMPLED_CELLS = 30
 # Fewer whole numbers with no brackets are more often a phone number, a date or ticked boxes.
 _FEWEST_BARE_WHOLE_NUMBERS = 8
@@ -35,7 +35,9 @@ def vector_width(cells: Cells) -> int | None:
     width, count = Counter(map(len, lists)).most_common(1)[0]
     # Whole numbers in lists of many lengths are tags. Measurements are refused for it later.
     has_fractions = any((each != each.round()).any() for each in lists)
-    return width if width and (has_fractions or count > 0.8 * len(lists)) else None
+    # A few short lists that recur are categories, such as the bins [0, 10] and [10, 20].
+    are_labels = width < 2 or (width == 2 and len({*sample}) < len(sample) / 2)
+    return width if not are_labels and (has_fractions or count > 0.8 * len(lists)) else None
 
 
 def read_vectors(cells: Cells, width: int) -> NDArray[Any]:
@@ -64,7 +66,7 @@ def read_vectors(cells: Cells, width: int) -> NDArray[Any]:
 
 
 def _is_list(text: str) -> bool:
-    if parse_numeral(text):  # 1,234.5 or (12)
+    if parse_numeral(text) or text[0] + text[-1] in ("(]", "[)"):  # 1,234.5, (12) or an interval
         return False
     n_parts = len(text.translate(_PUNCTUATION).split())
     has_fractions = n_parts > 1 and re.search(r"\d\.\d.*[\s,;|]|[\s,;|].*\d\.\d", text[:200])
@@ -75,6 +77,8 @@ def _parsed(text: str) -> NDArray[np.float64] | None:
     if wrapped := text[:1].isalpha() and _LIST.fullmatch(text):  # array([1, 2], dtype=float32)
         text = wrapped[1]
     text = re.sub(r"np\.\w+|\.\.\.", "", text) if "np." in text or "..." in text else text
+    if "." not in text and ", " not in text and re.search(r"\d,\d+[; ]+-?\d", text):
+        text = text.replace(",", ".")  # [1,5; 2,25]
     text = text.replace("None", "nan").replace("null", "nan")
     try:
         return np.array(text.translate(_PUNCTUATION).split(), np.float64)

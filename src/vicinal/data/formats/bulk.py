@@ -104,16 +104,17 @@ def _parse(
 
     is_exact = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
     options = dialect | ({} if is_exact else {"float_precision": "round_trip"})
-    floats = {j: np.float64 for j, kind in enumerate(kinds) if kind in ("integer", "float")}
-    options |= {"keep_default_na": False, "na_values": dict.fromkeys(floats, BLANKS)}
+    numeric = {j for j, kind in enumerate(kinds) if kind in ("integer", "float")}
+    options |= {"keep_default_na": False, "na_values": dict.fromkeys(numeric, BLANKS)}
     # pandas is quickest with text that it finds to be text. Any other is parsed again as such.
-    types: dict[int, Any] = floats | {j: object for j, k in enumerate(kinds) if k == "numeral"}
+    named = {"float": np.float64, "numeral": object}
+    types: dict[int, Any] = {j: named[kind] for j, kind in enumerate(kinds) if kind in named}
 
     def parse(span: tuple[int, int]) -> list[Any]:
         block, asked = io.BytesIO(content[span[0] : span[1]]), dict(types)
         frame = pd.read_csv(block, header=None, dtype=asked, low_memory=False, **options)
         is_text = pd.api.types.is_string_dtype
-        if changed := [j for j, cells in frame.items() if j not in asked and not is_text(cells)]:
+        if changed := [j for j in {*frame} - numeric - {*asked} if not is_text(frame[j])]:
             types.update(dict.fromkeys(changed, object))
             return parse(span)
         return [_part(cells, kind) for kind, (_, cells) in zip(kinds, frame.items(), strict=True)]
@@ -129,8 +130,12 @@ def _parse(
 
 
 def _part(cells: Any, kind: str) -> Any:
+    if kind == "integer" and not (
+        cells.dtype.kind == "i" or (cells.dtype.kind == "f" and cells.hasnans)
+    ):
+        raise ValueError("a cell such as 1.000 or a word is among the integers")
     if kind in ("integer", "float"):
-        return cells.to_numpy()
+        return cells.to_numpy(np.float64)
     if kind == "category":
         return cells.factorize()
     return np.array([*map(str.strip, cells.tolist())], object if kind == "text" else StringDType())

@@ -12,7 +12,7 @@ from typing import Any
 import clevercsv
 
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted
+from vicinal.base.wording import counted, numbered
 from vicinal.data.columns.spelling import name_key
 from vicinal.data.formats.bulk import read_in_bulk
 from vicinal.data.formats.grid import read_grid
@@ -28,7 +28,7 @@ _MOST_TITLE_LINES = 10
 _ROW_NAME = re.compile(r'"[^"]*"[,;| ]|[^\t]*\t')
 # The sniffer's time grows with the square of a cell's length.
 _LONG_CELL = re.compile(r'(?<=")[^"]{200,}(?="(?:[,;\t| ]|$))|[^,;\t|" ]{60,}')
-_ALIGNED_NUMBERS = re.compile(r"(?<!\S)-?\d+(?:\.\d+ +| {2,})-?[\d.]+(?!\S)")
+_ALIGNED_NUMBERS = re.compile(r"(?<!\S)-?\d+(?:(?:\.\d+ +| {2,})-?[\d.]+| -?\d\d?(?:\.\d+)?)(?!\S)")
 
 
 def read_delimited(content: bytes, origin: Origin, expected: Expected, notes: list[str]) -> Table:
@@ -52,14 +52,15 @@ def read_delimited(content: bytes, origin: Origin, expected: Expected, notes: li
     )
     is_quoted = separator != "\t" or _quotes_enclose_cells(content, n_skipped, origin)
     quoting = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+    spanning: list[Record] = []
     return read_grid(
-        _records(content, n_skipped, origin, quoting),
+        _records(content, n_skipped, origin, quoting, spanning),
         n_lines,
         origin,
         expected,
         notes,
         partial(read_in_bulk, content, n_lines, quoting, expected.verbatim),
-        partial(_check_quotes, origin) if is_quoted and b'"' in content else None,
+        partial(_check_quotes, origin, spanning, notes),
     )
 
 
@@ -148,7 +149,7 @@ def _has_stray_quote(lines: list[str]) -> bool:
 
 def _quotes_enclose_cells(content: bytes, n_skipped: int, origin: Origin) -> bool:
     """Tell whether a tab-separated file is quoted. In many, quotation marks are just text."""
-    records = _records(content, n_skipped, origin, csv.QUOTE_MINIMAL) if b'"' in content else ()
+    records = _records(content, n_skipped, origin, csv.QUOTE_MINIMAL, []) if b'"' in content else ()
     try:
         # Two stray marks that happen to pair up would swallow the rows between them.
         return not any("\n" in cell and "\t" in cell for _, fields in records for cell in fields)
@@ -156,23 +157,32 @@ def _quotes_enclose_cells(content: bytes, n_skipped: int, origin: Origin) -> boo
         return False
 
 
-def _check_quotes(origin: Origin, record: Record, layout: Layout) -> None:
-    """Refuse a cell of several lines if those would each be a row of the table."""
-    line, fields = record
-    separator = origin.separator or ","
-    if "\n" not in (whole := separator.join(fields)):
-        return
-    rows = [[*map(str.strip, each.split(separator))] for each in whole.split("\n") if each]
-    if all(len(row) == layout.width and layout.body.holds(row) for row in rows):
-        raise InputError(
-            f"{origin.name}, line {line}: a quotation mark opens a cell that takes in the rows up "
-            f"to line {line + whole.count(chr(10))}. Remove the stray marks, or double them "
-            'inside a quoted cell, as in "12"" pipe".'
+def _check_quotes(origin: Origin, spanning: list[Record], notes: list[str], layout: Layout) -> None:
+    """Refuse a cell of several lines if those are rows of the table, and note it if they may be."""
+    doubted = []
+    for line, lines in spanning:
+        rows = [[*map(str.strip, each.split(origin.separator))] for each in lines if each]
+        rows = [row for row in rows if len(row) == layout.width]
+        if len(rows) < max(2, len(lines) / 2):
+            continue
+        doubted.append(line)
+        if sum(map(layout.body.fits, rows)) > max(1, 0.6 * len(lines)):
+            raise InputError(
+                f"{origin.name}, line {line}: a quotation mark opens a cell that takes in the rows "
+                f"up to line {line + len(lines) - 1}. Remove the stray marks, or double them "
+                'inside a quoted cell, as in "12"" pipe".'
+            )
+    if len(doubted) > len(spanning) / 2:
+        notes.append(
+            f"Quoted cells in {origin.name} span lines that look like rows, from "
+            f"{numbered('line', doubted, 5)} on. If they are rows, remove the quotation marks."
         )
 
 
-def _records(content: bytes, n_skipped: int, origin: Origin, quoting: Any) -> Iterator[Record]:
-    """Yield each record, with the line on which it starts."""
+def _records(
+    content: bytes, n_skipped: int, origin: Origin, quoting: Any, spanning: list[Record]
+) -> Iterator[Record]:
+    """Yield each record and its first line. The lines of one that has several go to `spanning`."""
     name, separator = origin.name, origin.separator or ","
     lines = islice(read_lines(content, name), n_skipped, None)
     # The strict parser refuses spaces after a closing quotation mark.
@@ -183,6 +193,8 @@ def _records(content: bytes, n_skipped: int, origin: Origin, quoting: Any) -> It
     line = n_skipped + 1
     try:
         for fields in reader:
+            if n_skipped + reader.line_num > line:
+                spanning.append((line, separator.join(fields).split("\n")))
             yield line, [*map(str.strip, fields)]
             line = n_skipped + reader.line_num + 1
     except csv.Error as error:

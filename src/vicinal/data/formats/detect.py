@@ -27,7 +27,7 @@ from vicinal.data.formats.frames import check_has_rows, only_column, wrap, wrap_
 from vicinal.data.formats.json import read_json
 from vicinal.data.formats.parquet import parquet_parts, read_parquet, read_parts
 from vicinal.data.formats.text import as_utf8
-from vicinal.data.formats.toolkits import ARFF_START, LIBSVM_START, read_arff, read_libsvm
+from vicinal.data.formats.toolkits import ARFF_START, is_libsvm, read_arff, read_libsvm
 from vicinal.data.options import Expected, FileFormat
 from vicinal.data.table import Array, Cells, Origin, Source, Table
 
@@ -165,7 +165,7 @@ def _read(
         return read_json(content, origin, expected, notes)
     if ARFF_START.match(content, 0, _SNIFFED_BYTES):
         return read_arff(content, origin, notes)
-    if not file_format.separator and LIBSVM_START.match(content, 0, _SNIFFED_BYTES):
+    if not file_format.separator and is_libsvm(content[:_SNIFFED_BYTES], expected):
         return read_libsvm(content, origin, expected, notes)
     return read_delimited(content, origin, expected, notes)
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import IO, Any
 
 from vicinal.base.errors import InputError
@@ -72,7 +73,7 @@ def read_workbook(stream: IO[bytes], size: int, origin: Origin, expected: Expect
 def _choose_sheet(book: Any, origin: Origin, expected: Expected, notes: list[str]) -> Any:
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
-    load = book.get_sheet_by_name
+    load = partial(book.get_sheet_by_name, load_merged_cells=True)
     sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
     names, asked = [each.name for each in sheets], origin.file_format.sheet
     if asked is not None:

@@ -48,7 +48,7 @@ def wrap_array(values: NDArray[Any], name: str) -> Source:
     if values.ndim > 2 or values.dtype.kind not in "OSUT":
         raise InputError(f"{name} holds values of type {values.dtype}. Give real numbers or text.")
     columns = values.reshape(len(values), -1).T
-    cells = (Cells(str(i), _plain_values(each), origin) for i, each in enumerate(columns, 1))
+    cells = (_object_cells(str(i), each, origin) for i, each in enumerate(columns, 1))
     return Table(tuple(cells), origin, has_header=False)
 
 
@@ -115,7 +115,12 @@ def _is_from(library: str, data: Any, kind: str) -> bool:
 
 def _as_array(data: Any, name: str) -> NDArray[Any]:
     if np.ma.isMaskedArray(data):
-        return np.ma.filled(data.astype(np.float64), np.nan)
+        if not np.ma.is_masked(data):
+            return np.asarray(data)
+        is_float = data.dtype.kind == "f" or (data.ndim > 1 and data.dtype.kind in "biu")
+        return np.where(
+            np.ma.getmaskarray(data), np.nan, data.data if is_float else data.data.astype(object)
+        )
     # As fixed-width text, every cell would be as long as the longest.
     rows = data if isinstance(data, list | tuple) else ()
     cells = (
@@ -184,8 +189,6 @@ def _wrap_polars(frame: Any, name: str) -> Table:
 
 
 def _series_cells(name: str, series: Any, origin: Origin) -> Cells:
-    import pandas as pd
-
     if series.dtype.kind == "m":
         series = series.dt.total_seconds()
     if series.dtype.kind == "M":
@@ -194,20 +197,27 @@ def _series_cells(name: str, series: Any, origin: Origin) -> Cells:
         return Cells(name, np.where(written == "NaT", "", written).astype(StringDType()), origin)
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
         return Cells(name, series.to_numpy(), origin)
-    objects = series.to_numpy(dtype=object)
-    given_as = pd.api.types.infer_dtype(objects[~pd.isna(objects)])
-    return Cells(name, _plain_values(objects), origin, series.dtype == "category", given_as)
+    return _object_cells(name, series.to_numpy(dtype=object), origin, series.dtype == "category")
 
 
-def _plain_values(values: NDArray[Any]) -> NDArray[Any]:
-    """Turn objects into numbers or vectors where they all are such, and otherwise into text."""
+def _object_cells(
+    name: str, values: NDArray[Any], origin: Origin, is_category: bool = False
+) -> Cells:
     if values.dtype.kind == "S":
         values = np.strings.decode(values, "utf-8", "replace")
     if values.dtype.kind != "O":
-        return np.strings.strip(values.astype(StringDType()))
+        return Cells(name, np.strings.strip(values.astype(StringDType())), origin)
     import pandas as pd
 
     missing = pd.isna(values)
+    given_as = pd.api.types.infer_dtype(values[~missing])
+    return Cells(name, _plain_values(values, missing), origin, is_category, given_as)
+
+
+def _plain_values(values: NDArray[Any], missing: NDArray[np.bool_]) -> NDArray[Any]:
+    """Turn objects into numbers or vectors where they all are such, and otherwise into text."""
+    import pandas as pd
+
     if (matrix := _stacked(values[~missing])) is not None:
         vectors = np.full(
             (len(values), matrix.shape[1]), np.nan, np.result_type(matrix, np.float32)
@@ -227,7 +237,8 @@ def _stacked(cells: NDArray[Any]) -> NDArray[Any] | None:
     if not len(cells) or isinstance(cells[0], str) or not hasattr(cells[0], "__len__"):
         return None
     with suppress(ValueError, TypeError):
-        if (matrix := np.array(cells.tolist())).dtype.kind in "biuf" and matrix.size:
+        rows = [each.toarray() if hasattr(each, "toarray") else each for each in cells]
+        if (matrix := np.array(rows)).dtype.kind in "biuf" and matrix.size:
             return matrix.reshape(len(cells), -1)
     return None
 

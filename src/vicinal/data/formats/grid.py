@@ -11,6 +11,8 @@ from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.data import limits
 from vicinal.data.columns.numbers import shows_decimal_commas
+from vicinal.data.columns.numerals import parse_numeral
+from vicinal.data.columns.spelling import is_missing_number
 from vicinal.data.formats.layout import Layout, Record, data_rows, find_layout
 from vicinal.data.options import Expected
 from vicinal.data.table import Cells, Origin, Table, distinct_names
@@ -27,31 +29,31 @@ def read_grid(
     expected: Expected,
     notes: list[str],
     read_fast: Callable[[Layout, Origin], list[Cells] | None] = lambda *_: None,
-    check: Callable[[Record, Layout], None] | None = None,
+    check: Callable[[Layout], None] = lambda _: None,
 ) -> Table:
     """Find the table among the records, noting what is left out. `origin` has no lines yet.
 
-    `read_fast` may give the columns of a table that is nothing but rows. Otherwise `check` sees
-    each row.
+    `read_fast` may give the columns of a table that is nothing but rows. `check` is called once
+    the records have been read.
     """
     head = _first_records(records, origin)
     layout = find_layout([record for record in head if any(record[1])], origin, expected, notes)
     limits.check_count(origin.name, layout.width * most_rows, limits.MOST_CELLS, "cells")
-    if any(
-        map(shows_decimal_commas, layout.body.seen)
-    ):  # That can raise a doubt, but settles none.
-        origin = replace(origin, usual_marks="")
+    # Another column can raise a doubt about a mark, though it never settles one.
+    marks = "" if any(map(shows_decimal_commas, layout.body.seen)) else origin.usual_marks
+    has_words = any(map(str.isalnum, "".join(chain(*layout.heading_rows[1:]))))
+    said = replace(origin.file_format, has_subheadings=has_words)
+    origin = replace(origin, usual_marks=marks, file_format=said)
     first = layout.records[0][0] if layout.records else np.inf
     if not layout.header and layout.records:  # It may have been padded.
         head = [layout.records[0] if line == first else (line, cells) for line, cells in head]
     below = (record for record in head if record[0] >= first)
     with progress.task(f"Reading {origin.name}", most_rows) as advance:
         rows = data_rows(chain(below, records), layout, origin, notes)
-        if check:
-            rows = (row for row in rows if not check(row, layout))
         columns = read_fast(layout, origin) or _gather(
             rows, most_rows, layout.width, origin, advance
         )
+    check(layout)
     if not len(columns[0].stored):
         raise InputError(f"{origin.name} has a header and no rows. Add one row for each example.")
     header = layout.header or [""] * len(columns)
@@ -60,7 +62,7 @@ def read_grid(
         if not (columns[-1].is_text and (columns[-1].values == "").all()):
             break
         columns.pop()
-    if _ends_with_total(columns[0]):
+    if _ends_with_total(columns):
         notes.append(f"Skipped the totals in {columns[0].origin.place(-1)}.")
         columns = [cells.take(np.arange(len(cells.stored) - 1)) for cells in columns]
     names = distinct_names(layout.header or [str(i + 1) for i in range(len(columns))])
@@ -101,7 +103,13 @@ def _gather(
     return [Cells("", column[:end], origin) for column in columns]
 
 
-def _ends_with_total(first: Cells) -> bool:
-    label = str(first.take(np.array([-1])).values[0])
-    is_total = len(first.stored) > 2 and label.casefold().rstrip(":") in _TOTALS
-    return is_total and np.count_nonzero(first.values == label) == 1
+def _ends_with_total(columns: list[Cells]) -> bool:
+    """A last row headed "Total" sums up the others, unless it is a whole row with other words."""
+    if len(columns[0].stored) < 3:
+        return False
+    last = (str(cells.take(np.array([-1])).texts()[0]) for cells in columns)
+    if (label := next(last)).casefold().rstrip(":") not in _TOTALS:
+        return False
+    others = [*last]
+    is_row = all(others) and not all(is_missing_number(t) or parse_numeral(t) for t in others)
+    return not is_row and np.count_nonzero(columns[0].values == label) == 1

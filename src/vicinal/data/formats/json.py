@@ -76,6 +76,12 @@ def _rows(document: Any, name: str, expected: Expected, notes: list[str]) -> lis
         return document[tables[0]]
     if len(parts) > 1 and _is_list_of(list, parts) and len({*map(len, parts)}) == 1:
         return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
+    if (
+        _is_list_of(dict, parts)
+        and all(map(str.isdecimal, document))
+        and not all(map(str.isdecimal, parts[0]))
+    ):
+        return parts
     if not (_is_list_of(dict, parts) and all(part.keys() == parts[0].keys() for part in parts)):
         return [document]
     inner = parts[0]
@@ -86,6 +92,9 @@ def _rows(document: Any, name: str, expected: Expected, notes: list[str]) -> lis
         (not wanted & {*map(name_key, keys)}, all(map(str.isdecimal, keys)), len(keys))
         for keys in (document, inner)
     ]
+    if ranks[0][:2] == ranks[1][:2]:
+        side = "outer" if ranks[0] >= ranks[1] else "inner"
+        notes.append(f"The {side} keys of {name} were taken for its rows, since they are more.")
     if ranks[0] >= ranks[1]:
         return parts
     return [{heading: column[key] for heading, column in document.items()} for key in inner]

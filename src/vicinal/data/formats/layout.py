@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from collections.abc import Collection, Iterable, Iterator
+from itertools import accumulate, filterfalse
 from statistics import median_high
 from typing import NamedTuple
 
@@ -27,18 +27,19 @@ _RULE = re.compile(r"[-=_\N{EN DASH}\N{EM DASH}]*")
 class Body:
     """What the columns hold in some rows of data, by which other records are judged."""
 
-    def __init__(self, records: list[Record], width: int) -> None:
-        rows = [fields for _, fields in records if len(fields) == width]
-        self._rows = rows = rows[max(1, min(_MOST_HEADER_ROWS, len(rows) // 2)) :]
+    def __init__(self, records: list[Record], width: int, missing: Collection[str]) -> None:
+        self._missing = missing
+        self._rows = [fields for _, fields in records if len(fields) == width][1:]
+        top = min(_MOST_HEADER_ROWS, len(self._rows)) // 2  # These may be headings still.
         self.seen: list[Counter[str]] = []
         self.holds_values: list[bool] = []
-        self.repeats: list[float] = []
-        for column in zip(*rows, strict=True) if rows else [()] * width:
-            present = [text for text in column if not is_missing_number(text)]
-            sample = present[:: max(1, len(present) // _SAMPLED_CELLS)]
-            self.seen.append(Counter(present))
+        self.is_used: list[bool] = []
+        for column in zip(*self._rows, strict=True) if self._rows else [()] * width:
+            self.seen.append(Counter(filterfalse(is_missing_number, column)))
+            sample = [*filterfalse(is_missing_number, column[top:])]
+            sample = sample[:: max(1, len(sample) // _SAMPLED_CELLS)]
             self.holds_values.append(sum(map(_is_value, sample)) > 0.8 * len(sample))
-            self.repeats.append(len(present) / max(1, len(self.seen[-1])))
+            self.is_used.append(bool(sample))
 
     def fits(self, fields: list[str]) -> bool:
         """Tell whether any cell is a value among values, or also stands in another row."""
@@ -48,26 +49,18 @@ class Body:
         )
         return most > (most == 1 and fields in self._rows)
 
-    def holds(self, fields: list[str]) -> bool:
-        """Tell whether some cell is one that its column would hold, and at most one is none."""
-        columns = zip(fields, self.seen, self.holds_values, self.repeats, strict=True)
-        misfits = sum(
-            not is_missing_number(cell) and not _is_value(cell)
-            if values
-            else repeats >= 5 and cell not in seen
-            for cell, seen, values, repeats in columns
-        )
-        return misfits <= (len(fields) > 2) and self.fits(fields)
-
     def is_heading(self, fields: list[str]) -> bool:
-        """Recognize words above numbers, or above several columns of a few other words."""
+        """Recognize words above numbers, or phrases above several columns of shorter answers."""
         if self.fits(fields):
             return False
-        filled = [
-            j for j, cell in enumerate(fields[: len(self.seen)]) if not is_missing_number(cell)
-        ]
-        n_categories = sum(self.repeats[j] >= 5 for j in filled)
-        return n_categories > 1 or any(self.holds_values[j] for j in filled)
+        columns = zip(fields, self.seen, self.holds_values, strict=False)
+        n_phrases = 0
+        for cell, seen, holds_values in columns:
+            if holds_values and not is_missing_number(cell) and cell not in self._missing:
+                return True
+            answers = [text for text, count in seen.items() if count > 1]
+            n_phrases += " " in cell and len(cell) > max(map(len, answers), default=len(cell))
+        return n_phrases > 1
 
 
 class Layout(NamedTuple):
@@ -92,22 +85,10 @@ def find_layout(head: list[Record], origin: Origin, expected: Expected, notes: l
         # R gives row names no heading, and other writers end only data rows with a separator.
         first = [*first, ""] if all(not fields[-1] for _, fields in rest) else ["", *first]
     records = [(line, first), *rest]
-    body = Body(records, width)
-    if said.skip is None and said.header is not False and not _names_every_column(first, body):
-        # A title may have a date or a page number beside it.
-        below = (
-            i
-            for i, (_, fields) in enumerate(records[:_MOST_TITLE_ROWS])
-            if _names_every_column(fields, body)
-        )
-        at = next(below, 0)
-        # A heading that is merged downward stands in both rows of a header.
-        is_apart = not {*enumerate(records[at][1])} & {
-            (j, c) for j, c in enumerate(records[at - 1][1]) if c
-        }
-        are_sparse = all(len({*fields} - {""}) < max(3, width) for _, fields in records[:at])
-        if is_apart and are_sparse and body.is_heading(records[at][1]):
-            start, records = start + at, records[at:]
+    body = Body(records, width, said.missing or ())
+    if said.skip is None and said.header is not False:
+        at = _header_below([fields for _, fields in records[:_MOST_TITLE_ROWS]], body, expected)
+        start, records = start + at, records[at:]
     if start:
         where = numbered(origin.unit, [line for line, _ in head[:start]])
         title = next(filter(None, head[0][1]))
@@ -117,16 +98,21 @@ def find_layout(head: list[Record], origin: Origin, expected: Expected, notes: l
         header = first if said.header else _find_header(first, body, expected.header)
     if header is None:
         return Layout(width, None, [], records, body)
+    # New rows are not taken for headings where the training file had none, nor against the user.
+    is_single = (said.header and said.skip is not None) or (
+        expected.header and not expected.file_format.has_subheadings
+    )
     count = 1
     for line, fields in records[1:-1][: _MOST_HEADER_ROWS - 1]:
         is_rule = width > 1 and all(map(_RULE.fullmatch, fields))
-        if len(fields) != width or not (is_rule or body.is_heading(fields)):
+        if len(fields) != width or not (is_rule or (not is_single and body.is_heading(fields))):
             break
         count += 1
         place = f"{origin.name}, {origin.unit} {line}"
         if is_rule or _names_every_column(header, body):
             what = "dashes" if is_rule else "second row of headings"
-            notes.append(f"Skipped the {what} under the header in {place}.")
+            cure = f" If it is a row, give --header --skip {records[0][0] - 1}." * (not is_rule)
+            notes.append(f"Skipped the {what} under the header in {place}.{cure}")
         else:
             header = _joined(header, fields)
             notes.append(f"The headings in {place} were joined to those above them.")
@@ -222,9 +208,23 @@ def _after_titles(head: list[Record], width: int) -> int:
     return next((i for i in range(last) if not is_title(head[i][1], head[i + 1][1])), last)
 
 
+def _header_below(rows: list[list[str]], body: Body, expected: Expected) -> int:
+    """Find the header under a title that has a date or a page number beside it, or give 0."""
+    wanted = {*map(name_key, expected.headings)}
+    whole = [i for i, fields in enumerate(rows) if _names_every_column(fields, body)]
+    named = [i for i in whole if wanted and wanted <= {*map(name_key, rows[i])}]
+    at = [*named, *whole, 0][0]
+    are_sparse = named or all(len({*fields} - {""}) < max(3, len(rows[at])) for fields in rows[:at])
+    # A heading that is merged downward stands in both rows of a header.
+    is_merged = any(
+        cell and cell == above for cell, above in zip(rows[at], rows[at - 1], strict=False)
+    )
+    return at if are_sparse and not is_merged and body.is_heading(rows[at]) else 0
+
+
 def _names_every_column(fields: list[str], body: Body) -> bool:
     """Tell whether each column with data has a heading of its own. Row names need none."""
-    names = [cell for cell, seen in zip(fields, body.seen, strict=False) if seen]
+    names = [cell for cell, is_used in zip(fields, body.is_used, strict=False) if is_used]
     return len(fields) == len(body.seen) and all(names[1:]) and len({*names}) == len(names)
 
 
@@ -258,7 +258,7 @@ def _find_header(first: list[str], body: Body, expected: bool | None) -> list[st
         elif body.holds_values[j]:
             titled += 1
         else:
-            unseen += cell not in body.seen[j] and body.repeats[j] > 1
+            unseen += cell not in body.seen[j] and body.seen[j].total() > len(body.seen[j])
     if titled:
         return first if titled > recurring or titled >= numeric else None
     # Years may head columns, but fractions do not.

@@ -13,10 +13,16 @@ from vicinal.data.options import Expected
 from vicinal.data.table import Array, Origin, Table
 
 ARFF_START = re.compile(rb"(?i)(?:\s*%.*\n)*\s*@relation\b")
-LIBSVM_START = re.compile(
-    rb"(?:#.*\n|[-+\d.]+ *\n)*[-+\d.,eE]+(?:[ \t]+qid:\d+)?"
+_LIBSVM_START = re.compile(
+    rb"(?:[ \t]*(?:#.*|[-+\d.]+ *)?\n)*[ \t]*[-+\d.,eE]+(?:[ \t]+qid:\d+)?"
     rb"(?:[ \t]+\d+:[-+\d.eE]+)+[ \t]*(?:#|\n|$)"
 )
+
+
+def is_libsvm(head: bytes, expected: Expected) -> bool:
+    """With one pair on every line, the pairs are more likely clock times."""
+    has_pairs = expected.file_format.zero_based is not None or re.search(rb":\S+[ \t]+\d+:", head)
+    return bool(_LIBSVM_START.match(head) and has_pairs)
 
 
 def read_libsvm(content: bytes, origin: Origin, expected: Expected, notes: list[str]) -> Array:
@@ -37,6 +43,11 @@ def read_libsvm(content: bytes, origin: Origin, expected: Expected, notes: list[
     zero_based = has_zero or bool(zero_based)
     rows = rows if zero_based else rows[:, 1:]
     if rows.shape[1] > expected.width > 0:
+        if expected.sparse:  # Every distance of a search would be too short without them.
+            raise InputError(
+                f"{origin.name} has features beyond the {expected.width:,} of DATA. "
+                "Remove them, or name the last one in DATA too."
+            )
         notes.append(f"Left out the features of {origin.name} beyond the first {expected.width:,}.")
     rows.resize(len(labels), expected.width or rows.shape[1])
     lines = [

@@ -123,7 +123,6 @@ def schema_is_sound(schema: Schema) -> bool:
     read_as_numbers: list[Target | NumberColumn] = [schema.target, *schema.numbers]
     for column in read_as_numbers:
         texts += [column.unit, column.decimal, column.thousands, *column.missing]
-    texts += [code for column in schema.dates for code in column.missing]
     return (
         schema.target.task in get_args(Task)
         and all(isinstance(text, str) for text in texts)
