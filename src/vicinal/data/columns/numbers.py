@@ -173,7 +173,7 @@ def _plain_numbers(cells: Cells, known: NumberColumn | None) -> Numbers | None:
         )
     else:
         positions, texts = (
-            (cells.stored, cells.levels) if cells.levels else (slice(None), cells.texts())
+            (cells.stored, cells.levels) if cells.levels else (slice(None), cells.texts().tolist())
         )
         try:
             values = np.array([np.nan if text in BLANKS else float(text) for text in texts])

@@ -3,16 +3,18 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
+from typing import Any
 
 import numpy as np
 from numpy.dtypes import StringDType
+from numpy.typing import NDArray
 
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.data import limits
 from vicinal.data.columns.numbers import shows_decimal_commas
 from vicinal.data.columns.numerals import parse_numeral
-from vicinal.data.columns.spelling import is_missing_number
+from vicinal.data.columns.spelling import factorize, is_missing_number
 from vicinal.data.formats.layout import Layout, Record, data_rows, find_layout
 from vicinal.data.options import Expected
 from vicinal.data.table import Cells, Origin, Table, distinct_names
@@ -100,7 +102,15 @@ def _gather(
         end = span.stop
         advance(len(block))
     origin = replace(origin, lines=lines[:end])
-    return [Cells("", column[:end], origin) for column in columns]
+    return [_encoded(column[:end], origin) for column in columns]
+
+
+def _encoded(texts: NDArray[Any], origin: Origin) -> Cells:
+    """Number the texts of a column that has few, so that each is looked at once."""
+    if len({*texts[:_SAMPLED_RECORDS].tolist()}) > _SAMPLED_RECORDS / 2:
+        return Cells("", texts, origin)
+    positions, levels = factorize(texts)
+    return Cells("", positions, origin, levels=levels)
 
 
 def _ends_with_total(columns: list[Cells]) -> bool:

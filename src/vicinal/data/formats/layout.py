@@ -133,7 +133,8 @@ def data_rows(
             skipped["empty"] += [line] * bool(fields)
             after_gap = True
             continue
-        if layout.header and (fields + [""] * (width - len(fields)))[:width] in layout.heading_rows:
+        padded = fields if len(fields) == width else (fields + [""] * width)[:width]
+        if padded in layout.heading_rows:
             skipped["header"] += [*(above for above, _, _ in waiting), line]
             waiting.clear()
             continue
