@@ -11,6 +11,24 @@ from vicinal.search.rows import read_rows
 collect_ignore = ["real_models"]
 
 
+# The only tests that may skip on a Linux machine with every optional package.
+EXPECTED_SKIPS = ("the forced axes take seconds", "control groups are Linux's")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--strict-skips", action="store_true", help="fail on an unexpected skip")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if not (reporter and session.config.getoption("--strict-skips")):
+        return
+    for report in reporter.stats.get("skipped", ()):
+        if not (reason := report.longrepr[2]).endswith(EXPECTED_SKIPS):
+            reporter.write_line(f"\nUnexpected skip in {report.nodeid}: {reason}", red=True)
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
 @pytest.fixture(autouse=True)
 def cache_folder(tmp_path_factory, monkeypatch):
     """Give each test an embedding cache of its own, which is made only if used."""

@@ -25,7 +25,6 @@ from vicinal.report.findings.section import Plot
 from vicinal.report.records import as_data
 from vicinal.theory import distributions as known
 
-LETTER = Path(__file__).parents[3] / "shared/data/letter/letter-recognition.data"
 OLD_MODELS = sorted((Path(__file__).parents[1] / "model/format-1").glob("*.vicinal"))
 
 
@@ -103,10 +102,12 @@ def test_no_floor_while_error_falls():
     assert "still falling" in words.headline(record, study.fitted)
 
 
-@pytest.mark.skipif(not LETTER.exists(), reason="needs the letter data")
-def test_letter_gets_no_floor_from_4500_rows():
-    rows = np.loadtxt(LETTER, str, delimiter=",")[:4500]
-    study = Study(vicinal.fit(rows[:, 1:].astype(float), rows[:, 0])._fitted)
+def test_many_classes_with_no_noise_get_no_floor_from_a_few_thousand_rows():
+    # Each of 26 classes is some cells of a Voronoi diagram, so more rows always help.
+    rng = np.random.default_rng(0)
+    rows, centers = rng.normal(size=(4500, 5)), rng.normal(size=(78, 5))
+    labels = np.square(rows[:, None] - centers).sum(axis=2).argmin(axis=1) % 26
+    study = Study(vicinal.fit(rows, labels.astype(str))._fitted)
     alone = Rivals("error_rate", study.fitted.evaluation.error, None, (), None, 0, None)
     assert best_possible(study, alone).withheld == "still_falling"
 

@@ -22,7 +22,7 @@ from vicinal.theory import (
 )
 from vicinal.theory.classes import separation
 
-REFERENCE = Path(__file__).parents[3] / "shared" / "reference_values.json"
+REFERENCE = Path(__file__).with_name("reference_values.json")
 CLASSES = [PositiveRays(), Rays(), Intervals(), Rectangles(), ConvexSets(), HalfSpaces(2)]
 
 
@@ -160,7 +160,6 @@ def test_rectangle_growth_is_the_most_over_all_orders():
         assert count(two_diagonals) == Rectangles().growth(n)
 
 
-@pytest.mark.skipif(not REFERENCE.exists(), reason="needs the reference values")
 def test_reference_values():
     cases = json.loads(REFERENCE.read_text())
     names = ["positive_rays", "two_sided_rays", "intervals", "axis_rectangles_2d", "convex_sets"]

@@ -10,7 +10,7 @@ from scipy.special import gammaln, logsumexp
 from vicinal import InputError, theory
 from vicinal.theory import counting
 
-REFERENCE = Path(__file__).parents[3] / "shared" / "reference_values.json"
+REFERENCE = Path(__file__).with_name("reference_values.json")
 
 
 def shatters_some(rows, k):
@@ -20,7 +20,6 @@ def shatters_some(rows, k):
     )
 
 
-@pytest.mark.skipif(not REFERENCE.exists(), reason="needs the reference values")
 def test_reference_values():
     for case in json.loads(REFERENCE.read_text())["sauer_B"]:
         n, k = case["inputs"]["N"], case["inputs"]["k"]

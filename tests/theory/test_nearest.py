@@ -12,7 +12,7 @@ import pytest
 from vicinal import InputError, theory
 from vicinal.theory import distributions, nearest, nearest_limits, nearest_sizes
 
-REFERENCE = Path(__file__).parents[3] / "shared" / "reference_values.json"
+REFERENCE = Path(__file__).with_name("reference_values.json")
 # Within 1 / 399! of e, and below it.
 E = sum(Fraction(1, math.factorial(k)) for k in range(400))
 
@@ -44,7 +44,6 @@ FORMULAS = {
 }
 
 
-@pytest.mark.skipif(not REFERENCE.exists(), reason="The reference values are not here.")
 @pytest.mark.parametrize("name", FORMULAS)
 def test_each_formula_gives_the_reference_values(name):
     for case in json.loads(REFERENCE.read_text())[name]:

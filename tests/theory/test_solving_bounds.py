@@ -13,14 +13,12 @@ from scipy.stats import binom
 from vicinal import InputError, theory
 from vicinal.theory import holdout, means
 
-REFERENCE = Path(__file__).parents[3] / "shared" / "reference_values.json"
+REFERENCE = Path(__file__).with_name("reference_values.json")
 SIZES = [1, 2, 7, 100, 12_345, 10**9]
 DELTAS = [0.3, 0.05, 1e-12]
 
 
 def reference(name):
-    if not REFERENCE.exists():
-        pytest.skip("The reference values are not here.")
     return [(case["inputs"], case["value"]) for case in json.loads(REFERENCE.read_text())[name]]
 
 

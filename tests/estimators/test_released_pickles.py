@@ -1,0 +1,24 @@
+"""Pickles that release 0.3.0 wrote still load and answer as they did. Never regenerate them."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+PICKLES = sorted(Path(__file__).with_name("pickles-0.3.0").glob("*.pickle"))
+
+
+def test_the_samples_are_there():
+    assert len(PICKLES) == 12
+
+
+# Another scikit-learn than the one of that day warns of every estimator that it unpickles.
+@pytest.mark.filterwarnings("ignore:Trying to unpickle")
+@pytest.mark.parametrize("path", PICKLES, ids=lambda path: path.stem)
+def test_a_released_pickle_answers_as_it_did(path):
+    fitted, method, arguments, expected = pickle.loads(path.read_bytes())
+    found = getattr(fitted, method)(*arguments)
+    found = found.toarray() if sparse.issparse(found) else np.asarray(found)
+    np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-12)
