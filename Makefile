@@ -7,7 +7,7 @@ demo: .venv/has-vicinal
 	$(BIN)/vicinal demo
 
 test: .venv/has-dev
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
 
 # Downloads real models, and PyTorch into an environment of its own, to compare with.
 TORCH_PYTHON ?= .venv/torch/bin/python

@@ -14,6 +14,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 import vicinal
+from vicinal.data.read import read_training_data
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 RATIO_RANGE = (0.8, 1.25)
@@ -51,13 +52,19 @@ OTHERS = {
 TABLES = TWELVE | OTHERS
 
 
-def boosting_error(fitted) -> float:
-    """The error of boosting on the split that vicinal made."""
-    training, test = fitted.training, fitted.test
-    native = [len(column.levels) <= MOST_NATIVE_LEVELS for column in fitted.schema.categories]
+def boosting_error(fitted, table: Table) -> float:
+    """The error of boosting on the split that vicinal made, also with its unweighted columns."""
+    leaks = [name for name, reason in fitted.schema.dropped.items() if reason == "leak"]
+    options = {"target": table.target, "task": table.task, "drop": [*table.leaks, *leaks]}
+    data = read_training_data(DATA / table.path, **options)
+    rows = (
+        np.searchsorted(data.examples.lines, each.lines) for each in (fitted.training, fitted.test)
+    )
+    training, test = map(data.examples.take, rows)
+    native = [len(column.levels) <= MOST_NATIVE_LEVELS for column in data.schema.categories]
     regression = fitted.schema.target.task == "regression"
     model = (HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier)(
-        categorical_features=[False] * fitted.schema.n_numbers + native, random_state=0
+        categorical_features=[False] * data.schema.n_numbers + native, random_state=0
     )
     X, Q = (np.c_[part.features.numbers, part.features.categories] for part in (training, test))
     answers = model.fit(X, training.targets).predict(Q)
@@ -80,7 +87,7 @@ def compare(name: str, splits: int) -> float:
             seed=seed,
         )
         seconds = time.perf_counter() - start
-        results.append((model.evaluation.error, boosting_error(model._fitted), seconds))
+        results.append((model.evaluation.error, boosting_error(model._fitted, table), seconds))
         scalings.append(model.to_dict()["model"]["scaling"])
     ours, theirs, seconds = np.mean(results, axis=0)
     style = ".2%" if table.task == "classification" else ",.0f" if ours > 1000 else ".3f"
