@@ -102,7 +102,7 @@ def fit(
         A pretrained ONNX model, by its hub name or folder, that turns the texts or pictures into
         vectors. It needs the `embed` extra.
     prompt : str, optional
-        What the embedder wants before each text, such as "query: " for the e5 models. It is
+        A prefix for each text that is embedded, such as "query: " for the e5 models. It is
         stored in the model, and goes before new texts too.
     search_recall : float, optional
         Predict faster on large data, by finding only this share of the nearest rows, such as 0.95.

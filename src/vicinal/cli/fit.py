@@ -31,7 +31,7 @@ def fit(
         list[str] | None,
         typer.Option(
             metavar="COL",
-            help="Keep a column that gives the target away, or a short text. Repeatable.",
+            help="Keep a column that would be dropped as a leak or uninformative text. Repeatable.",
         ),
     ] = None,
     kinds: options.Kinds = None,
@@ -63,7 +63,9 @@ def fit(
     ] = None,
     prompt: Annotated[
         str | None,
-        typer.Option(metavar="TEXT", help='What the embedder wants before each text: "query: ".'),
+        typer.Option(
+            metavar="TEXT", help='A prefix for each text that is embedded, as in "query: ".'
+        ),
     ] = None,
     search_recall: Annotated[
         float | None,

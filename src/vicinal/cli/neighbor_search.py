@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vicinal.base.errors import InputError
-from vicinal.base.figures import printable
 from vicinal.base.memory import available_memory
 from vicinal.base.progress import notice
 from vicinal.data import limits
@@ -199,5 +198,5 @@ def announced(
             bound = index.recall_bound if isinstance(index, Index) else None
             with paused():
                 for note in [*notes, str(bound)] if bound else notes:
-                    notice(printable(note))
+                    notice(note)
         yield found

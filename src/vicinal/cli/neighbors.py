@@ -8,7 +8,6 @@ from typing import Annotated, Unpack
 import typer
 
 from vicinal.base.errors import InputError
-from vicinal.base.figures import printable
 from vicinal.base.memory import checked_memory
 from vicinal.base.progress import notice
 from vicinal.cli import options
@@ -112,7 +111,7 @@ def neighbors(
         output = Output(out, (asked or rows).origin, rows.origin, k, paused)
         pairs = output.write(search.announced(batches, index, notes, paused))
     if out:
-        notice(printable(f"Wrote {counted(pairs, 'pair')} to {out}"))
+        notice(f"Wrote {counted(pairs, 'pair')} to {out}")
 
 
 def _check_together(given: set[str]) -> None:

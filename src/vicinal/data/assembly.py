@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.data.columns.dates import date_features, holds_dates
-from vicinal.data.columns.infer import Dropped, Reading, admitting, interpret, read_as
+from vicinal.data.columns.infer import Dropped, Reading, allow_unlabeled_cells, interpret, read_as
 from vicinal.data.dataset import (
     CategoryColumn,
     DateColumn,
@@ -94,7 +94,9 @@ def read_columns(
             known = cells if labeled is None else cells.take(labeled)
             reading = read(known, is_unnamed and cells is table.columns[0])
             if labeled is not None and known is not cells and isinstance(reading, Reading):
-                reading = reading._replace(column=admitting(reading.column, cells.take(~labeled)))
+                reading = reading._replace(
+                    column=allow_unlabeled_cells(reading.column, cells.take(~labeled))
+                )
             readings[cells.name] = reading
             advance(1)
     return readings

@@ -10,7 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 
-from vicinal.estimators.inputs import check_unmasked
+from vicinal.estimators.masks import check_unmasked
 from vicinal.estimators.neighbor_vote import Ballots, NeighborVote
 from vicinal.estimators.votes import (
     TIE_BREAKS,

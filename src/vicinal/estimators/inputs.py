@@ -15,6 +15,7 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from vicinal.base.errors import InputError
+from vicinal.estimators.masks import check_unmasked
 from vicinal.estimators.metric_choice import (
     Metric,
     allows_nan,
@@ -35,14 +36,6 @@ def searcher_contents(searcher: Any) -> tuple[Any, Metric]:
         return searcher._fit_X, metric
     # A tree shows its metric only in its pickled state, just before the sample weights.
     return np.asarray(searcher.data), described_metric(searcher.__getstate__()[-2])
-
-
-def check_unmasked(**arguments: Any) -> None:
-    """Refuse masked values, since scikit-learn's checks drop the mask and keep what it hid."""
-    for name, values in arguments.items():
-        parts = values if isinstance(values, list | tuple) else [values]
-        if any(isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part) for part in parts):
-            raise InputError(f"{name} has masked values. Fill them in, or drop those rows.")
 
 
 def checked_rows(estimator: Any, X: Any, metric: Any, *, reset: bool) -> Any:

@@ -25,7 +25,7 @@ from vicinal.base.errors import InputError
 from vicinal.estimators.distance.choice import choose_distance
 from vicinal.estimators.distance.embedding import Metric
 from vicinal.estimators.distance.lesson import Cells, Lesson, numbered
-from vicinal.estimators.inputs import check_unmasked
+from vicinal.estimators.masks import check_unmasked
 
 _MOST_NUMBERED_CLASSES = 20
 _ROWS_PER_CLASS = 5

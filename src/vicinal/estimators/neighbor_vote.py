@@ -12,7 +12,8 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import _check_sample_weight, check_array
 
 from vicinal.base.errors import InputError
-from vicinal.estimators.inputs import check_unmasked, familiar_errors
+from vicinal.estimators.inputs import familiar_errors
+from vicinal.estimators.masks import check_unmasked
 from vicinal.estimators.neighbor_search import NeighborSearch
 from vicinal.estimators.on_cluster import is_distributed
 from vicinal.estimators.voters import Voters, VoterSearch

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 
 from vicinal.base.errors import InputError
-from vicinal.estimators.inputs import check_unmasked
+from vicinal.estimators.masks import check_unmasked
 from vicinal.estimators.neighbor_vote import Ballots, NeighborVote
 from vicinal.estimators.votes import Floats, weighted_means
 from vicinal.estimators.weighting import Weights

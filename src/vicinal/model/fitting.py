@@ -69,10 +69,8 @@ def fit_and_certify(
     as_read = replace(plan.data.schema, categories=levelless)
     if texts := uninformative_texts(plan, choices.trust):
         test = left_out(replace(plan.data, examples=trial.examples), texts)
-        plan, given = (
-            replace(plan, data=left_out(plan.data, texts)),
-            given and left_out(given, texts),
-        )
+        plan = replace(plan, data=left_out(plan.data, texts))
+        given = given and left_out(given, texts)
         trial = replace(trial, examples=test.examples)
 
     schema, seed, balanced = plan.data.schema, choices.seed, choices.balanced or plan.synthetic > 0

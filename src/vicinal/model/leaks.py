@@ -78,7 +78,7 @@ def _evidence(leaks: Sequence[Leak]) -> str:
     alone = [each.columns[0] for each in leaks if len(each.columns) == 1]
     ways = [each.how for each in leaks if len(each.columns) > 1 or len(alone) == 1]
     if len(alone) > 1:
-        nearly = "nearly " * any("nearly" in each.how for each in leaks)
+        nearly = "nearly " * any(each.how.startswith("can nearly") for each in leaks)
         ways.insert(0, f"can {nearly}be read off each of {listing(alone)}")
     return f"In the training rows, the target {', and '.join(ways)}"
 
@@ -217,8 +217,10 @@ def _any_tells(columns: Sequence[NDArray[Any]], targets: NDArray[Any]) -> bool:
         is_few = len(np.unique(values)) <= _BINS or values.dtype.kind != "f"
         return renumbered(values if is_few else (ranks(values) * _BINS).astype(int))
 
+    classes = binned(targets)
+
     def chance(column: NDArray[Any]) -> float:
-        rows, classes = binned(column), binned(targets)
+        rows = binned(column)
         table = np.zeros((rows.max() + 1, classes.max() + 1))
         np.add.at(table, (rows, classes), 1)
         return chi2_contingency(table).pvalue

@@ -114,7 +114,7 @@ def _dots(axes: Axes, points: Floats, size: float, **looks: Any) -> PathCollecti
 def _amounts(labels: Cells) -> Floats | None:
     """Numbers get a color scale, unless they are a few codes or count classes from 0 or 1."""
     numbers = read_numbers(labels)
-    if labels.declared_category or not numbers.are_meant:
+    if labels.declared_category or not numbers.is_number_column:
         return None
     values = np.where(np.isfinite(numbers.values), numbers.values, np.nan)
     distinct = np.unique(values[~np.isnan(values)])

@@ -13,10 +13,10 @@ from vicinal.base.errors import InputError
 from vicinal.data.columns import dates, identifiers
 from vicinal.data.columns.numbers import (
     Numbers,
+    accept_numbers,
     are_whole,
     read_number_column,
     read_numbers,
-    settle,
 )
 from vicinal.data.columns.numerals import look_like_numbers, parse_duration, parse_numeral
 from vicinal.data.columns.spelling import find_levels, is_missing, spellings
@@ -61,15 +61,17 @@ def interpret(cells: Cells, notes: list[str], leads_unnamed: bool = False) -> Re
     if dates.holds_dates(cells):
         return _varying(read_as(cells, "date", notes))
     numbers = read_numbers(cells) if _may_hold_numbers(cells) else None
-    if numbers and numbers.are_meant and not cells.declared_category:
+    if numbers and numbers.is_number_column and not cells.declared_category:
         if dates.holds_packed_dates(cells, numbers):
             return _varying(read_as(cells, "date", notes))
         if not (sign := identifiers.sign_of_codes(cells, numbers)):
             return _interpret_numbers(cells, numbers, notes, leads_unnamed)
         if sign != "heading":
             notes.append(f"Column {cells.name!r} has {sign}, like codes. {_as_numbers(cells)}")
-    reading = _interpret_text(cells, notes, leads_unnamed, bool(numbers and numbers.are_meant))
-    if numbers and not numbers.are_meant and numbers.share() >= 0.5:
+    reading = _interpret_text(
+        cells, notes, leads_unnamed, bool(numbers and numbers.is_number_column)
+    )
+    if numbers and not numbers.is_number_column and numbers.share() >= 0.5:
         if identifiers.is_identifier_heading(cells.name):
             return reading
         why = "its cells are lists such as 1,3 or limits such as <5"
@@ -96,7 +98,8 @@ def read_as(cells: Cells, kind: Kind, notes: list[str]) -> Reading:
         return Reading(*dates.describe_dates(cells, notes))
     if not (numbers := read_numbers(cells)).share():
         raise InputError(f"{cells.cite(0)}, and no cell in it is a number. Give it another --kind.")
-    return Reading(*settle(cells, numbers, notes, None)[:2])
+    numbers = accept_numbers(cells, numbers, notes, None)
+    return Reading(numbers.column, numbers.values)
 
 
 def read_column(cells: Cells, column: Column) -> NDArray[Any]:
@@ -113,7 +116,7 @@ def read_column(cells: Cells, column: Column) -> NDArray[Any]:
     return np.array(["" if is_missing(text) else str(text) for text in texts], object)[positions]
 
 
-def admitting(column: Column, others: Cells) -> Column:
+def allow_unlabeled_cells(column: Column, others: Cells) -> Column:
     """Let a column take the rows that were not learned from, so that `predict` takes their file."""
     try:
         read_column(others, column)
@@ -140,7 +143,7 @@ def _interpret_numbers(
     cells: Cells, numbers: Numbers, notes: list[str], leads_unnamed: bool
 ) -> Reading | Dropped:
     cure = ", or give the column a --kind or leave it out with --drop"
-    numbers = settle(cells, numbers, notes, cure)
+    numbers = accept_numbers(cells, numbers, notes, cure)
     present = numbers.present()
     if not numbers.column.unit and (cells.given_as == "integer" or are_whole(present)):
         if identifiers.is_row_number(present):
@@ -153,7 +156,7 @@ def _interpret_numbers(
 def _interpret_text(
     cells: Cells, notes: list[str], leads_unnamed: bool, are_codes: bool
 ) -> Reading | Dropped:
-    sample, n_distinct, n_present = _survey(cells)
+    sample, n_distinct, n_present = _count_distinct(cells)
     if not n_present:
         return Dropped("empty")
     if not (cells.declared_category or are_codes):
@@ -169,7 +172,7 @@ def _interpret_text(
     return _varying(read_as(cells, "category", notes))
 
 
-def _survey(cells: Cells) -> tuple[list[str], int, int]:
+def _count_distinct(cells: Cells) -> tuple[list[str], int, int]:
     """Give some distinct texts, how many there are, and how many cells are not missing."""
     sample = dict.fromkeys(cells.sample(_SAMPLED_TEXTS))
     if len(sample) < _SAMPLED_TEXTS / 2:

@@ -36,7 +36,7 @@ BLANKS = frozenset({"", "?", "-", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "nul
 _MOST_NUMBERED_LEVELS = 10
 _MOST_WORDS, _MOST_UNITS = 3, 5
 _OTHER_MARK = {".": ",", ",": "."}
-_TRUTHS = {"true": Numeral(1, 1), "false": Numeral(0, 0)}
+_BOOLEANS = {"true": Numeral(1, 1), "false": Numeral(0, 0)}
 _MISSING_CODE = re.compile(
     r"-?9+[789](?:\.9+)?|-999\.25|-?([78])\1{2,}|-3276[78]|32767|65535|-214748364[78]|.*e\+(?:20|3\d)"
 )
@@ -47,7 +47,7 @@ _RANGES_BELOW, _RANGES_ABOVE = 1, 3
 class Numbers(NamedTuple):
     """A column read as numbers. Missing cells and `strays`, which are no numbers, are NaN.
 
-    `are_meant` says that the column is meant as numbers, so that any stray is a mistake.
+    `is_number_column` says that the cells are meant as numbers, so any stray is a mistake.
     `doubtful` is a row whose decimal mark is open. `remarks` say what was assumed, and
     `could_be_labels` that some cells are like 5G or 3+.
     """
@@ -55,7 +55,7 @@ class Numbers(NamedTuple):
     column: NumberColumn
     values: Floats
     strays: NDArray[np.bool_]
-    are_meant: bool
+    is_number_column: bool
     doubtful: int | None = None
     remarks: tuple[str, ...] = ()
     could_be_labels: bool = False
@@ -79,7 +79,7 @@ def read_numbers(cells: Cells, known: NumberColumn | None = None) -> Numbers:
     return numbers._replace(values=without_codes(numbers.values, values))
 
 
-def settle(cells: Cells, numbers: Numbers, notes: list[str], cure: str | None) -> Numbers:
+def accept_numbers(cells: Cells, numbers: Numbers, notes: list[str], cure: str | None) -> Numbers:
     """Accept training cells as numbers. Strays are refused with the `cure`, or else missing."""
     check_numbers(cells, numbers, cure)
     notes += numbers.remarks
@@ -204,7 +204,7 @@ def _written_numbers(cells: Cells, known: NumberColumn | None) -> Numbers:
             each or parse_with_phrase(text, phrase)
             for each, text in zip(parsed, texts, strict=True)
         ]
-    words = [i for i, text in enumerate(texts) if not parsed[i] and not is_missing_number(text)]
+    n_words = sum(not (parsed[i] or is_missing_number(text)) for i, text in enumerate(texts))
     units = Counter(numeral.unit for numeral in parsed if numeral)
     unit = known.unit if known else _commonest_unit(units)
     fitting = [each if each and fits_unit(each.unit, unit) else None for each in parsed]
@@ -213,7 +213,7 @@ def _written_numbers(cells: Cells, known: NumberColumn | None) -> Numbers:
     if known:
         for i in strays:
             fitting[i] = parse_duration(texts[i]) if unit == SECONDS else None
-            fitting[i] = fitting[i] or _TRUTHS.get(texts[i].casefold())
+            fitting[i] = fitting[i] or _BOOLEANS.get(texts[i].casefold())
     elif strays and are_durations([text for text in texts if not is_missing_number(text)]):
         fitting, unit = [parse_duration(text) for text in texts], SECONDS
         remarks.append(f"Column {cells.name!r} holds durations, which were read as seconds.")
@@ -241,16 +241,18 @@ def _written_numbers(cells: Cells, known: NumberColumn | None) -> Numbers:
         _with_marks(column, decimal, ".," if said else marks) if decimal else column,
         values[positions],
         is_stray[positions],
-        are_meant=False,
+        is_number_column=False,
         doubtful=int(doubtful[positions].argmax()) if doubtful.any() else None,
         remarks=tuple(remarks),
         could_be_labels=any(each.is_limit or each.could_be_code for each in numerals),
     )
-    is_meant = not _are_ticked_boxes(texts) and _are_meant(numbers, len(numerals), units, words)
-    return numbers._replace(are_meant=is_meant)
+    is_number_column = not _are_ticked_boxes(texts) and _is_number_column(
+        numbers, len(numerals), units, n_words
+    )
+    return numbers._replace(is_number_column=is_number_column)
 
 
-def _are_meant(numbers: Numbers, n_numerals: int, units: Counter[str], words: list[int]) -> bool:
+def _is_number_column(numbers: Numbers, n_numerals: int, units: Counter[str], n_words: int) -> bool:
     n_values = len(np.unique(numbers.present()))
     are_few = n_values <= _MOST_NUMBERED_LEVELS
     if not numbers.strays.any():
@@ -262,7 +264,7 @@ def _are_meant(numbers: Numbers, n_numerals: int, units: Counter[str], words: li
     letters = (each for each in units if re.fullmatch("[^kKMBmgsdh]", each) and each.isalpha())
     are_codes = len(units) > _MOST_UNITS or any(letters)
     are_many = units.total() > 2 * _MOST_NUMBERED_LEVELS
-    return are_many and not are_codes and len(words) <= max(_MOST_WORDS, units.total() // 10)
+    return are_many and not are_codes and n_words <= max(_MOST_WORDS, units.total() // 10)
 
 
 def _are_ticked_boxes(texts: Collection[str]) -> bool:
@@ -316,9 +318,8 @@ def _decimal_mark(
     if known:
         # The other new rows can have a cell refused, but never give it another value.
         stored = {known.decimal: mark, known.thousands: _OTHER_MARK[mark]}.get(mark)
-        decimal = (
-            stored or usual or ("," if shown == {mark} == {","} != {origin.separator} else None)
-        )
+        has_decimal_commas = mark == "," and shown == {","} and origin.separator != ","
+        decimal = stored or usual or ("," if has_decimal_commas else None)
         return decimal if not shown or decimal in shown else None
     if shown:
         return shown.pop() if len(shown) == 1 else None

@@ -15,12 +15,12 @@ from vicinal.data.columns.dates import holds_dates
 from vicinal.data.columns.identifiers import are_long_codes, has_leading_zeros
 from vicinal.data.columns.numbers import (
     Numbers,
+    accept_numbers,
     are_whole,
     check_numbers,
     missing_codes,
     read_number_column,
     read_numbers,
-    settle,
 )
 from vicinal.data.columns.numerals import look_like_numbers, parse_numeral
 from vicinal.data.columns.spelling import (
@@ -51,7 +51,9 @@ def guess_task(cells: Cells, notes: list[str]) -> Task:
     distinct = np.setdiff1d(present, missing_codes(cells, numbers))
     are_many = len(distinct) > _MOST_NUMBERED_CLASSES
     # Such a column passes as categories, but as a target it would make each amount a class.
-    if not (numbers.are_meant or (are_many and numbers.strays.any() and numbers.share() >= 0.5)):
+    if not (
+        numbers.is_number_column or (are_many and numbers.strays.any() and numbers.share() >= 0.5)
+    ):
         if len(texts := cells.distinct()[1]) > _MOST_NUMBERED_CLASSES and not numbers.share():
             _check_not_amounts(cells, texts)
         return "classification"
@@ -93,12 +95,12 @@ def read_training_targets(
                 f"The target {cells.name!r} holds {small[0]}, far above its other values. Give "
                 f"--missing {small[0]} if that stands for no value, or --missing '' if it is one."
             )
-        read = settle(cells, numbers, notes, _AS_CLASSES).column
+        read = accept_numbers(cells, numbers, notes, _AS_CLASSES).column
         target = Target(
             cells.name, target.task, (), read.unit, read.decimal, read.thousands, read.missing
         )
     elif cells.origin.files is None and _has_negative_codes(cells, numbers := read_numbers(cells)):
-        target = replace(target, missing=settle(cells, numbers, notes, None).column.missing)
+        target = replace(target, missing=accept_numbers(cells, numbers, notes, None).column.missing)
     return target, labeled_rows(cells, target, notes)
 
 
@@ -198,7 +200,7 @@ def _number_column(target: Target) -> NumberColumn:
 
 def _has_negative_codes(cells: Cells, numbers: Numbers) -> bool:
     """A class 99 may well mean "other", but -99 does not."""
-    return numbers.are_meant and max(missing_codes(cells, numbers), default=0) < 0
+    return numbers.is_number_column and max(missing_codes(cells, numbers), default=0) < 0
 
 
 def _check_not_amounts(cells: Cells, texts: list[str]) -> None:

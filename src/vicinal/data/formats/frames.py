@@ -54,7 +54,10 @@ def wrap_array(values: NDArray[Any], name: str) -> Source:
 
 def wrap_sparse(matrix: Any, name: str) -> Array:
     if matrix.ndim != 2 or 0 in matrix.shape or matrix.dtype.kind not in "biuf":
-        raise InputError(f"{name} is a sparse array, but no matrix of real numbers. Give one.")
+        raise InputError(
+            f"{name} is sparse, but is not a matrix of real numbers. "
+            "Give one with at least one row and one column."
+        )
     limits.check_count(name, matrix.shape[0], limits.MOST_LINES, "rows")
     return Array(matrix.tocsr(), Origin.counted(name, matrix.shape[0]))
 

@@ -64,10 +64,8 @@ def _rows(document: Any, name: str, expected: Expected, notes: list[str]) -> lis
     ):
         if any(len(row) != len(names) for row in document["data"]):
             raise InputError(f"{name} has rows of another length than its columns. Complete them.")
-        return [
-            dict(zip(distinct_names([*map(_text, names)]), row, strict=True))
-            for row in document["data"]
-        ]
+        headings = distinct_names([*map(_text, names)])
+        return [dict(zip(headings, row, strict=True)) for row in document["data"]]
     tables = [key for key, part in document.items() if _is_list_of(dict, part)]
     wanted = {*map(name_key, expected.headings)}
     if len(tables) == 1 and not wanted & {*map(name_key, document)}:
@@ -94,7 +92,10 @@ def _rows(document: Any, name: str, expected: Expected, notes: list[str]) -> lis
     ]
     if ranks[0][:2] == ranks[1][:2]:
         side = "outer" if ranks[0] >= ranks[1] else "inner"
-        notes.append(f"The {side} keys of {name} were taken for its rows, since they are more.")
+        notes.append(
+            f"The {side} keys of {name} were taken for its rows, "
+            "since there are at least as many of them."
+        )
     if ranks[0] >= ranks[1]:
         return parts
     return [{heading: column[key] for heading, column in document.items()} for key in inner]

@@ -44,10 +44,13 @@ class Body:
     def fits(self, fields: list[str]) -> bool:
         """Tell whether any cell is a value among values, or also stands in another row."""
         columns = zip(fields, self.seen, self.holds_values, strict=False)
-        most = max(
-            2 if values and _is_value(cell) else seen[cell] for cell, seen, values in columns
-        )
-        return most > (most == 1 and fields in self._rows)
+        n_seen = 0
+        for cell, seen, holds_values in columns:
+            if seen[cell] > 1 or (holds_values and _is_value(cell)):
+                return True
+            n_seen += seen[cell]
+        # A cell that was seen once may have been seen in this very row.
+        return n_seen > 0 and fields not in self._rows
 
     def is_heading(self, fields: list[str]) -> bool:
         """Recognize words above numbers, or phrases above several columns of shorter answers."""
@@ -124,18 +127,18 @@ def data_rows(
 ) -> Iterator[Record]:
     """Yield the rows of data, at the table's width. Every other record is noted or refused."""
     width, body, name = layout.width, layout.body, origin.name
-    skipped: dict[str, list[int]] = {"empty": [], "header": [], "remark": []}
+    empty, repeated, remarks = list[int](), list[int](), list[int]()
     # What may be a remark, a second block's title or a row with gaps: the next rows will tell.
     waiting: list[tuple[int, list[str], bool]] = []
     after_gap = False
     for line, fields in records:
         if not any(fields):
-            skipped["empty"] += [line] * bool(fields)
+            empty += [line] * bool(fields)
             after_gap = True
             continue
         padded = fields if len(fields) == width else (fields + [""] * width)[:width]
         if padded in layout.heading_rows:
-            skipped["header"] += [*(above for above, _, _ in waiting), line]
+            repeated += [*(above for above, _, _ in waiting), line]
             waiting.clear()
             continue
         is_lone = width > 2 and not any(fields[1:]) and not body.fits(fields) and _is_wordy(fields)
@@ -149,7 +152,7 @@ def data_rows(
                     "columns than the first. Give each table a file or sheet of its own."
                 )
             if len(cells) == width and body.holds_values[0]:
-                skipped["remark"].append(above)
+                remarks.append(above)
             else:
                 yield above, _even(above, cells, width, name)
         waiting.clear()
@@ -157,14 +160,16 @@ def data_rows(
         yield line, fields if len(fields) == width else _even(line, fields, width, name)
     for line, fields, stands_apart in waiting:
         if stands_apart or body.holds_values[0] or any(fields[1:]):
-            skipped["remark"].append(line)
+            remarks.append(line)
         else:
             yield line, fields
-    for kind, lines in skipped.items():
-        what = {"header": "the repeated header", "empty": counted(len(lines), "empty row")}
-        what["remark"] = counted(len(lines), "remark") + " in or below the table"
+    for lines, what in (
+        (empty, counted(len(empty), "empty row")),
+        (repeated, "the repeated header"),
+        (remarks, f"{counted(len(remarks), 'remark')} in or below the table"),
+    ):
         if lines:
-            notes.append(f"Skipped {what[kind]} in {name}: {numbered(origin.unit, lines)}.")
+            notes.append(f"Skipped {what} in {name}: {numbered(origin.unit, lines)}.")
 
 
 def _even(line: int, fields: list[str], width: int, name: str) -> list[str]:

@@ -39,7 +39,7 @@ def read_parquet(stream: IO[bytes], size: int, name: str) -> Table:
 
 def read_parts(folder: Path) -> Table:
     """Read a folder's parts as one table. A folder within it, such as year=2024, is a column."""
-    name, notes, tables = str(folder), list[str](), []
+    name, notes, tables, n_bytes = str(folder), list[str](), [], 0
     for path in parquet_parts(folder):
         with open_input(path) as stream:
             table = _read(stream, path.stat().st_size, str(path), notes)
@@ -48,14 +48,14 @@ def read_parts(folder: Path) -> Table:
             if key not in table.column_names:
                 table = table.append_column(key, _arrow(name).repeat(text, len(table)))
         tables.append(table)
-        limits.check_count(
-            name, sum(each.nbytes for each in tables), limits.MOST_ARRAY_BYTES, "bytes or more"
-        )
+        n_bytes += table.nbytes
+        limits.check_count(name, n_bytes, limits.MOST_ARRAY_BYTES, "bytes or more")
     try:
         whole = _arrow(name).concat_tables(tables, promote_options="permissive")
     except _arrow(name).ArrowException as error:
         raise InputError(
-            f"The parts of {name} have different columns ({error}). Give one."
+            f"The parts of {name} have different columns ({error}). "
+            "Give them the same columns, or name one part's file."
         ) from None
     return replace(wrap_arrow(whole, name), notes=tuple(notes[:1]))
 

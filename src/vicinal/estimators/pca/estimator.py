@@ -13,7 +13,7 @@ from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from vicinal.base.errors import InputError
-from vicinal.estimators.inputs import check_unmasked
+from vicinal.estimators.masks import check_unmasked
 from vicinal.estimators.pca.centering import Floats, difference, spans
 from vicinal.estimators.pca.codes import project, whitened
 from vicinal.estimators.pca.solvers import TOLERANCE, Decomposition, decompose
