@@ -14,9 +14,9 @@ import pandas as pd
 import vicinal
 from benchmarks.accuracy import DATA, TABLES
 from vicinal import theory
-from vicinal.diagnosis.best_error import best_possible
-from vicinal.diagnosis.rivals import compare_models
-from vicinal.diagnosis.study import Study
+from vicinal.findings.baselines.measure import compare_models
+from vicinal.findings.best_error.measure import best_possible
+from vicinal.findings.study import Study
 from vicinal.theory import distributions as known
 
 SIZES = (400, 2000)

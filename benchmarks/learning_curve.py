@@ -17,9 +17,9 @@ import numpy as np
 from benchmarks.accuracy import DATA, TABLES, Table
 from benchmarks.datasets import CACHE, FASHION, fashion_images
 from vicinal.data.read import read_training_data
-from vicinal.diagnosis.learning_curve import learning_curve
-from vicinal.diagnosis.study import Study
-from vicinal.diagnosis.unseen_rows import as_error, row_losses, unseen_test_rows
+from vicinal.findings.learning_curve.measure import learning_curve
+from vicinal.findings.study import Study
+from vicinal.findings.unseen_rows import as_error, row_losses, unseen_test_rows
 from vicinal.model.fitting import Choices, fit_and_certify
 from vicinal.model.split.holdout import held_out_count
 

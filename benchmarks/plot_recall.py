@@ -6,7 +6,7 @@ from pathlib import Path
 
 from matplotlib.ticker import LogLocator
 
-from vicinal.report.charts import INK, PALETTE, chart, log_scale
+from vicinal.render.charts import INK, PALETTE, chart, log_scale
 
 RECALLS = (0.8, 0.9, 0.95, 0.99)
 MEASURES = {"total": "build and query", "query": "query alone"}

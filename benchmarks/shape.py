@@ -9,8 +9,8 @@ from itertools import product
 import numpy as np
 
 from vicinal import Index
-from vicinal.diagnosis.dimension.growth import depth_for, intrinsic_dimension
-from vicinal.diagnosis.residuals import find_patterns
+from vicinal.findings.dimension.growth import depth_for, intrinsic_dimension
+from vicinal.findings.residuals.measure import find_patterns
 
 ROWS = 2000
 

@@ -24,8 +24,8 @@ from sklearn.preprocessing import scale
 import vicinal
 from benchmarks.accuracy import DATA, TABLES
 from vicinal.data.read import read_training_data
-from vicinal.diagnosis.review import rows_to_review
-from vicinal.diagnosis.study import Study
+from vicinal.findings.label_issues.measure import rows_to_review
+from vicinal.findings.study import Study
 
 SHARE = 0.03
 ONE_JOB = {"find_label_issues_kwargs": {"n_jobs": 1}}

@@ -5,17 +5,9 @@ import io
 import numpy as np
 from PIL import Image
 
-from vicinal.report.charts import INK, PALETTE, chart, label
-from vicinal.report.findings.section import (
-    Gallery,
-    Method,
-    Picture,
-    Plot,
-    Section,
-    Statement,
-    Table,
-)
-from vicinal.report.page import Figure, Page, Point
+from vicinal.render.charts import INK, PALETTE, chart, label
+from vicinal.render.page import Figure, Page, Point
+from vicinal.render.page.section import Gallery, Method, Picture, Plot, Section, Statement, Table
 
 HOSTILE = [
     "<script>document.title='ran'</script>",

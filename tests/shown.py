@@ -3,9 +3,9 @@
 import json
 
 import vicinal
-from vicinal.diagnosis.study import Study
-from vicinal.report.findings.section import Method, Plot, Statement
-from vicinal.report.records import as_data
+from vicinal.findings.study import Study
+from vicinal.render.page.section import Method, Plot, Statement
+from vicinal.render.records import as_data
 
 
 def study_of(*data, **options):

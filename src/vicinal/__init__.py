@@ -20,17 +20,17 @@ if TYPE_CHECKING:
     from vicinal.estimators.tuned import KNeighborsClassifierCV as KNeighborsClassifierCV
     from vicinal.estimators.tuned import KNeighborsRegressorCV as KNeighborsRegressorCV
     from vicinal.estimators.unsupervised import NearestNeighbors as NearestNeighbors
-    from vicinal.model.guarantee import Evaluation as Evaluation
-    from vicinal.model.guarantee import Guarantee as Guarantee
-    from vicinal.report.theory import describe as describe
-    from vicinal.report.theory import plot as plot
+    from vicinal.experiments.shown import describe as describe
+    from vicinal.experiments.shown import plot as plot
+    from vicinal.model.guarantee.records import Evaluation as Evaluation
+    from vicinal.model.guarantee.records import Guarantee as Guarantee
     from vicinal.search.approximate.recall import RecallBound as RecallBound
     from vicinal.search.index import Index as Index
 
 # Numba and scikit-learn take seconds to import, so each name loads on first use.
 _HOMES = {
-    "Evaluation": "model.guarantee",
-    "Guarantee": "model.guarantee",
+    "Evaluation": "model.guarantee.records",
+    "Guarantee": "model.guarantee.records",
     "Index": "search.index",
     "InputError": "base.errors",
     "KNeighborsClassifier": "estimators.classifier",
@@ -44,12 +44,12 @@ _HOMES = {
     "PCA": "estimators.pca.estimator",
     "RecallBound": "search.approximate.recall",
     "Report": "api.report",
-    "describe": "report.theory",
+    "describe": "experiments.shown",
     "diagnose": "api.report",
     "fit": "api",
     "kneighbors_graph": "estimators.transformer",
     "load": "api",
-    "plot": "report.theory",
+    "plot": "experiments.shown",
     "read_pictures": "data.pictures.decoding",
 }
 __all__ = list(_HOMES)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from vicinal.base.figures import exact_percent, percent, printable, quantity
+from vicinal.base.wording import exact_percent, percent, printable, quantity
 
 
 @pytest.mark.parametrize(

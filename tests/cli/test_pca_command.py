@@ -9,9 +9,7 @@ from numpy.testing import assert_allclose
 from PIL import Image
 from sklearn.decomposition import PCA
 
-from vicinal.data import measurements
-from vicinal.model import components
-from vicinal.report import pca as report
+from vicinal.components import measure, read, show
 
 PICTURES = {"mean.png", "components.png", "reconstructions.png"}
 
@@ -35,7 +33,7 @@ def run(tmp_path, monkeypatch, capsys):
     def run_command(arguments, code=0, draw=False):
         with monkeypatch.context() as patch:
             if not draw:
-                patch.setattr(report, "png_bytes", lambda figure: b"")
+                patch.setattr(show, "png_bytes", lambda figure: b"")
             out, err = run_vicinal(capsys, f"pca {arguments}", code)
         return err if code else json.loads(out) if "--json" in arguments else out
 
@@ -78,10 +76,10 @@ def test_missing_cells_take_the_mean_and_empty_rows_get_no_codes(run):
 @pytest.mark.parametrize(("wanted", "count"), [("", 2), ("0.5", 1), ("99,9%", 3), ("4", 4)])
 @pytest.mark.parametrize("all_if_fewer", [0, 1000])
 def test_a_mapped_array_gives_an_array_of_codes(run, monkeypatch, wanted, count, all_if_fewer):
-    monkeypatch.setattr(measurements, "_MAPPED_BYTES", 0)
-    monkeypatch.setattr(measurements, "read_file", None)
-    monkeypatch.setattr(components, "_ALL_IF_FEWER", all_if_fewer)
-    monkeypatch.setattr(components, "MOST_BY_DEFAULT", 4)
+    monkeypatch.setattr(read, "_MAPPED_BYTES", 0)
+    monkeypatch.setattr(read, "read_file", None)
+    monkeypatch.setattr(measure, "_ALL_IF_FEWER", all_if_fewer)
+    monkeypatch.setattr(measure, "MOST_BY_DEFAULT", 4)
     rows = np.random.default_rng(0).normal(size=(50, 4)) * [100, 10, 8, 0.1]
     np.save("rows.npy", rows)
     run("rows.npy" + f" --components {wanted}" * bool(wanted))

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from commands import run_vicinal
 
-from vicinal.report.charts import Chart
+from vicinal.render.charts import Chart
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from commands import run_vicinal
 
 from vicinal import experiments, theory
 from vicinal.cli.theory import nearest
+from vicinal.experiments.shown import describe, measured
 from vicinal.experiments.trials import Measured
-from vicinal.report.theory import describe, measured
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from tables import as_text
 
 import vicinal
 from vicinal import InputError
+from vicinal.components.read import read_measurements
 from vicinal.data.match import read_labeled_rows
-from vicinal.data.measurements import read_measurements
 from vicinal.data.options import GUESSED
 from vicinal.data.points import read_points
 from vicinal.data.read import read_training_data

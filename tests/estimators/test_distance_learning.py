@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from vicinal.estimators.distance import held_out
-from vicinal.estimators.distance.choice import choose_distance
-from vicinal.estimators.distance.column_weights import _heights, _rise_gradient
-from vicinal.estimators.distance.embedding import locate, on_curves
-from vicinal.estimators.distance.lesson import Cells, Lesson, numbered
-from vicinal.estimators.distance.plain import z_scores
-from vicinal.estimators.distance.plane import plane_shifts
-from vicinal.estimators.distance.soft_vote import Batch, SoftVote
-from vicinal.estimators.distance.target_means import with_means
-from vicinal.estimators.distance.voting import FALLOFFS, KS, choose_vote
+from vicinal.learning import folds
+from vicinal.learning.distances.choice import choose_distance
+from vicinal.learning.distances.embedding import locate, on_curves
+from vicinal.learning.distances.nca import Batch, SoftVote
+from vicinal.learning.distances.plain import z_scores
+from vicinal.learning.distances.target_means import with_means
+from vicinal.learning.distances.weighted import _heights, _rise_gradient
+from vicinal.learning.plane import plane_shifts
+from vicinal.learning.training_set import Cells, Lesson, numbered
+from vicinal.learning.voting import FALLOFFS, KS, choose_vote
 
 
 def make_lesson(n, n_classes, groups=None, **more):
@@ -90,10 +90,10 @@ def test_no_row_is_vouched_for_by_its_group_or_by_later_rows(groups, timed):
     lesson = make_lesson(600, 2, groups, times=np.arange(600.0) // 7 if timed else None)
     embedding = by_means(lesson)
     questions = [
-        *held_out.hold_outs(lesson, 100),
-        *held_out.leave_one_out(lesson, 500, in_folds=True),
+        *folds.hold_outs(lesson, 100),
+        *folds.leave_one_out(lesson, 500, in_folds=True),
     ]
-    found = held_out.find_neighbors(lesson, embedding, questions, 20)
+    found = folds.find_neighbors(lesson, embedding, questions, 20)
     for question, (queries, _, indices, _) in zip(questions, found, strict=True):
         assert indices.shape == (len(queries), 20)
         assert len(queries) > 10
@@ -106,7 +106,7 @@ def test_no_row_is_vouched_for_by_its_group_or_by_later_rows(groups, timed):
 def test_periods_with_one_target_do_not_judge():
     lesson = make_lesson(400, 2, times=np.arange(400.0))
     lesson.targets[300:] = 0
-    asked = [lesson.times[each.queries] for each in held_out.hold_outs(lesson, 400)]
+    asked = [lesson.times[each.queries] for each in folds.hold_outs(lesson, 400)]
     assert [(times.min(), times.max()) for times in asked] == [(100, 199), (200, 299)]
 
 
@@ -139,8 +139,8 @@ def test_a_column_that_only_identifies_groups_gets_little_weight():
 def test_the_losses_are_those_of_leaving_each_group_out(n_classes, balanced):
     lesson = make_lesson(150, n_classes, groups=90, balanced=balanced)
     embedding = plain(lesson)
-    questions = held_out.leave_one_out(lesson, 1000, in_folds=bool(len(embedding.means)))
-    verdict = choose_vote(lesson, held_out.find_neighbors(lesson, embedding, questions, 100), ())
+    questions = folds.leave_one_out(lesson, 1000, in_folds=bool(len(embedding.means)))
+    verdict = choose_vote(lesson, folds.find_neighbors(lesson, embedding, questions, 100), ())
     points, queries = embedding.dense(lesson.cells), verdict.queries
     distances = cdist(points[queries], points)
     distances[lesson.groups[queries, None] == lesson.groups] = np.inf

@@ -10,7 +10,7 @@ from vicinal.estimators.leave_one_out import (
     means_by_k,
     regression_losses,
 )
-from vicinal.estimators.votes import (
+from vicinal.learning.votes import (
     TIE_BREAKS,
     WEIGHTINGS,
     neighbor_weights,

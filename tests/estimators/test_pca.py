@@ -12,7 +12,8 @@ from sklearn import decomposition
 from sklearn.utils.estimator_checks import check_estimator
 
 from vicinal import PCA, InputError
-from vicinal.estimators.pca import centering, estimator
+from vicinal.estimators.pca import estimator
+from vicinal.learning.pca import centering
 
 
 def drawn(n, p, rank=None):

@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from vicinal import InputError
-from vicinal.estimators.pca import centering, krylov, products, routes, solvers
-from vicinal.estimators.pca.solvers import SOLVERS, decompose, principal_axes
+from vicinal.learning.pca import centering, krylov, products, routes, solvers
+from vicinal.learning.pca.solvers import SOLVERS, decompose, principal_axes
 
 
 @pytest.fixture(params=["small", "large"])

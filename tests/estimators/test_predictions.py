@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 from vicinal import InputError, KNeighborsClassifier, KNeighborsRegressor
 from vicinal.estimators import voters as voter_search
-from vicinal.estimators.votes import TIE_BREAKS, WEIGHTINGS
+from vicinal.learning.votes import TIE_BREAKS, WEIGHTINGS
 
 
 def gaussian_kernel(distances):

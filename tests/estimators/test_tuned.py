@@ -13,7 +13,7 @@ from vicinal import (
     KNeighborsRegressorCV,
     KNeighborsTransformer,
 )
-from vicinal.estimators.votes import TIE_BREAKS, WEIGHTINGS
+from vicinal.learning.votes import TIE_BREAKS, WEIGHTINGS
 
 
 @pytest.fixture(params=[(12, 11), (70, 9)], ids=["every k", "some k"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from vicinal.estimators.votes import (
+from vicinal.learning.votes import (
     TIE_BREAKS,
     WEIGHTINGS,
     class_shares,

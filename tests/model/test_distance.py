@@ -102,7 +102,7 @@ def test_small_tables_do_as_well_as_with_plain_scaling(monkeypatch):
         return np.mean([model.evaluation.error for model in errors])
 
     learned = mean_error()
-    monkeypatch.setattr("vicinal.estimators.distance.choice._FEWEST_TO_WEIGH", 10**9)
+    monkeypatch.setattr("vicinal.learning.distances.choice._FEWEST_TO_WEIGH", 10**9)
     assert learned < mean_error() + 0.005
 
 
@@ -152,7 +152,7 @@ def test_an_answer_depends_on_neither_its_batch_nor_saving(tmp_path, monkeypatch
 
 @pytest.mark.parametrize(("others", "scaling"), [(1000, "z-score"), (0.001, "shared")])
 def test_the_plain_scaling_that_predicts_better_is_chosen(monkeypatch, others, scaling):
-    monkeypatch.setattr("vicinal.estimators.distance.choice._FEWEST_TO_WEIGH", 10**9)
+    monkeypatch.setattr("vicinal.learning.distances.choice._FEWEST_TO_WEIGH", 10**9)
     X = noise(400, 6)
     assert described(vicinal.fit(X * [1, *[others] * 5], X[:, 0] > 0))["scaling"] == scaling
 

@@ -10,7 +10,7 @@ from tables import shop_rows, write
 from tiny_models import text_model
 
 import vicinal
-from vicinal.estimators.distance import column_weights
+from vicinal.learning.distances import weighted
 from vicinal.model import fitting
 
 STREETS = [f"Qx{a}{b}" for a in "abcdefgh" for b in "stuvw"]
@@ -50,7 +50,7 @@ def shown(model, tmp_path):
 def _prune_readily():
     """A few noise columns would otherwise keep a trace of weight."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(column_weights, "_NEGLIGIBLE", 0.9)
+        patch.setattr(weighted, "_NEGLIGIBLE", 0.9)
         yield
 
 

@@ -3,10 +3,10 @@ import pytest
 
 import vicinal
 from vicinal.base.archive import read_archive, write_archive
-from vicinal.estimators.distance import subspace_choice
-from vicinal.estimators.distance.mixes import Recipe, learn_mix, scatter_of
-from vicinal.estimators.distance.products import product
-from vicinal.estimators.pca import routes
+from vicinal.learning.distances import subspace_choice
+from vicinal.learning.distances.mixes import Recipe, learn_mix, scatter_of
+from vicinal.learning.distances.products import product
+from vicinal.learning.pca import routes
 from vicinal.model.storage import FORMAT
 
 

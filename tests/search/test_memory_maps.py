@@ -14,8 +14,8 @@ from scipy import sparse
 
 from vicinal import Index, InputError, KNeighborsClassifier
 from vicinal.base import memory
+from vicinal.base.mapping import MappedFile
 from vicinal.search.shards import streamed
-from vicinal.search.shards.mapping import MappedFile
 from vicinal.search.shards.shard import Recipe
 from vicinal.search.shards.streamed import StreamedSearch
 from vicinal.search.survey import LocalSurvey

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 from llvmlite import binding, ir
 
-from vicinal.search.target import PORTABLE, TARGETS, choose_target
-from vicinal.search.vectors import emit_byte_products
+from vicinal.kernels.simd import emit_byte_products
+from vicinal.kernels.target import PORTABLE, TARGETS, choose_target
 
 MACHINES = {
     "avx512vnni": ("x86_64-linux-gnu", "icelake-server", "vpdpbusd\t%zmm"),

@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base import progress
+from vicinal.base.arrays import Floats, Integers
 from vicinal.base.errors import InputError
-from vicinal.base.figures import shortened
-from vicinal.base.wording import counted
+from vicinal.base.wording import counted, shortened
 from vicinal.data.dataset import Features
-from vicinal.estimators.votes import Floats, Integers
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import conformal
 from vicinal.model.guarantee.folds import among

@@ -12,8 +12,8 @@ from vicinal.base.errors import InputError
 from vicinal.data.options import FileOptions
 from vicinal.data.pictures.files import is_picture
 from vicinal.data.table import Array, Cells, Source, Table
-from vicinal.report.explanation import neighbor_cells, set_cells
-from vicinal.report.predictions import Column
+from vicinal.render.explanation import neighbor_cells, set_cells
+from vicinal.render.predictions import Column
 
 
 class Predictions(NamedTuple):

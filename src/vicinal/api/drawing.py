@@ -37,7 +37,7 @@ def draw(
     files: NDArray[np.object_] | None,
     neighbors: int = USUAL_NEIGHBORS,
 ) -> Image:
-    from vicinal.report.nearest_pictures import draw_nearest  # matplotlib is slow to import
+    from vicinal.render.nearest_pictures import draw_nearest
 
     shown = np.linspace(0, len(rows) - 1, min(len(rows), _MOST_PICTURES)).round().astype(int)
     if len(shown) < len(rows):

@@ -21,12 +21,12 @@ from vicinal.data.table import Source
 from vicinal.model.arguments import check_confidence
 from vicinal.model.fitted import Fitted
 from vicinal.model.fitting import evaluate_on
-from vicinal.model.guarantee import Evaluation, Guarantee
+from vicinal.model.guarantee.records import Evaluation, Guarantee
 from vicinal.model.predictor import Answers
 from vicinal.model.storage import load_fitted, save_fitted
-from vicinal.report.explanation import UNKNOWN_LABEL, as_written, neighbor_table
-from vicinal.report.summary import fit_summary
-from vicinal.report.text import fit_text
+from vicinal.render.explanation import UNKNOWN_LABEL, as_written, neighbor_table
+from vicinal.render.summary import fit_summary
+from vicinal.render.text import fit_text
 
 if TYPE_CHECKING:
     import pandas as pd

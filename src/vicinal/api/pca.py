@@ -6,8 +6,8 @@ from pathlib import Path
 from vicinal.base.errors import InputError
 from vicinal.base.files import check_destination, claim, replacing
 from vicinal.base.progress import task
-from vicinal.model.components import Components
-from vicinal.report.pca import FILES, contents
+from vicinal.components.measure import Components
+from vicinal.components.show import FILES, contents
 
 
 def check_folder(folder: Path, data: Path, overwrite: bool) -> None:

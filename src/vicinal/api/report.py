@@ -7,17 +7,17 @@ from vicinal.api.model import Model
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike, check_destination, one_run, replacing
-from vicinal.diagnosis.findings import Findings, examine
-from vicinal.diagnosis.goal import check_goal
+from vicinal.findings import first_screen
+from vicinal.findings.catalog import Findings, examine
+from vicinal.findings.goal import check_goal
+from vicinal.findings.label_issues.show_export import review_columns
+from vicinal.findings.page import page_of
 from vicinal.model.fitted import Fitted
-from vicinal.report.findings import first_screen
-from vicinal.report.findings.whole import page_of
-from vicinal.report.lines import WIDTH, layout
-from vicinal.report.page import Point, framed, is_page, render
-from vicinal.report.predictions import csv_blocks
-from vicinal.report.records import as_data
-from vicinal.report.review_export import review_columns
-from vicinal.report.summary import fit_summary
+from vicinal.render.lines import WIDTH, layout
+from vicinal.render.page import Point, framed, is_page, render
+from vicinal.render.predictions import csv_blocks
+from vicinal.render.records import as_data
+from vicinal.render.summary import fit_summary
 
 
 class Report:

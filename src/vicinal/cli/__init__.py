@@ -12,7 +12,9 @@ import typer
 
 from vicinal.base.errors import InputError
 from vicinal.base.files import one_run
+from vicinal.base.wording import options_spelled
 from vicinal.cli import demo, evaluate, fit, neighbors, pca, predict, report, theory
+from vicinal.cli.options import as_flag
 from vicinal.cli.output import fail, guard_terminal
 
 app = typer.Typer(
@@ -59,7 +61,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     guard_terminal()
     try:
-        with one_run():
+        with one_run(), options_spelled(as_flag):
             app(arguments, prog_name="vicinal")
     except InputError as error:
         fail(str(error), 2)

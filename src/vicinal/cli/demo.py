@@ -11,8 +11,8 @@ def demo() -> None:
     from sklearn.datasets import load_digits
 
     from vicinal import api
-    from vicinal.report.display import showing_progress
-    from vicinal.report.lines import layout
+    from vicinal.render.display import showing_progress
+    from vicinal.render.lines import layout
 
     digits = load_digits()
     order = np.random.default_rng(0).permutation(len(digits.target))

@@ -26,9 +26,9 @@ def evaluate(
 ) -> None:
     """Measure and bound a saved model's error on new labeled rows."""
     from vicinal import api
-    from vicinal.report.display import showing_progress
-    from vicinal.report.summary import evaluation_summary
-    from vicinal.report.text import evaluation_text
+    from vicinal.render.display import showing_progress
+    from vicinal.render.summary import evaluation_summary
+    from vicinal.render.text import evaluation_text
 
     with showing_progress():
         loaded = api.load(model, embed=embed)

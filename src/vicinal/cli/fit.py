@@ -92,9 +92,9 @@ def fit(
     """Tune a model, bound its error on new rows, and save it with a report."""
     from vicinal import api
     from vicinal.base.archive import check_replaceable
-    from vicinal.diagnosis.goal import check_goal
-    from vicinal.report.display import showing_progress
-    from vicinal.report.lines import layout
+    from vicinal.findings.goal import check_goal
+    from vicinal.render.display import showing_progress
+    from vicinal.render.lines import layout
 
     out = out or Path(f"{data_name(data)}.vicinal")
     check_not_an_input(out, [data, labels, test, test_labels])

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from vicinal.base.errors import InputError
 from vicinal.base.files import replacing
 from vicinal.data.table import Origin
-from vicinal.report.display import Pause
-from vicinal.report.neighbor_arrays import write_arrays
-from vicinal.report.neighbors import PairTable
+from vicinal.render.display import Pause
+from vicinal.render.neighbor_arrays import write_arrays
+from vicinal.render.neighbors import PairTable
 from vicinal.search.backend import Neighborhoods
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vicinal.base.errors import InputError
+from vicinal.base.mapping import file_behind
 from vicinal.base.memory import available_memory
 from vicinal.base.progress import notice
 from vicinal.data import limits
@@ -19,14 +20,13 @@ from vicinal.data.pictures.folders import list_folder
 from vicinal.data.pictures.shapes import WantedSize
 from vicinal.data.points import Points, mapped_points, read_points, sharded_points
 from vicinal.model.words import learn_vocabulary
-from vicinal.report.display import Pause
+from vicinal.render.display import Pause
 from vicinal.search.approximate.recall import check_recall
 from vicinal.search.backend import Neighborhoods, flattened
 from vicinal.search.gpu.devices import checked_device
 from vicinal.search.index import Index
 from vicinal.search.metrics.catalog import NAN_METRICS, main_name
 from vicinal.search.queries import Searchable
-from vicinal.search.shards.mapping import file_behind
 from vicinal.search.shards.streamed import fits_whole
 
 _NOT_FINITE = re.compile(r"X contains (NaN|infinity) at row (\d+), column (\d+)")

@@ -86,7 +86,7 @@ def neighbors(
     from vicinal.cli import neighbor_search as search
     from vicinal.cli.neighbor_output import Output
     from vicinal.data.points import read_queries
-    from vicinal.report.display import showing_progress
+    from vicinal.render.display import showing_progress
 
     given: dict[str, object] = {"-k": k, "--radius": radius, "--recall": recall, "--memory": memory}
     given |= {"--device": None if device == "cpu" else device, "--scheduler": scheduler}

@@ -1,5 +1,6 @@
 """The arguments that several commands take."""
 
+import shlex
 from collections.abc import Callable
 from inspect import Parameter, signature
 from pathlib import Path
@@ -147,3 +148,21 @@ def kinds_by_column(pairs: list[str] | None) -> dict[str, Any]:
             raise InputError(f"--kind takes a column and a kind, as in zip=category, not {pair!r}.")
         kinds[name.strip()] = kind.strip().lower()
     return kinds
+
+
+# The flags that are not their Python arguments with dashes.
+_FLAGS = {"y": "--labels", "kinds": "--kind"}
+_NEGATIONS = {"day_first": "--month-first"}
+
+
+def as_flag(name: str, value: object) -> str:
+    """Spell a Python argument as its flag, for the messages of the layers below."""
+    flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
+    if value is ... or value is True:
+        return flag
+    if value is False:
+        return _NEGATIONS.get(name, f"--no-{flag[2:]}")
+    if isinstance(value, dict):
+        value = [f"{key}={each}" for key, each in value.items()]
+    values = value if isinstance(value, list) else [value]
+    return " ".join(f"{flag} {shlex.quote(str(each))}" for each in values)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import IO, Any, NoReturn
 
 from vicinal.base.errors import InputError
-from vicinal.base.figures import printable
 from vicinal.base.files import check_destination, replacing
 from vicinal.base.progress import notice
+from vicinal.base.wording import printable
 
 _WIDEST = 100
 _UNWRAPPED = 10**6

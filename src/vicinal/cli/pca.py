@@ -58,11 +58,11 @@ def pca(
     wanted = _wanted(components)
 
     from vicinal.api.pca import check_folder, write_results
-    from vicinal.data.measurements import read_measurements
-    from vicinal.model.components import find_components
-    from vicinal.report.display import showing_progress
-    from vicinal.report.lines import layout
-    from vicinal.report.pca import FILES, summary, summary_lines
+    from vicinal.components.measure import find_components
+    from vicinal.components.read import read_measurements
+    from vicinal.components.show import FILES, summary, summary_lines
+    from vicinal.render.display import showing_progress
+    from vicinal.render.lines import layout
 
     data = data.expanduser()
     folder = out.expanduser() if out else Path(f"{data_name(data)}-pca")

@@ -60,8 +60,8 @@ def predict(
     """Write new rows as CSV, with a prediction added to each."""
     from vicinal import api
     from vicinal.base.wording import counted
-    from vicinal.report.display import showing_progress
-    from vicinal.report.predictions import csv_blocks
+    from vicinal.render.display import showing_progress
+    from vicinal.render.predictions import csv_blocks
 
     if out:
         check_csv_destination(out, [model, *data], overwrite)

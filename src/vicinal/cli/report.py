@@ -27,8 +27,8 @@ def report(
 ) -> None:
     """Write a page on a saved model, and on what better models or more data could gain."""
     import vicinal
-    from vicinal.report.display import showing_progress
-    from vicinal.report.lines import layout
+    from vicinal.render.display import showing_progress
+    from vicinal.render.lines import layout
 
     loaded = vicinal.load(model)
     page = page_path(out, model)
@@ -54,7 +54,7 @@ def report(
 def page_path(asked: Path | None, model: Path) -> Path:
     """The page goes beside the model, under a second name if someone's file has the first."""
     from vicinal.api.report import check_page_destination
-    from vicinal.report.page import is_page
+    from vicinal.render.page import is_page
 
     stem = model.name.removesuffix(".vicinal")
     page = asked or model.with_name(f"{stem}.html")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from vicinal.base import progress
 from vicinal.base.errors import InputError
+from vicinal.base.threads import run, spans, thread_count
 from vicinal.data.columns.dates import date_features, holds_dates
 from vicinal.data.columns.infer import Dropped, Reading, allow_unlabeled_cells, interpret, read_as
 from vicinal.data.dataset import (
@@ -22,7 +23,6 @@ from vicinal.data.dataset import (
 )
 from vicinal.data.options import Kind
 from vicinal.data.table import Cells, Table
-from vicinal.search.threads import run, spans, thread_count
 
 _ROWS_PER_BLOCK = 8192
 

@@ -12,14 +12,14 @@ import numpy as np
 from dask.utils import key_split
 from distributed import Client, futures_of
 
+from vicinal.base.arrays import Array
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
+from vicinal.base.threads import spans
 from vicinal.distributed.waiting import homes_of, result_of, settle
 from vicinal.distributed.work import Work
-from vicinal.search.arrays import Array
 from vicinal.search.metrics.reading import is_sparse
 from vicinal.search.survey import Result, Survey, of_block
-from vicinal.search.threads import spans
 from vicinal.search.values import as_matrix, check_finite, check_shape
 
 _BLOCKS_A_TASK, _TASKS_AHEAD = 16, 32

@@ -10,10 +10,10 @@ from uuid import uuid4
 import dask.array as da
 import numpy as np
 
+from vicinal.base.arrays import Array
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
-from vicinal.search.arrays import Array
-from vicinal.search.threads import spans
+from vicinal.base.threads import spans
 from vicinal.search.values import has_wide_integers
 
 _CHUNK_BYTES = 1 << 26

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.base.errors import InputError
+from vicinal.base.threads import in_threads, spans
 from vicinal.distributed.chunks import Form
 from vicinal.distributed.turns import turn
-from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.gpu.devices import checked_device
 from vicinal.search.shards.ranked import Ranked, merged
 from vicinal.search.shards.shard import Recipe, Shard
-from vicinal.search.threads import in_threads, spans
 from vicinal.search.values import stored_type
 
 Finish = Callable[[Ranked], Any] | None

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vicinal.search.threads import spans
+from vicinal.base.threads import spans
 
 # Every query waits for the fullest worker, so even a small surplus is worth moving once.
 _TOLERATED_SHARE, _TOLERATED_ROWS = 0.03, 1024

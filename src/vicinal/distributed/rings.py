@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 
 from distributed import Future
 
+from vicinal.base.threads import spans
 from vicinal.distributed import held
 from vicinal.distributed.shards import Shards
 from vicinal.distributed.sources import Supply
 from vicinal.distributed.work import Work
-from vicinal.search.threads import spans
 
 _MERGED_AT_ONCE = 8
 

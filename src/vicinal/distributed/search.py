@@ -6,19 +6,19 @@ from functools import partial
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats, Integers, integers
 from vicinal.base.errors import InputError
 from vicinal.base.progress import Advance, task
+from vicinal.base.threads import spans
 from vicinal.distributed import held
 from vicinal.distributed.rings import Batch, Question
 from vicinal.distributed.shards import Shards
 from vicinal.distributed.sources import RemoteRows, ShardRows, Supply, local_supply
 from vicinal.distributed.waiting import SECONDS_BETWEEN_LOOKS, Waiter, losses_explained
 from vicinal.distributed.work import Work
-from vicinal.search.arrays import Array, Floats, Integers, integers
 from vicinal.search.backend import Neighborhoods, without_own_rows
 from vicinal.search.ordering import sort_lists
 from vicinal.search.shards.ranked import Ranked
-from vicinal.search.threads import spans
 
 Queries = Array | RemoteRows
 Take = Callable[..., None]

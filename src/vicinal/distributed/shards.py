@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from distributed import Client
 
+from vicinal.base.arrays import Integers
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.distributed import held
@@ -22,7 +23,6 @@ from vicinal.distributed.waiting import (
     workers_of,
 )
 from vicinal.distributed.work import Work
-from vicinal.search.arrays import Integers
 from vicinal.search.shards.shard import Recipe
 
 # A shard's rows are held twice while it is joined, and Dask spills it as a whole.

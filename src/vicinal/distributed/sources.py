@@ -9,15 +9,15 @@ import dask.array as da
 import numpy as np
 from distributed import Future
 
+from vicinal.base.arrays import Array, Integers
 from vicinal.base.errors import InputError
+from vicinal.base.threads import spans
 from vicinal.distributed import held
 from vicinal.distributed.chunks import Chunks, Form
 from vicinal.distributed.shards import Shards
 from vicinal.distributed.work import MESSAGE_BYTES, Work
-from vicinal.search.arrays import Array, Integers
 from vicinal.search.metrics.catalog import main_name
 from vicinal.search.shards.shard import Recipe
-from vicinal.search.threads import spans
 from vicinal.search.values import check_finite
 
 # Given the shards' homes, it gives some queries, checked, or their future on the worker named.

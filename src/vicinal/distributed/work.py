@@ -11,7 +11,7 @@ from weakref import WeakSet
 import cloudpickle
 from distributed import Client, Future
 
-from vicinal.search.threads import spans
+from vicinal.base.threads import spans
 
 MESSAGE_BYTES = 1 << 22  # Dask warns of a graph above 10 MB
 

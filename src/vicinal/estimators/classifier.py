@@ -10,17 +10,11 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 
+from vicinal.base.arrays import Floats, Integers
 from vicinal.estimators.masks import check_unmasked
 from vicinal.estimators.neighbor_vote import Ballots, NeighborVote
-from vicinal.estimators.votes import (
-    TIE_BREAKS,
-    Floats,
-    Integers,
-    TieBreak,
-    class_shares,
-    winning_classes,
-)
 from vicinal.estimators.weighting import ClassWeight, Weights, class_weights
+from vicinal.learning.votes import TIE_BREAKS, TieBreak, class_shares, winning_classes
 
 
 class KNeighborsClassifier(ClassifierMixin, NeighborVote):

@@ -22,10 +22,10 @@ from sklearn.utils.validation import (
 )
 
 from vicinal.base.errors import InputError
-from vicinal.estimators.distance.choice import choose_distance
-from vicinal.estimators.distance.embedding import Metric
-from vicinal.estimators.distance.lesson import Cells, Lesson, numbered
 from vicinal.estimators.masks import check_unmasked
+from vicinal.learning.distances.choice import choose_distance
+from vicinal.learning.distances.embedding import Metric
+from vicinal.learning.training_set import Cells, Lesson, numbered
 
 _MOST_NUMBERED_CLASSES = 20
 _ROWS_PER_CLASS = 5

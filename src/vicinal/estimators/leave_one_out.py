@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.estimators.votes import (
+from vicinal.base.arrays import Floats, Integers, error_unit
+from vicinal.learning.votes import (
     WEIGHTINGS,
-    Floats,
-    Integers,
     TieBreak,
     Weighting,
     class_slots,
@@ -87,12 +86,6 @@ def means_by_k(distances: Floats, targets: Floats) -> Floats:
     """Return the weighted mean at each weighting, query and k, with shape (2, queries, K)."""
     weights = np.stack([neighbor_weights(distances, each) for each in WEIGHTINGS])
     return (weights * targets).cumsum(axis=2) / weights.cumsum(axis=2)
-
-
-def error_unit(targets: Floats) -> float:
-    """Return a power of two near the largest target, in which squared errors stay in range."""
-    largest = max(abs(float(targets.min(initial=0))), float(targets.max(initial=0)))
-    return float(np.ldexp(0.5, np.frexp(max(largest, np.finfo(np.float64).tiny))[1]))
 
 
 def tie_ends(distances: Floats) -> Integers:

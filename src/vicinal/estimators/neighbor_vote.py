@@ -11,14 +11,15 @@ from sklearn.base import _fit_context
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import _check_sample_weight, check_array
 
+from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
 from vicinal.estimators.inputs import familiar_errors
 from vicinal.estimators.masks import check_unmasked
 from vicinal.estimators.neighbor_search import NeighborSearch
 from vicinal.estimators.on_cluster import is_distributed
 from vicinal.estimators.voters import Voters, VoterSearch
-from vicinal.estimators.votes import WEIGHTINGS, Floats
 from vicinal.estimators.weighting import Weights, voter_weights
+from vicinal.learning.votes import WEIGHTINGS
 
 
 class Ballots(NamedTuple):

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 
+from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
 from vicinal.estimators.masks import check_unmasked
 from vicinal.estimators.neighbor_vote import Ballots, NeighborVote
-from vicinal.estimators.votes import Floats, weighted_means
 from vicinal.estimators.weighting import Weights
+from vicinal.learning.votes import weighted_means
 
 
 class KNeighborsRegressor(RegressorMixin, NeighborVote):

@@ -9,20 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils._param_validation import Interval, StrOptions
 
+from vicinal.base.arrays import Floats, Integers, error_unit
 from vicinal.base.errors import InputError
 from vicinal.estimators.classifier import KNeighborsClassifier
-from vicinal.estimators.leave_one_out import (
-    best_choice,
-    error_unit,
-    means_by_k,
-    tie_ends,
-    winners_by_k,
-)
+from vicinal.estimators.leave_one_out import best_choice, means_by_k, tie_ends, winners_by_k
 from vicinal.estimators.neighbor_vote import Ballots, NeighborVote
 from vicinal.estimators.regressor import KNeighborsRegressor
 from vicinal.estimators.voters import Voters
-from vicinal.estimators.votes import WEIGHTINGS, Floats, Integers, TieBreak, Weighting
 from vicinal.estimators.weighting import ClassWeight
+from vicinal.learning.votes import WEIGHTINGS, TieBreak, Weighting
 
 
 def _tuned_constraints(plain: type[NeighborVote]) -> dict[str, list[Any]]:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Floats, Integers
 from vicinal.base.errors import InputError
-from vicinal.estimators.votes import Floats, Integers
 from vicinal.search.backend import without_own_rows
 from vicinal.search.index import Index
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vicinal.base.arrays import Floats, Integers
 from vicinal.base.errors import InputError
 from vicinal.estimators.voters import Voters
-from vicinal.estimators.votes import Floats, Integers, Weighting, neighbor_weights
+from vicinal.learning.votes import Weighting, neighbor_weights
 
 Weights = Weighting | Callable[[Floats], ArrayLike] | None
 ClassWeight = str | Mapping[Any, float] | list[Mapping[Any, float]] | None

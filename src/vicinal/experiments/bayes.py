@@ -5,15 +5,14 @@ from typing import Literal
 
 import numpy as np
 
+from vicinal.base.arrays import Floats
+from vicinal.base.checks import whole
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.experiments import trials
 from vicinal.experiments.trials import Counts, Measured
-from vicinal.theory.checks import (
-    whole,
-)
 from vicinal.theory.distributions import Classification, TwoGaussians
-from vicinal.theory.distributions.interface import Floats, Labels, Seed, generator
+from vicinal.theory.distributions.interface import Labels, Seed, generator
 from vicinal.theory.nearest_limits import cover_hart_upper
 
 Weights = Literal["uniform", "distance"]
@@ -137,7 +136,7 @@ def _vote(
     X: Floats, y: Labels, queries: Floats, k: int, weights: Weights, n_classes: int
 ) -> tuple[Labels, Floats]:
     """Give each query's winner, and the last class's share of its vote."""
-    from vicinal.estimators.votes import neighbor_weights, winning_classes
+    from vicinal.learning.votes import neighbor_weights, winning_classes
     from vicinal.search.index import Index
 
     index, winners, shares = Index(X), [], []

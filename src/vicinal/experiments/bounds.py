@@ -5,12 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from vicinal import theory
+from vicinal.base.checks import check_probability, check_share, whole
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    check_probability,
-    check_share,
-    whole,
-)
 from vicinal.theory.holdout import MOST_TEST_ROWS, allowed_errors
 from vicinal.theory.vc import GrowthBound, dimension_of, growth_name
 

@@ -8,14 +8,9 @@ from scipy.special import bdtr
 
 from vicinal import theory
 from vicinal.base import progress
+from vicinal.base.arrays import Floats
+from vicinal.base.checks import check_probability, checked_seed, whole
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    check_probability,
-    checked_seed,
-    whole,
-)
-
-Floats = NDArray[np.float64]
 
 MOST_FLIPS, MOST_COINS, MOST_REPEATS, MOST_DRAWS = 10**6, 10**7, 10**6, 10**9
 _DRAWS_PER_BLOCK = 1 << 20

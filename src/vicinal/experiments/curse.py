@@ -5,15 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vicinal.base.arrays import Floats
+from vicinal.base.checks import check_margin, whole
 from vicinal.base.progress import task
 from vicinal.experiments import trials
 from vicinal.experiments.trials import Counts, Measured, Steps
-from vicinal.theory.checks import (
-    check_margin,
-    whole,
-)
 from vicinal.theory.distributions import Wave, with_irrelevant_columns
-from vicinal.theory.distributions.interface import Floats, Seed, generator
+from vicinal.theory.distributions.interface import Seed, generator
 from vicinal.theory.nearest import one_nn_risk_bound
 from vicinal.theory.nearest_sizes import log10_grid_points, one_nn_log10_sample_size
 

@@ -13,15 +13,10 @@ from numpy.typing import NDArray
 
 from vicinal import theory
 from vicinal.base import progress
+from vicinal.base.arrays import Floats
+from vicinal.base.checks import check_probability, check_share, checked_seed, whole
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    check_probability,
-    check_share,
-    checked_seed,
-    whole,
-)
 
-Floats = NDArray[np.float64]
 LineClass = Literal["positive-rays", "intervals"]
 
 TARGETS = {"positive-rays": (0.5, 1.0), "intervals": (0.25, 0.75)}

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from vicinal.base.arrays import Floats
+from vicinal.base.checks import whole
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.experiments import trials
 from vicinal.experiments.growth import COUNTED_DIGITS
 from vicinal.experiments.trials import Counts, Measured, Steps
-from vicinal.theory.checks import (
-    whole,
-)
 from vicinal.theory.distributions import Grid
-from vicinal.theory.distributions.interface import Floats, Labels, Seed, generator
+from vicinal.theory.distributions.interface import Labels, Seed, generator
 from vicinal.theory.nearest_sizes import curse_risk_floor, log10_grid_points
 
 _LEARNERS: dict[str, tuple[str, str, dict[str, Any]]] = {

@@ -5,12 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from vicinal.base.checks import checked_points
 from vicinal.base.errors import InputError
 from vicinal.experiments.class_inputs import usual_classes
 from vicinal.theory import HypothesisClass, log_sauer_bound, sauer_bound
-from vicinal.theory.checks import (
-    checked_points,
-)
 
 # Python prints no integer of over 4,300 digits.
 COUNTED_DIGITS = 4000

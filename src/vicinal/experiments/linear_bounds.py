@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from vicinal import theory
 from vicinal.base import progress
+from vicinal.base.checks import checked_seed
 from vicinal.base.errors import InputError
 from vicinal.data.options import FileOptions, Kind, checked_format
-from vicinal.model.guarantee import Evaluation
-from vicinal.theory.checks import checked_seed
+from vicinal.model.guarantee.records import Evaluation
 
 if TYPE_CHECKING:
     from vicinal.data.dataset import Dataset, Label

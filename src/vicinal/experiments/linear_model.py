@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from vicinal.base.arrays import Floats
 from vicinal.data.columns.dates import PARTS
 from vicinal.data.dataset import Examples, Features, Schema, Target
 from vicinal.model.words import terms_of
-
-Floats = NDArray[np.float64]
 
 MOST_INDICATORS = 200
 """For each column of categories or text."""

@@ -3,13 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from vicinal.base.checks import checked_dimension, checked_rows
 from vicinal.base.errors import InputError
 from vicinal.experiments.growth import COUNTED_DIGITS
 from vicinal.theory import nearest, nearest_limits, nearest_sizes
-from vicinal.theory.checks import (
-    checked_dimension,
-    checked_rows,
-)
 
 
 @dataclass(frozen=True)

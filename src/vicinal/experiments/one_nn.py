@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vicinal.base.arrays import Floats
+from vicinal.base.checks import whole
 from vicinal.base.progress import task
 from vicinal.experiments import trials
 from vicinal.experiments.trials import Counts, Measured, Steps
-from vicinal.theory.checks import (
-    whole,
-)
 from vicinal.theory.distributions import Classification, Wave
-from vicinal.theory.distributions.interface import Floats, Seed, generator
+from vicinal.theory.distributions.interface import Seed, generator
 from vicinal.theory.nearest import nn_distance_bound, one_nn_risk_bound, one_nn_risk_given_distance
 
 

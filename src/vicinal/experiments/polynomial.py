@@ -7,12 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.checks import MOST_ROWS, check_probability, whole
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    MOST_ROWS,
-    check_probability,
-    whole,
-)
 from vicinal.theory.solving import least, within_limit
 
 MOST_DEGREE, MOST_CURVES = 10**6, 30

@@ -5,12 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from vicinal import theory
+from vicinal.base.checks import checked_break_point, checked_points
 from vicinal.base.errors import InputError
 from vicinal.experiments.growth import Count, labelings, sauer_count
-from vicinal.theory.checks import (
-    checked_break_point,
-    checked_points,
-)
 from vicinal.theory.dichotomy_tables import LabelTable
 
 _MOST_ADDITIONS = 2_000_000

@@ -4,15 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vicinal.base.arrays import Floats
+from vicinal.base.checks import whole
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.experiments import trials
 from vicinal.experiments.trials import Counts, Measured, Steps
-from vicinal.theory.checks import (
-    whole,
-)
 from vicinal.theory.distributions import Classification, Distribution, Regression, SineCurve
-from vicinal.theory.distributions.interface import Floats, Seed, check_memory, generator
+from vicinal.theory.distributions.interface import Seed, check_memory, generator
 
 _FITS = 4  # Training sets that share one repeat's test rows, so that their spread can be seen.
 _MOST_SHOWN = 2000

@@ -7,12 +7,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Floats
+from vicinal.base.checks import whole
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    whole,
-)
 from vicinal.theory.distributions import Classification
-from vicinal.theory.distributions.interface import Floats, check_memory
+from vicinal.theory.distributions.interface import check_memory
 
 Counts = NDArray[np.int64]
 Steps = int | Iterable[int]

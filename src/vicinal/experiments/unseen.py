@@ -5,16 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vicinal.base.arrays import Floats
+from vicinal.base.checks import number, whole
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.experiments import trials
 from vicinal.experiments.trials import Counts, Measured, Steps
 from vicinal.theory import nearest
-from vicinal.theory.checks import (
-    number,
-    whole,
-)
-from vicinal.theory.distributions.interface import Floats, Seed, generator
+from vicinal.theory.distributions.interface import Seed, generator
 
 _MOST_CELLS = 10**7
 _MOST_DRAWS = 10**9

@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from vicinal.base.arrays import Floats, error_unit
 from vicinal.data.columns.spelling import factorize
 from vicinal.data.dataset import Features, Schema
-from vicinal.estimators.distance.embedding import Embedding
-from vicinal.estimators.distance.lesson import Cells
-from vicinal.estimators.leave_one_out import error_unit
-from vicinal.estimators.votes import Floats
+from vicinal.learning.distances.embedding import Embedding
+from vicinal.learning.training_set import Cells
 from vicinal.model.encoding import Encoding, word_vectors
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 500, 40_000, 5_000_000

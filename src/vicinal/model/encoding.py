@@ -6,9 +6,9 @@ from typing import Any
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Features
-from vicinal.estimators.distance.embedding import Embedding
-from vicinal.estimators.distance.lesson import Cells
-from vicinal.estimators.distance.subspace import Subspace
+from vicinal.learning.distances.embedding import Embedding
+from vicinal.learning.distances.subspace import Subspace
+from vicinal.learning.training_set import Cells
 from vicinal.model.words import Vocabulary
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from vicinal.data.dataset import Examples, Schema
 from vicinal.data.revising import NO_WEIGHT
 from vicinal.model.column_shares import column_shares
-from vicinal.model.guarantee import Evaluation
+from vicinal.model.guarantee.records import Evaluation
 from vicinal.model.leaks import Leak
 from vicinal.model.predictor import Predictor
 from vicinal.model.split.dependence import Link

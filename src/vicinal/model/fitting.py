@@ -9,9 +9,9 @@ from vicinal.base.errors import InputError
 from vicinal.data.dataset import Dataset, Examples
 from vicinal.data.revising import without_columns
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee import Evaluation
 from vicinal.model.guarantee.baseline import seasonal_naive
 from vicinal.model.guarantee.certify import Trial, certify, metric_for, related_score
+from vicinal.model.guarantee.records import Evaluation
 from vicinal.model.guarantee.scoring import estimate
 from vicinal.model.guarantee.uncertainty import with_uncertainty
 from vicinal.model.guarantee.wording import describe_error

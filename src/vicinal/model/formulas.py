@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from vicinal.base.arrays import Floats
 
 _MOST_COLUMNS = 60
 _MOST_TERMS = 5

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Floats
 from vicinal.base.wording import listing
 from vicinal.data.dataset import Examples, Schema
 from vicinal.model.formulas import compared_pair, is_within_rounding, linear_terms
 from vicinal.model.split.groups import count_groups, one_row_each, renumbered
-from vicinal.model.split.resemblance import Floats, ranks
+from vicinal.model.split.resemblance import ranks
 
 _MOST_ROWS = 10_000
 _MOST_CELLS = 2_000_000

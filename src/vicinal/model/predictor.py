@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import error_unit
 from vicinal.data.dataset import Examples, Features, Target
-from vicinal.estimators import votes
-from vicinal.estimators.distance.lesson import Cells, balancing_weights
-from vicinal.estimators.distance.plane import plane_shifts
-from vicinal.estimators.distance.voting import Vote
-from vicinal.estimators.leave_one_out import error_unit
+from vicinal.learning import votes
+from vicinal.learning.plane import plane_shifts
+from vicinal.learning.training_set import Cells, balancing_weights
+from vicinal.learning.voting import Vote
 from vicinal.model.encoding import Encoding
 from vicinal.model.guarantee.spread import Spread, signals
 from vicinal.search.approximate.policy import Frozen

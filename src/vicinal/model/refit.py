@@ -7,11 +7,11 @@ import numpy as np
 from vicinal.base import progress
 from vicinal.base.wording import counted
 from vicinal.data.dataset import UNKNOWN, Dataset, Examples, Schema
-from vicinal.estimators.distance.lesson import Cells, Lesson, places_among_equals
-from vicinal.estimators.distance.plain import with_levels
-from vicinal.estimators.distance.target_means import with_means
+from vicinal.learning.distances.plain import with_levels
+from vicinal.learning.distances.target_means import with_means
+from vicinal.learning.training_set import Cells, Lesson, places_among_equals
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee import Metric, Score
+from vicinal.model.guarantee.records import Metric, Score
 from vicinal.model.guarantee.scoring import estimate
 from vicinal.model.predictor import Predictor, Space
 from vicinal.model.split.duplicates import fingerprints, rows_taken_from

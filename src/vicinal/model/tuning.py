@@ -9,18 +9,13 @@ from numpy.typing import NDArray
 
 from vicinal.base import progress
 from vicinal.data.dataset import Examples, Features, Schema
-from vicinal.estimators.distance import held_out, plain
-from vicinal.estimators.distance.choice import choose_distance
-from vicinal.estimators.distance.embedding import Embedding
-from vicinal.estimators.distance.lesson import Cells, Lesson, numbered
-from vicinal.estimators.distance.subspace_choice import choose_subspace
-from vicinal.estimators.distance.voting import (
-    KS,
-    Verdict,
-    choose_vote,
-    choose_vote_for_both,
-    tolerated_loss,
-)
+from vicinal.learning import folds
+from vicinal.learning.distances import plain
+from vicinal.learning.distances.choice import choose_distance
+from vicinal.learning.distances.embedding import Embedding
+from vicinal.learning.distances.subspace_choice import choose_subspace
+from vicinal.learning.training_set import Cells, Lesson, numbered
+from vicinal.learning.voting import KS, Verdict, choose_vote, choose_vote_for_both, tolerated_loss
 from vicinal.model.encoding import Encoding, wide_rows, word_vectors
 from vicinal.model.predictor import Predictor, Space
 from vicinal.model.split.groups import Codes, Separation
@@ -119,9 +114,9 @@ def _learn_distance(lesson: Lesson, seed: int) -> Embedding:
         return choose_distance(lesson, np.random.default_rng(seed))
 
 
-def _neighbors(lesson: Lesson, embedding: Embedding, most: int) -> Iterator[held_out.Neighbors]:
-    questions = held_out.leave_one_out(lesson, most, in_folds=bool(len(embedding.means)))
-    return held_out.find_neighbors(lesson, embedding, questions, KS[-1])
+def _neighbors(lesson: Lesson, embedding: Embedding, most: int) -> Iterator[folds.Neighbors]:
+    questions = folds.leave_one_out(lesson, most, in_folds=bool(len(embedding.means)))
+    return folds.find_neighbors(lesson, embedding, questions, KS[-1])
 
 
 def _wants_subspace(training: Features, schema: Schema) -> bool:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from vicinal.data.dataset import Dataset, Schema
 from vicinal.data.revising import NO_WEIGHT, without_columns
-from vicinal.estimators.distance.embedding import Embedding
+from vicinal.learning.distances.embedding import Embedding
 from vicinal.model.column_shares import coordinate_sources
 from vicinal.model.fitted import Fitted
 from vicinal.model.predictor import Predictor

@@ -5,7 +5,7 @@ They decide only how fast the search is. Any center and any axes give the same a
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats
+from vicinal.base.arrays import Array, Floats
 from vicinal.search.projection import AXES_IN_PANEL
 from vicinal.search.rows import Rows, read_rows
 from vicinal.search.sketches import WORD_LENGTH, sketch_width

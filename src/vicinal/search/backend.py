@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, Integers
+from vicinal.base.arrays import Array, Floats, Integers
 
 
 class Neighborhoods(NamedTuple):

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from vicinal.base.arrays import Floats, Integers
+from vicinal.base.mapping import file_behind
 from vicinal.base.progress import task
+from vicinal.base.threads import spans
 from vicinal.search.allowance import TooManyPairsError, allowing
-from vicinal.search.arrays import Floats, Integers
 from vicinal.search.backend import Backend, Neighborhoods, without_own_rows
 from vicinal.search.metrics.catalog import NAN_METRICS
 from vicinal.search.metrics.reading import check_finite_entries, is_frame, is_sparse
-from vicinal.search.shards.mapping import file_behind
 from vicinal.search.shards.streamed import batch_size, budget_of, most_pairs
 from vicinal.search.shards.watched import Watched
-from vicinal.search.threads import spans
 from vicinal.search.values import check_finite
 
 _GROWTH = 64  # of one batch over the last, which shows how many rows a radius holds

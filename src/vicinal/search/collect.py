@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Floats, Integers, integers
-from vicinal.search.compiler import inline, kernel, subroutine
+from vicinal.base.arrays import Floats, Integers, integers
+from vicinal.kernels.compiler import inline, kernel, subroutine
+from vicinal.kernels.simd import bits, load, splat
 from vicinal.search.heaps import (
     LANES,
     SORTED_SIZE,
@@ -20,7 +21,6 @@ from vicinal.search.heaps import (
 )
 from vicinal.search.keys import Norm, compute_keys, reach_of
 from vicinal.search.rows import Rows
-from vicinal.search.vectors import bits, load, splat
 
 NO_ROW = np.iinfo(np.int64).max
 PADDING = 8  # spare entries after the last query's, since vectors read eight at a time

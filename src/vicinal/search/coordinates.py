@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from vicinal.search.arrays import Floats, Integers, round_up
+from vicinal.base.arrays import Floats, Integers, round_up
+from vicinal.base.threads import run, spans
 from vicinal.search.axes import GUIDE_WIDTH, choose_axes, find_center
 from vicinal.search.collect import PADDING
 from vicinal.search.projection import new_projection, project
 from vicinal.search.rows import Rows, as_rows, read_rows
 from vicinal.search.sketches import ERROR, Sketches, sketch_words
-from vicinal.search.threads import run, spans
 
 _TASK_VALUES = 1 << 18
 

@@ -5,9 +5,10 @@ from typing import Literal, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats, Integers, round_up
 from vicinal.base.progress import Advance
+from vicinal.base.threads import gather, run, spans
 from vicinal.search.allowance import Allowance, current_allowance
-from vicinal.search.arrays import Array, Floats, Integers, round_up
 from vicinal.search.backend import Neighborhoods
 from vicinal.search.collect import (
     NO_ROW,
@@ -32,7 +33,6 @@ from vicinal.search.ordering import sort_lists
 from vicinal.search.plan import Planner, scan_seconds
 from vicinal.search.rows import Rows, as_array, as_rows, as_unit_rows, read_rows, some_rows
 from vicinal.search.scan import Scan
-from vicinal.search.threads import gather, run, spans
 
 Result = TypeVar("Result")
 Form = Literal["root", "squared", "cosine"]

@@ -7,12 +7,12 @@ scale.
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, Integers
+from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.base.threads import spans
+from vicinal.kernels.compiler import kernel
 from vicinal.search.collect import Pairs
-from vicinal.search.compiler import kernel
 from vicinal.search.keys import compute_keys, distances_from
 from vicinal.search.rows import Rows, as_rows
-from vicinal.search.threads import spans
 
 TINY_KEY = 2.0**-800  # above this, the terms that vanish are too small to show in the sum
 _USUAL_EXPONENT = 100

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from vicinal.search.arrays import Floats, Integers
-from vicinal.search.compiler import inline, subroutine
-from vicinal.search.vectors import bits, load, maximum, minimum, select, shifted, splat, store
+from vicinal.base.arrays import Floats, Integers
+from vicinal.kernels.compiler import inline, subroutine
+from vicinal.kernels.simd import bits, load, maximum, minimum, select, shifted, splat, store
 
 # Up to this size a heap is kept fully sorted, which costs fewer mispredicted branches.
 SORTED_SIZE = 32

@@ -4,23 +4,23 @@ from collections.abc import Iterator, Mapping
 from numbers import Integral
 from typing import Any, Self
 
+from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
+from vicinal.base.mapping import MappedFile, file_behind
 from vicinal.base.memory import checked_memory
+from vicinal.base.threads import thread_count
 from vicinal.search.approximate.backends import WithRecall
 from vicinal.search.approximate.policy import Frozen
 from vicinal.search.approximate.recall import RecallBound, check_recall
-from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.backend import Backend
 from vicinal.search.gpu.devices import checked_device
 from vicinal.search.metrics.catalog import Metric, build_backend, main_name, own_parameters
 from vicinal.search.metrics.dense_queries import ExpandingQueries
 from vicinal.search.metrics.reading import is_sparse, read_rows
 from vicinal.search.queries import Searchable
-from vicinal.search.shards.mapping import MappedFile, file_behind
 from vicinal.search.shards.streamed import StreamedSearch, budget_of, file_backend
 from vicinal.search.shards.watched import Watched
-from vicinal.search.threads import thread_count
 
 
 class Index(Searchable):

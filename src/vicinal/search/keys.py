@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Floats, Integers
-from vicinal.search.compiler import inline, subroutine
+from vicinal.base.arrays import Floats, Integers
+from vicinal.kernels.compiler import inline, subroutine
+from vicinal.kernels.simd import absolute, largest, load, maximum, splat, total
 from vicinal.search.rows import Rows, eight_values, factor_of, one_value
-from vicinal.search.vectors import absolute, largest, load, maximum, splat, total
 
 MARGIN = 1 + 2.0**-20  # more than the relative rounding of any sum of up to 2**30 terms
 UNDERFLOW = 2.0**-1000  # more than any sum can lose to terms that vanish

@@ -7,11 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, Integers, aligned
-from vicinal.search.compiler import inline, kernel, subroutine
-from vicinal.search.partition import Tree
-from vicinal.search.tile import GROUP, LANE, LANE_VALUES, LIMIT, PANEL, pack_row
-from vicinal.search.vectors import (
+from vicinal.base.arrays import Array, Floats, Integers, aligned
+from vicinal.kernels.compiler import inline, kernel, subroutine
+from vicinal.kernels.simd import (
     absolute,
     bits,
     count_bits,
@@ -22,6 +20,8 @@ from vicinal.search.vectors import (
     store,
     total,
 )
+from vicinal.search.partition import Tree
+from vicinal.search.tile import GROUP, LANE, LANE_VALUES, LIMIT, PANEL, pack_row
 
 _SAMPLE = 16
 # A leaf's scale decides only how many rows pass. These two keep most codes from being clipped,

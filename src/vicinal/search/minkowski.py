@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats, Integers, integers
 from vicinal.base.progress import task
-from vicinal.search.arrays import Array, Floats, Integers, integers
+from vicinal.base.threads import run, spans, thread_count
 from vicinal.search.backend import Neighborhoods, without_own_rows
 from vicinal.search.engine import Engine, Form, Searcher, Slab
 from vicinal.search.ordering import in_query_order
 from vicinal.search.rows import Rows
 from vicinal.search.scale import Scale, scale_of
 from vicinal.search.survey import LocalSurvey
-from vicinal.search.threads import run, spans, thread_count
 from vicinal.search.values import check_finite, stored_copy
 
 _SLAB_VALUES = 1 << 23  # queries are converted this much at a time

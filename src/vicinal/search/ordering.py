@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from vicinal.search.arrays import Floats, Integers, integers
+from vicinal.base.arrays import Floats, Integers, integers
+from vicinal.kernels.compiler import kernel
 from vicinal.search.backend import Neighborhoods
 from vicinal.search.collect import Pairs, new_pairs
-from vicinal.search.compiler import kernel
 from vicinal.search.heaps import comes_after, sort_by_buckets
 
 

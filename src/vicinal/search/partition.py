@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, Integers, integers, round_up
-from vicinal.search.compiler import inline, kernel, subroutine
+from vicinal.base.arrays import Array, Floats, Integers, integers, round_up
+from vicinal.base.threads import run, spans
+from vicinal.kernels.compiler import inline, kernel, subroutine
+from vicinal.kernels.simd import load, store
 from vicinal.search.rows import Rows, factor_of, one_value, prefetch_row, read_row, rows_equal
-from vicinal.search.threads import run, spans
-from vicinal.search.vectors import load, store
 
 _DEPTH_OF_HALVING = 64  # from here on nodes are cut in half, which bounds the depth on any data
 

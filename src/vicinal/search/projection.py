@@ -8,18 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, aligned
-from vicinal.search.compiler import inline, kernel
+from vicinal.base.arrays import Array, Floats, aligned
+from vicinal.kernels.compiler import inline, kernel
+from vicinal.kernels.simd import add_word_products, convert, load, reinterpret, splat, store, total
 from vicinal.search.sketches import SQUARED_LENGTH, STEP, WORD_LENGTH, Sketches, sketch_width
-from vicinal.search.vectors import (
-    add_word_products,
-    convert,
-    load,
-    reinterpret,
-    splat,
-    store,
-    total,
-)
 
 AXES_IN_PANEL = 16
 _PANEL_WORDS = 2 * AXES_IN_PANEL

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.base.errors import InputError
-from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.backend import Backend, Neighborhoods, one_array_each
 from vicinal.search.batches import Batches
 from vicinal.search.metrics.catalog import Metric, main_name

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import CACHE_LINE, Floats, Integers, integers
+from vicinal.base.arrays import CACHE_LINE, Floats, Integers, integers
+from vicinal.kernels.compiler import inline, subroutine
+from vicinal.kernels.simd import add_word_products, convert, load, prefetch, splat, total
 from vicinal.search.collect import Found, Pairs, verify
-from vicinal.search.compiler import inline, subroutine
 from vicinal.search.heaps import replace_greatest
 from vicinal.search.keys import MARGIN, Norm
 from vicinal.search.rows import Rows, prefetch_row
 from vicinal.search.sketches import ERROR, NO_BYTES, NO_WORDS, SQUARED_LENGTH, STEP, Sketches
-from vicinal.search.vectors import add_word_products, convert, load, prefetch, splat, total
 
 
 class Refiner(NamedTuple):

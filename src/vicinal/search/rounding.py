@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats
-from vicinal.search.compiler import inline
-from vicinal.search.vectors import (
+from vicinal.base.arrays import Array, Floats
+from vicinal.kernels.compiler import inline
+from vicinal.kernels.simd import (
     absolute,
     convert,
     load,

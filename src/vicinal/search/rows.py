@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import CACHE_LINE, Array, Floats, Integers, round_up
-from vicinal.search.compiler import inline, kernel, subroutine
-from vicinal.search.threads import run, spans
-from vicinal.search.vectors import (
+from vicinal.base.arrays import CACHE_LINE, Array, Floats, Integers, round_up
+from vicinal.base.threads import run, spans
+from vicinal.kernels.compiler import inline, kernel, subroutine
+from vicinal.kernels.simd import (
     absolute,
     convert,
     largest,

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats
+from vicinal.base.arrays import Array, Floats
+from vicinal.base.threads import run, spans
 from vicinal.search.extremes import keeps_every_bit, middling_exponent, times_power_of_two
 from vicinal.search.survey import Survey
-from vicinal.search.threads import run, spans
 from vicinal.search.values import (
     check_finite,
     has_wide_integers,

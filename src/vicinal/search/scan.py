@@ -5,12 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, Integers, aligned, round_up
-from vicinal.search.collect import Found, Pairs, new_pairs, verify
-from vicinal.search.compiler import inline, kernel, subroutine
-from vicinal.search.keys import Norm
-from vicinal.search.rows import Rows, eight_values, factor_of, one_value, read_rows, rows_equal
-from vicinal.search.vectors import (
+from vicinal.base.arrays import Array, Floats, Integers, aligned, round_up
+from vicinal.kernels.compiler import inline, kernel, subroutine
+from vicinal.kernels.simd import (
     absolute,
     add_product,
     bits,
@@ -22,6 +19,9 @@ from vicinal.search.vectors import (
     total,
     totals,
 )
+from vicinal.search.collect import Found, Pairs, new_pairs, verify
+from vicinal.search.keys import Norm
+from vicinal.search.rows import Rows, eight_values, factor_of, one_value, read_rows, rows_equal
 
 _BLOCK_VALUES = 1 << 12
 _LONG_STEP = 56  # rows in one mask

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Integers, integers
+from vicinal.base.arrays import Array, Integers, integers
+from vicinal.base.threads import run, spans
 from vicinal.search.axes import GUIDE_WIDTH
 from vicinal.search.collect import Found
 from vicinal.search.coordinates import OwnValues, Projected, choose_coordinates
@@ -13,7 +14,6 @@ from vicinal.search.refine import NO_REFINER, new_refiner
 from vicinal.search.rows import Rows, read_rows
 from vicinal.search.scan import new_block, scan_center
 from vicinal.search.sketches import NO_BYTES, NO_WORDS, new_sketches, sketch, sketch_words
-from vicinal.search.threads import run, spans
 from vicinal.search.traverse import EVERYWHERE, Batch, Passes, Search, new_workspace, search_batch
 
 _LONG_ROW = 48  # columns from which projecting and refining can pay

@@ -8,11 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, Integers, aligned, round_up
-from vicinal.search.compiler import inline, kernel
-from vicinal.search.rounding import round_to_bytes
-from vicinal.search.rows import Rows, factor_of, prefetch_row, read_row
-from vicinal.search.vectors import (
+from vicinal.base.arrays import Array, Floats, Integers, aligned, round_up
+from vicinal.kernels.compiler import inline, kernel
+from vicinal.kernels.simd import (
     absolute,
     convert,
     largest,
@@ -23,6 +21,8 @@ from vicinal.search.vectors import (
     store,
     total,
 )
+from vicinal.search.rounding import round_to_bytes
+from vicinal.search.rows import Rows, factor_of, prefetch_row, read_row
 
 WORD_LENGTH = 32_000  # of a row's words, so that no dot product of two leaves int32
 STEP, SQUARED_LENGTH, ERROR = range(3)

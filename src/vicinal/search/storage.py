@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from vicinal.base.archive import Archive, damaged, read_archive, write_archive
+from vicinal.base.arrays import Array
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
 from vicinal.base.memory import TooLittleMemoryError
 from vicinal.search.approximate.policy import Frozen
 from vicinal.search.approximate.stored import frozen_parts, read_frozen
-from vicinal.search.arrays import Array
 from vicinal.search.metrics.catalog import Metric, Parameters, main_name
 from vicinal.search.metrics.reading import is_sparse
 

@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from vicinal.search.arrays import Array
-from vicinal.search.shards.mapping import file_behind
+from vicinal.base.arrays import Array
+from vicinal.base.mapping import file_behind
 from vicinal.search.values import check_finite
 
 Result = TypeVar("Result")

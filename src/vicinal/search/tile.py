@@ -16,11 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, Integers, integers
-from vicinal.search.compiler import inline, subroutine
-from vicinal.search.rounding import round_to_bytes
-from vicinal.search.target import TARGET
-from vicinal.search.vectors import (
+from vicinal.base.arrays import Array, Floats, Integers, integers
+from vicinal.kernels.compiler import inline, subroutine
+from vicinal.kernels.simd import (
     add_byte_products,
     bits,
     convert,
@@ -34,6 +32,8 @@ from vicinal.search.vectors import (
     total,
     without_lowest_bit,
 )
+from vicinal.kernels.target import TARGET
+from vicinal.search.rounding import round_to_bytes
 
 QUERIES = 4
 PANEL, GROUP, LIMIT, OFFSET = TARGET.panel, TARGET.group, TARGET.limit, TARGET.offset

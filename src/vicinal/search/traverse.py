@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, Integers, integers, round_up
+from vicinal.base.arrays import Array, Floats, Integers, integers, round_up
+from vicinal.kernels.compiler import inline, kernel, subroutine
+from vicinal.kernels.simd import bits, load, lowest_bit, maximum, prefetch, splat
 from vicinal.search.collect import Found, Pairs, new_pairs, offer, verify
-from vicinal.search.compiler import inline, kernel, subroutine
 from vicinal.search.heaps import sort_pairs
 from vicinal.search.keys import MARGIN, Norm, compute_keys
 from vicinal.search.leaves import Leaves
@@ -30,7 +31,6 @@ from vicinal.search.tile import (
     set_limit,
     set_query,
 )
-from vicinal.search.vectors import bits, load, lowest_bit, maximum, prefetch, splat
 
 _LEEWAY = 1.5
 

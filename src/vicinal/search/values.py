@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from vicinal.base.arrays import Array
 from vicinal.base.errors import InputError
-from vicinal.search.arrays import Array
-from vicinal.search.threads import run, spans
+from vicinal.base.threads import run, spans
 
 _EXACT_INTEGERS = 2**53
 _PIECE_VALUES = 1 << 18

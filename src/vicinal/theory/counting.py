@@ -5,13 +5,8 @@ import math
 import numpy as np
 from scipy.special import erfcx
 
+from vicinal.base.checks import MOST_POINTS, checked_break_point, checked_points, whole
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    MOST_POINTS,
-    checked_break_point,
-    checked_points,
-    whole,
-)
 
 _LN2 = math.log(2)
 _MOST_BITS = 10**8

@@ -6,11 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.checks import checked_break_point, checked_points
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    checked_break_point,
-    checked_points,
-)
 from vicinal.theory.classes.points import label_of
 from vicinal.theory.classes.results import Dichotomies
 from vicinal.theory.counting import log_sauer_bound, sauer_bound

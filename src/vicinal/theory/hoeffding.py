@@ -8,11 +8,7 @@ The rows are independent, and the loss lies in [0, 1]. One side drops the factor
 import math
 from decimal import Decimal
 
-from vicinal.theory.checks import (
-    check_margin,
-    check_probability,
-    whole,
-)
+from vicinal.base.checks import check_margin, check_probability, whole
 from vicinal.theory.solving import as_probability, log_count, precisely, rounded_up, within_limit
 
 

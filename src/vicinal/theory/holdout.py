@@ -11,11 +11,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import betainc, betaincc
 
-from vicinal.theory.checks import (
-    check_probability,
-    check_share,
-    whole,
-)
+from vicinal.base.checks import check_probability, check_share, whole
 from vicinal.theory.means import check_above, precise_kl
 from vicinal.theory.solving import REMEMBERED_BOUNDS, as_probability, least, precisely, within_limit
 

@@ -7,13 +7,8 @@ from functools import lru_cache
 
 from scipy.special import rel_entr
 
+from vicinal.base.checks import check_probability, check_share, checked_rows, whole
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    check_probability,
-    check_share,
-    checked_rows,
-    whole,
-)
 from vicinal.theory.solving import (
     REMEMBERED_BOUNDS,
     as_probability,

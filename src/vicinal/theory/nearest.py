@@ -12,13 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import xlog1py
 
+from vicinal.base.checks import checked_dimension, checked_rows, number, whole
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    checked_dimension,
-    checked_rows,
-    number,
-    whole,
-)
 from vicinal.theory.nearest_sizes import most_slices
 
 DistanceForm = Literal["root", "floor", "grid", "line"]

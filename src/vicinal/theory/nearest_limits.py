@@ -4,10 +4,7 @@ import math
 
 from scipy.special import betainc
 
-from vicinal.theory.checks import (
-    number,
-    whole,
-)
+from vicinal.base.checks import number, whole
 
 _MOST = 10**15
 

@@ -4,13 +4,8 @@ import math
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, localcontext
 from fractions import Fraction
 
+from vicinal.base.checks import check_margin, checked_dimension, checked_rows, number
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    check_margin,
-    checked_dimension,
-    checked_rows,
-    number,
-)
 
 MOST_DIGITS = 50_000
 _GUARD_DIGITS = 30

@@ -12,9 +12,7 @@ from bisect import bisect_left
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal.theory.checks import (
-    check_probability,
-)
+from vicinal.base.checks import check_probability
 from vicinal.theory.means import kl
 
 _BITS = 8

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from decimal import Context, Decimal, localcontext
 
+from vicinal.base.checks import MOST_ROWS
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import MOST_ROWS
 
 # A fit asks for one bound for each class, and many classes have the same few rows and mistakes.
 REMEMBERED_BOUNDS = 1 << 14

@@ -9,14 +9,8 @@ import math
 from decimal import Decimal
 from typing import Literal, get_args
 
+from vicinal.base.checks import MOST_DIMENSION, MOST_ROWS, check_margin, check_probability, whole
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    MOST_DIMENSION,
-    MOST_ROWS,
-    check_margin,
-    check_probability,
-    whole,
-)
 from vicinal.theory.classes.base import HypothesisClass
 from vicinal.theory.counting import log_sauer_bound, sauer_bound
 from vicinal.theory.solving import (

@@ -79,7 +79,7 @@ def dichotomies(
     are drawn at random.
     """
     from vicinal.experiments.class_inputs import random_points
-    from vicinal.report.theory.dichotomies import answer_lines
+    from vicinal.experiments.shown.dichotomies import answer_lines
 
     file_format = FileFormat(**file_options)
     request = _Request(name, table, points, data, random, dimension, drop, file_format, seed)
@@ -118,7 +118,7 @@ def shatter(
     Points are shattered if the class gives them every labeling. With no points given, the
     search's largest shattered set proves a lower bound on the VC dimension.
     """
-    from vicinal.report.theory.dichotomies import answer_lines
+    from vicinal.experiments.shown.dichotomies import answer_lines
     from vicinal.theory import find_shattered_set
 
     file_format = FileFormat(**file_options)

@@ -27,9 +27,9 @@ def show(
     as_lines: Callable[[Any], list[tuple[str, str]]] | None = None,
 ) -> None:
     """Compute a record, print it, and draw it in `out` if there is one."""
-    from vicinal.report.display import showing_progress
-    from vicinal.report.lines import layout
-    from vicinal.report.theory.exhibit import data, lines, plot
+    from vicinal.experiments.shown.exhibit import data, lines, plot
+    from vicinal.render.display import showing_progress
+    from vicinal.render.lines import layout
 
     if out:
         _check_plot_destination(out, overwrite)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, listing
 from vicinal.data.columns.numerals import (
@@ -26,8 +27,6 @@ from vicinal.data.columns.numerals import (
 from vicinal.data.columns.spelling import is_missing_number
 from vicinal.data.dataset import NumberColumn
 from vicinal.data.table import Cells
-
-Floats = NDArray[np.float64]
 
 SHOWS_POINT = re.compile(r"\.(?!\d{3}\b)|(?:\b0|\d{4})\.")
 """Finds a point that cannot group thousands, in plain numbers."""

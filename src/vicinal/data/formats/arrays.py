@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
+from vicinal.base.mapping import release
 from vicinal.base.npy import ArrayError, read_npy, read_values
 from vicinal.base.progress import task
 from vicinal.base.wording import listing
@@ -20,7 +21,6 @@ from vicinal.data import limits
 from vicinal.data.dataset import Features
 from vicinal.data.formats.frames import wrap_array, wrap_labels, wrap_sparse
 from vicinal.data.table import Array, Origin, Source
-from vicinal.search.shards.mapping import release
 
 _IDX_TYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _ROW_NAMES = ("x", "data", "features", "images", "embeddings", "vectors", "arr_0")

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.dtypes import StringDType
 
+from vicinal.base.threads import in_threads, thread_count
 from vicinal.data.columns.numbers import BLANKS, SHOWS_POINT, are_whole
 from vicinal.data.columns.spelling import factorize
 from vicinal.data.formats.layout import Layout
 from vicinal.data.table import Cells, Origin
-from vicinal.search.threads import in_threads, thread_count
 
 FEWEST_BYTES = 2_000_000
 """Below this, importing pandas takes longer than it saves."""

@@ -17,6 +17,7 @@ from PIL import Image
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
+from vicinal.base.threads import gather, in_threads, spans, thread_count
 from vicinal.base.wording import counted
 from vicinal.data import limits
 from vicinal.data.dataset import Schema
@@ -24,7 +25,6 @@ from vicinal.data.pictures import files, shapes
 from vicinal.data.pictures.files import Original, open_picture
 from vicinal.data.pictures.folders import list_folder
 from vicinal.data.pictures.shapes import Shape, WantedSize, describe_shape, has_color, stretched
-from vicinal.search.threads import gather, in_threads, spans, thread_count
 
 _SURVEYED = 200
 _LEAST_SHARE_IN_COLOR = 0.1

@@ -102,3 +102,14 @@ def is_picture_shape(shape: Shape) -> bool:
 
 def describe_shape(shape: Shape) -> str:
     return f"{shape[1]:,} x {shape[0]:,} pixels, {'in color' if len(shape) == 3 else 'gray'}"
+
+
+_SHORTEST_SIDE = 5
+
+
+def picture_shape(row_shape: tuple[int, ...]) -> tuple[int, int] | None:
+    """The height and width, if such a row is a picture. Its 1 or 3 channels are first or last."""
+    sides = row_shape
+    if len(sides) == 3:
+        sides = sides[:2] if sides[2] in (1, 3) else sides[1:] if sides[0] in (1, 3) else ()
+    return (sides[0], sides[1]) if len(sides) == 2 and min(sides) >= _SHORTEST_SIDE else None

@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
 from vicinal.base.progress import Advance, notice, task
+from vicinal.base.threads import in_threads, spans, thread_count
 from vicinal.base.wording import counted
 from vicinal.data.columns.spelling import factorize
 from vicinal.data.dataset import EmbedderRecord
 from vicinal.data.pretrained.model import Graph, ModelFiles
 from vicinal.data.pretrained.picture import PictureModel
 from vicinal.data.pretrained.text import TOKENS, TextModel
-from vicinal.search.threads import in_threads, spans, thread_count
 
 _RECIPE = 1
 """Part of the cache's name. Raise it with any change to the vector of a prepared item."""

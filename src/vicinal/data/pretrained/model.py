@@ -17,9 +17,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.base.figures import printable
 from vicinal.base.files import open_input
-from vicinal.base.wording import listing
+from vicinal.base.wording import listing, printable
 
 POOLING = "pooling"
 # Saved models hold a digest of these, so the list is part of their file format.

@@ -13,9 +13,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from vicinal.base.errors import InputError
-from vicinal.base.figures import printable
 from vicinal.base.files import PathLike
 from vicinal.base.progress import notice
+from vicinal.base.wording import printable
 from vicinal.data.dataset import EmbedderRecord
 from vicinal.data.pretrained.embedder import Embedder
 from vicinal.data.pretrained.model import SETTINGS, ModelFiles, choose_model, library, models_in

@@ -12,11 +12,12 @@ from sklearn.decomposition._pca import _infer_dimension
 from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
 from vicinal.estimators.masks import check_unmasked
-from vicinal.estimators.pca.centering import Floats, difference, spans
-from vicinal.estimators.pca.codes import project, whitened
-from vicinal.estimators.pca.solvers import TOLERANCE, Decomposition, decompose
+from vicinal.learning.pca.centering import difference, spans
+from vicinal.learning.pca.codes import project, whitened
+from vicinal.learning.pca.solvers import TOLERANCE, Decomposition, decompose
 
 _SOLVERS = {
     "auto": "auto",

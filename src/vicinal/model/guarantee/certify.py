@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from vicinal.base import progress
 from vicinal.base.wording import counted
 from vicinal.data.dataset import Examples, Features, Target
-from vicinal.model.guarantee import (
+from vicinal.model.guarantee.records import (
     ClassScore,
     Evaluation,
     Guarantee,

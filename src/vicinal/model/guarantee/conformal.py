@@ -8,12 +8,11 @@ from fractions import Fraction
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Floats
 from vicinal.data.dataset import Examples, Features
-from vicinal.estimators.votes import class_shares, class_slots
+from vicinal.learning.votes import class_shares, class_slots
 from vicinal.model.fitted import Fitted
 from vicinal.model.predictor import Answers, Predictor
-
-Floats = NDArray[np.float64]
 
 _RANKED_NEIGHBORS = 100
 _ROWS_PER_BLOCK = 4000

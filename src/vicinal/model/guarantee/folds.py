@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from vicinal.estimators.distance.lesson import FOLDS, numbered
-from vicinal.estimators.votes import Integers
+from vicinal.base.arrays import Integers
+from vicinal.learning.training_set import FOLDS, numbered
 from vicinal.model.predictor import Predictor, Space
 from vicinal.model.split.groups import Separation
 

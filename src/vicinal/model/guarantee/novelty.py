@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Floats, Integers
 from vicinal.data.dataset import Features
-from vicinal.estimators.votes import Floats, Integers
 from vicinal.model.encoding import wide_rows
 from vicinal.model.predictor import Space
 from vicinal.search.index import Index

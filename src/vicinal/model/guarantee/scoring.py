@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal import theory
-from vicinal.estimators.leave_one_out import error_unit
-from vicinal.model.guarantee import Metric, Score
+from vicinal.base.arrays import error_unit
+from vicinal.model.guarantee.records import Metric, Score
 from vicinal.model.split.groups import Codes, count_groups, group_means, one_row_each
 
 COVERAGE = 0.9

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vicinal.base.arrays import Floats
 from vicinal.data.dataset import Target
-from vicinal.estimators.distance.embedding import locate, on_curves
-from vicinal.estimators.votes import Floats, weighted_means
+from vicinal.learning.distances.embedding import locate, on_curves
+from vicinal.learning.votes import weighted_means
 
 SIGNALS, KNOTS = 3, 31
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.estimators.votes import Floats, Integers
+from vicinal.base.arrays import Floats, Integers
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.conformal import threshold
 from vicinal.model.guarantee.folds import folds

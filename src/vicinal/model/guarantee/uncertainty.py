@@ -6,9 +6,9 @@ from itertools import chain
 
 import numpy as np
 
+from vicinal.base.arrays import Integers
 from vicinal.data.dataset import Examples, Schema
-from vicinal.estimators.distance.lesson import balancing_weights
-from vicinal.estimators.votes import Integers
+from vicinal.learning.training_set import balancing_weights
 from vicinal.model.guarantee.folds import among, folds
 from vicinal.model.guarantee.spread import fit_spread
 from vicinal.model.predictor import Answers, Predictor

@@ -3,11 +3,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from vicinal.base.figures import exact_percent, percent, quantity, shortened
-from vicinal.base.wording import counted
+from vicinal.base.wording import counted, exact_percent, percent, quantity, shortened
 
 if TYPE_CHECKING:
-    from vicinal.model.guarantee import ClassScore, Evaluation, Guarantee
+    from vicinal.model.guarantee.records import ClassScore, Evaluation, Guarantee
 
 _MOST_CLASSES = 7
 _WORST_CLASSES = 5

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.search.threads import spans
+from vicinal.base.threads import spans
 
-Floats = NDArray[np.float32]
+Singles = NDArray[np.float32]
 
 _MARGIN = 0.12  # Crops and turns lose the border, or fill it with black.
 _COARSE, _FINE = (12, 0.06), (16, 0.035)  # a sketch's cells a side, and its blur
@@ -23,7 +23,7 @@ _SAMPLE = 1000
 _BLOCK = 128
 
 
-def descriptors(pictures: NDArray[Any]) -> tuple[Floats, Floats]:
+def descriptors(pictures: NDArray[Any]) -> tuple[Singles, Singles]:
     """Project on the axes along which pictures differ most, relative to what small motions do.
 
     Mirroring leaves the first array as it is, and negates the second.
@@ -49,7 +49,7 @@ def descriptors(pictures: NDArray[Any]) -> tuple[Floats, Floats]:
 
 def aligned_distances(
     pictures: NDArray[Any], first: NDArray[Any], second: NDArray[Any], mirrored: NDArray[np.bool_]
-) -> Floats:
+) -> Singles:
     """Measure each pair's sketches after two Lucas-Kanade steps: sqrt(2 - 2 * correlation)."""
     distances = np.empty(len(first), np.float32)
     for block in spans(len(first), _BLOCK):
@@ -60,7 +60,7 @@ def aligned_distances(
     return distances
 
 
-def blur(side: int, centers: NDArray[Any], width: float) -> Floats:
+def blur(side: int, centers: NDArray[Any], width: float) -> Singles:
     """Give a row of Gaussian weights on the `side` cells for each of the `centers`."""
     offsets = (np.arange(side) + 0.5) / side - centers[:, None]
     weights = np.exp(-0.5 * (offsets / max(width, 0.4 / side)) ** 2)
@@ -68,7 +68,7 @@ def blur(side: int, centers: NDArray[Any], width: float) -> Floats:
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def _sketches(pictures: NDArray[Any], cells: int, width: float) -> Floats:
+def _sketches(pictures: NDArray[Any], cells: int, width: float) -> Singles:
     """Blur and shrink the pictures, and give each a mean of 0 and a length of 1."""
     centers = np.linspace(_MARGIN, 1 - _MARGIN, cells)
     down, across = (blur(side, centers, width) for side in pictures.shape[1:])
@@ -77,7 +77,7 @@ def _sketches(pictures: NDArray[Any], cells: int, width: float) -> Floats:
     return sketches / np.sqrt(np.einsum("ijk,ijk->i", sketches, sketches) + 1e-3)[:, None, None]
 
 
-def _step(ours: Floats, theirs: Floats, cells: int, width: float) -> tuple[Floats, Floats]:
+def _step(ours: Singles, theirs: Singles, cells: int, width: float) -> tuple[Singles, Singles]:
     """Regress the difference on changes of position, tone and sharpness. Give motion and rest."""
     aspect = ours.shape[1] / ours.shape[2]
     ours, theirs = _sketches(ours, cells, width), _sketches(theirs, cells, width)
@@ -99,7 +99,7 @@ def _step(ours: Floats, theirs: Floats, cells: int, width: float) -> tuple[Float
     return weights[:, : len(motions), 0], np.where(before < _LINEAR_RANGE, after, before)
 
 
-def _warped(pictures: Floats, motions: Floats) -> Floats:
+def _warped(pictures: Singles, motions: Singles) -> Singles:
     """Move the pictures by bilinear interpolation."""
     count, height, width = pictures.shape
     y, x = np.indices((height, width), np.float32).reshape(2, -1)

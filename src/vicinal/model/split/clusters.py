@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Floats
 from vicinal.data.dataset import Examples, Schema
 from vicinal.model.split.groups import (
     Codes,
@@ -25,7 +26,6 @@ from vicinal.model.split.groups import (
 )
 from vicinal.model.split.linkage import average_linkage
 from vicinal.model.split.resemblance import (
-    Floats,
     are_the_classes,
     chance_difference,
     comparable,

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Floats
 from vicinal.data.columns.identifiers import is_identifier_heading
 from vicinal.data.dataset import Examples, Schema
 from vicinal.model.split.groups import Rows, sample_rows
 from vicinal.model.split.resemblance import (
-    Floats,
     adjacent_pairs,
     chance_difference,
     comparable,

@@ -18,17 +18,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base import progress
+from vicinal.base.threads import spans
 from vicinal.data.dataset import Examples, Schema
 from vicinal.data.pictures.shapes import Shape
-from vicinal.model.split.alignment import Floats, aligned_distances, blur, descriptors
+from vicinal.model.split.alignment import Singles, aligned_distances, blur, descriptors
 from vicinal.model.split.chains import connect_without_chains
 from vicinal.model.split.groups import Codes, connect, renumbered
 from vicinal.search.index import Index
-from vicinal.search.threads import spans
 
 Rows = NDArray[np.intp]
 Thumbnails = NDArray[np.uint8]
-Distance = Callable[[Rows, Rows], Floats]
+Distance = Callable[[Rows, Rows], Singles]
 
 _FARTHEST = 0.25  # between sketches of unit length, which is a correlation of 0.97
 _UNCORRELATED = np.sqrt(2)
@@ -88,7 +88,7 @@ def _are_smooth(rows: NDArray[Any], shape: Shape) -> bool:
 def _near_groups(thumbnails: Thumbnails, tints: NDArray[Any], classes: Rows) -> Codes:
     even, odd = descriptors(thumbnails)
 
-    def distance(ours: Rows, theirs: Rows) -> Floats:
+    def distance(ours: Rows, theirs: Rows) -> Singles:
         mirrored = np.sum(odd[ours] * odd[theirs], axis=1) < 0
         apart = aligned_distances(thumbnails, ours, theirs, mirrored)
         apart[_recolored(tints[ours], tints[theirs])] = _UNCORRELATED
@@ -101,7 +101,7 @@ def _near_groups(thumbnails: Thumbnails, tints: NDArray[Any], classes: Rows) -> 
     return connect_without_chains(count, first, second, min(count // 2, _MOST_VERSIONS))
 
 
-def _versions(points: Floats, classes: Rows, distance: Distance) -> tuple[Rows, Floats]:
+def _versions(points: Singles, classes: Rows, distance: Distance) -> tuple[Rows, Singles]:
     """Test the likeliest pairs while that keeps finding links. Give the links and their lengths."""
     count = len(points)
     # Where a whole class looks alike, that is the nature of the class and no copying.
@@ -131,7 +131,7 @@ def _versions(points: Floats, classes: Rows, distance: Distance) -> tuple[Rows, 
     return links[:, certain | common], lengths[certain | common]
 
 
-def _frames(points: Floats, classes: Rows, distance: Distance) -> tuple[Rows, Floats]:
+def _frames(points: Singles, classes: Rows, distance: Distance) -> tuple[Rows, Singles]:
     """Link along the stretches where the next row is much nearer than a random one of the class."""
     from scipy.ndimage import median_filter
 
@@ -146,7 +146,7 @@ def _frames(points: Floats, classes: Rows, distance: Distance) -> tuple[Rows, Fl
     return np.stack([rows, rows + 1])[:, apart < _FARTHEST], apart[apart < _FARTHEST]
 
 
-def _candidates(points: Floats, crowd_ranks: Rows) -> tuple[Rows, Rows]:
+def _candidates(points: Singles, crowd_ranks: Rows) -> tuple[Rows, Rows]:
     """Give pairs of neighbors, first those that stand out most, and one of each point's crowd."""
     count = len(points)
     k = min(_MOST_VERSIONS, count - 1)
@@ -191,12 +191,12 @@ def _thumbnails(pixels: Sequence[NDArray[Any]], shape: Shape) -> tuple[Thumbnail
     return np.concatenate(thumbnails), np.concatenate(tints)
 
 
-def _shrinking(side: int) -> Floats:
+def _shrinking(side: int) -> Singles:
     cells = min(side, _THUMBNAIL_SIDE)
     return blur(side, (np.arange(cells) + 0.5) / cells, 0.4 / cells)
 
 
-def _finite(pictures: NDArray[Any]) -> Floats:
+def _finite(pictures: NDArray[Any]) -> Singles:
     """Bring any scale within single precision, and fill missing cells from those around them."""
     if pictures.dtype == np.uint8:
         return pictures.astype(np.float32)

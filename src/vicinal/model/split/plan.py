@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from vicinal.base import progress
+from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted
 from vicinal.data.dataset import Dataset, Examples
@@ -25,7 +26,6 @@ from vicinal.model.split.holdout import (
     split_groups,
     split_rows,
 )
-from vicinal.model.split.resemblance import Floats
 from vicinal.model.split.structure import ONLY_RELATED, OVERRIDE, Order, Structure, find_structure
 from vicinal.model.split.synthetic import interpolated_rows
 

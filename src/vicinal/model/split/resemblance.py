@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Floats
 from vicinal.model.split.groups import Codes, Rows, group_means, renumbered
-
-Floats = NDArray[np.float64]
 
 _LARGEST_SHARE_OF_A_CLASS = 0.6
 

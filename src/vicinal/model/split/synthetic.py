@@ -9,14 +9,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array, Floats, Integers, Mask
+from vicinal.base.threads import spans
 from vicinal.data.dataset import UNKNOWN, Examples, Schema
-from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.index import Index
-from vicinal.search.threads import spans
-
-Mask = NDArray[np.bool_]
 
 _FEWEST_COLUMNS, _MOST_COLUMNS = 3, 128
 _ROWS_FOR_RESOLUTION, _SAMPLED = 1000, 144

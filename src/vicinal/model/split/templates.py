@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.threads import spans
 from vicinal.model.split.chains import connect_without_chains
 from vicinal.model.split.groups import Codes, connect
 from vicinal.model.words import MARKS, UNSPACED
-from vicinal.search.threads import spans
 
 Rows = NDArray[np.intp]
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Floats
 from vicinal.data.dataset import Dataset, Examples, Schema, Task
 from vicinal.model.split.groups import Rows, group_means, renumbered, sample_rows
-from vicinal.model.split.resemblance import Floats, adjacent_pairs, ranks
+from vicinal.model.split.resemblance import adjacent_pairs, ranks
 
 _DAY = 86_400
 _UNIX_TIMES = (6e8, 2.5e9)

@@ -14,7 +14,7 @@ from vicinal.base.archive import Archive, damaged, read_archive, write_archive
 from vicinal.base.files import PathLike
 from vicinal.data.dataset import Examples, Schema
 from vicinal.model.fitted import Fitted, Provenance
-from vicinal.model.guarantee import ClassScore, Evaluation, Guarantee, Score
+from vicinal.model.guarantee.records import ClassScore, Evaluation, Guarantee, Score
 from vicinal.model.leaks import Leak, leak_caveats
 from vicinal.model.predictor import Predictor
 from vicinal.model.split.dependence import Link

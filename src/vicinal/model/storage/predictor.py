@@ -7,9 +7,9 @@ from typing import Any, get_args
 import numpy as np
 
 from vicinal.data.dataset import Examples, Schema
-from vicinal.estimators.distance.embedding import Embedding, Metric, Scaling
-from vicinal.estimators.distance.voting import FALLOFFS, Vote
-from vicinal.estimators.votes import TIE_BREAKS
+from vicinal.learning.distances.embedding import Embedding, Metric, Scaling
+from vicinal.learning.votes import TIE_BREAKS
+from vicinal.learning.voting import FALLOFFS, Vote
 from vicinal.model.encoding import Encoding
 from vicinal.model.guarantee.spread import KNOTS, SIGNALS, Spread
 from vicinal.model.predictor import Predictor, Space

@@ -6,7 +6,7 @@ from typing import Any, get_args
 import numpy as np
 
 from vicinal.data.dataset import Schema
-from vicinal.estimators.distance.subspace import Method, Subspace
+from vicinal.learning.distances.subspace import Method, Subspace
 from vicinal.model.storage.rows import Arrays
 
 _SETTINGS = ("method", "cosine", "shrinkage", "scale")

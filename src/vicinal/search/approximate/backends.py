@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from vicinal.base.arrays import Floats, Integers
 from vicinal.search.approximate.policy import ApproximateSearch, Frozen
 from vicinal.search.approximate.recall import RecallBound
-from vicinal.search.arrays import Floats, Integers
 from vicinal.search.backend import Backend, Neighborhoods
 from vicinal.search.metrics.mapped import MappedSearch
 from vicinal.search.minkowski import MinkowskiSearch

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats, Integers, aligned, round_up
+from vicinal.kernels.compiler import kernel
+from vicinal.kernels.simd import convert, load, store
 from vicinal.search.approximate.ranking import Centroids, Ranking, WordRanking
 from vicinal.search.approximate.rough_codes import Coder, encode, enter_query, new_coder, set_center
-from vicinal.search.arrays import Array, Floats, Integers, aligned, round_up
-from vicinal.search.compiler import kernel
 from vicinal.search.rows import Rows, as_rows, prefetch_row
 from vicinal.search.tile import (
     LANE,
@@ -16,7 +17,6 @@ from vicinal.search.tile import (
     lane_limit,
     pack_row,
 )
-from vicinal.search.vectors import convert, load, store
 
 # In codes. These lengths keep a 16-bit lane from wrapping around.
 _LONGEST_CENTROID, _LONGEST_ROW = 115, 230

@@ -4,15 +4,15 @@ import math
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats, Integers, integers
+from vicinal.base.threads import run, spans
 from vicinal.search.approximate.byte_ranking import quickest_ranking
 from vicinal.search.approximate.ranking import Centroids, Ranking, WordRanking
-from vicinal.search.arrays import Array, Floats, Integers, integers
 from vicinal.search.keys import Norm
 from vicinal.search.partition import Tree, build_tree
 from vicinal.search.rows import Rows, read_rows, some_rows
 from vicinal.search.screen import BOX_WIDTH, Screen
 from vicinal.search.sketches import NO_WORDS, sketch_words
-from vicinal.search.threads import run, spans
 
 _LARGEST_LEAF = 2048
 _GROUP = 512

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.kernels.compiler import kernel
+from vicinal.kernels.simd import load, maximum, minimum, store
 from vicinal.search.approximate.byte_ranking import quickest_ranking
 from vicinal.search.approximate.ranking import Centroids
-from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.axes import find_center
-from vicinal.search.compiler import kernel
 from vicinal.search.rows import Rows, as_rows, read_row, some_rows
-from vicinal.search.vectors import load, maximum, minimum, store
 
 _ROWS_FOR_EACH, _ROUNDS = 48, 3
 _CELLS_IN_A_DISTRICT = 16

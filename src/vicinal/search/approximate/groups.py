@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, Integers, integers
+from vicinal.base.arrays import Array, Floats, Integers, integers
+from vicinal.base.threads import spans
 from vicinal.search.minkowski import MinkowskiSearch
-from vicinal.search.threads import spans
 
 # The last step is only for comparison, so a set of over 768 rows counts as a natural cluster.
 _RANKS = np.array([1, 2, 3, 6, 12, 24, 48, 96, 192, 384, 768, 1536])

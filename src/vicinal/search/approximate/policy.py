@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats, Integers, integers
 from vicinal.base.progress import task
 from vicinal.search.approximate.cells import Cells, cell_count
 from vicinal.search.approximate.centroids import find_centroids, teachers
@@ -26,7 +27,6 @@ from vicinal.search.approximate.recall import (
 )
 from vicinal.search.approximate.skimming import MOST_MUTUAL_K, Skimming, mutual_graph
 from vicinal.search.approximate.sure_ranks import sure_ranks
-from vicinal.search.arrays import Array, Floats, Integers, integers
 from vicinal.search.axes import few_axes_suffice
 from vicinal.search.minkowski import MinkowskiSearch
 from vicinal.search.rounding import MAX_WIDTH

@@ -4,14 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from vicinal.search.approximate.cells import Cells
-from vicinal.search.arrays import Array, Integers, integers, round_up
-from vicinal.search.collect import Found
-from vicinal.search.compiler import inline, kernel
-from vicinal.search.rows import Rows
-from vicinal.search.threads import run, spans
-from vicinal.search.traverse import Passes
-from vicinal.search.vectors import (
+from vicinal.base.arrays import Array, Integers, integers, round_up
+from vicinal.base.threads import run, spans
+from vicinal.kernels.compiler import inline, kernel
+from vicinal.kernels.simd import (
     bits,
     count_bits,
     largest,
@@ -23,6 +19,10 @@ from vicinal.search.vectors import (
     splat,
     without_lowest_bit,
 )
+from vicinal.search.approximate.cells import Cells
+from vicinal.search.collect import Found
+from vicinal.search.rows import Rows
+from vicinal.search.traverse import Passes
 
 _TASK_QUERIES = 256
 

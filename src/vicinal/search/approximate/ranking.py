@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, Integers, integers, round_up
-from vicinal.search.compiler import inline, kernel
+from vicinal.base.arrays import Array, Floats, Integers, integers, round_up
+from vicinal.base.threads import run, spans
+from vicinal.kernels.compiler import inline, kernel
+from vicinal.kernels.simd import convert, load, store
 from vicinal.search.projection import AXES_IN_PANEL, as_panels, four_products
 from vicinal.search.rows import Rows, as_rows
 from vicinal.search.sketches import SQUARED_LENGTH, STEP, WORD_LENGTH, Sketches, sketch_words
-from vicinal.search.threads import run, spans
-from vicinal.search.vectors import convert, load, store
 
 _ROWS_IN_CACHE = 64
 _TASK_SCORES = 1 << 18

@@ -14,9 +14,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from vicinal.base.arrays import Floats, Integers
 from vicinal.base.errors import InputError
-from vicinal.base.figures import exact_percent, percent
-from vicinal.search.arrays import Floats, Integers
+from vicinal.base.wording import exact_percent, percent
 
 CONFIDENCE = 0.95
 _WINNING = -math.log(1 - CONFIDENCE)

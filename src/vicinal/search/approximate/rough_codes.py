@@ -4,11 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, round_up
-from vicinal.search.compiler import inline
-from vicinal.search.rows import Rows, eight_values, factor_of, one_value
-from vicinal.search.tile import GROUP, LIMIT, Tile, fill_words, new_tile, start_query
-from vicinal.search.vectors import (
+from vicinal.base.arrays import Array, Floats, round_up
+from vicinal.kernels.compiler import inline
+from vicinal.kernels.simd import (
     add_word_products,
     convert,
     load,
@@ -20,6 +18,8 @@ from vicinal.search.vectors import (
     store,
     total,
 )
+from vicinal.search.rows import Rows, eight_values, factor_of, one_value
+from vicinal.search.tile import GROUP, LIMIT, Tile, fill_words, new_tile, start_query
 
 
 class Coder(NamedTuple):

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vicinal.base.arrays import CACHE_LINE, Array, Floats, Integers, round_up
+from vicinal.kernels.compiler import inline, kernel
+from vicinal.kernels.simd import bits, load, lowest_bit, prefetch, splat, without_lowest_bit
 from vicinal.search.approximate.rough_codes import Coder, encode, enter_query, new_coder, set_center
-from vicinal.search.arrays import CACHE_LINE, Array, Floats, Integers, round_up
 from vicinal.search.collect import Found, Pairs, holds, new_pairs, offer
-from vicinal.search.compiler import inline, kernel
 from vicinal.search.keys import Norm, squared_key
 from vicinal.search.leaves import Leaves
 from vicinal.search.partition import Tree
@@ -26,14 +27,6 @@ from vicinal.search.tile import (
     fill_sums,
     lane_limit,
     set_caps,
-)
-from vicinal.search.vectors import (
-    bits,
-    load,
-    lowest_bit,
-    prefetch,
-    splat,
-    without_lowest_bit,
 )
 
 _ALLOWANCE = 1.3  # in codes. Rounding two points changes their distance by about 0.4.

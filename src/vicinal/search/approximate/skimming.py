@@ -5,16 +5,16 @@ from threading import Event
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.base.progress import task
+from vicinal.base.threads import gather, run, spans
+from vicinal.kernels.compiler import kernel
+from vicinal.kernels.simd import lowest_bit, without_lowest_bit
 from vicinal.search.approximate.cells import Cells
 from vicinal.search.approximate.probing import Probing, mark_cells
 from vicinal.search.approximate.skim import Skim, Visits, new_workspace, visit_leaves
-from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.collect import Found, new_heaps, with_own_scratch, write_heaps
-from vicinal.search.compiler import kernel
 from vicinal.search.rows import Rows
-from vicinal.search.threads import gather, run, spans
-from vicinal.search.vectors import lowest_bit, without_lowest_bit
 
 MOST_MUTUAL_K = 128  # past this, looking for a row among those taken costs more than it saves
 _CELLS_IN_A_BLOCK, _MOST_BLOCKS = 16, 64

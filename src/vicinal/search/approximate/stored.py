@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from vicinal.base.arrays import Array
 from vicinal.search.approximate.policy import Frozen
 from vicinal.search.approximate.ranking import Centroids
 from vicinal.search.approximate.recall import RecallBound, check_recall
-from vicinal.search.arrays import Array
 
 
 def frozen_parts(frozen: Frozen | None) -> tuple[dict[str, Any] | None, dict[str, Array]]:

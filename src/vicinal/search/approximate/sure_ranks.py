@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Integers
+from vicinal.kernels.compiler import kernel
 from vicinal.search.approximate.cells import Cells
 from vicinal.search.approximate.rough_codes import encode, set_center
 from vicinal.search.approximate.skim import Workspace, allowed_square, new_workspace
-from vicinal.search.arrays import Array, Integers
-from vicinal.search.compiler import kernel
 from vicinal.search.keys import Norm, reach_of, squared_key
 from vicinal.search.leaves import Leaves
 from vicinal.search.rounding import round_to_bytes

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from vicinal.search.arrays import Array, Floats, Integers
+from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.kernels.compiler import inline, kernel
 from vicinal.search.collect import Found, Pairs, verify
-from vicinal.search.compiler import inline, kernel
 from vicinal.search.keys import Norm, reach_of
 from vicinal.search.rows import Rows, prefetch_row
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vicinal.search.arrays import Floats, round_up
+from vicinal.base.arrays import Floats, round_up
 from vicinal.search.gpu.bound import Bound
 from vicinal.search.rows import Rows, as_array, read_rows
 

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vicinal.search.arrays import Array, Floats, Integers
+from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.base.threads import spans
 from vicinal.search.collect import PADDING, Found, new_pairs
 from vicinal.search.gpu import card
 from vicinal.search.gpu.bound import Bound, Candidates, ceilings, offer_candidates
@@ -14,7 +15,6 @@ from vicinal.search.gpu.tiles import Tiles
 from vicinal.search.keys import Norm
 from vicinal.search.plan import Planner
 from vicinal.search.rows import Rows, read_rows, some_rows
-from vicinal.search.threads import spans
 
 _RESIDENT_TASK, _RESIDENT_VALUES, _LEAST_TASK = 2048, 1 << 21, 512
 _STREAMED_TASK = 16384  # each task sends the streamed rows again

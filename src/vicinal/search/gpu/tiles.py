@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vicinal.search.arrays import Array, Floats, Integers, round_up
+from vicinal.base.arrays import Array, Floats, Integers, round_up
 from vicinal.search.gpu import card
 from vicinal.search.gpu.bound import Candidates
 from vicinal.search.gpu.codes import Codebook

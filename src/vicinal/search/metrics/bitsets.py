@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, round_up
+from vicinal.base.arrays import Array, Floats, round_up
+from vicinal.base.threads import spans
+from vicinal.kernels.compiler import inline, kernel
+from vicinal.kernels.simd import count_bits
 from vicinal.search.backend import Backend
-from vicinal.search.compiler import inline, kernel
 from vicinal.search.metrics.catalog import Parameters
 from vicinal.search.metrics.tiles import Goal, TileScan
-from vicinal.search.threads import spans
 from vicinal.search.values import check_finite
-from vicinal.search.vectors import count_bits
 
 _HAMMING, _JACCARD, _DICE, _ROGERS, _RUSSELL, _SOKAL, _YULE = range(7)
 _FORMULAS = {

@@ -4,8 +4,8 @@ from numbers import Real
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.base.errors import InputError
-from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.backend import Backend
 from vicinal.search.metrics import terms
 from vicinal.search.metrics.bitsets import (

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from vicinal.search.arrays import Floats, Integers, integers
+from vicinal.base.arrays import Floats, Integers, integers
+from vicinal.base.threads import spans
 from vicinal.search.backend import Backend, Neighborhoods
 from vicinal.search.metrics.reading import check_finite_entries
 from vicinal.search.ordering import in_query_order
-from vicinal.search.threads import spans
 
 _SLAB_VALUES = 1 << 22
 

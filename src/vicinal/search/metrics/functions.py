@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from vicinal.base.arrays import Floats, Integers, integers
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
+from vicinal.base.threads import spans
 from vicinal.search.allowance import current_allowance
-from vicinal.search.arrays import Floats, Integers, integers
 from vicinal.search.backend import Backend, Neighborhoods
 from vicinal.search.metrics.catalog import Parameters
 from vicinal.search.metrics.reading import is_sparse
 from vicinal.search.ordering import in_query_order, sort_lists
-from vicinal.search.threads import spans
 
 _BATCH_PAIRS = 1 << 20
 _BLOCK_ROWS = 1024

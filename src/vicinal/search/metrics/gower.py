@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from vicinal.base.arrays import Array, Floats
 from vicinal.base.errors import InputError
-from vicinal.search.arrays import Array, Floats
 from vicinal.search.backend import Backend, Neighborhoods
 from vicinal.search.metrics import terms
 from vicinal.search.metrics.catalog import Parameters

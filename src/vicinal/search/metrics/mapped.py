@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.base.errors import InputError
-from vicinal.search.arrays import Array, Floats, Integers
+from vicinal.base.threads import run, spans, thread_count
 from vicinal.search.backend import Backend, Neighborhoods
 from vicinal.search.engine import Form
 from vicinal.search.minkowski import MinkowskiSearch
 from vicinal.search.scale import RowMap, integer_offsets
 from vicinal.search.survey import Survey
-from vicinal.search.threads import run, spans, thread_count
 from vicinal.search.values import check_finite, less_offsets
 
 _PIECE_VALUES = 1 << 16

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats
+from vicinal.base.arrays import Array, Floats
 from vicinal.search.engine import Form
 from vicinal.search.metrics.catalog import Parameters
 from vicinal.search.metrics.mapped import Space, centering, scaling

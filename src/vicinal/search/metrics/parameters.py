@@ -4,8 +4,8 @@ from numbers import Real
 
 import numpy as np
 
+from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
-from vicinal.search.arrays import Floats
 from vicinal.search.metrics.catalog import Parameters
 
 _POWERS = {"chebyshev": np.inf, "manhattan": 1.0}

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.base.errors import InputError
-from vicinal.search.arrays import Array, Floats, Integers
 from vicinal.search.backend import Backend, Neighborhoods
 from vicinal.search.metrics.catalog import Parameters
 from vicinal.search.metrics.reading import check_finite_entries, is_sparse

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
+from vicinal.base.arrays import Array, Floats, Integers, integers
 from vicinal.base.errors import InputError
-from vicinal.search.arrays import Array, Floats, Integers, integers
 from vicinal.search.backend import Backend, Neighborhoods
 from vicinal.search.metrics import sparse_keys
 from vicinal.search.metrics.catalog import Parameters

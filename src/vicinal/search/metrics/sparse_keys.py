@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, Integers
-from vicinal.search.compiler import inline, kernel, subroutine
+from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.kernels.compiler import inline, kernel, subroutine
+from vicinal.kernels.simd import bits, load, splat, store, total
 from vicinal.search.heaps import replace_greatest
-from vicinal.search.vectors import bits, load, splat, store, total
 
 _UNDERFLOW = 2.0**-1000
 _STRIDE = 8

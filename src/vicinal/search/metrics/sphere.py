@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats
 from vicinal.base.errors import InputError
-from vicinal.search.arrays import Array, Floats
 from vicinal.search.metrics.catalog import Parameters
 from vicinal.search.metrics.mapped import Bend, Space
 from vicinal.search.survey import Survey

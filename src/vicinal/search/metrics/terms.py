@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from vicinal.search.arrays import Array, Floats, Integers
-from vicinal.search.compiler import inline, kernel
-from vicinal.search.threads import spans
+from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.base.threads import spans
+from vicinal.kernels.compiler import inline, kernel
 
 # GAP, SQUARED_GAP and MISMATCH are 0 where either value is NaN.
 GAP, SQUARED_GAP, MISMATCH, PRESENT, SIZE, CANBERRA = range(6)

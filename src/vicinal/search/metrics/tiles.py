@@ -6,16 +6,16 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats, Integers, integers
 from vicinal.base.progress import task
+from vicinal.base.threads import gather, spans, thread_count
+from vicinal.kernels.compiler import kernel
+from vicinal.kernels.simd import bits, load
 from vicinal.search.allowance import current_allowance
-from vicinal.search.arrays import Array, Floats, Integers, integers
 from vicinal.search.backend import Neighborhoods
 from vicinal.search.collect import NO_ROW
-from vicinal.search.compiler import kernel
 from vicinal.search.heaps import comes_after, replace_greatest, sort_heap
 from vicinal.search.ordering import in_query_order, sort_lists
-from vicinal.search.threads import gather, spans, thread_count
-from vicinal.search.vectors import bits, load
 
 Result = TypeVar("Result")
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats
 from vicinal.base.errors import InputError
-from vicinal.search.arrays import Array, Floats
-from vicinal.search.compiler import kernel
+from vicinal.kernels.compiler import kernel
 from vicinal.search.metrics.catalog import Parameters
 from vicinal.search.metrics.mapped import Space, centering, scaling
 from vicinal.search.metrics.parameters import finite_array, per_column

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.search.arrays import Floats, Integers, integers
+from vicinal.base.arrays import Floats, Integers, integers
+from vicinal.kernels.compiler import inline, kernel
 from vicinal.search.backend import Neighborhoods
-from vicinal.search.compiler import inline, kernel
 
 
 class Ranked(NamedTuple):

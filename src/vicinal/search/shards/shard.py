@@ -4,8 +4,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats
 from vicinal.base.memory import TooLittleMemoryError
-from vicinal.search.arrays import Array, Floats
+from vicinal.base.threads import thread_count
 from vicinal.search.backend import Neighborhoods, flattened
 from vicinal.search.collect import NO_ROW
 from vicinal.search.metrics.catalog import Metric, Parameters, build_backend, main_name, space_of
@@ -14,7 +15,6 @@ from vicinal.search.minkowski import MinkowskiSearch
 from vicinal.search.scale import Scale, scale_of
 from vicinal.search.shards.ranked import Ranked
 from vicinal.search.survey import Survey
-from vicinal.search.threads import thread_count
 from vicinal.search.values import check_finite
 
 WHOLE_METRICS = ("gower", "nan_euclidean", "precomputed")

@@ -10,17 +10,17 @@ from functools import partial
 
 import numpy as np
 
+from vicinal.base.arrays import Array, Floats, Integers, integers
+from vicinal.base.mapping import MappedFile, release
 from vicinal.base.memory import TooLittleMemoryError, available_memory
 from vicinal.base.progress import silenced, task
-from vicinal.search.arrays import Array, Floats, Integers, integers
+from vicinal.base.threads import spans, thread_count
 from vicinal.search.backend import Backend, Neighborhoods, without_own_rows
 from vicinal.search.metrics.catalog import Metric, Parameters, build_backend, main_name
 from vicinal.search.ordering import in_query_order, sort_lists
-from vicinal.search.shards.mapping import MappedFile, release
 from vicinal.search.shards.ranked import Ranked, merged, nothing_found
 from vicinal.search.shards.shard import WHOLE_METRICS, Recipe, Shard, recipe_for
 from vicinal.search.survey import LocalSurvey
-from vicinal.search.threads import spans, thread_count
 from vicinal.search.values import stored_type
 
 # Shares of the budget

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from vicinal.search.arrays import Floats, Integers
+from vicinal.base.arrays import Floats, Integers
+from vicinal.base.mapping import MappedFile
 from vicinal.search.backend import Backend, Neighborhoods
-from vicinal.search.shards.mapping import MappedFile
 
 Result = TypeVar("Result")
 

@@ -6,10 +6,8 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from vicinal.base.checks import checked_points
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    checked_points,
-)
 from vicinal.theory.classes.points import PointSet, exact_points, read_mask
 from vicinal.theory.classes.results import Dichotomies, Hypothesis, Shattering
 from vicinal.theory.counting import log_sauer_bound, sauer_bound

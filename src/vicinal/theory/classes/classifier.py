@@ -9,12 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.checks import checked_dimension, checked_seed
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
-from vicinal.theory.checks import (
-    checked_dimension,
-    checked_seed,
-)
 from vicinal.theory.classes.base import HypothesisClass
 from vicinal.theory.classes.points import PointSet, labels_of
 from vicinal.theory.classes.results import Dichotomies, Hypothesis

@@ -9,12 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from vicinal.base.checks import MOST_POINTS, checked_dimension, whole
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    MOST_POINTS,
-    checked_dimension,
-    whole,
-)
 from vicinal.theory.classes.base import HypothesisClass
 from vicinal.theory.classes.points import PointSet, mask_of
 from vicinal.theory.classes.results import Dichotomies, Hypothesis

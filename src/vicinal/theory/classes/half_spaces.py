@@ -7,10 +7,8 @@ from fractions import Fraction
 from itertools import islice
 from operator import mul
 
+from vicinal.base.checks import checked_dimension
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    checked_dimension,
-)
 from vicinal.theory.classes.arrangement import generic_share, sign_patterns
 from vicinal.theory.classes.base import MOST_DICHOTOMIES, HypothesisClass
 from vicinal.theory.classes.elimination import Row, independent_rows

@@ -8,12 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.checks import checked_seed, whole
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
-from vicinal.theory.checks import (
-    checked_seed,
-    whole,
-)
 from vicinal.theory.classes.base import HypothesisClass
 from vicinal.theory.classes.classifier import MOST_FITTED_POINTS, ClassifierClass
 from vicinal.theory.classes.finite import FiniteClass

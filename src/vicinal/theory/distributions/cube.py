@@ -6,14 +6,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vicinal.base.arrays import Floats
+from vicinal.base.checks import number, whole
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    number,
-    whole,
-)
 from vicinal.theory.distributions.interface import (
     Classification,
-    Floats,
     Uniform,
     columns,
     in_dimensions,

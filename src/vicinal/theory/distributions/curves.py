@@ -4,16 +4,9 @@ import math
 
 import numpy as np
 
-from vicinal.theory.checks import (
-    number,
-)
-from vicinal.theory.distributions.interface import (
-    Floats,
-    Regression,
-    Uniform,
-    columns,
-    in_dimensions,
-)
+from vicinal.base.arrays import Floats
+from vicinal.base.checks import number
+from vicinal.theory.distributions.interface import Regression, Uniform, columns, in_dimensions
 
 _LARGEST = 1e12
 

@@ -6,15 +6,11 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import chdtr, chdtrc, chdtri, expit, log_ndtr, logit, ndtr, softmax
 
+from vicinal.base.arrays import Floats
+from vicinal.base.checks import check_probability, number, whole
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    check_probability,
-    number,
-    whole,
-)
 from vicinal.theory.distributions.interface import (
     Classification,
-    Floats,
     columns,
     in_dimensions,
     two_classes,

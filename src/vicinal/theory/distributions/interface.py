@@ -6,13 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vicinal.base.arrays import Floats
+from vicinal.base.checks import checked_seed, whole
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    checked_seed,
-    whole,
-)
 
-Floats = NDArray[np.float64]
 Labels = NDArray[np.intp]
 Seed = int | np.random.Generator | None
 

@@ -5,13 +5,11 @@ from hashlib import blake2b
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vicinal.base.arrays import Floats
+from vicinal.base.checks import number
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    number,
-)
 from vicinal.theory.distributions.interface import (
     Classification,
-    Floats,
     Seed,
     columns,
     generator,

@@ -4,16 +4,13 @@ from typing import Generic, TypeVar, overload
 
 import numpy as np
 
+from vicinal.base.arrays import Floats
+from vicinal.base.checks import number, whole
 from vicinal.base.errors import InputError
-from vicinal.theory.checks import (
-    number,
-    whole,
-)
 from vicinal.theory.distributions.interface import (
     MOST_COLUMNS,
     Classification,
     Distribution,
-    Floats,
     Regression,
 )
 from vicinal.theory.nearest_limits import label_noise_bayes_error

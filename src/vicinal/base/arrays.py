@@ -1,0 +1,42 @@
+"""Type names for arrays, and small numerical helpers that every layer uses."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+CACHE_LINE = 64
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """An empty array that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + CACHE_LINE, np.uint8)
+    start = -raw.__array_interface__["data"][0] % CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def integers(*shape: int) -> Integers:
+    return np.empty(shape, np.int64)
+
+
+def error_unit(targets: Floats) -> float:
+    """Return a power of two near the largest target, in which squared errors stay in range."""
+    largest = max(abs(float(targets.min(initial=0))), float(targets.max(initial=0)))
+    return float(np.ldexp(0.5, np.frexp(max(largest, np.finfo(np.float64).tiny))[1]))
+
+
+def midranks(values: Array) -> Floats:
+    """Rank from 1, with ties at their mean rank. Importing scipy.stats would take a second."""
+    _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (counts.cumsum() - (counts - 1) / 2)[which]

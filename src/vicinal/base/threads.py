@@ -1,0 +1,87 @@
+"""Work shared among threads that live for one call, which keeps a later fork safe."""
+
+import os
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from numbers import Integral
+from typing import TypeVar
+
+import numpy as np
+
+from vicinal.base.arrays import Array
+from vicinal.base.errors import InputError
+from vicinal.base.progress import Advance
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_SECONDS_WORTH_A_POOL = 5e-4
+_SECONDS_WITHOUT_CTRL_C = 0.1
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """All cores for None or -1, all but one for -2, and so on. Far more would only slow it."""
+    known = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    cores = known or 1
+    if n_jobs is None:
+        return cores
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
+    return min(int(n_jobs), 4 * cores) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Cut range(count) into even pieces of at most `size`."""
+    pieces = -(-count // max(1, size))
+    return [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+
+
+def in_threads(
+    work: Callable[[Item], Result],
+    items: Sequence[Item],
+    threads: int,
+    seconds: float,
+    stop: Array | None = None,
+) -> Generator[Result, None, None]:
+    """Yield each item's result in order. `seconds` is a rough guess at the whole work.
+
+    Long work leaves the calling thread free to take Ctrl-C. Then, or on an error, `stop[0]` is
+    set for kernels that watch it.
+    """
+    alone = threads == 1 or len(items) <= 1
+    if seconds < (_SECONDS_WITHOUT_CTRL_C if alone else _SECONDS_WORTH_A_POOL):
+        yield from map(work, items)
+        return
+    pool = ThreadPoolExecutor(threads, thread_name_prefix="vicinal")
+    try:
+        yield from pool.map(work, items)
+    except BaseException:
+        if stop is not None:
+            stop[0] = 1
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def run(work: Callable[[Item], None], items: Sequence[Item], threads: int, seconds: float) -> None:
+    """Do the work for its effects alone."""
+    for _ in in_threads(work, items, threads, seconds):
+        pass
+
+
+def gather(
+    work: Callable[[slice, Array], Result],
+    tasks: Sequence[slice],
+    threads: int,
+    seconds: float,
+    advance: Advance,
+) -> list[Result]:
+    """Each task's result, with progress. The work also gets the `stop` flag of `in_threads`."""
+    stop, results = np.zeros(1, bool), []
+    running = in_threads(lambda span: work(span, stop), tasks, threads, seconds, stop)
+    with closing(running):
+        for span, result in zip(tasks, running, strict=True):
+            advance(span.stop - span.start)
+            results.append(result)
+    return results

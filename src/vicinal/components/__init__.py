@@ -1,0 +1,1 @@
+"""The `pca` command: reading its data, measuring the components and showing them."""

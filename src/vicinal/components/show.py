@@ -1,0 +1,164 @@
+"""Principal components as text, JSON and files."""
+
+import io
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from vicinal.base.arrays import Floats
+from vicinal.base.wording import counted, percent
+from vicinal.components import charts, pictures
+from vicinal.components.measure import Components
+from vicinal.data.pictures import shapes
+from vicinal.learning.pca.centering import spans
+from vicinal.learning.pca.solvers import TOLERANCE
+from vicinal.render.charts import png_bytes
+from vicinal.render.lines import Line, listing
+from vicinal.render.predictions import Column, csv_blocks
+
+Content = Callable[[Components], Iterator[bytes]]
+
+_LISTED_AXES = 3
+_LISTED_COLUMNS = 4
+
+
+def summary(result: Components) -> dict[str, Any]:
+    data, found, kept = result.data, result.found, result.kept
+    return {
+        "rows": len(result.rows),
+        "width": data.values.shape[1],
+        "columns": {"used": list(data.names), "dropped": data.left_out} if data.names else None,
+        "colored_by": data.labels.name if data.labels else None,
+        "filled_cells": data.filled_cells,
+        "standardized": result.standardized,
+        "components": kept,
+        "share": float(result.cumulative_shares[kept - 1]),
+        "shares": found.shares[:kept].tolist(),
+        "standard_deviations": found.spreads[:kept].tolist(),
+        "solver": found.solver,
+        "notes": list(data.notes),
+    }
+
+
+def summary_lines(result: Components) -> Iterator[Line]:
+    data, kept = result.data, result.kept
+    yield "Data", f"{data.origin.name}: {_size(result)}"
+    if data.names:
+        yield "Used", listing(data.names)
+    for reason in dict.fromkeys(data.left_out.values()):
+        names = [name for name, why in data.left_out.items() if why == reason]
+        yield "Left out", f"{listing(names)} ({reason})"
+    if result.standardized:
+        cure = "--no-standardize suits columns that share a unit."
+        yield "Scale", f"Each column was divided by its standard deviation. {cure}"
+    elif not shapes.picture_shape(data.row_shape):
+        yield "Scale", "The values are as given. --standardize suits columns of different units."
+    share = percent(result.cumulative_shares[kept - 1])
+    most = min(len(result.rows), data.values.shape[1])
+    yield "Kept", f"{counted(kept, 'component')} of {most:,}, with {share} of the variance."
+    for i in range(min(kept, _LISTED_AXES)):
+        yield f"PC{i + 1}", percent(result.found.shares[i]) + _leading_columns(result, i)
+    if result.found.solver == "randomized":
+        yield "Accuracy", f"Found by iteration, to within {TOLERANCE:.1%} of each variance."
+    if data.labels:
+        yield "Map", f"Colored by {data.labels.name!r}."
+    elif "category" in data.left_out.values():
+        yield "Map", "--target COL colors it by a column."
+    yield from (("Note", note) for note in data.notes)
+
+
+def contents(result: Components) -> dict[str, Content]:
+    """Tables and folders get codes as CSV. An array, which can be far larger, gets an array."""
+    data = result.data
+    names = ["codes.csv" if data.is_table or data.beside else "codes.npy"]
+    names += ["variance.csv", "variance.png", "map.png"]
+    if shapes.picture_shape(data.row_shape):
+        names += ["loadings.npz", "mean.png", "components.png", "reconstructions.png"]
+    else:
+        names += ["loadings.csv" if data.names else "loadings.npz", "loadings.png"]
+    return {name: FILES[name] for name in names}
+
+
+def _size(result: Components) -> str:
+    data, n_rows = result.data, len(result.rows)
+    if sides := shapes.picture_shape(data.row_shape):
+        return f"{counted(n_rows, 'picture')} of {sides[1]} x {sides[0]}"
+    return f"{counted(n_rows, 'row')} of {counted(data.values.shape[1], 'number')}"
+
+
+def _leading_columns(result: Components, number: int) -> str:
+    names, axis = result.data.names, result.found.components[number]
+    if not names or not result.found.spreads[number]:
+        return ""
+    order = np.argsort(-np.abs(axis), kind="stable")[:_LISTED_COLUMNS]
+    large = [i for i in order if abs(axis[i]) >= np.abs(axis).max() / 3]
+    shown = (f"{'column ' * names[i].isdecimal()}{names[i]} ({axis[i]:+.2f})" for i in large)
+    return f", led by {', '.join(shown)}"
+
+
+def _numbered(columns: Floats) -> list[Column]:
+    return [(f"PC{number}", column) for number, column in enumerate(columns, 1)]
+
+
+def _codes_csv(result: Components) -> Iterator[bytes]:
+    beside = [(cells.name, cells.flat()) for cells in result.data.beside]
+    return csv_blocks(beside, _numbered(result.codes(result.kept).T))
+
+
+def _codes_npy(result: Components) -> Iterator[bytes]:
+    values, header = result.data.values, io.BytesIO()
+    dtype = np.dtype(np.float32 if values.dtype == np.float32 else np.float64)
+    layout = {"descr": dtype.str, "fortran_order": False, "shape": (len(values), result.kept)}
+    np.lib.format.write_array_header_1_0(header, layout)
+    yield header.getvalue()
+    for span in spans(len(values), result.kept):
+        yield result.codes(result.kept, span).astype(dtype).tobytes()
+
+
+def _variance_csv(result: Components) -> Iterator[bytes]:
+    spreads = result.found.spreads
+    with np.errstate(over="ignore", under="ignore"):
+        columns: list[Column] = [
+            ("component", np.arange(1, len(spreads) + 1)),
+            ("standard_deviation", spreads),
+            ("variance", spreads**2),
+            ("share", result.found.shares),
+            ("cumulative_share", result.cumulative_shares),
+        ]
+    return csv_blocks([], columns)
+
+
+def _loadings_csv(result: Components) -> Iterator[bytes]:
+    found, names = result.found, np.array(result.data.names, object)
+    columns = [("column", names), ("mean", found.mean), ("scale", found.scales)]
+    return csv_blocks(columns, _numbered(found.components[: result.kept]))
+
+
+def _loadings_npz(result: Components) -> Iterator[bytes]:
+    found, stream = result.found, io.BytesIO()
+    np.savez(
+        stream, mean=found.mean, scale=found.scales, components=found.components[: result.kept]
+    )
+    yield stream.getvalue()
+
+
+def _drawn(draw: Callable[[Components], Figure], result: Components) -> Iterator[bytes]:
+    yield png_bytes(draw(result))
+
+
+FILES: dict[str, Content] = {
+    "codes.csv": _codes_csv,
+    "codes.npy": _codes_npy,
+    "variance.csv": _variance_csv,
+    "loadings.csv": _loadings_csv,
+    "loadings.npz": _loadings_npz,
+    "variance.png": partial(_drawn, charts.variance_curve),
+    "map.png": partial(_drawn, charts.code_map),
+    "loadings.png": partial(_drawn, charts.loadings_chart),
+    "mean.png": partial(_drawn, pictures.mean_picture),
+    "components.png": partial(_drawn, pictures.component_pictures),
+    "reconstructions.png": partial(_drawn, pictures.reconstructions),
+}

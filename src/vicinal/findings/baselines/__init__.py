@@ -1,0 +1,1 @@
+"""The model beside guessing, a linear model and gradient boosting."""

@@ -1,0 +1,1 @@
+"""How low the error of any model could be."""

@@ -1,0 +1,1 @@
+"""What each column weighs in the distance."""

@@ -1,0 +1,1 @@
+"""Which classes the model confuses."""

@@ -1,0 +1,167 @@
+"""Each class's error, and which classes the model takes for which, on the test rows."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal import theory
+from vicinal.base import progress
+from vicinal.data.dataset import Label
+from vicinal.findings.study import Study
+from vicinal.model.guarantee.records import ClassScore
+
+# Of the training rows that a class would have if all were equally common.
+_RARE = 2 / 3
+_OFTEN_MISSED = 1 / 3
+_FALSE_ALARMS = 0.05
+
+
+@dataclass(frozen=True)
+class ClassErrors:
+    """The model's record on one class.
+
+    Attributes
+    ----------
+    label : str, int, float or bool
+    training_rows : int
+    rows : int
+        Its test rows.
+    missed : int
+        How many of those got another answer.
+    error : float or None
+        `missed / rows`, an estimate. None for an untested class.
+    bound : float or None
+        As in the model's evaluation. It holds singly, and not for all classes at once.
+    answered : int
+        The test rows that got this answer, rightly or not.
+    """
+
+    label: Label
+    training_rows: int
+    rows: int
+    missed: int
+    error: float | None
+    bound: float | None
+    answered: int
+
+
+@dataclass(frozen=True)
+class Pair:
+    """The number of test `rows` of the class `true` that got the answer `predicted`.
+
+    `true` is None for classes that the model does not know.
+    """
+
+    true: Label | None
+    predicted: Label
+    rows: int
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """The model's answers on all test rows, by class.
+
+    Attributes
+    ----------
+    rows : int
+    classes : tuple of ClassErrors
+        In the model's order.
+    pairs : tuple of Pair
+        The cells of the confusion matrix that are not 0, largest first.
+    unknown_rows : int
+        The test rows of classes that the model does not know. All are wrong.
+    worst_bound : float or None
+        No class's error is above it, at the guarantee's confidence. It is the largest bound,
+        which fails only if that of the truly worst class does. None unless all classes have one.
+    neglected : tuple of labels
+        Rare classes that are missed often, and clearly more often than the others. Worst first.
+    withheld : {"reused"} or None
+        Why there are no figures: the model was trained on the test rows.
+    """
+
+    rows: int
+    classes: tuple[ClassErrors, ...] = ()
+    pairs: tuple[Pair, ...] = ()
+    unknown_rows: int = 0
+    worst_bound: float | None = None
+    neglected: tuple[Label, ...] = ()
+    withheld: Literal["reused"] | None = None
+
+
+def class_errors(study: Study) -> Confusion | None:
+    """None for regression."""
+    fitted = study.fitted
+    labels, truth = fitted.schema.target.classes, fitted.test.targets
+    if fitted.schema.target.task == "regression":
+        return None
+    if fitted.evaluation.reused:
+        return Confusion(len(truth), withheld="reused")
+    with progress.task("Counting each class's errors"):
+        answers = study.test_answers.values
+    # Formats 1 and 2 stored bounds beside the warning that voids them.
+    scores = () if fitted.evaluation.guarantee.warnings else fitted.evaluation.classes
+    classes = _classes(labels, scores, fitted.training.targets, truth, answers)
+    bounds = [each.bound for each in classes if each.bound is not None]
+    return Confusion(
+        len(truth),
+        classes,
+        _pairs(labels, truth, answers),
+        int(np.count_nonzero(truth < 0)),
+        max(bounds) if len(bounds) == len(classes) else None,
+        _neglected(classes),
+    )
+
+
+def _classes(
+    labels: tuple[Label, ...],
+    scores: tuple[ClassScore, ...],
+    trained: NDArray[Any],
+    truth: NDArray[Any],
+    answers: NDArray[Any],
+) -> tuple[ClassErrors, ...]:
+    bounds = {each.label: each.bound for each in scores}
+    counts = (
+        np.bincount(each[each >= 0], minlength=len(labels)).tolist()
+        for each in (trained, truth, truth[truth != answers], answers)
+    )
+    return tuple(
+        ClassErrors(label, known, n, missed, missed / n if n else None, bounds.get(label), answered)
+        for label, known, n, missed, answered in zip(labels, *counts, strict=True)
+    )
+
+
+def _pairs(
+    labels: tuple[Label, ...], truth: NDArray[Any], answers: NDArray[Any]
+) -> tuple[Pair, ...]:
+    cells, counts = np.unique(truth.astype(np.int64) * len(labels) + answers, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    columns = (*np.divmod(cells[order], len(labels)), counts[order])
+    return tuple(
+        Pair(labels[true] if true >= 0 else None, labels[predicted], rows)
+        for true, predicted, rows in zip(*(each.tolist() for each in columns), strict=True)
+    )
+
+
+def _neglected(classes: tuple[ClassErrors, ...]) -> tuple[Label, ...]:
+    even = sum(each.training_rows for each in classes) / len(classes)
+    rows, missed = sum(each.rows for each in classes), sum(each.missed for each in classes)
+    rare = [each for each in classes if 0 < each.training_rows < _RARE * even and each.rows]
+    found = [
+        each
+        for each in rare
+        if each.missed >= _OFTEN_MISSED * each.rows
+        and each.rows < rows
+        and theory.clopper_pearson_probability(
+            each.rows - each.missed, each.rows, _hit_rate(rows - each.rows, missed - each.missed)
+        )
+        < _FALSE_ALARMS / len(rare)
+    ]
+    found.sort(key=lambda each: (-each.missed / each.rows, -each.rows))
+    return tuple(each.label for each in found)
+
+
+def _hit_rate(rows: int, missed: int) -> float:
+    """Smoothed, so that a single miss does not stand out beside a few rows without any."""
+    return (rows - missed + 1) / (rows + 2)

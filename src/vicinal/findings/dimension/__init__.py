@@ -1,0 +1,1 @@
+"""How many directions the rows vary in."""

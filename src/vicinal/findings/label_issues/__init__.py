@@ -1,0 +1,1 @@
+"""Rows to review: label issues, conflicting duplicates and outliers."""

@@ -1,0 +1,152 @@
+"""Rows that are unlike the others: in one cell, by their distance, or outside the subspace."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from vicinal.base.arrays import Floats, Integers
+from vicinal.base.threads import spans
+from vicinal.data.dataset import Features
+from vicinal.findings.label_issues.records import Outlier
+from vicinal.findings.label_issues.survey import Survey
+from vicinal.learning.training_set import Cells
+from vicinal.model.encoding import wide_rows
+from vicinal.search.index import Index
+
+Reason = Literal["cell", "distance", "residual"]
+Odd = tuple[int, Reason, str | None, float]
+
+_FEWEST_ROWS = 20
+_CELLS_FOR_FENCES = 2_000_000
+_CELLS_PER_BLOCK = 1 << 21
+_MARGIN = 2
+# An outlier is at least so many times as far out as the rows at the 99th percentile.
+_CELL_RATIO, _DISTANCE_RATIO, _RESIDUAL_RATIO = 3.0, 1.5, 1.5
+_ROWS_FOR_A_WIDTH = 200
+_SHARE_OF_THE_WIDTH = 0.5
+_MOST_COLUMNS_TRIED = 300
+
+
+def find_outliers(survey: Survey) -> tuple[Outlier, ...]:
+    found: dict[int, Odd] = {}
+    subspace = survey.fitted.predictor.space.encoding.subspace
+    # An odd cell comes last, so that it is the reason given where there are two.
+    for each in (*_far_rows(survey), *(_misfits(survey) if subspace else _odd_cells(survey))):
+        found[each[0]] = each
+    odd = sorted(found.values(), key=lambda each: -each[3])
+    neighbors = survey.neighbors(np.array([each[0] for each in odd], np.intp))
+    return tuple(
+        Outlier(survey.row(number), reason, column, score, near)
+        for (number, reason, column, score), near in zip(odd, neighbors, strict=True)
+    )
+
+
+def _fence(sizes: Floats, tries: int, ratio: float) -> float:
+    """Extend the tail of these sizes to where one in `tries` would rarely reach.
+
+    Their roots are taken to fall off exponentially, which allows for skewed columns. The top 1%
+    play no part, so that outliers do not hide each other.
+    """
+    if len(sizes) < _FEWEST_ROWS:
+        return np.inf
+    upper = max(3, len(sizes) // 100)
+    lower = min(5 * upper, len(sizes) // 2)
+    low, high = np.sqrt(np.partition(sizes, [-lower, -upper])[[-lower, -upper]])
+    if not 0 < high < np.inf:
+        return np.inf
+    steps = (np.log(tries * upper / len(sizes)) + _MARGIN) / np.log(lower / upper)
+    with np.errstate(over="ignore"):
+        return float(max(np.square(high + (high - low) * steps), ratio * high * high))
+
+
+def _odd_cells(survey: Survey) -> Iterator[Odd]:
+    """The learned distance mutes extreme values, so each column is searched in its own right."""
+    numbers, names = survey.rows.features.numbers, survey.fitted.schema.number_sources
+    if not numbers.size:
+        return
+    step = -(-len(numbers) // max(2000, _CELLS_FOR_FENCES // len(names)))
+    centers, fences = np.zeros(len(names)), np.full(len(names), np.inf)
+    for i, column in enumerate(numbers[::step].T):
+        # Halved, so that no difference overflows.
+        if len(halves := column[~np.isnan(column)].astype(np.float64) / 2):
+            centers[i] = np.median(halves)
+            fences[i] = _fence(np.abs(halves - centers[i]), numbers.size, _CELL_RATIO)
+    for block in spans(len(numbers), max(1, _CELLS_PER_BLOCK // len(names))):
+        with np.errstate(over="ignore"):
+            scores = np.abs(numbers[block].astype(np.float64) / 2 - centers) / fences
+        for row in np.flatnonzero((scores > 1).any(axis=1)):
+            column = int(np.nanargmax(scores[row]))
+            yield int(block.start + row), "cell", names[column], float(scores[row, column])
+
+
+def _far_rows(survey: Survey) -> Iterator[Odd]:
+    if not survey.distances.size:
+        return
+    # The second neighbor, so that two outliers do not cover for each other.
+    reach = survey.distances[:, :2].max(axis=1)
+    # The edge of a cloud in few dimensions is sparse, but no farther off than the cloud is wide.
+    fences = _fences_by_part(survey, survey.asked, reach, _DISTANCE_RATIO)
+    scores = reach / np.maximum(fences, _SHARE_OF_THE_WIDTH * _width(survey))
+    rows = survey.examined[scores[survey.answers[survey.examined]] > 1]
+    for row, column in zip(rows, _blamed_columns(survey, rows), strict=True):
+        yield int(row), "distance", column, float(scores[survey.answers[row]])
+
+
+def _misfits(survey: Survey) -> Iterator[Odd]:
+    subspace = survey.fitted.predictor.space.encoding.subspace
+    assert subspace is not None
+    rows = survey.examined
+    residuals = subspace.residuals(wide_rows(survey.rows.features)[rows])
+    # Where the axes span all rows, a residual is only rounding.
+    fences = np.maximum(_fences_by_part(survey, rows, residuals, _RESIDUAL_RATIO), 0.01)
+    for i in np.flatnonzero(residuals > fences):
+        yield int(rows[i]), "residual", None, float(residuals[i] / fences[i])
+
+
+def _fences_by_part(survey: Survey, rows: Integers, sizes: Floats, ratio: float) -> Floats:
+    """Test rows are farther out by nature: they may be later, and they shaped no axis."""
+    in_test = survey.in_test(rows)
+    fences = [_fence(sizes[part], len(sizes), ratio) for part in (~in_test, in_test)]
+    return np.where(in_test, max(fences), fences[0])
+
+
+def _width(survey: Survey) -> float:
+    """The usual distance between two training rows."""
+    encoding = survey.fitted.predictor.space.encoding
+    rows = survey.fitted.training.features.take(slice(_ROWS_FOR_A_WIDTH))
+    index = Index(encoding.vectors(rows), encoding.embedding.metric)
+    return float(np.sort(index.query(k=len(rows) // 2)[0][:, -1])[len(rows) // 2])
+
+
+def _blamed_columns(survey: Survey, rows: Integers) -> list[str | None]:
+    """Take the column that adds most to the distance from the second neighbor, and name it if
+    another of its values would halve that distance."""
+    schema, space = survey.fitted.schema, survey.fitted.predictor.space
+    sources = np.array(schema.number_sources, object)
+    categories = np.array([each.name for each in schema.categories], object)
+    names = np.array(list(dict.fromkeys([*sources, *categories])), object)
+    if not len(rows) or space.encoding.subspace or not 0 < len(names) <= _MOST_COLUMNS_TRIED:
+        return [None] * len(rows)
+    lines, features = survey.answers[rows], survey.rows.features
+    own, near = features.take(rows), features.take(survey.indices[lines, :2][:, -1])
+
+    def mended(columns: Any, donors: Features) -> Features:
+        return replace(
+            own,
+            numbers=np.where(sources == columns, donors.numbers, own.numbers),
+            categories=np.where(categories == columns, donors.categories, own.categories),
+        )
+
+    def points(rows: Features) -> Floats:
+        return space.encoding.embedding.dense(Cells(rows.numbers, rows.categories)).astype(float)
+
+    start = points(own)
+    with np.errstate(over="ignore"):
+        moves = [np.abs(points(mended(name, near)) - start).sum(axis=1) for name in names]
+    suspects = names[np.argmax(moves, axis=0)]
+    donors = (features.take(slice(i, i + 1)) for i in range(_FEWEST_ROWS))
+    tries = [space.neighbors(mended(suspects[:, None], each), 2)[0][:, 1] for each in donors]
+    halved = np.min(tries, axis=0) <= survey.distances[lines, :2][:, -1] / 2
+    return np.where(halved, suspects, np.array(None)).tolist()

@@ -1,0 +1,95 @@
+"""The rows to review as columns, for a CSV file."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from vicinal.data.dataset import Features, Label
+from vicinal.data.restoring import readable_columns
+from vicinal.data.table import distinct_names
+from vicinal.findings.label_issues.measure import Review, Row
+from vicinal.model.fitted import Fitted
+from vicinal.render.explanation import joined
+from vicinal.render.predictions import Column
+
+# A set of many copies would otherwise be listed in full beside each of them.
+_MOST_COPIES_NAMED = 10
+
+
+class _Entry(NamedTuple):
+    kind: str
+    row: Row
+    suggestion: Label | None
+    score: float
+    column: str | None
+    neighbors: Sequence[Row]
+
+
+def review_columns(record: Review, fitted: Fitted) -> list[Column]:
+    """A line for each flagged row and kind, for `csv_blocks([], columns)`.
+
+    The neighbors of a conflicting copy are its other copies, which may be in either source.
+    """
+    entries = list(_entries(record))
+    rows = [each.row for each in entries]
+    noun = "line" if fitted.training.files is None else "file"
+    sources = {"training": record.source, "test": record.test_source}
+
+    def where(row: Row) -> str | int:
+        return row.line if row.file is None else row.file
+
+    def beside(row: Row) -> str | int:
+        apart = row.part == "test" and fitted.provenance.split == "file"
+        return f"test {where(row)}" if apart else where(row)
+
+    plain: dict[str, list[object]] = {
+        "kind": [each.kind for each in entries],
+        "source": [sources[row.part] for row in rows],
+        "part": [row.part for row in rows],
+        noun: [where(row) for row in rows],
+        "target": [_blank(row.target) for row in rows],
+        "suggestion": [_blank(each.suggestion) for each in entries],
+        "score": ["" if np.isnan(each.score) else f"{each.score:.4g}" for each in entries],
+        "odd_column": [_blank(each.column) for each in entries],
+    }
+    near = [each.neighbors for each in entries]
+    columns = [
+        *((name, np.array(values, object)) for name, values in plain.items()),
+        (f"neighbor_{noun}s", joined(map(beside, line) for line in near)),
+        ("neighbor_targets", joined((_blank(row.target) for row in line) for line in near)),
+        *readable_columns(features_of(rows, fitted), fitted.schema).items(),
+    ]
+    names = distinct_names([name for name, _ in columns])
+    return [(name, values) for name, (_, values) in zip(names, columns, strict=True)]
+
+
+def features_of(rows: Sequence[Row], fitted: Fitted) -> Features:
+    """The cells of these rows, in their order."""
+    in_test = np.array([row.part == "test" for row in rows], bool)
+    positions = np.array([row.position for row in rows], np.intp)
+    both = fitted.training.take(positions[~in_test]).followed_by(
+        fitted.test.take(positions[in_test])
+    )
+    return both.features.take(np.argsort(np.argsort(in_test, kind="stable")))
+
+
+def _entries(record: Review) -> Iterator[_Entry]:
+    for kind, doubts in (
+        ("probably wrong", record.probably_wrong),
+        ("far target", record.far_targets),
+    ):
+        for each in doubts:
+            yield _Entry(kind, each.row, each.suggestion, each.score, None, each.neighbors)
+    for conflict in record.conflicts:
+        for row in conflict.rows:
+            others = [each for each in conflict.rows[: _MOST_COPIES_NAMED + 1] if each != row]
+            yield _Entry("conflicting copy", row, conflict.suggestion, np.nan, None, others)
+    for odd in record.outliers:
+        yield _Entry("outlier", odd.row, None, odd.score, odd.column, odd.neighbors)
+    for each in record.ambiguous:
+        yield _Entry("ambiguous", each.row, each.suggestion, each.score, None, each.neighbors)
+
+
+def _blank(value: Label | None) -> Label:
+    return "" if value is None else value

@@ -1,0 +1,212 @@
+"""How the predictions of a regression differ from the true values."""
+
+from collections.abc import Iterator
+
+from vicinal.base.wording import counted, percent, quantity
+from vicinal.findings.residuals import show_charts as charts
+from vicinal.findings.residuals.caps import Cap
+from vicinal.findings.residuals.measure import FEWEST_TO_TEST, Band, Errors, Residuals
+from vicinal.model.fitted import Fitted
+from vicinal.render.marks import quoted
+from vicinal.render.page.section import Block, Method, Plot, Section, Statement, Table
+from vicinal.render.text import target_name
+
+_NOTABLE = 0.02
+# Below this share within the bound, a band's errors break it at least twice as often as promised.
+_POORLY_COVERED = 0.8
+_METHOD = (
+    "A residual is the true value less the prediction. Rows are put in bands by their prediction, "
+    "and never by their true value: even a perfect model answers the highest true values too low, "
+    "since those are the rows whose noise happened to be positive.",
+    "Three patterns are tested, each at the 1% level, on the test rows that count as independent: "
+    "without possible copies, and one from each group. The mean residual and its covariance with "
+    "the prediction get t tests that allow for skew. The bands' absolute residuals get a "
+    "Kruskal-Wallis test. A pattern is named only if "
+    "it is also sizable: a tenth of the root mean squared error, or 1.5 times between two bands. "
+    "Other patterns, such as a bias within one category, are not looked for.",
+    "The histogram's outer bars also hold all residuals beyond them. Correcting the model by what "
+    "these rows show would use up the test, and a new one would be needed.",
+)
+
+
+def section(record: Residuals, fitted: Fitted, with_rows: bool) -> Section:
+    blocks = list(_blocks(record, fitted, with_rows))
+    return Section("residuals", "Where the predictions go wrong", blocks)
+
+
+def advice(record: Residuals, fitted: Fitted) -> list[str]:
+    steps = [
+        f"Check whether {quoted(fitted.schema.target.name)} was cut off at {_exactly(cap.value)}, "
+        f"as {percent(cap.share)} of the training rows suggest. If so, get the real values."
+        for cap in record.caps
+        if cap.side == "highest"
+    ]
+    errors, patterns = record.errors, record.patterns
+    if errors and errors.out_of_range >= max(_NOTABLE * record.rows, 5):
+        share = percent(errors.out_of_range / record.rows)
+        steps.append(
+            f"Add training rows with more extreme targets: {share} of the test rows lie outside "
+            "the range that the model can predict."
+        )
+    if errors and patterns and patterns.uneven:
+        worst = max(errors.bands, key=lambda band: band.size)
+        if worst.within is not None and worst.within < _POORLY_COVERED:
+            steps.append(
+                f"Allow more than the bound for {_where(worst, errors)}: there an estimated "
+                f"{percent(1 - worst.within)} of the errors exceed it."
+            )
+    return steps[:2]
+
+
+def _blocks(record: Residuals, fitted: Fitted, with_rows: bool) -> Iterator[Block]:
+    errors, target = record.errors, target_name(fitted.schema)
+    caps = [Statement(_cap(cap, target)) for cap in record.caps]
+    if errors is None or not fitted.evaluation.error:
+        reused = "No residuals can be given, since the model was trained on the test rows."
+        exact = f"The prediction was exact on each of {counted(record.rows, 'test row')}."
+        yield Statement(exact if errors else reused)
+        yield from caps
+        return
+    # Without the rows, a single band would leave one point to draw.
+    if with_rows or len(errors.bands) > 1:
+        sampled = with_rows and len(errors.true) < record.rows
+        dots = [f"The dots are {len(errors.true):,} random test rows."] * sampled
+        yield Plot(
+            charts.against_truth(errors, record.caps, target, with_rows),
+            " ".join([*_bias(record, errors), *dots]),
+        )
+        yield Plot(
+            charts.against_prediction(errors, record.bound, target, with_rows),
+            " ".join(_spread(record, errors)),
+        )
+    yield Plot(charts.histogram(errors, record.bound), _sizes(record, errors))
+    if record.withheld:
+        yield Statement(_untested(record, fitted))
+    if fresh := fitted.evaluation.fresh_rows:
+        repeats = counted(record.rows - fresh.rows, "repeated row")
+        yield Statement(f"These plots include {repeats}, which can make the errors look smaller.")
+    yield from caps
+    if errors.out_of_range:
+        yield Statement(
+            "The model never predicts outside the range of its training targets, and the true "
+            f"value lies outside it in {errors.out_of_range:,} of the {record.rows:,} test rows."
+        )
+    if len(errors.bands) > 1:
+        yield _table(errors, record.bound is not None)
+    yield Method(_METHOD)
+
+
+def _bias(record: Residuals, errors: Errors) -> Iterator[str]:
+    patterns, first, last = record.patterns, errors.bands[0], errors.bands[-1]
+    if patterns is None:
+        yield f"On these test rows, the predictions were {_off(errors.mean)} on average."
+        return
+    if patterns.biased:
+        yield f"The predictions are biased: on average they are {_off(errors.mean)}."
+    if patterns.tilted and errors.slope is not None:
+        how = "stay too near the middle" if errors.slope > 1 else "swing too widely"
+        yield (
+            f"{'They also' if patterns.biased else 'The predictions'} {how}: where they rise by 1, "
+            f"the true value changes by {errors.slope:z.2f} on average."
+        )
+        if first is not last:
+            yield f"The lowest are {_off(first.mean)}, and the highest {_off(last.mean)}."
+    if not (patterns.biased or patterns.tilted):
+        yield (
+            "No clear and sizable bias shows, overall or from low predictions to high ones. In "
+            f"this test they averaged {_off(errors.mean)}."
+        )
+
+
+def _off(residual: float) -> str:
+    if not residual:
+        return "right"
+    return f"{quantity(abs(residual))} too {'low' if residual > 0 else 'high'}"
+
+
+def _spread(record: Residuals, errors: Errors) -> Iterator[str]:
+    best, worst = (pick(errors.bands, key=lambda band: band.size) for pick in (min, max))
+    if best is worst:
+        yield f"The mean size of an error was {quantity(best.size)}."
+    elif record.patterns and not record.patterns.uneven:
+        yield (
+            "No clear and sizable change shows in the size of the errors, from low predictions to "
+            "high ones."
+        )
+    else:
+        opening = "The errors are uneven. Their" if record.patterns else "The errors'"
+        yield (
+            f"{opening} mean size was {quantity(best.size)} for {_where(best, errors)}, and "
+            f"{quantity(worst.size)} for {_where(worst, errors)}."
+        )
+        if worst.within is not None and worst.within < (errors.within or 0):
+            yield (
+                f"Of the latter, {percent(worst.within)} were within the bound, which is a promise "
+                "about all predictions together."
+            )
+
+
+def _where(band: Band, errors: Errors) -> str:
+    return f"predictions {_range(band, errors)}"
+
+
+def _range(band: Band, errors: Errors) -> str:
+    """The outer ends are left open, since they are single rows' values."""
+    low, high = quantity(band.lowest), quantity(band.highest)
+    if low == high:
+        return f"of about {low}"
+    if band is errors.bands[0]:
+        return f"up to {high}"
+    return f"from {low} up" if band is errors.bands[-1] else f"from {low} to {high}"
+
+
+def _sizes(record: Residuals, errors: Errors) -> str:
+    half = f"Half of the test predictions were within {quantity(errors.median_size)} of the truth"
+    if record.bound is None or errors.within is None:
+        return f"{half}. These test rows allow no guaranteed bound."
+    bound = quantity(record.bound, upward=True)
+    return f"{half}, and {percent(errors.within)} within the guaranteed bound of {bound}."
+
+
+def _untested(record: Residuals, fitted: Fitted) -> str:
+    why = f"that takes {FEWEST_TO_TEST} independent test rows"
+    if fitted.evaluation.guarantee.scope == "test_period":
+        why = "the test rows follow each other in time, so a passing spell could look like either"
+    elif record.withheld == "dependent":
+        why = "the test rows cannot be taken as independent"
+    return f"Bias and uneven errors were not tested for: {why}."
+
+
+def _cap(cap: Cap, target: str) -> str:
+    pile = (
+        f"In {percent(cap.share)} of the training rows, {quoted(target)} is exactly "
+        f"{_exactly(cap.value)}, its {cap.side} value."
+    )
+    if cap.side == "lowest" and not cap.value:
+        return f"{pile} A prediction is an average, so it can fall between 0 and the usual amounts."
+    beyond = "higher" if cap.side == "highest" else "lower"
+    return (
+        f"{pile} Unless that is a natural limit, {beyond} values were cut off. The errors and the "
+        "guarantee are then about the recorded values, and the real errors may be larger."
+    )
+
+
+def _exactly(value: float) -> str:
+    return f"{value:,.12g}"
+
+
+def _table(errors: Errors, bounded: bool) -> Table:
+    width = 5 if bounded else 4
+    rows = [
+        [
+            _range(band, errors).removeprefix("of "),
+            f"{band.rows:,}",
+            quantity(band.mean),
+            quantity(band.size),
+            percent(band.within or 0),
+        ][:width]
+        for band in errors.bands
+    ]
+    header = ["Prediction", "Test rows", "Mean residual", "Mean size", "Within the bound"][:width]
+    caption = "The errors by the size of the prediction (estimates)"
+    return Table(caption, header, rows, numeric=range(1, width), folded=True)

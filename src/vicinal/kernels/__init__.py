@@ -1,0 +1,1 @@
+"""Everything that is compiled. Kernels allocate nothing and make no choices of policy."""

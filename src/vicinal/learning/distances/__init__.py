@@ -1,0 +1,1 @@
+"""The distances that a model can learn."""

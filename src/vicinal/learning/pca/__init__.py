@@ -1,0 +1,1 @@
+"""Principal components: the solvers, and projection onto the axes."""

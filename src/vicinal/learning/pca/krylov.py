@@ -1,0 +1,77 @@
+"""Leading eigenvectors of a matrix too large to form: block Lanczos from a random start."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator, eigsh
+
+from vicinal.base.arrays import Floats
+
+_MOST_BLOCKS = 6
+_KEPT_BLOCKS = 3
+_MOST_PASSES = 300
+_ROUNDING = 1e-14
+# With a looser one, ARPACK can stop before it has found all of several equal eigenvalues.
+_ARPACK_TOLERANCE = 1e-12
+
+
+def block_size(count: int) -> int:
+    """Spare vectors widen the gap that sets the speed of convergence."""
+    return count + max(10, count // 4)
+
+
+def has_room(size: int, count: int) -> bool:
+    return count > 0 and _MOST_BLOCKS * block_size(count) <= size
+
+
+def leading_pairs(
+    times: Callable[[Floats], Floats], size: int, count: int, tolerance: float, seed: int
+) -> tuple[Floats, Floats]:
+    """Return descending eigenvalues, and their vectors as columns.
+
+    It stops when |Av - av| <= tolerance * a for each pair (a, v), which proves that A has an
+    eigenvalue that close to a.
+    """
+    width = block_size(count)
+    basis = images = np.empty((size, 0))
+    residuals = np.random.default_rng(seed).standard_normal((size, width))
+    for _ in range(_MOST_PASSES):
+        fresh = orthogonal_to(basis, residuals)
+        basis, images = np.hstack([basis, fresh]), np.hstack([images, times(fresh)])
+        values, turn = np.linalg.eigh(basis.T @ images)
+        values, turn = values[::-1], np.ascontiguousarray(turn[:, ::-1])
+        vectors = basis @ turn[:, :width]
+        residuals = images @ turn[:, :width] - vectors * values[:width]
+        errors = np.linalg.norm(residuals[:, :count], axis=0)
+        if (errors <= tolerance * np.abs(values[:count]) + _ROUNDING * values[0]).all():
+            break
+        if basis.shape[1] == _MOST_BLOCKS * width:
+            kept = turn[:, : _KEPT_BLOCKS * width]
+            basis, images = basis @ kept, images @ kept
+    else:
+        warnings.warn(
+            f"After {_MOST_PASSES} passes, the variances are only known to a relative error of "
+            f"{np.max(errors / values[:count]):.1g}. Choose an exact solver for more.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return values[:count], vectors[:, :count]
+
+
+def by_arpack(
+    times: Callable[[Floats], Floats], size: int, count: int, tolerance: float, seed: int
+) -> tuple[Floats, Floats]:
+    """The same a vector at a time, which is quicker where a pass is cheap, as over sparse rows."""
+    matrix = LinearOperator((size, size), lambda vector: times(vector.reshape(-1, 1)), dtype=float)
+    start = np.random.default_rng(seed).standard_normal(size)
+    values, vectors = eigsh(matrix, count, v0=start, tol=min(tolerance, _ARPACK_TOLERANCE))
+    order = np.argsort(-values)
+    return values[order], vectors[:, order]
+
+
+def orthogonal_to(basis: Floats, vectors: Floats) -> Floats:
+    """Orthonormal columns for what `vectors` add to `basis`. A second round undoes rounding."""
+    for _ in range(2):
+        vectors = np.linalg.qr(vectors - basis @ (basis.T @ vectors))[0]
+    return vectors

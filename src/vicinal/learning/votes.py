@@ -1,0 +1,108 @@
+"""From a query's neighbors to its answer.
+
+Every table here has one row a query and one column a neighbor, nearest first. Labels are class
+numbers from 0. Sums run left to right, never pairwise, so the running sums of `leave_one_out`
+reproduce them bit for bit, and trailing neighbors of zero weight change nothing.
+"""
+
+from typing import Literal
+
+import numpy as np
+
+from vicinal.base.arrays import Floats, Integers
+
+Weighting = Literal["uniform", "distance"]
+TieBreak = Literal["first", "last", "nearest"]
+WEIGHTINGS: tuple[Weighting, ...] = ("uniform", "distance")
+TIE_BREAKS: tuple[TieBreak, ...] = ("first", "last", "nearest")
+
+
+def neighbor_weights(distances: Floats, weighting: Weighting) -> Floats:
+    """Weigh neighbors equally, or by inverse distance with exact matches taking all the weight.
+
+    Inverse distances are multiplied by the nearest distance. That keeps them in [0, 1] where
+    1/distance would overflow, and makes a neighbor's weight the same at every k.
+    Under either weighting, a neighbor at infinity has no weight unless none is nearer.
+    """
+    if weighting not in WEIGHTINGS:
+        raise ValueError(f"weighting must be one of {WEIGHTINGS}, got {weighting!r}.")
+    weights = np.ones(distances.shape)
+    nearest = distances[:, :1]
+    if weighting == "distance":
+        # Skipping the neighbors as near as the nearest avoids 0/0 and inf/inf.
+        np.divide(nearest, distances, out=weights, where=distances > nearest)
+    elif (distances[:, -1:] == np.inf).any():
+        weights[(distances == np.inf) & (nearest < np.inf)] = 0
+    return weights
+
+
+def class_shares(labels: Integers, weights: Floats, n_classes: int) -> Floats:
+    """Return each class's share of each query's vote, with shape (queries, classes)."""
+    shares = _totals(labels, weights, n_classes)
+    shares /= _ordered_sums(weights)[:, None]
+    return shares
+
+
+def winning_classes(
+    labels: Integers, weights: Floats, tie_break: TieBreak = "first", n_classes: int | None = None
+) -> Integers:
+    """Return the class with the most weight for each query.
+
+    A tied vote goes to the lowest class ("first"), the highest ("last"), or the tied class that
+    holds the nearest neighbor ("nearest"). Giving `n_classes` only saves time.
+    """
+    if n_classes and n_classes <= 8 * labels.shape[1] and tie_break in ("first", "last"):
+        totals = _totals(labels, weights, n_classes)
+        if tie_break == "first":
+            return totals.argmax(axis=1)
+        return n_classes - 1 - totals[:, ::-1].argmax(axis=1)
+    slots = class_slots(labels)
+    queries = np.arange(len(labels))
+    support = _totals(slots, weights, labels.shape[1])[queries[:, None], slots]
+    leading = support == support.max(axis=1, keepdims=True)
+    ranks = np.where(leading, tie_ranks(labels, slots, tie_break), np.iinfo(np.intp).max)
+    return labels[queries, ranks.argmin(axis=1)]
+
+
+def weighted_means(targets: Floats, weights: Floats) -> Floats:
+    """Return the weighted mean of each query's neighbor targets."""
+    return _ordered_sums(weights * targets) / _ordered_sums(weights)
+
+
+def class_slots(labels: Integers) -> Integers:
+    """For each neighbor, return the column where its class first appears in its row.
+
+    Tallying by slot takes one cell a neighbor, however many classes there are.
+    """
+    queries = np.arange(len(labels))[:, None]
+    order = labels.argsort(axis=1, kind="stable")
+    grouped = labels[queries, order]
+    group_starts = np.zeros(labels.shape, np.intp)
+    group_starts[:, 1:] = (grouped[:, 1:] != grouped[:, :-1]) * np.arange(1, labels.shape[1])
+    np.maximum.accumulate(group_starts, axis=1, out=group_starts)
+    slots = np.empty(labels.shape, np.intp)
+    slots[queries, order] = order[queries, group_starts]
+    return slots
+
+
+def tie_ranks(labels: Integers, slots: Integers, tie_break: TieBreak) -> Integers:
+    """Rank each neighbor's class: of classes with equal votes, the lowest rank wins."""
+    if tie_break not in TIE_BREAKS:
+        raise ValueError(f"tie_break must be one of {TIE_BREAKS}, got {tie_break!r}.")
+    if tie_break == "nearest":
+        return slots
+    ranks = labels.astype(np.intp, copy=False)
+    return ranks if tie_break == "first" else -ranks
+
+
+def _totals(bins: Integers, weights: Floats, n_bins: int) -> Floats:
+    """Sum each row's weights by bin."""
+    n_queries = len(bins)
+    cells = bins + n_bins * np.arange(n_queries)[:, None]
+    totals = np.bincount(cells.ravel(), weights.ravel(), minlength=n_queries * n_bins)
+    return totals.astype(np.float64, copy=False).reshape(n_queries, n_bins)
+
+
+def _ordered_sums(values: Floats) -> Floats:
+    # np.sum adds pairwise, in an order that depends on the number of columns.
+    return values.cumsum(axis=1)[:, -1]

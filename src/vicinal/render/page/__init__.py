@@ -1,0 +1,11 @@
+"""The report as one HTML file that runs no script and loads nothing.
+
+>>> page = Page("churn.csv", "Predicting Churn", [], [Point("Next", ["a < b"])], [], False)
+>>> "a &lt; b" in render(page)
+True
+"""
+
+from vicinal.render.page.content import Figure, Page, Point
+from vicinal.render.page.document import framed, is_page, render
+
+__all__ = ["Figure", "Page", "Point", "framed", "is_page", "render"]

@@ -1,0 +1,73 @@
+"""What a finding shows. All text is plain, and whoever lays it out escapes it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from vicinal.render.charts import Chart
+
+Grade = Literal["Guarantee", "Estimate", "Textbook", ""]
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A short paragraph. Its grade says what kind its numbers are, and is "" for plain facts."""
+
+    text: str
+    grade: Grade = ""
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A chart about 5 inches wide, so that it can be read on a phone, and what to conclude."""
+
+    chart: Chart
+    conclusion: str
+    grade: Grade = "Estimate"
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A small image, as PNG or JPEG."""
+
+    content: bytes
+    caption: str
+
+
+Cell = str | Sequence[Picture]
+
+
+@dataclass(frozen=True)
+class Table:
+    """`numeric` lists the columns to align right. A `folded` table opens on a click."""
+
+    caption: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    numeric: Sequence[int] = ()
+    folded: bool = False
+
+
+@dataclass(frozen=True)
+class Gallery:
+    caption: str
+    pictures: Sequence[Picture]
+
+
+@dataclass(frozen=True)
+class Method:
+    """How a finding was computed and how it can fail, for the statistician. It starts folded."""
+
+    paragraphs: Sequence[str]
+
+
+Block = Statement | Plot | Table | Gallery | Method
+
+
+@dataclass(frozen=True)
+class Section:
+    """`key` is the finding's name in the data, and its anchor on the page."""
+
+    key: str
+    title: str
+    blocks: Sequence[Block]

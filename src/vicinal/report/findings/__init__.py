@@ -1,1 +1,0 @@
-"""Each finding in words, plots and tables, which the page and the terminal lay out."""

@@ -1,0 +1,46 @@
+import doctest
+import subprocess
+import sys
+import warnings
+from xml.etree import ElementTree
+
+import matplotlib
+
+from vicinal.render import charts
+from vicinal.render.charts import chart, label, log_scale, png_bytes, svg_text
+
+AWKWARD = [r"$\frac{$ to $5", "<script>&", "\u65e5\u672c \u0939\u093f", "bell\x07"]
+
+
+def drawn():
+    with chart(3, 2) as figure:
+        axes = figure.subplots()
+        axes.barh([label(text) for text in AWKWARD], [1, 10, 100, 1000])
+        log_scale(axes)
+    return figure
+
+
+def test_labels_stay_text_and_raise_no_warning():
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        texts = {each.text for each in ElementTree.fromstring(svg_text(drawn())).iter()}
+    assert {*AWKWARD[:3], r"bell\x07", "1,000"} <= texts
+
+
+def test_the_bytes_repeat_whatever_the_user_s_settings_which_stay_as_they_were():
+    first = png_bytes(drawn()), svg_text(drawn())
+    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "red"}):
+        before = dict(matplotlib.rcParams.copy())
+        assert (png_bytes(drawn()), svg_text(drawn())) == first
+        assert dict(matplotlib.rcParams.copy()) == before
+
+
+def test_the_example_runs_without_pyplot():
+    failed, attempted = doctest.testmod(charts)
+    assert attempted and not failed
+    code = (
+        "import sys; from vicinal.render.charts import *\n"
+        "with chart() as figure: png_bytes(figure)\n"
+        "sys.exit('matplotlib.pyplot' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
