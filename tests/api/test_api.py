@@ -18,7 +18,7 @@ def shop(tmp_path):
     return write(tmp_path / "shop.csv", shop_rows())
 
 
-@pytest.mark.parametrize("module", [api.fitting, holdout])
+@pytest.mark.parametrize("module", [api.fitting, api.model, holdout])
 def test_the_docstring_examples_run(module):
     failed, attempted = doctest.testmod(module)
     assert attempted > failed == 0
@@ -94,9 +94,11 @@ def test_a_new_class_counts_as_an_error(shop, tmp_path):
         ({"confidence": 95}, "give 0.95"),
         ({"confidence": float("nan")}, "give 0.95"),
         ({"seed": -1}, "seed"),
+        ({"seed": True}, "seed must be a whole number"),
+        ({"prompt": "query: "}, "Name one with `embed`"),
         ({"task": "ranking"}, "classification or regression"),
         ({"target": 1}, "Give only one"),
-        ({"test_labels": RIGHT}, "without test rows"),
+        ({"test_labels": RIGHT}, "without test rows. Give those with `test`"),
         ({"test": 0.2}, "takes the rows to test on"),
         ({"group": np.arange(len(X))}, "name of one column"),
         ({"drop": {1, 9}}, "no column '9'"),
@@ -120,5 +122,5 @@ def test_an_unknown_keyword_is_named_with_the_nearest_known_one(shop):
 
 
 def test_regression_has_no_probabilities():
-    with pytest.raises(InputError, match="no class probabilities"):
+    with pytest.raises(InputError, match=r"no class probabilities.*`task='classification'`"):
         vicinal.fit(X, X[:, 0]).predict_proba(X)

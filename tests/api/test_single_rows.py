@@ -123,7 +123,7 @@ def test_probabilities_are_never_zero_and_cost_no_brier_score(noise, class_weigh
     y = np.digitize(X[:, 0] + noise * rng.normal(size=5000), [0.5, 1.5])
     model, X, y = vicinal.fit(X[:1000], y[:1000], class_weight=class_weight), X[1000:], y[1000:]
     chances = model.predict_proba(X)
-    shares = model._answer(model._read(X, {}), with_shares=True).shares
+    shares = model._predict(model._open(X, {}), proba=True).answers.shares
     assert chances.min() > 0 == shares.min()
     np.testing.assert_allclose(chances.sum(axis=1), 1)
     assert np.array_equal(chances.argmax(axis=1), model.predict(X))

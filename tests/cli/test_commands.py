@@ -205,3 +205,8 @@ def test_the_split_options_reach_the_model(run):
     result = json.loads(run("fit shop.csv --group city --json"))
     assert (result["split"], result["test"]["groups"]) == ("group", 1)
     assert json.loads(run("fit shop.csv --time amount --json"))["time"] == "amount"
+
+
+def test_help_loads_no_numerical_library():
+    code = "import sys, vicinal.cli; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

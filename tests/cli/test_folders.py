@@ -162,6 +162,9 @@ def test_show_draws_the_query_and_then_its_neighbors():
     asked, red, blue = ((np.abs(drawing - c) < 4).all(axis=2) for c in ((170, 60, 60), *colors))
     assert red.sum() == pytest.approx(3 * asked.sum(), rel=0.05) and not blue.any()
     assert asked.nonzero()[1].max() < red.nonzero()[1].min()
+    assert model.predict_table(query, show=True).drawing == model.show(query)
+    with pytest.raises(vicinal.InputError, match="neighbors must be a whole number from 1 to 20"):
+        model.show(query, neighbors=21)
     with pytest.raises(vicinal.InputError, match="not pictures"):
         vicinal.fit(arrays[:, 0, 0], np.arange(40) % 2).show(arrays[:1, 0, 0])
 

@@ -7,7 +7,7 @@ from tables import write
 from typer.testing import CliRunner
 
 import vicinal
-from vicinal.cli import app
+from vicinal.cli.app import app
 
 WORDS = ["the parcel came broken again", "très bien, thank you so much"]
 ROWS = [

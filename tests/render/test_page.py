@@ -19,8 +19,8 @@ from PIL import Image
 import vicinal.render.page
 from vicinal.render.charts import INK, PALETTE
 from vicinal.render.page import Figure, Page, Point, is_page, render
-from vicinal.render.page.dark import on_dark
 from vicinal.render.page.section import Gallery, Method, Plot, Section, Statement, Table
+from vicinal.render.page.svg import on_dark
 
 
 class Parsed(HTMLParser):

@@ -15,8 +15,8 @@ from pypdf import PdfReader
 
 from vicinal.render.charts import PALETTE
 from vicinal.render.page import framed, render
-from vicinal.render.page.dark import PAPER, on_dark
 from vicinal.render.page.section import Plot
+from vicinal.render.page.svg import PAPER, on_dark
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="chromium is not on PATH")

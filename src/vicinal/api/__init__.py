@@ -1,7 +1,9 @@
-"""`fit`, `load` and the `Model` that they return, composed from the layers below."""
+"""`fit`, `load`, `diagnose`, and the `Model` and `Report` that they return.
 
-from vicinal.api.columns import prediction_columns
+`diagnose` and `Report` are imported from `report`, so that predicting does not load matplotlib.
+"""
+
 from vicinal.api.fitting import fit
 from vicinal.api.model import Model, load
 
-__all__ = ["Model", "fit", "load", "prediction_columns"]
+__all__ = ["Model", "fit", "load"]

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from inspect import signature
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any, Literal, Unpack, get_args
 
 from vicinal.api.model import Model
+from vicinal.base.checks import checked_seed
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
+from vicinal.base.wording import option
 from vicinal.data.dataset import UNNAMED_TEST_DATA, Dataset, Task
 from vicinal.data.match import read_labeled_rows
 from vicinal.data.options import FileOptions, Kind, checked_format
@@ -139,8 +141,7 @@ def fit(
     file_format = checked_format(file_options, signature(fit).parameters)
     check_confidence(confidence)
     recall = check_recall(search_recall)
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    seed = checked_seed(seed)
     if task not in (None, *get_args(Task)):
         raise InputError(f"The task must be classification or regression, not {task!r}.")
     check_split(split, time, data)
@@ -150,15 +151,19 @@ def fit(
         raise InputError(f"refit must be True, False or None, not {refit!r}.")
     if isinstance(test, Real):
         raise InputError(
-            f"test takes the rows to test on, not {test!r}. Leave it out, and a fitting share of "
+            f"test takes the rows to test on, not {test!r}. Leave it out, and a suitable share of "
             "the data is set aside."
         )
     if test is None and test_labels is not None:
-        raise InputError("Test labels were given without test rows. Give those with --test.")
+        raise InputError(
+            f"Test labels were given without test rows. Give those with {option('test')}."
+        )
     if not isinstance(prompt, str | None):
         raise InputError(f"The prompt must be a text, such as 'query: ', not {prompt!r}.")
     if prompt and embed is None:
-        raise InputError("A prompt is for an embedder. Name one with --embed, or leave it out.")
+        raise InputError(
+            f"A prompt is for an embedder. Name one with {option('embed')}, or leave it out."
+        )
     check_labels(y)
     columns = checked_columns(target, drop, kinds, group, time)
     embedder = None if embed is None else open_embedder(embed, prompt or "")
@@ -185,7 +190,7 @@ def fit(
         )
 
     trusted, balanced = checked_trust(trust, rows.schema), class_weight is not None
-    choices = Choices(float(confidence), int(seed), split, balanced, recall, refit, trusted)
+    choices = Choices(float(confidence), seed, split, balanced, recall, refit, trusted)
     fitted = fit_and_certify(rows, choices, None if test is None else read_test)
     # The model's own name for a folder is relative, and this process may change directory.
     is_local = embedder is not None and not embedder.record.revision

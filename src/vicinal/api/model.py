@@ -1,6 +1,7 @@
 """A fitted model, and loading one."""
 
 import os
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any, Unpack
@@ -8,12 +9,21 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.api import drawing
 from vicinal.api.calibration import Calibration
+from vicinal.api.predictions import (
+    MOST_NEIGHBORS,
+    USUAL_NEIGHBORS,
+    Predictions,
+    PredictionTable,
+    check_drawable,
+    kept_columns,
+)
 from vicinal.base import progress
+from vicinal.base.checks import whole
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
-from vicinal.data.dataset import EmbedderRecord, Features, Task
+from vicinal.base.wording import option
+from vicinal.data.dataset import EmbedderRecord, Task
 from vicinal.data.match import open_new_rows, read_features, read_labeled_rows
 from vicinal.data.options import FileOptions, checked_format
 from vicinal.data.pretrained import Embedder, reopen_embedder
@@ -22,11 +32,10 @@ from vicinal.model.arguments import check_confidence
 from vicinal.model.fitted import Fitted
 from vicinal.model.fitting import evaluate_on
 from vicinal.model.guarantee.records import Evaluation, Guarantee
-from vicinal.model.predictor import Answers
 from vicinal.model.storage import load_fitted, save_fitted
-from vicinal.render.explanation import UNKNOWN_LABEL, as_written, neighbor_table
-from vicinal.render.summary import fit_summary
-from vicinal.render.text import fit_text
+from vicinal.render.explanation import class_labels
+from vicinal.render.predictions import side_by_side
+from vicinal.render.text import fit_json, fit_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -65,7 +74,7 @@ class Model:
     @property
     def classes(self) -> NDArray[Any]:
         """The labels, in the order of `predict_proba`'s columns. Empty for regression."""
-        return self._labels(np.arange(len(self._fitted.schema.target.classes)))
+        return class_labels(self._fitted.schema)
 
     @property
     def k(self) -> int:
@@ -93,8 +102,7 @@ class Model:
         -------
         ndarray of shape (n_rows,)
         """
-        features = self._read(rows, file_options)
-        return self._predictions(features, self._answer(features), unknown)
+        return self._predict(self._open(rows, file_options)).values(unknown)
 
     def predict_proba(self, rows: Any, **file_options: Unpack[FileOptions]) -> NDArray[np.float64]:
         """Estimate each class's probability by its share of the neighbors' vote.
@@ -112,8 +120,7 @@ class Model:
         ndarray of shape (n_rows, n_classes)
             The columns follow `classes`.
         """
-        answers = self._answer(self._read(rows, file_options), with_shares=True)
-        return self._fitted.saved.probabilities(answers)
+        return self._predict(self._open(rows, file_options), proba=True).probabilities()
 
     def predict_set(
         self, rows: Any, coverage: float = 0.9, **file_options: Unpack[FileOptions]
@@ -137,11 +144,8 @@ class Model:
         """
         if self.task == "regression":
             raise InputError("This model predicts a quantity, not labels. Use predict_interval.")
-        labels, sets = (
-            self.classes,
-            self._calibration.sets(self._read(rows, file_options), coverage),
-        )
-        return [labels[sets.of(row)].tolist() for row in range(len(sets.near))]
+        found = self._predict(self._open(rows, file_options))
+        return [list(labels) for labels in found.sets(coverage)]
 
     def predict_interval(
         self, rows: Any, coverage: float = 0.9, **file_options: Unpack[FileOptions]
@@ -164,7 +168,61 @@ class Model:
         """
         if self.task == "classification":
             raise InputError("This model predicts labels, not a quantity. Use predict_set.")
-        return self._calibration.intervals(self._answer(self._read(rows, file_options)), coverage)
+        return self._predict(self._open(rows, file_options)).intervals(coverage)
+
+    def predict_table(
+        self,
+        rows: Any,
+        *,
+        keep: str | int | Sequence[str | int] | None = None,
+        proba: bool = False,
+        coverage: float | None = None,
+        unknown: float | None = None,
+        explain: bool = False,
+        show: bool = False,
+        **file_options: Unpack[FileOptions],
+    ) -> PredictionTable:
+        """Give the columns that ``vicinal predict`` writes, reading the rows only once.
+
+        Parameters
+        ----------
+        rows, unknown, **file_options
+            As for `predict`.
+        keep : column name or sequence of them, optional
+            The columns to copy from `rows`, ahead of `prediction`. By default these are all of a
+            table's, or `file` for pictures and text files.
+        proba : bool, default=False
+            Add `predict_proba`'s columns, as `probability_CLASS`.
+        coverage : float, optional
+            Add `prediction_set`, or for regression `lower` and `upper`.
+        explain : bool, default=False
+            Add the neighbors' lines or files, targets and distances, each joined by "|".
+        show : bool, default=False
+            Put what `show` draws in the table's `drawing`.
+
+        Returns
+        -------
+        PredictionTable
+            A dict of arrays, with one entry in each for each row.
+
+        Examples
+        --------
+        >>> import numpy as np, vicinal
+        >>> X = np.random.default_rng(0).normal(size=(300, 2))
+        >>> model = vicinal.fit(X, np.where(X[:, 0] > 0, "right", "left"))
+        >>> list(model.predict_table(X[:5], proba=True, coverage=0.9))
+        ['prediction', 'probability_left', 'probability_right', 'prediction_set']
+        """
+        if show:
+            check_drawable(self._fitted.schema)
+        source = self._open(rows, file_options, verbatim=True)
+        kept = kept_columns(source, keep)
+        found = self._predict(source, proba)
+        values = found.values(unknown)
+        added = [("prediction", values), *found.columns(coverage, explain)]
+        table = PredictionTable(side_by_side(kept, added))
+        table.drawing = found.drawing(values) if show else None
+        return table
 
     def explain(self, rows: Any, **file_options: Unpack[FileOptions]) -> "pd.DataFrame":
         """Show the training rows behind each answer.
@@ -183,17 +241,10 @@ class Model:
         """
         import pandas as pd  # slow to import, and the commands do without it
 
-        source, fitted = self._open(rows, file_options), self._fitted
-        answers = self._answer(self._features(source))
-        table = neighbor_table(answers, fitted.saved, fitted.schema, source.origin.files)
-        return pd.DataFrame(table)
+        return pd.DataFrame(self._predict(self._open(rows, file_options)).neighbors())
 
     def show(
-        self,
-        pictures: Any,
-        neighbors: int = drawing.USUAL_NEIGHBORS,
-        *,
-        unknown: float | None = None,
+        self, pictures: Any, neighbors: int = USUAL_NEIGHBORS, *, unknown: float | None = None
     ) -> "Image":
         """Draw each picture and its prediction beside the nearest training pictures.
 
@@ -220,11 +271,10 @@ class Model:
         >>> model.show(digits.images[:3]).mode
         'RGB'
         """
-        drawing.check_drawable(self._fitted.schema, neighbors)
-        source = self._open(pictures, {})
-        rows = self._features(source)
-        predictions = self._predictions(rows, self._answer(rows), unknown)
-        return drawing.draw(self._fitted, rows, predictions, source.origin.files, neighbors)
+        check_drawable(self._fitted.schema)
+        neighbors = whole("neighbors", neighbors, 1, MOST_NEIGHBORS)
+        found = self._predict(self._open(pictures, {}))
+        return found.drawing(found.values(unknown), neighbors)
 
     def evaluate(
         self,
@@ -255,15 +305,13 @@ class Model:
         """
         confidence = self.guarantee.confidence if confidence is None else confidence
         check_confidence(confidence)
-        schema, groups = self._fitted.schema, [self._fitted.trained_groups]
-        file_format, training = checked_format(file_options), self._fitted.saved.training
         rows = read_labeled_rows(
             data,
             y,
-            schema,
-            file_format,
-            trained_groups=groups,
-            training=training,
+            self._fitted.schema,
+            checked_format(file_options),
+            trained_groups=[self._fitted.trained_groups],
+            training=self._fitted.saved.training,
             embedder=self._embedder(),
         )
         return evaluate_on(self._fitted, rows, float(confidence))
@@ -280,7 +328,7 @@ class Model:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the object that ``vicinal fit --json`` prints, without its `path`."""
-        return fit_summary(self._fitted)
+        return fit_json(self._fitted)
 
     def summary(self, width: int = 100) -> str:
         """Describe the data, the model and its guarantee, in lines of at most `width`."""
@@ -293,42 +341,21 @@ class Model:
         target = self._fitted.schema.target
         return f"<vicinal.Model: {target.task} of {target.name!r}, k={self.k}>"
 
-    def _read(self, rows: Any, file_options: FileOptions) -> Features:
-        return self._features(self._open(rows, file_options))
-
     def _open(self, rows: Any, file_options: FileOptions, verbatim: bool = False) -> Source:
         schema, training = self._fitted.schema, self._fitted.saved.training
-        said = checked_format(file_options)
-        return open_new_rows(rows, schema, said, training=training, verbatim=verbatim)
+        file_format = checked_format(file_options)
+        return open_new_rows(rows, schema, file_format, training=training, verbatim=verbatim)
 
-    def _features(self, source: Source) -> Features:
+    def _predict(self, source: Source, proba: bool = False) -> Predictions:
         notes: list[str] = []
         features = read_features(source, self._fitted.schema, notes, self._embedder())
         for note in notes:
             progress.notice(note)
-        return features
+        return Predictions(self._fitted, self._calibration, features, source.origin.files, proba)
 
     def _embedder(self) -> Embedder | None:
         record = self._fitted.schema.embedder
         return _reopened(record, self._embedder_path) if record else None
-
-    def _predictions(self, rows: Features, answers: Answers, unknown: float | None) -> NDArray[Any]:
-        labels = self._labels(answers.values)
-        if unknown is None:
-            return labels
-        strange = self._calibration.unknown(rows, answers, unknown)
-        return np.where(strange, UNKNOWN_LABEL, labels.astype(object))
-
-    def _labels(self, targets: NDArray[Any]) -> NDArray[Any]:
-        return as_written(targets, self._fitted.schema)
-
-    def _answer(self, rows: Features, *, with_shares: bool = False) -> Answers:
-        if with_shares and self.task == "regression":
-            raise InputError(
-                "This model predicts a quantity, so it has no class probabilities. "
-                "Ask for predictions alone, or fit with --task classification."
-            )
-        return self._fitted.saved.answer(rows, with_shares=with_shares)
 
 
 # Kept outside the model, since an onnxruntime session cannot be pickled or copied.
@@ -351,12 +378,12 @@ def load(path: PathLike, *, embed: PathLike | None = None) -> Model:
     """
     fitted = load_fitted(Path(path).expanduser())
     if embed is not None and fitted.as_read.embedder is None:
-        raise InputError(f"{path} was fitted without an embedder. Leave out --embed.")
+        raise InputError(f"{path} was fitted without an embedder. Leave out {option('embed')}.")
     return Model(fitted, embed or _embedder_near(Path(path).expanduser(), fitted.schema.embedder))
 
 
 def _embedder_near(path: Path, record: EmbedderRecord | None) -> Path | None:
-    """A folder's name is relative to where `fit` ran, which is usually where it saved the model."""
+    """Find an embedder that was named by a relative folder: here, or else beside the model."""
     if record is None or record.revision or PureWindowsPath(record.name).anchor:
         return None
     places = (start.absolute() / record.name for start in (Path(), path.parent))

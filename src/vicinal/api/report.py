@@ -7,6 +7,7 @@ from vicinal.api.model import Model
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike, check_destination, one_run, replacing
+from vicinal.base.wording import option
 from vicinal.findings import first_screen
 from vicinal.findings.catalog import Findings, examine
 from vicinal.findings.goal import check_goal
@@ -14,15 +15,16 @@ from vicinal.findings.label_issues.show_export import review_columns
 from vicinal.findings.page import page_of
 from vicinal.model.fitted import Fitted
 from vicinal.render.lines import WIDTH, layout
-from vicinal.render.page import Point, framed, is_page, render
+from vicinal.render.page import framed, is_page, render
 from vicinal.render.predictions import csv_blocks
 from vicinal.render.records import as_data
-from vicinal.render.summary import fit_summary
+from vicinal.render.text import fit_json
 
 
 class Report:
-    """Findings about a model, made by `diagnose`. It prints as a summary, and a notebook shows
-    its page.
+    """Findings about a model, made by `diagnose`.
+
+    It prints as a summary, and a notebook shows its page.
 
     Attributes
     ----------
@@ -36,12 +38,22 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """Return the model's own `to_dict`, the `summary` sentences, and each finding by name."""
-        summary = [{"heading": each.heading, "texts": [*each.texts]} for each in self._points()]
-        return fit_summary(self._fitted) | {"summary": summary} | as_data(self.findings)
+        points = first_screen.points(self.findings, self._fitted)
+        summary = [{"heading": each.heading, "texts": [*each.texts]} for each in points]
+        return fit_json(self._fitted) | {"summary": summary} | as_data(self.findings)
 
-    def summary(self, width: int = WIDTH) -> str:
-        """Give the page's first screen as text, in lines of at most `width`."""
-        return layout(first_screen.as_lines(self._points()), width)
+    def summary(self, width: int = WIDTH, *, test: bool = True) -> str:
+        """Give the page's first screen as text.
+
+        Parameters
+        ----------
+        width : int, default=100
+            The longest line.
+        test : bool, default=True
+            Whether to begin with the test error and the guarantee, as `Model.summary` gives them.
+        """
+        points = first_screen.points if test else first_screen.finding_points
+        return layout(first_screen.as_lines(points(self.findings, self._fitted)), width)
 
     def to_html(self, *, rows: bool = True) -> str:
         """Give the page, which needs no other file and no network.
@@ -84,7 +96,9 @@ class Report:
         with one_run():
             check_destination(path, overwrite=overwrite)
             if path.exists() and not overwrite:
-                raise InputError(f"{path} exists. Choose another name, or give overwrite=True.")
+                raise InputError(
+                    f"{path} exists. Choose another name, or give {option('overwrite', True)}."
+                )
             with replacing(path) as stream:
                 stream.writelines(blocks)
 
@@ -96,13 +110,6 @@ class Report:
 
     def _repr_html_(self) -> str:
         return framed(self.to_html())
-
-    def _points(self) -> list[Point]:
-        return first_screen.points(self.findings, self._fitted)
-
-    def _finding_text(self, width: int) -> str:
-        points = first_screen.finding_points(self.findings, self._fitted)
-        return layout(first_screen.as_lines(points), width)
 
 
 def diagnose(model: Model, *, goal: float | None = None) -> Report:

@@ -5,7 +5,7 @@ from typing import Annotated, Unpack
 import typer
 
 from vicinal.cli import options
-from vicinal.cli.output import print_json, text_width
+from vicinal.cli.output import print_json, print_lines
 from vicinal.data.options import FileOptions
 
 
@@ -27,13 +27,12 @@ def evaluate(
     """Measure and bound a saved model's error on new labeled rows."""
     from vicinal import api
     from vicinal.render.display import showing_progress
-    from vicinal.render.summary import evaluation_summary
-    from vicinal.render.text import evaluation_text
+    from vicinal.render.text import evaluation_json
 
     with showing_progress():
         loaded = api.load(model, embed=embed)
         evaluation = loaded.evaluate(data, labels, confidence=confidence, **file_options)
     if as_json:
-        print_json({"task": loaded.task, **evaluation_summary(evaluation)})
+        print_json({"task": loaded.task, **evaluation_json(evaluation)})
     else:
-        print(evaluation_text(evaluation, text_width()))
+        print_lines(evaluation.lines())

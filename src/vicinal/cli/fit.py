@@ -7,11 +7,11 @@ import typer
 
 from vicinal.base.errors import InputError
 from vicinal.cli import options
-from vicinal.cli.output import check_not_an_input, data_name, print_json, text_width
+from vicinal.cli.output import check_not_an_input, data_name, print_json, print_lines, text_width
 from vicinal.cli.report import page_line, page_path
 from vicinal.data.options import FileOptions
 
-_IN_JSON = ("summary", "rivals", "best_error", "learning_curve")
+_FINDINGS_IN_JSON = ("summary", "rivals", "best_error", "learning_curve")
 
 
 @options.with_file_options()
@@ -94,7 +94,6 @@ def fit(
     from vicinal.base.archive import check_replaceable
     from vicinal.findings.goal import check_goal
     from vicinal.render.display import showing_progress
-    from vicinal.render.lines import layout
 
     out = out or Path(f"{data_name(data)}.vicinal")
     check_not_an_input(out, [data, labels, test, test_labels])
@@ -148,10 +147,12 @@ def fit(
             result.save(page, rows=not no_rows)
         written.append(page_line(page, no_rows, unit))
         if as_json:
-            findings = {key: each for key, each in result.to_dict().items() if key in _IN_JSON}
+            findings = {
+                key: each for key, each in result.to_dict().items() if key in _FINDINGS_IN_JSON
+            }
         else:
-            print(result._finding_text(width), end="\n\n")
+            print(result.summary(width, test=False), end="\n\n")
     if as_json:
         print_json(model.to_dict() | {"path": str(out), "report": page and str(page)} | findings)
     else:
-        print(layout(written, width))
+        print_lines(written)

@@ -1,14 +1,19 @@
-"""The search of `vicinal neighbors`: where its rows are, its metric, and its answers in batches."""
+"""The steps of `vicinal neighbors`: open the rows, choose a metric, search, and write the pairs.
+
+They are apart from the command's options in `neighbors`, which --help must load without NumPy.
+"""
 
 import re
+import sys
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vicinal.base.errors import InputError
+from vicinal.base.files import replacing
 from vicinal.base.mapping import file_behind
 from vicinal.base.memory import available_memory
 from vicinal.base.progress import notice
@@ -21,6 +26,7 @@ from vicinal.data.pictures.shapes import WantedSize
 from vicinal.data.points import Points, mapped_points, read_points, sharded_points
 from vicinal.model.words import learn_vocabulary
 from vicinal.render.display import Pause
+from vicinal.render.neighbors import PairTable, write_arrays
 from vicinal.search.approximate.recall import check_recall
 from vicinal.search.backend import Neighborhoods, flattened
 from vicinal.search.gpu.devices import checked_device
@@ -33,6 +39,8 @@ _NOT_FINITE = re.compile(r"X contains (NaN|infinity) at row (\d+), column (\d+)"
 
 
 class Settings(NamedTuple):
+    """The options that say how and where the search runs."""
+
     recall: float | None
     seed: int
     memory: int | None
@@ -81,13 +89,13 @@ def open_rows(
     return read_points(path, drop, kinds, file_format, notes, size)
 
 
-def with_words(rows: Points, asked: Points | None) -> tuple[Points, Points | None]:
+def texts_as_vectors(rows: Points, queries: Points | None) -> tuple[Points, Points | None]:
     """Turn texts into the vectors by which a model measures them."""
     if not rows.schema.texts:
-        return rows, asked
+        return rows, queries
     vocabulary = learn_vocabulary(np.random.default_rng(0).permutation(rows.values))
     words = rows._replace(values=vocabulary.vectors(rows.values))
-    return words, asked and asked._replace(values=vocabulary.vectors(asked.values))
+    return words, queries and queries._replace(values=vocabulary.vectors(queries.values))
 
 
 def _holds_shards(path: Path) -> bool:
@@ -99,15 +107,16 @@ def _holds_shards(path: Path) -> bool:
     return True
 
 
-def fitting_metric(
-    metric: str | None, rows: Points, asked: Points | None, settings: Settings, notes: list[str]
+def choose_metric(
+    metric: str | None, rows: Points, queries: Points | None, settings: Settings, notes: list[str]
 ) -> str:
+    """Give the metric that was named or one that suits the rows, and check that it can be used."""
     if metric is not None and main_name(metric) == "pyfunc":
         raise InputError("A function can be the metric only in Python. Give a metric's name.")
     categories = rows.schema.categories
     mixed = categories and f"{rows.origin.name}: column {categories[0].name!r} holds categories"
-    # Larger rows cannot have gower, and the search checks them before its first answer.
-    fits = _fits(rows, settings)
+    # gower needs the rows in memory. Larger data is not read here, as the search will check it.
+    fits = _fits_in_memory(rows, settings)
     missing = rows.first_missing() if fits else None
     if metric is None and rows.schema.texts:
         metric = "cosine"
@@ -125,13 +134,13 @@ def fitting_metric(
             "with --drop."
         )
     # All the queries are checked now, so that a bad one cannot cut the output short hours later.
-    in_queries = asked.first_missing() if asked else None
+    in_queries = queries.first_missing() if queries else None
     if (missing := missing or in_queries) and metric not in NAN_METRICS:
         raise _cannot_measure(missing, metric, fits, bool(mixed))
     return metric
 
 
-def _fits(rows: Points, settings: Settings) -> bool:
+def _fits_in_memory(rows: Points, settings: Settings) -> bool:
     if settings.scheduler is not None:
         return False
     is_mapped = file_behind(rows.values) is not None
@@ -145,8 +154,8 @@ def _cannot_measure(missing: str, metric: str, fits: bool, mixed: bool = False) 
 
 
 @contextmanager
-def indexed(rows: Points, metric: str, settings: Settings) -> Iterator[Searchable]:
-    """The index. A bad value that it finds in the rows is named by its file, as any other is."""
+def open_index(rows: Points, metric: str, settings: Settings) -> Iterator[Searchable]:
+    """Give the index, and name a NaN or infinity that it finds by its place in the file."""
     try:
         if settings.scheduler is None:
             yield _local_index(rows, metric, settings)
@@ -176,20 +185,20 @@ def _local_index(rows: Points, metric: str, settings: Settings) -> Index:
 
 
 def batches(
-    index: Searchable, asked: Points | None, k: int | None, radius: Any
+    index: Searchable, queries: Points | None, k: int | None, radius: Any
 ) -> Generator[Neighborhoods, None, None]:
     """Each query's k nearest, or without a k those within the radius."""
-    queries = asked.values if asked else None
+    vectors = queries.values if queries else None
     try:
         if k is None:
-            yield from index.neighborhood_batches(queries, radius)
+            yield from index.neighborhood_batches(vectors, radius)
         else:
-            yield from (flattened(*table) for table in index.query_batches(queries, k))
+            yield from (flattened(*table) for table in index.query_batches(vectors, k))
     except OSError as error:  # such as a lost connection, which the writer would blame on its file
         raise InputError(f"The search failed: {error}. Run it again once that is fixed.") from None
 
 
-def announced(
+def with_notes(
     answers: Iterator[Neighborhoods], index: Searchable, notes: list[str], paused: Pause
 ) -> Iterator[Neighborhoods]:
     """Give the notes with the first batch, which settles the recall, and not before an error."""
@@ -200,3 +209,39 @@ def announced(
                 for note in [*notes, str(bound)] if bound else notes:
                     notice(note)
         yield found
+
+
+def write_pairs(
+    answers: Iterator[Neighborhoods],
+    out: Path | None,
+    table: PairTable,
+    k: int | None,
+    paused: Pause,
+) -> int:
+    """Write each batch as it comes, and count the pairs. A file appears only when complete."""
+    if out is None:
+        _print_pairs(answers, table, paused)
+    elif out.suffix.lower() == ".npz":
+        return write_arrays(answers, out, k)
+    else:
+        with replacing(out) as stream:
+            for found in answers:
+                stream.writelines(table.blocks(found))
+    return table.n_pairs
+
+
+def _print_pairs(answers: Iterator[Neighborhoods], table: PairTable, paused: Pause) -> None:
+    stream = sys.stdout.buffer
+    try:
+        for found in answers:
+            # A pipe's first batch may reach the terminal too, as through head or less.
+            may_show = stream.isatty() or not (table.n_queries or stream.seekable())
+            with paused() if may_show else nullcontext():
+                stream.writelines(table.blocks(found))
+                stream.flush()
+    except InputError as error:
+        if not table.n_queries:
+            raise
+        raise InputError(
+            f"{error} The output is incomplete: it ends before query {table.n_queries}."
+        ) from None

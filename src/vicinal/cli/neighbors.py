@@ -10,8 +10,9 @@ import typer
 from vicinal.base.errors import InputError
 from vicinal.base.memory import checked_memory
 from vicinal.base.progress import notice
+from vicinal.base.wording import counted
 from vicinal.cli import options
-from vicinal.cli.output import check_csv_destination
+from vicinal.cli.output import check_output_file
 from vicinal.data.options import GUESSED, FileFormat, FileOptions, checked_kinds
 
 _USUAL_K = 10
@@ -82,39 +83,39 @@ def neighbors(
     **file_options: Unpack[FileOptions],
 ) -> None:
     """Write each row's nearest neighbors as CSV or arrays. They are exact without --recall."""
-    from vicinal.base.wording import counted
     from vicinal.cli import neighbor_search as search
-    from vicinal.cli.neighbor_output import Output
     from vicinal.data.points import read_queries
     from vicinal.render.display import showing_progress
+    from vicinal.render.neighbors import PairTable
 
     given: dict[str, object] = {"-k": k, "--radius": radius, "--recall": recall, "--memory": memory}
     given |= {"--device": None if device == "cpu" else device, "--scheduler": scheduler}
     given |= {"--drop": drop or None, "--kind": kinds or None, "--size": size}
-    _check_together({name for name, value in given.items() if value is not None})
+    _refuse_conflicts({name for name, value in given.items() if value is not None})
     settings = search.Settings(recall, seed, checked_memory(memory), device, scheduler)
     settings.check()
     if out:
-        check_csv_destination(out, [data, queries], overwrite)
+        check_output_file(out, [data, queries], overwrite)
     notes: list[str] = []
     file_format = FileFormat(**file_options)
     column_kinds = checked_kinds(options.kinds_by_column(kinds))
     with showing_progress() as paused, ExitStack() as stack:
         rows = search.open_rows(data, drop or (), column_kinds, file_format, notes, size, settings)
         asked = read_queries(queries, rows.schema, GUESSED, notes) if queries else None
-        rows, asked = search.with_words(rows, asked)
-        metric = search.fitting_metric(metric, rows, asked, settings, notes)
-        index = stack.enter_context(search.indexed(rows, metric, settings))
+        rows, asked = search.texts_as_vectors(rows, asked)
+        metric = search.choose_metric(metric, rows, asked, settings, notes)
+        index = stack.enter_context(search.open_index(rows, metric, settings))
         if radius is None:
             k = k or max(1, min(_USUAL_K, len(index) - (asked is None)))
         batches = stack.enter_context(closing(search.batches(index, asked, k, radius)))
-        output = Output(out, (asked or rows).origin, rows.origin, k, paused)
-        pairs = output.write(search.announced(batches, index, notes, paused))
+        answers = search.with_notes(batches, index, notes, paused)
+        table = PairTable((asked or rows).origin, rows.origin)
+        pairs = search.write_pairs(answers, out, table, k, paused)
     if out:
         notice(f"Wrote {counted(pairs, 'pair')} to {out}")
 
 
-def _check_together(given: set[str]) -> None:
+def _refuse_conflicts(given: set[str]) -> None:
     if {"-k", "--radius"} <= given:
         raise InputError("Both -k and --radius were given. Give only one.")
     for option in ("--radius", "--device", "--scheduler"):

@@ -53,34 +53,9 @@ Labels = Annotated[
     Path | None,
     typer.Option(metavar="FILE", help="One label for each row, if DATA does not hold them."),
 ]
-Encoding = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="The text encoding, if not UTF-8, UTF-16 or Windows-1252."),
-]
-Sheet = Annotated[
-    str | None,
-    typer.Option(metavar="NAME", help="A workbook's sheet, by name or by number from 1."),
-]
 Header = Annotated[
     bool | None,
     typer.Option("--header/--no-header", help="Whether the first row names the columns."),
-]
-Separator = Annotated[
-    str | None, typer.Option(metavar="CHAR", help="What is between cells, such as ; or tab.")
-]
-Decimal = Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark.")]
-DayFirst = Annotated[
-    bool | None,
-    typer.Option("--day-first/--month-first", help="How to read a date such as 01/02/2024."),
-]
-Skip = Annotated[
-    int | None, typer.Option(metavar="N", help="The number of lines above the header or first row.")
-]
-Missing = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="CODE", help="A cell that stands for no value, such as -9999. Repeatable."
-    ),
 ]
 Kinds = Annotated[
     list[str] | None,
@@ -97,24 +72,41 @@ Goal = Annotated[
 NoRows = Annotated[
     bool, typer.Option("--no-rows", help="Leave sample rows and pictures out of the page.")
 ]
-CsvOut = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Where to write. [default: standard output]")
-]
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace an output file if it exists.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 
-_OTHER_FORMATS = (".xlsx", ".xlsm", ".xls", ".parquet", ".json", ".jsonl", ".npy", ".npz", ".gz")
 _FILE_OPTIONS = {
-    "encoding": Encoding,
-    "sheet": Sheet,
+    "encoding": Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The text encoding, if not UTF-8, UTF-16 or Windows-1252."
+        ),
+    ],
+    "sheet": Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A workbook's sheet, by name or by number from 1."),
+    ],
     "header": Header,
-    "separator": Separator,
-    "decimal": Decimal,
-    "day_first": DayFirst,
-    "skip": Skip,
-    "missing": Missing,
+    "separator": Annotated[
+        str | None, typer.Option(metavar="CHAR", help="What is between cells, such as ; or tab.")
+    ],
+    "decimal": Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark.")],
+    "day_first": Annotated[
+        bool | None,
+        typer.Option("--day-first/--month-first", help="How to read a date such as 01/02/2024."),
+    ],
+    "skip": Annotated[
+        int | None,
+        typer.Option(metavar="N", help="The number of lines above the header or first row."),
+    ],
+    "missing": Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CODE", help="A cell that stands for no value, such as -9999. Repeatable."
+        ),
+    ],
 }
 
 
@@ -126,18 +118,12 @@ def with_file_options(*, dates: bool = True) -> Callable[[Command], Command]:
         added = [
             Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=option)
             for name, option in _FILE_OPTIONS.items()
-            if dates or option is not DayFirst
+            if dates or name != "day_first"
         ]
         vars(command)["__signature__"] = signature(command).replace(parameters=[*own, *added])
         return command
 
     return spell_out
-
-
-def check_csv_name(path: Path, option: str) -> None:
-    """Refuse a name under which other programs would fail to open a CSV."""
-    if path.suffix.lower() in _OTHER_FORMATS:
-        raise InputError(f"{option} writes CSV, not {path.suffix}. Give a name ending in .csv.")
 
 
 def kinds_by_column(pairs: list[str] | None) -> dict[str, Any]:

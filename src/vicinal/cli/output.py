@@ -1,5 +1,6 @@
-"""What the commands share in writing their results."""
+"""How the commands print their results, and check the files that they will write."""
 
+import io
 import json
 import shutil
 import sys
@@ -8,12 +9,13 @@ from pathlib import Path
 from typing import IO, Any, NoReturn
 
 from vicinal.base.errors import InputError
-from vicinal.base.files import check_destination, replacing
+from vicinal.base.files import check_destination
 from vicinal.base.progress import notice
 from vicinal.base.wording import printable
+from vicinal.render.lines import WIDTH, Line, layout
 
-_WIDEST = 100
 _UNWRAPPED = 10**6
+_OTHER_FORMATS = (".xlsx", ".xlsm", ".xls", ".parquet", ".json", ".jsonl", ".npy", ".npz", ".gz")
 
 
 class Terminal:
@@ -37,8 +39,10 @@ class Terminal:
             self.write(content)
 
 
-def guard_terminal() -> None:
-    """Files and pipes get the cells as they are."""
+def guard_streams() -> None:
+    """Escape what the output's encoding lacks, and on a terminal also control characters."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     for name in ("stdout", "stderr"):
         if (stream := getattr(sys, name)) and stream.isatty():
             setattr(sys, name, Terminal(stream))
@@ -53,9 +57,13 @@ def print_json(summary: dict[str, Any]) -> None:
     print(json.dumps(summary, indent=2, allow_nan=False))
 
 
+def print_lines(lines: Iterable[Line], end: str = "\n") -> None:
+    print(layout(lines, text_width()), end=end, flush=True)
+
+
 def text_width() -> int:
     """Wrap for a terminal only, so that in a pipe each statement is one line."""
-    return min(_WIDEST, shutil.get_terminal_size().columns) if sys.stdout.isatty() else _UNWRAPPED
+    return min(WIDTH, shutil.get_terminal_size().columns) if sys.stdout.isatty() else _UNWRAPPED
 
 
 def data_name(data: Path) -> str:
@@ -70,22 +78,17 @@ def check_not_an_input(out: Path, inputs: Iterable[Path | None], option: str = "
         raise InputError(f"{out} is an input of this command. Choose another name for {option}.")
 
 
-def check_csv_destination(
+def check_output_file(
     out: Path, inputs: Iterable[Path | None], overwrite: bool, option: str = "--out"
 ) -> None:
     check_not_an_input(out, inputs, option)
     check_destination(out, overwrite=overwrite)
-    # A CSV bears no maker's mark, so even one with our header may hold someone's work.
+    # Nothing shows who wrote such a file, so even one with our header may hold someone's work.
     if out.exists() and not overwrite:
         raise InputError(f"{out} exists. Choose another name for {option}, or add --overwrite.")
 
 
-def write_csv(blocks: Iterable[bytes], out: Path | None, contents: str) -> None:
-    """Write to `out` and say that it holds `contents`, or else to standard output."""
-    if out:
-        with replacing(out) as stream:
-            stream.writelines(blocks)
-        notice(f"Wrote {contents} to {out}")
-    else:
-        sys.stdout.buffer.writelines(blocks)
-        sys.stdout.buffer.flush()
+def check_csv_name(path: Path, option: str) -> None:
+    """Refuse a name under which other programs would fail to open a CSV."""
+    if path.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(f"{option} writes CSV, not {path.suffix}. Give a name ending in .csv.")

@@ -1,5 +1,6 @@
 """vicinal predict."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Unpack
 
@@ -8,8 +9,9 @@ import typer
 from vicinal.base.errors import InputError
 from vicinal.base.files import replacing
 from vicinal.base.progress import notice
+from vicinal.base.wording import counted
 from vicinal.cli import options
-from vicinal.cli.output import check_csv_destination, write_csv
+from vicinal.cli.output import check_csv_name, check_output_file
 from vicinal.data.options import FileOptions
 
 
@@ -22,7 +24,9 @@ def predict(
             metavar="DATA", help="A table or an array; or pictures, .txt files or a folder of them."
         ),
     ],
-    out: options.CsvOut = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to write. [default: standard output]")
+    ] = None,
     keep: Annotated[
         list[str] | None,
         typer.Option(metavar="COL", help="Copy this column only. Repeatable. [default: all]"),
@@ -59,32 +63,43 @@ def predict(
 ) -> None:
     """Write new rows as CSV, with a prediction added to each."""
     from vicinal import api
-    from vicinal.base.wording import counted
+    from vicinal.data.pictures.files import is_picture
     from vicinal.render.display import showing_progress
     from vicinal.render.predictions import csv_blocks
 
     if out:
-        check_csv_destination(out, [model, *data], overwrite)
-        options.check_csv_name(out, "--out")
+        check_output_file(out, [model, *data], overwrite)
+        check_csv_name(out, "--out")
     if show:
-        check_csv_destination(show, [model, *data], overwrite, "--show")
+        check_output_file(show, [model, *data], overwrite, "--show")
         if show.suffix.lower() != ".png" or (out and out.resolve() == show.resolve()):
             raise InputError("--show writes a PNG file. Give it a name of its own, ending in .png.")
+    if len(data) > 1 and not all(
+        path.suffix.lower() == ".txt" or is_picture(path) for path in data
+    ):
+        raise InputError(
+            "Give one DATA. Only pictures or .txt files can be given several at a time."
+        )
     with showing_progress():
-        kept, added, drawing = api.prediction_columns(
-            api.load(model, embed=embed),
-            data,
-            keep=keep,
+        table = api.load(model, embed=embed).predict_table(
+            data[0] if len(data) == 1 else list(data),
+            keep=keep or None,
             proba=proba,
             coverage=coverage,
             unknown=unknown,
             explain=explain,
-            draw=show is not None,
-            file_options=file_options,
+            show=show is not None,
+            **file_options,
         )
-    if show and drawing:
+    if show and table.drawing:
         with replacing(show) as stream:
-            drawing.save(stream, "PNG")
+            table.drawing.save(stream, "PNG")
         notice(f"Drew the nearest training pictures in {show}")
-    blocks = csv_blocks(kept, added)
-    write_csv(blocks, out, counted(len(added[0][1]), "prediction"))
+    blocks = csv_blocks([], list(table.items()))
+    if out:
+        with replacing(out) as stream:
+            stream.writelines(blocks)
+        notice(f"Wrote {counted(len(table['prediction']), 'prediction')} to {out}")
+    else:
+        sys.stdout.buffer.writelines(blocks)
+        sys.stdout.buffer.flush()

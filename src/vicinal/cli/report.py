@@ -9,7 +9,13 @@ from vicinal.base.errors import InputError
 from vicinal.base.files import claim
 from vicinal.base.progress import notice
 from vicinal.cli import options
-from vicinal.cli.output import check_csv_destination, print_json, text_width
+from vicinal.cli.output import (
+    check_csv_name,
+    check_output_file,
+    print_json,
+    print_lines,
+    text_width,
+)
 
 
 def report(
@@ -28,14 +34,13 @@ def report(
     """Write a page on a saved model, and on what better models or more data could gain."""
     import vicinal
     from vicinal.render.display import showing_progress
-    from vicinal.render.lines import layout
 
     loaded = vicinal.load(model)
     page = page_path(out, model)
     claim(page, overwrite=overwrite)
     if review:
-        check_csv_destination(review, [model], overwrite, "--review")
-        options.check_csv_name(review, "--review")
+        check_output_file(review, [model], overwrite, "--review")
+        check_csv_name(review, "--review")
         if review.resolve() == page.resolve():
             raise InputError("The page and --review need different names.")
     with showing_progress():
@@ -48,7 +53,7 @@ def report(
         print_json(result.to_dict() | {"report": str(page)})
     else:
         print(result.summary(text_width()), end="\n\n")
-        print(layout([page_line(page, no_rows, loaded.guarantee.unit)], text_width()))
+        print_lines([page_line(page, no_rows, loaded.guarantee.unit)])
 
 
 def page_path(asked: Path | None, model: Path) -> Path:

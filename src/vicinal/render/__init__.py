@@ -1,1 +1,4 @@
-"""Results as text, JSON and CSV, and progress on the terminal. Nothing is computed here."""
+"""The means of showing results: text, JSON, CSV, charts, the HTML page and progress bars.
+
+Nothing is measured here, and no module knows any finding or experiment.
+"""

@@ -56,8 +56,8 @@ _STYLE: dict[str, Any] = {
     "xtick.labelcolor": INK,
     "ytick.labelcolor": INK,
 }
-# matplotlib reads its settings from one global table, so threads take turns to borrow it.
-_TURN = threading.RLock()
+# matplotlib reads its settings from one global table, so only one thread may style at a time.
+_STYLE_LOCK = threading.RLock()
 
 
 class Chart(Figure):
@@ -122,6 +122,6 @@ def _saved(figure: Figure, **options: Any) -> bytes:
 
 @contextmanager
 def _house_style() -> Iterator[None]:
-    with _TURN, style.context(["default", _STYLE]), warnings.catch_warnings():
+    with _STYLE_LOCK, style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"Glyph \d+ .*missing from|Matplotlib currently does not")
         yield

@@ -1,4 +1,4 @@
-"""Showing announced work on standard error."""
+"""Progress on standard error: bars on a terminal, and occasional lines in a log."""
 
 import sys
 import threading
@@ -55,7 +55,7 @@ class _Bars:
         self._live: Live | None = None
 
     def show(self) -> None:
-        # One that was started again would erase as many lines as it had before.
+        # A new Live each time, since a restarted one would erase as many lines as it had before.
         self._live = Live(self._bars, console=self._console, transient=True, redirect_stdout=False)
         self._live.start(refresh=True)
 

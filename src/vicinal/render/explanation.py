@@ -1,6 +1,6 @@
-"""The training rows behind answers."""
+"""Answers in the user's terms: labels, sets of labels, and the training rows that voted."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from vicinal.data.dataset import Features, Schema
 from vicinal.data.restoring import readable_columns
-from vicinal.data.table import distinct_names
 from vicinal.model.guarantee.conformal import ClassSets
 from vicinal.model.predictor import Answers, Predictor
-from vicinal.render.predictions import Column
+from vicinal.render.predictions import Column, side_by_side
 
 UNKNOWN_LABEL = "unknown"
 
@@ -23,6 +22,10 @@ def as_written(targets: NDArray[Any], schema: Schema) -> NDArray[Any]:
     if not classes:
         return targets
     return np.array(classes, object if isinstance(classes[0], str) else None)[targets]
+
+
+def class_labels(schema: Schema) -> NDArray[Any]:
+    return as_written(np.arange(len(schema.target.classes)), schema)
 
 
 def neighbor_table(
@@ -48,8 +51,7 @@ def neighbor_table(
         (schema.target.name, as_written(neighbors.targets, schema)),
         *readable_columns(neighbors.features, schema).items(),
     ]
-    names = distinct_names([name for name, _ in columns])
-    return {name: values for name, (_, values) in zip(names, columns, strict=True)}
+    return side_by_side([], columns)
 
 
 def neighbor_cells(answers: Answers, predictor: Predictor, schema: Schema) -> list[Column]:
@@ -66,21 +68,30 @@ def neighbor_cells(answers: Answers, predictor: Predictor, schema: Schema) -> li
     ]
 
 
-@dataclass(frozen=True, slots=True)
-class _SetCell:
-    """Spelled out only when it is written, since every set may hold thousands of classes."""
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class LabelSet:
+    """One row's prediction set. It iterates over its labels, and prints them joined by "|".
 
-    sets: ClassSets
-    row: int
-    names: NDArray[np.object_]
+    The labels are looked up on demand, since every row's set may hold thousands of classes.
+    """
 
-    def __str__(self) -> str:
-        return "|".join(self.names[self.sets.of(self.row)].tolist())
+    _sets: ClassSets
+    _row: int
+    _labels: NDArray[Any]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._labels[self._sets.of(self._row)].tolist())
+
+    def __len__(self) -> int:
+        return len(self._sets.of(self._row))
+
+    def __repr__(self) -> str:
+        return "|".join(map(str, self))
 
 
 def set_cells(sets: ClassSets, schema: Schema) -> NDArray[np.object_]:
-    names = joined(as_written(np.arange(len(schema.target.classes)), schema)[:, None].tolist())
-    return np.array([_SetCell(sets, row, names) for row in range(len(sets.near))], object)
+    labels = class_labels(schema)
+    return np.fromiter((LabelSet(sets, row, labels) for row in range(len(sets.near))), object)
 
 
 def joined(lists: Iterable[Iterable[Any]], style: str = "") -> NDArray[np.object_]:

@@ -1,7 +1,7 @@
 """Headed lines of plain text."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from vicinal.base.wording import printable, shortened
 
@@ -10,7 +10,6 @@ Line = tuple[str, str]
 
 WIDTH = 100
 _HEADING_WIDTH = 11
-_MOST_NAMES = 12
 
 
 def layout(lines: Iterable[Line], width: int = WIDTH) -> str:
@@ -27,6 +26,9 @@ def layout(lines: Iterable[Line], width: int = WIDTH) -> str:
     )
 
 
-def listing(names: Sequence[object]) -> str:
-    shown = ", ".join(map(shortened, names[:_MOST_NAMES]))
-    return shown if len(names) <= _MOST_NAMES else f"{shown} and {len(names) - _MOST_NAMES:,} more"
+def listing(
+    names: Sequence[object], most: int = 12, spell: Callable[[object], str] = shortened
+) -> str:
+    """Join the first few names with commas and no quotes, for a summary."""
+    shown = ", ".join(map(spell, names[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

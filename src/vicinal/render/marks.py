@@ -1,7 +1,4 @@
-"""Dots, ranked bars and names, as several findings show them.
-
-An axis for a model's error, whatever its metric and however large its unit.
-"""
+"""Dots, ranked bars, error axes and short names, as several charts show them."""
 
 import math
 from collections import Counter
@@ -16,7 +13,8 @@ from vicinal.render.charts import INK, PALETTE, Chart, chart
 
 METRICS = {"error_rate": "error", "balanced_error_rate": "balanced error", "rmse": "RMSE"}
 WIDTH, HEIGHT = 5.0, 3.2
-ON_AN_AXIS, IN_A_SENTENCE, IN_A_TABLE = 22, 40, 60
+ON_AN_AXIS, IN_A_SENTENCE, IN_A_TABLE = 22, 40, 60  # the longest name, in characters
+_PLAIN_POWERS = range(-4, 9)  # of ten, which an axis writes without an exponent
 
 
 def capital(text: str) -> str:
@@ -39,7 +37,7 @@ def quoted(name: object) -> str:
 
 
 def short_names(names: Sequence[object], longest: int) -> list[str]:
-    """Those that would look alike get their place in the list."""
+    """Shorten names, and number those that would then look alike."""
     shown = [short(name, longest) for name in names]
     uses = Counter(shown)
     return [text if uses[text] == 1 else f"{text} #{i}" for i, text in enumerate(shown, 1)]
@@ -51,10 +49,10 @@ def in_words(names: Sequence[str], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
-def dots(axes: Axes, x: Any, y: Any, count: int, **looks: Any) -> None:
+def dots(axes: Axes, x: Any, y: Any, count: int, **style: Any) -> None:
     """Draw some of `count` dots as one light image: without smoothed edges it compresses well."""
     size = 5 if count > 300 else 14
-    axes.scatter(x, y, size, linewidths=0, antialiased=False, rasterized=True, **looks)
+    axes.scatter(x, y, size, linewidths=0, antialiased=False, rasterized=True, **style)
 
 
 def ranked_bars(
@@ -74,17 +72,14 @@ def ranked_bars(
                 *zip(*ticks, strict=True), "|", color=INK, markersize=10, mew=1.6, clip_on=False
             )
             figure.legend([bars[0], line], legend, loc="outside lower center", ncols=2)
-        reach = max([*shares, *(mark for mark, _ in ticks), 0.01])
-        axes.set(xlabel=measure, xlim=(0, min(1, 1.05 * reach)), ylim=(len(names) - 0.4, -0.6))
+        largest = max([*shares, *(mark for mark, _ in ticks), 0.01])
+        axes.set(xlabel=measure, xlim=(0, min(1, 1.05 * largest)), ylim=(len(names) - 0.4, -0.6))
         axes.set_yticks(range(len(names)), names)
         axes.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
-        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0 if reach > 0.05 else 1))
+        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0 if largest > 0.05 else 1))
         axes.tick_params(axis="y", length=0)
         axes.grid(False, axis="y")
     return figure
-
-
-_PLAIN_POWERS = range(-4, 9)
 
 
 def error_axis(axes: Axes, metric: str, largest: float, along: str = "y") -> float:

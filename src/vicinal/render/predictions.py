@@ -1,4 +1,4 @@
-"""Predictions as CSV that is safe to open in a spreadsheet."""
+"""Columns as CSV that is safe to open in a spreadsheet."""
 
 import csv
 import io
@@ -20,11 +20,18 @@ _HARMLESS = re.compile(r"[-+](?:[\d.,]+(?:[eE][-+]?\d+)?%?)?")
 _BYTES_PER_BLOCK = 1 << 20
 
 
-def csv_blocks(kept: Sequence[Column], added: Sequence[Column]) -> Iterator[bytes]:
-    """Yield the header line and then blocks of rows, in UTF-8. Added columns keep their names."""
+def side_by_side(kept: Sequence[Column], added: Sequence[Column]) -> dict[str, NDArray[Any]]:
+    """Join the user's columns and ours. Where two have one name, the user's gets a number."""
     names = distinct_names([name for name, _ in (*added, *kept)])
-    yield csv_header(names[len(added) :] + names[: len(added)])
-    columns = [values for _, values in (*kept, *added)]
+    names = names[len(added) :] + names[: len(added)]
+    return {name: values for name, (_, values) in zip(names, (*kept, *added), strict=True)}
+
+
+def csv_blocks(kept: Sequence[Column], added: Sequence[Column]) -> Iterator[bytes]:
+    """Yield the header line and then blocks of rows, in UTF-8."""
+    table = side_by_side(kept, added)
+    yield csv_header(list(table))
+    columns = list(table.values())
     start, step = 0, 1
     while start < len(columns[0]):
         yield (block := csv_lines([values[start : start + step] for values in columns]))

@@ -1,13 +1,21 @@
-"""Results in plain words. The output is plain text, so no cell or name can act as markup."""
+"""A fitted model's summary, in plain words and as the object that --json prints."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from functools import partial
+from typing import Any
 
 from vicinal.base.wording import counted
-from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, Schema
+from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, DateColumn, Schema
+from vicinal.data.pictures.shapes import describe_shape
 from vicinal.model.fitted import Fitted, Provenance
 from vicinal.model.guarantee.records import Evaluation
 from vicinal.model.guarantee.wording import findings
-from vicinal.render.columns import column_lines
 from vicinal.render.lines import WIDTH, Line, layout, listing
-from vicinal.render.predictor import predictor_lines
+from vicinal.render.predictor import predictor_lines, predictor_summary
+
+# Enough to name every column of any table that a person could look through.
+_all_names = partial(listing, most=60, spell=str)
 
 
 def fit_text(fitted: Fitted, width: int = WIDTH) -> str:
@@ -18,10 +26,11 @@ def fit_text(fitted: Fitted, width: int = WIDTH) -> str:
 
 
 def setup_lines(fitted: Fitted) -> list[Line]:
+    """What was read and what was learned from it, up to the test."""
     return [
         ("Data", _data(fitted)),
         ("Target", _target(fitted.schema)),
-        *column_lines(fitted),
+        *_column_lines(fitted),
         *(("Note", note) for note in fitted.evaluation.notes),
         *predictor_lines(fitted),
     ]
@@ -30,10 +39,6 @@ def setup_lines(fitted: Fitted) -> list[Line]:
 def target_name(schema: Schema) -> str:
     name = schema.target.name
     return name if schema.has_header or name not in schema.names else f"column {name}"
-
-
-def evaluation_text(evaluation: Evaluation, width: int = WIDTH) -> str:
-    return layout(evaluation.lines(), width)
 
 
 def _data(fitted: Fitted) -> str:
@@ -48,10 +53,10 @@ def _data(fitted: Fitted) -> str:
     rows += f" (and {origin.synthetic_rows:,} left out)" if origin.synthetic_rows else ""
     if origin.split == "time":
         return f"{rows}, {_by_time(origin, n_training, n_test)}"
-    whole = f", keeping related {unit}s together" * bool(origin.links)
-    whole = (
-        whole if origin.group is None else f", keeping the groups of column {origin.group!r} whole"
-    )
+    if origin.group is not None:
+        whole = f", keeping the groups of column {origin.group!r} whole"
+    else:
+        whole = f", keeping related {unit}s together" if origin.links else ""
     return (
         f"{rows}, split at random (seed {origin.seed}){whole}: "
         f"{n_training:,} to train on and {n_test:,} to test on"
@@ -81,3 +86,103 @@ def _target(schema: Schema) -> str:
     if target.task == "regression":
         return f"{name}, a quantity (regression)"
     return f"{name}, with {len(target.classes):,} classes: {listing(target.classes)}"
+
+
+def _column_lines(fitted: Fitted) -> Iterator[Line]:
+    schema = fitted.as_read
+    if schema.pictures:
+        yield "Pictures", describe_shape(schema.row_shape or ())
+    elif schema.row_shape is not None:
+        yield "Numbers", " x ".join(f"{side:,}" for side in schema.row_shape) + " in each row"
+    if schema.numbers:
+        yield "Numbers", _all_names([column.name for column in schema.numbers])
+    if schema.vectors:
+        vectors = [f"{each.name} ({each.width:,} numbers)" for each in schema.vectors]
+        yield "Vectors", _all_names(vectors)
+    if schema.categories:
+        yield "Categories", _all_names([column.name for column in schema.categories])
+    if dates := [_date(column) for column in schema.dates if column.parts]:
+        yield "Dates", _all_names(dates)
+    if schema.texts:
+        yield "Text", _all_names([column.name for column in schema.texts])
+    if schema.dropped:
+        yield "Dropped", _all_names([f"{name} ({why})" for name, why in schema.dropped.items()])
+    if names := fitted.unweighted:
+        needed = "" if schema.row_shape else ", and not needed to predict"
+        yield "No weight", f"{_all_names(names)} (not stored{needed})"
+
+
+def _date(column: DateColumn) -> str:
+    order = {"dmy": ["day first"], "mdy": ["month first"]}.get(column.order, [])
+    cycles = [part.removesuffix(" sine") for part in column.parts if part.endswith(" sine")]
+    details = order + (["with " + ", ".join(cycles)] if cycles else [])
+    if column.is_clock:
+        details = ["clock time"]
+    return f"{column.name} ({'; '.join(details)})" if details else column.name
+
+
+def fit_json(fitted: Fitted) -> dict[str, Any]:
+    schema = fitted.schema
+    origin = fitted.provenance
+    n_held_out = 0 if origin.split == "file" else len(fitted.test)
+    return {
+        "task": schema.target.task,
+        "rows": len(fitted.training) + n_held_out + origin.unused_rows + origin.synthetic_rows,
+        "target": schema.target.name,
+        "classes": list(schema.target.classes) or None,
+        "columns": _columns_json(fitted),
+        "model": predictor_summary(fitted),
+        "split": origin.split,
+        "group": origin.group,
+        "time": origin.time,
+        "unused_rows": origin.unused_rows,
+        "synthetic_rows": origin.synthetic_rows,
+        "links": [asdict(link) | {"columns": list(link.columns)} for link in origin.links],
+        "leaks": [list(leak.columns) for leak in fitted.leaks],
+        "seed": origin.seed,
+        **evaluation_json(fitted.evaluation),
+    }
+
+
+def evaluation_json(evaluation: Evaluation) -> dict[str, Any]:
+    guarantee, known, season = evaluation.guarantee, evaluation.known_rows, evaluation.naive_season
+    test: dict[str, Any] = {
+        "rows": evaluation.rows,
+        "metric": evaluation.metric,
+        "error": evaluation.error,
+        "guess_error": evaluation.guess_error,
+        "reused": evaluation.reused,
+        "groups": evaluation.all_rows.groups,
+        "group_error": evaluation.all_rows.group_error,
+        "classes": [asdict(each) for each in evaluation.classes] or None,
+        "repeats": None,
+        "known": known and {"rows": known.rows, "error": known.error},
+        "naive": season and {"repeats": season, "error": evaluation.naive_error},
+    }
+    if evaluation.fresh_rows:
+        test["repeats"] = {
+            "all_rows": asdict(evaluation.all_rows),
+            "fresh_rows": asdict(evaluation.fresh_rows),
+        }
+    return {
+        "test": test,
+        "guarantee": {key: value for key, value in asdict(guarantee).items() if key != "unit"}
+        | {"caveats": list(guarantee.caveats), "warnings": list(guarantee.warnings)},
+        "notes": list(evaluation.notes),
+    }
+
+
+def _columns_json(fitted: Fitted) -> dict[str, Any]:
+    schema = fitted.as_read
+    shape = schema.row_shape if schema.pictures else None
+    picture = shape and {"width": shape[1], "height": shape[0], "color": len(shape) == 3}
+    return {
+        "used": ["picture"] if picture else schema.used,
+        **({"picture": picture} if picture else {}),
+        "categories": [column.name for column in schema.categories],
+        "vectors": {column.name: column.width for column in schema.vectors},
+        "dates": [column.name for column in schema.dates if column.parts],
+        "texts": [column.name for column in schema.texts],
+        "dropped": dict(schema.dropped),
+        "unweighted": fitted.unweighted,
+    }

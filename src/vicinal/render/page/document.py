@@ -1,24 +1,40 @@
-"""The whole page: its order, its style sheet, its security policy and its size."""
+"""The whole page as HTML: its blocks, its style sheet, its security policy and its size limit.
+
+Each block is rendered once, in pieces such as a table's rows. The page is then assembled with
+fewer and fewer bytes for each block until it fits, and a block that was cut says so.
+"""
 
 import base64
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from markupsafe import Markup, escape
 
-from vicinal.render.page.blocks import Prepared, prepare
-from vicinal.render.page.content import Page
 from vicinal.render.page.markup import TEMPLATES
-from vicinal.render.page.section import Section
+from vicinal.render.page.section import (
+    Block,
+    Gallery,
+    Method,
+    Page,
+    Plot,
+    Section,
+    Statement,
+    Table,
+)
+from vicinal.render.page.svg import inline_svg
 
 MOST_BYTES = 2_000_000
-_LEAST_ALLOWANCE = 2_000
+_LEAST_BLOCK_BYTES = 2_000
+_MOST_COLUMNS = 120
 _STYLE_SHEETS = ("page.css", "summary.css", "blocks.css")
-# As page.html begins. Pages that earlier versions wrote must still match.
-_MARK = re.compile(
+# How page.html begins. Pages that earlier versions wrote must still match.
+_SIGNATURE = re.compile(
     rb'<!DOCTYPE html>\s*<html lang="en">\s*<head>\s*<meta charset="utf-8">\s*'
     rb'<meta name="generator" content="vicinal">'
 )
@@ -30,10 +46,10 @@ def render(page: Page) -> str:
     If it would be larger, the largest tables, galleries and charts are cut, each with a note.
     """
     blocks = [
-        [prepare(block, f"chart-{s}-{b}", MOST_BYTES) for b, block in enumerate(section.blocks)]
+        [_rendered(block, f"chart-{s}-{b}", MOST_BYTES) for b, block in enumerate(section.blocks)]
         for s, section in enumerate(page.sections)
     ]
-    attempts = (_assembled(page, blocks, *limits) for limits in _tightening(blocks))
+    attempts = (_assembled(page, blocks, *limits) for limits in _shrinking_limits(blocks))
     return next(html for html in attempts if len(html.encode()) < MOST_BYTES)
 
 
@@ -51,28 +67,83 @@ def is_page(path: Path) -> bool:
         if not path.is_file():
             return False
         with path.open("rb") as stream:
-            return _MARK.match(stream.read(256)) is not None
+            return _SIGNATURE.match(stream.read(256)) is not None
     except OSError:
         return False
 
 
-def _tightening(blocks: list[list[Prepared]]) -> Iterator[tuple[int, int]]:
+@dataclass(frozen=True)
+class _RenderedBlock:
+    """A block whose rows, pictures, paragraphs or chart are rendered, and can be cut short."""
+
+    block: Block
+    pieces: list[Markup]
+    running_sizes: list[int]
+    rules: frozenset[str] = frozenset()
+
+    def within(self, block_bytes: int) -> tuple[Markup, frozenset[str]]:
+        """The HTML, with as many pieces as that many bytes hold, and its style rules."""
+        shown = self.pieces[: bisect_right(self.running_sizes, block_bytes)]
+        frame = getattr(_macros(), type(self.block).__name__.lower())
+        return frame(self.block, shown), self.rules if shown else frozenset()
+
+
+def _rendered(block: Block, prefix: str, most_bytes: int) -> _RenderedBlock:
+    """Render no more than `most_bytes`, so that a million rows cost no more than a page."""
+    macros = _macros()
+    pieces: Iterable[Markup]
+    match block:
+        case Plot():
+            drawing = inline_svg(block.chart, prefix)
+            size = len(drawing.svg.encode()) + sum(map(len, drawing.rules))
+            return _RenderedBlock(block, [drawing.svg], [size], drawing.rules)
+        case Table():
+            pieces = _table_pieces(block)
+        case Gallery():
+            pieces = map(macros.picture, block.pictures)
+        case Method():
+            pieces = map(macros.paragraph, block.paragraphs)
+        case Statement():
+            pieces = ()
+    kept, sizes, total = [], [], 0
+    for piece in pieces:
+        total += len(piece.encode())
+        if total > most_bytes:
+            break
+        kept.append(piece)
+        sizes.append(total)
+    return _RenderedBlock(block, kept, sizes)
+
+
+def _table_pieces(table: Table) -> Iterable[Markup]:
+    """The header, and then each row."""
+    macros, numeric = _macros(), frozenset(table.numeric)
+    yield macros.header(table.header[:_MOST_COLUMNS], numeric)
+    for row in table.rows:
+        yield macros.row(row[:_MOST_COLUMNS], numeric)
+
+
+def _macros() -> Any:
+    return TEMPLATES.get_template("blocks.html", globals={"most_columns": _MOST_COLUMNS}).module
+
+
+def _shrinking_limits(blocks: list[list[_RenderedBlock]]) -> Iterator[tuple[int, int]]:
     """Ever fewer bytes for a block, and as a last resort ever fewer items in each list.
 
     With one item a list, and each text clipped, any page fits.
     """
     sizes = [size for part in blocks for block in part for size in block.running_sizes[-1:]]
-    allowance, most = min(max(sizes, default=0), MOST_BYTES), 1024
-    while allowance > _LEAST_ALLOWANCE:
-        yield allowance, most
-        allowance = allowance * 3 // 4
+    block_bytes, most = min(max(sizes, default=0), MOST_BYTES), 1024
+    while block_bytes > _LEAST_BLOCK_BYTES:
+        yield block_bytes, most
+        block_bytes = block_bytes * 3 // 4
     while most:
-        yield _LEAST_ALLOWANCE, most
+        yield _LEAST_BLOCK_BYTES, most
         most //= 2
 
 
-def _assembled(page: Page, blocks: list[list[Prepared]], allowance: int, most: int) -> str:
-    shown = [[block.within(allowance) for block in part[:most]] for part in blocks[:most]]
+def _assembled(page: Page, blocks: list[list[_RenderedBlock]], block_bytes: int, most: int) -> str:
+    shown = [[block.within(block_bytes) for block in part[:most]] for part in blocks[:most]]
     rules = sorted({rule for part in shown for _, needed in part for rule in needed})
     style = "\n".join([_style_sheets(), *rules])
     sections = page.sections[:most]

@@ -1,4 +1,7 @@
-"""What a finding shows. All text is plain, and whoever lays it out escapes it."""
+"""What a page holds: figures, summary points, and sections made of blocks.
+
+All text here is plain, and is escaped when the page is rendered.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -71,3 +74,36 @@ class Section:
     key: str
     title: str
     blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Point:
+    """One line of the first screen. `anchor` is the key of the section with the details.
+
+    A point headed "Warning" stands above everything else. Several texts under "Next" make a list.
+    """
+
+    heading: str
+    texts: Sequence[str]
+    anchor: str = ""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A large number, such as ("19.2%", "wrong on 1,408 test rows", "Estimate")."""
+
+    value: str
+    caption: str
+    grade: Grade
+
+
+@dataclass(frozen=True)
+class Page:
+    """`with_rows` says whether the sections show sample rows, which the page tells its reader."""
+
+    title: str
+    subtitle: str
+    figures: Sequence[Figure]
+    points: Sequence[Point]
+    sections: Sequence[Section]
+    with_rows: bool

@@ -1,22 +1,27 @@
-"""A chart as an inline SVG that follows the page's colors and shares no id with another.
+"""A chart as an inline SVG that follows the page's light or dark colors.
 
 The SVG is rewritten as a tree, and only in its attributes, so no label can be taken for a color or
-an id. Styles move to classes, because the page's security policy allows one style sheet alone.
+an id. Each chart gets ids of its own. Styles move to classes, because the page's security policy
+allows only one style sheet.
 """
 
 import base64
 import copy
 import hashlib
+import io
 import re
 from dataclasses import dataclass
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
+from numpy.typing import NDArray
+from PIL import Image
 
 from vicinal.render.charts import FAINT, INK, MUTED, Chart, svg_text, text_widths
-from vicinal.render.page.dark import image_on_dark, on_dark
 from vicinal.render.page.markup import clipped, data_url, visible
 
 _NAMED = {"#ffffff": "paper", INK: "ink", MUTED: "muted", FAINT: "faint"}
@@ -28,16 +33,22 @@ _SHORT_LABEL = 6
 # Pixels a point: on a phone, below which a chart scrolls instead, and on a large screen.
 _LEAST_ZOOM, _MOST_ZOOM = 0.8, 1.35
 
+Colors = NDArray[np.float64]  # red, green and blue from 0 to 1, along the last axis
+
+PAPER = "#181a1d"  # as in page.css
+# Luminances: the most for ink, the least for a mark on dark paper, and the least for a pale tint.
+_INKY, _CLEAR, _PALE = 0.05, 0.25, 0.7
+
 
 @dataclass(frozen=True)
-class Drawing:
+class InlineSvg:
     """An <svg> element, and the style rules that it needs."""
 
     svg: Markup
     rules: frozenset[str]
 
 
-def draw(chart: Chart, prefix: str) -> Drawing:
+def inline_svg(chart: Chart, prefix: str) -> InlineSvg:
     """`prefix` starts each id in the drawing, and must differ for each drawing on a page."""
     for number, axes in enumerate(chart.axes):
         if any(each.get_array() is not None for each in [*axes.images, *axes.collections]):
@@ -57,7 +68,7 @@ def draw(chart: Chart, prefix: str) -> Drawing:
         "role": "img",
         "aria-label": visible(clipped(_description(chart.axes))),
     }
-    return Drawing(Markup(ElementTree.tostring(root, "unicode")), frozenset(rewriter.rules))
+    return InlineSvg(Markup(ElementTree.tostring(root, "unicode")), frozenset(rewriter.rules))
 
 
 def _description(panels: list[Axes]) -> str:
@@ -179,3 +190,49 @@ def _light_and_dark(image: Element, in_scale: bool) -> list[Element]:
     }
     image.attrib.update({"href": data_url(png, "png"), "class": "light"})
     return [image, dark]
+
+
+def on_dark(color: str, in_scale: bool) -> str:
+    red, green, blue = _on_dark(np.array(to_rgb(color)), in_scale)
+    return to_hex((red, green, blue))
+
+
+def image_on_dark(png: bytes, in_scale: bool) -> bytes:
+    """Recolor the rasterized part of a chart, so that it still matches its legend."""
+    with Image.open(io.BytesIO(png)) as image:
+        pixels = np.array(image.convert("RGBA"))
+    drawn = pixels[..., 3] > 0
+    _, first, places = np.unique(
+        pixels[drawn, :3] @ [65536, 256, 1], return_index=True, return_inverse=True
+    )
+    recolored = _on_dark(pixels[drawn, :3][first] / 255, in_scale)
+    pixels[drawn, :3] = np.rint(255 * recolored)[places]
+    stream = io.BytesIO()
+    Image.fromarray(pixels).save(stream, "PNG")
+    return stream.getvalue()
+
+
+def _on_dark(colors: Colors, in_scale: bool) -> Colors:
+    """What colors become on dark paper.
+
+    A mirrored color keeps its hue, and has the contrast with dark paper that it had with white. Any
+    two mirrored colors then keep their contrast too, so a heat map's labels stay legible. That
+    would turn a bright orange line brown, so outside color scales a color is only ever lightened,
+    unless it is a pale tint meant to recede.
+    """
+    light = _luminance(colors)
+    mirrored = 1.05 * (_luminance(np.array(to_rgb(PAPER))) + 0.05) / (light + 0.05) - 0.05
+    lightened = np.where(light > _INKY, light.clip(min=_CLEAR), mirrored)
+    wanted = np.where(in_scale | (light > _PALE), mirrored, lightened)
+    # Adding the same to each channel keeps the hue. Bisection finds how much.
+    shift = np.zeros_like(light)
+    for step in 0.5 ** np.arange(1, 13):
+        reached = _luminance((colors + shift[..., None]).clip(0, 1))
+        shift = shift + np.where(reached < wanted, step, -step)
+    return (colors + shift[..., None]).clip(0, 1)
+
+
+def _luminance(colors: Colors) -> NDArray[np.float64]:
+    """Relative luminance, from which WCAG 2 defines contrast."""
+    linear = np.where(colors <= 0.04045, colors / 12.92, ((colors + 0.055) / 1.055) ** 2.4)
+    return np.asarray((linear * [0.2126, 0.7152, 0.0722]).sum(axis=-1))

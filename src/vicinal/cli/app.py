@@ -1,0 +1,62 @@
+"""The list of commands, and the entry point that turns errors into exit codes."""
+
+from typing import Annotated
+
+import typer
+
+from vicinal.base.errors import InputError
+from vicinal.base.files import one_run
+from vicinal.base.wording import options_spelled
+from vicinal.cli import theory
+from vicinal.cli.demo import demo
+from vicinal.cli.evaluate import evaluate
+from vicinal.cli.fit import fit
+from vicinal.cli.neighbors import neighbors
+from vicinal.cli.options import as_flag
+from vicinal.cli.output import fail, guard_streams
+from vicinal.cli.pca import pca
+from vicinal.cli.predict import predict
+from vicinal.cli.report import report
+
+app = typer.Typer(
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo, fit, predict, evaluate, report, neighbors, pca):
+    app.command()(command)
+app.add_typer(theory.app, name="theory")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"vicinal {version('vicinal')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Nearest-neighbor learning with guarantees. Start with: vicinal demo"""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run a command and exit. A user's mistake gives one message and the exit code 2."""
+    guard_streams()
+    try:
+        with one_run(), options_spelled(as_flag):
+            app(arguments, prog_name="vicinal")
+    except InputError as error:
+        fail(str(error), 2)
+    except OSError as error:
+        fail(f"{error}. Check the paths, their permissions and the free space.", 2)
+    except MemoryError:
+        fail("There is not enough memory for this data. Give fewer rows or columns.", 1)
