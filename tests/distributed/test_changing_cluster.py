@@ -14,7 +14,7 @@ from oracle import assert_same
 
 import vicinal
 from vicinal import InputError
-from vicinal.distributed import Index, held, read_shards, waiting
+from vicinal.distributed import Index, read_shards, tasks, worker
 
 ROWS = np.random.default_rng(0).integers(0, 4, (3000, 5)) / 10
 QUERIES = ROWS[:20] + 0.05
@@ -29,8 +29,8 @@ def client():
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(waiting, "_SECONDS_BETWEEN_CHECKS", 0)
-    monkeypatch.setattr(waiting, "_SECONDS_STALLED", 0.1)
+    monkeypatch.setattr(tasks, "_SECONDS_BETWEEN_CHECKS", 0)
+    monkeypatch.setattr(tasks, "_SECONDS_STALLED", 0.1)
 
 
 def assert_answers(index):
@@ -45,7 +45,7 @@ def scale(client, workers):
 
 def set_status(client, address, status):
     client.run(lambda dask_worker: setattr(dask_worker, "status", status), workers=[address])
-    wait_until(lambda: waiting.workers_of(client)[address]["status"] == status.name)
+    wait_until(lambda: tasks.workers_of(client)[address]["status"] == status.name)
 
 
 def test_a_worker_joins_and_another_retires(client):
@@ -102,13 +102,13 @@ def test_rows_that_change_before_they_are_read_again(client, tmp_path):
 
 
 def test_a_checksum_ignores_threads_and_padding(monkeypatch):
-    monkeypatch.setattr(held, "_SUMMED_VALUES", 100)
+    monkeypatch.setattr(worker, "_CHECKSUM_VALUES", 100)
     one, other = (np.full(ROWS.size * np.longdouble().nbytes, byte, np.uint8) for byte in (0, 7))
     one, other = (each.view(np.longdouble).reshape(ROWS.shape) for each in (one, other))
     one[:], other[:] = ROWS, ROWS
-    assert held._checksum(one, 1) == held._checksum(other, 2)
+    assert worker._checksum(one, 1) == worker._checksum(other, 2)
     other[-1, -1] += 1
-    assert held._checksum(one, 1) != held._checksum(other, 2)
+    assert worker._checksum(one, 1) != worker._checksum(other, 2)
 
 
 def test_a_shuffled_frame_must_be_persisted(client):

@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 import vicinal
 from vicinal import InputError
 from vicinal.base.progress import shown_by
-from vicinal.distributed import Index, connected, read_shards, rings, search, shards
+from vicinal.distributed import Index, connected, read_shards, search, shards
 from vicinal.search.shards.ranked import merged
 from vicinal.search.shards.shard import recipe_for
 from vicinal.search.survey import LocalSurvey
@@ -91,7 +91,7 @@ def test_ties_in_uneven_empty_and_small_shards(client, travel):
 
 def test_radii_and_batches(client, monkeypatch):
     monkeypatch.setattr(search, "_LARGEST_GROUP", 250)
-    monkeypatch.setattr(rings, "_MERGED_AT_ONCE", 2)
+    monkeypatch.setattr(search, "_MERGED_AT_ONCE", 2)
     index, alone, radii = uneven(client), vicinal.Index(ROWS), RNG.integers(0, 3, len(ROWS)) / 10
     for Q, radius, by_index in [(QUERIES, 0.2, False), (None, radii, False), (None, 0.1, True)]:
         asked = [each.neighborhoods(Q, radius, by_index=by_index) for each in (index, alone)]
@@ -406,9 +406,9 @@ def test_a_worker_killed_in_mid_query(client, monkeypatch):
     def die_in_the_third_search():
         import os
 
-        from vicinal.distributed.held import HeldShard
+        from vicinal.distributed.worker import WorkerShard
 
-        renumbered, calls = HeldShard.renumbered, []
+        renumbered, calls = WorkerShard.renumbered, []
 
         def fatal(shard, found):
             calls.append(found)
@@ -416,7 +416,7 @@ def test_a_worker_killed_in_mid_query(client, monkeypatch):
                 os.kill(os.getpid(), signal.SIGKILL)
             return renumbered(shard, found)
 
-        HeldShard.renumbered = fatal
+        WorkerShard.renumbered = fatal
 
     client.run(die_in_the_third_search, workers=[victim])
     assert_same(index.query(k=20), vicinal.Index(ROWS).query(k=20))

@@ -14,8 +14,8 @@ from distributed import Client
 
 import vicinal
 from vicinal import InputError
-from vicinal.distributed import connected, connection, files, read_shards, rings
-from vicinal.distributed.placement import Capacity, placed
+from vicinal.distributed import connected, inputs, read_shards, search
+from vicinal.distributed.shards import Capacity, plan_shards
 
 
 def save(folder, **arrays):
@@ -34,7 +34,7 @@ def test_files_come_in_natural_order_and_in_any_layout(tmp_path, monkeypatch):
     for name in ("._p1.npy", "notes.txt"):
         (tmp_path / name).write_text("no array")
     (tmp_path / "old.npy").mkdir()
-    monkeypatch.setattr(files, "_CHUNK_BYTES", 6 * rows[0].nbytes)
+    monkeypatch.setattr(inputs, "_FILE_CHUNK_BYTES", 6 * rows[0].nbytes)
     monkeypatch.chdir(tmp_path)
     X = read_shards(".")
     monkeypatch.chdir(tmp_path.parent)
@@ -91,9 +91,9 @@ def test_every_row_is_placed_once_and_few_move():
         sizes = rng.integers(1, 10 ** rng.integers(1, 6), rng.integers(1, 40))
         chunks = [slice(*ends) for ends in pairwise([0, *sizes.cumsum().tolist()])]
         workers = {name: Capacity(int(rng.integers(1, 4)), 50_000) for name in "abcd"}
-        homes = rng.choice(["a", "b", "c", "gone"], len(chunks), p=rng.dirichlet([1] * 4))
-        before, after = np.repeat(homes, sizes), np.full(sizes.sum(), "")
-        plan = placed(chunks, homes.tolist(), workers)
+        locations = rng.choice(["a", "b", "c", "gone"], len(chunks), p=rng.dirichlet([1] * 4))
+        before, after = np.repeat(locations, sizes), np.full(sizes.sum(), "")
+        plan = plan_shards(chunks, locations.tolist(), workers)
         for worker, runs in plan:
             numbers = np.r_[tuple(runs)]
             assert 0 < len(numbers) <= 50_000 and (np.diff(numbers) > 0).all()
@@ -109,13 +109,13 @@ def test_every_row_is_placed_once_and_few_move():
 
 
 def test_each_group_visits_each_worker_once():
-    visits = list(rings._visits([["a", "b", "c"], ["d", "e"]], 3))
+    visits = list(search._visits([["a", "b", "c"], ["d", "e"]], 3))
     assert set(Counter(visits).values()) == {1} and len(visits) == 15
     assert [group for _, group, _ in visits[:5]] == [0, 1, 2, 0, 1]
 
 
 def test_addresses_that_give_no_workers(monkeypatch):
-    monkeypatch.setattr(connection, "_SECONDS_TO_WAIT", 0.2)
+    monkeypatch.setattr("vicinal.distributed.client._SECONDS_TO_WAIT", 0.2)
     earlier = set(Client._instances)
     with socket.socket() as reserved:
         reserved.bind((LOOPBACK, 0))

@@ -10,13 +10,12 @@ import dask.array as da
 from distributed import Client
 
 from vicinal.base.errors import InputError
-from vicinal.distributed.chunks import Chunks, ChunkSurvey, check_fixed_order, checked_array
-from vicinal.distributed.connection import checked_client
+from vicinal.distributed.client import checked_client
+from vicinal.distributed.inputs import Chunks, ChunkSurvey, check_fixed_order, checked_array
+from vicinal.distributed.queries import DaskRows, RemoteRows, ShardRows
 from vicinal.distributed.search import ClusterSearch
 from vicinal.distributed.shards import Shards
-from vicinal.distributed.sources import DaskRows, RemoteRows, ShardRows
-from vicinal.distributed.waiting import result_of
-from vicinal.distributed.work import Work
+from vicinal.distributed.tasks import TaskGroup, result_of
 from vicinal.search.backend import Backend
 from vicinal.search.gpu.devices import checked_device
 from vicinal.search.metrics.catalog import Metric, own_parameters
@@ -72,10 +71,10 @@ class Index(Searchable):
                 "dask.array.from_array or a frame's to_dask_array, or use vicinal.Index."
             )
         self.metric, self.metric_params = metric, own_parameters(metric, metric_params)
-        _check_travels(metric, self.metric_params)
+        _check_picklable(metric, self.metric_params)
         self.client = checked_client(client)
         device = None if device is None or str(device) == "cpu" else str(device)
-        with Work(self.client) as loading:
+        with TaskGroup(self.client) as loading:
             if device:  # before any row is read. Each shard checks it again on its own worker.
                 result_of(loading.submit(checked_device, device))
             chunks = Chunks(loading, checked_array(self.client, X, "X"), "X")
@@ -120,8 +119,8 @@ class Index(Searchable):
         if not dask.is_dask_collection(values):
             return values
         check_fixed_order(values, name)
-        with Work(self.client) as work:
-            work.adopt([future := self.client.compute(values)])
+        with TaskGroup(self.client) as tasks:
+            tasks.add([future := self.client.compute(values)])
             return result_of(future)
 
     def _backend_for(self, queries: Any) -> Backend:
@@ -129,7 +128,7 @@ class Index(Searchable):
         return ExpandingQueries(search) if is_sparse(queries) else search
 
 
-def _check_travels(metric: Metric, parameters: dict[str, Any]) -> None:
+def _check_picklable(metric: Metric, parameters: dict[str, Any]) -> None:
     try:
         cloudpickle.dumps((metric, parameters))
     except (pickle.PicklingError, TypeError) as error:

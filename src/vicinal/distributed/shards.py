@@ -1,8 +1,8 @@
-"""The client's view of an index's shards."""
+"""The client's view of an index's shards: which rows make up each, and on which worker."""
 
 from collections.abc import Sequence
 from concurrent.futures import wait
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from distributed import Client
@@ -10,46 +10,58 @@ from distributed import Client
 from vicinal.base.arrays import Integers
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
-from vicinal.distributed import held
-from vicinal.distributed.chunks import Chunks
-from vicinal.distributed.placement import Capacity, placed
-from vicinal.distributed.waiting import (
-    SECONDS_BETWEEN_LOOKS,
-    Waiter,
-    holders,
-    homes_of,
-    losses_explained,
-    settle,
+from vicinal.base.threads import spans
+from vicinal.distributed.inputs import Chunks
+from vicinal.distributed.tasks import (
+    POLL_SECONDS,
+    TaskGroup,
+    Watchdog,
+    explain_lost_workers,
+    locate,
+    wait_for,
+    who_has,
     workers_of,
 )
-from vicinal.distributed.work import Work
+from vicinal.distributed.worker import build_shard, checksum_of
 from vicinal.search.shards.shard import Recipe
 
 # A shard's rows are held twice while it is joined, and Dask spills it as a whole.
 _LARGEST_SHARD, _SHARDS_IN_MEMORY = 1 << 31, 8
+# Every query waits for the fullest worker, so even a small surplus is worth moving once.
+_TOLERATED_SHARE, _TOLERATED_ROWS = 0.03, 1024
+
+
+class Capacity(NamedTuple):
+    threads: int
+    shard_rows: int  # the most in one shard
+
+
+class ShardPlan(NamedTuple):
+    worker: str
+    runs: list[slice]  # in ascending order, so that a shard breaks ties as the whole would
 
 
 class Shards:
-    """Each is an ordinary future, which Dask computes again from the array if its worker dies."""
+    """Each shard is a future, which Dask computes again from the array if its worker dies."""
 
-    def __init__(self, loading: Work, chunks: Chunks, recipe: Recipe) -> None:
-        """Release `loading`, so that each chunk is freed as soon as its shard is built."""
+    def __init__(self, loading: TaskGroup, chunks: Chunks, recipe: Recipe) -> None:
+        """Build the shards. This releases `loading`, so a chunk is freed once it is in a shard."""
         self.client, self.recipe = loading.client, recipe
-        self.shape = chunks.spans[-1].stop, chunks.form.width
-        self._work, self._closed = Work(self.client), False
-        plan = placed(chunks.spans, chunks.homes, _capacities(self.client, chunks))
+        self.shape = chunks.spans[-1].stop, chunks.spec.width
+        self._tasks, self._closed = TaskGroup(self.client), False
+        plan = plan_shards(chunks.spans, chunks.locations, _capacities(self.client, chunks))
         runs = sorted((run.start, number) for number, each in enumerate(plan) for run in each.runs)
         self._run_starts, self._run_shards = np.array(runs).T
         try:
-            sent = loading.send_pickled(recipe)
+            sent, spec = loading.send_pickled(recipe), chunks.spec
             self.futures = [
-                self._work.submit(
-                    held.build, sent, chunks.form, *chunks.parts(loading, *runs), runs, worker=home
+                self._tasks.submit(
+                    build_shard, sent, spec, *chunks.parts(loading, *runs), runs, worker=worker
                 )
-                for home, runs in plan
+                for worker, runs in plan
             ]
             loading.release()
-            with losses_explained():
+            with explain_lost_workers():
                 self._await_building()
                 self.checksums = self._first_checksums()
         except BaseException:
@@ -58,28 +70,28 @@ class Shards:
 
     def _await_building(self) -> None:
         with task("Indexing", len(self.futures)) as advance:
-            settle(self.client, self.futures, advance)
+            wait_for(self.client, self.futures, advance)
         if errors := [each.exception() for each in self.futures if each.status == "error"]:
-            raise min(errors, key=lambda error: getattr(error, "place", np.inf))
+            raise min(errors, key=lambda error: getattr(error, "run_start", np.inf))
 
     def _first_checksums(self) -> list[int]:
-        """Every task gets its shard's, and refuses one that was built again from other rows."""
+        """Fetch each shard's checksum, by which later tasks notice that its rows have changed."""
         while True:
-            homes, waiter = self.homes(), Waiter(self.client)
-            with Work(self.client) as work:
+            locations, watchdog = self.locations(), Watchdog(self.client)
+            with TaskGroup(self.client) as tasks:
                 sums = [
-                    work.submit(held.checksum_of, shard, worker=home, pinned=True, urgent=True)
-                    for shard, home in zip(self.futures, homes, strict=True)
+                    tasks.submit(checksum_of, shard, worker=location, pinned=True, urgent=True)
+                    for shard, location in zip(self.futures, locations, strict=True)
                 ]
-                answers = [work.fetched(each) for each in sums]
-                while self.are_at(homes):
-                    if not (left := wait(answers, SECONDS_BETWEEN_LOOKS).not_done):
+                answers = [tasks.fetch(each) for each in sums]
+                while self.are_at(locations):
+                    if not (left := wait(answers, POLL_SECONDS).not_done):
                         return [answer.result() for answer in answers]
-                    waiter.check(len(answers) - len(left))
+                    watchdog.check(len(answers) - len(left))
 
     def close(self) -> None:
         self._closed = True
-        self._work.release()
+        self._tasks.release()
 
     def check_open(self) -> None:
         if self._closed:
@@ -87,17 +99,17 @@ class Shards:
         if self.client.status in ("closing", "closed"):
             raise InputError("The index's Dask client is closed. Build the index on a new one.")
 
-    def homes(self) -> list[str]:
+    def locations(self) -> list[str]:
         """The worker of each shard. This waits for those that are being built again."""
         self.check_open()
-        return homes_of(self.client, self.futures)
+        return locate(self.client, self.futures)
 
-    def are_at(self, homes: Sequence[str]) -> bool:
+    def are_at(self, locations: Sequence[str]) -> bool:
         self.check_open()
-        now = holders(self.client, self.futures)
-        return all(home in workers for home, workers in zip(homes, now, strict=True))
+        now = who_has(self.client, self.futures)
+        return all(location in workers for location, workers in zip(locations, now, strict=True))
 
-    def holding(self, numbers: range | Integers) -> list[int]:
+    def containing(self, numbers: range | Integers) -> list[int]:
         """The shards that hold some of these rows."""
         runs: Any
         if isinstance(numbers, range):
@@ -108,12 +120,64 @@ class Shards:
         return np.unique(self._run_shards[runs]).tolist()
 
 
+def plan_shards(
+    chunks: Sequence[slice], locations: Sequence[str], workers: dict[str, Capacity]
+) -> list[ShardPlan]:
+    """Plan the shards: few for each worker, with rows in proportion to its threads.
+
+    A chunk stays on the worker that holds it, unless that one has more than its share.
+    """
+    assigned: dict[str, list[slice]] = {worker: [] for worker in workers}
+    spare: list[slice] = []
+    for chunk, location in zip(chunks, locations, strict=True):
+        assigned.get(location, spare).append(chunk)
+    total, threads = _row_count(chunks), sum(each.threads for each in workers.values())
+    shares = {worker: -(-total * each.threads // threads) for worker, each in workers.items()}
+    for worker, share in shares.items():
+        surplus = _row_count(assigned[worker]) - share
+        if surplus > _TOLERATED_SHARE * share + _TOLERATED_ROWS:
+            spare += _take_last(assigned[worker], surplus)
+    for worker in sorted(workers, key=lambda worker: _row_count(assigned[worker]) - shares[worker]):
+        assigned[worker] += _take_last(spare, shares[worker] - _row_count(assigned[worker]))
+    for runs in assigned.values():
+        runs.sort(key=lambda run: run.start)
+    return [
+        ShardPlan(worker, _coalesced(_take_last(runs, span.stop - span.start)))
+        for worker, runs in assigned.items()
+        for span in spans(_row_count(runs), workers[worker].shard_rows)
+    ]
+
+
 def _capacities(client: Client, chunks: Chunks) -> dict[str, Capacity]:
-    row_bytes, capacities = chunks.form.width * chunks.form.dtype.itemsize, {}
-    waiter = Waiter(client)
+    row_bytes, capacities = chunks.spec.width * chunks.spec.dtype.itemsize, {}
+    watchdog = Watchdog(client)
     while not (workers := workers_of(client)):
-        waiter.sleep()
+        watchdog.sleep()
     for address, worker in workers.items():
         room = min(_LARGEST_SHARD, (worker["memory_limit"] or np.inf) / _SHARDS_IN_MEMORY)
         capacities[address] = Capacity(worker["nthreads"], max(1, int(room // row_bytes)))
     return capacities
+
+
+def _row_count(runs: Sequence[slice]) -> int:
+    return sum(run.stop - run.start for run in runs)
+
+
+def _take_last(runs: list[slice], count: int) -> list[slice]:
+    """Remove and return the last `count` rows, or all of them if there are fewer."""
+    taken = []
+    while runs and count > 0:
+        run = runs.pop()
+        if run.stop - run.start > count:
+            runs.append(slice(run.start, run.stop - count))
+            run = slice(run.stop - count, run.stop)
+        taken.append(run)
+        count -= run.stop - run.start
+    return taken[::-1]
+
+
+def _coalesced(runs: list[slice]) -> list[slice]:
+    joined = runs[:1]
+    for run in runs[1:]:
+        joined.append(slice(joined.pop().start, run.stop) if joined[-1].stop == run.start else run)
+    return joined

@@ -21,7 +21,7 @@ def is_distributed(index: Any) -> bool:
 
 
 def is_remote(rows: Any) -> bool:
-    return _is_a(rows, "vicinal.distributed.sources", "RemoteRows")
+    return _is_a(rows, "vicinal.distributed.queries", "RemoteRows")
 
 
 def is_dask_array(rows: Any) -> bool:

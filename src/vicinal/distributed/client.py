@@ -1,11 +1,24 @@
-"""Finding the client of a cluster."""
+"""Finding the client of a cluster, or saying what is missing: Dask, a scheduler or workers."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from distributed import Client
-
 from vicinal.base.errors import InputError
+
+
+class MissingExtra(InputError, ImportError):
+    """Programs look for an ImportError, and the command line shows an InputError."""
+
+
+# The package imports this module first, so the check covers all the others.
+try:
+    import dask.array  # noqa: F401
+    from distributed import Client
+except ImportError as error:
+    raise MissingExtra(
+        f"A search on a cluster needs Dask, which cannot be imported ({error}). Run "
+        'pip install ".[distributed]" in the clone of vicinal.'
+    ) from None
 
 _SECONDS_TO_WAIT = 5
 

@@ -12,18 +12,19 @@ from distributed import Future
 from vicinal.base.arrays import Array, Integers
 from vicinal.base.errors import InputError
 from vicinal.base.threads import spans
-from vicinal.distributed import held
-from vicinal.distributed.chunks import Chunks, Form
+from vicinal.distributed.inputs import Chunks, ChunkSpec
 from vicinal.distributed.shards import Shards
-from vicinal.distributed.work import MESSAGE_BYTES, Work
+from vicinal.distributed.tasks import MESSAGE_BYTES, TaskGroup
+from vicinal.distributed.worker import take_rows
 from vicinal.search.metrics.catalog import main_name
 from vicinal.search.shards.shard import Recipe
 from vicinal.search.values import check_finite
 
-# Given the shards' homes, it gives some queries, checked, or their future on the worker named.
-Supply = Callable[[Work, Sequence[str], slice, str], Any]
+# Called with a task group, the shards' locations, a slice of the queries and a worker. It returns
+# those queries, checked, or their future on that worker.
+QueryLoader = Callable[[TaskGroup, Sequence[str], slice, str], Any]
 
-_INLINE_BYTES = 1 << 14  # so few go along with each task, which spares a transfer
+_INLINE_BYTES = 1 << 14  # smaller queries go inside each task, which saves a transfer
 
 
 class RemoteRows(ABC):
@@ -35,8 +36,8 @@ class RemoteRows(ABC):
     def __getitem__(self, chosen: slice | Integers) -> "RemoteRows": ...
 
     @abstractmethod
-    def supply(self, work: Work) -> Supply:
-        """It is good while the `work` lasts."""
+    def loader(self, tasks: TaskGroup) -> QueryLoader:
+        """Return a loader of these rows, which can be used as long as `tasks` lasts."""
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -52,6 +53,8 @@ class RemoteRows(ABC):
 
 
 class DaskRows(RemoteRows):
+    """Queries in a Dask array. `first` is the number of its first row in error messages."""
+
     def __init__(self, array: da.Array, recipe: Recipe, first: int = 0) -> None:
         self._array, self._recipe, self._first, self.shape = array, recipe, first, array.shape
 
@@ -59,18 +62,20 @@ class DaskRows(RemoteRows):
         start = (chosen.start or 0) if isinstance(chosen, slice) else 0
         return DaskRows(self._array[chosen], self._recipe, self._first + start)
 
-    def supply(self, work: Work) -> Supply:
-        return partial(self._supplied, Chunks(work, self._array, "Q"))
+    def loader(self, tasks: TaskGroup) -> QueryLoader:
+        return partial(self._load, Chunks(tasks, self._array, "Q"))
 
-    def _supplied(
-        self, chunks: Chunks, work: Work, _homes: Sequence[str], span: slice, worker: str
+    def _load(
+        self, chunks: Chunks, tasks: TaskGroup, _locations: Sequence[str], span: slice, worker: str
     ) -> Future:
         first = None if main_name(self._recipe.metric) == "pyfunc" else self._first + span.start
-        parts = chunks.parts(work, span)
-        return work.submit(_queries, chunks.form, *parts, first, worker=worker, urgent=True)
+        parts = chunks.parts(tasks, span)
+        return tasks.submit(_join_queries, chunks.spec, *parts, first, worker=worker, urgent=True)
 
 
 class ShardRows(RemoteRows):
+    """Some or all of the index's own rows, as queries."""
+
     def __init__(self, shards: Shards, numbers: range | Integers | None = None) -> None:
         self._shards = shards
         self._numbers = range(shards.shape[0]) if numbers is None else numbers
@@ -92,56 +97,54 @@ class ShardRows(RemoteRows):
         some = chosen + numbers.start if isinstance(numbers, range) else numbers[chosen]
         return ShardRows(self._shards, some)
 
-    def supply(self, work: Work) -> Supply:
-        return self._supplied
+    def loader(self, tasks: TaskGroup) -> QueryLoader:
+        return self._load
 
     def belong_to(self, shards: Shards) -> bool:
         return self._shards is shards
 
-    def _supplied(self, work: Work, homes: Sequence[str], span: slice, worker: str) -> Future:
+    def _load(self, tasks: TaskGroup, locations: Sequence[str], span: slice, worker: str) -> Future:
         shards, numbers = self._shards, self._numbers[span]
         parts = [
-            work.submit(
-                held.take,
+            tasks.submit(
+                take_rows,
                 shards.futures[i],
                 shards.checksums[i],
                 numbers,
-                worker=homes[i],
+                worker=locations[i],
                 pinned=True,
                 urgent=True,
             )
-            for i in shards.holding(numbers)
+            for i in shards.containing(numbers)
         ]
-        return work.submit(_interleaved, parts, worker=worker, urgent=True)
+        return tasks.submit(_join_in_row_order, parts, worker=worker, urgent=True)
 
 
-def local_supply(queries: Array, recipe: Recipe) -> Supply:
-    def supplied(work: Work, _homes: Sequence[str], span: slice, worker: str) -> Any:
+def local_loader(queries: Array, recipe: Recipe) -> QueryLoader:
+    """Return a loader of queries that are in the client's memory."""
+
+    def load(tasks: TaskGroup, _locations: Sequence[str], span: slice, worker: str) -> Any:
         rows = np.ascontiguousarray(queries[span])
         recipe.check(rows, "Q", span.start)
         if rows.nbytes <= _INLINE_BYTES:
             return rows
         pieces = [rows[some] for some in spans(len(rows), MESSAGE_BYTES // rows[0].nbytes)]
-        parts = [work.send(piece, worker) for piece in pieces]
+        parts = [tasks.send(piece, worker) for piece in pieces]
         if len(parts) == 1:
             return parts[0]
-        return work.submit(_concatenated, parts, worker=worker, urgent=True)
+        return tasks.submit(np.concatenate, parts, worker=worker, urgent=True)
 
-    return supplied
-
-
-def _concatenated(parts: list[Array]) -> Array:
-    return np.concatenate(parts)
+    return load
 
 
-def _queries(form: Form, parts: list[Any], sizes: list[int], first: int | None) -> Array:
-    rows = form.joined(parts, sizes)
+def _join_queries(spec: ChunkSpec, parts: list[Any], sizes: list[int], first: int | None) -> Array:
+    rows = spec.joined(parts, sizes)
     if first is not None:
         check_finite(rows, "Q", first)
     return rows
 
 
-def _interleaved(parts: list[tuple[Integers, Array]]) -> Array:
+def _join_in_row_order(parts: list[tuple[Integers, Array]]) -> Array:
     if len(parts) == 1:
         return parts[0][1]
     numbers, rows = map(np.concatenate, zip(*parts, strict=True))
