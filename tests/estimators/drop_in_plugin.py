@@ -13,7 +13,7 @@ import pytest
 from sklearn import neighbors
 
 import vicinal
-from vicinal.estimators.neighbor_search import NeighborSearch
+from vicinal.estimators.base import NeighborSearch
 
 REPLACED = [
     "KNeighborsClassifier",

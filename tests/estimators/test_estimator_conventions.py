@@ -58,7 +58,7 @@ def test_scikit_learn_estimator_checks(estimator):
 
 
 @pytest.mark.parametrize(
-    "name", ["classifier", "neighbor_search", "regressor", "transformer", "tuned", "unsupervised"]
+    "name", ["base", "classifier", "regressor", "transformer", "tuned", "unsupervised"]
 )
 def test_docstring_examples(name):
     failed, attempted = doctest.testmod(import_module(f"vicinal.estimators.{name}"))

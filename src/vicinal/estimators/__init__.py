@@ -1,1 +1,5 @@
-"""The scikit-learn estimators, and the votes and leave-one-out losses behind them."""
+"""The scikit-learn estimators. Pickles name each class's module, so a class must not move.
+
+The neighbors estimators extend `base.NeighborSearch`, which owns the index. Those with targets do
+so through `voting.NeighborVote`, and `voters` finds the rows that vote.
+"""

@@ -1,6 +1,7 @@
 """Classification by a vote of the nearest training rows."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,10 +12,12 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 
 from vicinal.base.arrays import Floats, Integers
+from vicinal.base.errors import InputError
 from vicinal.estimators.masks import check_unmasked
-from vicinal.estimators.neighbor_vote import Ballots, NeighborVote
-from vicinal.estimators.weighting import ClassWeight, Weights, class_weights
+from vicinal.estimators.voting import NeighborVote, Votes, Weights
 from vicinal.learning.votes import TIE_BREAKS, TieBreak, class_shares, winning_classes
+
+ClassWeight = str | Mapping[Any, float] | list[Mapping[Any, float]] | None
 
 
 class KNeighborsClassifier(ClassifierMixin, NeighborVote):
@@ -131,10 +134,10 @@ class KNeighborsClassifier(ClassifierMixin, NeighborVote):
         shares = [np.empty((self._count(queries), len(classes))) for classes in self._classes]
         most_classes = max(map(len, self._classes))
         for voters in self._voters(queries, self._checked_k(None), most_classes):
-            for ballots in self._ballots(voters, self._weighting):
-                table = shares[ballots.output]
-                weights = self._class_weighted(ballots)
-                table[voters.positions] = class_shares(ballots.targets, weights, table.shape[1])
+            for votes in self._votes(voters, self._weighting):
+                table = shares[votes.output]
+                weights = self._class_weighted(votes)
+                table[voters.positions] = class_shares(votes.targets, weights, table.shape[1])
         return shares if self.outputs_2d_ else shares[0]
 
     def score(
@@ -163,21 +166,64 @@ class KNeighborsClassifier(ClassifierMixin, NeighborVote):
         self.outputs_2d_ = y.ndim == 2
         self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
         targets = np.stack(labels)
-        self._class_weights = class_weights(
+        self._class_weights = _class_weight_tables(
             self.class_weight, self._classes, targets, self._sample_weight
         )
         return targets
 
-    def _class_weighted(self, ballots: Ballots) -> Floats:
+    def _class_weighted(self, votes: Votes) -> Floats:
         if self._class_weights is None:
-            return ballots.weights
-        return ballots.weights * self._class_weights[ballots.output][ballots.targets]
+            return votes.weights
+        return votes.weights * self._class_weights[votes.output][votes.targets]
 
-    def _vote(self, ballots: Ballots) -> Integers:
-        weights, n_classes = self._class_weighted(ballots), len(self._classes[ballots.output])
-        return winning_classes(ballots.targets, weights, self.tie_break, n_classes)
+    def _vote(self, votes: Votes) -> Integers:
+        weights, n_classes = self._class_weighted(votes), len(self._classes[votes.output])
+        return winning_classes(votes.targets, weights, self.tie_break, n_classes)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+
+def _class_weight_tables(
+    class_weight: ClassWeight,
+    classes: list[NDArray[Any]],
+    labels: Integers,
+    sample_weight: Floats | None,
+) -> list[Floats] | None:
+    """Return the weight of each class of each output. `labels` has one row an output."""
+    if class_weight is None:
+        return None
+    if isinstance(class_weight, str):
+        return [_balanced_weights(column, sample_weight) for column in labels]
+    named = class_weight if isinstance(class_weight, list) else [class_weight]
+    if len(named) != len(classes) or not all(isinstance(each, Mapping) for each in named):
+        raise InputError(
+            f"class_weight must be 'balanced' or hold one dict an output, and y has {len(classes)}."
+        )
+    return [_named_weights(*pair) for pair in zip(named, classes, strict=True)]
+
+
+def _balanced_weights(labels: Integers, sample_weight: Floats | None) -> Floats:
+    totals = np.bincount(labels, sample_weight)
+    present = totals > 0
+    return np.divide(totals[present].mean(), totals, out=np.ones(len(totals)), where=present)
+
+
+def _named_weights(named: Mapping[Any, float], classes: NDArray[Any]) -> Floats:
+    names = classes.tolist()
+    unknown = set(named).difference(names)
+    # A fold may lack a class. But a stray name beside an unnamed class is probably a typo.
+    if unknown and not all(name in named for name in names):
+        raise InputError(
+            f"class_weight names {sorted(unknown, key=repr)}, which y does not hold. "
+            f"Its classes are {np.array2string(classes, threshold=20, separator=', ')}."
+        )
+    weights = np.array([named.get(name, 1) for name in names], dtype=np.float64)
+    if not (np.isfinite(weights) & (weights > 0)).all():
+        raise InputError(
+            "Each class_weight must be positive and finite. To leave a class out, drop its rows "
+            "or give them a sample_weight of 0."
+        )
+    return weights

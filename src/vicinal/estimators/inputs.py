@@ -1,41 +1,25 @@
-"""Rows checked by scikit-learn's rules and in its words, with no copy and no pass over the values.
+"""Checking an estimator's rows by scikit-learn's rules, and in its words.
 
-The index copies the rows and looks for NaN and infinity itself.
+Nothing here copies the rows or scans their values. The index copies them, and looks for NaN and
+infinity as it does.
 """
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.neighbors import BallTree, KDTree
-from sklearn.neighbors._base import NeighborsBase
 from sklearn.utils import assert_all_finite
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 from vicinal.base.errors import InputError
 from vicinal.estimators.masks import check_unmasked
 from vicinal.estimators.metric_choice import (
-    Metric,
     allows_nan,
     allows_text,
-    chosen_metric,
-    described_metric,
 )
-from vicinal.estimators.on_cluster import is_remote
-
-SEARCHERS = (KDTree, BallTree, NeighborsBase)
-
-
-def searcher_contents(searcher: Any) -> tuple[Any, Metric]:
-    """Return the rows and the metric of a scikit-learn tree or a fitted neighbors estimator."""
-    if isinstance(searcher, NeighborsBase):
-        check_is_fitted(searcher, "n_samples_fit_")
-        metric = chosen_metric(searcher.effective_metric_, 2, searcher.effective_metric_params_)
-        return searcher._fit_X, metric
-    # A tree shows its metric only in its pickled state, just before the sample weights.
-    return np.asarray(searcher.data), described_metric(searcher.__getstate__()[-2])
 
 
 def checked_rows(estimator: Any, X: Any, metric: Any, *, reset: bool) -> Any:
@@ -77,6 +61,18 @@ def familiar_errors(estimator: Any, rows: Any, metric: Any) -> Iterator[None]:
         raise
 
 
+def is_distributed(index: Any) -> bool:
+    return _is_instance(index, "vicinal.distributed.index", "Index")
+
+
+def is_remote(rows: Any) -> bool:
+    return _is_instance(rows, "vicinal.distributed.queries", "RemoteRows")
+
+
+def is_dask_array(rows: Any) -> bool:
+    return _is_instance(rows, "dask.array", "Array")
+
+
 def _is_plain_matrix(X: Any) -> bool:
     is_array = type(X) is np.ndarray or type(X) is np.memmap
     return is_array and X.ndim == 2 and X.size > 0 and X.dtype.kind in "biuf"
@@ -102,3 +98,8 @@ def _mixed_rows(estimator: Any, X: Any, keep_frame: bool) -> Any:
         # NumPy turns a list's numbers into text if there is text beside them.
         return check_array(X, dtype=object, **options)
     return rows
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    """Test a type without importing Dask: no instance exists before its module is imported."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name, ()))

@@ -10,6 +10,7 @@ from sklearn.neighbors import BallTree, KDTree
 
 from vicinal.base.errors import InputError
 from vicinal.search.metrics import METRICS, NAN_METRICS, SPARSE_METRICS
+from vicinal.search.metrics.catalog import main_name
 
 METRIC_NAMES = {*METRICS, *BallTree.valid_metrics}
 
@@ -57,6 +58,7 @@ def described_metric(metric: Any) -> Metric:
 
 
 def _pair_distance(metric: Any, first: Any, second: Any) -> float:
+    """Pickled estimators refer to this function, so it must keep its name and its module."""
     return float(metric.pairwise([first], [second])[0, 0])
 
 
@@ -101,3 +103,25 @@ def check_algorithm(algorithm: str, metric: Metric) -> None:
             f"Metric {metric.name!r} not valid for algorithm={algorithm!r} with these parameters. "
             "Use algorithm='auto'."
         )
+
+
+def distributed_metric(index: Any, asked: Metric | None) -> Metric:
+    """Return a distributed index's metric, unless the estimator asks for another."""
+    theirs = chosen_metric(index.metric, 2, index.metric_params)
+    if asked is not None and not _same_metric(asked, theirs):
+        raise InputError(
+            f"The estimator's metric {asked.name!r} or its parameters differ from those of the "
+            f"distributed index, which is by {index.metric!r}. Give the metric to the index, and "
+            "leave the estimator's metric, p and metric_params at their defaults."
+        )
+    return theirs
+
+
+def _same_metric(asked: Metric, theirs: Metric) -> bool:
+    names = [name if callable(name) else main_name(name) for name in (asked.name, theirs.name)]
+    # The index fills in what it has estimated.
+    keys = asked.params.keys() | (theirs.params.keys() - {"V", "VI"})
+    return names[0] == names[1] and all(
+        np.array_equal(np.asarray(asked.params.get(key)), np.asarray(theirs.params.get(key)))
+        for key in keys
+    )

@@ -9,8 +9,7 @@ from sklearn.base import RegressorMixin
 from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
 from vicinal.estimators.masks import check_unmasked
-from vicinal.estimators.neighbor_vote import Ballots, NeighborVote
-from vicinal.estimators.weighting import Weights
+from vicinal.estimators.voting import NeighborVote, Votes, Weights
 from vicinal.learning.votes import weighted_means
 
 
@@ -109,5 +108,5 @@ class KNeighborsRegressor(RegressorMixin, NeighborVote):
         self._outputs_2d = y.ndim == 2
         return targets
 
-    def _vote(self, ballots: Ballots) -> Floats:
-        return weighted_means(ballots.targets, ballots.weights)
+    def _vote(self, votes: Votes) -> Floats:
+        return weighted_means(votes.targets, votes.weights)

@@ -1,18 +1,20 @@
 """Rows to their neighbor graph, as a pipeline step and as a function."""
 
 from numbers import Integral
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin, _fit_context
-from sklearn.neighbors._base import KNeighborsMixin
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+)
 from sklearn.utils._param_validation import Interval, StrOptions, validate_params
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal.base.errors import InputError
-from vicinal.estimators.graphs import MODES
-from vicinal.estimators.neighbor_search import NeighborSearch
+from vicinal.estimators.base import MODES, NeighborSearch
 from vicinal.estimators.unsupervised import NearestNeighbors
 
 
@@ -72,13 +74,6 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
         self.n_jobs = n_jobs
         self.search_recall = search_recall
 
-    @_fit_context(prefer_skip_nested_validation=True)
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Index a copy of the training rows, as `NearestNeighbors.fit` does."""
-        self._build_index(*self._training_rows(X))
-        self._n_features_out = self.n_samples_fit_
-        return self
-
     def transform(self, X: ArrayLike) -> Any:
         """Return the graph from some queries to the training rows.
 
@@ -92,7 +87,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
         CSR matrix of shape (n_queries, n_samples_fit_)
             Each row's entries are ordered by distance and then by index.
         """
-        return self.kneighbors_graph(X, self._entries_a_row(), self.mode)
+        return self.kneighbors_graph(X, self._edges_per_row(), self.mode)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         """Fit, and return the graph of the training rows.
@@ -111,9 +106,13 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, N
         CSR matrix of shape (n_samples, n_samples)
         """
         self.fit(X)
-        return self._graph_with_self_edges(self._entries_a_row(), self.mode)
+        return self._graph_with_self_edges(self._edges_per_row(), self.mode)
 
-    def _entries_a_row(self) -> int:
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_samples_fit_
+
+    def _edges_per_row(self) -> int:
         return self._checked_k(None) + (self.mode == "distance")
 
 
@@ -165,7 +164,7 @@ def kneighbors_graph(
            [0., 1., 1.]])
     """
     options: dict[str, Any] = {"metric": metric, "p": p, "metric_params": metric_params}
-    if isinstance(X, KNeighborsMixin):
+    if isinstance(X, BaseEstimator) and hasattr(X, "kneighbors"):
         check_is_fitted(X)
         for name, asked in options.items():
             if not _same_setting(asked, held := getattr(X, name)):

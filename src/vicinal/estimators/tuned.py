@@ -1,4 +1,9 @@
-"""Estimators that choose k and the weighting by exact leave-one-out, from one search."""
+"""Estimators that choose k and the weighting by exact leave-one-out, from one search.
+
+The search finds each row's K nearest other rows. The first k of them are the k nearest, so running
+sums give the vote at every k <= K, bit for bit. A table of losses has shape (2, K), and
+`losses[w, k - 1]` is the loss of k neighbors under `WEIGHTINGS[w]`.
+"""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -11,13 +16,18 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from vicinal.base.arrays import Floats, Integers, error_unit
 from vicinal.base.errors import InputError
-from vicinal.estimators.classifier import KNeighborsClassifier
-from vicinal.estimators.leave_one_out import best_choice, means_by_k, tie_ends, winners_by_k
-from vicinal.estimators.neighbor_vote import Ballots, NeighborVote
+from vicinal.estimators.classifier import ClassWeight, KNeighborsClassifier
 from vicinal.estimators.regressor import KNeighborsRegressor
 from vicinal.estimators.voters import Voters
-from vicinal.estimators.weighting import ClassWeight
-from vicinal.learning.votes import WEIGHTINGS, TieBreak, Weighting
+from vicinal.estimators.voting import NeighborVote, Votes
+from vicinal.learning.votes import (
+    WEIGHTINGS,
+    TieBreak,
+    Weighting,
+    class_slots,
+    neighbor_weights,
+    tie_ranks,
+)
 
 
 def _tuned_constraints(plain: type[NeighborVote]) -> dict[str, list[Any]]:
@@ -87,22 +97,22 @@ class _TunedVote(NeighborVote):
     def _left_out_answers(self, largest_k: int) -> Iterator[tuple[Integers, NDArray[Any]]]:
         """Yield some rows' positions, and the answers by output, weighting, row and k."""
         for voters in self._voters(None, largest_k, len(self._targets) * largest_k):
-            ballots = zip(*(self._ballots(voters, each) for each in WEIGHTINGS), strict=True)
-            answers = [self._answers_by_k(voters, each, largest_k) for each in ballots]
+            votes = zip(*(self._votes(voters, each) for each in WEIGHTINGS), strict=True)
+            answers = [self._answers_by_k(voters, each, largest_k) for each in votes]
             yield voters.positions, np.stack(answers)
 
     def _answers_by_k(
-        self, voters: Voters, ballots: tuple[Ballots, ...], largest_k: int
+        self, voters: Voters, votes: tuple[Votes, ...], largest_k: int
     ) -> NDArray[Any]:
-        """Return one output's answers, from its ballots under each weighting."""
-        distances, (output, targets, _) = voters.distances, ballots[0]
+        """Return one output's answers, from its votes under each weighting."""
+        distances, (output, targets, _) = voters.distances, votes[0]
         answers = self._vote_by_k(distances[:, :largest_k], targets[:, :largest_k], output)
         if not self.include_ties:
             return answers
         # Each k answers as the end of its tie does. Only the last tie can end past the largest
         # k, perhaps far past it, so one direct vote stands for all the columns out there.
-        answers = np.dstack([answers, np.stack([self._vote(each) for each in ballots])])
-        ends = tie_ends(distances[:, : largest_k + 1])[:, :largest_k]
+        answers = np.dstack([answers, np.stack([self._vote(each) for each in votes])])
+        ends = _tie_ends(distances[:, : largest_k + 1])[:, :largest_k]
         return np.take_along_axis(answers, ends[None], axis=2)
 
 
@@ -269,3 +279,56 @@ class KNeighborsRegressorCV(_TunedVote, KNeighborsRegressor):
             errors = answers - self._targets[:, None, positions, None]
             squares += np.square(errors / unit).sum(axis=(0, 2))
         return np.sqrt(squares / self._targets.size) * unit
+
+
+def best_choice(losses: Floats) -> tuple[int, Weighting, float]:
+    """Return the best k, weighting and loss. Ties go to the smallest k, then uniform weights."""
+    column, row = divmod(int(losses.T.argmin()), len(WEIGHTINGS))
+    return column + 1, WEIGHTINGS[row], float(losses[row, column])
+
+
+def winners_by_k(
+    distances: Floats, labels: Integers, tie_break: TieBreak, class_weights: Floats | None = None
+) -> Integers:
+    """Return the winning class at each weighting, query and k, with shape (2, queries, K)."""
+    slots = class_slots(labels)
+    ranks = tie_ranks(labels, slots, tie_break)
+    weights = [neighbor_weights(distances, each) for each in WEIGHTINGS]
+    if class_weights is not None:
+        weights = [each * class_weights[labels] for each in weights]
+    leaders = [_leaders(slots, ranks, each) for each in weights]
+    return np.take_along_axis(labels[None], np.stack(leaders), axis=2)
+
+
+def means_by_k(distances: Floats, targets: Floats) -> Floats:
+    """Return the weighted mean at each weighting, query and k, with shape (2, queries, K)."""
+    weights = np.stack([neighbor_weights(distances, each) for each in WEIGHTINGS])
+    return (weights * targets).cumsum(axis=2) / weights.cumsum(axis=2)
+
+
+def _tie_ends(distances: Floats) -> Integers:
+    """For each neighbor, return the last column of its row that has the same distance."""
+    last = distances.shape[1] - 1
+    ends = np.full(distances.shape, last)
+    ends[:, :-1] = np.where(distances[:, :-1] < distances[:, 1:], np.arange(last), last)
+    return np.minimum.accumulate(ends[:, ::-1], axis=1)[:, ::-1]
+
+
+def _leaders(slots: Integers, ranks: Integers, weights: Floats) -> Integers:
+    """Return the column of a neighbor from the leading class, after each neighbor has voted."""
+    n_queries, width = slots.shape
+    cells = slots + width * np.arange(n_queries)[:, None]
+    totals = np.zeros(n_queries * width)
+    leaders = np.empty((width, n_queries), np.intp)
+    leader = np.zeros(n_queries, np.intp)
+    top_total = np.full(n_queries, -1.0)
+    top_rank = np.zeros(n_queries, np.intp)
+    # Totals only grow, so the lead can pass only to the class that has just had a vote.
+    for column, (cell, rank, weight) in enumerate(zip(cells.T, ranks.T, weights.T, strict=True)):
+        total = totals[cell] + weight
+        totals[cell] = total
+        overtakes = (total > top_total) | ((total == top_total) & (rank < top_rank))
+        leaders[column] = leader = np.where(overtakes, column, leader)
+        top_rank = np.where(overtakes, rank, top_rank)
+        top_total = np.maximum(total, top_total)
+    return leaders.T

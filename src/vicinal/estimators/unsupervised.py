@@ -1,17 +1,15 @@
 """Neighbor queries with no targets."""
 
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 from numpy.typing import ArrayLike
-from sklearn.base import _fit_context
 from sklearn.neighbors._base import RadiusNeighborsMixin
 from sklearn.utils._param_validation import Interval
 
 from vicinal.base.errors import InputError
-from vicinal.estimators.graphs import as_graph, check_mode
+from vicinal.estimators.base import NeighborSearch, as_graph, check_mode
 from vicinal.estimators.inputs import familiar_errors
-from vicinal.estimators.neighbor_search import NeighborSearch
 from vicinal.search.backend import Neighborhoods, one_array_each
 
 
@@ -85,24 +83,6 @@ class NearestNeighbors(RadiusNeighborsMixin, NeighborSearch):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
         self.search_recall = search_recall
-
-    @_fit_context(prefer_skip_nested_validation=True)
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Index a copy of the training rows.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows, or a `KDTree`, `BallTree` or fitted estimator that holds them.
-            A `vicinal.distributed.Index` is used as it is.
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
-        self._build_index(*self._training_rows(X))
-        return self
 
     def radius_neighbors(
         self,

@@ -9,9 +9,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats, Integers
+from vicinal.base.arrays import Floats, Integers, Mask
 from vicinal.base.errors import InputError
 from vicinal.search.backend import without_own_rows
 from vicinal.search.index import Index
@@ -32,18 +31,18 @@ class Voters(NamedTuple):
     # How many votes each neighbor has. Padding has 0 and comes last. None means 1 for all.
     counts: Floats | None = None
 
-    def select(self, chosen: slice | NDArray[np.bool_]) -> "Voters":
+    def select(self, chosen: slice | Mask) -> "Voters":
         counts = None if self.counts is None else self.counts[chosen]
         return Voters(self.positions[chosen], self.distances[chosen], self.indices[chosen], counts)
 
-    def blocks(self, cells_a_query: int = 1) -> Iterator["Voters"]:
-        step = max(1, _CELLS_PER_VOTE // max(cells_a_query, self.distances.shape[1]))
+    def blocks(self, cells_per_query: int = 1) -> Iterator["Voters"]:
+        step = max(1, _CELLS_PER_VOTE // max(cells_per_query, self.distances.shape[1]))
         for start in range(0, len(self.positions), step):
             yield self.select(slice(start, start + step))
 
 
 class VoterSearch(NamedTuple):
-    """One call's search. The queries None are the training rows, each left out."""
+    """The search for one call's voters. If `queries` is None, each training row is left out."""
 
     source: Index
     queries: Any
@@ -57,39 +56,43 @@ class VoterSearch(NamedTuple):
         """Yield each query once, in any order."""
         positions = np.arange((self.source if self.queries is None else self.queries).shape[0])
         if self.sample_weight is None and not self.include_ties:
-            yield from self._nearest(positions, self.k)
+            yield from self._nearest(positions)
         elif self.graph is not None:
-            for found in self._stored(positions):
-                yield from (self._seated(block, True)[0] for block in found.blocks())
+            for found in self._graph_entries(positions):
+                yield from (self._count_votes(block, True)[0] for block in found.blocks())
         else:
-            yield from self._widening(positions)
+            yield from self._search_until_complete(positions)
 
-    def _widening(self, positions: Integers) -> Iterator[Voters]:
+    def _search_until_complete(self, positions: Integers) -> Iterator[Voters]:
         """Search again, more widely, for the queries whose voters may go on past the table."""
-        n_rows = self.source.shape[0]
-        available = n_rows - (self.queries is None)
+        available, factor = self.source.shape[0] - (self.queries is None), 1
+        while len(positions):
+            unfinished = []
+            for found in self._nearest(positions, factor):
+                for block in found.blocks():
+                    voters, finished = self._count_votes(block, block.indices.shape[1] == available)
+                    unfinished.append(block.positions[~finished])
+                    if finished.any():
+                        yield voters.select(finished)
+            positions, factor = np.concatenate(unfinished), factor * _WIDENING
+
+    def _nearest(self, positions: Integers, factor: int = 1) -> Iterator[Voters]:
+        """Search for some queries' neighbors, `factor` times as many as they should need.
+
+        This fetches extra rows to make up for those of weight 0, and for a query's own row.
+        """
+        n_rows, own = self.source.shape[0], self.queries is None
         # One neighbor more than k shows whether a tie goes on.
         width = self.k + self.include_ties
         if self.sample_weight is not None and not self.sample_weight.all():
             width = 2 * width * n_rows // int(np.count_nonzero(self.sample_weight))
-        while len(positions):
-            width, unfinished = min(width, available), []
-            for found in self._nearest(positions, width):
-                for block in found.blocks():
-                    voters, finished = self._seated(block, width == available)
-                    unfinished.append(block.positions[~finished])
-                    if finished.any():
-                        yield voters.select(finished)
-            positions, width = np.concatenate(unfinished), width * _WIDENING
-
-    def _nearest(self, positions: Integers, width: int) -> Iterator[Voters]:
+        width = min(width * factor, n_rows - own)
         step = max(1, _CELLS_PER_SEARCH // width)
-        rows = self.source if self.queries is None else self.queries
+        rows = self.source if own else self.queries
         if rows.shape[0] == len(positions) <= step:
             yield Voters(positions, *self.source.query(self.queries, width))
             return
-        own = self.queries is None
-        rows = self.source.rows if self.queries is None else self.queries
+        rows = self.source.rows if own else self.queries
         if rows.shape[0] > len(positions) and isinstance(rows, np.ndarray):
             step = min(step, max(1, _CELLS_PER_SEARCH // rows.shape[1]))  # these rows get copied
         for start in range(0, len(positions), step):
@@ -97,7 +100,7 @@ class VoterSearch(NamedTuple):
             found = self.source.query(_taken(rows, batch), width + own)
             yield Voters(batch, *(without_own_rows(*found, batch) if own else found))
 
-    def _stored(self, positions: Integers) -> Iterator[Voters]:
+    def _graph_entries(self, positions: Integers) -> Iterator[Voters]:
         """Yield all of each query's entries in the graph, padded to a rectangle."""
         width = max(1, int(np.diff(self.graph.indptr).max()))
         step = max(1, _CELLS_PER_SEARCH // width)
@@ -111,17 +114,17 @@ class VoterSearch(NamedTuple):
             distances[filled], indices[filled] = found.distances, found.indices
             yield Voters(batch, distances, indices)
 
-    def _seated(self, found: Voters, is_everything: bool) -> tuple[Voters, NDArray[np.bool_]]:
+    def _count_votes(self, found: Voters, has_all_rows: bool) -> tuple[Voters, Mask]:
         """Count each neighbor's votes, and say which queries need no wider search."""
         farthest = found.distances[:, -1]
         weights = (found.indices != _NO_ROW).astype(np.float64)
         if self.sample_weight is not None:
             weights *= self.sample_weight[found.indices]
-            found, weights = self._in_seating_order(found, weights)
+            found, weights = self._zero_weights_last(found, weights)
         places = np.where(weights > 0, np.clip(weights, 1, self.k), 0)
         filled = places.cumsum(axis=1)
         finished = filled[:, -1] >= self.k
-        if is_everything and not finished.all():
+        if has_all_rows and not finished.all():
             raise InputError(
                 f"n_neighbors is {self.k}, but the rows that can vote on a query count for only "
                 f"{filled[:, -1].min():g}. Lower n_neighbors. Rows of weight 0 cannot vote, nor "
@@ -129,17 +132,18 @@ class VoterSearch(NamedTuple):
             )
         if self.include_ties:
             last_voter = (filled >= self.k).argmax(axis=1)
-            reach = found.distances[np.arange(len(filled)), last_voter]
-            counts = weights * (found.distances <= reach[:, None])
+            kth_distance = found.distances[np.arange(len(filled)), last_voter]
+            counts = weights * (found.distances <= kth_distance[:, None])
             # A tie at infinity does not matter if some voter is nearer, as it gets no weight.
-            finished &= (farthest > reach) | ((reach == np.inf) & (found.distances[:, 0] < reach))
+            is_moot = (kth_distance == np.inf) & (found.distances[:, 0] < np.inf)
+            finished &= (farthest > kth_distance) | is_moot
         else:
             left = np.full(filled.shape, float(self.k))
             left[:, 1:] -= filled[:, :-1]
             counts = np.clip(left, 0, places) * np.minimum(weights, 1)
-        return found._replace(counts=counts), finished | is_everything
+        return found._replace(counts=counts), finished | has_all_rows
 
-    def _in_seating_order(self, found: Voters, weights: Floats) -> tuple[Voters, Floats]:
+    def _zero_weights_last(self, found: Voters, weights: Floats) -> tuple[Voters, Floats]:
         """Move rows of weight 0 to the end, so that they cannot pass for exact matches."""
         absent = weights == 0
         if not (self.include_ties or absent.any()):

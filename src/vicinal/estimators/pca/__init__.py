@@ -1,4 +1,1 @@
-"""Principal components: `solvers` finds the axes, `codes` applies them, `estimator` wraps both.
-
-Only `estimator` imports scikit-learn.
-"""
+"""The `PCA` estimator, in the module that its pickles name. `learning.pca` does the work."""

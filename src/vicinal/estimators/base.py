@@ -1,20 +1,27 @@
-"""scikit-learn's neighbor-search surface, on top of `Index`."""
+"""The base of the neighbors estimators: scikit-learn's search methods, on top of `Index`.
+
+Some of scikit-learn's private names have no public stand-in. Its functions recognize a neighbors
+estimator by the classes of `neighbors._base`, and its estimator checks and error messages rest on
+`_fit_context` and `_param_validation`.
+"""
 
 import warnings
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from sklearn import get_config
+from sklearn.base import _fit_context
 from sklearn.metrics import DistanceMetric
+from sklearn.neighbors import BallTree, KDTree
 from sklearn.neighbors._base import KNeighborsMixin, NeighborsBase
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal.base.errors import InputError
-from vicinal.estimators.graphs import as_graph, check_mode
-from vicinal.estimators.inputs import SEARCHERS, checked_rows, familiar_errors, searcher_contents
+from vicinal.estimators.inputs import checked_rows, familiar_errors, is_dask_array, is_distributed
 from vicinal.estimators.metric_choice import (
     METRIC_NAMES,
     Metric,
@@ -23,15 +30,13 @@ from vicinal.estimators.metric_choice import (
     allows_text,
     check_algorithm,
     chosen_metric,
+    described_metric,
+    distributed_metric,
 )
-from vicinal.estimators.on_cluster import (
-    distributed_index_in,
-    is_dask_array,
-    is_distributed,
-    metric_of,
-)
-from vicinal.search.backend import flattened
+from vicinal.search.backend import Neighborhoods, flattened
 from vicinal.search.index import Index
+
+MODES = ("connectivity", "distance")
 
 
 class NeighborSearch(KNeighborsMixin, NeighborsBase):
@@ -68,6 +73,24 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
     # A scikit-learn estimator that is fitted on this one copies these and `_fit_X`.
     _fit_method = "brute"
     _tree = None
+
+    @_fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Index a copy of the training rows.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The training rows, or a `KDTree`, `BallTree` or fitted estimator that holds them.
+            A `vicinal.distributed.Index` is used as it is.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        self._build_index(*self._training_rows(X))
+        return self
 
     def kneighbors(
         self,
@@ -158,14 +181,19 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
 
     @property
     def _k(self) -> int:
+        """The default number of neighbors, which a tuned estimator chooses itself."""
         return self.n_neighbors
 
     @property
     def _k_at_fit(self) -> int | None:
+        """The most neighbors that `fit` expects to be asked for."""
         return self.n_neighbors
 
     def _training_rows(self, X: Any) -> tuple[Any, Metric]:
-        """Begin a fit. Until `_build_index` ends it, the estimator is not fitted."""
+        """Begin a fit: return the checked rows, or a distributed index, and the metric.
+
+        Until `_build_index` ends the fit, the estimator counts as not fitted.
+        """
         if self.p is not None and "p" in (self.metric_params or {}):
             warnings.warn(
                 "Parameter p is found in metric_params, so the estimator's own p is ignored. "
@@ -175,15 +203,18 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
             )
         metric = chosen_metric(self.metric, self.p, self.metric_params)
         names, is_default = None, self.metric == "minkowski" and metric.name == "euclidean"
-        if (index := distributed_index_in(X)) is not None:
-            metric = metric_of(index, None if is_default else metric, self.search_recall)
+        index: Any = getattr(X, "_index", None) if isinstance(X, NeighborsBase) else X
+        if is_distributed(index):
+            if self.search_recall is not None:
+                raise InputError("A distributed index is always exact. Leave out search_recall.")
+            metric = distributed_metric(index, None if is_default else metric)
             for stale in ("n_samples_fit_", "feature_names_in_"):
                 self.__dict__.pop(stale, None)
             self.n_features_in_ = index.shape[1]
             return index, metric
-        if isinstance(X, SEARCHERS):
+        if isinstance(X, KDTree | BallTree | NeighborsBase):
             names = getattr(X, "feature_names_in_", None)
-            X, their_metric = searcher_contents(X)
+            X, their_metric = _rows_and_metric(X)
             if is_default:
                 metric = their_metric
         # Otherwise a failed refit could pair the old index with new targets.
@@ -214,6 +245,7 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
             )
 
     def _freeze_search(self, k: int | None) -> None:
+        """Fix an approximate search, so that no answer depends on the other queries of a call."""
         self.recall_bound_ = None
         if self.search_recall is not None:
             self.recall_bound_ = self._index.freeze(min(k or 1, len(self._index)))
@@ -265,3 +297,29 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
         is_minkowski = self.metric == "minkowski" or isinstance(self.metric, DistanceMetric)
         inputs.sparse = is_minkowski or allows_sparse(self.metric)
         return tags
+
+
+def check_mode(mode: str) -> None:
+    if mode not in MODES:
+        raise InputError(
+            f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" '
+            "instead."
+        )
+
+
+def as_graph(found: Neighborhoods, n_rows: int, mode: str) -> Any:
+    """Return a CSR graph that keeps the neighbors' order, and stores distances of 0."""
+    edges = found.distances if mode == "distance" else np.ones(len(found.indices))
+    wants_array = get_config()["sparse_interface"] == "sparray"
+    container = sparse.csr_array if wants_array else sparse.csr_matrix
+    return container((edges, found.indices, found.offsets), shape=(len(found.offsets) - 1, n_rows))
+
+
+def _rows_and_metric(source: Any) -> tuple[Any, Metric]:
+    """Return the rows and the metric of a scikit-learn tree or a fitted neighbors estimator."""
+    if isinstance(source, NeighborsBase):
+        check_is_fitted(source, "n_samples_fit_")
+        metric = chosen_metric(source.effective_metric_, 2, source.effective_metric_params_)
+        return source._fit_X, metric
+    # A tree shows its metric only in its pickled state, just before the sample weights.
+    return np.asarray(source.data), described_metric(source.__getstate__()[-2])

@@ -1,7 +1,7 @@
-"""What the classifier and the regressor share: from queries to their neighbors' ballots."""
+"""What the classifier and the regressor share: fitting targets, and weighing each vote."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -13,16 +13,16 @@ from sklearn.utils.validation import _check_sample_weight, check_array
 
 from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
-from vicinal.estimators.inputs import familiar_errors
+from vicinal.estimators.base import NeighborSearch
+from vicinal.estimators.inputs import familiar_errors, is_distributed
 from vicinal.estimators.masks import check_unmasked
-from vicinal.estimators.neighbor_search import NeighborSearch
-from vicinal.estimators.on_cluster import is_distributed
 from vicinal.estimators.voters import Voters, VoterSearch
-from vicinal.estimators.weighting import Weights, voter_weights
-from vicinal.learning.votes import WEIGHTINGS
+from vicinal.learning.votes import WEIGHTINGS, Weighting, neighbor_weights
+
+Weights = Weighting | Callable[[Floats], ArrayLike] | None
 
 
-class Ballots(NamedTuple):
+class Votes(NamedTuple):
     """The votes on one output: one row a query, one column a neighbor."""
 
     output: int
@@ -64,10 +64,8 @@ class NeighborVote(NeighborSearch):
         """
         rows, metric = self._training_rows(X)
         if is_distributed(rows):
-            y, sample_weight = (
-                rows._computed(y, "y"),
-                rows._computed(sample_weight, "sample_weight"),
-            )
+            y = rows._computed(y, "y")
+            sample_weight = rows._computed(sample_weight, "sample_weight")
         check_unmasked(y=y, sample_weight=sample_weight)
         y = self._checked_targets(y, rows.shape[0])
         self._sample_weight: Floats | None = None
@@ -84,7 +82,7 @@ class NeighborVote(NeighborSearch):
         """Return the targets as numbers, with shape (outputs, rows)."""
 
     @abstractmethod
-    def _vote(self, ballots: Ballots) -> NDArray[Any]:
+    def _vote(self, votes: Votes) -> NDArray[Any]:
         """Return each query's answer for one output."""
 
     @property
@@ -111,11 +109,11 @@ class NeighborVote(NeighborSearch):
         queries = self._checked_queries(X)
         answers = np.empty((self._count(queries), len(self._targets)), self._targets.dtype)
         for voters in self._voters(queries, self._checked_k(None)):
-            for ballots in self._ballots(voters, self._weighting):
-                answers[voters.positions, ballots.output] = self._vote(ballots)
+            for votes in self._votes(voters, self._weighting):
+                answers[voters.positions, votes.output] = self._vote(votes)
         return answers
 
-    def _voters(self, queries: Any, k: int, cells_a_query: int = 1) -> Iterator[Voters]:
+    def _voters(self, queries: Any, k: int, cells_per_query: int = 1) -> Iterator[Voters]:
         """Yield the queries' voters in blocks, each small enough to tally at once."""
         graph = self._stored_graph(queries)
         search = VoterSearch(self._index, queries, k, self.include_ties, self._sample_weight, graph)
@@ -123,7 +121,7 @@ class NeighborVote(NeighborSearch):
         self._check_row_count(k if self._sample_weight is None else 1, queries)
         with familiar_errors(self, queries, self._index.metric):
             for batch in search.batches():
-                yield from batch.blocks(cells_a_query)
+                yield from batch.blocks(cells_per_query)
 
     def _stored_graph(self, queries: Any) -> Any:
         """Return the queries if they are a sparse graph of precomputed distances, or else None."""
@@ -132,15 +130,55 @@ class NeighborVote(NeighborSearch):
         graph = self._fit_X if queries is None else queries
         return graph if sparse.issparse(graph) else None
 
-    def _ballots(self, voters: Voters, weighting: Weights) -> Iterator[Ballots]:
-        weights = voter_weights(voters, weighting)
+    def _votes(self, voters: Voters, weighting: Weights) -> Iterator[Votes]:
+        """Yield the voters' targets and weights, for each output in turn."""
+        weights = _voter_weights(voters, weighting)
         for output, column in enumerate(self._targets):
             targets = column[voters.indices]
             if not self.include_ties:
-                yield Ballots(output, targets, weights)
+                yield Votes(output, targets, weights)
                 continue
             # Equally distant rows come in training order, which would leak into the rounding of
             # sums and into tie_break="nearest". Ordering them by what they vote removes it.
             order = np.lexsort((weights, targets, weights == 0, voters.distances))
             cells = np.arange(len(order))[:, None], order
-            yield Ballots(output, targets[cells], weights[cells])
+            yield Votes(output, targets[cells], weights[cells])
+
+
+def _voter_weights(voters: Voters, weighting: Weights) -> Floats:
+    """Weigh each neighbor by its distance and by the number of its votes."""
+    if callable(weighting):
+        return _custom_weights(voters, weighting)
+    weights = neighbor_weights(voters.distances, weighting or "uniform")
+    if voters.counts is not None:
+        weights *= voters.counts
+    return weights
+
+
+def _custom_weights(voters: Voters, weigh: Callable[[Floats], ArrayLike]) -> Floats:
+    counts = _voter_weights(voters, "uniform")
+    voting = counts > 0
+    # Padding takes the farthest voter's distance, so that a kernel can scale by each row's largest.
+    # If even the voters are infinitely far, all count as equally far.
+    farthest = np.where(voting, voters.distances, -np.inf).max(axis=1, keepdims=True)
+    distances = np.where(farthest == np.inf, 1, np.minimum(voters.distances, farthest))
+    weights = np.array(weigh(distances), dtype=np.float64)
+    if weights.shape != distances.shape:
+        raise InputError(
+            f"The weights function must return one weight a distance, shape {distances.shape}, "
+            f"but it returned shape {weights.shape}."
+        )
+    weights[~voting] = 0
+    if not (weights > -np.inf).all():
+        raise InputError("The weights function returned NaN or -inf. Make it return numbers.")
+    # A function such as 1 / distance**2 marks exact matches with infinity.
+    infinite = np.isinf(weights)
+    weights = np.where(infinite.any(axis=1, keepdims=True), infinite, weights) * counts
+    if not (weights.sum(axis=1) > 0).all():
+        # scikit-learn's tests match the first two sentences.
+        raise InputError(
+            "All neighbors of some sample is getting zero weights. Please modify 'weights' to "
+            "avoid this case if you are using a user-defined function. Each query's total must be "
+            "positive."
+        )
+    return weights
