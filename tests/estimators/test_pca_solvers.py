@@ -10,8 +10,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from vicinal import InputError
-from vicinal.learning.pca import centering, krylov, products, routes, solvers
-from vicinal.learning.pca.solvers import SOLVERS, decompose, principal_axes
+from vicinal.learning.pca import centering, krylov, routes, solvers
+from vicinal.learning.pca.solvers import SOLVERS, decompose
 
 
 @pytest.fixture(params=["small", "large"])
@@ -20,8 +20,8 @@ def size(request, monkeypatch):
     if request.param == "large":
         monkeypatch.setattr(routes, "SMALL_JOB", 0)
         monkeypatch.setattr(centering, "_BLOCK_CELLS", 1)
-        monkeypatch.setattr(products, "_SHORTEST_BLOCK", 64)
-        monkeypatch.setattr(products, "_SINGLE_ROWS", 64)
+        monkeypatch.setattr(routes, "_SHORTEST_PRODUCT_BLOCK", 64)
+        monkeypatch.setattr(routes, "_FLOAT32_ROWS", 64)
         monkeypatch.setattr(routes, "_WORTH_A_SUBSET", 0)
     return request.param
 
@@ -48,29 +48,29 @@ def assert_orthonormal(components):
 def test_every_route_agrees_with_the_svd(size, solver, shape, dtype):
     rows = (128 + 15 * drawn(*shape)).clip(0, 255).astype(dtype)
     count = min(5, shape[0] - 1, shape[1])
-    axes, (variances, components) = principal_axes(rows, count, solver=solver), oracle(rows)
+    axes, (variances, components) = decompose(rows, count, solver=solver), oracle(rows)
     rough = axes.solver == "randomized" or (dtype == np.float32 and size == "large")
     assert_allclose(axes.variances, variances[:count], rtol=1e-5 if rough else 1e-11)
-    assert_allclose(axes.total_variance, variances.sum(), rtol=1e-6 if rough else 1e-12)
+    assert_allclose(axes.total_spread**2, variances.sum(), rtol=1e-6 if rough else 1e-12)
     assert_allclose(axes.mean, rows.mean(axis=0, dtype=float), rtol=1e-6 if rough else 1e-14)
     assert_allclose(np.abs((axes.components * components[:count]).sum(axis=1)), 1, atol=1e-5)
     assert_orthonormal(axes.components)
 
 
 def test_the_route_follows_the_shape(monkeypatch):
-    assert principal_axes(drawn(300, 20), 3).solver == "covariance"
-    assert principal_axes(np.random.default_rng(0).normal(size=(20, 300)), 20).solver == "gram"
+    assert decompose(drawn(300, 20), 3).solver == "covariance"
+    assert decompose(np.random.default_rng(0).normal(size=(20, 300)), 20).solver == "gram"
     monkeypatch.setattr(solvers, "_AFFORDABLE", 0)
     monkeypatch.setattr(solvers, "_USUAL_PASSES", 1)
-    assert principal_axes(drawn(400, 400), 3).solver == "randomized"
-    assert principal_axes(drawn(400, 400), 100).solver == "covariance"
+    assert decompose(drawn(400, 400), 3).solver == "randomized"
+    assert decompose(drawn(400, 400), 100).solver == "covariance"
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 1e4), (np.float64, 1.7e9)])
 def test_a_large_offset_does_not_swamp_the_variance(size, solver, dtype, offset):
     rows = (np.random.default_rng(0).normal(size=(500, 3)) * [5, 2, 1] + offset).astype(dtype)
-    variances = principal_axes(rows, 3, solver=solver).variances
+    variances = decompose(rows, 3, solver=solver).variances
     assert_allclose(variances, oracle(rows)[0], rtol=1e-6)
     assert 22 < variances[0] < 28
 
@@ -78,7 +78,7 @@ def test_a_large_offset_does_not_swamp_the_variance(size, solver, dtype, offset)
 def test_integers_above_2_to_the_53_keep_their_differences():
     small = np.random.default_rng(0).integers(0, 50, (200, 3))
     for rows in (small + 2**62, small - 2**62, small.astype(np.uint64) + np.uint64(2**63)):
-        assert_allclose(principal_axes(rows, 3).variances, oracle(small)[0], rtol=1e-9)
+        assert_allclose(decompose(rows, 3).variances, oracle(small)[0], rtol=1e-9)
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -86,7 +86,7 @@ def test_integers_above_2_to_the_53_keep_their_differences():
 @pytest.mark.parametrize(("dtype", "offset"), [("f8", 0), ("f8", 1.7e9), ("f4", 0), ("f4", 1e4)])
 def test_null_directions_have_a_variance_of_exactly_0(size, solver, shape, dtype, offset):
     rows = (drawn(*shape, rank=3) + offset).astype(dtype)
-    axes = principal_axes(rows, 8, solver=solver)
+    axes = decompose(rows, 8, solver=solver)
     assert_allclose(axes.variances[:3], oracle(rows)[0][:3], rtol=1e-5)
     assert_array_equal(axes.variances[3:], 0)
     assert_orthonormal(axes.components)
@@ -95,7 +95,7 @@ def test_null_directions_have_a_variance_of_exactly_0(size, solver, shape, dtype
 def test_repeated_and_constant_columns_do_not_cost_a_large_job_an_svd(monkeypatch):
     monkeypatch.setattr(routes, "SMALL_JOB", 0)
     rows = drawn(500, 6)
-    axes = principal_axes(np.column_stack([rows, rows[:, 0], np.full(500, 0.1)]), 8)
+    axes = decompose(np.column_stack([rows, rows[:, 0], np.full(500, 0.1)]), 8)
     assert axes.solver == "covariance"
     assert np.count_nonzero(axes.variances) == 6
 
@@ -103,8 +103,8 @@ def test_repeated_and_constant_columns_do_not_cost_a_large_job_an_svd(monkeypatc
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("shape", [(90, 80), (80, 90)])
 def test_constant_rows(size, solver, shape):
-    axes = principal_axes(np.full(shape, 0.1), 2, solver=solver)
-    assert axes.total_variance == 0 and not axes.variances.any() and (axes.mean == 0.1).all()
+    axes = decompose(np.full(shape, 0.1), 2, solver=solver)
+    assert axes.total_spread == 0 and not axes.variances.any() and (axes.mean == 0.1).all()
     assert_orthonormal(axes.components)
 
 
@@ -113,7 +113,7 @@ def test_signs_do_not_depend_on_the_order_of_the_rows(size):
     rows = rng.normal(size=(200, 2)) @ [[1, 0.6], [0, 1]]
     for _ in range(30):
         rows = rng.permutation(rows)
-        axes = principal_axes((rows - rows.mean(axis=0)) / rows.std(axis=0), 2)
+        axes = decompose((rows - rows.mean(axis=0)) / rows.std(axis=0), 2)
         assert_allclose(axes.components, np.array([[1, 1], [1, -1]]) / np.sqrt(2))
 
 
@@ -126,7 +126,7 @@ def test_small_columns_count_beside_large_ones(size, shape, large):
     centered = rows - rows.mean(axis=0)
     unit, others = centered[:, 4] / np.linalg.norm(centered[:, 4]), np.delete(centered, 4, axis=1)
     expected = oracle(others - np.outer(unit, unit @ others))[0]
-    axes = principal_axes(rows, 5)
+    axes = decompose(rows, 5)
     assert axes.solver == "svd"
     assert_allclose(axes.variances[1:], expected[:4], rtol=1e-7)
     assert_orthonormal(axes.components)
@@ -135,7 +135,7 @@ def test_small_columns_count_beside_large_ones(size, shape, large):
 
 def test_a_small_column_outranks_the_rounding_of_large_ones(size):
     large, small = np.random.default_rng(0).normal(size=(2, 300))
-    axes = principal_axes(np.column_stack([1e9 * large, 1e9 * large / 3, 1e-9 * small]), 3)
+    axes = decompose(np.column_stack([1e9 * large, 1e9 * large / 3, 1e-9 * small]), 3)
     assert_allclose(axes.variances[1:], [1e-18 * small.var(), 0], rtol=0.05)
 
 
@@ -145,7 +145,7 @@ def test_nearly_equal_columns(size):
     exact = np.vectorize(Fraction)(rows)
     exact -= exact.sum(axis=0) / 50
     (a, b), (_, d) = exact.T @ exact / 49
-    assert_allclose(principal_axes(rows, 2).variances[1], float((a * d - b * b) / (a + d)), 1e-5)
+    assert_allclose(decompose(rows, 2).variances[1], float((a * d - b * b) / (a + d)), 1e-5)
 
 
 def test_float32_products_give_way_where_they_are_too_rough(monkeypatch):
@@ -153,7 +153,7 @@ def test_float32_products_give_way_where_they_are_too_rough(monkeypatch):
     rows = (drawn(2000, 10, rank=2) + 1e-3 * drawn(2000, 10, seed=1)).astype(np.float32)
     for scale in (1, 1e-25, 1e25):
         scaled = rows * np.float32(scale)
-        assert_allclose(principal_axes(scaled, 6).variances, oracle(scaled)[0][:6], rtol=1e-6)
+        assert_allclose(decompose(scaled, 6).variances, oracle(scaled)[0][:6], rtol=1e-6)
 
 
 @pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 1e-4), (np.float64, 1e-10)])
@@ -165,14 +165,14 @@ def test_rows_near_zero_are_read_in_place_and_left_unchanged(monkeypatch, dtype,
     assert not centering.shifted(rows).unshifted_if_near_zero().shift.any()
     assert centering.shifted(rows + 100).unshifted_if_near_zero().shift.all()
     for count in (3, 12):
-        assert_allclose(principal_axes(rows, count).variances, oracle(rows)[0][:count], rtol)
+        assert_allclose(decompose(rows, count).variances, oracle(rows)[0][:count], rtol)
 
 
 def test_an_offset_that_the_sampled_rows_hide_is_noticed(monkeypatch):
     monkeypatch.setattr(routes, "SMALL_JOB", 0)
     rows = (drawn(9000, 5) + 1e4).astype(np.float32)
     rows[0] = 0
-    assert_allclose(principal_axes(rows, 5).variances, oracle(rows)[0], rtol=1e-5)
+    assert_allclose(decompose(rows, 5).variances, oracle(rows)[0], rtol=1e-5)
 
 
 @pytest.mark.parametrize("rank", [0, 2])
@@ -187,7 +187,7 @@ def test_sparse_rows_of_low_rank(size, rank):
 def test_the_covariance_of_bytes_is_exact():
     rows = np.random.default_rng(0).choice(np.array([0, 0, 0, 1], np.uint8), (5000, 4))
     rows[:, 1] += 254
-    matrix, _ = products.covariance(centering.shifted(rows))
+    matrix, _ = routes._covariance(centering.shifted(rows))
     assert_allclose(matrix, np.cov(rows.T), rtol=0, atol=1e-14)
 
 
@@ -200,7 +200,7 @@ def test_extreme_scales(solver, scale):
     assert_allclose(found.spreads, usual.spreads * scale, rtol=1e-9)
     assert_allclose(found.mean, usual.mean * scale, rtol=1e-9)
     assert_allclose(found.shares, usual.shares, rtol=1e-9)
-    assert_array_equal(principal_axes(rows * scale, 3, solver=solver).components, found.components)
+    assert_array_equal(decompose(rows * scale, 3, solver=solver).components, found.components)
 
 
 def test_standardizing_ignores_each_column_s_unit():
@@ -213,7 +213,7 @@ def test_standardizing_ignores_each_column_s_unit():
 @pytest.mark.parametrize("shape", [(400, 200), (200, 400)])
 def test_the_randomized_solver_keeps_its_tolerance_on_a_flat_spectrum(shape):
     rows = np.random.default_rng(0).normal(size=shape)
-    axes = principal_axes(rows, 10, solver="randomized")
+    axes = decompose(rows, 10, solver="randomized")
     assert axes.solver == "randomized"
     assert_allclose(axes.variances, oracle(rows)[0][:10], rtol=solvers.TOLERANCE)
 
@@ -221,7 +221,7 @@ def test_the_randomized_solver_keeps_its_tolerance_on_a_flat_spectrum(shape):
 def test_the_randomized_solver_says_when_it_stops_short(monkeypatch):
     monkeypatch.setattr(krylov, "_MOST_PASSES", 2)
     with pytest.warns(RuntimeWarning, match="only known to"):
-        principal_axes(np.random.default_rng(0).normal(size=(200, 100)), 3, solver="randomized")
+        decompose(np.random.default_rng(0).normal(size=(200, 100)), 3, solver="randomized")
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -252,7 +252,7 @@ def test_a_memory_map_is_never_copied_whole(tmp_path, monkeypatch, solver, shape
     np.save(tmp_path / "rows.npy", drawn(*shape))
     rows = np.load(tmp_path / "rows.npy", mmap_mode="r")
     tracemalloc.start()
-    axes = principal_axes(rows, 1, solver=solver)
+    axes = decompose(rows, 1, solver=solver)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 0.5 * rows.nbytes
@@ -265,19 +265,19 @@ def test_a_value_that_is_not_finite_is_named(size, solver, value):
     rows = drawn(100, 80).astype(np.float32)
     rows[33, 4] = value
     with pytest.raises(InputError, match="Column 5"):
-        principal_axes(rows, 2, solver=solver)
+        decompose(rows, 2, solver=solver)
 
 
 def test_mistakes(monkeypatch):
     with pytest.raises(InputError, match="up to 3"):
-        principal_axes(drawn(10, 3), 4)
+        decompose(drawn(10, 3), 4)
     with pytest.raises(InputError, match="at least 2 rows"):
-        principal_axes(np.ones((1, 3)), 1)
+        decompose(np.ones((1, 3)), 1)
     with pytest.raises(InputError, match="no solver"):
-        principal_axes(drawn(10, 3), 1, solver="fast")
+        decompose(drawn(10, 3), 1, solver="fast")
     monkeypatch.setattr(solvers, "MOST_EXACT_SIDE", 50)
     with pytest.raises(InputError, match="fewer components"):
-        principal_axes(drawn(100, 80), 80)
+        decompose(drawn(100, 80), 80)
 
 
 def test_the_example_runs_and_scikit_learn_is_not_imported():

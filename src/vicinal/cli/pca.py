@@ -57,10 +57,9 @@ def pca(
     """Find principal components, and write their codes and charts."""
     wanted = _wanted(components)
 
-    from vicinal.api.pca import check_folder, write_results
     from vicinal.components.measure import find_components
     from vicinal.components.read import read_measurements
-    from vicinal.components.show import FILES, summary, summary_lines
+    from vicinal.components.show import FILES, check_folder, summary, summary_lines, write_results
     from vicinal.render.display import showing_progress
     from vicinal.render.lines import layout
 

@@ -1,4 +1,4 @@
-"""Principal components as charts: the variance curve, the map and the loadings."""
+"""Principal components as charts: variance, the map, and the axes as loadings or as pictures."""
 
 import re
 from typing import Any
@@ -31,6 +31,13 @@ _NO_LABEL = "#c8ccd1"
 _MOST_COLUMNS, _MOST_AXES = 30, 8
 
 
+_PICTURES_ACROSS = 8
+_MOST_PICTURED_AXES = 24
+_REBUILT_COUNTS = (2, 5, 10, 25, 50, 100, 250)
+_MOST_REBUILT_COUNTS = 6
+_PICTURE_INCHES = 0.9
+
+
 def variance_curve(result: Components) -> Figure:
     shares, running, kept = result.found.shares, result.cumulative_shares, result.kept
     numbers = np.arange(1, len(shares) + 1)
@@ -58,8 +65,8 @@ def variance_curve(result: Components) -> Figure:
 
 def code_map(result: Components) -> Figure:
     """Plot the first two codes, in random order so that no class hides the others."""
-    everyone = result.rows
-    rows = np.random.default_rng(0).permutation(everyone)[:_MOST_POINTS]
+    all_rows = result.rows
+    rows = np.random.default_rng(0).permutation(all_rows)[:_MOST_POINTS]
     # In sorted pieces, which a memory map reads quickly and which stay small.
     points, order = np.empty((len(rows), 2)), np.argsort(rows)
     for piece in np.array_split(order, len(rows) // 500 + 1):
@@ -69,17 +76,17 @@ def code_map(result: Components) -> Figure:
         axes, labels = figure.subplots(), result.data.labels
         if labels is None:
             _dots(axes, points, size, alpha=0.6)
-        elif (amounts := _amounts(labels)) is not None:
-            _dots(axes, points[np.isnan(amounts[rows])], size, c=_NO_LABEL)
-            dots = _dots(axes, points, size, c=amounts[rows])
+        elif (values := _color_values(labels)) is not None:
+            _dots(axes, points[np.isnan(values[rows])], size, c=_NO_LABEL)
+            dots = _dots(axes, points, size, c=values[rows])
             figure.colorbar(dots, label=label(labels.name), shrink=0.7, aspect=30)
         else:
             _scatter_classes(axes, points, size, labels.take(rows))
         first, second = (f"PC{i + 1} ({percent(result.found.shares[i])})" for i in range(2))
         noun = "picture" if picture_shape(result.data.row_shape) else "row"
         shown = counted(len(rows), noun)
-        if len(rows) < len(everyone):
-            shown = f"{len(rows):,} random {noun}s of {len(everyone):,}"
+        if len(rows) < len(all_rows):
+            shown = f"{len(rows):,} random {noun}s of {len(all_rows):,}"
         axes.set(xlabel=first, ylabel=second, title=f"The first two components of {shown}")
     return figure
 
@@ -106,12 +113,53 @@ def loadings_chart(result: Components) -> Figure:
     return figure
 
 
-def _dots(axes: Axes, points: Floats, size: float, **looks: Any) -> PathCollection:
-    return axes.scatter(points[:, 0], points[:, 1], size, linewidths=0, **looks)
+def mean_picture(result: Components) -> Figure:
+    with chart(3, 0.4 + 3 * _aspect(result)) as figure:
+        axes = figure.subplots()
+        _draw_picture(axes, result, result.found.mean, _gray_limits(result))
+        axes.set_title(f"The mean of {counted(len(result.rows), 'picture')}")
+    return figure
 
 
-def _amounts(labels: Cells) -> Floats | None:
-    """Numbers get a color scale, unless they are a few codes or count classes from 0 or 1."""
+def component_pictures(result: Components) -> Figure:
+    """Show each axis with 0 as middle gray, stretched to its own contrast."""
+    count = min(result.kept, _MOST_PICTURED_AXES, int(np.count_nonzero(result.found.spreads)))
+    across, down = min(count, _PICTURES_ACROSS), -(-count // _PICTURES_ACROSS)
+    height = down * (1.1 * _aspect(result) + 0.25) + 0.4
+    with chart(max(3, 1.1 * across), height) as figure:
+        for i, axis in enumerate(result.found.components[:count]):
+            axes, largest = figure.add_subplot(down, across, i + 1), np.abs(axis).max()
+            _draw_picture(axes, result, axis, (-largest, largest))
+            axes.set_title(f"PC{i + 1}, {percent(result.found.shares[i])}", size=8.5, pad=3)
+        figure.suptitle("The leading components")
+    return figure
+
+
+def reconstructions(result: Components) -> Figure:
+    """Show some pictures above what more and more components make of them."""
+    rows, limits = _example_rows(result), _gray_limits(result)
+    fewer = [count for count in _REBUILT_COUNTS if count < 0.8 * result.kept]
+    lines = [("Original", result.data.values[rows])]
+    for count in [*fewer, result.kept][-_MOST_REBUILT_COUNTS:]:
+        share = percent(result.cumulative_shares[count - 1])
+        lines.append((f"{counted(count, 'component')}\n{share}", result.rebuilt(count, rows)))
+    height = 0.4 + _PICTURE_INCHES * _aspect(result) * len(lines)
+    with chart(1.3 + _PICTURE_INCHES * max(len(rows), 4), height) as figure:
+        grid = figure.subplots(len(lines), len(rows), squeeze=False)
+        for line, (heading, pictures) in zip(grid, lines, strict=True):
+            for axes, picture in zip(line, pictures, strict=True):
+                _draw_picture(axes, result, picture, limits)
+            line[0].text(-0.1, 0.5, heading, ha="right", va="center", transform=line[0].transAxes)
+        figure.suptitle("Reconstructions, and the share of the variance that they hold")
+    return figure
+
+
+def _dots(axes: Axes, points: Floats, size: float, **style: Any) -> PathCollection:
+    return axes.scatter(points[:, 0], points[:, 1], size, linewidths=0, **style)
+
+
+def _color_values(labels: Cells) -> Floats | None:
+    """Return the labels as numbers for a color scale, or None if they look like classes."""
     numbers = read_numbers(labels)
     if labels.declared_category or not numbers.is_number_column:
         return None
@@ -131,11 +179,11 @@ def _scatter_classes(axes: Axes, points: Floats, size: float, labels: Cells) -> 
     by_size = np.argsort(-np.bincount(codes, minlength=len(levels)), kind="stable")
     common = [code for code in by_size.tolist() if levels[code]][:_MOST_CLASSES]
     common.sort(key=lambda code: re.sub(r"\d+", lambda n: n[0].zfill(20), levels[code].casefold()))
-    places = np.full(len(levels), -1)
-    places[common] = range(len(common))
-    places = places[codes]
-    _dots(axes, points[places < 0], size, c=_NO_LABEL)
-    shapes, colors = np.divmod(places, len(PALETTE))
+    ranks = np.full(len(levels), -1)
+    ranks[common] = range(len(common))
+    ranks = ranks[codes]
+    _dots(axes, points[ranks < 0], size, c=_NO_LABEL)
+    shapes, colors = np.divmod(ranks, len(PALETTE))
     for shape, marker in enumerate(_MARKERS):
         dots = shapes == shape
         tints = np.array(PALETTE)[colors[dots]]
@@ -145,8 +193,8 @@ def _scatter_classes(axes: Axes, points: Floats, size: float, labels: Cells) -> 
         for i, code in enumerate(common)
     ]
     if len(common) > len(PALETTE):
-        _name_classes(axes, points, places, [levels[code] for code in common])
-    if (places < 0).any():
+        _name_classes(axes, points, ranks, [levels[code] for code in common])
+    if (ranks < 0).any():
         has_more = len(levels) > len(common) + ("" in levels)
         keys.append(("(others)" if has_more else "(none)", _NO_LABEL, "o"))
     axes.figure.legend(
@@ -162,19 +210,43 @@ def _scatter_classes(axes: Axes, points: Floats, size: float, labels: Cells) -> 
     )
 
 
-def _name_classes(axes: Axes, points: Floats, places: NDArray[np.intp], names: list[str]) -> None:
+def _name_classes(axes: Axes, points: Floats, ranks: NDArray[np.intp], names: list[str]) -> None:
     """Where colors repeat, write each class at its median, if no other name is in the way."""
-    outline, letter = (
-        [withStroke(linewidth=2.5, foreground="white")],
-        np.ptp(points, 0) * _LETTER_SIZE,
-    )
+    outline = [withStroke(linewidth=2.5, foreground="white")]
+    letter = np.ptp(points, 0) * _LETTER_SIZE
     written: list[tuple[Floats, Floats]] = []
-    for place, name in enumerate(label(name, 12) for name in names):
-        if not (places == place).any():
+    for rank, name in enumerate(label(name, 12) for name in names):
+        if not (ranks == rank).any():
             continue
-        middle, reach = np.median(points[places == place], axis=0), letter * [len(name) + 1, 1] / 2
-        if all((abs(middle - other) > reach + its_reach).any() for other, its_reach in written):
+        middle, extent = np.median(points[ranks == rank], axis=0), letter * [len(name) + 1, 1] / 2
+        if all((abs(middle - other) > extent + its_extent).any() for other, its_extent in written):
             axes.annotate(
                 name, tuple(middle), ha="center", va="center", size=8, path_effects=outline
             )
-            written.append((middle, reach))
+            written.append((middle, extent))
+
+
+def _example_rows(result: Components) -> NDArray[np.intp]:
+    return np.sort(np.random.default_rng(0).permutation(result.rows)[:_PICTURES_ACROSS])
+
+
+def _gray_limits(result: Components) -> tuple[float, float]:
+    """The values drawn as black and white. The type cannot tell: bytes may only go up to 16."""
+    seen = np.vstack([result.data.values[_example_rows(result)], result.found.mean])
+    return float(seen.min()), float(seen.max())
+
+
+def _aspect(result: Components) -> float:
+    height, width = picture_shape(result.data.row_shape) or (1, 1)
+    return float(np.clip(height / width, 0.5, 2))
+
+
+def _draw_picture(
+    axes: Axes, result: Components, row: NDArray[Any], limits: tuple[float, float]
+) -> None:
+    black, white = limits
+    picture = ((row - black) / (white - black or 1)).clip(0, 1).reshape(result.data.row_shape)
+    if picture.ndim == 3 and picture.shape[2] not in (1, 3):
+        picture = np.moveaxis(picture, 0, 2)
+    axes.imshow(picture, cmap="gray", vmin=0, vmax=1)
+    axes.set_axis_off()

@@ -10,8 +10,7 @@ from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted
 from vicinal.components.read import Measurements
-from vicinal.learning.pca.centering import ALL
-from vicinal.learning.pca.codes import project
+from vicinal.learning.pca.centering import ALL, project
 from vicinal.learning.pca.routes import Wanted, count_for
 from vicinal.learning.pca.solvers import Decomposition, decompose
 

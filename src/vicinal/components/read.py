@@ -1,4 +1,4 @@
-"""Rows of numbers with no gaps, and what to call them: the input to principal components."""
+"""Reading the `pca` command's input into a matrix of numbers with no missing values."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted
+from vicinal.base.wording import counted, option
 from vicinal.data.assembly import choose_columns, reasons, side_by_side
 from vicinal.data.columns.infer import Dropped, Reading
 from vicinal.data.dataset import CategoryColumn, NumberColumn, VectorColumn
@@ -60,23 +60,26 @@ def read_measurements(
 ) -> Measurements:
     """Read a table, an array or a folder of pictures. A large .npy file is mapped, not read."""
     if target is not None and labels is not None:
-        raise InputError("Both --target and --labels were given. Give only one.")
+        raise InputError(f"Both {option('target')} and {option('y')} were given. Give only one.")
     about_columns = target is not None or drop or kinds
     if is_folder(path):
         if about_columns or labels:
             raise InputError(
                 f"{path} is a folder of pictures, which has no columns, and its subfolders give "
-                "the labels. Leave out --target, --labels, --drop and --kind."
+                f"the labels. Leave out {option('target')}, {option('y')}, {option('drop')} and "
+                f"{option('kinds')}."
             )
         return _from_pictures(path, size)
     if size is not None:
-        raise InputError(f"--size is for a folder of pictures, and {path} is not. Leave it out.")
+        raise InputError(
+            f"{option('size')} is for a folder of pictures, and {path} is not. Leave it out."
+        )
     source = _mapped(path, file_format) or read_file(path, file_format, Expected(verbatim=True))
     answers = separate_labels(source, labels, file_format) if target is None else None
     if isinstance(source, Array) and not about_columns:
         shape = source.values.shape[1:]
-        return _without_gaps(Measurements(source.flat(), source.origin, answers, shape))
-    return _without_gaps(_from_columns(source, answers, target, drop, kinds))
+        return _impute_missing(Measurements(source.flat(), source.origin, answers, shape))
+    return _impute_missing(_from_columns(source, answers, target, drop, kinds))
 
 
 def _mapped(path: Path, file_format: FileFormat) -> Array | None:
@@ -104,7 +107,7 @@ def _from_columns(
     table = source if isinstance(source, Table) else source.as_table()
     notes, separate = list(table.notes), [labels] if labels else []
     if target is not None:
-        labels = table.select([target], "Give one of those to --target.")[0]
+        labels = table.select([target], f"Give one of those to {option('target')}.")[0]
     choices = choose_columns(table, labels.name if labels and target else None, drop, kinds)
     readings, names, numbers, left_out = measured_columns(source, choices, notes), [], [], {}
     for name in table.names:
@@ -123,7 +126,7 @@ def _from_columns(
         raise InputError(
             f"{table.origin.name} has {counted(len(names), 'column')} of numbers, and principal "
             f"components need at least 2. Left out: {reasons(left_out) or 'none'}. "
-            "--kind COL=number reads a column as numbers."
+            f"{option('kinds', {'COL': 'number'})} reads a column as numbers."
         )
     categories = [name for name, reason in left_out.items() if reason == "category"]
     if labels is None and len(categories) == 1:
@@ -141,7 +144,7 @@ def _from_columns(
     )
 
 
-def _without_gaps(data: Measurements) -> Measurements:
+def _impute_missing(data: Measurements) -> Measurements:
     """Give a missing cell its column's mean, where it pulls the row in no direction."""
     if data.values.dtype.kind != "f" or not np.isnan(data.values.min()):
         return data

@@ -1,19 +1,24 @@
-"""Principal components as text, JSON and files."""
+"""Principal components as a summary, in text or JSON, and as a folder of files."""
 
 import io
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from vicinal.base.arrays import Floats
-from vicinal.base.wording import counted, percent
-from vicinal.components import charts, pictures
+from vicinal.base.errors import InputError
+from vicinal.base.files import check_destination, claim, replacing
+from vicinal.base.progress import task
+from vicinal.base.wording import counted, option, percent
+from vicinal.components import charts
 from vicinal.components.measure import Components
 from vicinal.data.pictures import shapes
-from vicinal.learning.pca.centering import spans
+from vicinal.learning.pca.centering import block_slices
 from vicinal.learning.pca.solvers import TOLERANCE
 from vicinal.render.charts import png_bytes
 from vicinal.render.lines import Line, listing
@@ -52,10 +57,11 @@ def summary_lines(result: Components) -> Iterator[Line]:
         names = [name for name, why in data.left_out.items() if why == reason]
         yield "Left out", f"{listing(names)} ({reason})"
     if result.standardized:
-        cure = "--no-standardize suits columns that share a unit."
+        cure = f"{option('standardize', False)} suits columns that share a unit."
         yield "Scale", f"Each column was divided by its standard deviation. {cure}"
     elif not shapes.picture_shape(data.row_shape):
-        yield "Scale", "The values are as given. --standardize suits columns of different units."
+        cure = f"{option('standardize', True)} suits columns of different units."
+        yield "Scale", f"The values are as given. {cure}"
     share = percent(result.cumulative_shares[kept - 1])
     most = min(len(result.rows), data.values.shape[1])
     yield "Kept", f"{counted(kept, 'component')} of {most:,}, with {share} of the variance."
@@ -66,11 +72,47 @@ def summary_lines(result: Components) -> Iterator[Line]:
     if data.labels:
         yield "Map", f"Colored by {data.labels.name!r}."
     elif "category" in data.left_out.values():
-        yield "Map", "--target COL colors it by a column."
+        yield "Map", f"{option('target', 'COL')} colors it by a column."
     yield from (("Note", note) for note in data.notes)
 
 
-def contents(result: Components) -> dict[str, Content]:
+def check_folder(folder: Path, data: Path, overwrite: bool) -> None:
+    """Refuse a folder that cannot or must not be written, before any work is done."""
+    if data.is_dir() and folder.resolve().is_relative_to(data.resolve()):
+        raise InputError(
+            f"The results would go to {folder}, among the pictures, and later be read as such. "
+            f"Give {option('out')} a folder somewhere else."
+        )
+    for name in FILES:
+        claim(folder / name, overwrite=overwrite)
+    if not os.path.lexists(folder):
+        check_destination(folder)
+        return
+    if not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give {option('out')} the name of a folder.")
+    for path in (folder / name for name in FILES):
+        check_destination(path)
+        # These formats do not say what wrote them, so the file may be the user's own.
+        if path.exists() and not overwrite:
+            raise InputError(
+                f"{path} exists. Choose another folder for {option('out')}, or add "
+                f"{option('overwrite', True)}."
+            )
+
+
+def write_results(result: Components, folder: Path) -> list[Path]:
+    """Write the codes, the tables and the charts, and return their paths."""
+    folder.mkdir(exist_ok=True)
+    files = _contents(result)
+    with task("Writing the results", len(files)) as advance:
+        for name, content in files.items():
+            with replacing(folder / name) as stream:
+                stream.writelines(content(result))
+            advance(1)
+    return [folder / name for name in files]
+
+
+def _contents(result: Components) -> dict[str, Content]:
     """Tables and folders get codes as CSV. An array, which can be far larger, gets an array."""
     data = result.data
     names = ["codes.csv" if data.is_table or data.beside else "codes.npy"]
@@ -114,20 +156,19 @@ def _codes_npy(result: Components) -> Iterator[bytes]:
     layout = {"descr": dtype.str, "fortran_order": False, "shape": (len(values), result.kept)}
     np.lib.format.write_array_header_1_0(header, layout)
     yield header.getvalue()
-    for span in spans(len(values), result.kept):
+    for span in block_slices(len(values), result.kept):
         yield result.codes(result.kept, span).astype(dtype).tobytes()
 
 
 def _variance_csv(result: Components) -> Iterator[bytes]:
-    spreads = result.found.spreads
-    with np.errstate(over="ignore", under="ignore"):
-        columns: list[Column] = [
-            ("component", np.arange(1, len(spreads) + 1)),
-            ("standard_deviation", spreads),
-            ("variance", spreads**2),
-            ("share", result.found.shares),
-            ("cumulative_share", result.cumulative_shares),
-        ]
+    found = result.found
+    columns: list[Column] = [
+        ("component", np.arange(1, len(found.spreads) + 1)),
+        ("standard_deviation", found.spreads),
+        ("variance", found.variances),
+        ("share", found.shares),
+        ("cumulative_share", result.cumulative_shares),
+    ]
     return csv_blocks([], columns)
 
 
@@ -158,7 +199,7 @@ FILES: dict[str, Content] = {
     "variance.png": partial(_drawn, charts.variance_curve),
     "map.png": partial(_drawn, charts.code_map),
     "loadings.png": partial(_drawn, charts.loadings_chart),
-    "mean.png": partial(_drawn, pictures.mean_picture),
-    "components.png": partial(_drawn, pictures.component_pictures),
-    "reconstructions.png": partial(_drawn, pictures.reconstructions),
+    "mean.png": partial(_drawn, charts.mean_picture),
+    "components.png": partial(_drawn, charts.component_pictures),
+    "reconstructions.png": partial(_drawn, charts.reconstructions),
 }

@@ -8,15 +8,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.decomposition import PCA as ReferencePCA
-from sklearn.decomposition._pca import _infer_dimension
+from sklearn.decomposition._pca import _infer_dimension  # Minka's estimate has no public name
 from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
 from vicinal.estimators.masks import check_unmasked
-from vicinal.learning.pca.centering import difference, spans
-from vicinal.learning.pca.codes import project, whitened
+from vicinal.learning.pca.centering import block_slices, difference, project, whitened
 from vicinal.learning.pca.solvers import TOLERANCE, Decomposition, decompose
 
 _SOLVERS = {
@@ -107,14 +106,13 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         found = self._decompose(rows)
         self.n_samples_, self.n_components_ = rows.shape[0], len(found.components)
         self.mean_, self.components_, self.solver_ = found.mean, found.components, found.solver
-        self.explained_variance_ratio_ = found.shares
+        self.explained_variance_, self.explained_variance_ratio_ = found.variances, found.shares
         self._noise_spread = found.rest_spread / np.sqrt(
             max(1, min(rows.shape) - self.n_components_)
         )
         self._null_spread = _null_spread(found, rows.dtype)
         with np.errstate(over="ignore", under="ignore"):
             self.singular_values_ = found.spreads * np.sqrt(self.n_samples_ - 1)
-            self.explained_variance_ = found.spreads**2
             self.noise_variance_ = float(self._noise_spread**2)
         return self
 
@@ -156,7 +154,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         spreads = np.append(self._spreads, np.full(n_left, self._noise_spread))
         spreads[spreads == 0] = self._null_spread
         squares = np.empty(rows.shape[0])
-        for span in spans(*rows.shape):
+        for span in block_slices(*rows.shape):
             block = rows[span].toarray() if sparse.issparse(rows) else rows[span]
             centered = difference(block, self.mean_)
             codes = centered @ self.components_.T

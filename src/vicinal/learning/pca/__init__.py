@@ -1,1 +1,1 @@
-"""Principal components: the solvers, and projection onto the axes."""
+"""Principal components without scikit-learn. `solvers.decompose` is the way in."""

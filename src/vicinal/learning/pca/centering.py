@@ -1,7 +1,7 @@
-"""Rows of any numeric type, read a block at a time with a typical row subtracted.
+"""Rows of any numeric type, centered a block at a time, and their projection onto axes.
 
-Subtracting before any product keeps a large offset from swamping the variance. The typical row is
-not the mean, which would cost a pass of its own, so `Moments` holds the difference.
+A typical row is subtracted before any product, which keeps a large offset from swamping the
+variance. It is not the mean, which would cost a pass of its own, so `Moments` holds the difference.
 """
 
 from collections.abc import Iterator
@@ -20,6 +20,7 @@ ALL = slice(None)
 
 _BLOCK_CELLS = 1 << 20
 _SHORTEST_BLOCK = 16
+_SHORTEST_PROJECTED_BLOCK = 256
 _SAMPLED_ROWS = 15
 _MOST_RANGES = 4
 _SAFE_SQUARES = (2.0**-200, 2.0**200)
@@ -37,42 +38,8 @@ class Moments(NamedTuple):
     variances: Floats
 
 
-def block_length(width: int, shortest: int) -> int:
-    """How many rows of that width stay in the processor's cache."""
-    return max(shortest, _BLOCK_CELLS // max(1, width))
-
-
-def spans(length: int, width: int, shortest: int = _SHORTEST_BLOCK) -> list[slice]:
-    step = block_length(width, shortest)
-    return [slice(start, start + step) for start in range(0, length, step)]
-
-
-def difference(values: NDArray[Any], shift: NDArray[Any], out: Any = None) -> NDArray[Any]:
-    """Subtract, in the shift's type, with no rounding beforehand."""
-    if values.dtype.kind in "iu" and values.dtype.itemsize == 8:
-        low = values & _LOW_BITS
-        return np.add((values - low) - shift, low, out=out)
-    return np.subtract(values, shift, out=out, dtype=shift.dtype)
-
-
-def differences(
-    rows: NDArray[Any], shift: NDArray[Any], step: int
-) -> Iterator[tuple[slice, NDArray[Any]]]:
-    """Yield blocks of rows less the shift. Each overwrites the last, as new memory is slow.
-
-    With nothing to subtract, a block is the rows' own memory.
-    """
-    is_ready = rows.dtype == shift.dtype and rows.flags.forc and rows.flags.aligned
-    buffer, as_given = None, is_ready and not shift.any()
-    for start in range(0, len(rows), step):
-        values = rows[start : start + step]
-        if not as_given:
-            values = buffer = difference(values, shift, buffer if len(values) == step else None)
-        yield slice(start, start + step), values
-
-
 @dataclass(frozen=True)
-class Shifted:
+class ShiftedRows:
     """The matrix (rows - shift) / units, which is never formed whole."""
 
     rows: Any
@@ -94,27 +61,27 @@ class Shifted:
         return block
 
     def row_blocks(self, shortest: int = _SHORTEST_BLOCK) -> Iterator[Floats]:
-        """Each block lasts until the next is asked for."""
+        """Yield blocks of the shifted rows. Each is valid only until the next is asked for."""
         for _, block in differences(self.rows, self.shift, block_length(self.shape[1], shortest)):
             yield block if self.units is None else block / self.units
 
-    def slabs(self, offset: Floats, wide: bool, shortest: int = 256) -> Iterator[Floats]:
+    def centered_blocks(self, offset: Floats, wide: bool, shortest: int = 256) -> Iterator[Floats]:
         """Centered blocks of the rows or, if `wide`, of their transpose."""
         length, width = reversed(self.shape) if wide else self.shape
-        for span in spans(length, width, shortest):
+        for span in block_slices(length, width, shortest):
             block = self.block(ALL, span) if wide else self.block(span)
             block -= offset[span] if wide else offset
             yield block.T if wide else block
 
     def combined_rows(self, weights: Floats, offset: Floats) -> Floats:
-        """Weigh the centered rows by each row of `weights`."""
-        return np.hstack([weights @ slab.T for slab in self.slabs(offset, wide=True)])
+        """Return weights @ X, where X is the centered matrix."""
+        return np.hstack([weights @ block.T for block in self.centered_blocks(offset, wide=True)])
 
     def squared_times(self, vectors: Floats, offset: Floats, wide: bool) -> Floats:
         """Multiply by X'X or, if `wide`, by XX', where X is the centered matrix."""
         product = np.zeros_like(vectors)
-        for slab in self.slabs(offset, wide):
-            product += slab.T @ (slab @ vectors)
+        for block in self.centered_blocks(offset, wide):
+            product += block.T @ (block @ vectors)
         return product
 
     def measure(self) -> Moments:
@@ -125,13 +92,14 @@ class Shifted:
         return self.moments(sums, squares)
 
     def moments(self, sums: Floats, squares: Floats) -> Moments:
+        """Turn the columns' sums and sums of squares into their moments."""
         if self.units is None and not _SAFE_SQUARES[0] < squares.max() < _SAFE_SQUARES[1]:
             raise OutOfRange
         offset = sums / self.shape[0]
         return Moments(offset, np.maximum(squares - sums * offset, 0) / (self.shape[0] - 1))
 
     def unshifted_if_near_zero(self) -> Self:
-        """Spare the subtraction where the offset is no larger than the spread, as in pixels.
+        """Skip the subtraction where the offset is no larger than the spread, as in pixels.
 
         That costs a few bits, and the solvers count them through `Moments.offset`.
         """
@@ -166,8 +134,8 @@ class Shifted:
         return largest
 
 
-class SparseShifted(Shifted):
-    """A column's median is 0 unless the column is mostly full, so the shift keeps it sparse."""
+class SparseShiftedRows(ShiftedRows):
+    """Sparse rows. They stay sparse, as a column's median is 0 unless it is mostly full."""
 
     @cached_property
     def _matrix(self) -> Any:
@@ -181,7 +149,7 @@ class SparseShifted(Shifted):
         return self._matrix[rows, columns].toarray()
 
     def row_blocks(self, shortest: int = _SHORTEST_BLOCK) -> Iterator[Floats]:
-        return map(self.block, spans(*self.shape, shortest))
+        return map(self.block, block_slices(*self.shape, shortest))
 
     def combined_rows(self, weights: Floats, offset: Floats) -> Floats:
         return (self._matrix.T @ weights.T).T - np.outer(weights.sum(axis=1), offset)
@@ -199,7 +167,7 @@ class SparseShifted(Shifted):
         return abs(self._matrix).max(axis=0).toarray().ravel()
 
 
-def shifted(rows: Any) -> Shifted:
+def shifted(rows: Any) -> ShiftedRows:
     """Shift by the medians of a few rows. Being values of the data, they turn constants into 0."""
     is_sparse = sparse.issparse(rows)
     rows = sparse.csr_array(rows) if is_sparse else np.asarray(rows)
@@ -209,7 +177,63 @@ def shifted(rows: Any) -> Shifted:
             f"not {rows.dtype} values of the shape {rows.shape}."
         )
     sample = _sorted_sample(rows)
-    return (SparseShifted if is_sparse else Shifted)(rows, sample[len(sample) // 2].copy())
+    return (SparseShiftedRows if is_sparse else ShiftedRows)(rows, sample[len(sample) // 2].copy())
+
+
+def project(rows: Any, mean: Floats, axes: Floats, dtype: Any = np.float64) -> NDArray[Any]:
+    """Return (rows - mean) @ axes.T in `dtype`. A row with NaN or infinity gets such codes."""
+    if sparse.issparse(rows):
+        return (rows @ axes.T - axes @ mean).astype(dtype, copy=False)
+    shift, weights = mean.astype(dtype), axes.T.astype(dtype, copy=False)
+    codes = np.empty((len(rows), len(axes)), dtype)
+    # What float32 cannot hold of the mean is taken from the codes instead.
+    remainder = (axes @ (mean - shift)).astype(dtype)
+    step = block_length(len(mean), _SHORTEST_PROJECTED_BLOCK)
+    with np.errstate(invalid="ignore"):
+        for span, block in differences(np.asarray(rows), shift, step):
+            np.matmul(block, weights, out=codes[span])
+            if remainder.any():
+                codes[span] -= remainder
+    return codes
+
+
+def whitened(components: Floats, spreads: Floats) -> Floats:
+    """Axes along which the codes have variance 1, or are 0 if the direction is null."""
+    return components / np.where(spreads > 0, spreads, np.inf)[:, None]
+
+
+def block_length(width: int, shortest: int) -> int:
+    """How many rows of that width stay in the processor's cache."""
+    return max(shortest, _BLOCK_CELLS // max(1, width))
+
+
+def block_slices(length: int, width: int, shortest: int = _SHORTEST_BLOCK) -> list[slice]:
+    step = block_length(width, shortest)
+    return [slice(start, start + step) for start in range(0, length, step)]
+
+
+def difference(values: NDArray[Any], shift: NDArray[Any], out: Any = None) -> NDArray[Any]:
+    """Return values - shift in the shift's type, without first rounding a 64-bit integer."""
+    if values.dtype.kind in "iu" and values.dtype.itemsize == 8:
+        low = values & _LOW_BITS
+        return np.add((values - low) - shift, low, out=out)
+    return np.subtract(values, shift, out=out, dtype=shift.dtype)
+
+
+def differences(
+    rows: NDArray[Any], shift: NDArray[Any], step: int
+) -> Iterator[tuple[slice, NDArray[Any]]]:
+    """Yield blocks of rows - shift. Each overwrites the last, since allocating is slow.
+
+    With nothing to subtract, a block is the rows' own memory.
+    """
+    is_ready = rows.dtype == shift.dtype and rows.flags.forc and rows.flags.aligned
+    buffer, as_given = None, is_ready and not shift.any()
+    for start in range(0, len(rows), step):
+        values = rows[start : start + step]
+        if not as_given:
+            values = buffer = difference(values, shift, buffer if len(values) == step else None)
+        yield slice(start, start + step), values
 
 
 def _sorted_sample(rows: Any) -> Floats:

@@ -1,4 +1,9 @@
-"""Leading eigenvectors of a matrix too large to form: block Lanczos from a random start."""
+"""Leading eigenvectors of a matrix too large to form: block Lanczos from a random start.
+
+Each product is a pass over the rows, and SciPy's solvers need more of them. `eigsh` multiplies one
+vector at a time, and can miss repeated eigenvalues. `lobpcg` takes about twice the passes, and has
+only an absolute tolerance, which cannot promise each variance a relative error.
+"""
 
 import warnings
 from collections.abc import Callable
@@ -22,10 +27,11 @@ def block_size(count: int) -> int:
 
 
 def has_room(size: int, count: int) -> bool:
+    """Whether the largest basis fits in a space of this size."""
     return count > 0 and _MOST_BLOCKS * block_size(count) <= size
 
 
-def leading_pairs(
+def block_lanczos(
     times: Callable[[Floats], Floats], size: int, count: int, tolerance: float, seed: int
 ) -> tuple[Floats, Floats]:
     """Return descending eigenvalues, and their vectors as columns.
@@ -39,15 +45,15 @@ def leading_pairs(
     for _ in range(_MOST_PASSES):
         fresh = orthogonal_to(basis, residuals)
         basis, images = np.hstack([basis, fresh]), np.hstack([images, times(fresh)])
-        values, turn = np.linalg.eigh(basis.T @ images)
-        values, turn = values[::-1], np.ascontiguousarray(turn[:, ::-1])
-        vectors = basis @ turn[:, :width]
-        residuals = images @ turn[:, :width] - vectors * values[:width]
+        values, rotation = np.linalg.eigh(basis.T @ images)
+        values, rotation = values[::-1], np.ascontiguousarray(rotation[:, ::-1])
+        vectors = basis @ rotation[:, :width]
+        residuals = images @ rotation[:, :width] - vectors * values[:width]
         errors = np.linalg.norm(residuals[:, :count], axis=0)
         if (errors <= tolerance * np.abs(values[:count]) + _ROUNDING * values[0]).all():
             break
         if basis.shape[1] == _MOST_BLOCKS * width:
-            kept = turn[:, : _KEPT_BLOCKS * width]
+            kept = rotation[:, : _KEPT_BLOCKS * width]
             basis, images = basis @ kept, images @ kept
     else:
         warnings.warn(
@@ -59,10 +65,10 @@ def leading_pairs(
     return values[:count], vectors[:, :count]
 
 
-def by_arpack(
+def arpack(
     times: Callable[[Floats], Floats], size: int, count: int, tolerance: float, seed: int
 ) -> tuple[Floats, Floats]:
-    """The same a vector at a time, which is quicker where a pass is cheap, as over sparse rows."""
+    """Iterate on one vector at a time. That is quicker if a pass is cheap, as on sparse rows."""
     matrix = LinearOperator((size, size), lambda vector: times(vector.reshape(-1, 1)), dtype=float)
     start = np.random.default_rng(seed).standard_normal(size)
     values, vectors = eigsh(matrix, count, v0=start, tol=min(tolerance, _ARPACK_TOLERANCE))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.arrays import Floats
-from vicinal.learning.pca.centering import Moments, Shifted
+from vicinal.learning.pca.centering import Moments, ShiftedRows
 
 EPSILON = float(np.finfo(np.float64).eps)
 
@@ -21,12 +21,14 @@ _COMPUTED_STEPS = 4
 _PROBES = 4
 
 
-def null_spreads(view: Shifted, moments: Moments, directions: Floats) -> Floats:
+def null_spreads(view: ShiftedRows, moments: Moments, directions: Floats) -> Floats:
     """The standard deviation along each row of `directions` up to which it counts as 0."""
     return mixed_spreads(_noise(view, moments), directions)
 
 
-def are_real(view: Shifted, moments: Moments, axes: Floats, spreads: Floats) -> NDArray[np.bool_]:
+def exceed_rounding(
+    view: ShiftedRows, moments: Moments, axes: Floats, spreads: Floats
+) -> NDArray[np.bool_]:
     """Tell which principal axes, in descending order, vary by more than rounding."""
     noise = _noise(view, moments)
     real = spreads > mixed_spreads(noise, axes)
@@ -36,7 +38,7 @@ def are_real(view: Shifted, moments: Moments, axes: Floats, spreads: Floats) -> 
     return real
 
 
-def _noise(view: Shifted, moments: Moments) -> Floats:
+def _noise(view: ShiftedRows, moments: Moments) -> Floats:
     """The most variance that rounding gives each column."""
     n_rows, width = view.shape
     dtype = view.rows.dtype
@@ -55,7 +57,7 @@ def mixed_spreads(variances: Floats, directions: Floats) -> Floats:
     return np.sqrt(np.einsum("ij,ij,j->i", directions, directions, variances))
 
 
-def rest_is_null(view: Shifted, moments: Moments, components: Floats) -> bool:
+def rest_is_null(view: ShiftedRows, moments: Moments, components: Floats) -> bool:
     """Check in one pass, along random directions, that nothing varies outside the components."""
     spreads = np.sqrt(moments.variances)
     probes = np.random.default_rng(0).standard_normal((_PROBES, len(spreads)))
@@ -64,7 +66,7 @@ def rest_is_null(view: Shifted, moments: Moments, components: Floats) -> bool:
     for _ in range(2):
         probes -= probes @ components.T @ components
     squares = np.zeros(_PROBES)
-    for slab in view.slabs(moments.offset, wide=False, shortest=1):
-        squares += np.square(slab @ probes.T).sum(axis=0)
+    for block in view.centered_blocks(moments.offset, wide=False, shortest=1):
+        squares += np.square(block @ probes.T).sum(axis=0)
     found = np.sqrt(squares / (view.shape[0] - 1))
     return bool((found <= slack + null_spreads(view, moments, probes)).all())

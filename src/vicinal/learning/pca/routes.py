@@ -1,40 +1,58 @@
-"""The ways to the axes. Those that square the data give None where that lost too many digits."""
+"""The four routes to the principal axes: covariance, Gram, Krylov and SVD.
 
-from typing import NamedTuple
+The first three square the data, and return None if that lost too many digits. `solvers` then falls
+back to the SVD.
+"""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg
 
 from vicinal.base.arrays import Floats
-from vicinal.learning.pca import krylov, products
-from vicinal.learning.pca.centering import ALL, Moments, Shifted, SparseShifted, spans
+from vicinal.learning.pca import krylov
+from vicinal.learning.pca.centering import (
+    ALL,
+    Moments,
+    ShiftedRows,
+    SparseShiftedRows,
+    block_slices,
+    differences,
+)
 from vicinal.learning.pca.rounding import (
     EPSILON,
-    are_real,
+    exceed_rounding,
     mixed_spreads,
     null_spreads,
     rest_is_null,
 )
 
-Wanted = int | float
-"""A number of components, or the share of the variance that they must exceed."""
+Wanted = int | float  # a number of components, or the share of the variance that they must exceed
 
 # Below this many multiplications the SVD takes a moment, so no digits are traded for time.
 SMALL_JOB = 1e9
-READING_A_CELL = 100  # costs as much as this many
+READING_A_CELL = 100  # the cost of reading one value, in multiplications
 # Squaring leaves an error of about EPSILON times the first variance. These keep 11 and 6 digits.
 _LEAST_RATIO_IF_SMALL = 1e11 * EPSILON
 _LEAST_RATIO = 1e6 * EPSILON
 # float32 products leave 1e-7 of the variance of the columns that a component mixes.
-_LEAST_SINGLE_RATIO = 1e-3
-_LEAST_SINGLE_REST = 1e-4
+_LEAST_FLOAT32_RATIO = 1e-3
+_LEAST_FLOAT32_REST = 1e-4
 # Finding only a few eigenvectors is quicker, but SciPy's threads first compete with NumPy's.
 _WORTH_A_SUBSET = 1500
 _EVEN_SCALES = 1e4
 _SVD_ROUNDING = 32 * EPSILON
+# Bytes less 128 have products of at most 2^14, so float32 adds up 2^10 of them exactly.
+_MIDDLE_BYTE = 128.0
+_EXACT_ROWS = 1 << 10
+_FLOAT32_ROWS = 1 << 13
+_SHORTEST_PRODUCT_BLOCK = 1 << 12
+_SMALLEST_FLOAT32_SQUARE = 1e-30
 
 
-class Found(NamedTuple):
+class Solution(NamedTuple):
     """`components` has a row for each variance above 0. `rest` is the variance left out."""
 
     moments: Moments
@@ -44,65 +62,71 @@ class Found(NamedTuple):
     solver: str
 
 
-def count_for(wanted: Wanted, variances: Floats, total: float) -> int:
-    if isinstance(wanted, int):
-        return wanted
-    enough = int(np.searchsorted(np.cumsum(variances), wanted * total, side="right")) + 1
-    return max(1, min(enough, int(np.count_nonzero(variances > 0))))
-
-
-def by_covariance(view: Shifted, wanted: Wanted) -> Found | None:
-    is_single = isinstance(view.rows, np.ndarray) and view.rows.dtype == np.float32
-    if is_single and view.units is None and not is_small(view):
-        rough = products.single_covariance(view)
+def by_covariance(view: ShiftedRows, wanted: Wanted) -> Solution | None:
+    is_float32 = isinstance(view.rows, np.ndarray) and view.rows.dtype == np.float32
+    if is_float32 and view.units is None and not is_small(view):
+        rough = _float32_covariance(view)
         found = rough and _by_eigenvalues(view, *rough, wanted, "covariance")
-        if found and _single_suffices(view, found):
+        if found and _float32_suffices(view, found):
             return found
-    return _by_eigenvalues(view, *products.covariance(view), wanted, "covariance")
+    return _by_eigenvalues(view, *_covariance(view), wanted, "covariance")
 
 
-def by_gram(view: Shifted, wanted: Wanted) -> Found | None:
-    return _by_eigenvalues(view, *products.gram(view), wanted, "gram")
+def by_gram(view: ShiftedRows, wanted: Wanted) -> Solution | None:
+    return _by_eigenvalues(view, *_gram(view), wanted, "gram")
 
 
-def by_krylov(view: Shifted, count: int, tolerance: float, seed: int) -> Found | None:
+def by_krylov(view: ShiftedRows, count: int, tolerance: float, seed: int) -> Solution | None:
     (n_rows, width), moments = view.shape, view.measure()
     wide = width > n_rows
 
     def times(vectors: Floats) -> Floats:
         return view.squared_times(vectors, moments.offset, wide) / (n_rows - 1)
 
-    by_vector = isinstance(view, SparseShifted) and moments.variances.any()
-    iterate = krylov.by_arpack if by_vector else krylov.leading_pairs
+    by_vector = isinstance(view, SparseShiftedRows) and moments.variances.any()
+    iterate = krylov.arpack if by_vector else krylov.block_lanczos
     values, vectors = iterate(times, min(view.shape), count, tolerance, seed)
     return _if_resolved(view, moments, values, vectors, wide, "randomized")
 
 
-def by_svd(view: Shifted, wanted: Wanted) -> Found:
+def by_svd(view: ShiftedRows, wanted: Wanted) -> Solution:
     """Reduce the rows to a triangle by QR, and take its SVD. Nothing is squared."""
     (n_rows, width), moments = view.shape, view.measure()
     wide, total = width > n_rows, float(moments.variances.sum())
     spreads, vectors = _singular_pairs(_triangle(view, moments, wide), moments)
-    spreads = spreads[: _most_rank(view, moments)] / np.sqrt(n_rows - 1)
+    spreads = spreads[: _max_rank(view, moments)] / np.sqrt(n_rows - 1)
     if wide:
         count = min(count_for(wanted, spreads**2, total), len(spreads))
         components = np.linalg.qr(view.combined_rows(vectors[:count], moments.offset).T)[0].T
     else:
         components = vectors[: len(spreads)]
     real = np.ones(len(spreads), bool)
-    real[: len(components)] = are_real(view, moments, components, spreads[: len(components)])
+    real[: len(components)] = exceed_rounding(view, moments, components, spreads[: len(components)])
     if wide and not real.all():
         real[len(components) :] = False
     variances = spreads[real] ** 2
     count = count_for(wanted, variances, total)
     components = components[real[: len(components)]][:count]
     rest = float(variances[count:].sum())
-    return Found(moments, _padded(variances[:count], count), components, rest, "svd")
+    return Solution(moments, _padded(variances[:count], count), components, rest, "svd")
+
+
+def count_for(wanted: Wanted, variances: Floats, total: float) -> int:
+    """How many components to keep."""
+    if isinstance(wanted, int):
+        return wanted
+    enough = int(np.searchsorted(np.cumsum(variances), wanted * total, side="right")) + 1
+    return max(1, min(enough, int(np.count_nonzero(variances > 0))))
+
+
+def is_small(view: ShiftedRows) -> bool:
+    short, long = sorted(view.shape)
+    return long * short * (short + READING_A_CELL) < SMALL_JOB
 
 
 def _by_eigenvalues(
-    view: Shifted, matrix: Floats, moments: Moments, wanted: Wanted, solver: str
-) -> Found | None:
+    view: ShiftedRows, matrix: Floats, moments: Moments, wanted: Wanted, solver: str
+) -> Solution | None:
     size, values = len(matrix), np.empty(0)
     few = isinstance(wanted, int) and size >= _WORTH_A_SUBSET and 0 < wanted <= size // 8
     if few:
@@ -116,10 +140,10 @@ def _by_eigenvalues(
 
 
 def _if_resolved(
-    view: Shifted, moments: Moments, values: Floats, vectors: Floats, wide: bool, solver: str
-) -> Found | None:
-    """Accept eigenpairs if each variance, and the rest, is clear of rounding or else null."""
-    small, rank = is_small(view), _most_rank(view, moments)
+    view: ShiftedRows, moments: Moments, values: Floats, vectors: Floats, wide: bool, solver: str
+) -> Solution | None:
+    """Accept eigenpairs if each variance, and the rest, is either well above rounding or null."""
+    small, rank = is_small(view), _max_rank(view, moments)
     scale = values.max(initial=0) + np.square(moments.offset).sum()
     least = scale * (_LEAST_RATIO_IF_SMALL if small else _LEAST_RATIO)
     clear = values[:rank][values[:rank] > least]
@@ -138,29 +162,31 @@ def _if_resolved(
         if small or not rest_is_null(view, moments, components):
             return None
         rest = 0.0
-    return Found(moments, _padded(clear, len(values)), components, rest, solver)
+    return Solution(moments, _padded(clear, len(values)), components, rest, solver)
 
 
-def _single_suffices(view: Shifted, found: Found) -> bool:
+def _float32_suffices(view: ShiftedRows, found: Solution) -> bool:
+    """Whether each variance, and the rest, is well above the rounding of float32 products."""
     squares = found.moments.variances + found.moments.offset**2
     mixed = mixed_spreads(squares, found.components) ** 2
-    complete = len(mixed) == _most_rank(view, found.moments)
-    return bool((found.variances[: len(mixed)] > _LEAST_SINGLE_RATIO * mixed).all()) and (
-        complete or found.rest > _LEAST_SINGLE_REST * squares.sum()
+    complete = len(mixed) == _max_rank(view, found.moments)
+    return bool((found.variances[: len(mixed)] > _LEAST_FLOAT32_RATIO * mixed).all()) and (
+        complete or found.rest > _LEAST_FLOAT32_REST * squares.sum()
     )
 
 
-def _triangle(view: Shifted, moments: Moments, wide: bool) -> Floats:
+def _triangle(view: ShiftedRows, moments: Moments, wide: bool) -> Floats:
+    """The R of a QR decomposition of the centered rows or their transpose, block by block."""
     size = min(view.shape)
-    slabs = view.slabs(moments.offset, False, size)
+    blocks = view.centered_blocks(moments.offset, False, size)
     if wide:
         # QR keeps the digits of small rows only if the large ones come first.
         order = np.argsort(-moments.variances, kind="stable")
-        groups = (order[span] for span in spans(len(order), size, size))
-        slabs = ((view.block(ALL, group) - moments.offset[group]).T for group in groups)
+        groups = (order[span] for span in block_slices(len(order), size, size))
+        blocks = ((view.block(ALL, group) - moments.offset[group]).T for group in groups)
     triangle = np.empty((0, size))
-    for slab in slabs:
-        triangle = linalg.qr(np.vstack([triangle, slab]), mode="raw", check_finite=False)[1]
+    for block in blocks:
+        triangle = linalg.qr(np.vstack([triangle, block]), mode="raw", check_finite=False)[1]
     return triangle
 
 
@@ -177,14 +203,69 @@ def _singular_pairs(triangle: Floats, moments: Moments) -> tuple[Floats, Floats]
     return np.where(values > _SVD_ROUNDING * values[0], values, 0), right
 
 
-def _most_rank(view: Shifted, moments: Moments) -> int:
+def _max_rank(view: ShiftedRows, moments: Moments) -> int:
     return min(view.shape[0] - 1, int(np.count_nonzero(moments.variances)))
-
-
-def is_small(view: Shifted) -> bool:
-    short, long = sorted(view.shape)
-    return long * short * (short + READING_A_CELL) < SMALL_JOB
 
 
 def _padded(variances: Floats, count: int) -> Floats:
     return np.pad(variances, (0, count - len(variances)))
+
+
+def _covariance(view: ShiftedRows) -> tuple[Floats, Moments]:
+    """The covariance matrix, as accurate as float64 allows."""
+    if isinstance(view.rows, np.ndarray) and view.rows.dtype == np.uint8 and view.units is None:
+        return _as_covariance(view, *_byte_products(view))
+    return _as_covariance(
+        view, *_sum_products(view.row_blocks(_SHORTEST_PRODUCT_BLOCK), view.shape[1])
+    )
+
+
+def _float32_covariance(view: ShiftedRows) -> tuple[Floats, Moments] | None:
+    """The covariance to 7 digits in half the time, or None if float32 cannot hold the products."""
+    products, sums = _float32_products(view.rows, view.shift, _FLOAT32_ROWS)
+    vanished = (products.diagonal() < view.shape[0] * _SMALLEST_FLOAT32_SQUARE) & (sums != 0)
+    if vanished.any() or not np.isfinite(products.diagonal()).all():
+        return None
+    return _as_covariance(view, products, sums)
+
+
+def _gram(view: ShiftedRows) -> tuple[Floats, Moments]:
+    """The rows' inner products, scaled to have the same eigenvalues as the covariance matrix."""
+    moments, n_rows = view.measure(), view.shape[0]
+    products, _ = _sum_products(
+        view.centered_blocks(moments.offset, True, _SHORTEST_PRODUCT_BLOCK // 4), n_rows
+    )
+    products /= n_rows - 1
+    return products, moments
+
+
+def _byte_products(view: ShiftedRows) -> tuple[Floats, Floats]:
+    n_rows, width = view.shape
+    products, sums = _float32_products(view.rows, np.full(width, _MIDDLE_BYTE), _EXACT_ROWS)
+    # These are whole numbers, so moving them to the view's shift is exact too.
+    move = _MIDDLE_BYTE - view.shift
+    moved = sums + n_rows * move
+    products += np.outer(moved, move) + np.outer(move, sums)
+    return products, moved
+
+
+def _float32_products(rows: NDArray[Any], shift: Floats, step: int) -> tuple[Floats, Floats]:
+    blocks = differences(rows, shift.astype(np.float32), step)
+    return _sum_products((block for _, block in blocks), rows.shape[1])
+
+
+def _sum_products(blocks: Iterable[NDArray[Any]], width: int) -> tuple[Floats, Floats]:
+    """Sum the columns and their products: in a block's own type, and across blocks in float64."""
+    products, sums, part = np.zeros((width, width)), np.zeros(width), None
+    for block in blocks:
+        part = np.matmul(block.T, block, out=part)
+        products += part
+        sums += np.ones(len(block), block.dtype) @ block
+    return products, sums
+
+
+def _as_covariance(view: ShiftedRows, products: Floats, sums: Floats) -> tuple[Floats, Moments]:
+    moments = view.moments(sums, products.diagonal())
+    products -= np.outer(sums, moments.offset)
+    products /= view.shape[0] - 1
+    return products, moments

@@ -15,8 +15,8 @@ from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.learning.pca import krylov, routes
-from vicinal.learning.pca.centering import OutOfRange, Shifted, shifted
-from vicinal.learning.pca.routes import Found, Wanted
+from vicinal.learning.pca.centering import OutOfRange, ShiftedRows, shifted
+from vicinal.learning.pca.routes import Solution, Wanted
 
 SOLVERS = ("auto", "covariance", "gram", "svd", "randomized")
 TOLERANCE = 1e-3
@@ -30,23 +30,12 @@ _EIGENVALUES_PER_CUBE = 8
 _USUAL_PASSES = 12
 
 
-class Axes(NamedTuple):
-    """The leading principal axes, as orthonormal rows, and the variance (ddof=1) along each.
-
-    A variance is exactly 0 where rounding alone could explain it. `solver` is the route taken.
-    """
-
-    mean: Floats
-    components: Floats
-    variances: Floats
-    total_variance: float
-    solver: str
-
-
 class Decomposition(NamedTuple):
-    """Axes with standard deviations, which stay in range where variances overflow or vanish.
+    """The leading principal axes of (rows - mean) / scales, as orthonormal rows.
 
-    They describe (rows - mean) / scales. `rest_spread` is that of all the axes left out.
+    A spread is a standard deviation (ddof=1), which stays in range where a variance overflows or
+    vanishes. It is exactly 0 where rounding alone could explain it. `rest_spread` is that of all
+    the axes left out, and `solver` is the route taken.
     """
 
     mean: Floats
@@ -56,6 +45,11 @@ class Decomposition(NamedTuple):
     rest_spread: float
     total_spread: float
     solver: str
+
+    @property
+    def variances(self) -> Floats:
+        with np.errstate(over="ignore", under="ignore"):
+            return self.spreads**2
 
     @property
     def shares(self) -> Floats:
@@ -70,40 +64,6 @@ class Decomposition(NamedTuple):
         )
 
 
-def principal_axes(
-    rows: Any, count: int, *, solver: str = "auto", tolerance: float = TOLERANCE, seed: int = 0
-) -> Axes:
-    """Find the `count` directions along which the rows vary most.
-
-    Parameters
-    ----------
-    rows : array of shape (n, p)
-        Of any real type. It is read in blocks, so a memory map is never copied whole.
-    count : int
-        At most min(n, p).
-    solver : {"auto", "covariance", "gram", "svd", "randomized"}
-        The route to try first.
-    tolerance, seed
-        For the randomized solver: the relative error in each variance, and where it starts.
-
-    Returns
-    -------
-    Axes
-        Each axis has its largest loading positive, or the first of several equal ones. The
-        variance of values beyond 1e154 or below 1e-162 is not a float64: `decompose` has its root.
-
-    Examples
-    --------
-    >>> axes = principal_axes(np.array([[0, 0], [3, 4], [6, 8]]), 2)
-    >>> axes.components[0].round(6), axes.variances.round(6)
-    (array([0.6, 0.8]), array([25.,  0.]))
-    """
-    found = decompose(rows, count, solver=solver, tolerance=tolerance, seed=seed)
-    with np.errstate(over="ignore", under="ignore"):
-        variances, total = found.spreads**2, float(np.square(found.total_spread))
-    return Axes(found.mean, found.components, variances, total, found.solver)
-
-
 def decompose(
     rows: Any,
     wanted: Wanted,
@@ -113,7 +73,32 @@ def decompose(
     tolerance: float = TOLERANCE,
     seed: int = 0,
 ) -> Decomposition:
-    """As `principal_axes`, for a count or a share of the variance, and for sparse rows too."""
+    """Find the directions along which the rows vary most.
+
+    Parameters
+    ----------
+    rows : array or sparse matrix of shape (n, p)
+        Of any real type. It is read in blocks, so a memory map is never copied whole.
+    wanted : int or float
+        A number of axes, at most min(n, p), or the share of the variance that they must exceed.
+    standardize : bool
+        Whether to divide each column by its standard deviation first.
+    solver : {"auto", "covariance", "gram", "svd", "randomized"}
+        The route to try first.
+    tolerance, seed
+        For the randomized solver: the relative error in each variance, and where it starts.
+
+    Returns
+    -------
+    Decomposition
+        Each axis has its largest loading positive, or the first of several equal ones.
+
+    Examples
+    --------
+    >>> axes = decompose(np.array([[0, 0], [3, 4], [6, 8]]), 2)
+    >>> axes.components[0].round(6), axes.variances.round(6)
+    (array([0.6, 0.8]), array([25.,  0.]))
+    """
     view = shifted(rows)
     wanted = _checked(wanted, view.shape)
     if solver not in SOLVERS:
@@ -142,6 +127,9 @@ def decompose(
     )
 
 
+principal_axes = decompose
+
+
 def _checked(wanted: Any, shape: tuple[int, int]) -> Wanted:
     if isinstance(wanted, Integral) and 0 <= int(wanted) <= min(shape):
         return int(wanted)
@@ -153,7 +141,7 @@ def _checked(wanted: Any, shape: tuple[int, int]) -> Wanted:
     )
 
 
-def _solve(view: Shifted, wanted: Wanted, solver: str, tolerance: float, seed: int) -> Found:
+def _solve(view: ShiftedRows, wanted: Wanted, solver: str, tolerance: float, seed: int) -> Solution:
     count = wanted if isinstance(wanted, int) else _FIRST_GUESS
     while _should_iterate(view, count, solver):
         found = routes.by_krylov(view, count, tolerance, seed)
@@ -171,7 +159,7 @@ def _solve(view: Shifted, wanted: Wanted, solver: str, tolerance: float, seed: i
     return _solve_exactly(view, wanted, solver)
 
 
-def _solve_exactly(view: Shifted, wanted: Wanted, solver: str) -> Found:
+def _solve_exactly(view: ShiftedRows, wanted: Wanted, solver: str) -> Solution:
     n_rows, width = view.shape
     if min(view.shape) > MOST_EXACT_SIDE:
         raise InputError(
@@ -187,7 +175,8 @@ def _solve_exactly(view: Shifted, wanted: Wanted, solver: str) -> Found:
     return found or routes.by_svd(view, wanted)
 
 
-def _should_iterate(view: Shifted, count: int, solver: str) -> bool:
+def _should_iterate(view: ShiftedRows, count: int, solver: str) -> bool:
+    """Whether to try the randomized route, by a count of each route's multiplications."""
     short, long = sorted(view.shape)
     if solver not in ("auto", "randomized") or not krylov.has_room(short, count):
         return False
