@@ -1,5 +1,9 @@
 import doctest
+import pkgutil
 import re
+import subprocess
+import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -9,6 +13,11 @@ from vicinal import experiments, theory
 
 GUIDE = Path(__file__).parents[1] / "docs" / "theory.md"
 COMMANDS = re.findall(r"^\$ vicinal (.*)", GUIDE.read_text(encoding="utf-8"), re.MULTILINE)
+MODULES = [
+    import_module(each.name)
+    for package in (theory, experiments)
+    for each in pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
+]
 
 
 @pytest.fixture(autouse=True)
@@ -19,6 +28,29 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 def test_the_python_examples_give_what_they_show():
     result = doctest.testfile(str(GUIDE), module_relative=False, encoding="utf-8")
     assert result.attempted > 25 and not result.failed
+
+
+@pytest.mark.parametrize(
+    "module",
+    [each for each in MODULES if ">>>" in Path(each.__file__).read_text(encoding="utf-8")],
+    ids=lambda module: module.__name__,
+)
+def test_the_docstring_examples_run(module):
+    failed, attempted = doctest.testmod(module)
+    assert attempted > failed == 0
+
+
+def test_a_calculator_loads_no_slow_library():
+    code = """
+import contextlib, sys
+from vicinal.cli import main
+for command in ("hoeffding", "vc", "holdout", "sauer", "cover-hart", "one-nn-bound"):
+    with contextlib.suppress(SystemExit):
+        main(["theory", command])
+print("Loaded:", *{"matplotlib", "numba", "sklearn"} & set(sys.modules))
+"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert result.stdout.endswith("Loaded:\n") and not result.stderr
 
 
 def test_the_table_of_names_lists_what_exists():

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
     from vicinal.estimators.tuned import KNeighborsClassifierCV as KNeighborsClassifierCV
     from vicinal.estimators.tuned import KNeighborsRegressorCV as KNeighborsRegressorCV
     from vicinal.estimators.unsupervised import NearestNeighbors as NearestNeighbors
-    from vicinal.experiments.shown import describe as describe
-    from vicinal.experiments.shown import plot as plot
+    from vicinal.experiments.display import describe as describe
+    from vicinal.experiments.display import plot as plot
     from vicinal.model.guarantee.records import Evaluation as Evaluation
     from vicinal.model.guarantee.records import Guarantee as Guarantee
     from vicinal.search.approximate.recall import RecallBound as RecallBound
@@ -44,12 +44,12 @@ _HOMES = {
     "PCA": "estimators.pca.estimator",
     "RecallBound": "search.approximate.recall",
     "Report": "api.report",
-    "describe": "experiments.shown",
+    "describe": "experiments.display",
     "diagnose": "api.report",
     "fit": "api",
     "kneighbors_graph": "estimators.transformer",
     "load": "api",
-    "plot": "experiments.shown",
+    "plot": "experiments.display",
     "read_pictures": "data.pictures.decoding",
 }
 __all__ = list(_HOMES)

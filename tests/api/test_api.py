@@ -7,7 +7,7 @@ from tables import rewrite, shop_rows, with_cell, write
 
 import vicinal
 from vicinal import InputError, api
-from vicinal.theory import holdout
+from vicinal.theory.bounds import holdout
 
 X = np.random.default_rng(0).normal(size=(100, 2))
 RIGHT = X[:, 0] > 0

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from commands import run_vicinal
 
-from vicinal import experiments, theory
+from vicinal import describe, experiments, theory
 from vicinal.cli.theory import nearest
-from vicinal.experiments.shown import describe, measured
-from vicinal.experiments.trials import Measured
+from vicinal.experiments.nearest import trials
+from vicinal.experiments.nearest.trials import Measured
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_huge_counts_survive_in_text_and_json(run):
 
 
 def test_an_estimate_shows_no_digits_past_its_error():
-    cells = measured.estimates(Measured(np.array([0.12345, 123.4, 1]), np.array([0.012, 25, 0])))
+    cells = trials.estimates(Measured(np.array([0.12345, 123.4, 1]), np.array([0.012, 25, 0])))
     assert cells == ["0.123 ± 0.012", "123 ± 25", "1 ± 0"]
 
 

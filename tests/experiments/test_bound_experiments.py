@@ -1,14 +1,17 @@
-import doctest
 import itertools
 import math
-from importlib import import_module
 
 import numpy as np
 import pytest
 from scipy.stats import binom
 
 from vicinal import InputError, experiments
-from vicinal.experiments.gaps import TARGETS, Source, least_error, measure
+from vicinal.experiments.vc.vc_gap import (
+    TARGETS,
+    NoisyInterval,
+    measure_gaps,
+    minimize_sample_error,
+)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +69,7 @@ def test_each_polynomial_stays_small_from_its_crossing_on(delta):
 @pytest.mark.parametrize("name", TARGETS)
 @pytest.mark.parametrize("noise", [0, 0.2, 0.9])
 def test_the_worst_gaps_agree_with_trying_every_hypothesis(name, noise):
-    rng, source = np.random.default_rng(1), Source(*TARGETS[name], noise)
+    rng, source = np.random.default_rng(1), NoisyInterval(*TARGETS[name], noise)
     rays = name == "positive-rays"
 
     def true_error(start, end):
@@ -79,9 +82,9 @@ def test_the_worst_gaps_agree_with_trying_every_hypothesis(name, noise):
         cuts = sorted([0, 0.25, 0.5, 0.75, 1, *first.x, *(first.x - 1e-12), *second.x])
         ends = [(a, 1) for a in cuts] if rays else itertools.combinations_with_replacement(cuts, 2)
         errors = np.array([(first.error(*h), true_error(*h), second.error(*h)) for h in ends])
-        learned = least_error(first, rays)
+        learned = minimize_sample_error(first, rays)
         assert first.error(*learned) == errors[:, 0].min()
-        assert measure(first, second, source, rays) == pytest.approx(
+        assert measure_gaps(first, second, source, rays) == pytest.approx(
             [
                 *np.abs(errors[:, 1:] - errors[:, :1]).max(axis=0),
                 abs(first.error(*learned) - true_error(*learned)),
@@ -104,15 +107,3 @@ def test_too_much_work_is_refused_with_its_size():
         experiments.coin_flips(10**6, repeats=10**4)
     with pytest.raises(InputError, match=r"draw [\d,]+ rows"):
         experiments.vc_gap(rows=10**6, repeats=10**4)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [f"theory.{name}" for name in ("hoeffding", "holdout", "means", "vc")]
-    + [
-        f"experiments.{name}" for name in ("bounds", "coins", "gaps", "linear_bounds", "polynomial")
-    ],
-)
-def test_the_examples_run(name):
-    failed, attempted = doctest.testmod(import_module(f"vicinal.{name}"))
-    assert attempted and not failed

@@ -7,7 +7,8 @@ from scipy.stats import binom
 
 import vicinal
 from vicinal import InputError, theory
-from vicinal.experiments import linear_model, vc_model
+from vicinal.experiments import vc_model
+from vicinal.experiments.vc import linear_model
 
 
 def table(n=400, seed=0):
@@ -70,7 +71,7 @@ def test_both_bounds_cover_the_true_error(models):
         x = rng.random((1500, 1))
         result = vc_model(x, (x[:, 0] > 0.5) != (rng.random(1500) < 0.2), confidence=0.8, seed=seed)
         model = models[-1]
-        size, mean, spread = (each[0] for each in model.scaling)
+        size, mean, spread = (each[0] for each in model.standardizer)
         cut = size * (mean - spread * model.intercept / model.weights[0])
         truth = 0.2 + 0.6 * abs(cut - 0.5)
         failures += truth > result.vc_bound, truth > result.holdout.guarantee.bound

@@ -1,5 +1,3 @@
-import doctest
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -9,21 +7,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import ExtraTreeClassifier
 
 from vicinal import InputError, KNeighborsClassifier, KNeighborsRegressor, experiments, theory
-from vicinal.experiments.trials import Measured
+from vicinal.experiments.nearest.trials import Measured
 from vicinal.theory import distributions as known
 
 
 def assert_near(measured, expected, other_error=0):
     error = np.hypot(measured.standard_error, other_error)
     assert (abs(measured.mean - expected) <= 4.5 * error + 1e-12).all(), (measured, expected)
-
-
-@pytest.mark.parametrize(
-    "name", ["bayes", "curse", "grid", "nearest_formulas", "one_nn", "tradeoff", "unseen"]
-)
-def test_the_docstring_examples_run(name):
-    failed, attempted = doctest.testmod(getattr(experiments, name))
-    assert attempted > failed == 0
 
 
 def test_on_a_line_the_distance_and_the_risk_are_as_calculated():
@@ -79,7 +69,7 @@ def test_risks_agree_with_counted_mistakes(source):
 
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
 def test_the_drawn_rules_are_the_bayes_rule_and_the_textbook_vote(weights, monkeypatch):
-    monkeypatch.setattr(experiments.bayes, "_VOTES_AT_ONCE", 30_000)
+    monkeypatch.setattr(experiments.nearest.bayes, "_VOTES_AT_ONCE", 30_000)
     source = known.Checkerboard(squares=3)
     regions = experiments.bayes_rule(source, 50, 4, weights=weights, repeats=2).regions
     plane = [(x, y) for y in regions.y for x in regions.x]

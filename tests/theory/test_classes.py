@@ -20,7 +20,7 @@ from vicinal.theory import (
     Rays,
     Rectangles,
 )
-from vicinal.theory.classes import separation
+from vicinal.theory.classes import half_spaces
 
 REFERENCE = Path(__file__).with_name("reference_values.json")
 CLASSES = [PositiveRays(), Rays(), Intervals(), Rectangles(), ConvexSets(), HalfSpaces(2)]
@@ -70,7 +70,7 @@ def test_degenerate_points_against_the_definition(hypotheses):
 
 @pytest.mark.parametrize("dimension", [2, 3, 4, 5])
 def test_half_spaces_agree_with_the_exact_simplex_method(dimension, monkeypatch):
-    monkeypatch.setattr(separation, "_rounded_wide_margin", lambda *_: [])
+    monkeypatch.setattr(half_spaces, "_rounded_wide_margin", lambda *_: [])
     rng = np.random.default_rng(dimension)
     for nudge in (0, Fraction(1, 10**40)):
         points = rng.integers(2, size=(8, dimension)).astype(object)

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import gammaln, logsumexp
 
 from vicinal import InputError, theory
-from vicinal.theory import counting
+from vicinal.theory.classes import counting
 
 REFERENCE = Path(__file__).with_name("reference_values.json")
 

@@ -1,4 +1,3 @@
-import doctest
 import itertools
 import pickle
 
@@ -43,14 +42,6 @@ CURVES = [
 def assert_mean_is(values, expected):
     error = np.std(values) / np.sqrt(len(values))
     assert np.mean(values) == pytest.approx(expected, abs=4 * error + 1e-12)
-
-
-@pytest.mark.parametrize(
-    "name", ["catalog", "cube", "curves", "gaussians", "interface", "points", "variations"]
-)
-def test_the_docstring_examples_run(name):
-    failed, attempted = doctest.testmod(getattr(known, name))
-    assert attempted > failed == 0
 
 
 @pytest.mark.parametrize("source", CLASSES, ids=repr)

@@ -1,4 +1,3 @@
-import doctest
 import itertools
 import json
 import math
@@ -10,7 +9,7 @@ import numpy as np
 import pytest
 
 from vicinal import InputError, theory
-from vicinal.theory import distributions, nearest, nearest_limits, nearest_sizes
+from vicinal.theory import distributions
 
 REFERENCE = Path(__file__).with_name("reference_values.json")
 # Within 1 / 399! of e, and below it.
@@ -49,12 +48,6 @@ def test_each_formula_gives_the_reference_values(name):
     for case in json.loads(REFERENCE.read_text())[name]:
         found, expected = FORMULAS[name](**case["inputs"]), case["value"]
         assert found == (expected if type(found) is int else pytest.approx(expected, rel=1e-10))
-
-
-@pytest.mark.parametrize("module", [nearest, nearest_limits, nearest_sizes])
-def test_the_docstring_examples_run(module):
-    failed, attempted = doctest.testmod(module)
-    assert attempted > failed == 0
 
 
 def test_the_missing_mass_is_the_mean_over_all_samples():

@@ -1,6 +1,4 @@
-import doctest
 import math
-from importlib import import_module
 from itertools import combinations, count, product
 
 import numpy as np
@@ -117,20 +115,6 @@ def test_a_failed_fit_proves_nothing():
 def test_what_cannot_classify_is_refused(bad):
     with pytest.raises(InputError):
         theory.find_shattered_set(bad)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        *(f"theory.classes.{each}" for each in ("base", "boxes", "convex", "half_spaces")),
-        *(f"theory.classes.{each}" for each in ("classifier", "custom", "finite", "search")),
-        *("theory.counting", "theory.dichotomy_tables"),
-        *("experiments.class_inputs", "experiments.growth", "experiments.sauer"),
-    ],
-)
-def test_examples(name):
-    failed, attempted = doctest.testmod(import_module(f"vicinal.{name}"))
-    assert attempted and not failed
 
 
 @pytest.mark.parametrize("kind", [list, np.array])

@@ -11,8 +11,6 @@ import numpy as np
 from vicinal.base.errors import InputError
 
 MOST_ROWS = 10**18
-MOST_POINTS = 10**300
-MOST_DIMENSION = 10**9
 
 
 def whole(name: str, value: object, fewest: int = 1, most: float = MOST_ROWS) -> int:
@@ -24,23 +22,6 @@ def whole(name: str, value: object, fewest: int = 1, most: float = MOST_ROWS) ->
         if plain > most:
             raise _refusal(name, f"be a whole number from {fewest} to {_shown(most)}", plain)
     raise _refusal(name, f"be a whole number from {fewest} up", plain)
-
-
-def checked_points(n: object, fewest: int = 0) -> int:
-    return whole("n", n, fewest, MOST_POINTS)
-
-
-def checked_break_point(k: object) -> int:
-    return whole("break_point", k, 1, MOST_POINTS)
-
-
-def checked_dimension(dimension: object) -> int:
-    return whole("dimension", dimension, most=MOST_DIMENSION)
-
-
-def checked_rows(n: object, fewest: int = 1) -> int:
-    """There is no most, because the 1-NN theorems themselves ask for astronomically many."""
-    return whole("n", n, fewest, math.inf)
 
 
 def checked_seed(seed: object) -> int:

@@ -1,20 +1,26 @@
-"""Experiments on learning theory. Each gives a plain record, which `vicinal.plot` draws."""
+"""Experiments on learning theory. Each gives a plain record, for `vicinal.describe` and `plot`.
 
-from vicinal.experiments.bayes import bayes_rule
-from vicinal.experiments.bounds import solve_hoeffding, solve_holdout, solve_vc
-from vicinal.experiments.class_inputs import read_finite_class
-from vicinal.experiments.coins import coin_flips
-from vicinal.experiments.curse import curse_of_dimensionality
-from vicinal.experiments.gaps import vc_gap
-from vicinal.experiments.grid import hard_grid
-from vicinal.experiments.growth import growth_curves
-from vicinal.experiments.linear_bounds import vc_model
-from vicinal.experiments.nearest_formulas import cover_hart, one_nn_bounds
-from vicinal.experiments.one_nn import one_nn_convergence
-from vicinal.experiments.polynomial import polynomial_decay
-from vicinal.experiments.sauer import sauer_counts
-from vicinal.experiments.tradeoff import bias_variance
-from vicinal.experiments.unseen import missing_mass
+An experiment is one file: its record, the function that runs it, its text and its plot. Importing
+it here registers the last two with `display`. matplotlib, the search and scikit-learn are imported
+inside the functions that use them, so that a calculator starts quickly.
+"""
+
+from vicinal.experiments.nearest.bayes import bayes_rule
+from vicinal.experiments.nearest.bias_variance import bias_variance
+from vicinal.experiments.nearest.calculators import cover_hart, one_nn_bounds
+from vicinal.experiments.nearest.curse import curse_of_dimensionality
+from vicinal.experiments.nearest.grid import hard_grid
+from vicinal.experiments.nearest.missing_mass import missing_mass
+from vicinal.experiments.nearest.one_nn import one_nn_convergence
+from vicinal.experiments.vc import dichotomies  # noqa: F401 (it displays the records of `theory`)
+from vicinal.experiments.vc.calculators import solve_hoeffding, solve_holdout, solve_vc
+from vicinal.experiments.vc.coins import coin_flips
+from vicinal.experiments.vc.growth import growth_curves
+from vicinal.experiments.vc.inputs import read_finite_class
+from vicinal.experiments.vc.polynomial import polynomial_decay
+from vicinal.experiments.vc.sauer import sauer_counts
+from vicinal.experiments.vc.vc_gap import vc_gap
+from vicinal.experiments.vc.vc_model import vc_model
 
 __all__ = [
     "bayes_rule",

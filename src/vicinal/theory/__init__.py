@@ -1,24 +1,14 @@
-"""Pure mathematics: bounds that know nothing of data or models."""
+"""Pure mathematics: bounds, hypothesis classes and distributions. It knows no data or model."""
 
 from vicinal.theory import distributions
-from vicinal.theory.classes.base import HypothesisClass
-from vicinal.theory.classes.boxes import Intervals, PositiveRays, Rays, Rectangles
-from vicinal.theory.classes.classifier import ClassifierClass
-from vicinal.theory.classes.convex import ConvexSets
-from vicinal.theory.classes.custom import CustomClass
-from vicinal.theory.classes.finite import FiniteClass
-from vicinal.theory.classes.half_spaces import HalfSpaces
-from vicinal.theory.classes.results import Dichotomies, Dichotomy, Hypothesis, Shattering
-from vicinal.theory.classes.search import ShatteredSet, find_shattered_set
-from vicinal.theory.counting import (
-    log_polynomial_bounds,
-    log_sauer_bound,
-    sauer_bound,
-    sauer_recursion,
+from vicinal.theory.bounds.hoeffding import (
+    balanced_error_upper,
+    hoeffding_epsilon,
+    hoeffding_probability,
+    hoeffding_sample_size,
+    hoeffding_upper,
 )
-from vicinal.theory.dichotomy_tables import sauer_dichotomies, split_by_last_point
-from vicinal.theory.hoeffding import hoeffding_epsilon, hoeffding_probability, hoeffding_sample_size
-from vicinal.theory.holdout import (
+from vicinal.theory.bounds.holdout import (
     clopper_pearson_lower,
     clopper_pearson_probability,
     clopper_pearson_sample_size,
@@ -26,35 +16,51 @@ from vicinal.theory.holdout import (
     tolerance_rank,
     tolerance_sample_size,
 )
-from vicinal.theory.means import (
-    balanced_error_upper,
-    hoeffding_upper,
+from vicinal.theory.bounds.kl import (
     kl_probability,
     kl_sample_size,
     kl_upper,
+    sequential_sample_size,
+    sequential_tolerance_bound,
 )
-from vicinal.theory.nearest import (
+from vicinal.theory.bounds.nearest import (
+    cover_hart_lower,
+    cover_hart_upper,
+    knn_limit,
     label_disagreement,
+    label_noise_bayes_error,
     missing_mass,
     missing_mass_bound,
     nn_distance_bound,
     one_nn_risk_bound,
     one_nn_risk_given_distance,
 )
-from vicinal.theory.nearest_limits import (
-    cover_hart_lower,
-    cover_hart_upper,
-    knn_limit,
-    label_noise_bayes_error,
-)
-from vicinal.theory.nearest_sizes import (
+from vicinal.theory.bounds.nearest_sizes import (
     curse_risk_floor,
     curse_sample_threshold,
     one_nn_log10_sample_size,
     one_nn_sample_size,
 )
-from vicinal.theory.sequential import sequential_sample_size, sequential_tolerance_bound
-from vicinal.theory.vc import vc_epsilon, vc_probability, vc_sample_size
+from vicinal.theory.bounds.vc import vc_epsilon, vc_probability, vc_sample_size
+from vicinal.theory.classes.base import (
+    Dichotomies,
+    Dichotomy,
+    Hypothesis,
+    HypothesisClass,
+    Shattering,
+)
+from vicinal.theory.classes.boxes import Intervals, PositiveRays, Rays, Rectangles
+from vicinal.theory.classes.convex import ConvexSets
+from vicinal.theory.classes.counting import (
+    log_polynomial_bounds,
+    log_sauer_bound,
+    sauer_bound,
+    sauer_recursion,
+)
+from vicinal.theory.classes.custom import ClassifierClass, CustomClass
+from vicinal.theory.classes.finite import FiniteClass, sauer_dichotomies, split_by_last_point
+from vicinal.theory.classes.half_spaces import HalfSpaces
+from vicinal.theory.classes.search import ShatteredSet, find_shattered_set
 
 __all__ = [
     "ClassifierClass",

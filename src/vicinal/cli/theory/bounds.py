@@ -1,34 +1,55 @@
-"""vicinal theory hoeffding, vc and holdout: give two quantities, and get the third."""
+# ruff: noqa: B008 (an option group's default is a frozen record)
+"""vicinal theory: the generalization bounds, and the experiments that test them."""
 
-from typing import Annotated, Literal
+from dataclasses import astuple, dataclass
+from pathlib import Path
+from typing import Annotated, Literal, Unpack
 
 import typer
 
 from vicinal.base.errors import InputError
 from vicinal.cli import options
 from vicinal.cli.theory.classes import CLASS_NAMES
-from vicinal.cli.theory.count_options import count_option, rows_option
-from vicinal.cli.theory.showing import show
+from vicinal.cli.theory.common import (
+    PlotOutput,
+    Repeats,
+    Seed,
+    TextOutput,
+    command,
+    count_option,
+    rows_option,
+)
+from vicinal.data.options import FileOptions
 
-Rows = Annotated[int | None, rows_option("The number of rows. [default: 1000, or solved for]")]
-Epsilon = Annotated[
-    float | None, typer.Option(metavar="E", help="The margin. [default: solved for]")
-]
-Delta = Annotated[
-    float | None,
-    typer.Option(metavar="P", help="The chance of a wider gap. [default: 0.05, or solved for]"),
-]
+app = typer.Typer()
+
+Delta = Annotated[float, typer.Option(metavar="P", help="The chance of a wider gap.")]
 
 
+@dataclass(frozen=True)
+class Quantities:
+    """The three quantities of a bound. A calculator solves for the one that is left out."""
+
+    rows: Annotated[
+        int | None, rows_option("The number of rows. [default: 1000, or solved for]")
+    ] = None
+    epsilon: Annotated[
+        float | None, typer.Option(metavar="E", help="The margin. [default: solved for]")
+    ] = None
+    delta: Annotated[
+        float | None,
+        typer.Option(metavar="P", help="The chance of a wider gap. [default: 0.05, or solved for]"),
+    ] = None
+
+
+@command(app)
 def hoeffding(
-    rows: Rows = None,
-    epsilon: Epsilon = None,
-    delta: Delta = None,
+    given: Quantities = Quantities(),
     hypotheses: Annotated[int, count_option("How many the bound covers.")] = 1,
     sides: Annotated[
         int, typer.Option(metavar="1|2", help="With 1, only a sample error that is too low counts.")
     ] = 2,
-    as_json: options.Json = False,
+    output: TextOutput = TextOutput(),
 ) -> None:
     """Solve Hoeffding's inequality, for one hypothesis or many.
 
@@ -37,16 +58,34 @@ def hoeffding(
     """
     from vicinal.experiments import solve_hoeffding
 
-    show(lambda: solve_hoeffding(rows, epsilon, delta, hypotheses=hypotheses, sides=sides), as_json)
+    output.show(lambda: solve_hoeffding(*astuple(given), hypotheses=hypotheses, sides=sides))
 
 
+@command(app)
+def coins(
+    coins: Annotated[int, count_option("The number of coins, or hypotheses.")] = 1000,
+    rows: Annotated[int, rows_option("The flips of each coin.")] = 100,
+    repeats: Repeats = 2000,
+    delta: Delta = 0.05,
+    seed: Seed = 0,
+    output: PlotOutput = PlotOutput(Path("coins.png")),
+) -> None:
+    """Flip coins to see when Hoeffding's inequality applies.
+
+    It holds for a coin that was chosen before the flips. For the coin with the fewest heads, as
+    for a learned hypothesis, it fails unless a union bound pays for the choice.
+    """
+    from vicinal.experiments import coin_flips
+
+    output.show(lambda: coin_flips(coins, rows, repeats=repeats, delta=delta, seed=seed))
+
+
+@command(app)
 def vc(
     hypothesis_class: Annotated[
         str | None, typer.Argument(metavar="[CLASS]", help=f"{CLASS_NAMES}.")
     ] = None,
-    rows: Rows = None,
-    epsilon: Epsilon = None,
-    delta: Delta = None,
+    given: Quantities = Quantities(),
     vc_dimension: Annotated[
         int | None, count_option("In place of a class. [default: 3]", least=0)
     ] = None,
@@ -60,7 +99,7 @@ def vc(
             "[default: a class's own, or else sauer]"
         ),
     ] = None,
-    as_json: options.Json = False,
+    output: TextOutput = TextOutput(),
 ) -> None:
     """Solve the VC inequality, for a class or a VC dimension.
 
@@ -69,7 +108,7 @@ def vc(
     the third.
     """
     from vicinal.experiments import solve_vc
-    from vicinal.experiments.class_inputs import named_class
+    from vicinal.experiments.vc.inputs import named_class
 
     if hypothesis_class is not None and vc_dimension is not None:
         raise InputError("A class has its own VC dimension. Give CLASS or --vc-dimension.")
@@ -80,13 +119,57 @@ def vc(
             "give --vc-dimension."
         )
     source = family if family is not None else 3 if vc_dimension is None else vc_dimension
-    show(lambda: solve_vc(source, rows, epsilon, delta, growth=growth), as_json)
+    output.show(lambda: solve_vc(source, *astuple(given), growth=growth))
 
 
+@command(app)
+def polynomial(
+    degree: Annotated[
+        list[int] | None,
+        typer.Option(metavar="D", help="Draw this d. Repeatable. [default: 5, 10, ..., 30]"),
+    ] = None,
+    delta: Annotated[float, typer.Option(metavar="P", help="What counts as small.")] = 0.05,
+    output: PlotOutput = PlotOutput(Path("polynomial.png")),
+) -> None:
+    """Plot N^d exp(-N), the shape of the VC bound.
+
+    A higher VC dimension d raises the peak and delays the fall, but the exponential always wins.
+    """
+    from vicinal.experiments import polynomial_decay
+
+    output.show(lambda: polynomial_decay(degree or range(5, 31, 5), delta=delta))
+
+
+@command(app)
+def vc_gap(
+    hypothesis_class: Annotated[
+        Literal["intervals", "positive-rays"],
+        typer.Argument(metavar="CLASS", help="One whose worst gap can be computed exactly."),
+    ] = "intervals",
+    rows: Annotated[int, rows_option("The largest sample size.")] = 10_000,
+    noise: Annotated[float, typer.Option(metavar="P", help="The chance of a flipped label.")] = 0.1,
+    repeats: Repeats = 200,
+    delta: Delta = 0.05,
+    seed: Seed = 0,
+    output: PlotOutput = PlotOutput(Path("vc-gap.png")),
+) -> None:
+    """Plot the VC margin beside the gaps that really occur.
+
+    The gap from the sample error is measured to the true error and to a second sample, which the
+    proof puts in its place: for the worst hypothesis in the class, and for the learned one.
+    """
+    from vicinal import experiments
+
+    output.show(
+        lambda: experiments.vc_gap(
+            hypothesis_class, rows, noise=noise, repeats=repeats, delta=delta, seed=seed
+        )
+    )
+
+
+@command(app)
 def holdout(
-    rows: Rows = None,
-    epsilon: Epsilon = None,
-    delta: Delta = None,
+    given: Quantities = Quantities(),
     errors: Annotated[int | None, count_option("The mistakes on those rows.", least=0)] = None,
     error_rate: Annotated[
         float | None, typer.Option(metavar="Q", help="Or their share. [default: 0.1]")
@@ -95,7 +178,7 @@ def holdout(
         Literal["clopper-pearson", "kl"],
         typer.Option(help="KL is looser, but holds for the mean of any loss between 0 and 1."),
     ] = "clopper-pearson",
-    as_json: options.Json = False,
+    output: TextOutput = TextOutput(),
 ) -> None:
     """Solve the bound that a test gives a frozen model.
 
@@ -104,9 +187,50 @@ def holdout(
     """
     from vicinal.experiments import solve_holdout
 
-    show(
-        lambda: solve_holdout(
-            rows, epsilon, delta, errors=errors, error_rate=error_rate, method=method
-        ),
-        as_json,
+    output.show(
+        lambda: solve_holdout(*astuple(given), errors=errors, error_rate=error_rate, method=method)
+    )
+
+
+@command(app)
+@options.with_file_options()
+def vc_model(
+    data: Annotated[
+        Path, typer.Argument(metavar="DATA", help="A table or an array, with two classes.")
+    ],
+    target: options.Target = None,
+    labels: options.Labels = None,
+    drop: options.Drop = None,
+    kinds: options.Kinds = None,
+    group: options.Group = None,
+    time: options.Time = None,
+    split: options.Split = None,
+    confidence: Annotated[
+        float, typer.Option(metavar="P", help="The least chance that each bound is true.")
+    ] = 0.95,
+    seed: Seed = 0,
+    output: PlotOutput = PlotOutput(Path("vc-model.png")),
+    **file_options: Unpack[FileOptions],
+) -> None:
+    """Set a linear classifier's VC bound beside its test's.
+
+    The VC bound needs no test rows, but pays for every hypothesis that might have been learned.
+    The hold-out bound pays for one. DATA is read and split as by vicinal fit.
+    """
+    from vicinal import experiments
+
+    output.show(
+        lambda: experiments.vc_model(
+            data,
+            labels,
+            target=target,
+            drop=drop or (),
+            kinds=options.kinds_by_column(kinds),
+            group=group,
+            time=time,
+            split=split,
+            confidence=confidence,
+            seed=seed,
+            **file_options,
+        )
     )

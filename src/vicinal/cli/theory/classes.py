@@ -1,4 +1,5 @@
-"""vicinal theory dichotomies and shatter."""
+# ruff: noqa: B008 (an option group's default is a frozen record)
+"""vicinal theory: hypothesis classes, their dichotomies, and how many they can have."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -10,37 +11,25 @@ import typer
 from vicinal.base.errors import InputError
 from vicinal.base.progress import notice
 from vicinal.cli import options
-from vicinal.cli.theory.count_options import count_option
-from vicinal.cli.theory.showing import PlotOut, Seed, show
+from vicinal.cli.theory.common import (
+    PlotOutput,
+    Seed,
+    TextOutput,
+    ToLines,
+    command,
+    count_option,
+    rows_option,
+)
 from vicinal.data.options import FileFormat, FileOptions
 
 if TYPE_CHECKING:
     from vicinal.theory import HypothesisClass
 
+app = typer.Typer()
+
 CLASS_NAMES = "positive-rays, rays, intervals, half-planes, half-spaces, rectangles or convex-sets"
-ClassName = Annotated[
-    str | None,
-    typer.Argument(
-        metavar="[CLASS]",
-        help=f"{CLASS_NAMES}; or a scikit-learn classifier: logistic, linear-svm, rbf-svm, stump, "
-        "tree (of depth 2) or 1-nn. [default: half-spaces]",
-    ),
-]
-Typed = Annotated[
-    str | None,
-    typer.Option(
-        metavar="TEXT",
-        help='Such as "0,0 1,0 0,1", or "1 2 3" on a line. 0.1 and 1/3 are exact. '
-        "With --table, the names of columns.",
-    ),
-]
-Data = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A table with a point in each row.")
-]
-Random = Annotated[int | None, count_option("Draw this many points.", "-n", "--random")]
 Dimension = Annotated[
-    int | None,
-    count_option("For half-spaces and classifiers. [default: 2]", metavar="D"),
+    int | None, count_option("For half-spaces and classifiers. [default: 2]", metavar="D")
 ]
 ClassTable = Annotated[
     Path | None,
@@ -57,19 +46,85 @@ All = Annotated[bool, typer.Option("--all", help="List every dichotomy, not just
 _USUAL_POINTS = 4
 
 
+@dataclass(frozen=True)
+class ClassAndPoints:
+    """The options that choose a hypothesis class, and the points to label."""
+
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[CLASS]",
+            help=f"{CLASS_NAMES}; or a scikit-learn classifier: logistic, linear-svm, rbf-svm, "
+            "stump, tree (of depth 2) or 1-nn. [default: half-spaces]",
+        ),
+    ] = None
+    points: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEXT",
+            help='Such as "0,0 1,0 0,1", or "1 2 3" on a line. 0.1 and 1/3 are exact. '
+            "With --table, the names of columns.",
+        ),
+    ] = None
+    data: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table with a point in each row.")
+    ] = None
+    random: Annotated[int | None, count_option("Draw this many points.", "-n", "--random")] = None
+    dimension: Dimension = None
+    table: ClassTable = None
+
+    def read(
+        self, seed: int, drop: list[str] | None, file_format: FileFormat
+    ) -> tuple["HypothesisClass", Any]:
+        """Give the class, and the points if there are any."""
+        from vicinal.experiments.vc import inputs
+
+        if sum(each is not None for each in (self.points, self.data, self.random)) > 1:
+            raise InputError("Give only one of --points, --data and --random.")
+        if self.points is not None and not self.points.strip(" ,;\t\n"):
+            raise InputError('Give one or more points, as in --points "0,0 1,0".')
+        if drop and not self.data:
+            raise InputError("--drop names a column of --data. Give that file, or leave it out.")
+        if self.table:
+            if self.name or self.data or self.random or self.dimension:
+                raise InputError(
+                    "A --table is a class with points of its own. Leave out CLASS, --data, "
+                    "--random and --dimension; --points picks among its columns."
+                )
+            finite = inputs.read_finite_class(self.table, file_format)
+            if self.points is None:
+                return finite, None
+            names = self.points.split("," if "," in self.points else None)
+            return finite, [each.strip() for each in names]
+        name = self.name or "half-spaces"
+        hypotheses = inputs.named_class(name, self.dimension, seed)
+        if self.dimension not in (None, hypotheses.dimension):
+            raise InputError(
+                f"The dimension of {hypotheses.name} is {hypotheses.dimension}. "
+                "Leave out --dimension."
+            )
+        points: Any = None
+        if self.random:
+            points = inputs.random_points(self.random, hypotheses.dimension, seed)
+        elif self.points is not None:
+            points = inputs.typed_points(self.points, on_a_line=hypotheses.dimension == 1)
+        elif self.data:
+            notes: list[str] = []
+            points = inputs.file_points(self.data, drop or (), file_format, notes)
+            for note in notes:
+                notice(note)
+        if points is not None and len(points) and not self.dimension:
+            hypotheses = inputs.named_class(name, len(points[0]), seed)
+        return hypotheses, points
+
+
+@command(app)
 @options.with_file_options(dates=False)
 def dichotomies(
-    name: ClassName = None,
-    points: Typed = None,
-    data: Data = None,
-    random: Random = None,
-    dimension: Dimension = None,
-    table: ClassTable = None,
+    chosen: ClassAndPoints = ClassAndPoints(),
     in_full: All = False,
     seed: Seed = 0,
-    out: PlotOut = Path("dichotomies.png"),
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
+    output: PlotOutput = PlotOutput(Path("dichotomies.png")),
     drop: Drop = None,
     **file_options: Unpack[FileOptions],
 ) -> None:
@@ -78,38 +133,28 @@ def dichotomies(
     Each of these dichotomies comes with a hypothesis that gives it. With no points given, four
     are drawn at random.
     """
-    from vicinal.experiments.class_inputs import random_points
-    from vicinal.experiments.shown.dichotomies import answer_lines
-
-    file_format = FileFormat(**file_options)
-    request = _Request(name, table, points, data, random, dimension, drop, file_format, seed)
+    from vicinal.experiments.vc.inputs import random_points
 
     def compute() -> object:
-        hypotheses, chosen = request.read()
-        if chosen is None and not table:
-            chosen = random_points(_USUAL_POINTS, hypotheses.dimension, seed)
-        return hypotheses.dichotomies(chosen)
+        hypotheses, points = chosen.read(seed, drop, FileFormat(**file_options))
+        if points is None and not chosen.table:
+            points = random_points(_USUAL_POINTS, hypotheses.dimension, seed)
+        return hypotheses.dichotomies(points)
 
-    show(compute, as_json, out, overwrite, partial(answer_lines, in_full=in_full))
+    output.show(compute, _listing(in_full))
 
 
+@command(app)
 @options.with_file_options(dates=False)
 def shatter(
-    name: ClassName = None,
-    points: Typed = None,
-    data: Data = None,
-    random: Random = None,
-    dimension: Dimension = None,
-    table: ClassTable = None,
+    chosen: ClassAndPoints = ClassAndPoints(),
     most: Annotated[
         int, typer.Option(metavar="N", min=1, help="The largest set to search for, up to 12.")
     ] = 8,
     tries: Annotated[int, count_option("Sets to try at each size.")] = 60,
     in_full: All = False,
     seed: Seed = 0,
-    out: PlotOut = Path("shatter.png"),
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
+    output: PlotOutput = PlotOutput(Path("shatter.png")),
     drop: Drop = None,
     **file_options: Unpack[FileOptions],
 ) -> None:
@@ -118,72 +163,75 @@ def shatter(
     Points are shattered if the class gives them every labeling. With no points given, the
     search's largest shattered set proves a lower bound on the VC dimension.
     """
-    from vicinal.experiments.shown.dichotomies import answer_lines
     from vicinal.theory import find_shattered_set
 
-    file_format = FileFormat(**file_options)
-    request = _Request(name, table, points, data, random, dimension, drop, file_format, seed)
-
     def compute() -> object:
-        hypotheses, chosen = request.read()
-        if chosen is not None:
-            return hypotheses.shattering(chosen)
+        hypotheses, points = chosen.read(seed, drop, FileFormat(**file_options))
+        if points is not None:
+            return hypotheses.shattering(points)
         return find_shattered_set(hypotheses, most=most, tries=tries, seed=seed)
 
-    show(compute, as_json, out, overwrite, partial(answer_lines, in_full=in_full))
+    output.show(compute, _listing(in_full))
 
 
-@dataclass(frozen=True)
-class _Request:
-    name: str | None
-    table: Path | None
-    typed: str | None
-    data: Path | None
-    random: int | None
-    dimension: int | None
-    drop: list[str] | None
-    file_format: FileFormat
-    seed: int
+@command(app)
+def growth(
+    names: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[CLASS]...", help=f"{CLASS_NAMES}. [default: all]"),
+    ] = None,
+    n: Annotated[int, rows_option("The most points.")] = 12,
+    dimension: Dimension = None,
+    table: ClassTable = None,
+    header: options.Header = None,
+    output: PlotOutput = PlotOutput(Path("growth.png")),
+) -> None:
+    """Plot growth functions against 2^N and Sauer's bound.
 
-    def read(self) -> tuple["HypothesisClass", Any]:
-        """Give the class, and the points if there are any."""
-        from vicinal.experiments import class_inputs as inputs
+    A class's growth function m(N) is the most dichotomies that it has on any N points. Once it
+    falls short of 2^N, at the break point, it stays below a polynomial.
+    """
+    from vicinal.experiments import growth_curves, read_finite_class
+    from vicinal.experiments.vc.inputs import named_class
 
-        if sum(each is not None for each in (self.typed, self.data, self.random)) > 1:
-            raise InputError("Give only one of --points, --data and --random.")
-        if self.typed is not None and not self.typed.strip(" ,;\t\n"):
-            raise InputError('Give one or more points, as in --points "0,0 1,0".')
-        if self.drop and not self.data:
-            raise InputError("--drop names a column of --data. Give that file, or leave it out.")
-        if self.table:
-            if self.name or self.data or self.random or self.dimension:
-                raise InputError(
-                    "A --table is a class with points of its own. Leave out CLASS, --data, "
-                    "--random and --dimension; --points picks among its columns."
-                )
-            names = None
-            if self.typed is not None:
-                names = [
-                    each.strip() for each in self.typed.split("," if "," in self.typed else None)
-                ]
-            return inputs.read_finite_class(self.table, self.file_format), names
-        name = self.name or "half-spaces"
-        hypotheses = inputs.named_class(name, self.dimension, self.seed)
-        if self.dimension not in (None, hypotheses.dimension):
-            raise InputError(
-                f"The dimension of {hypotheses.name} is {hypotheses.dimension}. "
-                "Leave out --dimension."
-            )
-        points: Any = None
-        if self.random:
-            points = inputs.random_points(self.random, hypotheses.dimension, self.seed)
-        elif self.typed is not None:
-            points = inputs.typed_points(self.typed, on_a_line=hypotheses.dimension == 1)
-        elif self.data:
-            notes: list[str] = []
-            points = inputs.file_points(self.data, self.drop or (), self.file_format, notes)
-            for note in notes:
-                notice(note)
-        if points is not None and len(points) and not self.dimension:
-            hypotheses = inputs.named_class(name, len(points[0]), self.seed)
-        return hypotheses, points
+    def compute() -> object:
+        chosen = names or (["half-spaces"] if dimension else [])
+        classes = [named_class(name, dimension) for name in chosen]
+        if dimension and all(each.dimension != dimension for each in classes):
+            raise InputError("Only half-spaces take a --dimension. Name them, or leave it out.")
+        if table:
+            classes.append(read_finite_class(table, FileFormat(header=header)))
+        return growth_curves(classes or None, n)
+
+    output.show(compute)
+
+
+@command(app)
+def sauer(
+    n: Annotated[int | None, rows_option("The number of points. [default: 3]")] = None,
+    break_point: Annotated[
+        int | None,
+        count_option("No K are shattered. [default: 2]", "-k", "--break-point", metavar="K"),
+    ] = None,
+    table: ClassTable = None,
+    header: options.Header = None,
+    output: TextOutput = TextOutput(),
+) -> None:
+    """Count B(N, k), the most dichotomies that shatter no k points.
+
+    Shows Sauer's sum, the recursion, the polynomial bounds, and a set of dichotomies that attains
+    the count, split by its last point as the proof does. --table splits one of your own.
+    """
+    from vicinal.experiments import read_finite_class, sauer_counts
+
+    def compute() -> object:
+        given = read_finite_class(table, FileFormat(header=header)) if table else None
+        return sauer_counts(n, break_point, table=given)
+
+    output.show(compute)
+
+
+def _listing(in_full: bool) -> ToLines:
+    from vicinal.experiments.vc.dichotomies import answer_lines
+
+    return partial(answer_lines, in_full=in_full, how_to_see_all=", which --all lists")

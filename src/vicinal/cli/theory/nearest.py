@@ -1,162 +1,132 @@
-"""The experiments on nearest neighbors."""
+# ruff: noqa: B008 (an option group's default is a frozen record)
+"""vicinal theory: the nearest-neighbor theorems, and the experiments that test them."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from vicinal.base.errors import InputError
-from vicinal.cli.options import Json, Overwrite
-from vicinal.cli.theory.count_options import Repeats, count_option, rows_option
-from vicinal.cli.theory.showing import PlotOut, Seed, show
+from vicinal.cli.theory.common import (
+    PlotOutput,
+    Repeats,
+    Seed,
+    TextOutput,
+    command,
+    count_option,
+    rows_option,
+)
 
 if TYPE_CHECKING:
     from vicinal.theory.distributions import Distribution
 
+app = typer.Typer()
+
 _OF_CLASSES = (
     "wave, linear, checkerboard or grid in the unit cube; gaussians, simplex, scaled or xor"
 )
-Source = Annotated[str, typer.Argument(metavar="DISTRIBUTION", help=f"{_OF_CLASSES}.")]
-Dimension = Annotated[
-    int | None, count_option("The number of columns. [default: its own]", metavar="D")
-]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--set",
-        metavar="NAME=VALUE",
-        help="A setting of the distribution, such as separation=3 for gaussians. Repeatable.",
-    ),
-]
-Irrelevant = Annotated[int, typer.Option(metavar="N", help="Add columns that do not matter.")]
-LabelNoise = Annotated[
-    float, typer.Option(metavar="SHARE", help="Redraw this share of the labels at random.")
-]
+Name = Annotated[str, typer.Argument(metavar="DISTRIBUTION", help=f"{_OF_CLASSES}.")]
 Rows = Annotated[int, rows_option("The number of training rows.", "M")]
+Columns = Annotated[int, count_option("The number of columns.", metavar="D")]
+Epsilon = Annotated[
+    float, typer.Option(metavar="E", help="Count the rows that get this near twice the best.")
+]
 
 
+@dataclass(frozen=True)
+class Variant:
+    """The options that adjust a named distribution."""
+
+    dimension: Annotated[
+        int | None, count_option("The number of columns. [default: its own]", metavar="D")
+    ] = None
+    settings: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="A setting of the distribution, such as separation=3 for gaussians. Repeatable.",
+        ),
+    ] = None
+    irrelevant: Annotated[
+        int, typer.Option(metavar="N", help="Add columns that do not matter.")
+    ] = 0
+    label_noise: Annotated[
+        float, typer.Option(metavar="SHARE", help="Redraw this share of the labels at random.")
+    ] = 0
+
+    def of(self, name: str) -> "Distribution":
+        from vicinal.theory import distributions
+
+        settings: dict[str, float] = {} if self.dimension is None else {"dimension": self.dimension}
+        for pair in self.settings or ():
+            setting, _, value = pair.partition("=")
+            setting = setting.strip().lower().replace("-", "_")
+            if setting in settings:
+                raise InputError(f"{setting} is given twice. Keep one value.")
+            try:
+                settings[setting] = float(value)
+            except ValueError:
+                raise InputError(
+                    f"--set takes a name and a number, as in separation=2.5, not {pair!r}."
+                ) from None
+        source = distributions.named(name, **settings)
+        if self.label_noise:
+            source = distributions.with_label_noise(source, self.label_noise)  # type: ignore[arg-type]
+        return distributions.with_irrelevant_columns(source, self.irrelevant)
+
+
+@command(app)
 def bayes(
-    name: Source = "gaussians",
+    name: Name = "gaussians",
     rows: Rows = 300,
     k: Annotated[int, count_option("How many neighbors vote.", "-k", metavar="K")] = 15,
     weights: Annotated[
         Literal["uniform", "distance"], typer.Option(help="Equal votes, or 1/distance.")
     ] = "uniform",
-    dimension: Dimension = None,
-    settings: Settings = None,
-    irrelevant: Irrelevant = 0,
-    label_noise: LabelNoise = 0,
+    variant: Variant = Variant(),
     repeats: Repeats = 20,
     seed: Seed = 0,
-    out: PlotOut = Path("bayes.png"),
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    output: PlotOutput = PlotOutput(Path("bayes.png")),
 ) -> None:
     """Draw a distribution's Bayes rule beside a k-NN rule.
 
     No rule errs less than the Bayes rule, which answers the likeliest class. With unlimited rows,
     1-NN errs at most twice as often (Cover and Hart).
     """
-    from vicinal.experiments import bayes_rule, trials
+    from vicinal.experiments import bayes_rule
+    from vicinal.experiments.nearest import trials
 
-    source = trials.of_classes(_source(name, dimension, settings, irrelevant, label_noise))
-    show(
-        lambda: bayes_rule(source, rows, k, weights=weights, repeats=repeats, seed=seed),
-        as_json,
-        out,
-        overwrite,
-    )
+    source = trials.checked_classification(variant.of(name))
+    output.show(lambda: bayes_rule(source, rows, k, weights=weights, repeats=repeats, seed=seed))
 
 
-def one_nn(
-    name: Source = "wave",
-    rows: Annotated[int, rows_option("The most training rows.", "M")] = 50_000,
-    dimension: Dimension = None,
-    settings: Settings = None,
-    irrelevant: Irrelevant = 0,
-    label_noise: LabelNoise = 0,
-    repeats: Repeats = 20,
-    seed: Seed = 0,
-    out: PlotOut = Path("one-nn.png"),
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-) -> None:
-    """Measure 1-NN's risk and distance under their bounds.
-
-    As the rows grow, the nearest one comes closer, and its label comes from nearly the right coin.
-    The risk then falls to at most twice the Bayes error.
-    """
-    from vicinal.experiments import one_nn_convergence, trials
-
-    source = trials.of_classes(_source(name, dimension, settings, irrelevant, label_noise))
-    show(
-        lambda: one_nn_convergence(source, rows, repeats=repeats, seed=seed),
-        as_json,
-        out,
-        overwrite,
-    )
-
-
-def curse(
-    dimension: Annotated[int, count_option("The most columns.", metavar="D")] = 100,
-    rows: Rows = 1000,
-    epsilon: Annotated[
-        float, typer.Option(metavar="E", help="Count the rows that get this near twice the best.")
-    ] = 0.1,
-    repeats: Repeats = 20,
-    seed: Seed = 0,
-    out: PlotOut = Path("curse.png"),
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-) -> None:
-    """Show the curse of dimensionality.
-
-    Columns that do not matter leave the Bayes error as it is. But the nearest row ends up almost
-    as far as any other, and 1-NN does little better than a coin.
-    """
-    from vicinal.experiments import curse_of_dimensionality as measure
-
-    show(
-        lambda: measure(dimension, rows, epsilon=epsilon, repeats=repeats, seed=seed),
-        as_json,
-        out,
-        overwrite,
-    )
-
-
-def bias_variance(
-    name: Annotated[
-        str,
-        typer.Argument(
-            metavar="DISTRIBUTION",
-            help=f"sine or friedman. For the Brier score: {_OF_CLASSES}.",
-        ),
-    ] = "sine",
-    rows: Rows = 200,
-    k: Annotated[
-        int | None,
-        count_option("The largest k. [default: half the rows, up to 500]", "-k", metavar="K"),
+@command(app)
+def cover_hart(
+    bayes_error: Annotated[
+        float | None,
+        typer.Option(metavar="R", help="Bound 1-NN's limit by this Bayes error. [default: 0.1]"),
     ] = None,
-    dimension: Dimension = None,
-    settings: Settings = None,
-    irrelevant: Irrelevant = 0,
-    label_noise: LabelNoise = 0,
-    repeats: Repeats = 40,
-    seed: Seed = 0,
-    out: PlotOut = Path("bias-variance.png"),
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    nn_error: Annotated[
+        float | None,
+        typer.Option(metavar="E", help="Or bound the Bayes error by this limit of 1-NN's error."),
+    ] = None,
+    classes: Annotated[int, count_option("The number of classes.", metavar="C")] = 2,
+    output: TextOutput = TextOutput(),
 ) -> None:
-    """Plot bias, variance and noise against k.
+    """Bound 1-NN's limit by the Bayes error, or the reverse.
 
-    More neighbors average out more noise, but they lie farther away, where the target differs.
+    With unlimited rows and C classes, 1-NN's error lies from R to R (2 - R C / (C - 1)), where R is
+    the Bayes error.
     """
-    from vicinal.experiments import bias_variance as measure
+    from vicinal.experiments import cover_hart as bounds
 
-    source = _source(name, dimension, settings, irrelevant, label_noise)
-    show(lambda: measure(source, rows, k, repeats=repeats, seed=seed), as_json, out, overwrite)
+    best = 0.1 if bayes_error is None and nn_error is None else bayes_error
+    output.show(lambda: bounds(bayes_error=best, nn_error=nn_error, n_classes=classes))
 
 
+@command(app)
 def missing_mass(
     cells: Annotated[int, count_option("The number of cells.", metavar="R")] = 100,
     rows: Annotated[
@@ -167,9 +137,7 @@ def missing_mass(
     ] = 0,
     repeats: Repeats = 200,
     seed: Seed = 0,
-    out: PlotOut = Path("missing-mass.png"),
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    output: PlotOutput = PlotOutput(Path("missing-mass.png")),
 ) -> None:
     """Measure the mass of the cells that a sample misses.
 
@@ -178,29 +146,87 @@ def missing_mass(
     """
     from vicinal.experiments import missing_mass as measure
 
-    show(
-        lambda: measure(cells, rows, skew=skew, repeats=repeats, seed=seed), as_json, out, overwrite
-    )
+    output.show(lambda: measure(cells, rows, skew=skew, repeats=repeats, seed=seed))
 
 
+@command(app)
+def one_nn_bound(
+    bayes_error: Annotated[
+        float, typer.Option(metavar="R", help="The least error that any rule can have.")
+    ] = 0.05,
+    lipschitz: Annotated[
+        float, typer.Option(metavar="C", help="The steepest slope of the chance of class 1.")
+    ] = 1,
+    dimension: Columns = 2,
+    rows: Rows = 10_000,
+    epsilon: Epsilon = 0.1,
+    output: TextOutput = TextOutput(),
+) -> None:
+    """Compute 1-NN's bounds, and the rows that they demand.
+
+    For two classes in the unit cube, 1-NN's mean risk is at most twice the Bayes error, plus C
+    times the mean distance to the nearest row. That distance falls like M^(-1/(D+1)).
+    """
+    from vicinal.experiments import one_nn_bounds
+
+    output.show(lambda: one_nn_bounds(bayes_error, lipschitz, dimension, rows, epsilon))
+
+
+@command(app)
+def one_nn(
+    name: Name = "wave",
+    rows: Annotated[int, rows_option("The most training rows.", "M")] = 50_000,
+    variant: Variant = Variant(),
+    repeats: Repeats = 20,
+    seed: Seed = 0,
+    output: PlotOutput = PlotOutput(Path("one-nn.png")),
+) -> None:
+    """Measure 1-NN's risk and distance under their bounds.
+
+    As the rows grow, the nearest one comes closer, and its label comes from nearly the right coin.
+    The risk then falls to at most twice the Bayes error.
+    """
+    from vicinal.experiments import one_nn_convergence
+    from vicinal.experiments.nearest import trials
+
+    source = trials.checked_classification(variant.of(name))
+    output.show(lambda: one_nn_convergence(source, rows, repeats=repeats, seed=seed))
+
+
+@command(app)
+def curse(
+    dimension: Annotated[int, count_option("The most columns.", metavar="D")] = 100,
+    rows: Rows = 1000,
+    epsilon: Epsilon = 0.1,
+    repeats: Repeats = 20,
+    seed: Seed = 0,
+    output: PlotOutput = PlotOutput(Path("curse.png")),
+) -> None:
+    """Show the curse of dimensionality.
+
+    Columns that do not matter leave the Bayes error as it is. But the nearest row ends up almost
+    as far as any other, and 1-NN does little better than a coin.
+    """
+    from vicinal.experiments import curse_of_dimensionality as measure
+
+    output.show(lambda: measure(dimension, rows, epsilon=epsilon, repeats=repeats, seed=seed))
+
+
+@command(app)
 def grid(
     estimator: Annotated[
-        str,
-        typer.Argument(metavar="ESTIMATOR", help="1-nn, k-nn, logistic, svm, tree or forest."),
+        str, typer.Argument(metavar="ESTIMATOR", help="1-nn, k-nn, logistic, svm, tree or forest.")
     ] = "1-nn",
     lipschitz: Annotated[
         float, typer.Option(metavar="C", help="Rounded down, it gives C + 1 points along an edge.")
     ] = 2,
-    dimension: Annotated[int, count_option("The number of columns.", metavar="D")] = 5,
+    dimension: Columns = 5,
     rows: Annotated[
-        int | None,
-        rows_option("The most rows. [default: 4 for each point, up to 2,000]", "M"),
+        int | None, rows_option("The most rows. [default: 4 for each point, up to 2,000]", "M")
     ] = None,
     repeats: Repeats = 20,
     seed: Seed = 0,
-    out: PlotOut = Path("grid.png"),
-    overwrite: Overwrite = False,
-    as_json: Json = False,
+    output: PlotOutput = PlotOutput(Path("grid.png")),
 ) -> None:
     """Run an estimator on the grid that defeats every learner.
 
@@ -209,32 +235,34 @@ def grid(
     """
     from vicinal.experiments import hard_grid
 
-    show(
-        lambda: hard_grid(estimator, lipschitz, dimension, rows, repeats=repeats, seed=seed),
-        as_json,
-        out,
-        overwrite,
+    output.show(
+        lambda: hard_grid(estimator, lipschitz, dimension, rows, repeats=repeats, seed=seed)
     )
 
 
-def _source(
-    name: str, dimension: int | None, pairs: list[str] | None, irrelevant: int, label_noise: float
-) -> "Distribution":
-    from vicinal.theory import distributions
+@command(app)
+def bias_variance(
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="DISTRIBUTION", help=f"sine or friedman. For the Brier score: {_OF_CLASSES}."
+        ),
+    ] = "sine",
+    rows: Rows = 200,
+    k: Annotated[
+        int | None,
+        count_option("The largest k. [default: half the rows, up to 500]", "-k", metavar="K"),
+    ] = None,
+    variant: Variant = Variant(),
+    repeats: Repeats = 40,
+    seed: Seed = 0,
+    output: PlotOutput = PlotOutput(Path("bias-variance.png")),
+) -> None:
+    """Plot bias, variance and noise against k.
 
-    settings: dict[str, float] = {} if dimension is None else {"dimension": dimension}
-    for pair in pairs or ():
-        setting, _, value = pair.partition("=")
-        setting = setting.strip().lower().replace("-", "_")
-        if setting in settings:
-            raise InputError(f"{setting} is given twice. Keep one value.")
-        try:
-            settings[setting] = float(value)
-        except ValueError:
-            raise InputError(
-                f"--set takes a name and a number, as in separation=2.5, not {pair!r}."
-            ) from None
-    source = distributions.named(name, **settings)
-    if label_noise:
-        source = distributions.with_label_noise(source, label_noise)  # type: ignore[arg-type]
-    return distributions.with_irrelevant_columns(source, irrelevant)
+    More neighbors average out more noise, but they lie farther away, where the target differs.
+    """
+    from vicinal.experiments import bias_variance as measure
+
+    source = variant.of(name)
+    output.show(lambda: measure(source, rows, k, repeats=repeats, seed=seed))

@@ -8,13 +8,12 @@ pattern, however degenerate the vectors are, and two rows are finished by one sw
 
 import math
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from statistics import median
 
 from vicinal.base.progress import task
 from vicinal.theory.classes.elimination import Row, eliminated
-from vicinal.theory.classes.points import mask_of
-from vicinal.theory.classes.sweep import bits, turning_line
+from vicinal.theory.classes.points import bits, mask_of
 
 _PROBES = 5
 
@@ -48,6 +47,29 @@ def generic_share(table: list[Row]) -> float:
             divisor = pivot[column]
         shares.append(1 / math.comb(rows[0].count(0), len(table) - 1))
     return median(shares)
+
+
+def turning_line(xs: Sequence[int], ys: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """Turn a line about the origin through half a circle, and stop at each vector's direction.
+
+    Each stop gives three masks: the vectors to the left of the line, those on it that point
+    ahead, and those on it that point back. Zero vectors are in none.
+    """
+    # Unequal slopes differ by at least 1 / widest^2, so this many binary places tell them apart.
+    places = 2 * max(map(abs, xs)).bit_length()
+    stops: dict[tuple[bool, int], list[int]] = {}
+    left = 0
+    for i, (x, y) in enumerate(zip(xs, ys, strict=True)):
+        if x or y:
+            backward = x < 0 if x else y < 0
+            slope = (False, (y << places) // x) if x else (True, 0)
+            stops.setdefault(slope, [0, 0])[backward] |= 1 << i
+            left |= (not backward) << i
+    for slope in sorted(stops):
+        ahead, back = stops[slope]
+        left ^= ahead
+        yield left, ahead, back
+        left |= back
 
 
 def _patterns(table: list[Row], count: int, divisor: int) -> list[int]:

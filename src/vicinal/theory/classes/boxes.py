@@ -7,16 +7,15 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import accumulate, combinations
 
-from vicinal.theory.classes.base import HypothesisClass
+from vicinal.theory.classes.base import Hypothesis, HypothesisClass
 from vicinal.theory.classes.points import (
-    Levels,
     PointSet,
+    RankedAxis,
     labels_of,
     masks_below,
     number_text,
     simplest_between,
 )
-from vicinal.theory.classes.results import Hypothesis
 
 Side = tuple[Fraction | None, Fraction | None]
 
@@ -26,7 +25,7 @@ _RECTANGLE_GROWTH = (1, 2, 4, 8, 16, 28, 49, 77, 121, 176)
 
 @dataclass(frozen=True, repr=False)
 class Box(Hypothesis):
-    """1 strictly between a low and a high end on each axis. None is no end."""
+    """Labels a point 1 if it is strictly between two ends on each axis. An end of None is open."""
 
     sides: tuple[Side, ...]
 
@@ -47,7 +46,19 @@ class Box(Hypothesis):
         return " and ".join(map(_side_text, "xy", self.sides))
 
 
-class PositiveRays(HypothesisClass):
+class _OnALine(HypothesisClass):
+    dimension = 1
+
+    def _growth_is_exact(self, n: int) -> bool:
+        return True
+
+    def _prefixes(self, points: PointSet) -> list[int]:
+        """For each cut of the line, the mask of the points to its left."""
+        self._check_size(points, self.growth(len(points.ranked_axes[0].values)))
+        return masks_below(points.ranked_axes[0].ranks)
+
+
+class PositiveRays(_OnALine):
     """The rules x > a on a line. They have N + 1 dichotomies, and VC dimension 1.
 
     Examples
@@ -56,21 +67,17 @@ class PositiveRays(HypothesisClass):
     (11, 2)
     """
 
-    name, dimension, _vc_dimension = "positive rays", 1, 1
-
-    def _growth_is_exact(self, n: int) -> bool:
-        return True
+    name, _vc_dimension = "positive rays", 1
 
     def _masks(self, points: PointSet) -> list[int]:
-        self._check_size(points, self.growth(len(points.levels[0].values)))
-        below = masks_below(points.levels[0].ranks)
+        below = self._prefixes(points)
         return [below[-1] ^ each for each in below]
 
     def _realize(self, points: PointSet, mask: int) -> Box | None:
         return _ray(points, mask, rightward=True)
 
 
-class Rays(HypothesisClass):
+class Rays(_OnALine):
     """The rules x > a and x < a on a line. They have 2N dichotomies, and VC dimension 2.
 
     Examples
@@ -79,7 +86,7 @@ class Rays(HypothesisClass):
     x < 2
     """
 
-    name, dimension, _vc_dimension = "rays in either direction", 1, 2
+    name, _vc_dimension = "rays in either direction", 2
 
     def _growth(self, n: int) -> int:
         return max(1, 2 * n)
@@ -87,19 +94,15 @@ class Rays(HypothesisClass):
     def _log_growth(self, n: int) -> float:
         return math.log(self._growth(n))
 
-    def _growth_is_exact(self, n: int) -> bool:
-        return True
-
     def _masks(self, points: PointSet) -> list[int]:
-        self._check_size(points, self.growth(len(points.levels[0].values)))
-        below = masks_below(points.levels[0].ranks)
+        below = self._prefixes(points)
         return below + [below[-1] ^ each for each in below[1:-1]]
 
     def _realize(self, points: PointSet, mask: int) -> Box | None:
         return _ray(points, mask, rightward=True) or _ray(points, mask, rightward=False)
 
 
-class Intervals(HypothesisClass):
+class Intervals(_OnALine):
     """The rules a < x < b on a line. They have N(N+1)/2 + 1 dichotomies, and VC dimension 2.
 
     Examples
@@ -108,14 +111,10 @@ class Intervals(HypothesisClass):
     (7, 4)
     """
 
-    name, dimension, _vc_dimension = "intervals", 1, 2
-
-    def _growth_is_exact(self, n: int) -> bool:
-        return True
+    name, _vc_dimension = "intervals", 2
 
     def _masks(self, points: PointSet) -> list[int]:
-        self._check_size(points, self.growth(len(points.levels[0].values)))
-        return [0, *(a ^ b for a, b in combinations(masks_below(points.levels[0].ranks), 2))]
+        return [0, *(a ^ b for a, b in combinations(self._prefixes(points), 2))]
 
     def _realize(self, points: PointSet, mask: int) -> Box | None:
         return _tightest_box(points, mask)
@@ -150,7 +149,7 @@ class Rectangles(HypothesisClass):
         self._check_size(points, len(set(points.grid)) ** 2 // 4, "at least ")
         for count in accumulate((len(tops) for *_, tops in _bounding_boxes(points)), initial=1):
             self._check_size(points, count, "at least ")
-        left_of, below = (masks_below(axis.ranks) for axis in points.levels)
+        left_of, below = (masks_below(axis.ranks) for axis in points.ranked_axes)
         yield 0
         for (left, right), bottom, tops in _bounding_boxes(points):
             above = (left_of[right + 1] ^ left_of[left]) & ~below[bottom]
@@ -162,7 +161,7 @@ class Rectangles(HypothesisClass):
 
 def _bounding_boxes(points: PointSet) -> Iterator[tuple[tuple[int, int], int, list[int]]]:
     """Give, in ranks, the rectangles with a point on each edge: one for each dichotomy."""
-    across, up = points.levels
+    across, up = points.ranked_axes
     columns: list[list[int]] = [[] for _ in across.values]
     for x, y in sorted(set(zip(across.ranks, up.ranks, strict=True))):
         columns[x].append(y)
@@ -177,7 +176,7 @@ def _bounding_boxes(points: PointSet) -> Iterator[tuple[tuple[int, int], int, li
 
 
 def _ray(points: PointSet, mask: int, rightward: bool) -> Box | None:
-    axis = points.levels[0]
+    axis = points.ranked_axes[0]
     labels = labels_of(mask, len(points))
     right = [label == rightward for label in labels]
     start = min((r for r, on in zip(axis.ranks, right, strict=True) if on), default=None)
@@ -190,12 +189,12 @@ def _ray(points: PointSet, mask: int, rightward: bool) -> Box | None:
 
 def _tightest_box(points: PointSet, mask: int) -> Box | None:
     if not mask:
-        ends = [_edge_before(axis, len(axis.values)) for axis in points.levels]
+        ends = [_edge_before(axis, len(axis.values)) for axis in points.ranked_axes]
         return Box(tuple((end, end + 1) for end in ends))
     labels = labels_of(mask, len(points))
     inside = [True] * len(points)
     sides = []
-    for axis in points.levels:
+    for axis in points.ranked_axes:
         chosen = [rank for rank, label in zip(axis.ranks, labels, strict=True) if label]
         low, high = min(chosen), max(chosen)
         inside = [on and low <= rank <= high for on, rank in zip(inside, axis.ranks, strict=True)]
@@ -203,7 +202,7 @@ def _tightest_box(points: PointSet, mask: int) -> Box | None:
     return Box(tuple(sides)) if sum(inside) == mask.bit_count() else None
 
 
-def _edge_before(axis: Levels, rank: int) -> Fraction:
+def _edge_before(axis: RankedAxis, rank: int) -> Fraction:
     values = axis.values
     usual_gap = (values[-1] - values[0]) / max(len(values) - 1, 1) or Fraction(2)
     low = values[rank - 1] if rank else values[0] - usual_gap

@@ -6,24 +6,24 @@ from dataclasses import dataclass
 from itertools import compress, pairwise
 from typing import Any, TypeVar
 
-from vicinal.theory.classes.base import HypothesisClass
+from vicinal.theory.classes.arrangement import turning_line
+from vicinal.theory.classes.base import Hypothesis, HypothesisClass
 from vicinal.theory.classes.points import (
     Point,
     PointSet,
+    bits,
     labels_of,
     mask_of,
     masks_below,
     point_text,
 )
-from vicinal.theory.classes.results import Hypothesis
-from vicinal.theory.classes.sweep import bits, turning_line
 
 _Pair = TypeVar("_Pair", bound=tuple[Any, ...])
 
 
 @dataclass(frozen=True, repr=False)
 class Hull(Hypothesis):
-    """1 in a polygon and on its edge. The corners run counterclockwise, and may be under three."""
+    """Labels a point 1 in a polygon or on its edge. Its 0 or more corners run counterclockwise."""
 
     corners: tuple[Point, ...]
 

@@ -10,7 +10,7 @@ _MOST_WORK = 4e9
 
 
 def eliminated(row: Row, pivot: Row, column: int, divisor: int) -> Row:
-    """Clear one entry of a row. `divisor`, the previous pivot's entry, divides without rest."""
+    """Clear one entry of a row. `divisor`, the previous pivot's entry, leaves no remainder."""
     keep, remove = pivot[column], row[column]
     return [(keep * a - remove * b) // divisor for a, b in zip(row, pivot, strict=True)]
 
@@ -27,7 +27,7 @@ def independent_rows(rows: list[Row]) -> Iterator[int]:
             yield position
 
 
-def dependence(rows: list[Row]) -> Row | None:
+def linear_dependence(rows: list[Row]) -> Row | None:
     """Find weights, not all zero, under which the rows sum to zero."""
     _check_work(rows, min(len(rows), len(rows[0])))
     width = len(rows[0])

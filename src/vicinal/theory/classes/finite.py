@@ -1,4 +1,8 @@
-"""A finite class, given as a table of what each hypothesis says of each point."""
+"""Tables with a row of labels for each hypothesis and a column for each point.
+
+`FiniteClass` takes one as a hypothesis class. The functions build and split the tables that prove
+Sauer's bound.
+"""
 
 import math
 from collections.abc import Sequence
@@ -6,19 +10,25 @@ from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.theory.classes.base import HypothesisClass
-from vicinal.theory.classes.points import PointSet, items_of
-from vicinal.theory.classes.results import Dichotomies, Hypothesis, Shattering
-from vicinal.theory.counting import log_sauer_bound, sauer_bound
-from vicinal.theory.dichotomy_tables import label_table
+from vicinal.theory.classes.base import Dichotomies, Hypothesis, HypothesisClass, Shattering
+from vicinal.theory.classes.counting import (
+    checked_break_point,
+    checked_points,
+    log_sauer_bound,
+    sauer_bound,
+)
+from vicinal.theory.classes.points import PointSet, items_of, label_of
+
+LabelTable = NDArray[np.uint8]
 
 _MOST_STEPS = 10_000_000
+_MOST_CELLS = 20_000_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -87,9 +97,9 @@ class FiniteClass(HypothesisClass):
             raise InputError(f"Give each of the {columns:,} points a name of its own.")
         if len(self.hypothesis_names) != rows:
             raise InputError(f"Give one name for each of the {rows:,} hypotheses.")
-        distinct = {mask: row for row, mask in enumerate(_masks(self.table))}
+        distinct = {mask: row for row, mask in enumerate(_row_masks(self.table))}
         self._rows = list(distinct)
-        self._ones = _masks(self.table[list(distinct.values())].T)
+        self._ones = _row_masks(self.table[list(distinct.values())].T)
         self._counts: dict[int, int] = {}
 
     def dichotomies(self, points: Any = None) -> Dichotomies:
@@ -179,7 +189,7 @@ class FiniteClass(HypothesisClass):
         return TableRow(self, 0)
 
     def _first_rows(self, points: PointSet) -> dict[int, int]:
-        masks = _masks(self.table[:, _columns(points)])
+        masks = _row_masks(self.table[:, _columns(points)])
         return {mask: row for row, mask in reversed(list(enumerate(masks)))}
 
     def _dichotomies(self, points: PointSet) -> Dichotomies:
@@ -191,10 +201,125 @@ class FiniteClass(HypothesisClass):
         return None if row is None else TableRow(self, row)
 
 
+def label_table(table: Any) -> LabelTable:
+    """Read rows of 1 and 0, 1 and -1, or True and False, or strings such as "0110"."""
+    if isinstance(table, Dichotomies):
+        return table.labels
+    try:
+        cells = np.asarray(table)
+        if cells.ndim == 1 and cells.dtype.kind == "U":
+            cells = np.array([list(row) for row in cells])
+    except ValueError:
+        raise InputError("The table's rows differ in length. Give each point a label.") from None
+    if cells.ndim != 2 or not cells.size:
+        raise InputError(
+            "Give a table with one row for each hypothesis and one column for each point. "
+            "For a file, use vicinal.experiments.read_finite_class."
+        )
+    values, codes = np.unique(
+        cells.astype(str) if cells.dtype.kind == "O" else cells, return_inverse=True
+    )
+    labels = np.array([{0: 0, 1: 1, None: 2}[label_of(each)] for each in values], np.uint8)[codes]
+    if labels.max() > 1:
+        row, column = np.argwhere(labels > 1)[0]
+        raise InputError(
+            f"Row {row + 1}, column {column + 1} of the table holds {str(cells[row, column])!r}. "
+            "Give 1 or 0."
+        )
+    if {"1", "0", "-1"} <= {str(each).removesuffix(".0") for each in values}:
+        raise InputError("The table holds 1, 0 and -1. Give two labels: 1 and 0, or 1 and -1.")
+    return labels
+
+
+def sauer_dichotomies(n: int, break_point: int) -> LabelTable:
+    """List B(N, k) dichotomies that shatter no k points: all those with fewer than k ones.
+
+    Parameters
+    ----------
+    n, break_point : int
+        N and k.
+
+    Returns
+    -------
+    ndarray of shape (sauer_bound(n, break_point), n)
+
+    Examples
+    --------
+    >>> sauer_dichotomies(3, 2).tolist()
+    [[0, 0, 0], [0, 0, 1], [0, 1, 0], [1, 0, 0]]
+    """
+    n, k = checked_points(n, 1), checked_break_point(break_point)
+    digits = log_sauer_bound(n, k) / np.log(10)
+    if digits > 15 or n * sauer_bound(n, k) > _MOST_CELLS:
+        rows = f"about 10^{digits:,.0f}" if digits > 15 else f"{sauer_bound(n, k):,}"
+        raise InputError(
+            f"The table would have {rows} rows of {n:,} labels, and the limit is "
+            f"{_MOST_CELLS:,} labels. Give fewer points or a lower break point."
+        )
+    blocks = [np.zeros((1, n), np.uint8)]
+    for ones in range(1, min(k, n + 1)):
+        places = np.array(list(combinations(range(n), ones)))[::-1]
+        blocks.append(np.zeros((len(places), n), np.uint8))
+        np.put_along_axis(blocks[-1], places, 1, axis=1)
+    return np.vstack(blocks)
+
+
+class LastPointSplit(NamedTuple):
+    """The patterns on all points but the last, by how many labels the last point takes.
+
+    `once` holds the alpha whole rows whose pattern extends one way. `twice` holds the beta
+    patterns, without the last point, that extend both ways. The table has alpha + 2 beta rows.
+    """
+
+    once: LabelTable
+    twice: LabelTable
+
+    @property
+    def alpha(self) -> int:
+        return len(self.once)
+
+    @property
+    def beta(self) -> int:
+        return len(self.twice)
+
+
+def split_by_last_point(table: Any) -> LastPointSplit:
+    """Split a table as the proof of B(N, k) <= B(N-1, k) + B(N-1, k-1) does.
+
+    If the table shatters no k points, then its alpha + beta patterns on the first N - 1 points
+    shatter no k, and its beta patterns shatter no k - 1.
+
+    Parameters
+    ----------
+    table : array-like of 1 and 0, or the result of `dichotomies`
+        Repeated rows count once.
+
+    Returns
+    -------
+    LastPointSplit
+
+    Examples
+    --------
+    >>> split = split_by_last_point(sauer_dichotomies(4, 3))
+    >>> split.alpha, split.beta
+    (3, 4)
+    """
+    rows = label_table(table)
+    rows = rows[np.unique(_row_keys(rows), return_index=True)[1]]
+    # The rows are now in order, so two that differ only at the last point are neighbors.
+    first = np.r_[(rows[1:, :-1] == rows[:-1, :-1]).all(axis=1), False]
+    return LastPointSplit(rows[~first & ~np.roll(first, 1)], rows[first, :-1])
+
+
 def _columns(points: PointSet) -> list[int]:
     return [int(point[0]) for point in points.exact]
 
 
-def _masks(table: NDArray[np.uint8]) -> list[int]:
+def _row_masks(table: NDArray[np.uint8]) -> list[int]:
     packed = np.packbits(table, axis=1, bitorder="little")
     return [int.from_bytes(row.tobytes(), "little") for row in packed]
+
+
+def _row_keys(rows: LabelTable) -> NDArray[np.void]:
+    packed = np.ascontiguousarray(np.packbits(rows, axis=1))
+    return packed.view(f"V{packed.shape[1]}").ravel()

@@ -1,28 +1,48 @@
-"""Half-spaces in any dimension: the perceptron."""
+"""Half-spaces in any dimension: the perceptron.
+
+To separate labeled points, or to find labels that nothing separates, floats only propose. An
+answer is checked in integers or by a bound on the rounding error, and where that fails, exact
+elimination decides.
+"""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice
 from operator import mul
 
-from vicinal.base.checks import checked_dimension
+import numpy as np
+from numpy.typing import NDArray
+
 from vicinal.base.errors import InputError
 from vicinal.theory.classes.arrangement import generic_share, sign_patterns
-from vicinal.theory.classes.base import MOST_DICHOTOMIES, HypothesisClass
-from vicinal.theory.classes.elimination import Row, independent_rows
-from vicinal.theory.classes.points import PointSet, labels_of, number_text
-from vicinal.theory.classes.results import Hypothesis
-from vicinal.theory.classes.separation import radon_mask, separate
-from vicinal.theory.counting import log_sauer_bound, sauer_bound
+from vicinal.theory.classes.base import MOST_DICHOTOMIES, Hypothesis, HypothesisClass
+from vicinal.theory.classes.counting import log_sauer_bound, sauer_bound
+from vicinal.theory.classes.elimination import (
+    Row,
+    independent_rows,
+    linear_dependence,
+    positive_direction,
+)
+from vicinal.theory.classes.points import (
+    Labeling,
+    PointSet,
+    checked_dimension,
+    labels_of,
+    mask_of,
+    number_text,
+    simplest_between,
+)
 
 _MOST_STEPS = 50_000_000
+_EPSILON = float(np.finfo(float).eps)
+_LENGTHS = np.array([1, 2, 3, 4, 5, 7, 10, 20, 50, *np.logspace(2, 14, 13)])
 
 
 @dataclass(frozen=True, repr=False)
 class HalfSpace(Hypothesis):
-    """1 where the weighted sum of the coordinates exceeds the threshold."""
+    """Labels a point 1 if the weighted sum of its coordinates exceeds the threshold."""
 
     weights: tuple[int, ...]
     threshold: Fraction
@@ -81,10 +101,10 @@ class HalfSpaces(HypothesisClass):
         return True
 
     def _missing(self, points: PointSet) -> int | None:
-        return radon_mask(points)
+        return _radon_partition(points)
 
     def _realize(self, points: PointSet, mask: int) -> HalfSpace | None:
-        found = separate(points, labels_of(mask, len(points)))
+        found = _separate(points, labels_of(mask, len(points)))
         return None if found is None else HalfSpace(tuple(found[0]), found[1])
 
     def _masks(self, points: PointSet) -> Iterable[int]:
@@ -113,6 +133,115 @@ class HalfSpaces(HypothesisClass):
             )
 
 
+def _separate(points: PointSet, labels: Labeling) -> tuple[Row, Fraction] | None:
+    """Find small whole weights w and a threshold t, with w . x > t just where the label is 1."""
+    if len(set(labels)) == 1:
+        values, sign = points.ranked_axes[0].values, 1 if labels[0] else -1
+        span = values[-1] - values[0] or Fraction(2)
+        end = values[0] if labels[0] else values[-1]
+        ends = sorted([end, end - sign * span])
+        return [1] + [0] * (points.dimension - 1), simplest_between(*ends)
+    for weights in _proposals(points, labels):
+        common = math.gcd(*weights) or 1
+        weights = [w // common for w in weights]
+        sums: tuple[Row, Row] = [], []
+        for point, label in zip(points.grid, labels, strict=True):
+            sums[label].append(sum(map(mul, weights, point)))
+        low, high = max(sums[0]), min(sums[1])
+        if low < high:
+            gap = Fraction(low, points.scale), Fraction(high, points.scale)
+            return weights, simplest_between(*gap)
+    return None
+
+
+def _radon_partition(points: PointSet) -> int | None:
+    """Split the points into two parts whose convex hulls meet. None if they are independent.
+
+    Any dimension + 2 points have weights that sum to zero, with a weighted sum of zero. The
+    points of positive weight are one part.
+    """
+    points = points.first(points.dimension + 2)
+    if len(points) == 1:
+        return None
+    with np.errstate(all="ignore"):
+        columns = np.vstack([points.normalized.T, np.ones(len(points))])
+        basis = columns[:, : points.dimension + 1]
+        inverse = _proven_inverse(basis)
+        if inverse is not None and basis.shape == columns.shape:
+            return None
+        signs = None if inverse is None else _proven_signs(basis, inverse, columns[:, -1])
+    if signs is not None:
+        return mask_of(signs)
+    weights = linear_dependence([[*point, 1] for point in points.grid])
+    if weights is None:
+        return None
+    last = next(filter(None, reversed(weights)))
+    return mask_of(weight * last < 0 for weight in weights)
+
+
 def _affine_functions(grid: list[tuple[int, ...]]) -> list[Row]:
     """The values of the constant 1, and of each coordinate, at the points."""
     return [[1] * len(grid), *map(list, zip(*grid, strict=True))]
+
+
+def _proposals(points: PointSet, labels: Labeling) -> Iterator[Row]:
+    yield from _rounded_wide_margin(points, np.array(labels, bool))
+    signed = [
+        [x if label else -x for x in (*point, 1)]
+        for point, label in zip(points.grid, labels, strict=True)
+    ]
+    if direction := positive_direction(signed):
+        weights = direction[:-1]
+        largest, length = max(map(abs, weights)), 1
+        while length < largest:
+            yield [round(Fraction(w * length, largest)) for w in weights]
+            length *= max(10, math.isqrt(length))
+        yield weights
+
+
+def _rounded_wide_margin(points: PointSet, ones: NDArray[np.bool_]) -> Iterator[Row]:
+    """Roundings of a wide-margin direction, the coarsest first, that keep half of the margin."""
+    from scipy.optimize import nnls
+
+    # The point nearest to zero in the hull of the signed rows is the direction.
+    signed = np.c_[points.normalized, np.full(len(ones), 10)] * np.where(ones, 1, -1)[:, None]
+    system = np.vstack([signed.T, np.ones(len(ones))])
+    try:
+        shares = nnls(system, np.r_[np.zeros(len(system) - 1), 1])[0]
+    except RuntimeError:
+        return
+    # Solving on the rows that touch the margin is far more accurate than averaging them.
+    touching = signed[shares > 0]
+    direction = np.linalg.lstsq(touching, np.ones(len(touching)))[0][:-1]
+    varies = np.ptp(points.normalized, axis=0) > 0
+    widest = max(points.spans)
+    widths = np.array([max(span / widest, 1e-200) for span in points.spans])
+    weights = direction * varies / widths
+    if not weights.any():
+        return
+    weights /= np.abs(weights).max()
+    rounded = np.round(_LENGTHS[:, None] * weights)
+    tried = np.vstack([rounded, weights]) * widths
+    sums = points.normalized @ (tried / np.abs(tried).max(axis=1, keepdims=True)).T
+    margins = sums[ones].min(axis=0) - sums[~ones].max(axis=0)
+    for row in rounded[margins[:-1] > max(0, margins[-1] / 2)]:
+        yield [int(w) for w in row]
+
+
+def _proven_inverse(matrix: NDArray[np.float64]) -> NDArray[np.float64] | None:
+    """R with |I - RA| < 1/2 in the row-sum norm, for the exact A that `matrix` rounds."""
+    inverse = np.linalg.pinv(matrix).astype(np.float64)
+    rounding = (len(matrix) + 4) * _EPSILON * (np.abs(inverse) @ np.abs(matrix))
+    defect = np.abs(np.eye(len(inverse)) - inverse @ matrix) + rounding
+    return inverse if defect.sum(axis=1).max() < 0.4 else None
+
+
+def _proven_signs(
+    matrix: NDArray[np.float64], inverse: NDArray[np.float64], target: NDArray[np.float64]
+) -> NDArray[np.bool_] | None:
+    """Which entries of the solution are positive, if its error is too small to change that."""
+    solution = inverse @ target
+    rounding = (len(matrix) + 4) * _EPSILON * (np.abs(matrix) @ np.abs(solution) + np.abs(target))
+    residual = np.abs(target - matrix @ solution) + rounding
+    error = 2 * (np.abs(inverse) @ residual).max()
+    return solution > 0 if np.abs(solution).min() > error else None

@@ -1,4 +1,4 @@
-"""Points as exact rational numbers.
+"""Points as exact rational numbers, and their labelings as bit masks.
 
 A float stands for the shortest decimal that prints as it, so 0.1 is one tenth, and
 (0.1, 0.3), (0.2, 0.6), (0.3, 0.9) lie on a line. Nothing is rounded after that:
@@ -6,7 +6,7 @@ A float stands for the shortest decimal that prints as it, so 0.1 is one tenth, 
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
@@ -19,17 +19,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.checks import whole
 from vicinal.base.errors import InputError
+from vicinal.base.wording import counted
 
 Point = tuple[Fraction, ...]
-Labels = tuple[int, ...]
+Labeling = tuple[int, ...]
 
+MOST_DIMENSION = 10**9
 MOST_COORDINATES = 1_000_000
 _LARGEST = int(np.finfo(float).max)
 _WIDEST_EXPONENT = 400
 
 
-class Levels(NamedTuple):
+class RankedAxis(NamedTuple):
     """One axis: its distinct values in order, and each point's rank among them."""
 
     values: list[Fraction]
@@ -37,7 +40,10 @@ class Levels(NamedTuple):
 
 
 class PointSet:
-    """Points in order, with the forms that the classes compute on. `names` are for a table's."""
+    """Points in order, with cached forms for the classes to compute on.
+
+    Only the points of a `FiniteClass` have `names`.
+    """
 
     def __init__(self, exact: Sequence[Point], dimension: int, names: Sequence[str] = ()) -> None:
         self.exact, self.dimension, self.names = tuple(exact), dimension, tuple(names)
@@ -82,11 +88,13 @@ class PointSet:
         ).T
 
     @cached_property
-    def levels(self) -> list[Levels]:
+    def ranked_axes(self) -> list[RankedAxis]:
         found = []
         for axis in zip(*self.grid, strict=True):
             rank = {x: i for i, x in enumerate(sorted(set(axis)))}
-            found.append(Levels([Fraction(x, self.scale) for x in rank], [rank[x] for x in axis]))
+            found.append(
+                RankedAxis([Fraction(x, self.scale) for x in rank], [rank[x] for x in axis])
+            )
         return found
 
 
@@ -105,7 +113,7 @@ def exact_points(points: Any, dimension: int | None) -> PointSet:
         check_point_count(len(rows), dimension)
         if len(cells) != dimension:
             raise InputError(
-                f"Each point needs {dimension:,} coordinate{'s' * (dimension > 1)}, "
+                f"Each point needs {counted(dimension, 'coordinate')}, "
                 f"but point {number:,} has {len(cells):,}."
             )
         exact.append(tuple(map(exact_number, cells)))
@@ -157,12 +165,12 @@ def exact_number(value: Any) -> Fraction:
 def number_text(number: Fraction | int) -> str:
     """Write a number exactly: as a decimal if it ends, and otherwise as a fraction."""
     places = number.denominator.bit_length() - 1
-    whole, rest = divmod(number.numerator * 10**places, number.denominator)
+    scaled, rest = divmod(number.numerator * 10**places, number.denominator)
     if rest:
         return f"{Decimal(number.numerator)}/{Decimal(number.denominator)}"
-    if not whole:
+    if not scaled:
         return "0"
-    sign, digits, _ = Decimal(whole).as_tuple()
+    sign, digits, _ = Decimal(scaled).as_tuple()
     kept = tuple(bytes(digits).rstrip(b"\0"))
     exponent = len(digits) - len(kept) - places
     value = Decimal((sign, kept, exponent))
@@ -183,19 +191,25 @@ def simplest_between(low: Fraction, high: Fraction) -> Fraction:
     return round(middle / step) * step
 
 
+def checked_dimension(dimension: object) -> int:
+    return whole("dimension", dimension, most=MOST_DIMENSION)
+
+
 def mask_of(flags: Iterable[object]) -> int:
+    """Set bit i wherever flag i is true."""
     return int("".join(["1" if flag else "0" for flag in flags])[::-1] or "0", 2)
 
 
-def read_mask(labels: Any, count: int) -> int | None:
-    """Read one label for each of `count` points, or give None."""
-    items = labels if isinstance(labels, str) else items_of(labels)
-    flags = [None] if items is None else [label_of(each) for each in items]
-    return mask_of(flags) if len(flags) == count and None not in flags else None
-
-
-def labels_of(mask: int, count: int) -> Labels:
+def labels_of(mask: int, count: int) -> Labeling:
     return tuple(map(int, f"{mask:0{count}b}"[::-1][:count]))
+
+
+def bits(mask: int) -> Iterator[int]:
+    """Give the positions of the ones in a mask, from the lowest."""
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
 
 
 def masks_below(ranks: Sequence[int]) -> list[int]:
@@ -204,6 +218,13 @@ def masks_below(ranks: Sequence[int]) -> list[int]:
     for i, rank in enumerate(ranks):
         at[rank] |= 1 << i
     return list(accumulate(at, or_, initial=0))
+
+
+def read_mask(labels: Any, count: int) -> int | None:
+    """Read one label for each of `count` points, or give None."""
+    items = labels if isinstance(labels, str) else items_of(labels)
+    flags = [None] if items is None else [label_of(each) for each in items]
+    return mask_of(flags) if len(flags) == count and None not in flags else None
 
 
 def label_of(value: object) -> int | None:

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from vicinal.base.checks import checked_seed, whole
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
-from vicinal.theory.classes.base import HypothesisClass
-from vicinal.theory.classes.classifier import MOST_FITTED_POINTS, ClassifierClass
+from vicinal.base.wording import option
+from vicinal.theory.classes.base import Dichotomies, HypothesisClass
+from vicinal.theory.classes.custom import MOST_FITTED_POINTS, ClassifierClass
 from vicinal.theory.classes.finite import FiniteClass
 from vicinal.theory.classes.points import check_point_count, exact_points
-from vicinal.theory.classes.results import Dichotomies
 
 _MOST_TRIES = 100_000
 _MOST_WORK = 4_000_000
@@ -154,7 +154,7 @@ def _check_work(size: int, dimension: int) -> None:
         raise InputError(
             f"Sets of {size} points have {1 << size:,} labelings, each in {dimension:,} "
             f"dimensions, and the limit for their product is {_MOST_WORK:,}. Lower the dimension, "
-            f"or give --most {feasible} or less (in Python, most={feasible})."
+            f"or give {option('most', feasible)} or less."
         )
 
 
@@ -165,7 +165,7 @@ def _candidates(
     pool: NDArray[Any] | None,
     rng: np.random.Generator,
 ) -> Iterator[NDArray[Any]]:
-    """Fresh sets, taking turns with the last witness plus one point."""
+    """Give fresh sets to try, in turn with the last shattered set plus one point."""
     if pool is None:
         yield from _regular_sets(size, dimension)
     while True:

@@ -1,4 +1,7 @@
-"""Two classes on rows that are uniform in the unit cube, the setting of the 1-NN theorems."""
+"""Rows that are uniform in the unit cube, the setting of the 1-NN theorems.
+
+First come the distributions of two classes, and then those for regression.
+"""
 
 import math
 from collections.abc import Callable
@@ -9,15 +12,17 @@ from numpy.typing import ArrayLike
 from vicinal.base.arrays import Floats
 from vicinal.base.checks import number, whole
 from vicinal.base.errors import InputError
-from vicinal.theory.distributions.interface import (
+from vicinal.theory.distributions.base import (
     Classification,
+    Regression,
     Uniform,
-    columns,
+    checked_columns,
     in_dimensions,
     two_classes,
 )
 
 _FINEST = 10**6
+_LARGEST_SETTING = 1e12
 
 
 class LinearEta(Uniform, Classification):
@@ -36,7 +41,7 @@ class LinearEta(Uniform, Classification):
     lipschitz, bayes_error, one_nn_limit = 1.0, 1 / 4, 1 / 3
 
     def __init__(self, dimension: int = 1) -> None:
-        self.dimension = columns(dimension)
+        self.dimension = checked_columns(dimension)
         self.description = f"a linear eta {in_dimensions(self.dimension)}"
 
     def chances(self, X: Floats) -> Floats:
@@ -63,7 +68,7 @@ class Wave(Uniform, Classification):
     """
 
     def __init__(self, dimension: int = 2, half_waves: int = 1, amplitude: float = 1) -> None:
-        self.dimension = columns(dimension)
+        self.dimension = checked_columns(dimension)
         self.half_waves = whole("half_waves", half_waves, most=_FINEST)
         self.amplitude = height = number("amplitude", amplitude, most=1)
         self.description = f"a smooth wave {in_dimensions(self.dimension)}"
@@ -100,7 +105,7 @@ class FlippedRule(Uniform, Classification):
     ) -> None:
         if not callable(rule):
             raise InputError(f"rule must be a function of a table of rows, not {rule!r}.")
-        self.rule, self.dimension = rule, columns(dimension)
+        self.rule, self.dimension = rule, checked_columns(dimension)
         self.flip = self.bayes_error = flip = number("flip", flip, most=0.5)
         self.one_nn_limit = 2 * flip * (1 - flip)
         self.description = (
@@ -138,3 +143,65 @@ class Checkerboard(FlippedRule):
 
     def _is_odd(self, X: Floats) -> ArrayLike:
         return np.floor(X * self.squares).clip(0, self.squares - 1).sum(axis=1) % 2
+
+
+class SineCurve(Uniform, Regression):
+    """The target is ``sin(2 * pi * waves * x)`` plus noise, in one dimension.
+
+    Parameters
+    ----------
+    noise : float, default=0.1
+        The noise's variance.
+    waves : float, default=1
+
+    Examples
+    --------
+    >>> SineCurve().mean([[0.25]]).tolist()
+    [1.0]
+    """
+
+    dimension = 1
+
+    def __init__(self, noise: float = 0.1, waves: float = 1) -> None:
+        self.noise = number("noise", noise, most=_LARGEST_SETTING)
+        self.waves = number("waves", waves, most=_LARGEST_SETTING)
+        self.description = f"a sine curve with noise of variance {self.noise:g}"
+        self.lipschitz = 2 * math.pi * self.waves
+
+    def function(self, X: Floats) -> Floats:
+        return np.sin(2 * np.pi * self.waves * X[:, 0])
+
+
+class Friedman(Uniform, Regression):
+    """Friedman's first function (1991) of five columns, plus noise. Further columns do not matter.
+
+    The mean target is 10 sin(pi x1 x2) + 20 (x3 - 1/2)^2 + 10 x4 + 5 x5.
+
+    Parameters
+    ----------
+    dimension : int, default=10
+    noise : float, default=1
+        The noise's variance.
+
+    Examples
+    --------
+    >>> Friedman(5).mean([[1, 0.5, 0.5, 1, 1]]).tolist()
+    [25.0]
+    """
+
+    # The length of the gradient where it is steepest in the cube, at (1, 1, 0, ...).
+    lipschitz = math.hypot(10 * math.pi, 10 * math.pi, 20, 10, 5)
+
+    def __init__(self, dimension: int = 10, noise: float = 1) -> None:
+        self.dimension, self.noise = (
+            checked_columns(dimension, 5),
+            number("noise", noise, most=_LARGEST_SETTING),
+        )
+        self.description = (
+            f"Friedman's first function {in_dimensions(self.dimension)}, with noise of variance "
+            f"{self.noise:g}"
+        )
+
+    def function(self, X: Floats) -> Floats:
+        a, b, c, d, e = X[:, :5].T
+        return 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e

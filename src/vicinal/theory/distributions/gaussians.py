@@ -9,9 +9,9 @@ from scipy.special import chdtr, chdtrc, chdtri, expit, log_ndtr, logit, ndtr, s
 from vicinal.base.arrays import Floats
 from vicinal.base.checks import check_probability, number, whole
 from vicinal.base.errors import InputError
-from vicinal.theory.distributions.interface import (
+from vicinal.theory.distributions.base import (
     Classification,
-    columns,
+    checked_columns,
     in_dimensions,
     two_classes,
 )
@@ -39,7 +39,7 @@ class TwoGaussians(Classification):
 
     def __init__(self, separation: float = 2, dimension: int = 2, prior: float = 0.5) -> None:
         self.separation = gap = number("separation", separation, most=_FARTHEST)
-        self.dimension, self.prior = columns(dimension), check_probability("prior", prior)
+        self.dimension, self.prior = checked_columns(dimension), check_probability("prior", prior)
         share, odds = self.prior, float(logit(self.prior))
         rare = "" if share == 0.5 else f", with {share:g} of the rows in class 1"
         self.description = f"two Gaussians {gap:g} apart {in_dimensions(self.dimension)}{rare}"
@@ -111,7 +111,7 @@ class ScaledGaussians(Classification):
 
     def __init__(self, scale: float = 2, dimension: int = 2) -> None:
         self.scale = wide = number("scale", scale, 1, _FARTHEST)
-        self.dimension = d = columns(dimension)
+        self.dimension = d = checked_columns(dimension)
         if wide == 1:
             raise InputError("With a scale of 1 the classes are the same. Give one above 1.")
         self.description = f"a Gaussian inside one {wide:g} times as wide {in_dimensions(d)}"

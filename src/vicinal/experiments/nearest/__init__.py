@@ -1,0 +1,1 @@
+"""The nearest-neighbor theorems: the Bayes rule, 1-NN's risk, and the curse of dimensionality."""

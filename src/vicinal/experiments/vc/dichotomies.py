@@ -1,0 +1,162 @@
+"""Dichotomies and shattered sets as text, JSON and plots. `theory` computes them."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+from vicinal.base.errors import InputError
+from vicinal.base.progress import task
+from vicinal.base.wording import counted, option
+from vicinal.experiments.display import json_data, plot, text_lines
+from vicinal.experiments.magnitudes import Count, count_text, labelings_text
+from vicinal.render.lines import Line, listing
+from vicinal.theory import Dichotomies, ShatteredSet, Shattering
+from vicinal.theory.classes.points import PointSet, labels_of, number_text
+
+if TYPE_CHECKING:
+    from vicinal.render.charts import Chart
+
+
+Answer = Dichotomies | Shattering | ShatteredSet
+
+_USUAL_ROWS = 32
+_MOST_ROWS = 200_000
+_MOST_LABELS = 20_000_000
+
+
+@text_lines.register(Dichotomies)
+@text_lines.register(Shattering)
+@text_lines.register(ShatteredSet)
+def answer_lines(answer: Answer, in_full: bool = False, how_to_see_all: str = "") -> list[Line]:
+    """List all the dichotomies, or else the first few and then `how_to_see_all`."""
+    heading = ("Class", answer.hypothesis_class.name)
+    if isinstance(answer, ShatteredSet):
+        return [heading, *_witness_lines(answer, in_full, how_to_see_all)]
+    found = [heading, ("Points", listing(answer.points.texts()))]
+    if isinstance(answer, Shattering):
+        return [*found, ("Shattered", _verdict(answer))]
+    n, hypotheses = len(answer.points), answer.hypothesis_class
+    count = f"{len(answer):,} of the {labelings_text(n)} labelings"
+    if not answer.complete:
+        count = f"At least {count}. They were found by trial, so there may be more"
+    elif hypotheses.growth_is_exact(n):
+        most = count_text(Count.of(hypotheses.log_growth(n), lambda: hypotheses.growth(n)), 16)
+        count += f". The most on any {counted(n, 'point')} is {most}"
+    found += [("Count", f"{count}."), ("Shattered", _listed_verdict(answer))]
+    return found + _table_lines(answer, in_full, how_to_see_all)
+
+
+def _verdict(answer: Shattering) -> str:
+    if answer:
+        return "Yes: every labeling has a hypothesis."
+    missing = _as_digits(answer.missing or ())
+    if answer.impossible:
+        return f"No: the labeling {missing} is impossible."
+    return f"{'No' if answer.certain else 'Not shown'}: no hypothesis was found for {missing}."
+
+
+def _listed_verdict(found: Dichotomies) -> str:
+    return _verdict(Shattering(found.hypothesis_class, found.points, found.first_missing))
+
+
+def _witness_lines(answer: ShatteredSet, in_full: bool, how_to_see_all: str) -> list[Line]:
+    known = answer.hypothesis_class.vc_dimension
+    if answer.reached_limit:
+        note = "The search stopped at its limit, so a higher one may find more."
+    else:
+        note = "The search found no larger set, which does not prove that there is none."
+    if known is not None:
+        note = f"The VC dimension is known to be {'infinite' if known == math.inf else known}."
+    bound = f"The VC dimension is at least {answer.lower_bound}. This is a lower bound only."
+    found = [("Result", bound), ("", note)]
+    if answer.dichotomies is None:
+        return found
+    return [
+        *found,
+        ("Witness", listing(answer.dichotomies.points.texts())),
+        ("Checked", f"All {len(answer.dichotomies):,} labelings, each by calling its hypothesis"),
+        *_table_lines(answer.dichotomies, in_full, how_to_see_all),
+    ]
+
+
+def _table_lines(found: Dichotomies, in_full: bool, how_to_see_all: str) -> list[Line]:
+    rows = _labels_and_rules(found, len(found) if in_full else min(len(found), _USUAL_ROWS))
+    table = [
+        ("" if i else "Labelings", f"{labels}  {rule}") for i, (labels, rule) in enumerate(rows)
+    ]
+    rest = len(found) - len(rows)
+    return [*table, ("", f"and {rest:,} more{how_to_see_all}")] if rest else table
+
+
+def _labels_and_rules(found: Dichotomies, count: int) -> list[tuple[str, str]]:
+    if count > _MOST_ROWS or count * len(found.points) > _MOST_LABELS:
+        raise InputError(
+            f"That is {count:,} dichotomies of {len(found.points):,} points, and the limit for "
+            f"printing is {_MOST_ROWS:,} dichotomies or {_MOST_LABELS:,} labels. Leave out "
+            f"{option('all')} and {option('json')}, or give fewer points."
+        )
+    rows = []
+    with task("Finding hypotheses", count) as advance:
+        for i in range(count):
+            labels, hypothesis = found[i]
+            rows.append((_as_digits(labels), str(hypothesis)))
+            advance(1)
+    return rows
+
+
+@json_data.register(Dichotomies)
+@json_data.register(Shattering)
+@json_data.register(ShatteredSet)
+def _data(answer: Answer) -> dict[str, Any]:
+    """Hypotheses are code, so they go as the text of their rules."""
+    shared: dict[str, Any] = {"class": answer.hypothesis_class.name}
+    if isinstance(answer, ShatteredSet):
+        found = answer.dichotomies
+        return shared | {
+            "vc_dimension_at_least": answer.lower_bound,
+            "reached_limit": answer.reached_limit,
+            "points": [] if found is None else _point_data(found.points),
+            "dichotomies": [] if found is None else _row_data(found),
+        }
+    shared |= {"points": _point_data(answer.points), "shattered": answer.shattered}
+    if isinstance(answer, Shattering):
+        missing, proved = (
+            answer.missing and _as_digits(answer.missing),
+            answer.impossible is not None,
+        )
+        return shared | {
+            "certain": answer.certain,
+            "impossible": missing if proved else None,
+            "not_found": None if proved else missing,
+        }
+    mask = answer.first_missing() if answer.complete else None
+    return shared | {
+        "count": len(answer),
+        "complete": answer.complete,
+        "impossible": None if mask is None else _as_digits(labels_of(mask, len(answer.points))),
+        "dichotomies": _row_data(answer),
+    }
+
+
+def _row_data(found: Dichotomies) -> list[dict[str, str]]:
+    return [
+        {"labels": labels, "hypothesis": rule}
+        for labels, rule in _labels_and_rules(found, len(found))
+    ]
+
+
+def _point_data(points: PointSet) -> list[Any]:
+    """Coordinates go as text, which keeps 1/3 and long decimals exact."""
+    return list(points.names) or [list(map(number_text, point)) for point in points.exact]
+
+
+def _as_digits(labels: tuple[int, ...]) -> str:
+    return "".join(map(str, labels))
+
+
+@plot.register(Dichotomies)
+@plot.register(Shattering)
+@plot.register(ShatteredSet)
+def _plot(answer: Answer) -> "Chart":
+    from vicinal.experiments.vc import panels
+
+    return panels.draw(answer)
