@@ -7,7 +7,7 @@ from commands import run_vicinal
 from tables import shop_rows, write
 
 import vicinal
-from vicinal.model.predictor import Predictor
+from vicinal.learning.predictor import Predictor
 
 
 @pytest.fixture(scope="module")

@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from vicinal.model.guarantee.folds import folds
 
 import vicinal
 from vicinal.model.guarantee.conformal import threshold
-from vicinal.model.guarantee.folds import folds
-from vicinal.model.predictor import Space
 from vicinal.model.split.groups import Separation
 
 
@@ -144,8 +143,7 @@ def test_a_refitted_model_answers_with_all_its_rows_and_calls_the_coverage_an_es
         training.take(np.arange(1500) % 1000), targets=np.r_[training.targets, test.targets]
     )
     everyone.features.numbers[1000:] = test.features.numbers
-    space = Space(everyone, fitted.predictor.space.encoding)
-    model = vicinal.Model(replace(fitted, refitted=replace(fitted.predictor, space=space)))
+    model = vicinal.Model(replace(fitted, refitted=replace(fitted.predictor, training=everyone)))
     assert model.explain(X[1000:1001])["distance"][0] == 0
     assert 0.86 < covered(model, *source(rng, 2000), 0.9) < 0.96
     assert "refitted after its test" in capsys.readouterr().err

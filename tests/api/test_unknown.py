@@ -26,7 +26,7 @@ def test_strangers_are_unknown_and_the_rest_keep_their_labels(model):
 
 
 def test_a_known_picture_under_a_pattern_is_far_from_the_subspace(model):
-    subspace = model._fitted.predictor.space.encoding.subspace
+    subspace = model._fitted.predictor.distance
     pictures = shots(range(15), 3).reshape(15, -1)
     pattern = 20 * np.random.default_rng(0).normal(size=pictures.shape)
     pattern -= pattern @ subspace.axes @ subspace.axes.T

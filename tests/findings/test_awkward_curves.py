@@ -103,6 +103,7 @@ def test_an_awkward_model_gets_an_answer_or_a_reason(name):
 def test_a_format_1_model_is_not_parted_without_its_structure(path):
     fitted = vicinal.load(path)._fitted
     curve, by_k = shown(fitted)
-    lost = not Study(fitted).has_structure
-    assert (curve.reason == "old_format") == (by_k.reason == "old_format") == lost
+    lost = fitted.groups_unknown
+    assert lost == ("groups" in path.stem or "time" in path.stem)
+    assert (curve.reason == "groups_unknown") == (by_k.reason == "groups_unknown") == lost
     assert (by_k.training is None) == lost

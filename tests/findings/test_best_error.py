@@ -86,11 +86,10 @@ def test_a_learned_distance_gets_no_credit_for_labels_it_has_seen():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(200, 40)), rng.integers(2, size=200)
     fitted = vicinal.fit(X, X[:, 0] > 0)._fitted
-    assert fitted.predictor.space.encoding.embedding.scaling == "weighted"
+    assert fitted.predictor.distance.name == "weighted"
     # The same kind of distance, but nothing to learn.
-    space = fitted.predictor.space
-    space = replace(space, training=replace(space.training, targets=y[: len(space.training)]))
-    study = Study(replace(fitted, predictor=replace(fitted.predictor, space=space), leaks=()))
+    rows = replace(fitted.training, targets=y[: len(fitted.training)])
+    study = Study(replace(fitted, predictor=replace(fitted.predictor, training=rows), leaks=()))
     record = best_possible(study, compare_models(study))
     assert record.candidates[0].error > 0.4
     assert record.low_estimate is None
@@ -185,7 +184,7 @@ def test_the_estimate_is_withheld_with_its_reason(reason):
 @pytest.mark.parametrize("path", OLD_MODELS, ids=lambda path: path.stem)
 def test_old_models_are_answered(path):
     record, _, study = examined(vicinal.load(path))
-    assert study.has_structure or not (record.candidates or record.low_estimate)
+    assert not study.fitted.groups_unknown or not (record.candidates or record.low_estimate)
 
 
 def test_saving_changes_nothing(tmp_path):

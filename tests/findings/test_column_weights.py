@@ -10,6 +10,7 @@ import vicinal
 from vicinal.findings.column_weights import show
 from vicinal.findings.column_weights.measure import weigh_columns
 from vicinal.findings.study import Study
+from vicinal.learning.distances.weighted import Mapped
 
 OLD_MODELS = sorted((Path(__file__).parents[1] / "model" / "format-1").glob("*.vicinal"))
 
@@ -18,10 +19,8 @@ def shares(record):
     return {each.name: each.share for each in record.columns}
 
 
-def changed(study, **changes):
-    predictor = study.fitted.predictor
-    encoding = replace(predictor.space.encoding, embedding=replace(study.embedding, **changes))
-    predictor = replace(predictor, space=replace(predictor.space, encoding=encoding))
+def mapped(study, **changes):
+    predictor = replace(study.fitted.predictor, distance=Mapped.like(study.distance, **changes))
     return Study(replace(study.fitted, predictor=predictor))
 
 
@@ -30,7 +29,7 @@ def plain():
     rng = np.random.default_rng(0)
     table = {name: rng.normal(size=50) * size for name, size in (("a", 1), ("b", 1e3), ("c", 5))}
     study = study_of({**table, "same": [1] * 50, "y": rng.choice(["p", "q"], 50)})
-    assert study.embedding.scaling == "z-score"
+    assert study.distance.name == "z-score"
     return study
 
 
@@ -45,7 +44,7 @@ def test_plain_scaling_weighs_numbers_equally_and_says_that_nothing_was_learned(
 
 def test_a_linear_map_changes_the_shares_and_both_rankings_are_given(plain):
     matrix = np.array([[0.6, 0.8], [0, 6.0]])
-    study = changed(plain, scaling="mapped", weights=np.array([3.0, 0, 1]), matrix=matrix)
+    study = mapped(plain, weights=np.array([3.0, 0, 1]), matrix=matrix)
     record = weigh_columns(study)
     assert shares(record) == pytest.approx({"c": 2 / 3, "a": 1 / 3})
     assert record.unweighted == ("b",)

@@ -73,13 +73,13 @@ def plane():
 def test_the_record_matches_a_direct_computation(plane):
     study = Study(plane._fitted)
     record = measure_dimension(study)
-    vectors = study.embedding.vectors(study.lesson.cells).astype(float)
+    vectors = study.distance.transform(study.training_set.features).astype(float)
     distinct = np.unique(vectors, axis=0)
     assert (record.rows, record.distinct_rows) == (len(vectors), len(distinct))
     assert record.intrinsic.whole == record.rows_needed.doublings == 2
     variances = np.linalg.svd(vectors - vectors.mean(axis=0), compute_uv=False) ** 2
     assert record.spectrum.shares[:2] == pytest.approx(variances[:2] / variances.sum())
-    order = 1 if study.embedding.metric == "manhattan" else 2
+    order = 1 if study.distance.metric == "manhattan" else 2
     gaps = np.sort(np.linalg.norm(distinct[:, None] - distinct, order, axis=2))[:, 1:]
     ratio = np.median(gaps[:, 0]) / np.median(gaps)
     assert record.concentration.ratio == pytest.approx(ratio, rel=0.1)

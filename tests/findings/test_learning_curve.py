@@ -86,8 +86,8 @@ def test_parts_keep_groups_whole_and_are_not_scored_on_their_own_groups():
     table = pd.DataFrame(rng.normal(size=(80, 3))[patient] + rng.normal(0, 0.01, (400, 3)))
     table = table.add_prefix("x").assign(patient=patient, ill=rng.integers(2, size=80)[patient])
     study = study_of(table, target="ill", group="patient")
-    places = places_in_line(study.lesson, rng)
-    assert len(set(zip(places, study.lesson.groups, strict=True))) == 56
+    places = places_in_line(study.training_set, rng)
+    assert len(set(zip(places, study.training_set.groups, strict=True))) == 56
     curve = learning_curve(study)
     # A patient's other visits would give the label away.
     assert min(each.error for each in curve.points) > 0.25
@@ -99,7 +99,9 @@ def test_parts_keep_every_class():
     y = np.repeat(np.arange(30), 8)
     X = rng.normal(size=(30, 4))[y] + rng.normal(0, 0.4, (240, 4))
     study = study_of(X, y, test=X + rng.normal(0, 0.2, X.shape), test_labels=y)
-    assert len(set(study.lesson.targets[places_in_line(study.lesson, rng) < 1 / 8])) == 30
+    assert (
+        len(set(study.training_set.targets[places_in_line(study.training_set, rng) < 1 / 8])) == 30
+    )
     assert [each.rows for each in learning_curve(study).points] == [30, 60, 120, 240]
     pairs = study_of(X[::4], y[::4], test=X[1::4], test_labels=y[1::4])
     assert learning_curve(pairs).reason == "few_rows_a_class"
@@ -115,13 +117,15 @@ def test_copies_do_not_pass_for_learning():
 
 def test_rows_in_time_get_a_curve_and_no_forecast():
     study = study_of(*Friedman(5).sample(150, 0), split="ordered")
-    places = places_in_line(study.lesson, study.rng())
-    assert study.lesson.times[places < 0.5].min() > study.lesson.times[places >= 0.5].max()
+    places = places_in_line(study.training_set, study.rng())
+    assert (
+        study.training_set.times[places < 0.5].min() > study.training_set.times[places >= 0.5].max()
+    )
     curve = learning_curve(study)
     assert (curve.reason, curve.forecasts, len(curve.points)) == ("time", (), 4)
     assert headline(curve, study.fitted).startswith("Cannot tell")
-    old = Study(replace(study.fitted, separation=None))
-    assert learning_curve(old).reason == "old_format"
+    old = Study(replace(study.fitted, groups_unknown=True))
+    assert learning_curve(old).reason == "groups_unknown"
 
 
 def test_the_curve_is_the_same_after_loading(tmp_path):

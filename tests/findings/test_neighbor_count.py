@@ -7,7 +7,6 @@ import vicinal
 from vicinal.findings.choice_of_k.measure import error_against_k
 from vicinal.findings.choice_of_k.show import section
 from vicinal.findings.study import Study
-from vicinal.model.predictor import Space
 from vicinal.theory.distributions import Friedman, SimplexGaussians, SineCurve, TwoGaussians
 
 
@@ -44,8 +43,8 @@ def true_parts(source, fitted, X, k):
         rows, targets = source.sample(half, seed)
         training = fitted.training.take(np.arange(half))
         features = replace(training.features, numbers=rows)
-        space = Space(replace(training, features=features, targets=targets), model.space.encoding)
-        again = replace(model, space=space, vote=replace(model.vote, k=k))
+        training = replace(training, features=features, targets=targets)
+        again = replace(model, training=training, vote=replace(model.vote, k=k))
         found = again.answer(replace(fitted.test.features, numbers=X), with_shares=True)
         answers.append(found.values[:, None] if regression else found.shares)
     truth = source.mean(X)[:, None] if regression else source.probabilities(X)

@@ -96,8 +96,9 @@ def test_counts_and_ratings_are_not_capped(capped):
     n = len(fitted.training)
     for values in (rng.geometric(0.15, n), rng.choice(5, n, p=[0.02, 0.02, 0.02, 0.04, 0.9])):
         training = replace(fitted.training, targets=values.astype(float))
-        space = replace(fitted.predictor.space, training=training)
-        other = replace(fitted, predictor=replace(fitted.predictor, space=space), test=training)
+        other = replace(
+            fitted, predictor=replace(fitted.predictor, training=training), test=training
+        )
         assert find_caps(other) == ()
 
 

@@ -25,7 +25,7 @@ def fitted():
 
 def every_score(predictor, rows):
     answers = predictor.answer(rows, with_shares=True)
-    ranked = predictor.training.targets[predictor.space.neighbors(rows, 100)[1]].tolist()
+    ranked = predictor.training.targets[predictor.neighbors(rows, 100)[1]].tolist()
     scores = np.full(answers.shares.shape, 101.0)
     for row, labels in enumerate(ranked):
         scores[row, labels] = [1 + labels.index(each) for each in labels]

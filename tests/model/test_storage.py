@@ -44,6 +44,7 @@ EDITS = {
     "k above the row count": lambda content, _: content["vote"].update(k=10**6),
     "an unknown weighting": lambda content, _: content["vote"].update(weights="magic"),
     "an unknown metric": lambda content, _: content.update(metric="magic"),
+    "an unknown distance": lambda content, _: content["encoding"].update(scaling="magic"),
     "no schema": lambda content, _: content.pop("schema"),
     "a lost class": lambda content, _: content["schema"]["target"]["classes"].pop(),
     "a lost array": lambda _, arrays: arrays.pop("training/targets"),
@@ -86,3 +87,4 @@ def test_a_format_1_file_is_whole_after_saving_it_again(tmp_path):
     after = read_archive(tmp_path / "again", "model", 3).arrays
     assert all(np.array_equal(after[name], each, equal_nan=True) for name, each in before.items())
     assert vicinal.load(tmp_path / "again").to_dict() == model.to_dict()
+    assert vicinal.load(tmp_path / "again")._fitted.groups_unknown

@@ -13,9 +13,9 @@ from vicinal.base.arrays import Floats, Integers
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, shortened
 from vicinal.data.dataset import Features
+from vicinal.learning.predictor import Answers
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import conformal
-from vicinal.model.guarantee.folds import among
 from vicinal.model.guarantee.novelty import Classes, Novelty
 from vicinal.model.guarantee.strata import (
     Stratum,
@@ -24,7 +24,6 @@ from vicinal.model.guarantee.strata import (
     strata,
     stratum_threshold,
 )
-from vicinal.model.predictor import Answers
 
 Samples = Sequence[Integers]
 
@@ -114,7 +113,7 @@ class Calibration:
         fitted = self._fitted
 
         def held_out(voters: Integers, queries: Integers) -> Floats:
-            voting = among(fitted.predictor, voters)
+            voting = fitted.predictor.among(voters)
             return conformal.calibration_scores(voting, fitted.training.take(queries))
 
         thresholds = np.full(len(fitted.schema.target.classes), -np.inf)
@@ -143,17 +142,17 @@ class Calibration:
     @cached_property
     def _strangeness(self) -> Floats:
         rows = self._fitted.test.features
-        distances, _ = self._fitted.predictor.space.neighbors(rows, 1)
+        distances, _ = self._fitted.predictor.neighbors(rows, 1)
         return self._tested.strangeness(rows, distances[:, 0])
 
     @cached_property
     def _tested(self) -> Novelty:
-        return Novelty(self._fitted.predictor.space, self._fitted.tuning.usual)
+        return Novelty(self._fitted.predictor, self._fitted.tuning.usual)
 
     @cached_property
     def _saved(self) -> Novelty:
         fitted = self._fitted
-        return Novelty(fitted.saved.space, fitted.tuning.usual) if fitted.refitted else self._tested
+        return Novelty(fitted.saved, fitted.tuning.usual) if fitted.refitted else self._tested
 
     def _samples(self, purpose: str, coverage: float) -> Samples:
         if not self._fitted.calibration:

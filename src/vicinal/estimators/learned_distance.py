@@ -22,10 +22,11 @@ from sklearn.utils.validation import (
 )
 
 from vicinal.base.errors import InputError
+from vicinal.data.dataset import Features
 from vicinal.estimators.masks import check_unmasked
 from vicinal.learning.distances.choice import choose_distance
-from vicinal.learning.distances.embedding import Metric
-from vicinal.learning.training_set import Cells, Lesson, numbered
+from vicinal.learning.distances.interface import SearchMetric
+from vicinal.learning.training_set import TrainingSet, numbered_groups
 
 _MOST_NUMBERED_CLASSES = 20
 _ROWS_PER_CLASS = 5
@@ -92,7 +93,7 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     def __init__(
         self,
         *,
-        metric: Metric = "euclidean",
+        metric: SearchMetric = "euclidean",
         task: str = "auto",
         categorical_features: Any = None,
         class_weight: str | None = None,
@@ -115,7 +116,8 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         y : array-like of shape (rows,)
             Classes or values.
         groups : array-like of shape (rows,), optional
-            Rows of one group never vouch for each other. By default equal rows form a group.
+            A row is never predicted from rows of its own group, as in `GroupKFold`. By default,
+            duplicate rows form a group.
 
         Returns
         -------
@@ -125,7 +127,7 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         positions = self._category_positions(X)
         table, y = validate_data(self, X, y, ensure_min_samples=2, **_reading(positions))
         self.categories_ = {i: list(dict.fromkeys(_levels(table[:, i]))) for i in positions}
-        cells = self._cells(table)
+        rows = self._features(table)
         self.task_ = _guess_task(y) if self.task == "auto" else self.task
         if self.task_ == "classification":
             classes, targets = np.unique(y, return_inverse=True)
@@ -134,14 +136,14 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         else:
             classes, targets = np.empty(0), y.astype(np.float64)
         if groups is None:
-            groups = _equal_rows(cells)
+            groups = _duplicate_groups(rows)
         check_consistent_length(y, groups)
-        codes = numbered(column_or_1d(groups))
-        lesson = Lesson(cells, targets, len(classes), codes, balanced=bool(self.class_weight))
+        codes = numbered_groups(column_or_1d(groups))
+        training = TrainingSet(rows, targets, len(classes), codes, balanced=bool(self.class_weight))
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        self._embedding = choose_distance(lesson.take(rng.permutation(len(y))), rng, self.metric)
-        self.scaling_ = self._embedding.scaling
-        self._n_features_out = self._embedding.width
+        self._distance = choose_distance(training.take(rng.permutation(len(y))), rng, self.metric)
+        self.scaling_ = self._distance.name
+        self._n_features_out = self._distance.width
         return self
 
     def transform(self, X: Any) -> NDArray[np.float64]:
@@ -159,7 +161,7 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         check_is_fitted(self)
         check_unmasked(X=X)
         table = validate_data(self, X, reset=False, **_reading(list(self.categories_)))
-        return self._embedding.dense(self._cells(table)).astype(np.float64)
+        return self._distance.transform(self._features(table)).astype(np.float64)
 
     def _category_positions(self, X: Any) -> list[int]:
         names = list(getattr(X, "columns", ()))
@@ -178,7 +180,7 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
                 positions.add(position)
         return sorted(positions)
 
-    def _cells(self, table: NDArray[Any]) -> Cells:
+    def _features(self, table: NDArray[Any]) -> Features:
         numbers = np.delete(table, list(self.categories_), axis=1)
         if numbers.dtype == object:
             numbers[_missing(numbers)] = np.nan
@@ -189,7 +191,7 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         for codes, (position, levels) in zip(categories.T, self.categories_.items(), strict=True):
             known = {level: code for code, level in enumerate(levels)}
             codes[:] = [known.get(level, -1) for level in _levels(table[:, position])]
-        return Cells(numbers, categories)
+        return Features(numbers, categories)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -238,8 +240,8 @@ def _levels(column: NDArray[Any]) -> list[Any]:
     return np.where(_missing(column), np.array(None), column).tolist()
 
 
-def _equal_rows(cells: Cells) -> NDArray[np.intp]:
-    rows = np.ascontiguousarray(np.hstack([cells.numbers + 0.0, cells.categories]))
+def _duplicate_groups(features: Features) -> NDArray[np.intp]:
+    rows = np.ascontiguousarray(np.hstack([features.numbers + 0.0, features.categories]))
     return np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_inverse=True)[1]
 
 

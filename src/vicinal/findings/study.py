@@ -1,6 +1,6 @@
-"""What the findings share: a model, its training rows as a lesson, and one neighbor graph."""
+"""What the findings share: a model, its training set, and one neighbor graph."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,13 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.findings.graph import Graph, neighbor_graph
-from vicinal.learning.distances.embedding import Embedding
-from vicinal.learning.training_set import Lesson
+from vicinal.learning.distances.interface import Distance
+from vicinal.learning.predictor import Answers
+from vicinal.learning.training_set import TrainingSet
 from vicinal.model.fitted import Fitted
-from vicinal.model.predictor import Answers
-from vicinal.model.split.duplicates import fingerprints
-from vicinal.model.split.groups import Separation
-from vicinal.model.tuning import lesson_of
 
 
 @dataclass(frozen=True)
@@ -24,36 +21,20 @@ class Study:
     fitted: Fitted
 
     @property
-    def embedding(self) -> Embedding:
-        """The model's map from the lesson's cells to vectors."""
-        return self.fitted.predictor.space.encoding.embedding
-
-    @property
-    def has_structure(self) -> bool:
-        """Whether the training rows' groups and times are known. Format 1 did not keep them."""
-        origin = self.fitted.provenance
-        independent = origin.group is None and origin.time is None and origin.order != "ordered"
-        return independent or self.fitted.separation is not None
+    def distance(self) -> Distance:
+        return self.fitted.predictor.distance
 
     @cached_property
-    def separation(self) -> Separation:
-        fitted = self.fitted
-        if fitted.separation:
-            return fitted.separation
-        if fitted.provenance.coarse:
-            return Separation(np.arange(len(fitted.training), dtype=np.uint64))
-        return Separation(fingerprints(fitted.training.features))
-
-    @cached_property
-    def lesson(self) -> Lesson:
-        """All training rows, in random order. With a subspace, the cells are its points."""
-        fitted = self.fitted
-        cells = fitted.predictor.space.encoding.cells(fitted.training.features)
-        return lesson_of(cells, fitted.training, fitted.schema, self.separation, fitted.balanced)
+    def training_set(self) -> TrainingSet:
+        """All training rows, in random order."""
+        fitted, separation = self.fitted, self.fitted.separation
+        features = self.distance.vocabulary.with_vectors(fitted.training.features)
+        rows, target = replace(fitted.training, features=features), fitted.schema.target
+        return TrainingSet.of(rows, target, separation.groups, separation.times, fitted.balanced)
 
     @cached_property
     def graph(self) -> Graph:
-        return neighbor_graph(self.fitted, self.lesson)
+        return neighbor_graph(self.fitted, self.training_set)
 
     @cached_property
     def test_answers(self) -> Answers:
@@ -62,7 +43,7 @@ class Study:
 
     @property
     def independent_test_rows(self) -> NDArray[Any]:
-        """Test rows with no twin in training, and one of each group. Empty if all were reused."""
+        """Test rows with no duplicate in training, and one of each group. Empty if reused."""
         return min(self.fitted.calibration, key=len, default=np.empty(0, np.intp))
 
     def rng(self) -> np.random.Generator:

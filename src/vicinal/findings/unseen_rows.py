@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from vicinal.base.arrays import Floats, Integers, error_unit
 from vicinal.findings.graph import searchable_rows
 from vicinal.findings.study import Study
-from vicinal.learning.training_set import numbered
+from vicinal.learning.training_set import numbered_groups
 from vicinal.model.fitted import Fitted
 from vicinal.model.split.duplicates import fingerprints, fresh_rows
 from vicinal.model.split.groups import one_row_each
@@ -49,7 +49,7 @@ def scoring_of(study: Study, test: Integers, training: Integers) -> Scoring:
     """Score these test rows, followed by these training rows."""
     fitted = study.fitted
     targets = np.r_[fitted.test.targets[test], fitted.training.targets[training]]
-    groups = numbered(study.separation.groups[training])
+    groups = numbered_groups(study.fitted.separation.groups[training])
     # A model keeps only the number of its test groups, so assume the worst: each errs as one.
     per_group = max(1.0, len(test) / (fitted.evaluation.all_rows.groups or len(fitted.test)))
     return Scoring(
@@ -80,7 +80,7 @@ def distinct_training_rows(study: Study) -> Integers:
         return np.arange(len(fitted.training))
     named = fitted.provenance.group is not None
     return one_row_each(
-        fingerprints(fitted.training.features) if named else study.separation.groups
+        fingerprints(fitted.training.features) if named else study.fitted.separation.groups
     )
 
 
@@ -97,7 +97,7 @@ def affordable_queries(study: Study, most: int) -> int:
 def is_ordered(study: Study) -> bool:
     """Whether rows follow each other in time, and so are not independent."""
     scope = study.fitted.evaluation.guarantee.scope
-    return scope == "test_period" or study.separation.times is not None
+    return scope == "test_period" or study.fitted.separation.times is not None
 
 
 def loss_unit(fitted: Fitted) -> float:

@@ -1,6 +1,6 @@
-"""Learning a distance and a vote from labeled rows, without scikit-learn.
+"""From labeled rows to a predictor, without scikit-learn.
 
-`choice` is the entry. It starts from `plain` scaling, learns `column_weights` and a `linear_map`
-by descending the loss of a `soft_vote`, and compares these embeddings on `held_out` rows.
-`voting` then chooses how the neighbors answer. docs/distance.md describes the method.
+`tuning` is the entry. It has `distances` choose a distance on held-out `folds` of a
+`training_set`, and `voting` choose how the neighbors answer. The result is a `predictor`.
+docs/distance.md describes the method.
 """

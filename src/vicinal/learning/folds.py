@@ -1,17 +1,13 @@
-"""Asking about rows as if they were new: their neighbors among the rows that may vouch for them."""
+"""Predicting training rows as if they were new: the folds, and each query's neighbors in them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats, Integers, Mask
-from vicinal.learning.distances.embedding import Embedding
-from vicinal.learning.distances.plain import as_they_are
-from vicinal.learning.distances.target_means import with_means
-from vicinal.learning.training_set import FOLDS, Cells, Lesson
+from vicinal.base.arrays import Array, Floats, Integers, Mask
+from vicinal.learning.distances.interface import Distance
+from vicinal.learning.training_set import FOLDS, TrainingSet
 from vicinal.search.index import Index
 
 # Searching past a larger group costs more than building an index without it.
@@ -19,8 +15,8 @@ _LARGE_GROUP = 64
 _HELD_OUT_PARTS = 4
 
 
-class Question(NamedTuple):
-    """`queries` are answered by the `voters`, with level means from the `known` rows."""
+class Fold(NamedTuple):
+    """The `queries` are predicted by the `voters`. Only the `known` rows' labels may be learned."""
 
     queries: Integers
     voters: Mask
@@ -28,105 +24,130 @@ class Question(NamedTuple):
 
 
 class Neighbors(NamedTuple):
-    """The answer to one question. `points` holds every row's coordinates before the words."""
+    """The neighbors of one fold's queries. `points` holds the coordinates of every row."""
 
     queries: Integers
     distances: Floats
     indices: Integers
-    points: NDArray[Any]
+    points: Array
 
 
-def hold_outs(lesson: Lesson, most: int) -> Iterator[Question]:
+def held_out_folds(training: TrainingSet, most_queries: int) -> Iterator[Fold]:
     """Set aside each quarter of the groups in turn or, where rows have times, each late period."""
-    rows = lesson.typical_rows
-    if periods := _late_periods(lesson):
-        yield from (_about_period(lesson, *each, most // len(periods)) for each in periods)
+    rows = training.typical_rows
+    if periods := _late_periods(training):
+        for early, late in periods:
+            yield _period_fold(training, early, late, most_queries // len(periods))
         return
-    for part in range(min(_HELD_OUT_PARTS, lesson.groups.max() + 1)):
-        aside = lesson.groups % _HELD_OUT_PARTS == part
-        yield Question(lesson.first(rows[aside[rows]], most), ~aside, ~aside)
+    for part in range(min(_HELD_OUT_PARTS, training.groups.max() + 1)):
+        aside = training.groups % _HELD_OUT_PARTS == part
+        yield Fold(training.first(rows[aside[rows]], most_queries), ~aside, ~aside)
 
 
-def _about_period(lesson: Lesson, early: Mask, late: Mask, most: int) -> Question:
-    # A group that spans the cut stays on its early side, unless that leaves little to ask about.
-    new = late & ~np.isin(lesson.groups, lesson.groups[early])
-    if 4 * np.count_nonzero(new) >= np.count_nonzero(late):
-        typical = lesson.typical_rows[new[lesson.typical_rows]]
-        asked = lesson.first(typical, most) if len(typical) else np.flatnonzero(new)
-        return Question(asked, early, early)
-    aside = lesson.groups % _HELD_OUT_PARTS == lesson.groups[late][0] % _HELD_OUT_PARTS
-    voters = early & ~aside if (early & ~aside).any() else ~aside
-    return Question(lesson.first(np.flatnonzero(late & aside), most), voters, voters)
+def leave_one_out_folds(
+    training: TrainingSet, most_queries: int, *, hide_labels: bool
+) -> list[Fold]:
+    """Leave out each query's group or, where rows have times, each late period.
 
-
-def leave_one_out(lesson: Lesson, most: int, *, in_folds: bool) -> list[Question]:
-    """Ask about each row without its group or, where rows have times, about the latest ones.
-
-    `in_folds` suits a distance that holds labels, which must not be those of the queries.
+    With `hide_labels`, the queries are not among their fold's known rows.
     """
-    if _late_periods(lesson):
-        return list(hold_outs(lesson, most))
-    rows, folds = lesson.typical_rows, lesson.folds
-    large = np.bincount(lesson.groups)[lesson.groups] > _LARGE_GROUP
-    if not in_folds and large[rows].mean() < 0.01:
-        everyone = np.ones(len(lesson), bool)
-        return [Question(lesson.first(rows[~large[rows]], most), everyone, everyone)]
+    if _late_periods(training):
+        return list(held_out_folds(training, most_queries))
+    rows, folds = training.typical_rows, training.folds
+    large = np.bincount(training.groups)[training.groups] > _LARGE_GROUP
+    if not hide_labels and large[rows].mean() < 0.01:
+        everyone = np.ones(len(training), bool)
+        return [Fold(training.first(rows[~large[rows]], most_queries), everyone, everyone)]
     # Each fold needs an index of its own, so take no more folds than fill the queries.
-    queries = lesson.first(rows[np.argsort(folds[rows], kind="stable")], most)
+    queries = training.first(rows[np.argsort(folds[rows], kind="stable")], most_queries)
     return [
-        Question(queries[folds[queries] == fold], ~(large & (folds == fold)), folds != fold)
+        Fold(queries[folds[queries] == fold], ~(large & (folds == fold)), folds != fold)
         for fold in range(FOLDS)
         if (folds[queries] == fold).any()
     ]
 
 
-def find_neighbors(
-    lesson: Lesson, embedding: Embedding, questions: list[Question], most: int
+def leave_one_out(
+    training: TrainingSet, distance: Distance, most_queries: int, most_neighbors: int
 ) -> Iterator[Neighbors]:
-    """Find equally many neighbors for each query, up to `most`, all outside its own group."""
-    groups, k = lesson.groups, common_depth(lesson, questions, most)
-    for question in questions:
-        (queries, voting, known), own = question, _largest_own_group(lesson, question)
-        points = with_means(embedding, lesson, known).dense(lesson.cells)
-        vectors, voters = embedding.with_words(points, lesson.cells), np.flatnonzero(voting)
-        index = Index(vectors if voting.all() else vectors[voters], embedding.metric)
-        distances, found = index.query(vectors[queries], k + own)
-        found = voters[found]
-        kept = np.argsort(groups[found] == groups[queries, None], axis=1, kind="stable")[:, :k]
-        rows = np.arange(len(queries))[:, None]
-        yield Neighbors(queries, distances[rows, kept], found[rows, kept], points)
+    """The neighbors of a sample of the rows, each left out with its group."""
+    folds = leave_one_out_folds(training, most_queries, hide_labels=distance.has_target_means)
+    return find_neighbors(training, distance, folds, most_neighbors)
 
 
-def find_among(lesson: Lesson, points: NDArray[Any], question: Question, most: int) -> Neighbors:
-    """Answer one question by the Euclidean distance between `points`, one for each row."""
-    mapped = replace(lesson, cells=Cells(points, lesson.cells.categories))
-    (found,) = find_neighbors(mapped, as_they_are(points[:1]), [question], most)
-    return found
+def find_neighbors(
+    training: TrainingSet, distance: Distance, folds: list[Fold], most_neighbors: int
+) -> Iterator[Neighbors]:
+    """Find equally many neighbors for each query of these folds."""
+    rows, k, points = training.features, common_depth(training, folds, most_neighbors), None
+    for fold in folds:
+        if points is None or distance.has_target_means:
+            points = distance.for_fold(training, fold.known).coordinates(rows)
+        vectors = distance.with_texts(points, rows)
+        yield search_fold(training, fold, vectors, k, distance.metric)._replace(points=points)
 
 
-def common_depth(lesson: Lesson, questions: list[Question], most: int) -> int:
+def search_fold(
+    training: TrainingSet, fold: Fold, vectors: Any, k: int, metric: str = "euclidean"
+) -> Neighbors:
+    """Find each query's `k` nearest voters outside its group. `vectors` has one for every row."""
+    queries, voters, groups = fold.queries, np.flatnonzero(fold.voters), training.groups
+    index = Index(vectors if fold.voters.all() else vectors[voters], metric)
+    spare = _largest_own_group(training, fold)
+    distances, found = neighbors_outside_group(
+        index, groups[voters], vectors[queries], groups[queries], k, spare
+    )
+    return Neighbors(queries, distances, voters[found], vectors)
+
+
+def neighbors_outside_group(
+    index: Index, groups: Integers, queries: Any, query_groups: Integers, k: int, spare: int
+) -> tuple[Floats, Integers]:
+    """Each query's `k` nearest rows of `index` whose entry in `groups` is not the query's own.
+
+    It fetches `spare` more than `k`, so it can skip only that many rows of a query's group.
+    """
+    distances, found = index.query(queries, k + spare)
+    kept = np.argsort(groups[found] == query_groups[:, None], axis=1, kind="stable")[:, :k]
+    rows = np.arange(len(found))[:, None]
+    return distances[rows, kept], found[rows, kept]
+
+
+def common_depth(training: TrainingSet, folds: list[Fold], most: int) -> int:
     """How many neighbors, up to `most`, every query has outside its own group."""
-    others = [int(each.voters.sum()) - _largest_own_group(lesson, each) for each in questions]
+    others = [int(each.voters.sum()) - _largest_own_group(training, each) for each in folds]
     return int(min(most, *others))
 
 
-def _largest_own_group(lesson: Lesson, question: Question) -> int:
-    groups = lesson.groups
-    sizes = np.bincount(groups[question.voters], minlength=len(groups))
-    return int(sizes[groups[question.queries]].max())
+def _largest_own_group(training: TrainingSet, fold: Fold) -> int:
+    groups = training.groups
+    sizes = np.bincount(groups[fold.voters], minlength=len(groups))
+    return int(sizes[groups[fold.queries]].max())
 
 
-def _late_periods(lesson: Lesson) -> list[tuple[Mask, Mask]]:
+def _late_periods(training: TrainingSet) -> list[tuple[Mask, Mask]]:
     """The rows before, and the rows in, each of the last two quarters in which the target varies.
 
     One with a single target, such as a closed weekend, would reward a model that never changes its
     answer. Rows with no order have no periods.
     """
-    times = lesson.times
+    times = training.times
     if times is None or times.min() == times.max():
         return []
     quarters = np.sort(times)[len(times) - 1 - np.array([3, 2, 1]) * (len(times) // 4)]
     cuts = np.unique(np.minimum(quarters, times[times < times.max()].max()))
     periods = np.searchsorted(cuts, times)
     pairs = [(periods < each, periods == each) for each in range(1, len(cuts) + 1)]
-    return [pair for pair in pairs if np.ptp(lesson.targets[pair[1]])][-2:] or pairs[-1:]
+    return [pair for pair in pairs if np.ptp(training.targets[pair[1]])][-2:] or pairs[-1:]
+
+
+def _period_fold(training: TrainingSet, early: Mask, late: Mask, most: int) -> Fold:
+    # A group that spans the cut stays on its early side, unless that leaves few queries.
+    new = late & ~np.isin(training.groups, training.groups[early])
+    if 4 * np.count_nonzero(new) >= np.count_nonzero(late):
+        typical = training.typical_rows[new[training.typical_rows]]
+        asked = training.first(typical, most) if len(typical) else np.flatnonzero(new)
+        return Fold(asked, early, early)
+    aside = training.groups % _HELD_OUT_PARTS == training.groups[late][0] % _HELD_OUT_PARTS
+    voters = early & ~aside if (early & ~aside).any() else ~aside
+    return Fold(training.first(np.flatnonzero(late & aside), most), voters, voters)

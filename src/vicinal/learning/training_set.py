@@ -1,58 +1,52 @@
-"""The labeled rows from which a distance is learned."""
+"""The labeled rows from which a distance and a vote are learned."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats, Integers, error_unit
+from vicinal.base.arrays import Array, Floats, Integers, error_unit
+from vicinal.data.dataset import Examples, Features, Target
 
 FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Cells:
-    """Rows of `numbers` (NaN where missing), `categories` (from 0, or -1 if unknown) and `words`
-    (a sparse or dense matrix of unit rows, or None)."""
-
-    numbers: NDArray[Any]
-    categories: NDArray[np.int32]
-    words: Any = None
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def take(self, rows: NDArray[Any] | slice) -> "Cells":
-        words = None if self.words is None else self.words[rows]
-        return Cells(self.numbers[rows], self.categories[rows], words)
-
-
-@dataclass(frozen=True)
-class Lesson:
+class TrainingSet:
     """Rows in random order, with class numbers or, if `n_classes` is 0, values as `targets`.
 
-    Rows with the same number in `groups` never vouch for each other. With `times`, only earlier
-    rows vouch for later ones. `balanced` makes every class count equally.
+    A row is never predicted from rows with the same number in `groups` and, with `times`, only
+    from earlier ones. `balanced` makes every class count equally. The texts count only through
+    `features.embedded`, so that they are tokenized once: see `Vocabulary.with_vectors`.
     """
 
-    cells: Cells
-    targets: NDArray[Any]
+    features: Features
+    targets: Array
     n_classes: int
     groups: Integers
     times: Floats | None = None
     balanced: bool = False
 
+    @classmethod
+    def of(
+        cls, rows: Examples, target: Target, groups: Array, times: Floats | None, balanced: bool
+    ) -> Self:
+        """Take any codes as `groups`, and NaN for a missing time."""
+        n_classes, balanced = len(target.classes), balanced and bool(target.classes)
+        # A row with no time cannot be said to come later than any other.
+        times = None if times is None else np.nan_to_num(times, nan=-np.inf)
+        return cls(rows.features, rows.targets, n_classes, numbered_groups(groups), times, balanced)
+
     def __len__(self) -> int:
         return len(self.targets)
 
-    def take(self, rows: NDArray[Any] | slice) -> Self:
+    def take(self, rows: Array | slice) -> Self:
         return replace(
             self,
-            cells=self.cells.take(rows),
+            features=self.features.take(rows),
             targets=self.targets[rows],
-            groups=numbered(self.groups[rows]),
+            groups=numbered_groups(self.groups[rows]),
             times=None if self.times is None else self.times[rows],
         )
 
@@ -70,12 +64,21 @@ class Lesson:
         return rows[np.sort(np.argsort(places, kind="stable")[:most])]
 
     @property
+    def n_columns(self) -> int:
+        """How many number and category columns there are."""
+        return self.features.numbers.shape[1] + self.features.categories.shape[1]
+
+    @property
+    def has_texts(self) -> bool:
+        return self.features.embedded.shape[1] > 0
+
+    @property
     def folds(self) -> Integers:
         return self.groups % FOLDS
 
     @cached_property
     def typical_rows(self) -> Integers:
-        """The rows worth asking about: no more of a group than a typical group has.
+        """The rows to use as queries: no more of a group than a typical group has.
 
         So a thousand copies of one row count once, while a few large groups still give many rows.
         """
@@ -106,7 +109,7 @@ def balancing_weights(labels: Integers, n_classes: int) -> Floats:
     return len(labels) / np.count_nonzero(counts) / np.maximum(counts, 1)
 
 
-def numbered(groups: NDArray[Any]) -> Integers:
+def numbered_groups(groups: Array) -> Integers:
     """Number groups from 0 as they appear. One group of all rows is taken for no groups."""
     _, firsts, inverse = np.unique(groups, return_index=True, return_inverse=True)
     if len(firsts) == 1:

@@ -1,4 +1,4 @@
-"""From a query's neighbors to its answer.
+"""Counting votes: from a query's neighbors to its answer.
 
 Every table here has one row a query and one column a neighbor, nearest first. Labels are class
 numbers from 0. Sums run left to right, never pairwise, so the running sums of `leave_one_out`

@@ -1,4 +1,8 @@
-"""Choosing k, how fast a neighbor's weight falls with distance, and a regression's plane."""
+"""The rule by which neighbors vote, and its tuning.
+
+Tuning chooses k, how fast a neighbor's weight falls with distance and, for regression, a local
+linear fit that corrects for the neighbors' lying to one side of the query.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -6,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Floats, Integers
-from vicinal.kernels.compiler import kernel
-from vicinal.learning.folds import Neighbors
-from vicinal.learning.plane import MOST_COORDINATES, plane_shifts
-from vicinal.learning.training_set import Lesson
+from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.kernels.learning import fill_brier_scores
+from vicinal.learning.distances.interface import Distance
+from vicinal.learning.folds import Neighbors, leave_one_out
+from vicinal.learning.training_set import TrainingSet
 from vicinal.learning.votes import TieBreak, Weighting
 
 KS = (1, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50, 70, 100)
@@ -20,11 +24,13 @@ FALLOFFS = (
     *((power, 1.0) for power in (2, 4, 8, 16, 32)),
 )
 """Pairs of a power and an offset, the latter as a share of a typical neighbor's distance."""
-PLANES = ((100, 0.3), (100, 0.02), (30, 0.3))
-"""Pairs of how many neighbors a plane is fitted to, and its ridge."""
+LOCAL_FITS = ((100, 0.3), (100, 0.02), (30, 0.3))
+"""Pairs of how many neighbors a local linear fit takes, and its ridge penalty."""
 
 # Fewer neighbors are quicker to find and to read, so they win if they lose no more than this.
 _TOLERANCE = 1.002
+_WIDEST_LOCAL_FIT = 128
+_CELLS_PER_BLOCK = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -32,8 +38,9 @@ class Vote:
     """The k nearest rows vote, with weights in proportion to `(distance + offset) ** -power`.
 
     If `balanced`, each weight is also divided by the size of the voter's class.
-    For regression, a plane with the penalty `ridge` is fitted to the `plane_rows` nearest, and
-    each voter's target first moves toward the query by `blend` times the plane's rise.
+    For regression, a linear model with the penalty `ridge` is fitted to the `plane_rows` nearest,
+    and each voter's target first moves by `blend` times that model's rise from it to the query.
+    The fields' names are keys of the model file.
     """
 
     k: int
@@ -44,6 +51,11 @@ class Vote:
     plane_rows: int = 0
     ridge: float = 0.0
     blend: float = 0.0
+
+    @property
+    def depth(self) -> int:
+        """How many neighbors an answer needs."""
+        return max(self.k, self.plane_rows)
 
     @property
     def weights(self) -> Weighting:
@@ -61,7 +73,7 @@ class Vote:
         return ratios if self.power else np.ones(distances.shape)
 
 
-class Verdict(NamedTuple):
+class TunedVote(NamedTuple):
     """The best vote, with its loss on each query and the mean loss of each falloff and k.
 
     The loss is the Brier score or, for values, the squared error over the targets' variance.
@@ -76,65 +88,113 @@ class Verdict(NamedTuple):
     known_loss: float
 
 
+def tune_vote(
+    training: TrainingSet,
+    distance: Distance,
+    most_queries: int,
+    local_fits: Sequence[tuple[int, float]] = LOCAL_FITS,
+    falloffs: Sequence[tuple[int, float]] = FALLOFFS,
+    *,
+    known: TrainingSet | None = None,
+) -> TunedVote:
+    """Choose the vote by leave-one-out.
+
+    Where the groups are a guess, `known` holds the same rows with only the certain groups.
+    """
+    found = leave_one_out(training, distance, most_queries, KS[-1])
+    of_known = () if known is None else leave_one_out(known, distance, most_queries, KS[-1])
+    return choose_vote(training, found, local_fits, falloffs, known=of_known)
+
+
 def choose_vote(
-    lesson: Lesson,
+    training: TrainingSet,
     found: Iterable[Neighbors],
-    planes: Iterable[tuple[int, float]] = PLANES,
+    local_fits: Sequence[tuple[int, float]] = LOCAL_FITS,
     falloffs: Sequence[tuple[int, float]] = FALLOFFS,
-) -> Verdict:
-    """Pick the vote with the least loss. The Brier score is less noisy than the error rate."""
-    return choose_vote_for_both(lesson, found, (), planes, falloffs)
+    *,
+    known: Iterable[Neighbors] = (),
+) -> TunedVote:
+    """Pick the vote with the least loss. The Brier score is less noisy than the error rate.
 
-
-def choose_vote_for_both(
-    lesson: Lesson,
-    found: Iterable[Neighbors],
-    known: Iterable[Neighbors],
-    planes: Iterable[tuple[int, float]] = PLANES,
-    falloffs: Sequence[tuple[int, float]] = FALLOFFS,
-) -> Verdict:
-    """Pick it among the votes that are about the best for `known` queries, whose groups vote."""
-    planes = () if lesson.n_classes else tuple(planes)
-    parts: list[Any] = [(*each[:3], _all_shifts(lesson, each, planes)) for each in found]
+    It must also be about the best for any `known` queries, whose guessed groups may vote.
+    """
+    local_fits = () if training.n_classes else local_fits
+    parts: list[Any] = [(*each[:3], _all_shifts(training, each, local_fits)) for each in found]
     count = sum(len(part[0]) for part in parts)
-    parts += [(*each[:3], _all_shifts(lesson, each, planes)) for each in known]
+    parts += [(*each[:3], _all_shifts(training, each, local_fits)) for each in known]
     queries, depth = np.concatenate([part[0] for part in parts]), min(p[1].shape[1] for p in parts)
     distances, indices, shifts = (
         np.concatenate([part[i][..., :depth] for part in parts], axis=-2) for i in (1, 2, 3)
     )
     ks = np.array([k for k in KS if k < depth] + [depth])
     typical = _typical_distance(distances)
-    tie_break: TieBreak = "last" if lesson.n_classes == 2 else "nearest"
-    importance = lesson.importance(queries[:count]), lesson.importance(queries[count:])
+    tie_break: TieBreak = "last" if training.n_classes == 2 else "nearest"
+    importance = training.importance(queries[:count]), training.importance(queries[count:])
     losses, known_losses = np.empty((2, len(falloffs), len(ks)))
     options = []
     for row, (power, share) in enumerate(falloffs):
-        vote = Vote(1, power, share * typical, tie_break, lesson.balanced)
+        vote = Vote(1, power, share * typical, tie_break, training.balanced)
         weights = vote.weigh(distances)
-        plane, blend = np.zeros(len(ks), np.intp), np.zeros(len(ks))
-        if lesson.n_classes:
-            row_losses = _brier_scores(lesson, queries, indices, weights, ks)
+        fit, blend = np.zeros(len(ks), np.intp), np.zeros(len(ks))
+        if training.n_classes:
+            row_losses = _brier_scores(training, queries, indices, weights, ks)
         else:
-            errors = lesson.standard_targets[indices] - lesson.standard_targets[queries, None]
-            row_losses, plane, blend = _squared_errors(errors, shifts, weights, ks)
+            errors = training.standard_targets[indices] - training.standard_targets[queries, None]
+            row_losses, fit, blend = _squared_errors(errors, shifts, weights, ks)
         losses[row] = np.einsum("q,qk->k", importance[0], row_losses[:count])
         known_losses[row] = np.einsum("q,qk->k", importance[1], row_losses[count:])
-        options.append((vote, row_losses, plane, blend))
+        options.append((vote, row_losses, fit, blend))
     allowed = np.where(known_losses <= tolerated_loss(known_losses.min()), losses, np.inf)
     column = int(np.argmax(allowed.min(axis=0) <= allowed.min() * _TOLERANCE))
     row = int(allowed[:, column].argmin())
-    vote, row_losses, plane, blend = options[row]
+    vote, row_losses, fit, blend = options[row]
     vote = replace(vote, k=int(ks[column]))
     if blend[column]:
-        rows, ridge = planes[plane[column]]
+        rows, ridge = local_fits[fit[column]]
         vote = replace(vote, plane_rows=min(rows, depth), ridge=ridge, blend=float(blend[column]))
     both = losses[row, column], known_losses[row, column]
-    return Verdict(vote, queries[:count], row_losses[:count, column], losses, *both)
+    return TunedVote(vote, queries[:count], row_losses[:count, column], losses, *both)
 
 
 def tolerated_loss(loss: float) -> float:
     """The largest loss that is as good as this one for all practical purposes."""
     return 1.03 * loss + 0.005
+
+
+def local_linear_shifts(
+    queries: Array, points: Array, indices: Integers, targets: Floats, rows: int, ridge: float
+) -> Floats:
+    """How far a linear fit rises from each neighbor to its query, with the shape of `indices`.
+
+    `targets` has that shape too, and must be in a unit whose squares do not overflow. The fit is
+    to the nearest `rows`, with a penalty of `ridge` times their mean variance.
+    """
+    count, width = min(rows, indices.shape[1]), points.shape[1]
+    weights = 1 / (1 + 8 * np.arange(count) / count) ** 2
+    weights /= weights.sum()
+    shifts = np.empty(indices.shape)
+    step = max(1, _CELLS_PER_BLOCK // (count * width))
+    for start in range(0, len(indices), step):
+        block = slice(start, start + step)
+        near = points[indices[block]].astype(np.float64)
+        offsets = queries[block, None] - near
+        # Measured from the nearest, so that neighbors in one spot have a spread of exactly 0.
+        near = near[:, :count] - near[:, :1]
+        unit = np.abs(near).max(axis=(1, 2), keepdims=True)
+        unit[unit == 0] = 1
+        near /= unit
+        near -= (weights @ near)[:, None]
+        weighted = near.transpose(0, 2, 1) * weights
+        scatter = weighted @ near
+        variance = np.trace(scatter, axis1=1, axis2=2) / width
+        scatter += (ridge * variance + 1e-12)[:, None, None] * np.eye(width)
+        rises = targets[block, :count] - targets[block, :1]
+        slopes = np.linalg.solve(scatter, weighted @ rises[:, :, None])
+        with np.errstate(over="ignore", invalid="ignore"):
+            shifts[block] = (offsets / unit @ slopes)[:, :, 0]
+    # A fit says little about a query far outside the neighbors that shaped it.
+    span = np.ptp(targets[:, :count], axis=1, keepdims=True)
+    return np.nan_to_num(shifts).clip(-span, span)
 
 
 def _typical_distance(distances: Floats) -> float:
@@ -143,19 +203,22 @@ def _typical_distance(distances: Floats) -> float:
     return float(np.median(apart)) if len(apart) else 1.0
 
 
-def _all_shifts(lesson: Lesson, found: Neighbors, planes: tuple[tuple[int, float], ...]) -> Floats:
-    """Each plane's shifts, with shape (planes, queries, neighbors)."""
+def _all_shifts(
+    training: TrainingSet, found: Neighbors, local_fits: Sequence[tuple[int, float]]
+) -> Floats:
+    """Each local fit's shifts, with shape (fits, queries, neighbors)."""
     queries, _, indices, points = found
-    if not planes or not 0 < points.shape[1] <= MOST_COORDINATES:
+    if not local_fits or not 0 < points.shape[1] <= _WIDEST_LOCAL_FIT:
         return np.empty((0, *indices.shape))
-    targets = lesson.standard_targets[indices]
-    return np.array([plane_shifts(points[queries], points, indices, targets, *p) for p in planes])
+    targets = training.standard_targets[indices]
+    own = points[queries]
+    return np.array([local_linear_shifts(own, points, indices, targets, *f) for f in local_fits])
 
 
 def _squared_errors(
     errors: Floats, shifts: Floats, weights: Floats, ks: Integers
 ) -> tuple[Floats, Integers, Floats]:
-    """Each query's loss at each k, and the plane and blend that give it."""
+    """Each query's loss at each k, and the local fit and blend that give it."""
 
     def sums(values: Floats) -> Floats:
         return np.add.reduceat(values, np.r_[0, ks[:-1]], axis=-1).cumsum(axis=-1)
@@ -172,30 +235,11 @@ def _squared_errors(
 
 
 def _brier_scores(
-    lesson: Lesson, queries: Integers, indices: Integers, weights: Floats, ks: Integers
+    training: TrainingSet, queries: Integers, indices: Integers, weights: Floats, ks: Integers
 ) -> Floats:
-    labels, own = (lesson.targets[rows].astype(np.intp) for rows in (indices, queries))
-    if lesson.balanced:
-        weights = weights * lesson.class_weights[labels]
+    labels, own = (training.targets[rows].astype(np.intp) for rows in (indices, queries))
+    if training.balanced:
+        weights = weights * training.class_weights[labels]
     scores = np.empty((len(queries), len(ks)))
-    _fill_brier_scores(labels, own, weights, ks, np.zeros(lesson.n_classes), scores)
+    fill_brier_scores(labels, own, weights, ks, np.zeros(training.n_classes), scores)
     return scores
-
-
-@kernel
-def _fill_brier_scores(
-    labels: Integers, own: Integers, weights: Floats, ks: Integers, totals: Floats, out: Floats
-) -> None:
-    """`totals` is scratch, with a zero for each class. The last of `ks` takes all neighbors."""
-    for i in range(labels.shape[0]):
-        total, squares, column = 0.0, 0.0, 0
-        for rank in range(labels.shape[1]):
-            label, weight = labels[i, rank], weights[i, rank]
-            squares += weight * (2 * totals[label] + weight)
-            totals[label] += weight
-            total += weight
-            if rank + 1 == ks[column]:
-                out[i, column] = max(0.0, 1 - 2 * totals[own[i]] / total + squares / total**2)
-                column += 1
-        for rank in range(labels.shape[1]):
-            totals[labels[i, rank]] = 0.0

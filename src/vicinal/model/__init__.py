@@ -1,1 +1,1 @@
-"""Split, encode, tune, freeze and certify. Nothing here knows of input formats."""
+"""The protocol: split, learn, freeze, test once, and store. It knows no input format."""

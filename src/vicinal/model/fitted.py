@@ -8,15 +8,14 @@ from numpy.typing import NDArray
 
 from vicinal.data.dataset import Examples, Schema
 from vicinal.data.revising import NO_WEIGHT
-from vicinal.model.column_shares import column_shares
+from vicinal.learning.predictor import Predictor
+from vicinal.learning.tuning import Tuning
 from vicinal.model.guarantee.records import Evaluation
 from vicinal.model.leaks import Leak
-from vicinal.model.predictor import Predictor
 from vicinal.model.split.dependence import Link
 from vicinal.model.split.groups import Codes, Separation
 from vicinal.model.split.holdout import SplitKind
 from vicinal.model.split.structure import Order
-from vicinal.model.tuning import Tuning
 
 
 @dataclass(frozen=True)
@@ -61,10 +60,12 @@ class Fitted:
     trained_groups: Codes
     """The distinct codes of `provenance.group` among the saved predictor's rows."""
     leaks: tuple[Leak, ...]
-    separation: Separation | None
-    """Which training rows may not vouch for each other. Format 1 did not keep it."""
+    separation: Separation
+    """Which training rows are never predicted from each other."""
     refitted: Predictor | None = None
     """The tested `predictor` after the held-out rows have joined its voters."""
+    groups_unknown: bool = False
+    """Whether the split had groups or times that the model's file, and so `separation`, lacks."""
 
     @property
     def saved(self) -> Predictor:
@@ -88,4 +89,4 @@ class Fitted:
     @cached_property
     def column_shares(self) -> dict[str, float]:
         """What each column weighs in the distance, largest first."""
-        return column_shares(self.predictor.space.encoding, self.training.features, self.schema)
+        return self.predictor.distance.column_shares(self.training.features, self.schema)

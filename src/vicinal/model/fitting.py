@@ -6,8 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from vicinal.base.errors import InputError
-from vicinal.data.dataset import Dataset, Examples
+from vicinal.base.wording import option
+from vicinal.data.dataset import Dataset, Examples, Schema
 from vicinal.data.revising import without_columns
+from vicinal.learning.predictor import Predictor
+from vicinal.learning.training_set import TrainingSet
+from vicinal.learning.tuning import Tuning, learn_distance_and_vote
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.baseline import seasonal_naive
 from vicinal.model.guarantee.certify import Trial, certify, metric_for, related_score
@@ -16,14 +20,13 @@ from vicinal.model.guarantee.scoring import estimate
 from vicinal.model.guarantee.uncertainty import with_uncertainty
 from vicinal.model.guarantee.wording import describe_error
 from vicinal.model.leaks import Leak, leak_caveats, leaking_columns
-from vicinal.model.paths import without_folders
+from vicinal.model.privacy import left_out, uninformative_texts, without_folders, without_unweighted
 from vicinal.model.refit import known_score, refit, refit_reason
+from vicinal.model.split.groups import Separation
 from vicinal.model.split.new_rows import Known, new_trial, without_related
 from vicinal.model.split.plan import Plan, held_out_trial, plan_split, split_notes
 from vicinal.model.split.structure import Order
-from vicinal.model.split.time import times_of
-from vicinal.model.tuning import tune
-from vicinal.model.unweighted import left_out, uninformative_texts, without_unweighted
+from vicinal.model.split.time import instant_columns, times_of
 
 _ROWS_WITHOUT_A_LEAK = 10_000
 
@@ -48,7 +51,7 @@ def fit_and_certify(
     if choices.balanced and data.schema.target.task == "regression":
         raise InputError(
             f"{data.schema.target.name!r} was read as a quantity, so it has no classes to balance. "
-            "Leave out --class-weight, or add --task classification."
+            f"Leave out {option('class_weight')}, or add {option('task', 'classification')}."
         )
     data = without_folders(data)
     plan = plan_split(data, choices.seed, choices.order, hold_out=read_test is None)
@@ -102,6 +105,20 @@ def fit_and_certify(
     )
     reason = refit_reason(plan, choices.refit)
     return without_unweighted(refit(fitted, plan, given, reason) if reason else fitted)
+
+
+def tune(
+    rows: Examples, schema: Schema, separation: Separation, *, balanced: bool, seed: int
+) -> tuple[Predictor, Tuning]:
+    """Learn a predictor from rows in random order. With `balanced`, every class counts equally."""
+    distance, vote, tuning = learn_distance_and_vote(
+        TrainingSet.of(rows, schema.target, separation.groups, separation.times, balanced),
+        schema,
+        certain_groups=separation.certain,
+        instants=instant_columns(rows, schema),
+        seed=seed,
+    )
+    return Predictor(rows, distance, vote, schema.target), tuning
 
 
 def evaluate_on(fitted: Fitted, data: Dataset, confidence: float) -> Evaluation:

@@ -5,20 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from vicinal.base import progress
-from vicinal.base.wording import counted
-from vicinal.data.dataset import UNKNOWN, Dataset, Examples, Schema
-from vicinal.learning.distances.plain import with_levels
-from vicinal.learning.distances.target_means import with_means
-from vicinal.learning.training_set import Cells, Lesson, places_among_equals
+from vicinal.base.wording import counted, option
+from vicinal.data.dataset import UNKNOWN, Dataset, Examples
+from vicinal.learning.predictor import Predictor
+from vicinal.learning.training_set import TrainingSet, places_among_equals
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import Metric, Score
 from vicinal.model.guarantee.scoring import estimate
-from vicinal.model.predictor import Predictor, Space
 from vicinal.model.split.duplicates import fingerprints, rows_taken_from
 from vicinal.model.split.groups import Codes, count_groups, group_sizes, renumbered
 from vicinal.model.split.plan import Plan
 from vicinal.model.split.time import times_of
-from vicinal.model.words import learn_vocabulary
 
 _FEW_ROWS_A_CLASS = 5
 _MOST_FOLDS, _MOST_ROWS_INDEXED, _MOST_QUERIES = 10, 100_000, 2000
@@ -27,7 +24,7 @@ _MOST_FOLDS, _MOST_ROWS_INDEXED, _MOST_QUERIES = 10, 100_000, 2000
 def refit_reason(plan: Plan, asked: bool | None) -> str | None:
     """Say why the test rows join the voters, or give None if they do not."""
     if asked is not None:
-        return "--refit asked for that" if asked else None
+        return f"{option('refit', True)} asked for that" if asked else None
     if plan.split.kind == "file":
         return None
     if plan.split.kind == "time":
@@ -52,9 +49,9 @@ def refit(fitted: Fitted, plan: Plan, given: Dataset | None, reason: str) -> Fit
     origin, evaluation, more = fitted.provenance, fitted.evaluation, _held_out_rows(plan, given)
     if evaluation.reused or not len(more):
         return fitted
-    refitted = with_voters(fitted.predictor, more, fitted.schema)
-    if effort := fitted.predictor.space.effort:
-        refitted = refitted.with_recall(effort.recall.asked, plan.seed)
+    refitted = with_voters(fitted.predictor, more)
+    if search := fitted.predictor.search:
+        refitted = refitted.with_recall(search.recall.asked, plan.seed)
     sources = [plan.data] if given is None else [plan.data, given]
     if origin.time is not None and origin.last_training_time is not None:
         times = np.concatenate([times_of(each, origin.time) for each in sources])
@@ -63,7 +60,8 @@ def refit(fitted: Fitted, plan: Plan, given: Dataset | None, reason: str) -> Fit
     guarantee = evaluation.guarantee
     caveat = (
         f"After the test, {counted(len(more), f'held-out {guarantee.unit}')} joined the saved "
-        f"model, since {reason}. The test describes the model before that, which --no-refit saves."
+        f"model, since {reason}. The test describes the model before that, "
+        f"which {option('refit', False)} saves."
     )
     if given and fitted.schema.target.classes and UNKNOWN in given.examples.targets:
         caveat += " The rows of new classes did not join. For those, fit on both files together."
@@ -88,21 +86,12 @@ def _held_out_rows(plan: Plan, given: Dataset | None) -> Examples:
     return rows.take(np.random.default_rng(plan.seed).permutation(np.flatnonzero(is_new)))
 
 
-def with_voters(predictor: Predictor, more: Examples, schema: Schema) -> Predictor:
+def with_voters(predictor: Predictor, more: Examples) -> Predictor:
     """Keep the distance and the vote, but let the new rows' levels, words and times count."""
-    rows, encoding = predictor.training.followed_by(more), predictor.space.encoding
-    features = rows.features
-    if not encoding.subspace:
-        cells, n_classes = Cells(features.numbers, features.categories), len(schema.target.classes)
-        lesson = Lesson(cells, rows.targets, n_classes, np.arange(0), None, predictor.vote.balanced)
-        embedding = with_means(
-            with_levels(encoding.embedding, features.categories), lesson, np.ones(len(rows), bool)
-        )
-        encoding = replace(encoding, embedding=embedding.limited_to(features.numbers))
-    if encoding.vocabulary.terms:
-        shuffled = features.texts[np.random.default_rng(0).permutation(len(rows))]
-        encoding = replace(encoding, vocabulary=learn_vocabulary(shuffled))
-    return replace(predictor, space=Space(rows, encoding))
+    rows, balanced = predictor.training.followed_by(more), predictor.vote.balanced
+    training = TrainingSet.of(rows, predictor.target, np.arange(len(rows)), None, balanced)
+    distance = predictor.distance.with_voters(training)
+    return replace(predictor, training=rows, distance=distance, search=None)
 
 
 def known_score(plan: Plan, predictor: Predictor, metric: Metric) -> Score | None:
@@ -129,7 +118,7 @@ def known_score(plan: Plan, predictor: Predictor, metric: Metric) -> Score | Non
             voters = test.take(np.flatnonzero(folds[units] != fold))
             asked.append(firsts[folds == fold])
             queries = test.features.take(asked[-1])
-            answers.append(with_voters(predictor, voters, schema).answer(queries).values)
+            answers.append(with_voters(predictor, voters).answer(queries).values)
     if not asked:
         return None
     tested = np.concatenate(asked)

@@ -10,7 +10,7 @@ from PIL import Image
 from vicinal.base.wording import printable, quantity
 from vicinal.data.dataset import Features, Schema
 from vicinal.data.pictures.shapes import Shape
-from vicinal.model.predictor import Predictor
+from vicinal.learning.predictor import Predictor
 from vicinal.render.charts import INK, MUTED, PALETTE, chart, label, png_bytes
 from vicinal.render.explanation import as_written
 
@@ -33,7 +33,7 @@ def draw_nearest(
     shape, training = schema.row_shape or (), predictor.training
     answers = predictor.answer(rows)
     weights = answers.weights / answers.weights.sum(axis=1, keepdims=True)
-    distances, indices = predictor.space.neighbors(rows, count)
+    distances, indices = predictor.neighbors(rows, count)
     scale = _scale(training.features.numbers)
     box = _SIDE * np.array(shape[1::-1]) / max(shape[:2])
     pitch = box[1] + _CAPTION + _GAP

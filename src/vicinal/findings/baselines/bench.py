@@ -12,8 +12,8 @@ from vicinal.findings.baselines.models import (
     MOST_CLASSES,
     TREE_COLUMNS,
     TREE_COMPONENTS,
-    Course,
     Kind,
+    LabeledInputs,
     Rule,
     train,
 )
@@ -33,36 +33,38 @@ class Bench:
     """Up to `most` training `rows`, encoded once. Positions count within these rows."""
 
     def __init__(self, study: Study, most: int) -> None:
-        fitted, lesson = study.fitted, study.lesson
+        fitted, training = study.fitted, study.training_set
         features = fitted.training.features
-        subspace = fitted.predictor.space.encoding.subspace
-        width = 256 if subspace else features.numbers.shape[1] + features.categories.shape[1]
+        is_wide = study.distance.takes_wide_rows
+        width = 256 if is_wide else features.numbers.shape[1] + features.categories.shape[1]
         width += 256 * bool(features.texts.shape[1])
         most = min(most, max(_FEWEST_ROWS, _MOST_CELLS // max(width, 1)))
-        self.rows = lesson.first(np.arange(len(lesson)), most)
+        self.rows = training.first(np.arange(len(training)), most)
         sample, seed = fitted.training.take(self.rows), int(study.rng().integers(2**31))
         self._encode = Encoder(fitted, sample.features, seed)
-        targets, classify = sample.targets, lesson.n_classes > 0
+        targets, classify = sample.targets, training.n_classes > 0
         if not classify:
             self._unit = error_unit(targets)
             targets = targets / self._unit
             self._center, self._spread = np.median(targets), targets.std() or 1.0
             targets = (targets - self._center) / self._spread
-        inputs, groups = self._encode(sample.features), lesson.groups[self.rows]
-        if lesson.times is not None:
+        inputs, groups = self._encode(sample.features), training.groups[self.rows]
+        if training.times is not None:
             # Settings that were chosen among a row's own moments would not carry over to later.
-            times = lesson.times[self.rows]
+            times = training.times[self.rows]
             groups = np.searchsorted(np.sort(times), times) * _PERIODS // len(times)
-        ordered = lesson.times is not None
-        self._course = Course(inputs, targets, groups, classify, lesson.balanced, ordered, seed)
-        self._first = lesson.take(self.rows).first
+        ordered = training.times is not None
+        self._labeled = LabeledInputs(
+            inputs, targets, groups, classify, training.balanced, ordered, seed
+        )
+        self._first = training.take(self.rows).first
         self._n_classes = len(np.unique(fitted.training.targets)) if classify else 0
 
     def affordable_rows(self, kind: Kind) -> int:
         """How many of the rows this kind of model can learn from in time. It may be none."""
         if self._n_classes > MOST_CLASSES[kind]:
             return 0
-        inputs = self._course.inputs
+        inputs = self._labeled.inputs
         numbers, components = inputs.numbers.shape[1], inputs.components.shape[1]
         words = _TERMS_PER_TEXT * bool(inputs.words.shape[1])
         if kind == "boosting":
@@ -75,10 +77,10 @@ class Bench:
     def train(self, kind: Kind, known: Integers, *, quickly: bool = False) -> Rule:
         """Learn from the first of the `known` positions, as many as are affordable."""
         rows = self._first(known, self.affordable_rows(kind))
-        return train(kind, self._course.take(rows), quickly=quickly)
+        return train(kind, self._labeled.take(rows), quickly=quickly)
 
     def answer_own(self, rule: Rule, positions: Integers) -> NDArray[Any]:
-        return self._as_targets(rule(self._course.inputs.take(positions)))
+        return self._as_targets(rule(self._labeled.inputs.take(positions)))
 
     def answer(self, rule: Rule, rows: Features) -> NDArray[Any]:
         starts = range(0, len(rows), _ROWS_PER_BLOCK)
@@ -86,6 +88,6 @@ class Bench:
         return self._as_targets(np.concatenate([rule(self._encode(each)) for each in blocks]))
 
     def _as_targets(self, answers: NDArray[Any]) -> NDArray[Any]:
-        if self._course.classify:
+        if self._labeled.classify:
             return answers
         return np.nan_to_num((answers * self._spread + self._center) * self._unit)

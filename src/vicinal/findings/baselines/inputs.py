@@ -8,12 +8,9 @@ from numpy.typing import NDArray
 
 from vicinal.base.arrays import error_unit
 from vicinal.data.dataset import Features
-from vicinal.learning.distances.embedding import Embedding
-from vicinal.learning.distances.plain import z_scores
-from vicinal.learning.training_set import Cells
-from vicinal.model.encoding import wide_rows
+from vicinal.learning.distances.plain import ZScores
+from vicinal.learning.distances.subspace import wide_rows
 from vicinal.model.fitted import Fitted
-from vicinal.model.words import Vocabulary
 
 MOST_LEVELS = 254
 _MOST_COMPONENTS = 256
@@ -64,9 +61,8 @@ class Encoder:
     """Learns scales, levels and axes from some training rows. It never reads a label."""
 
     def __init__(self, fitted: Fitted, rows: Features, seed: int) -> None:
-        encoding = fitted.predictor.space.encoding
-        self._is_wide = encoding.subspace is not None
-        self._vocabulary: Vocabulary = encoding.vocabulary
+        distance = fitted.predictor.distance
+        self._is_wide, self._vocabulary = distance.takes_wide_rows, distance.vocabulary
         numbers = self._numbers(rows.take(slice(_ROWS_FOR_SCALES)))
         self._units = np.array([error_unit(each[~np.isnan(each)]) for each in numbers.T])
         self._fences = _fences(numbers / self._units)
@@ -78,7 +74,7 @@ class Encoder:
             if not np.isnan(column := numbers[:, at] / self._units[at]).all():
                 self._fences[:, at] = np.nanmin(column), np.nanmax(column)
         self._flagged = np.flatnonzero(np.isnan(numbers).any(axis=0))
-        self._scaling: Embedding = z_scores(self._fenced(numbers), "euclidean", len(numbers))
+        self._scaling = ZScores.of(self._fenced(numbers), len(numbers))
         sizes = [len(column.levels) for column in fitted.schema.categories]
         self._ranks = [_ranks(*each) for each in zip(rows.categories.T, sizes, strict=True)]
         few = rows.take(slice(_ROWS_FOR_AXES))
@@ -88,7 +84,7 @@ class Encoder:
         numbers, words = self._numbers(rows), self._words(rows)
         scores = np.isnan(numbers[:, self._flagged])
         if numbers.shape[1]:
-            scores = np.hstack([self._scaling.raw(self._fenced(numbers)), scores])
+            scores = np.hstack([self._scaling.transform(self._fenced(numbers)), scores])
         levels = np.empty(rows.categories.shape, np.intp)
         for position, ranks in enumerate(self._ranks):
             levels[:, position] = ranks[rows.categories[:, position]]
@@ -103,10 +99,10 @@ class Encoder:
     def _numbers(self, rows: Features) -> NDArray[np.float64]:
         return rows.numbers[:, : 0 if self._is_wide else None].astype(np.float64)
 
-    def _fenced(self, numbers: NDArray[np.float64]) -> Cells:
+    def _fenced(self, numbers: NDArray[np.float64]) -> Features:
         with np.errstate(over="ignore"):
             fenced = (numbers / self._units).clip(*self._fences)
-        return Cells(fenced, np.empty((len(numbers), 0), np.int32))
+        return Features(fenced, np.empty((len(numbers), 0), np.int32))
 
     def _words(self, rows: Features) -> Any:
         from scipy import sparse

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from vicinal.base.arrays import Floats, Integers
 from vicinal.findings.baselines.inputs import MOST_LEVELS, Inputs
-from vicinal.learning.training_set import balancing_weights, numbered
+from vicinal.learning.training_set import balancing_weights, numbered_groups
 
 Kind = Literal["linear", "quadratic", "boosting"]
 Rule = Callable[[Inputs], NDArray[Any]]
@@ -27,7 +27,7 @@ _CLASSES_WITH_MEANS = 4
 _PRIOR_ROWS = 10
 
 
-class Course(NamedTuple):
+class LabeledInputs(NamedTuple):
     """Rows in random order, with class numbers or else values of about unit size as `targets`.
 
     If they are `ordered`, the groups are periods, numbered from the earliest.
@@ -41,7 +41,7 @@ class Course(NamedTuple):
     ordered: bool
     seed: int
 
-    def take(self, rows: NDArray[Any]) -> "Course":
+    def take(self, rows: NDArray[Any]) -> "LabeledInputs":
         return self._replace(
             inputs=self.inputs.take(rows), targets=self.targets[rows], groups=self.groups[rows]
         )
@@ -55,7 +55,7 @@ class Course(NamedTuple):
     @property
     def checked(self) -> NDArray[np.bool_]:
         """Up to a sixth of the groups, on which to choose a setting. None if they are too few."""
-        groups = numbered(self.groups)
+        groups = numbered_groups(self.groups)
         aside = (groups % 6 == 5) & (groups < max(6 * _ENOUGH_TO_CHECK, len(groups) // 5))
         if self.classify:
             aside &= np.isin(self.targets, self.targets[~aside])
@@ -73,19 +73,19 @@ def one_quiet_thread() -> Iterator[None]:
         yield
 
 
-def train(kind: Kind, course: Course, *, quickly: bool = False) -> Rule:
+def train(kind: Kind, labeled: LabeledInputs, *, quickly: bool = False) -> Rule:
     """With `quickly`, boosting takes longer steps, and leaves out the rows that stopped it."""
-    inputs = course.inputs
+    inputs = labeled.inputs
     blocks = inputs.scores, inputs.flags, inputs.components
-    if not np.ptp(course.targets) or not any(block.shape[1] for block in blocks):
-        targets = course.targets
-        usual = np.bincount(targets).argmax() if course.classify else targets.mean()
+    if not np.ptp(labeled.targets) or not any(block.shape[1] for block in blocks):
+        targets = labeled.targets
+        usual = np.bincount(targets).argmax() if labeled.classify else targets.mean()
         return lambda rows: np.full(len(rows.scores), usual)
     if kind == "boosting":
-        return _boosting(course, quickly)
+        return _boosting(labeled, quickly)
     if kind == "linear":
-        return _linear(course, _side_by_side)
-    return _discriminant(course) if course.classify else _linear(course, _with_products)
+        return _linear(labeled, _side_by_side)
+    return _discriminant(labeled) if labeled.classify else _linear(labeled, _with_products)
 
 
 def _side_by_side(rows: Inputs) -> Any:
@@ -104,33 +104,33 @@ def _with_products(rows: Inputs) -> Any:
     return _side_by_side(rows._replace(scores=np.hstack([rows.scores, products])))
 
 
-def _linear(course: Course, matrix_of: Callable[[Inputs], Any]) -> Rule:
+def _linear(labeled: LabeledInputs, matrix_of: Callable[[Inputs], Any]) -> Rule:
     """Logistic or ridge regression. The penalty falls until held-out rows stop gaining."""
     from sklearn.linear_model import LogisticRegression, Ridge
 
     X, y, weights, checked = (
-        matrix_of(course.inputs),
-        course.targets,
-        course.weights,
-        course.checked,
+        matrix_of(labeled.inputs),
+        labeled.targets,
+        labeled.weights,
+        labeled.checked,
     )
-    model = LogisticRegression(max_iter=200, warm_start=True) if course.classify else Ridge()
+    model = LogisticRegression(max_iter=200, warm_start=True) if labeled.classify else Ridge()
 
     def fit(penalty: float, rows: Any) -> None:
-        model.set_params(**{"C": 1 / penalty} if course.classify else {"alpha": penalty})
+        model.set_params(**{"C": 1 / penalty} if labeled.classify else {"alpha": penalty})
         model.fit(X[rows], y[rows], sample_weight=weights[rows])
 
     best, least = 1.0, np.inf
-    late = course.groups > np.quantile(course.groups, 2 / 3)
+    late = labeled.groups > np.quantile(labeled.groups, 2 / 3)
     # A line can run away where the columns drift, and only later rows show that.
-    if course.ordered and late.sum() >= _FEWEST_TO_CHECK and np.ptp(y[late]):
+    if labeled.ordered and late.sum() >= _FEWEST_TO_CHECK and np.ptp(y[late]):
         checked = late
     known = np.flatnonzero(~checked)[:_ROWS_FOR_A_PENALTY]
-    if course.classify:
+    if labeled.classify:
         checked &= np.isin(y, y[known])
     for penalty in _PENALTIES if checked.any() and np.ptp(y[known]) else ():
         fit(penalty, known)
-        if course.classify:
+        if labeled.classify:
             chances = model.predict_proba(X[checked])
             own = chances[np.arange(len(chances)), np.searchsorted(model.classes_, y[checked])]
             losses = 1 - 2 * own + np.square(chances).sum(axis=1)
@@ -140,25 +140,25 @@ def _linear(course: Course, matrix_of: Callable[[Inputs], Any]) -> Rule:
         if loss > least:
             break
         best, least = penalty, loss
-    if course.classify:
+    if labeled.classify:
         model.set_params(warm_start=len(np.unique(y[known])) == len(np.unique(y)))
     fit(best, slice(None))
     return lambda rows: model.predict(matrix_of(rows))
 
 
-def _discriminant(course: Course) -> Rule:
+def _discriminant(labeled: LabeledInputs) -> Rule:
     """One Gaussian a class. Its spread is shrunk toward the pooled one, so a class may be tiny."""
 
     def points(rows: Inputs) -> Floats:
         both = np.hstack([rows.scores, rows.components], dtype=np.float64)
         return both[:, :TREE_COMPONENTS]
 
-    X = points(course.inputs)
-    classes, labels, counts = np.unique(course.targets, return_inverse=True, return_counts=True)
+    X = points(labeled.inputs)
+    classes, labels, counts = np.unique(labeled.targets, return_inverse=True, return_counts=True)
     centers = np.array([X[labels == each].mean(axis=0) for each in range(len(classes))])
     residuals, width = X - centers[labels], X.shape[1]
     pooled = residuals.T @ residuals / len(X) + 1e-3 * np.eye(width)
-    whiteners, offsets = [], np.zeros(len(classes)) if course.balanced else np.log(counts)
+    whiteners, offsets = [], np.zeros(len(classes)) if labeled.balanced else np.log(counts)
     for each, count in enumerate(counts):
         own = residuals[labels == each]
         root = np.linalg.cholesky((own.T @ own + width * pooled) / (count + width))
@@ -173,12 +173,12 @@ def _discriminant(course: Course) -> Rule:
     return answer
 
 
-def _boosting(course: Course, quickly: bool) -> Rule:
+def _boosting(labeled: LabeledInputs, quickly: bool) -> Rule:
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-    X, matrix_of = _for_trees(course)
-    y, checked = course.targets, course.checked
-    n_classes = len(np.unique(y)) if course.classify else 0
+    X, matrix_of = _for_trees(labeled)
+    y, checked = labeled.targets, labeled.checked
+    n_classes = len(np.unique(y)) if labeled.classify else 0
     rounds = int(np.clip(_MOST_TREES // max(n_classes, 1), 25, 400)) // (2 if quickly else 1)
     model = (HistGradientBoostingClassifier if n_classes else HistGradientBoostingRegressor)(
         learning_rate=float(np.clip(12 / rounds, 0.2 if quickly else 0.1, 0.4)),
@@ -190,14 +190,14 @@ def _boosting(course: Course, quickly: bool) -> Rule:
         l2_regularization=1.0 if n_classes <= 2 or len(y) < 30 * n_classes else 0.05,
         # Many classes leave few rows to each, and a draw of the columns then averages better.
         max_features=0.25 if n_classes > 5 and X.shape[1] >= 12 else 1.0,
-        categorical_features=np.arange(X.shape[1]) < course.inputs.levels.shape[1],
+        categorical_features=np.arange(X.shape[1]) < labeled.inputs.levels.shape[1],
         n_iter_no_change=(10 if quickly else 20) // (2 if n_classes > 5 else 1),
-        random_state=course.seed,
+        random_state=labeled.seed,
     )
-    weights = course.weights
+    weights = labeled.weights
 
     def part(rows: Any) -> tuple[Any, Any, Any]:
-        return X[rows], y[rows], weights[rows] if course.balanced else None
+        return X[rows], y[rows], weights[rows] if labeled.balanced else None
 
     if not (checked.any() and np.ptp(y[~checked])):
         model.set_params(early_stopping=False).fit(*part(slice(None)))
@@ -211,15 +211,15 @@ def _boosting(course: Course, quickly: bool) -> Rule:
     return lambda rows: model.predict(matrix_of(rows))
 
 
-def _for_trees(course: Course) -> tuple[Floats, Callable[[Inputs], Floats]]:
-    """The course's matrix, with its categories first, and a function that gives one for new rows.
+def _for_trees(labeled: LabeledInputs) -> tuple[Floats, Callable[[Inputs], Floats]]:
+    """The rows' matrix, with its categories first, and a function that gives one for new rows.
 
     Trees take few levels, so a column with more also enters as each level's mean target.
     """
-    inputs, y = course.inputs, course.targets
-    numbers, words = (_most_telling(block, course) for block in (inputs.numbers, inputs.words))
+    inputs, y = labeled.inputs, labeled.targets
+    numbers, words = (_most_telling(block, labeled) for block in (inputs.numbers, inputs.words))
     codes = y[:, None]
-    if course.classify:
+    if labeled.classify:
         codes = codes == np.argsort(-np.bincount(y), kind="stable")[:_CLASSES_WITH_MEANS]
     codes = (codes - codes.mean(axis=0)).T
     many = np.flatnonzero(inputs.levels.max(axis=0) >= MOST_LEVELS)
@@ -237,17 +237,17 @@ def _for_trees(course: Course) -> tuple[Floats, Callable[[Inputs], Floats]]:
         wide = rows.components[:, :TREE_COMPONENTS], rows.words[:, words].toarray()
         return np.hstack([levels, rows.numbers[:, numbers], *wide, means(rows.levels, slice(None))])
 
-    X, folds = matrix_of(inputs), numbered(course.groups) % 5
+    X, folds = matrix_of(inputs), numbered_groups(labeled.groups) % 5
     # A row's own target must not be in its level's mean.
     for fold in range(5 if len(many) else 0):
         own = folds == fold
         X[own, -len(many) * len(codes) :] = means(inputs.levels[own], ~own)
     # A column with no value at all cannot be cut into bins.
-    X[:, np.isnan(X[~course.checked]).all(axis=0)] = 0
+    X[:, np.isnan(X[~labeled.checked]).all(axis=0)] = 0
     return X, matrix_of
 
 
-def _most_telling(block: Any, course: Course) -> Integers:
+def _most_telling(block: Any, labeled: LabeledInputs) -> Integers:
     """All columns if they are few, or else those that alone say most about the target."""
     from sklearn.feature_selection import f_classif, f_regression
 
@@ -255,8 +255,8 @@ def _most_telling(block: Any, course: Course) -> Integers:
         return np.arange(block.shape[1])
     most = TREE_COLUMNS
     if isinstance(block, np.ndarray):
-        block = course.inputs.scores[:, : block.shape[1]]
+        block = labeled.inputs.scores[:, : block.shape[1]]
     else:
         most //= 2
-    strengths = (f_classif if course.classify else f_regression)(block, course.targets)[0]
+    strengths = (f_classif if labeled.classify else f_regression)(block, labeled.targets)[0]
     return np.sort(np.argsort(-np.nan_to_num(strengths), kind="stable")[:most])

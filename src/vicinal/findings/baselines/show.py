@@ -165,11 +165,11 @@ def _notes(record: Rivals, fitted: Fitted) -> list[str]:
 def _method(record: Rivals, fitted: Fitted) -> list[str]:
     schema, values = fitted.schema, record.metric == "rmse"
     inputs = []
-    if fitted.predictor.space.encoding.subspace or schema.embedder:
+    if fitted.predictor.distance.takes_wide_rows or schema.embedder:
         inputs.append(
             "Pixels or embeddings enter as principal components: 256 at most, 48 for trees."
         )
-    if not fitted.predictor.space.encoding.subspace:
+    if not fitted.predictor.distance.takes_wide_rows:
         inputs.append(
             "The linear model gets z-scores, a flag for each missing cell and one for each "
             "category. Trees get the cells as they are, or the 300 most telling number columns."

@@ -12,18 +12,11 @@ from vicinal.findings.baselines.bench import Bench
 from vicinal.findings.baselines.measure import guess
 from vicinal.findings.baselines.models import Kind
 from vicinal.findings.baselines.paired import paired_test, row_losses, row_weights
-from vicinal.findings.mixes import has_mix, remixed
 from vicinal.findings.study import Study
-from vicinal.learning import folds
-from vicinal.learning.distances.embedding import LEARNED, Embedding
-from vicinal.learning.distances.linear import learn_map
-from vicinal.learning.distances.plain import as_they_are, z_scores
-from vicinal.learning.distances.target_means import with_means
-from vicinal.learning.distances.weighted import learn_weights
-from vicinal.learning.training_set import Lesson
-from vicinal.learning.voting import FALLOFFS, KS, PLANES, choose_vote
-from vicinal.model.encoding import wide_rows
-from vicinal.model.predictor import Predictor, Space
+from vicinal.learning.distances.interface import Context
+from vicinal.learning.folds import held_out_folds
+from vicinal.learning.predictor import Predictor
+from vicinal.learning.voting import FALLOFFS, LOCAL_FITS, tune_vote
 
 Contender = Literal["neighbors", "linear", "quadratic", "boosting"]
 
@@ -49,18 +42,20 @@ class Contest:
     """
 
     def __init__(self, study: Study) -> None:
-        self._study, lesson = study, study.lesson
-        work = min(lesson.cells.numbers.shape[1] + 10, 100) * max(lesson.n_classes, 2)
+        self._study, training = study, study.training_set
+        is_wide = study.distance.takes_wide_rows
+        width = study.distance.width if is_wide else training.features.numbers.shape[1]
+        work = min(width + 10, 100) * max(training.n_classes, 2)
         self.bench = Bench(study, int(np.clip(_MOST_WORK // work, _FEWEST_SAMPLED, _MOST_ROWS)))
-        self._lesson = lesson = lesson.take(self.bench.rows)
+        self._training = training = training.take(self.bench.rows)
         self._metric = study.fitted.evaluation.metric
-        self.unit = 1.0 if lesson.n_classes else error_unit(lesson.targets)
+        self.unit = 1.0 if training.n_classes else error_unit(training.targets)
         self._folds: list[tuple[Integers, Integers]] = []
-        for question in folds.hold_outs(lesson, _MOST_QUERIES):
-            known = np.flatnonzero(question.known)
-            if len(question.queries) and len(known) >= FEWEST_ROWS // 2:
-                self._folds.append((known, question.queries))
-            if len(self.asked) >= _ENOUGH_QUERIES and lesson.times is None:
+        for fold in held_out_folds(training, _MOST_QUERIES):
+            known = np.flatnonzero(fold.known)
+            if len(fold.queries) and len(known) >= FEWEST_ROWS // 2:
+                self._folds.append((known, fold.queries))
+            if len(self.asked) >= _ENOUGH_QUERIES and training.times is None:
                 break
         usable = (kind for kind in _KINDS if self.bench.affordable_rows(kind))
         self.contenders: tuple[Contender, ...] = ("neighbors", *usable)
@@ -71,12 +66,12 @@ class Contest:
 
     @property
     def is_too_small(self) -> bool:
-        groups = np.unique(self._lesson.groups[self.asked])
+        groups = np.unique(self._training.groups[self.asked])
         return len(self.asked) < FEWEST_ROWS or len(groups) < _FEWEST_GROUPS
 
     @property
     def n_classes(self) -> int:
-        return len(np.unique(self._lesson.targets))
+        return len(np.unique(self._training.targets))
 
     def losses(self, name: Contender | Literal["guess"], *, fewer: bool = False) -> Floats:
         """Each asked row's loss. With `fewer`, only a quarter of the known rows are learned."""
@@ -122,22 +117,22 @@ class Contest:
 
     @property
     def _truth(self) -> NDArray[Any]:
-        return self._lesson.targets[self.asked]
+        return self._training.targets[self.asked]
 
     @property
     def _effective_rows(self) -> int:
-        groups = np.unique(self._lesson.groups[self.asked], return_inverse=True)[1]
+        groups = np.unique(self._training.groups[self.asked], return_inverse=True)[1]
         weights = np.bincount(groups, row_weights(self._truth, self._metric))
         return max(1, round(1 / np.square(weights).sum()))
 
     def _quarter(self, known: Integers) -> Integers:
         """Whole groups, since a quarter of each group's rows would be as good as all of them."""
-        groups = np.unique(self._lesson.groups[known], return_inverse=True)[1]
+        groups = np.unique(self._training.groups[known], return_inverse=True)[1]
         return known[groups % _SMALLER == 0]
 
     def _answers(self, name: Contender | Literal["guess"], known: Integers, asked: Integers) -> Any:
-        if name == "guess" or len(np.unique(self._lesson.groups[known])) < 2:
-            return np.full(len(asked), guess(self._lesson.targets[known]))
+        if name == "guess" or len(np.unique(self._training.groups[known])) < 2:
+            return np.full(len(asked), guess(self._training.targets[known]))
         if name != "neighbors":
             return self.bench.answer_own(self.bench.train(name, known, quickly=True), asked)
         predictor = _relearned(self._study, self.bench.rows[known])
@@ -150,30 +145,8 @@ def _relearned(study: Study, rows: Integers) -> Predictor:
 
     Its own distance has seen every training label, and would flatter it on any of them.
     """
-    fitted, lesson = study.fitted, study.lesson.take(rows)
-    encoding, training = fitted.predictor.space.encoding, fitted.training.take(rows)
-    subspace = encoding.subspace
-    if subspace and has_mix(subspace):
-        codes = subspace.codes(wide_rows(training.features))
-        subspace = remixed(subspace, codes, lesson.targets)
-        points = subspace.mixed(codes)
-        encoding = replace(encoding, subspace=subspace, embedding=as_they_are(points))
-        lesson = replace(lesson, cells=replace(lesson.cells, numbers=points))
-    elif encoding.embedding.scaling in LEARNED:
-        encoding = replace(encoding, embedding=_distance(encoding.embedding, lesson, study.rng()))
-    embedding, plain = encoding.embedding, replace(lesson, times=None)
-    questions = folds.leave_one_out(plain, _QUERIES_FOR_K, in_folds=bool(len(embedding.means)))
-    found = folds.find_neighbors(plain, embedding, questions, KS[-1])
-    vote = choose_vote(plain, found, PLANES[:2], FALLOFFS[::2]).vote
-    return Predictor(Space(training, encoding), vote, fitted.schema.target)
-
-
-def _distance(like: Embedding, lesson: Lesson, rng: np.random.Generator) -> Embedding:
-    plain = z_scores(lesson.cells, "euclidean", len(lesson))
-    mapped = like.scaling == "mapped"
-    metric = "manhattan" if mapped and not like.text_weight else like.metric
-    learned = learn_weights(lesson, plain, metric, len(lesson), rng)
-    if mapped and learned.width > 1:
-        learned = learn_map(lesson, learned, rng)
-    learned = with_means(learned, lesson, np.ones(len(lesson), bool))
-    return replace(learned, text_weight=like.text_weight)
+    fitted, training = study.fitted, study.training_set.take(rows)
+    distance = study.distance.refit(training, Context(study.rng(), len(training)))
+    unordered = replace(training, times=None)
+    tuned = tune_vote(unordered, distance, _QUERIES_FOR_K, LOCAL_FITS[:2], FALLOFFS[::2])
+    return Predictor(fitted.training.take(rows), distance, tuned.vote, fitted.schema.target)

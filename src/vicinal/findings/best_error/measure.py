@@ -40,7 +40,7 @@ def best_possible(study: Study, rivals: Rivals, goal: float | None = None) -> Be
     contest = None
     if record.withheld in (None, "dependent", "time_order"):
         with progress.task("Estimating the best possible error"), one_quiet_thread():
-            if study.has_structure and len(fitted.training) >= FEWEST_ROWS:
+            if not fitted.groups_unknown and len(fitted.training) >= FEWEST_ROWS:
                 contest = Contest(study)
             if contest is None or contest.is_too_small:
                 record = replace(record, withheld=record.withheld or "too_few_rows")
@@ -70,7 +70,7 @@ def _known_obstacle(study: Study) -> Withheld | None:
         "constant_target": bool(np.all(fitted.training.targets == fitted.training.targets[0])),
         "time_order": fitted.evaluation.guarantee.scope == "test_period",
         "dependent": seems_dependent(fitted),
-        "old_model": not study.has_structure,
+        "groups_unknown": fitted.groups_unknown,
     }
     return next((name for name, applies in obstacles.items() if applies), None)
 

@@ -12,7 +12,7 @@ Withheld = Literal[
     "reused",
     "dependent",
     "time_order",
-    "old_model",
+    "groups_unknown",
     "constant_target",
     "too_few_rows",
     "no_better_than_guessing",
@@ -76,7 +76,7 @@ class BestError:
         For regression, the noise's standard deviation by the Gamma test. An estimate, given only
         beside `low_estimate`, and only if the test is steady.
     withheld : str or None
-        Why there is no `low_estimate`: "reused", "dependent", "time_order", "old_model",
+        Why there is no `low_estimate`: "reused", "dependent", "time_order", "groups_unknown",
         "constant_target", "too_few_rows", "no_better_than_guessing", "still_falling",
         "maybe_falling" or "near_zero".
     lowest : Lowest or None

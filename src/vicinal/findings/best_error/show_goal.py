@@ -13,7 +13,7 @@ _WITHHELD = {
     "reused": "the test {unit}s were trained on",
     "dependent": "the {unit}s may not be independent",
     "time_order": "the rows are in time order, and the best error can change with time",
-    "old_model": "this older model file does not keep its rows' groups, so fit it again",
+    "groups_unknown": "this older model file does not keep its rows' groups, so fit it again",
     "constant_target": "every training {unit} has the same target",
     "too_few_rows": "there are too few independent {unit}s",
     "no_better_than_guessing": "no model clearly beat guessing within the training {unit}s",

@@ -8,7 +8,6 @@ import numpy as np
 from vicinal.base import progress
 from vicinal.base.arrays import Floats, Integers
 from vicinal.data.dataset import Examples
-from vicinal.findings.choice_of_k.ballots import cast_ballots
 from vicinal.findings.choice_of_k.variance import VarianceSplit, split_variance
 from vicinal.findings.study import Study
 from vicinal.findings.unseen_rows import (
@@ -23,7 +22,7 @@ from vicinal.findings.unseen_rows import (
 from vicinal.learning.voting import KS
 from vicinal.model.guarantee.records import Metric
 
-Reason = Literal["old_format", "reused_test", "few_rows", "time", "constant"]
+Reason = Literal["groups_unknown", "reused_test", "few_rows", "time", "constant"]
 
 _MOST_TRAINING_ROWS = 5000
 _FEWEST_GROUPS = 4
@@ -54,7 +53,7 @@ class ErrorsByK:
 
 @dataclass(frozen=True)
 class ErrorAgainstK:
-    """The model's error with only k changed: its distance, weights, plane and tie rule are kept.
+    """The model's error with only k changed: its distance and the rest of its vote are kept.
 
     Attributes
     ----------
@@ -66,10 +65,10 @@ class ErrorAgainstK:
         On the test rows, or a sample of very many. With all of them, its error at `chosen` is the
         model's test error. A k picked from it has no guarantee. None if the rows were reused.
     training : ErrorsByK or None
-        On training rows, each left out with its twins and group. It is optimistic, since they
+        On training rows, each left out with duplicates and its group. It is optimistic, since they
         shaped the distance. None where rows follow each other in time, or their groups are lost.
     split : VarianceSplit or None
-    reason : {"old_format", "reused_test", "few_rows", "time", "constant"} or None
+    reason : {"groups_unknown", "reused_test", "few_rows", "time", "constant"} or None
         Why there is no `split`.
     """
 
@@ -88,7 +87,7 @@ def error_against_k(study: Study) -> ErrorAgainstK:
     vote, depth = fitted.predictor.vote, graph.indices.shape[1]
     ks = tuple(sorted({k for k in KS if k < depth} | {depth, vote.k}))
     # Leaving out a large group of a small table can leave fewer neighbors than the model uses.
-    deep = depth >= (needed := max(vote.k, vote.plane_rows))
+    deep = depth >= (needed := vote.depth)
     test = training = None
     with progress.task("Trying each k"):
         counted = counts_in_error(fitted, graph.rows.targets)
@@ -96,9 +95,9 @@ def error_against_k(study: Study) -> ErrorAgainstK:
         if fitted.calibration and len(asked):
             rows = graph.rows.take(asked)
             found = graph.distances[asked], graph.indices[asked]
-            found = found if deep else fitted.predictor.space.neighbors(rows.features, needed)
+            found = found if deep else fitted.predictor.neighbors(rows.features, needed)
             test = _errors(study, ks, rows, found, graph.positions[asked], asked[:0])
-        if deep and study.has_structure and not is_ordered(study):
+        if deep and not fitted.groups_unknown and not is_ordered(study):
             asked = study.rng().permutation(np.flatnonzero(~graph.in_test))[:_MOST_TRAINING_ROWS]
             rows, found = graph.rows.take(asked), (graph.distances[asked], graph.indices[asked])
             training = _errors(study, ks, rows, found, asked[:0], graph.positions[asked])
@@ -117,7 +116,7 @@ def _errors(
     training: Integers,
 ) -> ErrorsByK:
     fitted, scoring = study.fitted, scoring_of(study, test, training)
-    ballots = cast_ballots(fitted.predictor, rows.features, *found)
+    ballots = fitted.predictor.ballots(rows.features, *found)
     losses = np.array([row_losses(fitted, ballots.answers(k), rows.targets) for k in ks])
     at = ks.index(fitted.predictor.vote.k)
     means, covariance = scoring.means(losses)
@@ -131,12 +130,12 @@ def _errors(
 
 def _obstacle(study: Study, test_rows: int) -> Reason | None:
     """What keeps two halves from being two independent samples, with rows to score them on."""
-    lesson = study.lesson
+    training = study.training_set
     obstacles: dict[Reason, bool] = {
-        "old_format": not study.has_structure,
+        "groups_unknown": study.fitted.groups_unknown,
         "reused_test": not study.fitted.calibration,
         "time": is_ordered(study),
-        "constant": lesson.targets.min() == lesson.targets.max(),
-        "few_rows": test_rows < FEWEST_ROWS or lesson.groups.max() + 1 < _FEWEST_GROUPS,
+        "constant": training.targets.min() == training.targets.max(),
+        "few_rows": test_rows < FEWEST_ROWS or training.groups.max() + 1 < _FEWEST_GROUPS,
     }
     return next((reason for reason, present in obstacles.items() if present), None)

@@ -15,7 +15,7 @@ from vicinal.render.marks import METRICS, error_axis
 from vicinal.render.page.section import Block, Method, Plot, Section, Statement
 
 _REASONS = {
-    "old_format": "this model's file does not keep its groups or times",
+    "groups_unknown": "this model's file does not keep its groups or times",
     "reused_test": "the test {unit}s are not independent of the training {unit}s",
     "few_rows": "there are too few different {unit}s or groups",
     "time": "{unit}s that follow each other in time do not give two independent halves",

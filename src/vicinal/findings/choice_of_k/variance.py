@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from vicinal.base.arrays import Floats, Integers
 from vicinal.data.dataset import Examples
-from vicinal.findings.choice_of_k.ballots import Ballots, cast_ballots
 from vicinal.findings.smaller_models import thinned
 from vicinal.findings.study import Study
 from vicinal.findings.unseen_rows import affordable_queries, loss_unit, scoring_of
+from vicinal.learning.predictor import Ballots
 
 _MOST_QUERIES = 3000
 _ROWS_FOR_SPLITS, _MOST_SPLITS = 6000, 6
@@ -59,7 +59,7 @@ class VarianceSplit:
 
 def split_variance(study: Study, ks: tuple[int, ...], test: Integers) -> VarianceSplit:
     """Score on these unseen test rows. There must be two groups, and targets that vary."""
-    fitted, groups, rng = study.fitted, study.lesson.groups, study.rng()
+    fitted, groups, rng = study.fitted, study.training_set.groups, study.rng()
     test = test[: affordable_queries(study, 2 * _MOST_QUERIES) // 2]
     rows, n_groups = fitted.test.take(test), int(groups.max()) + 1
     count = int(np.clip(_ROWS_FOR_SPLITS // len(groups), 1, _MOST_SPLITS))
@@ -82,16 +82,16 @@ def split_variance(study: Study, ks: tuple[int, ...], test: Integers) -> Varianc
 
 def _ballots(study: Study, half: Integers, rows: Examples, depth: int) -> Ballots:
     model = thinned(study, half)
-    return cast_ballots(model, rows.features, *model.space.neighbors(rows.features, depth))
+    return model.ballots(rows.features, *model.neighbors(rows.features, depth))
 
 
 def _misses(study: Study, ballots: Ballots, truth: NDArray[Any], k: int) -> Any:
     """Each answer less the truth, with one row a query. Classes give a sparse matrix."""
     from scipy.sparse import csr_array
 
-    if not (n_classes := study.lesson.n_classes):
+    if not (n_classes := study.training_set.n_classes):
         unit = loss_unit(study.fitted)
-        spread = np.std(np.r_[study.lesson.targets, truth] / unit)
+        spread = np.std(np.r_[study.training_set.targets, truth] / unit)
         return (ballots.answers(k) / unit - truth / unit)[:, None] / spread
     weights = ballots.weights[:, :k]
     shares = np.column_stack([weights / weights.sum(axis=1, keepdims=True), -np.ones(len(truth))])

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from vicinal.findings.study import Study
-from vicinal.learning.distances.embedding import Scaling
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class ColumnWeights:
         The columns that were left out before learning, each with the reason.
     """
 
-    scaling: Scaling
+    scaling: str
     columns: tuple[ColumnWeight, ...]
     unweighted: tuple[str, ...]
     dropped: dict[str, str]
@@ -45,17 +44,13 @@ class ColumnWeights:
 
 def weigh_columns(study: Study) -> ColumnWeights | None:
     """None for pictures, of which no single pixel means much."""
-    fitted, embedding = study.fitted, study.embedding
-    schema, encoding = fitted.schema, fitted.predictor.space.encoding
-    if (
-        schema.pictures
-        or len(schema.row_shape or ()) > 1
-        or (encoding.subspace and not schema.texts)
-    ):
+    fitted, distance, schema = study.fitted, study.distance, study.fitted.schema
+    is_picture = schema.pictures or len(schema.row_shape or ()) > 1
+    if is_picture or (distance.takes_wide_rows and not schema.texts):
         return None
     shares = fitted.column_shares
     return ColumnWeights(
-        embedding.scaling,
+        distance.summary().scaling,
         tuple(ColumnWeight(*each) for each in shares.items()),
         tuple(name for name in fitted.as_read.used if name not in shares),
         dict(fitted.as_read.dropped),

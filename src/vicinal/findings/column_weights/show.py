@@ -76,16 +76,16 @@ def _leaders(columns: Sequence[ColumnWeight]) -> str:
 
 
 def _origin(record: ColumnWeights, fitted: Fitted) -> Iterator[str]:
-    encoding = fitted.predictor.space.encoding
-    if not encoding.embedding.width or encoding.subspace:
+    distance = fitted.predictor.distance
+    if not distance.width or distance.takes_wide_rows:
         yield "A text counts by how much it varies between rows."
-    elif record.scaling in ("z-score", "shared"):
+    elif not distance.is_learned:
         if fitted.schema.n_numbers and record.scaling == "shared":
             yield "Numbers keep their own sizes, so those that vary most count most."
         elif fitted.schema.n_numbers:
             dates = any(each.parts[1:] for each in fitted.schema.dates)
             yield f"Each number{', and each part of a date,' * dates} is scaled to the same spread."
-        these = "Apart from the text's, these" if encoding.embedding.text_weight else "These"
+        these = "Apart from the text's, these" if distance.uses_texts else "These"
         yield f"{these} shares were not learned, and do not say which columns predict the target."
     else:
         yield "The weights were learned from the training rows."

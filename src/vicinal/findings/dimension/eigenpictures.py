@@ -34,14 +34,14 @@ def eigenpictures(fitted: Fitted) -> Eigenpictures | None:
     shape = shape[:2] if shape[2:] == (1,) else shape
     if not is_picture_shape(shape) or (min(shape[:2]) < _SHORTEST_SIDE):
         return None
-    stored, subspace = fitted.training.features.numbers, fitted.predictor.space.encoding.subspace
+    stored = fitted.training.features.numbers
     count = np.clip(_MOST_CELLS // stored.shape[1], _FEWEST_PICTURES, _MOST_PICTURES)
     pixels = stored[:count]
     if pixels.dtype.kind == "f":
         pixels = np.where(np.isnan(pixels), np.nanmin(pixels), pixels)
-    own = None if fitted.schema.embedder or not subspace or subspace.method == "none" else subspace
+    own = None if fitted.schema.embedder else fitted.predictor.distance.principal_axes()
     if own:
-        mean, axes = own.mean, own.axes.T[:_COUNT].astype(np.float64)
+        mean, axes = own[0], own[1].T[:_COUNT].astype(np.float64)
     else:
         with threadpool_limits(1):
             wanted = min(_COUNT, *pixels.shape)

@@ -1,7 +1,7 @@
 """The shape of the rows in the model's own space, and what it means for the rows needed.
 
-The shared graph does not serve here. It lists twins as separate neighbors and hides a row's own
-group, and both would distort the ratios of distances.
+The shared graph does not serve here. It lists duplicates as separate neighbors and hides a row's
+own group, and both would distort the ratios of distances.
 """
 
 from dataclasses import dataclass
@@ -16,9 +16,7 @@ from vicinal.base.arrays import Floats, Integers, error_unit
 from vicinal.findings.dimension.growth import IntrinsicDimension, depth_for, intrinsic_dimension
 from vicinal.findings.dimension.spectrum import Map, Spectrum, leading_axes, map_of, spectrum_of
 from vicinal.findings.graph import search_width
-from vicinal.findings.mixes import has_mix
 from vicinal.findings.study import Study
-from vicinal.learning.distances.embedding import LEARNED
 from vicinal.learning.pca.solvers import Decomposition
 from vicinal.search.index import Index
 
@@ -103,14 +101,14 @@ def measure_dimension(study: Study) -> Dimension:
     fitted, rng = study.fitted, study.rng()
     with progress.task("Measuring the dimension"), threadpool_limits(1):
         sample = rng.permutation(len(fitted.training))[: _affordable_rows(study)]
-        vectors = fitted.predictor.space.encoding.vectors(fitted.training.features.take(sample))
+        vectors = study.distance.transform(fitted.training.features.take(sample))
         unit = error_unit(vectors if isinstance(vectors, np.ndarray) else vectors.data)
         vectors = _in_units(vectors, unit)
         firsts = _distinct(vectors)
         points, width = vectors[firsts], _varying_columns(vectors)
         if len(firsts) == 1:
             return Dimension(len(sample), 1, 0, IntrinsicDimension(None, reason="few rows"))
-        metric = study.embedding.metric
+        metric = study.distance.metric
         # Each query finds itself first.
         near = Index(points, metric).query(points[:_QUERIES], depth_for(len(firsts)) + 1)[0][:, 1:]
         intrinsic = intrinsic_dimension(near, len(firsts), width)
@@ -184,12 +182,11 @@ def _map(
     fitted = study.fitted
     if np.count_nonzero(found.shares) < 2:
         return None
-    encoding, target = fitted.predictor.space.encoding, fitted.schema.target
-    learned = encoding.embedding.scaling in LEARNED or has_mix(encoding.subspace)
+    target, learned = fitted.schema.target, study.distance.is_learned
     if not learned or fitted.evaluation.reused or len(fitted.test) < _FEWEST_TEST_ROWS_TO_MAP:
         targets = fitted.training.targets[rows[:_MAPPED_ROWS]]
         return map_of(found, points[:_MAPPED_ROWS], targets, target, "training", learned)
     test = fitted.test.take(study.rng().permutation(len(fitted.test))[:_MAPPED_ROWS])
-    vectors = _in_units(encoding.vectors(test.features), unit)
+    vectors = _in_units(study.distance.transform(test.features), unit)
     firsts = _distinct(vectors)
     return map_of(found, vectors[firsts], test.targets[firsts], target, "test", False)

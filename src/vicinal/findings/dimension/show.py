@@ -35,7 +35,7 @@ def advice(record: Dimension, fitted: Fitted) -> list[str]:
     if evaluation.reused or evaluation.error <= evaluation.guess_error / 2 or schema.embedder:
         return []
     why = f"the nearest {evaluation.guarantee.unit}s are not much nearer than random ones"
-    if schema.pictures or fitted.predictor.space.encoding.embedding.text_weight:
+    if schema.pictures or fitted.predictor.distance.uses_texts:
         return [f"Try a pretrained model with --embed, since {why}."]
     if schema.row_shape is None and len(schema.used) > 1:
         return [f"Leave out columns that cannot bear on the target with --drop, since {why}."]

@@ -56,7 +56,7 @@ def _repeat_by_chance(survey: Survey, rows: Integers, sizes: Integers) -> NDArra
     # So many repeats of common values need no further sign.
     if 0 < np.count_nonzero(unsure) <= _MOST_SEARCHES:
         own = features.take(rows[unsure])
-        found = fitted.predictor.space.neighbors(own, min(_ROWS_SEARCHED, len(fitted.training)))[1]
+        found = fitted.predictor.neighbors(own, min(_ROWS_SEARCHED, len(fitted.training)))[1]
         shares = np.array([_differing_share(own, features.take(each)) for each in found.T])
         natural[unsure] = ((shares > 0) & (shares <= 1)).any(axis=0)
     return natural

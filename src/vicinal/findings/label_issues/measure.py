@@ -38,6 +38,6 @@ def rows_to_review(study: Study) -> Review:
 
 
 def _obstacle(study: Study, survey: Survey) -> Literal["too_few_rows", "groups_unknown"] | None:
-    if study.fitted.provenance.group is not None and not study.has_structure:
+    if study.fitted.provenance.group is not None and study.fitted.groups_unknown:
         return "groups_unknown"
     return "too_few_rows" if min(survey.indices.shape) < _FEWEST_NEIGHBORS else None

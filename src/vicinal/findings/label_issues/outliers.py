@@ -11,8 +11,6 @@ from vicinal.base.threads import spans
 from vicinal.data.dataset import Features
 from vicinal.findings.label_issues.records import Outlier
 from vicinal.findings.label_issues.survey import Survey
-from vicinal.learning.training_set import Cells
-from vicinal.model.encoding import wide_rows
 from vicinal.search.index import Index
 
 Reason = Literal["cell", "distance", "residual"]
@@ -31,9 +29,9 @@ _MOST_COLUMNS_TRIED = 300
 
 def find_outliers(survey: Survey) -> tuple[Outlier, ...]:
     found: dict[int, Odd] = {}
-    subspace = survey.fitted.predictor.space.encoding.subspace
+    is_wide = survey.fitted.predictor.distance.takes_wide_rows
     # An odd cell comes last, so that it is the reason given where there are two.
-    for each in (*_far_rows(survey), *(_misfits(survey) if subspace else _odd_cells(survey))):
+    for each in (*_far_rows(survey), *(_misfits(survey) if is_wide else _odd_cells(survey))):
         found[each[0]] = each
     odd = sorted(found.values(), key=lambda each: -each[3])
     neighbors = survey.neighbors(np.array([each[0] for each in odd], np.intp))
@@ -95,10 +93,10 @@ def _far_rows(survey: Survey) -> Iterator[Odd]:
 
 
 def _misfits(survey: Survey) -> Iterator[Odd]:
-    subspace = survey.fitted.predictor.space.encoding.subspace
-    assert subspace is not None
     rows = survey.examined
-    residuals = subspace.residuals(wide_rows(survey.rows.features)[rows])
+    residuals = survey.fitted.predictor.distance.residuals(survey.rows.features.take(rows))
+    if residuals is None:
+        return
     # Where the axes span all rows, a residual is only rounding.
     fences = np.maximum(_fences_by_part(survey, rows, residuals, _RESIDUAL_RATIO), 0.01)
     for i in np.flatnonzero(residuals > fences):
@@ -114,20 +112,21 @@ def _fences_by_part(survey: Survey, rows: Integers, sizes: Floats, ratio: float)
 
 def _width(survey: Survey) -> float:
     """The usual distance between two training rows."""
-    encoding = survey.fitted.predictor.space.encoding
+    distance = survey.fitted.predictor.distance
     rows = survey.fitted.training.features.take(slice(_ROWS_FOR_A_WIDTH))
-    index = Index(encoding.vectors(rows), encoding.embedding.metric)
+    index = Index(distance.transform(rows), distance.metric)
     return float(np.sort(index.query(k=len(rows) // 2)[0][:, -1])[len(rows) // 2])
 
 
 def _blamed_columns(survey: Survey, rows: Integers) -> list[str | None]:
     """Take the column that adds most to the distance from the second neighbor, and name it if
     another of its values would halve that distance."""
-    schema, space = survey.fitted.schema, survey.fitted.predictor.space
+    schema, predictor = survey.fitted.schema, survey.fitted.predictor
     sources = np.array(schema.number_sources, object)
     categories = np.array([each.name for each in schema.categories], object)
     names = np.array(list(dict.fromkeys([*sources, *categories])), object)
-    if not len(rows) or space.encoding.subspace or not 0 < len(names) <= _MOST_COLUMNS_TRIED:
+    is_wide = predictor.distance.takes_wide_rows
+    if not len(rows) or is_wide or not 0 < len(names) <= _MOST_COLUMNS_TRIED:
         return [None] * len(rows)
     lines, features = survey.answers[rows], survey.rows.features
     own, near = features.take(rows), features.take(survey.indices[lines, :2][:, -1])
@@ -140,13 +139,13 @@ def _blamed_columns(survey: Survey, rows: Integers) -> list[str | None]:
         )
 
     def points(rows: Features) -> Floats:
-        return space.encoding.embedding.dense(Cells(rows.numbers, rows.categories)).astype(float)
+        return predictor.distance.coordinates(rows).astype(float)
 
     start = points(own)
     with np.errstate(over="ignore"):
         moves = [np.abs(points(mended(name, near)) - start).sum(axis=1) for name in names]
     suspects = names[np.argmax(moves, axis=0)]
     donors = (features.take(slice(i, i + 1)) for i in range(_FEWEST_ROWS))
-    tries = [space.neighbors(mended(suspects[:, None], each), 2)[0][:, 1] for each in donors]
+    tries = [predictor.neighbors(mended(suspects[:, None], each), 2)[0][:, 1] for each in donors]
     halved = np.min(tries, axis=0) <= survey.distances[lines, :2][:, -1] / 2
     return np.where(halved, suspects, np.array(None)).tolist()

@@ -11,7 +11,8 @@ from vicinal.data.dataset import UNKNOWN, Examples, Label
 from vicinal.findings.graph import neighbor_graph
 from vicinal.findings.label_issues.records import Row
 from vicinal.findings.study import Study
-from vicinal.learning.training_set import Lesson
+from vicinal.learning.folds import neighbors_outside_group
+from vicinal.learning.training_set import TrainingSet
 from vicinal.model.fitted import Fitted
 from vicinal.model.split.duplicates import fingerprints
 from vicinal.model.split.pictures import picture_groups
@@ -26,9 +27,9 @@ _FARTHEST = 1e150
 class Survey:
     """`rows` holds the training rows and then the test rows, and all numbers count within it.
 
-    `kin` numbers the sets of twins, or of copies of a picture. `distances` and `indices` have a
-    line for each of the `asked` rows, and `answers` gives each row's line, or -1 if it was not
-    examined. Twins share a line.
+    `kin` numbers the sets of duplicates, or of copies of a picture. `distances` and `indices` have
+    a line for each of the `asked` rows, and `answers` gives each row's line, or -1 if it was not
+    examined. Duplicates share a line.
     """
 
     fitted: Fitted
@@ -69,17 +70,17 @@ class Survey:
         lines = self.answers[numbers]
         found = self.indices[lines, :NEIGHBORS_KEPT]
         if (unexamined := lines < 0).any():
-            features = self.rows.features.take(numbers[unexamined])
-            more = self.fitted.predictor.space.neighbors(features, found.shape[1] + 1)[1]
-            itself = self.kin[more] == self.kin[numbers[unexamined], None]
-            others = np.argsort(itself, axis=1, kind="stable")[:, :-1]
-            found[unexamined] = np.take_along_axis(more, others, axis=1)
+            predictor, rows, kin = self.fitted.predictor, numbers[unexamined], self.kin
+            queries = predictor.distance.transform(self.rows.features.take(rows))
+            _, found[unexamined] = neighbors_outside_group(
+                predictor.index, kin, queries, kin[rows], found.shape[1], spare=1
+            )
         return [tuple(map(self.row, line)) for line in found.tolist()]
 
 
 @dataclass(frozen=True)
-class _Leftovers(Lesson):
-    """A lesson that asks about the given rows."""
+class _Leftovers(TrainingSet):
+    """A training set whose queries are the given rows."""
 
     wanted: Integers = field(default_factory=lambda: np.empty(0, np.intp))
 
@@ -94,43 +95,47 @@ def survey_of(study: Study) -> Survey:
     pictures = fitted.schema.pictures
     keys = picture_groups([rows], fitted.schema) if pictures else fingerprints(rows.features)
     kin = np.unique(keys, return_inverse=True)[1]
-    # In a coarse table, twins are rows like any other, and rightly vouch for each other.
+    # In a coarse table, duplicates are rows like any other, and count as neighbors.
     sets = np.arange(len(rows)) if fitted.provenance.coarse else kin
     asked = graph.positions + start * graph.in_test
     distances, indices = graph.distances, graph.indices
-    if np.count_nonzero(~graph.in_test) >= _NEARLY_ALL * len(study.lesson.typical_rows):
+    if np.count_nonzero(~graph.in_test) >= _NEARLY_ALL * len(study.training_set.typical_rows):
         firsts = np.sort(np.unique(sets[:start], return_index=True)[1])
         if len(left := firsts[~np.isin(sets[firsts], sets[asked[~graph.in_test]])]):
-            parts = {name: getattr(study.lesson, name) for name in Lesson.__dataclass_fields__}
+            parts = {
+                name: getattr(study.training_set, name) for name in TrainingSet.__dataclass_fields__
+            }
             untested = replace(fitted, test=fitted.test.take(np.arange(1)))
             more = neighbor_graph(untested, _Leftovers(**parts, wanted=left))
             new, depth = ~more.in_test, min(indices.shape[1], more.indices.shape[1])
             asked = np.r_[asked, more.positions[new]]
             distances = np.vstack([distances[:, :depth], more.distances[new, :depth]])
             indices = np.vstack([indices[:, :depth], more.indices[new, :depth]])
-    # A training row speaks for its twins, since a test row's neighbors may be those twins.
+    # A training row speaks for its duplicates, since a test row's neighbors may be those.
     order = np.argsort(asked >= start, kind="stable")
     kept = order[np.sort(np.unique(sets[asked[order]], return_index=True)[1])]
-    asked, distances, indices = _without_twins(sets, asked[kept], distances[kept], indices[kept])
+    asked, distances, indices = _without_duplicates(
+        sets, asked[kept], distances[kept], indices[kept]
+    )
     lines = np.full(len(rows), -1)
     lines[sets[asked]] = np.arange(len(asked))
     return Survey(fitted, rows, kin, asked, lines[sets], distances.clip(max=_FARTHEST), indices)
 
 
-def _without_twins(
+def _without_duplicates(
     sets: Integers, asked: Integers, distances: Floats, indices: Integers
 ) -> tuple[Integers, Floats, Integers]:
-    """Take a row's twins from its neighbors, and let each other set of twins vote once.
+    """Take a row's duplicates from its neighbors, and let each other set of them vote once.
 
     The neighbors that remain are repeated to fill the line, at the last distance.
     """
     depth = indices.shape[1]
     voters = sets[indices]
-    twins = voters == sets[asked, None]
-    twins[:, 1:] |= voters[:, 1:] == voters[:, :-1]
-    others = depth - twins.sum(axis=1)
+    duplicates = voters == sets[asked, None]
+    duplicates[:, 1:] |= voters[:, 1:] == voters[:, :-1]
+    others = depth - duplicates.sum(axis=1)
     lines = np.flatnonzero((others > 0) & (others < depth))[:, None]
-    ranks = np.argsort(twins[lines[:, 0]], axis=1, kind="stable")
+    ranks = np.argsort(duplicates[lines[:, 0]], axis=1, kind="stable")
     ranks = np.take_along_axis(ranks, np.arange(depth) % others[lines], axis=1)
     indices[lines[:, 0]] = indices[lines, ranks]
     distances[lines[:, 0]] = np.maximum.accumulate(distances[lines, ranks], axis=1)

@@ -20,7 +20,7 @@ from vicinal.model.guarantee.records import Metric
 
 Verdict = Literal["a_lot", "a_little", "hardly", "cannot_tell"]
 Reason = Literal[
-    "old_format",
+    "groups_unknown",
     "reused_test",
     "few_test_rows",
     "few_rows",
@@ -107,9 +107,9 @@ class LearningCurve:
     verdict : {"a_lot", "a_little", "hardly", "cannot_tell"}
         How much ten times the rows would help.
     reason : str or None
-        Why one cannot tell. There are no points for "old_format", "reused_test", "few_test_rows",
-        "few_rows", "few_groups" and "few_rows_a_class"; no forecasts for "time" and "no_error";
-        and both for "no_better_than_guessing" and "noisy".
+        Why one cannot tell. There are no points for "groups_unknown", "reused_test",
+        "few_test_rows", "few_rows", "few_groups" and "few_rows_a_class"; no forecasts for "time"
+        and "no_error"; and both for "no_better_than_guessing" and "noisy".
     points : tuple of CurvePoint
         By rising size. The last is the model itself, on test rows.
     forecasts : tuple of Forecast
@@ -141,8 +141,8 @@ def learning_curve(study: Study) -> LearningCurve:
     """Fit to 1/16, 1/8, ... of the training rows, and extrapolate to two and ten times as many."""
     fitted = study.fitted
     curve = LearningCurve(fitted.evaluation.metric)
-    if not study.has_structure:
-        return replace(curve, reason="old_format")
+    if fitted.groups_unknown:
+        return replace(curve, reason="groups_unknown")
     if not fitted.calibration:
         return replace(curve, reason="reused_test")
     shares, shortage = _possible_shares(study)
@@ -178,16 +178,16 @@ def learning_curve(study: Study) -> LearningCurve:
 
 def _possible_shares(study: Study) -> tuple[Floats, Reason | None]:
     """The shares that leave enough to learn from, and what is short if those are too few."""
-    lesson, named = study.lesson, study.fitted.provenance.group is not None
-    n_groups = lesson.groups.max() + 1
+    training, named = study.training_set, study.fitted.provenance.group is not None
+    n_groups = training.groups.max() + 1
     enough: dict[Reason, np.ndarray] = {
-        "few_rows": _SHARES * (len(lesson) if named else n_groups) >= FEWEST_ROWS,
+        "few_rows": _SHARES * (len(training) if named else n_groups) >= FEWEST_ROWS,
         "few_groups": _SHARES * n_groups >= _FEWEST_GROUPS,
     }
-    if lesson.n_classes:
+    if training.n_classes:
         # A part that has lost many classes poses another problem, not the same with fewer rows.
-        sizes = np.bincount(lesson.targets)
-        lost = np.array([sizes[sizes * share < 1].sum() / len(lesson) for share in _SHARES])
+        sizes = np.bincount(training.targets)
+        lost = np.array([sizes[sizes * share < 1].sum() / len(training) for share in _SHARES])
         enough["few_rows_a_class"] = lost <= _MOST_ROWS_OF_LOST_CLASSES
     short = (reason for reason, fits in enough.items() if fits.sum() < _FEWEST_SIZES)
     return _SHARES[np.all(list(enough.values()), axis=0)], next(short, None)
@@ -196,7 +196,7 @@ def _possible_shares(study: Study) -> tuple[Floats, Reason | None]:
 def _size(study: Study, factor: float) -> tuple[int, int | None]:
     fitted = study.fitted
     by_group = fitted.evaluation.guarantee.by_group
-    groups = round(factor * (study.lesson.groups.max() + 1)) if by_group else None
+    groups = round(factor * (study.training_set.groups.max() + 1)) if by_group else None
     return round(factor * len(fitted.training)), groups
 
 

@@ -22,7 +22,7 @@ from vicinal.findings.unseen_rows import (
     row_losses,
     scoring_of,
 )
-from vicinal.model.predictor import Predictor
+from vicinal.learning.predictor import Predictor
 
 MOST_REFITTED_ROWS = 1700
 _FEWEST_REFITTED_ROWS, _MOST_REFITTED_CELLS = 200, 10_000_000
@@ -82,7 +82,7 @@ class _Examiner:
         """The logarithms of the mean losses, and their covariance."""
         means, covariance = self.scoring.means(series)
         half = np.zeros(len(means))
-        if self.study.lesson.n_classes:
+        if self.study.training_set.n_classes:
             # Half a mistake is added, so that a test with none still leaves doubt.
             weights = np.array([self.scoring.weights(~np.isnan(each)) for each in series])
             half = np.square(weights * self.scoring.inflation).sum(axis=1) / 2
@@ -93,10 +93,10 @@ class _Examiner:
 
 def measure_points(study: Study, shares: Floats, test: Integers) -> Points:
     """Measure at these `shares` of the groups, which rise to 1, on these unseen test rows."""
-    sizes, most = shares * len(study.lesson), _most_refitted_rows(study)
+    sizes, most = shares * len(study.training_set), _most_refitted_rows(study)
     from_scratch = sizes[:-1] <= most
     examiner = _examiner(study, test, bool(from_scratch.all()))
-    places = places_in_line(study.lesson, study.rng())
+    places = places_in_line(study.training_set, study.rng())
     parts = [_parts(places, share, once=is_ordered(study)) for share in shares[:-1]]
     with progress.task("Fitting to fewer rows", sum(map(len, parts))) as advance:
         repeats = []

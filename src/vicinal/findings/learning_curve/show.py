@@ -26,7 +26,7 @@ _OPENINGS = {
     "cannot_tell": "Cannot tell how far more {unit}s would help.",
 }
 _REASONS = {
-    "old_format": "this model's file does not keep its groups or times. Fit it again",
+    "groups_unknown": "this model's file does not keep its groups or times. Fit it again",
     "reused_test": "the test {unit}s are not independent of the training {unit}s",
     "few_test_rows": "there are too few different test {unit}s to compare models on",
     "few_rows": "there are too few different training {unit}s to try with fewer",
@@ -116,7 +116,7 @@ def _differ(first: float, second: float) -> bool:
 
 
 def _is_one_block(fitted: Fitted) -> bool:
-    return fitted.predictor.space.encoding.subspace is not None
+    return fitted.predictor.distance.takes_wide_rows
 
 
 def _what_to_add(fitted: Fitted) -> str:

@@ -1,128 +1,143 @@
-"""Choosing among plain and learned distances, on rows that none of them was trained on."""
+"""The list of candidates, and the choice among them on rows that none was trained on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from vicinal.base.arrays import Floats
-from vicinal.learning import folds
-from vicinal.learning.distances.embedding import LEARNED, Embedding, Metric, Scaling
-from vicinal.learning.distances.linear import learn_map
-from vicinal.learning.distances.plain import shared_scale, z_scores
-from vicinal.learning.distances.target_means import with_means
-from vicinal.learning.distances.weighted import learn_weights
-from vicinal.learning.training_set import Lesson
-from vicinal.learning.voting import FALLOFFS, KS, PLANES, choose_vote
+from vicinal.data.dataset import Schema
+from vicinal.learning.distances.interface import (
+    Arrays,
+    Candidate,
+    Content,
+    Context,
+    Distance,
+    SearchMetric,
+)
+from vicinal.learning.distances.plain import SharedScale, ZScores
+from vicinal.learning.distances.subspace import Subspace
+from vicinal.learning.distances.weighted import Mapped, Weighted
+from vicinal.learning.folds import Fold, find_neighbors, held_out_folds
+from vicinal.learning.training_set import TrainingSet
+from vicinal.learning.voting import FALLOFFS, KS, LOCAL_FITS, choose_vote
+from vicinal.learning.words import NO_VOCABULARY, Vocabulary
+
+CANDIDATES: tuple[type[Candidate], ...] = (ZScores, SharedScale, Weighted, Mapped)
+"""The distances for tables, the simplest first. Pixels and embeddings get a `Subspace` instead."""
 
 _MOST_ROWS = 40_000
 _MOST_CELLS = 5_000_000
 _MOST_QUERIES = 4000
 _ENOUGH_QUERIES = 600
-_FEWEST_TO_WEIGH = 60
-_FEWEST_TO_MAP = 400
 _ENOUGH_TO_KEEP = 15_000
-_WIDEST_MANHATTAN = 128
-_WIDEST_MAP = 128
-_WIDEST_WEIGHTED = 2000
-# The lengths of the words to try, in units of a typical distance between neighbors without them.
+# The lengths of the texts to try, in units of a typical distance between neighbors without them.
 _TEXT_WEIGHTS = (0.5, 1.5, 4, 10)
-# While learning leads plain scaling by so many standard errors, more rows are worth asking about.
+# While learning leads plain scaling by so many standard errors, another fold is worth its time.
 _IN_DOUBT = (-0.5, 2.5)
 
 
 class _Trial(NamedTuple):
     """A distance, its loss on each held-out row, and how far those are from their neighbors."""
 
-    embedding: Embedding
+    distance: Candidate
     losses: Floats
-    reach: float
+    typical_distance: float
 
 
 def choose_distance(
-    lesson: Lesson, rng: np.random.Generator, metric: Metric | None = None
-) -> Embedding:
-    """Learn the candidates on some rows, compare them on the rest, and relearn the winner on all.
+    training: TrainingSet,
+    rng: np.random.Generator,
+    metric: SearchMetric | None = None,
+    vocabulary: Vocabulary = NO_VOCABULARY,
+) -> Candidate:
+    """Learn the candidates on some rows, compare them on the rest, and refit the winner on all.
 
-    With a `metric`, only distances under it are considered.
+    With a `metric`, only distances under it are considered. `vocabulary` is the one that made the
+    vectors of the training set's texts.
     """
-    cells = lesson.cells
-    columns = cells.numbers.shape[1] + cells.categories.shape[1]
-    sample = lesson.sample(int(np.clip(_MOST_CELLS // max(1, columns), 2000, _MOST_ROWS)))
-    plain = z_scores(sample.cells, metric or "euclidean", len(lesson))
-    if not columns:
-        return replace(plain, text_weight=1.0)
-    if cells.words is not None or (metric is None and columns > _WIDEST_MANHATTAN):
-        metric = "euclidean"
-    plains = [plain, shared_scale(plain, cells)] if len(plain.fill) > 1 else [plain]
-
-    def learned(rows: Lesson) -> Iterator[Embedding]:
-        if len(rows.typical_rows) < _FEWEST_TO_WEIGH or columns > _WIDEST_WEIGHTED:
-            return
-        yield (weighted := learn_weights(rows, plain, metric or "manhattan", len(lesson), rng))
-        can_map = 1 < weighted.width <= _WIDEST_MAP and len(rows.typical_rows) >= _FEWEST_TO_MAP
-        if can_map and metric != "manhattan":
-            yield learn_map(rows, weighted, rng)
+    most_rows = int(np.clip(_MOST_CELLS // max(1, training.n_columns), 2000, _MOST_ROWS))
+    sample, context = training.sample(most_rows), Context(rng, len(training), metric)
+    plain: ZScores = context.fit(ZScores, sample)
+    if not training.n_columns:
+        return replace(plain, text_weight=1.0, vocabulary=vocabulary)
+    unlearned = _fit((each for each in CANDIDATES if not each.uses_labels), sample, context)
 
     rounds, asked = [], np.empty(0, np.intp)
-    for question in folds.hold_outs(sample, _MOST_QUERIES):
-        candidates = [*plains, *learned(sample.take(np.flatnonzero(question.known)))]
-        rounds.append({each.scaling: _try(sample, question, each) for each in candidates})
-        asked = np.concatenate([asked, question.queries])
+    for fold in held_out_folds(sample, _MOST_QUERIES):
+        known = sample.take(np.flatnonzero(fold.known))
+        learned = _fit((each for each in CANDIDATES if each.uses_labels), known, context.copy())
+        candidates = unlearned | learned
+        rounds.append({name: _try(sample, fold, each) for name, each in candidates.items()})
+        asked = np.concatenate([asked, fold.queries])
         winner, lead = _compare(rounds, sample.importance(asked))
         settled = len(asked) >= _ENOUGH_QUERIES or not _IN_DOUBT[0] < lead < _IN_DOUBT[1]
-        if settled and lesson.times is None:
+        if settled and training.times is None:
             break
-    best = rounds[-1][winner].embedding
-    if cells.words is not None:
-        best = _with_text(sample, question, rounds[-1][winner], plain)
-    if best.scaling in LEARNED and np.count_nonzero(question.known) < _ENOUGH_TO_KEEP:
-        again = next((each for each in learned(sample) if each.scaling == winner), best)
-        best = replace(again, text_weight=best.text_weight)
-    return with_means(best, lesson, np.ones(len(lesson), bool))
+    best = rounds[-1][winner].distance
+    if training.has_texts:
+        best = _with_text_weight(sample, fold, rounds[-1][winner], plain)
+    if len(known) < _ENOUGH_TO_KEEP and best.applies(sample, context):
+        again = best.refit(sample, context)
+        best = again if again.name == best.name else best
+    return replace(best.for_fold(training), vocabulary=vocabulary)
 
 
-def _try(lesson: Lesson, question: folds.Question, embedding: Embedding) -> _Trial:
-    (found,) = folds.find_neighbors(lesson, embedding, [question], KS[-1])
+def read_distance(content: Content, arrays: Arrays, schema: Schema) -> Distance:
+    """Undo any distance's `to_arrays`. Raise ValueError or LookupError if the file is unsound."""
+    if content["subspace"] is not None:
+        return Subspace.from_arrays(content, arrays, schema)
+    kinds = {each.name: each for each in CANDIDATES}
+    return kinds[content["encoding"]["scaling"]].from_arrays(content, arrays, schema)
+
+
+def _fit(
+    kinds: Iterable[type[Candidate]], training: TrainingSet, context: Context
+) -> dict[str, Candidate]:
+    fitted = [context.fit(kind, training) for kind in kinds if kind.applies(training, context)]
+    return {each.name: each for each in fitted}
+
+
+def _try(training: TrainingSet, fold: Fold, distance: Candidate) -> _Trial:
+    (found,) = find_neighbors(training, distance, [fold], KS[-1])
     # A coarse search of the votes is enough to rank distances.
-    losses = choose_vote(lesson, [found], PLANES[:1], FALLOFFS[2::2]).row_losses
-    return _Trial(embedding, losses, float(np.median(found.distances[:, :10])))
+    losses = choose_vote(training, [found], LOCAL_FITS[:1], FALLOFFS[2::2]).row_losses
+    return _Trial(distance, losses, float(np.median(found.distances[:, :10])))
 
 
-def _compare(rounds: list[dict[Scaling, _Trial]], importance: Floats) -> tuple[Scaling, float]:
+def _compare(rounds: list[dict[str, _Trial]], importance: Floats) -> tuple[str, float]:
     """The winner, and by how many standard errors learning leads plain scaling.
 
-    Each candidate must beat the best before it by a margin, so that a few lucky rows do not
-    unseat a likelier one. Learning is the likelier once there are many rows.
+    Each candidate must beat the best before it by its margin, so that a few lucky rows do not
+    unseat a likelier one.
     """
     losses = {
         name: np.concatenate([trials[name].losses for trials in rounds])
         for name in rounds[0]
         if all(name in trials for trials in rounds)
     }
-    margins = {"shared": 2, "weighted": min(1, 200 / len(importance)), "mapped": 0.5}
     winner, *others = losses
     lead = -np.inf
     for name in others:
-        gains = losses[winner] - losses[name]
+        distance, gains = rounds[0][name].distance, losses[winner] - losses[name]
         mean = np.sum(importance * gains)
         errors = mean / (np.hypot.reduce(importance * (gains - mean)) + 1e-12)
-        if name in LEARNED:
+        if distance.is_learned:
             lead = max(lead, errors)
-        if errors > margins[name]:
+        if errors > distance.margin(len(importance)):
             winner = name
     return winner, lead
 
 
-def _with_text(
-    lesson: Lesson, question: folds.Question, without: _Trial, plain: Embedding
-) -> Embedding:
-    """Choose the one weight of the words, from none to all."""
-    # Rows that are equal in all else have a reach of 0, which is no unit.
-    unit = max(without.reach, 0.3)
-    candidates = [replace(without.embedding, text_weight=unit * each) for each in _TEXT_WEIGHTS]
+def _with_text_weight(
+    training: TrainingSet, fold: Fold, without: _Trial, plain: ZScores
+) -> Candidate:
+    """Choose the one weight of the texts, from none to all."""
+    # Rows that are equal in all else are at a distance of 0, which is no unit.
+    unit = max(without.typical_distance, 0.3)
+    candidates = [replace(without.distance, text_weight=unit * each) for each in _TEXT_WEIGHTS]
     candidates.append(replace(plain, weights=np.zeros_like(plain.weights), text_weight=1.0))
-    trials = [without, *(_try(lesson, question, each) for each in candidates)]
-    importance = lesson.importance(question.queries)
-    return min(trials, key=lambda trial: float(np.sum(importance * trial.losses))).embedding
+    trials = [without, *(_try(training, fold, each) for each in candidates)]
+    importance = training.importance(fold.queries)
+    return min(trials, key=lambda trial: float(np.sum(importance * trial.losses))).distance

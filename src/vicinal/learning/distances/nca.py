@@ -12,12 +12,9 @@ from numpy.typing import NDArray
 
 from vicinal.base.arrays import Floats, Integers, round_up
 from vicinal.base.threads import run, spans, thread_count
-from vicinal.kernels.compiler import kernel
-from vicinal.kernels.simd import absolute, bits, load, lowest_bit, select, splat, store
-from vicinal.learning.distances.embedding import Metric
-from vicinal.learning.training_set import FOLDS, Lesson
-
-Singles = NDArray[np.float32]
+from vicinal.kernels.learning import Singles, add_gradients, pairwise_sums
+from vicinal.learning.distances.interface import SearchMetric
+from vicinal.learning.training_set import FOLDS, TrainingSet
 
 _QUERIES = 128
 _MOST_VOTERS = 4096
@@ -43,32 +40,34 @@ class Batch(NamedTuple):
 
 
 class SoftVote:
-    """Draws batches from a lesson, and gives the gradient of their loss."""
+    """Draws batches from a training set, and gives the gradient of their loss."""
 
-    def __init__(self, lesson: Lesson, metric: Metric, width: int) -> None:
-        self._lesson, self._squared = lesson, metric == "euclidean"
-        self._groups = lesson.groups.astype(np.int32)
-        self._periods = _periods(lesson)
-        self._n_voters = min(len(lesson), _MOST_VOTERS, max(512, _CELLS_PER_STEP // width))
+    def __init__(self, training: TrainingSet, metric: SearchMetric, width: int) -> None:
+        self._training, self._squared = training, metric == "euclidean"
+        self._groups = training.groups.astype(np.int32)
+        self._periods = _periods(training)
+        self._n_voters = min(len(training), _MOST_VOTERS, max(512, _CELLS_PER_STEP // width))
         # An odd number of 32s, since rows a power of two apart evict each other from the cache.
         self._room = np.zeros((2, _QUERIES, round_up(self._n_voters, 32) | 32), np.float32)
-        self._askable = lesson.typical_rows
-        wanted = min(len(self._askable) // _ROWS_PER_STEP, _MOST_STEPS, _WIDTH_TIMES_STEPS // width)
+        self._typical_rows = training.typical_rows
+        wanted = min(
+            len(self._typical_rows) // _ROWS_PER_STEP, _MOST_STEPS, _WIDTH_TIMES_STEPS // width
+        )
         self.steps = max(wanted, _FEWEST_STEPS)
 
     def batches(self, rng: np.random.Generator, by_fold: bool) -> Iterator[Batch]:
-        lesson = self._lesson
-        folds = lesson.folds[self._askable] * by_fold
-        pools = [(fold, self._askable[folds == fold]) for fold in range(FOLDS)]
-        chances = [(fold, pool, lesson.importance(pool)) for fold, pool in pools if len(pool)]
+        training = self._training
+        folds = training.folds[self._typical_rows] * by_fold
+        pools = [(fold, self._typical_rows[folds == fold]) for fold in range(FOLDS)]
+        chances = [(fold, pool, training.importance(pool)) for fold, pool in pools if len(pool)]
         for step in range(self.steps):
             fold, pool, chance = chances[step % len(chances)]
-            count = min(_QUERIES, len(pool), max(48, len(lesson) // 8))
-            if lesson.balanced:
+            count = min(_QUERIES, len(pool), max(48, len(training) // 8))
+            if training.balanced:
                 queries = rng.choice(pool, count, p=chance)
             else:
                 queries = rng.permutation(pool)[:count]
-            voters = rng.permutation(len(lesson))[: self._n_voters]
+            voters = rng.permutation(len(training))[: self._n_voters]
             yield Batch(fold, np.concatenate([queries, voters]), count)
 
     def gradient(self, batch: Batch, vectors: Singles) -> Singles:
@@ -82,7 +81,7 @@ class SoftVote:
         columns, means = padded[count:, :width].T.copy(), np.empty(count, np.float32)
 
         def weigh(part: slice) -> None:
-            _add_terms(vectors[part], columns, self._squared, distances[part])
+            pairwise_sums(vectors[part], columns, self._squared, distances[part])
             if self._squared:
                 distances[part] += np.float32(1e-6)
                 np.sqrt(distances[part], out=distances[part])
@@ -96,7 +95,7 @@ class SoftVote:
         pulls *= self._slopes(queries, means)[:, None]
         floors = np.maximum(pulls.max(axis=1), -pulls.min(axis=1)) * np.float32(_WEAKEST_PULL)
         gradient = np.zeros_like(padded)
-        _add_pulls(padded, pulls, floors, distances, self._squared, gradient)
+        add_gradients(padded, pulls, floors, distances, self._squared, gradient)
         return np.divide(gradient[:size, :width], count, dtype=np.float32)
 
     def _shares(self, queries: Integers, voters: Integers, distances: Singles) -> Singles:
@@ -108,32 +107,34 @@ class SoftVote:
         shares -= shares.max(axis=1, keepdims=True)
         # The floor keeps clear of subnormal numbers, which are slow.
         np.exp(np.maximum(shares, np.float32(-30), out=shares), out=shares)
-        if self._lesson.balanced:
-            shares *= self._lesson.class_weights[self._lesson.targets[voters]].astype(np.float32)
+        if self._training.balanced:
+            shares *= self._training.class_weights[self._training.targets[voters]].astype(
+                np.float32
+            )
         shares /= shares.sum(axis=1, keepdims=True)
         shares.reshape(-1)[places] = 0
         return shares
 
     def _center(self, queries: Integers, voters: Integers, shares: Singles) -> Singles:
         """Return each query's vote, and turn the shares into its fall with each distance."""
-        lesson = self._lesson
-        if lesson.n_classes:
-            labels = lesson.targets[voters].astype(np.int32)
-            values = (lesson.targets[queries, None].astype(np.int32) == labels).astype(np.float32)
+        training = self._training
+        if training.n_classes:
+            labels = training.targets[voters].astype(np.int32)
+            values = (training.targets[queries, None].astype(np.int32) == labels).astype(np.float32)
             means = np.einsum("qv,qv->q", shares, values)
             values -= means[:, None]
             shares *= values
         else:
-            values = lesson.standard_targets[voters].astype(np.float32)
+            values = training.standard_targets[voters].astype(np.float32)
             means = np.einsum("qv,v->q", shares, values)
             shares *= values - means[:, None]
         return means
 
     def _slopes(self, queries: Integers, means: Singles) -> Singles:
         """How fast each query's loss falls as its vote rises."""
-        if self._lesson.n_classes:
+        if self._training.n_classes:
             return 1 / (means + np.float32(_LEAST_SHARE))
-        errors = self._lesson.standard_targets[queries].astype(np.float32) - means
+        errors = self._training.standard_targets[queries].astype(np.float32) - means
         return errors / (np.mean(errors**2) + np.float32(1e-4))
 
 
@@ -154,48 +155,9 @@ class Adam:
         self._values -= rate / (1 - 0.8**self._done) * self._mean / size
 
 
-def _periods(lesson: Lesson) -> NDArray[np.int8] | None:
+def _periods(training: TrainingSet) -> NDArray[np.int8] | None:
     """Cut time into periods, since a row's predecessor would be too easy a neighbor."""
-    if lesson.times is None:
+    if training.times is None:
         return None
-    cuts = np.sort(lesson.times)[np.arange(1, _PERIODS) * len(lesson) // _PERIODS]
-    return np.searchsorted(cuts, lesson.times, "right").astype(np.int8)
-
-
-@kernel
-def _add_terms(queries: Singles, columns: Singles, squared: bool, out: Singles) -> None:
-    """Sum absolute or squared differences. `columns` has one voter a column."""
-    count = columns.shape[1]
-    for first in range(0, count, 32):
-        for i in range(len(queries)):
-            sums = splat(np.float32(0), 32)
-            for j in range(len(columns)):
-                gaps = absolute(load(columns, j * count + first, 32) - queries[i, j])
-                sums = sums + (gaps * gaps if squared else gaps)
-            store(out, i * count + first, sums)
-
-
-@kernel
-def _add_pulls(
-    vectors: Singles,
-    pulls: Singles,
-    floors: Singles,
-    distances: Singles,
-    squared: bool,
-    out: Singles,
-) -> None:
-    """Carry derivatives by distance back to both ends. `vectors` starts with the queries."""
-    (count, voters), width, zeros = pulls.shape, vectors.shape[1], splat(np.float32(0), 8)
-    for i in range(count):
-        for first in range(0, voters, 32):
-            strong = bits(splat(floors[i], 32) < absolute(load(pulls, i * voters + first, 32)))
-            while strong:
-                voter, strong = first + lowest_bit(strong), strong & (strong - 1)
-                pull = pulls[i, voter] / distances[i, voter] if squared else pulls[i, voter]
-                own, theirs = i * width, (count + voter) * width
-                for j in range(0, width, 8):
-                    gaps = load(vectors, own + j, 8) - load(vectors, theirs + j, 8)
-                    if not squared:
-                        gaps = select(zeros < gaps, zeros + 1, select(gaps < 0, zeros - 1, zeros))
-                    store(out, own + j, load(out, own + j, 8) + gaps * pull)
-                    store(out, theirs + j, load(out, theirs + j, 8) - gaps * pull)
+    cuts = np.sort(training.times)[np.arange(1, _PERIODS) * len(training) // _PERIODS]
+    return np.searchsorted(cuts, training.times, "right").astype(np.int8)

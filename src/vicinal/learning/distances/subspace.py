@@ -1,41 +1,71 @@
-"""Pixels or embeddings as a few principal components: eigenfaces, and maps on top of them."""
+"""The distance for pixels and embeddings: principal components, and a linear map of those.
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Literal
+The map whitens the components, or brings rows of one class together as Fisher's discriminant does.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats
+from vicinal.base.arrays import Array, Floats, Integers, Mask
 from vicinal.base.threads import in_threads, spans, thread_count
-from vicinal.learning.distances.products import product
+from vicinal.base.wording import counted
+from vicinal.data.dataset import Features, Schema
+from vicinal.kernels.learning import Singles, product
+from vicinal.learning.distances.columns import Precision
+from vicinal.learning.distances.interface import (
+    Arrays,
+    Content,
+    Context,
+    Distance,
+    Summary,
+    embedding_spreads,
+)
+from vicinal.learning.distances.plain import SharedScale, filled
+from vicinal.learning.training_set import TrainingSet
 
 Method = Literal["none", "principal", "softened", "whitened", "within-class", "discriminant"]
-Singles = NDArray[np.float32]
 
+_WHITENING_POWERS = {"principal": 0.0, "softened": 0.25, "whitened": 0.5}
+_PHRASES = {
+    "softened": ", half whitened",
+    "whitened": ", whitened",
+    "within-class": ", scaled by how little they vary within a class",
+    "discriminant": ", mapped by a shrunk linear discriminant",
+}
+_SETTINGS = ("method", "cosine", "shrinkage", "scale")
+_MEMBERS = ("subspace/mean", "subspace/axes", "subspace/mix")
+_ROWS_FOR_A_MAP = 20_000
 _CELLS_PER_BLOCK = 1 << 20
 _SECONDS_PER_PRODUCT = 1e-10
 # Far beyond any training row, and its square still fits in float32.
 _FARTHEST = 1e12
 
 
-@dataclass(frozen=True)
-class Subspace:
-    """A frozen map from rows to points. A row's point does not depend on the other rows.
+@dataclass(frozen=True, kw_only=True)
+class Subspace(Distance):
+    """A row's codes are `(row - mean) / scale @ axes`, with `mean` for a missing cell.
 
-    A row's codes are `(row - mean) / scale @ axes`, with `mean` for a missing cell. Its point is
-    `codes @ mix`, scaled to length 1 if `cosine`. Under the method "none" it is the row itself.
-    `shrinkage` records how `mix` was learned.
+    Its coordinates are `codes @ matrix`, scaled to length 1 if `cosine`. Under the method "none"
+    they are the row itself, with `fill` for a missing cell. `shrinkage` is how far the within-class
+    scatter was moved toward a sphere, and `precision` only records the coordinates' type.
     """
 
-    method: Method
-    cosine: bool
-    shrinkage: float
+    takes_wide_rows = True
+
     scale: float
     mean: Floats
     axes: Singles
-    mix: Singles
+    method: Method = "none"
+    cosine: bool = False
+    shrinkage: float = 0.0
+    matrix: Singles = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    fill: Floats = field(default_factory=lambda: np.empty(0))
+    precision: Precision = "float32"
+
+    # From rows to vectors
 
     @property
     def components(self) -> int:
@@ -43,25 +73,24 @@ class Subspace:
 
     @property
     def width(self) -> int:
-        """The number of a point's coordinates."""
-        return len(self.mean) if self.method == "none" else self.mix.shape[1]
+        return len(self.mean) if self.method == "none" else self.matrix.shape[1]
 
-    def points(self, rows: NDArray[Any]) -> NDArray[Any]:
+    def coordinates(self, rows: Features) -> Array:
         if self.method == "none":
-            return rows
-        return self._in_blocks(rows, lambda part: self.mixed(product(part, self.axes)))
+            return filled(wide_rows(rows), self.fill)
+        return self._in_blocks(rows, lambda part: self.mapped(product(part, self.axes)))
 
-    def codes(self, rows: NDArray[Any]) -> Singles:
+    def codes(self, rows: Features) -> Singles:
         return self._in_blocks(rows, lambda part: product(part, self.axes))
 
-    def mixed(self, codes: Singles) -> Singles:
-        points = product(codes, self.mix)
+    def mapped(self, codes: Singles) -> Singles:
+        points = product(codes, self.matrix)
         if self.cosine:
             lengths = np.sqrt(_squared_lengths(points))
             points /= np.where(lengths > 0, lengths, 1)[:, None]
         return points
 
-    def residuals(self, rows: NDArray[Any]) -> Floats:
+    def residuals(self, rows: Features) -> Floats:
         """Each row's distance from the subspace, in units of `scale`."""
 
         def left_over(part: Singles) -> Floats:
@@ -70,19 +99,154 @@ class Subspace:
 
         return self._in_blocks(rows, left_over)
 
-    def _in_blocks(
-        self, rows: NDArray[Any], work: Callable[[Singles], NDArray[Any]]
-    ) -> NDArray[Any]:
-        def centered(span: slice) -> NDArray[Any]:
+    def _in_blocks(self, rows: Features, work: Callable[[Singles], Array]) -> Array:
+        values = wide_rows(rows)
+
+        def centered(span: slice) -> Array:
             with np.errstate(over="ignore"):
-                part = (rows[span] - self.mean) / self.scale
-            if rows.dtype.kind == "f":
+                part = (values[span] - self.mean) / self.scale
+            if values.dtype.kind == "f":
                 part = np.nan_to_num(part, copy=False).clip(-_FARTHEST, _FARTHEST)
             return work(part.astype(np.float32))
 
-        blocks = spans(len(rows), _CELLS_PER_BLOCK // rows.shape[1]) or [slice(0)]
+        blocks = spans(len(rows), _CELLS_PER_BLOCK // values.shape[1]) or [slice(0)]
         seconds = len(rows) * self.axes.size * _SECONDS_PER_PRODUCT
         return np.concatenate(list(in_threads(centered, blocks, thread_count(None), seconds)))
+
+    # Learning it again
+
+    @property
+    def is_learned(self) -> bool:
+        return self.method in ("within-class", "discriminant")
+
+    def refit(self, training: TrainingSet, context: Context) -> Self:
+        """The axes read no label, so they stay."""
+        if not self.is_learned:
+            return self
+        return self.with_matrix(scatter_of(self.codes(training.features), training.targets))
+
+    def cross_fitter(self, training: TrainingSet) -> Callable[[Mask], Array] | None:
+        if not self.is_learned:
+            return None
+        codes = self.codes(training.features)
+
+        def vectors(known: Mask) -> Array:
+            rows = np.flatnonzero(known)[:_ROWS_FOR_A_MAP]
+            return self.with_matrix(scatter_of(codes[rows], training.targets[rows])).mapped(codes)
+
+        return vectors
+
+    def with_matrix(self, scatter: "Scatter") -> Self:
+        """Learn the map that `method` names."""
+        matrix = learn_matrix(scatter, self.method, self.shrinkage, self.components)
+        return replace(self, matrix=matrix)
+
+    # Describing and storing it
+
+    def _column_spreads(self, rows: Features, schema: Schema) -> dict[str, float]:
+        if not schema.texts:
+            return {}
+        matrix = self.matrix if self.method == "none" else self.axes @ self.matrix
+        return embedding_spreads(rows, schema, 1.0, matrix)
+
+    def summary(self) -> Summary:
+        # Euclidean distance ranks unit vectors as cosine does.
+        metric = "cosine" if self.cosine else self.metric
+        subspace = {"method": self.method, "components": self.components}
+        return Summary(metric, SharedScale.name, subspace)
+
+    def describe(self, schema: Schema, as_read: Schema, shares: dict[str, float]) -> Iterator[str]:
+        rows = "Pictures" if schema.pictures else "Texts" if schema.texts else "Rows"
+        values = "their pixels" if schema.pictures else "their numbers"
+        values = f"their embeddings from {schema.embedder.name}" if schema.embedder else values
+        if self.method == "none":
+            yield f"{rows} are compared by {values}, unchanged."
+            return
+        components = counted(self.components, "principal component")
+        by = "the angle between them in" if self.cosine else "their distance in"
+        how = _PHRASES.get(self.method, "")
+        yield f"{rows} are compared by {by} {components} of {values}{how}."
+
+    def principal_axes(self) -> tuple[Floats, Array] | None:
+        return None if self.method == "none" else (self.mean, self.axes)
+
+    def to_arrays(self) -> tuple[Content, Arrays]:
+        """The file format has an `encoding` after the subspace, which only fills missing cells."""
+        zeros, ones = np.zeros(self.width), np.ones(self.width)
+        content, arrays = SharedScale(
+            precision=self.precision, fill=self.fill, center=zeros, scale=ones, weights=ones
+        ).to_arrays()
+        settings = {name: getattr(self, name) for name in _SETTINGS}
+        values: list[Array] = [self.mean, self.axes, self.matrix]
+        own = dict(zip(_MEMBERS, values, strict=True))
+        return {**content, "subspace": settings}, {**arrays, **own}
+
+    @classmethod
+    def from_arrays(cls, content: Content, arrays: Arrays, schema: Schema) -> Self:
+        values = mean, axes, matrix = [arrays[name] for name in _MEMBERS]
+        subspace = cls(**content["subspace"], mean=mean, axes=axes, matrix=matrix)
+        encoded = replace(schema, row_shape=(subspace.width,))
+        encoding = SharedScale.from_arrays(content, arrays, encoded)
+        row_width, (mapped_codes, _) = schema.n_embedded or schema.n_numbers, matrix.shape
+        if not (
+            {*content["subspace"]} == {*_SETTINGS}
+            and subspace.method in get_args(Method)
+            and 0 <= subspace.shrinkage <= 1
+            and 0 < subspace.scale < np.inf
+            and all(np.isfinite(each).all() for each in values)
+            and axes.dtype == matrix.dtype == np.float32
+            and mean.shape == (row_width,)
+            and axes.shape == (row_width, max(1, subspace.components))
+            and mapped_codes == (0 if subspace.method == "none" else subspace.components)
+            and encoding.changes_nothing
+            and encoding.metric == subspace.metric
+            and not (encoding.text_weight or encoding.vocabulary.terms)
+        ):
+            raise ValueError("the subspace does not fit its rows")
+        return replace(subspace, fill=encoding.fill, precision=encoding.precision)
+
+
+def wide_rows(features: Features) -> Array:
+    """What a subspace is made of: the pretrained embeddings if there are any, or else pixels."""
+    return features.embedded if features.embedded.shape[1] else features.numbers
+
+
+class Scatter(NamedTuple):
+    """The codes' variances, and their covariances within and between the classes."""
+
+    variances: Floats
+    within: Floats
+    between: Floats
+    n_classes: int
+
+
+def scatter_of(codes: Singles, labels: Integers | None) -> Scatter:
+    values = codes.astype(np.float64)
+    values -= values.mean(axis=0)
+    total = values.T @ values / len(values)
+    if labels is None:
+        return Scatter(total.diagonal(), total, np.zeros_like(total), 0)
+    _, classes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    sums = np.array([np.bincount(classes, column) for column in values.T])
+    between = sums / counts @ sums.T / len(values)
+    return Scatter(total.diagonal(), total - between, between, len(counts))
+
+
+def learn_matrix(scatter: Scatter, method: Method, shrinkage: float, count: int) -> Singles:
+    """Map the first `count` codes to coordinates whose largest variance is about 1."""
+    variances = scatter.variances[:count]
+    # The floor keeps a direction in which these rows do not vary from being blown up.
+    floor = variances.max() * 1e-9 or 1.0
+    if method in _WHITENING_POWERS:
+        matrix = np.diag(np.maximum(variances, floor) ** -_WHITENING_POWERS[method])
+    else:
+        spreads, directions = np.linalg.eigh(scatter.within[:count, :count])
+        shrunk = (1 - shrinkage) * spreads + shrinkage * spreads.mean()
+        matrix = directions / np.sqrt(np.maximum(shrunk, floor))
+    if method == "discriminant":
+        _, directions = np.linalg.eigh(matrix.T @ scatter.between[:count, :count] @ matrix)
+        matrix = matrix @ directions[:, ::-1][:, : max(1, scatter.n_classes - 1)]
+    return (matrix / np.sqrt((variances @ matrix**2).max() or 1.0)).astype(np.float32)
 
 
 def _squared_lengths(rows: Singles) -> Floats:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from vicinal.base.arrays import Floats
 from vicinal.data.dataset import Examples, Features
+from vicinal.learning.predictor import Answers, Predictor
 from vicinal.learning.votes import class_shares, class_slots
 from vicinal.model.fitted import Fitted
-from vicinal.model.predictor import Answers, Predictor
 
 _RANKED_NEIGHBORS = 100
 _ROWS_PER_BLOCK = 4000
@@ -112,14 +112,14 @@ def _class_scores(
     """
     farthest = _farthest_score(predictor)
     # An approximate search for fewer neighbors might find others.
-    depth = farthest - 1 if predictor.space.effort else int(np.clip(most, 0, farthest - 1))
+    depth = farthest - 1 if predictor.search else int(np.clip(most, 0, farthest - 1))
     for start in range(0, len(rows), _ROWS_PER_BLOCK):
         block = slice(start, start + _ROWS_PER_BLOCK)
         part = rows.take(block)
         answers = predictor.answer(part)
         ranked = answers.indices[:, :depth]
-        if ranked.shape[1] < depth or predictor.space.effort:
-            ranked = predictor.space.neighbors(part, depth)[1]
+        if ranked.shape[1] < depth or predictor.search:
+            ranked = predictor.neighbors(part, depth)[1]
         classes = predictor.training.targets[np.hstack([ranked, answers.indices])]
         slots, places = class_slots(classes), np.arange(classes.shape[1])
         shares = class_shares(slots[:, depth:], answers.weights, len(places))

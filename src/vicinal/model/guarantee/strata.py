@@ -10,8 +10,7 @@ import numpy as np
 from vicinal.base.arrays import Floats, Integers
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.conformal import threshold
-from vicinal.model.guarantee.folds import folds
-from vicinal.model.split.groups import Separation
+from vicinal.model.guarantee.uncertainty import fold_splits
 
 _MOST_TRAINING_ROWS = 200
 
@@ -74,10 +73,9 @@ def stratum_threshold(
 
 
 def _turns(fitted: Fitted, classes: Sequence[int]) -> Iterator[tuple[Integers, Integers]]:
-    labels = fitted.training.targets
-    separation = fitted.separation or Separation(np.arange(len(labels), dtype=np.uint64))
+    labels, separation = fitted.training.targets, fitted.separation
     rows = np.flatnonzero(np.isin(labels, classes))
-    for _, queries in folds(separation, rows, _MOST_TRAINING_ROWS):
+    for _, queries in fold_splits(separation, rows, _MOST_TRAINING_ROWS):
         voters = np.flatnonzero(~np.isin(separation.groups, separation.groups[queries]))
         # A class's only row would look as strange as a row can.
         queries = queries[np.isin(labels[queries], labels[voters])]

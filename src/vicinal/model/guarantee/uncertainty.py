@@ -8,10 +8,9 @@ import numpy as np
 
 from vicinal.base.arrays import Integers
 from vicinal.data.dataset import Examples, Schema
-from vicinal.learning.training_set import balancing_weights
-from vicinal.model.guarantee.folds import among, folds
-from vicinal.model.guarantee.spread import fit_spread
-from vicinal.model.predictor import Answers, Predictor
+from vicinal.learning.predictor import Answers, Predictor
+from vicinal.learning.spread import fit_spread
+from vicinal.learning.training_set import FOLDS, balancing_weights, numbered_groups
 from vicinal.model.split.groups import Separation
 
 HeldOut = Iterator[tuple[Predictor, Examples, Answers]]
@@ -29,12 +28,12 @@ def with_uncertainty(
     task, training = schema.target.task, predictor.training
     count = max(_SAMPLE_ROWS, int(_SAMPLE_SHARE * len(training)))
     rows = np.random.default_rng(seed).permutation(len(training))[:count]
-    held_out = _held_out(predictor, folds(separation, rows, _QUERIES[task]))
+    held_out = _held_out(predictor, fold_splits(separation, rows, _QUERIES[task]))
     if task == "classification":
         return replace(predictor, smoothing=_smoothing(predictor, held_out), by_class=True)
     if separation.certain is not None:
         # The groups are a guess, so the spread must also know how near rows narrow it.
-        known = folds(Separation(separation.certain.astype(np.uint64)), rows, _QUERIES[task])
+        known = fold_splits(Separation(separation.certain.astype(np.uint64)), rows, _QUERIES[task])
         held_out = chain(held_out, _held_out(predictor, known))
     parts = [
         (voting.signals(answers), np.abs(answers.values - asked.targets))
@@ -46,10 +45,31 @@ def with_uncertainty(
     return replace(predictor, spread=fit_spread(signals, errors, training.targets, schema.target))
 
 
+def fold_splits(
+    separation: Separation, rows: Integers, most: int
+) -> Iterator[tuple[Integers, Integers]]:
+    """Split `rows` into voters and queries, fold by fold, up to `most` queries in all.
+
+    Groups stay whole. Where rows have times, each fold is a period, the latest first.
+    """
+    groups = numbered_groups(separation.groups[rows])
+    places = groups
+    if separation.times is not None:
+        starts = np.full(groups.max() + 1, np.inf)
+        np.minimum.at(starts, groups, separation.times[rows])
+        places = np.argsort(-starts, kind="stable").argsort()[groups]
+    parts = places * FOLDS // (places.max() + 1)
+    for part in np.unique(parts):
+        voters, queries = rows[parts != part], rows[parts == part][:most]
+        if len(voters) and len(queries):
+            most -= len(queries)
+            yield voters, queries
+
+
 def _held_out(predictor: Predictor, turns: Iterator[tuple[Integers, Integers]]) -> HeldOut:
     has_classes = bool(predictor.target.classes)
     for voters, queries in turns:
-        voting, asked = among(predictor, voters), predictor.training.take(queries)
+        voting, asked = predictor.among(voters), predictor.training.take(queries)
         yield voting, asked, voting.answer(asked.features, with_shares=has_classes)
 
 

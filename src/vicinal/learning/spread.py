@@ -6,7 +6,7 @@ import numpy as np
 
 from vicinal.base.arrays import Floats
 from vicinal.data.dataset import Target
-from vicinal.learning.distances.embedding import locate, on_curves
+from vicinal.learning.distances.columns import locate, on_curves
 from vicinal.learning.votes import weighted_means
 
 SIGNALS, KNOTS = 3, 31

@@ -1,24 +1,28 @@
-"""Removing the columns on which no distance depends, so that a model holds none of their cells."""
+"""Keeping out of a model what it does not need, since a model is for sending on.
 
-from collections.abc import Collection, Iterable
+That is the columns on which no distance depends, and the folders in paths, which may name a person.
+"""
+
+import re
+from collections.abc import Collection
 from dataclasses import replace
-from itertools import compress
+from itertools import takewhile
+from pathlib import PurePath, PurePosixPath
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.data.dataset import Dataset, Schema
+from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, Dataset, Schema
+from vicinal.data.pictures.folders import readable
 from vicinal.data.revising import NO_WEIGHT, without_columns
-from vicinal.learning.distances.embedding import Embedding
-from vicinal.model.column_shares import coordinate_sources
+from vicinal.learning.predictor import Predictor
+from vicinal.learning.words import learn_vocabulary
 from vicinal.model.fitted import Fitted
-from vicinal.model.predictor import Predictor
 from vicinal.model.split.duplicates import fingerprints
 from vicinal.model.split.holdout import judge_repeats, split_groups
 from vicinal.model.split.plan import Plan
 from vicinal.model.split.resemblance import ranks
-from vicinal.model.words import Vocabulary, learn_vocabulary
 
 _MOST_WORDS_OF_AN_ADDRESS, _FEWEST_NAMES = 30, 30
 _MOST_ROWS, _RARE = 20_000, 10
@@ -37,7 +41,7 @@ def uninformative_texts(plan: Plan, trusted: Collection[str]) -> list[str]:
     sample, found = plan.training.take(np.arange(min(len(plan.training), _MOST_ROWS))), []
 
     def one_for_each_person(cells: NDArray[Any]) -> NDArray[np.intp]:
-        """A person's own rows would vouch for their name."""
+        """A person's own rows would make their name seem to tell the target."""
         pairs = zip(plan.separation.groups.tolist(), cells.tolist(), strict=False)
         return np.array(list({pair: row for row, pair in enumerate(pairs)}.values()))
 
@@ -96,13 +100,10 @@ def _tell_targets(vectors: Any, targets: NDArray[Any], seed: int) -> bool:
 
 def without_unweighted(fitted: Fitted) -> Fitted:
     """Give the same model, without the cells, levels and terms that change no answer."""
-    schema, encoding = fitted.schema, fitted.predictor.space.encoding
-    if encoding.subspace or len(schema.row_shape or ()) > 1:
+    schema, distance = fitted.schema, fitted.predictor.distance
+    if distance.takes_wide_rows or len(schema.row_shape or ()) > 1:
         return fitted
-    embedding = encoding.embedding
-    weighted = {*compress(coordinate_sources(embedding, schema), embedding.weights)}
-    weighted |= {column.name for column in schema.texts if embedding.text_weight}
-    if names := [name for name in schema.used if name not in weighted]:
+    if names := distance.unweighted_columns(schema):
         test = left_out(Dataset("", schema, fitted.test), names)
         fitted = replace(
             fitted,
@@ -129,49 +130,9 @@ def left_out(data: Dataset, names: Collection[str]) -> Dataset:
 
 
 def _narrowed(predictor: Predictor, schema: Schema, names: Collection[str]) -> Predictor:
-    encoding = predictor.space.encoding
-    rows = left_out(Dataset("", schema, predictor.training), names)
-    encoding = replace(
-        encoding,
-        embedding=_without_sources(encoding.embedding, schema, {*names}),
-        vocabulary=encoding.vocabulary if rows.schema.texts else Vocabulary((), np.empty(0)),
-    )
-    space = replace(predictor.space, training=rows.examples, encoding=encoding)
-    return replace(predictor, space=space)
-
-
-def _without_sources(embedding: Embedding, schema: Schema, names: set[str]) -> Embedding:
-    """A column's median, knots and limits are cells of it too."""
-
-    def kept(sources: Iterable[str]) -> NDArray[np.bool_]:
-        return np.array([name not in names for name in sources], bool)
-
-    numbers, categories = kept(schema.number_sources), kept(each.name for each in schema.categories)
-    by_number: dict[str, Any] = {
-        name: values
-        for name in ("fill", "center", "scale", "knots", "heights")
-        if len(values := getattr(embedding, name))
-    }
-    is_instant = numbers[embedding.instants]
-    instants, limits = embedding.instants[is_instant], embedding.limits[is_instant]
-    if schema.row_shape is not None:
-        for name, values in by_number.items():
-            by_number[name] = np.where(numbers, values.T, float(name == "scale")).T.copy()
-        return replace(embedding, **by_number, instants=instants, limits=limits)
-    number_at, category_at = (np.cumsum(each, dtype=np.int32) - 1 for each in (numbers, categories))
-    columns, levels = embedding.indicators[categories[embedding.indicators[:, 0]]].T
-    has_means = categories[embedding.mean_columns]
-    return replace(
-        embedding,
-        **{name: values[numbers] for name, values in by_number.items()},
-        flagged=number_at[embedding.flagged[numbers[embedding.flagged]]],
-        indicators=np.column_stack([category_at[columns], levels]),
-        mean_columns=category_at[embedding.mean_columns[has_means]],
-        means=embedding.means[has_means],
-        weights=embedding.weights[kept(coordinate_sources(embedding, schema))],
-        instants=number_at[instants],
-        limits=limits,
-    )
+    rows = left_out(Dataset("", schema, predictor.training), names).examples
+    distance = predictor.distance.without_columns(schema, names)
+    return replace(predictor, training=rows, distance=distance)
 
 
 def _repeat_by_chance(fitted: Fitted) -> bool:
@@ -179,7 +140,31 @@ def _repeat_by_chance(fitted: Fitted) -> bool:
 
     New rows would otherwise all pass for copies of training rows.
     """
-    assert fitted.separation is not None
     rows, rng = fitted.training, np.random.default_rng(fitted.provenance.seed)
     split = split_groups(fitted.separation.groups, rng)
     return judge_repeats(rows, fingerprints(rows.features), split, rng) != "some"
+
+
+def without_folders(data: Dataset) -> Dataset:
+    """Shorten the paths in the data's name and notes, and those of files that came as a list."""
+    paths, examples = [readable(data.name)], data.examples
+    if examples.files is not None and data.name in (UNNAMED_DATA, UNNAMED_TEST_DATA):
+        paths, examples = examples.files.tolist(), replace(examples, files=_ends(examples.files))
+    folders = {each.removesuffix(PurePath(each).name) for each in map(str, map(PurePath, paths))}
+    longest_first = sorted(folders, key=len, reverse=True)
+    # A path starts a word, where a cell with a slash in it starts with a quotation mark.
+    folder = re.compile(rf"(?<!\S)(?:{'|'.join(map(re.escape, longest_first))})(?=\S)")
+    name, *notes = (folder.sub("", readable(text)) for text in (data.name, *data.notes))
+    return replace(data, name=name, examples=examples, notes=tuple(notes))
+
+
+def _ends(files: NDArray[np.object_]) -> NDArray[np.object_]:
+    """Keep what the paths do not share, and of an absolute one at most its file's own folder."""
+    paths = [PurePosixPath(each).parts for each in files]
+    levels = zip(*(parts[:-1] for parts in paths), strict=False)
+    shared = len(list(takewhile(lambda names: len({*names}) == 1, levels)))
+    ends = (
+        parts[shared:][-2 if PurePath(file).is_absolute() or ".." in parts else 0 :]
+        for file, parts in zip(files, paths, strict=True)
+    )
+    return np.array(["/".join(parts).lstrip("/") for parts in ends], object)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from vicinal.model.words import learn_vocabulary, terms_of
+from vicinal.learning.words import learn_vocabulary, terms_of
 
 
 def column(*texts):
@@ -36,5 +36,5 @@ def test_each_column_has_its_own_terms():
 
 
 def test_only_the_commonest_terms_are_kept(monkeypatch):
-    monkeypatch.setattr("vicinal.model.words.MOST_TERMS", 2)
+    monkeypatch.setattr("vicinal.learning.words.MOST_TERMS", 2)
     assert learn_vocabulary(column("c c c b a", "a b", "a")).terms == (("a", "b"),)

@@ -6,34 +6,33 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
+from vicinal.data.dataset import Features
 from vicinal.learning import folds
 from vicinal.learning.distances.choice import choose_distance
-from vicinal.learning.distances.embedding import locate, on_curves
+from vicinal.learning.distances.columns import locate, on_curves
 from vicinal.learning.distances.nca import Batch, SoftVote
-from vicinal.learning.distances.plain import z_scores
-from vicinal.learning.distances.target_means import with_means
+from vicinal.learning.distances.plain import ZScores
 from vicinal.learning.distances.weighted import _heights, _rise_gradient
-from vicinal.learning.plane import plane_shifts
-from vicinal.learning.training_set import Cells, Lesson, numbered
-from vicinal.learning.voting import FALLOFFS, KS, choose_vote
+from vicinal.learning.training_set import TrainingSet, numbered_groups
+from vicinal.learning.voting import FALLOFFS, KS, local_linear_shifts, tune_vote
 
 
-def make_lesson(n, n_classes, groups=None, **more):
+def training_set(n, n_classes, groups=None, **more):
     rng = np.random.default_rng(0)
-    cells = Cells(rng.normal(size=(n, 3)), rng.integers(6, size=(n, 1), dtype=np.int32))
+    cells = Features(rng.normal(size=(n, 3)), rng.integers(6, size=(n, 1), dtype=np.int32))
     targets = rng.integers(n_classes, size=n) if n_classes else rng.normal(size=n)
-    groups = np.arange(n) if groups is None else numbered(rng.integers(groups, size=n))
-    return Lesson(cells, targets, n_classes, groups, **more)
+    groups = np.arange(n) if groups is None else numbered_groups(rng.integers(groups, size=n))
+    return TrainingSet(cells, targets, n_classes, groups, **more)
 
 
-def plain(lesson):
-    return z_scores(lesson.cells, "euclidean", len(lesson))
+def plain(training):
+    return ZScores.of(training.features, len(training))
 
 
-def by_means(lesson):
-    start = plain(lesson)
+def by_means(training):
+    start = plain(training)
     start = replace(start, mean_columns=np.zeros(1, np.int32), weights=np.append(start.weights, 1))
-    return with_means(start, lesson, np.ones(len(lesson), bool))
+    return start.for_fold(training)
 
 
 def slopes(function, point):
@@ -45,31 +44,31 @@ def slopes(function, point):
 @pytest.mark.parametrize("metric", ["manhattan", "euclidean"])
 @pytest.mark.parametrize(("n_classes", "balanced"), [(0, False), (3, False), (3, True)])
 def test_the_gradient_is_that_of_the_vote_by_other_groups(metric, n_classes, balanced):
-    lesson = make_lesson(40, n_classes, groups=6, balanced=balanced)
+    training = training_set(40, n_classes, groups=6, balanced=balanced)
 
     def loss(vectors):
         weights = np.exp(-cdist(vectors[:8], vectors[8:], metric.replace("manhattan", "cityblock")))
-        weights *= lesson.groups[:8, None] != lesson.groups[8:]
+        weights *= training.groups[:8, None] != training.groups[8:]
         if balanced:
-            weights /= np.bincount(lesson.targets)[lesson.targets[8:]]
+            weights /= np.bincount(training.targets)[training.targets[8:]]
         shares = weights / weights.sum(axis=1, keepdims=True)
         if n_classes:
-            right = (shares * (lesson.targets[:8, None] == lesson.targets[8:])).sum(axis=1)
+            right = (shares * (training.targets[:8, None] == training.targets[8:])).sum(axis=1)
             return -np.log(right + 0.01).mean()
-        values = lesson.standard_targets
+        values = training.standard_targets
         return np.log(np.mean((shares @ values[8:] - values[:8]) ** 2)) / 2
 
-    vectors = lesson.cells.numbers
+    vectors = training.features.numbers
     batch = Batch(0, np.arange(40), 8)
-    gradient = SoftVote(lesson, metric, 3).gradient(batch, vectors.astype(np.float32))
+    gradient = SoftVote(training, metric, 3).gradient(batch, vectors.astype(np.float32))
     np.testing.assert_allclose(gradient, slopes(loss, vectors), atol=2e-4)
 
 
 def test_later_rows_do_not_pull_on_earlier_ones():
-    lesson = make_lesson(80, 2, times=np.arange(80.0))
+    training = training_set(80, 2, times=np.arange(80.0))
     rows = np.r_[35, np.arange(80)]
-    vectors = lesson.cells.numbers[rows].astype(np.float32)
-    gradient = SoftVote(lesson, "manhattan", 3).gradient(Batch(0, rows, 1), vectors)[1:]
+    vectors = training.features.numbers[rows].astype(np.float32)
+    gradient = SoftVote(training, "manhattan", 3).gradient(Batch(0, rows, 1), vectors)[1:]
     assert gradient[:30].any()
     assert not gradient[30:].any()
 
@@ -86,37 +85,37 @@ def test_the_gradient_of_a_curve():
 
 @pytest.mark.parametrize("groups", [None, 2, 3, 150])
 @pytest.mark.parametrize("timed", [False, True])
-def test_no_row_is_vouched_for_by_its_group_or_by_later_rows(groups, timed):
-    lesson = make_lesson(600, 2, groups, times=np.arange(600.0) // 7 if timed else None)
-    embedding = by_means(lesson)
-    questions = [
-        *folds.hold_outs(lesson, 100),
-        *folds.leave_one_out(lesson, 500, in_folds=True),
+def test_no_row_is_predicted_from_its_group_or_from_later_rows(groups, timed):
+    training = training_set(600, 2, groups, times=np.arange(600.0) // 7 if timed else None)
+    distance = by_means(training)
+    all_folds = [
+        *folds.held_out_folds(training, 100),
+        *folds.leave_one_out_folds(training, 500, hide_labels=True),
     ]
-    found = folds.find_neighbors(lesson, embedding, questions, 20)
-    for question, (queries, _, indices, _) in zip(questions, found, strict=True):
+    found = folds.find_neighbors(training, distance, all_folds, 20)
+    for fold, (queries, _, indices, _) in zip(all_folds, found, strict=True):
         assert indices.shape == (len(queries), 20)
         assert len(queries) > 10
-        assert (lesson.groups[indices] != lesson.groups[queries, None]).all()
-        assert not np.isin(lesson.groups[queries], lesson.groups[question.known]).any()
+        assert (training.groups[indices] != training.groups[queries, None]).all()
+        assert not np.isin(training.groups[queries], training.groups[fold.known]).any()
         if timed:
-            assert lesson.times[indices].max() < lesson.times[queries].min()
+            assert training.times[indices].max() < training.times[queries].min()
 
 
 def test_periods_with_one_target_do_not_judge():
-    lesson = make_lesson(400, 2, times=np.arange(400.0))
-    lesson.targets[300:] = 0
-    asked = [lesson.times[each.queries] for each in folds.hold_outs(lesson, 400)]
+    training = training_set(400, 2, times=np.arange(400.0))
+    training.targets[300:] = 0
+    asked = [training.times[each.queries] for each in folds.held_out_folds(training, 400)]
     assert [(times.min(), times.max()) for times in asked] == [(100, 199), (200, 299)]
 
 
 def test_level_means_read_only_the_known_rows():
-    lesson, known = make_lesson(300, 2), np.arange(300) < 200
-    flipped = replace(lesson, targets=np.where(known, lesson.targets, 1 - lesson.targets))
-    first, second = (with_means(by_means(lesson), each, known).means for each in (lesson, flipped))
+    training, known = training_set(300, 2), np.arange(300) < 200
+    flipped = replace(training, targets=np.where(known, training.targets, 1 - training.targets))
+    first, second = (by_means(training).for_fold(each, known).means for each in (training, flipped))
     assert np.array_equal(first, second)
-    codes = 2.0 * (lesson.targets[known] == 0)
-    own = (codes - codes.mean())[lesson.cells.categories[known, 0] == 4]
+    codes = 2.0 * (training.targets[known] == 0)
+    own = (codes - codes.mean())[training.features.categories[known, 0] == 4]
     assert first[0, 4] == pytest.approx(own.sum() / (len(own) + 10))
     assert first[0, -1] == 0
 
@@ -125,11 +124,15 @@ def test_a_column_that_only_identifies_groups_gets_little_weight():
     rng = np.random.default_rng(0)
     groups = rng.integers(150, size=1500)
     signal, luck, badge = rng.normal(size=(3, 150))[:, groups]
-    cells = Cells(np.c_[signal + 0.3 * rng.normal(size=1500), badge], np.empty((1500, 0), np.int32))
+    cells = Features(
+        np.c_[signal + 0.3 * rng.normal(size=1500), badge], np.empty((1500, 0), np.int32)
+    )
 
     def badge_share(groups):
-        lesson = Lesson(cells, (signal + 0.5 * luck > 0).astype(np.intp), 2, numbered(groups))
-        spreads = choose_distance(lesson, rng, "manhattan").dense(cells).std(axis=0)
+        training = TrainingSet(
+            cells, (signal + 0.5 * luck > 0).astype(np.intp), 2, numbered_groups(groups)
+        )
+        spreads = choose_distance(training, rng, "manhattan").coordinates(cells).std(axis=0)
         return 1 - spreads[0] / spreads.sum()
 
     assert badge_share(groups) < 0.55 < 0.8 < badge_share(np.arange(1500))
@@ -137,16 +140,15 @@ def test_a_column_that_only_identifies_groups_gets_little_weight():
 
 @pytest.mark.parametrize(("n_classes", "balanced"), [(0, False), (4, False), (4, True)])
 def test_the_losses_are_those_of_leaving_each_group_out(n_classes, balanced):
-    lesson = make_lesson(150, n_classes, groups=90, balanced=balanced)
-    embedding = plain(lesson)
-    questions = folds.leave_one_out(lesson, 1000, in_folds=bool(len(embedding.means)))
-    verdict = choose_vote(lesson, folds.find_neighbors(lesson, embedding, questions, 100), ())
-    points, queries = embedding.dense(lesson.cells), verdict.queries
+    training = training_set(150, n_classes, groups=90, balanced=balanced)
+    distance = plain(training)
+    tuned = tune_vote(training, distance, 1000, ())
+    points, queries = distance.coordinates(training.features), tuned.queries
     distances = cdist(points[queries], points)
-    distances[lesson.groups[queries, None] == lesson.groups] = np.inf
+    distances[training.groups[queries, None] == training.groups] = np.inf
     order, distances = distances.argsort(axis=1), np.sort(distances, axis=1)
-    truth = np.eye(4)[lesson.targets] if n_classes else lesson.standard_targets[:, None]
-    by_row = 1 / np.bincount(lesson.targets)[lesson.targets] if balanced else np.ones(150)
+    truth = np.eye(4)[training.targets] if n_classes else training.standard_targets[:, None]
+    by_row = 1 / np.bincount(training.targets)[training.targets] if balanced else np.ones(150)
     by_query = 1 / (truth[queries] @ truth[queries].sum(axis=0)) if balanced else None
     for row, (power, share) in enumerate(FALLOFFS):
         weights = (distances + share * np.median(distances[:, :10])) ** -power * by_row[order]
@@ -154,15 +156,15 @@ def test_the_losses_are_those_of_leaving_each_group_out(n_classes, balanced):
             shares = weights[:, :k] / weights[:, :k].sum(axis=1, keepdims=True)
             misses = np.einsum("qk,qkc->qc", shares, truth[order[:, :k]]) - truth[queries]
             expected = np.average((misses**2).sum(axis=1), weights=by_query)
-            assert verdict.losses[row, column] == pytest.approx(expected)
+            assert tuned.losses[row, column] == pytest.approx(expected)
 
 
-def test_a_plane_carries_linear_targets_to_the_query():
+def test_a_local_fit_carries_linear_targets_to_the_query():
     rng = np.random.default_rng(0)
     points, queries, slope = rng.normal(size=(30, 3)), 0.1 * rng.normal(size=(4, 3)), [1, -2, 3]
     points[:, 0] *= 0.1
     indices = np.tile(np.argsort(np.abs(points @ slope)), (4, 1))
     targets = (points @ slope)[indices]
-    moved = targets + plane_shifts(queries, points, indices, targets, 30, 1e-9)
+    moved = targets + local_linear_shifts(queries, points, indices, targets, 30, 1e-9)
     np.testing.assert_allclose(moved, np.tile(queries @ slope, (30, 1)).T, atol=1e-5)
-    assert not plane_shifts(queries, np.ones((30, 3)), indices, targets, 30, 0.3).any()
+    assert not local_linear_shifts(queries, np.ones((30, 3)), indices, targets, 30, 0.3).any()

@@ -3,13 +3,27 @@
 import numpy as np
 
 from vicinal.base.archive import Archive
-from vicinal.model.storage.predictor import predictor_from_format_2
+from vicinal.data.dataset import Examples
+from vicinal.model.fitted import Provenance
+from vicinal.model.split.duplicates import fingerprints
+from vicinal.model.split.groups import Separation
 
 
 def upgraded(archive: Archive) -> Archive:
     for step in (_from_format_1, _from_format_2)[archive.format - 1 :]:
         archive = step(archive)
     return archive
+
+
+def inferred_separation(training: Examples, origin: Provenance) -> tuple[Separation, bool]:
+    """Keep duplicates apart, and say whether the split also had groups or times, which are lost.
+
+    Format 1 stored no separation, so neither does a later file of a model first saved in it.
+    """
+    lost = origin.group is not None or origin.time is not None or origin.order == "ordered"
+    if origin.coarse:
+        return Separation(np.arange(len(training), dtype=np.uint64)), lost
+    return Separation(fingerprints(training.features)), lost
 
 
 def _from_format_1(archive: Archive) -> Archive:
@@ -25,8 +39,11 @@ def _from_format_1(archive: Archive) -> Archive:
 
 
 def _from_format_2(archive: Archive) -> Archive:
-    """Format 2 had no links or refit, kept a leak under a warning, and had one decimal mark."""
-    content, arrays = predictor_from_format_2(archive.content, archive.arrays)
+    """Format 2 had no links, refit, smoothing or limits on times. It kept a leak under a warning,
+    and had one decimal mark."""
+    content = {**archive.content, "uncertainty": {"smoothing": 0.0, "by_class": False}}
+    arrays = {**archive.arrays, "encoding/instants": np.empty(0, np.int32)}
+    arrays["encoding/limits"] = np.empty((0, 2))
     schema = dict(content["schema"])
     decimal = schema.pop("decimal") or ""
     marks = {"decimal": decimal, "thousands": {".": ",", ",": "."}.get(decimal, "")}
@@ -40,4 +57,4 @@ def _from_format_2(archive: Archive) -> Archive:
     ignored = len(evaluation["guarantee"]["warnings"]) > len(content["leaks"])
     content["provenance"] = {**content["provenance"], "links": [], "ignored_dependence": ignored}
     content |= {"evaluation": {**evaluation, "known_rows": None}, "refit": None}
-    return Archive(archive.kind, 3, content, dict(arrays))
+    return Archive(archive.kind, 3, content, arrays)

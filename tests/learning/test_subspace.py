@@ -3,9 +3,9 @@ import pytest
 
 import vicinal
 from vicinal.base.archive import read_archive, write_archive
+from vicinal.kernels.learning import product
 from vicinal.learning.distances import subspace_choice
-from vicinal.learning.distances.mixes import Recipe, learn_mix, scatter_of
-from vicinal.learning.distances.products import product
+from vicinal.learning.distances.subspace import learn_matrix, scatter_of
 from vicinal.learning.pca import routes
 from vicinal.model.storage import FORMAT
 
@@ -69,7 +69,7 @@ def test_an_unshrunk_discriminant_is_fishers():
     rng = np.random.default_rng(0)
     labels = np.arange(300) % 3
     codes = (rng.normal(size=(300, 6)) + rng.normal(size=(3, 6))[labels]) @ rng.normal(size=(6, 6))
-    mix = learn_mix(scatter_of(codes, labels), Recipe("discriminant", False), 6)
+    mix = learn_matrix(scatter_of(codes, labels), "discriminant", 0.0, 6)
     ratios = mix / LinearDiscriminantAnalysis().fit(codes, labels).scalings_
     np.testing.assert_allclose(np.abs(ratios), np.abs(ratios[0, 0]), rtol=1e-3)
 
@@ -116,6 +116,7 @@ EDITS = {
     "a zero scale": lambda content, _: content["subspace"].update(scale=0),
     "no subspace": lambda content, _: content.update(subspace=None),
     "a missing axis": lambda _, arrays: arrays["subspace/axes"].fill(np.nan),
+    "a second scaling": lambda _, arrays: arrays["encoding/scale"].fill(2),
     "a short mean": lambda _, arrays: arrays.update({"subspace/mean": np.zeros(3)}),
     "another mix": lambda _, arrays: arrays.update({"subspace/mix": np.eye(3, dtype=np.float32)}),
 }

@@ -70,7 +70,7 @@ def test_hundreds_of_levels_count_by_their_targets(classes):
     frame["y"] = [f"class {i}" for i in rng.integers(classes, size=200)[level]]
     model = vicinal.fit(frame, target="y", split="random", trust="kind")
     assert model.evaluation.error < 0.03
-    assert model._fitted.predictor.space.encoding.embedding.width < 25
+    assert model._fitted.predictor.distance.width < 25
 
 
 def test_a_level_mean_does_not_leak_its_own_rows_labels():
@@ -102,7 +102,7 @@ def test_small_tables_do_as_well_as_with_plain_scaling(monkeypatch):
         return np.mean([model.evaluation.error for model in errors])
 
     learned = mean_error()
-    monkeypatch.setattr("vicinal.learning.distances.choice._FEWEST_TO_WEIGH", 10**9)
+    monkeypatch.setattr("vicinal.learning.distances.weighted._FEWEST_TO_WEIGH", 10**9)
     assert learned < mean_error() + 0.005
 
 
@@ -146,13 +146,13 @@ def test_an_answer_depends_on_neither_its_batch_nor_saving(tmp_path, monkeypatch
     together = model.predict(rows)
     assert together.tolist() == [model.predict(rows[i : i + 1])[0] for i in range(60)]
     model.save(tmp_path / "model")
-    monkeypatch.setattr("vicinal.model.predictor._ROWS_PER_BLOCK", 7)
+    monkeypatch.setattr("vicinal.learning.predictor._ROWS_PER_BLOCK", 7)
     assert np.array_equal(vicinal.load(tmp_path / "model").predict(rows), together)
 
 
 @pytest.mark.parametrize(("others", "scaling"), [(1000, "z-score"), (0.001, "shared")])
 def test_the_plain_scaling_that_predicts_better_is_chosen(monkeypatch, others, scaling):
-    monkeypatch.setattr("vicinal.learning.distances.choice._FEWEST_TO_WEIGH", 10**9)
+    monkeypatch.setattr("vicinal.learning.distances.weighted._FEWEST_TO_WEIGH", 10**9)
     X = noise(400, 6)
     assert described(vicinal.fit(X * [1, *[others] * 5], X[:, 0] > 0))["scaling"] == scaling
 
@@ -168,7 +168,7 @@ def test_chance_seldom_unseats_z_scores(task):
 
 
 def test_large_data_is_tuned_on_a_sample(monkeypatch):
-    monkeypatch.setattr("vicinal.model.tuning.MOST_QUERIES", 40)
+    monkeypatch.setattr("vicinal.learning.tuning.MOST_QUERIES", 40)
     X = noise(300, 3)
     assert vicinal.fit(X, X[:, 0] > 0)._fitted.tuning.queries == 40
 

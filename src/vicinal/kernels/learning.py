@@ -1,0 +1,114 @@
+"""The inner loops of learning a distance and a vote."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.kernels.compiler import kernel
+from vicinal.kernels.simd import absolute, bits, load, lowest_bit, select, splat, store
+
+Singles = NDArray[np.float32]
+
+_MATRIX_ROWS_IN_CACHE = 16
+_ROWS_IN_CACHE = 64
+
+
+def product(rows: Array, matrix: Array) -> Array:
+    """`rows @ matrix`, summed in one fixed order.
+
+    BLAS would round a row differently in batches of other sizes, and on a busy machine its threads
+    take many times longer than small products do.
+    """
+    out = np.zeros((len(rows), matrix.shape[1]), rows.dtype)
+    _add_product(
+        np.require(rows, None, ["C", "W"]), np.require(matrix, rows.dtype, ["C", "W"]), out
+    )
+    return out
+
+
+@kernel
+def _add_product(rows: Floats, matrix: Floats, out: Floats) -> None:
+    depth = matrix.shape[0]
+    for first in range(0, rows.shape[0], _ROWS_IN_CACHE):
+        for start in range(0, depth, _MATRIX_ROWS_IN_CACHE):
+            stop = min(depth, start + _MATRIX_ROWS_IN_CACHE)
+            fours = stop - (stop - start) % 4
+            for i in range(first, min(rows.shape[0], first + _ROWS_IN_CACHE)):
+                row, sums = rows[i], out[i]
+                for j in range(start, fours, 4):
+                    a, b, c, d = row[j], row[j + 1], row[j + 2], row[j + 3]
+                    p, q, r, s = matrix[j], matrix[j + 1], matrix[j + 2], matrix[j + 3]
+                    for at in range(len(sums)):
+                        sums[at] = sums[at] + a * p[at] + b * q[at] + c * r[at] + d * s[at]
+                for j in range(fours, stop):
+                    a, p = row[j], matrix[j]
+                    for at in range(len(sums)):
+                        sums[at] += a * p[at]
+
+
+@kernel
+def pairwise_sums(queries: Singles, columns: Singles, squared: bool, out: Singles) -> None:
+    """Sum the absolute or squared differences of each query and voter.
+
+    `columns` has one voter a column, padded to a multiple of 32.
+    """
+    count = columns.shape[1]
+    for first in range(0, count, 32):
+        for i in range(len(queries)):
+            sums = splat(np.float32(0), 32)
+            for j in range(len(columns)):
+                gaps = absolute(load(columns, j * count + first, 32) - queries[i, j])
+                sums = sums + (gaps * gaps if squared else gaps)
+            store(out, i * count + first, sums)
+
+
+@kernel
+def add_gradients(
+    vectors: Singles,
+    pulls: Singles,
+    floors: Singles,
+    distances: Singles,
+    squared: bool,
+    out: Singles,
+) -> None:
+    """Turn `pulls`, the derivatives by each pair's distance, into gradients by both its vectors.
+
+    `vectors` holds the queries and then the voters, padded to multiples of 32 voters and of 8
+    coordinates. A pull that is no stronger than its query's entry in `floors` is skipped.
+    """
+    (count, voters), width, zeros = pulls.shape, vectors.shape[1], splat(np.float32(0), 8)
+    for i in range(count):
+        for first in range(0, voters, 32):
+            strong = bits(splat(floors[i], 32) < absolute(load(pulls, i * voters + first, 32)))
+            while strong:
+                voter, strong = first + lowest_bit(strong), strong & (strong - 1)
+                pull = pulls[i, voter] / distances[i, voter] if squared else pulls[i, voter]
+                own, theirs = i * width, (count + voter) * width
+                for j in range(0, width, 8):
+                    gaps = load(vectors, own + j, 8) - load(vectors, theirs + j, 8)
+                    if not squared:
+                        gaps = select(zeros < gaps, zeros + 1, select(gaps < 0, zeros - 1, zeros))
+                    store(out, own + j, load(out, own + j, 8) + gaps * pull)
+                    store(out, theirs + j, load(out, theirs + j, 8) - gaps * pull)
+
+
+@kernel
+def fill_brier_scores(
+    labels: Integers, own: Integers, weights: Floats, ks: Integers, totals: Floats, out: Floats
+) -> None:
+    """Each query's Brier score at each of the `ks`, of which the last takes all neighbors.
+
+    `totals` is scratch space, with a zero for each class.
+    """
+    for i in range(labels.shape[0]):
+        total, squares, column = 0.0, 0.0, 0
+        for rank in range(labels.shape[1]):
+            label, weight = labels[i, rank], weights[i, rank]
+            squares += weight * (2 * totals[label] + weight)
+            totals[label] += weight
+            total += weight
+            if rank + 1 == ks[column]:
+                out[i, column] = max(0.0, 1 - 2 * totals[own[i]] / total + squares / total**2)
+                column += 1
+        for rank in range(labels.shape[1]):
+            totals[labels[i, rank]] = 0.0

@@ -1,0 +1,176 @@
+"""The frozen model: training rows, a distance, and how the neighbors vote."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from vicinal.base.arrays import Array, Floats, Integers, error_unit
+from vicinal.data.dataset import Examples, Features, Target
+from vicinal.learning import votes
+from vicinal.learning.distances.interface import Distance
+from vicinal.learning.spread import Spread, signals
+from vicinal.learning.training_set import balancing_weights
+from vicinal.learning.voting import Vote, local_linear_shifts
+from vicinal.search.approximate.policy import Frozen
+from vicinal.search.index import Index
+
+_ROWS_PER_BLOCK = 20_000
+
+
+class Answers(NamedTuple):
+    """For each row: a class number or value, each class's share of the vote if that was asked
+    for, and the distances, positions and vote weights of its neighbors among the training rows."""
+
+    values: Array
+    shares: Floats
+    distances: Floats
+    indices: Integers
+    weights: Floats
+
+
+class Ballots(NamedTuple):
+    """What each neighbor of some rows votes for, and with what weight, nearest first.
+
+    No ballot depends on k. Values are in `unit`, and have been moved along the local linear fit.
+    """
+
+    predictor: "Predictor"
+    choices: Array
+    weights: Floats
+    unit: float = 1.0
+
+    def answers(self, k: int) -> Array:
+        """Count the first `k` ballots of each row."""
+        choices, weights, predictor = self.choices[:, :k], self.weights[:, :k], self.predictor
+        if predictor.target.task != "regression":
+            n_classes = len(predictor.target.classes)
+            return votes.winning_classes(choices, weights, predictor.vote.tie_break, n_classes)
+        # A local fit could otherwise answer a count with a negative number.
+        low, high = predictor.target_range / self.unit
+        return votes.weighted_means(choices, weights).clip(low, high) * self.unit
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """The last three fields change no prediction, and hold for any training rows."""
+
+    training: Examples
+    distance: Distance
+    vote: Vote
+    target: Target
+    search: Frozen | None = None
+    """The settings of a search that may be approximate, but in the same way for any batch."""
+    smoothing: float = 0.0
+    """The class prior's share in a probability."""
+    by_class: bool = False
+    """Whether sets and "unknown" are calibrated for each class, besides all rows together."""
+    spread: Spread | None = None
+    """What scales an interval. Without it, all have one width and no limits."""
+
+    def answer(self, rows: Features, *, with_shares: bool = False) -> Answers:
+        if len(rows) <= _ROWS_PER_BLOCK:
+            return self._answer(rows, with_shares)
+        # In blocks, so that only the result grows with the number of rows.
+        wholes: list[Array] = []
+        for start in range(0, len(rows), _ROWS_PER_BLOCK):
+            block = slice(start, start + _ROWS_PER_BLOCK)
+            part = self._answer(rows.take(block), with_shares)
+            wholes = wholes or [np.empty((len(rows), *each.shape[1:]), each.dtype) for each in part]
+            for whole, piece in zip(wholes, part, strict=True):
+                whole[block] = piece
+        return Answers(*wholes)
+
+    def neighbors(self, rows: Features, k: int) -> tuple[Floats, Integers]:
+        return self.index.query(self.distance.transform(rows), k)
+
+    def ballots(self, rows: Features, distances: Floats, indices: Integers) -> Ballots:
+        """`indices` must hold as many neighbors as the local fit takes, or all that there are."""
+        vote, weights = self.vote, self.vote.weigh(distances)
+        targets = self.training.targets[indices]
+        if self.target.task != "regression":
+            if vote.balanced:
+                weights *= self._class_weights[targets]
+            return Ballots(self, targets, weights)
+        unit = error_unit(self.target_range)
+        values = targets / unit
+        if vote.plane_rows:
+            queries = self.distance.coordinates(rows)
+            values += vote.blend * local_linear_shifts(
+                queries, self._points, indices, values, vote.plane_rows, vote.ridge
+            )
+        return Ballots(self, values, weights, unit)
+
+    def probabilities(self, answers: Answers) -> Floats:
+        """The shares of the vote, moved toward the prior but never past the winner's."""
+        if not self.smoothing:
+            return answers.shares
+        winners = np.arange(len(answers.values)), answers.values
+        mixed = (1 - self.smoothing) * answers.shares + self.smoothing * self.prior
+        top = mixed[winners]
+        # The margin outlasts rounding, so that even a tied vote has its winner as the argmax.
+        np.minimum(mixed, top[:, None] * (1 - 1e-12), out=mixed)
+        mixed[winners] = top
+        return mixed / mixed.sum(axis=1, keepdims=True)
+
+    def signals(self, answers: Answers) -> Floats:
+        targets = self.training.targets[answers.indices]
+        return signals(answers.values, targets, answers.distances, answers.weights)
+
+    def spreads(self, answers: Answers) -> Floats:
+        """How large each row's error tends to be, up to a common factor."""
+        if self.spread is None:
+            return np.ones(len(answers.values))
+        return self.spread.at(self.signals(answers))
+
+    def among(self, voters: Integers) -> Self:
+        """The same predictor, with only these of its training rows and an exact search."""
+        vote, count = self.vote, len(voters)
+        vote = replace(vote, k=min(vote.k, count), plane_rows=min(vote.plane_rows, count))
+        return replace(self, training=self.training.take(voters), vote=vote, search=None)
+
+    def with_recall(self, recall: float, seed: int) -> Self:
+        index = self._new_index(recall, seed)
+        index.freeze(self.vote.depth)
+        return replace(self, search=index._frozen)
+
+    @cached_property
+    def index(self) -> Index:
+        """The training rows' vectors. It is built on first use, and never stored."""
+        index = self._new_index(self.search and self.search.recall.asked, 0)
+        index._restore(self.search)
+        return index
+
+    @cached_property
+    def target_range(self) -> Floats:
+        return np.array([self.training.targets.min(), self.training.targets.max()])
+
+    @cached_property
+    def prior(self) -> Floats:
+        """Each class's share of the training rows, or equal shares if the vote is balanced."""
+        counts = np.bincount(self.training.targets, minlength=len(self.target.classes)) + 1.0
+        return (
+            np.full(len(counts), 1 / len(counts)) if self.vote.balanced else counts / counts.sum()
+        )
+
+    def _answer(self, rows: Features, with_shares: bool) -> Answers:
+        k, shares = self.vote.k, np.empty((len(rows), 0))
+        distances, indices = self.neighbors(rows, self.vote.depth)
+        ballots = self.ballots(rows, distances, indices)
+        weights = ballots.weights[:, :k]
+        if with_shares and self.target.task != "regression":
+            shares = votes.class_shares(ballots.choices[:, :k], weights, len(self.target.classes))
+        return Answers(ballots.answers(k), shares, distances[:, :k], indices[:, :k], weights)
+
+    def _new_index(self, recall: float | None, seed: int) -> Index:
+        vectors = self.distance.transform(self.training.features)
+        return Index(vectors, self.distance.metric, recall=recall, seed=seed)
+
+    @cached_property
+    def _points(self) -> Array:
+        return self.distance.coordinates(self.training.features)
+
+    @cached_property
+    def _class_weights(self) -> Floats:
+        return balancing_weights(self.training.targets, len(self.target.classes))

@@ -1,0 +1,101 @@
+"""Free text as TF-IDF vectors of unit length, between which Euclidean distance ranks as cosine."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.data.dataset import Features
+
+MOST_TERMS = 50_000
+_MOST_ROWS = 100_000
+_STEM = 5
+# Thai, Lao, kana and Han are written without spaces, so each character stands alone.
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+# Combining accents and the vowel signs of Indic scripts belong to their word.
+MARKS = "\u0300-\u036f\u0900-\u0963\u0981-\u0dff"
+_TOKEN = re.compile(rf"(?:[^\W\d_{UNSPACED}]|[{MARKS}])+|\d+|[^\s_]")
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Each text column's `terms`, and the inverse document frequency of all of them in turn."""
+
+    terms: tuple[tuple[str, ...], ...]
+    rarity: NDArray[np.float64]
+
+    @cached_property
+    def _positions(self) -> list[dict[str, int]]:
+        starts = np.cumsum([0, *map(len, self.terms)]).tolist()
+        return [
+            {term: start + i for i, term in enumerate(terms)}
+            for start, terms in zip(starts, self.terms, strict=False)
+        ]
+
+    def is_sound(self, n_columns: int) -> bool:
+        """Check a vocabulary that was read from a file."""
+        return bool(
+            len(self.terms) == n_columns
+            and all(isinstance(term, str) for terms in self.terms for term in terms)
+            and self.rarity.shape == (sum(map(len, self.terms)),)
+            and ((self.rarity >= 1) & (self.rarity < 100)).all()
+        )
+
+    def with_vectors(self, rows: Features) -> Features:
+        """Put the texts' vectors in `embedded`, unless that holds their vectors already."""
+        if rows.embedded.shape[1] or not self.terms:
+            return rows
+        return replace(rows, embedded=self.vectors(rows.texts))
+
+    def vectors(self, texts: NDArray[np.object_]) -> Any:
+        """One sparse row of unit length for each row of texts, or None without text columns."""
+        if not self.terms:
+            return None
+        from scipy import sparse
+
+        found, ends = [], [0]
+        for row in texts:
+            for text, positions in zip(row, self._positions, strict=True):
+                found += [positions[term] for term in terms_of(text) if term in positions]
+            # A row of zeros would be nearer to every text than most texts are to each other.
+            if len(found) == ends[-1]:
+                found.append(len(self.rarity))
+            ends.append(len(found))
+        shape = len(texts), len(self.rarity) + 1
+        counts = sparse.csr_array((np.ones(len(found)), np.array(found, np.int32), ends), shape)
+        counts.sum_duplicates()
+        values = np.sqrt(counts.data) * np.append(self.rarity, 1.0)[counts.indices]
+        rows = np.repeat(np.arange(len(texts)), np.diff(counts.indptr))
+        counts.data = (values / np.sqrt(np.bincount(rows, values**2))[rows]).astype(np.float32)
+        return counts
+
+
+NO_VOCABULARY = Vocabulary((), np.empty(0))
+
+
+def learn_vocabulary(texts: NDArray[np.object_]) -> Vocabulary:
+    """Keep the terms that most rows hold. The rows must be in random order."""
+    sample = texts[:_MOST_ROWS]
+    terms, frequencies = [], []
+    for column in sample.T:
+        holders = Counter(term for text in column for term in dict.fromkeys(terms_of(text)))
+        commonest = holders.most_common(MOST_TERMS // texts.shape[1])
+        terms.append(tuple(term for term, _ in commonest))
+        frequencies += [count for _, count in commonest]
+    return Vocabulary(tuple(terms), 1 + np.log((1 + len(sample)) / (1 + np.array(frequencies))))
+
+
+def terms_of(text: str) -> Iterator[str]:
+    """Words, numbers and signs, with a long word's start and a number's length as extra terms."""
+    for token in _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold()):
+        yield token
+        if token.isdecimal():
+            yield f"{len(token)} digits"
+        elif len(token) >= _STEM:
+            yield f"{token[:_STEM]}-"

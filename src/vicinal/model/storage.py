@@ -1,0 +1,320 @@
+"""The model file. docs/model-file.md specifies it.
+
+The field names of the stored records are the format's keys. Every release must open every
+earlier format, so a change to them raises FORMAT and adds a step to `upgrades`.
+"""
+
+from dataclasses import asdict, is_dataclass
+from itertools import pairwise
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from vicinal.base.archive import Archive, damaged, read_archive, write_archive
+from vicinal.base.arrays import Array
+from vicinal.base.files import PathLike
+from vicinal.data.columns.dates import PARTS
+from vicinal.data.dataset import DateColumn, Examples, Features, NumberColumn, Schema, Target, Task
+from vicinal.learning.distances.choice import read_distance
+from vicinal.learning.distances.interface import Arrays, Content
+from vicinal.learning.predictor import Predictor
+from vicinal.learning.spread import KNOTS, SIGNALS, Spread
+from vicinal.learning.tuning import Tuning
+from vicinal.learning.votes import TIE_BREAKS
+from vicinal.learning.voting import FALLOFFS, Vote
+from vicinal.model.fitted import Fitted, Provenance
+from vicinal.model.guarantee.records import Evaluation
+from vicinal.model.leaks import Leak, leak_caveats
+from vicinal.model.split.groups import Separation
+from vicinal.model.upgrades import inferred_separation, upgraded
+from vicinal.search.approximate.stored import frozen_parts, read_frozen
+from vicinal.search.sketches import sketch_width
+
+KIND = "model"
+FORMAT = 3
+
+Record = TypeVar("Record")
+
+
+# Writing
+
+
+def save_fitted(fitted: Fitted, path: PathLike) -> None:
+    predictor, learned = _predictor_parts(fitted.predictor, fitted.tuning)
+    content: dict[str, Any] = {
+        "schema": asdict(fitted.schema),
+        "as_read": asdict(fitted.as_read) if fitted.unweighted else None,
+        "provenance": asdict(fitted.provenance),
+        **predictor,
+        "evaluation": asdict(fitted.evaluation),
+        "leaks": [asdict(leak) for leak in fitted.leaks],
+        "refit": None,
+    }
+    arrays = {
+        **_example_arrays("training", fitted.training),
+        **_example_arrays("test", fitted.test),
+        **learned,
+        **{f"calibration/{i}": rows for i, rows in enumerate(fitted.calibration)},
+        "trained_groups": fitted.trained_groups,
+    }
+    if not fitted.groups_unknown:
+        arrays |= _within("separation", vars(fitted.separation))
+    if refitted := fitted.refitted:
+        content["refit"], learned = _predictor_parts(refitted, fitted.tuning)
+        joined = refitted.training.take(np.arange(len(fitted.training), len(refitted.training)))
+        arrays |= {**_within("refit", learned), **_example_arrays("refit", joined)}
+    write_archive(path, Archive(KIND, FORMAT, content, arrays))
+
+
+def _predictor_parts(predictor: Predictor, tuning: Tuning) -> tuple[Content, Arrays]:
+    distance, learned = predictor.distance.to_arrays()
+    search, cells = frozen_parts(predictor.search)
+    content = {
+        **distance,
+        "search": search,
+        "vote": asdict(predictor.vote),
+        "uncertainty": {"smoothing": predictor.smoothing, "by_class": predictor.by_class},
+        "tuning": {"queries": tuning.queries},
+    }
+    spread = _within("spread", vars(predictor.spread)) if predictor.spread else {}
+    losses = {"tuning/losses": tuning.losses, "tuning/usual": tuning.usual}
+    return content, {**learned, **cells, **spread, **losses}
+
+
+def _example_arrays(part: str, examples: Examples) -> Arrays:
+    files = np.empty(0, object) if examples.files is None else examples.files
+    return {
+        f"{part}/numbers": examples.features.numbers,
+        f"{part}/categories": examples.features.categories,
+        **_text_arrays(f"{part}/text", examples.features.texts),
+        f"{part}/embedded": examples.features.embedded,
+        f"{part}/targets": examples.targets,
+        f"{part}/lines": examples.lines,
+        **_text_arrays(f"{part}/file", files),
+    }
+
+
+def _text_arrays(name: str, texts: Array) -> Arrays:
+    encoded = [text.encode(errors="replace") for text in texts.ravel()]
+    lengths = np.array([len(text) for text in encoded], np.int64)
+    return {
+        f"{name}_bytes": np.frombuffer(b"".join(encoded), np.uint8),
+        f"{name}_lengths": lengths.reshape(texts.shape),
+    }
+
+
+def _within(folder: str, arrays: Content) -> Arrays:
+    return {f"{folder}/{name}": each for name, each in arrays.items() if each is not None}
+
+
+# Reading
+
+
+def load_fitted(path: PathLike) -> Fitted:
+    archive = read_archive(path, KIND, FORMAT)
+    try:
+        archive = upgraded(archive)
+        fitted = _read_fitted(archive.content, archive.arrays)
+        sound = _is_consistent(fitted)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise damaged(path, KIND) from error
+    if not sound:
+        raise damaged(path, KIND)
+    return fitted
+
+
+def _read_fitted(content: Content, arrays: Arrays) -> Fitted:
+    schema, origin = _record(Schema, content["schema"]), _record(Provenance, content["provenance"])
+    training, refitted = _read_examples("training", arrays), None
+    if content["refit"] is not None:
+        rows = training.followed_by(_read_examples("refit", arrays))
+        refitted, _ = _read_predictor(content["refit"], _folder("refit", arrays), schema, rows)
+    if stored := _folder("separation", arrays):
+        separation, groups_unknown = Separation(**stored), False
+    else:
+        separation, groups_unknown = inferred_separation(training, origin)
+    return Fitted(
+        schema,
+        _record(Schema, content["as_read"]) if content.get("as_read") else schema,
+        *_read_predictor(content, arrays, schema, training),
+        origin,
+        _read_examples("test", arrays),
+        _record(Evaluation, content["evaluation"]),
+        tuple(arrays[name] for name in sorted(arrays) if name.startswith("calibration/")),
+        arrays["trained_groups"],
+        tuple(_record(Leak, each) for each in content["leaks"]),
+        separation,
+        refitted,
+        groups_unknown,
+    )
+
+
+def _read_predictor(
+    content: Content, arrays: Arrays, schema: Schema, training: Examples
+) -> tuple[Predictor, Tuning]:
+    """Raise ValueError if the parts do not fit together."""
+    spread = _folder("spread", arrays)
+    predictor = Predictor(
+        training,
+        read_distance(content, arrays, schema),
+        Vote(**content["vote"]),
+        schema.target,
+        read_frozen(content["search"], arrays),
+        content["uncertainty"]["smoothing"],
+        content["uncertainty"]["by_class"],
+        Spread(**spread) if spread else None,
+    )
+    tuning = Tuning(content["tuning"]["queries"], arrays["tuning/losses"], arrays["tuning/usual"])
+    if not (
+        tuning.usual.shape == (2 if predictor.distance.takes_wide_rows else 0, 2)
+        and np.isfinite(tuning.usual).all()
+        and _search_fits(predictor, schema)
+        and _vote_fits(predictor)
+        and 0 <= predictor.smoothing < 1
+        and isinstance(predictor.by_class, bool)
+        and (predictor.spread is None or _spread_is_sound(predictor.spread))
+    ):
+        raise ValueError("the predictor does not fit its rows")
+    return predictor, tuning
+
+
+def _read_examples(part: str, arrays: Arrays) -> Examples:
+    features = Features(
+        arrays[f"{part}/numbers"],
+        arrays[f"{part}/categories"],
+        _read_texts(f"{part}/text", arrays),
+        arrays[f"{part}/embedded"],
+    )
+    files = _read_texts(f"{part}/file", arrays)
+    targets, lines = arrays[f"{part}/targets"], arrays[f"{part}/lines"]
+    return Examples(features, targets, lines, files if files.size else None)
+
+
+def _read_texts(name: str, arrays: Arrays) -> Array:
+    encoded, lengths = arrays[f"{name}_bytes"], arrays[f"{name}_lengths"]
+    content, ends = encoded.tobytes(), [0, *np.cumsum(lengths).tolist()]
+    if (lengths < 0).any() or ends[-1] != len(content):
+        raise ValueError("the texts' lengths do not add up")
+    texts = [content[start:end].decode() for start, end in pairwise(ends)]
+    return np.array(texts, object).reshape(lengths.shape)
+
+
+def _folder(folder: str, arrays: Arrays) -> Arrays:
+    """Undo `_within`."""
+    start = f"{folder}/"
+    return {name.removeprefix(start): arrays[name] for name in arrays if name.startswith(start)}
+
+
+def _record(kind: type[Record], stored: Content) -> Record:
+    """Undo `asdict` and JSON: lists become tuples, and the annotations name the nested records."""
+    values = {key: tuple(each) if isinstance(each, list) else each for key, each in stored.items()}
+    for name, hint in get_type_hints(kind).items():
+        nested: Any = next(filter(is_dataclass, (hint, *get_args(hint))), None)
+        if nested and get_origin(hint) is tuple:
+            values[name] = tuple(_record(nested, each) for each in stored[name])
+        elif nested and (stored[name] is not None or nested is hint):
+            values[name] = _record(nested, stored[name])
+    return kind(**values)
+
+
+# Checking what the zip's checksums cannot: that the parts of an edited file fit together
+
+
+def _is_consistent(fitted: Fitted) -> bool:
+    return (
+        _schema_is_sound(fitted.schema)
+        and _schema_is_sound(fitted.as_read)
+        and _examples_fit(fitted.saved.training, fitted.schema, lowest_class=0)
+        and _examples_fit(fitted.test, fitted.schema, lowest_class=-1)
+        and all(rows.ndim == 1 and len(fitted.test.lines[rows]) for rows in fitted.calibration)
+        and 0 < fitted.evaluation.guarantee.confidence < 1
+        and fitted.trained_groups.dtype == np.int64
+        and isinstance(fitted.provenance.last_training_time, float | None)
+        and _separation_fits(fitted.separation, len(fitted.training))
+        and all([*leak_caveats(fitted.leaks), *map(str, fitted.provenance.links)])
+        and bool(str(fitted.evaluation))
+    )
+
+
+def _schema_is_sound(schema: Schema) -> bool:
+    texts = [*schema.names, *(level for each in schema.categories for level in each.levels)]
+    texts += [*schema.groups, *(each.name for each in schema.dates), schema.time or ""]
+    texts += [schema.file_format.encoding or "", schema.embedder.prompt if schema.embedder else ""]
+    read_as_numbers: list[Target | NumberColumn] = [schema.target, *schema.numbers]
+    for column in read_as_numbers:
+        texts += [column.unit, column.decimal, column.thousands, *column.missing]
+    return (
+        schema.target.task in get_args(Task)
+        and all(isinstance(text, str) for text in texts)
+        and all(map(_date_is_sound, schema.dates))
+        and all(isinstance(each.width, int) and each.width > 0 for each in schema.vectors)
+        and all(isinstance(each.last_year, int) for each in schema.dates)
+        and (schema.white is None or 0 < abs(schema.white) < np.inf)
+        and len(schema.used) == len(schema.columns)
+    )
+
+
+def _date_is_sound(column: DateColumn) -> bool:
+    starts_with_instant = column.parts[:1] in ((), PARTS[:1])
+    return (
+        starts_with_instant and {*column.parts} <= {*PARTS} and column.order in ("", "dmy", "mdy")
+    )
+
+
+def _examples_fit(examples: Examples, schema: Schema, lowest_class: int) -> bool:
+    features, targets, n = examples.features, examples.targets, len(examples)
+    if schema.target.task == "regression":
+        targets_fit = targets.dtype == np.float64 and np.isfinite(targets).all()
+    else:
+        in_range = targets.min() >= lowest_class and targets.max() < len(schema.target.classes)
+        targets_fit = targets.dtype == np.int64 and in_range
+    return bool(
+        targets_fit
+        and targets.shape == examples.lines.shape == (n,)
+        and features.numbers.shape == (n, schema.n_numbers)
+        and features.numbers.dtype in (np.uint8, np.float32, np.float64)
+        and features.categories.shape == (n, len(schema.categories))
+        and features.categories.dtype == np.int32
+        and features.texts.shape == (n, len(schema.texts))
+        and features.embedded.shape == (n, schema.n_embedded)
+        and features.embedded.dtype == np.float32
+        and np.isfinite(features.embedded).all()
+        and (examples.files is None or examples.files.shape == (n,))
+    )
+
+
+def _separation_fits(separation: Separation, n_rows: int) -> bool:
+    shapes = {each.shape for each in vars(separation).values() if each is not None}
+    times = separation.times
+    return shapes == {(n_rows,)} and (times is None or bool(np.isfinite(times).all()))
+
+
+def _search_fits(predictor: Predictor, schema: Schema) -> bool:
+    search, distance = predictor.search, predictor.distance
+    if search is None or search.centroids is None:
+        return True
+    embedded = schema.n_embedded * distance.uses_texts
+    is_dense = bool(embedded or not distance.uses_texts)
+    return is_dense and len(search.centroids.center) == sketch_width(distance.width + embedded)
+
+
+def _vote_fits(predictor: Predictor) -> bool:
+    vote, n_rows = predictor.vote, len(predictor.training)
+    return (
+        all(isinstance(each, int) for each in (vote.k, vote.power, vote.plane_rows))
+        and 1 <= vote.k <= n_rows
+        and vote.power in dict(FALLOFFS)
+        and vote.tie_break in TIE_BREAKS
+        and 0 <= vote.plane_rows <= (n_rows if predictor.distance.width else 0)
+        and all(0 <= each < np.inf for each in (vote.offset, vote.ridge, vote.blend))
+    )
+
+
+def _spread_is_sound(spread: Spread) -> bool:
+    return bool(
+        all(each.dtype == np.float64 and np.isfinite(each).all() for each in vars(spread).values())
+        and spread.knots.shape == spread.heights.shape == (SIGNALS, KNOTS)
+        and spread.floors.ndim == spread.ceilings.ndim == 1
+        and (np.diff(spread.knots) >= 0).all()
+        and (spread.heights > 0).all()
+    )
