@@ -72,7 +72,7 @@ def test_an_array_of_pictures_is_embedded(tmp_path):
 def test_data_of_the_wrong_kind_is_named(table, words, tmp_path):
     with pytest.raises(vicinal.InputError, match="Choose a model for texts"):
         vicinal.fit(table, embed=picture_model(tmp_path / "eye"))
-    with pytest.raises(vicinal.InputError, match="--kind COL=text for one of 'color'"):
+    with pytest.raises(vicinal.InputError, match=r"`kinds=\{'COL': 'text'\}` for one of 'color'"):
         vicinal.fit({"color": ["red", "blue"] * 10}, [0, 1] * 10, embed=words)
 
 
@@ -103,7 +103,7 @@ def test_a_prompt_is_stored_and_goes_before_old_and_new_texts(table, words, tmp_
 
 def test_a_prompt_needs_an_embedder_of_texts(table, words, tmp_path):
     for embed, prompt, message in (
-        (None, "query: ", "Name one with --embed"),
+        (None, "query: ", "Name one with `embed`"),
         (picture_model(tmp_path / "eye"), "query: ", "take no prompt"),
         (words, 1, "must be a text"),
     ):

@@ -87,7 +87,7 @@ def test_group_codes_agree_between_files_and_each_missing_cell_is_alone(read):
 def test_leading_zeros_make_codes_that_survive_a_spreadsheet(read):
     data = read(table(["02134", "10001", "00501"] * 10, "area"))
     assert data.schema.categories[0].levels == ("00501", "02134", "10001")
-    assert "--kind area=number" in " ".join(data.notes)
+    assert "kinds={'area': 'number'}" in " ".join(data.notes)
     new = read_labeled_rows({"area": [2134], "x": [1], "y": [0]}, None, data.schema)
     assert new.examples.features.categories.tolist() == [[1]]
     assert not read(table(["01", "07", "12"] * 10, "month")).schema.categories
@@ -160,7 +160,7 @@ def test_new_rows_may_lack_the_header_that_training_had(read, tmp_path):
     [
         ({"kinds": {"city": "number"}}, "no cell in it is a number"),
         ({"kinds": {"city": "date"}}, "where a date belongs"),
-        ({"kinds": {"outcome": "text"}}, "--task"),
+        ({"kinds": {"outcome": "text"}}, "`task`"),
         ({"kinds": {"city": "text"}, "drop": ["city"]}, "only one"),
         ({"group": "outcome"}, "is the target"),
         ({"time": "nope"}, "no column 'nope'"),

@@ -5,9 +5,9 @@ import pytest
 from tables import as_text, write
 
 from vicinal import InputError
+from vicinal.data.dataset import readable_columns
 from vicinal.data.match import read_labeled_rows
 from vicinal.data.options import FileFormat
-from vicinal.data.restoring import readable_columns
 
 START = datetime(2023, 1, 2, tzinfo=UTC)
 DAYS = [START + timedelta(days=11 * i) for i in range(40)]
@@ -90,7 +90,9 @@ def test_version_numbers_are_not_dates(read):
 
 
 def test_an_open_order_is_never_guessed(read):
-    with pytest.raises(InputError, match=r"line 3: .*'02/01/2024'.*--day-first or --month-first"):
+    with pytest.raises(
+        InputError, match=r"line 3: .*'02/01/2024'.*`day_first=True` or `day_first=False`"
+    ):
         read(as_text(rows(AMBIGUOUS)))
     for day_first, days_apart in ((True, 1), (False, 31)):
         seconds = read(as_text(rows(AMBIGUOUS)), day_first=day_first).dates["when"]
@@ -115,9 +117,9 @@ def test_new_rows_follow_the_stored_order_unless_told_otherwise(read, tmp_path):
     day_first, iso = (read(written(DAYS, style)).schema for style in ("%d/%m/%Y", "%Y-%m-%d"))
     assert days(day_first, "03/04/2024") == days(day_first, "2024-04-03") == ["2024-04-03"]
     assert days(day_first, "03/04/2024", day_first=False) == ["2024-03-04"]
-    with pytest.raises(InputError, match="give --month-first"):
+    with pytest.raises(InputError, match="give `day_first=False`"):
         days(day_first, "03/24/2024")
-    with pytest.raises(InputError, match="--day-first or --month-first"):
+    with pytest.raises(InputError, match="`day_first=True` or `day_first=False`"):
         days(iso, "03/04/2024")
 
 
@@ -127,5 +129,5 @@ def test_dropped_dates_and_a_named_number_still_order_the_rows(read, tmp_path):
     for each in (data, read_labeled_rows(tmp_path / "table.csv", None, data.schema)):
         assert each.dates["when"].tolist() == [day.timestamp() for day in DAYS]
         assert each.dates["x"].tolist() == [i % 7 for i in range(40)]
-    with pytest.raises(InputError, match="--time takes a column of dates or numbers"):
+    with pytest.raises(InputError, match="`time` takes a column of dates or numbers"):
         read(as_text(rows("ab" * 10)), time="when")

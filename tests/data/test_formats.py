@@ -128,7 +128,7 @@ def test_polars_labels_keep_their_type():
 @pytest.mark.parametrize("sheet", ["later rows", "Later_Rows", 2])
 def test_a_sheet_is_chosen_by_name_or_number_and_inherited(read, tmp_path, sheet):
     content = workbook(First=[HEADER, *ROWS], Later_Rows=[["Title"], HEADER, *ROWS[:20]])
-    assert "--sheet picks another: 'Later_Rows'" in read(content).notes[0]
+    assert "`sheet` picks another: 'Later_Rows'" in read(content).notes[0]
     data = read(content, sheet=sheet)
     assert data.examples.lines.tolist() == list(range(3, 23))
     assert len(read_labeled_rows(tmp_path / "table.csv", None, data.schema).examples) == 20
@@ -137,7 +137,7 @@ def test_a_sheet_is_chosen_by_name_or_number_and_inherited(read, tmp_path, sheet
 def test_numbers_typed_as_text_have_a_mark_that_does_not_change_true_numbers(read):
     rows = [[f"{i},5", f"1.{i:03}", "9,5" if i > 3 else i + 0.125, i % 2] for i in range(30)]
     content = workbook(Data=[["a", "b", "c", "y"], *rows])
-    with pytest.raises(InputError, match=r"column 'b' holds '1.000'.*--decimal"):
+    with pytest.raises(InputError, match=r"column 'b' holds '1.000'.*`decimal`"):
         read(content)
     assert read(content, decimal=",").examples.features.numbers[3].tolist() == [3.5, 1003, 3.125]
 

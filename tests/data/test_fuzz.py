@@ -7,8 +7,8 @@ import pytest
 from tables import as_text
 
 from vicinal import InputError
+from vicinal.data.dataset import readable_columns
 from vicinal.data.match import read_labeled_rows
-from vicinal.data.restoring import readable_columns
 
 HEADER = ["user_id", "sale_date", "at", "amount", "remark", "y"]
 ROWS = [

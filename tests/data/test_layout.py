@@ -149,7 +149,7 @@ def test_the_sheet_with_the_target_is_read(read, tmp_path):
     content = workbook({"Terms": glossary, "Log": [HEADER, *ROWS]})
     data = read(content, target="result")
     assert len(read_labeled_rows(tmp_path / "table.csv", None, data.schema).examples) == 40
-    with pytest.raises(InputError, match="--sheet picks another: 'Log'"):
+    with pytest.raises(InputError, match="`sheet` picks another: 'Log'"):
         read(content, target="price")
 
 

@@ -129,7 +129,7 @@ def test_a_code_below_signed_values_is_missing_in_an_array_too():
 
 
 def test_a_small_code_in_the_target_is_asked_about(read):
-    with pytest.raises(InputError, match="--missing 99 if"):
+    with pytest.raises(InputError, match="`missing='99'` if"):
         read(table([5.5, 10, 15, 99] * 9), target="v")
 
 
@@ -154,14 +154,14 @@ def test_another_column_never_changes_a_decimal_mark(read):
 
     expected = [1000 * v + 400 for v in WHOLE]
     assert salaries(["a", "b"]) == salaries(["1", "2", "3", "1,3", "2,3"]) == expected
-    with pytest.raises(InputError, match=r"column 'v' holds '100,400'.*--decimal"):
+    with pytest.raises(InputError, match=r"column 'v' holds '100,400'.*`decimal`"):
         salaries(["0,5", "7,25"])
 
 
 def test_new_rows_follow_the_stored_marks_or_are_refused(read, tmp_path):
     german = read(table([f"1.{v},5" for v in WHOLE], delimiter=";")).schema
     assert new_values(tmp_path, german, ["1.125", "1,125", "2,5"]) == [1125, 1.125, 2.5]
-    with pytest.raises(InputError, match=r"holds '1.125'.*--decimal"):
+    with pytest.raises(InputError, match=r"holds '1.125'.*`decimal`"):
         new_values(tmp_path, german, ["1.125", "2.5"])
     assert new_values(tmp_path, german, ["1.125", "2.5"], decimal=".") == [1.125, 2.5]
     ungrouped = read(table([f"{v},5" for v in WHOLE], delimiter=";")).schema
@@ -223,7 +223,7 @@ def test_long_integers_keep_every_digit(read, source):
 def test_long_numbers_that_all_differ_are_identifiers_unless_they_are_amounts(read):
     rng = np.random.default_rng(0)
     data = read(table(rng.integers(5 * 10**8, 8 * 10**8, N)))
-    assert data.schema.dropped == {"v": "identifier"} and "--kind v=number" in data.notes[-1]
+    assert data.schema.dropped == {"v": "identifier"} and "kinds={'v': 'number'}" in data.notes[-1]
     for amounts in (rng.integers(10**5, 10**6, N) * 1000, rng.lognormal(21, 2, N).astype(int)):
         assert first_column(read(table(amounts))) == amounts.tolist()
 

@@ -9,8 +9,8 @@ from pictures import save_sideways, shot, write_classes
 from PIL import Image, ImageDraw, ImageOps
 
 from vicinal import InputError, read_pictures
+from vicinal.data.pictures.decoding import common_shape
 from vicinal.data.pictures.files import open_picture
-from vicinal.data.pictures.shapes import common_shape
 from vicinal.data.read import read_training_data
 
 GRAY = shot(0, np.random.default_rng(0))
@@ -135,7 +135,7 @@ def test_names_from_other_systems_can_be_written(tmp_path):
 def test_a_folder_that_is_already_split_is_not_taken_for_two_classes(tmp_path):
     for side in ("Training", "val", "test_set"):
         write_classes(tmp_path / side, each=4)
-    with pytest.raises(InputError, match=r"Fit on \S+Training, and give \S+test_set to --test"):
+    with pytest.raises(InputError, match=r"Fit on \S+Training, and give \S+test_set to `test`"):
         read_training_data(tmp_path)
     assert {*read_pictures(tmp_path).labels} == {"s1", "s2", "s10"}
 

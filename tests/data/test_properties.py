@@ -7,7 +7,7 @@ import pytest
 from tables import as_text, write
 
 from vicinal import InputError
-from vicinal.data.formats import bulk
+from vicinal.data.formats import csv
 from vicinal.data.match import open_new_rows, read_features
 
 SCALES = [(0, 1), (1, 9), (0, 900), (200, 5000), (1e4, 9e4), (-3e6, 3e6)]
@@ -58,7 +58,7 @@ def test_numbers_are_read_as_written_or_refused(read):
         try:
             data = read(as_text([["p", "q", "r", "y"], *rows], delimiter=separator))
         except InputError as error:
-            assert "--decimal" in str(error)
+            assert "`decimal`" in str(error)
             outcomes.append(False)
             continue
         outcomes.append(True)
@@ -123,7 +123,7 @@ FLAWS = [
 @pytest.mark.parametrize("separator", [",", "\t"])
 def test_the_bulk_parser_agrees_with_the_careful_one(read, monkeypatch, separator):
     def outcome(content, fewest_bytes):
-        monkeypatch.setattr(bulk, "FEWEST_BYTES", fewest_bytes)
+        monkeypatch.setattr(csv, "FEWEST_BULK_BYTES", fewest_bytes)
         try:
             data = read(content)
         except InputError as error:
@@ -131,9 +131,11 @@ def test_the_bulk_parser_agrees_with_the_careful_one(read, monkeypatch, separato
         parts = [*vars(data.examples.features).values(), data.examples.targets, data.examples.lines]
         return data.schema, data.notes, [str(each.tolist()) for each in parts]
 
-    parse, used, rng = bulk._parse, [], random.Random(2)
-    monkeypatch.setattr(bulk, "_parse", lambda *arguments: used.append(1) or parse(*arguments))
-    monkeypatch.setattr(bulk, "_BLOCK_BYTES", 1)
+    parse, used, rng = csv._parse_blocks, [], random.Random(2)
+    monkeypatch.setattr(
+        csv, "_parse_blocks", lambda *arguments: used.append(1) or parse(*arguments)
+    )
+    monkeypatch.setattr(csv, "_BLOCK_BYTES", 1)
     for _ in range(80):
         kinds = [*rng.choices(KINDS, k=3), rng.choice(KINDS[:4])]
         rows = [[kind(rng, i) for kind in kinds] for i in range(300)]

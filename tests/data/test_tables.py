@@ -172,7 +172,7 @@ def test_tab_separated_text_keeps_its_stray_quotation_marks(read):
 
 def test_another_encoding_is_flagged_and_can_be_named(read):
     content = changed("outcome", {"kept": "принят", "returned": "возврат"}.get).replace("ã", "a")
-    assert "--encoding" in read(content.encode("cp1251")).notes[0]
+    assert "`encoding`" in read(content.encode("cp1251")).notes[0]
     classes = read(content.encode("cp1251"), encoding="cp1251").schema.target.classes
     assert classes == ("возврат", "принят")
 
@@ -311,7 +311,7 @@ def test_amounts_mixed_with_many_words_never_pass_in_silence(read):
     rows = [ROWS[0], *([*row[:2], "n/d", *row[3:]] for row in ROWS[1:16]), *ROWS[16:]]
     with pytest.raises(InputError, match=r"line 2: .*'n/d'"):
         read(as_text(rows), target="amount")
-    with pytest.raises(InputError, match=r"line 2: column 'amount' holds 'n/d'.*--missing"):
+    with pytest.raises(InputError, match=r"line 2: column 'amount' holds 'n/d'.*`missing`"):
         read(as_text(rows))
     numbers = read(as_text(rows), missing=["n/d"]).examples.features.numbers
     assert np.isnan(numbers[:15, 0]).all() and numbers[15:].tolist() == NUMBERS[15:]

@@ -121,7 +121,7 @@ def test_extreme_numbers_and_a_class_missing_from_training_are_no_trouble():
 def test_a_leak_is_reported():
     frame = table()
     result = vc_model(frame.assign(paid=frame["y"] == "yes"), target="y")
-    assert "--drop paid" in result.holdout.guarantee.caveats[0]
+    assert "`drop=['paid']`" in result.holdout.guarantee.caveats[0]
 
 
 @pytest.mark.parametrize(

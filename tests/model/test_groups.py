@@ -69,7 +69,7 @@ def test_a_random_split_overrides_the_default_and_says_what_the_bound_is_for():
     model = vicinal.fit(visits(), split="random")
     assert model.to_dict()["split"] == "random"
     assert "so the bound is for such rows" in model.guarantee.caveats[0]
-    assert "--group patient_id" in model.guarantee.caveats[0]
+    assert "`group='patient_id'`" in model.guarantee.caveats[0]
     assert "share a value of 'patient_id'" in str(model.evaluate(visits(first=500)))
 
 

@@ -58,7 +58,7 @@ def test_a_leak_is_left_out_unless_it_is_trusted(leak):
     model, without = vicinal.fit(frame), vicinal.fit(frame, drop=columns)
     assert model.to_dict()["leaks"] == [columns]
     assert model.to_dict()["columns"]["dropped"] == dict.fromkeys(columns, "leak")
-    assert caveat(model).endswith(" ".join(f"--trust {name}" for name in columns))
+    assert caveat(model).endswith(f"`trust={list(columns)}`")
     assert model.guarantee.bound == without.guarantee.bound
     assert np.array_equal(model.predict(frame.drop(columns=columns)), without.predict(frame))
     trusting = vicinal.fit(frame, trust=[name.upper() for name in columns])
@@ -89,7 +89,7 @@ def test_a_column_that_nearly_decides_is_kept_and_named_with_the_error_without_i
     assert model.to_dict()["leaks"] == [["flag"]] and model.evaluation.error < 0.1
     assert f"Without it, the estimated error is {without.evaluation.error:.1%}" in caveat(model)
     model.save(tmp_path / "model")
-    assert "--drop flag" in caveat(vicinal.load(tmp_path / "model").evaluate(frame))
+    assert "`drop=['flag']`" in caveat(vicinal.load(tmp_path / "model").evaluate(frame))
 
 
 def test_an_array_loses_a_mark_of_the_label_but_keeps_the_measurement_that_defines_it():
@@ -98,7 +98,7 @@ def test_an_array_loses_a_mark_of_the_label_but_keeps_the_measurement_that_defin
     assert marked.to_dict()["columns"]["dropped"] == {"5": "leak"}
     assert np.array_equal(marked.predict(np.c_[X, NOISE]), vicinal.fit(X, y).predict(X))
     defined = vicinal.fit(X, X[:, 2] > 1.5)
-    assert defined.evaluation.error < 0.05 and "--drop 3" in caveat(defined)
+    assert defined.evaluation.error < 0.05 and "`drop=['3']`" in caveat(defined)
 
 
 @pytest.mark.parametrize("table", HONEST)
@@ -113,7 +113,7 @@ def test_a_column_that_only_tells_groups_apart_is_no_leak():
 
 
 def test_only_a_column_that_the_model_reads_can_be_trusted():
-    with pytest.raises(vicinal.InputError, match="--trust names 'e', which is not among"):
+    with pytest.raises(vicinal.InputError, match="`trust` names 'e', which is not among"):
         vicinal.fit(TABLE, trust="e")
 
 

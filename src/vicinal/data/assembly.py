@@ -1,6 +1,11 @@
-"""A table's columns, read one by one and put together as a schema and features."""
+"""A table's columns, read one by one and put together as a schema and features.
+
+A column can later be left out of a dataset, or become an identifier, without being read again.
+"""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,10 +14,13 @@ from numpy.typing import NDArray
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.base.threads import run, spans, thread_count
+from vicinal.base.wording import option
 from vicinal.data.columns.dates import date_features, holds_dates
+from vicinal.data.columns.identifiers import value_codes
 from vicinal.data.columns.infer import Dropped, Reading, allow_unlabeled_cells, interpret, read_as
 from vicinal.data.dataset import (
     CategoryColumn,
+    Dataset,
     DateColumn,
     Features,
     NumberColumn,
@@ -24,12 +32,14 @@ from vicinal.data.dataset import (
 from vicinal.data.options import Kind
 from vicinal.data.table import Cells, Table
 
-_ROWS_PER_BLOCK = 8192
-
 Readings = dict[str, Reading | Dropped]
 
+NO_WEIGHT = "no weight"
+"""The reason for dropping a column to which the learned distance gave no weight."""
+_ROWS_PER_BLOCK = 8192
 
-class Choices(NamedTuple):
+
+class ColumnRoles(NamedTuple):
     """What the user said about columns, under the table's own spelling of their names."""
 
     target: str | None
@@ -46,30 +56,33 @@ def choose_columns(
     kinds: Mapping[str, Kind],
     group: str | None = None,
     time: str | None = None,
-) -> Choices:
-    def named(names: Sequence[str], option: str) -> list[str]:
-        found = [cells.name for cells in table.select(names, f"Give one of those to {option}.")]
+) -> ColumnRoles:
+    def named(names: Sequence[str], argument: str) -> list[str]:
+        role = option(argument)
+        found = [cells.name for cells in table.select(names, f"Give one of those to {role}.")]
         if target in found:
-            cure = "--task says how to read it" if option == "--kind" else "--target picks another"
-            raise InputError(f"{target!r} is the target, so it cannot go to {option}. {cure}.")
+            cure = f"{option('target')} picks another"
+            if argument == "kinds":
+                cure = f"{option('task')} says how to read it"
+            raise InputError(f"{target!r} is the target, so it cannot go to {role}. {cure}.")
         return found
 
-    choices = Choices(
+    roles = ColumnRoles(
         target,
-        set(named(drop, "--drop")),
-        dict(zip(named(list(kinds), "--kind"), kinds.values(), strict=True)),
-        None if group is None else named([group], "--group")[0],
-        None if time is None else named([time], "--time")[0],
+        set(named(drop, "drop")),
+        dict(zip(named(list(kinds), "kinds"), kinds.values(), strict=True)),
+        None if group is None else named([group], "group")[0],
+        None if time is None else named([time], "time")[0],
     )
-    for name in choices.kinds:
-        if name in choices.drop or name == choices.group:
-            option = "--drop" if name in choices.drop else "--group"
-            raise InputError(f"--kind uses {name!r}, and {option} leaves it out. Give only one.")
-    return choices
+    for name in roles.kinds:
+        if name in roles.drop or name == roles.group:
+            kind, other = option("kinds"), option("drop" if name in roles.drop else "group")
+            raise InputError(f"{kind} uses {name!r}, and {other} leaves it out. Give only one.")
+    return roles
 
 
 def read_columns(
-    table: Table, choices: Choices, notes: list[str], labeled: NDArray[np.bool_] | None = None
+    table: Table, roles: ColumnRoles, notes: list[str], labeled: NDArray[np.bool_] | None = None
 ) -> Readings:
     """Decide what each column but the target means in the `labeled` rows.
 
@@ -77,16 +90,16 @@ def read_columns(
     """
 
     def read(cells: Cells, leads_unnamed: bool) -> Reading | Dropped:
-        if cells.name == choices.group:
+        if cells.name == roles.group:
             return Dropped("group", repeats=True)
-        if cells.name in choices.drop:
+        if cells.name in roles.drop:
             return Dropped("as asked")
-        kind = choices.kinds.get(cells.name)
+        kind = roles.kinds.get(cells.name)
         if labeled is None and (kind == "date" or (not kind and holds_dates(cells))):
             return Dropped("date")
         return read_as(cells, kind, notes) if kind else interpret(cells, notes, leads_unnamed)
 
-    columns = [cells for cells in table.columns if cells.name != choices.target]
+    columns = [cells for cells in table.columns if cells.name != roles.target]
     is_unnamed = table.origin.written and not table.has_header
     readings: Readings = {}
     with progress.task("Reading the columns", len(columns)) as advance:
@@ -148,14 +161,71 @@ def side_by_side(columns: Sequence[NDArray[Any]], n_rows: int, kind: Any) -> NDA
     def join(rows: slice) -> None:
         np.concatenate([each[rows] for each in matrices], axis=1, out=result[rows])
 
-    run(
-        join,
-        spans(n_rows, _ROWS_PER_BLOCK) if columns else [],
-        thread_count(None),
-        result.size * 1e-8,
-    )
+    if columns:
+        run(join, spans(n_rows, _ROWS_PER_BLOCK), thread_count(None), result.size * 1e-8)
     return result
 
 
 def reasons(dropped: Mapping[str, str], most: int = 10) -> str:
     return ", ".join(f"{name!r} ({reason})" for name, reason in list(dropped.items())[:most])
+
+
+def without_columns(data: Dataset, reasons: Mapping[str, str]) -> Dataset:
+    """Leave columns out of the features. Their dates and groups still order and link the rows."""
+    schema, features = _as_table(data.schema), data.examples.features
+    numbers = [name not in reasons for name in schema.number_sources]
+    categories = [column.name not in reasons for column in schema.categories]
+    texts = [column.name not in reasons for column in schema.texts]
+    if schema.embedder and not all(texts):  # The texts that remain have length 1 together again.
+        embedded = features.embedded[:, np.repeat(texts, schema.embedder.width)]
+        features = replace(features, embedded=embedded * (len(texts) / max(1, sum(texts))) ** 0.5)
+        schema = replace(schema, embedder=schema.embedder if any(texts) else None)
+    schema = replace(
+        schema,
+        numbers=tuple(compress(schema.numbers, numbers)),
+        categories=tuple(compress(schema.categories, categories)),
+        texts=tuple(compress(schema.texts, texts)),
+        vectors=tuple(column for column in schema.vectors if column.name not in reasons),
+        dates=tuple(replace(c, parts=()) if c.name in reasons else c for c in schema.dates),
+        dropped={**schema.dropped, **reasons},
+    )
+    features = replace(
+        features,
+        numbers=features.numbers.compress(numbers, axis=1),
+        categories=features.categories.compress(categories, axis=1),
+        texts=features.texts.compress(texts, axis=1),
+    )
+    return replace(data, schema=schema, examples=replace(data.examples, features=features))
+
+
+def as_identifier(data: Dataset, name: str) -> Dataset:
+    """Let a column's values group the rows. Numbers become categories, which have no order."""
+    if name in data.schema.number_sources:
+        data = _as_category(data, name)
+    schema = data.schema
+    place = [column.name for column in schema.categories].index(name)
+    codes = value_codes(
+        data.examples.features.categories[:, place], schema.categories[place].levels
+    )
+    schema = replace(schema, groups=(*schema.groups, name))
+    return replace(data, schema=schema, groups={**data.groups, name: codes})
+
+
+def _as_category(data: Dataset, name: str) -> Dataset:
+    column = data.examples.features.numbers[:, data.schema.number_sources.index(name)]
+    values, codes = np.unique(column, return_inverse=True)
+    levels = tuple("" if np.isnan(value) else f"{value:.0f}" for value in values)
+    rest = without_columns(data, {name: ""})
+    categories = (*rest.schema.categories, CategoryColumn(name, levels))
+    schema = replace(rest.schema, categories=categories, dropped=data.schema.dropped)
+    features = rest.examples.features
+    features = replace(features, categories=np.c_[features.categories, codes].astype(np.int32))
+    return replace(rest, schema=schema, examples=replace(rest.examples, features=features))
+
+
+def _as_table(schema: Schema) -> Schema:
+    """Name an array's columns by their positions, so that they can be told apart."""
+    if schema.row_shape is None:
+        return schema
+    names = tuple(schema.used)
+    return replace(schema, names=names, numbers=tuple(map(NumberColumn, names)), row_shape=None)

@@ -79,7 +79,10 @@ Column = NumberColumn | CategoryColumn | DateColumn | TextColumn | VectorColumn
 
 @dataclass(frozen=True)
 class Target:
-    """What is predicted. `classes` is empty for regression. The rest is as in a `NumberColumn`."""
+    """What is predicted. `classes` is empty for regression.
+
+    The other fields are those of its `column`, laid out as model files store them.
+    """
 
     name: str
     task: Task
@@ -88,6 +91,16 @@ class Target:
     decimal: str = ""
     thousands: str = ""
     missing: tuple[str, ...] = ()
+
+    @classmethod
+    def of_numbers(cls, column: NumberColumn) -> "Target":
+        notation = column.unit, column.decimal, column.thousands, column.missing
+        return cls(column.name, "regression", (), *notation)
+
+    @property
+    def column(self) -> NumberColumn:
+        """How the target's cells are read as numbers."""
+        return NumberColumn(self.name, self.unit, False, self.decimal, self.thousands, self.missing)
 
 
 @dataclass(frozen=True)
@@ -257,3 +270,36 @@ class Dataset:
         dates = {name: values[rows] for name, values in self.dates.items()}
         groups = {name: codes[rows] for name, codes in self.groups.items()}
         return replace(self, examples=self.examples.take(rows), dates=dates, groups=groups)
+
+
+def readable_columns(features: Features, schema: Schema) -> dict[str, NDArray[Any]]:
+    """The columns that the model uses, in their original order. An array's rows have none."""
+    if schema.row_shape is not None:
+        return {}
+    columns = {each.name: features.numbers[:, i] for i, each in enumerate(schema.numbers)}
+    start = len(schema.numbers)
+    for date in schema.dates:
+        if date.parts:
+            columns[date.name] = _written_dates(features.numbers[:, start], date)
+        start += len(date.parts)
+    for vector in schema.vectors:
+        rows = features.numbers[:, start : start + vector.width]
+        shown = [", ".join(f"{each:.4g}" for each in row[:3]) for row in rows]
+        columns[vector.name] = np.array(
+            [f"[{s}{', ...' * (vector.width > 3)}]" for s in shown], object
+        )
+        start += vector.width
+    columns |= {each.name: features.texts[:, i] for i, each in enumerate(schema.texts)}
+    for column, codes in zip(schema.categories, features.categories.T, strict=True):
+        columns[column.name] = np.array([*column.levels, ""], object)[codes]
+    return {name: columns[name] for name in schema.used}
+
+
+def _written_dates(seconds: NDArray[np.float64], column: DateColumn) -> NDArray[np.object_]:
+    """Dates in ISO 8601, and clock times as hours, minutes and seconds."""
+    whole = np.nan_to_num(seconds).astype(np.int64)
+    if column.is_clock:
+        texts = [f"{each // 3600:02}:{each // 60 % 60:02}:{each % 60:02}" for each in whole]
+    else:
+        texts = np.datetime_as_string(whole.astype("datetime64[s]"), unit="auto").tolist()
+    return np.where(np.isnan(seconds), "", np.array(texts, object))

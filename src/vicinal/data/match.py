@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted, listing
-from vicinal.data.assembly import table_features
+from vicinal.base.wording import counted, listing, option
+from vicinal.data.assembly import NO_WEIGHT, table_features
 from vicinal.data.columns.dates import read_date_column
 from vicinal.data.columns.identifiers import group_codes
 from vicinal.data.columns.infer import read_column
@@ -35,8 +35,7 @@ from vicinal.data.formats.frames import check_same_order, row_as_record
 from vicinal.data.options import GUESSED, Expected, FileFormat
 from vicinal.data.pictures.file_rows import check_no_labels, is_folder, open_new_files
 from vicinal.data.pretrained import Embedder
-from vicinal.data.pretrained.features import embedded_features
-from vicinal.data.revising import NO_WEIGHT
+from vicinal.data.pretrained.embedder import embedded_features
 from vicinal.data.table import Array, Cells, Source, Table
 
 _NEW = "the new data"
@@ -162,11 +161,13 @@ def read_labeled_rows(
         check_no_labels(data, labels)
     source = open_new_rows(data, schema, file_format, name, training=training, labeled=True)
     notes: list[str] = []
-    features = read_features(source, schema, notes, embedder, name != UNNAMED_TEST_DATA)
+    is_test = name == UNNAMED_TEST_DATA
+    features = read_features(source, schema, notes, embedder, quotes=not is_test)
     said = replace(
         source.origin.file_format, encoding=file_format.encoding or schema.file_format.encoding
     )
-    answers = separate_labels(source, labels, said) or _target_column(source, schema)
+    argument = "test_labels" if is_test else "y"
+    answers = separate_labels(source, labels, said) or _target_column(source, schema, argument)
     labeled = labeled_rows(answers, schema.target, notes)
     targets = read_targets(answers.take(labeled), schema.target, notes)
     origin = source.origin.take(labeled)
@@ -196,10 +197,10 @@ def _dates(table: Table, schema: Schema) -> dict[str, NDArray[np.float64]]:
     return dates
 
 
-def _target_column(source: Source, schema: Schema) -> Cells:
-    how = "with --labels (for a test file, --test-labels; in Python, y)"
+def _target_column(source: Source, schema: Schema, labels_argument: str) -> Cells:
+    how = f"with {option(labels_argument)}"
     if source.origin.files is not None:
-        how = "as a folder with one folder for each class (in Python, also as y)"
+        how = f"as a folder with one folder for each class, or {how}"
     if isinstance(source, Array) or schema.row_shape or schema.is_feature(schema.target.name):
         raise InputError(f"{source.origin.name} comes with no labels. Give them {how}.")
     return source.select([schema.target.name], f"Add the true answers, or give them {how}.")[0]

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted, listing
+from vicinal.base.wording import counted, listing, option
 from vicinal.data.assembly import (
-    Choices,
+    ColumnRoles,
     Readings,
     choose_columns,
     read_columns,
@@ -22,21 +22,14 @@ from vicinal.data.assembly import (
 from vicinal.data.columns.infer import Dropped, Reading, read_as, read_column
 from vicinal.data.columns.numbers import are_whole, read_numbers
 from vicinal.data.columns.vectors import vector_width
-from vicinal.data.dataset import (
-    CategoryColumn,
-    Column,
-    DateColumn,
-    NumberColumn,
-    Schema,
-    Target,
-)
+from vicinal.data.dataset import CategoryColumn, Column, DateColumn, NumberColumn, Schema, Target
 from vicinal.data.formats.arrays import array_features, blocks, flat_rows, infinite_value, rewritten
 from vicinal.data.formats.detect import map_file, open_source
 from vicinal.data.match import expected_by, open_new_rows
 from vicinal.data.options import Expected, FileFormat, Kind
 from vicinal.data.pictures.file_rows import TEXT_COLUMN, is_folder, open_files, open_new_files
-from vicinal.data.pictures.shapes import WantedSize
-from vicinal.data.table import Array, Origin, Source
+from vicinal.data.pictures.files import WantedSize
+from vicinal.data.table import Array, Origin, Source, is_sparse
 
 _MOST_LABELS = 20
 _NO_TARGET = Target("", "regression")
@@ -65,7 +58,7 @@ class Points(NamedTuple):
 
     def first_missing(self) -> str | None:
         """Name a missing cell, to start a message, and refuse an infinite one."""
-        if self.values.dtype.kind != "f" or hasattr(self.values, "toarray"):
+        if self.values.dtype.kind != "f" or is_sparse(self.values):
             return None
         missing = None
         for first, block in blocks(self.values, f"Checking {self.origin.name}"):
@@ -101,7 +94,10 @@ def read_points(
 ) -> Points:
     """Read the rows to search in, and decide what each column means."""
     if (drop or kinds) and is_folder(path):
-        raise InputError("Pictures have no columns for --drop or --kind to name. Leave those out.")
+        raise InputError(
+            f"Pictures have no columns for {option('drop')} or {option('kinds')} to name. "
+            "Leave those out."
+        )
     rows = open_files(path, str(path), file_format, size, labeled=False)
     source = open_source(
         rows, str(path), file_format, Expected(verbatim=bool(kinds), sparse=not (drop or kinds))
@@ -112,10 +108,10 @@ def read_points(
         schema = replace(schema, white=source.white, file_format=source.origin.file_format)
         return Points(_array_values(source), source.origin, schema)
     table = source.as_table() if isinstance(source, Array) else source
-    choices = choose_columns(table, None, drop, {TEXT_COLUMN: "text"} if is_folder(path) else kinds)
-    readings = measured_columns(source, choices, notes)
+    roles = choose_columns(table, None, drop, {TEXT_COLUMN: "text"} if is_folder(path) else kinds)
+    readings = measured_columns(source, roles, notes)
     schema = table_schema(_NO_TARGET, table, readings)
-    asked = {name for name, kind in choices.kinds.items() if kind == "text"}
+    asked = {name for name, kind in roles.kinds.items() if kind == "text"}
     # Beside a label or a rating, the rows are their texts. Beside measurements, those are remarks.
     n_measured = sum(not _is_a_label(readings[name]) for name in {*schema.number_sources})
     if texts := asked or {each.name for each in schema.texts if n_measured < 2}:
@@ -132,8 +128,8 @@ def read_points(
         label = f" but {listing(schema.used)}, which may be labels" if used else ""
         raise InputError(
             f"{path} has no column to measure distance by{label}. Left out: "
-            f"{reasons(schema.dropped, 25)}. Say what to measure with --kind, as in COL=text, or "
-            "give those columns to --drop."
+            f"{reasons(schema.dropped, 25)}. Say what to measure, as in "
+            f"{option('kinds', {'COL': 'text'})}, or give those columns to {option('drop')}."
         )
     if schema.dropped:
         notes.append(
@@ -142,28 +138,28 @@ def read_points(
     return Points(_matrix(used), table.origin, schema)
 
 
-def measured_columns(source: Source, choices: Choices, notes: list[str]) -> Readings:
+def measured_columns(source: Source, roles: ColumnRoles, notes: list[str]) -> Readings:
     """Read columns with no target in view. Vectors that outnumber the rest stand for the row."""
     if isinstance(source, Array):  # Its columns are all numbers, even one that counts the rows.
         table = source.as_table()
         plain = {
             c.name: Reading(NumberColumn(c.name), c.values)
             for c in table.columns
-            if c.name != choices.target
+            if c.name != roles.target
         }
-        named = tuple(c for c in table.columns if c.name in choices.drop or c.name in choices.kinds)
-        return plain | read_columns(replace(table, columns=named), choices, notes)
-    others = [c for c in source.columns if c.name not in {*choices.drop, choices.target}]
+        named = tuple(c for c in table.columns if c.name in roles.drop or c.name in roles.kinds)
+        return plain | read_columns(replace(table, columns=named), roles, notes)
+    others = [c for c in source.columns if c.name not in {*roles.drop, roles.target}]
     vectors = {
-        c.name: width for c in others if c.name not in choices.kinds and (width := vector_width(c))
+        c.name: width for c in others if c.name not in roles.kinds and (width := vector_width(c))
     }
-    if sum(vectors.values()) < len(others) or "text" in choices.kinds.values():
-        readings = read_columns(source, choices, notes)
+    if sum(vectors.values()) < len(others) or "text" in roles.kinds.values():
+        readings = read_columns(source, roles, notes)
         return _only(readings, lambda column: not isinstance(column, DateColumn), "date")
     beside = dict.fromkeys(
         (c.name for c in others if c.name not in vectors), Dropped("beside vectors")
     )
-    return read_columns(source, choices._replace(drop={*choices.drop, *beside}), notes) | beside
+    return read_columns(source, roles._replace(drop={*roles.drop, *beside}), notes) | beside
 
 
 def read_queries(path: Path, schema: Schema, file_format: FileFormat, notes: list[str]) -> Points:
@@ -196,9 +192,8 @@ def _is_a_label(reading: Reading | Dropped) -> bool:
     if isinstance(reading, Dropped):
         return False
     if isinstance(reading.column, NumberColumn):
-        return are_whole(reading.values) and len(np.unique(reading.values)) <= min(
-            _MOST_LABELS, len(reading.values) / 2
-        )
+        most = min(_MOST_LABELS, len(reading.values) / 2)
+        return are_whole(reading.values) and len(np.unique(reading.values)) <= most
     return isinstance(reading.column, CategoryColumn)
 
 
@@ -208,7 +203,7 @@ def _array_schema(shape: tuple[int, ...], pictures: bool = False) -> Schema:
 
 def _array_values(array: Array) -> NDArray[Any]:
     # The search holds large integers exactly, so they must not pass through float64.
-    is_as_stored = array.values.dtype.kind != "f" or hasattr(array.values, "toarray")
+    is_as_stored = array.values.dtype.kind != "f" or is_sparse(array.values)
     return array.flat() if is_as_stored else array_features(array).numbers
 
 
@@ -216,7 +211,7 @@ def _query_values(source: Source, schema: Schema) -> NDArray[Any]:
     if isinstance(source, Array):
         return _array_values(source)
     known = {column.name: column for column in schema.columns}
-    found = source.select(schema.used, "Add it, or leave it out with --drop.")
+    found = source.select(schema.used, f"Add it, or leave it out with {option('drop')}.")
     readings = []
     for name, cells in zip(schema.used, found, strict=True):
         column = known[name]

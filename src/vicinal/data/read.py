@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.base.wording import listing
+from vicinal.base.wording import listing, option
 from vicinal.data.assembly import (
-    Choices,
+    ColumnRoles,
     choose_columns,
     read_columns,
     reasons,
@@ -37,10 +37,10 @@ from vicinal.data.formats.detect import open_source, separate_labels
 from vicinal.data.formats.frames import check_same_order, has_dated_index
 from vicinal.data.options import GUESSED, Expected, FileFormat, Kind
 from vicinal.data.pictures.file_rows import TEXT_COLUMN, check_no_labels, is_folder, open_files
-from vicinal.data.pictures.shapes import WantedSize
+from vicinal.data.pictures.files import WantedSize
 from vicinal.data.pretrained import Embedder
-from vicinal.data.pretrained.features import embedded_dataset
-from vicinal.data.table import Array, Cells, Table
+from vicinal.data.pretrained.embedder import embedded_dataset
+from vicinal.data.table import Array, Cells, Source, Table
 
 FEWEST_ROWS = 10
 _FIRST_ROWS = np.arange(FEWEST_ROWS)
@@ -66,25 +66,14 @@ def read_training_data(
         raise InputError("Both a target column and separate labels were given. Give only one.")
     check_same_order(data, labels)
     names_columns = bool(target is not None or drop or kinds or group or time)
-    if is_folder(data):
-        check_no_labels(data, labels)
-    if names_columns and is_folder(data):
-        raise _no_columns(data)
-    rows = open_files(data, UNNAMED_DATA, file_format, size, labeled=True)
     verbatim = bool({"category", "text"} & {*(kinds or {}).values()})
     expected = Expected(headings=() if target is None else (target,), verbatim=verbatim)
-    source = open_source(rows, UNNAMED_DATA, file_format, expected)
-    pictures = isinstance(source, Array) and bool(source.originals)
-    if pictures and names_columns:
-        raise _no_columns(source.origin.name)
-    of_files = pictures or source.origin.files is not None
-    if of_files and labels is None and source.labels is None:
-        raise InputError("The pictures or texts have no labels. Give one for each, as y.")
+    source = _open(data, labels, file_format, size, expected, names_columns)
     answers = separate_labels(source, labels, file_format) if target is None else None
     if isinstance(source, Array) and answers is None and target is None:
         raise InputError(
-            f"{source.origin.name} is an array with no labels. Give them with --labels (in Python, "
-            "as y), or name the column that holds them with --target, counting from 1."
+            f"{source.origin.name} is an array with no labels. Give them with {option('y')}, "
+            f"or name the column that holds them with {option('target')}, counting from 1."
         )
     if isinstance(source, Array) and names_columns:
         source = source.as_table()
@@ -106,34 +95,75 @@ def read_training_data(
             notes.append(f"Column {target_column!r} equals the labels, so it is the target.")
         answers = replace(answers, name=target_column)
     described, labeled = read_training_targets(answers, task, notes)
-    _check_enough(source.origin.name, int(labeled.sum()), "pictures" if pictures else "rows")
+    _check_enough(source, int(labeled.sum()))
     answers = answers.take(labeled)
-    described = with_classes(described, answers, notes, of_files and has_test)
+    described = with_classes(described, answers, notes, _are_files(source) and has_test)
     targets = read_targets(answers, described, notes)
     if isinstance(source, Array):
-        source = _without_codes(source, notes)
-        origin = source.origin.take(labeled)
-        examples = Examples(array_features(source, labeled), targets, origin.lines, origin.files)
-        shape = source.values.shape[1:] or (1,)
-        schema = Schema(described, row_shape=shape, pictures=pictures, white=source.white)
-        schema = replace(schema, file_format=origin.file_format)
-        dataset = Dataset(source.origin.name, schema, examples, tuple(notes))
+        dataset = _array_dataset(source, labeled, described, targets, notes)
         originals = list(compress(source.originals, labeled))
     else:
-        choices = choose_columns(source, target_column, drop, kinds or {}, group, time)
-        dataset, originals = _assemble(source, labeled, choices, described, targets, notes), []
+        roles = choose_columns(source, target_column, drop, kinds or {}, group, time)
+        dataset, originals = _table_dataset(source, labeled, roles, described, targets, notes), []
     return embedded_dataset(dataset, originals, embedder) if embedder else dataset
 
 
-def _assemble(
-    table: Table,
+def _open(
+    data: Any,
+    labels: Any,
+    said: FileFormat,
+    size: WantedSize,
+    expected: Expected,
+    names_columns: bool,
+) -> Source:
+    """Read the data. Rows that are pictures or text files need labels, and have no columns."""
+    if is_folder(data):
+        check_no_labels(data, labels)
+        if names_columns:
+            raise _no_columns(data)
+    rows = open_files(data, UNNAMED_DATA, said, size, labeled=True)
+    source = open_source(rows, UNNAMED_DATA, said, expected)
+    if _are_pictures(source) and names_columns:
+        raise _no_columns(source.origin.name)
+    if _are_files(source) and labels is None and source.labels is None:
+        raise InputError(
+            f"The pictures or texts have no labels. Give one for each, as {option('y')}."
+        )
+    return source
+
+
+def _are_pictures(source: Source) -> bool:
+    return isinstance(source, Array) and bool(source.originals)
+
+
+def _are_files(source: Source) -> bool:
+    return _are_pictures(source) or source.origin.files is not None
+
+
+def _array_dataset(
+    array: Array,
     labeled: NDArray[np.bool_],
-    choices: Choices,
     target: Target,
     targets: NDArray[Any],
     notes: list[str],
 ) -> Dataset:
-    readings = read_columns(table, choices, notes, labeled)
+    array = _without_codes(array, notes)
+    origin, shape = array.origin.take(labeled), array.values.shape[1:] or (1,)
+    examples = Examples(array_features(array, labeled), targets, origin.lines, origin.files)
+    schema = Schema(target, row_shape=shape, pictures=_are_pictures(array), white=array.white)
+    schema = replace(schema, file_format=origin.file_format)
+    return Dataset(origin.name, schema, examples, tuple(notes))
+
+
+def _table_dataset(
+    table: Table,
+    labeled: NDArray[np.bool_],
+    roles: ColumnRoles,
+    target: Target,
+    targets: NDArray[Any],
+    notes: list[str],
+) -> Dataset:
+    readings = read_columns(table, roles, notes, labeled)
     columns = {cells.name: cells for cells in table.columns}
     if all(isinstance(each, Dropped) for each in readings.values()):
         name = _last_resort(table_schema(target, table, readings).dropped, table.origin.name)
@@ -143,15 +173,15 @@ def _assemble(
         if isinstance(reading, Dropped) and reading.repeats:
             groups[name] = group_codes(columns[name].take(labeled))
         column, seconds = reading if isinstance(reading, Reading) else (None, None)
-        if not isinstance(column, DateColumn) and (name == choices.time or name in choices.drop):
-            column, seconds = _ordering(columns[name].take(labeled), name == choices.time)
+        if not isinstance(column, DateColumn) and (name == roles.time or name in roles.drop):
+            column, seconds = _ordering(columns[name].take(labeled), name == roles.time)
         if isinstance(column, DateColumn):
             dates.append(column)
         # A clock time does not say which row came first.
-        if name == choices.time or (isinstance(column, DateColumn) and not column.is_clock):
+        if name == roles.time or (isinstance(column, DateColumn) and not column.is_clock):
             instants[name] = np.asarray(seconds)
     schema = replace(
-        schema, dates=tuple(dates), groups=tuple(groups), group=choices.group, time=choices.time
+        schema, dates=tuple(dates), groups=tuple(groups), group=roles.group, time=roles.time
     )
     values = {name: each.values for name, each in readings.items() if isinstance(each, Reading)}
     origin = table.origin.take(labeled)
@@ -171,14 +201,15 @@ def _without_codes(array: Array, notes: list[str]) -> Array:
         return array
     names = tuple(f"{code:.15g}" for code in codes)
     notes.append(
-        f"The array's {listing(names)} was taken as missing. --missing '' keeps it as a number."
+        f"The array's {listing(names)} was taken as missing. "
+        f"{option('missing', '')} keeps it as a number."
     )
     origin = cells.also_missing(names).origin
     return replace(array, values=without_codes(values, codes), origin=origin)
 
 
 def _ordering(cells: Cells, is_time: bool) -> tuple[DateColumn | None, NDArray[Any] | None]:
-    """Dates that are no feature still say in what order the rows came, as numbers can too."""
+    """Read a column only for the order of its rows: as dates, or if it `is_time`, as numbers."""
     if holds_dates(cells):
         with suppress(*(() if is_time else (InputError,))):
             column, seconds = describe_dates(cells, [])
@@ -186,26 +217,29 @@ def _ordering(cells: Cells, is_time: bool) -> tuple[DateColumn | None, NDArray[A
     if not is_time:
         return None, None
     if not (numbers := read_numbers(cells)).share():
-        raise InputError(f"{cells.cite(0)}, but --time takes a column of dates or numbers.")
+        raise InputError(
+            f"{cells.cite(0)}, but {option('time')} takes a column of dates or numbers."
+        )
     check_numbers(cells, numbers, "")
     return None, numbers.values
 
 
 def _last_resort(dropped: Mapping[str, str], origin: str) -> str:
-    """Name a count, which is the x of a curve where it stands alone."""
+    """Fall back on a column of row numbers. With no other column, it is the x of a curve."""
     for name, reason in dropped.items():
         if reason == "row number":
             return name
     raise InputError(
         f"{origin} has no column to learn from. Dropped: {reasons(dropped)}. "
-        "Add other columns, or keep one of these with --kind."
+        f"Add other columns, or keep one of these with {option('kinds')}."
     )
 
 
 def _no_columns(name: object) -> InputError:
+    others = ", ".join(map(option, ("target", "drop", "kinds", "group")))
     return InputError(
-        f"Each row of {name} is a picture or a text, with no columns for --target, --drop, --kind, "
-        "--group or --time to name. Leave those out, or give a table's file as DATA."
+        f"Each row of {name} is a picture or a text, with no columns for {others} or "
+        f"{option('time')} to name. Leave those out, or give a table."
     )
 
 
@@ -214,24 +248,21 @@ def _target_column(table: Table, target: str | None, notes: list[str]) -> Cells:
         raise InputError(
             f"{table.origin.name} has only one column. Give a target and at least one column to "
             "predict it from, separated by commas, semicolons, tabs, bars or spaces. "
-            "--separator names any other."
+            f"{option('separator')} names any other."
         )
-    guessed = table.origin.file_format.header is None
+    is_guessed = table.origin.written and table.origin.file_format.header is None
     if not table.has_header and table.origin.written:
         notes.append(f"{table.origin.name} has no header, so its columns are named 1, 2, 3, ...")
-    if (
-        table.has_header
-        and table.origin.written
-        and guessed
-        and all(map(str.isdecimal, table.names))
-    ):
+    if table.has_header and is_guessed and all(map(str.isdecimal, table.names)):
         notes.append(
             f"The first line of {table.origin.name} was read as a header of numbers. "
-            "--no-header reads it as a row."
+            f"{option('header', False)} reads it as a row."
         )
     if target is not None:
-        return table.select([target], "Give one of those to --target.")[0]
-    notes.append(f"The target is the last column, {table.names[-1]!r}. --target picks another.")
+        return table.select([target], f"Give one of those to {option('target')}.")[0]
+    notes.append(
+        f"The target is the last column, {table.names[-1]!r}. {option('target')} picks another."
+    )
     return table.columns[-1]
 
 
@@ -251,7 +282,8 @@ def _keys(cells: Cells) -> list[str]:
     return [value_key(text) for text in cells.texts().tolist()]
 
 
-def _check_enough(name: str, n_rows: int, units: str) -> None:
+def _check_enough(source: Source, n_rows: int) -> None:
+    name, units = source.origin.name, "pictures" if _are_pictures(source) else "rows"
     if n_rows < FEWEST_ROWS:
         raise InputError(
             f"{name} has too few {units} to learn from and test on: {n_rows} with a target. "

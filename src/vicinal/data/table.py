@@ -1,6 +1,7 @@
 """Input as it was read, before any column has a meaning."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +14,7 @@ from numpy.dtypes import StringDType
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.base.wording import listing
+from vicinal.base.wording import listing, option
 from vicinal.data.columns.spelling import factorize, name_key, value_key
 from vicinal.data.options import GUESSED, FileFormat
 
@@ -69,7 +70,9 @@ class Origin:
 
 @dataclass(frozen=True)
 class Cells:
-    """One column. `values` is numeric, Boolean, text without surrounding spaces, or a matrix.
+    """The cells of one column, as they were read.
+
+    `values` is numeric, Boolean, text without surrounding spaces, or a matrix.
 
     A missing cell turns integers into floats and Booleans into text. `given_as` then still says
     "integer" or "boolean". Text with `levels` is `stored` as each cell's position among those.
@@ -171,14 +174,8 @@ class Table:
         return [column.name for column in self.columns]
 
     def select(self, names: Iterable[str], cure: str = "Use one of those names.") -> list[Cells]:
-        """Find columns by name, overlooking case and spacing where that leaves no doubt."""
-        exact = {column.name: column for column in self.columns}
-        keys = [name_key(name) for name in exact]
-        uses = Counter(keys)
-        loose = {
-            key: cells for key, cells in zip(keys, self.columns, strict=True) if uses[key] == 1
-        }
-        found = [(name, exact.get(name) or loose.get(name_key(name))) for name in names]
+        """Find each of the columns, or refuse with the `cure`."""
+        found = [(name, self.find(name)) for name in names]
         if absent := [name for name, column in found if column is None]:
             raise InputError(
                 f"{self.origin.name} has no column {listing(absent)}. "
@@ -189,23 +186,30 @@ class Table:
         return [column for _, column in found if column is not None]
 
     def find(self, name: str) -> Cells | None:
-        """Find a column as `select` does, if it is there."""
-        alike = [each for each in self.columns if name_key(each.name) == name_key(name)]
-        exact = (each for each in alike if each.name == name)
-        return alike[0] if len(alike) == 1 else next(exact, None)
+        """Find a column by name, overlooking case and spacing where that leaves no doubt."""
+        alike = self._by_name_key.get(name_key(name), [])
+        return alike[0] if len(alike) == 1 else next((c for c in alike if c.name == name), None)
+
+    @cached_property
+    def _by_name_key(self) -> dict[str, list[Cells]]:
+        columns: dict[str, list[Cells]] = {}
+        for cells in self.columns:
+            columns.setdefault(name_key(cells.name), []).append(cells)
+        return columns
 
     def _hint(self, absent: str) -> str:
         is_heading = self.origin.written and not absent.isdecimal()
         for row, line in enumerate(self.origin.lines[:_MOST_LINES_ABOVE_HEADER]):
             if is_heading and any(each.values[row] == absent for each in self.columns):
-                return (
-                    f"If {self.origin.unit} {line} is the header, give --skip {line - 1} --header. "
-                )
+                cure = f"{option('skip', int(line) - 1)} {option('header', True)}"
+                return f"If {self.origin.unit} {line} is the header, give {cure}. "
         if "," in absent and all(map(self.find, absent.split(","))):
-            return "Name one column at a time, and repeat the option for more. "
+            return "Name one column at a time, and repeat the option for more (in Python, a list). "
         if self.has_header and (close := get_close_matches(absent, self.names, n=1)):
             return f"Did you mean {close[0]!r}? "
-        return f"--sheet picks another: {listing(self.other_sheets)}. " * bool(self.other_sheets)
+        if self.other_sheets:
+            return f"{option('sheet')} picks another: {listing(self.other_sheets)}. "
+        return ""
 
     def renamed(self, names: Sequence[str]) -> "Table":
         pairs = zip(self.columns, names, strict=True)
@@ -242,6 +246,11 @@ class Array:
 
 
 Source = Table | Array
+
+
+def is_sparse(values: Any) -> bool:
+    # Nobody can hold a sparse matrix without having imported SciPy's, and the import is slow.
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any, TypedDict, get_args
 import numpy as np
 
 from vicinal.base.errors import InputError
-from vicinal.base.wording import listing
+from vicinal.base.wording import listing, option
 from vicinal.data.columns.spelling import name_key
 from vicinal.data.dataset import Schema
 from vicinal.data.options import Kind, checked_kinds
@@ -43,8 +43,8 @@ def checked_trust(trust: object, schema: Schema) -> list[str]:
     for name in _names(trust):
         if name not in schema.used and name_key(name) not in spellings:
             raise InputError(
-                f"--trust names {name!r}, which is not among the columns that the model reads: "
-                f"{listing(schema.used, 25)}."
+                f"{option('trust')} names {name!r}, which is not among the columns that the model "
+                f"reads: {listing(schema.used, 25)}."
             )
     return [name if name in schema.used else spellings[name_key(name)] for name in _names(trust)]
 
@@ -69,29 +69,31 @@ def check_split(split: object, time: object, data: object) -> None:
         raise InputError(f"The split must be random or ordered, not {split!r}.")
     if split == "random" and time is not None:
         raise InputError(
-            "--time tests on the latest rows, and --split random on random ones. Give only one."
+            f"{option('time')} tests on the latest rows, and {option('split', 'random')} on "
+            "random ones. Give only one."
         )
     if split == "ordered" and is_folder(data):
         raise InputError(
-            "A folder's last files are those of its last classes, so --split ordered cannot test "
-            "on them. Put the later files in a folder of their own, and give it to --test."
+            "A folder's last files are those of its last classes, so "
+            f"{option('split', 'ordered')} cannot test on them. Put the later files in a folder "
+            f"of their own, and give it to {option('test')}."
         )
 
 
 def check_labels(y: object) -> None:
     if isinstance(y, str) and not Path(y).expanduser().exists():
         raise InputError(
-            f"The labels file {y} does not exist. To name a column, use --target "
-            f"(in Python, target={y!r})."
+            f"The labels file {y} does not exist. To name a column, use {option('target', y)}."
         )
 
 
-def _column_name(name: object, option: str) -> str | None:
+def _column_name(name: object, argument: str) -> str | None:
     # A tuple names a column of a frame with several levels of headings.
     if isinstance(name, Collection) and not isinstance(name, str | tuple):
-        cure = "Give them as y" if option == "target" else "Add them to the data as a column"
+        is_target = argument == "target"
+        cure = f"Give them as {option('y')}" if is_target else "Add them to the data as a column"
         raise InputError(
-            f"{option} takes the name of one column, not a {type(name).__name__}. "
+            f"{option(argument)} takes the name of one column, not a {type(name).__name__}. "
             f"Are these the rows' values? {cure}."
         )
     return None if name is None else str(name)

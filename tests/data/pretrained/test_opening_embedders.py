@@ -251,7 +251,7 @@ def test_changed_side_files_are_refused():
 )
 def test_an_odd_record_reaches_no_network_and_no_terminal(fake, name, revision):
     record = replace(open_embedder(text_model(Path("model"))).record, name=name, revision=revision)
-    with pytest.raises(InputError, match="--embed FOLDER") as caught:
+    with pytest.raises(InputError, match="`embed='FOLDER'`") as caught:
         reopen_embedder(record)
     assert str(caught.value).isprintable() and not fake.calls
 

@@ -19,8 +19,8 @@ from scipy.stats import binom
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine, make_blobs
 
 import vicinal
-from vicinal.model.split.dependence import Linked
-from vicinal.model.split.linkage import average_linkage
+from vicinal.model.split.clusters import average_linkage
+from vicinal.model.split.structure import Linked
 
 TRIALS = 12
 IN_TIME = ["Unix seconds", "year, month and day", "a year", "drift under a daily cycle"]
@@ -146,7 +146,7 @@ def test_the_summary_says_what_was_found_and_how_to_override_it():
     assert "the tested model is wrong" in lines[at] and "in a new group" in lines[at]
     assert "groups that the model knows: 0.0% wrong, an estimate on 180 test rows" in lines[at + 1]
     assert (
-        "600 rows lie in 60 tight clusters" in lines[at + 2] and "--split random" in lines[at + 2]
+        "600 rows lie in 60 tight clusters" in lines[at + 2] and "`split='random'`" in lines[at + 2]
     )
     overridden = vicinal.fit(old, split="random")
     assert overridden.guarantee.bound < 0.05

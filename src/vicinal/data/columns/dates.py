@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.data.columns.numbers import Numbers
+from vicinal.base.wording import option
+from vicinal.data.columns.numbers import Numbers, other_kind_or_drop, wrong_kind
 from vicinal.data.columns.spelling import is_missing_number
 from vicinal.data.dataset import DateColumn
 from vicinal.data.table import Cells, Distinct
@@ -58,11 +59,10 @@ PARTS = ("instant", *(f"{cycle} {wave}" for cycle in _PERIODS for wave in _WAVES
 _DATE_HEADING = re.compile(r"(?i:(^|[\W_])(date|day|dt)($|[\W_]))|[a-z]Date|^date[A-Z]")
 _BIRTH_HEADING = re.compile(r"(?i)birth|born|\bdob\b|_dob|dob_")
 _ISO_WITHOUT_ZONE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?")
-_OPTIONS = {"dmy": "--day-first", "mdy": "--month-first"}
 _SAMPLED_TEXTS = 500
 
 
-def parse_date(text: str, day_first: bool, last_year: int = DateColumn.last_year) -> float | None:
+def _parse_date(text: str, day_first: bool, last_year: int = DateColumn.last_year) -> float | None:
     """Return seconds since 1970, or None if the text is no date. With no zone, it is in UTC."""
     try:
         moment = _moment(text, day_first, last_year)
@@ -73,18 +73,18 @@ def parse_date(text: str, day_first: bool, last_year: int = DateColumn.last_year
     return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
 
 
-def parse_clock(text: str) -> float | None:
+def _parse_clock(text: str) -> float | None:
     """Return the seconds since midnight of a time such as 12:30, or of a duration such as 36:00."""
     parts = _CLOCK_ALONE.fullmatch(text)
     return _clock_seconds(parts) if parts else None
 
 
 def looks_like_date(text: str) -> bool:
-    dates = (parse_date(text, day_first) for day_first in (True, False))
-    return parse_clock(text) is not None or any(each is not None for each in dates)
+    dates = (_parse_date(text, day_first) for day_first in (True, False))
+    return _parse_clock(text) is not None or any(each is not None for each in dates)
 
 
-def day_and_month(text: str) -> tuple[int, int] | None:
+def _day_and_month(text: str) -> tuple[int, int] | None:
     """Return the two figures before the year as they are written, if a date has such figures."""
     parts = None if _is_iso(text) else _match(text)
     if parts is None or "first" not in parts.re.groupindex:
@@ -160,8 +160,8 @@ def describe_dates(cells: Cells, notes: list[str]) -> tuple[DateColumn, NDArray[
     codes, texts = _listed(cells)
     sample = [*islice(filterfalse(is_missing_number, texts), _SAMPLED_TEXTS)]
     if not sample:
-        raise InputError(f"{cells.cite(0)}, and no cell in it is a date. Give it another --kind.")
-    is_clock = sum(parse_clock(text) is not None for text in sample) > len(sample) / 2
+        raise wrong_kind(cells, "date")
+    is_clock = sum(_parse_clock(text) is not None for text in sample) > len(sample) / 2
     column = DateColumn(cells.name, is_clock=is_clock)
     years = [parts["year"] for text in sample if not _is_iso(text) and (parts := _match(text))]
     if decades := {year[0] for year in years if len(year) == 2}:
@@ -172,8 +172,7 @@ def describe_dates(cells: Cells, notes: list[str]) -> tuple[DateColumn, NDArray[
             f"Column {cells.name!r} has years of two digits, which were read as "
             f"{column.last_year - 99} to {column.last_year}."
         )
-    cure = ", or give the column another --kind or leave it out with --drop"
-    column, seconds = _seconds(cells, codes, texts, column, cure)
+    column, seconds = _seconds(cells, codes, texts, column, other_kind_or_drop())
     return replace(column, parts=_parts(seconds[~np.isnan(seconds)], is_clock)), seconds
 
 
@@ -188,9 +187,9 @@ def date_features(seconds: NDArray[np.float64], column: DateColumn) -> list[NDAr
     for part in column.parts:
         cycle, _, wave = part.rpartition(" ")
         if cycle:
-            turns = seconds % _PERIODS[cycle] / _PERIODS[cycle]
+            phase = seconds % _PERIODS[cycle] / _PERIODS[cycle]
             # Rounded, so that equal phases are equal and sin(pi) is no tiny signal to scale up.
-            features.append(_WAVES[wave](2 * np.pi * turns).round(12))
+            features.append(_WAVES[wave](2 * np.pi * phase).round(12))
         else:
             features.append(seconds)
     return features
@@ -206,7 +205,7 @@ def _listed(cells: Cells) -> Distinct:
 
 def _order(cells: Cells, codes: NDArray[Any], texts: list[str], known: str) -> str:
     """Settle whether the day or the month comes first, or refuse to guess."""
-    figures = ((code, pair) for code, text in enumerate(texts) if (pair := day_and_month(text)))
+    figures = ((code, pair) for code, text in enumerate(texts) if (pair := _day_and_month(text)))
     if (said := cells.origin.file_format.day_first) is not None and next(figures, None):
         return "dmy" if said else "mdy"
     if known:
@@ -218,7 +217,8 @@ def _order(cells: Cells, codes: NDArray[Any], texts: list[str], known: str) -> s
         if first != second:
             raise InputError(
                 f"{cells.cite(int((codes == code).argmax()))}, and nothing in the column settles "
-                "whether the day or the month comes first. Give --day-first or --month-first."
+                "whether the day or the month comes first. "
+                f"Give {option('day_first', True)} or {option('day_first', False)}."
             )
     return ""
 
@@ -235,20 +235,20 @@ def _seconds(
     column = replace(column, order=_order(cells, codes, texts, column.order))
     day_first = column.order == "dmy"
     parsed = [
-        parse_clock(text) if column.is_clock else parse_date(text, day_first, column.last_year)
+        _parse_clock(text) if column.is_clock else _parse_date(text, day_first, column.last_year)
         for text in texts
     ]
     for code, text in enumerate(texts):
         if parsed[code] is not None or is_missing_number(text):
             continue
-        is_swapped = column.order and parse_date(text, not day_first) is not None
+        is_swapped = column.order and _parse_date(text, not day_first) is not None
         if column.words_are_missing and not is_swapped:
             continue
         cell = cells.cite(int((codes == code).argmax()))
         if is_swapped:
             raise InputError(
                 f"{cell}, but the column's dates have the {'day' if day_first else 'month'} first. "
-                f"Write them all one way, and give {_OPTIONS['mdy' if day_first else 'dmy']} if "
+                f"Write them all one way, and give {option('day_first', not day_first)} if "
                 "it is this way."
             )
         kind, example = ("time", "14:30") if column.is_clock else ("date", "2024-01-31")

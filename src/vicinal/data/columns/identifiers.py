@@ -36,7 +36,7 @@ def is_identifier_heading(name: str) -> bool:
 def is_text_identifier(
     name: str, sample: Sequence[str], n_distinct: int, n_present: int, leads_unnamed: bool
 ) -> bool:
-    """With few values, a column such as store_id is a useful code and not an identifier."""
+    """Tell whether texts name their rows. With few values, even store_id is a useful category."""
     if n_distinct < _FEWEST:
         return False
     # However many rows each patient has, the model is meant for other patients.
@@ -84,10 +84,9 @@ def are_long_codes(whole_numbers: NDArray[np.float64]) -> bool:
         return len(f"{high:.0f}") - len(f"{low:.0f}") <= 3
     distinct = np.unique(whole_numbers)
     is_one_length = len(f"{low:.0f}") == len(f"{high:.0f}")
-    are_all_different = len(distinct) >= 3 * _FEWEST and not recur(
-        len(distinct), len(whole_numbers)
-    )
-    return is_one_length and are_all_different and not _are_round(distinct)
+    are_all_different = not recur(len(distinct), len(whole_numbers))
+    are_many = len(distinct) >= 3 * _FEWEST
+    return is_one_length and are_many and are_all_different and not _are_round(distinct)
 
 
 def _are_unix_times(low: float, high: float) -> bool:

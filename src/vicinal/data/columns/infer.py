@@ -1,7 +1,6 @@
 """What each feature column means: decided once, from its own cells and never from the target."""
 
 import re
-import shlex
 from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
@@ -10,13 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
+from vicinal.base.wording import option
 from vicinal.data.columns import dates, identifiers
 from vicinal.data.columns.numbers import (
     Numbers,
     accept_numbers,
     are_whole,
+    other_kind_or_drop,
     read_number_column,
     read_numbers,
+    wrong_kind,
 )
 from vicinal.data.columns.numerals import look_like_numbers, parse_duration, parse_numeral
 from vicinal.data.columns.spelling import find_levels, is_missing, spellings
@@ -97,7 +99,7 @@ def read_as(cells: Cells, kind: Kind, notes: list[str]) -> Reading:
     if kind == "date":
         return Reading(*dates.describe_dates(cells, notes))
     if not (numbers := read_numbers(cells)).share():
-        raise InputError(f"{cells.cite(0)}, and no cell in it is a number. Give it another --kind.")
+        raise wrong_kind(cells, "number")
     numbers = accept_numbers(cells, numbers, notes, None)
     return Reading(numbers.column, numbers.values)
 
@@ -142,8 +144,7 @@ def _is_amount(text: str) -> bool:
 def _interpret_numbers(
     cells: Cells, numbers: Numbers, notes: list[str], leads_unnamed: bool
 ) -> Reading | Dropped:
-    cure = ", or give the column a --kind or leave it out with --drop"
-    numbers = accept_numbers(cells, numbers, notes, cure)
+    numbers = accept_numbers(cells, numbers, notes, other_kind_or_drop())
     present = numbers.present()
     if not numbers.column.unit and (cells.given_as == "integer" or are_whole(present)):
         if identifiers.is_row_number(present):
@@ -199,7 +200,7 @@ def _level_numbers(texts: list[str], column: CategoryColumn) -> NDArray[np.int32
 
 
 def _as_numbers(cells: Cells) -> str:
-    return f"--kind {shlex.quote(cells.name + '=number')} reads it as numbers."
+    return f"{option('kinds', {cells.name: 'number'})} reads it as numbers."
 
 
 def _is_free_text(sample: list[str], n_distinct: int, n_present: int) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted, listing
+from vicinal.base.wording import counted, listing, option
 from vicinal.data.columns.numerals import (
     CURRENCY,
     SECONDS,
@@ -91,7 +91,7 @@ def accept_numbers(cells: Cells, numbers: Numbers, notes: list[str], cure: str |
         count = counted(np.isin(numbers.values, codes).sum(), "row")
         notes.append(
             f"Column {cells.name!r} holds {listing(column.missing)}, far from all other values. "
-            f"Such cells count as missing ({count}). --missing '' keeps them as numbers."
+            f"Such cells count as missing ({count}). {option('missing', '')} keeps them as numbers."
         )
     return numbers._replace(column=column, values=without_codes(numbers.values, codes))
 
@@ -112,18 +112,32 @@ def check_numbers(cells: Cells, numbers: Numbers, cure: str | None) -> None:
         raise InputError(
             f"{cells.cite(numbers.strays.argmax())} where a number{f' in {unit}' * bool(unit)} "
             f"belongs{f', and {others:,} more like it' * bool(others)}. "
-            f"Write a number or leave the cell empty{cure}. --missing names a code for no value."
+            f"Write a number or leave the cell empty{cure}. "
+            f"{option('missing')} names a code for no value."
         )
     if numbers.doubtful is not None:
         raise InputError(
             f"{cells.cite(numbers.doubtful)}, and its column does not settle whether that mark "
-            "starts decimals or groups thousands. Name the decimal mark with --decimal."
+            f"starts decimals or groups thousands. Name the decimal mark with {option('decimal')}."
         )
     if (infinite := np.isinf(numbers.values)).any():
         raise InputError(
             f"{cells.cite(infinite.argmax())}, which is infinite. "
             "Write a finite number, or leave the cell empty."
         )
+
+
+def wrong_kind(cells: Cells, kind: str) -> InputError:
+    return InputError(
+        f"{cells.cite(0)}, and no cell in it is a {kind}. Change its kind with {option('kinds')}."
+    )
+
+
+def other_kind_or_drop() -> str:
+    """End the message about a cell that does not fit its column."""
+    return (
+        f", or set the column's kind with {option('kinds')} or leave it out with {option('drop')}"
+    )
 
 
 def missing_codes(cells: Cells, numbers: Numbers) -> list[float]:
@@ -196,28 +210,10 @@ def are_whole(values: Floats) -> bool:
 
 
 def _written_numbers(cells: Cells, known: NumberColumn | None) -> Numbers:
+    """Read each distinct text as a numeral, and settle the column's unit and decimal mark."""
     positions, texts = cells.distinct()
-    parsed = [parse_numeral(text) for text in texts]
-    if phrase := known.unit if known else common_phrase(texts):
-        parsed = [
-            each or parse_with_phrase(text, phrase)
-            for each, text in zip(parsed, texts, strict=True)
-        ]
-    n_words = sum(not (parsed[i] or is_missing_number(text)) for i, text in enumerate(texts))
-    units = Counter(numeral.unit for numeral in parsed if numeral)
-    unit = known.unit if known else _commonest_unit(units)
-    fitting = [each if each and fits_unit(each.unit, unit) else None for each in parsed]
-    strays = [i for i, text in enumerate(texts) if not fitting[i] and not is_missing_number(text)]
-    remarks = []
-    if known:
-        for i in strays:
-            fitting[i] = parse_duration(texts[i]) if unit == SECONDS else None
-            fitting[i] = fitting[i] or _BOOLEANS.get(texts[i].casefold())
-    elif strays and are_durations([text for text in texts if not is_missing_number(text)]):
-        fitting, unit = [parse_duration(text) for text in texts], SECONDS
-        remarks.append(f"Column {cells.name!r} holds durations, which were read as seconds.")
-    is_stray = np.zeros(len(texts), bool)
-    is_stray[[i for i in strays if not fitting[i]]] = True
+    parsed = _numerals(texts, known)
+    fitting, unit, remarks = _in_one_unit(cells.name, texts, parsed, known)
     numerals = [each for each in fitting if each]
     decimals = {mark: _decimal_mark(mark, numerals, cells, known) for mark in (".", ",")}
     values, doubtful = np.full(len(texts), np.nan), np.zeros(len(texts), bool)
@@ -227,28 +223,62 @@ def _written_numbers(cells: Cells, known: NumberColumn | None) -> Numbers:
             values[i] = each.comma if each.point is None or decimal == "," else each.point
             doubtful[i] = each.is_ambiguous and decimal is None
     said, marks = cells.origin.file_format.decimal, "".join({each.marks for each in numerals})
-    if "," in marks and not said and not _shown_marks(numerals):
-        remarks.append(
-            f"The commas in column {cells.name!r} were taken to group thousands. "
-            "--decimal , makes them start decimals."
-        )
-    if any(each.is_limit for each in numerals):
-        remarks.append(f"In column {cells.name!r}, a cell such as <5 or 5+ counts as its number.")
-    column = NumberColumn(cells.name, unit)
-    decimal = decimals[marks[:1] or "."]
+    column, decimal = NumberColumn(cells.name, unit), decimals[marks[:1] or "."]
     numbers = Numbers(
         _with_marks(column, decimal, ".," if said else marks) if decimal else column,
         values[positions],
-        is_stray[positions],
+        _strays(texts, fitting)[positions],
         is_number_column=False,
         doubtful=int(doubtful[positions].argmax()) if doubtful.any() else None,
-        remarks=tuple(remarks),
+        remarks=(*remarks, *_assumptions(cells, numerals)),
         could_be_labels=any(each.is_limit or each.could_be_code for each in numerals),
     )
     is_number_column = not _are_ticked_boxes(texts) and _is_number_column(
-        numbers, len(numerals), units, n_words
+        numbers, len(numerals), _count_units(parsed), int(_strays(texts, parsed).sum())
     )
     return numbers._replace(is_number_column=is_number_column)
+
+
+def _numerals(texts: list[str], known: NumberColumn | None) -> list[Numeral | None]:
+    phrase = known.unit if known else common_phrase(texts)
+    return [parse_numeral(t) or (parse_with_phrase(t, phrase) if phrase else None) for t in texts]
+
+
+def _in_one_unit(
+    name: str, texts: list[str], parsed: list[Numeral | None], known: NumberColumn | None
+) -> tuple[list[Numeral | None], str, list[str]]:
+    """Give the numerals that fit the column's unit, that unit, and any remark about it."""
+    unit = known.unit if known else _commonest_unit(_count_units(parsed))
+    fitting = [each if each and fits_unit(each.unit, unit) else None for each in parsed]
+    strays = np.flatnonzero(_strays(texts, fitting))
+    if known:
+        for i in strays:
+            duration = parse_duration(texts[i]) if unit == SECONDS else None
+            fitting[i] = duration or _BOOLEANS.get(texts[i].casefold())
+    elif len(strays) and are_durations([text for text in texts if not is_missing_number(text)]):
+        remark = f"Column {name!r} holds durations, which were read as seconds."
+        return [parse_duration(text) for text in texts], SECONDS, [remark]
+    return fitting, unit, []
+
+
+def _strays(texts: list[str], numerals: list[Numeral | None]) -> NDArray[np.bool_]:
+    pairs = zip(texts, numerals, strict=True)
+    return np.array([not (numeral or is_missing_number(text)) for text, numeral in pairs], bool)
+
+
+def _count_units(numerals: list[Numeral | None]) -> Counter[str]:
+    return Counter(each.unit for each in numerals if each)
+
+
+def _assumptions(cells: Cells, numerals: list[Numeral]) -> Iterator[str]:
+    has_commas = any("," in each.marks for each in numerals)
+    if has_commas and not cells.origin.file_format.decimal and not _shown_marks(numerals):
+        yield (
+            f"The commas in column {cells.name!r} were taken to group thousands. "
+            f"{option('decimal', ',')} makes them start decimals."
+        )
+    if any(each.is_limit for each in numerals):
+        yield f"In column {cells.name!r}, a cell such as <5 or 5+ counts as its number."
 
 
 def _is_number_column(numbers: Numbers, n_numerals: int, units: Counter[str], n_words: int) -> bool:
@@ -278,7 +308,7 @@ def _are_ticked_boxes(texts: Collection[str]) -> bool:
         or all(each[1:] == [5] for each in lists)
     ):
         return False
-    options = {option for each in lists for option in each}
+    options = {box for each in lists for box in each}
     are_counted = len(options) > 0.8 * (max(options) - min(options) + 1)
     are_rising = (
         all(each == sorted(each) for each in lists) and len({each[0] for each in lists}) > 1

@@ -30,6 +30,7 @@ _DURATION = re.compile(
     rf"(?:{_AMOUNT} ?s(?:ecs?|econds?)?)?)"
 )
 _ALMOST_A_NUMBER = re.compile(r"\W{0,2}\d[\W\d]{0,20}(?:[^\W\d]{1,3}[\W\d]{1,6}){0,2}[^\W\d]{0,4}")
+_SHORT_UNIT = re.compile(r"(?i)\d ?[hs:]|min")
 _SECONDS_IN = (86_400, 3600, 60, 1, 3600, 60, 1)
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 _LONGEST_NUMERAL = 400
@@ -93,9 +94,7 @@ def parse_duration(text: str) -> Numeral | None:
 
 def are_durations(texts: Sequence[str]) -> bool:
     """With no hours or seconds beside it, the m of 10d and 3m may be months."""
-    return all(map(parse_duration, texts)) and bool(
-        re.search(r"(?i)\d ?[hs:]|min", " ".join(texts))
-    )
+    return all(map(parse_duration, texts)) and bool(_SHORT_UNIT.search(" ".join(texts)))
 
 
 def common_phrase(texts: Sequence[str]) -> str:
@@ -116,9 +115,8 @@ def parse_with_phrase(text: str, unit: str) -> Numeral | None:
 
 def look_like_numbers(texts: Sequence[str]) -> bool:
     """Recognize many amounts in a form that cannot be read, such as 5'11", 10-20 or 3.1 ± 0.2."""
-    return len(texts) > 20 and sum(map(bool, map(_ALMOST_A_NUMBER.fullmatch, texts))) > 0.9 * len(
-        texts
-    )
+    n_amounts = sum(bool(_ALMOST_A_NUMBER.fullmatch(text)) for text in texts)
+    return len(texts) > 20 and n_amounts > 0.9 * len(texts)
 
 
 def fits_unit(unit: str, column_unit: str) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted, listing, numbered
+from vicinal.base.wording import counted, listing, numbered, option
 from vicinal.data import limits
 from vicinal.data.columns.dates import holds_dates
 from vicinal.data.columns.identifiers import are_long_codes, has_leading_zeros
@@ -32,17 +32,16 @@ from vicinal.data.columns.spelling import (
     value_key,
 )
 from vicinal.data.columns.vectors import vector_width
-from vicinal.data.dataset import UNKNOWN, Label, NumberColumn, Target, Task
+from vicinal.data.dataset import UNKNOWN, Label, Target, Task
 from vicinal.data.table import Cells
 
 _MOST_NUMBERED_CLASSES = 20
 _FEWEST_OF_A_SPELLING, _RARE_SPELLING = 3, 0.05
-_AS_CLASSES = ", or give --task classification"
 _CLASS_HEADINGS = re.compile(r"class|label|category|digit|cluster", re.IGNORECASE)
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
-def guess_task(cells: Cells, notes: list[str]) -> Task:
+def _guess_task(cells: Cells, notes: list[str]) -> Task:
     """Take text, codes and a few whole numbers for classes, and other numbers for quantities."""
     if cells.declared_category or cells.values.dtype.kind == "b":
         return "classification"
@@ -57,11 +56,11 @@ def guess_task(cells: Cells, notes: list[str]) -> Task:
         if len(texts := cells.distinct()[1]) > _MOST_NUMBERED_CLASSES and not numbers.share():
             _check_not_amounts(cells, texts)
         return "classification"
-    check_numbers(cells, numbers, _AS_CLASSES)
+    check_numbers(cells, numbers, _as_classes())
     if len(distinct) <= 2 or has_leading_zeros(cells, digits=2):
         return "classification"
     if numbers.could_be_labels and not are_many:
-        notes.append("The target's amounts were read as classes. --task regression averages them.")
+        notes.append(_read_as_classes("amounts"))
         return "classification"
     if numbers.column.unit or not are_whole(distinct) or len(distinct) > len(present) / 2:
         return "regression"
@@ -69,7 +68,7 @@ def guess_task(cells: Cells, notes: list[str]) -> Task:
     if (counts_up and _CLASS_HEADINGS.search(cells.name)) or are_long_codes(present):
         return "classification"
     if not are_many:
-        notes.append("The target's numbers were read as classes. --task regression averages them.")
+        notes.append(_read_as_classes("numbers"))
     return "regression" if are_many else "classification"
 
 
@@ -80,25 +79,25 @@ def read_training_targets(
     if vector_width(cells) and task != "classification":
         raise InputError(
             f"{cells.cite(0)}, a list of numbers, but a target is one class or number. "
-            "Choose another column with --target."
+            f"Choose another column with {option('target')}."
         )
-    target = Target(cells.name, task or guess_task(cells, notes))
+    target = Target(cells.name, task or _guess_task(cells, notes))
     if target.task == "regression":
         numbers = read_numbers(cells)
         if cells.origin.files is not None and numbers.strays.any():
             raise InputError(
                 f"The label {str(cells.values[numbers.strays.argmax()])!r} in {cells.origin.name} "
-                "is not a number. Name each folder by its quantity, or leave out --task regression."
+                "is not a number. Name each folder by its quantity, or leave out "
+                f"{option('task', 'regression')}."
             )
         if small := [f"{code:g}" for code in missing_codes(cells, numbers) if 0 < code < 100]:
             raise InputError(
                 f"The target {cells.name!r} holds {small[0]}, far above its other values. Give "
-                f"--missing {small[0]} if that stands for no value, or --missing '' if it is one."
+                f"{option('missing', small[0])} if that stands for no value, or "
+                f"{option('missing', '')} if it is one."
             )
-        read = accept_numbers(cells, numbers, notes, _AS_CLASSES).column
-        target = Target(
-            cells.name, target.task, (), read.unit, read.decimal, read.thousands, read.missing
-        )
+        read = accept_numbers(cells, numbers, notes, _as_classes()).column
+        target = Target.of_numbers(read)
     elif cells.origin.files is None and _has_negative_codes(cells, numbers := read_numbers(cells)):
         target = replace(target, missing=accept_numbers(cells, numbers, notes, None).column.missing)
     return target, labeled_rows(cells, target, notes)
@@ -107,7 +106,7 @@ def read_training_targets(
 def labeled_rows(cells: Cells, target: Target, notes: list[str]) -> NDArray[np.bool_]:
     """Mark the rows that have a target, and note the others."""
     if target.task == "regression" or cells.is_numeric:
-        numbers = read_numbers(cells, _number_column(target))
+        numbers = read_numbers(cells, target.column)
         check_numbers(cells, numbers, None)
         labeled = ~np.isnan(numbers.values) | numbers.strays
     elif cells.origin.files is not None:
@@ -147,9 +146,8 @@ def with_classes(target: Target, cells: Cells, notes: list[str], is_gallery: boo
         classes = np.unique(cells.values == "True").tolist()
     else:
         classes = _text_classes(cells, notes)
-    too_many = not is_gallery and len(classes) > max(
-        _MOST_NUMBERED_CLASSES, 0.8 * len(cells.values)
-    )
+    most = max(_MOST_NUMBERED_CLASSES, 0.8 * len(cells.values))
+    too_many = len(classes) > most and not is_gallery
     if cells.origin.files is not None:
         _check_class_folders(cells, classes, too_many)
     if len(classes) < 2:
@@ -158,7 +156,7 @@ def with_classes(target: Target, cells: Cells, notes: list[str], is_gallery: boo
         raise InputError(
             f"The target {cells.name!r} has {len(classes):,} classes in {len(cells.values):,} "
             "rows, so there is too little to learn each from. Choose another column with "
-            "--target, or give --task regression if these are quantities."
+            f"{option('target')}, or give {option('task', 'regression')} if these are quantities."
         )
     limits.check_count(f"The target {cells.name!r}", len(classes), limits.MOST_CLASSES, "classes")
     return replace(target, classes=tuple(classes))
@@ -173,10 +171,10 @@ def read_targets(cells: Cells, target: Target, notes: list[str]) -> NDArray[Any]
     codes, texts = cells.distinct()
     found = find_levels(texts, [str(label) for label in target.classes])
     known = np.array([UNKNOWN if number is None else number for number in found], np.int64)
-    if strangers := [text for text, number in zip(texts, known, strict=True) if number == UNKNOWN]:
-        _check_strangers(cells, strangers, target.classes, none_known=len(strangers) == len(texts))
+    if unseen := [text for text, number in zip(texts, known, strict=True) if number == UNKNOWN]:
+        _check_unseen(cells, unseen, target.classes, none_known=len(unseen) == len(texts))
         notes.append(
-            f"The model has no class {listing(strangers)}, so "
+            f"The model has no class {listing(unseen)}, so "
             f"{counted(np.count_nonzero(known[codes] == UNKNOWN), 'row')} of "
             f"{cells.origin.name} can only be wrong."
         )
@@ -184,18 +182,13 @@ def read_targets(cells: Cells, target: Target, notes: list[str]) -> NDArray[Any]
 
 
 def _read_quantities(cells: Cells, target: Target) -> NDArray[np.float64]:
-    values = read_number_column(cells, _number_column(target))
+    values = read_number_column(cells, target.column)
     if (huge := np.abs(values) > limits.LARGEST_TARGET).any():
         raise InputError(
             f"{cells.cite(int(huge.argmax()))}, which is too large to average. "
             "Use a larger unit, or leave the cell empty if that stands for unknown."
         )
     return values
-
-
-def _number_column(target: Target) -> NumberColumn:
-    marks = target.decimal, target.thousands
-    return NumberColumn(target.name, target.unit, False, *marks, target.missing)
 
 
 def _has_negative_codes(cells: Cells, numbers: Numbers) -> bool:
@@ -208,7 +201,7 @@ def _check_not_amounts(cells: Cells, texts: list[str]) -> None:
     if holds_dates(cells) or (has_fractions and look_like_numbers(texts)):
         raise InputError(
             f"{cells.cite((cells.values != '').argmax())}, and a date, time or range cannot be "
-            f"averaged. Write the target as a number, or as in 1h 30m or 01:30:00{_AS_CLASSES}."
+            f"averaged. Write the target as a number, or as in 1h 30m or 01:30:00{_as_classes()}."
         )
 
 
@@ -275,7 +268,7 @@ def _check_class_folders(cells: Cells, classes: list[Label], too_many: bool) -> 
         raise InputError(
             f"{name} has {n_files:,} files in {len(classes):,} class folders, so there is too "
             "little to learn each class from and test it on. Put several in each, or give "
-            "others to --test."
+            f"others to {option('test')}."
         )
 
 
@@ -290,19 +283,19 @@ def _bare(label: str) -> str:
     return value_key(label.strip("\"'").rstrip(".")).casefold().lstrip("0")
 
 
-def _check_strangers(
-    cells: Cells, strangers: list[str], classes: Sequence[Label], none_known: bool
+def _check_unseen(
+    cells: Cells, unseen: list[str], classes: Sequence[Label], none_known: bool
 ) -> None:
     alike = {_bare(str(label)): str(label) for label in classes}
-    for stranger in strangers:
-        if _bare(stranger) in alike:
+    for label in unseen:
+        if _bare(label) in alike:
             raise InputError(
-                f"{cells.origin.name} has the label {stranger!r} where the training rows have "
-                f"{alike[_bare(stranger)]!r}. Spell the labels the same way in both."
+                f"{cells.origin.name} has the label {label!r} where the training rows have "
+                f"{alike[_bare(label)]!r}. Spell the labels the same way in both."
             )
     if none_known:
         raise InputError(
-            f"No label in {cells.origin.name} ({listing(strangers)}) is one of the model's "
+            f"No label in {cells.origin.name} ({listing(unseen)}) is one of the model's "
             f"classes ({listing(classes)}). Spell the labels the same way in both."
         )
 
@@ -310,5 +303,16 @@ def _check_strangers(
 def _single_value(cells: Cells, noun: str) -> InputError:
     return InputError(
         f"The target {cells.name!r} has only one {noun}, {str(cells.values[0])!r}, so there is "
-        f"nothing to learn. Choose another column with --target, or add rows of another {noun}."
+        f"nothing to learn. Choose another column with {option('target')}, "
+        f"or add rows of another {noun}."
     )
+
+
+def _read_as_classes(what: str) -> str:
+    return (
+        f"The target's {what} were read as classes. {option('task', 'regression')} averages them."
+    )
+
+
+def _as_classes() -> str:
+    return f", or give {option('task', 'classification')}"

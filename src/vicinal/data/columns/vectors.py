@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted
+from vicinal.base.wording import counted, option
 from vicinal.data import limits
 from vicinal.data.columns.numerals import parse_numeral
 from vicinal.data.columns.spelling import is_missing_number
@@ -57,7 +57,7 @@ def read_vectors(cells: Cells, width: int) -> NDArray[Any]:
                 raise InputError(
                     f"{cells.cite(row)}{found} where a whole list of {counted(width, 'number')} "
                     "belongs. Write each list in full and at one length, or leave the column out "
-                    "with --drop."
+                    f"with {option('drop')}."
                 )
             values[row] = vector
     if (infinite := np.isinf(values).any(axis=1)).any():

@@ -1,4 +1,4 @@
-"""Arrays: the IDX and .npz containers, and passes over rows that may be mapped from a file."""
+"""Arrays: the .npy, IDX and .npz formats, and passes over rows that may be mapped from a file."""
 
 import struct
 import tempfile
@@ -12,6 +12,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.archive import is_archive
 from vicinal.base.errors import InputError
 from vicinal.base.mapping import release
 from vicinal.base.npy import ArrayError, read_npy, read_values
@@ -20,6 +21,7 @@ from vicinal.base.wording import listing
 from vicinal.data import limits
 from vicinal.data.dataset import Features
 from vicinal.data.formats.frames import wrap_array, wrap_labels, wrap_sparse
+from vicinal.data.formats.input_file import InputFile
 from vicinal.data.table import Array, Origin, Source
 
 _IDX_TYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -28,11 +30,22 @@ _LABEL_NAMES = ("y", "labels", "label", "target", "targets", "arr_1")
 _BLOCK_VALUES = 1 << 19
 
 
-def is_idx(start: bytes) -> bool:
+def is_npy_or_idx(file: InputFile) -> bool:
+    return file.start.startswith(np.lib.format.MAGIC_PREFIX) or _is_idx(file.start)
+
+
+def read_npy_or_idx(file: InputFile) -> Source:
+    limits.check_count(file.name, file.size, limits.MOST_ARRAY_BYTES, "bytes")
+    most_bytes = limits.most_expanded_bytes(file.size) if file.is_gzipped else file.size
+    read = _read_idx if _is_idx(file.start) else read_npy
+    return wrap_array(read(file.stream, min(most_bytes, limits.MOST_ARRAY_BYTES)), file.name)
+
+
+def _is_idx(start: bytes) -> bool:
     return len(start) >= 4 and start[:2] == b"\0\0" and start[2] in _IDX_TYPES and start[3] > 0
 
 
-def read_idx(stream: IO[bytes], most_bytes: int) -> NDArray[Any]:
+def _read_idx(stream: IO[bytes], most_bytes: int) -> NDArray[Any]:
     _, _, type_code, n_axes = stream.read(4)
     sides = stream.read(4 * n_axes)
     if len(sides) < 4 * n_axes:
@@ -41,17 +54,23 @@ def read_idx(stream: IO[bytes], most_bytes: int) -> NDArray[Any]:
     return read_values(stream, shape, np.dtype(_IDX_TYPES[type_code]), most_bytes)
 
 
-def read_npz(path: Path, most_bytes: int) -> Source:
+def is_npz(file: InputFile) -> bool:
+    return file.is_zip
+
+
+def read_npz(file: InputFile) -> Source:
     """Read the rows of an .npz file, and its labels if it has them."""
+    if is_archive(path := file.path):
+        raise InputError(f"{path} is a file that vicinal saved, not data. Give a table or array.")
+    most_bytes = min(limits.MOST_ARRAY_BYTES, limits.most_expanded_bytes(file.size))
     with zipfile.ZipFile(path) as members:
         files = members.namelist()
         if not files or not all(name.endswith(".npy") for name in files):
             raise InputError(f"{path} is a zip file that holds no arrays. Unpack it first.")
         names = [name.removesuffix(".npy") for name in files]
         if {"format", "shape", "data"} <= {*names}:
-            limits.check_expansion(
-                str(path), sum(e.file_size for e in members.infolist()), most_bytes
-            )
+            n_bytes = sum(entry.file_size for entry in members.infolist())
+            limits.check_expansion(file.name, n_bytes, most_bytes)
             return wrap_sparse(_load_sparse(path), str(path))
         rows_name = names[0] if len(names) == 1 else _first_named(names, _ROW_NAMES)
         if rows_name is None:

@@ -10,10 +10,11 @@ from functools import partial
 from typing import IO, Any
 
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted, listing
+from vicinal.base.wording import counted, listing, option
 from vicinal.data import limits
 from vicinal.data.columns.spelling import name_key
 from vicinal.data.formats.grid import read_grid
+from vicinal.data.formats.input_file import InputFile
 from vicinal.data.options import Expected
 from vicinal.data.table import Origin, StoredNumber, Table
 
@@ -26,23 +27,26 @@ _CHUNK_BYTES = 1 << 22
 _MOST_ROWS_ABOVE_DATA = 10
 
 
-def is_workbook(stream: IO[bytes]) -> bool:
-    with zipfile.ZipFile(stream) as members:
+def is_workbook(file: InputFile) -> bool:
+    if not file.is_zip:
+        return file.start.startswith(b"\xd0\xcf\x11\xe0")  # the older .xls
+    with zipfile.ZipFile(file.stream) as members:
         return bool({"xl/workbook.xml", "xl/workbook.bin", "content.xml"} & {*members.namelist()})
 
 
-def read_workbook(stream: IO[bytes], size: int, origin: Origin, expected: Expected) -> Table:
+def read_workbook(file: InputFile) -> Table:
     """Read a sheet's cells as text, so that the rules for any other table apply."""
     from python_calamine import CalamineWorkbook, PasswordError
 
-    name, notes = origin.name, list[str]()
-    limits.check_count(name, size, limits.MOST_TEXT_BYTES, "bytes")
-    stream.seek(0)
-    if stream.read(2) == b"PK":
-        _check_size(stream, name, min(limits.MOST_TEXT_BYTES, limits.most_expanded_bytes(size)))
-    stream.seek(0)
+    name, origin, expected, notes = file.name, file.origin("row"), file.expected, file.notes
+    limits.check_count(name, file.size, limits.MOST_TEXT_BYTES, "bytes")
+    file.check_expansion()
+    if file.is_zip:
+        most_bytes = min(limits.MOST_TEXT_BYTES, limits.most_expanded_bytes(file.size))
+        _check_size(file.stream, name, most_bytes)
+    file.stream.seek(0)
     try:
-        book = CalamineWorkbook.from_filelike(stream)
+        book = CalamineWorkbook.from_filelike(file.stream)
         sheet = _choose_sheet(book, origin, expected, notes)
         rows = sheet.to_python()
     except PasswordError:
@@ -81,7 +85,8 @@ def _choose_sheet(book: Any, origin: Origin, expected: Expected, notes: list[str
         known = by_number | {name_key(name): name for name in names}
         if (found := asked if asked in names else known.get(name_key(str(asked)))) is None:
             raise InputError(
-                f"{origin.name} has no sheet {asked!r}. Give --sheet one of {listing(names, 25)}."
+                f"{origin.name} has no sheet {asked!r}. "
+                f"Give {option('sheet')} one of {listing(names, 25)}."
             )
         return load(found)
     visible = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
@@ -92,7 +97,7 @@ def _choose_sheet(book: Any, origin: Origin, expected: Expected, notes: list[str
         raise InputError(f"{origin.name} is empty. Give a sheet with one row for each example.")
     if others := [name for name in names if name != sheet.name]:
         notes.append(
-            f"Read the sheet {sheet.name!r} of {origin.name}. --sheet picks another: "
+            f"Read the sheet {sheet.name!r} of {origin.name}. {option('sheet')} picks another: "
             f"{listing(others)}."
         )
     return sheet

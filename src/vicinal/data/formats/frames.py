@@ -12,9 +12,19 @@ import numpy as np
 from numpy.dtypes import StringDType
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Mask
 from vicinal.base.errors import InputError
 from vicinal.data import limits
-from vicinal.data.table import Array, Cells, Origin, Source, StoredNumber, Table, distinct_names
+from vicinal.data.table import (
+    Array,
+    Cells,
+    Origin,
+    Source,
+    StoredNumber,
+    Table,
+    distinct_names,
+    is_sparse,
+)
 
 
 def wrap(data: Any, name: str) -> Source:
@@ -22,9 +32,9 @@ def wrap(data: Any, name: str) -> Source:
     records = isinstance(data, list) and bool(data) and isinstance(data[0], Mapping)
     if isinstance(data, Mapping) or records:
         return wrap_frame(_as_frame(data, name), name)
-    if _is_pandas(data, "DataFrame"):
+    if _is_from("pandas", data, "DataFrame"):
         return wrap_frame(data, name)
-    if _is_pandas(data, "Series"):
+    if _is_from("pandas", data, "Series"):
         return wrap_frame(data.to_frame(), name)
     if _is_from("polars", data, "LazyFrame"):
         return _wrap_polars(data.collect(), name)
@@ -34,7 +44,7 @@ def wrap(data: Any, name: str) -> Source:
         return _wrap_polars(data.to_frame(data.name or "label"), name)
     if _is_from("pyarrow", data, "Table"):
         return wrap_arrow(data, name)
-    if hasattr(data, "toarray"):
+    if is_sparse(data):
         return wrap_sparse(data, name)
     return wrap_array(_as_array(data, name), name)
 
@@ -86,8 +96,7 @@ def only_column(source: Source) -> Cells:
 
 def check_same_order(data: Any, labels: Any) -> None:
     """Refuse labels whose index shows that pairing them by position would mix them up."""
-    kinds = ("DataFrame", "Series")
-    if not all(any(_is_pandas(each, kind) for kind in kinds) for each in (data, labels)):
+    if not all(_is_from("pandas", each, "DataFrame", "Series") for each in (data, labels)):
         return
     rows, theirs = data.index, labels.index
     if len(rows) == len(theirs) and not rows.equals(theirs) and rows.isin(theirs).all():
@@ -98,22 +107,18 @@ def check_same_order(data: Any, labels: Any) -> None:
 
 
 def has_dated_index(data: Any) -> bool:
-    return _is_pandas(data, "DataFrame") and data.index.dtype.kind == "M"
+    return _is_from("pandas", data, "DataFrame") and data.index.dtype.kind == "M"
 
 
 def row_as_record(data: Any, names: list[str]) -> Any:
     """Turn one row of a frame, which pandas gives as a series, into a dict of cells."""
-    is_row = _is_pandas(data, "Series") and data.index.isin(names).any()
+    is_row = _is_from("pandas", data, "Series") and data.index.isin(names).any()
     return data.to_dict() if is_row else data
 
 
-def _is_pandas(data: Any, kind: str) -> bool:
-    return _is_from("pandas", data, kind)
-
-
-def _is_from(library: str, data: Any, kind: str) -> bool:
+def _is_from(library: str, data: Any, *kinds: str) -> bool:
     # Nobody can hold a frame without having imported its library, and the import is slow.
-    return isinstance(data, getattr(sys.modules.get(library), kind, ()))
+    return any(isinstance(data, getattr(sys.modules.get(library), kind, ())) for kind in kinds)
 
 
 def _as_array(data: Any, name: str) -> NDArray[Any]:
@@ -213,21 +218,22 @@ def _object_cells(
     import pandas as pd
 
     missing = pd.isna(values)
-    given_as = pd.api.types.infer_dtype(values[~missing])
-    return Cells(name, _plain_values(values, missing), origin, is_category, given_as)
+    present = values[~missing]
+    given_as = pd.api.types.infer_dtype(present)
+    return Cells(name, _plain_values(values, present, missing), origin, is_category, given_as)
 
 
-def _plain_values(values: NDArray[Any], missing: NDArray[np.bool_]) -> NDArray[Any]:
+def _plain_values(values: NDArray[Any], present: NDArray[Any], missing: Mask) -> NDArray[Any]:
     """Turn objects into numbers or vectors where they all are such, and otherwise into text."""
     import pandas as pd
 
-    if (matrix := _stacked(values[~missing])) is not None:
+    if (matrix := _stacked(present)) is not None:
         vectors = np.full(
             (len(values), matrix.shape[1]), np.nan, np.result_type(matrix, np.float32)
         )
         vectors[~missing] = matrix
         return vectors
-    inferred = pd.Series(values[~missing], dtype=object).infer_objects().to_numpy()
+    inferred = pd.Series(present, dtype=object, copy=False).infer_objects().to_numpy()
     if inferred.dtype.kind in "biuf" and not missing.any():
         return inferred
     # A float, which can be missing, would lose digits of a long integer.
@@ -240,7 +246,7 @@ def _stacked(cells: NDArray[Any]) -> NDArray[Any] | None:
     if not len(cells) or isinstance(cells[0], str) or not hasattr(cells[0], "__len__"):
         return None
     with suppress(ValueError, TypeError):
-        rows = [each.toarray() if hasattr(each, "toarray") else each for each in cells]
+        rows = [each.toarray() if is_sparse(each) else each for each in cells]
         if (matrix := np.array(rows)).dtype.kind in "biuf" and matrix.size:
             return matrix.reshape(len(cells), -1)
     return None

@@ -1,6 +1,7 @@
 """JSON Lines, or one JSON document of rows or columns, to a `Table`."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,25 +13,32 @@ from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.data import limits
 from vicinal.data.columns.spelling import name_key
-from vicinal.data.formats.text import count_lines, read_lines
+from vicinal.data.formats.input_file import InputFile, count_lines, read_lines
 from vicinal.data.options import Expected
 from vicinal.data.table import Cells, Origin, StoredNumber, Table, distinct_names
 
+# After a comment or a code fence too, so that the message can say that these are not JSON.
+_JSON_START = re.compile(rb'\s*(?:(?:#|//|```).*\n+)*(?:(?:\[\s*)?\{\s*"|\[\s*\[[^\]]*\]\s*[,\]])')
+_FIRST_OF_SEVERAL_LINES = re.compile(rb"\s*+([^\n]*+)\n\s*\S")
 # Numbers stay as they were written, as in any other text file.
 _DECODER = json.JSONDecoder(parse_float=StoredNumber, parse_int=str, parse_constant=str)
 _ALWAYS_SMALL_CELLS, _MOST_CELLS_A_VALUE = 10_000_000, 100
 
 
-def read_json(content: bytes, origin: Origin, expected: Expected, notes: list[str]) -> Table:
+def is_json(file: InputFile) -> bool:
+    return bool(_JSON_START.match(file.head))
+
+
+def read_json(file: InputFile) -> Table:
     """Read one row from each object or list. A key that a row lacks is a missing cell."""
-    name = origin.name
+    name, content, origin, notes = file.name, file.text, file.origin("line"), file.notes
     try:
         records: Iterator[tuple[int, Any]]
         if _has_one_value_a_line(content):
             most_rows, lines = count_lines(content, name), enumerate(read_lines(content, name), 1)
             records = ((at, _decode(text.rstrip(), name, at)) for at, text in lines if text.strip())
         else:
-            rows = _rows(_decode(content.decode(), name, 1), name, expected, notes)
+            rows = _rows(_decode(content.decode(), name, 1), name, file.expected, notes)
             most_rows, records, origin = len(rows), enumerate(rows, 1), replace(origin, unit="row")
         with progress.task(f"Reading {name}"):
             return _table(records, most_rows, origin, notes)
@@ -39,9 +47,8 @@ def read_json(content: bytes, origin: Origin, expected: Expected, notes: list[st
 
 
 def _has_one_value_a_line(content: bytes) -> bool:
-    start = len(content) - len(content.lstrip())
-    end = content.find(b"\n", start)
-    return end > 0 and content[start:end].rstrip()[-1:] in b"}]" and bool(content[end:].strip())
+    first = _FIRST_OF_SEVERAL_LINES.match(content)
+    return first is not None and first[1].rstrip().endswith((b"}", b"]"))
 
 
 def _decode(content: str, name: str, first_line: int) -> Any:

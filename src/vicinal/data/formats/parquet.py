@@ -14,6 +14,7 @@ from vicinal.base.wording import listing
 from vicinal.data import limits
 from vicinal.data.columns.spelling import natural_key
 from vicinal.data.formats.frames import wrap_arrow
+from vicinal.data.formats.input_file import InputFile
 from vicinal.data.table import Table
 
 _BYTES_PER_CELL = 8
@@ -32,15 +33,21 @@ def parquet_parts(folder: Path) -> list[Path]:
     return sorted(parts, key=lambda path: natural_key(str(path)))
 
 
-def read_parquet(stream: IO[bytes], size: int, name: str) -> Table:
-    notes: list[str] = []
-    return replace(wrap_arrow(_read(stream, size, name, notes), name), notes=tuple(notes))
+def is_parquet(file: InputFile) -> bool:
+    return file.start.startswith(b"PAR1\x15")
 
 
-def read_parts(folder: Path) -> Table:
+def read_parquet(file: InputFile) -> Table:
+    file.check_expansion()
+    file.check_no_sheet()
+    table = _read(file.stream, file.size, file.name, file.notes)
+    return replace(wrap_arrow(table, file.name), notes=tuple(file.notes))
+
+
+def read_parts(folder: Path, parts: list[Path]) -> Table:
     """Read a folder's parts as one table. A folder within it, such as year=2024, is a column."""
     name, notes, tables, n_bytes = str(folder), list[str](), [], 0
-    for path in parquet_parts(folder):
+    for path in parts:
         with open_input(path) as stream:
             table = _read(stream, path.stat().st_size, str(path), notes)
         for key, _, value in (each.partition("=") for each in path.relative_to(folder).parts[:-1]):

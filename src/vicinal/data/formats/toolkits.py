@@ -7,34 +7,37 @@ from dataclasses import replace
 import numpy as np
 
 from vicinal.base.errors import InputError
+from vicinal.base.wording import option
 from vicinal.data.columns.numbers import are_whole
 from vicinal.data.formats.frames import wrap_frame, wrap_labels
-from vicinal.data.options import Expected
-from vicinal.data.table import Array, Origin, Table
+from vicinal.data.formats.input_file import InputFile
+from vicinal.data.table import Array, Table
 
-ARFF_START = re.compile(rb"(?i)(?:\s*%.*\n)*\s*@relation\b")
+_ARFF_START = re.compile(rb"(?i)(?:\s*%.*\n)*\s*@relation\b")
 _LIBSVM_START = re.compile(
     rb"(?:[ \t]*(?:#.*|[-+\d.]+ *)?\n)*[ \t]*[-+\d.,eE]+(?:[ \t]+qid:\d+)?"
     rb"(?:[ \t]+\d+:[-+\d.eE]+)+[ \t]*(?:#|\n|$)"
 )
 
 
-def is_libsvm(head: bytes, expected: Expected) -> bool:
+def is_libsvm(file: InputFile) -> bool:
     """With one pair on every line, the pairs are more likely clock times."""
-    has_pairs = expected.file_format.zero_based is not None or re.search(rb":\S+[ \t]+\d+:", head)
-    return bool(_LIBSVM_START.match(head) and has_pairs)
+    is_expected = file.expected.file_format.zero_based is not None
+    has_pairs = is_expected or re.search(rb":\S+[ \t]+\d+:", file.head)
+    return bool(not file.file_format.separator and _LIBSVM_START.match(file.head) and has_pairs)
 
 
-def read_libsvm(content: bytes, origin: Origin, expected: Expected, notes: list[str]) -> Array:
+def read_libsvm(file: InputFile) -> Array:
     """Read a sparse matrix with its labels. New rows are numbered as the training rows were."""
     from sklearn.datasets import load_svmlight_file
 
+    content, origin, expected, notes = file.text, file.origin("line"), file.expected, file.notes
     try:
         rows, labels = load_svmlight_file(io.BytesIO(content), zero_based=True)
     except (ValueError, OverflowError) as error:
         raise InputError(
             f"{origin.name} starts as a LIBSVM file, but is not a valid one ({error}). Write one "
-            "label and rising indices on each line, or name the --separator of a table."
+            f"label and rising indices on each line, or name the {option('separator')} of a table."
         ) from None
     has_zero = bool((rows.indices == 0).any())
     zero_based = expected.file_format.zero_based
@@ -45,8 +48,8 @@ def read_libsvm(content: bytes, origin: Origin, expected: Expected, notes: list[
     if rows.shape[1] > expected.width > 0:
         if expected.sparse:  # Every distance of a search would be too short without them.
             raise InputError(
-                f"{origin.name} has features beyond the {expected.width:,} of DATA. "
-                "Remove them, or name the last one in DATA too."
+                f"{origin.name} has features beyond the {expected.width:,} of the first file. "
+                "Remove them, or name the last one in that file too."
             )
         notes.append(f"Left out the features of {origin.name} beyond the first {expected.width:,}.")
     rows.resize(len(labels), expected.width or rows.shape[1])
@@ -59,20 +62,24 @@ def read_libsvm(content: bytes, origin: Origin, expected: Expected, notes: list[
     return Array(rows, replace(origin, lines=np.array(lines), file_format=said), labels, (*notes,))
 
 
-def read_arff(content: bytes, origin: Origin, notes: list[str]) -> Table:
+def is_arff(file: InputFile) -> bool:
+    return bool(_ARFF_START.match(file.head))
+
+
+def read_arff(file: InputFile) -> Table:
     import pandas as pd
     from scipy.io import arff
 
     try:
-        rows, attributes = arff.loadarff(io.StringIO(content.decode()))
+        rows, attributes = arff.loadarff(io.StringIO(file.text.decode()))
     except (OSError, ValueError, NotImplementedError, LookupError, StopIteration) as error:
         raise InputError(
-            f"{origin.name} is an ARFF file that SciPy cannot read ({error}). It takes dense rows "
+            f"{file.name} is an ARFF file that SciPy cannot read ({error}). It takes dense rows "
             "of numeric, nominal and date attributes, in ASCII. Save the data as CSV."
         ) from None
     frame = pd.DataFrame({name: rows[name] for name in attributes.names()})
     for name, kind in zip(attributes.names(), attributes.types(), strict=True):
         if kind == "nominal":
             frame[name] = pd.Categorical(np.strings.decode(rows[name]))
-    table = wrap_frame(frame.rename(columns=lambda name: name.strip("'\"")), origin.name)
-    return replace(table.read_as(origin.file_format), notes=tuple(notes))
+    table = wrap_frame(frame.rename(columns=lambda name: name.strip("'\"")), file.name)
+    return replace(table.read_as(file.file_format), notes=tuple(file.notes))

@@ -1,14 +1,16 @@
-"""Many pictures as one array, decoded on all cores and shrunk on the way in."""
+"""Many pictures as one array: their common shape, and their decoding on all cores."""
 
 import math
 import os
+import re
 import warnings
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import islice, takewhile
+from numbers import Integral
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,20 +20,30 @@ from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
 from vicinal.base.threads import gather, in_threads, spans, thread_count
-from vicinal.base.wording import counted
+from vicinal.base.wording import counted, option
 from vicinal.data import limits
 from vicinal.data.dataset import Schema
-from vicinal.data.pictures import files, shapes
-from vicinal.data.pictures.files import Original, open_picture
+from vicinal.data.pictures import files
+from vicinal.data.pictures.files import (
+    Original,
+    Shape,
+    Size,
+    WantedSize,
+    describe_shape,
+    open_picture,
+)
 from vicinal.data.pictures.folders import list_folder
-from vicinal.data.pictures.shapes import Shape, WantedSize, describe_shape, has_color, stretched
 
-_SURVEYED = 200
+_SAMPLED = 200
 _LEAST_SHARE_IN_COLOR = 0.1
 _GLANCE = (64, 64)
 _PER_TASK = 16
 _MOST_THREADS = 8  # Each holds a whole picture.
 _MOST_NAMED = 10
+_FEWEST_VALUES, _MOST_VALUES = 32 * 32, 128 * 128  # of one picture
+_VALUES_IN_ALL = 256 * 10**6
+_CHANNEL_GAP = 12  # Lossy formats leave gray pixels less than this apart.
+_COLORED_SHARE = 0.002
 
 
 @dataclass(frozen=True)
@@ -129,12 +141,12 @@ def decode(
     with warnings.catch_warnings():
         # Pillow warns of odd metadata, which does no harm, and of sizes that have our own limit.
         warnings.filterwarnings("ignore", module=r"PIL\.")
-        chosen = shape or _choose_shape(originals, shapes.checked_size(size), notes)
+        chosen = shape or _choose_shape(originals, _checked_size(size), notes)
         if len(originals) * math.prod(chosen) > limits.MOST_PICTURE_VALUES:
             raise InputError(
                 f"At {describe_shape(chosen)}, the {len(originals):,} pictures of {name} have over "
                 f"{limits.MOST_PICTURE_VALUES:,} values, which is the limit. Give fewer at once, "
-                "or a smaller --size."
+                f"or a smaller {option('size')}."
             )
         values, faded, deep = _decode_all(originals, chosen, share_white=bool(white or not shape))
     if faded and not shape:
@@ -155,12 +167,12 @@ def _decode_all(
         picture = open_picture(originals[row], (2 * shape[1], 2 * shape[0]))
         if share_white and files.is_deep(picture):
             whole = files.deep_values(picture)
-            shrunk = np.asarray(stretched(Image.fromarray(whole), shape))
+            shrunk = np.asarray(_stretched(Image.fromarray(whole), shape))
             deep[row] = _Deep(shrunk, float(whole.min()), float(whole.max()), picture.mode == "F")
         else:
-            small = stretched(files.shallow(picture, None), shape)
+            small = _stretched(files.shallow(picture, None), shape)
             values[row] = np.asarray(small.convert("RGB" if shape[2:] else "L"))
-            faded[row] = not shape[2:] and has_color(small)
+            faded[row] = not shape[2:] and _has_color(small)
 
     def work(span: slice, stop: NDArray[np.bool_]) -> None:
         for row in takewhile(lambda _: not stop[0], range(span.start, span.stop)):
@@ -206,37 +218,90 @@ def _all_at_once(errors: list[InputError]) -> InputError:
     return InputError(" ".join([f"{len(errors):,} pictures cannot be read.", *faults, *cures]))
 
 
+def _checked_size(size: WantedSize) -> tuple[int, ...]:
+    """Return no number, the longer side, or the width and height."""
+    if size is None:
+        return ()
+    sides: list[Any] = list(size) if isinstance(size, tuple | list) else [size]
+    if isinstance(size, str):
+        texts = re.split(r"\s*[xX\N{MULTIPLICATION SIGN},]\s*", size.strip())
+        sides = [int(text) if re.fullmatch("[0-9]{1,9}", text) else text for text in texts]
+    whole = all(isinstance(side, Integral) and not isinstance(side, bool) for side in sides)
+    if len(sides) not in (1, 2) or not whole or min(sides) < 2 or max(sides) > limits.LONGEST_SIDE:
+        raise InputError(
+            f"The size must be the longer side, as in 64, or a width and height, as in 64x48, "
+            f"each from 2 to {limits.LONGEST_SIDE:,} pixels, not {size!r}."
+        )
+    return tuple(map(int, sides))
+
+
 def _choose_shape(
     originals: Sequence[Original], wanted: tuple[int, ...], notes: list[str]
 ) -> Shape:
     """Judge by a sample. Its damaged files are left for the decoding to name with the others."""
-    rows = np.random.default_rng(0).permutation(len(originals))[:_SURVEYED]
+    rows = np.random.default_rng(0).permutation(len(originals))[:_SAMPLED]
     sizes, maybe_colored = [], []
     for row in rows:
         with suppress(InputError):
             size, can_hold_color = files.read_header(originals[row])
             sizes.append(size)
             maybe_colored += [originals[row]] * can_hold_color
-    typical, in_color = shapes.typical_size(sizes or [_GLANCE]), _in_color(maybe_colored, len(rows))
-    shape = shapes.common_shape(typical, in_color, len(originals), wanted)
+    typical, in_color = _typical_size(sizes or [_GLANCE]), _in_color(maybe_colored, len(rows))
+    shape = common_shape(typical, in_color, len(originals), wanted)
     if not wanted and {*sizes} != {(shape[1], shape[0])}:
         were = "differ in size, and were brought" if len({*sizes}) > 1 else "were shrunk"
-        notes.append(f"The pictures {were} to {shape[1]} x {shape[0]}. --size picks another size.")
+        notes.append(
+            f"The pictures {were} to {shape[1]} x {shape[0]}. {option('size')} picks another size."
+        )
     return shape
 
 
-def _in_color(candidates: list[Original], surveyed: int) -> bool:
+def _typical_size(sizes: Sequence[Size]) -> Size:
+    """Find the size with the median area and proportions, which is that of any majority."""
+    logs = np.log(sizes)
+    area, ratio = np.median(logs.sum(axis=1)), np.median(logs[:, 0] - logs[:, 1])
+    return round(math.exp((area + ratio) / 2)) or 1, round(math.exp((area - ratio) / 2)) or 1
+
+
+def common_shape(typical: Size, in_color: bool, count: int, wanted: tuple[int, ...]) -> Shape:
+    """Shrink the typical size until one picture, and all `count` together, have few values."""
+    channels = (3,) if in_color else ()
+    if len(wanted) == 2:
+        return wanted[1], wanted[0], *channels
+    if wanted:
+        scale = wanted[0] / max(typical)
+        return *(max(1, round(side * scale)) for side in typical[::-1]), *channels
+    most = min(_MOST_VALUES, max(_FEWEST_VALUES, _VALUES_IN_ALL // count)) // math.prod(channels)
+    scale = min(1, math.sqrt(most / math.prod(typical)))
+    return *(min(most, max(1, int(side * scale + 1e-9))) for side in typical[::-1]), *channels
+
+
+def _in_color(candidates: list[Original], n_sampled: int) -> bool:
     """One color picture among gray ones would triple their values and add nothing."""
 
     def glance(original: Original) -> bool:
         with suppress(InputError):
-            return has_color(stretched(open_picture(original, _GLANCE), _GLANCE))
+            return _has_color(_stretched(open_picture(original, _GLANCE), _GLANCE))
         return False
 
-    needed = max(math.ceil(_LEAST_SHARE_IN_COLOR * surveyed), min(2, (surveyed + 1) // 2))
+    needed = max(math.ceil(_LEAST_SHARE_IN_COLOR * n_sampled), min(2, (n_sampled + 1) // 2))
     glances = in_threads(glance, candidates, _threads(), 1)
     with progress.task("Looking at the pictures"), closing(glances):
         return len(list(islice(filter(None, glances), needed))) == needed
+
+
+def _stretched(picture: Image.Image, shape: Shape) -> Image.Image:
+    """Bring a picture to the height and width of a shape, cutting nothing off."""
+    return picture.resize((shape[1], shape[0]), Image.Resampling.BICUBIC, reducing_gap=4)
+
+
+def _has_color(picture: Image.Image) -> bool:
+    """Tell real color from gray that was saved as RGB."""
+    if picture.mode != "RGB":
+        return False
+    red, green, blue = np.asarray(picture, np.int16).transpose(2, 0, 1)
+    gaps = np.maximum(np.abs(red - green), np.abs(blue - green))
+    return bool(np.mean(gaps > _CHANNEL_GAP) > _COLORED_SHARE)
 
 
 def _threads() -> int:

@@ -10,17 +10,29 @@ import numpy as np
 from numpy.dtypes import StringDType
 from PIL import Image
 
+from vicinal.base import progress
 from vicinal.base.errors import InputError
+from vicinal.base.files import open_input
+from vicinal.base.wording import option
+from vicinal.data import limits
 from vicinal.data.dataset import Examples, Schema
 from vicinal.data.formats.detect import read_file
 from vicinal.data.formats.frames import wrap
+from vicinal.data.formats.input_file import as_utf8
 from vicinal.data.formats.parquet import parquet_parts
-from vicinal.data.formats.text import read_texts
 from vicinal.data.options import Expected, FileFormat
 from vicinal.data.pictures.decoding import Pictures, decode
-from vicinal.data.pictures.files import FOREIGN_SUFFIXES, SUFFIXES, as_original, is_picture
+from vicinal.data.pictures.files import (
+    FOREIGN_SUFFIXES,
+    SUFFIXES,
+    Shape,
+    WantedSize,
+    as_original,
+    as_stack,
+    is_picture,
+    is_picture_shape,
+)
 from vicinal.data.pictures.folders import Content, in_classes, list_folder, readable
-from vicinal.data.pictures.shapes import Shape, WantedSize, as_stack, is_picture_shape
 from vicinal.data.table import Array, Cells, Origin, Source, Table
 
 TEXT_COLUMN = "text"
@@ -62,7 +74,9 @@ def open_files(
     are_files = are_named or is_folder(data) or isinstance(data, Pictures)
     files = _find(data, name, None, labeled) if are_files else None
     if size is not None and (files is None or files.content == "text"):
-        raise InputError("--size is for a folder of pictures, and this is none. Leave it out.")
+        raise InputError(
+            f"{option('size')} is for a folder of pictures, and this is none. Leave it out."
+        )
     if files is None:
         return data
     if files.content == "text":
@@ -202,9 +216,23 @@ def _pixels(data: Any, name: str, file_format: FileFormat, schema: Schema) -> So
 
 
 def _texts(files: _Files, column: str, file_format: FileFormat, known: str | None) -> Table:
-    notes, origin = list(files.notes), replace(files.origin, file_format=file_format)
-    texts = read_texts(files.originals, origin.name, file_format.encoding, known, notes)
-    return Table((Cells(column, texts, origin),), origin, True, tuple(notes), files.labels)
+    """Read each file whole. `known` is the encoding that was named for the training data."""
+    origin, said = replace(files.origin, file_format=file_format), file_format.encoding
+    texts, guesses, total = [], list[str](), 0
+    with progress.task("Reading the texts", len(files.originals)) as advance:
+        for path in files.originals:
+            with open_input(path) as stream:
+                size = path.stat().st_size
+                total += size
+                limits.check_count(str(path), size, limits.LONGEST_LINE, "bytes")
+                limits.check_count(
+                    origin.name, total, limits.MOST_TEXT_BYTES, "bytes of text or more"
+                )
+                content = stream.read()
+            texts.append(as_utf8(content, str(path), said, known, guesses).decode().strip())
+            advance(1)
+    cells = Cells(column, np.array(texts, StringDType()), origin)
+    return Table((cells,), origin, True, (*files.notes, *guesses[:1]), files.labels)
 
 
 def _origin(name: str, files: list[str]) -> Origin:

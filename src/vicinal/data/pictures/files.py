@@ -5,10 +5,11 @@ only 8 or 12 of 16. So one `white` is chosen for a whole set. If it is negative,
 signed, and run from it up to its opposite.
 """
 
+import math
 import os
 import struct
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,10 @@ from vicinal.data import limits
 Original = Path | Image.Image
 Size = tuple[int, int]
 """A width and a height."""
+Shape = tuple[int, ...]
+"""The height and width of a picture's array, and then 3 if it is in color."""
+WantedSize = int | str | Sequence[int] | None
+"""The longer side, or a width and a height, as a pair or as in "64x48"."""
 
 # Only these decoders ever see a file. Some of Pillow's others start a program, such as Ghostscript.
 _FORMATS = ("PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP", "AVIF")
@@ -44,6 +49,8 @@ _WHITES = (255, 4095, 65535)
 _OVERSHOOT = 0.25  # Filters and reconstructions leave values a little beyond black and white.
 _NOISE_BELOW_BLACK = 0.05
 _LOADING = threading.Lock()  # A caller's image may be listed twice, and loading changes it.
+_MOST_STRETCH = 8
+_SHORTEST_SIDE = 5
 
 
 class PictureError(InputError):
@@ -105,7 +112,43 @@ def is_picture(path: Path) -> bool:
 
 
 def is_one_picture(sides: tuple[int, ...]) -> bool:
+    """Tell whether an array of this shape can be decoded as a picture."""
     return all(sides) and len(sides) >= 2 and sides[2:] in ((), (1,), (3,), (4,))
+
+
+def is_picture_shape(shape: Shape) -> bool:
+    """Tell whether rows of this shape are laid out as decoded pictures are."""
+    return len(shape) == 2 or shape[2:] == (3,)
+
+
+def picture_shape(row_shape: tuple[int, ...]) -> tuple[int, int] | None:
+    """The height and width, if such a row is a picture. Its 1 or 3 channels are first or last."""
+    sides = row_shape
+    if len(sides) == 3:
+        sides = sides[:2] if sides[2] in (1, 3) else sides[1:] if sides[0] in (1, 3) else ()
+    return (sides[0], sides[1]) if len(sides) == 2 and min(sides) >= _SHORTEST_SIDE else None
+
+
+def describe_shape(shape: Shape) -> str:
+    return f"{shape[1]:,} x {shape[0]:,} pixels, {'in color' if len(shape) == 3 else 'gray'}"
+
+
+def as_stack(values: NDArray[Any], shape: Shape, name: str) -> NDArray[Any]:
+    """Give one picture or many a first axis to count them. Rows of `shape` may come flattened."""
+    if values.ndim <= 2 and values.shape[-1] == math.prod(shape):
+        values = values.reshape(-1, *shape)
+    elif values.shape[1:] != shape and is_one_picture(values.shape):
+        values = values[None]
+    sides = values.shape[1:]
+    # Flattened rows of another size would otherwise pass for one very wide picture.
+    if not is_one_picture(sides) or not (
+        1 / _MOST_STRETCH < sides[0] * shape[1] / (sides[1] * shape[0]) < _MOST_STRETCH
+    ):
+        raise InputError(
+            f"The model takes pictures, and {name} holds none. Give arrays with a height, a "
+            f"width and any channels last, as in {shape}, or rows of {math.prod(shape):,} values."
+        )
+    return values
 
 
 def is_deep(picture: Image.Image) -> bool:

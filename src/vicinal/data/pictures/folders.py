@@ -11,7 +11,7 @@ from typing import Literal
 
 from vicinal.base import progress
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted, listing
+from vicinal.base.wording import counted, listing, option
 from vicinal.data import limits
 from vicinal.data.columns.spelling import natural_key, value_key
 from vicinal.data.pictures.files import FOREIGN_SUFFIXES, SUFFIXES, is_picture
@@ -98,7 +98,8 @@ def in_classes(found: Listing) -> Listing:
         training, test = (root.joinpath(*parts) for parts in found.sides)
         raise InputError(
             f"{root} is already split, into {found.sides[0][-1]!r} and {found.sides[1][-1]!r}, "
-            f"which are not classes. Fit on {training}, and give {test} to --test or evaluate."
+            f"which are not classes. Fit on {training}, and give {test} to "
+            f"{option('test')} or evaluate."
         )
     pairs = list(zip(found.entries, found.labels, strict=True))
     entries = [parts for parts, label in pairs if label]

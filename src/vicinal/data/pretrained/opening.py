@@ -15,7 +15,7 @@ from pathlib import Path
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
 from vicinal.base.progress import notice
-from vicinal.base.wording import printable
+from vicinal.base.wording import option, printable
 from vicinal.data.dataset import EmbedderRecord
 from vicinal.data.pretrained.embedder import Embedder
 from vicinal.data.pretrained.model import SETTINGS, ModelFiles, choose_model, library, models_in
@@ -27,7 +27,6 @@ _COMMIT = re.compile(r"[0-9a-f]{40}")
 _REVISION = re.compile(r"\w[\w./-]*", re.ASCII)
 _SIGNS_OF_A_MODEL = ("modules.json", "preprocessor_config.json", "tokenizer.json")
 _LIKE_A_TYPO = 0.8
-_SAY_WHERE = "with --embed FOLDER, or embed=FOLDER in Python"
 
 
 def open_embedder(name: PathLike, prompt: str = "") -> Embedder:
@@ -78,7 +77,7 @@ def reopen_embedder(record: EmbedderRecord, where: PathLike | None = None) -> Em
         # Merely looking at a network share sends it the user's Windows credentials.
         raise InputError(
             f"The model's embedder is on the network share {printable(record.name)}. "
-            f"If you trust it, name it {_SAY_WHERE}."
+            f"If you trust it, name it with {option('embed', 'FOLDER')}."
         )
     else:
         files = _find_in(_path(record.name), record)
@@ -155,14 +154,14 @@ def _find_in(path: Path, record: EmbedderRecord) -> ModelFiles:
     if not os.path.exists(path):  # noqa: PTH110
         raise InputError(
             f"The model needs its embedder, and {label} does not exist. "
-            f"Say where it is now {_SAY_WHERE}."
+            f"Say where it is now with {option('embed', 'FOLDER')}."
         )
     files = _matching(_models_at(label, path), record)
     if files is None:
         raise InputError(
             f"{label} does not hold the embedder that the model was tested with: the files "
             f"differ, so its guarantee would not hold. Give an unchanged copy of "
-            f"{printable(record.name)} {_SAY_WHERE}, or fit again."
+            f"{printable(record.name)} with {option('embed', 'FOLDER')}, or fit again."
         )
     return files
 
@@ -172,7 +171,7 @@ def _find_at_hub(record: EmbedderRecord) -> ModelFiles:
     if not (_NAME.fullmatch(name) and _COMMIT.fullmatch(commit)):
         raise InputError(
             f"The model names its embedder {f'{name}@{commit}'[:200]!r}, which is no commit at "
-            f"a hub. Say where it is {_SAY_WHERE}."
+            f"a hub. Say where it is with {option('embed', 'FOLDER')}."
         )
     folder = _cached_folder(name, commit)
     if folder and (cached := _matching(models_in(name, folder), record)):

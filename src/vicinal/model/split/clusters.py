@@ -2,37 +2,37 @@
 
 Among independent rows, the count of neighbors grows with the distance as a power, the intrinsic
 dimension, which only falls as the neighborhood widens. Past the edge of a cluster the count stalls
-and then grows faster again. docs/dependence.md gives the rule.
+and then grows faster again. The stall is looked for in several sets of columns, the views, and
+average linkage at its radius gives the clusters. docs/dependence.md gives the rule.
 """
 
-from collections.abc import Iterator
-from itertools import islice
+import re
+from collections.abc import Iterable, Iterator
+from itertools import compress, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.arrays import Floats
-from vicinal.data.dataset import Examples, Schema
+from vicinal.data.dataset import Examples, Features, Schema
 from vicinal.model.split.groups import (
     Codes,
     Rows,
+    Singles,
+    adjacent_pairs,
+    are_the_classes,
+    chance_difference,
+    comparable,
     count_groups,
+    differences,
     group_means,
     group_sizes,
     one_row_each,
     renumbered,
     sample_rows,
-)
-from vicinal.model.split.linkage import average_linkage
-from vicinal.model.split.resemblance import (
-    are_the_classes,
-    chance_difference,
-    comparable,
-    differences,
     standard_errors,
 )
-from vicinal.model.split.views import Points, View, views
 from vicinal.search.index import Index
 
 _NEIGHBORS = 64
@@ -44,6 +44,16 @@ _WIDENING, _WIDENINGS_JUDGED, _MOST_WIDENINGS = 0.2, 3, 9
 _FEW_MERGES, _OVERSIZE = 0.96, 1.4
 _MANY_GROUPS, _CLEAR_STALL, _DELICATE_OVERSIZE = 200, 2, 4
 _ROWS_OF_A_SMALL_CLASS, _STALL_IN_SMALL_CLASSES = 30, 3
+
+# The views.
+_ROWS_FOR_SCALES = 20_000
+_FEWEST_MEASURED_VALUES = 12
+_WIDEST_TABLE, _PROJECTED_WIDTH = 200, 128
+_REWEIGHTINGS, _ROWS_FOR_WEIGHTS, _QUERIES_FOR_WEIGHTS = 12, 30_000, (600, 5000)
+_STANDARD_ERRORS, _MOST_WEIGHT, _LEAST_WEIGHT = 5, 30, 0.45
+_COORDINATE = re.compile(
+    r"(?i)(^|[\W_])(lat|latitude|lon|lng|long|longitude|easting|northing)($|[\W_])|coord|utm|^[xyz]$"
+)
 
 
 class _Evidence(NamedTuple):
@@ -76,6 +86,19 @@ class _Stall(NamedTuple):
     mates: float
 
 
+class _View(NamedTuple):
+    """The rows in some `columns`, or in all.
+
+    The first place to look needs the least evidence. Clusters on a map are sites, whatever the
+    targets.
+    """
+
+    points: Singles
+    columns: tuple[str, ...] = ()
+    is_first: bool = True
+    is_a_map: bool = False
+
+
 class Clusters(NamedTuple):
     """Each row's group, and the `columns` in which the groups showed, unless they are all."""
 
@@ -105,7 +128,7 @@ def _clearest_clusters(
     targets, clearest, least = comparable(examples.targets), None, 0.0
     if targets.dtype.kind != "f" and np.median(group_sizes(targets)) < _ROWS_OF_A_SMALL_CLASS:
         least = _STALL_IN_SMALL_CLASSES  # Such a class stalls the growth by itself.
-    for view in views(examples, schema):
+    for view in _views(examples, schema):
         view = view._replace(is_first=view.is_first and is_first)
         if found := _clusters_in(view, targets, asked, least):
             least, clearest = found[0], Clusters(found[1], view.columns)
@@ -113,7 +136,7 @@ def _clearest_clusters(
 
 
 def _clusters_in(
-    view: View, targets: NDArray[Any], asked: Rows, least: float
+    view: _View, targets: NDArray[Any], asked: Rows, least: float
 ) -> tuple[float, Codes] | None:
     """Give the factor and the clusters of a stall that is clearer than the `least` one.
 
@@ -181,7 +204,7 @@ def _stall(distances: Floats, smallest: int) -> _Stall:
     return _Stall(stalls[rank], radius, edge + 1)
 
 
-def _widening_clusters(points: Points, stall: _Stall, size: int) -> Iterator[Codes]:
+def _widening_clusters(points: Singles, stall: _Stall, size: int) -> Iterator[Codes]:
     """Cluster a sample some times as large as the `size` of the one that showed the stall.
 
     Where clusters overlap, a row that is parted from its own would flatter the test. So the radius
@@ -234,3 +257,148 @@ def _optimism(
     if standard_errors(gains) <= (1 if optimism > 0.9 else 2):
         return linked.mean(), 0.0, 0.0
     return linked.mean(), optimism, far.mean() / chance_difference(targets)
+
+
+def _views(examples: Examples, schema: Schema) -> Iterator[_View]:
+    """Columns that vary within a cluster can hide it, so several sets are tried."""
+    features = examples.features
+    if features.embedded.shape[1]:
+        yield _View(_projected(features.embedded))
+    if features.numbers.shape[1] > _WIDEST_TABLE and (schema.row_shape or len(schema.used) == 1):
+        yield _View(_projected(features.numbers))
+        return
+    names = [*schema.number_sources, *(column.name for column in schema.categories)]
+    sample = examples.take(sample_rows(len(examples), _ROWS_FOR_SCALES))
+    columns = _columns(sample.features)
+    values = [np.unique(each[~np.isnan(each)]) for each in columns]
+    varying = [j for j, each in enumerate(values) if len(each) > 1]
+    numbers = [j for j in varying if j < schema.n_numbers]
+    measured = [j for j in numbers if len(values[j]) >= _FEWEST_MEASURED_VALUES]
+    whole, rng = _columns(features), np.random.default_rng(0)
+
+    def points(view: list[int]) -> Singles:
+        return np.stack([_coordinate(whole[j], columns[j], rng) for j in view], axis=1)
+
+    def named(view: list[int]) -> tuple[str, ...]:
+        return () if view == measured else tuple(dict.fromkeys(names[j] for j in view))
+
+    if measured:
+        yield _View(_projected(plain := points(measured)))
+        if 2 < len(measured) <= _WIDEST_TABLE and (weights := _weights(plain)) is not None:
+            heavy = weights > _LEAST_WEIGHT
+            if heavy.sum() > 1:
+                yield _View((plain * weights)[:, heavy], named([*compress(measured, heavy)]), False)
+    # A subject's fixed attributes repeat, while its measurements vary.
+    targets, narrow = comparable(sample.targets), measured[:_WIDEST_TABLE]
+    repeating = [j for j in narrow if len(values[j]) <= len(sample) / 3]
+    telling = [j for j in repeating if _repeats_with_target(columns[j], targets)]
+    for view in [repeating] if telling == repeating else [repeating, telling]:
+        if 1 < len(view) < len(measured):
+            yield _View(points(view), named(view), False)
+    if len(places := [j for j in measured if _COORDINATE.search(names[j])]) == 2:
+        yield _View(points(places), named(places), False, is_a_map=True)
+    if len(coarse := [j for j in varying if j not in measured]) > 3:
+        yield _View(
+            _projected(points(coarse)), named(coarse) if measured else (), is_first=not measured
+        )
+
+
+def _weights(points: Singles) -> Singles | None:
+    """Weigh the columns in which near rows agree most, or give None if all are alike in that.
+
+    Each round scales the columns by the differences between the nearest rows of the last one.
+    """
+    points = points[sample_rows(len(points), _ROWS_FOR_WEIGHTS)]
+    weights = np.ones(points.shape[1], np.float32)
+    queries = points[: int(np.clip(len(points) // 4, *_QUERIES_FOR_WEIGHTS))]
+    for done in range(_REWEIGHTINGS):
+        nearest = Index(points * weights).query(queries * weights, 3)[1][:, 1:]
+        squares = np.square(points[nearest] - queries[:, None]).mean(axis=(0, 1)) + 1e-12
+        squares = np.maximum(squares, squares.max() / _MOST_WEIGHT**2)
+        change = squares * weights**2
+        weights = np.sqrt(squares.min() / squares)
+        if change.max() < (1 + _STANDARD_ERRORS / np.sqrt(len(queries))) * change.min():
+            if not done:
+                return None
+            break
+    # Squared, since a column that tells nothing should count for less than its spread.
+    return np.minimum(weights / np.quantile(weights, 0.75, method="higher"), 1) ** 2
+
+
+def _columns(features: Features) -> list[NDArray[Any]]:
+    return [*features.numbers.T, *features.categories.T]
+
+
+def _coordinate(column: NDArray[Any], sample: NDArray[Any], rng: np.random.Generator) -> Singles:
+    """Standardize a column, with its tails compressed and its rounding undone by dither."""
+    present = sample[~np.isnan(sample)].astype(np.float64)
+    unit = np.abs(present).max()
+    center = np.median(present / unit)
+    spread = 2 * np.abs(present / unit - center).mean()
+
+    def compressed(values: NDArray[Any]) -> Singles:
+        with np.errstate(over="ignore"):
+            scaled = ((values / unit - center) / spread).clip(-1e30, 1e30)
+        return np.arcsinh(np.nan_to_num(scaled.astype(np.float32), copy=False))
+
+    known = compressed(present)
+    step = np.median(np.diff(np.unique(known)))
+    return (compressed(column) + step * rng.random(len(column), np.float32)) / known.std()
+
+
+def _projected(points: NDArray[Any]) -> Singles:
+    """Keep wide rows' distances roughly, in fewer columns."""
+    if points.shape[1] <= _WIDEST_TABLE:
+        return points
+    axes = np.random.default_rng(0).standard_normal((points.shape[1], _PROJECTED_WIDTH), np.float32)
+    unit = max(abs(float(np.nanmin(points))), abs(float(np.nanmax(points)))) or 1.0
+    blocks = np.array_split(points, 1 + points.size // 2**20)
+    return np.concatenate([np.nan_to_num(each / unit).astype(np.float32) @ axes for each in blocks])
+
+
+def _repeats_with_target(column: NDArray[Any], targets: NDArray[Any]) -> bool:
+    """Tell whether equal values predict the target better than values a little apart do."""
+    first, second = adjacent_pairs(column)
+    lag = len(first) // 20
+    gains = differences(targets, first[:-lag], second[lag:])
+    gains -= differences(targets, first, second)[:-lag]
+    return standard_errors(gains[(column[first] == column[second])[:-lag]]) > 2
+
+
+def average_linkage(points: NDArray[Any], radii: Iterable[float]) -> Iterator[Codes]:
+    """Give the clusters at each of some rising radii.
+
+    Clusters merge while the root mean square distance between their rows is within the radius, so
+    unlike chains of near rows they cannot spread. Each round merges all mutual nearest pairs.
+    """
+    centers, variances = points.astype(np.float64), np.zeros(len(points))
+    sizes, parents = np.ones(len(points)), np.arange(len(points))
+    for radius in radii:
+        active = np.flatnonzero(parents == np.arange(len(points)))
+        while len(active) > 1:
+            nearest, distances = _nearest_clusters(centers[active], np.sqrt(variances[active]))
+            places, near = np.arange(len(active)), distances <= radius
+            mutual = near & (nearest[nearest] == places) & (places < nearest)
+            if not mutual.any():
+                break
+            kept, gone = active[mutual], active[nearest[mutual]]
+            share, shift = sizes[gone] / (sizes[kept] + sizes[gone]), centers[gone] - centers[kept]
+            variances[kept] += share * (variances[gone] - variances[kept])
+            variances[kept] += share * (1 - share) * np.square(shift).sum(axis=1)
+            centers[kept] += share[:, None] * shift
+            sizes[kept] += sizes[gone]
+            parents[gone], near[nearest[mutual]] = kept, False
+            active = active[near]
+        while (parents != (grandparents := parents[parents])).any():
+            parents = grandparents
+        yield (np.cumsum(parents == np.arange(len(points))) - 1)[parents]
+
+
+def _nearest_clusters(centers: NDArray[Any], spreads: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
+    """The mean squared distance of two clusters is that of their centers, plus both variances."""
+    rows = np.column_stack([centers, spreads]).astype(np.float32)
+    queries = np.column_stack([centers, np.zeros(len(centers))]).astype(np.float32)
+    distances, found = Index(rows).query(queries, 2)
+    places = np.arange(len(centers))
+    other = (found[:, 0] == places).astype(np.intp)
+    return found[places, other], np.hypot(distances[places, other], spreads)

@@ -38,7 +38,7 @@ def fingerprints(features: Features, *, rounded: bool = False) -> Fingerprints:
 
 
 def _mixed(bits: Fingerprints) -> Fingerprints:
-    """Let every bit change all others, by the last step of SplitMix64."""
+    """Mix the bits by the finalizer of SplitMix64."""
     for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
         bits ^= bits >> np.uint64(shift)
         bits *= np.uint64(factor)

@@ -1,4 +1,8 @@
-"""Groups of rows that are not independent of each other, such as one patient's visits."""
+"""Groups of rows that are not independent of each other, such as one patient's visits.
+
+The detectors of dependence share two things: ways to join linked rows into groups, and measures of
+how much rows resemble each other, on scales that no outlier can stretch.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,9 +10,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Floats, midranks
+
 Codes = NDArray[np.int64]
 """For each row, a number that stands for its group."""
 Rows = NDArray[np.intp]
+Singles = NDArray[np.float32]
+
+_SMALLEST_PIECE, _SHARE_OF_A_PIECE = 20, 0.1
+_LARGEST_SHARE_OF_A_CLASS = 0.6
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,33 @@ def connect(n_rows: int, first: NDArray[Any], second: NDArray[Any]) -> Codes:
 
     links = coo_array((np.ones(len(first), bool), (first, second)), (n_rows, n_rows))
     return connected_components(links, directed=False)[1].astype(np.int64)
+
+
+def connect_without_chains(
+    n_rows: int, first: NDArray[np.intp], second: NDArray[np.intp], largest: int
+) -> Codes:
+    """Group the linked rows, but cut a group of over `largest` rows into pieces of a tenth of all.
+
+    Links that chain most rows together, as the frames of one film do, would leave none to test.
+    The links come strongest first, so that the cuts fall on the weakest.
+    """
+    groups = connect(n_rows, first, second)
+    piece = max(_SMALLEST_PIECE, int(_SHARE_OF_A_PIECE * n_rows))
+    kept = np.bincount(groups)[groups[first]] <= max(largest, piece)
+    parents, sizes = list(range(n_rows)), [1] * n_rows
+
+    def root(row: int) -> int:
+        while parents[row] != row:
+            parents[row] = row = parents[parents[row]]
+        return row
+
+    for link in np.flatnonzero(~kept):
+        one, other = root(first[link]), root(second[link])
+        if one != other and sizes[one] + sizes[other] <= piece:
+            parents[other] = one
+            sizes[one] += sizes[other]
+            kept[link] = True
+    return connect(n_rows, first[kept], second[kept])
 
 
 def joined(first: NDArray[Any], second: NDArray[Any]) -> Codes:
@@ -74,3 +111,63 @@ def group_means(values: NDArray[Any], groups: NDArray[Any]) -> NDArray[np.float6
 def sample_rows(n_rows: int, most: int) -> Rows:
     """Draw at most so many different rows, in random order."""
     return np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False)
+
+
+def ranks(values: NDArray[Any]) -> Floats:
+    """Give each value the share of values below it, with half of its ties. NaN is the largest."""
+    return (midranks(values) - 0.5) / len(values)
+
+
+def comparable(targets: NDArray[Any]) -> NDArray[Any]:
+    """Prepare targets for `differences`: classes stay as they are, and values become ranks."""
+    return ranks(targets) if targets.dtype.kind == "f" else targets
+
+
+def differences(values: NDArray[Any], first: Rows, second: Rows) -> Floats:
+    """Compare pairs of rows: 1 where their codes differ, or the squared gap between their ranks."""
+    if values.dtype.kind == "f":
+        return np.square(values[first] - values[second])
+    return (values[first] != values[second]).astype(np.float64)
+
+
+def chance_difference(values: NDArray[Any]) -> float:
+    """The mean of `differences` over all pairs."""
+    if values.dtype.kind == "f":
+        return 2 * float(values.var())
+    return 1 - float(np.square(np.unique(values, return_counts=True)[1] / values.size).sum())
+
+
+def standard_errors(values: Floats) -> float:
+    """Say by how many standard errors the mean of independent values lies above 0."""
+    if len(values) < 2:
+        return 0.0
+    return float(values.mean() * np.sqrt(len(values) - 1) / (values.std() + 1e-12))
+
+
+def adjacent_pairs(values: NDArray[Any]) -> tuple[Rows, Rows]:
+    """Pair each row with the next by its value. Ties go in random order, not in the file's."""
+    rows = np.random.default_rng(0).permutation(len(values))
+    rows = rows[np.argsort(values[rows], kind="stable")]
+    return rows[:-1], rows[1:]
+
+
+def targets_agree(targets: NDArray[Any], groups: Codes) -> bool:
+    """Tell whether the `comparable` targets agree within groups clearly more than by chance."""
+    first, second = adjacent_pairs(groups)
+    same = groups[first] == groups[second]
+    inside = differences(targets, first[same], second[same])
+    # Chance is each linked row against a random row, since the linked rows may be of one class.
+    others = np.random.default_rng(0).integers(len(targets), size=len(inside))
+    gains = differences(targets, first[same], others) - inside
+    return bool(same.any()) and standard_errors(group_means(gains, groups[first[same]])) > 3
+
+
+def are_the_classes(groups: Codes, targets: NDArray[Any]) -> bool:
+    """Tell whether most of a class lies in one group, so that holding it out would test nothing."""
+    if targets.dtype.kind == "f":
+        return False
+    classes = renumbered(targets)
+    pairs, counts = np.unique(classes * len(groups) + groups, return_counts=True)
+    largest = np.zeros(classes.max() + 1, np.intp)
+    np.maximum.at(largest, pairs // len(groups), counts)
+    return bool(largest.sum() > _LARGEST_SHARE_OF_A_CLASS * len(groups))

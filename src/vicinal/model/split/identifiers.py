@@ -6,13 +6,14 @@ from numpy.typing import NDArray
 from vicinal.base.arrays import Floats
 from vicinal.data.columns.identifiers import is_identifier_heading
 from vicinal.data.dataset import Examples, Schema
-from vicinal.model.split.groups import Rows, sample_rows
-from vicinal.model.split.resemblance import (
+from vicinal.model.split.groups import (
+    Rows,
     adjacent_pairs,
     chance_difference,
     comparable,
     differences,
     ranks,
+    sample_rows,
     standard_errors,
 )
 

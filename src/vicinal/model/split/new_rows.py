@@ -1,4 +1,7 @@
-"""Tests on rows from another source, which may be related to those that the model knows."""
+"""Which test rows count, and as how many independent ones.
+
+They are held out by a split, or come from another source and may be related to the training rows.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,19 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base import progress
-from vicinal.base.wording import counted
+from vicinal.base.wording import counted, option
+from vicinal.data.assembly import NO_WEIGHT
 from vicinal.data.dataset import Dataset, Examples
-from vicinal.data.revising import NO_WEIGHT
 from vicinal.model.fitted import Provenance
 from vicinal.model.guarantee.certify import Trial, counts_by_group
-from vicinal.model.split.dependence import Linked, link_by_order, link_by_values
-from vicinal.model.split.duplicates import (
-    fingerprints,
-    is_among,
-    repeats_source,
-    rows_taken_from,
-)
+from vicinal.model.split.duplicates import fingerprints, is_among, repeats_source, rows_taken_from
 from vicinal.model.split.groups import Codes, Rows, count_groups, one_row_each, renumbered
+from vicinal.model.split.structure import Linked, link_by_order, link_by_values
 from vicinal.model.split.synthetic import interpolated_rows
 from vicinal.model.split.time import drifting_dates, timelines
 
@@ -27,10 +25,6 @@ _NEARLY_ALL = 0.9
 _CANNOT_SEE_REUSE = (
     "Rows of this table repeat by chance, so vicinal cannot tell whether some test rows were "
     "trained on. The bound holds only if none were."
-)
-_ALL_LINKED = (
-    "Every test {unit} is linked to a training {unit}, so the estimate says nothing about "
-    "unrelated ones. Test on others, or fit with --split random if later ones will be related too."
 )
 
 
@@ -72,7 +66,8 @@ def new_trial(data: Dataset, known: Known) -> Trial:
             refusal = (
                 f"Every row shares its {origin.group!r} with a training row, so the estimate says "
                 f"nothing about a new {origin.group!r}. Test on groups that the model has not "
-                "seen, or fit with --split random if later rows will come from these groups too."
+                f"seen, or fit with {option('split', 'random')} if later rows will come from "
+                "these groups too."
             )
             trial = replace(trial, refusal=refusal)
         else:
@@ -142,7 +137,12 @@ def _with_structure(trial: Trial, data: Dataset, known: Known) -> Trial:
     if own.links:
         caveats.insert(0, _link_caveat(own, related, trial.unit))
     if not len(fresh) and not is_among(equal[start:], equal[:start]).all():
-        trial = replace(trial, refusal=trial.refusal or _ALL_LINKED.format(unit=trial.unit))
+        refusal = (
+            f"Every test {trial.unit} is linked to a training {trial.unit}, so the estimate says "
+            "nothing about unrelated ones. Test on others, or fit with "
+            f"{option('split', 'random')} if later ones will be related too."
+        )
+        trial = replace(trial, refusal=trial.refusal or refusal)
     if linked.links or data.schema.pictures:
         trial = replace(trial, related=np.flatnonzero(related))
     return replace(trial, fresh=fresh, caveats=(*trial.caveats, *caveats), groups=groups)

@@ -7,11 +7,11 @@
 4. Two shots of one sitting can pass too, so the weaker links count only if versions are common.
 5. In a slow film, a frame's crowd is only more frames. There the order of the rows tells.
 
-benchmarks/copies.py measures the rule.
+Positions are shares of a picture's side. A motion is five numbers: the shifts down and across,
+the stretches down and across, and the angle of rotation. benchmarks/copies.py measures the rule.
 """
 
 from collections.abc import Callable, Sequence
-from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -20,15 +20,20 @@ from numpy.typing import NDArray
 from vicinal.base import progress
 from vicinal.base.threads import spans
 from vicinal.data.dataset import Examples, Schema
-from vicinal.data.pictures.shapes import Shape
-from vicinal.model.split.alignment import Singles, aligned_distances, blur, descriptors
-from vicinal.model.split.chains import connect_without_chains
-from vicinal.model.split.groups import Codes, connect, renumbered
+from vicinal.data.pictures.files import Shape
+from vicinal.model.split.duplicates import fingerprints
+from vicinal.model.split.groups import (
+    Codes,
+    Rows,
+    Singles,
+    connect,
+    connect_without_chains,
+    renumbered,
+)
 from vicinal.search.index import Index
 
-Rows = NDArray[np.intp]
-Thumbnails = NDArray[np.uint8]
-Distance = Callable[[Rows, Rows], Singles]
+_Thumbnails = NDArray[np.uint8]
+_PairDistance = Callable[[Rows, Rows], Singles]
 
 _FARTHEST = 0.25  # between sketches of unit length, which is a correlation of 0.97
 _UNCORRELATED = np.sqrt(2)
@@ -45,6 +50,16 @@ _NO_TINT, _SAME_HUE = 0.2, np.pi / 4
 _LEAST_SMOOTHNESS = 0.05
 _VALUES_PER_BLOCK = 1 << 18
 
+# The sketches and their alignment.
+_MARGIN = 0.12  # Crops and turns lose the border, or fill it with black.
+_COARSE, _FINE = (12, 0.06), (16, 0.035)  # a sketch's cells a side, and its blur
+_USUAL_MOTION = 0.025
+_DAMPING = 0.02
+_LINEAR_RANGE = 0.9  # Beyond it the regression explains too much, even a blank picture.
+_EVEN_AXES, _ODD_AXES = 20, 12
+_SAMPLE = 1000
+_BLOCK = 128
+
 
 def picture_groups(parts: Sequence[Examples], schema: Schema) -> Codes:
     """Give a code to each picture of the `parts`, taken in turn, that all its versions share.
@@ -54,8 +69,8 @@ def picture_groups(parts: Sequence[Examples], schema: Schema) -> Codes:
     shape = schema.row_shape or ()
     pixels = [part.features.numbers for part in parts if len(part)]
     with progress.task("Looking for copies"), progress.silenced():
-        digests = b"".join(_digest(row) for rows in pixels for row in rows)
-        _, firsts, which = np.unique(np.frombuffer(digests, np.uint64), True, True)
+        prints = np.concatenate([fingerprints(part.features) for part in parts])
+        _, firsts, which = np.unique(prints, return_index=True, return_inverse=True)
         which, firsts = np.argsort(np.argsort(firsts))[which], np.sort(firsts)
         if len(firsts) < 2 or not _is_picture_shape(shape):
             return which
@@ -65,10 +80,6 @@ def picture_groups(parts: Sequence[Examples], schema: Schema) -> Codes:
         targets = np.concatenate([part.targets for part in parts if len(part)])[firsts]
         classes = targets if schema.target.classes else np.zeros(len(firsts))
         return _near_groups(thumbnails, tints, renumbered(classes))[which]
-
-
-def _digest(row: NDArray[Any]) -> bytes:
-    return blake2b(row.tobytes(), digest_size=8).digest()
 
 
 def _is_picture_shape(shape: Shape) -> bool:
@@ -85,12 +96,12 @@ def _are_smooth(rows: NDArray[Any], shape: Shape) -> bool:
     return min(down.mean(), across.mean()) > _LEAST_SMOOTHNESS * np.abs(cells).mean()
 
 
-def _near_groups(thumbnails: Thumbnails, tints: NDArray[Any], classes: Rows) -> Codes:
-    even, odd = descriptors(thumbnails)
+def _near_groups(thumbnails: _Thumbnails, tints: NDArray[Any], classes: Rows) -> Codes:
+    even, odd = _descriptors(thumbnails)
 
     def distance(ours: Rows, theirs: Rows) -> Singles:
         mirrored = np.sum(odd[ours] * odd[theirs], axis=1) < 0
-        apart = aligned_distances(thumbnails, ours, theirs, mirrored)
+        apart = _aligned_distances(thumbnails, ours, theirs, mirrored)
         apart[_recolored(tints[ours], tints[theirs])] = _UNCORRELATED
         return apart
 
@@ -101,7 +112,7 @@ def _near_groups(thumbnails: Thumbnails, tints: NDArray[Any], classes: Rows) -> 
     return connect_without_chains(count, first, second, min(count // 2, _MOST_VERSIONS))
 
 
-def _versions(points: Singles, classes: Rows, distance: Distance) -> tuple[Rows, Singles]:
+def _versions(points: Singles, classes: Rows, distance: _PairDistance) -> tuple[Rows, Singles]:
     """Test the likeliest pairs while that keeps finding links. Give the links and their lengths."""
     count = len(points)
     # Where a whole class looks alike, that is the nature of the class and no copying.
@@ -131,7 +142,7 @@ def _versions(points: Singles, classes: Rows, distance: Distance) -> tuple[Rows,
     return links[:, certain | common], lengths[certain | common]
 
 
-def _frames(points: Singles, classes: Rows, distance: Distance) -> tuple[Rows, Singles]:
+def _frames(points: Singles, classes: Rows, distance: _PairDistance) -> tuple[Rows, Singles]:
     """Link along the stretches where the next row is much nearer than a random one of the class."""
     from scipy.ndimage import median_filter
 
@@ -152,9 +163,9 @@ def _candidates(points: Singles, crowd_ranks: Rows) -> tuple[Rows, Rows]:
     k = min(_MOST_VERSIONS, count - 1)
     index = Index(points, recall=0.95 if count > _EXACT_SEARCH_ROWS else None)
     distances, neighbors = index.query(k=k)
-    reach = (distances[:, -1] if k == _MOST_VERSIONS else 2 * distances.max(axis=1)) + 1e-9
-    first, rank = np.nonzero(distances < 0.85 * reach[:, None])
-    order = np.argsort(distances[first, rank] / reach[first])
+    radius = (distances[:, -1] if k == _MOST_VERSIONS else 2 * distances.max(axis=1)) + 1e-9
+    first, rank = np.nonzero(distances < 0.85 * radius[:, None])
+    order = np.argsort(distances[first, rank] / radius[first])
     pairs = np.stack([first, neighbors[first, rank]])[:, order]
     return pairs, neighbors[np.arange(count), crowd_ranks.clip(max=k) - 1]
 
@@ -170,7 +181,7 @@ def _recolored(ours: NDArray[Any], theirs: NDArray[Any]) -> NDArray[np.bool_]:
     return colored & (np.abs(np.angle(ours * theirs.conj())) > _SAME_HUE)
 
 
-def _thumbnails(pixels: Sequence[NDArray[Any]], shape: Shape) -> tuple[Thumbnails, NDArray[Any]]:
+def _thumbnails(pixels: Sequence[NDArray[Any]], shape: Shape) -> tuple[_Thumbnails, NDArray[Any]]:
     """Give small gray pictures at full contrast, and mean colors as complex numbers."""
     down, across = (_shrinking(side) for side in shape[:2])
     thumbnails, tints = [], []
@@ -193,7 +204,7 @@ def _thumbnails(pixels: Sequence[NDArray[Any]], shape: Shape) -> tuple[Thumbnail
 
 def _shrinking(side: int) -> Singles:
     cells = min(side, _THUMBNAIL_SIDE)
-    return blur(side, (np.arange(cells) + 0.5) / cells, 0.4 / cells)
+    return _blur(side, (np.arange(cells) + 0.5) / cells, 0.4 / cells)
 
 
 def _finite(pictures: NDArray[Any]) -> Singles:
@@ -215,3 +226,94 @@ def _finite(pictures: NDArray[Any]) -> Singles:
     values -= values.min(axis=(1, 2, 3), keepdims=True)
     span = values.max(axis=(1, 2, 3), keepdims=True)
     return (values / np.where(span > 0, span / 255, 1)).astype(np.float32)
+
+
+def _descriptors(pictures: NDArray[Any]) -> tuple[Singles, Singles]:
+    """Project on the axes along which pictures differ most, relative to what small motions do.
+
+    Mirroring leaves the first array as it is, and negates the second.
+    """
+    from scipy.linalg import eigh
+
+    rng = np.random.default_rng(0)
+    sample = pictures[rng.integers(len(pictures), size=_SAMPLE)].astype(np.float32)
+    motions = rng.normal(0, _USUAL_MOTION, (_SAMPLE, 5)).astype(np.float32)
+    still, moved = (_sketches(each, *_COARSE) for each in (sample, _warped(sample, motions)))
+    cells = np.eye(still[0].size, dtype=np.float32).reshape(-1, *still.shape[1:])
+    axes = []
+    for sign, count in ((1, _EVEN_AXES), (-1, _ODD_AXES)):
+        fold = (cells + sign * cells[..., ::-1])[..., : _COARSE[0] // 2].reshape(len(cells), -1)
+        spread, change = (np.cov((x.reshape(_SAMPLE, -1) @ fold).T) for x in (still, moved - still))
+        noise = (0.1 * change.diagonal().mean() + 1e-9) * np.eye(len(change))
+        axes.append(fold @ eigh(spread, change + noise)[1][:, -count:].astype(np.float32))
+    projection = np.hstack(axes)
+    blocks = (_sketches(pictures[block], *_COARSE) for block in spans(len(pictures), 16 * _BLOCK))
+    points = np.concatenate([block.reshape(len(block), -1) @ projection for block in blocks])
+    return points[:, :_EVEN_AXES], points[:, _EVEN_AXES:]
+
+
+def _aligned_distances(
+    pictures: NDArray[Any], first: NDArray[Any], second: NDArray[Any], mirrored: NDArray[np.bool_]
+) -> Singles:
+    """Measure each pair's sketches after two Lucas-Kanade steps: sqrt(2 - 2 * correlation)."""
+    distances = np.empty(len(first), np.float32)
+    for block in spans(len(first), _BLOCK):
+        ours, theirs = (pictures[rows[block]].astype(np.float32) for rows in (first, second))
+        theirs[mirrored[block]] = theirs[mirrored[block], :, ::-1]
+        motions, _ = _step(ours, theirs, *_COARSE)
+        _, distances[block] = _step(ours, _warped(theirs, motions), *_FINE)
+    return distances
+
+
+def _blur(side: int, centers: NDArray[Any], width: float) -> Singles:
+    """Give a row of Gaussian weights on the `side` cells for each of the `centers`."""
+    offsets = (np.arange(side) + 0.5) / side - centers[:, None]
+    weights = np.exp(-0.5 * (offsets / max(width, 0.4 / side)) ** 2)
+    weights[weights < 1e-6] = 0  # Subnormal numbers are slow to multiply.
+    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _sketches(pictures: NDArray[Any], cells: int, width: float) -> Singles:
+    """Blur and shrink the pictures, and give each a mean of 0 and a length of 1."""
+    centers = np.linspace(_MARGIN, 1 - _MARGIN, cells)
+    down, across = (_blur(side, centers, width) for side in pictures.shape[1:])
+    sketches = down @ pictures.astype(np.float32, copy=False) @ across.T
+    sketches -= sketches.mean(axis=(1, 2), keepdims=True)
+    return sketches / np.sqrt(np.einsum("ijk,ijk->i", sketches, sketches) + 1e-3)[:, None, None]
+
+
+def _step(ours: Singles, theirs: Singles, cells: int, width: float) -> tuple[Singles, Singles]:
+    """Regress the difference on changes of position, tone and sharpness. Give motion and rest."""
+    aspect = ours.shape[1] / ours.shape[2]
+    ours, theirs = _sketches(ours, cells, width), _sketches(theirs, cells, width)
+    mean = (ours + theirs) / 2
+    x = np.linspace(_MARGIN - 0.5, 0.5 - _MARGIN, cells, dtype=np.float32)
+    y = x[:, None]
+    slope = np.asarray(np.gradient(np.eye(cells, dtype=np.float32), x[1] - x[0], axis=0))
+    down, across = slope @ mean, mean @ slope.T
+    motions = [down, across, down * y, across * x, down * x / aspect - across * y * aspect]
+    tones = [np.full_like(mean, 1 / cells), mean, cells * mean**2]
+    bend = np.diff(np.eye(cells, dtype=np.float32), axis=0)
+    sharpness = 3 * (bend.T @ bend @ mean + mean @ (bend.T @ bend))
+    terms = np.stack([*motions, *tones, sharpness], axis=1).reshape(len(mean), -1, cells**2)
+    difference = (ours - theirs).reshape(len(mean), -1, 1)
+    gram = terms @ terms.swapaxes(1, 2) + _DAMPING * np.eye(terms.shape[1], dtype=np.float32)
+    weights = np.linalg.solve(gram, terms @ difference)
+    residuals = difference - terms.swapaxes(1, 2) @ weights
+    before, after = (np.linalg.norm(each, axis=(1, 2)) for each in (difference, residuals))
+    return weights[:, : len(motions), 0], np.where(before < _LINEAR_RANGE, after, before)
+
+
+def _warped(pictures: Singles, motions: Singles) -> Singles:
+    """Move the pictures by bilinear interpolation."""
+    count, height, width = pictures.shape
+    y, x = np.indices((height, width), np.float32).reshape(2, -1)
+    grid = np.stack([np.ones_like(y), y - (height - 1) / 2, x - (width - 1) / 2])
+    down, across, taller, wider, angle = motions.T
+    y = (y + np.column_stack([height * down, taller, angle]) @ grid).clip(0, height - 1.001)
+    x = (x + np.column_stack([width * across, -angle, wider]) @ grid).clip(0, width - 1.001)
+    top, left = np.floor(y), np.floor(x)
+    corners = (top * width + left).astype(np.intp) + height * width * np.arange(count)[:, None]
+    a, b, c, d = (pictures.ravel()[step:].take(corners) for step in (0, 1, width, width + 1))
+    upper, lower = a + (x - left) * (b - a), c + (x - left) * (d - c)
+    return (upper + (y - top) * (lower - upper)).reshape(pictures.shape)

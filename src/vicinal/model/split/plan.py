@@ -1,6 +1,5 @@
 """Everything before learning: the rows that count, their split, and what to say about it."""
 
-import shlex
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,12 +9,11 @@ import numpy as np
 from vicinal.base import progress
 from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted
+from vicinal.base.wording import counted, option
 from vicinal.data.dataset import Dataset, Examples
 from vicinal.data.read import FEWEST_ROWS
 from vicinal.model.fitted import Provenance
 from vicinal.model.guarantee.certify import Trial, counts_by_group
-from vicinal.model.leaks import Leak, find_leaks
 from vicinal.model.split.duplicates import Fingerprints, fingerprints, fresh_rows, is_among
 from vicinal.model.split.groups import Codes, Separation, count_groups, group_sizes, renumbered
 from vicinal.model.split.holdout import (
@@ -26,7 +24,8 @@ from vicinal.model.split.holdout import (
     split_groups,
     split_rows,
 )
-from vicinal.model.split.structure import ONLY_RELATED, OVERRIDE, Order, Structure, find_structure
+from vicinal.model.split.leaks import Leak, find_leaks
+from vicinal.model.split.structure import ONLY_RELATED, Order, Structure, find_structure
 from vicinal.model.split.synthetic import interpolated_rows
 
 _LEAST_GUESSED_SHARE = 0.05
@@ -94,6 +93,15 @@ class Plan:
         ordered = self.structure.timeline is not None or "series" in signs
         return find_leaks(self.training, groups, distinct, self.data.schema, trusted, ordered)
 
+    @cached_property
+    def whole_groups(self) -> Codes | None:
+        return _whole_groups(self.structure, self.data, self.repeats)
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What the split allows for and what it does not, in sentences."""
+        return (*_split_caveats(self), *_shared_groups(self), *self.structure.ignored)
+
     def training_groups(self) -> Codes:
         """The distinct codes of the group column among the training rows."""
         name, rows = self.structure.group, self.split.training
@@ -135,7 +143,7 @@ def plan_split(data: Dataset, seed: int, order: Order | None, *, hold_out: bool 
     if n_synthetic and order == "random":
         structure.ignored.append(
             f"{n_synthetic:,} rows lie between two others of their class, as those made by SMOTE "
-            f"do, and --split random leaves them in. {ONLY_RELATED}"
+            f"do, and {option('split', 'random')} leaves them in. {ONLY_RELATED}"
         )
     if data.schema.pictures and (distinct := count_groups(structure.groups)) < FEWEST_ROWS:
         raise InputError(
@@ -143,7 +151,7 @@ def plan_split(data: Dataset, seed: int, order: Order | None, *, hold_out: bool 
             f"copies. Give at least {FEWEST_ROWS}, and about 100 for a useful guarantee."
         )
     if hold_out:
-        split = _respecting(structure, data, repeats, rng) or split
+        split = _split_by_structure(structure, data, repeats, rng) or split
     else:
         split = Split("file", rng.permutation(len(prints)), np.arange(0))
     return Plan(
@@ -159,7 +167,7 @@ def _whole_groups(structure: Structure, data: Dataset, repeats: Repeats) -> Code
     return structure.groups if structure.links or repeats == "copies" else named
 
 
-def _respecting(
+def _split_by_structure(
     structure: Structure, data: Dataset, repeats: Repeats, rng: np.random.Generator
 ) -> Split | None:
     """Split by time or by group, or give None where the rows are independent."""
@@ -167,7 +175,7 @@ def _respecting(
     if group is not None and count_groups(data.groups[group]) < 2:
         raise InputError(
             f"Every row has the same {group!r}, so no group is left to test on. "
-            "Give --group a column with more values."
+            f"Give {option('group')} a column with more values."
         )
     if structure.timeline is not None:
         split = split_by_time(structure.timeline.times, groups, rng)
@@ -184,14 +192,16 @@ def _respecting(
             "train on. Give more different rows."
         )
     raise InputError(
-        f"A split by {columns} leaves too few rows to train or test on. Give --time or "
-        "--group a column with more different values, or use --split random."
+        f"A split by {columns} leaves too few rows to train or test on. Give {option('time')} or "
+        f"{option('group')} a column with more different values, "
+        f"or use {option('split', 'random')}."
     )
 
 
 def held_out_trial(plan: Plan) -> Trial:
+    """Test on the rows that the plan held out."""
     data, structure, (kind, training, test) = plan.data, plan.structure, plan.split
-    groups, keys = _whole_groups(structure, data, plan.repeats), plan.prints
+    groups, keys = plan.whole_groups, plan.prints
     if (
         groups is not None
         and structure.group is None
@@ -202,7 +212,7 @@ def held_out_trial(plan: Plan) -> Trial:
         data.examples.take(test),
         fresh_rows(keys[test], keys[training]),
         "natural" if plan.repeats == "chance" else "bound twice",
-        caveats=(*_split_caveats(plan), *_shared_groups(plan), *structure.ignored),
+        caveats=plan.caveats,
         notes=split_notes(plan),
         group=structure.group,
         groups=None if groups is None else groups[test],
@@ -216,12 +226,12 @@ def _split_caveats(plan: Plan) -> list[str]:
     if structure.links:
         found = ". ".join(map(str, structure.links))
         if plan.split.kind == "time":
-            return [f"{found}, so the last ones were tested. {OVERRIDE}"]
+            return [f"{found}, so the last ones were tested. {_override()}"]
         count = count_groups(structure.groups)
         unit = "picture" if plan.data.schema.pictures else "row"
         return [
             f"{found}. The split kept each of {count:,} groups whole, so the bound is for "
-            f"{unit}s that are unrelated to these. {OVERRIDE}"
+            f"{unit}s that are unrelated to these. {_override()}"
         ]
     if plan.repeats == "copies" and plan.split.kind == "group" and structure.group is None:
         if not plan.data.schema.pictures:
@@ -239,19 +249,19 @@ def split_notes(plan: Plan) -> tuple[str, ...]:
     if plan.synthetic:
         notes.append(
             f"Left out {plan.synthetic:,} rows that lie between two others of their class, as "
-            f"those made by SMOTE do, and balanced the classes by weight instead. {OVERRIDE}"
+            f"those made by SMOTE do, and balanced the classes by weight instead. {_override()}"
         )
     if plan.split.kind == "file":
         return tuple(notes)
     if structure.group != schema.group and structure.group not in schema.used:
         notes.append(
             f"Column {structure.group!r} is an identifier whose values repeat, so it was taken as "
-            f"--group. {OVERRIDE}"
+            f"{option('group')}. {_override()}"
         )
     if structure.time != schema.time:
         notes.append(
             f"The target changes with {structure.time!r}, so a random test would flatter the "
-            "model. --split random overrides the split by time."
+            f"model. {option('split', 'random')} overrides the split by time."
         )
     if structure.timeline and (undated := np.count_nonzero(np.isnan(structure.timeline.times))):
         notes.append(f"Trained on {counted(undated, 'row')} with no {structure.time!r}.")
@@ -264,7 +274,11 @@ def _shared_groups(plan: Plan) -> list[str]:
     return [
         f"{shared:,} of the {len(test):,} test rows share a value of {name!r} with a training row, "
         f"so the bound is for such rows. For rows with a new {name!r} the error may be higher. "
-        f"To measure that, fit with --group {shlex.quote(name)}"
+        f"To measure that, fit with {option('group', name)}"
         for name, codes in plan.data.groups.items()
         if (shared := np.count_nonzero(is_among(codes[test], codes[training])))
     ]
+
+
+def _override() -> str:
+    return f"{option('split', 'random')} overrides that."

@@ -27,7 +27,7 @@ _LOPSIDED = 1.25  # times the rows of the next largest class
 _CELLS_PER_BLOCK = 1 << 18
 
 
-class _Table(NamedTuple):
+class _Cloud(NamedTuple):
     """`points` are in steps of each column's resolution, so rounding moves them by at most half.
 
     `spaces` hold the rows as the oversampler may have searched them, with the classes far apart.
@@ -39,9 +39,9 @@ class _Table(NamedTuple):
     spaces: list[Array]
     trusted: Mask
 
-    def take(self, rows: Array) -> "_Table":
+    def take(self, rows: Array) -> "_Cloud":
         spaces = [each[rows] for each in self.spaces]
-        return _Table(self.points[rows], self.classes[rows], spaces, self.trusted)
+        return _Cloud(self.points[rows], self.classes[rows], spaces, self.trusted)
 
 
 class _Segments(NamedTuple):
@@ -83,7 +83,7 @@ def interpolated_rows(examples: Examples, schema: Schema) -> Mask:
     return marked
 
 
-def _measure(numbers: Array, classes: Integers, sample: Integers) -> _Table | None:
+def _measure(numbers: Array, classes: Integers, sample: Integers) -> _Cloud | None:
     """Keep the columns that are fine enough to show a segment, if there are enough of them."""
     values = np.sort(numbers[sample].astype(np.float64), axis=0)
     with np.errstate(all="ignore"):
@@ -115,7 +115,7 @@ def _measure(numbers: Array, classes: Integers, sample: Integers) -> _Table | No
         spaces.append(_space(raw, spreads.max(), classes))
     # Whole numbers may be codes of categories, which are copied, so they are trusted only in need.
     enough = np.log(np.sort(levels[fine & ~whole])[:-1]).sum() > _CERTAIN - 3
-    return _Table(points, classes, spaces, ~(whole[columns] & enough))
+    return _Cloud(points, classes, spaces, ~(whole[columns] & enough))
 
 
 def _space(centered: Floats, scale: Floats, classes: Integers) -> Array:
@@ -127,7 +127,7 @@ def _space(centered: Floats, scale: Floats, classes: Integers) -> Array:
     return space
 
 
-def _interpolated_columns(table: _Table, sample: Integers) -> Mask:
+def _interpolated_columns(table: _Cloud, sample: Integers) -> Mask:
     """The columns in which the sample shows segments, if it shows any."""
     for space in table.spaces:
         found = _search(table, space, sample, _NEIGHBORS[0])
@@ -158,7 +158,7 @@ def _beats_chance(found: _Segments) -> Mask:
     return (found.evidence >= least) & (gains[least] > 0)
 
 
-def _mark_class(table: _Table) -> Mask:
+def _mark_class(table: _Cloud) -> Mask:
     """Mark the synthetic rows of one class. Equal rows share their fate."""
     as_bytes = np.ascontiguousarray(table.points).view(f"V{table.points[0].nbytes}").ravel()
     _, distinct, copies = np.unique(as_bytes, return_index=True, return_inverse=True)
@@ -178,9 +178,9 @@ def _mark_class(table: _Table) -> Mask:
     distances, near = Index(points[left]).query(points[left], min(8, len(left)))
     uses = np.bincount(ends.ravel(), minlength=len(marked))[left[near]]
 
-    def hubs_within(reach: float) -> Integers:
-        """For each row that is left, the one within reach at which most segments end."""
-        return left[near[range(len(left)), np.where(distances <= reach, uses, -1).argmax(axis=1)]]
+    def hubs_within(radius: float) -> Integers:
+        """For each row that is left, the one within radius at which most segments end."""
+        return left[near[range(len(left)), np.where(distances <= radius, uses, -1).argmax(axis=1)]]
 
     length = np.median(np.linalg.norm(np.subtract(*points[ends.T]), axis=1))
     if _is_series(hubs_within(length / 5)[np.searchsorted(left, ends)], positions):
@@ -194,7 +194,7 @@ def _mark_class(table: _Table) -> Mask:
     return marked[copies]
 
 
-def _peel(table: _Table) -> Mask:
+def _peel(table: _Cloud) -> Mask:
     marked = np.zeros(len(table.points), bool)
     for k in _NEIGHBORS:
         before = np.inf
@@ -222,7 +222,7 @@ def _is_series(ends: Integers, positions: Floats) -> bool:
     return counts.mean() > 1.5 and (hubs.sum() < 3 or hubs[main].any(axis=1).mean() < 0.4)
 
 
-def _decoys_that_fit(table: _Table, rows: Integers, near: Integers, ends: Integers) -> float:
+def _decoys_that_fit(table: _Cloud, rows: Integers, near: Integers, ends: Integers) -> float:
     """Moved toward a third row, a row leaves its segment, but no curve, surface or dense grid."""
     third = table.points[near[range(len(near)), np.arange(len(near)) % min(12, near.shape[1])]]
     one, other = table.points[ends.T]
@@ -235,7 +235,7 @@ def _decoys_that_fit(table: _Table, rows: Integers, near: Integers, ends: Intege
 
 
 def _nearest(
-    table: _Table, space: Array, rows: Integers, k: int, among: Integers | None
+    table: _Cloud, space: Array, rows: Integers, k: int, among: Integers | None
 ) -> Integers:
     """Each row's nearest rows. It takes the place of those of another class itself."""
     index = Index(space if among is None else space[among])
@@ -245,7 +245,7 @@ def _nearest(
 
 
 def _search(
-    table: _Table, space: Array, rows: Integers, k: int, among: Integers | None = None
+    table: _Cloud, space: Array, rows: Integers, k: int, among: Integers | None = None
 ) -> _Segments:
     """Seek each row's ends among the k nearest rows of its class."""
     near = _nearest(table, space, rows, k, among)
@@ -261,7 +261,7 @@ def _tolerance(width: Array | int) -> Array:
     return 0.17 * across + 0.55 * np.sqrt(across)
 
 
-def _best_segments(table: _Table, rows: Integers, near: Integers) -> _Segments:
+def _best_segments(table: _Cloud, rows: Integers, near: Integers) -> _Segments:
     """Try the pairs of each row's neighbors, on the cells that all three rows have."""
     arms = (table.points[near] - table.points[rows, None]).compress(table.trusted, axis=2)
     known = ~np.isnan(arms)

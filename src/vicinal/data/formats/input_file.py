@@ -1,0 +1,166 @@
+"""What each format's reader is given: an open file, and its bytes as lines of text."""
+
+import codecs
+import io
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+from typing import IO
+
+import charset_normalizer
+import numpy as np
+
+from vicinal.base.errors import InputError
+from vicinal.base.wording import option
+from vicinal.data import limits
+from vicinal.data.options import Expected, FileFormat
+from vicinal.data.table import Origin
+
+_CHUNK_BYTES = 1 << 18
+_SNIFFED_BYTES = 100_000
+
+
+@dataclass
+class InputFile:
+    """An open file of `size` bytes on disk. Its `stream` undoes any gzip compression.
+
+    `file_format` is what the user said about it. A reader adds what it assumes to `notes`.
+    """
+
+    path: Path
+    stream: IO[bytes]
+    size: int
+    is_gzipped: bool
+    file_format: FileFormat
+    expected: Expected
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return str(self.path)
+
+    @cached_property
+    def start(self) -> bytes:
+        """The first bytes, by which a binary format is recognized."""
+        start = self.stream.read(16)
+        self.stream.seek(0)
+        return start
+
+    @property
+    def is_zip(self) -> bool:
+        return not self.is_gzipped and self.start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+
+    @cached_property
+    def text(self) -> bytes:
+        """The whole content in UTF-8, with line feeds."""
+        limits.check_count(self.name, self.size, limits.MOST_TEXT_BYTES, "bytes of text")
+        self.check_expansion()
+        self.check_no_sheet()
+        content = self.stream.read(-1 if self.is_gzipped else self.size)
+        said, known = self.file_format.encoding, self.expected.file_format.encoding
+        return as_utf8(content, self.name, said, known, self.notes)
+
+    @property
+    def head(self) -> bytes:
+        """The start of the `text`, by which a text format is recognized."""
+        return self.text[:_SNIFFED_BYTES]
+
+    def origin(self, unit: str) -> Origin:
+        """Start the origin of the file's rows. The reader fills in their lines."""
+        no_lines = np.empty(0, np.int64)
+        return Origin(self.name, no_lines, unit=unit, written=True, file_format=self.file_format)
+
+    def check_expansion(self) -> None:
+        """Measure a gzipped file without holding it, so that a bomb costs no memory."""
+        if self.is_gzipped:
+            most_bytes = min(limits.most_expanded_bytes(self.size), limits.MOST_TEXT_BYTES)
+            for total in accumulate(map(len, iter(lambda: self.stream.read(_CHUNK_BYTES), b""))):
+                limits.check_expansion(self.name, total, most_bytes)
+            self.stream.seek(0)
+
+    def check_no_sheet(self) -> None:
+        if self.file_format.sheet is not None:
+            raise InputError(
+                f"{self.name} is not an Excel workbook, so it has no sheets. "
+                f"Leave out {option('sheet')}."
+            )
+
+
+def as_utf8(
+    content: bytes, name: str, said: str | None, known: str | None, notes: list[str]
+) -> bytes:
+    """Give text in UTF-8, with line feeds. `known` is the training data's encoding."""
+    if said or not _is_utf8(content):
+        content = _converted(content, name, said or _guess_encoding(content, name, known, notes))
+    content = content.removeprefix(codecs.BOM_UTF8)
+    return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
+
+
+def _is_utf8(content: bytes) -> bool:
+    """`_guess_encoding` would say the same, but a hundred times as slowly."""
+    with suppress(UnicodeError):
+        return b"\0" not in content and (content.isascii() or bool(content.decode()))
+    return False
+
+
+def _converted(content: bytes, name: str, encoding: str) -> bytes:
+    try:
+        return content.decode(encoding).encode()
+    except LookupError:
+        raise InputError(
+            f"There is no text encoding {encoding!r}. Use a name such as utf-8, cp1251 or gbk."
+        ) from None
+    except UnicodeError:
+        raise InputError(
+            f"{name} is not in the encoding {encoding}. "
+            f"Name the right one with {option('encoding')}."
+        ) from None
+
+
+def _guess_encoding(content: bytes, name: str, known: str | None, notes: list[str]) -> str:
+    candidates = ["utf_8", "utf_16", known or "cp1252"]
+    # The first that fits, not the library's favorite: it scores prose, not columns of numbers.
+    matches = charset_normalizer.from_bytes(
+        content, cp_isolation=candidates, threshold=math.inf, preemptive_behaviour=False
+    )
+    if not matches:
+        raise not_text(name)
+    fitting = {match.encoding for match in matches}
+    encoding = next((each for each in candidates if each in fitting), candidates[-1])
+    if encoding == "cp1252" and not known:
+        notes.append(
+            f"{name} is not UTF-8 and was read as Windows-1252. "
+            f"If letters look wrong, name its encoding with {option('encoding')}."
+        )
+    return encoding
+
+
+def count_lines(content: bytes, name: str) -> int:
+    """Count the lines up to the last that is not empty, and refuse too many."""
+    end = len(content) - (len(tail := content[-1000:]) - len(tail.rstrip(b"\n")))
+    parts = np.array_split(np.frombuffer(content, np.uint8, end), 1 + end // _CHUNK_BYTES)
+    count = 1 + sum(int(np.count_nonzero(part == ord("\n"))) for part in parts)
+    limits.check_count(name, count, limits.MOST_LINES, "lines")
+    return count
+
+
+def read_lines(content: bytes, name: str) -> Iterator[str]:
+    text = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="\n")
+    while line := text.readline(limits.LONGEST_LINE + 1):
+        if len(line) > limits.LONGEST_LINE:
+            raise InputError(
+                f"{name} has a line of over {limits.LONGEST_LINE:,} characters, which is the "
+                "limit. Give a table with one row on each line."
+            )
+        yield line
+
+
+def not_text(name: str) -> InputError:
+    return InputError(
+        f"{name} is neither an array nor text in UTF-8, UTF-16 or Windows-1252. "
+        f"If it is a table, name its encoding with {option('encoding')}."
+    )

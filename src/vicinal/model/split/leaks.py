@@ -1,0 +1,398 @@
+"""Columns that give the target away, judged on a sample of the training rows.
+
+A leak cannot be proved from the data. So a column is left out only for a match that strong but
+honest columns seldom reach, and one that falls just short is kept and named.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vicinal.base.arrays import Array, Floats
+from vicinal.base.wording import listing, option
+from vicinal.data.dataset import Examples, Schema
+from vicinal.model.split.groups import count_groups, one_row_each, ranks, renumbered
+
+_MOST_ROWS = 10_000
+_MOST_CELLS = 2_000_000
+_FEWEST_ROWS = 30
+_FEWEST_GUESSED_WRONG = 10
+_GUESSED_WRONG_FOR_A_CUT, _GROUPS_FOR_A_CUT = 60, 20
+# Shares of the loss of guessing that a column may leave, if it is a leak or nearly decides.
+_LEFT_BY_A_MARK, _LEFT_BY_A_CUT, _LEFT_BY_A_COMPARISON, _NEARLY = 0.04, 0.005, 0.02, 0.15
+_LEFT_OF_VARIANCE, _NEARLY_OF_VARIANCE = 0.001, 0.03
+_MOST_OPTIONS = 5
+_BINS, _CHANCE = 5, 0.005
+
+# Short formulas that compute the target from a few number columns.
+_MOST_COLUMNS = 60
+_MOST_TERMS = 5
+_ROWS_PER_COLUMN = 3
+_FEWEST_FOR_A_FORMULA = 20
+_LEFT_BY_A_FORMULA = 1e-4
+_LEAST_MISFIT = 1e-5
+_RIDGE = 1e-11
+
+
+@dataclass(frozen=True)
+class Leak:
+    """Columns that determine the target, and `how`, as a phrase that follows "the target"."""
+
+    columns: tuple[str, ...]
+    how: str
+    dropped: bool = False
+
+
+class _Formula(NamedTuple):
+    columns: Sequence[int]
+    how: str
+    is_exact: bool
+
+
+def leaking_columns(leaks: Sequence[Leak], *, dropped: bool) -> list[str]:
+    return [name for leak in leaks if leak.dropped == dropped for name in leak.columns]
+
+
+def leak_caveats(leaks: Sequence[Leak], error_without: str | None = None) -> list[str]:
+    """Say in one caveat which columns were left out, and in another which were kept."""
+    caveats = []
+    if names := leaking_columns(leaks, dropped=True):
+        it, they, was, are = _pronouns(names)
+        caveats.append(
+            f"{_evidence([each for each in leaks if each.dropped])}, so {they} {was} left out as a "
+            f"leak. If {they} {are} known at prediction time, keep {it} with "
+            f"{_options('trust', names)}"
+        )
+    if names := leaking_columns(leaks, dropped=False):
+        it, they, _, are = _pronouns(names)
+        without = f"Without {it}, the estimated error is {error_without}. " * bool(error_without)
+        caveats.append(
+            f"{_evidence([each for each in leaks if not each.dropped])}. The model uses {it}, so "
+            f"the bound is only for rows where {they} {are} known at prediction time. {without}"
+            f"To fit without {it}, give {_options('drop', names)}"
+        )
+    return caveats
+
+
+def _pronouns(names: Sequence[str]) -> list[str]:
+    return ("it it was is" if len(names) == 1 else "them they were are").split()
+
+
+def _evidence(leaks: Sequence[Leak]) -> str:
+    alone = [each.columns[0] for each in leaks if len(each.columns) == 1]
+    ways = [each.how for each in leaks if len(each.columns) > 1 or len(alone) == 1]
+    if len(alone) > 1:
+        nearly = "nearly " * any(each.how.startswith("can nearly") for each in leaks)
+        ways.insert(0, f"can {nearly}be read off each of {listing(alone)}")
+    return f"In the training rows, the target {', and '.join(ways)}"
+
+
+def _options(argument: str, names: list[str]) -> str:
+    return option(argument, names[:_MOST_OPTIONS]) + " and so on." * (len(names) > _MOST_OPTIONS)
+
+
+def find_leaks(
+    training: Examples,
+    groups: Array,
+    distinct: Array,
+    schema: Schema,
+    trusted: Collection[str],
+    ordered: bool,
+) -> tuple[Leak, ...]:
+    """Look in one row for each value of `distinct`, in all columns but the `trusted` ones.
+
+    The rows must be in random order. If they were `ordered` in time, a quantity's last value is
+    close to it and no leak, so only a formula counts.
+    """
+    if len(schema.row_shape or ()) > 1 or len(schema.used) < 2:
+        return ()
+    names = [*schema.number_sources, *(column.name for column in schema.categories)]
+    most = min(_MOST_ROWS, max(_MOST_CELLS // max(len(names), 1), 200))
+    # Among copies, any column that tells the rows apart would seem to tell the target.
+    rows = one_row_each(distinct[: 10 * most])[:most]
+    # Nor may a column that only tells the groups apart pass for one that tells the target.
+    half = renumbered(groups[rows]) % 2 == 1
+    if len(rows) < _FEWEST_ROWS or not half.any():
+        return ()
+    sample = training.take(rows)
+    features, targets = sample.features, sample.targets
+    columns = [*features.numbers.T.astype(np.float64), *features.categories.T]
+    if not schema.embedder:  # A text can give the target away by being there.
+        names += [column.name for column in schema.texts]
+        columns += [*(features.texts == "").T]
+    # The measurements of an array have no names to judge them by, and often define its labels.
+    drops_measurements = (
+        schema.row_shape is None and count_groups(groups[rows]) >= _GROUPS_FOR_A_CUT
+    )
+    may_lag = ordered and schema.target.task == "regression"
+    vectors = {column.name for column in schema.vectors}
+    exact: dict[str, Leak] = {}
+    nearly: dict[str, Leak] = {}
+    for name, column in zip(names, columns, strict=True):
+        if name in trusted:
+            continue
+        is_judged = drops_measurements and not may_lag and name not in vectors
+        is_exact, is_near = _predicts_target(column, targets, half, is_judged)
+        if is_exact:
+            exact[name] = Leak((name,), f"can be read off {name!r} alone", dropped=True)
+        elif is_near:
+            nearly[name] = Leak((name,), f"can nearly be read off {name!r}")
+    if len(exact) == len(schema.used):  # The task is just easy.
+        return ()
+    leaks = list(exact.values())
+    free = {name: each for name, each in zip(names, columns, strict=True) if name not in trusted}
+    if not exact and 0 < len(marks := _indicators(free, targets)) < len(schema.used):
+        leaks = [Leak(marks, f"can be read off {_joined(marks)} together", True)]
+    taken = {name for leak in leaks for name in leak.columns}
+    for leak in _formula_leaks(sample, schema, taken, trusted):
+        may_drop = drops_measurements and not vectors & {*leak.columns}
+        leaks.append(replace(leak, dropped=leak.dropped and may_drop))
+        taken |= {*leak.columns}
+    if exact and taken == {*exact} and _may_be_causes(taken, names, columns, targets, schema):
+        leaks = [replace(leak, dropped=False) for leak in leaks]
+    near = [leak for name, leak in nearly.items() if name not in taken]
+    return (*leaks, *near) if len(near) + len(taken) < len(schema.used) else tuple(leaks)
+
+
+def _formula_leaks(
+    sample: Examples, schema: Schema, taken: set[str], trusted: Collection[str]
+) -> Iterator[Leak]:
+    """Find formulas in turn, each among the columns that are not yet `taken` by another leak."""
+    names = schema.number_sources
+    while True:
+        others = [j for j, name in enumerate(names) if name not in taken and name not in trusted]
+        formula = next(_formulas(sample.features.numbers[:, others], sample.targets, schema), None)
+        terms = tuple(dict.fromkeys(names[others[j]] for j in formula.columns)) if formula else ()
+        if not formula or len(terms) + len(taken) >= len(schema.used):
+            return
+        how = f"{formula.how} {_joined(terms)}" if terms[1:] else f"can be read off {terms[0]!r}"
+        taken = taken | {*terms}
+        yield Leak(terms, how, dropped=formula.is_exact)
+
+
+def _may_be_causes(
+    found: set[str], names: list[str], columns: list[Array], targets: Array, schema: Schema
+) -> bool:
+    """With nothing else to learn from, an honest cause is likelier than a table with no use."""
+    pairs = [*zip(names, columns, strict=True)]
+    return not (
+        any(_copies_outcome(name, each, targets, schema) for name, each in pairs if name in found)
+        or any(text.name not in found for text in schema.texts)
+        or _any_tells([each for name, each in pairs if name not in found], targets)
+    )
+
+
+def _predicts_target(
+    column: Array, targets: Array, half: NDArray[np.bool_], drops_measurements: bool
+) -> tuple[bool, bool]:
+    """Tell whether half of the rows predict the other half by this column: exactly, and nearly."""
+    if targets.dtype.kind == "f":
+        values = ranks(targets)
+        if not (variance := values.var()):
+            return False, False
+        # Few rows leave gaps between the values that are looked up, but not between ranks.
+        guesses = _looked_up(column, values, half)[0], ranks(column), 1 - ranks(column)
+        left = min(np.mean((each - values) ** 2) for each in guesses) / variance
+        return bool(left <= _LEFT_OF_VARIANCE and drops_measurements), left <= _NEARLY_OF_VARIANCE
+    guessed_wrong = len(targets) - np.bincount(targets).max()
+    if guessed_wrong < _FEWEST_GUESSED_WRONG:
+        return False, False
+    wrong = _looked_up(column, targets, half) != targets
+    if wrong[0].sum() > _NEARLY * guessed_wrong:
+        return False, False
+    # A row at a cut between two classes is right by the value on one side of it.
+    left = wrong.all(axis=0).sum() / guessed_wrong
+    if _marks_a_class(column, targets):
+        return bool(left <= _LEFT_BY_A_MARK), True
+    enough = drops_measurements and guessed_wrong >= _GUESSED_WRONG_FOR_A_CUT
+    enough |= column.dtype.kind != "f" and len(np.unique(column)) < len(column) / 10
+    return bool(enough and left <= _LEFT_BY_A_CUT), True
+
+
+def _copies_outcome(name: str, column: Array, targets: Array, schema: Schema) -> bool:
+    """Recognize the target in other words, a serial number, or a cell that some outcomes fill."""
+    n_values = len(np.unique(column))
+    if n_values == len(column) and not (column % 1).any() and np.ptp(column) < 2 * n_values:
+        return True
+    if targets.dtype.kind == "f":
+        return any(np.allclose(ranks(column), ranks(sign * targets)) for sign in (1, -1))
+    levels = next((each.levels for each in schema.categories if each.name == name), None)
+    empty = (
+        np.array([not each for each in levels])[column] if levels else np.nan_to_num(column) == 0
+    )
+    counts = np.bincount(targets)
+    return n_values <= len(counts) or bool((np.bincount(targets, empty) > 0.95 * counts).any())
+
+
+def _any_tells(columns: Sequence[Array], targets: Array) -> bool:
+    """Tell whether the target depends on some column, by a chi-squared test of each."""
+    from scipy.stats import chi2_contingency
+
+    def binned(values: Array) -> Array:
+        is_few = len(np.unique(values)) <= _BINS or values.dtype.kind != "f"
+        return renumbered(values if is_few else (ranks(values) * _BINS).astype(int))
+
+    classes = binned(targets)
+
+    def chance(column: Array) -> float:
+        rows = binned(column)
+        table = np.zeros((rows.max() + 1, classes.max() + 1))
+        np.add.at(table, (rows, classes), 1)
+        return chi2_contingency(table).pvalue
+
+    return any(chance(column) < _CHANCE / len(columns) for column in columns)
+
+
+def _indicators(columns: Mapping[str, Array], targets: Array) -> tuple[str, ...]:
+    """Name columns that each flag one class, if together they tell all, as a one-hot code does."""
+    if targets.dtype.kind == "f" or len(classes := np.unique(targets)) < 3:
+        return ()
+    flags, counts = {}, np.bincount(targets)
+    for name, column in columns.items():
+        values = renumbered(column)
+        flagged = np.bincount(targets, values != np.bincount(values).argmax())
+        best = int(flagged.argmax())
+        wrong = counts[best] - 2 * flagged[best] + flagged.sum()
+        if flagged[best] >= _FEWEST_GUESSED_WRONG / 2 and wrong <= _LEFT_BY_A_MARK * counts[best]:
+            flags[name] = best
+    # A class of more than half the rows is its flag's commonest value, and needs no flag here.
+    return tuple(flags) if len({*flags.values()}) >= len(classes) - 1 else ()
+
+
+def _marks_a_class(column: Array, targets: Array) -> bool:
+    """Tell a code, or a cell that is filled in for some outcomes only, from a measurement."""
+    values = renumbered(column)
+    if values.max() <= 2 * (targets.max() + 1):
+        return True
+    usual = _usual(renumbered(targets), values)[renumbered(targets)]
+    counts = np.bincount(targets)
+    return bool(((np.bincount(targets, values == usual) >= 0.95 * counts) & (counts >= 10)).any())
+
+
+def _looked_up(column: Array, targets: Array, half: NDArray[np.bool_]) -> Array:
+    """Answer each row by the other half's nearest value, next lower one and next higher one.
+
+    A missing cell is a value too.
+    """
+    places, answers = ranks(column), np.empty((3, len(targets)), targets.dtype)
+    for known, asked in ((half, ~half), (~half, half)):
+        values, which = np.unique(places[known], return_inverse=True)
+        nearest = np.searchsorted((values[1:] + values[:-1]) / 2, places[asked])
+        lower = np.searchsorted(values[1:], places[asked], "right")
+        higher = np.searchsorted(values[:-1], places[asked])
+        answers[:, asked] = _usual(which, targets[known])[[nearest, lower, higher]]
+    return answers
+
+
+def _usual(which: NDArray[np.intp], targets: Array) -> Array:
+    """Give the mean value, or the commonest class, for each number in `which`."""
+    if targets.dtype.kind == "f":
+        return np.bincount(which, targets) / np.bincount(which)
+    n_classes = targets.max() + 1
+    pairs, counts = np.unique(which * n_classes + targets, return_counts=True)
+    pairs = pairs[np.argsort(-counts, kind="stable")]
+    return pairs[np.unique(pairs // n_classes, return_index=True)[1]] % n_classes
+
+
+def _formulas(numbers: Floats, targets: Array, schema: Schema) -> Iterator[_Formula]:
+    classes, numbers = schema.target.classes, numbers.astype(np.float64)
+    if len(classes) == 2:
+        if pair := _compared_pair(numbers, targets == 1, _LEFT_BY_A_COMPARISON):
+            yield _Formula(pair, "follows from comparing", True)
+        return
+    try:
+        values = np.array(classes, np.float64)[targets] if classes else targets
+    except ValueError:  # The classes are words.
+        return
+    if terms := _linear_terms(numbers, values):
+        yield _Formula(
+            terms, "is a weighted sum of", _is_within_rounding(numbers[:, terms], values)
+        )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logarithms, log_values = np.log(np.abs(numbers)), np.log(np.abs(values))
+    if terms := _linear_terms(logarithms, log_values):
+        is_exact = _is_within_rounding(logarithms[:, terms], log_values, np.abs(values))
+        yield _Formula(terms, "is a product or ratio of", is_exact)
+
+
+def _linear_terms(numbers: Floats, values: Floats) -> list[int]:
+    """Find a few columns of which `values` is a weighted sum, up to rounding, or else none.
+
+    It fits all columns and then removes the needless ones. Adding columns one by one would miss
+    a small difference of two large ones.
+    """
+    numbers, values = numbers[np.isfinite(values)], values[np.isfinite(values)]
+    finite = np.isfinite(numbers)
+    # Columns with gaps are welcome while half of the rows stay complete.
+    columns = np.argsort(-finite.sum(axis=0), kind="stable")
+    complete = np.logical_and.accumulate(finite[:, columns], axis=1).sum(axis=0)
+    columns = columns[complete >= len(values) / 2]
+    rows = finite[:, columns].all(axis=1)
+    if np.count_nonzero(rows) < _FEWEST_FOR_A_FORMULA or not len(columns):
+        return []
+    x, y = _standardized(numbers[rows][:, columns]), _standardized(values[rows])
+    most = min(_MOST_COLUMNS, len(y) // _ROWS_PER_COLUMN)
+    kept = np.argsort(-np.abs(y @ x), kind="stable")[:most]
+    terms, weights = _needed_terms(x[:, kept], y)
+    if not 0 < len(terms) <= _MOST_TERMS:
+        return []
+    # One huge row can hold nearly all of the variance, so the usual row must fit as well.
+    misfit = np.median(np.abs(x[:, kept[terms]] @ weights - y))
+    usual = np.median(np.abs(np.unique(y) - np.median(y)))
+    return sorted(columns[kept[terms]].tolist()) if misfit < _LEFT_BY_A_FORMULA**0.5 * usual else []
+
+
+def _is_within_rounding(numbers: Floats, values: Floats, originals: Floats | None = None) -> bool:
+    """Tell an identity from a close fit, by whether the usual misfit is within one rounding step.
+
+    `values` may be the logarithms of some `originals`, which are what was rounded.
+    """
+    rows = np.isfinite(values) & np.isfinite(numbers).all(axis=1)
+    x, y = _standardized(numbers[rows]), _standardized(values[rows])
+    misfits = np.abs(x @ np.linalg.lstsq(x, y)[0] - y)
+    rounded = (values if originals is None else originals)[rows]
+    # A step of the target, as a share of the spread of the values.
+    step = np.diff(np.unique(rounded)).min() / np.ptp(values[rows]) * np.ptp(y)
+    return bool(np.median(misfits - step / (1 if originals is None else rounded)) <= _LEAST_MISFIT)
+
+
+def _compared_pair(numbers: Floats, positive: NDArray[np.bool_], left: float) -> list[int]:
+    """Find two columns whose order tells the class, but for a share `left` of the rarer one."""
+    rarer = min(np.count_nonzero(positive), np.count_nonzero(~positive))
+    if rarer < _FEWEST_FOR_A_FORMULA:
+        return []
+    numbers = numbers[:, :_MOST_COLUMNS]
+    for first, column in enumerate(numbers.T):
+        wrong = np.count_nonzero((column[:, None] > numbers) != positive[:, None], axis=0)
+        wrong = np.minimum(wrong, len(positive) - wrong)
+        if wrong.min() <= left * rarer:
+            return sorted([first, int(wrong.argmin())])
+    return []
+
+
+def _needed_terms(x: Floats, y: Floats) -> tuple[list[int], Floats]:
+    gram, moments = x.T @ x / len(y) + _RIDGE * np.eye(x.shape[1]), y @ x / len(y)
+    terms = list(range(x.shape[1]))
+    best: tuple[list[int], Floats] = [], np.empty(0)
+    while terms:
+        inverse = np.linalg.inv(gram[np.ix_(terms, terms)])
+        weights = inverse @ moments[terms]
+        if np.mean((x[:, terms] @ weights - y) ** 2) > _LEFT_BY_A_FORMULA:
+            break
+        best = terms.copy(), weights
+        terms.pop(int(np.argmin(weights**2 / np.diag(inverse))))
+    return best
+
+
+def _standardized(values: Floats) -> Floats:
+    values = values / np.maximum(np.abs(values).max(axis=0), np.finfo(np.float64).tiny)
+    spread = values.std(axis=0)
+    return (values - values.mean(axis=0)) / np.where(spread > 0, spread, 1)
+
+
+def _joined(names: Sequence[str]) -> str:
+    *first, last = map(repr, names)
+    return f"{', '.join(first)} and {last}" if first else last
