@@ -16,6 +16,7 @@ import vicinal
 from benchmarks.approximate_peers import PEERS, descent, descent_searches
 from benchmarks.datasets import shifted_fashion
 from benchmarks.workloads import images, text
+from vicinal.kernels.row_filter import EVERY_ROW
 
 K, CHECKED, TIMED_ROWS = 10, 2000, 5000
 RECALLS = (0.95, 0.99)
@@ -90,11 +91,11 @@ def peer_results(searches, building, job, points, recalls):
 
 
 def search_alone(index):
-    """The index's latest search, without the calibration that chose its effort."""
+    """The index's latest search, without the calibration that chose its probes."""
     if not (index.recall and index.recall_bound.probes):
         return index.query
-    search = index._approximate._search
-    return partial(search.search, search._built[1], index.recall_bound.probes)
+    search = index._approximate
+    return partial(search.search, search._built[1], index.recall_bound.probes, row_filter=EVERY_ROW)
 
 
 def our_results(rows, metric, job, recalls):

@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
+import dask
 import dask.array as da
 import numpy as np
 import psutil
@@ -130,6 +131,7 @@ def main():
     parser.add_argument("jobs", nargs="*", default=[*JOBS, "costs"])
     parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
+    dask.config.set({"distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None})
     http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     settings = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": http}
     with (

@@ -3,9 +3,9 @@ import os
 import numpy as np
 import pytest
 
-from vicinal.search import coordinates, engine, plan, screen
-from vicinal.search.approximate import policy
-from vicinal.search.rows import read_rows
+from vicinal.search.exact import screen
+from vicinal.search.exact.axes import leading_axes
+from vicinal.search.plan import forced_route
 
 # Left out unless named on the command line, as `make test-models` does.
 collect_ignore = ["real_models"]
@@ -45,31 +45,23 @@ def _spare_the_users_cache(tmp_path_factory):
         yield
 
 
-def skewed_axes(rows, *_):
-    """Axes that are not quite orthogonal: the bound must not rely on their being so."""
-    sample = read_rows(rows, np.arange(31) % rows.size)[:, : rows.width].clip(-1e9, 1e9)
-    axes = np.linalg.svd(sample, full_matrices=False)[2]
-    return axes + np.random.default_rng(0).normal(0, 1e-3, axes.shape)
-
-
-def forced_projection(rows, *_):
-    center, usual_length = coordinates.find_center(rows)
-    return coordinates.Projected(skewed_axes(rows), center, np.clip(usual_length, 1e-9, 1e9))
+def skewed_axes(*given):
+    axes, usual_length = leading_axes(*given)
+    return axes + np.random.default_rng(0).normal(0, 1e-3, axes.shape), usual_length
 
 
 @pytest.fixture(params=["scan", "screen", "projected"])
 def route(request, monkeypatch):
-    """Force each way of searching on data too small for the planner to choose it."""
-    screened = request.param != "scan"
-    monkeypatch.setattr(plan.Planner, "_build_is_due", lambda self: screened and not self._screen)
-    monkeypatch.setattr(engine, "_SCAN_SHARE", 0)
-    if request.param == "projected":
-        monkeypatch.setattr(screen, "choose_coordinates", forced_projection)
+    """Each way of searching dense rows, on data too small for the plan to choose it."""
+    if request.param == "projected":  # made harder: many leaves, and axes that are not orthogonal
+        monkeypatch.setattr(screen, "leading_axes", skewed_axes)
         monkeypatch.setattr(screen, "leaf_size", lambda *_: 40)
-    return request.param
+    with forced_route(request.param):
+        yield request.param
 
 
 @pytest.fixture
-def approximate_when_small(monkeypatch):
+def approximate_when_small():
     """Let a recall take effect on data that the exact search would finish as fast."""
-    monkeypatch.setattr(policy, "_LEAST_PRODUCTS", 0)
+    with forced_route("quantized"):
+        yield

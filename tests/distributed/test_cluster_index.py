@@ -13,7 +13,8 @@ import pytest
 from awkward_data import draw
 from cluster import held_shards, local_cluster, spread, wait_until
 from distributed import Client, KilledWorker
-from oracle import assert_same, nearest
+from filters import KINDS, SHARES, check_filtered, draw_filter, duplicated_rows
+from oracle import assert_same, nearest, ranking
 from scipy import sparse
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
@@ -22,9 +23,11 @@ import vicinal
 from vicinal import InputError
 from vicinal.base.progress import shown_by
 from vicinal.distributed import Index, connected, read_shards, search, shards
-from vicinal.search.shards.ranked import merged
-from vicinal.search.shards.shard import recipe_for
-from vicinal.search.survey import LocalSurvey
+from vicinal.kernels.neighborhoods import merged
+from vicinal.kernels.row_filter import EVERY_ROW
+from vicinal.search.exact.scaling import ArraySource
+from vicinal.search.plan import Plan
+from vicinal.search.segments.shard import Shard, shard_spec
 
 pytestmark = pytest.mark.filterwarnings("error:Sending large graph")
 
@@ -41,8 +44,8 @@ def client():
     # If the kernels are not yet cached, they are compiled here and not by each worker.
     radii = np.full(len(ROWS), 0.1)
     for metric in ("euclidean", "hamming"):
-        shard = recipe_for(metric, LocalSurvey(ROWS), {}).shard(ROWS, 0, 1)
-        merged([shard.nearest(ROWS, 3, radii), shard.within(ROWS, radii)])
+        shard = Shard(shard_spec(metric, ArraySource(ROWS), {}, Plan(1)), ROWS, 0, 1)
+        merged([shard.nearest(ROWS, 3, EVERY_ROW, radii), shard.within(ROWS, radii, EVERY_ROW)])
     with local_cluster(workers=3) as client:
         yield client
 
@@ -79,6 +82,15 @@ def wait_until_empty(client):
     wait_until(lambda: not known_tasks(client) and not held_shards(client))
 
 
+def test_a_row_filter(client, travel):
+    rows = duplicated_rows(4)
+    with Index(da.from_array(rows, (450, 4)), client=client) as index:
+        for kind, share in zip(KINDS, [*SHARES, 0.001], strict=True):
+            row_filter, asked = draw_filter(rows, kind, share)
+            ranked = [ranking(rows, query, "euclidean") for query in rows[asked]]
+            check_filtered(index, rows[asked], row_filter, ranked)
+
+
 def test_ties_in_uneven_empty_and_small_shards(client, travel):
     wait_until_empty(client)
     with uneven(client) as index:
@@ -96,7 +108,7 @@ def test_radii_and_batches(client, monkeypatch):
     for Q, radius, by_index in [(QUERIES, 0.2, False), (None, radii, False), (None, 0.1, True)]:
         asked = [each.neighborhoods(Q, radius, by_index=by_index) for each in (index, alone)]
         assert_same_lists(*asked)
-    index._memory = 2_000_000
+    index._plan = Plan(1, memory=2_000_000)
     for Q, given in [(None, None), (da.from_array(ROWS, 170), ROWS)]:
         batches = list(index.query_batches(Q, 10))
         assert len(batches) > 1
@@ -119,7 +131,7 @@ def test_radii_and_batches(client, monkeypatch):
 )
 def test_metrics_and_what_they_estimate(client, monkeypatch, metric, parameters):
     monkeypatch.setattr(search, "_LEAST_GROUP", 2)
-    monkeypatch.setattr("vicinal.search.survey._BLOCK_VALUES", 70)
+    monkeypatch.setattr("vicinal.search.exact.scaling._BLOCK_VALUES", 70)
     index = uneven(client, metric=metric, metric_params=parameters)
     alone = vicinal.Index(ROWS, metric, metric_params=parameters)
     assert_same(index.query(QUERIES[:9], 12), alone.query(QUERIES[:9], 12))
@@ -264,7 +276,7 @@ def test_ctrl_c_stops_the_workers(client, tmp_path, request):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
     # Minutes of work, in pieces of a few thousand pairs.
-    client.run(exec, "import vicinal.search.metrics.functions as f; f._BATCH_PAIRS >>= 9")
+    client.run(exec, "import vicinal.search.metrics.given as f; f._BATCH_PAIRS >>= 9")
     index = Index(da.zeros((300, 1), chunks=100), slow, client=client)
     threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt) as held_traceback:
@@ -286,7 +298,7 @@ def test_nan_is_named_by_its_first_place(client, metric):
 def test_nan_in_queries(client, travel):
     index, queries = uneven(client), ROWS.copy()
     queries[[333, 590], 1] = np.nan
-    index._memory = 1_000_000
+    index._plan = Plan(1, memory=1_000_000)
     for Q in (queries, da.from_array(queries, 100)):
         for ask in (index.query, lambda Q: list(index.query_batches(Q))):
             with pytest.raises(InputError, match="Q contains NaN at row 333, column 1"):

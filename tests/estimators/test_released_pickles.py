@@ -11,7 +11,7 @@ PICKLES = sorted(Path(__file__).with_name("pickles-0.3.0").glob("*.pickle"))
 
 
 def test_the_samples_are_there():
-    assert len(PICKLES) == 14
+    assert len(PICKLES) == 15
 
 
 # Another scikit-learn than the one of that day warns of every estimator that it unpickles.

@@ -3,11 +3,12 @@
 import numpy as np
 import pytest
 from awkward_data import draw
+from filters import KINDS, SHARES, check_filtered, draw_filter, duplicated_rows
 from hard_cases import CASES
-from oracle import assert_same, nearest
+from oracle import assert_same, nearest, ranking
 
 from vicinal import Index
-from vicinal.search import plan
+from vicinal.search.plan import forced_route
 
 torch = pytest.importorskip("torch")
 
@@ -75,15 +76,15 @@ def test_huge_and_tiny_values(device, device_route, exponents):
     assert_same(Index(points[:300], device=device).query(points[300:], 5), expected)
 
 
-@pytest.mark.parametrize("screened", [False, True])
-def test_crowded_queries_meet_each_of_the_cpus_searchers(device, monkeypatch, screened):
-    monkeypatch.setattr(plan.Planner, "_build_is_due", lambda self: screened and not self._screen)
+@pytest.mark.parametrize("on_host", ["scan", "screen"])
+def test_crowded_queries_meet_each_of_the_cpus_searchers(device, monkeypatch, on_host):
     monkeypatch.setattr(screen, "_LEAST_CROWD", 100)
     rng = np.random.default_rng(0)
     points = rng.normal(size=(3060, 50))
     points[::2] = 1e-6 * points[::2] + 5 * rng.integers(1, 3, (1530, 1))
     rows, queries = np.split(points, [3000])
-    index, expected = Index(rows, device=device), nearest(rows, queries, 40)
+    with forced_route(on_host):
+        index, expected = Index(rows, device=device), nearest(rows, queries, 40)
     for k in (3, 40):
         assert_same(index.query(queries, k), [part[:, :k] for part in expected])
     lists = index.neighborhoods(queries, expected[0][:, -1])
@@ -122,3 +123,12 @@ def test_pytorchs_settings_change_no_bit_and_stay_as_they_were(device, matmul):
         torch.set_default_dtype(torch.float32)
     assert_same(found, nearest(rows, queries, 5))
     assert_same_lists(lists, Index(rows).neighborhoods(queries, found[0][:, -1]))
+
+
+@pytest.mark.parametrize("share", SHARES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_row_filter(device, kind, share):
+    rows = duplicated_rows(20)
+    row_filter, asked = draw_filter(rows, kind, share)
+    ranked = [ranking(rows, query, "euclidean") for query in rows[asked]]
+    check_filtered(Index(rows, device=device), rows[asked], row_filter, ranked)

@@ -9,11 +9,11 @@ from vicinal import Index
 
 torch = pytest.importorskip("torch")
 
+from vicinal.kernels.rows import as_rows, as_unit_rows, read_rows  # noqa: E402
+from vicinal.kernels.screen.device import ceilings  # noqa: E402
 from vicinal.search.gpu import card  # noqa: E402
-from vicinal.search.gpu.bound import ceilings  # noqa: E402
-from vicinal.search.gpu.codes import TERM_ERROR, Codebook  # noqa: E402
 from vicinal.search.gpu.screen import DeviceScreen  # noqa: E402
-from vicinal.search.rows import as_rows, as_unit_rows, read_rows  # noqa: E402
+from vicinal.search.gpu.tiles import TERM_ERROR, Codebook  # noqa: E402
 
 # Products in a block, and bits kept past float32's, in Khattak and Mikaitis's models. The last
 # is no card's, but the worst that the proof allows for.

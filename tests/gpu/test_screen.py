@@ -8,10 +8,11 @@ from awkward_data import draw
 from oracle import keys, nearest
 
 from vicinal import Index
-from vicinal.search.collect import NO_ROW, new_heaps, new_list
+from vicinal.kernels.row_filter import EVERY_ROW
+from vicinal.kernels.rows import as_rows, norm_for
+from vicinal.kernels.topk import NO_ROW, new_heaps, new_list
 from vicinal.search.gpu.devices import checked_device
-from vicinal.search.keys import norm_for
-from vicinal.search.rows import as_rows
+from vicinal.search.plan import Plan, Planner
 
 torch = pytest.importorskip("torch")
 
@@ -19,7 +20,9 @@ from vicinal.search.gpu import card, screen, tiles  # noqa: E402
 
 
 def searcher_for(rows, device):
-    return screen.DeviceScreen(as_rows(rows), norm_for(2, rows.shape[1]), 1, checked_device(device))
+    stored, norm = as_rows(rows), norm_for(2, rows.shape[1])
+    on_host = Planner(stored, norm, Plan(1)).searcher
+    return screen.DeviceScreen(stored, norm, checked_device(device), on_host)
 
 
 def search(searcher, queries, found, stopped=False):
@@ -43,7 +46,7 @@ def work(monkeypatch):
 
     def counted_offer(rows, norm, points, bound, candidates, pair, found):
         held = offer(rows, norm, points, bound, candidates, pair, found)
-        limits = screen.ceilings(bound, candidates.owners, found.reaches[candidates.owners])
+        limits = screen.ceilings(bound, candidates.owners, found.radii[candidates.owners])
         counts["in reach"] += int((candidates.scores <= limits).sum())
         counts["largest piece"] = max(counts["largest piece"], len(candidates.ids))
         return held
@@ -105,7 +108,7 @@ def test_threads_do_not_multiply_the_passes(device, monkeypatch, resident, queri
 
 def test_survivors_come_in_pieces_of_bounded_size(device, work, monkeypatch):
     monkeypatch.setattr(tiles, "_MOST_CANDIDATES", 4096)
-    found = new_list(np.full(30, np.inf), norm_for(2, 4), 1)
+    found = new_list(np.full(30, np.inf), norm_for(2, 4), EVERY_ROW, 1)
     search(searcher_for(np.ones((2000, 4)), device), np.ones((30, 4)), found)
     assert found.counts[0] == 30 * 2000 and work["largest piece"] <= 4096
 
@@ -115,7 +118,7 @@ def test_tiles_and_resident_rows_keep_to_the_devices_memory(device, monkeypatch)
     monkeypatch.setattr(card, "resident_bytes", lambda _device: 100_000)
     searcher, sizes, product = searcher_for(draw(0, 20, size=5000)[0], device), [], card.product
     monkeypatch.setattr(card, "product", lambda q, x: sizes.append(len(x)) or product(q, x))
-    search(searcher, np.zeros((60, 20)), new_heaps(60, 1))
+    search(searcher, np.zeros((60, 20)), new_heaps(60, 1, EVERY_ROW))
     resident = searcher._tiles.resident
     assert 80_000 < resident.nbytes <= 100_000
     assert sum(sizes) >= 5000 and 4 * 60 * max(sizes[:-1]) <= 200_000
@@ -128,9 +131,9 @@ def test_a_reach_given_at_the_start_loses_no_row_within_it(device, device_route,
         rows, queries = draw(seed, 7)
         distances, expected = nearest(rows, queries, k)
         wanted = np.arange(len(queries)) % k + 1
-        found = new_heaps(len(queries), k)
+        found = new_heaps(len(queries), k, EVERY_ROW)
         found.ids[:] = NO_ROW
-        found.reaches[: len(queries)] = distances[np.arange(len(queries)), wanted - 1] * 1.000001
+        found.radii[: len(queries)] = distances[np.arange(len(queries)), wanted - 1] * 1.000001
         search(searcher_for(rows, device), queries, found)
         for query, count in enumerate(wanted):
             taken = found.ids[query, : found.counts[query] or k]
@@ -143,19 +146,19 @@ def test_a_reach_given_at_the_start_loses_no_row_within_it(device, device_route,
 def test_rows_may_be_a_read_only_memory_map(device, device_route, tmp_path):
     rows, queries = draw(0, 12)
     np.save(tmp_path / "rows.npy", rows)
-    found = new_heaps(len(queries), 1)
+    found = new_heaps(len(queries), 1, EVERY_ROW)
     search(searcher_for(np.load(tmp_path / "rows.npy", mmap_mode="r"), device), queries, found)
     np.testing.assert_array_equal(found.ids[:, :1], nearest(rows, queries, 1)[1])
 
 
 def test_a_stopped_search_offers_nothing_and_frees_the_device(device, device_route):
     rows, queries = draw(0, 12)
-    searcher, heaps = searcher_for(rows, device), new_heaps(len(queries), 3)
-    listed = new_list(np.full(len(queries), np.inf), searcher.norm, 1)
+    searcher, heaps = searcher_for(rows, device), new_heaps(len(queries), 3, EVERY_ROW)
+    listed = new_list(np.full(len(queries), np.inf), searcher.norm, EVERY_ROW, 1)
     for found in (heaps, listed):
         search(searcher, queries, found, stopped=True)
     assert (heaps.ids == NO_ROW).all() and listed.counts[0] == 0
-    assert not any(lock.locked() for lock in card._locks.values())
+    assert not any(lock.held().locked() for lock in card._locks.values())
 
 
 @pytest.mark.parametrize("count", [1, 7, 36, 255, 700])

@@ -9,9 +9,12 @@ from scipy import sparse
 
 from vicinal import Index, InputError
 from vicinal.base.archive import read_archive, write_archive
-from vicinal.search.approximate import cells, policy
-from vicinal.search.approximate.probing import Probing, _mark_nearest
-from vicinal.search.approximate.recall import check_effort, lower_bound, plan_effort
+from vicinal.kernels.ivf import mark_nearest
+from vicinal.kernels.row_filter import EVERY_ROW
+from vicinal.search import plan
+from vicinal.search.approximate import ivf, policy
+from vicinal.search.approximate.ivf import IvfSearcher
+from vicinal.search.approximate.recall import check_probes, lower_bound, plan_probes
 
 pytestmark = pytest.mark.usefixtures("approximate_when_small")
 ROWS, QUERIES = 6000, 1000
@@ -121,7 +124,7 @@ def test_answers_are_distinct_rows_at_their_true_distances(metric, width, own):
 @pytest.mark.parametrize("k", [1, 10, 150])
 @pytest.mark.parametrize("kind", ["plain", "copies", "huge", "tiny", "bytes", "outlier"])
 def test_the_probed_cells_are_searched_exactly(route, monkeypatch, kind, k):
-    monkeypatch.setattr(cells, "_LARGEST_LEAF", 64)
+    monkeypatch.setattr(ivf, "_LARGEST_LEAF", 64)
     rng = np.random.default_rng(k)
     points = sheet(rng, 2600, 50 if route == "projected" else 13).astype(np.float64)
     points *= {"huge": 1e200, "tiny": 1e-200}.get(kind, 1)
@@ -131,15 +134,15 @@ def test_the_probed_cells_are_searched_exactly(route, monkeypatch, kind, k):
     points = (8 * points + 128).clip(0, 255).astype(np.uint8) if kind == "bytes" else points
     rows, queries = points[:2500], points[2500:]
     index = Index(rows, recall=0.9)
-    search = index._approximate._search
-    built, exact = search._cells(48, False), search._exact
+    search = index._approximate
+    built, exact = search.cells(48, False), index._exact
     everything = Index(rows).query(queries, 2500)
-    assert np.array_equal(exact.nearest(queries, k, built)[1], everything[1][:, :k])
-    wanted = Probing(built, 2, k).probed(exact.as_queries(queries, np.arange(100)))
+    assert np.array_equal(exact.nearest(queries, k, EVERY_ROW, built)[1], everything[1][:, :k])
+    wanted = IvfSearcher(built, 2, k).probed(exact.block(queries, np.arange(100)).scaled)
     allowed = np.take_along_axis(wanted, built.cell_of_row[everything[1]], axis=1)
     first = np.argsort(~allowed, axis=1, kind="stable")[:, :k]
     for got, all_rows in zip(
-        exact.nearest(queries, k, Probing(built, 2, k)), everything, strict=True
+        exact.nearest(queries, k, EVERY_ROW, IvfSearcher(built, 2, k)), everything, strict=True
     ):
         assert np.array_equal(got, np.take_along_axis(all_rows, first, axis=1))
 
@@ -165,6 +168,14 @@ def test_queries_unlike_the_rows_keep_their_recall():
     assert recall_of(index.query(queries)[1], true) < 0.85
 
 
+@pytest.fixture
+def unforced(monkeypatch):
+    """Let the plan choose, by every rule but that of the job's size."""
+    monkeypatch.setattr(plan, "_LEAST_IVF_PRODUCTS", 0)
+    with plan.forced_route(None):
+        yield
+
+
 @pytest.mark.parametrize(
     ("options", "count", "width", "reason"),
     [
@@ -175,7 +186,7 @@ def test_queries_unlike_the_rows_keep_their_recall():
         ({"recall": 0.9, "metric": "canberra"}, QUERIES, 12, "no approximate search"),
     ],
 )
-def test_an_exact_search_says_why(options, count, width, reason):
+def test_an_exact_search_says_why(unforced, options, count, width, reason):
     rng = np.random.default_rng(0)
     rows, queries = sheet(rng, 1000, width), sheet(rng, count, width)
     index, exact = Index(rows, **options), Index(rows, options.get("metric", "euclidean"))
@@ -183,7 +194,7 @@ def test_an_exact_search_says_why(options, count, width, reason):
     assert index.recall_bound.bound == 1 and reason in str(index.recall_bound)
 
 
-def test_rows_with_no_structure_are_searched_exactly():
+def test_rows_with_no_structure_are_searched_exactly(unforced):
     rows, queries = np.random.default_rng(0).normal(size=(2, 3000, 200))
     index = Index(rows, recall=0.97)
     assert np.array_equal(index.query(queries)[1], Index(rows).query(queries)[1])
@@ -264,7 +275,7 @@ def test_trying_every_effort_costs_no_confidence():
     for _ in range(400):
         # With one neighbor and a rank that is uniform below 1,000, the recall is probes / 1,000.
         planning, checking = rng.integers(1000, size=(2, 150, 1))
-        effort = check_effort(checking, 0.9, *plan_effort(planning[:50], 0.9, 150, 1000), 1000)
+        effort = check_probes(checking, 0.9, *plan_probes(planning[:50], 0.9, 150, 1000), 1000)
         failures += effort.probes / 1000 < effort.bound
     assert failures <= 20
 
@@ -276,6 +287,6 @@ def test_the_nearest_cells_are_marked_with_their_ties(probes):
     scores[:, :37] = rng.normal(size=(300, 37)) * 10.0 ** rng.integers(-20, 20, (300, 37))
     scores[:200, :37] = rng.integers(-3, 4, (200, 37)) * (rng.random((200, 1)) < 0.9)
     marks = np.zeros((300, 5), np.uint8)
-    _mark_nearest(scores, np.ones(37, np.int64), probes, 1, marks)
+    mark_nearest(scores, np.ones(37, np.int64), probes, 1, marks)
     expected = scores <= np.sort(scores, axis=1)[:, probes - 1, None]
     assert np.array_equal(np.unpackbits(marks, axis=1, bitorder="little"), expected[:, :40])

@@ -4,19 +4,26 @@ import numpy as np
 import pytest
 
 from vicinal import Index
-from vicinal.search import screen
-from vicinal.search.coordinates import Projected
-from vicinal.search.rows import as_rows
-from vicinal.search.sketches import ERROR, NO_WORDS, STEP, new_sketches, sketch, sketch_words
+from vicinal.kernels.rows import as_rows
+from vicinal.kernels.screen.sketches import (
+    ERROR,
+    NO_INT16,
+    STEP,
+    int16_sketches,
+    new_sketches,
+    sketch,
+)
+from vicinal.search.exact import screen
 
 
 @pytest.mark.parametrize("size", [32, 64])
 @pytest.mark.parametrize("route", ["projected"], indirect=True)
-def test_rows_whose_words_all_round_along_the_leading_axis(route, monkeypatch, size):
+def test_rows_whose_codes_all_round_along_the_leading_axis(route, monkeypatch, size):
     axis, base = np.r_[np.tile([1.0, -1], 31), 0, 0], np.r_[np.full(62, 4000.5), 0, 0]
     base[62] = np.sqrt(32_000**2 - base @ base)
     axes = np.linalg.qr(np.c_[axis, np.random.default_rng(0).normal(size=(64, 30))])[0].T
-    monkeypatch.setattr(screen, "choose_coordinates", lambda *_: Projected(axes, np.zeros(64), 1.0))
+    monkeypatch.setattr(screen, "find_center", lambda _rows: (np.zeros(64), 1.0))
+    monkeypatch.setattr(screen, "leading_axes", lambda *_: (axes, 1.0))
     index = Index(base + np.outer(np.linspace(-1e-3, 1e-3, size), axis))
     assert len(index.query_radius([base - 1e-4 * axis], 0.1)[1][0]) == size
 
@@ -30,10 +37,10 @@ def test_squares_that_float32_rounds_up_from_almost_nothing():
 def test_each_sketch_is_within_its_stated_error(width):
     rng = np.random.default_rng(width)
     values = rng.standard_t(3, (200, width)) * 10.0 ** rng.integers(-30, 30, (200, 1))
-    rows, ids, octets = as_rows(values), np.arange(200), new_sketches(200, width, np.int8)
-    center = np.zeros(octets.codes.shape[1])
-    sketch(rows, ids, center, NO_WORDS, octets, ids)
-    for codes, measures in (octets, sketch_words(rows, ids, center)):
+    rows, ids, int8s = as_rows(values), np.arange(200), new_sketches(200, width, np.int8)
+    center = np.zeros(int8s.codes.shape[1])
+    sketch(rows, ids, center, NO_INT16, int8s, ids)
+    for codes, measures in (int8s, int16_sketches(rows, ids, center)):
         gaps = codes[:, :width] * measures[:, STEP, None].astype(np.longdouble) - values
         errors = np.sqrt((gaps**2).sum(axis=1))
         assert (errors <= measures[:, ERROR]).all()

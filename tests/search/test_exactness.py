@@ -38,7 +38,7 @@ def test_the_planners_own_projection_matches_the_oracle():
     points = low_rank(np.random.default_rng(0), 40_000, 200).astype(np.float32)
     index = Index(points[:30_000])
     found = index.query(points[30_000:], 10)
-    assert index._backend.engine.planner._screen.coordinates.needs_words
+    assert index.route == "projected"
     assert_same([part[:20] for part in found], nearest(points[:30_000], points[30_000:][:20], 10))
 
 

@@ -6,7 +6,7 @@ import oracle
 import pytest
 
 from vicinal import Index
-from vicinal.search.approximate import policy
+from vicinal.search.plan import forced_route
 
 
 @pytest.mark.parametrize("name", hard_cases.CASES)
@@ -25,12 +25,12 @@ def test_hard_case(name, route):
 
 
 @pytest.mark.parametrize("name", [name for name in hard_cases.CASES if name != "single_row"])
-def test_hard_case_under_a_recall(name, monkeypatch):
-    monkeypatch.setattr(policy.ApproximateSearch, "_why_exact", lambda *_: "")
-    monkeypatch.setattr(policy, "_MOST_SHARE_OF_WORK", np.inf)
+@pytest.mark.parametrize("probing", ["ivf", "quantized"])
+def test_hard_case_under_a_recall(name, probing):
     rows, queries, k, metric = hard_cases.CASES[name]()
-    queries = np.resize(queries, (400, queries.shape[1]))
-    distances, indices = Index(rows, metric, recall=0.9).query(queries, k)
+    queries = np.resize(queries, (500, queries.shape[1]))
+    with forced_route(probing):
+        distances, indices = Index(rows, metric, recall=0.9).query(queries, k)
     true_distances, true_indices = Index(rows, metric).query(queries, k)
     assert (distances >= true_distances).all() and (np.diff(np.sort(indices)) > 0).all()
     assert (indices[:, :, None] == true_indices[:, None]).any(axis=2).mean() >= 0.9

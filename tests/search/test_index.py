@@ -97,6 +97,6 @@ def test_three_levels_give_one_answer_in_any_type_and_batch(dtype, route):
 
 
 def test_importing_the_index_loads_no_rare_backend():
-    heavy = "{'scipy.sparse', 'pandas', 'sklearn', 'vicinal.search.metrics.tiles'}"
+    heavy = "{'scipy.sparse', 'pandas', 'sklearn', 'torch'}"
     code = f"import sys, vicinal.search.index; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -10,7 +10,7 @@ from oracle import assert_same
 
 from vicinal import Index, InputError
 from vicinal.base import archive
-from vicinal.search.shards import streamed
+from vicinal.search import plan
 
 ROWS = np.random.default_rng(0).normal(size=(40_000, 64)).astype(np.float32)  # 10 MB
 QUERIES = ROWS[:20] + 1
@@ -25,7 +25,7 @@ def path(tmp_path):
 def test_rows_that_do_not_fit_stay_in_the_file(path, monkeypatch, by_default):
     (index := Index(ROWS, "cosine")).save(path)
     Index.load(path, memory="4MB").query(QUERIES)  # compiles
-    monkeypatch.setattr(streamed, "available_memory", lambda: 8_000_000)
+    monkeypatch.setattr(plan, "available_memory", lambda: 8_000_000)
     tracemalloc.start()
     loaded = Index.load(path, memory=None if by_default else "4MB")
     found, peak = loaded.query(QUERIES), tracemalloc.get_traced_memory()[1]
@@ -37,7 +37,7 @@ def test_rows_that_do_not_fit_stay_in_the_file(path, monkeypatch, by_default):
 
 def test_rows_that_fit_do_not_depend_on_the_file(path, monkeypatch):
     (index := Index(ROWS)).save(path)
-    monkeypatch.setattr(streamed, "available_memory", lambda: 100_000_000)
+    monkeypatch.setattr(plan, "available_memory", lambda: 100_000_000)
     loaded = Index.load(path)
     path.write_bytes(b"")
     assert_same(loaded.query(QUERIES), index.query(QUERIES))

@@ -15,10 +15,9 @@ from scipy import sparse
 from vicinal import Index, InputError, KNeighborsClassifier
 from vicinal.base import memory
 from vicinal.base.mapping import MappedFile
-from vicinal.search.shards import streamed
-from vicinal.search.shards.shard import Recipe
-from vicinal.search.shards.streamed import StreamedSearch
-from vicinal.search.survey import LocalSurvey
+from vicinal.search import plan
+from vicinal.search.exact.scaling import ArraySource
+from vicinal.search.segments import streamed
 
 
 @pytest.fixture
@@ -32,7 +31,11 @@ def mapped(tmp_path):
 
 @pytest.fixture
 def free(monkeypatch):
-    return lambda amount: monkeypatch.setattr(streamed, "available_memory", lambda: int(amount))
+    def set_free(amount):
+        for module in (plan, streamed):
+            monkeypatch.setattr(module, "available_memory", lambda: int(amount))
+
+    return set_free
 
 
 def tenths(size, width=8):
@@ -48,7 +51,7 @@ def test_a_streamed_file_matches_the_oracle(mapped, route, width):
     for seed in range(0, 11, 2):
         rows, queries = draw(seed, width, size=300_000 // (20 + width))
         index = Index(mapped(rows, name=f"{seed}.npy"), memory="1MB")
-        assert isinstance(index._backend, StreamedSearch)
+        assert index.route == "streamed"
         expected = nearest(rows, queries, 7)
         for _ in range(2):  # the second time with kept shards
             assert_same(index.query(queries, 7), expected)
@@ -62,7 +65,7 @@ def test_own_graph_and_radius_of_a_streamed_file(mapped, metric, stored):
     rows = tenths(1000, 6)[:, np.arange(220) % 6] * 10
     rows = np.asfortranarray(rows) if stored == "columns" else rows.astype(stored)
     whole, in_file = Index(rows, metric), Index(mapped(rows), metric, memory=10**6)
-    assert isinstance(in_file._backend, StreamedSearch)
+    assert in_file.route == "streamed"
     expected = whole.query(k=3)
     assert_same(in_file.query(k=3), expected)
     radii = expected[0][:, -1]
@@ -92,26 +95,26 @@ def test_a_small_budget_limits_the_threads(mapped, monkeypatch):
     monkeypatch.setattr(streamed, "_row_bytes", lambda *_: 10**5)
     rows = mapped(tenths(20_000))
     for budget, threads in [("30MB", 2), ("160MB", 10), ("2GB", 64)]:
-        assert Index(rows, memory=budget)._backend._threads == threads
+        assert Index(rows, memory=budget)._exact._threads == threads
 
 
 def test_a_sample_of_a_file_is_handed_back_as_it_is_read(mapped, monkeypatch):
     rows, released = mapped(tenths(1000)), []
     monkeypatch.setattr(MappedFile, "release", lambda _self: released.append(1))
-    np.testing.assert_array_equal(LocalSurvey(rows).sample(100), rows[::10])
+    np.testing.assert_array_equal(ArraySource(rows).sample(100), rows[::10])
     assert len(released) >= 25
 
 
 def test_sketches_that_fit_are_built_once(mapped, monkeypatch):
-    rows, built, build = mapped(tenths(9000, 64)), [], Recipe.shard
-    monkeypatch.setattr(Recipe, "shard", lambda *given: built.append(1) or build(*given))
+    rows, built, build = mapped(tenths(9000, 64)), [], streamed.Shard
+    monkeypatch.setattr(streamed, "Shard", lambda *given: built.append(1) or build(*given))
     index = Index(rows, memory="4MB")
     index.query(rows[:1])
     shards = len(built)
     for _ in range(3):
         index.query(rows[:1])
     assert len(built) == shards > 1
-    assert all(shard.nbytes for shard in index._backend._kept.values())
+    assert all(shard.nbytes for shard in index._exact._kept.values())
 
 
 def test_a_read_only_map_stays_mapped(mapped):
@@ -147,7 +150,7 @@ def test_an_index_that_joblib_mapped_can_replace_its_file(tmp_path):
 def test_a_recall_may_take_all_the_free_memory(mapped, free):
     rows = mapped(tenths(20_000))
     free(5e6)
-    assert Index(rows)._streams and not Index(rows, recall=0.9)._streams
+    assert Index(rows).route == "streamed" != Index(rows, recall=0.9).route
 
 
 def test_a_writable_map_that_fits_is_copied(mapped):
@@ -238,13 +241,13 @@ def test_a_sudden_crowd_within_the_radius_keeps_to_the_budget(mapped, metric, is
     rows[:3000] = 9
     queries = np.vstack([rows[3000:3200], rows[:100], rows[3200:4000]])
     index = Index(mapped(rows) if is_mapped else rows, metric, memory="4MB", n_jobs=2)
-    assert index._streams == is_mapped
+    assert (index.route == "streamed") == is_mapped
     expected = index.neighborhoods(queries, 0)
     tracemalloc.start()
     pairs = batches = 0
     for part in index.neighborhood_batches(queries, 0):
         assert np.array_equal(part.indices, expected.indices[pairs : pairs + len(part.indices)])
-        assert len(part.indices) <= streamed.most_pairs(4 * 10**6)
+        assert len(part.indices) <= plan.Budget(4 * 10**6).most_pairs()
         pairs, batches = pairs + len(part.indices), batches + 1
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -8,7 +8,7 @@ from oracle import assert_same
 from sklearn.neighbors import VALID_METRICS, VALID_METRICS_SPARSE
 
 from vicinal import Index, InputError
-from vicinal.search.metrics import METRICS, NAN_METRICS, SPARSE_METRICS, tiles
+from vicinal.search.metrics import METRICS, NAN_METRICS, SPARSE_METRICS, pairwise
 
 WEIGHTS = np.arange(11) / 4
 CASES = [(name, {}) for name in sorted(METRICS - {"precomputed", "pyfunc"})] + [
@@ -25,8 +25,8 @@ every_metric = pytest.mark.parametrize(("metric", "given"), CASES)
 @pytest.fixture
 def small_tiles(monkeypatch):
     """Many tiles and tasks, shared among threads."""
-    monkeypatch.setattr(tiles.TileScan, "tile_queries", 7)
-    monkeypatch.setattr(tiles.TileScan, "tile_rows", 37)
+    monkeypatch.setattr(pairwise.PairwiseSearch, "tile_queries", 7)
+    monkeypatch.setattr(pairwise.PairwiseSearch, "tile_rows", 37)
     monkeypatch.setattr("vicinal.base.threads._SECONDS_WORTH_A_POOL", 0)
 
 

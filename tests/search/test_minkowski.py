@@ -5,15 +5,13 @@ import pytest
 from awkward_data import draw
 from oracle import assert_same, nearest, ranking
 
-from vicinal.search.minkowski import MinkowskiSearch
+from vicinal import Index
 
-SETTINGS = {
-    "euclidean": (2, None),
-    "sqeuclidean": (2, None, "squared"),
-    "manhattan": (1, None),
-    "chebyshev": (np.inf, None),
-    "cosine": (2, None, "cosine"),
-}
+METRICS = ["euclidean", "sqeuclidean", "manhattan", "chebyshev", "cosine"]
+
+
+def by_power(rows, power):
+    return Index(rows, "minkowski", metric_params={"p": power})
 
 
 def split_lists(found):
@@ -26,19 +24,19 @@ def test_nearest_matches_the_oracle(route, metric, width):
     for seed in range(11):
         rows, queries = draw(seed, width)
         k = (1, 10, 40)[seed % 3]
-        found = MinkowskiSearch(rows, *SETTINGS[metric]).nearest(queries, k)
+        found = Index(rows, metric).query(queries, k)
         assert_same(found, nearest(rows, queries, k, metric))
 
 
 @pytest.mark.parametrize("width", [2, 11, 60])
-@pytest.mark.parametrize("metric", SETTINGS)
+@pytest.mark.parametrize("metric", METRICS)
 def test_a_radius_takes_the_rows_up_to_and_at_it(route, metric, width):
     for seed in range(11):
         rows, queries = draw(seed, width, size=400)
         by_index = seed % 2 == 1
         ranked = [ranking(rows, query, metric) for query in queries]
         radii = np.array([distances[i * i % 400] for i, (distances, _) in enumerate(ranked)])
-        found = MinkowskiSearch(rows, *SETTINGS[metric]).within(queries, radii, by_index)
+        found = Index(rows, metric).neighborhoods(queries, radii, by_index=by_index)
         for answer, (distances, ids), radius in zip(split_lists(found), ranked, radii, strict=True):
             inside = np.flatnonzero(distances <= radius)
             inside = inside[np.argsort(ids[inside])] if by_index else inside
@@ -50,7 +48,7 @@ def test_an_infinite_radius_lists_all_other_rows(route, scale):
     rows, _ = draw(2, 3, size=120)
     distances, indices = nearest(rows, None, 119)
     mixed = np.vstack([rows * scale, np.full((200, 3), 2.0**1000)])
-    found = MinkowskiSearch(mixed, 2, None).within(None, np.full(320, np.inf), False)
+    found = Index(mixed).neighborhoods(None, np.full(320, np.inf))
     assert (np.diff(found.offsets) == 319).all()
     assert_same(
         [part.reshape(320, 319)[:120, :119] for part in found[1:]], (distances * scale, indices)
@@ -62,31 +60,31 @@ def test_an_infinite_radius_lists_all_other_rows(route, scale):
 def test_other_powers(route, power, scale):
     rows, queries = np.split(np.random.default_rng(0).normal(size=(620, 6)), [600])
     expected = (np.abs(rows - queries[:, None]) ** power).sum(axis=2) ** (1 / power)
-    distances, indices = MinkowskiSearch(rows * scale, power, None).nearest(queries * scale, 7)
+    distances, indices = by_power(rows * scale, power).query(queries * scale, 7)
     np.testing.assert_array_equal(indices, np.argsort(expected)[:, :7])
     np.testing.assert_allclose(distances, np.sort(expected)[:, :7] * scale, rtol=1e-12)
 
 
 def test_cosine_ignores_length_and_puts_zero_rows_at_one(route):
     rows = np.array([[0, 0], [1e300, 0], [-1e-300, 0], [3, 3], [0, 0]])
-    distances, indices = MinkowskiSearch(rows, 2, None, "cosine").nearest(np.eye(2) * [5, 0], 5)
+    distances, indices = Index(rows, "cosine").query(np.eye(2) * [5, 0], 5)
     assert indices.tolist() == [[1, 3, 0, 4, 2], [0, 1, 2, 3, 4]]
     np.testing.assert_allclose(distances, [[0, 1 - 0.5**0.5, 1, 1, 2], [1] * 5], atol=1e-15)
 
 
 def test_one_vanishing_key_leaves_the_others_their_bits(route):
-    search = MinkowskiSearch(np.array([[1e-130, 0], [1, 1], [3, 2]]), 2, None, "squared")
-    assert search.nearest(np.zeros((1, 2)), 3)[0].tolist() == [[1e-130 * 1e-130, 2, 13]]
-    assert search.within(np.zeros((1, 2)), np.array([2.0]), False).indices.tolist() == [0, 1]
+    search = Index(np.array([[1e-130, 0], [1, 1], [3, 2]]), "sqeuclidean")
+    assert search.query(np.zeros((1, 2)), 3)[0].tolist() == [[1e-130 * 1e-130, 2, 13]]
+    assert search.neighborhoods(np.zeros((1, 2)), np.array([2.0])).indices.tolist() == [0, 1]
 
 
 def test_one_overflowing_key_leaves_the_others_their_order(route):
     rows, queries = np.split(np.random.default_rng(0).integers(0, 9, (230, 3)) * 1.0, [30])
-    search = MinkowskiSearch(np.vstack([rows, [2000, 0, 0]]), 100, None)
-    assert_same([part[:, :30] for part in search.nearest(queries, 31)], search.nearest(queries, 30))
+    search = by_power(np.vstack([rows, [2000, 0, 0]]), 100)
+    assert_same([part[:, :30] for part in search.query(queries, 31)], search.query(queries, 30))
 
 
 def test_the_integer_offset_follows_the_whole_column():
     rows = 2**60 + np.arange(3003)[:, None]
     rows[::3] = 0
-    assert_same(MinkowskiSearch(rows, 2, None).nearest(rows[[1001]], 2), ([[0, 1]], [[1001, 1000]]))
+    assert_same(Index(rows).query(rows[[1001]], 2), ([[0, 1]], [[1001, 1000]]))

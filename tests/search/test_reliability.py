@@ -17,7 +17,7 @@ from oracle import assert_same, nearest
 
 import vicinal
 from vicinal import Index
-from vicinal.search import scan, screen
+from vicinal.search.exact import screen
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -46,7 +46,7 @@ def test_a_fork_can_search_even_if_it_came_during_a_build():
     child = multiprocessing.get_context("fork").Process(
         target=lambda: assert_same(index.query(queries), expected), daemon=True
     )
-    with index._backend.engine.planner._locks.setdefault(os.getpid(), threading.Lock()):
+    with index._exact.planner._lock.held():
         child.start()
     child.join(60)
     assert child.exitcode == 0
@@ -66,7 +66,7 @@ def interruptible():
 def test_ctrl_c_stops_the_kernels_and_leaves_the_index_usable(route, monkeypatch, n_jobs):
     rows, queries = normal(30_000, 50), normal(2000, 50)
     index, tasks = Index(rows, n_jobs=n_jobs), []
-    searcher = scan.Scan if route == "scan" else screen.Screen
+    searcher = screen.Scan if route == "scan" else screen.Screen
     search, first = searcher.search, threading.Lock()
 
     def interrupted(self, asked, members, homes, found, stop):
@@ -107,8 +107,8 @@ def installed(tmp_path):
 
 def test_an_install_with_nowhere_to_cache_still_searches(installed):
     # A file in place of each folder stops even a user whom permissions would not.
-    blocked = installed / "search" / "__pycache__"
-    blocked.touch()
+    for package in installed.rglob("__init__.py"):
+        (blocked := package.with_name("__pycache__")).touch()
     run_copy(installed.parent, HOME=str(blocked), XDG_CACHE_HOME=str(blocked))
     assert not list(installed.parent.rglob("*.nbi"))
 
@@ -116,7 +116,7 @@ def test_an_install_with_nowhere_to_cache_still_searches(installed):
 def test_compiling_is_announced_until_cached_and_again_when_any_kernel_changes(installed):
     assert run_copy(installed.parent).count("compiling") == 1
     assert run_copy(installed.parent) == ""
-    with (installed / "search" / "heaps.py").open("a") as callee:
+    with (installed / "kernels" / "topk.py").open("a") as callee:
         callee.write("# changed\n")
     assert "compiling" in run_copy(installed.parent)
 

@@ -9,18 +9,19 @@ from hard_cases import CASES
 from oracle import assert_same, nearest
 
 from vicinal import Index, InputError
+from vicinal.kernels.neighborhoods import merged, nothing_found
+from vicinal.kernels.row_filter import EVERY_ROW
+from vicinal.search.exact.scaling import ArraySource
 from vicinal.search.metrics.catalog import own_parameters
-from vicinal.search.shards import streamed
-from vicinal.search.shards.ranked import merged, nothing_found
-from vicinal.search.shards.shard import recipe_for
-from vicinal.search.survey import LocalSurvey
+from vicinal.search.plan import Plan, forced_route
+from vicinal.search.segments.shard import Shard, shard_spec
 
 
 def shards_of(rows, cuts, metric="euclidean", parameters=None):
-    recipe = recipe_for(metric, LocalSurvey(rows), own_parameters(metric, parameters))
-    recipe = pickle.loads(pickle.dumps(recipe))
+    spec = shard_spec(metric, ArraySource(rows), own_parameters(metric, parameters), Plan(2))
+    spec = pickle.loads(pickle.dumps(spec))
     return [
-        recipe.shard(part, first, 2)
+        Shard(spec, part, first, 2)
         for first, part in zip([0, *cuts], np.split(rows, cuts), strict=True)
     ]
 
@@ -28,7 +29,7 @@ def shards_of(rows, cuts, metric="euclidean", parameters=None):
 def in_turn(shards, queries, k):
     found = nothing_found(len(queries))
     for shard in shards:
-        found = merged([found, shard.nearest(queries, k, found.thresholds(k))], k)
+        found = merged([found, shard.nearest(queries, k, EVERY_ROW, found.thresholds(k))], k)
     return found.table(k)
 
 
@@ -39,9 +40,12 @@ def check(rows, queries, k, metric="euclidean", parameters=None):
     expected = index.query(queries, k)
     assert_same(in_turn(shards, queries, k), expected)
     assert_same(in_turn(shards[::-1], queries, k), expected)
-    assert_same(merged([shard.nearest(queries, k) for shard in shards], k).table(k), expected)
+    apart = [
+        shard.nearest(queries, k, EVERY_ROW, np.full(len(queries), np.inf)) for shard in shards
+    ]
+    assert_same(merged(apart, k).table(k), expected)
     radii = expected[0][:, -1].copy()
-    lists = merged([shard.within(queries, radii) for shard in shards]).lists()
+    lists = merged([shard.within(queries, radii, EVERY_ROW) for shard in shards]).lists()
     for found, wanted in zip(lists, index.neighborhoods(queries, radii), strict=True):
         np.testing.assert_array_equal(found, wanted)
 
@@ -54,19 +58,16 @@ def test_awkward_data_in_shards(route, width):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_hard_case_in_uneven_shards_and_from_a_file(name, route, tmp_path, monkeypatch):
+def test_a_hard_case_in_uneven_shards_and_from_a_file(name, route, tmp_path):
     rows, queries, k, metric = CASES[name](n=600)
     if rows.shape[1] > 1000 and route == "projected":
         pytest.skip("the forced axes take seconds")
     check(rows, queries, k, metric)
     np.save(tmp_path / "rows.npy", rows)
-    # About six shards, and even a single row is too large for the budget.
-    monkeypatch.setattr(streamed, "_row_bytes", lambda *_: 10**6)
-    monkeypatch.setattr(streamed, "_FOR_A_SHARD", len(rows) // 6 + 1.5)
-    monkeypatch.setattr(streamed, "_FEWEST_ROWS", 1)
     whole = Index(rows, metric)
-    index = Index(np.load(tmp_path / "rows.npy", mmap_mode="r"), metric, memory=10**6)
-    assert index._streams
+    with forced_route("streamed"):
+        index = Index(np.load(tmp_path / "rows.npy", mmap_mode="r"), metric, memory=10**6)
+    assert index.route == "streamed"
     assert_same(index.query(queries, k), expected := whole.query(queries, k))
     lists = (each.neighborhoods(queries, expected[0][:, -1]) for each in (index, whole))
     for found, wanted in zip(*lists, strict=True):
@@ -86,7 +87,9 @@ def test_a_threshold_spares_a_shard_its_far_rows(route):
     rows, queries = np.split(np.random.default_rng(0).normal(size=(1020, 50)), [1000])
     (shard,), (distances, indices) = shards_of(rows, []), nearest(rows, queries, 3)
     for k in (10, 40):
-        assert_same(shard.nearest(queries, k, distances[:, -1]).table(3), (distances, indices))
+        assert_same(
+            shard.nearest(queries, k, EVERY_ROW, distances[:, -1]).table(3), (distances, indices)
+        )
 
 
 def sum_of_cubes(query, row):
@@ -146,7 +149,7 @@ def test_nan_is_named_by_its_place_among_all_rows(metric, row):
 @pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
 @pytest.mark.parametrize("dtype", [np.float64, np.longdouble])
 def test_a_spread_estimated_in_blocks_is_the_sample_covariance(metric, dtype, monkeypatch):
-    monkeypatch.setattr("vicinal.search.survey._BLOCK_VALUES", 90)
+    monkeypatch.setattr("vicinal.search.exact.scaling._BLOCK_VALUES", 90)
     rows = np.random.default_rng(4).normal(size=(200, 3)).cumsum(axis=1) + 1e6
     (found,) = Index(rows.astype(dtype), metric).metric_params.values()
     covariance = np.cov(rows.T)

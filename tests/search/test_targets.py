@@ -48,13 +48,15 @@ def test_each_target_compiles_to_its_dot_product(target):
 
 RERUN = """
 import sys, pytest
-from vicinal.search import target
+from vicinal.kernels import target
 if sys.argv[1]:  # another CPU's layout, with plain arithmetic in place of its instruction
     target.TARGET = target.choose_target("+" + sys.argv[1])._replace(instruction="")
 sys.exit(pytest.main(["-qx", "-p", "no:cacheprovider", "-k", *sys.argv[2:]]))
 """
 # Batches and own graphs, with both kinds of heap, leaves of copies, zero rows and clipped codes.
-SKIM = "(calibration_counts and (10-50 or 70-13) and (copies or cosine or scales)) or bytes_rank"
+QUANTIZED = (
+    "(calibration_counts and (10-50 or 70-13) and (copies or cosine or scales)) or bytes_rank"
+)
 
 
 def rerun(selection, layout="", **settings):
@@ -66,18 +68,18 @@ def rerun(selection, layout="", **settings):
 
 def test_answers_are_the_same_on_the_generic_target():
     rerun(
-        f"test_exactness or a_format_2_file or (test_hard_cases and not recall) or {SKIM}",
+        f"test_exactness or a_format_2_file or (test_hard_cases and not recall) or {QUANTIZED}",
         NUMBA_CPU_NAME="generic",
     )
 
 
 def test_no_kernel_reads_or_writes_out_of_bounds():
-    files = "test_exactness or test_minkowski or test_metrics or test_sparse"
-    rerun(f"{files} or the_probed_cells or {SKIM}", NUMBA_BOUNDSCHECK="1")
+    files = "test_exactness or test_minkowski or test_metrics or test_sparse or test_dense_rows"
+    rerun(f"{files} or the_probed_cells or {QUANTIZED}", NUMBA_BOUNDSCHECK="1")
 
 
 @pytest.mark.parametrize("layout", ["avx512vnni", "avx512bw", "dotprod"])
 def test_answers_are_the_same_in_other_cpus_layouts(layout):
     exact = "(test_awkward_data or (test_nearest_matches and manhattan)) and not scan"
-    # The first two have lanes of 32 and of 16 bits, which is what the skim depends on.
-    rerun(exact if layout == "dotprod" else f"({exact}) or {SKIM}", layout)
+    # The first two have lanes of 32 and of 16 bits, which is what the quantized scan depends on.
+    rerun(exact if layout == "dotprod" else f"({exact}) or {QUANTIZED}", layout)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from numbers import Integral
+from threading import Lock
 from typing import TypeVar
 
 import numpy as np
@@ -18,6 +19,16 @@ Result = TypeVar("Result")
 
 _SECONDS_WORTH_A_POOL = 5e-4
 _SECONDS_WITHOUT_CTRL_C = 0.1
+
+
+class ForkSafeLock:
+    """A lock for each process, since a fork may copy one that is held."""
+
+    def __init__(self) -> None:
+        self._locks: dict[int, Lock] = {}
+
+    def held(self) -> Lock:
+        return self._locks.setdefault(os.getpid(), Lock())
 
 
 def thread_count(n_jobs: int | None) -> int:

@@ -3,7 +3,6 @@
 They are apart from the command's options in `neighbors`, which --help must load without NumPy.
 """
 
-import re
 import sys
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.errors import InputError
+from vicinal.base.errors import InputError, NotFiniteError
 from vicinal.base.files import replacing
 from vicinal.base.mapping import file_behind
 from vicinal.base.memory import available_memory
@@ -24,18 +23,15 @@ from vicinal.data.options import FileFormat, Kind
 from vicinal.data.pictures.folders import list_folder
 from vicinal.data.pictures.shapes import WantedSize
 from vicinal.data.points import Points, mapped_points, read_points, sharded_points
+from vicinal.kernels.neighborhoods import Neighborhoods, flattened
 from vicinal.model.words import learn_vocabulary
 from vicinal.render.display import Pause
 from vicinal.render.neighbors import PairTable, write_arrays
 from vicinal.search.approximate.recall import check_recall
-from vicinal.search.backend import Neighborhoods, flattened
 from vicinal.search.gpu.devices import checked_device
-from vicinal.search.index import Index
+from vicinal.search.index import Index, Searchable
 from vicinal.search.metrics.catalog import NAN_METRICS, main_name
-from vicinal.search.queries import Searchable
-from vicinal.search.shards.streamed import fits_whole
-
-_NOT_FINITE = re.compile(r"X contains (NaN|infinity) at row (\d+), column (\d+)")
+from vicinal.search.segments.streamed import fits_whole
 
 
 class Settings(NamedTuple):
@@ -164,12 +160,12 @@ def open_index(rows: Points, metric: str, settings: Settings) -> Iterator[Search
 
             with distributed.connected(settings.scheduler) as client:
                 yield distributed.Index(rows.values, metric, client=client, device=settings.device)
-    except InputError as error:
-        if not (found := _NOT_FINITE.match(str(error))):
+    except NotFiniteError as error:
+        if error.name != "X":
             raise
-        if found[1] == "infinity":
-            raise infinite_value(rows.origin, int(found[2])) from None
-        raise _cannot_measure(rows.missing(int(found[2]), int(found[3])), metric, False) from None
+        if not error.is_nan:
+            raise infinite_value(rows.origin, error.row) from None
+        raise _cannot_measure(rows.missing(error.row, error.column), metric, False) from None
 
 
 def _local_index(rows: Points, metric: str, settings: Settings) -> Index:

@@ -11,18 +11,19 @@ from distributed import Client
 
 from vicinal.base.errors import InputError
 from vicinal.distributed.client import checked_client
-from vicinal.distributed.inputs import Chunks, ChunkSurvey, check_fixed_order, checked_array
+from vicinal.distributed.inputs import Chunks, ChunkSource, check_fixed_order, checked_array
 from vicinal.distributed.queries import DaskRows, RemoteRows, ShardRows
 from vicinal.distributed.search import ClusterSearch
 from vicinal.distributed.shards import Shards
 from vicinal.distributed.tasks import TaskGroup, result_of
 from vicinal.search.backend import Backend
+from vicinal.search.batches import ExpandingQueries
 from vicinal.search.gpu.devices import checked_device
+from vicinal.search.index import Searchable
 from vicinal.search.metrics.catalog import Metric, own_parameters
-from vicinal.search.metrics.dense_queries import ExpandingQueries
-from vicinal.search.metrics.reading import is_sparse
-from vicinal.search.queries import Searchable
-from vicinal.search.shards.shard import recipe_for
+from vicinal.search.plan import Plan
+from vicinal.search.segments.shard import shard_spec
+from vicinal.search.validation import is_sparse
 
 
 class Index(Searchable):
@@ -70,17 +71,19 @@ class Index(Searchable):
                 f"X must be a Dask array, not {type(X).__name__}. Make one with read_shards, "
                 "dask.array.from_array or a frame's to_dask_array, or use vicinal.Index."
             )
-        self.metric, self.metric_params = metric, own_parameters(metric, metric_params)
+        self.metric_params = own_parameters(metric, metric_params)
         _check_picklable(metric, self.metric_params)
         self.client = checked_client(client)
         device = None if device is None or str(device) == "cpu" else str(device)
+        super().__init__(metric, Plan(threads=1, device=device))  # a worker gives its own threads
         with TaskGroup(self.client) as loading:
             if device:  # before any row is read. Each shard checks it again on its own worker.
                 result_of(loading.submit(checked_device, device))
             chunks = Chunks(loading, checked_array(self.client, X, "X"), "X")
-            survey = ChunkSurvey(self.client, chunks)
-            recipe = recipe_for(metric, survey, self.metric_params, device)
-            self._shards = Shards(loading, chunks, recipe)
+            spec = shard_spec(
+                metric, ChunkSource(self.client, chunks), self.metric_params, self._plan
+            )
+            self._shards = Shards(loading, chunks, spec)
         self.shape = self._shards.shape
 
     def __enter__(self) -> Self:
@@ -104,15 +107,17 @@ class Index(Searchable):
         """A stand-in for the training rows. It and its slices serve as queries to this index."""
         return ShardRows(self._shards)
 
-    def _read(self, Q: Any) -> Any:
+    def _queries(self, Q: Any) -> Any:
         self._shards.check_open()
         if isinstance(Q, ShardRows) and not Q.belong_to(self._shards):
             raise InputError("These are the rows of another index. Query with its Dask array.")
         if isinstance(Q, RemoteRows):
             return Q
         if isinstance(Q, da.Array):
-            return DaskRows(checked_array(self.client, Q, "Q", self.shape[1]), self._shards.recipe)
-        return super()._read(Q)
+            return DaskRows(
+                checked_array(self.client, Q, "Q", self.shape[1]), self._shards.shard_spec
+            )
+        return super()._queries(Q)
 
     def _computed(self, values: Any, name: str) -> Any:
         """A Dask collection brought to the client, or anything else as it is."""

@@ -21,9 +21,14 @@ from vicinal.base.files import PathLike
 from vicinal.base.progress import task
 from vicinal.base.threads import spans
 from vicinal.distributed.tasks import TaskGroup, locate, result_of, wait_for
-from vicinal.search.metrics.reading import is_sparse
-from vicinal.search.survey import Result, Survey, of_block
-from vicinal.search.values import as_matrix, check_finite, check_shape, has_wide_integers
+from vicinal.search.exact.scaling import Result, RowSource, with_one_blas_thread
+from vicinal.search.validation import (
+    as_matrix,
+    check_finite,
+    check_shape,
+    has_wide_integers,
+    is_sparse,
+)
 
 _FILE_CHUNK_BYTES = 1 << 26
 _BLOCKS_A_TASK, _TASKS_AHEAD = 16, 32
@@ -262,7 +267,7 @@ def _cut(chunk: Any, spec: ChunkSpec, size: int, cut: slice) -> Array:
     return spec.checked(chunk, size)[cut]
 
 
-class ChunkSurvey(Survey):
+class ChunkSource(RowSource):
     """Computes the statistics that a metric needs of all the rows, on the workers."""
 
     def __init__(self, client: Client, chunks: Chunks) -> None:
@@ -315,7 +320,7 @@ def _map_blocks(
 ) -> list[Result]:
     rows = spec.joined(parts, sizes)
     starts = range(0, len(rows), block_size)
-    return [of_block(function, rows[start : start + block_size]) for start in starts]
+    return [with_one_blas_thread(function, rows[start : start + block_size]) for start in starts]
 
 
 def _check_finite(spec: ChunkSpec, parts: list[Any], sizes: list[int], first: int) -> None:

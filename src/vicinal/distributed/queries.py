@@ -17,8 +17,8 @@ from vicinal.distributed.shards import Shards
 from vicinal.distributed.tasks import MESSAGE_BYTES, TaskGroup
 from vicinal.distributed.worker import take_rows
 from vicinal.search.metrics.catalog import main_name
-from vicinal.search.shards.shard import Recipe
-from vicinal.search.values import check_finite
+from vicinal.search.segments.shard import ShardSpec
+from vicinal.search.validation import check_finite
 
 # Called with a task group, the shards' locations, a slice of the queries and a worker. It returns
 # those queries, checked, or their future on that worker.
@@ -55,12 +55,17 @@ class RemoteRows(ABC):
 class DaskRows(RemoteRows):
     """Queries in a Dask array. `first` is the number of its first row in error messages."""
 
-    def __init__(self, array: da.Array, recipe: Recipe, first: int = 0) -> None:
-        self._array, self._recipe, self._first, self.shape = array, recipe, first, array.shape
+    def __init__(self, array: da.Array, shard_spec: ShardSpec, first: int = 0) -> None:
+        self._array, self._shard_spec, self._first, self.shape = (
+            array,
+            shard_spec,
+            first,
+            array.shape,
+        )
 
     def __getitem__(self, chosen: slice | Integers) -> "DaskRows":
         start = (chosen.start or 0) if isinstance(chosen, slice) else 0
-        return DaskRows(self._array[chosen], self._recipe, self._first + start)
+        return DaskRows(self._array[chosen], self._shard_spec, self._first + start)
 
     def loader(self, tasks: TaskGroup) -> QueryLoader:
         return partial(self._load, Chunks(tasks, self._array, "Q"))
@@ -68,7 +73,7 @@ class DaskRows(RemoteRows):
     def _load(
         self, chunks: Chunks, tasks: TaskGroup, _locations: Sequence[str], span: slice, worker: str
     ) -> Future:
-        first = None if main_name(self._recipe.metric) == "pyfunc" else self._first + span.start
+        first = None if main_name(self._shard_spec.metric) == "pyfunc" else self._first + span.start
         parts = chunks.parts(tasks, span)
         return tasks.submit(_join_queries, chunks.spec, *parts, first, worker=worker, urgent=True)
 
@@ -120,12 +125,12 @@ class ShardRows(RemoteRows):
         return tasks.submit(_join_in_row_order, parts, worker=worker, urgent=True)
 
 
-def local_loader(queries: Array, recipe: Recipe) -> QueryLoader:
+def local_loader(queries: Array, shard_spec: ShardSpec) -> QueryLoader:
     """Return a loader of queries that are in the client's memory."""
 
     def load(tasks: TaskGroup, _locations: Sequence[str], span: slice, worker: str) -> Any:
         rows = np.ascontiguousarray(queries[span])
-        recipe.check(rows, "Q", span.start)
+        shard_spec.check(rows, "Q", span.start)
         if rows.nbytes <= _INLINE_BYTES:
             return rows
         pieces = [rows[some] for some in spans(len(rows), MESSAGE_BYTES // rows[0].nbytes)]

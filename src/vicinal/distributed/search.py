@@ -12,8 +12,7 @@ which would copy the shard and index it again.
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from distributed import Future
@@ -25,10 +24,9 @@ from vicinal.base.threads import spans
 from vicinal.distributed.queries import QueryLoader, RemoteRows, ShardRows, local_loader
 from vicinal.distributed.shards import Shards
 from vicinal.distributed.tasks import POLL_SECONDS, TaskGroup, Watchdog, explain_lost_workers
-from vicinal.distributed.worker import Finish, merge_results, search_nearest, search_within
-from vicinal.search.backend import Neighborhoods, without_own_rows
-from vicinal.search.ordering import sort_lists
-from vicinal.search.shards.ranked import Ranked
+from vicinal.distributed.worker import Request, merge_results, search_shard
+from vicinal.kernels.neighborhoods import Neighborhoods
+from vicinal.kernels.row_filter import RowFilter
 
 Queries = Array | RemoteRows
 Collect = Callable[..., None]  # receives a group's slice of the queries, and its answer
@@ -41,15 +39,6 @@ _MOST_ATTEMPTS = 4
 _MERGED_AT_ONCE = 8
 
 
-class Request(NamedTuple):
-    """What each shard is asked: the k nearest rows, or the rows within some radii."""
-
-    search: Callable[..., Any]  # `search_nearest` or `search_within`
-    k: int | None
-    argument: Callable[[TaskGroup, slice], Any]  # a group's k, or its radii
-    finish: Callable[[slice], Finish]  # from a group's merged answer to what the client gets
-
-
 class ClusterSearch:
     """The backend of a distributed index."""
 
@@ -59,36 +48,26 @@ class ClusterSearch:
     def rows(self) -> ShardRows:
         return ShardRows(self._shards)
 
-    def nearest(self, queries: Queries | None, k: int) -> tuple[Floats, Integers]:
-        own, source = queries is None, self.rows() if queries is None else queries
-        distances, ids = np.empty((len(source), k)), integers(len(source), k)
-        wanted = k + own
-
-        def finish(group: slice) -> Finish:
-            return partial(_as_table, wanted, group if own else None)
+    def nearest(self, queries: Queries, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
+        distances, ids = np.empty((len(queries), k)), integers(len(queries), k)
 
         def collect(group: slice, table: tuple[Floats, Integers]) -> None:
             distances[group], ids[group] = table
 
-        self._search(source, Request(search_nearest, wanted, lambda *_: wanted, finish), collect)
+        self._search(queries, Request(row_filter, k), collect)
         return distances, ids
 
-    def within(self, queries: Queries | None, radii: Floats, by_index: bool) -> Neighborhoods:
-        own, source = queries is None, self.rows() if queries is None else queries
-        offsets, distances, ids = np.zeros(len(source) + 1, np.int64), [np.empty(0)], [integers(0)]
-
-        def finish(group: slice) -> Finish:
-            return partial(_as_lists, by_index, group if own else None)
+    def within(
+        self, queries: Queries, radii: Floats, by_index: bool, row_filter: RowFilter
+    ) -> Neighborhoods:
+        offsets, distances, ids = np.zeros(len(queries) + 1, np.int64), [np.empty(0)], [integers(0)]
 
         def collect(group: slice, lists: Neighborhoods) -> None:
             offsets[group.start : group.stop + 1] = offsets[group.start] + lists.offsets
             distances.append(lists.distances)
             ids.append(lists.indices)
 
-        def send_radii(tasks: TaskGroup, group: slice) -> Future:
-            return tasks.send(radii[group])
-
-        self._search(source, Request(search_within, None, send_radii, finish), collect)
+        self._search(queries, Request(row_filter, radii=radii, by_index=by_index), collect)
         return Neighborhoods(offsets, np.concatenate(distances), np.concatenate(ids))
 
     def _search(self, source: Queries, request: Request, collect: Collect) -> None:
@@ -98,7 +77,7 @@ class ClusterSearch:
         if not count:
             return
         # Radii need no thresholds, and a metric that measures every pair cannot use them.
-        uses_rings = request.k is not None and shards.recipe.space is not None
+        uses_rings = request.k is not None and shards.shard_spec.space is not None
         longest = min(_LONGEST_RING, len(set(locations))) if uses_rings else 1
         ring_size = max(1, min(longest, count // _LEAST_GROUP))
         most = min(_LARGEST_GROUP, _GROUP_VALUES // max(shards.shape[1], 4 * (request.k or 8)))
@@ -108,7 +87,7 @@ class ClusterSearch:
             if isinstance(source, RemoteRows):
                 loader = source.loader(tasks)
             else:
-                loader = local_loader(source, shards.recipe)
+                loader = local_loader(source, shards.shard_spec)
             with explain_lost_workers():
                 _Pipeline(shards, loader, request, advance).answer(batches, locations, collect)
 
@@ -187,7 +166,7 @@ class _Batch:
         self._steps: list[tuple[Future, int]] = []
         self._searched = 0
         ends = self._submit_searches(shards, locations, loader)
-        self._ends = list(map(self._submit_merges, groups, ends))
+        self._ends = list(map(self._submit_merges, ends))
         self._answers = [tasks.fetch(end) for end in self._ends]
 
     def _submit_searches(
@@ -204,33 +183,33 @@ class _Batch:
         queries = [
             loader(tasks, locations, each, first[i % len(first)]) for i, each in enumerate(groups)
         ]
-        arguments = [request.argument(tasks, group) for group in groups]
+        requests = [tasks.send(request.for_queries(group)) for group in groups]
         ends: list[dict[int, tuple[Future, str]]] = [{} for _ in groups]
         left = [len(locations)] * len(groups)
         for ring, number, worker in _visits(rings, len(groups)):
             group, end = groups[number], ends[number]
             for shard in by_worker[worker]:
                 left[number] -= 1
-                finish = request.finish(group) if len(rings) == 1 and not left[number] else None
-                given = queries[number], arguments[number], end[ring][0] if ring in end else None
+                is_last = len(rings) == 1 and not left[number]
+                given = queries[number], requests[number], end[ring][0] if ring in end else None
                 step = tasks.submit(
-                    request.search, *shard, *given, finish, worker=worker, pinned=True
+                    search_shard, *shard, *given, is_last, worker=worker, pinned=True
                 )
                 end[ring] = step, worker
                 self._steps.append((step, group.stop - group.start))
         return [list(end.values()) for end in ends]
 
-    def _submit_merges(self, group: slice, parts: list[tuple[Future, str]]) -> Future:
+    def _submit_merges(self, parts: list[tuple[Future, str]]) -> Future:
         """Merge the rings' answers for one group, in a tree."""
         while len(parts) > 1:
-            finish = self._request.finish(group) if len(parts) <= _MERGED_AT_ONCE else None
+            is_last = len(parts) <= _MERGED_AT_ONCE
             sets = [parts[span] for span in spans(len(parts), _MERGED_AT_ONCE)]
-            parts = [self._submit_merge(each, finish) for each in sets]
+            parts = [self._submit_merge(each, is_last) for each in sets]
         return parts[0][0]
 
-    def _submit_merge(self, parts: list[tuple[Future, str]], finish: Finish) -> tuple[Future, str]:
+    def _submit_merge(self, parts: list[tuple[Future, str]], is_last: bool) -> tuple[Future, str]:
         futures, worker = [future for future, _ in parts], parts[0][1]
-        arguments = futures, self._request.k, finish
+        arguments = futures, self._request.k, self._request.by_index, is_last
         return self._tasks.submit(merge_results, *arguments, worker=worker, urgent=True), worker
 
     def searched(self) -> int:
@@ -266,17 +245,3 @@ def _visits(rings: list[list[str]], ring_size: int) -> Iterator[tuple[int, int, 
         for number, ring in enumerate(rings):
             for position, worker in enumerate(ring):
                 yield number, (position - step) % ring_size, worker
-
-
-def _as_table(k: int, own: slice | None, found: Ranked) -> tuple[Floats, Integers]:
-    table = found.table(k)
-    return without_own_rows(*table, np.arange(own.start, own.stop)) if own else table
-
-
-def _as_lists(by_index: bool, own: slice | None, found: Ranked) -> Neighborhoods:
-    lists = found.lists()
-    if own:
-        lists = lists.without_own(own.start)
-    if by_index:
-        sort_lists(lists, by_index)
-    return lists

@@ -23,7 +23,7 @@ from vicinal.distributed.tasks import (
     workers_of,
 )
 from vicinal.distributed.worker import build_shard, checksum_of
-from vicinal.search.shards.shard import Recipe
+from vicinal.search.segments.shard import ShardSpec
 
 # A shard's rows are held twice while it is joined, and Dask spills it as a whole.
 _LARGEST_SHARD, _SHARDS_IN_MEMORY = 1 << 31, 8
@@ -44,16 +44,16 @@ class ShardPlan(NamedTuple):
 class Shards:
     """Each shard is a future, which Dask computes again from the array if its worker dies."""
 
-    def __init__(self, loading: TaskGroup, chunks: Chunks, recipe: Recipe) -> None:
+    def __init__(self, loading: TaskGroup, chunks: Chunks, shard_spec: ShardSpec) -> None:
         """Build the shards. This releases `loading`, so a chunk is freed once it is in a shard."""
-        self.client, self.recipe = loading.client, recipe
+        self.client, self.shard_spec = loading.client, shard_spec
         self.shape = chunks.spans[-1].stop, chunks.spec.width
         self._tasks, self._closed = TaskGroup(self.client), False
         plan = plan_shards(chunks.spans, chunks.locations, _capacities(self.client, chunks))
         runs = sorted((run.start, number) for number, each in enumerate(plan) for run in each.runs)
         self._run_starts, self._run_shards = np.array(runs).T
         try:
-            sent, spec = loading.send_pickled(recipe), chunks.spec
+            sent, spec = loading.send_pickled(shard_spec), chunks.spec
             self.futures = [
                 self._tasks.submit(
                     build_shard, sent, spec, *chunks.parts(loading, *runs), runs, worker=worker

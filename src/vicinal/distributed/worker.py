@@ -1,9 +1,10 @@
 """What runs on a worker: a shard in its memory, and the tasks that build and search it."""
 
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from threading import Lock
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -16,18 +17,30 @@ from vicinal.base.errors import InputError
 from vicinal.base.progress import shown_by
 from vicinal.base.threads import in_threads, spans
 from vicinal.distributed.inputs import ChunkSpec
+from vicinal.kernels.neighborhoods import Ranked, merged, nothing_found, sort_lists
+from vicinal.kernels.row_filter import RowFilter
 from vicinal.search.gpu.devices import checked_device
-from vicinal.search.shards.ranked import Ranked, merged
-from vicinal.search.shards.shard import Recipe, Shard
-from vicinal.search.values import stored_type
-
-# Turns the last merged result of some queries into what the client receives. None on earlier tasks.
-Finish = Callable[[Ranked], Any] | None
+from vicinal.search.segments.shard import Shard, ShardSpec
+from vicinal.search.validation import stored_type
 
 _SCREEN_BYTES_A_VALUE, _SCREEN_BYTES_A_ROW = 1.5, 16
 _CHECKSUM_VALUES = 1 << 20
 
 _locks: WeakKeyDictionary[Worker, Lock] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class Request:
+    """What each shard is asked: the k nearest rows, or else the rows within some radii."""
+
+    row_filter: RowFilter
+    k: int | None = None
+    radii: Floats | None = None
+    by_index: bool = False
+
+    def for_queries(self, group: slice) -> "Request":
+        radii = None if self.radii is None else self.radii[group]
+        return replace(self, row_filter=self.row_filter.for_queries(group), radii=radii)
 
 
 class WorkerShard:
@@ -37,8 +50,10 @@ class WorkerShard:
     they are next searched.
     """
 
-    def __init__(self, recipe: Recipe, rows: Array, runs: list[slice], checksum: int) -> None:
-        self.recipe, self.rows, self.runs, self.checksum = recipe, rows, runs, checksum
+    def __init__(
+        self, shard_spec: ShardSpec, rows: Array, runs: list[slice], checksum: int
+    ) -> None:
+        self.shard_spec, self.rows, self.runs, self.checksum = shard_spec, rows, runs, checksum
         self._starts = np.array([run.start for run in runs])
         self._stops = np.array([run.stop for run in runs])
         self._local_stops = np.cumsum(self._stops - self._starts)
@@ -47,12 +62,12 @@ class WorkerShard:
         self._nbytes = rows.nbytes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return WorkerShard, (self.recipe, self.rows, self.runs, self.checksum)
+        return WorkerShard, (self.shard_spec, self.rows, self.runs, self.checksum)
 
     def __sizeof__(self) -> int:
         """Dask asks only once, so this counts the screen that the first large query builds."""
         screen = _SCREEN_BYTES_A_VALUE * self.rows.size + _SCREEN_BYTES_A_ROW * len(self.rows)
-        return self._nbytes + int(screen if self.recipe.space else 0)
+        return self._nbytes + int(screen if self.shard_spec.space else 0)
 
     def __repr__(self) -> str:
         return f"<Shard of {len(self.rows):,} rows>"
@@ -67,8 +82,8 @@ class WorkerShard:
 
     def indexed(self, threads: int) -> Shard:
         if self._shard is None:
-            device = self.recipe.device and checked_device(self.recipe.device)
-            self._shard = self.recipe._replace(device=device).shard(self.rows, 0, threads)
+            plan = replace(self.shard_spec.plan, device=checked_device(self.shard_spec.plan.device))
+            self._shard = Shard(self.shard_spec._replace(plan=plan), self.rows, 0, threads)
             self._nbytes += self._shard.nbytes
         return self._shard
 
@@ -85,14 +100,14 @@ class WorkerShard:
 
 
 def build_shard(
-    recipe: Recipe, spec: ChunkSpec, parts: list[Any], sizes: list[int], runs: list[slice]
+    shard_spec: ShardSpec, spec: ChunkSpec, parts: list[Any], sizes: list[int], runs: list[slice]
 ) -> WorkerShard:
-    space = recipe.space
+    space = shard_spec.space
     # Joined in the type that the search stores, the rows need no second copy.
-    as_stored = space and not space.row_map and recipe.scale.offsets is None
+    as_stored = space and not space.row_map and shard_spec.scale.offsets is None
     with worker_lock() as threads:
         rows = spec.joined(parts, sizes, stored_type(spec.dtype) if as_stored else None)
-        shard = WorkerShard(recipe, rows, runs, _checksum(rows, threads))
+        shard = WorkerShard(shard_spec, rows, runs, _checksum(rows, threads))
         try:
             shard.indexed(threads)
         except InputError:
@@ -114,34 +129,35 @@ def take_rows(
     return shard.find_rows(numbers)
 
 
-def search_nearest(
-    shard: WorkerShard, checksum: int, queries: Array, k: int, so_far: Ranked | None, finish: Finish
-) -> Any:
-    """Search a shard, and merge its answer with that of the shards searched `so_far`."""
-    shard.check(checksum)
-    with worker_lock() as threads:
-        thresholds = None if so_far is None else so_far.thresholds(k)
-        found = shard.renumbered(shard.indexed(threads).nearest(queries, k, thresholds))
-        return merge_results([found] if so_far is None else [so_far, found], k, finish)
-
-
-def search_within(
+def search_shard(
     shard: WorkerShard,
     checksum: int,
     queries: Array,
-    radii: Floats,
+    request: Request,
     so_far: Ranked | None,
-    finish: Finish,
+    is_last: bool,
 ) -> Any:
+    """Search a shard, and merge its answer with that of the shards searched `so_far`."""
     shard.check(checksum)
+    so_far = so_far or nothing_found(len(queries))
     with worker_lock() as threads:
-        found = shard.renumbered(shard.indexed(threads).within(queries, radii))
-        return merge_results([found] if so_far is None else [so_far, found], None, finish)
+        search, local = shard.indexed(threads), request.row_filter.for_rows(shard.runs)
+        if request.radii is not None:
+            found = search.within(queries, request.radii.copy(), local)
+        elif request.k:
+            found = search.nearest(queries, request.k, local, so_far.thresholds(request.k))
+        parts = [so_far, shard.renumbered(found)]
+        return merge_results(parts, request.k, request.by_index, is_last)
 
 
-def merge_results(parts: list[Ranked], k: int | None, finish: Finish) -> Any:
+def merge_results(parts: list[Ranked], k: int | None, by_index: bool, is_last: bool) -> Any:
+    """The last merge of some queries gives what the client receives."""
     found = merged(parts, k)
-    return finish(found) if finish else found
+    if not is_last:
+        return found
+    if by_index:
+        sort_lists(found.lists(), True)
+    return found.table(k) if k else found.lists()
 
 
 @contextmanager
@@ -181,7 +197,7 @@ def _check_runs(shard: WorkerShard) -> None:
     stops = np.cumsum([run.stop - run.start for run in shard.runs])
     for run, rows in zip(shard.runs, np.split(shard.rows, stops[:-1]), strict=True):
         try:
-            shard.recipe.check(rows, "X", run.start)
+            shard.shard_spec.check(rows, "X", run.start)
         except InputError as error:
             vars(error)["run_start"] = run.start
             raise error from None

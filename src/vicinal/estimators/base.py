@@ -33,7 +33,7 @@ from vicinal.estimators.metric_choice import (
     described_metric,
     distributed_metric,
 )
-from vicinal.search.backend import Neighborhoods, flattened
+from vicinal.kernels.neighborhoods import Neighborhoods, flattened
 from vicinal.search.index import Index
 
 MODES = ("connectivity", "distance")
@@ -256,7 +256,7 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
         if X is None:
             return None
         if is_distributed(self._index) and is_dask_array(X):
-            return self._index._read(X)  # it stays on the cluster
+            return self._index._queries(X)  # it stays on the cluster
         wants_tree = self.algorithm in ("kd_tree", "ball_tree")
         if wants_tree and sparse.issparse(X) and not sparse.issparse(self._fit_X):
             raise InputError(

@@ -10,7 +10,7 @@ from sklearn.utils._param_validation import Interval
 from vicinal.base.errors import InputError
 from vicinal.estimators.base import NeighborSearch, as_graph, check_mode
 from vicinal.estimators.inputs import familiar_errors
-from vicinal.search.backend import Neighborhoods, one_array_each
+from vicinal.kernels.neighborhoods import Neighborhoods, one_array_each
 
 
 class NearestNeighbors(RadiusNeighborsMixin, NeighborSearch):

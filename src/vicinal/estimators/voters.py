@@ -12,7 +12,7 @@ import numpy as np
 
 from vicinal.base.arrays import Floats, Integers, Mask
 from vicinal.base.errors import InputError
-from vicinal.search.backend import without_own_rows
+from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.search.index import Index
 
 # A search is large so that it repays its setup; a vote is small so that it stays in cache.
@@ -56,49 +56,52 @@ class VoterSearch(NamedTuple):
         """Yield each query once, in any order."""
         positions = np.arange((self.source if self.queries is None else self.queries).shape[0])
         if self.sample_weight is None and not self.include_ties:
-            yield from self._nearest(positions)
+            yield from self._nearest(positions, self.k)
         elif self.graph is not None:
             for found in self._graph_entries(positions):
                 yield from (self._count_votes(block, True)[0] for block in found.blocks())
+        elif self.queries is None and self.sample_weight is not None:
+            # A row of weight 0 has one more possible voter than the others, as it is none itself.
+            for some in (positions[self.sample_weight > 0], positions[self.sample_weight == 0]):
+                yield from self._search_until_complete(some)
         else:
             yield from self._search_until_complete(positions)
 
+    def _row_filter(self, positions: Integers) -> RowFilter:
+        row_filter = RowFilter(excluded=positions) if self.queries is None else EVERY_ROW
+        if self.sample_weight is None or self.sample_weight.all():
+            return row_filter
+        return row_filter._replace(allowed=self.sample_weight > 0)
+
     def _search_until_complete(self, positions: Integers) -> Iterator[Voters]:
         """Search again, more widely, for the queries whose voters may go on past the table."""
-        available, factor = self.source.shape[0] - (self.queries is None), 1
+        available = self._row_filter(positions).fewest_rows(len(self.source))
+        if len(positions) and not available:
+            raise self._too_few_voters(0)
+        width = self.k + self.include_ties  # one more shows whether a tie goes on
         while len(positions):
             unfinished = []
-            for found in self._nearest(positions, factor):
+            for found in self._nearest(positions, min(width, available)):
                 for block in found.blocks():
-                    voters, finished = self._count_votes(block, block.indices.shape[1] == available)
+                    voters, finished = self._count_votes(block, width >= available)
                     unfinished.append(block.positions[~finished])
                     if finished.any():
                         yield voters.select(finished)
-            positions, factor = np.concatenate(unfinished), factor * _WIDENING
+            positions, width = np.concatenate(unfinished), width * _WIDENING
 
-    def _nearest(self, positions: Integers, factor: int = 1) -> Iterator[Voters]:
-        """Search for some queries' neighbors, `factor` times as many as they should need.
-
-        This fetches extra rows to make up for those of weight 0, and for a query's own row.
-        """
-        n_rows, own = self.source.shape[0], self.queries is None
-        # One neighbor more than k shows whether a tie goes on.
-        width = self.k + self.include_ties
-        if self.sample_weight is not None and not self.sample_weight.all():
-            width = 2 * width * n_rows // int(np.count_nonzero(self.sample_weight))
-        width = min(width * factor, n_rows - own)
-        step = max(1, _CELLS_PER_SEARCH // width)
-        rows = self.source if own else self.queries
-        if rows.shape[0] == len(positions) <= step:
-            yield Voters(positions, *self.source.query(self.queries, width))
+    def _nearest(self, positions: Integers, width: int) -> Iterator[Voters]:
+        step, own = max(1, _CELLS_PER_SEARCH // width), self.queries is None
+        if (self.source if own else self.queries).shape[0] == len(positions) <= step:
+            found = self.source.nearest(self.queries, width, self._row_filter(positions))
+            yield Voters(positions, *found)
             return
         rows = self.source.rows if own else self.queries
         if rows.shape[0] > len(positions) and isinstance(rows, np.ndarray):
             step = min(step, max(1, _CELLS_PER_SEARCH // rows.shape[1]))  # these rows get copied
         for start in range(0, len(positions), step):
             batch = positions[start : start + step]
-            found = self.source.query(_taken(rows, batch), width + own)
-            yield Voters(batch, *(without_own_rows(*found, batch) if own else found))
+            found = self.source.nearest(_taken(rows, batch), width, self._row_filter(batch))
+            yield Voters(batch, *found)
 
     def _graph_entries(self, positions: Integers) -> Iterator[Voters]:
         """Yield all of each query's entries in the graph, padded to a rectangle."""
@@ -106,9 +109,9 @@ class VoterSearch(NamedTuple):
         step = max(1, _CELLS_PER_SEARCH // width)
         for start in range(0, len(positions), step):
             batch = positions[start : start + step]
-            found = self.source.neighborhoods(_taken(self.graph, batch), np.inf)
-            if self.queries is None:
-                found = found.keeping(found.indices != batch[found.owners()])
+            found = self.source.within(
+                _taken(self.graph, batch), np.inf, False, self._row_filter(batch)
+            )
             filled = np.arange(width) < np.diff(found.offsets)[:, None]
             distances, indices = np.full(filled.shape, np.inf), np.full(filled.shape, _NO_ROW)
             distances[filled], indices[filled] = found.distances, found.indices
@@ -120,16 +123,15 @@ class VoterSearch(NamedTuple):
         weights = (found.indices != _NO_ROW).astype(np.float64)
         if self.sample_weight is not None:
             weights *= self.sample_weight[found.indices]
-            found, weights = self._zero_weights_last(found, weights)
+            if self.include_ties:  # The training order must not show even in the rounding of a sum.
+                order = np.lexsort((weights, found.distances, weights == 0))
+                cells = np.arange(len(order))[:, None], order
+                found, weights = found._replace(indices=found.indices[cells]), weights[cells]
         places = np.where(weights > 0, np.clip(weights, 1, self.k), 0)
         filled = places.cumsum(axis=1)
         finished = filled[:, -1] >= self.k
         if has_all_rows and not finished.all():
-            raise InputError(
-                f"n_neighbors is {self.k}, but the rows that can vote on a query count for only "
-                f"{filled[:, -1].min():g}. Lower n_neighbors. Rows of weight 0 cannot vote, nor "
-                "can those that a precomputed graph leaves out."
-            )
+            raise self._too_few_voters(filled[:, -1].min())
         if self.include_ties:
             last_voter = (filled >= self.k).argmax(axis=1)
             kth_distance = found.distances[np.arange(len(filled)), last_voter]
@@ -143,16 +145,12 @@ class VoterSearch(NamedTuple):
             counts = np.clip(left, 0, places) * np.minimum(weights, 1)
         return found._replace(counts=counts), finished | has_all_rows
 
-    def _zero_weights_last(self, found: Voters, weights: Floats) -> tuple[Voters, Floats]:
-        """Move rows of weight 0 to the end, so that they cannot pass for exact matches."""
-        absent = weights == 0
-        if not (self.include_ties or absent.any()):
-            return found, weights
-        distances = np.where(absent, np.inf, found.distances)
-        # With ties included, the training order must not show even in the rounding of a sum.
-        order = np.lexsort((weights, distances, absent) if self.include_ties else (absent,))
-        cells = np.arange(len(order))[:, None], order
-        return Voters(found.positions, distances[cells], found.indices[cells]), weights[cells]
+    def _too_few_voters(self, places: float) -> InputError:
+        return InputError(
+            f"n_neighbors is {self.k}, but the rows that can vote on a query count for only "
+            f"{places:g}. Lower n_neighbors. Rows of weight 0 cannot vote, nor can those that a "
+            "precomputed graph leaves out."
+        )
 
 
 def _taken(rows: Any, positions: Integers) -> Any:

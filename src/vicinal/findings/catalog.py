@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 from vicinal.findings.baselines.measure import Rivals, compare_models
-from vicinal.findings.best_error.measure import BestError, best_possible
+from vicinal.findings.best_error.measure import best_possible
+from vicinal.findings.best_error.records import BestError
 from vicinal.findings.choice_of_k.measure import ErrorAgainstK, error_against_k
 from vicinal.findings.column_weights.measure import ColumnWeights, weigh_columns
 from vicinal.findings.confusion.measure import Confusion, class_errors
 from vicinal.findings.dimension.measure import Dimension, measure_dimension
-from vicinal.findings.label_issues.measure import Review, rows_to_review
+from vicinal.findings.label_issues.measure import rows_to_review
+from vicinal.findings.label_issues.records import Review
 from vicinal.findings.learning_curve.measure import LearningCurve, learning_curve
 from vicinal.findings.residuals.measure import Residuals, study_residuals
 from vicinal.findings.study import Study

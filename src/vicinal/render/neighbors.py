@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from vicinal.base.files import replacing
 from vicinal.base.progress import Advance, task
 from vicinal.data.table import Origin
+from vicinal.kernels.neighborhoods import Neighborhoods
 from vicinal.render.predictions import csv_header, csv_lines
-from vicinal.search.backend import Neighborhoods
 
 _PAIRS_PER_BLOCK = 1 << 14
 _TYPES = {"distances": "<f8", "indices": "<i8", "offsets": "<i8"}

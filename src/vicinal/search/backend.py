@@ -1,66 +1,95 @@
-"""What an index asks of the search behind each metric."""
+"""What an index asks of the search behind it, whatever the metric and wherever the rows are."""
 
-from itertools import pairwise
-from typing import Any, NamedTuple, Protocol
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
-import numpy as np
+from vicinal.base.arrays import Floats, Integers
+from vicinal.base.mapping import MappedFile
+from vicinal.kernels.neighborhoods import Neighborhoods
+from vicinal.kernels.row_filter import RowFilter
 
-from vicinal.base.arrays import Array, Floats, Integers
-
-
-class Neighborhoods(NamedTuple):
-    """Lists of neighbors, end to end. Query i's are at offsets[i]:offsets[i + 1]."""
-
-    offsets: Integers
-    distances: Floats
-    indices: Integers
-
-    def owners(self) -> Integers:
-        """The query of each entry."""
-        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
-
-    def keeping(self, wanted: Array) -> "Neighborhoods":
-        dropped = np.flatnonzero(~wanted)
-        if not len(dropped):
-            return self
-        offsets = self.offsets - np.searchsorted(dropped, self.offsets)
-        return Neighborhoods(offsets, self.distances[wanted], self.indices[wanted])
-
-    def without_own(self, first: int) -> "Neighborhoods":
-        """Less each query's own row, where the queries are the rows from `first` on."""
-        return self.keeping(self.indices != self.owners() + first)
-
-
-def flattened(distances: Floats, indices: Integers) -> Neighborhoods:
-    """Lists from a table with k neighbors in each row."""
-    count, k = indices.shape
-    return Neighborhoods(k * np.arange(count + 1), distances.ravel(), indices.ravel())
-
-
-def without_own_rows(
-    distances: Floats, indices: Integers, own: Integers
-) -> tuple[Floats, Integers]:
-    """A table less each query's own row, or less its last if earlier copies crowded that out."""
-    others = indices != own[:, None]
-    others[others.all(axis=1), -1] = False
-    shape = len(others), others.shape[1] - 1
-    return distances[others].reshape(shape), indices[others].reshape(shape)
-
-
-def one_array_each(values: Array, offsets: Integers) -> Array:
-    """An object array with each query's part of the values."""
-    pieces = (values[start:stop] for start, stop in pairwise(offsets.tolist()))
-    return np.fromiter(pieces, object, len(offsets) - 1)
+Result = TypeVar("Result")
+Route = Literal["scan", "screen", "projected", "device", "pairwise", "streamed", "ivf", "quantized"]
 
 
 class Backend(Protocol):
-    """Answers are ordered by (distance, index). The queries None are the rows, each left out of
-    its own answer. The caller has checked the queries' shape, k and the radii."""
+    """Answers are ordered by (distance, index). The caller has checked the shapes, k and radii."""
 
     def rows(self) -> Any:
-        """The training rows, which the caller must not change."""
+        """The training rows, which serve as queries too. The caller must not change them."""
 
-    def nearest(self, queries: Any | None, k: int) -> tuple[Floats, Integers]: ...
+    def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]: ...
 
-    def within(self, queries: Any | None, radii: Floats, by_index: bool) -> Neighborhoods:
+    def within(
+        self, queries: Any, radii: Floats, by_index: bool, row_filter: RowFilter
+    ) -> Neighborhoods:
         """The rows whose distance is at most each query's radius, in index order if asked."""
+
+
+class ExactBackend(Backend, Protocol):
+    @property
+    def route(self) -> Route: ...
+
+
+class Watched(NamedTuple):
+    """A search that reads a file, and answers only while that file stays as it was."""
+
+    backend: Backend
+    file: MappedFile
+
+    def rows(self) -> Any:
+        return self._checked(self.backend.rows)
+
+    def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
+        return self._checked(self.backend.nearest, queries, k, row_filter)
+
+    def within(
+        self, queries: Any, radii: Floats, by_index: bool, row_filter: RowFilter
+    ) -> Neighborhoods:
+        return self._checked(self.backend.within, queries, radii, by_index, row_filter)
+
+    def _checked(self, method: Callable[..., Result], *arguments: Any) -> Result:
+        self.file.check_unchanged()
+        result = method(*arguments)
+        self.file.check_unchanged()
+        return result
+
+
+class TooManyPairsError(Exception):
+    """A search by radius was given up. Fewer queries may fit."""
+
+
+class PairLimit:
+    """A cap on the pairs that a search by radius lists, since only the search can count them.
+
+    The threads of a search share one, and spend it before they hold their pairs.
+    """
+
+    def __init__(self, pairs: int = sys.maxsize) -> None:
+        self.left = pairs
+
+    def spend(self, pairs: int) -> None:
+        self.left -= pairs
+        if self.left < 0:
+            raise TooManyPairsError
+
+
+_pair_limit: ContextVar[PairLimit | None] = ContextVar("pair_limit", default=None)
+
+
+def current_pair_limit() -> PairLimit:
+    """That of the calling thread."""
+    return _pair_limit.get() or PairLimit()
+
+
+@contextmanager
+def limiting_pairs(pairs: int) -> Iterator[None]:
+    """Let the searches within list this many pairs together."""
+    token = _pair_limit.set(PairLimit(pairs))
+    try:
+        yield
+    finally:
+        _pair_limit.reset(token)

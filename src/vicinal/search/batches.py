@@ -1,86 +1,83 @@
-"""Answers a batch at a time, for more queries or more neighbors than memory holds."""
+"""Answers in batches, for more queries or neighbors than memory holds, and for sparse queries."""
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Floats, Integers
+from vicinal.base.arrays import Array, Floats, Integers, integers
 from vicinal.base.mapping import file_behind
 from vicinal.base.progress import task
 from vicinal.base.threads import spans
-from vicinal.search.allowance import TooManyPairsError, allowing
-from vicinal.search.backend import Backend, Neighborhoods, without_own_rows
+from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order
+from vicinal.kernels.row_filter import EVERY_ROW, RowFilter, own_rows
+from vicinal.search.backend import Backend, TooManyPairsError, Watched, limiting_pairs
 from vicinal.search.metrics.catalog import NAN_METRICS
-from vicinal.search.metrics.reading import check_finite_entries, is_frame, is_sparse
-from vicinal.search.shards.streamed import batch_size, budget_of, most_pairs
-from vicinal.search.shards.watched import Watched
-from vicinal.search.values import check_finite
+from vicinal.search.plan import Budget
+from vicinal.search.validation import check_finite, check_finite_entries, is_frame, is_sparse
 
 _GROWTH = 64  # of one batch over the last, which shows how many rows a radius holds
 _RETREAT = 8  # from a batch that had too many neighbors
+_EXPANDED_VALUES = 1 << 22
 
 
 class Batches:
-    """The queries None are the backend's rows, which have this `shape`."""
+    """Queries to a backend with `size` rows. With `own`, they are those rows, each left out."""
 
     def __init__(
-        self,
-        backend: Backend,
-        shape: tuple[int, int],
-        metric: str,
-        queries: Any,
-        memory: int | None,
+        self, backend: Backend, size: int, metric: str, queries: Any, own: bool, budget: Budget
     ) -> None:
-        self._backend, self._metric, self._budget = backend, metric, budget_of(memory)
-        self._size, self._own = shape[0], queries is None
-        self._source = backend.rows() if self._own else queries
-        self._count, self._width = self._source.shape
-        if file := file_behind(self._source):
-            self._backend = Watched(backend, file.watch())
-        self._file = file
-        if is_sparse(self._source):
-            self._width = self._source.nnz // max(1, self._count)
-            if not self._own:
-                check_finite_entries(queries, "Q")
+        self._size, self._metric, self._budget = size, metric, budget
+        self._source, self._own, self._file = queries, own, file_behind(queries)
+        self._backend = Watched(backend, self._file.watch()) if self._file else backend
+        self._count, self._width = queries.shape
+        if is_sparse(queries):
+            self._width = queries.nnz // max(1, self._count)
+            check_finite_entries(queries, "Q")
 
     def nearest(self, k: int) -> Iterator[tuple[Floats, Integers]]:
-        pieces = spans(self._count, batch_size(self._budget, self._width, k + self._own))
+        pieces = spans(self._count, self._budget.batch_size(self._width, k))
         if len(pieces) <= 1:
-            yield self._backend.nearest(None if self._own else self._source, k)
+            yield self._backend.nearest(self._source, k, self._filter(slice(0, self._count)))
             return
         with task("Answering in batches", self._count) as advance:
             for span in pieces:
-                found = self._backend.nearest(self._take(span), k + self._own)
+                found = self._backend.nearest(self._take(span), k, self._filter(span))
                 advance(span.stop - span.start)
-                own = np.arange(span.start, span.stop)
-                yield without_own_rows(*found, own) if self._own else found
+                yield found
 
     def within(self, radii: Floats) -> Iterator[Neighborhoods]:
-        """The first batch fits even if every row is in reach. Later ones go by those before,
+        """The first batch fits even if every row is in range. Later ones go by those before,
         and one that turns out to have too many neighbors is cut short and tried again."""
-        size, start, most = batch_size(self._budget, self._width, self._size), 0, 1
+
+        def search(queries: Any, span: slice) -> Neighborhoods:
+            return self._backend.within(queries, radii[span].copy(), False, self._filter(span))
+
+        size, start, most = self._budget.batch_size(self._width, self._size), 0, 1
         if size >= self._count:
-            yield self._backend.within(None if self._own else self._source, radii.copy(), False)
+            yield search(self._source, slice(0, self._count))
             return
-        allowed = most_pairs(self._budget)
+        allowed = self._budget.most_pairs()
         with task("Answering in batches", self._count) as advance:
             while start < self._count:
                 span = slice(start, min(start + size, self._count))
                 count = span.stop - start
                 try:
-                    with allowing(allowed) if count > 1 else nullcontext():
-                        found = self._backend.within(self._take(span), radii[span].copy(), False)
+                    with limiting_pairs(allowed) if count > 1 else nullcontext():
+                        found = search(self._take(span), span)
                 except TooManyPairsError:
                     most = _RETREAT * allowed // count
-                    size = batch_size(self._budget, self._width, most)
+                    size = self._budget.batch_size(self._width, most)
                     continue
                 advance(count)
                 most = max(1, most // 2, 2 * len(found.indices) // count)
-                size = min(_GROWTH * size, batch_size(self._budget, self._width, most))
-                yield found.without_own(start) if self._own else found
+                size = min(_GROWTH * size, self._budget.batch_size(self._width, most))
+                yield found
                 start = span.stop
+
+    def _filter(self, span: slice) -> RowFilter:
+        return own_rows(span) if self._own else EVERY_ROW
 
     def _take(self, span: slice) -> Any:
         if self._file:
@@ -90,3 +87,33 @@ class Batches:
         if self._metric not in NAN_METRICS and isinstance(batch, np.ndarray):
             check_finite(batch, "X" if self._own else "Q", span.start)
         return batch
+
+
+class ExpandingQueries(NamedTuple):
+    """Sparse queries to dense rows, made dense a few at a time."""
+
+    dense: Backend
+
+    def rows(self) -> Any:
+        return self.dense.rows()
+
+    def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
+        distances, ids = np.empty((queries.shape[0], k)), integers(queries.shape[0], k)
+        for span, some in _expanded(queries):
+            distances[span], ids[span] = self.dense.nearest(some, k, row_filter.for_queries(span))
+        return distances, ids
+
+    def within(
+        self, queries: Any, radii: Floats, by_index: bool, row_filter: RowFilter
+    ) -> Neighborhoods:
+        parts = []
+        for span, some in _expanded(queries):
+            found = self.dense.within(some, radii[span], by_index, row_filter.for_queries(span))
+            parts.append((np.arange(span.start, span.stop), found))
+        return in_query_order(len(radii), parts)
+
+
+def _expanded(queries: Any) -> Iterator[tuple[slice, Array]]:
+    check_finite_entries(queries, "Q")
+    for span in spans(queries.shape[0], _EXPANDED_VALUES // queries.shape[1]):
+        yield span, queries[span].toarray()

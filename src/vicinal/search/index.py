@@ -1,26 +1,162 @@
-"""The public index."""
+"""The index: it checks the arguments of a query, and hands it to a backend."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from numbers import Integral
 from typing import Any, Self
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.base.checks import checked_seed
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
 from vicinal.base.mapping import MappedFile, file_behind
 from vicinal.base.memory import checked_memory
 from vicinal.base.threads import thread_count
-from vicinal.search.approximate.backends import WithRecall
-from vicinal.search.approximate.policy import Frozen
+from vicinal.kernels.neighborhoods import Neighborhoods, one_array_each
+from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
+from vicinal.search.approximate.policy import Frozen, WithRecall, with_recall
 from vicinal.search.approximate.recall import RecallBound, check_recall
-from vicinal.search.backend import Backend
+from vicinal.search.backend import Backend, ExactBackend, Route, Watched
+from vicinal.search.batches import Batches, ExpandingQueries
 from vicinal.search.gpu.devices import checked_device
-from vicinal.search.metrics.catalog import Metric, build_backend, main_name, own_parameters
-from vicinal.search.metrics.dense_queries import ExpandingQueries
-from vicinal.search.metrics.reading import is_sparse, read_rows
-from vicinal.search.queries import Searchable
-from vicinal.search.shards.streamed import StreamedSearch, budget_of, file_backend
-from vicinal.search.shards.watched import Watched
+from vicinal.search.metrics.catalog import (
+    Metric,
+    build_backend,
+    check_takes_sparse,
+    main_name,
+    own_parameters,
+)
+from vicinal.search.plan import Plan
+from vicinal.search.segments.streamed import file_backend
+from vicinal.search.validation import checked_rows, is_sparse
+
+
+class Searchable(ABC):
+    """The questions that any index answers, whether its rows are here or on a cluster."""
+
+    def __init__(self, metric: Metric, plan: Plan) -> None:
+        self.metric, self._name, self._plan = metric, main_name(metric), plan
+        self.shape = 0, 0
+
+    @abstractmethod
+    def _backend_for(self, queries: Any) -> Backend: ...
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        return f"<Index of {len(self):,} rows and {self.shape[1]:,} columns by {self.metric!r}>"
+
+    def query(self, Q: Any = None, k: int = 10) -> tuple[Floats, Integers]:
+        """Find each query's k nearest rows.
+
+        Parameters
+        ----------
+        Q : array-like or sparse matrix of shape (queries, columns), optional
+            By default the queries are the training rows, each left out of its own answer.
+        k : int, default=10
+
+        Returns
+        -------
+        distances : float64 array of shape (queries, k)
+        indices : int64 array of shape (queries, k)
+        """
+        return self.nearest(Q, k, EVERY_ROW)
+
+    def nearest(self, Q: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
+        """Answer as `query` does, among the rows that a filter permits. For vicinal's own use."""
+        queries, row_filter = self._queries(Q), self._with_own_rows(Q, row_filter)
+        self._check_k(k, row_filter.fewest_rows(len(self)))
+        return self._backend_for(queries).nearest(queries, int(k), row_filter)
+
+    def query_radius(self, Q: Any, radius: ArrayLike) -> tuple[Array, Array]:
+        """Find the rows at a distance of at most `radius` from each query, nearest first.
+
+        Parameters
+        ----------
+        Q : array-like or sparse matrix of shape (queries, columns), or None
+            With None the queries are the training rows, each left out of its own answer.
+        radius : float or array-like of shape (queries,)
+
+        Returns
+        -------
+        distances, indices : object arrays of shape (queries,)
+            Each element is the array for one query.
+        """
+        offsets, distances, indices = self.neighborhoods(Q, radius)
+        return one_array_each(distances, offsets), one_array_each(indices, offsets)
+
+    def neighborhoods(self, Q: Any, radius: ArrayLike, *, by_index: bool = False) -> Neighborhoods:
+        """Answer as `query_radius` does, but in flat arrays.
+
+        With `by_index`, each query's neighbors are in training order and not nearest first.
+
+        Returns
+        -------
+        Neighborhoods
+            A named tuple of `offsets`, `distances` and `indices`. Query i's neighbors are at
+            `offsets[i]:offsets[i + 1]`, as in a CSR matrix.
+        """
+        return self.within(Q, radius, by_index, EVERY_ROW)
+
+    def within(
+        self, Q: Any, radius: ArrayLike, by_index: bool, row_filter: RowFilter
+    ) -> Neighborhoods:
+        """Answer as `neighborhoods` does, with a filter. For vicinal's own use."""
+        queries, row_filter = self._queries(Q), self._with_own_rows(Q, row_filter)
+        radii = _radii(radius, queries.shape[0]).copy()
+        return self._backend_for(queries).within(queries, radii, by_index, row_filter)
+
+    def query_batches(self, Q: Any = None, k: int = 10) -> Iterator[tuple[Floats, Integers]]:
+        """Answer as `query` does, but for one batch of the queries after another.
+
+        A batch fits the index's `memory`, so `Q` can be a memory map of any size.
+
+        Examples
+        --------
+        >>> from vicinal import Index
+        >>> for distances, indices in Index([[0], [3], [4]]).query_batches(k=1):
+        ...     print(indices.tolist())
+        [[1], [2], [1]]
+        """
+        queries = self._queries(Q)
+        self._check_k(k, len(self) - (Q is None))
+        return self._batches(queries, Q is None).nearest(int(k))
+
+    def neighborhood_batches(self, Q: Any, radius: ArrayLike) -> Iterator[Neighborhoods]:
+        """Answer as `neighborhoods` does, but for one batch of the queries after another."""
+        queries = self._queries(Q)
+        return self._batches(queries, Q is None).within(_radii(radius, queries.shape[0]))
+
+    def _batches(self, queries: Any, own: bool) -> Batches:
+        backend = self._backend_for(queries)
+        return Batches(backend, len(self), self._name, queries, own, self._plan.budget())
+
+    def _queries(self, Q: Any) -> Any:
+        return self._rows() if Q is None else self._read(Q, "Q", self.shape[1])
+
+    def _with_own_rows(self, Q: Any, row_filter: RowFilter) -> RowFilter:
+        if Q is None and not len(row_filter.excluded):
+            return row_filter._replace(excluded=np.arange(len(self)))
+        return row_filter
+
+    def _rows(self) -> Any:
+        return self._backend_for(None).rows()
+
+    def _read(self, values: Any, name: str, width: int | None = None) -> Any:
+        if is_sparse(values):
+            check_takes_sparse(self._name, name)
+        return checked_rows(values, self._name, name, width)
+
+    def _check_k(self, k: int, available: int) -> None:
+        if not isinstance(k, Integral) or k < 1:
+            raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
+        if k > available:
+            others = f", so each has {available} others" if available < len(self) else ""
+            raise InputError(f"k is {k}, but the index has {len(self)} rows{others}. Lower k.")
 
 
 class Index(Searchable):
@@ -76,39 +212,31 @@ class Index(Searchable):
         device: Any = None,
         memory: int | str | None = None,
     ) -> None:
-        self.recall, self.seed = check_recall(recall), _checked_seed(seed)
-        self.metric, self._n_jobs = metric, n_jobs
-        self.metric_params = own_parameters(metric, metric_params)
-        thread_count(n_jobs)
-        self._memory, self._device = checked_memory(memory), checked_device(device)
-        if self._device and self.recall is not None:
+        self.recall, self.seed = check_recall(recall), checked_seed(seed)
+        self.metric_params, self._n_jobs = own_parameters(metric, metric_params), n_jobs
+        plan = Plan(thread_count(n_jobs), checked_device(device), checked_memory(memory))
+        if plan.device and self.recall is not None:
             raise InputError("A search on a GPU is always exact. Leave out the recall.")
-        self._name = main_name(metric)
-        matrix = read_rows(X, self._name, "X")
-        self._sparse = is_sparse(matrix)
-        self.shape = matrix.shape
-        self._backend, self._file = self._build(matrix)
-        self._streams = isinstance(self._backend, StreamedSearch)
+        super().__init__(metric, plan)
+        matrix = self._read(X, "X")
+        self.shape, self._sparse = matrix.shape, is_sparse(matrix)
+        self._exact, self._file = self._build(matrix)
         self._approximate: WithRecall | None = None
-        self._set_aside: Frozen | None = None
         if self.recall is not None:
-            self._backend = self._approximate = WithRecall(self._backend, self.recall, self.seed)
+            self._approximate = with_recall(self._exact, self.recall, self.seed)
 
-    def _build(self, matrix: Any) -> tuple[Backend, MappedFile | None]:
+    def _build(self, matrix: Any) -> tuple[ExactBackend, MappedFile | None]:
         """The backend, and the file that it may go on reading."""
-        settings = self.metric_params, self._n_jobs, self._device
-        if (file := file_behind(matrix)) is None:
-            return build_backend(self.metric, matrix, self._sparse, *settings), None
-        approximate = self.recall is not None
-        return file_backend(self.metric, matrix, file, *settings, self._memory, approximate)
+        settings = self.metric_params, self._plan
+        if file := file_behind(matrix):
+            return file_backend(self.metric, matrix, file, *settings, self.recall is not None)
+        return build_backend(self.metric, matrix, *settings), None
 
     def __getstate__(self) -> tuple[Any, ...]:
         exact = self._rows(), self.metric, self.metric_params, self._n_jobs
-        return (*exact, self.recall, self.seed, self._frozen, self._device, self._memory)
+        return (*exact, self.recall, self.seed, self.frozen, self._plan.device, self._plan.memory)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        # Pickles from 0.1 end after n_jobs, and those from 0.2 after the frozen effort.
-        state += (None, 0, None, None, None)[len(state) - 4 :]
         rows, metric, parameters, n_jobs, recall, seed, frozen, device, memory = state
         Index.__init__(
             self,
@@ -121,7 +249,12 @@ class Index(Searchable):
             device=device,
             memory=memory,
         )
-        self._restore(frozen)
+        self.restore(frozen)
+
+    @property
+    def route(self) -> Route:
+        """How exact queries are answered for now. docs/architecture.md lists the routes."""
+        return self._exact.route
 
     @property
     def recall_bound(self) -> RecallBound | None:
@@ -148,10 +281,10 @@ class Index(Searchable):
         return super().query_batches(Q, k)
 
     def freeze(self, k: int = 10) -> RecallBound:
-        """Fix the effort from the training rows, so that no answer depends on its batch.
+        """Fix how many cells a query probes, so that no answer depends on its batch.
 
-        Single queries then gain too. The recall is bounded only for this `k`, and only for queries
-        that are like the training rows. A query for more than `k` + 2 rows is exact.
+        The training rows decide, and single queries then gain too. The recall is bounded only for
+        this `k` and for queries like those rows. A query for more than `k` + 2 rows is exact.
 
         Parameters
         ----------
@@ -162,11 +295,10 @@ class Index(Searchable):
         RecallBound
         """
         if self._approximate is None:
-            raise InputError("An exact index has no effort to freeze. Build it with a recall.")
-        self._check_k(k, own=False)
+            raise InputError("An exact index has nothing to freeze. Build it with a recall.")
+        self._check_k(k, len(self))
         if self._file:
             self._file.check_unchanged()
-        self._set_aside = None
         return self._approximate.freeze(int(k))
 
     def save(self, path: PathLike) -> None:
@@ -184,7 +316,7 @@ class Index(Searchable):
             self._rows(),
             self.metric,
             self.metric_params,
-            Approximation(self.recall, self.seed, self._frozen),
+            Approximation(self.recall, self.seed, self.frozen),
         )
 
     @classmethod
@@ -208,55 +340,53 @@ class Index(Searchable):
         """
         from vicinal.search.storage import Approximation, load_index
 
-        thread_count(n_jobs)  # or these errors would be blamed on the file
-        memory = checked_memory(memory)
+        # Checked first, or these errors would be blamed on the file.
+        plan = Plan(thread_count(n_jobs), memory=checked_memory(memory))
 
         def build(rows: Any, metric: str, given: Mapping[str, Any], how: Approximation) -> Any:
             settings: dict[str, Any] = {"recall": how.recall, "seed": how.seed}
             index = cls(rows, metric, metric_params=given, n_jobs=n_jobs, memory=memory, **settings)
-            if index._file and not (index._streams or memory):  # there is room for its own copy
+            if index._file and not memory and index.route != "streamed":  # a copy has room
                 return build(rows.copy(), metric, given, how)
-            index._restore(how.frozen)
+            index.restore(how.frozen)
             return index
 
-        return load_index(path, build, budget_of(memory))
+        return load_index(path, build, plan.budget())
 
     @property
-    def _frozen(self) -> Frozen | None:
-        return self._set_aside or (self._approximate.frozen if self._approximate else None)
+    def frozen(self) -> Frozen | None:
+        """What `freeze` fixed, in the form that is stored."""
+        return self._approximate.frozen if self._approximate else None
 
-    def _restore(self, frozen: Frozen | None) -> None:
-        if not (frozen and self._approximate):
-            return
-        if self._streams and frozen.centroids:  # shards have no cells, but a later copy may
-            self._set_aside = frozen
-            self._approximate.freeze(frozen.recall.k)
-        else:
+    def restore(self, frozen: Frozen | None) -> None:
+        """Take up what was `frozen` on the same rows. Raise ValueError if it does not fit them."""
+        if frozen and self._approximate:
             self._approximate.restore(frozen)
 
-    def _rows(self) -> Any:
-        return self._backend_for(None).rows()
-
     def _backend_for(self, queries: Any) -> Backend:
-        backend = self._backend_that_reads(queries)
-        return Watched(backend, self._file) if self._file else backend
-
-    def _backend_that_reads(self, queries: Any) -> Backend:
+        backend: Backend = self._approximate or self._exact
         # A graph's missing entries are not zeros, so it is never expanded.
-        expand = is_sparse(queries) and not self._sparse and self._name != "precomputed"
-        if expand and self._approximate and not self._frozen:
-            # They are expanded in parts, and no one part's recall would describe them all.
-            return ExpandingQueries(self._approximate.exactly("the queries are sparse"))
-        return ExpandingQueries(self._backend) if expand else self._backend
-
-
-def _checked_seed(seed: object) -> int:
-    if isinstance(seed, bool) or not isinstance(seed, Integral) or int(seed) < 0:
-        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
-    return int(seed)
+        if is_sparse(queries) and not self._sparse and self._name != "precomputed":
+            if self._approximate and not self.frozen:
+                # They are expanded in parts, and no one part's recall would describe them all.
+                backend = self._approximate.exactly("the queries are sparse")
+            backend = ExpandingQueries(backend)
+        return Watched(backend, self._file) if self._file else backend
 
 
 def _read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def _radii(radius: ArrayLike, count: int) -> Floats:
+    given = np.asarray(radius)
+    if given.dtype.kind not in "iuf" or not (given >= 0).all():
+        raise InputError(f"radius must be a number of at least 0, not {radius!r}.")
+    if given.shape not in ((), (count,)):
+        raise InputError(
+            f"radius has the shape {given.shape}, but there are {count} queries. "
+            "Give one number, or one for each query."
+        )
+    return np.broadcast_to(given.astype(np.float64, copy=False), count)

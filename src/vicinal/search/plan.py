@@ -1,23 +1,135 @@
-"""When to build the screen: once the queries, counted over all calls, repay it."""
+"""How a search runs. Every choice of route is made here, and none changes an exact answer.
 
-import os
-from threading import Lock
-from typing import TYPE_CHECKING
+scan       dense rows, screened in float32 with nothing built
+screen     dense rows, in a tree of int8 codes
+projected  the same, on a few principal axes
+device     dense rows, screened on a GPU
+pairwise   a metric that measures every pair
+streamed   a mapped file, a shard at a time
+ivf        under a recall: an exact search of the nearest cells
+quantized  under a recall: a quantized scan of the nearest cells
+"""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from vicinal.base.memory import TooLittleMemoryError, available_memory
 from vicinal.base.progress import task
-from vicinal.search.keys import Norm
-from vicinal.search.rounding import MAX_WIDTH
-from vicinal.search.rows import Rows
-from vicinal.search.scan import Scan
-from vicinal.search.screen import Screen, is_sketched
+from vicinal.base.threads import ForkSafeLock
+from vicinal.kernels.rows import Norm, Rows
+from vicinal.kernels.screen.tile import MAX_WIDTH
+from vicinal.search.backend import Route
+from vicinal.search.exact.axes import few_axes_suffice
+from vicinal.search.exact.screen import Scan, Screen, Searcher, is_sketched
 
-if TYPE_CHECKING:
-    from vicinal.search.gpu.screen import DeviceScreen
+# Shares of the memory budget
+_FOR_A_SHARD, _FOR_A_BATCH, _FOR_KEPT_SHARDS = 0.3, 0.2, 0.5
+_NEIGHBOR_BYTES = 112  # in the answer so far, in a shard's answer, and in their merge
+_COPIED_BYTES = 10**7  # so little is not worth depending on a file for
+_BUDGET_FOR_A_THREAD = 16 * 10**6  # each has a few megabytes of scratch
+_FEWEST_SHARD_ROWS, _FORCED_SHARDS = 64, 6
 
-# Rough seconds on one core. Only their ratios matter.
+# Times are rough seconds on one core. Only their ratios matter.
 _SECONDS_TO_FIND_AXES = 0.15
 _QUERIES_THAT_SETTLE = 4096  # past this many, more would not change the choice of axes
 _LEAST_CALL = 4  # a call reads the rows from memory once, which costs as much as this many queries
+_SCAN_SHARE = 20  # where one row in this many is an answer, leaves save less than they cost
+
+_LEAST_IVF_PRODUCTS = 3e10  # of a plain scan. The exact search does so many in about 0.1 s.
+_FEWEST_IVF_COLUMNS = 12
+_QUERIES_THAT_REPAY_A_CELL = 6
+_MOST_SHARE_SAMPLED = 0.4
+_MOST_SHARE_OF_WORK = 0.7
+AS_FAST = "that is as fast here"
+
+_forced: ContextVar[Route | None] = ContextVar("route", default=None)
+
+
+@contextmanager
+def forced_route(route: Route | None) -> Iterator[None]:
+    """Make the indexes that are built within take this route wherever it can serve them.
+
+    It lets tests radius every route with small data, and benchmarks compare the routes.
+    """
+    token = _forced.set(route)
+    try:
+        yield
+    finally:
+        _forced.reset(token)
+
+
+class Budget(int):
+    """The bytes that a search may use, shared out among its parts."""
+
+    def batch_size(self, width: int, k: int) -> int:
+        """How many queries, with k neighbors each, are answered at a time."""
+        return max(1, int(_FOR_A_BATCH * self) // (64 + 12 * width + _NEIGHBOR_BYTES * k))
+
+    def most_pairs(self) -> int:
+        """How many neighbors a batch may have in all."""
+        return int(_FOR_A_BATCH * self) // _NEIGHBOR_BYTES
+
+    def keeps_shards(self, nbytes: int) -> bool:
+        return nbytes <= _FOR_KEPT_SHARDS * self
+
+    def most_threads(self) -> int:
+        return max(2, self // _BUDGET_FOR_A_THREAD)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a search may use, and the choices that follow from that and from the shapes."""
+
+    threads: int
+    device: str | None = None
+    memory: int | None = None
+    route: Route | None = field(default_factory=_forced.get)
+
+    def budget(self) -> Budget:
+        return Budget(self.memory or available_memory() // 2)
+
+    def copies_file(self, nbytes: int) -> bool:
+        return self.memory is None and nbytes <= _COPIED_BYTES
+
+    def shard_size(self, shape: tuple[int, ...], row_bytes: int, approximate: bool) -> int | None:
+        """How many rows of a mapped file are searched at a time, or None for all of them."""
+        if self.route == "streamed":
+            return shape[0] // _FORCED_SHARDS + 1
+        budget = self.budget()
+        # Shards cannot serve a recall, so by default that may take all the memory that is free.
+        room = available_memory() if approximate and self.memory is None else budget
+        if shape[0] * row_bytes <= (1 - _FOR_A_BATCH) * room:
+            return None
+        if (size := int(_FOR_A_SHARD * budget) // row_bytes) < min(_FEWEST_SHARD_ROWS, shape[0]):
+            least = _FEWEST_SHARD_ROWS * row_bytes / _FOR_A_SHARD
+            raise TooLittleMemoryError(
+                f"Rows of {shape[1]:,} columns need at least {least // 1e6 + 1:.0f}MB of "
+                "memory to search. Allow more memory."
+            )
+        return size
+
+    def why_exact(self, rows: Rows, queries: int, k: int, cells: int, sampled: int) -> str:
+        """Why a recall would gain nothing, or "". Its calibration takes `sampled` queries."""
+        forced = self.route in ("ivf", "quantized")
+        suits = forced or (rows.width >= _FEWEST_IVF_COLUMNS and 16 * k <= rows.size)
+        if rows.width > MAX_WIDTH or not suits:
+            return AS_FAST
+        if sampled > _MOST_SHARE_SAMPLED * queries:
+            return "there are too few queries to calibrate this recall"
+        repaid = queries >= _QUERIES_THAT_REPAY_A_CELL * cells
+        is_long = queries * rows.size * rows.width >= _LEAST_IVF_PRODUCTS
+        return "" if forced or (repaid and is_long) else AS_FAST
+
+    def quantizes(self, rows: Rows, norm: Norm) -> bool:
+        """Whether a batch scans its cells by their codes alone. A good projection is faster."""
+        if norm.power != 2 or self.route == "ivf":
+            return False
+        return self.route == "quantized" or not few_axes_suffice(rows)
+
+    def probing_pays(self, probed_work: float, exact_work: float) -> bool:
+        return self.route in ("ivf", "quantized") or probed_work <= _MOST_SHARE_OF_WORK * exact_work
 
 
 def scan_seconds(rows: Rows, norm: Norm, queries: int) -> float:
@@ -26,52 +138,75 @@ def scan_seconds(rows: Rows, norm: Norm, queries: int) -> float:
 
 
 class Planner:
-    def __init__(self, rows: Rows, norm: Norm, threads: int, device: str | None) -> None:
-        self.rows, self.norm, self.threads, self._device = rows, norm, threads, device
-        self.build_at_next_call = False
+    """Picks the searcher of dense rows. It builds a screen once the calls so far would repay it."""
+
+    def __init__(self, rows: Rows, norm: Norm, plan: Plan) -> None:
+        self._rows, self._norm, self._plan = rows, norm, plan
         self.scan = Scan(rows, norm)
-        self._screen: Screen | DeviceScreen | None = None
+        self._screen: Searcher | None = None
+        self._on_device: Searcher | None = None
+        self._build_next = plan.route in ("screen", "projected")
         self._asked = self._planned_for = 0
-        self._locks: dict[int, Lock] = {}  # by process: a fork may copy a lock that is held
+        self._lock = ForkSafeLock()
+
+    @property
+    def route(self) -> Route:
+        return (self._on_device or self._screen or self.scan).route
 
     @property
     def nbytes(self) -> int:
-        return self._screen.nbytes if self._screen else 0
+        return sum(each.nbytes for each in (self._screen, self._on_device) if each)
 
-    def searcher(self, queries: int, k: int) -> "Scan | Screen | DeviceScreen":
-        rows = self.rows
-        if rows.width > MAX_WIDTH or 4 * k > rows.size:
+    def expect_more(self) -> None:
+        """Build the screen at the next call, since many will follow."""
+        self._build_next = True
+
+    def searcher(self, queries: int, k: int) -> Searcher:
+        if self._rows.width > MAX_WIDTH or 4 * k > self._rows.size:
             return self.scan
-        with self._locks.setdefault(os.getpid(), Lock()):
-            self._asked += max(queries, _LEAST_CALL)
-            if self._device:
-                self._screen = self._screen or self._device_screen(self._device)
-            elif self._build_is_due():
-                self._screen = None  # free the old one first
-                self._planned_for = self._asked if self._axes_would_pay() else 0
-                with task("Indexing", None):
-                    self._screen = Screen(rows, self.norm, self.threads, self._planned_for, k)
-            return self._screen or self.scan
-
-    def _device_screen(self, device: str) -> "DeviceScreen":
+        if not self._plan.device:
+            return self._on_host(queries, k)
         from vicinal.search.gpu.screen import DeviceScreen
 
-        with task("Indexing", None):
-            return DeviceScreen(self.rows, self.norm, self.threads, device)
+        with self._lock.held():
+            if self._on_device is None:
+                with task("Indexing", None):
+                    self._on_device = DeviceScreen(
+                        self._rows, self._norm, self._plan.device, self._on_host
+                    )
+            return self._on_device
+
+    def for_radius(self, searcher: Searcher, neighbors: int) -> Searcher:
+        """The searcher for queries that are expected to have so many neighbors each."""
+        crowded = neighbors * _SCAN_SHARE > self._rows.size
+        return self.scan if crowded and self._plan.route is None else searcher
+
+    def _on_host(self, queries: int, k: int) -> Searcher:
+        with self._lock.held():
+            self._asked += max(queries, _LEAST_CALL)
+            if self._build_is_due():
+                self._screen = None  # free the old one first
+                self._planned_for = self._asked if self._axes_would_pay() else 0
+                settings = self._plan.threads, self._planned_for, k
+                with task("Indexing", None):
+                    self._screen = Screen(
+                        self._rows, self._norm, *settings, projected=self._plan.route == "projected"
+                    )
+            return self._screen or self.scan
 
     def _build_is_due(self) -> bool:
-        if self._screen is None and self.build_at_next_call:
-            return True
-        if self._screen is None:
-            building = 1.2e-3 + self.rows.size * (1.5e-7 + 4e-9 * self.rows.width)
-            return scan_seconds(self.rows, self.norm, self._asked) > building
-        unsettled = self._planned_for < min(_QUERIES_THAT_SETTLE, self._asked / 16)
-        return unsettled and self._axes_would_pay()
+        if self._screen:
+            unsettled = self._planned_for < min(_QUERIES_THAT_SETTLE, self._asked / 16)
+            return unsettled and self._axes_would_pay()
+        building = 1.2e-3 + self._rows.size * (1.5e-7 + 4e-9 * self._rows.width)
+        repaid = scan_seconds(self._rows, self._norm, self._asked) > building
+        return self._plan.route != "scan" and (self._build_next or repaid)
 
     def _axes_would_pay(self) -> bool:
-        screening = self._asked * self.rows.size * self.rows.width / 150e9
+        screening = self._asked * self._rows.size * self._rows.width / 150e9
         return (
-            is_sketched(self.rows, self.norm)
+            self._plan.route not in ("screen", "projected")
+            and is_sketched(self._rows, self._norm)
             and self._asked >= 256
             and screening > _SECONDS_TO_FIND_AXES
         )

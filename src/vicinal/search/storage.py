@@ -1,10 +1,11 @@
-"""The index file: the rows, the metric and its parameters. Screens are rebuilt after loading.
+"""The index file: the rows, the metric, its parameters and what was frozen, but no screen.
 
 Every release must read every earlier format. `docs/search.md` describes them.
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,9 +16,11 @@ from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
 from vicinal.base.memory import TooLittleMemoryError
 from vicinal.search.approximate.policy import Frozen
-from vicinal.search.approximate.stored import frozen_parts, read_frozen
-from vicinal.search.metrics.catalog import Metric, Parameters, main_name
-from vicinal.search.metrics.reading import is_sparse
+from vicinal.search.approximate.ranking import Centroids
+from vicinal.search.approximate.recall import RecallBound, check_recall
+from vicinal.search.metrics.catalog import Metric, main_name
+from vicinal.search.metrics.parameters import Parameters
+from vicinal.search.validation import is_sparse
 
 Built = TypeVar("Built")
 
@@ -113,3 +116,34 @@ def _plain_cell(cell: Any) -> Any:
         f"The rows hold {cell!r}, and an index file stores only numbers, text and truth values. "
         "Convert that column first."
     )
+
+
+def frozen_parts(frozen: Frozen | None) -> tuple[dict[str, Any] | None, dict[str, Array]]:
+    if frozen is None or frozen.centroids is None:
+        return frozen and asdict(frozen.recall), {}
+    center, unit, points = frozen.centroids
+    arrays = {"cells/center": center, "cells/unit": np.array([unit]), "cells/centroids": points}
+    return asdict(frozen.recall), arrays
+
+
+def read_frozen(content: Mapping[str, Any] | None, arrays: Mapping[str, Array]) -> Frozen | None:
+    """Raise ValueError, TypeError or LookupError if the parts do not fit together."""
+    if content is None:
+        return None
+    recall = RecallBound(**content)
+    if not (check_recall(recall.asked) and str(recall)):
+        raise ValueError("no recall was asked for")
+    if recall.basis == "exact":
+        return Frozen(recall, None)
+    parts = [arrays[f"cells/{name}"] for name in ("center", "unit", "centroids")]
+    center, (unit,), points = parts
+    if not (
+        all(each.dtype == np.float64 and np.isfinite(each).all() for each in parts)
+        and points.shape == (recall.cells, len(center))
+        and center.ndim == 1
+        and unit > 0
+        and isinstance(recall.probes, int)
+        and 1 <= recall.probes <= recall.cells
+    ):
+        raise ValueError("the cells do not fit their record")
+    return Frozen(recall, Centroids(center, float(unit), np.ascontiguousarray(points)))

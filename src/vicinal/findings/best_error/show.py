@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from vicinal.base.wording import counted, exact_percent
 from vicinal.findings.baselines.show import NAMES, title_of
-from vicinal.findings.best_error.measure import STILL_FALLING, BestError
-from vicinal.findings.best_error.records import Lowest
+from vicinal.findings.best_error.measure import STILL_FALLING
+from vicinal.findings.best_error.records import BestError, Lowest
 from vicinal.findings.best_error.show_goal import floor_text, why_withheld
 from vicinal.findings.best_error.show_goal import goal_sentence as goal_sentence
 from vicinal.model.fitted import Fitted

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from vicinal.base.wording import counted, percent
-from vicinal.findings.label_issues.measure import Doubt, Review
+from vicinal.findings.label_issues.records import Doubt, Review
 from vicinal.findings.label_issues.show_tables import Tables
 from vicinal.model.fitted import Fitted
 from vicinal.render.charts import label

@@ -8,7 +8,7 @@ import numpy as np
 from vicinal.data.dataset import Features, Label
 from vicinal.data.restoring import readable_columns
 from vicinal.data.table import distinct_names
-from vicinal.findings.label_issues.measure import Review, Row
+from vicinal.findings.label_issues.records import Review, Row
 from vicinal.model.fitted import Fitted
 from vicinal.render.explanation import joined
 from vicinal.render.predictions import Column

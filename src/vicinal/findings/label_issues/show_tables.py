@@ -12,7 +12,7 @@ from PIL import Image
 from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, Label
 from vicinal.data.pictures.shapes import picture_shape
 from vicinal.data.restoring import readable_columns
-from vicinal.findings.label_issues.measure import Conflict, Doubt, Outlier, Review, Row
+from vicinal.findings.label_issues.records import Conflict, Doubt, Outlier, Review, Row
 from vicinal.findings.label_issues.show_export import features_of
 from vicinal.model.fitted import Fitted
 from vicinal.render.charts import label

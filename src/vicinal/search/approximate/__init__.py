@@ -1,6 +1,6 @@
-"""Searches confined to the cells of rows that are nearest to each query.
+"""Searches confined to the cells of an inverted file (IVF) that are nearest to each query.
 
-`centroids` and `cells` divide the rows. `probing` searches some cells exactly, and `skimming` does
-so faster, with a few more misses. `recall` bounds what a number of cells finds, `groups` keeps that
-true for queries from new groups of rows, and `policy` decides how a batch is answered.
+`ranking` places the centroids. `ivf` searches some cells exactly, and `quantized` does so faster,
+with a few more misses. `recall` bounds what a number of cells finds, `groups` keeps that true for
+queries from new groups of rows, and `policy` calibrates and answers.
 """

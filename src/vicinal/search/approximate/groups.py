@@ -10,7 +10,8 @@ import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, integers
 from vicinal.base.threads import spans
-from vicinal.search.minkowski import MinkowskiSearch
+from vicinal.kernels.row_filter import own_rows
+from vicinal.search.exact.engine import Engine
 
 # The last step is only for comparison, so a set of over 768 rows counts as a natural cluster.
 _RANKS = np.array([1, 2, 3, 6, 12, 24, 48, 96, 192, 384, 768, 1536])
@@ -29,13 +30,14 @@ class Groups(NamedTuple):
     members: Array
 
 
-def find_groups(exact: MinkowskiSearch, sample: Integers, k: int, seed: int) -> Groups | None:
+def find_groups(engine: Engine, sample: Integers, k: int, seed: int) -> Groups | None:
     """The groups of the sampled rows, or None if the rows show none."""
-    size = exact.engine.rows.size
+    rows, size = engine.rows(), engine.stored.size
     ranks = _RANKS[: np.searchsorted(_RANKS, size // 2, "right")]
 
     def nearest(some: Integers, count: int) -> tuple[Floats, Integers]:
-        return exact.nearest_to_some(None, some, count, exact.engine.planner.scan)
+        block = engine.block(rows, some, own_rows(slice(0, size)))
+        return engine.nearest_to_block(block, count, engine.planner.scan)
 
     some = np.random.default_rng([seed, 2]).choice(size, min(size, _SAMPLED), replace=False)
     growth, later = _growth(nearest(some, int(ranks[-1]))[0], ranks)

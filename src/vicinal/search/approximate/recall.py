@@ -79,7 +79,7 @@ class RecallBound:
         printer.text(str(self))
 
 
-class Effort(NamedTuple):
+class CheckedProbes(NamedTuple):
     probes: int
     bound: float
     estimate: float
@@ -111,7 +111,7 @@ def lower_bound(values: Floats, stake: float) -> float:
     return low
 
 
-def plan_effort(ranks: Integers, recall: float, checking: int, cells: int) -> tuple[int, float]:
+def plan_probes(ranks: Integers, recall: float, checking: int, cells: int) -> tuple[int, float]:
     """The fewest cells at which these queries reach the recall, and the stake that suits them.
 
     `ranks` holds, for each query's true neighbors, the number of cells past which it is found.
@@ -120,16 +120,18 @@ def plan_effort(ranks: Integers, recall: float, checking: int, cells: int) -> tu
     return min(cells, 1 + int(np.quantile(ranks, recall, method="inverted_cdf"))), stake
 
 
-def check_effort(ranks: Integers, recall: float, probes: int, stake: float, cells: int) -> Effort:
+def check_probes(
+    ranks: Integers, recall: float, probes: int, stake: float, cells: int
+) -> CheckedProbes:
     """Bound the recall of `probes` cells on further queries, or take as many more as pass.
 
-    Recall and wealth both grow with the cells. So a wrong pass at any effort is a wrong pass at
-    the greatest effort that falls short, and trying them all costs no confidence.
+    Recall and wealth both grow with the cells. So a wrong pass at any number is a wrong pass at
+    the greatest number that falls short, and trying them all costs no confidence.
     """
     passing = _fewest(ranks, recall, stake, len(ranks), cells)
     found = _recalls(ranks, max(probes, passing))
     bound = max(recall, lower_bound(found, stake)) if passing <= probes else recall
-    return Effort(max(probes, passing), bound, float(found.mean()))
+    return CheckedProbes(max(probes, passing), bound, float(found.mean()))
 
 
 def _fewest(ranks: Integers, recall: float, stake: float, count: int, cells: int) -> int:

@@ -1,18 +1,18 @@
 """All that differs between PyTorch's devices: their memory, and the matrix product."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Lock
 
 import torch
 from torch import Tensor
+
+from vicinal.base.threads import ForkSafeLock
 
 _MOST_WORKSPACE = 2 << 30
 _LEFT_TO_OTHERS = 1 << 30
 _CPU_WORKSPACE, _CPU_RESIDENT = 32 << 20, 1 << 30
 
-_locks: dict[tuple[int, str], Lock] = {}  # by process: a fork may copy a lock that is held
+_locks: dict[str, ForkSafeLock] = {}
 
 
 def torch_device(name: str) -> torch.device:
@@ -20,19 +20,19 @@ def torch_device(name: str) -> torch.device:
 
 
 @contextmanager
-def turn(device: torch.device) -> Iterator[None]:
+def exclusive_use(device: torch.device) -> Iterator[None]:
     """One thread's use of a device, so that its memory holds one tile at a time."""
     with (
-        _locks.setdefault((os.getpid(), str(device)), Lock()),
+        _locks.setdefault(str(device), ForkSafeLock()).held(),
         torch.autocast(device.type, enabled=False),
     ):
         yield
-        # The next turn may be on another stream.
+        # The next thread may be on another stream.
         torch.get_device_module(device).synchronize(device)
 
 
 def workspace_bytes(device: torch.device) -> int:
-    """What one turn may fill with its tiles."""
+    """What one thread may fill with its tiles."""
     return min(_MOST_WORKSPACE, _free_bytes(device) // 2) if _is_card(device) else _CPU_WORKSPACE
 
 

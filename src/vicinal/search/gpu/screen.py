@@ -1,5 +1,6 @@
 """The searcher that screens on one of PyTorch's devices, and verifies on the host."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,13 +9,13 @@ from torch import Tensor
 
 from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.base.threads import spans
-from vicinal.search.collect import PADDING, Found, new_pairs
+from vicinal.kernels.rows import Norm, Rows, read_rows, some_rows
+from vicinal.kernels.screen.device import Bound, Candidates, ceilings, offer_candidates
+from vicinal.kernels.topk import PADDING, Collector, new_pairs
+from vicinal.search.backend import Route
+from vicinal.search.exact.screen import Searcher
 from vicinal.search.gpu import card
-from vicinal.search.gpu.bound import Bound, Candidates, ceilings, offer_candidates
 from vicinal.search.gpu.tiles import Tiles
-from vicinal.search.keys import Norm
-from vicinal.search.plan import Planner
-from vicinal.search.rows import Rows, read_rows, some_rows
 
 _RESIDENT_TASK, _RESIDENT_VALUES, _LEAST_TASK = 2048, 1 << 21, 512
 _STREAMED_TASK = 16384  # each task sends the streamed rows again
@@ -22,32 +23,38 @@ _CROWD_SHARE, _LEAST_CROWD = 64, 2048  # past one row in this many, the CPU's sc
 _PROBES = 64
 
 
-class Batch(NamedTuple):
+class DeviceQueries(NamedTuple):
     points: Floats
     codes: Tensor
     bound: Bound
-    found: Found
+    found: Collector
 
     def ceilings(self, some: Integers) -> Floats:
         with np.errstate(over="ignore"):
-            return ceilings(self.bound, some, self.found.reaches[some])
+            return ceilings(self.bound, some, self.found.radii[some])
 
     def codes_of(self, some: Integers) -> Tensor:
-        with card.turn(self.codes.device):
+        with card.exclusive_use(self.codes.device):
             return self.codes[torch.tensor(some, device=self.codes.device)]
 
 
-class DeviceScreen:
+class DeviceScreen(Searcher):
     """For a norm of power 2 and up to 32,768 columns, on a device that `checked_device` named.
 
     One pass gives each query a shortlist, which most often holds its answer. A second pass lists
-    all rows in reach of the other queries. Those for which float16 is too coarse go to the CPU.
+    all rows in range of the other queries. Those for which float16 is too coarse go to the CPU,
+    whose searcher `on_host` gives for a number of queries and a k.
     """
 
-    def __init__(self, rows: Rows, norm: Norm, threads: int, device: str) -> None:
+    route: Route = "device"
+
+    def __init__(
+        self, rows: Rows, norm: Norm, device: str, on_host: Callable[[int, int], Searcher]
+    ) -> None:
         self.rows, self.norm, self.device = rows, norm, device
-        self._planner = Planner(rows, norm, threads, None)
+        self._on_host = on_host
         self._tiles = Tiles(rows, card.torch_device(device))
+        # Each task passes over all the rows, and the device does one at a time.
         if self._tiles.streams:
             self.task_size = self.least_task = _STREAMED_TASK
         else:
@@ -57,21 +64,15 @@ class DeviceScreen:
 
     @property
     def nbytes(self) -> int:
-        """What it holds of the host's memory."""
         held = self._tiles.sample, self._tiles.resident
-        return self._planner.nbytes + sum(codes.nbytes for codes in held if codes.is_cpu)
-
-    def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
-        """Any order serves, and homes are ignored."""
-        order = np.arange(queries.size)
-        return order, order
+        return sum(codes.nbytes for codes in held if codes.is_cpu)
 
     def search(
-        self, queries: Rows, members: Integers, homes: Integers, found: Found, stop: Array
+        self, queries: Rows, members: Integers, homes: Integers, found: Collector, stop: Array
     ) -> None:
         points, left = read_rows(queries, members), np.arange(len(members))
-        with card.turn(self._tiles.device):
-            batch = Batch(points, *self._tiles.codebook.queries(points), found)
+        with card.exclusive_use(self._tiles.device):
+            batch = DeviceQueries(points, *self._tiles.codebook.queries(points), found)
         if found.k and len(left):
             left = self._search_shortlists(batch, stop)
         if len(left):
@@ -79,8 +80,8 @@ class DeviceScreen:
         if len(left) and not stop[0]:
             self._search_on_host(some_rows(queries, members[left]), left, found, stop)
 
-    def _search_shortlists(self, batch: Batch, stop: Array) -> Integers:
-        """Return the queries that need more. They keep their reaches, and nothing else."""
+    def _search_shortlists(self, batch: DeviceQueries, stop: Array) -> Integers:
+        """Return the queries that need more. They keep their radii, and nothing else."""
         found, everyone = batch.found, np.arange(len(batch.points))
         count = self._shortlist_size(found.k)
         scores, ids = self._tiles.least(batch.codes, count, stop)
@@ -98,7 +99,7 @@ class DeviceScreen:
         """The bound loosens with the width, so that more rows pass it."""
         return min(self.rows.size, 2 * k + 16 + self.rows.width // 64)
 
-    def _sweep(self, batch: Batch, some: Integers, stop: Array) -> Integers:
+    def _sweep(self, batch: DeviceQueries, some: Integers, stop: Array) -> Integers:
         """Answer these queries, but return those that too many rows would pass for."""
         crowd = max(self.rows.size // _CROWD_SHARE, _LEAST_CROWD, 16 * batch.found.k)
         crowded = self._tiles.passing(batch.codes_of(some), batch.ceilings(some)) > crowd
@@ -111,15 +112,17 @@ class DeviceScreen:
             self._tiles.sweep(batch.codes_of(swept), batch.ceilings(swept), take, stop)
         return some[crowded]
 
-    def _offer(self, batch: Batch, candidates: Candidates) -> None:
+    def _offer(self, batch: DeviceQueries, candidates: Candidates) -> None:
         held = offer_candidates(
             self.rows, self.norm, batch.points, batch.bound, candidates, new_pairs(1), batch.found
         )
         self._require(held)
 
-    def _search_on_host(self, queries: Rows, places: Integers, found: Found, stop: Array) -> None:
+    def _search_on_host(
+        self, queries: Rows, places: Integers, found: Collector, stop: Array
+    ) -> None:
         """Query i has the place places[i] in `found`."""
-        searcher = self._planner.searcher(queries.size, max(1, found.k))
+        searcher = self._on_host(queries.size, max(1, found.k))
         order, homes = searcher.arrange(queries, 1)
         for span in spans(queries.size, searcher.task_size):
             own = places[order[span]]
@@ -128,7 +131,7 @@ class DeviceScreen:
             if found.k:
                 for whole, values in zip(_heaps(found), _heaps(part), strict=True):
                     whole[own] = values[: len(own)]
-                found.reaches[own] = part.reaches[: len(own)]
+                found.radii[own] = part.radii[: len(own)]
             else:
                 owners = found.pairs.owners[listed : found.counts[0]]
                 owners[:] = own[owners]
@@ -137,7 +140,7 @@ class DeviceScreen:
         """Compare one product with float64's, before any answer rests on it."""
         tiles = self._tiles
         points = read_rows(self.rows, np.arange(_PROBES) * self.rows.size // _PROBES)
-        with card.turn(tiles.device):
+        with card.exclusive_use(tiles.device):
             queries = tiles.codebook.queries(points)[0]
             left, right = queries.double(), tiles.sample.double().T
             errors = (card.product(queries, tiles.sample) - left @ right).abs()
@@ -152,16 +155,19 @@ class DeviceScreen:
             )
 
 
-def _heaps(found: Found) -> tuple[Array, ...]:
+def _heaps(found: Collector) -> tuple[Array, ...]:
     """All that says which rows each query has taken."""
     return found.limits, found.last_ids, found.keys, found.ids, found.counts
 
 
-def _part_of(found: Found, queries: Integers) -> Found:
+def _part_of(found: Collector, queries: Integers) -> Collector:
     """Copies of some queries' heaps, or their view of a list that stays shared."""
     padded = np.pad(queries, (0, PADDING), mode="edge")
     part = found._replace(
-        limits=found.limits[padded], last_ids=found.last_ids[queries], reaches=found.reaches[padded]
+        limits=found.limits[padded],
+        last_ids=found.last_ids[queries],
+        radii=found.radii[padded],
+        row_filter=found.row_filter.for_queries(queries),
     )
     if not found.k:
         return part

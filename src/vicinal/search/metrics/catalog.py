@@ -1,25 +1,43 @@
-"""The metrics' names and parameters, and which module serves each."""
+"""The list of metrics: each one's name, its parameters, and the function that serves it."""
 
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
-from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from vicinal.base.errors import InputError
-from vicinal.search.backend import Backend
-from vicinal.search.survey import LocalSurvey, Survey
-
-if TYPE_CHECKING:
-    from vicinal.search.metrics.mapped import Space
+from vicinal.search.backend import ExactBackend
+from vicinal.search.exact.engine import Engine
+from vicinal.search.exact.scaling import ArraySource, MinkowskiSpace, RowSource
+from vicinal.search.metrics.columns import column_search, set_search
+from vicinal.search.metrics.given import FunctionSearch, function_search, precomputed_search
+from vicinal.search.metrics.minkowski import haversine_space, norm_space, whitened_space
+from vicinal.search.metrics.parameters import Parameters
+from vicinal.search.plan import Plan
+from vicinal.search.validation import is_sparse
 
 Metric = str | Callable[..., Any]
-Parameters = dict[str, Any]
+_Builder = Callable[[str, Any, Parameters, int], ExactBackend]
 
 
 class _Entry(NamedTuple):
-    home: str  # the module with its `build` or its `space`, imported on first use
+    """Dense rows are searched in a Minkowski `space` if there is one, and else pair by pair."""
+
     parameters: tuple[str, ...] = ()
-    sparse_home: str = ""
+    space: Callable[[str, RowSource, Parameters], MinkowskiSpace] | None = None
+    pairwise: _Builder | None = None
+    sparse: _Builder | None = None
+
+
+def _sparse_search(name: str, matrix: Any, parameters: Parameters, threads: int) -> ExactBackend:
+    from vicinal.search.metrics.sparse import sparse_search  # SciPy is slow to import
+
+    return sparse_search(name, matrix, parameters, threads)
+
+
+def _gower_search(name: str, matrix: Any, parameters: Parameters, threads: int) -> ExactBackend:
+    from vicinal.search.metrics.gower import GowerSearch  # and so is pandas
+
+    return GowerSearch(matrix, parameters, threads)
 
 
 _ALIASES = {
@@ -31,37 +49,33 @@ _ALIASES = {
     "sokalmichener": "rogerstanimoto",
 }
 _ENTRIES = {
-    "braycurtis": _Entry("columnwise", ("w",)),
-    "canberra": _Entry("columnwise", ("w",)),
-    "chebyshev": _Entry("norms", ("w",)),
-    "correlation": _Entry("norms"),
-    "cosine": _Entry("norms", sparse_home="sparse"),
-    "dice": _Entry("bitsets"),
-    "euclidean": _Entry("norms", ("w",), "sparse"),
-    "gower": _Entry("gower", ("categorical", "columns", "ranges", "w")),
-    "hamming": _Entry("columnwise", ("w",)),
-    "haversine": _Entry("sphere"),
-    "jaccard": _Entry("bitsets"),
-    "mahalanobis": _Entry("whitening", ("V", "VI")),
-    "manhattan": _Entry("norms", ("w",), "sparse"),
-    "minkowski": _Entry("norms", ("p", "w"), "sparse"),
-    "nan_euclidean": _Entry("columnwise", ("missing_values", "squared")),
-    "precomputed": _Entry("precomputed", sparse_home="precomputed"),
-    "pyfunc": _Entry("functions", sparse_home="functions"),
-    "rogerstanimoto": _Entry("bitsets"),
-    "russellrao": _Entry("bitsets"),
-    "seuclidean": _Entry("whitening", ("V",)),
-    "sokalsneath": _Entry("bitsets"),
-    "sqeuclidean": _Entry("norms", ("w",), "sparse"),
-    "yule": _Entry("bitsets"),
+    "braycurtis": _Entry(("w",), pairwise=column_search),
+    "canberra": _Entry(("w",), pairwise=column_search),
+    "chebyshev": _Entry(("w",), space=norm_space),
+    "correlation": _Entry(space=norm_space),
+    "cosine": _Entry(space=norm_space, sparse=_sparse_search),
+    "dice": _Entry(pairwise=set_search),
+    "euclidean": _Entry(("w",), space=norm_space, sparse=_sparse_search),
+    "gower": _Entry(("categorical", "columns", "ranges", "w"), pairwise=_gower_search),
+    "hamming": _Entry(("w",), pairwise=column_search),
+    "haversine": _Entry(space=haversine_space),
+    "jaccard": _Entry(pairwise=set_search),
+    "mahalanobis": _Entry(("V", "VI"), space=whitened_space),
+    "manhattan": _Entry(("w",), space=norm_space, sparse=_sparse_search),
+    "minkowski": _Entry(("p", "w"), space=norm_space, sparse=_sparse_search),
+    "nan_euclidean": _Entry(("missing_values", "squared"), pairwise=column_search),
+    "precomputed": _Entry(pairwise=precomputed_search, sparse=precomputed_search),
+    "pyfunc": _Entry(pairwise=function_search, sparse=function_search),
+    "rogerstanimoto": _Entry(pairwise=set_search),
+    "russellrao": _Entry(pairwise=set_search),
+    "seuclidean": _Entry(("V",), space=whitened_space),
+    "sokalsneath": _Entry(pairwise=set_search),
+    "sqeuclidean": _Entry(("w",), space=norm_space, sparse=_sparse_search),
+    "yule": _Entry(pairwise=set_search),
 }
 
-_HOMES_OF_SPACES = ("norms", "sphere", "whitening")
-
 METRICS = frozenset(_ENTRIES) | frozenset(_ALIASES)
-SPARSE_METRICS = frozenset(
-    name for name in METRICS if _ENTRIES[_ALIASES.get(name, name)].sparse_home
-)
+SPARSE_METRICS = frozenset(name for name in METRICS if _ENTRIES[_ALIASES.get(name, name)].sparse)
 NAN_METRICS = frozenset({"gower", "nan_euclidean", "pyfunc"})
 
 
@@ -97,14 +111,21 @@ def own_parameters(metric: Metric, given: Mapping[str, Any] | None) -> Parameter
     return parameters
 
 
+def check_takes_sparse(metric: str, name: str) -> None:
+    if metric not in SPARSE_METRICS:
+        raise InputError(
+            f"Metric {metric!r} not valid for sparse input. Make {name} dense with .toarray(), "
+            f"or use a function or one of: {', '.join(sorted(SPARSE_METRICS))}."
+        )
+
+
 def space_of(
-    metric: Metric, survey: Survey, parameters: Parameters, device: str | None
-) -> "Space | None":
+    metric: Metric, source: RowSource, parameters: Parameters, plan: Plan
+) -> MinkowskiSpace | None:
     """The Minkowski distance behind a metric on dense rows, if there is one."""
-    name, space = main_name(metric), None
-    if (home := _ENTRIES[name].home) in _HOMES_OF_SPACES:
-        space = import_module(f"vicinal.search.metrics.{home}").space(name, survey, parameters)
-    if device and not (space and space.power == 2):
+    name = main_name(metric)
+    space = find(name, source, parameters) if (find := _ENTRIES[name].space) else None
+    if plan.device and not (space and space.power == 2):
         raise InputError(
             f"The metric {metric!r} does not run on a GPU. Leave out the device, or use euclidean, "
             "sqeuclidean, cosine, correlation, seuclidean, mahalanobis or haversine."
@@ -113,25 +134,19 @@ def space_of(
 
 
 def build_backend(
-    metric: Metric,
-    matrix: Any,
-    sparse: bool,
-    parameters: Parameters,
-    n_jobs: int | None,
-    device: str | None = None,
-    copy: bool = True,
-) -> Backend:
+    metric: Metric, matrix: Any, parameters: Parameters, plan: Plan, copy: bool = True
+) -> ExactBackend:
     """Index `matrix`, and put the checked and estimated values in `parameters`.
 
     Without `copy`, the backend may go on reading the matrix.
     """
-    if sparse and device:
+    name, sparse = main_name(metric), is_sparse(matrix)
+    if sparse and plan.device:
         raise InputError("Sparse rows do not run on a GPU. Leave out the device.")
-    if not sparse and (space := space_of(metric, LocalSurvey(matrix), parameters, device)):
-        return space.search(matrix, n_jobs, device, copy)
+    if not sparse and (space := space_of(metric, ArraySource(matrix), parameters, plan)):
+        return Engine(matrix, space, plan, copy)
     if callable(metric):
-        functions = import_module("vicinal.search.metrics.functions")
-        return functions.FunctionSearch(matrix, metric, parameters)
-    name = main_name(metric)
-    home = _ENTRIES[name].sparse_home if sparse else _ENTRIES[name].home
-    return import_module(f"vicinal.search.metrics.{home}").build(name, matrix, parameters, n_jobs)
+        return FunctionSearch(matrix, metric, parameters)
+    build = _ENTRIES[name].sparse if sparse else _ENTRIES[name].pairwise
+    assert build  # `check_takes_sparse` has passed
+    return build(name, matrix, parameters, plan.threads)

@@ -8,35 +8,31 @@ import pandas as pd
 
 from vicinal.base.arrays import Array, Floats
 from vicinal.base.errors import InputError
-from vicinal.search.backend import Backend, Neighborhoods
-from vicinal.search.metrics import terms
-from vicinal.search.metrics.catalog import Parameters
-from vicinal.search.metrics.parameters import per_column, shares
-from vicinal.search.metrics.reading import is_frame
-from vicinal.search.metrics.tiles import Goal, TileScan
+from vicinal.kernels import pairwise as kernels
+from vicinal.search.metrics.pairwise import PairwiseSearch, Wanted
+from vicinal.search.metrics.parameters import Parameters, per_column, shares
+from vicinal.search.validation import is_frame
 
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
-def build(name: str, matrix: Any, parameters: Parameters, n_jobs: int | None) -> Backend:
-    if is_frame(matrix) and "columns" not in parameters:
-        parameters["columns"] = [str(heading) for heading in matrix.columns]
-    if "columns" in parameters and np.shape(parameters["columns"]) != matrix.shape[1:]:
-        raise InputError(f"columns must be a list of {matrix.shape[1]} names, one for each column.")
-    return GowerSearch(matrix, parameters, n_jobs)
-
-
-class GowerSearch(TileScan):
+class GowerSearch(PairwiseSearch):
     """The weighted mean, over the columns that both rows have, of gap / range or of mismatch."""
 
-    def __init__(self, matrix: Any, parameters: Parameters, n_jobs: int | None) -> None:
-        super().__init__(len(matrix), n_jobs)
+    def __init__(self, matrix: Any, parameters: Parameters, threads: int) -> None:
+        super().__init__(len(matrix), threads)
+        if is_frame(matrix) and "columns" not in parameters:
+            parameters["columns"] = [str(heading) for heading in matrix.columns]
+        if "columns" in parameters and np.shape(parameters["columns"]) != matrix.shape[1:]:
+            raise InputError(
+                f"columns must be a list of {matrix.shape[1]} names, one for each column."
+            )
         width, cells = matrix.shape[1], _plain_columns(matrix)
         self._names = parameters.get("columns")
         categorical = _category_mask(matrix, cells, parameters.get("categorical"), self._names)
         parameters["categorical"] = categorical.tolist()
         self._levels = {j: _levels_of(cells[j]) for j in np.flatnonzero(categorical).tolist()}
-        self._columns = self._encoded(cells, "X")
+        self._columns = self._as_codes(cells, "X")
         self._rows = np.column_stack(cells) if self._levels else self._columns.T
         if self._levels and len({column.dtype for column in cells}) > 1:
             self._rows = np.column_stack([column.astype(object) for column in cells])
@@ -44,23 +40,15 @@ class GowerSearch(TileScan):
         ranges, self._weights = per_column(parameters, "ranges", width), shares(parameters, width)
         # A number column with no range can only match or differ.
         graded = (ranges > 0) & ~categorical
-        self._kinds = np.where(graded, terms.GAP, terms.MISMATCH)
-        self._presence = np.full(width, terms.PRESENT)
+        self._kinds = np.where(graded, kernels.GAP, kernels.MISMATCH)
+        self._presence = np.full(width, kernels.PRESENT)
         self._scales = self._weights / np.where(graded, ranges, 1)
         self.pair_seconds = 1e-9 + 3e-10 * width
 
     def rows(self) -> Array:
         return self._rows
 
-    def nearest(self, queries: Any | None, k: int) -> tuple[Floats, Array]:
-        return super().nearest(self._points(queries), k)
-
-    def within(self, queries: Any | None, radii: Floats, by_index: bool) -> Neighborhoods:
-        return super().within(self._points(queries), radii, by_index)
-
-    def _points(self, queries: Any | None) -> Floats | None:
-        if queries is None:
-            return None
+    def encoded(self, queries: Any) -> Floats:
         if self._names is not None and is_frame(queries):
             given, known = [str(heading) for heading in queries.columns], list(self._names)
             if given != known:
@@ -68,9 +56,9 @@ class GowerSearch(TileScan):
                     f"Q has the columns {given}, but the index has {known}. "
                     "Give the same columns in the same order."
                 )
-        return self._encoded(_plain_columns(queries), "Q").T
+        return self._as_codes(_plain_columns(queries), "Q").T
 
-    def _encoded(self, cells: list[Array], name: str) -> Floats:
+    def _as_codes(self, cells: list[Array], name: str) -> Floats:
         """Numbers and category codes by column, with NaN where missing and -1 where unseen."""
         columns = np.empty((len(cells), len(cells[0])))
         for j, column in enumerate(cells):
@@ -92,14 +80,14 @@ class GowerSearch(TileScan):
                 )
         return columns
 
-    def prepare(self, queries: Floats | None, span: slice) -> Floats:
-        return np.array((self._columns.T if queries is None else queries)[span], order="C")
+    def prepare(self, queries: Floats, span: slice) -> Floats:
+        return np.array(queries[span], order="C")
 
-    def measure(self, batch: Floats, rows: slice, goal: Goal, keys: Floats) -> None:
+    def measure(self, batch: Floats, rows: slice, wanted: Wanted, keys: Floats) -> None:
         shared = np.empty_like(keys)
-        terms.sum_terms(self._kinds, self._scales, self._columns, rows.start, batch, keys)
-        terms.sum_terms(self._presence, self._weights, self._columns, rows.start, batch, shared)
-        terms.divide(keys, shared, np.inf)
+        kernels.sum_terms(self._kinds, self._scales, self._columns, rows.start, batch, keys)
+        kernels.sum_terms(self._presence, self._weights, self._columns, rows.start, batch, shared)
+        kernels.divide(keys, shared, np.inf)
 
 
 def _plain_columns(matrix: Any) -> list[Array]:

@@ -1,12 +1,14 @@
 """Checks on the values in `metric_params`."""
 
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
-from vicinal.search.metrics.catalog import Parameters
+
+Parameters = dict[str, Any]
 
 _POWERS = {"chebyshev": np.inf, "manhattan": 1.0}
 

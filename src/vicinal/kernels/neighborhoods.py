@@ -1,0 +1,171 @@
+"""Lists of neighbors, end to end: sorting them, joining batches, and merging shards' answers."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from vicinal.base.arrays import Array, Floats, Integers, integers
+from vicinal.kernels.compiler import inline, kernel
+from vicinal.kernels.row_filter import RowFilter, permitted
+from vicinal.kernels.topk import Pairs, comes_after, new_pairs, sort_by_buckets
+
+
+class Neighborhoods(NamedTuple):
+    """Lists of neighbors, end to end. Query i's are at offsets[i]:offsets[i + 1]."""
+
+    offsets: Integers
+    distances: Floats
+    indices: Integers
+
+    def owners(self) -> Integers:
+        """The query of each entry."""
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
+
+    def keeping(self, wanted: Array) -> "Neighborhoods":
+        dropped = np.flatnonzero(~wanted)
+        if not len(dropped):
+            return self
+        offsets = self.offsets - np.searchsorted(dropped, self.offsets)
+        return Neighborhoods(offsets, self.distances[wanted], self.indices[wanted])
+
+    def filtered(self, row_filter: RowFilter) -> "Neighborhoods":
+        return self.keeping(permitted(row_filter, self.owners(), self.indices))
+
+
+def flattened(distances: Floats, indices: Integers) -> Neighborhoods:
+    """Lists from a table with k neighbors in each row."""
+    count, k = indices.shape
+    return Neighborhoods(k * np.arange(count + 1), distances.ravel(), indices.ravel())
+
+
+def one_array_each(values: Array, offsets: Integers) -> Array:
+    """An object array with each query's part of the values."""
+    pieces = (values[start:stop] for start, stop in pairwise(offsets.tolist()))
+    return np.fromiter(pieces, object, len(offsets) - 1)
+
+
+@kernel
+def _sort_lists(offsets: Integers, keys: Floats, ids: Integers, scratch: Pairs) -> None:
+    for query in range(len(offsets) - 1):
+        start, stop = offsets[query], offsets[query + 1]
+        at = start + 1
+        while at < stop and not comes_after(keys[at - 1], ids[at - 1], keys[at], ids[at]):
+            at += 1
+        if at < stop:
+            part_keys, part_ids = keys[start:stop], ids[start:stop]
+            sort_by_buckets(part_keys, part_ids, scratch.owners, scratch.keys, scratch.ids)
+            for i in range(stop - start):
+                part_keys[i], part_ids[i] = scratch.keys[i], scratch.ids[i]
+
+
+def sort_lists(found: Neighborhoods, by_index: bool) -> None:
+    """Sort each list in place, by index or else by (distance, index)."""
+    scratch = new_pairs(int(np.diff(found.offsets).max(initial=0)) + 1)
+    if by_index:  # the indices take the keys' part, and the distances travel as their bits
+        indices = found.indices.astype(np.float64)
+        _sort_lists(found.offsets, indices, found.distances.view(np.int64), scratch)
+        found.indices[:] = indices
+    else:
+        _sort_lists(*found, scratch)
+
+
+@kernel
+def _place(members: Integers, part: Neighborhoods, whole: Neighborhoods) -> None:
+    for i, member in enumerate(members):
+        source, target = part.offsets[i], whole.offsets[member]
+        for j in range(part.offsets[i + 1] - source):
+            whole.distances[target + j] = part.distances[source + j]
+            whole.indices[target + j] = part.indices[source + j]
+
+
+def in_query_order(count: int, parts: list[tuple[Integers, Neighborhoods]]) -> Neighborhoods:
+    """Join the answers to sets of queries, emptying `parts` so that memory is not doubled."""
+    offsets = np.zeros(count + 1, np.int64)
+    for members, part in parts:
+        offsets[members + 1] += np.diff(part.offsets)
+    np.cumsum(offsets, out=offsets)
+    whole = Neighborhoods(offsets, np.empty(offsets[-1]), integers(offsets[-1]))
+    while parts:
+        _place(*parts.pop(), whole)
+    return whole
+
+
+class Ranked(NamedTuple):
+    """Lists that can be merged, each in the order of (ranks, index).
+
+    Two distances can be equal after the root although one key is less, so each neighbor carries its
+    rank: two numbers that order it as its key does, at any magnitude.
+    """
+
+    offsets: Integers
+    distances: Floats
+    indices: Integers
+    ranks: Floats  # of shape (entries, 2)
+
+    def lists(self) -> Neighborhoods:
+        return Neighborhoods(self.offsets, self.distances, self.indices)
+
+    def table(self, k: int) -> tuple[Floats, Integers]:
+        """Distances and indices, once every query has k."""
+        return self.distances.reshape(-1, k), self.indices.reshape(-1, k)
+
+    def thresholds(self, k: int) -> Floats:
+        """How far a row of another shard can be, and still be among each query's k nearest."""
+        full = np.diff(self.offsets) == k
+        thresholds = np.full(len(full), np.inf)
+        thresholds[full] = self.distances[self.offsets[1:][full] - 1]
+        return thresholds
+
+
+def nothing_found(queries: int) -> Ranked:
+    return Ranked(np.zeros(queries + 1, np.int64), np.empty(0), integers(0), np.empty((0, 2)))
+
+
+def merged(parts: Sequence[Ranked], k: int | None = None) -> Ranked:
+    """Join answers to the same queries, in any order, and keep each query's first k."""
+    if len(parts) == 1:
+        return parts[0]
+    one, other = merged(parts[: len(parts) // 2], k), merged(parts[len(parts) // 2 :], k)
+    offsets = one.offsets + other.offsets
+    if k is not None:
+        offsets[1:] = np.minimum(np.diff(offsets), k).cumsum()
+    size = offsets[-1]
+    both = Ranked(offsets, np.empty(size), integers(size), np.empty((size, 2)))
+    _merge(_as_compiled(one), _as_compiled(other), both)
+    return both
+
+
+def _as_compiled(found: Ranked) -> Ranked:
+    """Arrays that came over a network may be read-only, which would compile the kernel again."""
+    return Ranked._make(np.require(part, requirements=("C", "A", "W")) for part in found)
+
+
+@inline
+def _precedes(one: Ranked, at: int, other: Ranked, other_at: int) -> bool:
+    for j in range(2):
+        if one.ranks[at, j] != other.ranks[other_at, j]:
+            return one.ranks[at, j] < other.ranks[other_at, j]
+    return one.indices[at] < other.indices[other_at]
+
+
+@inline
+def _copy(source: Ranked, at: int, target: Ranked, to: int) -> None:
+    target.distances[to], target.indices[to] = source.distances[at], source.indices[at]
+    target.ranks[to, 0], target.ranks[to, 1] = source.ranks[at, 0], source.ranks[at, 1]
+
+
+@kernel
+def _merge(one: Ranked, other: Ranked, both: Ranked) -> None:
+    for query in range(len(both.offsets) - 1):
+        at, other_at = one.offsets[query], other.offsets[query]
+        for to in range(both.offsets[query], both.offsets[query + 1]):
+            if other_at == other.offsets[query + 1] or (
+                at < one.offsets[query + 1] and _precedes(one, at, other, other_at)
+            ):
+                _copy(one, at, both, to)
+                at += 1
+            else:
+                _copy(other, other_at, both, to)
+                other_at += 1

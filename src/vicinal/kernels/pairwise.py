@@ -1,0 +1,236 @@
+"""The kernels of metrics that measure every pair: sums by column, counts of sets, and the heaps.
+
+Vectors run across rows, so each pair's terms are summed from left to right.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vicinal.base.arrays import Array, Floats, Integers, round_up
+from vicinal.base.threads import spans
+from vicinal.kernels.compiler import inline, kernel
+from vicinal.kernels.row_filter import RowFilter, permits
+from vicinal.kernels.simd import bits, count_bits, load
+from vicinal.kernels.topk import comes_after, replace_greatest, sort_heap
+
+_STRIDE = 16
+# GAP, SQUARED_GAP and MISMATCH are 0 where either value is NaN.
+GAP, SQUARED_GAP, MISMATCH, PRESENT, SIZE, CANBERRA = range(6)
+_CHUNK_ROWS, _CHUNK_COLUMNS = 256, 16  # a block that stays in cache while the queries pass
+_PIECE_VALUES = 1 << 15
+HAMMING, _JACCARD, _DICE, _ROGERS, _RUSSELL, _SOKAL, _YULE = range(7)
+SET_FORMULAS = {
+    "dice": _DICE,
+    "hamming": HAMMING,
+    "jaccard": _JACCARD,
+    "rogerstanimoto": _ROGERS,
+    "russellrao": _RUSSELL,
+    "sokalsneath": _SOKAL,
+    "yule": _YULE,
+}
+SET_CHUNK = 512  # rows whose counts stay in the first-level cache
+
+
+@kernel
+def keep_nearest(
+    tile: Floats, first: int, row_filter: RowFilter, keys: Floats, ids: Integers
+) -> None:
+    width = tile.shape[1]
+    for query in range(len(tile)):
+        heap_keys, heap_ids = keys[query], ids[query]
+        for start in range(0, width, _STRIDE):
+            stop = min(start + _STRIDE, width)
+            if stop - start == _STRIDE:
+                near = load(tile, query * width + start, _STRIDE) <= heap_keys[0]
+                if not bits(near):
+                    continue
+            for at in range(start, stop):
+                key, row = tile[query, at], first + at
+                nearer = comes_after(heap_keys[0], heap_ids[0], key, row)
+                if nearer and permits(row_filter, query, row):
+                    replace_greatest(heap_keys, heap_ids, key, row)
+
+
+@kernel
+def sort_heaps(keys: Floats, ids: Integers) -> None:
+    for query in range(len(keys)):
+        sort_heap(keys[query], ids[query])
+
+
+def as_columns(matrix: Array, dtype: np.dtype[np.generic]) -> Array:
+    """A transposed copy, made in pieces that fit the cache."""
+    columns = np.empty(matrix.shape[::-1], dtype)
+    for span in spans(len(matrix), max(16, _PIECE_VALUES // matrix.shape[1])):
+        columns[:, span] = matrix[span].T
+    return columns
+
+
+@inline
+def _term(kind: int, value: float, other: float) -> float:
+    if kind == MISMATCH:
+        return 1.0 if (value < other) | (value > other) else 0.0
+    if kind == PRESENT:
+        return 1.0 if value == value else 0.0
+    if kind == SIZE:
+        return abs(np.float64(value)) + abs(other)
+    gap = np.float64(value) - other
+    if kind == CANBERRA:
+        term = abs(gap) / (abs(np.float64(value)) + abs(other))
+    else:
+        term = gap * gap if kind == SQUARED_GAP else abs(gap)
+    return term if term > 0 else 0.0
+
+
+@inline
+def _add(kind: int, values: Array, other: float, weight: float, sums: Floats) -> None:
+    for i in range(len(sums)):
+        sums[i] += weight * _term(kind, values[i], other)
+
+
+@inline
+def _add_column(kind: int, values: Array, other: float, weight: float, sums: Floats) -> None:
+    # A constant kind gives each term a loop of its own.
+    if kind == GAP:
+        _add(GAP, values, other, weight, sums)
+    elif kind == SQUARED_GAP:
+        _add(SQUARED_GAP, values, other, weight, sums)
+    elif kind == MISMATCH:
+        _add(MISMATCH, values, other, weight, sums)
+    elif kind == PRESENT:
+        _add(PRESENT, values, other, weight, sums)
+    elif kind == SIZE:
+        _add(SIZE, values, other, weight, sums)
+    else:
+        _add(CANBERRA, values, other, weight, sums)
+
+
+@kernel
+def sum_terms(
+    kinds: Integers, weights: Floats, columns: Array, first: int, points: Array, tile: Floats
+) -> None:
+    """Set tile[q, i] to the weighted sum of terms between points[q] and the row first + i."""
+    for query in range(len(tile)):
+        for i in range(tile.shape[1]):
+            tile[query, i] = 0.0
+    chunk = _CHUNK_ROWS * max(1, 8 // len(tile))
+    for start in range(0, tile.shape[1], chunk):
+        for left in range(0, len(columns), _CHUNK_COLUMNS):
+            for query in range(len(tile)):
+                sums = tile[query][start : start + chunk]
+                for j in range(left, min(left + _CHUNK_COLUMNS, len(columns))):
+                    other = points[query, j]
+                    if other == other and weights[j]:
+                        _add_column(kinds[j], columns[j][first + start :], other, weights[j], sums)
+
+
+@kernel
+def divide(tile: Floats, denominators: Floats, when_empty: float) -> None:
+    """Divide in place. 0 / 0 gives `when_empty`."""
+    for query in range(len(tile)):
+        for i in range(tile.shape[1]):
+            ratio = tile[query, i] / denominators[query, i]
+            tile[query, i] = ratio if ratio == ratio else when_empty
+
+
+class Sets(NamedTuple):
+    words: Array  # int64, of shape (words, rows), so that vectors run across rows
+    sizes: Floats
+
+
+def as_sets(truths: Array) -> Sets:
+    packed = np.zeros((len(truths), round_up(truths.shape[1], 64) // 8), np.uint8)
+    packed[:, : -(-truths.shape[1] // 8)] = np.packbits(truths, axis=1)
+    sizes = np.bitwise_count(packed.view(np.uint64)).sum(axis=1, dtype=np.float64)
+    return Sets(np.ascontiguousarray(packed.view(np.int64).T), sizes)
+
+
+def joined_sets(parts: list[Sets]) -> Sets:
+    words, sizes = zip(*parts, strict=True)
+    return Sets(np.concatenate(words, axis=1), np.concatenate(sizes))
+
+
+def count_shared(sets: Sets, rows: slice, queries: Sets) -> Floats:
+    """The size of each query's intersection with each of these rows."""
+    shared = np.empty((len(queries.sizes), rows.stop - rows.start))
+    _count_tile(sets, rows.start, queries, np.empty(SET_CHUNK, np.int64), shared)
+    return shared
+
+
+@inline
+def _count(sets: Sets, first: int, queries: Sets, query: int, counts: Array) -> None:
+    for i in range(len(counts)):
+        counts[i] = 0
+    for word in range(len(sets.words)):
+        mask, words = queries.words[word, query], sets.words[word][first:]
+        if mask:
+            for i in range(len(counts)):
+                counts[i] += count_bits(words[i] & mask)
+
+
+@kernel
+def _count_tile(sets: Sets, first: int, queries: Sets, room: Array, tile: Floats) -> None:
+    for start in range(0, tile.shape[1], SET_CHUNK):
+        counts = room[: tile.shape[1] - start]
+        for query in range(len(tile)):
+            _count(sets, first + start, queries, query, counts)
+            out = tile[query][start:]
+            for i in range(len(counts)):
+                out[i] = np.int32(counts[i])
+
+
+@inline
+def _distance(formula: int, both: float, one: float, other: float, width: float) -> float:
+    """A denominator of 0 comes with a numerator of 0, and then the distance is 0."""
+    differ = one + other - 2 * both
+    if formula == HAMMING:
+        return differ / width
+    if formula == _JACCARD:
+        return differ / max(differ + both, 1.0)
+    if formula == _DICE:
+        return differ / max(one + other, 1.0)
+    if formula == _ROGERS:
+        return 2 * differ / (width + differ)
+    if formula == _RUSSELL:
+        return (width - both) / width
+    if formula == _SOKAL:
+        return 2 * differ / max(2 * differ + both, 1.0)
+    crossed = (one - both) * (other - both)
+    return 2 * crossed / max(crossed + both * (width - both - differ), 1.0)
+
+
+@inline
+def _fill(formula: int, counts: Array, sizes: Floats, size: float, width: int, out: Floats) -> None:
+    for i in range(len(counts)):
+        # AVX2 converts 32-bit integers to floats in vectors, and 64-bit ones only singly.
+        both = np.float64(np.int32(counts[i]))
+        out[i] = _distance(formula, both, sizes[i], size, np.float64(width))
+
+
+@kernel
+def measure_sets(
+    formula: int, width: int, sets: Sets, first: int, queries: Sets, room: Array, tile: Floats
+) -> None:
+    for start in range(0, tile.shape[1], SET_CHUNK):
+        counts, sizes = room[: tile.shape[1] - start], sets.sizes[first + start :]
+        for query in range(len(tile)):
+            _count(sets, first + start, queries, query, counts)
+            size, out = queries.sizes[query], tile[query][start:]
+            # A constant formula gives each of the tuned metrics a loop of its own.
+            if formula == HAMMING:
+                _fill(HAMMING, counts, sizes, size, width, out)
+            elif formula == _JACCARD:
+                _fill(_JACCARD, counts, sizes, size, width, out)
+            else:
+                _fill(formula, counts, sizes, size, width, out)
+
+
+@kernel
+def add_ordered_product(rows: Floats, root: Floats, product: Floats) -> None:
+    """Add the product in one order. BLAS would round a row by its place in the batch."""
+    for j in range(len(root)):
+        factors = root[j]
+        for i in range(len(rows)):
+            value, sums = rows[i, j], product[i]
+            for column in range(len(sums)):
+                sums[column] += value * factors[column]

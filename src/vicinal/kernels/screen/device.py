@@ -1,0 +1,62 @@
+"""The largest score that a row in range can have, and the test of candidates against it."""
+
+from typing import Any, NamedTuple
+
+from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.kernels.compiler import inline, kernel
+from vicinal.kernels.rows import Norm, Rows, prefetch_row, search_radius
+from vicinal.kernels.topk import Collector, Pairs, verify
+
+_AHEAD = 4  # candidates between a row's prefetch and its use
+
+
+class Bound(NamedTuple):
+    scale: float
+    margins: Floats  # for each query, what rounding can add to a distance between codes
+    offsets: Floats  # and the part of half that distance's square which its scores leave out
+
+
+class Candidates(NamedTuple):
+    owners: Integers
+    ids: Integers
+    scores: Array  # float32
+
+
+def ceilings(bound: Bound, queries: Any, radii: Any) -> Any:
+    """For one query and its search radius, or for arrays of them."""
+    distances = bound.scale * radii + bound.margins[queries]
+    return distances * distances / 2 - bound.offsets[queries]
+
+
+_ceiling = inline(ceilings)
+
+
+@inline
+def _passes(bound: Bound, candidates: Candidates, i: int, found: Collector) -> bool:
+    query = candidates.owners[i]
+    return candidates.scores[i] <= _ceiling(bound, query, found.radii[query])
+
+
+@kernel
+def offer_candidates(
+    rows: Rows,
+    norm: Norm,
+    points: Floats,
+    bound: Bound,
+    candidates: Candidates,
+    pair: Pairs,
+    found: Collector,
+) -> bool:
+    """Verify those still in range, and say whether each kept the bound at its true distance."""
+    for i in range(len(candidates.ids)):
+        ahead = min(i + _AHEAD, len(candidates.ids) - 1)
+        if _passes(bound, candidates, ahead, found):
+            prefetch_row(rows, candidates.ids[ahead])
+        if _passes(bound, candidates, i, found):
+            pair.owners[0], pair.ids[0] = candidates.owners[i], candidates.ids[i]
+            verify(rows, norm, points, pair, 1, found)
+            if candidates.scores[i] > _ceiling(
+                bound, pair.owners[0], search_radius(pair.keys[0], norm)
+            ):
+                return False
+    return True

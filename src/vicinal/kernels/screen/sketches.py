@@ -1,0 +1,291 @@
+"""Full-length integer copies of long rows, and the two bounds that come from them.
+
+A sketch is a row less the data's center, in int16 or int8 codes. It has three measures: its own
+step, the squared length of the codes times the step, and a bound on its distance from the row.
+
+Projection never lengthens a distance: it gives coordinates on some axes, then the residual's
+length. The axes are rounded to int16 and divided by a proven bound on their spectral norm, so they
+need not be orthonormal, and the products are exact.
+
+Refinement bounds a distance from both sides. Upper bounds shrink a query's search radius without a
+look at the rows. Rows wait with their lower bounds, and are measured only if still in range.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vicinal.base.arrays import CACHE_LINE, Array, Floats, Integers, aligned, integers, round_up
+from vicinal.kernels.compiler import inline, kernel, subroutine
+from vicinal.kernels.rows import MARGIN, Norm, Rows, factor_of, prefetch_row, read_row
+from vicinal.kernels.screen.tile import round_to_bytes
+from vicinal.kernels.simd import (
+    absolute,
+    add_word_products,
+    convert,
+    largest,
+    load,
+    maximum,
+    prefetch,
+    reinterpret,
+    rounded,
+    splat,
+    store,
+    total,
+)
+from vicinal.kernels.topk import Collector, Pairs, replace_greatest, verify
+
+INT16_LENGTH = 32_000  # of a row's codes, so that no dot product of two leaves int32
+STEP, SQUARED_LENGTH, ERROR = range(3)
+_FLOAT_ERROR = 2.0**-20  # times a row's length, covers the float64 arithmetic done on its sketch
+_SHORTEST, _LONGEST = 2.0**-450, 2.0**450
+AXES_IN_PANEL = 16
+_PANEL_WORDS = 2 * AXES_IN_PANEL
+_ROWS_IN_CACHE = 64
+
+
+class Sketches(NamedTuple):
+    codes: Array
+    measures: Floats
+
+
+def sketch_width(width: int) -> int:
+    return round_up(width, 16)
+
+
+def new_sketches(count: int, width: int, dtype: type) -> Sketches:
+    return Sketches(aligned((count, sketch_width(width)), dtype), np.empty((count, 3)))
+
+
+NO_INT16, NO_INT8 = new_sketches(0, 0, np.int16), new_sketches(0, 0, np.int8)
+
+
+@inline
+def _record(measures: Floats, step: float, squares: float, error: float) -> None:
+    measures[STEP], measures[SQUARED_LENGTH], measures[ERROR] = step, squares * step * step, error
+
+
+@inline
+def _round_to_int16(point: Floats, center: Floats, scale: float, out: Array) -> float:
+    squares = splat(0.0, 8)
+    for j in range(0, len(center), 8):
+        nearest = rounded((load(point, j, 8) - load(center, j, 8)) * scale)
+        squares = squares + nearest * nearest
+        store(out, j, convert(convert(nearest, np.int32), np.int16))
+    return total(squares)
+
+
+@kernel
+def _sketch(
+    rows: Rows,
+    ids: Integers,
+    center: Floats,
+    point: Floats,
+    int16s: Sketches,
+    int8s: Sketches,
+    positions: Integers,
+) -> None:
+    for i in range(len(ids)):
+        prefetch_row(rows, ids[min(i + 2, len(ids) - 1)])
+        read_row(rows, ids[i], point, 0)
+        squares = peaks = splat(0.0, 8)
+        for j in range(0, len(center), 8):
+            gaps = load(point, j, 8) - load(center, j, 8)
+            squares, peaks = squares + gaps * gaps, maximum(peaks, absolute(gaps))
+        length, peak = max(np.sqrt(total(squares)), _SHORTEST), max(largest(peaks), _SHORTEST)
+        # A row too long to sketch, or one with no direction, rules nothing out.
+        usable = length < _LONGEST and factor_of(rows, ids[i]) != 0
+        source, error = (point, length * _FLOAT_ERROR) if usable else (center, np.inf)
+        length, peak = min(length, _LONGEST), min(peak, _LONGEST)
+        if len(int16s.codes):
+            step = length / INT16_LENGTH
+            squared = _round_to_int16(source, center, 1 / step, int16s.codes[i])
+            _record(int16s.measures[i], step, squared, error + step * np.sqrt(rows.width) / 2)
+        if len(int8s.codes):
+            step, out = peak / 127, int8s.codes[positions[i]]
+            rounding, _, summed = round_to_bytes(source, center, 1 / step, 127, False, out)
+            _record(int8s.measures[positions[i]], step, float(summed), error + step * rounding)
+
+
+def int16_sketches(rows: Rows, ids: Integers, center: Floats) -> Sketches:
+    int16s = new_sketches(len(ids), rows.width, np.int16)
+    sketch(rows, ids, center, int16s, NO_INT8, ids)
+    return int16s
+
+
+def sketch(
+    rows: Rows,
+    ids: Integers,
+    center: Floats,
+    int16s: Sketches,
+    int8s: Sketches,
+    positions: Integers,
+) -> None:
+    """Write row ids[i] to int16s[i] and to int8s[positions[i]]. Either may be empty."""
+    _sketch(rows, ids, center, np.zeros(len(center)), int16s, int8s, positions)
+
+
+class Projection(NamedTuple):
+    panels: Array  # [panel, pair of columns, axis, column of the pair]
+    shrink: float  # one over the bound on the norm
+    width: int  # the axes, and the residual
+
+
+def new_projection(axes: Floats) -> Projection:
+    """Take axes as rows, one fewer than a multiple of AXES_IN_PANEL."""
+    width, columns = len(axes) + 1, sketch_width(axes.shape[1])
+    whole = np.zeros((width, columns))
+    unit = axes / np.linalg.norm(axes, axis=1, keepdims=True)
+    whole[:-1, : axes.shape[1]] = np.rint(unit * INT16_LENGTH)
+    # Sums of such integers are exact in float64, and no eigenvalue exceeds the largest row sum.
+    norm = np.sqrt(np.abs(whole @ whole.T).sum(axis=1).max()) * (1 + 2.0**-40)
+    return Projection(as_panels(whole), 1 / float(norm), width)
+
+
+def as_panels(whole: Array) -> Array:
+    """Lay out rows of whole numbers, a multiple of AXES_IN_PANEL of them, for `four_products`."""
+    count, columns = whole.shape
+    panels = aligned((count // AXES_IN_PANEL, columns // 2, AXES_IN_PANEL, 2), np.int16)
+    panels[:] = whole.reshape(-1, AXES_IN_PANEL, columns // 2, 2).transpose(0, 2, 1, 3)
+    return panels
+
+
+@inline
+def _step(sums: Any, axes: Any, codes: Array, at: int) -> Any:
+    pair = total(reinterpret(load(codes, at, 2), np.int32))
+    return add_word_products(sums, axes, reinterpret(splat(pair, AXES_IN_PANEL), np.int16))
+
+
+@inline
+def four_products(panels: Array, panel: int, codes: Array, first: int) -> Any:
+    """A panel's products with four rows from `first` on. The last row stands in for later ones."""
+    last, columns = len(codes) - 1, codes.shape[1]
+    rows = (first, min(first + 1, last), min(first + 2, last), min(first + 3, last))
+    a = b = c = d = splat(np.int32(0), AXES_IN_PANEL)
+    for j in range(0, columns, 2):
+        axes = load(panels, (panel * columns + j) * AXES_IN_PANEL, _PANEL_WORDS)
+        a = _step(a, axes, codes, rows[0] * columns + j)
+        b = _step(b, axes, codes, rows[1] * columns + j)
+        c = _step(c, axes, codes, rows[2] * columns + j)
+        d = _step(d, axes, codes, rows[3] * columns + j)
+    return a, b, c, d
+
+
+@inline
+def _project_four(
+    projection: Projection, panel: int, int16s: Sketches, first: int, out: Floats, column: int
+) -> None:
+    for slot, sums in enumerate(four_products(projection.panels, panel, int16s.codes, first)):
+        row = min(first + slot, len(out) - 1)
+        unit = int16s.measures[row, STEP] * projection.shrink
+        store(out[row], column + panel * AXES_IN_PANEL, convert(sums, np.float64) * unit)
+
+
+@kernel
+def project(projection: Projection, int16s: Sketches, out: Floats, column: int) -> None:
+    """Write each row's image to `out`, from `column` on. Its error is that of the sketch."""
+    for start in range(0, len(out), _ROWS_IN_CACHE):
+        stop = min(start + _ROWS_IN_CACHE, len(out))
+        for panel in range(len(projection.panels)):
+            for first in range(start, stop, 4):
+                _project_four(projection, panel, int16s, first, out, column)
+        for row in range(start, stop):
+            squares = splat(0.0, 8)
+            for j in range(column, column + projection.width, 8):
+                squares = squares + load(out[row], j, 8) * load(out[row], j, 8)
+            residual = max(0.0, int16s.measures[row, SQUARED_LENGTH] - total(squares))
+            out[row, column + projection.width - 1] = np.sqrt(residual)
+
+
+class Refiner(NamedTuple):
+    rows: Sketches  # int8, by position in the tree
+    queries: Sketches  # int16
+    ceilings: Floats  # for each query, a heap of the k least upper bounds
+    ceiling_ids: Integers
+    waiting: Integers  # for each query, the rows that its search radius has not ruled out
+    floors: Floats  # their lower bounds
+    counts: Integers
+
+
+def new_refiner(rows: Sketches, queries: Sketches, k: int) -> Refiner:
+    """k is 0 in a search by radius."""
+    count, room = len(queries.codes), 4 * k + 128
+    return Refiner(
+        rows,
+        queries,
+        np.full((count, k), np.inf),
+        np.zeros((count, k), np.int64),
+        integers(count, room),
+        np.empty((count, room)),
+        np.zeros(count, np.int64),
+    )
+
+
+NO_REFINER = new_refiner(NO_INT8, NO_INT16, 0)
+
+
+@inline
+def _squared_distance(rows: Sketches, position: int, queries: Sketches, query: int) -> float:
+    width = rows.codes.shape[1]
+    sums = splat(np.int32(0), 8)
+    for j in range(0, width, 16):
+        row = convert(load(rows.codes, position * width + j, 16), np.int16)
+        sums = add_word_products(sums, row, load(queries.codes, query * width + j, 16))
+    one, other = rows.measures[position], queries.measures[query]
+    product = total(sums) * one[STEP] * other[STEP]
+    return one[SQUARED_LENGTH] + other[SQUARED_LENGTH] - 2 * product
+
+
+@subroutine
+def settle(
+    refiner: Refiner,
+    query: int,
+    rows: Rows,
+    norm: Norm,
+    points: Floats,
+    pairs: Pairs,
+    found: Collector,
+) -> None:
+    """Verify the query's waiting rows that are still in range."""
+    count = 0
+    for i in range(refiner.counts[query]):
+        if refiner.floors[query, i] <= found.radii[query]:
+            pairs.owners[count], pairs.ids[count] = query, refiner.waiting[query, i]
+            prefetch_row(rows, pairs.ids[count])
+            count += 1
+    verify(rows, norm, points, pairs, count, found)
+    refiner.counts[query] = 0
+
+
+@inline
+def prefetch_sketch(rows: Sketches, position: int) -> None:
+    width = rows.codes.shape[1]
+    prefetch(rows.measures, 3 * position)
+    for at in range(0, min(width, 16 * CACHE_LINE), CACHE_LINE):
+        prefetch(rows.codes, position * width + at)
+
+
+@subroutine
+def measure_hits(refiner: Refiner, hits: Pairs, count: int) -> None:
+    """Set each hit's key to the distance between the sketches. The hits' ids are positions."""
+    for at in range(count):
+        squared = _squared_distance(refiner.rows, hits.ids[at], refiner.queries, hits.owners[at])
+        hits.keys[at] = np.sqrt(max(0.0, squared))
+
+
+@inline
+def admit(
+    refiner: Refiner, query: int, position: int, distance: float, order: Integers, found: Collector
+) -> bool:
+    """Let a measured hit wait if it may be in range. Says whether that used the last room."""
+    error = refiner.rows.measures[position, ERROR] + refiner.queries.measures[query, ERROR]
+    if distance - error > found.radii[query]:
+        return False
+    ceiling = (distance + error) * MARGIN
+    if refiner.ceilings.shape[1] and ceiling < refiner.ceilings[query, 0]:
+        replace_greatest(refiner.ceilings[query], refiner.ceiling_ids[query], ceiling, position)
+        found.radii[query] = min(found.radii[query], refiner.ceilings[query, 0])
+    slot = refiner.counts[query]
+    refiner.waiting[query, slot], refiner.floors[query, slot] = order[position], distance - error
+    refiner.counts[query] = slot + 1
+    return slot + 1 == refiner.waiting.shape[1]

@@ -1,0 +1,326 @@
+"""The integer kernel: four queries against a panel of rows, answered as bit masks.
+
+With D the squared Euclidean (or the Manhattan) distance between the codes u and v, a lane ends as
+
+    H = floor(|u|^2 / 2) + ceil(|v|^2 / 2) - u.v
+    H = sum(max(u, v)) - ceil(sum(u) / 2) - floor(sum(v) / 2)
+
+which is within 1/2 of D / 2, and so never negative. Lanes wrap around, and a row passes if H, as
+wrapped, is at most the query's limit. Wrapping only makes H smaller: it can pass a far row, which
+later stages reject, but it cannot fail a near one. So 16-bit lanes serve at any width.
+
+A panel is PANEL lanes of row terms, then PANEL lanes for each GROUP of coordinates.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vicinal.base.arrays import Array, Floats, Integers, integers
+from vicinal.kernels.compiler import inline, subroutine
+from vicinal.kernels.simd import (
+    absolute,
+    add_byte_products,
+    bits,
+    convert,
+    count_bits,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    reinterpret,
+    rounded,
+    splat,
+    store,
+    total,
+    without_lowest_bit,
+)
+from vicinal.kernels.target import TARGET
+
+MAX_WIDTH = 32_768  # keeps the integer sums below 2**31 and the float32 sums within 0.1%
+QUERIES = 4
+PANEL, GROUP, LIMIT, OFFSET = TARGET.panel, TARGET.group, TARGET.limit, TARGET.offset
+LANE = np.int16 if GROUP == 2 else np.int32
+LANE_VALUES = 1 << 8 * GROUP
+_SIGN = LANE_VALUES // 2  # flipping this bit lets a signed comparison order unsigned lanes
+_PANEL_BYTES = PANEL * GROUP
+_PANEL_WORDS = _PANEL_BYTES // 4
+_FIRST_STEP = 128 if GROUP == 2 else 2048
+ENOUGH_HITS = 48  # the kernel pauses after this many, so that they can tighten the limits
+MAX_HITS = ENOUGH_HITS + QUERIES * PANEL
+
+
+@inline
+def round_to_bytes(
+    point: Floats,
+    center: Floats,
+    scale: float,
+    limit: int,
+    manhattan: bool,
+    out: Array,
+) -> tuple[float, int, int]:
+    """Write the codes of the first len(center) coordinates, a multiple of eight.
+
+    Returns a bound on the distance from the codes to the clipped point, their sum, and the sum of
+    their squares.
+    """
+    errors = splat(np.float32(0), 8)
+    sums = squares = splat(np.int32(0), 8)
+    for j in range(0, len(center), 8):
+        scaled = convert((load(point, j, 8) - load(center, j, 8)) * scale, np.float32)
+        clipped = minimum(maximum(scaled, -limit), limit)
+        nearest = rounded(clipped)
+        gaps = clipped - nearest
+        errors = errors + (absolute(gaps) if manhattan else gaps * gaps)
+        codes = convert(nearest, np.int32)
+        sums, squares = sums + codes, squares + codes * codes
+        store(out, j, convert(codes, np.int8))
+    error = total(errors) if manhattan else np.sqrt(total(errors))
+    # Each coordinate is within 2**-17 of its true value before it is rounded.
+    return error * 1.001 + len(center) * 2.0**-17, total(sums), total(squares)
+
+
+class Tile(NamedTuple):
+    groups: int  # of the coordinates, leaving out those that are only padding
+    codes: Array  # one point's bytes
+    words: Array  # for each query, each group of codes, repeated to fill an int32
+    terms: Array  # each query's part of H
+    firsts: Array  # a row is a hit if its lane is from the first to the limit
+    limits: Array
+    caps: Integers  # the largest H that each limit may be
+    roundings: Floats
+    queries: Integers
+    masks: Integers  # for each panel with a hit: its number, then a mask for each query
+    sums: Array  # each query's lanes over a whole leaf
+
+
+def new_tile(width: int, groups: int, leaf_size: int) -> Tile:
+    terms, firsts, limits = np.zeros((3, QUERIES), LANE)
+    return Tile(
+        groups,
+        np.empty(width, np.int8),
+        np.zeros((QUERIES, width // GROUP), np.int32),
+        terms,
+        firsts,
+        limits,
+        np.zeros(QUERIES, np.int64),
+        np.empty(QUERIES),
+        integers(QUERIES),
+        integers(ENOUGH_HITS, 1 + QUERIES),
+        np.empty((QUERIES, leaf_size + PANEL), LANE),
+    )
+
+
+@inline
+def pack_row(
+    point: Floats,
+    center: Floats,
+    scale: float,
+    manhattan: bool,
+    codes: Array,
+    groups: int,
+    panels: Array,
+    at: int,
+) -> float:
+    """Write a row into the lane whose term is panels[at], and return its rounding error."""
+    error, plain, squares = round_to_bytes(point, center, scale, LIMIT, manhattan, codes)
+    panels[at] = -plain >> 1 if manhattan else squares >> 1
+    for group in range(groups):
+        lane = load(codes, group * GROUP, GROUP) + (0 if manhattan else OFFSET)
+        store(panels, at + (group + 1) * PANEL, reinterpret(lane, LANE))
+    return error
+
+
+@inline
+def start_query(tile: Tile, slot: int, plain: int, squares: int, manhattan: bool) -> None:
+    """Take the sum of a query's codes, and that of their squares."""
+    term = -(plain >> 1) if manhattan else ((squares + 1) >> 1) - OFFSET * plain
+    tile.terms[slot], tile.firsts[slot], tile.caps[slot] = term + _SIGN, -_SIGN, LANE_VALUES - 1
+
+
+@inline
+def set_query(
+    tile: Tile, slot: int, point: Floats, center: Floats, scale: float, manhattan: bool
+) -> None:
+    # Negated codes turn the subtraction of u.v into the addition that CPUs offer.
+    signed_scale = scale if manhattan else -scale
+    error, plain, squares = round_to_bytes(
+        point, center, signed_scale, LIMIT, manhattan, tile.codes
+    )
+    tile.roundings[slot] = error
+    start_query(tile, slot, plain, squares, manhattan)
+    for j in range(0, len(center), 8):
+        lanes = load(tile.codes, j, 8)
+        at = slot * tile.words.shape[1] + j // GROUP
+        store(tile.words, at, fill_words(lanes))
+
+
+if GROUP == 2:
+
+    @inline
+    def fill_words(codes: Any) -> Any:
+        return convert(reinterpret(codes, np.uint16), np.int32) * 0x10001
+
+else:
+
+    @inline
+    def fill_words(codes: Any) -> Any:
+        return reinterpret(codes, np.int32)
+
+
+@inline
+def passes_most(width: int, manhattan: bool) -> float:
+    """A search radius, in codes, that takes in most of the grid or of a lane's range."""
+    if manhattan:
+        return min(2.0 * LANE_VALUES, 1.5 * LIMIT * width)
+    return np.sqrt(min(2.0 * LANE_VALUES, (1.5 * LIMIT) ** 2 * width))
+
+
+@inline
+def set_limit(tile: Tile, slot: int, radius: float, manhattan: bool) -> None:
+    """Let every row pass whose codes are within `radius` of the query's."""
+    half = ((radius if manhattan else radius * radius) + 1) / 2
+    tile.limits[slot] = (int(half) if half < tile.caps[slot] else tile.caps[slot]) - _SIGN
+
+
+@inline
+def _step(sums: Any, rows: Any, words: Array, at: int, manhattan: bool) -> Any:
+    query = reinterpret(splat(total(load(words, at, 1)), _PANEL_WORDS), np.int8)
+    if manhattan:
+        return add_byte_products(sums, splat(np.int8(1), _PANEL_BYTES), maximum(rows, query))
+    return add_byte_products(sums, rows, query)
+
+
+@inline
+def _spread(lanes: Array) -> Any:
+    """Each query's value in every lane, held in locals so that loops do not repeat the work."""
+    a, b = splat(lanes[0], PANEL), splat(lanes[1], PANEL)
+    return a, b, splat(lanes[2], PANEL), splat(lanes[3], PANEL)
+
+
+@inline
+def _panel_sums(tile: Tile, terms: Any, panels: Array, at: int, manhattan: bool) -> Any:
+    words, stride = tile.words, tile.words.shape[1]
+    own = load(panels, at, PANEL)
+    a, b, c, d = own + terms[0], own + terms[1], own + terms[2], own + terms[3]
+    for group in range(tile.groups):
+        rows = reinterpret(load(panels, at + (group + 1) * PANEL, PANEL), np.int8)
+        a = _step(a, rows, words, group, manhattan)
+        b = _step(b, rows, words, group + stride, manhattan)
+        c = _step(c, rows, words, group + 2 * stride, manhattan)
+        d = _step(d, rows, words, group + 3 * stride, manhattan)
+    return a, b, c, d
+
+
+@inline
+def _screen(
+    tile: Tile, panels: Array, base: int, panel: int, end: int, room: int, manhattan: bool
+) -> tuple[int, int]:
+    terms, firsts, limits = _spread(tile.terms), _spread(tile.firsts), _spread(tile.limits)
+    size, marked = PANEL * (tile.groups + 1), 0
+    while panel < end and room > 0:
+        sums = _panel_sums(tile, terms, panels, base + panel * size, manhattan)
+        near = (sums[0] <= limits[0]) | (sums[1] <= limits[1])
+        if bits(near | (sums[2] <= limits[2]) | (sums[3] <= limits[3])):
+            before = room
+            tile.masks[marked, 0] = panel
+            for slot in range(QUERIES):
+                mask = bits((sums[slot] <= limits[slot]) & (firsts[slot] <= sums[slot]))
+                tile.masks[marked, slot + 1] = mask
+                room -= count_bits(mask)
+            marked += room < before
+        panel += 1
+    return panel, marked
+
+
+@subroutine
+def screen_panels(
+    tile: Tile, panels: Array, base: int, panel: int, end: int, room: int, manhattan: bool
+) -> tuple[int, int]:
+    """Screen the leaf at `base` from `panel` until `end`, or until `room` rows have passed.
+
+    Returns the next panel, and how many rows of `tile.masks` were filled.
+    """
+    if manhattan:
+        return _screen(tile, panels, base, panel, end, room, True)
+    return _screen(tile, panels, base, panel, end, room, False)
+
+
+@inline
+def list_hits(
+    tile: Tile,
+    marked: int,
+    used: int,
+    start: int,
+    stop: int,
+    owners: Integers,
+    positions: Integers,
+    count: int,
+) -> int:
+    """Append the hits of the first `used` queries, leaving out the rows that pad a panel."""
+    for i in range(marked):
+        first = start + tile.masks[i, 0] * PANEL
+        for slot in range(used):
+            mask = tile.masks[i, slot + 1]
+            while mask:
+                owners[count], positions[count] = tile.queries[slot], first + lowest_bit(mask)
+                count += positions[count] < stop
+                mask = without_lowest_bit(mask)
+    return count
+
+
+@inline
+def fill_sums(tile: Tile, panels: Array, base: int, size: int, manhattan: bool) -> None:
+    """Set each query's lanes for all rows of the leaf at `base`."""
+    stride, terms = tile.sums.shape[1], _spread(tile.terms)
+    for row in range(0, size, PANEL):
+        sums = _panel_sums(tile, terms, panels, base + row * (tile.groups + 1), manhattan)
+        for slot in range(QUERIES):
+            store(tile.sums, slot * stride + row, sums[slot])
+    for slot in range(QUERIES):
+        store(tile.sums, slot * stride + size, splat(LANE(_SIGN - 1), PANEL))
+
+
+@inline
+def set_caps(tile: Tile, size: int, k: int, leeway: float) -> None:
+    """From the sums, cap each query's limit so that only about its k nearest rows pass."""
+    stride = tile.sums.shape[1]
+    for slot in range(QUERIES):
+        tile.caps[slot] = 0
+    # Bisect on the cap's square root, all queries in step so that their waits overlap.
+    step = _FIRST_STEP
+    while step:
+        for slot in range(QUERIES):
+            trial, count = (tile.caps[slot] + step) ** 2 - _SIGN, 0
+            for row in range(0, size, PANEL):
+                count += count_bits(bits(load(tile.sums, slot * stride + row, PANEL) <= trial))
+            tile.caps[slot] += step * (count < k)
+        step >>= 1
+    for slot in range(QUERIES):
+        tile.caps[slot] = min(int((tile.caps[slot] + 1 + leeway) ** 2), LANE_VALUES - 2)
+
+
+@subroutine
+def cap_at_nearest(
+    tile: Tile, panels: Array, base: int, size: int, k: int, leeway: float, manhattan: bool
+) -> None:
+    fill_sums(tile, panels, base, size, manhattan)
+    set_caps(tile, size, k, leeway)
+
+
+@inline
+def lane_limit(distance: float) -> int:
+    """The largest lane of a row whose D is at most this."""
+    return (int((distance + 1) / 2) if distance < 2 * LANE_VALUES - 2 else LANE_VALUES - 1) - _SIGN
+
+
+@inline
+def lift_caps(tile: Tile) -> None:
+    """From now on pass just the rows that the caps held back."""
+    for slot in range(QUERIES):
+        tile.firsts[slot], tile.caps[slot] = tile.caps[slot] + 1 - _SIGN, LANE_VALUES - 1
+
+
+@inline
+def can_pass(tile: Tile) -> bool:
+    return bits(load(tile.firsts, 0, QUERIES) <= load(tile.limits, 0, QUERIES)) != 0

@@ -1,0 +1,325 @@
+"""A group of nearby queries visits the leaves: each its own, then the rest nearest first."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vicinal.base.arrays import Array, Floats, Integers, integers, round_up
+from vicinal.kernels.compiler import inline, kernel, subroutine
+from vicinal.kernels.row_filter import RowFilter, permits
+from vicinal.kernels.rows import MARGIN, Norm, Rows, compute_keys, prefetch_row
+from vicinal.kernels.screen.scan import Block, load_queries, scan_block
+from vicinal.kernels.screen.sketches import Refiner, admit, measure_hits, prefetch_sketch, settle
+from vicinal.kernels.screen.tile import (
+    ENOUGH_HITS,
+    MAX_HITS,
+    PANEL,
+    QUERIES,
+    Tile,
+    can_pass,
+    cap_at_nearest,
+    lift_caps,
+    list_hits,
+    new_tile,
+    passes_most,
+    screen_panels,
+    set_limit,
+    set_query,
+)
+from vicinal.kernels.screen.tree import Leaves, Tree
+from vicinal.kernels.simd import bits, load, lowest_bit, maximum, prefetch, splat
+from vicinal.kernels.topk import (
+    Collector,
+    Pairs,
+    likely_count,
+    new_pairs,
+    offer_duplicates,
+    sort_pairs,
+    verify,
+)
+
+_LEEWAY = 1.5
+
+
+class ProbeMasks(NamedTuple):
+    """Which queries may visit which leaves. With no cells, all may visit all."""
+
+    cells: Integers  # each leaf's row of the masks, and -1 for other nodes
+    masks: Array  # a bit for each query
+
+
+EVERYWHERE = ProbeMasks(integers(0), np.empty((0, 0), np.uint8))
+
+
+class Queries(NamedTuple):
+    """Queries, sorted by their own leaf."""
+
+    points: Floats
+    coordinates: Floats
+    errors: Floats  # how far each query's coordinates may be from the true ones
+    homes: Integers
+    probed: ProbeMasks
+
+
+class Workspace(NamedTuple):
+    guides: Floats  # [box coordinate, query of the group]
+    active: Integers  # the queries that visit the current leaf
+    stack: Integers
+    route: Integers  # the leaves to visit
+    route_keys: Floats
+    tile: Tile
+    hits: Pairs
+    settling: Pairs
+    scanning: Integers  # the visitors that the screen cannot help
+    block: Block
+
+
+def new_workspace(
+    block: Block, tree: Tree, leaves: Leaves, refiner: Refiner, group: int
+) -> Workspace:
+    return Workspace(
+        np.zeros((len(leaves.columns), round_up(group, 8))),
+        integers(round_up(group, 8)),
+        integers(tree.depth + 1),
+        integers(len(tree.starts)),
+        np.empty(len(tree.starts)),
+        new_tile(leaves.centers.shape[1], leaves.groups, tree.leaf_size),
+        new_pairs(MAX_HITS),
+        new_pairs(refiner.waiting.shape[1]),
+        integers(group),
+        block,
+    )
+
+
+class Traversal(NamedTuple):
+    rows: Rows
+    norm: Norm
+    tree: Tree
+    leaves: Leaves
+    batch: Queries
+    refiner: Refiner
+    found: Collector
+    work: Workspace
+
+
+@inline
+def _cell_of(search: Traversal, node: int) -> int:
+    return search.batch.probed.cells[node] if len(search.batch.probed.cells) else -1
+
+
+@inline
+def _in_range(search: Traversal, node: int, cell: int, first: int, count: int, offset: int) -> int:
+    """A mask of the eight queries from first + offset on that the node's box does not rule out."""
+    leaves, guides, manhattan = search.leaves, search.work.guides, search.norm.power <= 1
+    at, allowed = first + offset, (1 << min(8, count - offset)) - 1
+    if cell >= 0:
+        allowed &= search.batch.probed.masks[cell, at >> 3]
+        if not allowed:
+            return 0
+    bounds = splat(0.0, 8)
+    for g in range(len(guides)):
+        values = load(guides[g], offset, 8)
+        below = splat(leaves.lows[node, g], 8) - values
+        gaps = maximum(maximum(below, values - leaves.highs[node, g]), 0.0)
+        bounds = bounds + (gaps if manhattan else gaps * gaps)
+    radii = (load(search.found.radii, at, 8) + load(search.batch.errors, at, 8)) * MARGIN
+    near = bits(bounds <= (radii if manhattan else radii * radii))
+    return near & allowed
+
+
+@subroutine
+def _plan_route(search: Traversal, first: int, count: int) -> int:
+    """List the leaves that some query of the group may need, nearest first."""
+    tree, work = search.tree, search.work
+    work.stack[0], height, length = 0, 1, 0
+    while height:
+        height -= 1
+        node, offset = work.stack[height], 0
+        cell = _cell_of(search, node)
+        while offset < count and not _in_range(search, node, cell, first, count, offset):
+            offset += 8
+        if offset >= count:
+            continue
+        left = tree.children[node]
+        if left:
+            work.stack[height], work.stack[height + 1] = left, left + 1
+            height += 2
+        else:
+            work.route[length], work.route_keys[length] = node, 0.0
+            length += 1
+    for g in range(len(work.guides)):
+        mean = 0.0
+        for i in range(count):
+            mean += work.guides[g, i]
+        for i in range(length):
+            work.route_keys[i] += (search.leaves.middles[work.route[i], g] - mean / count) ** 2
+    sort_pairs(work.route_keys[:length], work.route[:length])
+    return length
+
+
+@inline
+def _permitted_hits(hits: Pairs, count: int, order: Integers, row_filter: RowFilter) -> int:
+    """Drop the others now, or their upper bounds would shrink the search radius."""
+    kept = 0
+    for i in range(count):
+        hits.owners[kept], hits.ids[kept] = hits.owners[i], hits.ids[i]
+        kept += permits(row_filter, hits.owners[i], order[hits.ids[i]])
+    return kept
+
+
+@inline
+def _take_hits(search: Traversal, count: int) -> None:
+    rows, norm, points, found = search.rows, search.norm, search.batch.points, search.found
+    hits, refiner, order = search.work.hits, search.refiner, search.tree.order
+    if len(found.row_filter.allowed) or len(found.row_filter.excluded):
+        count = _permitted_hits(hits, count, order, found.row_filter)
+    if len(refiner.counts):
+        measure_hits(refiner, hits, count)
+        for i in range(count):
+            if admit(refiner, hits.owners[i], hits.ids[i], hits.keys[i], order, found):
+                settle(refiner, hits.owners[i], rows, norm, points, search.work.settling, found)
+    else:
+        for i in range(count):
+            hits.ids[i] = order[hits.ids[i]]
+            prefetch_row(rows, hits.ids[i])
+        verify(rows, norm, points, hits, count, found)
+
+
+@inline
+def _visit_duplicates(search: Traversal, node: int, visitors: int) -> None:
+    hits, ids = (
+        search.work.hits,
+        search.tree.order[search.tree.starts[node] : search.tree.stops[node]],
+    )
+    points = search.batch.points
+    for query in search.work.active[:visitors]:
+        hits.owners[0], hits.ids[0] = query, ids[0]
+        compute_keys(search.rows, search.norm.power, points, hits.owners, hits.ids, 1, hits.keys)
+        offer_duplicates(search.found, search.norm, query, hits.keys[0], ids, False)
+
+
+@inline
+def _scan_for_far_visitors(search: Traversal, node: int, visitors: int) -> int:
+    """Scan for those whose radius dwarfs the leaf. Returns how many stay active."""
+    work, leaves, block = search.work, search.leaves, search.work.block
+    far = passes_most(leaves.centers.shape[1], search.norm.power <= 1) / leaves.scales[node]
+    scanning = 0
+    for i in range(visitors):
+        query = work.active[i]
+        if far < search.found.radii[query] < np.inf:
+            work.scanning[scanning] = query
+            scanning += 1
+        else:
+            work.active[i - scanning] = query
+    if scanning:
+        ids = search.tree.order[search.tree.starts[node] : search.tree.stops[node]]
+        points, queries = search.batch.points, work.scanning[:scanning]
+        load_queries(block, points, queries, search.norm.power <= 1)
+        for start in range(0, len(ids), len(block.ids)):
+            count = min(len(block.ids), len(ids) - start)
+            for i in range(count):
+                block.ids[i] = ids[start + i]
+            scan_block(search.rows, search.norm, block, count, points, queries, search.found)
+    return visitors - scanning
+
+
+@inline
+def _set_limits(search: Traversal, node: int, used: int) -> None:
+    tile, scale = search.work.tile, search.leaves.scales[node]
+    for slot in range(QUERIES):
+        radius = 0.0
+        if slot < used:
+            query = tile.queries[slot]
+            radius = (search.found.radii[query] + search.batch.errors[query]) * scale
+            radius = (radius + search.leaves.slacks[node] + tile.roundings[slot]) * MARGIN
+        set_limit(tile, slot, radius, search.norm.power <= 1)
+
+
+@inline
+def _visit(search: Traversal, node: int, visitors: int, k: int) -> None:
+    """Screen a leaf. If k is not 0, each query first takes its likely k nearest."""
+    leaves, tile, hits = search.leaves, search.work.tile, search.work.hits
+    start, stop, base = search.tree.starts[node], search.tree.stops[node], leaves.bases[node]
+    manhattan, panels, count = search.norm.power <= 1, (stop - start + PANEL - 1) // PANEL, 0
+    for first in range(0, visitors, QUERIES):
+        used, panel, capped = min(QUERIES, visitors - first), 0, 0 < k < stop - start
+        for slot in range(used):
+            query = tile.queries[slot] = search.work.active[first + slot]
+            point = search.batch.coordinates[query]
+            set_query(tile, slot, point, leaves.centers[node], leaves.scales[node], manhattan)
+        if capped:
+            # In few columns a little more spares most queries the second pass.
+            leeway = _LEEWAY if tile.groups <= 4 else 0.0
+            cap_at_nearest(tile, leaves.panels, base, stop - start, k, leeway, manhattan)
+        while panel < panels:
+            _set_limits(search, node, used)
+            if not can_pass(tile):
+                break
+            room = ENOUGH_HITS - count
+            panel, marked = screen_panels(tile, leaves.panels, base, panel, panels, room, manhattan)
+            listed = list_hits(tile, marked, used, start, stop, hits.owners, hits.ids, count)
+            for position in hits.ids[count:listed]:
+                prefetch(search.tree.order, position)
+                if len(search.refiner.counts):
+                    prefetch_sketch(search.refiner.rows, position)
+            count = listed
+            last = capped or first + QUERIES >= visitors
+            if count and (last or panel < panels or count >= ENOUGH_HITS):
+                _take_hits(search, count)
+                count = 0
+            if capped and panel == panels:
+                lift_caps(tile)
+                panel, capped = 0, False
+
+
+@inline
+def _search_group(search: Traversal, first: int, count: int, stop: Array) -> None:
+    work, homes = search.work, search.batch.homes
+    for g, column in enumerate(search.leaves.columns):
+        for i in range(count):
+            work.guides[g, i] = search.batch.coordinates[first + i, column]
+    housed, visited, length = first, 0, -1
+    # One loop serves both phases, so that the visit is compiled once.
+    while not stop[0]:
+        visitors = 0
+        if housed < first + count:
+            node = homes[housed]
+            while housed < first + count and homes[housed] == node:
+                work.active[visitors] = housed
+                visitors, housed = visitors + 1, housed + 1
+        else:
+            if length < 0:
+                length = _plan_route(search, first, count)
+            if visited == length:
+                break
+            node, visited = work.route[visited], visited + 1
+            cell = _cell_of(search, node)
+            for offset in range(0, count, 8):
+                mask = _in_range(search, node, cell, first, count, offset)
+                while mask:
+                    query = work.active[visitors] = first + offset + lowest_bit(mask)
+                    visitors, mask = visitors + (homes[query] != node), mask & (mask - 1)
+        if search.tree.uniform[node]:
+            _visit_duplicates(search, node, visitors)
+        else:
+            if length >= 0 and not len(search.refiner.counts):
+                visitors = _scan_for_far_visitors(search, node, visitors)
+            _visit(search, node, visitors, likely_count(search.found) if length < 0 else 0)
+
+
+@kernel
+def search_batch(search: Traversal, group: int, stop: Array) -> None:
+    size, points = len(search.batch.homes), search.batch.points
+    for first in range(0, size, group):
+        count = min(group, size - first)
+        _search_group(search, first, count, stop)
+        for query in range(first, first + count if len(search.refiner.counts) else first):
+            settle(
+                search.refiner,
+                query,
+                search.rows,
+                search.norm,
+                points,
+                search.work.settling,
+                search.found,
+            )

@@ -1,0 +1,137 @@
+"""Estimates from a sample: the data's center, its principal axes, and how many are worth keeping.
+
+They decide only how fast the search is. Any center and any axes give the same answers.
+"""
+
+import numpy as np
+
+from vicinal.base.arrays import Array, Floats
+from vicinal.kernels.rows import Rows, read_rows
+from vicinal.kernels.screen.sketches import AXES_IN_PANEL, INT16_LENGTH, sketch_width
+
+GUIDE_WIDTH = AXES_IN_PANEL  # coordinates that the partition and the boxes use
+_WIDEST, _FEW_AXES = 256, 48
+_SAMPLE_VALUES = 1 << 21
+_PROBES, _PROBED = 48, 1024
+
+
+def _sample(rows: Rows, size: int, seed: int) -> Floats:
+    size = min(size, rows.size, max(64, _SAMPLE_VALUES // rows.width))
+    return read_rows(rows, np.random.default_rng(seed).choice(rows.size, size, replace=False))
+
+
+def find_center(rows: Rows) -> tuple[Floats, float]:
+    """The mean of the rows that are no outliers, padded for sketches, and their usual distance."""
+    sample, center = _sample(rows, 256, seed=0), np.zeros(sketch_width(rows.width))
+    with np.errstate(all="ignore"):
+        lengths = np.linalg.norm(
+            sample - np.sort(sample[:31], axis=0)[len(sample[:31]) // 2], axis=1
+        )
+        usual = float(np.median(lengths))
+        mean = sample[lengths <= 4 * usual].mean(axis=0)
+    center[: len(mean)] = np.nan_to_num(mean, posinf=0, neginf=0)
+    return center, usual
+
+
+def _standard_sample(rows: Rows, size: int, seed: int, center: Floats, usual: float) -> Array:
+    """Centered rows of about unit length in float32, without the outliers."""
+    sample = _sample(rows, size, seed)[:, : rows.width]
+    sample -= center[: rows.width]
+    standard = np.multiply(sample, 1 / usual, out=np.empty(sample.shape, np.float32))
+    return standard[np.einsum("ij,ij->i", standard, standard) < 64]
+
+
+def _is_flat(sample: Array) -> bool:
+    """Are the rows as near to right angles as random directions? This spares waking BLAS's threads,
+    which go on spinning while the screen is built."""
+    products = np.einsum("ik,jk->ij", sample[:48], sample[48:96])
+    return bool(
+        np.mean(products**2) * sample.shape[1]
+        < 1.25 * np.mean(sample[:96] ** 2 * sample.shape[1]) ** 2
+    )
+
+
+def few_axes_suffice(rows: Rows) -> bool:
+    """Do the rows lie so near a few axes that a projection on them loses next to nothing?"""
+    center, usual = find_center(rows)
+    if rows.width < 2 * _FEW_AXES or not 2.0**-400 < usual < 2.0**400:
+        return False
+    with np.errstate(all="ignore"):
+        sample = _standard_sample(rows, 2 * _FEW_AXES, 3, center, usual)
+    whole = np.einsum("ij,ij", sample[_FEW_AXES:], sample[_FEW_AXES:])
+    for row in sample[:_FEW_AXES]:  # Gram-Schmidt by einsum, which is the same under any BLAS
+        axis = row / max(np.sqrt(np.einsum("j,j", row, row)), 1e-3)
+        sample -= np.einsum("ij,j->i", sample, axis)[:, None] * axis
+    return bool(np.einsum("ij,ij", sample[_FEW_AXES:], sample[_FEW_AXES:]) < 0.02 * whole)
+
+
+def _principal_axes(sample: Array, count: int) -> Array:
+    if sample.shape[1] <= 1.5 * count:
+        return np.linalg.eigh(sample.T @ sample)[1][:, : -count - 1 : -1].T
+    # One round of subspace iteration from some of the rows, then the best axes within that space.
+    basis = _orthonormal((sample[:count] @ sample.T) @ sample)
+    inside = sample @ basis.T
+    return np.linalg.eigh(inside.T @ inside)[1][:, ::-1].T @ basis
+
+
+def _orthonormal(vectors: Array) -> Array:
+    return np.linalg.qr(vectors.T)[0].T
+
+
+def _squared_gaps(points: Array) -> Array:
+    squares = np.einsum("ij,ij->i", points, points)
+    return squares[:_PROBES, None] + squares[_PROBES:] - 2 * points[:_PROBES] @ points[_PROBES:].T
+
+
+def _best_width(sample: Array, axes: Array, size: int, queries: int, k: int, share: float) -> int:
+    """The width with the least estimated nanoseconds a query, or 0 if none beats no projection."""
+    columns, probed = sample.shape[1], len(sample) - _PROBES
+    rank = min(probed, -(-k * probed // size))
+    nearest = np.partition(_squared_gaps(sample), rank - 1, axis=1)[:, rank - 1 : rank]
+    radius = (np.sqrt(np.maximum(nearest, 0)) + 2 * np.sqrt(columns) / INT16_LENGTH) ** 2
+    coordinates, lengths = sample @ axes.T, np.einsum("ij,ij->i", sample, sample)
+
+    def bounds(width: int) -> Array:
+        head = coordinates[:, : width - 1]
+        residuals = np.sqrt(np.maximum(lengths - np.einsum("ij,ij->i", head, head), 0))
+        return _squared_gaps(np.column_stack([head, residuals]))
+
+    screened = share * size * np.mean(bounds(GUIDE_WIDTH) <= 3 * radius)
+    # The true neighbors are nearer than the sample's. If the rows within a distance grow as a
+    # power of it, with and without the projection, its excess of rows grows by this exponent.
+    # The 4 is measured: without it, tens of thousands of rows are projected too widely.
+    deepening = max(1, np.log(max(size / k / 4, 2)) / np.log(max(probed / rank, 2)))
+    passed, refining = 4 * k, 20 + columns / 12
+    costs = {0: np.sqrt(screened * share * size) * columns / 150 + passed * refining}
+    for width in range(2 * AXES_IN_PANEL, len(axes) + 2, AXES_IN_PANEL):
+        within = int(np.count_nonzero(bounds(width) <= radius))
+        excess = max(within / (_PROBES * rank), 1) ** deepening
+        projecting = (size / queries + 1) * columns * (width + 3 * GUIDE_WIDTH) / 75
+        costs[width] = screened * width / 150 + min(size, excess * passed) * refining + projecting
+    return min(costs, key=costs.__getitem__)
+
+
+def choose_axes(
+    rows: Rows, center: Floats, usual: float, queries: int, k: int, share: float
+) -> Floats | None:
+    """The axes to project on, as rows, or None where the spectrum is too flat to gain."""
+    if not 2.0**-400 < usual < 2.0**400:
+        return None
+    with np.errstate(all="ignore"):
+        sample = _standard_sample(rows, 2048, 1, center, usual)
+        fresh = _standard_sample(rows, _PROBES + _PROBED, 2, center, usual)
+    if len(fresh) < 2 * _PROBES or _is_flat(fresh):
+        return None
+    axes = _principal_axes(sample, min(_WIDEST, rows.width * 3 // 4, len(sample)))
+    width = _best_width(fresh, axes, rows.size, queries, k, share)
+    return axes[: width - 1].astype(np.float64) if width else None
+
+
+def leading_axes(rows: Rows, center: Floats, usual: float) -> tuple[Floats, float]:
+    """The fewest axes that a projection can have, and a usual length, even where it cannot gain."""
+    count, usual = 2 * AXES_IN_PANEL - 1, float(np.clip(usual, 2.0**-400, 2.0**400))
+    with np.errstate(all="ignore"):
+        sample = _standard_sample(rows, 2048, 1, center, usual)
+    if len(sample) < count:
+        return np.eye(count, rows.width), usual
+    return _principal_axes(sample, count).astype(np.float64), usual

@@ -1,0 +1,187 @@
+"""How rows are stored for the search: mapped to a Minkowski space, shifted and scaled.
+
+Whatever is taken from the rows for this depends only on them and their order. So rows in memory,
+in a file and on a cluster get the same scale and parameters, and therefore the same distances.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any, Literal, NamedTuple, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from vicinal.base.arrays import Array, Floats
+from vicinal.base.errors import InputError
+from vicinal.base.mapping import file_behind
+from vicinal.base.threads import ForkSafeLock, run, spans
+from vicinal.search.exact.overflow import keeps_every_bit, middling_exponent, times_power_of_two
+from vicinal.search.validation import (
+    check_finite,
+    has_wide_integers,
+    is_readable,
+    less_offsets,
+    readable,
+    stored_copy,
+    stored_type,
+)
+
+Result = TypeVar("Result")
+RowMap = Callable[[Array], Floats]
+Form = Literal["root", "squared", "cosine"]
+
+_BLOCK_VALUES = 1 << 20
+_SCATTERED_ROWS = 4  # reading one row of a map can bring in megabytes around it
+_blas_lock = ForkSafeLock()
+_libraries = cache(ThreadpoolController)
+_OFFSET_SAMPLE, _EXPONENT_SAMPLE = 4095, 31
+_MAPPED_VALUES = 1 << 16
+
+
+def with_one_blas_thread(function: Callable[[Array], Result], block: Array) -> Result:
+    """Call it with one BLAS thread, since a product's rounding depends on their number."""
+    with _blas_lock.held(), _libraries().limit(limits=1, user_api="blas"):
+        return function(block)
+
+
+class RowSource(ABC):
+    """All the rows, read by samples and by blocks, so that they need not fit in memory."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        self.size, self.width, self.dtype = shape[0], shape[1], dtype
+        self.block_size = max(1, _BLOCK_VALUES // self.width)
+
+    @abstractmethod
+    def every(self, step: int) -> Array:
+        """rows[::step]."""
+
+    @abstractmethod
+    def over_blocks(self, function: Callable[[Array], Result]) -> Iterator[Result]:
+        """In order, the function of each `block_size` rows. The last block may be shorter."""
+
+    def sample(self, count: int) -> Array:
+        """At most `count` rows, evenly spaced."""
+        sample = self.every(-(-self.size // count))
+        if not np.isfinite(sample).all():
+            self.check_finite()
+        return sample
+
+    def check_finite(self) -> None:
+        for number, block in enumerate(self.over_blocks(_unless_finite)):
+            check_finite(block, "X", number * self.block_size)
+
+
+def _unless_finite(block: Array) -> Array:
+    return block[:0] if np.isfinite(block).all() else block
+
+
+class ArraySource(RowSource):
+    """An array. If it is mapped from a file, the pages that were read are handed back."""
+
+    def __init__(self, rows: Array) -> None:
+        super().__init__(rows.shape, np.asarray(rows[:0]).dtype)  # a frame has none
+        self._rows, self._file = rows, file_behind(rows)
+
+    def every(self, step: int) -> Array:
+        some = self._rows[::step]
+        if not self._file:
+            return some
+        copy = np.empty(some.shape, some.dtype)
+        for start in range(0, len(some), _SCATTERED_ROWS):
+            copy[start : start + _SCATTERED_ROWS] = some[start : start + _SCATTERED_ROWS]
+            self._file.release()
+        return copy
+
+    def over_blocks(self, function: Callable[[Array], Result]) -> Iterator[Result]:
+        for start in range(0, self.size, self.block_size):
+            yield with_one_blas_thread(function, self._rows[start : start + self.block_size])
+            if self._file:
+                self._file.release()
+
+
+class DistanceMap(NamedTuple):
+    """From distances between mapped rows to the metric's own, and generously back."""
+
+    to_metric: Callable[[Floats], Floats]  # in place
+    from_metric: Callable[[Floats], Floats]
+
+
+class MinkowskiSpace(NamedTuple):
+    """A metric that is a Minkowski distance of any power above 0, perhaps between mapped rows.
+
+    With power 2, the form "squared" leaves out the root, and "cosine" is half the squared distance
+    between rows of unit length. A row of zeros has cosine distance 1 from every row.
+
+    `row_map` must give a row the same bits in any batch. All of it can be pickled.
+    """
+
+    power: float
+    form: Form = "root"
+    row_map: RowMap | None = None
+    distance_map: DistanceMap | None = None
+
+    def mapped(self, rows: Array, name: str, threads: int, first_row: int = 0) -> Array:
+        if (row_map := self.row_map) is None:
+            return rows
+        width = row_map(rows[:0]).shape[1]
+        mapped = np.empty((len(rows), width))
+
+        def fill(span: slice) -> None:
+            check_finite(rows[span], name, first_row + span.start)
+            with np.errstate(all="ignore"):
+                mapped[span] = row_map(rows[span])
+            if not np.isfinite(mapped[span]).all():
+                raise InputError(f"{name} has values too large for this metric. Rescale them.")
+
+        pieces = spans(len(rows), _MAPPED_VALUES // width)
+        run(fill, pieces, threads, mapped.size * (3e-9 + 1e-10 * width))
+        return mapped
+
+
+class Scale(NamedTuple):
+    offsets: Array | None = None
+    exponent: int = 0
+
+    def leaves_as_it_is(self, rows: Array) -> bool:
+        return is_readable(rows) and self.offsets is None and not self.exponent
+
+    def stored(self, rows: Array, threads: int, copy: bool, first_row: int) -> Array:
+        """Rows that kernels can read, checked to be finite. They are copied only if need be."""
+        convert = stored_copy if copy or self.exponent else readable
+        rows = convert(rows, "X", threads, self.offsets, first_row)
+        return times_power_of_two(rows, self.exponent, rows) if self.exponent else rows
+
+
+def scale_of(source: RowSource, row_map: RowMap | None = None) -> Scale:
+    """The scale of these rows, or of their images under a map."""
+    offsets = None if row_map else integer_offsets(source)
+    if not row_map and stored_type(source.dtype) != np.float64:
+        return Scale()
+    as_floats = row_map or partial(_as_floats, offsets)
+    sample = source.sample(_EXPONENT_SAMPLE)
+    with np.errstate(all="ignore"):
+        exponent = middling_exponent(as_floats(sample))
+    if exponent and all(source.over_blocks(partial(_survives, as_floats, exponent))):
+        return Scale(offsets, exponent)
+    return Scale(offsets)
+
+
+def integer_offsets(source: RowSource) -> Array | None:
+    """What to subtract from each column so that float64 holds large integers exactly."""
+    if source.dtype.kind not in "iu" or source.dtype.itemsize < 8:
+        return None
+    if not any(source.over_blocks(has_wide_integers)):
+        return None
+    # Multiples of 2**32 are exact as floats, and leave small columns alone.
+    return np.trunc(np.median(source.sample(_OFFSET_SAMPLE), axis=0) / 2**32) * 2**32
+
+
+def _as_floats(offsets: Array | None, rows: Array) -> Floats:
+    return np.asarray(less_offsets(rows, offsets), np.float64)
+
+
+def _survives(as_floats: RowMap, exponent: int, rows: Array) -> bool:
+    with np.errstate(all="ignore"):
+        values = as_floats(rows)
+    return keeps_every_bit(values, exponent)

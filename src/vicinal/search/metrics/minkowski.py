@@ -1,0 +1,186 @@
+"""Metrics that are Minkowski distances, some of them once each row has been mapped.
+
+Weights scale the columns, and correlation is the cosine of rows less their means. Standardized
+Euclidean and Mahalanobis distances whiten the rows. A great circle follows from its chord.
+"""
+
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from vicinal.base.arrays import Array, Floats
+from vicinal.base.errors import InputError
+from vicinal.kernels.pairwise import add_ordered_product
+from vicinal.search.exact.scaling import (
+    DistanceMap,
+    Form,
+    MinkowskiSpace,
+    RowMap,
+    RowSource,
+    integer_offsets,
+)
+from vicinal.search.metrics.parameters import Parameters, finite_array, per_column, power_of
+from vicinal.search.validation import less_offsets
+
+_CENTER_SAMPLE = 255
+_FORMS: dict[str, Form] = {"cosine": "cosine", "sqeuclidean": "squared"}
+_SLACK = 1 + 1e-6  # a pole in float32 lies just past pi / 2
+_LIMITS = np.array([np.pi / 2, 2 * np.pi]) * _SLACK
+# An eigenvalue of a correlation matrix below this share of the largest is taken for rounding.
+_NO_VARIANCE = 1e-11
+_NOT_ROUNDING = 1e-6
+
+
+def _centering(source: RowSource) -> RowMap:
+    """Subtract a typical value from each column, so that scaling does not round an offset."""
+    offsets = integer_offsets(source)
+    sample = less_offsets(source.sample(_CENTER_SAMPLE), offsets)
+    # A value that occurs, unlike a mean, leaves whole numbers whole.
+    center = np.sort(sample.astype(np.float64), axis=0)[len(sample) // 2]
+    return partial(_centered, offsets, center)
+
+
+def _scaling(centered: RowMap, scales: Floats) -> RowMap:
+    return partial(_scaled, centered, scales)
+
+
+def _centered(offsets: Array | None, center: Floats, rows: Array) -> Floats:
+    gaps = np.subtract(less_offsets(rows, offsets), center, order="C")
+    return gaps.astype(np.float64, copy=False)  # from long doubles
+
+
+def _scaled(centered: RowMap, scales: Floats, rows: Array) -> Floats:
+    return centered(rows) * scales
+
+
+def norm_space(name: str, source: RowSource, parameters: Parameters) -> MinkowskiSpace:
+    if name == "correlation":
+        return MinkowskiSpace(2, "cosine", _less_own_mean)
+    power, form = power_of(name, parameters), _FORMS.get(name, "root")
+    if "w" not in parameters:
+        return MinkowskiSpace(power, form)
+    weights = per_column(parameters, "w", source.width)
+    with np.errstate(over="ignore"):
+        scales = np.where(weights > 0, weights ** (1 / power), 0)
+    return MinkowskiSpace(power, form, _scaling(_centering(source), scales))
+
+
+def _less_own_mean(rows: Array) -> Floats:
+    # Taking the first value away first leaves a constant row at exactly zero.
+    shifted = np.subtract(rows, rows[:, :1], dtype=np.float64, order="C")
+    return shifted - shifted.mean(axis=1, keepdims=True)
+
+
+def haversine_space(name: str, source: RowSource, parameters: Parameters) -> MinkowskiSpace:
+    if source.width != 2:
+        raise InputError(
+            f"Haversine distance only valid in 2 dimensions, but X has {source.width} columns. "
+            "Give latitude and then longitude, in radians."
+        )
+    return MinkowskiSpace(2, "root", _on_sphere, DistanceMap(_to_angles, _longer_chords))
+
+
+def _longer_chords(angles: Floats) -> Floats:
+    return 2 * np.sin(np.minimum(angles, np.pi) / 2) * _SLACK
+
+
+def _on_sphere(rows: Array) -> Floats:
+    angles = np.array(rows.T, np.float64, order="C")
+    if (outside := np.abs(angles) > _LIMITS[:, None]).any():
+        point = tuple(rows[outside.any(axis=0).argmax()].tolist())
+        raise InputError(
+            f"The haversine metric takes (latitude, longitude) in radians, and {point} is out of "
+            "range. Put latitude first, and convert degrees with numpy.radians."
+        )
+    sines, cosines = np.sin(angles), np.cos(angles)
+    return np.column_stack((cosines[0] * cosines[1], cosines[0] * sines[1], sines[0]))
+
+
+def _to_angles(chords: Floats) -> Floats:
+    """Convert in place."""
+    chords /= 2
+    np.arcsin(np.minimum(chords, 1, out=chords), out=chords)
+    chords *= 2
+    return chords
+
+
+def whitened_space(name: str, source: RowSource, parameters: Parameters) -> MinkowskiSpace:
+    centered, width = _centering(source), source.width
+    if name == "seuclidean":
+        if "V" not in parameters:
+            parameters["V"] = _spread(source, centered, crossed=False)
+        scales = _inverse(np.sqrt(per_column(parameters, "V", width)))
+        return MinkowskiSpace(2, "root", _scaling(centered, scales))
+    if "VI" not in parameters:
+        parameters["VI"] = _pseudo_inverse(
+            finite_array(parameters, "V", (width, width))
+            if "V" in parameters
+            else _spread(source, centered, crossed=True)
+        )
+    scales, values, vectors = _spectrum(finite_array(parameters, "VI", (width, width)), "VI")
+    kept = values > values[-1] * width * 2.0**-52
+    kept[-1] = True  # the search needs a column, even if it holds only zeros
+    root = np.ascontiguousarray(scales[:, None] * vectors[:, kept] * np.sqrt(values[kept]))
+    return MinkowskiSpace(2, "root", partial(_whitened, centered, root))
+
+
+def _whitened(centered: RowMap, root: Floats, rows: Array) -> Floats:
+    product = np.zeros((len(rows), root.shape[1]))
+    add_ordered_product(centered(rows), np.require(root, requirements="W"), product)
+    return product
+
+
+def _inverse(values: Floats) -> Floats:
+    """A column with no spread gets no weight."""
+    return np.divide(1, values, out=np.zeros_like(values), where=values > 0)
+
+
+def _spread(source: RowSource, centered: RowMap, crossed: bool) -> Floats:
+    """Each column's sample variance or, if `crossed`, the covariance matrix."""
+    source.check_finite()
+    squares, varies = np.zeros((source.width,) * (1 + crossed)), np.zeros(source.width, bool)
+    with np.errstate(all="ignore"):
+        mean = reduce(np.add, source.over_blocks(partial(_sums, centered))) / source.size
+        for products, nonzero in source.over_blocks(partial(_products, centered, mean, crossed)):
+            squares, varies = squares + products, varies | nonzero
+        spread = squares / max(1, source.size - 1)
+    variances = spread.diagonal() if crossed else spread
+    for column in np.flatnonzero(varies & ~((variances > 1e-290) & (variances < 1e290))):
+        raise InputError(
+            f"The variance of column {column} of X is beyond the range of float64. "
+            "Rescale that column."
+        )
+    return spread
+
+
+@np.errstate(all="ignore")
+def _sums(centered: RowMap, rows: Array) -> Floats:
+    return centered(rows).sum(axis=0)
+
+
+@np.errstate(all="ignore")
+def _products(centered: RowMap, mean: Floats, crossed: bool, rows: Array) -> tuple[Floats, Any]:
+    gaps = centered(rows) - mean
+    return gaps.T @ gaps if crossed else np.einsum("ij,ij->j", gaps, gaps), gaps.any(axis=0)
+
+
+def _spectrum(square: Floats, name: str) -> tuple[Floats, Floats, Floats]:
+    """Scales that give a unit diagonal, whatever the columns' units, and then the eigenpairs."""
+    scales = np.sqrt(np.abs(square.diagonal()))
+    shrink = np.where(scales > 0, _inverse(scales), 1)
+    unit = square * shrink * shrink[:, None]
+    values, vectors = np.linalg.eigh((unit + unit.T) / 2)
+    if values[0] < -_NOT_ROUNDING * values[-1]:
+        raise InputError(
+            f"{name} is not positive semidefinite, so it gives no distance. "
+            "Leave it out to have it estimated from X."
+        )
+    return scales, np.maximum(values, 0), vectors
+
+
+def _pseudo_inverse(covariance: Floats) -> Floats:
+    scales, values, vectors = _spectrum(covariance, "V")
+    kept = values > _NO_VARIANCE * values[-1]
+    half = _inverse(scales)[:, None] * vectors[:, kept] / np.sqrt(values[kept])
+    return half @ half.T

@@ -1,0 +1,136 @@
+"""The search for metrics that measure every pair: a tile of pairs at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from vicinal.base.arrays import Array, Floats, Integers, integers
+from vicinal.base.progress import task
+from vicinal.base.threads import gather, spans
+from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order, sort_lists
+from vicinal.kernels.pairwise import keep_nearest, sort_heaps
+from vicinal.kernels.row_filter import RowFilter, permitted
+from vicinal.kernels.topk import NO_ROW
+from vicinal.search.backend import Route, current_pair_limit
+
+Result = TypeVar("Result")
+
+
+class Wanted(NamedTuple):
+    """What some queries need: their k nearest rows, or else all rows within their radii."""
+
+    k: int
+    radii: Floats
+    row_filter: RowFilter
+
+
+class PairwiseSearch(ABC):
+    """A backend that needs only `measure`. A key of NaN marks a pair that is no candidate."""
+
+    route: Route = "pairwise"
+    tile_queries, tile_rows = 32, 2048  # a tile stays in the second-level cache
+    pair_seconds = 1e-9  # a rough cost
+
+    def __init__(self, size: int, threads: int) -> None:
+        self.size, self.threads = size, threads
+
+    @abstractmethod
+    def rows(self) -> Any: ...
+
+    def encoded(self, queries: Any) -> Any:
+        """Do what must be done to all the queries at once."""
+        return queries
+
+    @abstractmethod
+    def prepare(self, queries: Any, span: slice) -> Any:
+        """Check some of the queries, and give them in the form that `measure` reads."""
+
+    @abstractmethod
+    def measure(self, batch: Any, rows: slice, wanted: Wanted, keys: Floats) -> None:
+        """Fill in a key for each query in the batch and each of these rows."""
+
+    def distances(self, batch: Any, keys: Floats, owners: Integers) -> Floats:
+        """The distance of each key, whose query in the batch is `owners`."""
+        return keys
+
+    def key_limits(self, batch: Any, radii: Floats) -> Floats:
+        """No row within a query's radius has a larger key."""
+        return radii
+
+    def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
+        """Places that no permitted row fills get NO_ROW."""
+        queries = self.encoded(queries)
+        count = queries.shape[0]
+        distances, ids = np.full((count, k), np.inf), np.full((count, k), NO_ROW)
+
+        def work(span: slice, stop: Array) -> None:
+            batch, heaps = self.prepare(queries, span), (distances[span], ids[span])
+            wanted = Wanted(k, np.full(len(heaps[0]), np.inf), row_filter.for_queries(span))
+            for first, keys in self._tiles(batch, wanted, stop):
+                keep_nearest(keys, first, wanted.row_filter, *heaps)
+            sort_heaps(*heaps)
+            distances[span] = self.distances(batch, heaps[0], np.arange(len(heaps[0]))[:, None])
+
+        self._in_tasks(count, work)
+        return distances, ids
+
+    def within(
+        self, queries: Any, radii: Floats, by_index: bool, row_filter: RowFilter
+    ) -> Neighborhoods:
+        queries, pair_limit = self.encoded(queries), current_pair_limit()
+
+        def work(span: slice, stop: Array) -> tuple[Integers, Neighborhoods]:
+            batch = self.prepare(queries, span)
+            wanted = Wanted(0, radii[span], row_filter.for_queries(span))
+            limits, members = self.key_limits(batch, wanted.radii), np.arange(len(wanted.radii))
+            parts = []
+            for first, keys in self._tiles(batch, wanted, stop):
+                parts.append(_keys_within(keys, first, limits, wanted.row_filter))
+                pair_limit.spend(len(parts[-1][0]))
+            found = _joined(parts, members)
+            del parts
+            sort_lists(found, by_index)
+            owners = found.owners()
+            found = found._replace(distances=self.distances(batch, found.distances, owners))
+            return members + span.start, found.keeping(found.distances <= wanted.radii[owners])
+
+        return in_query_order(len(radii), self._in_tasks(len(radii), work))
+
+    def _tiles(self, batch: Any, wanted: Wanted, stop: Array) -> Iterator[tuple[int, Floats]]:
+        """Each tile's first row and keys. The next tile overwrites them."""
+        count = len(wanted.radii)
+        step = min(self.size, self.tile_rows * max(1, self.tile_queries // count))
+        room = np.empty(count * step)
+        for first in range(0, self.size, step):
+            rows = slice(first, min(first + step, self.size))
+            keys = room[: count * (rows.stop - first)].reshape(count, -1)
+            self.measure(batch, rows, wanted, keys)
+            yield first, keys
+            if stop[0]:
+                return
+
+    def _in_tasks(self, count: int, work: Callable[[slice, Array], Result]) -> list[Result]:
+        seconds = count * self.size * self.pair_seconds
+        share = -(-count // self.threads) if seconds > 5e-4 else count
+        # With few rows, more queries make a tile that is worth the calls.
+        most = self.tile_queries * max(1, min(16, self.tile_rows // self.size))
+        with task("Searching", count) as advance:
+            return gather(work, spans(count, min(most, share)), self.threads, seconds, advance)
+
+
+def _keys_within(
+    keys: Floats, first: int, limits: Floats, row_filter: RowFilter
+) -> tuple[Integers, Floats, Integers]:
+    places = np.flatnonzero(keys <= limits[:, None])
+    owners, rows = np.divmod(places, keys.shape[1])
+    kept = permitted(row_filter, owners, rows + first)
+    return owners[kept], keys.reshape(-1)[places[kept]], rows[kept] + first
+
+
+def _joined(parts: list[tuple[Integers, Floats, Integers]], members: Integers) -> Neighborhoods:
+    owners, keys, ids = map(np.concatenate, zip(*parts, strict=True))
+    order, offsets = np.argsort(owners, kind="stable"), integers(len(members) + 1)
+    offsets[0], offsets[1:] = 0, np.bincount(owners, minlength=len(members)).cumsum()
+    return Neighborhoods(offsets, keys[order], ids[order])

@@ -1,0 +1,146 @@
+"""A search of rows in a file, within a budget of memory.
+
+Each batch of queries passes over the shards in order, and takes its thresholds along. The first
+shards keep their sketches, so that later batches read only the rows that they verify. The others
+are read and indexed again for each batch.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from vicinal.base.arrays import Array, Floats, Integers, integers
+from vicinal.base.mapping import MappedFile, release
+from vicinal.base.memory import available_memory
+from vicinal.base.progress import silenced, task
+from vicinal.base.threads import spans
+from vicinal.kernels.neighborhoods import (
+    Neighborhoods,
+    Ranked,
+    in_query_order,
+    merged,
+    nothing_found,
+    sort_lists,
+)
+from vicinal.kernels.row_filter import RowFilter
+from vicinal.search.backend import ExactBackend, Route
+from vicinal.search.exact.scaling import ArraySource
+from vicinal.search.metrics.catalog import Metric, build_backend, main_name
+from vicinal.search.metrics.parameters import Parameters
+from vicinal.search.plan import Plan
+from vicinal.search.segments.shard import WHOLE_METRICS, Shard, ShardSpec, shard_spec
+from vicinal.search.validation import stored_type
+
+_Visit = Callable[[Shard, Array, slice, RowFilter, Ranked], Ranked]
+
+
+def fits_whole(metric: Metric, rows: Array, memory: int | None) -> bool:
+    """Is there room for one of the `WHOLE_METRICS`? By default, it may take all that is free."""
+    held = rows.nbytes if metric == "precomputed" else rows.size * (8 + rows.itemsize)
+    return held < (memory or available_memory())
+
+
+def file_backend(
+    metric: Metric,
+    rows: Array,
+    file: MappedFile,
+    parameters: Parameters,
+    plan: Plan,
+    approximate: bool,
+) -> tuple[ExactBackend, MappedFile | None]:
+    """A plain search if the rows and their sketches fit, and else a streamed one.
+
+    The file comes back too if the search goes on reading it.
+    """
+    file.check_unchanged()
+    if not (main_name(metric) in WHOLE_METRICS and fits_whole(metric, rows, plan.memory)):
+        spec = shard_spec(metric, ArraySource(rows), parameters, plan)
+        if size := plan.shard_size(rows.shape, _row_bytes(spec, rows), approximate):
+            return StreamedSearch(rows, file, spec, size), file.watch()
+    copy = file.writable or plan.copies_file(rows.nbytes)
+    watched = None if copy else file.watch()
+    backend = build_backend(metric, rows, parameters, plan, copy)
+    file.release()
+    return backend, watched
+
+
+def _row_bytes(spec: ShardSpec, rows: Array) -> int:
+    """At most what a row takes while it is searched: in the file, converted, and sketched."""
+    converted = 8
+    if spec.space and not spec.space.row_map:
+        converted = 0 if spec.scale.leaves_as_it_is(rows) else stored_type(rows.dtype).itemsize
+    return rows.shape[1] * (rows.itemsize + converted + 2) + 96
+
+
+class StreamedSearch:
+    route: Route = "streamed"
+
+    def __init__(self, rows: Array, file: MappedFile, spec: ShardSpec, shard_size: int) -> None:
+        self._rows, self._file, self._spec = rows, file, spec
+        self._budget = spec.plan.budget()
+        self._threads = min(spec.plan.threads, self._budget.most_threads())
+        self._spans = spans(len(rows), shard_size)
+        self._kept: dict[int, Shard] = {}
+        self._has_room = True
+
+    def rows(self) -> Array:
+        return self._rows
+
+    def nearest(self, queries: Array, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
+        def visit(shard: Shard, batch: Array, _: slice, local: RowFilter, found: Ranked) -> Ranked:
+            return merged([found, shard.nearest(batch, k, local, found.thresholds(k))], k)
+
+        distances, ids = np.empty((len(queries), k)), integers(len(queries), k)
+        for span, found in self._answers(queries, k, row_filter, visit):
+            distances[span], ids[span] = found.table(k)
+        return distances, ids
+
+    def within(
+        self, queries: Array, radii: Floats, by_index: bool, row_filter: RowFilter
+    ) -> Neighborhoods:
+        def visit(shard: Shard, batch: Array, at: slice, local: RowFilter, found: Ranked) -> Ranked:
+            return merged([found, shard.within(batch, radii[at], local)])
+
+        parts = []
+        for span, found in self._answers(queries, 1, row_filter, visit):
+            if by_index:
+                sort_lists(found.lists(), by_index)
+            parts.append((np.arange(span.start, span.stop), found.lists()))
+        return in_query_order(len(radii), parts)
+
+    def _answers(
+        self, queries: Array, k: int, row_filter: RowFilter, visit: _Visit
+    ) -> Iterator[tuple[slice, Ranked]]:
+        size = self._budget.batch_size(queries.shape[1], k)
+        name = "X" if np.may_share_memory(queries, self._rows) else "Q"
+        with task("Searching", len(queries) * len(self._spans)) as advance, silenced():
+            for span in spans(len(queries), size):
+                batch, found = np.array(queries[span]), nothing_found(span.stop - span.start)
+                release(queries)
+                self._spec.check(batch, name, span.start)
+                for number, rows in enumerate(self._spans):
+                    local = row_filter.for_queries(span).for_rows([rows])
+                    found = visit(self._shard(number), batch, span, local, found)
+                    self._file.check_unchanged()
+                    self._stay_in_budget()
+                    advance(len(batch))
+                yield span, found
+
+    def _shard(self, number: int) -> Shard:
+        if shard := self._kept.get(number):
+            shard.expect_more()
+            return shard
+        span = self._spans[number]
+        shard = Shard(self._spec, self._rows[span], span.start, self._threads)
+        if self._has_room:
+            self._kept[number] = shard
+        return shard
+
+    def _stay_in_budget(self) -> None:
+        self._file.release()
+        held = 0
+        for number, shard in list(self._kept.items()):
+            held += shard.nbytes
+            if not self._budget.keeps_shards(held):
+                self._has_room = False
+                self._kept.pop(number, None)

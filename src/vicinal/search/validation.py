@@ -1,0 +1,160 @@
+"""Users' rows as the matrix that a metric takes, with no value changed and no needless copy."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from vicinal.base.arrays import Array
+from vicinal.base.errors import InputError, NotFiniteError
+from vicinal.base.threads import run, spans
+
+_EXACT_INTEGERS = 2**53
+_PIECE_VALUES = 1 << 18
+_FORMATS_THAT_KEEP_ZEROS = ("csr", "csc", "coo", "lil")
+
+
+def as_matrix(values: Any, name: str, width: int | None = None) -> Array:
+    """A 2-D array of real numbers, not yet copied. Queries give the `width` that they must have."""
+    if np.ma.is_masked(values):
+        raise InputError(f"{name} has masked values. Fill them in, or drop those rows.")
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "O":
+            array = np.array(array.tolist())
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be rows of numbers, all of one length: {error}") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}. Encode it first.")
+    check_shape(array.shape, name, width)
+    return array
+
+
+def check_shape(shape: tuple[int, ...], name: str, width: int | None = None) -> None:
+    if len(shape) != 2:
+        raise InputError(
+            f"{name} must be 2-D, one point a row, but its shape is {shape}. "
+            "Use reshape(1, -1) for one point, or reshape(-1, 1) for one column."
+        )
+    if width is None and 0 in shape:
+        raise InputError(f"{name} needs at least one row and one column, but its shape is {shape}.")
+    if width is not None and shape[1] != width:
+        raise InputError(f"{name} has {shape[1]} columns, but the index has {width}.")
+
+
+def stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    fitting = (narrow for narrow in (np.uint8, np.float32) if np.can_cast(dtype, narrow))
+    return np.dtype(next(fitting, np.float64))
+
+
+def has_wide_integers(array: Array) -> bool:
+    """Could float64 confuse one of these values with another integer?"""
+    if array.dtype.kind not in "iu" or array.itemsize < 8:
+        return False
+    return max(int(array.max()), -int(array.min())) >= _EXACT_INTEGERS
+
+
+def less_offsets(array: Array, offsets: Array | None) -> Array:
+    """Subtract the offsets with a single rounding."""
+    if offsets is None:
+        return array
+    if array.dtype.kind not in "iu" or array.itemsize < 8:
+        return array - offsets
+    return ((array >> 32) * 2.0**32 - offsets) + (array & 0xFFFFFFFF)
+
+
+def check_finite(array: Array, name: str, first_row: int = 0) -> None:
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        row, column = np.argwhere(~np.isfinite(array))[0].tolist()
+        raise NotFiniteError(name, first_row + row, column, bool(np.isnan(array[row, column])))
+
+
+def stored_copy(
+    array: Array, name: str, threads: int, offsets: Array | None = None, first_row: int = 0
+) -> Array:
+    """A C-ordered copy that kernels can read, checked to be finite."""
+    copy = np.empty(array.shape, stored_type(array.dtype) if offsets is None else np.float64)
+
+    def fill(span: slice) -> None:
+        copy[span] = less_offsets(array[span], offsets)
+        check_finite(copy[span], name, first_row + span.start)
+
+    run(fill, spans(len(array), _PIECE_VALUES // array.shape[1]), threads, 2e-10 * copy.nbytes)
+    return copy
+
+
+def is_readable(array: Array) -> bool:
+    """Can kernels read it in place?"""
+    flags = array.flags
+    return array.dtype == stored_type(array.dtype) and flags.c_contiguous and flags.aligned
+
+
+def readable(array: Array, name: str, threads: int, offsets: Array | None, first_row: int) -> Array:
+    """As `stored_copy`, but with no copy of an array that can serve as it is."""
+    if offsets is not None or not is_readable(array):
+        return stored_copy(array, name, threads, offsets, first_row)
+
+    def check(span: slice) -> None:
+        check_finite(array[span], name, first_row + span.start)
+
+    run(check, spans(len(array), _PIECE_VALUES // array.shape[1]), threads, 1e-10 * array.nbytes)
+    return array
+
+
+def is_sparse(values: Any) -> bool:
+    # Nobody can hold a sparse matrix without having imported SciPy's, and the import is slow.
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
+
+
+def is_frame(values: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(values, sys.modules["pandas"].DataFrame)
+
+
+def checked_rows(values: Any, metric: str, name: str, width: int | None = None) -> Any:
+    """A 2-D array, a CSR matrix or, for Gower, a frame. `metric` is as `main_name` gives it."""
+    if is_sparse(values):
+        return _as_csr(values, metric, name, width)
+    if metric == "gower" and is_frame(values):
+        check_shape(values.shape, name, width)
+        return values
+    if metric not in ("gower", "pyfunc") or np.ma.is_masked(values):
+        return as_matrix(values, name, width)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"The rows of {name} must all have one length: {error}") from error
+    if array.dtype.kind in "SU" and not isinstance(values, np.ndarray):
+        array = np.array(values, object)  # NumPy would turn numbers beside text into text
+    check_shape(array.shape, name, width)
+    return array
+
+
+def _as_csr(values: Any, metric: str, name: str, width: int | None) -> Any:
+    check_shape(values.shape, name, width)
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {values.dtype}. Encode it first.")
+    if metric == "precomputed" and values.format not in _FORMATS_THAT_KEEP_ZEROS:
+        raise InputError(
+            f"Sparse matrix in {values.format!r} format is not supported due to its handling of "
+            "explicit zeros. Build the graph in CSR format."
+        )
+    matrix = values.tocsr()
+    # SciPy does not check these, and the kernels would follow them out of their arrays.
+    columns, starts = matrix.indices[: matrix.indptr[-1]], matrix.indptr
+    if (starts[1:] < starts[:-1]).any() or (
+        len(columns) and (columns.min() < 0 or columns.max() >= matrix.shape[1])
+    ):
+        raise InputError(
+            f"The indices of the sparse matrix {name} do not fit its shape. Rebuild it."
+        )
+    return matrix
+
+
+def check_finite_entries(matrix: Any, name: str) -> None:
+    """Check the stored values of a CSR matrix."""
+    if not (finite := np.isfinite(matrix.data)).all():
+        at = int(finite.argmin())
+        row = int(np.searchsorted(matrix.indptr, at, "right")) - 1
+        raise NotFiniteError(name, row, int(matrix.indices[at]), bool(np.isnan(matrix.data[at])))
