@@ -12,8 +12,8 @@ import pandas as pd
 
 import vicinal
 from benchmarks.accuracy import DATA, TABLES, Table
+from vicinal.data.dataset import readable_columns
 from vicinal.data.read import read_training_data
-from vicinal.data.restoring import readable_columns
 
 QUANTITIES = ("airfoil", "concrete", "diamonds", "insurance", "kc_house", "protein")
 MORE = {

@@ -14,7 +14,7 @@ from vicinal.base.wording import option
 from vicinal.data.dataset import UNNAMED_TEST_DATA, Dataset, Task
 from vicinal.data.match import read_labeled_rows
 from vicinal.data.options import FileOptions, Kind, checked_format
-from vicinal.data.pictures.shapes import WantedSize
+from vicinal.data.pictures.files import WantedSize
 from vicinal.data.pretrained import open_embedder
 from vicinal.data.read import read_training_data
 from vicinal.model.arguments import (

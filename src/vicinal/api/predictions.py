@@ -15,8 +15,8 @@ from vicinal.base.errors import InputError
 from vicinal.base.wording import option
 from vicinal.data.dataset import Features, Schema
 from vicinal.data.table import Array, Cells, Source, Table
+from vicinal.learning.predictor import Answers
 from vicinal.model.fitted import Fitted
-from vicinal.model.predictor import Answers
 from vicinal.render import explanation
 from vicinal.render.predictions import Column
 

@@ -20,11 +20,11 @@ from vicinal.data import limits
 from vicinal.data.formats.arrays import infinite_value
 from vicinal.data.formats.detect import map_file
 from vicinal.data.options import FileFormat, Kind
+from vicinal.data.pictures.files import WantedSize
 from vicinal.data.pictures.folders import list_folder
-from vicinal.data.pictures.shapes import WantedSize
 from vicinal.data.points import Points, mapped_points, read_points, sharded_points
 from vicinal.kernels.neighborhoods import Neighborhoods, flattened
-from vicinal.model.words import learn_vocabulary
+from vicinal.learning.words import learn_vocabulary
 from vicinal.render.display import Pause
 from vicinal.render.neighbors import PairTable, write_arrays
 from vicinal.search.approximate.recall import check_recall

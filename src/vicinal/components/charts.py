@@ -18,7 +18,7 @@ from vicinal.components.measure import Components
 from vicinal.data.columns.infer import read_as
 from vicinal.data.columns.numbers import read_numbers
 from vicinal.data.dataset import CategoryColumn
-from vicinal.data.pictures.shapes import picture_shape
+from vicinal.data.pictures.files import picture_shape
 from vicinal.data.table import Cells
 from vicinal.render.charts import DIVERGING, INK, MUTED, PALETTE, chart, label, log_scale
 

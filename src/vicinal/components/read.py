@@ -18,7 +18,7 @@ from vicinal.data.formats.frames import wrap_labels
 from vicinal.data.options import Expected, FileFormat, Kind
 from vicinal.data.pictures.decoding import read_pictures
 from vicinal.data.pictures.file_rows import is_folder
-from vicinal.data.pictures.shapes import WantedSize
+from vicinal.data.pictures.files import WantedSize
 from vicinal.data.points import measured_columns
 from vicinal.data.table import Array, Cells, Origin, Source, Table
 

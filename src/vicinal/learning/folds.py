@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, Mask
+from vicinal.kernels.row_filter import RowFilter
 from vicinal.learning.distances.interface import Distance
 from vicinal.learning.training_set import FOLDS, TrainingSet
 from vicinal.search.index import Index
@@ -93,24 +94,9 @@ def search_fold(
     """Find each query's `k` nearest voters outside its group. `vectors` has one for every row."""
     queries, voters, groups = fold.queries, np.flatnonzero(fold.voters), training.groups
     index = Index(vectors if fold.voters.all() else vectors[voters], metric)
-    spare = _largest_own_group(training, fold)
-    distances, found = neighbors_outside_group(
-        index, groups[voters], vectors[queries], groups[queries], k, spare
-    )
+    other_groups = RowFilter(groups=groups[voters], excluded=groups[queries])
+    distances, found = index.nearest(vectors[queries], k, other_groups)
     return Neighbors(queries, distances, voters[found], vectors)
-
-
-def neighbors_outside_group(
-    index: Index, groups: Integers, queries: Any, query_groups: Integers, k: int, spare: int
-) -> tuple[Floats, Integers]:
-    """Each query's `k` nearest rows of `index` whose entry in `groups` is not the query's own.
-
-    It fetches `spare` more than `k`, so it can skip only that many rows of a query's group.
-    """
-    distances, found = index.query(queries, k + spare)
-    kept = np.argsort(groups[found] == query_groups[:, None], axis=1, kind="stable")[:, :k]
-    rows = np.arange(len(found))[:, None]
-    return distances[rows, kept], found[rows, kept]
 
 
 def common_depth(training: TrainingSet, folds: list[Fold], most: int) -> int:

@@ -133,13 +133,13 @@ class Predictor:
     def with_recall(self, recall: float, seed: int) -> Self:
         index = self._new_index(recall, seed)
         index.freeze(self.vote.depth)
-        return replace(self, search=index._frozen)
+        return replace(self, search=index.frozen)
 
     @cached_property
     def index(self) -> Index:
         """The training rows' vectors. It is built on first use, and never stored."""
         index = self._new_index(self.search and self.search.recall.asked, 0)
-        index._restore(self.search)
+        index.restore(self.search)
         return index
 
     @cached_property

@@ -6,16 +6,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.data.assembly import NO_WEIGHT
 from vicinal.data.dataset import Examples, Schema
-from vicinal.data.revising import NO_WEIGHT
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.tuning import Tuning
 from vicinal.model.guarantee.records import Evaluation
-from vicinal.model.leaks import Leak
-from vicinal.model.split.dependence import Link
 from vicinal.model.split.groups import Codes, Separation
 from vicinal.model.split.holdout import SplitKind
-from vicinal.model.split.structure import Order
+from vicinal.model.split.leaks import Leak
+from vicinal.model.split.structure import Link, Order
 
 
 @dataclass(frozen=True)

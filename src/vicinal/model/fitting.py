@@ -7,8 +7,8 @@ import numpy as np
 
 from vicinal.base.errors import InputError
 from vicinal.base.wording import option
+from vicinal.data.assembly import without_columns
 from vicinal.data.dataset import Dataset, Examples, Schema
-from vicinal.data.revising import without_columns
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.training_set import TrainingSet
 from vicinal.learning.tuning import Tuning, learn_distance_and_vote
@@ -19,10 +19,10 @@ from vicinal.model.guarantee.records import Evaluation
 from vicinal.model.guarantee.scoring import estimate
 from vicinal.model.guarantee.uncertainty import with_uncertainty
 from vicinal.model.guarantee.wording import describe_error
-from vicinal.model.leaks import Leak, leak_caveats, leaking_columns
 from vicinal.model.privacy import left_out, uninformative_texts, without_folders, without_unweighted
 from vicinal.model.refit import known_score, refit, refit_reason
 from vicinal.model.split.groups import Separation
+from vicinal.model.split.leaks import Leak, leak_caveats, leaking_columns
 from vicinal.model.split.new_rows import Known, new_trial, without_related
 from vicinal.model.split.plan import Plan, held_out_trial, plan_split, split_notes
 from vicinal.model.split.structure import Order

@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.data.assembly import NO_WEIGHT, without_columns
 from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, Dataset, Schema
 from vicinal.data.pictures.folders import readable
-from vicinal.data.revising import NO_WEIGHT, without_columns
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.words import learn_vocabulary
 from vicinal.model.fitted import Fitted
 from vicinal.model.split.duplicates import fingerprints
+from vicinal.model.split.groups import ranks
 from vicinal.model.split.holdout import judge_repeats, split_groups
 from vicinal.model.split.plan import Plan
-from vicinal.model.split.resemblance import ranks
 
 _MOST_WORDS_OF_AN_ADDRESS, _FEWEST_NAMES = 30, 30
 _MOST_ROWS, _RARE = 20_000, 10

@@ -15,6 +15,7 @@ from vicinal.base.arrays import Array
 from vicinal.base.files import PathLike
 from vicinal.data.columns.dates import PARTS
 from vicinal.data.dataset import DateColumn, Examples, Features, NumberColumn, Schema, Target, Task
+from vicinal.kernels.screen.sketches import sketch_width
 from vicinal.learning.distances.choice import read_distance
 from vicinal.learning.distances.interface import Arrays, Content
 from vicinal.learning.predictor import Predictor
@@ -24,11 +25,10 @@ from vicinal.learning.votes import TIE_BREAKS
 from vicinal.learning.voting import FALLOFFS, Vote
 from vicinal.model.fitted import Fitted, Provenance
 from vicinal.model.guarantee.records import Evaluation
-from vicinal.model.leaks import Leak, leak_caveats
 from vicinal.model.split.groups import Separation
+from vicinal.model.split.leaks import Leak, leak_caveats
 from vicinal.model.upgrades import inferred_separation, upgraded
-from vicinal.search.approximate.stored import frozen_parts, read_frozen
-from vicinal.search.sketches import sketch_width
+from vicinal.search.storage import frozen_parts, read_frozen
 
 KIND = "model"
 FORMAT = 3

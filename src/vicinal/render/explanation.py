@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.data.dataset import Features, Schema
-from vicinal.data.restoring import readable_columns
+from vicinal.data.dataset import Features, Schema, readable_columns
+from vicinal.learning.predictor import Answers, Predictor
 from vicinal.model.guarantee.conformal import ClassSets
-from vicinal.model.predictor import Answers, Predictor
 from vicinal.render.predictions import Column, side_by_side
 
 UNKNOWN_LABEL = "unknown"

@@ -9,7 +9,7 @@ from PIL import Image
 
 from vicinal.base.wording import printable, quantity
 from vicinal.data.dataset import Features, Schema
-from vicinal.data.pictures.shapes import Shape
+from vicinal.data.pictures.files import Shape
 from vicinal.learning.predictor import Predictor
 from vicinal.render.charts import INK, MUTED, PALETTE, chart, label, png_bytes
 from vicinal.render.explanation import as_written

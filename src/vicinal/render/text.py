@@ -7,7 +7,7 @@ from typing import Any
 
 from vicinal.base.wording import counted
 from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, DateColumn, Schema
-from vicinal.data.pictures.shapes import describe_shape
+from vicinal.data.pictures.files import describe_shape
 from vicinal.model.fitted import Fitted, Provenance
 from vicinal.model.guarantee.records import Evaluation
 from vicinal.model.guarantee.wording import findings

@@ -13,7 +13,7 @@ from scipy import sparse
 from vicinal.base.arrays import Floats
 from vicinal.data.columns.dates import PARTS
 from vicinal.data.dataset import Examples, Features, Schema, Target
-from vicinal.model.words import terms_of
+from vicinal.learning.words import terms_of
 
 MOST_INDICATORS = 200
 """For each column of categories or text."""

@@ -156,8 +156,8 @@ def _fit_and_bound(
     # These load the search, which the other experiments can do without.
     from vicinal.experiments.vc.linear_model import choose_features, count_readings, fit_linear
     from vicinal.model.guarantee.certify import certify
-    from vicinal.model.leaks import leak_caveats
     from vicinal.model.split.duplicates import fresh_rows
+    from vicinal.model.split.leaks import leak_caveats
     from vicinal.model.split.plan import held_out_trial, plan_split
 
     plan = plan_split(data, seed, order)

@@ -6,7 +6,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from vicinal.base.arrays import Floats
-from vicinal.data.pictures.shapes import is_picture_shape
+from vicinal.data.pictures.files import is_picture_shape
 from vicinal.learning.pca.solvers import decompose
 from vicinal.model.fitted import Fitted
 

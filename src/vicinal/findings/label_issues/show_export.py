@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.data.dataset import Features, Label
-from vicinal.data.restoring import readable_columns
+from vicinal.data.dataset import Features, Label, readable_columns
 from vicinal.data.table import distinct_names
 from vicinal.findings.label_issues.records import Review, Row
 from vicinal.model.fitted import Fitted

@@ -9,9 +9,8 @@ from pathlib import PurePath
 import numpy as np
 from PIL import Image
 
-from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, Label
-from vicinal.data.pictures.shapes import picture_shape
-from vicinal.data.restoring import readable_columns
+from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, Label, readable_columns
+from vicinal.data.pictures.files import picture_shape
 from vicinal.findings.label_issues.records import Conflict, Doubt, Outlier, Review, Row
 from vicinal.findings.label_issues.show_export import features_of
 from vicinal.model.fitted import Fitted

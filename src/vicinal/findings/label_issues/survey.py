@@ -11,7 +11,7 @@ from vicinal.data.dataset import UNKNOWN, Examples, Label
 from vicinal.findings.graph import neighbor_graph
 from vicinal.findings.label_issues.records import Row
 from vicinal.findings.study import Study
-from vicinal.learning.folds import neighbors_outside_group
+from vicinal.kernels.row_filter import RowFilter
 from vicinal.learning.training_set import TrainingSet
 from vicinal.model.fitted import Fitted
 from vicinal.model.split.duplicates import fingerprints
@@ -72,9 +72,10 @@ class Survey:
         if (unexamined := lines < 0).any():
             predictor, rows, kin = self.fitted.predictor, numbers[unexamined], self.kin
             queries = predictor.distance.transform(self.rows.features.take(rows))
-            _, found[unexamined] = neighbors_outside_group(
-                predictor.index, kin, queries, kin[rows], found.shape[1], spare=1
-            )
+            others = RowFilter(groups=kin[: len(predictor.index)], excluded=kin[rows])
+            if others.fewest_rows(len(predictor.index)) < found.shape[1]:
+                others = RowFilter()  # nearly all rows are its duplicates
+            found[unexamined] = predictor.index.nearest(queries, found.shape[1], others)[1]
         return [tuple(map(self.row, line)) for line in found.tolist()]
 
 
