@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from vicinal.model.guarantee.folds import folds
 
 import vicinal
 from vicinal.model.guarantee.conformal import threshold
+from vicinal.model.guarantee.uncertainty import fold_splits
 from vicinal.model.split.groups import Separation
 
 
@@ -108,7 +108,7 @@ def test_a_limit_that_test_rows_cross_is_given_up():
 
 def test_the_spread_is_learned_with_groups_apart_and_the_latest_rows_first():
     groups, rows = np.random.default_rng(0).integers(40, size=300), np.arange(300)
-    turns = list(folds(Separation(groups.astype(np.uint64), groups * 1.0), rows, 300))
+    turns = list(fold_splits(Separation(groups.astype(np.uint64), groups * 1.0), rows, 300))
     assert sorted(np.concatenate([queries for _, queries in turns])) == rows.tolist()
     assert not any(np.isin(groups[queries], groups[voters]).any() for voters, queries in turns)
     assert groups[turns[0][1]].min() > groups[turns[0][0]].max()

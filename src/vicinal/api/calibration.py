@@ -16,14 +16,14 @@ from vicinal.data.dataset import Features
 from vicinal.learning.predictor import Answers
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee import conformal
-from vicinal.model.guarantee.novelty import Classes, Novelty
-from vicinal.model.guarantee.strata import (
+from vicinal.model.guarantee.conformal import (
     Stratum,
     fewest_rows,
     fewest_rows_for_unknown,
     strata,
     stratum_threshold,
 )
+from vicinal.model.guarantee.novelty import Classes, Novelty
 
 Samples = Sequence[Integers]
 

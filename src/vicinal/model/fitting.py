@@ -15,10 +15,9 @@ from vicinal.learning.tuning import Tuning, learn_distance_and_vote
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.baseline import seasonal_naive
 from vicinal.model.guarantee.certify import Trial, certify, metric_for, related_score
-from vicinal.model.guarantee.records import Evaluation
+from vicinal.model.guarantee.records import Evaluation, describe_error
 from vicinal.model.guarantee.scoring import estimate
 from vicinal.model.guarantee.uncertainty import with_uncertainty
-from vicinal.model.guarantee.wording import describe_error
 from vicinal.model.privacy import left_out, uninformative_texts, without_folders, without_unweighted
 from vicinal.model.refit import known_score, refit, refit_reason
 from vicinal.model.split.groups import Separation
