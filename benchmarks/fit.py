@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from vicinal.model.guarantee.wording import describe_error
+from vicinal.model.guarantee.records import describe_error
 
 TABLES = Path(__file__).resolve().parents[2] / "shared" / "data"
 FASHION = Path("/usr/share/datasets/fashion-mnist")

@@ -7,7 +7,7 @@ from PIL import Image
 
 from vicinal.render.charts import INK, PALETTE, chart, label
 from vicinal.render.page import Figure, Page, Point
-from vicinal.render.page.section import Gallery, Method, Picture, Plot, Section, Statement, Table
+from vicinal.render.page.content import Gallery, Method, Picture, Plot, Section, Statement, Table
 
 HOSTILE = [
     "<script>document.title='ran'</script>",

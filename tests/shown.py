@@ -4,8 +4,8 @@ import json
 
 import vicinal
 from vicinal.findings.study import Study
-from vicinal.render.page.section import Method, Plot, Statement
-from vicinal.render.records import as_data
+from vicinal.render.export import as_data
+from vicinal.render.page.content import Method, Plot, Statement
 
 
 def study_of(*data, **options):

@@ -14,8 +14,8 @@ from vicinal.findings.learning_curve import show
 from vicinal.findings.learning_curve.measure import learning_curve
 from vicinal.findings.study import Study
 from vicinal.render.charts import svg_text
-from vicinal.render.page.section import Plot
-from vicinal.render.records import as_data
+from vicinal.render.export import as_data
+from vicinal.render.page.content import Plot
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -21,8 +21,8 @@ from vicinal.findings.best_error.show_goal import floor_text
 from vicinal.findings.best_error.verdict import judge_goal
 from vicinal.findings.goal import check_goal
 from vicinal.findings.study import Study
-from vicinal.render.page.section import Plot
-from vicinal.render.records import as_data
+from vicinal.render.export import as_data
+from vicinal.render.page.content import Plot
 from vicinal.theory import distributions as known
 
 OLD_MODELS = sorted((Path(__file__).parents[1] / "model/format-1").glob("*.vicinal"))

@@ -10,9 +10,9 @@ from vicinal.findings.confusion import show
 from vicinal.findings.confusion.measure import class_errors
 from vicinal.findings.residuals.measure import study_residuals
 from vicinal.findings.study import Study
-from vicinal.render import marks
+from vicinal.render import text as text_module
 from vicinal.render.charts import svg_text
-from vicinal.render.page.section import Plot, Table
+from vicinal.render.page.content import Plot, Table
 
 
 def blobs(names, each, seed=0):
@@ -65,7 +65,7 @@ def test_many_awkward_classes_stay_readable(count):
     for table in of_kind(blocks, Table):
         assert len(table.rows) <= (300 if table.folded else 8)
         assert all(cell.isprintable() and len(cell) < 70 for row in table.rows for cell in row)
-    assert len(set(marks.short_names(names, 20))) == count
+    assert len(set(text_module.short_names(names, 20))) == count
 
 
 def test_reused_rows_give_no_figures():

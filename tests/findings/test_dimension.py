@@ -14,8 +14,8 @@ from vicinal.findings.dimension import growth, show
 from vicinal.findings.dimension.eigenpictures import eigenpictures
 from vicinal.findings.dimension.measure import measure_dimension
 from vicinal.findings.study import Study
-from vicinal.render.page.section import Gallery
-from vicinal.render.records import as_data
+from vicinal.render.export import as_data
+from vicinal.render.page.content import Gallery
 
 
 def estimated(rows):

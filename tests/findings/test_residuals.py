@@ -10,7 +10,7 @@ from vicinal.findings.residuals import patterns, show
 from vicinal.findings.residuals.caps import find_caps
 from vicinal.findings.residuals.measure import find_patterns, study_residuals
 from vicinal.render.charts import svg_text
-from vicinal.render.page.section import Plot
+from vicinal.render.page.content import Plot
 
 
 def named(truth, trials=200, rows=300):

@@ -16,9 +16,8 @@ from vicinal.findings.label_issues.measure import rows_to_review
 from vicinal.findings.label_issues.show import advice, section
 from vicinal.findings.label_issues.show_export import review_columns
 from vicinal.findings.study import Study
-from vicinal.render.page.section import Statement, Table
-from vicinal.render.predictions import csv_blocks
-from vicinal.render.records import as_data
+from vicinal.render.export import as_data, csv_blocks
+from vicinal.render.page.content import Statement, Table
 from vicinal.theory.distributions import SimplexGaussians, TwoGaussians
 
 OLD_MODELS = sorted((Path(__file__).parents[1] / "model" / "format-1").glob("*.vicinal"))

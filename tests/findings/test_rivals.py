@@ -11,7 +11,7 @@ from vicinal.findings.baselines import bench, show
 from vicinal.findings.baselines.measure import compare_models
 from vicinal.findings.baselines.paired import paired_test
 from vicinal.findings.study import Study
-from vicinal.render.records import as_data
+from vicinal.render.export import as_data
 
 
 def compared(*data, **options):

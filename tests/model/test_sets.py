@@ -8,7 +8,7 @@ import pytest
 import vicinal
 from vicinal.model.guarantee import conformal
 from vicinal.render.explanation import set_cells
-from vicinal.render.predictions import csv_blocks
+from vicinal.render.export import csv_blocks
 
 
 def clusters(n_classes, n_rows, seed=0):

@@ -3,7 +3,7 @@ import numpy as np
 from vicinal.data.table import Origin
 from vicinal.kernels.neighborhoods import Neighborhoods
 from vicinal.render import neighbors
-from vicinal.render.predictions import csv_lines
+from vicinal.render.export import csv_lines
 
 
 def test_floats_keep_every_bit_and_nan_is_an_empty_cell():

@@ -3,7 +3,7 @@ import sys
 import threading
 
 from vicinal.base import progress
-from vicinal.render import display
+from vicinal.render import progress as display
 
 
 class Terminal(io.StringIO):

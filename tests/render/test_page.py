@@ -19,7 +19,7 @@ from PIL import Image
 import vicinal.render.page
 from vicinal.render.charts import INK, PALETTE
 from vicinal.render.page import Figure, Page, Point, is_page, render
-from vicinal.render.page.section import Gallery, Method, Plot, Section, Statement, Table
+from vicinal.render.page.content import Gallery, Method, Plot, Section, Statement, Table
 from vicinal.render.page.svg import on_dark
 
 

@@ -15,7 +15,7 @@ from pypdf import PdfReader
 
 from vicinal.render.charts import PALETTE
 from vicinal.render.page import framed, render
-from vicinal.render.page.section import Plot
+from vicinal.render.page.content import Plot
 from vicinal.render.page.svg import PAPER, on_dark
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -34,8 +34,8 @@ from vicinal.model.fitting import evaluate_on
 from vicinal.model.guarantee.records import Evaluation, Guarantee
 from vicinal.model.storage import load_fitted, save_fitted
 from vicinal.render.explanation import class_labels
-from vicinal.render.predictions import side_by_side
-from vicinal.render.text import fit_json, fit_text
+from vicinal.render.export import side_by_side
+from vicinal.render.summary import fit_json, fit_text
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -14,11 +14,11 @@ from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
 from vicinal.base.wording import option
 from vicinal.data.dataset import Features, Schema
-from vicinal.data.table import Array, Cells, Source, Table
+from vicinal.data.table import Cells, RawArray, Source, Table
 from vicinal.learning.predictor import Answers
 from vicinal.model.fitted import Fitted
 from vicinal.render import explanation
-from vicinal.render.predictions import Column
+from vicinal.render.export import Column
 
 USUAL_NEIGHBORS, MOST_NEIGHBORS = 5, 20
 _MOST_PICTURES = 24
@@ -134,7 +134,7 @@ def kept_columns(source: Source, keep: object) -> list[Column]:
     else:
         if files:
             source = Table((*files, *own), origin, True)
-        table = source.as_table() if isinstance(source, Array) else source
+        table = source.as_table() if isinstance(source, RawArray) else source
         names = keep if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]
         kept = table.select(map(str, names), f"Give one of those to {option('keep')}.")
     return [(cells.name, cells.flat()) for cells in kept]

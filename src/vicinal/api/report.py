@@ -14,11 +14,10 @@ from vicinal.findings.goal import check_goal
 from vicinal.findings.label_issues.show_export import review_columns
 from vicinal.findings.page import page_of
 from vicinal.model.fitted import Fitted
-from vicinal.render.lines import WIDTH, layout
+from vicinal.render.export import as_data, csv_blocks
 from vicinal.render.page import framed, is_page, render
-from vicinal.render.predictions import csv_blocks
-from vicinal.render.records import as_data
-from vicinal.render.text import fit_json
+from vicinal.render.summary import fit_json
+from vicinal.render.text import WIDTH, layout
 
 
 class Report:

@@ -1,6 +1,7 @@
 """Type names for arrays, and small numerical helpers that every layer uses."""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -40,3 +41,8 @@ def midranks(values: Array) -> Floats:
     """Rank from 1, with ties at their mean rank. Importing scipy.stats would take a second."""
     _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (counts.cumsum() - (counts - 1) / 2)[which]
+
+
+def is_sparse(values: Any) -> bool:
+    # Nobody can hold a sparse matrix without having imported SciPy's, and the import is slow.
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)

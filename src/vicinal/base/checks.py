@@ -80,3 +80,11 @@ def _shown(value: object) -> str:
     if isinstance(value, int) and not isinstance(value, bool):
         return f"{value:,}" if abs(value) < 10**30 else f"{Decimal(value):.3e}"
     return reprlib.repr(value)
+
+
+def check_unmasked(**arguments: Any) -> None:
+    """Refuse masked values, since scikit-learn's checks drop the mask and keep what it hid."""
+    for name, values in arguments.items():
+        parts = values if isinstance(values, list | tuple) else [values]
+        if any(isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part) for part in parts):
+            raise InputError(f"{name} has masked values. Fill them in, or drop those rows.")

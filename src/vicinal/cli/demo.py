@@ -11,7 +11,7 @@ def demo() -> None:
     from sklearn.datasets import load_digits
 
     from vicinal import api
-    from vicinal.render.display import showing_progress
+    from vicinal.render.progress import showing_progress
 
     digits = load_digits()
     order = np.random.default_rng(0).permutation(len(digits.target))

@@ -26,8 +26,8 @@ def evaluate(
 ) -> None:
     """Measure and bound a saved model's error on new labeled rows."""
     from vicinal import api
-    from vicinal.render.display import showing_progress
-    from vicinal.render.text import evaluation_json
+    from vicinal.render.progress import showing_progress
+    from vicinal.render.summary import evaluation_json
 
     with showing_progress():
         loaded = api.load(model, embed=embed)

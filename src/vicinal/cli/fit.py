@@ -93,7 +93,7 @@ def fit(
     from vicinal import api
     from vicinal.base.archive import check_replaceable
     from vicinal.findings.goal import check_goal
-    from vicinal.render.display import showing_progress
+    from vicinal.render.progress import showing_progress
 
     out = out or Path(f"{data_name(data)}.vicinal")
     check_not_an_input(out, [data, labels, test, test_labels])

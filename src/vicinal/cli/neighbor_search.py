@@ -25,8 +25,8 @@ from vicinal.data.pictures.folders import list_folder
 from vicinal.data.points import Points, mapped_points, read_points, sharded_points
 from vicinal.kernels.neighborhoods import Neighborhoods, flattened
 from vicinal.learning.words import learn_vocabulary
-from vicinal.render.display import Pause
 from vicinal.render.neighbors import PairTable, write_arrays
+from vicinal.render.progress import Pause
 from vicinal.search.approximate.recall import check_recall
 from vicinal.search.gpu.devices import checked_device
 from vicinal.search.index import Index, Searchable

@@ -85,8 +85,8 @@ def neighbors(
     """Write each row's nearest neighbors as CSV or arrays. They are exact without --recall."""
     from vicinal.cli import neighbor_search as search
     from vicinal.data.points import read_queries
-    from vicinal.render.display import showing_progress
     from vicinal.render.neighbors import PairTable
+    from vicinal.render.progress import showing_progress
 
     given: dict[str, object] = {"-k": k, "--radius": radius, "--recall": recall, "--memory": memory}
     given |= {"--device": None if device == "cpu" else device, "--scheduler": scheduler}

@@ -12,7 +12,7 @@ from vicinal.base.errors import InputError
 from vicinal.base.files import check_destination
 from vicinal.base.progress import notice
 from vicinal.base.wording import printable
-from vicinal.render.lines import WIDTH, Line, layout
+from vicinal.render.text import WIDTH, Line, layout
 
 _UNWRAPPED = 10**6
 _OTHER_FORMATS = (".xlsx", ".xlsm", ".xls", ".parquet", ".json", ".jsonl", ".npy", ".npz", ".gz")

@@ -60,8 +60,8 @@ def pca(
     from vicinal.components.measure import find_components
     from vicinal.components.read import read_measurements
     from vicinal.components.show import FILES, check_folder, summary, summary_lines, write_results
-    from vicinal.render.display import showing_progress
-    from vicinal.render.lines import layout
+    from vicinal.render.progress import showing_progress
+    from vicinal.render.text import layout
 
     data = data.expanduser()
     folder = out.expanduser() if out else Path(f"{data_name(data)}-pca")

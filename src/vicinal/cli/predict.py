@@ -64,8 +64,8 @@ def predict(
     """Write new rows as CSV, with a prediction added to each."""
     from vicinal import api
     from vicinal.data.pictures.files import is_picture
-    from vicinal.render.display import showing_progress
-    from vicinal.render.predictions import csv_blocks
+    from vicinal.render.export import csv_blocks
+    from vicinal.render.progress import showing_progress
 
     if out:
         check_output_file(out, [model, *data], overwrite)

@@ -33,7 +33,7 @@ def report(
 ) -> None:
     """Write a page on a saved model, and on what better models or more data could gain."""
     import vicinal
-    from vicinal.render.display import showing_progress
+    from vicinal.render.progress import showing_progress
 
     loaded = vicinal.load(model)
     page = page_path(out, model)

@@ -20,7 +20,7 @@ from vicinal.data.pictures.decoding import read_pictures
 from vicinal.data.pictures.file_rows import is_folder
 from vicinal.data.pictures.files import WantedSize
 from vicinal.data.points import measured_columns
-from vicinal.data.table import Array, Cells, Origin, Source, Table
+from vicinal.data.table import Cells, Origin, RawArray, Source, Table
 
 _MAPPED_BYTES = 50_000_000
 _MOST_NAMED = 10
@@ -76,13 +76,13 @@ def read_measurements(
         )
     source = _mapped(path, file_format) or read_file(path, file_format, Expected(verbatim=True))
     answers = separate_labels(source, labels, file_format) if target is None else None
-    if isinstance(source, Array) and not about_columns:
+    if isinstance(source, RawArray) and not about_columns:
         shape = source.values.shape[1:]
         return _impute_missing(Measurements(source.flat(), source.origin, answers, shape))
     return _impute_missing(_from_columns(source, answers, target, drop, kinds))
 
 
-def _mapped(path: Path, file_format: FileFormat) -> Array | None:
+def _mapped(path: Path, file_format: FileFormat) -> RawArray | None:
     is_large = path.is_file() and path.stat().st_size >= _MAPPED_BYTES
     array = map_file(path) if is_large and not file_format.missing else None
     return array and replace(array, origin=Origin.counted(str(path), len(array.values)))

@@ -17,12 +17,12 @@ from vicinal.base.progress import task
 from vicinal.base.wording import counted, option, percent
 from vicinal.components import charts
 from vicinal.components.measure import Components
-from vicinal.data.pictures import shapes
+from vicinal.data.pictures.files import picture_shape
 from vicinal.learning.pca.centering import block_slices
 from vicinal.learning.pca.solvers import TOLERANCE
 from vicinal.render.charts import png_bytes
-from vicinal.render.lines import Line, listing
-from vicinal.render.predictions import Column, csv_blocks
+from vicinal.render.export import Column, csv_blocks
+from vicinal.render.text import Line, name_list
 
 Content = Callable[[Components], Iterator[bytes]]
 
@@ -52,14 +52,14 @@ def summary_lines(result: Components) -> Iterator[Line]:
     data, kept = result.data, result.kept
     yield "Data", f"{data.origin.name}: {_size(result)}"
     if data.names:
-        yield "Used", listing(data.names)
+        yield "Used", name_list(data.names)
     for reason in dict.fromkeys(data.left_out.values()):
         names = [name for name, why in data.left_out.items() if why == reason]
-        yield "Left out", f"{listing(names)} ({reason})"
+        yield "Left out", f"{name_list(names)} ({reason})"
     if result.standardized:
         cure = f"{option('standardize', False)} suits columns that share a unit."
         yield "Scale", f"Each column was divided by its standard deviation. {cure}"
-    elif not shapes.picture_shape(data.row_shape):
+    elif not picture_shape(data.row_shape):
         cure = f"{option('standardize', True)} suits columns of different units."
         yield "Scale", f"The values are as given. {cure}"
     share = percent(result.cumulative_shares[kept - 1])
@@ -117,7 +117,7 @@ def _contents(result: Components) -> dict[str, Content]:
     data = result.data
     names = ["codes.csv" if data.is_table or data.beside else "codes.npy"]
     names += ["variance.csv", "variance.png", "map.png"]
-    if shapes.picture_shape(data.row_shape):
+    if picture_shape(data.row_shape):
         names += ["loadings.npz", "mean.png", "components.png", "reconstructions.png"]
     else:
         names += ["loadings.csv" if data.names else "loadings.npz", "loadings.png"]
@@ -126,7 +126,7 @@ def _contents(result: Components) -> dict[str, Content]:
 
 def _size(result: Components) -> str:
     data, n_rows = result.data, len(result.rows)
-    if sides := shapes.picture_shape(data.row_shape):
+    if sides := picture_shape(data.row_shape):
         return f"{counted(n_rows, 'picture')} of {sides[1]} x {sides[0]}"
     return f"{counted(n_rows, 'row')} of {counted(data.values.shape[1], 'number')}"
 

@@ -36,7 +36,7 @@ from vicinal.data.options import GUESSED, Expected, FileFormat
 from vicinal.data.pictures.file_rows import check_no_labels, is_folder, open_new_files
 from vicinal.data.pretrained import Embedder
 from vicinal.data.pretrained.embedder import embedded_features
-from vicinal.data.table import Array, Cells, Source, Table
+from vicinal.data.table import Cells, RawArray, Source, Table
 
 _NEW = "the new data"
 _ADD_COLUMN = "The model needs it: add it, with empty cells where a value is unknown."
@@ -71,7 +71,7 @@ def open_new_rows(
     """
     data = open_new_files(data, name, file_format, schema, training, labeled=labeled)
     data = row_as_record(data, schema.used)
-    if isinstance(data, Table | Array):
+    if isinstance(data, Table | RawArray):
         return _matched(data, schema)
     said, known, expected = file_format, schema.file_format, expected_by(schema, verbatim)
     if known.missing:
@@ -88,7 +88,7 @@ def open_new_rows(
 
 
 def _matched(source: Source, schema: Schema) -> Source:
-    if isinstance(source, Array):
+    if isinstance(source, RawArray):
         if schema.row_shape is not None:
             _check_shape(source, schema)
             return source
@@ -98,7 +98,7 @@ def _matched(source: Source, schema: Schema) -> Source:
         source = replace(source.as_table(), labels=source.labels)
     elif schema.row_shape and len(vectors := [*filter(vector_width, source.columns)]) == 1:
         values = read_vectors(vectors[0], schema.n_numbers)
-        return Array(values, source.origin, source.labels, source.notes)
+        return RawArray(values, source.origin, source.labels, source.notes)
     if schema.has_header and source.has_header:
         return source
     return _named_by_position(source, schema)
@@ -116,7 +116,7 @@ def read_features(
     Without `quotes`, no note holds a cell, so that a model may store them.
     """
     notes += source.notes
-    if isinstance(source, Array):
+    if isinstance(source, RawArray):
         features, originals = array_features(source), source.originals
     else:
         features, originals = _table_features(source, schema, notes, quotes), ()
@@ -173,7 +173,7 @@ def read_labeled_rows(
     origin = source.origin.take(labeled)
     examples = Examples(features.take(labeled), targets, origin.lines, origin.files)
     rows = Dataset(source.origin.name, schema, examples, tuple(notes))
-    if isinstance(source, Array):
+    if isinstance(source, RawArray):
         return rows
     dates = {name: seconds[labeled] for name, seconds in _dates(source, schema).items()}
     found = {name: source.find(name) for name in schema.groups}
@@ -201,12 +201,12 @@ def _target_column(source: Source, schema: Schema, labels_argument: str) -> Cell
     how = f"with {option(labels_argument)}"
     if source.origin.files is not None:
         how = f"as a folder with one folder for each class, or {how}"
-    if isinstance(source, Array) or schema.row_shape or schema.is_feature(schema.target.name):
+    if isinstance(source, RawArray) or schema.row_shape or schema.is_feature(schema.target.name):
         raise InputError(f"{source.origin.name} comes with no labels. Give them {how}.")
     return source.select([schema.target.name], f"Add the true answers, or give them {how}.")[0]
 
 
-def _check_shape(array: Array, schema: Schema) -> None:
+def _check_shape(array: RawArray, schema: Schema) -> None:
     shape, known = array.values.shape[1:] or (1,), schema.row_shape or ()
     # Flattened images are welcome, but a transposed image has the same size and another meaning.
     if np.prod(shape) != schema.n_numbers or (min(len(shape), len(known)) > 1 and shape != known):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import is_sparse
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, listing, option
 from vicinal.data.assembly import (
@@ -29,7 +30,7 @@ from vicinal.data.match import expected_by, open_new_rows
 from vicinal.data.options import Expected, FileFormat, Kind
 from vicinal.data.pictures.file_rows import TEXT_COLUMN, is_folder, open_files, open_new_files
 from vicinal.data.pictures.files import WantedSize
-from vicinal.data.table import Array, Origin, Source, is_sparse
+from vicinal.data.table import Origin, RawArray, Source
 
 _MOST_LABELS = 20
 _NO_TARGET = Target("", "regression")
@@ -74,7 +75,7 @@ class Points(NamedTuple):
         return f"{self.origin.place(row)}: column {self._names[column]!r} has no value"
 
 
-def mapped_points(array: Array) -> Points:
+def mapped_points(array: RawArray) -> Points:
     """Take the rows of `map_file` without reading them."""
     return Points(flat_rows(array), array.origin, _array_schema(array.values.shape))
 
@@ -103,11 +104,11 @@ def read_points(
         rows, str(path), file_format, Expected(verbatim=bool(kinds), sparse=not (drop or kinds))
     )
     notes += source.notes
-    if isinstance(source, Array) and not (drop or kinds):
+    if isinstance(source, RawArray) and not (drop or kinds):
         schema = _array_schema(source.values.shape, bool(source.originals))
         schema = replace(schema, white=source.white, file_format=source.origin.file_format)
         return Points(_array_values(source), source.origin, schema)
-    table = source.as_table() if isinstance(source, Array) else source
+    table = source.as_table() if isinstance(source, RawArray) else source
     roles = choose_columns(table, None, drop, {TEXT_COLUMN: "text"} if is_folder(path) else kinds)
     readings = measured_columns(source, roles, notes)
     schema = table_schema(_NO_TARGET, table, readings)
@@ -140,7 +141,7 @@ def read_points(
 
 def measured_columns(source: Source, roles: ColumnRoles, notes: list[str]) -> Readings:
     """Read columns with no target in view. Vectors that outnumber the rest stand for the row."""
-    if isinstance(source, Array):  # Its columns are all numbers, even one that counts the rows.
+    if isinstance(source, RawArray):  # Its columns are all numbers, even one that counts the rows.
         table = source.as_table()
         plain = {
             c.name: Reading(NumberColumn(c.name), c.values)
@@ -201,14 +202,14 @@ def _array_schema(shape: tuple[int, ...], pictures: bool = False) -> Schema:
     return Schema(_NO_TARGET, row_shape=shape[1:] or (1,), pictures=pictures)
 
 
-def _array_values(array: Array) -> NDArray[Any]:
+def _array_values(array: RawArray) -> NDArray[Any]:
     # The search holds large integers exactly, so they must not pass through float64.
     is_as_stored = array.values.dtype.kind != "f" or is_sparse(array.values)
     return array.flat() if is_as_stored else array_features(array).numbers
 
 
 def _query_values(source: Source, schema: Schema) -> NDArray[Any]:
-    if isinstance(source, Array):
+    if isinstance(source, RawArray):
         return _array_values(source)
     known = {column.name: column for column in schema.columns}
     found = source.select(schema.used, f"Add it, or leave it out with {option('drop')}.")

@@ -40,7 +40,7 @@ from vicinal.data.pictures.file_rows import TEXT_COLUMN, check_no_labels, is_fol
 from vicinal.data.pictures.files import WantedSize
 from vicinal.data.pretrained import Embedder
 from vicinal.data.pretrained.embedder import embedded_dataset
-from vicinal.data.table import Array, Cells, Source, Table
+from vicinal.data.table import Cells, RawArray, Source, Table
 
 FEWEST_ROWS = 10
 _FIRST_ROWS = np.arange(FEWEST_ROWS)
@@ -70,12 +70,12 @@ def read_training_data(
     expected = Expected(headings=() if target is None else (target,), verbatim=verbatim)
     source = _open(data, labels, file_format, size, expected, names_columns)
     answers = separate_labels(source, labels, file_format) if target is None else None
-    if isinstance(source, Array) and answers is None and target is None:
+    if isinstance(source, RawArray) and answers is None and target is None:
         raise InputError(
             f"{source.origin.name} is an array with no labels. Give them with {option('y')}, "
             f"or name the column that holds them with {option('target')}, counting from 1."
         )
-    if isinstance(source, Array) and names_columns:
+    if isinstance(source, RawArray) and names_columns:
         source = source.as_table()
     notes = list(source.notes)
     if has_dated_index(data):
@@ -99,7 +99,7 @@ def read_training_data(
     answers = answers.take(labeled)
     described = with_classes(described, answers, notes, _are_files(source) and has_test)
     targets = read_targets(answers, described, notes)
-    if isinstance(source, Array):
+    if isinstance(source, RawArray):
         dataset = _array_dataset(source, labeled, described, targets, notes)
         originals = list(compress(source.originals, labeled))
     else:
@@ -133,7 +133,7 @@ def _open(
 
 
 def _are_pictures(source: Source) -> bool:
-    return isinstance(source, Array) and bool(source.originals)
+    return isinstance(source, RawArray) and bool(source.originals)
 
 
 def _are_files(source: Source) -> bool:
@@ -141,7 +141,7 @@ def _are_files(source: Source) -> bool:
 
 
 def _array_dataset(
-    array: Array,
+    array: RawArray,
     labeled: NDArray[np.bool_],
     target: Target,
     targets: NDArray[Any],
@@ -191,7 +191,7 @@ def _table_dataset(
     return Dataset(table.origin.name, schema, examples, tuple(notes), instants, groups)
 
 
-def _without_codes(array: Array, notes: list[str]) -> Array:
+def _without_codes(array: RawArray, notes: list[str]) -> RawArray:
     """An array has one unit, so it has one code for no value, such as -9999, if any."""
     values = array.values
     if values.dtype.kind not in "if" or not looks_like_code(min(np.fmin.reduce(values, None), 0)):

@@ -1,7 +1,6 @@
 """Input as it was read, before any column has a meaning."""
 
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -223,7 +222,7 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Array:
+class RawArray:
     """Numeric rows of any shape, such as vectors or images, with any labels stored beside them.
 
     Pictures that were brought to one size keep their `originals`: paths or Pillow images.
@@ -245,12 +244,7 @@ class Array:
         return Table(tuple(columns), self.origin, False, self.notes)
 
 
-Source = Table | Array
-
-
-def is_sparse(values: Any) -> bool:
-    # Nobody can hold a sparse matrix without having imported SciPy's, and the import is slow.
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
+Source = Table | RawArray
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

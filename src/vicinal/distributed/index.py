@@ -9,6 +9,7 @@ import dask
 import dask.array as da
 from distributed import Client
 
+from vicinal.base.arrays import is_sparse
 from vicinal.base.errors import InputError
 from vicinal.distributed.client import checked_client
 from vicinal.distributed.inputs import Chunks, ChunkSource, check_fixed_order, checked_array
@@ -23,7 +24,6 @@ from vicinal.search.index import Searchable
 from vicinal.search.metrics.catalog import Metric, own_parameters
 from vicinal.search.plan import Plan
 from vicinal.search.segments.shard import shard_spec
-from vicinal.search.validation import is_sparse
 
 
 class Index(Searchable):

@@ -15,20 +15,14 @@ import numpy as np
 from dask.utils import key_split
 from distributed import Client, futures_of
 
-from vicinal.base.arrays import Array
+from vicinal.base.arrays import Array, is_sparse
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
 from vicinal.base.progress import task
 from vicinal.base.threads import spans
 from vicinal.distributed.tasks import TaskGroup, locate, result_of, wait_for
 from vicinal.search.exact.scaling import Result, RowSource, with_one_blas_thread
-from vicinal.search.validation import (
-    as_matrix,
-    check_finite,
-    check_shape,
-    has_wide_integers,
-    is_sparse,
-)
+from vicinal.search.validation import as_matrix, check_finite, check_shape, has_wide_integers
 
 _FILE_CHUNK_BYTES = 1 << 26
 _BLOCKS_A_TASK, _TASKS_AHEAD = 16, 32

@@ -12,8 +12,8 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 
 from vicinal.base.arrays import Floats, Integers
+from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
-from vicinal.estimators.masks import check_unmasked
 from vicinal.estimators.voting import NeighborVote, Votes, Weights
 from vicinal.learning.votes import TIE_BREAKS, TieBreak, class_shares, winning_classes
 

@@ -14,8 +14,8 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_array, validate_data
 
+from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
-from vicinal.estimators.masks import check_unmasked
 from vicinal.estimators.metric_choice import (
     allows_nan,
     allows_text,

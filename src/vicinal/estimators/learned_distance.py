@@ -21,9 +21,9 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
 from vicinal.data.dataset import Features
-from vicinal.estimators.masks import check_unmasked
 from vicinal.learning.distances.choice import choose_distance
 from vicinal.learning.distances.interface import SearchMetric
 from vicinal.learning.training_set import TrainingSet, numbered_groups

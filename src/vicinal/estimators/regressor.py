@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import RegressorMixin
 
 from vicinal.base.arrays import Floats
+from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
-from vicinal.estimators.masks import check_unmasked
 from vicinal.estimators.voting import NeighborVote, Votes, Weights
 from vicinal.learning.votes import weighted_means
 

@@ -12,10 +12,10 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import _check_sample_weight, check_array
 
 from vicinal.base.arrays import Floats
+from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
 from vicinal.estimators.base import NeighborSearch
 from vicinal.estimators.inputs import familiar_errors, is_distributed
-from vicinal.estimators.masks import check_unmasked
 from vicinal.estimators.voters import Voters, VoterSearch
 from vicinal.learning.votes import WEIGHTINGS, Weighting, neighbor_weights
 

@@ -5,8 +5,8 @@ from functools import singledispatch
 from typing import TYPE_CHECKING, Any
 
 from vicinal.base.errors import InputError
-from vicinal.render.lines import WIDTH, Line, layout
-from vicinal.render.records import as_data
+from vicinal.render.export import as_data
+from vicinal.render.text import WIDTH, Line, layout
 
 if TYPE_CHECKING:
     from vicinal.render.charts import Chart

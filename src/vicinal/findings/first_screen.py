@@ -11,10 +11,9 @@ from vicinal.findings.label_issues import show as review
 from vicinal.findings.learning_curve import show as learning_curve
 from vicinal.findings.residuals import show as residuals
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.records import Evaluation
-from vicinal.model.guarantee.wording import describe_error, known_error, measured_error
-from vicinal.render.lines import Line
+from vicinal.model.guarantee.records import Evaluation, describe_error, known_error, measured_error
 from vicinal.render.page import Figure, Point
+from vicinal.render.text import Line
 
 _MOST_STEPS = 3
 _MEASURES = {"error_rate": "wrong", "balanced_error_rate": "balanced error", "rmse": "RMSE"}

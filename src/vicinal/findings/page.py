@@ -16,10 +16,10 @@ from vicinal.findings.label_issues import show as review
 from vicinal.findings.learning_curve import show as learning_curve
 from vicinal.findings.residuals import show as residuals
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.wording import findings
+from vicinal.model.guarantee.records import findings
 from vicinal.render.page import Page
-from vicinal.render.page.section import Method, Section, Table
-from vicinal.render.text import setup_lines, target_name
+from vicinal.render.page.content import Method, Section, Table
+from vicinal.render.summary import setup_lines, target_name
 
 _SECTIONS = {
     "rivals": rivals.section,

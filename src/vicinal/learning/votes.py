@@ -1,7 +1,7 @@
 """Counting votes: from a query's neighbors to its answer.
 
 Every table here has one row a query and one column a neighbor, nearest first. Labels are class
-numbers from 0. Sums run left to right, never pairwise, so the running sums of `leave_one_out`
+numbers from 0. Sums run left to right, never pairwise, so the running sums of the tuned estimators
 reproduce them bit for bit, and trailing neighbors of zero weight change nothing.
 """
 

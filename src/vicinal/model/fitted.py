@@ -12,34 +12,8 @@ from vicinal.learning.predictor import Predictor
 from vicinal.learning.tuning import Tuning
 from vicinal.model.guarantee.records import Evaluation
 from vicinal.model.split.groups import Codes, Separation
-from vicinal.model.split.holdout import SplitKind
 from vicinal.model.split.leaks import Leak
-from vicinal.model.split.structure import Link, Order
-
-
-@dataclass(frozen=True)
-class Provenance:
-    """Where a model's rows came from, and how they were split.
-
-    `order` is what the user asked for. `group` and `time` are the columns that the split respects,
-    named or found. `unused_rows` fell in the gap before the test, or were parted from their group.
-    `links` are the signs of dependence that the rows' values showed, and `synthetic_rows` were left
-    out as interpolated. `ignored_dependence` says that the split does not allow for some sign.
-    """
-
-    source: str
-    test_source: str
-    split: SplitKind
-    coarse: bool
-    seed: int
-    order: Order | None = None
-    group: str | None = None
-    time: str | None = None
-    last_training_time: float | None = None
-    unused_rows: int = 0
-    links: tuple[Link, ...] = ()
-    synthetic_rows: int = 0
-    ignored_dependence: bool = False
+from vicinal.model.split.plan import Provenance
 
 
 @dataclass(frozen=True)

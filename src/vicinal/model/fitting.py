@@ -17,13 +17,13 @@ from vicinal.model.guarantee.baseline import seasonal_naive
 from vicinal.model.guarantee.certify import Trial, certify, metric_for, related_score
 from vicinal.model.guarantee.records import Evaluation, describe_error
 from vicinal.model.guarantee.scoring import estimate
+from vicinal.model.guarantee.trials import Known, held_out_trial, new_trial, without_related
 from vicinal.model.guarantee.uncertainty import with_uncertainty
 from vicinal.model.privacy import left_out, uninformative_texts, without_folders, without_unweighted
 from vicinal.model.refit import known_score, refit, refit_reason
 from vicinal.model.split.groups import Separation
 from vicinal.model.split.leaks import Leak, leak_caveats, leaking_columns
-from vicinal.model.split.new_rows import Known, new_trial, without_related
-from vicinal.model.split.plan import Plan, held_out_trial, plan_split, split_notes
+from vicinal.model.split.plan import SplitPlan, plan_split, split_notes
 from vicinal.model.split.structure import Order
 from vicinal.model.split.time import instant_columns, times_of
 
@@ -131,7 +131,9 @@ def evaluate_on(fitted: Fitted, data: Dataset, confidence: float) -> Evaluation:
     return replace(evaluation, known_rows=related_score(fitted.saved, trial, evaluation.metric))
 
 
-def _error_without(plan: Plan, trial: Trial, leaks: Sequence[Leak], balanced: bool) -> str | None:
+def _error_without(
+    plan: SplitPlan, trial: Trial, leaks: Sequence[Leak], balanced: bool
+) -> str | None:
     """Test a second model, which lacks the columns that nearly decide the target."""
     names = dict.fromkeys(leaking_columns(leaks, dropped=False), "")
     if not names or trial.reused or {*plan.data.schema.used} <= {*names}:
@@ -149,7 +151,7 @@ def _error_without(plan: Plan, trial: Trial, leaks: Sequence[Leak], balanced: bo
     return describe_error(metric, score.error)
 
 
-def _with_baseline(evaluation: Evaluation, plan: Plan, given: Dataset | None) -> Evaluation:
+def _with_baseline(evaluation: Evaluation, plan: SplitPlan, given: Dataset | None) -> Evaluation:
     """Give a forecast the error of the seasonal naive one to compare with."""
     timeline, name = plan.structure.timeline, plan.structure.time
     if timeline is None or evaluation.reused:

@@ -20,16 +20,16 @@ from vicinal.learning.predictor import Predictor
 from vicinal.learning.words import learn_vocabulary
 from vicinal.model.fitted import Fitted
 from vicinal.model.split.duplicates import fingerprints
-from vicinal.model.split.groups import ranks
+from vicinal.model.split.groups import percentile_ranks
 from vicinal.model.split.holdout import judge_repeats, split_groups
-from vicinal.model.split.plan import Plan
+from vicinal.model.split.plan import SplitPlan
 
 _MOST_WORDS_OF_AN_ADDRESS, _FEWEST_NAMES = 30, 30
 _MOST_ROWS, _RARE = 20_000, 10
 _PERMUTATIONS, _ENOUGH_IF_PLAIN = 499, 30
 
 
-def uninformative_texts(plan: Plan, trusted: Collection[str]) -> list[str]:
+def uninformative_texts(plan: SplitPlan, trusted: Collection[str]) -> list[str]:
     """Name the short texts, such as names and addresses, that say nothing about the target.
 
     Categories with a few rows to a level count as such texts. Tuning would give them a little
@@ -78,7 +78,7 @@ def _tell_targets(vectors: Any, targets: NDArray[Any], seed: int) -> bool:
     from scipy import sparse
 
     if targets.dtype.kind == "f":
-        codes: Any = (ranks(targets) - 0.5)[:, None]
+        codes: Any = (percentile_ranks(targets) - 0.5)[:, None]
     else:
         codes = sparse.csr_array((np.ones(len(targets)), (np.arange(len(targets)), targets)))
     totals, means = vectors.sum(axis=0), codes.mean(axis=0)

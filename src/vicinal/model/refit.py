@@ -14,14 +14,14 @@ from vicinal.model.guarantee.records import Metric, Score
 from vicinal.model.guarantee.scoring import estimate
 from vicinal.model.split.duplicates import fingerprints, rows_taken_from
 from vicinal.model.split.groups import Codes, count_groups, group_sizes, renumbered
-from vicinal.model.split.plan import Plan
+from vicinal.model.split.plan import SplitPlan
 from vicinal.model.split.time import times_of
 
 _FEW_ROWS_A_CLASS = 5
 _MOST_FOLDS, _MOST_ROWS_INDEXED, _MOST_QUERIES = 10, 100_000, 2000
 
 
-def refit_reason(plan: Plan, asked: bool | None) -> str | None:
+def refit_reason(plan: SplitPlan, asked: bool | None) -> str | None:
     """Say why the test rows join the voters, or give None if they do not."""
     if asked is not None:
         return f"{option('refit', True)} asked for that" if asked else None
@@ -34,7 +34,7 @@ def refit_reason(plan: Plan, asked: bool | None) -> str | None:
     return "some classes have very few rows" if has_scarce_classes(plan) else None
 
 
-def has_scarce_classes(plan: Plan) -> bool:
+def has_scarce_classes(plan: SplitPlan) -> bool:
     """Tell whether a usual class has only a few rows, or the split took all rows of some class."""
     if not plan.data.schema.target.classes:
         return False
@@ -44,7 +44,7 @@ def has_scarce_classes(plan: Plan) -> bool:
     return bool(trained < np.count_nonzero(counts) or usual <= _FEW_ROWS_A_CLASS)
 
 
-def refit(fitted: Fitted, plan: Plan, given: Dataset | None, reason: str) -> Fitted:
+def refit(fitted: Fitted, plan: SplitPlan, given: Dataset | None, reason: str) -> Fitted:
     """Add the held-out rows, or the `given` ones, to the predictor that is saved."""
     origin, evaluation, more = fitted.provenance, fitted.evaluation, _held_out_rows(plan, given)
     if evaluation.reused or not len(more):
@@ -75,7 +75,7 @@ def refit(fitted: Fitted, plan: Plan, given: Dataset | None, reason: str) -> Fit
     )
 
 
-def _held_out_rows(plan: Plan, given: Dataset | None) -> Examples:
+def _held_out_rows(plan: SplitPlan, given: Dataset | None) -> Examples:
     if given is None:
         unused = np.delete(np.arange(len(plan.prints)), np.r_[plan.split.training, plan.split.test])
         return plan.data.examples.take(np.r_[plan.split.test, unused])
@@ -94,7 +94,7 @@ def with_voters(predictor: Predictor, more: Examples) -> Predictor:
     return replace(predictor, training=rows, distance=distance, search=None)
 
 
-def known_score(plan: Plan, predictor: Predictor, metric: Metric) -> Score | None:
+def known_score(plan: SplitPlan, predictor: Predictor, metric: Metric) -> Score | None:
     """Estimate the error on test rows when the other rows of their group, or class, have joined.
 
     Each fold leaves out one row of each. Equal rows leave together.

@@ -23,10 +23,11 @@ from vicinal.learning.spread import KNOTS, SIGNALS, Spread
 from vicinal.learning.tuning import Tuning
 from vicinal.learning.votes import TIE_BREAKS
 from vicinal.learning.voting import FALLOFFS, Vote
-from vicinal.model.fitted import Fitted, Provenance
+from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import Evaluation
 from vicinal.model.split.groups import Separation
 from vicinal.model.split.leaks import Leak, leak_caveats
+from vicinal.model.split.plan import Provenance
 from vicinal.model.upgrades import inferred_separation, upgraded
 from vicinal.search.storage import frozen_parts, read_frozen
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from vicinal.base.archive import Archive
 from vicinal.data.dataset import Examples
-from vicinal.model.fitted import Provenance
 from vicinal.model.split.duplicates import fingerprints
 from vicinal.model.split.groups import Separation
+from vicinal.model.split.plan import Provenance
 
 
 def upgraded(archive: Archive) -> Archive:

@@ -1,4 +1,4 @@
-"""The house style for charts, and their bytes, which are the same on every run.
+"""The house style for charts, the marks that several share, and bytes that never vary.
 
 >>> with chart() as figure:
 ...     bars = figure.subplots().bar([label("$5 to $10"), label("more")], [3, 4])
@@ -7,9 +7,10 @@ True
 """
 
 import io
+import math
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -20,9 +21,13 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, get_font_names
 from matplotlib.rcsetup import cycler
 from matplotlib.textpath import text_to_path
-from matplotlib.ticker import LogFormatter
+from matplotlib.ticker import LogFormatter, PercentFormatter
 
 from vicinal.base.wording import shortened
+from vicinal.render.text import (
+    METRICS,
+    capital,
+)
 
 # Petroff's ten colors, which stay distinct under the common kinds of color blindness.
 PALETTE = tuple(to_hex(color) for color in color_sequences["petroff10"])
@@ -58,6 +63,8 @@ _STYLE: dict[str, Any] = {
 }
 # matplotlib reads its settings from one global table, so only one thread may style at a time.
 _STYLE_LOCK = threading.RLock()
+WIDTH, HEIGHT = 5.0, 3.2
+_PLAIN_POWERS = range(-4, 9)  # of ten, which an axis writes without an exponent
 
 
 class Chart(Figure):
@@ -125,3 +132,52 @@ def _house_style() -> Iterator[None]:
     with _STYLE_LOCK, style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", r"Glyph \d+ .*missing from|Matplotlib currently does not")
         yield
+
+
+def dots(axes: Axes, x: Any, y: Any, count: int, **style: Any) -> None:
+    """Draw some of `count` dots as one light image: without smoothed edges it compresses well."""
+    size = 5 if count > 300 else 14
+    axes.scatter(x, y, size, linewidths=0, antialiased=False, rasterized=True, **style)
+
+
+def ranked_bars(
+    names: Sequence[str],
+    shares: Sequence[float],
+    measure: str,
+    marks: Sequence[float | None] = (),
+    legend: Sequence[str] = (),
+) -> Chart:
+    """A bar for each name from the top down, with a tick where it has a mark."""
+    ticks = [(mark, place) for place, mark in enumerate(marks) if mark is not None]
+    with chart(WIDTH, 0.8 + 0.3 * bool(ticks) + 0.21 * max(len(names), 4)) as figure:
+        axes = figure.subplots()
+        bars = axes.barh(range(len(names)), shares, 0.65, color=PALETTE[0])
+        if ticks:
+            (line,) = axes.plot(
+                *zip(*ticks, strict=True), "|", color=INK, markersize=10, mew=1.6, clip_on=False
+            )
+            figure.legend([bars[0], line], legend, loc="outside lower center", ncols=2)
+        largest = max([*shares, *(mark for mark, _ in ticks), 0.01])
+        axes.set(xlabel=measure, xlim=(0, min(1, 1.05 * largest)), ylim=(len(names) - 0.4, -0.6))
+        axes.set_yticks(range(len(names)), names)
+        axes.locator_params(axis="x", nbins=5, steps=[1, 2, 5, 10])
+        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0 if largest > 0.05 else 1))
+        axes.tick_params(axis="y", length=0)
+        axes.grid(False, axis="y")
+    return figure
+
+
+def error_axis(axes: Axes, metric: str, largest: float, along: str = "y") -> float:
+    """Run an axis from 0 to past `largest`, and give the unit by which to divide errors."""
+    name, power = capital(METRICS[metric]), 0
+    axis = axes.yaxis if along == "y" else axes.xaxis
+    if metric == "rmse":
+        power = max(-300, math.floor(math.log10(largest or 1)))
+        power *= power not in _PLAIN_POWERS
+        axis.set_major_formatter("{x:,.10g}")
+    else:
+        axis.set_major_formatter(PercentFormatter(1))
+    unit = 10.0**power
+    axis.set_label_text(f"{name} / 1e{power}" if power else name)
+    axes.set(**{f"{along}lim": (0, largest / unit * 1.08 or 0.01)})
+    return unit

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from vicinal.data.dataset import Features, Schema, readable_columns
 from vicinal.learning.predictor import Answers, Predictor
 from vicinal.model.guarantee.conformal import ClassSets
-from vicinal.render.predictions import Column, side_by_side
+from vicinal.render.export import Column, side_by_side
 
 UNKNOWN_LABEL = "unknown"
 

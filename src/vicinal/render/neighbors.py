@@ -15,7 +15,7 @@ from vicinal.base.files import replacing
 from vicinal.base.progress import Advance, task
 from vicinal.data.table import Origin
 from vicinal.kernels.neighborhoods import Neighborhoods
-from vicinal.render.predictions import csv_header, csv_lines
+from vicinal.render.export import csv_header, csv_lines
 
 _PAIRS_PER_BLOCK = 1 << 14
 _TYPES = {"distances": "<f8", "indices": "<i8", "offsets": "<i8"}

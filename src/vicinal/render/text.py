@@ -1,188 +1,69 @@
-"""A fitted model's summary, in plain words and as the object that --json prints."""
+"""Plain text: headed lines for a terminal, and names that fit a sentence, a table or an axis."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
-from functools import partial
-from typing import Any
+import textwrap
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 
-from vicinal.base.wording import counted
-from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, DateColumn, Schema
-from vicinal.data.pictures.files import describe_shape
-from vicinal.model.fitted import Fitted, Provenance
-from vicinal.model.guarantee.records import Evaluation
-from vicinal.model.guarantee.wording import findings
-from vicinal.render.lines import WIDTH, Line, layout, listing
-from vicinal.render.predictor import predictor_lines, predictor_summary
+from vicinal.base.wording import printable, shortened
 
-# Enough to name every column of any table that a person could look through.
-_all_names = partial(listing, most=60, spell=str)
+Line = tuple[str, str]
+"""A heading and its text."""
+
+WIDTH = 100
+_HEADING_WIDTH = 11
+METRICS = {"error_rate": "error", "balanced_error_rate": "balanced error", "rmse": "RMSE"}
+ON_AN_AXIS, IN_A_SENTENCE, IN_A_TABLE = 22, 40, 60  # the longest name, in characters
 
 
-def fit_text(fitted: Fitted, width: int = WIDTH) -> str:
-    evaluation = fitted.evaluation
-    warnings = [("Warning", warning) for warning in evaluation.guarantee.warnings]
-    parts = (warnings, setup_lines(fitted), list(findings(evaluation)))
-    return "\n\n".join(layout(part, width) for part in parts if part)
-
-
-def setup_lines(fitted: Fitted) -> list[Line]:
-    """What was read and what was learned from it, up to the test."""
-    return [
-        ("Data", _data(fitted)),
-        ("Target", _target(fitted.schema)),
-        *_column_lines(fitted),
-        *(("Note", note) for note in fitted.evaluation.notes),
-        *predictor_lines(fitted),
-    ]
-
-
-def target_name(schema: Schema) -> str:
-    name = schema.target.name
-    return name if schema.has_header or name not in schema.names else f"column {name}"
-
-
-def _data(fitted: Fitted) -> str:
-    origin, n_training, n_test = fitted.provenance, len(fitted.training), len(fitted.test)
-    unit = fitted.evaluation.guarantee.unit
-    if origin.split == "file":
-        return (
-            f"{counted(n_training, unit)} to train on{_from(origin.source)}, "
-            f"and {n_test:,} to test on{_from(origin.test_source)}"
+def layout(lines: Iterable[Line], width: int = WIDTH) -> str:
+    return "\n".join(
+        textwrap.fill(
+            printable(text),
+            max(width, 40),
+            initial_indent=heading.ljust(_HEADING_WIDTH),
+            subsequent_indent=" " * _HEADING_WIDTH,
+            break_long_words=False,
+            break_on_hyphens=False,
         )
-    rows = f"{counted(n_training + n_test + origin.unused_rows, unit)}{_from(origin.source)}"
-    rows += f" (and {origin.synthetic_rows:,} left out)" if origin.synthetic_rows else ""
-    if origin.split == "time":
-        return f"{rows}, {_by_time(origin, n_training, n_test)}"
-    if origin.group is not None:
-        whole = f", keeping the groups of column {origin.group!r} whole"
-    else:
-        whole = f", keeping related {unit}s together" if origin.links else ""
-    return (
-        f"{rows}, split at random (seed {origin.seed}){whole}: "
-        f"{n_training:,} to train on and {n_test:,} to test on"
+        for heading, text in lines
     )
 
 
-def _by_time(origin: Provenance, n_training: int, n_test: int) -> str:
-    by = "in the order of the rows" if origin.time is None else f"by time ({origin.time!r})"
-    if origin.group is not None:
-        return (
-            f"split {by}, keeping the groups of column {origin.group!r} whole: "
-            f"{n_training:,} early rows to train on, {n_test:,} late ones to test on, "
-            f"and {origin.unused_rows:,} unused"
-        )
-    gap = f"a gap of {origin.unused_rows:,}, " if origin.unused_rows else ""
-    return (
-        f"split {by}: the first {n_training:,} to train on, {gap}and the last {n_test:,} to test on"
-    )
+def name_list(
+    names: Sequence[object], most: int = 12, spell: Callable[[object], str] = shortened
+) -> str:
+    """Join the first few names with commas and no quotes, for a summary."""
+    shown = ", ".join(map(spell, names[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
-def _from(source: str) -> str:
-    return "" if source in (UNNAMED_DATA, UNNAMED_TEST_DATA) else f" from {source}"
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
-def _target(schema: Schema) -> str:
-    target, name = schema.target, target_name(schema)
-    if target.task == "regression":
-        return f"{name}, a quantity (regression)"
-    return f"{name}, with {len(target.classes):,} classes: {listing(target.classes)}"
+def short(name: object, longest: int = IN_A_SENTENCE) -> str:
+    """Cut a name's middle, since long names often differ only at the end."""
+    text = printable(str(name))
+    if len(text) <= longest:
+        return text
+    end = longest // 3
+    return f"{text[: longest - end - 1]}\N{HORIZONTAL ELLIPSIS}{text[-end:]}"
 
 
-def _column_lines(fitted: Fitted) -> Iterator[Line]:
-    schema = fitted.as_read
-    if schema.pictures:
-        yield "Pictures", describe_shape(schema.row_shape or ())
-    elif schema.row_shape is not None:
-        yield "Numbers", " x ".join(f"{side:,}" for side in schema.row_shape) + " in each row"
-    if schema.numbers:
-        yield "Numbers", _all_names([column.name for column in schema.numbers])
-    if schema.vectors:
-        vectors = [f"{each.name} ({each.width:,} numbers)" for each in schema.vectors]
-        yield "Vectors", _all_names(vectors)
-    if schema.categories:
-        yield "Categories", _all_names([column.name for column in schema.categories])
-    if dates := [_date(column) for column in schema.dates if column.parts]:
-        yield "Dates", _all_names(dates)
-    if schema.texts:
-        yield "Text", _all_names([column.name for column in schema.texts])
-    if schema.dropped:
-        yield "Dropped", _all_names([f"{name} ({why})" for name, why in schema.dropped.items()])
-    if names := fitted.unweighted:
-        needed = "" if schema.row_shape else ", and not needed to predict"
-        yield "No weight", f"{_all_names(names)} (not stored{needed})"
+def quoted(name: object) -> str:
+    """A name for a sentence, where one such as 1 or no could be read as a part of it."""
+    text = short(name)
+    return f'"{text}"' if "'" in text else f"'{text}'"
 
 
-def _date(column: DateColumn) -> str:
-    order = {"dmy": ["day first"], "mdy": ["month first"]}.get(column.order, [])
-    cycles = [part.removesuffix(" sine") for part in column.parts if part.endswith(" sine")]
-    details = order + (["with " + ", ".join(cycles)] if cycles else [])
-    if column.is_clock:
-        details = ["clock time"]
-    return f"{column.name} ({'; '.join(details)})" if details else column.name
+def short_names(names: Sequence[object], longest: int) -> list[str]:
+    """Shorten names, and number those that would then look alike."""
+    shown = [short(name, longest) for name in names]
+    uses = Counter(shown)
+    return [text if uses[text] == 1 else f"{text} #{i}" for i, text in enumerate(shown, 1)]
 
 
-def fit_json(fitted: Fitted) -> dict[str, Any]:
-    schema = fitted.schema
-    origin = fitted.provenance
-    n_held_out = 0 if origin.split == "file" else len(fitted.test)
-    return {
-        "task": schema.target.task,
-        "rows": len(fitted.training) + n_held_out + origin.unused_rows + origin.synthetic_rows,
-        "target": schema.target.name,
-        "classes": list(schema.target.classes) or None,
-        "columns": _columns_json(fitted),
-        "model": predictor_summary(fitted),
-        "split": origin.split,
-        "group": origin.group,
-        "time": origin.time,
-        "unused_rows": origin.unused_rows,
-        "synthetic_rows": origin.synthetic_rows,
-        "links": [asdict(link) | {"columns": list(link.columns)} for link in origin.links],
-        "leaks": [list(leak.columns) for leak in fitted.leaks],
-        "seed": origin.seed,
-        **evaluation_json(fitted.evaluation),
-    }
-
-
-def evaluation_json(evaluation: Evaluation) -> dict[str, Any]:
-    guarantee, known, season = evaluation.guarantee, evaluation.known_rows, evaluation.naive_season
-    test: dict[str, Any] = {
-        "rows": evaluation.rows,
-        "metric": evaluation.metric,
-        "error": evaluation.error,
-        "guess_error": evaluation.guess_error,
-        "reused": evaluation.reused,
-        "groups": evaluation.all_rows.groups,
-        "group_error": evaluation.all_rows.group_error,
-        "classes": [asdict(each) for each in evaluation.classes] or None,
-        "repeats": None,
-        "known": known and {"rows": known.rows, "error": known.error},
-        "naive": season and {"repeats": season, "error": evaluation.naive_error},
-    }
-    if evaluation.fresh_rows:
-        test["repeats"] = {
-            "all_rows": asdict(evaluation.all_rows),
-            "fresh_rows": asdict(evaluation.fresh_rows),
-        }
-    return {
-        "test": test,
-        "guarantee": {key: value for key, value in asdict(guarantee).items() if key != "unit"}
-        | {"caveats": list(guarantee.caveats), "warnings": list(guarantee.warnings)},
-        "notes": list(evaluation.notes),
-    }
-
-
-def _columns_json(fitted: Fitted) -> dict[str, Any]:
-    schema = fitted.as_read
-    shape = schema.row_shape if schema.pictures else None
-    picture = shape and {"width": shape[1], "height": shape[0], "color": len(shape) == 3}
-    return {
-        "used": ["picture"] if picture else schema.used,
-        **({"picture": picture} if picture else {}),
-        "categories": [column.name for column in schema.categories],
-        "vectors": {column.name: column.width for column in schema.vectors},
-        "dates": [column.name for column in schema.dates if column.parts],
-        "texts": [column.name for column in schema.texts],
-        "dropped": dict(schema.dropped),
-        "unweighted": fitted.unweighted,
-    }
+def in_words(names: Sequence[str], most: int = 3) -> str:
+    """Join as in "a, b and c", or "a, b, c and 4 more"."""
+    parts = [*names[:most], f"{len(names) - most:,} more"] if len(names) > most else list(names)
+    return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))

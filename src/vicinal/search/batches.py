@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, integers
+from vicinal.base.arrays import Array, Floats, Integers, integers, is_sparse
 from vicinal.base.mapping import file_behind
 from vicinal.base.progress import task
 from vicinal.base.threads import spans
@@ -15,7 +15,7 @@ from vicinal.kernels.row_filter import EVERY_ROW, RowFilter, own_rows
 from vicinal.search.backend import Backend, TooManyPairsError, Watched, limiting_pairs
 from vicinal.search.metrics.catalog import NAN_METRICS
 from vicinal.search.plan import Budget
-from vicinal.search.validation import check_finite, check_finite_entries, is_frame, is_sparse
+from vicinal.search.validation import check_finite, check_finite_entries, is_frame
 
 _GROWTH = 64  # of one batch over the last, which shows how many rows a radius holds
 _RETREAT = 8  # from a batch that had too many neighbors

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.base.arrays import Array, Floats, Integers, is_sparse
 from vicinal.base.checks import checked_seed
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
@@ -31,7 +31,7 @@ from vicinal.search.metrics.catalog import (
 )
 from vicinal.search.plan import Plan
 from vicinal.search.segments.streamed import file_backend
-from vicinal.search.validation import checked_rows, is_sparse
+from vicinal.search.validation import checked_rows
 
 
 class Searchable(ABC):

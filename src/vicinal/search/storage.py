@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from vicinal.base.archive import Archive, damaged, read_archive, write_archive
-from vicinal.base.arrays import Array
+from vicinal.base.arrays import Array, is_sparse
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
 from vicinal.base.memory import TooLittleMemoryError
@@ -20,7 +20,6 @@ from vicinal.search.approximate.ranking import Centroids
 from vicinal.search.approximate.recall import RecallBound, check_recall
 from vicinal.search.metrics.catalog import Metric, main_name
 from vicinal.search.metrics.parameters import Parameters
-from vicinal.search.validation import is_sparse
 
 Built = TypeVar("Built")
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vicinal.base.arrays import Array
+from vicinal.base.arrays import Array, is_sparse
 from vicinal.base.errors import InputError, NotFiniteError
 from vicinal.base.threads import run, spans
 
@@ -101,11 +101,6 @@ def readable(array: Array, name: str, threads: int, offsets: Array | None, first
 
     run(check, spans(len(array), _PIECE_VALUES // array.shape[1]), threads, 1e-10 * array.nbytes)
     return array
-
-
-def is_sparse(values: Any) -> bool:
-    # Nobody can hold a sparse matrix without having imported SciPy's, and the import is slow.
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
 
 
 def is_frame(values: Any) -> bool:

@@ -120,8 +120,8 @@ def _computed(
 ) -> tuple[object, str | dict[str, Any]]:
     """Give the record, and its text or its data for JSON."""
     from vicinal.experiments.display import json_data, text_lines
-    from vicinal.render.display import showing_progress
-    from vicinal.render.lines import layout
+    from vicinal.render.progress import showing_progress
+    from vicinal.render.text import layout
 
     with showing_progress(), options_spelled(_as_flag):
         record = compute()

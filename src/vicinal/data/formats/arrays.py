@@ -22,7 +22,7 @@ from vicinal.data import limits
 from vicinal.data.dataset import Features
 from vicinal.data.formats.frames import wrap_array, wrap_labels, wrap_sparse
 from vicinal.data.formats.input_file import InputFile
-from vicinal.data.table import Array, Origin, Source
+from vicinal.data.table import Origin, RawArray, Source
 
 _IDX_TYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _ROW_NAMES = ("x", "data", "features", "images", "embeddings", "vectors", "arr_0")
@@ -80,7 +80,7 @@ def read_npz(file: InputFile) -> Source:
             )
         source = wrap_array(_read_member(members, rows_name, most_bytes), str(path))
         labels_name = _first_named(names, _LABEL_NAMES)
-        if isinstance(source, Array) and labels_name not in (None, rows_name):
+        if isinstance(source, RawArray) and labels_name not in (None, rows_name):
             labels = _read_member(members, str(labels_name), most_bytes)
             return replace(source, labels=wrap_labels(labels, f"{path} ({labels_name})"))
         return source
@@ -110,7 +110,7 @@ def _read_member(members: zipfile.ZipFile, name: str, most_bytes: int) -> NDArra
         return read_npy(member, min(most_bytes, entry.file_size))
 
 
-def array_features(array: Array, rows: NDArray[np.bool_] | None = None) -> Features:
+def array_features(array: RawArray, rows: NDArray[np.bool_] | None = None) -> Features:
     """Take an array's rows as they are. Narrow types stay narrow, for memory and for speed."""
     numbers = array.flat()
     if numbers.dtype.kind == "f" and (infinite := np.isinf(numbers).any(axis=1)).any():
@@ -141,22 +141,22 @@ def blocks(values: NDArray[Any], description: str) -> Iterator[tuple[int, NDArra
             advance(len(block))
 
 
-def flat_rows(array: Array) -> NDArray[Any]:
+def flat_rows(array: RawArray) -> NDArray[Any]:
     """The rows as a matrix. It is a view of their file, unless no view can give a search that."""
     values = array.values
     if values.itemsize > 8:
         return rewritten(array, lambda part: array_features(part).numbers)
     # The order of the columns is that of a distance's sum, so it must not follow the file's.
     if not values.flags.c_contiguous and sum(side > 1 for side in values.shape[1:]) > 1:
-        return rewritten(array, Array.flat)
+        return rewritten(array, RawArray.flat)
     return array.flat()
 
 
-def rewritten(array: Array, convert: Callable[[Array], NDArray[Any]]) -> NDArray[Any]:
+def rewritten(array: RawArray, convert: Callable[[RawArray], NDArray[Any]]) -> NDArray[Any]:
     """Convert the rows a block at a time. Several blocks go to a temporary file, and are mapped."""
     name = array.origin.name
     parts = (
-        convert(Array(block, Origin(name, np.arange(first, first + len(block)) + 1)))
+        convert(RawArray(block, Origin(name, np.arange(first, first + len(block)) + 1)))
         for first, block in blocks(array.values, f"Converting {name}")
     )
     head = next(parts)

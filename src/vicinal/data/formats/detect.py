@@ -15,6 +15,7 @@ from typing import IO, Any, cast
 
 import numpy as np
 
+from vicinal.base.arrays import is_sparse
 from vicinal.base.errors import InputError
 from vicinal.base.files import open_input
 from vicinal.base.npy import ArrayError, map_npy
@@ -25,7 +26,7 @@ from vicinal.data.formats import arrays, csv, excel, json, parquet, toolkits
 from vicinal.data.formats.frames import check_has_rows, only_column, wrap, wrap_labels
 from vicinal.data.formats.input_file import InputFile
 from vicinal.data.options import Expected, FileFormat
-from vicinal.data.table import Array, Cells, Origin, Source, Table, is_sparse
+from vicinal.data.table import Cells, Origin, RawArray, Source, Table
 
 FORMATS: list[tuple[Callable[[InputFile], bool], Callable[[InputFile], Source]]] = [
     (excel.is_workbook, excel.read_workbook),
@@ -56,7 +57,7 @@ _PICTURE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"P5\n", b"P6\n", b"RIFF", b"GIF
 
 def open_source(data: Any, name: str, file_format: FileFormat, expected: Expected) -> Source:
     """Read a path, or wrap data in memory, which messages will call `name`."""
-    if isinstance(data, Table | Array):
+    if isinstance(data, Table | RawArray):
         return data
     if isinstance(data, str | os.PathLike):
         return read_file(Path(data).expanduser(), file_format, expected)
@@ -109,7 +110,7 @@ def _as_asked(source: Source, file_format: FileFormat, expected: Expected) -> So
     return replace(source, origin=replace(source.origin, file_format=said))
 
 
-def map_file(path: Path) -> Array | None:
+def map_file(path: Path) -> RawArray | None:
     """Map the rows of an uncompressed .npy file of numbers. Any other file gives None."""
     with open_input(path) as stream:
         if stream.read(6) != np.lib.format.MAGIC_PREFIX:
@@ -122,7 +123,7 @@ def map_file(path: Path) -> Array | None:
     if values.dtype.kind not in "biuf":
         return None
     check_has_rows(values, str(path))
-    return Array(values, Origin.unlisted(str(path)))
+    return RawArray(values, Origin.unlisted(str(path)))
 
 
 def _unreadable(path: Path, error: ArrayError) -> InputError:

@@ -12,19 +12,10 @@ import numpy as np
 from numpy.dtypes import StringDType
 from numpy.typing import NDArray
 
-from vicinal.base.arrays import Mask
+from vicinal.base.arrays import Mask, is_sparse
 from vicinal.base.errors import InputError
 from vicinal.data import limits
-from vicinal.data.table import (
-    Array,
-    Cells,
-    Origin,
-    Source,
-    StoredNumber,
-    Table,
-    distinct_names,
-    is_sparse,
-)
+from vicinal.data.table import Cells, Origin, RawArray, Source, StoredNumber, Table, distinct_names
 
 
 def wrap(data: Any, name: str) -> Source:
@@ -50,11 +41,11 @@ def wrap(data: Any, name: str) -> Source:
 
 
 def wrap_array(values: NDArray[Any], name: str) -> Source:
-    """Wrap numbers as an `Array`, and text or mixed values as a `Table` with no header."""
+    """Wrap numbers as an `RawArray`, and text or mixed values as a `Table` with no header."""
     check_has_rows(values, name)
     origin = Origin.counted(name, len(values))
     if values.dtype.kind in "biuf":
-        return Array(values, origin)
+        return RawArray(values, origin)
     if values.ndim > 2 or values.dtype.kind not in "OSUT":
         raise InputError(f"{name} holds values of type {values.dtype}. Give real numbers or text.")
     columns = values.reshape(len(values), -1).T
@@ -62,14 +53,14 @@ def wrap_array(values: NDArray[Any], name: str) -> Source:
     return Table(tuple(cells), origin, has_header=False)
 
 
-def wrap_sparse(matrix: Any, name: str) -> Array:
+def wrap_sparse(matrix: Any, name: str) -> RawArray:
     if matrix.ndim != 2 or 0 in matrix.shape or matrix.dtype.kind not in "biuf":
         raise InputError(
             f"{name} is sparse, but is not a matrix of real numbers. "
             "Give one with at least one row and one column."
         )
     limits.check_count(name, matrix.shape[0], limits.MOST_LINES, "rows")
-    return Array(matrix.tocsr(), Origin.counted(name, matrix.shape[0]))
+    return RawArray(matrix.tocsr(), Origin.counted(name, matrix.shape[0]))
 
 
 def check_has_rows(values: NDArray[Any], name: str) -> None:
@@ -84,13 +75,13 @@ def wrap_labels(labels: Any, name: str) -> Cells:
 
 def only_column(source: Source) -> Cells:
     """Take the single column of a source of labels."""
-    width = source.flat().shape[1] if isinstance(source, Array) else len(source.columns)
+    width = source.flat().shape[1] if isinstance(source, RawArray) else len(source.columns)
     if width != 1:
         raise InputError(
             f"{source.origin.name} has {width:,} columns, but labels are one column: "
             "one class or number for each row."
         )
-    table = source.as_table() if isinstance(source, Array) else source
+    table = source.as_table() if isinstance(source, RawArray) else source
     return table.columns[0] if table.has_header else replace(table.columns[0], name="label")
 
 

@@ -11,7 +11,7 @@ from vicinal.base.wording import option
 from vicinal.data.columns.numbers import are_whole
 from vicinal.data.formats.frames import wrap_frame, wrap_labels
 from vicinal.data.formats.input_file import InputFile
-from vicinal.data.table import Array, Table
+from vicinal.data.table import RawArray, Table
 
 _ARFF_START = re.compile(rb"(?i)(?:\s*%.*\n)*\s*@relation\b")
 _LIBSVM_START = re.compile(
@@ -27,7 +27,7 @@ def is_libsvm(file: InputFile) -> bool:
     return bool(not file.file_format.separator and _LIBSVM_START.match(file.head) and has_pairs)
 
 
-def read_libsvm(file: InputFile) -> Array:
+def read_libsvm(file: InputFile) -> RawArray:
     """Read a sparse matrix with its labels. New rows are numbered as the training rows were."""
     from sklearn.datasets import load_svmlight_file
 
@@ -59,7 +59,9 @@ def read_libsvm(file: InputFile) -> Array:
     said = replace(origin.file_format, zero_based=zero_based)
     are_integers = are_whole(labels) and np.abs(labels).max() < 2**53
     labels = wrap_labels(labels.astype(np.int64) if are_integers else labels, origin.name)
-    return Array(rows, replace(origin, lines=np.array(lines), file_format=said), labels, (*notes,))
+    return RawArray(
+        rows, replace(origin, lines=np.array(lines), file_format=said), labels, (*notes,)
+    )
 
 
 def is_arff(file: InputFile) -> bool:

@@ -33,7 +33,7 @@ from vicinal.data.pictures.files import (
     is_picture_shape,
 )
 from vicinal.data.pictures.folders import Content, in_classes, list_folder, readable
-from vicinal.data.table import Array, Cells, Origin, Source, Table
+from vicinal.data.table import Cells, Origin, RawArray, Source, Table
 
 TEXT_COLUMN = "text"
 
@@ -82,7 +82,9 @@ def open_files(
     if files.content == "text":
         return _texts(files, TEXT_COLUMN, file_format, None)
     if isinstance(data, Pictures) and size is None:
-        return Array(data.values, files.origin, files.labels, files.notes, data.paths, data.white)
+        return RawArray(
+            data.values, files.origin, files.labels, files.notes, data.paths, data.white
+        )
     return _pictures(files, size=size)
 
 
@@ -96,7 +98,7 @@ def open_new_files(
     labeled: bool,
 ) -> Any:
     """Read the pictures or text files that a model can take, and give other data back unread."""
-    if isinstance(data, Table | Array):
+    if isinstance(data, Table | RawArray):
         return data
     data = _gathered(data)
     if len(schema.texts) == 1 == len(schema.used):
@@ -190,10 +192,10 @@ def _find(
     return _Files(content, originals, _origin(name, paths))
 
 
-def _pictures(files: _Files, size: WantedSize = None, schema: Schema | None = None) -> Array:
+def _pictures(files: _Files, size: WantedSize = None, schema: Schema | None = None) -> RawArray:
     notes = list(files.notes)
     values, white = decode(files.originals, files.origin.name, notes, size, schema)
-    return Array(values, files.origin, files.labels, tuple(notes), files.originals, white)
+    return RawArray(values, files.origin, files.labels, tuple(notes), files.originals, white)
 
 
 def _pixels(data: Any, name: str, file_format: FileFormat, schema: Schema) -> Source:
@@ -210,7 +212,7 @@ def _pixels(data: Any, name: str, file_format: FileFormat, schema: Schema) -> So
         )
     stack = as_stack(source.values, schema.row_shape or (), name)
     if stack.dtype == np.uint8 and stack.shape[1:] == schema.row_shape:
-        return Array(stack, Origin.counted(name, len(stack)), source.labels)
+        return RawArray(stack, Origin.counted(name, len(stack)), source.labels)
     files = _find(list(stack), name, "picture", False, schema)
     return _pictures(replace(files, labels=source.labels), schema=schema)
 

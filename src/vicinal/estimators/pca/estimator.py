@@ -13,8 +13,8 @@ from sklearn.utils import assert_all_finite, check_random_state
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from vicinal.base.arrays import Floats
+from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
-from vicinal.estimators.masks import check_unmasked
 from vicinal.learning.pca.centering import block_slices, difference, project, whitened
 from vicinal.learning.pca.solvers import TOLERANCE, Decomposition, decompose
 

@@ -15,7 +15,7 @@ from vicinal.experiments.display import plot, text_lines
 from vicinal.experiments.magnitudes import at_least, at_most
 from vicinal.experiments.nearest import trials
 from vicinal.experiments.nearest.trials import Measured
-from vicinal.render.lines import Line
+from vicinal.render.text import Line
 from vicinal.theory.distributions import Classification, TwoGaussians
 from vicinal.theory.distributions.base import Labels, Seed, generator
 

@@ -13,7 +13,7 @@ from vicinal.base.wording import counted, quantity
 from vicinal.experiments.display import plot, text_lines
 from vicinal.experiments.nearest import trials
 from vicinal.experiments.nearest.trials import Measured, Steps
-from vicinal.render.lines import Line
+from vicinal.render.text import Line
 from vicinal.theory.distributions import Classification, Distribution, Regression, SineCurve
 from vicinal.theory.distributions.base import Seed, check_memory, generator
 

@@ -8,7 +8,7 @@ from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, quantity
 from vicinal.experiments.display import text_lines
 from vicinal.experiments.magnitudes import COUNTED_DIGITS, Count, at_least, at_most, count_text
-from vicinal.render.lines import Line
+from vicinal.render.text import Line
 from vicinal.theory.bounds.nearest import DistanceForm
 from vicinal.theory.bounds.nearest_sizes import log10_grid_points
 from vicinal.theory.bounds.solving import checked_row_count

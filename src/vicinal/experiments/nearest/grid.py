@@ -16,7 +16,7 @@ from vicinal.experiments.display import plot, text_lines
 from vicinal.experiments.magnitudes import COUNTED_DIGITS, at_least
 from vicinal.experiments.nearest import trials
 from vicinal.experiments.nearest.trials import Measured, Steps
-from vicinal.render.lines import Line
+from vicinal.render.text import Line
 from vicinal.theory.bounds.nearest_sizes import log10_grid_points
 from vicinal.theory.distributions import Grid
 from vicinal.theory.distributions.base import Labels, Seed, generator

@@ -16,7 +16,7 @@ from vicinal.experiments.display import plot, text_lines
 from vicinal.experiments.magnitudes import at_most
 from vicinal.experiments.nearest import trials
 from vicinal.experiments.nearest.trials import Measured, Steps
-from vicinal.render.lines import Line
+from vicinal.render.text import Line
 from vicinal.theory.distributions import Classification, Wave
 from vicinal.theory.distributions.base import Seed, generator
 

@@ -11,7 +11,7 @@ from vicinal.base.arrays import Floats, Integers
 from vicinal.base.checks import whole
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, quantity
-from vicinal.render.lines import Line
+from vicinal.render.text import Line
 from vicinal.theory.distributions import Classification
 from vicinal.theory.distributions.base import check_memory
 

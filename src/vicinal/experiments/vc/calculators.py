@@ -14,7 +14,7 @@ from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, option, quantity
 from vicinal.experiments.display import text_lines
 from vicinal.experiments.magnitudes import count_text, power_of_ten
-from vicinal.render.lines import Line
+from vicinal.render.text import Line
 from vicinal.theory.bounds.holdout import MOST_TEST_ROWS, allowed_errors
 from vicinal.theory.bounds.vc import GrowthBound, dimension_of, growth_name
 

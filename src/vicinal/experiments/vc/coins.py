@@ -14,7 +14,7 @@ from vicinal.base.checks import check_probability, checked_seed, whole
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, exact_percent, percent, quantity
 from vicinal.experiments.display import plot, text_lines
-from vicinal.render.lines import Line
+from vicinal.render.text import Line
 
 if TYPE_CHECKING:
     from vicinal.render.charts import Chart

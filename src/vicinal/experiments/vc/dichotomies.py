@@ -8,7 +8,7 @@ from vicinal.base.progress import task
 from vicinal.base.wording import counted, option
 from vicinal.experiments.display import json_data, plot, text_lines
 from vicinal.experiments.magnitudes import Count, count_text, labelings_text
-from vicinal.render.lines import Line, listing
+from vicinal.render.text import Line, name_list
 from vicinal.theory import Dichotomies, ShatteredSet, Shattering
 from vicinal.theory.classes.points import PointSet, labels_of, number_text
 
@@ -31,7 +31,7 @@ def answer_lines(answer: Answer, in_full: bool = False, how_to_see_all: str = ""
     heading = ("Class", answer.hypothesis_class.name)
     if isinstance(answer, ShatteredSet):
         return [heading, *_witness_lines(answer, in_full, how_to_see_all)]
-    found = [heading, ("Points", listing(answer.points.texts()))]
+    found = [heading, ("Points", name_list(answer.points.texts()))]
     if isinstance(answer, Shattering):
         return [*found, ("Shattered", _verdict(answer))]
     n, hypotheses = len(answer.points), answer.hypothesis_class
@@ -72,7 +72,7 @@ def _witness_lines(answer: ShatteredSet, in_full: bool, how_to_see_all: str) -> 
         return found
     return [
         *found,
-        ("Witness", listing(answer.dichotomies.points.texts())),
+        ("Witness", name_list(answer.dichotomies.points.texts())),
         ("Checked", f"All {len(answer.dichotomies):,} labelings, each by calling its hypothesis"),
         *_table_lines(answer.dichotomies, in_full, how_to_see_all),
     ]

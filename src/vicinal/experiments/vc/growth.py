@@ -10,7 +10,7 @@ from vicinal.base.errors import InputError
 from vicinal.experiments.display import plot, text_lines
 from vicinal.experiments.magnitudes import Count, count_text, power_label
 from vicinal.experiments.vc.inputs import usual_classes
-from vicinal.render.lines import Line
+from vicinal.render.text import Line
 from vicinal.theory import HypothesisClass, log_sauer_bound, sauer_bound
 from vicinal.theory.classes.counting import checked_points
 

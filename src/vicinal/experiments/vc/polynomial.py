@@ -12,7 +12,7 @@ from vicinal.base.checks import MOST_ROWS, check_probability, whole
 from vicinal.base.errors import InputError
 from vicinal.experiments.display import plot, text_lines
 from vicinal.experiments.magnitudes import power_label, power_of_ten
-from vicinal.render.lines import Line
+from vicinal.render.text import Line
 from vicinal.theory.bounds.solving import checked_sample_size, least_that_works
 
 if TYPE_CHECKING:

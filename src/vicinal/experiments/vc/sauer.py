@@ -10,7 +10,7 @@ from vicinal.base.wording import counted, shortened
 from vicinal.experiments.display import text_lines
 from vicinal.experiments.magnitudes import Count, about, count_text
 from vicinal.experiments.vc.growth import labelings, sauer_count
-from vicinal.render.lines import Line
+from vicinal.render.text import Line
 from vicinal.theory.classes.counting import checked_break_point, checked_points
 from vicinal.theory.classes.finite import LabelTable
 

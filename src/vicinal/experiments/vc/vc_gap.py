@@ -18,7 +18,7 @@ from vicinal.base.checks import check_probability, check_share, checked_seed, wh
 from vicinal.base.errors import InputError
 from vicinal.base.wording import exact_percent, quantity
 from vicinal.experiments.display import plot, text_lines
-from vicinal.render.lines import Line
+from vicinal.render.text import Line
 
 if TYPE_CHECKING:
     from vicinal.render.charts import Chart

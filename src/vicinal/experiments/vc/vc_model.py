@@ -22,13 +22,12 @@ from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, exact_percent, option, percent
 from vicinal.data.options import FileOptions, Kind, checked_format
 from vicinal.experiments.display import plot, text_lines
-from vicinal.model.guarantee.records import Evaluation
-from vicinal.model.guarantee.wording import findings
-from vicinal.render.lines import Line, listing
+from vicinal.model.guarantee.records import Evaluation, findings
+from vicinal.render.text import Line, name_list
 
 if TYPE_CHECKING:
     from vicinal.data.dataset import Dataset, Label
-    from vicinal.model.split.plan import Plan
+    from vicinal.model.split.plan import SplitPlan
     from vicinal.render.charts import Chart
 
 
@@ -156,9 +155,10 @@ def _fit_and_bound(
     # These load the search, which the other experiments can do without.
     from vicinal.experiments.vc.linear_model import choose_features, count_readings, fit_linear
     from vicinal.model.guarantee.certify import certify
+    from vicinal.model.guarantee.trials import held_out_trial
     from vicinal.model.split.duplicates import fresh_rows
     from vicinal.model.split.leaks import leak_caveats
-    from vicinal.model.split.plan import held_out_trial, plan_split
+    from vicinal.model.split.plan import plan_split
 
     plan = plan_split(data, seed, order)
     schema, examples, prints, split = plan.data.schema, plan.data.examples, plan.prints, plan.split
@@ -234,7 +234,7 @@ def _check_suitable(data: "Dataset") -> None:
         )
 
 
-def _reasons_for_dependence(plan: "Plan") -> tuple[str, ...]:
+def _reasons_for_dependence(plan: "SplitPlan") -> tuple[str, ...]:
     structure = plan.structure
     reasons = [
         f"some share values of {name!r}"
@@ -258,10 +258,10 @@ def _lines(record: VCModel) -> Iterator[Line]:
     holdout = record.holdout
     yield from (("Warning", each) for each in holdout.guarantee.warnings)
     yield from (("Note", each) for each in holdout.notes)
-    yield "Data", f"{record.source}, predicting {record.target!r}: {listing(record.classes)}"
-    yield "Columns", listing(record.used)
+    yield "Data", f"{record.source}, predicting {record.target!r}: {name_list(record.classes)}"
+    yield "Columns", name_list(record.used)
     if record.dropped:
-        yield "Dropped", listing([f"{name} ({why})" for name, why in record.dropped.items()])
+        yield "Dropped", name_list([f"{name} ({why})" for name, why in record.dropped.items()])
     yield (
         "Class",
         f"Half-spaces of {counted(record.features, 'feature')}, with VC dimension "

@@ -3,10 +3,10 @@
 from vicinal.base.wording import counted, exact_percent
 from vicinal.findings.baselines.measure import Rivals
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.wording import describe_error
+from vicinal.model.guarantee.records import describe_error
 from vicinal.render.charts import INK, MUTED, PALETTE, Chart, chart
-from vicinal.render.marks import METRICS, capital, in_words
-from vicinal.render.page.section import Block, Method, Plot, Section, Statement, Table
+from vicinal.render.page.content import Block, Method, Plot, Section, Statement, Table
+from vicinal.render.text import METRICS, capital, in_words
 
 NAMES = {
     "neighbors": "this model",

@@ -9,10 +9,10 @@ from vicinal.findings.best_error.records import BestError, Lowest
 from vicinal.findings.best_error.show_goal import floor_text, why_withheld
 from vicinal.findings.best_error.show_goal import goal_sentence as goal_sentence
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.wording import describe_error
-from vicinal.render.charts import INK, MUTED, PALETTE, chart
-from vicinal.render.marks import METRICS, capital, error_axis
-from vicinal.render.page.section import Block, Grade, Method, Plot, Section, Statement, Table
+from vicinal.model.guarantee.records import describe_error
+from vicinal.render.charts import INK, MUTED, PALETTE, chart, error_axis
+from vicinal.render.page.content import Block, Grade, Method, Plot, Section, Statement, Table
+from vicinal.render.text import METRICS, capital
 
 _VOID = {
     "copies": "some {unit}s may be copies",

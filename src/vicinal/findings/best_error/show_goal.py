@@ -6,8 +6,8 @@ from vicinal.base.wording import exact_percent, quantity
 from vicinal.findings.baselines.show import NAMES
 from vicinal.findings.best_error.records import BestError
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.wording import describe_error
-from vicinal.render.marks import METRICS
+from vicinal.model.guarantee.records import describe_error
+from vicinal.render.text import METRICS
 
 _WITHHELD = {
     "reused": "the test {unit}s were trained on",

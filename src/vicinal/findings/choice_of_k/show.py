@@ -9,10 +9,10 @@ from vicinal.base.wording import counted
 from vicinal.findings.choice_of_k.measure import ErrorAgainstK, ErrorsByK
 from vicinal.findings.choice_of_k.variance import VarianceSplit
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.wording import describe_error
-from vicinal.render.charts import INK, MUTED, PALETTE, Chart, chart
-from vicinal.render.marks import METRICS, error_axis
-from vicinal.render.page.section import Block, Method, Plot, Section, Statement
+from vicinal.model.guarantee.records import describe_error
+from vicinal.render.charts import INK, MUTED, PALETTE, Chart, chart, error_axis
+from vicinal.render.page.content import Block, Method, Plot, Section, Statement
+from vicinal.render.text import METRICS
 
 _REASONS = {
     "groups_unknown": "this model's file does not keep its groups or times",

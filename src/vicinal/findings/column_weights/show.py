@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from vicinal.base.wording import counted, percent
 from vicinal.findings.column_weights.measure import ColumnWeight, ColumnWeights
 from vicinal.model.fitted import Fitted
-from vicinal.render import marks
-from vicinal.render.marks import in_words, quoted
-from vicinal.render.page.section import Block, Method, Plot, Section, Statement, Table
+from vicinal.render import charts, text
+from vicinal.render.page.content import Block, Method, Plot, Section, Statement, Table
+from vicinal.render.text import in_words, quoted
 
 _MOST_BARS, _MOST_LISTED, _MOST_NAMED, _LEADERS = 16, 300, 20, 3
 _NOT_CAUSE = (
@@ -53,8 +53,8 @@ def _blocks(record: ColumnWeights, fitted: Fitted) -> Iterator[Block]:
 
 def _plot(record: ColumnWeights, fitted: Fitted) -> Plot:
     shown = record.columns[:_MOST_BARS]
-    figure = marks.ranked_bars(
-        marks.short_names([each.name for each in shown], marks.ON_AN_AXIS),
+    figure = charts.ranked_bars(
+        text.short_names([each.name for each in shown], text.ON_AN_AXIS),
         [each.share for each in shown],
         "Share of the distance",
     )
@@ -97,7 +97,7 @@ def _named(columns: Sequence[ColumnWeight]) -> str:
 
 def _table(columns: Sequence[ColumnWeight]) -> Table:
     shown = columns[:_MOST_LISTED]
-    names = marks.short_names([each.name for each in shown], marks.IN_A_TABLE)
+    names = text.short_names([each.name for each in shown], text.IN_A_TABLE)
     which = "The" if len(shown) == len(columns) else f"The heaviest {len(shown)} of the"
     return Table(
         f"{which} {counted(len(columns), 'column')} with any weight",

@@ -6,11 +6,10 @@ from vicinal.base.wording import counted, exact_percent, percent
 from vicinal.findings.confusion import show_matrix as matrix
 from vicinal.findings.confusion.measure import ClassErrors, Confusion
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.records import Guarantee
-from vicinal.model.guarantee.wording import group_column
-from vicinal.render import marks
-from vicinal.render.marks import in_words, quoted
-from vicinal.render.page.section import Block, Method, Plot, Section, Statement, Table
+from vicinal.model.guarantee.records import Guarantee, group_column
+from vicinal.render import charts, text
+from vicinal.render.page.content import Block, Method, Plot, Section, Statement, Table
+from vicinal.render.text import in_words, quoted
 
 _FEWEST_BARS, _MOST_BARS, _MOST_LISTED = 5, 12, 300
 # A bound for all classes that is higher than this tells the reader nothing.
@@ -82,8 +81,8 @@ def _plot(tested: list[ClassErrors], guarantee: Guarantee) -> Plot:
         shown = tested[
             : min(max(sum(each.missed > 0 for each in tested), _FEWEST_BARS), _MOST_BARS)
         ]
-    figure = marks.ranked_bars(
-        marks.short_names([each.label for each in shown], marks.ON_AN_AXIS),
+    figure = charts.ranked_bars(
+        text.short_names([each.label for each in shown], text.ON_AN_AXIS),
         [each.error or 0 for each in shown],
         f"Share of the class's {unit}s missed",
         [each.bound for each in shown],
@@ -134,7 +133,7 @@ def _worst_bound(bound: float, guarantee: Guarantee) -> str:
 
 def _table(ranked: list[ClassErrors], unit: str) -> Table:
     shown = ranked[:_MOST_LISTED]
-    names = marks.short_names([each.label for each in shown], marks.IN_A_TABLE)
+    names = text.short_names([each.label for each in shown], text.IN_A_TABLE)
     which = (
         "Each class" if shown == ranked else f"The worst {len(shown)} of {len(ranked):,} classes"
     )

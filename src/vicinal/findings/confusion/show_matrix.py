@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from vicinal.base.wording import counted, percent
 from vicinal.findings.confusion.measure import Confusion, Pair
-from vicinal.render import marks
+from vicinal.render import charts, text
 from vicinal.render.charts import PALETTE, Chart, chart
-from vicinal.render.marks import quoted
-from vicinal.render.page.section import Block, Plot, Statement, Table
+from vicinal.render.page.content import Block, Plot, Statement, Table
+from vicinal.render.text import quoted
 
 _MOST_IN_THE_OPEN, _MOST_IN_A_MATRIX = 6, 30
 _COMMONEST, _MOST_LISTED = 8, 300
@@ -70,7 +70,7 @@ def _matrix(record: Confusion) -> NDArray[np.int64]:
 
 
 def _matrix_table(record: Confusion, unit: str) -> Table:
-    names = marks.short_names([each.label for each in record.classes], marks.ON_AN_AXIS)
+    names = text.short_names([each.label for each in record.classes], text.ON_AN_AXIS)
     lines = [*names, _UNKNOWN] if record.unknown_rows else names
     return Table(
         f"The confusion matrix: test {unit}s by true class (down) and answer (across)",
@@ -88,10 +88,10 @@ def _matrix_chart(record: Confusion) -> Chart:
     """Leave out the right answers, which would dwarf the mistakes."""
     counts = _matrix(record)[:-1]
     np.fill_diagonal(counts, 0)
-    names = marks.short_names([each.label for each in record.classes], 14)
+    names = text.short_names([each.label for each in record.classes], 14)
     (true, answered), count, longest = counts.nonzero(), len(names), max(map(len, names))
     side = (290 - 4.5 * longest) / count
-    with chart(marks.WIDTH, 4.6) as figure:
+    with chart(charts.WIDTH, 4.6) as figure:
         axes = figure.subplots()
         areas = counts[true, answered] / counts.max() * (0.9 * side) ** 2
         axes.scatter(answered, true, areas, color=PALETTE[2], marker="s", lw=0, rasterized=True)
@@ -108,7 +108,7 @@ def _pair_table(
 ) -> Table:
     sizes = {each.label: each.rows for each in record.classes}
     labels = list(dict.fromkeys(label for pair in pairs for label in (pair.true, pair.predicted)))
-    names = dict(zip(labels, marks.short_names(labels, marks.IN_A_TABLE), strict=True))
+    names = dict(zip(labels, text.short_names(labels, text.IN_A_TABLE), strict=True))
     rows = [
         [names[true], names[pair.predicted], f"{pair.rows:,}", percent(pair.rows / sizes[true])]
         for pair in pairs

@@ -11,7 +11,7 @@ from vicinal.findings.dimension.measure import Concentration, Dimension, RowsNee
 from vicinal.findings.dimension.show_pictures import gallery
 from vicinal.findings.dimension.spectrum import Map, Spectrum
 from vicinal.model.fitted import Fitted
-from vicinal.render.page.section import Block, Method, Plot, Section, Statement
+from vicinal.render.page.content import Block, Method, Plot, Section, Statement
 
 # The nearest distance, as a share of that between random rows.
 _NEAR, _CONCENTRATED = 0.4, 0.65

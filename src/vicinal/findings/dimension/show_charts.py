@@ -13,8 +13,8 @@ from vicinal.data.columns.spelling import natural_key
 from vicinal.data.dataset import Target
 from vicinal.findings.dimension.measure import Concentration
 from vicinal.findings.dimension.spectrum import MOST_OF_THE_VARIANCE, Map, Spectrum
-from vicinal.render.charts import INK, MUTED, PALETTE, Chart, chart
-from vicinal.render.marks import HEIGHT, WIDTH, dots, short, short_names
+from vicinal.render.charts import HEIGHT, INK, MUTED, PALETTE, WIDTH, Chart, chart, dots
+from vicinal.render.text import short, short_names
 
 # The palette without its grays, which would look like the classes that get no color.
 _COLORS = tuple(PALETTE[i] for i in (0, 1, 2, 4, 5, 6, 7, 9))

@@ -7,7 +7,7 @@ from PIL import Image
 
 from vicinal.base.arrays import Floats
 from vicinal.findings.dimension.eigenpictures import Eigenpictures
-from vicinal.render.page.section import Gallery, Picture
+from vicinal.render.page.content import Gallery, Picture
 
 _SIDE = 112
 

@@ -7,7 +7,7 @@ from vicinal.findings.label_issues.records import Doubt, Review
 from vicinal.findings.label_issues.show_tables import Tables
 from vicinal.model.fitted import Fitted
 from vicinal.render.charts import label
-from vicinal.render.page.section import Block, Method, Section, Statement
+from vicinal.render.page.content import Block, Method, Section, Statement
 
 _WITHHELD = {
     "too_few_rows": "There are too few separate {unit}s to judge a target by its neighbors.",

@@ -10,7 +10,7 @@ from vicinal.data.table import distinct_names
 from vicinal.findings.label_issues.records import Review, Row
 from vicinal.model.fitted import Fitted
 from vicinal.render.explanation import joined
-from vicinal.render.predictions import Column
+from vicinal.render.export import Column
 
 # A set of many copies would otherwise be listed in full beside each of them.
 _MOST_COPIES_NAMED = 10

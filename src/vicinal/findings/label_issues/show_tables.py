@@ -15,7 +15,7 @@ from vicinal.findings.label_issues.records import Conflict, Doubt, Outlier, Revi
 from vicinal.findings.label_issues.show_export import features_of
 from vicinal.model.fitted import Fitted
 from vicinal.render.charts import label
-from vicinal.render.page.section import Cell, Picture, Table
+from vicinal.render.page.content import Cell, Picture, Table
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_COPIES = 8, 6, 4
 _LONGEST_CELL, _LONGEST_TEXT, _LONGEST_PATH = 24, 120, 40

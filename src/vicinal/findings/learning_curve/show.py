@@ -14,10 +14,10 @@ from vicinal.findings.learning_curve.measure import (
     LearningCurve,
 )
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.wording import describe_error
-from vicinal.render.charts import INK, PALETTE, Chart, chart
-from vicinal.render.marks import METRICS, capital, error_axis
-from vicinal.render.page.section import Block, Method, Plot, Section, Statement, Table
+from vicinal.model.guarantee.records import describe_error
+from vicinal.render.charts import INK, PALETTE, Chart, chart, error_axis
+from vicinal.render.page.content import Block, Method, Plot, Section, Statement, Table
+from vicinal.render.text import METRICS, capital
 
 _OPENINGS = {
     "a_lot": "More {unit}s would probably help a lot.",

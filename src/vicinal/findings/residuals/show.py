@@ -7,9 +7,9 @@ from vicinal.findings.residuals import show_charts as charts
 from vicinal.findings.residuals.caps import Cap
 from vicinal.findings.residuals.measure import FEWEST_TO_TEST, Band, Errors, Residuals
 from vicinal.model.fitted import Fitted
-from vicinal.render.marks import quoted
-from vicinal.render.page.section import Block, Method, Plot, Section, Statement, Table
-from vicinal.render.text import target_name
+from vicinal.render.page.content import Block, Method, Plot, Section, Statement, Table
+from vicinal.render.summary import target_name
+from vicinal.render.text import quoted
 
 _NOTABLE = 0.02
 # Below this share within the bound, a band's errors break it at least twice as often as promised.

@@ -7,8 +7,8 @@ from matplotlib.ticker import MaxNLocator
 from vicinal.base.wording import quantity
 from vicinal.findings.residuals.caps import Cap
 from vicinal.findings.residuals.measure import Errors
-from vicinal.render.charts import INK, MUTED, PALETTE, Chart, chart
-from vicinal.render.marks import HEIGHT, WIDTH, dots, short
+from vicinal.render.charts import HEIGHT, INK, MUTED, PALETTE, WIDTH, Chart, chart, dots
+from vicinal.render.text import short
 
 _BOUND = "Guaranteed bound"
 

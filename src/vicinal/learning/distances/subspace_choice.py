@@ -12,7 +12,7 @@ from vicinal.data.dataset import Features, Schema
 from vicinal.kernels.learning import Singles
 from vicinal.learning.distances.subspace import Method, Scatter, Subspace, scatter_of, wide_rows
 from vicinal.learning.folds import Fold, Neighbors, common_depth, held_out_folds, search_fold
-from vicinal.learning.pca.solvers import principal_axes
+from vicinal.learning.pca.solvers import decompose
 from vicinal.learning.training_set import TrainingSet
 from vicinal.learning.voting import FALLOFFS, TunedVote, choose_vote
 
@@ -182,7 +182,7 @@ def _principal_subspace(rows: Array, scale: float, seed: int) -> Subspace:
     rows = rows if len(rows) > 1 else np.repeat(rows, 2, axis=0)
     count = min(COUNTS[-1], len(rows) - 1, rows.shape[1])
     solver = "randomized" if min(rows.shape) > _LONGEST_EXACT_SIDE else "auto"
-    found = principal_axes(rows, count, solver=solver, tolerance=_ROUGH_TOLERANCE, seed=seed)
+    found = decompose(rows, count, solver=solver, tolerance=_ROUGH_TOLERANCE, seed=seed)
     axes = found.components[: max(1, np.count_nonzero(found.variances))]
     return Subspace(scale=scale, mean=found.mean * unit, axes=axes.T.astype(np.float32, "C"))
 

@@ -127,9 +127,6 @@ def decompose(
     )
 
 
-principal_axes = decompose
-
-
 def _checked(wanted: Any, shape: tuple[int, int]) -> Wanted:
     if isinstance(wanted, Integral) and 0 <= int(wanted) <= min(shape):
         return int(wanted)

@@ -113,14 +113,14 @@ def sample_rows(n_rows: int, most: int) -> Rows:
     return np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False)
 
 
-def ranks(values: NDArray[Any]) -> Floats:
+def percentile_ranks(values: NDArray[Any]) -> Floats:
     """Give each value the share of values below it, with half of its ties. NaN is the largest."""
     return (midranks(values) - 0.5) / len(values)
 
 
 def comparable(targets: NDArray[Any]) -> NDArray[Any]:
     """Prepare targets for `differences`: classes stay as they are, and values become ranks."""
-    return ranks(targets) if targets.dtype.kind == "f" else targets
+    return percentile_ranks(targets) if targets.dtype.kind == "f" else targets
 
 
 def differences(values: NDArray[Any], first: Rows, second: Rows) -> Floats:

@@ -12,7 +12,7 @@ from vicinal.model.split.groups import (
     chance_difference,
     comparable,
     differences,
-    ranks,
+    percentile_ranks,
     sample_rows,
     standard_errors,
 )
@@ -118,7 +118,9 @@ def _left_of_differences(
     """
     features = examples.features
     numbers = features.embedded if features.embedded.shape[1] else features.numbers
-    columns: list[NDArray[np.generic]] = [ranks(each) for each in numbers.T[:_MOST_COLUMNS]]
+    columns: list[NDArray[np.generic]] = [
+        percentile_ranks(each) for each in numbers.T[:_MOST_COLUMNS]
+    ]
     ratios = []
     for column in [*columns, *features.categories.T[:_MOST_COLUMNS]]:
         near, far = (differences(column, *pairs).mean() for pairs in (inside, between))

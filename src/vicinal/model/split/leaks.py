@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from vicinal.base.arrays import Array, Floats
 from vicinal.base.wording import listing, option
 from vicinal.data.dataset import Examples, Schema
-from vicinal.model.split.groups import count_groups, one_row_each, ranks, renumbered
+from vicinal.model.split.groups import count_groups, one_row_each, percentile_ranks, renumbered
 
 _MOST_ROWS = 10_000
 _MOST_CELLS = 2_000_000
@@ -190,11 +190,15 @@ def _predicts_target(
 ) -> tuple[bool, bool]:
     """Tell whether half of the rows predict the other half by this column: exactly, and nearly."""
     if targets.dtype.kind == "f":
-        values = ranks(targets)
+        values = percentile_ranks(targets)
         if not (variance := values.var()):
             return False, False
         # Few rows leave gaps between the values that are looked up, but not between ranks.
-        guesses = _looked_up(column, values, half)[0], ranks(column), 1 - ranks(column)
+        guesses = (
+            _looked_up(column, values, half)[0],
+            percentile_ranks(column),
+            1 - percentile_ranks(column),
+        )
         left = min(np.mean((each - values) ** 2) for each in guesses) / variance
         return bool(left <= _LEFT_OF_VARIANCE and drops_measurements), left <= _NEARLY_OF_VARIANCE
     guessed_wrong = len(targets) - np.bincount(targets).max()
@@ -218,7 +222,10 @@ def _copies_outcome(name: str, column: Array, targets: Array, schema: Schema) ->
     if n_values == len(column) and not (column % 1).any() and np.ptp(column) < 2 * n_values:
         return True
     if targets.dtype.kind == "f":
-        return any(np.allclose(ranks(column), ranks(sign * targets)) for sign in (1, -1))
+        return any(
+            np.allclose(percentile_ranks(column), percentile_ranks(sign * targets))
+            for sign in (1, -1)
+        )
     levels = next((each.levels for each in schema.categories if each.name == name), None)
     empty = (
         np.array([not each for each in levels])[column] if levels else np.nan_to_num(column) == 0
@@ -233,7 +240,7 @@ def _any_tells(columns: Sequence[Array], targets: Array) -> bool:
 
     def binned(values: Array) -> Array:
         is_few = len(np.unique(values)) <= _BINS or values.dtype.kind != "f"
-        return renumbered(values if is_few else (ranks(values) * _BINS).astype(int))
+        return renumbered(values if is_few else (percentile_ranks(values) * _BINS).astype(int))
 
     classes = binned(targets)
 
@@ -277,7 +284,7 @@ def _looked_up(column: Array, targets: Array, half: NDArray[np.bool_]) -> Array:
 
     A missing cell is a value too.
     """
-    places, answers = ranks(column), np.empty((3, len(targets)), targets.dtype)
+    places, answers = percentile_ranks(column), np.empty((3, len(targets)), targets.dtype)
     for known, asked in ((half, ~half), (~half, half)):
         values, which = np.unique(places[known], return_inverse=True)
         nearest = np.searchsorted((values[1:] + values[:-1]) / 2, places[asked])

@@ -12,20 +12,19 @@ from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, option
 from vicinal.data.dataset import Dataset, Examples
 from vicinal.data.read import FEWEST_ROWS
-from vicinal.model.fitted import Provenance
-from vicinal.model.guarantee.certify import Trial, counts_by_group
-from vicinal.model.split.duplicates import Fingerprints, fingerprints, fresh_rows, is_among
+from vicinal.model.split.duplicates import Fingerprints, fingerprints, is_among
 from vicinal.model.split.groups import Codes, Separation, count_groups, group_sizes, renumbered
 from vicinal.model.split.holdout import (
     Repeats,
     Split,
+    SplitKind,
     judge_repeats,
     split_by_time,
     split_groups,
     split_rows,
 )
 from vicinal.model.split.leaks import Leak, find_leaks
-from vicinal.model.split.structure import ONLY_RELATED, Order, Structure, find_structure
+from vicinal.model.split.structure import ONLY_RELATED, Link, Order, Structure, find_structure
 from vicinal.model.split.synthetic import interpolated_rows
 
 _LEAST_GUESSED_SHARE = 0.05
@@ -41,7 +40,32 @@ _TAKEN_FOR_CHANCE = (
 
 
 @dataclass(frozen=True)
-class Plan:
+class Provenance:
+    """Where a model's rows came from, and how they were split.
+
+    `order` is what the user asked for. `group` and `time` are the columns that the split respects,
+    named or found. `unused_rows` fell in the gap before the test, or were parted from their group.
+    `links` are the signs of dependence that the rows' values showed, and `synthetic_rows` were left
+    out as interpolated. `ignored_dependence` says that the split does not allow for some sign.
+    """
+
+    source: str
+    test_source: str
+    split: SplitKind
+    coarse: bool
+    seed: int
+    order: Order | None = None
+    group: str | None = None
+    time: str | None = None
+    last_training_time: float | None = None
+    unused_rows: int = 0
+    links: tuple[Link, ...] = ()
+    synthetic_rows: int = 0
+    ignored_dependence: bool = False
+
+
+@dataclass(frozen=True)
+class SplitPlan:
     """The `data` without its `synthetic` rows, and how it is split."""
 
     data: Dataset
@@ -126,7 +150,9 @@ class Plan:
         )
 
 
-def plan_split(data: Dataset, seed: int, order: Order | None, *, hold_out: bool = True) -> Plan:
+def plan_split(
+    data: Dataset, seed: int, order: Order | None, *, hold_out: bool = True
+) -> SplitPlan:
     """Split `data`, or without `hold_out` only order it for training."""
     rng = np.random.default_rng(seed)
     with progress.task("Looking for related rows"):
@@ -154,7 +180,7 @@ def plan_split(data: Dataset, seed: int, order: Order | None, *, hold_out: bool 
         split = _split_by_structure(structure, data, repeats, rng) or split
     else:
         split = Split("file", rng.permutation(len(prints)), np.arange(0))
-    return Plan(
+    return SplitPlan(
         data, prints, repeats, structure, split, n_synthetic * (order != "random"), order, seed
     )
 
@@ -198,30 +224,7 @@ def _split_by_structure(
     )
 
 
-def held_out_trial(plan: Plan) -> Trial:
-    """Test on the rows that the plan held out."""
-    data, structure, (kind, training, test) = plan.data, plan.structure, plan.split
-    groups, keys = plan.whole_groups, plan.prints
-    if (
-        groups is not None
-        and structure.group is None
-        and not counts_by_group(groups, structure.certain)
-    ):
-        keys, groups = groups.astype(np.uint64), None
-    return Trial(
-        data.examples.take(test),
-        fresh_rows(keys[test], keys[training]),
-        "natural" if plan.repeats == "chance" else "bound twice",
-        caveats=plan.caveats,
-        notes=split_notes(plan),
-        group=structure.group,
-        groups=None if groups is None else groups[test],
-        ordered=kind == "time",
-        unit="picture" if data.schema.pictures else "row",
-    )
-
-
-def _split_caveats(plan: Plan) -> list[str]:
+def _split_caveats(plan: SplitPlan) -> list[str]:
     structure = plan.structure
     if structure.links:
         found = ". ".join(map(str, structure.links))
@@ -243,7 +246,7 @@ def _split_caveats(plan: Plan) -> list[str]:
     return [_TAKEN_FOR_CHANCE] if plan.repeats == "chance" else []
 
 
-def split_notes(plan: Plan) -> tuple[str, ...]:
+def split_notes(plan: SplitPlan) -> tuple[str, ...]:
     """Say what was assumed in reading, why a default chose the split, and which rows are out."""
     structure, schema, notes = plan.structure, plan.data.schema, list(plan.data.notes)
     if plan.synthetic:
@@ -268,7 +271,7 @@ def split_notes(plan: Plan) -> tuple[str, ...]:
     return tuple(notes)
 
 
-def _shared_groups(plan: Plan) -> list[str]:
+def _shared_groups(plan: SplitPlan) -> list[str]:
     """Report the identifiers whose groups the split cuts."""
     _, training, test = plan.split
     return [

@@ -18,7 +18,7 @@ from vicinal.model.split.groups import (
     are_the_classes,
     chance_difference,
     group_means,
-    ranks,
+    percentile_ranks,
     renumbered,
     sample_rows,
     standard_errors,
@@ -161,12 +161,12 @@ def _periods_differ(examples: Examples, times: Floats) -> bool:
     from scipy.special import chdtri
 
     count = min(_PERIODS, len(times) // _FEWEST_IN_A_PERIOD)
-    periods = renumbered((ranks(times) * count).astype(np.intp))
+    periods = renumbered((percentile_ranks(times) * count).astype(np.intp))
     if not (freedom := periods.max()):
         return False
     targets, hours = examples.targets, renumbered(times % _DAY // 3600)
     if targets.dtype.kind == "f":
-        outcomes = [ranks(targets)]
+        outcomes = [percentile_ranks(targets)]
     else:
         classes, counts = np.unique(targets, return_counts=True)
         commonest = np.argsort(-counts)[: min(_MOST_CLASSES, len(classes) - 1)]
@@ -174,7 +174,7 @@ def _periods_differ(examples: Examples, times: Floats) -> bool:
         outcomes = [targets == classes[each] for each in commonest if enough[each]]
     # A daily cycle is no drift, and its variance would drown one.
     series = [each - group_means(each, hours)[hours] for each in outcomes]
-    columns = [ranks(each) - 0.5 for each in examples.features.numbers.T[:_MOST_COLUMNS]]
+    columns = [percentile_ranks(each) - 0.5 for each in examples.features.numbers.T[:_MOST_COLUMNS]]
     series += [each * column for each in series[:1] for column in columns]
     limit = chdtri(freedom, _FALSE_ALARMS / max(1, len(series)))
     for each in series:
@@ -226,7 +226,7 @@ def _gaps(column: NDArray[Any]) -> NDArray[np.float64]:
     """Compare the rows at each lag with those at lag 0, where 1 is usual for unrelated rows."""
     if column.dtype in (np.int32, np.int64):  # Categories and classes have no order.
         return (column[1:] != column[0]) / (chance_difference(column) or 1.0)
-    values = ranks(column.ravel()).reshape(column.shape)
+    values = percentile_ranks(column.ravel()).reshape(column.shape)
     return np.square(values[1:] - values[0]) / (chance_difference(values) or 1.0)
 
 

@@ -5,7 +5,7 @@
 True
 """
 
+from vicinal.render.page.content import Figure, Page, Point
 from vicinal.render.page.document import framed, is_page, render
-from vicinal.render.page.section import Figure, Page, Point
 
 __all__ = ["Figure", "Page", "Point", "framed", "is_page", "render"]

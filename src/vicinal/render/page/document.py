@@ -16,8 +16,7 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from vicinal.render.page.markup import TEMPLATES
-from vicinal.render.page.section import (
+from vicinal.render.page.content import (
     Block,
     Gallery,
     Method,
@@ -27,6 +26,7 @@ from vicinal.render.page.section import (
     Statement,
     Table,
 )
+from vicinal.render.page.markup import TEMPLATES
 from vicinal.render.page.svg import inline_svg
 
 MOST_BYTES = 2_000_000

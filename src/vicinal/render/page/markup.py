@@ -10,12 +10,12 @@ from markupsafe import Markup, escape
 from PIL import Image
 
 from vicinal.base.wording import printable
-from vicinal.render.page.section import Picture
+from vicinal.render.page.content import Picture
 
 _LONGEST_TEXT = 5_000
 _LONGEST_CELL = 1_000
 _SHOWN_PIXELS = 64
-_OPTION = re.compile(r"(?<![^\s(])--[a-z][a-z-]{1,24}\b")
+_OPTION = re.compile(r"(?<![^\s(])(?:(--[a-z][a-z-]{1,24})\b|`([a-z_]{1,24}(?:=[^`]{1,80})?)`)")
 # Line breaks and tabs are mere space here. Persian and emoji are spelled with the two joiners.
 _HARMLESS = "\t\n\r\N{ZERO WIDTH NON-JOINER}\N{ZERO WIDTH JOINER}"
 
@@ -45,7 +45,7 @@ def _visible_character(character: str) -> str:
 def _prose(text: str) -> Markup:
     """Set options as code, so that no line ends between their hyphens."""
     escaped = str(escape(visible(clipped(text))))
-    return Markup(_OPTION.sub(r"<code>\g<0></code>", escaped))
+    return Markup(_OPTION.sub(r"<code>\1\2</code>", escaped))
 
 
 def _image(picture: Picture) -> dict[str, object]:

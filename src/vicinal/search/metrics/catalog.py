@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
+from vicinal.base.arrays import is_sparse
 from vicinal.base.errors import InputError
 from vicinal.search.backend import ExactBackend
 from vicinal.search.exact.engine import Engine
@@ -13,7 +14,6 @@ from vicinal.search.metrics.given import FunctionSearch, function_search, precom
 from vicinal.search.metrics.minkowski import haversine_space, norm_space, whitened_space
 from vicinal.search.metrics.parameters import Parameters
 from vicinal.search.plan import Plan
-from vicinal.search.validation import is_sparse
 
 Metric = str | Callable[..., Any]
 _Builder = Callable[[str, Any, Parameters, int], ExactBackend]

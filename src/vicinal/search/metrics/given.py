@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.base.arrays import Array, Floats, Integers, is_sparse
 from vicinal.base.errors import InputError
 from vicinal.kernels.neighborhoods import Neighborhoods, sort_lists
 from vicinal.kernels.row_filter import RowFilter
 from vicinal.search.backend import ExactBackend
 from vicinal.search.metrics.pairwise import PairwiseSearch, Wanted
 from vicinal.search.metrics.parameters import Parameters
-from vicinal.search.validation import check_finite, check_finite_entries, is_sparse, stored_copy
+from vicinal.search.validation import check_finite, check_finite_entries, stored_copy
 
 _BATCH_PAIRS = 1 << 20
 

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from vicinal.base.arrays import Array, Floats, Integers, integers
+from vicinal.base.arrays import Array, Floats, Integers, integers, is_sparse
 from vicinal.base.errors import InputError
 from vicinal.kernels import sparse
 from vicinal.kernels.sparse import Compressed, Inverted, SparseBuffers, SparseNorm, SparseRows
 from vicinal.search.backend import ExactBackend
 from vicinal.search.metrics.pairwise import PairwiseSearch, Wanted
 from vicinal.search.metrics.parameters import Parameters, power_of
-from vicinal.search.validation import check_finite_entries, is_sparse
+from vicinal.search.validation import check_finite_entries
 
 _TILE_PAIRS = 1 << 19
 _LEAST_COMMON = 128  # a shorter list is quick as it is

@@ -13,10 +13,16 @@ from vicinal.base import progress
 from vicinal.base.wording import counted, option
 from vicinal.data.assembly import NO_WEIGHT
 from vicinal.data.dataset import Dataset, Examples
-from vicinal.model.fitted import Provenance
 from vicinal.model.guarantee.certify import Trial, counts_by_group
-from vicinal.model.split.duplicates import fingerprints, is_among, repeats_source, rows_taken_from
+from vicinal.model.split.duplicates import (
+    fingerprints,
+    fresh_rows,
+    is_among,
+    repeats_source,
+    rows_taken_from,
+)
 from vicinal.model.split.groups import Codes, Rows, count_groups, one_row_each, renumbered
+from vicinal.model.split.plan import Provenance, SplitPlan, split_notes
 from vicinal.model.split.structure import Linked, link_by_order, link_by_values
 from vicinal.model.split.synthetic import interpolated_rows
 from vicinal.model.split.time import drifting_dates, timelines
@@ -35,6 +41,29 @@ class Known(NamedTuple):
     groups: Codes
     origin: Provenance
     test: Examples | None = None
+
+
+def held_out_trial(plan: SplitPlan) -> Trial:
+    """Test on the rows that the plan held out."""
+    data, structure, (kind, training, test) = plan.data, plan.structure, plan.split
+    groups, keys = plan.whole_groups, plan.prints
+    if (
+        groups is not None
+        and structure.group is None
+        and not counts_by_group(groups, structure.certain)
+    ):
+        keys, groups = groups.astype(np.uint64), None
+    return Trial(
+        data.examples.take(test),
+        fresh_rows(keys[test], keys[training]),
+        "natural" if plan.repeats == "chance" else "bound twice",
+        caveats=plan.caveats,
+        notes=split_notes(plan),
+        group=structure.group,
+        groups=None if groups is None else groups[test],
+        ordered=kind == "time",
+        unit="picture" if data.schema.pictures else "row",
+    )
 
 
 def new_trial(data: Dataset, known: Known) -> Trial:

@@ -1,1 +1,0 @@
-from vicinal.data.dataset import readable_columns as readable_columns

@@ -1,5 +1,0 @@
-"""HANDOFF: these moved to `learning.predictor`."""
-
-from vicinal.learning.predictor import Answers, Predictor
-
-__all__ = ["Answers", "Predictor"]

@@ -1,1 +1,0 @@
-from vicinal.model.split.structure import Link as Link

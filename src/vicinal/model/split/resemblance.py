@@ -1,1 +1,0 @@
-from vicinal.model.split.groups import ranks as ranks
