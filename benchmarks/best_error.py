@@ -14,9 +14,8 @@ import pandas as pd
 import vicinal
 from benchmarks.accuracy import DATA, TABLES
 from vicinal import theory
-from vicinal.findings.baselines.measure import compare_models
-from vicinal.findings.best_error.measure import best_possible
-from vicinal.findings.study import Study
+from vicinal.findings.best_error.measure import measure_best_error
+from vicinal.findings.context import ReportContext
 from vicinal.theory import distributions as known
 
 SIZES = (400, 2000)
@@ -70,8 +69,8 @@ def measure(title, draw, seeds):
     for seed in seeds:
         X, y, truth = draw(seed)
         task = "regression" if y.dtype.kind == "f" else "classification"
-        study = Study(vicinal.fit(X, y, task=task, seed=seed)._fitted)
-        found = best_possible(study, compare_models(study))
+        context = ReportContext(vicinal.fit(X, y, task=task, seed=seed)._fitted)
+        found = measure_best_error(context)
         counts.update(runs=1, low_ceiling=(found.ceiling or np.inf) < truth)
         if found.low_estimate is None:
             reasons[found.withheld] += 1

@@ -17,9 +17,8 @@ import numpy as np
 from benchmarks.accuracy import DATA, TABLES, Table
 from benchmarks.datasets import CACHE, FASHION, fashion_images
 from vicinal.data.read import read_training_data
+from vicinal.findings.context import ReportContext
 from vicinal.findings.learning_curve.measure import learning_curve
-from vicinal.findings.study import Study
-from vicinal.findings.unseen_rows import as_error, row_losses, unseen_test_rows
 from vicinal.model.fitting import Choices, fit_and_certify
 from vicinal.model.split.holdout import held_out_count
 
@@ -64,9 +63,11 @@ def part(data, rows):
 def true_errors(name, training, test):
     path = CACHE / f"learning-curve-{name}.json"
     if not path.exists():
-        study = Study(fitted := fit_and_certify(training, Choices(order="random"), lambda _: test))
-        losses = row_losses(fitted, study.test_answers.values, fitted.test.targets)
-        fresh = float(as_error(fitted, losses[unseen_test_rows(study)].mean()))
+        context = ReportContext(
+            fitted := fit_and_certify(training, Choices(order="random"), lambda _: test)
+        )
+        scorer = context.scorer(unseen := context.unseen_test_rows)
+        fresh = float(scorer.as_error(scorer.losses(context.test_answers[unseen]).mean()))
         CACHE.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps([fresh, fitted.evaluation.error]))
     return json.loads(path.read_text())
@@ -84,7 +85,7 @@ def run(name, seeds):
     for seed in seeds:
         rows = np.random.default_rng(seed).choice(pool, size, replace=False)
         fitted = fit_and_certify(part(data, rows), Choices(seed=seed, order="random"))
-        curve = learning_curve(Study(fitted))
+        curve = learning_curve(ReportContext(fitted))
         last = curve.forecasts[-1] if curve.forecasts else None
         found = (curve.today, last.low, last.high) if last else (np.nan,) * 3
         trials.append(Trial(*truths, *found, curve.verdict))

@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 
 from vicinal import Index
-from vicinal.findings.dimension.growth import depth_for, intrinsic_dimension
+from vicinal.findings.dimension.intrinsic import depth_for, intrinsic_dimension
 from vicinal.findings.residuals.measure import find_patterns
 
 ROWS = 2000

@@ -24,8 +24,8 @@ from sklearn.preprocessing import scale
 import vicinal
 from benchmarks.accuracy import DATA, TABLES
 from vicinal.data.read import read_training_data
+from vicinal.findings.context import ReportContext
 from vicinal.findings.label_issues.measure import rows_to_review
-from vicinal.findings.study import Study
 
 SHARE = 0.03
 ONE_JOB = {"find_label_issues_kwargs": {"n_jobs": 1}}
@@ -83,7 +83,7 @@ def measure(name, how, peers, seed):
     wrong = labels != truth
     print(f"{f'{name}, {wrong.sum():,} flips ({how})':30} flagged precision  recall")
     model = vicinal.fit(frame, labels, task="classification", seed=seed)
-    review = rows_to_review(Study(model._fitted))
+    review = rows_to_review(ReportContext(model._fitted))
     sure, unsure = (
         [each.row.line - 1 for each in doubts]
         for doubts in (review.probably_wrong, review.ambiguous)

@@ -3,19 +3,19 @@
 import json
 
 import vicinal
-from vicinal.findings.study import Study
+from vicinal.findings.context import ReportContext
 from vicinal.render.export import as_data
 from vicinal.render.page.content import Method, Plot, Statement
 
 
-def study_of(*data, **options):
-    return Study(vicinal.fit(*data, **options)._fitted)
+def context_of(*data, **options):
+    return ReportContext(vicinal.fit(*data, **options)._fitted)
 
 
-def shown(finding, record, study, with_rows=True):
+def shown(finding, record, context, with_rows=True):
     """The blocks of a record that is also valid JSON."""
     json.dumps(as_data(record), allow_nan=False)
-    return finding.section(record, study.fitted, with_rows).blocks
+    return finding.FINDING.section(record, context.fitted, with_rows).blocks
 
 
 def words(blocks):

@@ -10,6 +10,7 @@ from pictures import write_classes
 from tables import shop_rows, write
 
 import vicinal
+from vicinal.findings.best_error import show as best_error
 
 OLD_MODELS = sorted((Path(__file__).parents[1] / "model").glob("format-*/*.vicinal"))
 
@@ -138,6 +139,7 @@ def test_ten_rows_have_a_report(task):
 def test_a_model_that_beats_guessing_is_not_told_that_none_did():
     rows = np.random.default_rng(0).normal(size=(100, 2))
     report = vicinal.diagnose(vicinal.fit(rows, rows[:, 0] > 0))
-    unsure = replace(report.findings.best_error, withheld="no_better_than_guessing")
-    report.findings = replace(report.findings, best_error=unsure)
+    report._records[best_error.FINDING] = replace(
+        report.findings.best_error, withheld="no_better_than_guessing"
+    )
     assert "beats guessing" in str(report) and "more telling columns" not in str(report)

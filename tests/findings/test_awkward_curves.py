@@ -10,9 +10,9 @@ import pytest
 import vicinal
 from vicinal.findings.choice_of_k import show as k_finding
 from vicinal.findings.choice_of_k.measure import error_against_k
+from vicinal.findings.context import ReportContext
 from vicinal.findings.learning_curve import show
 from vicinal.findings.learning_curve.measure import learning_curve
-from vicinal.findings.study import Study
 from vicinal.render.charts import svg_text
 from vicinal.render.export import as_data
 from vicinal.render.page.content import Plot
@@ -68,11 +68,11 @@ CASES = {
 
 
 def shown(fitted):
-    study = Study(fitted)
-    curve, by_k = learning_curve(study), error_against_k(study)
+    context = ReportContext(fitted)
+    curve, by_k = learning_curve(context), error_against_k(context)
     for record, finding in ((curve, show), (by_k, k_finding)):
         json.dumps(as_data(record), allow_nan=False)
-        for block in finding.section(record, fitted, False).blocks:
+        for block in finding.FINDING.section(record, fitted, False).blocks:
             text = block.conclusion if isinstance(block, Plot) else repr(block)
             assert not {"nan", "inf", "nan%", "None"} & set(text.split())
             if isinstance(block, Plot) and fitted.evaluation.metric == "rmse":

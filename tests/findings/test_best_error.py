@@ -10,17 +10,19 @@ import vicinal
 from vicinal import theory
 from vicinal.base.errors import InputError
 from vicinal.base.wording import percent
-from vicinal.findings.baselines import show as rival_words
-from vicinal.findings.baselines.measure import Rivals, compare_models
+from vicinal.findings.baselines import show as baseline_words
+from vicinal.findings.baselines.measure import Baselines
 from vicinal.findings.best_error import show
-from vicinal.findings.best_error.conflicts import balanced_floor, conflict_floor, plain_floor
-from vicinal.findings.best_error.measure import best_possible
-from vicinal.findings.best_error.noise import gamma_test
-from vicinal.findings.best_error.records import Lowest
-from vicinal.findings.best_error.show_goal import floor_text
-from vicinal.findings.best_error.verdict import judge_goal
+from vicinal.findings.best_error.floors import (
+    balanced_floor,
+    conflict_floor,
+    gamma_test,
+    plain_floor,
+)
+from vicinal.findings.best_error.measure import Lowest, judge_goal, measure_best_error
+from vicinal.findings.best_error.show import floor_text
+from vicinal.findings.context import ReportContext
 from vicinal.findings.goal import check_goal
-from vicinal.findings.study import Study
 from vicinal.render.export import as_data
 from vicinal.render.page.content import Plot
 from vicinal.theory import distributions as known
@@ -29,15 +31,15 @@ OLD_MODELS = sorted((Path(__file__).parents[1] / "model/format-1").glob("*.vicin
 
 
 def examined(model, goal=0.1):
-    study = Study(model._fitted)
-    rivals = compare_models(study)
-    record = best_possible(study, rivals, goal)
+    context = ReportContext(model._fitted, goal)
+    record = measure_best_error(context)
+    baselines = record.baselines
     json.dumps(as_data(record), allow_nan=False)
-    for module, each in ((show, record), (rival_words, rivals)):
-        assert module.headline(each, study.fitted).endswith(".")
-        assert module.section(each, study.fitted, False).blocks
-        assert len(module.advice(each, study.fitted)) <= 2
-    return record, rivals, study
+    for module, each in ((show, record), (baseline_words, baselines)):
+        assert module.headline(each, context.fitted).endswith(".")
+        assert module.FINDING.section(each, context.fitted, False).blocks
+        assert len(module.advice(each, context.fitted)) <= 2
+    return record, baselines, context
 
 
 def coarse_rows(n, seed=0):
@@ -48,26 +50,26 @@ def coarse_rows(n, seed=0):
 
 
 def floor_of(*data, **options):
-    return conflict_floor(Study(vicinal.fit(*data, **options)._fitted))
+    return conflict_floor(ReportContext(vicinal.fit(*data, **options)._fitted))
 
 
 def test_the_truth_lies_between_the_low_estimate_and_the_ceiling():
     source = known.TwoGaussians()
-    record, rivals, study = examined(vicinal.fit(*source.sample(1000, 0)))
-    bound = study.fitted.evaluation.guarantee.bound
+    record, baselines, context = examined(vicinal.fit(*source.sample(1000, 0)))
+    bound = context.fitted.evaluation.guarantee.bound
     assert source.bayes_error / 3 < record.low_estimate < source.bayes_error
     # Another model leads, and the lesser of two bounds pays with half the risk for each.
     assert record.best_model != "neighbors"
-    errors = round(300 * min(rivals.error, record.best_error))
+    errors = round(300 * min(baselines.error, record.best_error))
     assert record.ceiling == pytest.approx(theory.clopper_pearson_upper(errors, 300, 0.025))
     assert source.bayes_error < record.ceiling and record.ceiling > bound
-    best = min(rivals.error, *(each.error for each in rivals.rivals))
-    goals = [0.3, rivals.error, 0.8 * best, 0.02]
-    verdicts = [judge_goal(goal, record, rivals, study) for goal in goals]
+    best = min(baselines.error, *(each.error for each in baselines.rivals))
+    goals = [0.3, baselines.error, 0.8 * best, 0.02]
+    verdicts = [judge_goal(goal, record, context) for goal in goals]
     assert [each.verdict for each in verdicts] == ["reached", "reached", "plausible", "unlikely"]
     assert [each.guaranteed for each in verdicts] == [True, False, False, False]
-    assert "no guarantee" in show.goal_sentence(replace(record, goal=verdicts[1]), study.fitted)
-    assert "no model can beat" not in show.headline(record, study.fitted)
+    assert "no guarantee" in show.goal_sentence(record, verdicts[1], context.fitted)
+    assert "no model can beat" not in show.headline(record, context.fitted)
 
 
 def test_test_labels_do_not_choose_the_model_behind_the_ceiling():
@@ -89,26 +91,31 @@ def test_a_learned_distance_gets_no_credit_for_labels_it_has_seen():
     assert fitted.predictor.distance.name == "weighted"
     # The same kind of distance, but nothing to learn.
     rows = replace(fitted.training, targets=y[: len(fitted.training)])
-    study = Study(replace(fitted, predictor=replace(fitted.predictor, training=rows), leaks=()))
-    record = best_possible(study, compare_models(study))
+    context = ReportContext(
+        replace(fitted, predictor=replace(fitted.predictor, training=rows), leaks=())
+    )
+    record = measure_best_error(context)
     assert record.candidates[0].error > 0.4
     assert record.low_estimate is None
 
 
 def test_no_floor_while_error_falls():
-    record, _, study = examined(vicinal.fit(*known.Checkerboard(0, squares=6).sample(700, 0)), 0.01)
+    record, _, context = examined(
+        vicinal.fit(*known.Checkerboard(0, squares=6).sample(700, 0)), 0.01
+    )
     assert (record.withheld, record.goal.verdict) == ("still_falling", "unknown")
-    assert "still falling" in show.headline(record, study.fitted)
+    assert "still falling" in show.headline(record, context.fitted)
 
 
-def test_many_classes_with_no_noise_get_no_floor_from_a_few_thousand_rows():
+def test_many_classes_with_no_noise_get_no_floor_from_a_few_thousand_rows(monkeypatch):
     # Each of 26 classes is some cells of a Voronoi diagram, so more rows always help.
     rng = np.random.default_rng(0)
     rows, centers = rng.normal(size=(4500, 5)), rng.normal(size=(78, 5))
     labels = np.square(rows[:, None] - centers).sum(axis=2).argmin(axis=1) % 26
-    study = Study(vicinal.fit(rows, labels.astype(str))._fitted)
-    alone = Rivals("error_rate", study.fitted.evaluation.error, None, (), None, 0, None)
-    assert best_possible(study, alone).withheld == "still_falling"
+    context = ReportContext(vicinal.fit(rows, labels.astype(str))._fitted)
+    alone = Baselines("error_rate", context.fitted.evaluation.error, None, (), None, 0, None)
+    monkeypatch.setattr("vicinal.findings.best_error.measure.compare_baselines", lambda _: alone)
+    assert measure_best_error(context).withheld == "still_falling"
 
 
 def test_conflict_floor_matches_its_reference():
@@ -140,9 +147,9 @@ def test_conflict_floor_is_not_fooled_by_copies_or_dependence():
 
 
 def test_a_goal_below_the_conflict_floor_is_ruled_out():
-    record, _, study = examined(vicinal.fit(*coarse_rows(600)))
+    record, _, context = examined(vicinal.fit(*coarse_rows(600)))
     assert (record.goal.verdict, record.goal.guaranteed) == ("unlikely", True)
-    assert "using these columns" in show.headline(record, study.fitted)
+    assert "using these columns" in show.headline(record, context.fitted)
 
 
 def test_gamma_test_finds_the_intercept():
@@ -183,8 +190,8 @@ def test_the_estimate_is_withheld_with_its_reason(reason):
 
 @pytest.mark.parametrize("path", OLD_MODELS, ids=lambda path: path.stem)
 def test_old_models_are_answered(path):
-    record, _, study = examined(vicinal.load(path))
-    assert not study.fitted.groups_unknown or not (record.candidates or record.low_estimate)
+    record, _, context = examined(vicinal.load(path))
+    assert not context.fitted.groups_unknown or not (record.candidates or record.low_estimate)
 
 
 def test_saving_changes_nothing(tmp_path):
@@ -206,18 +213,18 @@ def test_an_rmse_may_exceed_one():
 
 
 def test_the_room_left_starts_from_the_ceiling_and_the_lowest_error():
-    record, rivals, study = examined(vicinal.fit(*known.TwoGaussians().sample(400, 1)))
-    assert record.lowest.error <= min(rivals.fair_errors.values())
-    ceiling = percent(record.ceiling or study.fitted.evaluation.guarantee.bound, upward=True)
+    record, baselines, context = examined(vicinal.fit(*known.TwoGaussians().sample(400, 1)))
+    assert record.lowest.error <= min(baselines.fair_errors.values())
+    ceiling = percent(record.ceiling or context.fitted.evaluation.guarantee.bound, upward=True)
     opening = f"of {ceiling} or less is achievable. Best found: {percent(record.lowest.error)}, by"
     for each in (record, replace(record, low_estimate=None, withheld="still_falling")):
-        assert opening in show.headline(each, study.fitted)
+        assert opening in show.headline(each, context.fitted)
 
 
 def test_the_band_of_room_ends_at_the_lowest_error_on_a_real_axis():
-    record, _, study = examined(vicinal.fit(*coarse_rows(200)))
+    record, _, context = examined(vicinal.fit(*coarse_rows(200)))
     record = replace(record, lowest=Lowest("linear", 0.25, 0.3, False))
-    (plot,) = of_kind(show.section(record, study.fitted, False).blocks, Plot)
+    (plot,) = of_kind(show.FINDING.section(record, context.fitted, False).blocks, Plot)
     (axes,) = plot.chart.axes
     assert axes.patches[0].get_bbox().x1 == pytest.approx(0.25)
     assert len(axes.get_xticks()) > 2 and "25.0%, by a linear model" in plot.conclusion

@@ -3,13 +3,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from shown import shown, study_of, words
+from shown import context_of, shown, words
 from tiny_models import text_model
 
 import vicinal
 from vicinal.findings.column_weights import show
 from vicinal.findings.column_weights.measure import weigh_columns
-from vicinal.findings.study import Study
+from vicinal.findings.context import ReportContext
 from vicinal.learning.distances.weighted import Mapped
 
 OLD_MODELS = sorted((Path(__file__).parents[1] / "model" / "format-1").glob("*.vicinal"))
@@ -19,18 +19,18 @@ def shares(record):
     return {each.name: each.share for each in record.columns}
 
 
-def mapped(study, **changes):
-    predictor = replace(study.fitted.predictor, distance=Mapped.like(study.distance, **changes))
-    return Study(replace(study.fitted, predictor=predictor))
+def mapped(context, **changes):
+    predictor = replace(context.fitted.predictor, distance=Mapped.like(context.distance, **changes))
+    return ReportContext(replace(context.fitted, predictor=predictor))
 
 
 @pytest.fixture(scope="module")
 def plain():
     rng = np.random.default_rng(0)
     table = {name: rng.normal(size=50) * size for name, size in (("a", 1), ("b", 1e3), ("c", 5))}
-    study = study_of({**table, "same": [1] * 50, "y": rng.choice(["p", "q"], 50)})
-    assert study.distance.name == "z-score"
-    return study
+    context = context_of({**table, "same": [1] * 50, "y": rng.choice(["p", "q"], 50)})
+    assert context.distance.name == "z-score"
+    return context
 
 
 def test_plain_scaling_weighs_numbers_equally_and_says_that_nothing_was_learned(plain):
@@ -44,17 +44,17 @@ def test_plain_scaling_weighs_numbers_equally_and_says_that_nothing_was_learned(
 
 def test_a_linear_map_changes_the_shares_and_both_rankings_are_given(plain):
     matrix = np.array([[0.6, 0.8], [0, 6.0]])
-    study = mapped(plain, weights=np.array([3.0, 0, 1]), matrix=matrix)
-    record = weigh_columns(study)
+    context = mapped(plain, weights=np.array([3.0, 0, 1]), matrix=matrix)
+    record = weigh_columns(context)
     assert shares(record) == pytest.approx({"c": 2 / 3, "a": 1 / 3})
     assert record.unweighted == ("b",)
-    assert "most weight lies on 'c'" in words(shown(show, record, study))
+    assert "most weight lies on 'c'" in words(shown(show, record, context))
 
 
 @pytest.mark.parametrize("path", OLD_MODELS, ids=lambda path: path.stem)
 def test_learned_weights_are_those_of_the_summary(path):
-    study = Study(vicinal.load(path)._fitted)
-    fitted, record = study.fitted, weigh_columns(study)
+    context = ReportContext(vicinal.load(path)._fitted)
+    fitted, record = context.fitted, weigh_columns(context)
     summary = vicinal.load(path).to_dict()["model"]["column_weights"]
     weighed = {name: share for name, share in summary.items() if name not in record.unweighted}
     assert not summary or weighed == pytest.approx(shares(record), abs=1e-4)
@@ -72,5 +72,5 @@ def test_a_text_that_hardly_varies_weighs_little(tmp_path, embedded):
         "y": rng.choice(["p", "q"], 60),
     }
     embed = text_model(tmp_path / "model") if embedded else None
-    record = weigh_columns(study_of(table, kinds={"body": "text", "footer": "text"}, embed=embed))
+    record = weigh_columns(context_of(table, kinds={"body": "text", "footer": "text"}, embed=embed))
     assert shares(record)["body"] > 0.75 > shares(record)["footer"] > 0

@@ -5,31 +5,30 @@ import numpy as np
 import pytest
 from pictures import write_classes
 from PIL import Image
-from shown import of_kind, shown, study_of, words
+from shown import context_of, of_kind, shown, words
 from tiny_models import picture_model
 
 import vicinal
 from vicinal.findings.column_weights.measure import weigh_columns
-from vicinal.findings.dimension import growth, show
-from vicinal.findings.dimension.eigenpictures import eigenpictures
-from vicinal.findings.dimension.measure import measure_dimension
-from vicinal.findings.study import Study
+from vicinal.findings.context import ReportContext
+from vicinal.findings.dimension import intrinsic, show
+from vicinal.findings.dimension.measure import eigenpictures, measure_dimension
 from vicinal.render.export import as_data
 from vicinal.render.page.content import Gallery
 
 
 def estimated(rows):
     rows = np.unique(np.array(rows, float), axis=0)
-    distances = vicinal.Index(rows).query(None, growth.depth_for(len(rows)))[0]
-    return growth.intrinsic_dimension(distances, *rows.shape)
+    distances = vicinal.Index(rows).query(None, intrinsic.depth_for(len(rows)))[0]
+    return intrinsic.intrinsic_dimension(distances, *rows.shape)
 
 
 def test_the_estimators_follow_their_formulas():
     line = np.array([0, 1, 3, 7, 12, 20, 30, 43.0])
     distances = np.sort(abs(line - line[:, None]))[:, 1:]
-    assert growth.two_nn(distances) == pytest.approx(2.027151447481484, rel=1e-12)
+    assert intrinsic.two_nn(distances) == pytest.approx(2.027151447481484, rel=1e-12)
     logs = [np.log(row[3] / row[j]) for row in distances for j in range(3)]
-    assert growth.levina_bickel(distances, 4) == pytest.approx(1 / np.mean(logs))
+    assert intrinsic.levina_bickel(distances, 4) == pytest.approx(1 / np.mean(logs))
 
 
 @pytest.mark.parametrize(("d", "usual"), [(2, 2.0), (5, 4.7), (10, 8.7), (20, 15.6)])
@@ -71,32 +70,32 @@ def plane():
 
 
 def test_the_record_matches_a_direct_computation(plane):
-    study = Study(plane._fitted)
-    record = measure_dimension(study)
-    vectors = study.distance.transform(study.training_set.features).astype(float)
+    context = ReportContext(plane._fitted)
+    record = measure_dimension(context)
+    vectors = context.distance.transform(context.training_set.features).astype(float)
     distinct = np.unique(vectors, axis=0)
     assert (record.rows, record.distinct_rows) == (len(vectors), len(distinct))
     assert record.intrinsic.whole == record.rows_needed.doublings == 2
     variances = np.linalg.svd(vectors - vectors.mean(axis=0), compute_uv=False) ** 2
     assert record.spectrum.shares[:2] == pytest.approx(variances[:2] / variances.sum())
-    order = 1 if study.distance.metric == "manhattan" else 2
+    order = 1 if context.distance.metric == "manhattan" else 2
     gaps = np.sort(np.linalg.norm(distinct[:, None] - distinct, order, axis=2))[:, 1:]
     ratio = np.median(gaps[:, 0]) / np.median(gaps)
     assert record.concentration.ratio == pytest.approx(ratio, rel=0.1)
-    assert "about 4 times the rows" in words(shown(show, record, study))
+    assert "about 4 times the rows" in words(shown(show, record, context))
 
 
 def test_a_loaded_model_gives_the_same_record(plane, tmp_path):
     plane.save(tmp_path / "plane.vicinal")
     models = plane, vicinal.load(tmp_path / "plane.vicinal")
-    before, after = (as_data(measure_dimension(Study(each._fitted))) for each in models)
+    before, after = (as_data(measure_dimension(ReportContext(each._fitted))) for each in models)
     assert before == after
 
 
 def test_the_scale_of_the_numbers_changes_nothing():
     rng = np.random.default_rng(0)
     rows, labels = rng.normal(size=(40, 3)), rng.choice(["a", "b"], 40)
-    usual, huge = (measure_dimension(study_of(rows * each, labels)) for each in (1, 1e200))
+    usual, huge = (measure_dimension(context_of(rows * each, labels)) for each in (1, 1e200))
     assert huge.spectrum.shares == pytest.approx(usual.spectrum.shares)
     assert huge.concentration.ratio == pytest.approx(usual.concentration.ratio)
 
@@ -105,24 +104,24 @@ def test_words_concentrate_and_get_advice_if_they_do_not_predict():
     rng = np.random.default_rng(0)
     terms = ["".join(each) for each in product("abcdefgh", repeat=3)]
     texts = [" ".join(rng.choice(terms, 12)) for _ in range(260)]
-    study = study_of({"note": texts, "y": rng.choice(["a", "b"], 260)}, kinds={"note": "text"})
-    record = measure_dimension(study)
+    context = context_of({"note": texts, "y": rng.choice(["a", "b"], 260)}, kinds={"note": "text"})
+    record = measure_dimension(context)
     assert record.intrinsic.at_least
     assert record.spectrum.needed is None
-    assert "distances concentrate" in words(shown(show, record, study))
-    assert "--embed" in show.advice(record, study.fitted)[0]
+    assert "distances concentrate" in words(shown(show, record, context))
+    assert "`embed`" in show.advice(record, context.fitted)[0]
 
 
 @pytest.mark.parametrize("embedded", [False, True])
 def test_eigenpictures_show_only_with_the_rows(tmp_path, embedded):
     embed = picture_model(tmp_path / "model") if embedded else None
-    study = study_of(write_classes(tmp_path / "shots"), embed=embed)
-    record, found = measure_dimension(study), eigenpictures(study.fitted)
-    pixels = study.fitted.training.features.numbers.astype(float)
+    context = context_of(write_classes(tmp_path / "shots"), embed=embed)
+    record, found = measure_dimension(context), eigenpictures(context.fitted)
+    pixels = context.fitted.training.features.numbers.astype(float)
     first = np.linalg.svd(pixels - pixels.mean(axis=0), full_matrices=False)[2][0]
     assert abs(np.corrcoef(first, found.components[0].ravel())[0, 1]) > 0.99
     assert np.corrcoef(pixels.mean(axis=0), found.mean.ravel())[0, 1] > 0.99
-    (gallery,) = of_kind(shown(show, record, study), Gallery)
+    (gallery,) = of_kind(shown(show, record, context), Gallery)
     assert Image.open(io.BytesIO(gallery.pictures[0].content)).size == (48, 40)
-    assert not of_kind(shown(show, record, study, with_rows=False), Gallery)
-    assert weigh_columns(study) is None
+    assert not of_kind(shown(show, record, context, with_rows=False), Gallery)
+    assert weigh_columns(context) is None

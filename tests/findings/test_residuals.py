@@ -3,12 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
-from shown import of_kind, shown, study_of, words
+from shown import context_of, of_kind, shown, words
 
 from vicinal.findings.confusion.measure import class_errors
-from vicinal.findings.residuals import patterns, show
-from vicinal.findings.residuals.caps import find_caps
-from vicinal.findings.residuals.measure import find_patterns, study_residuals
+from vicinal.findings.residuals import show
+from vicinal.findings.residuals.measure import (
+    find_caps,
+    find_patterns,
+    measure_residuals,
+    sizes_differ,
+)
 from vicinal.render.charts import svg_text
 from vicinal.render.page.content import Plot
 
@@ -55,7 +59,7 @@ def test_the_rank_test_agrees_with_scipy():
     for _ in range(60):
         sizes = rng.poisson(2 + bands / 2).astype(float)
         verdicts.append(stats.kruskal(*(sizes[bands == b] for b in range(3))).pvalue < 0.01)
-        assert patterns.sizes_differ(sizes, bands) == verdicts[-1]
+        assert sizes_differ(sizes, bands) == verdicts[-1]
     assert 0 < sum(verdicts) < 60
 
 
@@ -68,12 +72,12 @@ def line(n, seed=0):
 @pytest.fixture(scope="module")
 def capped():
     rows, values = line(600)
-    return study_of(rows, values.clip(max=9))
+    return context_of(rows, values.clip(max=9))
 
 
 def test_the_record_describes_the_test_rows(capped):
-    record, fitted = study_residuals(capped), capped.fitted
-    predicted, truth, errors = capped.test_answers.values, fitted.test.targets, record.errors
+    record, fitted = measure_residuals(capped), capped.fitted
+    predicted, truth, errors = capped.test_answers, fitted.test.targets, record.errors
     assert errors.mean == pytest.approx(np.mean(truth - predicted))
     assert errors.slope == pytest.approx(np.polyfit(predicted, truth, 1)[0])
     assert errors.within == np.mean(abs(truth - predicted) <= fitted.evaluation.guarantee.bound)
@@ -87,7 +91,7 @@ def test_the_record_describes_the_test_rows(capped):
 
 def test_no_row_is_drawn_without_the_rows(capped):
     for with_rows in (True, False):
-        plots = of_kind(shown(show, study_residuals(capped), capped, with_rows), Plot)
+        plots = of_kind(shown(show, measure_residuals(capped), capped, with_rows), Plot)
         assert any("<image" in svg_text(each.chart) for each in plots) == with_rows
 
 
@@ -105,23 +109,23 @@ def test_counts_and_ratings_are_not_capped(capped):
 @pytest.mark.parametrize("scale", [1e200, 1e-200])
 def test_extreme_targets(scale):
     rows, values = line(50)
-    usual, study = study_of(rows, values), study_of(rows, values * scale, task="regression")
-    record = study_residuals(study)
-    assert record.errors.slope == pytest.approx(study_residuals(usual).errors.slope)
+    usual, context = context_of(rows, values), context_of(rows, values * scale, task="regression")
+    record = measure_residuals(context)
+    assert record.errors.slope == pytest.approx(measure_residuals(usual).errors.slope)
     assert record.withheld == "few rows"
-    assert all(svg_text(each.chart) for each in of_kind(shown(show, record, study), Plot))
+    assert all(svg_text(each.chart) for each in of_kind(shown(show, record, context), Plot))
 
 
 def test_rows_in_time_are_described_but_not_tested():
-    study = study_of(*line(300), split="ordered")
-    record = study_residuals(study)
+    context = context_of(*line(300), split="ordered")
+    record = measure_residuals(context)
     assert (record.withheld, record.patterns) == ("dependent", None)
-    assert "follow each other in time" in words(shown(show, record, study))
+    assert "follow each other in time" in words(shown(show, record, context))
 
 
 def test_reused_rows_give_no_residuals():
     rows, values = line(40)
-    study = study_of(rows, values, test=rows, test_labels=values)
-    record = study_residuals(study)
+    context = context_of(rows, values, test=rows, test_labels=values)
+    record = measure_residuals(context)
     assert (record.withheld, record.errors) == ("reused", None)
-    assert not of_kind(shown(show, record, study), Plot)
+    assert not of_kind(shown(show, record, context), Plot)

@@ -1,6 +1,7 @@
 """`diagnose`, and the `Report` that it returns."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from vicinal.api.model import Model
@@ -8,11 +9,11 @@ from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike, check_destination, one_run, replacing
 from vicinal.base.wording import option
-from vicinal.findings import first_screen
-from vicinal.findings.catalog import Findings, examine
+from vicinal.findings.catalog import measure_findings
+from vicinal.findings.finding import Records
 from vicinal.findings.goal import check_goal
-from vicinal.findings.label_issues.show_export import review_columns
-from vicinal.findings.page import page_of
+from vicinal.findings.label_issues.export import review_columns
+from vicinal.findings.page import first_screen, page_of
 from vicinal.model.fitted import Fitted
 from vicinal.render.export import as_data, csv_blocks
 from vicinal.render.page import framed, is_page, render
@@ -27,19 +28,20 @@ class Report:
 
     Attributes
     ----------
-    findings : Findings
+    findings : namespace
         One record for each finding, under the same names as in `to_dict`.
     """
 
-    def __init__(self, fitted: Fitted, findings: Findings) -> None:
-        self._fitted = fitted
-        self.findings = findings
+    def __init__(self, fitted: Fitted, records: Records) -> None:
+        self._fitted, self._records = fitted, records
+        self.findings = SimpleNamespace(**{each.key: record for each, record in records.items()})
 
     def to_dict(self) -> dict[str, Any]:
         """Return the model's own `to_dict`, the `summary` sentences, and each finding by name."""
-        points = first_screen.points(self.findings, self._fitted)
+        points = first_screen(self._records, self._fitted)
         summary = [{"heading": each.heading, "texts": [*each.texts]} for each in points]
-        return fit_json(self._fitted) | {"summary": summary} | as_data(self.findings)
+        findings = {each.key: as_data(record) for each, record in self._records.items()}
+        return fit_json(self._fitted) | {"summary": summary} | findings
 
     def summary(self, width: int = WIDTH, *, test: bool = True) -> str:
         """Give the page's first screen as text.
@@ -51,8 +53,12 @@ class Report:
         test : bool, default=True
             Whether to begin with the test error and the guarantee, as `Model.summary` gives them.
         """
-        points = first_screen.points if test else first_screen.finding_points
-        return layout(first_screen.as_lines(points(self.findings, self._fitted)), width)
+        lines = [
+            ("" if i else point.heading, text)
+            for point in first_screen(self._records, self._fitted, test=test)
+            for i, text in enumerate(point.texts)
+        ]
+        return layout(lines, width)
 
     def to_html(self, *, rows: bool = True) -> str:
         """Give the page, which needs no other file and no network.
@@ -63,7 +69,7 @@ class Report:
             Whether to show sample rows and pictures. Column and class names are always shown.
         """
         with progress.task("Drawing the report"):
-            return render(page_of(self.findings, self._fitted, rows))
+            return render(page_of(self._records, self._fitted, rows))
 
     def save(self, path: PathLike, *, rows: bool = True) -> None:
         """Write the page.
@@ -141,7 +147,7 @@ def diagnose(model: Model, *, goal: float | None = None) -> Report:
             f"Give a model from vicinal.fit or vicinal.load, not a {type(model).__name__}."
         )
     check_goal(goal, model.task)
-    return Report(model._fitted, examine(model._fitted, goal))
+    return Report(model._fitted, measure_findings(model._fitted, goal))
 
 
 def check_page_destination(path: Path) -> None:

@@ -1,37 +1,25 @@
-"""The findings about a model, put together as a page."""
+"""The whole page: its first screen, a section for each finding, and one on the model."""
 
 from dataclasses import replace
 from pathlib import PurePath
 
+from vicinal.base.wording import counted, exact_percent
 from vicinal.data.dataset import UNNAMED_DATA
-from vicinal.findings import first_screen
-from vicinal.findings.baselines import show as rivals
-from vicinal.findings.best_error import show
-from vicinal.findings.catalog import Findings
-from vicinal.findings.choice_of_k import show as neighbor_count
-from vicinal.findings.column_weights import show as column_weights
-from vicinal.findings.confusion import show as confusion
-from vicinal.findings.dimension import show as dimension
-from vicinal.findings.label_issues import show as review
-from vicinal.findings.learning_curve import show as learning_curve
-from vicinal.findings.residuals import show as residuals
+from vicinal.findings.finding import Records
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.records import findings
-from vicinal.render.page import Page
+from vicinal.model.guarantee.records import (
+    Evaluation,
+    describe_error,
+    findings,
+    known_error,
+    measured_error,
+)
+from vicinal.render.page import Figure, Page, Point
 from vicinal.render.page.content import Method, Section, Table
 from vicinal.render.summary import setup_lines, target_name
 
-_SECTIONS = {
-    "rivals": rivals.section,
-    "best_error": show.section,
-    "learning_curve": learning_curve.section,
-    "confusion": confusion.section,
-    "residuals": residuals.section,
-    "review": review.section,
-    "column_weights": column_weights.section,
-    "neighbor_count": neighbor_count.section,
-    "dimension": dimension.section,
-}
+_MOST_STEPS = 3
+_MEASURES = {"error_rate": "wrong", "balanced_error_rate": "balanced error", "rmse": "RMSE"}
 _PROTOCOL = (
     "The test rows were set aside first. The distance, the number of neighbors and their weights "
     "were learned from the other rows. The model was then frozen and tested once, and nothing on "
@@ -41,10 +29,10 @@ _PROTOCOL = (
 )
 
 
-def page_of(found: Findings, fitted: Fitted, with_rows: bool) -> Page:
+def page_of(records: Records, fitted: Fitted, with_rows: bool) -> Page:
     sections = [
-        _SECTIONS[name](record, fitted, with_rows)  # type: ignore[operator]
-        for name, record in vars(found).items()
+        finding.section(record, fitted, with_rows)
+        for finding, record in records.items()
         if record is not None
     ]
     source, evaluation, schema = fitted.provenance.source, fitted.evaluation, fitted.schema
@@ -57,27 +45,80 @@ def page_of(found: Findings, fitted: Fitted, with_rows: bool) -> Page:
     return Page(
         f"Predicting {subject}",
         f"A nearest-neighbor model{data}",
-        first_screen.figures(evaluation),
+        _figures(evaluation),
         [
             replace(point, texts=[_without_folders(text, fitted) for text in point.texts])
-            for point in first_screen.points(found, fitted)
+            for point in first_screen(records, fitted)
         ],
         [*sections, _model_section(fitted, with_rows)],
         with_rows,
     )
 
 
-def _name(source: str) -> str:
-    return PurePath(source).name or source
+def first_screen(records: Records, fitted: Fitted, *, test: bool = True) -> list[Point]:
+    """What a reader must know, in the order in which it matters."""
+    points = _test_points(fitted.evaluation) if test else []
+    for finding, record in records.items():
+        if finding.summary and record is not None:
+            lines = finding.summary(record, fitted)
+            points += [Point(heading, [text], finding.key) for heading, text in lines]
+    return [*points, Point("Next", _next_steps(records, fitted))]
 
 
-def _without_folders(text: str, fitted: Fitted) -> str:
-    """A page is for sending on, and a path may name its author or a client."""
-    paths = [fitted.provenance.source, fitted.provenance.test_source]
-    paths += [each.name for each in [fitted.schema.embedder] if each and not each.revision]
-    for path in sorted(paths, key=len, reverse=True):
-        text = text.replace(path, _name(path))
-    return text
+def _figures(evaluation: Evaluation) -> list[Figure]:
+    """The estimate and the bound in large type. A doubtful bound is left to its sentence."""
+    guarantee, metric = evaluation.guarantee, evaluation.metric
+    if evaluation.reused:
+        return []
+    # Where repeats flatter the test, the larger error is the one to quote.
+    score = max(filter(None, (evaluation.all_rows, evaluation.fresh_rows)), key=lambda s: s.error)
+    kind = "test" if score is evaluation.all_rows else "unrepeated test"
+    on = f"{_MEASURES[metric]} on {counted(score.rows, f'{kind} {guarantee.unit}')}"
+    shown = [Figure(describe_error(metric, score.error), on, "Estimate")]
+    if guarantee.bound is not None and not guarantee.warnings:
+        bound, what = describe_error(metric, guarantee.bound, upward=True), _MEASURES[metric]
+        if guarantee.coverage is not None:
+            what = f"off in {exact_percent(guarantee.coverage)} of predictions"
+        scope = {
+            "new_rows": f"for new {guarantee.unit}s",
+            "new_groups": "for a new group, on average",
+            "test_period": "for the test period only",
+        }[guarantee.scope]
+        caption = f"{what} {scope}, with {exact_percent(guarantee.confidence)} confidence"
+        shown.append(Figure(f"\N{LESS-THAN OR EQUAL TO} {bound}", caption, "Guarantee"))
+    if evaluation.naive_error is not None and evaluation.naive_error < evaluation.guess_error:
+        caption = f"{_MEASURES[metric]} if one repeats {evaluation.naive_season}"
+        return [*shown, Figure(describe_error(metric, evaluation.naive_error), caption, "Estimate")]
+    guess = describe_error(metric, evaluation.guess_error)
+    usual = "the mean" if metric == "rmse" else "the commonest class"
+    return [*shown, Figure(guess, f"{_MEASURES[metric]} if one always guesses {usual}", "Estimate")]
+
+
+def _test_points(evaluation: Evaluation) -> list[Point]:
+    guarantee = evaluation.guarantee
+    caveats = [each for each in guarantee.caveats if each not in guarantee.warnings]
+    said = measured_error(evaluation)
+    return [
+        *(Point("Warning", [warning]) for warning in guarantee.warnings),
+        Point("Error", [said if evaluation.reused else f"{said} That is an estimate."], "model"),
+        Point("Guarantee", [guarantee.sentence + " See the warning." * bool(guarantee.warnings)]),
+        *(Point("Known", [known]) for known in [known_error(evaluation)] if known),
+        *(Point("Caveat", [caveat]) for caveat in caveats),
+    ]
+
+
+def _next_steps(records: Records, fitted: Fitted) -> list[str]:
+    guarantee = fitted.evaluation.guarantee
+    if guarantee.warnings:
+        return ["Settle the warning and fit again. Until then, these findings may mislead."]
+    unit = "group" if guarantee.by_group else guarantee.unit
+    steps = [f"Collect more {unit}s: the test is too small for a guarantee."]
+    steps *= guarantee.bound is None
+    for finding in sorted(records, key=lambda each: -each.urgency):
+        if finding.advice and records[finding] is not None:
+            steps += finding.advice(records[finding], fitted)
+    check = f"Check the model on later {guarantee.unit}s, with vicinal evaluate."
+    return steps[:_MOST_STEPS] or [check]
 
 
 def _model_section(fitted: Fitted, with_rows: bool) -> Section:
@@ -89,3 +130,16 @@ def _model_section(fitted: Fitted, with_rows: bool) -> Section:
     lines += [line for line in findings(fitted.evaluation) if line[0] == "Repeats"]
     table = Table("What was read and fitted", ("Part", "Details"), lines)
     return Section("model", "The data and the model", [table, Method(_PROTOCOL)])
+
+
+def _without_folders(text: str, fitted: Fitted) -> str:
+    """A page is for sending on, and a path may name its author or a client."""
+    paths = [fitted.provenance.source, fitted.provenance.test_source]
+    paths += [each.name for each in [fitted.schema.embedder] if each and not each.revision]
+    for path in sorted(paths, key=len, reverse=True):
+        text = text.replace(path, _name(path))
+    return text
+
+
+def _name(source: str) -> str:
+    return PurePath(source).name or source

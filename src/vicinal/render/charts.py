@@ -24,10 +24,7 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import LogFormatter, PercentFormatter
 
 from vicinal.base.wording import shortened
-from vicinal.render.text import (
-    METRICS,
-    capital,
-)
+from vicinal.render.text import METRICS, capital
 
 # Petroff's ten colors, which stay distinct under the common kinds of color blindness.
 PALETTE = tuple(to_hex(color) for color in color_sequences["petroff10"])
@@ -97,6 +94,13 @@ def log_scale(axes: Axes, which: str = "x") -> None:
         axis = getattr(axes, f"{name}axis")
         axis.set_major_formatter("{x:,g}")
         axis.set_minor_formatter(LogFormatter())
+
+
+def log_ticks(axes: Axes, ticks: dict[int, str]) -> None:
+    """Make the x axis logarithmic, with only these ticks and their labels."""
+    axes.set_xscale("log")
+    axes.minorticks_off()
+    axes.set_xticks(list(ticks), ticks.values())
 
 
 def png_bytes(figure: Figure, dpi: int = 150) -> bytes:

@@ -74,9 +74,13 @@ def _encoded(rows: Iterable[Sequence[str]]) -> bytes:
 
 
 def as_data(value: Any) -> Any:
-    """A record as what strict JSON can hold, with null for a number that is not finite."""
+    """A record as what strict JSON can hold, with null for a number that is not finite.
+
+    A dataclass's field is left out if its metadata has {"json": False}.
+    """
     if is_dataclass(value):
-        value = {each.name: getattr(value, each.name) for each in fields(value)}
+        names = [each.name for each in fields(value) if each.metadata.get("json", True)]
+        value = {name: getattr(value, name) for name in names}
     elif isinstance(value, tuple) and hasattr(value, "_asdict"):
         value = value._asdict()
     elif isinstance(value, np.ndarray | np.generic):

@@ -1,188 +1,231 @@
-"""A linear model, a quadratic one and gradient boosting, set up as a careful user would."""
+"""scikit-learn's linear, quadratic and boosted models, set up as a careful user would."""
 
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse import csr_array
+from sklearn.covariance import empirical_covariance
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.feature_selection import SelectKBest, f_classif, f_regression
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import PredefinedSplit
+from sklearn.preprocessing import PolynomialFeatures, TargetEncoder
+from threadpoolctl import threadpool_limits
 
-from vicinal.base.arrays import Floats, Integers
-from vicinal.findings.baselines.inputs import MOST_LEVELS, Inputs
-from vicinal.learning.training_set import balancing_weights, numbered_groups
+from vicinal.base.arrays import Array, Floats, Integers, Mask, error_unit
+from vicinal.base.threads import spans
+from vicinal.data.dataset import Features
+from vicinal.findings.baselines.encoding import MOST_LEVELS, Encoder, Inputs, fit_if_any
+from vicinal.findings.context import ReportContext
+from vicinal.findings.losses import guesses
+from vicinal.learning.training_set import TrainingSet, numbered_groups
 
 Kind = Literal["linear", "quadratic", "boosting"]
-Rule = Callable[[Inputs], NDArray[Any]]
+Rule = Callable[[Inputs], Array]
+"""A trained model's `predict`."""
 
 MOST_CLASSES: dict[Kind, int] = {"linear": 1000, "quadratic": 1000, "boosting": 100}
-TREE_COLUMNS, TREE_COMPONENTS = 300, 48
+# Rows times columns times outputs that take some ten seconds. A row's fixed cost counts as columns.
+_WORK: dict[Kind, float] = {"linear": 6e7, "quadratic": 6e7, "boosting": 1.5e7}
+_FIXED_COLUMNS, _TERMS_PER_TEXT = 15, 50
+_MOST_CELLS, _FEWEST_ROWS = 20_000_000, 2000
+_ROWS_PER_BLOCK = 10_000
+_PERIODS = 18
+_FEWEST_TO_VALIDATE, _ENOUGH_TO_VALIDATE = 20, 1500
 _PENALTIES = (100, 10, 1, 0.1, 0.01, 0.001)
 _ROWS_FOR_A_PENALTY = 10_000
-_FEWEST_TO_CHECK, _ENOUGH_TO_CHECK = 20, 1500
-_MOST_TO_REFIT = 6_000_000  # Trees times rows.
-_MOST_TREES = 1200
 _MOST_SQUARED = 24
-_CLASSES_WITH_MEANS = 4
-_PRIOR_ROWS = 10
+_TREE_COLUMNS, _TREE_COMPONENTS = 300, 48
+_MOST_TREES = 1200
+_MOST_TO_REFIT = 6_000_000  # Trees times rows.
+_CLASSES_WITH_MEANS, _PRIOR_ROWS = 4, 10
 
 
-class LabeledInputs(NamedTuple):
-    """Rows in random order, with class numbers or else values of about unit size as `targets`.
+class BaselineTrainer:
+    """Encodes up to `most` training `rows` once, and trains on as many of them as time allows."""
 
-    If they are `ordered`, the groups are periods, numbered from the earliest.
-    """
+    def __init__(self, context: ReportContext, most: int) -> None:
+        fitted, training = context.fitted, context.training_set
+        width = 256 if context.distance.takes_wide_rows else training.n_columns
+        width += 256 * bool(fitted.schema.texts)
+        most = min(most, max(_FEWEST_ROWS, _MOST_CELLS // max(width, 1)))
+        self.rows = training.first(np.arange(len(training)), most)
+        self.training = training.take(self.rows)
+        self._n_classes = len(np.unique(training.targets)) if training.n_classes else 0
+        self._seed = int(context.rng().integers(2**31))
+        features = fitted.training.features.take(self.rows)
+        self._encoder = Encoder(fitted, features, self._seed)
+        self._inputs = self._encoder.transform(features)
 
-    inputs: Inputs
-    targets: NDArray[Any]
-    groups: Integers
-    classify: bool
-    balanced: bool
-    ordered: bool
-    seed: int
+    def affordable_rows(self, kind: Kind) -> int:
+        """How many of the rows this kind of model can learn from in time. It may be none."""
+        if self._n_classes > MOST_CLASSES[kind]:
+            return 0
+        inputs = self._inputs
+        numbers, components = inputs.numbers.shape[1], inputs.components.shape[1]
+        words = _TERMS_PER_TEXT * bool(inputs.words.shape[1])
+        if kind == "boosting":
+            numbers, components = min(numbers, _TREE_COLUMNS), min(components, _TREE_COMPONENTS)
+        width = numbers + components + words + inputs.levels.shape[1] + _FIXED_COLUMNS
+        outputs = self._n_classes if self._n_classes > 2 else 1
+        rows = max(int(_WORK[kind] / (width * outputs)), _FEWEST_ROWS, 10 * self._n_classes)
+        return min(len(self.rows), rows)
 
-    def take(self, rows: NDArray[Any]) -> "LabeledInputs":
-        return self._replace(
-            inputs=self.inputs.take(rows), targets=self.targets[rows], groups=self.groups[rows]
-        )
+    def predict(self, kind: Kind, rows: Features) -> Array:
+        """Train on all that is affordable, and answer new rows."""
+        rule = self._train(kind, np.arange(len(self.rows)), quickly=False)
+        blocks = (rows.take(block) for block in spans(len(rows), _ROWS_PER_BLOCK))
+        return np.concatenate([rule(self._encoder.transform(each)) for each in blocks])
 
-    @property
-    def weights(self) -> Floats:
-        if self.balanced:
-            return balancing_weights(self.targets, 0)[self.targets]
-        return np.ones(len(self.targets))
+    def predict_fold(self, kind: Kind, known: Integers, queries: Integers) -> Array:
+        """Train with quick settings on some positions within `rows`, and answer others."""
+        return self._train(kind, known, quickly=True)(self._inputs.take(queries))
 
-    @property
-    def checked(self) -> NDArray[np.bool_]:
-        """Up to a sixth of the groups, on which to choose a setting. None if they are too few."""
-        groups = numbered_groups(self.groups)
-        aside = (groups % 6 == 5) & (groups < max(6 * _ENOUGH_TO_CHECK, len(groups) // 5))
-        if self.classify:
-            aside &= np.isin(self.targets, self.targets[~aside])
-        return aside & (_FEWEST_TO_CHECK <= aside.sum() <= len(aside) / 2)
+    def _train(self, kind: Kind, known: Integers, *, quickly: bool) -> Rule:
+        rows = self.training.first(known, self.affordable_rows(kind))
+        inputs, training = self._inputs.take(rows), self.training.take(rows)
+        y, has_columns = training.targets, any(block.shape[1] for block in inputs)
+        if y.min() == y.max() or not has_columns:
+            return lambda new: guesses(y, len(new.scores))
+        if (times := self.training.times) is not None:
+            # Settings that were chosen among a row's own moments would not carry over to later.
+            ranks = np.searchsorted(np.sort(times), times[rows])
+            periods = (ranks * _PERIODS // len(times)).astype(np.float64)
+            training = replace(training, groups=numbered_groups(periods), times=periods)
+        if not training.n_classes:
+            training = replace(training, targets=training.standard_targets)
+        if kind == "boosting":
+            rule = _boosting(inputs, training, self._seed, quickly)
+        elif kind == "linear":
+            rule = _linear(inputs, training, _side_by_side)
+        elif training.n_classes:
+            rule = _quadratic_discriminant(inputs, training)
+        else:
+            rule = _linear(inputs, training, _with_products)
+        if training.n_classes:
+            return rule
+        scaled = y / (unit := error_unit(y))
+        return lambda new: np.nan_to_num((rule(new) * scaled.std() + scaled.mean()) * unit)
 
 
 @contextmanager
 def one_quiet_thread() -> Iterator[None]:
     """OpenMP and BLAS threads spin on a busy machine, and their number changes a sum's bits."""
-    import sklearn.ensemble  # noqa: F401 (only a loaded library can be limited)
-    from threadpoolctl import threadpool_limits
-
     with threadpool_limits(1), warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         yield
 
 
-def train(kind: Kind, labeled: LabeledInputs, *, quickly: bool = False) -> Rule:
-    """With `quickly`, boosting takes longer steps, and leaves out the rows that stopped it."""
-    inputs = labeled.inputs
-    blocks = inputs.scores, inputs.flags, inputs.components
-    if not np.ptp(labeled.targets) or not any(block.shape[1] for block in blocks):
-        targets = labeled.targets
-        usual = np.bincount(targets).argmax() if labeled.classify else targets.mean()
-        return lambda rows: np.full(len(rows.scores), usual)
-    if kind == "boosting":
-        return _boosting(labeled, quickly)
-    if kind == "linear":
-        return _linear(labeled, _side_by_side)
-    return _discriminant(labeled) if labeled.classify else _linear(labeled, _with_products)
+def _sample_weights(training: TrainingSet) -> Floats:
+    return training.class_weights[training.targets] if training.balanced else np.ones(len(training))
+
+
+def _validation_rows(training: TrainingSet) -> Mask:
+    """Up to a sixth of the groups, on which to choose a setting. None if they are too few."""
+    groups, y = training.groups, training.targets
+    aside = (groups % 6 == 5) & (groups < max(6 * _ENOUGH_TO_VALIDATE, len(groups) // 5))
+    if training.n_classes:
+        aside &= np.isin(y, y[~aside])
+    return aside & (_FEWEST_TO_VALIDATE <= aside.sum() <= len(aside) / 2)
 
 
 def _side_by_side(rows: Inputs) -> Any:
-    from scipy import sparse
-
     dense = rows.scores if rows.words.shape[1] else np.hstack([rows.scores, rows.components])
     if not rows.flags.shape[1] + rows.words.shape[1]:
         return dense.astype(np.float64)
-    return sparse.hstack([sparse.csr_array(dense), rows.flags, rows.words], "csr", np.float64)
+    return sparse.hstack([*map(csr_array, (dense, rows.flags, rows.words))], "csr", np.float64)
 
 
 def _with_products(rows: Inputs) -> Any:
     leading = np.hstack([rows.scores, rows.components])[:, :_MOST_SQUARED].clip(-4, 4)
-    first, second = np.triu_indices(leading.shape[1])
-    products = leading[:, first] * leading[:, second] / 2
-    return _side_by_side(rows._replace(scores=np.hstack([rows.scores, products])))
+    products = fit_if_any(PolynomialFeatures((2, 2), include_bias=False), leading)(leading)
+    return _side_by_side(rows._replace(scores=np.hstack([rows.scores, products / 2])))
 
 
-def _linear(labeled: LabeledInputs, matrix_of: Callable[[Inputs], Any]) -> Rule:
-    """Logistic or ridge regression. The penalty falls until held-out rows stop gaining."""
-    from sklearn.linear_model import LogisticRegression, Ridge
-
-    X, y, weights, checked = (
-        matrix_of(labeled.inputs),
-        labeled.targets,
-        labeled.weights,
-        labeled.checked,
-    )
-    model = LogisticRegression(max_iter=200, warm_start=True) if labeled.classify else Ridge()
+def _linear(inputs: Inputs, training: TrainingSet, matrix_of: Callable[[Inputs], Any]) -> Rule:
+    """Logistic or ridge regression. The penalty falls until the validation rows stop gaining."""
+    X, y, weights = matrix_of(inputs), training.targets, _sample_weights(training)
+    classify, aside = training.n_classes > 0, _validation_rows(training)
+    model = LogisticRegression(max_iter=200, warm_start=True) if classify else Ridge()
 
     def fit(penalty: float, rows: Any) -> None:
-        model.set_params(**{"C": 1 / penalty} if labeled.classify else {"alpha": penalty})
+        model.set_params(**{"C": 1 / penalty} if classify else {"alpha": penalty})
         model.fit(X[rows], y[rows], sample_weight=weights[rows])
 
+    if training.times is not None:
+        # A line can run away where the columns drift, and only later rows show that.
+        late = training.times > np.quantile(training.times, 2 / 3)
+        aside = late if late.sum() >= _FEWEST_TO_VALIDATE and np.ptp(y[late]) else aside
+    known = np.flatnonzero(~aside)[:_ROWS_FOR_A_PENALTY]
+    if classify:
+        aside &= np.isin(y, y[known])
     best, least = 1.0, np.inf
-    late = labeled.groups > np.quantile(labeled.groups, 2 / 3)
-    # A line can run away where the columns drift, and only later rows show that.
-    if labeled.ordered and late.sum() >= _FEWEST_TO_CHECK and np.ptp(y[late]):
-        checked = late
-    known = np.flatnonzero(~checked)[:_ROWS_FOR_A_PENALTY]
-    if labeled.classify:
-        checked &= np.isin(y, y[known])
-    for penalty in _PENALTIES if checked.any() and np.ptp(y[known]) else ():
+    for penalty in _PENALTIES if aside.any() and np.ptp(y[known]) else ():
         fit(penalty, known)
-        if labeled.classify:
-            chances = model.predict_proba(X[checked])
-            own = chances[np.arange(len(chances)), np.searchsorted(model.classes_, y[checked])]
-            losses = 1 - 2 * own + np.square(chances).sum(axis=1)
+        if classify:
+            chances = model.predict_proba(X[aside])
+            losses = np.square(chances - (y[aside, None] == model.classes_)).sum(axis=1)
         else:
-            losses = np.square(model.predict(X[checked]) - y[checked])
-        loss = np.average(losses, weights=weights[checked])
-        if loss > least:
+            losses = np.square(model.predict(X[aside]) - y[aside])
+        if (loss := np.average(losses, weights=weights[aside])) > least:
             break
         best, least = penalty, loss
-    if labeled.classify:
+    if classify:
         model.set_params(warm_start=len(np.unique(y[known])) == len(np.unique(y)))
     fit(best, slice(None))
     return lambda rows: model.predict(matrix_of(rows))
 
 
-def _discriminant(labeled: LabeledInputs) -> Rule:
-    """One Gaussian a class. Its spread is shrunk toward the pooled one, so a class may be tiny."""
+@dataclass
+class _ShrunkCovariance:
+    """A class's covariance, moved toward the `pooled` one, so that the class may be tiny."""
 
+    pooled: Floats
+
+    def fit(self, X: Floats) -> None:
+        n, width = X.shape
+        self.covariance_ = (n * empirical_covariance(X) + width * self.pooled) / (n + width)
+
+
+def _quadratic_discriminant(inputs: Inputs, training: TrainingSet) -> Rule:
     def points(rows: Inputs) -> Floats:
-        both = np.hstack([rows.scores, rows.components], dtype=np.float64)
-        return both[:, :TREE_COMPONENTS]
+        return np.hstack([rows.scores, rows.components], dtype=np.float64)[:, :_TREE_COMPONENTS]
 
-    X = points(labeled.inputs)
-    classes, labels, counts = np.unique(labeled.targets, return_inverse=True, return_counts=True)
-    centers = np.array([X[labels == each].mean(axis=0) for each in range(len(classes))])
-    residuals, width = X - centers[labels], X.shape[1]
-    pooled = residuals.T @ residuals / len(X) + 1e-3 * np.eye(width)
-    whiteners, offsets = [], np.zeros(len(classes)) if labeled.balanced else np.log(counts)
-    for each, count in enumerate(counts):
-        own = residuals[labels == each]
-        root = np.linalg.cholesky((own.T @ own + width * pooled) / (count + width))
-        whiteners.append(np.linalg.inv(root).T)
-        offsets[each] -= np.log(root.diagonal()).sum()
-
-    def answer(rows: Inputs) -> Integers:
-        new, pairs = points(rows), zip(centers, whiteners, strict=True)
-        squares = [np.square((new - center) @ whitener).sum(axis=1) for center, whitener in pairs]
-        return classes[np.argmax(offsets - np.transpose(squares) / 2, axis=1)]
-
-    return answer
+    X, y = points(inputs), training.targets
+    if not X.shape[1]:
+        return lambda rows: guesses(y, len(rows.scores))
+    classes, labels, counts = np.unique(y, return_inverse=True, return_counts=True)
+    centers = np.array([X[y == each].mean(axis=0) for each in classes])
+    pooled = empirical_covariance(X - centers[labels]) + 1e-3 * np.eye(X.shape[1])
+    model = QuadraticDiscriminantAnalysis(
+        solver="eigen",
+        covariance_estimator=_ShrunkCovariance(pooled),
+        priors=np.full(len(counts), 1 / len(counts)) if training.balanced else counts / len(y),
+        tol=0.0,
+    )
+    # scikit-learn refuses a class of one row, so that row is given twice.
+    rows = np.r_[np.arange(len(y)), np.flatnonzero(counts[labels] == 1)]
+    model.fit(X[rows], y[rows])
+    return lambda rows: model.predict(points(rows))
 
 
-def _boosting(labeled: LabeledInputs, quickly: bool) -> Rule:
-    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-
-    X, matrix_of = _for_trees(labeled)
-    y, checked = labeled.targets, labeled.checked
-    n_classes = len(np.unique(y)) if labeled.classify else 0
+def _boosting(inputs: Inputs, training: TrainingSet, seed: int, quickly: bool) -> Rule:
+    """With `quickly`, it takes longer steps, and never learns from the rows that stopped it."""
+    X, matrix_of = _for_trees(inputs, training)
+    y, weights, aside = training.targets, _sample_weights(training), _validation_rows(training)
+    # A column with no value at all cannot be cut into bins.
+    X[:, np.isnan(X[~aside]).all(axis=0)] = 0
+    n_classes = len(np.unique(y)) if training.n_classes else 0
     rounds = int(np.clip(_MOST_TREES // max(n_classes, 1), 25, 400)) // (2 if quickly else 1)
     model = (HistGradientBoostingClassifier if n_classes else HistGradientBoostingRegressor)(
         learning_rate=float(np.clip(12 / rounds, 0.2 if quickly else 0.1, 0.4)),
-        max_iter=rounds if checked.any() else min(rounds, 50),
+        max_iter=rounds if aside.any() else min(rounds, 50),
         max_leaf_nodes=int(np.clip(len(y) // 50, 6, 31)),
         # The default of 20 rows a leaf could not split a tiny table.
         min_samples_leaf=int(np.clip(len(y) // 15, 2, 20)),
@@ -190,73 +233,49 @@ def _boosting(labeled: LabeledInputs, quickly: bool) -> Rule:
         l2_regularization=1.0 if n_classes <= 2 or len(y) < 30 * n_classes else 0.05,
         # Many classes leave few rows to each, and a draw of the columns then averages better.
         max_features=0.25 if n_classes > 5 and X.shape[1] >= 12 else 1.0,
-        categorical_features=np.arange(X.shape[1]) < labeled.inputs.levels.shape[1],
+        categorical_features=np.arange(X.shape[1]) < inputs.levels.shape[1],
         n_iter_no_change=(10 if quickly else 20) // (2 if n_classes > 5 else 1),
-        random_state=labeled.seed,
+        random_state=seed,
     )
-    weights = labeled.weights
 
     def part(rows: Any) -> tuple[Any, Any, Any]:
-        return X[rows], y[rows], weights[rows] if labeled.balanced else None
+        return X[rows], y[rows], weights[rows] if training.balanced else None
 
-    if not (checked.any() and np.ptp(y[~checked])):
-        model.set_params(early_stopping=False).fit(*part(slice(None)))
-        return lambda rows: model.predict(matrix_of(rows))
-    aside = dict(zip(("X_val", "y_val", "sample_weight_val"), part(checked), strict=True))
-    model.set_params(early_stopping=True).fit(*part(~checked), **aside)
-    trees = model.n_iter_ * model.n_trees_per_iteration_
-    if not quickly and trees * len(y) <= _MOST_TO_REFIT:
-        best = max(1, int(np.argmax(model.validation_score_)))
-        model.set_params(early_stopping=False, max_iter=best).fit(*part(slice(None)))
+    if aside.any() and np.ptp(y[~aside]):
+        validation = dict(zip(("X_val", "y_val", "sample_weight_val"), part(aside), strict=True))
+        model.set_params(early_stopping=True).fit(*part(~aside), **validation)
+        if quickly or model.n_iter_ * model.n_trees_per_iteration_ * len(y) > _MOST_TO_REFIT:
+            return lambda rows: model.predict(matrix_of(rows))
+        model.set_params(max_iter=max(1, int(np.argmax(model.validation_score_))))
+    model.set_params(early_stopping=False).fit(*part(slice(None)))
     return lambda rows: model.predict(matrix_of(rows))
 
 
-def _for_trees(labeled: LabeledInputs) -> tuple[Floats, Callable[[Inputs], Floats]]:
-    """The rows' matrix, with its categories first, and a function that gives one for new rows.
+def _for_trees(inputs: Inputs, training: TrainingSet) -> tuple[Floats, Callable[[Inputs], Floats]]:
+    """The rows' matrix, with its categories first, and a function that gives one for new rows."""
+    y = training.targets
 
-    Trees take few levels, so a column with more also enters as each level's mean target.
-    """
-    inputs, y = labeled.inputs, labeled.targets
-    numbers, words = (_most_telling(block, labeled) for block in (inputs.numbers, inputs.words))
-    codes = y[:, None]
-    if labeled.classify:
-        codes = codes == np.argsort(-np.bincount(y), kind="stable")[:_CLASSES_WITH_MEANS]
-    codes = (codes - codes.mean(axis=0)).T
-    many = np.flatnonzero(inputs.levels.max(axis=0) >= MOST_LEVELS)
+    def most_telling(block: Any, most: int) -> Array:
+        if block.shape[1] <= _TREE_COLUMNS:
+            return np.arange(block.shape[1])
+        selector = SelectKBest(f_classif if training.n_classes else f_regression, k=most)
+        return selector.fit(block, y).get_support(indices=True)
 
-    def means(levels: Integers, known: Any) -> Floats:
-        found = np.empty((len(many), len(codes), len(levels)))
-        for at, (old, new) in enumerate(zip(inputs.levels.T[many], levels.T[many], strict=True)):
-            size, old = max(old.max(), new.max(initial=0)) + 2, old[known] + 1
-            counts = np.bincount(old, minlength=size) + _PRIOR_ROWS
-            found[at] = [(np.bincount(old, each[known], size) / counts)[new + 1] for each in codes]
-        return found.reshape(len(many) * len(codes), len(levels)).T
+    numbers = most_telling(inputs.scores[:, : inputs.numbers.shape[1]], _TREE_COLUMNS)
+    words = most_telling(inputs.words, _TREE_COLUMNS // 2)
 
     def matrix_of(rows: Inputs) -> Floats:
-        levels = np.where(rows.levels < 0, np.nan, np.minimum(rows.levels, MOST_LEVELS))
-        wide = rows.components[:, :TREE_COMPONENTS], rows.words[:, words].toarray()
-        return np.hstack([levels, rows.numbers[:, numbers], *wide, means(rows.levels, slice(None))])
+        wide = rows.components[:, :_TREE_COMPONENTS], rows.words[:, words].toarray()
+        return np.hstack([rows.levels, rows.numbers[:, numbers], *wide], dtype=np.float64)
 
-    X, folds = matrix_of(inputs), numbered_groups(labeled.groups) % 5
-    # A row's own target must not be in its level's mean.
-    for fold in range(5 if len(many) else 0):
-        own = folds == fold
-        X[own, -len(many) * len(codes) :] = means(inputs.levels[own], ~own)
-    # A column with no value at all cannot be cut into bins.
-    X[:, np.isnan(X[~labeled.checked]).all(axis=0)] = 0
-    return X, matrix_of
-
-
-def _most_telling(block: Any, labeled: LabeledInputs) -> Integers:
-    """All columns if they are few, or else those that alone say most about the target."""
-    from sklearn.feature_selection import f_classif, f_regression
-
-    if block.shape[1] <= TREE_COLUMNS:
-        return np.arange(block.shape[1])
-    most = TREE_COLUMNS
-    if isinstance(block, np.ndarray):
-        block = labeled.inputs.scores[:, : block.shape[1]]
-    else:
-        most //= 2
-    strengths = (f_classif if labeled.classify else f_regression)(block, labeled.targets)[0]
-    return np.sort(np.argsort(-np.nan_to_num(strengths), kind="stable")[:most])
+    # Trees take few levels, so a column with more also enters as each level's mean target.
+    if not (many := inputs.levels.max(axis=0) >= MOST_LEVELS - 1).any():
+        return matrix_of(inputs), matrix_of
+    # The folds keep the targets of a row and of its group out of that row's mean.
+    folds, target_type = PredefinedSplit(training.folds), "continuous"
+    if training.n_classes:
+        ranks = np.argsort(-np.bincount(y), kind="stable").argsort()
+        y, target_type = ranks[y].clip(max=_CLASSES_WITH_MEANS), "auto"
+    means = TargetEncoder(target_type=target_type, smooth=_PRIOR_ROWS, cv=folds)
+    X = np.hstack([matrix_of(inputs), means.fit_transform(inputs.categories[:, many], y)])
+    return X, lambda rows: np.hstack([matrix_of(rows), means.transform(rows.categories[:, many])])

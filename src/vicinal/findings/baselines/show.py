@@ -1,12 +1,15 @@
 """The model beside guessing, a linear model and gradient boosting."""
 
+from collections.abc import Iterator
+
 from vicinal.base.wording import counted, exact_percent
-from vicinal.findings.baselines.measure import Rivals
+from vicinal.findings.baselines.measure import Baselines, compare_baselines
+from vicinal.findings.finding import Finding
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import describe_error
 from vicinal.render.charts import INK, MUTED, PALETTE, Chart, chart
-from vicinal.render.page.content import Block, Method, Plot, Section, Statement, Table
-from vicinal.render.text import METRICS, capital, in_words
+from vicinal.render.page.content import Block, Method, Plot, Statement, Table
+from vicinal.render.text import METRICS, Line, capital, in_words
 
 NAMES = {
     "neighbors": "this model",
@@ -26,7 +29,11 @@ _VERDICTS = {"better": "Better", "worse": "Worse", "unclear": "No clear differen
 _FAR_LOWER = 0.85
 
 
-def headline(record: Rivals, fitted: Fitted) -> str:
+def summary(record: Baselines, fitted: Fitted) -> list[Line]:
+    return [("Compared", headline(record, fitted))]
+
+
+def headline(record: Baselines, fitted: Fitted) -> str:
     if record.error is None:
         unit = fitted.evaluation.guarantee.unit
         return f"No comparison can be made, since the test {unit}s were trained on."
@@ -35,13 +42,13 @@ def headline(record: Rivals, fitted: Fitted) -> str:
         for error in record.fair_errors.values()
     )
     parts = [f"this model {own}"]
-    for rival, error in zip(record.rivals, others, strict=True):
-        sampled = " (from a sample)" * (0 < rival.training_rows < len(fitted.training))
-        parts.append(f"{NAMES[rival.name].removeprefix('a ')} {error}{sampled}")
+    for baseline, error in zip(record.rivals, others, strict=True):
+        sampled = " (from a sample)" * (0 < baseline.training_rows < len(fitted.training))
+        parts.append(f"{NAMES[baseline.name].removeprefix('a ')} {error}{sampled}")
     return f"Estimated {_measure(record)}: {', '.join(parts)}. {_conclusion(record, fitted)}"
 
 
-def advice(record: Rivals, fitted: Fitted) -> list[str]:
+def advice(record: Baselines, fitted: Fitted) -> list[str]:
     if record.error is None:
         return []
     if record.winner == "guess":
@@ -55,28 +62,25 @@ def advice(record: Rivals, fitted: Fitted) -> list[str]:
     return []
 
 
-def section(record: Rivals, fitted: Fitted, with_rows: bool) -> Section:
-    title = "How other models do"
+def blocks(record: Baselines, fitted: Fitted, with_rows: bool) -> Iterator[Block]:
     if record.error is None:
-        return Section("rivals", title, [Statement(headline(record, fitted))])
-    blocks: list[Block] = [
-        Plot(_bars(record), _conclusion(record, fitted)),
-        _table(record, fitted),
-        *map(Statement, _notes(record, fitted)),
-        Method(_method(record, fitted)),
-    ]
-    return Section("rivals", title, blocks)
+        yield Statement(headline(record, fitted))
+        return
+    yield Plot(_bars(record), _conclusion(record, fitted))
+    yield _table(record, fitted)
+    yield from map(Statement, _notes(record, fitted))
+    yield Method(_method(record, fitted))
 
 
 def title_of(name: str) -> str:
     return capital(NAMES[name].removeprefix("a "))
 
 
-def _measure(record: Rivals) -> str:
+def _measure(record: Baselines) -> str:
     return METRICS[record.metric] + " without repeats" * record.is_flattered
 
 
-def _conclusion(record: Rivals, fitted: Fitted) -> str:
+def _conclusion(record: Baselines, fitted: Fitted) -> str:
     if record.untested:
         return _UNTESTED[record.untested].format(unit=fitted.evaluation.guarantee.unit)
 
@@ -94,7 +98,7 @@ def _conclusion(record: Rivals, fitted: Fitted) -> str:
     return f"This model beats {in_words(having('worse'))}; the rest is too close to call."
 
 
-def _bars(record: Rivals) -> Chart:
+def _bars(record: Baselines) -> Chart:
     shown = {name: error for name, error in record.fair_errors.items() if error is not None}
     largest = max(shown.values()) or 1.0
     with chart(5, 2.2) as figure:
@@ -114,7 +118,7 @@ def _bars(record: Rivals) -> Chart:
     return figure
 
 
-def _table(record: Rivals, fitted: Fitted) -> Table:
+def _table(record: Baselines, fitted: Fitted) -> Table:
     unit, repeats = fitted.evaluation.guarantee.unit, record.fresh_error is not None
 
     def row(name: str, error: float | None, fresh: float | None, verdict: str) -> list[str]:
@@ -140,7 +144,7 @@ def _chance(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
 
 
-def _notes(record: Rivals, fitted: Fitted) -> list[str]:
+def _notes(record: Baselines, fitted: Fitted) -> list[str]:
     notes, unit = [], fitted.evaluation.guarantee.unit
     for each in record.rivals:
         name = capital(NAMES[each.name])
@@ -162,7 +166,7 @@ def _notes(record: Rivals, fitted: Fitted) -> list[str]:
     return notes
 
 
-def _method(record: Rivals, fitted: Fitted) -> list[str]:
+def _method(record: Baselines, fitted: Fitted) -> list[str]:
     schema, values = fitted.schema, record.metric == "rmse"
     inputs = []
     if fitted.predictor.distance.takes_wide_rows or schema.embedder:
@@ -202,3 +206,8 @@ def _method(record: Rivals, fitted: Fitted) -> list[str]:
         "difference does not show that two models are equal."
     )
     return [*paragraphs, verdicts]
+
+
+FINDING = Finding(
+    "rivals", "How other models do", compare_baselines, blocks, summary, advice, urgency=6
+)

@@ -1,178 +1,268 @@
 """How low the error of any model could be: a ceiling, two floors, and the user's goal."""
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 
 from vicinal import theory
 from vicinal.base import progress
 from vicinal.base.arrays import Floats
-from vicinal.findings.baselines.measure import (
-    Rivals,
-    bound_of,
-    scored,
-    seems_dependent,
-    unrepeated_rows,
-)
+from vicinal.findings.baselines.measure import Baselines, bound_of, compare_baselines, errors_of
 from vicinal.findings.baselines.models import one_quiet_thread
-from vicinal.findings.best_error.conflicts import conflict_floor
-from vicinal.findings.best_error.contest import FEWEST_ROWS, Contest
-from vicinal.findings.best_error.noise import noise_variance
-from vicinal.findings.best_error.records import BestError as BestError
-from vicinal.findings.best_error.records import Candidate, Lowest, Withheld
-from vicinal.findings.best_error.verdict import judge_goal, tested_errors
-from vicinal.findings.goal import check_goal
-from vicinal.findings.study import Study
+from vicinal.findings.best_error.cross_validation import (
+    FEWEST_VALIDATED_ROWS,
+    ONE_SIDED,
+    STANDARD_ERRORS,
+    CrossValidation,
+    ModelName,
+)
+from vicinal.findings.best_error.floors import ConflictFloor, conflict_floor, noise_variance
+from vicinal.findings.context import ReportContext, first_reason
+from vicinal.findings.losses import FEWEST_SCORED_ROWS
 from vicinal.model.guarantee.records import Metric
 
+Withheld = Literal[
+    "reused",
+    "dependent",
+    "time_order",
+    "groups_unknown",
+    "constant_target",
+    "too_few_rows",
+    "no_better_than_guessing",
+    "still_falling",
+    "maybe_falling",
+    "near_zero",
+]
+Verdict = Literal["reached", "plausible", "unlikely", "unknown"]
+Basis = Literal[
+    "guarantee",
+    "ceiling",
+    "test_error",
+    "conflict_floor",
+    "low_estimate",
+    "near_best",
+    "near_noise",
+    "no_floor",
+    "warning",
+    "too_few_rows",
+]
 STILL_FALLING = 1.15
-_CLEARLY = 0.1
+"""The error is still falling if a quarter of the rows gives more than this times the loss."""
+
+# The p-values for a lead of about one standard error, and for a clear difference.
+_LEADS, _CLEARLY = 0.32, 0.1
 _FEWEST_MISTAKES = 5
 _NEGLIGIBLE_SHARE = 1e-4
 _LOOSEST_NOISE = 0.25
+# An RMSE this close to the goal is within a test's luck, or some tuning, of it.
+_NEARLY = 0.97
 
 
-def best_possible(study: Study, rivals: Rivals, goal: float | None = None) -> BestError:
-    """Bound and estimate the best possible error, and judge the `goal` if there is one."""
-    fitted = study.fitted
-    check_goal(goal, fitted.schema.target.task)
-    record = BestError(rivals.metric, withheld=_known_obstacle(study))
-    contest = None
-    if record.withheld in (None, "dependent", "time_order"):
-        with progress.task("Estimating the best possible error"), one_quiet_thread():
-            if not fitted.groups_unknown and len(fitted.training) >= FEWEST_ROWS:
-                contest = Contest(study)
-            if contest is None or contest.is_too_small:
-                record = replace(record, withheld=record.withheld or "too_few_rows")
-            else:
-                record = _with_contest(record, study, contest, rivals)
-    record = _with_ceiling(record, study, rivals, contest)
-    record = replace(record, lowest=_lowest(record, rivals))
-    if rivals.metric != "rmse":
-        record = replace(record, conflict_floor=conflict_floor(study))
-    return record if goal is None else replace(record, goal=judge_goal(goal, record, rivals, study))
+@dataclass(frozen=True)
+class Candidate:
+    """One kind of model's estimated `error` on training rows that it did not learn from.
+
+    `quarter_error` is the same with a quarter of the rows to learn from, where that was needed.
+    """
+
+    name: ModelName
+    error: float
+    quarter_error: float | None = None
 
 
-def _lowest(record: BestError, rivals: Rivals) -> Lowest | None:
-    chosen = record.best_fresh_error if rivals.is_flattered else record.best_error
-    tested = rivals.fair_errors | {record.best_model: chosen}
-    errors = {name: error for name, error in tested.items() if error is not None}
-    if not errors:
-        return None
-    name = min(errors, key=errors.__getitem__)
-    return Lowest(name, errors[name], errors["neighbors"], rivals.is_flattered)
+@dataclass(frozen=True)
+class Lowest:
+    """The `model` with the lowest test `error`, beside the neighbors' `own_error` on the same rows.
+
+    It is an estimate, and as the least of several a slightly optimistic one.
+    """
+
+    model: str
+    error: float
+    own_error: float
+    without_repeats: bool
 
 
-def _known_obstacle(study: Study) -> Withheld | None:
-    fitted = study.fitted
+@dataclass(frozen=True)
+class Goal:
+    """Whether an error is within reach."""
+
+    error: float
+    """The goal, by the model's metric."""
+    verdict: Verdict
+    basis: Basis
+    """What decided it. "guarantee", "ceiling" and "conflict_floor" are guarantees. "test_error",
+    "low_estimate", "near_best" and "near_noise" are estimates. "no_floor", "warning" and
+    "too_few_rows" say why it is unknown."""
+    guaranteed: bool = False
+    model: str | None = None
+    """The model that reached it, or came near."""
+
+
+@dataclass(frozen=True)
+class BestError:
+    """What is known of the least error that any model could have with these columns."""
+
+    metric: Metric
+    baselines: Baselines = field(repr=False, metadata={"json": False})
+    """The comparison on the test rows, which is a finding of its own."""
+    candidates: tuple[Candidate, ...] = ()
+    """Empty if the training rows allow no cross-validation."""
+    compared_rows: int = 0
+    """The training rows among which they were compared: all, or a sample."""
+    best_model: ModelName = "neighbors"
+    """Chosen on the training rows. It is "neighbors", the model itself, unless another leads."""
+    best_error: float | None = None
+    best_fresh_error: float | None = None
+    """Its estimated error on all test rows and, where some repeat, on the others."""
+    ceiling: float | None = None
+    """An error that is guaranteed to be achievable. Where another model leads, it is the lesser of
+    that one's bound and the neighbors', each at half the risk."""
+    ceiling_model: ModelName = "neighbors"
+    """The model that achieves it."""
+    no_ceiling: Literal["regression", "no_bound"] | None = None
+    conflict_floor: ConflictFloor | None = None
+    """None for regression."""
+    low_estimate: float | None = None
+    """An error that no model is likely to get much below. An estimate, and no bound."""
+    noise_floor: float | None = None
+    """For regression, the noise's standard deviation by the Gamma test. An estimate, given only
+    beside `low_estimate`, and only if the test is steady."""
+    withheld: Withheld | None = None
+    """Why there is no `low_estimate`."""
+    lowest: Lowest | None = None
+    """None if the test rows were reused."""
+    goal: Goal | None = None
+
+    @property
+    def proven_floor(self) -> float:
+        """The conflict floor's bound, or 0 without one."""
+        return (self.conflict_floor and self.conflict_floor.bound) or 0.0
+
+    @property
+    def test_errors(self) -> dict[str, list[float]]:
+        """Each tested model's error on all test rows and, where some repeat, on the others."""
+        pairs: dict[str, tuple[float | None, float | None]] = {
+            self.best_model: (self.best_error, self.best_fresh_error),
+            "neighbors": (self.baselines.error, self.baselines.fresh_error),
+        }
+        pairs |= {each.name: (each.error, each.fresh_error) for each in self.baselines.rivals}
+        return {
+            name: [error] if fresh is None else [error, fresh]
+            for name, (error, fresh) in pairs.items()
+            if error is not None
+        }
+
+
+def measure_best_error(context: ReportContext) -> BestError:
+    """Bound and estimate the best possible error, and judge the goal if there is one."""
+    fitted, baselines = context.fitted, context.record(compare_baselines)
     obstacles: dict[Withheld, bool] = {
         "reused": fitted.evaluation.reused,
         "constant_target": bool(np.all(fitted.training.targets == fitted.training.targets[0])),
         "time_order": fitted.evaluation.guarantee.scope == "test_period",
-        "dependent": seems_dependent(fitted),
+        "dependent": context.seems_dependent,
         "groups_unknown": fitted.groups_unknown,
     }
-    return next((name for name, applies in obstacles.items() if applies), None)
+    record, cv = BestError(baselines.metric, baselines, withheld=first_reason(obstacles)), None
+    if record.withheld in (None, "dependent", "time_order"):
+        with progress.task("Estimating the best possible error"), one_quiet_thread():
+            if not fitted.groups_unknown and len(fitted.training) >= FEWEST_VALIDATED_ROWS:
+                cv = CrossValidation(context)
+            if cv is None or cv.is_too_small:
+                record = replace(record, withheld=record.withheld or "too_few_rows")
+            else:
+                record = _with_candidates(record, context, cv)
+    record = _with_ceiling(record, context, cv)
+    floor = None if record.metric == "rmse" else conflict_floor(context)
+    record = replace(record, lowest=_lowest(record), conflict_floor=floor)
+    goal = None if context.goal is None else judge_goal(context.goal, record, context)
+    return replace(record, goal=goal)
 
 
-def _with_contest(record: BestError, study: Study, contest: Contest, rivals: Rivals) -> BestError:
-    def error(losses: Floats) -> float:
-        mean = contest.mean(losses)
-        return mean**0.5 * contest.unit if record.metric == "rmse" else mean
+def _with_candidates(record: BestError, context: ReportContext, cv: CrossValidation) -> BestError:
+    """Choose the best model, and estimate a floor if its error has leveled off."""
+    scorer, losses = cv.scorer, {name: cv.losses(name) for name in cv.models}
+    leader = min(losses, key=lambda name: scorer.mean(losses[name]))
+    best, withheld = losses[leader], record.withheld
+    if not withheld and not cv.clearly_beats_guessing(best):
+        withheld = "no_better_than_guessing"
+    if not withheld and _is_near_zero(cv, best):
+        withheld = "near_zero"
+    quarters: dict[ModelName, Floats] = {}
+    if not withheld:
+        # One model that does about as well on a quarter settles it, so the slowest goes last.
+        for name in (*cv.models[1:], "neighbors"):
+            quarters[name] = cv.losses(name, quarter=True)
+            if scorer.mean(quarters[name]) <= STILL_FALLING * scorer.mean(best):
+                break
+        else:
+            _, p_value = scorer.paired_test(min(quarters.values(), key=scorer.mean), best)
+            withheld = "still_falling" if p_value < _CLEARLY else "maybe_falling"
 
-    losses = {name: contest.losses(name) for name in contest.contenders}
-    record = replace(
-        record,
-        candidates=tuple(Candidate(name, error(each)) for name, each in losses.items()),
-        compared_rows=len(contest.bench.rows),
-        best_model=contest.choose(losses),
+    def error(each: Floats) -> float:
+        return float(scorer.as_error(scorer.mean(each)))
+
+    candidates = tuple(
+        Candidate(name, error(each), error(quarters[name]) if name in quarters else None)
+        for name, each in losses.items()
     )
-    best = min(losses.values(), key=contest.mean)
-    if record.withheld:
-        return record
-    if not contest.clearly_beats_guessing(best):
-        return replace(record, withheld="no_better_than_guessing")
-    if _is_near_zero(contest, best, record.metric):
-        return replace(record, withheld="near_zero")
-    fewer, level = {}, STILL_FALLING * contest.mean(best)
-    # One model that does about as well on a quarter settles it, so the slowest goes last.
-    for name in (*contest.contenders[1:], "neighbors"):
-        fewer[name] = contest.losses(name, fewer=True)
-        if contest.mean(fewer[name]) <= level:
-            break
-    both = (
-        Candidate(name, error(losses[name]), error(fewer[name]) if name in fewer else None)
-        for name in losses
-    )
-    record, quarter = replace(record, candidates=tuple(both)), min(fewer.values(), key=contest.mean)
-    if contest.mean(quarter) > level:
-        is_clear = contest.differ(quarter, best, _CLEARLY)
-        return replace(record, withheld="still_falling" if is_clear else "maybe_falling")
-    return _with_floor(record, study, contest, best, rivals)
+    leads = scorer.paired_test(losses["neighbors"], best)[1] < _LEADS
+    record = replace(record, candidates=candidates, best_model=leader if leads else "neighbors")
+    record = replace(record, compared_rows=len(cv.training), withheld=withheld)
+    return record if withheld else _with_floor(record, context, cv, best)
 
 
-def _is_near_zero(contest: Contest, best: Floats, metric: Metric) -> bool:
-    if metric == "rmse":
-        return contest.mean(best) < _NEGLIGIBLE_SHARE * contest.mean(contest.losses("guess"))
+def _is_near_zero(cv: CrossValidation, best: Floats) -> bool:
+    if cv.scorer.metric == "rmse":
+        return cv.scorer.mean(best) < _NEGLIGIBLE_SHARE * cv.scorer.mean(cv.losses("guess"))
     return bool(best.sum() < _FEWEST_MISTAKES)
 
 
 def _with_floor(
-    record: BestError, study: Study, contest: Contest, best: Floats, rivals: Rivals
+    record: BestError, context: ReportContext, cv: CrossValidation, best: Floats
 ) -> BestError:
     """Take the best model to be no worse than 1-NN with unlimited rows, and invert that limit."""
+    scorer, lower = cv.scorer, cv.limits(best)[0]
     # The tested models had more rows, and their natural repeats. No floor may lie above them.
-    errors = [rivals.error, rivals.fresh_error]
-    errors += [error for each in rivals.rivals for error in (each.error, each.fresh_error)]
-    tested = min(each for each in errors if each is not None)
-    tested = float(np.square(tested / contest.unit)) if record.metric == "rmse" else tested
-    least = min(contest.ends(best)[0], tested)
-    unflattered = min(tested_errors(record, rivals).values()) / contest.unit
-    # A sample can level off where all the rows do not.
-    is_sample = record.compared_rows < len(study.fitted.training)
-    if is_sample and contest.ends(best)[0] > STILL_FALLING * _most_loss(unflattered, study):
+    tested = scorer.as_loss(min(min(errors) for errors in record.test_errors.values()))
+    unflattered = scorer.as_loss(min(max(errors) for errors in record.test_errors.values()))
+    # A sample can level off where all the rows do not. Allow the test about two standard errors.
+    variance = 2 * unflattered * unflattered if record.metric == "rmse" else unflattered
+    unlucky = unflattered + 2 * (variance / max(1, len(context.independent_test_rows))) ** 0.5
+    if record.compared_rows < len(context.fitted.training) and lower > STILL_FALLING * unlucky:
         return replace(record, withheld="still_falling")
-    if not least:
+    if not (least := min(lower, tested)):
         return replace(record, withheld="near_zero" if not tested else "too_few_rows")
     if record.metric != "rmse":
-        return replace(record, low_estimate=theory.cover_hart_lower(least, contest.n_classes))
+        n_classes = len(np.unique(cv.training.targets))
+        return replace(record, low_estimate=theory.cover_hart_lower(least, n_classes))
     # With unlimited rows, 1-NN's squared error is twice the noise.
-    noise, doubt = noise_variance(study, contest.unit)
-    low, most = least / 2, min(contest.mean(best), unflattered * unflattered)
-    if not doubt <= _LOOSEST_NOISE * most:
-        return replace(record, low_estimate=low**0.5 * contest.unit)
-    if noise <= 2 * doubt:
+    noise, standard_error = noise_variance(context, scorer.unit)
+    low, most = least / 2, min(scorer.mean(best), unflattered)
+    if not standard_error <= _LOOSEST_NOISE * most:
+        return replace(record, low_estimate=float(scorer.as_error(low)))
+    if noise <= 2 * standard_error:
         return replace(record, withheld="near_zero")
-    return replace(
-        record,
-        low_estimate=min(low, noise - 2 * doubt) ** 0.5 * contest.unit,
-        noise_floor=min(noise, most) ** 0.5 * contest.unit,
-    )
-
-
-def _most_loss(error: float, study: Study) -> float:
-    """A test's mean loss, plus about two standard errors."""
-    n = max(1, len(study.independent_test_rows))
-    if study.fitted.evaluation.metric == "rmse":
-        return error * error * (1 + 2 * (2 / n) ** 0.5)
-    return error + 2 * (error / n) ** 0.5
+    low, noise = scorer.as_error([min(low, noise - 2 * standard_error), min(noise, most)]).tolist()
+    return replace(record, low_estimate=low, noise_floor=noise)
 
 
 def _with_ceiling(
-    record: BestError, study: Study, rivals: Rivals, contest: Contest | None
+    record: BestError, context: ReportContext, cv: CrossValidation | None
 ) -> BestError:
-    fitted, own = study.fitted, study.fitted.evaluation.guarantee.bound
-    scores = {r.name: (r.error, r.fresh_error, r.half_risk_bound) for r in rivals.rivals}
+    fitted, baselines = context.fitted, record.baselines
+    own = fitted.evaluation.guarantee.bound
     if record.best_model == "neighbors":
-        error, fresh, bound = rivals.error, rivals.fresh_error, own
-    elif record.best_model == "quadratic" and contest:
+        error, fresh, bound = baselines.error, baselines.fresh_error, own
+    elif record.best_model == "quadratic" and cv:
         with one_quiet_thread():
-            rule = contest.bench.train("quadratic", np.arange(record.compared_rows))
-            answers = contest.bench.answer(rule, fitted.test.features)
-        error, fresh, _ = scored(fitted, answers, unrepeated_rows(fitted))
-        bound = bound_of(fitted, answers, 2)
+            answers = cv.trainer.predict("quadratic", fitted.test.features)
+        (error, fresh), bound = errors_of(context, answers), bound_of(fitted, answers, 2)
     else:
-        error, fresh, bound = scores[record.best_model]
+        best = next(each for each in baselines.rivals if each.name == record.best_model)
+        error, fresh, bound = best.error, best.fresh_error, best.half_risk_bound
     record = replace(record, best_error=error, best_fresh_error=fresh)
     if record.metric == "rmse":
         return replace(record, no_ceiling="regression")
@@ -180,7 +270,57 @@ def _with_ceiling(
         return replace(record, no_ceiling="no_bound")
     if record.best_model != "neighbors":
         # The test rows choose the lesser of two bounds, so each may take only half of the risk.
-        own = max(own, bound_of(fitted, study.test_answers.values, 2) or 1.0)
+        own = max(own, bound_of(fitted, context.test_answers, 2) or 1.0)
     if bound < own:
         return replace(record, ceiling=bound, ceiling_model=record.best_model)
     return replace(record, ceiling=own)
+
+
+def _lowest(record: BestError) -> Lowest | None:
+    flattered = record.baselines.is_flattered
+    chosen = record.best_fresh_error if flattered else record.best_error
+    tested = record.baselines.fair_errors | {record.best_model: chosen}
+    if not (errors := {name: error for name, error in tested.items() if error is not None}):
+        return None
+    name = min(errors, key=errors.__getitem__)
+    return Lowest(name, errors[name], errors["neighbors"], flattered)
+
+
+def judge_goal(goal: float, record: BestError, context: ReportContext) -> Goal:
+    """Take guarantees before estimates, and what was seen before what is inferred."""
+    goal, guarantee = float(goal), context.fitted.evaluation.guarantee
+    if guarantee.warnings or record.baselines.error is None:
+        return Goal(goal, "unknown", "warning")
+    if goal < record.proven_floor:
+        return Goal(goal, "unlikely", "conflict_floor", True)
+    if guarantee.bound is None:
+        return Goal(goal, "unknown", "too_few_rows")
+    if record.metric != "rmse" and guarantee.bound <= goal:
+        return Goal(goal, "reached", "guarantee", True, "neighbors")
+    if record.ceiling is not None and record.ceiling <= goal:
+        return Goal(goal, "reached", "ceiling", True, record.ceiling_model)
+    errors = {name: max(each) for name, each in record.test_errors.items()}
+    for name in ("neighbors", record.best_model, record.baselines.winner):
+        if name and errors[name] <= goal:
+            return Goal(goal, "reached", "test_error", False, name)
+    if record.low_estimate is not None and goal < record.low_estimate:
+        return Goal(goal, "unlikely", "low_estimate")
+    nearest = min(errors, key=errors.__getitem__)
+    n = context.scorer(context.independent_test_rows).effective_rows
+    if goal >= _with_luck(errors[nearest], n, record.metric):
+        # So small a test would make any goal look near.
+        if n < FEWEST_SCORED_ROWS:
+            return Goal(goal, "unknown", "too_few_rows")
+        return Goal(goal, "plausible", "near_best", False, nearest)
+    if record.low_estimate is None:
+        return Goal(goal, "unknown", "no_floor")
+    if record.noise_floor is not None and goal < record.noise_floor:
+        return Goal(goal, "unknown", "near_noise")
+    return Goal(goal, "plausible", "low_estimate")
+
+
+def _with_luck(error: float, n: int, metric: Metric) -> float:
+    """The least true error that could well have given this one on `n` test rows."""
+    if metric == "rmse":
+        return error * min(_NEARLY, 1 - STANDARD_ERRORS / (2 * n) ** 0.5)
+    return theory.clopper_pearson_lower(round(error * n), n, ONE_SIDED)

@@ -1,18 +1,22 @@
-"""The room that is left for any model."""
+"""The room that is left for any model, and the verdict on a goal."""
 
 from collections.abc import Iterator
 
-from vicinal.base.wording import counted, exact_percent
+from vicinal.base.wording import counted, exact_percent, option, percent, quantity
 from vicinal.findings.baselines.show import NAMES, title_of
-from vicinal.findings.best_error.measure import STILL_FALLING
-from vicinal.findings.best_error.records import BestError, Lowest
-from vicinal.findings.best_error.show_goal import floor_text, why_withheld
-from vicinal.findings.best_error.show_goal import goal_sentence as goal_sentence
+from vicinal.findings.best_error.measure import (
+    STILL_FALLING,
+    BestError,
+    Goal,
+    Lowest,
+    measure_best_error,
+)
+from vicinal.findings.finding import Finding
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import describe_error
 from vicinal.render.charts import INK, MUTED, PALETTE, chart, error_axis
-from vicinal.render.page.content import Block, Grade, Method, Plot, Section, Statement, Table
-from vicinal.render.text import METRICS, capital
+from vicinal.render.page.content import Block, Grade, Method, Plot, Statement, Table
+from vicinal.render.text import METRICS, Line, capital
 
 _VOID = {
     "copies": "some {unit}s may be copies",
@@ -22,11 +26,29 @@ _VOID = {
 # A conflict floor this near the model's error leaves little to gain.
 _LITTLE_ROOM = 0.85
 _WORTH_A_WORD = 0.001
+_WITHHELD = {
+    "reused": "the test {unit}s were trained on",
+    "dependent": "the {unit}s may not be independent",
+    "time_order": "the rows are in time order, and the best error can change with time",
+    "groups_unknown": "this older model file does not keep its rows' groups, so fit it again",
+    "constant_target": "every training {unit} has the same target",
+    "too_few_rows": "there are too few independent {unit}s",
+    "no_better_than_guessing": "no model clearly beat guessing within the training {unit}s",
+    "still_falling": "error is still falling with more {unit}s",
+    "maybe_falling": "error may still be falling with more {unit}s",
+    "near_zero": "the best possible error cannot be told from zero",
+}
+
+
+def summary(record: BestError, fitted: Fitted) -> Iterator[Line]:
+    yield "Room left", headline(record, fitted)
+    if record.goal:
+        yield "Goal", goal_sentence(record, record.goal, fitted)
 
 
 def headline(record: BestError, fitted: Fitted) -> str:
     sentences = [*_achieved(record, fitted), _floor_sentence(record, fitted)]
-    if fitted.unweighted and (record.low_estimate is not None or _proven_floor(record)):
+    if fitted.unweighted and (record.low_estimate is not None or record.proven_floor):
         sentences.append("The columns with no weight are not counted.")
     return " ".join(sentences)
 
@@ -52,12 +74,16 @@ def _found(metric: str, lowest: Lowest) -> str:
 
 
 def _floor_sentence(record: BestError, fitted: Fitted) -> str:
-    floor = _proven_floor(record)
+    floor = record.proven_floor
     if floor and floor >= (record.low_estimate or 0.0):
         return f"{_conflict_sentence(record, fitted)} Equal rows have different labels."
     if record.low_estimate is None:
-        return f"No floor can be estimated: {why_withheld(record, fitted)}."
+        return _no_floor(record, fitted)
     return f"Estimate: {_estimate(record, record.low_estimate)}"
+
+
+def _no_floor(record: BestError, fitted: Fitted) -> str:
+    return f"No floor can be estimated: {_why_withheld(record, fitted)}."
 
 
 def _estimate(record: BestError, low_estimate: float) -> str:
@@ -75,34 +101,40 @@ def _estimate(record: BestError, low_estimate: float) -> str:
 def advice(record: BestError, fitted: Fitted) -> list[str]:
     if fitted.evaluation.guarantee.warnings:
         return []
+    # The test has more say than the smaller cross-validation within the training rows.
+    guessing_lost = any(r.name == "guess" and r.verdict == "worse" for r in record.baselines.rivals)
+    if record.withheld == "no_better_than_guessing" and guessing_lost:
+        return []
     source = "pictures" if fitted.schema.pictures else "columns"
     if record.goal and record.goal.verdict == "unlikely":
         return [f"For the goal, look for more telling {source} or cleaner targets."]
     if record.withheld == "no_better_than_guessing":
         if record.metric == "error_rate" and fitted.evaluation.guess_error < 0.2:
-            return ["If the rare classes matter, fit again with --class-weight balanced."]
+            balanced = option("class_weight", "balanced")
+            return [f"If the rare classes matter, fit again with {balanced}."]
         return [f"Look for more telling {source}: no model clearly beat guessing with these."]
-    floor = _proven_floor(record)
+    floor = record.proven_floor
     if floor and floor >= _LITTLE_ROOM * fitted.evaluation.error:
         return ["To do much better, add columns that tell equal rows apart."]
     return []
 
 
-def section(record: BestError, fitted: Fitted, with_rows: bool) -> Section:
-    blocks: list[Block] = []
-    if goal := goal_sentence(record, fitted):
-        assert record.goal
-        graded = record.goal.verdict != "unknown"
-        grade: Grade = "Guarantee" if record.goal.guaranteed else "Estimate" if graded else ""
-        blocks.append(Statement(goal, grade))
-    blocks += [*_best_found(record, fitted), _ceiling(record, fitted), *_floors(record, fitted)]
-    low = max(record.low_estimate or 0.0, _proven_floor(record) or 0.0)
+def blocks(record: BestError, fitted: Fitted, with_rows: bool) -> Iterator[Block]:
+    if goal := record.goal:
+        grade: Grade = "" if goal.verdict == "unknown" else "Estimate"
+        yield Statement(
+            goal_sentence(record, goal, fitted), "Guarantee" if goal.guaranteed else grade
+        )
+    if record.candidates and record.best_error is not None:
+        yield _best_found(record, record.best_error, fitted)
+    yield _ceiling(record, fitted)
+    yield from _floors(record, fitted)
+    low = max(record.low_estimate or 0.0, record.proven_floor)
     if record.lowest and 0 < low < record.lowest.error:
-        blocks.append(_scale(record, record.lowest, low, fitted))
+        yield _scale(record, record.lowest, low, fitted)
     if record.candidates:
-        blocks.append(_candidates(record, fitted))
-    blocks.append(Method(_method(record, fitted)))
-    return Section("best_error", "How good any model could be", blocks)
+        yield _candidates(record, fitted)
+    yield Method(_method(record, fitted))
 
 
 def _an(metric: str) -> str:
@@ -113,29 +145,23 @@ def _confidence(fitted: Fitted) -> str:
     return exact_percent(fitted.evaluation.guarantee.confidence)
 
 
-def _proven_floor(record: BestError) -> float | None:
-    return record.conflict_floor.bound if record.conflict_floor else None
-
-
 def _conflict_sentence(record: BestError, fitted: Fitted) -> str:
     return (
         f"Guaranteed ({_confidence(fitted)}): no model can beat {_an(record.metric)} of "
-        f"{floor_text(_proven_floor(record) or 0.0)} using these columns, if the rows are "
+        f"{floor_text(record.proven_floor)} using these columns, if the rows are "
         "independent and none was copied."
     )
 
 
-def _best_found(record: BestError, fitted: Fitted) -> list[Block]:
-    if not record.candidates or record.best_error is None:
-        return []
-    unit, error = fitted.evaluation.guarantee.unit, describe_error(record.metric, record.best_error)
+def _best_found(record: BestError, best_error: float, fitted: Fitted) -> Statement:
+    unit, error = fitted.evaluation.guarantee.unit, describe_error(record.metric, best_error)
     if record.best_fresh_error is not None:
         error += f", and {describe_error(record.metric, record.best_fresh_error)} without repeats"
     lead = f"{NAMES[record.best_model]} did best"
     if record.best_model == "neighbors":
         lead = "no other model was clearly ahead of this one"
     text = f"Within the training {unit}s, {lead}. Its test {METRICS[record.metric]} is {error}."
-    return [Statement(text, "Estimate")]
+    return Statement(text, "Estimate")
 
 
 def _ceiling(record: BestError, fitted: Fitted) -> Statement:
@@ -162,8 +188,7 @@ def _ceiling(record: BestError, fitted: Fitted) -> Statement:
     return Statement(text, "Guarantee")
 
 
-def _floors(record: BestError, fitted: Fitted) -> list[Block]:
-    blocks: list[Block] = []
+def _floors(record: BestError, fitted: Fitted) -> Iterator[Statement]:
     conflicts, unit = record.conflict_floor, fitted.evaluation.guarantee.unit
     if conflicts and (conflicts.bound or conflicts.mistakes >= _WORTH_A_WORD * conflicts.rows):
         seen = (
@@ -172,18 +197,17 @@ def _floors(record: BestError, fitted: Fitted) -> list[Block]:
         )
         if conflicts.bound:
             sentence = _conflict_sentence(record, fitted)
-            blocks.append(Statement(f"{seen} {sentence} This holds singly.", "Guarantee"))
+            yield Statement(f"{seen} {sentence} This holds singly.", "Guarantee")
         else:
             why = _VOID.get(conflicts.void or "", "they are too few").format(unit=unit)
-            blocks.append(Statement(f"{seen} That proves no floor for new {unit}s, since {why}."))
+            yield Statement(f"{seen} That proves no floor for new {unit}s, since {why}.")
     if record.low_estimate is None:
-        return [*blocks, Statement(f"No floor can be estimated: {why_withheld(record, fitted)}.")]
-    if (_proven_floor(record) or 0.0) >= record.low_estimate:
-        return blocks
-    text = _estimate(record, record.low_estimate)
-    if record.metric == "rmse" and record.noise_floor is None:
-        text += " The noise itself could not be measured steadily."
-    return [*blocks, Statement(capital(text), "Estimate")]
+        yield Statement(_no_floor(record, fitted))
+    elif record.proven_floor < record.low_estimate:
+        text = _estimate(record, record.low_estimate)
+        if record.metric == "rmse" and record.noise_floor is None:
+            text += " The noise itself could not be measured steadily."
+        yield Statement(capital(text), "Estimate")
 
 
 def _scale(record: BestError, lowest: Lowest, low: float, fitted: Fitted) -> Plot:
@@ -192,7 +216,7 @@ def _scale(record: BestError, lowest: Lowest, low: float, fitted: Fitted) -> Plo
         "Your goal": record.goal.error if record.goal else None,
         "Noise (estimate)": record.noise_floor,
         "Low estimate": record.low_estimate,
-        "Guaranteed floor": _proven_floor(record) or None,
+        "Guaranteed floor": record.proven_floor or None,
         title_of(lowest.model): lowest.error,
         "This model": lowest.own_error,
     }
@@ -212,9 +236,7 @@ def _scale(record: BestError, lowest: Lowest, low: float, fitted: Fitted) -> Plo
         axes.locator_params(axis="x", nbins=5, steps=[1, 2, 2.5, 5, 10])
         axes.set_xlabel(f"{axes.get_xlabel()} (shaded: room that may be left)")
         axes.grid(False)
-    low_end = (
-        floor_text(low) if low == _proven_floor(record) else describe_error(record.metric, low)
-    )
+    low_end = floor_text(low) if low == record.proven_floor else describe_error(record.metric, low)
     conclusion = (
         f"The lowest test {METRICS[record.metric]} so far is {_found(record.metric, lowest)}. A "
         f"better model may go lower, but probably not below {low_end}. That end is cautious, so "
@@ -243,7 +265,7 @@ def _candidates(record: BestError, fitted: Fitted) -> Table:
 
 
 def _method(record: BestError, fitted: Fitted) -> list[str]:
-    contest = (
+    folds = (
         "Up to four kinds of model learn from three quarters of the training rows, or from the "
         "earlier ones, and answer the rest. Groups and copies stay on one side. The neighbors' "
         "distance and k are learned again each time, since the model's own have seen those labels."
@@ -255,7 +277,7 @@ def _method(record: BestError, fitted: Fitted) -> list[str]:
     )
     if record.metric == "rmse":
         return [
-            contest,
+            folds,
             "With unlimited rows, the nearest neighbor's squared error is twice the noise. The low "
             "estimate takes the best model to be no worse, and halves the lower 95% limit of its "
             f"squared error, or goes lower if the Gamma test does. {gate}",
@@ -264,7 +286,7 @@ def _method(record: BestError, fitted: Fitted) -> list[str]:
             "somewhat too high.",
         ]
     return [
-        f"{contest} The winner is chosen before the test rows are read, so its bound is valid.",
+        f"{folds} The winner is chosen before the test rows are read, so its bound is valid.",
         "With unlimited rows, the nearest neighbor's error is less than twice the best possible "
         "(Cover and Hart, 1967). The low estimate takes the best model to be no worse, and inverts "
         f"that limit at the lower 95% limit of its error, or at a test error below that. {gate}",
@@ -272,3 +294,65 @@ def _method(record: BestError, fitted: Fitted) -> list[str]:
         "that share is the conflict floor. It is given only where no row is repeated with its "
         "label, or where the columns allow so few different rows that repeats are natural.",
     ]
+
+
+def _why_withheld(record: BestError, fitted: Fitted) -> str:
+    return _WITHHELD[record.withheld or ""].format(unit=fitted.evaluation.guarantee.unit)
+
+
+def floor_text(share: float) -> str:
+    """Write a lower bound as a percentage, rounded downward so that it stays true in print."""
+    return percent(-share, upward=True).removeprefix("-")
+
+
+def goal_sentence(record: BestError, goal: Goal, fitted: Fitted) -> str:
+    size = quantity(goal.error) if record.metric == "rmse" else exact_percent(goal.error)
+    return f"The goal of {size} {METRICS[record.metric]} {_verdict(record, goal, fitted)}."
+
+
+def _verdict(record: BestError, goal: Goal, fitted: Fitted) -> str:
+    guarantee = fitted.evaluation.guarantee
+    model, confidence = NAMES[goal.model or "neighbors"], _confidence(fitted)
+    where = " on average in a new group" if guarantee.by_group and goal.guaranteed else ""
+    if guarantee.scope == "test_period":
+        where = " over the test period only"
+    low = describe_error(record.metric, record.low_estimate or 0.0)
+    match goal.basis:
+        case "guarantee" | "ceiling":
+            return f"is reached by {model}{where}, and that is guaranteed ({confidence})"
+        case "test_error":
+            return f"is reached by {model}{where}, but that is an estimate and no guarantee"
+        case "conflict_floor":
+            return (
+                f"is unlikely: it is guaranteed ({confidence}) that no model can beat "
+                f"{floor_text(record.proven_floor)} using these columns"
+            )
+        case "low_estimate" if goal.verdict == "unlikely":
+            return f"is unlikely with these columns: it is below the low estimate of {low}"
+        case "low_estimate":
+            return f"is not reached, but plausible: the low estimate of {low} does not rule it out"
+        case "near_best":
+            return f"is plausible: given the test's margin of error, {model} may reach it{where}"
+        case "near_noise":
+            noise = describe_error(record.metric, record.noise_floor or 0.0)
+            return (
+                f"is not reached, and is doubtful: it is below the estimated noise of {noise}, "
+                "but too near it to rule out"
+            )
+        case "no_floor":
+            why = _why_withheld(record, fitted)
+            return f"is not reached, and whether any model could is unknown: {why}"
+        case "warning":
+            return "cannot be judged until the warning is dealt with"
+    return f"cannot be judged on so few independent test {guarantee.unit}s"
+
+
+FINDING = Finding(
+    "best_error",
+    "How good any model could be",
+    measure_best_error,
+    blocks,
+    summary,
+    advice,
+    urgency=3,
+)

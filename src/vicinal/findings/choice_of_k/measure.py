@@ -1,24 +1,17 @@
 """The error against the number of neighbors, and how much of it is variance."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from vicinal.base import progress
 from vicinal.base.arrays import Floats, Integers
 from vicinal.data.dataset import Examples
-from vicinal.findings.choice_of_k.variance import VarianceSplit, split_variance
-from vicinal.findings.study import Study
-from vicinal.findings.unseen_rows import (
-    FEWEST_ROWS,
-    as_error,
-    counts_in_error,
-    is_ordered,
-    row_losses,
-    scoring_of,
-    unseen_test_rows,
-)
+from vicinal.findings.context import ReportContext, first_reason
+from vicinal.findings.losses import FEWEST_SCORED_ROWS, Scorer, counts_in_error
+from vicinal.learning.predictor import Ballots
 from vicinal.learning.voting import KS
 from vicinal.model.guarantee.records import Metric
 
@@ -27,115 +20,174 @@ Reason = Literal["groups_unknown", "reused_test", "few_rows", "time", "constant"
 _MOST_TRAINING_ROWS = 5000
 _FEWEST_GROUPS = 4
 _STANDARD_ERRORS = 2
+_MOST_QUERIES = 3000
+_ROWS_FOR_SPLITS, _MOST_SPLITS = 6000, 6
 
 
 @dataclass(frozen=True)
 class ErrorsByK:
-    """The estimated error on some rows at each k.
-
-    Attributes
-    ----------
-    rows : int
-    errors : tuple of float
-    low, high : float
-        Two standard errors to each side of the error at the model's k.
-    against_chosen : tuple of {-1, 0, 1}
-        Whether each error is below or above that at the model's k by more than two standard errors
-        of their paired difference. The comparisons hold singly, not all at once.
-    """
+    """The estimated error on some rows at each k."""
 
     rows: int
     errors: tuple[float, ...]
     low: float
     high: float
+    """Two standard errors to each side of the error at the model's k."""
     against_chosen: tuple[int, ...]
+    """Whether each error is below or above that at the model's k by more than two standard errors
+    of their paired difference. The comparisons hold singly, not all at once."""
+
+
+@dataclass(frozen=True)
+class VarianceSplit:
+    """The loss of a model with half the training rows, in two parts that add up to it.
+
+    The loss is the Brier score or, for values, the squared error over the targets' variance. The
+    distance and the vote's weights are the model's own. Every number is an estimate.
+    """
+
+    ks: tuple[int, ...]
+    variance: tuple[float, ...]
+    """At each k, the part that comes from which training rows were drawn."""
+    rest: tuple[float, ...]
+    """At each k, the squared bias plus the noise. Chance can take it a little below 0."""
+    k: int
+    """The model's k, or the largest that a half allows."""
+    least_bias: float
+    """How much of the rest at `k` is surely bias: its rise from k = 1, less two standard errors.
+    The noise is the same at every k."""
+    half_rows: int
+    test_rows: int
+    splits: int
+    """The rows in a half, the rows scored, and how many random splits were averaged."""
 
 
 @dataclass(frozen=True)
 class ErrorAgainstK:
-    """The model's error with only k changed: its distance and the rest of its vote are kept.
-
-    Attributes
-    ----------
-    metric : {"error_rate", "balanced_error_rate", "rmse"}
-    ks : tuple of int
-    chosen : int
-        The model's k, which was chosen on the training rows.
-    test : ErrorsByK or None
-        On the test rows, or a sample of very many. With all of them, its error at `chosen` is the
-        model's test error. A k picked from it has no guarantee. None if the rows were reused.
-    training : ErrorsByK or None
-        On training rows, each left out with duplicates and its group. It is optimistic, since they
-        shaped the distance. None where rows follow each other in time, or their groups are lost.
-    split : VarianceSplit or None
-    reason : {"groups_unknown", "reused_test", "few_rows", "time", "constant"} or None
-        Why there is no `split`.
-    """
+    """The model's error with only k changed: its distance and the rest of its vote are kept."""
 
     metric: Metric
     ks: tuple[int, ...]
     chosen: int
+    """The model's k, which was chosen on the training rows."""
     test: ErrorsByK | None
+    """On the test rows, or a sample of very many. With all of them, its error at `chosen` is the
+    model's test error. A k picked from it has no guarantee. None if the rows were reused."""
     training: ErrorsByK | None
+    """On training rows, each left out with duplicates and its group. It is optimistic, since they
+    shaped the distance. None where rows follow each other in time, or their groups are lost."""
     split: VarianceSplit | None
     reason: Reason | None
+    """Why there is no `split`."""
 
 
-def error_against_k(study: Study) -> ErrorAgainstK:
+def error_against_k(context: ReportContext) -> ErrorAgainstK:
     """Let the first 1, 2, 3, ... 100 neighbors vote."""
-    fitted, graph = study.fitted, study.graph
+    fitted, graph = context.fitted, context.graph
     vote, depth = fitted.predictor.vote, graph.indices.shape[1]
     ks = tuple(sorted({k for k in KS if k < depth} | {depth, vote.k}))
     # Leaving out a large group of a small table can leave fewer neighbors than the model uses.
     deep = depth >= (needed := vote.depth)
     test = training = None
     with progress.task("Trying each k"):
-        counted = counts_in_error(fitted, graph.rows.targets)
+        counted = counts_in_error(fitted.evaluation.metric, graph.rows.targets)
         asked = np.flatnonzero(graph.in_test & counted)
         if fitted.calibration and len(asked):
             rows = graph.rows.take(asked)
             found = graph.distances[asked], graph.indices[asked]
             found = found if deep else fitted.predictor.neighbors(rows.features, needed)
-            test = _errors(study, ks, rows, found, graph.positions[asked], asked[:0])
-        if deep and not fitted.groups_unknown and not is_ordered(study):
-            asked = study.rng().permutation(np.flatnonzero(~graph.in_test))[:_MOST_TRAINING_ROWS]
+            test = _errors(context, ks, rows, found, context.scorer(graph.positions[asked]))
+        if deep and not fitted.groups_unknown and not context.is_ordered:
+            asked = context.rng().permutation(np.flatnonzero(~graph.in_test))[:_MOST_TRAINING_ROWS]
             rows, found = graph.rows.take(asked), (graph.distances[asked], graph.indices[asked])
-            training = _errors(study, ks, rows, found, asked[:0], graph.positions[asked])
-        unseen = unseen_test_rows(study)
-        reason = _obstacle(study, len(unseen))
-        split = None if reason else split_variance(study, ks, unseen)
+            training = _errors(
+                context, ks, rows, found, context.scorer(asked[:0], graph.positions[asked])
+            )
+        unseen = context.unseen_test_rows
+        reason = _obstacle(context, len(unseen))
+        split = None if reason else _split_variance(context, ks, unseen)
     return ErrorAgainstK(fitted.evaluation.metric, ks, vote.k, test, training, split, reason)
 
 
 def _errors(
-    study: Study,
+    context: ReportContext,
     ks: tuple[int, ...],
     rows: Examples,
     found: tuple[Floats, Integers],
-    test: Integers,
-    training: Integers,
+    scorer: Scorer,
 ) -> ErrorsByK:
-    fitted, scoring = study.fitted, scoring_of(study, test, training)
-    ballots = fitted.predictor.ballots(rows.features, *found)
-    losses = np.array([row_losses(fitted, ballots.answers(k), rows.targets) for k in ks])
-    at = ks.index(fitted.predictor.vote.k)
-    means, covariance = scoring.means(losses)
+    predictor = context.fitted.predictor
+    ballots = predictor.ballots(rows.features, *found)
+    losses = np.array([scorer.losses(ballots.answers(k)) for k in ks])
+    at = ks.index(predictor.vote.k)
+    means, covariance = scorer.means(losses)
     ends = means[at] + _STANDARD_ERRORS * covariance[at, at] ** 0.5 * np.array([-1, 1])
-    low, high = as_error(fitted, ends).tolist()
-    gaps, paired = scoring.means(losses - losses[at])
+    low, high = scorer.as_error(ends).tolist()
+    gaps, paired = scorer.means(losses - losses[at])
     signs = np.sign(gaps) * (np.abs(gaps) > _STANDARD_ERRORS * np.sqrt(paired.diagonal()))
-    errors = tuple(as_error(fitted, means).tolist())
+    errors = tuple(scorer.as_error(means).tolist())
     return ErrorsByK(len(rows), errors, low, high, tuple(signs.astype(int).tolist()))
 
 
-def _obstacle(study: Study, test_rows: int) -> Reason | None:
+def _obstacle(context: ReportContext, test_rows: int) -> Reason | None:
     """What keeps two halves from being two independent samples, with rows to score them on."""
-    training = study.training_set
+    training = context.training_set
     obstacles: dict[Reason, bool] = {
-        "groups_unknown": study.fitted.groups_unknown,
-        "reused_test": not study.fitted.calibration,
-        "time": is_ordered(study),
+        "groups_unknown": context.fitted.groups_unknown,
+        "reused_test": not context.fitted.calibration,
+        "time": context.is_ordered,
         "constant": training.targets.min() == training.targets.max(),
-        "few_rows": test_rows < FEWEST_ROWS or training.groups.max() + 1 < _FEWEST_GROUPS,
+        "few_rows": test_rows < FEWEST_SCORED_ROWS or training.groups.max() + 1 < _FEWEST_GROUPS,
     }
-    return next((reason for reason, present in obstacles.items() if present), None)
+    return first_reason(obstacles)
+
+
+def _split_variance(context: ReportContext, ks: tuple[int, ...], test: Integers) -> VarianceSplit:
+    """Find the variance at each k from two disjoint halves of the training rows.
+
+    With a and b the halves' answers and y the truth, the mean of (y - a)**2 and (y - b)**2 is
+    exactly (a - b)**2 / 2 plus (y - a) * (y - b). As the halves are independent, the first term's
+    expectation is the variance, and the second's is the squared bias plus the noise. For classes,
+    y, a and b are vectors of shares. There must be two groups, and targets that vary.
+    """
+    fitted, groups, rng = context.fitted, context.training_set.groups, context.rng()
+    test = test[: context.affordable_queries(2 * _MOST_QUERIES) // 2]
+    rows, n_groups = fitted.test.take(test), int(groups.max()) + 1
+    scorer = context.scorer(test)
+    count = int(np.clip(_ROWS_FOR_SPLITS // len(groups), 1, _MOST_SPLITS))
+    sides = [(rng.permutation(n_groups) % 2 == 0)[groups] for _ in range(count)]
+    vote, smallest = fitted.predictor.vote, min(min(s.sum(), (~s).sum()) for s in sides)
+    ks = tuple(k for k in ks if k <= smallest)
+    depth = int(min(max(ks[-1], vote.plane_rows), smallest))
+    parts = np.zeros((2, len(ks), len(rows)))
+    for side in sides:
+        halves = [_ballots(context, np.flatnonzero(half), rows, depth) for half in (side, ~side)]
+        for column, k in enumerate(ks):
+            first, second = (_misses(context, each, scorer, k) for each in halves)
+            parts[0, column] += ((first - second) ** 2).sum(axis=1) / 2
+            parts[1, column] += (first * second).sum(axis=1)
+    parts /= count
+    k = max(k for k in ks if k <= vote.k)
+    variance, rest = (tuple(scorer.means(each)[0].tolist()) for each in parts)
+    rise, noise = scorer.means(parts[1, [ks.index(k)]] - parts[1, 0])
+    bias = min(rise.item() - _STANDARD_ERRORS * noise.item() ** 0.5, rest[ks.index(k)])
+    return VarianceSplit(ks, variance, rest, k, max(0.0, bias), len(groups) // 2, len(rows), count)
+
+
+def _ballots(context: ReportContext, half: Integers, rows: Examples, depth: int) -> Ballots:
+    model = context.with_voters(half)
+    return model.ballots(rows.features, *model.neighbors(rows.features, depth))
+
+
+def _misses(context: ReportContext, ballots: Ballots, scorer: Scorer, k: int) -> Any:
+    """Each answer less the truth, with one row a query. Classes give a sparse matrix."""
+    truth, unit = scorer.truth, scorer.unit
+    if not (n_classes := context.training_set.n_classes):
+        spread = np.std(np.r_[context.training_set.targets, truth] / unit)
+        return (ballots.answers(k) / unit - truth / unit)[:, None] / spread
+    weights = ballots.weights[:, :k]
+    shares = np.column_stack([weights / weights.sum(axis=1, keepdims=True), -np.ones(len(truth))])
+    # Column 0 is for a class that the model does not know.
+    classes = np.column_stack([ballots.choices[:, :k], truth]) + 1
+    cells = np.repeat(np.arange(len(truth)), k + 1), classes.ravel()
+    return csr_array((shares.ravel(), cells), (len(truth), n_classes + 1))

@@ -2,49 +2,36 @@
 
 from dataclasses import dataclass
 
-from vicinal.findings.study import Study
+from vicinal.findings.context import ReportContext
 
 
 @dataclass(frozen=True)
 class ColumnWeight:
-    """One column that counts in the distance.
-
-    Attributes
-    ----------
-    name : str
-    share : float
-        The standard deviation that it gives the rows' vectors, as a share of the sum over columns.
-    """
+    """One column that counts in the distance."""
 
     name: str
     share: float
+    """The standard deviation that it gives the rows' vectors, as a share of the sum over
+    columns."""
 
 
 @dataclass(frozen=True)
 class ColumnWeights:
-    """How much each column counts when rows are compared. It says nothing of cause.
-
-    Attributes
-    ----------
-    scaling : {"z-score", "shared", "weighted", "mapped"}
-        Equal spreads, the numbers' own sizes, learned weights, or those and then a linear map.
-    columns : tuple of ColumnWeight
-        Those with any weight, largest share first.
-    unweighted : tuple of str
-        The columns that no distance depends on. A model does not store their cells.
-    dropped : dict
-        The columns that were left out before learning, each with the reason.
-    """
+    """How much each column counts when rows are compared. It says nothing of cause."""
 
     scaling: str
+    """Equal spreads, the numbers' own sizes, learned weights, or those and then a linear map."""
     columns: tuple[ColumnWeight, ...]
+    """Those with any weight, largest share first."""
     unweighted: tuple[str, ...]
+    """The columns that no distance depends on. A model does not store their cells."""
     dropped: dict[str, str]
+    """The columns that were left out before learning, each with the reason."""
 
 
-def weigh_columns(study: Study) -> ColumnWeights | None:
+def weigh_columns(context: ReportContext) -> ColumnWeights | None:
     """None for pictures, of which no single pixel means much."""
-    fitted, distance, schema = study.fitted, study.distance, study.fitted.schema
+    fitted, distance, schema = context.fitted, context.distance, context.fitted.schema
     is_picture = schema.pictures or len(schema.row_shape or ()) > 1
     if is_picture or (distance.takes_wide_rows and not schema.texts):
         return None

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from vicinal.base.wording import counted, percent
-from vicinal.findings.column_weights.measure import ColumnWeight, ColumnWeights
+from vicinal.findings.column_weights.measure import ColumnWeight, ColumnWeights, weigh_columns
+from vicinal.findings.finding import Finding
 from vicinal.model.fitted import Fitted
-from vicinal.render import charts, text
-from vicinal.render.page.content import Block, Method, Plot, Section, Statement, Table
-from vicinal.render.text import in_words, quoted
+from vicinal.render.charts import ranked_bars
+from vicinal.render.page.content import Block, Method, Plot, Statement, Table
+from vicinal.render.text import IN_A_TABLE, ON_AN_AXIS, in_words, quoted, short_names
 
 _MOST_BARS, _MOST_LISTED, _MOST_NAMED, _LEADERS = 16, 300, 20, 3
 _NOT_CAUSE = (
@@ -23,11 +24,7 @@ _METHOD = (
 )
 
 
-def section(record: ColumnWeights, fitted: Fitted, with_rows: bool) -> Section:
-    return Section("column_weights", "What each column weighs", list(_blocks(record, fitted)))
-
-
-def _blocks(record: ColumnWeights, fitted: Fitted) -> Iterator[Block]:
+def blocks(record: ColumnWeights, fitted: Fitted, with_rows: bool) -> Iterator[Block]:
     columns = record.columns
     if len(columns) == 1:
         yield Statement(f"The distance depends on one column alone: {quoted(columns[0].name)}.")
@@ -35,9 +32,10 @@ def _blocks(record: ColumnWeights, fitted: Fitted) -> Iterator[Block]:
         yield _plot(record, fitted)
     leaks = {name for leak in fitted.leaks for name in leak.columns}
     if suspects := [each for each in columns if each.name in leaks]:
+        names = in_words([quoted(each.name) for each in suspects])
         yield Statement(
             f"{percent(sum(each.share for each in suspects))} of the weight rests on what nearly "
-            f"decides the target: {_named(suspects)}. See the caveat at the top."
+            f"decides the target: {names}. See the caveat at the top."
         )
     if record.unweighted:
         names = in_words([quoted(name) for name in record.unweighted], _MOST_NAMED)
@@ -53,8 +51,8 @@ def _blocks(record: ColumnWeights, fitted: Fitted) -> Iterator[Block]:
 
 def _plot(record: ColumnWeights, fitted: Fitted) -> Plot:
     shown = record.columns[:_MOST_BARS]
-    figure = charts.ranked_bars(
-        text.short_names([each.name for each in shown], text.ON_AN_AXIS),
+    figure = ranked_bars(
+        short_names([each.name for each in shown], ON_AN_AXIS),
         [each.share for each in shown],
         "Share of the distance",
     )
@@ -91,13 +89,9 @@ def _origin(record: ColumnWeights, fitted: Fitted) -> Iterator[str]:
         yield "The weights were learned from the training rows."
 
 
-def _named(columns: Sequence[ColumnWeight]) -> str:
-    return in_words([quoted(each.name) for each in columns])
-
-
 def _table(columns: Sequence[ColumnWeight]) -> Table:
     shown = columns[:_MOST_LISTED]
-    names = text.short_names([each.name for each in shown], text.IN_A_TABLE)
+    names = short_names([each.name for each in shown], IN_A_TABLE)
     which = "The" if len(shown) == len(columns) else f"The heaviest {len(shown)} of the"
     return Table(
         f"{which} {counted(len(columns), 'column')} with any weight",
@@ -106,3 +100,6 @@ def _table(columns: Sequence[ColumnWeight]) -> Table:
         numeric=[1],
         folded=True,
     )
+
+
+FINDING = Finding("column_weights", "What each column weighs", weigh_columns, blocks)

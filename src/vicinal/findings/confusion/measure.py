@@ -1,16 +1,15 @@
 """Each class's error, and which classes the model takes for which, on the test rows."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vicinal import theory
 from vicinal.base import progress
+from vicinal.base.arrays import Array
 from vicinal.data.dataset import Label
-from vicinal.findings.study import Study
-from vicinal.model.guarantee.records import ClassScore
+from vicinal.findings.context import ReportContext
 
 # Of the training rows that a class would have if all were equally common.
 _RARE = 2 / 3
@@ -20,31 +19,20 @@ _FALSE_ALARMS = 0.05
 
 @dataclass(frozen=True)
 class ClassErrors:
-    """The model's record on one class.
-
-    Attributes
-    ----------
-    label : str, int, float or bool
-    training_rows : int
-    rows : int
-        Its test rows.
-    missed : int
-        How many of those got another answer.
-    error : float or None
-        `missed / rows`, an estimate. None for an untested class.
-    bound : float or None
-        As in the model's evaluation. It holds singly, and not for all classes at once.
-    answered : int
-        The test rows that got this answer, rightly or not.
-    """
+    """The model's record on one class."""
 
     label: Label
     training_rows: int
     rows: int
+    """Its test rows."""
     missed: int
+    """How many of those got another answer."""
     error: float | None
+    """`missed / rows`, an estimate. None for an untested class."""
     bound: float | None
+    """As in the model's evaluation. It holds singly, and not for all classes at once."""
     answered: int
+    """The test rows that got this answer, rightly or not."""
 
 
 @dataclass(frozen=True)
@@ -61,48 +49,45 @@ class Pair:
 
 @dataclass(frozen=True)
 class Confusion:
-    """The model's answers on all test rows, by class.
-
-    Attributes
-    ----------
-    rows : int
-    classes : tuple of ClassErrors
-        In the model's order.
-    pairs : tuple of Pair
-        The cells of the confusion matrix that are not 0, largest first.
-    unknown_rows : int
-        The test rows of classes that the model does not know. All are wrong.
-    worst_bound : float or None
-        No class's error is above it, at the guarantee's confidence. It is the largest bound,
-        which fails only if that of the truly worst class does. None unless all classes have one.
-    neglected : tuple of labels
-        Rare classes that are missed often, and clearly more often than the others. Worst first.
-    withheld : {"reused"} or None
-        Why there are no figures: the model was trained on the test rows.
-    """
+    """The model's answers on all test rows, by class."""
 
     rows: int
     classes: tuple[ClassErrors, ...] = ()
+    """In the model's order."""
     pairs: tuple[Pair, ...] = ()
+    """The cells of the confusion matrix that are not 0, largest first."""
     unknown_rows: int = 0
+    """The test rows of classes that the model does not know. All are wrong."""
     worst_bound: float | None = None
+    """No class's error is above it, at the guarantee's confidence. It is the largest bound, which
+    fails only if that of the truly worst class does. None unless all classes have one."""
     neglected: tuple[Label, ...] = ()
+    """Rare classes that are missed often, and clearly more often than the others. Worst first."""
     withheld: Literal["reused"] | None = None
+    """Why there are no figures: the model was trained on the test rows."""
 
 
-def class_errors(study: Study) -> Confusion | None:
+def class_errors(context: ReportContext) -> Confusion | None:
     """None for regression."""
-    fitted = study.fitted
+    fitted = context.fitted
     labels, truth = fitted.schema.target.classes, fitted.test.targets
     if fitted.schema.target.task == "regression":
         return None
     if fitted.evaluation.reused:
         return Confusion(len(truth), withheld="reused")
     with progress.task("Counting each class's errors"):
-        answers = study.test_answers.values
+        answers = context.test_answers
     # Formats 1 and 2 stored bounds beside the warning that voids them.
     scores = () if fitted.evaluation.guarantee.warnings else fitted.evaluation.classes
-    classes = _classes(labels, scores, fitted.training.targets, truth, answers)
+    bound_by = {each.label: each.bound for each in scores}
+    counts = (
+        np.bincount(each[each >= 0], minlength=len(labels)).tolist()
+        for each in (fitted.training.targets, truth, truth[truth != answers], answers)
+    )
+    classes = tuple(
+        ClassErrors(label, known, n, missed, missed / n if n else None, bound_by.get(label), given)
+        for label, known, n, missed, given in zip(labels, *counts, strict=True)
+    )
     bounds = [each.bound for each in classes if each.bound is not None]
     return Confusion(
         len(truth),
@@ -114,27 +99,7 @@ def class_errors(study: Study) -> Confusion | None:
     )
 
 
-def _classes(
-    labels: tuple[Label, ...],
-    scores: tuple[ClassScore, ...],
-    trained: NDArray[Any],
-    truth: NDArray[Any],
-    answers: NDArray[Any],
-) -> tuple[ClassErrors, ...]:
-    bounds = {each.label: each.bound for each in scores}
-    counts = (
-        np.bincount(each[each >= 0], minlength=len(labels)).tolist()
-        for each in (trained, truth, truth[truth != answers], answers)
-    )
-    return tuple(
-        ClassErrors(label, known, n, missed, missed / n if n else None, bounds.get(label), answered)
-        for label, known, n, missed, answered in zip(labels, *counts, strict=True)
-    )
-
-
-def _pairs(
-    labels: tuple[Label, ...], truth: NDArray[Any], answers: NDArray[Any]
-) -> tuple[Pair, ...]:
+def _pairs(labels: tuple[Label, ...], truth: Array, answers: Array) -> tuple[Pair, ...]:
     cells, counts = np.unique(truth.astype(np.int64) * len(labels) + answers, return_counts=True)
     order = np.argsort(-counts, kind="stable")
     columns = (*np.divmod(cells[order], len(labels)), counts[order])

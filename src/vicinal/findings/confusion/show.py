@@ -2,24 +2,26 @@
 
 from collections.abc import Iterator
 
-from vicinal.base.wording import counted, exact_percent, percent
-from vicinal.findings.confusion import show_matrix as matrix
-from vicinal.findings.confusion.measure import ClassErrors, Confusion
+import numpy as np
+
+from vicinal.base.arrays import Integers
+from vicinal.base.wording import counted, exact_percent, option, percent
+from vicinal.findings.confusion.measure import ClassErrors, Confusion, Pair, class_errors
+from vicinal.findings.finding import Finding
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import Guarantee, group_column
-from vicinal.render import charts, text
-from vicinal.render.page.content import Block, Method, Plot, Section, Statement, Table
-from vicinal.render.text import in_words, quoted
+from vicinal.render.charts import PALETTE, WIDTH, Chart, chart, ranked_bars
+from vicinal.render.page.content import Block, Method, Plot, Statement, Table
+from vicinal.render.text import IN_A_TABLE, ON_AN_AXIS, in_words, quoted, short_names
 
 _FEWEST_BARS, _MOST_BARS, _MOST_LISTED = 5, 12, 300
 # A bound for all classes that is higher than this tells the reader nothing.
 _TELLING = 0.9
 _THIN = 10
 _NOTABLE = 0.02
-
-
-def section(record: Confusion, fitted: Fitted, with_rows: bool) -> Section:
-    return Section("confusion", "Errors by class", list(_blocks(record, fitted)))
+_MOST_IN_THE_OPEN, _MOST_IN_A_MATRIX = 6, 30
+_COMMONEST = 8
+_UNKNOWN = "(not in training)"
 
 
 def advice(record: Confusion, fitted: Fitted) -> list[str]:
@@ -30,13 +32,13 @@ def advice(record: Confusion, fitted: Fitted) -> list[str]:
             f"The model misses an estimated {percent(worst.error or 0)} of the rarer class "
             f"{quoted(worst.label)}."
         )
-        if fitted.balanced:
-            steps.append(f"{missed} Add training {unit}s of that class.")
-        else:
-            steps.append(
-                f"{missed} If those matter most, fit again with --class-weight balanced, which "
+        cure = f"Add training {unit}s of that class."
+        if not fitted.balanced:
+            cure = (
+                f"If those matter most, fit again with {option('class_weight', 'balanced')}, which "
                 "trades misses for false alarms."
             )
+        steps.append(f"{missed} {cure}")
     if record.unknown_rows >= _NOTABLE * record.rows:
         steps.append(
             f"Add training {unit}s of the classes that occur only in the test. They make up "
@@ -45,7 +47,7 @@ def advice(record: Confusion, fitted: Fitted) -> list[str]:
     return steps
 
 
-def _blocks(record: Confusion, fitted: Fitted) -> Iterator[Block]:
+def blocks(record: Confusion, fitted: Fitted, with_rows: bool) -> Iterator[Block]:
     guarantee = fitted.evaluation.guarantee
     unit = guarantee.unit
     if record.withheld:
@@ -70,7 +72,7 @@ def _blocks(record: Confusion, fitted: Fitted) -> Iterator[Block]:
             f"The test has {counted(record.unknown_rows, unit)} of classes that do not occur in "
             "training. The model can never get those right."
         )
-    yield from matrix.blocks(record, unit)
+    yield from _confusions(record, unit)
     yield _table(ranked, unit)
     yield Method(list(_method(fitted)))
 
@@ -78,11 +80,10 @@ def _blocks(record: Confusion, fitted: Fitted) -> Iterator[Block]:
 def _plot(tested: list[ClassErrors], guarantee: Guarantee) -> Plot:
     shown, unit = tested, guarantee.unit
     if len(tested) > _MOST_BARS:
-        shown = tested[
-            : min(max(sum(each.missed > 0 for each in tested), _FEWEST_BARS), _MOST_BARS)
-        ]
-    figure = charts.ranked_bars(
-        text.short_names([each.label for each in shown], text.ON_AN_AXIS),
+        flawed = sum(each.missed > 0 for each in tested)
+        shown = tested[: min(max(flawed, _FEWEST_BARS), _MOST_BARS)]
+    figure = ranked_bars(
+        short_names([each.label for each in shown], ON_AN_AXIS),
         [each.error or 0 for each in shown],
         f"Share of the class's {unit}s missed",
         [each.bound for each in shown],
@@ -133,7 +134,7 @@ def _worst_bound(bound: float, guarantee: Guarantee) -> str:
 
 def _table(ranked: list[ClassErrors], unit: str) -> Table:
     shown = ranked[:_MOST_LISTED]
-    names = text.short_names([each.label for each in shown], text.IN_A_TABLE)
+    names = short_names([each.label for each in shown], IN_A_TABLE)
     which = (
         "Each class" if shown == ranked else f"The worst {len(shown)} of {len(ranked):,} classes"
     )
@@ -182,3 +183,105 @@ def _method(fitted: Fitted) -> Iterator[str]:
             f"The counts include repeated {unit}s, which can flatter them. Each bound is the "
             "larger of those with and without the repeats."
         )
+
+
+def _confusions(record: Confusion, unit: str) -> Iterator[Block]:
+    """The confusion matrix: a table for a few classes, a chart for dozens, and else a list."""
+    count = len(record.classes)
+    mistakes = [pair for pair in record.pairs if pair.true not in (None, pair.predicted)]
+    if count <= _MOST_IN_THE_OPEN:
+        if mistakes and count > 2:
+            yield Statement(_commonest(mistakes, unit), "Estimate")
+        yield _matrix_table(record, unit)
+        return
+    if not mistakes:
+        return
+    if count <= _MOST_IN_A_MATRIX:
+        areas = "Each square's area shows how often that mistake was made."
+        yield Plot(_matrix_chart(record), f"{_commonest(mistakes, unit)} {areas}")
+    else:
+        yield Statement(_commonest(mistakes, unit), "Estimate")
+    if repeated := [pair for pair in mistakes[:_COMMONEST] if pair.rows > 1]:
+        yield _pair_table("The commonest confusions", repeated, record, unit, folded=False)
+    if count <= _MOST_IN_A_MATRIX:
+        yield _matrix_table(record, unit)
+    elif len(mistakes) > len(repeated):
+        caption = "Every confusion"
+        if len(mistakes) > _MOST_LISTED:
+            caption = f"The commonest {_MOST_LISTED} of {len(mistakes):,} confusions"
+        yield _pair_table(caption, mistakes[:_MOST_LISTED], record, unit, folded=True)
+
+
+def _commonest(mistakes: list[Pair], unit: str) -> str:
+    first, total = mistakes[0], sum(pair.rows for pair in mistakes)
+    taken = f"{quoted(first.true)} for {quoted(first.predicted)}"
+    if len(mistakes) == 1:
+        return f"The only confusion was to take {taken}, in {counted(total, f'test {unit}')}."
+    if first.rows == 1:
+        return f"None of the {total:,} confusions between classes occurred twice."
+    tied = mistakes[1].rows == first.rows
+    return (
+        f"{'One of the commonest mistakes' if tied else 'The commonest mistake'} was to take "
+        f"{taken}: {first.rows:,} of the {total:,} confusions between classes."
+    )
+
+
+def _matrix(record: Confusion) -> Integers:
+    """True classes down and answers across. The last row is for unknown classes."""
+    places = {each.label: place for place, each in enumerate(record.classes)}
+    counts = np.zeros((len(places) + 1, len(places)), np.int64)
+    for pair in record.pairs:
+        counts[-1 if pair.true is None else places[pair.true], places[pair.predicted]] = pair.rows
+    return counts
+
+
+def _matrix_table(record: Confusion, unit: str) -> Table:
+    names = short_names([each.label for each in record.classes], ON_AN_AXIS)
+    lines = [*names, _UNKNOWN] if record.unknown_rows else names
+    return Table(
+        f"The confusion matrix: test {unit}s by true class (down) and answer (across)",
+        ["True class", *names],
+        [
+            [name, *(f"{count:,}" for count in counts)]
+            for name, counts in zip(lines, _matrix(record).tolist(), strict=False)
+        ],
+        numeric=range(1, len(names) + 1),
+        folded=len(names) > _MOST_IN_THE_OPEN,
+    )
+
+
+def _matrix_chart(record: Confusion) -> Chart:
+    """Leave out the right answers, which would dwarf the mistakes."""
+    counts = _matrix(record)[:-1]
+    np.fill_diagonal(counts, 0)
+    names = short_names([each.label for each in record.classes], 14)
+    (true, answered), count, longest = counts.nonzero(), len(names), max(map(len, names))
+    side = (290 - 4.5 * longest) / count
+    with chart(WIDTH, 4.6) as figure:
+        axes = figure.subplots()
+        areas = counts[true, answered] / counts.max() * (0.9 * side) ** 2
+        axes.scatter(answered, true, areas, color=PALETTE[2], marker="s", lw=0, rasterized=True)
+        axes.set_xticks(range(count), names, size=8, rotation=90 * (5.5 * longest > side))
+        axes.set_yticks(range(count), names, size=8)
+        axes.set(xlabel="Answer", ylabel="True class")
+        axes.set(xlim=(-0.6, count - 0.4), ylim=(count - 0.4, -0.6))
+        axes.tick_params(bottom=False, left=False)
+    return figure
+
+
+def _pair_table(
+    caption: str, pairs: list[Pair], record: Confusion, unit: str, *, folded: bool
+) -> Table:
+    sizes = {each.label: each.rows for each in record.classes}
+    labels = list(dict.fromkeys(label for pair in pairs for label in (pair.true, pair.predicted)))
+    names = dict(zip(labels, short_names(labels, IN_A_TABLE), strict=True))
+    rows = [
+        [names[true], names[pair.predicted], f"{pair.rows:,}", percent(pair.rows / sizes[true])]
+        for pair in pairs
+        if (true := pair.true) is not None
+    ]
+    header = ["True class", "Answer", f"Test {unit}s", "Share of the class"]
+    return Table(caption, header, rows, numeric=(2, 3), folded=folded)
+
+
+FINDING = Finding("confusion", "Errors by class", class_errors, blocks, advice=advice, urgency=7)

@@ -6,19 +6,22 @@ own group, and both would distort the ratios of distances.
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from vicinal.base import progress
-from vicinal.base.arrays import Floats, Integers, error_unit
-from vicinal.findings.dimension.growth import IntrinsicDimension, depth_for, intrinsic_dimension
-from vicinal.findings.dimension.spectrum import Map, Spectrum, leading_axes, map_of, spectrum_of
-from vicinal.findings.graph import search_width
-from vicinal.findings.study import Study
-from vicinal.learning.pca.solvers import Decomposition
+from vicinal.base.arrays import Array, Floats, Integers, error_unit, midranks
+from vicinal.data.dataset import Label
+from vicinal.data.pictures.files import is_picture_shape
+from vicinal.findings.context import ReportContext
+from vicinal.findings.dimension.intrinsic import IntrinsicDimension, depth_for, intrinsic_dimension
+from vicinal.learning.pca.solvers import Decomposition, decompose
+from vicinal.model.fitted import Fitted
 from vicinal.search.index import Index
+
+MOST_OF_THE_VARIANCE = 0.9
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 500, 30_000, 4_000_000
 _WIDTH_OF_WORDS = 400
@@ -26,113 +29,129 @@ _QUERIES = 2000
 _FEWEST_TO_CONTRAST = 10
 _BINS = 40
 _MAPPED_ROWS, _FEWEST_TEST_ROWS_TO_MAP = 800, 50
+_FEWEST_TO_COMPARE = 30
+# Numbers of principal components.
+_ALL_IF_FEWER, _SOUGHT_OF_MANY, _MOST_LISTED = 1000, 30, 200
+_EIGENPICTURES, _SHORTEST_SIDE = 7, 5
+_FEWEST_PICTURES, _MOST_PICTURES, _MOST_PIXELS = 100, 2000, 5_000_000
 
 
 @dataclass(frozen=True)
 class Concentration:
-    """Distances between distinct rows, in units of the median distance between two random ones.
-
-    Attributes
-    ----------
-    ratio : float
-        The median distance to the nearest row. Near 1, no row is much nearer than any other.
-    edges : array of float
-        The edges of equal bins. The last bin also holds all larger distances.
-    nearest, random : array of float
-        The share in each bin of the distances to the nearest row, and to a random one.
-    """
+    """Distances between distinct rows, in units of the median distance between two random ones."""
 
     ratio: float
+    """The median distance to the nearest row. Near 1, no row is much nearer than any other."""
     edges: Floats
+    """The edges of equal bins. The last bin also holds all larger distances."""
     nearest: Floats
     random: Floats
+    """The share in each bin of the distances to the nearest row, and to a random one."""
 
 
 @dataclass(frozen=True)
 class RowsNeeded:
-    """Textbook figures for the dimension d, as a whole number. They describe distances only.
-
-    Attributes
-    ----------
-    doublings : int
-        How often the rows must double to halve the distance to the nearest one: d times.
-    nearer_at_ten_times : float
-        The share by which ten times the rows shorten that distance: 1 - 10^(-1/d).
-    """
+    """Textbook figures for the dimension d, as a whole number. They describe distances only."""
 
     doublings: int
+    """How often the rows must double to halve the distance to the nearest one: d times."""
     nearer_at_ten_times: float
+    """The share by which ten times the rows shorten that distance: 1 - 10^(-1/d)."""
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """How the variance of the sampled training rows divides among principal components."""
+
+    shares: Floats
+    """The share of each leading component, for at most 200."""
+    needed: int | None
+    """How many hold 90% of the variance. None if those that were found hold less."""
+
+
+@dataclass(frozen=True)
+class Map:
+    """Some distinct rows on the training rows' first two components."""
+
+    part: Literal["training", "test"]
+    """Where the rows come from."""
+    flattered: bool
+    """Whether their own targets helped to shape the space."""
+    points: Floats
+    """Two coordinates a row, in units of the first component's standard deviation."""
+    targets: tuple[Label | None, ...]
+    """Each row's class or value. None for a class that the model does not know."""
+    agreement: float | None
+    """The share of a class's points whose nearest point has that class too, averaged over the
+    classes with two or more. For regression, the rank correlation with the nearest point's value.
+    None for under 30 points, or without two targets to compare."""
+    chance: float | None
+    """What `agreement` would be with the targets shuffled."""
 
 
 @dataclass(frozen=True)
 class Dimension:
-    """How the training rows fill the space in which the model measures distance.
-
-    Attributes
-    ----------
-    rows : int
-        The training rows that were looked at: all, or a random sample.
-    distinct_rows : int
-        How many different points they make.
-    coordinates : int
-        The number of coordinates in which they differ.
-    intrinsic : IntrinsicDimension
-    rows_needed : RowsNeeded or None
-        None without an estimate of the dimension.
-    concentration : Concentration or None
-        None for under 10 distinct rows.
-    spectrum : Spectrum or None
-        None if all rows are at one point.
-    map : Map or None
-        None if all rows lie on one line.
-    """
+    """How the training rows fill the space in which the model measures distance."""
 
     rows: int
+    """The training rows that were looked at: all, or a random sample."""
     distinct_rows: int
+    """How many different points they make."""
     coordinates: int
+    """The number of coordinates in which they differ."""
     intrinsic: IntrinsicDimension
     rows_needed: RowsNeeded | None = None
+    """None without an estimate of the dimension."""
     concentration: Concentration | None = None
+    """None for under 10 distinct rows."""
     spectrum: Spectrum | None = None
+    """None if all rows are at one point."""
     map: Map | None = None
+    """None if all rows lie on one line."""
 
 
-def measure_dimension(study: Study) -> Dimension:
-    fitted, rng = study.fitted, study.rng()
+@dataclass(frozen=True)
+class Eigenpictures:
+    """Pictures with values from 0 to 1. In a component, 0.5 stands for a loading of 0.
+
+    `of_model` tells the model's own axes from those found in `pictures` of the training pictures.
+    """
+
+    mean: Floats
+    components: Floats
+    of_model: bool
+    pictures: int
+
+
+def measure_dimension(context: ReportContext) -> Dimension:
+    fitted, rng = context.fitted, context.rng()
     with progress.task("Measuring the dimension"), threadpool_limits(1):
-        sample = rng.permutation(len(fitted.training))[: _affordable_rows(study)]
-        vectors = study.distance.transform(fitted.training.features.take(sample))
+        most = np.clip(
+            _MOST_CELLS // context.search_width(_WIDTH_OF_WORDS), _FEWEST_ROWS, _MOST_ROWS
+        )
+        sample = rng.permutation(len(fitted.training))[:most]
+        vectors = context.distance.transform(fitted.training.features.take(sample))
         unit = error_unit(vectors if isinstance(vectors, np.ndarray) else vectors.data)
-        vectors = _in_units(vectors, unit)
+        vectors = vectors.astype(np.float64) / unit  # so that no square overflows
         firsts = _distinct(vectors)
-        points, width = vectors[firsts], _varying_columns(vectors)
+        points, width = vectors[firsts], int((vectors.max(axis=0) != vectors.min(axis=0)).sum())
         if len(firsts) == 1:
             return Dimension(len(sample), 1, 0, IntrinsicDimension(None, reason="few rows"))
-        metric = study.distance.metric
+        metric = context.distance.metric
         # Each query finds itself first.
         near = Index(points, metric).query(points[:_QUERIES], depth_for(len(firsts)) + 1)[0][:, 1:]
         intrinsic = intrinsic_dimension(near, len(firsts), width)
-        found = leading_axes(vectors, fitted.provenance.seed)
+        found, d = _leading_axes(vectors, fitted.provenance.seed), intrinsic.whole
         return Dimension(
             len(sample),
             len(firsts),
             width,
             intrinsic,
-            _rows_needed(intrinsic.whole),
+            RowsNeeded(d, 1 - 10 ** (-1 / d)) if d else None,
             _concentration(points, near[:, 0], metric, rng),
-            spectrum_of(found) if found.shares[0] else None,
-            _map(study, found, points, sample[firsts], unit),
+            _spectrum(found) if found.shares[0] else None,
+            _map(context, found, points, sample[firsts], unit),
         )
-
-
-def _affordable_rows(study: Study) -> int:
-    width = search_width(study.fitted, _WIDTH_OF_WORDS)
-    return int(np.clip(_MOST_CELLS // width, _FEWEST_ROWS, _MOST_ROWS))
-
-
-def _in_units(vectors: Any, unit: float) -> Any:
-    """Divide by a power of two, so that no square overflows."""
-    return vectors.astype(np.float64) / unit
 
 
 def _distinct(vectors: Any) -> Integers:
@@ -147,14 +166,6 @@ def _distinct(vectors: Any) -> Integers:
     for row, key in enumerate(keys):
         firsts.setdefault(key, row)
     return np.fromiter(firsts.values(), np.intp)
-
-
-def _varying_columns(vectors: Any) -> int:
-    return int((vectors.max(axis=0) != vectors.min(axis=0)).sum())
-
-
-def _rows_needed(dimension: int | None) -> RowsNeeded | None:
-    return None if dimension is None else RowsNeeded(dimension, 1 - 10 ** (-1 / dimension))
 
 
 def _concentration(
@@ -176,17 +187,91 @@ def _concentration(
 
 
 def _map(
-    study: Study, found: Decomposition, points: Any, rows: Integers, unit: float
+    context: ReportContext, found: Decomposition, vectors: Any, rows: Integers, unit: float
 ) -> Map | None:
-    """Map the test rows where training rows were drawn toward their own targets."""
-    fitted = study.fitted
+    """Map the test rows instead where training rows were drawn toward their own targets."""
+    fitted, classes = context.fitted, context.fitted.schema.target.classes
     if np.count_nonzero(found.shares) < 2:
         return None
-    target, learned = fitted.schema.target, study.distance.is_learned
-    if not learned or fitted.evaluation.reused or len(fitted.test) < _FEWEST_TEST_ROWS_TO_MAP:
-        targets = fitted.training.targets[rows[:_MAPPED_ROWS]]
-        return map_of(found, points[:_MAPPED_ROWS], targets, target, "training", learned)
-    test = fitted.test.take(study.rng().permutation(len(fitted.test))[:_MAPPED_ROWS])
-    vectors = _in_units(study.distance.transform(test.features), unit)
-    firsts = _distinct(vectors)
-    return map_of(found, vectors[firsts], test.targets[firsts], target, "test", False)
+    learned = context.distance.is_learned
+    part: Literal["training", "test"] = "training"
+    vectors, targets = vectors[:_MAPPED_ROWS], fitted.training.targets[rows[:_MAPPED_ROWS]]
+    if learned and not fitted.evaluation.reused and len(fitted.test) >= _FEWEST_TEST_ROWS_TO_MAP:
+        test = fitted.test.take(context.rng().permutation(len(fitted.test))[:_MAPPED_ROWS])
+        vectors = context.distance.transform(test.features).astype(np.float64) / unit
+        firsts = _distinct(vectors)
+        vectors, targets, part = vectors[firsts], test.targets[firsts], "test"
+    axes = found.components[:2].T / found.spreads[0]
+    if isinstance(vectors, np.ndarray):
+        points = (vectors - found.mean) @ axes
+    else:
+        points = vectors @ axes - found.mean @ axes
+    names = targets.tolist()
+    if classes:
+        names = [classes[number] if number >= 0 else None for number in names]
+    agreement = _agreement(points, targets, bool(classes))
+    return Map(part, learned and part == "training", points.round(4), tuple(names), *agreement)
+
+
+def _leading_axes(vectors: Any, seed: int) -> Decomposition:
+    """All axes where that is cheap, and else the first few."""
+    side = min(vectors.shape)
+    if side <= (_ALL_IF_FEWER if isinstance(vectors, np.ndarray) else _SOUGHT_OF_MANY):
+        return decompose(vectors, side)
+    return decompose(vectors, _SOUGHT_OF_MANY, solver="randomized", seed=seed)
+
+
+def _spectrum(found: Decomposition) -> Spectrum:
+    shares = found.shares[found.shares > 0]
+    needed = int(np.searchsorted(shares.cumsum(), MOST_OF_THE_VARIANCE)) + 1
+    return Spectrum(shares[:_MOST_LISTED], needed if needed <= len(shares) else None)
+
+
+def _agreement(
+    points: Floats, targets: Array, are_classes: bool
+) -> tuple[float, float] | tuple[None, None]:
+    n = len(points)
+    if n < _FEWEST_TO_COMPARE or targets.min() == targets.max():
+        return None, None
+    gaps = np.hypot(*(points[:, None] - points).T)
+    np.fill_diagonal(gaps, np.inf)
+    nearest = gaps.argmin(axis=1)
+    if are_classes:
+        # Classes count equally, or a rare one could not move the figure.
+        _, which, counts = np.unique(targets, return_inverse=True, return_counts=True)
+        shares, paired = np.bincount(which, targets[nearest] == targets) / counts, counts > 1
+        if np.count_nonzero(paired) < 2:
+            return None, None
+        return float(shares[paired].mean()), float((counts[paired].mean() - 1) / (n - 1))
+    ranks = midranks(targets)
+    own, others = ranks - ranks.mean(), ranks[nearest] - ranks[nearest].mean()
+    return float(own @ others / (np.linalg.norm(own) * np.linalg.norm(others) or 1)), 0.0
+
+
+def eigenpictures(fitted: Fitted) -> Eigenpictures | None:
+    """None unless the rows are pictures. These can show people, so no record holds them."""
+    shape = fitted.schema.row_shape or ()
+    shape = shape[:2] if shape[2:] == (1,) else shape
+    if not is_picture_shape(shape) or (min(shape[:2]) < _SHORTEST_SIDE):
+        return None
+    stored = fitted.training.features.numbers
+    count = np.clip(_MOST_PIXELS // stored.shape[1], _FEWEST_PICTURES, _MOST_PICTURES)
+    pixels = stored[:count]
+    if pixels.dtype.kind == "f":
+        pixels = np.where(np.isnan(pixels), np.nanmin(pixels), pixels)
+    own = None if fitted.schema.embedder else fitted.predictor.distance.principal_axes()
+    if own:
+        mean, axes = own[0], own[1].T[:_EIGENPICTURES].astype(np.float64)
+    else:
+        with threadpool_limits(1):
+            wanted = min(_EIGENPICTURES, *pixels.shape)
+            found = decompose(pixels, wanted, solver="randomized", seed=fitted.provenance.seed)
+        mean, axes = found.mean, found.components[found.spreads > 0]
+    black, white = float(pixels.min()), float(pixels.max())
+    largest = np.abs(axes).max(axis=1, keepdims=True)
+    return Eigenpictures(
+        ((mean - black) / (white - black or 1)).clip(0, 1).reshape(shape),
+        (0.5 + axes / np.where(largest > 0, 2 * largest, 1)).reshape(len(axes), *shape),
+        own is not None,
+        len(pixels),
+    )

@@ -1,17 +1,37 @@
 """How many directions the rows vary in, and what that means for the rows needed."""
 
+import io
 import math
+from collections import Counter
 from collections.abc import Iterator
 
-from vicinal.base.wording import counted, percent
-from vicinal.findings.dimension import show_charts as charts
-from vicinal.findings.dimension.eigenpictures import eigenpictures
-from vicinal.findings.dimension.growth import FEWEST_ROWS
-from vicinal.findings.dimension.measure import Concentration, Dimension, RowsNeeded
-from vicinal.findings.dimension.show_pictures import gallery
-from vicinal.findings.dimension.spectrum import Map, Spectrum
+import numpy as np
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+from numpy.typing import NDArray
+from PIL import Image
+
+from vicinal.base.arrays import Floats, Mask
+from vicinal.base.wording import counted, option, percent
+from vicinal.data.columns.spelling import natural_key
+from vicinal.data.dataset import Target
+from vicinal.findings.dimension.intrinsic import FEWEST_DISTINCT_ROWS
+from vicinal.findings.dimension.measure import (
+    MOST_OF_THE_VARIANCE,
+    Concentration,
+    Dimension,
+    Eigenpictures,
+    Map,
+    RowsNeeded,
+    Spectrum,
+    eigenpictures,
+    measure_dimension,
+)
+from vicinal.findings.finding import Finding
 from vicinal.model.fitted import Fitted
-from vicinal.render.page.content import Block, Method, Plot, Section, Statement
+from vicinal.render.charts import HEIGHT, INK, MUTED, PALETTE, WIDTH, Chart, chart, dots
+from vicinal.render.page.content import Block, Gallery, Method, Picture, Plot, Statement
+from vicinal.render.text import short, short_names
 
 # The nearest distance, as a share of that between random rows.
 _NEAR, _CONCENTRATED = 0.4, 0.65
@@ -21,10 +41,11 @@ _ROUGH = {
     "ties": "The figure is rough, since many distances are equal, as on a grid.",
     "scales": "The figure is rough, since it changes with how closely one looks.",
 }
-
-
-def section(record: Dimension, fitted: Fitted, with_rows: bool) -> Section:
-    return Section("dimension", "The shape of the data", list(_blocks(record, fitted, with_rows)))
+# The palette without its grays, which would look like the classes that get no color.
+_COLORS = tuple(PALETTE[i] for i in (0, 1, 2, 4, 5, 6, 7, 9))
+_MOST_BARS = 30
+_FAR_OUT = 3
+_SIDE = 112
 
 
 def advice(record: Dimension, fitted: Fitted) -> list[str]:
@@ -36,13 +57,15 @@ def advice(record: Dimension, fitted: Fitted) -> list[str]:
         return []
     why = f"the nearest {evaluation.guarantee.unit}s are not much nearer than random ones"
     if schema.pictures or fitted.predictor.distance.uses_texts:
-        return [f"Try a pretrained model with --embed, since {why}."]
+        return [f"Try a pretrained model with {option('embed')}, since {why}."]
     if schema.row_shape is None and len(schema.used) > 1:
-        return [f"Leave out columns that cannot bear on the target with --drop, since {why}."]
+        return [
+            f"Leave out columns that cannot bear on the target with {option('drop')}, since {why}."
+        ]
     return []
 
 
-def _blocks(record: Dimension, fitted: Fitted, with_rows: bool) -> Iterator[Block]:
+def blocks(record: Dimension, fitted: Fitted, with_rows: bool) -> Iterator[Block]:
     unit, spectrum = fitted.evaluation.guarantee.unit, record.spectrum
     if record.distinct_rows == 1:
         yield Statement(
@@ -55,18 +78,18 @@ def _blocks(record: Dimension, fitted: Fitted, with_rows: bool) -> Iterator[Bloc
             _rows_needed(record.rows_needed, record.intrinsic.at_least, unit), "Textbook"
         )
     if record.concentration:
-        figure = charts.distances(record.concentration, unit)
+        figure = _distance_chart(record.concentration, unit)
         yield Plot(figure, _concentration(record, record.concentration, fitted))
     if spectrum and len(spectrum.shares) > 2:
         conclusion = _spectrum(spectrum)
         if spectrum.needed and record.distinct_rows <= record.coordinates:
             conclusion += f" So few {unit}s span at most {record.distinct_rows - 1:,} directions."
-        yield Plot(charts.variance_curve(spectrum), conclusion)
+        yield Plot(_variance_chart(spectrum), conclusion)
     if with_rows and spectrum and record.map:
-        figure = charts.row_map(record.map, spectrum, fitted.schema.target)
+        figure = _map_chart(record.map, spectrum, fitted.schema.target)
         yield Plot(figure, " ".join(_map(record.map, spectrum, fitted)))
     if with_rows and (pictures := eigenpictures(fitted)):
-        yield gallery(pictures)
+        yield _gallery(pictures)
     yield Method(list(_method(record, fitted)))
 
 
@@ -74,7 +97,7 @@ def _dimension(record: Dimension, unit: str) -> Statement:
     found, distinct = record.intrinsic, record.distinct_rows
     opening = f"The model compares {unit}s in {counted(record.coordinates, 'coordinate')}."
     if found.whole is None:
-        why = f"it takes {FEWEST_ROWS} distinct {unit}s, and there are {distinct:,}"
+        why = f"it takes {FEWEST_DISTINCT_ROWS} distinct {unit}s, and there are {distinct:,}"
         if found.reason == "discrete":
             why = f"the {unit}s lie at only a few different distances from each other"
         return Statement(f"{opening} No intrinsic dimension can be estimated: {why}.")
@@ -156,7 +179,7 @@ def _map(found: Map, spectrum: Spectrum, fitted: Fitted) -> Iterator[str]:
             yield f"That flatters the model, whose distance was learned from these {unit}s."
         elif lead < _CLEARLY and len(spectrum.shares) > 2:
             yield "The model also uses the other directions."
-    if hidden := int((~charts.in_view(found)).sum()):
+    if hidden := int((~_in_view(found)).sum()):
         yield f"It leaves out {counted(hidden, 'far outlier')}."
 
 
@@ -198,3 +221,116 @@ def _method(record: Dimension, fitted: Fitted) -> Iterator[str]:
             f"Here {unit}s of one group or period may resemble each other. That makes neighbors "
             f"look nearer, and the dimension lower, than a new {unit} would find them."
         )
+
+
+def _distance_chart(concentration: Concentration, unit: str) -> Chart:
+    edges = concentration.edges
+    with chart(WIDTH, HEIGHT - 0.2) as figure:
+        axes = figure.subplots()
+        for shares, color, name in (
+            (concentration.nearest, PALETTE[0], f"To the nearest {unit}"),
+            (concentration.random, PALETTE[1], f"To a random {unit}"),
+        ):
+            axes.stairs(shares, edges, fill=True, color=color, alpha=0.7, label=name)
+        axes.set(xlabel="Distance (1 is the median between random pairs)", xlim=(0, edges[-1]))
+        axes.set_ylabel(f"Share of {unit}s")
+        axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        figure.legend(loc="outside lower center", ncols=2)
+    return figure
+
+
+def _variance_chart(spectrum: Spectrum) -> Chart:
+    shares = spectrum.shares
+    numbers, few = np.arange(1, len(shares) + 1), len(shares) <= _MOST_BARS
+    with chart(WIDTH, HEIGHT - 0.2) as figure:
+        axes = figure.subplots()
+        axes.plot(numbers, shares.cumsum(), marker="o" * few, markersize=3, label="Running total")
+        if few:
+            axes.bar(numbers, shares, 0.6, color=PALETTE[1], label="Each component")
+        else:
+            edges = np.arange(len(shares) + 1) + 0.5
+            axes.stairs(shares, edges, fill=True, color=PALETTE[1], label="Each component")
+        axes.axhline(MOST_OF_THE_VARIANCE, color=MUTED, linestyle=":")
+        axes.set(xlabel="Principal component", ylabel="Share of the variance")
+        axes.set(xlim=(0.5, len(shares) + 0.5), ylim=(0, 1.03))
+        axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, steps=[1, 2, 5, 10]))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        figure.legend(loc="outside lower center", ncols=2)
+    return figure
+
+
+def _in_view(found: Map) -> Mask:
+    """Leave out the few points so far out that they would squeeze all others into a corner."""
+    low, high = np.quantile(found.points, [0.02, 0.98], axis=0)
+    margin = np.where(high > low, _FAR_OUT * (high - low), np.inf)
+    return ((found.points >= low - margin) & (found.points <= high + margin)).all(axis=1)
+
+
+def _map_chart(found: Map, spectrum: Spectrum, target: Target) -> Chart:
+    colors, keys = _class_colors(found) if target.classes else _value_colors(found)
+    shown = _in_view(found)
+    points, colors = found.points[shown], colors[shown]
+    with chart(WIDTH, HEIGHT + 0.2) as figure:
+        axes = figure.subplots()
+        for part, alpha in ((colors == MUTED, 0.35), (colors != MUTED, 1.0)):
+            if part.any():
+                x, y = points[part].T
+                dots(axes, x, y, len(points), c=colors[part], alpha=alpha)
+        first, second = (f"Component {i + 1} ({percent(spectrum.shares[i])})" for i in range(2))
+        axes.set(xlabel=first, ylabel=second, xticks=[], yticks=[])
+        figure.legend(
+            [Line2D([], [], color=color, marker="o", linestyle="") for _, color in keys],
+            [name for name, _ in keys],
+            title=short(target.name, 18),
+            loc="outside right center",
+            labelcolor=INK,
+            handletextpad=0.1,
+        )
+    return figure
+
+
+def _class_colors(found: Map) -> tuple[NDArray[np.str_], list[tuple[str, str]]]:
+    counts = Counter(label for label in found.targets if label is not None)
+    common = [label for label, _ in counts.most_common(len(_COLORS))]
+    common.sort(key=lambda label: natural_key(str(label)))
+    tints = dict(zip(common, _COLORS, strict=False))
+    colors = np.array([MUTED if each is None else tints.get(each, MUTED) for each in found.targets])
+    keys = list(zip(short_names(common, 14), _COLORS, strict=False))
+    return colors, keys + [("(others)", MUTED)] * bool((colors == MUTED).any())
+
+
+def _value_colors(found: Map) -> tuple[NDArray[np.str_], list[tuple[str, str]]]:
+    values = np.array(found.targets)
+    low, high = np.sort(values)[[len(values) // 3, 2 * len(values) // 3]]
+    low_side = values <= low if low == values.min() < values.max() else values < low
+    high_side = values >= high if low < high == values.max() else values > high
+    keys = [("High", PALETTE[2]), ("Middle", PALETTE[1]), ("Low", PALETTE[0])]
+    colors = np.where(low_side, PALETTE[0], np.where(high_side, PALETTE[2], PALETTE[1]))
+    return colors, [key for key in keys if key[1] in colors]
+
+
+def _gallery(found: Eigenpictures) -> Gallery:
+    pictures = [_picture(found.mean, "Mean")]
+    pictures += [_picture(each, f"Pattern {i}") for i, each in enumerate(found.components, 1)]
+    use = "The model describes each picture by how much it holds of such patterns."
+    if not found.of_model:
+        use = f"They come from {found.pictures:,} pictures, and the model does not use them."
+    return Gallery(
+        "The mean training picture, and the patterns in which the pictures differ most from it "
+        f"(for faces, the eigenfaces). {use}",
+        pictures,
+    )
+
+
+def _picture(values: Floats, caption: str) -> Picture:
+    image = Image.fromarray(np.round(255 * values).astype(np.uint8))
+    image.thumbnail((_SIDE, _SIDE))
+    stream = io.BytesIO()
+    image.save(stream, "PNG")
+    return Picture(stream.getvalue(), caption)
+
+
+FINDING = Finding(
+    "dimension", "The shape of the data", measure_dimension, blocks, advice=advice, urgency=1
+)

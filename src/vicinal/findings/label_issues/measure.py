@@ -1,43 +1,159 @@
-"""Rows to review: doubtful targets, conflicting copies and outliers."""
+"""Rows to review: label issues, conflicting duplicates and outliers."""
 
+from dataclasses import dataclass
 from typing import Literal
 
-from vicinal.base import progress
-from vicinal.findings.label_issues.conflicts import find_conflicts
-from vicinal.findings.label_issues.doubts import Doubts, doubted_labels, far_targets
-from vicinal.findings.label_issues.outliers import find_outliers
-from vicinal.findings.label_issues.records import Conflict, Doubt, Outlier, Review, Row
-from vicinal.findings.label_issues.survey import Survey, survey_of
-from vicinal.findings.study import Study
+import numpy as np
 
-__all__ = ["Conflict", "Doubt", "Outlier", "Review", "Row", "rows_to_review"]
+from vicinal.base import progress
+from vicinal.base.arrays import Array, Floats, Integers, Mask
+from vicinal.data.dataset import Features, Label
+from vicinal.findings.context import ReportContext, first_reason
+from vicinal.findings.label_issues.labels import (
+    LabelIssue,
+    LabelIssues,
+    find_far_targets,
+    find_label_issues,
+)
+from vicinal.findings.label_issues.neighborhoods import Neighborhoods, Row, neighborhoods_of
+from vicinal.findings.label_issues.outliers import Outlier, find_outliers
+
+Withheld = Literal["too_few_rows", "groups_unknown"]
 
 _FEWEST_NEIGHBORS = 20
+# An export may change a number's last digits.
+_ROUNDING = 1e-6
+_NEAR_MISS_SHARE = 0.2
+_LARGE_SET, _ROWS_SEARCHED = 15, 30
+_FEWEST_STEPS = 10
+_MOST_SEARCHES = 2000
 
 
-def rows_to_review(study: Study) -> Review:
+@dataclass(frozen=True)
+class Conflict:
+    """Equal rows, or versions of one picture, with different targets."""
+
+    rows: tuple[Row, ...]
+    """Those with the rarest target come first."""
+    suggestion: Label | None
+    """The target that more than half of them have, if any."""
+
+
+@dataclass(frozen=True)
+class Review:
+    """Rows that deserve a second look, the most suspect of each kind first."""
+
+    source: str
+    test_source: str
+    """Where the training rows and the test rows came from."""
+    rows: int
+    """The training and test rows. All are searched for conflicts and for odd cells."""
+    examined: int
+    """Those that were compared with their neighbors: all, or a sample of large data."""
+    unjudged: int
+    """Examined rows whose label is too rare in training for neighbors to bear it out."""
+    probably_wrong: tuple[LabelIssue, ...]
+    ambiguous: tuple[LabelIssue, ...]
+    """For classification: labels that look like errors, and others that the neighbors outvote."""
+    far_targets: tuple[LabelIssue, ...]
+    """For regression."""
+    conflicts: tuple[Conflict, ...]
+    natural_conflicts: int
+    """Further sets of equal rows with different targets, which chance explains."""
+    outliers: tuple[Outlier, ...]
+    test_differs: bool
+    """Whether later or separate test rows contradict their neighbors far more often than training
+    rows do. The pattern may have changed, so those count as ambiguous."""
+    withheld: Withheld | None
+    """Why no target was judged. A format 1 model did not keep its rows' groups."""
+
+
+def rows_to_review(context: ReportContext) -> Review:
     """Search the training and test rows alike. Neighbors are always training rows."""
-    fitted = study.fitted
+    fitted, classes = context.fitted, context.fitted.schema.target.classes
     with progress.task("Looking for rows to review"):
-        survey, doubts = survey_of(study), Doubts()
-        if not (withheld := _obstacle(study, survey)):
-            classes = fitted.schema.target.classes
-            doubts = doubted_labels(survey, study.rng()) if classes else far_targets(survey)
-        conflicts, natural_conflicts = find_conflicts(survey)
+        data = neighborhoods_of(context)
+        obstacles: dict[Withheld, bool] = {
+            "groups_unknown": fitted.provenance.group is not None and fitted.groups_unknown,
+            "too_few_rows": min(data.indices.shape) < _FEWEST_NEIGHBORS,
+        }
+        withheld, issues = first_reason(obstacles), LabelIssues()
+        if classes and not withheld:
+            issues = find_label_issues(data, context.rng())
+        conflicts, natural_conflicts = _find_conflicts(data)
         return Review(
             source=fitted.provenance.source,
             test_source=fitted.provenance.test_source,
-            rows=len(survey.rows),
-            examined=len(survey.examined),
+            rows=len(data.rows),
+            examined=len(data.examined),
+            far_targets=() if classes or withheld else find_far_targets(data),
             conflicts=conflicts,
             natural_conflicts=natural_conflicts,
-            outliers=find_outliers(survey),
+            outliers=find_outliers(data),
             withheld=withheld,
-            **doubts._asdict(),
+            **issues._asdict(),
         )
 
 
-def _obstacle(study: Study, survey: Survey) -> Literal["too_few_rows", "groups_unknown"] | None:
-    if study.fitted.provenance.group is not None and study.fitted.groups_unknown:
-        return "groups_unknown"
-    return "too_few_rows" if min(survey.indices.shape) < _FEWEST_NEIGHBORS else None
+def _find_conflicts(data: Neighborhoods) -> tuple[tuple[Conflict, ...], int]:
+    """Give the conflicts among duplicated rows, and count those among rows equal by chance."""
+    sets, targets = data.duplicate_sets, data.rows.targets
+    order = np.lexsort((targets, sets))
+    sizes = np.bincount(sets)
+    ends = sizes.cumsum()
+    least, most = targets[order[ends - sizes]], targets[order[ends - 1]]
+    rounding = 0 if data.fitted.schema.target.classes else _ROUNDING
+    mixed = np.flatnonzero(most / 2 - least / 2 > rounding * np.abs(most / 2))
+    natural = _repeat_by_chance(data, order[ends[mixed] - 1], sizes[mixed])
+    copied = mixed[~natural][np.argsort(-sizes[mixed[~natural]], kind="stable")]
+    found = (_conflict(data, order[ends[each] - sizes[each] : ends[each]]) for each in copied)
+    return tuple(found), int(natural.sum())
+
+
+def _conflict(data: Neighborhoods, rows: Integers) -> Conflict:
+    _, which, counts = np.unique(data.rows.targets[rows], return_inverse=True, return_counts=True)
+    members = tuple(map(data.row, rows[np.argsort(counts[which], kind="stable")].tolist()))
+    return Conflict(members, members[-1].target if 2 * counts.max() > len(rows) else None)
+
+
+def _repeat_by_chance(data: Neighborhoods, rows: Integers, sizes: Integers) -> Mask:
+    """Chance repeats only common values, and it makes near misses as well as duplicates."""
+    fitted, features = data.fitted, data.rows.features
+    if fitted.provenance.coarse:
+        return np.ones(len(rows), bool)
+    if fitted.schema.pictures or len(fitted.schema.row_shape or ()) > 1:
+        return np.zeros(len(rows), bool)
+    # Nobody enters one case so many times.
+    large = sizes >= _LARGE_SET
+    unsure = ~large
+    for column in (*features.texts.T, *features.numbers.T, *features.categories.T):
+        if unsure.any():
+            unsure &= _are_common(column, rows, sizes)
+    natural = large | unsure
+    # So many repeats of common values need no further sign.
+    if 0 < np.count_nonzero(unsure) <= _MOST_SEARCHES:
+        own = features.take(rows[unsure])
+        found = fitted.predictor.neighbors(own, min(_ROWS_SEARCHED, len(fitted.training)))[1]
+        shares = np.array([_differing_share(own, features.take(each)) for each in found.T])
+        natural[unsure] = ((shares > 0) & (shares <= 1)).any(axis=0)
+    return natural
+
+
+def _are_common(column: Array, rows: Integers, sizes: Integers) -> Mask:
+    """Whether each set's value occurs outside it or, on a grid such as cents, the next one does."""
+    values, which, counts = np.unique(column, return_inverse=True, return_counts=True)
+    common = counts[which[rows]] > sizes
+    if column.dtype.kind == "f" and len(values) > 1:
+        gaps = np.nan_to_num(np.diff(values / 2), nan=np.inf)
+        steps = np.r_[False, gaps / 1.5 < gaps.min(), False]
+        # The closest two values alone make no grid.
+        common |= (steps[:-1] | steps[1:])[which[rows]] & (steps.sum() >= _FEWEST_STEPS)
+    return common
+
+
+def _differing_share(ours: Features, theirs: Features) -> Floats:
+    """The cells in which each pair of rows differs, as a share of those that a near miss may."""
+    blank = np.isnan(ours.numbers) & np.isnan(theirs.numbers)
+    numbers = (ours.numbers != theirs.numbers) & ~blank
+    cells = np.hstack([numbers, ours.categories != theirs.categories, ours.texts != theirs.texts])
+    return cells.sum(axis=1) / max(1, _NEAR_MISS_SHARE * cells.shape[1])

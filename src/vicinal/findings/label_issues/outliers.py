@@ -1,7 +1,7 @@
 """Rows that are unlike the others: in one cell, by their distance, or outside the subspace."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -9,12 +9,11 @@ import numpy as np
 from vicinal.base.arrays import Floats, Integers
 from vicinal.base.threads import spans
 from vicinal.data.dataset import Features
-from vicinal.findings.label_issues.records import Outlier
-from vicinal.findings.label_issues.survey import Survey
+from vicinal.findings.label_issues.neighborhoods import Neighborhoods, Row
 from vicinal.search.index import Index
 
 Reason = Literal["cell", "distance", "residual"]
-Odd = tuple[int, Reason, str | None, float]
+_Flagged = tuple[int, Reason, str | None, float]
 
 _FEWEST_ROWS = 20
 _CELLS_FOR_FENCES = 2_000_000
@@ -27,22 +26,37 @@ _SHARE_OF_THE_WIDTH = 0.5
 _MOST_COLUMNS_TRIED = 300
 
 
-def find_outliers(survey: Survey) -> tuple[Outlier, ...]:
-    found: dict[int, Odd] = {}
-    is_wide = survey.fitted.predictor.distance.takes_wide_rows
+@dataclass(frozen=True)
+class Outlier:
+    """A row that is unlike the others, whatever its target."""
+
+    row: Row
+    reason: Reason
+    """One number is far from the rest of its column, the row is far from its neighbors, or the
+    model's principal components describe it poorly."""
+    column: str | None
+    """The column that makes it odd, where one does."""
+    score: float
+    """How odd it is, as a multiple of the least that is reported."""
+    neighbors: tuple[Row, ...]
+
+
+def find_outliers(data: Neighborhoods) -> tuple[Outlier, ...]:
+    found: dict[int, _Flagged] = {}
+    is_wide = data.fitted.predictor.distance.takes_wide_rows
     # An odd cell comes last, so that it is the reason given where there are two.
-    for each in (*_far_rows(survey), *(_misfits(survey) if is_wide else _odd_cells(survey))):
+    for each in (*_far_rows(data), *(_large_residuals(data) if is_wide else _odd_cells(data))):
         found[each[0]] = each
     odd = sorted(found.values(), key=lambda each: -each[3])
-    neighbors = survey.neighbors(np.array([each[0] for each in odd], np.intp))
+    neighbors = data.neighbors(np.array([each[0] for each in odd], np.intp))
     return tuple(
-        Outlier(survey.row(number), reason, column, score, near)
+        Outlier(data.row(number), reason, column, score, near)
         for (number, reason, column, score), near in zip(odd, neighbors, strict=True)
     )
 
 
 def _fence(sizes: Floats, tries: int, ratio: float) -> float:
-    """Extend the tail of these sizes to where one in `tries` would rarely reach.
+    """Extend the tail of these sizes to where one in `tries` would rarely radii.
 
     Their roots are taken to fall off exponentially, which allows for skewed columns. The top 1%
     play no part, so that outliers do not hide each other.
@@ -59,9 +73,9 @@ def _fence(sizes: Floats, tries: int, ratio: float) -> float:
         return float(max(np.square(high + (high - low) * steps), ratio * high * high))
 
 
-def _odd_cells(survey: Survey) -> Iterator[Odd]:
+def _odd_cells(data: Neighborhoods) -> Iterator[_Flagged]:
     """The learned distance mutes extreme values, so each column is searched in its own right."""
-    numbers, names = survey.rows.features.numbers, survey.fitted.schema.number_sources
+    numbers, names = data.rows.features.numbers, data.fitted.schema.number_sources
     if not numbers.size:
         return
     step = -(-len(numbers) // max(2000, _CELLS_FOR_FENCES // len(names)))
@@ -79,57 +93,57 @@ def _odd_cells(survey: Survey) -> Iterator[Odd]:
             yield int(block.start + row), "cell", names[column], float(scores[row, column])
 
 
-def _far_rows(survey: Survey) -> Iterator[Odd]:
-    if not survey.distances.size:
+def _far_rows(data: Neighborhoods) -> Iterator[_Flagged]:
+    if not data.distances.size:
         return
     # The second neighbor, so that two outliers do not cover for each other.
-    reach = survey.distances[:, :2].max(axis=1)
+    radii = data.distances[:, :2].max(axis=1)
     # The edge of a cloud in few dimensions is sparse, but no farther off than the cloud is wide.
-    fences = _fences_by_part(survey, survey.asked, reach, _DISTANCE_RATIO)
-    scores = reach / np.maximum(fences, _SHARE_OF_THE_WIDTH * _width(survey))
-    rows = survey.examined[scores[survey.answers[survey.examined]] > 1]
-    for row, column in zip(rows, _blamed_columns(survey, rows), strict=True):
-        yield int(row), "distance", column, float(scores[survey.answers[row]])
+    fences = _fences_by_part(data, data.queries, radii, _DISTANCE_RATIO)
+    scores = radii / np.maximum(fences, _SHARE_OF_THE_WIDTH * _width(data))
+    rows = data.examined[scores[data.query_of[data.examined]] > 1]
+    for row, column in zip(rows, _blamed_columns(data, rows), strict=True):
+        yield int(row), "distance", column, float(scores[data.query_of[row]])
 
 
-def _misfits(survey: Survey) -> Iterator[Odd]:
-    rows = survey.examined
-    residuals = survey.fitted.predictor.distance.residuals(survey.rows.features.take(rows))
+def _large_residuals(data: Neighborhoods) -> Iterator[_Flagged]:
+    rows = data.examined
+    residuals = data.fitted.predictor.distance.residuals(data.rows.features.take(rows))
     if residuals is None:
         return
     # Where the axes span all rows, a residual is only rounding.
-    fences = np.maximum(_fences_by_part(survey, rows, residuals, _RESIDUAL_RATIO), 0.01)
+    fences = np.maximum(_fences_by_part(data, rows, residuals, _RESIDUAL_RATIO), 0.01)
     for i in np.flatnonzero(residuals > fences):
         yield int(rows[i]), "residual", None, float(residuals[i] / fences[i])
 
 
-def _fences_by_part(survey: Survey, rows: Integers, sizes: Floats, ratio: float) -> Floats:
+def _fences_by_part(data: Neighborhoods, rows: Integers, sizes: Floats, ratio: float) -> Floats:
     """Test rows are farther out by nature: they may be later, and they shaped no axis."""
-    in_test = survey.in_test(rows)
+    in_test = data.in_test(rows)
     fences = [_fence(sizes[part], len(sizes), ratio) for part in (~in_test, in_test)]
     return np.where(in_test, max(fences), fences[0])
 
 
-def _width(survey: Survey) -> float:
+def _width(data: Neighborhoods) -> float:
     """The usual distance between two training rows."""
-    distance = survey.fitted.predictor.distance
-    rows = survey.fitted.training.features.take(slice(_ROWS_FOR_A_WIDTH))
+    distance = data.fitted.predictor.distance
+    rows = data.fitted.training.features.take(slice(_ROWS_FOR_A_WIDTH))
     index = Index(distance.transform(rows), distance.metric)
     return float(np.sort(index.query(k=len(rows) // 2)[0][:, -1])[len(rows) // 2])
 
 
-def _blamed_columns(survey: Survey, rows: Integers) -> list[str | None]:
+def _blamed_columns(data: Neighborhoods, rows: Integers) -> list[str | None]:
     """Take the column that adds most to the distance from the second neighbor, and name it if
     another of its values would halve that distance."""
-    schema, predictor = survey.fitted.schema, survey.fitted.predictor
+    schema, predictor = data.fitted.schema, data.fitted.predictor
     sources = np.array(schema.number_sources, object)
     categories = np.array([each.name for each in schema.categories], object)
     names = np.array(list(dict.fromkeys([*sources, *categories])), object)
     is_wide = predictor.distance.takes_wide_rows
     if not len(rows) or is_wide or not 0 < len(names) <= _MOST_COLUMNS_TRIED:
         return [None] * len(rows)
-    lines, features = survey.answers[rows], survey.rows.features
-    own, near = features.take(rows), features.take(survey.indices[lines, :2][:, -1])
+    lines, features = data.query_of[rows], data.rows.features
+    own, near = features.take(rows), features.take(data.indices[lines, :2][:, -1])
 
     def mended(columns: Any, donors: Features) -> Features:
         return replace(
@@ -147,5 +161,5 @@ def _blamed_columns(survey: Survey, rows: Integers) -> list[str | None]:
     suspects = names[np.argmax(moves, axis=0)]
     donors = (features.take(slice(i, i + 1)) for i in range(_FEWEST_ROWS))
     tries = [predictor.neighbors(mended(suspects[:, None], each), 2)[0][:, 1] for each in donors]
-    halved = np.min(tries, axis=0) <= survey.distances[lines, :2][:, -1] / 2
+    halved = np.min(tries, axis=0) <= data.distances[lines, :2][:, -1] / 2
     return np.where(halved, suspects, np.array(None)).tolist()

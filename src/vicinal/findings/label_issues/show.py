@@ -1,13 +1,27 @@
-"""Rows to review, in words."""
+"""Rows to review, in words and tables."""
 
-from collections.abc import Iterator, Sequence
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from pathlib import PurePath
+
+import numpy as np
+from PIL import Image
 
 from vicinal.base.wording import counted, percent
-from vicinal.findings.label_issues.records import Doubt, Review
-from vicinal.findings.label_issues.show_tables import Tables
+from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, Label, readable_columns
+from vicinal.data.pictures.files import picture_shape
+from vicinal.findings.finding import Finding
+from vicinal.findings.label_issues.export import features_of
+from vicinal.findings.label_issues.labels import LabelIssue
+from vicinal.findings.label_issues.measure import Review, rows_to_review
+from vicinal.findings.label_issues.neighborhoods import Row
+from vicinal.findings.label_issues.outliers import Outlier
 from vicinal.model.fitted import Fitted
 from vicinal.render.charts import label
-from vicinal.render.page.content import Block, Method, Section, Statement
+from vicinal.render.page.content import Block, Cell, Method, Picture, Statement, Table
 
 _WITHHELD = {
     "too_few_rows": "There are too few separate {unit}s to judge a target by its neighbors.",
@@ -31,40 +45,42 @@ _ON_VALUES = (
 _ON_THE_REST = (
     "Equal rows are taken for natural repeats, and not for copies, if the table is coarse, if "
     "there are 15 or more, or if their values are common and another row nearly equals them. "
-    "An outlier lies "
-    "well beyond the fitted tail of a column, of the distances to the second neighbor or, for "
-    "pictures and embeddings, of what the principal components miss."
+    "An outlier lies well beyond the fitted tail of a column, of the distances to the second "
+    "neighbor or, for pictures and embeddings, of what the principal components miss."
 )
+_MOST_ROWS, _MOST_COLUMNS, _MOST_DUPLICATES = 8, 6, 4
+_LONGEST_CELL, _LONGEST_TEXT, _LONGEST_PATH = 24, 120, 40
+_SIDE = 64
+_WITHOUT_LINES = {".parquet", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".json"}
 
 
-def section(record: Review, fitted: Fitted, with_rows: bool) -> Section:
-    unit, tables = fitted.evaluation.guarantee.unit, Tables(record, fitted)
+def blocks(record: Review, fitted: Fitted, with_rows: bool) -> Iterator[Block]:
+    unit, tables = fitted.evaluation.guarantee.unit, _Tables(record, fitted)
     classes = fitted.schema.target.classes
-    blocks: list[Block] = [Statement(_scope(record, fitted, unit))]
+    yield Statement(_scope(record, fitted, unit))
     if record.withheld:
-        blocks.append(Statement(_WITHHELD[record.withheld].format(unit=unit)))
+        yield Statement(_WITHHELD[record.withheld].format(unit=unit))
     elif not classes:
-        blocks.append(Statement(_far_targets(record, unit), "Estimate"))
+        yield Statement(_far_targets(record, unit), "Estimate")
     elif record.unjudged < record.examined:
-        blocks.append(Statement(_wrong_labels(record, unit), "Estimate"))
+        yield Statement(_wrong_labels(record, unit), "Estimate")
     if with_rows and record.probably_wrong:
-        blocks.append(tables.of_doubts("Probably wrong labels", record.probably_wrong))
+        yield tables.of_issues("Probably wrong labels", record.probably_wrong)
     if with_rows and record.far_targets:
-        blocks.append(tables.of_doubts("Far targets", record.far_targets))
+        yield tables.of_issues("Far targets", record.far_targets)
     if record.ambiguous:
-        blocks.append(Statement(_ambiguous(record, unit), "Estimate"))
+        yield Statement(_ambiguous(record, unit), "Estimate")
         if with_rows:
-            blocks.append(tables.of_doubts("Ambiguous labels", record.ambiguous, folded=True))
+            yield replace(tables.of_issues("Ambiguous labels", record.ambiguous), folded=True)
     if warning := _test_warning(record, unit):
-        blocks.append(Statement(warning))
-    blocks.append(Statement(" ".join(_conflicts(record, unit, "label" if classes else "target"))))
+        yield Statement(warning)
+    yield Statement(" ".join(_conflicts(record, unit, "label" if classes else "target")))
     if with_rows and record.conflicts:
-        blocks.append(tables.of_conflicts(record.conflicts))
-    blocks.append(Statement(_outliers(record, fitted, unit)))
+        yield tables.of_conflicts()
+    yield Statement(_outliers(record, fitted, unit))
     if with_rows and record.outliers:
-        blocks.append(tables.of_outliers(record.outliers))
-    method = [(_ON_LABELS if classes else _ON_VALUES).format(unit=unit), _ON_THE_REST]
-    return Section("review", f"{unit.capitalize()}s to review", [*blocks, Method(method)])
+        yield tables.of_outliers()
+    yield Method([(_ON_LABELS if classes else _ON_VALUES).format(unit=unit), _ON_THE_REST])
 
 
 def advice(record: Review, fitted: Fitted) -> list[str]:
@@ -135,8 +151,8 @@ def _far_targets(record: Review, unit: str) -> str:
 
 
 def _test_warning(record: Review, unit: str) -> str:
-    doubts = (*record.probably_wrong, *record.ambiguous, *record.far_targets)
-    if not (count := sum(each.row.part == "test" for each in doubts)):
+    issues = (*record.probably_wrong, *record.ambiguous, *record.far_targets)
+    if not (count := sum(each.row.part == "test" for each in issues)):
         return ""
     return (
         f"Test {unit}s account for {count:,} of these. Correcting or removing only the ones that "
@@ -176,9 +192,149 @@ def _outliers(record: Review, fitted: Fitted, unit: str) -> str:
     return f"{text} Column {name} is the cause{share}."
 
 
-def _share(doubts: Sequence[Doubt], record: Review, noun: str) -> str:
-    return f"{counted(len(doubts), noun)} ({percent(len(doubts) / record.examined)})"
+def _share(issues: Sequence[LabelIssue], record: Review, noun: str) -> str:
+    return f"{counted(len(issues), noun)} ({percent(len(issues) / record.examined)})"
 
 
 def _be(count: int) -> str:
     return "is" if count == 1 else "are"
+
+
+@dataclass(frozen=True)
+class _Tables:
+    """The first few rows of each kind, with their cells or pictures and their neighbors."""
+
+    record: Review
+    fitted: Fitted
+
+    def of_issues(self, title: str, issues: Sequence[LabelIssue]) -> Table:
+        entries = ((e.row, _written(e.suggestion), self._beside(e.neighbors)) for e in issues)
+        return self._table(title, len(issues), ("Suggested", "Neighbors"), entries)
+
+    def of_conflicts(self) -> Table:
+        def entry(first: Row, *others: Row) -> tuple[Row, str, Cell]:
+            differing_first = sorted(others, key=lambda row: row.target == first.target)
+            return first, f"{len(others):,}", self._beside(differing_first[:_MOST_DUPLICATES])
+
+        conflicts = self.record.conflicts
+        entries = (entry(*each.rows) for each in conflicts)
+        return self._table("Conflicting copies", len(conflicts), ("Copies", "Such as"), entries)
+
+    def of_outliers(self) -> Table:
+        outliers = self.record.outliers
+        entries = ((e.row, self._oddity(e), self._beside(e.neighbors)) for e in outliers)
+        return self._table("Outliers", len(outliers), ("What is odd", "Neighbors"), entries)
+
+    def _table(
+        self,
+        caption: str,
+        count: int,
+        about: Sequence[str],
+        entries: Iterable[tuple[Row, str, Cell]],
+    ) -> Table:
+        """An entry is a row and two cells, which stand under the headings `about`."""
+        schema, shown = self.fitted.schema, list(islice(entries, _MOST_ROWS))
+        rows = [row for row, _, _ in shown]
+        cells: list[list[Cell]] = [[_written(row.target), note, near] for row, note, near in shown]
+        header = ["Label" if schema.target.classes else "Target", *about]
+        caption += f": the first {_MOST_ROWS} of {count:,}" * (count > _MOST_ROWS)
+        places = [self._place(row) + " (test)" * (row.part == "test") for row in rows]
+        if self._are_pictures:
+            lines = [
+                [[self._picture(row, place)], *line]
+                for row, place, line in zip(rows, places, cells, strict=True)
+            ]
+            return Table(caption, ["Picture", *header], lines)
+        columns = readable_columns(features_of(rows, self.fitted), schema)
+        if len(names := list(columns)) > _MOST_COLUMNS:
+            shares = self.fitted.column_shares
+            names = sorted(names, key=lambda name: -shares.get(name, 0))[:_MOST_COLUMNS]
+            caption += f", with {len(names)} of the {len(columns):,} columns"
+        texts = {each.name for each in schema.texts}
+        lines = [
+            [place, *line, *(_cell(columns[name][i], name in texts) for name in names)]
+            for i, (place, line) in enumerate(zip(places, cells, strict=True))
+        ]
+        numbers, start = {each.name for each in schema.numbers}, 1 + len(header)
+        numeric = [i for i, name in enumerate(names, start) if name in numbers]
+        headings = [label(name if schema.has_header else f"Column {name}") for name in names]
+        return Table(caption, ["Where", *header, *headings], lines, numeric)
+
+    def _oddity(self, outlier: Outlier) -> str:
+        if outlier.column is None:
+            far = outlier.reason == "distance"
+            return "Far from its neighbors" if far else "Unlike the usual patterns"
+        schema, features = self.fitted.schema, features_of([outlier.row], self.fitted)
+        if schema.row_shape is None:
+            value = readable_columns(features, schema)[outlier.column][0]
+        else:
+            value = float(features.numbers[0, int(outlier.column) - 1])
+        name = label(outlier.column if schema.has_header else f"Column {outlier.column}")
+        how = "far from the rest" if outlier.reason == "cell" else "which sets it apart"
+        return f"{name} is {_cell(value, False) or 'blank'}, {how}"
+
+    def _beside(self, rows: Sequence[Row]) -> Cell:
+        if self._are_pictures:
+            return [self._picture(r, f"{_written(r.target)}: {self._place(r)}") for r in rows]
+        return "; ".join(f"{_written(row.target)} ({self._place(row)})" for row in rows)
+
+    def _place(self, row: Row) -> str:
+        source = self.record.test_source if row.part == "test" else self.record.source
+        if row.file is not None:
+            # A path's end tells it from the others.
+            cut = len(row.file) > _LONGEST_PATH
+            place = "\N{HORIZONTAL ELLIPSIS}" * cut + label(row.file[-_LONGEST_PATH:], 200)
+        else:
+            in_memory = source in (UNNAMED_DATA, UNNAMED_TEST_DATA)
+            counted = in_memory or bool(self.fitted.schema.row_shape)
+            counted = counted or PurePath(source).suffix.lower() in _WITHOUT_LINES
+            place = f"{'row' if counted else 'line'} {row.line}"
+        apart = row.part == "test" and self.fitted.provenance.split == "file"
+        return f"{label(PurePath(source).name)}, {place}" if apart else place
+
+    @cached_property
+    def _are_pictures(self) -> bool:
+        schema = self.fitted.schema
+        return schema.pictures or picture_shape(schema.row_shape or ()) is not None
+
+    @cached_property
+    def _black_and_white(self) -> tuple[float, float]:
+        """An array's pixels may be on any scale, such as 0 to 16."""
+        sample = np.nan_to_num(self.fitted.training.features.numbers[:1000])
+        if self.fitted.schema.pictures:
+            return 0, 255
+        black, white = float(sample.min()), float(sample.max())
+        return black, white if white > black else black + 1
+
+    def _picture(self, row: Row, caption: str) -> Picture:
+        black, white = self._black_and_white
+        numbers = features_of([row], self.fitted).numbers.astype(np.float64)
+        shares = np.nan_to_num((numbers - black) / (white - black)).clip(0, 1)
+        pixels = (255 * shares).round().astype(np.uint8).reshape(self.fitted.schema.row_shape or ())
+        if pixels.ndim == 3:
+            pixels = pixels if pixels.shape[2] in (1, 3) else np.moveaxis(pixels, 0, 2)
+            pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels
+        picture, stream = Image.fromarray(pixels), io.BytesIO()
+        scale = _SIDE / max(picture.size)
+        width, height = (max(1, round(side * scale)) for side in picture.size)
+        method = Image.Resampling.NEAREST if scale >= 2 else Image.Resampling.LANCZOS
+        picture.resize((width, height), method).save(stream, "JPEG", quality=80, optimize=True)
+        return Picture(stream.getvalue(), caption)
+
+
+def _written(target: Label | None) -> str:
+    if isinstance(target, float):
+        return f"{target:,.15g}" if target.is_integer() else f"{target:,.7g}"
+    return "an unknown label" if target is None else _cell(target, False)
+
+
+def _cell(value: object, is_text: bool) -> str:
+    if not isinstance(value, float | np.floating):
+        return label(" ".join(str(value).split()), _LONGEST_TEXT if is_text else _LONGEST_CELL)
+    if np.isnan(value):
+        return ""
+    # Whole numbers stay as they are in the file, where they will be looked up.
+    return f"{value:.15g}" if float(value).is_integer() else f"{value:.7g}"
+
+
+FINDING = Finding("review", "{unit}s to review", rows_to_review, blocks, advice=advice, urgency=5)

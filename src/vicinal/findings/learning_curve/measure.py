@@ -1,21 +1,14 @@
 """Would more rows help? The error with fewer rows, and a range for the error with more."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Floats
-from vicinal.findings.learning_curve.extrapolation import Futures, extrapolate
-from vicinal.findings.learning_curve.points import Points, measure_points
-from vicinal.findings.study import Study
-from vicinal.findings.unseen_rows import (
-    FEWEST_ROWS,
-    as_error,
-    counts_in_error,
-    is_ordered,
-    unseen_test_rows,
-)
+from vicinal.base.arrays import Floats, Mask
+from vicinal.findings.context import ReportContext
+from vicinal.findings.learning_curve.points import measure_points
+from vicinal.findings.losses import FEWEST_SCORED_ROWS, Scorer, counts_in_error
 from vicinal.model.guarantee.records import Metric
 
 Verdict = Literal["a_lot", "a_little", "hardly", "cannot_tell"]
@@ -44,131 +37,131 @@ _MOST_ROWS_OF_LOST_CLASSES = 0.25
 _SURE, _LEEWAY = 0.8, 1.5
 # A squared error this far below the largest target's square is rounding.
 _ROUNDING = 1e-28
+_CURVES, _DRAWS = 40_000, 8000
+_EXPONENTS = (0.1, 0.9)
+# Well separated classes lose their errors faster than any theory of smooth noise allows.
+_STEEP_EXPONENTS, _STEEP_SHARE = (0.9, 2.5), 0.1
+# A beta distribution for the share of today's loss that rows can remove. Both ends are common.
+_REMOVABLE = (0.5, 0.5)
+# Real curves are not power laws. A point may miss by this share of its height above the last.
+_MISFIT = 0.1
+# The spread of the logarithm of a factor on the fall to come, as when a better distance is found.
+_BEND = 0.35
+# Two fits to equally many rows differ by about this share of their loss, however many rows.
+_LUCK = 0.015
+# Degrees of freedom. The noise is itself estimated, and squared errors have long tails.
+_FREEDOM = 6
 
 
 @dataclass(frozen=True)
 class CurvePoint:
-    """The estimated error of a model fitted to a share of the training rows.
-
-    Attributes
-    ----------
-    rows : int
-        That share of the training rows. Whole groups are drawn, so a part holds about as many.
-    groups : int or None
-        That share of the groups, where a column groups the rows.
-    error, low, high : float
-        The error, and two standard errors to each side for the luck of the scored rows.
-    refitted : bool
-        Whether all was learned from these rows alone. If not, the distance is the model's own,
-        and the error is corrected for that.
-    """
+    """The estimated error of a model fitted to a share of the training rows."""
 
     rows: int
+    """That share of the training rows. Whole groups are drawn, so a part holds about as many."""
     groups: int | None
+    """That share of the groups, where a column groups the rows."""
     error: float
     low: float
     high: float
+    """The error, and two standard errors to each side for the luck of the scored rows."""
     refitted: bool
+    """Whether all was learned from these rows alone. If not, the distance is the model's own, and
+    the error is corrected for that."""
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """An estimate of the error of a new fit to more rows of the same source and classes.
-
-    Attributes
-    ----------
-    factor, rows : int
-        How many times the training rows, and how many that is.
-    groups : int or None
-        How many groups those rows must come from.
-    error, low, high : float
-        The middle estimate, and a range that is meant to hold the error nine times in ten.
-    least_gain, most_gain : float
-        The like range for the share of today's error that would go.
-    """
+    """An estimate of the error of a new fit to more rows of the same source and classes."""
 
     factor: int
     rows: int
+    """How many times the training rows, and how many that is."""
     groups: int | None
+    """How many groups those rows must come from."""
     error: float
     low: float
     high: float
+    """The middle estimate, and a range that is meant to hold the error nine times in ten."""
     least_gain: float
     most_gain: float
+    """The like range for the share of today's error that would go."""
 
 
 @dataclass(frozen=True)
 class LearningCurve:
-    """Whether more rows would help. Every number is an estimate.
-
-    Attributes
-    ----------
-    metric : {"error_rate", "balanced_error_rate", "rmse"}
-    verdict : {"a_lot", "a_little", "hardly", "cannot_tell"}
-        How much ten times the rows would help.
-    reason : str or None
-        Why one cannot tell. There are no points for "groups_unknown", "reused_test",
-        "few_test_rows", "few_rows", "few_groups" and "few_rows_a_class"; no forecasts for "time"
-        and "no_error"; and both for "no_better_than_guessing" and "noisy".
-    points : tuple of CurvePoint
-        By rising size. The last is the model itself, on test rows.
-    forecasts : tuple of Forecast
-        For two and ten times the rows.
-    today : float or None
-        The model's error as the whole curve suggests it, from which the forecasts start.
-    test_rows, training_rows : int
-        How many of each were scored. No model is scored on a row or group that it has seen.
-    repeats_left_out : int
-        The test rows that were not scored, because they repeat a training or test row.
-    borrowing : float or None
-        The error of a small part under the model's distance, over that under its own. None if no
-        point needed that correction.
-    """
+    """Whether more rows would help. Every number is an estimate."""
 
     metric: Metric
     verdict: Verdict = "cannot_tell"
+    """How much ten times the rows would help."""
     reason: Reason | None = None
+    """Why one cannot tell. With too few rows or groups, or a reused test, there are no points
+    either. There are no forecasts unless it is "no_better_than_guessing" or "noisy"."""
     points: tuple[CurvePoint, ...] = ()
+    """By rising size. The last is the model itself, on test rows."""
     forecasts: tuple[Forecast, ...] = ()
+    """For two and ten times the rows."""
     today: float | None = None
+    """The model's error as the whole curve suggests it, from which the forecasts start."""
     test_rows: int = 0
     training_rows: int = 0
+    """How many of each were scored. No model is scored on a row or group that it has seen."""
     repeats_left_out: int = 0
+    """The test rows that were not scored, because they repeat a training or test row."""
     borrowing: float | None = None
+    """The error of a small part under the model's distance, over that under its own. None if no
+    point needed that correction."""
+
+    @property
+    def estimates(self) -> list[CurvePoint | Forecast]:
+        return [*self.points, *self.forecasts]
 
 
-def learning_curve(study: Study) -> LearningCurve:
+class Futures(NamedTuple):
+    """Equally likely log losses: `today`, and `later` with one row for each factor on the rows."""
+
+    today: Floats
+    later: Floats
+
+
+def learning_curve(context: ReportContext) -> LearningCurve:
     """Fit to 1/16, 1/8, ... of the training rows, and extrapolate to two and ten times as many."""
-    fitted = study.fitted
+    fitted = context.fitted
     curve = LearningCurve(fitted.evaluation.metric)
     if fitted.groups_unknown:
         return replace(curve, reason="groups_unknown")
     if not fitted.calibration:
         return replace(curve, reason="reused_test")
-    shares, shortage = _possible_shares(study)
+    shares, shortage = _possible_shares(context)
     if shortage:
         return replace(curve, reason=shortage)
-    if len(test := unseen_test_rows(study)) < FEWEST_ROWS:
+    if len(test := context.unseen_test_rows) < FEWEST_SCORED_ROWS:
         return replace(curve, reason="few_test_rows")
-    points = measure_points(study, shares, test)
+    points, scorer = measure_points(context, shares), context.scorer(test)
     power = 0.5 if curve.metric == "rmse" else 1.0
+    errors = scorer.as_error(points.losses[:, None] + np.outer(points.noise, [0, -2, 2])).tolist()
+    measured = zip(shares, errors, points.refitted, strict=True)
     curve = replace(
         curve,
-        points=_curve_points(study, shares, points),
+        points=tuple(
+            CurvePoint(*_size(context, share), error, low, high, refitted)
+            for share, (error, low, high), refitted in measured
+        ),
         test_rows=points.scored[0],
         training_rows=points.scored[1],
-        repeats_left_out=int(counts_in_error(fitted, fitted.test.targets).sum()) - len(test),
+        repeats_left_out=int(counts_in_error(curve.metric, fitted.test.targets).sum()) - len(test),
         borrowing=None if points.borrowing is None else points.borrowing**power,
     )
-    if is_ordered(study):
+    if context.is_ordered:
         return replace(curve, reason="time")
     if points.losses[-2:].max() <= _ROUNDING:
         return replace(curve, reason="no_error")
     factors = np.array(FACTORS, np.float64)
-    futures = extrapolate(shares, points.logs, points.covariance, factors, study.rng())
+    futures = extrapolate(shares, points.logs, points.covariance, factors, context.rng())
     gains = -np.expm1(power * (futures.later - futures.today))
-    today = float(as_error(fitted, np.exp(np.median(futures.today))))
-    curve = replace(curve, forecasts=_forecasts(study, futures, gains), today=today)
+    today = float(scorer.as_error(np.exp(np.median(futures.today))))
+    curve = replace(curve, forecasts=_forecasts(context, scorer, futures, gains), today=today)
     if not points.beats_guessing:
         # A flat curve is also what a pattern looks like before there are rows enough to find it.
         return replace(curve, reason="no_better_than_guessing")
@@ -176,12 +169,12 @@ def learning_curve(study: Study) -> LearningCurve:
     return replace(curve, verdict=verdict, reason="noisy" if verdict == "cannot_tell" else None)
 
 
-def _possible_shares(study: Study) -> tuple[Floats, Reason | None]:
+def _possible_shares(context: ReportContext) -> tuple[Floats, Reason | None]:
     """The shares that leave enough to learn from, and what is short if those are too few."""
-    training, named = study.training_set, study.fitted.provenance.group is not None
+    training, named = context.training_set, context.fitted.provenance.group is not None
     n_groups = training.groups.max() + 1
-    enough: dict[Reason, np.ndarray] = {
-        "few_rows": _SHARES * (len(training) if named else n_groups) >= FEWEST_ROWS,
+    enough: dict[Reason, Mask] = {
+        "few_rows": _SHARES * (len(training) if named else n_groups) >= FEWEST_SCORED_ROWS,
         "few_groups": _SHARES * n_groups >= _FEWEST_GROUPS,
     }
     if training.n_classes:
@@ -193,29 +186,21 @@ def _possible_shares(study: Study) -> tuple[Floats, Reason | None]:
     return _SHARES[np.all(list(enough.values()), axis=0)], next(short, None)
 
 
-def _size(study: Study, factor: float) -> tuple[int, int | None]:
-    fitted = study.fitted
+def _size(context: ReportContext, factor: float) -> tuple[int, int | None]:
+    fitted = context.fitted
     by_group = fitted.evaluation.guarantee.by_group
-    groups = round(factor * (study.training_set.groups.max() + 1)) if by_group else None
+    groups = round(factor * (context.training_set.groups.max() + 1)) if by_group else None
     return round(factor * len(fitted.training)), groups
 
 
-def _curve_points(study: Study, shares: Floats, points: Points) -> tuple[CurvePoint, ...]:
-    errors = as_error(study.fitted, points.losses[:, None] + np.outer(points.noise, [0, -2, 2]))
-    return tuple(
-        CurvePoint(*_size(study, share), error, low, high, refitted)
-        for share, (error, low, high), refitted in zip(
-            shares, errors.tolist(), points.refitted, strict=True
-        )
-    )
-
-
-def _forecasts(study: Study, futures: Futures, gains: Floats) -> tuple[Forecast, ...]:
+def _forecasts(
+    context: ReportContext, scorer: Scorer, futures: Futures, gains: Floats
+) -> tuple[Forecast, ...]:
     ends, forecasts = [(1 - RANGE) / 2, (1 + RANGE) / 2], []
     for factor, logs, gain in zip(FACTORS, futures.later, gains, strict=True):
-        error, low, high = as_error(study.fitted, np.exp(np.quantile(logs, [0.5, *ends]))).tolist()
+        error, low, high = scorer.as_error(np.exp(np.quantile(logs, [0.5, *ends]))).tolist()
         least, most = np.quantile(gain, ends).clip(0).tolist()
-        forecasts.append(Forecast(factor, *_size(study, factor), error, low, high, least, most))
+        forecasts.append(Forecast(factor, *_size(context, factor), error, low, high, least, most))
     return tuple(forecasts)
 
 
@@ -230,3 +215,37 @@ def _verdict(gains: Floats) -> Verdict:
     else:
         verdict, agreeing = "a_little", gains < A_LOT * _LEEWAY
     return verdict if agreeing.mean() >= _SURE else "cannot_tell"
+
+
+def extrapolate(
+    shares: Floats, logs: Floats, covariance: Floats, factors: Floats, rng: np.random.Generator
+) -> Futures:
+    """Draw many curves a + b * rows**-gamma, and weight each by how well it explains the points.
+
+    `logs` are the logarithms of the mean loss with these `shares` of the rows, which rise to 1. In
+    logarithms, the level of a curve is one added constant.
+    """
+    usual, steep = (rng.uniform(*ends, _CURVES) for ends in (_EXPONENTS, _STEEP_EXPONENTS))
+    exponents = np.where(rng.random(_CURVES) < _STEEP_SHARE, steep, usual)
+    removable = rng.beta(*_REMOVABLE, _CURVES)
+
+    def heights(sizes: Floats) -> Floats:
+        return np.log1p(removable * (sizes[:, None] ** -exponents - 1))
+
+    misfit = _MISFIT * np.abs(logs - logs[-1])
+    # A covariance from few mistakes is itself rough. Trusted fully, it can pull the level outside
+    # all the points. A variance of v rests on about 1 / v mistakes.
+    roughness = covariance.diagonal() ** 1.5 / 2
+    precision = np.linalg.inv(covariance + np.diag(misfit**2 + roughness + _LUCK**2))
+    gaps, pull = logs[:, None] - heights(shares), precision.sum(axis=0)
+    levels = np.einsum("i,ic->c", pull, gaps) / pull.sum()
+    gaps -= levels
+    misses = np.einsum("ic,ij,jc->c", gaps, precision, gaps)
+    freedom = _FREEDOM + len(logs) - 1
+    weights = (1 + misses / _FREEDOM) ** (-freedom / 2)
+    drawn = rng.choice(_CURVES, _DRAWS, p=weights / weights.sum())
+    # Points that no curve explains well were noisier than they claimed, but never less so.
+    noise = np.sqrt(np.maximum(1, (_FREEDOM + misses[drawn]) / freedom) / pull.sum())
+    today = levels[drawn] + noise * rng.standard_t(freedom, _DRAWS)
+    falls = heights(factors)[:, drawn] * rng.lognormal(0, _BEND, _DRAWS)
+    return Futures(today, today + falls + rng.normal(0, _LUCK, _DRAWS))

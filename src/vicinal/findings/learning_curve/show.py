@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from vicinal.base.wording import counted, exact_percent
+from vicinal.findings.finding import Finding
 from vicinal.findings.learning_curve.measure import (
     A_LOT,
     HARDLY,
@@ -12,12 +13,13 @@ from vicinal.findings.learning_curve.measure import (
     CurvePoint,
     Forecast,
     LearningCurve,
+    learning_curve,
 )
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import describe_error
-from vicinal.render.charts import INK, PALETTE, Chart, chart, error_axis
-from vicinal.render.page.content import Block, Method, Plot, Section, Statement, Table
-from vicinal.render.text import METRICS, capital
+from vicinal.render.charts import INK, PALETTE, Chart, chart, error_axis, log_ticks
+from vicinal.render.page.content import Block, Method, Plot, Statement, Table
+from vicinal.render.text import METRICS, Line, capital
 
 _OPENINGS = {
     "a_lot": "More {unit}s would probably help a lot.",
@@ -42,10 +44,15 @@ _REASONS = {
 _TIMES = {2: "twice", 10: "ten times"}
 
 
+def summary(curve: LearningCurve, fitted: Fitted) -> list[Line]:
+    return [("More data", headline(curve, fitted))]
+
+
 def headline(curve: LearningCurve, fitted: Fitted) -> str:
     unit = fitted.evaluation.guarantee.unit
     if curve.reason in _REASONS:
-        return f"Cannot tell whether more {unit}s would help: {_reason(curve, fitted)}."
+        why = _REASONS[curve.reason].format(unit=unit)
+        return f"Cannot tell whether more {unit}s would help: {why}."
     last = curve.forecasts[-1]
     opening = _OPENINGS[curve.verdict].format(unit="group" if last.groups else unit)
     if curve.verdict == "a_lot" and last.least_gain < HARDLY:
@@ -67,7 +74,8 @@ def advice(curve: LearningCurve, fitted: Fitted) -> list[str]:
     if guarantee.warnings:
         return []
     if curve.verdict == "hardly":
-        other = "cleaner labels or a better embedding" if _is_one_block(fitted) else "new columns"
+        is_wide = fitted.predictor.distance.takes_wide_rows
+        other = "cleaner labels or a better embedding" if is_wide else "new columns"
         return [f"Look for {other} before you collect more {guarantee.unit}s of the same kind."]
     if curve.verdict != "a_lot" or curve.forecasts[-1].least_gain < HARDLY:
         return []
@@ -78,22 +86,13 @@ def advice(curve: LearningCurve, fitted: Fitted) -> list[str]:
     ]
 
 
-def section(curve: LearningCurve, fitted: Fitted, with_rows: bool) -> Section:
-    title = f"Would more {fitted.evaluation.guarantee.unit}s help?"
-    withheld = curve.reason in _REASONS
-    blocks: list[Block] = [Statement(headline(curve, fitted), "" if withheld else "Estimate")]
+def blocks(curve: LearningCurve, fitted: Fitted, with_rows: bool) -> Iterator[Block]:
+    yield Statement(headline(curve, fitted), "" if curve.reason in _REASONS else "Estimate")
     if curve.points:
-        blocks += [
-            Plot(_chart(curve, fitted), _conclusion(curve, fitted)),
-            *_conditions(curve, fitted),
-            _table(curve, fitted),
-            Method(list(_method(curve, fitted))),
-        ]
-    return Section("learning_curve", title, blocks)
-
-
-def _reason(curve: LearningCurve, fitted: Fitted) -> str:
-    return _REASONS[curve.reason or ""].format(unit=fitted.evaluation.guarantee.unit)
+        yield Plot(_chart(curve, fitted), _conclusion(curve, fitted))
+        yield from _conditions(curve, fitted)
+        yield _table(curve, fitted)
+        yield Method(list(_method(curve, fitted)))
 
 
 def _error(curve: LearningCurve, error: float) -> str:
@@ -113,10 +112,6 @@ def _gain(forecast: Forecast) -> str:
 
 def _differ(first: float, second: float) -> bool:
     return abs(first - second) > 0.05 * max(first, second)
-
-
-def _is_one_block(fitted: Fitted) -> bool:
-    return fitted.predictor.distance.takes_wide_rows
 
 
 def _what_to_add(fitted: Fitted) -> str:
@@ -178,10 +173,6 @@ def _conditions(curve: LearningCurve, fitted: Fitted) -> Iterator[Statement]:
         )
 
 
-def _estimates(curve: LearningCurve) -> list[CurvePoint | Forecast]:
-    return [*curve.points, *curve.forecasts]
-
-
 def _table(curve: LearningCurve, fitted: Fitted) -> Table:
     kinds = ["measured" if each.refitted else "measured, corrected" for each in curve.points[:-1]]
     kinds += ["this model", *(f"{_TIMES[each.factor]} as many" for each in curve.forecasts)]
@@ -192,7 +183,7 @@ def _table(curve: LearningCurve, fitted: Fitted) -> Table:
             _range(curve, each),
             kind,
         ]
-        for each, kind in zip(_estimates(curve), kinds, strict=True)
+        for each, kind in zip(curve.estimates, kinds, strict=True)
     ]
     unit, name = fitted.evaluation.guarantee.unit, capital(METRICS[curve.metric])
     header = [f"Training {unit}s", name, "Range", "Kind"]
@@ -233,7 +224,7 @@ def _method(curve: LearningCurve, fitted: Fitted) -> Iterator[str]:
 
 
 def _chart(curve: LearningCurve, fitted: Fitted) -> Chart:
-    everything = _estimates(curve)
+    everything = curve.estimates
     sizes = np.array([each.groups or each.rows for each in everything])
     table = np.array([(each.error, each.low, each.high) for each in everything]).T
     count, unit = len(curve.points), fitted.evaluation.guarantee.unit
@@ -248,9 +239,7 @@ def _chart(curve: LearningCurve, fitted: Fitted) -> Chart:
         if curve.forecasts:
             ahead = sizes[count:], errors[count:], bars[:, count:]
             axes.errorbar(*ahead, fmt="none", color=PALETTE[1], lw=6, label="estimated range")
-        axes.set_xscale("log")
-        axes.minorticks_off()
-        axes.set_xticks(sizes, [_short(size) for size in sizes])
+        log_ticks(axes, {size: _short(size) for size in sizes})
         axes.set_xlabel("Training groups" if everything[0].groups else f"Training {unit}s")
         figure.legend(loc="outside upper center", ncols=3)
     return figure
@@ -260,3 +249,8 @@ def _short(count: int) -> str:
     if count < 10_000:
         return f"{count:,}"
     return f"{count / 1e3:.0f}k" if count < 999_500 else f"{count / 1e6:.3g}M"
+
+
+FINDING = Finding(
+    "learning_curve", "Would more {unit}s help?", learning_curve, blocks, summary, advice, urgency=4
+)

@@ -8,12 +8,14 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from scipy.special import stdtrit
+from scipy.stats import kruskal
 
 from vicinal.base import progress
 from vicinal.base.arrays import Floats, Integers, error_unit
-from vicinal.findings.residuals.caps import Cap, find_caps
-from vicinal.findings.residuals.patterns import sign_of_mean, sign_of_trend, sizes_differ
-from vicinal.findings.study import Study
+from vicinal.findings.context import ReportContext
+from vicinal.model.fitted import Fitted
+from vicinal.model.split.duplicates import fingerprints
 from vicinal.model.split.groups import group_means
 
 FEWEST_TO_TEST = 50
@@ -24,123 +26,98 @@ _MOST_BINS = 41
 # With enough rows any pattern is clear, so it must also be this large: beside the root mean
 # squared error, and as the ratio of two bands' mean errors.
 _SIZABLE, _UNEVEN = 0.1, 1.5
+_FALSE_ALARMS = 0.01
+# A rating from 1 to 5 may well be 5 most often.
+_FEWEST_VALUES = 20
+_FEWEST_CAPPED, _LEAST_SHARE = 10, 0.01
+_NEXT_VALUES, _TIMES_THE_NEXT = 5, 5
+_ROWS_TO_TELL_APART = 5000
+
+
+@dataclass(frozen=True)
+class Cap:
+    """A `share` of the training rows has exactly this `value`, and no row lies beyond it."""
+
+    side: Literal["highest", "lowest"]
+    value: float
+    share: float
 
 
 @dataclass(frozen=True)
 class Band:
-    """Test rows with similar predictions. All figures are estimates.
-
-    Attributes
-    ----------
-    rows : int
-    lowest, highest, predicted : float
-        The range and the mean of their predictions.
-    mean : float
-        Their mean residual.
-    below, above : float
-        The 5th and 95th percentiles of their residuals.
-    size : float
-        Their mean absolute residual.
-    within : float or None
-        The share within the guaranteed bound, which promises nothing for a single band.
-    """
+    """Test rows with similar predictions. All figures are estimates."""
 
     rows: int
     lowest: float
     highest: float
     predicted: float
+    """The range and the mean of their predictions."""
     mean: float
+    """Their mean residual."""
     below: float
     above: float
+    """The 5th and 95th percentiles of their residuals."""
     size: float
+    """Their mean absolute residual."""
     within: float | None
+    """The share within the guaranteed bound, which promises nothing for a single band."""
 
 
 @dataclass(frozen=True)
 class Patterns:
-    """Patterns that are clear on the independent test rows, and sizable on all of them.
-
-    Attributes
-    ----------
-    rows : int
-        The independent test rows.
-    biased : bool
-        Whether the mean residual differs from 0.
-    tilted : bool
-        Whether the slope of the truth on the prediction differs from 1.
-    uneven : bool
-        Whether the size of the errors differs between the bands.
-    """
+    """Patterns that are clear on the independent test rows, and sizable on all of them."""
 
     rows: int
+    """The independent test rows."""
     biased: bool
+    """Whether the mean residual differs from 0."""
     tilted: bool
+    """Whether the slope of the truth on the prediction differs from 1."""
     uneven: bool
+    """Whether the size of the errors differs between the bands."""
 
 
 @dataclass(frozen=True)
 class Errors:
-    """The residuals of all test rows. All figures are estimates.
-
-    Attributes
-    ----------
-    mean : float
-    median_size : float
-        The median absolute residual.
-    slope : float or None
-        Of the true value on the prediction, ideally 1. None if all predictions are equal.
-    within : float or None
-        The share within the guaranteed bound.
-    out_of_range : int
-        The rows whose true value lies outside the training rows' range, as no prediction does.
-    bands : tuple of Band
-        From low predictions to high ones.
-    edges, counts : array
-        A histogram. Its outer bins also hold all residuals beyond them.
-    predicted, true : array of float
-        At most 800 random rows, for drawing.
-    """
+    """The residuals of all test rows. All figures are estimates."""
 
     mean: float
     median_size: float
+    """The median absolute residual."""
     slope: float | None
+    """Of the true value on the prediction, ideally 1. None if all predictions are equal."""
     within: float | None
+    """The share within the guaranteed bound."""
     out_of_range: int
+    """The rows whose true value lies outside the training rows' range, as no prediction does."""
     bands: tuple[Band, ...]
+    """From low predictions to high ones."""
     edges: Floats
     counts: Integers
+    """A histogram. Its outer bins also hold all residuals beyond them."""
     predicted: Floats
     true: Floats
+    """At most 800 random rows, for drawing."""
 
 
 @dataclass(frozen=True)
 class Residuals:
-    """How the predictions differ from the true values.
-
-    Attributes
-    ----------
-    rows : int
-        The test rows.
-    bound : float or None
-        The guarantee's bound on the size of an error.
-    caps : tuple of Cap
-    errors : Errors or None
-    patterns : Patterns or None
-    withheld : {"reused", "dependent", "few rows"} or None
-        Why there are no `patterns`. For "reused" test rows there are no `errors` either.
-    """
+    """How the predictions differ from the true values."""
 
     rows: int
+    """The test rows."""
     bound: float | None
+    """The guarantee's bound on the size of an error."""
     caps: tuple[Cap, ...]
     errors: Errors | None = None
     patterns: Patterns | None = None
     withheld: Literal["reused", "dependent", "few rows"] | None = None
+    """Why there are no `patterns`. For "reused" test rows there are no `errors` either."""
 
 
-def study_residuals(study: Study) -> Residuals | None:
+def measure_residuals(context: ReportContext) -> Residuals | None:
     """None for classification."""
-    fitted = study.fitted
+    fitted = context.fitted
     if fitted.schema.target.task != "regression":
         return None
     guarantee, truth = fitted.evaluation.guarantee, fitted.test.targets
@@ -149,8 +126,8 @@ def study_residuals(study: Study) -> Residuals | None:
     if fitted.evaluation.reused:
         return replace(record, withheld="reused")
     with progress.task("Studying the residuals"):
-        predicted, independent = study.test_answers.values, study.independent_test_rows
-        record = replace(record, errors=_errors(study, predicted, bound))
+        predicted, independent = context.test_answers, context.independent_test_rows
+        record = replace(record, errors=_errors(context, predicted, bound))
         if guarantee.scope == "test_period" or not len(independent):
             return replace(record, withheld="dependent")
         if len(independent) < FEWEST_TO_TEST:
@@ -167,8 +144,8 @@ def find_patterns(predicted: Floats, truth: Floats, independent: Integers) -> Pa
     uneven = _look_uneven(residuals, bands) and _look_uneven(own, own_bands)
     return Patterns(
         len(independent),
-        bool(mean * sign_of_mean(own) > least),
-        bool(tilt * sign_of_trend(predicted[independent], own) > least),
+        bool(mean * _sign_of_mean(own) > least),
+        bool(tilt * _sign_of_mean(_cross_products(predicted[independent], own)) > least),
         uneven and sizes_differ(np.abs(own), own_bands),
     )
 
@@ -178,8 +155,8 @@ def _look_uneven(residuals: Floats, bands: Integers) -> bool:
     return bool(sizes.max() > _UNEVEN * sizes.min())
 
 
-def _errors(study: Study, answers: Floats, bound: float | None) -> Errors:
-    truth, known = study.fitted.test.targets, study.fitted.training.targets
+def _errors(context: ReportContext, answers: Floats, bound: float | None) -> Errors:
+    truth, known = context.fitted.test.targets, context.fitted.training.targets
     predicted, residuals, unit = _in_one_unit(answers, truth)
     limit, numbers = None if bound is None else bound / unit, _band_numbers(answers)
     bands = tuple(
@@ -187,9 +164,9 @@ def _errors(study: Study, answers: Floats, bound: float | None) -> Errors:
         for number in range(numbers.max() + 1)
     )
     sizes = np.abs(residuals)
-    reach = max(np.quantile(sizes, 0.99), 1.25 * (limit or 0)) or sizes.max() or 1.0
-    edges = np.linspace(-reach, reach, min(_MOST_BINS, 2 * int(len(truth) ** 0.5) + 1) + 1)
-    drawn = study.rng().permutation(len(truth))[:_MOST_POINTS]
+    extent = max(np.quantile(sizes, 0.99), 1.25 * (limit or 0)) or sizes.max() or 1.0
+    edges = np.linspace(-extent, extent, min(_MOST_BINS, 2 * int(len(truth) ** 0.5) + 1) + 1)
+    drawn = context.rng().permutation(len(truth))[:_MOST_POINTS]
     return Errors(
         float(residuals.mean() * unit),
         float(np.median(sizes) * unit),
@@ -198,7 +175,7 @@ def _errors(study: Study, answers: Floats, bound: float | None) -> Errors:
         int(np.count_nonzero((truth < known.min()) | (truth > known.max()))),
         bands,
         edges * unit,
-        np.histogram(residuals.clip(-reach, reach), edges)[0],
+        np.histogram(residuals.clip(-extent, extent), edges)[0],
         answers[drawn],
         truth[drawn],
     )
@@ -235,6 +212,53 @@ def _in_one_unit(predicted: Floats, truth: Floats) -> tuple[Floats, Floats, floa
 
 def _tilt(predicted: Floats, residuals: Floats) -> float:
     """The slope of the residual on the prediction."""
-    centered = predicted - predicted.mean()
-    squares = np.sum(centered**2) if np.ptp(predicted) else 0.0
-    return float(np.sum(centered * (residuals - residuals.mean())) / squares) if squares else 0.0
+    squares = _cross_products(predicted, predicted).sum()
+    return float(_cross_products(predicted, residuals).sum() / squares) if squares else 0.0
+
+
+def _cross_products(predicted: Floats, values: Floats) -> Floats:
+    """The terms of their covariance, which are all 0 if the predictions are equal."""
+    return (predicted - predicted.mean()) * (values - values.mean()) * bool(np.ptp(predicted))
+
+
+def _sign_of_mean(values: Floats) -> int:
+    """1 or -1 if the mean is clearly above or below 0, and else 0.
+
+    Skewed values fool a plain t test, so the first Edgeworth term widens its threshold.
+    """
+    n, mean, spread = len(values), values.mean(), values.std(ddof=1)
+    if not spread:
+        return int(np.sign(mean))
+    usual = stdtrit(n - 1, 1 - _FALSE_ALARMS / 2)
+    skew = np.mean(((values - mean) / spread) ** 3)
+    threshold = usual + abs(skew) * (2 * usual**2 + 1) / (6 * np.sqrt(n))
+    return int(np.sign(mean)) if abs(mean) > threshold * spread / np.sqrt(n) else 0
+
+
+def sizes_differ(sizes: Floats, bands: Integers) -> bool:
+    samples = [sizes[bands == each] for each in np.unique(bands)]
+    return bool(len(samples) > 1 and np.ptp(sizes) and kruskal(*samples).pvalue < _FALSE_ALARMS)
+
+
+def find_caps(fitted: Fitted) -> tuple[Cap, ...]:
+    """Find a target that piles up at its highest or lowest value, as where it was cut off."""
+    values, counts = np.unique(fitted.training.targets, return_counts=True)
+    if len(values) < _FEWEST_VALUES:
+        return ()
+    tested, caps = fitted.test.targets, []
+    if tested.max() <= values[-1] and _piles_up(fitted, values[-1], counts[::-1]):
+        caps.append(Cap("highest", float(values[-1]), float(counts[-1] / counts.sum())))
+    if tested.min() >= values[0] and _piles_up(fitted, values[0], counts):
+        caps.append(Cap("lowest", float(values[0]), float(counts[0] / counts.sum())))
+    return tuple(caps)
+
+
+def _piles_up(fitted: Fitted, value: float, counts: Integers) -> bool:
+    """`counts` holds the rows of each value, from that end inward."""
+    beside = counts[1 : 1 + _NEXT_VALUES].max()
+    if counts[0] < max(_FEWEST_CAPPED, _LEAST_SHARE * counts.sum(), _TIMES_THE_NEXT * beside):
+        return False
+    # Many duplicates of one row are no cap.
+    rows = np.flatnonzero(fitted.training.targets == value)[:_ROWS_TO_TELL_APART]
+    distinct = len(np.unique(fingerprints(fitted.training.features.take(rows))))
+    return fitted.provenance.coarse or distinct >= _FEWEST_CAPPED

@@ -1,15 +1,29 @@
-"""How the predictions of a regression differ from the true values."""
+"""How the predictions of a regression differ from the true values.
+
+Each chart has the prediction, and never the truth, across.
+"""
 
 from collections.abc import Iterator
 
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
 from vicinal.base.wording import counted, percent, quantity
-from vicinal.findings.residuals import show_charts as charts
-from vicinal.findings.residuals.caps import Cap
-from vicinal.findings.residuals.measure import FEWEST_TO_TEST, Band, Errors, Residuals
+from vicinal.findings.finding import Finding
+from vicinal.findings.residuals.measure import (
+    FEWEST_TO_TEST,
+    Band,
+    Cap,
+    Errors,
+    Residuals,
+    measure_residuals,
+)
 from vicinal.model.fitted import Fitted
-from vicinal.render.page.content import Block, Method, Plot, Section, Statement, Table
+from vicinal.render.charts import HEIGHT, INK, MUTED, PALETTE, WIDTH, Chart, chart, dots
+from vicinal.render.page.content import Block, Method, Plot, Statement, Table
 from vicinal.render.summary import target_name
-from vicinal.render.text import quoted
+from vicinal.render.text import quoted, short
 
 _NOTABLE = 0.02
 # Below this share within the bound, a band's errors break it at least twice as often as promised.
@@ -27,11 +41,7 @@ _METHOD = (
     "The histogram's outer bars also hold all residuals beyond them. Correcting the model by what "
     "these rows show would use up the test, and a new one would be needed.",
 )
-
-
-def section(record: Residuals, fitted: Fitted, with_rows: bool) -> Section:
-    blocks = list(_blocks(record, fitted, with_rows))
-    return Section("residuals", "Where the predictions go wrong", blocks)
+_BOUND = "Guaranteed bound"
 
 
 def advice(record: Residuals, fitted: Fitted) -> list[str]:
@@ -52,13 +62,13 @@ def advice(record: Residuals, fitted: Fitted) -> list[str]:
         worst = max(errors.bands, key=lambda band: band.size)
         if worst.within is not None and worst.within < _POORLY_COVERED:
             steps.append(
-                f"Allow more than the bound for {_where(worst, errors)}: there an estimated "
-                f"{percent(1 - worst.within)} of the errors exceed it."
+                f"Allow more than the bound for predictions {_range(worst, errors)}: there an "
+                f"estimated {percent(1 - worst.within)} of the errors exceed it."
             )
     return steps[:2]
 
 
-def _blocks(record: Residuals, fitted: Fitted, with_rows: bool) -> Iterator[Block]:
+def blocks(record: Residuals, fitted: Fitted, with_rows: bool) -> Iterator[Block]:
     errors, target = record.errors, target_name(fitted.schema)
     caps = [Statement(_cap(cap, target)) for cap in record.caps]
     if errors is None or not fitted.evaluation.error:
@@ -72,14 +82,14 @@ def _blocks(record: Residuals, fitted: Fitted, with_rows: bool) -> Iterator[Bloc
         sampled = with_rows and len(errors.true) < record.rows
         dots = [f"The dots are {len(errors.true):,} random test rows."] * sampled
         yield Plot(
-            charts.against_truth(errors, record.caps, target, with_rows),
+            _against_truth(errors, record.caps, target, with_rows),
             " ".join([*_bias(record, errors), *dots]),
         )
         yield Plot(
-            charts.against_prediction(errors, record.bound, target, with_rows),
+            _against_prediction(errors, record.bound, target, with_rows),
             " ".join(_spread(record, errors)),
         )
-    yield Plot(charts.histogram(errors, record.bound), _sizes(record, errors))
+    yield Plot(_histogram(errors, record.bound), _sizes(record, errors))
     if record.withheld:
         yield Statement(_untested(record, fitted))
     if fresh := fitted.evaluation.fresh_rows:
@@ -136,18 +146,14 @@ def _spread(record: Residuals, errors: Errors) -> Iterator[str]:
     else:
         opening = "The errors are uneven. Their" if record.patterns else "The errors'"
         yield (
-            f"{opening} mean size was {quantity(best.size)} for {_where(best, errors)}, and "
-            f"{quantity(worst.size)} for {_where(worst, errors)}."
+            f"{opening} mean size was {quantity(best.size)} for predictions {_range(best, errors)}"
+            f", and {quantity(worst.size)} for predictions {_range(worst, errors)}."
         )
         if worst.within is not None and worst.within < (errors.within or 0):
             yield (
                 f"Of the latter, {percent(worst.within)} were within the bound, which is a promise "
                 "about all predictions together."
             )
-
-
-def _where(band: Band, errors: Errors) -> str:
-    return f"predictions {_range(band, errors)}"
 
 
 def _range(band: Band, errors: Errors) -> str:
@@ -210,3 +216,80 @@ def _table(errors: Errors, bounded: bool) -> Table:
     header = ["Prediction", "Test rows", "Mean residual", "Mean size", "Within the bound"][:width]
     caption = "The errors by the size of the prediction (estimates)"
     return Table(caption, header, rows, numeric=range(1, width), folded=True)
+
+
+def _against_truth(errors: Errors, caps: tuple[Cap, ...], target: str, with_rows: bool) -> Chart:
+    middles = np.array([band.predicted for band in errors.bands])
+    ends = [errors.bands[0].lowest, errors.bands[-1].highest] if with_rows else middles[[0, -1]]
+    name = short(target, 26)
+    with chart(WIDTH, HEIGHT + 0.3) as figure:
+        axes = figure.subplots()
+        if with_rows:
+            dots(axes, errors.predicted, errors.true, len(errors.true), color=PALETTE[0], alpha=0.6)
+        else:
+            # Means alone would fill the chart, and make chance look like bias.
+            below, above = middles + np.array([(band.below, band.above) for band in errors.bands]).T
+            axes.vlines(middles, below, above, PALETTE[0], label="90% of errors")
+        axes.plot(ends, ends, color=INK, linewidth=1, label="Perfect")
+        means = middles + [band.mean for band in errors.bands]
+        axes.plot(middles, means, "o-", color=PALETTE[2], markersize=4, label="Mean true value")
+        for cap in caps:
+            axes.axhline(cap.value, color=MUTED, linestyle=":", label=f"{cap.side.title()} value")
+        axes.set(xlabel=f"Predicted {name}", ylabel=f"True {name}")
+        _finish(axes)
+    return figure
+
+
+def _against_prediction(errors: Errors, bound: float | None, target: str, with_rows: bool) -> Chart:
+    middles, means, below, above = np.array(
+        [(band.predicted, band.mean, band.below, band.above) for band in errors.bands]
+    ).T
+    with chart(WIDTH, HEIGHT + 0.3) as figure:
+        axes = figure.subplots()
+        if with_rows:
+            residuals = errors.true - errors.predicted
+            dots(axes, errors.predicted, residuals, len(residuals), color=PALETTE[0], alpha=0.6)
+        axes.axhline(0, color=INK, linewidth=1)
+        axes.plot(middles, means, "o", color=PALETTE[2], markersize=4, label="Mean")
+        axes.vlines(middles, below, above, PALETTE[2], label="Middle 90%")
+        if bound is not None:
+            axes.axhline(bound, color=INK, linestyle="--", linewidth=1, label=_BOUND)
+            axes.axhline(-bound, color=INK, linestyle="--", linewidth=1)
+        axes.set(xlabel=f"Predicted {short(target, 26)}", ylabel="True less predicted")
+        _finish(axes)
+    return figure
+
+
+def _histogram(errors: Errors, bound: float | None) -> Chart:
+    with chart(WIDTH, HEIGHT - 0.4) as figure:
+        axes = figure.subplots()
+        axes.stairs(errors.counts, errors.edges, fill=True, color=PALETTE[0])
+        if bound is not None:
+            axes.axvline(bound, color=INK, linestyle="--", linewidth=1, label=_BOUND)
+            axes.axvline(-bound, color=INK, linestyle="--", linewidth=1)
+        axes.set(xlabel="True less predicted", ylabel="Test rows")
+        _finish(axes)
+        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    return figure
+
+
+def _finish(axes: Axes) -> None:
+    axes.locator_params(nbins=5, steps=[1, 2, 2.5, 5, 10])
+    for axis in (axes.xaxis, axes.yaxis):
+        low, high = axis.get_view_interval()
+        # Thousands read better with commas, as long as four digits tell the ticks apart.
+        if 1e4 <= max(-low, high) < min(1e8, 20 * (high - low)):
+            axis.set_major_formatter(lambda value, _: quantity(value))
+    if names := axes.get_legend_handles_labels()[1]:
+        columns = 2 if len(names) > 3 else 3
+        axes.figure.legend(loc="outside lower center", ncols=columns, columnspacing=1.2)
+
+
+FINDING = Finding(
+    "residuals",
+    "Where the predictions go wrong",
+    measure_residuals,
+    blocks,
+    advice=advice,
+    urgency=2,
+)

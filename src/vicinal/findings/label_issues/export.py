@@ -7,13 +7,14 @@ import numpy as np
 
 from vicinal.data.dataset import Features, Label, readable_columns
 from vicinal.data.table import distinct_names
-from vicinal.findings.label_issues.records import Review, Row
+from vicinal.findings.label_issues.measure import Review
+from vicinal.findings.label_issues.neighborhoods import Row
 from vicinal.model.fitted import Fitted
 from vicinal.render.explanation import joined
 from vicinal.render.export import Column
 
-# A set of many copies would otherwise be listed in full beside each of them.
-_MOST_COPIES_NAMED = 10
+# A set of many duplicates would otherwise be listed in full beside each of them.
+_MOST_DUPLICATES_NAMED = 10
 
 
 class _Entry(NamedTuple):
@@ -28,7 +29,7 @@ class _Entry(NamedTuple):
 def review_columns(record: Review, fitted: Fitted) -> list[Column]:
     """A line for each flagged row and kind, for `csv_blocks([], columns)`.
 
-    The neighbors of a conflicting copy are its other copies, which may be in either source.
+    The neighbors of a row in a conflict are its duplicates, which may be in either source.
     """
     entries = list(_entries(record))
     rows = [each.row for each in entries]
@@ -74,15 +75,15 @@ def features_of(rows: Sequence[Row], fitted: Fitted) -> Features:
 
 
 def _entries(record: Review) -> Iterator[_Entry]:
-    for kind, doubts in (
+    for kind, issues in (
         ("probably wrong", record.probably_wrong),
         ("far target", record.far_targets),
     ):
-        for each in doubts:
+        for each in issues:
             yield _Entry(kind, each.row, each.suggestion, each.score, None, each.neighbors)
     for conflict in record.conflicts:
         for row in conflict.rows:
-            others = [each for each in conflict.rows[: _MOST_COPIES_NAMED + 1] if each != row]
+            others = [each for each in conflict.rows[: _MOST_DUPLICATES_NAMED + 1] if each != row]
             yield _Entry("conflicting copy", row, conflict.suggestion, np.nan, None, others)
     for odd in record.outliers:
         yield _Entry("outlier", odd.row, None, odd.score, odd.column, odd.neighbors)

@@ -5,8 +5,8 @@ import pytest
 
 import vicinal
 from vicinal.findings.choice_of_k.measure import error_against_k
-from vicinal.findings.choice_of_k.show import section
-from vicinal.findings.study import Study
+from vicinal.findings.choice_of_k.show import FINDING
+from vicinal.findings.context import ReportContext
 from vicinal.theory.distributions import Friedman, SimplexGaussians, SineCurve, TwoGaussians
 
 
@@ -22,7 +22,11 @@ from vicinal.theory.distributions import Friedman, SimplexGaussians, SineCurve, 
 )
 def test_each_k_has_the_error_of_the_model_with_that_k(source, options):
     fitted = vicinal.fit(*source.sample(300, 0), **options)._fitted
-    found, model, truth = error_against_k(Study(fitted)), fitted.predictor, fitted.test.targets
+    found, model, truth = (
+        error_against_k(ReportContext(fitted)),
+        fitted.predictor,
+        fitted.test.targets,
+    )
     for k, error in zip(found.ks, found.test.errors, strict=True):
         answers = replace(model, vote=replace(model.vote, k=k)).answer(fitted.test.features).values
         if found.metric == "rmse":
@@ -62,7 +66,7 @@ def test_the_split_matches_a_known_distribution(source):
     # A plain vote of many, so that there is a bias to find.
     vote = replace(fitted.predictor.vote, k=100, power=0, plane_rows=0)
     fitted = replace(fitted, predictor=replace(fitted.predictor, vote=vote))
-    split = error_against_k(Study(fitted)).split
+    split = error_against_k(ReportContext(fitted)).split
     for k in (1, 10, 100):
         variance, bias, noise = true_parts(source, fitted, X, k)
         assert split.variance[split.ks.index(k)] == pytest.approx(variance, rel=0.3)
@@ -74,11 +78,11 @@ def test_the_split_matches_a_known_distribution(source):
 
 def test_the_section_does_not_name_the_best_k_on_the_test_rows():
     fitted = vicinal.fit(*TwoGaussians().sample(200, 0))._fitted
-    found = error_against_k(Study(fitted))
+    found = error_against_k(ReportContext(fitted))
     lucky = next(k for k in (15, 20) if k != found.chosen)
     errors = tuple(0.0 if k == lucky else 0.3 for k in found.ks)
     signs = tuple(-(k == lucky) for k in found.ks)
     found = replace(found, test=replace(found.test, errors=errors, against_chosen=signs))
-    advice, plot, *_ = section(found, fitted, True).blocks
+    advice, plot, *_ = FINDING.section(found, fitted, True).blocks
     assert "must not replace it" in advice.text
     assert f"k = {lucky}" not in plot.conclusion

@@ -12,10 +12,10 @@ from PIL import Image
 from tables import shop_rows, with_cell, write
 
 import vicinal
+from vicinal.findings.context import ReportContext
+from vicinal.findings.label_issues.export import review_columns
 from vicinal.findings.label_issues.measure import rows_to_review
-from vicinal.findings.label_issues.show import advice, section
-from vicinal.findings.label_issues.show_export import review_columns
-from vicinal.findings.study import Study
+from vicinal.findings.label_issues.show import FINDING, advice
 from vicinal.render.export import as_data, csv_blocks
 from vicinal.render.page.content import Statement, Table
 from vicinal.theory.distributions import SimplexGaussians, TwoGaussians
@@ -25,7 +25,7 @@ OLD_MODELS = sorted((Path(__file__).parents[1] / "model" / "format-1").glob("*.v
 
 def reviewed(*data, **options):
     fitted = vicinal.fit(*data, **options)._fitted
-    return rows_to_review(Study(fitted)), fitted
+    return rows_to_review(ReportContext(fitted)), fitted
 
 
 def numbers(found):
@@ -33,7 +33,9 @@ def numbers(found):
 
 
 def blocks(record, fitted, kind, with_rows=True):
-    return [each for each in section(record, fitted, with_rows).blocks if isinstance(each, kind)]
+    return [
+        each for each in FINDING.section(record, fitted, with_rows).blocks if isinstance(each, kind)
+    ]
 
 
 def words(record, fitted):
@@ -151,7 +153,7 @@ def test_outliers_name_their_column():
 
 
 def test_a_sample_is_called_one(monkeypatch):
-    monkeypatch.setattr("vicinal.findings.graph._affordable_rows", lambda _: 200)
+    monkeypatch.setattr(ReportContext, "most_graph_rows", 200)
     X, y = clusters(1000)
     X[:5, 0] = 1e3 * np.arange(1, 6)
     record, fitted = reviewed(X, y)
@@ -163,7 +165,7 @@ def test_a_sample_is_called_one(monkeypatch):
 def test_the_export_holds_the_cells_of_the_lines_that_it_names(tmp_path):
     rows = with_cell(with_cell(shop_rows(200), 9, "change", "4000"), 9, "city", "=1+1")
     model = vicinal.fit(write(tmp_path / "shop.csv", rows))
-    record = rows_to_review(Study(model._fitted))
+    record = rows_to_review(ReportContext(model._fitted))
     lines = exported(record, model._fitted)
     assert {each["part"] for each in lines} == {"training", "test"}
     for each in lines:
@@ -174,7 +176,7 @@ def test_the_export_holds_the_cells_of_the_lines_that_it_names(tmp_path):
     assert blocks(record, model._fitted, Table)[-1].rows[0][0].startswith("line 9")
     assert not blocks(record, model._fitted, Table, with_rows=False)
     model.save(tmp_path / "shop.vicinal")
-    assert rows_to_review(Study(vicinal.load(tmp_path / "shop.vicinal")._fitted)) == record
+    assert rows_to_review(ReportContext(vicinal.load(tmp_path / "shop.vicinal")._fitted)) == record
 
 
 def test_a_misfiled_copy_and_a_strange_picture_are_shown(tmp_path):
@@ -190,7 +192,7 @@ def test_a_misfiled_copy_and_a_strange_picture_are_shown(tmp_path):
     own, *_, neighbors = blocks(record, fitted, Table)[0].rows[0]
     assert Image.open(io.BytesIO(own[0].content)).size == (64, 53) and len(neighbors) == 3
     assert exported(record, fitted)[0]["file"] == "s2/copy.png"
-    assert ".png" not in repr(section(record, fitted, with_rows=False))
+    assert ".png" not in repr(FINDING.section(record, fitted, with_rows=False))
 
 
 def test_an_array_of_pictures_gets_thumbnails():
@@ -227,7 +229,7 @@ def test_awkward_data(case):
 @pytest.mark.parametrize("path", OLD_MODELS, ids=lambda path: path.stem)
 def test_old_models(path):
     fitted = vicinal.load(path)._fitted
-    record = rows_to_review(Study(fitted))
+    record = rows_to_review(ReportContext(fitted))
     assert (record.withheld == "groups_unknown") == ("groups" in path.stem)
     assert words(record, fitted)
     nothing = replace(record, probably_wrong=(), ambiguous=(), far_targets=(), outliers=())

@@ -12,7 +12,7 @@ from scipy.special import digamma
 
 from vicinal.base.arrays import Floats
 
-FEWEST_ROWS = 100
+FEWEST_DISTINCT_ROWS = 100
 POOLED_RANKS = 20
 
 _DEEPEST, _FIRST_WIDE_RANK = 100, 5
@@ -26,32 +26,22 @@ _HIGHEST_TRUSTED = 10
 
 @dataclass(frozen=True)
 class IntrinsicDimension:
-    """In how many directions the rows vary near each other. All figures are estimates.
-
-    Attributes
-    ----------
-    estimate : float or None
-        `levina_bickel`, or `wide` if there is a `reason`. At most the number of coordinates.
-    at_least : bool
-        Whether the estimate is in the range where it runs low.
-    reason : {"few rows", "discrete", "ties", "scales"} or None
-        The first two withhold the estimate. With the others it is rough: many distances are equal,
-        or the three estimators disagree.
-    two_nn, levina_bickel : float or None
-        From the 2 and the 20 nearest rows. None where ties break them.
-    wide : float or None
-        From the 5th to the 100th nearest row, or up to a quarter of the rows.
-    tied : float or None
-        The share of rows whose two nearest neighbors are equally far.
-    """
+    """In how many directions the rows vary near each other. All figures are estimates."""
 
     estimate: float | None
+    """`levina_bickel`, or `wide` if there is a `reason`. At most the number of coordinates."""
     at_least: bool = False
+    """Whether the estimate is in the range where it runs low."""
     reason: Literal["few rows", "discrete", "ties", "scales"] | None = None
+    """The first two withhold the estimate. With the others it is rough: many distances are equal,
+    or the three estimators disagree."""
     two_nn: float | None = None
     levina_bickel: float | None = None
+    """From the 2 and the 20 nearest rows. None where ties break them."""
     wide: float | None = None
+    """From the 5th to the 100th nearest row, or up to a quarter of the rows."""
     tied: float | None = None
+    """The share of rows whose two nearest neighbors are equally far."""
 
     @property
     def whole(self) -> int | None:
@@ -63,13 +53,13 @@ class IntrinsicDimension:
 
 def depth_for(rows: int) -> int:
     """How many neighbors to find among so many distinct rows."""
-    return min(_DEEPEST, rows // 4) if rows >= FEWEST_ROWS else 1
+    return min(_DEEPEST, rows // 4) if rows >= FEWEST_DISTINCT_ROWS else 1
 
 
 def intrinsic_dimension(distances: Floats, rows: int, coordinates: int) -> IntrinsicDimension:
     """Estimate from the `depth_for(rows)` nearest distances of some of the `rows`."""
     distances = distances[distances[:, 0] > 0]
-    if rows < FEWEST_ROWS or not len(distances):
+    if rows < FEWEST_DISTINCT_ROWS or not len(distances):
         return IntrinsicDimension(None, reason="few rows")
     steps = np.diff(np.log(distances), axis=1) > _TIE
     tied = float(np.mean(~steps[:, 0]))
@@ -100,7 +90,7 @@ def levina_bickel(distances: Floats, k: int = POOLED_RANKS) -> float:
 
 
 def wide_dimension(distances: Floats) -> float:
-    """Fit a line through many ranks, which evens out a grid's steps and skips near copies."""
+    """Fit a line through many ranks, which evens out a grid's steps and skips near duplicates."""
     ranks = np.arange(_FIRST_WIDE_RANK, distances.shape[1] + 1)
     logs = np.log(distances[:, ranks - 1]).mean(axis=0)
     # Each doubling of the rank counts equally.

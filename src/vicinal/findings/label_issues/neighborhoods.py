@@ -1,50 +1,62 @@
-"""Training and test rows in one sequence, with neighbors for those that the graph leaves out."""
+"""Training and test rows in one sequence, each with neighbors that are not its duplicates."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats, Integers
+from vicinal.base.arrays import Floats, Integers, Mask
 from vicinal.data.dataset import UNKNOWN, Examples, Label
-from vicinal.findings.graph import neighbor_graph
-from vicinal.findings.label_issues.records import Row
-from vicinal.findings.study import Study
+from vicinal.findings.context import ReportContext
 from vicinal.kernels.row_filter import RowFilter
-from vicinal.learning.training_set import TrainingSet
 from vicinal.model.fitted import Fitted
 from vicinal.model.split.duplicates import fingerprints
 from vicinal.model.split.pictures import picture_groups
 
-NEIGHBORS_KEPT = 3
+_NEIGHBORS_KEPT = 3
 # A graph of all rows still skips up to 1% of them, in large groups.
 _NEARLY_ALL = 0.98
 _FARTHEST = 1e150
 
 
 @dataclass(frozen=True)
-class Survey:
+class Row:
+    """A row of the data."""
+
+    part: Literal["training", "test"]
+    position: int
+    """Its place among that part's rows in the model, from 0."""
+    line: int
+    """Its line in a text file, or its row in anything else, from 1."""
+    file: str | None
+    """Its path, where each row is a file in a folder."""
+    target: Label | None
+    """None for a test label that the model does not know."""
+
+
+@dataclass(frozen=True)
+class Neighborhoods:
     """`rows` holds the training rows and then the test rows, and all numbers count within it.
 
-    `kin` numbers the sets of duplicates, or of copies of a picture. `distances` and `indices` have
-    a line for each of the `asked` rows, and `answers` gives each row's line, or -1 if it was not
-    examined. Duplicates share a line.
+    `duplicate_sets` numbers the sets of equal rows, or of versions of one picture. `distances` and
+    `indices` have a line for each of the `queries`, and `query_of` gives each row's line, or -1 if
+    it was not examined. Duplicates share a line.
     """
 
     fitted: Fitted
     rows: Examples
-    kin: Integers
-    asked: Integers
-    answers: Integers
+    duplicate_sets: Integers
+    queries: Integers
+    query_of: Integers
     distances: Floats
     indices: Integers
 
     @cached_property
     def examined(self) -> Integers:
-        return np.flatnonzero(self.answers >= 0)
+        return np.flatnonzero(self.query_of >= 0)
 
-    def in_test(self, numbers: Integers) -> NDArray[np.bool_]:
+    def in_test(self, numbers: Integers) -> Mask:
         return numbers >= len(self.fitted.training)
 
     def written(self, target: float) -> Label:
@@ -67,64 +79,51 @@ class Survey:
         )
 
     def neighbors(self, numbers: Integers) -> list[tuple[Row, ...]]:
-        lines = self.answers[numbers]
-        found = self.indices[lines, :NEIGHBORS_KEPT]
+        lines = self.query_of[numbers]
+        found = self.indices[lines, :_NEIGHBORS_KEPT]
         if (unexamined := lines < 0).any():
-            predictor, rows, kin = self.fitted.predictor, numbers[unexamined], self.kin
+            predictor, rows, sets = self.fitted.predictor, numbers[unexamined], self.duplicate_sets
             queries = predictor.distance.transform(self.rows.features.take(rows))
-            others = RowFilter(groups=kin[: len(predictor.index)], excluded=kin[rows])
+            others = RowFilter(groups=sets[: len(predictor.index)], excluded=sets[rows])
             if others.fewest_rows(len(predictor.index)) < found.shape[1]:
                 others = RowFilter()  # nearly all rows are its duplicates
             found[unexamined] = predictor.index.nearest(queries, found.shape[1], others)[1]
         return [tuple(map(self.row, line)) for line in found.tolist()]
 
 
-@dataclass(frozen=True)
-class _Leftovers(TrainingSet):
-    """A training set whose queries are the given rows."""
-
-    wanted: Integers = field(default_factory=lambda: np.empty(0, np.intp))
-
-    @cached_property
-    def typical_rows(self) -> Integers:
-        return self.wanted
-
-
-def survey_of(study: Study) -> Survey:
-    fitted, graph, start = study.fitted, study.graph, len(study.fitted.training)
+def neighborhoods_of(context: ReportContext) -> Neighborhoods:
+    """Take the shared graph, and add the training rows that it leaves out of large groups."""
+    fitted, graph, start = context.fitted, context.graph, len(context.fitted.training)
     rows = fitted.training.followed_by(fitted.test)
     pictures = fitted.schema.pictures
     keys = picture_groups([rows], fitted.schema) if pictures else fingerprints(rows.features)
-    kin = np.unique(keys, return_inverse=True)[1]
+    duplicates = np.unique(keys, return_inverse=True)[1]
     # In a coarse table, duplicates are rows like any other, and count as neighbors.
-    sets = np.arange(len(rows)) if fitted.provenance.coarse else kin
-    asked = graph.positions + start * graph.in_test
+    sets = np.arange(len(rows)) if fitted.provenance.coarse else duplicates
+    queries = graph.positions + start * graph.in_test
     distances, indices = graph.distances, graph.indices
-    if np.count_nonzero(~graph.in_test) >= _NEARLY_ALL * len(study.training_set.typical_rows):
+    if np.count_nonzero(~graph.in_test) >= _NEARLY_ALL * len(context.training_set.typical_rows):
         firsts = np.sort(np.unique(sets[:start], return_index=True)[1])
-        if len(left := firsts[~np.isin(sets[firsts], sets[asked[~graph.in_test]])]):
-            parts = {
-                name: getattr(study.training_set, name) for name in TrainingSet.__dataclass_fields__
-            }
-            untested = replace(fitted, test=fitted.test.take(np.arange(1)))
-            more = neighbor_graph(untested, _Leftovers(**parts, wanted=left))
-            new, depth = ~more.in_test, min(indices.shape[1], more.indices.shape[1])
-            asked = np.r_[asked, more.positions[new]]
-            distances = np.vstack([distances[:, :depth], more.distances[new, :depth]])
-            indices = np.vstack([indices[:, :depth], more.indices[new, :depth]])
+        if len(left := firsts[~np.isin(sets[firsts], sets[queries[~graph.in_test]])]):
+            more, near, found = context.training_neighbors(left, round(context.most_graph_rows))
+            queries, depth = np.r_[queries, more], min(indices.shape[1], found.shape[1])
+            distances = np.vstack([distances[:, :depth], near[:, :depth]])
+            indices = np.vstack([indices[:, :depth], found[:, :depth]])
     # A training row speaks for its duplicates, since a test row's neighbors may be those.
-    order = np.argsort(asked >= start, kind="stable")
-    kept = order[np.sort(np.unique(sets[asked[order]], return_index=True)[1])]
-    asked, distances, indices = _without_duplicates(
-        sets, asked[kept], distances[kept], indices[kept]
+    order = np.argsort(queries >= start, kind="stable")
+    kept = order[np.sort(np.unique(sets[queries[order]], return_index=True)[1])]
+    queries, distances, indices = _without_duplicates(
+        sets, queries[kept], distances[kept], indices[kept]
     )
     lines = np.full(len(rows), -1)
-    lines[sets[asked]] = np.arange(len(asked))
-    return Survey(fitted, rows, kin, asked, lines[sets], distances.clip(max=_FARTHEST), indices)
+    lines[sets[queries]] = np.arange(len(queries))
+    return Neighborhoods(
+        fitted, rows, duplicates, queries, lines[sets], distances.clip(max=_FARTHEST), indices
+    )
 
 
 def _without_duplicates(
-    sets: Integers, asked: Integers, distances: Floats, indices: Integers
+    sets: Integers, queries: Integers, distances: Floats, indices: Integers
 ) -> tuple[Integers, Floats, Integers]:
     """Take a row's duplicates from its neighbors, and let each other set of them vote once.
 
@@ -132,7 +131,7 @@ def _without_duplicates(
     """
     depth = indices.shape[1]
     voters = sets[indices]
-    duplicates = voters == sets[asked, None]
+    duplicates = voters == sets[queries, None]
     duplicates[:, 1:] |= voters[:, 1:] == voters[:, :-1]
     others = depth - duplicates.sum(axis=1)
     lines = np.flatnonzero((others > 0) & (others < depth))[:, None]
@@ -140,4 +139,4 @@ def _without_duplicates(
     ranks = np.take_along_axis(ranks, np.arange(depth) % others[lines], axis=1)
     indices[lines[:, 0]] = indices[lines, ranks]
     distances[lines[:, 0]] = np.maximum.accumulate(distances[lines, ranks], axis=1)
-    return asked[others > 0], distances[others > 0], indices[others > 0]
+    return queries[others > 0], distances[others > 0], indices[others > 0]

@@ -1,0 +1,47 @@
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+import vicinal
+from vicinal.findings import catalog
+from vicinal.findings.finding import Finding
+from vicinal.render.page.content import Statement
+
+FOLDER = Path(catalog.__file__).parent
+
+
+@dataclass(frozen=True)
+class Size:
+    rows: int
+
+
+def test_every_folder_is_listed_once():
+    listed = sorted(each.blocks.__module__.split(".")[-2] for each in catalog.FINDINGS)
+    assert listed == sorted(path.parent.name for path in FOLDER.glob("*/show.py"))
+    assert len({each.key for each in catalog.FINDINGS}) == len(listed)
+
+
+def test_measuring_knows_nothing_of_showing():
+    measuring = [path for path in FOLDER.glob("*/*.py") if path.stem not in ("show", "export")]
+    for path in [*measuring, FOLDER / "context.py", FOLDER / "losses.py"]:
+        imports = re.findall(r"^ *(?:from|import) .*", path.read_text(), re.MULTILINE)
+        assert not re.search(r"\b(render|show|matplotlib)\b", " ".join(imports)), path
+
+
+def test_one_entry_puts_a_finding_everywhere(monkeypatch):
+    size = Finding(
+        "size",
+        "{unit}s in all",
+        lambda context: Size(len(context.fitted.training)),
+        lambda record, fitted, with_rows: [Statement(f"There are {record.rows}.")],
+        lambda record, fitted: [("Size", f"{record.rows} were learned from.")],
+        lambda record, fitted: ["Count them again."],
+    )
+    monkeypatch.setattr(catalog, "FINDINGS", (size,))
+    X = np.random.default_rng(0).normal(size=(100, 2))
+    report = vicinal.diagnose(vicinal.fit(X, X[:, 0] > 0))
+    assert (report.findings.size, report.to_dict()["size"]) == (Size(70), {"rows": 70})
+    assert "70 were learned from." in str(report) and "Count them again." in str(report)
+    assert all(text in report.to_html() for text in ("Rows in all", "There are 70.", "#size"))
