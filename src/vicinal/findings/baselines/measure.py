@@ -53,7 +53,7 @@ class Baselines:
     metric: Metric
     error: float | None
     fresh_error: float | None
-    """The model's own, as for a `Baseline`."""
+    """With `error`: the model's own, as for a `Baseline`."""
     rivals: tuple[Baseline, ...]
     """The baselines. Empty if the test rows were reused."""
     winner: Name | None

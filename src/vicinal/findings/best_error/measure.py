@@ -115,7 +115,8 @@ class BestError:
     """Chosen on the training rows. It is "neighbors", the model itself, unless another leads."""
     best_error: float | None = None
     best_fresh_error: float | None = None
-    """Its estimated error on all test rows and, where some repeat, on the others."""
+    """With `best_error`: its estimated error on all test rows and, where some repeat, on the
+    others."""
     ceiling: float | None = None
     """An error that is guaranteed to be achievable. Where another model leads, it is the lesser of
     that one's bound and the neighbors', each at half the risk."""

@@ -32,7 +32,7 @@ class ErrorsByK:
     errors: tuple[float, ...]
     low: float
     high: float
-    """Two standard errors to each side of the error at the model's k."""
+    """With `low`: two standard errors to each side of the error at the model's k."""
     against_chosen: tuple[int, ...]
     """Whether each error is below or above that at the model's k by more than two standard errors
     of their paired difference. The comparisons hold singly, not all at once."""
@@ -59,7 +59,8 @@ class VarianceSplit:
     half_rows: int
     test_rows: int
     splits: int
-    """The rows in a half, the rows scored, and how many random splits were averaged."""
+    """With `half_rows` and `test_rows`: the rows in a half, the rows scored, and how many random
+    splits were averaged."""
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class IntrinsicDimension:
     or the three estimators disagree."""
     two_nn: float | None = None
     levina_bickel: float | None = None
-    """From the 2 and the 20 nearest rows. None where ties break them."""
+    """With `two_nn`: from the 2 and the 20 nearest rows. None where ties break them."""
     wide: float | None = None
     """From the 5th to the 100th nearest row, or up to a quarter of the rows."""
     tied: float | None = None

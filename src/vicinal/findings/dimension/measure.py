@@ -46,7 +46,8 @@ class Concentration:
     """The edges of equal bins. The last bin also holds all larger distances."""
     nearest: Floats
     random: Floats
-    """The share in each bin of the distances to the nearest row, and to a random one."""
+    """With `nearest`: the share in each bin of the distances to the nearest row, and to a random
+    one."""
 
 
 @dataclass(frozen=True)

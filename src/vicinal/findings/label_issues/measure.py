@@ -45,7 +45,7 @@ class Review:
 
     source: str
     test_source: str
-    """Where the training rows and the test rows came from."""
+    """With `source`: where the training rows and the test rows came from."""
     rows: int
     """The training and test rows. All are searched for conflicts and for odd cells."""
     examined: int
@@ -54,7 +54,8 @@ class Review:
     """Examined rows whose label is too rare in training for neighbors to bear it out."""
     probably_wrong: tuple[LabelIssue, ...]
     ambiguous: tuple[LabelIssue, ...]
-    """For classification: labels that look like errors, and others that the neighbors outvote."""
+    """With `probably_wrong`, for classes: labels that look like errors, and others that the
+    neighbors outvote."""
     far_targets: tuple[LabelIssue, ...]
     """For regression."""
     conflicts: tuple[Conflict, ...]

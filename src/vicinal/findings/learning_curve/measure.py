@@ -64,7 +64,8 @@ class CurvePoint:
     error: float
     low: float
     high: float
-    """The error, and two standard errors to each side for the luck of the scored rows."""
+    """With `error` and `low`: the error, and two standard errors to each side for the luck of the
+    scored rows."""
     refitted: bool
     """Whether all was learned from these rows alone. If not, the distance is the model's own, and
     the error is corrected for that."""
@@ -76,16 +77,17 @@ class Forecast:
 
     factor: int
     rows: int
-    """How many times the training rows, and how many that is."""
+    """With `factor`: how many times the training rows, and how many that is."""
     groups: int | None
     """How many groups those rows must come from."""
     error: float
     low: float
     high: float
-    """The middle estimate, and a range that is meant to hold the error nine times in ten."""
+    """With `error` and `low`: the middle estimate, and a range that is meant to hold the error nine
+    times in ten."""
     least_gain: float
     most_gain: float
-    """The like range for the share of today's error that would go."""
+    """With `least_gain`: the like range for the share of today's error that would go."""
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,8 @@ class LearningCurve:
     """The model's error as the whole curve suggests it, from which the forecasts start."""
     test_rows: int = 0
     training_rows: int = 0
-    """How many of each were scored. No model is scored on a row or group that it has seen."""
+    """With `test_rows`: how many of each were scored. No model is scored on a row or group that it
+    has seen."""
     repeats_left_out: int = 0
     """The test rows that were not scored, because they repeat a training or test row."""
     borrowing: float | None = None

@@ -26,8 +26,9 @@ _MOST_BINS = 41
 # With enough rows any pattern is clear, so it must also be this large: beside the root mean
 # squared error, and as the ratio of two bands' mean errors.
 _SIZABLE, _UNEVEN = 0.1, 1.5
-_FALSE_ALARMS = 0.01
-# A rating from 1 to 5 may well be 5 most often.
+_FALSE_ALARMS = 0.01  # of each test for a pattern
+
+# A cap needs many values, since a rating from 1 to 5 may well be 5 most often.
 _FEWEST_VALUES = 20
 _FEWEST_CAPPED, _LEAST_SHARE = 10, 0.01
 _NEXT_VALUES, _TIMES_THE_NEXT = 5, 5
@@ -51,12 +52,12 @@ class Band:
     lowest: float
     highest: float
     predicted: float
-    """The range and the mean of their predictions."""
+    """With `lowest` and `highest`: the range and the mean of their predictions."""
     mean: float
     """Their mean residual."""
     below: float
     above: float
-    """The 5th and 95th percentiles of their residuals."""
+    """With `below`: the 5th and 95th percentiles of their residuals."""
     size: float
     """Their mean absolute residual."""
     within: float | None
@@ -94,10 +95,10 @@ class Errors:
     """From low predictions to high ones."""
     edges: Floats
     counts: Integers
-    """A histogram. Its outer bins also hold all residuals beyond them."""
+    """With `edges`: a histogram. Its outer bins also hold all residuals beyond them."""
     predicted: Floats
     true: Floats
-    """At most 800 random rows, for drawing."""
+    """With `predicted`: at most 800 random rows, for drawing."""
 
 
 @dataclass(frozen=True)
