@@ -130,7 +130,7 @@ def test_a_leak_is_reported():
         ({"target": "city"}, "two classes"),
         ({"confidence": 95}, "give 0.95"),
         ({"seed": -1}, "seed"),
-        ({"split": "random", "time": "x"}, "--time"),
+        ({"split": "random", "time": "x"}, "`time` tests on the latest"),
     ],
 )
 def test_mistakes_are_named(options, message):

@@ -13,7 +13,7 @@ import vicinal
 TRIALS = int(os.environ.get("VICINAL_TRIALS", "20"))
 
 
-def test_copies_stay_on_one_side_and_do_not_vouch_for_each_other(tmp_path):
+def test_copies_stay_on_one_side_and_do_not_predict_each_other(tmp_path):
     rng = np.random.default_rng(0)
     for i in range(120):  # The labels mean nothing, so only a copy can tell them.
         folder, picture = tmp_path / "ab"[i % 2], as_picture(smooth(rng))

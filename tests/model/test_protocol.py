@@ -92,7 +92,7 @@ def test_a_coarse_table_keeps_the_bound_from_all_rows():
     assert "If rows were copied" in caveats(model)
 
 
-def test_a_test_file_for_a_coarse_table_is_not_vouched_for():
+def test_a_test_file_for_a_coarse_table_may_hide_training_rows():
     X, y = coarse(300, seed=1)
     assert "cannot tell" in caveats(vicinal.fit(*coarse(1000), test=X, test_labels=y))
 
@@ -204,7 +204,7 @@ def test_new_rows_that_differ_only_in_late_digits_are_not_taken_for_training_row
     assert vicinal.fit(X + 1e9, y).evaluate(X_new + 1e9, y).rows == 200
 
 
-def test_a_coarse_table_does_not_claim_that_distinct_late_rows_have_twins():
+def test_a_coarse_table_does_not_claim_that_distinct_late_rows_have_duplicates():
     X, y = noisy(200, columns=1)
     X[:150] = 1
     model = vicinal.fit(X, y, split="ordered")

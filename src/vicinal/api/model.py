@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.api.calibration import Calibration
 from vicinal.api.predictions import (
     MOST_NEIGHBORS,
     USUAL_NEIGHBORS,
@@ -31,6 +30,7 @@ from vicinal.data.table import Source
 from vicinal.model.arguments import check_confidence
 from vicinal.model.fitted import Fitted
 from vicinal.model.fitting import evaluate_on
+from vicinal.model.guarantee.calibration import Calibration
 from vicinal.model.guarantee.records import Evaluation, Guarantee
 from vicinal.model.storage import load_fitted, save_fitted
 from vicinal.render.explanation import class_labels
@@ -347,11 +347,17 @@ class Model:
         return open_new_rows(rows, schema, file_format, training=training, verbatim=verbatim)
 
     def _predict(self, source: Source, proba: bool = False) -> Predictions:
-        notes: list[str] = []
-        features = read_features(source, self._fitted.schema, notes, self._embedder())
+        schema, notes = self._fitted.schema, list[str]()
+        features = read_features(source, schema, notes, self._embedder())
         for note in notes:
             progress.notice(note)
-        return Predictions(self._fitted, self._calibration, features, source.origin.files, proba)
+        if proba and self.task == "regression":
+            raise InputError(
+                "This model predicts a quantity, so it has no class probabilities. "
+                f"Ask for predictions alone, or fit with {option('task', 'classification')}."
+            )
+        files = source.origin.files
+        return Predictions(self._calibration, self._fitted.saved, schema, features, files, proba)
 
     def _embedder(self) -> Embedder | None:
         record = self._fitted.schema.embedder

@@ -1,6 +1,7 @@
 """What a model says of new rows. Each of `Model`'s ways to predict takes its part from here."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -8,15 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL.Image import Image
 
-from vicinal.api.calibration import Calibration
 from vicinal.base import progress
 from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
 from vicinal.base.wording import option
 from vicinal.data.dataset import Features, Schema
 from vicinal.data.table import Cells, RawArray, Source, Table
-from vicinal.learning.predictor import Answers
-from vicinal.model.fitted import Fitted
+from vicinal.learning.predictor import Answers, Predictor
+from vicinal.model.guarantee.calibration import Calibration
 from vicinal.render import explanation
 from vicinal.render.export import Column
 
@@ -36,73 +36,64 @@ class PredictionTable(dict[str, NDArray[Any]]):
     drawing: Image | None = None
 
 
+@dataclass(frozen=True)
 class Predictions:
-    """The results for some new rows. They share one search, which is made on first use.
+    """The results for some new `rows`. They share one search, which is made on first use.
 
     `files` names the rows, if each is a file. Probabilities take memory for every row and class,
     so they are available only `with_probabilities`.
     """
 
-    def __init__(
-        self,
-        fitted: Fitted,
-        calibration: Calibration,
-        rows: Features,
-        files: NDArray[np.object_] | None,
-        with_probabilities: bool = False,
-    ) -> None:
-        self._is_regression = fitted.schema.target.task == "regression"
-        if with_probabilities and self._is_regression:
-            raise InputError(
-                "This model predicts a quantity, so it has no class probabilities. "
-                f"Ask for predictions alone, or fit with {option('task', 'classification')}."
-            )
-        self._predictor, self._schema, self._calibration = fitted.saved, fitted.schema, calibration
-        self._rows, self._files, self._with_probabilities = rows, files, with_probabilities
+    calibration: Calibration
+    predictor: Predictor
+    schema: Schema
+    rows: Features
+    files: NDArray[np.object_] | None
+    with_probabilities: bool
 
     @cached_property
     def answers(self) -> Answers:
-        return self._predictor.answer(self._rows, with_shares=self._with_probabilities)
+        return self.predictor.answer(self.rows, with_shares=self.with_probabilities)
 
     def values(self, unknown: float | None) -> NDArray[Any]:
         """The predicted labels or quantities, with "unknown" for strange rows if that is asked."""
-        labels = explanation.as_written(self.answers.values, self._schema)
+        labels = explanation.as_written(self.answers.values, self.schema)
         if unknown is None:
             return labels
-        strange = self._calibration.unknown(self._rows, self.answers, unknown)
+        strange = self.calibration.unknown(self.rows, self.answers, unknown)
         return np.where(strange, explanation.UNKNOWN_LABEL, labels.astype(object))
 
     def probabilities(self) -> Floats:
-        return self._predictor.probabilities(self.answers)
+        return self.predictor.probabilities(self.answers)
 
     def sets(self, coverage: float) -> NDArray[np.object_]:
-        return explanation.set_cells(self._calibration.sets(self._rows, coverage), self._schema)
+        return explanation.set_cells(self.calibration.sets(self.rows, coverage), self.schema)
 
     def intervals(self, coverage: float) -> Floats:
-        return self._calibration.intervals(self.answers, coverage)
+        return self.calibration.intervals(self.answers, coverage)
 
     def neighbors(self) -> dict[str, NDArray[Any]]:
-        return explanation.neighbor_table(self.answers, self._predictor, self._schema, self._files)
+        return explanation.neighbor_table(self.answers, self.predictor, self.schema, self.files)
 
     def columns(self, coverage: float | None, explain: bool) -> list[Column]:
         """The columns that follow `prediction` in a `PredictionTable`."""
         columns: list[Column] = []
-        if self._with_probabilities:
-            names = (f"probability_{label}" for label in explanation.class_labels(self._schema))
+        if self.with_probabilities:
+            names = (f"probability_{label}" for label in explanation.class_labels(self.schema))
             columns += zip(names, self.probabilities().T, strict=True)
-        if coverage is not None and self._is_regression:
+        if coverage is not None and self.schema.target.task == "regression":
             columns += zip(("lower", "upper"), self.intervals(coverage).T, strict=True)
         elif coverage is not None:
             columns.append(("prediction_set", self.sets(coverage)))
         if explain:
-            columns += explanation.neighbor_cells(self.answers, self._predictor, self._schema)
+            columns += explanation.neighbor_cells(self.answers, self.predictor, self.schema)
         return columns
 
     def drawing(self, values: NDArray[Any], neighbors: int = USUAL_NEIGHBORS) -> Image:
         """Draw the rows and their predicted `values` beside the nearest training pictures."""
         from vicinal.render.nearest_pictures import draw_nearest  # matplotlib is slow to import
 
-        rows, predictor, files = self._rows, self._predictor, self._files
+        rows, predictor, files = self.rows, self.predictor, self.files
         shown = np.linspace(0, len(rows) - 1, min(len(rows), _MOST_PICTURES)).round().astype(int)
         if len(shown) < len(rows):
             progress.notice(f"Drew {len(shown)} of the {len(rows):,} pictures, evenly spaced.")
@@ -110,7 +101,7 @@ class Predictions:
         count = min(neighbors, len(predictor.training))
         with progress.task("Drawing"):
             return draw_nearest(
-                rows.take(shown), names, values[shown], predictor, self._schema, count
+                rows.take(shown), names, values[shown], predictor, self.schema, count
             )
 
 

@@ -27,12 +27,14 @@ from vicinal.data.dataset import Features
 from vicinal.learning.distances.choice import choose_distance
 from vicinal.learning.distances.interface import SearchMetric
 from vicinal.learning.training_set import TrainingSet, numbered_groups
+from vicinal.learning.words import UNSPACED
+from vicinal.model.split.duplicates import fingerprints
 
 _MOST_NUMBERED_CLASSES = 20
 _ROWS_PER_CLASS = 5
 _FEWEST_TEXTS = 10
-# In scripts that leave no spaces (Thai, Lao, kana, Han), about three characters make a word.
-_WORD = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]{1,3}|\\S+")
+# In scripts that leave no spaces, about three characters make a word.
+_WORD = re.compile(rf"[{UNSPACED}]{{1,3}}|\S+")
 
 
 class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -135,8 +137,7 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
             raise InputError("class_weight needs classes. If y holds them, set the task.")
         else:
             classes, targets = np.empty(0), y.astype(np.float64)
-        if groups is None:
-            groups = _duplicate_groups(rows)
+        groups = fingerprints(rows) if groups is None else groups
         check_consistent_length(y, groups)
         codes = numbered_groups(column_or_1d(groups))
         training = TrainingSet(rows, targets, len(classes), codes, balanced=bool(self.class_weight))
@@ -238,11 +239,6 @@ def _missing(cells: NDArray[Any]) -> NDArray[np.bool_]:
 def _levels(column: NDArray[Any]) -> list[Any]:
     """The cells, with None for every kind of missing value, since NaN does not equal itself."""
     return np.where(_missing(column), np.array(None), column).tolist()
-
-
-def _duplicate_groups(features: Features) -> NDArray[np.intp]:
-    rows = np.ascontiguousarray(np.hstack([features.numbers + 0.0, features.categories]))
-    return np.unique(rows.view(f"V{rows[0].nbytes}").ravel(), return_inverse=True)[1]
 
 
 def _guess_task(y: NDArray[Any]) -> str:

@@ -101,14 +101,9 @@ def search_fold(
 
 def common_depth(training: TrainingSet, folds: list[Fold], most: int) -> int:
     """How many neighbors, up to `most`, every query has outside its own group."""
-    others = [int(each.voters.sum()) - _largest_own_group(training, each) for each in folds]
-    return int(min(most, *others))
-
-
-def _largest_own_group(training: TrainingSet, fold: Fold) -> int:
     groups = training.groups
-    sizes = np.bincount(groups[fold.voters], minlength=len(groups))
-    return int(sizes[groups[fold.queries]].max())
+    filters = (RowFilter(each.voters, groups, groups[each.queries]) for each in folds)
+    return int(min(most, *(each.fewest_rows(len(groups)) for each in filters)))
 
 
 def _late_periods(training: TrainingSet) -> list[tuple[Mask, Mask]]:

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, error_unit
+from vicinal.base.threads import spans
 from vicinal.data.dataset import Examples, Features, Target
 from vicinal.learning import votes
 from vicinal.learning.distances.interface import Distance
@@ -74,8 +75,7 @@ class Predictor:
             return self._answer(rows, with_shares)
         # In blocks, so that only the result grows with the number of rows.
         wholes: list[Array] = []
-        for start in range(0, len(rows), _ROWS_PER_BLOCK):
-            block = slice(start, start + _ROWS_PER_BLOCK)
+        for block in spans(len(rows), _ROWS_PER_BLOCK):
             part = self._answer(rows.take(block), with_shares)
             wholes = wholes or [np.empty((len(rows), *each.shape[1:]), each.dtype) for each in part]
             for whole, piece in zip(wholes, part, strict=True):
@@ -150,9 +150,8 @@ class Predictor:
     def prior(self) -> Floats:
         """Each class's share of the training rows, or equal shares if the vote is balanced."""
         counts = np.bincount(self.training.targets, minlength=len(self.target.classes)) + 1.0
-        return (
-            np.full(len(counts), 1 / len(counts)) if self.vote.balanced else counts / counts.sum()
-        )
+        sizes = np.ones(len(counts)) if self.vote.balanced else counts
+        return sizes / sizes.sum()
 
     def _answer(self, rows: Features, with_shares: bool) -> Answers:
         k, shares = self.vote.k, np.empty((len(rows), 0))

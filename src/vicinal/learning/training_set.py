@@ -80,7 +80,7 @@ class TrainingSet:
     def typical_rows(self) -> Integers:
         """The rows to use as queries: no more of a group than a typical group has.
 
-        So a thousand copies of one row count once, while a few large groups still give many rows.
+        So a thousand equal rows count once, while a few large groups still give many rows.
         """
         most = np.ceil(np.median(np.bincount(self.groups)))
         return np.flatnonzero(places_among_equals(self.groups) < most)

@@ -18,7 +18,6 @@ MOST_QUERIES = 10_000
 _FEWEST_QUERIES = 3000
 _MOST_PAIRS = 2_000_000_000
 _NEGLIGIBLE_LOSS = 0.01
-_USUAL_SHARES = (0.5, 0.95)
 
 
 @dataclass(frozen=True)
@@ -49,46 +48,33 @@ def learn_distance_and_vote(
     rows = training.features
     distance: Distance
     if suits_subspace(rows, schema):
-        distance, tuned, nearest, residuals = choose_subspace(training, seed)
-        usual = np.quantile([nearest, residuals], _USUAL_SHARES, axis=1).T
+        distance, tuned, usual = choose_subspace(training, seed)
     else:
         vocabulary = learn_vocabulary(rows.texts[:, :0] if schema.embedder else rows.texts)
         training = replace(training, features=vocabulary.with_vectors(rows))
-        if certain_groups is None:
-            distance, tuned = _learn(training, vocabulary, seed)
-        else:
-            known = replace(training, groups=numbered_groups(certain_groups), times=None)
-            distance, tuned = _learn_with_guessed_groups(training, known, vocabulary, seed)
-        distance = distance.with_time_limits(instants, rows)
-        usual = np.empty((0, len(_USUAL_SHARES)))
+        distance, tuned = _learn(training, certain_groups, vocabulary, seed)
+        distance, usual = distance.with_time_limits(instants, rows), np.empty((0, 2))
     return distance, tuned.vote, Tuning(len(tuned.queries), tuned.losses, usual)
 
 
-def _learn(training: TrainingSet, vocabulary: Vocabulary, seed: int) -> tuple[Distance, TunedVote]:
-    distance = _learn_distance(training, vocabulary, seed)
-    most_queries = min(MOST_QUERIES, max(_FEWEST_QUERIES, _MOST_PAIRS // len(training)))
-    with progress.task("Choosing k"):
-        return distance, tune_vote(training, distance, most_queries)
-
-
-def _learn_with_guessed_groups(
-    training: TrainingSet, known: TrainingSet, vocabulary: Vocabulary, seed: int
+def _learn(
+    training: TrainingSet, certain_groups: Integers | None, vocabulary: Vocabulary, seed: int
 ) -> tuple[Distance, TunedVote]:
     """Where the groups are a guess, later rows may as well come from the known ones.
 
     So of the models that do about the best on those, take the best for new groups.
     """
+    known, queries = None, min(MOST_QUERIES, max(_FEWEST_QUERIES, _MOST_PAIRS // len(training)))
+    if certain_groups is not None:
+        known = replace(training, groups=numbered_groups(certain_groups), times=None)
+        queries = _FEWEST_QUERIES
     models = []
-    for rows in (training, known):
-        distance = _learn_distance(rows, vocabulary, seed)
+    for rows in [training] if known is None else [training, known]:
+        with progress.task("Learning the distance"):
+            distance = choose_distance(rows, np.random.default_rng(seed), vocabulary=vocabulary)
         with progress.task("Choosing k"):
-            models.append((distance, tune_vote(training, distance, _FEWEST_QUERIES, known=known)))
+            models.append((distance, tune_vote(training, distance, queries, known=known)))
         if models[0][1].known_loss <= _NEGLIGIBLE_LOSS:
             break
     limit = tolerated_loss(min(tuned.known_loss for _, tuned in models))
     return min(models, key=lambda each: (each[1].known_loss > limit, each[1].loss))
-
-
-def _learn_distance(training: TrainingSet, vocabulary: Vocabulary, seed: int) -> Distance:
-    with progress.task("Learning the distance"):
-        return choose_distance(training, np.random.default_rng(seed), vocabulary=vocabulary)

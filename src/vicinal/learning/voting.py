@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.base.threads import spans
 from vicinal.kernels.learning import fill_brier_scores
 from vicinal.learning.distances.interface import Distance
 from vicinal.learning.folds import Neighbors, leave_one_out
 from vicinal.learning.training_set import TrainingSet
-from vicinal.learning.votes import TieBreak, Weighting
+from vicinal.learning.votes import TieBreak, Weighting, neighbor_weights
 
 KS = (1, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50, 70, 100)
 FALLOFFS = (
@@ -63,10 +64,7 @@ class Vote:
 
     def weigh(self, distances: Floats) -> Floats:
         """Each neighbor's weight, where the nearest has 1."""
-        padded = distances + self.offset
-        ratios = np.ones(distances.shape)
-        # Skipping the neighbors as near as the nearest avoids 0/0 and inf/inf.
-        np.divide(padded[:, :1], padded, out=ratios, where=padded > padded[:, :1])
+        ratios = neighbor_weights(distances + self.offset, "distance")
         # Squaring rounds each cell alike wherever it lies in the batch; a vectorized pow may not.
         for _ in range(self.power.bit_length() - 1):
             ratios *= ratios
@@ -173,9 +171,7 @@ def local_linear_shifts(
     weights = 1 / (1 + 8 * np.arange(count) / count) ** 2
     weights /= weights.sum()
     shifts = np.empty(indices.shape)
-    step = max(1, _CELLS_PER_BLOCK // (count * width))
-    for start in range(0, len(indices), step):
-        block = slice(start, start + step)
+    for block in spans(len(indices), _CELLS_PER_BLOCK // (count * width)):
         near = points[indices[block]].astype(np.float64)
         offsets = queries[block, None] - near
         # Measured from the nearest, so that neighbors in one spot have a spread of exactly 0.

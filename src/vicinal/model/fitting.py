@@ -13,11 +13,10 @@ from vicinal.learning.predictor import Predictor
 from vicinal.learning.training_set import TrainingSet
 from vicinal.learning.tuning import Tuning, learn_distance_and_vote
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.baseline import seasonal_naive
-from vicinal.model.guarantee.certify import Trial, certify, metric_for, related_score
+from vicinal.model.guarantee.baseline import with_baseline
+from vicinal.model.guarantee.certify import certify, estimate, metric_for
 from vicinal.model.guarantee.records import Evaluation, describe_error
-from vicinal.model.guarantee.scoring import estimate
-from vicinal.model.guarantee.trials import Known, held_out_trial, new_trial, without_related
+from vicinal.model.guarantee.trials import Known, Trial, held_out_trial, new_trial
 from vicinal.model.guarantee.uncertainty import with_uncertainty
 from vicinal.model.privacy import left_out, uninformative_texts, without_folders, without_unweighted
 from vicinal.model.refit import known_score, refit, refit_reason
@@ -25,7 +24,7 @@ from vicinal.model.split.groups import Separation
 from vicinal.model.split.leaks import Leak, leak_caveats, leaking_columns
 from vicinal.model.split.plan import SplitPlan, plan_split, split_notes
 from vicinal.model.split.structure import Order
-from vicinal.model.split.time import instant_columns, times_of
+from vicinal.model.split.time import instant_columns
 
 _ROWS_WITHOUT_A_LEAK = 10_000
 
@@ -83,12 +82,9 @@ def fit_and_certify(
 
     caveats = leak_caveats(leaks, _error_without(plan, trial, leaks, balanced))
     trial = replace(trial, caveats=(*caveats, *trial.caveats))
-    evaluation = _with_baseline(
-        certify(predictor, trial, choices.confidence, balanced), plan, given
-    )
-    metric = evaluation.metric
-    known = related_score(predictor, trial, metric) or known_score(plan, predictor, metric)
-    evaluation = replace(evaluation, known_rows=known)
+    evaluation = certify(predictor, trial, choices.confidence, balanced)
+    known = evaluation.known_rows or known_score(plan, predictor, evaluation.metric)
+    evaluation = replace(with_baseline(evaluation, plan, given), known_rows=known)
     fitted = Fitted(
         schema,
         as_read,
@@ -126,9 +122,8 @@ def evaluate_on(fitted: Fitted, data: Dataset, confidence: float) -> Evaluation:
     known = Known(fitted.saved.training, fitted.trained_groups, fitted.provenance, first_test)
     trial = new_trial(left_out(data, fitted.unweighted), known)
     kept = leak_caveats([leak for leak in fitted.leaks if not leak.dropped])
-    unrelated = replace(without_related(trial), caveats=(*kept, *trial.caveats))
-    evaluation = certify(fitted.saved, unrelated, confidence, fitted.balanced)
-    return replace(evaluation, known_rows=related_score(fitted.saved, trial, evaluation.metric))
+    trial = replace(trial, caveats=(*kept, *trial.caveats))
+    return certify(fitted.saved, trial, confidence, fitted.balanced, without_related=True)
 
 
 def _error_without(
@@ -149,26 +144,3 @@ def _error_without(
     metric, answers = metric_for(schema.target, balanced), other.answer(test.features).values
     score = estimate(answers, test.targets, metric, len(schema.target.classes))
     return describe_error(metric, score.error)
-
-
-def _with_baseline(evaluation: Evaluation, plan: SplitPlan, given: Dataset | None) -> Evaluation:
-    """Give a forecast the error of the seasonal naive one to compare with."""
-    timeline, name = plan.structure.timeline, plan.structure.time
-    if timeline is None or evaluation.reused:
-        return evaluation
-    times, targets = timeline.times, plan.data.examples.targets
-    earlier, later = plan.split.training, plan.split.test
-    if given is not None:
-        later = len(times) + np.arange(len(given.examples))
-        times = np.r_[times, later if name is None else times_of(given, name)]
-        targets = np.r_[targets, given.examples.targets]
-    earlier, later = (rows[~np.isnan(times[rows])] for rows in (earlier, later))
-    earlier, later = (rows[np.lexsort((rows, times[rows]))] for rows in (earlier, later))
-    if not (len(earlier) and len(later)) or times[later[0]] <= times[earlier[-1]]:
-        return evaluation
-    known = times[earlier], targets[earlier]
-    if not (naive := seasonal_naive(*known, times[later], calendar=timeline.calendar)):
-        return evaluation
-    n_classes = len(plan.data.schema.target.classes)
-    score = estimate(naive[0], targets[later], evaluation.metric, n_classes)
-    return replace(evaluation, naive_error=score.error, naive_season=naive[1])

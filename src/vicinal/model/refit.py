@@ -10,9 +10,9 @@ from vicinal.data.dataset import UNKNOWN, Dataset, Examples
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.training_set import TrainingSet, places_among_equals
 from vicinal.model.fitted import Fitted
+from vicinal.model.guarantee.certify import estimate
 from vicinal.model.guarantee.records import Metric, Score
-from vicinal.model.guarantee.scoring import estimate
-from vicinal.model.split.duplicates import fingerprints, rows_taken_from
+from vicinal.model.split.duplicates import rows_taken_from
 from vicinal.model.split.groups import Codes, count_groups, group_sizes, renumbered
 from vicinal.model.split.plan import SplitPlan
 from vicinal.model.split.time import times_of
@@ -80,7 +80,7 @@ def _held_out_rows(plan: SplitPlan, given: Dataset | None) -> Examples:
         unused = np.delete(np.arange(len(plan.prints)), np.r_[plan.split.training, plan.split.test])
         return plan.data.examples.take(np.r_[plan.split.test, unused])
     rows, coarse = given.examples, plan.repeats == "chance"
-    is_new = ~rows_taken_from(plan.training, rows, fingerprints(rows.features), coarse=coarse)
+    is_new = ~rows_taken_from(plan.training, rows, coarse=coarse)
     if given.schema.target.classes:  # A test file may hold classes that the model cannot name.
         is_new &= rows.targets != UNKNOWN
     return rows.take(np.random.default_rng(plan.seed).permutation(np.flatnonzero(is_new)))

@@ -1,7 +1,7 @@
 """The model file. docs/model-file.md specifies it.
 
 The field names of the stored records are the format's keys. Every release must open every
-earlier format, so a change to them raises FORMAT and adds a step to `upgrades`.
+earlier format, so a change to them raises FORMAT and adds a step to `_UPGRADES`.
 """
 
 from dataclasses import asdict, is_dataclass
@@ -25,10 +25,10 @@ from vicinal.learning.votes import TIE_BREAKS
 from vicinal.learning.voting import FALLOFFS, Vote
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import Evaluation
+from vicinal.model.split.duplicates import fingerprints
 from vicinal.model.split.groups import Separation
 from vicinal.model.split.leaks import Leak, leak_caveats
 from vicinal.model.split.plan import Provenance
-from vicinal.model.upgrades import inferred_separation, upgraded
 from vicinal.search.storage import frozen_parts, read_frozen
 
 KIND = "model"
@@ -114,13 +114,13 @@ def _within(folder: str, arrays: Content) -> Arrays:
 def load_fitted(path: PathLike) -> Fitted:
     archive = read_archive(path, KIND, FORMAT)
     try:
-        archive = upgraded(archive)
+        for upgrade in _UPGRADES[archive.format - 1 :]:
+            archive = upgrade(archive)
         fitted = _read_fitted(archive.content, archive.arrays)
-        sound = _is_consistent(fitted)
+        if not _is_consistent(fitted):
+            raise ValueError("the parts do not fit together")
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise damaged(path, KIND) from error
-    if not sound:
-        raise damaged(path, KIND)
     return fitted
 
 
@@ -133,7 +133,7 @@ def _read_fitted(content: Content, arrays: Arrays) -> Fitted:
     if stored := _folder("separation", arrays):
         separation, groups_unknown = Separation(**stored), False
     else:
-        separation, groups_unknown = inferred_separation(training, origin)
+        separation, groups_unknown = _inferred_separation(training, origin)
     return Fitted(
         schema,
         _record(Schema, content["as_read"]) if content.get("as_read") else schema,
@@ -319,3 +319,54 @@ def _spread_is_sound(spread: Spread) -> bool:
         and (np.diff(spread.knots) >= 0).all()
         and (spread.heights > 0).all()
     )
+
+
+# Earlier formats, which are brought to the current one a step at a time
+
+
+def _inferred_separation(training: Examples, origin: Provenance) -> tuple[Separation, bool]:
+    """Keep duplicates apart, and say whether the split also had groups or times, which are lost.
+
+    Format 1 stored no separation, so neither does a later file of a model first saved in it.
+    """
+    lost = origin.group is not None or origin.time is not None or origin.order == "ordered"
+    if origin.coarse:
+        return Separation(np.arange(len(training), dtype=np.uint64)), lost
+    return Separation(fingerprints(training.features)), lost
+
+
+def _from_format_1(archive: Archive) -> Archive:
+    """Format 1 had no pictures, pretrained embeddings, subspace or approximate search."""
+    schema = {**archive.content["schema"], "pictures": False, "embedder": None}
+    arrays = {**archive.arrays, "tuning/usual": np.empty((0, 2))}
+    for part in ("training", "test"):
+        arrays[f"{part}/embedded"] = np.empty((len(arrays[f"{part}/numbers"]), 0), np.float32)
+        arrays[f"{part}/file_bytes"] = np.empty(0, np.uint8)
+        arrays[f"{part}/file_lengths"] = np.empty(0, np.int64)
+    content = {**archive.content, "schema": schema, "subspace": None, "search": None}
+    return Archive(archive.kind, 2, content, arrays)
+
+
+def _from_format_2(archive: Archive) -> Archive:
+    """Format 2 had no links, refit, smoothing or limits on times. It kept a leak under a warning,
+    and had one decimal mark."""
+    content = {**archive.content, "uncertainty": {"smoothing": 0.0, "by_class": False}}
+    arrays = {**archive.arrays, "encoding/instants": np.empty(0, np.int32)}
+    arrays["encoding/limits"] = np.empty((0, 2))
+    schema = dict(content["schema"])
+    decimal = schema.pop("decimal") or ""
+    marks = {"decimal": decimal, "thousands": {".": ",", ",": "."}.get(decimal, "")}
+    numbers = [each | marks for each in schema["numbers"]]
+    content["schema"] = schema | {
+        "numbers": numbers,
+        "target": schema["target"] | marks,
+        "vectors": [],
+    }
+    evaluation = content["evaluation"]
+    ignored = len(evaluation["guarantee"]["warnings"]) > len(content["leaks"])
+    content["provenance"] = {**content["provenance"], "links": [], "ignored_dependence": ignored}
+    content |= {"evaluation": {**evaluation, "known_rows": None}, "refit": None}
+    return Archive(archive.kind, 3, content, arrays)
+
+
+_UPGRADES = _from_format_1, _from_format_2

@@ -10,7 +10,7 @@ from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, DateColumn, Sc
 from vicinal.data.pictures.files import describe_shape
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import Evaluation, findings
-from vicinal.model.split.plan import Provenance
+from vicinal.model.split.plan import Provenance, unit_of
 from vicinal.render.text import WIDTH, Line, layout, name_list
 
 # Enough to name every column of any table that a person could look through.
@@ -145,7 +145,8 @@ def fit_json(fitted: Fitted) -> dict[str, Any]:
 
 def evaluation_json(evaluation: Evaluation) -> dict[str, Any]:
     guarantee, known, season = evaluation.guarantee, evaluation.known_rows, evaluation.naive_season
-    test: dict[str, Any] = {
+    fresh = evaluation.fresh_rows
+    test = {
         "rows": evaluation.rows,
         "metric": evaluation.metric,
         "error": evaluation.error,
@@ -154,15 +155,10 @@ def evaluation_json(evaluation: Evaluation) -> dict[str, Any]:
         "groups": evaluation.all_rows.groups,
         "group_error": evaluation.all_rows.group_error,
         "classes": [asdict(each) for each in evaluation.classes] or None,
-        "repeats": None,
+        "repeats": fresh and {"all_rows": asdict(evaluation.all_rows), "fresh_rows": asdict(fresh)},
         "known": known and {"rows": known.rows, "error": known.error},
         "naive": season and {"repeats": season, "error": evaluation.naive_error},
     }
-    if evaluation.fresh_rows:
-        test["repeats"] = {
-            "all_rows": asdict(evaluation.all_rows),
-            "fresh_rows": asdict(evaluation.fresh_rows),
-        }
     return {
         "test": test,
         "guarantee": {key: value for key, value in asdict(guarantee).items() if key != "unit"}
@@ -197,8 +193,7 @@ def _predictor_lines(fitted: Fitted) -> Iterator[Line]:
 
 
 def _rule(fitted: Fitted) -> str:
-    vote = fitted.predictor.vote
-    row = "picture" if fitted.schema.pictures else "row"
+    vote, row = fitted.predictor.vote, unit_of(fitted.schema)
     answer = "mean" if fitted.schema.target.task == "regression" else "vote"
     if vote.k == 1:
         rule = f"The answer of the nearest training {row}"

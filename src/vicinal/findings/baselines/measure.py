@@ -11,8 +11,8 @@ from vicinal.findings.baselines.models import BaselineTrainer, Kind, one_quiet_t
 from vicinal.findings.context import ReportContext, first_reason
 from vicinal.findings.losses import FEWEST_SCORED_ROWS, guesses
 from vicinal.model.fitted import Fitted
+from vicinal.model.guarantee.certify import Outcomes, score
 from vicinal.model.guarantee.records import Metric, Score
-from vicinal.model.guarantee.scoring import Outcomes, score
 
 Name = Literal["guess", "linear", "quadratic", "boosting"]
 Verdict = Literal["better", "worse", "unclear"]

@@ -38,7 +38,7 @@ _TEXT_WEIGHTS = (0.5, 1.5, 4, 10)
 _IN_DOUBT = (-0.5, 2.5)
 
 
-class _Trial(NamedTuple):
+class _Result(NamedTuple):
     """A distance, its loss on each held-out row, and how far those are from their neighbors."""
 
     distance: Candidate
@@ -99,23 +99,23 @@ def _fit(
     return {each.name: each for each in fitted}
 
 
-def _try(training: TrainingSet, fold: Fold, distance: Candidate) -> _Trial:
+def _try(training: TrainingSet, fold: Fold, distance: Candidate) -> _Result:
     (found,) = find_neighbors(training, distance, [fold], KS[-1])
     # A coarse search of the votes is enough to rank distances.
     losses = choose_vote(training, [found], LOCAL_FITS[:1], FALLOFFS[2::2]).row_losses
-    return _Trial(distance, losses, float(np.median(found.distances[:, :10])))
+    return _Result(distance, losses, float(np.median(found.distances[:, :10])))
 
 
-def _compare(rounds: list[dict[str, _Trial]], importance: Floats) -> tuple[str, float]:
+def _compare(rounds: list[dict[str, _Result]], importance: Floats) -> tuple[str, float]:
     """The winner, and by how many standard errors learning leads plain scaling.
 
     Each candidate must beat the best before it by its margin, so that a few lucky rows do not
     unseat a likelier one.
     """
     losses = {
-        name: np.concatenate([trials[name].losses for trials in rounds])
+        name: np.concatenate([results[name].losses for results in rounds])
         for name in rounds[0]
-        if all(name in trials for trials in rounds)
+        if all(name in results for results in rounds)
     }
     winner, *others = losses
     lead = -np.inf
@@ -131,13 +131,13 @@ def _compare(rounds: list[dict[str, _Trial]], importance: Floats) -> tuple[str, 
 
 
 def _with_text_weight(
-    training: TrainingSet, fold: Fold, without: _Trial, plain: ZScores
+    training: TrainingSet, fold: Fold, without: _Result, plain: ZScores
 ) -> Candidate:
     """Choose the one weight of the texts, from none to all."""
     # Rows that are equal in all else are at a distance of 0, which is no unit.
     unit = max(without.typical_distance, 0.3)
     candidates = [replace(without.distance, text_weight=unit * each) for each in _TEXT_WEIGHTS]
     candidates.append(replace(plain, weights=np.zeros_like(plain.weights), text_weight=1.0))
-    trials = [without, *(_try(training, fold, each) for each in candidates)]
+    results = [without, *(_try(training, fold, each) for each in candidates)]
     importance = training.importance(fold.queries)
-    return min(trials, key=lambda trial: float(np.sum(importance * trial.losses))).distance
+    return min(results, key=lambda each: float(np.sum(importance * each.losses))).distance

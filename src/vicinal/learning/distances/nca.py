@@ -107,10 +107,8 @@ class SoftVote:
         shares -= shares.max(axis=1, keepdims=True)
         # The floor keeps clear of subnormal numbers, which are slow.
         np.exp(np.maximum(shares, np.float32(-30), out=shares), out=shares)
-        if self._training.balanced:
-            shares *= self._training.class_weights[self._training.targets[voters]].astype(
-                np.float32
-            )
+        if (training := self._training).balanced:
+            shares *= training.class_weights[training.targets[voters]].astype(np.float32)
         shares /= shares.sum(axis=1, keepdims=True)
         shares.reshape(-1)[places] = 0
         return shares

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats
+from vicinal.base.arrays import Array, Floats, error_unit
 from vicinal.data.dataset import Features, Schema
 from vicinal.learning.distances.columns import MOST_LEVELS, ColumnDistance, common_levels
 from vicinal.learning.distances.interface import Context, SearchMetric
@@ -103,6 +103,6 @@ def _summarize(column: Array) -> tuple[float, float, float]:
     if low == high:
         return low, low, 0.0
     # In units of a power of two, so that no sum or square leaves the range of float64.
-    unit = np.ldexp(0.5, np.frexp(max(-low, high))[1])
+    unit = error_unit(values)
     values /= unit
     return np.median(values) * unit, values.mean() * unit, values.std() * unit

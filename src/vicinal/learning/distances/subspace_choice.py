@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vicinal.base import progress
-from vicinal.base.arrays import Array, Floats, Mask, error_unit
+from vicinal.base.arrays import Array, Floats, error_unit
 from vicinal.data.dataset import Features, Schema
 from vicinal.kernels.learning import Singles
 from vicinal.learning.distances.subspace import Method, Scatter, Subspace, scatter_of, wide_rows
@@ -17,7 +17,7 @@ from vicinal.learning.training_set import TrainingSet
 from vicinal.learning.voting import FALLOFFS, TunedVote, choose_vote
 
 
-class Variant(NamedTuple):
+class _MapVariant(NamedTuple):
     """The settings of a `Subspace` that are chosen, besides its number of components."""
 
     method: Method
@@ -27,18 +27,18 @@ class Variant(NamedTuple):
 
 COUNTS = (5, 10, 20, 40, 80, 160, 320)
 _FIRST_COUNT = 80
-_UNCHANGED = Variant("none", False)
+_UNCHANGED = _MapVariant("none", False)
 _UNLABELED = (
-    Variant("principal", False),
-    Variant("principal", True),
-    Variant("softened", True),
-    Variant("whitened", True),
+    _MapVariant("principal", False),
+    _MapVariant("principal", True),
+    _MapVariant("softened", True),
+    _MapVariant("whitened", True),
 )
 _LABELED = (
-    Variant("within-class", False, 0.3),
-    Variant("within-class", True, 0.3),
-    Variant("within-class", True, 0.05),
-    Variant("discriminant", True, 0.3),
+    _MapVariant("within-class", False, 0.3),
+    _MapVariant("within-class", True, 0.3),
+    _MapVariant("within-class", True, 0.05),
+    _MapVariant("discriminant", True, 0.3),
 )
 _VARIANTS_FOLLOWED = 3
 _MOST_ROWS = 60_000
@@ -51,32 +51,22 @@ _ENOUGH_QUERIES = 1500
 _LARGEST_K = 50
 _FEWEST_PIXELS = 64
 _ROWS_FOR_MEANS = 1000
-
-
-class Choice(NamedTuple):
-    """The subspace and vote, with each held-out row's nearest distance and residual."""
-
-    subspace: Subspace
-    tuned: TunedVote
-    nearest: Floats
-    residuals: Floats
+_USUAL_SHARES = (0.5, 0.95)
 
 
 class _Basis(NamedTuple):
-    """Principal axes, the codes of all rows, and the scatter of the rows that may be learned."""
+    """A fold's principal axes, the codes of all rows, and the scatter of the known ones."""
 
+    fold: Fold
     principal: Subspace
     codes: Singles
     scatter: Scatter
 
-    def subspace(self, variant: Variant, count: int) -> Subspace:
+    def subspace(self, variant: _MapVariant, count: int) -> Subspace:
         count = min(count, self.principal.components)
         axes = np.ascontiguousarray(self.principal.axes[:, :count])
         subspace = replace(self.principal, axes=axes, **variant._asdict())
         return subspace if variant == _UNCHANGED else subspace.with_matrix(self.scatter)
-
-
-_FittedFold = tuple[Fold, _Basis]
 
 
 def suits_subspace(rows: Features, schema: Schema) -> bool:
@@ -88,45 +78,47 @@ def suits_subspace(rows: Features, schema: Schema) -> bool:
     return schema.pictures or (is_picture and rows.numbers.shape[1] >= _FEWEST_PIXELS)
 
 
-def choose_subspace(training: TrainingSet, seed: int) -> Choice:
-    """Compare every variant at one size, then the best at all sizes."""
+def choose_subspace(training: TrainingSet, seed: int) -> tuple[Subspace, TunedVote, Floats]:
+    """Compare every variant at one size, then the best at all sizes.
+
+    Also give the usual nearest distances and residuals of the held-out rows, as quantiles.
+    """
     rows = training.features
     training = replace(training, features=Features(_with_means(wide_rows(rows)), rows.categories))
     sample = _stratified(training.sample(_MOST_ROWS))
-    folds: list[_FittedFold] = []
+    bases: list[_Basis] = []
     with progress.task("Finding the principal components"):
         for fold in held_out_folds(sample, _MOST_QUERIES):
-            folds.append((fold, _learn_basis(sample, fold.known, seed)))
-            enough = sum(len(each.queries) for each, _ in folds) >= _ENOUGH_QUERIES
+            bases.append(_learn_basis(sample, fold, seed))
+            enough = sum(len(each.fold.queries) for each in bases) >= _ENOUGH_QUERIES
             if enough and training.times is None:
                 break
-    rank = min(basis.principal.components for _, basis in folds)
-    variant, count = _best_variant(sample, folds, rank)
+    variant, count = _best_variant(sample, bases)
     with progress.task("Choosing k"):
-        found = _find_neighbors(sample, folds, variant, count)
+        found = _find_neighbors(sample, bases, variant, count)
         tuned = choose_vote(sample, found)
         residuals = [
-            basis.subspace(variant, count).residuals(sample.features.take(fold.queries))
-            for fold, basis in folds
+            each.subspace(variant, count).residuals(sample.features.take(each.fold.queries))
+            for each in bases
         ]
-        final = _learn_basis(sample, np.ones(len(sample), bool), seed, folds[-1])
+        everything = fold._replace(known=np.ones(len(sample), bool))
+        final = _learn_basis(sample, everything, seed, bases[-1])
     nearest = np.concatenate([each.distances[:, 0] for each in found])
-    subspace = _with_fill(final.subspace(variant, count), training.features)
-    return Choice(subspace, tuned, nearest, np.concatenate(residuals))
+    usual = np.quantile([nearest, np.concatenate(residuals)], _USUAL_SHARES, axis=1).T
+    return _with_fill(final.subspace(variant, count), training.features), tuned, usual
 
 
-def _best_variant(
-    training: TrainingSet, folds: list[_FittedFold], rank: int
-) -> tuple[Variant, int]:
+def _best_variant(training: TrainingSet, bases: list[_Basis]) -> tuple[_MapVariant, int]:
+    rank = min(each.principal.components for each in bases)
     variants = _UNLABELED + (_LABELED if training.n_classes else ())
     counts, first = sorted({min(each, rank) for each in COUNTS}), min(_FIRST_COUNT, rank)
-    losses: dict[tuple[Variant, int], float] = {}
+    losses: dict[tuple[_MapVariant, int], float] = {}
     total = 1 + len(variants) + _VARIANTS_FOLLOWED * (len(counts) - 1)
     with progress.task("Comparing distances", total) as advance:
 
-        def measure(candidates: Iterable[tuple[Variant, int]]) -> None:
+        def measure(candidates: Iterable[tuple[_MapVariant, int]]) -> None:
             for candidate in candidates:
-                found = _find_neighbors(training, folds, *candidate)
+                found = _find_neighbors(training, bases, *candidate)
                 losses[candidate] = choose_vote(training, found, (), FALLOFFS[2::2]).losses.min()
                 advance(1)
 
@@ -137,36 +129,34 @@ def _best_variant(
 
 
 def _find_neighbors(
-    training: TrainingSet, folds: list[_FittedFold], variant: Variant, count: int
+    training: TrainingSet, bases: list[_Basis], variant: _MapVariant, count: int
 ) -> list[Neighbors]:
     found: list[Neighbors] = []
     # More voters than the largest class has rows would only lengthen the explanations.
-    most = min(
-        _LARGEST_K, np.bincount(training.targets).max() if training.n_classes else _LARGEST_K
-    )
-    depth = common_depth(training, [fold for fold, _ in folds], most)
-    for fold, basis in folds:
+    most = np.bincount(training.targets).max() if training.n_classes else _LARGEST_K
+    depth = common_depth(training, [each.fold for each in bases], min(most, _LARGEST_K))
+    for basis in bases:
         points, subspace = training.features.numbers, basis.subspace(variant, count)
         if variant != _UNCHANGED:
             points = subspace.mapped(basis.codes[:, : subspace.components])
-        found.append(search_fold(training, fold, points, depth))
+        found.append(search_fold(training, basis.fold, points, depth))
     return found
 
 
 def _learn_basis(
-    training: TrainingSet, known: Mask, seed: int, earlier: _FittedFold | None = None
+    training: TrainingSet, fold: Fold, seed: int, earlier: _Basis | None = None
 ) -> _Basis:
-    """Learn from the `known` rows. An `earlier` fold's axes are kept if it had rows enough."""
-    rows = training.features.numbers
-    if earlier and np.count_nonzero(earlier[0].known) >= _MOST_ROWS_FOR_AXES:
-        principal, codes, _ = earlier[1]
+    """Learn from the fold's known rows. An `earlier` fold's axes are kept if it had rows enough."""
+    rows, known = training.features.numbers, fold.known
+    if earlier and np.count_nonzero(earlier.fold.known) >= _MOST_ROWS_FOR_AXES:
+        principal, codes = earlier.principal, earlier.codes
     else:
         sample = rows[np.flatnonzero(known)[:_MOST_ROWS_FOR_AXES]]
         # One scale for all folds, so that their distances can be compared.
         principal = _principal_subspace(sample, _scale_of(rows), seed)
         codes = principal.codes(training.features)
     labels = training.targets[known] if training.n_classes else None
-    return _Basis(principal, codes, scatter_of(codes[known], labels))
+    return _Basis(fold, principal, codes, scatter_of(codes[known], labels))
 
 
 def _scale_of(rows: Array) -> float:

@@ -1,11 +1,15 @@
 """The seasonal naive forecast, which a forecasting model should beat."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-Times = NDArray[np.float64]
+from vicinal.base.arrays import Array, Floats
+from vicinal.data.dataset import Dataset
+from vicinal.model.guarantee.certify import estimate
+from vicinal.model.guarantee.records import Evaluation
+from vicinal.model.split.plan import SplitPlan
+from vicinal.model.split.time import times_of
 
 _DAY = 86_400.0
 _CALENDAR = {_DAY: "the last day", 7 * _DAY: "the last week", 365.2425 * _DAY: "the last year"}
@@ -15,9 +19,32 @@ _GAIN = 0.95  # A longer season must bring the error down to this share.
 _SEASONS_TRIED = 4
 
 
+def with_baseline(evaluation: Evaluation, plan: SplitPlan, given: Dataset | None) -> Evaluation:
+    """Give a forecast the error of the seasonal naive one to compare with."""
+    timeline, name = plan.structure.timeline, plan.structure.time
+    if timeline is None or evaluation.reused:
+        return evaluation
+    times, targets = timeline.times, plan.data.examples.targets
+    earlier, later = plan.split.training, plan.split.test
+    if given is not None:
+        later = len(times) + np.arange(len(given.examples))
+        times = np.r_[times, later if name is None else times_of(given, name)]
+        targets = np.r_[targets, given.examples.targets]
+    earlier, later = (rows[~np.isnan(times[rows])] for rows in (earlier, later))
+    earlier, later = (rows[np.lexsort((rows, times[rows]))] for rows in (earlier, later))
+    if not (len(earlier) and len(later)) or times[later[0]] <= times[earlier[-1]]:
+        return evaluation
+    known = times[earlier], targets[earlier]
+    if not (naive := seasonal_naive(*known, times[later], calendar=timeline.calendar)):
+        return evaluation
+    n_classes = len(plan.data.schema.target.classes)
+    score = estimate(naive[0], targets[later], evaluation.metric, n_classes)
+    return replace(evaluation, naive_error=score.error, naive_season=naive[1])
+
+
 def seasonal_naive(
-    known_times: Times, known_targets: NDArray[Any], times: Times, *, calendar: bool
-) -> tuple[NDArray[Any], str] | None:
+    known_times: Floats, known_targets: Array, times: Floats, *, calendar: bool
+) -> tuple[Array, str] | None:
     """Forecast the targets at the later `times`, and say what was repeated.
 
     Both sets of rows are sorted by time, in seconds if `calendar`. Rows of one instant are matched
@@ -38,7 +65,7 @@ def seasonal_naive(
     joined = np.r_[known_times, times]
     slots = np.arange(len(joined)) - np.searchsorted(joined, joined)
 
-    def forecast(start: int, stop: int, season: float) -> NDArray[Any]:
+    def forecast(start: int, stop: int, season: float) -> Array:
         if not season:
             return np.full(stop - start, known_targets[start - 1])
         past, later = joined[:start], joined[start:stop]
@@ -65,7 +92,7 @@ def seasonal_naive(
     return forecast(count, len(joined), best), seasons[best]
 
 
-def _likely_lags(times: Times, targets: NDArray[Any], step: float) -> set[int]:
+def _likely_lags(times: Floats, targets: Array, step: float) -> set[int]:
     """The steps at which the autocorrelation rebounds most, for the series and for its changes."""
     ticks = np.r_[0, np.cumsum(np.round(np.diff(times) / step))]
     if ticks[-1] > 8 * len(times):  # The grid must stay about as long as the rows.

@@ -1,39 +1,22 @@
 """Testing a frozen model once, and bounding its error. docs/guarantee.md gives the reasoning."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
+from vicinal import theory
 from vicinal.base import progress
+from vicinal.base.arrays import Array, error_unit
 from vicinal.base.wording import counted
-from vicinal.data.dataset import Examples, Features, Target
-from vicinal.model.guarantee.records import (
-    ClassScore,
-    Evaluation,
-    Guarantee,
-    Metric,
-    Score,
-    Unit,
-    assumption,
-)
-from vicinal.model.guarantee.scoring import (
-    COVERAGE,
-    Outcomes,
-    class_scores,
-    estimate,
-    fewest_needed,
-    score,
-)
-from vicinal.model.split.groups import Codes, Rows, count_groups, one_row_each
+from vicinal.data.dataset import UNKNOWN, Examples, Features, Target
+from vicinal.model.guarantee.records import ClassScore, Evaluation, Guarantee, Metric, Score
+from vicinal.model.guarantee.trials import Trial
+from vicinal.model.split.groups import Codes, Rows, count_groups, group_means, members, one_row_each
 
-RepeatRule = Literal["bound twice", "natural", "reused"]
-"""What test rows with a duplicate mean: possible copies, chance repeats, or the training data over
-again."""
-
-_MOST_GROUPS_PER_ROW = 0.3
+_COVERAGE = 0.9
+_FEWEST_CLASSIFIED_ROWS = 10
 _REUSED = (
     "These test {unit}s repeat the {unit}s that the model was trained on, so their error says "
     "nothing about new {unit}s. Test on {unit}s that it has not seen."
@@ -42,9 +25,15 @@ _LATER_ROWS = (
     "The test rows come from one period, so the error on later rows may be higher. "
     "Check the model on them with vicinal evaluate."
 )
+_UNEVEN_GROUPS = (
+    "The bound counts each group once, whatever its size. The model does worse "
+    "on the large groups, so its error over all rows is above the bound."
+)
+_INDEPENDENT = "new {}s come from the same source, independently"
+_TEST_PERIOD = "the model was frozen before the test period, and only that period is described"
 
 
-class Frozen(Protocol):
+class Answering(Protocol):
     """Any model that will not change again. Its answers have `values`."""
 
     @property
@@ -55,53 +44,17 @@ class Frozen(Protocol):
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Test rows. The `fresh` ones are distinct, and neither equal nor linked to a training row.
+class Outcomes:
+    """A model's answers beside the truth. Rows, or else `groups`, are independent or `ordered`."""
 
-    `groups` are independent where rows are not, and may come from the column `group`. `ordered`
-    rows may depend on earlier ones. `related` rows are linked to training rows. A `refusal` says
-    why the rows can give an estimate but no bound.
-    """
+    answers: Array
+    truth: Array
+    groups: Codes | None
+    ordered: bool
 
-    examples: Examples
-    fresh: Rows
-    rule: RepeatRule
-    caveats: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-    group: str | None = None
-    groups: Codes | None = None
-    ordered: bool = False
-    refusal: str | None = None
-    unit: Unit = "row"
-    related: Rows = field(default_factory=lambda: np.arange(0))
-
-    @property
-    def reused(self) -> bool:
-        """Whether the model was trained on all of these rows, so that they test nothing."""
-        all_repeat = self.rule == "bound twice" and not (len(self.fresh) or self.refusal)
-        return self.rule == "reused" or all_repeat
-
-    @property
-    def has_repeats(self) -> bool:
-        return 0 < len(self.fresh) < len(self.examples)
-
-    @property
-    def samples(self) -> tuple[NDArray[np.intp], ...]:
-        """Samples of the rows, of which at least one is as good as independent."""
-        if self.reused or self.refusal:
-            return ()
-        samples = [np.arange(len(self.examples))]
-        samples += [self.fresh] if self.rule == "bound twice" and self.has_repeats else []
-        groups = self.groups
-        return tuple(
-            each if groups is None else each[one_row_each(groups[each])] for each in samples
-        )
-
-
-def counts_by_group(groups: NDArray[Any], duplicates: NDArray[Any]) -> bool:
-    """Tell whether to bound the groups' mean errors. Where groups have few different rows, one
-    row of each loses little and gives the tighter binomial bound."""
-    return count_groups(groups) <= _MOST_GROUPS_PER_ROW * count_groups(duplicates)
+    def take(self, rows: Rows) -> "Outcomes":
+        groups = None if self.groups is None else self.groups[rows]
+        return Outcomes(self.answers[rows], self.truth[rows], groups, self.ordered)
 
 
 def metric_for(target: Target, balanced: bool) -> Metric:
@@ -110,67 +63,72 @@ def metric_for(target: Target, balanced: bool) -> Metric:
     return "balanced_error_rate" if balanced else "error_rate"
 
 
-def certify(predictor: Frozen, trial: Trial, confidence: float, balanced: bool) -> Evaluation:
-    """Score the test rows and bound the error on new ones."""
-    target, truth, delta = predictor.target, trial.examples.targets, 1 - confidence
-    regression, n_classes = target.task == "regression", len(target.classes)
-    metric = metric_for(target, balanced)
+def certify(
+    predictor: Answering,
+    trial: Trial,
+    confidence: float,
+    balanced: bool,
+    *,
+    without_related: bool = False,
+) -> Evaluation:
+    """Score the test rows and bound the error on new ones.
+
+    Those that are linked to training rows get their own estimate, and `without_related` only that.
+    """
+    target, delta = predictor.target, 1 - confidence
+    metric, n_classes = metric_for(target, balanced), len(target.classes)
     with progress.task("Testing"):
         answers = predictor.answer(trial.examples.features).values
-    outcomes = Outcomes(answers, truth, trial.groups, trial.ordered)
-    everything = score(outcomes, metric, n_classes, delta)
-    fresh = None
-    if trial.has_repeats:
+    known = None
+    if (related := trial.related) is not None:
+        known = estimate(answers[related], trial.examples.targets[related], metric, n_classes)
+        known = replace(known, groups=known.rows)
+        if without_related:
+            trial = trial.without(related, f"equal or linked to a training {trial.unit}")
+            answers = answers[~related]
+    outcomes = Outcomes(answers, trial.examples.targets, trial.groups, trial.ordered)
+    everything, fresh = score(outcomes, metric, n_classes, delta), None
+    if trial.is_bounded_twice:
         fresh = score(outcomes.take(trial.fresh), metric, n_classes, delta)
-    if trial.reused or trial.refusal:
-        everything, fresh = replace(everything, bound=None), None
-    bound, reasons = _headline(trial, everything, fresh, metric, delta)
+    warning = _REUSED.format(unit=trial.unit) if trial.reused else trial.refusal
+    if warning:
+        everything, bound, caveats = replace(everything, bound=None), None, [warning]
+    else:
+        bound, caveats = _headline(trial, everything, fresh, metric, delta)
     classes = () if trial.reused else _classes(outcomes, trial, target, delta, bound is not None)
-    warnings = tuple(reasons) if trial.reused or trial.refusal else ()
-    caveats, grouped = [*reasons, *trial.caveats], trial.groups is not None
+    caveats += trial.caveats
     if bound is not None:
-        caveats += [_LATER_ROWS] if trial.ordered else []
-        caveats += _uneven_groups(everything, bound)
-        caveats += _balance_caveats(classes, len(truth)) if balanced else ()
+        caveats += [_LATER_ROWS] * trial.ordered
+        if everything.group_error is not None and everything.error > bound:
+            caveats.append(_UNEVEN_GROUPS)
+        caveats += _balance_caveats(classes, len(answers)) if balanced else ()
+    grouped = trial.groups is not None
     guarantee = Guarantee(
         "absolute_error" if metric == "rmse" else metric,
         confidence,
         bound,
-        COVERAGE if regression else None,
-        assumption(grouped, trial.ordered, trial.unit),
+        _COVERAGE if metric == "rmse" else None,
+        _TEST_PERIOD if trial.ordered else _INDEPENDENT.format("group" if grouped else trial.unit),
         tuple(caveats),
         "test_period" if trial.ordered else "new_groups" if grouped else "new_rows",
         trial.group,
-        warnings,
+        (warning,) if warning else (),
         trial.unit,
     )
     trained = predictor.training.targets
-    guess = np.full(len(truth), trained.mean() if regression else np.bincount(trained).argmax())
-    guess_error = score(replace(outcomes, answers=guess), metric, n_classes, delta).error
-    second = fresh if trial.rule == "bound twice" else None
+    guess = np.full(len(answers), np.bincount(trained).argmax() if n_classes else trained.mean())
+    guess_error = estimate(guess, outcomes.truth, metric, n_classes).error
     return Evaluation(
-        metric, everything, second, guess_error, guarantee, trial.notes, trial.reused, classes
+        metric, everything, fresh, guess_error, guarantee, trial.notes, trial.reused, classes, known
     )
-
-
-def related_score(predictor: Frozen, trial: Trial, metric: Metric) -> Score | None:
-    """Estimate the error on the test rows that are linked to training rows, if others are not."""
-    if not (len(trial.related) and len(trial.fresh)):
-        return None
-    rows, n_classes = trial.examples.take(trial.related), len(predictor.target.classes)
-    found = estimate(predictor.answer(rows.features).values, rows.targets, metric, n_classes)
-    return replace(found, groups=found.rows)
 
 
 def _headline(
     trial: Trial, everything: Score, fresh: Score | None, metric: Metric, delta: float
 ) -> tuple[float | None, list[str]]:
     """Choose the bound to stand by, with the caveats that duplicates or too few rows call for."""
-    if trial.reused:
-        return None, [_REUSED.format(unit=trial.unit)]
-    if trial.refusal:
-        return None, [trial.refusal]
-    needed = fewest_needed(metric, trial.ordered, delta)
+    size = theory.sequential_sample_size if trial.ordered else theory.tolerance_sample_size
+    needed = size(_COVERAGE, delta) if metric == "rmse" else _FEWEST_CLASSIFIED_ROWS
     units = "groups" if everything.groups and metric == "rmse" else f"{trial.unit}s"
     if everything.bound is None:
         count = everything.groups if units == "groups" else everything.rows
@@ -178,7 +136,7 @@ def _headline(
             f"A bound needs at least {needed} test {units}, and there are only {count}. "
             f"Add more {units}."
         ]
-    if fresh is None or trial.rule == "natural":
+    if fresh is None:
         return everything.bound, []
     unit = trial.unit
     repeats = (
@@ -199,9 +157,9 @@ def _classes(
     """Score every class, bounding it twice where the headline is."""
     if target.task == "regression":
         return ()
-    everything = fresh = class_scores(outcomes, delta)
-    if trial.rule == "bound twice" and trial.has_repeats:
-        fresh = class_scores(outcomes.take(trial.fresh), delta)
+    everything = fresh = _class_scores(outcomes, delta)
+    if trial.is_bounded_twice:
+        fresh = _class_scores(outcomes.take(trial.fresh), delta)
     scores = []
     for number, label in enumerate(target.classes):
         first, second = everything.get(number), fresh.get(number)
@@ -211,14 +169,6 @@ def _classes(
         rows, error = (first.rows, first.error) if first else (0, None)
         scores.append(ClassScore(label, rows, error, bound))
     return tuple(scores)
-
-
-def _uneven_groups(everything: Score, bound: float) -> Iterator[str]:
-    if everything.group_error is not None and everything.error > bound:
-        yield (
-            "The bound counts each group once, whatever its size. The model does worse "
-            "on the large groups, so its error over all rows is above the bound."
-        )
 
 
 def _balance_caveats(classes: tuple[ClassScore, ...], n_rows: int) -> Iterator[str]:
@@ -232,3 +182,70 @@ def _balance_caveats(classes: tuple[ClassScore, ...], n_rows: int) -> Iterator[s
             f"The balanced error leaves out {counted(unknown, 'test row')} of classes that the "
             "model does not know."
         )
+
+
+# The error, and the bound that suits how the rows depend on each other
+
+
+def score(outcomes: Outcomes, metric: Metric, n_classes: int, delta: float) -> Score:
+    if metric == "rmse":
+        return _score_values(outcomes, delta)
+    if metric == "error_rate":
+        result = _score_mistakes(outcomes, delta)
+    else:
+        result = _score_balanced(outcomes, n_classes, delta)
+    return result if result.rows >= _FEWEST_CLASSIFIED_ROWS else replace(result, bound=None)
+
+
+def estimate(answers: Array, truth: Array, metric: Metric, n_classes: int) -> Score:
+    """Give the error on rows that allow no bound."""
+    return replace(score(Outcomes(answers, truth, None, False), metric, n_classes, 0.5), bound=None)
+
+
+def _class_scores(outcomes: Outcomes, delta: float) -> dict[int, Score]:
+    """Score each known class that has test rows. Each bound takes all of `delta`."""
+    classes = members(outcomes.truth)
+    classes.pop(UNKNOWN, None)
+    return {number: _score_mistakes(outcomes.take(rows), delta) for number, rows in classes.items()}
+
+
+def _score_mistakes(outcomes: Outcomes, delta: float) -> Score:
+    wrong = outcomes.answers != outcomes.truth
+    n, errors = len(wrong), int(np.count_nonzero(wrong))
+    if outcomes.groups is None and outcomes.ordered:
+        return Score(n, errors / n, theory.hoeffding_upper(errors / n, n, delta))
+    if outcomes.groups is None:
+        return Score(n, errors / n, theory.clopper_pearson_upper(errors, n, delta))
+    means = group_means(wrong, outcomes.groups)
+    upper, mean = theory.hoeffding_upper if outcomes.ordered else theory.kl_upper, means.mean()
+    return Score(n, errors / n, upper(float(mean), len(means), delta), len(means), float(mean))
+
+
+def _score_balanced(outcomes: Outcomes, n_classes: int, delta: float) -> Score:
+    """Estimate from the tested classes, and in the bound take the others as always wrong."""
+    n_groups = None if outcomes.groups is None else count_groups(outcomes.groups)
+    tested = list(_class_scores(outcomes, delta / n_classes).values())
+    if not tested:
+        return Score(len(outcomes.truth), 1.0, 1.0, n_groups)
+    error = float(np.mean([each.error for each in tested]))
+    if n_groups is None:
+        bound = theory.balanced_error_upper(error, [each.rows for each in tested], delta)
+    else:
+        # Classes share groups, so their errors are dependent, and only a union bound is safe.
+        bound = float(np.mean([each.bound or 1.0 for each in tested]))
+    bound = (bound * len(tested) + n_classes - len(tested)) / n_classes
+    return Score(len(outcomes.truth), error, min(bound, 1.0), n_groups)
+
+
+def _score_values(outcomes: Outcomes, delta: float) -> Score:
+    errors = np.abs(outcomes.answers - outcomes.truth)
+    # Sorted, so that the order of the rows cannot change the sum's last bits.
+    unit = error_unit(errors)
+    rmse = float(np.sqrt(np.mean(np.square(np.sort(errors) / unit))) * unit)
+    sample = np.sort(errors if outcomes.groups is None else errors[one_row_each(outcomes.groups)])
+    if outcomes.ordered:
+        bound = theory.sequential_tolerance_bound(sample, _COVERAGE, delta)
+    else:
+        rank = theory.tolerance_rank(len(sample), _COVERAGE, delta)
+        bound = None if rank is None else float(sample[rank - 1])
+    return Score(len(errors), rmse, bound, None if outcomes.groups is None else len(sample))

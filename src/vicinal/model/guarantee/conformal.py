@@ -1,28 +1,30 @@
-"""Split conformal prediction. The test rows calibrate it, since the model never saw them.
+"""Split conformal prediction: how badly a row fits, and the sets and intervals below a threshold.
 
-Classes with enough test rows are also calibrated alone, and the rest together, as in Mondrian
-conformal prediction. Each such set of classes is a stratum.
+The score is a misfit of the target for sets and intervals, and a strangeness for "unknown".
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats, Integers
+from vicinal.base.arrays import Floats, Mask
+from vicinal.base.threads import spans
 from vicinal.data.dataset import Examples, Features
 from vicinal.learning.predictor import Answers, Predictor
 from vicinal.learning.votes import class_shares, class_slots
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.uncertainty import fold_splits
+from vicinal.search.index import Index
+
+Classes = tuple[int, ...]
 
 _RANKED_NEIGHBORS = 100
 _ROWS_PER_BLOCK = 4000
-_MOST_TRAINING_ROWS = 200
+# A stranger shows mostly in the nearest distance, so the residual has to stand out more.
+_RESIDUAL_HANDICAP = 0.5
 
 
 def calibration_scores(predictor: Predictor, test: Examples) -> Floats:
@@ -48,6 +50,12 @@ def threshold(scores: Floats, samples: Sequence[NDArray[np.intp]], coverage: flo
         rank = math.ceil(Fraction(str(coverage)) * (len(sample) + 1))
         thresholds.append(np.sort(scores[sample])[rank - 1] if rank <= len(sample) else np.inf)
     return float(max(thresholds))
+
+
+def fewest_rows(coverage: float) -> int:
+    """How many test rows it takes to promise this coverage."""
+    share = Fraction(str(coverage))
+    return max(1, math.ceil(share / (1 - share)))
 
 
 def intervals(predictor: Predictor, answers: Answers, most: float) -> Floats:
@@ -120,8 +128,7 @@ def _class_scores(
     farthest = _farthest_score(predictor)
     # An approximate search for fewer neighbors might find others.
     depth = farthest - 1 if predictor.search else int(np.clip(most, 0, farthest - 1))
-    for start in range(0, len(rows), _ROWS_PER_BLOCK):
-        block = slice(start, start + _ROWS_PER_BLOCK)
+    for block in spans(len(rows), _ROWS_PER_BLOCK):
         part = rows.take(block)
         answers = predictor.answer(part)
         ranked = answers.indices[:, :depth]
@@ -134,69 +141,42 @@ def _class_scores(
         yield block, answers.values, classes, np.where(slots == places, scores, np.inf)
 
 
-class Stratum(NamedTuple):
-    """Classes that share a threshold, and the positions of their test rows in one sample."""
+class Novelty:
+    """Strangeness to a predictor's rows, or to those of some classes. `usual` is the tuning's."""
 
-    classes: tuple[int, ...]
-    rows: Integers
+    def __init__(self, predictor: Predictor, usual: Floats) -> None:
+        self._predictor, self._distance, self._usual = predictor, predictor.distance, usual
+        self._indexes: dict[Classes, Index] = {}
 
+    def strangeness(self, rows: Features, nearest: Floats) -> Floats:
+        """The `nearest` distance or, with a subspace, the more unusual of that and the residual.
 
-def fewest_rows(coverage: float) -> int:
-    """How many test rows it takes to promise this coverage."""
-    share = Fraction(str(coverage))
-    return max(1, math.ceil(share / (1 - share)))
+        The residual sees what the components are blind to, such as a face behind a pattern.
+        """
+        residuals = self._distance.residuals(rows)
+        if residuals is None:
+            return nearest
+        middle, high = self._usual.T
+        # Where the axes span all rows, a residual is only rounding.
+        spread = np.maximum(high - middle, 0.05 * high + [1e-300, 0.01])
+        with np.errstate(over="ignore"):
+            sizes = np.column_stack([nearest, residuals])
+            return np.max((sizes - middle) / spread - [0, _RESIDUAL_HANDICAP], axis=1)
 
+    def from_classes(self, rows: Features, classes: Classes) -> Floats:
+        """Strangeness to the training rows of these classes alone."""
+        if not len(rows):
+            return np.empty(0)
+        if classes not in self._indexes:
+            voters = np.flatnonzero(np.isin(self._predictor.training.targets, classes))
+            self._indexes[classes] = self._predictor.among(voters).index
+        distances, _ = self._indexes[classes].query(self._distance.transform(rows), 1)
+        return self.strangeness(rows, distances[:, 0])
 
-def fewest_rows_for_unknown(fitted: Fitted, coverage: float) -> int:
-    """A stranger passes if any class accepts it, so many classes need steadier thresholds."""
-    return max(fewest_rows(coverage), 2 * len(fitted.schema.target.classes))
-
-
-def strata(fitted: Fitted, enough: int) -> Iterator[Stratum]:
-    """For each sample: each trained class that has `enough` test rows, and then the rest."""
-    if not fitted.predictor.by_class:
-        return
-    trained = np.unique(fitted.training.targets)
-    for sample in fitted.calibration:
-        labels = fitted.test.targets[sample]
-        counts = np.bincount(labels[labels >= 0], minlength=trained[-1] + 1)[trained]
-        order = np.argsort(labels, kind="stable")
-        starts, alone = np.searchsorted(labels[order], trained), counts >= enough
-        for each, start, count in zip(trained[alone], starts[alone], counts[alone], strict=True):
-            yield Stratum((int(each),), sample[order[start : start + count]])
-        if (counts < enough).any():
-            # Classes with just enough rows join too. Counting the new row, they are no larger than
-            # its class may be, and exchangeability needs a rule that treats all rows alike.
-            pooled = trained[counts <= enough]
-            yield Stratum(tuple(pooled.tolist()), sample[np.isin(labels, pooled)])
-
-
-def stratum_threshold(
-    fitted: Fitted,
-    stratum: Stratum,
-    scores: Floats,
-    coverage: float,
-    held_out_scores: Callable[[Integers, Integers], Floats],
-) -> float:
-    """The threshold that the `scores` of a stratum's test rows set.
-
-    Too few rows promise less than was asked, by their largest score. Training rows then help to
-    estimate the rest: `held_out_scores` scores some of them, given the others that may vote.
-    """
-    if len(scores) >= fewest_rows(coverage):
-        return threshold(scores, [np.arange(len(scores))], coverage)
-    folds = _stratum_folds(fitted, stratum.classes)
-    more = np.concatenate([scores, *(held_out_scores(*each) for each in folds)])
-    estimate = min(threshold(more, [np.arange(len(more))], coverage), more.max(initial=-np.inf))
-    return float(scores.max(initial=estimate))
-
-
-def _stratum_folds(fitted: Fitted, classes: Sequence[int]) -> Iterator[tuple[Integers, Integers]]:
-    labels, separation = fitted.training.targets, fitted.separation
-    rows = np.flatnonzero(np.isin(labels, classes))
-    for _, queries in fold_splits(separation, rows, _MOST_TRAINING_ROWS):
-        voters = np.flatnonzero(~np.isin(separation.groups, separation.groups[queries]))
-        # A class's only row would look as strange as a row can.
-        queries = queries[np.isin(labels[queries], labels[voters])]
-        if len(queries):
-            yield voters, queries
+    def beyond(self, rows: Features, thresholds: Mapping[Classes, float]) -> Mask:
+        """Mark the rows that are stranger to each set of classes than its threshold allows."""
+        strange = np.ones(len(rows), bool)
+        for classes, most in thresholds.items():
+            left = np.flatnonzero(strange)
+            strange[left] = self.from_classes(rows.take(left), classes) > most
+        return strange

@@ -11,12 +11,6 @@ Metric = Literal["error_rate", "balanced_error_rate", "rmse"]
 Unit = Literal["row", "picture"]
 
 
-def assumption(grouped: bool, ordered: bool, unit: Unit) -> str:
-    if ordered:
-        return "the model was frozen before the test period, and only that period is described"
-    return f"new {'group' if grouped else unit}s come from the same source, independently"
-
-
 _MOST_CLASSES = 7
 _WORST_CLASSES = 5
 
@@ -74,7 +68,13 @@ class Guarantee:
     @property
     def sentence(self) -> str:
         """The promise in plain words, with the bound rounded upward."""
-        return promise(self)
+        if self.bound is None or self.warnings:
+            return "No bound can be given."
+        opening = f"With {exact_percent(self.confidence)} confidence"
+        if self.scope == "test_period":
+            claim = _period_claim(self, self.bound)
+            return f"{opening}, {claim}. Nothing is promised for later {self.unit}s."
+        return f"{opening}, {_claim(self, self.bound)}, if {self.assumes}."
 
     def __str__(self) -> str:
         return "\n".join([self.sentence, *(f"Caveat: {caveat}" for caveat in self.caveats)])
@@ -119,7 +119,7 @@ class ClassScore:
     error : float or None
         An estimate. None if there are no such rows.
     bound : float or None
-        It holds singly at the guarantee's confidence, and not for all classes at once.
+        It holds at the guarantee's confidence for this class, and not for all classes at once.
     """
 
     label: Label
@@ -151,7 +151,7 @@ class Evaluation:
         One for each class. Empty for regression, and for reused rows.
     known_rows : Score or None
         The error on test rows whose group, or whose class where classes have few rows, the model
-        was allowed to know. An estimate, with no bound.
+        was allowed to know. An estimate, with no bound. Its `groups` is None in the second case.
     naive_error : float or None
         After a split by time, the error of repeating the training rows' last season. An estimate.
     naive_season : str or None
@@ -200,16 +200,6 @@ def describe_error(metric: str, error: float, *, upward: bool = False) -> str:
     return (quantity if metric == "rmse" else percent)(error, upward=upward)
 
 
-def promise(guarantee: Guarantee) -> str:
-    if guarantee.bound is None or guarantee.warnings:
-        return "No bound can be given."
-    opening = f"With {exact_percent(guarantee.confidence)} confidence"
-    if guarantee.scope == "test_period":
-        claim = _period_claim(guarantee, guarantee.bound)
-        return f"{opening}, {claim}. Nothing is promised for later {guarantee.unit}s."
-    return f"{opening}, {_claim(guarantee, guarantee.bound)}, if {guarantee.assumes}."
-
-
 def group_column(guarantee: Guarantee) -> str:
     return "" if guarantee.group is None else f" (column {guarantee.group!r})"
 
@@ -233,7 +223,7 @@ def _claim(guarantee: Guarantee, bound: float) -> str:
 
 def _period_claim(guarantee: Guarantee, bound: float) -> str:
     period = "over the test period"
-    period += "" if guarantee.group is None else f"'s groups (column {guarantee.group!r})"
+    period += "" if guarantee.group is None else f"'s groups{group_column(guarantee)}"
     if guarantee.coverage is not None:
         return (
             f"a prediction's chance of being within {quantity(bound, upward=True)} of the true "
@@ -249,16 +239,9 @@ def findings(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     guarantee = evaluation.guarantee
     yield "Estimate", _estimate(evaluation)
     everything, fresh, unit = evaluation.all_rows, evaluation.fresh_rows, guarantee.unit
-    if (
-        fresh
-        and fresh.bound is not None
-        and everything.bound is not None
-        and not guarantee.warnings
-    ):
-        first, second = (
-            describe_error(evaluation.metric, bound, upward=True)
-            for bound in (everything.bound, fresh.bound)
-        )
+    bounds = [each.bound for each in (everything, fresh) if each and each.bound is not None]
+    if len(bounds) == 2 and not guarantee.warnings:
+        first, second = (describe_error(evaluation.metric, each, upward=True) for each in bounds)
         repeats = (
             f"Copied {unit}s can flatter a test, so the guarantee takes the larger of the bounds "
             f"with the repeated {unit}s ({first}) and without them ({second})."

@@ -3,17 +3,17 @@
 They are held out by a split, or come from another source and may be related to the training rows.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vicinal.base import progress
+from vicinal.base.arrays import Mask
 from vicinal.base.wording import counted, option
 from vicinal.data.assembly import NO_WEIGHT
 from vicinal.data.dataset import Dataset, Examples
-from vicinal.model.guarantee.certify import Trial, counts_by_group
+from vicinal.model.guarantee.records import Unit
 from vicinal.model.split.duplicates import (
     fingerprints,
     fresh_rows,
@@ -22,16 +22,77 @@ from vicinal.model.split.duplicates import (
     rows_taken_from,
 )
 from vicinal.model.split.groups import Codes, Rows, count_groups, one_row_each, renumbered
-from vicinal.model.split.plan import Provenance, SplitPlan, split_notes
+from vicinal.model.split.plan import Provenance, SplitPlan, split_notes, unit_of
 from vicinal.model.split.structure import Linked, link_by_order, link_by_values
 from vicinal.model.split.synthetic import interpolated_rows
 from vicinal.model.split.time import drifting_dates, timelines
 
 _NEARLY_ALL = 0.9
+_MOST_GROUPS_PER_ROW = 0.3
 _CANNOT_SEE_REUSE = (
     "Rows of this table repeat by chance, so vicinal cannot tell whether some test rows were "
     "trained on. The bound holds only if none were."
 )
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Test rows. The `fresh` ones are distinct, and neither equal nor linked to a training row.
+
+    `rows` are the examples' positions in their source. In a `coarse` table, rows repeat by chance.
+    `groups` are independent where rows are not, and may come from the column `group`. `ordered`
+    rows may depend on earlier ones. `related` marks the rows that are linked to training rows, if
+    some are and others are not. A `refusal` says why the rows can give an estimate but no bound.
+    """
+
+    examples: Examples
+    rows: Rows
+    unit: Unit
+    notes: tuple[str, ...]
+    coarse: bool
+    fresh: Rows = field(default_factory=lambda: np.arange(0))
+    caveats: tuple[str, ...] = ()
+    group: str | None = None
+    groups: Codes | None = None
+    ordered: bool = False
+    refusal: str | None = None
+    related: Mask | None = None
+
+    @property
+    def reused(self) -> bool:
+        """Whether the model was trained on all of these rows, so that they test nothing."""
+        return not (self.coarse or len(self.fresh) or self.refusal)
+
+    @property
+    def is_bounded_twice(self) -> bool:
+        """Whether some rows repeat and may be copies, so that the fresh ones need a bound too."""
+        return not (self.coarse or self.refusal) and 0 < len(self.fresh) < len(self.examples)
+
+    @property
+    def samples(self) -> tuple[Rows, ...]:
+        """Samples of the rows, of which at least one is as good as independent."""
+        if self.reused or self.refusal:
+            return ()
+        samples = [np.arange(len(self.examples))] + [self.fresh] * self.is_bounded_twice
+        groups = self.groups
+        return tuple(
+            each if groups is None else each[one_row_each(groups[each])] for each in samples
+        )
+
+    def without(self, marked: Mask, why: str) -> "Trial":
+        """Leave out some rows that are not fresh, with a note."""
+        if not marked.any():
+            return self
+        kept = np.flatnonzero(~marked)
+        return replace(
+            self,
+            examples=self.examples.take(kept),
+            rows=self.rows[kept],
+            notes=(*self.notes, f"Left out {counted(marked.sum(), self.unit)} {why}."),
+            fresh=np.searchsorted(kept, self.fresh),
+            groups=None if self.groups is None else self.groups[kept],
+            related=None,
+        )
 
 
 class Known(NamedTuple):
@@ -47,41 +108,34 @@ def held_out_trial(plan: SplitPlan) -> Trial:
     """Test on the rows that the plan held out."""
     data, structure, (kind, training, test) = plan.data, plan.structure, plan.split
     groups, keys = plan.whole_groups, plan.prints
-    if (
-        groups is not None
-        and structure.group is None
-        and not counts_by_group(groups, structure.certain)
-    ):
+    is_inferred = structure.group is None
+    if groups is not None and is_inferred and not _counts_by_group(groups, structure.certain):
         keys, groups = groups.astype(np.uint64), None
     return Trial(
         data.examples.take(test),
-        fresh_rows(keys[test], keys[training]),
-        "natural" if plan.repeats == "chance" else "bound twice",
+        test,
+        unit_of(data.schema),
+        split_notes(plan),
+        coarse=plan.repeats == "chance",
+        fresh=fresh_rows(keys[test], keys[training]),
         caveats=plan.caveats,
-        notes=split_notes(plan),
         group=structure.group,
         groups=None if groups is None else groups[test],
         ordered=kind == "time",
-        unit="picture" if data.schema.pictures else "row",
     )
 
 
 def new_trial(data: Dataset, known: Known) -> Trial:
     """Test on `data` without the rows and groups that were trained on, and link the rest."""
-    origin, prints = known.origin, fingerprints(data.examples.features)
-    trial = Trial(
-        data.examples,
-        np.arange(0),
-        "natural" if origin.coarse else "bound twice",
-        notes=data.notes,
-        unit="picture" if data.schema.pictures else "row",
-    )
-    trained_on = rows_taken_from(known.rows, data.examples, prints, coarse=origin.coarse)
-    if trained_on.all() or (origin.coarse and not trained_on.any() and _is_the_source(data, known)):
-        return replace(trial, rule="reused")
-    rows, trial = _leaving_out(trained_on, "that the model was trained on", trial)
+    origin, examples = known.origin, data.examples
+    coarse = origin.coarse
+    trial = Trial(examples, np.arange(len(examples)), unit_of(data.schema), data.notes, coarse)
+    trained_on = rows_taken_from(known.rows, examples, coarse=coarse)
+    if trained_on.all() or (coarse and not trained_on.any() and _is_the_source(examples, known)):
+        return replace(trial, coarse=False)  # No row is fresh, and that is not by chance.
+    trial = trial.without(trained_on, "that the model was trained on")
     if origin.group in data.groups:
-        in_known_group = is_among(data.groups[origin.group][rows], known.groups)
+        in_known_group = is_among(data.groups[origin.group][trial.rows], known.groups)
         is_a_guess = data.schema.dropped.get(origin.group, NO_WEIGHT) == NO_WEIGHT
         if is_a_guess and in_known_group.mean() > _NEARLY_ALL:
             # The column was only guessed to be an identifier, and these rows say otherwise.
@@ -100,20 +154,16 @@ def new_trial(data: Dataset, known: Known) -> Trial:
             )
             trial = replace(trial, refusal=refusal)
         else:
-            kept, trial = _leaving_out(
-                in_known_group, f"whose {origin.group!r} was trained on", trial
-            )
-            rows = rows[kept]
+            trial = trial.without(in_known_group, f"whose {origin.group!r} was trained on")
     if origin.order != "random":
         synthetic = interpolated_rows(known.rows.followed_by(trial.examples), data.schema)
         if not (synthetic := synthetic[len(known.rows) :]).all():
             why = "that lie between two others of their class, as those made by SMOTE do"
-            kept, trial = _leaving_out(synthetic, why, trial)
-            rows = rows[kept]
+            trial = trial.without(synthetic, why)
     with progress.task("Looking for related rows"):
-        trial = _with_structure(trial, data.take(rows), known)
+        trial = _with_structure(trial, data.take(trial.rows), known)
     if known.test is not None:
-        used = rows_taken_from(known.test, data.examples, prints, coarse=origin.coarse)[rows].sum()
+        used = rows_taken_from(known.test, examples, coarse=coarse)[trial.rows].sum()
         note = (
             f"The model's first test already used {used:,} of these {trial.unit}s. "
             "They cannot certify a model that was chosen by that test's result."
@@ -122,23 +172,17 @@ def new_trial(data: Dataset, known: Known) -> Trial:
     return trial
 
 
-def _is_the_source(data: Dataset, known: Known) -> bool:
+def _is_the_source(rows: Examples, known: Known) -> bool:
     """Tell whether these are all the rows that the model was fitted on, in another order."""
-    source = (
-        known.rows.followed_by(known.test)
-        if known.test and known.origin.split != "file"
-        else known.rows
-    )
-    rows = data.examples
-    return repeats_source(rows, fingerprints(rows.features), source, fingerprints(source.features))
+    if known.test and known.origin.split != "file":
+        return repeats_source(rows, known.rows.followed_by(known.test))
+    return repeats_source(rows, known.rows)
 
 
-def _leaving_out(marked: NDArray[np.bool_], why: str, trial: Trial) -> tuple[Rows, Trial]:
-    kept = np.flatnonzero(~marked)
-    if not marked.any():
-        return kept, trial
-    note = f"Left out {counted(np.count_nonzero(marked), trial.unit)} {why}."
-    return kept, replace(trial, examples=trial.examples.take(kept), notes=(*trial.notes, note))
+def _counts_by_group(groups: Codes, duplicates: Codes) -> bool:
+    """Tell whether to bound the groups' mean errors. Where groups have few different rows, one
+    row of each loses little and gives the tighter binomial bound."""
+    return count_groups(groups) <= _MOST_GROUPS_PER_ROW * count_groups(duplicates)
 
 
 def _with_structure(trial: Trial, data: Dataset, known: Known) -> Trial:
@@ -158,7 +202,7 @@ def _with_structure(trial: Trial, data: Dataset, known: Known) -> Trial:
     own = linked._replace(groups=linked.groups[start:] if linked.links else certain)
     if guesses and groups is None and not data.schema.pictures:
         own = link_by_order(data.examples, certain, own)
-    if groups is None and own.links and counts_by_group(own.groups, certain):
+    if groups is None and own.links and _counts_by_group(own.groups, certain):
         groups = own.groups
     unrelated = np.flatnonzero(~related)
     keys = own.groups if own.links and groups is None else equal[start:]
@@ -172,22 +216,12 @@ def _with_structure(trial: Trial, data: Dataset, known: Known) -> Trial:
             f"{option('split', 'random')} if later ones will be related too."
         )
         trial = replace(trial, refusal=trial.refusal or refusal)
-    if linked.links or data.schema.pictures:
-        trial = replace(trial, related=np.flatnonzero(related))
+    if (linked.links or data.schema.pictures) and related.any() and len(fresh):
+        trial = replace(trial, related=related)
     return replace(trial, fresh=fresh, caveats=(*trial.caveats, *caveats), groups=groups)
 
 
-def without_related(trial: Trial) -> Trial:
-    """Leave out the rows that are linked to training rows, if any others remain."""
-    if not (len(trial.related) and len(trial.fresh)):
-        return trial
-    marked = np.isin(np.arange(len(trial.examples)), trial.related)
-    kept, trial = _leaving_out(marked, f"equal or linked to a training {trial.unit}", trial)
-    groups = None if trial.groups is None else trial.groups[kept]
-    return replace(trial, fresh=np.searchsorted(kept, trial.fresh), groups=groups, related=kept[:0])
-
-
-def _link_caveat(linked: Linked, related: NDArray[np.bool_], unit: str) -> str:
+def _link_caveat(linked: Linked, related: Mask, unit: str) -> str:
     found = ". ".join(
         str(link) + ", counting the model's own" * (link.sign != "series") for link in linked.links
     )

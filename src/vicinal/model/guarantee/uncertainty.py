@@ -66,9 +66,9 @@ def fold_splits(
             yield voters, queries
 
 
-def _held_out(predictor: Predictor, turns: Iterator[tuple[Integers, Integers]]) -> HeldOut:
+def _held_out(predictor: Predictor, folds: Iterator[tuple[Integers, Integers]]) -> HeldOut:
     has_classes = bool(predictor.target.classes)
-    for voters, queries in turns:
+    for voters, queries in folds:
         voting, asked = predictor.among(voters), predictor.training.take(queries)
         yield voting, asked, voting.answer(asked.features, with_shares=has_classes)
 

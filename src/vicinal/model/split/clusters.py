@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from vicinal.base.arrays import Floats
 from vicinal.data.dataset import Examples, Features, Schema
+from vicinal.kernels.row_filter import own_rows
 from vicinal.model.split.groups import (
     Codes,
     Rows,
@@ -398,7 +399,5 @@ def _nearest_clusters(centers: NDArray[Any], spreads: NDArray[Any]) -> tuple[Cod
     """The mean squared distance of two clusters is that of their centers, plus both variances."""
     rows = np.column_stack([centers, spreads]).astype(np.float32)
     queries = np.column_stack([centers, np.zeros(len(centers))]).astype(np.float32)
-    distances, found = Index(rows).query(queries, 2)
-    places = np.arange(len(centers))
-    other = (found[:, 0] == places).astype(np.intp)
-    return found[places, other], np.hypot(distances[places, other], spreads)
+    distances, found = Index(rows).nearest(queries, 1, own_rows(slice(0, len(rows))))
+    return found[:, 0], np.hypot(distances[:, 0], spreads)

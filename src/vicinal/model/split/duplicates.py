@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.threads import spans
 from vicinal.data.dataset import Examples, Features
+from vicinal.learning.training_set import places_among_equals
+from vicinal.model.split.groups import count_groups, renumbered
 
 Fingerprints = NDArray[np.uint64]
 
@@ -22,9 +25,9 @@ def fingerprints(features: Features, *, rounded: bool = False) -> Fingerprints:
     """Hash each row to 64 bits, equally for any number type, either zero and any NaN."""
     width = features.numbers.shape[1] + features.categories.shape[1] + features.texts.shape[1]
     salts = np.random.default_rng(0).integers(2**64, size=width, dtype=np.uint64)
-    prints, step = np.empty(len(features), np.uint64), max(1, _CELLS_PER_BLOCK // width)
-    for start in range(0, len(features), step):
-        part = features.take(slice(start, start + step))
+    prints = np.empty(len(features), np.uint64)
+    for rows in spans(len(features), _CELLS_PER_BLOCK // width):
+        part = features.take(rows)
         block = np.hstack([part.numbers, part.categories], dtype=np.float64) + 0.0
         block = _rounded(block) if rounded else block
         block[np.isnan(block)] = np.nan
@@ -33,7 +36,7 @@ def fingerprints(features: Features, *, rounded: bool = False) -> Fingerprints:
         )
         texts = np.frombuffer(b"".join(each.digest() for each in digests), np.uint64)
         cells = np.hstack([block.view(np.uint64), texts.reshape(part.texts.shape)])
-        prints[start : start + step] = _mixed(cells + salts).sum(axis=1)
+        prints[rows] = _mixed(cells + salts).sum(axis=1)
     return prints
 
 
@@ -53,66 +56,55 @@ def fresh_rows(test: NDArray[Any], training: NDArray[Any]) -> NDArray[np.intp]:
 
 def is_among(codes: NDArray[Any], known: NDArray[Any]) -> NDArray[np.bool_]:
     """As `numpy.isin`, which is many times slower on hashes."""
+    return _counts_among(codes, known) > 0
+
+
+def _counts_among(codes: NDArray[Any], known: NDArray[Any]) -> NDArray[np.intp]:
     known = np.sort(known)
-    return np.searchsorted(known, codes, "right") > np.searchsorted(known, codes)
+    return np.searchsorted(known, codes, "right") - np.searchsorted(known, codes)
 
 
-def with_targets(examples: Examples, prints: Fingerprints) -> Fingerprints:
-    """Extend fingerprints to the targets."""
-    return prints ^ (examples.targets + 0.0).view(np.uint64)
+def labeled_fingerprints(examples: Examples, *, rounded: bool = False) -> Fingerprints:
+    """Hash each row with its target."""
+    targets = _rounded(examples.targets + 0.0) if rounded else examples.targets + 0.0
+    return fingerprints(examples.features, rounded=rounded) ^ targets.view(np.uint64)
 
 
-def repeats_source(
-    new: Examples, new_prints: Fingerprints, old: Examples, old_prints: Fingerprints
-) -> bool:
+def repeats_source(new: Examples, old: Examples) -> bool:
     """Tell whether `new` is `old` again: the same rows on the same lines, or in another order.
 
     This is the one sign of reuse that remains where rows repeat naturally.
     """
-    new_keys, old_keys = _keys_across_files(new, new_prints, old, old_prints)
+    new_keys, old_keys = _keys_across_files(new, old)
     if _on_the_same_lines(new, new_keys, old, old_keys).any():
         return True
     return np.array_equal(np.sort(new_keys), np.sort(old_keys))
 
 
-def rows_taken_from(
-    old: Examples, new: Examples, new_prints: Fingerprints, *, coarse: bool
-) -> NDArray[np.bool_]:
+def rows_taken_from(old: Examples, new: Examples, *, coarse: bool) -> NDArray[np.bool_]:
     """Mark the rows of `new` that are `old`'s very rows, and no mere duplicates of them.
 
     They show by standing on the same lines. Unless the table is `coarse`, they also show by
     being nearly all there, and then each old row accounts for one new row.
     """
-    new_keys, old_keys = _keys_across_files(new, new_prints, old, fingerprints(old.features))
+    new_keys, old_keys = _keys_across_files(new, old)
     taken = _on_the_same_lines(new, new_keys, old, old_keys)
-    if taken.any() or coarse or np.isin(np.unique(old_keys), new_keys).mean() < _NEARLY_ALL:
+    if taken.any() or coarse or is_among(np.unique(old_keys), new_keys).mean() < _NEARLY_ALL:
         return taken
-    order, old_keys = np.argsort(new_keys, kind="stable"), np.sort(old_keys)
-    keys = new_keys[order]
-    earlier_copies = np.arange(len(keys)) - np.searchsorted(keys, keys)
-    old_copies = np.searchsorted(old_keys, keys, "right") - np.searchsorted(old_keys, keys)
-    taken[order] = earlier_copies < old_copies
-    return taken
+    return places_among_equals(renumbered(new_keys)) < _counts_among(new_keys, old_keys)
 
 
-def _keys_across_files(
-    new: Examples, new_prints: Fingerprints, old: Examples, old_prints: Fingerprints
-) -> tuple[Fingerprints, Fingerprints]:
+def _keys_across_files(new: Examples, old: Examples) -> tuple[Fingerprints, Fingerprints]:
     """Key rows with their targets, overlooking the last digits, which an export may change.
 
     The keys are exact if only those digits tell some of the old rows apart.
     """
-    old_keys = with_targets(old, old_prints)
+    old_keys = labeled_fingerprints(old)
     if np.float64 in (new.features.numbers.dtype, old.features.numbers.dtype, old.targets.dtype):
-        rounded = _rounded_keys(old)
-        if len(np.unique(rounded)) == len(np.unique(old_keys)):
-            return _rounded_keys(new), rounded
-    return with_targets(new, new_prints), old_keys
-
-
-def _rounded_keys(examples: Examples) -> Fingerprints:
-    targets = _rounded(examples.targets + 0.0)
-    return fingerprints(examples.features, rounded=True) ^ targets.view(np.uint64)
+        rounded = labeled_fingerprints(old, rounded=True)
+        if count_groups(rounded) == count_groups(old_keys):
+            return labeled_fingerprints(new, rounded=True), rounded
+    return labeled_fingerprints(new), old_keys
 
 
 def _rounded(values: NDArray[np.float64]) -> NDArray[np.float64]:

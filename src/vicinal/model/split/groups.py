@@ -93,6 +93,13 @@ def group_sizes(groups: NDArray[Any]) -> NDArray[np.intp]:
     return np.bincount(which)[which]
 
 
+def members(groups: NDArray[Any]) -> dict[int, Rows]:
+    """Give each group's rows, with both in rising order."""
+    order = np.argsort(groups, kind="stable")
+    codes, starts = np.unique(groups[order], return_index=True)
+    return dict(zip(codes.tolist(), np.split(order, starts)[1:], strict=True))
+
+
 def count_groups(groups: NDArray[Any]) -> int:
     return len(np.unique(groups, return_counts=True)[1])
 
@@ -106,6 +113,16 @@ def one_row_each(groups: NDArray[Any]) -> Rows:
 def group_means(values: NDArray[Any], groups: NDArray[Any]) -> NDArray[np.float64]:
     which = renumbered(groups)
     return np.bincount(which, values) / np.bincount(which)
+
+
+def usual_values(values: NDArray[Any], groups: NDArray[Any]) -> NDArray[Any]:
+    """Give each group's mean value or, where the values are codes, its commonest one."""
+    if values.dtype.kind == "f":
+        return group_means(values, groups)
+    n_codes = values.max() + 1
+    pairs, counts = np.unique(renumbered(groups) * n_codes + values, return_counts=True)
+    pairs = pairs[np.argsort(-counts, kind="stable")]
+    return pairs[np.unique(pairs // n_codes, return_index=True)[1]] % n_codes
 
 
 def sample_rows(n_rows: int, most: int) -> Rows:
@@ -166,8 +183,5 @@ def are_the_classes(groups: Codes, targets: NDArray[Any]) -> bool:
     """Tell whether most of a class lies in one group, so that holding it out would test nothing."""
     if targets.dtype.kind == "f":
         return False
-    classes = renumbered(targets)
-    pairs, counts = np.unique(classes * len(groups) + groups, return_counts=True)
-    largest = np.zeros(classes.max() + 1, np.intp)
-    np.maximum.at(largest, pairs // len(groups), counts)
-    return bool(largest.sum() > _LARGEST_SHARE_OF_A_CLASS * len(groups))
+    in_usual_group = groups == usual_values(groups, targets)[renumbered(targets)]
+    return bool(in_usual_group.sum() > _LARGEST_SHARE_OF_A_CLASS * len(groups))

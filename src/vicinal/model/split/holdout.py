@@ -6,11 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.dataset import Examples, Features
-from vicinal.model.split.duplicates import Fingerprints, fingerprints, is_among, with_targets
-from vicinal.model.split.groups import Codes, Rows, renumbered
+from vicinal.model.split.duplicates import (
+    Fingerprints,
+    fingerprints,
+    is_among,
+    labeled_fingerprints,
+)
+from vicinal.model.split.groups import Codes, Rows, count_groups, renumbered
 
 SplitKind = Literal["random", "group", "time", "file"]
 Repeats = Literal["some", "copies", "chance"]
+"""Whether few rows have a duplicate, or nearly all do: by being copied, or in a coarse table."""
 
 _TEST_ROWS_PER_GAP_ROW = 10
 _LATE_SHARE_OF_LASTING_GROUPS = 0.3
@@ -108,7 +114,7 @@ def _are_copied_measurements(examples: Examples, prints: Fingerprints) -> bool:
     Copies always agree on the target, and chance repeats neither a finely measured number nor a
     free text.
     """
-    if len(np.unique(with_targets(examples, prints))) > len(np.unique(prints)):
+    if count_groups(labeled_fingerprints(examples)) > count_groups(prints):
         return False
     features = examples.features
     return bool(features.texts.size) or any(map(_is_finely_measured, features.numbers.T))

@@ -14,7 +14,13 @@ from numpy.typing import NDArray
 from vicinal.base.arrays import Array, Floats
 from vicinal.base.wording import listing, option
 from vicinal.data.dataset import Examples, Schema
-from vicinal.model.split.groups import count_groups, one_row_each, percentile_ranks, renumbered
+from vicinal.model.split.groups import (
+    count_groups,
+    one_row_each,
+    percentile_ranks,
+    renumbered,
+    usual_values,
+)
 
 _MOST_ROWS = 10_000
 _MOST_CELLS = 2_000_000
@@ -274,8 +280,7 @@ def _marks_a_class(column: Array, targets: Array) -> bool:
     values = renumbered(column)
     if values.max() <= 2 * (targets.max() + 1):
         return True
-    usual = _usual(renumbered(targets), values)[renumbered(targets)]
-    counts = np.bincount(targets)
+    usual, counts = usual_values(values, targets)[renumbered(targets)], np.bincount(targets)
     return bool(((np.bincount(targets, values == usual) >= 0.95 * counts) & (counts >= 10)).any())
 
 
@@ -290,24 +295,14 @@ def _looked_up(column: Array, targets: Array, half: NDArray[np.bool_]) -> Array:
         nearest = np.searchsorted((values[1:] + values[:-1]) / 2, places[asked])
         lower = np.searchsorted(values[1:], places[asked], "right")
         higher = np.searchsorted(values[:-1], places[asked])
-        answers[:, asked] = _usual(which, targets[known])[[nearest, lower, higher]]
+        answers[:, asked] = usual_values(targets[known], which)[[nearest, lower, higher]]
     return answers
-
-
-def _usual(which: NDArray[np.intp], targets: Array) -> Array:
-    """Give the mean value, or the commonest class, for each number in `which`."""
-    if targets.dtype.kind == "f":
-        return np.bincount(which, targets) / np.bincount(which)
-    n_classes = targets.max() + 1
-    pairs, counts = np.unique(which * n_classes + targets, return_counts=True)
-    pairs = pairs[np.argsort(-counts, kind="stable")]
-    return pairs[np.unique(pairs // n_classes, return_index=True)[1]] % n_classes
 
 
 def _formulas(numbers: Floats, targets: Array, schema: Schema) -> Iterator[_Formula]:
     classes, numbers = schema.target.classes, numbers.astype(np.float64)
     if len(classes) == 2:
-        if pair := _compared_pair(numbers, targets == 1, _LEFT_BY_A_COMPARISON):
+        if pair := _compared_pair(numbers, targets == 1):
             yield _Formula(pair, "follows from comparing", True)
         return
     try:
@@ -366,8 +361,8 @@ def _is_within_rounding(numbers: Floats, values: Floats, originals: Floats | Non
     return bool(np.median(misfits - step / (1 if originals is None else rounded)) <= _LEAST_MISFIT)
 
 
-def _compared_pair(numbers: Floats, positive: NDArray[np.bool_], left: float) -> list[int]:
-    """Find two columns whose order tells the class, but for a share `left` of the rarer one."""
+def _compared_pair(numbers: Floats, positive: NDArray[np.bool_]) -> list[int]:
+    """Find two columns whose order tells the class, but for a small share of the rarer one."""
     rarer = min(np.count_nonzero(positive), np.count_nonzero(~positive))
     if rarer < _FEWEST_FOR_A_FORMULA:
         return []
@@ -375,7 +370,7 @@ def _compared_pair(numbers: Floats, positive: NDArray[np.bool_], left: float) ->
     for first, column in enumerate(numbers.T):
         wrong = np.count_nonzero((column[:, None] > numbers) != positive[:, None], axis=0)
         wrong = np.minimum(wrong, len(positive) - wrong)
-        if wrong.min() <= left * rarer:
+        if wrong.min() <= _LEFT_BY_A_COMPARISON * rarer:
             return sorted([first, int(wrong.argmin())])
     return []
 

@@ -1,8 +1,9 @@
 """Everything before learning: the rows that count, their split, and what to say about it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from vicinal.base import progress
 from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, option
-from vicinal.data.dataset import Dataset, Examples
+from vicinal.data.dataset import Dataset, Examples, Schema
 from vicinal.data.read import FEWEST_ROWS
 from vicinal.model.split.duplicates import Fingerprints, fingerprints, is_among
 from vicinal.model.split.groups import Codes, Separation, count_groups, group_sizes, renumbered
@@ -117,9 +118,14 @@ class SplitPlan:
         ordered = self.structure.timeline is not None or "series" in signs
         return find_leaks(self.training, groups, distinct, self.data.schema, trusted, ordered)
 
-    @cached_property
+    @property
     def whole_groups(self) -> Codes | None:
-        return _whole_groups(self.structure, self.data, self.repeats)
+        """The groups that no split may cut. A few duplicates are bounded twice instead."""
+        structure = self.structure
+        named = None if structure.group is None else self.data.groups[structure.group]
+        if structure.timeline is not None and named is None:
+            return None
+        return structure.groups if structure.links or self.repeats == "copies" else named
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -150,6 +156,11 @@ class SplitPlan:
         )
 
 
+def unit_of(schema: Schema) -> Literal["row", "picture"]:
+    """What messages call a row."""
+    return "picture" if schema.pictures else "row"
+
+
 def plan_split(
     data: Dataset, seed: int, order: Order | None, *, hold_out: bool = True
 ) -> SplitPlan:
@@ -176,28 +187,17 @@ def plan_split(
             f"{data.name} has only {counted(distinct, 'different picture')}, and the rest are "
             f"copies. Give at least {FEWEST_ROWS}, and about 100 for a useful guarantee."
         )
+    left_out = 0 if order == "random" else n_synthetic
+    plan = SplitPlan(data, prints, repeats, structure, split, left_out, order, seed)
     if hold_out:
-        split = _split_by_structure(structure, data, repeats, rng) or split
-    else:
-        split = Split("file", rng.permutation(len(prints)), np.arange(0))
-    return SplitPlan(
-        data, prints, repeats, structure, split, n_synthetic * (order != "random"), order, seed
-    )
+        return replace(plan, split=_split_by_structure(plan, rng))
+    return replace(plan, split=Split("file", rng.permutation(len(prints)), np.arange(0)))
 
 
-def _whole_groups(structure: Structure, data: Dataset, repeats: Repeats) -> Codes | None:
-    """The groups that no split may cut. A few duplicates are bounded twice instead."""
-    named = None if structure.group is None else data.groups[structure.group]
-    if structure.timeline is not None and named is None:
-        return None
-    return structure.groups if structure.links or repeats == "copies" else named
-
-
-def _split_by_structure(
-    structure: Structure, data: Dataset, repeats: Repeats, rng: np.random.Generator
-) -> Split | None:
-    """Split by time or by group, or give None where the rows are independent."""
-    group, groups = structure.group, _whole_groups(structure, data, repeats)
+def _split_by_structure(plan: SplitPlan, rng: np.random.Generator) -> Split:
+    """Split by time or by group. Independent rows keep the plan's random split."""
+    data, structure = plan.data, plan.structure
+    group, groups = structure.group, plan.whole_groups
     if group is not None and count_groups(data.groups[group]) < 2:
         raise InputError(
             f"Every row has the same {group!r}, so no group is left to test on. "
@@ -208,7 +208,7 @@ def _split_by_structure(
     elif groups is not None:
         split = split_groups(groups, rng)
     else:
-        return None
+        return plan.split
     if split is not None and len(split.training) > 1:
         return split
     columns = " and ".join(repr(name) for name in (structure.time, group) if name is not None)
@@ -231,10 +231,9 @@ def _split_caveats(plan: SplitPlan) -> list[str]:
         if plan.split.kind == "time":
             return [f"{found}, so the last ones were tested. {_override()}"]
         count = count_groups(structure.groups)
-        unit = "picture" if plan.data.schema.pictures else "row"
         return [
             f"{found}. The split kept each of {count:,} groups whole, so the bound is for "
-            f"{unit}s that are unrelated to these. {_override()}"
+            f"{unit_of(plan.data.schema)}s that are unrelated to these. {_override()}"
         ]
     if plan.repeats == "copies" and plan.split.kind == "group" and structure.group is None:
         if not plan.data.schema.pictures:

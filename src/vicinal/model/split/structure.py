@@ -65,11 +65,6 @@ class Link:
     groups: int
     columns: tuple[str, ...] = ()
 
-    @classmethod
-    def of(cls, sign: Sign, groups: NDArray[Any], columns: tuple[str, ...] = ()) -> "Link":
-        linked = groups[group_sizes(groups) > 1]
-        return cls(sign, len(linked), count_groups(linked), columns)
-
     def __str__(self) -> str:
         names = listing(self.columns)
         within = f" by {names}" if self.columns else ""
@@ -84,7 +79,8 @@ class Linked(NamedTuple):
     chaining: tuple[Link, ...] = ()
 
     def with_links(self, sign: Sign, groups: Codes, columns: tuple[str, ...] = ()) -> "Linked":
-        link, merged = Link.of(sign, groups, columns), joined(self.groups, groups)
+        shared, merged = groups[group_sizes(groups) > 1], joined(self.groups, groups)
+        link = Link(sign, len(shared), count_groups(shared), columns)
         if merged.max() + 1 == count_groups(self.groups):
             return self
         if _is_one_chain(merged):

@@ -1,4 +1,4 @@
-"""Rows made by SMOTE and its kin: each lies on the segment between two rows of its class.
+"""Rows made by SMOTE and its variants: each lies on the segment between two rows of its class.
 
 A sample decides whether a class has any. They are then peeled off in rounds, since a row's nearest
 neighbors may be synthetic too, until the ends of the segments are left. The pairs of neighbors that
@@ -13,6 +13,7 @@ import numpy as np
 from vicinal.base.arrays import Array, Floats, Integers, Mask
 from vicinal.base.threads import spans
 from vicinal.data.dataset import UNKNOWN, Examples, Schema
+from vicinal.model.split.groups import members
 from vicinal.search.index import Index
 
 _FEWEST_COLUMNS, _MOST_COLUMNS = 3, 128
@@ -71,7 +72,7 @@ def interpolated_rows(examples: Examples, schema: Schema) -> Mask:
     screened = max(_SAMPLED, min(_SAMPLED * len(sizes) // 3, len(classes) // 10))
     if table is None or not _interpolated_columns(table, sample[:screened]).any():
         return marked
-    for rows in np.split(np.argsort(classes, kind="stable"), np.cumsum(sizes)[:-1]):
+    for rows in members(classes).values():
         if len(rows) > _FEWEST_ROWS:
             part = table.take(rows)
             columns = _interpolated_columns(part, rng.permutation(len(rows))[: 2 * _SAMPLED])
@@ -161,9 +162,9 @@ def _beats_chance(found: _Segments) -> Mask:
 def _mark_class(table: _Cloud) -> Mask:
     """Mark the synthetic rows of one class. Equal rows share their fate."""
     as_bytes = np.ascontiguousarray(table.points).view(f"V{table.points[0].nbytes}").ravel()
-    _, distinct, copies = np.unique(as_bytes, return_index=True, return_inverse=True)
+    _, distinct, which = np.unique(as_bytes, return_index=True, return_inverse=True)
     table = table.take(distinct)
-    marked, nothing = _peel(table), np.zeros(len(copies), bool)
+    marked, nothing = _peel(table), np.zeros(len(which), bool)
     left = np.flatnonzero(~marked)
     if marked.mean() < _LEAST_SHARE or len(left) < _FEWEST_HITS:
         return nothing
@@ -191,7 +192,7 @@ def _mark_class(table: _Cloud) -> Mask:
         return nothing
     # Within a few roundings of an end, no direction shows.
     marked[left] = hubs_within(3 * math.sqrt(_tolerance(points.shape[1]))) != left[near[:, 0]]
-    return marked[copies]
+    return marked[which]
 
 
 def _peel(table: _Cloud) -> Mask:
