@@ -1,4 +1,5 @@
 import doctest
+import math
 import subprocess
 import sys
 import tracemalloc
@@ -285,3 +286,13 @@ def test_the_example_runs_and_scikit_learn_is_not_imported():
     assert attempted and not failed
     code = f"import sys, {solvers.__name__}; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("count", [5, 10, 30])
+@pytest.mark.parametrize("levels", [(20, 400), (50, 7, 300), (12, 500)])
+def test_sparse_rows_with_many_equal_variances(levels, count):
+    numbers = np.arange(math.lcm(*levels) * 2)
+    rows = sparse.hstack([sparse.eye_array(n, format="csr")[numbers % n] for n in levels]).tocsr()
+    expected = np.linalg.eigvalsh(np.cov(rows.toarray().T))[::-1][:count]
+    found = decompose(rows, count, solver="randomized")
+    np.testing.assert_allclose(found.spreads[:count] ** 2, expected, rtol=1e-3)

@@ -68,10 +68,30 @@ def block_lanczos(
 def arpack(
     times: Callable[[Floats], Floats], size: int, count: int, tolerance: float, seed: int
 ) -> tuple[Floats, Floats]:
-    """Iterate on one vector at a time. That is quicker if a pass is cheap, as on sparse rows."""
-    matrix = LinearOperator((size, size), lambda vector: times(vector.reshape(-1, 1)), dtype=float)
-    start = np.random.default_rng(seed).standard_normal(size)
-    values, vectors = eigsh(matrix, count, v0=start, tol=min(tolerance, _ARPACK_TOLERANCE))
+    """Iterate on one vector at a time. That is quicker if a pass is cheap, as on sparse rows.
+
+    One vector can miss some of several equal eigenvalues. What it missed leads the rest of the
+    spectrum, so that is searched from a new start, and block Lanczos takes over if need be.
+    """
+    starts = np.random.default_rng(seed).standard_normal((2, size))
+    values, vectors = _leading(times, count, starts[0], min(tolerance, _ARPACK_TOLERANCE))
+
+    def rest(some: Floats) -> Floats:
+        """Shifted, so that a rest of zero does not stall the search."""
+        return times(some) - vectors @ (values[:, None] * (vectors.T @ some)) + shift * some
+
+    shift = values[-1] + _ROUNDING * values[0]
+    if _leading(rest, 1, starts[1], tolerance)[0][0] > (2 + tolerance) * shift:
+        return block_lanczos(times, size, count, tolerance, seed)
+    return values, vectors
+
+
+def _leading(
+    times: Callable[[Floats], Floats], count: int, start: Floats, tolerance: float
+) -> tuple[Floats, Floats]:
+    shape = len(start), len(start)
+    matrix = LinearOperator(shape, lambda vector: times(vector.reshape(-1, 1)), dtype=float)
+    values, vectors = eigsh(matrix, count, v0=start, tol=tolerance)
     order = np.argsort(-values)
     return values[order], vectors[:, order]
 
