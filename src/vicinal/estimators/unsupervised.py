@@ -35,7 +35,7 @@ class NearestNeighbors(RadiusNeighborsMixin, NeighborSearch):
         Threads for the search. None and -1 mean every core.
     search_recall : float, optional
         Search approximately where that is faster, finding this share of the `n_neighbors` nearest
-        rows on average, for queries like the training rows. `fit` fixes the effort.
+        rows on average, for queries like the training rows. `fit` freezes the search.
 
     Attributes
     ----------

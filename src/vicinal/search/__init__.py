@@ -1,5 +1,5 @@
 """Exact and approximate nearest neighbors.
 
-An `index` checks its input by `validation`, and hands it to a `backend`: the one in `exact/`, or
-one from `metrics/`, `segments/` or `approximate/`. The `plan` chooses how it runs.
+An `index` checks its input by `validation`, and hands it to a `backend`: the `engine` for dense
+rows, or one from `metrics/`, `segments/` or `approximate/`. The `plan` chooses how it runs.
 """

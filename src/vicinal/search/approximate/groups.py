@@ -11,7 +11,7 @@ import numpy as np
 from vicinal.base.arrays import Array, Floats, Integers, integers
 from vicinal.base.threads import spans
 from vicinal.kernels.row_filter import own_rows
-from vicinal.search.exact.engine import Engine
+from vicinal.search.engine import Engine
 
 # The last step is only for comparison, so a set of over 768 rows counts as a natural cluster.
 _RANKS = np.array([1, 2, 3, 6, 12, 24, 48, 96, 192, 384, 768, 1536])

@@ -1,5 +1,5 @@
-"""The exact search of dense rows by a Minkowski distance.
+"""What the engine uses to search dense rows exactly.
 
-`engine` answers queries by way of a searcher from `screen`, whose projection `axes` chooses.
-`scaling` says how the rows are stored, and `overflow` serves values whose squares do not fit.
+`screen` has the searchers, and `axes` chooses their projection. `scaling` says how the rows are
+stored, and `overflow` serves values whose squares do not fit in a float.
 """

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from vicinal.base.arrays import is_sparse
 from vicinal.base.errors import InputError
 from vicinal.search.backend import ExactBackend
-from vicinal.search.exact.engine import Engine
+from vicinal.search.engine import Engine
 from vicinal.search.exact.scaling import ArraySource, MinkowskiSpace, RowSource
 from vicinal.search.metrics.columns import column_search, set_search
 from vicinal.search.metrics.given import FunctionSearch, function_search, precomputed_search

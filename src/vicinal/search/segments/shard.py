@@ -11,7 +11,7 @@ from vicinal.kernels.neighborhoods import Neighborhoods, Ranked, flattened
 from vicinal.kernels.row_filter import RowFilter
 from vicinal.kernels.topk import NO_ROW
 from vicinal.search.backend import ExactBackend
-from vicinal.search.exact.engine import Engine
+from vicinal.search.engine import Engine
 from vicinal.search.exact.scaling import MinkowskiSpace, RowSource, Scale, scale_of
 from vicinal.search.metrics.catalog import Metric, build_backend, main_name, space_of
 from vicinal.search.metrics.parameters import Parameters
