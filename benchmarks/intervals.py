@@ -12,7 +12,7 @@ import pandas as pd
 
 import vicinal
 from benchmarks.accuracy import DATA, TABLES, Table
-from vicinal.model.guarantee.conformal import threshold
+from vicinal.model.conformal import threshold
 
 COVERAGE, NEW_ROWS = 0.9, 4000
 SMALL = 3125  # which leaves 2,500 to train on

@@ -6,8 +6,16 @@ import numpy as np
 from PIL import Image
 
 from vicinal.render.charts import INK, PALETTE, chart, label
-from vicinal.render.page import Figure, Page, Point
-from vicinal.render.page.content import Gallery, Method, Picture, Plot, Section, Statement, Table
+from vicinal.render.page import Figure, KeyPoint, Page
+from vicinal.render.page.content import (
+    Gallery,
+    Method,
+    Picture,
+    Plot,
+    Section,
+    Statement,
+    TableBlock,
+)
 
 HOSTILE = [
     "<script>document.title='ran'</script>",
@@ -72,14 +80,16 @@ def ordinary():
     weights = [
         Statement("An error of 21.0% or less is achievable.", "Guarantee"),
         Plot(bars(), "Two columns carry the distance."),
-        Table("Weights", ["Column", "Weight"], [["tenure", "38%"], ["other", "62%"]], [1]),
+        TableBlock("Weights", ["Column", "Weight"], [["tenure", "38%"], ["other", "62%"]], [1]),
         Method(["The weights were learned on the training rows."]),
     ]
     classes = [
         Plot(heat_map(), "Most errors are between two classes."),
         Plot(dots(), "The classes overlap.", "Textbook"),
-        Table("Every count", columns, [[*["1,234"] * 13, "folded"]], range(13), folded=True),
-        Table("Rows to review", ["Line", "Neighbors"], [["7", [picture(), picture(kind="JPEG")]]]),
+        TableBlock("Every count", columns, [[*["1,234"] * 13, "folded"]], range(13), folded=True),
+        TableBlock(
+            "Rows to review", ["Line", "Neighbors"], [["7", [picture(), picture(kind="JPEG")]]]
+        ),
         Gallery("Eigenfaces", [picture(f"PC{number}") for number in range(1, 9)]),
     ]
     return Page(
@@ -90,10 +100,12 @@ def ordinary():
             Figure("21.0%", "at most, with 95% confidence", "Guarantee"),
         ],
         [
-            Point("Error", ["The model was wrong on 270 rows.", "Guessing does worse."], "classes"),
-            Point("Warning", ["One column gives the answer away."]),
-            Point("Caveat", ["The rows are sorted."], "absent"),
-            Point("Next", ["Drop that column.", "Review 12 rows."], "weights"),
+            KeyPoint(
+                "Error", ["The model was wrong on 270 rows.", "Guessing does worse."], "classes"
+            ),
+            KeyPoint("Warning", ["One column gives the answer away."]),
+            KeyPoint("Caveat", ["The rows are sorted."], "absent"),
+            KeyPoint("Next", ["Drop that column.", "Review 12 rows."], "weights"),
         ],
         [
             Section("weights", "What each column weighs", weights),
@@ -111,8 +123,8 @@ def saying(texts):
             text,
             [
                 Statement(text),
-                Table(text, [text, text], [[text, [picture(text)]]]),
-                Table(text, [text], [[text]], [0], folded=True),
+                TableBlock(text, [text, text], [[text, [picture(text)]]]),
+                TableBlock(text, [text], [[text]], [0], folded=True),
                 Gallery(text, [picture(text)]),
                 Method([text]),
                 Plot(bars(text), text),
@@ -121,7 +133,7 @@ def saying(texts):
         for text in texts
     ]
     points = [
-        Point(head, [text, text], text) for text in texts for head in ("Warning", "Next", text)
+        KeyPoint(head, [text, text], text) for text in texts for head in ("Warning", "Next", text)
     ]
     figures = [Figure(text, text, "Estimate") for text in texts]
     return Page(" ".join(texts), " ".join(texts), figures, points, sections, with_rows=True)

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import vicinal
-from vicinal.model.guarantee.conformal import threshold
+from vicinal.model.conformal import threshold
 from vicinal.model.guarantee.uncertainty import fold_splits
 from vicinal.model.split.groups import Separation
 

@@ -12,7 +12,7 @@ from vicinal.findings.context import ReportContext
 from vicinal.findings.residuals.measure import measure_residuals
 from vicinal.render import text as text_module
 from vicinal.render.charts import svg_text
-from vicinal.render.page.content import Plot, Table
+from vicinal.render.page.content import Plot, TableBlock
 
 
 def blobs(names, each, seed=0):
@@ -35,7 +35,7 @@ def test_counts_match_the_predictions_with_untested_and_unknown_classes():
     assert (record.unknown_rows, record.worst_bound) == (3, None)
     blocks = shown(show, record, context)
     assert "nothing is known of the error on 'c'" in words(blocks)
-    matrix = of_kind(blocks, Table)[0]
+    matrix = of_kind(blocks, TableBlock)[0]
     assert sum(int(cell) for row in matrix.rows for cell in row[1:]) == 43
     assert "only in the test" in show.advice(record, context.fitted)[0]
     assert measure_residuals(context) is None
@@ -62,7 +62,7 @@ def test_many_awkward_classes_stay_readable(count):
     blocks = shown(show, class_errors(context), context)
     for plot in of_kind(blocks, Plot):
         assert ElementTree.fromstring(svg_text(plot.chart)).tag.endswith("svg")
-    for table in of_kind(blocks, Table):
+    for table in of_kind(blocks, TableBlock):
         assert len(table.rows) <= (300 if table.folded else 8)
         assert all(cell.isprintable() and len(cell) < 70 for row in table.rows for cell in row)
     assert len(set(text_module.short_names(names, 20))) == count

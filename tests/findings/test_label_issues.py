@@ -17,7 +17,7 @@ from vicinal.findings.label_issues.export import review_columns
 from vicinal.findings.label_issues.measure import rows_to_review
 from vicinal.findings.label_issues.show import FINDING, advice
 from vicinal.render.export import as_data, csv_blocks
-from vicinal.render.page.content import Statement, Table
+from vicinal.render.page.content import Statement, TableBlock
 from vicinal.theory.distributions import SimplexGaussians, TwoGaussians
 
 OLD_MODELS = sorted((Path(__file__).parents[1] / "model" / "format-1").glob("*.vicinal"))
@@ -173,8 +173,8 @@ def test_the_export_holds_the_cells_of_the_lines_that_it_names(tmp_path):
         assert (float(each["amount"]), each["target"]) == (float(amount), outcome)
     (odd,) = (each for each in lines if each["kind"] == "outlier")
     assert (odd["line"], odd["odd_column"], odd["city"]) == ("9", "change", "'=1+1")
-    assert blocks(record, model._fitted, Table)[-1].rows[0][0].startswith("line 9")
-    assert not blocks(record, model._fitted, Table, with_rows=False)
+    assert blocks(record, model._fitted, TableBlock)[-1].rows[0][0].startswith("line 9")
+    assert not blocks(record, model._fitted, TableBlock, with_rows=False)
     model.save(tmp_path / "shop.vicinal")
     assert rows_to_review(ReportContext(vicinal.load(tmp_path / "shop.vicinal")._fitted)) == record
 
@@ -189,7 +189,7 @@ def test_a_misfiled_copy_and_a_strange_picture_are_shown(tmp_path):
     assert record.probably_wrong[0].row.file == "s2/copy.png"
     # JPEG's artifacts may set the copy apart as well.
     assert {each.row.file for each in record.outliers} - {"s2/copy.png"} == {"s10/noise.png"}
-    own, *_, neighbors = blocks(record, fitted, Table)[0].rows[0]
+    own, *_, neighbors = blocks(record, fitted, TableBlock)[0].rows[0]
     assert Image.open(io.BytesIO(own[0].content)).size == (64, 53) and len(neighbors) == 3
     assert exported(record, fitted)[0]["file"] == "s2/copy.png"
     assert ".png" not in repr(FINDING.section(record, fitted, with_rows=False))
@@ -202,7 +202,7 @@ def test_an_array_of_pictures_gets_thumbnails():
     X = looks[y] + rng.normal(size=(150, 3, 8, 10)) / 5
     y[0] = 1
     record, fitted = reviewed(X, y)
-    (picture,) = blocks(record, fitted, Table)[0].rows[0][0]
+    (picture,) = blocks(record, fitted, TableBlock)[0].rows[0][0]
     assert picture.caption.startswith("row 1")
     assert Image.open(io.BytesIO(picture.content)).size == (64, 51)
 
@@ -240,5 +240,5 @@ def test_large_targets_are_written_with_separators():
     X = np.random.default_rng(0).normal(size=(200, 2))
     prices = (200_000 + 10_000 * X[:, 0] + 300 * X[:, 1] ** 2).round()
     prices[0] = 2_345_678
-    where, target, suggested, *_ = blocks(*reviewed(X, prices), Table)[0].rows[0]
+    where, target, suggested, *_ = blocks(*reviewed(X, prices), TableBlock)[0].rows[0]
     assert where.startswith("row 1") and target == "2,345,678" and "," in suggested

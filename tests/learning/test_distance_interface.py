@@ -7,8 +7,8 @@ import pytest
 
 import vicinal
 from vicinal.data.dataset import Features
+from vicinal.learning.distance import Candidate, Context
 from vicinal.learning.distances import choice, weighted
-from vicinal.learning.distances.interface import Candidate, Context
 from vicinal.learning.training_set import TrainingSet
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import vicinal
-from vicinal.model.guarantee import conformal
+from vicinal.model import conformal
 from vicinal.render.explanation import set_cells
 from vicinal.render.export import csv_blocks
 

@@ -18,8 +18,8 @@ from PIL import Image
 
 import vicinal.render.page
 from vicinal.render.charts import INK, PALETTE
-from vicinal.render.page import Figure, Page, Point, is_page, render
-from vicinal.render.page.content import Gallery, Method, Plot, Section, Statement, Table
+from vicinal.render.page import Figure, KeyPoint, Page, is_page, render
+from vicinal.render.page.content import Gallery, Method, Plot, Section, Statement, TableBlock
 from vicinal.render.page.svg import on_dark
 
 
@@ -70,7 +70,7 @@ def test_ids_are_unique_and_every_reference_finds_one():
     twice = Plot(pages.bars(), "The same chart.")
     keys = ["a", "a", "", "a b", "a_b", "page-top", "section-1", "chart-0-0-0"]
     sections = [Section(key, "Title", [twice] * (key == "a")) for key in keys]
-    points = [Point("Error", ["."], key) for key in [*keys, "absent"]]
+    points = [KeyPoint("Error", ["."], key) for key in [*keys, "absent"]]
     html = render(Page("Title", "", [], points, sections, True))
     ids = Parsed(html).values("id")
     assert len(ids) == len(set(ids))
@@ -115,8 +115,10 @@ def fitting(page):
 
 def test_a_huge_table_is_cut_and_its_neighbors_are_not():
     rows = [["\u65e5" * 300, "row"]] * 1_000_000
-    small = Table("Small", ["Name"], [["kept"]] * 200)
-    html = fitting(pages.holding(Table("Huge", ["A", "B"], rows), small, Plot(pages.bars(), ".")))
+    small = TableBlock("Small", ["Name"], [["kept"]] * 200)
+    html = fitting(
+        pages.holding(TableBlock("Huge", ["A", "B"], rows), small, Plot(pages.bars(), "."))
+    )
     shown = html.count("<td>row</td>")
     assert shown > 1000
     assert f"the last {1_000_000 - shown:,} of 1,000,000 rows." in html
@@ -136,7 +138,7 @@ def test_heavy_pictures_and_charts_give_way_and_the_conclusions_stay(monkeypatch
 
 def test_long_texts_and_wide_tables_say_what_was_cut():
     long = "x" * 3_000_000
-    wide = Table("Wide", ["c"] * 50_000, [[long, *["1"] * 49_999]])
+    wide = TableBlock("Wide", ["c"] * 50_000, [[long, *["1"] * 49_999]])
     html = fitting(pages.holding(Statement(long), wide))
     assert "[2,995,100 more characters left out]" in html
     assert "[2,999,100 more characters left out]" in html
@@ -146,7 +148,7 @@ def test_long_texts_and_wide_tables_say_what_was_cut():
 def test_too_many_of_everything_still_fits_with_its_warning():
     long = "&" * 4000
     blocks = [Statement(long), Method([long] * 2)] * 10
-    points = [Point("Caveat", [long] * 10)] * 15 + [Point("Warning", ["The answer leaks."])]
+    points = [KeyPoint("Caveat", [long] * 10)] * 15 + [KeyPoint("Warning", ["The answer leaks."])]
     sections = [Section("key", "Title", blocks)] * 15
     html = fitting(Page(long, long, [Figure(long, long, "")] * 15, points, sections, True))
     assert "The answer leaks." in html

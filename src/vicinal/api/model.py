@@ -28,9 +28,9 @@ from vicinal.data.options import FileOptions, checked_format
 from vicinal.data.pretrained import Embedder, reopen_embedder
 from vicinal.data.table import Source
 from vicinal.model.arguments import check_confidence
+from vicinal.model.calibration import Calibration
 from vicinal.model.fitted import Fitted
 from vicinal.model.fitting import evaluate_on
-from vicinal.model.guarantee.calibration import Calibration
 from vicinal.model.guarantee.records import Evaluation, Guarantee
 from vicinal.model.storage import load_fitted, save_fitted
 from vicinal.render.explanation import class_labels

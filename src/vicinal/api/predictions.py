@@ -16,9 +16,9 @@ from vicinal.base.wording import option
 from vicinal.data.dataset import Features, Schema
 from vicinal.data.table import Cells, RawArray, Source, Table
 from vicinal.learning.predictor import Answers, Predictor
-from vicinal.model.guarantee.calibration import Calibration
+from vicinal.model.calibration import Calibration
 from vicinal.render import explanation
-from vicinal.render.export import Column
+from vicinal.render.export import CsvColumn
 
 USUAL_NEIGHBORS, MOST_NEIGHBORS = 5, 20
 _MOST_PICTURES = 24
@@ -75,9 +75,9 @@ class Predictions:
     def neighbors(self) -> dict[str, NDArray[Any]]:
         return explanation.neighbor_table(self.answers, self.predictor, self.schema, self.files)
 
-    def columns(self, coverage: float | None, explain: bool) -> list[Column]:
+    def columns(self, coverage: float | None, explain: bool) -> list[CsvColumn]:
         """The columns that follow `prediction` in a `PredictionTable`."""
-        columns: list[Column] = []
+        columns: list[CsvColumn] = []
         if self.with_probabilities:
             names = (f"probability_{label}" for label in explanation.class_labels(self.schema))
             columns += zip(names, self.probabilities().T, strict=True)
@@ -114,7 +114,7 @@ def check_drawable(schema: Schema) -> None:
         )
 
 
-def kept_columns(source: Source, keep: object) -> list[Column]:
+def kept_columns(source: Source, keep: object) -> list[CsvColumn]:
     """The columns to copy from the input: those named, or by default those that identify a row."""
     origin = source.origin
     files = () if origin.files is None else (Cells("file", origin.files, origin),)

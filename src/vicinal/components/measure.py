@@ -11,7 +11,7 @@ from vicinal.base.errors import InputError
 from vicinal.base.wording import counted
 from vicinal.components.read import Measurements
 from vicinal.learning.pca.centering import ALL, project
-from vicinal.learning.pca.routes import Wanted, count_for
+from vicinal.learning.pca.routes import CountOrShare, count_for
 from vicinal.learning.pca.solvers import Decomposition, decompose
 
 USUAL_SHARE = 0.95
@@ -56,7 +56,7 @@ class Components:
 
 
 def find_components(
-    data: Measurements, wanted: Wanted | None, standardize: bool | None
+    data: Measurements, wanted: CountOrShare | None, standardize: bool | None
 ) -> Components:
     """`wanted` is a count, or a share of the variance, which is 1.0 for all components."""
     rows = data.values if data.usable is None else data.values[data.usable]

@@ -21,10 +21,10 @@ from vicinal.data.pictures.files import picture_shape
 from vicinal.learning.pca.centering import block_slices
 from vicinal.learning.pca.solvers import TOLERANCE
 from vicinal.render.charts import png_bytes
-from vicinal.render.export import Column, csv_blocks
+from vicinal.render.export import CsvColumn, csv_blocks
 from vicinal.render.text import Line, name_list
 
-Content = Callable[[Components], Iterator[bytes]]
+FileWriter = Callable[[Components], Iterator[bytes]]
 
 _LISTED_AXES = 3
 _LISTED_COLUMNS = 4
@@ -112,7 +112,7 @@ def write_results(result: Components, folder: Path) -> list[Path]:
     return [folder / name for name in files]
 
 
-def _contents(result: Components) -> dict[str, Content]:
+def _contents(result: Components) -> dict[str, FileWriter]:
     """Tables and folders get codes as CSV. An array, which can be far larger, gets an array."""
     data = result.data
     names = ["codes.csv" if data.is_table or data.beside else "codes.npy"]
@@ -141,7 +141,7 @@ def _leading_columns(result: Components, number: int) -> str:
     return f", led by {', '.join(shown)}"
 
 
-def _numbered(columns: Floats) -> list[Column]:
+def _numbered(columns: Floats) -> list[CsvColumn]:
     return [(f"PC{number}", column) for number, column in enumerate(columns, 1)]
 
 
@@ -162,7 +162,7 @@ def _codes_npy(result: Components) -> Iterator[bytes]:
 
 def _variance_csv(result: Components) -> Iterator[bytes]:
     found = result.found
-    columns: list[Column] = [
+    columns: list[CsvColumn] = [
         ("component", np.arange(1, len(found.spreads) + 1)),
         ("standard_deviation", found.spreads),
         ("variance", found.variances),
@@ -190,7 +190,7 @@ def _drawn(draw: Callable[[Components], Figure], result: Components) -> Iterator
     yield png_bytes(draw(result))
 
 
-FILES: dict[str, Content] = {
+FILES: dict[str, FileWriter] = {
     "codes.csv": _codes_csv,
     "codes.npy": _codes_npy,
     "variance.csv": _variance_csv,

@@ -16,7 +16,6 @@ from vicinal.data.columns.dates import read_date_column
 from vicinal.data.columns.identifiers import group_codes
 from vicinal.data.columns.infer import read_column
 from vicinal.data.columns.numbers import read_numbers
-from vicinal.data.columns.spelling import is_missing_number
 from vicinal.data.columns.targets import labeled_rows, read_targets
 from vicinal.data.columns.vectors import read_vectors, vector_width
 from vicinal.data.dataset import (
@@ -36,6 +35,7 @@ from vicinal.data.options import GUESSED, Expected, FileFormat
 from vicinal.data.pictures.file_rows import check_no_labels, is_folder, open_new_files
 from vicinal.data.pretrained import Embedder
 from vicinal.data.pretrained.embedder import embedded_features
+from vicinal.data.spelling import is_missing_number
 from vicinal.data.table import Cells, RawArray, Source, Table
 
 _NEW = "the new data"

@@ -29,7 +29,6 @@ from vicinal.data.columns.numbers import (
     read_numbers,
     without_codes,
 )
-from vicinal.data.columns.spelling import value_key
 from vicinal.data.columns.targets import read_targets, read_training_targets, with_classes
 from vicinal.data.dataset import UNNAMED_DATA, Dataset, DateColumn, Examples, Schema, Target, Task
 from vicinal.data.formats.arrays import array_features
@@ -40,6 +39,7 @@ from vicinal.data.pictures.file_rows import TEXT_COLUMN, check_no_labels, is_fol
 from vicinal.data.pictures.files import WantedSize
 from vicinal.data.pretrained import Embedder
 from vicinal.data.pretrained.embedder import embedded_dataset
+from vicinal.data.spelling import value_key
 from vicinal.data.table import Cells, RawArray, Source, Table
 
 FEWEST_ROWS = 10

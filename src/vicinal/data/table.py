@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
 from vicinal.base.wording import listing, option
-from vicinal.data.columns.spelling import factorize, name_key, value_key
 from vicinal.data.options import GUESSED, FileFormat
+from vicinal.data.spelling import factorize, name_key, value_key
 
 _MOST_LINES_ABOVE_HEADER = 10
 # What keeps a spreadsheet from changing a cell: ="007" or '007.

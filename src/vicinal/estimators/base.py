@@ -24,7 +24,7 @@ from vicinal.base.errors import InputError
 from vicinal.estimators.inputs import checked_rows, familiar_errors, is_dask_array, is_distributed
 from vicinal.estimators.metric_choice import (
     METRIC_NAMES,
-    Metric,
+    MetricSpec,
     allows_nan,
     allows_sparse,
     allows_text,
@@ -189,7 +189,7 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
         """The most neighbors that `fit` expects to be asked for."""
         return self.n_neighbors
 
-    def _training_rows(self, X: Any) -> tuple[Any, Metric]:
+    def _training_rows(self, X: Any) -> tuple[Any, MetricSpec]:
         """Begin a fit: return the checked rows, or a distributed index, and the metric.
 
         Until `_build_index` ends the fit, the estimator counts as not fitted.
@@ -226,7 +226,7 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
             check_algorithm(self.algorithm, metric)
         return rows, metric
 
-    def _build_index(self, rows: Any, metric: Metric) -> None:
+    def _build_index(self, rows: Any, metric: MetricSpec) -> None:
         self._index = rows if is_distributed(rows) else self._new_index(rows, metric)
         self._freeze_search(self._k_at_fit)
         is_object = isinstance(self.metric, DistanceMetric)
@@ -234,7 +234,7 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
         self.effective_metric_params_ = {**metric.params, **self._index.metric_params}
         self.n_samples_fit_: int = rows.shape[0]
 
-    def _new_index(self, rows: Any, metric: Metric) -> Index:
+    def _new_index(self, rows: Any, metric: MetricSpec) -> Index:
         with familiar_errors(self, rows, metric.name):
             return Index(
                 rows,
@@ -315,7 +315,7 @@ def as_graph(found: Neighborhoods, n_rows: int, mode: str) -> Any:
     return container((edges, found.indices, found.offsets), shape=(len(found.offsets) - 1, n_rows))
 
 
-def _rows_and_metric(source: Any) -> tuple[Any, Metric]:
+def _rows_and_metric(source: Any) -> tuple[Any, MetricSpec]:
     """Return the rows and the metric of a scikit-learn tree or a fitted neighbors estimator."""
     if isinstance(source, NeighborsBase):
         check_is_fitted(source, "n_samples_fit_")

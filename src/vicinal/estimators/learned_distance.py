@@ -24,8 +24,8 @@ from sklearn.utils.validation import (
 from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
 from vicinal.data.dataset import Features
+from vicinal.learning.distance import SearchMetric
 from vicinal.learning.distances.choice import choose_distance
-from vicinal.learning.distances.interface import SearchMetric
 from vicinal.learning.training_set import TrainingSet, numbered_groups
 from vicinal.learning.words import UNSPACED
 from vicinal.model.split.duplicates import fingerprints

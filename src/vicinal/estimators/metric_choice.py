@@ -18,14 +18,14 @@ _NAMED_POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 _TREE_METRICS = {"kd_tree": KDTree.valid_metrics, "ball_tree": BallTree.valid_metrics}
 
 
-class Metric(NamedTuple):
+class MetricSpec(NamedTuple):
     """A name or a function, with its keyword arguments."""
 
     name: Any
     params: dict[str, Any]
 
 
-def chosen_metric(metric: Any, p: float | None, metric_params: dict[str, Any] | None) -> Metric:
+def chosen_metric(metric: Any, p: float | None, metric_params: dict[str, Any] | None) -> MetricSpec:
     """Combine an estimator's three parameters. As in scikit-learn, `metric_params` wins."""
     if isinstance(metric, DistanceMetric):
         return described_metric(metric)
@@ -33,28 +33,30 @@ def chosen_metric(metric: Any, p: float | None, metric_params: dict[str, Any] | 
     if metric == "pyfunc":
         if not callable(function := params.pop("func", None)):
             raise InputError("metric='pyfunc' needs a function in metric_params['func'].")
-        return Metric(function, params)
+        return MetricSpec(function, params)
     if metric != "minkowski":
-        return Metric(metric, params)
+        return MetricSpec(metric, params)
     power, weights = params.pop("p", p), params.pop("w", None)
     if power is None:
         raise InputError("metric='minkowski' needs a power. Set p, or metric_params['p'].")
     if weights is None and power in _NAMED_POWERS:
-        return Metric(_NAMED_POWERS[power], params)
-    return Metric(metric, {**params, "p": power, "w": weights})
+        return MetricSpec(_NAMED_POWERS[power], params)
+    return MetricSpec(metric, {**params, "p": power, "w": weights})
 
 
-def described_metric(metric: Any) -> Metric:
+def described_metric(metric: Any) -> MetricSpec:
     """Translate a `DistanceMetric`, which shows its parameters only in its pickled state."""
     name = type(metric).__name__.partition("Distance")[0].lower()
     power, vector, matrix, *function = metric.__getstate__()
     if name == "pyfunc":
-        return Metric(*function)
+        return MetricSpec(*function)
     if name == "minkowski":
         return chosen_metric(name, power, {"w": vector if len(vector) else None})
     if name not in METRICS:
-        return Metric(partial(_pair_distance, metric), {})
-    return Metric(name, {"seuclidean": {"V": vector}, "mahalanobis": {"VI": matrix}}.get(name, {}))
+        return MetricSpec(partial(_pair_distance, metric), {})
+    return MetricSpec(
+        name, {"seuclidean": {"V": vector}, "mahalanobis": {"VI": matrix}}.get(name, {})
+    )
 
 
 def _pair_distance(metric: Any, first: Any, second: Any) -> float:
@@ -74,7 +76,7 @@ def allows_sparse(metric: Any) -> bool:
     return callable(metric) or metric in SPARSE_METRICS
 
 
-def check_algorithm(algorithm: str, metric: Metric) -> None:
+def check_algorithm(algorithm: str, metric: MetricSpec) -> None:
     """Refuse what scikit-learn refuses, so that a parameter grid has the same valid points.
 
     The algorithm has no other effect. Its tests match the opening words of these messages.
@@ -105,7 +107,7 @@ def check_algorithm(algorithm: str, metric: Metric) -> None:
         )
 
 
-def distributed_metric(index: Any, asked: Metric | None) -> Metric:
+def distributed_metric(index: Any, asked: MetricSpec | None) -> MetricSpec:
     """Return a distributed index's metric, unless the estimator asks for another."""
     theirs = chosen_metric(index.metric, 2, index.metric_params)
     if asked is not None and not _same_metric(asked, theirs):
@@ -117,7 +119,7 @@ def distributed_metric(index: Any, asked: Metric | None) -> Metric:
     return theirs
 
 
-def _same_metric(asked: Metric, theirs: Metric) -> bool:
+def _same_metric(asked: MetricSpec, theirs: MetricSpec) -> bool:
     names = [name if callable(name) else main_name(name) for name in (asked.name, theirs.name)]
     # The index fills in what it has estimated.
     keys = asked.params.keys() | (theirs.params.keys() - {"V", "VI"})

@@ -11,7 +11,7 @@ from vicinal.base import progress
 from vicinal.base.arrays import Array, Floats, Integers, Mask, error_unit
 from vicinal.data.dataset import Examples
 from vicinal.findings.losses import Scorer, counts_in_error
-from vicinal.learning.distances.interface import Distance
+from vicinal.learning.distance import Distance
 from vicinal.learning.folds import common_depth, leave_one_out, leave_one_out_folds, search_fold
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.training_set import TrainingSet, numbered_groups
@@ -29,7 +29,7 @@ _NO_ROWS = np.empty(0, np.intp)
 T = TypeVar("T")
 
 
-class Graph(NamedTuple):
+class NeighborGraph(NamedTuple):
     """For each of some `rows`, up to 100 training rows outside its own group, nearest first.
 
     The rows are all, or a random sample, of the training rows and then of the test rows. Of a
@@ -149,7 +149,7 @@ class ReportContext:
     # Searching for neighbors
 
     @cached_property
-    def graph(self) -> Graph:
+    def graph(self) -> NeighborGraph:
         fitted, n_test = self.fitted, len(self.fitted.test)
         share = min(1.0, self.most_graph_rows / (len(fitted.training) + n_test))
         with progress.task("Finding each row's neighbors"):
@@ -160,7 +160,7 @@ class ReportContext:
             tested = np.sort(np.random.default_rng(0).permutation(n_test)[:count])
             test = fitted.test.take(tested)
             distances, indices = fitted.predictor.neighbors(test.features, neighbors.shape[1])
-        return Graph(
+        return NeighborGraph(
             fitted.training.take(queries).followed_by(test),
             np.arange(len(queries) + len(test)) >= len(queries),
             np.concatenate([queries, tested]),

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import bdtr, ndtr
 
 from vicinal.base.arrays import Array, Floats, Integers, Mask, error_unit
-from vicinal.model.guarantee.records import Metric
+from vicinal.model.guarantee.records import ErrorMetric
 
 FEWEST_SCORED_ROWS = 10
 
@@ -21,7 +21,7 @@ class Scorer:
     clusters are not known.
     """
 
-    metric: Metric
+    metric: ErrorMetric
     truth: Array
     unit: float
     clusters: Integers
@@ -91,7 +91,7 @@ class Scorer:
         return float(np.sign(excess)), float(2 * ndtr(-abs(excess) / spread)) if spread else 1.0
 
 
-def counts_in_error(metric: Metric, targets: Array) -> Mask:
+def counts_in_error(metric: ErrorMetric, targets: Array) -> Mask:
     """The balanced error leaves out classes that the model does not know."""
     return targets >= 0 if metric == "balanced_error_rate" else np.ones(len(targets), bool)
 

@@ -14,8 +14,8 @@ from vicinal.model.guarantee.records import (
     known_error,
     measured_error,
 )
-from vicinal.render.page import Figure, Page, Point
-from vicinal.render.page.content import Method, Section, Table
+from vicinal.render.page import Figure, KeyPoint, Page
+from vicinal.render.page.content import Method, Section, TableBlock
 from vicinal.render.summary import setup_lines, target_name
 
 _MOST_STEPS = 3
@@ -55,14 +55,14 @@ def page_of(records: Records, fitted: Fitted, with_rows: bool) -> Page:
     )
 
 
-def first_screen(records: Records, fitted: Fitted, *, test: bool = True) -> list[Point]:
+def first_screen(records: Records, fitted: Fitted, *, test: bool = True) -> list[KeyPoint]:
     """What a reader must know, in the order in which it matters."""
     points = _test_points(fitted.evaluation) if test else []
     for finding, record in records.items():
         if finding.summary and record is not None:
             lines = finding.summary(record, fitted)
-            points += [Point(heading, [text], finding.key) for heading, text in lines]
-    return [*points, Point("Next", _next_steps(records, fitted))]
+            points += [KeyPoint(heading, [text], finding.key) for heading, text in lines]
+    return [*points, KeyPoint("Next", _next_steps(records, fitted))]
 
 
 def _figures(evaluation: Evaluation) -> list[Figure]:
@@ -94,16 +94,18 @@ def _figures(evaluation: Evaluation) -> list[Figure]:
     return [*shown, Figure(guess, f"{_MEASURES[metric]} if one always guesses {usual}", "Estimate")]
 
 
-def _test_points(evaluation: Evaluation) -> list[Point]:
+def _test_points(evaluation: Evaluation) -> list[KeyPoint]:
     guarantee = evaluation.guarantee
     caveats = [each for each in guarantee.caveats if each not in guarantee.warnings]
     said = measured_error(evaluation)
     return [
-        *(Point("Warning", [warning]) for warning in guarantee.warnings),
-        Point("Error", [said if evaluation.reused else f"{said} That is an estimate."], "model"),
-        Point("Guarantee", [guarantee.sentence + " See the warning." * bool(guarantee.warnings)]),
-        *(Point("Known", [known]) for known in [known_error(evaluation)] if known),
-        *(Point("Caveat", [caveat]) for caveat in caveats),
+        *(KeyPoint("Warning", [warning]) for warning in guarantee.warnings),
+        KeyPoint("Error", [said if evaluation.reused else f"{said} That is an estimate."], "model"),
+        KeyPoint(
+            "Guarantee", [guarantee.sentence + " See the warning." * bool(guarantee.warnings)]
+        ),
+        *(KeyPoint("Known", [known]) for known in [known_error(evaluation)] if known),
+        *(KeyPoint("Caveat", [caveat]) for caveat in caveats),
     ]
 
 
@@ -128,7 +130,7 @@ def _model_section(fitted: Fitted, with_rows: bool) -> Section:
         if with_rows or heading != "Note"  # which may quote a cell or name a picture
     ]
     lines += [line for line in findings(fitted.evaluation) if line[0] == "Repeats"]
-    table = Table("What was read and fitted", ("Part", "Details"), lines)
+    table = TableBlock("What was read and fitted", ("Part", "Details"), lines)
     return Section("model", "The data and the model", [table, Method(_PROTOCOL)])
 
 

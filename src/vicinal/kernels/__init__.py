@@ -1,1 +1,5 @@
-"""Everything that is compiled. Kernels allocate nothing and make no choices of policy."""
+"""Everything that is compiled, with the data layouts that it reads. Kernels allocate nothing.
+
+`compiler`, `target` and `simd` are the toolchain. `rows` defines the dense distance, `row_filter`
+says which rows a query may return, and `topk` collects them. The rest serve one search each.
+"""

@@ -19,10 +19,8 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 def _sources_digest() -> str:
     digest = hashlib.sha256(repr((TARGET, config.BOUNDSCHECK)).encode())
-    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
-        text = source.read_bytes()
-        if b"numba" in text or b"kernels.compiler" in text:
-            digest.update(text)
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
     return digest.hexdigest()[:12]
 
 

@@ -1,13 +1,10 @@
 """The inner loops of learning a distance and a vote."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.base.arrays import Array, Floats, Integers, Singles
 from vicinal.kernels.compiler import kernel
 from vicinal.kernels.simd import absolute, bits, load, lowest_bit, select, splat, store
-
-Singles = NDArray[np.float32]
 
 _MATRIX_ROWS_IN_CACHE = 16
 _ROWS_IN_CACHE = 64

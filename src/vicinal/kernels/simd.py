@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from vicinal.kernels.target import TARGET, Target
+from vicinal.kernels.target import TARGET, CpuTarget
 
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
@@ -331,7 +331,7 @@ def add_word_products(
     return _group_products(builder, sums, builder.sext(left, wide), builder.sext(right, wide))
 
 
-def emit_byte_products(builder: Any, target: Target, sums: Any, left: Any, right: Any) -> Any:
+def emit_byte_products(builder: Any, target: CpuTarget, sums: Any, left: Any, right: Any) -> Any:
     if not target.instruction:
         wide = ir.VectorType(sums.type.element, left.type.count)
         widen = builder.zext if target.offset else builder.sext

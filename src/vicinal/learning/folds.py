@@ -7,7 +7,7 @@ import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, Mask
 from vicinal.kernels.row_filter import RowFilter
-from vicinal.learning.distances.interface import Distance
+from vicinal.learning.distance import Distance
 from vicinal.learning.training_set import FOLDS, TrainingSet
 from vicinal.search.index import Index
 

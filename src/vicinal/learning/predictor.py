@@ -10,7 +10,7 @@ from vicinal.base.arrays import Array, Floats, Integers, error_unit
 from vicinal.base.threads import spans
 from vicinal.data.dataset import Examples, Features, Target
 from vicinal.learning import votes
-from vicinal.learning.distances.interface import Distance
+from vicinal.learning.distance import Distance
 from vicinal.learning.spread import Spread, signals
 from vicinal.learning.training_set import balancing_weights
 from vicinal.learning.voting import Vote, local_linear_shifts

@@ -7,8 +7,8 @@ import numpy as np
 from vicinal.base import progress
 from vicinal.base.arrays import Floats, Integers
 from vicinal.data.dataset import Schema
+from vicinal.learning.distance import Distance
 from vicinal.learning.distances.choice import choose_distance
-from vicinal.learning.distances.interface import Distance
 from vicinal.learning.distances.subspace_choice import choose_subspace, suits_subspace
 from vicinal.learning.training_set import TrainingSet, numbered_groups
 from vicinal.learning.voting import TunedVote, Vote, tolerated_loss, tune_vote

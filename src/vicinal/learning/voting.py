@@ -13,7 +13,7 @@ import numpy as np
 from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.base.threads import spans
 from vicinal.kernels.learning import fill_brier_scores
-from vicinal.learning.distances.interface import Distance
+from vicinal.learning.distance import Distance
 from vicinal.learning.folds import Neighbors, leave_one_out
 from vicinal.learning.training_set import TrainingSet
 from vicinal.learning.votes import TieBreak, Weighting, neighbor_weights

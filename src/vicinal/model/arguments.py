@@ -9,10 +9,10 @@ import numpy as np
 
 from vicinal.base.errors import InputError
 from vicinal.base.wording import listing, option
-from vicinal.data.columns.spelling import name_key
 from vicinal.data.dataset import Schema
 from vicinal.data.options import Kind, checked_kinds
 from vicinal.data.pictures.file_rows import is_folder
+from vicinal.data.spelling import name_key
 from vicinal.model.split.structure import Order
 
 

@@ -11,7 +11,7 @@ from vicinal.learning.predictor import Predictor
 from vicinal.learning.training_set import TrainingSet, places_among_equals
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.certify import estimate
-from vicinal.model.guarantee.records import Metric, Score
+from vicinal.model.guarantee.records import ErrorMetric, Score
 from vicinal.model.split.duplicates import rows_taken_from
 from vicinal.model.split.groups import Codes, count_groups, group_sizes, renumbered
 from vicinal.model.split.plan import SplitPlan
@@ -94,7 +94,7 @@ def with_voters(predictor: Predictor, more: Examples) -> Predictor:
     return replace(predictor, training=rows, distance=distance, search=None)
 
 
-def known_score(plan: SplitPlan, predictor: Predictor, metric: Metric) -> Score | None:
+def known_score(plan: SplitPlan, predictor: Predictor, metric: ErrorMetric) -> Score | None:
     """Estimate the error on test rows when the other rows of their group, or class, have joined.
 
     Each fold leaves out one row of each. Equal rows leave together.

@@ -16,8 +16,8 @@ from vicinal.base.files import PathLike
 from vicinal.data.columns.dates import PARTS
 from vicinal.data.dataset import DateColumn, Examples, Features, NumberColumn, Schema, Target, Task
 from vicinal.kernels.screen.sketches import sketch_width
+from vicinal.learning.distance import Arrays, Header
 from vicinal.learning.distances.choice import read_distance
-from vicinal.learning.distances.interface import Arrays, Content
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.spread import KNOTS, SIGNALS, Spread
 from vicinal.learning.tuning import Tuning
@@ -67,7 +67,7 @@ def save_fitted(fitted: Fitted, path: PathLike) -> None:
     write_archive(path, Archive(KIND, FORMAT, content, arrays))
 
 
-def _predictor_parts(predictor: Predictor, tuning: Tuning) -> tuple[Content, Arrays]:
+def _predictor_parts(predictor: Predictor, tuning: Tuning) -> tuple[Header, Arrays]:
     distance, learned = predictor.distance.to_arrays()
     search, cells = frozen_parts(predictor.search)
     content = {
@@ -104,7 +104,7 @@ def _text_arrays(name: str, texts: Array) -> Arrays:
     }
 
 
-def _within(folder: str, arrays: Content) -> Arrays:
+def _within(folder: str, arrays: Header) -> Arrays:
     return {f"{folder}/{name}": each for name, each in arrays.items() if each is not None}
 
 
@@ -124,7 +124,7 @@ def load_fitted(path: PathLike) -> Fitted:
     return fitted
 
 
-def _read_fitted(content: Content, arrays: Arrays) -> Fitted:
+def _read_fitted(content: Header, arrays: Arrays) -> Fitted:
     schema, origin = _record(Schema, content["schema"]), _record(Provenance, content["provenance"])
     training, refitted = _read_examples("training", arrays), None
     if content["refit"] is not None:
@@ -151,7 +151,7 @@ def _read_fitted(content: Content, arrays: Arrays) -> Fitted:
 
 
 def _read_predictor(
-    content: Content, arrays: Arrays, schema: Schema, training: Examples
+    content: Header, arrays: Arrays, schema: Schema, training: Examples
 ) -> tuple[Predictor, Tuning]:
     """Raise ValueError if the parts do not fit together."""
     spread = _folder("spread", arrays)
@@ -206,7 +206,7 @@ def _folder(folder: str, arrays: Arrays) -> Arrays:
     return {name.removeprefix(start): arrays[name] for name in arrays if name.startswith(start)}
 
 
-def _record(kind: type[Record], stored: Content) -> Record:
+def _record(kind: type[Record], stored: Header) -> Record:
     """Undo `asdict` and JSON: lists become tuples, and the annotations name the nested records."""
     values = {key: tuple(each) if isinstance(each, list) else each for key, each in stored.items()}
     for name, hint in get_type_hints(kind).items():

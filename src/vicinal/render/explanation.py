@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from vicinal.data.dataset import Features, Schema, readable_columns
 from vicinal.learning.predictor import Answers, Predictor
-from vicinal.model.guarantee.conformal import ClassSets
-from vicinal.render.export import Column, side_by_side
+from vicinal.model.conformal import ClassSets
+from vicinal.render.export import CsvColumn, side_by_side
 
 UNKNOWN_LABEL = "unknown"
 
@@ -53,7 +53,7 @@ def neighbor_table(
     return side_by_side([], columns)
 
 
-def neighbor_cells(answers: Answers, predictor: Predictor, schema: Schema) -> list[Column]:
+def neighbor_cells(answers: Answers, predictor: Predictor, schema: Schema) -> list[CsvColumn]:
     """Each answer's neighbors in three cells, nearest first."""
     training = predictor.training
     targets = as_written(training.targets[answers.indices], schema)

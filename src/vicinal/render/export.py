@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vicinal.data.table import distinct_names
 
-Column = tuple[str, NDArray[Any]]
+CsvColumn = tuple[str, NDArray[Any]]
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\n")
 # Spreadsheets in many countries split at these, whatever the file meant.
@@ -22,14 +22,14 @@ _HARMLESS = re.compile(r"[-+](?:[\d.,]+(?:[eE][-+]?\d+)?%?)?")
 _BYTES_PER_BLOCK = 1 << 20
 
 
-def side_by_side(kept: Sequence[Column], added: Sequence[Column]) -> dict[str, NDArray[Any]]:
+def side_by_side(kept: Sequence[CsvColumn], added: Sequence[CsvColumn]) -> dict[str, NDArray[Any]]:
     """Join the user's columns and ours. Where two have one name, the user's gets a number."""
     names = distinct_names([name for name, _ in (*added, *kept)])
     names = names[len(added) :] + names[: len(added)]
     return {name: values for name, (_, values) in zip(names, (*kept, *added), strict=True)}
 
 
-def csv_blocks(kept: Sequence[Column], added: Sequence[Column]) -> Iterator[bytes]:
+def csv_blocks(kept: Sequence[CsvColumn], added: Sequence[CsvColumn]) -> Iterator[bytes]:
     """Yield the header line and then blocks of rows, in UTF-8."""
     table = side_by_side(kept, added)
     yield csv_header(list(table))

@@ -12,8 +12,8 @@ from vicinal.cli import options
 from vicinal.cli.theory.classes import CLASS_NAMES
 from vicinal.cli.theory.common import (
     PlotOutput,
-    Repeats,
-    Seed,
+    RepeatsOption,
+    SeedOption,
     TextOutput,
     command,
     count_option,
@@ -65,9 +65,9 @@ def hoeffding(
 def coins(
     coins: Annotated[int, count_option("The number of coins, or hypotheses.")] = 1000,
     rows: Annotated[int, rows_option("The flips of each coin.")] = 100,
-    repeats: Repeats = 2000,
+    repeats: RepeatsOption = 2000,
     delta: Delta = 0.05,
-    seed: Seed = 0,
+    seed: SeedOption = 0,
     output: PlotOutput = PlotOutput(Path("coins.png")),
 ) -> None:
     """Flip coins to see when Hoeffding's inequality applies.
@@ -148,9 +148,9 @@ def vc_gap(
     ] = "intervals",
     rows: Annotated[int, rows_option("The largest sample size.")] = 10_000,
     noise: Annotated[float, typer.Option(metavar="P", help="The chance of a flipped label.")] = 0.1,
-    repeats: Repeats = 200,
+    repeats: RepeatsOption = 200,
     delta: Delta = 0.05,
-    seed: Seed = 0,
+    seed: SeedOption = 0,
     output: PlotOutput = PlotOutput(Path("vc-gap.png")),
 ) -> None:
     """Plot the VC margin beside the gaps that really occur.
@@ -208,7 +208,7 @@ def vc_model(
     confidence: Annotated[
         float, typer.Option(metavar="P", help="The least chance that each bound is true.")
     ] = 0.95,
-    seed: Seed = 0,
+    seed: SeedOption = 0,
     output: PlotOutput = PlotOutput(Path("vc-model.png")),
     **file_options: Unpack[FileOptions],
 ) -> None:

@@ -13,7 +13,7 @@ from vicinal.base.progress import notice
 from vicinal.cli import options
 from vicinal.cli.theory.common import (
     PlotOutput,
-    Seed,
+    SeedOption,
     TextOutput,
     ToLines,
     command,
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 CLASS_NAMES = "positive-rays, rays, intervals, half-planes, half-spaces, rectangles or convex-sets"
-Dimension = Annotated[
+DimensionOption = Annotated[
     int | None, count_option("For half-spaces and classifiers. [default: 2]", metavar="D")
 ]
 ClassTable = Annotated[
@@ -38,7 +38,7 @@ ClassTable = Annotated[
         help="A finite class: 1 and 0, in a row for each hypothesis and a column for each point.",
     ),
 ]
-Drop = Annotated[
+DropFromData = Annotated[
     list[str] | None, typer.Option(metavar="COL", help="Leave a column of --data out. Repeatable.")
 ]
 All = Annotated[bool, typer.Option("--all", help="List every dichotomy, not just the first 32.")]
@@ -70,7 +70,7 @@ class ClassAndPoints:
         Path | None, typer.Option(metavar="FILE", help="A table with a point in each row.")
     ] = None
     random: Annotated[int | None, count_option("Draw this many points.", "-n", "--random")] = None
-    dimension: Dimension = None
+    dimension: DimensionOption = None
     table: ClassTable = None
 
     def read(
@@ -123,9 +123,9 @@ class ClassAndPoints:
 def dichotomies(
     chosen: ClassAndPoints = ClassAndPoints(),
     in_full: All = False,
-    seed: Seed = 0,
+    seed: SeedOption = 0,
     output: PlotOutput = PlotOutput(Path("dichotomies.png")),
-    drop: Drop = None,
+    drop: DropFromData = None,
     **file_options: Unpack[FileOptions],
 ) -> None:
     """List and draw the labelings that a class gives some points.
@@ -153,9 +153,9 @@ def shatter(
     ] = 8,
     tries: Annotated[int, count_option("Sets to try at each size.")] = 60,
     in_full: All = False,
-    seed: Seed = 0,
+    seed: SeedOption = 0,
     output: PlotOutput = PlotOutput(Path("shatter.png")),
-    drop: Drop = None,
+    drop: DropFromData = None,
     **file_options: Unpack[FileOptions],
 ) -> None:
     """Test whether points are shattered, or search for some that are.
@@ -181,7 +181,7 @@ def growth(
         typer.Argument(metavar="[CLASS]...", help=f"{CLASS_NAMES}. [default: all]"),
     ] = None,
     n: Annotated[int, rows_option("The most points.")] = 12,
-    dimension: Dimension = None,
+    dimension: DimensionOption = None,
     table: ClassTable = None,
     header: options.Header = None,
     output: PlotOutput = PlotOutput(Path("growth.png")),

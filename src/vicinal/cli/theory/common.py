@@ -79,8 +79,8 @@ def rows_option(text: str, metavar: str = "N") -> Any:
     return count_option(text, "-n", "--rows", metavar=metavar)
 
 
-Repeats = Annotated[int, count_option("How many independent trials to make.", "--repeats")]
-Seed = Annotated[int, typer.Option(metavar="N", min=0, help="Fixes the random draws.")]
+RepeatsOption = Annotated[int, count_option("How many independent trials to make.", "--repeats")]
+SeedOption = Annotated[int, typer.Option(metavar="N", min=0, help="Fixes the random draws.")]
 
 
 @dataclass(frozen=True)

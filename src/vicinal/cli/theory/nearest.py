@@ -10,8 +10,8 @@ import typer
 from vicinal.base.errors import InputError
 from vicinal.cli.theory.common import (
     PlotOutput,
-    Repeats,
-    Seed,
+    RepeatsOption,
+    SeedOption,
     TextOutput,
     command,
     count_option,
@@ -26,9 +26,11 @@ app = typer.Typer()
 _OF_CLASSES = (
     "wave, linear, checkerboard or grid in the unit cube; gaussians, simplex, scaled or xor"
 )
-Name = Annotated[str, typer.Argument(metavar="DISTRIBUTION", help=f"{_OF_CLASSES}.")]
-Rows = Annotated[int, rows_option("The number of training rows.", "M")]
-Columns = Annotated[int, count_option("The number of columns.", metavar="D")]
+DistributionArgument = Annotated[
+    str, typer.Argument(metavar="DISTRIBUTION", help=f"{_OF_CLASSES}.")
+]
+RowsOption = Annotated[int, rows_option("The number of training rows.", "M")]
+ColumnsOption = Annotated[int, count_option("The number of columns.", metavar="D")]
 Epsilon = Annotated[
     float, typer.Option(metavar="E", help="Count the rows that get this near twice the best.")
 ]
@@ -79,15 +81,15 @@ class Variant:
 
 @command(app)
 def bayes(
-    name: Name = "gaussians",
-    rows: Rows = 300,
+    name: DistributionArgument = "gaussians",
+    rows: RowsOption = 300,
     k: Annotated[int, count_option("How many neighbors vote.", "-k", metavar="K")] = 15,
     weights: Annotated[
         Literal["uniform", "distance"], typer.Option(help="Equal votes, or 1/distance.")
     ] = "uniform",
     variant: Variant = Variant(),
-    repeats: Repeats = 20,
-    seed: Seed = 0,
+    repeats: RepeatsOption = 20,
+    seed: SeedOption = 0,
     output: PlotOutput = PlotOutput(Path("bayes.png")),
 ) -> None:
     """Draw a distribution's Bayes rule beside a k-NN rule.
@@ -135,8 +137,8 @@ def missing_mass(
     skew: Annotated[
         float, typer.Option(metavar="S", help="Cell i gets a mass like 1/i^S. 1 is Zipf's law.")
     ] = 0,
-    repeats: Repeats = 200,
-    seed: Seed = 0,
+    repeats: RepeatsOption = 200,
+    seed: SeedOption = 0,
     output: PlotOutput = PlotOutput(Path("missing-mass.png")),
 ) -> None:
     """Measure the mass of the cells that a sample misses.
@@ -157,8 +159,8 @@ def one_nn_bound(
     lipschitz: Annotated[
         float, typer.Option(metavar="C", help="The steepest slope of the chance of class 1.")
     ] = 1,
-    dimension: Columns = 2,
-    rows: Rows = 10_000,
+    dimension: ColumnsOption = 2,
+    rows: RowsOption = 10_000,
     epsilon: Epsilon = 0.1,
     output: TextOutput = TextOutput(),
 ) -> None:
@@ -174,11 +176,11 @@ def one_nn_bound(
 
 @command(app)
 def one_nn(
-    name: Name = "wave",
+    name: DistributionArgument = "wave",
     rows: Annotated[int, rows_option("The most training rows.", "M")] = 50_000,
     variant: Variant = Variant(),
-    repeats: Repeats = 20,
-    seed: Seed = 0,
+    repeats: RepeatsOption = 20,
+    seed: SeedOption = 0,
     output: PlotOutput = PlotOutput(Path("one-nn.png")),
 ) -> None:
     """Measure 1-NN's risk and distance under their bounds.
@@ -196,10 +198,10 @@ def one_nn(
 @command(app)
 def curse(
     dimension: Annotated[int, count_option("The most columns.", metavar="D")] = 100,
-    rows: Rows = 1000,
+    rows: RowsOption = 1000,
     epsilon: Epsilon = 0.1,
-    repeats: Repeats = 20,
-    seed: Seed = 0,
+    repeats: RepeatsOption = 20,
+    seed: SeedOption = 0,
     output: PlotOutput = PlotOutput(Path("curse.png")),
 ) -> None:
     """Show the curse of dimensionality.
@@ -220,12 +222,12 @@ def grid(
     lipschitz: Annotated[
         float, typer.Option(metavar="C", help="Rounded down, it gives C + 1 points along an edge.")
     ] = 2,
-    dimension: Columns = 5,
+    dimension: ColumnsOption = 5,
     rows: Annotated[
         int | None, rows_option("The most rows. [default: 4 for each point, up to 2,000]", "M")
     ] = None,
-    repeats: Repeats = 20,
-    seed: Seed = 0,
+    repeats: RepeatsOption = 20,
+    seed: SeedOption = 0,
     output: PlotOutput = PlotOutput(Path("grid.png")),
 ) -> None:
     """Run an estimator on the grid that defeats every learner.
@@ -248,14 +250,14 @@ def bias_variance(
             metavar="DISTRIBUTION", help=f"sine or friedman. For the Brier score: {_OF_CLASSES}."
         ),
     ] = "sine",
-    rows: Rows = 200,
+    rows: RowsOption = 200,
     k: Annotated[
         int | None,
         count_option("The largest k. [default: half the rows, up to 500]", "-k", metavar="K"),
     ] = None,
     variant: Variant = Variant(),
-    repeats: Repeats = 40,
-    seed: Seed = 0,
+    repeats: RepeatsOption = 40,
+    seed: SeedOption = 0,
     output: PlotOutput = PlotOutput(Path("bias-variance.png")),
 ) -> None:
     """Plot bias, variance and noise against k.

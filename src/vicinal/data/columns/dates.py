@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from vicinal.base.errors import InputError
 from vicinal.base.wording import option
 from vicinal.data.columns.numbers import Numbers, other_kind_or_drop, wrong_kind
-from vicinal.data.columns.spelling import is_missing_number
 from vicinal.data.dataset import DateColumn
+from vicinal.data.spelling import is_missing_number
 from vicinal.data.table import Cells, Distinct
 
 _MONTHS = (

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.data.columns.numbers import Numbers, are_whole
-from vicinal.data.columns.spelling import is_missing, value_key
+from vicinal.data.spelling import is_missing, value_key
 from vicinal.data.table import Cells
 
 _SUBJECT = "patient|subject|participant|respondent|person|user|customer|client|member|student"

@@ -21,7 +21,6 @@ from vicinal.data.columns.numbers import (
     wrong_kind,
 )
 from vicinal.data.columns.numerals import look_like_numbers, parse_duration, parse_numeral
-from vicinal.data.columns.spelling import find_levels, is_missing, spellings
 from vicinal.data.columns.vectors import read_vectors, vector_width
 from vicinal.data.dataset import (
     UNKNOWN,
@@ -33,6 +32,7 @@ from vicinal.data.dataset import (
     VectorColumn,
 )
 from vicinal.data.options import Kind
+from vicinal.data.spelling import find_levels, is_missing, spellings
 from vicinal.data.table import Cells
 
 _FEWEST_TEXTS, _MANY_TEXTS, _SAMPLED_TEXTS = 10, 100, 5000

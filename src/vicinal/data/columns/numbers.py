@@ -24,8 +24,8 @@ from vicinal.data.columns.numerals import (
     parse_numeral,
     parse_with_phrase,
 )
-from vicinal.data.columns.spelling import is_missing_number
 from vicinal.data.dataset import NumberColumn
+from vicinal.data.spelling import is_missing_number
 from vicinal.data.table import Cells
 
 SHOWS_POINT = re.compile(r"\.(?!\d{3}\b)|(?:\b0|\d{4})\.")

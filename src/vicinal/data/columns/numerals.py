@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vicinal.data.columns.spelling import is_missing_number
+from vicinal.data.spelling import is_missing_number
 from vicinal.data.table import StoredNumber
 
 SECONDS = "s"

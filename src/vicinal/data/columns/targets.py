@@ -23,16 +23,9 @@ from vicinal.data.columns.numbers import (
     read_numbers,
 )
 from vicinal.data.columns.numerals import look_like_numbers, parse_numeral
-from vicinal.data.columns.spelling import (
-    TRUTHS,
-    find_levels,
-    is_missing,
-    natural_key,
-    spellings,
-    value_key,
-)
 from vicinal.data.columns.vectors import vector_width
 from vicinal.data.dataset import UNKNOWN, Label, Target, Task
+from vicinal.data.spelling import TRUTHS, find_levels, is_missing, natural_key, spellings, value_key
 from vicinal.data.table import Cells
 
 _MOST_NUMBERED_CLASSES = 20

@@ -11,7 +11,7 @@ from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, option
 from vicinal.data import limits
 from vicinal.data.columns.numerals import parse_numeral
-from vicinal.data.columns.spelling import is_missing_number
+from vicinal.data.spelling import is_missing_number
 from vicinal.data.table import Cells
 
 _LIST = re.compile(r"(?:\w*\()?([\[({].*?[\])}])(?:, ?\w+=[^()]*)?\)?", re.DOTALL)

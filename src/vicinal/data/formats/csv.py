@@ -22,10 +22,10 @@ from vicinal.base.errors import InputError
 from vicinal.base.threads import in_threads, thread_count
 from vicinal.base.wording import counted, numbered
 from vicinal.data.columns.numbers import BLANKS, SHOWS_POINT, are_whole
-from vicinal.data.columns.spelling import factorize, name_key
-from vicinal.data.formats.grid import Layout, Record, read_grid
+from vicinal.data.formats.grid import Layout, NumberedRecord, read_grid
 from vicinal.data.formats.input_file import InputFile, count_lines, not_text, read_lines
 from vicinal.data.options import Expected
+from vicinal.data.spelling import factorize, name_key
 from vicinal.data.table import Cells, Origin, Table
 
 _SEPARATORS = ",;\t| "
@@ -69,7 +69,7 @@ def read_delimited(file: InputFile) -> Table:
     )
     is_quoted = separator != "\t" or _quotes_enclose_cells(content, n_skipped, origin)
     quoting = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
-    spanning: list[Record] = []
+    spanning: list[NumberedRecord] = []
     return read_grid(
         _records(content, n_skipped, origin, quoting, spanning),
         n_lines,
@@ -174,7 +174,9 @@ def _quotes_enclose_cells(content: bytes, n_skipped: int, origin: Origin) -> boo
         return False
 
 
-def _check_quotes(origin: Origin, spanning: list[Record], notes: list[str], layout: Layout) -> None:
+def _check_quotes(
+    origin: Origin, spanning: list[NumberedRecord], notes: list[str], layout: Layout
+) -> None:
     """Refuse a cell of several lines if those are rows of the table, and note it if they may be."""
     suspects = []
     for line, lines in spanning:
@@ -197,8 +199,8 @@ def _check_quotes(origin: Origin, spanning: list[Record], notes: list[str], layo
 
 
 def _records(
-    content: bytes, n_skipped: int, origin: Origin, quoting: Any, spanning: list[Record]
-) -> Iterator[Record]:
+    content: bytes, n_skipped: int, origin: Origin, quoting: Any, spanning: list[NumberedRecord]
+) -> Iterator[NumberedRecord]:
     """Yield each record and its first line. The lines of one that has several go to `spanning`."""
     name, separator = origin.name, origin.separator or ","
     lines = islice(read_lines(content, name), n_skipped, None)

@@ -12,10 +12,10 @@ from typing import IO, Any
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, listing, option
 from vicinal.data import limits
-from vicinal.data.columns.spelling import name_key
 from vicinal.data.formats.grid import read_grid
 from vicinal.data.formats.input_file import InputFile
 from vicinal.data.options import Expected
+from vicinal.data.spelling import name_key
 from vicinal.data.table import Origin, StoredNumber, Table
 
 _CELL = re.compile(

@@ -23,11 +23,11 @@ from vicinal.data import limits
 from vicinal.data.columns.dates import looks_like_date
 from vicinal.data.columns.numbers import shows_decimal_commas
 from vicinal.data.columns.numerals import parse_numeral
-from vicinal.data.columns.spelling import factorize, is_missing_number, name_key
 from vicinal.data.options import Expected
+from vicinal.data.spelling import factorize, is_missing_number, name_key
 from vicinal.data.table import Cells, Origin, Table, distinct_names
 
-Record = tuple[int, list[str]]
+NumberedRecord = tuple[int, list[str]]
 """A line number, and the cells of the record that starts there, without surrounding spaces."""
 
 _SAMPLED_RECORDS, _FEWEST_SAMPLED, _SAMPLED_CELLS = 1000, 40, 200_000
@@ -42,7 +42,7 @@ _RULE = re.compile(r"[-=_\N{EN DASH}\N{EM DASH}]*")
 class Body:
     """What the columns hold in some rows of data, by which other records are judged."""
 
-    def __init__(self, records: list[Record], width: int, missing: Collection[str]) -> None:
+    def __init__(self, records: list[NumberedRecord], width: int, missing: Collection[str]) -> None:
         self._missing = missing
         self._rows = [fields for _, fields in records if len(fields) == width][1:]
         top = min(_MOST_HEADER_ROWS, len(self._rows)) // 2  # These may be headings still.
@@ -87,7 +87,7 @@ class Layout(NamedTuple):
     width: int
     header: list[str] | None
     heading_rows: list[list[str]]
-    records: list[Record]
+    records: list[NumberedRecord]
     body: Body
 
     def is_lone_text(self, fields: list[str]) -> bool:
@@ -97,7 +97,7 @@ class Layout(NamedTuple):
 
 
 def read_grid(
-    records: Iterator[Record],
+    records: Iterator[NumberedRecord],
     most_rows: int,
     origin: Origin,
     expected: Expected,
@@ -145,7 +145,7 @@ def read_grid(
     return Table(tuple(named), origin, layout.header is not None, tuple(notes))
 
 
-def _first_records(records: Iterator[Record], origin: Origin) -> list[Record]:
+def _first_records(records: Iterator[NumberedRecord], origin: Origin) -> list[NumberedRecord]:
     head, n_filled, n_cells = [], 0, 0
     for record in records:
         limits.check_count(origin.name, len(record[1]), limits.MOST_COLUMNS, "columns")
@@ -160,7 +160,7 @@ def _first_records(records: Iterator[Record], origin: Origin) -> list[Record]:
 
 
 def _find_layout(
-    head: list[Record], origin: Origin, expected: Expected, notes: list[str]
+    head: list[NumberedRecord], origin: Origin, expected: Expected, notes: list[str]
 ) -> Layout:
     """Find the title and the header among a file's first records, which are not empty."""
     said = origin.file_format
@@ -208,14 +208,14 @@ def _find_layout(
     return Layout(width, header, [fields for _, fields in records[:count]], records[count:], body)
 
 
-def _known_header(head: list[Record], headings: tuple[str, ...]) -> int | None:
+def _known_header(head: list[NumberedRecord], headings: tuple[str, ...]) -> int | None:
     wanted = set(map(name_key, headings))
     found = (i for i, (_, fields) in enumerate(head) if wanted <= set(map(name_key, fields)))
     # A title may name a single column.
     return next(found, None) if len(wanted) > 1 else None
 
 
-def _after_titles(head: list[Record], width: int) -> int:
+def _after_titles(head: list[NumberedRecord], width: int) -> int:
     usual = median_high(sum(map(bool, fields)) for _, fields in head if len(fields) == width)
 
     def is_title(fields: list[str], following: list[str]) -> bool:
@@ -323,8 +323,8 @@ def _is_wordy(fields: list[str]) -> bool:
 
 
 def _data_rows(
-    records: Iterable[Record], layout: Layout, origin: Origin, notes: list[str]
-) -> Iterator[Record]:
+    records: Iterable[NumberedRecord], layout: Layout, origin: Origin, notes: list[str]
+) -> Iterator[NumberedRecord]:
     """Yield the rows of data, at the table's width. Every other record is noted or refused."""
     width, body, name = layout.width, layout.body, origin.name
     empty, repeated, remarks = list[int](), list[int](), list[int]()
@@ -386,7 +386,11 @@ def _even(line: int, fields: list[str], width: int, name: str) -> list[str]:
 
 
 def _gather(
-    rows: Iterator[Record], most_rows: int, width: int, origin: Origin, advance: progress.Advance
+    rows: Iterator[NumberedRecord],
+    most_rows: int,
+    width: int,
+    origin: Origin,
+    advance: progress.Advance,
 ) -> list[Cells]:
     """Fill the columns in place, with compact strings unless they may be a `StoredNumber`."""
     kind = StringDType() if origin.separator else np.dtype(object)

@@ -12,9 +12,9 @@ import numpy as np
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.data import limits
-from vicinal.data.columns.spelling import name_key
 from vicinal.data.formats.input_file import InputFile, count_lines, read_lines
 from vicinal.data.options import Expected
+from vicinal.data.spelling import name_key
 from vicinal.data.table import Cells, Origin, StoredNumber, Table, distinct_names
 
 # After a comment or a code fence too, so that the message can say that these are not JSON.

@@ -12,9 +12,9 @@ from vicinal.base.errors import InputError
 from vicinal.base.files import open_input
 from vicinal.base.wording import listing
 from vicinal.data import limits
-from vicinal.data.columns.spelling import natural_key
 from vicinal.data.formats.frames import wrap_arrow
 from vicinal.data.formats.input_file import InputFile
+from vicinal.data.spelling import natural_key
 from vicinal.data.table import Table
 
 _BYTES_PER_CELL = 8

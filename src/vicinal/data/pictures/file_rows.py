@@ -32,7 +32,7 @@ from vicinal.data.pictures.files import (
     is_picture,
     is_picture_shape,
 )
-from vicinal.data.pictures.folders import Content, in_classes, list_folder, readable
+from vicinal.data.pictures.folders import FileKind, in_classes, list_folder, readable
 from vicinal.data.table import Cells, Origin, RawArray, Source, Table
 
 TEXT_COLUMN = "text"
@@ -42,7 +42,7 @@ TEXT_COLUMN = "text"
 class _Files:
     """Rows that are found but not yet read."""
 
-    content: Content
+    content: FileKind
     originals: list[Any]
     origin: Origin
     labels: Cells | None = None
@@ -170,7 +170,7 @@ def _names_text_file(item: Any) -> bool:
 
 
 def _find(
-    data: Any, name: str, content: Content | None, labeled: bool, schema: Schema | None = None
+    data: Any, name: str, content: FileKind | None, labeled: bool, schema: Schema | None = None
 ) -> _Files:
     """List a folder, a file, what `read_pictures` gave, or a list of paths and pictures."""
     if isinstance(data, Pictures):

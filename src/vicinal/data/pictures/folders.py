@@ -13,10 +13,10 @@ from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, listing, option
 from vicinal.data import limits
-from vicinal.data.columns.spelling import natural_key, value_key
 from vicinal.data.pictures.files import FOREIGN_SUFFIXES, SUFFIXES, is_picture
+from vicinal.data.spelling import natural_key, value_key
 
-Content = Literal["picture", "text"]
+FileKind = Literal["picture", "text"]
 Parts = tuple[str, ...]
 """A path within the folder."""
 
@@ -40,7 +40,7 @@ class Listing:
     """
 
     root: Path
-    content: Content
+    content: FileKind
     entries: list[Parts]
     depth: int
     sides: list[Parts]
@@ -63,7 +63,7 @@ class Listing:
 
 
 def list_folder(
-    root: Path, content: Content | None = None, classes: Collection[object] = ()
+    root: Path, content: FileKind | None = None, classes: Collection[object] = ()
 ) -> Listing:
     """Find the pictures or texts at any depth. `classes` are the labels known so far."""
     if content and not root.is_dir():  # a lone file

@@ -20,12 +20,12 @@ from vicinal.base.errors import InputError
 from vicinal.base.progress import Advance, notice, task
 from vicinal.base.threads import in_threads, spans, thread_count
 from vicinal.base.wording import counted, listing, option
-from vicinal.data.columns.spelling import factorize
 from vicinal.data.dataset import Dataset, EmbedderRecord, Features, Schema
 from vicinal.data.pictures.files import choose_white, eight_bits
-from vicinal.data.pretrained.model import Graph, ModelFiles
+from vicinal.data.pretrained.model import ModelFiles, OnnxGraph
 from vicinal.data.pretrained.picture import PictureModel
 from vicinal.data.pretrained.text import TOKENS, TextModel
+from vicinal.data.spelling import factorize
 
 _CACHE_VERSION = 1
 """Part of the cache's name. Raise it with any change to the vector of a prepared item."""
@@ -50,7 +50,7 @@ class Embedder:
 
     def __init__(self, files: ModelFiles, name: str, revision: str, prompt: str = "") -> None:
         digest = files.digest  # checks the side files' paths before onnxruntime sees them
-        graph = Graph(files)
+        graph = OnnxGraph(files)
         takes: Literal["texts", "pictures"] = "texts" if TOKENS in graph.inputs else "pictures"
         if prompt and takes == "pictures":
             raise InputError(f"{files.label} embeds pictures, which take no prompt. Leave it out.")

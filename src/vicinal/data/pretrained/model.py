@@ -155,7 +155,7 @@ def choose_model(models: list[ModelFiles], label: str, cure: str) -> ModelFiles:
     return models[0]
 
 
-class Graph:
+class OnnxGraph:
     """Runs one item at a time. `inputs` holds their shapes, with None for an axis of free length.
 
     In a batch, a quantized model scales all items by their common range, which moved MiniLM's unit

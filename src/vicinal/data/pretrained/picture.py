@@ -13,7 +13,7 @@ from PIL import Image
 from vicinal.base.errors import InputError
 from vicinal.base.wording import listing
 from vicinal.data.pictures.files import Size, as_original, open_picture, shallow
-from vicinal.data.pretrained.model import Graph, ModelFiles
+from vicinal.data.pretrained.model import ModelFiles, OnnxGraph
 
 _OUTPUTS = ("image_embeds", "pooler_output", "last_hidden_state")
 _MOST_DECODED_AT_ONCE = 8
@@ -30,7 +30,7 @@ class PictureModel:
 
     sample = np.full((8, 8), 128, np.uint8)
 
-    def __init__(self, files: ModelFiles, graph: Graph) -> None:
+    def __init__(self, files: ModelFiles, graph: OnnxGraph) -> None:
         if [len(shape) for shape in graph.inputs.values()] != [4]:
             raise files.unsupported(
                 f"takes {listing(list(graph.inputs))}", "Choose a model for texts or pictures."

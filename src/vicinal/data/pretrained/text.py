@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
 from vicinal.base.wording import listing
-from vicinal.data.pretrained.model import POOLING, Graph, ModelFiles, library
+from vicinal.data.pretrained.model import POOLING, ModelFiles, OnnxGraph, library
 
 Vectors = NDArray[np.float64]
 
@@ -36,7 +36,7 @@ class TextModel:
 
     sample = "a sample"
 
-    def __init__(self, files: ModelFiles, graph: Graph, prompt: str) -> None:
+    def __init__(self, files: ModelFiles, graph: OnnxGraph, prompt: str) -> None:
         if others := sorted(set(graph.inputs) - _INPUTS):
             raise files.unsupported(
                 f"takes {listing(others)} besides the text",

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from vicinal.render.charts import Chart
 
 
-Weights = Literal["uniform", "distance"]
+Weighting = Literal["uniform", "distance"]
 
 _VOTES_AT_ONCE = 1 << 22
 _PIXELS = 160
@@ -77,7 +77,7 @@ def bayes_rule(
     rows: int = 300,
     k: int = 15,
     *,
-    weights: Weights = "uniform",
+    weights: Weighting = "uniform",
     repeats: int = 20,
     test_rows: int = 2000,
     seed: Seed = 0,
@@ -142,7 +142,7 @@ def bayes_rule(
 
 
 def _vote(
-    X: Floats, y: Labels, queries: Floats, k: int, weights: Weights, n_classes: int
+    X: Floats, y: Labels, queries: Floats, k: int, weights: Weighting, n_classes: int
 ) -> tuple[Labels, Floats]:
     """Give each query's winner, and the last class's share of its vote."""
     from vicinal.learning.votes import neighbor_weights, winning_classes
@@ -157,7 +157,7 @@ def _vote(
     return np.concatenate(winners), np.concatenate(shares)
 
 
-def _regions(source: Classification, X: Floats, y: Labels, k: int, weights: Weights) -> Regions:
+def _regions(source: Classification, X: Floats, y: Labels, k: int, weights: Weighting) -> Regions:
     dots, labels = X[:_MOST_DOTS, :2].copy(), y[:_MOST_DOTS].copy()
     low, high = dots.min(axis=0) - 0.5, dots.max(axis=0) + 0.5
     if source.in_unit_cube:

@@ -19,7 +19,7 @@ from vicinal.theory.bounds.holdout import MOST_TEST_ROWS, allowed_errors
 from vicinal.theory.bounds.vc import GrowthBound, dimension_of, growth_name
 
 Unknown = Literal["n", "epsilon", "delta"]
-Method = Literal["clopper-pearson", "kl"]
+HoldoutMethod = Literal["clopper-pearson", "kl"]
 
 USUAL_ROWS, USUAL_DELTA, USUAL_ERROR_RATE = 1000, 0.05, 0.1
 _METHODS = {"clopper-pearson": "Clopper-Pearson", "kl": "KL", "hoeffding": "Hoeffding"}
@@ -75,7 +75,7 @@ class HoldoutSolution(Solution):
     below with a risk `delta` of its own. `others` holds the looser methods' upper bounds.
     """
 
-    method: Method
+    method: HoldoutMethod
     error_rate: float
     errors: int | None
     bound: float
@@ -177,7 +177,7 @@ def solve_holdout(
     *,
     errors: int | None = None,
     error_rate: float | None = None,
-    method: Method = "clopper-pearson",
+    method: HoldoutMethod = "clopper-pearson",
 ) -> HoldoutSolution:
     """Solve a frozen model's test bound for whichever of `n`, `epsilon` and `delta` is left out.
 
@@ -203,7 +203,7 @@ def solve_holdout(
     >>> solve_holdout(epsilon=0.02, error_rate=0.1).n
     750
     """
-    if method not in get_args(Method):
+    if method not in get_args(HoldoutMethod):
         raise InputError(f"The method must be clopper-pearson or kl, not {method!r}.")
     rate = _observed_rate(n, errors, error_rate)
     unknown, n, epsilon, delta = _unknown_and_givens(n, epsilon, delta)

@@ -77,10 +77,10 @@ def file_points(
     """Read a point from each row of a table, and add the reader's remarks to `notes`."""
     from vicinal.data.columns.identifiers import is_identifier_heading
     from vicinal.data.columns.numbers import read_numbers
-    from vicinal.data.columns.spelling import name_key
     from vicinal.data.formats.detect import open_source
     from vicinal.data.options import Expected
     from vicinal.data.points import read_points
+    from vicinal.data.spelling import name_key
     from vicinal.data.table import Table
 
     # For a model, a column that counts 1, 2, 3 is an id. Here it is a coordinate, unless its

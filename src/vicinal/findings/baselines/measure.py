@@ -7,18 +7,18 @@ import numpy as np
 
 from vicinal.base import progress
 from vicinal.base.arrays import Array, Integers
-from vicinal.findings.baselines.models import BaselineTrainer, Kind, one_quiet_thread
+from vicinal.findings.baselines.models import BaselineKind, BaselineTrainer, one_quiet_thread
 from vicinal.findings.context import ReportContext, first_reason
 from vicinal.findings.losses import FEWEST_SCORED_ROWS, guesses
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.certify import Outcomes, score
-from vicinal.model.guarantee.records import Metric, Score
+from vicinal.model.guarantee.records import ErrorMetric, Score
 
-Name = Literal["guess", "linear", "quadratic", "boosting"]
-Verdict = Literal["better", "worse", "unclear"]
+BaselineName = Literal["guess", "linear", "quadratic", "boosting"]
+Comparison = Literal["better", "worse", "unclear"]
 Untested = Literal["reused", "time_order", "dependent", "too_few_rows"]
 
-_TRAINED: tuple[Kind, ...] = ("linear", "boosting")
+_TRAINED: tuple[BaselineKind, ...] = ("linear", "boosting")
 _MOST_ROWS = 300_000
 _FLATTERED = 1.05
 
@@ -27,7 +27,7 @@ _FLATTERED = 1.05
 class Baseline:
     """Another model, trained on the training rows and scored on the test rows."""
 
-    name: Name
+    name: BaselineName
     training_rows: int
     """How many rows it was given. They are a sample if the model had more."""
     error: float | None = None
@@ -37,7 +37,7 @@ class Baseline:
     bound: float | None = None
     """For classes, a bound that holds for this baseline singly. The least of several is no
     bound."""
-    verdict: Verdict | None = None
+    verdict: Comparison | None = None
     """How it compares with the model, by a paired test. None where there was no test."""
     p_value: float | None = None
     """That test's, already multiplied by the number of comparisons."""
@@ -50,13 +50,13 @@ class Baseline:
 class Baselines:
     """The model beside the baselines."""
 
-    metric: Metric
+    metric: ErrorMetric
     error: float | None
     fresh_error: float | None
     """With `error`: the model's own, as for a `Baseline`."""
     rivals: tuple[Baseline, ...]
     """The baselines. Empty if the test rows were reused."""
-    winner: Name | None
+    winner: BaselineName | None
     """Of the baselines that are better by the paired test, the one with the least error."""
     paired_rows: int
     """The independent test rows behind each verdict."""
@@ -81,8 +81,10 @@ def compare_baselines(context: ReportContext) -> Baselines:
     fitted, evaluation = context.fitted, context.fitted.evaluation
     if evaluation.reused:
         return Baselines(evaluation.metric, None, None, (), None, 0, "reused")
-    answers: dict[Name, Array] = {"guess": guesses(fitted.training.targets, len(fitted.test))}
-    sizes: dict[Name, int] = {"guess": len(fitted.training)}
+    answers: dict[BaselineName, Array] = {
+        "guess": guesses(fitted.training.targets, len(fitted.test))
+    }
+    sizes: dict[BaselineName, int] = {"guess": len(fitted.training)}
     with progress.task("Training other models", len(_TRAINED)) as advance, one_quiet_thread():
         trainer = BaselineTrainer(context, _MOST_ROWS)
         for kind in _TRAINED:
@@ -102,7 +104,7 @@ def compare_baselines(context: ReportContext) -> Baselines:
     }
     untested = first_reason(obstacles)
 
-    def scored(name: Name) -> Baseline:
+    def scored(name: BaselineName) -> Baseline:
         if (values := answers.get(name)) is None:
             return Baseline(name, 0, skipped="too_many_classes")
         verdict = (None, None) if untested else _verdict(context, values, samples, len(answers))
@@ -155,7 +157,7 @@ def _unrepeated_rows(context: ReportContext) -> Integers | None:
 
 def _verdict(
     context: ReportContext, answers: Array, samples: list[Integers], comparisons: int
-) -> tuple[Verdict, float]:
+) -> tuple[Comparison, float]:
     """One of the samples is independent, but not a known one, so a verdict needs them all."""
 
     def test(rows: Integers) -> tuple[float, float]:

@@ -26,13 +26,13 @@ from vicinal.findings.context import ReportContext
 from vicinal.findings.losses import guesses
 from vicinal.learning.training_set import TrainingSet, numbered_groups
 
-Kind = Literal["linear", "quadratic", "boosting"]
+BaselineKind = Literal["linear", "quadratic", "boosting"]
 Rule = Callable[[Inputs], Array]
 """A trained model's `predict`."""
 
-MOST_CLASSES: dict[Kind, int] = {"linear": 1000, "quadratic": 1000, "boosting": 100}
+MOST_CLASSES: dict[BaselineKind, int] = {"linear": 1000, "quadratic": 1000, "boosting": 100}
 # Rows times columns times outputs that take some ten seconds. A row's fixed cost counts as columns.
-_WORK: dict[Kind, float] = {"linear": 6e7, "quadratic": 6e7, "boosting": 1.5e7}
+_WORK: dict[BaselineKind, float] = {"linear": 6e7, "quadratic": 6e7, "boosting": 1.5e7}
 _FIXED_COLUMNS, _TERMS_PER_TEXT = 15, 50
 _MOST_CELLS, _FEWEST_ROWS = 20_000_000, 2000
 _ROWS_PER_BLOCK = 10_000
@@ -63,7 +63,7 @@ class BaselineTrainer:
         self._encoder = Encoder(fitted, features, self._seed)
         self._inputs = self._encoder.transform(features)
 
-    def affordable_rows(self, kind: Kind) -> int:
+    def affordable_rows(self, kind: BaselineKind) -> int:
         """How many of the rows this kind of model can learn from in time. It may be none."""
         if self._n_classes > MOST_CLASSES[kind]:
             return 0
@@ -77,17 +77,17 @@ class BaselineTrainer:
         rows = max(int(_WORK[kind] / (width * outputs)), _FEWEST_ROWS, 10 * self._n_classes)
         return min(len(self.rows), rows)
 
-    def predict(self, kind: Kind, rows: Features) -> Array:
+    def predict(self, kind: BaselineKind, rows: Features) -> Array:
         """Train on all that is affordable, and answer new rows."""
         rule = self._train(kind, np.arange(len(self.rows)), quickly=False)
         blocks = (rows.take(block) for block in spans(len(rows), _ROWS_PER_BLOCK))
         return np.concatenate([rule(self._encoder.transform(each)) for each in blocks])
 
-    def predict_fold(self, kind: Kind, known: Integers, queries: Integers) -> Array:
+    def predict_fold(self, kind: BaselineKind, known: Integers, queries: Integers) -> Array:
         """Train with quick settings on some positions within `rows`, and answer others."""
         return self._train(kind, known, quickly=True)(self._inputs.take(queries))
 
-    def _train(self, kind: Kind, known: Integers, *, quickly: bool) -> Rule:
+    def _train(self, kind: BaselineKind, known: Integers, *, quickly: bool) -> Rule:
         rows = self.training.first(known, self.affordable_rows(kind))
         inputs, training = self._inputs.take(rows), self.training.take(rows)
         y, has_columns = training.targets, any(block.shape[1] for block in inputs)

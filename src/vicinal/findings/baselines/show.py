@@ -8,7 +8,7 @@ from vicinal.findings.finding import Finding
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import describe_error
 from vicinal.render.charts import INK, MUTED, PALETTE, Chart, chart
-from vicinal.render.page.content import Block, Method, Plot, Statement, Table
+from vicinal.render.page.content import Block, Method, Plot, Statement, TableBlock
 from vicinal.render.text import METRICS, Line, capital, in_words
 
 NAMES = {
@@ -118,7 +118,7 @@ def _bars(record: Baselines) -> Chart:
     return figure
 
 
-def _table(record: Baselines, fitted: Fitted) -> Table:
+def _table(record: Baselines, fitted: Fitted) -> TableBlock:
     unit, repeats = fitted.evaluation.guarantee.unit, record.fresh_error is not None
 
     def row(name: str, error: float | None, fresh: float | None, verdict: str) -> list[str]:
@@ -135,7 +135,7 @@ def _table(record: Baselines, fitted: Fitted) -> Table:
     header = ["Model", capital(METRICS[record.metric]), *["Without repeats"] * repeats]
     header += ["Against this model"] * (not record.untested)
     caption = f"Estimates on the same {counted(len(fitted.test), f'test {unit}')}"
-    return Table(caption, header, rows, range(1, 2 + repeats))
+    return TableBlock(caption, header, rows, range(1, 2 + repeats))
 
 
 def _chance(p_value: float) -> str:

@@ -7,10 +7,10 @@ import numpy as np
 
 from vicinal import theory
 from vicinal.base.arrays import Floats, Integers, error_unit
-from vicinal.findings.baselines.models import BaselineTrainer, Kind
+from vicinal.findings.baselines.models import BaselineKind, BaselineTrainer
 from vicinal.findings.context import ReportContext
 from vicinal.findings.losses import Scorer, guesses
-from vicinal.learning.distances.interface import Context
+from vicinal.learning.distance import Context
 from vicinal.learning.folds import held_out_folds
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.voting import FALLOFFS, LOCAL_FITS, tune_vote
@@ -22,7 +22,7 @@ ONE_SIDED, STANDARD_ERRORS = 0.05, 1.645
 """The risk of a one-sided limit, and the standard errors that go with it."""
 
 _FEWEST_GROUPS = 20
-_KINDS: tuple[Kind, ...] = ("linear", "quadratic", "boosting")
+_KINDS: tuple[BaselineKind, ...] = ("linear", "quadratic", "boosting")
 _MOST_ROWS, _FEWEST_SAMPLED = 60_000, 6000
 _MOST_WORK = 3_000_000  # Rows times columns times classes.
 _MOST_QUERIES, _ENOUGH_QUERIES = 8000, 1000

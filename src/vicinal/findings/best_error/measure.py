@@ -20,7 +20,7 @@ from vicinal.findings.best_error.cross_validation import (
 from vicinal.findings.best_error.floors import ConflictFloor, conflict_floor, noise_variance
 from vicinal.findings.context import ReportContext, first_reason
 from vicinal.findings.losses import FEWEST_SCORED_ROWS
-from vicinal.model.guarantee.records import Metric
+from vicinal.model.guarantee.records import ErrorMetric
 
 Withheld = Literal[
     "reused",
@@ -34,7 +34,7 @@ Withheld = Literal[
     "maybe_falling",
     "near_zero",
 ]
-Verdict = Literal["reached", "plausible", "unlikely", "unknown"]
+GoalVerdict = Literal["reached", "plausible", "unlikely", "unknown"]
 Basis = Literal[
     "guarantee",
     "ceiling",
@@ -60,7 +60,7 @@ _NEARLY = 0.97
 
 
 @dataclass(frozen=True)
-class Candidate:
+class CrossValidated:
     """One kind of model's estimated `error` on training rows that it did not learn from.
 
     `quarter_error` is the same with a quarter of the rows to learn from, where that was needed.
@@ -90,7 +90,7 @@ class Goal:
 
     error: float
     """The goal, by the model's metric."""
-    verdict: Verdict
+    verdict: GoalVerdict
     basis: Basis
     """What decided it. "guarantee", "ceiling" and "conflict_floor" are guarantees. "test_error",
     "low_estimate", "near_best" and "near_noise" are estimates. "no_floor", "warning" and
@@ -104,10 +104,10 @@ class Goal:
 class BestError:
     """What is known of the least error that any model could have with these columns."""
 
-    metric: Metric
+    metric: ErrorMetric
     baselines: Baselines = field(repr=False, metadata={"json": False})
     """The comparison on the test rows, which is a finding of its own."""
-    candidates: tuple[Candidate, ...] = ()
+    candidates: tuple[CrossValidated, ...] = ()
     """Empty if the training rows allow no cross-validation."""
     compared_rows: int = 0
     """The training rows among which they were compared: all, or a sample."""
@@ -206,7 +206,7 @@ def _with_candidates(record: BestError, context: ReportContext, cv: CrossValidat
         return float(scorer.as_error(scorer.mean(each)))
 
     candidates = tuple(
-        Candidate(name, error(each), error(quarters[name]) if name in quarters else None)
+        CrossValidated(name, error(each), error(quarters[name]) if name in quarters else None)
         for name, each in losses.items()
     )
     leads = scorer.paired_test(losses["neighbors"], best)[1] < _LEADS
@@ -320,7 +320,7 @@ def judge_goal(goal: float, record: BestError, context: ReportContext) -> Goal:
     return Goal(goal, "plausible", "low_estimate")
 
 
-def _with_luck(error: float, n: int, metric: Metric) -> float:
+def _with_luck(error: float, n: int, metric: ErrorMetric) -> float:
     """The least true error that could well have given this one on `n` test rows."""
     if metric == "rmse":
         return error * min(_NEARLY, 1 - STANDARD_ERRORS / (2 * n) ** 0.5)

@@ -15,7 +15,7 @@ from vicinal.findings.finding import Finding
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import describe_error
 from vicinal.render.charts import INK, MUTED, PALETTE, chart, error_axis
-from vicinal.render.page.content import Block, Grade, Method, Plot, Statement, Table
+from vicinal.render.page.content import Block, Grade, Method, Plot, Statement, TableBlock
 from vicinal.render.text import METRICS, Line, capital
 
 _VOID = {
@@ -245,7 +245,7 @@ def _scale(record: BestError, lowest: Lowest, low: float, fitted: Fitted) -> Plo
     return Plot(figure, conclusion)
 
 
-def _candidates(record: BestError, fitted: Fitted) -> Table:
+def _candidates(record: BestError, fitted: Fitted) -> TableBlock:
     unit, total = fitted.evaluation.guarantee.unit, len(fitted.training)
     header = ["Model", capital(METRICS[record.metric])]
     if any(each.quarter_error is not None for each in record.candidates):
@@ -261,7 +261,7 @@ def _candidates(record: BestError, fitted: Fitted) -> Table:
         f"Estimates by cross-validation within {among} {record.compared_rows:,} training {unit}s, "
         "with quick settings"
     )
-    return Table(caption, header, rows, range(1, len(header)), folded=True)
+    return TableBlock(caption, header, rows, range(1, len(header)), folded=True)
 
 
 def _method(record: BestError, fitted: Fitted) -> list[str]:

@@ -13,9 +13,9 @@ from vicinal.findings.context import ReportContext, first_reason
 from vicinal.findings.losses import FEWEST_SCORED_ROWS, Scorer, counts_in_error
 from vicinal.learning.predictor import Ballots
 from vicinal.learning.voting import KS
-from vicinal.model.guarantee.records import Metric
+from vicinal.model.guarantee.records import ErrorMetric
 
-Reason = Literal["groups_unknown", "reused_test", "few_rows", "time", "constant"]
+NoVarianceSplit = Literal["groups_unknown", "reused_test", "few_rows", "time", "constant"]
 
 _MOST_TRAINING_ROWS = 5000
 _FEWEST_GROUPS = 4
@@ -67,7 +67,7 @@ class VarianceSplit:
 class ErrorAgainstK:
     """The model's error with only k changed: its distance and the rest of its vote are kept."""
 
-    metric: Metric
+    metric: ErrorMetric
     ks: tuple[int, ...]
     chosen: int
     """The model's k, which was chosen on the training rows."""
@@ -78,7 +78,7 @@ class ErrorAgainstK:
     """On training rows, each left out with duplicates and its group. It is optimistic, since they
     shaped the distance. None where rows follow each other in time, or their groups are lost."""
     split: VarianceSplit | None
-    reason: Reason | None
+    reason: NoVarianceSplit | None
     """Why there is no `split`."""
 
 
@@ -130,10 +130,10 @@ def _errors(
     return ErrorsByK(len(rows), errors, low, high, tuple(signs.astype(int).tolist()))
 
 
-def _obstacle(context: ReportContext, test_rows: int) -> Reason | None:
+def _obstacle(context: ReportContext, test_rows: int) -> NoVarianceSplit | None:
     """What keeps two halves from being two independent samples, with rows to score them on."""
     training = context.training_set
-    obstacles: dict[Reason, bool] = {
+    obstacles: dict[NoVarianceSplit, bool] = {
         "groups_unknown": context.fitted.groups_unknown,
         "reused_test": not context.fitted.calibration,
         "time": context.is_ordered,

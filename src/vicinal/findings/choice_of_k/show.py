@@ -99,7 +99,7 @@ def _agreement(record: ErrorAgainstK, fitted: Fitted) -> Iterator[str]:
     elif gap < 0:
         yield f"{text}. It is optimistic, since those {unit}s shaped the distance."
     elif evaluation.fresh_rows:
-        yield f"{text}. It lets no {unit} be answered by its twin, and the test does."
+        yield f"{text}. It lets no {unit} be answered by its duplicate, and the test does."
     else:
         yield f"{text}. The test {unit}s were easier than the others."
 
@@ -131,7 +131,7 @@ def _method(record: ErrorAgainstK, fitted: Fitted) -> Iterator[str]:
     if record.training:
         text += (
             f" For the training curve, each of {counted(record.training.rows, unit)} is left out "
-            "with its twins and its group."
+            "with its duplicates and its group."
         )
     yield f"{text} Chance means two standard errors, for independent {unit}s or groups."
     if split := record.split:
@@ -139,8 +139,8 @@ def _method(record: ErrorAgainstK, fitted: Fitted) -> Iterator[str]:
         averaged = f", in {split.splits} random ways" if split.splits > 1 else ""
         yield (
             f"The training {unit}s are split into two halves of about {split.half_rows:,}"
-            f"{averaged}, with twins and groups whole. Each answers "
-            f"{counted(split.test_rows, f'test {unit}')} with no twin in training. Half the "
+            f"{averaged}, with duplicates and groups whole. Each answers "
+            f"{counted(split.test_rows, f'test {unit}')} with no duplicate in training. Half the "
             f"squared gap between the two answers estimates the variance, and the rest of their "
             f"{loss} is squared bias plus noise. Noise is the same at every k, so what the "
             "rest gains from k = 1 is bias. Both halves use the model's distance, so the "

@@ -7,7 +7,7 @@ from vicinal.findings.column_weights.measure import ColumnWeight, ColumnWeights,
 from vicinal.findings.finding import Finding
 from vicinal.model.fitted import Fitted
 from vicinal.render.charts import ranked_bars
-from vicinal.render.page.content import Block, Method, Plot, Statement, Table
+from vicinal.render.page.content import Block, Method, Plot, Statement, TableBlock
 from vicinal.render.text import IN_A_TABLE, ON_AN_AXIS, in_words, quoted, short_names
 
 _MOST_BARS, _MOST_LISTED, _MOST_NAMED, _LEADERS = 16, 300, 20, 3
@@ -89,11 +89,11 @@ def _origin(record: ColumnWeights, fitted: Fitted) -> Iterator[str]:
         yield "The weights were learned from the training rows."
 
 
-def _table(columns: Sequence[ColumnWeight]) -> Table:
+def _table(columns: Sequence[ColumnWeight]) -> TableBlock:
     shown = columns[:_MOST_LISTED]
     names = short_names([each.name for each in shown], IN_A_TABLE)
     which = "The" if len(shown) == len(columns) else f"The heaviest {len(shown)} of the"
-    return Table(
+    return TableBlock(
         f"{which} {counted(len(columns), 'column')} with any weight",
         ["Column", "Share of the distance"],
         [[name, f"{each.share:.1%}"] for name, each in zip(names, shown, strict=True)],

@@ -11,7 +11,7 @@ from vicinal.findings.finding import Finding
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import Guarantee, group_column
 from vicinal.render.charts import PALETTE, WIDTH, Chart, chart, ranked_bars
-from vicinal.render.page.content import Block, Method, Plot, Statement, Table
+from vicinal.render.page.content import Block, Method, Plot, Statement, TableBlock
 from vicinal.render.text import IN_A_TABLE, ON_AN_AXIS, in_words, quoted, short_names
 
 _FEWEST_BARS, _MOST_BARS, _MOST_LISTED = 5, 12, 300
@@ -132,7 +132,7 @@ def _worst_bound(bound: float, guarantee: Guarantee) -> str:
     return f"{opening}, {claim}."
 
 
-def _table(ranked: list[ClassErrors], unit: str) -> Table:
+def _table(ranked: list[ClassErrors], unit: str) -> TableBlock:
     shown = ranked[:_MOST_LISTED]
     names = short_names([each.label for each in shown], IN_A_TABLE)
     which = (
@@ -141,7 +141,7 @@ def _table(ranked: list[ClassErrors], unit: str) -> Table:
     header = ["Class", f"Training {unit}s", f"Test {unit}s", "Missed (estimate)"]
     header += ["At most (bound)", "Right when answered (estimate)"]
     rows = [[name, *_figures(each)] for name, each in zip(names, shown, strict=True)]
-    return Table(f"{which}, worst first", header, rows, numeric=range(1, 6), folded=True)
+    return TableBlock(f"{which}, worst first", header, rows, numeric=range(1, 6), folded=True)
 
 
 def _figures(each: ClassErrors) -> list[str]:
@@ -235,10 +235,10 @@ def _matrix(record: Confusion) -> Integers:
     return counts
 
 
-def _matrix_table(record: Confusion, unit: str) -> Table:
+def _matrix_table(record: Confusion, unit: str) -> TableBlock:
     names = short_names([each.label for each in record.classes], ON_AN_AXIS)
     lines = [*names, _UNKNOWN] if record.unknown_rows else names
-    return Table(
+    return TableBlock(
         f"The confusion matrix: test {unit}s by true class (down) and answer (across)",
         ["True class", *names],
         [
@@ -271,7 +271,7 @@ def _matrix_chart(record: Confusion) -> Chart:
 
 def _pair_table(
     caption: str, pairs: list[Pair], record: Confusion, unit: str, *, folded: bool
-) -> Table:
+) -> TableBlock:
     sizes = {each.label: each.rows for each in record.classes}
     labels = list(dict.fromkeys(label for pair in pairs for label in (pair.true, pair.predicted)))
     names = dict(zip(labels, short_names(labels, IN_A_TABLE), strict=True))
@@ -281,7 +281,7 @@ def _pair_table(
         if (true := pair.true) is not None
     ]
     header = ["True class", "Answer", f"Test {unit}s", "Share of the class"]
-    return Table(caption, header, rows, numeric=(2, 3), folded=folded)
+    return TableBlock(caption, header, rows, numeric=(2, 3), folded=folded)
 
 
 FINDING = Finding("confusion", "Errors by class", class_errors, blocks, advice=advice, urgency=7)

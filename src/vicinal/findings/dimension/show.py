@@ -13,8 +13,8 @@ from PIL import Image
 
 from vicinal.base.arrays import Floats, Mask
 from vicinal.base.wording import counted, option, percent
-from vicinal.data.columns.spelling import natural_key
 from vicinal.data.dataset import Target
+from vicinal.data.spelling import natural_key
 from vicinal.findings.dimension.intrinsic import FEWEST_DISTINCT_ROWS
 from vicinal.findings.dimension.measure import (
     MOST_OF_THE_VARIANCE,

@@ -8,10 +8,10 @@ import numpy as np
 from vicinal.data.dataset import Features, Label, readable_columns
 from vicinal.data.table import distinct_names
 from vicinal.findings.label_issues.measure import Review
-from vicinal.findings.label_issues.neighborhoods import Row
+from vicinal.findings.label_issues.neighborhoods import RowReference
 from vicinal.model.fitted import Fitted
 from vicinal.render.explanation import joined
-from vicinal.render.export import Column
+from vicinal.render.export import CsvColumn
 
 # A set of many duplicates would otherwise be listed in full beside each of them.
 _MOST_DUPLICATES_NAMED = 10
@@ -19,14 +19,14 @@ _MOST_DUPLICATES_NAMED = 10
 
 class _Entry(NamedTuple):
     kind: str
-    row: Row
+    row: RowReference
     suggestion: Label | None
     score: float
     column: str | None
-    neighbors: Sequence[Row]
+    neighbors: Sequence[RowReference]
 
 
-def review_columns(record: Review, fitted: Fitted) -> list[Column]:
+def review_columns(record: Review, fitted: Fitted) -> list[CsvColumn]:
     """A line for each flagged row and kind, for `csv_blocks([], columns)`.
 
     The neighbors of a row in a conflict are its duplicates, which may be in either source.
@@ -36,10 +36,10 @@ def review_columns(record: Review, fitted: Fitted) -> list[Column]:
     noun = "line" if fitted.training.files is None else "file"
     sources = {"training": record.source, "test": record.test_source}
 
-    def where(row: Row) -> str | int:
+    def where(row: RowReference) -> str | int:
         return row.line if row.file is None else row.file
 
-    def beside(row: Row) -> str | int:
+    def beside(row: RowReference) -> str | int:
         apart = row.part == "test" and fitted.provenance.split == "file"
         return f"test {where(row)}" if apart else where(row)
 
@@ -64,7 +64,7 @@ def review_columns(record: Review, fitted: Fitted) -> list[Column]:
     return [(name, values) for name, (_, values) in zip(names, columns, strict=True)]
 
 
-def features_of(rows: Sequence[Row], fitted: Fitted) -> Features:
+def features_of(rows: Sequence[RowReference], fitted: Fitted) -> Features:
     """The cells of these rows, in their order."""
     in_test = np.array([row.part == "test" for row in rows], bool)
     positions = np.array([row.position for row in rows], np.intp)

@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 
 from vicinal.base.arrays import Array, Floats, Integers, Mask, error_unit
 from vicinal.data.dataset import Label
-from vicinal.findings.label_issues.neighborhoods import Neighborhoods, Row
+from vicinal.findings.label_issues.neighborhoods import NeighborTable, RowReference
 from vicinal.learning.training_set import balancing_weights
 from vicinal.learning.votes import class_slots
 from vicinal.learning.voting import Vote
@@ -50,14 +50,14 @@ _SOME_EVIDENCE, _STRONG_EVIDENCE = 0.5, 5.0
 class LabelIssue:
     """A target that the row's neighbors do not bear out."""
 
-    row: Row
+    row: RowReference
     suggestion: Label
     """The label that the neighbors favor, or the median of their targets."""
     score: float
     """An estimate. For a probably wrong label, the chance that it is wrong. For an ambiguous one,
     the chance that the neighbors give the suggestion. For a far target, its distance from the
     suggestion as a multiple of the usual distance there."""
-    neighbors: tuple[Row, ...]
+    neighbors: tuple[RowReference, ...]
     """The nearest training rows, apart from its duplicates and its group."""
 
 
@@ -70,7 +70,7 @@ class LabelIssues(NamedTuple):
     test_differs: bool = False
 
 
-def find_label_issues(data: Neighborhoods, rng: np.random.Generator) -> LabelIssues:
+def find_label_issues(data: NeighborTable, rng: np.random.Generator) -> LabelIssues:
     fitted, targets = data.fitted, data.rows.targets
     n_classes, rows = len(fitted.schema.target.classes), data.examined
     # The last count, 0, serves the labels that the model does not know.
@@ -116,7 +116,7 @@ def _more_in_test(wrong: Mask, in_test: Mask) -> bool:
     return bool(wrong[in_test].sum() > 1 + expected + _STANDARD_ERRORS * np.sqrt(expected))
 
 
-def find_far_targets(data: Neighborhoods) -> tuple[LabelIssue, ...]:
+def find_far_targets(data: NeighborTable) -> tuple[LabelIssue, ...]:
     """Find the targets that miss their neighbors' median by more than the other misses explain."""
     rows, unit = data.examined, error_unit(data.rows.targets)
     lines, targets = data.query_of[rows], data.rows.targets / unit
@@ -145,7 +145,7 @@ def find_far_targets(data: Neighborhoods) -> tuple[LabelIssue, ...]:
 
 
 def _listed(
-    data: Neighborhoods, rows: Integers, chosen: Mask, suggestions: Array, scores: Floats
+    data: NeighborTable, rows: Integers, chosen: Mask, suggestions: Array, scores: Floats
 ) -> tuple[LabelIssue, ...]:
     order = np.flatnonzero(chosen)[np.argsort(-scores[chosen], kind="stable")]
     return tuple(

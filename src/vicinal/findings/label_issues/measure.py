@@ -15,10 +15,14 @@ from vicinal.findings.label_issues.labels import (
     find_far_targets,
     find_label_issues,
 )
-from vicinal.findings.label_issues.neighborhoods import Neighborhoods, Row, neighborhoods_of
+from vicinal.findings.label_issues.neighborhoods import (
+    NeighborTable,
+    RowReference,
+    neighborhoods_of,
+)
 from vicinal.findings.label_issues.outliers import Outlier, find_outliers
 
-Withheld = Literal["too_few_rows", "groups_unknown"]
+NoLabelCheck = Literal["too_few_rows", "groups_unknown"]
 
 _FEWEST_NEIGHBORS = 20
 # An export may change a number's last digits.
@@ -33,7 +37,7 @@ _MOST_SEARCHES = 2000
 class Conflict:
     """Equal rows, or versions of one picture, with different targets."""
 
-    rows: tuple[Row, ...]
+    rows: tuple[RowReference, ...]
     """Those with the rarest target come first."""
     suggestion: Label | None
     """The target that more than half of them have, if any."""
@@ -65,7 +69,7 @@ class Review:
     test_differs: bool
     """Whether later or separate test rows contradict their neighbors far more often than training
     rows do. The pattern may have changed, so those count as ambiguous."""
-    withheld: Withheld | None
+    withheld: NoLabelCheck | None
     """Why no target was judged. A format 1 model did not keep its rows' groups."""
 
 
@@ -74,7 +78,7 @@ def rows_to_review(context: ReportContext) -> Review:
     fitted, classes = context.fitted, context.fitted.schema.target.classes
     with progress.task("Looking for rows to review"):
         data = neighborhoods_of(context)
-        obstacles: dict[Withheld, bool] = {
+        obstacles: dict[NoLabelCheck, bool] = {
             "groups_unknown": fitted.provenance.group is not None and fitted.groups_unknown,
             "too_few_rows": min(data.indices.shape) < _FEWEST_NEIGHBORS,
         }
@@ -96,7 +100,7 @@ def rows_to_review(context: ReportContext) -> Review:
         )
 
 
-def _find_conflicts(data: Neighborhoods) -> tuple[tuple[Conflict, ...], int]:
+def _find_conflicts(data: NeighborTable) -> tuple[tuple[Conflict, ...], int]:
     """Give the conflicts among duplicated rows, and count those among rows equal by chance."""
     sets, targets = data.duplicate_sets, data.rows.targets
     order = np.lexsort((targets, sets))
@@ -111,13 +115,13 @@ def _find_conflicts(data: Neighborhoods) -> tuple[tuple[Conflict, ...], int]:
     return tuple(found), int(natural.sum())
 
 
-def _conflict(data: Neighborhoods, rows: Integers) -> Conflict:
+def _conflict(data: NeighborTable, rows: Integers) -> Conflict:
     _, which, counts = np.unique(data.rows.targets[rows], return_inverse=True, return_counts=True)
     members = tuple(map(data.row, rows[np.argsort(counts[which], kind="stable")].tolist()))
     return Conflict(members, members[-1].target if 2 * counts.max() > len(rows) else None)
 
 
-def _repeat_by_chance(data: Neighborhoods, rows: Integers, sizes: Integers) -> Mask:
+def _repeat_by_chance(data: NeighborTable, rows: Integers, sizes: Integers) -> Mask:
     """Chance repeats only common values, and it makes near misses as well as duplicates."""
     fitted, features = data.fitted, data.rows.features
     if fitted.provenance.coarse:

@@ -21,7 +21,7 @@ _FARTHEST = 1e150
 
 
 @dataclass(frozen=True)
-class Row:
+class RowReference:
     """A row of the data."""
 
     part: Literal["training", "test"]
@@ -36,7 +36,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Neighborhoods:
+class NeighborTable:
     """`rows` holds the training rows and then the test rows, and all numbers count within it.
 
     `duplicate_sets` numbers the sets of equal rows, or of versions of one picture. `distances` and
@@ -63,14 +63,14 @@ class Neighborhoods:
         classes = self.fitted.schema.target.classes
         return classes[int(target)] if classes else float(target)
 
-    def row(self, number: int) -> Row:
+    def row(self, number: int) -> RowReference:
         rows, start = self.rows, len(self.fitted.training)
         in_test, target = number >= start, rows.targets[number]
         # Only one of the two parts may be a folder.
         files = (self.fitted.test if in_test else self.fitted.training).files
         position = int(number - start * in_test)
         unknown = target == UNKNOWN and self.fitted.schema.target.classes
-        return Row(
+        return RowReference(
             "test" if in_test else "training",
             position,
             int(rows.lines[number]),
@@ -78,7 +78,7 @@ class Neighborhoods:
             None if unknown else self.written(target),
         )
 
-    def neighbors(self, numbers: Integers) -> list[tuple[Row, ...]]:
+    def neighbors(self, numbers: Integers) -> list[tuple[RowReference, ...]]:
         lines = self.query_of[numbers]
         found = self.indices[lines, :_NEIGHBORS_KEPT]
         if (unexamined := lines < 0).any():
@@ -91,7 +91,7 @@ class Neighborhoods:
         return [tuple(map(self.row, line)) for line in found.tolist()]
 
 
-def neighborhoods_of(context: ReportContext) -> Neighborhoods:
+def neighborhoods_of(context: ReportContext) -> NeighborTable:
     """Take the shared graph, and add the training rows that it leaves out of large groups."""
     fitted, graph, start = context.fitted, context.graph, len(context.fitted.training)
     rows = fitted.training.followed_by(fitted.test)
@@ -117,7 +117,7 @@ def neighborhoods_of(context: ReportContext) -> Neighborhoods:
     )
     lines = np.full(len(rows), -1)
     lines[sets[queries]] = np.arange(len(queries))
-    return Neighborhoods(
+    return NeighborTable(
         fitted, rows, duplicates, queries, lines[sets], distances.clip(max=_FARTHEST), indices
     )
 

@@ -9,11 +9,11 @@ import numpy as np
 from vicinal.base.arrays import Floats, Integers
 from vicinal.base.threads import spans
 from vicinal.data.dataset import Features
-from vicinal.findings.label_issues.neighborhoods import Neighborhoods, Row
+from vicinal.findings.label_issues.neighborhoods import NeighborTable, RowReference
 from vicinal.search.index import Index
 
-Reason = Literal["cell", "distance", "residual"]
-_Flagged = tuple[int, Reason, str | None, float]
+OutlierKind = Literal["cell", "distance", "residual"]
+_Flagged = tuple[int, OutlierKind, str | None, float]
 
 _FEWEST_ROWS = 20
 _CELLS_FOR_FENCES = 2_000_000
@@ -30,18 +30,18 @@ _MOST_COLUMNS_TRIED = 300
 class Outlier:
     """A row that is unlike the others, whatever its target."""
 
-    row: Row
-    reason: Reason
+    row: RowReference
+    reason: OutlierKind
     """One number is far from the rest of its column, the row is far from its neighbors, or the
     model's principal components describe it poorly."""
     column: str | None
     """The column that makes it odd, where one does."""
     score: float
     """How odd it is, as a multiple of the least that is reported."""
-    neighbors: tuple[Row, ...]
+    neighbors: tuple[RowReference, ...]
 
 
-def find_outliers(data: Neighborhoods) -> tuple[Outlier, ...]:
+def find_outliers(data: NeighborTable) -> tuple[Outlier, ...]:
     found: dict[int, _Flagged] = {}
     is_wide = data.fitted.predictor.distance.takes_wide_rows
     # An odd cell comes last, so that it is the reason given where there are two.
@@ -73,7 +73,7 @@ def _fence(sizes: Floats, tries: int, ratio: float) -> float:
         return float(max(np.square(high + (high - low) * steps), ratio * high * high))
 
 
-def _odd_cells(data: Neighborhoods) -> Iterator[_Flagged]:
+def _odd_cells(data: NeighborTable) -> Iterator[_Flagged]:
     """The learned distance mutes extreme values, so each column is searched in its own right."""
     numbers, names = data.rows.features.numbers, data.fitted.schema.number_sources
     if not numbers.size:
@@ -93,7 +93,7 @@ def _odd_cells(data: Neighborhoods) -> Iterator[_Flagged]:
             yield int(block.start + row), "cell", names[column], float(scores[row, column])
 
 
-def _far_rows(data: Neighborhoods) -> Iterator[_Flagged]:
+def _far_rows(data: NeighborTable) -> Iterator[_Flagged]:
     if not data.distances.size:
         return
     # The second neighbor, so that two outliers do not cover for each other.
@@ -106,7 +106,7 @@ def _far_rows(data: Neighborhoods) -> Iterator[_Flagged]:
         yield int(row), "distance", column, float(scores[data.query_of[row]])
 
 
-def _large_residuals(data: Neighborhoods) -> Iterator[_Flagged]:
+def _large_residuals(data: NeighborTable) -> Iterator[_Flagged]:
     rows = data.examined
     residuals = data.fitted.predictor.distance.residuals(data.rows.features.take(rows))
     if residuals is None:
@@ -117,14 +117,14 @@ def _large_residuals(data: Neighborhoods) -> Iterator[_Flagged]:
         yield int(rows[i]), "residual", None, float(residuals[i] / fences[i])
 
 
-def _fences_by_part(data: Neighborhoods, rows: Integers, sizes: Floats, ratio: float) -> Floats:
+def _fences_by_part(data: NeighborTable, rows: Integers, sizes: Floats, ratio: float) -> Floats:
     """Test rows are farther out by nature: they may be later, and they shaped no axis."""
     in_test = data.in_test(rows)
     fences = [_fence(sizes[part], len(sizes), ratio) for part in (~in_test, in_test)]
     return np.where(in_test, max(fences), fences[0])
 
 
-def _width(data: Neighborhoods) -> float:
+def _width(data: NeighborTable) -> float:
     """The usual distance between two training rows."""
     distance = data.fitted.predictor.distance
     rows = data.fitted.training.features.take(slice(_ROWS_FOR_A_WIDTH))
@@ -132,7 +132,7 @@ def _width(data: Neighborhoods) -> float:
     return float(np.sort(index.query(k=len(rows) // 2)[0][:, -1])[len(rows) // 2])
 
 
-def _blamed_columns(data: Neighborhoods, rows: Integers) -> list[str | None]:
+def _blamed_columns(data: NeighborTable, rows: Integers) -> list[str | None]:
     """Take the column that adds most to the distance from the second neighbor, and name it if
     another of its values would halve that distance."""
     schema, predictor = data.fitted.schema, data.fitted.predictor

@@ -17,11 +17,11 @@ from vicinal.findings.finding import Finding
 from vicinal.findings.label_issues.export import features_of
 from vicinal.findings.label_issues.labels import LabelIssue
 from vicinal.findings.label_issues.measure import Review, rows_to_review
-from vicinal.findings.label_issues.neighborhoods import Row
+from vicinal.findings.label_issues.neighborhoods import RowReference
 from vicinal.findings.label_issues.outliers import Outlier
 from vicinal.model.fitted import Fitted
 from vicinal.render.charts import label
-from vicinal.render.page.content import Block, Cell, Method, Picture, Statement, Table
+from vicinal.render.page.content import Block, Cell, Method, Picture, Statement, TableBlock
 
 _WITHHELD = {
     "too_few_rows": "There are too few separate {unit}s to judge a target by its neighbors.",
@@ -207,12 +207,12 @@ class _Tables:
     record: Review
     fitted: Fitted
 
-    def of_issues(self, title: str, issues: Sequence[LabelIssue]) -> Table:
+    def of_issues(self, title: str, issues: Sequence[LabelIssue]) -> TableBlock:
         entries = ((e.row, _written(e.suggestion), self._beside(e.neighbors)) for e in issues)
         return self._table(title, len(issues), ("Suggested", "Neighbors"), entries)
 
-    def of_conflicts(self) -> Table:
-        def entry(first: Row, *others: Row) -> tuple[Row, str, Cell]:
+    def of_conflicts(self) -> TableBlock:
+        def entry(first: RowReference, *others: RowReference) -> tuple[RowReference, str, Cell]:
             differing_first = sorted(others, key=lambda row: row.target == first.target)
             return first, f"{len(others):,}", self._beside(differing_first[:_MOST_DUPLICATES])
 
@@ -220,7 +220,7 @@ class _Tables:
         entries = (entry(*each.rows) for each in conflicts)
         return self._table("Conflicting copies", len(conflicts), ("Copies", "Such as"), entries)
 
-    def of_outliers(self) -> Table:
+    def of_outliers(self) -> TableBlock:
         outliers = self.record.outliers
         entries = ((e.row, self._oddity(e), self._beside(e.neighbors)) for e in outliers)
         return self._table("Outliers", len(outliers), ("What is odd", "Neighbors"), entries)
@@ -230,8 +230,8 @@ class _Tables:
         caption: str,
         count: int,
         about: Sequence[str],
-        entries: Iterable[tuple[Row, str, Cell]],
-    ) -> Table:
+        entries: Iterable[tuple[RowReference, str, Cell]],
+    ) -> TableBlock:
         """An entry is a row and two cells, which stand under the headings `about`."""
         schema, shown = self.fitted.schema, list(islice(entries, _MOST_ROWS))
         rows = [row for row, _, _ in shown]
@@ -244,7 +244,7 @@ class _Tables:
                 [[self._picture(row, place)], *line]
                 for row, place, line in zip(rows, places, cells, strict=True)
             ]
-            return Table(caption, ["Picture", *header], lines)
+            return TableBlock(caption, ["Picture", *header], lines)
         columns = readable_columns(features_of(rows, self.fitted), schema)
         if len(names := list(columns)) > _MOST_COLUMNS:
             shares = self.fitted.column_shares
@@ -258,7 +258,7 @@ class _Tables:
         numbers, start = {each.name for each in schema.numbers}, 1 + len(header)
         numeric = [i for i, name in enumerate(names, start) if name in numbers]
         headings = [label(name if schema.has_header else f"Column {name}") for name in names]
-        return Table(caption, ["Where", *header, *headings], lines, numeric)
+        return TableBlock(caption, ["Where", *header, *headings], lines, numeric)
 
     def _oddity(self, outlier: Outlier) -> str:
         if outlier.column is None:
@@ -273,12 +273,12 @@ class _Tables:
         how = "far from the rest" if outlier.reason == "cell" else "which sets it apart"
         return f"{name} is {_cell(value, False) or 'blank'}, {how}"
 
-    def _beside(self, rows: Sequence[Row]) -> Cell:
+    def _beside(self, rows: Sequence[RowReference]) -> Cell:
         if self._are_pictures:
             return [self._picture(r, f"{_written(r.target)}: {self._place(r)}") for r in rows]
         return "; ".join(f"{_written(row.target)} ({self._place(row)})" for row in rows)
 
-    def _place(self, row: Row) -> str:
+    def _place(self, row: RowReference) -> str:
         source = self.record.test_source if row.part == "test" else self.record.source
         if row.file is not None:
             # A path's end tells it from the others.
@@ -306,7 +306,7 @@ class _Tables:
         black, white = float(sample.min()), float(sample.max())
         return black, white if white > black else black + 1
 
-    def _picture(self, row: Row, caption: str) -> Picture:
+    def _picture(self, row: RowReference, caption: str) -> Picture:
         black, white = self._black_and_white
         numbers = features_of([row], self.fitted).numbers.astype(np.float64)
         shares = np.nan_to_num((numbers - black) / (white - black)).clip(0, 1)

@@ -9,10 +9,10 @@ from vicinal.base.arrays import Floats, Mask
 from vicinal.findings.context import ReportContext
 from vicinal.findings.learning_curve.points import measure_points
 from vicinal.findings.losses import FEWEST_SCORED_ROWS, Scorer, counts_in_error
-from vicinal.model.guarantee.records import Metric
+from vicinal.model.guarantee.records import ErrorMetric
 
-Verdict = Literal["a_lot", "a_little", "hardly", "cannot_tell"]
-Reason = Literal[
+Gain = Literal["a_lot", "a_little", "hardly", "cannot_tell"]
+NoForecast = Literal[
     "groups_unknown",
     "reused_test",
     "few_test_rows",
@@ -94,10 +94,10 @@ class Forecast:
 class LearningCurve:
     """Whether more rows would help. Every number is an estimate."""
 
-    metric: Metric
-    verdict: Verdict = "cannot_tell"
+    metric: ErrorMetric
+    verdict: Gain = "cannot_tell"
     """How much ten times the rows would help."""
-    reason: Reason | None = None
+    reason: NoForecast | None = None
     """Why one cannot tell. With too few rows or groups, or a reused test, there are no points
     either. There are no forecasts unless it is "no_better_than_guessing" or "noisy"."""
     points: tuple[CurvePoint, ...] = ()
@@ -172,11 +172,11 @@ def learning_curve(context: ReportContext) -> LearningCurve:
     return replace(curve, verdict=verdict, reason="noisy" if verdict == "cannot_tell" else None)
 
 
-def _possible_shares(context: ReportContext) -> tuple[Floats, Reason | None]:
+def _possible_shares(context: ReportContext) -> tuple[Floats, NoForecast | None]:
     """The shares that leave enough to learn from, and what is short if those are too few."""
     training, named = context.training_set, context.fitted.provenance.group is not None
     n_groups = training.groups.max() + 1
-    enough: dict[Reason, Mask] = {
+    enough: dict[NoForecast, Mask] = {
         "few_rows": _SHARES * (len(training) if named else n_groups) >= FEWEST_SCORED_ROWS,
         "few_groups": _SHARES * n_groups >= _FEWEST_GROUPS,
     }
@@ -207,10 +207,10 @@ def _forecasts(
     return tuple(forecasts)
 
 
-def _verdict(gains: Floats) -> Verdict:
+def _verdict(gains: Floats) -> Gain:
     """The verdict of the middle gain, if few gains are far past that verdict's border."""
     middle = np.median(gains)
-    verdict: Verdict
+    verdict: Gain
     if middle >= A_LOT:
         verdict, agreeing = "a_lot", gains >= A_LOT / _LEEWAY
     elif middle < HARDLY:

@@ -35,7 +35,7 @@ _LEAST_LOSS = 1e-60
 _QUERIES_FOR_A_VOTE = 1500
 
 
-class Points(NamedTuple):
+class CurveLosses(NamedTuple):
     """The mean loss at each share of the rows, with its standard error.
 
     `logs` and `covariance` are what to extrapolate: they also allow for the luck of the test rows
@@ -53,7 +53,7 @@ class Points(NamedTuple):
     scored: tuple[int, int]
 
 
-def measure_points(context: ReportContext, shares: Floats) -> Points:
+def measure_points(context: ReportContext, shares: Floats) -> CurveLosses:
     """Measure at these `shares` of the groups, which rise to 1."""
     sizes, most = shares * len(context.training_set), _most_refitted_rows(context)
     from_scratch = sizes[:-1] <= most
@@ -92,7 +92,7 @@ def measure_points(context: ReportContext, shares: Floats) -> Points:
     # The half-size models count too, since they answer many more rows.
     guessed = scorer.losses(guesses(context.fitted.training.targets, len(evaluator.rows)))
     gains, gain_covariance = scorer.means(guessed - np.array(series[count - 2 : count]))
-    return Points(
+    return CurveLosses(
         means * raised,
         np.sqrt(spread.diagonal()) * raised,
         logs[:count],

@@ -18,7 +18,7 @@ from vicinal.findings.learning_curve.measure import (
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import describe_error
 from vicinal.render.charts import INK, PALETTE, Chart, chart, error_axis, log_ticks
-from vicinal.render.page.content import Block, Method, Plot, Statement, Table
+from vicinal.render.page.content import Block, Method, Plot, Statement, TableBlock
 from vicinal.render.text import METRICS, Line, capital
 
 _OPENINGS = {
@@ -173,7 +173,7 @@ def _conditions(curve: LearningCurve, fitted: Fitted) -> Iterator[Statement]:
         )
 
 
-def _table(curve: LearningCurve, fitted: Fitted) -> Table:
+def _table(curve: LearningCurve, fitted: Fitted) -> TableBlock:
     kinds = ["measured" if each.refitted else "measured, corrected" for each in curve.points[:-1]]
     kinds += ["this model", *(f"{_TIMES[each.factor]} as many" for each in curve.forecasts)]
     rows = [
@@ -187,12 +187,12 @@ def _table(curve: LearningCurve, fitted: Fitted) -> Table:
     ]
     unit, name = fitted.evaluation.guarantee.unit, capital(METRICS[curve.metric])
     header = [f"Training {unit}s", name, "Range", "Kind"]
-    return Table("The curve's estimates", header, rows, (0, 1, 2), folded=True)
+    return TableBlock("The curve's estimates", header, rows, (0, 1, 2), folded=True)
 
 
 def _method(curve: LearningCurve, fitted: Fitted) -> Iterator[str]:
     unit = fitted.evaluation.guarantee.unit
-    drawn = "Twins and groups stay whole, and each class keeps its share."
+    drawn = "Duplicates and groups stay whole, and each class keeps its share."
     also = f" and up to {curve.training_rows:,} training {unit}s that it had not seen"
     yield (
         f"Each point is a new fit to a part of the training {unit}s, scored on "

@@ -21,7 +21,7 @@ from vicinal.findings.residuals.measure import (
 )
 from vicinal.model.fitted import Fitted
 from vicinal.render.charts import HEIGHT, INK, MUTED, PALETTE, WIDTH, Chart, chart, dots
-from vicinal.render.page.content import Block, Method, Plot, Statement, Table
+from vicinal.render.page.content import Block, Method, Plot, Statement, TableBlock
 from vicinal.render.summary import target_name
 from vicinal.render.text import quoted, short
 
@@ -201,7 +201,7 @@ def _exactly(value: float) -> str:
     return f"{value:,.12g}"
 
 
-def _table(errors: Errors, bounded: bool) -> Table:
+def _table(errors: Errors, bounded: bool) -> TableBlock:
     width = 5 if bounded else 4
     rows = [
         [
@@ -215,7 +215,7 @@ def _table(errors: Errors, bounded: bool) -> Table:
     ]
     header = ["Prediction", "Test rows", "Mean residual", "Mean size", "Within the bound"][:width]
     caption = "The errors by the size of the prediction (estimates)"
-    return Table(caption, header, rows, numeric=range(1, width), folded=True)
+    return TableBlock(caption, header, rows, numeric=range(1, width), folded=True)
 
 
 def _against_truth(errors: Errors, caps: tuple[Cap, ...], target: str, with_rows: bool) -> Chart:

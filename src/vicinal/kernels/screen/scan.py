@@ -34,7 +34,7 @@ _BLOCK_VALUES = 1 << 12
 _LONG_STEP = 56  # rows in one mask
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     """Rows that stay in the nearest cache while each query passes over them."""
 
     center: Floats
@@ -49,16 +49,16 @@ def scan_center(rows: Rows) -> Floats:
     return np.sort(read_rows(rows, np.arange(3) * (rows.size - 1) // 2), axis=0)[1]
 
 
-def new_block(rows: Rows, center: Floats, queries: int) -> Block:
+def new_block(rows: Rows, center: Floats, queries: int) -> RowBlock:
     size = round_up(min(rows.size, 1 + _BLOCK_VALUES // len(center)), 8)
     values = aligned((size + queries, len(center)), np.float32)
     values[:size] = 0
     ids, hits = np.empty(size, np.int64), new_pairs(2 * _LONG_STEP)
-    return Block(center, values[:size], ids, values[size:], np.empty(queries), hits)
+    return RowBlock(center, values[:size], ids, values[size:], np.empty(queries), hits)
 
 
 @subroutine
-def load_queries(block: Block, points: Floats, queries: Integers, manhattan: bool) -> None:
+def load_queries(block: RowBlock, points: Floats, queries: Integers, manhattan: bool) -> None:
     for query in queries:
         sums = splat(0.0, 8)
         for j in range(0, len(block.center), 8):
@@ -69,7 +69,7 @@ def load_queries(block: Block, points: Floats, queries: Integers, manhattan: boo
 
 
 @inline
-def _load_rows(block: Block, rows: Rows, count: int) -> None:
+def _load_rows(block: RowBlock, rows: Rows, count: int) -> None:
     whole, stride = rows.width & -8, len(block.center)
     for i in range(count):
         first, factor = block.ids[i] * rows.width, factor_of(rows, block.ids[i])
@@ -86,7 +86,7 @@ def _add(sums: Any, gaps: Any, manhattan: bool) -> Any:
 
 
 @inline
-def _estimates(block: Block, first: int, query: int, manhattan: bool) -> Any:
+def _estimates(block: RowBlock, first: int, query: int, manhattan: bool) -> Any:
     rows, stride = block.rows, len(block.center)
     a = b = c = d = e = f = g = h = splat(np.float32(0), 8)
     for j in range(0, stride, 8):
@@ -104,7 +104,7 @@ def _estimates(block: Block, first: int, query: int, manhattan: bool) -> Any:
 
 @inline
 def _near_rows(
-    block: Block, first: int, count: int, query: int, ceiling: Any, manhattan: bool
+    block: RowBlock, first: int, count: int, query: int, ceiling: Any, manhattan: bool
 ) -> int:
     """A mask of the rows from `first` on whose estimates are not above the ceiling, or are NaN."""
     far = 0
@@ -132,7 +132,7 @@ def _ceiling(radius: float, width: int, manhattan: bool) -> float:
 def scan_block(
     rows: Rows,
     norm: Norm,
-    block: Block,
+    block: RowBlock,
     count: int,
     points: Floats,
     queries: Integers,
@@ -178,7 +178,7 @@ def _choose_rows(rows: Rows, start: int, found: Collector, ids: Integers) -> int
 def scan_rows(
     rows: Rows,
     norm: Norm,
-    block: Block,
+    block: RowBlock,
     points: Floats,
     queries: Integers,
     found: Collector,

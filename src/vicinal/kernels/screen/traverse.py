@@ -8,7 +8,7 @@ from vicinal.base.arrays import Array, Floats, Integers, integers, round_up
 from vicinal.kernels.compiler import inline, kernel, subroutine
 from vicinal.kernels.row_filter import RowFilter, permits
 from vicinal.kernels.rows import MARGIN, Norm, Rows, compute_keys, prefetch_row
-from vicinal.kernels.screen.scan import Block, load_queries, scan_block
+from vicinal.kernels.screen.scan import RowBlock, load_queries, scan_block
 from vicinal.kernels.screen.sketches import Refiner, admit, measure_hits, prefetch_sketch, settle
 from vicinal.kernels.screen.tile import (
     ENOUGH_HITS,
@@ -51,7 +51,7 @@ class ProbeMasks(NamedTuple):
 EVERYWHERE = ProbeMasks(integers(0), np.empty((0, 0), np.uint8))
 
 
-class Queries(NamedTuple):
+class LocatedQueries(NamedTuple):
     """Queries, sorted by their own leaf."""
 
     points: Floats
@@ -71,11 +71,11 @@ class Workspace(NamedTuple):
     hits: Pairs
     settling: Pairs
     scanning: Integers  # the visitors that the screen cannot help
-    block: Block
+    block: RowBlock
 
 
 def new_workspace(
-    block: Block, tree: Tree, leaves: Leaves, refiner: Refiner, group: int
+    block: RowBlock, tree: Tree, leaves: Leaves, refiner: Refiner, group: int
 ) -> Workspace:
     return Workspace(
         np.zeros((len(leaves.columns), round_up(group, 8))),
@@ -96,7 +96,7 @@ class Traversal(NamedTuple):
     norm: Norm
     tree: Tree
     leaves: Leaves
-    batch: Queries
+    batch: LocatedQueries
     refiner: Refiner
     found: Collector
     work: Workspace

@@ -1,6 +1,5 @@
-"""The distances that a model can learn.
+"""The distances that a model can learn. Other code knows each only as a `Distance`.
 
-`interface` says what a distance does, and code outside this package relies on nothing else.
 `choice` lists the candidates and compares them. To add one, subclass `Candidate` or
 `ColumnDistance` in a file of its own, and put it in `choice.CANDIDATES`.
 """

@@ -8,14 +8,7 @@ import numpy as np
 
 from vicinal.base.arrays import Floats
 from vicinal.data.dataset import Schema
-from vicinal.learning.distances.interface import (
-    Arrays,
-    Candidate,
-    Content,
-    Context,
-    Distance,
-    SearchMetric,
-)
+from vicinal.learning.distance import Arrays, Candidate, Context, Distance, Header, SearchMetric
 from vicinal.learning.distances.plain import SharedScale, ZScores
 from vicinal.learning.distances.subspace import Subspace
 from vicinal.learning.distances.weighted import Mapped, Weighted
@@ -84,7 +77,7 @@ def choose_distance(
     return replace(best.for_fold(training), vocabulary=vocabulary)
 
 
-def read_distance(content: Content, arrays: Arrays, schema: Schema) -> Distance:
+def read_distance(content: Header, arrays: Arrays, schema: Schema) -> Distance:
     """Undo any distance's `to_arrays`. Raise ValueError or LookupError if the file is unsound."""
     if content["subspace"] is not None:
         return Subspace.from_arrays(content, arrays, schema)

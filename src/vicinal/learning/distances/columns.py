@@ -15,13 +15,7 @@ from vicinal.base.arrays import Array, Floats, Integers, Mask
 from vicinal.base.threads import spans
 from vicinal.data.dataset import Features, Schema
 from vicinal.kernels.learning import product
-from vicinal.learning.distances.interface import (
-    Arrays,
-    Candidate,
-    Content,
-    SearchMetric,
-    source_spreads,
-)
+from vicinal.learning.distance import Arrays, Candidate, Header, SearchMetric, source_spreads
 from vicinal.learning.training_set import TrainingSet
 from vicinal.learning.words import Vocabulary
 
@@ -244,7 +238,7 @@ class ColumnDistance(Candidate):
 
     # Storing it
 
-    def to_arrays(self) -> tuple[Content, Arrays]:
+    def to_arrays(self) -> tuple[Header, Arrays]:
         settings = {"precision": self.precision, "text_weight": self.text_weight}
         content = {
             "encoding": {"scaling": self.name, **settings},
@@ -256,10 +250,10 @@ class ColumnDistance(Candidate):
         return content, arrays | {"encoding/rarity": self.vocabulary.rarity}
 
     @classmethod
-    def from_arrays(cls, content: Content, arrays: Arrays, schema: Schema) -> Self:
+    def from_arrays(cls, content: Header, arrays: Arrays, schema: Schema) -> Self:
         settings = dict(content["encoding"])
         scaling = settings.pop("scaling")
-        learned: Content = {name: arrays[f"encoding/{name}"] for name in _POSITIONS + _VALUES}
+        learned: Header = {name: arrays[f"encoding/{name}"] for name in _POSITIONS + _VALUES}
         distance = cls(
             metric=content["metric"],
             text_weight=settings.pop("text_weight"),

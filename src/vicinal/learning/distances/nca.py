@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats, Integers, round_up
+from vicinal.base.arrays import Floats, Integers, Singles, round_up
 from vicinal.base.threads import run, spans, thread_count
-from vicinal.kernels.learning import Singles, add_gradients, pairwise_sums
-from vicinal.learning.distances.interface import SearchMetric
+from vicinal.kernels.learning import add_gradients, pairwise_sums
+from vicinal.learning.distance import SearchMetric
 from vicinal.learning.training_set import FOLDS, TrainingSet
 
 _QUERIES = 128

@@ -7,8 +7,8 @@ import numpy as np
 
 from vicinal.base.arrays import Array, Floats, error_unit
 from vicinal.data.dataset import Features, Schema
+from vicinal.learning.distance import Context, SearchMetric
 from vicinal.learning.distances.columns import MOST_LEVELS, ColumnDistance, common_levels
-from vicinal.learning.distances.interface import Context, SearchMetric
 from vicinal.learning.training_set import TrainingSet
 
 _DOUBLE_CELLS = 25_000_000

@@ -9,24 +9,19 @@ from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, Mask
+from vicinal.base.arrays import Array, Floats, Integers, Mask, Singles
 from vicinal.base.threads import in_threads, spans, thread_count
 from vicinal.base.wording import counted
 from vicinal.data.dataset import Features, Schema
-from vicinal.kernels.learning import Singles, product
+from vicinal.kernels.learning import product
+from vicinal.learning.distance import Arrays, Context, Distance, Header, Summary, embedding_spreads
 from vicinal.learning.distances.columns import Precision
-from vicinal.learning.distances.interface import (
-    Arrays,
-    Content,
-    Context,
-    Distance,
-    Summary,
-    embedding_spreads,
-)
 from vicinal.learning.distances.plain import SharedScale, filled
 from vicinal.learning.training_set import TrainingSet
 
-Method = Literal["none", "principal", "softened", "whitened", "within-class", "discriminant"]
+SubspaceMethod = Literal[
+    "none", "principal", "softened", "whitened", "within-class", "discriminant"
+]
 
 _WHITENING_POWERS = {"principal": 0.0, "softened": 0.25, "whitened": 0.5}
 _PHRASES = {
@@ -58,7 +53,7 @@ class Subspace(Distance):
     scale: float
     mean: Floats
     axes: Singles
-    method: Method = "none"
+    method: SubspaceMethod = "none"
     cosine: bool = False
     shrinkage: float = 0.0
     matrix: Singles = field(default_factory=lambda: np.empty((0, 0), np.float32))
@@ -170,7 +165,7 @@ class Subspace(Distance):
     def principal_axes(self) -> tuple[Floats, Array] | None:
         return None if self.method == "none" else (self.mean, self.axes)
 
-    def to_arrays(self) -> tuple[Content, Arrays]:
+    def to_arrays(self) -> tuple[Header, Arrays]:
         """The file format has an `encoding` after the subspace, which only fills missing cells."""
         zeros, ones = np.zeros(self.width), np.ones(self.width)
         content, arrays = SharedScale(
@@ -182,7 +177,7 @@ class Subspace(Distance):
         return {**content, "subspace": settings}, {**arrays, **own}
 
     @classmethod
-    def from_arrays(cls, content: Content, arrays: Arrays, schema: Schema) -> Self:
+    def from_arrays(cls, content: Header, arrays: Arrays, schema: Schema) -> Self:
         values = mean, axes, matrix = [arrays[name] for name in _MEMBERS]
         subspace = cls(**content["subspace"], mean=mean, axes=axes, matrix=matrix)
         encoded = replace(schema, row_shape=(subspace.width,))
@@ -190,7 +185,7 @@ class Subspace(Distance):
         row_width, (mapped_codes, _) = schema.n_embedded or schema.n_numbers, matrix.shape
         if not (
             {*content["subspace"]} == {*_SETTINGS}
-            and subspace.method in get_args(Method)
+            and subspace.method in get_args(SubspaceMethod)
             and 0 <= subspace.shrinkage <= 1
             and 0 < subspace.scale < np.inf
             and all(np.isfinite(each).all() for each in values)
@@ -232,7 +227,7 @@ def scatter_of(codes: Singles, labels: Integers | None) -> Scatter:
     return Scatter(total.diagonal(), total - between, between, len(counts))
 
 
-def learn_matrix(scatter: Scatter, method: Method, shrinkage: float, count: int) -> Singles:
+def learn_matrix(scatter: Scatter, method: SubspaceMethod, shrinkage: float, count: int) -> Singles:
     """Map the first `count` codes to coordinates whose largest variance is about 1."""
     variances = scatter.variances[:count]
     # The floor keeps a direction in which these rows do not vary from being blown up.

@@ -7,10 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from vicinal.base import progress
-from vicinal.base.arrays import Array, Floats, error_unit
+from vicinal.base.arrays import Array, Floats, Singles, error_unit
 from vicinal.data.dataset import Features, Schema
-from vicinal.kernels.learning import Singles
-from vicinal.learning.distances.subspace import Method, Scatter, Subspace, scatter_of, wide_rows
+from vicinal.learning.distances.subspace import (
+    Scatter,
+    Subspace,
+    SubspaceMethod,
+    scatter_of,
+    wide_rows,
+)
 from vicinal.learning.folds import Fold, Neighbors, common_depth, held_out_folds, search_fold
 from vicinal.learning.pca.solvers import decompose
 from vicinal.learning.training_set import TrainingSet
@@ -20,7 +25,7 @@ from vicinal.learning.voting import FALLOFFS, TunedVote, choose_vote
 class _MapVariant(NamedTuple):
     """The settings of a `Subspace` that are chosen, besides its number of components."""
 
-    method: Method
+    method: SubspaceMethod
     cosine: bool
     shrinkage: float = 0.0
 

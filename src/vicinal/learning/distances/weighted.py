@@ -13,6 +13,7 @@ import numpy as np
 from vicinal.base.arrays import Array, Floats
 from vicinal.data.dataset import Schema
 from vicinal.kernels.learning import product
+from vicinal.learning.distance import Candidate, Context, SearchMetric
 from vicinal.learning.distances.columns import (
     ColumnDistance,
     columns_worth_means,
@@ -20,7 +21,6 @@ from vicinal.learning.distances.columns import (
     locate,
     on_curves,
 )
-from vicinal.learning.distances.interface import Candidate, Context, SearchMetric
 from vicinal.learning.distances.nca import Adam, SoftVote
 from vicinal.learning.distances.plain import ZScores
 from vicinal.learning.training_set import FOLDS, TrainingSet

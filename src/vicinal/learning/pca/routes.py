@@ -29,7 +29,9 @@ from vicinal.learning.pca.rounding import (
     rest_is_null,
 )
 
-Wanted = int | float  # a number of components, or the share of the variance that they must exceed
+CountOrShare = (
+    int | float
+)  # a number of components, or the share of the variance that they must exceed
 
 # Below this many multiplications the SVD takes a moment, so no digits are traded for time.
 SMALL_JOB = 1e9
@@ -52,7 +54,7 @@ _SHORTEST_PRODUCT_BLOCK = 1 << 12
 _SMALLEST_FLOAT32_SQUARE = 1e-30
 
 
-class Solution(NamedTuple):
+class Eigenpairs(NamedTuple):
     """`components` has a row for each variance above 0. `rest` is the variance left out."""
 
     moments: Moments
@@ -62,7 +64,7 @@ class Solution(NamedTuple):
     solver: str
 
 
-def by_covariance(view: ShiftedRows, wanted: Wanted) -> Solution | None:
+def by_covariance(view: ShiftedRows, wanted: CountOrShare) -> Eigenpairs | None:
     is_float32 = isinstance(view.rows, np.ndarray) and view.rows.dtype == np.float32
     if is_float32 and view.units is None and not is_small(view):
         rough = _float32_covariance(view)
@@ -72,11 +74,11 @@ def by_covariance(view: ShiftedRows, wanted: Wanted) -> Solution | None:
     return _by_eigenvalues(view, *_covariance(view), wanted, "covariance")
 
 
-def by_gram(view: ShiftedRows, wanted: Wanted) -> Solution | None:
+def by_gram(view: ShiftedRows, wanted: CountOrShare) -> Eigenpairs | None:
     return _by_eigenvalues(view, *_gram(view), wanted, "gram")
 
 
-def by_krylov(view: ShiftedRows, count: int, tolerance: float, seed: int) -> Solution | None:
+def by_krylov(view: ShiftedRows, count: int, tolerance: float, seed: int) -> Eigenpairs | None:
     (n_rows, width), moments = view.shape, view.measure()
     wide = width > n_rows
 
@@ -89,7 +91,7 @@ def by_krylov(view: ShiftedRows, count: int, tolerance: float, seed: int) -> Sol
     return _if_resolved(view, moments, values, vectors, wide, "randomized")
 
 
-def by_svd(view: ShiftedRows, wanted: Wanted) -> Solution:
+def by_svd(view: ShiftedRows, wanted: CountOrShare) -> Eigenpairs:
     """Reduce the rows to a triangle by QR, and take its SVD. Nothing is squared."""
     (n_rows, width), moments = view.shape, view.measure()
     wide, total = width > n_rows, float(moments.variances.sum())
@@ -108,10 +110,10 @@ def by_svd(view: ShiftedRows, wanted: Wanted) -> Solution:
     count = count_for(wanted, variances, total)
     components = components[real[: len(components)]][:count]
     rest = float(variances[count:].sum())
-    return Solution(moments, _padded(variances[:count], count), components, rest, "svd")
+    return Eigenpairs(moments, _padded(variances[:count], count), components, rest, "svd")
 
 
-def count_for(wanted: Wanted, variances: Floats, total: float) -> int:
+def count_for(wanted: CountOrShare, variances: Floats, total: float) -> int:
     """How many components to keep."""
     if isinstance(wanted, int):
         return wanted
@@ -125,8 +127,8 @@ def is_small(view: ShiftedRows) -> bool:
 
 
 def _by_eigenvalues(
-    view: ShiftedRows, matrix: Floats, moments: Moments, wanted: Wanted, solver: str
-) -> Solution | None:
+    view: ShiftedRows, matrix: Floats, moments: Moments, wanted: CountOrShare, solver: str
+) -> Eigenpairs | None:
     size, values = len(matrix), np.empty(0)
     few = isinstance(wanted, int) and size >= _WORTH_A_SUBSET and 0 < wanted <= size // 8
     if few:
@@ -141,7 +143,7 @@ def _by_eigenvalues(
 
 def _if_resolved(
     view: ShiftedRows, moments: Moments, values: Floats, vectors: Floats, wide: bool, solver: str
-) -> Solution | None:
+) -> Eigenpairs | None:
     """Accept eigenpairs if each variance, and the rest, is either well above rounding or null."""
     small, rank = is_small(view), _max_rank(view, moments)
     scale = values.max(initial=0) + np.square(moments.offset).sum()
@@ -162,10 +164,10 @@ def _if_resolved(
         if small or not rest_is_null(view, moments, components):
             return None
         rest = 0.0
-    return Solution(moments, _padded(clear, len(values)), components, rest, solver)
+    return Eigenpairs(moments, _padded(clear, len(values)), components, rest, solver)
 
 
-def _float32_suffices(view: ShiftedRows, found: Solution) -> bool:
+def _float32_suffices(view: ShiftedRows, found: Eigenpairs) -> bool:
     """Whether each variance, and the rest, is well above the rounding of float32 products."""
     squares = found.moments.variances + found.moments.offset**2
     mixed = mixed_spreads(squares, found.components) ** 2

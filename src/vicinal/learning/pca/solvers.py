@@ -16,7 +16,7 @@ from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.learning.pca import krylov, routes
 from vicinal.learning.pca.centering import OutOfRange, ShiftedRows, shifted
-from vicinal.learning.pca.routes import Solution, Wanted
+from vicinal.learning.pca.routes import CountOrShare, Eigenpairs
 
 SOLVERS = ("auto", "covariance", "gram", "svd", "randomized")
 TOLERANCE = 1e-3
@@ -66,7 +66,7 @@ class Decomposition(NamedTuple):
 
 def decompose(
     rows: Any,
-    wanted: Wanted,
+    wanted: CountOrShare,
     *,
     standardize: bool = False,
     solver: str = "auto",
@@ -127,7 +127,7 @@ def decompose(
     )
 
 
-def _checked(wanted: Any, shape: tuple[int, int]) -> Wanted:
+def _checked(wanted: Any, shape: tuple[int, int]) -> CountOrShare:
     if isinstance(wanted, Integral) and 0 <= int(wanted) <= min(shape):
         return int(wanted)
     if isinstance(wanted, float | np.floating) and 0 < wanted < 1:
@@ -138,7 +138,9 @@ def _checked(wanted: Any, shape: tuple[int, int]) -> Wanted:
     )
 
 
-def _solve(view: ShiftedRows, wanted: Wanted, solver: str, tolerance: float, seed: int) -> Solution:
+def _solve(
+    view: ShiftedRows, wanted: CountOrShare, solver: str, tolerance: float, seed: int
+) -> Eigenpairs:
     count = wanted if isinstance(wanted, int) else _FIRST_GUESS
     while _should_iterate(view, count, solver):
         found = routes.by_krylov(view, count, tolerance, seed)
@@ -156,7 +158,7 @@ def _solve(view: ShiftedRows, wanted: Wanted, solver: str, tolerance: float, see
     return _solve_exactly(view, wanted, solver)
 
 
-def _solve_exactly(view: ShiftedRows, wanted: Wanted, solver: str) -> Solution:
+def _solve_exactly(view: ShiftedRows, wanted: CountOrShare, solver: str) -> Eigenpairs:
     n_rows, width = view.shape
     if min(view.shape) > MOST_EXACT_SIDE:
         raise InputError(

@@ -1,1 +1,1 @@
-"""What the test rows prove: the bound on the error, and calibrated sets and intervals."""
+"""What the test rows prove: which of them count, and the bound on their error."""

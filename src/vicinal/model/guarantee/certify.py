@@ -11,9 +11,16 @@ from vicinal.base import progress
 from vicinal.base.arrays import Array, error_unit
 from vicinal.base.wording import counted
 from vicinal.data.dataset import UNKNOWN, Examples, Features, Target
-from vicinal.model.guarantee.records import ClassScore, Evaluation, Guarantee, Metric, Score
+from vicinal.model.guarantee.records import ClassScore, ErrorMetric, Evaluation, Guarantee, Score
 from vicinal.model.guarantee.trials import Trial
-from vicinal.model.split.groups import Codes, Rows, count_groups, group_means, members, one_row_each
+from vicinal.model.split.groups import (
+    Codes,
+    RowNumbers,
+    count_groups,
+    group_means,
+    members,
+    one_row_each,
+)
 
 _COVERAGE = 0.9
 _FEWEST_CLASSIFIED_ROWS = 10
@@ -52,12 +59,12 @@ class Outcomes:
     groups: Codes | None
     ordered: bool
 
-    def take(self, rows: Rows) -> "Outcomes":
+    def take(self, rows: RowNumbers) -> "Outcomes":
         groups = None if self.groups is None else self.groups[rows]
         return Outcomes(self.answers[rows], self.truth[rows], groups, self.ordered)
 
 
-def metric_for(target: Target, balanced: bool) -> Metric:
+def metric_for(target: Target, balanced: bool) -> ErrorMetric:
     if target.task == "regression":
         return "rmse"
     return "balanced_error_rate" if balanced else "error_rate"
@@ -124,7 +131,7 @@ def certify(
 
 
 def _headline(
-    trial: Trial, everything: Score, fresh: Score | None, metric: Metric, delta: float
+    trial: Trial, everything: Score, fresh: Score | None, metric: ErrorMetric, delta: float
 ) -> tuple[float | None, list[str]]:
     """Choose the bound to stand by, with the caveats that duplicates or too few rows call for."""
     size = theory.sequential_sample_size if trial.ordered else theory.tolerance_sample_size
@@ -187,7 +194,7 @@ def _balance_caveats(classes: tuple[ClassScore, ...], n_rows: int) -> Iterator[s
 # The error, and the bound that suits how the rows depend on each other
 
 
-def score(outcomes: Outcomes, metric: Metric, n_classes: int, delta: float) -> Score:
+def score(outcomes: Outcomes, metric: ErrorMetric, n_classes: int, delta: float) -> Score:
     if metric == "rmse":
         return _score_values(outcomes, delta)
     if metric == "error_rate":
@@ -197,7 +204,7 @@ def score(outcomes: Outcomes, metric: Metric, n_classes: int, delta: float) -> S
     return result if result.rows >= _FEWEST_CLASSIFIED_ROWS else replace(result, bound=None)
 
 
-def estimate(answers: Array, truth: Array, metric: Metric, n_classes: int) -> Score:
+def estimate(answers: Array, truth: Array, metric: ErrorMetric, n_classes: int) -> Score:
     """Give the error on rows that allow no bound."""
     return replace(score(Outcomes(answers, truth, None, False), metric, n_classes, 0.5), bound=None)
 

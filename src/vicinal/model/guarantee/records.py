@@ -7,7 +7,7 @@ from typing import Any, Literal
 from vicinal.base.wording import counted, exact_percent, percent, printable, quantity, shortened
 from vicinal.data.dataset import Label
 
-Metric = Literal["error_rate", "balanced_error_rate", "rmse"]
+ErrorMetric = Literal["error_rate", "balanced_error_rate", "rmse"]
 Unit = Literal["row", "picture"]
 
 
@@ -158,7 +158,7 @@ class Evaluation:
         What that forecast repeats, such as "the last week".
     """
 
-    metric: Metric
+    metric: ErrorMetric
     all_rows: Score
     fresh_rows: Score | None
     guess_error: float

@@ -21,7 +21,7 @@ from vicinal.model.split.duplicates import (
     repeats_source,
     rows_taken_from,
 )
-from vicinal.model.split.groups import Codes, Rows, count_groups, one_row_each, renumbered
+from vicinal.model.split.groups import Codes, RowNumbers, count_groups, one_row_each, renumbered
 from vicinal.model.split.plan import Provenance, SplitPlan, split_notes, unit_of
 from vicinal.model.split.structure import Linked, link_by_order, link_by_values
 from vicinal.model.split.synthetic import interpolated_rows
@@ -46,11 +46,11 @@ class Trial:
     """
 
     examples: Examples
-    rows: Rows
+    rows: RowNumbers
     unit: Unit
     notes: tuple[str, ...]
     coarse: bool
-    fresh: Rows = field(default_factory=lambda: np.arange(0))
+    fresh: RowNumbers = field(default_factory=lambda: np.arange(0))
     caveats: tuple[str, ...] = ()
     group: str | None = None
     groups: Codes | None = None
@@ -69,7 +69,7 @@ class Trial:
         return not (self.coarse or self.refusal) and 0 < len(self.fresh) < len(self.examples)
 
     @property
-    def samples(self) -> tuple[Rows, ...]:
+    def samples(self) -> tuple[RowNumbers, ...]:
         """Samples of the rows, of which at least one is as good as independent."""
         if self.reused or self.refusal:
             return ()

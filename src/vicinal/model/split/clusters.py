@@ -14,13 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats
+from vicinal.base.arrays import Floats, Singles
 from vicinal.data.dataset import Examples, Features, Schema
 from vicinal.kernels.row_filter import own_rows
 from vicinal.model.split.groups import (
     Codes,
-    Rows,
-    Singles,
+    RowNumbers,
     adjacent_pairs,
     are_the_classes,
     chance_difference,
@@ -107,7 +106,7 @@ class Clusters(NamedTuple):
     columns: tuple[str, ...]
 
 
-def find_clusters(examples: Examples, schema: Schema, asked: Rows) -> Clusters | None:
+def find_clusters(examples: Examples, schema: Schema, asked: RowNumbers) -> Clusters | None:
     """Look for clusters around the `asked` rows. No two of the `examples` may be equal.
 
     Clusters may nest, as copies do in subjects, so one row of each is looked at once more.
@@ -122,7 +121,7 @@ def find_clusters(examples: Examples, schema: Schema, asked: Rows) -> Clusters |
 
 
 def _clearest_clusters(
-    examples: Examples, schema: Schema, asked: Rows, is_first: bool
+    examples: Examples, schema: Schema, asked: RowNumbers, is_first: bool
 ) -> Clusters | None:
     if len(examples) < _FEWEST_ROWS or len(asked) < _FEWEST_GROUPS:
         return None
@@ -137,7 +136,7 @@ def _clearest_clusters(
 
 
 def _clusters_in(
-    view: _View, targets: NDArray[Any], asked: Rows, least: float
+    view: _View, targets: NDArray[Any], asked: RowNumbers, least: float
 ) -> tuple[float, Codes] | None:
     """Give the factor and the clusters of a stall that is clearer than the `least` one.
 
@@ -234,7 +233,7 @@ def _widening_clusters(points: Singles, stall: _Stall, size: int) -> Iterator[Co
 
 
 def _optimism(
-    groups: Codes, targets: NDArray[Any], queries: Rows, neighbors: Rows
+    groups: Codes, targets: NDArray[Any], queries: RowNumbers, neighbors: RowNumbers
 ) -> tuple[float, float, float]:
     """Give the share of queries that are linked, the share of error removed, and the noise.
 

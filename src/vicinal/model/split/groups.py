@@ -14,8 +14,7 @@ from vicinal.base.arrays import Floats, midranks
 
 Codes = NDArray[np.int64]
 """For each row, a number that stands for its group."""
-Rows = NDArray[np.intp]
-Singles = NDArray[np.float32]
+RowNumbers = NDArray[np.intp]
 
 _SMALLEST_PIECE, _SHARE_OF_A_PIECE = 20, 0.1
 _LARGEST_SHARE_OF_A_CLASS = 0.6
@@ -34,7 +33,7 @@ class Separation:
     times: NDArray[np.float64] | None = None
     certain: Codes | None = None
 
-    def take(self, rows: Rows) -> "Separation":
+    def take(self, rows: RowNumbers) -> "Separation":
         parts: list[Any] = [each if each is None else each[rows] for each in vars(self).values()]
         return Separation(*parts)
 
@@ -93,7 +92,7 @@ def group_sizes(groups: NDArray[Any]) -> NDArray[np.intp]:
     return np.bincount(which)[which]
 
 
-def members(groups: NDArray[Any]) -> dict[int, Rows]:
+def members(groups: NDArray[Any]) -> dict[int, RowNumbers]:
     """Give each group's rows, with both in rising order."""
     order = np.argsort(groups, kind="stable")
     codes, starts = np.unique(groups[order], return_index=True)
@@ -104,7 +103,7 @@ def count_groups(groups: NDArray[Any]) -> int:
     return len(np.unique(groups, return_counts=True)[1])
 
 
-def one_row_each(groups: NDArray[Any]) -> Rows:
+def one_row_each(groups: NDArray[Any]) -> RowNumbers:
     """Draw one row of each group. Such rows are independent if the groups are."""
     rows = np.random.default_rng(0).permutation(len(groups))
     return np.sort(rows[np.unique(groups[rows], return_index=True)[1]])
@@ -125,7 +124,7 @@ def usual_values(values: NDArray[Any], groups: NDArray[Any]) -> NDArray[Any]:
     return pairs[np.unique(pairs // n_codes, return_index=True)[1]] % n_codes
 
 
-def sample_rows(n_rows: int, most: int) -> Rows:
+def sample_rows(n_rows: int, most: int) -> RowNumbers:
     """Draw at most so many different rows, in random order."""
     return np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False)
 
@@ -140,7 +139,7 @@ def comparable(targets: NDArray[Any]) -> NDArray[Any]:
     return percentile_ranks(targets) if targets.dtype.kind == "f" else targets
 
 
-def differences(values: NDArray[Any], first: Rows, second: Rows) -> Floats:
+def differences(values: NDArray[Any], first: RowNumbers, second: RowNumbers) -> Floats:
     """Compare pairs of rows: 1 where their codes differ, or the squared gap between their ranks."""
     if values.dtype.kind == "f":
         return np.square(values[first] - values[second])
@@ -161,7 +160,7 @@ def standard_errors(values: Floats) -> float:
     return float(values.mean() * np.sqrt(len(values) - 1) / (values.std() + 1e-12))
 
 
-def adjacent_pairs(values: NDArray[Any]) -> tuple[Rows, Rows]:
+def adjacent_pairs(values: NDArray[Any]) -> tuple[RowNumbers, RowNumbers]:
     """Pair each row with the next by its value. Ties go in random order, not in the file's."""
     rows = np.random.default_rng(0).permutation(len(values))
     rows = rows[np.argsort(values[rows], kind="stable")]

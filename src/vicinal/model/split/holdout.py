@@ -12,7 +12,7 @@ from vicinal.model.split.duplicates import (
     is_among,
     labeled_fingerprints,
 )
-from vicinal.model.split.groups import Codes, Rows, count_groups, renumbered
+from vicinal.model.split.groups import Codes, RowNumbers, count_groups, renumbered
 
 SplitKind = Literal["random", "group", "time", "file"]
 Repeats = Literal["some", "copies", "chance"]
@@ -31,8 +31,8 @@ class Split(NamedTuple):
     """Row numbers in random order, so that ties by index favor no part of a sorted file."""
 
     kind: SplitKind
-    training: Rows
-    test: Rows
+    training: RowNumbers
+    test: RowNumbers
 
 
 def held_out_count(n_rows: int) -> int:

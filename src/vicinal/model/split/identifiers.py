@@ -7,7 +7,7 @@ from vicinal.base.arrays import Floats
 from vicinal.data.columns.identifiers import is_identifier_heading
 from vicinal.data.dataset import Examples, Schema
 from vicinal.model.split.groups import (
-    Rows,
+    RowNumbers,
     adjacent_pairs,
     chance_difference,
     comparable,
@@ -97,7 +97,7 @@ def _candidate(examples: Examples, name: str, column: Floats, *, is_number: bool
     return len(values) if left < (_RESEMBLING_ROWS if many else _ROWS_OF_FEW_VALUES) else 0
 
 
-def _across_values(column: Floats, is_number: bool) -> tuple[Rows, Rows]:
+def _across_values(column: Floats, is_number: bool) -> tuple[RowNumbers, RowNumbers]:
     """Pair rows of different values. Adjacent measurements are alike, unlike adjacent codes."""
     rng = np.random.default_rng(0)
     if not is_number:
@@ -110,7 +110,10 @@ def _across_values(column: Floats, is_number: bool) -> tuple[Rows, Rows]:
 
 
 def _left_of_differences(
-    examples: Examples, own: Floats, inside: tuple[Rows, Rows], between: tuple[Rows, Rows]
+    examples: Examples,
+    own: Floats,
+    inside: tuple[RowNumbers, RowNumbers],
+    between: tuple[RowNumbers, RowNumbers],
 ) -> float:
     """Compare the rows of one value with those of two, as a mean ratio over the other columns.
 

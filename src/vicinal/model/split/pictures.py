@@ -18,14 +18,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base import progress
+from vicinal.base.arrays import Singles
 from vicinal.base.threads import spans
 from vicinal.data.dataset import Examples, Schema
 from vicinal.data.pictures.files import Shape
 from vicinal.model.split.duplicates import fingerprints
 from vicinal.model.split.groups import (
     Codes,
-    Rows,
-    Singles,
+    RowNumbers,
     connect,
     connect_without_chains,
     renumbered,
@@ -33,7 +33,7 @@ from vicinal.model.split.groups import (
 from vicinal.search.index import Index
 
 _Thumbnails = NDArray[np.uint8]
-_PairDistance = Callable[[Rows, Rows], Singles]
+_PairDistance = Callable[[RowNumbers, RowNumbers], Singles]
 
 _FARTHEST = 0.25  # between sketches of unit length, which is a correlation of 0.97
 _UNCORRELATED = np.sqrt(2)
@@ -96,10 +96,10 @@ def _are_smooth(rows: NDArray[Any], shape: Shape) -> bool:
     return min(down.mean(), across.mean()) > _LEAST_SMOOTHNESS * np.abs(cells).mean()
 
 
-def _near_groups(thumbnails: _Thumbnails, tints: NDArray[Any], classes: Rows) -> Codes:
+def _near_groups(thumbnails: _Thumbnails, tints: NDArray[Any], classes: RowNumbers) -> Codes:
     even, odd = _descriptors(thumbnails)
 
-    def distance(ours: Rows, theirs: Rows) -> Singles:
+    def distance(ours: RowNumbers, theirs: RowNumbers) -> Singles:
         mirrored = np.sum(odd[ours] * odd[theirs], axis=1) < 0
         apart = _aligned_distances(thumbnails, ours, theirs, mirrored)
         apart[_recolored(tints[ours], tints[theirs])] = _UNCORRELATED
@@ -112,7 +112,9 @@ def _near_groups(thumbnails: _Thumbnails, tints: NDArray[Any], classes: Rows) ->
     return connect_without_chains(count, first, second, min(count // 2, _MOST_VERSIONS))
 
 
-def _versions(points: Singles, classes: Rows, distance: _PairDistance) -> tuple[Rows, Singles]:
+def _versions(
+    points: Singles, classes: RowNumbers, distance: _PairDistance
+) -> tuple[RowNumbers, Singles]:
     """Test the likeliest pairs while that keeps finding links. Give the links and their lengths."""
     count = len(points)
     # Where a whole class looks alike, that is the nature of the class and no copying.
@@ -142,7 +144,9 @@ def _versions(points: Singles, classes: Rows, distance: _PairDistance) -> tuple[
     return links[:, certain | common], lengths[certain | common]
 
 
-def _frames(points: Singles, classes: Rows, distance: _PairDistance) -> tuple[Rows, Singles]:
+def _frames(
+    points: Singles, classes: RowNumbers, distance: _PairDistance
+) -> tuple[RowNumbers, Singles]:
     """Link along the stretches where the next row is much nearer than a random one of the class."""
     from scipy.ndimage import median_filter
 
@@ -157,7 +161,7 @@ def _frames(points: Singles, classes: Rows, distance: _PairDistance) -> tuple[Ro
     return np.stack([rows, rows + 1])[:, apart < _FARTHEST], apart[apart < _FARTHEST]
 
 
-def _candidates(points: Singles, crowd_ranks: Rows) -> tuple[Rows, Rows]:
+def _candidates(points: Singles, crowd_ranks: RowNumbers) -> tuple[RowNumbers, RowNumbers]:
     """Give pairs of neighbors, first those that stand out most, and one of each point's crowd."""
     count = len(points)
     k = min(_MOST_VERSIONS, count - 1)
@@ -170,7 +174,7 @@ def _candidates(points: Singles, crowd_ranks: Rows) -> tuple[Rows, Rows]:
     return pairs, neighbors[np.arange(count), crowd_ranks.clip(max=k) - 1]
 
 
-def _one_per_pair_of_groups(pairs: Rows, groups: Codes) -> Rows:
+def _one_per_pair_of_groups(pairs: RowNumbers, groups: Codes) -> RowNumbers:
     lower, upper = np.minimum(*groups[pairs]), np.maximum(*groups[pairs])
     firsts = np.sort(np.unique(lower * len(groups) + upper, return_index=True)[1])
     return pairs[:, firsts[lower[firsts] != upper[firsts]]]

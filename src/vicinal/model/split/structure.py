@@ -19,7 +19,7 @@ from vicinal.model.split.clusters import find_clusters
 from vicinal.model.split.duplicates import Fingerprints
 from vicinal.model.split.groups import (
     Codes,
-    Rows,
+    RowNumbers,
     adjacent_pairs,
     comparable,
     count_groups,
@@ -263,7 +263,7 @@ def link_by_order(examples: Examples, known: Codes, linked: Linked) -> Linked:
     return Linked(renumbered(known)).with_links("series", blocks)
 
 
-def _extended_to_all_rows(groups: Codes, rows: Rows, known: Codes) -> Codes:
+def _extended_to_all_rows(groups: Codes, rows: RowNumbers, known: Codes) -> Codes:
     """Give every row the group of the one among `rows` that stands for it."""
     of_known = np.empty(len(rows), np.int64)
     of_known[known[rows]] = groups

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from vicinal.base.threads import spans
 from vicinal.learning.words import MARKS, UNSPACED
-from vicinal.model.split.groups import Codes, Rows, connect, connect_without_chains
+from vicinal.model.split.groups import Codes, RowNumbers, connect, connect_without_chains
 
 _FEWEST_WORDS, _FEWEST_BIGRAMS = 5, 4
 _WORD_COSINE, _BIGRAM_COSINE = 0.6, 0.3
@@ -62,7 +62,7 @@ def template_groups(texts: NDArray[np.object_]) -> Codes:
     return connect_without_chains(n_rows, first[order], second[order], largest)
 
 
-def _words(texts: NDArray[np.object_]) -> tuple[Rows, Rows]:
+def _words(texts: NDArray[np.object_]) -> tuple[RowNumbers, RowNumbers]:
     """Give the row and the code of each word in turn, for the texts that are long enough."""
     codes: defaultdict[str, int] = defaultdict(count(_NUMBER + 1).__next__, {"\0": _END})
     blocks = [np.empty(0, np.intp)]
@@ -85,14 +85,14 @@ def _words(texts: NDArray[np.object_]) -> tuple[Rows, Rows]:
     return rows[kept], words[kept]
 
 
-def _sets(n_rows: int, rows: Rows, members: Rows) -> Any:
+def _sets(n_rows: int, rows: RowNumbers, members: RowNumbers) -> Any:
     from scipy.sparse import csr_array
 
     shape = n_rows, members.max(initial=0) + 1
     return csr_array((np.ones(len(rows), bool), (rows, members)), shape)
 
 
-def _bigrams(n_rows: int, rows: Rows, words: Rows) -> Any:
+def _bigrams(n_rows: int, rows: RowNumbers, words: RowNumbers) -> Any:
     """The first and the last word each make one more bigram, with the text's end."""
     last = np.append(rows[1:] != rows[:-1], True)
     before = np.where(np.roll(last, 1), _END, np.roll(words, 1))
@@ -102,13 +102,13 @@ def _bigrams(n_rows: int, rows: Rows, words: Rows) -> Any:
     return _sets(n_rows, np.concatenate([rows, rows[last]]), bigrams % 16_777_213)
 
 
-def _overlap(sets: Any, pairs: Rows) -> tuple[Rows, NDArray[np.float64]]:
+def _overlap(sets: Any, pairs: RowNumbers) -> tuple[RowNumbers, NDArray[np.float64]]:
     """Give the number of members that each pair shares, and its cosine."""
     shared = np.diff(sets[pairs[0]].multiply(sets[pairs[1]]).indptr)
     return shared, shared / np.sqrt(np.diff(sets.indptr)[pairs].prod(axis=0))
 
 
-def _levels(bigrams: Any, pairs: Rows) -> Rows:
+def _levels(bigrams: Any, pairs: RowNumbers) -> RowNumbers:
     """Grade each pair by the share and the number of its common bigrams, or 0 if too few."""
     shared, cosine = _overlap(bigrams, pairs)
     grade = (cosine * (_COSINE_LEVELS - 1)).astype(np.intp)
@@ -116,7 +116,7 @@ def _levels(bigrams: Any, pairs: Rows) -> Rows:
     return np.where((shared >= _FEWEST_BIGRAMS) & (cosine >= _BIGRAM_COSINE), levels, 0)
 
 
-def _candidates(bags: Any, rng: np.random.Generator) -> Iterator[Rows]:
+def _candidates(bags: Any, rng: np.random.Generator) -> Iterator[RowNumbers]:
     """Sort the texts by three of their hashes, again and again, and pair the adjacent ones."""
     holders = np.bincount(bags.indices)
     rows = np.flatnonzero(np.diff(bags.indptr))

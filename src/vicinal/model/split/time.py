@@ -13,7 +13,7 @@ from vicinal.base.arrays import Floats
 from vicinal.data.dataset import UNKNOWN, Dataset, Examples, Schema, Task
 from vicinal.model.split.groups import (
     Codes,
-    Rows,
+    RowNumbers,
     adjacent_pairs,
     are_the_classes,
     chance_difference,
@@ -75,7 +75,7 @@ def times_of(data: Dataset, name: str) -> Floats:
     return found.times if found else np.full(len(data.examples), np.nan)
 
 
-def instant_columns(examples: Examples, schema: Schema) -> Rows:
+def instant_columns(examples: Examples, schema: Schema) -> RowNumbers:
     """Find the numbers that only grow as time passes, among the columns of `Features.numbers`."""
     growing = {*_dates_in_numbers(examples, schema), schema.time}
     growing |= {column.name for column in schema.dates if column.parts and not column.is_clock}
@@ -122,7 +122,7 @@ def _lies_within(values: NDArray[Any], low: float, high: float) -> bool:
     return bool(len(present) and low <= present.min() and present.max() <= high)
 
 
-def drifting_dates(examples: Examples, dates: dict[str, Timeline], rows: Rows) -> list[str]:
+def drifting_dates(examples: Examples, dates: dict[str, Timeline], rows: RowNumbers) -> list[str]:
     """Name the dates with which the targets of these unrelated `rows` change."""
     drifting = []
     for name, (times, _) in dates.items():
@@ -184,7 +184,7 @@ def _periods_differ(examples: Examples, times: Floats) -> bool:
     return False
 
 
-def series_blocks(examples: Examples, rows: Rows, groups: Codes) -> Codes | None:
+def series_blocks(examples: Examples, rows: RowNumbers, groups: Codes) -> Codes | None:
     """Cut these `rows` into contiguous blocks, if adjacent ones are alike and not just sorted.
 
     The variogram, the mean squared difference of rows at each lag, is flat for independent rows.
@@ -261,7 +261,7 @@ def _is_sorted(column: NDArray[Any], pairs: NDArray[np.bool_], n_rows: int) -> b
     return bool(in_runs or min(rises, falls) <= 0.02 * max(rises, falls))
 
 
-def _blocks(n_rows: int, lags: Rows, variogram: NDArray[np.float64]) -> Codes:
+def _blocks(n_rows: int, lags: RowNumbers, variogram: NDArray[np.float64]) -> Codes:
     """Make blocks much longer than the range of the likeness, so that their edges matter little.
 
     More rows give a tighter bound, in which the edges must matter less still.

@@ -5,7 +5,7 @@
 True
 """
 
-from vicinal.render.page.content import Figure, Page, Point
+from vicinal.render.page.content import Figure, KeyPoint, Page
 from vicinal.render.page.document import framed, is_page, render
 
-__all__ = ["Figure", "Page", "Point", "framed", "is_page", "render"]
+__all__ = ["Figure", "KeyPoint", "Page", "framed", "is_page", "render"]

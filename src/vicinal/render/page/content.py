@@ -41,7 +41,7 @@ Cell = str | Sequence[Picture]
 
 
 @dataclass(frozen=True)
-class Table:
+class TableBlock:
     """`numeric` lists the columns to align right. A `folded` table opens on a click."""
 
     caption: str
@@ -64,7 +64,7 @@ class Method:
     paragraphs: Sequence[str]
 
 
-Block = Statement | Plot | Table | Gallery | Method
+Block = Statement | Plot | TableBlock | Gallery | Method
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Section:
 
 
 @dataclass(frozen=True)
-class Point:
+class KeyPoint:
     """One line of the first screen. `anchor` is the key of the section with the details.
 
     A point headed "Warning" stands above everything else. Several texts under "Next" make a list.
@@ -104,6 +104,6 @@ class Page:
     title: str
     subtitle: str
     figures: Sequence[Figure]
-    points: Sequence[Point]
+    points: Sequence[KeyPoint]
     sections: Sequence[Section]
     with_rows: bool

@@ -24,7 +24,7 @@ from vicinal.render.page.content import (
     Plot,
     Section,
     Statement,
-    Table,
+    TableBlock,
 )
 from vicinal.render.page.markup import TEMPLATES
 from vicinal.render.page.svg import inline_svg
@@ -97,7 +97,7 @@ def _rendered(block: Block, prefix: str, most_bytes: int) -> _RenderedBlock:
             drawing = inline_svg(block.chart, prefix)
             size = len(drawing.svg.encode()) + sum(map(len, drawing.rules))
             return _RenderedBlock(block, [drawing.svg], [size], drawing.rules)
-        case Table():
+        case TableBlock():
             pieces = _table_pieces(block)
         case Gallery():
             pieces = map(macros.picture, block.pictures)
@@ -115,7 +115,7 @@ def _rendered(block: Block, prefix: str, most_bytes: int) -> _RenderedBlock:
     return _RenderedBlock(block, kept, sizes)
 
 
-def _table_pieces(table: Table) -> Iterable[Markup]:
+def _table_pieces(table: TableBlock) -> Iterable[Markup]:
     """The header, and then each row."""
     macros, numeric = _macros(), frozenset(table.numeric)
     yield macros.header(table.header[:_MOST_COLUMNS], numeric)

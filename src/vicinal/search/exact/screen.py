@@ -23,8 +23,8 @@ from vicinal.kernels.screen.sketches import (
 )
 from vicinal.kernels.screen.traverse import (
     EVERYWHERE,
+    LocatedQueries,
     ProbeMasks,
-    Queries,
     Traversal,
     new_workspace,
     search_batch,
@@ -275,7 +275,7 @@ class Screen(Searcher):
             refiner = new_refiner(self.sketches, int16s, found.k)
         located, errors = self.coordinates.locate(queries, members, int16s)
         points = read_rows(queries, members) if self.coordinates.is_projected else located
-        batch = Queries(points, located, errors, homes, probed)
+        batch = LocatedQueries(points, located, errors, homes, probed)
         block = new_block(self.rows, self._scan_center, len(members))
         work = new_workspace(block, self.tree, self.leaves, refiner, min(self.group, len(members)))
         search = Traversal(

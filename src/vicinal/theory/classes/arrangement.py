@@ -12,13 +12,13 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from vicinal.base.progress import task
-from vicinal.theory.classes.elimination import Row, eliminated
+from vicinal.theory.classes.elimination import MatrixRow, eliminated
 from vicinal.theory.classes.points import bits, mask_of
 
 _PROBES = 5
 
 
-def sign_patterns(table: list[Row]) -> Iterator[int]:
+def sign_patterns(table: list[MatrixRow]) -> Iterator[int]:
     """Give each pattern once, as the mask of its positive columns. No column may be zero."""
     count = len(table[0])
     seen = set()
@@ -31,7 +31,7 @@ def sign_patterns(table: list[Row]) -> Iterator[int]:
             advance(1)
 
 
-def generic_share(table: list[Row]) -> float:
+def generic_share(table: list[MatrixRow]) -> float:
     """Estimate the patterns of distinct columns, as a share of those in general position.
 
     A hyperplane through a random choice of columns may hold others too, and then many choices
@@ -72,14 +72,14 @@ def turning_line(xs: Sequence[int], ys: Sequence[int]) -> Iterator[tuple[int, in
         left |= back
 
 
-def _patterns(table: list[Row], count: int, divisor: int) -> list[int]:
+def _patterns(table: list[MatrixRow], count: int, divisor: int) -> list[int]:
     """One pattern over all columns for each pattern on the first `count`."""
     first = (1 << count) - 1
     batches = _batches(table, count, divisor)
     return list({_key(mask & first): mask for batch in batches for mask in batch}.values())
 
 
-def _batches(table: list[Row], count: int, divisor: int) -> Iterator[list[int]]:
+def _batches(table: list[MatrixRow], count: int, divisor: int) -> Iterator[list[int]]:
     live = _nonzero(table)
     waiting = live & ((1 << count) - 1)
     if len(table) == 2 and waiting:
@@ -99,12 +99,14 @@ def _batches(table: list[Row], count: int, divisor: int) -> Iterator[list[int]]:
         waiting &= ~parallel
 
 
-def _vanishing_on(table: list[Row], column: int, divisor: int) -> tuple[list[Row], Row]:
+def _vanishing_on(
+    table: list[MatrixRow], column: int, divisor: int
+) -> tuple[list[MatrixRow], MatrixRow]:
     pivot = next(row for row in table if row[column])
     return [eliminated(row, pivot, column, divisor) for row in table if row is not pivot], pivot
 
 
-def _nonzero(table: list[Row]) -> int:
+def _nonzero(table: list[MatrixRow]) -> int:
     return mask_of(map(any, zip(*table, strict=True)))
 
 

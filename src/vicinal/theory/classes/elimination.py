@@ -4,20 +4,20 @@ from collections.abc import Iterator
 
 from vicinal.base.errors import InputError
 
-Row = list[int]
+MatrixRow = list[int]
 
 _MOST_WORK = 4e9
 
 
-def eliminated(row: Row, pivot: Row, column: int, divisor: int) -> Row:
+def eliminated(row: MatrixRow, pivot: MatrixRow, column: int, divisor: int) -> MatrixRow:
     """Clear one entry of a row. `divisor`, the previous pivot's entry, leaves no remainder."""
     keep, remove = pivot[column], row[column]
     return [(keep * a - remove * b) // divisor for a, b in zip(row, pivot, strict=True)]
 
 
-def independent_rows(rows: list[Row]) -> Iterator[int]:
+def independent_rows(rows: list[MatrixRow]) -> Iterator[int]:
     """Give the position of each row that those before it do not span."""
-    pivots: list[tuple[Row, int]] = []
+    pivots: list[tuple[MatrixRow, int]] = []
     for position, row in enumerate(rows):
         if len(pivots) == len(row):
             return
@@ -27,11 +27,11 @@ def independent_rows(rows: list[Row]) -> Iterator[int]:
             yield position
 
 
-def linear_dependence(rows: list[Row]) -> Row | None:
+def linear_dependence(rows: list[MatrixRow]) -> MatrixRow | None:
     """Find weights, not all zero, under which the rows sum to zero."""
     _check_work(rows, min(len(rows), len(rows[0])))
     width = len(rows[0])
-    pivots: list[tuple[Row, int]] = []
+    pivots: list[tuple[MatrixRow, int]] = []
     for position, row in enumerate(rows):
         reduced = _reduced(row + _unit(position, len(rows)), pivots)
         if not any(reduced[:width]):
@@ -40,7 +40,7 @@ def linear_dependence(rows: list[Row]) -> Row | None:
     return None
 
 
-def positive_direction(vectors: list[Row]) -> Row | None:
+def positive_direction(vectors: list[MatrixRow]) -> MatrixRow | None:
     """Find w with w . v > 0 for every vector v, if there is one.
 
     By Gordan's theorem, there is one unless some average of the vectors is zero. The first phase
@@ -63,7 +63,7 @@ def positive_direction(vectors: list[Row]) -> Row | None:
     return None
 
 
-def _leaving(table: list[Row], entering: int, count: int) -> Row:
+def _leaving(table: list[MatrixRow], entering: int, count: int) -> MatrixRow:
     """The ratio test, with ties broken lexicographically so that the method cannot cycle."""
     best, *others = (row for row in table if row[entering] > 0)
     for row in others:
@@ -75,18 +75,18 @@ def _leaving(table: list[Row], entering: int, count: int) -> Row:
     return best
 
 
-def _reduced(row: Row, pivots: list[tuple[Row, int]]) -> Row:
+def _reduced(row: MatrixRow, pivots: list[tuple[MatrixRow, int]]) -> MatrixRow:
     divisor = 1
     for pivot, column in pivots:
         row, divisor = eliminated(row, pivot, column, divisor), pivot[column]
     return row
 
 
-def _unit(position: int, length: int) -> Row:
+def _unit(position: int, length: int) -> MatrixRow:
     return [int(i == position) for i in range(length)]
 
 
-def _check_work(rows: list[Row], steps: int) -> None:
+def _check_work(rows: list[MatrixRow], steps: int) -> None:
     """Entries grow with each step, and a product costs the square of their length in words."""
     words = steps * max(abs(x) for row in rows for x in row).bit_length() / 60
     updates = steps * len(rows) * len(rows[0])

@@ -20,7 +20,7 @@ from vicinal.theory.classes.arrangement import generic_share, sign_patterns
 from vicinal.theory.classes.base import MOST_DICHOTOMIES, Hypothesis, HypothesisClass
 from vicinal.theory.classes.counting import log_sauer_bound, sauer_bound
 from vicinal.theory.classes.elimination import (
-    Row,
+    MatrixRow,
     independent_rows,
     linear_dependence,
     positive_direction,
@@ -120,7 +120,7 @@ class HalfSpaces(HypothesisClass):
         functions = _affine_functions(points.grid)
         return sign_patterns([functions[i] for i in basis])
 
-    def _check_work(self, points: PointSet, table: list[Row]) -> None:
+    def _check_work(self, points: PointSet, table: list[MatrixRow]) -> None:
         rank, distinct = len(table), len(table[0])
         share = Fraction(generic_share(table))
         self._check_size(points, round(share * 2 * sauer_bound(distinct - 1, rank)), "about ")
@@ -133,7 +133,7 @@ class HalfSpaces(HypothesisClass):
             )
 
 
-def _separate(points: PointSet, labels: Labeling) -> tuple[Row, Fraction] | None:
+def _separate(points: PointSet, labels: Labeling) -> tuple[MatrixRow, Fraction] | None:
     """Find small whole weights w and a threshold t, with w . x > t just where the label is 1."""
     if len(set(labels)) == 1:
         values, sign = points.ranked_axes[0].values, 1 if labels[0] else -1
@@ -144,7 +144,7 @@ def _separate(points: PointSet, labels: Labeling) -> tuple[Row, Fraction] | None
     for weights in _proposals(points, labels):
         common = math.gcd(*weights) or 1
         weights = [w // common for w in weights]
-        sums: tuple[Row, Row] = [], []
+        sums: tuple[MatrixRow, MatrixRow] = [], []
         for point, label in zip(points.grid, labels, strict=True):
             sums[label].append(sum(map(mul, weights, point)))
         low, high = max(sums[0]), min(sums[1])
@@ -179,12 +179,12 @@ def _radon_partition(points: PointSet) -> int | None:
     return mask_of(weight * last < 0 for weight in weights)
 
 
-def _affine_functions(grid: list[tuple[int, ...]]) -> list[Row]:
+def _affine_functions(grid: list[tuple[int, ...]]) -> list[MatrixRow]:
     """The values of the constant 1, and of each coordinate, at the points."""
     return [[1] * len(grid), *map(list, zip(*grid, strict=True))]
 
 
-def _proposals(points: PointSet, labels: Labeling) -> Iterator[Row]:
+def _proposals(points: PointSet, labels: Labeling) -> Iterator[MatrixRow]:
     yield from _rounded_wide_margin(points, np.array(labels, bool))
     signed = [
         [x if label else -x for x in (*point, 1)]
@@ -199,7 +199,7 @@ def _proposals(points: PointSet, labels: Labeling) -> Iterator[Row]:
         yield weights
 
 
-def _rounded_wide_margin(points: PointSet, ones: NDArray[np.bool_]) -> Iterator[Row]:
+def _rounded_wide_margin(points: PointSet, ones: NDArray[np.bool_]) -> Iterator[MatrixRow]:
     """Roundings of a wide-margin direction, the coarsest first, that keep half of the margin."""
     from scipy.optimize import nnls
 

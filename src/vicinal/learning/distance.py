@@ -9,13 +9,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from vicinal.base.arrays import Array, Floats, Integers, Mask, error_unit
-from vicinal.data.columns.spelling import factorize
 from vicinal.data.dataset import Features, Schema
+from vicinal.data.spelling import factorize
 from vicinal.learning.training_set import TrainingSet
 from vicinal.learning.words import NO_VOCABULARY, Vocabulary, learn_vocabulary
 
 SearchMetric = Literal["euclidean", "manhattan"]
-Content = Mapping[str, Any]
+Header = Mapping[str, Any]
 Arrays = Mapping[str, Array]
 
 _ROWS_OF_TEXT = 2000
@@ -195,12 +195,12 @@ class Distance(ABC):
         return None
 
     @abstractmethod
-    def to_arrays(self) -> tuple[Content, Arrays]:
+    def to_arrays(self) -> tuple[Header, Arrays]:
         """Its keys in the model file's header, and its arrays."""
 
     @classmethod
     @abstractmethod
-    def from_arrays(cls, content: Content, arrays: Arrays, schema: Schema) -> Self:
+    def from_arrays(cls, content: Header, arrays: Arrays, schema: Schema) -> Self:
         """Undo `to_arrays`. Raise ValueError if the parts do not fit each other or the schema."""
 
 

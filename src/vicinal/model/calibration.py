@@ -19,9 +19,9 @@ from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, shortened
 from vicinal.data.dataset import Examples, Features
 from vicinal.learning.predictor import Answers, Predictor
+from vicinal.model import conformal
+from vicinal.model.conformal import Classes, Novelty, fewest_rows, threshold
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee import conformal
-from vicinal.model.guarantee.conformal import Classes, Novelty, fewest_rows, threshold
 from vicinal.model.guarantee.uncertainty import fold_splits
 from vicinal.model.split.groups import members
 
