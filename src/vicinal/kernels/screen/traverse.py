@@ -171,7 +171,9 @@ def _permitted_hits(hits: Pairs, count: int, order: Integers, row_filter: RowFil
 def _take_hits(search: Traversal, count: int) -> None:
     rows, norm, points, found = search.rows, search.norm, search.batch.points, search.found
     hits, refiner, order = search.work.hits, search.refiner, search.tree.order
-    if len(found.row_filter.allowed) or len(found.row_filter.excluded):
+    # `offer` filters too, which is enough where that spares no measuring and no bound is taken.
+    allowed, groups, excluded = found.row_filter
+    if len(allowed) or len(groups) or (len(excluded) and len(refiner.counts)):
         count = _permitted_hits(hits, count, order, found.row_filter)
     if len(refiner.counts):
         measure_hits(refiner, hits, count)
