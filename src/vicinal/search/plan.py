@@ -1,13 +1,6 @@
-"""How a search runs. Every choice of route is made here, and none changes an exact answer.
+"""How a search runs. The choices of route are made here, and none changes an exact answer.
 
-scan       dense rows, screened in float32 with nothing built
-screen     dense rows, in a tree of int8 codes
-projected  the same, on a few principal axes
-device     dense rows, screened on a GPU
-pairwise   a metric that measures every pair
-streamed   a mapped file, a shard at a time
-ivf        under a recall: an exact search of the nearest cells
-quantized  under a recall: a quantized scan of the nearest cells
+docs/architecture.md lists the routes.
 """
 
 from collections.abc import Iterator
