@@ -32,7 +32,7 @@ class LeastSquares(Candidate):
     def _column_spreads(self, rows, schema):
         return dict(zip(schema.used, (rows.numbers * self.slopes).std(axis=0), strict=True))
 
-    def _describe_coordinates(self, schema, shares):
+    def describe_coordinates(self, schema, shares):
         yield "Rows are compared along one line."
 
     def to_arrays(self):

@@ -14,7 +14,7 @@ from vicinal.learning.distances.nca import Batch, SoftVote
 from vicinal.learning.distances.plain import ZScores
 from vicinal.learning.distances.weighted import _heights, _rise_gradient
 from vicinal.learning.training_set import TrainingSet, numbered_groups
-from vicinal.learning.voting import FALLOFFS, KS, local_linear_shifts, tune_vote
+from vicinal.learning.vote_tuning import FALLOFFS, KS, local_linear_shifts, tune_vote
 
 
 def training_set(n, n_classes, groups=None, **more):

@@ -8,6 +8,7 @@ from oracle import assert_same
 from sklearn.neighbors import VALID_METRICS, VALID_METRICS_SPARSE
 
 from vicinal import Index, InputError
+from vicinal.kernels.row_filter import EVERY_ROW
 from vicinal.search.metrics import METRICS, NAN_METRICS, SPARSE_METRICS, pairwise
 
 WEIGHTS = np.arange(11) / 4
@@ -207,3 +208,20 @@ def test_nan_euclidean_with_another_marker():
     given = {"missing_values": -1, "squared": True}
     index = Index([[-1, 1], [5, -1]], "nan_euclidean", metric_params=given)
     assert_same(index.query([[1, -1]], 2), ([[32, np.inf]], [[1, 0]]))
+
+
+def test_a_new_pairwise_metric_needs_only_its_rows_and_its_formula():
+    class Lorentzian(pairwise.PairwiseSearch):
+        def rows(self):
+            return points
+
+        def measure(self, batch, rows, wanted, keys):
+            keys[:] = np.log1p(np.abs(batch[:, None] - points[rows])).sum(axis=2)
+
+    points = np.array([[0.0, 0], [3, 0], [2, 2]])
+    search = Lorentzian(points, 1)
+    assert search.nearest(np.zeros((1, 2)), 3, EVERY_ROW)[1].tolist() == [[0, 1, 2]]
+    with pytest.raises(InputError, match="Q contains NaN at row 0, column 1"):
+        search.nearest(np.array([[0, np.nan]]), 1, EVERY_ROW)
+    with pytest.raises(InputError, match="X contains infinity"):
+        Lorentzian(points + np.inf, 1)

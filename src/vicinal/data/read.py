@@ -246,7 +246,8 @@ def _no_columns(name: object) -> InputError:
 def _target_column(table: Table, target: str | None, notes: list[str]) -> Cells:
     if len(table.columns) < 2:
         raise InputError(
-            f"{table.origin.name} has only one column. Give a target and at least one column to "
+            f"{table.origin.name} has {'only one column' if table.columns else 'no columns'}. "
+            "Give a target and at least one column to "
             "predict it from, separated by commas, semicolons, tabs, bars or spaces. "
             f"{option('separator')} names any other."
         )

@@ -10,9 +10,9 @@ from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import (
     Evaluation,
     describe_error,
-    findings,
     known_error,
     measured_error,
+    result_lines,
 )
 from vicinal.render.page import Figure, KeyPoint, Page
 from vicinal.render.page.content import Method, Section, TableBlock
@@ -129,7 +129,7 @@ def _model_section(fitted: Fitted, with_rows: bool) -> Section:
         for heading, text in setup_lines(fitted)
         if with_rows or heading != "Note"  # which may quote a cell or name a picture
     ]
-    lines += [line for line in findings(fitted.evaluation) if line[0] == "Repeats"]
+    lines += [line for line in result_lines(fitted.evaluation) if line[0] == "Repeats"]
     table = TableBlock("What was read and fitted", ("Part", "Details"), lines)
     return Section("model", "The data and the model", [table, Method(_PROTOCOL)])
 

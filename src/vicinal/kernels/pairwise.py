@@ -101,7 +101,7 @@ def _add_column(kind: int, values: Array, other: float, weight: float, sums: Flo
         _add(PRESENT, values, other, weight, sums)
     elif kind == SIZE:
         _add(SIZE, values, other, weight, sums)
-    else:
+    elif kind == CANBERRA:
         _add(CANBERRA, values, other, weight, sums)
 
 

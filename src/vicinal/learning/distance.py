@@ -190,6 +190,10 @@ class Distance(ABC):
         """Sentences for the user. `as_read` still has the unweighted columns, and `shares` holds
         the `column_shares` if those were learned."""
 
+    def describe_coordinates(self, schema: Schema, shares: dict[str, float]) -> Iterator[str]:
+        """Those of the sentences that say how the columns of a table are scaled."""
+        yield from ()
+
     def principal_axes(self) -> tuple[Floats, Array] | None:
         """The mean row and the axes, one a column, if the coordinates come from a projection."""
         return None
@@ -249,14 +253,14 @@ class Candidate(Distance):
             has_others = len(as_read.used) > len(as_read.texts)
             yield f"{'Only texts count. They' if has_others else 'Texts'} are compared by {by}."
             return
-        yield from self._describe_coordinates(schema, shares)
+        yield from self.describe_coordinates(schema, shares)
         if self.text_weight:
             yield f"Texts are compared by {by}."
         elif as_read.texts:
             yield "The text did not help, so it has no weight."
 
     @abstractmethod
-    def _describe_coordinates(self, schema: Schema, shares: dict[str, float]) -> Iterator[str]: ...
+    def describe_coordinates(self, schema: Schema, shares: dict[str, float]) -> Iterator[str]: ...
 
 
 def embedding_spreads(

@@ -11,9 +11,9 @@ from vicinal.base.threads import spans
 from vicinal.data.dataset import Examples, Features, Target
 from vicinal.learning import votes
 from vicinal.learning.distance import Distance
-from vicinal.learning.spread import Spread, signals
+from vicinal.learning.error_spread import Spread, signals
 from vicinal.learning.training_set import balancing_weights
-from vicinal.learning.voting import Vote, local_linear_shifts
+from vicinal.learning.vote_tuning import Vote, local_linear_shifts
 from vicinal.search.approximate.policy import Frozen
 from vicinal.search.index import Index
 

@@ -11,7 +11,7 @@ from vicinal.learning.distance import Distance
 from vicinal.learning.distances.choice import choose_distance
 from vicinal.learning.distances.subspace_choice import choose_subspace, suits_subspace
 from vicinal.learning.training_set import TrainingSet, numbered_groups
-from vicinal.learning.voting import TunedVote, Vote, tolerated_loss, tune_vote
+from vicinal.learning.vote_tuning import TunedVote, Vote, tolerated_loss, tune_vote
 from vicinal.learning.words import Vocabulary, learn_vocabulary
 
 MOST_QUERIES = 10_000

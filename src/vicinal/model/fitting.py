@@ -86,17 +86,17 @@ def fit_and_certify(
     known = evaluation.known_rows or known_score(plan, predictor, evaluation.metric)
     evaluation = replace(with_baseline(evaluation, plan, given), known_rows=known)
     fitted = Fitted(
-        schema,
-        as_read,
-        predictor,
-        tuning,
-        origin,
-        trial.examples,
-        evaluation,
-        trial.samples,
-        groups,
-        leaks,
-        plan.separation,
+        schema=schema,
+        as_read=as_read,
+        predictor=predictor,
+        tuning=tuning,
+        provenance=origin,
+        test=trial.examples,
+        evaluation=evaluation,
+        calibration=trial.samples,
+        trained_groups=groups,
+        leaks=leaks,
+        separation=plan.separation,
     )
     reason = refit_reason(plan, choices.refit)
     return without_unweighted(refit(fitted, plan, given, reason) if reason else fitted)

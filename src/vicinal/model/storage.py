@@ -18,11 +18,11 @@ from vicinal.data.dataset import DateColumn, Examples, Features, NumberColumn, S
 from vicinal.kernels.screen.sketches import sketch_width
 from vicinal.learning.distance import Arrays, Header
 from vicinal.learning.distances.choice import read_distance
+from vicinal.learning.error_spread import KNOTS, SIGNALS, Spread
 from vicinal.learning.predictor import Predictor
-from vicinal.learning.spread import KNOTS, SIGNALS, Spread
 from vicinal.learning.tuning import Tuning
+from vicinal.learning.vote_tuning import FALLOFFS, Vote
 from vicinal.learning.votes import TIE_BREAKS
-from vicinal.learning.voting import FALLOFFS, Vote
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import Evaluation
 from vicinal.model.split.duplicates import fingerprints

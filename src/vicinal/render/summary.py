@@ -9,7 +9,7 @@ from vicinal.base.wording import counted
 from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, DateColumn, Schema
 from vicinal.data.pictures.files import describe_shape
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.records import Evaluation, findings
+from vicinal.model.guarantee.records import Evaluation, result_lines
 from vicinal.model.split.plan import Provenance, unit_of
 from vicinal.render.text import WIDTH, Line, layout, name_list
 
@@ -20,7 +20,7 @@ _all_names = partial(name_list, most=60, spell=str)
 def fit_text(fitted: Fitted, width: int = WIDTH) -> str:
     evaluation = fitted.evaluation
     warnings = [("Warning", warning) for warning in evaluation.guarantee.warnings]
-    parts = (warnings, setup_lines(fitted), list(findings(evaluation)))
+    parts = (warnings, setup_lines(fitted), list(result_lines(evaluation)))
     return "\n\n".join(layout(part, width) for part in parts if part)
 
 

@@ -1,6 +1,8 @@
 """The exact search of dense rows by a Minkowski distance.
 
-Queries go to a searcher in tasks, and their keys come back and become distances.
+Queries go to a searcher in tasks. Their keys come back in the array of `distances`, and are turned
+into distances in place. A query is marked `extreme` as soon as it is seen to have no direction, or
+a key that overflows or vanishes. Such queries are answered again at the end, one at a time.
 """
 
 from collections.abc import Callable, Iterator

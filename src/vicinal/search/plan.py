@@ -42,9 +42,10 @@ _forced: ContextVar[Route | None] = ContextVar("route", default=None)
 
 @contextmanager
 def forced_route(route: Route | None) -> Iterator[None]:
-    """Make the indexes that are built within take this route wherever it can serve them.
+    """Make the indexes that are built within take this route, from their first query on.
 
-    It lets tests radius every route with small data, and benchmarks compare the routes.
+    It lets tests reach every route with small data, and benchmarks compare the routes. Rows
+    that the route cannot serve, such as narrow ones that cannot be projected, take the next best.
     """
     token = _forced.set(route)
     try:

@@ -95,12 +95,17 @@ def readable(array: Array, name: str, threads: int, offsets: Array | None, first
     """As `stored_copy`, but with no copy of an array that can serve as it is."""
     if offsets is not None or not is_readable(array):
         return stored_copy(array, name, threads, offsets, first_row)
+    check_in_pieces(array, name, threads, first_row)
+    return array
+
+
+def check_in_pieces(array: Array, name: str, threads: int, first_row: int = 0) -> None:
+    """As `check_finite`, in little memory."""
 
     def check(span: slice) -> None:
         check_finite(array[span], name, first_row + span.start)
 
     run(check, spans(len(array), _PIECE_VALUES // array.shape[1]), threads, 1e-10 * array.nbytes)
-    return array
 
 
 def is_frame(values: Any) -> bool:

@@ -22,7 +22,7 @@ from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, exact_percent, option, percent
 from vicinal.data.options import FileOptions, Kind, checked_format
 from vicinal.experiments.display import plot, text_lines
-from vicinal.model.guarantee.records import Evaluation, findings
+from vicinal.model.guarantee.records import Evaluation, result_lines
 from vicinal.render.text import Line, name_list
 
 if TYPE_CHECKING:
@@ -280,7 +280,9 @@ def _lines(record: VCModel) -> Iterator[Line]:
             f"A margin of {exact_percent(USEFUL_MARGIN)} would take "
             f"{record.rows_needed:,} training rows with these features.",
         )
-    yield from ((_TEST_HEADINGS.get(heading, heading), text) for heading, text in findings(holdout))
+    yield from (
+        (_TEST_HEADINGS.get(heading, heading), text) for heading, text in result_lines(holdout)
+    )
     if not record.vacuous and None not in (record.vc_bound, holdout.guarantee.bound):
         yield "Both", "Each bound holds singly. To rely on whichever is lower, add their risks."
 

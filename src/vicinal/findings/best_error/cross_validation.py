@@ -13,7 +13,7 @@ from vicinal.findings.losses import Scorer, guesses
 from vicinal.learning.distance import Context
 from vicinal.learning.folds import held_out_folds
 from vicinal.learning.predictor import Predictor
-from vicinal.learning.voting import FALLOFFS, LOCAL_FITS, tune_vote
+from vicinal.learning.vote_tuning import FALLOFFS, LOCAL_FITS, tune_vote
 
 ModelName = Literal["neighbors", "linear", "quadratic", "boosting"]
 

@@ -12,7 +12,7 @@ from vicinal.data.dataset import Examples
 from vicinal.findings.context import ReportContext, first_reason
 from vicinal.findings.losses import FEWEST_SCORED_ROWS, Scorer, counts_in_error
 from vicinal.learning.predictor import Ballots
-from vicinal.learning.voting import KS
+from vicinal.learning.vote_tuning import KS
 from vicinal.model.guarantee.records import ErrorMetric
 
 NoVarianceSplit = Literal["groups_unknown", "reused_test", "few_rows", "time", "constant"]

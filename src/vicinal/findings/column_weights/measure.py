@@ -20,7 +20,7 @@ class ColumnWeights:
     """How much each column counts when rows are compared. It says nothing of cause."""
 
     scaling: str
-    """Equal spreads, the numbers' own sizes, learned weights, or those and then a linear map."""
+    """The name of the distance, such as "z-score" or "weighted"."""
     columns: tuple[ColumnWeight, ...]
     """Those with any weight, largest share first."""
     unweighted: tuple[str, ...]

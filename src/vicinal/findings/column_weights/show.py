@@ -56,7 +56,7 @@ def _plot(record: ColumnWeights, fitted: Fitted) -> Plot:
         [each.share for each in shown],
         "Share of the distance",
     )
-    sentences = [_leaders(record.columns), *_origin(record, fitted)]
+    sentences = [_leaders(record.columns), *_origin(fitted)]
     if len(shown) < len(record.columns):
         sentences.append(f"The heaviest {len(shown)} of {len(record.columns):,} are shown.")
     return Plot(figure, " ".join(sentences), "")
@@ -73,16 +73,12 @@ def _leaders(columns: Sequence[ColumnWeight]) -> str:
     return f"The most weight lies on {shares}."
 
 
-def _origin(record: ColumnWeights, fitted: Fitted) -> Iterator[str]:
+def _origin(fitted: Fitted) -> Iterator[str]:
     distance = fitted.predictor.distance
     if not distance.width or distance.takes_wide_rows:
         yield "A text counts by how much it varies between rows."
     elif not distance.is_learned:
-        if fitted.schema.n_numbers and record.scaling == "shared":
-            yield "Numbers keep their own sizes, so those that vary most count most."
-        elif fitted.schema.n_numbers:
-            dates = any(each.parts[1:] for each in fitted.schema.dates)
-            yield f"Each number{', and each part of a date,' * dates} is scaled to the same spread."
+        yield from distance.describe_coordinates(fitted.schema, {})
         these = "Apart from the text's, these" if distance.uses_texts else "These"
         yield f"{these} shares were not learned, and do not say which columns predict the target."
     else:

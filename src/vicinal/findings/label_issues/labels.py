@@ -15,8 +15,8 @@ from vicinal.base.arrays import Array, Floats, Integers, Mask, error_unit
 from vicinal.data.dataset import Label
 from vicinal.findings.label_issues.neighborhoods import NeighborTable, RowReference
 from vicinal.learning.training_set import balancing_weights
+from vicinal.learning.vote_tuning import Vote
 from vicinal.learning.votes import class_slots
-from vicinal.learning.voting import Vote
 
 _FEWEST_OTHERS = 2
 _OUTVOTED = 2

@@ -18,7 +18,7 @@ from vicinal.findings.context import ReportContext
 from vicinal.findings.losses import guesses
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.training_set import TrainingSet, places_among_equals
-from vicinal.learning.voting import tune_vote
+from vicinal.learning.vote_tuning import tune_vote
 from vicinal.model.fitted import Fitted
 from vicinal.model.fitting import tune
 from vicinal.model.split.duplicates import fingerprints

@@ -14,11 +14,14 @@ from vicinal.learning.distances.subspace import Subspace
 from vicinal.learning.distances.weighted import Mapped, Weighted
 from vicinal.learning.folds import Fold, find_neighbors, held_out_folds
 from vicinal.learning.training_set import TrainingSet
-from vicinal.learning.voting import FALLOFFS, KS, LOCAL_FITS, choose_vote
+from vicinal.learning.vote_tuning import FALLOFFS, KS, LOCAL_FITS, choose_vote
 from vicinal.learning.words import NO_VOCABULARY, Vocabulary
 
 CANDIDATES: tuple[type[Candidate], ...] = (ZScores, SharedScale, Weighted, Mapped)
-"""The distances for tables, the simplest first. Pixels and embeddings get a `Subspace` instead."""
+"""The distances for tables, the simplest first: each must beat the best one before it.
+
+Pixels and embeddings get a `Subspace` instead.
+"""
 
 _MOST_ROWS = 40_000
 _MOST_CELLS = 5_000_000
@@ -68,7 +71,7 @@ def choose_distance(
         settled = len(asked) >= _ENOUGH_QUERIES or not _IN_DOUBT[0] < lead < _IN_DOUBT[1]
         if settled and training.times is None:
             break
-    best = rounds[-1][winner].distance
+    best = rounds[-1][winner].distance  # as it was learned from the last fold's `known` rows
     if training.has_texts:
         best = _with_text_weight(sample, fold, rounds[-1][winner], plain)
     if len(known) < _ENOUGH_TO_KEEP and best.applies(sample, context):

@@ -41,7 +41,7 @@ class ZScores(ColumnDistance):
             weights=np.ones(n_numbers + len(indicators)),
         )
 
-    def _describe_coordinates(self, schema: Schema, shares: dict[str, float]) -> Iterator[str]:
+    def describe_coordinates(self, schema: Schema, shares: dict[str, float]) -> Iterator[str]:
         if schema.n_numbers:
             yield "Each number column is scaled to the same spread."
 
@@ -82,7 +82,7 @@ class SharedScale(ColumnDistance):
             return filled(rows.numbers, self.fill)
         return super().coordinates(rows)
 
-    def _describe_coordinates(self, schema: Schema, shares: dict[str, float]) -> Iterator[str]:
+    def describe_coordinates(self, schema: Schema, shares: dict[str, float]) -> Iterator[str]:
         if schema.n_numbers:
             yield "Numbers keep their relative sizes, so those that vary most count most."
 

@@ -19,7 +19,7 @@ from vicinal.learning.distances.subspace import (
 from vicinal.learning.folds import Fold, Neighbors, common_depth, held_out_folds, search_fold
 from vicinal.learning.pca.solvers import decompose
 from vicinal.learning.training_set import TrainingSet
-from vicinal.learning.voting import FALLOFFS, TunedVote, choose_vote
+from vicinal.learning.vote_tuning import FALLOFFS, TunedVote, choose_vote
 
 
 class _MapVariant(NamedTuple):

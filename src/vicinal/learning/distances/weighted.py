@@ -46,7 +46,7 @@ _MAP_PRIOR = 20.0
 class _Learned(ColumnDistance):
     uses_labels = True
 
-    def _describe_coordinates(self, schema: Schema, shares: dict[str, float]) -> Iterator[str]:
+    def describe_coordinates(self, schema: Schema, shares: dict[str, float]) -> Iterator[str]:
         leaders = [name for name in list(shares)[:_COLUMNS_NAMED] if shares[name]]
         yield f"The distance was learned, and gives most weight to: {', '.join(leaders)}."
 

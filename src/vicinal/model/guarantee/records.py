@@ -183,7 +183,7 @@ class Evaluation:
     def lines(self) -> list[tuple[str, str]]:
         """Return the result as headings and their text, with the warnings first."""
         warnings = [("Warning", warning) for warning in self.guarantee.warnings]
-        return [*warnings, *(("Note", note) for note in self.notes), *findings(self)]
+        return [*warnings, *(("Note", note) for note in self.notes), *result_lines(self)]
 
     def __str__(self) -> str:
         return "\n".join(
@@ -234,7 +234,7 @@ def _period_claim(guarantee: Guarantee, bound: float) -> str:
     return f"{_model(guarantee)}'s chance of being wrong averaged at most {most} {period}"
 
 
-def findings(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
+def result_lines(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     """Give headings and their text. The warnings, which go before all else, are left out."""
     guarantee = evaluation.guarantee
     yield "Estimate", _estimate(evaluation)

@@ -8,8 +8,8 @@ import numpy as np
 
 from vicinal.base.arrays import Integers
 from vicinal.data.dataset import Examples, Schema
+from vicinal.learning.error_spread import fit_spread
 from vicinal.learning.predictor import Answers, Predictor
-from vicinal.learning.spread import fit_spread
 from vicinal.learning.training_set import FOLDS, balancing_weights, numbered_groups
 from vicinal.model.split.groups import Separation
 

@@ -151,6 +151,7 @@ def _clusters_in(
         rows = sample_rows(len(points), size) if size < len(points) else np.arange(size)
         k = min(_NEIGHBORS, size // 2)
         distances, found = Index(points[rows]).query(points[queries], k + 1)
+        # A query's own row is dropped only where it comes first. The thresholds were set that way.
         others = np.arange(k) + (rows[found[:, :1]] == queries[:, None])
         distances = np.take_along_axis(distances, others, 1)
         found = np.take_along_axis(found, others, 1)

@@ -38,6 +38,13 @@ _SIGNATURE = re.compile(
     rb'<!DOCTYPE html>\s*<html lang="en">\s*<head>\s*<meta charset="utf-8">\s*'
     rb'<meta name="generator" content="vicinal">'
 )
+_MACROS = {
+    Statement: "statement",
+    Plot: "plot",
+    TableBlock: "table",
+    Gallery: "gallery",
+    Method: "method",
+}
 
 
 def render(page: Page) -> str:
@@ -84,7 +91,7 @@ class _RenderedBlock:
     def within(self, block_bytes: int) -> tuple[Markup, frozenset[str]]:
         """The HTML, with as many pieces as that many bytes hold, and its style rules."""
         shown = self.pieces[: bisect_right(self.running_sizes, block_bytes)]
-        frame = getattr(_macros(), type(self.block).__name__.lower())
+        frame = getattr(_macros(), _MACROS[type(self.block)])
         return frame(self.block, shown), self.rules if shown else frozenset()
 
 

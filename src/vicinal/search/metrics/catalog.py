@@ -16,7 +16,8 @@ from vicinal.search.metrics.parameters import Parameters
 from vicinal.search.plan import Plan
 
 Metric = str | Callable[..., Any]
-_Builder = Callable[[str, Any, Parameters, int], ExactBackend]
+# From the metric's name, the rows, its parameters and the number of threads
+_PairwiseBuilder = Callable[[str, Any, Parameters, int], ExactBackend]
 
 
 class _Entry(NamedTuple):
@@ -24,8 +25,9 @@ class _Entry(NamedTuple):
 
     parameters: tuple[str, ...] = ()
     space: Callable[[str, RowSource, Parameters], MinkowskiSpace] | None = None
-    pairwise: _Builder | None = None
-    sparse: _Builder | None = None
+    pairwise: _PairwiseBuilder | None = None
+    sparse: _PairwiseBuilder | None = None
+    takes_nan: bool = False
 
 
 def _sparse_search(name: str, matrix: Any, parameters: Parameters, threads: int) -> ExactBackend:
@@ -56,16 +58,18 @@ _ENTRIES = {
     "cosine": _Entry(space=norm_space, sparse=_sparse_search),
     "dice": _Entry(pairwise=set_search),
     "euclidean": _Entry(("w",), space=norm_space, sparse=_sparse_search),
-    "gower": _Entry(("categorical", "columns", "ranges", "w"), pairwise=_gower_search),
+    "gower": _Entry(
+        ("categorical", "columns", "ranges", "w"), pairwise=_gower_search, takes_nan=True
+    ),
     "hamming": _Entry(("w",), pairwise=column_search),
     "haversine": _Entry(space=haversine_space),
     "jaccard": _Entry(pairwise=set_search),
     "mahalanobis": _Entry(("V", "VI"), space=whitened_space),
     "manhattan": _Entry(("w",), space=norm_space, sparse=_sparse_search),
     "minkowski": _Entry(("p", "w"), space=norm_space, sparse=_sparse_search),
-    "nan_euclidean": _Entry(("missing_values", "squared"), pairwise=column_search),
+    "nan_euclidean": _Entry(("missing_values", "squared"), pairwise=column_search, takes_nan=True),
     "precomputed": _Entry(pairwise=precomputed_search, sparse=precomputed_search),
-    "pyfunc": _Entry(pairwise=function_search, sparse=function_search),
+    "pyfunc": _Entry(pairwise=function_search, sparse=function_search, takes_nan=True),
     "rogerstanimoto": _Entry(pairwise=set_search),
     "russellrao": _Entry(pairwise=set_search),
     "seuclidean": _Entry(("V",), space=whitened_space),
@@ -76,7 +80,7 @@ _ENTRIES = {
 
 METRICS = frozenset(_ENTRIES) | frozenset(_ALIASES)
 SPARSE_METRICS = frozenset(name for name in METRICS if _ENTRIES[_ALIASES.get(name, name)].sparse)
-NAN_METRICS = frozenset({"gower", "nan_euclidean", "pyfunc"})
+NAN_METRICS = frozenset(name for name, entry in _ENTRIES.items() if entry.takes_nan)
 
 
 def main_name(metric: Metric) -> str:

@@ -47,11 +47,11 @@ def column_search(name: str, matrix: Array, parameters: Parameters, threads: int
 
 class ColumnSearch(PairwiseSearch):
     def __init__(self, matrix: Array, name: str, weights: Floats, threads: int) -> None:
-        super().__init__(len(matrix), threads)
+        super().__init__(matrix, threads)
         self._name, self._weights = name, weights
         self._kinds, self._sizes = (np.full(len(weights), k) for k in (_KINDS[name], kernels.SIZE))
         self._total = weights.cumsum()[-1]
-        self._check(matrix, "X", 0)
+        self._check_size(matrix, "X")
         # Hashes and identifiers may differ in bits that float64 lacks.
         self._whole = name == "hamming" and has_wide_integers(matrix)
         dtype = matrix.dtype.newbyteorder("=") if self._whole else stored_type(matrix.dtype)
@@ -61,15 +61,14 @@ class ColumnSearch(PairwiseSearch):
     def rows(self) -> Array:
         return self._columns.T
 
-    def _check(self, values: Array, name: str, first_row: int) -> None:
-        check_finite(values, name, first_row)
+    def _check_size(self, values: Array, name: str) -> None:
         may_overflow = self._name != "hamming" and values.dtype.kind == "f"
         if may_overflow and float(max(values.max(), -values.min())) > _LARGEST_SUMMAND:
             raise InputError(f"{name} has values too large for this metric. Rescale them.")
 
     def prepare(self, queries: Array, span: slice) -> Array:
         values = queries[span]
-        self._check(values, "Q", span.start)
+        self._check_size(values, "Q")
         whole = self._whole and values.dtype.newbyteorder("=") == self._columns.dtype
         return np.array(values, self._columns.dtype if whole else np.float64, order="C")
 
@@ -86,8 +85,10 @@ class ColumnSearch(PairwiseSearch):
 class NanEuclideanSearch(PairwiseSearch):
     """The key is the mean squared gap over the columns that both rows have."""
 
+    checks_values = True
+
     def __init__(self, matrix: Array, parameters: Parameters, threads: int) -> None:
-        super().__init__(len(matrix), threads)
+        super().__init__(matrix, threads)
         self._marker = parameters.get("missing_values", np.nan)
         if not isinstance(self._marker, Real):
             raise InputError(f"missing_values must be a number or NaN, not {self._marker!r}.")
@@ -158,13 +159,12 @@ class BitSearch(PairwiseSearch):
     """Any value but 0 is in the set. For Hamming, the rows must hold 0 and 1 only."""
 
     def __init__(self, matrix: Array, name: str, threads: int) -> None:
-        super().__init__(len(matrix), threads)
+        super().__init__(matrix, threads)
         self._rows, self._formula, self._width = matrix.copy(), SET_FORMULAS[name], matrix.shape[1]
-        parts = []
-        for span in spans(len(matrix), _PACKED_VALUES // self._width):
-            check_finite(matrix[span], "X", span.start)
-            parts.append(as_sets(matrix[span].astype(bool, copy=False)))
-        self._sets = joined_sets(parts)
+        pieces = spans(len(matrix), _PACKED_VALUES // self._width)
+        self._sets = joined_sets(
+            [as_sets(matrix[span].astype(bool, copy=False)) for span in pieces]
+        )
         self.pair_seconds = 1e-9 + 4e-12 * self._width
 
     def rows(self) -> Array:
@@ -173,7 +173,6 @@ class BitSearch(PairwiseSearch):
     def prepare(self, queries: Array, span: slice) -> tuple[Sets, Sets]:
         """The queries' sets, and the columns where they hold a value that no row can match."""
         values = queries[span]
-        check_finite(values, "Q", span.start)
         sets = as_sets(values.astype(bool, copy=False))
         if self._formula != HAMMING or holds_bits(values):
             return sets, Sets(sets.words[:0], sets.sizes)

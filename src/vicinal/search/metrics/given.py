@@ -13,7 +13,7 @@ from vicinal.kernels.row_filter import RowFilter
 from vicinal.search.backend import ExactBackend
 from vicinal.search.metrics.pairwise import PairwiseSearch, Wanted
 from vicinal.search.metrics.parameters import Parameters
-from vicinal.search.validation import check_finite, check_finite_entries, stored_copy
+from vicinal.search.validation import check_finite_entries, stored_copy
 
 _BATCH_PAIRS = 1 << 20
 
@@ -33,7 +33,7 @@ class PrecomputedSearch(PairwiseSearch):
     """A query is a row of distances to the training rows. In a graph, only stored entries count."""
 
     def __init__(self, matrix: Any, threads: int) -> None:
-        super().__init__(matrix.shape[0], threads)
+        super().__init__(matrix, threads)
         if is_sparse(matrix):
             _check_graph(matrix, "X")
             self._rows = matrix.copy()
@@ -45,7 +45,6 @@ class PrecomputedSearch(PairwiseSearch):
         return self._rows
 
     def prepare(self, queries: Array, span: slice) -> Array:
-        check_finite(queries[span], "Q", span.start)
         _check_signs(queries[span], "Q")
         return queries[span]
 
@@ -109,11 +108,11 @@ def function_search(name: str, matrix: Any, parameters: Parameters, threads: int
 class FunctionSearch(PairwiseSearch):
     """Nothing is assumed of a user's function, so it meets every pair."""
 
-    tile_rows = 1024
+    tile_rows, checks_values = 1024, True
     pair_seconds = 0  # which keeps the calls in the caller's thread, as the function may need
 
     def __init__(self, matrix: Any, function: Callable[..., Any], keywords: Parameters) -> None:
-        super().__init__(matrix.shape[0], threads=1)
+        super().__init__(matrix, threads=1)
         self._rows = matrix.copy()
         self._function = partial(function, **keywords) if keywords else function
         self.tile_queries = max(1, _BATCH_PAIRS // max(self.size, self.tile_rows))

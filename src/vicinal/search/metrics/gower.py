@@ -19,8 +19,10 @@ _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 class GowerSearch(PairwiseSearch):
     """The weighted mean, over the columns that both rows have, of gap / range or of mismatch."""
 
+    checks_values = True
+
     def __init__(self, matrix: Any, parameters: Parameters, threads: int) -> None:
-        super().__init__(len(matrix), threads)
+        super().__init__(matrix, threads)
         if is_frame(matrix) and "columns" not in parameters:
             parameters["columns"] = [str(heading) for heading in matrix.columns]
         if "columns" in parameters and np.shape(parameters["columns"]) != matrix.shape[1:]:

@@ -14,6 +14,7 @@ from vicinal.kernels.pairwise import keep_nearest, sort_heaps
 from vicinal.kernels.row_filter import RowFilter, permitted
 from vicinal.kernels.topk import NO_ROW
 from vicinal.search.backend import Route, current_pair_limit
+from vicinal.search.validation import check_in_pieces
 
 Result = TypeVar("Result")
 
@@ -27,14 +28,19 @@ class Wanted(NamedTuple):
 
 
 class PairwiseSearch(ABC):
-    """A backend that needs only `measure`. A key of NaN marks a pair that is no candidate."""
+    """The backend of a metric that has no bounds. A subclass gives `rows` and `measure`.
+
+    Dense rows and queries are checked to be finite here, unless the metric `checks_values` itself.
+    """
 
     route: Route = "pairwise"
     tile_queries, tile_rows = 32, 2048  # a tile stays in the second-level cache
     pair_seconds = 1e-9  # a rough cost
+    checks_values = False
 
-    def __init__(self, size: int, threads: int) -> None:
-        self.size, self.threads = size, threads
+    def __init__(self, matrix: Any, threads: int) -> None:
+        self.size, self.threads = matrix.shape[0], threads
+        self._check(matrix, "X")
 
     @abstractmethod
     def rows(self) -> Any: ...
@@ -43,13 +49,16 @@ class PairwiseSearch(ABC):
         """Do what must be done to all the queries at once."""
         return queries
 
-    @abstractmethod
     def prepare(self, queries: Any, span: slice) -> Any:
-        """Check some of the queries, and give them in the form that `measure` reads."""
+        """Some of the queries, in the form that `measure` reads."""
+        return queries[span]
 
     @abstractmethod
     def measure(self, batch: Any, rows: slice, wanted: Wanted, keys: Floats) -> None:
-        """Fill in a key for each query in the batch and each of these rows."""
+        """Fill in a key for each query in the batch and each of these rows.
+
+        A key orders the rows as the distance does, and NaN marks a pair that is no candidate.
+        """
 
     def distances(self, batch: Any, keys: Floats, owners: Integers) -> Floats:
         """The distance of each key, whose query in the batch is `owners`."""
@@ -61,6 +70,7 @@ class PairwiseSearch(ABC):
 
     def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
         """Places that no permitted row fills get NO_ROW."""
+        self._check(queries, "Q")
         queries = self.encoded(queries)
         count = queries.shape[0]
         distances, ids = np.full((count, k), np.inf), np.full((count, k), NO_ROW)
@@ -79,6 +89,7 @@ class PairwiseSearch(ABC):
     def within(
         self, queries: Any, radii: Floats, by_index: bool, row_filter: RowFilter
     ) -> Neighborhoods:
+        self._check(queries, "Q")
         queries, pair_limit = self.encoded(queries), current_pair_limit()
 
         def work(span: slice, stop: Array) -> tuple[Integers, Neighborhoods]:
@@ -97,6 +108,10 @@ class PairwiseSearch(ABC):
             return members + span.start, found.keeping(found.distances <= wanted.radii[owners])
 
         return in_query_order(len(radii), self._in_tasks(len(radii), work))
+
+    def _check(self, matrix: Any, name: str) -> None:
+        if not self.checks_values and isinstance(matrix, np.ndarray):
+            check_in_pieces(matrix, name, self.threads)
 
     def _tiles(self, batch: Any, wanted: Wanted, stop: Array) -> Iterator[tuple[int, Floats]]:
         """Each tile's first row and keys. The next tile overwrites them."""

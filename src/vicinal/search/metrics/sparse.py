@@ -39,7 +39,7 @@ class _SparseQueries(NamedTuple):
 class SparseSearch(PairwiseSearch):
     def __init__(self, matrix: Any, name: str, power: float, threads: int) -> None:
         size, width = matrix.shape
-        super().__init__(size, threads)
+        super().__init__(matrix, threads)
         self._name, self._norm = name, SparseNorm(power == 2, width & -8, 0.0)
         self._index_type = np.int32 if max(size, width) < 2**31 else np.int64
         self._matrix = self._canonical(matrix, "X", copy=True)
