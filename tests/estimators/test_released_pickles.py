@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import sparse
+from scipy import sparse, stats
 
 PICKLES = sorted(Path(__file__).with_name("pickles-0.3.0").glob("*.pickle"))
 
@@ -22,3 +22,10 @@ def test_a_released_pickle_answers_as_it_did(path):
     found = getattr(fitted, method)(*arguments)
     found = found.toarray() if sparse.issparse(found) else np.asarray(found)
     np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:Trying to unpickle")
+def test_a_released_pca_scores_rows():
+    pca, _, (rows,), _ = pickle.loads(PICKLES[0].with_name("pca.pickle").read_bytes())
+    expected = stats.multivariate_normal(pca.mean_, pca.get_covariance()).logpdf(rows)
+    np.testing.assert_allclose(pca.score_samples(rows), expected)

@@ -168,3 +168,9 @@ def test_target_means_hold_no_label_of_a_rows_own_group():
     X, _ = models._for_trees(trainer._inputs, trainer.training)
     assert X.shape[1] == fitted.schema.n_numbers + 4
     assert np.ptp(X[:, -3:], axis=0).max() < 0.1
+
+
+def test_a_linear_model_sees_a_column_with_a_large_offset():
+    z = np.random.default_rng(0).normal(size=(400, 2))
+    _, baselines, _ = compared(np.round(8 * z) / 8 + [1e14, 0], np.where(z[:, 0] > 0, "a", "b"))
+    assert baselines["linear"].error < 0.15

@@ -41,7 +41,7 @@ def wrap(data: Any, name: str) -> Source:
 
 
 def wrap_array(values: NDArray[Any], name: str) -> Source:
-    """Wrap numbers as an `RawArray`, and text or mixed values as a `Table` with no header."""
+    """Wrap numbers as a `RawArray`, and text or mixed values as a `Table` with no header."""
     check_has_rows(values, name)
     origin = Origin.counted(name, len(values))
     if values.dtype.kind in "biuf":

@@ -76,6 +76,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = ReferencePCA._parameter_constraints
 
+    _null_spread = float(np.finfo(float).eps)  # a pickle from 0.3.0 has none of its own
+
     def __init__(
         self,
         n_components: int | float | str | None = None,

@@ -109,8 +109,9 @@ def _clipper(numbers: Floats, instants: Array) -> Callable[[Floats], Floats]:
     limits = np.array([low - _FENCE * (high - low), high + _FENCE * (high - low)])
     # A line through a few days' dates would run away on later ones.
     limits[:, instants] = whole[:, instants]
-    units = np.array([error_unit(each) for each in limits.T])
-    return lambda rows: (rows / headroom).clip(*limits) / units
+    middle = (limits / 2).sum(axis=0)  # or a large offset would make a column look constant
+    units = np.array([error_unit(each) for each in (limits - middle).T])
+    return lambda rows: ((rows / headroom).clip(*limits) - middle) / units
 
 
 def _projection(sample: Any, seed: int) -> Callable[[Any], Array]:

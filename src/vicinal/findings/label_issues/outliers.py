@@ -56,7 +56,7 @@ def find_outliers(data: NeighborTable) -> tuple[Outlier, ...]:
 
 
 def _fence(sizes: Floats, tries: int, ratio: float) -> float:
-    """Extend the tail of these sizes to where one in `tries` would rarely radii.
+    """Extend the tail of these sizes to where one in `tries` would rarely reach.
 
     Their roots are taken to fall off exponentially, which allows for skewed columns. The top 1%
     play no part, so that outliers do not hide each other.

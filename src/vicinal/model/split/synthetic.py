@@ -180,7 +180,7 @@ def _mark_class(table: _Cloud) -> Mask:
     uses = np.bincount(ends.ravel(), minlength=len(marked))[left[near]]
 
     def hubs_within(radius: float) -> Integers:
-        """For each row that is left, the one within radius at which most segments end."""
+        """For each row that is left, the one within the radius at which most segments end."""
         return left[near[range(len(left)), np.where(distances <= radius, uses, -1).argmax(axis=1)]]
 
     length = np.median(np.linalg.norm(np.subtract(*points[ends.T]), axis=1))

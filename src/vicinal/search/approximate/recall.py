@@ -125,8 +125,8 @@ def check_probes(
 ) -> CheckedProbes:
     """Bound the recall of `probes` cells on further queries, or take as many more as pass.
 
-    Recall and wealth both grow with the cells. So a wrong pass at any number is a wrong pass at
-    the greatest number that falls short, and trying them all costs no confidence.
+    Recall and wealth both grow with the cells. So a wrong pass at any number of cells is a wrong
+    pass at the greatest number that falls short, and trying them all costs no confidence.
     """
     passing = _fewest(ranks, recall, stake, len(ranks), cells)
     found = _recalls(ranks, max(probes, passing))
