@@ -218,7 +218,7 @@ def test_one_picture_of_each_class_will_do_where_others_test(tmp_path):
     gallery = write_classes(tmp_path / "gallery", names, each=1)
     model = vicinal.fit(gallery, test=write_classes(tmp_path / "probes", names, each=1, seed=1))
     assert (model.k, model.evaluation.rows, model.evaluation.error) == (1, 25, 0)
-    with pytest.raises(vicinal.InputError, match="or give others to --test"):
+    with pytest.raises(vicinal.InputError, match="or give others to `test`"):
         vicinal.fit(gallery)
 
 

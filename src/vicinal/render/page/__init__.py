@@ -1,6 +1,6 @@
 """The report as one HTML file that runs no script and loads nothing.
 
->>> page = Page("churn.csv", "Predicting Churn", [], [Point("Next", ["a < b"])], [], False)
+>>> page = Page("churn.csv", "Predicting Churn", [], [KeyPoint("Next", ["a < b"])], [], False)
 >>> "a &lt; b" in render(page)
 True
 """
