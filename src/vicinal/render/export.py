@@ -46,7 +46,11 @@ def csv_header(names: Sequence[str]) -> bytes:
 
 
 def csv_lines(columns: Sequence[NDArray[Any]]) -> bytes:
-    return _encoded(zip(*map(_cells, columns), strict=True))
+    rows = zip(*map(_cells, columns), strict=True)
+    # Numbers need no quotes, but a line's only cell does if it is empty.
+    if len(columns) > 1 and all(values.dtype.kind in "iuf" for values in columns):
+        return "\n".join([*map(",".join, rows), ""]).encode()
+    return _encoded(rows)
 
 
 def _cells(values: NDArray[Any]) -> list[str]:
