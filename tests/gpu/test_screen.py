@@ -158,7 +158,7 @@ def test_a_stopped_search_offers_nothing_and_frees_the_device(device, device_rou
     for found in (heaps, listed):
         search(searcher, queries, found, stopped=True)
     assert (heaps.ids == NO_ROW).all() and listed.counts[0] == 0
-    assert not any(lock.held().locked() for lock in card._locks.values())
+    assert not any(lock.for_this_process().locked() for lock in card._locks.values())
 
 
 @pytest.mark.parametrize("count", [1, 7, 36, 255, 700])

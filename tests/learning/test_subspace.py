@@ -3,7 +3,7 @@ import pytest
 
 import vicinal
 from vicinal.base.archive import read_archive, write_archive
-from vicinal.kernels.learning import product
+from vicinal.kernels.products import product
 from vicinal.learning.distances import subspace_choice
 from vicinal.learning.distances.subspace import learn_matrix, scatter_of
 from vicinal.learning.pca import routes

@@ -46,7 +46,7 @@ def test_a_fork_can_search_even_if_it_came_during_a_build():
     child = multiprocessing.get_context("fork").Process(
         target=lambda: assert_same(index.query(queries), expected), daemon=True
     )
-    with index._exact.planner._lock.held():
+    with index._exact.planner._lock.for_this_process():
         child.start()
     child.join(60)
     assert child.exitcode == 0

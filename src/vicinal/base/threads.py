@@ -27,7 +27,7 @@ class ForkSafeLock:
     def __init__(self) -> None:
         self._locks: dict[int, Lock] = {}
 
-    def held(self) -> Lock:
+    def for_this_process(self) -> Lock:
         return self._locks.setdefault(os.getpid(), Lock())
 
 

@@ -223,14 +223,3 @@ def measure_sets(
                 _fill(_JACCARD, counts, sizes, size, width, out)
             else:
                 _fill(formula, counts, sizes, size, width, out)
-
-
-@kernel
-def add_ordered_product(rows: Floats, root: Floats, product: Floats) -> None:
-    """Add the product in one order. BLAS would round a row by its place in the batch."""
-    for j in range(len(root)):
-        factors = root[j]
-        for i in range(len(rows)):
-            value, sums = rows[i, j], product[i]
-            for column in range(len(sums)):
-                sums[column] += value * factors[column]

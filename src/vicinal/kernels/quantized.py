@@ -60,7 +60,7 @@ from vicinal.kernels.topk import (
     Collector,
     Pairs,
     holds,
-    likely_count,
+    k_with_own_row,
     new_pairs,
     offer,
     offer_duplicates,
@@ -236,7 +236,7 @@ def _screen(scan: QuantizedScan, node: int, used: int) -> None:
         tile.firsts[slot] = lane_limit(0.0)
         if not scan.mutual and scan.found.radii[tile.queries[slot]] == np.inf:
             if not capped:
-                set_caps(tile, size, likely_count(scan.found), 0.0)
+                set_caps(tile, size, k_with_own_row(scan.found), 0.0)
             cap, capped = lane_limit(2.0 * tile.caps[slot]), True
             count = _list_hits(scan, slot, size, tile.firsts[slot], cap, count)
             tile.firsts[slot] = cap + 1

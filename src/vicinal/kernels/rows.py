@@ -237,3 +237,23 @@ def compute_keys(
             for j in range(rows.width):
                 gap = one_value(rows, ids[i] * rows.width + j) - points[owners[i], j]
                 keys[i] += abs(gap) ** power
+
+
+@kernel
+def _fill_keys(
+    rows: Rows, power: float, points: Floats, owners: Integers, ids: Integers, keys: Floats
+) -> None:
+    compute_keys(rows, power, points, owners, ids, len(ids), keys)
+
+
+def keys_of(rows: Rows, points: Floats, owners: Integers, ids: Integers, power: float) -> Floats:
+    """The key of each pair of points[owners[i]] and the row ids[i]."""
+    keys = np.empty(len(ids))
+    _fill_keys(rows, power, points, owners, ids, keys)
+    return keys
+
+
+def keys_from(rows: Rows, point: Array, power: float) -> Floats:
+    """The key of every row."""
+    owners, ids = np.zeros(rows.size, np.int64), np.arange(rows.size)
+    return keys_of(rows, np.array(point[None], np.float64), owners, ids, power)

@@ -11,10 +11,10 @@ import numpy as np
 from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.kernels.compiler import inline, kernel, subroutine
 from vicinal.kernels.row_filter import RowFilter, permits
+from vicinal.kernels.rows import UNDERFLOW
 from vicinal.kernels.simd import bits, load, splat, store, total
 from vicinal.kernels.topk import replace_greatest
 
-_UNDERFLOW = 2.0**-1000
 _STRIDE = 8
 _TRUTHS = np.array([0.0, 1.0])  # a look-up, which the compiler cannot turn into a branch
 LANES = 16
@@ -174,7 +174,7 @@ def _kth_upper_bound(
         upper = (sizes[row] + size) * (1 + norm.slack) - 2 * sums[row]
         if upper < heap[0] and permits(buffers.row_filter, query, row):
             replace_greatest(heap, ids, upper, 0)
-    return heap[0] + _UNDERFLOW
+    return heap[0] + UNDERFLOW
 
 
 @kernel
@@ -200,7 +200,7 @@ def screened_keys(
         _add_overlaps(norm, columns, queries, slots, query, keys)
         if len(buffers.heap):
             limit = _kth_upper_bound(norm, rows.sizes, size, keys, query, buffers)
-        limit += _UNDERFLOW
+        limit += UNDERFLOW
         for start in range(0, len(keys), _STRIDE):
             stop = min(start + _STRIDE, len(keys))
             if stop - start == _STRIDE:

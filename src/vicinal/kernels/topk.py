@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, integers
+from vicinal.base.arrays import Floats, Integers, integers
 from vicinal.kernels.compiler import inline, kernel, subroutine
 from vicinal.kernels.row_filter import RowFilter, permits
 from vicinal.kernels.rows import Norm, Rows, compute_keys, search_radius
@@ -132,6 +132,8 @@ class Pairs(NamedTuple):
 
 
 class Collector(NamedTuple):
+    """The results so far for some queries: a heap for each, or one list for a search by radius."""
+
     k: int  # 0 for a list
     limits: Floats  # for each query, the largest key that may still enter
     last_ids: Integers  # and the largest index that may enter with that key
@@ -218,8 +220,8 @@ def offer(found: Collector, norm: Norm, query: int, key: float, row: int) -> boo
 
 
 @inline
-def likely_count(found: Collector) -> int:
-    """How many of a query's nearest rows are likely to fill its heap: one more may be its own."""
+def k_with_own_row(found: Collector) -> int:
+    """k, and one more if a query's own row may be among the nearest. It is 0 for a list."""
     return found.k + (len(found.row_filter.excluded) > 0) if found.k else 0
 
 
@@ -291,21 +293,3 @@ def grouped_list(found: Collector) -> tuple[Integers, Floats, Integers]:
     keys, ids = np.empty(size), integers(size)
     _group(found.pairs, offsets, keys, ids)
     return offsets, keys, ids
-
-
-@kernel
-def _fill_keys(rows: Rows, power: float, points: Floats, pairs: Pairs) -> None:
-    compute_keys(rows, power, points, pairs.owners, pairs.ids, len(pairs.ids), pairs.keys)
-
-
-def keys_of(rows: Rows, points: Floats, owners: Integers, ids: Integers, power: float) -> Floats:
-    """The key of each pair of points[owners[i]] and the row ids[i]."""
-    pairs = Pairs(owners, ids, np.empty(len(ids)))
-    _fill_keys(rows, power, points, pairs)
-    return pairs.keys
-
-
-def keys_from(rows: Rows, point: Array, power: float) -> Floats:
-    """The key of every row."""
-    owners, ids = np.zeros(rows.size, np.int64), np.arange(rows.size)
-    return keys_of(rows, np.array(point[None], np.float64), owners, ids, power)

@@ -23,6 +23,8 @@ from vicinal.kernels.rows import (
     as_rows,
     as_unit_rows,
     distances_from,
+    keys_from,
+    keys_of,
     norm_for,
     read_rows,
     some_rows,
@@ -30,8 +32,6 @@ from vicinal.kernels.rows import (
 from vicinal.kernels.topk import (
     NO_ROW,
     grouped_list,
-    keys_from,
-    keys_of,
     new_heaps,
     new_list,
     set_search_radii,

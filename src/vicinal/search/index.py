@@ -37,9 +37,10 @@ from vicinal.search.validation import checked_rows
 class Searchable(ABC):
     """The questions that any index answers, whether its rows are here or on a cluster."""
 
+    shape: tuple[int, int]
+
     def __init__(self, metric: Metric, plan: Plan) -> None:
         self.metric, self._name, self._plan = metric, main_name(metric), plan
-        self.shape = 0, 0
 
     @abstractmethod
     def _backend_for(self, queries: Any) -> Backend: ...

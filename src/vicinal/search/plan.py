@@ -79,7 +79,7 @@ class Plan:
     threads: int
     device: str | None = None
     memory: int | None = None
-    route: Route | None = field(default_factory=_forced.get)
+    forced: Route | None = field(default_factory=_forced.get)
 
     def budget(self) -> Budget:
         return Budget(self.memory or available_memory() // 2)
@@ -89,7 +89,7 @@ class Plan:
 
     def shard_size(self, shape: tuple[int, ...], row_bytes: int, approximate: bool) -> int | None:
         """How many rows of a mapped file are searched at a time, or None for all of them."""
-        if self.route == "streamed":
+        if self.forced == "streamed":
             return shape[0] // _FORCED_SHARDS + 1
         budget = self.budget()
         # Shards cannot serve a recall, so by default that may take all the memory that is free.
@@ -106,24 +106,26 @@ class Plan:
 
     def why_exact(self, rows: Rows, queries: int, k: int, cells: int, sampled: int) -> str:
         """Why a recall would gain nothing, or "". Its calibration takes `sampled` queries."""
-        forced = self.route in ("ivf", "quantized")
-        suits = forced or (rows.width >= _FEWEST_IVF_COLUMNS and 16 * k <= rows.size)
+        must_probe = self.forced in ("ivf", "quantized")
+        suits = must_probe or (rows.width >= _FEWEST_IVF_COLUMNS and 16 * k <= rows.size)
         if rows.width > MAX_WIDTH or not suits:
             return AS_FAST
         if sampled > _MOST_SHARE_SAMPLED * queries:
             return "there are too few queries to calibrate this recall"
         repaid = queries >= _QUERIES_THAT_REPAY_A_CELL * cells
         is_long = queries * rows.size * rows.width >= _LEAST_IVF_PRODUCTS
-        return "" if forced or (repaid and is_long) else AS_FAST
+        return "" if must_probe or (repaid and is_long) else AS_FAST
 
     def quantizes(self, rows: Rows, norm: Norm) -> bool:
         """Whether a batch scans its cells by their codes alone. A good projection is faster."""
-        if norm.power != 2 or self.route == "ivf":
+        if norm.power != 2 or self.forced == "ivf":
             return False
-        return self.route == "quantized" or not few_axes_suffice(rows)
+        return self.forced == "quantized" or not few_axes_suffice(rows)
 
     def probing_pays(self, probed_work: float, exact_work: float) -> bool:
-        return self.route in ("ivf", "quantized") or probed_work <= _MOST_SHARE_OF_WORK * exact_work
+        return (
+            self.forced in ("ivf", "quantized") or probed_work <= _MOST_SHARE_OF_WORK * exact_work
+        )
 
 
 def scan_seconds(rows: Rows, norm: Norm, queries: int) -> float:
@@ -139,7 +141,7 @@ class Planner:
         self.scan = Scan(rows, norm)
         self._screen: Searcher | None = None
         self._on_device: Searcher | None = None
-        self._build_next = plan.route in ("screen", "projected")
+        self._build_next = plan.forced in ("screen", "projected")
         self._asked = self._planned_for = 0
         self._lock = ForkSafeLock()
 
@@ -162,7 +164,7 @@ class Planner:
             return self._on_host(queries, k)
         from vicinal.search.gpu.screen import DeviceScreen
 
-        with self._lock.held():
+        with self._lock.for_this_process():
             if self._on_device is None:
                 with task("Indexing", None):
                     self._on_device = DeviceScreen(
@@ -173,10 +175,10 @@ class Planner:
     def for_radius(self, searcher: Searcher, neighbors: int) -> Searcher:
         """The searcher for queries that are expected to have so many neighbors each."""
         crowded = neighbors * _SCAN_SHARE > self._rows.size
-        return self.scan if crowded and self._plan.route is None else searcher
+        return self.scan if crowded and self._plan.forced is None else searcher
 
     def _on_host(self, queries: int, k: int) -> Searcher:
-        with self._lock.held():
+        with self._lock.for_this_process():
             self._asked += max(queries, _LEAST_CALL)
             if self._build_is_due():
                 self._screen = None  # free the old one first
@@ -184,7 +186,10 @@ class Planner:
                 settings = self._plan.threads, self._planned_for, k
                 with task("Indexing", None):
                     self._screen = Screen(
-                        self._rows, self._norm, *settings, projected=self._plan.route == "projected"
+                        self._rows,
+                        self._norm,
+                        *settings,
+                        projected=self._plan.forced == "projected",
                     )
             return self._screen or self.scan
 
@@ -194,12 +199,12 @@ class Planner:
             return unsettled and self._axes_would_pay()
         building = 1.2e-3 + self._rows.size * (1.5e-7 + 4e-9 * self._rows.width)
         repaid = scan_seconds(self._rows, self._norm, self._asked) > building
-        return self._plan.route != "scan" and (self._build_next or repaid)
+        return self._plan.forced != "scan" and (self._build_next or repaid)
 
     def _axes_would_pay(self) -> bool:
         screening = self._asked * self._rows.size * self._rows.width / 150e9
         return (
-            self._plan.route not in ("screen", "projected")
+            self._plan.forced not in ("screen", "projected")
             and is_sketched(self._rows, self._norm)
             and self._asked >= 256
             and screening > _SECONDS_TO_FIND_AXES

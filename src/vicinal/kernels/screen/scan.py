@@ -28,7 +28,7 @@ from vicinal.kernels.simd import (
     total,
     totals,
 )
-from vicinal.kernels.topk import Collector, Pairs, likely_count, new_pairs, verify
+from vicinal.kernels.topk import Collector, Pairs, k_with_own_row, new_pairs, verify
 
 _BLOCK_VALUES = 1 << 12
 _LONG_STEP = 56  # rows in one mask
@@ -159,12 +159,12 @@ def scan_block(
 
 @inline
 def _choose_rows(rows: Rows, start: int, found: Collector, ids: Integers) -> int:
-    """List a block's allowed rows. If its first row seems common, few duplicates of it can count.
+    """List a block's allowed rows, with only as many duplicates of its first as can be neighbors.
 
-    That takes knowing which a query may return, so it is not done where groups are excluded.
+    Where groups are excluded, any number of the duplicates may be, so all of them are listed.
     """
     stop, count, copies = min(start + len(ids), rows.size), 0, 0
-    allowed, most = found.row_filter.allowed, likely_count(found)
+    allowed, most = found.row_filter.allowed, k_with_own_row(found)
     common = most > 0 and not len(found.row_filter.groups) and rows_equal(rows, start, stop - 1)
     for row in range(start, stop):
         if not len(allowed) or allowed[row]:

@@ -31,7 +31,7 @@ from vicinal.kernels.simd import bits, load, lowest_bit, maximum, prefetch, spla
 from vicinal.kernels.topk import (
     Collector,
     Pairs,
-    likely_count,
+    k_with_own_row,
     new_pairs,
     offer_duplicates,
     sort_pairs,
@@ -65,8 +65,8 @@ class Workspace(NamedTuple):
     guides: Floats  # [box coordinate, query of the group]
     active: Integers  # the queries that visit the current leaf
     stack: Integers
-    route: Integers  # the leaves to visit
-    route_keys: Floats
+    queue: Integers  # the leaves to visit
+    queue_keys: Floats
     tile: Tile
     hits: Pairs
     settling: Pairs
@@ -128,7 +128,7 @@ def _in_range(search: Traversal, node: int, cell: int, first: int, count: int, o
 
 
 @subroutine
-def _plan_route(search: Traversal, first: int, count: int) -> int:
+def _queue_leaves(search: Traversal, first: int, count: int) -> int:
     """List the leaves that some query of the group may need, nearest first."""
     tree, work = search.tree, search.work
     work.stack[0], height, length = 0, 1, 0
@@ -145,21 +145,21 @@ def _plan_route(search: Traversal, first: int, count: int) -> int:
             work.stack[height], work.stack[height + 1] = left, left + 1
             height += 2
         else:
-            work.route[length], work.route_keys[length] = node, 0.0
+            work.queue[length], work.queue_keys[length] = node, 0.0
             length += 1
     for g in range(len(work.guides)):
         mean = 0.0
         for i in range(count):
             mean += work.guides[g, i]
         for i in range(length):
-            work.route_keys[i] += (search.leaves.middles[work.route[i], g] - mean / count) ** 2
-    sort_pairs(work.route_keys[:length], work.route[:length])
+            work.queue_keys[i] += (search.leaves.middles[work.queue[i], g] - mean / count) ** 2
+    sort_pairs(work.queue_keys[:length], work.queue[:length])
     return length
 
 
 @inline
 def _permitted_hits(hits: Pairs, count: int, order: Integers, row_filter: RowFilter) -> int:
-    """Drop the others now, or their upper bounds would shrink the search radius."""
+    """Drop the excluded hits, before their upper bounds can shrink the search radius."""
     kept = 0
     for i in range(count):
         hits.owners[kept], hits.ids[kept] = hits.owners[i], hits.ids[i]
@@ -171,7 +171,7 @@ def _permitted_hits(hits: Pairs, count: int, order: Integers, row_filter: RowFil
 def _take_hits(search: Traversal, count: int) -> None:
     rows, norm, points, found = search.rows, search.norm, search.batch.points, search.found
     hits, refiner, order = search.work.hits, search.refiner, search.tree.order
-    # `offer` filters too, which is enough where that spares no measuring and no bound is taken.
+    # Without a refiner, it is cheaper to measure a query's own row and let `offer` refuse it.
     allowed, groups, excluded = found.row_filter
     if len(allowed) or len(groups) or (len(excluded) and len(refiner.counts)):
         count = _permitted_hits(hits, count, order, found.row_filter)
@@ -291,10 +291,10 @@ def _search_group(search: Traversal, first: int, count: int, stop: Array) -> Non
                 visitors, housed = visitors + 1, housed + 1
         else:
             if length < 0:
-                length = _plan_route(search, first, count)
+                length = _queue_leaves(search, first, count)
             if visited == length:
                 break
-            node, visited = work.route[visited], visited + 1
+            node, visited = work.queue[visited], visited + 1
             cell = _cell_of(search, node)
             for offset in range(0, count, 8):
                 mask = _in_range(search, node, cell, first, count, offset)
@@ -306,7 +306,7 @@ def _search_group(search: Traversal, first: int, count: int, stop: Array) -> Non
         else:
             if length >= 0 and not len(search.refiner.counts):
                 visitors = _scan_for_far_visitors(search, node, visitors)
-            _visit(search, node, visitors, likely_count(search.found) if length < 0 else 0)
+            _visit(search, node, visitors, k_with_own_row(search.found) if length < 0 else 0)
 
 
 @kernel

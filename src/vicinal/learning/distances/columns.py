@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from vicinal.base.arrays import Array, Floats, Integers, Mask
 from vicinal.base.threads import spans
 from vicinal.data.dataset import Features, Schema
-from vicinal.kernels.learning import product
+from vicinal.kernels.products import product
 from vicinal.learning.distance import Arrays, Candidate, Header, SearchMetric, source_spreads
 from vicinal.learning.training_set import TrainingSet
 from vicinal.learning.words import Vocabulary

@@ -13,7 +13,7 @@ from vicinal.base.arrays import Array, Floats, Integers, Mask, Singles
 from vicinal.base.threads import in_threads, spans, thread_count
 from vicinal.base.wording import counted
 from vicinal.data.dataset import Features, Schema
-from vicinal.kernels.learning import product
+from vicinal.kernels.products import product
 from vicinal.learning.distance import Arrays, Context, Distance, Header, Summary, embedding_spreads
 from vicinal.learning.distances.columns import Precision
 from vicinal.learning.distances.plain import SharedScale, filled

@@ -12,7 +12,7 @@ import numpy as np
 
 from vicinal.base.arrays import Array, Floats
 from vicinal.data.dataset import Schema
-from vicinal.kernels.learning import product
+from vicinal.kernels.products import product
 from vicinal.learning.distance import Candidate, Context, SearchMetric
 from vicinal.learning.distances.columns import (
     ColumnDistance,

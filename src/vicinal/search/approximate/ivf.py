@@ -18,7 +18,6 @@ from vicinal.search.approximate.ranking import (
     Int16Quantizer,
     quickest_quantizer,
 )
-from vicinal.search.backend import Route
 from vicinal.search.exact.screen import BOX_WIDTH, Screen, Searcher
 
 _LARGEST_LEAF = 2048
@@ -164,7 +163,6 @@ class IvfSearcher(Searcher):
     It serves one call, since `search` uses what the latest `arrange` found.
     """
 
-    route: Route = "ivf"
     task_size = 512
 
     def __init__(self, cells: IvfIndex, probes: int, k: int) -> None:

@@ -97,7 +97,7 @@ class WithRecall:
         return frozen.recall
 
     def restore(self, frozen: Frozen) -> None:
-        if frozen.centroids and self._why_exact != _NO_ROOM:
+        if frozen.centroids and self._exact.route != "streamed":
             raise ValueError("the centroids do not fit the rows")
         self.frozen, self.latest = frozen, frozen.recall
         if frozen.centroids:  # shards have no cells, but a copy that is saved from here may
@@ -169,7 +169,8 @@ class ApproximateSearch(WithRecall):
         own = own_rows(slice(0, self._engine.stored.size))
         recall, cells, _, _ = self._calibrate(self.rows(), k, own, "training rows")
         centroids = cells.quantizer.centroids if cells and recall.probes else None
-        self._built = self._built if centroids else None
+        if centroids is None:
+            self._built = None
         self.restore(Frozen(recall, centroids))
         return recall
 
@@ -182,7 +183,7 @@ class ApproximateSearch(WithRecall):
     def cells(self, source: Centroids | int, quantized: bool) -> IvfIndex:
         """The cells of these centroids, or of as many as the seed leads to. The latest are kept."""
         engine = self._engine
-        with self._lock.held():
+        with self._lock.for_this_process():
             if self._built and self._built[1].quantized == quantized:
                 known, own = self._built[0], self._built[1].quantizer.centroids
                 if source == known if isinstance(source, int) else source is known or source is own:

@@ -88,7 +88,7 @@ def _best_width(sample: Array, axes: Array, size: int, queries: int, k: int, sha
     columns, probed = sample.shape[1], len(sample) - _PROBES
     rank = min(probed, -(-k * probed // size))
     nearest = np.partition(_squared_gaps(sample), rank - 1, axis=1)[:, rank - 1 : rank]
-    radius = (np.sqrt(np.maximum(nearest, 0)) + 2 * np.sqrt(columns) / INT16_LENGTH) ** 2
+    squared_radius = (np.sqrt(np.maximum(nearest, 0)) + 2 * np.sqrt(columns) / INT16_LENGTH) ** 2
     coordinates, lengths = sample @ axes.T, np.einsum("ij,ij->i", sample, sample)
 
     def bounds(width: int) -> Array:
@@ -96,7 +96,7 @@ def _best_width(sample: Array, axes: Array, size: int, queries: int, k: int, sha
         residuals = np.sqrt(np.maximum(lengths - np.einsum("ij,ij->i", head, head), 0))
         return _squared_gaps(np.column_stack([head, residuals]))
 
-    screened = share * size * np.mean(bounds(GUIDE_WIDTH) <= 3 * radius)
+    screened = share * size * np.mean(bounds(GUIDE_WIDTH) <= 3 * squared_radius)
     # The true neighbors are nearer than the sample's. If the rows within a distance grow as a
     # power of it, with and without the projection, its excess of rows grows by this exponent.
     # The 4 is measured: without it, tens of thousands of rows are projected too widely.
@@ -104,7 +104,7 @@ def _best_width(sample: Array, axes: Array, size: int, queries: int, k: int, sha
     passed, refining = 4 * k, 20 + columns / 12
     costs = {0: np.sqrt(screened * share * size) * columns / 150 + passed * refining}
     for width in range(2 * AXES_IN_PANEL, len(axes) + 2, AXES_IN_PANEL):
-        within = int(np.count_nonzero(bounds(width) <= radius))
+        within = int(np.count_nonzero(bounds(width) <= squared_radius))
         excess = max(within / (_PROBES * rank), 1) ** deepening
         projecting = (size / queries + 1) * columns * (width + 3 * GUIDE_WIDTH) / 75
         costs[width] = screened * width / 150 + min(size, excess * passed) * refining + projecting

@@ -9,8 +9,7 @@ import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.base.threads import spans
-from vicinal.kernels.rows import as_rows, distances_from
-from vicinal.kernels.topk import keys_from
+from vicinal.kernels.rows import as_rows, distances_from, keys_from
 
 TINY_KEY = 2.0**-800  # above this, the terms that vanish are too small to show in the sum
 _USUAL_EXPONENT = 100

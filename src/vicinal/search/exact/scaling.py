@@ -41,7 +41,7 @@ _MAPPED_VALUES = 1 << 16
 
 def with_one_blas_thread(function: Callable[[Array], Result], block: Array) -> Result:
     """Call it with one BLAS thread, since a product's rounding depends on their number."""
-    with _blas_lock.held(), _libraries().limit(limits=1, user_api="blas"):
+    with _blas_lock.for_this_process(), _libraries().limit(limits=1, user_api="blas"):
         return function(block)
 
 

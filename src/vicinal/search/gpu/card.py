@@ -23,7 +23,7 @@ def torch_device(name: str) -> torch.device:
 def exclusive_use(device: torch.device) -> Iterator[None]:
     """One thread's use of a device, so that its memory holds one tile at a time."""
     with (
-        _locks.setdefault(str(device), ForkSafeLock()).held(),
+        _locks.setdefault(str(device), ForkSafeLock()).for_this_process(),
         torch.autocast(device.type, enabled=False),
     ):
         yield

@@ -1,7 +1,8 @@
 """Metrics that are Minkowski distances, some of them once each row has been mapped.
 
 Weights scale the columns, and correlation is the cosine of rows less their means. Standardized
-Euclidean and Mahalanobis distances whiten the rows. A great circle follows from its chord.
+Euclidean and Mahalanobis distances whiten the rows. The haversine distance is
+computed from the Euclidean distance between points on the unit sphere.
 """
 
 from functools import partial, reduce
@@ -11,7 +12,7 @@ import numpy as np
 
 from vicinal.base.arrays import Array, Floats
 from vicinal.base.errors import InputError
-from vicinal.kernels.pairwise import add_ordered_product
+from vicinal.kernels.products import product
 from vicinal.search.exact.scaling import (
     DistanceMap,
     Form,
@@ -126,9 +127,7 @@ def whitened_space(name: str, source: RowSource, parameters: Parameters) -> Mink
 
 
 def _whitened(centered: RowMap, root: Floats, rows: Array) -> Floats:
-    product = np.zeros((len(rows), root.shape[1]))
-    add_ordered_product(centered(rows), np.require(root, requirements="W"), product)
-    return product
+    return product(centered(rows), root)
 
 
 def _inverse(values: Floats) -> Floats:
