@@ -1,17 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --no-compile
+KERNELS := $(shell find src/vicinal/kernels toolchain -name '*.py')
+BUILD_REQUIRES := import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"])
 
-.PHONY: demo test test-models lint bench
+.PHONY: demo kernels test test-models lint bench wheels
 
 demo: .venv/has-vicinal
 	$(BIN)/vicinal demo
 
-test: .venv/has-dev
+# Compiles what has changed, for each target that this CPU might use, or for those in TARGETS.
+kernels: .venv/has-dev
+	$(BIN)/python -m toolchain.libraries $(TARGETS)
+
+test: kernels
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
 
 # Downloads real models, and PyTorch into an environment of its own, to compare with.
 TORCH_PYTHON ?= .venv/torch/bin/python
-test-models: .venv/has-dev $(TORCH_PYTHON)
+test-models: kernels $(TORCH_PYTHON)
 	TORCH_PYTHON=$(TORCH_PYTHON) $(BIN)/pytest -rP tests/real_models
 
 .venv/torch/bin/python:
@@ -24,14 +31,26 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-bench: .venv/has-bench
+bench: kernels .venv/has-bench
 	$(BIN)/python -m benchmarks.search $(WORKLOADS)
 
-.venv/has-vicinal: pyproject.toml
+PLATFORMS ?= linux-x86_64 linux-aarch64 darwin-x86_64 darwin-aarch64 win32-x86_64
+wheels: .venv/has-dev
+	set -e; for each in $(PLATFORMS); do VICINAL_PLATFORM=$$each $(BIN)/python -m build --wheel --no-isolation; done
+
+.venv/has-toolchain: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	$(PIP) editables $$($(BIN)/python -c '$(BUILD_REQUIRES)')
 	touch $@
 
-.venv/has-dev .venv/has-bench: .venv/has-%: .venv/has-vicinal
-	$(BIN)/pip install --quiet --editable ".[$*]"
+.venv/has-vicinal: .venv/has-toolchain $(KERNELS)
+	$(PIP) --no-build-isolation --editable .
+	touch $@
+
+.venv/has-dev: .venv/has-toolchain
+	$(PIP) --no-build-isolation --editable ".[dev]"
+	touch $@
+
+.venv/has-bench: .venv/has-dev
+	$(PIP) --editable ".[bench]"
 	touch $@

@@ -176,8 +176,6 @@ def main():
     parser.add_argument("--peers", nargs="*", default=[""], help="the starts of their names")
     parser.add_argument("--json", type=Path, help="also write the results to this file")
     options = parser.parse_args()
-    for metric in options.metrics:  # compiling is not part of the race
-        vicinal.Index(text()[0], metric, recall=0.9).query()
     everything, keys = [], ("who", "job", "asked", "build", "query", "recall")
     for name in options.workloads:
         for metric in options.metrics:

@@ -73,7 +73,6 @@ def measure(name: str, job: Job, folder: Path) -> str:
 def main(names: list[str]) -> None:
     if not set(names) <= JOBS.keys():
         sys.exit(f"Choose from: {', '.join(JOBS)}")
-    timed("demo")  # compiles the search, if this is its first run
     print(f"vicinal --help: {min(timed('--help')[0] for _ in range(5)):.2f} s (best of 5)\n")
     print("| Data | Rows | k | Test error | 95% bound | fit | predict |\n" + "|---" * 7 + "|")
     with tempfile.TemporaryDirectory() as folder:

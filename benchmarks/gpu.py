@@ -41,7 +41,7 @@ def compare(rows, queries, k, device, rounds):
         return torch.from_numpy(rows).to(torch_device(device))
 
     index, resident = Index(rows, device=device), upload()
-    index.query(queries, k)  # compiles, and sends the rows
+    index.query(queries, k)  # sends the rows
     cdist_topk(resident, queries[:256], k, 256)
     steps = {
         step: lambda step=step: cdist_topk(resident, queries, k, step) for step in QUERIES_IN_A_TILE

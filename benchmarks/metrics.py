@@ -88,7 +88,7 @@ def measure(name, rounds):
     metric = WORKLOADS[name][0]
     large, small = draw(name, ROWS, QUERIES), draw(name, SMALL, SMALL)
     index = Index(large[0], metric)
-    index.query(large[1], K)  # compiling is not part of the race
+    index.query(large[1], K)  # builds the screen
     given = index.metric_params or None
     peer = partial(NearestNeighbors, n_neighbors=K, metric=metric, metric_params=given)
 

@@ -84,7 +84,6 @@ SEARCHES = {
 
 
 def measure(name, job):
-    job(SEARCHES["vicinal"])  # compiling is not part of the race
     seconds, answers = race({who: partial(job, search) for who, search in SEARCHES.items()}, 3)
     ours = seconds.pop("vicinal")
     theirs = min(seconds.values())

@@ -24,7 +24,6 @@ def compare(title, rows, queries, metric, recall, rounds):
         route or "as planned": partial(search, route, rows, queries, metric, recall)
         for route in routes
     }
-    race(runs, 1)  # compiling is not part of the race
     seconds, answers = race(runs, rounds)
     true = search(None, rows, queries, metric, None)
     print(f"\n{title}")

@@ -33,7 +33,6 @@ def wrong_answers(rows, queries, metric, answers):
 def measure(name, rounds):
     rows, queries, metric = WORKLOADS[name]()
     contenders = {"vicinal": with_vicinal} | peers(rows, queries, metric)
-    with_vicinal(rows, queries, K, metric)  # compiling is not part of the race
     runs = {who: partial(run, rows, queries, K, metric) for who, run in contenders.items()}
     seconds, answers = race(runs, rounds)
     wrong = wrong_answers(rows, queries, metric, answers)

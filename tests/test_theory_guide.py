@@ -47,7 +47,7 @@ from vicinal.cli import main
 for command in ("hoeffding", "vc", "holdout", "sauer", "cover-hart", "one-nn-bound"):
     with contextlib.suppress(SystemExit):
         main(["theory", command])
-print("Loaded:", *{"matplotlib", "numba", "sklearn"} & set(sys.modules))
+print("Loaded:", *{"matplotlib", "sklearn"} & set(sys.modules))
 """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout.endswith("Loaded:\n") and not result.stderr

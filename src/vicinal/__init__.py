@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+import vicinal.base.cores  # noqa: F401  so that threadpoolctl knows of vicinal from now on
+
 if TYPE_CHECKING:
     from vicinal.api import Model as Model
     from vicinal.api import fit as fit
@@ -27,7 +29,7 @@ if TYPE_CHECKING:
     from vicinal.search.approximate.recall import RecallBound as RecallBound
     from vicinal.search.index import Index as Index
 
-# Numba and scikit-learn take seconds to import, so each name loads on first use.
+# pandas and scikit-learn take seconds to import, so each name loads on first use.
 _HOMES = {
     "Evaluation": "model.guarantee.records",
     "Guarantee": "model.guarantee.records",

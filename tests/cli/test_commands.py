@@ -188,7 +188,7 @@ def test_version(run):
 
 @pytest.mark.parametrize(
     ("command", "unwanted"),
-    [("--help", {"numpy", "numba", "rich"}), ("fit shop.csv --no-report", {"sklearn", "pandas"})],
+    [("--help", {"numpy", "rich"}), ("fit shop.csv --no-report", {"sklearn", "pandas"})],
 )
 def test_commands_do_not_import_what_they_do_not_need(run, command, unwanted):
     arguments = [sys.executable, "-X", "importtime", "-m", "vicinal", *command.split()]

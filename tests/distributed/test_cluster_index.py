@@ -23,11 +23,7 @@ import vicinal
 from vicinal import InputError
 from vicinal.base.progress import shown_by
 from vicinal.distributed import Index, connected, read_shards, search, shards
-from vicinal.kernels.neighborhoods import merged
-from vicinal.kernels.row_filter import EVERY_ROW
-from vicinal.search.exact.scaling import ArraySource
 from vicinal.search.plan import Plan
-from vicinal.search.segments.shard import Shard, shard_spec
 
 pytestmark = pytest.mark.filterwarnings("error:Sending large graph")
 
@@ -41,11 +37,6 @@ SIZES, WORKERS = (250, 0, 1, 149, 3, 0, 2, 195), (0, 1, 0, 1, 2, 2, 1, 0)
 
 @pytest.fixture(scope="module")
 def client():
-    # If the kernels are not yet cached, they are compiled here and not by each worker.
-    radii = np.full(len(ROWS), 0.1)
-    for metric in ("euclidean", "hamming"):
-        shard = Shard(shard_spec(metric, ArraySource(ROWS), {}, Plan(1)), ROWS, 0, 1)
-        merged([shard.nearest(ROWS, 3, EVERY_ROW, radii), shard.within(ROWS, radii, EVERY_ROW)])
     with local_cluster(workers=3) as client:
         yield client
 

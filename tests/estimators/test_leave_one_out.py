@@ -61,7 +61,7 @@ def test_regression_losses_scale_with_the_targets(scale):
 def test_memory_does_not_grow_with_the_classes():
     y = np.arange(7000) // 2  # each row's one classmate is its copy
     X = y[:, None].astype(float)
-    model = KNeighborsClassifierCV(WIDTH).fit(X, y % 2)  # the search is compiled here
+    model = KNeighborsClassifierCV(WIDTH).fit(X, y % 2)  # imports what it needs
     tracemalloc.start()
     model.fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]

@@ -24,7 +24,7 @@ def path(tmp_path):
 @pytest.mark.parametrize("by_default", [False, True])
 def test_rows_that_do_not_fit_stay_in_the_file(path, monkeypatch, by_default):
     (index := Index(ROWS, "cosine")).save(path)
-    Index.load(path, memory="4MB").query(QUERIES)  # compiles
+    Index.load(path, memory="4MB").query(QUERIES)  # imports what it needs
     monkeypatch.setattr(plan, "available_memory", lambda: 8_000_000)
     tracemalloc.start()
     loaded = Index.load(path, memory=None if by_default else "4MB")

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import sys
 import tracemalloc
 
 import joblib
@@ -13,7 +14,7 @@ from oracle import assert_same, nearest
 from scipy import sparse
 
 from vicinal import Index, InputError, KNeighborsClassifier
-from vicinal.base import memory
+from vicinal.base import cgroups, memory
 from vicinal.base.mapping import MappedFile
 from vicinal.search import plan
 from vicinal.search.exact.scaling import ArraySource
@@ -79,7 +80,7 @@ def test_a_streamed_search_stays_within_its_memory(mapped):
     rng = np.random.default_rng(0)
     rows = mapped(rng.normal(size=(150_000, 64)).astype(np.float32))
     queries = rng.normal(size=(300, 64))
-    Index(rows[:20_000], memory="4MB").query(queries)  # compiles
+    Index(rows[:20_000], memory="4MB").query(queries)  # imports what it needs
     tracemalloc.start()
     index = Index(rows, memory="12MB", n_jobs=2)
     found = [index.query(queries), index.query(queries)]
@@ -91,11 +92,11 @@ def test_a_streamed_search_stays_within_its_memory(mapped):
 
 
 def test_a_small_budget_limits_the_threads(mapped, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.setattr(plan, "thread_count", lambda _: 64)
     monkeypatch.setattr(streamed, "_row_bytes", lambda *_: 10**5)
     rows = mapped(tenths(20_000))
     for budget, threads in [("30MB", 2), ("160MB", 10), ("2GB", 64)]:
-        assert Index(rows, memory=budget)._exact._threads == threads
+        assert Index(rows, memory=budget)._exact._plan.threads == threads
 
 
 def test_a_sample_of_a_file_is_handed_back_as_it_is_read(mapped, monkeypatch):
@@ -303,7 +304,7 @@ def test_what_is_no_amount_of_memory(given):
         Index([[0]], memory=given)
 
 
-@pytest.mark.skipif(not memory._GROUPS.exists(), reason="control groups are Linux's")
+@pytest.mark.skipif(sys.platform != "linux", reason="control groups are Linux's")
 @pytest.mark.parametrize(
     ("line", "file"),
     [("0::/a/b", "a/memory.max"), ("4:memory:/a/b", "memory/a/memory.limit_in_bytes")],
@@ -313,6 +314,6 @@ def test_a_containers_cap_lowers_the_default(tmp_path, monkeypatch, line, file):
     (tmp_path / file).parent.mkdir(parents=True)
     (tmp_path / "memory.max").write_text("max\n")
     (tmp_path / file).write_text("5000000\n")
-    monkeypatch.setattr(memory, "_GROUPS", tmp_path / "groups")
-    monkeypatch.setattr(memory, "_GROUP_ROOT", tmp_path)
+    monkeypatch.setattr(cgroups, "_GROUPS", tmp_path / "groups")
+    monkeypatch.setattr(cgroups, "_ROOT", tmp_path)
     assert memory.available_memory() <= 5e6

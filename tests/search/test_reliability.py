@@ -1,21 +1,16 @@
-"""The search among threads, forks, interrupts and folders that it cannot write to."""
+"""The search among threads, forks and interrupts."""
 
 import multiprocessing
 import os
-import shutil
 import signal
-import subprocess
-import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 from oracle import assert_same, nearest
 
-import vicinal
 from vicinal import Index
 from vicinal.search.exact import screen
 
@@ -86,39 +81,6 @@ def test_ctrl_c_stops_the_kernels_and_leaves_the_index_usable(route, monkeypatch
     assert 1 <= len(tasks) <= n_jobs
     assert all(np.isinf(found.limits).all() for found in tasks)
     assert_same(index.query(queries[:3]), nearest(rows, queries[:3], 10))
-
-
-def run_copy(folder, **settings):
-    code = "import vicinal; print(vicinal.Index([[0], [5], [2]]).query([[3]], 2)[1].tolist())"
-    plain = {name: value for name, value in os.environ.items() if "NUMBA" not in name}
-    environment = plain | {"PYTHONPATH": str(folder)} | settings
-    result = subprocess.run(
-        [sys.executable, "-c", code], env=environment, capture_output=True, text=True
-    )
-    assert result.stdout == "[[2, 1]]\n", result.stderr
-    return result.stderr
-
-
-@pytest.fixture
-def installed(tmp_path):
-    ignore = shutil.ignore_patterns("__pycache__")
-    return shutil.copytree(Path(vicinal.__file__).parent, tmp_path / "vicinal", ignore=ignore)
-
-
-def test_an_install_with_nowhere_to_cache_still_searches(installed):
-    # A file in place of each folder stops even a user whom permissions would not.
-    for package in installed.rglob("__init__.py"):
-        (blocked := package.with_name("__pycache__")).touch()
-    run_copy(installed.parent, HOME=str(blocked), XDG_CACHE_HOME=str(blocked))
-    assert not list(installed.parent.rglob("*.nbi"))
-
-
-def test_compiling_is_announced_until_cached_and_again_when_any_kernel_changes(installed):
-    assert run_copy(installed.parent).count("compiling") == 1
-    assert run_copy(installed.parent) == ""
-    with (installed / "kernels" / "topk.py").open("a") as callee:
-        callee.write("# changed\n")
-    assert "compiling" in run_copy(installed.parent)
 
 
 def test_queries_do_not_take_memory_by_the_pair():

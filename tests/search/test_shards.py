@@ -21,7 +21,7 @@ def shards_of(rows, cuts, metric="euclidean", parameters=None):
     spec = shard_spec(metric, ArraySource(rows), own_parameters(metric, parameters), Plan(2))
     spec = pickle.loads(pickle.dumps(spec))
     return [
-        Shard(spec, part, first, 2)
+        Shard(spec, part, first, spec.plan)
         for first, part in zip([0, *cuts], np.split(rows, cuts), strict=True)
     ]
 

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -12,6 +12,12 @@ Floats = NDArray[np.float64]
 Singles = NDArray[np.float32]
 Integers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+# The arrays that a kernel takes have one dimension, unless they are annotated with more.
+Floats2D = Annotated[Floats, 2]
+Singles2D = Annotated[Singles, 2]
+Integers2D = Annotated[Integers, 2]
+Bytes2D = Annotated[Bytes, 2]
 
 CACHE_LINE = 64
 

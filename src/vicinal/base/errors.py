@@ -17,3 +17,7 @@ class NotFiniteError(InputError):
             f"{self.name} contains {'NaN' if self.is_nan else 'infinity'} at row {self.row}, "
             f"column {self.column}. Fill in or drop values that are not finite."
         )
+
+
+class InstallationError(ImportError):
+    """The compiled kernels are missing, damaged, out of date, or not made for this CPU."""

@@ -2,13 +2,12 @@
 
 import re
 from numbers import Real
-from pathlib import Path
 
+from vicinal.base.cgroups import memory_caps
 from vicinal.base.errors import InputError
 
 LEAST_MEMORY = 10**6
 _AMOUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([kmgt])(i?)b?\s*", re.IGNORECASE)
-_GROUPS, _GROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 class TooLittleMemoryError(InputError):
@@ -37,20 +36,7 @@ def available_memory() -> int:
     process = psutil.Process()
     rooms, used = [psutil.virtual_memory().available], process.memory_info()
     if psutil.LINUX:  # which kills a process at its cap, where others would swap
-        rooms += [cap - (used.rss - used.shared) for cap in _group_caps()]
+        rooms += [cap - (used.rss - used.shared) for cap in memory_caps()]
         if (cap := process.rlimit(psutil.RLIMIT_DATA)[0]) > 0:
             rooms.append(cap - used.data)
     return max(2 * LEAST_MEMORY, min(rooms))
-
-
-def _group_caps() -> list[int]:
-    """The limits of this process's control group and of those above it, in version 1 or 2."""
-    caps = []
-    for line in _GROUPS.read_text().splitlines() if _GROUPS.exists() else []:
-        _, controllers, path = line.split(":", 2)
-        if controllers in ("", "memory"):
-            name = "memory.limit_in_bytes" if controllers else "memory.max"
-            group = Path(path.lstrip("/"))
-            files = [_GROUP_ROOT / controllers / each / name for each in (group, *group.parents)]
-            caps += [file.read_text().strip() for file in files if file.exists()]
-    return [int(cap) for cap in caps if cap.isdigit()]

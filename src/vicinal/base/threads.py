@@ -1,17 +1,18 @@
 """Work shared among threads that live for one call, which keeps a later fork safe."""
 
 import os
-from collections.abc import Callable, Generator, Sequence
+import sys
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from numbers import Integral
+from contextlib import ExitStack, closing, contextmanager
+from functools import lru_cache
 from threading import Lock
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from vicinal.base.arrays import Array
-from vicinal.base.errors import InputError
 from vicinal.base.progress import Advance
 
 Item = TypeVar("Item")
@@ -31,15 +32,27 @@ class ForkSafeLock:
         return self._locks.setdefault(os.getpid(), Lock())
 
 
-def thread_count(n_jobs: int | None) -> int:
-    """All cores for None or -1, all but one for -2, and so on. Far more would only slow it."""
-    known = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    cores = known or 1
-    if n_jobs is None:
-        return cores
-    if not isinstance(n_jobs, Integral) or n_jobs == 0:
-        raise InputError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}.")
-    return min(int(n_jobs), 4 * cores) if n_jobs > 0 else max(1, cores + 1 + int(n_jobs))
+_blas_owner = ForkSafeLock()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """BLAS's threads go on spinning after a product, against ours, and their number sets its bits.
+
+    The limit is the whole process's. If another thread has set it, this one leaves it alone, since
+    it would later restore the number to 1.
+    """
+    with ExitStack() as stack:
+        if (owner := _blas_owner.for_this_process()).acquire(blocking=False):
+            stack.callback(owner.release)
+            stack.enter_context(_blas_libraries(len(sys.modules)).limit(limits=1))
+        yield
+
+
+@lru_cache(1)
+def _blas_libraries(_modules: int) -> ThreadpoolController:
+    """Finding them is slow, and only an import brings a new one."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 def spans(count: int, size: int) -> list[slice]:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from vicinal.base.errors import InputError
+from vicinal.base.errors import InputError, InstallationError
 from vicinal.base.files import one_run
 from vicinal.base.wording import options_spelled
 from vicinal.cli import theory
@@ -56,6 +56,8 @@ def main(arguments: list[str] | None = None) -> None:
             app(arguments, prog_name="vicinal")
     except InputError as error:
         fail(str(error), 2)
+    except InstallationError as error:
+        fail(str(error), 1)
     except OSError as error:
         fail(f"{error}. Check the paths, their permissions and the free space.", 2)
     except MemoryError:

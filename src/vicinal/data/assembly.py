@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base import progress
+from vicinal.base.cores import thread_count
 from vicinal.base.errors import InputError
-from vicinal.base.threads import run, spans, thread_count
+from vicinal.base.threads import run, spans
 from vicinal.base.wording import option
 from vicinal.data.columns.dates import date_features, holds_dates
 from vicinal.data.columns.identifiers import value_codes

@@ -75,7 +75,7 @@ class Index(Searchable):
         _check_picklable(metric, self.metric_params)
         self.client = checked_client(client)
         device = None if device is None or str(device) == "cpu" else str(device)
-        super().__init__(metric, Plan(threads=1, device=device))  # a worker gives its own threads
+        super().__init__(metric, Plan(n_jobs=1, device=device))  # a worker gives its own threads
         with TaskGroup(self.client) as loading:
             if device:  # before any row is read. Each shard checks it again on its own worker.
                 result_of(loading.submit(checked_device, device))

@@ -82,8 +82,9 @@ class WorkerShard:
 
     def indexed(self, threads: int) -> Shard:
         if self._shard is None:
-            plan = replace(self.shard_spec.plan, device=checked_device(self.shard_spec.plan.device))
-            self._shard = Shard(self.shard_spec._replace(plan=plan), self.rows, 0, threads)
+            plan = self.shard_spec.plan
+            plan = replace(plan, n_jobs=threads, device=checked_device(plan.device))
+            self._shard = Shard(self.shard_spec, self.rows, 0, plan)
             self._nbytes += self._shard.nbytes
         return self._shard
 

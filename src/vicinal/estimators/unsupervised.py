@@ -32,7 +32,7 @@ class NearestNeighbors(RadiusNeighborsMixin, NeighborSearch):
     metric_params : dict, optional
         The metric's keyword arguments. A missing `V` or `VI` is estimated from the training rows.
     n_jobs : int, optional
-        Threads for the search. None and -1 mean every core.
+        Threads for the search. None means every core that OMP_NUM_THREADS and threadpoolctl allow.
     search_recall : float, optional
         Search approximately where that is faster, finding this share of the `n_neighbors` nearest
         rows on average, for queries like the training rows. `fit` freezes the search.

@@ -1,5 +1,6 @@
 """Everything that is compiled, with the data layouts that it reads. Kernels allocate nothing.
 
-`compiler`, `target` and `simd` are the toolchain. `rows` defines the dense distance, `row_filter`
-says which rows a query may return, and `topk` collects them. The rest serve one search each.
+`target` chooses a library for the CPU, `library` calls into it, and `simd` has the vector
+operations. `rows` defines the dense distance, `row_filter` says which rows a query may return, and
+`topk` collects them. The rest serve one search each.
 """

@@ -4,18 +4,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers
-from vicinal.kernels.compiler import inline, kernel
+from vicinal.base.arrays import (
+    Bytes2D,
+    Floats,
+    Floats2D,
+    Integers,
+    Singles,
+    Singles2D,
+)
+from vicinal.kernels.library import inline, kernel
 from vicinal.kernels.quantized import Coder, encode, enter_query, set_center
 from vicinal.kernels.rows import Rows, prefetch_row, read_row
 from vicinal.kernels.screen.sketches import (
     AXES_IN_PANEL,
     INT16_LENGTH,
     STEP,
-    Sketches,
+    Int16Panels,
+    Int16Sketches,
     four_products,
 )
-from vicinal.kernels.screen.tile import PANEL, QUERIES, Tile, fill_sums, lane_limit, pack_row
+from vicinal.kernels.screen.tile import PANEL, QUERIES, Lanes, Tile, fill_sums, lane_limit, pack_row
 from vicinal.kernels.simd import (
     bits,
     convert,
@@ -41,7 +49,7 @@ _MOST_SHRINKINGS = 40
 
 @kernel
 def add_to_cell_sums(
-    rows: Rows, cells: Integers, center: Floats, point: Floats, sums: Floats
+    rows: Rows, cells: Integers, center: Floats, point: Floats, sums: Floats2D
 ) -> None:
     for row, cell in enumerate(cells):
         read_row(rows, row, point, 0)
@@ -53,15 +61,20 @@ def add_to_cell_sums(
 
 
 class CentroidPanels(NamedTuple):
-    codes: Array  # [panel, pair of columns, centroid, column of the pair]
-    steps: Array
-    halves: Array  # of the squared lengths
+    codes: Int16Panels  # [panel, pair of columns, centroid, column of the pair]
+    steps: Singles
+    halves: Singles  # of the squared lengths
     unit: float
 
 
 @inline
 def _store_scores(
-    panels: CentroidPanels, panel: int, sketches: Sketches, row: int, products: Array, out: Array
+    panels: CentroidPanels,
+    panel: int,
+    sketches: Int16Sketches,
+    row: int,
+    products: Any,
+    out: Singles2D,
 ) -> None:
     at = panel * AXES_IN_PANEL
     step = np.float32(min(sketches.measures[row, STEP] / panels.unit, FARTHEST / INT16_LENGTH))
@@ -70,7 +83,7 @@ def _store_scores(
 
 
 @kernel
-def fill_int16_scores(panels: CentroidPanels, sketches: Sketches, out: Array) -> None:
+def fill_int16_scores(panels: CentroidPanels, sketches: Int16Sketches, out: Singles2D) -> None:
     last = len(out) - 1
     for start in range(0, len(out), _ROWS_IN_CACHE):
         for panel in range(len(panels.codes)):
@@ -83,7 +96,9 @@ def fill_int16_scores(panels: CentroidPanels, sketches: Sketches, out: Array) ->
 
 
 @kernel
-def pack_centroids(points: Floats, origin: Floats, scale: float, tile: Tile, panels: Array) -> None:
+def pack_centroids(
+    points: Floats2D, origin: Floats, scale: float, tile: Tile, panels: Lanes
+) -> None:
     for i in range(len(points)):
         at = (i & -PANEL) * (1 + tile.groups) + i % PANEL
         pack_row(points[i], origin, scale, False, tile.codes, tile.groups, panels, at)
@@ -95,10 +110,10 @@ def fill_int8_scores(
     ids: Integers,
     center: Floats,
     scale: float,
-    panels: Array,
-    extras: Array,
+    panels: Lanes,
+    extras: Singles,
     coder: Coder,
-    out: Array,
+    out: Singles2D,
 ) -> None:
     tile = coder.tile
     set_center(coder, center)
@@ -118,7 +133,7 @@ def fill_int8_scores(
 
 
 @inline
-def _threshold(scores: Array, count: int) -> Any:
+def _threshold(scores: Singles, count: int) -> Any:
     """A value that the `count` least scores reach, and no others but those that tie with them."""
     lows, highs = splat(np.float32(np.inf), 16), splat(np.float32(-np.inf), 16)
     for start in range(0, len(scores), 16):
@@ -140,7 +155,7 @@ def _threshold(scores: Array, count: int) -> Any:
 
 
 @kernel
-def mark_nearest(scores: Array, sizes: Integers, probes: int, k: int, marks: Array) -> None:
+def mark_nearest(scores: Singles2D, sizes: Integers, probes: int, k: int, marks: Bytes2D) -> None:
     for query in range(len(marks)):
         most, rows = _threshold(scores[query], probes), 0
         for byte in range(marks.shape[1]):
@@ -153,7 +168,7 @@ def mark_nearest(scores: Array, sizes: Integers, probes: int, k: int, marks: Arr
 
 
 @kernel
-def transpose_marks(marks: Array, members: Integers, masks: Array) -> None:
+def transpose_marks(marks: Bytes2D, members: Integers, masks: Bytes2D) -> None:
     for i, member in enumerate(members):
         for byte in range(marks.shape[1]):
             mask = np.int64(marks[member, byte])

@@ -2,13 +2,20 @@
 
 import numpy as np
 
-from vicinal.base.arrays import Floats, Integers, Singles
-from vicinal.kernels.compiler import kernel
+from vicinal.base.arrays import (
+    Floats,
+    Floats2D,
+    Integers,
+    Integers2D,
+    Singles,
+    Singles2D,
+)
+from vicinal.kernels.library import kernel
 from vicinal.kernels.simd import absolute, bits, load, lowest_bit, select, splat, store
 
 
 @kernel
-def pairwise_sums(queries: Singles, columns: Singles, squared: bool, out: Singles) -> None:
+def pairwise_sums(queries: Singles2D, columns: Singles2D, squared: bool, out: Singles2D) -> None:
     """Sum the absolute or squared differences of each query and voter.
 
     `columns` has one voter a column, padded to a multiple of 32.
@@ -25,12 +32,12 @@ def pairwise_sums(queries: Singles, columns: Singles, squared: bool, out: Single
 
 @kernel
 def add_gradients(
-    vectors: Singles,
-    pulls: Singles,
+    vectors: Singles2D,
+    pulls: Singles2D,
     floors: Singles,
-    distances: Singles,
+    distances: Singles2D,
     squared: bool,
-    out: Singles,
+    out: Singles2D,
 ) -> None:
     """Turn `pulls`, the derivatives by each pair's distance, into gradients by both its vectors.
 
@@ -55,7 +62,12 @@ def add_gradients(
 
 @kernel
 def fill_brier_scores(
-    labels: Integers, own: Integers, weights: Floats, ks: Integers, totals: Floats, out: Floats
+    labels: Integers2D,
+    own: Integers,
+    weights: Floats2D,
+    ks: Integers,
+    totals: Floats,
+    out: Floats2D,
 ) -> None:
     """Each query's Brier score at each of the `ks`, of which the last takes all neighbors.
 

@@ -6,8 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, integers
-from vicinal.kernels.compiler import inline, kernel
+from vicinal.base.arrays import (
+    Array,
+    Floats,
+    Floats2D,
+    Integers,
+    integers,
+)
+from vicinal.kernels.library import inline, kernel
 from vicinal.kernels.row_filter import RowFilter, permitted
 from vicinal.kernels.topk import Pairs, comes_after, new_pairs, sort_by_buckets
 
@@ -102,7 +108,7 @@ class Ranked(NamedTuple):
     offsets: Integers
     distances: Floats
     indices: Integers
-    ranks: Floats  # of shape (entries, 2)
+    ranks: Floats2D  # of shape (entries, 2)
 
     def lists(self) -> Neighborhoods:
         return Neighborhoods(self.offsets, self.distances, self.indices)
@@ -133,13 +139,8 @@ def merged(parts: Sequence[Ranked], k: int | None = None) -> Ranked:
         offsets[1:] = np.minimum(np.diff(offsets), k).cumsum()
     size = offsets[-1]
     both = Ranked(offsets, np.empty(size), integers(size), np.empty((size, 2)))
-    _merge(_as_compiled(one), _as_compiled(other), both)
+    _merge(one, other, both)
     return both
-
-
-def _as_compiled(found: Ranked) -> Ranked:
-    """Arrays that came over a network may be read-only, which would compile the kernel again."""
-    return Ranked._make(np.require(part, requirements=("C", "A", "W")) for part in found)
 
 
 @inline

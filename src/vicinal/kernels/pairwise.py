@@ -3,14 +3,21 @@
 Vectors run across rows, so each pair's terms are summed from left to right.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, round_up
+from vicinal.base.arrays import (
+    Array,
+    Floats,
+    Floats2D,
+    Integers,
+    Integers2D,
+    round_up,
+)
 from vicinal.base.threads import spans
-from vicinal.kernels.compiler import inline, kernel
-from vicinal.kernels.row_filter import RowFilter, permits
+from vicinal.kernels.library import inline, kernel
+from vicinal.kernels.row_filter import RowFilter, permitted
 from vicinal.kernels.simd import bits, count_bits, load
 from vicinal.kernels.topk import comes_after, replace_greatest, sort_heap
 
@@ -29,12 +36,16 @@ SET_FORMULAS = {
     "sokalsneath": _SOKAL,
     "yule": _YULE,
 }
+# Queries are float64, unless they are hashes or identifiers of the same type as the rows.
+_WHOLE = (np.int64, np.uint64)
+_Columns = Annotated[Array, 2, (np.uint8, np.float32, np.float64, *_WHOLE, *_WHOLE)]
+_Points = Annotated[Array, 2, (np.float64,) * 5 + _WHOLE]
 SET_CHUNK = 512  # rows whose counts stay in the first-level cache
 
 
 @kernel
 def keep_nearest(
-    tile: Floats, first: int, row_filter: RowFilter, keys: Floats, ids: Integers
+    tile: Floats2D, first: int, row_filter: RowFilter, keys: Floats2D, ids: Integers2D
 ) -> None:
     width = tile.shape[1]
     for query in range(len(tile)):
@@ -48,12 +59,12 @@ def keep_nearest(
             for at in range(start, stop):
                 key, row = tile[query, at], first + at
                 nearer = comes_after(heap_keys[0], heap_ids[0], key, row)
-                if nearer and permits(row_filter, query, row):
+                if nearer and permitted(row_filter, query, row):
                     replace_greatest(heap_keys, heap_ids, key, row)
 
 
 @kernel
-def sort_heaps(keys: Floats, ids: Integers) -> None:
+def sort_heaps(keys: Floats2D, ids: Integers2D) -> None:
     for query in range(len(keys)):
         sort_heap(keys[query], ids[query])
 
@@ -107,7 +118,7 @@ def _add_column(kind: int, values: Array, other: float, weight: float, sums: Flo
 
 @kernel
 def sum_terms(
-    kinds: Integers, weights: Floats, columns: Array, first: int, points: Array, tile: Floats
+    kinds: Integers, weights: Floats, columns: _Columns, first: int, points: _Points, tile: Floats2D
 ) -> None:
     """Set tile[q, i] to the weighted sum of terms between points[q] and the row first + i."""
     for query in range(len(tile)):
@@ -125,7 +136,7 @@ def sum_terms(
 
 
 @kernel
-def divide(tile: Floats, denominators: Floats, when_empty: float) -> None:
+def divide(tile: Floats2D, denominators: Floats2D, when_empty: float) -> None:
     """Divide in place. 0 / 0 gives `when_empty`."""
     for query in range(len(tile)):
         for i in range(tile.shape[1]):
@@ -134,7 +145,7 @@ def divide(tile: Floats, denominators: Floats, when_empty: float) -> None:
 
 
 class Sets(NamedTuple):
-    words: Array  # int64, of shape (words, rows), so that vectors run across rows
+    words: Integers2D  # of shape (words, rows), so that vectors run across rows
     sizes: Floats
 
 
@@ -158,7 +169,7 @@ def count_shared(sets: Sets, rows: slice, queries: Sets) -> Floats:
 
 
 @inline
-def _count(sets: Sets, first: int, queries: Sets, query: int, counts: Array) -> None:
+def _count(sets: Sets, first: int, queries: Sets, query: int, counts: Integers) -> None:
     for i in range(len(counts)):
         counts[i] = 0
     for word in range(len(sets.words)):
@@ -169,7 +180,7 @@ def _count(sets: Sets, first: int, queries: Sets, query: int, counts: Array) -> 
 
 
 @kernel
-def _count_tile(sets: Sets, first: int, queries: Sets, room: Array, tile: Floats) -> None:
+def _count_tile(sets: Sets, first: int, queries: Sets, room: Integers, tile: Floats2D) -> None:
     for start in range(0, tile.shape[1], SET_CHUNK):
         counts = room[: tile.shape[1] - start]
         for query in range(len(tile)):
@@ -200,7 +211,9 @@ def _distance(formula: int, both: float, one: float, other: float, width: float)
 
 
 @inline
-def _fill(formula: int, counts: Array, sizes: Floats, size: float, width: int, out: Floats) -> None:
+def _fill(
+    formula: int, counts: Integers, sizes: Floats, size: float, width: int, out: Floats
+) -> None:
     for i in range(len(counts)):
         # AVX2 converts 32-bit integers to floats in vectors, and 64-bit ones only singly.
         both = np.float64(np.int32(counts[i]))
@@ -209,7 +222,7 @@ def _fill(formula: int, counts: Array, sizes: Floats, size: float, width: int, o
 
 @kernel
 def measure_sets(
-    formula: int, width: int, sets: Sets, first: int, queries: Sets, room: Array, tile: Floats
+    formula: int, width: int, sets: Sets, first: int, queries: Sets, room: Integers, tile: Floats2D
 ) -> None:
     for start in range(0, tile.shape[1], SET_CHUNK):
         counts, sizes = room[: tile.shape[1] - start], sets.sizes[first + start :]

@@ -1,14 +1,16 @@
 """A matrix product that gives a row the same bits in any batch."""
 
+from typing import Annotated
+
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats
-from vicinal.kernels.compiler import kernel
+from vicinal.base.arrays import (
+    Array,
+)
+from vicinal.kernels.library import kernel
 
-_MATRIX_ROWS_IN_CACHE = 16
-
-
-_ROWS_IN_CACHE = 64
+_ROWS_IN_CACHE, _MATRIX_ROWS_IN_CACHE = 64, 16
+_Matrix = Annotated[Array, 2, (np.float32, np.float64)]
 
 
 def product(rows: Array, matrix: Array) -> Array:
@@ -18,14 +20,12 @@ def product(rows: Array, matrix: Array) -> Array:
     take many times longer than small products do.
     """
     out = np.zeros((len(rows), matrix.shape[1]), rows.dtype)
-    _add_product(
-        np.require(rows, None, ["C", "W"]), np.require(matrix, rows.dtype, ["C", "W"]), out
-    )
+    _add_product(np.ascontiguousarray(rows), np.ascontiguousarray(matrix, rows.dtype), out)
     return out
 
 
 @kernel
-def _add_product(rows: Floats, matrix: Floats, out: Floats) -> None:
+def _add_product(rows: _Matrix, matrix: _Matrix, out: _Matrix) -> None:
     depth = matrix.shape[0]
     for first in range(0, rows.shape[0], _ROWS_IN_CACHE):
         for start in range(0, depth, _MATRIX_ROWS_IN_CACHE):

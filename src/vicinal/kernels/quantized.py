@@ -7,12 +7,23 @@ most near rows through. This one allows for what rounding usually does, so it ca
 A query's answer does not depend on the queries that travel with it.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import CACHE_LINE, Array, Floats, Integers, round_up
-from vicinal.kernels.compiler import inline, kernel
+from vicinal.base.arrays import (
+    CACHE_LINE,
+    Array,
+    Bytes2D,
+    Floats,
+    Floats2D,
+    Integers,
+    Integers2D,
+    Mask,
+    Singles,
+    round_up,
+)
+from vicinal.kernels.library import inline, kernel
 from vicinal.kernels.rows import (
     Norm,
     Rows,
@@ -30,6 +41,7 @@ from vicinal.kernels.screen.tile import (
     LIMIT,
     PANEL,
     QUERIES,
+    Lanes,
     Tile,
     fill_sums,
     fill_words,
@@ -74,8 +86,8 @@ class Coder(NamedTuple):
     """Makes a row's codes straight from its stored values, with no bound on their error."""
 
     center: Floats
-    narrow_center: Array  # in float32, which serves float32 rows at twice the speed
-    codes: Array  # the latest row's, in int32
+    narrow_center: Singles  # which serves float32 rows at twice the speed
+    codes: Annotated[Array, np.int32]  # the latest row's
     tile: Tile
 
 
@@ -132,13 +144,13 @@ class Visits(NamedTuple):
     """Cell c is visited by visitors[starts[c]:starts[c + 1]], each a row of `Collector`."""
 
     starts: Integers
-    visitors: Array
+    visitors: Integers
 
 
 class ScanBuffers(NamedTuple):
     coder: Coder
-    points: Floats  # the query that is being verified
-    row_limits: Array  # the largest sum at which each row of the leaf wants a visitor
+    points: Floats2D  # the query that is being verified
+    row_limits: Lanes  # the largest sum at which each row of the leaf wants a visitor
     hits: Pairs  # slots, and rows of the leaf
 
 
@@ -265,7 +277,7 @@ def _prefetch_visitor(scan: QuantizedScan, query: int) -> None:
 
 
 @inline
-def _visit(scan: QuantizedScan, node: int, visitors: Array, stop: Array) -> None:
+def _visit(scan: QuantizedScan, node: int, visitors: Integers, stop: Mask) -> None:
     work, leaves, start = scan.work, scan.leaves, scan.tree.starts[node]
     copies, used = scan.tree.uniform[node], 0
     set_center(work.coder, leaves.centers[node])
@@ -288,7 +300,7 @@ def _visit(scan: QuantizedScan, node: int, visitors: Array, stop: Array) -> None
 
 
 @kernel
-def visit_leaves(scan: QuantizedScan, nodes: Integers, visits: Visits, stop: Array) -> None:
+def visit_leaves(scan: QuantizedScan, nodes: Integers, visits: Visits, stop: Mask) -> None:
     for node in nodes:
         cell = scan.cell_of_node[node]
         if visits.starts[cell] < visits.starts[cell + 1]:
@@ -296,7 +308,7 @@ def visit_leaves(scan: QuantizedScan, nodes: Integers, visits: Visits, stop: Arr
 
 
 @kernel
-def list_visitors(marks: Array, first: int, visits: Visits) -> None:
+def list_visitors(marks: Bytes2D, first: int, visits: Visits) -> None:
     for filling in range(2):
         for query in range(len(marks) - 1, -1, -1):
             for byte in range(marks.shape[1]):
@@ -317,11 +329,11 @@ def mark_guaranteed(
     norm: Norm,
     leaves: Leaves,
     queries: Rows,
-    neighbors: Integers,
-    nodes: Integers,
+    neighbors: Integers2D,
+    nodes: Integers2D,
     returned: bool,
     work: ScanBuffers,
-    sure: Array,
+    sure: Annotated[Mask, 2],
 ) -> None:
     """Code each pair as its leaf does, with the neighbor as the visitor if `returned`.
 

@@ -8,8 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Integers, Mask, integers
-from vicinal.kernels.compiler import inline
+from vicinal.base.arrays import (
+    Integers,
+    Mask,
+    integers,
+)
+from vicinal.kernels.library import inline
 
 
 class RowFilter(NamedTuple):
@@ -68,6 +72,7 @@ def own_rows(span: slice) -> RowFilter:
     return RowFilter(excluded=np.arange(span.start, span.stop))
 
 
+@inline
 def permitted(row_filter: RowFilter, queries: Any, rows: Any) -> Any:
     """May the query return the row? It takes one pair, or arrays of pairs."""
     allowed, groups, excluded = row_filter
@@ -75,6 +80,3 @@ def permitted(row_filter: RowFilter, queries: Any, rows: Any) -> Any:
     if len(excluded):
         result = result & ((groups[rows] if len(groups) else rows) != excluded[queries])
     return result
-
-
-permits = inline(permitted)

@@ -12,9 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import CACHE_LINE, Array, Floats, Integers, round_up
+from vicinal.base.arrays import (
+    CACHE_LINE,
+    Array,
+    Bytes,
+    Floats,
+    Floats2D,
+    Integers,
+    round_up,
+)
 from vicinal.base.threads import run, spans
-from vicinal.kernels.compiler import inline, kernel, subroutine
+from vicinal.kernels.library import inline, kernel, subroutine
 from vicinal.kernels.simd import (
     absolute,
     convert,
@@ -35,7 +43,7 @@ ZERO_ROW_KEY = 2.0  # a row with no direction is at right angles to every row
 
 
 class Rows(NamedTuple):
-    data: Array  # the bytes of a C-ordered array
+    data: Bytes  # the bytes of a C-ordered array
     itemsize: int  # 1 for uint8, 4 for float32, 8 for float64
     size: int
     width: int
@@ -44,7 +52,6 @@ class Rows(NamedTuple):
 
 def as_rows(array: Array, factors: Floats = NO_FACTORS) -> Rows:
     data = array.reshape(-1).view(np.uint8)
-    data.flags.writeable = False  # writable and read-only arrays would compile separately
     return Rows(data, array.itemsize, len(array), array.shape[1], factors)
 
 
@@ -108,7 +115,7 @@ def rows_equal(rows: Rows, one: int, other: int) -> bool:
 
 
 @kernel
-def _read_rows(rows: Rows, ids: Integers, out: Floats) -> None:
+def _read_rows(rows: Rows, ids: Integers, out: Floats2D) -> None:
     for i in range(len(ids)):
         prefetch_row(rows, ids[min(i + 8, len(ids) - 1)])
         read_row(rows, ids[i], out, i * out.shape[1])
@@ -178,7 +185,7 @@ def search_radius(key: float, norm: Norm) -> float:
 
 
 @inline
-def _sum_of_gaps(rows: Rows, row: int, points: Floats, at: int, squared: bool) -> float:
+def _sum_of_gaps(rows: Rows, row: int, points: Floats2D, at: int, squared: bool) -> float:
     first, factor, whole = row * rows.width, factor_of(rows, row), rows.width & -8
     key = 0.0
     if whole:
@@ -194,12 +201,12 @@ def _sum_of_gaps(rows: Rows, row: int, points: Floats, at: int, squared: bool) -
 
 
 @inline
-def squared_key(rows: Rows, row: int, points: Floats, query: int) -> float:
+def squared_key(rows: Rows, row: int, points: Floats2D, query: int) -> float:
     return _sum_of_gaps(rows, row, points, query * points.shape[1], True)
 
 
 @inline
-def _largest_gap(rows: Rows, row: int, points: Floats, at: int) -> float:
+def _largest_gap(rows: Rows, row: int, points: Floats2D, at: int) -> float:
     first, whole = row * rows.width, rows.width & -8
     most = splat(0.0, 8)
     for j in range(0, whole, 8):
@@ -214,7 +221,7 @@ def _largest_gap(rows: Rows, row: int, points: Floats, at: int) -> float:
 def compute_keys(
     rows: Rows,
     power: float,
-    points: Floats,
+    points: Floats2D,
     owners: Integers,
     ids: Integers,
     count: int,
@@ -241,12 +248,12 @@ def compute_keys(
 
 @kernel
 def _fill_keys(
-    rows: Rows, power: float, points: Floats, owners: Integers, ids: Integers, keys: Floats
+    rows: Rows, power: float, points: Floats2D, owners: Integers, ids: Integers, keys: Floats
 ) -> None:
     compute_keys(rows, power, points, owners, ids, len(ids), keys)
 
 
-def keys_of(rows: Rows, points: Floats, owners: Integers, ids: Integers, power: float) -> Floats:
+def keys_of(rows: Rows, points: Floats2D, owners: Integers, ids: Integers, power: float) -> Floats:
     """The key of each pair of points[owners[i]] and the row ids[i]."""
     keys = np.empty(len(ids))
     _fill_keys(rows, power, points, owners, ids, keys)

@@ -1,359 +1,95 @@
-"""Fixed-width vectors as values inside kernels. All of vicinal's LLVM IR is here.
+"""Fixed-width vectors as values inside kernels. `toolchain/simd.py` gives each operation its code.
 
-A vector may be wider than a register: LLVM splits it. Integer lanes wrap around, and float lanes
-follow IEEE 754 and only `add_product` is ever fused. Where an operator meets a scalar, the
-scalar is cast to the lanes' type.
+A vector may be wider than a register: LLVM splits it. It has the operators `+ - * | & < <=`, which
+cast a scalar to the lanes' type. Integer lanes wrap around, and float lanes follow IEEE 754 and
+only `add_product` is ever fused.
+
+Positions count elements from the start of an array of any shape. `lanes` must be a constant.
 """
 
-import operator
-from collections.abc import Callable, Iterable
 from typing import Any
 
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-
-from vicinal.kernels.target import TARGET, CpuTarget
-
-I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+from vicinal.base.arrays import Array
 
 
-class Vector(types.Type):
-    def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
-        super().__init__(f"Vector({dtype}, {lanes})")
+def load(array: Array, at: int, lanes: int) -> Any: ...
 
 
-@register_model(Vector)
-class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
-        lane = manager.lookup(vector.dtype).get_value_type()
-        super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
+def store(array: Array, at: int, vector: Any) -> None: ...
 
 
-def _operation(result_type: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
-    """Make `emit(context, builder, signature, *values)` callable from kernels."""
-
-    def register(emit: Callable[..., Any]) -> Any:
-        def operation(*_arguments: Any) -> Any:
-            raise TypeError(f"{emit.__name__} runs only inside kernels")
-
-        type_callable(operation)(lambda _context: result_type)
-        lower_builtin(operation, types.VarArg(types.Any))(
-            lambda context, builder, signature, values: emit(context, builder, signature, *values)
-        )
-        return operation
-
-    return register
-
-
-def _pick(builder: Any, vector: Any, lanes: Iterable[int], second: Any = None) -> Any:
-    chosen = list(lanes)
-    mask = ir.Constant(ir.VectorType(I32, len(chosen)), chosen)
-    return builder.shuffle_vector(vector, vector if second is None else second, mask)
-
-
-def _repeat(builder: Any, value: Any, lanes: int) -> Any:
-    single = builder.insert_element(ir.Constant(ir.VectorType(value.type, 1), None), value, I32(0))
-    return _pick(builder, single, [0] * lanes)
-
-
-def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
-    signature = ir.FunctionType(result, [value.type for value in values])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
-
-
-def _float_call(builder: Any, name: str, vector: Any, *others: Any) -> Any:
-    suffix = f"v{vector.type.count}{vector.type.element.intrinsic_name}"
-    return _call(builder, f"llvm.{name}.{suffix}", vector.type, vector, *others)
-
-
-# Memory. Positions count elements from the start of a contiguous array of any shape.
-
-
-def _address(context: Any, builder: Any, array_type: Any, array: Any, at: Any, lanes: int) -> Any:
-    array = context.make_array(array_type)(context, builder, array)
-    if context.enable_boundscheck and lanes:
-        for end in (at, builder.add(at, I64(lanes - 1))):
-            cgutils.do_boundscheck(context, builder, end, array.nitems)
-    return builder.gep(array.data, [at])
-
-
-@intrinsic(prefer_literal=True)
-def load(_typing: Any, array: Any, _at: Any, lanes: Any) -> Any:
-    if not isinstance(lanes, types.IntegerLiteral) or array.layout != "C":
-        return None
-    vector = Vector(array.dtype, lanes.literal_value)
-
-    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        address = _address(context, builder, array, values[0], values[1], vector.lanes)
-        lanes_type = context.get_value_type(vector)
-        return builder.load(builder.bitcast(address, lanes_type.as_pointer()), align=1)
-
-    return vector(array, types.int64, lanes), emit
-
-
-@_operation(lambda array, at, vector: types.none if array.dtype == vector.dtype else None)
-def store(context: Any, builder: Any, signature: Any, array: Any, at: Any, vector: Any) -> Any:
-    address = _address(context, builder, signature.args[0], array, at, vector.type.count)
-    builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=1)
-    return context.get_dummy_value()
-
-
-@_operation(lambda array, at: types.none)
-def prefetch(context: Any, builder: Any, signature: Any, array: Any, at: Any) -> Any:
+def prefetch(array: Array, at: int) -> None:
     """Start to fetch one cache line. The position need not be inside the array."""
-    address = builder.bitcast(
-        _address(context, builder, signature.args[0], array, at, 0), I8.as_pointer()
-    )
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, I32(0), I32(3), I32(1))
-    return context.get_dummy_value()
 
 
-# Types
-
-
-@intrinsic(prefer_literal=True)
-def splat(_typing: Any, value: Any, lanes: Any) -> Any:
+def splat(value: Any, lanes: int) -> Any:
     """A vector with `value` in each lane."""
-    if not isinstance(lanes, types.IntegerLiteral):
-        return None
-    count, value = lanes.literal_value, types.unliteral(value)
-    return Vector(value, count)(value, lanes), lambda _, builder, __, values: _repeat(
-        builder, values[0], count
-    )
 
 
-@_operation(lambda vector, to: Vector(to.instance_type, vector.lanes))
-def convert(context: Any, builder: Any, signature: Any, vector: Any, _to: Any) -> Any:
+def convert(vector: Any, dtype: type) -> Any:
     """Cast each lane. A float that becomes an integer must be in that integer's range."""
-    old, new = signature.args[0].dtype, signature.return_type.dtype
-    wider = new.bitwidth > old.bitwidth
-    if isinstance(old, types.Float) and isinstance(new, types.Float):
-        cast = builder.fpext if wider else builder.fptrunc
-    elif isinstance(old, types.Float):
-        cast = builder.fptosi
-    elif isinstance(new, types.Float):
-        cast = builder.sitofp if old.signed else builder.uitofp
-    else:
-        cast = (builder.sext if old.signed else builder.zext) if wider else builder.trunc
-    return cast(vector, context.get_value_type(signature.return_type))
 
 
-@_operation(
-    lambda vector, to: Vector(
-        to.instance_type, vector.lanes * vector.dtype.bitwidth // to.instance_type.bitwidth
-    )
-)
-def reinterpret(context: Any, builder: Any, signature: Any, vector: Any, _to: Any) -> Any:
+def reinterpret(vector: Any, dtype: type) -> Any:
     """The same bytes as lanes of another type."""
-    return builder.bitcast(vector, context.get_value_type(signature.return_type))
-
-
-# Arithmetic
-
-
-def _compare(builder: Any, dtype: Any, relation: str, left: Any, right: Any) -> Any:
-    if isinstance(dtype, types.Float):
-        return builder.fcmp_ordered(relation, left, right)
-    return (builder.icmp_signed if dtype.signed else builder.icmp_unsigned)(relation, left, right)
-
-
-def _lanewise(function: Any, emit: Callable[..., Any], lane_type: Any = None) -> None:
-    """Define `function(vector, vector or scalar)` by `emit(builder, dtype, left, right)`."""
-
-    def result_type(left: Any, right: Any) -> Any:
-        if isinstance(left, Vector) and (right == left or isinstance(right, types.Number)):
-            return Vector(lane_type or left.dtype, left.lanes)
-        return None
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        (vector, other), (left, right) = signature.args, values
-        if other != vector:
-            right = context.cast(builder, right, other, vector.dtype)
-            right = _repeat(builder, right, vector.lanes)
-        return emit(builder, vector.dtype, left, right)
-
-    type_callable(function)(lambda _context: result_type)
-    lower_builtin(function, Vector, types.Any)(lower)
-
-
-def _arithmetic(name: str) -> Callable[..., Any]:
-    return lambda builder, dtype, left, right: getattr(
-        builder, f"f{name}" if isinstance(dtype, types.Float) else name
-    )(left, right)
-
-
-def _comparer(relation: str) -> Callable[..., Any]:
-    return lambda builder, dtype, left, right: _compare(builder, dtype, relation, left, right)
-
-
-def _chooser(relation: str) -> Callable[..., Any]:
-    return lambda builder, dtype, left, right: builder.select(
-        _compare(builder, dtype, relation, left, right), left, right
-    )
 
 
 def minimum(left: Any, right: Any) -> Any:
     """The smaller of each pair of lanes; `right` where either is NaN."""
-    raise TypeError("minimum runs only inside kernels")
 
 
 def maximum(left: Any, right: Any) -> Any:
     """The larger of each pair of lanes; `right` where either is NaN."""
-    raise TypeError("maximum runs only inside kernels")
 
 
-_lanewise(operator.add, _arithmetic("add"))
-_lanewise(operator.sub, _arithmetic("sub"))
-_lanewise(operator.mul, _arithmetic("mul"))
-_lanewise(operator.or_, _arithmetic("or_"))
-_lanewise(operator.and_, _arithmetic("and_"))
-_lanewise(minimum, _chooser("<"))
-_lanewise(maximum, _chooser(">"))
-_lanewise(operator.lt, _comparer("<"), types.boolean)
-_lanewise(operator.le, _comparer("<="), types.boolean)
+def absolute(vector: Any) -> Any: ...
 
 
-@_operation(lambda vector: vector)
-def absolute(_context: Any, builder: Any, _signature: Any, vector: Any) -> Any:
-    return _float_call(builder, "fabs", vector)
+def rounded(vector: Any) -> Any: ...
 
 
-@_operation(lambda vector: vector)
-def rounded(_context: Any, builder: Any, _signature: Any, vector: Any) -> Any:
-    return _float_call(builder, "rint", vector)
-
-
-@_operation(lambda sums, left, right: sums)
-def add_product(
-    _context: Any, builder: Any, _signature: Any, sums: Any, left: Any, right: Any
-) -> Any:
+def add_product(sums: Any, left: Any, right: Any) -> Any:
     """Fused where the CPU can, so the bits vary: for bounds, and never for keys."""
-    return _float_call(builder, "fmuladd", left, right, sums)
 
 
-def _fold(builder: Any, dtype: Any, vector: Any, combine: Callable[..., Any]) -> Any:
-    while (lanes := vector.type.count) > 1:
-        even, odd = (_pick(builder, vector, range(first, lanes, 2)) for first in (0, 1))
-        vector = combine(builder, dtype, even, odd)
-    return builder.extract_element(vector, I32(0))
-
-
-def _join(builder: Any, parts: list[Any]) -> Any:
-    while len(parts) > 1:
-        pairs = zip(parts[::2], parts[1::2], strict=True)
-        parts = [_pick(builder, low, range(2 * low.type.count), high) for low, high in pairs]
-    return parts[0]
-
-
-@_operation(lambda vector: vector.dtype)
-def total(_context: Any, builder: Any, signature: Any, vector: Any) -> Any:
+def total(vector: Any) -> Any:
     """The sum of the lanes, as ((0 + 1) + (2 + 3)) + ..."""
-    return _fold(builder, signature.return_type, vector, _arithmetic("add"))
 
 
-@_operation(lambda a, b, c, d, e, f, g, h: a)
-def totals(_context: Any, builder: Any, _signature: Any, *vectors: Any) -> Any:
-    """The totals of eight vectors of eight floats, by shuffles that are cheap in any register."""
-    parts = list(vectors)
-    for lanes, step in [([0, 2, 8, 10, 4, 6, 12, 14], 1)] * 2 + [([0, 1, 2, 3, 8, 9, 10, 11], 4)]:
-        later = [lane + step for lane in lanes]
-        parts = [
-            builder.fadd(_pick(builder, left, lanes, right), _pick(builder, left, later, right))
-            for left, right in zip(parts[::2], parts[1::2], strict=True)
-        ]
-    return parts[0]
+def totals(*vectors: Any) -> Any:
+    """The totals of eight vectors of eight floats."""
 
 
-@_operation(lambda vector: vector.dtype)
-def largest(_context: Any, builder: Any, signature: Any, vector: Any) -> Any:
-    return _fold(builder, signature.return_type, vector, _chooser(">"))
+def largest(vector: Any) -> Any: ...
 
 
-@_operation(lambda vector: vector)
-def shifted(_context: Any, builder: Any, _signature: Any, vector: Any) -> Any:
+def shifted(vector: Any) -> Any:
     """Each lane takes the next one's value, and the last keeps its own."""
-    last = vector.type.count - 1
-    return _pick(builder, vector, [*range(1, last + 1), last])
 
 
-# Masks
+def select(truths: Any, yes: Any, no: Any) -> Any: ...
 
 
-@_operation(lambda truths, yes, no: yes if yes == no else None)
-def select(_context: Any, builder: Any, _signature: Any, truths: Any, yes: Any, no: Any) -> Any:
-    return builder.select(truths, yes, no)
-
-
-@_operation(lambda truths: types.int64)
-def bits(_context: Any, builder: Any, _signature: Any, truths: Any) -> Any:
+def bits(truths: Any) -> Any:
     """A comparison's result as an integer, lane 0 in the lowest bit."""
-    return builder.zext(builder.bitcast(truths, ir.IntType(truths.type.count)), I64)
 
 
-@_operation(lambda mask: types.int64)
-def lowest_bit(_context: Any, builder: Any, _signature: Any, mask: Any) -> Any:
-    return builder.cttz(mask, cgutils.true_bit)
+def lowest_bit(mask: Any) -> Any: ...
 
 
-@_operation(lambda mask: types.int64)
-def without_lowest_bit(_context: Any, builder: Any, _signature: Any, mask: Any) -> Any:
-    """Numba's own subtraction may not overflow, as it would for the top bit alone."""
-    return builder.and_(mask, builder.sub(mask, I64(1)))
+def without_lowest_bit(mask: Any) -> Any:
+    """`mask & (mask - 1)`, for a mask that may be the top bit alone, where that would overflow."""
 
 
-@_operation(lambda mask: types.int64)
-def count_bits(_context: Any, builder: Any, _signature: Any, mask: Any) -> Any:
-    return builder.ctpop(mask)
+def count_bits(mask: Any) -> Any: ...
 
 
-# Integer dot products
+def add_word_products(sums: Any, left: Any, right: Any) -> Any:
+    """Add to each int32 lane two products of int16."""
 
 
-def _group_products(builder: Any, sums: Any, left: Any, right: Any) -> Any:
-    """Add to each lane the products of its group, for factors as wide as the lanes."""
-    products, count = builder.mul(left, right), left.type.count
-    group = count // sums.type.count
-    parts = [_pick(builder, products, range(first, count, group)) for first in range(group)]
-    for part in parts[1:]:
-        parts[0] = builder.add(parts[0], part)
-    return builder.add(sums, parts[0])
-
-
-@_operation(lambda sums, left, right: sums)
-def add_word_products(
-    _context: Any, builder: Any, _signature: Any, sums: Any, left: Any, right: Any
-) -> Any:
-    """Add to each int32 lane two products of int16. LLVM finds the instruction for this."""
-    wide = ir.VectorType(I32, left.type.count)
-    return _group_products(builder, sums, builder.sext(left, wide), builder.sext(right, wide))
-
-
-def emit_byte_products(builder: Any, target: CpuTarget, sums: Any, left: Any, right: Any) -> Any:
-    if not target.instruction:
-        wide = ir.VectorType(sums.type.element, left.type.count)
-        widen = builder.zext if target.offset else builder.sext
-        return _group_products(builder, sums, widen(left, wide), builder.sext(right, wide))
-    lanes, parts = target.register // target.group, []
-    for start in range(0, sums.type.count, lanes):
-        part = _pick(builder, sums, range(start, start + lanes))
-        span = range(start * target.group, (start + lanes) * target.group)
-        factors = [_pick(builder, factor, span) for factor in (left, right)]
-        if target.group == 4:  # these instructions also accumulate
-            parts.append(_call(builder, target.instruction, part.type, part, *factors))
-        else:
-            parts.append(builder.add(part, _call(builder, target.instruction, part.type, *factors)))
-    return _join(builder, parts)
-
-
-@_operation(lambda sums, left, right: sums)
-def add_byte_products(
-    _context: Any, builder: Any, _signature: Any, sums: Any, left: Any, right: Any
-) -> Any:
-    """Add to each lane `TARGET.group` products of bytes.
+def add_byte_products(sums: Any, left: Any, right: Any) -> Any:
+    """Add to each lane as many products of bytes as the target has in a `group`.
 
     `right` is signed. `left` is unsigned if the target has an offset, and signed if not.
     """
-    return emit_byte_products(builder, TARGET, sums, left, right)

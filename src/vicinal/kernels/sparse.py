@@ -4,13 +4,18 @@ Sums run in the dense search's lanes. A column that neither row has would add 0,
 the same bits as those of the dense rows. `docs/search.md` proves the screen's bound.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers
-from vicinal.kernels.compiler import inline, kernel, subroutine
-from vicinal.kernels.row_filter import RowFilter, permits
+from vicinal.base.arrays import (
+    Array,
+    Floats,
+    Floats2D,
+    Integers,
+)
+from vicinal.kernels.library import inline, kernel, subroutine
+from vicinal.kernels.row_filter import RowFilter, permitted
 from vicinal.kernels.rows import UNDERFLOW
 from vicinal.kernels.simd import bits, load, splat, store, total
 from vicinal.kernels.topk import replace_greatest
@@ -24,8 +29,8 @@ class Compressed(NamedTuple):
     """Rows with their columns in order, or columns with their rows."""
 
     starts: Integers
-    places: Array
-    values: Array
+    places: Annotated[Array, (np.int32, np.int64)]
+    values: Floats
 
 
 class SparseRows(NamedTuple):
@@ -38,8 +43,8 @@ class Inverted(NamedTuple):
     """The rows by column. Common columns are also written out, for vectors to run along."""
 
     lists: Compressed
-    common: Floats  # of shape (common columns, rows)
-    common_places: Array  # each column's place there, or -1
+    common: Floats2D  # of shape (common columns, rows)
+    common_places: Annotated[Array, np.int32]  # each column's place there, or -1
 
 
 class SparseNorm(NamedTuple):
@@ -172,7 +177,7 @@ def _kth_upper_bound(
         heap[i], ids[i] = np.inf, 0
     for row in range(len(sums)):
         upper = (sizes[row] + size) * (1 + norm.slack) - 2 * sums[row]
-        if upper < heap[0] and permits(buffers.row_filter, query, row):
+        if upper < heap[0] and permitted(buffers.row_filter, query, row):
             replace_greatest(heap, ids, upper, 0)
     return heap[0] + UNDERFLOW
 
@@ -186,7 +191,7 @@ def screened_keys(
     slots: Integers,
     limits: Floats,
     buffers: SparseBuffers,
-    tile: Floats,
+    tile: Floats2D,
 ) -> None:
     """Each pair's key, or NaN where it is proven to be past the limit or the k-th key.
 

@@ -8,9 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Floats, Integers, integers
-from vicinal.kernels.compiler import inline, kernel, subroutine
-from vicinal.kernels.row_filter import RowFilter, permits
+from vicinal.base.arrays import (
+    Floats,
+    Floats2D,
+    Integers,
+    Integers2D,
+    integers,
+)
+from vicinal.kernels.library import inline, kernel, subroutine
+from vicinal.kernels.row_filter import RowFilter, permitted
 from vicinal.kernels.rows import Norm, Rows, compute_keys, search_radius
 from vicinal.kernels.simd import bits, load, maximum, minimum, select, shifted, splat, store
 
@@ -138,8 +144,8 @@ class Collector(NamedTuple):
     limits: Floats  # for each query, the largest key that may still enter
     last_ids: Integers  # and the largest index that may enter with that key
     radii: Floats  # the search radius: no row of the query's answer is farther than this
-    keys: Floats  # a row for each query
-    ids: Integers
+    keys: Floats2D  # a row for each query
+    ids: Integers2D
     counts: Integers  # the places used in each row, or the one count of pairs offered to the list
     pairs: Pairs  # the list, or scratch for sorting a row
     row_filter: RowFilter
@@ -194,7 +200,7 @@ def _keep_least(keys: Floats, ids: Integers, k: int, scratch: Pairs) -> None:
 @inline
 def offer(found: Collector, norm: Norm, query: int, key: float, row: int) -> bool:
     """Say whether the row entered."""
-    if not (key <= found.limits[query] and permits(found.row_filter, query, row)):
+    if not (key <= found.limits[query] and permitted(found.row_filter, query, row)):
         return False
     if not found.k:
         pairs, at = found.pairs, min(found.counts[0], len(found.pairs.ids) - 1)
@@ -245,7 +251,8 @@ def offer_duplicates(
     """Offer equal rows in index order. Once a permitted one is turned away, so are all after it."""
     if key <= found.limits[query]:
         for row in ids:
-            if not permits(found.row_filter, query, row) or (may_hold and holds(found, query, row)):
+            excluded = not permitted(found.row_filter, query, row)
+            if excluded or (may_hold and holds(found, query, row)):
                 continue
             if not offer(found, norm, query, key, row):
                 break
@@ -253,7 +260,7 @@ def offer_duplicates(
 
 @subroutine
 def verify(
-    rows: Rows, norm: Norm, points: Floats, pairs: Pairs, count: int, found: Collector
+    rows: Rows, norm: Norm, points: Floats2D, pairs: Pairs, count: int, found: Collector
 ) -> None:
     """Offer the first `count` pairs with their keys."""
     compute_keys(rows, norm.power, points, pairs.owners, pairs.ids, count, pairs.keys)
@@ -262,7 +269,7 @@ def verify(
 
 
 @kernel
-def write_heaps(found: Collector, members: Integers, keys: Floats, ids: Integers) -> None:
+def write_heaps(found: Collector, members: Integers, keys: Floats2D, ids: Integers2D) -> None:
     """Write each query's nearest, in order, to its member's row. Empty places get NO_ROW."""
     for query, member in enumerate(members):
         own_keys, own_ids, count = found.keys[query], found.ids[query], found.counts[query]

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from vicinal.base.arrays import Array, Floats, Integers, Mask, error_unit
+from vicinal.base.threads import one_blas_thread
 from vicinal.data.dataset import Features, Schema
 from vicinal.data.spelling import factorize
 from vicinal.learning.training_set import TrainingSet
@@ -147,7 +147,7 @@ class Distance(ABC):
 
         The largest comes first, and a column on which no distance depends is left out.
         """
-        with threadpool_limits(1):
+        with one_blas_thread():
             spreads = self._text_spreads(rows, schema) | self._column_spreads(rows, schema)
         total = sum(spreads.values()) or 1.0
         shares = {name: spreads[name] / total for name in schema.used if name in spreads}

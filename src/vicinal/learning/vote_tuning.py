@@ -233,9 +233,10 @@ def _squared_errors(
 def _brier_scores(
     training: TrainingSet, queries: Integers, indices: Integers, weights: Floats, ks: Integers
 ) -> Floats:
-    labels, own = (training.targets[rows].astype(np.intp) for rows in (indices, queries))
+    labels, own = (training.targets[rows].astype(np.intp, "C") for rows in (indices, queries))
     if training.balanced:
         weights = weights * training.class_weights[labels]
     scores = np.empty((len(queries), len(ks)))
+    weights = np.ascontiguousarray(weights)
     fill_brier_scores(labels, own, weights, ks, np.zeros(training.n_classes), scores)
     return scores

@@ -83,7 +83,7 @@ class Engine:
         scale: Scale | None = None,
         first_row: int = 0,
     ) -> None:
-        self.space, self.plan, self.threads = space, plan, plan.threads
+        self.space, self.plan = space, plan
         mapped = space.mapped(matrix, "X", self.threads, first_row)
         self._cosine = space.form == "cosine"
         self._scale = scale or (Scale() if self._cosine else scale_of(ArraySource(mapped)))
@@ -94,6 +94,10 @@ class Engine:
         self.stored = as_unit_rows(array, self.threads) if self._cosine else as_rows(array)
         self.norm = norm_for(space.power, array.shape[1])
         self.planner = Planner(self.stored, self.norm, plan)
+
+    @property
+    def threads(self) -> int:
+        return self.plan.threads
 
     @property
     def route(self) -> Route:

@@ -14,7 +14,6 @@ from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
 from vicinal.base.mapping import MappedFile, file_behind
 from vicinal.base.memory import checked_memory
-from vicinal.base.threads import thread_count
 from vicinal.kernels.neighborhoods import Neighborhoods, one_array_each
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.search.approximate.policy import Frozen, WithRecall, with_recall
@@ -178,7 +177,7 @@ class Index(Searchable):
     seed : int, default=0
         Fixes the random choices of an approximate search.
     n_jobs : int, optional
-        Threads. The default is all cores.
+        Threads. The default is all cores, or as many as OMP_NUM_THREADS or threadpoolctl allow.
     device : str, optional
         "cuda" or "cuda:N" screens on a GPU, through PyTorch. The answers are the same.
     memory : int or str, optional
@@ -214,8 +213,8 @@ class Index(Searchable):
         memory: int | str | None = None,
     ) -> None:
         self.recall, self.seed = check_recall(recall), checked_seed(seed)
-        self.metric_params, self._n_jobs = own_parameters(metric, metric_params), n_jobs
-        plan = Plan(thread_count(n_jobs), checked_device(device), checked_memory(memory))
+        self.metric_params = own_parameters(metric, metric_params)
+        plan = Plan(n_jobs, checked_device(device), checked_memory(memory))
         if plan.device and self.recall is not None:
             raise InputError("A search on a GPU is always exact. Leave out the recall.")
         super().__init__(metric, plan)
@@ -234,7 +233,7 @@ class Index(Searchable):
         return build_backend(self.metric, matrix, *settings), None
 
     def __getstate__(self) -> tuple[Any, ...]:
-        exact = self._rows(), self.metric, self.metric_params, self._n_jobs
+        exact = self._rows(), self.metric, self.metric_params, self._plan.n_jobs
         return (*exact, self.recall, self.seed, self.frozen, self._plan.device, self._plan.memory)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
@@ -330,7 +329,7 @@ class Index(Searchable):
         ----------
         path : str or path-like
         n_jobs : int, optional
-            Threads. The default is all cores.
+            Threads. The default is all cores, or as many as OMP_NUM_THREADS or threadpoolctl allow.
         memory : int or str, optional
             As for a new index. If it is given, or if they do not fit, dense rows may stay in the
             file. That must then not change, except by `save`.
@@ -342,7 +341,7 @@ class Index(Searchable):
         from vicinal.search.storage import Approximation, load_index
 
         # Checked first, or these errors would be blamed on the file.
-        plan = Plan(thread_count(n_jobs), memory=checked_memory(memory))
+        plan = Plan(n_jobs, memory=checked_memory(memory))
 
         def build(rows: Any, metric: str, given: Mapping[str, Any], how: Approximation) -> Any:
             settings: dict[str, Any] = {"recall": how.recall, "seed": how.seed}

@@ -3,11 +3,13 @@
 docs/architecture.md lists the routes.
 """
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from vicinal.base.cores import thread_count
 from vicinal.base.memory import TooLittleMemoryError, available_memory
 from vicinal.base.progress import task
 from vicinal.base.threads import ForkSafeLock
@@ -76,10 +78,19 @@ class Budget(int):
 class Plan:
     """What a search may use, and the choices that follow from that and from the shapes."""
 
-    threads: int
+    n_jobs: int | None
     device: str | None = None
     memory: int | None = None
     forced: Route | None = field(default_factory=_forced.get)
+    most_threads: int = sys.maxsize
+
+    def __post_init__(self) -> None:
+        thread_count(self.n_jobs)  # refuses what is no number of threads
+
+    @property
+    def threads(self) -> int:
+        """The number for now, since the limits on it may change while an index lives."""
+        return min(thread_count(self.n_jobs), self.most_threads)
 
     def budget(self) -> Budget:
         return Budget(self.memory or available_memory() // 2)

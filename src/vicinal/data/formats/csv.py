@@ -18,8 +18,9 @@ import clevercsv
 import numpy as np
 from numpy.dtypes import StringDType
 
+from vicinal.base.cores import thread_count
 from vicinal.base.errors import InputError
-from vicinal.base.threads import in_threads, thread_count
+from vicinal.base.threads import in_threads
 from vicinal.base.wording import counted, numbered
 from vicinal.data.columns.numbers import BLANKS, SHOWS_POINT, are_whole
 from vicinal.data.formats.grid import Layout, NumberedRecord, read_grid

@@ -17,9 +17,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from vicinal.base import progress
+from vicinal.base.cores import thread_count
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
-from vicinal.base.threads import gather, in_threads, spans, thread_count
+from vicinal.base.threads import gather, in_threads, spans
 from vicinal.base.wording import counted, option
 from vicinal.data import limits
 from vicinal.data.dataset import Schema

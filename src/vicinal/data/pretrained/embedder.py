@@ -16,9 +16,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.cores import thread_count
 from vicinal.base.errors import InputError
 from vicinal.base.progress import Advance, notice, task
-from vicinal.base.threads import in_threads, spans, thread_count
+from vicinal.base.threads import in_threads, spans
 from vicinal.base.wording import counted, listing, option
 from vicinal.data.dataset import Dataset, EmbedderRecord, Features, Schema
 from vicinal.data.pictures.files import choose_white, eight_bits

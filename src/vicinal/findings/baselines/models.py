@@ -16,10 +16,10 @@ from sklearn.feature_selection import SelectKBest, f_classif, f_regression
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import PredefinedSplit
 from sklearn.preprocessing import PolynomialFeatures, TargetEncoder
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from vicinal.base.arrays import Array, Floats, Integers, Mask, error_unit
-from vicinal.base.threads import spans
+from vicinal.base.threads import one_blas_thread, spans
 from vicinal.data.dataset import Features
 from vicinal.findings.baselines.encoding import MOST_LEVELS, Encoder, Inputs, fit_if_any
 from vicinal.findings.context import ReportContext
@@ -117,7 +117,13 @@ class BaselineTrainer:
 @contextmanager
 def one_quiet_thread() -> Iterator[None]:
     """OpenMP and BLAS threads spin on a busy machine, and their number changes a sum's bits."""
-    with threadpool_limits(1), warnings.catch_warnings(), np.errstate(all="ignore"):
+    openmp = ThreadpoolController().select(internal_api="openmp")
+    with (
+        one_blas_thread(),
+        openmp.limit(limits=1),
+        warnings.catch_warnings(),
+        np.errstate(all="ignore"),
+    ):
         warnings.simplefilter("ignore")
         yield
 

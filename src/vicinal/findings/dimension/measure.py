@@ -9,10 +9,10 @@ from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from vicinal.base import progress
 from vicinal.base.arrays import Array, Floats, Integers, error_unit, midranks
+from vicinal.base.threads import one_blas_thread
 from vicinal.data.dataset import Label
 from vicinal.data.pictures.files import is_picture_shape
 from vicinal.findings.context import ReportContext
@@ -126,7 +126,7 @@ class Eigenpictures:
 
 def measure_dimension(context: ReportContext) -> Dimension:
     fitted, rng = context.fitted, context.rng()
-    with progress.task("Measuring the dimension"), threadpool_limits(1):
+    with progress.task("Measuring the dimension"), one_blas_thread():
         most = np.clip(
             _MOST_CELLS // context.search_width(_WIDTH_OF_WORDS), _FEWEST_ROWS, _MOST_ROWS
         )
@@ -264,7 +264,7 @@ def eigenpictures(fitted: Fitted) -> Eigenpictures | None:
     if own:
         mean, axes = own[0], own[1].T[:_EIGENPICTURES].astype(np.float64)
     else:
-        with threadpool_limits(1):
+        with one_blas_thread():
             wanted = min(_EIGENPICTURES, *pixels.shape)
             found = decompose(pixels, wanted, solver="randomized", seed=fitted.provenance.seed)
         mean, axes = found.mean, found.components[found.spreads > 0]

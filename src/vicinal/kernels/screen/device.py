@@ -2,8 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from vicinal.base.arrays import Array, Floats, Integers
-from vicinal.kernels.compiler import inline, kernel
+from vicinal.base.arrays import (
+    Floats,
+    Floats2D,
+    Integers,
+    Singles,
+)
+from vicinal.kernels.library import inline, kernel
 from vicinal.kernels.rows import Norm, Rows, prefetch_row, search_radius
 from vicinal.kernels.topk import Collector, Pairs, verify
 
@@ -19,29 +24,27 @@ class Bound(NamedTuple):
 class Candidates(NamedTuple):
     owners: Integers
     ids: Integers
-    scores: Array  # float32
+    scores: Singles
 
 
+@inline
 def ceilings(bound: Bound, queries: Any, radii: Any) -> Any:
     """For one query and its search radius, or for arrays of them."""
     distances = bound.scale * radii + bound.margins[queries]
     return distances * distances / 2 - bound.offsets[queries]
 
 
-_ceiling = inline(ceilings)
-
-
 @inline
 def _passes(bound: Bound, candidates: Candidates, i: int, found: Collector) -> bool:
     query = candidates.owners[i]
-    return candidates.scores[i] <= _ceiling(bound, query, found.radii[query])
+    return candidates.scores[i] <= ceilings(bound, query, found.radii[query])
 
 
 @kernel
 def offer_candidates(
     rows: Rows,
     norm: Norm,
-    points: Floats,
+    points: Floats2D,
     bound: Bound,
     candidates: Candidates,
     pair: Pairs,
@@ -55,7 +58,7 @@ def offer_candidates(
         if _passes(bound, candidates, i, found):
             pair.owners[0], pair.ids[0] = candidates.owners[i], candidates.ids[i]
             verify(rows, norm, points, pair, 1, found)
-            if candidates.scores[i] > _ceiling(
+            if candidates.scores[i] > ceilings(
                 bound, pair.owners[0], search_radius(pair.keys[0], norm)
             ):
                 return False

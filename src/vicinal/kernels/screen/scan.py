@@ -5,8 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, aligned, round_up
-from vicinal.kernels.compiler import inline, kernel, subroutine
+from vicinal.base.arrays import (
+    Floats,
+    Floats2D,
+    Integers,
+    Mask,
+    Singles2D,
+    aligned,
+    round_up,
+)
+from vicinal.kernels.library import inline, kernel, subroutine
 from vicinal.kernels.rows import (
     Norm,
     Rows,
@@ -38,9 +46,9 @@ class RowBlock(NamedTuple):
     """Rows that stay in the nearest cache while each query passes over them."""
 
     center: Floats
-    rows: Array  # less the center, in float32
+    rows: Singles2D  # less the center
     ids: Integers
-    queries: Array  # likewise
+    queries: Singles2D  # likewise
     errors: Floats  # for each query, the rounding of it and of a row at its place
     hits: Pairs
 
@@ -58,7 +66,7 @@ def new_block(rows: Rows, center: Floats, queries: int) -> RowBlock:
 
 
 @subroutine
-def load_queries(block: RowBlock, points: Floats, queries: Integers, manhattan: bool) -> None:
+def load_queries(block: RowBlock, points: Floats2D, queries: Integers, manhattan: bool) -> None:
     for query in queries:
         sums = splat(0.0, 8)
         for j in range(0, len(block.center), 8):
@@ -134,7 +142,7 @@ def scan_block(
     norm: Norm,
     block: RowBlock,
     count: int,
-    points: Floats,
+    points: Floats2D,
     queries: Integers,
     found: Collector,
 ) -> None:
@@ -179,10 +187,10 @@ def scan_rows(
     rows: Rows,
     norm: Norm,
     block: RowBlock,
-    points: Floats,
+    points: Floats2D,
     queries: Integers,
     found: Collector,
-    stop: Array,
+    stop: Mask,
 ) -> None:
     load_queries(block, points, queries, norm.power <= 1)
     blocks = (rows.size - 1) // len(block.ids) + 1

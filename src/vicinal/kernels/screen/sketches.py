@@ -11,12 +11,22 @@ Refinement bounds a distance from both sides. Upper bounds shrink a query's sear
 look at the rows. Rows wait with their lower bounds, and are measured only if still in range.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import CACHE_LINE, Array, Floats, Integers, aligned, integers, round_up
-from vicinal.kernels.compiler import inline, kernel, subroutine
+from vicinal.base.arrays import (
+    CACHE_LINE,
+    Array,
+    Floats,
+    Floats2D,
+    Integers,
+    Integers2D,
+    aligned,
+    integers,
+    round_up,
+)
+from vicinal.kernels.library import inline, kernel, subroutine
 from vicinal.kernels.rows import MARGIN, Norm, Rows, factor_of, prefetch_row, read_row
 from vicinal.kernels.screen.tile import round_to_bytes
 from vicinal.kernels.simd import (
@@ -45,8 +55,13 @@ _ROWS_IN_CACHE = 64
 
 
 class Sketches(NamedTuple):
-    codes: Array
-    measures: Floats
+    codes: Annotated[Array, 2]
+    measures: Floats2D
+
+
+Int8Sketches = Annotated[Sketches, np.int8]
+Int16Sketches = Annotated[Sketches, np.int16]
+Int16Panels = Annotated[Array, np.int16, 4]
 
 
 def sketch_width(width: int) -> int:
@@ -81,8 +96,8 @@ def _sketch(
     ids: Integers,
     center: Floats,
     point: Floats,
-    int16s: Sketches,
-    int8s: Sketches,
+    int16s: Int16Sketches,
+    int8s: Int8Sketches,
     positions: Integers,
 ) -> None:
     for i in range(len(ids)):
@@ -117,8 +132,8 @@ def sketch(
     rows: Rows,
     ids: Integers,
     center: Floats,
-    int16s: Sketches,
-    int8s: Sketches,
+    int16s: Int16Sketches,
+    int8s: Int8Sketches,
     positions: Integers,
 ) -> None:
     """Write row ids[i] to int16s[i] and to int8s[positions[i]]. Either may be empty."""
@@ -126,7 +141,7 @@ def sketch(
 
 
 class Projection(NamedTuple):
-    panels: Array  # [panel, pair of columns, axis, column of the pair]
+    panels: Int16Panels  # [panel, pair of columns, axis, column of the pair]
     shrink: float  # one over the bound on the norm
     width: int  # the axes, and the residual
 
@@ -157,7 +172,7 @@ def _step(sums: Any, axes: Any, codes: Array, at: int) -> Any:
 
 
 @inline
-def four_products(panels: Array, panel: int, codes: Array, first: int) -> Any:
+def four_products(panels: Int16Panels, panel: int, codes: Array, first: int) -> Any:
     """A panel's products with four rows from `first` on. The last row stands in for later ones."""
     last, columns = len(codes) - 1, codes.shape[1]
     rows = (first, min(first + 1, last), min(first + 2, last), min(first + 3, last))
@@ -173,7 +188,12 @@ def four_products(panels: Array, panel: int, codes: Array, first: int) -> Any:
 
 @inline
 def _project_four(
-    projection: Projection, panel: int, int16s: Sketches, first: int, out: Floats, column: int
+    projection: Projection,
+    panel: int,
+    int16s: Int16Sketches,
+    first: int,
+    out: Floats2D,
+    column: int,
 ) -> None:
     for slot, sums in enumerate(four_products(projection.panels, panel, int16s.codes, first)):
         row = min(first + slot, len(out) - 1)
@@ -182,7 +202,7 @@ def _project_four(
 
 
 @kernel
-def project(projection: Projection, int16s: Sketches, out: Floats, column: int) -> None:
+def project(projection: Projection, int16s: Int16Sketches, out: Floats2D, column: int) -> None:
     """Write each row's image to `out`, from `column` on. Its error is that of the sketch."""
     for start in range(0, len(out), _ROWS_IN_CACHE):
         stop = min(start + _ROWS_IN_CACHE, len(out))
@@ -198,12 +218,12 @@ def project(projection: Projection, int16s: Sketches, out: Floats, column: int) 
 
 
 class Refiner(NamedTuple):
-    rows: Sketches  # int8, by position in the tree
-    queries: Sketches  # int16
-    ceilings: Floats  # for each query, a heap of the k least upper bounds
-    ceiling_ids: Integers
-    waiting: Integers  # for each query, the rows that its search radius has not ruled out
-    floors: Floats  # their lower bounds
+    rows: Int8Sketches  # by position in the tree
+    queries: Int16Sketches
+    ceilings: Floats2D  # for each query, a heap of the k least upper bounds
+    ceiling_ids: Integers2D
+    waiting: Integers2D  # for each query, the rows that its search radius has not ruled out
+    floors: Floats2D  # their lower bounds
     counts: Integers
 
 
@@ -242,7 +262,7 @@ def settle(
     query: int,
     rows: Rows,
     norm: Norm,
-    points: Floats,
+    points: Floats2D,
     pairs: Pairs,
     found: Collector,
 ) -> None:

@@ -12,12 +12,18 @@ later stages reject, but it cannot fail a near one. So 16-bit lanes serve at any
 A panel is PANEL lanes of row terms, then PANEL lanes for each GROUP of coordinates.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, integers
-from vicinal.kernels.compiler import inline, subroutine
+from vicinal.base.arrays import (
+    Array,
+    Floats,
+    Integers,
+    Integers2D,
+    integers,
+)
+from vicinal.kernels.library import inline, subroutine
 from vicinal.kernels.simd import (
     absolute,
     add_byte_products,
@@ -35,12 +41,15 @@ from vicinal.kernels.simd import (
     total,
     without_lowest_bit,
 )
-from vicinal.kernels.target import TARGET
+from vicinal.kernels.target import chosen_target
 
 MAX_WIDTH = 32_768  # keeps the integer sums below 2**31 and the float32 sums within 0.1%
 QUERIES = 4
-PANEL, GROUP, LIMIT, OFFSET = TARGET.panel, TARGET.group, TARGET.limit, TARGET.offset
+_TARGET = chosen_target()
+PANEL, GROUP, LIMIT, OFFSET = _TARGET.panel, _TARGET.group, _TARGET.limit, _TARGET.offset
 LANE = np.int16 if GROUP == 2 else np.int32
+Lanes = Annotated[Array, LANE]
+Int8Codes = Annotated[Array, np.int8]
 LANE_VALUES = 1 << 8 * GROUP
 _SIGN = LANE_VALUES // 2  # flipping this bit lets a signed comparison order unsigned lanes
 _PANEL_BYTES = PANEL * GROUP
@@ -57,7 +66,7 @@ def round_to_bytes(
     scale: float,
     limit: int,
     manhattan: bool,
-    out: Array,
+    out: Int8Codes,
 ) -> tuple[float, int, int]:
     """Write the codes of the first len(center) coordinates, a multiple of eight.
 
@@ -82,16 +91,16 @@ def round_to_bytes(
 
 class Tile(NamedTuple):
     groups: int  # of the coordinates, leaving out those that are only padding
-    codes: Array  # one point's bytes
-    words: Array  # for each query, each group of codes, repeated to fill an int32
-    terms: Array  # each query's part of H
-    firsts: Array  # a row is a hit if its lane is from the first to the limit
-    limits: Array
+    codes: Int8Codes  # one point's bytes
+    words: Annotated[Array, np.int32, 2]  # each query's groups of codes, repeated to fill a word
+    terms: Lanes  # each query's part of H
+    firsts: Lanes  # a row is a hit if its lane is from the first to the limit
+    limits: Lanes
     caps: Integers  # the largest H that each limit may be
     roundings: Floats
     queries: Integers
-    masks: Integers  # for each panel with a hit: its number, then a mask for each query
-    sums: Array  # each query's lanes over a whole leaf
+    masks: Integers2D  # for each panel with a hit: its number, then a mask for each query
+    sums: Annotated[Lanes, 2]  # each query's lanes over a whole leaf
 
 
 def new_tile(width: int, groups: int, leaf_size: int) -> Tile:
@@ -117,9 +126,9 @@ def pack_row(
     center: Floats,
     scale: float,
     manhattan: bool,
-    codes: Array,
+    codes: Int8Codes,
     groups: int,
-    panels: Array,
+    panels: Lanes,
     at: int,
 ) -> float:
     """Write a row into the lane whose term is panels[at], and return its rounding error."""
@@ -192,14 +201,14 @@ def _step(sums: Any, rows: Any, words: Array, at: int, manhattan: bool) -> Any:
 
 
 @inline
-def _spread(lanes: Array) -> Any:
+def _spread(lanes: Lanes) -> Any:
     """Each query's value in every lane, held in locals so that loops do not repeat the work."""
     a, b = splat(lanes[0], PANEL), splat(lanes[1], PANEL)
     return a, b, splat(lanes[2], PANEL), splat(lanes[3], PANEL)
 
 
 @inline
-def _panel_sums(tile: Tile, terms: Any, panels: Array, at: int, manhattan: bool) -> Any:
+def _panel_sums(tile: Tile, terms: Any, panels: Lanes, at: int, manhattan: bool) -> Any:
     words, stride = tile.words, tile.words.shape[1]
     own = load(panels, at, PANEL)
     a, b, c, d = own + terms[0], own + terms[1], own + terms[2], own + terms[3]
@@ -214,7 +223,7 @@ def _panel_sums(tile: Tile, terms: Any, panels: Array, at: int, manhattan: bool)
 
 @inline
 def _screen(
-    tile: Tile, panels: Array, base: int, panel: int, end: int, room: int, manhattan: bool
+    tile: Tile, panels: Lanes, base: int, panel: int, end: int, room: int, manhattan: bool
 ) -> tuple[int, int]:
     terms, firsts, limits = _spread(tile.terms), _spread(tile.firsts), _spread(tile.limits)
     size, marked = PANEL * (tile.groups + 1), 0
@@ -235,7 +244,7 @@ def _screen(
 
 @subroutine
 def screen_panels(
-    tile: Tile, panels: Array, base: int, panel: int, end: int, room: int, manhattan: bool
+    tile: Tile, panels: Lanes, base: int, panel: int, end: int, room: int, manhattan: bool
 ) -> tuple[int, int]:
     """Screen the leaf at `base` from `panel` until `end`, or until `room` rows have passed.
 
@@ -270,7 +279,7 @@ def list_hits(
 
 
 @inline
-def fill_sums(tile: Tile, panels: Array, base: int, size: int, manhattan: bool) -> None:
+def fill_sums(tile: Tile, panels: Lanes, base: int, size: int, manhattan: bool) -> None:
     """Set each query's lanes for all rows of the leaf at `base`."""
     stride, terms = tile.sums.shape[1], _spread(tile.terms)
     for row in range(0, size, PANEL):
@@ -302,7 +311,7 @@ def set_caps(tile: Tile, size: int, k: int, leeway: float) -> None:
 
 @subroutine
 def cap_at_nearest(
-    tile: Tile, panels: Array, base: int, size: int, k: int, leeway: float, manhattan: bool
+    tile: Tile, panels: Lanes, base: int, size: int, k: int, leeway: float, manhattan: bool
 ) -> None:
     fill_sums(tile, panels, base, size, manhattan)
     set_caps(tile, size, k, leeway)

@@ -4,9 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, integers, round_up
-from vicinal.kernels.compiler import inline, kernel, subroutine
-from vicinal.kernels.row_filter import RowFilter, permits
+from vicinal.base.arrays import (
+    Bytes2D,
+    Floats,
+    Floats2D,
+    Integers,
+    Mask,
+    integers,
+    round_up,
+)
+from vicinal.kernels.library import inline, kernel, subroutine
+from vicinal.kernels.row_filter import RowFilter, permitted
 from vicinal.kernels.rows import MARGIN, Norm, Rows, compute_keys, prefetch_row
 from vicinal.kernels.screen.scan import RowBlock, load_queries, scan_block
 from vicinal.kernels.screen.sketches import Refiner, admit, measure_hits, prefetch_sketch, settle
@@ -45,7 +53,7 @@ class ProbeMasks(NamedTuple):
     """Which queries may visit which leaves. With no cells, all may visit all."""
 
     cells: Integers  # each leaf's row of the masks, and -1 for other nodes
-    masks: Array  # a bit for each query
+    masks: Bytes2D  # a bit for each query
 
 
 EVERYWHERE = ProbeMasks(integers(0), np.empty((0, 0), np.uint8))
@@ -54,15 +62,15 @@ EVERYWHERE = ProbeMasks(integers(0), np.empty((0, 0), np.uint8))
 class LocatedQueries(NamedTuple):
     """Queries, sorted by their own leaf."""
 
-    points: Floats
-    coordinates: Floats
+    points: Floats2D
+    coordinates: Floats2D
     errors: Floats  # how far each query's coordinates may be from the true ones
     homes: Integers
     probed: ProbeMasks
 
 
 class Workspace(NamedTuple):
-    guides: Floats  # [box coordinate, query of the group]
+    guides: Floats2D  # [box coordinate, query of the group]
     active: Integers  # the queries that visit the current leaf
     stack: Integers
     queue: Integers  # the leaves to visit
@@ -163,7 +171,7 @@ def _permitted_hits(hits: Pairs, count: int, order: Integers, row_filter: RowFil
     kept = 0
     for i in range(count):
         hits.owners[kept], hits.ids[kept] = hits.owners[i], hits.ids[i]
-        kept += permits(row_filter, hits.owners[i], order[hits.ids[i]])
+        kept += permitted(row_filter, hits.owners[i], order[hits.ids[i]])
     return kept
 
 
@@ -275,7 +283,7 @@ def _visit(search: Traversal, node: int, visitors: int, k: int) -> None:
 
 
 @inline
-def _search_group(search: Traversal, first: int, count: int, stop: Array) -> None:
+def _search_group(search: Traversal, first: int, count: int, stop: Mask) -> None:
     work, homes = search.work, search.batch.homes
     for g, column in enumerate(search.leaves.columns):
         for i in range(count):
@@ -310,7 +318,7 @@ def _search_group(search: Traversal, first: int, count: int, stop: Array) -> Non
 
 
 @kernel
-def search_batch(search: Traversal, group: int, stop: Array) -> None:
+def search_batch(search: Traversal, group: int, stop: Mask) -> None:
     size, points = len(search.batch.homes), search.batch.points
     for first in range(0, size, group):
         count = min(group, size - first)

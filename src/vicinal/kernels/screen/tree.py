@@ -11,11 +11,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, aligned, integers, round_up
+from vicinal.base.arrays import (
+    Floats,
+    Floats2D,
+    Integers,
+    Mask,
+    aligned,
+    integers,
+    round_up,
+)
 from vicinal.base.threads import run, spans
-from vicinal.kernels.compiler import inline, kernel, subroutine
+from vicinal.kernels.library import inline, kernel, subroutine
 from vicinal.kernels.rows import Rows, factor_of, one_value, prefetch_row, read_row, rows_equal
-from vicinal.kernels.screen.tile import GROUP, LANE, LANE_VALUES, LIMIT, PANEL, pack_row
+from vicinal.kernels.screen.tile import (
+    GROUP,
+    LANE,
+    LANE_VALUES,
+    LIMIT,
+    PANEL,
+    Int8Codes,
+    Lanes,
+    pack_row,
+)
 from vicinal.kernels.simd import (
     absolute,
     bits,
@@ -45,7 +62,7 @@ class Tree(NamedTuple):
     children: Integers  # the left child, which the right one follows; 0 for a leaf
     columns: Integers  # a point goes left if its value in this column is below the pivot
     pivots: Floats
-    uniform: Array  # true for a leaf known to hold copies of one row
+    uniform: Mask  # true for a leaf known to hold copies of one row
     depth: int
     leaf_size: int  # no other leaf is larger
 
@@ -56,7 +73,7 @@ def _guide_value(guides: Rows, row: int, column: int) -> float:
 
 
 @subroutine
-def _choose_split(guides: Rows, ids: Integers, scratch: Floats) -> tuple[int, float]:
+def _choose_split(guides: Rows, ids: Integers, scratch: Floats2D) -> tuple[int, float]:
     """A column and a pivot, or column -1 if the sample does not vary."""
     stride, count = scratch.shape[1], min(64, max(len(ids) // 8, min(8, len(ids))))
     origin, point, sums, squares = scratch[0], scratch[1], scratch[2], scratch[3]
@@ -113,7 +130,7 @@ def _split_off_copies(rows: Rows, ids: Integers, spare: Integers) -> int:
 
 @kernel
 def _split_nodes(
-    rows: Rows, guides: Rows, level: Tree, nodes: Integers, spare: Integers, scratch: Floats
+    rows: Rows, guides: Rows, level: Tree, nodes: Integers, spare: Integers, scratch: Floats2D
 ) -> None:
     """Split each node, leaving the size of its left part in `children`."""
     for node in nodes:
@@ -185,15 +202,15 @@ def find_homes(tree: Tree, guides: Rows, first: int, homes: Integers) -> None:
 class Leaves(NamedTuple):
     """The arrays after `columns` have an entry for each node."""
 
-    panels: Array
+    panels: Lanes
     groups: int  # of coordinates in a panel
     origin: Floats  # the middle of all rows
     columns: Integers  # the coordinates that boxes cover
-    lows: Floats
-    highs: Floats
-    middles: Floats  # the mean of a leaf's rows in those coordinates
+    lows: Floats2D
+    highs: Floats2D
+    middles: Floats2D  # the mean of a leaf's rows in those coordinates
     bases: Integers  # where a leaf's panels start
-    centers: Floats
+    centers: Floats2D
     scales: Floats
     slacks: Floats  # the largest error of a row's codes, in units of the code
 
@@ -234,7 +251,7 @@ def _median(values: Floats) -> float:
 
 @subroutine
 def _center_on_sample(
-    points: Floats, cutoff: float, manhattan: bool, center: Floats, sums: Floats, peaks: Floats
+    points: Floats2D, cutoff: float, manhattan: bool, center: Floats, sums: Floats, peaks: Floats
 ) -> None:
     """Center on the sampled rows whose sum is within `cutoff`, then measure each from there."""
     for j in range(0, len(center), 8):
@@ -258,7 +275,7 @@ def _center_on_sample(
 
 @inline
 def _choose_grid(
-    points: Floats, origin: Floats, manhattan: bool, center: Floats, scratch: Floats
+    points: Floats2D, origin: Floats, manhattan: bool, center: Floats, scratch: Floats2D
 ) -> float:
     """Set a center that outliers do not move, and return the scale."""
     sums, peaks = scratch[0], scratch[1]
@@ -279,7 +296,7 @@ def _choose_grid(
 
 
 @inline
-def _fill_box(leaves: Leaves, node: int, points: Floats, error: float) -> None:
+def _fill_box(leaves: Leaves, node: int, points: Floats2D, error: float) -> None:
     for g, column in enumerate(leaves.columns):
         low, high, summed = np.inf, -np.inf, 0.0
         for i in range(len(points)):
@@ -294,11 +311,11 @@ def _fill_leaves(
     leaves: Leaves,
     nodes: Integers,
     sizes: Integers,
-    coordinates: Floats,
+    coordinates: Floats2D,
     errors: Floats,
     manhattan: bool,
-    codes: Array,
-    scratch: Floats,
+    codes: Int8Codes,
+    scratch: Floats2D,
 ) -> None:
     start = 0
     for node in nodes:
@@ -325,7 +342,7 @@ def fill_leaves(
     leaves: Leaves,
     nodes: Integers,
     sizes: Integers,
-    coordinates: Floats,
+    coordinates: Floats2D,
     errors: Floats,
     manhattan: bool,
 ) -> None:
@@ -335,7 +352,7 @@ def fill_leaves(
 
 
 @kernel
-def fill_parents(children: Integers, lows: Floats, highs: Floats) -> None:
+def fill_parents(children: Integers, lows: Floats2D, highs: Floats2D) -> None:
     for node in range(len(children) - 1, -1, -1):
         left = children[node]
         for g in range(lows.shape[1] if left else 0):

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.arrays import Floats, Integers, Singles, round_up
-from vicinal.base.threads import run, spans, thread_count
+from vicinal.base.cores import thread_count
+from vicinal.base.threads import run, spans
 from vicinal.kernels.learning import add_gradients, pairwise_sums
 from vicinal.learning.distance import SearchMetric
 from vicinal.learning.training_set import FOLDS, TrainingSet

@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple, Self, get_args
 import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, Mask, Singles
-from vicinal.base.threads import in_threads, spans, thread_count
+from vicinal.base.cores import thread_count
+from vicinal.base.threads import in_threads, spans
 from vicinal.base.wording import counted
 from vicinal.data.dataset import Features, Schema
 from vicinal.kernels.products import product

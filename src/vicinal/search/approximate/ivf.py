@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, integers, round_up
+from vicinal.base.cores import thread_count
 from vicinal.base.threads import run, spans
 from vicinal.kernels.ivf import mark_nearest, transpose_marks
 from vicinal.kernels.rows import Norm, Rows, read_rows, some_rows
@@ -41,23 +42,28 @@ class IvfIndex(Screen):
     share = 0.3
 
     def __init__(
-        self, rows: Rows, norm: Norm, threads: int, centroids: Centroids, quantized: bool
+        self, rows: Rows, norm: Norm, n_jobs: int | None, centroids: Centroids, quantized: bool
     ) -> None:
+        self._n_jobs, self.quantized = n_jobs, quantized
+
         def quantizer_of(some: Centroids) -> CoarseQuantizer:
             return quickest_quantizer(some, rows.width) if quantized else Int16Quantizer(some)
 
-        cells = quantizer_of(centroids).nearest(rows, np.arange(rows.size), threads)
+        cells = quantizer_of(centroids).nearest(rows, np.arange(rows.size), self.threads)
         sizes = np.bincount(cells, minlength=len(centroids.points))
         self.quantizer = quantizer_of(centroids._replace(points=centroids.points[sizes > 0]))
         self.cell_of_row, self.sizes = (np.cumsum(sizes > 0) - 1)[cells], sizes[sizes > 0]
-        super().__init__(rows, norm, threads, rows.size, _USUAL_K, sketched=not quantized)
+        super().__init__(rows, norm, self.threads, rows.size, _USUAL_K, sketched=not quantized)
         self.group = self.task_size = _GROUP
-        self.threads, self.quantized = threads, quantized
         leaves = np.flatnonzero(self.tree.children == 0)
         self.leaf_nodes = leaves = leaves[np.argsort(self.tree.starts[leaves])]
         self.cell_of_node = np.full(len(self.tree.starts), -1)
         self.cell_of_node[leaves] = self.cell_of_row[self.tree.order[self.tree.starts[leaves]]]
         self._homes = leaves[np.unique(self.cell_of_node[leaves], return_index=True)[1]]
+
+    @property
+    def threads(self) -> int:
+        return thread_count(self._n_jobs)
 
     def _partition(self, k: int, threads: int) -> Tree:
         rows, order = self.rows, np.argsort(self.cell_of_row.astype(np.int32), kind="stable")

@@ -193,7 +193,9 @@ class ApproximateSearch(WithRecall):
                 centroids = source
                 if isinstance(centroids, int):
                     centroids = find_centroids(engine.stored, centroids, self._seed, engine.threads)
-                cells = IvfIndex(engine.stored, engine.norm, engine.threads, centroids, quantized)
+                cells = IvfIndex(
+                    engine.stored, engine.norm, engine.plan.n_jobs, centroids, quantized
+                )
             self._built = source, cells
             return cells
 

@@ -42,9 +42,8 @@ def _standard_sample(rows: Rows, size: int, seed: int, center: Floats, usual: fl
 
 
 def _is_flat(sample: Array) -> bool:
-    """Are the rows as near to right angles as random directions? This spares waking BLAS's threads,
-    which go on spinning while the screen is built."""
-    products = np.einsum("ik,jk->ij", sample[:48], sample[48:96])
+    """Are the rows as near to right angles as random directions? Then no axes can gain."""
+    products = sample[:48] @ sample[48:96].T
     return bool(
         np.mean(products**2) * sample.shape[1]
         < 1.25 * np.mean(sample[:96] ** 2 * sample.shape[1]) ** 2

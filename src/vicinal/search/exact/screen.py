@@ -1,11 +1,12 @@
 """The searchers of dense rows on the CPU: a scan, and a screen that is built over the rows."""
 
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 
 import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, integers, round_up
-from vicinal.base.threads import run, spans
+from vicinal.base.threads import one_blas_thread, run, spans
 from vicinal.kernels.rows import Norm, Rows, as_rows, read_rows
 from vicinal.kernels.screen.scan import new_block, scan_center, scan_rows
 from vicinal.kernels.screen.sketches import (
@@ -184,12 +185,13 @@ class Screen(Searcher):
         self.sketches = NO_INT8
         if sketched and is_sketched(rows, norm):
             center, usual = find_center(rows)
-            axes = choose_axes(rows, center, usual, queries, k, self.share) if queries else None
-            if projected:
-                axes, usual = leading_axes(rows, center, usual)
-            self.coordinates = (
-                OwnValues(rows.width, center) if axes is None else Projected(axes, center, usual)
-            )
+            self.coordinates = OwnValues(rows.width, center)
+            with one_blas_thread() if queries or projected else nullcontext():
+                axes = choose_axes(rows, center, usual, queries, k, self.share) if queries else None
+                if projected:
+                    axes, usual = leading_axes(rows, center, usual)
+                if axes is not None:
+                    self.coordinates = Projected(axes, center, usual)
             self.sketches = new_sketches(rows.size, rows.width, np.int8)
         self.route = "projected" if self.coordinates.is_projected else "screen"
         self.group = 128 if rows.width <= 4 else 256  # queries that travel together

@@ -16,8 +16,8 @@ from vicinal.search.metrics.parameters import Parameters
 from vicinal.search.plan import Plan
 
 Metric = str | Callable[..., Any]
-# From the metric's name, the rows, its parameters and the number of threads
-_PairwiseBuilder = Callable[[str, Any, Parameters, int], ExactBackend]
+# From the metric's name, the rows, its parameters and n_jobs
+_PairwiseBuilder = Callable[[str, Any, Parameters, int | None], ExactBackend]
 
 
 class _Entry(NamedTuple):
@@ -30,16 +30,20 @@ class _Entry(NamedTuple):
     takes_nan: bool = False
 
 
-def _sparse_search(name: str, matrix: Any, parameters: Parameters, threads: int) -> ExactBackend:
+def _sparse_search(
+    name: str, matrix: Any, parameters: Parameters, n_jobs: int | None
+) -> ExactBackend:
     from vicinal.search.metrics.sparse import sparse_search  # SciPy is slow to import
 
-    return sparse_search(name, matrix, parameters, threads)
+    return sparse_search(name, matrix, parameters, n_jobs)
 
 
-def _gower_search(name: str, matrix: Any, parameters: Parameters, threads: int) -> ExactBackend:
+def _gower_search(
+    name: str, matrix: Any, parameters: Parameters, n_jobs: int | None
+) -> ExactBackend:
     from vicinal.search.metrics.gower import GowerSearch  # and so is pandas
 
-    return GowerSearch(matrix, parameters, threads)
+    return GowerSearch(matrix, parameters, n_jobs)
 
 
 _ALIASES = {
@@ -153,4 +157,4 @@ def build_backend(
         return FunctionSearch(matrix, metric, parameters)
     build = _ENTRIES[name].sparse if sparse else _ENTRIES[name].pairwise
     assert build  # `check_takes_sparse` has passed
-    return build(name, matrix, parameters, plan.threads)
+    return build(name, matrix, parameters, plan.n_jobs)

@@ -37,17 +37,19 @@ _SAFE_EXPONENT = 200
 _PACKED_VALUES = 1 << 20
 
 
-def column_search(name: str, matrix: Array, parameters: Parameters, threads: int) -> ExactBackend:
+def column_search(
+    name: str, matrix: Array, parameters: Parameters, n_jobs: int | None
+) -> ExactBackend:
     if name == "nan_euclidean":
-        return NanEuclideanSearch(matrix, parameters, threads)
+        return NanEuclideanSearch(matrix, parameters, n_jobs)
     if name == "hamming" and "w" not in parameters and holds_bits(matrix):
-        return BitSearch(matrix, name, threads)
-    return ColumnSearch(matrix, name, shares(parameters, matrix.shape[1]), threads)
+        return BitSearch(matrix, name, n_jobs)
+    return ColumnSearch(matrix, name, shares(parameters, matrix.shape[1]), n_jobs)
 
 
 class ColumnSearch(PairwiseSearch):
-    def __init__(self, matrix: Array, name: str, weights: Floats, threads: int) -> None:
-        super().__init__(matrix, threads)
+    def __init__(self, matrix: Array, name: str, weights: Floats, n_jobs: int | None) -> None:
+        super().__init__(matrix, n_jobs)
         self._name, self._weights = name, weights
         self._kinds, self._sizes = (np.full(len(weights), k) for k in (_KINDS[name], kernels.SIZE))
         self._total = weights.cumsum()[-1]
@@ -87,8 +89,8 @@ class NanEuclideanSearch(PairwiseSearch):
 
     checks_values = True
 
-    def __init__(self, matrix: Array, parameters: Parameters, threads: int) -> None:
-        super().__init__(matrix, threads)
+    def __init__(self, matrix: Array, parameters: Parameters, n_jobs: int | None) -> None:
+        super().__init__(matrix, n_jobs)
         self._marker = parameters.get("missing_values", np.nan)
         if not isinstance(self._marker, Real):
             raise InputError(f"missing_values must be a number or NaN, not {self._marker!r}.")
@@ -146,8 +148,10 @@ class NanEuclideanSearch(PairwiseSearch):
             return (radii if self._squared else radii**2) / self._width * 1.000001 + 2.0**-1000
 
 
-def set_search(name: str, matrix: Array, parameters: Parameters, threads: int) -> ExactBackend:
-    return BitSearch(matrix, name, threads)
+def set_search(
+    name: str, matrix: Array, parameters: Parameters, n_jobs: int | None
+) -> ExactBackend:
+    return BitSearch(matrix, name, n_jobs)
 
 
 def holds_bits(matrix: Array) -> bool:
@@ -158,8 +162,8 @@ def holds_bits(matrix: Array) -> bool:
 class BitSearch(PairwiseSearch):
     """Any value but 0 is in the set. For Hamming, the rows must hold 0 and 1 only."""
 
-    def __init__(self, matrix: Array, name: str, threads: int) -> None:
-        super().__init__(matrix, threads)
+    def __init__(self, matrix: Array, name: str, n_jobs: int | None) -> None:
+        super().__init__(matrix, n_jobs)
         self._rows, self._formula, self._width = matrix.copy(), SET_FORMULAS[name], matrix.shape[1]
         pieces = spans(len(matrix), _PACKED_VALUES // self._width)
         self._sets = joined_sets(

@@ -19,21 +19,21 @@ _BATCH_PAIRS = 1 << 20
 
 
 def precomputed_search(
-    name: str, matrix: Any, parameters: Parameters, threads: int
+    name: str, matrix: Any, parameters: Parameters, n_jobs: int | None
 ) -> ExactBackend:
     if matrix.shape[0] != matrix.shape[1]:
         raise InputError(
             f"Precomputed matrix must be square. Input is a {matrix.shape[0]}x{matrix.shape[1]} "
             "matrix. Give the distance between each pair of training rows."
         )
-    return PrecomputedSearch(matrix, threads)
+    return PrecomputedSearch(matrix, n_jobs)
 
 
 class PrecomputedSearch(PairwiseSearch):
     """A query is a row of distances to the training rows. In a graph, only stored entries count."""
 
-    def __init__(self, matrix: Any, threads: int) -> None:
-        super().__init__(matrix, threads)
+    def __init__(self, matrix: Any, n_jobs: int | None) -> None:
+        super().__init__(matrix, n_jobs)
         if is_sparse(matrix):
             _check_graph(matrix, "X")
             self._rows = matrix.copy()
@@ -98,7 +98,9 @@ def _check_signs(distances: Array, name: str) -> None:
         )
 
 
-def function_search(name: str, matrix: Any, parameters: Parameters, threads: int) -> ExactBackend:
+def function_search(
+    name: str, matrix: Any, parameters: Parameters, n_jobs: int | None
+) -> ExactBackend:
     keywords = dict(parameters)
     if not callable(function := keywords.pop("func", None)):
         raise InputError("The metric 'pyfunc' needs a function. Give the function as the metric.")
@@ -112,7 +114,7 @@ class FunctionSearch(PairwiseSearch):
     pair_seconds = 0  # which keeps the calls in the caller's thread, as the function may need
 
     def __init__(self, matrix: Any, function: Callable[..., Any], keywords: Parameters) -> None:
-        super().__init__(matrix, threads=1)
+        super().__init__(matrix, n_jobs=1)
         self._rows = matrix.copy()
         self._function = partial(function, **keywords) if keywords else function
         self.tile_queries = max(1, _BATCH_PAIRS // max(self.size, self.tile_rows))

@@ -21,8 +21,8 @@ class GowerSearch(PairwiseSearch):
 
     checks_values = True
 
-    def __init__(self, matrix: Any, parameters: Parameters, threads: int) -> None:
-        super().__init__(matrix, threads)
+    def __init__(self, matrix: Any, parameters: Parameters, n_jobs: int | None) -> None:
+        super().__init__(matrix, n_jobs)
         if is_frame(matrix) and "columns" not in parameters:
             parameters["columns"] = [str(heading) for heading in matrix.columns]
         if "columns" in parameters and np.shape(parameters["columns"]) != matrix.shape[1:]:

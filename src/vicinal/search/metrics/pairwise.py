@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, integers
+from vicinal.base.cores import thread_count
 from vicinal.base.progress import task
 from vicinal.base.threads import gather, spans
 from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order, sort_lists
@@ -38,9 +39,13 @@ class PairwiseSearch(ABC):
     pair_seconds = 1e-9  # a rough cost
     checks_values = False
 
-    def __init__(self, matrix: Any, threads: int) -> None:
-        self.size, self.threads = matrix.shape[0], threads
+    def __init__(self, matrix: Any, n_jobs: int | None) -> None:
+        self.size, self._n_jobs = matrix.shape[0], n_jobs
         self._check(matrix, "X")
+
+    @property
+    def threads(self) -> int:
+        return thread_count(self._n_jobs)
 
     @abstractmethod
     def rows(self) -> Any: ...

@@ -20,14 +20,16 @@ _LEAST_COMMON = 128  # a shorter list is quick as it is
 _USUAL_RANGE = 2.0**-400, 2.0**400
 
 
-def sparse_search(name: str, matrix: Any, parameters: Parameters, threads: int) -> ExactBackend:
+def sparse_search(
+    name: str, matrix: Any, parameters: Parameters, n_jobs: int | None
+) -> ExactBackend:
     power = power_of(name, parameters)
     if power not in (1, 2) or "w" in parameters:
         raise InputError(
             f"Metric {name!r} not valid for sparse input with weights, or with p other than 1 or "
             "2. Make X dense with .toarray(), or scale its columns yourself."
         )
-    return SparseSearch(matrix, name, power, threads)
+    return SparseSearch(matrix, name, power, n_jobs)
 
 
 class _SparseQueries(NamedTuple):
@@ -37,9 +39,9 @@ class _SparseQueries(NamedTuple):
 
 
 class SparseSearch(PairwiseSearch):
-    def __init__(self, matrix: Any, name: str, power: float, threads: int) -> None:
+    def __init__(self, matrix: Any, name: str, power: float, n_jobs: int | None) -> None:
         size, width = matrix.shape
-        super().__init__(matrix, threads)
+        super().__init__(matrix, n_jobs)
         self._name, self._norm = name, SparseNorm(power == 2, width & -8, 0.0)
         self._index_type = np.int32 if max(size, width) < 2**31 else np.int64
         self._matrix = self._canonical(matrix, "X", copy=True)
@@ -74,10 +76,8 @@ class SparseSearch(PairwiseSearch):
     def _lists(self, matrix: Any, span: slice) -> Compressed:
         starts = matrix.indptr[span.start : span.stop + 1].astype(np.int64)
         entries = slice(starts[0], starts[-1])
-        places = np.require(matrix.indices[entries], self._index_type, ["C", "W"])
-        return Compressed(
-            starts - starts[0], places, np.require(matrix.data[entries], None, ["C", "W"])
-        )
+        places = np.ascontiguousarray(matrix.indices[entries], self._index_type)
+        return Compressed(starts - starts[0], places, np.ascontiguousarray(matrix.data[entries]))
 
     def _summarized(self, lists: Compressed) -> SparseRows:
         rows = SparseRows(lists, *np.ones((2, len(lists.starts) - 1)))

@@ -1,6 +1,5 @@
 """One part of the rows, with its own search."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -57,8 +56,8 @@ class Shard:
     Its answers number the rows from `first`, and the filters that it is given from 0.
     """
 
-    def __init__(self, spec: ShardSpec, rows: Array, first: int, threads: int) -> None:
-        self._size, self._first, plan = len(rows), first, replace(spec.plan, threads=threads)
+    def __init__(self, spec: ShardSpec, rows: Array, first: int, plan: Plan) -> None:
+        self._size, self._first = len(rows), first
         self._engine = spec.space and Engine(rows, spec.space, plan, False, spec.scale, first)
         if self._engine:
             self._backend: ExactBackend = self._engine

@@ -6,6 +6,7 @@ are read and indexed again for each batch.
 """
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -78,7 +79,7 @@ class StreamedSearch:
     def __init__(self, rows: Array, file: MappedFile, spec: ShardSpec, shard_size: int) -> None:
         self._rows, self._file, self._spec = rows, file, spec
         self._budget = spec.plan.budget()
-        self._threads = min(spec.plan.threads, self._budget.most_threads())
+        self._plan = replace(spec.plan, most_threads=self._budget.most_threads())
         self._spans = spans(len(rows), shard_size)
         self._kept: dict[int, Shard] = {}
         self._has_room = True
@@ -131,7 +132,7 @@ class StreamedSearch:
             shard.expect_more()
             return shard
         span = self._spans[number]
-        shard = Shard(self._spec, self._rows[span], span.start, self._threads)
+        shard = Shard(self._spec, self._rows[span], span.start, self._plan)
         if self._has_room:
             self._kept[number] = shard
         return shard
