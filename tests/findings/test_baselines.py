@@ -5,6 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import binomtest
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.metrics import log_loss, mean_squared_error
 
 import vicinal
 from vicinal.findings.baselines import models, show
@@ -168,6 +170,31 @@ def test_target_means_hold_no_label_of_a_rows_own_group():
     X, _ = models._for_trees(trainer._inputs, trainer.training)
     assert X.shape[1] == fitted.schema.n_numbers + 4
     assert np.ptp(X[:, -3:], axis=0).max() < 0.1
+
+
+def test_a_single_group_has_no_target_means():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": np.arange(900) % 300, "y": rng.integers(2, size=900)})
+    fitted = vicinal.fit(frame, target="y", kinds={"x": "category"}, trust="x")._fitted
+    trainer = models.BaselineTrainer(ReportContext(fitted), 2000)
+    one_group = replace(trainer.training, groups=np.zeros_like(trainer.training.groups))
+    assert models._for_trees(trainer._inputs, trainer.training)[0].shape[1] == 2
+    assert models._for_trees(trainer._inputs, one_group)[0].shape[1] == 1
+
+
+@pytest.mark.parametrize("classify", [False, True])
+def test_boosting_stops_soon_after_its_best_round(classify):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(600, 3)), rng.uniform(1, 3, 200)
+    y = X[:, 0] + rng.normal(size=600)
+    y = np.digitize(y, [-1, 1]) if classify else y
+    kind = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
+    model, whole = kind(n_iter_no_change=5), kind(max_iter=50).fit(X[200:], y[200:])
+    best = models._boost_while_gaining(model, (X[200:], y[200:]), X[:200], y[:200], weights)
+    stages = (whole.staged_predict_proba if classify else whole.staged_predict)(X[:200])
+    loss = log_loss if classify else mean_squared_error
+    losses = [loss(y[:200], each, sample_weight=weights) for each in stages]
+    assert (best, model.n_iter_) == (1 + np.argmin(losses), best + 5)
 
 
 def test_a_linear_model_sees_a_column_with_a_large_offset():

@@ -3,19 +3,21 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csr_array
+from scipy.stats import Covariance, multivariate_normal
+from sklearn.base import is_classifier
 from sklearn.covariance import empirical_covariance
-from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.feature_selection import SelectKBest, f_classif, f_regression
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import PredefinedSplit
-from sklearn.preprocessing import PolynomialFeatures, TargetEncoder
+from sklearn.preprocessing import LabelBinarizer, PolynomialFeatures, TargetEncoder
+from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import ThreadpoolController
 
 from vicinal.base.arrays import Array, Floats, Integers, Mask, error_unit
@@ -188,17 +190,6 @@ def _linear(inputs: Inputs, training: TrainingSet, matrix_of: Callable[[Inputs],
     return lambda rows: model.predict(matrix_of(rows))
 
 
-@dataclass
-class _ShrunkCovariance:
-    """A class's covariance, moved toward the `pooled` one, so that the class may be tiny."""
-
-    pooled: Floats
-
-    def fit(self, X: Floats) -> None:
-        n, width = X.shape
-        self.covariance_ = (n * empirical_covariance(X) + width * self.pooled) / (n + width)
-
-
 def _quadratic_discriminant(inputs: Inputs, training: TrainingSet) -> Rule:
     def points(rows: Inputs) -> Floats:
         return np.hstack([rows.scores, rows.components], dtype=np.float64)[:, :_TREE_COMPONENTS]
@@ -209,16 +200,20 @@ def _quadratic_discriminant(inputs: Inputs, training: TrainingSet) -> Rule:
     classes, labels, counts = np.unique(y, return_inverse=True, return_counts=True)
     centers = np.array([X[y == each].mean(axis=0) for each in classes])
     pooled = empirical_covariance(X - centers[labels]) + 1e-3 * np.eye(X.shape[1])
-    model = QuadraticDiscriminantAnalysis(
-        solver="eigen",
-        covariance_estimator=_ShrunkCovariance(pooled),
-        priors=np.full(len(counts), 1 / len(counts)) if training.balanced else counts / len(y),
-        tol=0.0,
-    )
-    # scikit-learn refuses a class of one row, so that row is given twice.
-    rows = np.r_[np.arange(len(y)), np.flatnonzero(counts[labels] == 1)]
-    model.fit(X[rows], y[rows])
-    return lambda rows: model.predict(points(rows))
+    normals, width = [], X.shape[1]
+    for each, center, n in zip(classes, centers, counts, strict=True):
+        # A class's covariance is moved toward the pooled one, so that the class may be tiny.
+        shrunk = (n * empirical_covariance(X[y == each]) + width * pooled) / (n + width)
+        covariance = Covariance.from_cholesky(np.linalg.cholesky(shrunk))
+        normals.append(multivariate_normal(center, covariance))
+    log_priors = 0 if training.balanced else np.log(counts)
+
+    def rule(rows: Inputs) -> Array:
+        new = points(rows)
+        log_densities = np.column_stack([normal.logpdf(new) for normal in normals])
+        return classes[(log_densities + log_priors).argmax(axis=1)]
+
+    return rule
 
 
 def _boosting(inputs: Inputs, training: TrainingSet, seed: int, quickly: bool) -> Rule:
@@ -248,13 +243,33 @@ def _boosting(inputs: Inputs, training: TrainingSet, seed: int, quickly: bool) -
         return X[rows], y[rows], weights[rows] if training.balanced else None
 
     if aside.any() and np.ptp(y[~aside]):
-        validation = dict(zip(("X_val", "y_val", "sample_weight_val"), part(aside), strict=True))
-        model.set_params(early_stopping=True).fit(*part(~aside), **validation)
+        best = _boost_while_gaining(model, part(~aside), *part(aside))
         if quickly or model.n_iter_ * model.n_trees_per_iteration_ * len(y) > _MOST_TO_REFIT:
             return lambda rows: model.predict(matrix_of(rows))
-        model.set_params(max_iter=max(1, int(np.argmax(model.validation_score_))))
+        model.set_params(max_iter=best)
     model.set_params(early_stopping=False).fit(*part(slice(None)))
     return lambda rows: model.predict(matrix_of(rows))
+
+
+def _boost_while_gaining(model: Any, known: Any, X: Floats, y: Array, weights: Any) -> int:
+    """Fit on `known` until the validation rows stop gaining. Return their best count of rounds."""
+    if has_fit_parameter(model, "X_val"):
+        model.set_params(early_stopping=True)
+        model.fit(*known, X_val=X, y_val=y, sample_weight_val=weights)
+        return max(1, int(np.argmax(model.validation_score_)))
+    # scikit-learn 1.6 takes no validation rows. Growing in steps takes up to twice as long.
+    model.set_params(early_stopping=False, warm_start=True)
+    most, grown, best = model.max_iter, 0, 0
+    while (rounds := min(most, best + model.n_iter_no_change)) > grown:
+        grown = model.set_params(max_iter=rounds).fit(*known).n_iter_
+        if is_classifier(model):
+            is_true = y[:, None] == model.classes_
+            losses = [-np.log(each[is_true]) for each in model.staged_predict_proba(X)]
+        else:
+            losses = [np.square(each - y) for each in model.staged_predict(X)]
+        best = 1 + int(np.average(losses, axis=1, weights=weights).argmin())
+    model.set_params(warm_start=False)
+    return best
 
 
 def _for_trees(inputs: Inputs, training: TrainingSet) -> tuple[Floats, Callable[[Inputs], Floats]]:
@@ -275,13 +290,26 @@ def _for_trees(inputs: Inputs, training: TrainingSet) -> tuple[Floats, Callable[
         return np.hstack([rows.levels, rows.numbers[:, numbers], *wide], dtype=np.float64)
 
     # Trees take few levels, so a column with more also enters as each level's mean target.
-    if not (many := inputs.levels.max(axis=0) >= MOST_LEVELS - 1).any():
+    many = inputs.levels.max(axis=0) >= MOST_LEVELS - 1
+    if not (many.any() and np.ptp(training.folds)):
         return matrix_of(inputs), matrix_of
-    # The folds keep the targets of a row and of its group out of that row's mean.
-    folds, target_type = PredefinedSplit(training.folds), "continuous"
+    categories, targets = inputs.categories[:, many], y[:, None]
     if training.n_classes:
         ranks = np.argsort(-np.bincount(y), kind="stable").argsort()
-        y, target_type = ranks[y].clip(max=_CLASSES_WITH_MEANS), "auto"
-    means = TargetEncoder(target_type=target_type, smooth=_PRIOR_ROWS, cv=folds)
-    X = np.hstack([matrix_of(inputs), means.fit_transform(inputs.categories[:, many], y)])
-    return X, lambda rows: np.hstack([matrix_of(rows), means.transform(rows.categories[:, many])])
+        targets = LabelBinarizer().fit_transform(ranks[y].clip(max=_CLASSES_WITH_MEANS))
+    means_of = _level_means(categories, targets)
+    means = means_of(categories)
+    # The folds keep the targets of a row and of its group out of that row's mean.
+    for known, aside in PredefinedSplit(training.folds).split():
+        means[aside] = _level_means(categories[known], targets[known])(categories[aside])
+    X = np.hstack([matrix_of(inputs), means])
+    return X, lambda rows: np.hstack([matrix_of(rows), means_of(rows.categories[:, many])])
+
+
+def _level_means(categories: Array, targets: Array) -> Callable[[Array], Floats]:
+    """Give a function from categories to their levels' means of each column of `targets`."""
+    encoders = [
+        TargetEncoder(target_type="continuous", smooth=_PRIOR_ROWS).fit(categories, column)
+        for column in targets.T
+    ]
+    return lambda new: np.dstack([each.transform(new) for each in encoders]).reshape(len(new), -1)
