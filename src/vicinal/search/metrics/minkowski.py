@@ -20,6 +20,7 @@ from vicinal.search.exact.scaling import (
     RowMap,
     RowSource,
     integer_offsets,
+    with_one_blas_thread,
 )
 from vicinal.search.metrics.parameters import Parameters, finite_array, per_column, power_of
 from vicinal.search.validation import less_offsets
@@ -114,12 +115,14 @@ def whitened_space(name: str, source: RowSource, parameters: Parameters) -> Mink
         scales = _inverse(np.sqrt(per_column(parameters, "V", width)))
         return MinkowskiSpace(2, "root", _scaling(centered, scales))
     if "VI" not in parameters:
-        parameters["VI"] = _pseudo_inverse(
+        covariance = (
             finite_array(parameters, "V", (width, width))
             if "V" in parameters
             else _spread(source, centered, crossed=True)
         )
-    scales, values, vectors = _spectrum(finite_array(parameters, "VI", (width, width)), "VI")
+        parameters["VI"] = with_one_blas_thread(_pseudo_inverse, covariance)
+    precision = finite_array(parameters, "VI", (width, width))
+    scales, values, vectors = with_one_blas_thread(partial(_spectrum, name="VI"), precision)
     kept = values > values[-1] * width * 2.0**-52
     kept[-1] = True  # the search needs a column, even if it holds only zeros
     root = np.ascontiguousarray(scales[:, None] * vectors[:, kept] * np.sqrt(values[kept]))
