@@ -1,7 +1,9 @@
 import pickle
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from oracle import assert_same
 
@@ -50,3 +52,20 @@ def test_queries_that_do_not_fit():
         index.query(people().iloc[:, ::-1], 1)
     with pytest.raises(InputError, match="Column 'age' of Q"):
         index.query(people().assign(age="old"), 1)
+
+
+@pytest.mark.parametrize(
+    ("origin", "arrow_type"),
+    [
+        (date(1500, 1, 1), pa.date32()),
+        (datetime(9000, 1, 1, tzinfo=UTC), pa.timestamp("us", "UTC")),
+        (timedelta(200_000), pa.duration("s")),
+    ],
+)
+def test_times_may_lie_beyond_the_range_of_nanoseconds(origin, arrow_type):
+    times = [origin, origin + timedelta(1), origin + timedelta(4), None]
+    in_arrow = pd.arrays.ArrowExtensionArray(pa.array(times, arrow_type))
+    for column in (times, pd.Series(times, dtype=object), in_arrow):
+        frame = pd.DataFrame({"when": column})
+        distances, _ = Index(frame, "gower").query(frame[:1], 4)
+        np.testing.assert_allclose(distances, [[0, 0.25, 1, np.inf]])

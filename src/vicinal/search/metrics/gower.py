@@ -1,5 +1,6 @@
 """Gower's distance, for columns of numbers and of categories, with missing cells."""
 
+from datetime import timedelta
 from numbers import Real
 from typing import Any
 
@@ -106,9 +107,16 @@ def _plain(column: Any) -> Array:
         if not pd.api.types.infer_dtype(column).startswith(("date", "timedelta")):
             return np.where(pd.isna(column), np.array(None), column)
     times = pd.Index(column)
-    if times.dtype.kind != "m":
+    if isinstance(times, pd.DatetimeIndex):
         times = pd.to_datetime(times, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")
-    return np.asarray(times.total_seconds())
+    if isinstance(times, pd.TimedeltaIndex):
+        return np.asarray(times.total_seconds())
+    # All at once, pandas 2 would convert to nanoseconds, which reach only from 1677 to 2262.
+    return np.array([np.nan if pd.isna(each) else _seconds(each) for each in times])
+
+
+def _seconds(time: Any) -> float:
+    return time.total_seconds() if isinstance(time, timedelta) else pd.Timestamp(time).timestamp()
 
 
 def _levels_of(column: Array) -> dict[Any, int]:
