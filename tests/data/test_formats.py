@@ -1,5 +1,6 @@
 """Workbooks, Parquet, JSON and frames follow the rules of delimited text."""
 
+import base64
 import datetime
 import gzip
 import io
@@ -242,8 +243,12 @@ def test_old_parquet_dates_do_not_overflow(read):
 
 def test_parquet_text_may_be_a_view(read):
     table = pa.Table.from_pylist(RECORDS)
-    table = table.set_column(0, "zip", table["zip"].cast(pa.string_view()))
-    assert_same(read(parquet(table)), read(CSV))
+    # A view differs only in the stored schema. pyarrow writes one itself from version 21 on.
+    schema, content = table.schema.set(0, pa.field("zip", pa.string_view())), io.BytesIO()
+    with pq.ParquetWriter(content, table.schema, store_schema=False) as writer:
+        writer.write_table(table)
+        writer.add_key_value_metadata({"ARROW:schema": base64.b64encode(schema.serialize())})
+    assert_same(read(content.getvalue()), read(CSV))
 
 
 def test_a_folder_of_parquet_parts_is_one_table(read, tmp_path):
@@ -262,3 +267,10 @@ def test_a_sound_array_over_the_limit_is_refused_for_its_size(tmp_path, monkeypa
     monkeypatch.setattr(limits, "MOST_ARRAY_BYTES", 1000)
     with pytest.raises(InputError, match="the limit is 1,000"):
         read_training_data(tmp_path / "x.npy")
+
+
+@pytest.mark.parametrize(("dtype", "unit"), [(np.float16, 1000), (np.float32, 10**6)])
+def test_codes_in_narrow_floats_are_spelled_as_in_a_file(dtype, unit):
+    frame = pd.DataFrame({"code": np.array([0.1, unit, 2 * unit] * 10, dtype), "y": [0, 1] * 15})
+    (column,) = read_training_data(frame, kinds={"code": "category"}).schema.categories
+    assert column.levels == ("0.1", str(unit), str(2 * unit))

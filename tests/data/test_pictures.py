@@ -180,6 +180,13 @@ def test_all_pictures_that_cannot_be_read_are_named_at_once(tmp_path):
     assert all(f"{name} {fault}" in str(caught.value) for name, (_, fault) in bad.items())
 
 
+def test_a_picture_is_not_called_damaged_where_pillow_lacks_avif(tmp_path, monkeypatch):
+    monkeypatch.setattr(Image, "registered_extensions", dict)
+    (path := tmp_path / "a.avif").write_bytes(b"\0\0\0\x18ftypavif")
+    with pytest.raises(InputError, match="is an AVIF picture, which needs Pillow"):
+        open_picture(path)
+
+
 @pytest.mark.parametrize("suffix", ["png", "jpg", "webp", "gif", "tif", "bmp", "ppm"])
 def test_random_damage_gives_a_picture_or_a_message(tmp_path, suffix):
     rng, path, refused = np.random.default_rng(0), tmp_path / f"a.{suffix}", 0

@@ -107,7 +107,11 @@ class Cells:
         if self.values.ndim > 1:
             return np.array([f"[{', '.join(map(str, row))}]" for row in self.values], object)
         if self.values.dtype.kind == "f":
-            return np.where(np.isnan(self.values), "", self.values.astype(StringDType()))
+            texts = self.values.astype(StringDType())
+            if self.values.itemsize < 8 and (large := abs(self.values) >= 1000).any():
+                # From 2.3 on, NumPy writes a float32 million as 1e+06, which is another category.
+                texts = np.where(large, texts.astype(np.float64).astype(StringDType()), texts)
+            return np.where(np.isnan(self.values), "", texts)
         return self.values if self.is_text else self.values.astype(StringDType())
 
     def flat(self) -> NDArray[Any]:

@@ -243,6 +243,8 @@ def _unreadable(path: Path, start: bytes) -> PictureError:
     convert = "Convert other formats to PNG or JPEG."
     if start[4:].startswith(_HEIF_STARTS):
         return PictureError(f"{path} is a HEIC picture, which vicinal cannot read.", convert)
+    if start[4:].startswith(b"ftypavi") and ".avif" not in Image.registered_extensions():
+        return PictureError(f"{path} is an AVIF picture, which needs Pillow 11.3.", convert)
     if start and path.suffix.lower() in FOREIGN_SUFFIXES:
         return PictureError(f"{path} is in a format that vicinal cannot read.", convert)
     fault = "is damaged, or not a picture" if start else "is empty"
