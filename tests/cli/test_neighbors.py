@@ -20,7 +20,8 @@ def run(tmp_path, monkeypatch, capsys):
 
     def run_command(arguments, code=0):
         out, err = run_vicinal(capsys, f"neighbors {arguments}", code)
-        return pd.read_csv(io.StringIO(out)) if out else None, err
+        # Before 3.1, pandas' own parser can miss a float's last bit.
+        return pd.read_csv(io.StringIO(out), converters={"distance": float}) if out else None, err
 
     return run_command
 

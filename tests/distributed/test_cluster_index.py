@@ -390,7 +390,9 @@ def test_the_cluster_listens_on_loopback_alone(client):
     def listening():
         import psutil
 
-        return [c.laddr.ip for c in psutil.Process().net_connections() if c.status == "LISTEN"]
+        process = psutil.Process()
+        connections = getattr(process, "net_connections", None) or process.connections  # psutil 5
+        return [c.laddr.ip for c in connections() if c.status == "LISTEN"]
 
     assert {ip for ips in (listening(), *client.run(listening).values()) for ip in ips} == {
         "127.0.0.1"

@@ -51,7 +51,9 @@ def test_every_public_name_and_default_is_there(name):
     if name in CLASSES:
         fitted, expected = ours().fit(X, y), theirs().fit(X, y)
         assert {each for each in dir(expected) if each[0] != "_"} - {"radius"} <= set(dir(fitted))
-        assert fitted.__sklearn_tags__() == expected.__sklearn_tags__()
+        tags = expected.__sklearn_tags__()
+        tags.input_tags.sparse = True  # scikit-learn 1.6.0 takes sparse rows, but does not say so
+        assert fitted.__sklearn_tags__() == tags
         methods = inspect.getmembers(theirs, inspect.isfunction)
         pairs += [(getattr(ours, each), method) for each, method in methods if each[0] != "_"]
     for pair in pairs:

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from sklearn import config_context
+from sklearn import config_context, get_config
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -101,8 +101,9 @@ def test_the_graph_keeps_zero_distances_and_follows_the_sparse_setting():
     graph = model.kneighbors_graph(mode="distance")
     assert isinstance(graph, sparse.csr_matrix)
     assert graph.indices.tolist() == [1, 2, 0, 2, 0, 1, 0, 1, 0, 1]
-    with config_context(sparse_interface="sparray"):
-        assert isinstance(model.kneighbors_graph(), sparse.csr_array)
+    if "sparse_interface" in get_config():  # from scikit-learn 1.9 on
+        with config_context(sparse_interface="sparray"):
+            assert isinstance(model.kneighbors_graph(), sparse.csr_array)
 
 
 @pytest.mark.parametrize(

@@ -74,11 +74,13 @@ def phrases(count, length, words=tuple("abcdefghijklmnop"), space=" "):
         phrases(200, 15, tuple("天地人山水火木金"), space=""),
     ],
 )
-@pytest.mark.parametrize("dtype", ["str", object, pd.ArrowDtype(pa.string()), "polars"])
+@pytest.mark.parametrize("dtype", [None, "string", object, pd.ArrowDtype(pa.string()), "polars"])
 def test_free_text_is_refused_by_name_unless_declared(texts, dtype):
     columns, y = {"x": np.arange(200.0), "review": texts}, np.arange(200) % 2
-    is_polars = dtype == "polars"
-    frame = pl.DataFrame(columns) if is_polars else pd.DataFrame(columns).astype({"review": dtype})
+    if dtype == "polars":
+        frame = pl.DataFrame(columns)
+    else:
+        frame = pd.DataFrame(columns | {"review": pd.Series(texts, dtype=dtype)})
     with pytest.raises(InputError, match="'review' holds free text"):
         LearnedDistance().fit(frame, y)
     assert 1 in LearnedDistance(categorical_features=["review"]).fit(frame, y).categories_

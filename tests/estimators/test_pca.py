@@ -139,7 +139,7 @@ def test_whitening_and_shares_survive_variances_out_of_range(scale):
 
 
 def test_sparse_rows_give_the_dense_answer():
-    X = sparse.random_array((80, 30), density=0.2, rng=0)
+    X = sparse.random_array((80, 30), density=0.2, random_state=0)
     ours, dense = PCA(4).fit(X), PCA(4).fit(X.toarray())
     assert_allclose(ours.transform(X), dense.transform(X.toarray()), atol=1e-12)
     assert_allclose(ours.score(X), dense.score(X.toarray()))

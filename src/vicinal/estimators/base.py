@@ -310,7 +310,7 @@ def check_mode(mode: str) -> None:
 def as_graph(found: Neighborhoods, n_rows: int, mode: str) -> Any:
     """Return a CSR graph that keeps the neighbors' order, and stores distances of 0."""
     edges = found.distances if mode == "distance" else np.ones(len(found.indices))
-    wants_array = get_config()["sparse_interface"] == "sparray"
+    wants_array = get_config().get("sparse_interface") == "sparray"
     container = sparse.csr_array if wants_array else sparse.csr_matrix
     return container((edges, found.indices, found.offsets), shape=(len(found.offsets) - 1, n_rows))
 
