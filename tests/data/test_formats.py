@@ -22,6 +22,7 @@ from vicinal import InputError
 from vicinal.data import limits
 from vicinal.data.match import read_labeled_rows
 from vicinal.data.read import read_training_data
+from vicinal.data.spelling import find_levels
 
 HEADER = ["zip", "day", "amount", "count", "remark", "grade"]
 ROWS = [
@@ -267,6 +268,11 @@ def test_a_sound_array_over_the_limit_is_refused_for_its_size(tmp_path, monkeypa
     monkeypatch.setattr(limits, "MOST_ARRAY_BYTES", 1000)
     with pytest.raises(InputError, match="the limit is 1,000"):
         read_training_data(tmp_path / "x.npy")
+
+
+def test_a_code_that_is_written_with_an_exponent_is_the_same_level():
+    levels = ["1e+06", "2500000", "3e5", "1.5e+00"]
+    assert find_levels(["1000000", "2.5e+06", "300000", "1"], levels) == [0, 1, None, None]
 
 
 @pytest.mark.parametrize(("dtype", "unit"), [(np.float16, 1000), (np.float32, 10**6)])

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from decimal import Decimal
 from itertools import count
 from typing import Any
 
@@ -19,6 +20,7 @@ _MISSING_NUMBER |= {"0000-00-00", "0000-00-00 00:00:00"}
 TRUTHS = {"1": "1", "true": "1", "yes": "1", "0": "0", "false": "0", "no": "0"}
 _ANSWERS = TRUTHS | dict.fromkeys("tTyY", "1") | dict.fromkeys("fFnN", "0")
 _WHOLE_WITH_POINT = re.compile(r"(-?\d+)\.0+")
+_WITH_EXPONENT = re.compile(r"-?\d(\.\d{1,17})?e\+\d\d")  # as R and NumPy write large round codes
 
 
 def is_missing(text: str) -> bool:
@@ -35,13 +37,15 @@ def name_key(name: str) -> str:
 
 
 def value_key(text: str) -> str:
-    """Reduce a category or label, so that `Yes` equals `yes` and `1.0` equals `1`.
+    """Reduce a category or label, so that `Yes` equals `yes` and `1.0` and `1e+00` equal `1`.
 
     Saved models match new cells through this function, so it is part of their file format.
     """
     text = " ".join(unicodedata.normalize("NFKC", text).split())
     if whole := _WHOLE_WITH_POINT.fullmatch(text):
         return whole[1]
+    if _WITH_EXPONENT.fullmatch(text) and (number := Decimal(text)) == int(number):
+        return str(int(number))
     folded = text.casefold()
     # Case carries meaning in short codes: letters (a, A) and genotypes (Aa, AA).
     return folded if len(text) > 2 or folded in ("no", "ok") else text

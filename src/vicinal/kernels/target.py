@@ -20,7 +20,7 @@ class CpuTarget(NamedTuple):
     name: str
     machine: str
     needs: str  # NumPy's names for the features that the CPU must have
-    cpu: str  # LLVM's name for a CPU, followed by the features to add to it
+    cpu: str  # LLVM's name for a CPU, followed by features to add or remove
     instruction: str  # LLVM's byte dot product, or empty for plain vector arithmetic
     register: int  # bytes in a vector register
     group: int  # bytes that one lane multiplies and sums, and so the bytes in a lane
@@ -50,14 +50,15 @@ class CpuTarget(NamedTuple):
 _SSE4 = "SSE42 POPCNT"
 _AVX2 = f"{_SSE4} AVX2 FMA3 F16C"
 _AVX512 = f"{_AVX2} AVX512F AVX512CD AVX512VL AVX512BW AVX512DQ"
+_V4 = "x86-64-v4 -prefer-256-bit"  # or LLVM would give plain loops half of each register
 
 # Each machine's best comes first. vpmaddubsw saturates a sum of two products at 32,767, and
 # 2 * (90 + 90) * 90 stays below that.
 # fmt: off
 TARGETS = {target.name: target for target in (
-    CpuTarget("avx512vnni", "x86_64", f"{_AVX512} AVX512VNNI", "x86-64-v4 +avx512vnni",
+    CpuTarget("avx512vnni", "x86_64", f"{_AVX512} AVX512VNNI", f"{_V4} +avx512vnni",
               "llvm.x86.avx512.vpdpbusd.512", 64, 4, 32, 127, 127),
-    CpuTarget("avx512bw", "x86_64", _AVX512, "x86-64-v4",
+    CpuTarget("avx512bw", "x86_64", _AVX512, _V4,
               "llvm.x86.avx512.pmaddubs.w.512", 64, 2, 64, 90, 90),
     CpuTarget("avxvnni", "x86_64", _AVX2, "x86-64-v3 +avxvnni",
               "llvm.x86.avx512.vpdpbusd.256", 32, 4, 16, 127, 127),
