@@ -41,8 +41,11 @@ def assert_passes(result):
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-3000:]
 
 
-@pytest.mark.parametrize("target", platform_named(None).targets(), ids=lambda target: target.name)
-def test_every_target_gives_the_oracles_answers(target):
+OTHERS = [target for target in platform_named(None).targets() if target != chosen_target()]
+
+
+@pytest.mark.parametrize("target", OTHERS, ids=lambda target: target.name)
+def test_every_other_target_gives_the_oracles_answers(target):
     """A target that this CPU cannot run is tested in its layout, with plain arithmetic."""
     assert_passes(
         rerun(target, TESTS / "search", "-k", EVERY_KERNEL, checked=not suits_host(target))
