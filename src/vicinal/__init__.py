@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-import vicinal.base.cores  # noqa: F401  so that threadpoolctl knows of vicinal from now on
+import vicinal.base.cores  # noqa: F401  so that threadpoolctl lists vicinal once NumPy is loaded
 
 if TYPE_CHECKING:
     from vicinal.api import Model as Model

@@ -93,13 +93,13 @@ def test_a_parallel_grid_search_does_not_multiply_the_threads():
         ("0::/a/b", {"a/cpu.max": "250000 100000", "a/b/cpu.max": "max 100000"}, 3),
         ("0::/", {"cpu.max": "5000 100000"}, 1),
         ("0::/", {"cpu.max": "6400000 100000"}, 8),
-        ("2:cpu,cpuacct:/docker/id", {"cpu,cpuacct/cpu.cfs_quota_us": "200000"}, 2),
-        ("2:cpu,cpuacct:/", {"cpu,cpuacct/cpu.cfs_quota_us": "-1"}, 8),
+        ("2:cpuacct,cpu:/docker/id", {"cpu/cpu.cfs_quota_us": "200000"}, 2),
+        ("2:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": "-1"}, 8),
     ],
 )
 @pytest.mark.usefixtures("eight_cores")
 def test_a_containers_quota_counts_as_the_cores(tmp_path, monkeypatch, line, files, expected):
-    for name, text in {"groups": line, "cpu,cpuacct/cpu.cfs_period_us": "100000", **files}.items():
+    for name, text in {"groups": line, "cpu/cpu.cfs_period_us": "100000", **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
     monkeypatch.setattr(cgroups, "_GROUPS", tmp_path / "groups")
@@ -128,6 +128,23 @@ def test_blas_gets_its_threads_back_when_two_limits_overlap():
         may_leave.set()
         thread.join()
         assert (during, blas_threads()) == ({1}, {2})
+
+
+def test_a_limit_that_waits_its_turn_outlasts_another_threads():
+    first_has_left, seen = threading.Event(), []
+
+    def other():
+        with one_blas_thread(wait=True):
+            first_has_left.wait()
+            seen.append(blas_threads())
+
+    before = blas_threads()
+    with one_blas_thread():
+        (thread := threading.Thread(target=other)).start()
+        thread.join(0.05)
+    first_has_left.set()
+    thread.join()
+    assert (seen, blas_threads()) == ([{1}], before)
 
 
 def test_building_a_screen_wakes_no_blas_threads(monkeypatch):

@@ -26,7 +26,8 @@ def _limits(controller: str, name: str, old_names: list[str]) -> Iterator[list[i
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             group, names = Path(path.lstrip("/")), old_names if controllers else [name]
-            for folder in (_ROOT / controllers / each for each in (group, *group.parents)):
+            root = _ROOT / controller if controllers else _ROOT
+            for folder in (root / each for each in (group, *group.parents)):
                 words = [word for each in names for word in _read(folder / each).split()]
                 if words and all(map(str.isdigit, words)):  # "max" and -1 mean no limit
                     yield list(map(int, words))

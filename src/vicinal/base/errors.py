@@ -20,4 +20,4 @@ class NotFiniteError(InputError):
 
 
 class InstallationError(ImportError):
-    """The compiled kernels are missing, damaged, out of date, or not made for this CPU."""
+    """The compiled kernels are missing, unreadable, out of date, or not made for this CPU."""

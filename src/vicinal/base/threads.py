@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from functools import lru_cache
-from threading import Lock
+from threading import RLock
 from typing import TypeVar
 
 import numpy as np
@@ -26,24 +26,24 @@ class ForkSafeLock:
     """A lock for each process, since a fork may copy one that is held."""
 
     def __init__(self) -> None:
-        self._locks: dict[int, Lock] = {}
+        self._locks: dict[int, RLock] = {}
 
-    def for_this_process(self) -> Lock:
-        return self._locks.setdefault(os.getpid(), Lock())
+    def for_this_process(self) -> RLock:
+        return self._locks.setdefault(os.getpid(), RLock())
 
 
 _blas_owner = ForkSafeLock()
 
 
 @contextmanager
-def one_blas_thread() -> Iterator[None]:
+def one_blas_thread(wait: bool = False) -> Iterator[None]:
     """BLAS's threads go on spinning after a product, against ours, and their number sets its bits.
 
-    The limit is the whole process's. If another thread has set it, this one leaves it alone, since
-    it would later restore the number to 1.
+    The limit is often the whole process's, so one thread at a time sets it. Another may see it end
+    at any moment, unless it will `wait` for its own turn.
     """
     with ExitStack() as stack:
-        if (owner := _blas_owner.for_this_process()).acquire(blocking=False):
+        if (owner := _blas_owner.for_this_process()).acquire(blocking=wait):
             stack.callback(owner.release)
             stack.enter_context(_blas_libraries(len(sys.modules)).limit(limits=1))
         yield

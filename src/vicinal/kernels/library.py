@@ -68,7 +68,8 @@ def inline(function: Function) -> Function:
 def sources_checksum() -> int:
     """It is 0 where there is only byte code."""
     sources = sorted(Path(__file__).parent.rglob("*.py"), key=Path.as_posix)
-    return zlib.crc32(b"".join(source.read_bytes() for source in sources))
+    modules = (source for source in sources if source.stem.isidentifier())  # no editor's copies
+    return zlib.crc32(b"".join(module.read_bytes() for module in modules))
 
 
 def given_addresses() -> dict[str, int | None]:

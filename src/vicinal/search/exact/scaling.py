@@ -14,7 +14,7 @@ import numpy as np
 from vicinal.base.arrays import Array, Floats
 from vicinal.base.errors import InputError
 from vicinal.base.mapping import file_behind
-from vicinal.base.threads import ForkSafeLock, one_blas_thread, run, spans
+from vicinal.base.threads import one_blas_thread, run, spans
 from vicinal.search.exact.overflow import keeps_every_bit, middling_exponent, times_power_of_two
 from vicinal.search.validation import (
     check_finite,
@@ -32,14 +32,13 @@ Form = Literal["root", "squared", "cosine"]
 
 _BLOCK_VALUES = 1 << 20
 _SCATTERED_ROWS = 4  # reading one row of a map can bring in megabytes around it
-_one_at_a_time = ForkSafeLock()  # so that no other call ends the limit on BLAS
 _OFFSET_SAMPLE, _EXPONENT_SAMPLE = 4095, 31
 _MAPPED_VALUES = 1 << 16
 
 
 def with_one_blas_thread(function: Callable[[Array], Result], block: Array) -> Result:
     """Call it with one BLAS thread, since a product's rounding depends on their number."""
-    with _one_at_a_time.for_this_process(), one_blas_thread():
+    with one_blas_thread(wait=True):
         return function(block)
 
 
