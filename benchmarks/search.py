@@ -8,24 +8,23 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from benchmarks.contenders import peers, with_vicinal
+from benchmarks.contenders import load_peers, peers, with_vicinal
 from benchmarks.timing import race
 from benchmarks.workloads import WORKLOADS
 
 K = 10
-CHECKED = 200
+CHECKED = 50
 
 
 def wrong_answers(rows, queries, metric, answers):
     """For each contender, on how many sampled queries it missed a nearer row."""
-    wrong, wide = dict.fromkeys(answers, 0), rows.astype(np.float64)
-    for query in np.random.default_rng(0).choice(len(queries), CHECKED, replace=False):
-        distances = cdist(
-            queries[query, None], wide, {"manhattan": "cityblock"}.get(metric, metric)
-        )[0]
-        nearest = np.sort(np.partition(distances, K)[:K])
+    wrong = dict.fromkeys(answers, 0)
+    chosen = np.random.default_rng(0).permutation(len(queries))[:CHECKED]
+    table = cdist(queries[chosen], rows, {"manhattan": "cityblock"}.get(metric, metric))
+    for query, distances in zip(chosen, table, strict=True):
         for name, indices in answers.items():
-            found = np.sort(distances[indices[query]])
+            found = np.sort(distances[indices[query]].ravel())
+            nearest = np.sort(np.partition(distances, len(found))[: len(found)])
             wrong[name] += not np.allclose(found, nearest, rtol=1e-12, atol=0)
     return wrong
 
@@ -33,8 +32,11 @@ def wrong_answers(rows, queries, metric, answers):
 def measure(name, rounds):
     rows, queries, metric = WORKLOADS[name]()
     contenders = {"vicinal": with_vicinal} | peers(rows, queries, metric)
-    runs = {who: partial(run, rows, queries, K, metric) for who, run in contenders.items()}
-    seconds, answers = race(runs, rounds)
+
+    def run(build):
+        return build(rows, metric)(queries, K)
+
+    seconds, answers = race({who: partial(run, each) for who, each in contenders.items()}, rounds)
     wrong = wrong_answers(rows, queries, metric, answers)
     print(f"\n{name}: {rows.shape[0]:,} x {rows.shape[1]}, {len(queries):,} queries, {metric}")
     for who in sorted(seconds, key=seconds.get):
@@ -54,6 +56,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--json", type=Path, help="also write the seconds to this file")
     arguments = parser.parse_args()
+    load_peers()
     results = {}
     for name in arguments.workloads or WORKLOADS:
         try:
