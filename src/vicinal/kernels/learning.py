@@ -1,8 +1,11 @@
 """The inner loops of learning a distance and a vote."""
 
+from typing import Annotated, Any, NamedTuple
+
 import numpy as np
 
 from vicinal.base.arrays import (
+    Array,
     Floats,
     Floats2D,
     Integers,
@@ -10,54 +13,196 @@ from vicinal.base.arrays import (
     Singles,
     Singles2D,
 )
-from vicinal.kernels.library import kernel
-from vicinal.kernels.simd import absolute, bits, load, lowest_bit, select, splat, store
+from vicinal.kernels.library import inline, kernel, subroutine
+from vicinal.kernels.simd import (
+    absolute,
+    add_product,
+    convert,
+    largest,
+    load,
+    maximum,
+    reinterpret,
+    rounded,
+    select,
+    splat,
+    store,
+    total,
+)
+
+TILE, LANES = 4, 32
+"""A soft vote takes so many queries and so many voters at a time."""
+
+_VOTERS_IN_CACHE = 1056
+# Keeps one mislabeled row from dominating a batch.
+_LEAST_SHARE = np.float32(0.01)
+_SIGN_BIT, _BITS_OF_ONE = -(1 << 31), 127 << 23
+
+
+class Ballots(NamedTuple):
+    """The queries or the voters of a soft vote. Only other groups' earlier periods may vote."""
+
+    targets: Singles  # values or class numbers
+    weights: Singles
+    groups: Annotated[Array, np.int32]
+    periods: Annotated[Array, np.int32]
+
+
+class SoftVoteBuffers(NamedTuple):
+    """Each has a row for each query of a tile, and a column for each voter."""
+
+    distances: Singles2D
+    pulls: Singles2D
 
 
 @kernel
-def pairwise_sums(queries: Singles2D, columns: Singles2D, squared: bool, out: Singles2D) -> None:
-    """Sum the absolute or squared differences of each query and voter.
-
-    `columns` has one voter a column, padded to a multiple of 32.
-    """
-    count = columns.shape[1]
-    for first in range(0, count, 32):
-        for i in range(len(queries)):
-            sums = splat(np.float32(0), 32)
-            for j in range(len(columns)):
-                gaps = absolute(load(columns, j * count + first, 32) - queries[i, j])
-                sums = sums + (gaps * gaps if squared else gaps)
-            store(out, i * count + first, sums)
-
-
-@kernel
-def add_gradients(
-    vectors: Singles2D,
-    pulls: Singles2D,
-    floors: Singles,
-    distances: Singles2D,
+def add_soft_vote_gradients(
+    queries: Singles2D,
+    asking: Ballots,
+    columns: Singles2D,
+    voting: Ballots,
     squared: bool,
-    out: Singles2D,
+    classify: bool,
+    buffers: SoftVoteBuffers,
+    votes: Singles,
+    on_queries: Singles2D,
+    on_columns: Singles2D,
 ) -> None:
-    """Turn `pulls`, the derivatives by each pair's distance, into gradients by both its vectors.
+    """Cast the `votes`, and add the gradients of their summed losses by both sides' vectors.
 
-    `vectors` holds the queries and then the voters, padded to multiples of 32 voters and of 8
-    coordinates. A pull that is no stronger than its query's entry in `floors` is skipped.
+    A vote is the true class's share, whose loss is its negative log, or a mean value, whose loss is
+    half its squared error. `columns` has one voter a column. The voters are padded to a multiple of
+    `LANES` and the queries to one of `TILE`, by rows whose periods bar them.
     """
-    (count, voters), width, zeros = pulls.shape, vectors.shape[1], splat(np.float32(0), 8)
-    for i in range(count):
-        for first in range(0, voters, 32):
-            strong = bits(splat(floors[i], 32) < absolute(load(pulls, i * voters + first, 32)))
-            while strong:
-                voter, strong = first + lowest_bit(strong), strong & (strong - 1)
-                pull = pulls[i, voter] / distances[i, voter] if squared else pulls[i, voter]
-                own, theirs = i * width, (count + voter) * width
-                for j in range(0, width, 8):
-                    gaps = load(vectors, own + j, 8) - load(vectors, theirs + j, 8)
-                    if not squared:
-                        gaps = select(zeros < gaps, zeros + 1, select(gaps < 0, zeros - 1, zeros))
-                    store(out, own + j, load(out, own + j, 8) + gaps * pull)
-                    store(out, theirs + j, load(out, theirs + j, 8) - gaps * pull)
+    distances, pulls = buffers
+    for first in range(0, len(queries), TILE):
+        tile, on_tile = queries[first : first + TILE], on_queries[first : first + TILE]
+        if squared:
+            _measure(True, tile, columns, distances)
+        else:
+            _measure(False, tile, columns, distances)
+        for i in range(TILE):
+            votes[first + i] = _pull(
+                asking, first + i, voting, squared, classify, distances[i], pulls[i]
+            )
+        if squared:
+            _spread(True, tile, columns, pulls, on_tile, on_columns)
+        else:
+            _spread(False, tile, columns, pulls, on_tile, on_columns)
+
+
+@inline
+def _add_gaps(squared: bool, sums: Any, gaps: Any) -> Any:
+    return add_product(sums, gaps, gaps) if squared else sums + absolute(gaps)
+
+
+@inline
+def _measure(squared: bool, tile: Singles2D, columns: Singles2D, out: Singles2D) -> None:
+    """Sum the absolute or squared differences of each query and voter."""
+    count = columns.shape[1]
+    for at in range(0, count, LANES):
+        a = b = c = d = splat(np.float32(0), LANES)
+        for j in range(len(columns)):
+            values = load(columns, j * count + at, LANES)
+            a = _add_gaps(squared, a, values - tile[0, j])
+            b = _add_gaps(squared, b, values - tile[1, j])
+            c = _add_gaps(squared, c, values - tile[2, j])
+            d = _add_gaps(squared, d, values - tile[3, j])
+        store(out, at, a)
+        store(out, count + at, b)
+        store(out, 2 * count + at, c)
+        store(out, 3 * count + at, d)
+
+
+@inline
+def _exp(powers: Any) -> Any:
+    """For powers from -80 to 0, to within 1e-5 of the result."""
+    twos = rounded(powers * 1.4426950408889634)
+    rest = powers - twos * 0.6931471805599453
+    series = splat(np.float32(1 / 120), LANES)
+    for term in (1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+        series = add_product(splat(np.float32(term), LANES), series, rest)
+    return series * reinterpret(convert(twos, np.int32) * (1 << 23) + _BITS_OF_ONE, np.float32)
+
+
+@subroutine
+def _pull(
+    asking: Ballots,
+    query: int,
+    voting: Ballots,
+    squared: bool,
+    classify: bool,
+    distances: Singles,
+    pulls: Singles,
+) -> Any:
+    """Return a query's vote, and fill `pulls` with its loss's slope by each pair's sum of gaps.
+
+    For squares, that is twice the slope.
+    """
+    own, group, period = asking.targets[query], asking.groups[query], asking.periods[query]
+    zeros, far = splat(np.float32(0), LANES), np.float32(1e30)
+    for i in range(len(pulls)):
+        if squared:
+            distances[i] = np.sqrt(distances[i] + np.float32(1e-6))
+        may_vote = (voting.groups[i] != group) & (voting.periods[i] < period)
+        pulls[i] = -distances[i] if may_vote else -far
+    peaks = zeros - far
+    for at in range(0, len(pulls), LANES):
+        peaks = maximum(peaks, load(pulls, at, LANES))
+    peak, shares, sums = largest(peaks), zeros, zeros
+    for at in range(0, len(pulls), LANES):
+        powers, values = load(pulls, at, LANES), load(voting.targets, at, LANES)
+        # The floor keeps clear of subnormal numbers, which are slow.
+        share = _exp(maximum(powers - peak, -30)) * load(voting.weights, at, LANES)
+        share = select(powers <= -far, zeros, share)
+        store(pulls, at, share)
+        shares = shares + share
+        sums = sums + (
+            select(absolute(values - own) < 0.5, share, zeros) if classify else share * values
+        )
+    scale = np.float32(1) / total(shares) if peak > -far else np.float32(0)
+    vote = total(sums) * scale
+    scale *= np.float32(1) / (vote + _LEAST_SHARE) if classify else own - vote
+    for i in range(len(pulls)):
+        value = np.float32(voting.targets[i] == own) if classify else voting.targets[i]
+        pulls[i] *= (value - vote) * (scale / distances[i] if squared else scale)
+    return vote
+
+
+@inline
+def _add_pulls(squared: bool, gaps: Any, pulls: Any, own: Any, theirs: Any) -> tuple[Any, Any]:
+    """A gap of 0 takes the sign +. Its two sides' pulls then cancel in what is being learned."""
+    if not squared:
+        gaps = reinterpret(reinterpret(gaps, np.int32) & _SIGN_BIT | _BITS_OF_ONE, np.float32)
+    return add_product(own, gaps, pulls), add_product(theirs, gaps, pulls)
+
+
+@inline
+def _spread(
+    squared: bool,
+    tile: Singles2D,
+    columns: Singles2D,
+    pulls: Singles2D,
+    on_tile: Singles2D,
+    on_columns: Singles2D,
+) -> None:
+    """Turn each pair's pull into gradients by both its vectors."""
+    count = columns.shape[1]
+    for start in range(0, count, _VOTERS_IN_CACHE):
+        for j in range(len(columns)):
+            a = b = c = d = splat(np.float32(0), 16)
+            p, q, r, s = tile[0, j], tile[1, j], tile[2, j], tile[3, j]
+            for at in range(start, min(count, start + _VOTERS_IN_CACHE), 16):
+                values = load(columns, j * count + at, 16)
+                sums = load(on_columns, j * count + at, 16)
+                a, sums = _add_pulls(squared, values - p, load(pulls, at, 16), a, sums)
+                b, sums = _add_pulls(squared, values - q, load(pulls, count + at, 16), b, sums)
+                c, sums = _add_pulls(squared, values - r, load(pulls, 2 * count + at, 16), c, sums)
+                d, sums = _add_pulls(squared, values - s, load(pulls, 3 * count + at, 16), d, sums)
+                store(on_columns, j * count + at, sums)
+            on_tile[0, j] -= total(a)
+            on_tile[1, j] -= total(b)
+            on_tile[2, j] -= total(c)
+            on_tile[3, j] -= total(d)
 
 
 @kernel

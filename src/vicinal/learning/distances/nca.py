@@ -10,10 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats, Integers, Singles, round_up
-from vicinal.base.cores import thread_count
-from vicinal.base.threads import run, spans
-from vicinal.kernels.learning import add_gradients, pairwise_sums
+from vicinal.base.arrays import Floats, Integers, Singles, aligned, round_up
+from vicinal.kernels.learning import LANES, TILE, Ballots, SoftVoteBuffers, add_soft_vote_gradients
 from vicinal.learning.distance import SearchMetric
 from vicinal.learning.training_set import FOLDS, TrainingSet
 
@@ -24,12 +22,7 @@ _FEWEST_STEPS = 25
 _MOST_STEPS = 300
 _WIDTH_TIMES_STEPS = 75_000
 _CELLS_PER_STEP = 4096 * 40
-_PAIRS_IN_CACHE = 1 << 17
 _PERIODS = 8
-# Keeps one mislabeled row from dominating a batch.
-_LEAST_SHARE = 0.01
-# Pairs that pull less than this share of a query's strongest pull are skipped.
-_WEAKEST_PULL = 1e-3
 
 
 class Batch(NamedTuple):
@@ -45,11 +38,8 @@ class SoftVote:
 
     def __init__(self, training: TrainingSet, metric: SearchMetric, width: int) -> None:
         self._training, self._squared = training, metric == "euclidean"
-        self._groups = training.groups.astype(np.int32)
-        self._periods = _periods(training)
+        self._asking, self._voting = _ballots(training)
         self._n_voters = min(len(training), _MOST_VOTERS, max(512, _CELLS_PER_STEP // width))
-        # An odd number of 32s, since rows a power of two apart evict each other from the cache.
-        self._room = np.zeros((2, _QUERIES, round_up(self._n_voters, 32) | 32), np.float32)
         self._typical_rows = training.typical_rows
         wanted = min(
             len(self._typical_rows) // _ROWS_PER_STEP, _MOST_STEPS, _WIDTH_TIMES_STEPS // width
@@ -73,68 +63,44 @@ class SoftVote:
 
     def gradient(self, batch: Batch, vectors: Singles) -> Singles:
         """The gradient of the batch's mean loss with respect to each of its rows' vectors."""
-        count = batch.n_queries
-        queries, voters = batch.rows[:count], batch.rows[count:]
-        # The kernels take voters by 32 and coordinates by 8. What fills them up has no pull.
-        (size, width), distances, pulls = vectors.shape, *self._room[:, :count]
-        padded = np.zeros((count + pulls.shape[1], round_up(width, 8)), np.float32)
-        padded[:size, :width] = vectors
-        columns, means = padded[count:, :width].T.copy(), np.empty(count, np.float32)
+        count, (size, width) = batch.n_queries, vectors.shape
+        # An odd number of lanes, since rows a power of two apart evict each other from the cache.
+        n_asking, n_voting = round_up(count, TILE), round_up(size - count, LANES) | LANES
+        asking = _padded(self._asking, batch.rows[:count], n_asking)
+        voting = _padded(self._voting, batch.rows[count:], n_voting)
+        queries, on_queries = np.zeros((2, n_asking, width), np.float32)
+        columns, on_columns = _zeros(2, width, n_voting)
+        queries[:count], columns[:, : size - count] = vectors[:count], vectors[count:].T
+        votes, classify = np.empty(n_asking, np.float32), self._training.n_classes > 0
+        buffers = SoftVoteBuffers(*_zeros(2, TILE, n_voting))
+        add_soft_vote_gradients(
+            queries,
+            asking,
+            columns,
+            voting,
+            self._squared,
+            classify,
+            buffers,
+            votes,
+            on_queries,
+            on_columns,
+        )
+        gradient = np.hstack([on_queries[:count].T, on_columns[:, : size - count]]).T
+        errors = asking.targets[:count] - votes[:count]
+        gradient /= count if classify else count * (np.mean(errors**2) + 1e-4)
+        return gradient
 
-        def weigh(part: slice) -> None:
-            pairwise_sums(vectors[part], columns, self._squared, distances[part])
-            if self._squared:
-                distances[part] += np.float32(1e-6)
-                np.sqrt(distances[part], out=distances[part])
-            shares = self._shares(queries[part], voters, distances[part, : len(voters)])
-            means[part] = self._center(queries[part], voters, shares)
-            pulls[part, : len(voters)] = shares
 
-        # Each query's part is its own, so the threads change no bit.
-        parts = spans(count, _PAIRS_IN_CACHE // len(voters))
-        run(weigh, parts, thread_count(None), 2e-9 * pulls.size)
-        pulls *= self._slopes(queries, means)[:, None]
-        floors = np.maximum(pulls.max(axis=1), -pulls.min(axis=1)) * np.float32(_WEAKEST_PULL)
-        gradient = np.zeros_like(padded)
-        add_gradients(padded, pulls, floors, distances, self._squared, gradient)
-        return np.divide(gradient[:size, :width], count, dtype=np.float32)
+def _zeros(*shape: int) -> Singles:
+    zeros = aligned(shape, np.float32)
+    zeros[:] = 0
+    return zeros
 
-    def _shares(self, queries: Integers, voters: Integers, distances: Singles) -> Singles:
-        barred = self._groups[queries, None] == self._groups[voters]
-        if self._periods is not None:
-            barred |= self._periods[queries, None] <= self._periods[voters]
-        shares, places = -distances, np.flatnonzero(barred)
-        shares.reshape(-1)[places] = -1e30
-        shares -= shares.max(axis=1, keepdims=True)
-        # The floor keeps clear of subnormal numbers, which are slow.
-        np.exp(np.maximum(shares, np.float32(-30), out=shares), out=shares)
-        if (training := self._training).balanced:
-            shares *= training.class_weights[training.targets[voters]].astype(np.float32)
-        shares /= shares.sum(axis=1, keepdims=True)
-        shares.reshape(-1)[places] = 0
-        return shares
 
-    def _center(self, queries: Integers, voters: Integers, shares: Singles) -> Singles:
-        """Return each query's vote, and turn the shares into its fall with each distance."""
-        training = self._training
-        if training.n_classes:
-            labels = training.targets[voters].astype(np.int32)
-            values = (training.targets[queries, None].astype(np.int32) == labels).astype(np.float32)
-            means = np.einsum("qv,qv->q", shares, values)
-            values -= means[:, None]
-            shares *= values
-        else:
-            values = training.standard_targets[voters].astype(np.float32)
-            means = np.einsum("qv,v->q", shares, values)
-            shares *= values - means[:, None]
-        return means
-
-    def _slopes(self, queries: Integers, means: Singles) -> Singles:
-        """How fast each query's loss falls as its vote rises."""
-        if self._training.n_classes:
-            return 1 / (means + np.float32(_LEAST_SHARE))
-        errors = self._training.standard_targets[queries].astype(np.float32) - means
-        return errors / (np.mean(errors**2) + np.float32(1e-4))
+def _padded(ballots: Ballots, rows: Integers, count: int) -> Ballots:
+    """Those of these rows, and then the last one, which is barred."""
+    rows = np.concatenate([rows, np.full(count - len(rows), -1)])
+    return Ballots._make(each[rows] for each in ballots)
 
 
 class Adam:
@@ -154,9 +120,21 @@ class Adam:
         self._values -= rate / (1 - 0.8**self._done) * self._mean / size
 
 
-def _periods(training: TrainingSet) -> NDArray[np.int8] | None:
-    """Cut time into periods, since a row's predecessor would be too easy a neighbor."""
-    if training.times is None:
-        return None
-    cuts = np.sort(training.times)[np.arange(1, _PERIODS) * len(training) // _PERIODS]
-    return np.searchsorted(cuts, training.times, "right").astype(np.int8)
+def _ballots(training: TrainingSet) -> tuple[Ballots, Ballots]:
+    """All rows as queries and as voters, followed by one that is paired with none."""
+    targets = training.targets if training.n_classes else training.standard_targets
+    weights = training.class_weights[targets] if training.balanced else np.ones(len(training))
+    asking, voting = np.ones(len(training)), np.zeros(len(training))
+    if training.times is not None:
+        # Time is cut into periods, since a row's predecessor would be too easy a neighbor.
+        cuts = np.sort(training.times)[np.arange(1, _PERIODS) * len(training) // _PERIODS]
+        asking = voting = np.searchsorted(cuts, training.times, "right")
+    shared = (
+        np.append(targets, 0).astype(np.float32),
+        np.append(weights, 0).astype(np.float32),
+        np.append(training.groups, 0).astype(np.int32),
+    )
+    return (
+        Ballots(*shared, np.append(asking, 0).astype(np.int32)),
+        Ballots(*shared, np.append(voting, _PERIODS).astype(np.int32)),
+    )

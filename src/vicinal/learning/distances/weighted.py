@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from vicinal.base.arrays import Array, Floats
+from vicinal.base.threads import one_blas_thread
 from vicinal.data.dataset import Schema
-from vicinal.kernels.products import product
 from vicinal.learning.distance import Candidate, Context, SearchMetric
 from vicinal.learning.distances.columns import (
     ColumnDistance,
@@ -133,9 +133,9 @@ def _learn_weights(training: TrainingSet, metric: SearchMetric, context: Context
     descent = Adam(logs, _RATE, vote.steps)
     for batch in vote.batches(context.rng, by_fold=bool(means)):
         weights, steps = current()
-        inputs, where, along = raw[batch.rows], segments[batch.rows], fractions32[batch.rows]
+        inputs, where, along = (each.take(batch.rows, 0) for each in (raw, segments, fractions32))
         if means:
-            inputs[:, width - len(start.means) :] = means[batch.fold][batch.rows]
+            inputs[:, width - len(start.means) :] = means[batch.fold].take(batch.rows, 0)
         vectors = inputs * weights.astype(np.float32)
         vectors[:, :n_numbers] += on_curves(_heights(steps).astype(np.float32), where, along)
         pulls = vote.gradient(batch, vectors)
@@ -218,6 +218,8 @@ def _learn_matrix(training: TrainingSet, weighted: Weighted, rng: np.random.Gene
         for fold in range(FOLDS if weighted.has_target_means else 1)
     ]
     center = inputs[0].mean(axis=0)
+    for each in inputs:
+        each -= center
     # Euclidean distances are shorter than the Manhattan ones that the weights were sized for.
     size = width**0.4 if weighted.metric == "manhattan" else 1.0
     change, log_factor = np.zeros((width, width)), np.zeros(1)
@@ -230,8 +232,9 @@ def _learn_matrix(training: TrainingSet, weighted: Weighted, rng: np.random.Gene
         return size * np.exp(log_factor) * (np.eye(width) + change)
 
     for batch in vote.batches(rng, by_fold=len(inputs) > 1):
-        rows, matrix = inputs[batch.fold][batch.rows] - center, current()
-        gradient = product(rows.T, vote.gradient(batch, product(rows, matrix)))
+        rows, matrix = inputs[batch.fold].take(batch.rows, 0), current()
+        with one_blas_thread(wait=True):
+            gradient = rows.T @ vote.gradient(batch, rows @ matrix.astype(np.float32))
         on_change.step(gradient * size * np.exp(log_factor) + prior * change)
         on_factor.step(np.sum(gradient * matrix))
     return current()
