@@ -1,14 +1,13 @@
 """Results for other programs: CSV that is safe to open in a spreadsheet, and strict JSON."""
 
-import csv
-import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import fields, is_dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from vicinal.data.table import distinct_names
@@ -18,7 +17,16 @@ CsvColumn = tuple[str, NDArray[Any]]
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\n")
 # Spreadsheets in many countries split at these, whatever the file meant.
 _FORMULA_AFTER_SEPARATOR = re.compile(r"(?<=[;\t])(?=[-+=@])")
-_HARMLESS = re.compile(r"[-+](?:[\d.,]+(?:[eE][-+]?\d+)?%?)?")
+_UNSIGNED = r"(?:[\d.,]+(?:[eE][-+]?\d+)?%?)?"
+_HARMLESS = re.compile(f"[-+]{_UNSIGNED}")
+# Each starts with its sign, and not with the line feed, since `re` skips quickly to a rare start.
+_FORMULA_LINES = [
+    *(re.compile(rf"\{sign}(?<=\n.)(?!{_UNSIGNED}\n)") for sign in "-+"),
+    *(re.compile(rf"{sign}(?<=\n.)") for sign in "=@"),
+]
+_MARKS = ',"\r\t;'
+_SUSPECT = re.compile(rf"[{_MARKS}\n]|\A[-+=@]")
+_FIRST_WITHOUT_EXPONENT = 1e-4
 _BYTES_PER_BLOCK = 1 << 20
 
 
@@ -42,39 +50,62 @@ def csv_blocks(kept: Sequence[CsvColumn], added: Sequence[CsvColumn]) -> Iterato
 
 
 def csv_header(names: Sequence[str]) -> bytes:
-    return _encoded([[_defused(name) for name in names]])
+    return csv_lines([np.array([name], object) for name in names])
 
 
 def csv_lines(columns: Sequence[NDArray[Any]]) -> bytes:
-    rows = zip(*map(_cells, columns), strict=True)
-    # Numbers need no quotes, but a line's only cell does if it is empty.
-    if len(columns) > 1 and all(values.dtype.kind in "iuf" for values in columns):
-        return "\n".join([*map(",".join, rows), ""]).encode()
-    return _encoded(rows)
+    cells = [(_numerals if each.dtype.kind in "iuf" else _texts)(each) for each in columns]
+    if len(cells) == 1:  # An empty line would be no row.
+        cells = [[cell or '""' for cell in cells[0]]]
+    return "\n".join([*map(",".join, zip(*cells, strict=True)), ""]).encode()
 
 
-def _cells(values: NDArray[Any]) -> list[str]:
-    if values.dtype.kind in "iu":
-        return list(map(str, values.tolist()))
+def _numerals(values: NDArray[Any]) -> list[str]:
+    """Spell numbers as `str` does. orjson finds the same digits ten times as fast."""
+    values = np.ascontiguousarray(values, values.dtype.newbyteorder("="))
+    if values.dtype.char in "eg" or not len(values):
+        return ["" if np.isnan(value) else str(value) for value in values]
+    texts = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].decode().split(",")
     if values.dtype.kind == "f":
-        # Python's floats print faster, but would give a narrower type too many digits.
-        numbers = values.tolist() if values.dtype == np.float64 else values
-        return ["" if text == "nan" else text for text in map(str, numbers)]
-    return [_defused(str(value)) for value in values.tolist()]
+        # It spells exponents differently, and JSON has no NaN or infinity.
+        sizes, limit = np.abs(values), 10.0 ** np.finfo(values.dtype).precision
+        is_plain = (sizes == 0) | ((sizes > _FIRST_WITHOUT_EXPONENT) & (sizes < limit))
+        for row in np.flatnonzero(~is_plain).tolist():
+            text = str(values[row])
+            texts[row] = "" if text == "nan" else text
+    return texts
+
+
+def _texts(values: NDArray[Any]) -> list[str]:
+    """Look at all the cells at once, and at each distinct one only if some may need a change."""
+    texts = values.tolist()
+    try:
+        lines = "\n".join(["", *texts, ""])
+    except TypeError:
+        texts = [*map(str, texts)]
+        lines = "\n".join(["", *texts, ""])
+    if (
+        any(mark in lines for mark in _MARKS)
+        or any(formula.search(lines) for formula in _FORMULA_LINES)
+        or lines.count("\n") > len(texts) + 1
+    ):
+        changed = {text: _quoted(_defused(text)) for text in filter(_SUSPECT.search, {*texts})}
+        return [*map(changed.get, texts, texts)]
+    return texts
 
 
 def _defused(text: str) -> str:
     """Mark as text a cell that a spreadsheet would run. Signed numbers stay as they are."""
-    # The CSV writer would leave a carriage return unquoted, where it starts a new row.
-    text = _FORMULA_AFTER_SEPARATOR.sub("'", text.replace("\r", "\n"))
+    text = text.replace("\r", "\n")  # which would start a new row
+    if ";" in text or "\t" in text:
+        text = _FORMULA_AFTER_SEPARATOR.sub("'", text)
     risky = text.startswith(_FORMULA_STARTS) and not _HARMLESS.fullmatch(text)
     return f"'{text}" if risky else text
 
 
-def _encoded(rows: Iterable[Sequence[str]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    return text.getvalue().encode()
+def _quoted(text: str) -> str:
+    needs_quotes = "," in text or '"' in text or "\n" in text
+    return '"' + text.replace('"', '""') + '"' if needs_quotes else text
 
 
 def as_data(value: Any) -> Any:
