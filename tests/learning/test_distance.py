@@ -147,6 +147,8 @@ def test_an_answer_depends_on_neither_its_batch_nor_saving(tmp_path, monkeypatch
     assert together.tolist() == [model.predict(rows[i : i + 1])[0] for i in range(60)]
     model.save(tmp_path / "model")
     monkeypatch.setattr("vicinal.learning.predictor._ROWS_PER_BLOCK", 7)
+    monkeypatch.setattr("vicinal.learning.predictor._BALLOTS_IN_CACHE", 3 * model.k)
+    monkeypatch.setattr("vicinal.learning.predictor._SECONDS_PER_BALLOT", 1)
     assert np.array_equal(vicinal.load(tmp_path / "model").predict(rows), together)
 
 

@@ -30,7 +30,6 @@ from vicinal.data.table import Source
 from vicinal.model.arguments import check_confidence
 from vicinal.model.calibration import Calibration
 from vicinal.model.fitted import Fitted
-from vicinal.model.fitting import evaluate_on
 from vicinal.model.guarantee.records import Evaluation, Guarantee
 from vicinal.model.storage import load_fitted, save_fitted
 from vicinal.render.explanation import class_labels
@@ -168,7 +167,7 @@ class Model:
         """
         if self.task == "classification":
             raise InputError("This model predicts labels, not a quantity. Use predict_set.")
-        return self._predict(self._open(rows, file_options)).intervals(coverage)
+        return self._predict(self._open(rows, file_options), neighbors=True).intervals(coverage)
 
     def predict_table(
         self,
@@ -217,7 +216,9 @@ class Model:
             check_drawable(self._fitted.schema)
         source = self._open(rows, file_options, verbatim=True)
         kept = kept_columns(source, keep)
-        found = self._predict(source, proba)
+        found = self._predict(
+            source, proba, explain or (coverage is not None and self.task == "regression")
+        )
         values = found.values(unknown)
         added = [("prediction", values), *found.columns(coverage, explain)]
         table = PredictionTable(side_by_side(kept, added))
@@ -241,7 +242,9 @@ class Model:
         """
         import pandas as pd  # slow to import, and the commands do without it
 
-        return pd.DataFrame(self._predict(self._open(rows, file_options)).neighbors())
+        return pd.DataFrame(
+            self._predict(self._open(rows, file_options), neighbors=True).neighbors()
+        )
 
     def show(
         self, pictures: Any, neighbors: int = USUAL_NEIGHBORS, *, unknown: float | None = None
@@ -303,6 +306,8 @@ class Model:
         -------
         Evaluation
         """
+        from vicinal.model.fitting import evaluate_on  # predicting does without SciPy
+
         confidence = self.guarantee.confidence if confidence is None else confidence
         check_confidence(confidence)
         rows = read_labeled_rows(
@@ -346,7 +351,7 @@ class Model:
         file_format = checked_format(file_options)
         return open_new_rows(rows, schema, file_format, training=training, verbatim=verbatim)
 
-    def _predict(self, source: Source, proba: bool = False) -> Predictions:
+    def _predict(self, source: Source, proba: bool = False, neighbors: bool = False) -> Predictions:
         schema, notes = self._fitted.schema, list[str]()
         features = read_features(source, schema, notes, self._embedder())
         for note in notes:
@@ -356,8 +361,8 @@ class Model:
                 "This model predicts a quantity, so it has no class probabilities. "
                 f"Ask for predictions alone, or fit with {option('task', 'classification')}."
             )
-        files = source.origin.files
-        return Predictions(self._calibration, self._fitted.saved, schema, features, files, proba)
+        saved, files = self._fitted.saved, source.origin.files
+        return Predictions(self._calibration, saved, schema, features, files, proba, neighbors)
 
     def _embedder(self) -> Embedder | None:
         record = self._fitted.schema.embedder

@@ -41,7 +41,8 @@ class Predictions:
     """The results for some new `rows`. They share one search, which is made on first use.
 
     `files` names the rows, if each is a file. Probabilities take memory for every row and class,
-    so they are available only `with_probabilities`.
+    so they are available only `with_probabilities`. Likewise, intervals and explanations need the
+    predictions to be made `with_neighbors`.
     """
 
     calibration: Calibration
@@ -50,10 +51,13 @@ class Predictions:
     rows: Features
     files: NDArray[np.object_] | None
     with_probabilities: bool
+    with_neighbors: bool
 
     @cached_property
     def answers(self) -> Answers:
-        return self.predictor.answer(self.rows, with_shares=self.with_probabilities)
+        return self.predictor.answer(
+            self.rows, with_shares=self.with_probabilities, nearest_only=not self.with_neighbors
+        )
 
     def values(self, unknown: float | None) -> NDArray[Any]:
         """The predicted labels or quantities, with "unknown" for strange rows if that is asked."""

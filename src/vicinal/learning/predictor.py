@@ -1,5 +1,6 @@
 """The frozen model: training rows, a distance, and how the neighbors vote."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -7,7 +8,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, error_unit
-from vicinal.base.threads import spans
+from vicinal.base.cores import thread_count
+from vicinal.base.threads import in_threads, spans
 from vicinal.data.dataset import Examples, Features, Target
 from vicinal.learning import votes
 from vicinal.learning.distance import Distance
@@ -18,6 +20,8 @@ from vicinal.search.approximate.policy import Frozen
 from vicinal.search.index import Index
 
 _ROWS_PER_BLOCK = 20_000
+_BALLOTS_IN_CACHE = 1 << 16
+_SECONDS_PER_BALLOT = 1e-8
 
 
 class Answers(NamedTuple):
@@ -70,16 +74,18 @@ class Predictor:
     spread: Spread | None = None
     """What scales an interval. Without it, all have one width and no limits."""
 
-    def answer(self, rows: Features, *, with_shares: bool = False) -> Answers:
-        if len(rows) <= _ROWS_PER_BLOCK:
-            return self._answer(rows, with_shares)
-        # In blocks, so that only the result grows with the number of rows.
-        wholes: list[Array] = []
-        for block in spans(len(rows), _ROWS_PER_BLOCK):
-            part = self._answer(rows.take(block), with_shares)
+    def answer(
+        self, rows: Features, *, with_shares: bool = False, nearest_only: bool = False
+    ) -> Answers:
+        """All k neighbors vote, but with `nearest_only` the result lists just the first."""
+        wholes, end = list[Array](), 0
+        for part in self._parts(rows, with_shares, 1 if nearest_only else self.vote.k):
+            if len(part.values) == len(rows):
+                return part
             wholes = wholes or [np.empty((len(rows), *each.shape[1:]), each.dtype) for each in part]
+            start, end = end, end + len(part.values)
             for whole, piece in zip(wholes, part, strict=True):
-                whole[block] = piece
+                whole[start:end] = piece
         return Answers(*wholes)
 
     def neighbors(self, rows: Features, k: int) -> tuple[Floats, Integers]:
@@ -153,14 +159,26 @@ class Predictor:
         sizes = np.ones(len(counts)) if self.vote.balanced else counts
         return sizes / sizes.sum()
 
-    def _answer(self, rows: Features, with_shares: bool) -> Answers:
-        k, shares = self.vote.k, np.empty((len(rows), 0))
+    def _parts(self, rows: Features, with_shares: bool, listed: int) -> Iterator[Answers]:
+        """Search in blocks, so that only the result grows with the number of rows."""
+        for block in spans(len(rows), _ROWS_PER_BLOCK) or [slice(0)]:
+            yield from self._counted(rows.take(block), with_shares, listed)
+
+    def _counted(self, rows: Features, with_shares: bool, listed: int) -> Iterator[Answers]:
+        """Search once, and count the votes on all cores, in parts that stay in the cache."""
+        k, n_classes = self.vote.k, len(self.target.classes)
         distances, indices = self.neighbors(rows, self.vote.depth)
-        ballots = self.ballots(rows, distances, indices)
-        weights = ballots.weights[:, :k]
-        if with_shares and self.target.task != "regression":
-            shares = votes.class_shares(ballots.choices[:, :k], weights, len(self.target.classes))
-        return Answers(ballots.answers(k), shares, distances[:, :k], indices[:, :k], weights)
+
+        def count(part: slice) -> Answers:
+            ballots = self.ballots(rows.take(part), distances[part], indices[part])
+            weights, shares = ballots.weights[:, :k], np.empty((len(ballots.weights), 0))
+            if with_shares and self.target.task != "regression":
+                shares = votes.class_shares(ballots.choices[:, :k], weights, n_classes)
+            nearest = distances[part, :listed], indices[part, :listed], weights[:, :listed]
+            return Answers(ballots.answers(k), shares, *nearest)
+
+        parts = spans(len(rows), _BALLOTS_IN_CACHE // self.vote.depth) or [slice(0)]
+        return in_threads(count, parts, thread_count(None), indices.size * _SECONDS_PER_BALLOT)
 
     def _new_index(self, recall: float | None, seed: int) -> Index:
         vectors = self.distance.transform(self.training.features)
