@@ -7,7 +7,8 @@ import pytest
 from tables import as_text, write
 
 from vicinal import InputError
-from vicinal.data.formats import csv
+from vicinal.data.formats import csv, detect, grid
+from vicinal.data.options import GUESSED, Expected
 from vicinal.data.match import open_new_rows, read_features
 
 SCALES = [(0, 1), (1, 9), (0, 900), (200, 5000), (1e4, 9e4), (-3e6, 3e6)]
@@ -118,6 +119,19 @@ FLAWS = [
         [["1.000"] * 4],
     ),
 ]
+
+
+@pytest.mark.parametrize("odd", [" 1.50 ", "", "1" * 32, "1" * 33, "\xa01", "1\x1c", "\u0663", "?"])
+def test_the_bulk_parser_keeps_each_numeral_as_it_is_written(tmp_path, monkeypatch, odd):
+    monkeypatch.setattr(csv, "FEWEST_BULK_BYTES", 0)
+    monkeypatch.setattr(csv, "_SAMPLED_LINES", 1)
+    monkeypatch.setattr(grid, "_gather", None)
+    numerals = [f"{i}.50" for i in range(300)]
+    numerals[7] = odd
+    path = tmp_path / "numerals.csv"
+    path.write_text("a,b\n" + "".join(f"{each},x\n" for each in numerals), "utf-8")
+    table = detect.read_file(path, GUESSED, Expected(verbatim=True))
+    assert table.columns[0].values.tolist() == [each.strip() for each in numerals]
 
 
 @pytest.mark.parametrize("separator", [",", "\t"])

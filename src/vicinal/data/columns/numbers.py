@@ -189,7 +189,7 @@ def _plain_numbers(cells: Cells, known: NumberColumn | None) -> Numbers | None:
             (cells.stored, cells.levels) if cells.levels else (slice(None), cells.texts().tolist())
         )
         try:
-            values = np.array([np.nan if text in BLANKS else float(text) for text in texts])
+            values = _floats(texts)
         except ValueError:
             return None
         values, joined = values[positions], " ".join(texts)
@@ -201,6 +201,13 @@ def _plain_numbers(cells: Cells, known: NumberColumn | None) -> Numbers | None:
             return None
     column = _with_marks(NumberColumn(cells.name), said or ".", ".," if said else "." * has_point)
     return Numbers(column, values, np.zeros(len(values), bool), not np.isnan(values).all())
+
+
+def _floats(texts: list[str]) -> Floats:
+    try:
+        return np.fromiter(map(float, texts), np.float64, len(texts))
+    except ValueError:
+        return np.array([np.nan if text in BLANKS else float(text) for text in texts])
 
 
 def are_whole(values: Floats) -> bool:

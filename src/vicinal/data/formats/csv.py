@@ -14,7 +14,6 @@ from functools import partial
 from itertools import islice, pairwise
 from typing import Any
 
-import clevercsv
 import numpy as np
 from numpy.dtypes import StringDType
 
@@ -44,6 +43,8 @@ _SAMPLED_LINES, _SAMPLED_BYTES = 2000, 1_000_000
 _BLOCK_BYTES = 1 << 22
 # With so few values, a column may be labels, whose spelling counts.
 _MOST_LABELS = 20
+# Numerals that are kept as text are parsed as bytes, which makes no object for each cell.
+_NUMERAL_BYTES = np.dtype("S32")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 _FRACTION = re.compile(r"-0|[-+]?[0-9]*(?:\.[0-9]+(?:[eE][-+]?[0-9]+)?|[0-9][eE][-+]?[0-9]+)")
 
@@ -110,6 +111,8 @@ def _find_separator(lines: list[str], expected: Expected) -> str:
     even = [mark for mark in _SEPARATORS[:-1] if _evenness(_widths(lines, mark)) == 1]
     if len(even) == 1:
         return even[0]
+    import clevercsv  # slow to import, and most files are settled by now
+
     lines = [_LONG_CELL.sub("x", line) for line in lines]
     # A space separates only where no other separator is in regular use.
     spaced = list(filter(is_regular, _SEPARATORS)) == [" "] and expected.width != 1
@@ -306,14 +309,16 @@ def _parse_blocks(
     numeric = {j for j, kind in enumerate(kinds) if kind in ("integer", "float")}
     options |= {"keep_default_na": False, "na_values": dict.fromkeys(numeric, BLANKS)}
     # pandas is quickest with text that it finds to be text. Any other is parsed again as such.
-    named = {"float": np.float64, "numeral": object}
+    named = {"float": np.float64, "numeral": _NUMERAL_BYTES}
     types: dict[int, Any] = {j: named[kind] for j, kind in enumerate(kinds) if kind in named}
 
     def parse(span: tuple[int, int]) -> list[Any]:
         block, asked = io.BytesIO(content[span[0] : span[1]]), dict(types)
         frame = pd.read_csv(block, header=None, dtype=asked, low_memory=False, **options)
         is_text = pd.api.types.is_string_dtype
-        if changed := [j for j in {*frame} - numeric - {*asked} if not is_text(frame[j])]:
+        changed = [j for j in {*frame} - numeric - {*asked} if not is_text(frame[j])]
+        changed += [j for j in asked if asked[j] is _NUMERAL_BYTES and not _fit_bytes(frame[j])]
+        if changed:
             types.update(dict.fromkeys(changed, object))
             return parse(span)
         return [
@@ -333,6 +338,13 @@ def _parse_blocks(
     ]
 
 
+def _fit_bytes(cells: Any) -> bool:
+    """Tell whether all cells are printable ASCII, and none was cut short."""
+    codes = np.ascontiguousarray(cells, _NUMERAL_BYTES)[:, None].view(np.uint8)
+    is_control = (codes > 0) & (codes < ord(" "))
+    return bool(codes.max() <= ord("~") and not is_control.any() and not codes[:, -1].any())
+
+
 def _block_column(cells: Any, kind: str) -> Any:
     if kind == "integer" and not (
         cells.dtype.kind == "i" or (cells.dtype.kind == "f" and cells.hasnans)
@@ -342,6 +354,8 @@ def _block_column(cells: Any, kind: str) -> Any:
         return cells.to_numpy(np.float64)
     if kind == "category":
         return cells.factorize()
+    if isinstance(cells.iat[0], bytes):
+        return np.strings.strip(np.asarray(cells, _NUMERAL_BYTES)).astype(StringDType())
     return np.array([*map(str.strip, cells.tolist())], object if kind == "text" else StringDType())
 
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from vicinal.base.arrays import Mask, is_sparse
 from vicinal.base.errors import InputError
 from vicinal.data import limits
+from vicinal.data.spelling import factorize
 from vicinal.data.table import Cells, Origin, RawArray, Source, StoredNumber, Table, distinct_names
 
 
@@ -211,6 +212,10 @@ def _object_cells(
     missing = pd.isna(values)
     present = values[~missing]
     given_as = pd.api.types.infer_dtype(present)
+    if given_as == "string":  # Each distinct text is cleaned once, which may make some equal.
+        positions, texts = factorize(np.where(missing, "", values))
+        merged, levels = factorize(np.array([*map(_text, texts)], object))
+        return Cells(name, merged[positions], origin, is_category, given_as, levels)
     return Cells(name, _plain_values(values, present, missing), origin, is_category, given_as)
 
 
