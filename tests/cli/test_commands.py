@@ -188,9 +188,15 @@ def test_version(run):
 
 @pytest.mark.parametrize(
     ("command", "unwanted"),
-    [("--help", {"numpy", "rich"}), ("fit shop.csv --no-report", {"sklearn", "pandas"})],
+    [
+        ("--help", {"numpy", "rich"}),
+        ("fit shop.csv --no-report", {"sklearn", "pandas"}),
+        ("predict shop.vicinal new.csv", {"clevercsv", "matplotlib", "pandas", "rich", "scipy"}),
+    ],
 )
 def test_commands_do_not_import_what_they_do_not_need(run, command, unwanted):
+    if "shop.vicinal" in command:
+        run("fit shop.csv")
     arguments = [sys.executable, "-X", "importtime", "-m", "vicinal", *command.split()]
     log = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}

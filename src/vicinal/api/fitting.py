@@ -24,7 +24,6 @@ from vicinal.model.arguments import (
     checked_columns,
     checked_trust,
 )
-from vicinal.model.fitting import Choices, fit_and_certify
 from vicinal.model.split.structure import Order
 from vicinal.search.approximate.recall import check_recall
 
@@ -188,6 +187,8 @@ def fit(
             training=training.examples,
             embedder=embedder,
         )
+
+    from vicinal.model.fitting import Choices, fit_and_certify  # predicting does without SciPy
 
     trusted, balanced = checked_trust(trust, rows.schema), class_weight is not None
     choices = Choices(float(confidence), seed, split, balanced, recall, refit, trusted)

@@ -7,10 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
-
-from rich.console import Console
-from rich.live import Live
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from typing import Any
 
 from vicinal.base import progress
 from vicinal.base.wording import printable
@@ -42,6 +39,15 @@ def showing_progress() -> Iterator[Pause]:
 
 class _Bars:
     def __init__(self) -> None:
+        from rich.console import Console  # slow to import, and a log does without it
+        from rich.progress import (
+            BarColumn,
+            Progress,
+            TaskProgressColumn,
+            TextColumn,
+            TimeElapsedColumn,
+        )
+
         # The bars need the escape codes that the command line spells out in all other output.
         stream = getattr(sys.stderr, "unguarded", sys.stderr)
         self._console = Console(file=stream, markup=False, emoji=False, highlight=False)
@@ -52,9 +58,11 @@ class _Bars:
             TimeElapsedColumn(),
             console=self._console,
         )
-        self._live: Live | None = None
+        self._live: Any = None
 
     def show(self) -> None:
+        from rich.live import Live
+
         # A new Live each time, since a restarted one would erase as many lines as it had before.
         self._live = Live(self._bars, console=self._console, transient=True, redirect_stdout=False)
         self._live.start(refresh=True)

@@ -11,7 +11,6 @@ from itertools import accumulate
 from pathlib import Path
 from typing import IO
 
-import charset_normalizer
 import numpy as np
 
 from vicinal.base.errors import InputError
@@ -122,6 +121,8 @@ def _converted(content: bytes, name: str, encoding: str) -> bytes:
 
 
 def _guess_encoding(content: bytes, name: str, known: str | None, notes: list[str]) -> str:
+    import charset_normalizer
+
     candidates = ["utf_8", "utf_16", known or "cp1252"]
     # The first that fits, not the library's favorite: it scores prose, not columns of numbers.
     matches = charset_normalizer.from_bytes(

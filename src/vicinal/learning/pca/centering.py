@@ -11,9 +11,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from vicinal.base.arrays import Floats
+from vicinal.base.arrays import Floats, is_sparse
 from vicinal.base.errors import InputError
 
 ALL = slice(None)
@@ -139,6 +138,8 @@ class SparseShiftedRows(ShiftedRows):
 
     @cached_property
     def _matrix(self) -> Any:
+        from scipy import sparse
+
         ones = sparse.csr_array(np.ones((self.shape[0], 1)))
         matrix = self.rows.astype(np.float64) - ones @ sparse.csr_array(self.shift[None])
         if self.units is not None:
@@ -169,20 +170,25 @@ class SparseShiftedRows(ShiftedRows):
 
 def shifted(rows: Any) -> ShiftedRows:
     """Shift by the medians of a few rows. Being values of the data, they turn constants into 0."""
-    is_sparse = sparse.issparse(rows)
-    rows = sparse.csr_array(rows) if is_sparse else np.asarray(rows)
+    if is_sparse(rows):
+        from scipy import sparse
+
+        rows = sparse.csr_array(rows)
+    else:
+        rows = np.asarray(rows)
     if rows.ndim != 2 or rows.dtype.kind not in "biuf" or rows.shape[0] < 2 or not rows.shape[1]:
         raise InputError(
             "Principal components need a matrix of real numbers with at least 2 rows and 1 column, "
             f"not {rows.dtype} values of the shape {rows.shape}."
         )
     sample = _sorted_sample(rows)
-    return (SparseShiftedRows if is_sparse else ShiftedRows)(rows, sample[len(sample) // 2].copy())
+    kind = SparseShiftedRows if is_sparse(rows) else ShiftedRows
+    return kind(rows, sample[len(sample) // 2].copy())
 
 
 def project(rows: Any, mean: Floats, axes: Floats, dtype: Any = np.float64) -> NDArray[Any]:
     """Return (rows - mean) @ axes.T in `dtype`. A row with NaN or infinity gets such codes."""
-    if sparse.issparse(rows):
+    if is_sparse(rows):
         return (rows @ axes.T - axes @ mean).astype(dtype, copy=False)
     shift, weights = mean.astype(dtype), axes.T.astype(dtype, copy=False)
     codes = np.empty((len(rows), len(axes)), dtype)
@@ -238,4 +244,4 @@ def differences(
 
 def _sorted_sample(rows: Any) -> Floats:
     sample = rows[np.unique(np.linspace(0, rows.shape[0] - 1, _SAMPLED_ROWS).astype(np.intp))]
-    return np.sort((sample.toarray() if sparse.issparse(sample) else sample).astype(float), axis=0)
+    return np.sort((sample.toarray() if is_sparse(sample) else sample).astype(float), axis=0)

@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Callable
 
 import numpy as np
-from scipy.sparse.linalg import LinearOperator, eigsh
 
 from vicinal.base.arrays import Floats
 
@@ -89,6 +88,8 @@ def arpack(
 def _leading(
     times: Callable[[Floats], Floats], count: int, start: Floats, tolerance: float
 ) -> tuple[Floats, Floats]:
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
     shape = len(start), len(start)
     matrix = LinearOperator(shape, lambda vector: times(vector.reshape(-1, 1)), dtype=float)
     values, vectors = eigsh(matrix, count, v0=start, tol=tolerance)

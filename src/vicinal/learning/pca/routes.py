@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import linalg
 
 from vicinal.base.arrays import Floats
 from vicinal.learning.pca import krylov
@@ -132,6 +131,8 @@ def _by_eigenvalues(
     size, values = len(matrix), np.empty(0)
     few = isinstance(wanted, int) and size >= _WORTH_A_SUBSET and 0 < wanted <= size // 8
     if few:
+        from scipy import linalg
+
         subset = (size - wanted, size - 1)
         values, vectors = linalg.eigh(matrix, subset_by_index=subset, check_finite=False)
     if not few or len(values) < wanted:  # LAPACK's search for a subset can lose equal eigenvalues
@@ -179,6 +180,8 @@ def _float32_suffices(view: ShiftedRows, found: Eigenpairs) -> bool:
 
 def _triangle(view: ShiftedRows, moments: Moments, wide: bool) -> Floats:
     """The R of a QR decomposition of the centered rows or their transpose, block by block."""
+    from scipy import linalg
+
     size = min(view.shape)
     blocks = view.centered_blocks(moments.offset, False, size)
     if wide:
@@ -194,6 +197,8 @@ def _triangle(view: ShiftedRows, moments: Moments, wide: bool) -> Floats:
 
 def _singular_pairs(triangle: Floats, moments: Moments) -> tuple[Floats, Floats]:
     """Descending singular values, and the right singular vectors as rows."""
+    from scipy import linalg
+
     scales = np.sqrt(moments.variances[moments.variances > 0])
     if len(scales) and scales.max() > _EVEN_SCALES * scales.min():
         # Jacobi's method is slower, but its accuracy does not depend on the columns' scales.
