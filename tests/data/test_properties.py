@@ -1,15 +1,19 @@
 """For generated tables, what is read is what was written, or the file is refused."""
 
 import random
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from tables import as_text, write
 
 from vicinal import InputError
+from vicinal.data.columns import numbers
+from vicinal.data.dataset import NumberColumn
 from vicinal.data.formats import csv, detect, grid
-from vicinal.data.options import GUESSED, Expected
 from vicinal.data.match import open_new_rows, read_features
+from vicinal.data.options import GUESSED, Expected, FileFormat
+from vicinal.data.table import Cells, Origin
 
 SCALES = [(0, 1), (1, 9), (0, 900), (200, 5000), (1e4, 9e4), (-3e6, 3e6)]
 AFFIXES = ["{}", "{}", "{}", "${}", "{} €", "{}%", "{}kg", "{} km/h", '="{}"', " {} "]
@@ -119,6 +123,43 @@ FLAWS = [
         [["1.000"] * 4],
     ),
 ]
+
+
+def test_plain_decimal_commas_are_read_as_the_careful_reader_reads_them(monkeypatch):
+    def outcome(cells, known):
+        found = numbers.read_numbers(cells, known)
+        return found._replace(values=str(found.values.tolist()), strays=found.strays.tolist())
+
+    usual = [
+        "1,5",
+        "-0,25",
+        "1,234",
+        "0,123",
+        "7",
+        "007",
+        "1,3",
+        "3",
+        "1",
+        "2,5e-05",
+        "",
+        "NA",
+        "-",
+    ]
+    odd = ["1,", ",5", "1,234e5", "1.5", "1,2,3", "1,5\n2", "+1,5", "1_0,5", "-9,999", "1,5 kg"]
+    columns = [None, *(NumberColumn("x", "", *marks) for marks in [("", ""), ",.", ".,"])]
+    rng, quick, used = random.Random(0), numbers._with_decimal_commas, 0
+    for _ in range(3000):
+        texts = rng.choices(usual, k=rng.randrange(1, 5)) + rng.choices(odd, k=rng.random() < 0.3)
+        codes = rng.choice([None, None, ("7",), ("-9,999",)])
+        said = FileFormat(decimal=rng.choice([None, None, ",", "."]), missing=codes)
+        origin = replace(Origin.counted("x", len(texts)), file_format=said, separator=";")
+        cells, known = Cells("x", np.array(texts, object), origin), rng.choice(columns)
+        used += quick(cells, known, texts, slice(None)) is not None
+        with monkeypatch.context() as patch:
+            patch.setattr(numbers, "_with_decimal_commas", lambda *_: None)
+            expected = outcome(cells, known)
+        assert outcome(cells, known) == expected, texts
+    assert used > 200
 
 
 @pytest.mark.parametrize("odd", [" 1.50 ", "", "1" * 32, "1" * 33, "\xa01", "1\x1c", "\u0663", "?"])

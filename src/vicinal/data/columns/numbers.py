@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,9 +31,15 @@ from vicinal.data.table import Cells
 SHOWS_POINT = re.compile(r"\.(?!\d{3}\b)|(?:\b0|\d{4})\.")
 """Finds a point that cannot group thousands, in plain numbers."""
 BLANKS = frozenset({"", "?", "-", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None"})
+_COMMA_LINES = re.compile(
+    r"(?:(?:-?[0-9]{1,99}(?:,[0-9]{1,99})?(?:[eE][-+]?[0-9]{1,2})?|"
+    rf"{'|'.join(map(re.escape, sorted(BLANKS)))})\n)*+"
+)
+_SHOWS_COMMA = re.compile(r",(?![0-9]{3}(?![0-9]))")
 # With no more distinct numbers than this, "1, 2, 3, many" is a fair set of categories.
 _MOST_NUMBERED_LEVELS = 10
 _MOST_WORDS, _MOST_UNITS = 3, 5
+_BOXES = re.compile(r"(0|[1-9]\d{0,2})(,[1-9]\d{0,2})*")
 _OTHER_MARK = {".": ",", ",": "."}
 _BOOLEANS = {"true": Numeral(1, 1), "false": Numeral(0, 0)}
 _MISSING_CODE = re.compile(
@@ -191,7 +197,7 @@ def _plain_numbers(cells: Cells, known: NumberColumn | None) -> Numbers | None:
         try:
             values = _floats(texts)
         except ValueError:
-            return None
+            return _with_decimal_commas(cells, known, texts, positions)
         values, joined = values[positions], " ".join(texts)
         has_point = "." in joined
         if "_" in joined:  # Python reads the code 1_2 as twelve.
@@ -201,6 +207,24 @@ def _plain_numbers(cells: Cells, known: NumberColumn | None) -> Numbers | None:
             return None
     column = _with_marks(NumberColumn(cells.name), said or ".", ".," if said else "." * has_point)
     return Numbers(column, values, np.zeros(len(values), bool), not np.isnan(values).all())
+
+
+def _with_decimal_commas(
+    cells: Cells, known: NumberColumn | None, texts: list[str], positions: Any
+) -> Numbers | None:
+    """Convert numbers such as -1,5 as quickly, where the comma is beyond doubt."""
+    said, lines = cells.origin.file_format, "\n".join([*texts, ""])
+    if (
+        (said.decimal or (known.decimal if known else ",")) != ","
+        or "," in "".join(said.missing or ())
+        or not (_COMMA_LINES.fullmatch(lines) and _SHOWS_COMMA.search(lines))
+        or len(with_points := lines.replace(",", ".").splitlines()) != len(texts)
+        or _are_ticked_boxes(texts)
+    ):
+        return None
+    values = _floats(with_points)[positions]
+    column = _with_marks(NumberColumn(cells.name), ",", ".," if said.decimal else ",")
+    return Numbers(column, values, np.zeros(len(values), bool), is_number_column=True)
 
 
 def _floats(texts: list[str]) -> Floats:
@@ -305,9 +329,9 @@ def _is_number_column(numbers: Numbers, n_numerals: int, units: Counter[str], n_
 
 def _are_ticked_boxes(texts: Collection[str]) -> bool:
     """Recognize answers such as 1,3 that list options. Decimals would have 2,2 or 3,1 too."""
-    answers = [text for text in texts if not is_missing_number(text)]
-    if not all(re.fullmatch(r"(0|[1-9]\d{0,2})(,[1-9]\d{0,2})*", text) for text in answers):
+    if not all(map(_BOXES.fullmatch, filterfalse(is_missing_number, texts))):
         return False
+    answers = [*filterfalse(is_missing_number, texts)]
     lists = [[*map(int, text.split(","))] for text in answers if "," in text]
     if (
         len(lists) < 2
