@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import assert_all_finite
 from sklearn.utils.validation import check_array, validate_data
@@ -24,12 +25,9 @@ from vicinal.estimators.metric_choice import (
 
 def checked_rows(estimator: Any, X: Any, metric: Any, *, reset: bool) -> Any:
     """Return X as the index takes it. Record its columns, or compare them with those of `fit`."""
-    if _is_plain_matrix(X) and not hasattr(estimator, "feature_names_in_"):
-        # scikit-learn's checks would take longer than a small search.
-        if reset:
-            estimator.n_features_in_ = X.shape[1]
-        if X.shape[1] == estimator.n_features_in_:
-            return X
+    keeps_frame = allows_text(metric) and _is_frame(X)
+    if not keeps_frame and (rows := plain_rows(estimator, X, reset=reset)) is not None:
+        return rows
     check_unmasked(X=X)
     if sparse.issparse(X):
         if metric == "precomputed" and X.format not in ("csr", "csc", "coo", "lil"):
@@ -41,9 +39,24 @@ def checked_rows(estimator: Any, X: Any, metric: Any, *, reset: bool) -> Any:
         rows = _mixed_rows(estimator, X, keep_frame=metric == "gower")
         validate_data(estimator, X, reset=reset, skip_check_array=True)
         return rows
-    elif _is_plain_frame(X):
-        return validate_data(estimator, X, reset=reset, skip_check_array=True).to_numpy()
     return validate_data(estimator, X, reset=reset, accept_sparse="csr", ensure_all_finite=False)
+
+
+def plain_rows(estimator: Any, X: Any, *, reset: bool) -> NDArray[Any] | None:
+    """Check a matrix or frame of numbers, for which scikit-learn takes longer than a small search.
+
+    Give None for any other input.
+    """
+    names = getattr(estimator, "feature_names_in_", None)
+    if _is_plain_matrix(X) and names is None:
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        return X if X.shape[1] == estimator.n_features_in_ else None
+    if not _is_plain_frame(X):
+        return None
+    if reset or names is None or X.columns.tolist() != names.tolist():
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    return X.to_numpy()
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from vicinal.base.arrays import Floats
 from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
+from vicinal.estimators.inputs import plain_rows
 from vicinal.learning.pca.centering import block_slices, difference, project, whitened
 from vicinal.learning.pca.solvers import TOLERANCE, Decomposition, decompose
 
@@ -120,7 +121,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def transform(self, X: Any) -> NDArray[Any]:
         """Return the rows' codes: float32 for float32 rows, and otherwise float64."""
-        check_is_fitted(self, "components_")
+        if not hasattr(self, "components_"):
+            check_is_fitted(self, "components_")
         rows = self._checked(X, reset=False)
         axes = whitened(self.components_, self._spreads) if self.whiten else self.components_
         codes = project(rows, self.mean_, axes, _result_type(rows))
@@ -203,6 +205,9 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         """Neither convert nor scan the rows. NaN and infinity show in the results."""
+        # scikit-learn has the words for a fit on one row.
+        if (rows := plain_rows(self, X, reset=reset)) is not None and len(rows) > reset:
+            return rows
         check_unmasked(X=X)
         options = {"accept_sparse": "csr", "ensure_min_samples": 2 if reset else 1}
         rows = validate_data(self, X, reset=reset, ensure_all_finite=False, **options)
