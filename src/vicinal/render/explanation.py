@@ -61,9 +61,9 @@ def neighbor_cells(answers: Answers, predictor: Predictor, schema: Schema) -> li
         ("lines", training.lines) if training.files is None else ("files", training.files)
     )
     return [
-        (f"neighbor_{name}", joined(places[answers.indices].tolist())),
-        ("neighbor_targets", joined(targets.tolist())),
-        ("neighbor_distances", joined(answers.distances.tolist(), ".4g")),
+        (f"neighbor_{name}", joined(map(np.ndarray.tolist, places[answers.indices]))),
+        ("neighbor_targets", joined(map(np.ndarray.tolist, targets))),
+        ("neighbor_distances", joined(map(np.ndarray.tolist, answers.distances), "%.4g")),
     ]
 
 
@@ -93,5 +93,5 @@ def set_cells(sets: ClassSets, schema: Schema) -> NDArray[np.object_]:
     return np.fromiter((LabelSet(sets, row, labels) for row in range(len(sets.near))), object)
 
 
-def joined(lists: Iterable[Iterable[Any]], style: str = "") -> NDArray[np.object_]:
-    return np.array(["|".join(format(each, style) for each in row) for row in lists], object)
+def joined(lists: Iterable[Iterable[Any]], style: str = "%s") -> NDArray[np.object_]:
+    return np.array(["|".join([style] * len(row)) % row for row in map(tuple, lists)], object)

@@ -90,7 +90,7 @@ def _texts(values: NDArray[Any]) -> list[str]:
         or lines.count("\n") > len(texts) + 1
     ):
         changed = {text: _quoted(_defused(text)) for text in filter(_SUSPECT.search, {*texts})}
-        return [*map(changed.get, texts, texts)]
+        return [changed.get(text, text) for text in texts]
     return texts
 
 
