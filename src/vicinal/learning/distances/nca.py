@@ -57,8 +57,8 @@ class SoftVote:
             if training.balanced:
                 queries = rng.choice(pool, count, p=chance)
             else:
-                queries = rng.permutation(pool)[:count]
-            voters = rng.permutation(len(training))[: self._n_voters]
+                queries = rng.choice(pool, count, replace=False, shuffle=False)
+            voters = rng.choice(len(training), self._n_voters, replace=False, shuffle=False)
             yield Batch(fold, np.concatenate([queries, voters]), count)
 
     def gradient(self, batch: Batch, vectors: Singles) -> Singles:
@@ -98,7 +98,7 @@ def _zeros(*shape: int) -> Singles:
 
 
 def _padded(ballots: Ballots, rows: Integers, count: int) -> Ballots:
-    """Those of these rows, and then the last one, which is barred."""
+    """The ballots of these rows, filled up to `count` with the one that is paired with none."""
     rows = np.concatenate([rows, np.full(count - len(rows), -1)])
     return Ballots._make(each[rows] for each in ballots)
 
@@ -123,8 +123,11 @@ class Adam:
 def _ballots(training: TrainingSet) -> tuple[Ballots, Ballots]:
     """All rows as queries and as voters, followed by one that is paired with none."""
     targets = training.targets if training.n_classes else training.standard_targets
-    weights = training.class_weights[targets] if training.balanced else np.ones(len(training))
-    asking, voting = np.ones(len(training)), np.zeros(len(training))
+    weights = (
+        training.class_weights[training.targets] if training.balanced else np.ones(len(targets))
+    )
+    asking: Integers = np.ones(len(training), np.intp)
+    voting = asking - 1
     if training.times is not None:
         # Time is cut into periods, since a row's predecessor would be too easy a neighbor.
         cuts = np.sort(training.times)[np.arange(1, _PERIODS) * len(training) // _PERIODS]

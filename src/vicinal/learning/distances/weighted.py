@@ -133,7 +133,8 @@ def _learn_weights(training: TrainingSet, metric: SearchMetric, context: Context
     descent = Adam(logs, _RATE, vote.steps)
     for batch in vote.batches(context.rng, by_fold=bool(means)):
         weights, steps = current()
-        inputs, where, along = (each.take(batch.rows, 0) for each in (raw, segments, fractions32))
+        inputs, where = raw.take(batch.rows, 0), segments.take(batch.rows, 0)
+        along = fractions32.take(batch.rows, 0)
         if means:
             inputs[:, width - len(start.means) :] = means[batch.fold].take(batch.rows, 0)
         vectors = inputs * weights.astype(np.float32)
@@ -236,5 +237,5 @@ def _learn_matrix(training: TrainingSet, weighted: Weighted, rng: np.random.Gene
         with one_blas_thread(wait=True):
             gradient = rows.T @ vote.gradient(batch, rows @ matrix.astype(np.float32))
         on_change.step(gradient * size * np.exp(log_factor) + prior * change)
-        on_factor.step(np.sum(gradient * matrix))
+        on_factor.step(np.array([np.sum(gradient * matrix)]))
     return current()
