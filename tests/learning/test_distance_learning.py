@@ -43,25 +43,49 @@ def slopes(function, point):
 
 @pytest.mark.parametrize("metric", ["manhattan", "euclidean"])
 @pytest.mark.parametrize(("n_classes", "balanced"), [(0, False), (3, False), (3, True)])
-def test_the_gradient_is_that_of_the_vote_by_other_groups(metric, n_classes, balanced):
+@pytest.mark.parametrize("count", [7, 8])
+def test_the_gradient_is_that_of_the_vote_by_other_groups(metric, n_classes, balanced, count):
     training = training_set(40, n_classes, groups=6, balanced=balanced)
+    queries, voters = slice(count), slice(count, None)
 
     def loss(vectors):
-        weights = np.exp(-cdist(vectors[:8], vectors[8:], metric.replace("manhattan", "cityblock")))
-        weights *= training.groups[:8, None] != training.groups[8:]
+        name = metric.replace("manhattan", "cityblock")
+        weights = np.exp(-cdist(vectors[queries], vectors[voters], name))
+        weights *= training.groups[queries, None] != training.groups[voters]
         if balanced:
-            weights /= np.bincount(training.targets)[training.targets[8:]]
+            weights /= np.bincount(training.targets)[training.targets[voters]]
         shares = weights / weights.sum(axis=1, keepdims=True)
         if n_classes:
-            right = (shares * (training.targets[:8, None] == training.targets[8:])).sum(axis=1)
+            right = (shares * (training.targets[queries, None] == training.targets[voters])).sum(
+                axis=1
+            )
             return -np.log(right + 0.01).mean()
         values = training.standard_targets
-        return np.log(np.mean((shares @ values[8:] - values[:8]) ** 2)) / 2
+        return np.log(np.mean((shares @ values[voters] - values[queries]) ** 2)) / 2
 
     vectors = training.features.numbers
-    batch = Batch(0, np.arange(40), 8)
+    batch = Batch(0, np.arange(40), count)
     gradient = SoftVote(training, metric, 3).gradient(batch, vectors.astype(np.float32))
     np.testing.assert_allclose(gradient, slopes(loss, vectors), atol=2e-4)
+
+
+@pytest.mark.parametrize("metric", ["manhattan", "euclidean"])
+def test_the_gradient_does_not_depend_on_the_order_of_many_voters(metric):
+    training = training_set(2500, 2)
+    vote, vectors = SoftVote(training, metric, 3), training.features.numbers.astype(np.float32)
+    rows = np.r_[:5, 2499:4:-1]
+    gradient = vote.gradient(Batch(0, np.arange(2500), 5), vectors)
+    assert gradient.any(axis=1).all()
+    turned = vote.gradient(Batch(0, rows, 5), vectors[rows])
+    np.testing.assert_allclose(turned, gradient[rows], rtol=1e-3, atol=1e-6)
+
+
+def test_a_query_with_no_earlier_row_pulls_on_none():
+    training = training_set(80, 0, times=np.arange(80.0))
+    vectors = training.features.numbers.astype(np.float32)
+    assert (
+        not SoftVote(training, "euclidean", 3).gradient(Batch(0, np.arange(80), 1), vectors).any()
+    )
 
 
 def test_later_rows_do_not_pull_on_earlier_ones():
@@ -157,6 +181,24 @@ def test_the_losses_are_those_of_leaving_each_group_out(n_classes, balanced):
             misses = np.einsum("qk,qkc->qc", shares, truth[order[:, :k]]) - truth[queries]
             expected = np.average((misses**2).sum(axis=1), weights=by_query)
             assert tuned.losses[row, column] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("width", "rows"), [(1, 1), (2, 16), (5, 30), (40, 30), (7, 100)])
+@pytest.mark.parametrize(("dtype", "unit"), [(np.float32, 1), (float, 1e200), (float, 1e-200)])
+def test_a_local_fit_is_a_ridge_regression_weighted_by_rank(width, rows, dtype, unit):
+    rng = np.random.default_rng(0)
+    points, queries = (rng.normal(size=(n, width)).astype(dtype) for n in (60, 3))
+    indices, targets = rng.integers(60, size=(3, 50)), rng.normal(size=(3, 50))
+    shifts = local_linear_shifts(queries * unit, points * unit, indices, targets, rows, 0.3)
+    count = min(rows, 50)
+    weights = 1 / (1 + 8 * np.arange(count) / count) ** 2
+    for query, near, y, found in zip(queries, points[indices], targets, shifts, strict=True):
+        moments = np.cov(np.c_[near, y][:count].T, aweights=weights, bias=True)
+        scatter = moments[:-1, :-1]
+        penalty = (0.3 * scatter.diagonal().mean() + 1e-12) * np.eye(width)
+        expected = (query - near) @ np.linalg.solve(scatter + penalty, moments[:-1, -1])
+        span = np.ptp(y[:count])
+        np.testing.assert_allclose(found, expected.clip(-span, span), atol=1e-6)
 
 
 def test_a_local_fit_carries_linear_targets_to_the_query():

@@ -31,6 +31,8 @@ from vicinal.kernels.simd import (
 
 TILE, LANES = 4, 32
 """A soft vote takes so many queries and so many voters at a time."""
+PLANE_LANES = 16
+"""A local linear fit takes so many neighbors at a time."""
 
 _VOTERS_IN_CACHE = 1056
 # Keeps one mislabeled row from dominating a batch.
@@ -203,6 +205,101 @@ def _spread(
             on_tile[1, j] -= total(b)
             on_tile[2, j] -= total(c)
             on_tile[3, j] -= total(d)
+
+
+@kernel
+def fill_plane_shifts(
+    queries: Floats2D,
+    points: Annotated[Array, 2, (np.float32, np.float64)],
+    indices: Integers2D,
+    targets: Floats2D,
+    weights: Floats,
+    ridge: float,
+    near: Floats2D,
+    system: Floats2D,
+    out: Floats2D,
+) -> None:
+    """How far a ridge fit to each query's neighbors rises from each of them to the query.
+
+    `weights` has one for each rank that is fitted, and zeros up to a multiple of `PLANE_LANES`. It
+    sums to 1. `near` and `system` are scratch space, of the shapes (width + 1, len(weights)) and
+    (width, width + 1).
+    """
+    width = points.shape[1]
+    for i in range(len(queries)):
+        unit = _gather(points, indices[i], targets[i], weights, near)
+        variance = 0.0
+        for a in range(width):
+            for b in range(a, width + 1):
+                system[a, b] = _dot(near, a, b)
+            variance += system[a, a] / width
+        for a in range(width):
+            system[a, a] += ridge * variance + 1e-12
+        _solve(system)
+        for rank in range(indices.shape[1]):
+            point, rise = points[indices[i, rank]], 0.0
+            for j in range(width):
+                rise += (queries[i, j] - point[j]) * system[j, width]
+            out[i, rank] = rise / unit
+
+
+@inline
+def _gather(
+    points: Array, indices: Integers, targets: Floats, weights: Floats, near: Floats2D
+) -> float:
+    """Fill a row for each coordinate and one for the targets, centered and scaled by weight.
+
+    Return the unit of the coordinates, in which none of their squares overflows.
+    """
+    (width, count), nearest = (points.shape[1], len(weights)), points[indices[0]]
+    for rank in range(count):
+        # Measured from the nearest, so that neighbors in one spot have a spread of exactly 0.
+        own = rank if weights[rank] else 0
+        point = points[indices[own]]
+        for j in range(width):
+            near[j, rank] = np.float64(point[j]) - nearest[j]
+        near[width, rank] = targets[own] - targets[0]
+    peaks = splat(0.0, PLANE_LANES)
+    for at in range(0, width * count, PLANE_LANES):
+        peaks = maximum(peaks, absolute(load(near, at, PLANE_LANES)))
+    unit = largest(peaks) if largest(peaks) else 1.0
+    for j in range(width + 1):
+        values, sums = near[j], splat(0.0, PLANE_LANES)
+        if j < width:
+            for rank in range(count):
+                values[rank] /= unit
+        for at in range(0, count, PLANE_LANES):
+            sums = sums + load(values, at, PLANE_LANES) * load(weights, at, PLANE_LANES)
+        mean = total(sums)
+        for rank in range(count):
+            values[rank] = (values[rank] - mean) * np.sqrt(weights[rank])
+    return unit
+
+
+@inline
+def _dot(rows: Floats2D, a: int, b: int) -> Any:
+    count, sums = rows.shape[1], splat(0.0, PLANE_LANES)
+    for at in range(0, count, PLANE_LANES):
+        sums = sums + load(rows, a * count + at, PLANE_LANES) * load(
+            rows, b * count + at, PLANE_LANES
+        )
+    return total(sums)
+
+
+@inline
+def _solve(system: Floats2D) -> None:
+    """Solve for the last column in place, by the upper half of a positive definite matrix."""
+    width = len(system)
+    for a in range(width):
+        for b in range(a + 1, width):
+            factor, pivots, row = system[a, b] / system[a, a], system[a, b:], system[b, b:]
+            for j in range(len(row)):
+                row[j] -= factor * pivots[j]
+    for a in range(width - 1, -1, -1):
+        rest = system[a, width]
+        for b in range(a + 1, width):
+            rest -= system[a, b] * system[b, width]
+        system[a, width] = rest / system[a, a]
 
 
 @kernel

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers
-from vicinal.base.threads import spans
-from vicinal.kernels.learning import fill_brier_scores
+from vicinal.base.arrays import Array, Floats, Integers, aligned, round_up
+from vicinal.base.cores import thread_count
+from vicinal.base.threads import run, spans
+from vicinal.kernels.learning import PLANE_LANES, fill_brier_scores, fill_plane_shifts
 from vicinal.learning.distance import Distance
 from vicinal.learning.folds import Neighbors, leave_one_out
 from vicinal.learning.training_set import TrainingSet
@@ -31,7 +32,7 @@ LOCAL_FITS = ((100, 0.3), (100, 0.02), (30, 0.3))
 # Fewer neighbors are quicker to find and to read, so they win if they lose no more than this.
 _TOLERANCE = 1.002
 _WIDEST_LOCAL_FIT = 128
-_CELLS_PER_BLOCK = 1 << 18
+_CELLS_PER_BLOCK = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -168,26 +169,20 @@ def local_linear_shifts(
     to the nearest `rows`, with a penalty of `ridge` times their mean variance.
     """
     count, width = min(rows, indices.shape[1]), points.shape[1]
-    weights = 1 / (1 + 8 * np.arange(count) / count) ** 2
+    weights = np.zeros(round_up(count, PLANE_LANES))
+    weights[:count] = 1 / (1 + 8 * np.arange(count) / count) ** 2
     weights /= weights.sum()
-    shifts = np.empty(indices.shape)
-    for block in spans(len(indices), _CELLS_PER_BLOCK // (count * width)):
-        near = points[indices[block]].astype(np.float64)
-        offsets = queries[block, None] - near
-        # Measured from the nearest, so that neighbors in one spot have a spread of exactly 0.
-        near = near[:, :count] - near[:, :1]
-        unit = np.abs(near).max(axis=(1, 2), keepdims=True)
-        unit[unit == 0] = 1
-        near /= unit
-        near -= (weights @ near)[:, None]
-        weighted = near.transpose(0, 2, 1) * weights
-        scatter = weighted @ near
-        variance = np.trace(scatter, axis1=1, axis2=2) / width
-        scatter += (ridge * variance + 1e-12)[:, None, None] * np.eye(width)
-        rises = targets[block, :count] - targets[block, :1]
-        slopes = np.linalg.solve(scatter, weighted @ rises[:, :, None])
-        with np.errstate(over="ignore", invalid="ignore"):
-            shifts[block] = (offsets / unit @ slopes)[:, :, 0]
+    shifts, points = np.empty(indices.shape), np.ascontiguousarray(points)
+    queries, targets = (np.ascontiguousarray(each, np.float64) for each in (queries, targets))
+    indices = np.ascontiguousarray(indices, np.int64)
+
+    def fit(block: slice) -> None:
+        near, system = aligned((width + 1, len(weights)), np.float64), np.empty((width, width + 1))
+        found = queries[block], points, indices[block], targets[block]
+        fill_plane_shifts(*found, weights, ridge, near, system, shifts[block])
+
+    blocks = spans(len(indices), _CELLS_PER_BLOCK // (count * width))
+    run(fit, blocks, thread_count(None), 2e-9 * len(indices) * count * width)
     # A fit says little about a query far outside the neighbors that shaped it.
     span = np.ptp(targets[:, :count], axis=1, keepdims=True)
     return np.nan_to_num(shifts).clip(-span, span)
