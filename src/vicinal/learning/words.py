@@ -5,7 +5,8 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -59,10 +60,13 @@ class Vocabulary:
             return None
         from scipy import sparse
 
-        found, ends = [], [0]
+        # Words recur, so each is taken apart and looked up only once.
+        finders = [cache(partial(_places, positions)) for positions in self._positions]
+        found: list[int] = []
+        ends = [0]
         for row in texts:
-            for text, positions in zip(row, self._positions, strict=True):
-                found += [positions[term] for term in terms_of(text) if term in positions]
+            for text, places in zip(row, finders, strict=True):
+                found += chain.from_iterable(map(places, _words(text)))
             # A row of zeros would be nearer to every text than most texts are to each other.
             if len(found) == ends[-1]:
                 found.append(len(self.rarity))
@@ -83,8 +87,12 @@ def learn_vocabulary(texts: NDArray[np.object_]) -> Vocabulary:
     """Keep the terms that most rows hold. The rows must be in random order."""
     sample = texts[:_MOST_ROWS]
     terms, frequencies = [], []
+    # One copy of each term, since a script without spaces makes every text a word to remember.
+    copies: dict[str, str] = {}
+    split = cache(lambda word: [copies.setdefault(term, term) for term in _terms_in(word)])
     for column in sample.T:
-        holders = Counter(term for text in column for term in dict.fromkeys(terms_of(text)))
+        held = (dict.fromkeys(chain.from_iterable(map(split, _words(text)))) for text in column)
+        holders = Counter(chain.from_iterable(held))
         commonest = holders.most_common(MOST_TERMS // texts.shape[1])
         terms.append(tuple(term for term, _ in commonest))
         frequencies += [count for _, count in commonest]
@@ -93,9 +101,24 @@ def learn_vocabulary(texts: NDArray[np.object_]) -> Vocabulary:
 
 def terms_of(text: str) -> Iterator[str]:
     """Words, numbers and signs, with a long word's start and a number's length as extra terms."""
-    for token in _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold()):
-        yield token
+    return chain.from_iterable(map(_terms_in, _words(text)))
+
+
+def _words(text: str) -> list[str]:
+    """No term spans a space."""
+    return unicodedata.normalize("NFKC", text).casefold().split()
+
+
+def _terms_in(word: str) -> list[str]:
+    terms = []
+    for token in _TOKEN.findall(word):
+        terms.append(token)
         if token.isdecimal():
-            yield f"{len(token)} digits"
+            terms.append(f"{len(token)} digits")
         elif len(token) >= _STEM:
-            yield f"{token[:_STEM]}-"
+            terms.append(f"{token[:_STEM]}-")
+    return terms
+
+
+def _places(positions: dict[str, int], word: str) -> list[int]:
+    return [positions[term] for term in _terms_in(word) if term in positions]
