@@ -145,9 +145,11 @@ def _validation_rows(training: TrainingSet) -> Mask:
 
 def _side_by_side(rows: Inputs) -> Any:
     dense = rows.scores if rows.words.shape[1] else np.hstack([rows.scores, rows.components])
-    if not rows.flags.shape[1] + rows.words.shape[1]:
-        return dense.astype(np.float64)
-    return sparse.hstack([*map(csr_array, (dense, rows.flags, rows.words))], "csr", np.float64)
+    blocks = [csr_array(each) for each in (rows.flags, rows.words)]
+    # A ridge fit to dense rows is solved directly, and to sparse ones only by many iterations.
+    if sum(each.shape[1] for each in blocks) <= dense.shape[1]:
+        return np.hstack([dense, *(each.toarray() for each in blocks)], dtype=np.float64)
+    return sparse.hstack([csr_array(dense), *blocks], "csr", np.float64)
 
 
 def _with_products(rows: Inputs) -> Any:
