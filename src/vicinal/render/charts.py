@@ -16,6 +16,7 @@ from typing import Any
 
 from matplotlib import color_sequences, style
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, get_font_names
@@ -104,13 +105,24 @@ def log_ticks(axes: Axes, ticks: dict[int, str]) -> None:
 
 
 def png_bytes(figure: Figure, dpi: int = 150) -> bytes:
-    return _saved(figure, format="png", dpi=dpi, metadata={"Software": None})
+    stream = io.BytesIO()
+    figure.savefig(stream, format="png", dpi=dpi, metadata={"Software": None})
+    return stream.getvalue()
 
 
 def svg_text(figure: Figure) -> str:
     """Return one <svg> element, to save or to put in a page. Its text stays text."""
-    unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    text = _saved(figure, format="svg", dpi=150, metadata=unsigned).decode()
+    unsigned, stream = dict.fromkeys(["Creator", "Date", "Format", "Type"]), io.StringIO()
+    canvas, dpi = figure.canvas, figure.dpi
+    try:
+        # `savefig` would go through the whole drawing twice, once only for the layout.
+        with _house_style():
+            figure.dpi = _STYLE["savefig.dpi"]
+            FigureCanvasSVG(figure).print_svg(stream, metadata=unsigned)
+    finally:
+        figure.set_canvas(canvas)
+        figure.dpi = dpi
+    text = stream.getvalue()
     return text[text.index("<svg") :]
 
 
@@ -123,12 +135,6 @@ def text_widths(texts: Iterable[tuple[str, float, str]]) -> list[float]:
             )[0]
             for text, size, weight in texts
         ]
-
-
-def _saved(figure: Figure, **options: Any) -> bytes:
-    stream = io.BytesIO()
-    figure.savefig(stream, **options)
-    return stream.getvalue()
 
 
 @contextmanager
