@@ -45,3 +45,11 @@ def test_one_entry_puts_a_finding_everywhere(monkeypatch):
     assert (report.findings.size, report.to_dict()["size"]) == (Size(70), {"rows": 70})
     assert "70 were learned from." in str(report) and "Count them again." in str(report)
     assert all(text in report.to_html() for text in ("Rows in all", "There are 70.", "#size"))
+
+
+def test_a_report_takes_the_answers_of_the_fit_which_are_those_of_the_saved_model(tmp_path):
+    X = np.random.default_rng(0).normal(size=(400, 6))
+    model = vicinal.fit(X, X[:, 0] + X[:, 1] ** 2)
+    model.save(tmp_path / "model.vicinal")
+    loaded = vicinal.load(tmp_path / "model.vicinal")
+    np.testing.assert_array_equal(vars(model._fitted)["test_answers"], loaded._fitted.test_answers)

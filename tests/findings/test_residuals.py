@@ -77,7 +77,7 @@ def capped():
 
 def test_the_record_describes_the_test_rows(capped):
     record, fitted = measure_residuals(capped), capped.fitted
-    predicted, truth, errors = capped.test_answers, fitted.test.targets, record.errors
+    predicted, truth, errors = fitted.test_answers, fitted.test.targets, record.errors
     assert errors.mean == pytest.approx(np.mean(truth - predicted))
     assert errors.slope == pytest.approx(np.polyfit(predicted, truth, 1)[0])
     assert errors.within == np.mean(abs(truth - predicted) <= fitted.evaluation.guarantee.bound)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from vicinal.base import progress
-from vicinal.base.arrays import Array, Floats, Integers, Mask, error_unit
+from vicinal.base.arrays import Floats, Integers, Mask, error_unit
 from vicinal.data.dataset import Examples
 from vicinal.findings.losses import Scorer, counts_in_error
 from vicinal.learning.distance import Distance
@@ -74,11 +74,16 @@ class ReportContext:
         return self.fitted.predictor.distance
 
     @cached_property
+    def training(self) -> Examples:
+        """All training rows, with the vectors of their texts, which need not be made again."""
+        rows = self.fitted.training
+        return replace(rows, features=self.distance.vocabulary.with_vectors(rows.features))
+
+    @cached_property
     def training_set(self) -> TrainingSet:
         """All training rows, in random order."""
         fitted, separation = self.fitted, self.fitted.separation
-        features = self.distance.vocabulary.with_vectors(fitted.training.features)
-        rows, target = replace(fitted.training, features=features), fitted.schema.target
+        rows, target = self.training, fitted.schema.target
         return TrainingSet.of(rows, target, separation.groups, separation.times, fitted.balanced)
 
     def with_voters(self, rows: Integers) -> Predictor:
@@ -86,7 +91,7 @@ class ReportContext:
         model, known = self.fitted.predictor, np.zeros(len(self.training_set), bool)
         known[rows] = True
         distance = self.distance.for_fold(self.training_set, known)
-        return replace(model, training=model.training.take(rows), distance=distance, search=None)
+        return replace(model, training=self.training.take(rows), distance=distance, search=None)
 
     @property
     def is_ordered(self) -> bool:
@@ -101,11 +106,6 @@ class ReportContext:
         return fitted.provenance.ignored_dependence or bool(fitted.evaluation.guarantee.warnings)
 
     # The test rows
-
-    @cached_property
-    def test_answers(self) -> Array:
-        """The model's class number or value for each test row."""
-        return self.fitted.predictor.answer(self.fitted.test.features).values
 
     @property
     def independent_test_rows(self) -> Integers:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array
 from vicinal.data.assembly import NO_WEIGHT
 from vicinal.data.dataset import Examples, Schema
 from vicinal.learning.predictor import Predictor
@@ -58,6 +59,11 @@ class Fitted:
     def balanced(self) -> bool:
         """Whether the model was tuned for the balanced error."""
         return self.evaluation.metric == "balanced_error_rate"
+
+    @cached_property
+    def test_answers(self) -> Array:
+        """The tested predictor's class number or value for each test row."""
+        return self.predictor.answer(self.test.features).values
 
     @cached_property
     def column_shares(self) -> dict[str, float]:

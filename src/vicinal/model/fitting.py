@@ -14,7 +14,7 @@ from vicinal.learning.training_set import TrainingSet
 from vicinal.learning.tuning import Tuning, learn_distance_and_vote
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.baseline import with_baseline
-from vicinal.model.guarantee.certify import certify, estimate, metric_for
+from vicinal.model.guarantee.certify import answers_to, certify, estimate, metric_for
 from vicinal.model.guarantee.records import Evaluation, describe_error
 from vicinal.model.guarantee.trials import Known, Trial, held_out_trial, new_trial
 from vicinal.model.guarantee.uncertainty import with_uncertainty
@@ -82,7 +82,8 @@ def fit_and_certify(
 
     caveats = leak_caveats(leaks, _error_without(plan, trial, leaks, balanced))
     trial = replace(trial, caveats=(*caveats, *trial.caveats))
-    evaluation = certify(predictor, trial, choices.confidence, balanced)
+    answers = answers_to(predictor, trial.examples)
+    evaluation = certify(predictor, trial, choices.confidence, balanced, answers=answers)
     known = evaluation.known_rows or known_score(plan, predictor, evaluation.metric)
     evaluation = replace(with_baseline(evaluation, plan, given), known_rows=known)
     fitted = Fitted(
@@ -99,7 +100,10 @@ def fit_and_certify(
         separation=plan.separation,
     )
     reason = refit_reason(plan, choices.refit)
-    return without_unweighted(refit(fitted, plan, given, reason) if reason else fitted)
+    fitted = without_unweighted(refit(fitted, plan, given, reason) if reason else fitted)
+    # The report needs them, and on a large table they are the longest search of the fit.
+    vars(fitted)["test_answers"] = answers
+    return fitted
 
 
 def tune(

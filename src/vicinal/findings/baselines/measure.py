@@ -115,7 +115,7 @@ def compare_baselines(context: ReportContext) -> Baselines:
     baselines = tuple(map(scored, sizes))
     better = [each for each in baselines if each.verdict == "better"]
     winner = min(better, key=lambda each: each.error or 0.0).name if better else None
-    own = evaluation.error, errors_of(context, context.test_answers)[1]
+    own = evaluation.error, errors_of(context, context.fitted.test_answers)[1]
     paired = 0 if untested else paired
     return Baselines(evaluation.metric, *own, baselines, winner, paired, untested)
 
@@ -161,7 +161,7 @@ def _verdict(
     """One of the samples is independent, but not a known one, so a verdict needs them all."""
 
     def test(rows: Integers) -> tuple[float, float]:
-        scorer, models = context.scorer(rows), (context.test_answers, answers)
+        scorer, models = context.scorer(rows), (context.fitted.test_answers, answers)
         return scorer.paired_test(*(scorer.losses(each[rows]) for each in models))
 
     tests = [test(rows) for rows in samples]

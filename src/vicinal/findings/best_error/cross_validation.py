@@ -99,5 +99,5 @@ class CrossValidation:
         distance = context.distance.refit(training, Context(context.rng(), len(training)))
         unordered = replace(training, times=None)
         vote = tune_vote(unordered, distance, _QUERIES_FOR_K, LOCAL_FITS[:2], FALLOFFS[::2]).vote
-        model = Predictor(fitted.training.take(rows[known]), distance, vote, fitted.schema.target)
-        return model.answer(fitted.training.features.take(rows[asked])).values
+        model = Predictor(context.training.take(rows[known]), distance, vote, fitted.schema.target)
+        return model.answer(context.training.features.take(rows[asked])).values

@@ -271,7 +271,7 @@ def _with_ceiling(
         return replace(record, no_ceiling="no_bound")
     if record.best_model != "neighbors":
         # The test rows choose the lesser of two bounds, so each may take only half of the risk.
-        own = max(own, bound_of(fitted, context.test_answers, 2) or 1.0)
+        own = max(own, bound_of(fitted, context.fitted.test_answers, 2) or 1.0)
     if bound < own:
         return replace(record, ceiling=bound, ceiling_model=record.best_model)
     return replace(record, ceiling=own)

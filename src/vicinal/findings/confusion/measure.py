@@ -76,7 +76,7 @@ def class_errors(context: ReportContext) -> Confusion | None:
     if fitted.evaluation.reused:
         return Confusion(len(truth), withheld="reused")
     with progress.task("Counting each class's errors"):
-        answers = context.test_answers
+        answers = context.fitted.test_answers
     # Formats 1 and 2 stored bounds beside the warning that voids them.
     scores = () if fitted.evaluation.guarantee.warnings else fitted.evaluation.classes
     bound_by = {each.label: each.bound for each in scores}

@@ -67,7 +67,7 @@ def measure_points(context: ReportContext, shares: Floats) -> CurveLosses:
             fit = _refitted if afresh else _retuned
             repeats.append(np.array([evaluator.losses(fit, part) for part in own]))
             advance(len(own))
-        own_losses = scorer.losses(context.test_answers[evaluator.test], evaluator.in_test)
+        own_losses = scorer.losses(context.fitted.test_answers[evaluator.test], evaluator.in_test)
         series = [*map(_mean_where_asked, repeats), own_losses]
         count, fading = len(series), np.zeros(len(series))
         if from_scratch.all():

@@ -127,7 +127,7 @@ def measure_residuals(context: ReportContext) -> Residuals | None:
     if fitted.evaluation.reused:
         return replace(record, withheld="reused")
     with progress.task("Studying the residuals"):
-        predicted, independent = context.test_answers, context.independent_test_rows
+        predicted, independent = context.fitted.test_answers, context.independent_test_rows
         record = replace(record, errors=_errors(context, predicted, bound))
         if guarantee.scope == "test_period" or not len(independent):
             return replace(record, withheld="dependent")

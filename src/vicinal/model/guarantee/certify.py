@@ -70,6 +70,11 @@ def metric_for(target: Target, balanced: bool) -> ErrorMetric:
     return "balanced_error_rate" if balanced else "error_rate"
 
 
+def answers_to(predictor: Answering, test: Examples) -> Array:
+    with progress.task("Testing"):
+        return np.asarray(predictor.answer(test.features).values)
+
+
 def certify(
     predictor: Answering,
     trial: Trial,
@@ -77,15 +82,17 @@ def certify(
     balanced: bool,
     *,
     without_related: bool = False,
+    answers: Array | None = None,
 ) -> Evaluation:
     """Score the test rows and bound the error on new ones.
 
     Those that are linked to training rows get their own estimate, and `without_related` only that.
+    `answers` are the predictor's to those rows, if the caller has them.
     """
     target, delta = predictor.target, 1 - confidence
     metric, n_classes = metric_for(target, balanced), len(target.classes)
-    with progress.task("Testing"):
-        answers = predictor.answer(trial.examples.features).values
+    if answers is None:
+        answers = answers_to(predictor, trial.examples)
     known = None
     if (related := trial.related) is not None:
         known = estimate(answers[related], trial.examples.targets[related], metric, n_classes)
