@@ -80,6 +80,13 @@ def test_the_gradient_does_not_depend_on_the_order_of_many_voters(metric):
     np.testing.assert_allclose(turned, gradient[rows], rtol=1e-3, atol=1e-6)
 
 
+@pytest.mark.parametrize(("n", "early"), [(5000, 1024), (12_000, 2000), (30_000, 4096)])
+def test_the_early_batches_have_fewer_voters_and_none_twice(n, early):
+    batches = SoftVote(training_set(n, 2), "euclidean", 3).batches(np.random.default_rng(0), False)
+    counts = [len({*each.rows[each.n_queries :].tolist()}) for each in batches]
+    assert counts == [early] * 150 + [4096] * 150
+
+
 def test_a_query_with_no_earlier_row_pulls_on_none():
     training = training_set(80, 0, times=np.arange(80.0))
     vectors = training.features.numbers.astype(np.float32)

@@ -17,6 +17,9 @@ from vicinal.learning.training_set import FOLDS, TrainingSet
 
 _QUERIES = 128
 _MOST_VOTERS = 4096
+# The first half of the steps only comes near the result, and fewer voters do for that. A thinner
+# sample of a large table would hide its fine structure for too long.
+_EARLY_VOTERS, _EARLY_SHARE = 1024, 1 / 6
 _ROWS_PER_STEP = 16
 _FEWEST_STEPS = 25
 _MOST_STEPS = 300
@@ -51,6 +54,7 @@ class SoftVote:
         folds = training.folds[self._typical_rows] * by_fold
         pools = [(fold, self._typical_rows[folds == fold]) for fold in range(FOLDS)]
         chances = [(fold, pool, training.importance(pool)) for fold, pool in pools if len(pool)]
+        early = min(self._n_voters, max(_EARLY_VOTERS, int(_EARLY_SHARE * len(training))))
         for step in range(self.steps):
             fold, pool, chance = chances[step % len(chances)]
             count = min(_QUERIES, len(pool), max(48, len(training) // 8))
@@ -58,7 +62,8 @@ class SoftVote:
                 queries = rng.choice(pool, count, p=chance)
             else:
                 queries = rng.choice(pool, count, replace=False, shuffle=False)
-            voters = rng.choice(len(training), self._n_voters, replace=False, shuffle=False)
+            size = early if 2 * step < self.steps else self._n_voters
+            voters = rng.choice(len(training), size, replace=False, shuffle=False)
             yield Batch(fold, np.concatenate([queries, voters]), count)
 
     def gradient(self, batch: Batch, vectors: Singles) -> Singles:
