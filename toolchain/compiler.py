@@ -9,8 +9,9 @@ then optimizes a module's kernels together. So any machine can compile for any o
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
+from inspect import unwrap
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ from llvmlite import ir
 from numba import njit
 from numba.core.codegen import CodeLibrary
 from numba.core.registry import cpu_target
-from numba.extending import register_jitable
+from numba.cpython import slicing
+from numba.extending import overload
 
 from toolchain.entry_points import define_entry_point, signatures
 from toolchain.simd import TARGET
@@ -68,10 +70,15 @@ def prepare(names: Sequence[str]) -> None:
     """Import these modules, and make Numba ready to translate their kernels."""
     codegen = cpu_target.target_context.codegen()
     codegen._library_class, codegen.set_env = Translation, lambda *_: None
+    slicing.fix_index = lambda _builder, index, _size: index  # no index counts from the end
     for name in names:
         import_module(name)
     for function, is_inlined in library.CALLEES.items():
-        register_jitable(forceinline=is_inlined, **_OPTIONS)(function)
+        _make_callable(function, _OPTIONS | {"forceinline": is_inlined})
+
+
+def _make_callable(function: Callable[..., Any], options: dict[str, Any]) -> None:
+    overload(function, options, strict=False)(lambda *_arguments: unwrap(function))
 
 
 def translated(name: str) -> tuple[Any, list[str]]:

@@ -91,6 +91,35 @@ def load(context: Any, builder: Any, signature: Any, array: Any, at: Any, _lanes
     return builder.load(builder.bitcast(address, vector.as_pointer()), align=1)
 
 
+@_operation(lambda array, at, count, others: others)
+def load_some(
+    context: Any, builder: Any, signature: Any, array: Any, at: Any, count: Any, others: Any
+) -> Any:
+    lanes, size = others.type.count, signature.return_type.dtype.bitwidth // 8
+    count = _chooser("<")(builder, types.int64, count, I64(lanes))
+    array = context.make_array(signature.args[0])(context, builder, array)
+    if context.enable_boundscheck:
+        with builder.if_then(builder.icmp_signed(">", count, I64(0))):
+            for end in (at, builder.add(at, builder.sub(count, I64(1)))):
+                room = builder.sdiv(builder.mul(array.nitems, array.itemsize), I64(size))
+                cgutils.do_boundscheck(context, builder, end, room)
+    address = builder.gep(builder.bitcast(array.data, others.type.element.as_pointer()), [at])
+    places = ir.Constant(ir.VectorType(I32, lanes), list(range(lanes)))
+    wanted = builder.icmp_signed("<", places, _repeat(builder, builder.trunc(count, I32), lanes))
+    name = f"llvm.masked.load.v{lanes}{others.type.element.intrinsic_name}.p0"
+    result = cgutils.alloca_once(builder, others.type)
+    # Only AVX-512 has fast masks. Others test each lane, so they first see if all are wanted.
+    is_whole = builder.icmp_signed("==", count, I64(lanes))
+    with builder.if_else(is_whole if TARGET.register < 64 else cgutils.false_bit) as (whole, part):
+        with whole:
+            builder.store(builder.load(builder.bitcast(address, result.type), align=1), result)
+        with part:
+            builder.store(
+                _call(builder, name, others.type, address, I32(1), wanted, others), result
+            )
+    return builder.load(result)
+
+
 @_operation(lambda array, at, vector: types.none if array.dtype == vector.dtype else None)
 def store(context: Any, builder: Any, signature: Any, array: Any, at: Any, vector: Any) -> Any:
     address = _address(context, builder, signature, array, at, vector.type.count)
@@ -228,17 +257,12 @@ def total(_context: Any, builder: Any, signature: Any, vector: Any) -> Any:
     return _fold(builder, signature.return_type, vector, _arithmetic("add"))
 
 
-@_operation(lambda a, b, c, d, e, f, g, h: a)
+@_operation(lambda first, second, third, fourth: Vector(first.dtype, 4))
 def totals(_context: Any, builder: Any, _signature: Any, *vectors: Any) -> Any:
-    """These shuffles are cheap in any register."""
-    parts = list(vectors)
-    for lanes, step in [([0, 2, 8, 10, 4, 6, 12, 14], 1)] * 2 + [([0, 1, 2, 3, 8, 9, 10, 11], 4)]:
-        later = [lane + step for lane in lanes]
-        parts = [
-            builder.fadd(_pick(builder, left, lanes, right), _pick(builder, left, later, right))
-            for left, right in zip(parts[::2], parts[1::2], strict=True)
-        ]
-    return parts[0]
+    whole = _join(builder, list(vectors))
+    while (lanes := whole.type.count) > len(vectors):
+        whole = builder.fadd(*(_pick(builder, whole, range(first, lanes, 2)) for first in (0, 1)))
+    return whole
 
 
 @_operation(lambda vector: vector.dtype)
@@ -273,6 +297,11 @@ def lowest_bit(_context: Any, builder: Any, _signature: Any, mask: Any) -> Any:
 @_operation(lambda mask: types.int64)
 def without_lowest_bit(_context: Any, builder: Any, _signature: Any, mask: Any) -> Any:
     return builder.and_(mask, builder.sub(mask, I64(1)))
+
+
+@_operation(lambda mask: types.int64)
+def leading_zeros(_context: Any, builder: Any, _signature: Any, mask: Any) -> Any:
+    return builder.ctlz(mask, cgutils.false_bit)
 
 
 @_operation(lambda mask: types.int64)

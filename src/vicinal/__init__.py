@@ -62,7 +62,7 @@ def __getattr__(name: str) -> Any:
         return import_module(f"vicinal.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'vicinal' has no attribute {name!r}")
-    return getattr(import_module(f"vicinal.{_HOMES[name]}"), name)
+    return globals().setdefault(name, getattr(import_module(f"vicinal.{_HOMES[name]}"), name))
 
 
 def __dir__() -> list[str]:

@@ -63,18 +63,21 @@ with threadpoolctl.threadpool_limits(3):
     [("euclidean", None, "screen"), ("canberra", None, None), ("euclidean", 0.9, "quantized")],
 )
 def test_a_limit_binds_an_index_that_was_built_before_it(monkeypatch, metric, recall, route):
-    sizes, pool = [], threads.ThreadPoolExecutor
-    monkeypatch.setattr(
-        threads, "ThreadPoolExecutor", lambda size, **rest: sizes.append(size) or pool(size, **rest)
-    )
+    sizes, is_for_the_caller = [], threads._is_for_the_caller
+
+    def recording(items, count, seconds):
+        sizes.append(count)
+        return is_for_the_caller(items, count, seconds)
+
+    monkeypatch.setattr(threads, "_is_for_the_caller", recording)
     with forced_route(route):
         index = Index(ROWS, metric, recall=recall)
     index.query(k=3)
-    assert set(sizes) == {8}
+    assert max(sizes) == 8
     sizes.clear()
     with threadpool_limits(2):
         index.query(k=3)
-    assert set(sizes) == {2}
+    assert max(sizes) == 2
 
 
 def test_a_parallel_grid_search_does_not_multiply_the_threads():

@@ -21,7 +21,7 @@ from vicinal.search.gpu import card, screen, tiles  # noqa: E402
 
 def searcher_for(rows, device):
     stored, norm = as_rows(rows), norm_for(2, rows.shape[1])
-    on_host = Planner(stored, norm, Plan(1)).searcher
+    on_host = Planner(stored, norm, Plan(1)).choose
     return screen.DeviceScreen(stored, norm, checked_device(device), on_host)
 
 

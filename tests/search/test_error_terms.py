@@ -11,7 +11,7 @@ from vicinal.kernels.screen.sketches import (
     STEP,
     int16_sketches,
     new_sketches,
-    sketch,
+    sketch_rows,
 )
 from vicinal.search.exact import screen
 
@@ -39,7 +39,7 @@ def test_each_sketch_is_within_its_stated_error(width):
     values = rng.standard_t(3, (200, width)) * 10.0 ** rng.integers(-30, 30, (200, 1))
     rows, ids, int8s = as_rows(values), np.arange(200), new_sketches(200, width, np.int8)
     center = np.zeros(int8s.codes.shape[1])
-    sketch(rows, ids, center, NO_INT16, int8s, ids)
+    sketch_rows(rows, ids, center, center.copy(), NO_INT16, int8s, ids)
     for codes, measures in (int8s, int16_sketches(rows, ids, center)):
         gaps = codes[:, :width] * measures[:, STEP, None].astype(np.longdouble) - values
         errors = np.sqrt((gaps**2).sum(axis=1))

@@ -59,27 +59,28 @@ def interruptible():
 @pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("n_jobs", [1, 2])
 def test_ctrl_c_stops_the_kernels_and_leaves_the_index_usable(route, monkeypatch, n_jobs):
-    rows, queries = normal(30_000, 50), normal(2000, 50)
+    rows, queries = normal(30_000, 50), normal(8000, 50)
     index, tasks = Index(rows, n_jobs=n_jobs), []
     searcher = screen.Scan if route == "scan" else screen.Screen
-    search, first = searcher.search, threading.Lock()
+    search, first = searcher._run, threading.Lock()
 
-    def interrupted(self, asked, members, homes, found, stop):
+    def interrupted(self, work, asked, members, homes, found, answers, stop):
         if first.acquire(blocking=False):
             threading.Event().wait(0.1)  # until the pool is up
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         for _ in range(3000):
             if stop[0] or threading.Event().wait(0.01):
                 break
-        search(self, asked, members, homes, found, stop)
-        tasks.append(found)
+        search(self, work, asked, members, homes, found, answers, stop)
+        tasks.append(found.limits[: len(members)])
 
+    index.query(queries[:1], 100)  # builds, and plans for this k
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(searcher, "search", interrupted)
+        patch.setattr(searcher, "_run", interrupted)
         index.query(queries, 100)
     # Told to stop, a kernel leaves before it has seen 100 rows, and no further task starts.
     assert 1 <= len(tasks) <= n_jobs
-    assert all(np.isinf(found.limits).all() for found in tasks)
+    assert all(np.isinf(limits).all() for limits in tasks)
     assert_same(index.query(queries[:3]), nearest(rows, queries[:3], 10))
 
 

@@ -16,7 +16,9 @@ MOST_ROWS = 10**18
 def whole(name: str, value: object, fewest: int = 1, most: float = MOST_ROWS) -> int:
     """Give a count as a Python integer, which cannot overflow. 1e9 is a count; True is not."""
     plain = _plain(value)
-    if not isinstance(plain, bool) and (isinstance(plain, Integral) or _real(plain).is_integer()):
+    if not isinstance(plain, bool) and (
+        isinstance(plain, (int, Integral)) or _real(plain).is_integer()
+    ):
         if fewest <= plain <= most:
             return int(plain)
         if plain > most:

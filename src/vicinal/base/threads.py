@@ -1,13 +1,15 @@
-"""Work shared among threads that live for one call, which keeps a later fork safe."""
+"""Work shared among threads. Each process has its own pool of them, so a fork is safe."""
 
 import os
 import sys
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
+from queue import SimpleQueue
 from threading import RLock
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -18,7 +20,7 @@ from vicinal.base.progress import Advance
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_SECONDS_WORTH_A_POOL = 5e-4
+_SECONDS_WORTH_SHARING = 1.5e-4
 _SECONDS_WITHOUT_CTRL_C = 0.1
 
 
@@ -57,8 +59,21 @@ def _blas_libraries(_modules: int) -> ThreadpoolController:
 
 def spans(count: int, size: int) -> list[slice]:
     """Cut range(count) into even pieces of at most `size`."""
+    if 0 < count <= size:
+        return [slice(0, count)]
     pieces = -(-count // max(1, size))
     return [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+
+
+@cache
+def _pool(_process: int) -> ThreadPoolExecutor:
+    """It starts a thread only when none is idle. With no cap, work that shares work cannot hang."""
+    return ThreadPoolExecutor(sys.maxsize, "vicinal")
+
+
+def _is_for_the_caller(items: int, threads: int, seconds: float) -> bool:
+    alone = threads == 1 or items <= 1
+    return seconds < (_SECONDS_WITHOUT_CTRL_C if alone else _SECONDS_WORTH_SHARING)
 
 
 def in_threads(
@@ -73,25 +88,54 @@ def in_threads(
     Long work leaves the calling thread free to take Ctrl-C. Then, or on an error, `stop[0]` is
     set for kernels that watch it.
     """
-    alone = threads == 1 or len(items) <= 1
-    if seconds < (_SECONDS_WITHOUT_CTRL_C if alone else _SECONDS_WORTH_A_POOL):
+    if _is_for_the_caller(len(items), threads, seconds):
         yield from map(work, items)
         return
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="vicinal")
+    waiting = deque(enumerate(items))
+    finished: SimpleQueue[tuple[int, Any, BaseException | None]] = SimpleQueue()
+
+    def take_one() -> bool:
+        try:
+            place, item = waiting.popleft()
+        except IndexError:
+            return False
+        try:
+            finished.put((place, work(item), None))
+        except BaseException as error:
+            finished.put((place, None, error))
+        return True
+
+    def take_all() -> None:
+        while take_one():
+            pass
+
+    takes_part = seconds < _SECONDS_WITHOUT_CTRL_C  # which spares it a wait to be woken
+    helpers = []
     try:
-        yield from pool.map(work, items)
+        for _ in range(min(threads, len(items)) - takes_part):
+            helpers.append(_pool(os.getpid()).submit(take_all))
+        outcomes: dict[int, tuple[Any, BaseException | None]] = {}
+        for place in range(len(items)):
+            while place not in outcomes:
+                if not (takes_part and finished.empty() and take_one()):
+                    done, result, error = finished.get()
+                    outcomes[done] = result, error
+            result, error = outcomes.pop(place)
+            if error:
+                raise error
+            yield result
     except BaseException:
+        waiting.clear()
         if stop is not None:
             stop[0] = 1
+        wait(helpers)
         raise
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def run(work: Callable[[Item], None], items: Sequence[Item], threads: int, seconds: float) -> None:
     """Do the work for its effects alone."""
-    for _ in in_threads(work, items, threads, seconds):
-        pass
+    alone = _is_for_the_caller(len(items), threads, seconds)
+    deque(map(work, items) if alone else in_threads(work, items, threads, seconds), 0)
 
 
 def gather(

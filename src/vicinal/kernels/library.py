@@ -5,6 +5,8 @@ Arrays must be in C order. An array is `Annotated` with its dtype and its number
 dimensions, which is 1 by default. Tuples of dtypes ask for several variants of the kernel: the
 first variant has the first dtype of each tuple, and so on. A dtype on a named tuple goes to those
 of its arrays that have none.
+
+A negative index does not count from the end, since testing for one would slow every access.
 """
 
 import ctypes
@@ -40,7 +42,7 @@ FAILED = -1
 
 
 def kernel(function: Function) -> Function:
-    """Mark a function that Python calls. It runs without the GIL, and returns None or a bool."""
+    """Mark a function that Python may call. It runs without the GIL, and returns None or a bool."""
     symbol = f"{function.__module__}.{function.__name__}".replace(".", "_")
     ENTRY_POINTS[symbol] = function
 
@@ -50,6 +52,7 @@ def kernel(function: Function) -> Function:
             raise _failure(function, result)
         return bool(result)
 
+    CALLEES[call] = False
     return cast(Function, call)
 
 

@@ -15,7 +15,8 @@ from vicinal.base.arrays import (
 )
 from vicinal.kernels.library import inline, kernel
 from vicinal.kernels.row_filter import RowFilter, permitted
-from vicinal.kernels.topk import Pairs, comes_after, new_pairs, sort_by_buckets
+from vicinal.kernels.sorting import SORT_PADDING, comes_after, sort_into
+from vicinal.kernels.topk import Pairs, new_pairs
 
 
 class Neighborhoods(NamedTuple):
@@ -61,14 +62,14 @@ def _sort_lists(offsets: Integers, keys: Floats, ids: Integers, scratch: Pairs) 
             at += 1
         if at < stop:
             part_keys, part_ids = keys[start:stop], ids[start:stop]
-            sort_by_buckets(part_keys, part_ids, scratch.owners, scratch.keys, scratch.ids)
+            sort_into(part_keys, part_ids, scratch.owners, scratch.keys, scratch.ids)
             for i in range(stop - start):
                 part_keys[i], part_ids[i] = scratch.keys[i], scratch.ids[i]
 
 
 def sort_lists(found: Neighborhoods, by_index: bool) -> None:
     """Sort each list in place, by index or else by (distance, index)."""
-    scratch = new_pairs(int(np.diff(found.offsets).max(initial=0)) + 1)
+    scratch = new_pairs(int(np.diff(found.offsets).max(initial=0)) + SORT_PADDING)
     if by_index:  # the indices take the keys' part, and the distances travel as their bits
         indices = found.indices.astype(np.float64)
         _sort_lists(found.offsets, indices, found.distances.view(np.int64), scratch)

@@ -19,7 +19,7 @@ from vicinal.base.threads import spans
 from vicinal.kernels.library import inline, kernel
 from vicinal.kernels.row_filter import RowFilter, permitted
 from vicinal.kernels.simd import bits, count_bits, load
-from vicinal.kernels.topk import comes_after, replace_greatest, sort_heap
+from vicinal.kernels.sorting import comes_after, replace_greatest, sort_heap
 
 _STRIDE = 16
 # GAP, SQUARED_GAP and MISMATCH are 0 where either value is NaN.

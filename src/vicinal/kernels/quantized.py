@@ -342,7 +342,8 @@ def mark_guaranteed(
     coder, point = work.coder, work.points[0]
     for query in range(len(neighbors)):
         read_row(queries, query, point, 0)
-        radius = search_radius(squared_key(rows, neighbors[query, -1], work.points, 0), norm)
+        last = neighbors[query, neighbors.shape[1] - 1]
+        radius = search_radius(squared_key(rows, last, work.points, 0), norm)
         for rank, node in enumerate(nodes[query]):
             center, scale, row = leaves.centers[node], leaves.scales[node], neighbors[query, rank]
             set_center(coder, center)

@@ -8,7 +8,7 @@ are summed in eight lanes, column j in lane j % 8; the lanes are added in pairs;
 `width % 8` columns follow one by one. Other powers are summed from left to right.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -25,20 +25,25 @@ from vicinal.base.threads import run, spans
 from vicinal.kernels.library import inline, kernel, subroutine
 from vicinal.kernels.simd import (
     absolute,
+    bits,
     convert,
     largest,
     load,
+    load_some,
     maximum,
     prefetch,
     reinterpret,
     splat,
     store,
     total,
+    totals,
 )
 
 NO_FACTORS = np.empty(0)
+_BYTE = np.dtype(np.uint8)
 MARGIN = 1 + 2.0**-20  # more than the relative rounding of any sum of up to 2**30 terms
 UNDERFLOW = 2.0**-1000  # more than any sum can lose to terms that vanish
+TINY_KEY = 2.0**-800  # above this, the terms that vanish are too small to show in the sum
 ZERO_ROW_KEY = 2.0  # a row with no direction is at right angles to every row
 
 
@@ -51,8 +56,8 @@ class Rows(NamedTuple):
 
 
 def as_rows(array: Array, factors: Floats = NO_FACTORS) -> Rows:
-    data = array.reshape(-1).view(np.uint8)
-    return Rows(data, array.itemsize, len(array), array.shape[1], factors)
+    size, width = array.shape
+    return Rows(array.ravel().view(_BYTE), array.itemsize, size, width, factors)
 
 
 def as_array(rows: Rows) -> Array:
@@ -73,6 +78,23 @@ def eight_values(rows: Rows, at: int) -> Any:
     if rows.itemsize == 8:
         return reinterpret(load(rows.data, 8 * at, 64), np.float64)
     return convert(load(rows.data, at, 8), np.float64)
+
+
+@inline
+def some_values(rows: Rows, at: int, count: int, zeros: Any) -> Any:
+    """The first `count` values from here on, in a vector of float64 that is otherwise `zeros`."""
+    if rows.itemsize == 4:
+        return convert(load_some(rows.data, at, count, convert(zeros, np.float32)), np.float64)
+    if rows.itemsize == 8:
+        return load_some(rows.data, at, count, zeros)
+    return convert(load_some(rows.data, at, count, convert(zeros, np.uint8)), np.float64)
+
+
+@inline
+def row_values(rows: Rows, row: int, column: int) -> Any:
+    """Eight of a row's values, times its factor, with zeros past its end."""
+    values = some_values(rows, row * rows.width + column, rows.width - column, splat(0.0, 8))
+    return values * factor_of(rows, row)
 
 
 @inline
@@ -99,34 +121,44 @@ def prefetch_row(rows: Rows, row: int) -> None:
 
 @inline
 def read_row(rows: Rows, row: int, out: Floats, at: int) -> None:
+    """Write it with zeros up to a multiple of eight columns."""
     first, factor, whole = row * rows.width, factor_of(rows, row), rows.width & -8
     for j in range(0, whole, 8):
         store(out, at + j, eight_values(rows, first + j) * factor)
-    for j in range(whole, rows.width):
-        out.flat[at + j] = one_value(rows, first + j) * factor
+    if whole < rows.width:
+        store(out, at + whole, row_values(rows, row, whole))
 
 
 @subroutine
 def rows_equal(rows: Rows, one: int, other: int) -> bool:
-    for j in range(rows.width):
-        if one_value(rows, one * rows.width + j) != one_value(rows, other * rows.width + j):
+    for j in range(0, rows.width, 8):
+        left = some_values(rows, one * rows.width + j, rows.width - j, splat(0.0, 8))
+        right = some_values(rows, other * rows.width + j, rows.width - j, splat(0.0, 8))
+        if bits((left < right) | (right < left)):
             return False
     return True
 
 
 @kernel
-def _read_rows(rows: Rows, ids: Integers, out: Floats2D) -> None:
+def read_points(rows: Rows, ids: Integers, out: Floats2D) -> None:
     for i in range(len(ids)):
-        prefetch_row(rows, ids[min(i + 8, len(ids) - 1)])
+        prefetch_row(rows, ids[min(i + 16, len(ids) - 1)])
         read_row(rows, ids[i], out, i * out.shape[1])
 
 
 def read_rows(rows: Rows, ids: Integers) -> Floats:
     """The chosen rows in float64, with zeros up to a multiple of eight columns."""
-    allocate = np.zeros if rows.width % 8 else np.empty
-    out = allocate((len(ids), round_up(rows.width, 8)))
-    _read_rows(rows, ids, out)
+    out = np.empty((len(ids), round_up(rows.width, 8)))
+    read_points(rows, ids, out)
     return out
+
+
+@kernel
+def all_finite(values: Annotated[Array, 2, (np.float32, np.float64)]) -> bool:
+    zeros, whole = splat(values.dtype.type(0), 64), values.size & -64
+    for at in range(0, whole, 64):
+        zeros = zeros + load(values, at, 64) * 0
+    return total(zeros + load_some(values, whole, values.size - whole, zeros) * 0) == 0
 
 
 @kernel
@@ -185,19 +217,59 @@ def search_radius(key: float, norm: Norm) -> float:
 
 
 @inline
-def _sum_of_gaps(rows: Rows, row: int, points: Floats2D, at: int, squared: bool) -> float:
-    first, factor, whole = row * rows.width, factor_of(rows, row), rows.width & -8
-    key = 0.0
-    if whole:
-        sums = splat(0.0, 8)
-        for j in range(0, whole, 8):
-            gaps = eight_values(rows, first + j) * factor - load(points, at + j, 8)
-            sums = sums + (gaps * gaps if squared else absolute(gaps))
-        key = total(sums)
-    for j in range(whole, rows.width):
-        gap = one_value(rows, first + j) * factor - total(load(points, at + j, 1))
+def _add_gaps(
+    sums: Any, rows: Rows, row: int, points: Floats2D, at: int, j: int, squared: bool
+) -> Any:
+    values = eight_values(rows, row * rows.width + j) * factor_of(rows, row)
+    gaps = values - load(points, at + j, 8)
+    return sums + (gaps * gaps if squared else absolute(gaps))
+
+
+@inline
+def _with_last_columns(
+    key: float, rows: Rows, row: int, points: Floats2D, at: int, squared: bool
+) -> float:
+    factor = factor_of(rows, row)
+    for j in range(rows.width & -8, rows.width):
+        gap = one_value(rows, row * rows.width + j) * factor - total(load(points, at + j, 1))
         key += gap * gap if squared else abs(gap)
     return key if factor else ZERO_ROW_KEY
+
+
+@inline
+def _sum_of_gaps(rows: Rows, row: int, points: Floats2D, at: int, squared: bool) -> float:
+    sums = splat(0.0, 8)
+    for j in range(0, rows.width & -8, 8):
+        sums = _add_gaps(sums, rows, row, points, at, j, squared)
+    return _with_last_columns(
+        total(sums) if rows.width >= 8 else 0.0, rows, row, points, at, squared
+    )
+
+
+@inline
+def _squared_keys(
+    rows: Rows, points: Floats2D, owners: Integers, ids: Integers, count: int, keys: Floats
+) -> None:
+    """Long rows go four at a time, since each addition must wait for the one before it."""
+    stride, fours = points.shape[1], count & -4 if rows.width >= 32 else 0
+    for i in range(0, fours, 4):
+        a = b = c = d = splat(0.0, 8)
+        for j in range(0, rows.width & -8, 8):
+            a = _add_gaps(a, rows, ids[i], points, owners[i] * stride, j, True)
+            b = _add_gaps(b, rows, ids[i + 1], points, owners[i + 1] * stride, j, True)
+            c = _add_gaps(c, rows, ids[i + 2], points, owners[i + 2] * stride, j, True)
+            d = _add_gaps(d, rows, ids[i + 3], points, owners[i + 3] * stride, j, True)
+        store(keys, i, totals(a, b, c, d))
+    for i in range(fours if rows.width % 8 or len(rows.factors) else 0):
+        keys[i] = _with_last_columns(keys[i], rows, ids[i], points, owners[i] * stride, True)
+    for i in range(fours, count):
+        keys[i] = _sum_of_gaps(rows, ids[i], points, owners[i] * stride, True)
+
+
+@inline
+def plain_rows(rows: Rows, itemsize: int) -> Rows:
+    """Rows of this size with no factors. Code that is given them is compiled for them alone."""
+    return Rows(rows.data, itemsize, rows.size, rows.width, rows.factors[:0])
 
 
 @inline
@@ -206,15 +278,12 @@ def squared_key(rows: Rows, row: int, points: Floats2D, query: int) -> float:
 
 
 @inline
-def _largest_gap(rows: Rows, row: int, points: Floats2D, at: int) -> float:
-    first, whole = row * rows.width, rows.width & -8
+def largest_gap(rows: Rows, row: int, points: Floats2D, at: int) -> float:
     most = splat(0.0, 8)
-    for j in range(0, whole, 8):
-        most = maximum(most, absolute(eight_values(rows, first + j) - load(points, at + j, 8)))
-    key = largest(most)
-    for j in range(whole, rows.width):
-        key = max(key, abs(one_value(rows, first + j) - points.flat[at + j]))
-    return key
+    for j in range(0, rows.width, 8):
+        point = load_some(points, at + j, rows.width - j, splat(0.0, 8))
+        most = maximum(most, absolute(row_values(rows, row, j) - point))
+    return largest(most)
 
 
 @subroutine
@@ -229,15 +298,18 @@ def compute_keys(
 ) -> None:
     """Set keys[i] for the query points[owners[i]] and the row ids[i], for each i below count."""
     stride = points.shape[1]
-    if power == 2:
-        for i in range(count):
-            keys[i] = _sum_of_gaps(rows, ids[i], points, owners[i] * stride, True)
+    if power == 2 and rows.itemsize == 4 and not len(rows.factors):
+        _squared_keys(plain_rows(rows, 4), points, owners, ids, count, keys)
+    elif power == 2 and rows.itemsize == 8 and not len(rows.factors):
+        _squared_keys(plain_rows(rows, 8), points, owners, ids, count, keys)
+    elif power == 2:
+        _squared_keys(rows, points, owners, ids, count, keys)
     elif power == 1:
         for i in range(count):
             keys[i] = _sum_of_gaps(rows, ids[i], points, owners[i] * stride, False)
     elif power == np.inf:
         for i in range(count):
-            keys[i] = _largest_gap(rows, ids[i], points, owners[i] * stride)
+            keys[i] = largest_gap(rows, ids[i], points, owners[i] * stride)
     else:
         for i in range(count):
             keys[i] = 0.0

@@ -15,6 +15,13 @@ from vicinal.base.arrays import Array
 def load(array: Array, at: int, lanes: int) -> Any: ...
 
 
+def load_some(array: Array, at: int, count: int, others: Any) -> Any:
+    """Load at most `count` lanes, and take the rest from `others`.
+
+    The array's bytes are read as the type of those lanes, in which `at` counts too.
+    """
+
+
 def store(array: Array, at: int, vector: Any) -> None: ...
 
 
@@ -57,7 +64,7 @@ def total(vector: Any) -> Any:
 
 
 def totals(*vectors: Any) -> Any:
-    """The totals of eight vectors of eight floats."""
+    """The `total` of each of four vectors of floats, as a vector."""
 
 
 def largest(vector: Any) -> Any: ...
@@ -79,6 +86,9 @@ def lowest_bit(mask: Any) -> Any: ...
 
 def without_lowest_bit(mask: Any) -> Any:
     """`mask & (mask - 1)`, for a mask that may be the top bit alone, where that would overflow."""
+
+
+def leading_zeros(mask: Any) -> Any: ...
 
 
 def count_bits(mask: Any) -> Any: ...

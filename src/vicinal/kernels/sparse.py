@@ -18,7 +18,7 @@ from vicinal.kernels.library import inline, kernel, subroutine
 from vicinal.kernels.row_filter import RowFilter, permitted
 from vicinal.kernels.rows import UNDERFLOW
 from vicinal.kernels.simd import bits, load, splat, store, total
-from vicinal.kernels.topk import replace_greatest
+from vicinal.kernels.sorting import replace_greatest
 
 _STRIDE = 8
 _TRUTHS = np.array([0.0, 1.0])  # a look-up, which the compiler cannot turn into a branch

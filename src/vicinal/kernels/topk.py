@@ -1,6 +1,6 @@
 """Where measured pairs go: each query's k nearest, or a list of all those within a limit.
 
-A small k keeps a heap of (key, id) pairs for each query, with the greatest in column 0. A large k
+A small k keeps sorted (key, id) pairs for each query, with the greatest in column 0. A larger k
 appends to a row of 2k places, which is sorted and cut back to k when it fills.
 """
 
@@ -17,116 +17,25 @@ from vicinal.base.arrays import (
 )
 from vicinal.kernels.library import inline, kernel, subroutine
 from vicinal.kernels.row_filter import RowFilter, permitted
-from vicinal.kernels.rows import Norm, Rows, compute_keys, search_radius
-from vicinal.kernels.simd import bits, load, maximum, minimum, select, shifted, splat, store
+from vicinal.kernels.rows import (
+    TINY_KEY,
+    Norm,
+    Rows,
+    all_finite,
+    compute_keys,
+    largest_gap,
+    search_radius,
+)
+from vicinal.kernels.simd import bits, load, splat
+from vicinal.kernels.sorting import (
+    LANES,
+    SORT_PADDING,
+    replace_greatest_in_lanes,
+    sort_into,
+)
 
-# Up to this size a heap is kept fully sorted, which costs fewer mispredicted branches.
-SORTED_SIZE = 32
-LANES = 16
 NO_ROW = np.iinfo(np.int64).max
 PADDING = 8  # spare entries after the last query's, since vectors read eight at a time
-
-
-@inline
-def comes_after(key: float, row: int, other_key: float, other_row: int) -> bool:
-    return (key > other_key) | ((key == other_key) & (row > other_row))
-
-
-@inline
-def _sink(keys: Floats, ids: Integers, at: int, size: int, key: float, row: int) -> None:
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        right = min(child + 1, size - 1)
-        child += comes_after(keys[right], ids[right], keys[child], ids[child])
-        if not comes_after(keys[child], ids[child], key, row):
-            break
-        keys[at], ids[at] = keys[child], ids[child]
-        at = child
-    keys[at], ids[at] = key, row
-
-
-@inline
-def replace_greatest(keys: Floats, ids: Integers, key: float, row: int) -> None:
-    size, at = len(keys), 0
-    if size > SORTED_SIZE:
-        _sink(keys, ids, at, size, key, row)
-        return
-    while at + 1 < size and comes_after(keys[at + 1], ids[at + 1], key, row):
-        keys[at], ids[at] = keys[at + 1], ids[at + 1]
-        at += 1
-    keys[at], ids[at] = key, row
-
-
-@inline
-def replace_greatest_in_lanes(keys: Floats, ids: Integers, key: float, row: int) -> bool:
-    """The same without branches, for a sorted heap that is padded to LANES with keys of -inf.
-
-    Says whether it could, which it cannot if the key is there already.
-    """
-    old_keys, old_ids, new_keys = load(keys, 0, LANES), load(ids, 0, LANES), splat(key, LANES)
-    if bits((new_keys <= old_keys) & (old_keys <= new_keys)):
-        return False
-    # Each greater entry moves down a lane, and the new one fills the gap.
-    next_keys, in_gap = shifted(old_keys), select(new_keys < old_keys, splat(row, LANES), old_ids)
-    store(keys, 0, maximum(next_keys, minimum(old_keys, new_keys)))
-    store(ids, 0, select(new_keys < next_keys, shifted(old_ids), in_gap))
-    return True
-
-
-@subroutine
-def sort_pairs(keys: Floats, ids: Integers) -> None:
-    """Put any pairs in ascending order."""
-    size = len(keys)
-    for at in range(size // 2 - 1, -1, -1):
-        _sink(keys, ids, at, size, keys[at], ids[at])
-    for last in range(size - 1, 0, -1):
-        key, row = keys[last], ids[last]
-        keys[last], ids[last] = keys[0], ids[0]
-        _sink(keys, ids, 0, last, key, row)
-
-
-@subroutine
-def sort_by_buckets(
-    keys: Floats, ids: Integers, ends: Integers, out_keys: Floats, out_ids: Integers
-) -> None:
-    """Write the pairs in ascending order, in linear time if the keys are spread out.
-
-    `ends` is scratch, one longer than the pairs.
-    """
-    size, low, high = len(keys), np.inf, 0.0
-    for i in range(size):
-        low, high, ends[i] = min(low, keys[i]), max(high, keys[i]), 0
-    ends[size], scale = 0, (size - 1) / (high - low)
-    spread = 0 < scale < np.inf
-    for i in range(size):
-        ends[int((keys[i] - low) * scale) + 1 if spread else 1] += 1
-    for i in range(size):
-        ends[i + 1] += ends[i]
-    for i in range(size):
-        bucket = int((keys[i] - low) * scale) if spread else 0
-        out_keys[ends[bucket]], out_ids[ends[bucket]] = keys[i], ids[i]
-        ends[bucket] += 1
-    for bucket in range(size):
-        start = ends[bucket - 1] if bucket else 0
-        if ends[bucket] - start > SORTED_SIZE:
-            sort_pairs(out_keys[start : ends[bucket]], out_ids[start : ends[bucket]])
-    for i in range(1, size):
-        key, row, at = out_keys[i], out_ids[i], i
-        while at and comes_after(out_keys[at - 1], out_ids[at - 1], key, row):
-            out_keys[at], out_ids[at] = out_keys[at - 1], out_ids[at - 1]
-            at -= 1
-        out_keys[at], out_ids[at] = key, row
-
-
-@inline
-def sort_heap(keys: Floats, ids: Integers) -> None:
-    size = len(keys)
-    if size > SORTED_SIZE:
-        sort_pairs(keys, ids)
-        return
-    for low in range(size // 2):
-        high = size - 1 - low
-        keys[low], keys[high], ids[low], ids[high] = keys[high], keys[low], ids[high], ids[low]
 
 
 class Pairs(NamedTuple):
@@ -149,6 +58,9 @@ class Collector(NamedTuple):
     counts: Integers  # the places used in each row, or the one count of pairs offered to the list
     pairs: Pairs  # the list, or scratch for sorting a row
     row_filter: RowFilter
+    # Where threads divide the rows, a search need only offer this one of so many shares.
+    share: int = 0
+    shares: int = 1
 
 
 def new_pairs(size: int) -> Pairs:
@@ -156,19 +68,30 @@ def new_pairs(size: int) -> Pairs:
 
 
 def new_heaps(queries: int, k: int, row_filter: RowFilter) -> Collector:
-    limits, radii = np.full((2, queries + PADDING), np.inf)
-    if k <= SORTED_SIZE:
-        keys, ids = (
-            np.full((queries, max(k, LANES)), -np.inf),
-            np.full((queries, max(k, LANES)), NO_ROW),
-        )
-        keys[:, :k] = np.inf
-    else:
-        keys, ids = np.empty((queries, 2 * k)), integers(queries, 2 * k)
-    last_ids, counts = np.full(queries, NO_ROW), np.zeros(queries, np.int64)
-    return Collector(
-        k, limits, last_ids, radii, keys, ids, counts, new_pairs(2 * k + 1), row_filter
+    shape = queries, LANES if k < LANES else 2 * k
+    found = Collector(
+        k,
+        np.empty(queries + PADDING),
+        integers(queries),
+        np.zeros(queries + PADDING),
+        np.empty(shape),
+        integers(*shape),
+        integers(queries),
+        new_pairs(2 * k + SORT_PADDING),
+        row_filter,
     )
+    _clear_heaps(found, queries)
+    return found
+
+
+@kernel
+def _clear_heaps(found: Collector, queries: int) -> None:
+    for query in range(queries):
+        found.limits[query] = found.radii[query] = np.inf
+        found.last_ids[query], found.counts[query] = NO_ROW, 0
+        for rank in range(LANES if found.k < LANES else 0):
+            found.keys[query, rank] = np.inf if rank < found.k else -np.inf
+            found.ids[query, rank] = NO_ROW
 
 
 def with_own_scratch(found: Collector) -> Collector:
@@ -192,7 +115,7 @@ def new_list(limits: Floats, norm: Norm, row_filter: RowFilter, size: int) -> Co
 
 @subroutine
 def _keep_least(keys: Floats, ids: Integers, k: int, scratch: Pairs) -> None:
-    sort_by_buckets(keys, ids, scratch.owners, scratch.keys, scratch.ids)
+    sort_into(keys, ids, scratch.owners, scratch.keys, scratch.ids)
     for i in range(min(k, len(keys))):
         keys[i], ids[i] = scratch.keys[i], scratch.ids[i]
 
@@ -210,16 +133,22 @@ def offer(found: Collector, norm: Norm, query: int, key: float, row: int) -> boo
     if key == found.limits[query] and row > found.last_ids[query]:
         return False
     keys, ids, last = found.keys[query], found.ids[query], 0
-    if found.k <= SORTED_SIZE:
-        if not (found.k < LANES and replace_greatest_in_lanes(keys, ids, key, row)):
-            replace_greatest(keys[: found.k], ids[: found.k], key, row)
+    if found.k < LANES:
+        replace_greatest_in_lanes(keys, ids, key, row)
     else:
         count = found.counts[query] = found.counts[query] + 1
         keys[count - 1], ids[count - 1] = key, row
-        if count != found.k and count != len(keys):
+        if count == found.k:
+            # Any row may tie with the greatest key, until a sort has shown the last id.
+            as_bits, greatest = keys.view(np.int64), 0
+            for i in range(count):
+                greatest = max(greatest, as_bits[i])
+            as_bits[count], ids[count], last = greatest, NO_ROW, count
+        elif count == len(keys):
+            _keep_least(keys, ids, found.k, found.pairs)
+            found.counts[query], last = found.k, found.k - 1
+        else:
             return True
-        _keep_least(keys[:count], ids[:count], found.k, found.pairs)
-        found.counts[query], last = found.k, found.k - 1
     found.limits[query], found.last_ids[query] = keys[last], ids[last]
     found.radii[query] = min(found.radii[query], search_radius(keys[last], norm))
     return True
@@ -235,11 +164,11 @@ def k_with_own_row(found: Collector) -> int:
 def holds(found: Collector, query: int, row: int) -> bool:
     """Is the row among those that the query has taken?"""
     ids = found.ids[query]
-    if found.k <= LANES:
+    if found.k < LANES:
         own, wanted = load(ids, 0, LANES), splat(row, LANES)
         return bits((own <= wanted) & (wanted <= own)) != 0
     matches = 0
-    for i in range(found.k if found.k <= SORTED_SIZE else found.counts[query]):
+    for i in range(found.counts[query]):
         matches += ids[i] == row
     return matches > 0
 
@@ -272,15 +201,68 @@ def verify(
 def write_heaps(found: Collector, members: Integers, keys: Floats2D, ids: Integers2D) -> None:
     """Write each query's nearest, in order, to its member's row. Empty places get NO_ROW."""
     for query, member in enumerate(members):
-        own_keys, own_ids, count = found.keys[query], found.ids[query], found.counts[query]
-        if found.k <= SORTED_SIZE:
-            sort_heap(own_keys[: found.k], own_ids[: found.k])
-        elif count != found.k:
-            _keep_least(own_keys[:count], own_ids[:count], found.k, found.pairs)
-            for rank in range(count, found.k):
-                own_keys[rank], own_ids[rank] = np.inf, NO_ROW
+        own_keys, own_ids, k = found.keys[query], found.ids[query], found.k
+        if k < LANES:
+            for rank in range(k):
+                keys[member, rank], ids[member, rank] = (
+                    own_keys[k - 1 - rank],
+                    own_ids[k - 1 - rank],
+                )
+            continue
+        count, (scratch, sorted_ids, sorted_keys) = found.counts[query], found.pairs
+        sort_into(own_keys[:count], own_ids[:count], scratch, sorted_keys, sorted_ids)
+        for rank in range(count, k):
+            sorted_keys[rank], sorted_ids[rank] = np.inf, NO_ROW
+        for rank in range(k):
+            keys[member, rank], ids[member, rank] = sorted_keys[rank], sorted_ids[rank]
+
+
+@kernel
+def merge_heaps(found: Collector, other: Collector, norm: Norm) -> None:
+    """Offer the rows that `other` has taken for the same queries."""
+    for query in range(len(found.counts)):
+        for rank in range(found.k if found.k < LANES else other.counts[query]):
+            key, row = other.keys[query, rank], other.ids[query, rank]
+            if row != NO_ROW and key <= found.limits[query] and not holds(found, query, row):
+                offer(found, norm, query, key, row)
+
+
+class Answers(NamedTuple):
+    """Where a search that has heaps of its own writes them. It is empty for any other search."""
+
+    keys: Floats2D
+    ids: Integers2D
+
+
+NO_ANSWERS = Answers(np.empty((0, 0)), integers(0, 0))
+
+
+@subroutine
+def begin_answers(found: Collector, points: Floats2D, answers: Answers) -> bool:
+    """Empty the heaps for reuse, and say whether the queries are finite."""
+    if not answers.keys.size:
+        return True
+    _clear_heaps(found, len(points))
+    return all_finite(points)
+
+
+@subroutine
+def finish_answers(
+    found: Collector, rows: Rows, points: Floats2D, members: Integers, answers: Answers
+) -> bool:
+    """Write the heaps, and say whether no key has overflowed or vanished."""
+    if not answers.keys.size:
+        return True
+    write_heaps(found, members, answers.keys, answers.ids)
+    for query, member in enumerate(members):
+        if answers.keys[member, found.k - 1] == np.inf:
+            return False
         for rank in range(found.k):
-            keys[member, rank], ids[member, rank] = own_keys[rank], own_ids[rank]
+            if answers.keys[member, rank] >= TINY_KEY:
+                break
+            if largest_gap(rows, answers.ids[member, rank], points, query * points.shape[1]):
+                return False
+    return True
 
 
 @kernel

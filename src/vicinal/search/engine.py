@@ -12,11 +12,12 @@ import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, Mask, integers, round_up
 from vicinal.base.progress import Advance, task
-from vicinal.base.threads import gather, run, spans
+from vicinal.base.threads import gather, in_threads, run, spans
 from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order, sort_lists
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter, own_rows, permitted
 from vicinal.kernels.rows import (
     MARGIN,
+    TINY_KEY,
     ZERO_ROW_KEY,
     Rows,
     as_array,
@@ -31,7 +32,9 @@ from vicinal.kernels.rows import (
 )
 from vicinal.kernels.topk import (
     NO_ROW,
+    Collector,
     grouped_list,
+    merge_heaps,
     new_heaps,
     new_list,
     set_search_radii,
@@ -39,7 +42,6 @@ from vicinal.kernels.topk import (
 )
 from vicinal.search.backend import Route, current_pair_limit
 from vicinal.search.exact.overflow import (
-    TINY_KEY,
     rank_widely,
     scaled,
     times_power_of_two,
@@ -47,15 +49,19 @@ from vicinal.search.exact.overflow import (
     wide_ranks,
 )
 from vicinal.search.exact.scaling import ArraySource, MinkowskiSpace, Scale, scale_of
-from vicinal.search.exact.screen import Searcher
-from vicinal.search.plan import Plan, Planner, scan_seconds
-from vicinal.search.validation import check_finite, readable
+from vicinal.search.exact.screen import HostSearcher, Scratch, Searcher
+from vicinal.search.plan import Plan, Planner
+from vicinal.search.validation import check_finite, is_readable, readable, stored_type
 
 Result = TypeVar("Result")
 
 _BLOCK_VALUES = 1 << 23  # queries are converted this much at a time
 _UNCONVERTED_AT_ONCE = 1 << 20  # the more queries share a cell, the less is fetched
 _TASK_NEIGHBORS, _RANKED_VALUES = 1 << 18, 1 << 17
+_FEW_VALUES = 1 << 14  # so few are not worth asking how many threads there are
+# In seconds. A search this short is done at once, with no tasks or progress.
+_SHORT, _SHORT_ALONE = 2e-4, 2e-3
+_SCRATCH, _GO_ON = Scratch(), np.zeros(1, bool)
 _PILOT_QUERIES, _FIRST_GUESS = 8, 1024
 _TIER_GAP = 1 << 14  # more than any exponent of a wide key
 
@@ -84,20 +90,26 @@ class Engine:
         first_row: int = 0,
     ) -> None:
         self.space, self.plan = space, plan
-        mapped = space.mapped(matrix, "X", self.threads, first_row)
+        threads = self._threads_for(matrix)
+        mapped = space.mapped(matrix, "X", threads, first_row)
         self._cosine = space.form == "cosine"
-        self._scale = scale or (Scale() if self._cosine else scale_of(ArraySource(mapped)))
+        as_it_is = self._cosine or stored_type(mapped.dtype) != np.float64
+        self._scale = scale or (Scale() if as_it_is else scale_of(ArraySource(mapped)))
         # A map or an offset can round a value, so only then are the rows kept twice.
         rounds = space.row_map or self._scale.offsets is not None
         self._given = np.array(matrix, copy=copy or None) if rounds else None
-        array = self._scale.stored(mapped, self.threads, copy and not space.row_map, first_row)
-        self.stored = as_unit_rows(array, self.threads) if self._cosine else as_rows(array)
+        array = self._scale.stored(mapped, threads, copy and not space.row_map, first_row)
+        self.stored = as_unit_rows(array, threads) if self._cosine else as_rows(array)
+        self._takes_queries_as_given = not (rounds or self._scale.exponent)
         self.norm = norm_for(space.power, array.shape[1])
         self.planner = Planner(self.stored, self.norm, plan)
 
     @property
     def threads(self) -> int:
         return self.plan.threads
+
+    def _threads_for(self, values: Array) -> int:
+        return self.threads if values.size > _FEW_VALUES else 1
 
     @property
     def route(self) -> Route:
@@ -115,11 +127,22 @@ class Engine:
         radii: Floats | None = None,
     ) -> tuple[Floats, Integers]:
         """With `radii`, places that no permitted row within them fills may get NO_ROW."""
-        distances, ids = np.empty((len(queries), k)), integers(len(queries), k)
-        size = self._block_size(k)
-        if searcher and not self.space.row_map and self._scale.leaves_as_it_is(queries):
-            size = max(size, _UNCONVERTED_AT_ONCE)
-        searcher = searcher or self.planner.searcher(len(queries), k)
+        count, size = len(queries), 0
+        answers = distances, ids = np.empty((count, k)), np.empty((count, k), np.int64)
+        if searcher:
+            size = _UNCONVERTED_AT_ONCE * (self._takes_queries_as_given and is_readable(queries))
+            seconds = searcher.seconds(count, k)
+        else:
+            searcher, seconds = self.planner.choose(count, k)
+        is_short = seconds < _SHORT or (seconds < _SHORT_ALONE and self.threads == 1)
+        if is_short and radii is None and count and isinstance(searcher, HostSearcher):
+            rows = self._ordinary_rows(queries) if count <= searcher.task_size else None
+            if rows and searcher.answer(
+                rows, *searcher.arrange(rows, 1), row_filter, answers, _SCRATCH, _GO_ON
+            ):
+                self._to_distances(distances)
+                return answers
+        size = max(size, self._block_size(k))
         with task("Searching", len(queries)) as advance:
             for span in spans(len(queries), size):
                 block = self.block(queries, span, row_filter)
@@ -130,7 +153,7 @@ class Engine:
     def within(
         self, queries: Array, radii: Floats, by_index: bool, row_filter: RowFilter
     ) -> Neighborhoods:
-        searcher, parts = self.planner.searcher(len(queries), 1), []
+        (searcher, _), parts = self.planner.choose(len(queries), 1), []
         with task("Searching", len(queries)) as advance:
             for span in spans(len(queries), self._block_size(1)):
                 block = self.block(queries, span, row_filter)
@@ -176,11 +199,12 @@ class Engine:
         values, first = queries[chosen], chosen.start if isinstance(chosen, slice) else 0
         if not (isinstance(chosen, slice) or np.isfinite(values).all()):
             check_finite(queries, "Q")  # names the first such row by its number among them all
+        threads = self._threads_for(values)
         if self.space.row_map:
-            values = self.space.mapped(values, "Q", self.threads, first)
-        values = readable(values, "Q", self.threads, self._scale.offsets, first)
+            values = self.space.mapped(values, "Q", threads, first)
+        values = readable(values, "Q", threads, self._scale.offsets, first)
         if self._cosine:
-            rows = as_unit_rows(values, self.threads)
+            rows = as_unit_rows(values, threads)
             extreme = rows.factors == 0
         elif self._scale.exponent:
             fitted, extreme = scaled(values, self._scale.exponent)
@@ -189,6 +213,13 @@ class Engine:
         else:
             rows, extreme = as_rows(values), np.zeros(len(values), bool)
         return QueryBlock(values, rows, extreme, row_filter.for_queries(chosen))
+
+    def _ordinary_rows(self, queries: Array) -> Rows | None:
+        """The queries as kernels read them, unless one is extreme. They may not be finite."""
+        if self._takes_queries_as_given and not self._cosine and is_readable(queries):
+            return as_rows(queries)
+        block = self.block(queries, slice(0, len(queries)))
+        return None if np.count_nonzero(block.extreme) else block.scaled
 
     def _block_size(self, k: int) -> int:
         return _BLOCK_VALUES // max(8, self.stored.width, 2 * k)
@@ -208,31 +239,54 @@ class Engine:
     ) -> None:
         k = ids.shape[1]
 
-        def work(members: Integers, homes: Integers, stop: Array) -> None:
-            found = new_heaps(len(members), k, block.row_filter.for_queries(members))
-            if limits is not None:
-                set_search_radii(limits[members], self.norm, found.radii)
-            searcher.search(block.scaled, members, homes, found, stop)
-            write_heaps(found, members, distances, ids)
+        seconds = searcher.seconds(len(ids), k)
+        tasks = max(1, len(ids) // searcher.least_task)
+        # Threads that would have no queries of their own take shares of the rows.
+        on_host = searcher if isinstance(searcher, HostSearcher) else None
+        shares = max(1, self.threads // tasks) if on_host and seconds > _SHORT else 1
+        scratch, answers = Scratch(), (distances, ids)
 
-        self._in_tasks(block, searcher, k, work, advance)
+        def work(members: Integers, homes: Integers, stop: Array) -> bool:
+            if on_host and shares == 1 and limits is None:
+                return on_host.answer(
+                    block.scaled, members, homes, block.row_filter, answers, scratch, stop
+                )
+
+            def search(share: int) -> Collector:
+                found = new_heaps(len(members), k, block.row_filter.for_queries(members))
+                found = found._replace(share=share, shares=shares)
+                if limits is not None:
+                    set_search_radii(limits[members], self.norm, found.radii)
+                searcher.search(block.scaled, members, homes, found, stop)
+                return found
+
+            found, *others = in_threads(search, range(shares), shares, _SHORT, stop)
+            for other in others:
+                merge_heaps(found, other, self.norm)
+            write_heaps(found, members, distances, ids)
+            return False
+
+        ordinary = all(self._in_tasks(block, searcher, k, work, advance))
         if limits is not None:
             # Past its limit a list has gaps. The stand-in key is neither tiny nor infinite.
             past = ~(distances <= limits[:, None]) | (ids == NO_ROW)
             distances[past], ids[past] = 1, NO_ROW
             block.extreme[(distances == np.inf).any(axis=1)] = True
-        self._finish(block, distances, ids)
+        self._finish(block, distances, ids, ordinary)
 
-    def _finish(self, block: QueryBlock, distances: Floats, ids: Integers) -> None:
+    def _finish(
+        self, block: QueryBlock, distances: Floats, ids: Integers, ordinary: bool = False
+    ) -> None:
         """Turn keys into distances, and answer the queries that no searcher can."""
         k, extreme = ids.shape[1], block.extreme
         distances[extreme] = 1
-        extreme |= distances[:, -1] == np.inf
-        if self._may_underflow(block):
+        if not ordinary:
+            extreme |= distances[:, -1] == np.inf
+        if not ordinary and self._may_underflow(block):
             owners, ranks = np.nonzero(distances < TINY_KEY)
             self._mark_underflow(block, owners, ids[owners, ranks])
         pieces = [distances[span] for span in spans(len(distances), _TASK_NEIGHBORS // k)]
-        run(self._to_distances, pieces, self.threads, 2e-9 * distances.size)
+        run(self._to_distances, pieces, self._threads_for(distances), 1e-9 * distances.size)
         for query in np.flatnonzero(extreme).tolist():
             own_distances, own_ids = (part[:k] for part in self._answer_alone(block, query, k))
             ids[query] = NO_ROW
@@ -302,20 +356,21 @@ class Engine:
         work: Callable[[Integers, Integers, Array], Result],
         advance: Advance,
     ) -> list[Result]:
-        order, homes = searcher.arrange(block.scaled, self.threads)
-        if block.extreme.any():
+        threads = self.threads
+        order, homes = searcher.arrange(block.scaled, threads)
+        if np.count_nonzero(block.extreme):
             order, homes = order[~block.extreme[order]], homes[~block.extreme[order]]
-        seconds = scan_seconds(self.stored, self.norm, len(order))
+        seconds = searcher.seconds(len(order), k)
         size = max(1, min(searcher.task_size, _TASK_NEIGHBORS // k))
         # As many tasks for each thread, so that none is left to finish alone.
         fewest = -(-len(order) // size)
-        count = round_up(fewest, self.threads if seconds > 5e-4 else 1)
+        count = round_up(fewest, threads if seconds > _SHORT else 1)
         count = max(fewest, min(count, len(order) // searcher.least_task))
         tasks = spans(len(order), -(-len(order) // max(1, count)))
         return gather(
             lambda span, stop: work(order[span], homes[span], stop),
             tasks,
-            self.threads,
+            threads,
             seconds,
             advance,
         )

@@ -152,7 +152,7 @@ class Searchable(ABC):
         return checked_rows(values, self._name, name, width)
 
     def _check_k(self, k: int, available: int) -> None:
-        if not isinstance(k, Integral) or k < 1:
+        if not isinstance(k, (int, Integral)) or k < 1:
             raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
         if k > available:
             others = f", so each has {available} others" if available < len(self) else ""

@@ -17,7 +17,8 @@ from vicinal.kernels.rows import Norm, Rows
 from vicinal.kernels.screen.tile import MAX_WIDTH
 from vicinal.search.backend import Route
 from vicinal.search.exact.axes import few_axes_suffice
-from vicinal.search.exact.screen import Scan, Screen, Searcher, is_sketched
+from vicinal.search.exact.costs import build_seconds, hoped_screen_seconds, is_sketched
+from vicinal.search.exact.screen import Scan, Screen, Searcher
 
 # Shares of the memory budget
 _FOR_A_SHARD, _FOR_A_BATCH, _FOR_KEPT_SHARDS = 0.3, 0.2, 0.5
@@ -29,7 +30,7 @@ _FEWEST_SHARD_ROWS, _FORCED_SHARDS = 64, 6
 # Times are rough seconds on one core. Only their ratios matter.
 _SECONDS_TO_FIND_AXES = 0.15
 _QUERIES_THAT_SETTLE = 4096  # past this many, more would not change the choice of axes
-_LEAST_CALL = 4  # a call reads the rows from memory once, which costs as much as this many queries
+_REVIEW = 256  # a choice stands for calls of one size until so many queries have passed
 _SCAN_SHARE = 20  # where one row in this many is an answer, leaves save less than they cost
 
 _LEAST_IVF_PRODUCTS = 3e10  # of a plain scan. The exact search does so many in about 0.1 s.
@@ -39,6 +40,7 @@ _MOST_SHARE_SAMPLED = 0.4
 _MOST_SHARE_OF_WORK = 0.7
 AS_FAST = "that is as fast here"
 
+Choice = tuple[Searcher, float]
 _forced: ContextVar[Route | None] = ContextVar("route", default=None)
 
 
@@ -74,7 +76,7 @@ class Budget(int):
         return max(2, self // _BUDGET_FOR_A_THREAD)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Plan:
     """What a search may use, and the choices that follow from that and from the shapes."""
 
@@ -85,7 +87,8 @@ class Plan:
     most_threads: int = sys.maxsize
 
     def __post_init__(self) -> None:
-        thread_count(self.n_jobs)  # refuses what is no number of threads
+        if self.n_jobs is not None:
+            thread_count(self.n_jobs)  # refuses what is no number of threads
 
     @property
     def threads(self) -> int:
@@ -139,11 +142,6 @@ class Plan:
         )
 
 
-def scan_seconds(rows: Rows, norm: Norm, queries: int) -> float:
-    per_column = 3e-11 if norm.power in (1, 2) else 1e-9
-    return queries * (1e-6 + rows.size * (0.8e-9 + per_column * rows.width))
-
-
 class Planner:
     """Picks the searcher of dense rows. It builds a screen once the calls so far would repay it."""
 
@@ -154,6 +152,8 @@ class Planner:
         self._on_device: Searcher | None = None
         self._build_next = plan.forced in ("screen", "projected")
         self._asked = self._planned_for = 0
+        self._forgone = 0.0  # the seconds that a screen would have saved
+        self._latest: tuple[int, int, Choice] | None = None
         self._lock = ForkSafeLock()
 
     @property
@@ -166,11 +166,16 @@ class Planner:
 
     def expect_more(self) -> None:
         """Build the screen at the next call, since many will follow."""
-        self._build_next = True
+        self._build_next = self._plan.forced != "scan"
 
-    def searcher(self, queries: int, k: int) -> Searcher:
+    def choose(self, queries: int, k: int) -> Choice:
+        """The searcher for this call, and about how long it will take."""
+        self._asked += queries
+        latest = self._latest
+        if latest and latest[0] == queries and latest[1] == k and self._asked % _REVIEW >= queries:
+            return latest[2]
         if self._rows.width > MAX_WIDTH or 4 * k > self._rows.size:
-            return self.scan
+            return self.scan, self.scan.seconds(queries, k)
         if not self._plan.device:
             return self._on_host(queries, k)
         from vicinal.search.gpu.screen import DeviceScreen
@@ -181,18 +186,26 @@ class Planner:
                     self._on_device = DeviceScreen(
                         self._rows, self._norm, self._plan.device, self._on_host
                     )
-            return self._on_device
+            return self._on_device, self._on_device.seconds(queries, k)
 
     def for_radius(self, searcher: Searcher, neighbors: int) -> Searcher:
         """The searcher for queries that are expected to have so many neighbors each."""
         crowded = neighbors * _SCAN_SHARE > self._rows.size
         return self.scan if crowded and self._plan.forced is None else searcher
 
-    def _on_host(self, queries: int, k: int) -> Searcher:
+    def _on_host(self, queries: int, k: int) -> Choice:
+        choice: Choice = self.scan, self.scan.seconds(queries, k)
+        if not self._screen and not self._build_next:
+            if self._forgone + choice[1] < (building := build_seconds(self._rows)) / 8:
+                self._forgone += choice[1] / 2  # too little to be worth working out
+                return choice
+            screening = hoped_screen_seconds(self._rows, self._norm, queries, k)
+            self._forgone += max(0, choice[1] - screening)
+            if self._forgone < building or self._plan.forced == "scan":
+                return choice
         with self._lock.for_this_process():
-            self._asked += max(queries, _LEAST_CALL)
-            if self._build_is_due():
-                self._screen = None  # free the old one first
+            if not self._screen or self._rebuild_is_due():
+                self._screen = self._latest = None  # free the old one first
                 self._planned_for = self._asked if self._axes_would_pay() else 0
                 settings = self._plan.threads, self._planned_for, k
                 with task("Indexing", None):
@@ -202,15 +215,15 @@ class Planner:
                         *settings,
                         projected=self._plan.forced == "projected",
                     )
-            return self._screen or self.scan
+            screening = self._screen.seconds(queries, k)
+            if screening < choice[1] or self._plan.forced:
+                choice = self._screen, screening
+            self._latest = None if self._plan.device else (queries, k, choice)
+        return choice
 
-    def _build_is_due(self) -> bool:
-        if self._screen:
-            unsettled = self._planned_for < min(_QUERIES_THAT_SETTLE, self._asked / 16)
-            return unsettled and self._axes_would_pay()
-        building = 1.2e-3 + self._rows.size * (1.5e-7 + 4e-9 * self._rows.width)
-        repaid = scan_seconds(self._rows, self._norm, self._asked) > building
-        return self._plan.forced != "scan" and (self._build_next or repaid)
+    def _rebuild_is_due(self) -> bool:
+        unsettled = self._planned_for < min(_QUERIES_THAT_SETTLE, self._asked / 16)
+        return unsettled and self._axes_would_pay()
 
     def _axes_would_pay(self) -> bool:
         screening = self._asked * self._rows.size * self._rows.width / 150e9

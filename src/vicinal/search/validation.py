@@ -1,6 +1,7 @@
 """Users' rows as the matrix that a metric takes, with no value changed and no needless copy."""
 
 import sys
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from vicinal.base.arrays import Array, is_sparse
 from vicinal.base.errors import InputError, NotFiniteError
 from vicinal.base.threads import run, spans
+from vicinal.kernels.rows import all_finite
 
 _EXACT_INTEGERS = 2**53
 _PIECE_VALUES = 1 << 18
@@ -16,7 +18,7 @@ _FORMATS_THAT_KEEP_ZEROS = ("csr", "csc", "coo", "lil")
 
 def as_matrix(values: Any, name: str, width: int | None = None) -> Array:
     """A 2-D array of real numbers, not yet copied. Queries give the `width` that they must have."""
-    if np.ma.is_masked(values):
+    if type(values) is not np.ndarray and np.ma.is_masked(values):
         raise InputError(f"{name} has masked values. Fill them in, or drop those rows.")
     try:
         array = np.asarray(values)
@@ -44,6 +46,7 @@ def check_shape(shape: tuple[int, ...], name: str, width: int | None = None) -> 
         raise InputError(f"{name} has {shape[1]} columns, but the index has {width}.")
 
 
+@cache
 def stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
     fitting = (narrow for narrow in (np.uint8, np.float32) if np.can_cast(dtype, narrow))
     return np.dtype(next(fitting, np.float64))
@@ -66,7 +69,9 @@ def less_offsets(array: Array, offsets: Array | None) -> Array:
 
 
 def check_finite(array: Array, name: str, first_row: int = 0) -> None:
-    if array.dtype.kind == "f" and not np.isfinite(array).all():
+    if array.dtype.kind != "f" or (is_readable(array) and all_finite(array)):
+        return
+    if not np.isfinite(array).all():
         row, column = np.argwhere(~np.isfinite(array))[0].tolist()
         raise NotFiniteError(name, first_row + row, column, bool(np.isnan(array[row, column])))
 
@@ -75,13 +80,19 @@ def stored_copy(
     array: Array, name: str, threads: int, offsets: Array | None = None, first_row: int = 0
 ) -> Array:
     """A C-ordered copy that kernels can read, checked to be finite."""
-    copy = np.empty(array.shape, stored_type(array.dtype) if offsets is None else np.float64)
+    dtype = stored_type(array.dtype) if offsets is None else np.float64
+    if array.size <= _PIECE_VALUES:
+        check_finite(
+            copy := np.array(less_offsets(array, offsets), dtype, order="C"), name, first_row
+        )
+        return copy
+    copy = np.empty(array.shape, dtype)
 
     def fill(span: slice) -> None:
-        copy[span] = less_offsets(array[span], offsets)
-        check_finite(copy[span], name, first_row + span.start)
+        (part := copy[span])[:] = less_offsets(array[span], offsets)
+        check_finite(part, name, first_row + span.start)
 
-    run(fill, spans(len(array), _PIECE_VALUES // array.shape[1]), threads, 2e-10 * copy.nbytes)
+    run(fill, spans(len(array), _PIECE_VALUES // array.shape[1]), threads, 4e-11 * copy.nbytes)
     return copy
 
 
@@ -105,7 +116,7 @@ def check_in_pieces(array: Array, name: str, threads: int, first_row: int = 0) -
     def check(span: slice) -> None:
         check_finite(array[span], name, first_row + span.start)
 
-    run(check, spans(len(array), _PIECE_VALUES // array.shape[1]), threads, 1e-10 * array.nbytes)
+    run(check, spans(len(array), _PIECE_VALUES // array.shape[1]), threads, 2e-11 * array.nbytes)
 
 
 def is_frame(values: Any) -> bool:

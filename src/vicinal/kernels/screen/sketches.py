@@ -43,7 +43,8 @@ from vicinal.kernels.simd import (
     store,
     total,
 )
-from vicinal.kernels.topk import Collector, Pairs, replace_greatest, verify
+from vicinal.kernels.sorting import replace_greatest
+from vicinal.kernels.topk import Collector, Pairs, verify
 
 INT16_LENGTH = 32_000  # of a row's codes, so that no dot product of two leaves int32
 STEP, SQUARED_LENGTH, ERROR = range(3)
@@ -91,7 +92,7 @@ def _round_to_int16(point: Floats, center: Floats, scale: float, out: Array) -> 
 
 
 @kernel
-def _sketch(
+def sketch_rows(
     rows: Rows,
     ids: Integers,
     center: Floats,
@@ -100,6 +101,8 @@ def _sketch(
     int8s: Int8Sketches,
     positions: Integers,
 ) -> None:
+    """Write row ids[i] to int16s[i], if there are any, and to int8s[positions[i]], likewise."""
+    store(point, len(center) - 8, splat(0.0, 8))
     for i in range(len(ids)):
         prefetch_row(rows, ids[min(i + 2, len(ids) - 1)])
         read_row(rows, ids[i], point, 0)
@@ -116,7 +119,7 @@ def _sketch(
             step = length / INT16_LENGTH
             squared = _round_to_int16(source, center, 1 / step, int16s.codes[i])
             _record(int16s.measures[i], step, squared, error + step * np.sqrt(rows.width) / 2)
-        if len(int8s.codes):
+        if len(positions):
             step, out = peak / 127, int8s.codes[positions[i]]
             rounding, _, summed = round_to_bytes(source, center, 1 / step, 127, False, out)
             _record(int8s.measures[positions[i]], step, float(summed), error + step * rounding)
@@ -124,20 +127,8 @@ def _sketch(
 
 def int16_sketches(rows: Rows, ids: Integers, center: Floats) -> Sketches:
     int16s = new_sketches(len(ids), rows.width, np.int16)
-    sketch(rows, ids, center, int16s, NO_INT8, ids)
+    sketch_rows(rows, ids, center, np.empty(len(center)), int16s, NO_INT8, ids[:0])
     return int16s
-
-
-def sketch(
-    rows: Rows,
-    ids: Integers,
-    center: Floats,
-    int16s: Int16Sketches,
-    int8s: Int8Sketches,
-    positions: Integers,
-) -> None:
-    """Write row ids[i] to int16s[i] and to int8s[positions[i]]. Either may be empty."""
-    _sketch(rows, ids, center, np.zeros(len(center)), int16s, int8s, positions)
 
 
 class Projection(NamedTuple):
@@ -195,7 +186,9 @@ def _project_four(
     out: Floats2D,
     column: int,
 ) -> None:
-    for slot, sums in enumerate(four_products(projection.panels, panel, int16s.codes, first)):
+    for slot, sums in enumerate(
+        four_products(projection.panels, panel, int16s.codes[: len(out)], first)
+    ):
         row = min(first + slot, len(out) - 1)
         unit = int16s.measures[row, STEP] * projection.shrink
         store(out[row], column + panel * AXES_IN_PANEL, convert(sums, np.float64) * unit)
@@ -217,8 +210,33 @@ def project(projection: Projection, int16s: Int16Sketches, out: Floats2D, column
             out[row, column + projection.width - 1] = np.sqrt(residual)
 
 
+NO_PROJECTION = Projection(np.empty((0, 0, 0, 0), np.int16), 0.0, 0)
+
+
+class Coordinates(NamedTuple):
+    """How a screen sees a row: by its own values, or by its images under both projections."""
+
+    center: Floats = np.empty(0)  # of the sketches, if there are any
+    mixed: Projection = NO_PROJECTION  # for the codes
+    leading: Projection = NO_PROJECTION  # for the tree and its boxes
+    unit: float = 1.0  # the tree's pivots are for the leading coordinates times this
+
+
+@inline
+def projected_width(coordinates: Coordinates) -> int:
+    return coordinates.mixed.width + coordinates.leading.width
+
+
+@kernel
+def locate(coordinates: Coordinates, int16s: Int16Sketches, out: Floats2D, errors: Floats) -> None:
+    """Write both images of each row, and how far each may be from the true one."""
+    project(coordinates.mixed, int16s, out, 0)
+    project(coordinates.leading, int16s, out, coordinates.mixed.width)
+    for row in range(len(out)):
+        errors[row] = int16s.measures[row, ERROR]
+
+
 class Refiner(NamedTuple):
-    rows: Int8Sketches  # by position in the tree
     queries: Int16Sketches
     ceilings: Floats2D  # for each query, a heap of the k least upper bounds
     ceiling_ids: Integers2D
@@ -227,21 +245,25 @@ class Refiner(NamedTuple):
     counts: Integers
 
 
-def new_refiner(rows: Sketches, queries: Sketches, k: int) -> Refiner:
+def new_refiner(queries: int, width: int, k: int) -> Refiner:
     """k is 0 in a search by radius."""
-    count, room = len(queries.codes), 4 * k + 128
+    room = 4 * k + 128
     return Refiner(
-        rows,
-        queries,
-        np.full((count, k), np.inf),
-        np.zeros((count, k), np.int64),
-        integers(count, room),
-        np.empty((count, room)),
-        np.zeros(count, np.int64),
+        new_sketches(queries, width, np.int16),
+        np.empty((queries, k)),
+        integers(queries, k),
+        integers(queries, room),
+        np.empty((queries, room)),
+        integers(queries),
     )
 
 
-NO_REFINER = new_refiner(NO_INT8, NO_INT16, 0)
+@inline
+def clear_refiner(refiner: Refiner, queries: int) -> None:
+    for query in range(queries):
+        refiner.counts[query] = 0
+        for rank in range(refiner.ceilings.shape[1]):
+            refiner.ceilings[query, rank], refiner.ceiling_ids[query, rank] = np.inf, 0
 
 
 @inline
@@ -286,19 +308,25 @@ def prefetch_sketch(rows: Sketches, position: int) -> None:
 
 
 @subroutine
-def measure_hits(refiner: Refiner, hits: Pairs, count: int) -> None:
+def measure_hits(rows: Sketches, refiner: Refiner, hits: Pairs, count: int) -> None:
     """Set each hit's key to the distance between the sketches. The hits' ids are positions."""
     for at in range(count):
-        squared = _squared_distance(refiner.rows, hits.ids[at], refiner.queries, hits.owners[at])
+        squared = _squared_distance(rows, hits.ids[at], refiner.queries, hits.owners[at])
         hits.keys[at] = np.sqrt(max(0.0, squared))
 
 
 @inline
 def admit(
-    refiner: Refiner, query: int, position: int, distance: float, order: Integers, found: Collector
+    rows: Sketches,
+    refiner: Refiner,
+    query: int,
+    position: int,
+    distance: float,
+    order: Integers,
+    found: Collector,
 ) -> bool:
     """Let a measured hit wait if it may be in range. Says whether that used the last room."""
-    error = refiner.rows.measures[position, ERROR] + refiner.queries.measures[query, ERROR]
+    error = rows.measures[position, ERROR] + refiner.queries.measures[query, ERROR]
     if distance - error > found.radii[query]:
         return False
     ceiling = (distance + error) * MARGIN

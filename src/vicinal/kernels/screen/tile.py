@@ -30,6 +30,8 @@ from vicinal.kernels.simd import (
     bits,
     convert,
     count_bits,
+    largest,
+    leading_zeros,
     load,
     lowest_bit,
     maximum,
@@ -99,8 +101,9 @@ class Tile(NamedTuple):
     caps: Integers  # the largest H that each limit may be
     roundings: Floats
     queries: Integers
-    masks: Integers2D  # for each panel with a hit: its number, then a mask for each query
+    masks: Integers2D  # for each panel and query with a hit: its first row, the slot and the mask
     sums: Annotated[Lanes, 2]  # each query's lanes over a whole leaf
+    minima: Annotated[Lanes, 2]  # and their least in each of some groups
 
 
 def new_tile(width: int, groups: int, leaf_size: int) -> Tile:
@@ -115,7 +118,8 @@ def new_tile(width: int, groups: int, leaf_size: int) -> Tile:
         np.zeros(QUERIES, np.int64),
         np.empty(QUERIES),
         integers(QUERIES),
-        integers(ENOUGH_HITS, 1 + QUERIES),
+        integers(ENOUGH_HITS + QUERIES, 3),
+        np.empty((QUERIES, leaf_size + PANEL), LANE),
         np.empty((QUERIES, leaf_size + PANEL), LANE),
     )
 
@@ -231,13 +235,11 @@ def _screen(
         sums = _panel_sums(tile, terms, panels, base + panel * size, manhattan)
         near = (sums[0] <= limits[0]) | (sums[1] <= limits[1])
         if bits(near | (sums[2] <= limits[2]) | (sums[3] <= limits[3])):
-            before = room
-            tile.masks[marked, 0] = panel
             for slot in range(QUERIES):
                 mask = bits((sums[slot] <= limits[slot]) & (firsts[slot] <= sums[slot]))
-                tile.masks[marked, slot + 1] = mask
-                room -= count_bits(mask)
-            marked += room < before
+                entry = tile.masks[marked]
+                entry[0], entry[1], entry[2] = panel * PANEL, slot, mask
+                room, marked = room - count_bits(mask), marked + (mask != 0)
         panel += 1
     return panel, marked
 
@@ -267,14 +269,13 @@ def list_hits(
     count: int,
 ) -> int:
     """Append the hits of the first `used` queries, leaving out the rows that pad a panel."""
-    for i in range(marked):
-        first = start + tile.masks[i, 0] * PANEL
-        for slot in range(used):
-            mask = tile.masks[i, slot + 1]
-            while mask:
-                owners[count], positions[count] = tile.queries[slot], first + lowest_bit(mask)
-                count += positions[count] < stop
-                mask = without_lowest_bit(mask)
+    at = 0
+    while at < marked:  # with no branch on the end of a mask
+        first, slot, mask = tile.masks[at, 0], tile.masks[at, 1], tile.masks[at, 2]
+        position = start + first + lowest_bit(mask)
+        owners[count], positions[count] = tile.queries[slot], position
+        mask = tile.masks[at, 2] = without_lowest_bit(mask)
+        at, count = at + (mask == 0), count + ((position < stop) & (slot < used))
     return count
 
 
@@ -291,22 +292,33 @@ def fill_sums(tile: Tile, panels: Lanes, base: int, size: int, manhattan: bool) 
 
 
 @inline
+def _raised(tile: Tile, slot: int, groups: int, k: int, root: int, step: int) -> int:
+    trial, count = (root + step) ** 2 - _SIGN, 0
+    for group in range(0, groups, PANEL):
+        count += count_bits(bits(load(tile.minima[slot], group, PANEL) <= trial))
+    return root + step * (count < k)
+
+
+@inline
 def set_caps(tile: Tile, size: int, k: int, leeway: float) -> None:
     """From the sums, cap each query's limit so that only about its k nearest rows pass."""
-    stride = tile.sums.shape[1]
+    groups, most = min(size + PANEL - 1, 3 * k + PANEL - 1) & -PANEL, splat(LANE(-_SIGN), PANEL)
     for slot in range(QUERIES):
-        tile.caps[slot] = 0
+        for group in range(0, groups, PANEL):
+            least = load(tile.sums[slot], group, PANEL)
+            for row in range(group + groups, size, groups):
+                least = minimum(least, load(tile.sums[slot], row, PANEL))
+            store(tile.minima[slot], group, least)
+            most = maximum(most, least)
     # Bisect on the cap's square root, all queries in step so that their waits overlap.
-    step = _FIRST_STEP
+    step = min(_FIRST_STEP, 1 << (63 - leading_zeros(largest(most) + _SIGN | 1)) // 2)
+    a = b = c = d = 0
     while step:
-        for slot in range(QUERIES):
-            trial, count = (tile.caps[slot] + step) ** 2 - _SIGN, 0
-            for row in range(0, size, PANEL):
-                count += count_bits(bits(load(tile.sums, slot * stride + row, PANEL) <= trial))
-            tile.caps[slot] += step * (count < k)
+        a, b = _raised(tile, 0, groups, k, a, step), _raised(tile, 1, groups, k, b, step)
+        c, d = _raised(tile, 2, groups, k, c, step), _raised(tile, 3, groups, k, d, step)
         step >>= 1
-    for slot in range(QUERIES):
-        tile.caps[slot] = min(int((tile.caps[slot] + 1 + leeway) ** 2), LANE_VALUES - 2)
+    for slot, root in enumerate((a, b, c, d)):
+        tile.caps[slot] = min(int((root + 1 + leeway) ** 2), LANE_VALUES - 2)
 
 
 @subroutine

@@ -10,14 +10,28 @@ from vicinal.base.arrays import (
     Floats2D,
     Integers,
     Mask,
+    aligned,
     integers,
     round_up,
 )
 from vicinal.kernels.library import inline, kernel, subroutine
 from vicinal.kernels.row_filter import RowFilter, permitted
-from vicinal.kernels.rows import MARGIN, Norm, Rows, compute_keys, prefetch_row
-from vicinal.kernels.screen.scan import RowBlock, load_queries, scan_block
-from vicinal.kernels.screen.sketches import Refiner, admit, measure_hits, prefetch_sketch, settle
+from vicinal.kernels.rows import MARGIN, Norm, Rows, compute_keys, prefetch_row, read_points
+from vicinal.kernels.screen.scan import RowBlock, load_queries, new_block, scan_block
+from vicinal.kernels.screen.sketches import (
+    Coordinates,
+    Int8Sketches,
+    Refiner,
+    admit,
+    clear_refiner,
+    locate,
+    measure_hits,
+    new_refiner,
+    prefetch_sketch,
+    projected_width,
+    settle,
+    sketch_rows,
+)
 from vicinal.kernels.screen.tile import (
     ENOUGH_HITS,
     MAX_HITS,
@@ -34,19 +48,24 @@ from vicinal.kernels.screen.tile import (
     set_limit,
     set_query,
 )
-from vicinal.kernels.screen.tree import Leaves, Tree
+from vicinal.kernels.screen.tree import Leaves, Tree, home_of
 from vicinal.kernels.simd import bits, load, lowest_bit, maximum, prefetch, splat
+from vicinal.kernels.sorting import sort_pairs
 from vicinal.kernels.topk import (
+    PADDING,
+    Answers,
     Collector,
     Pairs,
+    begin_answers,
+    finish_answers,
     k_with_own_row,
     new_pairs,
     offer_duplicates,
-    sort_pairs,
     verify,
 )
 
 _LEEWAY = 1.5
+_VISITS, _SCREENED, _SCANNED, _HITS = range(4)
 
 
 class ProbeMasks(NamedTuple):
@@ -59,17 +78,19 @@ class ProbeMasks(NamedTuple):
 EVERYWHERE = ProbeMasks(integers(0), np.empty((0, 0), np.uint8))
 
 
-class LocatedQueries(NamedTuple):
-    """Queries, sorted by their own leaf."""
+class Located(NamedTuple):
+    """Room for queries, which are best sorted by their own leaf."""
 
     points: Floats2D
-    coordinates: Floats2D
+    coordinates: Floats2D  # the same array, if there is no projection
     errors: Floats  # how far each query's coordinates may be from the true ones
     homes: Integers
-    probed: ProbeMasks
 
 
 class Workspace(NamedTuple):
+    batch: Located
+    refiner: Refiner
+    group: int  # queries that travel together
     guides: Floats2D  # [box coordinate, query of the group]
     active: Integers  # the queries that visit the current leaf
     stack: Integers
@@ -80,12 +101,32 @@ class Workspace(NamedTuple):
     settling: Pairs
     scanning: Integers  # the visitors that the screen cannot help
     block: RowBlock
+    tallies: Integers  # of the work so far
 
 
-def new_workspace(
-    block: RowBlock, tree: Tree, leaves: Leaves, refiner: Refiner, group: int
-) -> Workspace:
+class Built(NamedTuple):
+    """All that a screen holds."""
+
+    rows: Rows
+    norm: Norm
+    tree: Tree
+    leaves: Leaves
+    coordinates: Coordinates
+    sketches: Int8Sketches  # by position in the tree
+
+
+def new_workspace(built: Built, queries: int, group: int, k: int) -> Workspace:
+    """It serves up to so many queries. k is 0 in a search by radius."""
+    rows, norm, tree, leaves, coordinates, sketches = built
+    points, group = aligned((queries, round_up(rows.width, 8)), np.float64), min(group, queries)
+    width = projected_width(coordinates)
+    located = np.empty((queries, width)) if width else points
+    refined = queries if len(sketches.codes) else 0
+    refiner = new_refiner(refined, rows.width, k)
     return Workspace(
+        Located(points, located, np.zeros(queries + PADDING), integers(queries)),
+        refiner,
+        group,
         np.zeros((len(leaves.columns), round_up(group, 8))),
         integers(round_up(group, 8)),
         integers(tree.depth + 1),
@@ -95,7 +136,8 @@ def new_workspace(
         new_pairs(MAX_HITS),
         new_pairs(refiner.waiting.shape[1]),
         integers(group),
-        block,
+        new_block(tree.leaf_size, rows.width, norm, 0 if refined else group, min(k, 4)),
+        np.zeros(4, np.int64),
     )
 
 
@@ -104,15 +146,18 @@ class Traversal(NamedTuple):
     norm: Norm
     tree: Tree
     leaves: Leaves
-    batch: LocatedQueries
+    sketches: Int8Sketches
+    probed: ProbeMasks
+    batch: Located
     refiner: Refiner
     found: Collector
     work: Workspace
+    stop: Mask
 
 
 @inline
 def _cell_of(search: Traversal, node: int) -> int:
-    return search.batch.probed.cells[node] if len(search.batch.probed.cells) else -1
+    return search.probed.cells[node] if len(search.probed.cells) else -1
 
 
 @inline
@@ -121,7 +166,7 @@ def _in_range(search: Traversal, node: int, cell: int, first: int, count: int, o
     leaves, guides, manhattan = search.leaves, search.work.guides, search.norm.power <= 1
     at, allowed = first + offset, (1 << min(8, count - offset)) - 1
     if cell >= 0:
-        allowed &= search.batch.probed.masks[cell, at >> 3]
+        allowed &= search.probed.masks[cell, at >> 3]
         if not allowed:
             return 0
     bounds = splat(0.0, 8)
@@ -179,14 +224,17 @@ def _permitted_hits(hits: Pairs, count: int, order: Integers, row_filter: RowFil
 def _take_hits(search: Traversal, count: int) -> None:
     rows, norm, points, found = search.rows, search.norm, search.batch.points, search.found
     hits, refiner, order = search.work.hits, search.refiner, search.tree.order
+    search.work.tallies[_HITS] += count
     # Without a refiner, it is cheaper to measure a query's own row and let `offer` refuse it.
     allowed, groups, excluded = found.row_filter
     if len(allowed) or len(groups) or (len(excluded) and len(refiner.counts)):
         count = _permitted_hits(hits, count, order, found.row_filter)
     if len(refiner.counts):
-        measure_hits(refiner, hits, count)
+        measure_hits(search.sketches, refiner, hits, count)
         for i in range(count):
-            if admit(refiner, hits.owners[i], hits.ids[i], hits.keys[i], order, found):
+            if admit(
+                search.sketches, refiner, hits.owners[i], hits.ids[i], hits.keys[i], order, found
+            ):
                 settle(refiner, hits.owners[i], rows, norm, points, search.work.settling, found)
     else:
         for i in range(count):
@@ -224,12 +272,16 @@ def _scan_for_far_visitors(search: Traversal, node: int, visitors: int) -> int:
     if scanning:
         ids = search.tree.order[search.tree.starts[node] : search.tree.stops[node]]
         points, queries = search.batch.points, work.scanning[:scanning]
-        load_queries(block, points, queries, search.norm.power <= 1)
+        work.tallies[_SCANNED] += scanning * len(ids)
+        typical = ids[0], ids[len(ids) // 2], ids[len(ids) - 1]
+        load_queries(block, search.rows, search.norm, typical, points, queries)
         for start in range(0, len(ids), len(block.ids)):
             count = min(len(block.ids), len(ids) - start)
             for i in range(count):
                 block.ids[i] = ids[start + i]
-            scan_block(search.rows, search.norm, block, count, points, queries, search.found)
+            scan_block(
+                search.rows, search.norm, block, count, points, queries, search.found, search.stop
+            )
     return visitors - scanning
 
 
@@ -251,6 +303,8 @@ def _visit(search: Traversal, node: int, visitors: int, k: int) -> None:
     leaves, tile, hits = search.leaves, search.work.tile, search.work.hits
     start, stop, base = search.tree.starts[node], search.tree.stops[node], leaves.bases[node]
     manhattan, panels, count = search.norm.power <= 1, (stop - start + PANEL - 1) // PANEL, 0
+    search.work.tallies[_VISITS] += visitors
+    search.work.tallies[_SCREENED] += visitors * (stop - start)
     for first in range(0, visitors, QUERIES):
         used, panel, capped = min(QUERIES, visitors - first), 0, 0 < k < stop - start
         for slot in range(used):
@@ -271,7 +325,7 @@ def _visit(search: Traversal, node: int, visitors: int, k: int) -> None:
             for position in hits.ids[count:listed]:
                 prefetch(search.tree.order, position)
                 if len(search.refiner.counts):
-                    prefetch_sketch(search.refiner.rows, position)
+                    prefetch_sketch(search.sketches, position)
             count = listed
             last = capped or first + QUERIES >= visitors
             if count and (last or panel < panels or count >= ENOUGH_HITS):
@@ -283,14 +337,14 @@ def _visit(search: Traversal, node: int, visitors: int, k: int) -> None:
 
 
 @inline
-def _search_group(search: Traversal, first: int, count: int, stop: Mask) -> None:
+def _search_group(search: Traversal, first: int, count: int) -> None:
     work, homes = search.work, search.batch.homes
     for g, column in enumerate(search.leaves.columns):
         for i in range(count):
             work.guides[g, i] = search.batch.coordinates[first + i, column]
-    housed, visited, length = first, 0, -1
+    housed, visited, length = first, search.found.share, -1
     # One loop serves both phases, so that the visit is compiled once.
-    while not stop[0]:
+    while not search.stop[0]:
         visitors = 0
         if housed < first + count:
             node = homes[housed]
@@ -300,9 +354,9 @@ def _search_group(search: Traversal, first: int, count: int, stop: Mask) -> None
         else:
             if length < 0:
                 length = _queue_leaves(search, first, count)
-            if visited == length:
+            if visited >= length:
                 break
-            node, visited = work.queue[visited], visited + 1
+            node, visited = work.queue[visited], visited + search.found.shares
             cell = _cell_of(search, node)
             for offset in range(0, count, 8):
                 mask = _in_range(search, node, cell, first, count, offset)
@@ -317,19 +371,51 @@ def _search_group(search: Traversal, first: int, count: int, stop: Mask) -> None
             _visit(search, node, visitors, k_with_own_row(search.found) if length < 0 else 0)
 
 
+@inline
+def _locate(
+    built: Built, queries: Rows, members: Integers, homes: Integers, work: Workspace
+) -> None:
+    batch, coordinates, count = work.batch, built.coordinates, len(members)
+    if len(built.sketches.codes):
+        int16s, scratch = work.refiner.queries, work.block.center
+        sketch_rows(
+            queries, members, coordinates.center, scratch, int16s, built.sketches, members[:0]
+        )
+        clear_refiner(work.refiner, count)
+        if projected_width(coordinates):
+            locate(coordinates, int16s, batch.coordinates[:count], batch.errors)
+    for i in range(count):
+        guides = batch.coordinates[i, coordinates.mixed.width :]
+        batch.homes[i] = (
+            homes[i] if homes[i] >= 0 else home_of(built.tree, guides, coordinates.unit)
+        )
+
+
 @kernel
-def search_batch(search: Traversal, group: int, stop: Mask) -> None:
-    size, points = len(search.batch.homes), search.batch.points
-    for first in range(0, size, group):
-        count = min(group, size - first)
-        _search_group(search, first, count, stop)
-        for query in range(first, first + count if len(search.refiner.counts) else first):
-            settle(
-                search.refiner,
-                query,
-                search.rows,
-                search.norm,
-                points,
-                search.work.settling,
-                search.found,
-            )
+def search_batch(
+    built: Built,
+    probed: ProbeMasks,
+    work: Workspace,
+    queries: Rows,
+    members: Integers,
+    homes: Integers,
+    found: Collector,
+    answers: Answers,
+    stop: Mask,
+) -> bool:
+    """As `scan_rows`. A query's home may be -1, for the leaf that it falls in."""
+    rows, norm, tree, leaves, _, sketches = built
+    size, batch, refiner = len(members), work.batch, work.refiner
+    read_points(queries, members, batch.points)
+    if not begin_answers(found, batch.points[:size], answers):
+        return False
+    _locate(built, queries, members, homes, work)
+    search = Traversal(
+        rows, norm, tree, leaves, sketches, probed, batch, refiner, found, work, stop
+    )
+    for first in range(0, size, work.group):
+        count = min(work.group, size - first)
+        _search_group(search, first, count)
+        for query in range(first, first + count if len(refiner.counts) else first):
+            settle(refiner, query, rows, norm, batch.points, work.settling, found)
+    return finish_answers(found, rows, batch.points, members, answers)

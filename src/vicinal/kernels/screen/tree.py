@@ -199,6 +199,15 @@ def find_homes(tree: Tree, guides: Rows, first: int, homes: Integers) -> None:
             homes[i] = tree.children[node] + right if tree.children[node] else node
 
 
+@inline
+def home_of(tree: Tree, guides: Floats, unit: float) -> int:
+    """The same for one point, whose guides are these times `unit`."""
+    node = 0
+    while tree.children[node]:
+        node = tree.children[node] + (guides[tree.columns[node]] * unit >= tree.pivots[node])
+    return node
+
+
 class Leaves(NamedTuple):
     """The arrays after `columns` have an entry for each node."""
 

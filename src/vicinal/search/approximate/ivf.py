@@ -9,7 +9,6 @@ from vicinal.base.cores import thread_count
 from vicinal.base.threads import run, spans
 from vicinal.kernels.ivf import mark_nearest, transpose_marks
 from vicinal.kernels.rows import Norm, Rows, read_rows, some_rows
-from vicinal.kernels.screen.sketches import NO_INT16, int16_sketches
 from vicinal.kernels.screen.traverse import ProbeMasks
 from vicinal.kernels.screen.tree import Tree, build_tree
 from vicinal.kernels.topk import Collector
@@ -122,12 +121,7 @@ class IvfIndex(Screen):
     def rows_screened(self, queries: Rows, last: Integers, probed: Array) -> tuple[float, float]:
         """The rows that a query meets in all cells and in those `probed`, by its last neighbor."""
         members, leaves = np.arange(queries.size), np.flatnonzero(self.cell_of_node >= 0)
-        sketches = NO_INT16
-        if self.coordinates.is_projected:
-            sketches = int16_sketches(queries, members, self.coordinates.center)
-        points = self.coordinates.locate(queries, members, sketches)[0][
-            :, None, self.leaves.columns
-        ]
+        points = self.locate(queries, members)[0][:, None, self.leaves.columns]
         order = 1 if self.norm.power <= 1 else 2
         with np.errstate(all="ignore"):
             gaps: Floats = read_rows(queries, members) - read_rows(self.rows, last)
@@ -175,6 +169,9 @@ class IvfSearcher(Searcher):
         self.cells, self._probes, self._k = cells, probes, k
         self.marks = np.empty((0, 0), np.uint8)
 
+    def seconds(self, queries: int, k: int) -> float:
+        return self.cells.seconds(queries, k) * min(1, 2 * self._probes / len(self.cells.sizes))
+
     def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
         ids = np.arange(queries.size)
         self.marks, nearest = mark_cells(self.cells, queries, ids, self._probes, self._k, threads)
@@ -192,7 +189,7 @@ class IvfSearcher(Searcher):
         masks = np.zeros((round_up(len(self.cells.sizes), 8), -(-len(members) // 8)), np.uint8)
         transpose_marks(self.marks, members, masks)
         probed = ProbeMasks(self.cells.cell_of_node, masks)
-        self.cells.search(queries, members, homes, found, stop, probed)
+        self.cells.search_probed(queries, members, homes, found, stop, probed)
 
 
 def mark_cells(

@@ -11,7 +11,6 @@ from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.base.threads import spans
 from vicinal.kernels.rows import as_rows, distances_from, keys_from
 
-TINY_KEY = 2.0**-800  # above this, the terms that vanish are too small to show in the sum
 _USUAL_EXPONENT = 100
 _PIECE_VALUES, _CHECKED_VALUES = 1 << 18, 1 << 14
 

@@ -19,7 +19,6 @@ from vicinal.search.exact.overflow import keeps_every_bit, middling_exponent, ti
 from vicinal.search.validation import (
     check_finite,
     has_wide_integers,
-    is_readable,
     less_offsets,
     readable,
     stored_copy,
@@ -77,7 +76,8 @@ class ArraySource(RowSource):
     """An array. If it is mapped from a file, the pages that were read are handed back."""
 
     def __init__(self, rows: Array) -> None:
-        super().__init__(rows.shape, np.asarray(rows[:0]).dtype)  # a frame has none
+        dtype = rows.dtype if isinstance(rows, np.ndarray) else np.asarray(rows[:0]).dtype
+        super().__init__(rows.shape, dtype)
         self._rows, self._file = rows, file_behind(rows)
 
     def every(self, step: int) -> Array:
@@ -139,9 +139,6 @@ class MinkowskiSpace(NamedTuple):
 class Scale(NamedTuple):
     offsets: Array | None = None
     exponent: int = 0
-
-    def leaves_as_it_is(self, rows: Array) -> bool:
-        return is_readable(rows) and self.offsets is None and not self.exponent
 
     def stored(self, rows: Array, threads: int, copy: bool, first_row: int) -> Array:
         """Rows that kernels can read, checked to be finite. They are copied only if need be."""

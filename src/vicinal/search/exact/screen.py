@@ -1,32 +1,35 @@
 """The searchers of dense rows on the CPU: a scan, and a screen that is built over the rows."""
 
+import threading
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, integers, round_up
 from vicinal.base.threads import one_blas_thread, run, spans
-from vicinal.kernels.rows import Norm, Rows, as_rows, read_rows
-from vicinal.kernels.screen.scan import new_block, scan_center, scan_rows
+from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
+from vicinal.kernels.rows import Norm, Rows, as_rows, read_rows, some_rows
+from vicinal.kernels.screen.scan import LANES, new_scan_buffers, scan_rows
 from vicinal.kernels.screen.sketches import (
-    ERROR,
     NO_INT8,
     NO_INT16,
-    NO_REFINER,
+    Coordinates,
     Sketches,
     int16_sketches,
+    locate,
     new_projection,
-    new_refiner,
     new_sketches,
     project,
-    sketch,
+    projected_width,
+    sketch_rows,
 )
 from vicinal.kernels.screen.traverse import (
     EVERYWHERE,
-    LocatedQueries,
+    Built,
     ProbeMasks,
-    Traversal,
     new_workspace,
     search_batch,
 )
@@ -40,14 +43,18 @@ from vicinal.kernels.screen.tree import (
     new_leaves,
     sketched_sizes,
 )
-from vicinal.kernels.topk import PADDING, Collector
+from vicinal.kernels.topk import NO_ANSWERS, Collector, new_heaps
 from vicinal.search.backend import Route
 from vicinal.search.exact.axes import GUIDE_WIDTH, choose_axes, find_center, leading_axes
+from vicinal.search.exact.costs import is_sketched, leaf_size, scan_seconds, screen_seconds
 
-_LONG_ROW = 48  # columns from which projecting and refining can pay
 BOX_WIDTH = 24
 _TASK_VALUES = 1 << 17  # coordinates that one task handles, so that they stay in cache
 _PROJECTED_VALUES = 1 << 18
+_MOST_KEPT = 4
+_PILOT_QUERIES = 16
+_UNSORTED = 16  # so few queries are not worth sorting by their leaves
+_AS_THEY_COME = [(np.arange(count), np.full(count, -1)) for count in range(_UNSORTED + 1)]
 
 
 class Searcher(ABC):
@@ -63,10 +70,15 @@ class Searcher(ABC):
         """What it holds of the host's memory."""
         return 0
 
+    def seconds(self, queries: int, k: int) -> float:
+        """A rough guess at the time of a search on one core."""
+        return 1e-4 * queries
+
     def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
         """A good order for the queries and, for a searcher with leaves, each one's home leaf."""
-        order = np.arange(queries.size)
-        return order, order
+        if queries.size <= _UNSORTED:
+            return _AS_THEY_COME[queries.size]
+        return np.arange(queries.size), np.full(queries.size, -1)
 
     @abstractmethod
     def search(
@@ -75,97 +87,89 @@ class Searcher(ABC):
         """Search for the queries `members`, until done or until `stop[0]` is set."""
 
 
-class Scan(Searcher):
+class Scratch(threading.local):
+    """Each thread's latest working memory. Allocating it would take longer than a short search."""
+
+    def __init__(self) -> None:
+        self.kept: dict[Hashable, tuple[Any, Collector]] = {}
+
+
+class HostSearcher(Searcher):
+    """One that does all its work in one kernel. It can search a collector's `share` of the rows."""
+
+    layout: Hashable  # searchers with the same one can use the same working memory
+
+    @abstractmethod
+    def _new_work(self, queries: int, k: int) -> Any: ...
+
+    @abstractmethod
+    def _run(self, work: Any, *arguments: Any) -> bool: ...
+
+    def search(
+        self, queries: Rows, members: Integers, homes: Integers, found: Collector, stop: Array
+    ) -> None:
+        work = self._new_work(len(members), found.k)
+        self._run(work, queries, members, homes, found, NO_ANSWERS, stop)
+
+    def answer(
+        self,
+        queries: Rows,
+        members: Integers,
+        homes: Integers,
+        row_filter: RowFilter,
+        answers: tuple[Floats, Integers],
+        scratch: Scratch,
+        stop: Array,
+    ) -> bool:
+        """Write the members' nearest keys and ids. Say whether all is finite, and nothing tiny."""
+        count, k, kept = len(members), answers[1].shape[1], scratch.kept
+        key = self.layout, count if count < LANES else round_up(count, LANES), k
+        if key not in kept:
+            if len(kept) == _MOST_KEPT:
+                del kept[next(iter(kept))]
+            kept[key] = self._new_work(key[1], k), new_heaps(key[1], k, EVERY_ROW)
+        work, found = kept[key]
+        if row_filter is not EVERY_ROW:
+            found = found._replace(row_filter=row_filter.for_queries(members))
+        return self._run(work, queries, members, homes, found, answers, stop)
+
+
+class Scan(HostSearcher):
     """Needs no build."""
 
     route: Route = "scan"
     lists_by_index = True
 
     def __init__(self, rows: Rows, norm: Norm) -> None:
-        self.rows, self.norm, self.center = rows, norm, scan_center(rows)
-        self.task_size = max(16, min(4096, (1 << 16) // rows.width))
+        self.rows, self.norm, self.layout = rows, norm, (rows.size, rows.width, norm)
+        self.task_size = 256 if rows.width > 64 else 1024
+        self.least_task = 4 * LANES if rows.size > 10_000 else LANES // 2
 
-    def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
-        """Deal the queries out to the threads."""
-        order = np.concatenate(
-            [np.arange(first, queries.size, threads) for first in range(threads)]
-        )
-        return order, order
+    def seconds(self, queries: int, k: int) -> float:
+        return scan_seconds(self.rows, self.norm, queries, k)
 
-    def search(
-        self, queries: Rows, members: Integers, homes: Integers, found: Collector, stop: Array
-    ) -> None:
-        points, everyone = read_rows(queries, members), np.arange(len(members))
-        block = new_block(self.rows, self.center, len(members))
-        scan_rows(self.rows, self.norm, block, points, everyone, found, stop)
+    def _new_work(self, queries: int, k: int) -> Any:
+        return new_scan_buffers(self.rows.size, self.rows.width, self.norm, queries, k)
+
+    def _run(self, work: Any, *arguments: Any) -> bool:
+        return scan_rows(self.rows, self.norm, work, *arguments)
 
 
-class OwnValues:
-    """The rows as they are. `center` is that of their sketches, and empty if they have none."""
-
-    is_projected = False
-
-    def __init__(self, width: int, center: Floats) -> None:
-        self.width, self.center = round_up(width, 8), center
-
-    def guides(self, rows: Rows, threads: int) -> Rows:
-        """What leads each row through the tree."""
-        return rows
-
-    def locate(self, rows: Rows, ids: Integers, int16s: Sketches) -> tuple[Floats, Floats]:
-        """The coordinates of these rows, and how far each may be from its true ones."""
-        return read_rows(rows, ids), np.zeros(len(ids) + PADDING)
+def _projecting_on(axes: Floats, center: Floats, usual_length: float) -> Coordinates:
+    # One grid serves all coordinates, so spread the variance evenly over them.
+    angles = 2 * np.pi / len(axes) * np.outer(np.arange(len(axes)), np.arange(len(axes)))
+    mixed = new_projection((np.cos(angles) + np.sin(angles)) @ axes)
+    return Coordinates(center, mixed, new_projection(axes[: GUIDE_WIDTH - 1]), 1 / usual_length)
 
 
-class Projected:
-    """The screen's `width` coordinates, followed by those on the leading axes, which guide."""
-
-    is_projected = True
-
-    def __init__(self, axes: Floats, center: Floats, usual_length: float) -> None:
-        self.width, self.center, self._unit = len(axes) + 1, center, 1 / usual_length
-        self._leading = new_projection(axes[: GUIDE_WIDTH - 1])
-        # One grid serves all coordinates, so spread the variance evenly over them.
-        angles = 2 * np.pi / len(axes) * np.outer(np.arange(len(axes)), np.arange(len(axes)))
-        hartley = np.cos(angles) + np.sin(angles)
-        self._mixed = new_projection(hartley @ axes)
-
-    def guides(self, rows: Rows, threads: int) -> Rows:
-        guides = np.empty((rows.size, GUIDE_WIDTH), np.float32)
-
-        def guide(span: slice) -> None:
-            int16s = int16_sketches(rows, np.arange(span.start, span.stop), self.center)
-            leading = np.empty((len(int16s.codes), GUIDE_WIDTH))
-            project(self._leading, int16s, leading, 0)
-            guides[span] = np.clip(leading * self._unit, -1e30, 1e30)
-
-        pieces = spans(rows.size, _PROJECTED_VALUES // rows.width)
-        run(guide, pieces, threads, 1e-9 * rows.size * rows.width)
-        return as_rows(guides)
-
-    def locate(self, rows: Rows, ids: Integers, int16s: Sketches) -> tuple[Floats, Floats]:
-        points = np.empty((len(ids), self.width + GUIDE_WIDTH))
-        project(self._mixed, int16s, points, 0)
-        project(self._leading, int16s, points, self.width)
-        return points, np.append(int16s.measures[:, ERROR], np.zeros(PADDING))
-
-
-def is_sketched(rows: Rows, norm: Norm) -> bool:
-    return norm.power == 2 and rows.width >= _LONG_ROW
-
-
-def leaf_size(rows: Rows, k: int) -> int:
-    """Small leaves prune better, but each visit has a cost that large ones spread."""
-    return int(np.clip(max(min(5 * rows.size**0.5, 160 * rows.width), 4 * k), 128, 2048))
-
-
-class Screen(Searcher):
+class Screen(HostSearcher):
     """Rows in leaves of int8 codes, with a full-length sketch if they are long.
 
     `queries` and `k` describe the work expected, and affect only the speed. Long rows are projected
     if that work would repay it, or if they must be `projected`.
     """
 
+    least_task = 8
     share = 1.0
     """About how much of the rows in its range a query will meet."""
 
@@ -180,34 +184,81 @@ class Screen(Searcher):
         sketched: bool = True,
         projected: bool = False,
     ) -> None:
-        self.rows, self.norm, self._scan_center = rows, norm, scan_center(rows)
-        self.coordinates: OwnValues | Projected = OwnValues(rows.width, np.empty(0))
-        self.sketches = NO_INT8
+        self.rows, self.norm = rows, norm
+        self.coordinates, self.sketches = Coordinates(), NO_INT8
         if sketched and is_sketched(rows, norm):
             center, usual = find_center(rows)
-            self.coordinates = OwnValues(rows.width, center)
+            self.coordinates = Coordinates(center)
             with one_blas_thread() if queries or projected else nullcontext():
                 axes = choose_axes(rows, center, usual, queries, k, self.share) if queries else None
                 if projected:
                     axes, usual = leading_axes(rows, center, usual)
                 if axes is not None:
-                    self.coordinates = Projected(axes, center, usual)
+                    self.coordinates = _projecting_on(axes, center, usual)
             self.sketches = new_sketches(rows.size, rows.width, np.int8)
-        self.route = "projected" if self.coordinates.is_projected else "screen"
+        self.is_projected = projected_width(self.coordinates) > 0
+        self.route = "projected" if self.is_projected else "screen"
         self.group = 128 if rows.width <= 4 else 256  # queries that travel together
         self.task_size = 256 * max(1, 32 // rows.width)
         self.tree = self._partition(k, threads)
         self.leaves = self._empty_leaves()
         self._fill_leaves(threads)
+        self._built = Built(rows, norm, self.tree, self.leaves, self.coordinates, self.sketches)
+        self.layout = object()
+        self._tallies: dict[int, list[float]] = {}
 
     @property
     def nbytes(self) -> int:
         parts = (*self.sketches, *self.tree, *self.leaves)
         return sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
 
+    def seconds(self, queries: int, k: int) -> float:
+        """It goes by the work that a few of the rows take as queries."""
+        if k not in self._tallies:
+            ids = np.arange(_PILOT_QUERIES) * self.rows.size // _PILOT_QUERIES
+            sample, work = some_rows(self.rows, ids), self._new_work(len(ids), k)
+            order, homes = self.arrange(sample, 1)
+            found = new_heaps(len(ids), k, RowFilter(excluded=ids[order]))
+            self._run(work, sample, order, homes, found, NO_ANSWERS, np.zeros(1, bool))
+            self._tallies[k] = (work.tallies / len(ids)).tolist()
+        width = self.coordinates.mixed.width or self.rows.width
+        return screen_seconds(self.rows, self.norm, queries, k, width, *self._tallies[k])
+
+    def locate(
+        self, rows: Rows, ids: Integers, int16s: Sketches | None = None
+    ) -> tuple[Floats, Floats]:
+        """The coordinates of these rows, and how far each may be from its true ones."""
+        errors = np.zeros(len(ids))
+        if not self.is_projected:
+            return read_rows(rows, ids), errors
+        points = np.empty((len(ids), projected_width(self.coordinates)))
+        int16s = int16s or int16_sketches(rows, ids, self.coordinates.center)
+        locate(self.coordinates, int16s, points, errors)
+        return points, errors
+
+    def _guides(self, rows: Rows, threads: int) -> Rows:
+        """What leads each row through the tree."""
+        if not self.is_projected:
+            return rows
+        guides, (center, _, axes, unit) = (
+            np.empty((rows.size, GUIDE_WIDTH), np.float32),
+            self.coordinates,
+        )
+
+        def guide(span: slice) -> None:
+            int16s = int16_sketches(rows, np.arange(span.start, span.stop), center)
+            leading = np.empty((len(int16s.codes), GUIDE_WIDTH))
+            project(axes, int16s, leading, 0)
+            guides[span] = np.clip(leading * unit, -1e30, 1e30)
+
+        pieces = spans(rows.size, _PROJECTED_VALUES // rows.width)
+        run(guide, pieces, threads, 1e-9 * rows.size * rows.width)
+        return as_rows(guides)
+
     def _partition(self, k: int, threads: int) -> Tree:
-        guides = self.coordinates.guides(self.rows, threads)
-        return build_tree(self.rows, guides, leaf_size(self.rows, k), threads)
+        return build_tree(
+            self.rows, self._guides(self.rows, threads), leaf_size(self.rows, k), threads
+        )
 
     def _box_columns(self) -> Integers:
         """The columns on which the most rows were split."""
@@ -216,21 +267,14 @@ class Screen(Searcher):
         return np.sort(np.argsort(-loads, kind="stable")[:BOX_WIDTH])
 
     def _empty_leaves(self) -> Leaves:
-        tree, coordinates, width = self.tree, self.coordinates, self.coordinates.width
-        sample = tree.order[:: -(-self.rows.size // 31)].copy()
-        if coordinates.is_projected:
-            columns = np.arange(width, width + GUIDE_WIDTH)
-            int16s = int16_sketches(self.rows, sample, coordinates.center)
-        else:
-            columns, int16s = self._box_columns(), NO_INT16
-        points, _ = coordinates.locate(self.rows, sample, int16s)
-        origin = np.sort(points, axis=0)[len(sample) // 2, :width]
-        return new_leaves(
-            tree, origin, width if coordinates.is_projected else self.rows.width, columns
-        )
+        points, _ = self.locate(self.rows, self.tree.order[:: -(-self.rows.size // 31)].copy())
+        origin = np.sort(points, axis=0)[len(points) // 2]
+        if width := self.coordinates.mixed.width:
+            return new_leaves(self.tree, origin[:width], width, np.arange(width, len(origin)))
+        return new_leaves(self.tree, origin, self.rows.width, self._box_columns())
 
     def _fill_leaves(self, threads: int) -> None:
-        tree, rows, coordinates = self.tree, self.rows, self.coordinates
+        tree, rows, center = self.tree, self.rows, self.coordinates.center
         sizes = sketched_sizes(tree)
 
         def fill(nodes: Integers) -> None:
@@ -238,22 +282,25 @@ class Screen(Searcher):
             ends = np.cumsum(counts)
             positions = np.arange(ends[-1]) + np.repeat(tree.starts[nodes] - ends + counts, counts)
             ids, int16s = tree.order[positions], NO_INT16
-            if coordinates.is_projected:
+            if self.is_projected:
                 int16s = new_sketches(len(ids), rows.width, np.int16)
             if len(self.sketches.codes):
-                sketch(rows, ids, coordinates.center, int16s, self.sketches, positions)
-            points, errors = coordinates.locate(rows, ids, int16s)
+                point = np.empty(len(center))
+                sketch_rows(rows, ids, center, point, int16s, self.sketches, positions)
+            points, errors = self.locate(rows, ids, int16s)
             fill_leaves(self.leaves, nodes, sizes, points, errors, self.norm.power <= 1)
 
         nodes = np.flatnonzero(sizes)
         tasks = np.cumsum(sizes[nodes]) * max(8, rows.width) // _TASK_VALUES
         pieces = np.split(nodes, np.flatnonzero(np.diff(tasks)) + 1)
-        run(fill, pieces, threads, 2e-9 * rows.size * coordinates.width)
+        run(fill, pieces, threads, 2e-9 * rows.size * max(8, rows.width))
         fill_parents(tree.children, self.leaves.lows, self.leaves.highs)
 
     def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
         """An order that puts nearby queries together, and in that order each one's own leaf."""
-        guides, homes = self.coordinates.guides(queries, threads), integers(queries.size)
+        if queries.size <= _UNSORTED:
+            return _AS_THEY_COME[queries.size]
+        guides, homes = self._guides(queries, threads), integers(queries.size)
 
         def house(span: slice) -> None:
             find_homes(self.tree, guides, span.start, homes[span])
@@ -262,25 +309,20 @@ class Screen(Searcher):
         order = np.argsort(self.tree.starts[homes])
         return order, homes[order]
 
-    def search(
+    def _new_work(self, queries: int, k: int) -> Any:
+        return new_workspace(self._built, queries, self.group, k)
+
+    def _run(self, work: Any, *arguments: Any) -> bool:
+        return search_batch(self._built, EVERYWHERE, work, *arguments)
+
+    def search_probed(
         self,
         queries: Rows,
         members: Integers,
         homes: Integers,
         found: Collector,
         stop: Array,
-        probed: ProbeMasks = EVERYWHERE,
+        probed: ProbeMasks,
     ) -> None:
-        int16s, refiner = NO_INT16, NO_REFINER
-        if len(self.sketches.codes):
-            int16s = int16_sketches(queries, members, self.coordinates.center)
-            refiner = new_refiner(self.sketches, int16s, found.k)
-        located, errors = self.coordinates.locate(queries, members, int16s)
-        points = read_rows(queries, members) if self.coordinates.is_projected else located
-        batch = LocatedQueries(points, located, errors, homes, probed)
-        block = new_block(self.rows, self._scan_center, len(members))
-        work = new_workspace(block, self.tree, self.leaves, refiner, min(self.group, len(members)))
-        search = Traversal(
-            self.rows, self.norm, self.tree, self.leaves, batch, refiner, found, work
-        )
-        search_batch(search, self.group, stop)
+        work = self._new_work(len(members), found.k)
+        search_batch(self._built, probed, work, queries, members, homes, found, NO_ANSWERS, stop)

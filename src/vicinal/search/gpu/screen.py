@@ -49,7 +49,11 @@ class DeviceScreen(Searcher):
     route: Route = "device"
 
     def __init__(
-        self, rows: Rows, norm: Norm, device: str, on_host: Callable[[int, int], Searcher]
+        self,
+        rows: Rows,
+        norm: Norm,
+        device: str,
+        on_host: Callable[[int, int], tuple[Searcher, float]],
     ) -> None:
         self.rows, self.norm, self.device = rows, norm, device
         self._on_host = on_host
@@ -122,7 +126,7 @@ class DeviceScreen(Searcher):
         self, queries: Rows, places: Integers, found: Collector, stop: Array
     ) -> None:
         """Query i has the place places[i] in `found`."""
-        searcher = self._on_host(queries.size, max(1, found.k))
+        searcher, _ = self._on_host(queries.size, max(1, found.k))
         order, homes = searcher.arrange(queries, 1)
         for span in spans(queries.size, searcher.task_size):
             own = places[order[span]]

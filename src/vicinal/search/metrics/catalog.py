@@ -103,12 +103,14 @@ def main_name(metric: Metric) -> str:
 
 def own_parameters(metric: Metric, given: Mapping[str, Any] | None) -> Parameters:
     """A copy of the parameters. For a named metric, None stands for the default."""
-    if given is not None and not isinstance(given, Mapping):
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
         raise InputError(f"metric_params must be a dict or None, not {given!r}.")
     name = main_name(metric)
     if name == "pyfunc":
-        return dict(given or {})
-    parameters = {key: value for key, value in (given or {}).items() if value is not None}
+        return dict(given)
+    parameters = {key: value for key, value in given.items() if value is not None}
     known = _ENTRIES[name].parameters
     if unknown := [key for key in parameters if key not in known]:
         takes = " and ".join(map(repr, known)) or "none"

@@ -16,7 +16,7 @@ _POWERS = {"chebyshev": np.inf, "manhattan": 1.0}
 def power_of(name: str, parameters: Parameters) -> float:
     """The Minkowski power behind a metric."""
     power = parameters.setdefault("p", 2) if name == "minkowski" else _POWERS.get(name, 2.0)
-    if not isinstance(power, Real) or not float(power) > 0:
+    if not isinstance(power, (float, Real)) or not float(power) > 0:
         raise InputError(f"p must be a number greater than 0, not {power!r}.")
     return float(power)
 

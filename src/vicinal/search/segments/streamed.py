@@ -30,7 +30,7 @@ from vicinal.search.metrics.catalog import Metric, build_backend, main_name
 from vicinal.search.metrics.parameters import Parameters
 from vicinal.search.plan import Plan
 from vicinal.search.segments.shard import WHOLE_METRICS, Shard, ShardSpec, shard_spec
-from vicinal.search.validation import stored_type
+from vicinal.search.validation import is_readable, stored_type
 
 _Visit = Callable[[Shard, Array, slice, RowFilter, Ranked], Ranked]
 
@@ -69,7 +69,8 @@ def _row_bytes(spec: ShardSpec, rows: Array) -> int:
     """At most what a row takes while it is searched: in the file, converted, and sketched."""
     converted = 8
     if spec.space and not spec.space.row_map:
-        converted = 0 if spec.scale.leaves_as_it_is(rows) else stored_type(rows.dtype).itemsize
+        in_place = is_readable(rows) and spec.scale.offsets is None and not spec.scale.exponent
+        converted = 0 if in_place else stored_type(rows.dtype).itemsize
     return rows.shape[1] * (rows.itemsize + converted + 2) + 96
 
 

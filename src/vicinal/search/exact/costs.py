@@ -1,0 +1,65 @@
+"""Rough times of the searchers on one core, by which a search is planned. No answer rests on them."""
+
+from math import log
+
+from vicinal.kernels.rows import Norm, Rows
+from vicinal.kernels.screen.scan import LANES, LONG_ROW, few_queries
+
+_SKETCHED_WIDTH = 48  # columns from which projecting and refining can pay
+
+
+def _verifying(rows: Rows, norm: Norm) -> float:
+    return 12 + rows.width * (0.06 if norm.power in (1, 2) else 10)
+
+
+def scan_seconds(rows: Rows, norm: Norm, queries: int, k: int) -> float:
+    size, width = rows.size, rows.width
+    verified = k * (1 + log(1 + size / (128 * k))) * (8 + _verifying(rows, norm))
+    if queries <= few_queries(width):
+        return 1e-9 * (queries * (verified + size * (1 + 0.03 * width)) + 0.05 * size * width)
+    column = 0.16 if width >= LONG_ROW and norm.power > 1 else 0.28
+    screened = -(-queries // LANES) * (size * (0.6 + column * width) + 2.5 * min(size, 300 * k))
+    return 1e-9 * (queries * (40 + verified + 0.5 * width) + size * (2 + 0.2 * width) + screened)
+
+
+def screen_seconds(
+    rows: Rows,
+    norm: Norm,
+    queries: int,
+    k: int,
+    coordinates: int,
+    visits: float,
+    screened: float,
+    scanned: float,
+    hits: float,
+) -> float:
+    """From the leaves that a query visits, and the rows that it screens, scans and finds."""
+    a_hit = _verifying(rows, norm)
+    if is_sketched(rows, norm):
+        a_hit = 25 + 5 * log(k) + 0.04 * rows.width + 1.5 * k * a_hit / max(hits, 1)
+    screening = screened * (0.015 + 0.0025 * coordinates) + scanned * (0.1 + 0.02 * rows.width)
+    others = 80 + rows.width + visits * (10 + 0.25 * coordinates) + hits * a_hit
+    return 1e-9 * (queries * others + (queries + 6) * screening)
+
+
+def hoped_screen_seconds(rows: Rows, norm: Norm, queries: int, k: int) -> float:
+    """The same before there is a screen to try."""
+    leaf = leaf_size(rows, k)
+    screened = min(rows.size, (leaf + 5 * k) * 1.5 ** min(rows.width, 32))
+    hits = k * (1.5 + log(max(1, screened / leaf))) * (1 + rows.width**0.5 / 10)
+    return screen_seconds(
+        rows, norm, queries, k, rows.width, 1.5 * screened / leaf, screened, 0, hits
+    )
+
+
+def build_seconds(rows: Rows) -> float:
+    return 3e-4 + 1e-9 * rows.size * (50 + 1.2 * rows.width)
+
+
+def is_sketched(rows: Rows, norm: Norm) -> bool:
+    return norm.power == 2 and rows.width >= _SKETCHED_WIDTH
+
+
+def leaf_size(rows: Rows, k: int) -> int:
+    """Small leaves prune better, but each visit has a cost that large ones spread."""
+    return int(min(max(min(5 * rows.size**0.5, 160 * rows.width), 4 * k, 128), 2048))
