@@ -1,6 +1,7 @@
 """What the searcher promises the engine, and how much work and memory it takes to keep that."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -28,6 +29,10 @@ def searcher_for(rows, device):
 def search(searcher, queries, found, stopped=False):
     queries = as_rows(queries)
     searcher.search(queries, *searcher.arrange(queries, 1), found, np.array([stopped]))
+
+
+def is_free(lock):
+    return lock.for_this_process().acquire(blocking=False) and not lock.for_this_process().release()
 
 
 @pytest.fixture
@@ -158,7 +163,8 @@ def test_a_stopped_search_offers_nothing_and_frees_the_device(device, device_rou
     for found in (heaps, listed):
         search(searcher, queries, found, stopped=True)
     assert (heaps.ids == NO_ROW).all() and listed.counts[0] == 0
-    assert not any(lock.for_this_process().locked() for lock in card._locks.values())
+    with ThreadPoolExecutor(1) as other:
+        assert all(other.map(is_free, card._locks.values()))
 
 
 @pytest.mark.parametrize("count", [1, 7, 36, 255, 700])

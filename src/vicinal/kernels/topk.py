@@ -26,7 +26,7 @@ from vicinal.kernels.rows import (
     largest_gap,
     search_radius,
 )
-from vicinal.kernels.simd import bits, load, splat
+from vicinal.kernels.simd import bits, load, prefetch, splat
 from vicinal.kernels.sorting import (
     LANES,
     SORT_PADDING,
@@ -201,6 +201,10 @@ def verify(
 def write_heaps(found: Collector, members: Integers, keys: Floats2D, ids: Integers2D) -> None:
     """Write each query's nearest, in order, to its member's row. Empty places get NO_ROW."""
     for query, member in enumerate(members):
+        later = members[min(query + 8, len(members) - 1)] * found.k
+        for at in (later, later + min(found.k - 1, 8)):
+            prefetch(keys, at)
+            prefetch(ids, at)
         own_keys, own_ids, k = found.keys[query], found.ids[query], found.k
         if k < LANES:
             for rank in range(k):

@@ -27,10 +27,11 @@ from vicinal.base.arrays import (
     round_up,
 )
 from vicinal.kernels.library import inline, kernel, subroutine
-from vicinal.kernels.rows import MARGIN, Norm, Rows, factor_of, prefetch_row, read_row
+from vicinal.kernels.rows import MARGIN, Norm, Rows, factor_of, prefetch_row, some_values
 from vicinal.kernels.screen.tile import round_to_bytes
 from vicinal.kernels.simd import (
     absolute,
+    add_product,
     add_word_products,
     convert,
     largest,
@@ -83,10 +84,10 @@ def _record(measures: Floats, step: float, squares: float, error: float) -> None
 
 @inline
 def _round_to_int16(point: Floats, center: Floats, scale: float, out: Array) -> float:
-    squares = splat(0.0, 8)
-    for j in range(0, len(center), 8):
-        nearest = rounded((load(point, j, 8) - load(center, j, 8)) * scale)
-        squares = squares + nearest * nearest
+    squares = splat(0.0, 16)
+    for j in range(0, len(center), 16):
+        nearest = rounded((load(point, j, 16) - load(center, j, 16)) * scale)
+        squares = add_product(squares, nearest, nearest)  # of whole numbers, so it is exact
         store(out, j, convert(convert(nearest, np.int32), np.int16))
     return total(squares)
 
@@ -102,13 +103,16 @@ def sketch_rows(
     positions: Integers,
 ) -> None:
     """Write row ids[i] to int16s[i], if there are any, and to int8s[positions[i]], likewise."""
-    store(point, len(center) - 8, splat(0.0, 8))
     for i in range(len(ids)):
-        prefetch_row(rows, ids[min(i + 2, len(ids) - 1)])
-        read_row(rows, ids[i], point, 0)
-        squares = peaks = splat(0.0, 8)
-        for j in range(0, len(center), 8):
-            gaps = load(point, j, 8) - load(center, j, 8)
+        squares = peaks = splat(0.0, 16)
+        first, ahead = ids[i] * rows.width, ids[min(i + 2, len(ids) - 1)] * rows.width
+        for j in range(0, len(center), 16):
+            prefetch(rows.data, (ahead + j) * rows.itemsize)
+            values = some_values(rows, first + j, rows.width - j, splat(0.0, 16)) * factor_of(
+                rows, ids[i]
+            )
+            store(point, j, values)
+            gaps = values - load(center, j, 16)
             squares, peaks = squares + gaps * gaps, maximum(peaks, absolute(gaps))
         length, peak = max(np.sqrt(total(squares)), _SHORTEST), max(largest(peaks), _SHORTEST)
         # A row too long to sketch, or one with no direction, rules nothing out.
@@ -269,12 +273,15 @@ def clear_refiner(refiner: Refiner, queries: int) -> None:
 @inline
 def _squared_distance(rows: Sketches, position: int, queries: Sketches, query: int) -> float:
     width = rows.codes.shape[1]
-    sums = splat(np.int32(0), 8)
-    for j in range(0, width, 16):
+    sums, last = splat(np.int32(0), 16), splat(np.int32(0), 8)
+    for j in range(0, width - 16, 32):
+        row = convert(load(rows.codes, position * width + j, 32), np.int16)
+        sums = add_word_products(sums, row, load(queries.codes, query * width + j, 32))
+    for j in range(width & -32, width, 16):
         row = convert(load(rows.codes, position * width + j, 16), np.int16)
-        sums = add_word_products(sums, row, load(queries.codes, query * width + j, 16))
+        last = add_word_products(last, row, load(queries.codes, query * width + j, 16))
     one, other = rows.measures[position], queries.measures[query]
-    product = total(sums) * one[STEP] * other[STEP]
+    product = (total(sums) + total(last)) * one[STEP] * other[STEP]
     return one[SQUARED_LENGTH] + other[SQUARED_LENGTH] - 2 * product
 
 

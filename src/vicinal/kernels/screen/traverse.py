@@ -303,6 +303,9 @@ def _visit(search: Traversal, node: int, visitors: int, k: int) -> None:
     leaves, tile, hits = search.leaves, search.work.tile, search.work.hits
     start, stop, base = search.tree.starts[node], search.tree.stops[node], leaves.bases[node]
     manhattan, panels, count = search.norm.power <= 1, (stop - start + PANEL - 1) // PANEL, 0
+    if visitors * k > stop - start and search.rows.width <= 16:  # most of its rows will be hits
+        for row in search.tree.order[start:stop]:
+            prefetch_row(search.rows, row)
     search.work.tallies[_VISITS] += visitors
     search.work.tallies[_SCREENED] += visitors * (stop - start)
     for first in range(0, visitors, QUERIES):

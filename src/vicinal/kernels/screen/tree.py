@@ -22,7 +22,15 @@ from vicinal.base.arrays import (
 )
 from vicinal.base.threads import run, spans
 from vicinal.kernels.library import inline, kernel, subroutine
-from vicinal.kernels.rows import Rows, factor_of, one_value, prefetch_row, read_row, rows_equal
+from vicinal.kernels.rows import (
+    Rows,
+    factor_of,
+    one_value,
+    plain_rows,
+    prefetch_row,
+    read_row,
+    rows_equal,
+)
 from vicinal.kernels.screen.tile import (
     GROUP,
     LANE,
@@ -139,7 +147,10 @@ def _split_nodes(
         column, pivot = _choose_split(guides, ids, scratch)
         left = 0
         if column >= 0 and level.depth < _DEPTH_OF_HALVING:
-            left = _split_at(guides, column, pivot, ids, room)
+            if guides.itemsize == 4 and not len(guides.factors):
+                left = _split_at(plain_rows(guides, 4), column, pivot, ids, room)
+            else:
+                left = _split_at(guides, column, pivot, ids, room)
             level.columns[node], level.pivots[node] = column, pivot
         if left == 0 or left == len(ids):
             left = _split_off_copies(rows, ids, room)

@@ -3,9 +3,13 @@
 They decide only how fast the search is. Any center and any axes give the same answers.
 """
 
+from collections.abc import Callable, Iterator
+from typing import Any
+
 import numpy as np
 
 from vicinal.base.arrays import Array, Floats
+from vicinal.base.threads import in_threads
 from vicinal.kernels.rows import Rows, read_rows
 from vicinal.kernels.screen.sketches import AXES_IN_PANEL, INT16_LENGTH, sketch_width
 
@@ -13,6 +17,7 @@ GUIDE_WIDTH = AXES_IN_PANEL  # coordinates that the partition and the boxes use
 _WIDEST, _FEW_AXES = 256, 48
 _SAMPLE_VALUES = 1 << 21
 _PROBES, _PROBED = 48, 1024
+_PARTS = 4  # of a sample, for threads
 
 
 def _sample(rows: Rows, size: int, seed: int) -> Floats:
@@ -64,13 +69,20 @@ def few_axes_suffice(rows: Rows) -> bool:
     return bool(np.einsum("ij,ij", sample[_FEW_AXES:], sample[_FEW_AXES:]) < 0.02 * whole)
 
 
-def _principal_axes(sample: Array, count: int) -> Array:
+def _principal_axes(sample: Array, count: int, threads: int) -> Array:
+    def summed(product: Callable[[Array], Array]) -> Any:
+        parts = np.array_split(sample, _PARTS)
+        return sum(in_threads(product, parts, threads, 2e-11 * sample.size * count))
+
     if sample.shape[1] <= 1.5 * count:
-        return np.linalg.eigh(sample.T @ sample)[1][:, : -count - 1 : -1].T
+        return np.linalg.eigh(summed(_gram))[1][:, : -count - 1 : -1].T
     # One round of subspace iteration from some of the rows, then the best axes within that space.
-    basis = _orthonormal((sample[:count] @ sample.T) @ sample)
-    inside = sample @ basis.T
-    return np.linalg.eigh(inside.T @ inside)[1][:, ::-1].T @ basis
+    basis = _orthonormal(summed(lambda part: (sample[:count] @ part.T) @ part))
+    return np.linalg.eigh(summed(lambda part: _gram(part @ basis.T)))[1][:, ::-1].T @ basis
+
+
+def _gram(rows: Array) -> Array:
+    return rows.T @ rows
 
 
 def _orthonormal(vectors: Array) -> Array:
@@ -90,20 +102,27 @@ def _best_width(sample: Array, axes: Array, size: int, queries: int, k: int, sha
     squared_radius = (np.sqrt(np.maximum(nearest, 0)) + 2 * np.sqrt(columns) / INT16_LENGTH) ** 2
     coordinates, lengths = sample @ axes.T, np.einsum("ij,ij->i", sample, sample)
 
-    def bounds(width: int) -> Array:
-        head = coordinates[:, : width - 1]
-        residuals = np.sqrt(np.maximum(lengths - np.einsum("ij,ij->i", head, head), 0))
-        return _squared_gaps(np.column_stack([head, residuals]))
+    def bounds() -> Iterator[Array]:
+        """The squared distances under ever more panels of axes."""
+        products, squares = np.float32(0), lengths
+        for width in range(AXES_IN_PANEL, len(axes) + 2, AXES_IN_PANEL):
+            more = coordinates[:, max(0, width - 1 - AXES_IN_PANEL) : width - 1]
+            products = products + more[:_PROBES] @ more[_PROBES:].T
+            squares = squares - np.einsum("ij,ij->i", more, more)
+            residuals = np.sqrt(np.maximum(squares, 0))
+            yield both_lengths - 2 * (products + residuals[:_PROBES, None] * residuals[_PROBES:])
 
-    screened = share * size * np.mean(bounds(GUIDE_WIDTH) <= 3 * squared_radius)
+    both_lengths, widening = lengths[:_PROBES, None] + lengths[_PROBES:], bounds()
+    screened = share * size * np.mean(next(widening) <= 3 * squared_radius)
     # The true neighbors are nearer than the sample's. If the rows within a distance grow as a
     # power of it, with and without the projection, its excess of rows grows by this exponent.
     # The 4 is measured: without it, tens of thousands of rows are projected too widely.
     deepening = max(1, np.log(max(size / k / 4, 2)) / np.log(max(probed / rank, 2)))
     passed, refining = 4 * k, 20 + columns / 12
     costs = {0: np.sqrt(screened * share * size) * columns / 150 + passed * refining}
-    for width in range(2 * AXES_IN_PANEL, len(axes) + 2, AXES_IN_PANEL):
-        within = int(np.count_nonzero(bounds(width) <= squared_radius))
+    for panels, gaps in enumerate(widening, 2):
+        width = panels * AXES_IN_PANEL
+        within = int(np.count_nonzero(gaps <= squared_radius))
         excess = max(within / (_PROBES * rank), 1) ** deepening
         projecting = (size / queries + 1) * columns * (width + 3 * GUIDE_WIDTH) / 75
         costs[width] = screened * width / 150 + min(size, excess * passed) * refining + projecting
@@ -111,7 +130,7 @@ def _best_width(sample: Array, axes: Array, size: int, queries: int, k: int, sha
 
 
 def choose_axes(
-    rows: Rows, center: Floats, usual: float, queries: int, k: int, share: float
+    rows: Rows, center: Floats, usual: float, queries: int, k: int, share: float, threads: int
 ) -> Floats | None:
     """The axes to project on, as rows, or None where the spectrum is too flat to gain."""
     if not 2.0**-400 < usual < 2.0**400:
@@ -121,7 +140,7 @@ def choose_axes(
         fresh = _standard_sample(rows, _PROBES + _PROBED, 2, center, usual)
     if len(fresh) < 2 * _PROBES or _is_flat(fresh):
         return None
-    axes = _principal_axes(sample, min(_WIDEST, rows.width * 3 // 4, len(sample)))
+    axes = _principal_axes(sample, min(_WIDEST, rows.width * 3 // 4, len(sample)), threads)
     width = _best_width(fresh, axes, rows.size, queries, k, share)
     return axes[: width - 1].astype(np.float64) if width else None
 
@@ -133,4 +152,4 @@ def leading_axes(rows: Rows, center: Floats, usual: float) -> tuple[Floats, floa
         sample = _standard_sample(rows, 2048, 1, center, usual)
     if len(sample) < count:
         return np.eye(count, rows.width), usual
-    return _principal_axes(sample, count).astype(np.float64), usual
+    return _principal_axes(sample, count, 1).astype(np.float64), usual

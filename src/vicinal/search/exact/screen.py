@@ -190,7 +190,8 @@ class Screen(HostSearcher):
             center, usual = find_center(rows)
             self.coordinates = Coordinates(center)
             with one_blas_thread() if queries or projected else nullcontext():
-                axes = choose_axes(rows, center, usual, queries, k, self.share) if queries else None
+                work = queries, k, self.share, threads
+                axes = choose_axes(rows, center, usual, *work) if queries else None
                 if projected:
                     axes, usual = leading_axes(rows, center, usual)
                 if axes is not None:
