@@ -13,13 +13,14 @@ from pathlib import Path
 import numpy as np
 
 import vicinal
-from benchmarks.approximate_peers import PEERS, descent, descent_searches
+from benchmarks.approximate_peers import PEERS, descent, descent_searches, rust_descent
 from benchmarks.datasets import shifted_fashion
 from benchmarks.workloads import images, text
 from vicinal.kernels.row_filter import EVERY_ROW
 
 K, CHECKED, TIMED_ROWS = 10, 2000, 5000
 RECALLS = (0.95, 0.99)
+DEGREES = (11, 15, 20, 30, 45, 60)
 MORE_RECALLS = (0.8, 0.9)
 EFFORTS = np.unique(np.geomspace(1, 512, 46).round()).astype(int).tolist()
 WORKLOADS = {"images": images, "text": text, "million": shifted_fashion}
@@ -137,16 +138,24 @@ def measure(name, metric, wanted):
             building, searches = timed(build, points[1])
             yield from results(who, searches, building, zip(jobs, points, strict=True))
             del searches
-    if wanted("pynndescent"):
-        descent_searches(descent(points[1][:5000], 15))[0](points[0][:10], K, 1)  # compiles
+
+    def graphs(who, build):
+        """Returns the last index that it built."""
         pending = list(RECALLS)
-        for degree in (15, 30, 60):
-            building, index = timed(descent, points[1], degree)
+        for degree in DEGREES:
+            building, index = timed(build, points[1], degree)
             reached = jobs[1].recall(index.neighbor_graph[0][jobs[1].checked, : K + 1])
             while pending and reached >= pending[0]:
-                yield "pynndescent", "graph", pending.pop(0), building, 0.0, reached
+                yield who, "graph", pending.pop(0), building, 0.0, reached
             if not pending:
                 break
+        return index
+
+    if wanted("rinnd"):
+        yield from graphs("rinnd", rust_descent)
+    if wanted("pynndescent"):
+        descent_searches(descent(points[1][:5000], 15))[0](points[0][:10], K, 1)  # compiles
+        index = yield from graphs("pynndescent", descent)
         preparing, searches = timed(descent_searches, index)
         yield from results("pynndescent", searches, building + preparing, [(jobs[0], points[0])])
 

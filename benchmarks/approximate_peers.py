@@ -82,6 +82,13 @@ def descent(rows, degree):
     return NNDescent(rows, n_neighbors=degree, n_jobs=THREADS, parallel_batch_queries=True)
 
 
+def rust_descent(rows, degree):
+    """The same algorithm, as rinnd has it."""
+    from rinnd import RINND
+
+    return RINND(rows, n_neighbors=degree, graph_only=True, n_jobs=THREADS)
+
+
 def descent_searches(index):
     index.prepare()
     return [lambda queries, k, effort: index.query(queries, k, epsilon=effort / 200)[0]]

@@ -1,12 +1,15 @@
 """The file behind a memory-mapped array."""
 
 import mmap
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from vicinal.base.errors import InputError
+
+Result = TypeVar("Result")
 
 
 class MappedFile:
@@ -35,6 +38,13 @@ class MappedFile:
                 f"{self._path or 'A file'} has changed since it was mapped into memory. Start "
                 "again from the file as it is now, and leave it unchanged, or search a copy of it."
             )
+
+    def reading(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Give its result only if the file is unchanged, before it and after."""
+        self.check_unchanged()
+        result = function(*arguments)
+        self.check_unchanged()
+        return result
 
     def release(self) -> None:
         """Hand back the pages that were read. The system's cache keeps them while it has room."""

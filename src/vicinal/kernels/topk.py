@@ -18,6 +18,7 @@ from vicinal.base.arrays import (
 from vicinal.kernels.library import inline, kernel, subroutine
 from vicinal.kernels.row_filter import RowFilter, permitted
 from vicinal.kernels.rows import (
+    MARGIN,
     TINY_KEY,
     Norm,
     Rows,
@@ -61,6 +62,9 @@ class Collector(NamedTuple):
     # Where threads divide the rows, a search need only offer this one of so many shares.
     share: int = 0
     shares: int = 1
+    # A count lists only the pairs above each query's sure key, and tallies the others.
+    sure_keys: Floats = np.empty(0)
+    tallies: Integers = integers(0)
 
 
 def new_pairs(size: int) -> Pairs:
@@ -126,6 +130,9 @@ def offer(found: Collector, norm: Norm, query: int, key: float, row: int) -> boo
     if not (key <= found.limits[query] and permitted(found.row_filter, query, row)):
         return False
     if not found.k:
+        if len(found.tallies) and key <= found.sure_keys[query]:
+            found.tallies[query] += 1
+            return True
         pairs, at = found.pairs, min(found.counts[0], len(found.pairs.ids) - 1)
         pairs.owners[at], pairs.keys[at], pairs.ids[at] = query, key, row
         found.counts[0] += 1
@@ -158,6 +165,21 @@ def offer(found: Collector, norm: Norm, query: int, key: float, row: int) -> boo
 def k_with_own_row(found: Collector) -> int:
     """k, and one more if a query's own row may be among the nearest. It is 0 for a list."""
     return found.k + (len(found.row_filter.excluded) > 0) if found.k else 0
+
+
+@inline
+def tallies_in_bulk(found: Collector, rows: Rows, norm: Norm) -> bool:
+    """May rows be tallied unseen, by an upper bound on their distance?"""
+    allowed, _, excluded = found.row_filter
+    is_plain = not (len(allowed) or len(excluded) or len(rows.factors))
+    return len(found.tallies) > 0 and is_plain and (norm.power == 1 or norm.power == 2)
+
+
+@inline
+def sure_radius(found: Collector, norm: Norm, query: int) -> float:
+    """A row within this distance has at most the sure key. It may be negative."""
+    key = found.sure_keys[query]
+    return (np.sqrt(key) if norm.power == 2 and key > 0 else key) / MARGIN
 
 
 @inline

@@ -1,17 +1,16 @@
 """What an index asks of the search behind it, whatever the metric and wherever the rows are."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol
 
 from vicinal.base.arrays import Floats, Integers
 from vicinal.base.mapping import MappedFile
 from vicinal.kernels.neighborhoods import Neighborhoods
 from vicinal.kernels.row_filter import RowFilter
 
-Result = TypeVar("Result")
 Route = Literal["scan", "screen", "projected", "device", "pairwise", "streamed", "ivf", "quantized"]
 
 
@@ -41,21 +40,15 @@ class Watched(NamedTuple):
     file: MappedFile
 
     def rows(self) -> Any:
-        return self._checked(self.backend.rows)
+        return self.file.reading(self.backend.rows)
 
     def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
-        return self._checked(self.backend.nearest, queries, k, row_filter)
+        return self.file.reading(self.backend.nearest, queries, k, row_filter)
 
     def within(
         self, queries: Any, radii: Floats, by_index: bool, row_filter: RowFilter
     ) -> Neighborhoods:
-        return self._checked(self.backend.within, queries, radii, by_index, row_filter)
-
-    def _checked(self, method: Callable[..., Result], *arguments: Any) -> Result:
-        self.file.check_unchanged()
-        result = method(*arguments)
-        self.file.check_unchanged()
-        return result
+        return self.file.reading(self.backend.within, queries, radii, by_index, row_filter)
 
 
 class TooManyPairsError(Exception):

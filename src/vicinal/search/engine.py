@@ -5,6 +5,7 @@ into distances in place. A query is marked `extreme` as soon as it is seen to ha
 a key that overflows or vanishes. Such queries are answered again at the end, one at a time.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
@@ -13,7 +14,7 @@ import numpy as np
 from vicinal.base.arrays import Array, Floats, Integers, Mask, integers, round_up
 from vicinal.base.progress import Advance, task
 from vicinal.base.threads import gather, in_threads, run, spans
-from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order, sort_lists
+from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order, nothing_found, sort_lists
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter, own_rows, permitted
 from vicinal.kernels.rows import (
     MARGIN,
@@ -63,6 +64,7 @@ _FEW_VALUES = 1 << 14  # so few are not worth asking how many threads there are
 _SHORT, _SHORT_ALONE = 2e-4, 2e-3
 _SCRATCH, _GO_ON = Scratch(), np.zeros(1, bool)
 _PILOT_QUERIES, _FIRST_GUESS = 8, 1024
+_SURELY = 1 - 2.0**-14
 _TIER_GAP = 1 << 14  # more than any exponent of a wide key
 
 
@@ -160,6 +162,20 @@ class Engine:
                 for members, part in self._lists(block, searcher, radii[span], by_index, advance):
                     parts.append((members + span.start, part))
         return in_query_order(len(queries), parts)
+
+    def count(self, queries: Array, radii: Floats, row_filter: RowFilter) -> Integers:
+        """How many rows `within` would list for each query."""
+        (searcher, _), counts = (
+            self.planner.choose(len(queries), 1),
+            np.zeros(len(queries), np.int64),
+        )
+        if len(row_filter.excluded) and row_filter.excludes_only_own_rows and not self._cosine:
+            return self.count(queries, radii, EVERY_ROW) - 1  # which can tally in bulk
+        with task("Searching", len(queries)) as advance:
+            for span in spans(len(queries), self._block_size(1)):
+                block = self.block(queries, span, row_filter)
+                deque(self._lists(block, searcher, radii[span], True, advance, counts[span]), 0)
+        return counts
 
     def nearest_to_block(
         self, block: QueryBlock, k: int, searcher: Searcher
@@ -266,7 +282,7 @@ class Engine:
             write_heaps(found, members, distances, ids)
             return False
 
-        ordinary = all(self._in_tasks(block, searcher, k, work, advance))
+        ordinary = all(self._in_tasks(block, searcher, k, seconds, work, advance))
         if limits is not None:
             # Past its limit a list has gaps. The stand-in key is neither tiny nor infinite.
             past = ~(distances <= limits[:, None]) | (ids == NO_ROW)
@@ -293,28 +309,51 @@ class Engine:
             distances[query, : len(own_ids)], ids[query, : len(own_ids)] = own_distances, own_ids
 
     def _lists(
-        self, block: QueryBlock, searcher: Searcher, radii: Floats, by_index: bool, advance: Advance
+        self,
+        block: QueryBlock,
+        searcher: Searcher,
+        radii: Floats,
+        by_index: bool,
+        advance: Advance,
+        counts: Integers | None = None,
     ) -> Iterator[tuple[Integers, Neighborhoods]]:
-        """Sets of queries with their answers. A query that comes twice has one empty answer."""
+        """Sets of queries with their answers. A query that comes twice has one empty answer.
+
+        Given `counts`, it writes the answers' lengths there instead.
+        """
         limits, pair_limit = self._key_limits(radii), current_pair_limit()
-        expected = self._neighbors_expected(block, searcher, limits)
-        searcher = self.planner.for_radius(searcher, expected)
+        tallying = counts is not None and isinstance(searcher, HostSearcher)
+        sure_keys = self._sure_keys(radii, limits) if tallying else None
+
+        def new_collector(members: Integers, room: int) -> Collector:
+            found = new_list(
+                limits[members], self.norm, block.row_filter.for_queries(members), room
+            )
+            if sure_keys is None:
+                return found
+            return found._replace(sure_keys=sure_keys[members], tallies=np.zeros_like(members))
+
+        expected, tallied = self._neighbors_expected(block, searcher, new_collector)
+        searcher = self.planner.for_radius(searcher, expected, tallied)
 
         def listed(members: Integers, homes: Integers, stop: Array) -> Neighborhoods:
             """Search again with more room if need be. Room that is not written costs no memory."""
             room = len(members) * min(self.stored.size, max(_FIRST_GUESS, 4 * expected))
             room = max(1, min(room, pair_limit.left // self.threads))
-            wanted = limits[members], self.norm, block.row_filter.for_queries(members)
-            searcher.search(block.scaled, members, homes, found := new_list(*wanted, room), stop)
+            searcher.search(
+                block.scaled, members, homes, found := new_collector(members, room), stop
+            )
             pair_limit.spend(int(found.counts[0]))
             while found.counts[0] > len(found.pairs.ids):
-                found = new_list(*wanted, int(found.counts[0]))
+                found = new_collector(members, int(found.counts[0]))
                 searcher.search(block.scaled, members, homes, found, stop)
+            if counts is not None and tallying:
+                counts[members] = found.tallies
             return Neighborhoods(*grouped_list(found))
 
         def work(members: Integers, homes: Integers, stop: Array) -> tuple[Integers, Neighborhoods]:
             part = listed(members, homes, stop)
-            if not (by_index and searcher.lists_by_index):
+            if counts is None and not (by_index and searcher.lists_by_index):
                 sort_lists(part, by_index)
             owners = np.repeat(members, np.diff(part.offsets))
             block.extreme[owners[part.distances == np.inf]] = True
@@ -324,9 +363,16 @@ class Engine:
             self._to_distances(part.distances)
             cutoffs = np.where(block.extreme[members], -1, radii[members])
             wanted = part.distances <= np.repeat(cutoffs, np.diff(part.offsets))
-            return members, part.keeping(wanted)
+            return answered(members, part.keeping(wanted))
 
-        yield from self._in_tasks(block, searcher, expected, work, advance)
+        def answered(members: Integers, part: Neighborhoods) -> tuple[Integers, Neighborhoods]:
+            if counts is None:
+                return members, part
+            counts[members] += np.diff(part.offsets)
+            return members[:0], nothing_found(0).lists()
+
+        seconds = searcher.seconds(len(radii), 1) + len(radii) * (2e-8 * expected + 1e-9 * tallied)
+        yield from self._in_tasks(block, searcher, expected, seconds, work, advance)
         for query in np.flatnonzero(block.extreme).tolist():
             distances, ids = self._answer_alone(block, query, self.stored.size)
             everything = Neighborhoods(np.array([0, len(ids)]), distances, ids)
@@ -334,25 +380,32 @@ class Engine:
                 sort_lists(everything, by_index)
             near = everything.keeping(distances <= radii[query])
             pair_limit.spend(len(near.indices))
-            yield np.array([query]), near
+            if counts is not None:
+                counts[query] = 0
+            yield answered(np.array([query]), near)
 
-    def _neighbors_expected(self, block: QueryBlock, searcher: Searcher, limits: Floats) -> int:
-        """How many a query has within its limit, going by a few of them."""
-        if len(limits) < 8 * _PILOT_QUERIES or self.stored.size < _FIRST_GUESS:
-            return 1
-        members = np.arange(_PILOT_QUERIES) * len(limits) // _PILOT_QUERIES
+    def _neighbors_expected(
+        self,
+        block: QueryBlock,
+        searcher: Searcher,
+        new_collector: Callable[[Integers, int], Collector],
+    ) -> tuple[int, int]:
+        """How many pairs a query lists and how many it tallies, going by a few of them."""
+        if block.scaled.size < 8 * _PILOT_QUERIES or self.stored.size < _FIRST_GUESS:
+            return 1, 0
+        members = np.arange(_PILOT_QUERIES) * block.scaled.size // _PILOT_QUERIES
         few = some_rows(block.scaled, members)
         order, homes = searcher.arrange(few, 1)
-        members = members[order]
-        counter = new_list(limits[members], self.norm, block.row_filter.for_queries(members), 1)
-        searcher.search(few, order, homes, counter, np.zeros(1, bool))
-        return 1 + int(counter.counts[0]) // _PILOT_QUERIES
+        searcher.search(few, order, homes, counter := new_collector(members[order], 1), _GO_ON)
+        listed, tallied = int(counter.counts[0]), int(counter.tallies.sum())
+        return 1 + listed // _PILOT_QUERIES, tallied // _PILOT_QUERIES
 
     def _in_tasks(
         self,
         block: QueryBlock,
         searcher: Searcher,
         k: int,
+        seconds: float,
         work: Callable[[Integers, Integers, Array], Result],
         advance: Advance,
     ) -> list[Result]:
@@ -360,7 +413,6 @@ class Engine:
         order, homes = searcher.arrange(block.scaled, threads)
         if np.count_nonzero(block.extreme):
             order, homes = order[~block.extreme[order]], homes[~block.extreme[order]]
-        seconds = searcher.seconds(len(order), k)
         size = max(1, min(searcher.task_size, _TASK_NEIGHBORS // k))
         # As many tasks for each thread, so that none is left to finish alone.
         fewest = -(-len(order) // size)
@@ -400,6 +452,12 @@ class Engine:
                 power = 1 if self.norm.power == np.inf else self.norm.power
                 keys = np.ldexp(radii, self._scale.exponent) ** power
             return np.maximum(keys * MARGIN, TINY_KEY)
+
+    def _sure_keys(self, radii: Floats, limits: Floats) -> Floats:
+        """Keys a little under the limits, up to which a row is within its radius, or else -1."""
+        self._to_distances(distances := limits * _SURELY)
+        sure = (distances <= radii / MARGIN) & (limits > 2 * TINY_KEY)
+        return np.where(sure, limits * _SURELY, -1.0)
 
     # The rest is for keys that overflow or vanish, and for queries with no direction.
 

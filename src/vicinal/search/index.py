@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -15,11 +16,12 @@ from vicinal.base.files import PathLike
 from vicinal.base.mapping import MappedFile, file_behind
 from vicinal.base.memory import checked_memory
 from vicinal.kernels.neighborhoods import Neighborhoods, one_array_each
-from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
+from vicinal.kernels.row_filter import EVERY_ROW, RowFilter, own_rows
 from vicinal.search.approximate.policy import Frozen, WithRecall, with_recall
 from vicinal.search.approximate.recall import RecallBound, check_recall
 from vicinal.search.backend import Backend, ExactBackend, Route, Watched
 from vicinal.search.batches import Batches, ExpandingQueries
+from vicinal.search.engine import Engine
 from vicinal.search.gpu.devices import checked_device
 from vicinal.search.metrics.catalog import (
     Metric,
@@ -88,6 +90,26 @@ class Searchable(ABC):
         """
         offsets, distances, indices = self.neighborhoods(Q, radius)
         return one_array_each(distances, offsets), one_array_each(indices, offsets)
+
+    def count_radius(self, Q: Any, radius: ArrayLike) -> Integers:
+        """Count the rows that `query_radius` would find, without holding them all.
+
+        Returns
+        -------
+        int64 array of shape (queries,)
+
+        Examples
+        --------
+        >>> from vicinal import Index
+        >>> Index([[0], [3], [4]]).count_radius([[0], [3]], 1)
+        array([1, 2])
+        """
+        queries = self._queries(Q)
+        return self._count(queries, _radii(radius, queries.shape[0]), Q is None)
+
+    def _count(self, queries: Any, radii: Floats, own: bool) -> Integers:
+        parts = [np.diff(part.offsets) for part in self._batches(queries, own).within(radii)]
+        return np.concatenate(parts)
 
     def neighborhoods(self, Q: Any, radius: ArrayLike, *, by_index: bool = False) -> Neighborhoods:
         """Answer as `query_radius` does, but in flat arrays.
@@ -362,6 +384,13 @@ class Index(Searchable):
         """Take up what was `frozen` on the same rows. Raise ValueError if it does not fit them."""
         if frozen and self._approximate:
             self._approximate.restore(frozen)
+
+    def _count(self, queries: Any, radii: Floats, own: bool) -> Integers:
+        if not isinstance(self._exact, Engine) or is_sparse(queries):
+            return super()._count(queries, radii, own)
+        row_filter = own_rows(slice(0, len(self))) if own else EVERY_ROW
+        count = partial(self._exact.count, queries, radii.copy(), row_filter)
+        return self._file.reading(count) if self._file else count()
 
     def _backend_for(self, queries: Any) -> Backend:
         backend: Backend = self._approximate or self._exact

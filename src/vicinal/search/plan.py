@@ -15,6 +15,7 @@ from vicinal.base.progress import task
 from vicinal.base.threads import ForkSafeLock
 from vicinal.kernels.rows import Norm, Rows
 from vicinal.kernels.screen.tile import MAX_WIDTH
+from vicinal.kernels.screen.traverse import WHOLE_LEAF_WIDTH
 from vicinal.search.backend import Route
 from vicinal.search.exact.axes import few_axes_suffice
 from vicinal.search.exact.costs import build_seconds, hoped_screen_seconds, is_sketched
@@ -188,8 +189,9 @@ class Planner:
                     )
             return self._on_device, self._on_device.seconds(queries, k)
 
-    def for_radius(self, searcher: Searcher, neighbors: int) -> Searcher:
-        """The searcher for queries that are expected to have so many neighbors each."""
+    def for_radius(self, searcher: Searcher, listed: int, tallied: int) -> Searcher:
+        """The searcher for queries that are each expected to list and to tally so many rows."""
+        neighbors = listed + tallied * (self._rows.width > WHOLE_LEAF_WIDTH)
         crowded = neighbors * _SCAN_SHARE > self._rows.size
         return self.scan if crowded and self._plan.forced is None else searcher
 

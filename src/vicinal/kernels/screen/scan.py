@@ -66,6 +66,8 @@ from vicinal.kernels.topk import (
     finish_answers,
     k_with_own_row,
     new_pairs,
+    sure_radius,
+    tallies_in_bulk,
     verify,
 )
 
@@ -299,15 +301,58 @@ def _keep_near_rows(
 
 
 @inline
-def _ceiling(radius: float, length: float, width: int, manhattan: bool, coded: bool) -> float:
-    """No row in range has a larger score. `length` is the query's distance from the center."""
-    error, growth, slack = 2.0**-22, 1 + (width + 16) * 2.0**-22, 0.0
-    if coded:
-        error, growth, slack = np.sqrt(width) / 63_000 + 2.0**-20, 1 + 2.0**-20, 2.0**-20
+def _rounding(radius: float, length: float, width: int, coded: bool) -> tuple[float, float]:
+    """How far rounding can move a distance of `radius`, and then its square.
+
+    `length` is the query's distance from the center.
+    """
     lengths = radius + 2.01 * length
-    reach = (radius + error * lengths) * growth + 2.0**-55
-    ceiling = reach if manhattan else reach * reach + slack * lengths * lengths
-    return ceiling if lengths < _LONGEST and width < 1 << 18 else np.inf
+    if not (lengths < _LONGEST and width < 1 << 18):
+        return np.inf, np.inf
+    if coded:
+        return (np.sqrt(width) / 63_000 + 2.0**-19) * lengths + 2.0**-55, 2.0**-20 * lengths**2
+    return 2.0**-22 * (lengths + (width + 16) * radius) + 2.0**-55, 0.0
+
+
+@inline
+def _ceiling(radius: float, length: float, width: int, manhattan: bool, coded: bool) -> float:
+    """No row within the radius has a larger score."""
+    error, slack = _rounding(radius, length, width, coded)
+    return radius + error if manhattan else (radius + error) ** 2 + slack
+
+
+@inline
+def _floor(radius: float, length: float, width: int, manhattan: bool, coded: bool) -> float:
+    """No row beyond the radius has a score this small."""
+    error, slack = _rounding(radius, length, width, coded)
+    floor = radius - error if manhattan else (radius - error) ** 2 - slack
+    return floor if radius > 2 * abs(error) and floor > 0 else -np.inf
+
+
+@inline
+def _tally_panel(
+    block: RowBlock,
+    scores: Singles2D,
+    width: int,
+    norm: Norm,
+    panel: int,
+    queries: Integers,
+    found: Collector,
+) -> Any:
+    """Tally the rows that are surely in range, and return the floors that they are under."""
+    lengths, coded = block.query_measures[_LENGTH, panel * LANES :], _is_coded(width, norm)
+    ceilings, counts = load(block.ceilings, 0, LANES), splat(np.int32(0), LANES)
+    for lane, query in enumerate(queries):
+        radius = sure_radius(found, norm, query)
+        block.ceilings[lane] = _floor(radius, lengths[lane], width, norm.power <= 1, coded)
+    floors = load(block.ceilings, 0, LANES)
+    for i in range(len(scores)):
+        counts = select(load(scores, i * LANES, LANES) <= floors, counts + 1, counts)
+    store(block.ceilings, 0, convert(counts, np.float32))
+    for lane, query in enumerate(queries):
+        found.tallies[query] += int(block.ceilings[lane])
+    store(block.ceilings, 0, ceilings)
+    return floors
 
 
 @inline
@@ -384,6 +429,8 @@ def _settle_panel(
     (scores, kept), rank = _store_of(block, panel), k_with_own_row(found)
     scores, pairs = scores[: block.counts[panel, 0]], block.counts[panel, 1]
     floors, capped = splat(np.float32(-np.inf), LANES), 0 < 3 * rank * len(queries) < 2 * pairs
+    if tallies_in_bulk(found, rows, norm):
+        floors = _tally_panel(block, scores, rows.width, norm, panel, queries, found)
     while pairs and bits(floors < load(block.ceilings, 0, LANES)):
         caps, count = load(block.ceilings, 0, LANES), 0
         if capped:
@@ -463,6 +510,10 @@ def _scan_one_by_one(
         scores, rank = block.own_scores[i, : count + -count % 32], k_with_own_row(found)
         store(block.own_scores[i], count, splat(np.float32(np.nan), 32))
         length, floor = block.query_measures[_LENGTH, i] if narrow else 0.0, np.float32(-1)
+        if tallies_in_bulk(found, rows, norm):
+            sure = sure_radius(found, norm, query)
+            floor = np.float32(_floor(sure, length, rows.width, manhattan, False))
+            found.tallies[query] += _count_within(scores, floor)
         while True:  # as in `_settle_panel`
             cap = np.float32(_ceiling(found.radii[query], length, rows.width, manhattan, False))
             if cap <= floor:

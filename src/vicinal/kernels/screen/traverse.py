@@ -61,10 +61,12 @@ from vicinal.kernels.topk import (
     k_with_own_row,
     new_pairs,
     offer_duplicates,
+    tallies_in_bulk,
     verify,
 )
 
 _LEEWAY = 1.5
+WHOLE_LEAF_WIDTH = 4  # in so few columns, a radius often takes in whole leaves
 _VISITS, _SCREENED, _SCANNED, _HITS = range(4)
 
 
@@ -257,10 +259,26 @@ def _visit_duplicates(search: Traversal, node: int, visitors: int) -> None:
 
 
 @inline
-def _scan_for_far_visitors(search: Traversal, node: int, visitors: int) -> int:
-    """Scan for those whose radius dwarfs the leaf. Returns how many stay active."""
+def _tally_whole_leaf(search: Traversal, node: int, visitors: int) -> int:
+    """Tally it for those whose radius takes in all its box. Returns how many stay active."""
+    leaves, active, staying = search.leaves, search.work.active, 0
+    for query in active[:visitors]:
+        farthest = 0.0
+        for g, column in enumerate(leaves.columns):
+            value = search.batch.points[query, column]
+            gap = max(value - leaves.lows[node, g], leaves.highs[node, g] - value)
+            farthest += gap if search.norm.power == 1 else gap * gap
+        whole = farthest * MARGIN < search.found.sure_keys[query]
+        search.found.tallies[query] += whole * (search.tree.stops[node] - search.tree.starts[node])
+        active[staying], staying = query, staying + (not whole)
+    return staying
+
+
+@inline
+def _scan_for_far_visitors(search: Traversal, node: int, visitors: int, codes: float) -> int:
+    """Scan for those whose radius is over so many of the leaf's codes. Returns how many stay."""
     work, leaves, block = search.work, search.leaves, search.work.block
-    far = passes_most(leaves.centers.shape[1], search.norm.power <= 1) / leaves.scales[node]
+    far = codes / leaves.scales[node]
     scanning = 0
     for i in range(visitors):
         query = work.active[i]
@@ -346,6 +364,10 @@ def _search_group(search: Traversal, first: int, count: int) -> None:
         for i in range(count):
             work.guides[g, i] = search.batch.coordinates[first + i, column]
     housed, visited, length = first, search.found.share, -1
+    in_bulk = tallies_in_bulk(search.found, search.rows, search.norm)
+    # The codes cannot help a radius that dwarfs a leaf. Nor can they tally, as the scan does.
+    far = passes_most(search.leaves.centers.shape[1], search.norm.power <= 1)
+    far = far / 16 if in_bulk and search.rows.width <= WHOLE_LEAF_WIDTH else far
     # One loop serves both phases, so that the visit is compiled once.
     while not search.stop[0]:
         visitors = 0
@@ -366,11 +388,13 @@ def _search_group(search: Traversal, first: int, count: int) -> None:
                 while mask:
                     query = work.active[visitors] = first + offset + lowest_bit(mask)
                     visitors, mask = visitors + (homes[query] != node), mask & (mask - 1)
+        if in_bulk and len(search.leaves.columns) == search.rows.width:
+            visitors = _tally_whole_leaf(search, node, visitors)
         if search.tree.uniform[node]:
             _visit_duplicates(search, node, visitors)
         else:
-            if length >= 0 and not len(search.refiner.counts):
-                visitors = _scan_for_far_visitors(search, node, visitors)
+            if (length >= 0 or in_bulk) and not len(search.refiner.counts):
+                visitors = _scan_for_far_visitors(search, node, visitors, far)
             _visit(search, node, visitors, k_with_own_row(search.found) if length < 0 else 0)
 
 

@@ -62,4 +62,5 @@ def is_sketched(rows: Rows, norm: Norm) -> bool:
 
 def leaf_size(rows: Rows, k: int) -> int:
     """Small leaves prune better, but each visit has a cost that large ones spread."""
-    return int(min(max(min(5 * rows.size**0.5, 160 * rows.width), 4 * k, 128), 2048))
+    size = min(max(min(5 * rows.size**0.5, 160 * rows.width), 4 * k, 128), 2048)
+    return int(size * min(2, max(0.8, rows.width / 4)))
