@@ -62,7 +62,7 @@ def test_ctrl_c_stops_the_kernels_and_leaves_the_index_usable(route, monkeypatch
     rows, queries = normal(30_000, 50), normal(8000, 50)
     index, tasks = Index(rows, n_jobs=n_jobs), []
     searcher = screen.Scan if route == "scan" else screen.Screen
-    search, first = searcher._run, threading.Lock()
+    search, first = searcher.run, threading.Lock()
 
     def interrupted(self, work, asked, members, homes, found, answers, stop):
         if first.acquire(blocking=False):
@@ -76,7 +76,7 @@ def test_ctrl_c_stops_the_kernels_and_leaves_the_index_usable(route, monkeypatch
 
     index.query(queries[:1], 100)  # builds, and plans for this k
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(searcher, "_run", interrupted)
+        patch.setattr(searcher, "run", interrupted)
         index.query(queries, 100)
     # Told to stop, a kernel leaves before it has seen 100 rows, and no further task starts.
     assert 1 <= len(tasks) <= n_jobs

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from ctypes import addressof, c_char
 from typing import Annotated, Any
 
 import numpy as np
@@ -30,8 +31,7 @@ def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """An empty array that starts on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.empty(size + CACHE_LINE, np.uint8)
-    start = -raw.__array_interface__["data"][0] % CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
+    return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw)) % CACHE_LINE)
 
 
 def integers(*shape: int) -> Integers:

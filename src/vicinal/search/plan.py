@@ -31,7 +31,8 @@ _FEWEST_SHARD_ROWS, _FORCED_SHARDS = 64, 6
 # Times are rough seconds on one core. Only their ratios matter.
 _SECONDS_TO_FIND_AXES = 0.15
 _QUERIES_THAT_SETTLE = 4096  # past this many, more would not change the choice of axes
-_REVIEW = 256  # a choice stands for calls of one size until so many queries have passed
+_LEAST_CALL = 8  # a call reads the rows from memory once, which costs as much as so many queries
+_REVIEW = 1024  # a choice stands for calls of one size until so many queries have passed
 _SCAN_SHARE = 20  # where one row in this many is an answer, leaves save less than they cost
 
 _LEAST_IVF_PRODUCTS = 3e10  # of a plain scan. The exact search does so many in about 0.1 s.
@@ -171,9 +172,9 @@ class Planner:
 
     def choose(self, queries: int, k: int) -> Choice:
         """The searcher for this call, and about how long it will take."""
-        self._asked += queries
+        self._asked += (asked := max(queries, _LEAST_CALL))
         latest = self._latest
-        if latest and latest[0] == queries and latest[1] == k and self._asked % _REVIEW >= queries:
+        if latest and latest[0] == queries and latest[1] == k and self._asked % _REVIEW >= asked:
             return latest[2]
         if self._rows.width > MAX_WIDTH or 4 * k > self._rows.size:
             return self.scan, self.scan.seconds(queries, k)

@@ -114,11 +114,12 @@ def sketch_rows(
             store(point, j, values)
             gaps = values - load(center, j, 16)
             squares, peaks = squares + gaps * gaps, maximum(peaks, absolute(gaps))
-        length, peak = max(np.sqrt(total(squares)), _SHORTEST), max(largest(peaks), _SHORTEST)
         # A row too long to sketch, or one with no direction, rules nothing out.
-        usable = length < _LONGEST and factor_of(rows, ids[i]) != 0
-        source, error = (point, length * _FLOAT_ERROR) if usable else (center, np.inf)
-        length, peak = min(length, _LONGEST), min(peak, _LONGEST)
+        length = peak = _LONGEST
+        source, error = center, np.inf
+        if total(squares) < _LONGEST * _LONGEST and factor_of(rows, ids[i]) != 0:
+            length, peak = max(np.sqrt(total(squares)), _SHORTEST), max(largest(peaks), _SHORTEST)
+            source, error = point, length * _FLOAT_ERROR
         if len(int16s.codes):
             step = length / INT16_LENGTH
             squared = _round_to_int16(source, center, 1 / step, int16s.codes[i])

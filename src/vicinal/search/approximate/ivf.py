@@ -1,6 +1,8 @@
 """An inverted file: a screen whose leaves are the rows nearest to each centroid."""
 
 import math
+from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 
@@ -9,16 +11,15 @@ from vicinal.base.cores import thread_count
 from vicinal.base.threads import run, spans
 from vicinal.kernels.ivf import mark_nearest, transpose_marks
 from vicinal.kernels.rows import Norm, Rows, read_rows, some_rows
-from vicinal.kernels.screen.traverse import ProbeMasks
+from vicinal.kernels.screen.traverse import ProbeMasks, search_batch
 from vicinal.kernels.screen.tree import Tree, build_tree
-from vicinal.kernels.topk import Collector
 from vicinal.search.approximate.ranking import (
     Centroids,
     CoarseQuantizer,
     Int16Quantizer,
     quickest_quantizer,
 )
-from vicinal.search.exact.screen import BOX_WIDTH, Screen, Searcher
+from vicinal.search.exact.screen import BOX_WIDTH, HostSearcher, Screen, Searcher
 
 _LARGEST_LEAF = 2048
 _GROUP = 512
@@ -95,7 +96,7 @@ class IvfIndex(Screen):
 
     def grouped(self, cells: Integers) -> tuple[Integers, Integers]:
         """The order of queries by their nearest cells, and in that order a leaf of each."""
-        order = np.argsort(cells, kind="stable")
+        order = cells.argsort(kind="stable")
         return order, self._homes[cells[order]]
 
     def nodes_of(self, rows: Integers) -> Integers:
@@ -157,7 +158,7 @@ def _tree_over(order: Integers, firsts: Integers, uniform: Array) -> Tree:
     )
 
 
-class IvfSearcher(Searcher):
+class Probing(Searcher):
     """Each query searches its `probes` nearest cells, or all if those hold fewer than k rows.
 
     It serves one call, since `search` uses what the latest `arrange` found.
@@ -183,13 +184,22 @@ class IvfSearcher(Searcher):
         count = len(self.cells.sizes)
         return np.unpackbits(self.marks, axis=1, count=count, bitorder="little").view(bool)
 
-    def search(
-        self, queries: Rows, members: Integers, homes: Integers, found: Collector, stop: Array
-    ) -> None:
+
+class IvfSearcher(Probing, HostSearcher):
+    """Searches those cells exactly."""
+
+    @property
+    def layout(self) -> Hashable:
+        return self.cells.layout
+
+    def new_work(self, queries: int, k: int) -> Any:
+        return self.cells.new_work(queries, k)
+
+    def run(self, work: Any, queries: Rows, members: Integers, *rest: Any) -> bool:
         masks = np.zeros((round_up(len(self.cells.sizes), 8), -(-len(members) // 8)), np.uint8)
         transpose_marks(self.marks, members, masks)
         probed = ProbeMasks(self.cells.cell_of_node, masks)
-        self.cells.search_probed(queries, members, homes, found, stop, probed)
+        return search_batch(self.cells.built, probed, work, queries, members, *rest)
 
 
 def mark_cells(

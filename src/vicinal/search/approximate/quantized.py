@@ -19,14 +19,14 @@ from vicinal.kernels.quantized import (
 from vicinal.kernels.row_filter import RowFilter
 from vicinal.kernels.rows import Rows
 from vicinal.kernels.topk import Collector, new_heaps, with_own_scratch, write_heaps
-from vicinal.search.approximate.ivf import IvfIndex, IvfSearcher, mark_cells
+from vicinal.search.approximate.ivf import IvfIndex, Probing, mark_cells
 
 MOST_MUTUAL_K = 128  # past this, looking for a row among those taken costs more than it saves
 _CELLS_IN_A_BLOCK, _MOST_BLOCKS = 16, 64
 _SECONDS_BETWEEN_LOOKS = 0.1
 
 
-class QuantizedSearcher(IvfSearcher):
+class QuantizedSearcher(Probing):
     """As `IvfSearcher`, but faster, and able to miss the rows that `guaranteed_ranks` rules out."""
 
     task_size = 1024

@@ -29,7 +29,6 @@ from vicinal.kernels.screen.sketches import (
 from vicinal.kernels.screen.traverse import (
     EVERYWHERE,
     Built,
-    ProbeMasks,
     new_workspace,
     search_batch,
 )
@@ -97,19 +96,22 @@ class Scratch(threading.local):
 class HostSearcher(Searcher):
     """One that does all its work in one kernel. It can search a collector's `share` of the rows."""
 
-    layout: Hashable  # searchers with the same one can use the same working memory
+    @property
+    @abstractmethod
+    def layout(self) -> Hashable:
+        """Searchers with the same one can use the same working memory."""
 
     @abstractmethod
-    def _new_work(self, queries: int, k: int) -> Any: ...
+    def new_work(self, queries: int, k: int) -> Any: ...
 
     @abstractmethod
-    def _run(self, work: Any, *arguments: Any) -> bool: ...
+    def run(self, work: Any, queries: Rows, members: Integers, *rest: Any) -> bool: ...
 
     def search(
         self, queries: Rows, members: Integers, homes: Integers, found: Collector, stop: Array
     ) -> None:
-        work = self._new_work(len(members), found.k)
-        self._run(work, queries, members, homes, found, NO_ANSWERS, stop)
+        work = self.new_work(len(members), found.k)
+        self.run(work, queries, members, homes, found, NO_ANSWERS, stop)
 
     def answer(
         self,
@@ -127,11 +129,11 @@ class HostSearcher(Searcher):
         if key not in kept:
             if len(kept) == _MOST_KEPT:
                 del kept[next(iter(kept))]
-            kept[key] = self._new_work(key[1], k), new_heaps(key[1], k, EVERY_ROW)
+            kept[key] = self.new_work(key[1], k), new_heaps(key[1], k, EVERY_ROW)
         work, found = kept[key]
         if row_filter is not EVERY_ROW:
             found = found._replace(row_filter=row_filter.for_queries(members))
-        return self._run(work, queries, members, homes, found, answers, stop)
+        return self.run(work, queries, members, homes, found, answers, stop)
 
 
 class Scan(HostSearcher):
@@ -141,18 +143,22 @@ class Scan(HostSearcher):
     lists_by_index = True
 
     def __init__(self, rows: Rows, norm: Norm) -> None:
-        self.rows, self.norm, self.layout = rows, norm, (rows.size, rows.width, norm)
+        self.rows, self.norm = rows, norm
         self.task_size = 256 if rows.width > 64 else 1024
         self.least_task = 4 * LANES if rows.size > 10_000 else LANES // 2
+
+    @property
+    def layout(self) -> Hashable:
+        return self.rows.size, self.rows.width, self.norm
 
     def seconds(self, queries: int, k: int) -> float:
         return scan_seconds(self.rows, self.norm, queries, k)
 
-    def _new_work(self, queries: int, k: int) -> Any:
+    def new_work(self, queries: int, k: int) -> Any:
         return new_scan_buffers(self.rows.size, self.rows.width, self.norm, queries, k)
 
-    def _run(self, work: Any, *arguments: Any) -> bool:
-        return scan_rows(self.rows, self.norm, work, *arguments)
+    def run(self, work: Any, queries: Rows, members: Integers, *rest: Any) -> bool:
+        return scan_rows(self.rows, self.norm, work, queries, members, *rest)
 
 
 def _projecting_on(axes: Floats, center: Floats, usual_length: float) -> Coordinates:
@@ -204,9 +210,13 @@ class Screen(HostSearcher):
         self.tree = self._partition(k, threads)
         self.leaves = self._empty_leaves()
         self._fill_leaves(threads)
-        self._built = Built(rows, norm, self.tree, self.leaves, self.coordinates, self.sketches)
-        self.layout = object()
+        self.built = Built(rows, norm, self.tree, self.leaves, self.coordinates, self.sketches)
+        self._layout = object()
         self._tallies: dict[int, list[float]] = {}
+
+    @property
+    def layout(self) -> Hashable:
+        return self._layout
 
     @property
     def nbytes(self) -> int:
@@ -217,10 +227,10 @@ class Screen(HostSearcher):
         """It goes by the work that a few of the rows take as queries."""
         if k not in self._tallies:
             ids = np.arange(_PILOT_QUERIES) * self.rows.size // _PILOT_QUERIES
-            sample, work = some_rows(self.rows, ids), self._new_work(len(ids), k)
+            sample, work = some_rows(self.rows, ids), self.new_work(len(ids), k)
             order, homes = self.arrange(sample, 1)
             found = new_heaps(len(ids), k, RowFilter(excluded=ids[order]))
-            self._run(work, sample, order, homes, found, NO_ANSWERS, np.zeros(1, bool))
+            self.run(work, sample, order, homes, found, NO_ANSWERS, np.zeros(1, bool))
             self._tallies[k] = (work.tallies / len(ids)).tolist()
         width = self.coordinates.mixed.width or self.rows.width
         return screen_seconds(self.rows, self.norm, queries, k, width, *self._tallies[k])
@@ -310,20 +320,8 @@ class Screen(HostSearcher):
         order = np.argsort(self.tree.starts[homes])
         return order, homes[order]
 
-    def _new_work(self, queries: int, k: int) -> Any:
-        return new_workspace(self._built, queries, self.group, k)
+    def new_work(self, queries: int, k: int) -> Any:
+        return new_workspace(self.built, queries, self.group, k)
 
-    def _run(self, work: Any, *arguments: Any) -> bool:
-        return search_batch(self._built, EVERYWHERE, work, *arguments)
-
-    def search_probed(
-        self,
-        queries: Rows,
-        members: Integers,
-        homes: Integers,
-        found: Collector,
-        stop: Array,
-        probed: ProbeMasks,
-    ) -> None:
-        work = self._new_work(len(members), found.k)
-        search_batch(self._built, probed, work, queries, members, homes, found, NO_ANSWERS, stop)
+    def run(self, work: Any, queries: Rows, members: Integers, *rest: Any) -> bool:
+        return search_batch(self.built, EVERYWHERE, work, queries, members, *rest)
