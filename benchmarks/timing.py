@@ -3,7 +3,9 @@
 import time
 
 PAUSE = 0.2  # lets the last contender's threads stop spinning
-HOPELESS = 2.5  # a contender this many times slower than the second best runs only once
+HOPELESS = (
+    2.5  # a contender this many times slower than the second best runs only once, if it is long
+)
 
 
 def race(contenders, rounds, pause=PAUSE, least=0):
@@ -22,5 +24,9 @@ def race(contenders, rounds, pause=PAUSE, least=0):
                 runs, taken = runs + 1, time.perf_counter() - start
             best[name] = min(best[name], taken / runs)
         second = sorted(best.values())[:2][-1]
-        running = {name: run for name, run in running.items() if best[name] <= HOPELESS * second}
+        running = {
+            name: run
+            for name, run in running.items()
+            if best[name] <= max(PAUSE, HOPELESS * second)
+        }
     return best, answers

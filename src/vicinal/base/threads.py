@@ -20,7 +20,7 @@ from vicinal.base.progress import Advance
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_SECONDS_WORTH_SHARING = 1.5e-4
+_SECONDS_WORTH_SHARING = 3e-4
 _SECONDS_WITHOUT_CTRL_C = 0.1
 
 

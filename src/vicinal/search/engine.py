@@ -61,8 +61,8 @@ _UNCONVERTED_AT_ONCE = 1 << 20  # the more queries share a cell, the less is fet
 _TASK_NEIGHBORS, _RANKED_VALUES = 1 << 18, 1 << 17
 _FEW_VALUES = 1 << 14  # so few are not worth asking how many threads there are
 # In seconds. A search this short is done at once, with no tasks or progress.
-_SHORT, _SHORT_ALONE = 2e-4, 2e-3
-_SCRATCH, _GO_ON = Scratch(), np.zeros(1, bool)
+_SHORT, _SHORT_ALONE = 4e-4, 2e-3
+_GO_ON = np.zeros(1, bool)
 _PILOT_QUERIES, _FIRST_GUESS = 8, 1024
 _SURELY = 1 - 2.0**-14
 _TIER_GAP = 1 << 14  # more than any exponent of a wide key
@@ -140,7 +140,7 @@ class Engine:
         if is_short and radii is None and count and isinstance(searcher, HostSearcher):
             rows = self._ordinary_rows(queries) if count <= searcher.task_size else None
             if rows and searcher.answer(
-                rows, *searcher.arrange(rows, 1), row_filter, answers, _SCRATCH, _GO_ON
+                rows, *searcher.arrange(rows, 1), row_filter, answers, _GO_ON
             ):
                 self._to_distances(distances)
                 return answers
@@ -265,7 +265,7 @@ class Engine:
         def work(members: Integers, homes: Integers, stop: Array) -> bool:
             if on_host and shares == 1 and limits is None:
                 return on_host.answer(
-                    block.scaled, members, homes, block.row_filter, answers, scratch, stop
+                    block.scaled, members, homes, block.row_filter, answers, stop, scratch
                 )
 
             def search(share: int) -> Collector:

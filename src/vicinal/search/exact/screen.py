@@ -1,5 +1,6 @@
 """The searchers of dense rows on the CPU: a scan, and a screen that is built over the rows."""
 
+import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
@@ -87,10 +88,31 @@ class Searcher(ABC):
 
 
 class Scratch(threading.local):
-    """Each thread's latest working memory. Allocating it would take longer than a short search."""
+    """Each thread's latest working memory. Allocating it can take longer than a short search."""
 
-    def __init__(self) -> None:
+    def __init__(self, most_bytes: float = math.inf) -> None:
         self.kept: dict[Hashable, tuple[Any, Collector]] = {}
+        self._most_bytes = most_bytes
+
+    def keep(self, key: Hashable, memory: tuple[Any, Collector]) -> bool:
+        """Say whether it fits. The oldest makes room."""
+        if _bytes_in(memory) > self._most_bytes:
+            return False
+        self.kept[key] = memory
+        while (
+            len(self.kept) > _MOST_KEPT or _bytes_in(tuple(self.kept.values())) > self._most_bytes
+        ):
+            del self.kept[next(iter(self.kept))]
+        return True
+
+
+def _bytes_in(parts: tuple[Any, ...]) -> int:
+    return sum(
+        _bytes_in(part) if isinstance(part, tuple) else getattr(part, "nbytes", 0) for part in parts
+    )
+
+
+_LASTING = Scratch(4e6)
 
 
 class HostSearcher(Searcher):
@@ -110,7 +132,7 @@ class HostSearcher(Searcher):
     def search(
         self, queries: Rows, members: Integers, homes: Integers, found: Collector, stop: Array
     ) -> None:
-        work = self.new_work(len(members), found.k)
+        work, _ = self._memory(len(members), found.k, _LASTING)
         self.run(work, queries, members, homes, found, NO_ANSWERS, stop)
 
     def answer(
@@ -120,20 +142,25 @@ class HostSearcher(Searcher):
         homes: Integers,
         row_filter: RowFilter,
         answers: tuple[Floats, Integers],
-        scratch: Scratch,
         stop: Array,
+        scratch: Scratch = _LASTING,
     ) -> bool:
-        """Write the members' nearest keys and ids. Say whether all is finite, and nothing tiny."""
-        count, k, kept = len(members), answers[1].shape[1], scratch.kept
-        key = self.layout, count if count < LANES else round_up(count, LANES), k
-        if key not in kept:
-            if len(kept) == _MOST_KEPT:
-                del kept[next(iter(kept))]
-            kept[key] = self.new_work(key[1], k), new_heaps(key[1], k, EVERY_ROW)
-        work, found = kept[key]
+        """Write the members' nearest keys and ids. Say whether all is finite, and nothing tiny.
+
+        `scratch` takes the working memory that is too large to outlast the search.
+        """
+        work, found = self._memory(len(members), answers[1].shape[1], scratch)
         if row_filter is not EVERY_ROW:
             found = found._replace(row_filter=row_filter.for_queries(members))
         return self.run(work, queries, members, homes, found, answers, stop)
+
+    def _memory(self, queries: int, k: int, scratch: Scratch) -> tuple[Any, Collector]:
+        key = _, room, _ = self.layout, queries if queries < LANES else round_up(queries, LANES), k
+        if not (memory := _LASTING.kept.get(key) or scratch.kept.get(key)):
+            memory = self.new_work(room, k), new_heaps(room, k, EVERY_ROW)
+            if not _LASTING.keep(key, memory):
+                scratch.keep(key, memory)
+        return memory
 
 
 class Scan(HostSearcher):
@@ -220,8 +247,7 @@ class Screen(HostSearcher):
 
     @property
     def nbytes(self) -> int:
-        parts = (*self.sketches, *self.tree, *self.leaves)
-        return sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
+        return _bytes_in((self.sketches, self.tree, self.leaves))
 
     def seconds(self, queries: int, k: int) -> float:
         """It goes by the work that a few of the rows take as queries."""
