@@ -24,6 +24,7 @@ QUANTIZED = (
 )
 EVERY_KERNEL = (
     "test_exactness or test_hard_cases or test_minkowski or test_metrics or test_sparse"
+    " or (test_scan and not any_number) or (any_number and 33) or a_grid_full"
     f" or test_dense_rows or the_probed_cells or a_format_2_file or {QUANTIZED}"
 )
 
@@ -61,9 +62,16 @@ def test_no_kernel_reads_or_writes_out_of_bounds(tmp_path):
 OVERRUN = """
 import numpy as np, pytest
 from vicinal.kernels.rows import as_rows, read_rows
+from vicinal.kernels.row_filter import EVERY_ROW
+from vicinal.kernels.topk import new_heaps, write_heaps
 
 @pytest.mark.parametrize("width", [1, 8])
 def test_the_check_can_fail(width):
-    with pytest.raises(RuntimeError, match="_read_rows"):
+    with pytest.raises(RuntimeError, match="read_points"):
         read_rows(as_rows(np.zeros((2, width))), np.array([2]))
+
+def test_a_negative_index_is_out_of_bounds():
+    answers = np.ones((2, 1)), np.ones((2, 1), int)
+    with pytest.raises(RuntimeError, match="write_heaps"):
+        write_heaps(new_heaps(1, 1, EVERY_ROW), np.array([-1]), *answers)
 """

@@ -48,7 +48,7 @@ def test_an_array_with_no_dtype_is_refused():
     ("changed", "compiled_again"),
     [
         ("kernels/learning.py", {"learning"}),
-        ("kernels/screen/scan.py", {"screen.scan", "screen.traverse"}),
+        ("kernels/scan/panels.py", {"scan.scan", "screen.traverse"}),
         ("search/engine.py", set()),
     ],
 )

@@ -28,7 +28,7 @@ def small_tiles(monkeypatch):
     """Many tiles and tasks, shared among threads."""
     monkeypatch.setattr(pairwise.PairwiseSearch, "tile_queries", 7)
     monkeypatch.setattr(pairwise.PairwiseSearch, "tile_rows", 37)
-    monkeypatch.setattr("vicinal.base.threads._SECONDS_WORTH_SHARING", 0)
+    monkeypatch.setattr("vicinal.base.threads._SECONDS_FOR_A_THREAD", 1e-12)
 
 
 def test_every_name_of_scikit_learn_is_here():

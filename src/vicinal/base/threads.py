@@ -20,7 +20,7 @@ from vicinal.base.progress import Advance
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_SECONDS_WORTH_SHARING = 3e-4
+_SECONDS_FOR_A_THREAD = 1.5e-4
 _SECONDS_WITHOUT_CTRL_C = 0.1
 
 
@@ -71,9 +71,14 @@ def _pool(_process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(sys.maxsize, "vicinal")
 
 
+def threads_worth_using(threads: int, seconds: float) -> int:
+    """Waking a thread takes time, so short work gets few."""
+    return max(1, min(threads, int(seconds / _SECONDS_FOR_A_THREAD)))
+
+
 def _is_for_the_caller(items: int, threads: int, seconds: float) -> bool:
-    alone = threads == 1 or items <= 1
-    return seconds < (_SECONDS_WITHOUT_CTRL_C if alone else _SECONDS_WORTH_SHARING)
+    alone = items <= 1 or threads_worth_using(threads, seconds) == 1
+    return alone and seconds < _SECONDS_WITHOUT_CTRL_C
 
 
 def in_threads(
@@ -112,7 +117,7 @@ def in_threads(
     takes_part = seconds < _SECONDS_WITHOUT_CTRL_C  # which spares it a wait to be woken
     helpers = []
     try:
-        for _ in range(min(threads, len(items)) - takes_part):
+        for _ in range(min(threads_worth_using(threads, seconds), len(items)) - takes_part):
             helpers.append(_pool(os.getpid()).submit(take_all))
         outcomes: dict[int, tuple[Any, BaseException | None]] = {}
         for place in range(len(items)):

@@ -14,10 +14,9 @@ from vicinal.base.arrays import (
 )
 from vicinal.kernels.library import inline, kernel
 from vicinal.kernels.quantized import Coder, encode, enter_query, set_center
-from vicinal.kernels.rows import Rows, prefetch_row, read_row
+from vicinal.kernels.rows import INT16_LENGTH, Rows, prefetch_row, read_row
 from vicinal.kernels.screen.sketches import (
     AXES_IN_PANEL,
-    INT16_LENGTH,
     STEP,
     Int16Panels,
     Int16Sketches,

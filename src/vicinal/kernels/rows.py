@@ -44,6 +44,8 @@ _BYTE = np.dtype(np.uint8)
 MARGIN = 1 + 2.0**-20  # more than the relative rounding of any sum of up to 2**30 terms
 UNDERFLOW = 2.0**-1000  # more than any sum can lose to terms that vanish
 TINY_KEY = 2.0**-800  # above this, the terms that vanish are too small to show in the sum
+MAX_WIDTH = 32_768  # for codes. It keeps integer sums below 2**31, and float32 sums within 0.1%.
+INT16_LENGTH = 32_000  # of a row's codes, so that no dot product of two leaves int32
 ZERO_ROW_KEY = 2.0  # a row with no direction is at right angles to every row
 
 

@@ -13,13 +13,14 @@ from vicinal.base.cores import thread_count
 from vicinal.base.memory import TooLittleMemoryError, available_memory
 from vicinal.base.progress import task
 from vicinal.base.threads import ForkSafeLock
-from vicinal.kernels.rows import Norm, Rows
-from vicinal.kernels.screen.tile import MAX_WIDTH
+from vicinal.kernels.rows import MAX_WIDTH, Norm, Rows
 from vicinal.kernels.screen.traverse import WHOLE_LEAF_WIDTH
 from vicinal.search.backend import Route
 from vicinal.search.exact.axes import few_axes_suffice
 from vicinal.search.exact.costs import build_seconds, hoped_screen_seconds, is_sketched
-from vicinal.search.exact.screen import Scan, Screen, Searcher
+from vicinal.search.exact.scan import Scan
+from vicinal.search.exact.screen import Screen
+from vicinal.search.exact.searcher import Searcher
 
 # Shares of the memory budget
 _FOR_A_SHARD, _FOR_A_BATCH, _FOR_KEPT_SHARDS = 0.3, 0.2, 0.5

@@ -1,5 +1,5 @@
-"""The kernels of the exact search of dense rows, which skip a row only by a proven bound.
+"""The screen of dense rows, which skips a row only by a bound that docs/exactness.md proves.
 
-`scan` needs no build. `traverse` walks a `tree`, screens its leaves by `tile`, and refines long
-rows by their `sketches`. `device` checks what a GPU proposes. docs/exactness.md has the proofs.
+`traverse` walks a `tree`, screens its leaves by `tile`, and refines long rows by their `sketches`.
+`device` checks what a GPU proposes.
 """

@@ -27,7 +27,15 @@ from vicinal.base.arrays import (
     round_up,
 )
 from vicinal.kernels.library import inline, kernel, subroutine
-from vicinal.kernels.rows import MARGIN, Norm, Rows, factor_of, prefetch_row, some_values
+from vicinal.kernels.rows import (
+    INT16_LENGTH,
+    MARGIN,
+    Norm,
+    Rows,
+    factor_of,
+    prefetch_row,
+    some_values,
+)
 from vicinal.kernels.screen.tile import round_to_bytes
 from vicinal.kernels.simd import (
     absolute,
@@ -47,7 +55,6 @@ from vicinal.kernels.simd import (
 from vicinal.kernels.sorting import replace_greatest
 from vicinal.kernels.topk import Collector, Pairs, verify
 
-INT16_LENGTH = 32_000  # of a row's codes, so that no dot product of two leaves int32
 STEP, SQUARED_LENGTH, ERROR = range(3)
 _FLOAT_ERROR = 2.0**-20  # times a row's length, covers the float64 arithmetic done on its sketch
 _SHORTEST, _LONGEST = 2.0**-450, 2.0**450

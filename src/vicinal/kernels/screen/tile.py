@@ -45,7 +45,6 @@ from vicinal.kernels.simd import (
 )
 from vicinal.kernels.target import chosen_target
 
-MAX_WIDTH = 32_768  # keeps the integer sums below 2**31 and the float32 sums within 0.1%
 QUERIES = 4
 _TARGET = chosen_target()
 PANEL, GROUP, LIMIT, OFFSET = _TARGET.panel, _TARGET.group, _TARGET.limit, _TARGET.offset

@@ -17,7 +17,8 @@ from vicinal.base.arrays import (
 from vicinal.kernels.library import inline, kernel, subroutine
 from vicinal.kernels.row_filter import RowFilter, permitted
 from vicinal.kernels.rows import MARGIN, Norm, Rows, compute_keys, prefetch_row, read_points
-from vicinal.kernels.screen.scan import RowBlock, load_queries, new_block, scan_block
+from vicinal.kernels.scan.block import RowBlock, load_queries, new_block
+from vicinal.kernels.scan.scan import scan_block
 from vicinal.kernels.screen.sketches import (
     Coordinates,
     Int8Sketches,

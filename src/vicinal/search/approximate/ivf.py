@@ -19,7 +19,8 @@ from vicinal.search.approximate.ranking import (
     Int16Quantizer,
     quickest_quantizer,
 )
-from vicinal.search.exact.screen import BOX_WIDTH, HostSearcher, Screen, Searcher
+from vicinal.search.exact.screen import BOX_WIDTH, Screen
+from vicinal.search.exact.searcher import HostSearcher, Searcher
 
 _LARGEST_LEAF = 2048
 _GROUP = 512

@@ -32,7 +32,8 @@ from vicinal.search.approximate.recall import (
     sample_sizes,
 )
 from vicinal.search.backend import Backend, ExactBackend
-from vicinal.search.engine import Engine, QueryBlock
+from vicinal.search.engine import Engine
+from vicinal.search.exact.stored import QueryBlock
 from vicinal.search.plan import AS_FAST
 from vicinal.search.validation import check_finite
 

@@ -20,10 +20,9 @@ from vicinal.kernels.ivf import (
     pack_centroids,
 )
 from vicinal.kernels.quantized import new_coder
-from vicinal.kernels.rows import Rows, as_rows, some_rows
+from vicinal.kernels.rows import INT16_LENGTH, Rows, as_rows, some_rows
 from vicinal.kernels.screen.sketches import (
     AXES_IN_PANEL,
-    INT16_LENGTH,
     SQUARED_LENGTH,
     STEP,
     as_panels,

@@ -10,8 +10,8 @@ import numpy as np
 
 from vicinal.base.arrays import Array, Floats
 from vicinal.base.threads import in_threads
-from vicinal.kernels.rows import Rows, read_rows
-from vicinal.kernels.screen.sketches import AXES_IN_PANEL, INT16_LENGTH, sketch_width
+from vicinal.kernels.rows import INT16_LENGTH, Rows, read_rows
+from vicinal.kernels.screen.sketches import AXES_IN_PANEL, sketch_width
 
 GUIDE_WIDTH = AXES_IN_PANEL  # coordinates that the partition and the boxes use
 _WIDEST, _FEW_AXES = 256, 48

@@ -1,9 +1,9 @@
-"""Rough times of the searchers on one core, by which a search is planned. No answer rests on them."""
+"""Rough times of the searchers on one core, by which a search is planned."""
 
 from math import log
 
 from vicinal.kernels.rows import Norm, Rows
-from vicinal.kernels.screen.scan import LANES, LONG_ROW, few_queries
+from vicinal.kernels.scan.block import LANES, LONG_ROW, few_queries
 
 _SKETCHED_WIDTH = 48  # columns from which projecting and refining can pay
 

@@ -1,19 +1,15 @@
-"""The searchers of dense rows on the CPU: a scan, and a screen that is built over the rows."""
+"""The searcher that is built over the rows: a tree whose leaves hold int8 codes."""
 
-import math
-import threading
-from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, integers, round_up
+from vicinal.base.arrays import Floats, Integers, integers
 from vicinal.base.threads import one_blas_thread, run, spans
-from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
+from vicinal.kernels.row_filter import RowFilter
 from vicinal.kernels.rows import Norm, Rows, as_rows, read_rows, some_rows
-from vicinal.kernels.screen.scan import LANES, new_scan_buffers, scan_rows
 from vicinal.kernels.screen.sketches import (
     NO_INT8,
     NO_INT16,
@@ -43,149 +39,15 @@ from vicinal.kernels.screen.tree import (
     new_leaves,
     sketched_sizes,
 )
-from vicinal.kernels.topk import NO_ANSWERS, Collector, new_heaps
-from vicinal.search.backend import Route
+from vicinal.kernels.topk import NO_ANSWERS, new_heaps
 from vicinal.search.exact.axes import GUIDE_WIDTH, choose_axes, find_center, leading_axes
-from vicinal.search.exact.costs import is_sketched, leaf_size, scan_seconds, screen_seconds
+from vicinal.search.exact.costs import is_sketched, leaf_size, screen_seconds
+from vicinal.search.exact.searcher import NEVER_STOP, UNSORTED, HostSearcher, bytes_in
 
 BOX_WIDTH = 24
 _TASK_VALUES = 1 << 17  # coordinates that one task handles, so that they stay in cache
 _PROJECTED_VALUES = 1 << 18
-_MOST_KEPT = 4
 _PILOT_QUERIES = 16
-_UNSORTED = 16  # so few queries are not worth sorting by their leaves
-_AS_THEY_COME = [(np.arange(count), np.full(count, -1)) for count in range(_UNSORTED + 1)]
-
-
-class Searcher(ABC):
-    """Offers each query at least the rows that belong in its answer."""
-
-    route: Route
-    task_size: int  # the most queries in one call of `search`
-    least_task = 1  # and the fewest that are worth a call
-    lists_by_index = False  # whether a search by radius offers the rows in their order
-
-    @property
-    def nbytes(self) -> int:
-        """What it holds of the host's memory."""
-        return 0
-
-    def seconds(self, queries: int, k: int) -> float:
-        """A rough guess at the time of a search on one core."""
-        return 1e-4 * queries
-
-    def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
-        """A good order for the queries and, for a searcher with leaves, each one's home leaf."""
-        if queries.size <= _UNSORTED:
-            return _AS_THEY_COME[queries.size]
-        return np.arange(queries.size), np.full(queries.size, -1)
-
-    @abstractmethod
-    def search(
-        self, queries: Rows, members: Integers, homes: Integers, found: Collector, stop: Array
-    ) -> None:
-        """Search for the queries `members`, until done or until `stop[0]` is set."""
-
-
-class Scratch(threading.local):
-    """Each thread's latest working memory. Allocating it can take longer than a short search."""
-
-    def __init__(self, most_bytes: float = math.inf) -> None:
-        self.kept: dict[Hashable, tuple[Any, Collector]] = {}
-        self._most_bytes = most_bytes
-
-    def keep(self, key: Hashable, memory: tuple[Any, Collector]) -> bool:
-        """Say whether it fits. The oldest makes room."""
-        if _bytes_in(memory) > self._most_bytes:
-            return False
-        self.kept[key] = memory
-        while (
-            len(self.kept) > _MOST_KEPT or _bytes_in(tuple(self.kept.values())) > self._most_bytes
-        ):
-            del self.kept[next(iter(self.kept))]
-        return True
-
-
-def _bytes_in(parts: tuple[Any, ...]) -> int:
-    return sum(
-        _bytes_in(part) if isinstance(part, tuple) else getattr(part, "nbytes", 0) for part in parts
-    )
-
-
-_LASTING = Scratch(4e6)
-
-
-class HostSearcher(Searcher):
-    """One that does all its work in one kernel. It can search a collector's `share` of the rows."""
-
-    @property
-    @abstractmethod
-    def layout(self) -> Hashable:
-        """Searchers with the same one can use the same working memory."""
-
-    @abstractmethod
-    def new_work(self, queries: int, k: int) -> Any: ...
-
-    @abstractmethod
-    def run(self, work: Any, queries: Rows, members: Integers, *rest: Any) -> bool: ...
-
-    def search(
-        self, queries: Rows, members: Integers, homes: Integers, found: Collector, stop: Array
-    ) -> None:
-        work, _ = self._memory(len(members), found.k, _LASTING)
-        self.run(work, queries, members, homes, found, NO_ANSWERS, stop)
-
-    def answer(
-        self,
-        queries: Rows,
-        members: Integers,
-        homes: Integers,
-        row_filter: RowFilter,
-        answers: tuple[Floats, Integers],
-        stop: Array,
-        scratch: Scratch = _LASTING,
-    ) -> bool:
-        """Write the members' nearest keys and ids. Say whether all is finite, and nothing tiny.
-
-        `scratch` takes the working memory that is too large to outlast the search.
-        """
-        work, found = self._memory(len(members), answers[1].shape[1], scratch)
-        if row_filter is not EVERY_ROW:
-            found = found._replace(row_filter=row_filter.for_queries(members))
-        return self.run(work, queries, members, homes, found, answers, stop)
-
-    def _memory(self, queries: int, k: int, scratch: Scratch) -> tuple[Any, Collector]:
-        key = _, room, _ = self.layout, queries if queries < LANES else round_up(queries, LANES), k
-        if not (memory := _LASTING.kept.get(key) or scratch.kept.get(key)):
-            memory = self.new_work(room, k), new_heaps(room, k, EVERY_ROW)
-            if not _LASTING.keep(key, memory):
-                scratch.keep(key, memory)
-        return memory
-
-
-class Scan(HostSearcher):
-    """Needs no build."""
-
-    route: Route = "scan"
-    lists_by_index = True
-
-    def __init__(self, rows: Rows, norm: Norm) -> None:
-        self.rows, self.norm = rows, norm
-        self.task_size = 256 if rows.width > 64 else 1024
-        self.least_task = 4 * LANES if rows.size > 10_000 else LANES // 2
-
-    @property
-    def layout(self) -> Hashable:
-        return self.rows.size, self.rows.width, self.norm
-
-    def seconds(self, queries: int, k: int) -> float:
-        return scan_seconds(self.rows, self.norm, queries, k)
-
-    def new_work(self, queries: int, k: int) -> Any:
-        return new_scan_buffers(self.rows.size, self.rows.width, self.norm, queries, k)
-
-    def run(self, work: Any, queries: Rows, members: Integers, *rest: Any) -> bool:
-        return scan_rows(self.rows, self.norm, work, queries, members, *rest)
 
 
 def _projecting_on(axes: Floats, center: Floats, usual_length: float) -> Coordinates:
@@ -247,7 +109,7 @@ class Screen(HostSearcher):
 
     @property
     def nbytes(self) -> int:
-        return _bytes_in((self.sketches, self.tree, self.leaves))
+        return bytes_in((self.sketches, self.tree, self.leaves))
 
     def seconds(self, queries: int, k: int) -> float:
         """It goes by the work that a few of the rows take as queries."""
@@ -256,7 +118,7 @@ class Screen(HostSearcher):
             sample, work = some_rows(self.rows, ids), self.new_work(len(ids), k)
             order, homes = self.arrange(sample, 1)
             found = new_heaps(len(ids), k, RowFilter(excluded=ids[order]))
-            self.run(work, sample, order, homes, found, NO_ANSWERS, np.zeros(1, bool))
+            self.run(work, sample, order, homes, found, NO_ANSWERS, NEVER_STOP)
             self._tallies[k] = (work.tallies / len(ids)).tolist()
         width = self.coordinates.mixed.width or self.rows.width
         return screen_seconds(self.rows, self.norm, queries, k, width, *self._tallies[k])
@@ -335,8 +197,8 @@ class Screen(HostSearcher):
 
     def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
         """An order that puts nearby queries together, and in that order each one's own leaf."""
-        if queries.size <= _UNSORTED:
-            return _AS_THEY_COME[queries.size]
+        if queries.size <= UNSORTED:
+            return super().arrange(queries, threads)
         guides, homes = self._guides(queries, threads), integers(queries.size)
 
         def house(span: slice) -> None:

@@ -13,7 +13,7 @@ from vicinal.kernels.rows import Norm, Rows, read_rows, some_rows
 from vicinal.kernels.screen.device import Bound, Candidates, ceilings, offer_candidates
 from vicinal.kernels.topk import PADDING, Collector, new_pairs
 from vicinal.search.backend import Route
-from vicinal.search.exact.screen import Searcher
+from vicinal.search.exact.searcher import Searcher
 from vicinal.search.gpu import card
 from vicinal.search.gpu.tiles import Tiles
 

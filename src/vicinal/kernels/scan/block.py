@@ -1,0 +1,249 @@
+"""Rows and queries as the scan rounds them, and the scores that a distance can then have."""
+
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+
+from vicinal.base.arrays import (
+    Floats,
+    Floats2D,
+    Integers,
+    Integers2D,
+    Singles,
+    Singles2D,
+    aligned,
+    integers,
+    round_up,
+)
+from vicinal.kernels.library import inline, subroutine
+from vicinal.kernels.rows import (
+    INT16_LENGTH,
+    MAX_WIDTH,
+    Norm,
+    Rows,
+    factor_of,
+    row_values,
+    some_values,
+)
+from vicinal.kernels.simd import (
+    absolute,
+    add_product,
+    add_word_products,
+    convert,
+    load,
+    load_some,
+    maximum,
+    minimum,
+    prefetch,
+    reinterpret,
+    rounded,
+    splat,
+    store,
+    total,
+)
+from vicinal.kernels.target import chosen_target
+from vicinal.kernels.topk import (
+    Pairs,
+    new_pairs,
+)
+
+LANES = max(16, chosen_target().register // 2)
+LONG_ROW = 32  # columns from which products pay
+STEP, SQUARED_LENGTH, LENGTH = range(3)
+PAIRS_AT_ONCE = 64
+_SHORTEST, _LONGEST = 2.0**-56, 2.0**60
+_GROUPS_FOR_A_NEIGHBOR = 6
+_CACHED_WORDS, _BYTES_AHEAD = 1 << 16, 4096
+
+
+class RowBlock(NamedTuple):
+    """A word holds one float32 value, or two int16 codes."""
+
+    center: Floats
+    values: Singles  # one point, less the center
+    ids: Integers
+    words: Singles2D  # [row, word]
+    measures: Singles2D  # [measure, row]
+    panels: Singles2D  # [panel, word and lane]
+    query_measures: Singles2D  # [measure, query]
+    ceilings: Singles  # for each lane, the largest score of a row in range
+    # The rows that are in some lane's range, for each panel unless one at a time is finished.
+    scores: Annotated[Singles, 3]  # [panel, kept row, lane]
+    kept: Integers2D
+    counts: Integers2D  # for each panel, of those rows and of the pairs in range
+    minima: Singles2D
+    own_scores: Singles2D  # [query, row], without panels
+    marks: Integers  # rows to verify, each above a mask of its lanes
+    hits: Pairs
+
+
+@inline
+def is_coded(width: int, norm: Norm) -> bool:
+    return norm.power > 1 and width >= LONG_ROW
+
+
+@inline
+def few_queries(width: int) -> int:
+    """The most that go one by one."""
+    return 4 if width < 24 else 8 if width <= MAX_WIDTH else 1 << 20
+
+
+@inline
+def takes_panels(width: int, queries: int) -> bool:
+    return queries > few_queries(width)
+
+
+def new_block(rows: int, width: int, norm: Norm, queries: int, k: int) -> RowBlock:
+    """The more rows a block has for each neighbor, the fewer are verified and later displaced."""
+    padded, size = round_up(width, 16), min(rows, max(512, min(128 * k, 8192)))
+    words = padded // 2 if is_coded(width, norm) else padded
+    panels = -(-queries // LANES) if takes_panels(width, queries) else 0
+    cached = min(size, round_up(max(32, _CACHED_WORDS // words), 4)) if panels else 0
+    stores = panels if cached < size else 1
+    return RowBlock(
+        np.empty(padded),
+        np.empty(padded, np.float32),
+        integers(size),
+        aligned((cached, words), np.float32),
+        np.empty((2, cached), np.float32),
+        aligned((panels, words * LANES), np.float32),
+        np.empty((3, max(queries, panels * LANES)), np.float32),
+        np.empty(LANES, np.float32),
+        aligned((stores, size + 1, LANES), np.float32),
+        integers(max(1, stores), size + 1),
+        integers(panels, 2),
+        aligned((min(size, _GROUPS_FOR_A_NEIGHBOR * (k + 2)) if panels else 0, LANES), np.float32),
+        np.empty((min(queries, few_queries(width)), size + 32), np.float32),
+        integers(size + 1),
+        new_pairs(PAIRS_AT_ONCE),
+    )
+
+
+@inline
+def is_float32(rows: Rows) -> bool:
+    return rows.itemsize == 4 and not len(rows.factors)
+
+
+@inline
+def gaps_from(rows: Rows, row: int, column: int, point: Any, narrow: bool) -> Any:
+    """Sixteen of a row's values less a point's, in float32. If `narrow`, the point is rounded."""
+    at, count = row * rows.width + column, rows.width - column
+    prefetch(rows.data, at * rows.itemsize + max(_BYTES_AHEAD, 4 * rows.width * rows.itemsize))
+    if narrow:
+        singles = load_some(rows.data, at, count, splat(np.float32(0), 16))
+        return singles - convert(point, np.float32)
+    values = some_values(rows, at, count, splat(0.0, 16))
+    return convert(values * factor_of(rows, row) - point, np.float32)
+
+
+@inline
+def add_gaps(sums: Any, gaps: Any, manhattan: bool) -> Any:
+    return sums + absolute(gaps) if manhattan else add_product(sums, gaps, gaps)
+
+
+@inline
+def _center_row(block: RowBlock, rows: Rows, row: int, out: Singles, narrow: bool) -> float:
+    """Return its length. The center of float32 rows needs no rounding."""
+    sums = others = splat(np.float32(0), 16)  # which take turns, so that neither waits
+    for j in range(0, rows.width, 16):
+        gaps = gaps_from(rows, row, j, load(block.center, j, 16), narrow)
+        store(out, j, gaps)
+        sums, others = others, add_product(sums, gaps, gaps)
+    return np.sqrt(total(sums + others))
+
+
+@inline
+def _encode(values: Singles, length: float, out: Singles, measures: Singles2D, at: int) -> None:
+    """Round a point to int16 codes. `out` may be `values`."""
+    if not length < 4 * _LONGEST:  # out of range of each query that has a ceiling
+        measures[STEP, at], measures[SQUARED_LENGTH, at] = 0, np.inf
+        return
+    step = np.float32(max(length, _SHORTEST) * (1 / INT16_LENGTH))
+    scale, squares, others = np.float32(1) / step, splat(np.int32(0), 8), splat(np.int32(0), 8)
+    for j in range(0, len(values), 16):
+        codes = convert(convert(rounded(load(values, j, 16) * scale), np.int32), np.int16)
+        squares, others = others, add_word_products(squares, codes, codes)
+        store(out, j // 2, reinterpret(codes, np.float32))
+    measures[STEP, at] = step
+    measures[SQUARED_LENGTH, at] = np.float32(total(squares + others)) * step * step
+
+
+@subroutine
+def load_queries(
+    block: RowBlock, rows: Rows, norm: Norm, typical: Any, points: Floats2D, queries: Integers
+) -> None:
+    """Center on the median of three `typical` rows, and fill the panels."""
+    in_panels = takes_panels(rows.width, len(queries))
+    for j in range(0, len(block.center), 8):
+        median = splat(0.0, 8)
+        if in_panels:
+            a, b = row_values(rows, typical[0], j), row_values(rows, typical[1], j)
+            c = row_values(rows, typical[2], j)
+            median = maximum(minimum(a, b), minimum(maximum(a, b), c))
+        store(block.center, j, median)
+    values, coded = block.values, is_coded(rows.width, norm)
+    words = (rows.width + 1) // 2 if coded else rows.width
+    for i in range(len(queries) + -len(queries) % LANES * in_panels):
+        length = np.inf
+        if i < len(queries):
+            sums = splat(np.float32(0), 16)
+            for j in range(0, rows.width, 16):
+                point = load_some(points[queries[i]], j, rows.width - j, splat(0.0, 16))
+                gaps = convert(point - load(block.center, j, 16), np.float32)
+                store(values, j, gaps)
+                sums = add_gaps(sums, gaps, norm.power <= 1)
+            length = total(sums) if norm.power <= 1 else np.sqrt(total(sums))
+        block.query_measures[LENGTH, i] = length
+        if not in_panels:
+            continue
+        if not length < _LONGEST:  # it has no ceiling, and must only not give NaN
+            length = 0.0
+            for j in range(len(values)):
+                values[j] = 0
+        if coded:
+            _encode(values, length, values, block.query_measures, i)
+        for word in range(words):
+            block.panels[i // LANES, word * LANES + i % LANES] = values[word]
+
+
+@inline
+def load_rows(block: RowBlock, rows: Rows, norm: Norm, ids: Integers) -> None:
+    coded, narrow, values = is_coded(rows.width, norm), is_float32(rows), block.values
+    for i, row in enumerate(ids):
+        if not coded:
+            _center_row(block, rows, row, block.words[i], narrow)
+        elif narrow:
+            length = _center_row(block, rows, row, values, True)
+            _encode(values, length, block.words[i], block.measures, i)
+        else:
+            length = _center_row(block, rows, row, values, False)
+            _encode(values, length, block.words[i], block.measures, i)
+
+
+@inline
+def _rounding(radius: float, length: float, width: int, coded: bool) -> tuple[float, float]:
+    """How far rounding can move a distance of `radius`, and then its square.
+
+    `length` is the query's distance from the center.
+    """
+    lengths = radius + 2.01 * length
+    if not (lengths < _LONGEST and width < 1 << 18):
+        return np.inf, np.inf
+    if coded:
+        return (np.sqrt(width) / 63_000 + 2.0**-19) * lengths + 2.0**-55, 2.0**-20 * lengths**2
+    return 2.0**-22 * (lengths + (width + 16) * radius) + 2.0**-55, 0.0
+
+
+@inline
+def ceiling_for(radius: float, length: float, width: int, manhattan: bool, coded: bool) -> float:
+    """No row within the radius has a larger score."""
+    error, slack = _rounding(radius, length, width, coded)
+    return radius + error if manhattan else (radius + error) ** 2 + slack
+
+
+@inline
+def floor_for(radius: float, length: float, width: int, manhattan: bool, coded: bool) -> float:
+    """No row beyond the radius has a score this small."""
+    error, slack = _rounding(radius, length, width, coded)
+    floor = radius - error if manhattan else (radius - error) ** 2 - slack
+    return floor if radius > 2 * abs(error) and floor > 0 else -np.inf

@@ -1,0 +1,149 @@
+"""Which rows are scanned, and in what order."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from vicinal.base.arrays import (
+    Floats2D,
+    Integers,
+    Mask,
+    aligned,
+    round_up,
+)
+from vicinal.kernels.library import inline, kernel, subroutine
+from vicinal.kernels.rows import (
+    Norm,
+    Rows,
+    read_points,
+    row_values,
+    rows_equal,
+)
+from vicinal.kernels.scan.block import (
+    LANES,
+    RowBlock,
+    load_queries,
+    new_block,
+    takes_panels,
+)
+from vicinal.kernels.scan.panels import scan_in_panels
+from vicinal.kernels.scan.singly import scan_one_by_one
+from vicinal.kernels.simd import (
+    convert,
+    reinterpret,
+    shifted,
+    splat,
+    total,
+)
+from vicinal.kernels.topk import (
+    Answers,
+    Collector,
+    begin_answers,
+    finish_answers,
+    k_with_own_row,
+)
+
+_SAMPLED_FOR_COPIES = 64
+
+
+@subroutine
+def scan_block(
+    rows: Rows,
+    norm: Norm,
+    block: RowBlock,
+    count: int,
+    points: Floats2D,
+    queries: Integers,
+    found: Collector,
+    stop: Mask,
+) -> None:
+    """Offer the rows block.ids[:count] to each of the queries, which have been loaded."""
+    if takes_panels(rows.width, len(queries)):
+        scan_in_panels(rows, norm, block, count, points, queries, found, stop)
+    else:
+        scan_one_by_one(rows, norm, block, count, points, queries, found)
+
+
+@inline
+def _hash(rows: Rows, row: int, slots: int) -> int:
+    """Equal rows get the same slot."""
+    mixed = splat(0.0, 8)
+    for j in range(0, rows.width, 8):
+        mixed = mixed * 1.1 + row_values(rows, row, j)
+    halves = convert(reinterpret(mixed * 1.3, np.int32), np.int64)
+    value = total(halves * (shifted(shifted(halves)) + 0x3C6EF372FE94F82B) * 0x2545F4914F6CDD1D)
+    return (value >> 32 & 0x7FFFFFFF) * slots >> 31
+
+
+@inline
+def _drop_spare_copies(rows: Rows, block: RowBlock, count: int, most: int) -> int:
+    """Keep only the first `most` of equal rows, if the first rows show that there are some."""
+    ids, known, copies = block.ids, block.marks, block.kept[0]
+    for slot in range(len(known)):
+        copies[slot] = 0
+    kept, seen = 0, False
+    for i in range(count):
+        if i == _SAMPLED_FOR_COPIES and not seen:
+            return count
+        row = ids[kept] = ids[i]
+        slot = _hash(rows, row, len(known))
+        is_copy = copies[slot] > 0 and rows_equal(rows, known[slot], row)
+        if is_copy or copies[slot] <= 1:
+            known[slot], copies[slot] = row, copies[slot] * is_copy + 1
+        kept, seen = kept + (not is_copy or copies[slot] <= most), seen or is_copy
+    return kept
+
+
+@inline
+def _choose_rows(rows: Rows, start: int, block: RowBlock, queries: int, found: Collector) -> int:
+    """List a block's allowed rows. Where groups are excluded, any copy may be a neighbor."""
+    ids, allowed, count = block.ids, found.row_filter.allowed, 0
+    for row in range(start, min(start + len(ids), rows.size)):
+        ids[count] = row
+        count += not len(allowed) or allowed[row]
+    if found.k and queries >= LANES // 2 and not len(found.row_filter.groups):
+        return _drop_spare_copies(rows, block, count, k_with_own_row(found))
+    return count
+
+
+class ScanBuffers(NamedTuple):
+    points: Floats2D
+    everyone: Integers
+    block: RowBlock
+
+
+def new_scan_buffers(rows: int, width: int, norm: Norm, queries: int, k: int) -> ScanBuffers:
+    points = aligned((queries, round_up(width, 8)), np.float64)
+    return ScanBuffers(points, np.arange(queries), new_block(rows, width, norm, queries, k))
+
+
+@kernel
+def scan_rows(
+    rows: Rows,
+    norm: Norm,
+    work: ScanBuffers,
+    queries: Rows,
+    members: Integers,
+    _homes: Integers,
+    found: Collector,
+    answers: Answers,
+    stop: Mask,
+) -> bool:
+    """Search for the `members` of the queries. Says whether the answers, if any, are ordinary."""
+    points, block, everyone = work.points, work.block, work.everyone[: len(members)]
+    read_points(queries, members, points)
+    if not begin_answers(found, points[: len(members)], answers):
+        return False
+    load_queries(block, rows, norm, (0, rows.size // 2, rows.size - 1), points, everyone)
+    blocks = (rows.size - 1) // len(block.ids) + 1
+    # In sorted rows each could beat all before it, so heaps take the blocks in scattered order.
+    leap = int(0.618 * blocks) + 1 if found.k else 1
+    while math.gcd(leap, blocks) > 1:
+        leap += 1
+    for turn in range(found.share, blocks, found.shares):
+        if not stop[0]:
+            start = turn * leap % blocks * len(block.ids)
+            count = _choose_rows(rows, start, block, len(members), found)
+            scan_block(rows, norm, block, count, points, everyone, found, stop)
+    return finish_answers(found, rows, points, members, answers)

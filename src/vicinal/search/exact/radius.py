@@ -1,0 +1,138 @@
+"""The search of a block of queries by radius, for lists of rows or for their counts."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from vicinal.base.arrays import Array, Floats, Integers, integers
+from vicinal.base.progress import Advance
+from vicinal.kernels.neighborhoods import (
+    Neighborhoods,
+    flattened,
+    sort_lists,
+)
+from vicinal.kernels.rows import (
+    TINY_KEY,
+    some_rows,
+)
+from vicinal.kernels.topk import (
+    Collector,
+    grouped_list,
+    new_list,
+)
+from vicinal.search.backend import current_pair_limit
+from vicinal.search.exact.searcher import NEVER_STOP, HostSearcher, Searcher, in_tasks
+from vicinal.search.exact.stored import QueryBlock, StoredRows
+
+_PILOT_QUERIES, _FIRST_GUESS = 8, 1024
+
+Part = tuple[Integers, Neighborhoods]  # some of the queries, and their answers
+
+
+class RadiusSearch:
+    """`reconsider` gives the searcher for queries that each list and tally so many rows."""
+
+    def __init__(
+        self,
+        rows: StoredRows,
+        block: QueryBlock,
+        radii: Floats,
+        searcher: Searcher,
+        reconsider: Callable[[Searcher, int, int], Searcher],
+        counting: bool,
+    ) -> None:
+        self._rows, self._block, self._radii = rows, block, radii
+        self._limits, self._pair_limit = rows.key_limits(radii), current_pair_limit()
+        tallying = counting and isinstance(searcher, HostSearcher)
+        self._sure_keys = rows.sure_keys(radii, self._limits) if tallying else None
+        self._listed, self._tallied = self._expected(searcher)
+        self._searcher = reconsider(searcher, self._listed, self._tallied)
+
+    def lists(self, by_index: bool, advance: Advance) -> Iterator[Part]:
+        """A query that comes twice has one empty answer."""
+
+        def work(members: Integers, homes: Integers, stop: Array) -> Part:
+            part = Neighborhoods(*grouped_list(self._search(members, homes, stop)))
+            if not (by_index and self._searcher.lists_by_index):
+                sort_lists(part, by_index)
+            return members, self._within_radii(members, part)
+
+        yield from self._in_tasks(work, advance)
+        for query, part in self._extremes():
+            if by_index:
+                sort_lists(part, by_index)
+            yield np.array([query]), part
+
+    def counts(self, advance: Advance) -> Integers:
+        counts = integers(len(self._radii))
+
+        def work(members: Integers, homes: Integers, stop: Array) -> None:
+            found = self._search(members, homes, stop)
+            part = self._within_radii(members, Neighborhoods(*grouped_list(found)))
+            counts[members] = np.diff(part.offsets) + (found.tallies if len(found.tallies) else 0)
+
+        self._in_tasks(work, advance)
+        for query, part in self._extremes():
+            counts[query] = len(part.indices)
+        return counts
+
+    def _new_collector(self, members: Integers, room: int) -> Collector:
+        row_filter = self._block.row_filter.for_queries(members)
+        found = new_list(self._limits[members], self._rows.norm, row_filter, room)
+        if self._sure_keys is None:
+            return found
+        return found._replace(sure_keys=self._sure_keys[members], tallies=np.zeros_like(members))
+
+    def _expected(self, searcher: Searcher) -> tuple[int, int]:
+        """How many rows a query lists and how many it tallies, going by a few of them."""
+        if len(self._radii) < 8 * _PILOT_QUERIES or self._rows.stored.size < _FIRST_GUESS:
+            return 1, 0
+        members = np.arange(_PILOT_QUERIES) * len(self._radii) // _PILOT_QUERIES
+        few = some_rows(self._block.scaled, members)
+        order, homes = searcher.arrange(few, 1)
+        searcher.search(
+            few, order, homes, found := self._new_collector(members[order], 1), NEVER_STOP
+        )
+        listed, tallied = int(found.counts[0]), int(found.tallies.sum())
+        return 1 + listed // _PILOT_QUERIES, tallied // _PILOT_QUERIES
+
+    def _in_tasks(
+        self, work: Callable[[Integers, Integers, Array], Any], advance: Advance
+    ) -> list[Any]:
+        count, searcher = len(self._radii), self._searcher
+        seconds = searcher.seconds(count, 1) + count * (2e-8 * self._listed + 1e-9 * self._tallied)
+        return in_tasks(
+            searcher, self._block, work, self._listed, self._rows.threads, seconds, advance
+        )
+
+    def _search(self, members: Integers, homes: Integers, stop: Array) -> Collector:
+        """Search again with more room if need be. Room that is not written costs no memory."""
+        room = len(members) * min(self._rows.stored.size, max(_FIRST_GUESS, 4 * self._listed))
+        room = max(1, min(room, self._pair_limit.left // self._rows.threads))
+        search = partial(self._searcher.search, self._block.scaled, members, homes)
+        search(found := self._new_collector(members, room), stop)
+        self._pair_limit.spend(int(found.counts[0]))
+        while found.counts[0] > len(found.pairs.ids):
+            search(found := self._new_collector(members, int(found.counts[0])), stop)
+        return found
+
+    def _within_radii(self, members: Integers, part: Neighborhoods) -> Neighborhoods:
+        """Turn the keys into distances, and keep those in range. Extreme queries keep none."""
+        rows, block, sizes = self._rows, self._block, np.diff(part.offsets)
+        owners = np.repeat(members, sizes)
+        block.extreme[owners[part.distances == np.inf]] = True
+        if rows.may_underflow(block):
+            tiny = np.flatnonzero(part.distances < TINY_KEY)
+            rows.mark_underflow(block, owners[tiny], part.indices[tiny])
+        rows.to_distances(part.distances)
+        cutoffs = np.where(block.extreme[members], -1, self._radii[members])
+        return part.keeping(part.distances <= np.repeat(cutoffs, sizes))
+
+    def _extremes(self) -> Iterator[tuple[int, Neighborhoods]]:
+        for query in np.flatnonzero(self._block.extreme).tolist():
+            distances, ids = self._rows.answer_alone(self._block, query, self._rows.stored.size)
+            near = flattened(distances[None], ids[None]).keeping(distances <= self._radii[query])
+            self._pair_limit.spend(len(near.indices))
+            yield query, near

@@ -1,0 +1,155 @@
+"""What the engine asks of a searcher of dense rows, and how it shares out the queries."""
+
+import math
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from vicinal.base.arrays import Array, Floats, Integers, round_up
+from vicinal.base.progress import Advance
+from vicinal.base.threads import gather, spans, threads_worth_using
+from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
+from vicinal.kernels.rows import Rows
+from vicinal.kernels.scan.block import LANES
+from vicinal.kernels.topk import NO_ANSWERS, Collector, new_heaps
+from vicinal.search.backend import Route
+from vicinal.search.exact.stored import QueryBlock
+
+Result = TypeVar("Result")
+
+UNSORTED = 16  # so few queries are not worth sorting by their leaves
+NEVER_STOP = np.zeros(1, bool)
+_AS_THEY_COME = [(np.arange(count), np.full(count, -1)) for count in range(UNSORTED + 1)]
+_TASK_NEIGHBORS = 1 << 18
+_MOST_KEPT = 4
+
+
+class Searcher(ABC):
+    """Offers each query at least the rows that belong in its answer."""
+
+    route: Route
+    task_size: int  # the most queries in one call of `search`
+    least_task = 1  # and the fewest that are worth a call
+    lists_by_index = False  # whether a search by radius offers the rows in their order
+
+    @property
+    def nbytes(self) -> int:
+        """What it holds of the host's memory."""
+        return 0
+
+    def seconds(self, queries: int, k: int) -> float:
+        """A rough guess at the time of a search on one core."""
+        return 1e-4 * queries
+
+    def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
+        """A good order for the queries and, in that order each one's own leaf, or -1."""
+        if queries.size <= UNSORTED:
+            return _AS_THEY_COME[queries.size]
+        return np.arange(queries.size), np.full(queries.size, -1)
+
+    @abstractmethod
+    def search(
+        self, queries: Rows, members: Integers, homes: Integers, found: Collector, stop: Array
+    ) -> None:
+        """Search for the queries `members`, until done or until `stop[0]` is set."""
+
+
+def in_tasks(
+    searcher: Searcher,
+    block: QueryBlock,
+    work: Callable[[Integers, Integers, Array], Result],
+    neighbors: int,
+    threads: int,
+    seconds: float,
+    advance: Advance,
+) -> list[Result]:
+    """Share out the queries that are not extreme. `work` gets members, homes and stop."""
+    order, homes = searcher.arrange(block.scaled, threads)
+    if np.count_nonzero(block.extreme):
+        order, homes = order[~block.extreme[order]], homes[~block.extreme[order]]
+    size = max(1, min(searcher.task_size, _TASK_NEIGHBORS // neighbors))
+    # As many tasks for each thread, so that none is left to finish alone.
+    fewest = -(-len(order) // size)
+    count = round_up(fewest, threads_worth_using(threads, seconds))
+    count = max(fewest, min(count, len(order) // searcher.least_task))
+    tasks = spans(len(order), -(-len(order) // max(1, count)))
+    return gather(
+        lambda span, stop: work(order[span], homes[span], stop), tasks, threads, seconds, advance
+    )
+
+
+class Scratch(threading.local):
+    """Each thread's latest working memory. Allocating it can take longer than a short search."""
+
+    def __init__(self, most_bytes: float = math.inf) -> None:
+        self.kept: dict[Hashable, tuple[Any, Collector]] = {}
+        self._most_bytes = most_bytes
+
+    def keep(self, key: Hashable, memory: tuple[Any, Collector]) -> bool:
+        """Say whether it fits. The oldest makes room."""
+        if bytes_in(memory) > self._most_bytes:
+            return False
+        self.kept[key] = memory
+        while len(self.kept) > _MOST_KEPT or bytes_in(tuple(self.kept.values())) > self._most_bytes:
+            del self.kept[next(iter(self.kept))]
+        return True
+
+
+def bytes_in(parts: tuple[Any, ...]) -> int:
+    return sum(
+        bytes_in(part) if isinstance(part, tuple) else getattr(part, "nbytes", 0) for part in parts
+    )
+
+
+_LASTING = Scratch(4e6)
+
+
+class HostSearcher(Searcher):
+    """One that does all its work in one kernel. It can search a collector's `share` of the rows."""
+
+    @property
+    @abstractmethod
+    def layout(self) -> Hashable:
+        """Searchers with the same one can use the same working memory."""
+
+    @abstractmethod
+    def new_work(self, queries: int, k: int) -> Any: ...
+
+    @abstractmethod
+    def run(self, work: Any, queries: Rows, members: Integers, *rest: Any) -> bool: ...
+
+    def search(
+        self, queries: Rows, members: Integers, homes: Integers, found: Collector, stop: Array
+    ) -> None:
+        work, _ = self._memory(len(members), found.k, _LASTING)
+        self.run(work, queries, members, homes, found, NO_ANSWERS, stop)
+
+    def answer(
+        self,
+        queries: Rows,
+        members: Integers,
+        homes: Integers,
+        row_filter: RowFilter,
+        answers: tuple[Floats, Integers],
+        stop: Array,
+        scratch: Scratch = _LASTING,
+    ) -> bool:
+        """Write the members' nearest keys and ids. Say whether all is finite, and nothing tiny.
+
+        `scratch` takes the working memory that is too large to outlast the search.
+        """
+        work, found = self._memory(len(members), answers[1].shape[1], scratch)
+        if row_filter is not EVERY_ROW:
+            found = found._replace(row_filter=row_filter.for_queries(members))
+        return self.run(work, queries, members, homes, found, answers, stop)
+
+    def _memory(self, queries: int, k: int, scratch: Scratch) -> tuple[Any, Collector]:
+        key = _, room, _ = self.layout, queries if queries < LANES else round_up(queries, LANES), k
+        if not (memory := _LASTING.kept.get(key) or scratch.kept.get(key)):
+            memory = self.new_work(room, k), new_heaps(room, k, EVERY_ROW)
+            if not _LASTING.keep(key, memory):
+                scratch.keep(key, memory)
+        return memory
