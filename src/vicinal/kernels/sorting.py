@@ -14,12 +14,14 @@ from vicinal.kernels.simd import (
     splat,
     store,
 )
+from vicinal.kernels.target import chosen_target
 
 # Up to this size a heap is kept fully sorted, which costs fewer mispredicted branches.
 SORTED_SIZE = 32
 LANES = 16
 SORT_PADDING = 33
 _RANKED_BITS, _RANKED_LANES = 9, 32
+_MOST_RANKED = 8 * chosen_target().register  # the time to count grows as their square
 
 
 @inline
@@ -141,7 +143,7 @@ def sort_into(
 ) -> None:
     """Write the pairs in ascending order. `scratch` is SORT_PADDING longer than they are."""
     size = len(keys)
-    if size <= 1 << _RANKED_BITS:
+    if size <= _MOST_RANKED:
         _place_by_counting(keys, ids, scratch, out_keys, out_ids)
     else:
         _place_in_buckets(keys, ids, scratch, out_keys, out_ids)

@@ -67,9 +67,9 @@ def scan_block(
 
 @inline
 def _hash(rows: Rows, row: int, slots: int) -> int:
-    """Equal rows get the same slot."""
+    """Equal rows get the same slot. Some of a long row's columns are enough."""
     mixed = splat(0.0, 8)
-    for j in range(0, rows.width, 8):
+    for j in range(0, rows.width, max(8, rows.width // 8)):
         mixed = mixed * 1.1 + row_values(rows, row, j)
     halves = convert(reinterpret(mixed * 1.3, np.int32), np.int64)
     value = total(halves * (shifted(shifted(halves)) + 0x3C6EF372FE94F82B) * 0x2545F4914F6CDD1D)

@@ -8,7 +8,7 @@ import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, integers, round_up
 from vicinal.base.cores import thread_count
-from vicinal.base.threads import run, spans
+from vicinal.base.threads import in_threads, run, spans
 from vicinal.kernels.ivf import mark_nearest, transpose_marks
 from vicinal.kernels.rows import Norm, Rows, read_rows, some_rows
 from vicinal.kernels.screen.traverse import ProbeMasks, search_batch
@@ -207,13 +207,16 @@ def mark_cells(
     cells: IvfIndex, queries: Rows, ids: Integers, probes: int, k: int, threads: int
 ) -> tuple[Array, Integers]:
     """For each of these queries, a bit for each cell that it searches, and its nearest cell."""
-    count, nearest = len(cells.sizes), integers(len(ids))
-    marks = np.empty((len(ids), -(-count // 8)), np.uint8)
+    count, marks = len(cells.sizes), np.empty((len(ids), -(-len(cells.sizes) // 8)), np.uint8)
 
-    def mark(span: slice) -> None:
+    def mark(span: slice) -> Integers:
         scores = cells.quantizer.scores(queries, ids[span])
-        nearest[span] = scores.argmin(axis=1)
         mark_nearest(scores, cells.sizes, min(probes, count), k, marks[span])
+        return scores.argmin(axis=1)
 
-    run(mark, spans(len(ids), _TASK_QUERIES), threads, 1e-11 * len(ids) * count * queries.width)
-    return marks, nearest
+    if len(ids) <= _TASK_QUERIES:
+        return marks, mark(slice(None))
+    seconds = 1e-11 * len(ids) * count * queries.width
+    return marks, np.concatenate(
+        [*in_threads(mark, spans(len(ids), _TASK_QUERIES), threads, seconds)]
+    )
