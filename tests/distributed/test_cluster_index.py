@@ -110,6 +110,10 @@ def test_radii_and_batches(client, monkeypatch):
     assert_same(index.query(sparse.csr_array(QUERIES), 3), alone.query(QUERIES, 3))
     assert index.query(QUERIES[:0], 3)[1].shape == (0, 3)
     assert index.query_radius(da.from_array(QUERIES[:0]), 1)[1].shape == (0,)
+    assert index.count_radius(da.from_array(QUERIES[:0]), 1).shape == (0,)
+    for asked in (QUERIES, da.from_array(QUERIES), None):
+        lists = index.neighborhoods(asked, 1)
+        assert index.count_radius(asked, 1).tolist() == np.diff(lists.offsets).tolist()
 
 
 @pytest.mark.parametrize(

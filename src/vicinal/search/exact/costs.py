@@ -1,10 +1,15 @@
-"""Rough times of the searchers on one core, by which a search is planned."""
+"""Rough times of the searchers on one core, by which a search is planned.
+
+The constants are nanoseconds. They decide only which searcher runs, and on how many threads.
+"""
 
 from math import log
 
 from vicinal.kernels.rows import Norm, Rows
 from vicinal.kernels.scan.block import LANES, LONG_ROW, few_queries
+from vicinal.kernels.target import chosen_target
 
+_A_CODE = 0.16 / chosen_target().register
 _SKETCHED_WIDTH = 48  # columns from which projecting and refining can pay
 
 
@@ -37,7 +42,7 @@ def screen_seconds(
     a_hit = _verifying(rows, norm)
     if is_sketched(rows, norm):
         a_hit = 25 + 5 * log(k) + 0.04 * rows.width + 1.5 * k * a_hit / max(hits, 1)
-    screening = screened * (0.015 + 0.0025 * coordinates) + scanned * (0.1 + 0.02 * rows.width)
+    screening = screened * (0.015 + _A_CODE * coordinates) + scanned * (0.1 + 0.02 * rows.width)
     others = 80 + rows.width + visits * (10 + 0.25 * coordinates) + hits * a_hit
     return 1e-9 * (queries * others + (queries + 6) * screening)
 
