@@ -179,14 +179,15 @@ def four_products(panels: Int16Panels, panel: int, codes: Array, first: int) -> 
     """A panel's products with four rows from `first` on. The last row stands in for later ones."""
     last, columns = len(codes) - 1, codes.shape[1]
     rows = (first, min(first + 1, last), min(first + 2, last), min(first + 3, last))
-    a = b = c = d = splat(np.int32(0), AXES_IN_PANEL)
+    # Two sets of sums take turns, so that no product waits for the one before it.
+    a = b = c = d = e = f = g = h = splat(np.int32(0), AXES_IN_PANEL)
     for j in range(0, columns, 2):
         axes = load(panels, (panel * columns + j) * AXES_IN_PANEL, _PANEL_WORDS)
-        a = _step(a, axes, codes, rows[0] * columns + j)
-        b = _step(b, axes, codes, rows[1] * columns + j)
-        c = _step(c, axes, codes, rows[2] * columns + j)
-        d = _step(d, axes, codes, rows[3] * columns + j)
-    return a, b, c, d
+        a, e = e, _step(a, axes, codes, rows[0] * columns + j)
+        b, f = f, _step(b, axes, codes, rows[1] * columns + j)
+        c, g = g, _step(c, axes, codes, rows[2] * columns + j)
+        d, h = h, _step(d, axes, codes, rows[3] * columns + j)
+    return a + e, b + f, c + g, d + h
 
 
 @inline

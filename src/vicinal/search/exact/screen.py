@@ -205,7 +205,9 @@ class Screen(HostSearcher):
             find_homes(self.tree, guides, span.start, homes[span])
 
         run(house, spans(queries.size, 8192), threads, 5e-8 * queries.size)
-        order = np.argsort(self.tree.starts[homes])
+        # NumPy sorts 16-bit numbers in linear time.
+        places = (self.tree.starts * 0xFFFF // self.rows.size).astype(np.uint16)
+        order = places[homes].argsort(kind="stable")
         return order, homes[order]
 
     def new_work(self, queries: int, k: int) -> Any:
