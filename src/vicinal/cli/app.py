@@ -1,5 +1,7 @@
 """The list of commands, and the entry point that turns errors into exit codes."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -51,6 +53,9 @@ def _root(
 def main(arguments: list[str] | None = None) -> None:
     """Run a command and exit. A user's mistake gives one message and the exit code 2."""
     guard_streams()
+    # The collector would walk the libraries' objects over and over, and again as Python exits.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         with one_run(), options_spelled(as_flag):
             app(arguments, prog_name="vicinal")
