@@ -68,3 +68,9 @@ def test_unknown_rules_are_refused():
         neighbor_weights(np.ones((1, 2)), "gaussian")
     with pytest.raises(ValueError, match="tie_break must be one of"):
         winning_classes(np.array([[0, 1]]), np.ones((1, 2)), "random")
+
+
+@pytest.mark.parametrize("label", [-1, 3])
+def test_a_label_of_no_class_is_refused(label):
+    with pytest.raises(ValueError, match="from 0 to 2"):
+        class_shares(np.array([[0, 1], [label, 2], [0, 1]]), np.ones((3, 2)), 3)

@@ -35,6 +35,7 @@ PLANE_LANES = 16
 """A local linear fit takes so many neighbors at a time."""
 
 _VOTERS_IN_CACHE = 1056
+_ROWS_TALLIED_TOGETHER = 8
 # Keeps one mislabeled row from dominating a batch.
 _LEAST_SHARE = np.float32(0.01)
 _SIGN_BIT, _BITS_OF_ONE = -(1 << 31), 127 << 23
@@ -327,3 +328,16 @@ def fill_brier_scores(
                 column += 1
         for rank in range(labels.shape[1]):
             totals[labels[i, rank]] = 0.0
+
+
+@kernel
+def add_by_bin(bins: Integers2D, weights: Floats2D, totals: Floats2D) -> bool:
+    """Add each row's weights to its totals, left to right. Tell whether all the bins exist."""
+    # Down the columns, so that no sum waits for the one before it.
+    for first in range(0, len(bins), _ROWS_TALLIED_TOGETHER):
+        for j in range(bins.shape[1]):
+            for i in range(first, min(len(bins), first + _ROWS_TALLIED_TOGETHER)):
+                if not 0 <= bins[i, j] < totals.shape[1]:
+                    return False
+                totals[i, bins[i, j]] += weights[i, j]
+    return True

@@ -65,11 +65,13 @@ class Vote:
 
     def weigh(self, distances: Floats) -> Floats:
         """Each neighbor's weight, where the nearest has 1."""
+        if not self.power:
+            return np.ones(distances.shape)
         ratios = neighbor_weights(distances + self.offset, "distance")
         # Squaring rounds each cell alike wherever it lies in the batch; a vectorized pow may not.
         for _ in range(self.power.bit_length() - 1):
             ratios *= ratios
-        return ratios if self.power else np.ones(distances.shape)
+        return ratios
 
 
 class TunedVote(NamedTuple):

@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from vicinal.base.arrays import Floats, Integers
+from vicinal.kernels.learning import add_by_bin
 
 Weighting = Literal["uniform", "distance"]
 TieBreak = Literal["first", "last", "nearest"]
@@ -97,10 +98,11 @@ def tie_ranks(labels: Integers, slots: Integers, tie_break: TieBreak) -> Integer
 
 def _totals(bins: Integers, weights: Floats, n_bins: int) -> Floats:
     """Sum each row's weights by bin."""
-    n_queries = len(bins)
-    cells = bins + n_bins * np.arange(n_queries)[:, None]
-    totals = np.bincount(cells.ravel(), weights.ravel(), minlength=n_queries * n_bins)
-    return totals.astype(np.float64, copy=False).reshape(n_queries, n_bins)
+    bins, weights = np.ascontiguousarray(bins, np.int64), np.ascontiguousarray(weights, np.float64)
+    totals = np.zeros((len(bins), n_bins))
+    if bins.shape != weights.shape or not add_by_bin(bins, weights, totals):
+        raise ValueError(f"Each weight needs a label from 0 to {n_bins - 1}.")
+    return totals
 
 
 def _ordered_sums(values: Floats) -> Floats:
