@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.arrays import Array, Floats, Integers, Mask
-from vicinal.base.threads import spans
+from vicinal.base.cores import thread_count
+from vicinal.base.threads import run, spans
 from vicinal.data.dataset import Features, Schema
 from vicinal.kernels.products import product
 from vicinal.learning.distance import Arrays, Candidate, Header, SearchMetric, source_spreads
@@ -26,7 +27,8 @@ MOST_LEVELS = 64
 _INDICATOR_CELLS = 50_000_000
 _PRIOR_ROWS = 10
 _MOST_MEANS = 8
-_CELLS_PER_BLOCK = 1 << 20
+_CELLS_IN_CACHE, _FEWEST_ROWS = 1 << 17, 256
+_SECONDS_PER_CELL = 1e-8
 # Far beyond any training row, and it still fits in float32 once weighted.
 _FARTHEST = 1e25
 _FEWEST_SAMPLED, _MOST_SAMPLED, _MOST_SAMPLED_CELLS = 500, 40_000, 5_000_000
@@ -84,8 +86,12 @@ class ColumnDistance(Candidate):
 
     def coordinates(self, rows: Features) -> Array:
         points = np.empty((len(rows), self.width), self.precision)
-        for block in spans(len(rows), _CELLS_PER_BLOCK // max(1, len(self.weights))):
+
+        def fill(block: slice) -> None:
             points[block] = self._weighted(Features(rows.numbers[block], rows.categories[block]))
+
+        blocks = spans(len(rows), max(_FEWEST_ROWS, _CELLS_IN_CACHE // max(1, len(self.weights))))
+        run(fill, blocks, thread_count(None), len(rows) * len(self.weights) * _SECONDS_PER_CELL)
         return points
 
     def raw(self, rows: Features) -> Floats:
