@@ -223,6 +223,8 @@ class Model:
         added = [("prediction", values), *found.columns(coverage, explain)]
         table = PredictionTable(side_by_side(kept, added))
         table.drawing = found.drawing(values) if show else None
+        if keep is None and (lines := source.origin.row_lines) and lines.width == len(kept):
+            table.row_lines = lines
         return table
 
     def explain(self, rows: Any, **file_options: Unpack[FileOptions]) -> "pd.DataFrame":

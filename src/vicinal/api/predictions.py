@@ -14,7 +14,7 @@ from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
 from vicinal.base.wording import option
 from vicinal.data.dataset import Features, Schema
-from vicinal.data.table import Cells, RawArray, Source, Table
+from vicinal.data.table import Cells, RawArray, RowLines, Source, Table
 from vicinal.learning.predictor import Answers, Predictor
 from vicinal.model.calibration import Calibration
 from vicinal.render import explanation
@@ -34,6 +34,7 @@ class PredictionTable(dict[str, NDArray[Any]]):
     """
 
     drawing: Image | None = None
+    row_lines: RowLines | None = None  # which the first columns were read from, for the writer
 
 
 @dataclass(frozen=True)

@@ -95,7 +95,7 @@ def predict(
         with replacing(show) as stream:
             table.drawing.save(stream, "PNG")
         notice(f"Drew the nearest training pictures in {show}")
-    blocks = csv_blocks([], list(table.items()))
+    blocks = csv_blocks([], list(table.items()), table.row_lines)
     if out:
         with replacing(out) as stream:
             stream.writelines(blocks)

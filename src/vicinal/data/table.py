@@ -1,9 +1,10 @@
 """Input as it was read, before any column has a meaning."""
 
+import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
@@ -32,6 +33,20 @@ class StoredNumber(str):
 
 
 @dataclass(frozen=True)
+class RowLines:
+    """A file whose lines from the byte `start` on are rows of `width` cells between commas."""
+
+    content: bytes = field(repr=False)
+    start: int
+    width: int
+
+    def __iter__(self) -> Iterator[bytes]:
+        stream = io.BytesIO(self.content)
+        stream.seek(self.start)
+        return stream
+
+
+@dataclass(frozen=True)
 class Origin:
     """Where rows came from: lines of a text file, or rows of anything else, counted from 1.
 
@@ -48,6 +63,7 @@ class Origin:
     file_format: FileFormat = GUESSED
     files: NDArray[np.object_] | None = None
     usual_marks: str = ".,"
+    row_lines: RowLines | None = None
 
     @classmethod
     def counted(cls, name: str, n_rows: int) -> "Origin":
@@ -64,7 +80,8 @@ class Origin:
 
     def take(self, rows: NDArray[Any]) -> "Origin":
         files = None if self.files is None else self.files[rows]
-        return replace(self, lines=self.lines[rows] if len(self.lines) else self.lines, files=files)
+        lines = self.lines[rows] if len(self.lines) else self.lines
+        return replace(self, lines=lines, files=files, row_lines=None)
 
 
 @dataclass(frozen=True)

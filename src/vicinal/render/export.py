@@ -4,13 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, is_dataclass
 from fractions import Fraction
+from functools import reduce
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from vicinal.data.table import distinct_names
+from vicinal.data.table import RowLines, distinct_names
 
 CsvColumn = tuple[str, NDArray[Any]]
 
@@ -37,14 +39,25 @@ def side_by_side(kept: Sequence[CsvColumn], added: Sequence[CsvColumn]) -> dict[
     return {name: values for name, (_, values) in zip(names, (*kept, *added), strict=True)}
 
 
-def csv_blocks(kept: Sequence[CsvColumn], added: Sequence[CsvColumn]) -> Iterator[bytes]:
-    """Yield the header line and then blocks of rows, in UTF-8."""
+def csv_blocks(
+    kept: Sequence[CsvColumn], added: Sequence[CsvColumn], read_from: RowLines | None = None
+) -> Iterator[bytes]:
+    """Yield the header line and then blocks of rows, in UTF-8.
+
+    The lines that the first columns were `read_from` only save time. More columns must follow.
+    """
     table = side_by_side(kept, added)
     yield csv_header(list(table))
-    columns = list(table.values())
+    columns, lines = list(table.values()), iter(read_from or ())
     start, step = 0, 1
     while start < len(columns[0]):
-        yield (block := csv_lines([values[start : start + step] for values in columns]))
+        part = [values[start : start + step] for values in columns]
+        if read_from:
+            copied = _copied(b"".join(islice(lines, len(part[0]))), part[: read_from.width])
+            block = _joined([copied, *map(_cells, part[read_from.width :])])
+        else:
+            block = csv_lines(part)
+        yield block
         # Sized by the last block, since a cell may be of any length.
         start, step = start + step, max(1, min(2 * step, step * _BYTES_PER_BLOCK // len(block)))
 
@@ -54,10 +67,49 @@ def csv_header(names: Sequence[str]) -> bytes:
 
 
 def csv_lines(columns: Sequence[NDArray[Any]]) -> bytes:
-    cells = [(_numerals if each.dtype.kind in "iuf" else _texts)(each) for each in columns]
+    cells = [*map(_cells, columns)]
     if len(cells) == 1:  # An empty line would be no row.
         cells = [[cell or '""' for cell in cells[0]]]
+    return _joined(cells)
+
+
+def _joined(cells: Sequence[list[str]]) -> bytes:
     return "\n".join([*map(",".join, zip(*cells, strict=True)), ""]).encode()
+
+
+def _cells(values: NDArray[Any]) -> list[str]:
+    return (_numerals if values.dtype.kind in "iuf" else _texts)(values)
+
+
+def _copied(content: bytes, columns: Sequence[NDArray[Any]]) -> list[str]:
+    """Each row's cells, joined. They are written anew only where that may differ from its line."""
+    content = content if content.endswith(b"\n") else content + b"\n"
+    *lines, _ = content.decode().split("\n")
+    if len(rows := _doubtful_lines(np.frombuffer(content, np.uint8))):
+        written = zip(*(_cells(values[rows]) for values in columns), strict=True)
+        for row, cells in zip(rows.tolist(), written, strict=True):
+            lines[row] = ",".join(cells)
+    return lines
+
+
+def _doubtful_lines(codes: NDArray[np.uint8]) -> NDArray[np.intp]:
+    """Find each line with a cell that reading may have trimmed or unquoted, or that is suspect."""
+
+    def is_in(marks: bytes) -> NDArray[np.bool_]:
+        return reduce(np.logical_or, (codes == mark for mark in marks))
+
+    is_end = is_in(b",\n")
+    is_first, is_last = np.roll(is_end, 1), np.roll(is_end, -1)
+    may_be_space = ((codes <= ord(" ")) | (codes > ord("~"))) & ~is_end
+    doubts = is_in(b'";\t') | (is_first & is_in(b"=@")) | ((is_first | is_last) & may_be_space)
+    if (is_sign := is_first & is_in(b"-+")).any():
+        # A sign is harmless if only digits and points follow it.
+        others = np.flatnonzero(((codes < ord("0")) | (codes > ord("9"))) & (codes != ord(".")))
+        doubts[others[:-1][is_sign[others[:-1]] & ~is_end[others[1:]]]] = True
+    places = np.flatnonzero(doubts)
+    if not len(places):
+        return places
+    return np.unique(np.flatnonzero(codes == ord("\n")).searchsorted(places))
 
 
 def _numerals(values: NDArray[Any]) -> list[str]:

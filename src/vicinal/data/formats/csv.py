@@ -26,7 +26,7 @@ from vicinal.data.formats.grid import Layout, NumberedRecord, read_grid
 from vicinal.data.formats.input_file import InputFile, count_lines, not_text, read_lines
 from vicinal.data.options import Expected
 from vicinal.data.spelling import factorize, name_key
-from vicinal.data.table import Cells, Origin, Table
+from vicinal.data.table import Cells, Origin, RowLines, Table
 
 _SEPARATORS = ",;\t| "
 _SNIFFED_CHARACTERS, _FEWEST_SNIFFED_LINES = 30_000, 20
@@ -249,8 +249,10 @@ def _read_in_bulk(
     has_points = not verbatim and origin.file_format.decimal != ","
     kinds = [_bulk_kind(texts, verbatim, has_points) for texts in sample]
     lines = np.arange(first, n_lines + 1)
+    row_lines = RowLines(content, start, width) if verbatim and separator == "," else None
+    origin = replace(origin, lines=lines, row_lines=row_lines)
     try:
-        columns = _parse_blocks(content, start, kinds, dialect, replace(origin, lines=lines))
+        columns = _parse_blocks(content, start, kinds, dialect, origin)
     except (ValueError, IndexError):
         return None
     if len(columns[0].stored) != len(lines) or _has_other_rows(columns, layout):
