@@ -22,7 +22,7 @@ def model(tmp_path_factory):
 
 def odd_cell(rng):
     text = "".join(rng.choices(PIECES, k=rng.randrange(4)))
-    return rng.choice(["word", "-1.5", "word", text if '"' not in text else f'"{text},"'])
+    return rng.choice([*["word", "-1.5"] * 3, text if '"' not in text else f'"{text},"'])
 
 
 def odd_lines(end=""):
@@ -38,12 +38,13 @@ def odd_lines(end=""):
         (odd_lines(), ["--proba", "--explain"], True),
         ("Title\n" + odd_lines().replace("\n", "\r\n").rstrip("\r\n"), [], True),
         (odd_lines() + "\n\n", [], True),
+        (odd_lines().replace("word", '"word"'), [], True),
         (odd_lines(), [f"--keep={name}" for name in ("c", "z", "b", "x", "id")], False),
         (odd_lines(end=","), [], False),
         (odd_lines() + "Total,5,1,1,1\n", [], False),
         (odd_lines().replace(",", "|"), [], False),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_copying_changes_no_byte(model, tmp_path, capsys, monkeypatch, content, options, copies):
     (path := tmp_path / "new.csv").write_bytes(content.encode())

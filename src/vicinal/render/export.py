@@ -30,6 +30,7 @@ _MARKS = ',"\r\t;'
 _SUSPECT = re.compile(rf"[{_MARKS}\n]|\A[-+=@]")
 _FIRST_WITHOUT_EXPONENT = 1e-4
 _BYTES_PER_BLOCK = 1 << 20
+_FEW_LINES = 100
 
 
 def side_by_side(kept: Sequence[CsvColumn], added: Sequence[CsvColumn]) -> dict[str, NDArray[Any]]:
@@ -53,8 +54,11 @@ def csv_blocks(
     while start < len(columns[0]):
         part = [values[start : start + step] for values in columns]
         if read_from:
-            copied = _copied(b"".join(islice(lines, len(part[0]))), part[: read_from.width])
-            block = _joined([copied, *map(_cells, part[read_from.width :])])
+            content, width = b"".join(islice(lines, len(part[0]))), read_from.width
+            copied, n_written = _copied(content, part[:width])
+            block = _joined([copied, *map(_cells, part[width:])])
+            if n_written > max(_FEW_LINES, len(copied) / 3):  # as in a file that quotes every text
+                read_from = None
         else:
             block = csv_lines(part)
         yield block
@@ -81,15 +85,15 @@ def _cells(values: NDArray[Any]) -> list[str]:
     return (_numerals if values.dtype.kind in "iuf" else _texts)(values)
 
 
-def _copied(content: bytes, columns: Sequence[NDArray[Any]]) -> list[str]:
-    """Each row's cells, joined. They are written anew only where that may differ from its line."""
+def _copied(content: bytes, columns: Sequence[NDArray[Any]]) -> tuple[list[str], int]:
+    """Each row's cells, joined, and how many rows were written anew since their line may differ."""
     content = content if content.endswith(b"\n") else content + b"\n"
     *lines, _ = content.decode().split("\n")
     if len(rows := _doubtful_lines(np.frombuffer(content, np.uint8))):
         written = zip(*(_cells(values[rows]) for values in columns), strict=True)
         for row, cells in zip(rows.tolist(), written, strict=True):
             lines[row] = ",".join(cells)
-    return lines
+    return lines, len(rows)
 
 
 def _doubtful_lines(codes: NDArray[np.uint8]) -> NDArray[np.intp]:
