@@ -44,7 +44,7 @@ def test_a_linear_map_finds_an_oblique_direction():
     X = noise(3000, 8)
     model = vicinal.fit(X, np.floor(X.sum(axis=1) / 3) % 2)
     assert described(model)["scaling"] == "mapped"
-    assert model.evaluation.error < 0.15
+    assert model.evaluation.error < 0.1
 
 
 def test_an_outlier_does_not_flatten_its_column():

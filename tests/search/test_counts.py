@@ -1,5 +1,7 @@
 """A count by radius is the length of the list, though it takes many rows unseen."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from awkward_data import draw
@@ -68,3 +70,25 @@ def test_no_queries_and_bad_input(metric):
         index.count_radius([[0]], -1)
     with pytest.raises(InputError, match="NaN at row 1"):
         index.count_radius([[0], [np.nan]], 1)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_copies_are_counted_without_a_list(route, metric):
+    index = Index(np.ones((50_000, 2)), metric)
+    index.count_radius([[1, 1]], 0)
+    tracemalloc.start()
+    try:
+        assert index.count_radius(np.ones((60, 2)), 0).tolist() == [50_000] * 60
+        assert tracemalloc.get_traced_memory()[1] < 5e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("copies", [3, 3000])
+def test_a_gap_whose_square_vanishes_is_not_within_0(route, copies):
+    rows = np.repeat([[1, 0], [1, 1e-200], [2, 2]], copies, axis=0)
+    assert Index(rows).count_radius([[1, 0], [1, 1e-200], [1, 1e-250]], 0).tolist() == [
+        copies,
+        copies,
+        0,
+    ]

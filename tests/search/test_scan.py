@@ -102,3 +102,14 @@ def test_single_queries_come_to_repay_a_screen():
         index.query(query)
         routes.append(index.route)
     assert (routes[0], routes[-1]) == ("scan", "screen")
+
+
+@pytest.mark.parametrize(
+    ("scale", "apart", "expected"),
+    [(1, 0, "scan"), (1e25, 0, "screen"), (0, 0, "screen"), (1, 1e5, "screen")],
+)
+def test_a_screen_is_built_early_where_the_scan_would_verify_most_pairs(scale, apart, expected):
+    rng = np.random.default_rng(0)
+    rows = scale * rng.normal(size=(20_000, 40)) + apart * rng.integers(0, 4, (20_000, 1))
+    (index := Index(rows)).query(rows[:200])
+    assert index.route == expected

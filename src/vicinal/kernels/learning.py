@@ -41,7 +41,7 @@ _LEAST_SHARE = np.float32(0.01)
 _SIGN_BIT, _BITS_OF_ONE = -(1 << 31), 127 << 23
 
 
-class Ballots(NamedTuple):
+class SoftBallots(NamedTuple):
     """The queries or the voters of a soft vote. Only other groups' earlier periods may vote."""
 
     targets: Singles  # values or class numbers
@@ -60,9 +60,9 @@ class SoftVoteBuffers(NamedTuple):
 @kernel
 def add_soft_vote_gradients(
     queries: Singles2D,
-    asking: Ballots,
+    asking: SoftBallots,
     columns: Singles2D,
-    voting: Ballots,
+    voting: SoftBallots,
     squared: bool,
     classify: bool,
     buffers: SoftVoteBuffers,
@@ -129,9 +129,9 @@ def _exp(powers: Any) -> Any:
 
 @subroutine
 def _pull(
-    asking: Ballots,
+    asking: SoftBallots,
     query: int,
-    voting: Ballots,
+    voting: SoftBallots,
     squared: bool,
     classify: bool,
     distances: Singles,

@@ -18,7 +18,7 @@ from vicinal.kernels.target import chosen_target
 
 # Up to this size a heap is kept fully sorted, which costs fewer mispredicted branches.
 SORTED_SIZE = 32
-LANES = 16
+HEAP_LANES = 16
 SORT_PADDING = 33
 _RANKED_BITS, _RANKED_LANES = 9, 32
 _MOST_RANKED = 8 * chosen_target().register  # the time to count grows as their square
@@ -56,9 +56,9 @@ def replace_greatest(keys: Floats, ids: Integers, key: float, row: int) -> None:
 
 @inline
 def replace_greatest_in_lanes(keys: Floats, ids: Integers, key: float, row: int) -> None:
-    """The same without branches, for a sorted heap that is padded to LANES with keys of -inf."""
-    old_keys, old_ids = load(keys, 0, LANES), load(ids, 0, LANES)
-    new_keys, new_ids = splat(key, LANES), splat(row, LANES)
+    """The same without branches, for a sorted heap whose spare lanes have keys of -inf."""
+    old_keys, old_ids = load(keys, 0, HEAP_LANES), load(ids, 0, HEAP_LANES)
+    new_keys, new_ids = splat(key, HEAP_LANES), splat(row, HEAP_LANES)
     next_keys, next_ids = shifted(old_keys), shifted(old_ids)
     # Each greater entry moves down a lane, and the new one fills the gap.
     greater = (new_keys < old_keys) | ((new_keys <= old_keys) & (new_ids < old_ids))

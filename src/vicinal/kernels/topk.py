@@ -4,7 +4,7 @@ A small k keeps sorted (key, id) pairs for each query, with the greatest in colu
 appends to a row of 2k places, which is sorted and cut back to k when it fills.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -29,8 +29,9 @@ from vicinal.kernels.rows import (
 )
 from vicinal.kernels.simd import bits, load, prefetch, splat
 from vicinal.kernels.sorting import (
-    LANES,
+    HEAP_LANES,
     SORT_PADDING,
+    comes_after,
     replace_greatest_in_lanes,
     sort_into,
 )
@@ -72,7 +73,7 @@ def new_pairs(size: int) -> Pairs:
 
 
 def new_heaps(queries: int, k: int, row_filter: RowFilter) -> Collector:
-    shape = queries, LANES if k < LANES else 2 * k
+    shape = queries, HEAP_LANES if k < HEAP_LANES else 2 * k
     found = Collector(
         k,
         np.empty(queries + PADDING),
@@ -93,7 +94,7 @@ def _clear_heaps(found: Collector, queries: int) -> None:
     for query in range(queries):
         found.limits[query] = found.radii[query] = np.inf
         found.last_ids[query], found.counts[query] = NO_ROW, 0
-        for rank in range(LANES if found.k < LANES else 0):
+        for rank in range(HEAP_LANES if found.k < HEAP_LANES else 0):
             found.keys[query, rank] = np.inf if rank < found.k else -np.inf
             found.ids[query, rank] = NO_ROW
 
@@ -140,7 +141,7 @@ def offer(found: Collector, norm: Norm, query: int, key: float, row: int) -> boo
     if key == found.limits[query] and row > found.last_ids[query]:
         return False
     keys, ids, last = found.keys[query], found.ids[query], 0
-    if found.k < LANES:
+    if found.k < HEAP_LANES:
         replace_greatest_in_lanes(keys, ids, key, row)
     else:
         count = found.counts[query] = found.counts[query] + 1
@@ -177,17 +178,17 @@ def tallies_in_bulk(found: Collector, rows: Rows, norm: Norm) -> bool:
 
 @inline
 def sure_radius(found: Collector, norm: Norm, query: int) -> float:
-    """A row within this distance has at most the sure key. It may be negative."""
+    """A row within this distance has at most the sure key."""
     key = found.sure_keys[query]
-    return (np.sqrt(key) if norm.power == 2 and key > 0 else key) / MARGIN
+    return (np.sqrt(key) if norm.power == 2 else key) / MARGIN
 
 
 @inline
 def holds(found: Collector, query: int, row: int) -> bool:
     """Is the row among those that the query has taken?"""
     ids = found.ids[query]
-    if found.k < LANES:
-        own, wanted = load(ids, 0, LANES), splat(row, LANES)
+    if found.k < HEAP_LANES:
+        own, wanted = load(ids, 0, HEAP_LANES), splat(row, HEAP_LANES)
         return bits((own <= wanted) & (wanted <= own)) != 0
     matches = 0
     for i in range(found.counts[query]):
@@ -209,6 +210,16 @@ def offer_duplicates(
                 break
 
 
+@inline
+def countable_key(
+    key: float, rows: Rows, row: int, points: Floats2D, query: int, found: Collector
+) -> float:
+    """A count tallies a key of 0 unseen, so there only equal rows may have it."""
+    if key == 0 and len(found.tallies) and largest_gap(rows, row, points, query * points.shape[1]):
+        return 2.0**-1074
+    return key
+
+
 @subroutine
 def verify(
     rows: Rows, norm: Norm, points: Floats2D, pairs: Pairs, count: int, found: Collector
@@ -216,7 +227,10 @@ def verify(
     """Offer the first `count` pairs with their keys."""
     compute_keys(rows, norm.power, points, pairs.owners, pairs.ids, count, pairs.keys)
     for i in range(count):
-        offer(found, norm, pairs.owners[i], pairs.keys[i], pairs.ids[i])
+        query, row = pairs.owners[i], pairs.ids[i]
+        offer(
+            found, norm, query, countable_key(pairs.keys[i], rows, row, points, query, found), row
+        )
 
 
 @kernel
@@ -228,7 +242,7 @@ def write_heaps(found: Collector, members: Integers, keys: Floats2D, ids: Intege
             prefetch(keys, at)
             prefetch(ids, at)
         own_keys, own_ids, k = found.keys[query], found.ids[query], found.k
-        if k < LANES:
+        if k < HEAP_LANES:
             for rank in range(k):
                 keys[member, rank], ids[member, rank] = (
                     own_keys[k - 1 - rank],
@@ -244,13 +258,27 @@ def write_heaps(found: Collector, members: Integers, keys: Floats2D, ids: Intege
 
 
 @kernel
-def merge_heaps(found: Collector, other: Collector, norm: Norm) -> None:
-    """Offer the rows that `other` has taken for the same queries."""
-    for query in range(len(found.counts)):
-        for rank in range(found.k if found.k < LANES else other.counts[query]):
-            key, row = other.keys[query, rank], other.ids[query, rank]
-            if row != NO_ROW and key <= found.limits[query] and not holds(found, query, row):
-                offer(found, norm, query, key, row)
+def merge_shares(
+    shared_keys: Annotated[Floats, 3],
+    shared_ids: Annotated[Integers, 3],
+    places: Integers,
+    members: Integers,
+    keys: Floats2D,
+    ids: Integers2D,
+) -> None:
+    """Write the nearest of the shares' sorted answers. A row that several found counts once."""
+    for query, member in enumerate(members):
+        for share in range(len(places)):
+            places[share] = 0
+        for rank in range(keys.shape[1]):
+            key, row = np.inf, NO_ROW
+            for share, at in enumerate(places):
+                own_key, own_row = shared_keys[share, query, at], shared_ids[share, query, at]
+                if comes_after(key, row, own_key, own_row):
+                    key, row = own_key, own_row
+            keys[member, rank], ids[member, rank] = key, row
+            for share, at in enumerate(places):
+                places[share] += shared_ids[share, query, at] == row
 
 
 class Answers(NamedTuple):

@@ -15,8 +15,7 @@ from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.kernels.topk import (
     NO_ROW,
-    Collector,
-    merge_heaps,
+    merge_shares,
     new_heaps,
     set_search_radii,
     write_heaps,
@@ -150,18 +149,19 @@ class Engine(StoredRows):
                     block.scaled, members, homes, block.row_filter, answers, stop, scratch
                 )
 
-            def search(share: int) -> Collector:
+            shape, everyone = (shares, len(members), k), np.arange(len(members))
+            own_keys, own_ids = np.empty(shape), integers(*shape)
+
+            def search(share: int) -> None:
                 found = new_heaps(len(members), k, block.row_filter.for_queries(members))
                 found = found._replace(share=share, shares=shares)
                 if limits is not None:
                     set_search_radii(limits[members], self.norm, found.radii)
                 searcher.search(block.scaled, members, homes, found, stop)
-                return found
+                write_heaps(found, everyone, own_keys[share], own_ids[share])
 
-            found, *others = in_threads(search, range(shares), shares, seconds / tasks, stop)
-            for other in others:
-                merge_heaps(found, other, self.norm)
-            write_heaps(found, members, distances, ids)
+            list(in_threads(search, range(shares), shares, seconds / tasks, stop))
+            merge_shares(own_keys, own_ids, integers(shares), members, distances, ids)
             return False
 
         ordinary = all(in_tasks(searcher, block, work, k, threads, seconds, advance))

@@ -75,6 +75,7 @@ class RowBlock(NamedTuple):
     own_scores: Singles2D  # [query, row], without panels
     marks: Integers  # rows to verify, each above a mask of its lanes
     hits: Pairs
+    verified: Integers  # how many pairs so far
 
 
 @inline
@@ -116,6 +117,7 @@ def new_block(rows: int, width: int, norm: Norm, queries: int, k: int) -> RowBlo
         np.empty((min(queries, few_queries(width)), size + 32), np.float32),
         integers(size + 1),
         new_pairs(PAIRS_AT_ONCE),
+        np.zeros(1, np.int64),
     )
 
 

@@ -193,6 +193,7 @@ def _verify_marked(
             mark = marks[at] = without_lowest_bit(marks[at])
             at, taken = at + (mark & 0xFFFFFFFF == 0), taken + 1
         verify(rows, norm, points, hits, taken, found)
+        block.verified[0] += taken
 
 
 @inline

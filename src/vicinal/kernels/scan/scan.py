@@ -107,22 +107,22 @@ def _choose_rows(rows: Rows, start: int, block: RowBlock, queries: int, found: C
     return count
 
 
-class ScanBuffers(NamedTuple):
+class ScanWorkspace(NamedTuple):
     points: Floats2D
     everyone: Integers
     block: RowBlock
 
 
-def new_scan_buffers(rows: int, width: int, norm: Norm, queries: int, k: int) -> ScanBuffers:
+def new_scan_workspace(rows: int, width: int, norm: Norm, queries: int, k: int) -> ScanWorkspace:
     points = aligned((queries, round_up(width, 8)), np.float64)
-    return ScanBuffers(points, np.arange(queries), new_block(rows, width, norm, queries, k))
+    return ScanWorkspace(points, np.arange(queries), new_block(rows, width, norm, queries, k))
 
 
 @kernel
 def scan_rows(
     rows: Rows,
     norm: Norm,
-    work: ScanBuffers,
+    work: ScanWorkspace,
     queries: Rows,
     members: Integers,
     _homes: Integers,

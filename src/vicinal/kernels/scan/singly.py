@@ -129,5 +129,6 @@ def scan_one_by_one(
                     taken, near = taken + 1, without_lowest_bit(near)
                 if taken >= PAIRS_AT_ONCE - 32 or (taken and first + 32 >= count):
                     verify(rows, norm, points, hits, taken, found)
+                    block.verified[0] += taken
                     taken = 0
             floor, rank = cap, 2 * rank

@@ -58,6 +58,7 @@ from vicinal.kernels.topk import (
     Collector,
     Pairs,
     begin_answers,
+    countable_key,
     finish_answers,
     k_with_own_row,
     new_pairs,
@@ -104,7 +105,7 @@ class Workspace(NamedTuple):
     settling: Pairs
     scanning: Integers  # the visitors that the screen cannot help
     block: RowBlock
-    tallies: Integers  # of the work so far
+    done: Integers  # the leaves visited so far, the rows screened and scanned, and the hits
 
 
 class Built(NamedTuple):
@@ -227,7 +228,7 @@ def _permitted_hits(hits: Pairs, count: int, order: Integers, row_filter: RowFil
 def _take_hits(search: Traversal, count: int) -> None:
     rows, norm, points, found = search.rows, search.norm, search.batch.points, search.found
     hits, refiner, order = search.work.hits, search.refiner, search.tree.order
-    search.work.tallies[_HITS] += count
+    search.work.done[_HITS] += count
     # Without a refiner, it is cheaper to measure a query's own row and let `offer` refuse it.
     allowed, groups, excluded = found.row_filter
     if len(allowed) or len(groups) or (len(excluded) and len(refiner.counts)):
@@ -256,7 +257,8 @@ def _visit_duplicates(search: Traversal, node: int, visitors: int) -> None:
     for query in search.work.active[:visitors]:
         hits.owners[0], hits.ids[0] = query, ids[0]
         compute_keys(search.rows, search.norm.power, points, hits.owners, hits.ids, 1, hits.keys)
-        offer_duplicates(search.found, search.norm, query, hits.keys[0], ids, False)
+        key = countable_key(hits.keys[0], search.rows, ids[0], points, query, search.found)
+        offer_duplicates(search.found, search.norm, query, key, ids, False)
 
 
 @inline
@@ -291,7 +293,7 @@ def _scan_for_far_visitors(search: Traversal, node: int, visitors: int, codes: f
     if scanning:
         ids = search.tree.order[search.tree.starts[node] : search.tree.stops[node]]
         points, queries = search.batch.points, work.scanning[:scanning]
-        work.tallies[_SCANNED] += scanning * len(ids)
+        work.done[_SCANNED] += scanning * len(ids)
         typical = ids[0], ids[len(ids) // 2], ids[len(ids) - 1]
         load_queries(block, search.rows, search.norm, typical, points, queries)
         for start in range(0, len(ids), len(block.ids)):
@@ -325,8 +327,8 @@ def _visit(search: Traversal, node: int, visitors: int, k: int) -> None:
     if visitors * k > stop - start and search.rows.width <= 16:  # most of its rows will be hits
         for row in search.tree.order[start:stop]:
             prefetch_row(search.rows, row)
-    search.work.tallies[_VISITS] += visitors
-    search.work.tallies[_SCREENED] += visitors * (stop - start)
+    search.work.done[_VISITS] += visitors
+    search.work.done[_SCREENED] += visitors * (stop - start)
     for first in range(0, visitors, QUERIES):
         used, panel, capped = min(QUERIES, visitors - first), 0, 0 < k < stop - start
         for slot in range(used):

@@ -11,7 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.arrays import Floats, Integers, Singles, aligned, round_up
-from vicinal.kernels.learning import LANES, TILE, Ballots, SoftVoteBuffers, add_soft_vote_gradients
+from vicinal.kernels.learning import (
+    LANES,
+    TILE,
+    SoftBallots,
+    SoftVoteBuffers,
+    add_soft_vote_gradients,
+)
 from vicinal.learning.distance import SearchMetric
 from vicinal.learning.training_set import FOLDS, TrainingSet
 
@@ -102,10 +108,10 @@ def _zeros(*shape: int) -> Singles:
     return zeros
 
 
-def _padded(ballots: Ballots, rows: Integers, count: int) -> Ballots:
+def _padded(ballots: SoftBallots, rows: Integers, count: int) -> SoftBallots:
     """The ballots of these rows, filled up to `count` with the one that is paired with none."""
     rows = np.concatenate([rows, np.full(count - len(rows), -1)])
-    return Ballots._make(each[rows] for each in ballots)
+    return SoftBallots._make(each[rows] for each in ballots)
 
 
 class Adam:
@@ -125,7 +131,7 @@ class Adam:
         self._values -= rate / (1 - 0.8**self._done) * self._mean / size
 
 
-def _ballots(training: TrainingSet) -> tuple[Ballots, Ballots]:
+def _ballots(training: TrainingSet) -> tuple[SoftBallots, SoftBallots]:
     """All rows as queries and as voters, followed by one that is paired with none."""
     targets = training.targets if training.n_classes else training.standard_targets
     weights = (
@@ -143,6 +149,6 @@ def _ballots(training: TrainingSet) -> tuple[Ballots, Ballots]:
         np.append(training.groups, 0).astype(np.int32),
     )
     return (
-        Ballots(*shared, np.append(asking, 0).astype(np.int32)),
-        Ballots(*shared, np.append(voting, _PERIODS).astype(np.int32)),
+        SoftBallots(*shared, np.append(asking, 0).astype(np.int32)),
+        SoftBallots(*shared, np.append(voting, _PERIODS).astype(np.int32)),
     )

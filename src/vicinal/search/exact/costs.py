@@ -17,6 +17,11 @@ def _verifying(rows: Rows, norm: Norm) -> float:
     return 12 + rows.width * (0.06 if norm.power in (1, 2) else 10)
 
 
+def worst_seconds(rows: Rows, norm: Norm, queries: int) -> float:
+    """If no bound rules anything out."""
+    return 1e-9 * queries * rows.size * _verifying(rows, norm)
+
+
 def scan_seconds(rows: Rows, norm: Norm, queries: int, k: int) -> float:
     size, width = rows.size, rows.width
     verified = k * (1 + log(1 + size / (128 * k))) * (8 + _verifying(rows, norm))

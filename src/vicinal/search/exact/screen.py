@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from vicinal.base.arrays import Floats, Integers, integers
-from vicinal.base.threads import one_blas_thread, run, spans
+from vicinal.base.threads import in_threads, one_blas_thread, run, spans
 from vicinal.kernels.row_filter import RowFilter
 from vicinal.kernels.rows import Norm, Rows, as_rows, read_rows, some_rows
 from vicinal.kernels.screen.sketches import (
@@ -41,8 +42,8 @@ from vicinal.kernels.screen.tree import (
 )
 from vicinal.kernels.topk import NO_ANSWERS, new_heaps
 from vicinal.search.exact.axes import GUIDE_WIDTH, choose_axes, find_center, leading_axes
-from vicinal.search.exact.costs import is_sketched, leaf_size, screen_seconds
-from vicinal.search.exact.searcher import NEVER_STOP, UNSORTED, HostSearcher, bytes_in
+from vicinal.search.exact.costs import is_sketched, leaf_size, screen_seconds, worst_seconds
+from vicinal.search.exact.searcher import UNSORTED, HostSearcher, bytes_in
 
 BOX_WIDTH = 24
 _TASK_VALUES = 1 << 17  # coordinates that one task handles, so that they stay in cache
@@ -101,7 +102,7 @@ class Screen(HostSearcher):
         self._fill_leaves(threads)
         self.built = Built(rows, norm, self.tree, self.leaves, self.coordinates, self.sketches)
         self._layout = object()
-        self._tallies: dict[int, list[float]] = {}
+        self._usual_work: dict[int, list[float]] = {}
 
     @property
     def layout(self) -> Hashable:
@@ -113,15 +114,17 @@ class Screen(HostSearcher):
 
     def seconds(self, queries: int, k: int) -> float:
         """It goes by the work that a few of the rows take as queries."""
-        if k not in self._tallies:
+        if k not in self._usual_work:
             ids = np.arange(_PILOT_QUERIES) * self.rows.size // _PILOT_QUERIES
             sample, work = some_rows(self.rows, ids), self.new_work(len(ids), k)
             order, homes = self.arrange(sample, 1)
             found = new_heaps(len(ids), k, RowFilter(excluded=ids[order]))
-            self.run(work, sample, order, homes, found, NO_ANSWERS, NEVER_STOP)
-            self._tallies[k] = (work.tallies / len(ids)).tolist()
+            stop, seconds = np.zeros(1, bool), worst_seconds(self.rows, self.norm, len(ids))
+            pilot = partial(self.run, work, sample, order, homes, found, NO_ANSWERS)
+            list(in_threads(pilot, [stop], 1, seconds, stop))  # which Ctrl-C can stop
+            self._usual_work[k] = (work.done / len(ids)).tolist()
         width = self.coordinates.mixed.width or self.rows.width
-        return screen_seconds(self.rows, self.norm, queries, k, width, *self._tallies[k])
+        return screen_seconds(self.rows, self.norm, queries, k, width, *self._usual_work[k])
 
     def locate(
         self, rows: Rows, ids: Integers, int16s: Sketches | None = None

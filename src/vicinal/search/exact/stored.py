@@ -147,10 +147,10 @@ class StoredRows:
             return np.maximum(keys * MARGIN, TINY_KEY)
 
     def sure_keys(self, radii: Floats, limits: Floats) -> Floats:
-        """Keys a little under the limits, up to which a row is within its radius, or else -1."""
+        """Keys a little under the limits, up to which a row is within its radius, or else 0."""
         self.to_distances(distances := limits * _SURELY)
         sure = (distances <= radii / MARGIN) & (limits > 2 * TINY_KEY)
-        return np.where(sure, limits * _SURELY, -1.0)
+        return np.where(sure, limits * _SURELY, 0.0)
 
     def finish(
         self, block: QueryBlock, distances: Floats, ids: Integers, ordinary: bool = False
