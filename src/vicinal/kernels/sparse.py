@@ -4,47 +4,59 @@ Sums run in the dense search's lanes. A column that neither row has would add 0,
 the same bits as those of the dense rows. `docs/search.md` proves the screen's bound.
 """
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import (
-    Array,
-    Floats,
-    Floats2D,
-    Integers,
-)
+from vicinal.base.arrays import Array, Floats, Floats2D, Integers, Integers2D, Mask
 from vicinal.kernels.library import inline, kernel, subroutine
 from vicinal.kernels.row_filter import RowFilter, permitted
 from vicinal.kernels.rows import UNDERFLOW
-from vicinal.kernels.simd import bits, load, splat, store, total
-from vicinal.kernels.sorting import replace_greatest
+from vicinal.kernels.simd import (
+    absolute,
+    add_product,
+    bits,
+    largest,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+    without_lowest_bit,
+)
+from vicinal.kernels.sorting import comes_after, replace_greatest, sort_heap, sort_into
 
-_STRIDE = 8
+PANEL = 64  # rows whose sums fit in registers
+BOXES = 16  # panels whose boxes are tested at once
+_LANES = 16
 _TRUTHS = np.array([0.0, 1.0])  # a look-up, which the compiler cannot turn into a branch
-LANES = 16
+_Places = Annotated[Array, (np.int32, np.int64)]
 
 
 class Compressed(NamedTuple):
     """Rows with their columns in order, or columns with their rows."""
 
     starts: Integers
-    places: Annotated[Array, (np.int32, np.int64)]
+    places: _Places
     values: Floats
 
 
 class SparseRows(NamedTuple):
     lists: Compressed
     factors: Floats  # row i stands for its values times factors[i]
-    sizes: Floats  # its key against a row of zeros, roughly
 
 
 class Inverted(NamedTuple):
-    """The rows by column. Common columns are also written out, for vectors to run along."""
+    """The rows by column, at their positions in `order`. A size is a key against a row of zeros."""
 
-    lists: Compressed
-    common: Floats2D  # of shape (common columns, rows)
-    common_places: Annotated[Array, np.int32]  # each column's place there, or -1
+    order: Integers
+    lists: Compressed  # of the rare columns
+    common_places: Annotated[Array, np.int32]  # each column's place in a panel, or -1
+    panels: Annotated[Array, 3, np.float64]  # of shape (panels, common columns, PANEL)
+    sizes: Floats2D  # over all columns and over the rare ones, with inf after the last row
+    boxes: Annotated[Array, 3, np.float64]  # (panels / BOXES, common columns, 2 BOXES), or empty
 
 
 class SparseNorm(NamedTuple):
@@ -53,11 +65,39 @@ class SparseNorm(NamedTuple):
     slack: float  # more than the relative rounding of a key and its estimate together
 
 
-class SparseBuffers(NamedTuple):
-    lanes: Floats
-    heap: Floats  # k long, or empty in a search by radius
-    ids: Integers
+class SparseQueries(NamedTuple):
+    rows: SparseRows
+    slots: _Places  # for each stored value, its column's list in the inverted index
+    extreme: Mask  # these get distances for keys, from a scan at each pair's own scale
+
+
+class Found(NamedTuple):
+    """Each query's k nearest. In a search by radius `ids` is empty, and `keys` has every row."""
+
+    keys: Floats2D
+    ids: Integers2D
+    limits: Floats  # no row of a query's answer has a larger key
     row_filter: RowFilter
+
+
+class Group(NamedTuple):
+    """Room for the queries that pass over a chunk of rows together."""
+
+    sums: Floats2D  # the overlaps in the rare columns, with a spare panel against cache conflicts
+    floors: Floats2D  # a lower bound for each panel
+    bounds: Floats2D  # indexed by the constants below
+    marks: Integers2D  # likewise
+    # For each stored value, with a query's common ones first: the value, and its place in a panel
+    # or the position reached in its list, and its list.
+    values: Floats
+    cursors: Integers2D
+    # The rows that wait for the defining function. The last two lists are scratch for a sort.
+    uppers: Floats2D
+    waiting: Integers2D
+
+
+_SIZE, _RARE_SIZE, _CUTOFF = range(3)  # a row is looked at if its lower bound is within the cutoff
+_FIRST_RARE, _NEXT_ROW, _WAITING = range(3)
 
 
 @kernel
@@ -73,16 +113,6 @@ def invert_lengths(rows: Compressed, lanes: Floats, factors: Floats) -> None:
             value = rows.values[at] * shrink
             lanes[rows.places[at] & 7] += value * value
         factors[row] = shrink / np.sqrt(total(load(lanes, 0, 8))) if shrink < np.inf else 0.0
-
-
-@kernel
-def measure_sizes(rows: SparseRows, squared: bool) -> None:
-    for row in range(len(rows.sizes)):
-        size = 0.0
-        for at in range(rows.lists.starts[row], rows.lists.starts[row + 1]):
-            value = rows.lists.values[at] * rows.factors[row]
-            size += value * value if squared else abs(value)
-        rows.sizes[row] = size
 
 
 @inline
@@ -108,7 +138,7 @@ def _key(
     # Unsigned positions spare the test for a negative index.
     i, end = np.uint64(left.starts[row]), np.uint64(left.starts[row + 1])
     j, stop = np.uint64(right.starts[query]), np.uint64(right.starts[query + 1])
-    store(lanes, 0, splat(0.0, LANES))
+    store(lanes, 0, splat(0.0, _LANES))
     while i < end and j < stop:
         # Which list is next is unpredictable, so this multiplies where it might branch.
         column, other_column = left.places[i], right.places[j]
@@ -125,116 +155,299 @@ def _key(
     key = ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3])) + (
         (lanes[4] + lanes[5]) + (lanes[6] + lanes[7])
     )
-    for lane in range(8, LANES):
+    for lane in range(8, _LANES):
         key += lanes[lane]
     return key
 
 
-@inline
-def _overlap(squared: bool, value: float, other: float) -> float:
-    return value * other if squared else max(0.0, min(value * np.sign(other), abs(other)))
-
-
-@inline
-def _add_column(squared: bool, columns: Inverted, slot: int, value: float, sums: Floats) -> None:
-    if columns.common_places[slot] >= 0:
-        values = columns.common[columns.common_places[slot]]
-        for row in range(len(sums)):
-            sums[row] += _overlap(squared, values[row], value)
-        return
-    start, stop = columns.lists.starts[slot], columns.lists.starts[slot + 1]
-    rows, values = columns.lists.places[start:stop], columns.lists.values[start:stop]
-    for i in range(len(rows)):
-        sums[np.uint64(rows[i])] += _overlap(squared, values[i], value)
-
-
-@inline
-def _add_overlaps(
-    norm: SparseNorm,
-    columns: Inverted,
-    queries: SparseRows,
-    slots: Integers,
-    query: int,
-    sums: Floats,
-) -> None:
-    """Sum what each row shares with the query: a key is the two sizes less twice this."""
-    for row in range(len(sums)):
-        sums[row] = 0.0
-    for at in range(queries.lists.starts[query], queries.lists.starts[query + 1]):
-        value = queries.lists.values[at] * queries.factors[query]
-        if norm.squared:
-            _add_column(True, columns, slots[at], value, sums)
-        else:
-            _add_column(False, columns, slots[at], value, sums)
-
-
-@inline
-def _kth_upper_bound(
-    norm: SparseNorm, sizes: Floats, size: float, sums: Floats, query: int, buffers: SparseBuffers
+@subroutine
+def _careful_distance(
+    norm: SparseNorm, rows: SparseRows, row: int, queries: SparseRows, query: int, lanes: Floats
 ) -> float:
-    heap, ids = buffers.heap, buffers.ids
-    for i in range(len(heap)):
-        heap[i], ids[i] = np.inf, 0
-    for row in range(len(sums)):
-        upper = (sizes[row] + size) * (1 + norm.slack) - 2 * sums[row]
-        if upper < heap[0] and permitted(buffers.row_filter, query, row):
-            replace_greatest(heap, ids, upper, 0)
-    return heap[0] + UNDERFLOW
+    """The distance, not the key, with the pair scaled by its own power of two."""
+    key = _key(norm, rows, row, queries, query, 1.0, lanes)
+    scale = 2.0**-600 if key > 2.0**800 else 2.0**600 if key < 2.0**-800 else 1.0
+    if norm.squared and scale != 1:
+        key = _key(norm, rows, row, queries, query, scale, lanes)
+    return np.sqrt(key) / scale if norm.squared else key
 
 
 @kernel
-def screened_keys(
-    norm: SparseNorm,
-    rows: SparseRows,
-    columns: Inverted,
-    queries: SparseRows,
-    slots: Integers,
-    limits: Floats,
-    buffers: SparseBuffers,
-    tile: Floats2D,
+def invert(rows: SparseRows, slots: _Places, squared: bool, index: Inverted) -> None:
+    """Fill the index. The start of each list comes in one place late, and moves to its end."""
+    for position, row in enumerate(index.order):
+        # A row with no direction acts as if it had a 1 in a rare column of its own.
+        common, rare = 0.0, 0.0 if rows.factors[row] else 1.0
+        for at in range(rows.lists.starts[row], rows.lists.starts[row + 1]):
+            value, slot = rows.lists.values[at] * rows.factors[row], slots[at]
+            if index.common_places[slot] >= 0:
+                index.panels[position // PANEL, index.common_places[slot], position % PANEL] = value
+                common += value * value if squared else abs(value)
+            else:
+                end = index.lists.starts[slot + 1]
+                index.lists.places[end], index.lists.values[end] = position, value
+                index.lists.starts[slot + 1] += 1
+                rare += value * value if squared else abs(value)
+        index.sizes[0, position], index.sizes[1, position] = common + rare, rare
+
+
+@inline
+def _bisect(places: Array, low: int, high: int, place: int) -> int:
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if places[middle] < place else (low, middle)
+    return low
+
+
+@kernel
+def find_homes(queries: SparseRows, columns: Integers, splits: Floats, homes: Integers) -> None:
+    """The panel that each query falls in. Entry i tells the panels before i from the others."""
+    starts, places, values = queries.lists
+    for query in range(len(homes)):
+        low, high = 0, len(splits)
+        while high - low > 1:
+            middle = (low + high) >> 1
+            at = _bisect(places, starts[query], starts[query + 1], columns[middle])
+            stored = at < starts[query + 1] and places[at] == columns[middle]
+            value = values[at] * queries.factors[query] if stored else 0.0
+            low, high = (low, middle) if value < splits[middle] else (middle, high)
+        homes[query] = low
+
+
+@subroutine
+def _enter(
+    squared: bool, index: Inverted, queries: SparseQueries, query: int, group: Group, member: int
 ) -> None:
-    """Each pair's key, or NaN where it is proven to be past the limit or the k-th key.
-
-    A negative limit marks a query that `careful_distances` will answer.
-    """
-    for query in range(len(tile)):
-        keys, size, limit = tile[query], queries.sizes[query], limits[query]
-        if not queries.factors[query] or limit < 0:
-            keys[:] = 2.0
-            continue
-        _add_overlaps(norm, columns, queries, slots, query, keys)
-        if len(buffers.heap):
-            limit = _kth_upper_bound(norm, rows.sizes, size, keys, query, buffers)
-        limit += UNDERFLOW
-        for start in range(0, len(keys), _STRIDE):
-            stop = min(start + _STRIDE, len(keys))
-            if stop - start == _STRIDE:
-                sizes = (load(rows.sizes, start, _STRIDE) + size) * (1 - norm.slack)
-                if not bits(sizes - load(keys, start, _STRIDE) * 2.0 <= limit):
-                    store(keys, start, splat(np.nan, _STRIDE))
-                    continue
-            for row in range(start, stop):
-                if (rows.sizes[row] + size) * (1 - norm.slack) - 2 * keys[row] > limit:
-                    keys[row] = np.nan
-                elif rows.factors[row]:
-                    keys[row] = _key(norm, rows, row, queries, query, 1.0, buffers.lanes)
-                else:
-                    keys[row] = 2.0  # a row with no direction is at right angles to every row
+    lists, factor = queries.rows
+    front, back = lists.starts[query], lists.starts[query + 1]
+    common, rare = 0.0, 0.0 if factor[query] else 1.0
+    for at in range(lists.starts[query], lists.starts[query + 1]):
+        value, slot = lists.values[at] * factor[query], queries.slots[at]
+        if index.common_places[slot] >= 0:
+            group.values[front], group.cursors[front, 0] = value, index.common_places[slot]
+            front, common = front + 1, common + (value * value if squared else abs(value))
+        else:
+            back, rare = back - 1, rare + (value * value if squared else abs(value))
+            group.values[back], group.cursors[back, 1] = value, slot
+    group.bounds[member, _SIZE], group.bounds[member, _RARE_SIZE] = common + rare, rare
+    group.marks[member, _FIRST_RARE], group.marks[member, _NEXT_ROW] = front, -1
+    group.marks[member, _WAITING] = 0
 
 
-@kernel
-def careful_distances(
+@inline
+def _add_lists(
+    squared: bool, lists: Compressed, group: Group, member: int, stop: int, first: int, last: int
+) -> None:
+    """Sum the overlaps in the rare columns with the rows from `first` up to `last`."""
+    sums, resumes = group.sums[member], group.marks[member, _NEXT_ROW] == first
+    for at in range(0, last - first, PANEL):
+        store(sums, at, splat(0.0, PANEL))
+    for term in range(group.marks[member, _FIRST_RARE], stop):
+        value, at, slot = group.values[term], group.cursors[term, 0], group.cursors[term, 1]
+        end, sign = lists.starts[slot + 1], np.sign(value)
+        if not resumes:
+            at = _bisect(lists.places, lists.starts[slot], end if first else 0, first)
+        while at < end and lists.places[at] < last:
+            other = lists.values[at]
+            overlap = other * value if squared else max(0.0, min(other * sign, abs(value)))
+            sums[lists.places[at] - first] += overlap
+            at += 1
+        group.cursors[term, 0] = at
+    group.marks[member, _NEXT_ROW] = last
+
+
+@subroutine
+def _bound_panels(
+    norm: SparseNorm,
+    index: Inverted,
+    group: Group,
+    member: int,
+    start: int,
+    stop: int,
+    first: int,
+    last: int,
+) -> None:
+    """Bound these panels by their boxes and, unless that rules out all, by the rare columns too."""
+    floors, cutoff, near = group.floors[member], group.bounds[member, _CUTOFF], 0
+    for panel in range(first, last, BOXES):
+        gaps = splat(0.0, BOXES)
+        for term in range(start, group.marks[member, _FIRST_RARE] if len(index.boxes) else 0):
+            box, value = index.boxes[panel // BOXES, group.cursors[term, 0]], group.values[term]
+            point = splat(value, BOXES)
+            gap = minimum(maximum(point, load(box, 0, BOXES)), load(box, BOXES, BOXES)) - point
+            gaps = add_product(gaps, gap, gap) if norm.squared else gaps + absolute(gap)
+        gaps = gaps * (1 - norm.slack)
+        store(floors, panel - first, gaps)
+        near |= bits(gaps <= cutoff)
+    if not near:
+        return
+    if norm.squared:
+        _add_lists(True, index.lists, group, member, stop, first * PANEL, last * PANEL)
+    else:
+        _add_lists(False, index.lists, group, member, stop, first * PANEL, last * PANEL)
+    for at in range(last - first if len(index.boxes) else 0):
+        sizes = load(index.sizes[1], (first + at) * PANEL, PANEL) + group.bounds[member, _RARE_SIZE]
+        sums = load(group.sums[member], at * PANEL, PANEL)
+        floors[at] -= largest(sums + sums - sizes * (1 - norm.slack))
+
+
+@inline
+def _add_panel(squared: bool, panel: Array, group: Group, start: int, stop: int, sums: Any) -> Any:
+    for term in range(start, stop):
+        values, value = load(panel, group.cursors[term, 0] * PANEL, PANEL), group.values[term]
+        if squared:
+            sums = add_product(sums, values, splat(value, PANEL))
+        else:
+            low, high = splat(min(value, 0.0), PANEL), splat(max(value, 0.0), PANEL)
+            sums = sums + absolute(minimum(maximum(values, low), high))
+    return sums
+
+
+@subroutine
+def _thin(
+    norm: SparseNorm, index: Inverted, found: Found, query: int, group: Group, member: int
+) -> None:
+    """Take the k-th upper bound for a limit, and drop the waiting rows that it rules out."""
+    uppers, waiting, count = group.uppers, group.waiting, group.marks[member, _WAITING]
+    k, spare, kept = found.ids.shape[1], len(uppers) - 1, 0
+    if count < k:
+        return
+    mine = uppers[member][:count], waiting[member][:count]
+    sort_into(mine[0], mine[1], waiting[spare - 1], uppers[spare], waiting[spare])
+    found.limits[query] = min(found.limits[query], uppers[spare, k - 1] + 2 * UNDERFLOW)
+    cutoff = min(group.bounds[member, _CUTOFF], found.limits[query])
+    for i in range(count):
+        upper, position = uppers[spare, i], waiting[spare, i]
+        lower = upper - 3 * norm.slack * (index.sizes[0, position] + group.bounds[member, _SIZE])
+        if lower <= found.limits[query] and kept < k + (k >> 1) + PANEL // 4:
+            uppers[member, kept], waiting[member, kept] = upper, position
+            kept += 1
+        elif lower <= found.limits[query]:
+            # Too many tie. Nearer rows may yet come, and if none do, a second pass takes these.
+            cutoff = min(cutoff, lower - abs(lower) * norm.slack - UNDERFLOW)
+    group.bounds[member, _CUTOFF], group.marks[member, _WAITING] = cutoff, kept
+
+
+@inline
+def _keep(found: Found, query: int, row: int, key: float) -> None:
+    if not found.ids.size:
+        found.keys[query, row] = key
+    elif comes_after(found.keys[query, 0], found.ids[query, 0], key, row):
+        replace_greatest(found.keys[query], found.ids[query], key, row)
+
+
+@inline
+def _verify(
     norm: SparseNorm,
     rows: SparseRows,
+    row: int,
     queries: SparseRows,
     query: int,
-    buffers: SparseBuffers,
-    distances: Floats,
+    found: Found,
+    lanes: Floats,
 ) -> None:
-    """One query's distances, not keys, with each pair scaled by its own power of two."""
-    for row in range(len(distances)):
-        key = _key(norm, rows, row, queries, query, 1.0, buffers.lanes)
-        scale = 2.0**-600 if key > 2.0**800 else 2.0**600 if key < 2.0**-800 else 1.0
-        if norm.squared and scale != 1:
-            key = _key(norm, rows, row, queries, query, scale, buffers.lanes)
-        distances[row] = np.sqrt(key) / scale if norm.squared else key
+    if rows.factors[row] and queries.factors[query]:
+        _keep(found, query, row, _key(norm, rows, row, queries, query, 1.0, lanes))
+    else:
+        _keep(found, query, row, 2.0)  # a row with no direction is at right angles to every row
+
+
+@subroutine
+def _sweep(
+    norm: SparseNorm,
+    rows: SparseRows,
+    index: Inverted,
+    queries: SparseQueries,
+    members: tuple[int, int],
+    home: int,
+    found: Found,
+    group: Group,
+    waits: bool,
+) -> None:
+    """Pass over all chunks, from the one with the home panel, which also goes first in it."""
+    step, panels, starts = group.floors.shape[1], len(index.panels), queries.rows.lists.starts
+    chunks, lanes = (panels + step - 1) // step, group.uppers[len(group.uppers) - 2]
+    for chunk in range(home // step, home // step + chunks):
+        first = chunk % chunks * step
+        count = min(step, panels - first)
+        for member, query in enumerate(range(members[0], members[1])):
+            start, stop = starts[query], starts[query + 1]
+            _bound_panels(norm, index, group, member, start, stop, first, first + count)
+        # A panel stays in the first-level cache while the queries pass.
+        for turn in range(count):
+            at = (home % step + turn) % count
+            panel, offset = index.panels[first + at], (first + at) * PANEL
+            for member, query in enumerate(range(members[0], members[1])):
+                if not group.floors[member, at] <= group.bounds[member, _CUTOFF]:
+                    continue
+                sums = load(group.sums[member], at * PANEL, PANEL)
+                start, stop = starts[query], group.marks[member, _FIRST_RARE]
+                if norm.squared:
+                    sums = _add_panel(True, panel, group, start, stop, sums)
+                else:
+                    sums = _add_panel(False, panel, group, start, stop, sums)
+                sizes = load(index.sizes, offset, PANEL) + group.bounds[member, _SIZE]
+                near = bits(
+                    sizes * (1 - norm.slack) - (sums + sums) <= group.bounds[member, _CUTOFF]
+                )
+                if not near:
+                    continue
+                store(group.sums[member], at * PANEL, sizes * (1 + norm.slack) - (sums + sums))
+                while near:
+                    lane, near = lowest_bit(near), without_lowest_bit(near)
+                    if offset + lane >= len(index.order):
+                        break
+                    row, place = index.order[offset + lane], group.marks[member, _WAITING]
+                    if not permitted(found.row_filter, query, row):
+                        continue
+                    if waits:
+                        group.uppers[member, place] = abs(group.sums[member, at * PANEL + lane])
+                        group.waiting[member, place] = offset + lane
+                        group.marks[member, _WAITING] += 1
+                    else:
+                        _verify(norm, rows, row, queries.rows, query, found, lanes)
+                if group.marks[member, _WAITING] > 2 * found.ids.shape[1] + PANEL // 4:
+                    _thin(norm, index, found, query, group, member)
+
+
+@kernel
+def search(
+    norm: SparseNorm,
+    rows: SparseRows,
+    index: Inverted,
+    queries: SparseQueries,
+    homes: Integers,
+    found: Found,
+    group: Group,
+) -> None:
+    """Fill `found`. Its heaps come in empty and leave sorted. A list of waiting rows has room for
+    2k + 2 PANEL.
+    """
+    waits, lanes = found.ids.size > 0, group.uppers[len(group.uppers) - 2]
+    for first in range(0, len(homes), len(group.sums)):
+        members = first, min(first + len(group.sums), len(homes))
+        home, again = homes[(first + members[1]) >> 1], not waits
+        for member, query in enumerate(range(first, members[1])):
+            _enter(norm.squared, index, queries, query, group, member)
+            found.limits[query] += UNDERFLOW
+            group.bounds[member, _CUTOFF] = found.limits[query]
+            if queries.extreme[query]:
+                group.bounds[member, _CUTOFF] = found.limits[query] = -np.inf
+                for row in range(len(index.order)):
+                    if permitted(found.row_filter, query, row):
+                        distance = _careful_distance(norm, rows, row, queries.rows, query, lanes)
+                        _keep(found, query, row, distance)
+        if waits:
+            _sweep(norm, rows, index, queries, members, home, found, group, waits)
+            for member, query in enumerate(range(first, members[1])):
+                _thin(norm, index, found, query, group, member)
+                done = found.limits[query] <= group.bounds[member, _CUTOFF]
+                for i in range(group.marks[member, _WAITING] if done else 0):
+                    row = index.order[group.waiting[member, i]]
+                    _verify(norm, rows, row, queries.rows, query, found, lanes)
+                group.bounds[member, _CUTOFF] = -np.inf if done else found.limits[query]
+                group.marks[member, _WAITING], again = 0, again or not done
+        if again:
+            _sweep(norm, rows, index, queries, members, home, found, group, first < 0)
+    for query in range(len(found.ids) if waits else 0):
+        sort_heap(found.keys[query], found.ids[query])

@@ -1,21 +1,37 @@
 """Euclidean, Manhattan and cosine search on sparse rows, through an inverted index."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from vicinal.base.arrays import Array, Floats, Integers, integers, is_sparse
+from vicinal.base.arrays import Array, Floats, Integers, aligned, integers, is_sparse, round_up
 from vicinal.base.errors import InputError
+from vicinal.base.progress import task
+from vicinal.base.threads import gather, spans
 from vicinal.kernels import sparse
-from vicinal.kernels.sparse import Compressed, Inverted, SparseBuffers, SparseNorm, SparseRows
+from vicinal.kernels.row_filter import RowFilter
+from vicinal.kernels.sparse import (
+    BOXES,
+    PANEL,
+    Compressed,
+    Found,
+    Group,
+    Inverted,
+    SparseNorm,
+    SparseQueries,
+    SparseRows,
+)
+from vicinal.kernels.topk import NO_ROW
 from vicinal.search.backend import ExactBackend
 from vicinal.search.metrics.pairwise import PairwiseSearch, Wanted
 from vicinal.search.metrics.parameters import Parameters, power_of
 from vicinal.search.validation import check_finite_entries
 
 _TILE_PAIRS = 1 << 19
+_GROUP, _GROUP_PAIRS = 32, 1 << 16  # a group's sums stay in the second-level cache
 _LEAST_COMMON = 128  # a shorter list is quick as it is
+_COMMON_SHARE = 4
 # Between these, no square of a difference overflows or loses a bit to underflow.
 _USUAL_RANGE = 2.0**-400, 2.0**400
 
@@ -32,12 +48,6 @@ def sparse_search(
     return SparseSearch(matrix, name, power, n_jobs)
 
 
-class _SparseQueries(NamedTuple):
-    queries: SparseRows
-    slots: Integers  # for each stored value, its column's list in the inverted index
-    extreme: Array  # the queries that get distances for keys, from a scan at each pair's own scale
-
-
 class SparseSearch(PairwiseSearch):
     def __init__(self, matrix: Any, name: str, power: float, n_jobs: int | None) -> None:
         size, width = matrix.shape
@@ -45,12 +55,23 @@ class SparseSearch(PairwiseSearch):
         self._name, self._norm = name, SparseNorm(power == 2, width & -8, 0.0)
         self._index_type = np.int32 if max(size, width) < 2**31 else np.int64
         self._matrix = self._canonical(matrix, "X", copy=True)
-        self._rows = self._summarized(self._lists(self._matrix, slice(0, size)))
+        self._rows = self._with_factors(self._lists(self._matrix, slice(0, size)))
         self._longest = int(np.diff(self._matrix.indptr).max())
         self._extreme = bool(self._extreme_rows(self._rows.lists).any())
         # Hashed features can have far more columns than values, and then only used ones are listed.
         self._used = np.unique(self._matrix.indices) if width > 2**20 + self._matrix.nnz else None
-        self._columns = self._inverted()
+        slots = self._slots(self._rows.lists.places)
+        counts = np.bincount(slots, minlength=width if self._used is None else len(self._used) + 1)
+        common = np.flatnonzero(counts > max(_LEAST_COMMON, size // _COMMON_SHARE))
+        self._index = self._inverted(slots, counts, common, np.arange(size))
+        self._splits = integers(0), np.empty(0)
+        if _boxes_may_pay(self._index, self._norm.squared):
+            order, places, values = _partition(self._index.panels, size)
+            self._splits = (
+                (common if self._used is None else self._used[common].astype(np.int64))[places],
+                values,
+            )
+            self._index = _with_boxes(self._inverted(slots, counts, common, order))
         self.tile_queries, self.tile_rows = max(1, min(256, _TILE_PAIRS // size)), size
         self.pair_seconds = 2e-9 + 1e-10 * self._matrix.nnz / size
 
@@ -79,12 +100,10 @@ class SparseSearch(PairwiseSearch):
         places = np.ascontiguousarray(matrix.indices[entries], self._index_type)
         return Compressed(starts - starts[0], places, np.ascontiguousarray(matrix.data[entries]))
 
-    def _summarized(self, lists: Compressed) -> SparseRows:
-        rows = SparseRows(lists, *np.ones((2, len(lists.starts) - 1)))
+    def _with_factors(self, lists: Compressed) -> SparseRows:
+        rows = SparseRows(lists, np.ones(len(lists.starts) - 1))
         if self._name == "cosine":
             sparse.invert_lengths(lists, np.empty(8), rows.factors)
-        sparse.measure_sizes(rows, self._norm.squared)
-        rows.sizes[rows.factors == 0] = 1  # so that the estimate of its keys is 2, as they are
         return rows
 
     def _extreme_rows(self, lists: Compressed) -> Array:
@@ -104,47 +123,99 @@ class SparseSearch(PairwiseSearch):
         if self._used is None:
             return places
         slots = np.searchsorted(self._used, places)
-        return np.where(
-            np.searchsorted(self._used, places, "right") > slots, slots, len(self._used)
+        listed = np.searchsorted(self._used, places, "right") > slots
+        return np.where(listed, slots, len(self._used)).astype(self._index_type)
+
+    def _inverted(
+        self, slots: Array, counts: Integers, common: Integers, order: Integers
+    ) -> Inverted:
+        places, starts = np.full(len(counts), -1, np.int32), np.zeros(len(counts) + 2, np.int64)
+        places[common], starts[2:] = np.arange(len(common)), counts
+        starts[common + 2] = 0
+        np.cumsum(starts, out=starts)
+        lists = Compressed(starts, np.empty(starts[-1], self._index_type), np.empty(starts[-1]))
+        padded = round_up(self.size, PANEL)
+        panels, sizes = (
+            aligned((padded // PANEL, len(common), PANEL), np.float64),
+            aligned((2, padded), np.float64),
         )
+        panels[:], sizes[:] = 0, np.inf
+        index = Inverted(order, lists, places, panels, sizes, np.empty((0, 0, 0)))
+        sparse.invert(self._rows, slots, self._norm.squared, index)
+        return index
 
-    def _inverted(self) -> Inverted:
-        starts, places, values = self._rows.lists
-        if self._name == "cosine":
-            values = values * np.repeat(self._rows.factors, np.diff(starts))
-        width = self._matrix.shape[1] if self._used is None else len(self._used) + 1
-        parts = values, self._slots(places), self._matrix.indptr
-        lists = self._lists(csr_array(parts, shape=(self.size, width)).tocsc(), slice(0, width))
-        chosen = np.flatnonzero(np.diff(lists.starts) > max(_LEAST_COMMON, self.size // 4))
-        common, common_places = np.zeros((len(chosen), self.size)), np.full(width, -1, np.int32)
-        for place, column in enumerate(chosen.tolist()):
-            entries = slice(*lists.starts[column : column + 2])
-            common[place, lists.places[entries]] = lists.values[entries]
-            common_places[column] = place
-        return Inverted(lists, common, common_places)
-
-    def prepare(self, queries: Any, span: slice) -> _SparseQueries:
+    def prepare(self, queries: Any, span: slice) -> SparseQueries:
         lists = self._lists(queries, span)
-        slots = self._slots(lists.places).astype(np.int64)
-        return _SparseQueries(
-            self._summarized(lists), slots, self._extreme_rows(lists) | self._extreme
-        )
+        extreme = self._extreme_rows(lists) | self._extreme
+        return SparseQueries(self._with_factors(lists), self._slots(lists.places), extreme)
 
-    def measure(self, batch: _SparseQueries, rows: slice, wanted: Wanted, keys: Floats) -> None:
-        queries, slots, extreme = batch
-        terms = self._longest + len(slots)
-        norm = self._norm._replace(slack=(terms + 16) * 2.0**-50)
-        buffers = SparseBuffers(
-            np.empty(sparse.LANES), np.empty(wanted.k), integers(wanted.k), wanted.row_filter
-        )
-        limits = np.where(
-            extreme, -1.0, wanted.radii if wanted.k else self.key_limits(batch, wanted.radii)
-        )
-        sparse.screened_keys(norm, self._rows, self._columns, queries, slots, limits, buffers, keys)
-        for query in np.flatnonzero(extreme).tolist():
-            sparse.careful_distances(norm, self._rows, queries, query, buffers, keys[query])
+    def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
+        """The kernel keeps the nearest itself, so that no tile has a place for every pair."""
+        self._check(queries, "Q")
+        queries = self.encoded(queries)
+        count = queries.shape[0]
+        distances, ids, homes = np.empty((count, k)), integers(count, k), np.zeros(count, np.int64)
+        order = np.arange(count)
+        if len(self._index.boxes):
+            rows = self._with_factors(self._lists(queries, slice(0, count)))
+            sparse.find_homes(rows, *self._splits, homes)
+            if count > _GROUP:  # nearby queries need the same panels
+                order = np.argsort(homes)
+                queries, homes, row_filter = (
+                    queries[order],
+                    homes[order],
+                    row_filter.for_queries(order),
+                )
 
-    def distances(self, batch: _SparseQueries, keys: Floats, owners: Integers) -> Floats:
+        def work(span: slice, stop: Array) -> None:
+            batch, shape = self.prepare(queries, span), (len(homes[span]), k)
+            heaps = np.full(shape, np.inf), np.full(shape, NO_ROW)
+            self._search(
+                batch,
+                homes[span],
+                Found(*heaps, np.full(shape[0], np.inf), row_filter.for_queries(span)),
+            )
+            distances[order[span]] = self.distances(batch, heaps[0], np.arange(shape[0])[:, None])
+            ids[order[span]] = heaps[1]
+
+        seconds = count * self.size * self.pair_seconds
+        share = -(-count // self.threads) if seconds > 5e-4 else count
+        most = 1 if self._extreme else _GROUP * max(1, min(8, 8 * _TILE_PAIRS // self.size))
+        with task("Searching", count) as advance:
+            gather(
+                work,
+                spans(count, min(max(most, self.tile_queries), share)),
+                self.threads,
+                seconds,
+                advance,
+            )
+        return distances, ids
+
+    def measure(self, batch: SparseQueries, rows: slice, wanted: Wanted, keys: Floats) -> None:
+        keys[:] = np.nan
+        found = Found(keys, integers(0, 0), self.key_limits(batch, wanted.radii), wanted.row_filter)
+        self._search(batch, np.zeros(len(keys), np.int64), found)
+
+    def _search(self, batch: SparseQueries, homes: Integers, found: Found) -> None:
+        terms, members = len(batch.slots), min(len(homes), _GROUP)
+        norm = self._norm._replace(slack=(self._longest + terms + 16) * 2.0**-50)
+        panels = round_up(
+            min(len(self._index.panels), _GROUP_PAIRS // PANEL // max(members, 16)), BOXES
+        )
+        lists = members + 2, 2 * found.ids.shape[1] + 2 * PANEL
+        group = Group(
+            aligned((members, (panels + 1) * PANEL), np.float64),
+            np.empty((members, panels)),
+            np.empty((members, 3)),
+            integers(members, 3),
+            np.empty(terms),
+            integers(terms, 2),
+            np.empty(lists),
+            integers(*lists),
+        )
+        sparse.search(norm, self._rows, self._index, batch, homes, found, group)
+
+    def distances(self, batch: SparseQueries, keys: Floats, owners: Integers) -> Floats:
         if self._name == "cosine":
             return np.minimum(keys / 2, 2)
         if self._name == "sqeuclidean":
@@ -152,7 +223,7 @@ class SparseSearch(PairwiseSearch):
                 return np.where(batch.extreme[owners], keys * keys, keys)
         return np.where(batch.extreme[owners], keys, np.sqrt(keys)) if self._norm.squared else keys
 
-    def key_limits(self, batch: _SparseQueries, radii: Floats) -> Floats:
+    def key_limits(self, batch: SparseQueries, radii: Floats) -> Floats:
         with np.errstate(over="ignore"):
             radii = radii * (1 + 2.0**-20) + 2.0**-1000
             if self._name == "cosine":
@@ -160,3 +231,38 @@ class SparseSearch(PairwiseSearch):
             if self._name == "sqeuclidean":
                 return np.where(batch.extreme, np.sqrt(radii), radii)
             return np.where(batch.extreme, radii, radii * radii) if self._norm.squared else radii
+
+
+def _boxes_may_pay(index: Inverted, squared: bool) -> bool:
+    """Do the common columns make a fair part of the keys? In plain text they do not."""
+    panels = index.panels[: -1 : max(1, len(index.panels) // 16)]
+    if len(index.panels) < BOXES or not panels.size:
+        return False
+    with np.errstate(over="ignore"):
+        gaps = np.abs(panels - np.roll(panels, 1, 0)) ** (1 + squared)
+        return bool(8 * gaps.sum(1).mean() > 2 * index.sizes[1, : len(index.order)].mean())
+
+
+def _partition(panels: Array, size: int) -> tuple[Integers, Integers, Floats]:
+    """Order the rows as a kd-tree with a panel for a leaf does, and give its splits."""
+    points = panels.transpose(1, 0, 2).reshape(panels.shape[1], -1)
+    order, places, values = np.arange(size), np.zeros(len(panels), np.int64), np.zeros(len(panels))
+    nodes = [(0, len(panels))]
+    with np.errstate(over="ignore", invalid="ignore"):
+        for low, high in nodes:
+            middle, rows = (low + high) // 2, order[low * PANEL : high * PANEL]
+            sample = points[:, rows[:: 2 * (high - low)]]
+            places[middle] = np.square(sample - sample[:, ::-1]).sum(1).argmax()
+            column, cut = points[places[middle]], (middle - low) * PANEL
+            rows[:] = rows[column[rows].argpartition(cut)]
+            values[middle] = column[rows[cut]]
+            nodes += [(a, b) for a, b in ((low, middle), (middle, high)) if b - a > 1]
+    return order, places, values
+
+
+def _with_boxes(index: Inverted) -> Inverted:
+    count, width, _ = index.panels.shape
+    corners = np.stack([index.panels.min(2), index.panels.max(2)], 2)
+    corners = np.pad(corners, ((0, -count % BOXES), (0, 0), (0, 0)), "edge")
+    boxes = corners.reshape(-1, BOXES, 2 * width).transpose(0, 2, 1)
+    return index._replace(boxes=np.ascontiguousarray(boxes).reshape(-1, width, 2 * BOXES))
