@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import oracle
 import pytest
+from filters import KINDS, SHARES, check_filtered, draw_filter
 from metric_oracle import assert_radius_matches
 from oracle import assert_same
 from scipy import sparse
@@ -44,6 +45,46 @@ def test_sparse_rows_give_the_bits_of_dense_ones(metric, kind):
     assert_radius_matches(index, None, own)
 
 
+def draw_table(seed, size):
+    """Numbers and a category beside words, with zero rows, duplicates and many ties."""
+    rng = np.random.default_rng(seed)
+    numbers = rng.normal(size=(size, rng.integers(1, 4))) * 3 + rng.choice([0, 0, 1e7])
+    flags = np.eye(4)[rng.integers(4, size=size)]
+    words = rng.choice([-1, 1, 2], (size, 21)) * (rng.random((size, 21)) < 0.5 / np.arange(1, 22))
+    rows = np.hstack([numbers.round(seed % 2 * 9), flags, words * rng.choice([0.01, 1, 5])])
+    rows[::97], rows[rng.integers(size, size=size // 10)] = 0, rows[1]
+    return rows[:, rng.permutation(rows.shape[1])]
+
+
+@every_metric
+@pytest.mark.parametrize("seed", range(6))
+def test_text_beside_columns(metric, seed):
+    rows = draw_table(seed, [1100, 2560, 4500][seed % 3])
+    queries = np.vstack([rows[:30], rows[30:60] * 1.01, -rows[60:65], rows[65:70] * 1e6])
+    index = Index(sparse.csr_array(rows), metric, n_jobs=1)
+    everything = oracle.nearest(rows, queries, len(rows), metric)
+    for k, count in ((1, 70), (10, 70), (10, 3), (300, 70)):
+        expected = [part[:count, :k] for part in everything]
+        assert_same(index.query(sparse.csr_array(queries[:count]), k), expected)
+    assert_radius_matches(index, sparse.csr_array(queries), everything)
+
+
+@pytest.mark.parametrize("share", SHARES)
+@pytest.mark.parametrize("kind", KINDS)
+def test_text_beside_columns_under_a_filter(kind, share):
+    rows = draw_table(KINDS.index(kind), 4500)
+    row_filter, asked = draw_filter(rows, kind, share)
+    ranked = [oracle.ranking(rows, query, "euclidean") for query in rows[asked]]
+    check_filtered(Index(sparse.csr_array(rows)), sparse.csr_array(rows[asked]), row_filter, ranked)
+
+
+def test_a_huge_query_among_usual_ones():
+    rows = draw_table(1, 1100)
+    queries = rows[:40] * np.where(np.arange(40) == 7, 2.0**450, 1)[:, None]
+    found = Index(sparse.csr_array(rows), "manhattan").query(queries, 5)
+    assert_same(found, oracle.nearest(rows, queries, 5, "manhattan"))
+
+
 @every_metric
 def test_sparse_queries_against_dense_rows(metric):
     rows, queries = draw("signed")
@@ -64,8 +105,11 @@ def test_huge_and_tiny_values(metric, scale):
 
 
 @every_metric
-def test_a_trillion_columns_are_never_made_dense(metric):
-    rows, queries = draw("counts", width=40)
+@pytest.mark.parametrize("size", [260, 1200])
+def test_a_trillion_columns_are_never_made_dense(metric, size):
+    rows, queries = draw("counts", size, width=40)
+    rows[:, 9] *= np.arange(len(rows)) % 7
+    queries = np.vstack([queries, rows[:10]])
     rows[:, 3] = 0
 
     def spread(dense):

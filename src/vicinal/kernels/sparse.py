@@ -1,7 +1,11 @@
 """The defining function on sparse rows, and the screen that spares most pairs from it.
 
 Sums run in the dense search's lanes. A column that neither row has would add 0, so the keys have
-the same bits as those of the dense rows. `docs/search.md` proves the screen's bound.
+the same bits as those of the dense rows. `docs/search.md` proves the screen's bounds.
+
+A group of queries passes over the rows a chunk at a time. Each query adds up its rare columns from
+their lists, and bounds each panel of the chunk. A panel that is left adds its common columns in
+vectors. Its rows that are left wait for the end of the pass, which rules out most of them.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -87,16 +91,18 @@ class Group(NamedTuple):
     floors: Floats2D  # a lower bound for each panel
     bounds: Floats2D  # indexed by the constants below
     marks: Integers2D  # likewise
-    # For each stored value, with a query's common ones first: the value, and its place in a panel
-    # or the position reached in its list, and its list.
+    # The stored values, with each query's common ones first. A common one's cursor is its place in
+    # a panel. A rare one has the position reached in its list, and that list.
     values: Floats
     cursors: Integers2D
-    # The rows that wait for the defining function. The last two lists are scratch for a sort.
+    # The upper bounds and positions of the rows that wait for the defining function, with room for
+    # 2k + 2 PANEL. Two more lists are scratch.
     uppers: Floats2D
     waiting: Integers2D
 
 
-_SIZE, _RARE_SIZE, _CUTOFF = range(3)  # a row is looked at if its lower bound is within the cutoff
+# A row is looked at if its lower bound is within the cutoff, which is at most the query's limit.
+_SIZE, _RARE_SIZE, _CUTOFF = range(3)
 _FIRST_RARE, _NEXT_ROW, _WAITING = range(3)
 
 
@@ -218,6 +224,7 @@ def find_homes(queries: SparseRows, columns: Integers, splits: Floats, homes: In
 def _enter(
     squared: bool, index: Inverted, queries: SparseQueries, query: int, group: Group, member: int
 ) -> None:
+    """Make the query this member of the group."""
     lists, factor = queries.rows
     front, back = lists.starts[query], lists.starts[query + 1]
     common, rare = 0.0, 0.0 if factor[query] else 1.0
@@ -364,7 +371,7 @@ def _sweep(
     group: Group,
     waits: bool,
 ) -> None:
-    """Pass over all chunks, from the one with the home panel, which also goes first in it."""
+    """Pass over all rows. Starting at the home panel brings the limits down soonest."""
     step, panels, starts = group.floors.shape[1], len(index.panels), queries.rows.lists.starts
     chunks, lanes = (panels + step - 1) // step, group.uppers[len(group.uppers) - 2]
     for chunk in range(home // step, home // step + chunks):
@@ -387,9 +394,8 @@ def _sweep(
                 else:
                     sums = _add_panel(False, panel, group, start, stop, sums)
                 sizes = load(index.sizes, offset, PANEL) + group.bounds[member, _SIZE]
-                near = bits(
-                    sizes * (1 - norm.slack) - (sums + sums) <= group.bounds[member, _CUTOFF]
-                )
+                lowers = sizes * (1 - norm.slack) - (sums + sums)
+                near = bits(lowers <= group.bounds[member, _CUTOFF])
                 if not near:
                     continue
                 store(group.sums[member], at * PANEL, sizes * (1 + norm.slack) - (sums + sums))
@@ -400,7 +406,7 @@ def _sweep(
                     row, place = index.order[offset + lane], group.marks[member, _WAITING]
                     if not permitted(found.row_filter, query, row):
                         continue
-                    if waits:
+                    if waits:  # underflow can leave an upper bound below 0, which would not sort
                         group.uppers[member, place] = abs(group.sums[member, at * PANEL + lane])
                         group.waiting[member, place] = offset + lane
                         group.marks[member, _WAITING] += 1
@@ -420,9 +426,7 @@ def search(
     found: Found,
     group: Group,
 ) -> None:
-    """Fill `found`. Its heaps come in empty and leave sorted. A list of waiting rows has room for
-    2k + 2 PANEL.
-    """
+    """Fill `found`, whose heaps come in empty and leave sorted."""
     waits, lanes = found.ids.size > 0, group.uppers[len(group.uppers) - 2]
     for first in range(0, len(homes), len(group.sums)):
         members = first, min(first + len(group.sums), len(homes))
@@ -438,7 +442,7 @@ def search(
                         distance = _careful_distance(norm, rows, row, queries.rows, query, lanes)
                         _keep(found, query, row, distance)
         if waits:
-            _sweep(norm, rows, index, queries, members, home, found, group, waits)
+            _sweep(norm, rows, index, queries, members, home, found, group, True)
             for member, query in enumerate(range(first, members[1])):
                 _thin(norm, index, found, query, group, member)
                 done = found.limits[query] <= group.bounds[member, _CUTOFF]
@@ -447,7 +451,7 @@ def search(
                     _verify(norm, rows, row, queries.rows, query, found, lanes)
                 group.bounds[member, _CUTOFF] = -np.inf if done else found.limits[query]
                 group.marks[member, _WAITING], again = 0, again or not done
-        if again:
-            _sweep(norm, rows, index, queries, members, home, found, group, first < 0)
+        if again:  # the limits are final, so no row need wait
+            _sweep(norm, rows, index, queries, members, home, found, group, False)
     for query in range(len(found.ids) if waits else 0):
         sort_heap(found.keys[query], found.ids[query])

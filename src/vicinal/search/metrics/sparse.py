@@ -31,7 +31,6 @@ from vicinal.search.validation import check_finite_entries
 _TILE_PAIRS = 1 << 19
 _GROUP, _GROUP_PAIRS = 32, 1 << 16  # a group's sums stay in the second-level cache
 _LEAST_COMMON = 128  # a shorter list is quick as it is
-_COMMON_SHARE = 4
 # Between these, no square of a difference overflows or loses a bit to underflow.
 _USUAL_RANGE = 2.0**-400, 2.0**400
 
@@ -60,20 +59,9 @@ class SparseSearch(PairwiseSearch):
         self._extreme = bool(self._extreme_rows(self._rows.lists).any())
         # Hashed features can have far more columns than values, and then only used ones are listed.
         self._used = np.unique(self._matrix.indices) if width > 2**20 + self._matrix.nnz else None
-        slots = self._slots(self._rows.lists.places)
-        counts = np.bincount(slots, minlength=width if self._used is None else len(self._used) + 1)
-        common = np.flatnonzero(counts > max(_LEAST_COMMON, size // _COMMON_SHARE))
-        self._index = self._inverted(slots, counts, common, np.arange(size))
-        self._splits = integers(0), np.empty(0)
-        if _boxes_may_pay(self._index, self._norm.squared):
-            order, places, values = _partition(self._index.panels, size)
-            self._splits = (
-                (common if self._used is None else self._used[common].astype(np.int64))[places],
-                values,
-            )
-            self._index = _with_boxes(self._inverted(slots, counts, common, order))
+        self._index, self._splits = self._build()
         self.tile_queries, self.tile_rows = max(1, min(256, _TILE_PAIRS // size)), size
-        self.pair_seconds = 2e-9 + 1e-10 * self._matrix.nnz / size
+        self.pair_seconds = 1e-9 + 3e-11 * self._matrix.nnz / size
 
     def rows(self) -> Any:
         return self._matrix
@@ -125,6 +113,20 @@ class SparseSearch(PairwiseSearch):
         slots = np.searchsorted(self._used, places)
         listed = np.searchsorted(self._used, places, "right") > slots
         return np.where(listed, slots, len(self._used)).astype(self._index_type)
+
+    def _build(self) -> tuple[Inverted, tuple[Integers, Floats]]:
+        """The index, and the columns and values that lead a query to its panel."""
+        slots = self._slots(self._rows.lists.places)
+        width = self._matrix.shape[1] if self._used is None else len(self._used) + 1
+        counts = np.bincount(slots, minlength=width)
+        common = np.flatnonzero(counts > max(_LEAST_COMMON, self.size // 8))
+        index = self._inverted(slots, counts, common, np.arange(self.size))
+        if self._extreme or not _boxes_may_pay(index, self._norm.squared):
+            return index, (integers(0), np.empty(0))
+        order, places, values = _partition(index.panels, self.size)
+        del index
+        columns = common if self._used is None else self._used[common].astype(np.int64)
+        return _with_boxes(self._inverted(slots, counts, common, order)), (columns[places], values)
 
     def _inverted(
         self, slots: Array, counts: Integers, common: Integers, order: Integers
@@ -180,15 +182,9 @@ class SparseSearch(PairwiseSearch):
 
         seconds = count * self.size * self.pair_seconds
         share = -(-count // self.threads) if seconds > 5e-4 else count
-        most = 1 if self._extreme else _GROUP * max(1, min(8, 8 * _TILE_PAIRS // self.size))
+        most = self.tile_queries if self._extreme else round_up(4 * self.tile_queries, _GROUP)
         with task("Searching", count) as advance:
-            gather(
-                work,
-                spans(count, min(max(most, self.tile_queries), share)),
-                self.threads,
-                seconds,
-                advance,
-            )
+            gather(work, spans(count, min(most, share)), self.threads, seconds, advance)
         return distances, ids
 
     def measure(self, batch: SparseQueries, rows: slice, wanted: Wanted, keys: Floats) -> None:
@@ -238,9 +234,8 @@ def _boxes_may_pay(index: Inverted, squared: bool) -> bool:
     panels = index.panels[: -1 : max(1, len(index.panels) // 16)]
     if len(index.panels) < BOXES or not panels.size:
         return False
-    with np.errstate(over="ignore"):
-        gaps = np.abs(panels - np.roll(panels, 1, 0)) ** (1 + squared)
-        return bool(8 * gaps.sum(1).mean() > 2 * index.sizes[1, : len(index.order)].mean())
+    gaps = np.abs(panels - np.roll(panels, 1, 0)) ** (1 + squared)
+    return bool(4 * gaps.sum(1).mean() > index.sizes[1, : len(index.order)].mean())
 
 
 def _partition(panels: Array, size: int) -> tuple[Integers, Integers, Floats]:
@@ -248,15 +243,14 @@ def _partition(panels: Array, size: int) -> tuple[Integers, Integers, Floats]:
     points = panels.transpose(1, 0, 2).reshape(panels.shape[1], -1)
     order, places, values = np.arange(size), np.zeros(len(panels), np.int64), np.zeros(len(panels))
     nodes = [(0, len(panels))]
-    with np.errstate(over="ignore", invalid="ignore"):
-        for low, high in nodes:
-            middle, rows = (low + high) // 2, order[low * PANEL : high * PANEL]
-            sample = points[:, rows[:: 2 * (high - low)]]
-            places[middle] = np.square(sample - sample[:, ::-1]).sum(1).argmax()
-            column, cut = points[places[middle]], (middle - low) * PANEL
-            rows[:] = rows[column[rows].argpartition(cut)]
-            values[middle] = column[rows[cut]]
-            nodes += [(a, b) for a, b in ((low, middle), (middle, high)) if b - a > 1]
+    for low, high in nodes:
+        middle, rows = (low + high) // 2, order[low * PANEL : high * PANEL]
+        sample = points[:, rows[:: 2 * (high - low)]]
+        places[middle] = np.square(sample - sample[:, ::-1]).sum(1).argmax()  # the widest spread
+        column, cut = points[places[middle]], (middle - low) * PANEL
+        rows[:] = rows[column[rows].argpartition(cut)]
+        values[middle] = column[rows[cut]]
+        nodes += [(a, b) for a, b in ((low, middle), (middle, high)) if b - a > 1]
     return order, places, values
 
 
