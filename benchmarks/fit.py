@@ -13,12 +13,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from benchmarks import accuracy
+from benchmarks.datasets import WORDNET
 from vicinal.data.read import read_training_data
 from vicinal.model.guarantee.records import describe_error
 
@@ -30,6 +33,23 @@ class Job(NamedTuple):
     data: Path
     options: tuple[str | Path, ...]
     new_rows: Path | None = None
+    make_table: Callable[[Path], pd.DataFrame] | None = None  # from `data`, if that is no table
+
+
+def text_table(nouns: Path) -> pd.DataFrame:
+    """WordNet's definitions beside random numbers and categories. The target depends on all."""
+    lines = [line for line in nouns.read_text().splitlines() if "|" in line]
+    rng, topics = np.random.default_rng(0), np.array([int(line.split()[1]) for line in lines])
+    numbers, levels = (
+        rng.normal(size=(len(lines), 6)),
+        rng.integers([3, 5, 12], size=(len(lines), 3)),
+    )
+    scores = numbers[:, 0] + numbers[:, 1] * numbers[:, 2] + (levels % 2).sum(1) + 2 * (topics % 2)
+    table = pd.DataFrame(numbers.round(3)).add_prefix("number")
+    table = table.join(("level" + pd.DataFrame(levels).astype(str)).add_prefix("category"))
+    table["text"] = [line.partition("|")[2].strip() for line in lines]
+    table["target"] = np.where(scores > np.median(scores), "high", "low")
+    return table.sample(frac=1, random_state=0)
 
 
 JOBS = {
@@ -39,6 +59,7 @@ JOBS = {
     "adult": Job(TABLES / "adult/adult.data", ()),
     "sms_spam": Job(TABLES / "sms_spam/SMSSpamCollection", ("--target", "1")),
     "california": Job(TABLES / "california/housing.csv", ("--target", "median_house_value")),
+    "text_table": Job(WORDNET / "data.noun", ("--target", "target"), make_table=text_table),
     "fashion": Job(
         FASHION / "train-images-idx3-ubyte.gz",
         (
@@ -80,6 +101,9 @@ def timed(*arguments: str | Path) -> tuple[float, str]:
 
 def measure(name: str, job: Job, folder: Path) -> str:
     model = folder / f"{name}.vicinal"
+    if job.make_table:
+        job.make_table(job.data).to_csv(folder / f"{name}.csv", index=False)
+        job = job._replace(data=folder / f"{name}.csv")
     fit_seconds, output = timed(
         "fit", job.data, *job.options, "--out", model, "--json", "--no-report"
     )

@@ -41,6 +41,13 @@ def documents(rng, size, words=100, vocabulary=50_000):
     return TfidfTransformer().fit_transform(counts)
 
 
+def table_with_text(rng, size):
+    """Numbers, one-hot categories and a short text, side by side."""
+    flags = [np.eye(count)[rng.integers(count, size=size)] for count in (3, 5, 12)]
+    columns = sparse.csr_matrix(np.hstack([rng.normal(size=(size, 6)), *flags]))
+    return sparse.hstack([columns, 2 * documents(rng, size, words=15)], "csr")
+
+
 WORKLOADS = {
     "braycurtis": ("braycurtis", numbers),
     "canberra": ("canberra", numbers),
@@ -59,6 +66,7 @@ WORKLOADS = {
     "sparse_cosine_short": ("cosine", partial(documents, words=4)),
     "sparse_euclidean": ("euclidean", documents),
     "sparse_manhattan": ("manhattan", documents),
+    "sparse_table": ("euclidean", table_with_text),
     "yule": ("yule", bits),
 }
 
