@@ -23,7 +23,7 @@ from vicinal.kernels.topk import (
     new_list,
 )
 from vicinal.search.backend import current_pair_limit
-from vicinal.search.exact.searcher import NEVER_STOP, HostSearcher, Searcher, in_tasks
+from vicinal.search.exact.searcher import NEVER_STOP, HostSearcher, Searcher, in_tasks, pilot_rows
 from vicinal.search.exact.stored import QueryBlock, StoredRows
 
 _PILOT_QUERIES, _FIRST_GUESS = 8, 1024
@@ -89,7 +89,7 @@ class RadiusSearch:
         """How many rows a query lists and how many it tallies, going by a few of them."""
         if len(self._radii) < 8 * _PILOT_QUERIES or self._rows.stored.size < _FIRST_GUESS:
             return 1, 0
-        members = np.arange(_PILOT_QUERIES) * len(self._radii) // _PILOT_QUERIES
+        members = pilot_rows(_PILOT_QUERIES, len(self._radii))
         few = some_rows(self._block.scaled, members)
         order, homes = searcher.arrange(few, 1)
         searcher.search(

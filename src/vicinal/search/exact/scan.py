@@ -14,7 +14,7 @@ from vicinal.kernels.scan.scan import new_scan_workspace, scan_rows
 from vicinal.kernels.topk import NO_ANSWERS, new_heaps
 from vicinal.search.backend import Route
 from vicinal.search.exact.costs import scan_seconds, worst_seconds
-from vicinal.search.exact.searcher import NEVER_STOP, HostSearcher
+from vicinal.search.exact.searcher import NEVER_STOP, HostSearcher, pilot_rows
 
 _SECONDS_WORTH_A_PILOT = 0.03
 _PILOT_ROWS, _PILOT_QUERIES, _USUALLY_VERIFIED = 128, 16, 4
@@ -41,9 +41,9 @@ class Scan(HostSearcher):
     @cached_property
     def _share_verified(self) -> float:
         """Of pairs that are not among the nearest. Ties, far clusters and loose bounds raise it."""
-        ids = np.arange(0, self.rows.size, -(-self.rows.size // _PILOT_ROWS))
-        sample, places = some_rows(self.rows, ids), np.arange(len(ids))
-        members = places[:: _PILOT_ROWS // _PILOT_QUERIES].copy()
+        sample = some_rows(self.rows, pilot_rows(min(_PILOT_ROWS, self.rows.size), self.rows.size))
+        places = np.arange(sample.size)
+        members = places[:_PILOT_QUERIES]
         work = new_scan_workspace(sample.size, sample.width, self.norm, len(members), 1)
         found = new_heaps(len(members), 1, RowFilter(groups=places, excluded=members))
         scan_rows(sample, self.norm, work, sample, members, members, found, NO_ANSWERS, NEVER_STOP)

@@ -43,7 +43,7 @@ from vicinal.kernels.screen.tree import (
 from vicinal.kernels.topk import NO_ANSWERS, new_heaps
 from vicinal.search.exact.axes import GUIDE_WIDTH, choose_axes, find_center, leading_axes
 from vicinal.search.exact.costs import is_sketched, leaf_size, screen_seconds, worst_seconds
-from vicinal.search.exact.searcher import UNSORTED, HostSearcher, bytes_in
+from vicinal.search.exact.searcher import UNSORTED, HostSearcher, bytes_in, pilot_rows
 
 BOX_WIDTH = 24
 _TASK_VALUES = 1 << 17  # coordinates that one task handles, so that they stay in cache
@@ -115,7 +115,7 @@ class Screen(HostSearcher):
     def seconds(self, queries: int, k: int) -> float:
         """It goes by the work that a few of the rows take as queries."""
         if k not in self._usual_work:
-            ids = np.arange(_PILOT_QUERIES) * self.rows.size // _PILOT_QUERIES
+            ids = pilot_rows(_PILOT_QUERIES, self.rows.size)
             sample, work = some_rows(self.rows, ids), self.new_work(len(ids), k)
             order, homes = self.arrange(sample, 1)
             found = new_heaps(len(ids), k, RowFilter(excluded=ids[order]))

@@ -57,6 +57,11 @@ class Searcher(ABC):
         """Search for the queries `members`, until done or until `stop[0]` is set."""
 
 
+def pilot_rows(count: int, size: int) -> Integers:
+    """Rows from all over, in steps that follow no period of the data."""
+    return (np.arange(count) * 0.6180339887 % 1 * size).astype(np.int64)
+
+
 def in_tasks(
     searcher: Searcher,
     block: QueryBlock,
