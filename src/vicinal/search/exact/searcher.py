@@ -109,7 +109,7 @@ def bytes_in(parts: tuple[Any, ...]) -> int:
     )
 
 
-_LASTING = Scratch(4e6)
+_LASTING = Scratch(2e6)
 
 
 class HostSearcher(Searcher):
