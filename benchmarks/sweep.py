@@ -119,7 +119,7 @@ def measure(shape, rounds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=1, help="the search was tuned on seed 0")
+    parser.add_argument("--seed", type=int, default=2, help="seeds 0 and 1 served for tuning")
     parser.add_argument("--shapes", type=int, default=100)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--weak-spots", action="store_true", help="time a fixed list instead")

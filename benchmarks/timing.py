@@ -3,9 +3,7 @@
 import time
 
 PAUSE = 0.2  # lets the last contender's threads stop spinning
-HOPELESS = (
-    2.5  # a contender this many times slower than the second best runs only once, if it is long
-)
+HOPELESS, LONG = 2.5, 0.5  # a run so many times the second best, and so long, is not repeated
 
 
 def race(contenders, rounds, pause=PAUSE, least=0):
@@ -25,8 +23,6 @@ def race(contenders, rounds, pause=PAUSE, least=0):
             best[name] = min(best[name], taken / runs)
         second = sorted(best.values())[:2][-1]
         running = {
-            name: run
-            for name, run in running.items()
-            if best[name] <= max(PAUSE, HOPELESS * second)
+            name: run for name, run in running.items() if best[name] <= max(LONG, HOPELESS * second)
         }
     return best, answers

@@ -51,6 +51,7 @@ LANES = max(16, chosen_target().register // 2)
 LONG_ROW = 32  # columns from which products pay
 STEP, SQUARED_LENGTH, LENGTH = range(3)
 PAIRS_AT_ONCE = 64
+NEAREST_CACHE_VALUES = 1 << 12
 _SHORTEST, _LONGEST = 2.0**-56, 2.0**60
 _GROUPS_FOR_A_NEIGHBOR = 6
 _CACHED_WORDS, _BYTES_AHEAD = 1 << 16, 4096
@@ -60,7 +61,7 @@ class RowBlock(NamedTuple):
     """A word holds one float32 value, or two int16 codes."""
 
     center: Floats
-    values: Singles  # one point, less the center
+    values: Singles2D  # a few points, less the center
     ids: Integers
     words: Singles2D  # [row, word]
     measures: Singles2D  # [measure, row]
@@ -103,7 +104,7 @@ def new_block(rows: int, width: int, norm: Norm, queries: int, k: int) -> RowBlo
     stores = panels if cached < size else 1
     return RowBlock(
         np.empty(padded),
-        np.empty(padded, np.float32),
+        aligned((max(1, min(16, NEAREST_CACHE_VALUES // padded)), padded), np.float32),
         integers(size),
         aligned((cached, words), np.float32),
         np.empty((2, cached), np.float32),
@@ -183,7 +184,7 @@ def load_queries(
             c = row_values(rows, typical[2], j)
             median = maximum(minimum(a, b), minimum(maximum(a, b), c))
         store(block.center, j, median)
-    values, coded = block.values, is_coded(rows.width, norm)
+    values, coded = block.values[0], is_coded(rows.width, norm)
     words = (rows.width + 1) // 2 if coded else rows.width
     for i in range(len(queries) + -len(queries) % LANES * in_panels):
         length = np.inf
@@ -210,16 +211,21 @@ def load_queries(
 
 @inline
 def load_rows(block: RowBlock, rows: Rows, norm: Norm, ids: Integers) -> None:
-    coded, narrow, values = is_coded(rows.width, norm), is_float32(rows), block.values
-    for i, row in enumerate(ids):
-        if not coded:
+    narrow, values, lengths = is_float32(rows), block.values, block.measures[STEP]
+    if not is_coded(rows.width, norm):
+        for i, row in enumerate(ids):
             _center_row(block, rows, row, block.words[i], narrow)
-        elif narrow:
-            length = _center_row(block, rows, row, values, True)
-            _encode(values, length, block.words[i], block.measures, i)
-        else:
-            length = _center_row(block, rows, row, values, False)
-            _encode(values, length, block.words[i], block.measures, i)
+        return
+    # A row's codes must wait for its length, so other rows are measured meanwhile.
+    for first in range(0, len(ids), len(values)):
+        some = range(first, min(len(ids), first + len(values)))
+        for i in some:
+            if narrow:
+                lengths[i] = _center_row(block, rows, ids[i], values[i - first], True)
+            else:
+                lengths[i] = _center_row(block, rows, ids[i], values[i - first], False)
+        for i in some:
+            _encode(values[i - first], lengths[i], block.words[i], block.measures, i)
 
 
 @inline

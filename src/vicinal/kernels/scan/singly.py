@@ -17,6 +17,7 @@ from vicinal.kernels.rows import (
 )
 from vicinal.kernels.scan.block import (
     LENGTH,
+    NEAREST_CACHE_VALUES,
     PAIRS_AT_ONCE,
     RowBlock,
     add_gaps,
@@ -44,8 +45,6 @@ from vicinal.kernels.topk import (
     tallies_in_bulk,
     verify,
 )
-
-_NEAREST_CACHE_VALUES = 1 << 12
 
 
 @inline
@@ -96,7 +95,7 @@ def scan_one_by_one(
     found: Collector,
 ) -> None:
     hits, manhattan, narrow = block.hits, norm.power <= 1, is_float32(rows)
-    step = max(8, _NEAREST_CACHE_VALUES // rows.width & -4)
+    step = max(8, NEAREST_CACHE_VALUES // rows.width & -4)
     for first in range(0, count, step):
         ids = block.ids[first : min(count, first + step)]
         for i, query in enumerate(queries):
