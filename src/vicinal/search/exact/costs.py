@@ -10,6 +10,7 @@ from vicinal.kernels.scan.block import LANES, LONG_ROW, few_queries
 from vicinal.kernels.target import chosen_target
 
 _A_CODE = 0.16 / chosen_target().register
+_PANEL_COST = 2 * LANES / chosen_target().register  # narrow registers take twice the steps
 _SKETCHED_WIDTH = 48  # columns from which projecting and refining can pay
 
 
@@ -27,7 +28,7 @@ def scan_seconds(rows: Rows, norm: Norm, queries: int, k: int) -> float:
     verified = k * (1 + log(1 + size / (128 * k))) * (8 + _verifying(rows, norm))
     if queries <= few_queries(width):
         return 1e-9 * (queries * (verified + size * (1 + 0.03 * width)) + 0.05 * size * width)
-    column = 0.16 if width >= LONG_ROW and norm.power > 1 else 0.28
+    column = _PANEL_COST * (0.16 if width >= LONG_ROW and norm.power > 1 else 0.28)
     screened = -(-queries // LANES) * (size * (0.6 + column * width) + 2.5 * min(size, 300 * k))
     return 1e-9 * (queries * (40 + verified + 0.5 * width) + size * (2 + 0.2 * width) + screened)
 
