@@ -18,7 +18,9 @@ from vicinal.data.pictures.files import WantedSize
 from vicinal.data.pretrained import open_embedder
 from vicinal.data.read import read_training_data
 from vicinal.model.arguments import (
+    by_class_number,
     check_confidence,
+    check_decision,
     check_labels,
     check_split,
     checked_columns,
@@ -45,6 +47,8 @@ def fit(
     split: Order | None = None,
     refit: bool | None = None,
     class_weight: Literal["balanced"] | None = None,
+    costs: Mapping[Any, float] | None = None,
+    min_recall: Mapping[Any, float] | None = None,
     task: Task | None = None,
     size: WantedSize = None,
     embed: PathLike | None = None,
@@ -94,6 +98,12 @@ def fit(
         `guarantee.covers` then says that the bound is for the model as it was tested.
     class_weight : {"balanced"}, optional
         Tune for and bound the mean of the classes' errors, so that a rare class counts fully.
+    costs : mapping of class to float, optional
+        The cost of missing a row of each class, which is 1 for any other. The model then gives the
+        answer of least expected cost.
+    min_recall : mapping of one class to float, optional
+        The share of that class which the model is guaranteed to find, as in ``{"Yes": 0.9}``.
+        `evaluation.recall` bounds the false alarms.
     task : {"classification", "regression"}, optional
         By default, text, up to 20 whole numbers, and labels numbered from 0 or 1 are classes.
     size : int, or pair of int, optional
@@ -146,6 +156,7 @@ def fit(
     check_split(split, time, data)
     if not (class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced")):
         raise InputError(f"The class weight must be 'balanced' or None, not {class_weight!r}.")
+    check_decision(costs, min_recall, class_weight is not None)
     if not isinstance(refit, bool | None):
         raise InputError(f"refit must be True, False or None, not {refit!r}.")
     if isinstance(test, Real):
@@ -191,7 +202,19 @@ def fit(
     from vicinal.model.fitting import Choices, fit_and_certify  # predicting does without SciPy
 
     trusted, balanced = checked_trust(trust, rows.schema), class_weight is not None
-    choices = Choices(float(confidence), seed, split, balanced, recall, refit, trusted)
+    goal = rows.schema.target
+    priced = by_class_number(costs or {}, goal, "costs")
+    choices = Choices(
+        float(confidence),
+        seed,
+        split,
+        balanced,
+        recall,
+        refit,
+        trusted,
+        costs=tuple(priced.get(each, 1.0) for each in range(len(goal.classes)) if priced),
+        min_recall=next(iter(by_class_number(min_recall or {}, goal, "min_recall").items()), None),
+    )
     fitted = fit_and_certify(rows, choices, None if test is None else read_test)
     # The model's own name for a folder is relative, and this process may change directory.
     is_local = embedder is not None and not embedder.record.revision

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from vicinal.api.predictions import (
     MOST_NEIGHBORS,
     USUAL_NEIGHBORS,
+    USUAL_REASONS,
     Predictions,
     PredictionTable,
     check_drawable,
+    check_one_promise,
     kept_columns,
 )
 from vicinal.base import progress
@@ -22,15 +24,17 @@ from vicinal.base.checks import whole
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
 from vicinal.base.wording import option
-from vicinal.data.dataset import EmbedderRecord, Task
+from vicinal.data.dataset import Dataset, EmbedderRecord, Task
 from vicinal.data.match import open_new_rows, read_features, read_labeled_rows
 from vicinal.data.options import FileOptions, checked_format
 from vicinal.data.pretrained import Embedder, reopen_embedder
 from vicinal.data.table import Source
 from vicinal.model.arguments import check_confidence
+from vicinal.model.batch_check import BatchCheck
 from vicinal.model.calibration import Calibration
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import Evaluation, Guarantee
+from vicinal.model.leave_one_out import leaving_out
 from vicinal.model.storage import load_fitted, save_fitted
 from vicinal.render.explanation import class_labels
 from vicinal.render.export import side_by_side
@@ -40,6 +44,8 @@ if TYPE_CHECKING:
     import pandas as pd
     from PIL.Image import Image
 
+    from vicinal.model.addition import Addition
+
 
 class Model:
     """A tuned, frozen and certified nearest-neighbor model, made by `fit` or `load`.
@@ -48,12 +54,18 @@ class Model:
     data frame, an array, a dict of columns, or one or more dicts of cells. Named columns are
     matched by name, and others by position. New pictures may be a file, a folder, a Pillow image,
     an array of pixels, or a list of paths, images or arrays, in any size and color.
+
+    Attributes
+    ----------
+    addition : Addition or None
+        For a model that `add` returned, what was added, and how the earlier model did on it.
     """
 
     def __init__(self, fitted: Fitted, embedder_path: PathLike | None = None) -> None:
         self._fitted = fitted
         self._embedder_path = None if embedder_path is None else os.fspath(embedder_path)
-        self._calibration = Calibration(fitted)
+        self._calibration, self._batch_check = Calibration(fitted), BatchCheck(fitted)
+        self.addition: Addition | None = None
 
     @property
     def guarantee(self) -> Guarantee:
@@ -81,7 +93,13 @@ class Model:
         return self._fitted.saved.vote.k
 
     def predict(
-        self, rows: Any, *, unknown: float | None = None, **file_options: Unpack[FileOptions]
+        self,
+        rows: Any,
+        *,
+        unknown: float | None = None,
+        max_error: float | None = None,
+        leave_one_out: bool = False,
+        **file_options: Unpack[FileOptions],
     ) -> NDArray[Any]:
         """Predict a label or value for each row.
 
@@ -94,6 +112,11 @@ class Model:
             class gets that answer with at most this probability, such as 0.05. As for
             `predict_set`, that is an average, and holds within each class that has enough test
             rows. It promises nothing about how many strangers are caught.
+        max_error : float, optional
+            Answer only the rows that are sure enough, and give None for the others. At the
+            guarantee's confidence, at most this share of the answers to new rows is wrong.
+        leave_one_out : bool, default=False
+            Answer each of the model's own training rows without it, its duplicates and its group.
         **file_options
             As for `fit`, where a file is written differently from the training data.
 
@@ -101,17 +124,24 @@ class Model:
         -------
         ndarray of shape (n_rows,)
         """
-        return self._predict(self._open(rows, file_options)).values(unknown)
+        check_one_promise(unknown, max_error, leave_one_out)
+        source = self._open(rows, file_options)
+        return self._predict(source, max_error=max_error, leave_one_out=leave_one_out).values(
+            unknown
+        )
 
-    def predict_proba(self, rows: Any, **file_options: Unpack[FileOptions]) -> NDArray[np.float64]:
+    def predict_proba(
+        self, rows: Any, *, leave_one_out: bool = False, **file_options: Unpack[FileOptions]
+    ) -> NDArray[np.float64]:
         """Estimate each class's probability by its share of the neighbors' vote.
 
-        Up to half a vote goes to the class prior, so that no probability is exactly 0. The largest
-        is always that of the prediction.
+        Up to half a vote goes to the class prior, so that no probability is exactly 0. Costs, a
+        recall and class weights leave the probabilities as they are. Without those, the largest is
+        always that of the prediction.
 
         Parameters
         ----------
-        rows, **file_options
+        rows, leave_one_out, **file_options
             As for `predict`.
 
         Returns
@@ -119,7 +149,8 @@ class Model:
         ndarray of shape (n_rows, n_classes)
             The columns follow `classes`.
         """
-        return self._predict(self._open(rows, file_options), proba=True).probabilities()
+        source = self._open(rows, file_options)
+        return self._predict(source, proba=True, leave_one_out=leave_one_out).probabilities()
 
     def predict_set(
         self, rows: Any, coverage: float = 0.9, **file_options: Unpack[FileOptions]
@@ -177,6 +208,9 @@ class Model:
         proba: bool = False,
         coverage: float | None = None,
         unknown: float | None = None,
+        max_error: float | None = None,
+        leave_one_out: bool = False,
+        reasons: bool = False,
         explain: bool = False,
         show: bool = False,
         **file_options: Unpack[FileOptions],
@@ -185,7 +219,7 @@ class Model:
 
         Parameters
         ----------
-        rows, unknown, **file_options
+        rows, unknown, max_error, leave_one_out, **file_options
             As for `predict`.
         keep : column name or sequence of them, optional
             The columns to copy from `rows`, ahead of `prediction`. By default these are all of a
@@ -194,8 +228,10 @@ class Model:
             Add `predict_proba`'s columns, as `probability_CLASS`.
         coverage : float, optional
             Add `prediction_set`, or for regression `lower` and `upper`.
+        reasons : bool, default=False
+            Add the three strongest `reasons` in words, as `reason_1` to `reason_3`.
         explain : bool, default=False
-            Add the neighbors' lines or files, targets and distances, each joined by "|".
+            Add the five nearest voters' lines or files, targets and distances, each joined by "|".
         show : bool, default=False
             Put what `show` draws in the table's `drawing`.
 
@@ -212,27 +248,69 @@ class Model:
         >>> list(model.predict_table(X[:5], proba=True, coverage=0.9))
         ['prediction', 'probability_left', 'probability_right', 'prediction_set']
         """
+        check_one_promise(unknown, max_error, leave_one_out)
         if show:
             check_drawable(self._fitted.schema)
         source = self._open(rows, file_options, verbatim=True)
         kept = kept_columns(source, keep)
-        found = self._predict(
-            source, proba, explain or (coverage is not None and self.task == "regression")
-        )
+        neighbors = explain or (coverage is not None and self.task == "regression")
+        found = self._predict(source, proba, neighbors, max_error, leave_one_out)
         values = found.values(unknown)
-        added = [("prediction", values), *found.columns(coverage, explain)]
+        added = [("prediction", values), *found.columns(coverage, reasons, explain)]
         table = PredictionTable(side_by_side(kept, added))
         table.drawing = found.drawing(values) if show else None
         if keep is None and (lines := source.origin.row_lines) and lines.width == len(kept):
             table.row_lines = lines
         return table
 
-    def explain(self, rows: Any, **file_options: Unpack[FileOptions]) -> "pd.DataFrame":
+    def reasons(
+        self,
+        rows: Any,
+        count: int = USUAL_REASONS,
+        *,
+        leave_one_out: bool = False,
+        **file_options: Unpack[FileOptions],
+    ) -> "pd.DataFrame":
+        """Name the columns that most moved each answer.
+
+        A column's effect is the row's answer, less its mean answer with usual values in that
+        column. It describes the model, and says nothing of causes.
+
+        Parameters
+        ----------
+        rows, leave_one_out, **file_options
+            As for `predict`.
+        count : int, default=3
+            How many columns to name for each row.
+
+        Returns
+        -------
+        DataFrame
+            For each row, strongest first: its position `row`, a `column`, its `value` there, and
+            the `effect` on the predicted value or on the predicted class's probability.
+
+        Examples
+        --------
+        >>> import numpy as np, vicinal
+        >>> X = np.random.default_rng(0).normal(size=(300, 2))
+        >>> model = vicinal.fit(X, X[:, 1] > 0)
+        >>> model.reasons([[0.1, 1.5]], 1)["column"].tolist()
+        ['2']
+        """
+        import pandas as pd  # slow to import, and the commands do without it
+
+        count = whole("count", count, 1)
+        found = self._predict(self._open(rows, file_options), leave_one_out=leave_one_out)
+        return pd.DataFrame(found.reasons(count).table())
+
+    def explain(
+        self, rows: Any, *, leave_one_out: bool = False, **file_options: Unpack[FileOptions]
+    ) -> "pd.DataFrame":
         """Show the training rows behind each answer.
 
         Parameters
         ----------
-        rows, **file_options
+        rows, leave_one_out, **file_options
             As for `predict`.
 
         Returns
@@ -242,11 +320,11 @@ class Model:
             neighbor's `rank`, source `line`, `distance`, `weight` in the vote, target and columns.
             Pictures and text files are named, in `file` and `neighbor_file`.
         """
-        import pandas as pd  # slow to import, and the commands do without it
+        import pandas as pd
 
-        return pd.DataFrame(
-            self._predict(self._open(rows, file_options), neighbors=True).neighbors()
-        )
+        source = self._open(rows, file_options)
+        found = self._predict(source, neighbors=True, leave_one_out=leave_one_out)
+        return pd.DataFrame(found.neighbors())
 
     def show(
         self, pictures: Any, neighbors: int = USUAL_NEIGHBORS, *, unknown: float | None = None
@@ -289,9 +367,11 @@ class Model:
         confidence: float | None = None,
         **file_options: Unpack[FileOptions],
     ) -> Evaluation:
-        """Measure and bound the error on more labeled rows.
+        """Measure and bound the error on more labeled rows, and test the model's own bound on them.
 
-        Rows and groups that are recognized as trained on are left out, with a note.
+        Rows and groups that are recognized as trained on are left out, with a note. The result is
+        `broken` if the rows refute the model's guarantee. That test stays valid however often it
+        is run on a growing set of rows.
 
         Parameters
         ----------
@@ -312,16 +392,38 @@ class Model:
 
         confidence = self.guarantee.confidence if confidence is None else confidence
         check_confidence(confidence)
-        rows = read_labeled_rows(
-            data,
-            y,
-            self._fitted.schema,
-            checked_format(file_options),
-            trained_groups=[self._fitted.trained_groups],
-            training=self._fitted.saved.training,
-            embedder=self._embedder(),
-        )
-        return evaluate_on(self._fitted, rows, float(confidence))
+        return evaluate_on(self._fitted, self._labeled(data, y, file_options), float(confidence))
+
+    def add(self, data: Any, y: Any = None, **file_options: Unpack[FileOptions]) -> "Model":
+        """Give a model that also has these labeled rows as voters. Nothing is trained again.
+
+        The rows may bring new classes and categories. They first test this model, which stays as
+        it is. The guarantee remains that of the model as it was fitted.
+
+        Parameters
+        ----------
+        data, y, **file_options
+            As for `evaluate`. Rows that the model already holds are left out.
+
+        Returns
+        -------
+        Model
+            Its `addition` says what was added, and how this model did on it.
+
+        Examples
+        --------
+        >>> import numpy as np, vicinal
+        >>> X = np.random.default_rng(0).normal(size=(300, 2))
+        >>> model = vicinal.fit(X, np.where(X[:, 0] > 0, "right", "left"))
+        >>> model.add(X[:30] + 20, ["far"] * 30).predict([[20, 20]]).tolist()
+        ['far']
+        """
+        from vicinal.model.addition import add_rows
+
+        fitted, addition = add_rows(self._fitted, self._labeled(data, y, file_options, grow=True))
+        bigger = Model(fitted, self._embedder_path)
+        bigger.addition = addition
+        return bigger
 
     def save(self, path: PathLike) -> None:
         """Write the model, which includes its training and test rows, to one file.
@@ -353,7 +455,26 @@ class Model:
         file_format = checked_format(file_options)
         return open_new_rows(rows, schema, file_format, training=training, verbatim=verbatim)
 
-    def _predict(self, source: Source, proba: bool = False, neighbors: bool = False) -> Predictions:
+    def _labeled(self, data: Any, y: Any, file_options: FileOptions, grow: bool = False) -> Dataset:
+        return read_labeled_rows(
+            data,
+            y,
+            self._fitted.schema,
+            checked_format(file_options),
+            trained_groups=[self._fitted.trained_groups],
+            training=self._fitted.saved.training,
+            embedder=self._embedder(),
+            grow=grow,
+        )
+
+    def _predict(
+        self,
+        source: Source,
+        proba: bool = False,
+        neighbors: bool = False,
+        max_error: float | None = None,
+        leave_one_out: bool = False,
+    ) -> Predictions:
         schema, notes = self._fitted.schema, list[str]()
         features = read_features(source, schema, notes, self._embedder())
         for note in notes:
@@ -363,8 +484,19 @@ class Model:
                 "This model predicts a quantity, so it has no class probabilities. "
                 f"Ask for predictions alone, or fit with {option('task', 'classification')}."
             )
-        saved, files = self._fitted.saved, source.origin.files
-        return Predictions(self._calibration, saved, schema, features, files, proba, neighbors)
+        if max_error is not None and self.task == "regression":
+            raise InputError(
+                "This model predicts a quantity, so its answers are not right or wrong. In place "
+                f"of {option('max_error')}, ask for intervals with {option('coverage', 0.9)}."
+            )
+        fitted, origin = self._fitted, source.origin
+        voting = (
+            leaving_out(fitted, features, origin.lines)
+            if leave_one_out
+            else (fitted.saved, features)
+        )
+        checks = self._calibration, self._batch_check
+        return Predictions(fitted, *checks, *voting, origin, proba, neighbors, max_error)
 
     def _embedder(self) -> Embedder | None:
         record = self._fitted.schema.embedder

@@ -14,13 +14,18 @@ from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
 from vicinal.base.wording import option
 from vicinal.data.dataset import Features, Schema
-from vicinal.data.table import Cells, RawArray, RowLines, Source, Table
+from vicinal.data.table import Cells, Origin, RawArray, RowLines, Source, Table
 from vicinal.learning.predictor import Answers, Predictor
+from vicinal.learning.reasons import column_effects
+from vicinal.model.batch_check import FEWEST_ROWS, BatchCheck
 from vicinal.model.calibration import Calibration
+from vicinal.model.fitted import Fitted
 from vicinal.render import explanation
 from vicinal.render.export import CsvColumn
+from vicinal.render.reasons import Reasons
 
 USUAL_NEIGHBORS, MOST_NEIGHBORS = 5, 20
+USUAL_REASONS, _MOST_COLUMNS_TRIED = 3, 30
 _MOST_PICTURES = 24
 
 
@@ -41,28 +46,47 @@ class PredictionTable(dict[str, NDArray[Any]]):
 class Predictions:
     """The results for some new `rows`. They share one search, which is made on first use.
 
-    `files` names the rows, if each is a file. Probabilities take memory for every row and class,
-    so they are available only `with_probabilities`. Likewise, intervals and explanations need the
-    predictions to be made `with_neighbors`.
+    Probabilities take memory for every row and class, so they are available only
+    `with_probabilities`. Likewise, intervals and explanations need the predictions to be made
+    `with_neighbors`.
     """
 
+    fitted: Fitted
     calibration: Calibration
+    batch_check: BatchCheck
     predictor: Predictor
-    schema: Schema
     rows: Features
-    files: NDArray[np.object_] | None
+    origin: Origin
     with_probabilities: bool
     with_neighbors: bool
+    max_error: float | None
+
+    @property
+    def schema(self) -> Schema:
+        return self.fitted.schema
 
     @cached_property
     def answers(self) -> Answers:
-        return self.predictor.answer(
-            self.rows, with_shares=self.with_probabilities, nearest_only=not self.with_neighbors
+        rows, check = self.rows, self.batch_check
+        answers = self.predictor.answer(
+            rows,
+            with_shares=self.with_probabilities,
+            with_confidence=self.max_error is not None,
+            nearest_only=not self.with_neighbors,
         )
+        if len(rows) >= FEWEST_ROWS:
+            nearest, are_new = answers.distances[:, 0], self.predictor is self.fitted.saved
+            reuse = are_new and check.reuse(rows, self.origin.lines, nearest)
+            if said := reuse or check.shift(rows, nearest):
+                progress.notice(said)
+        return answers
 
     def values(self, unknown: float | None) -> NDArray[Any]:
-        """The predicted labels or quantities, with "unknown" for strange rows if that is asked."""
+        """The predicted labels or quantities, with "unknown" or None where that is asked for."""
         labels = explanation.as_written(self.answers.values, self.schema)
+        if self.max_error is not None:
+            sure = self.calibration.sure(self.rows, self.answers, self.max_error)
+            return np.where(sure, labels.astype(object), np.array(None))
         if unknown is None:
             return labels
         strange = self.calibration.unknown(self.rows, self.answers, unknown)
@@ -72,15 +96,28 @@ class Predictions:
         return self.predictor.probabilities(self.answers)
 
     def sets(self, coverage: float) -> NDArray[np.object_]:
-        return explanation.set_cells(self.calibration.sets(self.rows, coverage), self.schema)
+        found = self.calibration.sets(self.predictor, self.rows, coverage)
+        return explanation.set_cells(found, self.schema)
 
     def intervals(self, coverage: float) -> Floats:
         return self.calibration.intervals(self.answers, coverage)
 
     def neighbors(self) -> dict[str, NDArray[Any]]:
-        return explanation.neighbor_table(self.answers, self.predictor, self.schema, self.files)
+        files = self.origin.files
+        return explanation.neighbor_table(self.answers, self.predictor, self.schema, files)
 
-    def columns(self, coverage: float | None, explain: bool) -> list[CsvColumn]:
+    def reasons(self, count: int = USUAL_REASONS) -> Reasons:
+        rows, schema, predictor = self.rows, self.schema, self.predictor
+        if predictor.distance.takes_wide_rows or len(schema.row_shape or ()) > 1:
+            raise InputError(
+                "This model compares whole pictures or vectors, so no single column is a reason. "
+                f"{option('explain')} gives the nearest training rows."
+            )
+        names = [*self.fitted.column_shares][:_MOST_COLUMNS_TRIED]
+        effects = column_effects(predictor, rows, self.answers.values, schema, names)
+        return Reasons.strongest(effects, names, rows, schema, count)
+
+    def columns(self, coverage: float | None, reasons: bool, explain: bool) -> list[CsvColumn]:
         """The columns that follow `prediction` in a `PredictionTable`."""
         columns: list[CsvColumn] = []
         if self.with_probabilities:
@@ -90,15 +127,22 @@ class Predictions:
             columns += zip(("lower", "upper"), self.intervals(coverage).T, strict=True)
         elif coverage is not None:
             columns.append(("prediction_set", self.sets(coverage)))
+        if reasons:
+            labels = explanation.as_written(self.answers.values, self.schema)
+            columns += self.reasons().cells(labels if self.schema.target.classes else None)
         if explain:
-            columns += explanation.neighbor_cells(self.answers, self.predictor, self.schema)
+            nearest = (
+                self.answers.indices[:, :USUAL_NEIGHBORS],
+                self.answers.distances[:, :USUAL_NEIGHBORS],
+            )
+            columns += explanation.neighbor_cells(*nearest, self.predictor, self.schema)
         return columns
 
     def drawing(self, values: NDArray[Any], neighbors: int = USUAL_NEIGHBORS) -> Image:
         """Draw the rows and their predicted `values` beside the nearest training pictures."""
         from vicinal.render.nearest_pictures import draw_nearest  # matplotlib is slow to import
 
-        rows, predictor, files = self.rows, self.predictor, self.files
+        rows, predictor, files = self.rows, self.predictor, self.origin.files
         shown = np.linspace(0, len(rows) - 1, min(len(rows), _MOST_PICTURES)).round().astype(int)
         if len(shown) < len(rows):
             progress.notice(f"Drew {len(shown)} of the {len(rows):,} pictures, evenly spaced.")
@@ -108,6 +152,18 @@ class Predictions:
             return draw_nearest(
                 rows.take(shown), names, values[shown], predictor, self.schema, count
             )
+
+
+def check_one_promise(unknown: float | None, max_error: float | None, leave_one_out: bool) -> None:
+    asked = {"unknown": unknown is not None, "max_error": max_error is not None}
+    names = [
+        option(name) for name, given in (asked | {"leave_one_out": leave_one_out}).items() if given
+    ]
+    if len(names) > 1:
+        raise InputError(
+            f"{names[0]} makes a promise about all new rows, which would not hold with "
+            f"{names[1]}. Give only one."
+        )
 
 
 def check_drawable(schema: Schema) -> None:

@@ -1,5 +1,6 @@
 """vicinal evaluate."""
 
+from dataclasses import asdict
 from typing import Annotated, Unpack
 
 import typer
@@ -24,7 +25,7 @@ def evaluate(
     as_json: options.Json = False,
     **file_options: Unpack[FileOptions],
 ) -> None:
-    """Measure and bound a saved model's error on new labeled rows."""
+    """Measure and bound a saved model's error on new labeled rows, and check for drift."""
     from vicinal import api
     from vicinal.render.progress import showing_progress
     from vicinal.render.summary import evaluation_json
@@ -33,6 +34,7 @@ def evaluate(
         loaded = api.load(model, embed=embed)
         evaluation = loaded.evaluate(data, labels, confidence=confidence, **file_options)
     if as_json:
-        print_json({"task": loaded.task, **evaluation_json(evaluation)})
+        drift = {"broken": evaluation.broken, "checks": [*map(asdict, evaluation.checks)]}
+        print_json({"task": loaded.task, **evaluation_json(evaluation), **drift})
     else:
         print_lines(evaluation.lines())

@@ -50,6 +50,14 @@ def fit(
         Literal["balanced"] | None,
         typer.Option(help="Tune for and bound the mean of the classes' errors."),
     ] = None,
+    cost: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CLASS=N", help="What missing a class costs, if not 1. Repeatable."),
+    ] = None,
+    min_recall: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CLASS=P", help="Guarantee to find this share of one class."),
+    ] = None,
     task: Annotated[
         Literal["classification", "regression"] | None,
         typer.Option(help="Predict classes or a quantity. [default: from the target's values]"),
@@ -115,6 +123,8 @@ def fit(
             split=split,
             refit=refit,
             class_weight=class_weight,
+            costs=options.numbers_by_class(cost, "--cost", "Yes=5"),
+            min_recall=options.numbers_by_class(min_recall, "--min-recall", "Yes=0.9"),
             task=task,
             size=size,
             embed=embed,

@@ -136,8 +136,21 @@ def kinds_by_column(pairs: list[str] | None) -> dict[str, Any]:
     return kinds
 
 
+def numbers_by_class(pairs: list[str] | None, flag: str, example: str) -> dict[str, float] | None:
+    numbers: dict[str, float] = {}
+    for pair in pairs or ():
+        label, _, number = pair.rpartition("=")
+        try:
+            numbers[label.strip()] = float(number if label.strip() not in {"", *numbers} else "")
+        except ValueError:
+            raise InputError(
+                f"{flag} takes a class, once, and a number, as in {example}, not {pair!r}."
+            ) from None
+    return numbers or None
+
+
 # The flags that are not their Python arguments with dashes.
-_FLAGS = {"y": "--labels", "kinds": "--kind"}
+_FLAGS = {"y": "--labels", "kinds": "--kind", "costs": "--cost"}
 _NEGATIONS = {"day_first": "--month-first"}
 
 

@@ -47,10 +47,23 @@ def predict(
             help='Answer "unknown" to strange rows, wrongly at most this often, as in 0.05.',
         ),
     ] = None,
+    max_error: Annotated[
+        float | None,
+        typer.Option(
+            metavar="P", help="Answer only where at most this share is wrong, as in 0.02."
+        ),
+    ] = None,
+    leave_one_out: Annotated[
+        bool,
+        typer.Option("--leave-one-out", help="Answer each training row without itself."),
+    ] = False,
+    reasons: Annotated[
+        bool, typer.Option("--reasons", help="Add the columns that most moved each answer.")
+    ] = False,
     explain: Annotated[
         bool,
         typer.Option(
-            "--explain", help="Add where the rows that voted are from, and their targets."
+            "--explain", help="Add where the five nearest rows are from, and their targets."
         ),
     ] = False,
     show: Annotated[
@@ -87,6 +100,9 @@ def predict(
             proba=proba,
             coverage=coverage,
             unknown=unknown,
+            max_error=max_error,
+            leave_one_out=leave_one_out,
+            reasons=reasons,
             explain=explain,
             show=show is not None,
             **file_options,

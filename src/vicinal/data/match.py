@@ -14,9 +14,9 @@ from vicinal.base.wording import counted, listing, option
 from vicinal.data.assembly import NO_WEIGHT, table_features
 from vicinal.data.columns.dates import read_date_column
 from vicinal.data.columns.identifiers import group_codes
-from vicinal.data.columns.infer import read_column
+from vicinal.data.columns.infer import read_column, with_new_levels
 from vicinal.data.columns.numbers import read_numbers
-from vicinal.data.columns.targets import labeled_rows, read_targets
+from vicinal.data.columns.targets import labeled_rows, read_targets, with_new_classes
 from vicinal.data.columns.vectors import read_vectors, vector_width
 from vicinal.data.dataset import (
     UNKNOWN,
@@ -154,14 +154,23 @@ def read_labeled_rows(
     trained_groups: Iterable[NDArray[np.int64]] = (),
     training: Examples | None = None,
     embedder: Embedder | None = None,
+    grow: bool = False,
 ) -> Dataset:
-    """Read rows to test on. Their groups take the codes in `trained_groups` where they match."""
+    """Read rows to test on. Their groups take the codes in `trained_groups` where they match.
+
+    With `grow`, their schema lists their new classes and levels after the known ones.
+    """
     check_same_order(data, labels)
     if is_folder(data):
         check_no_labels(data, labels)
     source = open_new_rows(data, schema, file_format, name, training=training, labeled=True)
     notes: list[str] = []
     is_test = name == UNNAMED_TEST_DATA
+    if grow and isinstance(source, Table):
+        found_cells = source.select([each.name for each in schema.categories], _ADD_COLUMN)
+        schema = replace(
+            schema, categories=tuple(map(with_new_levels, schema.categories, found_cells))
+        )
     features = read_features(source, schema, notes, embedder, quotes=not is_test)
     said = replace(
         source.origin.file_format, encoding=file_format.encoding or schema.file_format.encoding
@@ -169,6 +178,8 @@ def read_labeled_rows(
     argument = "test_labels" if is_test else "y"
     answers = separate_labels(source, labels, said) or _target_column(source, schema, argument)
     labeled = labeled_rows(answers, schema.target, notes)
+    if grow and schema.target.classes:
+        schema = replace(schema, target=with_new_classes(schema.target, answers.take(labeled)))
     targets = read_targets(answers.take(labeled), schema.target, notes)
     origin = source.origin.take(labeled)
     examples = Examples(features.take(labeled), targets, origin.lines, origin.files)

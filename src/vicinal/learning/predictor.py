@@ -11,7 +11,9 @@ from vicinal.base.arrays import Array, Floats, Integers, error_unit
 from vicinal.base.cores import thread_count
 from vicinal.base.threads import in_threads, spans
 from vicinal.data.dataset import Examples, Features, Target
+from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.learning import votes
+from vicinal.learning.decision import Decision, margins_between, reaches
 from vicinal.learning.distance import Distance
 from vicinal.learning.error_spread import Spread, signals
 from vicinal.learning.training_set import balancing_weights
@@ -22,17 +24,28 @@ from vicinal.search.index import Index
 _ROWS_PER_BLOCK = 20_000
 _BALLOTS_IN_CACHE = 1 << 16
 _SECONDS_PER_BALLOT = 1e-8
+_SHARES_PER_BALLOT = 16
+_ROWS_OF_A_MARGIN = 10
 
 
 class Answers(NamedTuple):
-    """For each row: a class number or value, each class's share of the vote if that was asked
-    for, and the distances, positions and vote weights of its neighbors among the training rows."""
+    """For each row: a class number or value, and the distances, positions and vote weights of its
+    neighbors among the training rows.
+
+    `winners` are the vote's own answers, before any decision. Each class's share of the vote, and
+    the probability of each answer, have no columns unless they were asked for.
+    """
 
     values: Array
+    winners: Array
     shares: Floats
+    confidences: Floats
     distances: Floats
     indices: Integers
     weights: Floats
+
+    def take(self, rows: Integers) -> "Answers":
+        return Answers._make(each[rows] for each in self)
 
 
 class Ballots(NamedTuple):
@@ -59,7 +72,7 @@ class Ballots(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictor:
-    """The last three fields change no prediction, and hold for any training rows."""
+    """`smoothing`, `by_class` and `spread` change no vote, and hold for any training rows."""
 
     training: Examples
     distance: Distance
@@ -73,13 +86,23 @@ class Predictor:
     """Whether sets and "unknown" are calibrated for each class, besides all rows together."""
     spread: Spread | None = None
     """What scales an interval. Without it, all have one width and no limits."""
+    decision: Decision | None = None
 
     def answer(
-        self, rows: Features, *, with_shares: bool = False, nearest_only: bool = False
+        self,
+        rows: Features,
+        *,
+        with_shares: bool = False,
+        with_confidence: bool = False,
+        nearest_only: bool = False,
     ) -> Answers:
         """All k neighbors vote, but with `nearest_only` the result lists just the first."""
         wholes, end = list[Array](), 0
-        for part in self._parts(rows, with_shares, 1 if nearest_only else self.vote.k):
+        counts_shares = with_shares or with_confidence or self.decision is not None
+        for part in self._parts(rows, counts_shares, 1 if nearest_only else self.vote.k):
+            if self.target.classes and (with_confidence or self.decision):
+                part = self._decided(rows.take(slice(end, end + len(part.values))), part)
+            part = part if with_shares else part._replace(shares=np.empty((len(part.values), 0)))
             if len(part.values) == len(rows):
                 return part
             wholes = wholes or [np.empty((len(rows), *each.shape[1:]), each.dtype) for each in part]
@@ -88,8 +111,13 @@ class Predictor:
                 whole[start:end] = piece
         return Answers(*wholes)
 
-    def neighbors(self, rows: Features, k: int) -> tuple[Floats, Integers]:
-        return self.index.query(self.distance.transform(rows), k)
+    def neighbors(
+        self, rows: Features, k: int, row_filter: RowFilter = EVERY_ROW
+    ) -> tuple[Floats, Integers]:
+        vectors = self.distance.transform(rows)
+        if row_filter is EVERY_ROW:
+            return self.index.query(vectors, k)
+        return self.index.nearest(vectors, k, row_filter)
 
     def ballots(self, rows: Features, distances: Floats, indices: Integers) -> Ballots:
         """`indices` must hold as many neighbors as the local fit takes, or all that there are."""
@@ -109,16 +137,41 @@ class Predictor:
         return Ballots(self, values, weights, unit)
 
     def probabilities(self, answers: Answers) -> Floats:
-        """The shares of the vote, moved toward the prior but never past the winner's."""
+        """The unweighted shares of the vote, moved toward the prior but never past the largest."""
         if not self.smoothing:
             return answers.shares
-        winners = np.arange(len(answers.values)), answers.values
-        mixed = (1 - self.smoothing) * answers.shares + self.smoothing * self.prior
+        shares = self.unweighted_shares(answers)
+        largest = shares.argmax(axis=1) if self.vote.balanced else answers.winners
+        winners = np.arange(len(shares)), largest
+        mixed = (1 - self.smoothing) * shares + self.smoothing * self.prior
         top = mixed[winners]
         # The margin outlasts rounding, so that even a tied vote has its winner as the argmax.
         np.minimum(mixed, top[:, None] * (1 - 1e-12), out=mixed)
         mixed[winners] = top
         return mixed / mixed.sum(axis=1, keepdims=True)
+
+    def unweighted_shares(self, answers: Answers) -> Floats:
+        """The shares without the class weights, which would bias them toward the rare classes."""
+        if not self.vote.balanced:
+            return answers.shares
+        shares = answers.shares / self._class_weights
+        return shares / shares.sum(axis=1, keepdims=True)
+
+    def class_margins(self, rows: Features, label: int) -> Floats:
+        """How much nearer each row is to this class than to the others, from 0 to 1."""
+        inside = self.training.targets == label
+        counts = [min(_ROWS_OF_A_MARGIN, int(each.sum())) for each in (inside, ~inside)]
+        if not all(counts):
+            return np.zeros(len(rows))
+        sides = zip(counts, map(RowFilter, (inside, ~inside)), strict=True)
+        return margins_between(*(self.neighbors(rows, *side)[0] for side in sides))
+
+    def answer_margins(self, rows: Features, answers: Answers) -> Floats:
+        """How much nearer each row is to its nearest voter than to any class but its answer."""
+        others = RowFilter(groups=self.training.targets, excluded=answers.values.astype(np.int64))
+        if not len(rows) or not others.fewest_rows(len(self.training)):
+            return np.zeros(len(rows))
+        return margins_between(answers.distances[:, :1], self.neighbors(rows, 1, others)[0])
 
     def signals(self, answers: Answers) -> Floats:
         targets = self.training.targets[answers.indices]
@@ -154,10 +207,24 @@ class Predictor:
 
     @cached_property
     def prior(self) -> Floats:
-        """Each class's share of the training rows, or equal shares if the vote is balanced."""
+        """Each class's share of the training rows."""
         counts = np.bincount(self.training.targets, minlength=len(self.target.classes)) + 1.0
-        sizes = np.ones(len(counts)) if self.vote.balanced else counts
-        return sizes / sizes.sum()
+        return counts / counts.sum()
+
+    def _decided(self, rows: Features, answers: Answers) -> Answers:
+        """Apply any decision to the vote, and give each answer its probability."""
+        probabilities, values = self.probabilities(answers), answers.winners
+        if (decision := self.decision) and (sought := decision.sought) is not None:
+            is_flagged = reaches(
+                decision.threshold,
+                probabilities[:, sought],
+                lambda tied: self.class_margins(rows.take(tied), sought),
+            )
+            values = np.where(is_flagged, sought, values)
+        elif decision:
+            values = (probabilities * decision.costs).argmax(axis=1)
+        confidences = probabilities[np.arange(len(values)), values, None]
+        return answers._replace(values=values, confidences=confidences)
 
     def _parts(self, rows: Features, with_shares: bool, listed: int) -> Iterator[Answers]:
         """Search in blocks, so that only the result grows with the number of rows."""
@@ -175,9 +242,11 @@ class Predictor:
             if with_shares and self.target.task != "regression":
                 shares = votes.class_shares(ballots.choices[:, :k], weights, n_classes)
             nearest = distances[part, :listed], indices[part, :listed], weights[:, :listed]
-            return Answers(ballots.answers(k), shares, *nearest)
+            values = ballots.answers(k)
+            return Answers(values, values, shares, np.empty((len(values), 0)), *nearest)
 
-        parts = spans(len(rows), _BALLOTS_IN_CACHE // self.vote.depth) or [slice(0)]
+        width = max(self.vote.depth, n_classes * with_shares // _SHARES_PER_BALLOT)
+        parts = spans(len(rows), _BALLOTS_IN_CACHE // width) or [slice(0)]
         return in_threads(count, parts, thread_count(None), indices.size * _SECONDS_PER_BALLOT)
 
     def _new_index(self, recall: float | None, seed: int) -> Index:

@@ -7,12 +7,13 @@ from typing import Any, TypedDict, get_args
 
 import numpy as np
 
+from vicinal.base.checks import check_probability
 from vicinal.base.errors import InputError
 from vicinal.base.wording import listing, option
-from vicinal.data.dataset import Schema
+from vicinal.data.dataset import Schema, Target
 from vicinal.data.options import Kind, checked_kinds
 from vicinal.data.pictures.file_rows import is_folder
-from vicinal.data.spelling import name_key
+from vicinal.data.spelling import find_levels, name_key
 from vicinal.model.split.structure import Order
 
 
@@ -47,6 +48,47 @@ def checked_trust(trust: object, schema: Schema) -> list[str]:
                 f"reads: {listing(schema.used, 25)}."
             )
     return [name if name in schema.used else spellings[name_key(name)] for name in _names(trust)]
+
+
+def check_decision(costs: object, min_recall: object, balanced: bool) -> None:
+    examples = {"costs": (costs, {"Yes": 5}), "min_recall": (min_recall, {"Yes": 0.9})}
+    for name, (given, example) in examples.items():
+        if not (given is None or (isinstance(given, Mapping) and given)):
+            raise InputError(
+                f"{option(name)} takes a class and a number, as in {option(name, example)}."
+            )
+    if (costs is not None) + (min_recall is not None) + balanced > 1:
+        raise InputError(
+            f"{option('costs')}, {option('min_recall')} and {option('class_weight')} each say "
+            "which mistakes matter most. Give only one."
+        )
+    for label, cost in costs.items() if isinstance(costs, Mapping) else ():
+        if isinstance(cost, bool) or not (isinstance(cost, Real) and 0 < float(cost) < 1e100):
+            raise InputError(f"The cost of {label!r} must be a number above 0, not {cost!r}.")
+    if isinstance(min_recall, Mapping):
+        if len(min_recall) > 1:
+            raise InputError(f"{option('min_recall')} takes one class, the one to be found.")
+        check_probability("The recall", *min_recall.values())
+
+
+def by_class_number(given: Mapping[Any, float], target: Target, name: str) -> dict[int, float]:
+    """Find the classes that the option `name` was given for, however they are spelled."""
+    if given and not target.classes:
+        raise InputError(
+            f"{target.name!r} was read as a quantity, so it has no classes. Leave out "
+            f"{option(name)}, or add {option('task', 'classification')}."
+        )
+    numbers = find_levels([*map(str, given)], [*map(str, target.classes)])
+    found: dict[int, float] = {}
+    for (label, value), number in zip(given.items(), numbers, strict=True):
+        if number is None or number in found:
+            problem = "is not among" if number is None else "repeats one of"
+            raise InputError(
+                f"{option(name)} names {label!r}, which {problem} the classes of {target.name!r}: "
+                f"{listing(target.classes, 25)}."
+            )
+        found[number] = float(value)
+    return found
 
 
 def _names(names: object) -> list[str]:

@@ -1,4 +1,4 @@
-"""The thresholds that a model's test rows set for prediction sets, intervals and "unknown".
+"""The thresholds that a model's test rows set for sets, intervals, "unknown" and abstention.
 
 The test rows can calibrate them since the model never saw those. Classes with enough test rows are
 also calibrated alone, and the rest together, as in Mondrian conformal prediction. Each such set of
@@ -16,10 +16,11 @@ from vicinal.base import progress
 from vicinal.base.arrays import Floats, Integers, Mask
 from vicinal.base.checks import check_probability
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted, shortened
+from vicinal.base.wording import counted, exact_percent, percent, shortened
 from vicinal.data.dataset import Examples, Features
+from vicinal.learning.decision import NEVER, Decision
 from vicinal.learning.predictor import Answers, Predictor
-from vicinal.model import conformal
+from vicinal.model import abstention, conformal
 from vicinal.model.conformal import Classes, Novelty, fewest_rows, threshold
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.uncertainty import fold_splits
@@ -28,6 +29,7 @@ from vicinal.model.split.groups import members
 Samples = Sequence[Integers]
 
 _COVERAGE, _REJECTIONS = "The coverage", "The rate of false rejections"
+_MOST_ERROR = "The largest error"
 _MOST_NAMED_CLASSES = 3
 _MOST_TRAINING_ROWS = 200
 
@@ -45,8 +47,9 @@ class Calibration:
     def __init__(self, fitted: Fitted) -> None:
         self._fitted = fitted
         self._found: dict[tuple[str, float], tuple[list[Stratum], dict[Classes, float]]] = {}
+        self._least_confidence: dict[float, float] = {}
 
-    def sets(self, rows: Features, coverage: float) -> conformal.ClassSets:
+    def sets(self, saved: Predictor, rows: Features, coverage: float) -> conformal.ClassSets:
         """For each row, classes that hold the true one with this probability."""
         fitted, coverage = self._fitted, check_probability(_COVERAGE, coverage)
         most = np.full(len(fitted.schema.target.classes), self._threshold(self._misfits, coverage))
@@ -59,7 +62,7 @@ class Calibration:
         )
         for classes, own in by_stratum.items():
             np.maximum.at(most, list(classes), own)
-        return conformal.class_sets(fitted.saved, rows, most)
+        return conformal.class_sets(saved, rows, most)
 
     def intervals(self, answers: Answers, coverage: float) -> Floats:
         """For each row, two ends that hold the true value with this probability."""
@@ -73,8 +76,8 @@ class Calibration:
         if fitted.schema.target.task == "regression":
             raise InputError('This model predicts a quantity, so it has no "unknown" class.')
         coverage = round(1 - check_probability(_REJECTIONS, rate), 12)
-        known = np.isin(test.targets, fitted.training.targets)
-        samples = [sample[known[sample]] for sample in self._samples('"unknown"', coverage)]
+        known, needed = np.isin(test.targets, fitted.training.targets), fewest_rows(coverage)
+        samples = [sample[known[sample]] for sample in self._samples('"unknown"', needed)]
         most = threshold(self._strangeness, samples, coverage)
         if most == np.inf:
             least = math.ceil(1e4 / (min(map(len, samples)) + 1)) / 1e4
@@ -87,7 +90,7 @@ class Calibration:
             _REJECTIONS,
             coverage,
             # A stranger passes if any class accepts it, so many classes need steadier thresholds.
-            max(fewest_rows(coverage), 2 * len(fitted.schema.target.classes)),
+            max(needed, 2 * len(fitted.schema.target.classes)),
             lambda each: self._tested.from_classes(test.features.take(each.rows), each.classes),
             lambda voting, asked, own: Novelty(voting, usual).from_classes(asked.features, own),
         )
@@ -96,9 +99,49 @@ class Calibration:
         strange[suspects] = self._saved.beyond(rows.take(suspects), by_stratum)
         return strange
 
+    def sure(self, rows: Features, answers: Answers, max_error: float) -> Mask:
+        """Mark rows on which at most `max_error` of the answers are wrong, and say how many."""
+        fitted, guarantee = self._fitted, self._fitted.evaluation.guarantee
+        max_error, delta = check_probability(_MOST_ERROR, max_error), 1 - guarantee.confidence
+        # The answers may themselves depend on the test rows, by a recall's threshold.
+        delta /= (fitted.predictor.decision or Decision()).candidates
+        needed, asked = abstention.fewest_rows(max_error, delta), exact_percent(max_error)
+        samples = self._samples("an error rate", needed)
+        if (count := min(map(len, samples))) < needed:
+            least = percent(1 - delta ** (1 / count), upward=True)
+            raise InputError(
+                f"To guarantee an error of {asked} takes at least {needed:,} independent test "
+                f"{guarantee.unit}s, and the model has {count:,}, which could show {least} at "
+                f"best. Allow more, or fit on more {guarantee.unit}s."
+            )
+        if max_error not in self._least_confidence:
+            with progress.task("Finding the answers that are sure enough"):
+                least_confidence = abstention.confidence_threshold(
+                    fitted, samples, max_error, delta
+                )
+            self._least_confidence[max_error] = least_confidence
+        least_confidence = self._least_confidence[max_error]
+        sure = abstention.is_sure(fitted.saved, rows, answers, least_confidence)
+        share = f"Answered {sure.sum():,} of {counted(len(sure), guarantee.unit)}"
+        if least_confidence == NEVER:
+            progress.notice(
+                f"{share}: the test shows no part of them with an error of at most {asked}. "
+                f"Allow more, or fit on more {guarantee.unit}s."
+            )
+        else:
+            promise = f"at most {asked} of such answers are wrong"
+            if guarantee.scope == "test_period" or fitted.refitted:
+                promise = f"An estimate is that {promise}"
+            else:
+                confidence = exact_percent(guarantee.confidence)
+                promise = f"With {confidence} confidence, {promise}, if {guarantee.assumes}"
+            progress.notice(f"{share} ({percent(sure.sum() / max(1, len(sure)))}). {promise}.")
+            self._qualify(_MOST_ERROR)
+        return sure
+
     def _threshold(self, scores: Floats, coverage: float) -> float:
         """The score that a new row's true target stays within, with this probability."""
-        samples = self._samples("a coverage", coverage)
+        samples = self._samples("a coverage", fewest_rows(coverage))
         most = threshold(scores, samples, coverage)
         if most == np.inf:
             reached = min(np.isfinite(scores[s]).sum() / (len(s) + 1) for s in samples)
@@ -160,7 +203,7 @@ class Calibration:
         fitted = self._fitted
         return Novelty(fitted.saved, fitted.tuning.usual) if fitted.refitted else self._tested
 
-    def _samples(self, purpose: str, coverage: float) -> Samples:
+    def _samples(self, purpose: str, needed: int) -> Samples:
         if not self._fitted.calibration:
             raise InputError(
                 f"This model's test rows are all equal or linked to its training rows, so they "
@@ -168,7 +211,7 @@ class Calibration:
             )
         samples = self._fitted.calibration
         # Too few guessed groups are no reason to refuse what is an estimate anyway.
-        if self._fitted.refitted and min(map(len, samples)) < fewest_rows(coverage):
+        if self._fitted.refitted and min(map(len, samples)) < needed:
             return [np.arange(len(self._fitted.test))]
         return samples
 

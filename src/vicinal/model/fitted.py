@@ -1,6 +1,6 @@
 """The record of a fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -37,14 +37,34 @@ class Fitted:
     separation: Separation
     """Which training rows are never predicted from each other."""
     refitted: Predictor | None = None
-    """The tested `predictor` after the held-out rows have joined its voters."""
+    """The tested `predictor` after held-out or added rows have joined its voters."""
     groups_unknown: bool = False
     """Whether the split had groups or times that the model's file, and so `separation`, lacks."""
+    vote_evaluation: Evaluation | None = None
+    """Where a decision overrules the vote, the test of the vote alone."""
 
     @property
     def saved(self) -> Predictor:
         """The predictor that answers new rows."""
         return self.refitted or self.predictor
+
+    @cached_property
+    def undecided(self) -> "Fitted":
+        """The tested model with the vote's own answers, which is what other models compare with."""
+        if self.vote_evaluation is None:
+            return self
+        return replace(
+            self,
+            predictor=replace(self.predictor, decision=None),
+            refitted=self.refitted and replace(self.refitted, decision=None),
+            evaluation=self.vote_evaluation,
+            vote_evaluation=None,
+        )
+
+    @property
+    def has_test_voters(self) -> bool:
+        """Whether the held-out rows have joined the saved predictor."""
+        return len(self.saved.training) > len(self.training) + self.provenance.added_rows
 
     @property
     def training(self) -> Examples:

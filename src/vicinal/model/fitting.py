@@ -9,12 +9,15 @@ from vicinal.base.errors import InputError
 from vicinal.base.wording import option
 from vicinal.data.assembly import without_columns
 from vicinal.data.dataset import Dataset, Examples, Schema
+from vicinal.learning.decision import Decision
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.training_set import TrainingSet
 from vicinal.learning.tuning import Tuning, learn_distance_and_vote
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.baseline import with_baseline
-from vicinal.model.guarantee.certify import answers_to, certify, estimate, metric_for
+from vicinal.model.guarantee.certify import Tested, answers_to, certify, estimate, metric_for
+from vicinal.model.guarantee.drift import check_guarantee
+from vicinal.model.guarantee.recall import check_enough_rows, recall_decision, recall_guarantee
 from vicinal.model.guarantee.records import Evaluation, describe_error
 from vicinal.model.guarantee.trials import Known, Trial, held_out_trial, new_trial
 from vicinal.model.guarantee.uncertainty import with_uncertainty
@@ -40,6 +43,9 @@ class Choices:
     search_recall: float | None = None
     refit: bool | None = None
     trust: Collection[str] = ()
+    costs: tuple[float, ...] = ()
+    min_recall: tuple[int, float] | None = None
+    """The number of a class, and the share of it to find."""
 
 
 def fit_and_certify(
@@ -69,12 +75,14 @@ def fit_and_certify(
     levelless = tuple(replace(each, levels=()) for each in plan.data.schema.categories)
     as_read = replace(plan.data.schema, categories=levelless)
     if texts := uninformative_texts(plan, choices.trust):
-        test = left_out(replace(plan.data, examples=trial.examples), texts)
+        narrowed = left_out(replace(plan.data, examples=trial.examples), texts)
         plan = replace(plan, data=left_out(plan.data, texts))
         given = given and left_out(given, texts)
-        trial = replace(trial, examples=test.examples)
+        trial = replace(trial, examples=narrowed.examples)
 
     schema, seed, balanced = plan.data.schema, choices.seed, choices.balanced or plan.synthetic > 0
+    if choices.min_recall:
+        check_enough_rows(trial, schema.target, *choices.min_recall, 1 - choices.confidence)
     predictor, tuning = tune(plan.training, schema, plan.separation, balanced=balanced, seed=seed)
     predictor = with_uncertainty(predictor, plan.separation, schema, seed)
     if choices.search_recall is not None:
@@ -82,10 +90,24 @@ def fit_and_certify(
 
     caveats = leak_caveats(leaks, _error_without(plan, trial, leaks, balanced))
     trial = replace(trial, caveats=(*caveats, *trial.caveats))
-    answers = answers_to(predictor, trial.examples)
-    evaluation = certify(predictor, trial, choices.confidence, balanced, answers=answers)
-    known = evaluation.known_rows or known_score(plan, predictor, evaluation.metric)
-    evaluation = replace(with_baseline(evaluation, plan, given), known_rows=known)
+
+    def test(model: Predictor) -> tuple[Tested, Evaluation]:
+        tested, candidates = (
+            answers_to(model, trial.examples),
+            (model.decision or Decision()).candidates,
+        )
+        result = certify(tested, trial, choices.confidence, balanced, candidates=candidates)
+        known = result.known_rows or known_score(plan, model, result.metric)
+        return tested, replace(with_baseline(result, plan, given), known_rows=known)
+
+    (tested, evaluation), vote_evaluation, delta = test(predictor), None, 1 - choices.confidence
+    if decision := _decision(predictor, plan, trial, choices):
+        predictor, vote_evaluation = replace(predictor, decision=decision), evaluation
+        tested, evaluation = test(predictor)
+    if decision and choices.min_recall:
+        least = choices.min_recall[1]
+        recall = recall_guarantee(tested.answers, trial, schema.target, decision, least, delta)
+        evaluation = replace(evaluation, recall=recall)
     fitted = Fitted(
         schema=schema,
         as_read=as_read,
@@ -98,12 +120,22 @@ def fit_and_certify(
         trained_groups=groups,
         leaks=leaks,
         separation=plan.separation,
+        vote_evaluation=vote_evaluation,
     )
-    reason = refit_reason(plan, choices.refit)
+    reason = refit_reason(plan, choices.refit, choices.min_recall is not None)
     fitted = without_unweighted(refit(fitted, plan, given, reason) if reason else fitted)
     # The report needs them, and on a large table they are the longest search of the fit.
-    vars(fitted)["test_answers"] = answers
+    vars(fitted)["test_answers"] = tested.answers
     return fitted
+
+
+def _decision(
+    predictor: Predictor, plan: SplitPlan, trial: Trial, choices: Choices
+) -> Decision | None:
+    if not choices.min_recall:
+        return Decision(choices.costs) if choices.costs else None
+    (sought, least), delta = choices.min_recall, 1 - choices.confidence
+    return recall_decision(predictor, plan.separation, trial, sought, least, delta, choices.seed)
 
 
 def tune(
@@ -121,13 +153,16 @@ def tune(
 
 
 def evaluate_on(fitted: Fitted, data: Dataset, confidence: float) -> Evaluation:
-    """Test a saved model on more rows."""
-    first_test = None if fitted.refitted else fitted.test
+    """Test a saved model, and its guarantee, on more rows."""
+    first_test = None if fitted.has_test_voters else fitted.test
     known = Known(fitted.saved.training, fitted.trained_groups, fitted.provenance, first_test)
     trial = new_trial(left_out(data, fitted.unweighted), known)
     kept = leak_caveats([leak for leak in fitted.leaks if not leak.dropped])
     trial = replace(trial, caveats=(*kept, *trial.caveats))
-    return certify(fitted.saved, trial, confidence, fitted.balanced, without_related=True)
+    tested, target = answers_to(fitted.saved, trial.examples), fitted.schema.target
+    evaluation = certify(tested, trial, confidence, fitted.balanced, without_related=True)
+    checks = check_guarantee(fitted.evaluation, tested.answers, trial, target, 1 - confidence)
+    return replace(evaluation, checks=checks)
 
 
 def _error_without(

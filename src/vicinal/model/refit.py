@@ -21,7 +21,7 @@ _FEW_ROWS_A_CLASS = 5
 _MOST_FOLDS, _MOST_ROWS_INDEXED, _MOST_QUERIES = 10, 100_000, 2000
 
 
-def refit_reason(plan: SplitPlan, asked: bool | None) -> str | None:
+def refit_reason(plan: SplitPlan, asked: bool | None, has_recall: bool) -> str | None:
     """Say why the test rows join the voters, or give None if they do not."""
     if asked is not None:
         return f"{option('refit', True)} asked for that" if asked else None
@@ -29,6 +29,8 @@ def refit_reason(plan: SplitPlan, asked: bool | None) -> str | None:
         return None
     if plan.split.kind == "time":
         return "a forecast needs the latest rows"
+    if has_recall:  # That guarantee was asked for, and it holds only for the tested model.
+        return None
     if plan.rests_on_a_guess:
         return "later rows may well come from the tested groups"
     return "some classes have very few rows" if has_scarce_classes(plan) else None
@@ -46,17 +48,9 @@ def has_scarce_classes(plan: SplitPlan) -> bool:
 
 def refit(fitted: Fitted, plan: SplitPlan, given: Dataset | None, reason: str) -> Fitted:
     """Add the held-out rows, or the `given` ones, to the predictor that is saved."""
-    origin, evaluation, more = fitted.provenance, fitted.evaluation, _held_out_rows(plan, given)
+    evaluation, more = fitted.evaluation, _held_out_rows(plan, given)
     if evaluation.reused or not len(more):
         return fitted
-    refitted = with_voters(fitted.predictor, more)
-    if search := fitted.predictor.search:
-        refitted = refitted.with_recall(search.recall.asked, plan.seed)
-    sources = [plan.data] if given is None else [plan.data, given]
-    if origin.time is not None and origin.last_training_time is not None:
-        times = np.concatenate([times_of(each, origin.time) for each in sources])
-        origin = replace(origin, last_training_time=float(np.nanmax(times)))
-    groups = [each.groups.get(origin.group or "", fitted.trained_groups) for each in sources]
     guarantee = evaluation.guarantee
     caveat = (
         f"After the test, {counted(len(more), f'held-out {guarantee.unit}')} joined the saved "
@@ -66,13 +60,23 @@ def refit(fitted: Fitted, plan: SplitPlan, given: Dataset | None, reason: str) -
     if given and fitted.schema.target.classes and UNKNOWN in given.examples.targets:
         caveat += " The rows of new classes did not join. For those, fit on both files together."
     guarantee = replace(guarantee, covers="before_refit", caveats=(*guarantee.caveats, caveat))
-    return replace(
-        fitted,
-        refitted=refitted,
-        provenance=origin,
-        evaluation=replace(evaluation, guarantee=guarantee),
-        trained_groups=np.unique(np.concatenate(groups)),
-    )
+    fitted = joined_by(fitted, more, [plan.data] if given is None else [plan.data, given])
+    return replace(fitted, evaluation=replace(evaluation, guarantee=guarantee))
+
+
+def joined_by(fitted: Fitted, more: Examples, sources: list[Dataset]) -> Fitted:
+    """Give the saved predictor more voters, and record the times and groups of their `sources`."""
+    origin, refitted = fitted.provenance, with_voters(fitted.saved, more)
+    if search := fitted.saved.search:
+        refitted = refitted.with_recall(search.recall.asked, origin.seed)
+    if origin.time is not None and origin.last_training_time is not None:
+        times = np.concatenate([times_of(each, origin.time) for each in sources])
+        latest = np.nanmax(times, initial=origin.last_training_time)
+        origin = replace(origin, last_training_time=float(latest))
+    known = fitted.trained_groups
+    groups = [known, *(each.groups.get(origin.group or "", known) for each in sources)]
+    trained_groups = np.unique(np.concatenate(groups))
+    return replace(fitted, refitted=refitted, provenance=origin, trained_groups=trained_groups)
 
 
 def _held_out_rows(plan: SplitPlan, given: Dataset | None) -> Examples:

@@ -16,6 +16,7 @@ from vicinal.base.files import PathLike
 from vicinal.data.columns.dates import PARTS
 from vicinal.data.dataset import DateColumn, Examples, Features, NumberColumn, Schema, Target, Task
 from vicinal.kernels.screen.sketches import sketch_width
+from vicinal.learning.decision import NEVER, Decision
 from vicinal.learning.distance import Arrays, Header
 from vicinal.learning.distances.choice import read_distance
 from vicinal.learning.error_spread import KNOTS, SIGNALS, Spread
@@ -48,6 +49,7 @@ def save_fitted(fitted: Fitted, path: PathLike) -> None:
         "provenance": asdict(fitted.provenance),
         **predictor,
         "evaluation": asdict(fitted.evaluation),
+        "vote_evaluation": fitted.vote_evaluation and asdict(fitted.vote_evaluation),
         "leaks": [asdict(leak) for leak in fitted.leaks],
         "refit": None,
     }
@@ -74,6 +76,7 @@ def _predictor_parts(predictor: Predictor, tuning: Tuning) -> tuple[Header, Arra
         **distance,
         "search": search,
         "vote": asdict(predictor.vote),
+        "decision": predictor.decision and asdict(predictor.decision),
         "uncertainty": {"smoothing": predictor.smoothing, "by_class": predictor.by_class},
         "tuning": {"queries": tuning.queries},
     }
@@ -147,6 +150,7 @@ def _read_fitted(content: Header, arrays: Arrays) -> Fitted:
         separation,
         refitted,
         groups_unknown,
+        _optional_record(Evaluation, content["vote_evaluation"]),
     )
 
 
@@ -164,6 +168,7 @@ def _read_predictor(
         content["uncertainty"]["smoothing"],
         content["uncertainty"]["by_class"],
         Spread(**spread) if spread else None,
+        _optional_record(Decision, content["decision"]),
     )
     tuning = Tuning(content["tuning"]["queries"], arrays["tuning/losses"], arrays["tuning/usual"])
     if not (
@@ -171,6 +176,7 @@ def _read_predictor(
         and np.isfinite(tuning.usual).all()
         and _search_fits(predictor, schema)
         and _vote_fits(predictor)
+        and (predictor.decision is None or _decision_fits(predictor.decision, schema.target))
         and 0 <= predictor.smoothing < 1
         and isinstance(predictor.by_class, bool)
         and (predictor.spread is None or _spread_is_sound(predictor.spread))
@@ -218,6 +224,10 @@ def _record(kind: type[Record], stored: Header) -> Record:
     return kind(**values)
 
 
+def _optional_record(kind: type[Record], stored: Header | None) -> Record | None:
+    return None if stored is None else _record(kind, stored)
+
+
 # Checking what the zip's checksums cannot: that the parts of an edited file fit together
 
 
@@ -233,7 +243,8 @@ def _is_consistent(fitted: Fitted) -> bool:
         and isinstance(fitted.provenance.last_training_time, float | None)
         and _separation_fits(fitted.separation, len(fitted.training))
         and all([*leak_caveats(fitted.leaks), *map(str, fitted.provenance.links)])
-        and bool(str(fitted.evaluation))
+        and all(map(str, (fitted.evaluation, fitted.vote_evaluation)))
+        and 0 <= fitted.provenance.added_rows <= len(fitted.saved.training) - len(fitted.training)
     )
 
 
@@ -311,6 +322,14 @@ def _vote_fits(predictor: Predictor) -> bool:
     )
 
 
+def _decision_fits(decision: Decision, target: Target) -> bool:
+    sought, costs, count = decision.sought, decision.costs, len(target.classes)
+    if sought is None:
+        return 0 < len(costs) == count and all(0 <= each < np.inf for each in costs)
+    is_class = isinstance(sought, int) and 0 <= sought < count
+    return is_class and 0 <= decision.threshold <= NEVER and decision.candidates >= 1
+
+
 def _spread_is_sound(spread: Spread) -> bool:
     return bool(
         all(each.dtype == np.float64 and np.isfinite(each).all() for each in vars(spread).values())
@@ -348,8 +367,8 @@ def _from_format_1(archive: Archive) -> Archive:
 
 
 def _from_format_2(archive: Archive) -> Archive:
-    """Format 2 had no links, refit, smoothing or limits on times. It kept a leak under a warning,
-    and had one decimal mark."""
+    """Format 2 had no links, refit, decision, scores, smoothing or limits on times. It kept a leak
+    under a warning, and had one decimal mark."""
     content = {**archive.content, "uncertainty": {"smoothing": 0.0, "by_class": False}}
     arrays = {**archive.arrays, "encoding/instants": np.empty(0, np.int32)}
     arrays["encoding/limits"] = np.empty((0, 2))
@@ -365,7 +384,8 @@ def _from_format_2(archive: Archive) -> Archive:
     evaluation = content["evaluation"]
     ignored = len(evaluation["guarantee"]["warnings"]) > len(content["leaks"])
     content["provenance"] = {**content["provenance"], "links": [], "ignored_dependence": ignored}
-    content |= {"evaluation": {**evaluation, "known_rows": None}, "refit": None}
+    content["evaluation"] = evaluation | {"known_rows": None, "recall": None, "checks": []}
+    content |= {"refit": None, "decision": None, "vote_evaluation": None}
     return Archive(archive.kind, 3, content, arrays)
 
 

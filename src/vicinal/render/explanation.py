@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Floats, Integers
 from vicinal.data.dataset import Features, Schema, readable_columns
 from vicinal.learning.predictor import Answers, Predictor
 from vicinal.model.conformal import ClassSets
@@ -53,17 +54,19 @@ def neighbor_table(
     return side_by_side([], columns)
 
 
-def neighbor_cells(answers: Answers, predictor: Predictor, schema: Schema) -> list[CsvColumn]:
+def neighbor_cells(
+    indices: Integers, distances: Floats, predictor: Predictor, schema: Schema
+) -> list[CsvColumn]:
     """Each answer's neighbors in three cells, nearest first."""
     training = predictor.training
-    targets = as_written(training.targets[answers.indices], schema)
+    targets = as_written(training.targets[indices], schema)
     name, places = (
         ("lines", training.lines) if training.files is None else ("files", training.files)
     )
     return [
-        (f"neighbor_{name}", joined(map(np.ndarray.tolist, places[answers.indices]))),
+        (f"neighbor_{name}", joined(map(np.ndarray.tolist, places[indices]))),
         ("neighbor_targets", joined(map(np.ndarray.tolist, targets))),
-        ("neighbor_distances", joined(map(np.ndarray.tolist, answers.distances), "%.4g")),
+        ("neighbor_distances", joined(map(np.ndarray.tolist, distances), "%.4g")),
     ]
 
 

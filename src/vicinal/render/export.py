@@ -138,7 +138,7 @@ def _texts(values: NDArray[Any]) -> list[str]:
     try:
         lines = "\n".join(["", *texts, ""])
     except TypeError:
-        texts = [*map(str, texts)]
+        texts = ["" if each is None else str(each) for each in texts]
         lines = "\n".join(["", *texts, ""])
     if (
         any(mark in lines for mark in _MARKS)

@@ -5,13 +5,14 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from vicinal.base.wording import counted
+from vicinal.base.wording import counted, percent, quantity
 from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, DateColumn, Schema
 from vicinal.data.pictures.files import describe_shape
+from vicinal.learning.decision import NEVER
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import Evaluation, result_lines
 from vicinal.model.split.plan import Provenance, unit_of
-from vicinal.render.text import WIDTH, Line, layout, name_list
+from vicinal.render.text import WIDTH, Line, layout, name_list, quoted
 
 # Enough to name every column of any table that a person could look through.
 _all_names = partial(name_list, most=60, spell=str)
@@ -158,11 +159,14 @@ def evaluation_json(evaluation: Evaluation) -> dict[str, Any]:
         "repeats": fresh and {"all_rows": asdict(evaluation.all_rows), "fresh_rows": asdict(fresh)},
         "known": known and {"rows": known.rows, "error": known.error},
         "naive": season and {"repeats": season, "error": evaluation.naive_error},
+        "scores": evaluation.scores,
+        "positive": evaluation.positive,
     }
     return {
         "test": test,
         "guarantee": {key: value for key, value in asdict(guarantee).items() if key != "unit"}
         | {"caveats": list(guarantee.caveats), "warnings": list(guarantee.warnings)},
+        "recall": evaluation.recall and asdict(evaluation.recall),
         "notes": list(evaluation.notes),
     }
 
@@ -187,9 +191,28 @@ def _predictor_lines(fitted: Fitted) -> Iterator[Line]:
     distance = fitted.predictor.distance
     sentences = distance.describe(fitted.schema, fitted.as_read, _column_shares(fitted))
     yield "Model", " ".join([_rule(fitted), *sentences])
+    if decision := decision_sentence(fitted):
+        yield "Decision", decision
     if search := fitted.saved.search:
         was_tested = bool(search.centroids and not fitted.refitted)
         yield "Search", f"{search.recall}{' The test used this same search.' * was_tested}"
+
+
+def decision_sentence(fitted: Fitted) -> str | None:
+    decision, classes = fitted.predictor.decision, fitted.schema.target.classes
+    if decision is None:
+        return None
+    if decision.sought is None:
+        priced = sorted(zip(classes, decision.costs, strict=True), key=lambda each: -each[1])
+        costs = name_list([f"{quantity(cost)} for {quoted(label)}" for label, cost in priced])
+        return f"Each answer is the one of least expected cost, where a miss costs {costs}."
+    label = quoted(classes[decision.sought])
+    if decision.threshold == NEVER:
+        return f"The vote itself finds enough of {label}, so it decides."
+    if not decision.threshold:
+        return f"The answer is always {label}, since nothing less could be shown to find enough."
+    least = percent(decision.threshold)
+    return f"The answer is {label} from a probability of about {least}. Distances settle ties."
 
 
 def _rule(fitted: Fitted) -> str:
@@ -213,6 +236,15 @@ def _column_shares(fitted: Fitted) -> dict[str, float]:
     return shares | {name: 0.0 for name in fitted.as_read.used if name not in shares}
 
 
+def _decision_json(fitted: Fitted) -> dict[str, Any] | None:
+    if (decision := fitted.predictor.decision) is None:
+        return None
+    if decision.sought is None:
+        return {"costs": list(decision.costs)}
+    threshold = None if decision.threshold == NEVER else decision.threshold
+    return {"class": fitted.schema.target.classes[decision.sought], "threshold": threshold}
+
+
 def _predictor_json(fitted: Fitted) -> dict[str, Any]:
     vote, search, embedder = fitted.predictor.vote, fitted.saved.search, fitted.schema.embedder
     distance = fitted.predictor.distance.summary()
@@ -228,4 +260,6 @@ def _predictor_json(fitted: Fitted) -> dict[str, Any]:
         "plane": bool(vote.plane_rows),
         "column_weights": {name: round(share, 4) for name, share in _column_shares(fitted).items()},
         "training_rows": len(fitted.saved.training),
+        "added_rows": fitted.provenance.added_rows,
+        "decision": _decision_json(fitted),
     }

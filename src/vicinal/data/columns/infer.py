@@ -118,6 +118,15 @@ def read_column(cells: Cells, column: Column) -> NDArray[Any]:
     return np.array(["" if is_missing(text) else str(text) for text in texts], object)[positions]
 
 
+def with_new_levels(column: CategoryColumn, cells: Cells) -> CategoryColumn:
+    """List the levels that only these cells have after the known ones."""
+    if not (unseen := read_column(cells, column) == UNKNOWN).any():
+        return column
+    new = read_as(cells.take(unseen), "category", []).column
+    assert isinstance(new, CategoryColumn)
+    return replace(column, levels=column.levels + new.levels)
+
+
 def allow_unlabeled_cells(column: Column, others: Cells) -> Column:
     """Let a column take the rows that were not learned from, so that `predict` takes their file."""
     try:

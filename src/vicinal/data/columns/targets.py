@@ -32,6 +32,7 @@ _MOST_NUMBERED_CLASSES = 20
 _FEWEST_OF_A_SPELLING, _RARE_SPELLING = 3, 0.05
 _CLASS_HEADINGS = re.compile(r"class|label|category|digit|cluster", re.IGNORECASE)
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 def _guess_task(cells: Cells, notes: list[str]) -> Task:
@@ -153,6 +154,33 @@ def with_classes(target: Target, cells: Cells, notes: list[str], is_gallery: boo
         )
     limits.check_count(f"The target {cells.name!r}", len(classes), limits.MOST_CLASSES, "classes")
     return replace(target, classes=tuple(classes))
+
+
+def with_new_classes(target: Target, cells: Cells) -> Target:
+    """List the classes that only these labels have after the known ones, and in their type."""
+    if cells.values.dtype.kind == "f":
+        cells = replace(cells, stored=cells.values.astype(np.float64))
+    (codes, texts), classes = cells.distinct(), target.classes
+    is_new = np.array([each is None for each in find_levels(texts, [*map(str, classes)])])
+    if not is_new.any():
+        return target
+    new = _class_spellings(cells.take(is_new[codes]), [])
+    # As many new labels as there are classes, and no known one, are the classes in other words.
+    is_recoded = all(is_new) and len(new) == len(classes) and cells.origin.files is None
+    _check_unseen(cells, new, classes, none_known=is_recoded)
+    labels: list[Label] = [*sorted(new, key=_class_order)]
+    if not isinstance(classes[0], str):
+        kind = type(classes[0])
+        fits = {int: _PLAIN_INTEGER.fullmatch, float: _PLAIN_NUMBER.fullmatch}
+        if odd := [text for text in new if kind is bool or not fits[kind](value_key(text))]:
+            raise InputError(
+                f"The model's classes are of the type {kind.__name__} ({listing(classes)}), so "
+                f"{odd[0]!r} in {cells.origin.name} cannot join them. Fit again on all the rows."
+            )
+        labels = [kind(value_key(str(label))) for label in labels]
+    count = len(classes) + len(labels)
+    limits.check_count(f"The target {cells.name!r}", count, limits.MOST_CLASSES, "classes")
+    return replace(target, classes=(*classes, *labels))
 
 
 def read_targets(cells: Cells, target: Target, notes: list[str]) -> NDArray[Any]:

@@ -154,7 +154,7 @@ def _fit_and_bound(
 ) -> VCModel:
     # These load the search, which the other experiments can do without.
     from vicinal.experiments.vc.linear_model import choose_features, count_readings, fit_linear
-    from vicinal.model.guarantee.certify import certify
+    from vicinal.model.guarantee.certify import Tested, certify
     from vicinal.model.guarantee.trials import held_out_trial
     from vicinal.model.split.duplicates import fresh_rows
     from vicinal.model.split.leaks import leak_caveats
@@ -182,7 +182,9 @@ def _fit_and_bound(
     with progress.task("Fitting a linear classifier"):
         model = fit_linear(examples.take(rows), schema.target, feature_map)
         wrong = model.answer(model.training.features).values != model.training.targets
-    holdout = certify(model, trial, confidence, balanced=False)
+    answers = model.answer(trial.examples.features).values
+    tested = Tested(schema.target, model.training.targets, answers)
+    holdout = certify(tested, trial, confidence, balanced=False)
 
     family, readings = theory.HalfSpaces(feature_map.width), count_readings(schema)
 

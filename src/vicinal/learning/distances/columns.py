@@ -136,7 +136,8 @@ class ColumnDistance(Candidate):
         known = np.ones(len(training), bool) if known is None else known
         categories = training.features.categories
         means = np.zeros((len(self.mean_columns), categories.max() + 2))
-        codes = _target_codes(training, known)
+        width = int(np.count_nonzero(self.mean_columns == self.mean_columns[0]))
+        codes = _target_codes(training, known, width)
         weights = np.ones(len(codes))
         if training.balanced:
             weights = training.class_weights[training.targets[known]]
@@ -333,13 +334,13 @@ def _means_per_level(n_classes: int) -> int:
     return 1 if n_classes <= 2 else min(n_classes, _MOST_MEANS)
 
 
-def _target_codes(training: TrainingSet, rows: Mask) -> Floats:
-    """The numbers that are averaged, with shape (rows, width)."""
+def _target_codes(training: TrainingSet, rows: Mask, width: int) -> Floats:
+    """The numbers that are averaged. Their `width` stays as it was if classes are added."""
     classes = training.n_classes
     if not classes:
         return training.standard_targets[rows, None]
-    if classes <= _MOST_MEANS:
-        codes = 2 * np.eye(classes)[:, : _means_per_level(classes)]
+    if width < _MOST_MEANS or classes == width:
+        codes = 2 * np.eye(classes, width)
     else:
         # A random projection of the class shares keeps their distances, and reads no label.
         codes = np.random.default_rng(0).normal(size=(classes, _MOST_MEANS))

@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from vicinal import theory
 from vicinal.base import progress
-from vicinal.base.arrays import Array, error_unit
+from vicinal.base.arrays import Array, Floats, Mask, error_unit
 from vicinal.base.wording import counted
-from vicinal.data.dataset import UNKNOWN, Examples, Features, Target
+from vicinal.data.dataset import UNKNOWN, Examples, Target
+from vicinal.learning.decision import Decision
+from vicinal.learning.predictor import Predictor
+from vicinal.model.guarantee import scores
 from vicinal.model.guarantee.records import ClassScore, ErrorMetric, Evaluation, Guarantee, Score
 from vicinal.model.guarantee.trials import Trial
 from vicinal.model.split.groups import (
@@ -24,6 +27,7 @@ from vicinal.model.split.groups import (
 
 _COVERAGE = 0.9
 _FEWEST_CLASSIFIED_ROWS = 10
+_MOST_SHARES = 20_000_000
 _REUSED = (
     "These test {unit}s repeat the {unit}s that the model was trained on, so their error says "
     "nothing about new {unit}s. Test on {unit}s that it has not seen."
@@ -40,14 +44,19 @@ _INDEPENDENT = "new {}s come from the same source, independently"
 _TEST_PERIOD = "the model was frozen before the test period, and only that period is described"
 
 
-class Answering(Protocol):
-    """Any model that will not change again. Its answers have `values`."""
+class Tested(NamedTuple):
+    """What a frozen model said of a trial's rows: a class number or value for each, and perhaps the
+    classes' probabilities. `trained` holds the targets that it learned from."""
 
-    @property
-    def target(self) -> Target: ...
-    @property
-    def training(self) -> Examples: ...
-    def answer(self, rows: Features, /) -> Any: ...
+    target: Target
+    trained: Array
+    answers: Array
+    probabilities: Floats | None = None
+    decision: Decision | None = None
+
+    def take(self, rows: Mask) -> "Tested":
+        probabilities = None if self.probabilities is None else self.probabilities[rows]
+        return self._replace(answers=self.answers[rows], probabilities=probabilities)
 
 
 @dataclass(frozen=True)
@@ -70,36 +79,41 @@ def metric_for(target: Target, balanced: bool) -> ErrorMetric:
     return "balanced_error_rate" if balanced else "error_rate"
 
 
-def answers_to(predictor: Answering, test: Examples) -> Array:
+def answers_to(predictor: Predictor, test: Examples) -> Tested:
+    target, has_shares = (
+        predictor.target,
+        0 < len(predictor.target.classes) * len(test) <= _MOST_SHARES,
+    )
     with progress.task("Testing"):
-        return np.asarray(predictor.answer(test.features).values)
+        answers = predictor.answer(test.features, with_shares=has_shares, nearest_only=True)
+    probabilities = predictor.probabilities(answers) if has_shares else None
+    trained = predictor.training.targets
+    return Tested(target, trained, answers.values, probabilities, predictor.decision)
 
 
 def certify(
-    predictor: Answering,
+    tested: Tested,
     trial: Trial,
     confidence: float,
     balanced: bool,
     *,
     without_related: bool = False,
-    answers: Array | None = None,
+    candidates: int = 1,
 ) -> Evaluation:
     """Score the test rows and bound the error on new ones.
 
     Those that are linked to training rows get their own estimate, and `without_related` only that.
-    `answers` are the predictor's to those rows, if the caller has them.
+    If these rows chose the model from some `candidates`, the bounds hold for all of those at once.
     """
-    target, delta = predictor.target, 1 - confidence
+    target, answers, delta = tested.target, tested.answers, (1 - confidence) / candidates
     metric, n_classes = metric_for(target, balanced), len(target.classes)
-    if answers is None:
-        answers = answers_to(predictor, trial.examples)
     known = None
     if (related := trial.related) is not None:
         known = estimate(answers[related], trial.examples.targets[related], metric, n_classes)
         known = replace(known, groups=known.rows)
         if without_related:
             trial = trial.without(related, f"equal or linked to a training {trial.unit}")
-            answers = answers[~related]
+            tested, answers = tested.take(~related), answers[~related]
     outcomes = Outcomes(answers, trial.examples.targets, trial.groups, trial.ordered)
     everything, fresh = score(outcomes, metric, n_classes, delta), None
     if trial.is_bounded_twice:
@@ -129,12 +143,34 @@ def certify(
         (warning,) if warning else (),
         trial.unit,
     )
-    trained = predictor.training.targets
+    trained = tested.trained
     guess = np.full(len(answers), np.bincount(trained).argmax() if n_classes else trained.mean())
     guess_error = estimate(guess, outcomes.truth, metric, n_classes).error
-    return Evaluation(
+    evaluation = Evaluation(
         metric, everything, fresh, guess_error, guarantee, trial.notes, trial.reused, classes, known
     )
+    return evaluation if trial.reused else _with_scores(evaluation, tested, outcomes.truth)
+
+
+def error_bound(wrong: Mask, among: Mask, trial: Trial, delta: float) -> float:
+    """Bound the rate of some mistake on one kind of row, as each class's error is bounded."""
+    samples = [np.flatnonzero(among)] + [trial.fresh[among[trial.fresh]]] * trial.is_bounded_twice
+    if not all(map(len, samples)):
+        return 1.0
+    outcomes = Outcomes(wrong, np.zeros_like(wrong), trial.groups, trial.ordered)
+    return max(_score_mistakes(outcomes.take(rows), delta).bound or 1.0 for rows in samples)
+
+
+def _with_scores(evaluation: Evaluation, tested: Tested, truth: Array) -> Evaluation:
+    classes, answers, decision = tested.target.classes, tested.answers, tested.decision
+    if not classes:
+        return replace(evaluation, scores=scores.value_scores(answers, truth))
+    positive = scores.positive_class(tested.trained, len(classes), decision)
+    found = scores.class_scores(answers, truth, tested.probabilities, positive)
+    if decision and decision.costs:
+        found["cost"] = scores.mean_cost(answers, truth, decision.costs)
+    label = None if positive is None else classes[positive]
+    return replace(evaluation, scores=found, positive=label)
 
 
 def _headline(
@@ -174,15 +210,15 @@ def _classes(
     everything = fresh = _class_scores(outcomes, delta)
     if trial.is_bounded_twice:
         fresh = _class_scores(outcomes.take(trial.fresh), delta)
-    scores = []
+    found = []
     for number, label in enumerate(target.classes):
         first, second = everything.get(number), fresh.get(number)
         bound = None
         if bounded and first and second:
             bound = max(first.bound or 1.0, second.bound or 1.0)
         rows, error = (first.rows, first.error) if first else (0, None)
-        scores.append(ClassScore(label, rows, error, bound))
-    return tuple(scores)
+        found.append(ClassScore(label, rows, error, bound))
+    return tuple(found)
 
 
 def _balance_caveats(classes: tuple[ClassScore, ...], n_rows: int) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """What a test showed and what it promises: the records, and then their plain sentences."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from vicinal.base.wording import counted, exact_percent, percent, printable, quantity, shortened
@@ -11,6 +12,16 @@ ErrorMetric = Literal["error_rate", "balanced_error_rate", "rmse"]
 Unit = Literal["row", "picture"]
 
 
+_SCORE_NAMES = {
+    "auc": "AUC",
+    "average_precision": "average precision",
+    "precision": "precision",
+    "recall": "recall",
+    "log_loss": "log loss",
+    "cost": "mean cost",
+    "mae": "mean absolute error",
+    "r2": "R-squared",
+}
 _MOST_CLASSES = 7
 _WORST_CLASSES = 5
 
@@ -129,6 +140,54 @@ class ClassScore:
 
 
 @dataclass(frozen=True)
+class RecallGuarantee:
+    """What `min_recall` promises. The two bounds hold together, at the guarantee's confidence.
+
+    Attributes
+    ----------
+    label : str, int, float or bool
+        The class to find.
+    least : float
+        The share of its new rows that is guaranteed to be found.
+    found, false_alarms : float
+        The shares of its test rows, and of the other test rows, that were given that label.
+        Both are estimates.
+    false_alarm_bound : float
+        The most that the second share can be on new rows.
+    """
+
+    label: Label
+    least: float
+    found: float
+    false_alarms: float
+    false_alarm_bound: float
+
+
+@dataclass(frozen=True)
+class BoundCheck:
+    """A test of one of a model's own promises on later rows.
+
+    Attributes
+    ----------
+    subject : str
+        The rate that was bounded, such as "error".
+    promised : float
+        The most that it was to be.
+    least : float
+        A lower bound on it from the later rows, which stays valid however often more are added.
+    """
+
+    subject: str
+    promised: float
+    least: float
+
+    @property
+    def broken(self) -> bool:
+        """Whether the rows refute the promise."""
+        return self.least > self.promised
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """The result of one test. It prints as a few sentences.
 
@@ -156,6 +215,16 @@ class Evaluation:
         After a split by time, the error of repeating the training rows' last season. An estimate.
     naive_season : str or None
         What that forecast repeats, such as "the last week".
+    scores : dict of str to float
+        Estimates on all test rows. For classes: "auc", "average_precision", "log_loss", "precision"
+        and "recall", and with costs the mean "cost". For values: "mae" and "r2". A score that the
+        rows leave undefined is absent.
+    positive : str, int, float, bool or None
+        The one of two classes that the scores describe. With more, they are means over the classes.
+    recall : RecallGuarantee or None
+        What a fit with `min_recall` guarantees.
+    checks : tuple of BoundCheck
+        From `Model.evaluate`, the tests of the model's own guarantee.
     """
 
     metric: ErrorMetric
@@ -169,6 +238,15 @@ class Evaluation:
     known_rows: Score | None = None
     naive_error: float | None = None
     naive_season: str | None = None
+    scores: dict[str, float] = field(default_factory=dict, hash=False)
+    positive: Label | None = None
+    recall: RecallGuarantee | None = None
+    checks: tuple[BoundCheck, ...] = ()
+
+    @property
+    def broken(self) -> bool:
+        """Whether these rows refute the guarantee that the model was fitted with."""
+        return any(check.broken for check in self.checks)
 
     @property
     def rows(self) -> int:
@@ -237,7 +315,12 @@ def _period_claim(guarantee: Guarantee, bound: float) -> str:
 def result_lines(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     """Give headings and their text. The warnings, which go before all else, are left out."""
     guarantee = evaluation.guarantee
+    yield from drift_lines(evaluation)
+    if found := recall_sentence(evaluation):
+        yield "Recall", found
     yield "Estimate", _estimate(evaluation)
+    if evaluation.scores:
+        yield "Scores", describe_scores(evaluation)
     everything, fresh, unit = evaluation.all_rows, evaluation.fresh_rows, guarantee.unit
     bounds = [each.bound for each in (everything, fresh) if each and each.bound is not None]
     if len(bounds) == 2 and not guarantee.warnings:
@@ -252,8 +335,62 @@ def result_lines(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     if known := known_error(evaluation):
         yield "Known", known
     yield from (("Caveat", each) for each in guarantee.caveats if each not in guarantee.warnings)
-    if evaluation.classes:
+    # A recall's sentence has said all that there is to say of two classes.
+    if len(evaluation.classes) > (2 if evaluation.recall else 0):
         yield from _classes(evaluation)
+
+
+def describe_scores(evaluation: Evaluation) -> str:
+    def spelled(name: str, value: float) -> str:
+        if name in ("precision", "recall"):
+            return percent(value)
+        return quantity(value) if name in ("mae", "cost") or abs(value) >= 10 else f"{value:.3f}"
+
+    scores = evaluation.scores
+    parts = [
+        f"{text} {spelled(name, scores[name])}"
+        for name, text in _SCORE_NAMES.items()
+        if name in scores
+    ]
+    of = "" if evaluation.metric == "rmse" else ", as means over the classes"
+    if evaluation.positive is not None:
+        of = f" for {shortened(repr(evaluation.positive))}"
+    return f"Estimates{of}: {', '.join(parts)}."
+
+
+def recall_sentence(evaluation: Evaluation) -> str | None:
+    if (recall := evaluation.recall) is None:
+        return None
+    guarantee, unit = evaluation.guarantee, evaluation.guarantee.unit
+    if guarantee.scope == "test_period":
+        scope = f"on average over the test period. Nothing is promised for later {unit}s"
+    else:
+        scope = f"{'in a new group, on average, ' * guarantee.by_group}if {guarantee.assumes}"
+    label, most = shortened(repr(recall.label)), percent(recall.false_alarm_bound, upward=True)
+    return (
+        f"With {exact_percent(guarantee.confidence)} confidence, {_model(guarantee)} finds at "
+        f"least {exact_percent(recall.least)} of the {unit}s of {label} and flags at most {most} "
+        f"of the others, {scope}. In the test it found {percent(recall.found)}, and flagged "
+        f"{percent(recall.false_alarms)} of the others."
+    )
+
+
+def drift_lines(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
+    """Say whether the rows refute the guarantee that the model was fitted with."""
+    guarantee, unit = evaluation.guarantee, evaluation.guarantee.unit
+    for check in evaluation.checks:
+        promise = f"its {check.subject} was to be at most {percent(check.promised, upward=True)}"
+        if check.broken:
+            # Cut off, so that it stays a lower bound.
+            least = percent(math.floor(1000 * check.least) / 1000)
+            broken = (
+                f"These {unit}s refute the model's own guarantee: {promise}, and on {unit}s like "
+                f"these it is at least {least}, with {exact_percent(guarantee.confidence)} "
+                f"confidence. Fit again on recent {unit}s."
+            )
+            yield "Broken", broken
+        elif not evaluation.broken:
+            yield "Drift", f"These {unit}s do not refute the model's own guarantee: {promise}."
 
 
 def _estimate(evaluation: Evaluation) -> str:

@@ -10,7 +10,7 @@ from vicinal.base.arrays import Integers
 from vicinal.data.dataset import Examples, Schema
 from vicinal.learning.error_spread import fit_spread
 from vicinal.learning.predictor import Answers, Predictor
-from vicinal.learning.training_set import FOLDS, balancing_weights, numbered_groups
+from vicinal.learning.training_set import FOLDS, numbered_groups
 from vicinal.model.split.groups import Separation
 
 HeldOut = Iterator[tuple[Predictor, Examples, Answers]]
@@ -26,15 +26,13 @@ def with_uncertainty(
 ) -> Predictor:
     """Learn a regression's local spread, or a classifier's smoothing. No prediction changes."""
     task, training = schema.target.task, predictor.training
-    count = max(_SAMPLE_ROWS, int(_SAMPLE_SHARE * len(training)))
-    rows = np.random.default_rng(seed).permutation(len(training))[:count]
-    held_out = _held_out(predictor, fold_splits(separation, rows, _QUERIES[task]))
+    held_out = held_out_answers(predictor, separation, _QUERIES[task], seed)
     if task == "classification":
         return replace(predictor, smoothing=_smoothing(predictor, held_out), by_class=True)
     if separation.certain is not None:
         # The groups are a guess, so the spread must also know how near rows narrow it.
-        known = fold_splits(Separation(separation.certain.astype(np.uint64)), rows, _QUERIES[task])
-        held_out = chain(held_out, _held_out(predictor, known))
+        known = Separation(separation.certain.astype(np.uint64))
+        held_out = chain(held_out, held_out_answers(predictor, known, _QUERIES[task], seed))
     parts = [
         (voting.signals(answers), np.abs(answers.values - asked.targets))
         for voting, asked, answers in held_out
@@ -66,11 +64,14 @@ def fold_splits(
             yield voters, queries
 
 
-def _held_out(predictor: Predictor, folds: Iterator[tuple[Integers, Integers]]) -> HeldOut:
-    has_classes = bool(predictor.target.classes)
-    for voters, queries in folds:
+def held_out_answers(predictor: Predictor, separation: Separation, most: int, seed: int) -> HeldOut:
+    """Answer up to `most` training rows, a fold at a time, by a predictor that lacks that fold."""
+    size = len(predictor.training)
+    rows = np.random.default_rng(seed).permutation(size)
+    rows = rows[: max(_SAMPLE_ROWS, int(_SAMPLE_SHARE * size))]
+    for voters, queries in fold_splits(separation, rows, most):
         voting, asked = predictor.among(voters), predictor.training.take(queries)
-        yield voting, asked, voting.answer(asked.features, with_shares=has_classes)
+        yield voting, asked, voting.answer(asked.features, with_shares=True, with_confidence=True)
 
 
 def _smoothing(predictor: Predictor, held_out: HeldOut) -> float:
@@ -78,13 +79,12 @@ def _smoothing(predictor: Predictor, held_out: HeldOut) -> float:
 
     Where classes barely overlap, half a vote among few would cost more than it gains.
     """
-    importance = balancing_weights(predictor.training.targets, len(predictor.prior))
     gain = cost = 0.0
-    for _, asked, answers in held_out:
-        weights = importance[asked.targets] ** predictor.vote.balanced
-        moves = predictor.prior - answers.shares
+    for voting, asked, answers in held_out:
+        shares = voting.unweighted_shares(answers)
+        moves = predictor.prior - shares
         own = moves[np.arange(len(asked)), asked.targets]
-        gain += weights @ (own - (moves * answers.shares).sum(axis=1))
-        cost += weights @ (moves**2).sum(axis=1)
+        gain += own.sum() - (moves * shares).sum()
+        cost += (moves**2).sum()
     half_a_vote = 0.5 / (predictor.vote.k + 0.5)
     return float(min(max(gain / (cost or 1.0), _LEAST_SMOOTHING), half_a_vote))

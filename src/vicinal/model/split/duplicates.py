@@ -76,7 +76,7 @@ def repeats_source(new: Examples, old: Examples) -> bool:
     This is the one sign of reuse that remains where rows repeat naturally.
     """
     new_keys, old_keys = _keys_across_files(new, old)
-    if _on_the_same_lines(new, new_keys, old, old_keys).any():
+    if on_the_same_lines(new.lines, new_keys, old.lines, old_keys).any():
         return True
     return np.array_equal(np.sort(new_keys), np.sort(old_keys))
 
@@ -88,7 +88,7 @@ def rows_taken_from(old: Examples, new: Examples, *, coarse: bool) -> NDArray[np
     being nearly all there, and then each old row accounts for one new row.
     """
     new_keys, old_keys = _keys_across_files(new, old)
-    taken = _on_the_same_lines(new, new_keys, old, old_keys)
+    taken = on_the_same_lines(new.lines, new_keys, old.lines, old_keys)
     if taken.any() or coarse or is_among(np.unique(old_keys), new_keys).mean() < _NEARLY_ALL:
         return taken
     return places_among_equals(renumbered(new_keys)) < _counts_among(new_keys, old_keys)
@@ -115,11 +115,11 @@ def _rounded(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.where(values == np.trunc(values), values, near)
 
 
-def _on_the_same_lines(
-    new: Examples, new_keys: Fingerprints, old: Examples, old_keys: Fingerprints
+def on_the_same_lines(
+    new: NDArray[np.int64], new_keys: Fingerprints, old: NDArray[np.int64], old_keys: Fingerprints
 ) -> NDArray[np.bool_]:
     """Mark the new rows on lines that `old` has too, if enough do and every one is equal."""
-    _, here, there = np.intersect1d(new.lines, old.lines, return_indices=True)
+    _, here, there = np.intersect1d(new, old, return_indices=True)
     same = np.zeros(len(new), bool)
     same[here] = len(here) >= _FEWEST_TELLING_LINES and (new_keys[here] == old_keys[there]).all()
     return same

@@ -48,6 +48,7 @@ class Provenance:
     named or found. `unused_rows` fell in the gap before the test, or were parted from their group.
     `links` are the signs of dependence that the rows' values showed, and `synthetic_rows` were left
     out as interpolated. `ignored_dependence` says that the split does not allow for some sign.
+    `added_rows` are the last of the saved model's voters, which came after the fit.
     """
 
     source: str
@@ -63,6 +64,7 @@ class Provenance:
     links: tuple[Link, ...] = ()
     synthetic_rows: int = 0
     ignored_dependence: bool = False
+    added_rows: int = 0
 
 
 @dataclass(frozen=True)

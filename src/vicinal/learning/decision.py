@@ -1,0 +1,50 @@
+"""Turning probabilities into answers by another rule than the majority's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from vicinal.base.arrays import Floats, Integers, Mask
+
+NEVER = 2.0
+"""A threshold that no score reaches."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """Give the answer of least expected cost, where missing each class has one of the `costs`.
+
+    Or, with no costs, answer the class `sought` wherever its score reaches `threshold`, and
+    follow the vote elsewhere. The test rows chose that threshold from so many `candidates`.
+    The fields' names are keys of the model file.
+    """
+
+    costs: tuple[float, ...] = ()
+    sought: int | None = None
+    threshold: float = NEVER
+    candidates: int = 1
+
+
+def scores(probabilities: Floats, margins: Floats) -> Floats:
+    """Order rows by probability, and those of equal probability by their margins, from 0 to 1.
+
+    Such ties are common: they hold every row on which the neighbors all agree.
+    """
+    rounded = probabilities.astype(np.float32)
+    return rounded + margins * (np.spacing(rounded) / np.float64(4))
+
+
+def reaches(threshold: float, probabilities: Floats, margins: Callable[[Integers], Floats]) -> Mask:
+    """Compare the `scores` with a threshold. Margins take a search, so only ties ask for them."""
+    rounded, level = probabilities.astype(np.float32), np.float32(threshold)
+    result = rounded > level
+    if len(tied := np.flatnonzero(rounded == level)):
+        result[tied] = scores(probabilities[tied], margins(tied)) >= threshold
+    return result
+
+
+def margins_between(inside: Floats, outside: Floats) -> Floats:
+    """From the distances to rows of a class and to other rows: near 1 if the class is nearer."""
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(1 / (1 + inside.mean(axis=1) / outside.mean(axis=1)), nan=0.5)
