@@ -11,6 +11,7 @@ import pytest
 from scipy.stats import binom, norm
 
 import vicinal
+from vicinal.model.guarantee.drift import anytime_lower_bound
 
 TRIALS = int(os.environ.get("VICINAL_TRIALS", "60"))
 # At a true failure rate of 5%, more failures than this have a chance below 1 in 1,000.
@@ -146,3 +147,63 @@ def test_the_bound_for_a_test_period_fails_no_more_often_than_chance_allows():
         chances = np.where(model.predict(X[test]) == 1, 1 - positive[test], positive[test])
         margins.append(model.guarantee.bound - chances.mean())
     check("a test period", margins, 0.2)
+
+
+def in_groups(population, rng, n, size):
+    """Each drawn point makes a group of near-copies that share its label."""
+    X, y = population.sample(rng, n)
+    rows = X.repeat(size, axis=0) + rng.normal(0, 1e-6, (n * size, 2))
+    return {"a": rows[:, 0], "b": rows[:, 1], "g": np.arange(n * size) // size, "y": y.repeat(size)}
+
+
+def fit_sample(population, rng, n, size, **options):
+    data = in_groups(population, rng, n, size)
+    return vicinal.fit(data, **({"group": "g"} if size > 1 else {"drop": "g"}), **options)
+
+
+@pytest.mark.parametrize("size", [1, 3], ids=["rows", "groups"])
+def test_a_recall_and_its_false_alarms_fail_no_more_often_than_chance_allows(size):
+    population, rng, margins, errors = Population(CLOUD), np.random.default_rng(4), [], []
+    population.positive = norm.cdf(2 * CLOUD[:, 0])
+    for _ in range(TRIALS):
+        model = fit_sample(population, rng, 400, size, min_recall={1: 0.9})
+        error, (false_alarms, misses) = population.errors(model)
+        margins.append(min(0.1 - misses, model.evaluation.recall.false_alarm_bound - false_alarms))
+        errors.append(model.guarantee.bound - error)
+    check(f"recall, groups of {size}", margins, 0.095)
+    check(f"error beside a recall, groups of {size}", errors, 0.3)
+
+
+@pytest.mark.parametrize("size", [1, 3], ids=["rows", "groups"])
+def test_the_error_of_sure_answers_fails_no_more_often_than_chance_allows(size):
+    population, rng, margins = Population(CLOUD), np.random.default_rng(5), []
+    population.positive = norm.cdf(1.5 * CLOUD[:, 0])
+    for _ in range(TRIALS):
+        answers = fit_sample(population, rng, 500, size).predict(CLOUD, max_error=0.15)
+        given = np.not_equal(answers, None)
+        wrong = np.where(answers == 1, 1 - population.positive, population.positive)[given]
+        margins.append(0.15 - wrong.sum() / max(1, len(wrong)))
+    check(f"sure answers, groups of {size}", margins, 0.09)
+
+
+@pytest.mark.parametrize("losses", ["rows", "groups"])
+def test_a_true_bound_is_seldom_refuted_however_often_one_looks(losses):
+    rng, looks = np.random.default_rng(6), (10, 20, 50, 100, 200, 400, 800, 1600)
+    size, margins = 1 if losses == "rows" else 4, []
+    for _ in range(TRIALS):
+        shares = rng.binomial(size, rng.beta(0.1, 0.9, looks[-1])) / size
+        margins.append(0.1 - max(anytime_lower_bound(shares[:n], 0.05) for n in looks))
+    check(f"drift, {losses}", margins, 0.03)
+
+
+def test_a_rise_from_10_to_25_percent_is_caught_within_200_rows():
+    rng, alarms = np.random.default_rng(7), []
+    sources = Population(CLOUD, rates=(0.09, 0.91)), Population(CLOUD, rates=(0.24, 0.76))
+    for trial in range(TRIALS):
+        if trial % 10 == 0:
+            X, y = sources[0].sample(rng, 2500)
+            model = vicinal.fit(X + rng.normal(0, 1e-3, X.shape), y, split="random")
+        alarms.append([model.evaluate(*each.sample(rng, 200)).broken for each in sources])
+    false_alarms, caught = np.mean(alarms, axis=0)
+    print(f"\ndrift within 200 rows: {false_alarms:.1%} false alarms, {caught:.1%} caught")
+    assert false_alarms <= 0.05 and caught >= 0.85

@@ -1,11 +1,11 @@
-"""Turning probabilities into answers by another rule than the majority's."""
+"""Turning a vote into answers by another rule than the majority's."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from vicinal.base.arrays import Floats, Integers, Mask
+from vicinal.base.arrays import Array, Floats, Integers, Mask
 
 NEVER = 2.0
 """A threshold that no score reaches."""
@@ -26,22 +26,27 @@ class Decision:
     candidates: int = 1
 
 
-def scores(probabilities: Floats, margins: Floats) -> Floats:
-    """Order rows by probability, and those of equal probability by their margins, from 0 to 1.
+def scores(shares: Floats, margins: Floats) -> Floats:
+    """Order rows by a share of the vote, and those with equal shares by margins from 0 to 1.
 
     Such ties are common: they hold every row on which the neighbors all agree.
     """
-    rounded = probabilities.astype(np.float32)
-    return rounded + margins * (np.spacing(rounded) / np.float64(4))
+    levels = _levels(shares)
+    return levels + margins * (np.spacing(levels) / np.float64(4))
 
 
-def reaches(threshold: float, probabilities: Floats, margins: Callable[[Integers], Floats]) -> Mask:
+def reaches(threshold: float, shares: Floats, margins: Callable[[Integers], Floats]) -> Mask:
     """Compare the `scores` with a threshold. Margins take a search, so only ties ask for them."""
-    rounded, level = probabilities.astype(np.float32), np.float32(threshold)
-    result = rounded > level
-    if len(tied := np.flatnonzero(rounded == level)):
-        result[tied] = scores(probabilities[tied], margins(tied)) >= threshold
+    levels, level = _levels(shares), np.float32(threshold)
+    result = levels > level
+    if len(tied := np.flatnonzero(levels == level)):
+        result[tied] = scores(shares[tied], margins(tied)) >= threshold
     return result
+
+
+def _levels(shares: Floats) -> Array:
+    """Rounding leaves room for a margin in the last bits."""
+    return np.maximum(shares, 2.0**-100).astype(np.float32)
 
 
 def margins_between(inside: Floats, outside: Floats) -> Floats:

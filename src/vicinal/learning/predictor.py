@@ -33,7 +33,7 @@ class Answers(NamedTuple):
     neighbors among the training rows.
 
     `winners` are the vote's own answers, before any decision. Each class's share of the vote, and
-    the probability of each answer, have no columns unless they were asked for.
+    that of each answer as its confidence, have no columns unless they were asked for.
     """
 
     values: Array
@@ -212,18 +212,19 @@ class Predictor:
         return counts / counts.sum()
 
     def _decided(self, rows: Features, answers: Answers) -> Answers:
-        """Apply any decision to the vote, and give each answer its probability."""
-        probabilities, values = self.probabilities(answers), answers.winners
+        """Apply any decision to the vote, and give each answer its share of it."""
+        # A threshold is on shares, since the prior in a probability would hide the ties.
+        shares, values = self.unweighted_shares(answers), answers.winners
         if (decision := self.decision) and (sought := decision.sought) is not None:
             is_flagged = reaches(
                 decision.threshold,
-                probabilities[:, sought],
+                shares[:, sought],
                 lambda tied: self.class_margins(rows.take(tied), sought),
             )
             values = np.where(is_flagged, sought, values)
         elif decision:
-            values = (probabilities * decision.costs).argmax(axis=1)
-        confidences = probabilities[np.arange(len(values)), values, None]
+            values = (self.probabilities(answers) * decision.costs).argmax(axis=1)
+        confidences = shares[np.arange(len(values)), values, None]
         return answers._replace(values=values, confidences=confidences)
 
     def _parts(self, rows: Features, with_shares: bool, listed: int) -> Iterator[Answers]:

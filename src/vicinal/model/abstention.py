@@ -13,8 +13,8 @@ from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.uncertainty import held_out_answers
 
 _HELD_OUT_ROWS = 3000
-_STEP, _SHARES = 1.04, np.linspace(0.02, 1, 50)
-_ROOM, _BETWEEN_STARTS = 1.25, 4
+_SHARES = np.r_[np.geomspace(0.001, 0.25, 120), np.linspace(0.26, 1, 75)]
+_STRICTER, _ROOM = np.array([0.1, 0.35, 0.7]), 1.25
 
 
 def fewest_rows(max_error: float, delta: float) -> int:
@@ -41,30 +41,36 @@ def confidence_threshold(
     held_out = held_out_answers(
         predictor, fitted.separation, _HELD_OUT_ROWS, fitted.provenance.seed
     )
-    usual = [_scores(voting, asked.features, answers) for voting, asked, answers in held_out]
-    shares, risks = _schedule(min(map(len, samples)), max_error, delta)
-    thresholds = np.quantile(np.concatenate([[0], *usual]), 1 - shares, method="lower")
+    parts = [
+        (_scores(voting, asked.features, answers), answers.values != asked.targets)
+        for voting, asked, answers in held_out
+    ]
+    usual, was_wrong = map(np.concatenate, zip(*parts, ([0.0], [True]), strict=True))
+    fewest = _ROOM * fewest_rows(max_error, delta) / min(map(len, samples))
+    thresholds, weights = _sequence(usual, was_wrong, max_error, fewest)
     answers = predictor.answer(test.features, nearest_only=True, with_confidence=True)
     own, wrong = _scores(predictor, test.features, answers), answers.values != test.targets
     tested = [(own[rows], wrong[rows]) for rows in samples]
-    return min(_passed(thresholds, risks, tested, max_error), default=NEVER)
+    return min(_passed(thresholds, delta * weights, tested, max_error), default=NEVER)
 
 
-def _schedule(n_rows: int, max_error: float, delta: float) -> tuple[Floats, Floats]:
-    """The rising shares of rows that the thresholds are to accept, and the risk that each adds.
+def _sequence(
+    confidences: Floats, wrong: Mask, max_error: float, least_share: float
+) -> tuple[Floats, Floats]:
+    """From training rows: falling thresholds, and the share of the risk that each test adds.
 
-    One early mistake would end a single sequence of tests, so there are a few starts.
+    The tests start where they are most likely to pass, which takes at least `least_share` of the
+    rows. Training rows flatter the model, so there are stricter starts too if rows are plenty.
     """
-    for count in range(1, 10):
-        first = _ROOM * fewest_rows(max_error, delta / count) / n_rows
-        if first * _BETWEEN_STARTS**count > 1:
-            break
-    starts = np.minimum(first * float(_BETWEEN_STARTS) ** np.arange(count), 1)
-    steps = starts[0] * _STEP ** np.arange(math.log(1 / starts[0], _STEP))
-    shares = np.unique(np.r_[starts, steps[steps < 0.5], _SHARES[starts[0] < _SHARES]])
-    return shares, np.bincount(
-        np.searchsorted(shares, starts), minlength=len(shares)
-    ) * delta / count
+    order = np.argsort(-confidences, kind="stable")
+    counts = np.arange(1, len(order) + 1)
+    evidence = (max_error * counts - wrong[order].cumsum()) / np.sqrt(counts)
+    best = counts[evidence.argmax()] / len(order)
+    stricter = best * _STRICTER
+    starts = np.r_[stricter[stricter >= 2 * least_share], min(max(best, least_share), 1)]
+    shares = np.unique(np.r_[starts, _SHARES[starts.min() < _SHARES]])
+    weights = np.bincount(np.searchsorted(shares, starts), minlength=len(shares)) / len(starts)
+    return np.quantile(confidences, 1 - shares, method="lower"), weights
 
 
 def _passed(

@@ -8,15 +8,15 @@ import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.base.wording import option, percent, quantity, shortened
-from vicinal.data.dataset import CategoryColumn, Features
+from vicinal.data.dataset import UNKNOWN, CategoryColumn, Features
 from vicinal.kernels.row_filter import RowFilter
 from vicinal.model.fitted import Fitted
 from vicinal.model.split.duplicates import fingerprints, on_the_same_lines
-from vicinal.model.split.groups import sample_rows
+from vicinal.model.split.groups import group_sizes, sample_rows
 
 FEWEST_ROWS = 3
 _MOST_ROWS, _MOST_TEST_ROWS, _MOST_NAMED = 2000, 300, 3
-_FAR_QUANTILE = 0.95
+_FAR_QUANTILE, _FEWEST_OF_A_LEVEL = 0.95, 10
 # A difference must be both too large for chance and large enough to matter.
 _CHANCE, _LARGE_SHARE, _LARGE_SHIFT = 1e-4, 0.15, 0.25
 
@@ -80,7 +80,10 @@ class BatchCheck:
                 return
             is_number = position < schema.n_numbers
             at = position if is_number else position - schema.n_numbers
-            values = np.sort((rows.numbers if is_number else rows.categories)[:, at])
+            values = (rows.numbers if is_number else rows.categories)[:, at]
+            values = np.sort(
+                values if is_number else np.where(np.isin(values, usual), values, UNKNOWN)
+            )
             if (distance := _largest_gap(values, usual)) >= least:
                 how = (
                     _number_change(values, usual)
@@ -100,7 +103,10 @@ class BatchCheck:
         names = schema.used if schema.row_shape else [each.name for each in schema.numbers]
         columns = {(name, i): rows.numbers[:, i] for i, name in enumerate(names)}
         for i, category in enumerate(schema.categories):
-            columns[category.name, schema.n_numbers + i] = rows.categories[:, i]
+            # New rows bring new levels wherever many are rare, so those all count as one.
+            codes = rows.categories[:, i]
+            is_common = group_sizes(codes) >= max(_FEWEST_OF_A_LEVEL, len(codes) // 100)
+            columns[category.name, schema.n_numbers + i] = np.where(is_common, codes, UNKNOWN)
         skipped = {fitted.provenance.time, *fitted.unweighted}
         return {key: np.sort(values) for key, values in columns.items() if key[0] not in skipped}
 
@@ -160,7 +166,7 @@ def _level_change(codes: Array, usual: Array, column: CategoryColumn) -> str:
     size = len(column.levels) + 1
     here, there = (np.bincount(each % size, minlength=size) / len(each) for each in (codes, usual))
     level = int(np.argmax(here - there))
-    name = "unseen" if level == size - 1 else shortened(repr(column.levels[level]))
+    name = "new or rare" if level == size - 1 else shortened(repr(column.levels[level]))
     return (
         f"is {'empty' if name == repr('') else name} in {percent(here[level])} of them, "
         f"against {percent(there[level])} in training"

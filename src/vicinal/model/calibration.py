@@ -29,7 +29,7 @@ from vicinal.model.split.groups import members
 Samples = Sequence[Integers]
 
 _COVERAGE, _REJECTIONS = "The coverage", "The rate of false rejections"
-_MOST_ERROR = "The largest error"
+_MOST_ERROR = "The error of these answers"
 _MOST_NAMED_CLASSES = 3
 _MOST_TRAINING_ROWS = 200
 
@@ -102,7 +102,10 @@ class Calibration:
     def sure(self, rows: Features, answers: Answers, max_error: float) -> Mask:
         """Mark rows on which at most `max_error` of the answers are wrong, and say how many."""
         fitted, guarantee = self._fitted, self._fitted.evaluation.guarantee
-        max_error, delta = check_probability(_MOST_ERROR, max_error), 1 - guarantee.confidence
+        max_error, delta = (
+            check_probability("The largest error", max_error),
+            1 - guarantee.confidence,
+        )
         # The answers may themselves depend on the test rows, by a recall's threshold.
         delta /= (fitted.predictor.decision or Decision()).candidates
         needed, asked = abstention.fewest_rows(max_error, delta), exact_percent(max_error)
@@ -129,12 +132,12 @@ class Calibration:
                 f"Allow more, or fit on more {guarantee.unit}s."
             )
         else:
-            promise = f"at most {asked} of such answers are wrong"
+            promise = (
+                f"With {exact_percent(guarantee.confidence)} confidence, at most {asked} of such "
+                f"answers are wrong, if {guarantee.assumes}"
+            )
             if guarantee.scope == "test_period" or fitted.refitted:
-                promise = f"An estimate is that {promise}"
-            else:
-                confidence = exact_percent(guarantee.confidence)
-                promise = f"With {confidence} confidence, {promise}, if {guarantee.assumes}"
+                promise = f"In the test, under {asked} of such answers were wrong"
             progress.notice(f"{share} ({percent(sure.sum() / max(1, len(sure)))}). {promise}.")
             self._qualify(_MOST_ERROR)
         return sure

@@ -16,6 +16,7 @@ from vicinal.render.text import WIDTH, Line, layout, name_list, quoted
 
 # Enough to name every column of any table that a person could look through.
 _all_names = partial(name_list, most=60, spell=str)
+_NO_VOTE = 1e-6
 
 
 def fit_text(fitted: Fitted, width: int = WIDTH) -> str:
@@ -211,8 +212,9 @@ def decision_sentence(fitted: Fitted) -> str | None:
         return f"The vote itself finds enough of {label}, so it decides."
     if not decision.threshold:
         return f"The answer is always {label}, since nothing less could be shown to find enough."
-    least = percent(decision.threshold)
-    return f"The answer is {label} from a probability of about {least}. Distances settle ties."
+    if decision.threshold < _NO_VOTE:
+        return f"The answer is {label} wherever it gets a vote, or its rows are near enough."
+    return f"The answer is {label} wherever it gets about {percent(decision.threshold)} of the vote or more."
 
 
 def _rule(fitted: Fitted) -> str:

@@ -166,6 +166,14 @@ def test_a_file_that_is_sorted_by_subject_is_no_series():
     assert signs(vicinal.fit(frame.sort_values("who").drop(columns="who"))) == ["clusters"]
 
 
+@pytest.mark.parametrize(("lengths", "expected"), [("even", []), ("by chance", ["series"])])
+def test_folds_that_are_each_sorted_by_class_are_no_series(lengths, expected):
+    rng = np.random.default_rng(0)
+    runs = np.tile([130, 20], 20) if lengths == "even" else rng.geometric([1 / 130, 1 / 20] * 20)
+    y = np.repeat([0, 1] * 20, runs)
+    assert signs(vicinal.fit(rng.normal(size=(len(y), 3)) + y[:, None], y)) == expected
+
+
 def test_a_short_series_of_values_is_tested_on_its_last_rows():
     frame = series(np.random.default_rng(0), 600)[0].drop(columns="y")
     model = vicinal.fit(frame, target="x0")

@@ -21,7 +21,7 @@ from vicinal.model.split.groups import Separation, count_groups
 
 _HELD_OUT_ROWS = 3000
 _FALSE_ALARM_RATES = np.geomspace(1, 1 / _HELD_OUT_ROWS, 250)
-_PROBABILITIES = np.linspace(0.02, 0.5, 25)
+_SHARES = np.linspace(0.02, 0.5, 25)
 
 
 def check_enough_rows(
@@ -39,11 +39,15 @@ def check_enough_rows(
     evidence = 2 * (1 - recall) ** 2 if trial.ordered else -math.log(recall)
     if count < (needed := math.ceil(math.log(2 / delta) / evidence)):
         units = f"{trial.unit}s of" if trial.groups is None else "groups that hold"
+        are_guessed = trial.group is None and (trial.groups is not None or trial.ordered)
+        other = f" {option('split', 'random')} takes the {trial.unit}s as independent."
         raise InputError(
             f"A guaranteed recall of {exact_percent(recall)} needs {needed:,} independent test "
             f"{units} the class {shortened(repr(target.classes[sought]))}, and the test has "
             f"{counted(count, trial.unit if trial.groups is None else 'group')}. "
             f"Ask for a lower recall or confidence, or add {trial.unit}s of that class."
+            + other
+            * are_guessed
         )
 
 
@@ -101,11 +105,10 @@ def _candidates(predictor: Predictor, separation: Separation, sought: int, seed:
         )
     ]
     levels = np.quantile(np.concatenate([[0], *others]), 1 - _FALSE_ALARM_RATES, method="lower")
-    return np.unique(np.r_[0, np.nextafter(levels, 1), _PROBABILITIES, NEVER])
+    return np.unique(np.r_[0, np.nextafter(levels.clip(max=1), NEVER), _SHARES, NEVER])
 
 
 def _scores(predictor: Predictor, rows: Features, answers: Answers, sought: int) -> Floats:
     """A row that the vote itself gives to the class passes every threshold."""
-    probabilities = predictor.probabilities(answers)[:, sought]
-    own = scores(probabilities, predictor.class_margins(rows, sought))
+    own = scores(predictor.unweighted_shares(answers)[:, sought], predictor.class_margins(rows, sought))
     return np.where(answers.values == sought, np.inf, own)

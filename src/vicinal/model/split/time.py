@@ -44,6 +44,7 @@ _FEWEST_BLOCKS = 20
 _PAIRS, _FEWEST_PAIRS = 2000, 20
 _MOST_SERIES_COLUMNS = 40
 _LEAST_AUTOCORRELATION = 0.15
+_RUN_SPREAD = 0.1  # of their mean length, where runs that end by chance have about 0.7
 _RUNS_OF_A_VALUE = 3  # as where a few sorted files were joined
 
 
@@ -203,7 +204,7 @@ def series_blocks(examples: Examples, rows: RowNumbers, groups: Codes) -> Codes 
         targets = np.where(targets == UNKNOWN, UNKNOWN - np.arange(len(targets)), targets)
     columns = [targets, *_some(features.numbers), *_some(features.categories)]
     columns = [each[picked] for each in columns]
-    keys, same_cell = _sort_keys(columns, len(rows))
+    keys, same_cell = _sort_keys(columns, len(rows), _is_in_even_runs(targets[rows]))
     gaps = {j: _gaps(each) for j, each in enumerate(columns) if j not in keys}
     far = int(np.flatnonzero(same_cell.sum(axis=1) >= _FEWEST_PAIRS).max(initial=0))
     others = [each for j, each in gaps.items() if j and each.any()]
@@ -230,7 +231,22 @@ def _gaps(column: NDArray[Any]) -> NDArray[np.float64]:
     return np.square(values[1:] - values[0]) / (chance_difference(values) or 1.0)
 
 
-def _sort_keys(columns: list[NDArray[Any]], n_rows: int) -> tuple[set[int], NDArray[np.bool_]]:
+def _is_in_even_runs(targets: NDArray[Any]) -> bool:
+    """Tell whether each class's runs are about equally long, as in folds that were each sorted.
+
+    Such labels are no series by themselves, since the classes' shares never wander.
+    """
+    if targets.dtype.kind == "f":
+        return False
+    starts = np.r_[0, 1 + np.flatnonzero(np.diff(targets))]
+    lengths, classes = np.diff(starts, append=len(targets)), renumbered(targets[starts])
+    spread = np.abs(lengths / group_means(lengths, classes)[classes] - 1)
+    return bool(spread.mean() <= _RUN_SPREAD and np.bincount(classes).min() > 2 < lengths.mean())
+
+
+def _sort_keys(
+    columns: list[NDArray[Any]], n_rows: int, by_class: bool
+) -> tuple[set[int], NDArray[np.bool_]]:
     """Find the columns that the rows are sorted by, one within the ties of the other.
 
     Also mark, for each lag, the pairs that agree in the keys that seldom change and in the class.
@@ -239,7 +255,10 @@ def _sort_keys(columns: list[NDArray[Any]], n_rows: int) -> tuple[set[int], NDAr
     tied = same_cell = np.ones(columns[0][1:].shape, bool)
     while tied[0].sum() >= _FEWEST_PAIRS / 2:
         others = (j for j in range(len(columns)) if j not in keys)
-        key = next((j for j in others if _is_sorted(columns[j], tied[0], n_rows)), None)
+        found = (
+            j for j in others if (by_class and not j) or _is_sorted(columns[j], tied[0], n_rows)
+        )
+        key = next(found, None)
         if key is None:
             break
         keys.add(key)

@@ -1,0 +1,215 @@
+"""Adding rows to a model, and noticing that later rows differ."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from commands import run_vicinal
+from customers import customers
+from pictures import shot, write_classes
+
+import vicinal
+
+OLD, _ = customers(1500)
+NEW, _ = customers(600, seed=1)
+FLIPPED = NEW.assign(
+    churn=np.where(np.arange(600) % 3, NEW["churn"], NEW["churn"].map({"Yes": "No", "No": "Yes"}))
+)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return vicinal.fit(OLD)
+
+
+def voters(model):
+    return model.to_dict()["model"]["training_rows"]
+
+
+def test_added_rows_vote_and_the_earlier_model_stays(model, tmp_path):
+    before, bigger = model.predict_proba(NEW), model.add(NEW[:300])
+    assert voters(bigger) == voters(model) + 300 and bigger.k == model.k
+    assert np.array_equal(model.predict_proba(NEW), before)
+    assert bigger.addition.evaluation.error == model.evaluate(NEW[:300]).error
+    nearest = bigger.explain(NEW[:3]).query("rank == 1")
+    assert nearest[["line", "distance"]].values.tolist() == [[1501, 0], [1502, 0], [1503, 0]]
+    assert (model.guarantee.covers, bigger.guarantee.covers) == ("saved_model", "before_refit")
+    bigger.save(tmp_path / "model")
+    loaded = vicinal.load(tmp_path / "model")
+    assert np.array_equal(loaded.predict_proba(NEW), bigger.predict_proba(NEW))
+    again = loaded.add(NEW)
+    assert voters(again) == voters(model) + 600
+    assert "Left out 300 rows that the model already holds" in str(again.addition)
+    assert again.guarantee.caveats == (
+        "Added since the test: 600 rows. The test describes the model without them.",
+    )
+    with pytest.raises(vicinal.InputError, match="already holds every row"):
+        again.add(NEW.sample(frac=1))
+
+
+def test_added_rows_cannot_test_the_model_again(model):
+    result = model.add(NEW[:300]).evaluate(NEW)
+    assert result.guarantee.bound == model.add(NEW[:300]).evaluate(NEW[300:]).guarantee.bound
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"costs": {"Yes": 3}}, {"class_weight": "balanced"}, {"min_recall": {"Yes": 0.8}}],
+)
+def test_new_classes_and_categories_are_learned(options, tmp_path):
+    model = vicinal.fit(OLD[:900], **options)
+    paused = NEW.assign(contract="Paused", churn="Dormant")
+    model.add(paused[:300]).save(tmp_path / "model")
+    bigger = vicinal.load(tmp_path / "model")
+    assert bigger.classes.tolist() == ["No", "Yes", "Dormant"]
+    assert np.mean(bigger.predict(paused[300:].assign(contract="paused")) == "Dormant") > 0.75
+    assert np.mean(bigger.predict(NEW) == model.predict(NEW)) > 0.93
+    assert bigger.predict_proba(NEW).shape == (600, 3)
+    assert len(bigger.predict_set(NEW, 0.8)) == 600
+    assert not bigger.evaluate(NEW).broken
+
+
+def test_new_labels_take_the_type_of_the_classes():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    model = vicinal.fit(X, (X[:, 0] > 0).astype(int))
+    assert model.add(X[:20] + 9, [7.0] * 20).classes.tolist() == [0, 1, 7]
+    with pytest.raises(vicinal.InputError, match="'other' in y cannot join"):
+        model.add(X[:20] + 9, ["other"] * 20)
+
+
+@pytest.mark.parametrize("names", [{"Yes": "Left", "No": "Stayed"}, {"Yes": "Yes."}])
+def test_the_same_classes_in_other_words_are_refused(model, names):
+    with pytest.raises(vicinal.InputError, match="Spell the labels the same way"):
+        model.add(NEW.replace({"churn": names}))
+
+
+def test_values_and_new_words_can_be_added():
+    X = np.random.default_rng(0).uniform(size=(400, 2))
+    model = vicinal.fit(X[:300], X[:300, 0] + X[:300, 1] ** 2)
+    assert model.add(X[300:] + 3, X[300:, 0] + 50).predict([[3.5, 3.5]]) == pytest.approx(
+        50.5, abs=1
+    )
+    rng = np.random.default_rng(0)
+
+    def tickets(topic, n):
+        words = [f"{topic}{each}" for each in "abcdefgh"] + [
+            "my",
+            "the",
+            "is",
+            "not",
+            "a",
+            "for",
+            "it",
+            "we",
+        ]
+        return pd.DataFrame(
+            {"text": [" ".join(rng.choice(words, 9)) for _ in range(n)], "y": topic}
+        )
+
+    model = vicinal.fit(pd.concat([tickets("bill", 100), tickets("ship", 100)]), split="random")
+    assert np.mean(model.add(tickets("login", 30)).predict(tickets("login", 40)) == "login") > 0.9
+
+
+def test_a_new_person_is_recognized_from_five_pictures(tmp_path, capsys):
+    names = [f"s{each}" for each in range(8)]
+    vicinal.fit(write_classes(tmp_path / "faces", names, 8)).save(path := tmp_path / "m.vicinal")
+    (folder := tmp_path / "more" / "ada").mkdir(parents=True)
+    rng = np.random.default_rng(1)
+    for number in range(5):
+        shot(8, rng).save(folder / f"{number}.png")
+    assert (
+        "5 pictures, with the new class 'ada'"
+        in run_vicinal(capsys, ["add", path, folder.parent]).out
+    )
+    model, later = vicinal.load(path), [shot(kind, rng) for kind in range(9)]
+    assert model.predict(later).tolist() == [*names, "ada"]
+    assert model.explain(later[-1])["neighbor_file"][0].startswith("ada/")
+    assert model.add([shot(9, rng) for _ in range(5)], ["bo"] * 5).predict(shot(9, rng)) == "bo"
+
+
+def test_worse_rows_refute_the_bound(model):
+    assert not model.evaluation.broken and not model.evaluate(OLD).broken
+    held, broken = model.evaluate(NEW), model.evaluate(FLIPPED)
+    assert not held.broken and "do not refute" in str(held)
+    assert broken.broken and str(broken).startswith("Broken: These rows refute")
+    assert (
+        model.guarantee.bound == broken.checks[0].promised < broken.checks[0].least < broken.error
+    )
+    assert "refuted this bound" in str(model.add(FLIPPED).guarantee)
+
+
+def test_copies_of_a_few_mistakes_refute_nothing(model):
+    mistakes = NEW[model.predict(NEW) != NEW["churn"]][:2]
+    result = model.evaluate(pd.concat([NEW[:100], *[mistakes] * 40]))
+    assert result.error > 0.4 and not result.broken
+
+
+def test_each_kind_of_promise_can_break():
+    missed = NEW.assign(churn=NEW["churn"].mask((NEW["tenure"] > 60) & (NEW.index % 2 == 0), "Yes"))
+    for options, subject in (
+        ({"min_recall": {"Yes": 0.9}}, "share of 'Yes' that is missed"),
+        ({"class_weight": "balanced"}, "balanced error"),
+    ):
+        model = vicinal.fit(OLD, **options)
+        later = missed if "min_recall" in options else FLIPPED
+        assert not model.evaluate(NEW).broken
+        assert [each.subject for each in model.evaluate(later).checks if each.broken] == [subject]
+    X = np.random.default_rng(0).normal(size=(800, 3))
+    model = vicinal.fit(X[:500, :2], X[:500].sum(axis=1))
+    assert not model.evaluate(X[500:, :2], X[500:].sum(axis=1)).broken
+    assert model.evaluate(X[500:, :2], X[500:].sum(axis=1) + 1.5).broken
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"charges": NEW["charges"] * 100}, "Column 'charges' mostly runs from 3,"),
+        ({"tenure": NEW["tenure"] / 12}, "Column 'tenure' mostly runs from 0."),
+        ({"tenure": NEW["tenure"].where(NEW.index % 2 == 0)}, "'tenure' is empty in 50.0% of them"),
+        ({"contract": "biennial"}, "Column 'contract' is 'biennial' in 100.0% of them"),
+    ],
+)
+def test_a_batch_that_differs_is_noticed_with_its_column(model, capsys, change, said):
+    model.predict(NEW.assign(**change))
+    notices = capsys.readouterr().err
+    assert "unlike the training rows" in notices and said in notices
+    assert notices.count("Column") == 1
+
+
+def test_a_few_rows_in_cents_are_noticed_and_usual_batches_are_not(model, capsys):
+    later, _ = customers(6000, seed=2)
+    for size in (3, 10, 100, 2000):
+        for start in range(0, min(len(later), 60 * size), size):
+            model.predict(later[start : start + size])
+    assert not capsys.readouterr().err
+    model.predict(NEW[:5].assign(charges=NEW["charges"] * 100))
+    assert "Column 'charges'" in capsys.readouterr().err
+
+
+def test_new_rare_levels_are_no_shift_but_other_pictures_are(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"shop": rng.zipf(1.05, 1200) % 5000, "x": rng.normal(size=1200)})
+    frame["y"] = frame["x"] + (frame["shop"] == 1) > rng.normal(size=1200)
+    vicinal.fit(frame[:600], kinds={"shop": "category"}, trust="shop").predict(frame[600:])
+    assert "unlike" not in capsys.readouterr().err
+    vicinal.fit(write_classes(tmp_path, each=30)).predict(
+        [shot(kind, rng) for kind in range(5, 25)]
+    )
+    assert "lie far from every training picture" in capsys.readouterr().err
+
+
+def test_the_commands_add_and_report_drift(model, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    model.save("m.vicinal"), FLIPPED.to_csv("later.csv", index=False)
+    assert json.loads(run_vicinal(capsys, "evaluate m.vicinal later.csv --json").out)["broken"]
+    out = run_vicinal(capsys, "add m.vicinal later.csv --out bigger.vicinal").out
+    assert [line.split()[0] for line in out.splitlines()] == [
+        "Before",
+        "Broken",
+        "Added",
+        "Guarantee",
+        "Saved",
+    ]
+    assert voters(vicinal.load("bigger.vicinal")) == voters(vicinal.load("m.vicinal")) + 600
+    assert "is an input" in run_vicinal(capsys, "add m.vicinal later.csv --out later.csv", 2).err
