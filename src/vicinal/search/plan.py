@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from vicinal.base.cores import thread_count
 from vicinal.base.memory import TooLittleMemoryError, available_memory
@@ -20,7 +21,7 @@ from vicinal.search.exact.axes import few_axes_suffice
 from vicinal.search.exact.costs import build_seconds, hoped_screen_seconds, is_sketched
 from vicinal.search.exact.scan import Scan
 from vicinal.search.exact.screen import Screen
-from vicinal.search.exact.searcher import Searcher
+from vicinal.search.exact.searcher import NOTHING_KEPT, HostSearcher, Searcher
 
 # Shares of the memory budget
 _FOR_A_SHARD, _FOR_A_BATCH, _FOR_KEPT_SHARDS = 0.3, 0.2, 0.5
@@ -43,6 +44,7 @@ _MOST_SHARE_SAMPLED = 0.4
 _MOST_SHARE_OF_WORK = 0.7
 AS_FAST = "that is as fast here"
 
+Host = TypeVar("Host", bound=HostSearcher)
 Choice = tuple[Searcher, float]
 _forced: ContextVar[Route | None] = ContextVar("route", default=None)
 
@@ -150,7 +152,7 @@ class Planner:
 
     def __init__(self, rows: Rows, norm: Norm, plan: Plan) -> None:
         self._rows, self._norm, self._plan = rows, norm, plan
-        self.scan = Scan(rows, norm)
+        self.scan = self._within_budget(Scan(rows, norm))
         self._screen: Searcher | None = None
         self._on_device: Searcher | None = None
         self._build_next = plan.forced in ("screen", "projected")
@@ -213,17 +215,20 @@ class Planner:
                 self._planned_for = self._asked if self._axes_would_pay() else 0
                 settings = self._plan.threads, self._planned_for, k
                 with task("Indexing", None):
-                    self._screen = Screen(
-                        self._rows,
-                        self._norm,
-                        *settings,
-                        projected=self._plan.forced == "projected",
-                    )
+                    projected = self._plan.forced == "projected"
+                    screen = Screen(self._rows, self._norm, *settings, projected=projected)
+                    self._screen = self._within_budget(screen)
             screening = self._screen.seconds(queries, k)
             if screening < choice[1] or self._plan.forced:
                 choice = self._screen, screening
             self._latest = None if self._plan.device else (queries, k, choice)
         return choice
+
+    def _within_budget(self, searcher: Host) -> Host:
+        """What the pool's threads keep between searches would count against a budget."""
+        if self._plan.memory is not None:
+            searcher.lasting = NOTHING_KEPT
+        return searcher
 
     def _rebuild_is_due(self) -> bool:
         unsettled = self._planned_for < min(_QUERIES_THAT_SETTLE, self._asked / 16)

@@ -109,11 +109,13 @@ def bytes_in(parts: tuple[Any, ...]) -> int:
     )
 
 
-_LASTING = Scratch(2e6)
+_LASTING, NOTHING_KEPT = Scratch(2e6), Scratch(0)
 
 
 class HostSearcher(Searcher):
     """One that does all its work in one kernel. It can search a collector's `share` of the rows."""
+
+    lasting = _LASTING  # the working memory that outlasts a search
 
     @property
     @abstractmethod
@@ -129,7 +131,7 @@ class HostSearcher(Searcher):
     def search(
         self, queries: Rows, members: Integers, homes: Integers, found: Collector, stop: Array
     ) -> None:
-        work, _ = self._memory(len(members), found.k, _LASTING)
+        work, _ = self._memory(len(members), found.k, NOTHING_KEPT)
         self.run(work, queries, members, homes, found, NO_ANSWERS, stop)
 
     def answer(
@@ -140,7 +142,7 @@ class HostSearcher(Searcher):
         row_filter: RowFilter,
         answers: tuple[Floats, Integers],
         stop: Array,
-        scratch: Scratch = _LASTING,
+        scratch: Scratch = NOTHING_KEPT,
     ) -> bool:
         """Write the members' nearest keys and ids. Say whether all is finite, and nothing tiny.
 
@@ -153,8 +155,8 @@ class HostSearcher(Searcher):
 
     def _memory(self, queries: int, k: int, scratch: Scratch) -> tuple[Any, Collector]:
         key = _, room, _ = self.layout, queries if queries < LANES else round_up(queries, LANES), k
-        if not (memory := _LASTING.kept.get(key) or scratch.kept.get(key)):
+        if not (memory := self.lasting.kept.get(key) or scratch.kept.get(key)):
             memory = self.new_work(room, k), new_heaps(room, k, EVERY_ROW)
-            if not _LASTING.keep(key, memory):
+            if not self.lasting.keep(key, memory):
                 scratch.keep(key, memory)
         return memory
