@@ -47,9 +47,3 @@ def reaches(threshold: float, shares: Floats, margins: Callable[[Integers], Floa
 def _levels(shares: Floats) -> Array:
     """Rounding leaves room for a margin in the last bits."""
     return np.maximum(shares, 2.0**-100).astype(np.float32)
-
-
-def margins_between(inside: Floats, outside: Floats) -> Floats:
-    """From the distances to rows of a class and to other rows: near 1 if the class is nearer."""
-    with np.errstate(all="ignore"):
-        return np.nan_to_num(1 / (1 + inside.mean(axis=1) / outside.mean(axis=1)), nan=0.5)

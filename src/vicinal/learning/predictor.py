@@ -13,7 +13,7 @@ from vicinal.base.threads import in_threads, spans
 from vicinal.data.dataset import Examples, Features, Target
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.learning import votes
-from vicinal.learning.decision import Decision, margins_between, reaches
+from vicinal.learning.decision import Decision, reaches
 from vicinal.learning.distance import Distance
 from vicinal.learning.error_spread import Spread, signals
 from vicinal.learning.training_set import balancing_weights
@@ -25,7 +25,7 @@ _ROWS_PER_BLOCK = 20_000
 _BALLOTS_IN_CACHE = 1 << 16
 _SECONDS_PER_BALLOT = 1e-8
 _SHARES_PER_BALLOT = 16
-_ROWS_OF_A_MARGIN = 10
+_ROWS_OF_A_MARGIN, _OTHERS_OF_A_MARGIN = 3, 3000
 
 
 class Answers(NamedTuple):
@@ -158,20 +158,30 @@ class Predictor:
         return shares / shares.sum(axis=1, keepdims=True)
 
     def class_margins(self, rows: Features, label: int) -> Floats:
-        """How much nearer each row is to this class than to the others, from 0 to 1."""
+        """The share of other classes' rows that lie beyond each row's third nearest of this class.
+
+        Unlike a distance, that share does not depend on how densely the rows lie.
+        """
         inside = self.training.targets == label
-        counts = [min(_ROWS_OF_A_MARGIN, int(each.sum())) for each in (inside, ~inside)]
-        if not all(counts):
+        if inside.all() or not inside.any():
             return np.zeros(len(rows))
-        sides = zip(counts, map(RowFilter, (inside, ~inside)), strict=True)
-        return margins_between(*(self.neighbors(rows, *side)[0] for side in sides))
+        reach = self.neighbors(rows, min(_ROWS_OF_A_MARGIN, int(inside.sum())), RowFilter(inside))[
+            0
+        ]
+        if label not in self._others:
+            sample = self.training.features.take(np.flatnonzero(~inside)[:_OTHERS_OF_A_MARGIN])
+            self._others[label] = Index(self.distance.transform(sample), self.distance.metric)
+        others = self._others[label]
+        return 1 - others.count_radius(self.distance.transform(rows), reach[:, -1]) / len(others)
 
     def answer_margins(self, rows: Features, answers: Answers) -> Floats:
         """How much nearer each row is to its nearest voter than to any class but its answer."""
         others = RowFilter(groups=self.training.targets, excluded=answers.values.astype(np.int64))
         if not len(rows) or not others.fewest_rows(len(self.training)):
             return np.zeros(len(rows))
-        return margins_between(answers.distances[:, :1], self.neighbors(rows, 1, others)[0])
+        with np.errstate(all="ignore"):
+            ratios = answers.distances[:, 0] / self.neighbors(rows, 1, others)[0][:, 0]
+        return 1 - np.nan_to_num(ratios, nan=1).clip(max=1)
 
     def signals(self, answers: Answers) -> Floats:
         targets = self.training.targets[answers.indices]
@@ -253,6 +263,11 @@ class Predictor:
     def _new_index(self, recall: float | None, seed: int) -> Index:
         vectors = self.distance.transform(self.training.features)
         return Index(vectors, self.distance.metric, recall=recall, seed=seed)
+
+    @cached_property
+    def _others(self) -> dict[int, Index]:
+        """For a class, a sample of the rows outside it."""
+        return {}
 
     @cached_property
     def _points(self) -> Array:

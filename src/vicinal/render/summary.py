@@ -211,10 +211,14 @@ def decision_sentence(fitted: Fitted) -> str | None:
     if decision.threshold == NEVER:
         return f"The vote itself finds enough of {label}, so it decides."
     if not decision.threshold:
-        return f"The answer is always {label}, since nothing less could be shown to find enough."
+        return (
+            f"The answer is always {label}, since nothing less could be shown to find enough. "
+            "Ask for a lower recall, or add rows of that class."
+        )
     if decision.threshold < _NO_VOTE:
         return f"The answer is {label} wherever it gets a vote, or its rows are near enough."
-    return f"The answer is {label} wherever it gets about {percent(decision.threshold)} of the vote or more."
+    least = percent(decision.threshold)
+    return f"The answer is {label} wherever it gets about {least} of the vote or more."
 
 
 def _rule(fitted: Fitted) -> str:

@@ -110,5 +110,7 @@ def _candidates(predictor: Predictor, separation: Separation, sought: int, seed:
 
 def _scores(predictor: Predictor, rows: Features, answers: Answers, sought: int) -> Floats:
     """A row that the vote itself gives to the class passes every threshold."""
-    own = scores(predictor.unweighted_shares(answers)[:, sought], predictor.class_margins(rows, sought))
+    own = scores(
+        predictor.unweighted_shares(answers)[:, sought], predictor.class_margins(rows, sought)
+    )
     return np.where(answers.values == sought, np.inf, own)
