@@ -122,12 +122,12 @@ def test_probabilities_are_never_zero_and_cost_no_brier_score(noise, class_weigh
     y = np.digitize(X[:, 0] + noise * rng.normal(size=5000), [0.5, 1.5])
     model, X, y = vicinal.fit(X[:1000], y[:1000], class_weight=class_weight), X[1000:], y[1000:]
     chances = model.predict_proba(X)
-    shares = model._predict(model._open(X, {}), proba=True).answers.shares
+    answers = model._predict(model._open(X, {}), proba=True).answers
+    shares = model._fitted.saved.unweighted_shares(answers)
     assert chances.min() > 0 == shares.min()
     np.testing.assert_allclose(chances.sum(axis=1), 1)
-    assert np.array_equal(chances.argmax(axis=1), model.predict(X))
-    weights = 1 / np.bincount(y)[y] if class_weight else np.ones(len(y))
-    smoothed, plain = (weights @ ((p - np.eye(3)[y]) ** 2).sum(axis=1) for p in (chances, shares))
+    assert np.array_equal(chances.argmax(axis=1), model.predict(X)) == (class_weight is None)
+    smoothed, plain = (((p - np.eye(3)[y]) ** 2).sum() for p in (chances, shares))
     assert smoothed < 1.01 * plain
 
 
