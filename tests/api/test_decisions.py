@@ -197,6 +197,18 @@ def test_unanimous_votes_are_told_apart_by_distance():
     assert given.mean() > 0.3 and np.mean(answers[given] != y[given]) < 0.1
 
 
+def test_a_few_large_noisy_groups_do_not_stop_the_answers(capsys):
+    rng = np.random.default_rng(0)
+    sizes = np.where(np.arange(1500) % 100, 1, 40)
+    group = np.repeat(np.arange(1500), sizes)
+    X = rng.normal(size=(1500, 2))[group] + rng.normal(0, 0.01, (len(group), 2))
+    y = np.where(sizes[group] > 1, rng.random(len(group)) < 0.5, X[:, 0] > 0)
+    model = vicinal.fit({"a": X[:, 0], "b": X[:, 1], "g": group, "y": y}, group="g")
+    assert model.guarantee.bound < 0.1
+    assert None not in model.predict(rng.normal(size=(200, 2)), max_error=0.1)
+    assert "for a random row of a new group" in capsys.readouterr().err
+
+
 def test_an_error_that_no_rows_reach_leaves_all_blank(capsys):
     rng = np.random.default_rng(0)
     model = vicinal.fit(rng.normal(size=(600, 2)), rng.integers(2, size=600))

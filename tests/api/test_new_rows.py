@@ -70,6 +70,51 @@ def test_new_classes_and_categories_are_learned(options, tmp_path):
     assert not bigger.evaluate(NEW).broken
 
 
+def test_labels_and_levels_in_other_words_keep_their_meaning_beside_new_ones(tmp_path):
+    paid = np.where(OLD["tenure"] > 30, "Yes", "No")
+    model = vicinal.fit(OLD.drop(columns="tenure").assign(paid=paid), target="churn")
+    rows = NEW[:90].assign(paid=["Y", "N", "Partly"] * 30, churn=["Y", "N", "Pending"] * 30)
+    model.add(rows).save(tmp_path / "model")
+    added = vicinal.load(tmp_path / "model")._fitted
+    assert added.schema.target.classes == ("No", "Yes", "Pending")
+    assert added.saved.training.targets[-3:].tolist() == [1, 0, 2]
+    assert added.saved.training.features.categories[-3:, -1].tolist() == [1, 0, 2]
+    with pytest.raises(vicinal.InputError, match="90 new classes in 90 rows"):
+        model.add(rows.assign(churn=rows["customer"]))
+
+
+@pytest.mark.parametrize("levels", [3, 6], ids=["coarse", "many repeats"])
+def test_natural_repeats_join_but_a_file_that_has_grown_joins_once(levels):
+    rng = np.random.default_rng(0)
+    X = rng.integers(levels, size=(3000, 4))
+    y = X.sum(axis=1) + 3 * rng.normal(size=3000) > 2 * levels - 2
+    model = vicinal.fit(X[:1500], y[:1500])
+    apart = model.add(X[2000:], y[2000:])
+    assert apart.addition.rows == 1000
+    assert apart.addition.evaluation.error == model.evaluate(X[2000:], y[2000:]).error
+    with pytest.raises(vicinal.InputError, match="already holds"):
+        apart.add(X[2000:], y[2000:])
+    grown = apart.add(X[:1700], y[:1700]).add(X[:1800], y[:1800])
+    assert (grown.addition.rows, voters(grown)) == (100, 2800)
+    assert grown.evaluate(X[:2000], y[:2000]).rows == 200
+
+
+@pytest.mark.parametrize("classes", [2, 8])
+def test_one_more_class_leaves_the_target_means_as_they_were(classes):
+    rng = np.random.default_rng(0)
+    shop = rng.integers(60, size=1500)
+    y = np.where(rng.random(1500) < 0.6, shop % classes, rng.integers(classes, size=1500))
+    frame = pd.DataFrame(
+        {"shop": [f"s{each}" for each in shop], "x": rng.normal(size=1500), "y": y}
+    )
+    model = vicinal.fit(frame, split="random")
+    before, after = (
+        each._fitted.saved.distance for each in (model, model.add(frame[:1].assign(y=classes)))
+    )
+    assert before.has_target_means
+    np.testing.assert_allclose(after.means, before.means, atol=0.1)
+
+
 def test_new_labels_take_the_type_of_the_classes():
     X = np.random.default_rng(0).normal(size=(300, 2))
     model = vicinal.fit(X, (X[:, 0] > 0).astype(int))
@@ -212,4 +257,11 @@ def test_the_commands_add_and_report_drift(model, tmp_path, monkeypatch, capsys)
         "Saved",
     ]
     assert voters(vicinal.load("bigger.vicinal")) == voters(vicinal.load("m.vicinal")) + 600
+    NEW.assign(charges=NEW["charges"] * 100).to_csv("cents.csv", index=False)
+    assert "Column 'charges'" in run_vicinal(capsys, "add m.vicinal cents.csv").out
+    assert (
+        voters(vicinal.load("m-1200-rows.vicinal"))
+        == 1200
+        == voters(vicinal.load("m.vicinal")) - 600
+    )
     assert "is an input" in run_vicinal(capsys, "add m.vicinal later.csv --out later.csv", 2).err

@@ -130,7 +130,7 @@ def test_a_rows_own_label_reaches_it_by_no_category_and_no_group():
     ]
     assert np.mean(model.predict(frame[:800]) != frame["y"][:800]) < errors[0] - 0.03
     assert errors[0] > errors[1] - 0.04
-    grouped = vicinal.fit(frame, group="zip")
+    grouped = vicinal.fit(frame, group="zip", refit=True)
     neighbors = grouped.explain(frame, leave_one_out=True)
     assert (zips[neighbors["row"]] != zips[neighbors["line"] - 1]).all()
 

@@ -26,11 +26,17 @@ def add(
     from vicinal.base.archive import check_replaceable
     from vicinal.render.progress import showing_progress
 
-    out = out or model
-    check_not_an_input(out, [data, labels])
-    check_replaceable(out)
+    check_not_an_input(out or model, [data, labels])
+    check_replaceable(out or model)
     with showing_progress():
-        bigger = api.load(model, embed=embed).add(data, labels, **file_options)
-        bigger.save(out)
-    if addition := bigger.addition:
-        print_lines([*addition.lines(), ("Saved", str(out))])
+        earlier = api.load(model, embed=embed)
+        bigger = earlier.add(data, labels, **file_options)
+    addition, saved = bigger.addition, [("Saved", str(out or model))]
+    assert addition
+    # Such rows may be a mistake, and nothing takes them out again.
+    if not out and (addition.shift or (addition.evaluation and addition.evaluation.broken)):
+        voters = earlier.to_dict()["model"]["training_rows"]
+        earlier.save(backup := model.with_stem(f"{model.stem}-{voters}-rows"))
+        saved.append(("Kept", f"{backup}, the model without these {addition.guarantee.unit}s"))
+    bigger.save(out or model)
+    print_lines([*addition.lines(), *saved])

@@ -1,7 +1,7 @@
 """Reading new rows by a stored schema."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -14,9 +14,9 @@ from vicinal.base.wording import counted, listing, option
 from vicinal.data.assembly import NO_WEIGHT, table_features
 from vicinal.data.columns.dates import read_date_column
 from vicinal.data.columns.identifiers import group_codes
-from vicinal.data.columns.infer import read_column, with_new_levels
+from vicinal.data.columns.infer import read_column, read_with_new_levels
 from vicinal.data.columns.numbers import read_numbers
-from vicinal.data.columns.targets import labeled_rows, read_targets, with_new_classes
+from vicinal.data.columns.targets import labeled_rows, read_targets, read_with_new_classes
 from vicinal.data.columns.vectors import read_vectors, vector_width
 from vicinal.data.dataset import (
     UNKNOWN,
@@ -110,21 +110,25 @@ def read_features(
     notes: list[str],
     embedder: Embedder | None = None,
     quotes: bool = True,
+    known: Mapping[str, Any] = {},
 ) -> Features:
     """Read the columns that the model uses from the result of `open_new_rows`.
 
-    Without `quotes`, no note holds a cell, so that a model may store them.
+    Without `quotes`, no note holds a cell, so that a model may store them. The `known` columns have
+    been read already.
     """
     notes += source.notes
     if isinstance(source, RawArray):
         features, originals = array_features(source), source.originals
     else:
-        features, originals = _table_features(source, schema, notes, quotes), ()
+        features, originals = _table_features(source, schema, notes, quotes, known), ()
     return embedded_features(features, originals, schema, embedder) if embedder else features
 
 
-def _table_features(source: Table, schema: Schema, notes: list[str], quotes: bool) -> Features:
-    columns, values = schema.columns, {}
+def _table_features(
+    source: Table, schema: Schema, notes: list[str], quotes: bool, known: Mapping[str, Any]
+) -> Features:
+    columns, values = [each for each in schema.columns if each.name not in known], {**known}
     found = source.select([column.name for column in columns], _ADD_COLUMN)
     for column, cells in zip(columns, found, strict=True):
         read = values[column.name] = read_column(cells, column)
@@ -166,12 +170,13 @@ def read_labeled_rows(
     source = open_new_rows(data, schema, file_format, name, training=training, labeled=True)
     notes: list[str] = []
     is_test = name == UNNAMED_TEST_DATA
-    if grow and isinstance(source, Table):
-        found_cells = source.select([each.name for each in schema.categories], _ADD_COLUMN)
-        schema = replace(
-            schema, categories=tuple(map(with_new_levels, schema.categories, found_cells))
-        )
-    features = read_features(source, schema, notes, embedder, quotes=not is_test)
+    levels = {}
+    if grow and isinstance(source, Table) and schema.categories:
+        own = source.select([each.name for each in schema.categories], _ADD_COLUMN)
+        grown = [*map(read_with_new_levels, own, schema.categories)]
+        schema = replace(schema, categories=tuple(column for column, _ in grown))
+        levels = {column.name: codes for column, codes in grown}
+    features = read_features(source, schema, notes, embedder, quotes=not is_test, known=levels)
     said = replace(
         source.origin.file_format, encoding=file_format.encoding or schema.file_format.encoding
     )
@@ -179,8 +184,10 @@ def read_labeled_rows(
     answers = separate_labels(source, labels, said) or _target_column(source, schema, argument)
     labeled = labeled_rows(answers, schema.target, notes)
     if grow and schema.target.classes:
-        schema = replace(schema, target=with_new_classes(schema.target, answers.take(labeled)))
-    targets = read_targets(answers.take(labeled), schema.target, notes)
+        target, targets = read_with_new_classes(answers.take(labeled), schema.target)
+        schema = replace(schema, target=target)
+    else:
+        targets = read_targets(answers.take(labeled), schema.target, notes)
     origin = source.origin.take(labeled)
     examples = Examples(features.take(labeled), targets, origin.lines, origin.files)
     rows = Dataset(source.origin.name, schema, examples, tuple(notes))

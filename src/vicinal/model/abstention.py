@@ -38,9 +38,8 @@ def confidence_threshold(
 ) -> float:
     """The least confidence from which the error is bounded, on each of the samples of test rows."""
     predictor, test = fitted.predictor, fitted.test
-    held_out = held_out_answers(
-        predictor, fitted.separation, _HELD_OUT_ROWS, fitted.provenance.seed
-    )
+    seed = fitted.provenance.seed
+    held_out = held_out_answers(predictor, fitted.separation, _HELD_OUT_ROWS, seed, by_group=True)
     parts = [
         (_scores(voting, asked.features, answers), answers.values != asked.targets)
         for voting, asked, answers in held_out
@@ -68,6 +67,8 @@ def _sequence(
     best = counts[evidence.argmax()] / len(order)
     stricter = best * _STRICTER
     starts = np.r_[stricter[stricter >= 2 * least_share], min(max(best, least_share), 1)]
+    if evidence[-1] > 0:  # It may be safe to answer all.
+        starts = np.unique(np.r_[starts, 1])
     shares = np.unique(np.r_[starts, _SHARES[starts.min() < _SHARES]])
     weights = np.bincount(np.searchsorted(shares, starts), minlength=len(shares)) / len(starts)
     return np.quantile(confidences, 1 - shares, method="lower"), weights

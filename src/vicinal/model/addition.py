@@ -7,7 +7,8 @@ import numpy as np
 
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, listing, printable
-from vicinal.data.dataset import Dataset, Examples, Label, Schema
+from vicinal.data.dataset import Dataset, Label, Schema
+from vicinal.model.batch_check import FEWEST_ROWS, BatchCheck
 from vicinal.model.fitted import Fitted
 from vicinal.model.fitting import evaluate_on
 from vicinal.model.guarantee.records import (
@@ -18,10 +19,12 @@ from vicinal.model.guarantee.records import (
     measured_error,
 )
 from vicinal.model.privacy import left_out, without_folders
-from vicinal.model.refit import joined_by
-from vicinal.model.split.duplicates import is_among, labeled_fingerprints, rows_taken_from
+from vicinal.model.refit import joined_by, rows_held
+from vicinal.model.split.duplicates import is_among, labeled_fingerprints
+from vicinal.model.split.plan import Batch
 
 _ADDED = "Added since the test:"
+_BROKEN = "Data that was added later refuted this bound."
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Addition:
         The classes that are new to it.
     evaluation : Evaluation or None
         The test of the earlier model on those rows. None if all are of new classes.
+    shift : str or None
+        How those rows are unlike the training rows, if they are.
     guarantee : Guarantee
         The model's own guarantee, which is for the model as it was first tested.
     notes : tuple of str
@@ -45,23 +50,28 @@ class Addition:
     rows: int
     classes: tuple[Label, ...]
     evaluation: Evaluation | None
+    shift: str | None
     guarantee: Guarantee
     notes: tuple[str, ...]
 
     def lines(self) -> list[tuple[str, str]]:
         """Return the result as headings and their text."""
         unit, lines = self.guarantee.unit, [("Note", note) for note in self.notes]
-        if self.evaluation:
-            lines += [("Before", measured_error(self.evaluation)), *drift_lines(self.evaluation)]
+        if tested := self.evaluation:
+            lines += [("Note", f"In the test: {note}") for note in tested.notes]
+            lines += [("Before", measured_error(tested)), *drift_lines(tested)]
+            lines += [("Caveat", warning) for warning in tested.guarantee.warnings]
         new = f", with the new class{'es' * (len(self.classes) > 1)} {listing(self.classes)}"
         covers = (
-            f"That is for the model as it was first tested, and not for the added {unit}s or "
-            f"classes. To bound today's model, evaluate it on more {unit}s."
+            "The guarantee, with any recall, is for the model as it was first tested, and not for "
+            f"the added {unit}s or classes. To bound today's model, evaluate it on more {unit}s."
         )
+        is_broken = _BROKEN in self.guarantee.caveats
         return [
             *lines,
+            *([("Shift", self.shift)] if self.shift else []),
             ("Added", f"{counted(self.rows, unit)}{new * bool(self.classes)}"),
-            ("Guarantee", f"{self.guarantee.sentence} {covers}"),
+            ("Guarantee", f"{self.guarantee.sentence} {_BROKEN if is_broken else covers}"),
         ]
 
     def __str__(self) -> str:
@@ -73,46 +83,46 @@ class Addition:
 
 def add_rows(fitted: Fitted, data: Dataset) -> tuple[Fitted, Addition]:
     """`data` was read by the model's schema, with any new classes and levels after the known."""
-    data = _unseen(fitted, left_out(without_folders(data), fitted.unweighted))
+    data, offset = _unseen(fitted, left_out(without_folders(data), fitted.unweighted))
     known = len(fitted.schema.target.classes)
     rows, classes = data.examples, data.schema.target.classes[known:]
+    grown, tested, shift = _with_schema(fitted, data.schema), None, None
     can_be_right = np.flatnonzero(rows.targets < known if known else np.ones(len(rows)))
-    tested = None
     if len(can_be_right):
         fresh = replace(data.take(can_be_right), schema=fitted.schema, notes=())
         tested = evaluate_on(fitted, fresh, fitted.evaluation.guarantee.confidence)
-    grown = _with_schema(fitted, data.schema)
-    bigger = joined_by(grown, _as_appended(fitted, rows), [data])
-    origin = replace(bigger.provenance, added_rows=fitted.provenance.added_rows + len(rows))
+    if len(can_be_right) >= FEWEST_ROWS:
+        features = rows.features.take(can_be_right)
+        shift = BatchCheck(fitted).shift(features, fitted.saved.neighbors(features, 1)[0][:, 0])
+    lines, files = rows.lines + offset, rows.files
+    if files is None and fitted.saved.training.files is not None:
+        files = np.array([f"added {line}" for line in lines], object)
+    joining = replace(data, examples=replace(rows, lines=lines, files=files))
+    bigger = joined_by(grown, joining, [data])
+    additions = (*fitted.provenance.additions, Batch(len(rows), offset))
+    origin = replace(bigger.provenance, additions=additions)
     evaluation = _outdated(grown.evaluation, origin.added_rows, bool(tested and tested.broken))
-    result = Addition(len(rows), classes, tested, evaluation.guarantee, data.notes)
+    result = Addition(len(rows), classes, tested, shift, evaluation.guarantee, data.notes)
     return replace(bigger, provenance=origin, evaluation=evaluation), result
 
 
-def _unseen(fitted: Fitted, data: Dataset) -> Dataset:
-    """Leave out the rows that the model holds, so that adding a file twice changes nothing."""
+def _unseen(fitted: Fitted, data: Dataset) -> tuple[Dataset, int]:
+    """Leave out the rows that the model holds, and say what to add to the others' line numbers.
+
+    That is nothing if the data is the model's own file, which has grown.
+    """
     voters, rows, unit = fitted.saved.training, data.examples, fitted.evaluation.guarantee.unit
-    if fitted.provenance.coarse:  # Equal rows are natural here.
-        held = rows_taken_from(voters, rows, coarse=True)
-    else:
-        keys, known = (labeled_fingerprints(each) for each in (rows, voters))
-        held = is_among(keys, known) | rows_taken_from(voters, rows, coarse=False)
+    from_the_fit, *added = rows_held(fitted, rows)
+    held = np.any([from_the_fit, *added], axis=0)
+    if data.schema.pictures:  # which do not repeat by chance
+        held |= is_among(labeled_fingerprints(rows), labeled_fingerprints(voters))
     if held.all():
         raise InputError(f"The model already holds every {unit} of {data.name}. Give new ones.")
+    last = max(voters.lines.max(), fitted.test.lines.max() * (fitted.provenance.split != "file"))
+    offset = 0 if from_the_fit.any() else max(0, int(last + 1 - rows.lines[~held].min()))
     note = f"Left out {counted(held.sum(), unit)} that the model already holds."
-    return replace(data.take(np.flatnonzero(~held)), notes=data.notes + (note,) * int(held.any()))
-
-
-def _as_appended(fitted: Fitted, rows: Examples) -> Examples:
-    """Number the rows as if they followed the model's data, and name them if it names its own."""
-    voters = fitted.saved.training
-    last = voters.lines.max()
-    if fitted.provenance.split != "file":
-        last = max(last, fitted.test.lines.max())
-    lines, files = last + 1 + np.arange(len(rows)), rows.files
-    if files is None and voters.files is not None:
-        files = np.array([f"added {line}" for line in lines], object)
-    return replace(rows, lines=lines, files=files)
+    notes = data.notes + (note,) * int(held.any())
+    return replace(data.take(np.flatnonzero(~held)), notes=notes), offset
 
 
 def _with_schema(fitted: Fitted, schema: Schema) -> Fitted:
@@ -143,7 +153,6 @@ def _outdated(evaluation: Evaluation, added_rows: int, is_broken: bool) -> Evalu
     caveats = [each for each in guarantee.caveats if not each.startswith(_ADDED)]
     added = counted(added_rows, guarantee.unit)
     caveats.append(f"{_ADDED} {added}. The test describes the model without them.")
-    broken = f"Later {guarantee.unit}s refuted this bound, so their source has changed."
-    caveats += [broken] * (is_broken and broken not in caveats)
+    caveats += [_BROKEN] * (is_broken and _BROKEN not in caveats)
     guarantee = replace(guarantee, covers="before_refit", caveats=tuple(caveats))
     return replace(evaluation, guarantee=guarantee)

@@ -163,7 +163,7 @@ def _number_change(values: Array, usual: Array) -> str:
 
 
 def _level_change(codes: Array, usual: Array, column: CategoryColumn) -> str:
-    size = len(column.levels) + 1
+    size = len(column.levels) + 1  # The last is for UNKNOWN.
     here, there = (np.bincount(each % size, minlength=size) / len(each) for each in (codes, usual))
     level = int(np.argmax(here - there))
     name = "new or rare" if level == size - 1 else shortened(repr(column.levels[level]))

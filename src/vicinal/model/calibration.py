@@ -132,9 +132,10 @@ class Calibration:
                 f"Allow more, or fit on more {guarantee.unit}s."
             )
         else:
+            scope = f" for a random {guarantee.unit} of a new group" * guarantee.by_group
             promise = (
                 f"With {exact_percent(guarantee.confidence)} confidence, at most {asked} of such "
-                f"answers are wrong, if {guarantee.assumes}"
+                f"answers are wrong{scope}, if {guarantee.assumes}"
             )
             if guarantee.scope == "test_period" or fitted.refitted:
                 promise = f"In the test, under {asked} of such answers were wrong"

@@ -1,6 +1,6 @@
 """The record of a fit."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -42,6 +42,8 @@ class Fitted:
     """Whether the split had groups or times that the model's file, and so `separation`, lacks."""
     vote_evaluation: Evaluation | None = None
     """Where a decision overrules the vote, the test of the vote alone."""
+    joined_groups: Codes = field(default_factory=lambda: np.empty(0, np.int64))
+    """For each voter that `refitted` has gained, a number that its group shares."""
 
     @property
     def saved(self) -> Predictor:

@@ -67,8 +67,8 @@ def leaving_out(fitted: Fitted, rows: Features, lines: Integers) -> tuple[Leavin
     """Pair the rows that the model holds with their groups. A guess makes no group here."""
     saved, separation = fitted.saved, fitted.separation
     known = renumbered(separation.groups if separation.certain is None else separation.certain)
-    groups, prints = np.arange(len(saved.training)), fingerprints(saved.training.features)
-    groups[: len(known)] = known
+    groups = np.r_[known, len(known) + renumbered(fitted.joined_groups)]
+    prints = fingerprints(saved.training.features)
     if not fitted.provenance.coarse:
         groups = joined(groups, prints)
     groups = renumbered(groups)

@@ -1,10 +1,12 @@
 """Letting the held-out rows join the voters after the test, where the model needs them."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from vicinal.base import progress
+from vicinal.base.arrays import Mask
 from vicinal.base.wording import counted, option
 from vicinal.data.dataset import UNKNOWN, Dataset, Examples
 from vicinal.learning.predictor import Predictor
@@ -12,7 +14,7 @@ from vicinal.learning.training_set import TrainingSet, places_among_equals
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.certify import estimate
 from vicinal.model.guarantee.records import ErrorMetric, Score
-from vicinal.model.split.duplicates import rows_taken_from
+from vicinal.model.split.duplicates import repeats_source, rows_taken_from
 from vicinal.model.split.groups import Codes, count_groups, group_sizes, renumbered
 from vicinal.model.split.plan import SplitPlan
 from vicinal.model.split.time import times_of
@@ -49,11 +51,11 @@ def has_scarce_classes(plan: SplitPlan) -> bool:
 def refit(fitted: Fitted, plan: SplitPlan, given: Dataset | None, reason: str) -> Fitted:
     """Add the held-out rows, or the `given` ones, to the predictor that is saved."""
     evaluation, more = fitted.evaluation, _held_out_rows(plan, given)
-    if evaluation.reused or not len(more):
+    if evaluation.reused or not (count := len(more.examples)):
         return fitted
     guarantee = evaluation.guarantee
     caveat = (
-        f"After the test, {counted(len(more), f'held-out {guarantee.unit}')} joined the saved "
+        f"After the test, {counted(count, f'held-out {guarantee.unit}')} joined the saved "
         f"model, since {reason}. The test describes the model before that, "
         f"which {option('refit', False)} saves."
     )
@@ -64,30 +66,51 @@ def refit(fitted: Fitted, plan: SplitPlan, given: Dataset | None, reason: str) -
     return replace(fitted, evaluation=replace(evaluation, guarantee=guarantee))
 
 
-def joined_by(fitted: Fitted, more: Examples, sources: list[Dataset]) -> Fitted:
-    """Give the saved predictor more voters, and record the times and groups of their `sources`."""
-    origin, refitted = fitted.provenance, with_voters(fitted.saved, more)
+def joined_by(fitted: Fitted, more: Dataset, sources: list[Dataset]) -> Fitted:
+    """Give the saved predictor more voters, and record their groups and their `sources`' times."""
+    origin, refitted = fitted.provenance, with_voters(fitted.saved, more.examples)
     if search := fitted.saved.search:
         refitted = refitted.with_recall(search.recall.asked, origin.seed)
     if origin.time is not None and origin.last_training_time is not None:
         times = np.concatenate([times_of(each, origin.time) for each in sources])
         latest = np.nanmax(times, initial=origin.last_training_time)
         origin = replace(origin, last_training_time=float(latest))
-    known = fitted.trained_groups
-    groups = [known, *(each.groups.get(origin.group or "", known) for each in sources)]
-    trained_groups = np.unique(np.concatenate(groups))
-    return replace(fitted, refitted=refitted, provenance=origin, trained_groups=trained_groups)
+    known, codes = fitted.trained_groups, more.groups.get(origin.group or "")
+    groups = np.arange(len(more.examples)) if codes is None else renumbered(codes)
+    return replace(
+        fitted,
+        refitted=refitted,
+        provenance=origin,
+        trained_groups=known if codes is None else np.union1d(known, codes),
+        joined_groups=np.r_[fitted.joined_groups, len(fitted.joined_groups) + groups],
+    )
 
 
-def _held_out_rows(plan: SplitPlan, given: Dataset | None) -> Examples:
+def rows_held(fitted: Fitted, rows: Examples) -> Iterator[Mask]:
+    """Mark the rows that are the fit's own voters again, and then those of each added batch.
+
+    Each part must come back as a whole. Single equal rows may be natural repeats, and to drop
+    those would drop just the rows that the model gets right.
+    """
+    voters, origin = fitted.saved.training, fitted.provenance
+    start = len(voters) - origin.added_rows
+    yield rows_taken_from(voters.take(np.arange(start)), rows, coarse=origin.coarse)
+    for batch in origin.additions:
+        own = voters.take(np.arange(start, start + batch.rows))
+        own, start = replace(own, lines=own.lines - batch.offset), start + batch.rows
+        taken = rows_taken_from(own, rows, coarse=origin.coarse)
+        yield taken | (len(own) == len(rows) and repeats_source(rows, own))
+
+
+def _held_out_rows(plan: SplitPlan, given: Dataset | None) -> Dataset:
     if given is None:
         unused = np.delete(np.arange(len(plan.prints)), np.r_[plan.split.training, plan.split.test])
-        return plan.data.examples.take(np.r_[plan.split.test, unused])
+        return plan.data.take(np.r_[plan.split.test, unused])
     rows, coarse = given.examples, plan.repeats == "chance"
     is_new = ~rows_taken_from(plan.training, rows, coarse=coarse)
     if given.schema.target.classes:  # A test file may hold classes that the model cannot name.
         is_new &= rows.targets != UNKNOWN
-    return rows.take(np.random.default_rng(plan.seed).permutation(np.flatnonzero(is_new)))
+    return given.take(np.random.default_rng(plan.seed).permutation(np.flatnonzero(is_new)))
 
 
 def with_voters(predictor: Predictor, more: Examples) -> Predictor:

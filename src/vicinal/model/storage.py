@@ -66,6 +66,7 @@ def save_fitted(fitted: Fitted, path: PathLike) -> None:
         content["refit"], learned = _predictor_parts(refitted, fitted.tuning)
         joined = refitted.training.take(np.arange(len(fitted.training), len(refitted.training)))
         arrays |= {**_within("refit", learned), **_example_arrays("refit", joined)}
+        arrays["refit/groups"] = fitted.joined_groups
     write_archive(path, Archive(KIND, FORMAT, content, arrays))
 
 
@@ -151,6 +152,7 @@ def _read_fitted(content: Header, arrays: Arrays) -> Fitted:
         refitted,
         groups_unknown,
         _optional_record(Evaluation, content["vote_evaluation"]),
+        arrays["refit/groups"] if refitted else np.empty(0, np.int64),
     )
 
 
@@ -244,7 +246,9 @@ def _is_consistent(fitted: Fitted) -> bool:
         and _separation_fits(fitted.separation, len(fitted.training))
         and all([*leak_caveats(fitted.leaks), *map(str, fitted.provenance.links)])
         and all(map(str, (fitted.evaluation, fitted.vote_evaluation)))
-        and 0 <= fitted.provenance.added_rows <= len(fitted.saved.training) - len(fitted.training)
+        and fitted.joined_groups.shape == (len(fitted.saved.training) - len(fitted.training),)
+        and all(each.rows > 0 <= each.offset for each in fitted.provenance.additions)
+        and fitted.provenance.added_rows <= len(fitted.joined_groups)
     )
 
 
@@ -383,7 +387,8 @@ def _from_format_2(archive: Archive) -> Archive:
     }
     evaluation = content["evaluation"]
     ignored = len(evaluation["guarantee"]["warnings"]) > len(content["leaks"])
-    content["provenance"] = {**content["provenance"], "links": [], "ignored_dependence": ignored}
+    new = {"links": [], "additions": [], "ignored_dependence": ignored}
+    content["provenance"] = content["provenance"] | new
     content["evaluation"] = evaluation | {"known_rows": None, "recall": None, "checks": []}
     content |= {"refit": None, "decision": None, "vote_evaluation": None}
     return Archive(archive.kind, 3, content, arrays)

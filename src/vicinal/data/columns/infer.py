@@ -118,13 +118,15 @@ def read_column(cells: Cells, column: Column) -> NDArray[Any]:
     return np.array(["" if is_missing(text) else str(text) for text in texts], object)[positions]
 
 
-def with_new_levels(column: CategoryColumn, cells: Cells) -> CategoryColumn:
-    """List the levels that only these cells have after the known ones."""
-    if not (unseen := read_column(cells, column) == UNKNOWN).any():
-        return column
-    new = read_as(cells.take(unseen), "category", []).column
-    assert isinstance(new, CategoryColumn)
-    return replace(column, levels=column.levels + new.levels)
+def read_with_new_levels(cells: Cells, column: CategoryColumn) -> tuple[CategoryColumn, Any]:
+    """Read categories, and list the levels that only they have after the known ones."""
+    codes = read_column(cells, column)
+    if (unseen := codes == UNKNOWN).any():
+        new, own = read_as(cells.take(unseen), "category", [])
+        assert isinstance(new, CategoryColumn)
+        codes[unseen] = len(column.levels) + own
+        column = replace(column, levels=column.levels + new.levels)
+    return column, codes
 
 
 def allow_unlabeled_cells(column: Column, others: Cells) -> Column:

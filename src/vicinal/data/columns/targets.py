@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
+from numpy.dtypes import StringDType
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
@@ -156,42 +158,56 @@ def with_classes(target: Target, cells: Cells, notes: list[str], is_gallery: boo
     return replace(target, classes=tuple(classes))
 
 
-def with_new_classes(target: Target, cells: Cells) -> Target:
-    """List the classes that only these labels have after the known ones, and in their type."""
-    if cells.values.dtype.kind == "f":
-        cells = replace(cells, stored=cells.values.astype(np.float64))
-    (codes, texts), classes = cells.distinct(), target.classes
-    is_new = np.array([each is None for each in find_levels(texts, [*map(str, classes)])])
+def read_with_new_classes(cells: Cells, target: Target) -> tuple[Target, NDArray[np.int64]]:
+    """Read labels, and list the classes that only they have after the known ones, in their type."""
+    codes, texts, found = _class_numbers(cells, target)
+    classes, is_new = target.classes, found == UNKNOWN
     if not is_new.any():
-        return target
-    new = _class_spellings(cells.take(is_new[codes]), [])
+        return target, found[codes]
+    as_text = Cells(cells.name, np.array(texts, StringDType())[codes], cells.origin).take(
+        is_new[codes]
+    )
+    new = sorted(_class_spellings(as_text, []), key=_class_order)
+    is_gallery = cells.origin.files is not None
     # As many new labels as there are classes, and no known one, are the classes in other words.
-    is_recoded = all(is_new) and len(new) == len(classes) and cells.origin.files is None
+    is_recoded = all(is_new) and len(new) == len(classes) and not is_gallery
     _check_unseen(cells, new, classes, none_known=is_recoded)
-    labels: list[Label] = [*sorted(new, key=_class_order)]
-    if not isinstance(classes[0], str):
-        kind = type(classes[0])
-        fits = {int: _PLAIN_INTEGER.fullmatch, float: _PLAIN_NUMBER.fullmatch}
-        if odd := [text for text in new if kind is bool or not fits[kind](value_key(text))]:
+    if len(new) > max(_MOST_NUMBERED_CLASSES, len(codes) / 2) and not is_gallery:
+        raise InputError(
+            f"{cells.origin.name} has {len(new):,} new classes in {len(codes):,} rows, such as "
+            f"{listing(new, 2)}, so there is too little to learn each from. Check its labels."
+        )
+    count = len(classes) + len(new)
+    limits.check_count(f"The target {cells.name!r}", count, limits.MOST_CLASSES, "classes")
+    found[is_new] = len(classes) + np.array(find_levels([*compress(texts, is_new)], new))
+    kind, labels = type(classes[0]), list[Label](new)
+    if kind is not str:
+        plain = {int: _PLAIN_INTEGER, float: _PLAIN_NUMBER}.get(kind)
+        if odd := [text for text in new if not (plain and plain.fullmatch(value_key(text)))]:
             raise InputError(
                 f"The model's classes are of the type {kind.__name__} ({listing(classes)}), so "
                 f"{odd[0]!r} in {cells.origin.name} cannot join them. Fit again on all the rows."
             )
-        labels = [kind(value_key(str(label))) for label in labels]
-    count = len(classes) + len(labels)
-    limits.check_count(f"The target {cells.name!r}", count, limits.MOST_CLASSES, "classes")
-    return replace(target, classes=(*classes, *labels))
+        labels = [kind(value_key(text)) for text in new]
+    return replace(target, classes=(*classes, *labels)), found[codes]
+
+
+def _class_numbers(
+    cells: Cells, target: Target
+) -> tuple[NDArray[Any], list[str], NDArray[np.int64]]:
+    """Each cell's place among the distinct labels, those labels, and their class numbers."""
+    if cells.values.dtype.kind == "f":  # As the classes went: float32 prints fewer digits.
+        cells = replace(cells, stored=cells.values.astype(np.float64))
+    codes, texts = cells.distinct()
+    found = find_levels(texts, [str(label) for label in target.classes])
+    return codes, texts, np.array([UNKNOWN if n is None else n for n in found], np.int64)
 
 
 def read_targets(cells: Cells, target: Target, notes: list[str]) -> NDArray[Any]:
     """Read a target column that has no missing cells. A class that is not listed is UNKNOWN."""
     if target.task == "regression":
         return _read_quantities(cells, target)
-    if cells.values.dtype.kind == "f":  # As the classes went: float32 prints fewer digits.
-        cells = replace(cells, stored=cells.values.astype(np.float64))
-    codes, texts = cells.distinct()
-    found = find_levels(texts, [str(label) for label in target.classes])
-    known = np.array([UNKNOWN if number is None else number for number in found], np.int64)
+    codes, texts, known = _class_numbers(cells, target)
     if unseen := [text for text, number in zip(texts, known, strict=True) if number == UNKNOWN]:
         _check_unseen(cells, unseen, target.classes, none_known=len(unseen) == len(texts))
         notes.append(

@@ -72,6 +72,8 @@ class ColumnDistance(Candidate):
     matrix: Floats = field(default_factory=_empty(0, 0))
     instants: Positions = field(default_factory=_empty(0, dtype=np.int32))
     limits: Floats = field(default_factory=_empty(0, 2))
+    coded_classes: int = 0
+    """How many classes there were when the means were learned, which fixes how they are coded."""
 
     @classmethod
     def like(cls, other: "ColumnDistance", **changes: Any) -> Self:
@@ -136,8 +138,8 @@ class ColumnDistance(Candidate):
         known = np.ones(len(training), bool) if known is None else known
         categories = training.features.categories
         means = np.zeros((len(self.mean_columns), categories.max() + 2))
-        width = int(np.count_nonzero(self.mean_columns == self.mean_columns[0]))
-        codes = _target_codes(training, known, width)
+        coded_classes = self.coded_classes or training.n_classes
+        codes = _target_codes(training, known, coded_classes)
         weights = np.ones(len(codes))
         if training.balanced:
             weights = training.class_weights[training.targets[known]]
@@ -146,7 +148,7 @@ class ColumnDistance(Candidate):
             levels = categories[known, column] % means.shape[1]
             sums = np.bincount(levels, codes[:, position % codes.shape[1]], means.shape[1])
             means[position] = sums / (np.bincount(levels, weights, means.shape[1]) + _PRIOR_ROWS)
-        return replace(self, means=means)
+        return replace(self, means=means, coded_classes=coded_classes)
 
     def with_time_limits(self, instants: Array, rows: Features) -> Self:
         times = rows.numbers[:, instants]
@@ -247,6 +249,7 @@ class ColumnDistance(Candidate):
 
     def to_arrays(self) -> tuple[Header, Arrays]:
         settings = {"precision": self.precision, "text_weight": self.text_weight}
+        settings["coded_classes"] = self.coded_classes
         content = {
             "encoding": {"scaling": self.name, **settings},
             "subspace": None,
@@ -258,7 +261,7 @@ class ColumnDistance(Candidate):
 
     @classmethod
     def from_arrays(cls, content: Header, arrays: Arrays, schema: Schema) -> Self:
-        settings = dict(content["encoding"])
+        settings = {"coded_classes": len(schema.target.classes), **content["encoding"]}
         scaling = settings.pop("scaling")
         learned: Header = {name: arrays[f"encoding/{name}"] for name in _POSITIONS + _VALUES}
         distance = cls(
@@ -283,6 +286,7 @@ class ColumnDistance(Candidate):
             self.metric in get_args(SearchMetric)
             and self.precision in get_args(Precision)
             and 0 <= self.text_weight < np.inf
+            and isinstance(self.coded_classes, int)
             and all(each.dtype == np.float64 and np.isfinite(each).all() for each in values)
             and all(getattr(self, name).dtype == np.int32 for name in _POSITIONS)
             and (self.scale > 0).all()
@@ -334,13 +338,13 @@ def _means_per_level(n_classes: int) -> int:
     return 1 if n_classes <= 2 else min(n_classes, _MOST_MEANS)
 
 
-def _target_codes(training: TrainingSet, rows: Mask, width: int) -> Floats:
-    """The numbers that are averaged. Their `width` stays as it was if classes are added."""
+def _target_codes(training: TrainingSet, rows: Mask, coded_classes: int) -> Floats:
+    """The numbers that are averaged, with shape (rows, width)."""
     classes = training.n_classes
     if not classes:
         return training.standard_targets[rows, None]
-    if width < _MOST_MEANS or classes == width:
-        codes = 2 * np.eye(classes, width)
+    if coded_classes <= _MOST_MEANS:
+        codes = 2 * np.eye(classes, _means_per_level(coded_classes))
     else:
         # A random projection of the class shares keeps their distances, and reads no label.
         codes = np.random.default_rng(0).normal(size=(classes, _MOST_MEANS))

@@ -37,7 +37,7 @@ def check_enough_rows(
     rows = rows[trial.examples.targets[rows] == sought]
     count = len(rows) if trial.groups is None else count_groups(trial.groups[rows])
     evidence = 2 * (1 - recall) ** 2 if trial.ordered else -math.log(recall)
-    if count < (needed := math.ceil(math.log(2 / delta) / evidence)):
+    if count < (needed := math.ceil(-math.log(_risk_of_misses(trial, delta)) / evidence)):
         units = f"{trial.unit}s of" if trial.groups is None else "groups that hold"
         are_guessed = trial.group is None and (trial.groups is not None or trial.ordered)
         other = f" {option('split', 'random')} takes the {trial.unit}s as independent."
@@ -72,7 +72,8 @@ def recall_decision(
         own[is_sought] = _scores(predictor, rows, answers, sought)
 
     def fails(threshold: float) -> bool:
-        return error_bound(own < threshold, is_sought, trial, delta / 2) > 1 - recall
+        risk = _risk_of_misses(trial, delta)
+        return error_bound(own < threshold, is_sought, trial, risk) > 1 - recall
 
     # The first is 0, which flags every row and so needs no test.
     threshold = candidates[bisect_left(candidates, True, 1, key=fails) - 1]
@@ -94,6 +95,11 @@ def recall_guarantee(
         float(flagged[~is_sought].mean()) if not is_sought.all() else 0.0,
         error_bound(flagged, ~is_sought, trial, risk),
     )
+
+
+def _risk_of_misses(trial: Trial, delta: float) -> float:
+    """In a period, the rows' own past decides which threshold is the first that is too high."""
+    return delta / 2 / (len(_FALSE_ALARM_RATES) + len(_SHARES) + 2 if trial.ordered else 1)
 
 
 def _candidates(predictor: Predictor, separation: Separation, sought: int, seed: int) -> Floats:

@@ -388,6 +388,11 @@ def drift_lines(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
                 f"these it is at least {least}, with {exact_percent(guarantee.confidence)} "
                 f"confidence. Fit again on recent {unit}s."
             )
+            if guarantee.scope == "test_period":  # Rows of a series are not independent.
+                broken = (
+                    f"These {unit}s do clearly worse than the model's own test: {promise}. That "
+                    f"may be drift, or one bad spell. If it lasts, fit again on recent {unit}s."
+                )
             yield "Broken", broken
         elif not evaluation.broken:
             yield "Drift", f"These {unit}s do not refute the model's own guarantee: {promise}."

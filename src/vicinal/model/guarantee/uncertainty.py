@@ -64,12 +64,23 @@ def fold_splits(
             yield voters, queries
 
 
-def held_out_answers(predictor: Predictor, separation: Separation, most: int, seed: int) -> HeldOut:
-    """Answer up to `most` training rows, a fold at a time, by a predictor that lacks that fold."""
+def held_out_answers(
+    predictor: Predictor, separation: Separation, most: int, seed: int, by_group: bool = False
+) -> HeldOut:
+    """Answer up to `most` training rows, a fold at a time, by a predictor that lacks that fold.
+
+    With `by_group`, one row of each group is answered, and a large group has no better chance.
+    """
     size = len(predictor.training)
     rows = np.random.default_rng(seed).permutation(size)
     rows = rows[: max(_SAMPLE_ROWS, int(_SAMPLE_SHARE * size))]
+    askable = rows
+    if by_group:
+        firsts = np.unique(separation.groups[rows], return_index=True)[1]
+        askable = np.random.default_rng(seed).permutation(rows[firsts])
+        rows = np.r_[askable, np.delete(rows, firsts)]
     for voters, queries in fold_splits(separation, rows, most):
+        queries = queries[np.isin(queries, askable)]
         voting, asked = predictor.among(voters), predictor.training.take(queries)
         yield voting, asked, voting.answer(asked.features, with_shares=True, with_confidence=True)
 

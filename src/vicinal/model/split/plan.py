@@ -41,6 +41,14 @@ _TAKEN_FOR_CHANCE = (
 
 
 @dataclass(frozen=True)
+class Batch:
+    """So many `rows` that were added together. Their line numbers were raised by `offset`."""
+
+    rows: int
+    offset: int
+
+
+@dataclass(frozen=True)
 class Provenance:
     """Where a model's rows came from, and how they were split.
 
@@ -48,7 +56,7 @@ class Provenance:
     named or found. `unused_rows` fell in the gap before the test, or were parted from their group.
     `links` are the signs of dependence that the rows' values showed, and `synthetic_rows` were left
     out as interpolated. `ignored_dependence` says that the split does not allow for some sign.
-    `added_rows` are the last of the saved model's voters, which came after the fit.
+    `additions` are the saved model's last voters, which came after the fit.
     """
 
     source: str
@@ -64,7 +72,11 @@ class Provenance:
     links: tuple[Link, ...] = ()
     synthetic_rows: int = 0
     ignored_dependence: bool = False
-    added_rows: int = 0
+    additions: tuple[Batch, ...] = ()
+
+    @property
+    def added_rows(self) -> int:
+        return sum(each.rows for each in self.additions)
 
 
 @dataclass(frozen=True)
