@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from inspect import signature
-from numbers import Real
 from pathlib import Path
-from typing import Any, Literal, Unpack, get_args
+from typing import Any, Literal, Unpack
 
 from vicinal.api.model import Model
 from vicinal.base.checks import checked_seed
@@ -23,6 +22,8 @@ from vicinal.model.arguments import (
     check_decision,
     check_labels,
     check_split,
+    check_task,
+    check_test,
     checked_columns,
     checked_trust,
 )
@@ -151,23 +152,14 @@ def fit(
     check_confidence(confidence)
     recall = check_recall(search_recall)
     seed = checked_seed(seed)
-    if task not in (None, *get_args(Task)):
-        raise InputError(f"The task must be classification or regression, not {task!r}.")
+    check_task(task)
     check_split(split, time, data)
     if not (class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced")):
         raise InputError(f"The class weight must be 'balanced' or None, not {class_weight!r}.")
     check_decision(costs, min_recall, class_weight is not None)
     if not isinstance(refit, bool | None):
         raise InputError(f"refit must be True, False or None, not {refit!r}.")
-    if isinstance(test, Real):
-        raise InputError(
-            f"test takes the rows to test on, not {test!r}. Leave it out, and a suitable share of "
-            "the data is set aside."
-        )
-    if test is None and test_labels is not None:
-        raise InputError(
-            f"Test labels were given without test rows. Give those with {option('test')}."
-        )
+    check_test(test, test_labels)
     if not isinstance(prompt, str | None):
         raise InputError(f"The prompt must be a text, such as 'query: ', not {prompt!r}.")
     if prompt and embed is None:
@@ -201,7 +193,7 @@ def fit(
 
     from vicinal.model.fitting import Choices, fit_and_certify  # predicting does without SciPy
 
-    trusted, balanced = checked_trust(trust, rows.schema), class_weight is not None
+    trusted, balanced = checked_trust(trust, rows.schema.used), class_weight is not None
     goal = rows.schema.target
     priced = by_class_number(costs or {}, goal, "costs")
     choices = Choices(

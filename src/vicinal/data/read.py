@@ -60,15 +60,14 @@ def read_training_data(
     size: WantedSize = None,
     embedder: Embedder | None = None,
     has_test: bool = False,
+    needs_features: bool = True,
 ) -> Dataset:
     """Read labeled rows, and decide what each column means. With `has_test`, none is held out."""
     if labels is not None and target is not None:
         raise InputError("Both a target column and separate labels were given. Give only one.")
     check_same_order(data, labels)
     names_columns = bool(target is not None or drop or kinds or group or time)
-    verbatim = bool({"category", "text"} & {*(kinds or {}).values()})
-    expected = Expected(headings=() if target is None else (target,), verbatim=verbatim)
-    source = _open(data, labels, file_format, size, expected, names_columns)
+    source = _open(data, labels, file_format, size, expected_of(target, kinds), names_columns)
     answers = separate_labels(source, labels, file_format) if target is None else None
     if isinstance(source, RawArray) and answers is None and target is None:
         raise InputError(
@@ -86,7 +85,7 @@ def read_training_data(
     target_column = None
     if answers is None:
         assert isinstance(source, Table)
-        answers = _target_column(source, target, notes)
+        answers = _target_column(source, target, notes, needs_features)
         target_column = answers.name
     elif isinstance(source, Table) and source.origin.files is not None:
         kinds = {TEXT_COLUMN: "text"}
@@ -100,12 +99,18 @@ def read_training_data(
     described = with_classes(described, answers, notes, _are_files(source) and has_test)
     targets = read_targets(answers, described, notes)
     if isinstance(source, RawArray):
-        dataset = _array_dataset(source, labeled, described, targets, notes)
+        dataset = array_dataset(source, labeled, described, targets, notes)
         originals = list(compress(source.originals, labeled))
     else:
         roles = choose_columns(source, target_column, drop, kinds or {}, group, time)
-        dataset, originals = _table_dataset(source, labeled, roles, described, targets, notes), []
+        dataset = table_dataset(source, labeled, roles, described, targets, notes, needs_features)
+        originals = []
     return embedded_dataset(dataset, originals, embedder) if embedder else dataset
+
+
+def expected_of(target: str | None, kinds: Mapping[str, Kind] | None) -> Expected:
+    verbatim = bool({"category", "text"} & {*(kinds or {}).values()})
+    return Expected(headings=() if target is None else (target,), verbatim=verbatim)
 
 
 def _open(
@@ -140,7 +145,7 @@ def _are_files(source: Source) -> bool:
     return _are_pictures(source) or source.origin.files is not None
 
 
-def _array_dataset(
+def array_dataset(
     array: RawArray,
     labeled: NDArray[np.bool_],
     target: Target,
@@ -155,17 +160,18 @@ def _array_dataset(
     return Dataset(origin.name, schema, examples, tuple(notes))
 
 
-def _table_dataset(
+def table_dataset(
     table: Table,
     labeled: NDArray[np.bool_],
     roles: ColumnRoles,
     target: Target,
     targets: NDArray[Any],
     notes: list[str],
+    needs_features: bool = True,
 ) -> Dataset:
     readings = read_columns(table, roles, notes, labeled)
     columns = {cells.name: cells for cells in table.columns}
-    if all(isinstance(each, Dropped) for each in readings.values()):
+    if needs_features and all(isinstance(each, Dropped) for each in readings.values()):
         name = _last_resort(table_schema(target, table, readings).dropped, table.origin.name)
         readings[name] = read_as(columns[name].take(labeled), "number", notes)
     schema, dates, instants, groups = table_schema(target, table, readings), [], {}, {}
@@ -243,8 +249,10 @@ def _no_columns(name: object) -> InputError:
     )
 
 
-def _target_column(table: Table, target: str | None, notes: list[str]) -> Cells:
-    if len(table.columns) < 2:
+def _target_column(
+    table: Table, target: str | None, notes: list[str], needs_features: bool
+) -> Cells:
+    if len(table.columns) < 1 + needs_features:
         raise InputError(
             f"{table.origin.name} has {'only one column' if table.columns else 'no columns'}. "
             "Give a target and at least one column to "

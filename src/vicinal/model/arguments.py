@@ -1,6 +1,6 @@
 """Checks of the arguments that say how to read, split and bound, made before any data is read."""
 
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from numbers import Real
 from pathlib import Path
 from typing import Any, TypedDict, get_args
@@ -10,7 +10,7 @@ import numpy as np
 from vicinal.base.checks import check_probability
 from vicinal.base.errors import InputError
 from vicinal.base.wording import listing, option
-from vicinal.data.dataset import Schema, Target
+from vicinal.data.dataset import Target, Task
 from vicinal.data.options import Kind, checked_kinds
 from vicinal.data.pictures.file_rows import is_folder
 from vicinal.data.spelling import find_levels, name_key
@@ -38,16 +38,16 @@ def checked_columns(
     }
 
 
-def checked_trust(trust: object, schema: Schema) -> list[str]:
-    """Give the names as the schema spells them."""
-    spellings = {name_key(name): name for name in schema.used}
+def checked_trust(trust: object, columns: Sequence[str]) -> list[str]:
+    """Give the names as the model's `columns` are spelled."""
+    spellings = {name_key(name): name for name in columns}
     for name in _names(trust):
-        if name not in schema.used and name_key(name) not in spellings:
+        if name not in columns and name_key(name) not in spellings:
             raise InputError(
                 f"{option('trust')} names {name!r}, which is not among the columns that the model "
-                f"reads: {listing(schema.used, 25)}."
+                f"reads: {listing(columns, 25)}."
             )
-    return [name if name in schema.used else spellings[name_key(name)] for name in _names(trust)]
+    return [name if name in columns else spellings[name_key(name)] for name in _names(trust)]
 
 
 def check_decision(costs: object, min_recall: object, balanced: bool) -> None:
@@ -119,6 +119,23 @@ def check_split(split: object, time: object, data: object) -> None:
             "A folder's last files are those of its last classes, so "
             f"{option('split', 'ordered')} cannot test on them. Put the later files in a folder "
             f"of their own, and give it to {option('test')}."
+        )
+
+
+def check_task(task: object) -> None:
+    if task not in (None, *get_args(Task)):
+        raise InputError(f"The task must be classification or regression, not {task!r}.")
+
+
+def check_test(test: object, test_labels: object) -> None:
+    if isinstance(test, Real):
+        raise InputError(
+            f"test takes the rows to test on, not {test!r}. Leave it out, and a suitable share of "
+            "the data is set aside."
+        )
+    if test is None and test_labels is not None:
+        raise InputError(
+            f"Test labels were given without test rows. Give those with {option('test')}."
         )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,7 @@ from vicinal.model.split.structure import Order
 from vicinal.model.split.time import instant_columns
 
 _ROWS_WITHOUT_A_LEAK = 10_000
+_BALANCED_INSTEAD = "In place of the interpolated rows, the classes were balanced by weight."
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,34 @@ class Choices:
     """The number of a class, and the share of it to find."""
 
 
+class Setup(NamedTuple):
+    """What is settled before any model is trained. `given` holds the rows of a separate test."""
+
+    plan: SplitPlan
+    leaks: tuple[Leak, ...]
+    given: Dataset | None
+    trial: Trial
+
+
+def set_aside(
+    data: Dataset, choices: Choices, read_test: Callable[[Dataset], Dataset] | None = None
+) -> Setup:
+    """Leave out the leaks, and hold out test rows or take those that are read to match the data."""
+    data = without_folders(data)
+    plan = plan_split(data, choices.seed, choices.order, hold_out=read_test is None)
+    leaks = plan.leaks(choices.trust)
+    if dropped := leaking_columns(leaks, dropped=True):
+        # Without those columns, other rows may be equal or alike.
+        data = without_columns(data, dict.fromkeys(dropped, "leak"))
+        plan = plan_split(data, choices.seed, choices.order, hold_out=read_test is None)
+    if read_test is None:
+        return Setup(plan, leaks, None, held_out_trial(plan))
+    given = without_folders(read_test(plan.data))
+    known = Known(plan.data.examples, plan.training_groups(), plan.provenance(given))
+    trial = new_trial(given, known)
+    return Setup(plan, leaks, given, replace(trial, notes=split_notes(plan) + trial.notes))
+
+
 def fit_and_certify(
     data: Dataset, choices: Choices, read_test: Callable[[Dataset], Dataset] | None = None
 ) -> Fitted:
@@ -57,20 +87,10 @@ def fit_and_certify(
             f"{data.schema.target.name!r} was read as a quantity, so it has no classes to balance. "
             f"Leave out {option('class_weight')}, or add {option('task', 'classification')}."
         )
-    data = without_folders(data)
-    plan = plan_split(data, choices.seed, choices.order, hold_out=read_test is None)
-    leaks = plan.leaks(choices.trust)
-    if dropped := leaking_columns(leaks, dropped=True):
-        # Without those columns, other rows may be equal or alike.
-        data = without_columns(data, dict.fromkeys(dropped, "leak"))
-        plan = plan_split(data, choices.seed, choices.order, hold_out=read_test is None)
-    given = without_folders(read_test(plan.data)) if read_test else None
+    plan, leaks, given, trial = set_aside(data, choices, read_test)
     origin, groups = plan.provenance(given), plan.training_groups()
-    if given is None:
-        trial = held_out_trial(plan)
-    else:
-        trial = new_trial(given, Known(plan.data.examples, groups, origin))
-        trial = replace(trial, notes=split_notes(plan) + trial.notes)
+    if plan.synthetic and not choices.balanced:
+        trial = replace(trial, notes=(*trial.notes, _BALANCED_INSTEAD))
 
     levelless = tuple(replace(each, levels=()) for each in plan.data.schema.categories)
     as_read = replace(plan.data.schema, categories=levelless)

@@ -22,6 +22,7 @@ from vicinal.model.split.duplicates import (
     rows_taken_from,
 )
 from vicinal.model.split.groups import Codes, RowNumbers, count_groups, one_row_each, renumbered
+from vicinal.model.split.holdout import Split
 from vicinal.model.split.plan import Provenance, SplitPlan, split_notes, unit_of
 from vicinal.model.split.structure import Linked, link_by_order, link_by_values
 from vicinal.model.split.synthetic import interpolated_rows
@@ -125,6 +126,22 @@ def held_out_trial(plan: SplitPlan) -> Trial:
     )
 
 
+def whole_trial(plan: SplitPlan) -> Trial:
+    """Test on all rows of a plan that holds none out, since the model was trained elsewhere."""
+    structure, rows = plan.structure, np.arange(len(plan.prints))
+    ordered = structure.timeline is not None
+    trial = held_out_trial(
+        replace(plan, split=Split("time" if ordered else "file", rows[:0], rows))
+    )
+    caveats = [*structure.ignored]
+    if structure.group is None:
+        caveats += _group_caveats(plan.data, plan.provenance(None))
+    if not structure.links:
+        return replace(trial, caveats=tuple(dict.fromkeys([*trial.caveats, *caveats])))
+    counting = "" if ordered else " Each group counts once in the bound."
+    return replace(trial, caveats=(f"{'. '.join(map(str, structure.links))}.{counting}", *caveats))
+
+
 def new_trial(data: Dataset, known: Known) -> Trial:
     """Test on `data` without the rows and groups that were trained on, and link the rest."""
     origin, examples = known.origin, data.examples
@@ -191,7 +208,8 @@ def _with_structure(trial: Trial, data: Dataset, known: Known) -> Trial:
     both = known.rows.followed_by(data.examples)
     equal, groups = renumbered(fingerprints(both.features)), data.groups.get(origin.group or "")
     ordered, caveats = _time_order(data, equal[start:] if groups is None else groups, origin)
-    caveats += [_CANNOT_SEE_REUSE] * origin.coarse + _group_caveats(data, origin)
+    caveats += [_CANNOT_SEE_REUSE] * bool(origin.coarse and data.schema.used)
+    caveats += _group_caveats(data, origin)
     trial = replace(trial, ordered=ordered, group=None if groups is None else origin.group)
     linked, guesses = Linked(equal), not ordered and origin.order != "random"
     column_suffices = groups is not None and all(each.sign == "identifier" for each in origin.links)

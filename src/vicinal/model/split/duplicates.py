@@ -26,7 +26,7 @@ def fingerprints(features: Features, *, rounded: bool = False) -> Fingerprints:
     width = features.numbers.shape[1] + features.categories.shape[1] + features.texts.shape[1]
     salts = np.random.default_rng(0).integers(2**64, size=width, dtype=np.uint64)
     prints = np.empty(len(features), np.uint64)
-    for rows in spans(len(features), _CELLS_PER_BLOCK // width):
+    for rows in spans(len(features), _CELLS_PER_BLOCK // max(width, 1)):
         part = features.take(rows)
         block = np.hstack([part.numbers, part.categories], dtype=np.float64) + 0.0
         block = _rounded(block) if rounded else block

@@ -244,7 +244,7 @@ def _split_caveats(plan: SplitPlan) -> list[str]:
             f"{np.count_nonzero(group_sizes(plan.prints) > 1):,} pictures have a copy. Copies were "
             "kept on one side of the split, and the bound is for new pictures that are not copies."
         ]
-    return [_TAKEN_FOR_CHANCE] if plan.repeats == "chance" else []
+    return [_TAKEN_FOR_CHANCE] if plan.repeats == "chance" and plan.data.schema.used else []
 
 
 def split_notes(plan: SplitPlan) -> tuple[str, ...]:
@@ -253,7 +253,7 @@ def split_notes(plan: SplitPlan) -> tuple[str, ...]:
     if plan.synthetic:
         notes.append(
             f"Left out {plan.synthetic:,} rows that lie between two others of their class, as "
-            f"those made by SMOTE do, and balanced the classes by weight instead. {_override()}"
+            f"those made by SMOTE do. {_override()}"
         )
     if plan.split.kind == "file":
         return tuple(notes)
