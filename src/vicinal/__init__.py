@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from vicinal.data.pictures.decoding import read_pictures as read_pictures
     from vicinal.estimators.classifier import KNeighborsClassifier as KNeighborsClassifier
     from vicinal.estimators.learned_distance import LearnedDistance as LearnedDistance
+    from vicinal.estimators.learner import Classifier as Classifier
+    from vicinal.estimators.learner import Regressor as Regressor
     from vicinal.estimators.pca.estimator import PCA as PCA
     from vicinal.estimators.regressor import KNeighborsRegressor as KNeighborsRegressor
     from vicinal.estimators.transformer import KNeighborsTransformer as KNeighborsTransformer
@@ -24,13 +26,19 @@ if TYPE_CHECKING:
     from vicinal.estimators.unsupervised import NearestNeighbors as NearestNeighbors
     from vicinal.experiments.display import describe as describe
     from vicinal.experiments.display import plot as plot
+    from vicinal.model.addition import Addition as Addition
+    from vicinal.model.guarantee.records import BoundCheck as BoundCheck
     from vicinal.model.guarantee.records import Evaluation as Evaluation
     from vicinal.model.guarantee.records import Guarantee as Guarantee
+    from vicinal.model.guarantee.records import RecallGuarantee as RecallGuarantee
     from vicinal.search.approximate.recall import RecallBound as RecallBound
     from vicinal.search.index import Index as Index
 
 # pandas and scikit-learn take seconds to import, so each name loads on first use.
 _HOMES = {
+    "Addition": "model.addition",
+    "BoundCheck": "model.guarantee.records",
+    "Classifier": "estimators.learner",
     "Evaluation": "model.guarantee.records",
     "Guarantee": "model.guarantee.records",
     "Index": "search.index",
@@ -45,6 +53,8 @@ _HOMES = {
     "NearestNeighbors": "estimators.unsupervised",
     "PCA": "estimators.pca.estimator",
     "RecallBound": "search.approximate.recall",
+    "RecallGuarantee": "model.guarantee.records",
+    "Regressor": "estimators.learner",
     "Report": "api.report",
     "describe": "experiments.display",
     "diagnose": "api.report",
