@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from vicinal.api import Model as Model
     from vicinal.api import fit as fit
     from vicinal.api import load as load
+    from vicinal.api.certification import Certification as Certification
+    from vicinal.api.certification import certify as certify
     from vicinal.api.report import Report as Report
     from vicinal.api.report import diagnose as diagnose
     from vicinal.base.errors import InputError as InputError
@@ -38,6 +40,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Addition": "model.addition",
     "BoundCheck": "model.guarantee.records",
+    "Certification": "api.certification",
     "Classifier": "estimators.learner",
     "Evaluation": "model.guarantee.records",
     "Guarantee": "model.guarantee.records",
@@ -56,6 +59,7 @@ _HOMES = {
     "RecallGuarantee": "model.guarantee.records",
     "Regressor": "estimators.learner",
     "Report": "api.report",
+    "certify": "api.certification",
     "describe": "experiments.display",
     "diagnose": "api.report",
     "fit": "api",

@@ -1,6 +1,7 @@
-"""`fit`, `load`, `diagnose`, and the `Model` and `Report` that they return.
+"""`fit`, `load`, `diagnose` and `certify`, and the results that they return.
 
-`diagnose` and `Report` are imported from `report`, so that predicting does not load matplotlib.
+The last two are imported from `report` and `certification`, so that predicting does not load
+matplotlib or scikit-learn.
 """
 
 from vicinal.api.fitting import fit

@@ -11,6 +11,7 @@ from vicinal.base.files import one_run
 from vicinal.base.wording import options_spelled
 from vicinal.cli import theory
 from vicinal.cli.add import add
+from vicinal.cli.certify import certify
 from vicinal.cli.demo import demo
 from vicinal.cli.evaluate import evaluate
 from vicinal.cli.fit import fit
@@ -28,7 +29,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, fit, predict, evaluate, add, report, neighbors, pca):
+for command in (demo, fit, predict, evaluate, add, report, certify, neighbors, pca):
     app.command()(command)
 app.add_typer(theory.app, name="theory")
 

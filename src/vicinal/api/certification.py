@@ -1,0 +1,363 @@
+"""`certify`, which tests any model by the protocol, and the `Certification` that it returns."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from inspect import signature
+from types import SimpleNamespace
+from typing import Any, Unpack
+
+import numpy as np
+
+from vicinal.api import any_estimator, any_predictions
+from vicinal.api.fitting import ColumnName
+from vicinal.base.checks import checked_seed
+from vicinal.base.errors import InputError
+from vicinal.base.wording import counted, option
+from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, Dataset, Task
+from vicinal.data.formats.detect import open_source
+from vicinal.data.formats.frames import check_same_order
+from vicinal.data.match import open_new_rows, read_labeled_rows
+from vicinal.data.options import FileOptions, Kind, checked_format
+from vicinal.data.read import expected_of, read_training_data
+from vicinal.data.spelling import name_key
+from vicinal.data.table import Source
+from vicinal.findings.baselines import show as baselines
+from vicinal.findings.confusion import show as confusion
+from vicinal.findings.context import ReportContext
+from vicinal.findings.finding import Records
+from vicinal.findings.residuals import show as residuals
+from vicinal.learning.distance import Context
+from vicinal.learning.distances.plain import ZScores
+from vicinal.learning.predictor import Predictor
+from vicinal.learning.training_set import TrainingSet
+from vicinal.learning.tuning import Tuning
+from vicinal.learning.vote_tuning import Vote
+from vicinal.learning.words import learn_vocabulary
+from vicinal.model import arguments
+from vicinal.model.fitted import Fitted
+from vicinal.model.fitting import Choices, Setup, set_aside
+from vicinal.model.guarantee import certify as bounds
+from vicinal.model.guarantee.baseline import with_baseline
+from vicinal.model.guarantee.records import Evaluation, Guarantee, result_lines
+from vicinal.model.guarantee.trials import whole_trial
+from vicinal.model.privacy import without_folders
+from vicinal.model.split.plan import plan_split
+from vicinal.model.split.structure import Order
+from vicinal.render.export import as_data
+from vicinal.render.page.content import Plot
+from vicinal.render.summary import fit_json, setup_lines
+from vicinal.render.text import WIDTH, Line, layout, quoted
+
+_MOST_CONFUSIONS = 3
+_ROWS_FOR_SCALES = 2000
+
+
+class Certification:
+    """The test of a model from any library, made by `certify`. It prints as a summary.
+
+    Attributes
+    ----------
+    evaluation : Evaluation
+        The test's estimates, class bounds and scores.
+    guarantee : Guarantee
+        The bound, with its conditions.
+    estimator : sklearn.pipeline.Pipeline or None
+        The model that the bound belongs to, for new rows in the form of the data. Its first step
+        takes their columns, and its last is the fitted clone. None for predictions.
+    findings : namespace
+        The records `confusion`, `residuals` and `rivals`, as in `Report.findings`. One that does
+        not apply is None. They are measured on first use, since the baselines take a while.
+    """
+
+    def __init__(self, setup: Setup, tested: bounds.Tested, evaluation: Evaluation, estimator: Any):
+        self._setup, self._tested = setup, tested
+        self.evaluation, self.estimator = evaluation, estimator
+
+    @property
+    def guarantee(self) -> Guarantee:
+        return self.evaluation.guarantee
+
+    @property
+    def findings(self) -> SimpleNamespace:
+        return SimpleNamespace(**{each.key: record for each, record in self._records.items()})
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the object that ``vicinal certify --json`` prints."""
+        result = fit_json(self._fitted)
+        result |= {"model": self._model_name, "dropped": result.pop("columns")["dropped"]}
+        if self.estimator is None:  # Only the model's maker knows its split and its columns.
+            rows = (self._setup.given or self._setup.plan.data).examples
+            result |= {"rows": len(rows), "split": None, "dropped": None}
+        return result | {each.key: as_data(record) for each, record in self._records.items()}
+
+    def summary(self, width: int = WIDTH) -> str:
+        """Describe the data, the test and the findings, in lines of at most `width`."""
+        warnings = [("Warning", warning) for warning in self.guarantee.warnings]
+        parts = warnings, self._setup_lines(), result_lines(self.evaluation), self._finding_lines()
+        return "\n\n".join(filter(None, (layout(part, width) for part in parts)))
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        return f"<vicinal.Certification of a model of {self._tested.target.name!r}>"
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(str(self))
+
+    @property
+    def _model_name(self) -> str | None:
+        if self.estimator is None:
+            return None
+        steps = getattr(self.estimator[-1], "steps", self.estimator.steps[-1:])
+        return ", then ".join(type(step).__name__ for _, step in steps if hasattr(step, "fit"))
+
+    @property
+    def _has_training_rows(self) -> bool:
+        return self.estimator is not None or self._setup.given is not None
+
+    def _setup_lines(self) -> Iterator[Line]:
+        for heading, text in setup_lines(self._fitted):
+            if heading == "Data" and not self._has_training_rows:
+                source = self._setup.plan.data.name
+                named = f" from {source}" * (source != UNNAMED_DATA)
+                yield heading, f"{counted(self.evaluation.rows, 'prediction')}{named}"
+            elif heading in ("Data", "Target", "Note"):
+                yield heading, text
+            elif self._model_name and heading in ("Dropped", "Model"):
+                yield heading, text if heading == "Dropped" else self._model_name
+
+    def _finding_lines(self) -> Iterator[Line]:
+        fitted, records = self._fitted, self._records
+        if by_class := records[confusion.FINDING]:
+            wrong = [pair for pair in by_class.pairs if pair.true not in (None, pair.predicted)]
+            if shown := [
+                f"{quoted(each.true)} for {quoted(each.predicted)} ({counted(each.rows, 'row')})"
+                for each in wrong[:_MOST_CONFUSIONS]
+            ]:
+                yield "Mistakes", f"Most often, the model took {', then '.join(shown)}."
+        if by_value := records[residuals.FINDING]:
+            blocks = residuals.FINDING.blocks(by_value, fitted, False)
+            if said := [each.conclusion for each in blocks if isinstance(each, Plot)]:
+                yield "Residuals", " ".join(said)
+        if rivals := records[baselines.FINDING]:
+            yield from baselines.summary(rivals, fitted)
+
+    @cached_property
+    def _records(self) -> Records:
+        context = ReportContext(self._fitted)
+        can_compare = self._has_training_rows and bool(self._fitted.schema.used)
+        return {
+            each: context.record(each.measure)
+            if can_compare or each is not baselines.FINDING
+            else None
+            for each in (confusion.FINDING, residuals.FINDING, baselines.FINDING)
+        }
+
+    @cached_property
+    def _fitted(self) -> Fitted:
+        """The record that findings read. Its untuned predictor only holds the training rows."""
+        (plan, leaks, given, trial), target = self._setup, self._tested.target
+        rows, schema, separation = (
+            plan.training,
+            replace(plan.data.schema, target=target),
+            plan.separation,
+        )
+        sample = TrainingSet.of(rows, target, separation.groups, None, False).sample(
+            _ROWS_FOR_SCALES
+        )
+        distance = Context(np.random.default_rng(plan.seed), len(rows), None).fit(ZScores, sample)
+        distance = replace(distance, vocabulary=learn_vocabulary(rows.features.texts))
+        fitted = Fitted(
+            schema=schema,
+            as_read=schema,
+            predictor=Predictor(rows, distance, Vote(1, 0, 0.0, "first"), target),
+            tuning=Tuning(0, np.empty(0), np.empty(0)),
+            provenance=plan.provenance(given),
+            test=trial.examples,
+            evaluation=self.evaluation,
+            calibration=trial.samples,
+            trained_groups=plan.training_groups(),
+            leaks=leaks,
+            separation=separation,
+        )
+        vars(fitted)["test_answers"] = self._tested.answers
+        return fitted
+
+
+def certify(
+    data: Any,
+    y: Any = None,
+    *,
+    target: ColumnName | None = None,
+    model: Any = None,
+    predictions: Any = None,
+    train: Any = None,
+    test: Any = None,
+    test_labels: Any = None,
+    drop: ColumnName | Sequence[ColumnName] = (),
+    trust: ColumnName | Sequence[ColumnName] = (),
+    kinds: Mapping[Any, Kind] | None = None,
+    group: ColumnName | None = None,
+    time: ColumnName | None = None,
+    split: Order | None = None,
+    task: Task | None = None,
+    confidence: float = 0.95,
+    seed: int = 0,
+    **file_options: Unpack[FileOptions],
+) -> Certification:
+    """Bound the error on new rows of a scikit-learn estimator, or of any model's predictions.
+
+    An estimator is cloned, fitted on the rows that `fit` would train on, and tested once on the
+    others. Trying several and keeping the best voids the bound.
+
+    Parameters
+    ----------
+    data : path, data frame or array-like
+        A table or an array, as for `fit`.
+    y : path or array-like, optional
+        One label or value for each row, if `data` does not hold them.
+    target : str or int, optional
+        The column of true answers, by default the last.
+    model : estimator, optional
+        A scikit-learn estimator or pipeline. One with a `ColumnTransformer` gets every column that
+        is not dropped, and has no bound if it relies on a leak. Any other gets no leak and no
+        identifier, and gets the rest as numbers if it cannot take them as they are.
+    predictions : str, int or array-like, optional
+        In place of `model`: the column that holds a model's classes or values, or one for each row.
+    train : path, data frame or array-like, optional
+        The rows that the model of the `predictions` was trained on, with their target. Rows of
+        `data` that are equal or related to them are left out.
+    test, test_labels : optional
+        For `model`, rows to test on, as for `fit`.
+    drop : column name or sequence of them
+        Columns that the model does not use.
+    trust : column name or sequence of them
+        Leaks or identifiers that the model may use, since they are known at prediction time.
+    kinds, group, time, split : optional
+        As for `fit`.
+    task : {"classification", "regression"}, optional
+        By default it follows the estimator, or else the target's values.
+    confidence : float, default=0.95
+        The least chance that the bound is true.
+    seed : int, default=0
+        Fixes the split, and each `random_state` of the estimator that is None.
+    **file_options
+        How the files are written, as for `fit`.
+
+    Returns
+    -------
+    Certification
+
+    Raises
+    ------
+    InputError
+        If the input cannot be used. The message names the cause and the cure.
+
+    Examples
+    --------
+    >>> import numpy as np, vicinal
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X = np.random.default_rng(0).normal(size=(1000, 2))
+    >>> result = vicinal.certify(X, X[:, 0] > 0, model=LogisticRegression())
+    >>> result.guarantee.bound < 0.05
+    True
+    >>> result.estimator.predict([[1.5, 0.0]]).tolist()
+    [True]
+    """
+    file_format = checked_format(file_options, signature(certify).parameters)
+    arguments.check_confidence(confidence)
+    arguments.check_task(task)
+    arguments.check_split(split, time, data)
+    arguments.check_test(test, test_labels)
+    arguments.check_labels(y)
+    check_same_order(data, y)
+    check_same_order(test, test_labels)
+    columns = arguments.checked_columns(target, drop, kinds, group, time)
+    _check_roles(model, predictions, train, test, y, columns["target"])
+    seed, confidence = checked_seed(seed), float(confidence)
+    task = task if model is None else any_estimator.task_of(model, task)
+    expected = expected_of(columns["target"], columns["kinds"])
+    source = open_source(data, UNNAMED_DATA, file_format, expected)
+
+    def read(rows: Source) -> tuple[Dataset, Choices]:
+        found = read_training_data(
+            rows, y, **columns, task=task, file_format=file_format, needs_features=model is not None
+        )
+        names = [*found.schema.used, *found.schema.dropped]
+        return found, Choices(confidence, seed, split, trust=arguments.checked_trust(trust, names))
+
+    if model is not None:
+        dataset, choices = read(source)
+        own = tested_on = any_estimator.Rows(data, source)
+        if test is not None:
+            opened = open_new_rows(test, dataset.schema, name=UNNAMED_TEST_DATA)
+            tested_on = any_estimator.Rows(test, opened)
+        setup = _set_aside(
+            dataset, choices, None if test is None else tested_on.source, test_labels
+        )
+        estimator, setup, tested = any_estimator.train_and_test(
+            model, dataset, setup, own, tested_on, choices.trust
+        )
+    else:
+        source, cells = any_predictions.take_predictions(data, source, predictions)
+        if train is None:
+            dataset, choices = read(source)
+            plan = plan_split(without_folders(dataset), seed, split, hold_out=False)
+            setup = Setup(plan, plan.leaks(choices.trust), None, whole_trial(plan))
+        else:
+            known = open_source(train, "the training data", file_format, expected)
+            dataset, choices = read(any_predictions.without_column(known, predictions))
+            dataset, leaks = any_predictions.comparable_rows(dataset, source, choices)
+            setup = _set_aside(dataset, choices, source, None)
+            setup = setup._replace(leaks=setup.leaks + leaks)
+        estimator, (setup, tested) = None, any_predictions.tested_rows(setup, source, cells)
+        if train is not None:
+            setup, tested = any_predictions.without_overlap(setup, tested, confidence)
+    evaluation = bounds.certify(tested, setup.trial, confidence, False)
+    if model is not None or train is not None:
+        evaluation = with_baseline(evaluation, setup.plan, setup.given)
+    if model is None:
+        evaluation = any_predictions.with_condition(evaluation, train is not None)
+    return Certification(setup, tested, evaluation, estimator)
+
+
+def _set_aside(data: Dataset, choices: Choices, test: Source | None, labels: Any) -> Setup:
+    def read_test(training: Dataset) -> Dataset:
+        groups = training.groups.values()
+        return read_labeled_rows(
+            test, labels, training.schema, name=UNNAMED_TEST_DATA, trained_groups=groups
+        )
+
+    return set_aside(data, choices, None if test is None else read_test)
+
+
+def _check_roles(
+    model: Any, predictions: Any, train: Any, test: Any, y: Any, target: str | None
+) -> None:
+    if (model is None) == (predictions is None):
+        raise InputError(
+            f"Give either an estimator as {option('model')}, or a model's answers as "
+            f"{option('predictions')}."
+        )
+    if model is not None and train is not None:
+        raise InputError(
+            f"{option('train')} is for {option('predictions')}. To train an estimator on one file "
+            f"and test it on another, give the first as the data and the other as {option('test')}."
+        )
+    if model is None and test is not None:
+        raise InputError(
+            f"With {option('predictions')}, the data is the test. Leave out {option('test')}, and "
+            f"give any training rows to {option('train')}."
+        )
+    if train is not None and (y is not None or target is None):
+        raise InputError(
+            f"With {option('train')}, both tables must hold the true answers. Name their column "
+            f"with {option('target')}."
+        )
+    if isinstance(predictions, str | int) and name_key(str(predictions)) == name_key(target or ""):
+        raise InputError(
+            f"{option('target')} and {option('predictions')} name the same column. Give the true "
+            "answers to the first, and the model's to the second."
+        )
