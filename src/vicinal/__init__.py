@@ -9,12 +9,16 @@ if TYPE_CHECKING:
     from vicinal.api import Model as Model
     from vicinal.api import fit as fit
     from vicinal.api import load as load
+    from vicinal.api.certification import Certification as Certification
+    from vicinal.api.certification import certify as certify
     from vicinal.api.report import Report as Report
     from vicinal.api.report import diagnose as diagnose
     from vicinal.base.errors import InputError as InputError
     from vicinal.data.pictures.decoding import read_pictures as read_pictures
     from vicinal.estimators.classifier import KNeighborsClassifier as KNeighborsClassifier
     from vicinal.estimators.learned_distance import LearnedDistance as LearnedDistance
+    from vicinal.estimators.learner import Classifier as Classifier
+    from vicinal.estimators.learner import Regressor as Regressor
     from vicinal.estimators.pca.estimator import PCA as PCA
     from vicinal.estimators.regressor import KNeighborsRegressor as KNeighborsRegressor
     from vicinal.estimators.transformer import KNeighborsTransformer as KNeighborsTransformer
@@ -24,13 +28,20 @@ if TYPE_CHECKING:
     from vicinal.estimators.unsupervised import NearestNeighbors as NearestNeighbors
     from vicinal.experiments.display import describe as describe
     from vicinal.experiments.display import plot as plot
+    from vicinal.model.addition import Addition as Addition
+    from vicinal.model.guarantee.records import BoundCheck as BoundCheck
     from vicinal.model.guarantee.records import Evaluation as Evaluation
     from vicinal.model.guarantee.records import Guarantee as Guarantee
+    from vicinal.model.guarantee.records import RecallGuarantee as RecallGuarantee
     from vicinal.search.approximate.recall import RecallBound as RecallBound
     from vicinal.search.index import Index as Index
 
 # pandas and scikit-learn take seconds to import, so each name loads on first use.
 _HOMES = {
+    "Addition": "model.addition",
+    "BoundCheck": "model.guarantee.records",
+    "Certification": "api.certification",
+    "Classifier": "estimators.learner",
     "Evaluation": "model.guarantee.records",
     "Guarantee": "model.guarantee.records",
     "Index": "search.index",
@@ -45,7 +56,10 @@ _HOMES = {
     "NearestNeighbors": "estimators.unsupervised",
     "PCA": "estimators.pca.estimator",
     "RecallBound": "search.approximate.recall",
+    "RecallGuarantee": "model.guarantee.records",
+    "Regressor": "estimators.learner",
     "Report": "api.report",
+    "certify": "api.certification",
     "describe": "experiments.display",
     "diagnose": "api.report",
     "fit": "api",
