@@ -134,6 +134,12 @@ def test_rows_with_no_vote_for_a_rare_class_are_ranked_by_distance():
     assert np.array_equal(flagged[:40], [model.predict(row[None])[0] for row in X[:40]])
 
 
+def test_a_scarce_class_gets_a_larger_test(finder):
+    scarce = vicinal.fit(customers(2500, offset=-4)[0], min_recall={"Yes": 0.9})
+    assert (finder.evaluation.rows, scarce.evaluation.rows) == (500, 1000)
+    assert scarce.to_dict()["model"]["training_rows"] == 1500
+
+
 def test_a_recall_never_finds_less_than_the_vote():
     X, y = blobs(900, 0, classes=2)
     X[:, 0] += 4 * y

@@ -78,7 +78,9 @@ def by_class_number(given: Mapping[Any, float], target: Target, name: str) -> di
             f"{target.name!r} was read as a quantity, so it has no classes. Leave out "
             f"{option(name)}, or add {option('task', 'classification')}."
         )
-    numbers = find_levels([*map(str, given)], [*map(str, target.classes)])
+    asked, labels = [*map(str, given)], [*map(str, target.classes)]
+    if None in (numbers := find_levels(asked, labels)):  # A shell removes quotation marks.
+        numbers = find_levels(*([each.strip("\"'") for each in side] for side in (asked, labels)))
     found: dict[int, float] = {}
     for (label, value), number in zip(given.items(), numbers, strict=True):
         if number is None or number in found:

@@ -18,12 +18,17 @@ from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.baseline import with_baseline
 from vicinal.model.guarantee.certify import Tested, answers_to, certify, estimate, metric_for
 from vicinal.model.guarantee.drift import check_guarantee
-from vicinal.model.guarantee.recall import check_enough_rows, recall_decision, recall_guarantee
+from vicinal.model.guarantee.recall import (
+    check_enough_rows,
+    recall_decision,
+    recall_guarantee,
+    with_room_for_recall,
+)
 from vicinal.model.guarantee.records import Evaluation, describe_error
 from vicinal.model.guarantee.trials import Known, Trial, held_out_trial, new_trial
 from vicinal.model.guarantee.uncertainty import with_uncertainty
 from vicinal.model.privacy import left_out, uninformative_texts, without_folders, without_unweighted
-from vicinal.model.refit import known_score, refit, refit_reason
+from vicinal.model.refit import known_score, refit, refit_reason, rows_held
 from vicinal.model.split.groups import Separation
 from vicinal.model.split.leaks import Leak, leak_caveats, leaking_columns
 from vicinal.model.split.plan import SplitPlan, plan_split, split_notes
@@ -63,13 +68,19 @@ def set_aside(
     data: Dataset, choices: Choices, read_test: Callable[[Dataset], Dataset] | None = None
 ) -> Setup:
     """Leave out the leaks, and hold out test rows or take those that are read to match the data."""
+
+    def planned(rows: Dataset) -> SplitPlan:
+        plan = plan_split(rows, choices.seed, choices.order, hold_out=read_test is None)
+        if choices.min_recall:
+            return with_room_for_recall(plan, *choices.min_recall, 1 - choices.confidence)
+        return plan
+
     data = without_folders(data)
-    plan = plan_split(data, choices.seed, choices.order, hold_out=read_test is None)
+    plan = planned(data)
     leaks = plan.leaks(choices.trust)
     if dropped := leaking_columns(leaks, dropped=True):
         # Without those columns, other rows may be equal or alike.
-        data = without_columns(data, dict.fromkeys(dropped, "leak"))
-        plan = plan_split(data, choices.seed, choices.order, hold_out=read_test is None)
+        plan = planned(without_columns(data, dict.fromkeys(dropped, "leak")))
     if read_test is None:
         return Setup(plan, leaks, None, held_out_trial(plan))
     given = without_folders(read_test(plan.data))
@@ -112,10 +123,8 @@ def fit_and_certify(
     trial = replace(trial, caveats=(*caveats, *trial.caveats))
 
     def test(model: Predictor) -> tuple[Tested, Evaluation]:
-        tested, candidates = (
-            answers_to(model, trial.examples),
-            (model.decision or Decision()).candidates,
-        )
+        tested = answers_to(model, trial.examples)
+        candidates = model.decision.candidates if model.decision else 1
         result = certify(tested, trial, choices.confidence, balanced, candidates=candidates)
         known = result.known_rows or known_score(plan, model, result.metric)
         return tested, replace(with_baseline(result, plan, given), known_rows=known)
@@ -176,7 +185,8 @@ def evaluate_on(fitted: Fitted, data: Dataset, confidence: float) -> Evaluation:
     """Test a saved model, and its guarantee, on more rows."""
     first_test = None if fitted.has_test_voters else fitted.test
     known = Known(fitted.saved.training, fitted.trained_groups, fitted.provenance, first_test)
-    trial = new_trial(left_out(data, fitted.unweighted), known)
+    data = left_out(data, fitted.unweighted)
+    trial = new_trial(data, known, np.any([*rows_held(fitted, data.examples)], axis=0))
     kept = leak_caveats([leak for leak in fitted.leaks if not leak.dropped])
     trial = replace(trial, caveats=(*kept, *trial.caveats))
     tested, target = answers_to(fitted.saved, trial.examples), fitted.schema.target

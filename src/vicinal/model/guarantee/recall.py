@@ -18,10 +18,23 @@ from vicinal.model.guarantee.records import RecallGuarantee
 from vicinal.model.guarantee.trials import Trial
 from vicinal.model.guarantee.uncertainty import held_out_answers
 from vicinal.model.split.groups import Separation, count_groups
+from vicinal.model.split.holdout import Split
+from vicinal.model.split.plan import SplitPlan
 
 _HELD_OUT_ROWS = 3000
+_ROOM, _LARGER_TEST, _TEST_SIZES = 3, 0.4, 2
 _FALSE_ALARM_RATES = np.geomspace(1, 1 / _HELD_OUT_ROWS, 250)
 _SHARES = np.linspace(0.02, 0.5, 25)
+
+
+def with_room_for_recall(plan: SplitPlan, sought: int, recall: float, delta: float) -> SplitPlan:
+    """Test on more rows if the class is scarce. A test that allows no miss flags almost all."""
+    (kind, training, test), targets = plan.split, plan.data.examples.targets
+    usual = np.mean(targets == sought) * len(test)
+    if kind != "random" or usual >= _ROOM * math.log(delta / 2) / math.log(recall):
+        return plan
+    more = int(_LARGER_TEST * len(targets)) - len(test)
+    return replace(plan, split=Split(kind, training[more:], np.r_[test, training[:more]]))
 
 
 def check_enough_rows(
@@ -77,7 +90,7 @@ def recall_decision(
 
     # The first is 0, which flags every row and so needs no test.
     threshold = candidates[bisect_left(candidates, True, 1, key=fails) - 1]
-    return Decision((), sought, float(threshold), len(candidates))
+    return Decision((), sought, float(threshold), _TEST_SIZES * len(candidates))
 
 
 def recall_guarantee(

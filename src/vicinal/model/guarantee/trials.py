@@ -142,12 +142,13 @@ def whole_trial(plan: SplitPlan) -> Trial:
     return replace(trial, caveats=(f"{'. '.join(map(str, structure.links))}.{counting}", *caveats))
 
 
-def new_trial(data: Dataset, known: Known) -> Trial:
-    """Test on `data` without the rows and groups that were trained on, and link the rest."""
+def new_trial(data: Dataset, known: Known, trained_on: Mask | None = None) -> Trial:
+    """Test on `data` without the rows and groups that were `trained_on`, and link the rest."""
     origin, examples = known.origin, data.examples
     coarse = origin.coarse
     trial = Trial(examples, np.arange(len(examples)), unit_of(data.schema), data.notes, coarse)
-    trained_on = rows_taken_from(known.rows, examples, coarse=coarse)
+    if trained_on is None:
+        trained_on = rows_taken_from(known.rows, examples, coarse=coarse)
     if trained_on.all() or (coarse and not trained_on.any() and _is_the_source(examples, known)):
         return replace(trial, coarse=False)  # No row is fresh, and that is not by chance.
     trial = trial.without(trained_on, "that the model was trained on")
