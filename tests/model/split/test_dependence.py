@@ -174,6 +174,15 @@ def test_folds_that_are_each_sorted_by_class_are_no_series(lengths, expected):
     assert signs(vicinal.fit(rng.normal(size=(len(y), 3)) + y[:, None], y)) == expected
 
 
+def test_some_near_copies_are_found_in_two_columns():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1300, 2))
+    y = X[:, 0] + rng.normal(size=1300) > 0
+    test = np.r_[X[1000:], X[:150] + rng.normal(0, 1e-4, (150, 2))]
+    model = vicinal.fit(X[:1000], y[:1000], test=test, test_labels=np.r_[y[1000:], y[:150]])
+    assert 280 <= model.evaluation.fresh_rows.rows <= 300
+
+
 def test_a_short_series_of_values_is_tested_on_its_last_rows():
     frame = series(np.random.default_rng(0), 600)[0].drop(columns="y")
     model = vicinal.fit(frame, target="x0")

@@ -72,6 +72,7 @@ class _Evidence(NamedTuple):
 
 _EVIDENCE = [_Evidence(1.5, 0.5, 0.3), _Evidence(1.8, 0.9, 0.2)]
 _WEAK_EVIDENCE = [_Evidence(1.25, 0.05, 0.15), _Evidence(2, 0.02, 0.03)]
+_WEAK_EVIDENCE_IN_A_PLANE = [_Evidence(2.5, 0.05, 0.15)]  # where uneven density stalls it too
 # Clusters that overlap barely stall. In few columns a grid of settings would pass for them, and
 # so would classes, where those are many or have little noise.
 _OVERLAP_EVIDENCE, _COLUMNS_FOR_OVERLAP = [_Evidence(1.06, 0.5, 0.27, noise=0.4)], 5
@@ -157,11 +158,12 @@ def _clusters_in(
         found = np.take_along_axis(found, others, 1)
         stall = _stall(distances, 1 if size == len(points) else 4)
         # Each further place to look is a further chance of a false alarm.
-        is_first_place = size == len(points) and view.is_first and points.shape[1] > 2
+        is_first_place = size == len(points) and view.is_first
+        weak = _WEAK_EVIDENCE if points.shape[1] > 2 else _WEAK_EVIDENCE_IN_A_PLANE
         may_overlap = (
             size == len(points) and points.shape[1] >= _COLUMNS_FOR_OVERLAP and few_classes
         )
-        kinds = _EVIDENCE + _WEAK_EVIDENCE * is_first_place + _OVERLAP_EVIDENCE * may_overlap
+        kinds = _EVIDENCE + weak * is_first_place + _OVERLAP_EVIDENCE * may_overlap
         enough = [each for each in kinds if stall.factor >= each.stall]
         if not enough or stall.factor < _CLEARER * least:
             continue
