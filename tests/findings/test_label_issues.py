@@ -242,3 +242,26 @@ def test_large_targets_are_written_with_separators():
     prices[0] = 2_345_678
     where, target, suggested, *_ = blocks(*reviewed(X, prices), TableBlock)[0].rows[0]
     assert where.startswith("row 1") and target == "2,345,678" and "," in suggested
+
+
+def messages(n, seed, hidden=0.0):
+    """A seventh have words of their own, but for a `hidden` share that read like the others."""
+    rng = np.random.default_rng(seed)
+    words = np.array(["".join(rng.choice(list("abcdefghijklmnop"), 6)) for _ in range(1200)])
+    y = (rng.random(n) < 1 / 7).astype(int)
+    topics = y * (rng.random(n) >= hidden)
+    own = 1000 + 100 * topics[:, None] + (100 ** rng.random((n, 8))).astype(int) - 1
+    common = (1000 ** rng.random((n, 8))).astype(int) - 1
+    return pd.DataFrame({"text": list(map(" ".join, words[np.c_[own, common]]))}), y
+
+
+def test_flips_that_fill_a_small_class_of_texts_are_probably_wrong():
+    texts, y = messages(2000, 0)
+    y[:80] = 1 - y[:80]
+    found = numbers(reviewed(texts, y)[0].probably_wrong)
+    assert len(found & set(range(80))) >= 0.85 * max(80, len(found))
+
+
+@pytest.mark.parametrize("hidden", [0, 0.3])
+def test_clean_texts_are_not_accused_even_where_their_words_miss_a_small_class(hidden):
+    assert len(reviewed(*messages(2000, 1, hidden))[0].probably_wrong) <= 3

@@ -20,7 +20,7 @@ from vicinal.learning.votes import class_slots
 
 _FEWEST_OTHERS = 2
 _OUTVOTED = 2
-_ERRORS_OF_A_LABEL, _TIMES_THE_OVERALL_RATE = 0.05, 4
+_ERRORS_OF_A_LABEL, _TIMES_THE_OVERALL_RATE, _TIMES_THE_RATE_ELSEWHERE = 0.05, 4, 2
 _STANDARD_ERRORS = 3
 
 # For far targets in a regression.
@@ -84,7 +84,7 @@ def find_label_issues(data: NeighborTable, rng: np.random.Generator) -> LabelIss
     lines, labels = data.query_of[rows[firsts]], targets[rows[firsts]]
     near_labels, distances = targets[data.indices[lines]], data.distances[lines]
     favored, favored_chance, own, chances = _score_labels(labels, near_labels, distances, rng)
-    chances = _sparing_rare_labels(chances * (favored != labels), labels)
+    chances = _sparing_rare_labels(chances * (favored != labels), labels, favored)
     wrong = np.isin(np.arange(len(labels)), _likely_errors(chances))
     in_test = data.in_test(data.queries[lines])
     differs = fitted.provenance.split in ("time", "file") and _more_in_test(wrong, in_test)
@@ -101,13 +101,23 @@ def find_label_issues(data: NeighborTable, rng: np.random.Generator) -> LabelIss
     )
 
 
-def _sparing_rare_labels(chances: Floats, labels: Integers) -> Floats:
-    """Where many of one label's rows look mislabeled, the columns more likely miss that class."""
-    shares = np.bincount(labels, chances) / np.bincount(labels).clip(1)
-    believed = max(_ERRORS_OF_A_LABEL, _TIMES_THE_OVERALL_RATE * float(chances.mean()))
+def _sparing_rare_labels(chances: Floats, labels: Integers, favored: Integers) -> Floats:
+    """Where many of one label's rows look mislabeled, the columns more likely miss that class.
+
+    Yet a few errors in a large class can fill a small one. Those are believed as far as the clear
+    errors with other labels show a like rate.
+    """
+    size = max(labels.max(), favored.max()) + 1
+    rows, errors, clear = (
+        np.bincount(labels, each, size) for each in (None, chances, chances > 0.5)
+    )
     # An error or two are believed in a class of any size.
-    allowed = believed + 2 / np.bincount(labels).clip(1)
-    return chances * (allowed / np.maximum(shares, allowed))[labels]
+    usual = max(_ERRORS_OF_A_LABEL, _TIMES_THE_OVERALL_RATE * float(chances.mean())) * rows + 2
+    # An error can bring a label only to the rows of other classes.
+    exposed = (len(labels) - np.bincount(favored, minlength=size)) * (rows > 0)
+    elsewhere = (clear.sum() - clear - 1) / (exposed.sum() - exposed).clip(1)
+    allowed = np.maximum(usual, _TIMES_THE_RATE_ELSEWHERE * elsewhere * exposed)
+    return chances * (allowed / np.maximum(errors, allowed))[labels]
 
 
 def _more_in_test(wrong: Mask, in_test: Mask) -> bool:
