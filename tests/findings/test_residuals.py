@@ -6,6 +6,7 @@ from scipy import stats
 from shown import context_of, of_kind, shown, words
 
 from vicinal.findings.confusion.measure import class_errors
+from vicinal.findings.context import ReportContext
 from vicinal.findings.residuals import show
 from vicinal.findings.residuals.measure import (
     find_caps,
@@ -129,3 +130,13 @@ def test_reused_rows_give_no_residuals():
     record = measure_residuals(context)
     assert (record.withheld, record.errors) == ("reused", None)
     assert not of_kind(shown(show, record, context), Plot)
+
+
+def test_the_section_gives_the_scores_that_older_files_lack():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    fitted = context_of(X, X[:, 0] + X[:, 1] ** 2).fitted
+    old = ReportContext(replace(fitted, evaluation=replace(fitted.evaluation, scores={})))
+    record = measure_residuals(old)
+    assert record.scores == pytest.approx(fitted.evaluation.scores)
+    text = words(shown(show, record, old))
+    assert f"R-squared {record.scores['r2']:.3f}" in text and "mean absolute error" in text

@@ -4,7 +4,7 @@ Rows are sorted by their prediction, never by their true value. Even a perfect m
 highest true values too low, since those are the rows whose noise happened to be positive.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ from vicinal.base import progress
 from vicinal.base.arrays import Floats, Integers, error_unit
 from vicinal.findings.context import ReportContext
 from vicinal.model.fitted import Fitted
+from vicinal.model.guarantee.scores import value_scores
 from vicinal.model.split.duplicates import fingerprints
 from vicinal.model.split.groups import group_means
 
@@ -114,6 +115,8 @@ class Residuals:
     patterns: Patterns | None = None
     withheld: Literal["reused", "dependent", "few rows"] | None = None
     """Why there are no `patterns`. For "reused" test rows there are no `errors` either."""
+    scores: dict[str, float] = field(default_factory=dict)
+    """Estimates of "mae" and "r2", which formats 1 and 2 did not store."""
 
 
 def measure_residuals(context: ReportContext) -> Residuals | None:
@@ -128,7 +131,9 @@ def measure_residuals(context: ReportContext) -> Residuals | None:
         return replace(record, withheld="reused")
     with progress.task("Studying the residuals"):
         predicted, independent = context.fitted.test_answers, context.independent_test_rows
-        record = replace(record, errors=_errors(context, predicted, bound))
+        record = replace(
+            record, errors=_errors(context, predicted, bound), scores=value_scores(predicted, truth)
+        )
         if guarantee.scope == "test_period" or not len(independent):
             return replace(record, withheld="dependent")
         if len(independent) < FEWEST_TO_TEST:

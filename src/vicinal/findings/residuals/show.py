@@ -4,6 +4,7 @@ Each chart has the prediction, and never the truth, across.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -20,6 +21,7 @@ from vicinal.findings.residuals.measure import (
     measure_residuals,
 )
 from vicinal.model.fitted import Fitted
+from vicinal.model.guarantee.records import describe_scores
 from vicinal.render.charts import HEIGHT, INK, MUTED, PALETTE, WIDTH, Chart, chart, dots
 from vicinal.render.page.content import Block, Method, Plot, Statement, TableBlock
 from vicinal.render.summary import target_name
@@ -77,6 +79,7 @@ def blocks(record: Residuals, fitted: Fitted, with_rows: bool) -> Iterator[Block
         yield Statement(exact if errors else reused)
         yield from caps
         return
+    yield Statement(describe_scores(replace(fitted.evaluation, scores=record.scores)), "Estimate")
     # Without the rows, a single band would leave one point to draw.
     if with_rows or len(errors.bands) > 1:
         sampled = with_rows and len(errors.true) < record.rows
