@@ -51,7 +51,8 @@ class Report:
         width : int, default=100
             The longest line.
         test : bool, default=True
-            Whether to begin with the test error and the guarantee, as `Model.summary` gives them.
+            Whether to begin with the test, the guarantees and any decision, which `Model.summary`
+            gives too.
         """
         lines = [
             ("" if i else point.heading, text)

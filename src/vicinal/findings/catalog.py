@@ -12,10 +12,12 @@ from vicinal.findings.dimension import show as dimension
 from vicinal.findings.finding import Finding, Records
 from vicinal.findings.label_issues import show as label_issues
 from vicinal.findings.learning_curve import show as learning_curve
+from vicinal.findings.ranking import show as ranking
 from vicinal.findings.residuals import show as residuals
 from vicinal.model.fitted import Fitted
 
 FINDINGS: tuple[Finding[Any], ...] = (
+    ranking.FINDING,
     baselines.FINDING,
     best_error.FINDING,
     learning_curve.FINDING,
@@ -30,4 +32,4 @@ FINDINGS: tuple[Finding[Any], ...] = (
 
 def measure_findings(fitted: Fitted, goal: float | None) -> Records:
     context = ReportContext(fitted, goal)
-    return {finding: context.record(finding.measure) for finding in FINDINGS}
+    return {finding: finding.record(context) for finding in FINDINGS}

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from vicinal.findings.context import ReportContext
 from vicinal.model.fitted import Fitted
-from vicinal.render.page.content import Block, Section
+from vicinal.render.page.content import Block, Section, Statement
 from vicinal.render.text import Line, capital
 
 Record = TypeVar("Record")
+
+_PLAIN_VOTE = "This section describes the plain vote of the neighbors, before the model's decision."
 
 
 @dataclass(frozen=True)
@@ -30,10 +32,25 @@ class Finding(Generic[Record]):
     """What to do next. The first screen has room for only a few steps of all findings."""
     urgency: int = 0
     """The advice with the highest comes first."""
+    subject: Literal["answers", "vote", "data"] = "data"
+    """A decision errs more often on purpose, so only findings on the "answers" get the model with
+    it. The others get the plain vote, and those on the "vote" say so."""
+
+    def record(self, context: ReportContext) -> Record | None:
+        return (context if self.subject == "answers" else context.undecided).record(self.measure)
+
+    def model(self, fitted: Fitted) -> Fitted:
+        """The model that its record describes."""
+        return fitted if self.subject == "answers" else fitted.undecided
+
+    def omits_decision(self, fitted: Fitted) -> bool:
+        return self.subject == "vote" and fitted.undecided is not fitted
 
     def section(self, record: Record, fitted: Fitted, with_rows: bool) -> Section:
         title = capital(self.title.format(unit=fitted.evaluation.guarantee.unit))
-        return Section(self.key, title, list(self.blocks(record, fitted, with_rows)))
+        note = [Statement(_PLAIN_VOTE)] * self.omits_decision(fitted)
+        blocks = self.blocks(record, self.model(fitted), with_rows)
+        return Section(self.key, title, [*note, *blocks])
 
 
 Records = dict[Finding[Any], Any]

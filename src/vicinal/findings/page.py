@@ -1,25 +1,37 @@
 """The whole page: its first screen, a section for each finding, and one on the model."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePath
 
-from vicinal.base.wording import counted, exact_percent
+from vicinal.base.wording import counted, exact_percent, percent
 from vicinal.data.dataset import UNNAMED_DATA
+from vicinal.findings.best_error.show import floor_text
+from vicinal.findings.confusion import show as confusion
+from vicinal.findings.confusion.measure import ClassErrors, Confusion
 from vicinal.findings.finding import Records
+from vicinal.findings.ranking.measure import is_a_search, sought_class
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import (
     Evaluation,
+    Guarantee,
     describe_error,
     known_error,
-    measured_error,
+    recall_sentence,
     result_lines,
 )
 from vicinal.render.page import Figure, KeyPoint, Page
 from vicinal.render.page.content import Method, Section, TableBlock
-from vicinal.render.summary import setup_lines, target_name
+from vicinal.render.summary import decision_sentence, setup_lines, target_name
+from vicinal.render.text import quoted
 
 _MOST_STEPS = 3
 _MEASURES = {"error_rate": "wrong", "balanced_error_rate": "balanced error", "rmse": "RMSE"}
+_AT_LEAST, _AT_MOST = "\N{GREATER-THAN OR EQUAL TO}", "\N{LESS-THAN OR EQUAL TO}"
+_PLAIN_VOTE = KeyPoint(
+    "Plain vote",
+    ["A decision accepts more errors on purpose, so the errors below are of the vote without it."],
+)
 _PROTOCOL = (
     "The test rows were set aside first. The distance, the number of neighbors and their weights "
     "were learned from the other rows. The model was then frozen and tested once, and nothing on "
@@ -42,10 +54,11 @@ def page_of(records: Records, fitted: Fitted, with_rows: bool) -> Page:
         subject = (
             f"each {evaluation.guarantee.unit}'s {'class' if schema.target.classes else 'value'}"
         )
+    sought = _sought(records, fitted)
     return Page(
         f"Predicting {subject}",
         f"A nearest-neighbor model{data}",
-        _figures(evaluation),
+        _class_figures(evaluation, sought) if sought else _figures(evaluation),
         [
             replace(point, texts=[_without_folders(text, fitted) for text in point.texts])
             for point in first_screen(records, fitted)
@@ -57,10 +70,12 @@ def page_of(records: Records, fitted: Fitted, with_rows: bool) -> Page:
 
 def first_screen(records: Records, fitted: Fitted, *, test: bool = True) -> list[KeyPoint]:
     """What a reader must know, in the order in which it matters."""
-    points = _test_points(fitted.evaluation) if test else []
+    points = _test_points(fitted, _sought(records, fitted)) if test else []
     for finding, record in records.items():
         if finding.summary and record is not None:
-            lines = finding.summary(record, fitted)
+            if finding.omits_decision(fitted) and _PLAIN_VOTE not in points:
+                points.append(_PLAIN_VOTE)
+            lines = finding.summary(record, finding.model(fitted))
             points += [KeyPoint(heading, [text], finding.key) for heading, text in lines]
     return [*points, KeyPoint("Next", _next_steps(records, fitted))]
 
@@ -79,28 +94,83 @@ def _figures(evaluation: Evaluation) -> list[Figure]:
         bound, what = describe_error(metric, guarantee.bound, upward=True), _MEASURES[metric]
         if guarantee.coverage is not None:
             what = f"off in {exact_percent(guarantee.coverage)} of predictions"
-        scope = {
-            "new_rows": f"for new {guarantee.unit}s",
-            "new_groups": "for a new group, on average",
-            "test_period": "for the test period only",
-        }[guarantee.scope]
-        caption = f"{what} {scope}, with {exact_percent(guarantee.confidence)} confidence"
-        shown.append(Figure(f"\N{LESS-THAN OR EQUAL TO} {bound}", caption, "Guarantee"))
+        shown.append(_guaranteed(f"{_AT_MOST} {bound}", what, guarantee))
     if evaluation.naive_error is not None and evaluation.naive_error < evaluation.guess_error:
         caption = f"{_MEASURES[metric]} if one repeats {evaluation.naive_season}"
         return [*shown, Figure(describe_error(metric, evaluation.naive_error), caption, "Estimate")]
     guess = describe_error(metric, evaluation.guess_error)
     usual = "the mean" if metric == "rmse" else "the commonest class"
-    return [*shown, Figure(guess, f"{_MEASURES[metric]} if one always guesses {usual}", "Estimate")]
+    caption = f"{_MEASURES[metric]} if one always guesses {usual}"
+    caption += f", on all test {guarantee.unit}s" * (score is not evaluation.all_rows)
+    return [*shown, Figure(guess, caption, "Estimate")]
 
 
-def _test_points(evaluation: Evaluation) -> list[KeyPoint]:
-    guarantee = evaluation.guarantee
+def _guaranteed(value: str, what: str, guarantee: Guarantee) -> Figure:
+    scope = {
+        "new_rows": f"for new {guarantee.unit}s",
+        "new_groups": "for a new group, on average",
+        "test_period": "for the test period only",
+    }[guarantee.scope]
+    confidence = exact_percent(guarantee.confidence)
+    return Figure(value, f"{what} {scope}, with {confidence} confidence", "Guarantee")
+
+
+def _sought(records: Records, fitted: Fitted) -> ClassErrors | None:
+    """The class to lead with, where the error would hide how much of it is missed."""
+    record: Confusion | None = records.get(confusion.FINDING)
+    if record is None or record.withheld or not is_a_search(fitted):
+        return None
+    sought = record.classes[sought_class(fitted)]
+    return sought if 0 < sought.rows < record.rows else None
+
+
+def _class_figures(evaluation: Evaluation, sought: ClassErrors) -> list[Figure]:
+    """What is found of one class, and at the price of how many false alarms."""
+    guarantee, label, hits = evaluation.guarantee, quoted(sought.label), sought.rows - sought.missed
+    unit, alarms, others = guarantee.unit, sought.answered - hits, evaluation.rows - sought.rows
+    of = f"of {label} found: {hits:,} of {counted(sought.rows, f'test {unit}')}"
+    found = Figure(percent(hits / sought.rows), f"{of}, with {sought.missed:,} missed", "Estimate")
+    if (recall := evaluation.recall) and not guarantee.warnings:
+        most = percent(recall.false_alarm_bound, upward=True)
+        return [
+            _guaranteed(
+                f"{_AT_LEAST} {exact_percent(recall.least)}", f"recall of {label}", guarantee
+            ),
+            _guaranteed(f"{_AT_MOST} {most}", "false alarms among the others,", guarantee),
+            found,
+        ]
+    flagged = f"of the others falsely flagged: {alarms:,} of {counted(others, f'test {unit}')}"
+    shown = [found, Figure(percent(alarms / others), flagged, "Estimate")]
+    if sought.bound is not None and sought.bound < 1:
+        least = floor_text(1 - sought.bound)
+        shown.append(_guaranteed(f"{_AT_LEAST} {least}", f"recall of {label}", guarantee))
+    return shown
+
+
+def _found(evaluation: Evaluation, sought: ClassErrors) -> Iterator[KeyPoint]:
+    guarantee, label, hits = evaluation.guarantee, quoted(sought.label), sought.rows - sought.missed
+    rows, alarms = counted(sought.rows, guarantee.unit), sought.answered - hits
+    said = (
+        f"In the test, the model found {hits:,} of the {rows} of {label} and missed "
+        f"{sought.missed:,}, with {counted(alarms, 'false alarm')}."
+    )
+    if sought.answered:
+        said += f" An estimated {percent(hits / sought.answered)} of its alarms are right."
+    yield KeyPoint("Found", [said], confusion.FINDING.key)
+    if (promise := recall_sentence(evaluation)) and not guarantee.warnings:
+        yield KeyPoint("Recall", [promise])
+
+
+def _test_points(fitted: Fitted, sought: ClassErrors | None) -> list[KeyPoint]:
+    """What the model's own summary says too."""
+    evaluation, guarantee = fitted.evaluation, fitted.evaluation.guarantee
     caveats = [each for each in guarantee.caveats if each not in guarantee.warnings]
-    said = measured_error(evaluation)
+    said = dict(result_lines(evaluation))["Estimate"]
     return [
         *(KeyPoint("Warning", [warning]) for warning in guarantee.warnings),
-        KeyPoint("Error", [said if evaluation.reused else f"{said} That is an estimate."], "model"),
+        *(_found(evaluation, sought) if sought else ()),
+        *(KeyPoint("Decision", [rule]) for rule in [decision_sentence(fitted)] if rule),
+        KeyPoint("Error", [said if evaluation.reused else f"{said} These are estimates."], "model"),
         KeyPoint(
             "Guarantee", [guarantee.sentence + " See the warning." * bool(guarantee.warnings)]
         ),
@@ -118,7 +188,7 @@ def _next_steps(records: Records, fitted: Fitted) -> list[str]:
     steps *= guarantee.bound is None
     for finding in sorted(records, key=lambda each: -each.urgency):
         if finding.advice and records[finding] is not None:
-            steps += finding.advice(records[finding], fitted)
+            steps += finding.advice(records[finding], finding.model(fitted))
     check = f"Check the model on later {guarantee.unit}s, with vicinal evaluate."
     return steps[:_MOST_STEPS] or [check]
 

@@ -62,6 +62,8 @@ class Baselines:
     """The independent test rows behind each verdict."""
     untested: Untested | None
     """Why there are no verdicts."""
+    plain_vote: bool = False
+    """Whether the model has a decision, which this comparison leaves out."""
 
     @property
     def is_flattered(self) -> bool:
@@ -117,7 +119,9 @@ def compare_baselines(context: ReportContext) -> Baselines:
     winner = min(better, key=lambda each: each.error or 0.0).name if better else None
     own = evaluation.error, errors_of(context, context.fitted.test_answers)[1]
     paired = 0 if untested else paired
-    return Baselines(evaluation.metric, *own, baselines, winner, paired, untested)
+    return Baselines(
+        evaluation.metric, *own, baselines, winner, paired, untested, context.is_overruled
+    )
 
 
 def errors_of(context: ReportContext, answers: Array) -> tuple[float, float | None]:

@@ -37,19 +37,22 @@ def headline(record: Baselines, fitted: Fitted) -> str:
     if record.error is None:
         unit = fitted.evaluation.guarantee.unit
         return f"No comparison can be made, since the test {unit}s were trained on."
-    own, *others = (
-        "not tried" if error is None else describe_error(record.metric, error)
-        for error in record.fair_errors.values()
-    )
-    parts = [f"this model {own}"]
-    for baseline, error in zip(record.rivals, others, strict=True):
+    errors = {
+        name: "not tried" if error is None else describe_error(record.metric, error)
+        for name, error in record.fair_errors.items()
+    }
+    parts = [f"{name_of('neighbors', record)} {errors['neighbors']}"]
+    # The test has given the error of guessing, and on other rows it would be a second figure.
+    for baseline in (each for each in record.rivals if each.name != "guess"):
         sampled = " (from a sample)" * (0 < baseline.training_rows < len(fitted.training))
-        parts.append(f"{NAMES[baseline.name].removeprefix('a ')} {error}{sampled}")
+        parts.append(f"{NAMES[baseline.name].removeprefix('a ')} {errors[baseline.name]}{sampled}")
     return f"Estimated {_measure(record)}: {', '.join(parts)}. {_conclusion(record, fitted)}"
 
 
 def advice(record: Baselines, fitted: Fitted) -> list[str]:
     if record.error is None:
+        return []
+    if record.plain_vote:  # The user has said that something else matters more than the error.
         return []
     if record.winner == "guess":
         return ["Do not use this model: guessing does better. Look for more telling columns."]
@@ -72,8 +75,12 @@ def blocks(record: Baselines, fitted: Fitted, with_rows: bool) -> Iterator[Block
     yield Method(_method(record, fitted))
 
 
-def title_of(name: str) -> str:
-    return capital(NAMES[name].removeprefix("a "))
+def name_of(name: str, record: Baselines | None = None) -> str:
+    return "the plain vote" if name == "neighbors" and record and record.plain_vote else NAMES[name]
+
+
+def title_of(name: str, record: Baselines | None = None) -> str:
+    return capital(name_of(name, record).removeprefix("a "))
 
 
 def _measure(record: Baselines) -> str:
@@ -87,24 +94,27 @@ def _conclusion(record: Baselines, fitted: Fitted) -> str:
     def having(verdict: str) -> list[str]:
         return [NAMES[each.name] for each in record.rivals if each.verdict == verdict]
 
+    own = name_of("neighbors", record)
     if better := having("better"):
-        return capital(f"{in_words(better)} beat{'s' * (len(better) == 1)} this model.")
+        return capital(f"{in_words(better)} beat{'s' * (len(better) == 1)} {own}.")
     level = having("unclear")
     if NAMES["guess"] in level:
-        return "This model is not clearly better than guessing."
+        return f"{capital(own)} is not clearly better than guessing."
     if not level:
         tried = having("worse")
-        return f"This model beats {'all three' if len(tried) == 3 else in_words(tried)}."
-    return f"This model beats {in_words(having('worse'))}; the rest is too close to call."
+        return f"{capital(own)} beats {'all three' if len(tried) == 3 else in_words(tried)}."
+    return f"{capital(own)} beats {in_words(having('worse'))}; the rest is too close to call."
 
 
 def _bars(record: Baselines) -> Chart:
     shown = {name: error for name, error in record.fair_errors.items() if error is not None}
+    if record.is_flattered:  # Without the repeats, it would be a second figure for guessing.
+        del shown["guess"]
     largest = max(shown.values()) or 1.0
     with chart(5, 2.2) as figure:
         axes = figure.subplots()
         bars = axes.barh(
-            [title_of(name) for name in shown],
+            [title_of(name, record) for name in shown],
             [error / largest for error in shown.values()],
             color=[PALETTE[0] if name == "neighbors" else MUTED for name in shown],
             height=0.6,
@@ -124,7 +134,7 @@ def _table(record: Baselines, fitted: Fitted) -> TableBlock:
     def row(name: str, error: float | None, fresh: float | None, verdict: str) -> list[str]:
         errors = [error, fresh] if repeats else [error]
         cells = ["" if each is None else describe_error(record.metric, each) for each in errors]
-        return [title_of(name), *cells, *[verdict] * (not record.untested)]
+        return [title_of(name, record), *cells, *[verdict] * (not record.untested)]
 
     rows = [row("neighbors", record.error, record.fresh_error, "")]
     for each in record.rivals:
@@ -133,7 +143,7 @@ def _table(record: Baselines, fitted: Fitted) -> TableBlock:
             verdict = f"{_VERDICTS[each.verdict]} ({_chance(each.p_value)})"
         rows.append(row(each.name, each.error, each.fresh_error, verdict))
     header = ["Model", capital(METRICS[record.metric]), *["Without repeats"] * repeats]
-    header += ["Against this model"] * (not record.untested)
+    header += [f"Against {name_of('neighbors', record)}"] * (not record.untested)
     caption = f"Estimates on the same {counted(len(fitted.test), f'test {unit}')}"
     return TableBlock(caption, header, rows, range(1, 2 + repeats))
 
@@ -209,5 +219,12 @@ def _method(record: Baselines, fitted: Fitted) -> list[str]:
 
 
 FINDING = Finding(
-    "rivals", "How other models do", compare_baselines, blocks, summary, advice, urgency=6
+    "rivals",
+    "How other models do",
+    compare_baselines,
+    blocks,
+    summary,
+    advice,
+    urgency=6,
+    subject="vote",
 )

@@ -189,7 +189,8 @@ def _with_candidates(record: BestError, context: ReportContext, cv: CrossValidat
     best, withheld = losses[leader], record.withheld
     if not withheld and not cv.clearly_beats_guessing(best):
         withheld = "no_better_than_guessing"
-    if not withheld and _is_near_zero(cv, best):
+    # Beside a test with no mistake, the error cannot be said to be still falling.
+    if not withheld and (_is_near_zero(cv, best) or record.baselines.error == 0):
         withheld = "near_zero"
     quarters: dict[ModelName, Floats] = {}
     if not withheld:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from vicinal.base.wording import counted, exact_percent, option, percent, quantity
-from vicinal.findings.baselines.show import NAMES, title_of
+from vicinal.base.wording import counted, exact_percent, percent, quantity
+from vicinal.findings.baselines.show import NAMES, name_of, title_of
 from vicinal.findings.best_error.measure import (
     STILL_FALLING,
     BestError,
@@ -65,12 +65,13 @@ def _achieved(record: BestError, fitted: Fitted) -> Iterator[str]:
             f"Guaranteed ({_confidence(fitted)}): {_an(record.metric)} of "
             f"{describe_error(record.metric, ceiling, upward=True)} or less is achievable{where}."
         )
-    yield f"Best found: {_found(record.metric, lowest)}."
+    yield f"Best found: {_found(record, lowest)}."
 
 
-def _found(metric: str, lowest: Lowest) -> str:
+def _found(record: BestError, lowest: Lowest) -> str:
     repeats = " without repeats" * lowest.without_repeats
-    return f"{describe_error(metric, lowest.error)}{repeats}, by {NAMES[lowest.model]}"
+    name = name_of(lowest.model, record.baselines)
+    return f"{describe_error(record.metric, lowest.error)}{repeats}, by {name}"
 
 
 def _floor_sentence(record: BestError, fitted: Fitted) -> str:
@@ -110,8 +111,7 @@ def advice(record: BestError, fitted: Fitted) -> list[str]:
         return [f"For the goal, look for more telling {source} or cleaner targets."]
     if record.withheld == "no_better_than_guessing":
         if record.metric == "error_rate" and fitted.evaluation.guess_error < 0.2:
-            balanced = option("class_weight", "balanced")
-            return [f"If the rare classes matter, fit again with {balanced}."]
+            return []  # The errors by class say more of a rare class, and have the advice.
         return [f"Look for more telling {source}: no model clearly beat guessing with these."]
     floor = record.proven_floor
     if floor and floor >= _LITTLE_ROOM * fitted.evaluation.error:
@@ -178,12 +178,12 @@ def _ceiling(record: BestError, fitted: Fitted) -> Statement:
         where = f" on average in a new group{where}"
     text = (
         f"With {_confidence(fitted)} confidence, {_an(record.metric)} of {bound} or less is "
-        f"achievable, by {NAMES[name]}{where}."
+        f"achievable, by {name_of(name, record.baselines)}{where}."
     )
     if record.best_model != "neighbors":
         text += (
-            f" That is the lesser of the bounds of this model and of {NAMES[record.best_model]}, "
-            "each at half the risk."
+            f" That is the lesser of the bounds of {name_of('neighbors', record.baselines)} and of "
+            f"{NAMES[record.best_model]}, each at half the risk."
         )
     return Statement(text, "Guarantee")
 
@@ -211,14 +211,15 @@ def _floors(record: BestError, fitted: Fitted) -> Iterator[Statement]:
 
 
 def _scale(record: BestError, lowest: Lowest, low: float, fitted: Fitted) -> Plot:
+    own = title_of("neighbors", record.baselines)
     marks = {
         "Guessing": None if lowest.without_repeats else fitted.evaluation.guess_error,
         "Your goal": record.goal.error if record.goal else None,
         "Noise (estimate)": record.noise_floor,
         "Low estimate": record.low_estimate,
         "Guaranteed floor": record.proven_floor or None,
-        title_of(lowest.model): lowest.error,
-        "This model": lowest.own_error,
+        title_of(lowest.model, record.baselines): lowest.error,
+        own: lowest.own_error,
     }
     shown = sorted((value, name) for name, value in marks.items() if value is not None)
     with chart(5, 0.9 + 0.33 * len(shown)) as figure:
@@ -227,7 +228,7 @@ def _scale(record: BestError, lowest: Lowest, low: float, fitted: Fitted) -> Plo
         axes.axvspan(low / unit, lowest.error / unit, color=PALETTE[0], alpha=0.15, linewidth=0)
         for place, (value, name) in enumerate(shown):
             position = value / unit, place
-            color = PALETTE[0] if name == "This model" else MUTED
+            color = PALETTE[0] if name == own else MUTED
             axes.plot(*position, "o", color=color, clip_on=False)
             text = floor_text(value) if "floor" in name else describe_error(record.metric, value)
             axes.annotate(text, position, (7, -3), textcoords="offset points", color=INK)
@@ -238,7 +239,7 @@ def _scale(record: BestError, lowest: Lowest, low: float, fitted: Fitted) -> Plo
         axes.grid(False)
     low_end = floor_text(low) if low == record.proven_floor else describe_error(record.metric, low)
     conclusion = (
-        f"The lowest test {METRICS[record.metric]} so far is {_found(record.metric, lowest)}. A "
+        f"The lowest test {METRICS[record.metric]} so far is {_found(record, lowest)}. A "
         f"better model may go lower, but probably not below {low_end}. That end is cautious, so "
         "expect to gain less."
     )
@@ -312,7 +313,7 @@ def goal_sentence(record: BestError, goal: Goal, fitted: Fitted) -> str:
 
 def _verdict(record: BestError, goal: Goal, fitted: Fitted) -> str:
     guarantee = fitted.evaluation.guarantee
-    model, confidence = NAMES[goal.model or "neighbors"], _confidence(fitted)
+    model, confidence = name_of(goal.model or "neighbors", record.baselines), _confidence(fitted)
     where = " on average in a new group" if guarantee.by_group and goal.guaranteed else ""
     if guarantee.scope == "test_period":
         where = " over the test period only"
@@ -355,4 +356,5 @@ FINDING = Finding(
     summary,
     advice,
     urgency=3,
+    subject="vote",
 )

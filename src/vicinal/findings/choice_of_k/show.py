@@ -123,7 +123,7 @@ def _method(record: ErrorAgainstK, fitted: Fitted) -> Iterator[str]:
     unit, vote = fitted.evaluation.guarantee.unit, fitted.predictor.vote
     text = "Only k changes. The distance, the vote's weights and the tie rule are the model's."
     if vote.power:
-        text += " Far neighbors weigh little, so a large k costs less than in a plain vote."
+        text += " Far neighbors weigh little, so a large k costs less than in an unweighted vote."
     if vote.plane_rows:
         text += f" At every k, a plane through {vote.plane_rows} neighbors corrects the answer."
     if record.metric != "rmse":
@@ -189,4 +189,4 @@ def _split_chart(record: ErrorAgainstK, split: VarianceSplit) -> Chart:
     return figure
 
 
-FINDING = Finding("neighbor_count", "How many neighbors?", error_against_k, blocks)
+FINDING = Finding("neighbor_count", "How many neighbors?", error_against_k, blocks, subject="vote")

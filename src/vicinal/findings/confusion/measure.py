@@ -110,7 +110,7 @@ def _pairs(labels: tuple[Label, ...], truth: Array, answers: Array) -> tuple[Pai
 
 
 def _neglected(classes: tuple[ClassErrors, ...]) -> tuple[Label, ...]:
-    even = sum(each.training_rows for each in classes) / len(classes)
+    even = np.mean([each.training_rows for each in classes if each.training_rows])
     rows, missed = sum(each.rows for each in classes), sum(each.missed for each in classes)
     rare = [each for each in classes if 0 < each.training_rows < _RARE * even and each.rows]
     found = [

@@ -12,13 +12,14 @@ from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import Guarantee, group_column
 from vicinal.render.charts import PALETTE, WIDTH, Chart, chart, ranked_bars
 from vicinal.render.page.content import Block, Method, Plot, Statement, TableBlock
-from vicinal.render.text import IN_A_TABLE, ON_AN_AXIS, in_words, quoted, short_names
+from vicinal.render.text import IN_A_TABLE, ON_AN_AXIS, in_words, quoted, short, short_names
 
 _FEWEST_BARS, _MOST_BARS, _MOST_LISTED = 5, 12, 300
 # A bound for all classes that is higher than this tells the reader nothing.
 _TELLING = 0.9
 _THIN = 10
 _NOTABLE = 0.02
+_MOST_FALSE_ALARMS = 0.5
 _MOST_IN_THE_OPEN, _MOST_IN_A_MATRIX = 6, 30
 _COMMONEST = 8
 _UNKNOWN = "(not in training)"
@@ -33,12 +34,20 @@ def advice(record: Confusion, fitted: Fitted) -> list[str]:
             f"{quoted(worst.label)}."
         )
         cure = f"Add training {unit}s of that class."
-        if not fitted.balanced:
+        if not fitted.balanced and fitted.predictor.decision is None:
+            # A long name would be cut short, and could then not be typed.
+            name = worst.label if short(worst.label) == str(worst.label) else "CLASS"
             cure = (
-                f"If those matter most, fit again with {option('class_weight', 'balanced')}, which "
-                "trades misses for false alarms."
+                f"To trade misses for false alarms, fit again with "
+                f"{option('min_recall', {name: 0.9})} or {option('costs', {name: 5})}. To count "
+                f"all classes equally, give {option('class_weight', 'balanced')}."
             )
         steps.append(f"{missed} {cure}")
+    if (recall := fitted.evaluation.recall) and recall.false_alarms > _MOST_FALSE_ALARMS:
+        steps.append(
+            f"This recall takes flagging an estimated {percent(recall.false_alarms)} of the other "
+            f"{unit}s. Ask for a lower one, or add {unit}s of {quoted(recall.label)}."
+        )
     if record.unknown_rows >= _NOTABLE * record.rows:
         steps.append(
             f"Add training {unit}s of the classes that occur only in the test. They make up "
@@ -284,4 +293,12 @@ def _pair_table(
     return TableBlock(caption, header, rows, numeric=(2, 3), folded=folded)
 
 
-FINDING = Finding("confusion", "Errors by class", class_errors, blocks, advice=advice, urgency=7)
+FINDING = Finding(
+    "confusion",
+    "Errors by class",
+    class_errors,
+    blocks,
+    advice=advice,
+    urgency=7,
+    subject="answers",
+)

@@ -337,4 +337,6 @@ def _cell(value: object, is_text: bool) -> str:
     return f"{value:.15g}" if float(value).is_integer() else f"{value:.7g}"
 
 
-FINDING = Finding("review", "{unit}s to review", rows_to_review, blocks, advice=advice, urgency=5)
+FINDING = Finding(
+    "review", "{unit}s to review", rows_to_review, blocks, advice=advice, urgency=5, subject="vote"
+)

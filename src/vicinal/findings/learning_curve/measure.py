@@ -158,7 +158,7 @@ def learning_curve(context: ReportContext) -> LearningCurve:
     )
     if context.is_ordered:
         return replace(curve, reason="time")
-    if points.losses[-2:].max() <= _ROUNDING:
+    if points.losses[-1] <= _ROUNDING:
         return replace(curve, reason="no_error")
     factors = np.array(FACTORS, np.float64)
     futures = extrapolate(shares, points.logs, points.covariance, factors, context.rng())

@@ -37,8 +37,8 @@ _REASONS = {
     "time": "the {unit}s follow each other in time, and the past gives no trend for later ones",
     "no_error": "the model made no error beyond rounding in its test, so no gain can show",
     "no_better_than_guessing": (
-        "the model does not clearly beat guessing. There may be no pattern, or one that needs "
-        "more {unit}s to show"
+        "the error is not clearly below that of guessing. Any pattern may need more {unit}s to "
+        "show in it"
     ),
 }
 _TIMES = {2: "twice", 10: "ten times"}
@@ -252,5 +252,12 @@ def _short(count: int) -> str:
 
 
 FINDING = Finding(
-    "learning_curve", "Would more {unit}s help?", learning_curve, blocks, summary, advice, urgency=4
+    "learning_curve",
+    "Would more {unit}s help?",
+    learning_curve,
+    blocks,
+    summary,
+    advice,
+    urgency=4,
+    subject="vote",
 )

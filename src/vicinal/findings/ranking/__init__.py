@@ -1,0 +1,1 @@
+"""How well the probabilities rank the rows, and whether they come true."""

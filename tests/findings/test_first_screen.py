@@ -1,0 +1,103 @@
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import vicinal
+from vicinal.base.wording import percent
+from vicinal.findings.page import page_of
+
+
+def patients(n=1000, share=0.2, seed=0):
+    rng = np.random.default_rng(seed)
+    ill = rng.random(n) < share
+    return rng.normal(size=(n, 2)) + 1.1 * ill[:, None], np.where(ill, "ill", "well")
+
+
+def page(report):
+    return page_of(report._records, report._fitted, False)
+
+
+def points(report):
+    return {each["heading"]: " ".join(each["texts"]) for each in report.to_dict()["summary"]}
+
+
+@pytest.fixture(scope="module")
+def plain():
+    return vicinal.diagnose(vicinal.fit(*patients()), goal=0.25)
+
+
+def test_a_rare_class_leads_with_what_is_found_and_is_told_of_decisions(plain):
+    ill, well = plain.findings.confusion.classes
+    found, alarms, least = page(plain).figures
+    assert (found.value, alarms.value) == (percent(1 - ill.error), percent(well.error))
+    assert 0 <= 1 - ill.bound - float(least.value[2:-1]) / 100 < 0.001
+    said = points(plain)
+    assert next(iter(said)) == "Found" and "Plain vote" not in said
+    assert f"missed {ill.missed}, with {well.missed} false alarms" in said["Found"]
+    assert "min_recall={'ill': 0.9}" in said["Next"] and "costs={'ill': 5}" in said["Next"]
+
+
+@pytest.mark.parametrize("decision", [{"costs": {"ill": 8}}, {"min_recall": {"ill": 0.9}}])
+def test_a_decision_leads_and_errors_are_compared_without_it(plain, decision):
+    model = vicinal.fit(*patients(), **decision)
+    report = vicinal.diagnose(model, goal=0.25)
+    own, theirs, said = report.to_dict(), plain.to_dict(), points(report)
+    assert model.evaluation.error > 0.25
+    for key in ("best_error", "learning_curve", "neighbor_count", "review"):
+        assert own[key] == theirs[key]
+    assert own["rivals"] == theirs["rivals"] | {"plain_vote": True}
+    missed = sum(each.missed for each in report.findings.confusion.classes)
+    assert missed == round(model.evaluation.error * model.evaluation.rows)
+    first = ["Found", *["Recall"] * ("min_recall" in decision), "Decision", "Error"]
+    assert list(said)[: len(first)] == first
+    assert "reached by the plain vote" in said["Goal"] and "this model" not in said["Compared"]
+    assert not re.search("min_recall|costs|class_weight|linear", said["Next"])
+    shown = page(report)
+    noted = {each.key for each in shown.sections if "describes the plain" in repr(each.blocks[0])}
+    assert noted == {"rivals", "best_error", "learning_curve", "neighbor_count", "review"}
+    if recall := model.evaluation.recall:
+        most = percent(recall.false_alarm_bound, upward=True)
+        assert [each.value[2:] for each in shown.figures[:2]] == ["90%", most]
+    after = report.summary(1000, test=False)
+    assert after.startswith("Ranking") and not any(said[each] in after for each in first)
+
+
+def test_guessing_has_one_figure_where_repeats_change_it():
+    X, y = patients(300, 0.5)
+    rows = np.r_[np.arange(300), np.repeat(np.flatnonzero(y == "ill")[:60], 4)]
+    model = vicinal.fit(X[rows], y[rows], split="random")
+    report = vicinal.diagnose(model)
+    guess = report.findings.rivals.rivals[0]
+    assert report.findings.rivals.is_flattered and guess.fresh_error > guess.error + 0.05
+    text = model.summary(1000) + report.summary(1000) + repr(page(report).figures)
+    assert percent(guess.error) in text and percent(guess.fresh_error) not in text
+
+
+def test_a_test_without_a_mistake_promises_no_gain():
+    rng = np.random.default_rng(0)
+    y = np.repeat(np.arange(20), 12)
+    centers = rng.normal(size=(20, 4))
+    X = centers[y] + rng.normal(0, 0.3, (240, 4))
+    easy = centers[y[::4]] + rng.normal(0, 0.05, (60, 4))
+    report = vicinal.diagnose(vicinal.fit(X, y, test=easy, test_labels=y[::4]))
+    assert report.findings.rivals.error == 0
+    assert "no gain can show" in points(report)["More data"]
+    assert "falling" not in points(report)["Room left"]
+
+
+@pytest.mark.parametrize("options", [{"costs": {"ill": 4}}, {"class_weight": "balanced"}])
+def test_a_model_with_added_classes_and_levels_has_a_report(options):
+    def table(X, y, wards):
+        return {"a": X[:, 0], "b": X[:, 1], "ward": np.resize(wards, len(y)), "y": y}
+
+    X, y = patients(300)
+    model = vicinal.fit(pd.DataFrame(table(X, y, ["x", "y", "z"])), target="y", **options)
+    bigger = model.add(pd.DataFrame(table(X[:6] + 9, ["gone"] * 6, ["new"])))
+    before, after = vicinal.diagnose(model), vicinal.diagnose(bigger)
+    assert points(after)["Found"] == points(before)["Found"]
+    assert points(after)["Compared"] == points(before)["Compared"]
+    assert after.findings.ranking.scores == before.findings.ranking.scores
+    assert json.dumps(after.to_dict(), allow_nan=False) and "Added since" in after.to_html()
