@@ -5,6 +5,7 @@ python -m benchmarks.wrong_labels [NAME]... [--flips uniform similar none] [--pe
 3% of the labels are flipped before the fit: to any other class, or to the one whose mean is
 nearest. cleanlab's `find_label_issues` runs with its defaults, on probabilities from 5-fold
 cross-validation, and its `Datalab` on the scaled columns.
+Texts suit neither those nor the nearest mean, so give `--peers` no names for them.
 A label that was wrong in the original file counts against precision.
 """
 
@@ -14,15 +15,13 @@ from contextlib import redirect_stdout
 
 import numpy as np
 import pandas as pd
-from cleanlab import Datalab
-from cleanlab.filter import find_label_issues
 from sklearn.datasets import load_digits
 from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.preprocessing import scale
 
 import vicinal
-from benchmarks.accuracy import DATA, TABLES
+from benchmarks.accuracy import DATA, TABLES, Table
 from vicinal.data.read import read_training_data
 from vicinal.findings.context import ReportContext
 from vicinal.findings.label_issues.measure import rows_to_review
@@ -40,12 +39,14 @@ def read(name):
     """A frame of the columns that vicinal uses, and class numbers."""
     if name == "digits":
         return load_digits(return_X_y=True, as_frame=True)[0], load_digits().target
-    table = TABLES[name]
+    table = Table("sms_spam/SMSSpamCollection", "1") if name == "sms_spam" else TABLES[name]
     data = read_training_data(DATA / table.path, target=table.target, task=table.task)
     features = data.examples.features
     frame = pd.DataFrame(features.numbers).add_prefix("number ")
     for i, codes in enumerate(features.categories.T):
         frame[f"category {i}"] = pd.Categorical(codes)
+    for i, texts in enumerate(features.texts.T):
+        frame[f"text {i}"] = texts
     return frame, data.examples.targets
 
 
@@ -60,6 +61,8 @@ def flipped(labels, points, how, rng):
 
 
 def try_datalab(points, labels, wrong):
+    from cleanlab import Datalab
+
     lab = Datalab({"label": labels}, label_name="label")
     with redirect_stdout(io.StringIO()) as said:
         lab.find_issues(features=points, issue_types={"label": {"clean_learning_kwargs": ONE_JOB}})
@@ -78,7 +81,9 @@ def tell(method, rows, wrong, note=""):
 
 def measure(name, how, peers, seed):
     frame, truth = read(name)
-    points = scale(pd.get_dummies(frame, dtype=float).fillna(0))
+    points = None
+    if peers or how == "similar":
+        points = scale(pd.get_dummies(frame, dtype=float).fillna(0))
     labels = flipped(truth, points, how, np.random.default_rng(seed))
     wrong = labels != truth
     print(f"{f'{name}, {wrong.sum():,} flips ({how})':30} flagged precision  recall")
@@ -95,6 +100,8 @@ def measure(name, how, peers, seed):
         if peer == "datalab":
             try_datalab(points, labels, wrong)
             continue
+        from cleanlab.filter import find_label_issues
+
         chances = cross_val_predict(PEERS[peer](), points, labels, cv=folds, method="predict_proba")
         found = np.flatnonzero(find_label_issues(labels, chances, n_jobs=1))
         error = np.mean(chances.argmax(axis=1) != truth)

@@ -20,7 +20,9 @@ from vicinal.learning.votes import class_slots
 
 _FEWEST_OTHERS = 2
 _OUTVOTED = 2
-_ERRORS_OF_A_LABEL, _TIMES_THE_OVERALL_RATE, _TIMES_THE_RATE_ELSEWHERE = 0.05, 4, 2
+_ERRORS_OF_A_LABEL, _TIMES_THE_OVERALL_RATE = 0.05, 4
+# Only about a third of a small class's errors are clear, and so few may be half as many by chance.
+_TIMES_THE_RATE_ELSEWHERE = 6
 _STANDARD_ERRORS = 3
 
 # For far targets in a regression.
