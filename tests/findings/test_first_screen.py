@@ -78,12 +78,15 @@ def test_guessing_has_one_figure_where_repeats_change_it():
 
 def test_a_test_without_a_mistake_promises_no_gain():
     rng = np.random.default_rng(0)
-    y = np.repeat(np.arange(20), 12)
-    centers = rng.normal(size=(20, 4))
-    X = centers[y] + rng.normal(0, 0.3, (240, 4))
-    easy = centers[y[::4]] + rng.normal(0, 0.05, (60, 4))
-    report = vicinal.diagnose(vicinal.fit(X, y, test=easy, test_labels=y[::4]))
-    assert report.findings.rivals.error == 0
+    y = np.repeat(np.arange(30), 16)
+    centers = rng.normal(size=(30, 3))
+    X = centers[y] + rng.normal(0, 0.12, (480, 3))
+    first = vicinal.fit(X, y, test=(later := rng.normal(X, 0.12)), test_labels=y)
+    # Only the model with all rows is sure to get these right.
+    right = np.asarray(first.predict(later)) == y
+    model = vicinal.fit(X, y, test=later[right], test_labels=y[right])
+    report = vicinal.diagnose(model)
+    assert model.evaluation.error == 0 < report.findings.learning_curve.points[-2].error
     assert "no gain can show" in points(report)["More data"]
     assert "falling" not in points(report)["Room left"]
 
