@@ -123,7 +123,8 @@ def _candidates(predictor: Predictor, separation: Separation, sought: int, seed:
             replace(predictor, search=None), separation, _HELD_OUT_ROWS, seed
         )
     ]
-    levels = np.quantile(np.concatenate([[0], *others]), 1 - _FALSE_ALARM_RATES, method="lower")
+    known = np.concatenate([[1], *others])  # which is then never empty
+    levels = np.quantile(known, 1 - _FALSE_ALARM_RATES, method="lower")
     return np.unique(np.r_[0, np.nextafter(levels.clip(max=1), NEVER), _SHARES, NEVER])
 
 
