@@ -3,6 +3,7 @@ import json
 import pickle
 from pathlib import Path
 
+import customers as churners
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -322,3 +323,29 @@ def test_the_command_prints_text_or_json(tmp_path, monkeypatch, capsys):
     assert result["rivals"]["winner"] == "linear"
     failure = run_vicinal(capsys, "certify scored.csv --target y --predictions size", code=2)
     assert "--task regression" in failure.err
+
+
+def test_natural_repeats_that_are_hard_for_one_class_stay_in_its_bound():
+    def draw(seed):
+        rng = np.random.default_rng(seed)
+        is_common, y = rng.random((2, 3000)) < [[0.3], [0.2]]
+        X = np.where(
+            is_common[:, None], rng.integers(5, size=(3000, 1)), rng.normal(size=(3000, 3))
+        )
+        wrong = np.where(is_common, y, rng.random(3000) < np.where(y, 0.05, 0.4))
+        return pd.DataFrame(X).add_prefix("x").assign(y=y, guess=y ^ wrong)
+
+    result = certify(draw(0), target="y", predictions="guess", train=draw(1))
+    assert result.evaluation.classes[1].bound > 0.3 + 0.7 * 0.05
+
+
+def test_a_shared_identifier_shows_the_overlap_and_absent_columns_allow_no_baselines():
+    frame = churners.customers(1500)[0]
+    rows = frame.loc[700:, ["customer", "contract", "churn"]]
+    rows["guess"] = np.where(rows.index < 1000, rows["churn"], "No")
+    result = certify(rows, target="churn", predictions="guess", train=frame[:1000])
+    assert result.evaluation.error == pytest.approx(np.mean(frame["churn"][1000:] == "Yes"))
+    assert "Left out 300 rows whose 'customer' was trained on." in result.evaluation.notes
+    assert result.findings.rivals is None
+    with pytest.raises(vicinal.InputError, match="Every 'customer'"):
+        certify(rows[:300], target="churn", predictions="guess", train=frame[:1000])

@@ -48,6 +48,12 @@ def test_added_rows_vote_and_the_earlier_model_stays(model, tmp_path):
         again.add(NEW.sample(frac=1))
 
 
+def test_overlapping_exports_add_each_row_once_and_a_changed_label_is_named(model):
+    bigger = model.add(NEW[:400]).add(NEW[200:500])
+    assert bigger.addition.rows == 100
+    assert "holds 4 of these rows with another target" in str(bigger.add(FLIPPED[:10]).addition)
+
+
 def test_added_rows_cannot_test_the_model_again(model):
     result = model.add(NEW[:300]).evaluate(NEW)
     assert result.guarantee.bound == model.add(NEW[:300]).evaluate(NEW[300:]).guarantee.bound
@@ -135,6 +141,10 @@ def test_values_and_new_words_can_be_added():
     assert model.add(X[300:] + 3, X[300:, 0] + 50).predict([[3.5, 3.5]]) == pytest.approx(
         50.5, abs=1
     )
+    assert (
+        "the tested model's new"
+        in model.add(X[300:], X[300:, 0] + X[300:, 1] ** 2).guarantee.sentence
+    )
     rng = np.random.default_rng(0)
 
     def tickets(topic, n):
@@ -181,7 +191,9 @@ def test_worse_rows_refute_the_bound(model):
     assert (
         model.guarantee.bound == broken.checks[0].promised < broken.checks[0].least < broken.error
     )
-    assert "refuted this bound" in str(model.add(FLIPPED).guarantee)
+    refuted = model.add(FLIPPED)
+    assert refuted.guarantee.sentence == "No bound can be given."
+    assert "refuted the bound" in refuted.add(NEW.assign(charges=50.5)).guarantee.warnings[0]
 
 
 def test_copies_of_a_few_mistakes_refute_nothing(model):

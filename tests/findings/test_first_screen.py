@@ -41,7 +41,8 @@ def test_a_rare_class_leads_with_what_is_found_and_is_told_of_decisions(plain):
 
 
 @pytest.mark.parametrize("decision", [{"costs": {"ill": 8}}, {"min_recall": {"ill": 0.9}}])
-def test_a_decision_leads_and_errors_are_compared_without_it(plain, decision):
+def test_a_decision_leads_and_errors_are_compared_without_it(plain, decision, monkeypatch):
+    monkeypatch.setattr("vicinal.model.guarantee.recall._ROOM", 0)  # keeps the plain model's split
     model = vicinal.fit(*patients(), **decision)
     report = vicinal.diagnose(model, goal=0.25)
     own, theirs, said = report.to_dict(), plain.to_dict(), points(report)

@@ -115,7 +115,8 @@ def test_balanced_classes_weigh_the_vote():
     assert balanced.predict(rare).mean() > 0.75 > plain.predict(rare).mean()
     lines = balanced.explain(rare[:1])
     share = lines["weight"][lines.iloc[:, 6].astype(bool)].sum()
-    assert share == pytest.approx(balanced.predict_proba(rare[:1])[0, 1], abs=0.5 / balanced.k)
+    chance, prior = balanced.predict_proba(rare[:1])[0, 1], balanced._fitted.training.targets.mean()
+    assert share == pytest.approx(1 / (1 + (1 - chance) / chance * prior / (1 - prior)), abs=0.005)
 
 
 def test_text_alone_is_compared_by_cosine():

@@ -98,8 +98,10 @@ def train_and_test(
 ) -> tuple[Any, Setup, Tested]:
     """Train a clone, and give it with its answers. The setup gains what there is to say of it."""
     plan, trial, schema = setup.plan, setup.trial, setup.plan.data.schema
-    # In the user's order, on which an inner TimeSeriesSplit relies.
+    # In the order of time, or else the user's, on which an inner TimeSeriesSplit relies.
     order = np.sort(plan.split.training)
+    if timeline := plan.structure.timeline:
+        order = order[np.argsort(timeline.times[order], kind="stable")]
     training, target = plan.data.examples.take(order), schema.target
     y = np.array(target.classes)[training.targets] if target.classes else training.targets
     known, asked = positions_in(rows.source, training), positions_in(test.source, trial.examples)

@@ -9,6 +9,7 @@ from vicinal.base.arrays import Array, Integers
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, listing, option
 from vicinal.data.assembly import without_columns
+from vicinal.data.columns.identifiers import group_codes
 from vicinal.data.columns.numbers import are_whole, read_numbers
 from vicinal.data.columns.targets import read_targets
 from vicinal.data.dataset import Dataset, Examples, Target
@@ -21,6 +22,8 @@ from vicinal.model.guarantee.records import Evaluation
 from vicinal.model.split.duplicates import fingerprints, is_among
 from vicinal.model.split.leaks import Leak, leaking_columns
 from vicinal.model.split.plan import plan_split
+
+ABSENT = "not beside the predictions"
 
 
 def take_predictions(data: Any, source: Source, predictions: Any) -> tuple[Source, Cells]:
@@ -124,7 +127,7 @@ def tested_rows(setup: Setup, source: Source, cells: Cells) -> tuple[Setup, Test
 def without_overlap(setup: Setup, tested: Tested, confidence: float) -> tuple[Setup, Tested]:
     """Leave out the rows that are equal or linked to a training row.
 
-    Equal rows may be natural repeats, so they stay if they raise the bound.
+    Equal rows may be natural repeats, so they stay if they raise the error, or that of any class.
     """
     trial, overlap = setup.trial, setup.trial.related
     if overlap is None:
@@ -135,8 +138,9 @@ def without_overlap(setup: Setup, tested: Tested, confidence: float) -> tuple[Se
     fewer = trial.without(overlap, "equal or linked to a training row")
     if trial.related is None:
         options = (tested, trial), (tested.take(~overlap), fewer)
-        whole, part = (certify(*each, confidence, False).guarantee.bound for each in options)
-        if whole is not None and part is not None and whole > part:
+        results = (certify(*each, confidence, False) for each in options)
+        whole, part = ([each.error, *(c.error or 0 for c in each.classes)] for each in results)
+        if np.greater(whole, part).any():
             return setup, tested
     return setup._replace(trial=fewer), tested.take(~overlap)
 
@@ -158,6 +162,28 @@ def with_condition(evaluation: Evaluation, has_training_rows: bool) -> Evaluatio
     return replace(evaluation, guarantee=replace(guarantee, assumes=assumes, caveats=caveats))
 
 
+def without_known_ids(rows: Dataset, source: Source, train: Source) -> Dataset:
+    """Leave out the rows whose identifier the training rows have too. It is no feature."""
+    if isinstance(source, RawArray) or isinstance(train, RawArray):
+        return rows
+    schema = rows.schema
+    for name, reason in schema.dropped.items():
+        own, known = source.find(name), train.find(name)
+        if reason != "identifier" or name in schema.groups or not (own and known):
+            continue
+        codes = group_codes(known)
+        ids = group_codes(own, {*codes.tolist()})[positions_in(source, rows.examples)]
+        if (seen := is_among(ids, codes)).all():
+            raise InputError(
+                f"Every {name!r} of {rows.name} is in the training rows, so nothing is left to "
+                f"test on. Give other rows, or {option('drop', name)} if it tells no rows apart."
+            )
+        if seen.any():
+            note = f"Left out {counted(seen.sum(), 'row')} whose {name!r} was trained on."
+            rows = replace(rows.take(np.flatnonzero(~seen)), notes=(*rows.notes, note))
+    return rows
+
+
 def comparable_rows(
     train: Dataset, source: Source, choices: Choices
 ) -> tuple[Dataset, tuple[Leak, ...]]:
@@ -177,7 +203,9 @@ def comparable_rows(
         return train, ()
     leaks = plan_split(train, choices.seed, choices.order, hold_out=False).leaks(choices.trust)
     note = f"Rows were compared without {listing(absent)}, which only the training rows have."
-    fewer = without_columns(replace(train, notes=(*train.notes, note)), dict.fromkeys(absent, ""))
+    fewer = without_columns(
+        replace(train, notes=(*train.notes, note)), dict.fromkeys(absent, ABSENT)
+    )
     return fewer, tuple(leak for leak in leaks if {*leak.columns} & {*absent})
 
 

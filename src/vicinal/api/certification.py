@@ -147,7 +147,10 @@ class Certification:
     @cached_property
     def _records(self) -> Records:
         context = ReportContext(self._fitted)
-        can_compare = self._has_training_rows and bool(self._fitted.schema.used)
+        # Baselines that lacked some of the model's columns would flatter it.
+        schema = self._fitted.schema
+        has_columns = bool(schema.used) and any_predictions.ABSENT not in schema.dropped.values()
+        can_compare = self._has_training_rows and has_columns
         return {
             each: context.record(each.measure)
             if can_compare or each is not baselines.FINDING
@@ -310,7 +313,7 @@ def certify(
             known = open_source(train, "the training data", file_format, expected)
             dataset, choices = read(any_predictions.without_column(known, predictions))
             dataset, leaks = any_predictions.comparable_rows(dataset, source, choices)
-            setup = _set_aside(dataset, choices, source, None)
+            setup = _set_aside(dataset, choices, source, None, known)
             setup = setup._replace(leaks=setup.leaks + leaks)
         estimator, (setup, tested) = None, any_predictions.tested_rows(setup, source, cells)
         if train is not None:
@@ -323,12 +326,15 @@ def certify(
     return Certification(setup, tested, evaluation, estimator)
 
 
-def _set_aside(data: Dataset, choices: Choices, test: Source | None, labels: Any) -> Setup:
+def _set_aside(
+    data: Dataset, choices: Choices, test: Source | None, labels: Any, train: Source | None = None
+) -> Setup:
     def read_test(training: Dataset) -> Dataset:
         groups = training.groups.values()
-        return read_labeled_rows(
+        rows = read_labeled_rows(
             test, labels, training.schema, name=UNNAMED_TEST_DATA, trained_groups=groups
         )
+        return any_predictions.without_known_ids(rows, test, train) if test and train else rows
 
     return set_aside(data, choices, None if test is None else read_test)
 

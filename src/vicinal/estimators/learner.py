@@ -1,5 +1,6 @@
 """The whole learner of `vicinal.fit` as estimators, which hold no rows back."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -18,6 +19,7 @@ from sklearn.utils.validation import (
 
 from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
+from vicinal.base.wording import listing, option
 from vicinal.data.assembly import choose_columns
 from vicinal.data.columns.identifiers import group_codes
 from vicinal.data.dataset import Dataset, Target
@@ -85,6 +87,12 @@ class _Learner(BaseEstimator):
         self._schema, self._predictor = schema, predictor
         self.n_neighbors_, self.dropped_ = predictor.vote.k, dict(schema.dropped)
         self.notes_ = split_notes(plan)
+        if counters := [name for name, why in schema.dropped.items() if why == "row number"]:
+            warnings.warn(
+                f"{listing(counters)} only counts the rows, so it was left out. To use it, give "
+                f"{option('kinds', {counters[0]: 'number'})}.",
+                stacklevel=2,
+            )
         return self
 
     def _targets(self, y: NDArray[Any]) -> tuple[Target, NDArray[Any]]:

@@ -112,6 +112,7 @@ def _guaranteed(value: str, what: str, guarantee: Guarantee) -> Figure:
         "test_period": "for the test period only",
     }[guarantee.scope]
     confidence = exact_percent(guarantee.confidence)
+    scope += ", as the model was tested" * (guarantee.covers != "saved_model")
     return Figure(value, f"{what} {scope}, with {confidence} confidence", "Guarantee")
 
 
@@ -157,7 +158,7 @@ def _found(evaluation: Evaluation, sought: ClassErrors) -> Iterator[KeyPoint]:
     if sought.answered:
         said += f" An estimated {percent(hits / sought.answered)} of its alarms are right."
     yield KeyPoint("Found", [said], confusion.FINDING.key)
-    if (promise := recall_sentence(evaluation)) and not guarantee.warnings:
+    if promise := recall_sentence(evaluation):
         yield KeyPoint("Recall", [promise])
 
 

@@ -20,11 +20,13 @@ from vicinal.model.guarantee.records import (
 )
 from vicinal.model.privacy import left_out, without_folders
 from vicinal.model.refit import joined_by, rows_held
-from vicinal.model.split.duplicates import is_among, labeled_fingerprints
+from vicinal.model.split.duplicates import fingerprints, is_among, labeled_fingerprints
+from vicinal.model.split.groups import count_groups
 from vicinal.model.split.plan import Batch
 
+_NEARLY_ALL = 0.98
 _ADDED = "Added since the test:"
-_BROKEN = "Data that was added later refuted this bound."
+_BROKEN = "Data that was added later refuted the bound of the model's test, so fit it again."
 
 
 @dataclass(frozen=True)
@@ -114,15 +116,22 @@ def _unseen(fitted: Fitted, data: Dataset) -> tuple[Dataset, int]:
     voters, rows, unit = fitted.saved.training, data.examples, fitted.evaluation.guarantee.unit
     from_the_fit, *added = rows_held(fitted, rows)
     held = np.any([from_the_fit, *added], axis=0)
-    if data.schema.pictures:  # which do not repeat by chance
+    prints, notes = fingerprints(voters.features), list(data.notes)
+    if data.schema.pictures or count_groups(prints) >= _NEARLY_ALL * len(prints):
+        # Rows seldom repeat by chance here, so a single equal one is a copy.
         held |= is_among(labeled_fingerprints(rows), labeled_fingerprints(voters))
+        if count := np.count_nonzero(is_among(fingerprints(rows.features), prints) & ~held):
+            notes.append(
+                f"The model holds {count:,} of these {unit}s with another target. Both will vote, "
+                "so to correct a target, fit again."
+            )
     if held.all():
         raise InputError(f"The model already holds every {unit} of {data.name}. Give new ones.")
     last = max(voters.lines.max(), fitted.test.lines.max() * (fitted.provenance.split != "file"))
     offset = 0 if from_the_fit.any() else max(0, int(last + 1 - rows.lines[~held].min()))
-    note = f"Left out {counted(held.sum(), unit)} that the model already holds."
-    notes = data.notes + (note,) * int(held.any())
-    return replace(data.take(np.flatnonzero(~held)), notes=notes), offset
+    if held.any():
+        notes.append(f"Left out {counted(held.sum(), unit)} that the model already holds.")
+    return replace(data.take(np.flatnonzero(~held)), notes=tuple(notes)), offset
 
 
 def _with_schema(fitted: Fitted, schema: Schema) -> Fitted:
@@ -153,6 +162,11 @@ def _outdated(evaluation: Evaluation, added_rows: int, is_broken: bool) -> Evalu
     caveats = [each for each in guarantee.caveats if not each.startswith(_ADDED)]
     added = counted(added_rows, guarantee.unit)
     caveats.append(f"{_ADDED} {added}. The test describes the model without them.")
-    caveats += [_BROKEN] * (is_broken and _BROKEN not in caveats)
-    guarantee = replace(guarantee, covers="before_refit", caveats=tuple(caveats))
+    warnings = (_BROKEN,) * is_broken  # A model with a warning has no bound to refute again.
+    guarantee = replace(
+        guarantee,
+        covers="before_refit",
+        caveats=(*warnings, *caveats),
+        warnings=warnings + guarantee.warnings,
+    )
     return replace(evaluation, guarantee=guarantee)

@@ -27,14 +27,14 @@ _UNKNOWN = "(not in training)"
 
 def advice(record: Confusion, fitted: Fitted) -> list[str]:
     unit, steps = fitted.evaluation.guarantee.unit, []
-    if record.neglected:
+    if record.neglected and fitted.predictor.decision is None:  # which misses some on purpose
         worst = next(each for each in record.classes if each.label == record.neglected[0])
         missed = (
             f"The model misses an estimated {percent(worst.error or 0)} of the rarer class "
             f"{quoted(worst.label)}."
         )
         cure = f"Add training {unit}s of that class."
-        if not fitted.balanced and fitted.predictor.decision is None:
+        if not fitted.balanced:
             # A long name would be cut short, and could then not be typed.
             name = worst.label if short(worst.label) == str(worst.label) else "CLASS"
             cure = (

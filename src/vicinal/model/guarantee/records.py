@@ -291,6 +291,8 @@ def _claim(guarantee: Guarantee, bound: float) -> str:
     if guarantee.coverage is not None:
         share, size = exact_percent(guarantee.coverage), quantity(bound, upward=True)
         which = f"the predictions {grouped}," if guarantee.by_group else "new predictions"
+        if guarantee.covers != "saved_model":
+            which = f"the tested model's {which.removeprefix('the ')}"
         return f"at least {share} of {which} are within {size} of the true value"
     most = percent(bound, upward=True)
     rows = f"the {guarantee.unit}s {grouped}" if guarantee.by_group else f"new {guarantee.unit}s"
@@ -359,7 +361,7 @@ def describe_scores(evaluation: Evaluation) -> str:
 
 
 def recall_sentence(evaluation: Evaluation) -> str | None:
-    if (recall := evaluation.recall) is None:
+    if (recall := evaluation.recall) is None or evaluation.guarantee.warnings:
         return None
     guarantee, unit = evaluation.guarantee, evaluation.guarantee.unit
     if guarantee.scope == "test_period":

@@ -50,7 +50,7 @@ def class_scores(
             rankings = [_ranking_scores(probabilities[:, each], truth == each) for each in classes]
             scores["auc"], scores["average_precision"] = np.mean(rankings, axis=0)
         own = np.sort(probabilities[known, truth[known]]).clip(_LEAST_PROBABILITY)
-        scores["log_loss"] = -np.log(own).mean()
+        scores["log_loss"] = np.log(1 / own).mean()
     if given[classes].any():
         scores["precision"] = np.mean(hits[classes] / given[classes].clip(1))
     if len(classes):
