@@ -95,7 +95,7 @@ def search_alone(index):
     """The index's latest search, without the calibration that chose its probes."""
     if not (index.recall and index.recall_bound.probes):
         return index.query
-    search = index._approximate
+    search = index._now().approximate
     return partial(search.search, search._built[1], index.recall_bound.probes, row_filter=EVERY_ROW)
 
 

@@ -15,7 +15,7 @@ CALLS, RECALL = 2000, 0.95
 
 
 def one_at_a_time(search, queries):
-    singles = np.split(queries[:CALLS], CALLS)
+    singles = list(queries[:CALLS, None])
     return lambda: [search(query) for query in singles]
 
 

@@ -134,8 +134,8 @@ def test_the_probed_cells_are_searched_exactly(route, monkeypatch, kind, k):
     points = (8 * points + 128).clip(0, 255).astype(np.uint8) if kind == "bytes" else points
     rows, queries = points[:2500], points[2500:]
     index = Index(rows, recall=0.9)
-    search = index._approximate
-    built, exact = search.cells(48, False), index._exact
+    search = index._now().approximate
+    built, exact = search.cells(48, False), index._now().backend
     everything = Index(rows).query(queries, 2500)
     assert np.array_equal(exact.nearest(queries, k, EVERY_ROW, built)[1], everything[1][:, :k])
     wanted = IvfSearcher(built, 2, k).probed(exact.block(queries, np.arange(100)).scaled)
@@ -247,7 +247,7 @@ def test_a_frozen_answer_depends_on_no_batch_and_survives_saving(frozen, tmp_pat
 )
 def test_cells_that_do_not_fit_are_damage(frozen, tmp_path, edit):
     frozen[0].save(tmp_path / "index")
-    archive = read_archive(tmp_path / "index", "index", 2)
+    archive = read_archive(tmp_path / "index", "index", 3)
     edit(archive.content, archive.arrays)
     write_archive(tmp_path / "edited", archive)
     with pytest.raises(InputError, match="damaged"):

@@ -115,7 +115,7 @@ def test_sketches_that_fit_are_built_once(mapped, monkeypatch):
     for _ in range(3):
         index.query(rows[:1])
     assert len(built) == shards > 1
-    assert all(shard.nbytes for shard in index._exact._kept.values())
+    assert all(shard.nbytes for shard in index._now().backend._kept.values())
 
 
 def test_a_read_only_map_stays_mapped(mapped):

@@ -41,7 +41,7 @@ def test_a_fork_can_search_even_if_it_came_during_a_build():
     child = multiprocessing.get_context("fork").Process(
         target=lambda: assert_same(index.query(queries), expected), daemon=True
     )
-    with index._exact.planner._lock.for_this_process():
+    with index._now().backend.planner._lock.for_this_process():
         child.start()
     child.join(60)
     assert child.exitcode == 0

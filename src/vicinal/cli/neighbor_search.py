@@ -29,8 +29,9 @@ from vicinal.render.neighbors import PairTable, write_arrays
 from vicinal.render.progress import Pause
 from vicinal.search.approximate.recall import check_recall
 from vicinal.search.gpu.devices import checked_device
-from vicinal.search.index import Index, Searchable
+from vicinal.search.index import Index
 from vicinal.search.metrics.catalog import NAN_METRICS, main_name
+from vicinal.search.searchable import Searchable
 from vicinal.search.segments.streamed import fits_whole
 
 

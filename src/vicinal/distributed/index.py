@@ -9,7 +9,7 @@ import dask
 import dask.array as da
 from distributed import Client
 
-from vicinal.base.arrays import is_sparse
+from vicinal.base.arrays import Array, Mask
 from vicinal.base.errors import InputError
 from vicinal.distributed.client import checked_client
 from vicinal.distributed.inputs import Chunks, ChunkSource, check_fixed_order, checked_array
@@ -17,13 +17,13 @@ from vicinal.distributed.queries import DaskRows, RemoteRows, ShardRows
 from vicinal.distributed.search import ClusterSearch
 from vicinal.distributed.shards import Shards
 from vicinal.distributed.tasks import TaskGroup, result_of
-from vicinal.search.backend import Backend
-from vicinal.search.batches import ExpandingQueries
 from vicinal.search.gpu.devices import checked_device
-from vicinal.search.index import Searchable
 from vicinal.search.metrics.catalog import Metric, own_parameters
 from vicinal.search.plan import Plan
+from vicinal.search.searchable import Searchable
+from vicinal.search.segments.ids import IdTable
 from vicinal.search.segments.shard import shard_spec
+from vicinal.search.segments.snapshot import Segment, Snapshot
 
 
 class Index(Searchable):
@@ -84,7 +84,10 @@ class Index(Searchable):
                 metric, ChunkSource(self.client, chunks), self.metric_params, self._plan
             )
             self._shards = Shards(loading, chunks, spec)
-        self.shape = self._shards.shape
+        self._width = self._shards.shape[1]
+
+    def __len__(self) -> int:
+        return self._shards.shape[0]
 
     def __enter__(self) -> Self:
         return self
@@ -108,7 +111,6 @@ class Index(Searchable):
         return ShardRows(self._shards)
 
     def _queries(self, Q: Any) -> Any:
-        self._shards.check_open()
         if isinstance(Q, ShardRows) and not Q.belong_to(self._shards):
             raise InputError("These are the rows of another index. Query with its Dask array.")
         if isinstance(Q, RemoteRows):
@@ -128,9 +130,12 @@ class Index(Searchable):
             tasks.add([future := self.client.compute(values)])
             return result_of(future)
 
-    def _backend_for(self, queries: Any) -> Backend:
-        search = ClusterSearch(self._shards)
-        return ExpandingQueries(search) if is_sparse(queries) else search
+    def _now(self) -> Snapshot:
+        self._shards.check_open()
+        return Snapshot((Segment(ClusterSearch(self._shards), 0, len(self)),))
+
+    def _now_among(self, among: Array) -> tuple[Snapshot, Mask]:
+        return self._now(), IdTable(len(self), None, 0).mask_of(among)
 
 
 def _check_picklable(metric: Metric, parameters: dict[str, Any]) -> None:

@@ -33,6 +33,12 @@ class ExactBackend(Backend, Protocol):
     def route(self) -> Route: ...
 
 
+def warm(backend: ExactBackend) -> None:
+    """Build now whatever it would build once many queries had come."""
+    if build := getattr(backend, "warm", None):
+        build()
+
+
 class Watched(NamedTuple):
     """A search that reads a file, and answers only while that file stays as it was."""
 

@@ -11,7 +11,7 @@ from vicinal.base.mapping import file_behind
 from vicinal.base.progress import task
 from vicinal.base.threads import spans
 from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order
-from vicinal.kernels.row_filter import EVERY_ROW, RowFilter, own_rows
+from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.search.backend import Backend, TooManyPairsError, Watched, limiting_pairs
 from vicinal.search.metrics.catalog import NAN_METRICS
 from vicinal.search.plan import Budget
@@ -21,12 +21,20 @@ _GROWTH = 64  # of one batch over the last, which shows how many rows a radius h
 _RETREAT = 8  # from a batch that had too many neighbors
 _EXPANDED_VALUES = 1 << 22
 
+Own = Integers | range | None
+
+
+def leaving_out(own: Own) -> RowFilter:
+    if own is None:
+        return EVERY_ROW
+    return RowFilter(excluded=np.arange(own.start, own.stop) if isinstance(own, range) else own)
+
 
 class Batches:
-    """Queries to a backend with `size` rows. With `own`, they are those rows, each left out."""
+    """Queries to a backend with `size` rows. Each may have its `own` place among them."""
 
     def __init__(
-        self, backend: Backend, size: int, metric: str, queries: Any, own: bool, budget: Budget
+        self, backend: Backend, size: int, metric: str, queries: Any, own: Own, budget: Budget
     ) -> None:
         self._size, self._metric, self._budget = size, metric, budget
         self._source, self._own, self._file = queries, own, file_behind(queries)
@@ -77,7 +85,7 @@ class Batches:
                 start = span.stop
 
     def _filter(self, span: slice) -> RowFilter:
-        return own_rows(span) if self._own else EVERY_ROW
+        return leaving_out(None if self._own is None else self._own[span])
 
     def _take(self, span: slice) -> Any:
         if self._file:
@@ -85,7 +93,7 @@ class Batches:
             self._file.release()
         batch = self._source.iloc[span] if is_frame(self._source) else self._source[span]
         if self._metric not in NAN_METRICS and isinstance(batch, np.ndarray):
-            check_finite(batch, "X" if self._own else "Q", span.start)
+            check_finite(batch, "Q" if self._own is None else "X", span.start)
         return batch
 
 

@@ -56,6 +56,9 @@ class Engine(StoredRows):
     def route(self) -> Route:
         return self.planner.route
 
+    def warm(self) -> None:
+        self.planner.warm()
+
     def nearest(
         self,
         queries: Array,
@@ -63,15 +66,19 @@ class Engine(StoredRows):
         row_filter: RowFilter,
         searcher: Searcher | None = None,
         radii: Floats | None = None,
+        permitted: int | None = None,
     ) -> tuple[Floats, Integers]:
-        """With `radii`, places that no permitted row within them fills may get NO_ROW."""
+        """With `radii`, places that no permitted row within them fills may get NO_ROW.
+
+        Knowing how many rows are `permitted` helps the planner.
+        """
         count, size = len(queries), 0
         answers = distances, ids = np.empty((count, k)), np.empty((count, k), np.int64)
         if searcher:
             size = _UNCONVERTED_AT_ONCE * (self.takes_queries_as_given and is_readable(queries))
             seconds = searcher.seconds(count, k)
         else:
-            searcher, seconds = self.planner.choose(count, k)
+            searcher, seconds = self.planner.choose(count, k, permitted)
         is_short = seconds < _SHORT or (seconds < _SHORT_ALONE and self.threads == 1)
         if is_short and radii is None and count and isinstance(searcher, HostSearcher):
             rows = self.ordinary_rows(queries) if count <= searcher.task_size else None
@@ -89,21 +96,29 @@ class Engine(StoredRows):
         return distances, ids
 
     def within(
-        self, queries: Array, radii: Floats, by_index: bool, row_filter: RowFilter
+        self,
+        queries: Array,
+        radii: Floats,
+        by_index: bool,
+        row_filter: RowFilter,
+        permitted: int | None = None,
     ) -> Neighborhoods:
         parts = []
         with task("Searching", len(queries)) as advance:
-            for span, search in self._by_radius(queries, radii, row_filter, counting=False):
+            for span, search in self._by_radius(queries, radii, row_filter, permitted, False):
                 parts += [(own + span.start, part) for own, part in search.lists(by_index, advance)]
         return in_query_order(len(queries), parts)
 
-    def count(self, queries: Array, radii: Floats, row_filter: RowFilter) -> Integers:
+    def count(
+        self, queries: Array, radii: Floats, row_filter: RowFilter, permitted: int | None = None
+    ) -> Integers:
         """How many rows `within` would list for each query."""
         if len(row_filter.excluded) and row_filter.excludes_only_own_rows and not self.is_cosine:
-            return self.count(queries, radii, EVERY_ROW) - 1  # which can tally in bulk
+            # With no filter, it can tally in bulk.
+            return self.count(queries, radii, EVERY_ROW) - (row_filter.excluded >= 0)
         counts = integers(len(queries))
         with task("Searching", len(queries)) as advance:
-            for span, search in self._by_radius(queries, radii, row_filter, counting=True):
+            for span, search in self._by_radius(queries, radii, row_filter, permitted, True):
                 counts[span] = search.counts(advance)
         return counts
 
@@ -119,9 +134,17 @@ class Engine(StoredRows):
         return _BLOCK_VALUES // max(8, self.stored.width, 2 * k)
 
     def _by_radius(
-        self, queries: Array, radii: Floats, row_filter: RowFilter, counting: bool
+        self,
+        queries: Array,
+        radii: Floats,
+        row_filter: RowFilter,
+        permitted: int | None,
+        counting: bool,
     ) -> Iterator[tuple[slice, RadiusSearch]]:
-        searcher, reconsider = self.planner.choose(len(queries), 1)[0], self.planner.for_radius
+        searcher, reconsider = (
+            self.planner.choose(len(queries), 1, permitted)[0],
+            self.planner.for_radius,
+        )
         for span in spans(len(queries), self._block_size(1)):
             block = self.block(queries, span, row_filter)
             yield span, RadiusSearch(self, block, radii[span], searcher, reconsider, counting)

@@ -1,184 +1,30 @@
-"""The index: it checks the arguments of a query, and hands it to a backend."""
+"""The index whose rows are on this machine: building it, changing it and storing it."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from functools import partial
-from numbers import Integral
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from vicinal.base.arrays import Array, Floats, Integers, is_sparse
+from vicinal.base.arrays import Array, Mask, is_sparse
 from vicinal.base.checks import checked_seed
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
-from vicinal.base.mapping import MappedFile, file_behind
+from vicinal.base.mapping import file_behind
 from vicinal.base.memory import checked_memory
-from vicinal.kernels.neighborhoods import Neighborhoods, one_array_each
-from vicinal.kernels.row_filter import EVERY_ROW, RowFilter, own_rows
-from vicinal.search.approximate.policy import Frozen, WithRecall, with_recall
+from vicinal.search.approximate.policy import Frozen, with_recall
 from vicinal.search.approximate.recall import RecallBound, check_recall
-from vicinal.search.backend import Backend, ExactBackend, Route, Watched
-from vicinal.search.batches import Batches, ExpandingQueries
-from vicinal.search.engine import Engine
+from vicinal.search.backend import Route
 from vicinal.search.gpu.devices import checked_device
-from vicinal.search.metrics.catalog import (
-    Metric,
-    build_backend,
-    check_takes_sparse,
-    main_name,
-    own_parameters,
-)
+from vicinal.search.metrics.catalog import Metric, build_backend, own_parameters
 from vicinal.search.plan import Plan
+from vicinal.search.searchable import Searchable, check_k
+from vicinal.search.segments.ids import as_ids, ids_for
+from vicinal.search.segments.living import LivingRows
+from vicinal.search.segments.snapshot import Builder, Snapshot
 from vicinal.search.segments.streamed import file_backend
-from vicinal.search.validation import checked_rows
 
-
-class Searchable(ABC):
-    """The questions that any index answers, whether its rows are here or on a cluster."""
-
-    shape: tuple[int, int]
-
-    def __init__(self, metric: Metric, plan: Plan) -> None:
-        self.metric, self._name, self._plan = metric, main_name(metric), plan
-
-    @abstractmethod
-    def _backend_for(self, queries: Any) -> Backend: ...
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __repr__(self) -> str:
-        return f"<Index of {len(self):,} rows and {self.shape[1]:,} columns by {self.metric!r}>"
-
-    def query(self, Q: Any = None, k: int = 10) -> tuple[Floats, Integers]:
-        """Find each query's k nearest rows.
-
-        Parameters
-        ----------
-        Q : array-like or sparse matrix of shape (queries, columns), optional
-            By default the queries are the training rows, each left out of its own answer.
-        k : int, default=10
-
-        Returns
-        -------
-        distances : float64 array of shape (queries, k)
-        indices : int64 array of shape (queries, k)
-        """
-        return self.nearest(Q, k, EVERY_ROW)
-
-    def nearest(self, Q: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
-        """Answer as `query` does, among the rows that a filter permits. For vicinal's own use."""
-        queries, row_filter = self._queries(Q), self._with_own_rows(Q, row_filter)
-        self._check_k(k, row_filter.fewest_rows(len(self)))
-        return self._backend_for(queries).nearest(queries, int(k), row_filter)
-
-    def query_radius(self, Q: Any, radius: ArrayLike) -> tuple[Array, Array]:
-        """Find the rows at a distance of at most `radius` from each query, nearest first.
-
-        Parameters
-        ----------
-        Q : array-like or sparse matrix of shape (queries, columns), or None
-            With None the queries are the training rows, each left out of its own answer.
-        radius : float or array-like of shape (queries,)
-
-        Returns
-        -------
-        distances, indices : object arrays of shape (queries,)
-            Each element is the array for one query.
-        """
-        offsets, distances, indices = self.neighborhoods(Q, radius)
-        return one_array_each(distances, offsets), one_array_each(indices, offsets)
-
-    def count_radius(self, Q: Any, radius: ArrayLike) -> Integers:
-        """Count the rows that `query_radius` would find, without holding them all.
-
-        Returns
-        -------
-        int64 array of shape (queries,)
-
-        Examples
-        --------
-        >>> from vicinal import Index
-        >>> Index([[0], [3], [4]]).count_radius([[0], [3]], 1)
-        array([1, 2])
-        """
-        queries = self._queries(Q)
-        return self._count(queries, _radii(radius, queries.shape[0]), Q is None)
-
-    def _count(self, queries: Any, radii: Floats, own: bool) -> Integers:
-        parts = [np.diff(part.offsets) for part in self._batches(queries, own).within(radii)]
-        return np.concatenate(parts)
-
-    def neighborhoods(self, Q: Any, radius: ArrayLike, *, by_index: bool = False) -> Neighborhoods:
-        """Answer as `query_radius` does, but in flat arrays.
-
-        With `by_index`, each query's neighbors are in training order and not nearest first.
-
-        Returns
-        -------
-        Neighborhoods
-            A named tuple of `offsets`, `distances` and `indices`. Query i's neighbors are at
-            `offsets[i]:offsets[i + 1]`, as in a CSR matrix.
-        """
-        return self.within(Q, radius, by_index, EVERY_ROW)
-
-    def within(
-        self, Q: Any, radius: ArrayLike, by_index: bool, row_filter: RowFilter
-    ) -> Neighborhoods:
-        """Answer as `neighborhoods` does, with a filter. For vicinal's own use."""
-        queries, row_filter = self._queries(Q), self._with_own_rows(Q, row_filter)
-        radii = _radii(radius, queries.shape[0]).copy()
-        return self._backend_for(queries).within(queries, radii, by_index, row_filter)
-
-    def query_batches(self, Q: Any = None, k: int = 10) -> Iterator[tuple[Floats, Integers]]:
-        """Answer as `query` does, but for one batch of the queries after another.
-
-        A batch fits the index's `memory`, so `Q` can be a memory map of any size.
-
-        Examples
-        --------
-        >>> from vicinal import Index
-        >>> for distances, indices in Index([[0], [3], [4]]).query_batches(k=1):
-        ...     print(indices.tolist())
-        [[1], [2], [1]]
-        """
-        queries = self._queries(Q)
-        self._check_k(k, len(self) - (Q is None))
-        return self._batches(queries, Q is None).nearest(int(k))
-
-    def neighborhood_batches(self, Q: Any, radius: ArrayLike) -> Iterator[Neighborhoods]:
-        """Answer as `neighborhoods` does, but for one batch of the queries after another."""
-        queries = self._queries(Q)
-        return self._batches(queries, Q is None).within(_radii(radius, queries.shape[0]))
-
-    def _batches(self, queries: Any, own: bool) -> Batches:
-        backend = self._backend_for(queries)
-        return Batches(backend, len(self), self._name, queries, own, self._plan.budget())
-
-    def _queries(self, Q: Any) -> Any:
-        return self._rows() if Q is None else self._read(Q, "Q", self.shape[1])
-
-    def _with_own_rows(self, Q: Any, row_filter: RowFilter) -> RowFilter:
-        if Q is None and not len(row_filter.excluded):
-            return row_filter._replace(excluded=np.arange(len(self)))
-        return row_filter
-
-    def _rows(self) -> Any:
-        return self._backend_for(None).rows()
-
-    def _read(self, values: Any, name: str, width: int | None = None) -> Any:
-        if is_sparse(values):
-            check_takes_sparse(self._name, name)
-        return checked_rows(values, self._name, name, width)
-
-    def _check_k(self, k: int, available: int) -> None:
-        if not isinstance(k, (int, Integral)) or k < 1:
-            raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
-        if k > available:
-            others = f", so each has {available} others" if available < len(self) else ""
-            raise InputError(f"k is {k}, but the index has {len(self)} rows{others}. Lower k.")
+_CHANGED = "rows have been added or removed"
+_ESTIMATED = ("V", "VI", "categorical", "ranges")
 
 
 class Index(Searchable):
@@ -189,8 +35,11 @@ class Index(Searchable):
     X : array-like or sparse matrix of shape (rows, columns)
         The training rows. The index keeps its own copy, except of a read-only memory map of over
         10 MB, or of any map that is too large to copy. That stays mapped, and must not change.
+        An index that starts empty takes `numpy.empty((0, columns))`.
     metric : str or callable, default="euclidean"
         A name in `vicinal.search.metrics.METRICS`, or a function of a query and a row.
+    ids : array-like of integers or of strings, optional
+        A name for each row, by which answers give it. By default rows are numbered from 0.
     metric_params : dict, optional
         The metric's parameters, such as Minkowski's `p` and `w`.
     recall : float, optional
@@ -227,6 +76,7 @@ class Index(Searchable):
         X: Any,
         metric: Metric = "euclidean",
         *,
+        ids: Any = None,
         metric_params: Mapping[str, Any] | None = None,
         recall: float | None = None,
         seed: int = 0,
@@ -240,30 +90,67 @@ class Index(Searchable):
         if plan.device and self.recall is not None:
             raise InputError("A search on a GPU is always exact. Leave out the recall.")
         super().__init__(metric, plan)
-        matrix = self._read(X, "X")
-        self.shape, self._sparse = matrix.shape, is_sparse(matrix)
-        self._exact, self._file = self._build(matrix)
-        self._approximate: WithRecall | None = None
-        if self.recall is not None:
-            self._approximate = with_recall(self._exact, self.recall, self.seed)
+        shape: tuple[int, ...] = getattr(X, "shape", ())
+        is_empty = len(shape) == 2 and shape[0] == 0 < shape[1]
+        matrix = self._read(X, "X", shape[1] if is_empty else None)
+        self._width, self._sparse = matrix.shape[1], is_sparse(matrix)
+        self._living = LivingRows(Builder(metric, self.metric_params, None, plan))
+        self._was_frozen = False
+        ids = None if ids is None else ids_for(matrix.shape[0], ids)
+        if is_empty:
+            self._check_parameters(matrix)
+            return
+        settings, file = (self.metric_params, plan), file_behind(matrix)
+        if file:
+            backend, file = file_backend(metric, matrix, file, *settings, self.recall is not None)
+        else:
+            backend = build_backend(metric, matrix, *settings)
+        self._living.start(backend, matrix, ids, file)
+        self._allow_recall(self._now())
 
-    def _build(self, matrix: Any) -> tuple[ExactBackend, MappedFile | None]:
-        """The backend, and the file that it may go on reading."""
-        settings = self.metric_params, self._plan
-        if file := file_behind(matrix):
-            return file_backend(self.metric, matrix, file, *settings, self.recall is not None)
-        return build_backend(self.metric, matrix, *settings), None
+    def _check_parameters(self, no_rows: Any) -> None:
+        """Try them on a row of zeros. Those that are estimated would be fixed by too few rows."""
+        self._check_can_change()
+        row = type(no_rows)((1, self._width)) if self._sparse else np.zeros((1, self._width))
+        build_backend(self.metric, row, tried := dict(self.metric_params), self._plan)
+        given = set(self.metric_params) | ({"VI"} if "V" in self.metric_params else set())
+        if missing := [key for key in _ESTIMATED if key in tried and key not in given]:
+            raise InputError(
+                f"The metric {self.metric!r} estimates {' and '.join(missing)} from X, which has "
+                "no rows. Start with typical rows, or give that in metric_params."
+            )
+        self.metric_params.update(tried)
+
+    def _allow_recall(self, rows: Snapshot) -> None:
+        if self.recall is not None and rows.is_compact and not rows.approximate:
+            approximate = with_recall(rows.segments[0].backend, self.recall, self.seed)
+            if frozen := self._frozen(rows):
+                approximate.restore(frozen)
+            rows.approximate = approximate
+
+    def __len__(self) -> int:
+        return len(self._living)
+
+    def _now(self) -> Snapshot:
+        return self._living.now()
+
+    def _now_among(self, among: Array) -> tuple[Snapshot, Mask]:
+        return self._living.now_among(among)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        exact = self._rows(), self.metric, self.metric_params, self._plan.n_jobs
-        return (*exact, self.recall, self.seed, self.frozen, self._plan.device, self._plan.memory)
+        now, plan = self._now(), self._plan
+        exact = self._rows(now), self.metric, self.metric_params, plan.n_jobs
+        approximate = self.recall, self.seed, self._frozen(now)
+        return *exact, *approximate, plan.device, plan.memory, *self._names(now)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        rows, metric, parameters, n_jobs, recall, seed, frozen, device, memory = state
+        rows, metric, parameters, n_jobs, recall, seed, frozen, device, memory, *names = state
+        ids, next_number = names or (None, 0)  # which 0.3.0 did not store
         Index.__init__(
             self,
             rows,
             metric,
+            ids=ids,
             metric_params=parameters,
             recall=recall,
             seed=seed,
@@ -271,42 +158,123 @@ class Index(Searchable):
             device=device,
             memory=memory,
         )
+        self._living.skip_numbers(next_number)
         self.restore(frozen)
 
     @property
     def route(self) -> Route:
         """How exact queries are answered for now. docs/architecture.md lists the routes."""
-        return self._exact.route
+        segments = self._now().segments
+        return segments[0].backend.route if segments else "scan"
 
     @property
     def recall_bound(self) -> RecallBound | None:
         """What the latest `query` found, or what `freeze` fixed. None without a `recall`."""
-        return self._approximate.latest if self._approximate else None
+        if approximate := self._now().approximate:
+            return approximate.latest
+        return None if self.recall is None else RecallBound.exact(self.recall, _CHANGED)
 
     @property
     def rows(self) -> Any:
-        """The training rows, read-only. Their type may differ from that of `X`."""
-        rows = self._rows()
+        """The training rows in order, read-only. Their type may differ from that of `X`."""
+        rows = self._rows(self._now())
         if not self._sparse:
             return _read_only(rows)
         parts = tuple(map(_read_only, (rows.data, rows.indices, rows.indptr)))
         return type(rows)(parts, shape=rows.shape)
 
-    def query_batches(self, Q: Any = None, k: int = 10) -> Iterator[tuple[Floats, Integers]]:
-        """Answer as `query` does, but for one batch of the queries after another.
+    @property
+    def ids(self) -> Array:
+        """The id of each of `rows`."""
+        now = self._now()
+        return now.named(now.permitted_places())
 
-        A batch fits the index's `memory`, so `Q` can be a memory map of any size. A search that
-        calibrates its recall makes one batch, which `recall_bound` then describes.
+    def add(self, rows: Any, ids: Any = None) -> Array:
+        """Put rows after those that the index has. Other threads may query it meanwhile.
+
+        Parameters
+        ----------
+        rows : array-like or sparse matrix of shape (rows, columns)
+        ids : array-like of integers or of strings, optional
+            By default the rows get the integers after the largest that any row has had.
+
+        Returns
+        -------
+        array
+            The rows' ids.
+
+        Examples
+        --------
+        >>> index = Index([[0, 0], [3, 4]], ids=["home", "shop"])
+        >>> _ = index.add([[1, 0]], ids=["park"])
+        >>> index.remove(["home"])
+        >>> index.query([[0, 0]], k=2)
+        (array([[1., 5.]]), array([['park', 'shop']], dtype=object))
         """
-        if self._approximate and self._approximate.calibrates:
-            return iter([self.query(Q, k)])
-        return super().query_batches(Q, k)
+        self._check_can_change()
+        matrix = self._read(rows, "rows", self._width)
+        ids = None if ids is None else ids_for(matrix.shape[0], ids)
+        if not matrix.shape[0]:
+            return np.empty(0, np.int64)
+        if self._sparse != is_sparse(matrix):
+            matrix = _as_sparse(matrix) if self._sparse else matrix.toarray()
+        added = self._living.add(matrix, ids)
+        self._keep_center()
+        return added
+
+    def remove(self, ids: Any) -> None:
+        """Take out the rows with these ids. Other threads may query the index meanwhile.
+
+        Parameters
+        ----------
+        ids : collection of ids, or one id
+            If one is unknown or repeated, no row is removed.
+        """
+        self._check_can_change()
+        if len(ids := as_ids(ids, "ids")):
+            self._keep_center()
+            self._living.remove(ids)
+
+    def compact(self) -> None:
+        """Free the removed rows and join the added ones now. A thread does so in time anyway."""
+        with self._living.lock():
+            self._allow_recall(self._living.compact())
+
+    def _check_can_change(self) -> None:
+        if self._name == "precomputed":
+            raise InputError(
+                "Precomputed distances have a column for each row, so their index cannot be empty "
+                "or change. Build it from the new matrix, or query it with among."
+            )
+        if self._living.is_streamed:
+            raise InputError(
+                "This index's rows do not fit in memory and stay in their file, so it cannot "
+                "change. Allow more memory, build it from a new file, or query it with among."
+            )
+
+    def _keep_center(self) -> None:
+        """Other rows would give another center, and so another rounding."""
+        if (space := self._living.build.space) and space.center is not None:
+            self.metric_params.setdefault("center", space.center)
+
+    def _rows(self, rows: Snapshot) -> Any:
+        found = super()._rows(rows)
+        return _as_sparse(found) if self._sparse and not rows.permitted else found
+
+    def _names(self, now: Snapshot) -> tuple[Array | None, int]:
+        """The ids, unless they are the rows' numbers, and the next one to give."""
+        if now.ids is None and not len(now.mask):
+            return None, self._living.next_number
+        ids = now.named(now.permitted_places())
+        is_plain = ids.dtype.kind == "i" and np.array_equal(ids, np.arange(len(ids)))
+        return None if is_plain else ids, self._living.next_number
 
     def freeze(self, k: int = 10) -> RecallBound:
         """Fix how many cells a query probes, so that no answer depends on its batch.
 
         The training rows decide, and single queries then gain too. The recall is bounded only for
-        this `k` and for queries like those rows. A query for more than `k` + 2 rows is exact.
+        this `k` and for queries like those rows. A query for more than `k` + 2 rows is exact,
+        and so is every query after `add` or `remove`, until the index is frozen again.
 
         Parameters
         ----------
@@ -316,30 +284,32 @@ class Index(Searchable):
         -------
         RecallBound
         """
-        if self._approximate is None:
+        if self.recall is None:
             raise InputError("An exact index has nothing to freeze. Build it with a recall.")
-        self._check_k(k, len(self))
-        if self._file:
-            self._file.check_unchanged()
-        return self._approximate.freeze(int(k))
+        with self._living.lock():
+            check_k(k, len(self), len(self), "the index has")
+            self.compact()
+            if (now := self._now()).file:
+                now.file.check_unchanged()
+            self._was_frozen = True
+            return now.approximate.freeze(int(k))
 
     def save(self, path: PathLike) -> None:
-        """Write the rows, the metric and its parameters to one file, which holds no code.
+        """Write the rows, their ids, the metric and its parameters to one file, with no code.
 
         Parameters
         ----------
         path : str or path-like
             An existing file is replaced only if vicinal wrote it.
         """
-        from vicinal.search.storage import Approximation, save_index
+        from vicinal.search.storage import Stored, save_index
 
-        save_index(
-            path,
-            self._rows(),
-            self.metric,
-            self.metric_params,
-            Approximation(self.recall, self.seed, self.frozen),
+        now = self._now()
+        metric, approximate = (self.metric, self.metric_params), (self.recall, self.seed)
+        stored = Stored(
+            self._rows(now), *self._names(now), *metric, *approximate, self._frozen(now)
         )
+        save_index(path, stored)
 
     @classmethod
     def load(
@@ -360,17 +330,26 @@ class Index(Searchable):
         -------
         Index
         """
-        from vicinal.search.storage import Approximation, load_index
+        from vicinal.search.storage import Stored, load_index
 
         # Checked first, or these errors would be blamed on the file.
         plan = Plan(n_jobs, memory=checked_memory(memory))
 
-        def build(rows: Any, metric: str, given: Mapping[str, Any], how: Approximation) -> Any:
-            settings: dict[str, Any] = {"recall": how.recall, "seed": how.seed}
-            index = cls(rows, metric, metric_params=given, n_jobs=n_jobs, memory=memory, **settings)
-            if index._file and not memory and index.route != "streamed":  # a copy has room
-                return build(rows.copy(), metric, given, how)
-            index.restore(how.frozen)
+        def build(stored: Stored) -> Any:
+            index = cls(
+                stored.rows,
+                stored.metric,
+                ids=stored.ids,
+                metric_params=stored.parameters,
+                recall=stored.recall,
+                seed=stored.seed,
+                n_jobs=n_jobs,
+                memory=memory,
+            )
+            if index._now().file and not memory and index.route != "streamed":  # a copy has room
+                return build(stored._replace(rows=stored.rows.copy()))
+            index._living.skip_numbers(stored.next_number)
+            index.restore(stored.frozen)
             return index
 
         return load_index(path, build, plan.budget())
@@ -378,44 +357,29 @@ class Index(Searchable):
     @property
     def frozen(self) -> Frozen | None:
         """What `freeze` fixed, in the form that is stored."""
-        return self._approximate.frozen if self._approximate else None
+        return self._frozen(self._now())
+
+    def _frozen(self, now: Snapshot) -> Frozen | None:
+        if now.approximate:
+            return now.approximate.frozen
+        if self.recall is None or not self._was_frozen:
+            return None
+        return Frozen(RecallBound.exact(self.recall, _CHANGED), None)
 
     def restore(self, frozen: Frozen | None) -> None:
         """Take up what was `frozen` on the same rows. Raise ValueError if it does not fit them."""
-        if frozen and self._approximate:
-            self._approximate.restore(frozen)
+        self._was_frozen = frozen is not None
+        if frozen and (approximate := self._now().approximate):
+            approximate.restore(frozen)
 
-    def _count(self, queries: Any, radii: Floats, own: bool) -> Integers:
-        if not isinstance(self._exact, Engine) or is_sparse(queries):
-            return super()._count(queries, radii, own)
-        row_filter = own_rows(slice(0, len(self))) if own else EVERY_ROW
-        count = partial(self._exact.count, queries, radii.copy(), row_filter)
-        return self._file.reading(count) if self._file else count()
 
-    def _backend_for(self, queries: Any) -> Backend:
-        backend: Backend = self._approximate or self._exact
-        # A graph's missing entries are not zeros, so it is never expanded.
-        if is_sparse(queries) and not self._sparse and self._name != "precomputed":
-            if self._approximate and not self.frozen:
-                # They are expanded in parts, and no one part's recall would describe them all.
-                backend = self._approximate.exactly("the queries are sparse")
-            backend = ExpandingQueries(backend)
-        return Watched(backend, self._file) if self._file else backend
+def _as_sparse(rows: Array) -> Any:
+    from scipy.sparse import csr_array
+
+    return csr_array(rows.astype(np.float64))
 
 
 def _read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
-
-
-def _radii(radius: ArrayLike, count: int) -> Floats:
-    given = np.asarray(radius)
-    if given.dtype.kind not in "iuf" or not (given >= 0).all():
-        raise InputError(f"radius must be a number of at least 0, not {radius!r}.")
-    if given.shape not in ((), (count,)):
-        raise InputError(
-            f"radius has the shape {given.shape}, but there are {count} queries. "
-            "Give one number, or one for each query."
-        )
-    return np.broadcast_to(given.astype(np.float64, copy=False), count)

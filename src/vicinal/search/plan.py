@@ -18,7 +18,12 @@ from vicinal.kernels.rows import MAX_WIDTH, Norm, Rows
 from vicinal.kernels.screen.traverse import WHOLE_LEAF_WIDTH
 from vicinal.search.backend import Route
 from vicinal.search.exact.axes import few_axes_suffice
-from vicinal.search.exact.costs import build_seconds, hoped_screen_seconds, is_sketched
+from vicinal.search.exact.costs import (
+    build_seconds,
+    hoped_screen_seconds,
+    is_sketched,
+    masked_seconds,
+)
 from vicinal.search.exact.scan import Scan
 from vicinal.search.exact.screen import Screen
 from vicinal.search.exact.searcher import NOTHING_KEPT, HostSearcher, Searcher
@@ -35,6 +40,8 @@ _SECONDS_TO_FIND_AXES = 0.15
 _QUERIES_THAT_SETTLE = 4096  # past this many, more would not change the choice of axes
 _LEAST_CALL = 8  # a call reads the rows from memory once, which costs as much as so many queries
 _REVIEW = 1024  # a choice stands for calls of one size until so many queries have passed
+_USUAL_K = 10
+_MASK_THAT_MATTERS = 0.75  # the share of rows permitted
 _SCAN_SHARE = 20  # where one row in this many is an answer, leaves save less than they cost
 
 _LEAST_IVF_PRODUCTS = 3e10  # of a plain scan. The exact search does so many in about 0.1 s.
@@ -76,6 +83,10 @@ class Budget(int):
 
     def keeps_shards(self, nbytes: int) -> bool:
         return nbytes <= _FOR_KEPT_SHARDS * self
+
+    def holds_copy(self, rows: int, width: int) -> bool:
+        """Is there room to gather so many rows of a file, and to screen them?"""
+        return rows * (18 * width + 96) <= _FOR_A_SHARD * self
 
     def most_threads(self) -> int:
         return max(2, self // _BUDGET_FOR_A_THREAD)
@@ -173,8 +184,19 @@ class Planner:
         """Build the screen at the next call, since many will follow."""
         self._build_next = self._plan.forced != "scan"
 
-    def choose(self, queries: int, k: int) -> Choice:
+    def warm(self) -> None:
+        """Build it now."""
+        self._asked = max(self._asked, _QUERIES_THAT_SETTLE)
+        self.expect_more()
+        self.choose(0, min(_USUAL_K, max(1, self._rows.size // 4)))
+
+    def choose(self, queries: int, k: int, permitted: int | None = None) -> Choice:
         """The searcher for this call, and about how long it will take."""
+        if permitted and permitted < _MASK_THAT_MATTERS * self._rows.size and not self._plan.forced:
+            scanning, screening = self._masked_seconds(queries, k, permitted)
+            self._forgone += max(0, scanning - screening)
+            if scanning <= screening + self._unpaid():
+                return self.scan, scanning
         self._asked += (asked := max(queries, _LEAST_CALL))
         latest = self._latest
         if latest and latest[0] == queries and latest[1] == k and self._asked % _REVIEW >= asked:
@@ -192,6 +214,28 @@ class Planner:
                         self._rows, self._norm, self._plan.device, self._on_host
                     )
             return self._on_device, self._on_device.seconds(queries, k)
+
+    def gathering_pays(self, queries: int, k: int, permitted: int) -> bool:
+        """Is it quicker to screen a copy of the permitted rows than to mask the others?"""
+        if queries <= _LEAST_CALL or self._plan.forced:
+            return False
+        some = self._rows._replace(size=permitted)
+        gathered = 1.5 * build_seconds(some) + hoped_screen_seconds(some, self._norm, queries, k)
+        scanning, screening = self._masked_seconds(queries, k, permitted)
+        return gathered < min(scanning, screening + self._unpaid())
+
+    def _masked_seconds(self, queries: int, k: int, permitted: int) -> tuple[float, float]:
+        """Those of a scan and of a screen."""
+        rows, norm = self._rows, self._norm
+        if self._screen and 4 * k <= rows.size:
+            unmasked = self._screen.seconds(queries, k)
+        else:
+            unmasked = hoped_screen_seconds(rows, norm, queries, k)
+        return masked_seconds(rows, norm, queries, k, permitted, unmasked)
+
+    def _unpaid(self) -> float:
+        """The part of a screen's cost that the calls so far have not repaid."""
+        return 0 if self._screen else max(0, build_seconds(self._rows) - self._forgone)
 
     def for_radius(self, searcher: Searcher, listed: int, tallied: int) -> Searcher:
         """The searcher for queries that are each expected to list and to tally so many rows."""

@@ -1,9 +1,10 @@
-"""The index file: the rows, the metric, its parameters and what was frozen, but no screen.
+"""The index file: the rows, their ids, the metric, its parameters and what was frozen.
 
 Every release must read every earlier format. `docs/search.md` describes them.
 """
 
 import json
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Any, NamedTuple, TypeVar
@@ -23,21 +24,30 @@ from vicinal.search.metrics.parameters import Parameters
 
 Built = TypeVar("Built")
 
-_KIND, _FORMAT = "index", 2
+_KIND, _FORMAT = "index", 3
+_LACKING_IN_FORMAT: dict[int, dict[str, Any]] = {
+    1: {"recall": None, "seed": 0, "frozen": None, "next_id": 0},
+    2: {"next_id": 0},
+    3: {},
+}
 _PARAMETER = "parameter."
 _CSR_PARTS = ("data", "indices", "indptr")
 _MOST_GROWTH = 128  # of dense rows once they are indexed: one byte a row takes over a hundred
 
 
-class Approximation(NamedTuple):
+class Stored(NamedTuple):
+    rows: Any
+    ids: Array | None  # or else the rows' numbers
+    next_number: int
+    metric: Metric
+    parameters: Parameters
     recall: float | None
     seed: int
     frozen: Frozen | None
 
 
-def save_index(
-    path: PathLike, rows: Any, metric: Metric, parameters: Parameters, how: Approximation
-) -> None:
+def save_index(path: PathLike, stored: Stored) -> None:
+    rows, ids, metric, parameters = stored.rows, stored.ids, stored.metric, stored.parameters
     if main_name(metric) == "pyfunc":
         raise InputError(
             "An index whose metric is a function cannot be saved, because the file holds no code. "
@@ -58,25 +68,26 @@ def save_index(
         "layout": layout,
         "shape": [int(side) for side in rows.shape],
     }
-    frozen, cells = frozen_parts(how.frozen)
-    content |= {"recall": how.recall, "seed": how.seed, "frozen": frozen}
+    if ids is not None:
+        arrays |= {"string_ids": _as_json(ids)} if ids.dtype.hasobject else {"ids": ids}
+    frozen, cells = frozen_parts(stored.frozen)
+    content |= {"recall": stored.recall, "seed": stored.seed, "frozen": frozen}
+    content["next_id"] = stored.next_number
     write_archive(path, Archive(_KIND, _FORMAT, content, arrays | cells))
 
 
-def load_index(
-    path: PathLike, build: Callable[[Any, str, Parameters, Approximation], Built], budget: int
-) -> Built:
-    """Give `build` the rows, metric and parameters. What it refuses counts as damage.
+def load_index(path: PathLike, build: Callable[[Stored], Built], budget: int) -> Built:
+    """What `build` refuses counts as damage.
 
     Dense rows whose index might exceed the budget come as a memory map.
     """
     most_read = {"rows": budget // _MOST_GROWTH}
     _, version, content, arrays = read_archive(path, _KIND, _FORMAT, most_read)
     try:
-        how = Approximation(None, 0, None)
-        if version > 1:
-            frozen = read_frozen(content["frozen"], arrays)
-            how = Approximation(content["recall"], content["seed"], frozen)
+        content = {**_LACKING_IN_FORMAT[version], **content}
+        frozen, ids = read_frozen(content["frozen"], arrays), arrays.get("ids")
+        if "string_ids" in arrays:
+            ids = json.loads(arrays["string_ids"].tobytes())
         rows = _stored_rows(content["layout"], tuple(content["shape"]), dict(arrays))
         if list(rows.shape) != content["shape"]:
             raise ValueError("the rows have another shape")
@@ -87,7 +98,8 @@ def load_index(
             for name, array in arrays.items()
             if name.startswith(_PARAMETER)
         }
-        return build(rows, content["metric"], parameters, how)
+        names, metric = (ids, operator.index(content["next_id"])), (content["metric"], parameters)
+        return build(Stored(rows, *names, *metric, content["recall"], content["seed"], frozen))
     except TooLittleMemoryError:
         raise
     except (LookupError, OverflowError, RecursionError, TypeError, ValueError) as error:

@@ -30,11 +30,16 @@ from vicinal.kernels.scan.block import (
 from vicinal.kernels.scan.panels import scan_in_panels
 from vicinal.kernels.scan.singly import scan_one_by_one
 from vicinal.kernels.simd import (
+    bits,
     convert,
+    count_bits,
+    load_some,
+    lowest_bit,
     reinterpret,
     shifted,
     splat,
     total,
+    without_lowest_bit,
 )
 from vicinal.kernels.topk import (
     Answers,
@@ -96,15 +101,37 @@ def _drop_spare_copies(rows: Rows, block: RowBlock, count: int, most: int) -> in
 
 
 @inline
-def _choose_rows(rows: Rows, start: int, block: RowBlock, queries: int, found: Collector) -> int:
-    """List a block's allowed rows. Where groups are excluded, any copy may be a neighbor."""
-    ids, allowed, count = block.ids, found.row_filter.allowed, 0
-    for row in range(start, min(start + len(ids), rows.size)):
-        ids[count] = row
-        count += not len(allowed) or allowed[row]
-    if found.k and queries >= LANES // 2 and not len(found.row_filter.groups):
-        return _drop_spare_copies(rows, block, count, k_with_own_row(found))
-    return count
+def _allowed_bits(allowed: Mask, start: int, stop: int) -> int:
+    """One for each of the next 32 rows."""
+    zeros = splat(np.uint8(0), 32)
+    return bits(zeros < load_some(allowed, start, stop - start, zeros))
+
+
+@inline
+def _span(rows: Rows, block: RowBlock, allowed: Mask) -> int:
+    """How many rows hold about a block of allowed ones."""
+    count = 0 if len(allowed) else rows.size
+    for start in range(0, len(allowed), 32):
+        count += count_bits(_allowed_bits(allowed, start, rows.size))
+    return len(block.ids) * max(1, rows.size // max(1, count))
+
+
+@inline
+def _list_rows(start: int, stop: int, allowed: Mask, ids: Integers) -> tuple[int, int]:
+    """List allowed rows until `ids` is full. Returns how many, and the row to go on from."""
+    if not len(allowed):
+        for row in range(start, stop):
+            ids[row - start] = row
+        return stop - start, stop
+    count = 0
+    for first in range(start, stop, 32):
+        mask = _allowed_bits(allowed, first, stop)
+        while mask:
+            if count == len(ids):
+                return count, first + lowest_bit(mask)
+            ids[count] = first + lowest_bit(mask)
+            count, mask = count + 1, without_lowest_bit(mask)
+    return count, stop
 
 
 class ScanWorkspace(NamedTuple):
@@ -136,14 +163,20 @@ def scan_rows(
     if not begin_answers(found, points[: len(members)], answers):
         return False
     load_queries(block, rows, norm, (0, rows.size // 2, rows.size - 1), points, everyone)
-    blocks = (rows.size - 1) // len(block.ids) + 1
+    allowed, groups, _ = found.row_filter
+    span = _span(rows, block, allowed)
+    blocks = (rows.size - 1) // span + 1
     # In sorted rows each could beat all before it, so heaps take the blocks in scattered order.
     leap = int(0.618 * blocks) + 1 if found.k else 1
     while math.gcd(leap, blocks) > 1:
         leap += 1
     for turn in range(found.share, blocks, found.shares):
-        if not stop[0]:
-            start = turn * leap % blocks * len(block.ids)
-            count = _choose_rows(rows, start, block, len(members), found)
+        start = turn * leap % blocks * span
+        end = min(start + span, rows.size)
+        while start < end and not stop[0]:
+            count, start = _list_rows(start, end, allowed, block.ids)
+            # Where groups are excluded, any copy may be a neighbor.
+            if found.k and len(members) >= LANES // 2 and not len(groups):
+                count = _drop_spare_copies(rows, block, count, k_with_own_row(found))
             scan_block(rows, norm, block, count, points, everyone, found, stop)
     return finish_answers(found, rows, points, members, answers)

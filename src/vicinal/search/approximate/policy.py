@@ -44,7 +44,7 @@ _SPARE_NEIGHBORS = 2  # for a query's own row, and for one that shows whether a 
 _NO_CELLS = "these rows or this metric have no approximate search"
 _NO_ROOM = "an approximate search needs its rows to fit in memory"
 _FEW_GROUPS = "the rows come in too few groups to calibrate this recall for new ones"
-_FILTERED = "some rows are left out"
+FILTERED = "some rows are left out"
 
 
 class Frozen(NamedTuple):
@@ -129,7 +129,7 @@ class ApproximateSearch(WithRecall):
 
     def nearest(self, queries: Array, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
         if not row_filter.excludes_only_own_rows:
-            return self.exactly(_FILTERED).nearest(queries, k, row_filter)
+            return self.exactly(FILTERED).nearest(queries, k, row_filter)
         if frozen := self.frozen:
             recall, cells = frozen.recall, frozen.centroids and self.cells(frozen.centroids, False)
             if cells and k > recall.k + _SPARE_NEIGHBORS:

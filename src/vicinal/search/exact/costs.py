@@ -63,6 +63,18 @@ def hoped_screen_seconds(rows: Rows, norm: Norm, queries: int, k: int) -> float:
     )
 
 
+def masked_seconds(
+    rows: Rows, norm: Norm, queries: int, k: int, permitted: int, unmasked: float
+) -> tuple[float, float]:
+    """Those of a scan of the permitted rows, and of a screen that takes `unmasked` with no mask.
+
+    The screen meets more rows before it has k, and all of them if the permitted ones are far away.
+    """
+    scanning = scan_seconds(rows._replace(size=permitted), norm, queries, k) + 3e-11 * rows.size
+    widened = unmasked * (rows.size / permitted) ** 0.4
+    return scanning, widened + 2.5e-10 * queries * (rows.size - permitted)
+
+
 def build_seconds(rows: Rows) -> float:
     return 3e-4 + 1e-9 * rows.size * (50 + 1.2 * rows.width)
 

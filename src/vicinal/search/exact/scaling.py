@@ -117,6 +117,7 @@ class MinkowskiSpace(NamedTuple):
     form: Form = "root"
     row_map: RowMap | None = None
     distance_map: DistanceMap | None = None
+    center: Array | None = None  # which the map took from the rows
 
     def mapped(self, rows: Array, name: str, threads: int, first_row: int = 0) -> Array:
         if (row_map := self.row_map) is None:

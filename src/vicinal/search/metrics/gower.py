@@ -32,6 +32,7 @@ class GowerSearch(PairwiseSearch):
             )
         width, cells = matrix.shape[1], _plain_columns(matrix)
         self._names = parameters.get("columns")
+        self._check_names(matrix, "X")
         categorical = _category_mask(matrix, cells, parameters.get("categorical"), self._names)
         parameters["categorical"] = categorical.tolist()
         self._levels = {j: _levels_of(cells[j]) for j in np.flatnonzero(categorical).tolist()}
@@ -52,14 +53,17 @@ class GowerSearch(PairwiseSearch):
         return self._rows
 
     def encoded(self, queries: Any) -> Floats:
-        if self._names is not None and is_frame(queries):
-            given, known = [str(heading) for heading in queries.columns], list(self._names)
+        self._check_names(queries, "Q")
+        return self._as_codes(_plain_columns(queries), "Q").T
+
+    def _check_names(self, matrix: Any, name: str) -> None:
+        if self._names is not None and is_frame(matrix):
+            given, known = [str(heading) for heading in matrix.columns], list(self._names)
             if given != known:
                 raise InputError(
-                    f"Q has the columns {given}, but the index has {known}. "
+                    f"{name} has the columns {given}, but the index has {known}. "
                     "Give the same columns in the same order."
                 )
-        return self._as_codes(_plain_columns(queries), "Q").T
 
     def _as_codes(self, cells: list[Array], name: str) -> Floats:
         """Numbers and category codes by column, with NaN where missing and -1 where unseen."""

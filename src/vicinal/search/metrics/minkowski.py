@@ -19,11 +19,10 @@ from vicinal.search.exact.scaling import (
     MinkowskiSpace,
     RowMap,
     RowSource,
-    integer_offsets,
     with_one_blas_thread,
 )
 from vicinal.search.metrics.parameters import Parameters, finite_array, per_column, power_of
-from vicinal.search.validation import less_offsets
+from vicinal.search.validation import has_wide_integers, less_offsets
 
 _CENTER_SAMPLE = 255
 _FORMS: dict[str, Form] = {"cosine": "cosine", "sqeuclidean": "squared"}
@@ -34,13 +33,21 @@ _NO_VARIANCE = 1e-11
 _NOT_ROUNDING = 1e-6
 
 
-def _centering(source: RowSource) -> RowMap:
-    """Subtract a typical value from each column, so that scaling does not round an offset."""
-    offsets = integer_offsets(source)
-    sample = less_offsets(source.sample(_CENTER_SAMPLE), offsets)
+def _center(source: RowSource, parameters: Parameters) -> Array:
+    """A typical value of each column, to subtract so that scaling does not round an offset."""
+    if "center" in parameters:
+        given = np.asarray(parameters["center"])
+        is_whole = given.dtype.kind in "iu" and given.shape == (source.width,)
+        return given if is_whole else finite_array(parameters, "center", (source.width,))
     # A value that occurs, unlike a mean, leaves whole numbers whole.
-    center = np.sort(sample.astype(np.float64), axis=0)[len(sample) // 2]
-    return partial(_centered, offsets, center)
+    sample = source.sample(_CENTER_SAMPLE)
+    center = np.sort(sample, axis=0)[len(sample) // 2]
+    return center.copy() if has_wide_integers(center) else center.astype(np.float64)
+
+
+def _centering(center: Array) -> RowMap:
+    offsets = np.trunc(center / 2**32) * 2**32 if has_wide_integers(center) else None
+    return partial(_centered, offsets, less_offsets(center, offsets).astype(np.float64))
 
 
 def _scaling(centered: RowMap, scales: Floats) -> RowMap:
@@ -65,7 +72,8 @@ def norm_space(name: str, source: RowSource, parameters: Parameters) -> Minkowsk
     weights = per_column(parameters, "w", source.width)
     with np.errstate(over="ignore"):
         scales = np.where(weights > 0, weights ** (1 / power), 0)
-    return MinkowskiSpace(power, form, _scaling(_centering(source), scales))
+    center = _center(source, parameters)
+    return MinkowskiSpace(power, form, _scaling(_centering(center), scales), center=center)
 
 
 def _less_own_mean(rows: Array) -> Floats:
@@ -108,12 +116,13 @@ def _to_angles(chords: Floats) -> Floats:
 
 
 def whitened_space(name: str, source: RowSource, parameters: Parameters) -> MinkowskiSpace:
-    centered, width = _centering(source), source.width
+    center, width = _center(source, parameters), source.width
+    centered = _centering(center)
     if name == "seuclidean":
         if "V" not in parameters:
             parameters["V"] = _spread(source, centered, crossed=False)
         scales = _inverse(np.sqrt(per_column(parameters, "V", width)))
-        return MinkowskiSpace(2, "root", _scaling(centered, scales))
+        return MinkowskiSpace(2, "root", _scaling(centered, scales), center=center)
     if "VI" not in parameters:
         covariance = (
             finite_array(parameters, "V", (width, width))
@@ -126,7 +135,7 @@ def whitened_space(name: str, source: RowSource, parameters: Parameters) -> Mink
     kept = values > values[-1] * width * 2.0**-52
     kept[-1] = True  # the search needs a column, even if it holds only zeros
     root = np.ascontiguousarray(scales[:, None] * vectors[:, kept] * np.sqrt(values[kept]))
-    return MinkowskiSpace(2, "root", partial(_whitened, centered, root))
+    return MinkowskiSpace(2, "root", partial(_whitened, centered, root), center=center)
 
 
 def _whitened(centered: RowMap, root: Floats, rows: Array) -> Floats:

@@ -1,5 +1,5 @@
 """Rows searched a part at a time, with the answer that all of them together would give.
 
-A `ShardSpec` holds what the metric takes from all the rows, so each `Shard` gives a pair the same
-distance. Its answers come `Ranked`, and `merged` joins them in the order of a single search.
+An index that changes is `living` rows with their `ids`, and a query sees one `snapshot` of them.
+Rows that stay in a file or on a cluster are `shard`s, which are never all at hand at once.
 """

@@ -79,7 +79,7 @@ class StreamedSearch:
 
     def __init__(self, rows: Array, file: MappedFile, spec: ShardSpec, shard_size: int) -> None:
         self._rows, self._file, self._spec = rows, file, spec
-        self._budget = spec.plan.budget()
+        self.space, self._budget = spec.space, spec.plan.budget()
         self._plan = replace(spec.plan, most_threads=self._budget.most_threads())
         self._spans = spans(len(rows), shard_size)
         self._kept: dict[int, Shard] = {}

@@ -1,0 +1,259 @@
+"""The queries that any index answers: their arguments are checked here, and handed to a backend."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from vicinal.base.arrays import Array, Floats, Integers, Mask, is_sparse
+from vicinal.base.errors import InputError
+from vicinal.kernels.neighborhoods import Neighborhoods, one_array_each
+from vicinal.kernels.row_filter import RowFilter
+from vicinal.search.approximate.policy import FILTERED
+from vicinal.search.backend import Backend, Watched
+from vicinal.search.batches import Batches, ExpandingQueries, Own, leaving_out
+from vicinal.search.metrics.catalog import Metric, check_takes_sparse, main_name
+from vicinal.search.plan import Plan
+from vicinal.search.segments.ids import as_ids
+from vicinal.search.segments.snapshot import Snapshot, renumbered
+from vicinal.search.validation import checked_rows
+
+
+class Searchable(ABC):
+    """An index whose rows are here or on a cluster. Each call sees one snapshot of them."""
+
+    _width: int
+    _sparse = False
+
+    def __init__(self, metric: Metric, plan: Plan) -> None:
+        self.metric, self._name, self._plan = metric, main_name(metric), plan
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _now(self) -> Snapshot: ...
+
+    @abstractmethod
+    def _now_among(self, among: Array) -> tuple[Snapshot, Mask]:
+        """And which of its places have these ids."""
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self._width
+
+    def __repr__(self) -> str:
+        return f"<Index of {len(self):,} rows and {self._width:,} columns by {self.metric!r}>"
+
+    def query(self, Q: Any = None, k: int = 10, *, among: Any = None) -> tuple[Floats, Array]:
+        """Find each query's k nearest rows.
+
+        Parameters
+        ----------
+        Q : array-like or sparse matrix of shape (queries, columns), optional
+            By default the queries are the training rows, each left out of its own answer.
+        k : int, default=10
+        among : collection of ids, or array of one bool for each row, optional
+            Search only these rows. The answer is exact, even under a `recall`.
+
+        Returns
+        -------
+        distances : float64 array of shape (queries, k)
+        ids : array of shape (queries, k)
+            They are int64, or objects if the index's ids are strings.
+
+        Examples
+        --------
+        >>> from vicinal import Index
+        >>> Index([[0], [3], [4]]).query([[0]], k=1, among=[1, 2])
+        (array([[3.]]), array([[1]]))
+        """
+        rows, queries, own = self._ask(Q, among, k)
+        backend = self._backend_for(rows, queries)
+        distances, places = backend.nearest(queries, int(k), leaving_out(own))
+        return distances, rows.named(places)
+
+    def query_radius(self, Q: Any, radius: ArrayLike, *, among: Any = None) -> tuple[Array, Array]:
+        """Find the rows at a distance of at most `radius` from each query, nearest first.
+
+        Parameters
+        ----------
+        Q : array-like or sparse matrix of shape (queries, columns), or None
+            With None the queries are the training rows, each left out of its own answer.
+        radius : float or array-like of shape (queries,)
+        among : optional
+            As for `query`.
+
+        Returns
+        -------
+        distances, ids : object arrays of shape (queries,)
+            Each element is the array for one query.
+        """
+        offsets, distances, ids = self.neighborhoods(Q, radius, among=among)
+        return one_array_each(distances, offsets), one_array_each(ids, offsets)
+
+    def count_radius(self, Q: Any, radius: ArrayLike, *, among: Any = None) -> Integers:
+        """Count the rows that `query_radius` would find, without holding them all.
+
+        Returns
+        -------
+        int64 array of shape (queries,)
+
+        Examples
+        --------
+        >>> from vicinal import Index
+        >>> Index([[0], [3], [4]]).count_radius([[0], [3]], 1)
+        array([1, 2])
+        """
+        rows, queries, own = self._ask(Q, among)
+        radii = self._radii(radius, queries)
+        if is_sparse(queries) or not rows.counts_without_listing:
+            parts = self._batches(rows, queries, own).within(radii)
+            return np.concatenate([np.diff(part.offsets) for part in parts])
+        arguments = queries, radii.copy(), leaving_out(own)
+        return rows.file.reading(rows.count, *arguments) if rows.file else rows.count(*arguments)
+
+    def neighborhoods(
+        self, Q: Any, radius: ArrayLike, *, by_index: bool = False, among: Any = None
+    ) -> Neighborhoods:
+        """Answer as `query_radius` does, but in flat arrays.
+
+        With `by_index`, each query's neighbors are in training order and not nearest first.
+
+        Returns
+        -------
+        Neighborhoods
+            A named tuple of `offsets`, `distances` and `indices`, which are the ids. Query i's
+            neighbors are at `offsets[i]:offsets[i + 1]`, as in a CSR matrix.
+        """
+        rows, queries, own = self._ask(Q, among)
+        radii, backend = self._radii(radius, queries).copy(), self._backend_for(rows, queries)
+        return _named(rows, backend.within(queries, radii, by_index, leaving_out(own)))
+
+    def query_batches(
+        self, Q: Any = None, k: int = 10, *, among: Any = None
+    ) -> Iterator[tuple[Floats, Array]]:
+        """Answer as `query` does, but for one batch of the queries after another.
+
+        A batch fits the index's `memory`, so `Q` can be a memory map of any size. A search that
+        calibrates its recall makes one batch, which `recall_bound` then describes.
+
+        Examples
+        --------
+        >>> from vicinal import Index
+        >>> for distances, ids in Index([[0], [3], [4]]).query_batches(k=1):
+        ...     print(ids.tolist())
+        [[1], [2], [1]]
+        """
+        rows, queries, own = self._ask(Q, among, k)
+        if rows.approximate and rows.approximate.calibrates:
+            return iter([self.query(Q, k)])
+        batches = self._batches(rows, queries, own).nearest(int(k))
+        return ((distances, rows.named(places)) for distances, places in batches)
+
+    def neighborhood_batches(
+        self, Q: Any, radius: ArrayLike, *, among: Any = None
+    ) -> Iterator[Neighborhoods]:
+        """Answer as `neighborhoods` does, but for one batch of the queries after another."""
+        rows, queries, own = self._ask(Q, among)
+        batches = self._batches(rows, queries, own).within(self._radii(radius, queries))
+        return (_named(rows, found) for found in batches)
+
+    # The next two are for vicinal's own indexes, which have no ids and never change.
+
+    def nearest(self, Q: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
+        """Answer as `query` does, among the rows that a filter permits. For vicinal's own use."""
+        rows, queries, own = self._ask(Q, None)
+        row_filter = _with_own_rows(row_filter, own)
+        check_k(k, row_filter.fewest_rows(rows.size), rows.size, "the index has")
+        return self._backend_for(rows, queries).nearest(queries, int(k), row_filter)
+
+    def within(
+        self, Q: Any, radius: ArrayLike, by_index: bool, row_filter: RowFilter
+    ) -> Neighborhoods:
+        """Answer as `neighborhoods` does, with a filter. For vicinal's own use."""
+        rows, queries, own = self._ask(Q, None)
+        radii, backend = self._radii(radius, queries).copy(), self._backend_for(rows, queries)
+        return backend.within(queries, radii, by_index, _with_own_rows(row_filter, own))
+
+    def _ask(self, Q: Any, among: Any, k: Any = ...) -> tuple[Snapshot, Any, Own]:
+        """The rows to search, the queries, and where each is among the rows if it is one."""
+        if among is None:
+            rows = self._now()
+        else:
+            rows, mask = self._now_among(as_ids(among, "among", or_mask=True))
+        own: Own = None
+        if Q is None:
+            own = rows.permitted_places() if len(rows.mask) else range(rows.size)
+        queries = self._rows(rows) if Q is None else self._queries(Q)
+        if k is not ...:
+            count = rows.permitted if among is None else int(np.count_nonzero(mask))
+            holder = "the index has" if among is None else "among has"
+            check_k(k, count - (Q is None), count, holder)
+        if among is not None:
+            if rows.approximate and k is not ...:
+                rows.approximate.exactly(FILTERED)
+            rows, kept = rows.among(mask, queries.shape[0], 1 if k is ... else int(k))
+            if own is not None and kept is not None:
+                own = renumbered(leaving_out(own).excluded, kept)
+        return rows, queries, own
+
+    def _backend_for(self, rows: Snapshot, queries: Any) -> Backend:
+        backend: Backend = rows.approximate or rows.backend
+        # A graph's missing entries are not zeros, so it is never expanded.
+        if is_sparse(queries) and not self._sparse and self._name != "precomputed":
+            if rows.approximate and not rows.approximate.frozen:
+                # They are expanded in parts, and no one part's recall would describe them all.
+                backend = rows.approximate.exactly("the queries are sparse")
+            backend = ExpandingQueries(backend)
+        return Watched(backend, rows.file) if rows.file else backend
+
+    def _batches(self, rows: Snapshot, queries: Any, own: Own) -> Batches:
+        backend = self._backend_for(rows, queries)
+        return Batches(backend, rows.size, self._name, queries, own, self._plan.budget())
+
+    def _queries(self, Q: Any) -> Any:
+        return self._read(Q, "Q", self._width)
+
+    def _rows(self, rows: Snapshot) -> Any:
+        if not rows.permitted:
+            return np.empty((0, self._width))
+        return rows.file.reading(rows.rows) if rows.file else rows.rows()
+
+    def _read(self, values: Any, name: str, width: int | None = None) -> Any:
+        if is_sparse(values):
+            check_takes_sparse(self._name, name)
+        return checked_rows(values, self._name, name, width)
+
+    def _radii(self, radius: ArrayLike, queries: Any) -> Floats:
+        given, count = np.asarray(radius), queries.shape[0]
+        if given.dtype.kind not in "iuf" or not (given >= 0).all():
+            raise InputError(f"radius must be a number of at least 0, not {radius!r}.")
+        if given.shape not in ((), (count,)):
+            raise InputError(
+                f"radius has the shape {given.shape}, but there are {count} queries. "
+                "Give one number, or one for each query."
+            )
+        return np.broadcast_to(given.astype(np.float64, copy=False), count)
+
+
+def check_k(k: Any, available: int, count: int, holder: str) -> None:
+    if not isinstance(k, (int, Integral)) or k < 1:
+        raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
+    if int(k) > available:
+        others = f", so each has {available} others" if 0 <= available < count else ""
+        advice = "Lower k." if available > 0 else "It needs more rows."
+        raise InputError(f"k is {k}, but {holder} {count} rows{others}. {advice}")
+
+
+def _with_own_rows(row_filter: RowFilter, own: Own) -> RowFilter:
+    if own is None or len(row_filter.excluded):
+        return row_filter
+    return row_filter._replace(excluded=leaving_out(own).excluded)
+
+
+def _named(rows: Snapshot, found: Neighborhoods) -> Neighborhoods:
+    return found._replace(indices=rows.named(found.indices))

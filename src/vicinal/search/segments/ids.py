@@ -1,0 +1,212 @@
+"""Users' names for the rows, and the places where those rows are held."""
+
+from collections.abc import Set
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from vicinal.base.arrays import Array, Integers, Mask, integers
+from vicinal.base.errors import InputError
+
+ABSENT = -1
+_LARGEST_ID = np.iinfo(np.int64).max
+_FEW_IDS = 1024
+
+
+def as_ids(given: Any, name: str, or_mask: bool = False) -> Array:
+    """One id or many, as int64 or as objects that are strings. Truth values make a mask."""
+    if isinstance(given, np.ndarray) and given.ndim == 1 and given.dtype.kind == "i":
+        return np.asarray(given, np.int64)
+    if hasattr(given, "__array__"):
+        array = np.atleast_1d(given)
+        if array.ndim > 1:
+            raise InputError(f"{name} must be a flat list, but its shape is {array.shape}.")
+        if array.dtype.kind in "iu" and array.max(initial=0) <= _LARGEST_ID:
+            return array.astype(np.int64)
+        if array.dtype.kind == "b" and or_mask:
+            return array
+        given = array.astype(object) if array.dtype.kind not in "mM" else array
+    is_one = isinstance(given, str | bytes) or not hasattr(given, "__iter__")
+    values = [given] if is_one else list(given)
+    kinds = {_kind_of(each) for each in set(map(type, values))}
+    if kinds == {str}:
+        return np.array(values, object)
+    if kinds == {bool} and or_mask:
+        return np.array(values, bool)
+    if not kinds <= {int}:
+        first = _kind_of(type(values[0]))
+        odd = next(
+            each for each in values if first not in (int, str) or _kind_of(type(each)) != first
+        )
+        raise InputError(f"{name} must be all integers or all strings, but one of them is {odd!r}.")
+    try:
+        return np.array([int(each) for each in values], np.int64)
+    except OverflowError:
+        raise InputError(
+            f"{name} has an integer that does not fit in int64. Give such ids as strings."
+        ) from None
+
+
+def _kind_of(kind: type) -> type:
+    if issubclass(kind, bool | np.bool_):
+        return bool
+    if issubclass(kind, Integral) and kind.__name__ != "timedelta64":
+        return int
+    return str if issubclass(kind, str) else kind
+
+
+def ids_for(count: int, given: Any) -> Array:
+    """The user's id for each of `count` new rows."""
+    if isinstance(given, Set) and not hasattr(given, "mapping") and len(given) > 1:
+        raise InputError("ids is a set, which has no order. Give a list, in the order of the rows.")
+    ids = as_ids(given, "ids")
+    if len(ids) != count:
+        raise InputError(f"There are {count:,} rows but {len(ids):,} ids. Give one for each row.")
+    return ids.copy()
+
+
+def check_distinct(ids: Array) -> None:
+    if len(ids) < 2:
+        return
+    keys = np.sort(_sort_keys(ids))
+    if (keys[1:] == keys[:-1]).any():
+        seen = set()
+        for each in ids.tolist():
+            if each in seen:
+                raise InputError(f"The id {each!r} is given twice. Give each id once.")
+            seen.add(each)
+
+
+def _sort_keys(ids: Array) -> Integers:
+    return np.fromiter(map(hash, ids), np.int64, len(ids)) if ids.dtype.hasobject else ids
+
+
+class IdTable:
+    """The id at each place, and whether its row is still `live`. Places are only ever appended.
+
+    A dictionary would take 100 bytes a row, so it holds only the latest ids, and any string whose
+    hash another has. The others are found in a sorted array.
+    """
+
+    def __init__(self, size: int, ids: Array | None, next_number: int) -> None:
+        """Without `ids`, which must be distinct, each row's id is its place."""
+        self.size = self.count = size
+        self._ids, self._live = ids, np.ones(size, bool)
+        self.next_number = max(next_number, size if ids is None else _number_after(ids))
+        self._latest: dict[Any, int] = {}
+        if ids is not None:
+            self._sort()
+
+    @property
+    def ids(self) -> Array | None:
+        """Later changes leave it as it is."""
+        return None if self._ids is None else self._ids[: self.size]
+
+    @property
+    def live(self) -> Mask:
+        return self._live[: self.size]
+
+    def numbers(self, count: int) -> Integers:
+        """Ids that no row has had."""
+        if self._has_strings:
+            raise InputError("The index's ids are strings, so each new row needs one. Give ids.")
+        if self.next_number + count - 1 > _LARGEST_ID:
+            raise InputError("No integer follows the index's largest id. Give ids.")
+        return np.arange(count) + self.next_number
+
+    def check_new(self, ids: Array) -> None:
+        check_distinct(ids)
+        if (taken := self._find(ids) != ABSENT).any():
+            raise InputError(
+                f"The index already has the id {ids.item(taken.argmax())!r}. "
+                "To replace its row, remove it first."
+            )
+
+    def places_of(self, ids: Array) -> Integers:
+        places = self._find(ids)
+        if missing := np.count_nonzero(places == ABSENT):
+            others = f", nor {missing - 1:,} more of those given" if missing > 1 else ""
+            raise InputError(f"The index has no id {ids.item(places.argmin())!r}{others}.")
+        return places
+
+    def mask_of(self, among: Array) -> Mask:
+        """Which places have these ids, or are marked in a mask of the live rows."""
+        mask = np.zeros(self.size, bool)
+        if among.dtype != bool:
+            is_searched = self._ids is not None and not among.dtype.hasobject
+            mask[self.places_of(np.sort(among) if is_searched else among)] = True
+        elif len(among) != self.count:
+            raise InputError(
+                f"among has {len(among):,} truth values, but the index has {self.count:,} rows. "
+                "Give one for each row, in the order of index.ids, or give ids."
+            )
+        else:
+            mask[self.live if self.count < self.size else slice(None)] = among
+        return mask
+
+    def append(self, ids: Array) -> None:
+        start, stop = self.size, self.size + len(ids)
+        is_new, known = self._ids is None, np.arange(start) if self._ids is None else self._ids
+        self._ids = _appended(known, start, ids)
+        self._live = _appended(self._live, start, np.ones(len(ids), bool))
+        self.size, self.count = stop, self.count + len(ids)
+        self.next_number = max(self.next_number, _number_after(ids))
+        if is_new or len(self._latest) + len(ids) > max(_FEW_IDS, start // 8):
+            self._sort()
+        else:
+            self._latest.update(zip(ids.tolist(), range(start, stop), strict=True))
+
+    def remove(self, places: Integers) -> None:
+        self._live[places] = False
+        self.count -= len(places)
+
+    @property
+    def _has_strings(self) -> bool:
+        return self._ids is not None and self._ids.dtype.hasobject and self.count > 0
+
+    def _sort(self) -> None:
+        ids = self.ids
+        assert ids is not None
+        keys, self._order, self._latest = _sort_keys(ids), None, {}
+        if not (keys[1:] > keys[:-1]).all():
+            order = np.flatnonzero(self.live)
+            self._order = order = order[keys[order].argsort()]
+            keys = keys[order]
+            hidden = order[1:][keys[1:] == keys[:-1]]
+            self._latest = dict(zip(ids[hidden].tolist(), hidden.tolist(), strict=True))
+        self._keys = keys
+
+    def _find(self, ids: Array) -> Integers:
+        if not (self.count and len(ids)):
+            return np.full(len(ids), ABSENT)
+        if ids.dtype.hasobject != self._has_strings:
+            kind = "strings" if self._has_strings else "integers"
+            raise InputError(f"The index's ids are {kind}, and {ids.item(0)!r} is not one.")
+        if self._ids is None:
+            places = np.minimum(ids.view(np.uint64), self.size - 1).view(np.int64)
+            found = places == ids
+        else:
+            places = np.minimum(self._keys.searchsorted(_sort_keys(ids)), len(self._keys) - 1)
+            places = places if self._order is None else self._order[places]
+            found = self._ids[places] == ids
+        if self.count < self.size:
+            found &= self._live[places]
+        if found.all():
+            return places
+        later = integers(0) if not self._latest else (~found).nonzero()[0]
+        places[later] = [self._latest.get(each, ABSENT) for each in ids[later].tolist()]
+        found[later] = self._live[places[later]]
+        return np.where(found, places, ABSENT)
+
+
+def _number_after(ids: Array) -> int:
+    return 0 if ids.dtype.hasobject else int(ids.max(initial=-1)) + 1
+
+
+def _appended(buffer: Array, size: int, values: Array) -> Array:
+    """The buffer, or a larger one, with the values after its first `size`."""
+    if len(buffer) < size + len(values):
+        buffer = np.concatenate([buffer[:size], values, np.empty(size // 8 + 16, values.dtype)])
+    buffer[size : size + len(values)] = values
+    return buffer
