@@ -1,10 +1,13 @@
 """After any changes, an index answers as a fresh one of the same rows would."""
 
+import doctest
 import gc
 import pickle
+import re
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import oracle
@@ -15,6 +18,8 @@ from oracle import assert_same
 from scipy.sparse import csr_array
 
 from vicinal import Index, InputError
+from vicinal.search import index as indexes
+from vicinal.search import searchable
 from vicinal.search.metrics import METRICS
 from vicinal.search.metrics.catalog import main_name
 from vicinal.search.plan import forced_route
@@ -136,6 +141,14 @@ def test_any_changes_on_each_route(seed, route, no_compactor, tmp_path):
 def test_any_changes_while_a_thread_compacts(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(id_tables, "_FEW_IDS", 4)
     Machine(seed, tmp_path).run(25)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "canberra"])
+def test_a_segment_with_fewer_than_k_other_rows(metric, no_compactor):
+    rows = np.random.default_rng(0).normal(size=(9, 3))
+    index = Index(rows[:6], metric)
+    index.add(rows[6:])
+    assert_same(index.query(k=8), Index(rows, metric).query(k=8))
 
 
 def test_strings_whose_hashes_collide(tmp_path, monkeypatch):
@@ -410,3 +423,14 @@ def test_a_deleted_index_frees_its_rows_at_once(no_compactor):
         assert engine() is None
     finally:
         gc.enable()
+
+
+def test_the_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs" / "changing.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names := {})
+    assert names["ids"][0, 0] == "page-7" and Index.load("pages.index").ids[-1] == "page-7"
+    assert set(names["visible"][0]) < {"page-1", "page-2", "page-3"}
+    for module in (indexes, searchable):
+        failed, attempted = doctest.testmod(module)
+        assert attempted > failed == 0

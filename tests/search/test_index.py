@@ -34,7 +34,7 @@ def test_no_queries_give_empty_answers(route):
     ("rows", "message"),
     [
         ([1, 2, 3], "must be 2-D"),
-        (np.empty((0, 3)), "at least one row"),
+        (np.empty((3, 0)), "at least one row"),
         ([[1, 2], [3]], "all of one length"),
         ([["a"]], "real numbers"),
         ([[1j]], "real numbers"),

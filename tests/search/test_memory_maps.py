@@ -96,7 +96,7 @@ def test_a_small_budget_limits_the_threads(mapped, monkeypatch):
     monkeypatch.setattr(streamed, "_row_bytes", lambda *_: 10**5)
     rows = mapped(tenths(20_000))
     for budget, threads in [("30MB", 2), ("160MB", 10), ("2GB", 64)]:
-        assert Index(rows, memory=budget)._exact._plan.threads == threads
+        assert Index(rows, memory=budget)._now().backend._plan.threads == threads
 
 
 def test_a_sample_of_a_file_is_handed_back_as_it_is_read(mapped, monkeypatch):

@@ -47,7 +47,7 @@ def probe(search, built, probes, queries, k):
 
 
 def quantized_search(rows, metric="euclidean", n_jobs=None):
-    search = Index(rows, metric, recall=0.9, n_jobs=n_jobs)._approximate
+    search = Index(rows, metric, recall=0.9, n_jobs=n_jobs)._now().approximate
     return search, search.cells(48, True)
 
 

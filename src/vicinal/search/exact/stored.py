@@ -161,7 +161,7 @@ class StoredRows:
         """
         k, extreme = ids.shape[1], block.extreme
         distances[extreme] = 1
-        if not ordinary:
+        if not (ordinary or self.is_cosine):  # there, only a place that no row fills is infinite
             extreme |= distances[:, -1] == np.inf
         if not ordinary and self.may_underflow(block):
             owners, ranks = np.nonzero(distances < TINY_KEY)
