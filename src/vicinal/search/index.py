@@ -21,6 +21,7 @@ from vicinal.search.approximate.policy import Frozen, WithRecall, with_recall
 from vicinal.search.approximate.recall import RecallBound, check_recall
 from vicinal.search.backend import Backend, ExactBackend, Route, Watched
 from vicinal.search.batches import Batches, ExpandingQueries
+from vicinal.search.duplicates import radius_groups
 from vicinal.search.engine import Engine
 from vicinal.search.gpu.devices import checked_device
 from vicinal.search.metrics.catalog import (
@@ -39,6 +40,7 @@ class Searchable(ABC):
     """The questions that any index answers, whether its rows are here or on a cluster."""
 
     shape: tuple[int, int]
+    metric_params: dict[str, Any]
 
     def __init__(self, metric: Metric, plan: Plan) -> None:
         self.metric, self._name, self._plan = metric, main_name(metric), plan
@@ -152,6 +154,20 @@ class Searchable(ABC):
         """Answer as `neighborhoods` does, but for one batch of the queries after another."""
         queries = self._queries(Q)
         return self._batches(queries, Q is None).within(_radii(radius, queries.shape[0]))
+
+    def duplicates(self, radius: float) -> Integers:
+        """Link the rows that lie within `radius` of each other, and give each row's group.
+
+        The groups are numbered from 0 as they first appear. They are exact even with a recall, and
+        a chain of links can join rows that are farther apart.
+
+        Examples
+        --------
+        >>> from vicinal import Index
+        >>> Index([[7], [0], [8], [9], [3]]).duplicates(1)
+        array([0, 1, 0, 0, 2])
+        """
+        return radius_groups(self._rows(), self.within, radius, self._name, self.metric_params)
 
     def _batches(self, queries: Any, own: bool) -> Batches:
         backend = self._backend_for(queries)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.arrays import Floats, midranks
+from vicinal.search.duplicates import connect
 
 Codes = NDArray[np.int64]
 """For each row, a number that stands for its group."""
@@ -36,15 +37,6 @@ class Separation:
     def take(self, rows: RowNumbers) -> "Separation":
         parts: list[Any] = [each if each is None else each[rows] for each in vars(self).values()]
         return Separation(*parts)
-
-
-def connect(n_rows: int, first: NDArray[Any], second: NDArray[Any]) -> Codes:
-    """Number the groups that result from linking each row in `first` to its row in `second`."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    links = coo_array((np.ones(len(first), bool), (first, second)), (n_rows, n_rows))
-    return connected_components(links, directed=False)[1].astype(np.int64)
 
 
 def connect_without_chains(

@@ -26,10 +26,10 @@ from vicinal.model.split.duplicates import fingerprints
 from vicinal.model.split.groups import (
     Codes,
     RowNumbers,
-    connect,
     connect_without_chains,
     renumbered,
 )
+from vicinal.search.duplicates import connect
 from vicinal.search.index import Index
 
 _Thumbnails = NDArray[np.uint8]

@@ -20,7 +20,8 @@ from numpy.typing import NDArray
 
 from vicinal.base.threads import spans
 from vicinal.learning.words import MARKS, UNSPACED
-from vicinal.model.split.groups import Codes, RowNumbers, connect, connect_without_chains
+from vicinal.model.split.groups import Codes, RowNumbers, connect_without_chains
+from vicinal.search.duplicates import connect
 
 _FEWEST_WORDS, _FEWEST_BIGRAMS = 5, 4
 _WORD_COSINE, _BIGRAM_COSINE = 0.6, 0.3
