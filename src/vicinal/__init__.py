@@ -62,6 +62,7 @@ _HOMES = {
     "certify": "api.certification",
     "describe": "experiments.display",
     "diagnose": "api.report",
+    "find_duplicates": "api.duplicates",
     "fit": "api",
     "kneighbors_graph": "estimators.transformer",
     "load": "api",

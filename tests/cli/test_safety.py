@@ -86,6 +86,7 @@ def test_no_cell_heading_label_or_file_name_steers_a_terminal(capsys):
         ("predict", "m.vicinal", name, "--proba", "--coverage", "0.8"),
         ("evaluate", "m.vicinal", name),
         ("neighbors", folder),
+        ("duplicates", folder, "--radius", "1e9"),
         ("pca", name),
         ("fit", "shop.csv", name),  # as a shell's * gives it
         ("fit", f"missing{name}"),

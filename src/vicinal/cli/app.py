@@ -13,6 +13,7 @@ from vicinal.cli import theory
 from vicinal.cli.add import add
 from vicinal.cli.certify import certify
 from vicinal.cli.demo import demo
+from vicinal.cli.duplicates import duplicates
 from vicinal.cli.evaluate import evaluate
 from vicinal.cli.fit import fit
 from vicinal.cli.neighbors import neighbors
@@ -29,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, fit, predict, evaluate, add, report, certify, neighbors, pca):
+for command in (demo, fit, predict, evaluate, add, report, certify, neighbors, duplicates, pca):
     app.command()(command)
 app.add_typer(theory.app, name="theory")
 

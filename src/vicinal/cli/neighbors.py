@@ -40,14 +40,7 @@ def neighbors(
         float | None,
         typer.Option(metavar="R", help="List all rows within this distance, in place of -k."),
     ] = None,
-    metric: Annotated[
-        str | None,
-        typer.Option(
-            metavar="M",
-            help="Such as cosine, manhattan or haversine. "
-            "[default: euclidean; cosine for text; gower with categories or missing values]",
-        ),
-    ] = None,
+    metric: options.Metric = None,
     recall: Annotated[
         float | None,
         typer.Option(metavar="R", help="Find at least this share of the neighbors, faster: 0.95."),

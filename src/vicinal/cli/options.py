@@ -28,6 +28,14 @@ Size = Annotated[
         help="Bring pictures to this longer side, or width and height. [default: by their own]",
     ),
 ]
+Metric = Annotated[
+    str | None,
+    typer.Option(
+        metavar="M",
+        help="Such as cosine, manhattan or haversine. "
+        "[default: euclidean; cosine for text; gower with categories or missing values]",
+    ),
+]
 MovedEmbedder = Annotated[
     str | None,
     typer.Option(metavar="FOLDER", help="Where the model's embedder is, if it has moved."),

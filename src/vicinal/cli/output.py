@@ -57,8 +57,8 @@ def print_json(summary: dict[str, Any]) -> None:
     print(json.dumps(summary, indent=2, allow_nan=False))
 
 
-def print_lines(lines: Iterable[Line], end: str = "\n") -> None:
-    print(layout(lines, text_width()), end=end, flush=True)
+def print_lines(lines: Iterable[Line], end: str = "\n", stream: IO[str] | None = None) -> None:
+    print(layout(lines, text_width()), end=end, file=stream, flush=True)
 
 
 def text_width() -> int:

@@ -181,12 +181,19 @@ def _clusters_in(
     return None
 
 
-def _stall(distances: Floats, smallest: int) -> _Stall:
-    """Find where the neighborhoods' growth stalls most, from the `smallest` rank on."""
+def neighbor_gaps(distances: Floats) -> tuple[Floats, Floats, Floats]:
+    """Give the distances lifted off 0, the log ratio of each to the next, and that times its rank.
+
+    Among independent rows, the last are exponential with the mean 1 / dimension.
+    """
     distances = distances + 1e-4 * distances[:, -1:] + 1e-30
     gaps = np.diff(np.log(distances))
-    # Among independent rows, each of these has the mean 1 / dimension.
-    scaled = gaps * np.arange(1, gaps.shape[1] + 1)
+    return distances, gaps, gaps * np.arange(1, gaps.shape[1] + 1)
+
+
+def _stall(distances: Floats, smallest: int) -> _Stall:
+    """Find where the neighborhoods' growth stalls most, from the `smallest` rank on."""
+    distances, gaps, scaled = neighbor_gaps(distances)
     stalls = {}
     for rank in (1, 2, 4, 8, 16):
         if smallest <= rank <= gaps.shape[1] / 3:
@@ -262,25 +269,49 @@ def _optimism(
     return linked.mean(), optimism, far.mean() / chance_difference(targets)
 
 
+class _Columns:
+    """The numbers and categories of some rows, with their distinct `values` in a `sample`."""
+
+    def __init__(self, features: Features) -> None:
+        self.rows = sample_rows(len(features), _ROWS_FOR_SCALES)
+        self._whole, self.sample = (
+            [*each.numbers.T, *each.categories.T] for each in (features, features.take(self.rows))
+        )
+        self.values = [np.unique(each[~np.isnan(each)]) for each in self.sample]
+        numbers = enumerate(self.values[: features.numbers.shape[1]])
+        self.measured = [j for j, each in numbers if len(each) >= _FEWEST_MEASURED_VALUES]
+        self._rng = np.random.default_rng(0)
+
+    def points(self, view: list[int]) -> Singles:
+        return np.stack([_coordinate(self._whole[j], self.sample[j], self._rng) for j in view], 1)
+
+
+def _are_wide_vectors(features: Features, schema: Schema) -> bool:
+    is_wide = features.numbers.shape[1] > _WIDEST_TABLE
+    return is_wide and bool(schema.row_shape or len(schema.used) == 1)
+
+
+def measurements(features: Features, schema: Schema) -> tuple[Singles | None, list[int]]:
+    """Give the rows in the first view, if there is one, and which of their numbers it shows."""
+    if _are_wide_vectors(features, schema):
+        return _projected(features.numbers), [*range(features.numbers.shape[1])]
+    columns = _Columns(features)
+    measured = columns.measured
+    return _projected(columns.points(measured)) if measured else None, measured
+
+
 def _views(examples: Examples, schema: Schema) -> Iterator[_View]:
     """Columns that vary within a cluster can hide it, so several sets are tried."""
     features = examples.features
     if features.embedded.shape[1]:
         yield _View(_projected(features.embedded))
-    if features.numbers.shape[1] > _WIDEST_TABLE and (schema.row_shape or len(schema.used) == 1):
+    if _are_wide_vectors(features, schema):
         yield _View(_projected(features.numbers))
         return
     names = [*schema.number_sources, *(column.name for column in schema.categories)]
-    sample = examples.take(sample_rows(len(examples), _ROWS_FOR_SCALES))
-    columns = _columns(sample.features)
-    values = [np.unique(each[~np.isnan(each)]) for each in columns]
+    columns = _Columns(features)
+    values, measured, points = columns.values, columns.measured, columns.points
     varying = [j for j, each in enumerate(values) if len(each) > 1]
-    numbers = [j for j in varying if j < schema.n_numbers]
-    measured = [j for j in numbers if len(values[j]) >= _FEWEST_MEASURED_VALUES]
-    whole, rng = _columns(features), np.random.default_rng(0)
-
-    def points(view: list[int]) -> Singles:
-        return np.stack([_coordinate(whole[j], columns[j], rng) for j in view], axis=1)
 
     def named(view: list[int]) -> tuple[str, ...]:
         return () if view == measured else tuple(dict.fromkeys(names[j] for j in view))
@@ -292,9 +323,9 @@ def _views(examples: Examples, schema: Schema) -> Iterator[_View]:
             if heavy.sum() > 1:
                 yield _View((plain * weights)[:, heavy], named([*compress(measured, heavy)]), False)
     # A subject's fixed attributes repeat, while its measurements vary.
-    targets, narrow = comparable(sample.targets), measured[:_WIDEST_TABLE]
-    repeating = [j for j in narrow if len(values[j]) <= len(sample) / 3]
-    telling = [j for j in repeating if _repeats_with_target(columns[j], targets)]
+    targets, narrow = comparable(examples.targets[columns.rows]), measured[:_WIDEST_TABLE]
+    repeating = [j for j in narrow if len(values[j]) <= len(targets) / 3]
+    telling = [j for j in repeating if _repeats_with_target(columns.sample[j], targets)]
     for view in [repeating] if telling == repeating else [repeating, telling]:
         if 1 < len(view) < len(measured):
             yield _View(points(view), named(view), False)
@@ -326,10 +357,6 @@ def _weights(points: Singles) -> Singles | None:
             break
     # Squared, since a column that tells nothing should count for less than its spread.
     return np.minimum(weights / np.quantile(weights, 0.75, method="higher"), 1) ** 2
-
-
-def _columns(features: Features) -> list[NDArray[Any]]:
-    return [*features.numbers.T, *features.categories.T]
 
 
 def _coordinate(column: NDArray[Any], sample: NDArray[Any], rng: np.random.Generator) -> Singles:

@@ -48,6 +48,12 @@ def _mixed(bits: Fingerprints) -> Fingerprints:
     return bits
 
 
+def scrambled(features: Features, rng: np.random.Generator) -> Features:
+    """Shuffle each column alone, which destroys copies but not the repeats of a coarse table."""
+    parts = features.numbers, features.categories, features.texts
+    return Features(*(rng.permuted(each, axis=0) for each in parts))
+
+
 def fresh_rows(test: NDArray[Any], training: NDArray[Any]) -> NDArray[np.intp]:
     """Find the first test row of each fingerprint or group that no training row has."""
     distinct, first = np.unique(test, return_index=True)

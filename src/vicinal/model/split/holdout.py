@@ -5,12 +5,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.data.dataset import Examples, Features
+from vicinal.data.dataset import Examples
 from vicinal.model.split.duplicates import (
     Fingerprints,
     fingerprints,
     is_among,
     labeled_fingerprints,
+    scrambled,
 )
 from vicinal.model.split.groups import Codes, RowNumbers, count_groups, renumbered
 
@@ -54,13 +55,7 @@ def judge_repeats(
     new_share = _new_share(prints, test, training)
     if new_share >= 0.5 or new_share >= max(_FEW_NEW_SHARE, _FEW_NEW_ROWS / len(test)):
         return "some"
-    # Shuffling each column alone destroys copies, but not the repeats of a coarse table.
-    scrambled = Features(
-        rng.permuted(features.numbers, axis=0),
-        rng.permuted(features.categories, axis=0),
-        rng.permuted(features.texts, axis=0),
-    )
-    gain = _new_share(fingerprints(scrambled), test, training) - new_share
+    gain = _new_share(fingerprints(scrambled(features, rng)), test, training) - new_share
     copied = gain > _COARSE_TOLERANCE or _are_copied_measurements(examples, prints)
     return "copies" if copied else "chance"
 

@@ -38,7 +38,7 @@ _PairDistance = Callable[[RowNumbers, RowNumbers], Singles]
 _FARTHEST = 0.25  # between sketches of unit length, which is a correlation of 0.97
 _UNCORRELATED = np.sqrt(2)
 _NEARER_THAN_CROWD = 0.35
-_CERTAIN = 0.11  # times the root of the distance to the crowd
+_CERTAIN, _STRICT = 0.11, 0.07  # times the root of the distance to the crowd
 _COMMON_IF_CERTAIN, _COMMON_IF_LINKED = 0.25, 0.7  # shares of the pictures
 _FEWEST_VERSIONS, _MOST_VERSIONS = 4, 64
 _FEWEST_TESTS, _TESTS_PER_LINK = 4000, 10
@@ -61,10 +61,11 @@ _SAMPLE = 1000
 _BLOCK = 128
 
 
-def picture_groups(parts: Sequence[Examples], schema: Schema) -> Codes:
+def picture_groups(parts: Sequence[Examples], schema: Schema, strict: bool = False) -> Codes:
     """Give a code to each picture of the `parts`, taken in turn, that all its versions share.
 
     Rows that are too small to tell, or are no pictures, share a code only if they are equal.
+    A `strict` search passes over the weaker links, which also join two shots of one sitting.
     """
     shape = schema.row_shape or ()
     pixels = [part.features.numbers for part in parts if len(part)]
@@ -79,7 +80,7 @@ def picture_groups(parts: Sequence[Examples], schema: Schema) -> Codes:
         thumbnails, tints = (each[firsts] for each in _thumbnails(pixels, shape))
         targets = np.concatenate([part.targets for part in parts if len(part)])[firsts]
         classes = targets if schema.target.classes else np.zeros(len(firsts))
-        return _near_groups(thumbnails, tints, renumbered(classes))[which]
+        return _near_groups(thumbnails, tints, renumbered(classes), strict)[which]
 
 
 def _is_picture_shape(shape: Shape) -> bool:
@@ -96,7 +97,9 @@ def _are_smooth(rows: NDArray[Any], shape: Shape) -> bool:
     return min(down.mean(), across.mean()) > _LEAST_SMOOTHNESS * np.abs(cells).mean()
 
 
-def _near_groups(thumbnails: _Thumbnails, tints: NDArray[Any], classes: RowNumbers) -> Codes:
+def _near_groups(
+    thumbnails: _Thumbnails, tints: NDArray[Any], classes: RowNumbers, strict: bool
+) -> Codes:
     even, odd = _descriptors(thumbnails)
 
     def distance(ours: RowNumbers, theirs: RowNumbers) -> Singles:
@@ -106,14 +109,17 @@ def _near_groups(thumbnails: _Thumbnails, tints: NDArray[Any], classes: RowNumbe
         return apart
 
     points, count = np.hstack([even, np.abs(odd)]), len(classes)
-    versions, frames = _versions(points, classes, distance), _frames(points, classes, distance)
+    versions = _versions(points, classes, distance, strict)
+    if strict:
+        return connect(count, *versions[0])
+    frames = _frames(points, classes, distance)
     order = np.argsort(np.append(versions[1], frames[1]), kind="stable")
     first, second = np.hstack([versions[0], frames[0]])[:, order]
     return connect_without_chains(count, first, second, min(count // 2, _MOST_VERSIONS))
 
 
 def _versions(
-    points: Singles, classes: RowNumbers, distance: _PairDistance
+    points: Singles, classes: RowNumbers, distance: _PairDistance, strict: bool
 ) -> tuple[RowNumbers, Singles]:
     """Test the likeliest pairs while that keeps finding links. Give the links and their lengths."""
     count = len(points)
@@ -136,8 +142,8 @@ def _versions(
         links, lengths = np.hstack([links, pairs[:, linked]]), np.append(lengths, apart[linked])
         groups = connect(count, *groups[pairs[:, linked]])[groups]
         tests_left += _TESTS_PER_LINK * int(linked.sum()) - len(linked)
-    certain = lengths < _CERTAIN * np.sqrt(to_crowd[links].mean(axis=0))
-    common = (
+    certain = lengths < (_STRICT if strict else _CERTAIN) * np.sqrt(to_crowd[links].mean(axis=0))
+    common = not strict and (
         len(np.unique(links[:, certain])) >= _COMMON_IF_CERTAIN * count
         or len(np.unique(links)) >= _COMMON_IF_LINKED * count
     )

@@ -1,0 +1,137 @@
+"""Rows that repeat other rows, by those of the split's links that need no target.
+
+A false link costs the split only a looser bound, but here it may cost a row. So a link must hold in
+every column, and of the clusters only those count that are too tight and too small to be natural.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import median_low
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from vicinal.base import progress
+from vicinal.base.arrays import Floats, Singles
+from vicinal.base.threads import spans
+from vicinal.data.dataset import Examples, Features, Schema
+from vicinal.kernels.row_filter import RowFilter
+from vicinal.model.split.clusters import measurements, neighbor_gaps
+from vicinal.model.split.duplicates import fingerprints, scrambled
+from vicinal.model.split.groups import (
+    Codes,
+    RowNumbers,
+    count_groups,
+    group_sizes,
+    renumbered,
+    sample_rows,
+)
+from vicinal.model.split.pictures import picture_groups
+from vicinal.model.split.templates import template_groups
+from vicinal.search.duplicates import connect
+from vicinal.search.index import Index
+
+Likeness = Literal["exact", "near", "template", "picture", "radius"]
+
+_NEIGHBORS, _MOST_COPIES = 32, 16
+_LEAST_GAP = 5
+_FALSE_ALARMS = 0.01  # in a whole table of independent rows
+_AXES, _SLACK = 16, 1.25
+_QUERIES_FOR_SCALE, _QUERIES_PER_BLOCK = 1000, 1 << 15
+_SHUFFLED_ROWS, _MOST_SHUFFLES, _COLUMNS_TRIED = 10_000, 20, 7
+_MOST_BY_CHANCE, _MOST_NEAR_MISSES = 0.1, 0.25
+
+
+class Copies(NamedTuple):
+    """The `groups` of one `kind`, and how many more rows are alike but `differ` elsewhere."""
+
+    kind: Likeness
+    groups: Codes
+    differ: int = 0
+
+
+def find_copies(examples: Examples, schema: Schema) -> Iterator[Copies]:
+    """Give the groups of equal rows, and then those of each looser kind that suits the rows."""
+    features = examples.features
+    equal = renumbered(fingerprints(features))
+    yield Copies("exact", equal)
+    if len(schema.row_shape or ()) > 1:
+        yield Copies("picture", picture_groups([examples], schema, strict=True))
+    if schema.pictures:
+        return
+    firsts = np.sort(np.unique(equal, return_index=True)[1])
+    distinct = features if len(firsts) == len(equal) else features.take(firsts)
+    places = np.argsort(equal[firsts])[equal]
+
+    def where_equal(kind: Likeness, groups: Codes, others: Features) -> Copies:
+        split = renumbered(groups * len(groups) + renumbered(fingerprints(others)))
+        return Copies(kind, split[places], int(split.max()) + 1 - count_groups(groups))
+
+    if schema.texts:
+        others = Features(distinct.numbers, distinct.categories)
+        yield where_equal("template", template_groups(distinct.texts), others)
+    points, measured = measurements(distinct, schema)
+    if points is not None and len(points) > _NEIGHBORS:
+        others = replace(distinct, numbers=np.delete(distinct.numbers, measured, axis=1))
+        yield where_equal("near", near_copy_groups(points), others)
+
+
+def near_copy_groups(points: Singles) -> Codes:
+    """Link each row to its neighbors before a wide gap that chance would not leave."""
+    index, n_rows = Index(points), len(points)
+
+    def nearest(rows: RowNumbers) -> tuple[Floats, Codes]:
+        with progress.silenced():
+            return index.nearest(points[rows], _NEIGHBORS, RowFilter(excluded=rows))
+
+    # Outliers also leave a wide gap, so copies must be close by the usual row's measure too.
+    radius = np.median(nearest(sample_rows(n_rows, _QUERIES_FOR_SCALE))[0][:, -1]) / _LEAST_GAP
+    candidates, links = _with_a_close_row(points, radius), [np.empty((2, 0), np.intp)]
+    with progress.task("Checking close rows", len(candidates)) as advance:
+        for block in spans(len(candidates), _QUERIES_PER_BLOCK):
+            distances, neighbors = nearest(rows := candidates[block])
+            distances, gaps, scaled = neighbor_gaps(distances)
+            # The gaps beyond each one tell the dimension, and so the chance of a gap this wide.
+            beyond = np.cumsum(scaled[:, :0:-1], axis=1)[:, ::-1][:, :_MOST_COPIES] + 1e-30
+            counts = _NEIGHBORS - 2 - np.arange(_MOST_COPIES)
+            chances = (1 + scaled[:, :_MOST_COPIES] / beyond) ** -counts
+            edges = (gaps[:, :_MOST_COPIES] >= np.log(_LEAST_GAP)) & (
+                distances[:, :_MOST_COPIES] <= radius
+            )
+            edges &= chances * n_rows < _FALSE_ALARMS
+            which, ranks = np.nonzero(np.logical_or.accumulate(edges[:, ::-1], axis=1)[:, ::-1])
+            links.append(np.stack([rows[which], neighbors[which, ranks]]))
+            advance(len(rows))
+    return connect(n_rows, *np.hstack(links))
+
+
+def _with_a_close_row(points: Singles, radius: float) -> RowNumbers:
+    """Search on a few random axes, where a tree can prune. That loses a few pairs at the radius."""
+    if (width := points.shape[1]) > _AXES:
+        axes = np.linalg.qr(np.random.default_rng(0).standard_normal((width, _AXES)))[0]
+        points, radius = points @ axes.astype(np.float32), _SLACK * radius * (_AXES / width) ** 0.5
+    return np.flatnonzero(group_sizes(Index(points).duplicates(radius)) > 1)
+
+
+def repeat_by_chance(features: Features) -> bool:
+    """Tell whether chance explains a good part of the equal rows, as it does in a coarse table."""
+    _, firsts, sizes = np.unique(fingerprints(features), return_index=True, return_counts=True)
+    # A lone column repeats however it is shuffled, but free text does not repeat by chance.
+    if sizes.max() == 1 or features.texts.size:
+        return False
+    rng, rounds = np.random.default_rng(0), min(_MOST_SHUFFLES, _SHUFFLED_ROWS // len(features)) + 1
+    expected = np.mean([_repeats(scrambled(features, rng)) for _ in range(rounds)])
+    if expected > _MOST_BY_CHANCE * (len(features) - len(firsts)):
+        return True
+    # That misses the repeats of columns that vary together. Unlike copies, those come with many
+    # rows that differ in just one column, whichever it is.
+    cells = np.hstack([features.numbers[firsts], features.categories[firsts]])
+    near_misses = [
+        _repeats(Features(np.delete(cells, column, axis=1), features.categories[firsts, :0]))
+        for column in sample_rows(cells.shape[1], _COLUMNS_TRIED)
+    ]
+    return bool(median_low(near_misses) > _MOST_NEAR_MISSES * np.count_nonzero(sizes > 1))
+
+
+def _repeats(features: Features) -> int:
+    return len(features) - count_groups(fingerprints(features))
