@@ -118,6 +118,14 @@ def test_chance_is_seen_where_columns_vary_together(rng):
     assert vicinal.find_duplicates(frame).keep.all()
 
 
+def test_a_missing_cell_is_not_near_the_usual_value(rng):
+    rows = rng.normal(size=(500, 8))
+    rows[0, 0] = np.median(rows[:, 0])
+    rows[1:3] = rows[0] + 1e-4
+    rows[2, 0] = np.nan
+    assert vicinal.find_duplicates(rows).groups[:3].tolist() == [0, 0, 1]
+
+
 def test_large_integers_are_compared_to_the_last_digit():
     found = vicinal.find_duplicates(np.array([[2**60], [2**60 + 1], [2**60]]))
     assert found.groups.tolist() == [0, 1, 0]

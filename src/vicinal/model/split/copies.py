@@ -40,6 +40,7 @@ _AXES, _SLACK = 16, 1.25
 _QUERIES_FOR_SCALE, _QUERIES_PER_BLOCK = 1000, 1 << 15
 _SHUFFLED_ROWS, _MOST_SHUFFLES, _COLUMNS_TRIED = 10_000, 20, 7
 _MOST_BY_CHANCE, _MOST_NEAR_MISSES = 0.1, 0.25
+_ROWS_PER_COARSE_VALUE = 10
 
 
 class Copies(NamedTuple):
@@ -72,7 +73,9 @@ def find_copies(examples: Examples, schema: Schema) -> Iterator[Copies]:
         yield where_equal("template", template_groups(distinct.texts), others)
     points, measured = measurements(distinct, schema)
     if points is not None and len(points) > _NEIGHBORS:
-        others = replace(distinct, numbers=np.delete(distinct.numbers, measured, axis=1))
+        blanks = np.isnan(distinct.numbers)  # which the points show as usual values
+        coarse = np.delete(distinct.numbers, measured, axis=1)
+        others = replace(distinct, numbers=np.hstack([coarse, blanks[:, blanks.any(axis=0)]]))
         yield where_equal("near", near_copy_groups(points), others)
 
 
@@ -123,9 +126,11 @@ def repeat_by_chance(features: Features) -> bool:
     expected = np.mean([_repeats(scrambled(features, rng)) for _ in range(rounds)])
     if expected > _MOST_BY_CHANCE * (len(features) - len(firsts)):
         return True
-    # That misses the repeats of columns that vary together. Unlike copies, those come with many
-    # rows that differ in just one column, whichever it is.
     cells = np.hstack([features.numbers[firsts], features.categories[firsts]])
+    if any(count_groups(column) > len(cells) / _ROWS_PER_COARSE_VALUE for column in cells.T):
+        return False
+    # Coarse columns that vary together repeat more than shuffled ones. Unlike copies, such repeats
+    # come with many rows that differ in just one column, whichever it is.
     near_misses = [
         _repeats(Features(np.delete(cells, column, axis=1), features.categories[firsts, :0]))
         for column in sample_rows(cells.shape[1], _COLUMNS_TRIED)
