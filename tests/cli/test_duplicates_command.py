@@ -118,6 +118,14 @@ def test_chance_is_seen_where_columns_vary_together(rng):
     assert vicinal.find_duplicates(frame).keep.all()
 
 
+def test_common_near_copies_need_a_narrower_gap_than_rare_ones(rng):
+    rows = rng.normal(size=(1000, 4))
+    rows = np.vstack([rows, rows + 0.01 * rng.normal(size=rows.shape)])
+    groups = vicinal.find_duplicates(rows).groups
+    assert np.mean(groups[:1000] == groups[1000:]) > 0.9
+    assert len({*groups[:1000]}) > 980
+
+
 def test_a_missing_cell_is_not_near_the_usual_value(rng):
     rows = rng.normal(size=(500, 8))
     rows[0, 0] = np.median(rows[:, 0])

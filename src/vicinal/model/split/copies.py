@@ -35,7 +35,7 @@ Likeness = Literal["exact", "near", "template", "picture", "radius"]
 
 _NEIGHBORS, _MOST_COPIES = 32, 16
 _LEAST_GAP = 5
-_FALSE_ALARMS = 0.01  # in a whole table of independent rows
+_FALSE_SHARE = 0.01  # of the near-copies that are found
 _AXES, _SLACK = 16, 1.25
 _QUERIES_FOR_SCALE, _QUERIES_PER_BLOCK = 1000, 1 << 15
 _SHUFFLED_ROWS, _MOST_SHUFFLES, _COLUMNS_TRIED = 10_000, 20, 7
@@ -89,23 +89,33 @@ def near_copy_groups(points: Singles) -> Codes:
 
     # Outliers also leave a wide gap, so copies must be close by the usual row's measure too.
     radius = np.median(nearest(sample_rows(n_rows, _QUERIES_FOR_SCALE))[0][:, -1]) / _LEAST_GAP
-    candidates, links = _with_a_close_row(points, radius), [np.empty((2, 0), np.intp)]
+    candidates = _with_a_close_row(points, radius)
+    chances = np.empty((len(candidates), _MOST_COPIES), np.float32)
+    mates = np.empty(chances.shape, np.intp)
     with progress.task("Checking close rows", len(candidates)) as advance:
         for block in spans(len(candidates), _QUERIES_PER_BLOCK):
-            distances, neighbors = nearest(rows := candidates[block])
-            distances, gaps, scaled = neighbor_gaps(distances)
-            # The gaps beyond each one tell the dimension, and so the chance of a gap this wide.
-            beyond = np.cumsum(scaled[:, :0:-1], axis=1)[:, ::-1][:, :_MOST_COPIES] + 1e-30
-            counts = _NEIGHBORS - 2 - np.arange(_MOST_COPIES)
-            chances = (1 + scaled[:, :_MOST_COPIES] / beyond) ** -counts
-            edges = (gaps[:, :_MOST_COPIES] >= np.log(_LEAST_GAP)) & (
-                distances[:, :_MOST_COPIES] <= radius
+            distances, neighbors = nearest(candidates[block])
+            chances[block], mates[block] = (
+                _gap_chances(distances, radius),
+                neighbors[:, :_MOST_COPIES],
             )
-            edges &= chances * n_rows < _FALSE_ALARMS
-            which, ranks = np.nonzero(np.logical_or.accumulate(edges[:, ::-1], axis=1)[:, ::-1])
-            links.append(np.stack([rows[which], neighbors[which, ranks]]))
-            advance(len(rows))
-    return connect(n_rows, *np.hstack(links))
+            advance(len(distances))
+    # Benjamini and Hochberg's rule: the more copies there are, the less each one must show.
+    least = np.sort(chances.min(axis=1))
+    passing = least[least * n_rows <= _FALSE_SHARE * np.arange(1, len(least) + 1)]
+    edges = chances <= passing.max(initial=-1)
+    which, ranks = np.nonzero(np.logical_or.accumulate(edges[:, ::-1], axis=1)[:, ::-1])
+    return connect(n_rows, candidates[which], mates[which, ranks])
+
+
+def _gap_chances(distances: Floats, radius: float) -> Floats:
+    """Give the chance of the gap after each of the first neighbors, or 1 if it is of no account."""
+    distances, gaps, scaled = neighbor_gaps(distances)
+    # The gaps beyond each one tell the dimension, so their ratio follows an F distribution.
+    beyond = np.cumsum(scaled[:, :0:-1], axis=1)[:, ::-1] + 1e-30
+    chances = (1 + scaled[:, :-1] / beyond) ** -np.arange(beyond.shape[1], 0, -1)
+    counts = (gaps[:, :-1] >= np.log(_LEAST_GAP)) & (distances[:, :-2] <= radius)
+    return np.where(counts, chances, 1.0)[:, :_MOST_COPIES]
 
 
 def _with_a_close_row(points: Singles, radius: float) -> RowNumbers:
