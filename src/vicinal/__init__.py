@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from vicinal.api import load as load
     from vicinal.api.certification import Certification as Certification
     from vicinal.api.certification import certify as certify
+    from vicinal.api.duplicates import find_duplicates as find_duplicates
     from vicinal.api.report import Report as Report
     from vicinal.api.report import diagnose as diagnose
     from vicinal.base.errors import InputError as InputError
@@ -62,6 +63,7 @@ _HOMES = {
     "certify": "api.certification",
     "describe": "experiments.display",
     "diagnose": "api.report",
+    "find_duplicates": "api.duplicates",
     "fit": "api",
     "kneighbors_graph": "estimators.transformer",
     "load": "api",

@@ -124,6 +124,10 @@ class Machine:
         found = index.neighborhoods(Q, radius, by_index=True, among=among)
         assert found.indices.tolist() == ids[np.concatenate(list(map(np.sort, near)))].tolist()
 
+        if len(rows) and rng.random() < 0.2:
+            fresh = Index(rows, self.metric)
+            assert index.duplicates(radius / 2).tolist() == fresh.duplicates(radius / 2).tolist()
+
     def run(self, steps):
         moves = [self.add] * 6 + [self.remove] * 3 + [self.compact, self.reload, self.unpickle]
         for _ in range(steps):

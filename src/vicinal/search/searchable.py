@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vicinal.base.arrays import Array, Floats, Integers, Mask, is_sparse
+from vicinal.base.arrays import Array, Floats, Integers, Mask, integers, is_sparse
 from vicinal.base.errors import InputError
 from vicinal.kernels.neighborhoods import Neighborhoods, one_array_each
 from vicinal.kernels.row_filter import RowFilter
 from vicinal.search.approximate.policy import FILTERED
 from vicinal.search.backend import Backend, Watched
 from vicinal.search.batches import Batches, ExpandingQueries, Own, leaving_out
+from vicinal.search.duplicates import radius_groups
 from vicinal.search.metrics.catalog import Metric, check_takes_sparse, main_name
 from vicinal.search.plan import Plan
 from vicinal.search.segments.ids import as_ids
@@ -25,6 +26,7 @@ from vicinal.search.validation import checked_rows
 class Searchable(ABC):
     """An index whose rows are here or on a cluster. Each call sees one snapshot of them."""
 
+    metric_params: dict[str, Any]
     _width: int
     _sparse = False
 
@@ -161,6 +163,25 @@ class Searchable(ABC):
         rows, queries, own = self._ask(Q, among)
         batches = self._batches(rows, queries, own).within(self._radii(radius, queries))
         return (_named(rows, found) for found in batches)
+
+    def duplicates(self, radius: float) -> Integers:
+        """Link the rows that lie within `radius` of each other, and give each row's group.
+
+        The groups are numbered from 0 as they first appear. They are exact even with a recall, and
+        a chain of links can join rows that are farther apart.
+
+        Examples
+        --------
+        >>> from vicinal import Index
+        >>> Index([[7], [0], [8], [9], [3]]).duplicates(1)
+        array([0, 1, 0, 0, 2])
+        """
+        if not (now := self._now()).permitted:
+            return integers(0)
+        now = now if now.is_compact else now.gathered(now.permitted_places())
+        rows = self._rows(now)
+        within = self._backend_for(now, rows).within
+        return radius_groups(rows, within, radius, self._name, self.metric_params)
 
     # The next two are for vicinal's own indexes, which have no ids and never change.
 

@@ -118,9 +118,13 @@ class Snapshot:
         masked = Snapshot(self.segments, self.ids, mask, self._build, self.file, self._on_delay)
         if not (self._build and masked.permitted and masked._repays_gathering(queries, k)):
             return masked, None
-        places = np.flatnonzero(mask)
+        return self.gathered(places := np.flatnonzero(mask)), places
+
+    def gathered(self, places: Integers) -> "Snapshot":
+        """A copy of these rows alone, as one segment."""
+        assert self._build
         segment = Segment(self._build(self.take(places)), 0, len(places))
-        return Snapshot((segment,), self.named(places)), places
+        return Snapshot((segment,), self.named(places))
 
     def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
         def search(backend: Any, local: RowFilter, permitted: int) -> tuple[Floats, Integers]:
