@@ -21,7 +21,8 @@ from vicinal.estimators.unsupervised import NearestNeighbors
 class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborSearch):
     """Turn rows into the sparse graph of their exact nearest training rows.
 
-    Estimators with `metric="precomputed"`, such as `TSNE`, `Isomap` and `DBSCAN`, read the graph.
+    Estimators with `metric="precomputed"`, such as `TSNE` and `Isomap`, read the graph.
+    `DBSCAN` needs a graph by radius instead.
 
     Parameters
     ----------
