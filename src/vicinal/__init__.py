@@ -16,13 +16,21 @@ if TYPE_CHECKING:
     from vicinal.base.errors import InputError as InputError
     from vicinal.data.pictures.decoding import read_pictures as read_pictures
     from vicinal.estimators.classifier import KNeighborsClassifier as KNeighborsClassifier
+    from vicinal.estimators.imputer import KNNImputer as KNNImputer
     from vicinal.estimators.learned_distance import LearnedDistance as LearnedDistance
     from vicinal.estimators.learner import Classifier as Classifier
     from vicinal.estimators.learner import Regressor as Regressor
+    from vicinal.estimators.outliers import LocalOutlierFactor as LocalOutlierFactor
     from vicinal.estimators.pca.estimator import PCA as PCA
+    from vicinal.estimators.radius import RadiusNeighborsClassifier as RadiusNeighborsClassifier
+    from vicinal.estimators.radius import RadiusNeighborsRegressor as RadiusNeighborsRegressor
     from vicinal.estimators.regressor import KNeighborsRegressor as KNeighborsRegressor
     from vicinal.estimators.transformer import KNeighborsTransformer as KNeighborsTransformer
+    from vicinal.estimators.transformer import (
+        RadiusNeighborsTransformer as RadiusNeighborsTransformer,
+    )
     from vicinal.estimators.transformer import kneighbors_graph as kneighbors_graph
+    from vicinal.estimators.transformer import radius_neighbors_graph as radius_neighbors_graph
     from vicinal.estimators.tuned import KNeighborsClassifierCV as KNeighborsClassifierCV
     from vicinal.estimators.tuned import KNeighborsRegressorCV as KNeighborsRegressorCV
     from vicinal.estimators.unsupervised import NearestNeighbors as NearestNeighbors
@@ -46,15 +54,20 @@ _HOMES = {
     "Guarantee": "model.guarantee.records",
     "Index": "search.index",
     "InputError": "base.errors",
+    "KNNImputer": "estimators.imputer",
     "KNeighborsClassifier": "estimators.classifier",
     "KNeighborsClassifierCV": "estimators.tuned",
     "KNeighborsRegressor": "estimators.regressor",
     "KNeighborsRegressorCV": "estimators.tuned",
     "KNeighborsTransformer": "estimators.transformer",
     "LearnedDistance": "estimators.learned_distance",
+    "LocalOutlierFactor": "estimators.outliers",
     "Model": "api",
     "NearestNeighbors": "estimators.unsupervised",
     "PCA": "estimators.pca.estimator",
+    "RadiusNeighborsClassifier": "estimators.radius",
+    "RadiusNeighborsRegressor": "estimators.radius",
+    "RadiusNeighborsTransformer": "estimators.transformer",
     "RecallBound": "search.approximate.recall",
     "RecallGuarantee": "model.guarantee.records",
     "Regressor": "estimators.learner",
@@ -66,6 +79,7 @@ _HOMES = {
     "kneighbors_graph": "estimators.transformer",
     "load": "api",
     "plot": "experiments.display",
+    "radius_neighbors_graph": "estimators.transformer",
     "read_pictures": "data.pictures.decoding",
 }
 __all__ = list(_HOMES)

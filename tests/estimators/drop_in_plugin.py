@@ -10,7 +10,7 @@ from functools import wraps
 from pathlib import Path
 
 import pytest
-from sklearn import neighbors
+from sklearn import impute, neighbors
 
 import vicinal
 from vicinal.estimators.base import NeighborSearch
@@ -19,22 +19,22 @@ REPLACED = [
     "KNeighborsClassifier",
     "KNeighborsRegressor",
     "KNeighborsTransformer",
+    "LocalOutlierFactor",
     "NearestNeighbors",
+    "RadiusNeighborsClassifier",
+    "RadiusNeighborsRegressor",
+    "RadiusNeighborsTransformer",
     "kneighbors_graph",
+    "radius_neighbors_graph",
 ]
 
 # Test names, and the row of the manual's table of differences that makes each fail.
 DIFFERENCES = {
     r"test_k_and_radius_neighbors_duplicates\[": "Tied distances",
     r"test_auto_algorithm\[.*_tree": "`algorithm`, `leaf_size`",
-    r"test_neighbors_validate_parameters\[.*KNeighbors": "Haversine",
+    r"test_neighbors_validate_parameters\[": "Haversine",
     r"test_\w+_brute_backend\[.*mahalanobis": "`seuclidean`, `mahalanobis`",
 }
-
-# These exercise only classes that vicinal does not replace.
-UNRELATED = re.compile(
-    "RadiusNeighbors(Classifier|Regressor|Transformer)|radius_neighbors_(classifier|regressor)"
-)
 
 calls = []
 outcomes = defaultdict(list)
@@ -52,6 +52,8 @@ def counted(method):
 for name in REPLACED:
     setattr(neighbors, name, getattr(vicinal, name))
 neighbors._graph.NearestNeighbors = vicinal.NearestNeighbors
+impute.KNNImputer = vicinal.KNNImputer
+vicinal.KNNImputer._checked = counted(vicinal.KNNImputer._checked)
 for name in ("_training_rows", "_checked_queries"):
     setattr(NeighborSearch, name, counted(getattr(NeighborSearch, name)))
 
@@ -61,7 +63,6 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(items):
-    items[:] = [item for item in items if not UNRELATED.search(item.name)]
     for item in items:
         for pattern, difference in DIFFERENCES.items():
             if re.match(pattern, item.name):

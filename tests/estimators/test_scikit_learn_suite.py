@@ -5,15 +5,20 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).parent
-MODULES = ["test_neighbors", "test_graph", "test_neighbors_pipeline"]
+MODULES = [
+    "sklearn.impute.tests.test_knn",
+    "sklearn.neighbors.tests.test_graph",
+    "sklearn.neighbors.tests.test_lof",
+    "sklearn.neighbors.tests.test_neighbors",
+    "sklearn.neighbors.tests.test_neighbors_pipeline",
+]
 
 
 def test_scikit_learns_own_tests_pass_except_for_the_listed_differences(tmp_path):
     record = tmp_path / "outcomes.json"
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--disable-warnings"]
     command += ["--assert=plain", "-p", "no:cacheprovider", "-p", "drop_in_plugin"]
-    command += [f"--outcomes={record}", "--pyargs"]
-    command += [f"sklearn.neighbors.tests.{module}" for module in MODULES]
+    command += [f"--outcomes={record}", "--pyargs", *MODULES]
     paths = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
     run = subprocess.run(
         command,

@@ -1,4 +1,4 @@
-"""The base of the neighbors estimators: scikit-learn's search methods, on top of `Index`.
+"""The base of the neighbors estimators: fitting an `Index`, and checking its queries.
 
 Some of scikit-learn's private names have no public stand-in. Its functions recognize a neighbors
 estimator by the classes of `neighbors._base`, and its estimator checks and error messages rest on
@@ -10,13 +10,11 @@ from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn import get_config
 from sklearn.base import _fit_context
 from sklearn.metrics import DistanceMetric
 from sklearn.neighbors import BallTree, KDTree
-from sklearn.neighbors._base import KNeighborsMixin, NeighborsBase
+from sklearn.neighbors._base import NeighborsBase
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
@@ -33,20 +31,12 @@ from vicinal.estimators.metric_choice import (
     described_metric,
     distributed_metric,
 )
-from vicinal.kernels.neighborhoods import Neighborhoods, flattened
 from vicinal.search.index import Index
 
-MODES = ("connectivity", "distance")
 
+class NeighborSearch(NeighborsBase):
+    """Base of the estimators that own an index. It knows nothing of targets."""
 
-class NeighborSearch(KNeighborsMixin, NeighborsBase):
-    """Base of the estimators that own an index. It knows nothing of targets.
-
-    scikit-learn's functions recognize a neighbors estimator by these two bases. Each of their
-    searching methods is replaced here.
-    """
-
-    n_neighbors: int
     algorithm: str
     metric: Any
     p: float | None
@@ -56,7 +46,6 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
     _index: Any  # an `Index`, or a distributed one
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
         "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
         "leaf_size": [Interval(Integral, 1, None, closed="left")],
         "p": [Interval(Real, 0, None, closed="right"), None],
@@ -67,7 +56,6 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
             Interval(Integral, None, -1, closed="right"),
             None,
         ],
-        "search_recall": [Interval(Real, 0, 1, closed="right"), None],
     }
 
     # A scikit-learn estimator that is fitted on this one copies these and `_fit_X`.
@@ -92,102 +80,9 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
         self._build_index(*self._training_rows(X))
         return self
 
-    def kneighbors(
-        self,
-        X: ArrayLike | None = None,
-        n_neighbors: int | None = None,
-        return_distance: bool = True,
-    ) -> Any:
-        """Find each query's nearest training rows, ordered by distance and then training index.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features), optional
-            The queries. None means the training rows, each with itself left out.
-        n_neighbors : int, optional
-            How many neighbors to return, exactly, whatever the ties. Defaults to the estimator's.
-        return_distance : bool, default=True
-            Whether to return the distances too.
-
-        Returns
-        -------
-        distances : ndarray of shape (n_queries, n_neighbors)
-            In float64. Left out if `return_distance` is false.
-        indices : ndarray of shape (n_queries, n_neighbors)
-            Positions in the training set.
-
-        Examples
-        --------
-        >>> from vicinal import KNeighborsRegressor
-        >>> model = KNeighborsRegressor(2).fit([[0], [1], [5]], [0, 10, 50])
-        >>> model.kneighbors([[4]])
-        (array([[1., 3.]]), array([[2, 1]]))
-        """
-        queries = self._checked_queries(X)
-        k = self._checked_k(n_neighbors)
-        self._check_row_count(k, queries)
-        with familiar_errors(self, queries, self._index.metric):
-            distances, indices = self._index.query(queries, k)
-        return (distances, indices) if return_distance else indices
-
-    def kneighbors_graph(
-        self,
-        X: ArrayLike | None = None,
-        n_neighbors: int | None = None,
-        mode: str = "connectivity",
-    ) -> Any:
-        """Return the neighbors of `kneighbors` as a sparse graph.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features), optional
-            The queries. None means the training rows, each with itself left out.
-        n_neighbors : int, optional
-            Entries in each row of the graph. Defaults to the estimator's.
-        mode : {"connectivity", "distance"}, default="connectivity"
-            Store ones, or distances. A distance of 0 is stored explicitly.
-
-        Returns
-        -------
-        CSR matrix of shape (n_queries, n_samples_fit_)
-            A `csr_array` if scikit-learn's `sparse_interface` setting asks for one.
-
-        Examples
-        --------
-        >>> from vicinal import KNeighborsRegressor
-        >>> model = KNeighborsRegressor(2).fit([[0], [1], [5]], [0, 10, 50])
-        >>> model.kneighbors_graph([[4]], mode="distance").toarray()
-        array([[0., 3., 1.]])
-        """
-        check_mode(mode)
-        return as_graph(flattened(*self.kneighbors(X, n_neighbors)), self.n_samples_fit_, mode)
-
-    def _graph_with_self_edges(self, k: int, mode: str) -> Any:
-        """Return the graph of the training rows, each counted among its own k neighbors."""
-        rows = self._index.rows
-        self._check_row_count(k, rows)
-        distances, indices = self._index.query(rows, k)
-        # Earlier copies can crowd a row out of its own list, so it takes the last one's place.
-        crowded_out = (indices != np.arange(len(indices))[:, None]).all(axis=1)
-        if callable(self._index.metric) or self._index.metric == "precomputed":
-            # Under these, a row need not be nearest to itself.
-            crowded_out &= distances[:, -1] == 0
-        indices[crowded_out, -1] = np.flatnonzero(crowded_out)
-        return as_graph(flattened(distances, indices), self.n_samples_fit_, mode)
-
     @property
     def _fit_X(self) -> Any:
         return self._index.rows
-
-    @property
-    def _k(self) -> int:
-        """The default number of neighbors, which a tuned estimator chooses itself."""
-        return self.n_neighbors
-
-    @property
-    def _k_at_fit(self) -> int | None:
-        """The most neighbors that `fit` expects to be asked for."""
-        return self.n_neighbors
 
     def _training_rows(self, X: Any) -> tuple[Any, MetricSpec]:
         """Begin a fit: return the checked rows, or a distributed index, and the metric.
@@ -228,7 +123,6 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
 
     def _build_index(self, rows: Any, metric: MetricSpec) -> None:
         self._index = rows if is_distributed(rows) else self._new_index(rows, metric)
-        self._freeze_search(self._k_at_fit)
         is_object = isinstance(self.metric, DistanceMetric)
         self.effective_metric_ = self.metric if is_object else metric.name
         self.effective_metric_params_ = {**metric.params, **self._index.metric_params}
@@ -244,12 +138,6 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
                 n_jobs=self.n_jobs,
             )
 
-    def _freeze_search(self, k: int | None) -> None:
-        """Fix an approximate search, so that no answer depends on the other queries of a call."""
-        self.recall_bound_ = None
-        if self.search_recall is not None:
-            self.recall_bound_ = self._index.freeze(min(k or 1, len(self._index)))
-
     def _checked_queries(self, X: Any) -> Any:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
@@ -263,24 +151,6 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
                 f"{self.algorithm} does not work with sparse matrices. Use algorithm='auto'."
             )
         return checked_rows(self, X, self._index.metric, reset=False)
-
-    def _checked_k(self, k: int | None) -> int:
-        k = self._k if k is None else k
-        if not isinstance(k, int | np.integer):
-            raise TypeError(f"n_neighbors does not take {type(k)} value: it must be an integer.")
-        if k < 1:
-            raise InputError(f"Expected n_neighbors > 0. Got {k}.")
-        return int(k)
-
-    def _check_row_count(self, k: int, queries: Any) -> None:
-        own = queries is None
-        if k > self.n_samples_fit_ - own:
-            raise InputError(
-                f"Expected n_neighbors {'<' if own else '<='} n_samples_fit, but n_neighbors = "
-                f"{k}, n_samples_fit = {self.n_samples_fit_}, n_samples = {self._count(queries)}"
-                f"{', and each row is left out of its own list' if own else ''}. "
-                "Ask for fewer neighbors, or fit on more rows."
-            )
 
     def _count(self, queries: Any) -> int:
         return self.n_samples_fit_ if queries is None else queries.shape[0]
@@ -297,22 +167,6 @@ class NeighborSearch(KNeighborsMixin, NeighborsBase):
         is_minkowski = self.metric == "minkowski" or isinstance(self.metric, DistanceMetric)
         inputs.sparse = is_minkowski or allows_sparse(self.metric)
         return tags
-
-
-def check_mode(mode: str) -> None:
-    if mode not in MODES:
-        raise InputError(
-            f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" '
-            "instead."
-        )
-
-
-def as_graph(found: Neighborhoods, n_rows: int, mode: str) -> Any:
-    """Return a CSR graph that keeps the neighbors' order, and stores distances of 0."""
-    edges = found.distances if mode == "distance" else np.ones(len(found.indices))
-    wants_array = get_config().get("sparse_interface") == "sparray"
-    container = sparse.csr_array if wants_array else sparse.csr_matrix
-    return container((edges, found.indices, found.offsets), shape=(len(found.offsets) - 1, n_rows))
 
 
 def _rows_and_metric(source: Any) -> tuple[Any, MetricSpec]:

@@ -14,13 +14,117 @@ from sklearn.utils.multiclass import check_classification_targets
 from vicinal.base.arrays import Floats, Integers
 from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
-from vicinal.estimators.voting import NeighborVote, Votes, Weights
+from vicinal.estimators.voting import KNeighborsVote, NeighborVote, Votes, Weights
 from vicinal.learning.votes import TIE_BREAKS, TieBreak, class_shares, winning_classes
 
 ClassWeight = str | Mapping[Any, float] | list[Mapping[Any, float]] | None
 
 
-class KNeighborsClassifier(ClassifierMixin, NeighborVote):
+class NeighborClassifier(ClassifierMixin, NeighborVote):
+    """Base of the classifiers, whichever rows vote."""
+
+    tie_break: TieBreak
+    class_weight: ClassWeight
+    _no_answer = -1
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "tie_break": [StrOptions(set(TIE_BREAKS))],
+        "class_weight": [dict, list, StrOptions({"balanced"}), None],
+    }
+
+    def predict(self, X: ArrayLike | None) -> NDArray[Any]:
+        """Return the winning class of each query.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or None
+            The queries. None means the training rows, each with itself left out.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,) or (n_queries, n_outputs)
+        """
+        columns = [self._labels(*each) for each in enumerate(self._answers(X).T)]
+        return np.column_stack(columns) if self.outputs_2d_ else columns[0]
+
+    def predict_proba(self, X: ArrayLike | None) -> Floats | list[Floats]:
+        """Return each class's share of the vote, an estimate of its probability.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or None
+            The queries. None means the training rows, each with itself left out.
+
+        Returns
+        -------
+        ndarray of shape (n_queries, n_classes), or a list of them with several outputs
+            Columns follow `classes_`.
+        """
+        queries = self._checked_queries(X)
+        shares = [np.zeros((self._count(queries), len(classes))) for classes in self._classes]
+        most_classes = max(map(len, self._classes))
+        for voters in self._voters(queries, most_classes):
+            for votes in self._votes(voters, self._weighting):
+                table = shares[votes.output]
+                weights = self._class_weighted(votes)
+                table[voters.positions] = class_shares(votes.targets, weights, table.shape[1])
+        for output, table in enumerate(shares):
+            self._fill_outliers(output, table)
+        return shares if self.outputs_2d_ else shares[0]
+
+    def score(
+        self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return the accuracy on X. None means the training rows, each with itself left out."""
+        check_unmasked(y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
+
+    @property
+    def _classes(self) -> list[NDArray[Any]]:
+        return self.classes_ if self.outputs_2d_ else [self.classes_]
+
+    def _labels(self, output: int, winners: Integers) -> NDArray[Any]:
+        return self._classes[output][winners]
+
+    def _fill_outliers(self, output: int, shares: Floats) -> None:
+        """Give shares to the queries that had no voter, if there can be any."""
+
+    def _learn_targets(self, y: NDArray[Any]) -> Integers:
+        if y.shape[1:] == (1,):
+            # scikit-learn's estimator checks look for these opening words.
+            warnings.warn(
+                "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
+                DataConversionWarning,
+                stacklevel=4,
+            )
+            y = y.ravel()
+        check_classification_targets(y)
+        encoded = [np.unique(column, return_inverse=True) for column in y.reshape(len(y), -1).T]
+        classes, labels = zip(*encoded, strict=True)
+        self.outputs_2d_ = y.ndim == 2
+        self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
+        targets = np.stack(labels)
+        self._class_weights = _class_weight_tables(
+            self.class_weight, self._classes, targets, self._sample_weight
+        )
+        return targets
+
+    def _class_weighted(self, votes: Votes) -> Floats:
+        if self._class_weights is None:
+            return votes.weights
+        return votes.weights * self._class_weights[votes.output][votes.targets]
+
+    def _vote(self, votes: Votes) -> Integers:
+        weights, n_classes = self._class_weighted(votes), len(self._classes[votes.output])
+        return winning_classes(votes.targets, weights, self.tie_break, n_classes)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class KNeighborsClassifier(NeighborClassifier, KNeighborsVote):
     """Predict the class with the most weight among a query's exact nearest neighbors.
 
     Parameters
@@ -67,9 +171,8 @@ class KNeighborsClassifier(ClassifierMixin, NeighborVote):
     """
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **NeighborVote._parameter_constraints,
-        "tie_break": [StrOptions(set(TIE_BREAKS))],
-        "class_weight": [dict, list, StrOptions({"balanced"}), None],
+        **KNeighborsVote._parameter_constraints,
+        **NeighborClassifier._parameter_constraints,
     }
 
     def __init__(
@@ -100,90 +203,6 @@ class KNeighborsClassifier(ClassifierMixin, NeighborVote):
         self.include_ties = include_ties
         self.class_weight = class_weight
         self.search_recall = search_recall
-
-    def predict(self, X: ArrayLike | None) -> NDArray[Any]:
-        """Return the winning class of each query.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features) or None
-            The queries. None means the training rows, each with itself left out.
-
-        Returns
-        -------
-        ndarray of shape (n_queries,) or (n_queries, n_outputs)
-        """
-        winners = self._answers(X).T
-        columns = [classes[won] for classes, won in zip(self._classes, winners, strict=True)]
-        return np.column_stack(columns) if self.outputs_2d_ else columns[0]
-
-    def predict_proba(self, X: ArrayLike | None) -> Floats | list[Floats]:
-        """Return each class's share of the vote, an estimate of its probability.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features) or None
-            The queries. None means the training rows, each with itself left out.
-
-        Returns
-        -------
-        ndarray of shape (n_queries, n_classes), or a list of them with several outputs
-            Columns follow `classes_`.
-        """
-        queries = self._checked_queries(X)
-        shares = [np.empty((self._count(queries), len(classes))) for classes in self._classes]
-        most_classes = max(map(len, self._classes))
-        for voters in self._voters(queries, self._checked_k(None), most_classes):
-            for votes in self._votes(voters, self._weighting):
-                table = shares[votes.output]
-                weights = self._class_weighted(votes)
-                table[voters.positions] = class_shares(votes.targets, weights, table.shape[1])
-        return shares if self.outputs_2d_ else shares[0]
-
-    def score(
-        self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> float:
-        """Return the accuracy on X. None means the training rows, each with itself left out."""
-        check_unmasked(y=y, sample_weight=sample_weight)
-        return super().score(X, y, sample_weight)
-
-    @property
-    def _classes(self) -> list[NDArray[Any]]:
-        return self.classes_ if self.outputs_2d_ else [self.classes_]
-
-    def _learn_targets(self, y: NDArray[Any]) -> Integers:
-        if y.shape[1:] == (1,):
-            # scikit-learn's estimator checks look for these opening words.
-            warnings.warn(
-                "A column-vector y was passed when a 1d array was expected. Pass y.ravel().",
-                DataConversionWarning,
-                stacklevel=4,
-            )
-            y = y.ravel()
-        check_classification_targets(y)
-        encoded = [np.unique(column, return_inverse=True) for column in y.reshape(len(y), -1).T]
-        classes, labels = zip(*encoded, strict=True)
-        self.outputs_2d_ = y.ndim == 2
-        self.classes_: Any = list(classes) if self.outputs_2d_ else classes[0]
-        targets = np.stack(labels)
-        self._class_weights = _class_weight_tables(
-            self.class_weight, self._classes, targets, self._sample_weight
-        )
-        return targets
-
-    def _class_weighted(self, votes: Votes) -> Floats:
-        if self._class_weights is None:
-            return votes.weights
-        return votes.weights * self._class_weights[votes.output][votes.targets]
-
-    def _vote(self, votes: Votes) -> Integers:
-        weights, n_classes = self._class_weighted(votes), len(self._classes[votes.output])
-        return winning_classes(votes.targets, weights, self.tie_break, n_classes)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_label = True
-        return tags
 
 
 def _class_weight_tables(

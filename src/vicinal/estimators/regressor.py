@@ -9,11 +9,55 @@ from sklearn.base import RegressorMixin
 from vicinal.base.arrays import Floats
 from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
-from vicinal.estimators.voting import NeighborVote, Votes, Weights
+from vicinal.estimators.voting import KNeighborsVote, NeighborVote, Votes, Weights
 from vicinal.learning.votes import weighted_means
 
 
-class KNeighborsRegressor(RegressorMixin, NeighborVote):
+class NeighborRegressor(RegressorMixin, NeighborVote):
+    """Base of the regressors, whichever rows vote."""
+
+    _no_answer = np.nan
+
+    def predict(self, X: ArrayLike | None) -> Floats:
+        """Return the weighted mean of each query's neighbors.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_queries, n_features) or None
+            The queries. None means the training rows, each with itself left out.
+
+        Returns
+        -------
+        ndarray of shape (n_queries,) or (n_queries, n_outputs)
+            In float64, with as many dimensions as the `y` given to `fit`.
+        """
+        means = self._answers(X)
+        return means if self._outputs_2d else means[:, 0]
+
+    def score(
+        self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return R² on X. None means the training rows, each with itself left out."""
+        check_unmasked(y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
+
+    def _learn_targets(self, y: NDArray[Any]) -> Floats:
+        try:
+            targets = np.array(y.reshape(len(y), -1).T, dtype=np.float64, order="C")
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"y must hold numbers ({error}). To predict labels, use a classifier."
+            ) from error
+        if not np.isfinite(targets).all():
+            raise InputError("y contains NaN, None or infinity. Drop those rows before fitting.")
+        self._outputs_2d = y.ndim == 2
+        return targets
+
+    def _vote(self, votes: Votes) -> Floats:
+        return weighted_means(votes.targets, votes.weights)
+
+
+class KNeighborsRegressor(NeighborRegressor, KNeighborsVote):
     """Predict the weighted mean target of a query's exact nearest neighbors.
 
     Parameters
@@ -72,41 +116,3 @@ class KNeighborsRegressor(RegressorMixin, NeighborVote):
         self.n_jobs = n_jobs
         self.include_ties = include_ties
         self.search_recall = search_recall
-
-    def predict(self, X: ArrayLike | None) -> Floats:
-        """Return the weighted mean of each query's neighbors.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features) or None
-            The queries. None means the training rows, each with itself left out.
-
-        Returns
-        -------
-        ndarray of shape (n_queries,) or (n_queries, n_outputs)
-            In float64, with as many dimensions as the `y` given to `fit`.
-        """
-        means = self._answers(X)
-        return means if self._outputs_2d else means[:, 0]
-
-    def score(
-        self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> float:
-        """Return R² on X. None means the training rows, each with itself left out."""
-        check_unmasked(y=y, sample_weight=sample_weight)
-        return super().score(X, y, sample_weight)
-
-    def _learn_targets(self, y: NDArray[Any]) -> Floats:
-        try:
-            targets = np.array(y.reshape(len(y), -1).T, dtype=np.float64, order="C")
-        except (TypeError, ValueError) as error:
-            raise InputError(
-                f"y must hold numbers ({error}). To predict labels, use a classifier."
-            ) from error
-        if not np.isfinite(targets).all():
-            raise InputError("y contains NaN, None or infinity. Drop those rows before fitting.")
-        self._outputs_2d = y.ndim == 2
-        return targets
-
-    def _vote(self, votes: Votes) -> Floats:
-        return weighted_means(votes.targets, votes.weights)

@@ -19,7 +19,7 @@ from vicinal.base.errors import InputError
 from vicinal.estimators.classifier import ClassWeight, KNeighborsClassifier
 from vicinal.estimators.regressor import KNeighborsRegressor
 from vicinal.estimators.voters import Voters
-from vicinal.estimators.voting import NeighborVote, Votes
+from vicinal.estimators.voting import KNeighborsVote, Votes
 from vicinal.learning.votes import (
     WEIGHTINGS,
     TieBreak,
@@ -30,7 +30,7 @@ from vicinal.learning.votes import (
 )
 
 
-def _tuned_constraints(plain: type[NeighborVote]) -> dict[str, list[Any]]:
+def _tuned_constraints(plain: type[KNeighborsVote]) -> dict[str, list[Any]]:
     constraints = dict(plain._parameter_constraints)
     del constraints["n_neighbors"]
     constraints["max_neighbors"] = [Interval(Integral, 1, None, closed="left")]
@@ -38,7 +38,7 @@ def _tuned_constraints(plain: type[NeighborVote]) -> dict[str, list[Any]]:
     return constraints
 
 
-class _TunedVote(NeighborVote):
+class _TunedVote(KNeighborsVote):
     """Tunes the plain estimator that follows it among a class's bases."""
 
     max_neighbors: int
@@ -96,7 +96,7 @@ class _TunedVote(NeighborVote):
 
     def _left_out_answers(self, largest_k: int) -> Iterator[tuple[Integers, NDArray[Any]]]:
         """Yield some rows' positions, and the answers by output, weighting, row and k."""
-        for voters in self._voters(None, largest_k, len(self._targets) * largest_k):
+        for voters in self._voters(None, len(self._targets) * largest_k, largest_k):
             votes = zip(*(self._votes(voters, each) for each in WEIGHTINGS), strict=True)
             answers = [self._answers_by_k(voters, each, largest_k) for each in votes]
             yield voters.positions, np.stack(answers)

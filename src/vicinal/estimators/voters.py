@@ -1,8 +1,9 @@
 """Which training rows vote on each query, found in batches of bounded size.
 
-There are k places. A row of sample weight w fills w of them, as w copies would, and the last row
-takes what is left. A row lighter than 1 still fills one place, so that no scale of weights can
-call the whole table to vote. A row of weight 0 is passed over.
+In a search by count, there are k places. A row of sample weight w fills w of them, as w copies
+would, and the last row takes what is left. A row lighter than 1 still fills one place, so that no
+scale of weights can call the whole table to vote. Within a radius, each row casts its whole weight.
+A row of weight 0 is always passed over.
 """
 
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ import numpy as np
 
 from vicinal.base.arrays import Floats, Integers, Mask
 from vicinal.base.errors import InputError
+from vicinal.kernels.neighborhoods import Neighborhoods
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.search.index import Index
 
@@ -151,6 +153,36 @@ class VoterSearch(NamedTuple):
             f"{places:g}. Lower n_neighbors. Rows of weight 0 cannot vote, nor can those that a "
             "precomputed graph leaves out."
         )
+
+
+def voters_within(
+    source: Index, queries: Any, radius: float, sample_weight: Floats | None
+) -> Iterator[Voters]:
+    """Yield each query that has a voter once, in any order."""
+    first = 0
+    for found in source.neighborhood_batches(queries, radius):
+        if sample_weight is not None:
+            found = found.filtered(RowFilter(allowed=sample_weight > 0))
+        for members, distances, indices, filled in _tables(found):
+            counts = np.where(filled, 1.0 if sample_weight is None else sample_weight[indices], 0)
+            yield Voters(first + members, distances, indices, counts)
+        first += len(found.offsets) - 1
+
+
+def _tables(found: Neighborhoods) -> Iterator[tuple[Integers, Floats, Integers, Mask]]:
+    """Yield the lists that are not empty: their queries, two tables, and the cells that count.
+
+    A table has lists of similar length, each padded with its last entry.
+    """
+    sizes = np.diff(found.offsets)
+    longest_first, start, stop = np.argsort(-sizes), 0, np.count_nonzero(sizes)
+    while start < stop:
+        columns = np.arange(sizes[longest_first[start]])
+        members = longest_first[start:stop][: max(1, _CELLS_PER_VOTE // len(columns))]
+        starts, ends = found.offsets[members, None], found.offsets[members + 1, None]
+        cells = np.minimum(starts + columns, ends - 1)
+        yield members, found.distances[cells], found.indices[cells], columns < ends - starts
+        start += len(members)
 
 
 def _taken(rows: Any, positions: Integers) -> Any:

@@ -1,4 +1,4 @@
-"""What the classifier and the regressor share: fitting targets, and weighing each vote."""
+"""What the classifiers and the regressors share: fitting targets, and weighing each vote."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
@@ -16,7 +16,8 @@ from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
 from vicinal.estimators.base import NeighborSearch
 from vicinal.estimators.inputs import familiar_errors, is_distributed
-from vicinal.estimators.voters import Voters, VoterSearch
+from vicinal.estimators.queries import KNeighborsSearch, RadiusNeighborsSearch
+from vicinal.estimators.voters import Voters, VoterSearch, voters_within
 from vicinal.learning.votes import WEIGHTINGS, Weighting, neighbor_weights
 
 Weights = Weighting | Callable[[Floats], ArrayLike] | None
@@ -34,12 +35,11 @@ class NeighborVote(NeighborSearch):
     """Base of the estimators that answer from their neighbors' targets."""
 
     weights: Any
-    include_ties: bool
+    include_ties = False
+    _no_answer: float  # what `_answers` gives a query that has no voter
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **NeighborSearch._parameter_constraints,
         "weights": [StrOptions(set(WEIGHTINGS)), callable, None],
-        "include_ties": ["boolean"],
     }
 
     @_fit_context(prefer_skip_nested_validation=True)
@@ -54,9 +54,9 @@ class NeighborVote(NeighborSearch):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Their targets.
         sample_weight : array-like of shape (n_samples,), optional
-            A row of weight w votes as w copies of it would, so it fills up to w of the
-            `n_neighbors` places, and none if w is 0. A row lighter than 1 fills one place and
-            casts that fraction of a vote. To scale votes alone, divide by the largest weight.
+            A row of weight w votes as w copies of it would. With `n_neighbors`, it fills up to w
+            of the places, and none if w is 0. A row lighter than 1 fills one place and casts that
+            fraction of a vote. To scale votes alone, divide by the largest weight.
 
         Returns
         -------
@@ -80,6 +80,10 @@ class NeighborVote(NeighborSearch):
     @abstractmethod
     def _learn_targets(self, y: NDArray[Any]) -> NDArray[Any]:
         """Return the targets as numbers, with shape (outputs, rows)."""
+
+    @abstractmethod
+    def _voters(self, queries: Any, cells_per_query: int = 1) -> Iterator[Voters]:
+        """Yield the queries' voters in blocks, each small enough to tally at once."""
 
     @abstractmethod
     def _vote(self, votes: Votes) -> NDArray[Any]:
@@ -107,15 +111,41 @@ class NeighborVote(NeighborSearch):
     def _answers(self, X: ArrayLike | None) -> NDArray[Any]:
         """Return the vote on each query, with shape (queries, outputs)."""
         queries = self._checked_queries(X)
-        answers = np.empty((self._count(queries), len(self._targets)), self._targets.dtype)
-        for voters in self._voters(queries, self._checked_k(None)):
+        shape = self._count(queries), len(self._targets)
+        answers = np.full(shape, self._no_answer, self._targets.dtype)
+        for voters in self._voters(queries):
             for votes in self._votes(voters, self._weighting):
                 answers[voters.positions, votes.output] = self._vote(votes)
         return answers
 
-    def _voters(self, queries: Any, k: int, cells_per_query: int = 1) -> Iterator[Voters]:
-        """Yield the queries' voters in blocks, each small enough to tally at once."""
-        graph = self._stored_graph(queries)
+    def _votes(self, voters: Voters, weighting: Weights) -> Iterator[Votes]:
+        """Yield the voters' targets and weights, for each output in turn."""
+        weights = voter_weights(voters, weighting)
+        for output, column in enumerate(self._targets):
+            targets = column[voters.indices]
+            if not self.include_ties:
+                yield Votes(output, targets, weights)
+                continue
+            # Equally distant rows come in training order, which would leak into the rounding of
+            # sums and into tie_break="nearest". Ordering them by what they vote removes it.
+            order = np.lexsort((weights, targets, weights == 0, voters.distances))
+            cells = np.arange(len(order))[:, None], order
+            yield Votes(output, targets[cells], weights[cells])
+
+
+class KNeighborsVote(NeighborVote, KNeighborsSearch):
+    """The nearest rows vote."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **KNeighborsSearch._parameter_constraints,
+        **NeighborVote._parameter_constraints,
+        "include_ties": ["boolean"],
+    }
+
+    def _voters(
+        self, queries: Any, cells_per_query: int = 1, k: int | None = None
+    ) -> Iterator[Voters]:
+        k, graph = self._checked_k(k), self._stored_graph(queries)
         search = VoterSearch(self._index, queries, k, self.include_ties, self._sample_weight, graph)
         # Heavy rows can fill more places than there are rows.
         self._check_row_count(k if self._sample_weight is None else 1, queries)
@@ -130,22 +160,22 @@ class NeighborVote(NeighborSearch):
         graph = self._fit_X if queries is None else queries
         return graph if sparse.issparse(graph) else None
 
-    def _votes(self, voters: Voters, weighting: Weights) -> Iterator[Votes]:
-        """Yield the voters' targets and weights, for each output in turn."""
-        weights = _voter_weights(voters, weighting)
-        for output, column in enumerate(self._targets):
-            targets = column[voters.indices]
-            if not self.include_ties:
-                yield Votes(output, targets, weights)
-                continue
-            # Equally distant rows come in training order, which would leak into the rounding of
-            # sums and into tie_break="nearest". Ordering them by what they vote removes it.
-            order = np.lexsort((weights, targets, weights == 0, voters.distances))
-            cells = np.arange(len(order))[:, None], order
-            yield Votes(output, targets[cells], weights[cells])
+
+class RadiusVote(NeighborVote, RadiusNeighborsSearch):
+    """The rows within the radius vote, so a query may have no voter."""
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **RadiusNeighborsSearch._parameter_constraints,
+        **NeighborVote._parameter_constraints,
+    }
+
+    def _voters(self, queries: Any, cells_per_query: int = 1) -> Iterator[Voters]:
+        with familiar_errors(self, queries, self._index.metric):
+            for batch in voters_within(self._index, queries, self.radius, self._sample_weight):
+                yield from batch.blocks(cells_per_query)
 
 
-def _voter_weights(voters: Voters, weighting: Weights) -> Floats:
+def voter_weights(voters: Voters, weighting: Weights) -> Floats:
     """Weigh each neighbor by its distance and by the number of its votes."""
     if callable(weighting):
         return _custom_weights(voters, weighting)
@@ -156,13 +186,15 @@ def _voter_weights(voters: Voters, weighting: Weights) -> Floats:
 
 
 def _custom_weights(voters: Voters, weigh: Callable[[Floats], ArrayLike]) -> Floats:
-    counts = _voter_weights(voters, "uniform")
+    counts = voter_weights(voters, "uniform")
     voting = counts > 0
     # Padding takes the farthest voter's distance, so that a kernel can scale by each row's largest.
     # If even the voters are infinitely far, all count as equally far.
     farthest = np.where(voting, voters.distances, -np.inf).max(axis=1, keepdims=True)
     distances = np.where(farthest == np.inf, 1, np.minimum(voters.distances, farthest))
-    weights = np.array(weigh(distances), dtype=np.float64)
+    if (given := weigh(distances)) is None:  # scikit-learn takes that for equal weights
+        return counts
+    weights = np.array(given, dtype=np.float64)
     if weights.shape != distances.shape:
         raise InputError(
             f"The weights function must return one weight a distance, shape {distances.shape}, "

@@ -1,0 +1,190 @@
+"""Classification and regression by all the training rows within a radius."""
+
+import warnings
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from vicinal.base.arrays import Floats, Integers, Mask
+from vicinal.base.errors import InputError
+from vicinal.estimators.classifier import ClassWeight, NeighborClassifier
+from vicinal.estimators.regressor import NeighborRegressor
+from vicinal.estimators.voting import RadiusVote, Weights
+from vicinal.learning.votes import TieBreak
+
+
+class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
+    """Predict the class with the most weight among the training rows within a distance.
+
+    Parameters
+    ----------
+    radius : float, default=1.0
+        The largest distance of a row that votes.
+    outlier_label : label, list with one label an output, or "most_frequent", optional
+        The answer for a query with no voter, which is otherwise an error. If the label is not one
+        of the classes, that query's probabilities are all 0.
+    weights, tie_break, class_weight
+        As in `KNeighborsClassifier`.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
+        As in `NearestNeighbors`.
+
+    Attributes
+    ----------
+    outlier_label_ : list or None
+        The label of each output for a query with no voter.
+    classes_, outputs_2d_, n_features_in_, n_samples_fit_, ...
+        As in `KNeighborsClassifier`.
+
+    Examples
+    --------
+    >>> from vicinal import RadiusNeighborsClassifier
+    >>> X, y = [[0], [1], [2], [3], [4]], ["low", "low", "high", "high", "high"]
+    >>> model = RadiusNeighborsClassifier(1.5, outlier_label="most_frequent").fit(X, y)
+    >>> model.predict([[0.9], [-20]]).tolist()
+    ['low', 'high']
+    """
+
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        **RadiusVote._parameter_constraints,
+        **NeighborClassifier._parameter_constraints,
+        "outlier_label": [Integral, str, "array-like", None],
+    }
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Any = "minkowski",
+        outlier_label: Any = None,
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+        tie_break: TieBreak = "first",
+        class_weight: ClassWeight = None,
+    ):
+        self.radius = radius
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.outlier_label = outlier_label
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+        self.tie_break = tie_break
+        self.class_weight = class_weight
+
+    def _learn_targets(self, y: NDArray[Any]) -> Integers:
+        targets, given = super()._learn_targets(y), self.outlier_label
+        self.outlier_label_: list[Any] | None = None
+        if isinstance(given, str) and given == "most_frequent":
+            most = (np.bincount(labels, self._sample_weight).argmax() for labels in targets)
+            self.outlier_label_ = [c[i] for c, i in zip(self._classes, most, strict=True)]
+        elif given is not None:
+            self.outlier_label_ = _checked_labels(given, self._classes)
+        return targets
+
+    def _labels(self, output: int, winners: Integers) -> NDArray[Any]:
+        classes = self._classes[output]
+        if (outliers := winners == self._no_answer).any():
+            classes = np.append(classes, self._outlier_label(output, outliers))  # at -1
+        return classes[winners]
+
+    def _fill_outliers(self, output: int, shares: Floats) -> None:
+        if (outliers := shares.sum(axis=1) == 0).any():
+            shares[outliers] = self._classes[output] == self._outlier_label(output, outliers)
+
+    def _outlier_label(self, output: int, outliers: Mask) -> Any:
+        if self.outlier_label_ is None:
+            raise InputError(
+                f"No neighbors found within the radius {self.radius} for {outliers.sum()} of "
+                f"{len(outliers)} queries, first for row {outliers.argmax()}. Raise the radius, or "
+                "set outlier_label."
+            )
+        if (label := self.outlier_label_[output]) not in self._classes[output]:
+            # scikit-learn's tests match the opening words.
+            warnings.warn(
+                f"Outlier label {label} is not in training classes, so a query with no neighbors "
+                "has a probability of 0 for each class.",
+                stacklevel=4,
+            )
+        return label
+
+
+class RadiusNeighborsRegressor(NeighborRegressor, RadiusVote):
+    """Predict the weighted mean target of the training rows within a distance.
+
+    A query with no such row gets NaN, with a warning.
+
+    Parameters
+    ----------
+    radius : float, default=1.0
+        The largest distance of a row that votes.
+    weights : {"uniform", "distance"}, callable or None, default="uniform"
+        As in `KNeighborsRegressor`.
+    algorithm, leaf_size, p, metric, metric_params, n_jobs
+        As in `NearestNeighbors`.
+
+    Attributes
+    ----------
+    n_features_in_, feature_names_in_, n_samples_fit_, effective_metric_, effective_metric_params_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from vicinal import RadiusNeighborsRegressor
+    >>> X, y = [[0], [1], [2], [3]], [0, 10, 20, 30]
+    >>> RadiusNeighborsRegressor(1).fit(X, y).predict([[1.25], [3]])
+    array([15., 25.])
+    """
+
+    def __init__(
+        self,
+        radius: float = 1.0,
+        *,
+        weights: Weights = "uniform",
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = 2,
+        metric: Any = "minkowski",
+        metric_params: dict[str, Any] | None = None,
+        n_jobs: int | None = None,
+    ):
+        self.radius = radius
+        self.weights = weights
+        self.algorithm = algorithm
+        self.leaf_size = leaf_size
+        self.p = p
+        self.metric = metric
+        self.metric_params = metric_params
+        self.n_jobs = n_jobs
+
+    def _answers(self, X: ArrayLike | None) -> Floats:
+        if np.isnan(means := super()._answers(X)).any():
+            # scikit-learn's tests match all of these words.
+            warnings.warn(
+                "One or more samples have no neighbors within specified radius; predicting NaN.",
+                stacklevel=3,
+            )
+        return means
+
+
+def _checked_labels(given: Any, classes: list[NDArray[Any]]) -> list[Any]:
+    labels = [given] * len(classes) if np.isscalar(given) else list(given)
+    if len(labels) != len(classes):
+        raise InputError(
+            f"outlier_label has {len(labels)} labels, but y has {len(classes)} outputs. "
+            "Give one label, or one for each output."
+        )
+    for label, known in zip(labels, classes, strict=True):
+        if np.ndim(label) or isinstance(label, str) != isinstance(known[0], str):
+            raise TypeError(
+                f"An outlier_label must be one value of the same kind as the class "
+                f"{known.tolist()[0]!r}, not {label!r}."
+            )
+    return labels
