@@ -4,7 +4,7 @@ PIP := $(BIN)/pip install --quiet --no-compile
 KERNELS := $(shell find src/vicinal/kernels toolchain -name '*.py')
 BUILD_REQUIRES := import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"])
 
-.PHONY: demo kernels test test-models lint bench wheels
+.PHONY: demo kernels test test-models test-recipes lint bench wheels
 
 demo: .venv/has-vicinal
 	$(BIN)/vicinal demo
@@ -24,6 +24,14 @@ test-models: kernels $(TORCH_PYTHON)
 .venv/torch/bin/python:
 	$(PYTHON) -m venv .venv/torch
 	$@ -m pip install --quiet timm onnx onnxscript sentence-transformers || (rm $@; false)
+
+# Runs the docs' recipes for other libraries, which have an environment of their own.
+test-recipes: kernels .venv/recipes/bin/python
+	PYTHONPATH=src .venv/recipes/bin/python -m pytest tests/estimators/other_libraries.py
+
+.venv/recipes/bin/python:
+	$(PYTHON) -m venv .venv/recipes
+	$@ -m pip install --quiet --no-compile imbalanced-learn psutil pytest scanpy umap-learn || (rm $@; false)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .

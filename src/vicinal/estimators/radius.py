@@ -1,6 +1,7 @@
 """Classification and regression by all the training rows within a radius."""
 
 import warnings
+from collections.abc import Iterator
 from numbers import Integral
 from typing import Any, ClassVar
 
@@ -10,9 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 from vicinal.base.arrays import Floats, Integers, Mask
 from vicinal.base.errors import InputError
 from vicinal.estimators.classifier import ClassWeight, NeighborClassifier
+from vicinal.estimators.inputs import familiar_errors
 from vicinal.estimators.regressor import NeighborRegressor
+from vicinal.estimators.voters import Voters
 from vicinal.estimators.voting import RadiusVote, Weights
 from vicinal.learning.votes import TieBreak
+from vicinal.search.index import Index
+
+_PLAIN_METRICS = ("euclidean", "manhattan", "chebyshev", "cosine")  # with nothing to estimate
+_FEWEST_COUNTED, _PILOT = 256, 16  # queries
 
 
 class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
@@ -88,6 +95,44 @@ class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
         elif given is not None:
             self.outlier_label_ = _checked_labels(given, self._classes)
         return targets
+
+    def _voters(self, queries: Any, cells_per_query: int = 1) -> Iterator[Voters]:
+        with familiar_errors(self, queries, self._index.metric):
+            if self._votes_are_counts(queries) and self._counting_pays(queries):
+                return self._counted_voters(queries).blocks()
+        return super()._voters(queries, cells_per_query)
+
+    def _votes_are_counts(self, queries: Any) -> bool:
+        """Would counting each class's rows in an index of its own give the same bits?"""
+        weighted = self._sample_weight is not None or self._class_weights is not None
+        return (
+            self.weights in ("uniform", None)
+            and not (weighted or self.outputs_2d_ or self.tie_break == "nearest")
+            and isinstance(queries, np.ndarray)
+            and self._index.metric in _PLAIN_METRICS
+            and getattr(self._index, "route", None) in ("scan", "screen", "projected")
+        )
+
+    def _counting_pays(self, queries: NDArray[Any]) -> bool:
+        """A count neither lists nor sorts, but each class costs an index and a search."""
+        if len(queries) < _FEWEST_COUNTED:
+            return False
+        voters = self._index.count_radius(queries[:: len(queries) // _PILOT], self.radius).mean()
+        size, width = self._index.shape
+        # The measured costs of a query's searches and of the indexes, in listed neighbors.
+        return voters >= len(self.classes_) * (4 + width / 6) + size * (1 + width / 6) / len(queries)
+
+    def _counted_voters(self, queries: NDArray[Any]) -> Voters:
+        """Let the first row of each class cast the votes of all that are in range."""
+        labels, rows = self._targets[0], self._index.rows
+        firsts = np.unique(labels, return_index=True)[1]
+        counts = np.empty((len(queries), len(firsts)))
+        for label, column in enumerate(counts.T):
+            index = Index(rows[labels == label], self._index.metric, n_jobs=self.n_jobs)
+            column[:] = index.count_radius(queries, self.radius)
+        distances, indices = (np.broadcast_to(each, counts.shape) for each in (0.0, firsts))
+        voters = Voters(np.arange(len(queries)), distances, indices, counts)
+        return voters.select(counts.sum(axis=1) > 0)
 
     def _labels(self, output: int, winners: Integers) -> NDArray[Any]:
         classes = self._classes[output]
