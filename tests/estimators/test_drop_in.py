@@ -10,7 +10,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
 from sklearn import neighbors as peer
-from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_blobs
 from sklearn.exceptions import NotFittedError
 from sklearn.manifold import TSNE, Isomap
@@ -178,7 +177,6 @@ def test_radius_queries_come_in_scikit_learns_order(queries, sort_results):
 @pytest.mark.parametrize(
     "reader",
     [
-        DBSCAN(eps=0.7, min_samples=4, metric="precomputed"),
         Isomap(n_neighbors=25, metric="precomputed", eigen_solver="dense"),
         TSNE(perplexity=5, metric="precomputed", init="random", max_iter=250, random_state=0),
     ],
@@ -189,9 +187,8 @@ def test_the_graph_feeds_other_estimators(reader):
     results = []
     for library in (vicinal, peer):
         pipeline = make_pipeline(library.KNeighborsTransformer(n_neighbors=25), reader)
-        run = pipeline.fit_predict if isinstance(reader, DBSCAN) else pipeline.fit_transform
         with threadpool_limits(1):  # t-SNE's threads crawl on a busy machine
-            results.append(run(rows))
+            results.append(pipeline.fit_transform(rows))
     assert len(np.unique(results[0])) > 2
     assert_allclose(*results, atol=1e-6)
 

@@ -23,8 +23,13 @@ from vicinal import (
     KNeighborsRegressor,
     KNeighborsRegressorCV,
     KNeighborsTransformer,
+    KNNImputer,
     LearnedDistance,
+    LocalOutlierFactor,
     NearestNeighbors,
+    RadiusNeighborsClassifier,
+    RadiusNeighborsRegressor,
+    RadiusNeighborsTransformer,
 )
 
 ESTIMATORS = [
@@ -49,16 +54,44 @@ def table():
         KNeighborsRegressorCV(include_ties=True),
         NearestNeighbors(metric="precomputed"),
         KNeighborsTransformer(metric="nan_euclidean"),
+        RadiusNeighborsClassifier(np.inf, weights="distance"),
+        RadiusNeighborsRegressor(),
+        RadiusNeighborsTransformer(),
+        LocalOutlierFactor(),
+        LocalOutlierFactor(novelty=True),
+        KNNImputer(),
     ],
     ids=repr,
 )
+@pytest.mark.filterwarnings("ignore:One or more samples", "ignore:X has only")
 def test_scikit_learn_estimator_checks(estimator):
     results = check_estimator(estimator, on_skip=None)
     assert sum(result["status"] == "passed" for result in results) >= 40
 
 
+def test_the_default_radius_fails_only_the_checks_of_weights_that_leave_it_empty():
+    results = check_estimator(RadiusNeighborsClassifier(), on_skip=None, on_fail=None)
+    failed = [result for result in results if result["status"] == "failed"]
+    assert len(failed) <= 4 and len(results) >= 60
+    for result in failed:
+        error = result["exception"]
+        assert "weight" in result["check_name"]
+        assert "No neighbors found" in f"{error} {error.__cause__}"
+
+
 @pytest.mark.parametrize(
-    "name", ["base", "classifier", "regressor", "transformer", "tuned", "unsupervised"]
+    "name",
+    [
+        "classifier",
+        "imputer",
+        "outliers",
+        "queries",
+        "radius",
+        "regressor",
+        "transformer",
+        "tuned",
+        "unsupervised",
+    ],
 )
 def test_docstring_examples(name):
     failed, attempted = doctest.testmod(import_module(f"vicinal.estimators.{name}"))

@@ -44,7 +44,8 @@ class NeighborClassifier(ClassifierMixin, NeighborVote):
         -------
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
-        columns = [self._labels(*each) for each in enumerate(self._answers(X).T)]
+        winners = self._answers(X).T
+        columns = list(map(self._labels, range(len(winners)), winners))
         return np.column_stack(columns) if self.outputs_2d_ else columns[0]
 
     def predict_proba(self, X: ArrayLike | None) -> Floats | list[Floats]:

@@ -12,6 +12,7 @@ import numpy as np
 from vicinal.base.arrays import Array, Floats, Integers, Mask
 from vicinal.base.threads import spans
 from vicinal.estimators.voters import Voters
+from vicinal.kernels.pairwise import as_columns, spread_to_cells
 from vicinal.kernels.row_filter import EVERY_ROW
 from vicinal.search.metrics.columns import NanEuclideanSearch
 from vicinal.search.metrics.given import FunctionSearch
@@ -51,9 +52,7 @@ class DonorSearch(PairwiseSearch):
             else NanEuclideanSearch(table, options, n_jobs)
         )
         self.pair_seconds = self._pairs.pair_seconds
-        # Added to the keys, NaN rules out the rows that lack a column.
-        self._penalties = np.zeros(table.shape[::-1], np.float32)
-        self._penalties[missing_cells(table, marker).T] = np.nan
+        self._missing = as_columns(missing_cells(table, marker), np.dtype(np.uint8))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DonorSearch, (self.rows(), *self._settings)
@@ -63,9 +62,10 @@ class DonorSearch(PairwiseSearch):
 
     def voters(self, cells: Cells, k: int) -> Iterator[Voters]:
         """Yield the cells that have a donor at a finite distance, with their k nearest such."""
+        k = min(k, self.size)
         for span in spans(len(cells.rows), _DONORS_PER_SEARCH // k):
             some = Cells(cells.table, cells.rows[span], cells.columns[span])
-            distances, indices = self.nearest(some, min(k, self.size), EVERY_ROW)
+            distances, indices = self.nearest(some, k, EVERY_ROW)
             usable = distances < np.inf
             indices = np.where(usable, indices, indices[:, :1])
             found = Voters(
@@ -76,12 +76,11 @@ class DonorSearch(PairwiseSearch):
     def prepare(self, queries: Cells, span: slice) -> Cells:
         distinct, rows = np.unique(queries.rows[span], return_inverse=True)
         table = self._pairs.prepare(queries.table[distinct], slice(0, len(distinct)))
-        return Cells(table, rows, queries.columns[span])
+        return Cells(table, rows, queries.columns[span].copy())
 
     def measure(self, batch: Cells, rows: slice, wanted: Wanted, keys: Floats) -> None:
-        by_row = np.empty((batch.rows[-1] + 1, keys.shape[1]))
-        self._pairs.measure(batch.table, rows, wanted, by_row)
-        np.add(by_row[batch.rows], self._penalties[batch.columns, rows], out=keys)
+        self._pairs.measure(batch.table, rows, wanted, keys[: batch.rows[-1] + 1])
+        spread_to_cells(batch.rows, batch.columns, self._missing, rows.start, keys)
 
     def distances(self, batch: Cells, keys: Floats, owners: Integers) -> Floats:
         return self._pairs.distances(batch.table, keys, batch.rows[owners])

@@ -129,7 +129,7 @@ class KNNImputer(OneToOneFeatureMixin, _BaseImputer):
         missing = missing_cells(table, self._marker)
         cells = Cells(table, *np.nonzero(missing & self._has_values))
         values, known = self._means[cells.columns], self._donors.rows()
-        for voters in self._donors.voters(cells, self.n_neighbors):
+        for voters in self._donors.voters(cells, int(self.n_neighbors)):
             targets = known[voters.indices, cells.columns[voters.positions, None]]
             values[voters.positions] = weighted_means(targets, voter_weights(voters, self.weights))
         table[cells.rows, cells.columns] = values

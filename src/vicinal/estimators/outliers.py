@@ -131,7 +131,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
                 "(n_samples - 1).",
                 stacklevel=2,
             )
-        self.n_neighbors_ = max(1, min(self.n_neighbors, self.n_samples_fit_ - 1))
+        self.n_neighbors_ = max(1, min(int(self.n_neighbors), self.n_samples_fit_ - 1))
         distances, indices = self.kneighbors(None, self.n_neighbors_)
         self._k_distances = distances[:, -1].copy()
         reaches = self._mean_reaches(distances, indices)

@@ -120,7 +120,9 @@ class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
         voters = self._index.count_radius(queries[:: len(queries) // _PILOT], self.radius).mean()
         size, width = self._index.shape
         # The measured costs of a query's searches and of the indexes, in listed neighbors.
-        return voters >= len(self.classes_) * (4 + width / 6) + size * (1 + width / 6) / len(queries)
+        return voters >= len(self.classes_) * (4 + width / 6) + size * (1 + width / 6) / len(
+            queries
+        )
 
     def _counted_voters(self, queries: NDArray[Any]) -> Voters:
         """Let the first row of each class cast the votes of all that are in range."""
