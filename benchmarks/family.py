@@ -1,6 +1,7 @@
 """`KNNImputer`, `LocalOutlierFactor` and the radius classifier, against scikit-learn's.
 
 Each is fitted on generated rows and answers for as many, with the default settings of both.
+A name gives the columns, and then the missing cells or the usual number of voters.
 """
 
 import argparse
@@ -52,19 +53,22 @@ def outliers(rng, size, draw, width):
     return lambda library: library.LocalOutlierFactor().fit(X).negative_outlier_factor_, neighbors
 
 
-def radius_classifier(rng, size, draw, width, voters):
+def radius_classifier(rng, size, draw, width, voters, weights="uniform"):
     X, Q = np.split(draw(rng, 2 * size, width), 2)
     y = np.digitize(X[:, 0] + rng.normal(size=size), [-1, 0, 1])
     radius = np.median(vicinal.Index(X).query(Q[:200], voters)[0][:, -1])
 
     def run(library):
-        model = library.RadiusNeighborsClassifier(radius, outlier_label="most_frequent")
+        model = library.RadiusNeighborsClassifier(
+            radius, weights=weights, outlier_label="most_frequent"
+        )
         return model.fit(X, y).predict(Q)
 
     return run, neighbors
 
 
 WORKLOADS = {
+    "impute-3-5%": (imputer, noise, 3, partial(scattered, 0.05)),
     "impute-8-1%": (imputer, clusters, 8, partial(scattered, 0.01)),
     "impute-8-10%": (imputer, clusters, 8, partial(scattered, 0.1)),
     "impute-8-one-column": (imputer, clusters, 8, one_column),
@@ -72,7 +76,9 @@ WORKLOADS = {
     "impute-30-two-sources": (imputer, clusters, 30, two_sources),
     "impute-100-1%": (imputer, clusters, 100, partial(scattered, 0.01)),
     "impute-100-one-column": (imputer, noise, 100, one_column),
+    "impute-300-one-column": (imputer, clusters, 300, one_column),
     "lof-2": (outliers, clusters, 2),
+    "lof-3-noise": (outliers, noise, 3),
     "lof-8": (outliers, clusters, 8),
     "lof-30": (outliers, clusters, 30),
     "lof-30-noise": (outliers, noise, 30),
@@ -84,6 +90,10 @@ WORKLOADS = {
     "radius-30-30": (radius_classifier, clusters, 30, 30),
     "radius-30-1000": (radius_classifier, clusters, 30, 1000),
     "radius-200-30-noise": (radius_classifier, noise, 200, 30),
+    "radius-16-200-noise": (radius_classifier, noise, 16, 200),
+    "radius-3-30-distance": (radius_classifier, noise, 3, 30, "distance"),
+    "radius-30-30-distance": (radius_classifier, clusters, 30, 30, "distance"),
+    "radius-30-1000-distance": (radius_classifier, clusters, 30, 1000, "distance"),
 }
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from vicinal.base.arrays import Array, Floats, Integers, Mask
 from vicinal.base.threads import spans
 from vicinal.estimators.voters import Voters
-from vicinal.kernels.pairwise import as_columns, spread_to_cells
+from vicinal.kernels.pairwise import spread_to_cells
 from vicinal.kernels.row_filter import EVERY_ROW
 from vicinal.search.metrics.columns import NanEuclideanSearch
 from vicinal.search.metrics.given import FunctionSearch
@@ -52,7 +52,9 @@ class DonorSearch(PairwiseSearch):
             else NanEuclideanSearch(table, options, n_jobs)
         )
         self.pair_seconds = self._pairs.pair_seconds
-        self._missing = as_columns(missing_cells(table, marker), np.dtype(np.uint8))
+        # Added to the keys, NaN rules out the rows that lack a column.
+        self._penalties = np.zeros(table.shape[::-1], np.float32)
+        self._penalties[missing_cells(table, marker).T] = np.nan
 
     def __reduce__(self) -> tuple[Any, ...]:
         return DonorSearch, (self.rows(), *self._settings)
@@ -80,7 +82,7 @@ class DonorSearch(PairwiseSearch):
 
     def measure(self, batch: Cells, rows: slice, wanted: Wanted, keys: Floats) -> None:
         self._pairs.measure(batch.table, rows, wanted, keys[: batch.rows[-1] + 1])
-        spread_to_cells(batch.rows, batch.columns, self._missing, rows.start, keys)
+        spread_to_cells(batch.rows, batch.columns, self._penalties, rows.start, keys)
 
     def distances(self, batch: Cells, keys: Floats, owners: Integers) -> Floats:
         return self._pairs.distances(batch.table, keys, batch.rows[owners])

@@ -40,7 +40,7 @@ SET_FORMULAS = {
 _WHOLE = (np.int64, np.uint64)
 _Columns = Annotated[Array, 2, (np.uint8, np.float32, np.float64, *_WHOLE, *_WHOLE)]
 _Points = Annotated[Array, 2, (np.float64,) * 5 + _WHOLE]
-_ByColumn = Annotated[Array, 2, np.uint8]
+_ByColumn = Annotated[Array, 2, np.float32]
 SET_CHUNK = 512  # rows whose counts stay in the first-level cache
 
 
@@ -147,20 +147,20 @@ def divide(tile: Floats2D, denominators: Floats2D, when_empty: float) -> None:
 
 @kernel
 def spread_to_cells(
-    owners: Integers, columns: Integers, missing: _ByColumn, first: int, tile: Floats2D
+    owners: Integers, columns: Integers, penalties: _ByColumn, first: int, tile: Floats2D
 ) -> None:
-    """Give each cell the keys of its owner, which are at the top of the tile, in place.
+    """Set tile[c, i] to tile[owners[c], i] + penalties[columns[c], first + i], in place.
 
-    A row that lacks the cell's column gets NaN. No cell's number is less than its owner's.
+    No owner may be greater than its c.
     """
     for cell in range(len(tile) - 1, -1, -1):
-        keys, lacking, out = tile[owners[cell]], missing[columns[cell]][first:], tile[cell]
-        # With one array, the compiler need not fear an overlap, and keeps to vectors.
-        if owners[cell] != cell:
+        keys, added, out = tile[owners[cell]], penalties[columns[cell]][first:], tile[cell]
+        if owners[cell] == cell:  # two names for one array would cost the loop its vectors
             for i in range(len(out)):
-                out[i] = keys[i]
-        for i in range(len(out)):
-            out[i] = np.nan if lacking[i] else out[i]
+                out[i] += added[i]
+        else:
+            for i in range(len(out)):
+                out[i] = keys[i] + added[i]
 
 
 class Sets(NamedTuple):
