@@ -40,6 +40,7 @@ SET_FORMULAS = {
 _WHOLE = (np.int64, np.uint64)
 _Columns = Annotated[Array, 2, (np.uint8, np.float32, np.float64, *_WHOLE, *_WHOLE)]
 _Points = Annotated[Array, 2, (np.float64,) * 5 + _WHOLE]
+_ByColumn = Annotated[Array, 2, np.float32]
 SET_CHUNK = 512  # rows whose counts stay in the first-level cache
 
 
@@ -142,6 +143,24 @@ def divide(tile: Floats2D, denominators: Floats2D, when_empty: float) -> None:
         for i in range(tile.shape[1]):
             ratio = tile[query, i] / denominators[query, i]
             tile[query, i] = ratio if ratio == ratio else when_empty
+
+
+@kernel
+def spread_to_cells(
+    owners: Integers, columns: Integers, penalties: _ByColumn, first: int, tile: Floats2D
+) -> None:
+    """Set tile[c, i] to tile[owners[c], i] + penalties[columns[c], first + i], in place.
+
+    No owner may be greater than its c.
+    """
+    for cell in range(len(tile) - 1, -1, -1):
+        keys, added, out = tile[owners[cell]], penalties[columns[cell]][first:], tile[cell]
+        if owners[cell] == cell:  # two names for one array would cost the loop its vectors
+            for i in range(len(out)):
+                out[i] += added[i]
+        else:
+            for i in range(len(out)):
+                out[i] = keys[i] + added[i]
 
 
 class Sets(NamedTuple):
