@@ -433,3 +433,12 @@ def test_a_worker_killed_in_mid_query(client, monkeypatch):
     assert_same(index.query(QUERIES, 20), nearest(ROWS, QUERIES, 20))
     with pytest.raises(InputError, match="cannot compute again"):
         doomed.query(QUERIES)
+
+
+def test_among_and_duplicates(client):
+    index, local, among = uneven(client), vicinal.Index(ROWS), range(3, 600, 7)
+    for Q in (QUERIES, None):
+        assert_same(index.query(Q, 5, among=among), local.query(Q, 5, among=among))
+        counts = [each.count_radius(Q, 0.2, among=among).tolist() for each in (index, local)]
+        assert counts[0] == counts[1]
+    assert index.duplicates(0).tolist() == local.duplicates(0).tolist()

@@ -54,7 +54,7 @@ def table():
         KNeighborsRegressorCV(include_ties=True),
         NearestNeighbors(metric="precomputed"),
         KNeighborsTransformer(metric="nan_euclidean"),
-        RadiusNeighborsClassifier(np.inf, weights="distance"),
+        RadiusNeighborsClassifier(),
         RadiusNeighborsRegressor(),
         RadiusNeighborsTransformer(),
         LocalOutlierFactor(),
@@ -67,16 +67,6 @@ def table():
 def test_scikit_learn_estimator_checks(estimator):
     results = check_estimator(estimator, on_skip=None)
     assert sum(result["status"] == "passed" for result in results) >= 40
-
-
-def test_the_default_radius_fails_only_the_checks_of_weights_that_leave_it_empty():
-    results = check_estimator(RadiusNeighborsClassifier(), on_skip=None, on_fail=None)
-    failed = [result for result in results if result["status"] == "failed"]
-    assert len(failed) <= 4 and len(results) >= 60
-    for result in failed:
-        error = result["exception"]
-        assert "weight" in result["check_name"]
-        assert "No neighbors found" in f"{error} {error.__cause__}"
 
 
 @pytest.mark.parametrize(

@@ -26,13 +26,12 @@ Q[::50] += 100
 y = rng.integers(3, size=len(X))
 
 
-def answers(kind, rows, targets, queries, sample_weight=None, library=None, **options):
-    given = {} if sample_weight is None else {"sample_weight": sample_weight}
+def answers(kind, rows, targets, queries, library=None, **options):
     kind = getattr(library, kind.__name__, kind)
     if hasattr(kind, "predict_proba"):
-        model = kind(2, outlier_label="most_frequent", **options).fit(rows, targets, **given)
+        model = kind(2, outlier_label="most_frequent", **options).fit(rows, targets)
         return np.column_stack([model.predict_proba(queries), model.predict(queries)])
-    return kind(2, **options).fit(rows, 1.0 * targets, **given).predict(queries)
+    return kind(2, **options).fit(rows, 1.0 * targets).predict(queries)
 
 
 both = pytest.mark.parametrize("kind", [RadiusNeighborsClassifier, RadiusNeighborsRegressor])
@@ -55,21 +54,10 @@ def test_the_answers_are_scikit_learns_in_batches_of_any_size(
     assert_array_equal(answers(kind, form(X), y, queries, weights=weights), found)
 
 
-@both
-@pytest.mark.parametrize("weights", ["uniform", "distance", lambda d: 1 / (1 + d)])
-def test_a_weight_counts_copies(kind, weights):
-    copies = np.random.default_rng(1).integers(3, size=len(X)) * (1 + (y == 1))
-    weighted = answers(kind, X, y, Q + 0.01 * (Q > 0), copies, weights=weights)
-    repeated = answers(
-        kind, X.repeat(copies, 0), y.repeat(copies), Q + 0.01 * (Q > 0), weights=weights
-    )
-    assert_allclose(weighted.reshape(len(Q), -1)[:, :3], repeated.reshape(len(Q), -1)[:, :3])
-
-
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "cosine"])
 @pytest.mark.parametrize(
     "options",
-    [{}, {"tie_break": "last"}, {"tie_break": "nearest"}, {"class_weight": "balanced"}],
+    [{}, {"tie_break": "last"}, {"tie_break": "nearest"}],
     ids=str,
 )
 def test_many_queries_at_once_get_the_bits_of_a_few(metric, options):
@@ -82,19 +70,18 @@ def test_many_queries_at_once_get_the_bits_of_a_few(metric, options):
         assert_array_equal(method(Q), np.concatenate([method(Q[:200]), method(Q[200:])]))
 
 
-def test_class_weights_and_tied_votes():
+def test_tied_votes():
     def winner(**options):
         model = RadiusNeighborsClassifier(2, **options).fit([[0], [1], [2], [9]], list("cbaa"))
         return model.predict([[0.9]])[0]
 
     assert [winner(tie_break=rule) for rule in ("first", "last", "nearest")] == ["a", "c", "b"]
-    assert winner(class_weight={"c": 2}) == "c"
 
 
 def test_a_query_with_no_voter():
     rows, labels, queries = [[0], [5]], ["a", "b"], [[0], [5], [50]]
-    with pytest.raises(InputError, match="2 of 3 queries, first for row 1"):
-        RadiusNeighborsClassifier().fit(rows, labels, [1, 0]).predict(queries)
+    with pytest.raises(InputError, match="1 of 3 queries, first for row 2"):
+        RadiusNeighborsClassifier().fit(rows, labels).predict(queries)
     model = RadiusNeighborsClassifier(outlier_label="neither").fit(rows, labels)
     with pytest.warns(UserWarning, match="neither is not in training classes") as caught:
         assert model.predict(queries).tolist() == ["a", "b", "neither"]

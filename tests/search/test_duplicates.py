@@ -6,6 +6,7 @@ from scipy import sparse
 
 from vicinal import Index, InputError
 from vicinal.search import duplicates
+from vicinal.search.engine import Engine
 from vicinal.search.metrics import METRICS
 from vicinal.search.plan import forced_route
 
@@ -39,14 +40,14 @@ def clumps(seed, width=3):
 @pytest.fixture
 def searches(monkeypatch):
     """The number of queries and of pairs in each search by radius."""
-    sizes, within = [], Index.within
+    sizes, within = [], Engine.within
 
     def counting(*arguments):
         found = within(*arguments)
         sizes.append((len(found.offsets) - 1, len(found.indices)))
         return found
 
-    monkeypatch.setattr(Index, "within", counting)
+    monkeypatch.setattr(Engine, "within", counting)
     return sizes
 
 

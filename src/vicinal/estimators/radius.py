@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from vicinal.base.arrays import Floats, Integers, Mask
 from vicinal.base.errors import InputError
-from vicinal.estimators.classifier import ClassWeight, NeighborClassifier
+from vicinal.estimators.classifier import NeighborClassifier
 from vicinal.estimators.inputs import familiar_errors
 from vicinal.estimators.regressor import NeighborRegressor
 from vicinal.estimators.voters import Voters
@@ -32,7 +32,7 @@ class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
     outlier_label : label, list with one label an output, or "most_frequent", optional
         The answer for a query with no voter, which is otherwise an error. If the label is not one
         of the classes, that query's probabilities are all 0.
-    weights, tie_break, class_weight
+    weights, tie_break
         As in `KNeighborsClassifier`.
     algorithm, leaf_size, p, metric, metric_params, n_jobs
         As in `NearestNeighbors`.
@@ -53,9 +53,10 @@ class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
     ['low', 'high']
     """
 
+    class_weight = None
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **RadiusVote._parameter_constraints,
-        **NeighborClassifier._parameter_constraints,
+        "tie_break": NeighborClassifier._parameter_constraints["tie_break"],
         "outlier_label": [Integral, str, "array-like", None],
     }
 
@@ -72,7 +73,6 @@ class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         tie_break: TieBreak = "first",
-        class_weight: ClassWeight = None,
     ):
         self.radius = radius
         self.weights = weights
@@ -84,13 +84,12 @@ class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
         self.metric_params = metric_params
         self.n_jobs = n_jobs
         self.tie_break = tie_break
-        self.class_weight = class_weight
 
     def _learn_targets(self, y: NDArray[Any]) -> Integers:
         targets, given = super()._learn_targets(y), self.outlier_label
         self.outlier_label_: list[Any] | None = None
         if isinstance(given, str) and given == "most_frequent":
-            most = (np.bincount(labels, self._sample_weight).argmax() for labels in targets)
+            most = (np.bincount(labels).argmax() for labels in targets)
             self.outlier_label_ = [c[i] for c, i in zip(self._classes, most, strict=True)]
         elif given is not None:
             self.outlier_label_ = _checked_labels(given, self._classes)
@@ -104,10 +103,9 @@ class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
 
     def _votes_are_counts(self, queries: Any) -> bool:
         """Would counting each class's rows in an index of its own give the same bits?"""
-        weighted = self._sample_weight is not None or self._class_weights is not None
         return (
             self.weights in ("uniform", None)
-            and not (weighted or self.outputs_2d_ or self.tie_break == "nearest")
+            and not (self.outputs_2d_ or self.tie_break == "nearest")
             and isinstance(queries, np.ndarray)
             and self._index.metric in _PLAIN_METRICS
             and getattr(self._index, "route", None) in ("scan", "screen", "projected")

@@ -2,8 +2,7 @@
 
 In a search by count, there are k places. A row of sample weight w fills w of them, as w copies
 would, and the last row takes what is left. A row lighter than 1 still fills one place, so that no
-scale of weights can call the whole table to vote. Within a radius, each row casts its whole weight.
-A row of weight 0 is always passed over.
+scale of weights can call the whole table to vote. A row of weight 0 is passed over.
 """
 
 from collections.abc import Iterator
@@ -155,17 +154,12 @@ class VoterSearch(NamedTuple):
         )
 
 
-def voters_within(
-    source: Index, queries: Any, radius: float, sample_weight: Floats | None
-) -> Iterator[Voters]:
+def voters_within(source: Index, queries: Any, radius: float) -> Iterator[Voters]:
     """Yield each query that has a voter once, in any order."""
     first = 0
     for found in source.neighborhood_batches(queries, radius):
-        if sample_weight is not None:
-            found = found.filtered(RowFilter(allowed=sample_weight > 0))
         for members, distances, indices, filled in _tables(found):
-            counts = np.where(filled, 1.0 if sample_weight is None else sample_weight[indices], 0)
-            yield Voters(first + members, distances, indices, counts)
+            yield Voters(first + members, distances, indices, filled.astype(np.float64))
         first += len(found.offsets) - 1
 
 

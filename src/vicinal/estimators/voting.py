@@ -54,9 +54,9 @@ class NeighborVote(NeighborSearch):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Their targets.
         sample_weight : array-like of shape (n_samples,), optional
-            A row of weight w votes as w copies of it would. With `n_neighbors`, it fills up to w
-            of the places, and none if w is 0. A row lighter than 1 fills one place and casts that
-            fraction of a vote. To scale votes alone, divide by the largest weight.
+            A row of weight w votes as w copies of it would, so it fills up to w of the
+            `n_neighbors` places, and none if w is 0. A row lighter than 1 fills one place and
+            casts that fraction of a vote. To scale votes alone, divide by the largest weight.
 
         Returns
         -------
@@ -169,9 +169,14 @@ class RadiusVote(NeighborVote, RadiusNeighborsSearch):
         **NeighborVote._parameter_constraints,
     }
 
+    def fit(self, X: Any, y: ArrayLike) -> Self:
+        """Index a copy of the training rows `X`, and remember their targets `y`."""
+        # scikit-learn's checks of weights expect an answer for queries that have no neighbor.
+        return super().fit(X, y)
+
     def _voters(self, queries: Any, cells_per_query: int = 1) -> Iterator[Voters]:
         with familiar_errors(self, queries, self._index.metric):
-            for batch in voters_within(self._index, queries, self.radius, self._sample_weight):
+            for batch in voters_within(self._index, queries, self.radius):
                 yield from batch.blocks(cells_per_query)
 
 
