@@ -1,4 +1,4 @@
-"""Pairs of a key and a row, in order: heaps that keep the least, and sorts. No key is negative."""
+"""Pairs of a key and a row, in order: heaps that keep the least, and sorts. No key is NaN."""
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from vicinal.kernels.target import chosen_target
 SORTED_SIZE = 32
 HEAP_LANES = 16
 SORT_PADDING = 33
+_MAGNITUDE = 2**63 - 1
 _RANKED_BITS, _RANKED_LANES = 9, 32
 _MOST_RANKED = 8 * chosen_target().register  # the time to count grows as their square
 
@@ -27,6 +28,12 @@ _MOST_RANKED = 8 * chosen_target().register  # the time to count grows as their 
 @inline
 def comes_after(key: float, row: int, other_key: float, other_row: int) -> bool:
     return (key > other_key) | ((key == other_key) & (row > other_row))
+
+
+@inline
+def in_key_order(as_bits: int) -> int:
+    """Turn a key's bits into an integer that is ordered as the key is, or turn that back."""
+    return as_bits ^ (as_bits >> 63 & _MAGNITUDE)
 
 
 @inline
@@ -95,13 +102,14 @@ def _place_by_counting(
     keys: Floats, ids: Integers, scratch: Integers, out_keys: Floats, out_ids: Integers
 ) -> None:
     """Count the smaller keys of each, by their leading bits. That takes no branches."""
-    size, codes, low, high = len(keys), scratch.view(np.int32), np.iinfo(np.int64).max, 0
-    as_bits = keys.view(np.int64)  # which have the keys' order, and spread evenly over any scale
+    size, codes, low, high = len(keys), scratch.view(np.int32), 1 << 62, -1 << 62
+    as_bits = keys.view(np.int64)  # which spread evenly over any scale
     for i in range(size):
-        low, high = min(low, as_bits[i]), max(high, as_bits[i])
+        half = in_key_order(as_bits[i]) >> 1  # so that no difference overflows
+        low, high = min(low, half), max(high, half)
     shift = max(0, 64 - leading_zeros(high - low) + _RANKED_BITS - 31)
     for i in range(size):
-        codes[i] = (as_bits[i] - low) >> shift << _RANKED_BITS | i
+        codes[i] = ((in_key_order(as_bits[i]) >> 1) - low) >> shift << _RANKED_BITS | i
     for first in range(0, size, _RANKED_LANES):
         own = load(codes, first, _RANKED_LANES)
         ranks = others = splat(np.int32(0), _RANKED_LANES)
@@ -118,7 +126,7 @@ def _place_in_buckets(
     keys: Floats, ids: Integers, ends: Integers, out_keys: Floats, out_ids: Integers
 ) -> None:
     """That takes linear time if the keys are spread out."""
-    size, low, high = len(keys), np.inf, 0.0
+    size, low, high = len(keys), np.inf, -np.inf
     for i in range(size):
         low, high, ends[i] = min(low, keys[i]), max(high, keys[i]), 0
     ends[size], scale = 0, (size - 1) / (high - low)

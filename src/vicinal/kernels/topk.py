@@ -32,6 +32,7 @@ from vicinal.kernels.sorting import (
     HEAP_LANES,
     SORT_PADDING,
     comes_after,
+    in_key_order,
     replace_greatest_in_lanes,
     sort_into,
 )
@@ -148,10 +149,10 @@ def offer(found: Collector, norm: Norm, query: int, key: float, row: int) -> boo
         keys[count - 1], ids[count - 1] = key, row
         if count == found.k:
             # Any row may tie with the greatest key, until a sort has shown the last id.
-            as_bits, greatest = keys.view(np.int64), 0
+            as_bits, greatest = keys.view(np.int64), -NO_ROW
             for i in range(count):
-                greatest = max(greatest, as_bits[i])
-            as_bits[count], ids[count], last = greatest, NO_ROW, count
+                greatest = max(greatest, in_key_order(as_bits[i]))
+            as_bits[count], ids[count], last = in_key_order(greatest), NO_ROW, count
         elif count == len(keys):
             _keep_least(keys, ids, found.k, found.pairs)
             found.counts[query], last = found.k, found.k - 1
