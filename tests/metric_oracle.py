@@ -36,6 +36,8 @@ def distances(metric, queries, rows, parameters):
         sines = np.sin(gaps / 2) ** 2
         cosines = np.cos(queries[:, :1]) * np.cos(rows[:, 0])
         return 2 * np.arcsin(np.sqrt(sines[..., 0] + cosines * sines[..., 1]))
+    if metric == "inner_product":
+        return -(queries @ rows.T)
     if metric in ("nan_euclidean", "gower"):
         with np.errstate(all="ignore"):
             shared = np.isfinite(gaps).sum(axis=2)

@@ -28,6 +28,8 @@ def keys(rows, query, metric):
     if metric == "cosine":
         rows, query = (unit_rows(part)[:, : len(query)] for part in (rows, query[None]))
         return np.nan_to_num(keys(rows, query, "euclidean"), nan=2) / 2
+    if metric == "inner_product":
+        return 0.0 - lane_sum(rows.astype(np.float64) * query.astype(np.float64))
     gaps = np.abs(rows.astype(np.float64) - query.astype(np.float64))
     if metric == "chebyshev":
         return gaps.max(axis=1)

@@ -78,7 +78,7 @@ def test_a_row_is_left_out_by_index_and_its_copies_are_at_zero(metric, given, sm
     everything = distances[others].reshape(100, 99), indices[others].reshape(100, 99)
     assert_same(index.query(None, 6), [part[:, :6] for part in everything])
     assert_radius_matches(index, None, everything)
-    if metric != "russellrao":  # which puts no row at 0 from itself unless it is all ones
+    if metric not in ("inner_product", "russellrao"):  # which put few rows at 0 from themselves
         assert (distances[1][np.isin(indices[1], [1, 50, 54])] == 0).all()
 
 

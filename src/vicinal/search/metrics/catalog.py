@@ -1,16 +1,18 @@
 """The list of metrics: each one's name, its parameters, and the function that serves it."""
 
+import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from vicinal.base.arrays import is_sparse
+from vicinal.base.arrays import Array, is_sparse
 from vicinal.base.errors import InputError
 from vicinal.search.backend import ExactBackend
 from vicinal.search.engine import Engine
 from vicinal.search.exact.scaling import ArraySource, MinkowskiSpace, RowSource
 from vicinal.search.metrics.columns import column_search, set_search
 from vicinal.search.metrics.given import FunctionSearch, function_search, precomputed_search
+from vicinal.search.metrics.inner_product import InnerProductSearch
 from vicinal.search.metrics.minkowski import haversine_space, norm_space, whitened_space
 from vicinal.search.metrics.parameters import Parameters
 from vicinal.search.plan import Plan
@@ -21,10 +23,11 @@ _PairwiseBuilder = Callable[[str, Any, Parameters, int | None], ExactBackend]
 
 
 class _Entry(NamedTuple):
-    """Dense rows are searched in a Minkowski `space` if there is one, and else pair by pair."""
+    """Dense rows are searched in a Minkowski `space`, by a `backend` of their own, or pairwise."""
 
     parameters: tuple[str, ...] = ()
     space: Callable[[str, RowSource, Parameters], MinkowskiSpace] | None = None
+    backend: Callable[[Array, Plan, bool], ExactBackend] | None = None
     pairwise: _PairwiseBuilder | None = None
     sparse: _PairwiseBuilder | None = None
     takes_nan: bool = False
@@ -54,6 +57,9 @@ _ALIASES = {
     "p": "minkowski",
     "sokalmichener": "rogerstanimoto",
 }
+# Other libraries' names for the inner product. They are no aliases, since most return the product
+# itself, or 1 less it.
+_PRODUCT_NAMES = re.compile(r"\bm?ips?\b|dot|inner|prod|scalar")
 _ENTRIES = {
     "braycurtis": _Entry(("w",), pairwise=column_search),
     "canberra": _Entry(("w",), pairwise=column_search),
@@ -67,6 +73,7 @@ _ENTRIES = {
     ),
     "hamming": _Entry(("w",), pairwise=column_search),
     "haversine": _Entry(space=haversine_space),
+    "inner_product": _Entry(backend=InnerProductSearch),
     "jaccard": _Entry(pairwise=set_search),
     "mahalanobis": _Entry(("V", "VI"), space=whitened_space),
     "manhattan": _Entry(("w",), space=norm_space, sparse=_sparse_search),
@@ -85,6 +92,7 @@ _ENTRIES = {
 METRICS = frozenset(_ENTRIES) | frozenset(_ALIASES)
 SPARSE_METRICS = frozenset(name for name in METRICS if _ENTRIES[_ALIASES.get(name, name)].sparse)
 NAN_METRICS = frozenset(name for name, entry in _ENTRIES.items() if entry.takes_nan)
+SIGNED_METRICS = frozenset({"inner_product"})  # whose distances and radii may be negative
 
 
 def main_name(metric: Metric) -> str:
@@ -92,7 +100,10 @@ def main_name(metric: Metric) -> str:
     if callable(metric):
         return "pyfunc"
     if not isinstance(metric, str) or metric not in METRICS:
-        close = get_close_matches(str(metric).lower(), METRICS, n=1)
+        given = str(metric).lower()
+        close = get_close_matches(
+            "inner_product" if _PRODUCT_NAMES.search(given) else given, METRICS, n=1
+        )
         hint = f" Did you mean {close[0]!r}?" if close else ""
         raise InputError(
             f"Unknown metric {metric!r}.{hint} Use a function of two rows, or one of: "
@@ -157,6 +168,8 @@ def build_backend(
         return Engine(matrix, space, plan, copy)
     if callable(metric):
         return FunctionSearch(matrix, metric, parameters)
+    if backend := _ENTRIES[name].backend:
+        return backend(matrix, plan, copy)
     build = _ENTRIES[name].sparse if sparse else _ENTRIES[name].pairwise
     assert build  # `check_takes_sparse` has passed
     return build(name, matrix, parameters, plan.n_jobs)
