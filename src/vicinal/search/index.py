@@ -24,6 +24,7 @@ from vicinal.search.batches import Batches, ExpandingQueries
 from vicinal.search.engine import Engine
 from vicinal.search.gpu.devices import checked_device
 from vicinal.search.metrics.catalog import (
+    SIGNED_METRICS,
     Metric,
     build_backend,
     check_takes_sparse,
@@ -105,7 +106,7 @@ class Searchable(ABC):
         array([1, 2])
         """
         queries = self._queries(Q)
-        return self._count(queries, _radii(radius, queries.shape[0]), Q is None)
+        return self._count(queries, _radii(radius, queries.shape[0], self._name), Q is None)
 
     def _count(self, queries: Any, radii: Floats, own: bool) -> Integers:
         parts = [np.diff(part.offsets) for part in self._batches(queries, own).within(radii)]
@@ -129,7 +130,7 @@ class Searchable(ABC):
     ) -> Neighborhoods:
         """Answer as `neighborhoods` does, with a filter. For vicinal's own use."""
         queries, row_filter = self._queries(Q), self._with_own_rows(Q, row_filter)
-        radii = _radii(radius, queries.shape[0]).copy()
+        radii = _radii(radius, queries.shape[0], self._name).copy()
         return self._backend_for(queries).within(queries, radii, by_index, row_filter)
 
     def query_batches(self, Q: Any = None, k: int = 10) -> Iterator[tuple[Floats, Integers]]:
@@ -151,7 +152,9 @@ class Searchable(ABC):
     def neighborhood_batches(self, Q: Any, radius: ArrayLike) -> Iterator[Neighborhoods]:
         """Answer as `neighborhoods` does, but for one batch of the queries after another."""
         queries = self._queries(Q)
-        return self._batches(queries, Q is None).within(_radii(radius, queries.shape[0]))
+        return self._batches(queries, Q is None).within(
+            _radii(radius, queries.shape[0], self._name)
+        )
 
     def _batches(self, queries: Any, own: bool) -> Batches:
         backend = self._backend_for(queries)
@@ -409,10 +412,11 @@ def _read_only(array: Array) -> Array:
     return view
 
 
-def _radii(radius: ArrayLike, count: int) -> Floats:
-    given = np.asarray(radius)
-    if given.dtype.kind not in "iuf" or not (given >= 0).all():
-        raise InputError(f"radius must be a number of at least 0, not {radius!r}.")
+def _radii(radius: ArrayLike, count: int, metric: str) -> Floats:
+    given, least = np.asarray(radius), -np.inf if metric in SIGNED_METRICS else 0
+    if given.dtype.kind not in "iuf" or not (given >= least).all():
+        wanted = "a number" if least else "a number of at least 0"
+        raise InputError(f"radius must be {wanted}, not {radius!r}.")
     if given.shape not in ((), (count,)):
         raise InputError(
             f"radius has the shape {given.shape}, but there are {count} queries. "
