@@ -34,8 +34,8 @@ def with_estimator(package, algorithm, rows, metric):
 def with_faiss(rows, metric):
     import faiss
 
-    kind = faiss.METRIC_L1 if metric == "manhattan" else faiss.METRIC_L2
-    index = faiss.IndexFlat(rows.shape[1], kind)
+    kinds = {"manhattan": faiss.METRIC_L1, "inner_product": faiss.METRIC_INNER_PRODUCT}
+    index = faiss.IndexFlat(rows.shape[1], kinds.get(metric, faiss.METRIC_L2))
     index.add(rows)
     return lambda queries, k: index.search(queries, k)[1]
 
@@ -55,12 +55,13 @@ def with_pykdtree(rows, _metric):
     return lambda queries, k: tree.query(queries, k)[1]
 
 
-def with_numpy(rows, _metric):
-    halves = np.einsum("ij,ij->i", rows, rows) / 2
+def with_numpy(rows, metric):
+    halves = None if metric == "inner_product" else np.einsum("ij,ij->i", rows, rows) / 2
 
     def nearest(queries, k):
-        scores = queries @ rows.T
-        np.subtract(halves, scores, out=scores)
+        scores = (-queries if halves is None else queries) @ rows.T
+        if halves is not None:
+            np.subtract(halves, scores, out=scores)
         if k == 1:
             return scores.argmin(axis=1)[:, None]
         ids, each = scores.argpartition(k - 1, axis=1)[:, :k], np.arange(len(scores))[:, None]
