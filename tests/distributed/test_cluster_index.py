@@ -119,6 +119,7 @@ def test_radii_and_batches(client, monkeypatch):
 @pytest.mark.parametrize(
     ("metric", "parameters"),
     [
+        ("inner_product", None),
         *((name, None) for name in ("cosine", "seuclidean", "mahalanobis", "hamming")),
         ("minkowski", {"p": 3, "w": [1, 3, 0, 2, 1]}),
         (lambda one, other, power: np.abs(one - other).sum() ** power, {"power": 2}),

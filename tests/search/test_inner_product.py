@@ -17,6 +17,7 @@ from vicinal.kernels.screen import inner_product as screen
 from vicinal.kernels.topk import NO_ROW
 from vicinal.search.backend import TooManyPairsError, limiting_pairs
 from vicinal.search.metrics import inner_product
+from vicinal.search.metrics.catalog import build_backend
 from vicinal.search.metrics.inner_product import InnerProductSearch
 from vicinal.search.plan import Plan, forced_route
 
@@ -213,7 +214,9 @@ def test_values_that_could_overflow_are_refused(value):
         Index([[1, 2]], METRIC).query([[0, value]], 1)
 
 
-def test_sparse_rows_are_refused():
+def test_sparse_rows_and_gpus_are_refused():
+    with pytest.raises(InputError, match="does not run on a GPU"):
+        build_backend(METRIC, np.eye(2), {}, Plan(None, "cuda"))
     with pytest.raises(InputError, match="not valid for sparse input"):
         Index(csr_array(np.eye(2)), METRIC)
 

@@ -60,7 +60,14 @@ def test_a_streamed_file_matches_the_oracle(mapped, route, width):
 
 @pytest.mark.parametrize(
     ("metric", "stored"),
-    [("l2", "f2"), ("l1", ">f8"), ("cosine", "f4"), ("seuclidean", "columns"), ("jaccard", "u1")],
+    [
+        ("l2", "f2"),
+        ("l1", ">f8"),
+        ("cosine", "f4"),
+        ("seuclidean", "columns"),
+        ("jaccard", "u1"),
+        ("inner_product", "f4"),
+    ],
 )
 def test_own_graph_and_radius_of_a_streamed_file(mapped, metric, stored):
     rows = tenths(1000, 6)[:, np.arange(220) % 6] * 10
@@ -126,7 +133,9 @@ def test_a_read_only_map_stays_mapped(mapped):
     assert np.shares_memory(Index(np.asarray(rows)[5:], "seuclidean", memory="1GB").rows, rows)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "seuclidean", "jaccard", "nan_euclidean"])
+@pytest.mark.parametrize(
+    "metric", ["euclidean", "seuclidean", "jaccard", "nan_euclidean", "inner_product"]
+)
 def test_by_default_a_small_map_is_copied(mapped, tmp_path, metric):
     index = Index(mapped(tenths(300)), metric)
     np.save(tmp_path / "rows.npy", tenths(2))

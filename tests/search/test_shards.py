@@ -101,6 +101,7 @@ def sum_of_cubes(query, row):
     [
         *((name, None) for name in ("sqeuclidean", "chebyshev", "correlation", "seuclidean")),
         *((name, None) for name in ("mahalanobis", "haversine", "hamming", "jaccard", "canberra")),
+        ("inner_product", None),
         ("minkowski", {"p": 3}),
         ("minkowski", {"p": 0.5, "w": [1, 3, 0, 2]}),
         (sum_of_cubes, None),

@@ -9,11 +9,21 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Floats2D, Integers, Mask, aligned, integers, round_up
+from vicinal.base.arrays import (
+    CACHE_LINE,
+    Array,
+    Floats,
+    Floats2D,
+    Integers,
+    Mask,
+    aligned,
+    integers,
+    round_up,
+)
 from vicinal.kernels.inner_product import verify_products
 from vicinal.kernels.library import inline, kernel
 from vicinal.kernels.row_filter import permitted
-from vicinal.kernels.rows import MARGIN, UNDERFLOW, Rows, prefetch_row, read_points, read_row
+from vicinal.kernels.rows import MARGIN, UNDERFLOW, Rows, read_points, read_row
 from vicinal.kernels.screen.tile import (
     ENOUGH_HITS,
     GROUP,
@@ -34,7 +44,17 @@ from vicinal.kernels.screen.tile import (
     screen_panels,
     start_query,
 )
-from vicinal.kernels.simd import absolute, add_product, largest, load, maximum, splat, store, total
+from vicinal.kernels.simd import (
+    absolute,
+    add_product,
+    largest,
+    load,
+    maximum,
+    prefetch,
+    splat,
+    store,
+    total,
+)
 from vicinal.kernels.topk import (
     Answers,
     Collector,
@@ -48,7 +68,8 @@ from vicinal.kernels.topk import (
 LENGTH, _SCALE, _ROUNDING, _CODE_LENGTH = range(4)
 _SHORTEST = 2.0**-450  # more than a length can lose to squares that vanish
 _LONGEST_CODES = (LANE_VALUES / 2) ** 0.5  # with longer ones, far rows would wrap around and pass
-_BLOCK_BYTES, _MOST_BLOCK_ROWS = 1 << 17, 1024
+_BLOCK_BYTES, _MOST_BLOCK_ROWS = 1 << 16, 1024
+_MOST_PREFETCHED = 32 * CACHE_LINE
 
 
 class ProductCodes(NamedTuple):
@@ -92,6 +113,14 @@ def new_product_work(width: int, queries: int) -> ProductWork:
         np.empty(queries),
         integers(queries),
     )
+
+
+@inline
+def _prefetch_whole_row(rows: Rows, row: int) -> None:
+    """In this order of the rows, the CPU cannot guess what comes next."""
+    size = rows.width * rows.itemsize
+    for at in range(0, min(size, _MOST_PREFETCHED) + CACHE_LINE, CACHE_LINE):
+        prefetch(rows.data, row * size + min(at, size - 1))
 
 
 @inline
@@ -142,7 +171,7 @@ def pack_blocks(
             length, peak = max(length, lengths[row]), max(peak, peaks[row])
         scale = _scale_for(length, peak)
         for i, row in enumerate(ids):
-            prefetch_row(rows, ids[min(i + 4, len(ids) - 1)])
+            _prefetch_whole_row(rows, ids[min(i + 4, len(ids) - 1)])
             read_row(rows, row, point, 0)
             panel, lane = codes.panels[(start + i & -PANEL) * (tile.groups + 1) :], i % PANEL
             error = pack_row(
@@ -212,7 +241,7 @@ def _visit(
                 query, row = hits.owners[i], codes.order[hits.ids[i]]
                 if permitted(found.row_filter, query, row):
                     hits.owners[count], hits.ids[count], count = query, row, count + 1
-                    prefetch_row(rows, row)
+                    _prefetch_whole_row(rows, row)
             if panel < panels or count >= ENOUGH_HITS or first + QUERIES >= len(visitors):
                 verify_products(rows, work.points, hits, count, found)
                 count = 0

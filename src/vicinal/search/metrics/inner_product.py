@@ -1,6 +1,6 @@
 """The exact search by inner product: a scan, until the queries would repay the rows' codes."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from math import log
 from typing import Any
 
@@ -9,10 +9,10 @@ import numpy as np
 from vicinal.base.arrays import Array, Floats, Integers, integers, round_up
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
-from vicinal.base.threads import ForkSafeLock, gather, in_threads, run, spans, threads_worth_using
+from vicinal.base.threads import ForkSafeLock, in_threads, run, spans, threads_worth_using
 from vicinal.kernels.inner_product import LARGEST_VALUE, NO_NORM, scan_products
 from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order, sort_lists
-from vicinal.kernels.row_filter import RowFilter
+from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.kernels.rows import MAX_WIDTH, Rows, as_array, as_rows, read_rows
 from vicinal.kernels.screen.inner_product import (
     LENGTH,
@@ -25,28 +25,45 @@ from vicinal.kernels.screen.inner_product import (
 )
 from vicinal.kernels.screen.tile import QUERIES
 from vicinal.kernels.target import chosen_target
-from vicinal.kernels.topk import grouped_list, merge_shares, new_heaps, new_list, write_heaps
+from vicinal.kernels.topk import (
+    Collector,
+    grouped_list,
+    merge_shares,
+    new_heaps,
+    new_list,
+    write_heaps,
+)
 from vicinal.search.backend import Route, current_pair_limit
-from vicinal.search.exact.searcher import NEVER_STOP, HostSearcher, Scratch, pilot_rows
+from vicinal.search.exact.searcher import (
+    NEVER_STOP,
+    NOTHING_KEPT,
+    HostSearcher,
+    Scratch,
+    in_tasks,
+    pilot_rows,
+)
+from vicinal.search.exact.stored import QueryBlock
 from vicinal.search.plan import Plan
 from vicinal.search.validation import readable, stored_copy
 
 _CENTER_ROWS = 63
 _PIECE_VALUES = 1 << 20
-_TASK_NEIGHBORS = 1 << 18
-_LEAST_TASK = 16  # threads share the rows of fewer queries, and so read them only once
+_TASK_VALUES = 1 << 19
 _FIRST_GUESS = 1024  # of the rows within a radius
-_SHORT = 3e-4  # seconds
+_SHORT = 3e-4  # seconds, too few to share among threads
 
 
 class _Searcher(HostSearcher):
     """With no codes, it measures every pair."""
 
-    task_size = 256
+    least_task = 16  # threads share the rows of fewer queries, and so read them only once
 
-    def __init__(self, rows: Rows, codes: ProductCodes | None = None) -> None:
+    def __init__(self, rows: Rows, plan: Plan, codes: ProductCodes | None = None) -> None:
         self.rows, self.codes = rows, codes
         self.route = "screen" if codes else "pairwise"
+        self.task_size = max(self.least_task, min(1024, _TASK_VALUES // rows.width))
+        if plan.memory is not None:
+            self.lasting = NOTHING_KEPT
 
     @property
     def layout(self) -> Hashable:
@@ -59,10 +76,11 @@ class _Searcher(HostSearcher):
         return new_product_work(self.rows.width, queries)
 
     def run(self, work: Any, queries: Rows, members: Integers, *rest: Any) -> bool:
+        _homes, *outputs = rest
         if self.codes:
-            screen_products(self.rows, self.codes, work, queries, members, *rest[1:])
+            screen_products(self.rows, self.codes, work, queries, members, *outputs)
         else:
-            scan_products(self.rows, work.points, work.hits, queries, members, *rest[1:])
+            scan_products(self.rows, work.points, work.hits, queries, members, *outputs)
         return True
 
 
@@ -75,7 +93,7 @@ class InnerProductSearch:
     def __init__(self, matrix: Array, plan: Plan, copy: bool = True) -> None:
         store = stored_copy if copy else readable
         self._rows = _moderate_rows(store(matrix, "X", plan.threads, None, 0), "X")
-        self._plan, self._searcher = plan, _Searcher(self._rows)
+        self._plan, self._searcher = plan, _Searcher(self._rows, plan)
         self._forgone = np.inf if plan.forced == "screen" else 0.0  # seconds that codes would save
         self._lock = ForkSafeLock()
 
@@ -93,79 +111,74 @@ class InnerProductSearch:
                 if not self._searcher.codes:
                     with task("Indexing", None):
                         codes = _built_codes(self._rows, self._plan.threads)
-                    self._searcher = _Searcher(self._rows, codes)
+                    self._searcher = _Searcher(self._rows, self._plan, codes)
 
     def nearest(self, queries: Array, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
         """Places that no permitted row fills get NO_ROW."""
         points, searcher, seconds = self._prepared(queries, k)
-        members, homes = searcher.arrange(points, 1)
         answers = np.empty((points.size, k)), integers(points.size, k)
         if seconds < _SHORT and 0 < points.size <= searcher.task_size:
-            searcher.answer(points, members, homes, row_filter, answers, NEVER_STOP)
+            searcher.answer(points, *searcher.arrange(points, 1), row_filter, answers, NEVER_STOP)
             return answers
-        threads, scratch = threads_worth_using(self._plan.threads, seconds), Scratch()
-        tasks = _tasks(points.size, k, threads)
-        shares = max(1, threads // max(1, len(tasks)))
+        tasks, scratch = max(1, points.size // searcher.least_task), Scratch()
+        shares = max(1, threads_worth_using(self._plan.threads, seconds) // tasks)
 
-        def work(span: slice, stop: Array) -> None:
-            own = members[span]
+        def work(members: Integers, homes: Integers, stop: Array) -> None:
             if shares == 1:
-                searcher.answer(points, own, homes, row_filter, answers, stop, scratch)
+                searcher.answer(points, members, homes, row_filter, answers, stop, scratch)
                 return
-            keys, ids = np.empty((shares, len(own), k)), integers(shares, len(own), k)
+            keys, ids = np.empty((shares, len(members), k)), integers(shares, len(members), k)
 
             def search(share: int) -> None:
-                found = new_heaps(len(own), k, row_filter.for_queries(span))
-                searcher.search(
-                    points, own, homes, found._replace(share=share, shares=shares), stop
-                )
-                write_heaps(found, members[: len(own)], keys[share], ids[share])
+                found = new_heaps(len(members), k, row_filter.for_queries(members))
+                found = found._replace(share=share, shares=shares)
+                searcher.search(points, members, homes, found, stop)
+                write_heaps(found, np.arange(len(members)), keys[share], ids[share])
 
-            list(in_threads(search, range(shares), shares, seconds / len(tasks), stop))
-            merge_shares(keys, ids, integers(shares), own, *answers)
+            list(in_threads(search, range(shares), shares, seconds / tasks, stop))
+            merge_shares(keys, ids, integers(shares), members, *answers)
 
-        with task("Searching", points.size) as advance:
-            gather(work, tasks, threads, seconds, advance)
+        self._in_tasks(searcher, points, work, k, seconds)
         return answers
 
     def within(
         self, queries: Array, radii: Floats, by_index: bool, row_filter: RowFilter
     ) -> Neighborhoods:
         points, searcher, seconds = self._prepared(queries, 1)
-        members, homes = searcher.arrange(points, 1)
-        threads, pair_limit = threads_worth_using(self._plan.threads, seconds), current_pair_limit()
+        threads, pair_limit = self._plan.threads, current_pair_limit()
 
-        def work(span: slice, stop: Array) -> tuple[Integers, Neighborhoods]:
-            own, limits = members[span], np.array(radii[span])
-
-            def search(room: int) -> Any:
-                found = new_list(limits, NO_NORM, row_filter.for_queries(span), max(1, room))
-                searcher.search(points, own, homes, found, stop)
+        def work(members: Integers, homes: Integers, stop: Array) -> tuple[Integers, Neighborhoods]:
+            def search(room: int) -> Collector:
+                found = new_list(radii[members], NO_NORM, row_filter.for_queries(members), room)
+                searcher.search(points, members, homes, found, stop)
                 return found
 
-            room = len(own) * min(self._rows.size, _FIRST_GUESS)
-            found = search(min(room, pair_limit.left // threads))
+            room = len(members) * min(self._rows.size, _FIRST_GUESS)
+            found = search(room := max(1, min(room, pair_limit.left // threads)))
             pair_limit.spend(listed := int(found.counts[0]))
-            part = Neighborhoods(
-                *grouped_list(search(listed) if listed > len(found.pairs.ids) else found)
-            )
+            part = Neighborhoods(*grouped_list(search(listed) if listed > room else found))
             sort_lists(part, by_index)
-            return own, part
+            return members, part
 
-        with task("Searching", points.size) as advance:
-            parts = gather(work, _tasks(points.size, 1, threads), threads, seconds, advance)
-        return in_query_order(points.size, parts)
+        return in_query_order(points.size, self._in_tasks(searcher, points, work, 1, seconds))
 
     def _prepared(self, queries: Array, k: int) -> tuple[Rows, _Searcher, float]:
         """The checked queries, their searcher, and about how long it will take."""
         rows, points = self._rows, _moderate_rows(readable(queries, "Q", 1, None, 0), "Q")
-        if not self._searcher.codes:
+        if points.size and not self._searcher.codes:
             scanning, screening = (_seconds(rows, points.size, k, each) for each in (False, True))
             self._forgone += max(0.0, scanning - screening)
             if self._forgone > _build_seconds(rows):
                 self.warm()
         searcher = self._searcher
         return points, searcher, searcher.seconds(points.size, k)
+
+    def _in_tasks(
+        self, searcher: _Searcher, points: Rows, work: Callable[..., Any], k: int, seconds: float
+    ) -> list[Any]:
+        block = QueryBlock(as_array(points), points, np.zeros(points.size, bool), EVERY_ROW)
+        with task("Searching", points.size) as advance:
+            return in_tasks(searcher, block, work, k, self._plan.threads, seconds, advance)
 
 
 def _moderate_rows(array: Array, name: str) -> Rows:
@@ -177,16 +190,9 @@ def _moderate_rows(array: Array, name: str) -> Rows:
     return as_rows(array)
 
 
-def _tasks(queries: int, k: int, threads: int) -> list[slice]:
-    """As many for each thread, so that none is left to finish alone."""
-    fewest = -(-queries // max(1, min(_Searcher.task_size, _TASK_NEIGHBORS // k)))
-    count = max(1, fewest, min(round_up(fewest, threads), queries // _LEAST_TASK))
-    return spans(queries, -(-queries // count))
-
-
 def _seconds(rows: Rows, queries: int, k: int, screened: bool) -> float:
     """A rough time on one core. A call reads the rows or their codes from memory once."""
-    a_pair, taken = 2 + 0.05 * rows.width, k * (1 + log(1 + rows.size / k))
+    a_pair, taken = 1.5 + 0.07 * rows.width, k * (1 + log(1 + rows.size / k))
     if not screened:
         return 1e-9 * ((queries + 1) * rows.size * a_pair + queries * taken * 20)
     a_row = 0.02 + 0.16 * rows.width / chosen_target().register
