@@ -13,6 +13,7 @@ from vicinal.search.backend import ExactBackend
 from vicinal.search.engine import Engine
 from vicinal.search.exact.scaling import MinkowskiSpace, RowSource, Scale, scale_of
 from vicinal.search.metrics.catalog import Metric, build_backend, main_name, space_of
+from vicinal.search.metrics.inner_product import InnerProductSearch
 from vicinal.search.metrics.parameters import Parameters
 from vicinal.search.plan import Plan
 from vicinal.search.validation import check_finite
@@ -67,7 +68,9 @@ class Shard:
         else:
             spec.check(rows, "X", first)
             self._backend = build_backend(spec.metric, rows, dict(spec.parameters), plan)
-            self._row_bytes = self._backend.rows().nbytes + rows.size // 8 + 16 * len(rows)
+            # Beside its rows, a backend holds at most a byte a value in codes, or a bit in sets.
+            codes = rows.size if isinstance(self._backend, InnerProductSearch) else rows.size // 8
+            self._row_bytes = self._backend.rows().nbytes + codes + 16 * len(rows)
 
     @property
     def nbytes(self) -> int:
