@@ -142,6 +142,11 @@ def test_a_callable_that_breaks_the_triangle_inequality(rng):
     assert_array_equal(search.kneighbors(rows[:10])[1], expected)
 
 
+def test_a_metric_with_negative_distances_is_refused():
+    with pytest.raises(InputError, match=r"negative distances.*vicinal\.Index"):
+        NearestNeighbors(metric="inner_product").fit(np.eye(3))
+
+
 def test_haversine_in_degrees_is_refused():
     cities = np.array([[48.9, 2.4], [51.5, -0.1]])
     with pytest.raises(InputError, match=r"(?s)(?=.*radians).*latitude.*longitude"):

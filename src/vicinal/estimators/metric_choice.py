@@ -10,7 +10,7 @@ from sklearn.neighbors import BallTree, KDTree
 
 from vicinal.base.errors import InputError
 from vicinal.search.metrics import METRICS, NAN_METRICS, SPARSE_METRICS
-from vicinal.search.metrics.catalog import main_name
+from vicinal.search.metrics.catalog import SIGNED_METRICS, main_name
 
 METRIC_NAMES = {*METRICS, *BallTree.valid_metrics}
 
@@ -34,6 +34,11 @@ def chosen_metric(metric: Any, p: float | None, metric_params: dict[str, Any] | 
         if not callable(function := params.pop("func", None)):
             raise InputError("metric='pyfunc' needs a function in metric_params['func'].")
         return MetricSpec(function, params)
+    if isinstance(metric, str) and metric in SIGNED_METRICS:
+        raise InputError(
+            f"The metric {metric!r} gives negative distances, which the estimators cannot use. "
+            "Use metric='cosine', or search with vicinal.Index."
+        )
     if metric != "minkowski":
         return MetricSpec(metric, params)
     power, weights = params.pop("p", p), params.pop("w", None)
