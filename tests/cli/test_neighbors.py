@@ -41,6 +41,15 @@ def test_arrays_give_the_exact_answer_to_the_last_bit(run):
         oracle.assert_same((wide["distance"], wide["neighbor"]), expected)
 
 
+def test_the_inner_product_by_count_and_by_a_negative_radius(run):
+    np.save("rows.npy", rows := np.random.default_rng(0).normal(size=(40, 6)))
+    distances, ids = oracle.nearest(rows, None, 39, "inner_product")
+    for option, kept in (("-k 3", np.s_[:, :3]), ("--radius -2.5", distances <= -2.5)):
+        table, _ = run(f"rows.npy --metric inner_product {option}")
+        expected = distances[kept].ravel(), ids[kept].ravel()
+        oracle.assert_same((table["distance"], table["neighbor"]), expected)
+
+
 def test_vectors_in_cells_and_sparse_matrices_are_searched_as_their_arrays(run):
     rows = np.random.default_rng(0).normal(size=(40, 6)).clip(0)
     np.save("rows.npy", rows)
