@@ -67,20 +67,20 @@ class _Searcher(HostSearcher):
 
     @property
     def layout(self) -> Hashable:
-        return "inner_product", self.rows.width
+        return "inner_product", self.route, self.rows.width
 
     def seconds(self, queries: int, k: int) -> float:
         return _seconds(self.rows, queries, k, self.codes is not None)
 
     def new_work(self, queries: int, k: int) -> Any:
-        return new_product_work(self.rows.width, queries)
+        return new_product_work(self.rows.width, queries, k if self.codes else 0)
 
     def run(self, work: Any, queries: Rows, members: Integers, *rest: Any) -> bool:
         _homes, *outputs = rest
         if self.codes:
             screen_products(self.rows, self.codes, work, queries, members, *outputs)
         else:
-            scan_products(self.rows, work.points, work.hits, queries, members, *outputs)
+            scan_products(self.rows, work.points, work.pairs, queries, members, *outputs)
         return True
 
 
@@ -138,7 +138,7 @@ class InnerProductSearch:
             list(in_threads(search, range(shares), shares, seconds / tasks, stop))
             merge_shares(keys, ids, integers(shares), members, *answers)
 
-        self._in_tasks(searcher, points, work, k, seconds)
+        self._in_tasks(searcher, points, work, 3 * k, seconds)  # counting the rows that wait
         return answers
 
     def within(
@@ -174,11 +174,11 @@ class InnerProductSearch:
         return points, searcher, searcher.seconds(points.size, k)
 
     def _in_tasks(
-        self, searcher: _Searcher, points: Rows, work: Callable[..., Any], k: int, seconds: float
+        self, searcher: _Searcher, points: Rows, work: Callable[..., Any], held: int, seconds: float
     ) -> list[Any]:
         block = QueryBlock(as_array(points), points, np.zeros(points.size, bool), EVERY_ROW)
         with task("Searching", points.size) as advance:
-            return in_tasks(searcher, block, work, k, self._plan.threads, seconds, advance)
+            return in_tasks(searcher, block, work, held, self._plan.threads, seconds, advance)
 
 
 def _moderate_rows(array: Array, name: str) -> Rows:
@@ -197,7 +197,7 @@ def _seconds(rows: Rows, queries: int, k: int, screened: bool) -> float:
         return 1e-9 * ((queries + 1) * rows.size * a_pair + queries * taken * 20)
     a_row = 0.02 + 0.16 * rows.width / chosen_target().register
     screening = (round_up(queries, QUERIES) + QUERIES) * rows.size * a_row
-    return 1e-9 * (screening + queries * min(2 * taken, rows.size) * (20 + a_pair))
+    return 1e-9 * (screening + queries * (20 * min(2 * taken, rows.size) + 2 * k * a_pair))
 
 
 def _build_seconds(rows: Rows) -> float:
@@ -214,7 +214,7 @@ def _built_codes(rows: Rows, threads: int) -> ProductCodes:
         measure_rows(rows, span.start, center, np.empty(len(center)), lengths[span], peaks[span])
 
     def pack(span: slice) -> None:
-        blocks, work = np.arange(span.start, span.stop), new_product_work(rows.width, 1)
+        blocks, work = np.arange(span.start, span.stop), new_product_work(rows.width, 1, 0)
         pack_blocks(rows, lengths, peaks, codes, blocks, work)
 
     run(measure, spans(rows.size, _PIECE_VALUES // rows.width), threads, seconds)
