@@ -117,6 +117,12 @@ def test_wide_rows_of_extreme_codes(route, width):
     check(signs, signs[[0, 4, 8]], 2)
 
 
+def test_codes_that_rounding_lengthens_still_fit_a_narrow_lane(route):
+    for width in range(250, 330, 9):
+        rows = np.outer([1, -1, 0.9, -0.9, 0, 0, 0], np.ones(width))
+        check(rows, rows[:2], 1)
+
+
 @pytest.mark.parametrize("share", SHARES)
 @pytest.mark.parametrize("kind", KINDS)
 def test_filters(route, kind, share):

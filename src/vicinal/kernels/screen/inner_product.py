@@ -203,11 +203,12 @@ def pack_blocks(
         for i, row in enumerate(ids):
             _prefetch_whole_row(rows, ids[min(i + 4, len(ids) - 1)])
             read_row(rows, row, point, 0)
-            panel, lane = codes.panels[(start + i & -PANEL) * (tile.groups + 1) :], i % PANEL
+            lane = i % PANEL
+            panel = codes.panels[(start + i - lane) * (tile.groups + 1) :]
             error = pack_row(
                 point, codes.center, scale, False, tile.codes, tile.groups, panel, lane
             )
-            panel[lane], rounding = 0, max(rounding, error)
+            panel[lane], rounding = 0, max(rounding, error)  # a product has no row term
         _record(codes.blocks[block], length, scale, rounding)
 
 
@@ -292,7 +293,7 @@ def _take_hits(
     work: ProductWork,
     found: Collector,
 ) -> None:
-    """A key is within `error` of `middle`, plus its lane times `unit`."""
+    """Let rows wait. Each key is within `error` of `middle + lane * unit`."""
     query, lanes, waiting = work.tile.queries[slot], work.tile.sums[slot], work.waiting
     own, middle = work.measures[query], -work.offsets[query]
     scale = block[_SCALE] * own[_SCALE]
@@ -356,11 +357,8 @@ def screen_products(
     """As `scan_products`, but offer only the rows that the bounds do not rule out."""
     read_points(queries, members, work.points)
     begin_answers(found, work.points[: len(members)], answers)
-    center_length, waiting, count = (
-        _extent(codes.center, work.origin)[0],
-        work.waiting,
-        len(members),
-    )
+    waiting, count = work.waiting, len(members)
+    center_length, _ = _extent(codes.center, work.origin)
     for query in range(count):
         _encode_query(work, codes.center, query)
         work.active[query], waiting.limits[query] = query, found.limits[query]

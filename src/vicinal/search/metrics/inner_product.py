@@ -67,7 +67,7 @@ class _Searcher(HostSearcher):
 
     @property
     def layout(self) -> Hashable:
-        return "inner_product", self.route, self.rows.width
+        return "inner_product", self.rows.width, self.codes and self.codes.block_size
 
     def seconds(self, queries: int, k: int) -> float:
         return _seconds(self.rows, queries, k, self.codes is not None)
