@@ -147,7 +147,7 @@ def test_any_changes_while_a_thread_compacts(seed, tmp_path, monkeypatch):
     Machine(seed, tmp_path).run(25)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "canberra"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "canberra", "inner_product"])
 def test_a_segment_with_fewer_than_k_other_rows(metric, no_compactor):
     rows = np.random.default_rng(0).normal(size=(9, 3))
     index = Index(rows[:6], metric)

@@ -51,7 +51,7 @@ def searches(monkeypatch):
     return sizes
 
 
-@pytest.mark.parametrize("metric", sorted(METRICS - {"precomputed", "pyfunc"}))
+@pytest.mark.parametrize("metric", sorted(METRICS - {"precomputed", "pyfunc", "inner_product"}))
 def test_every_metric_gives_the_components(metric):
     rows = metric_oracle.sample(metric, 90, width=4)
     assert_exact(Index(rows, metric), rows, shares=(0.02, 0.05, 0.2))
@@ -110,6 +110,11 @@ def test_the_pairs_of_large_tight_groups_are_never_listed(spread, searches):
     queries, pairs = np.sum(searches, axis=0)
     assert queries < 11_000
     assert pairs < 5 * len(rows)
+
+
+def test_an_inner_product_is_refused():
+    with pytest.raises(InputError, match="cannot find duplicates"):
+        Index([[1], [1]], "inner_product").duplicates(0)
 
 
 def test_a_batch_holds_few_of_the_pairs(searches, monkeypatch):

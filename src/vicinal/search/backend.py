@@ -1,6 +1,7 @@
 """What an index asks of the search behind it, whatever the metric and wherever the rows are."""
 
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -33,10 +34,19 @@ class ExactBackend(Backend, Protocol):
     def route(self) -> Route: ...
 
 
-def warm(backend: ExactBackend) -> None:
-    """Build now whatever it would build once many queries had come."""
-    if build := getattr(backend, "warm", None):
-        build()
+class Screening(ABC):
+    """A backend that scans until it has repaid a screen.
+
+    Its `nearest` and `within` also take the number of rows that are `permitted`, to plan by.
+    """
+
+    @abstractmethod
+    def warm(self) -> None:
+        """Build now what it would build once many queries had come."""
+
+    @abstractmethod
+    def gathering_pays(self, queries: int, k: int, permitted: int) -> bool:
+        """Is it quicker to search a copy of the permitted rows than to mask the others?"""
 
 
 class Watched(NamedTuple):

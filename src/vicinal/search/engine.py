@@ -20,7 +20,7 @@ from vicinal.kernels.topk import (
     set_search_radii,
     write_heaps,
 )
-from vicinal.search.backend import Route
+from vicinal.search.backend import Route, Screening
 from vicinal.search.exact.radius import RadiusSearch
 from vicinal.search.exact.scaling import MinkowskiSpace, Scale
 from vicinal.search.exact.searcher import NEVER_STOP, HostSearcher, Scratch, Searcher, in_tasks
@@ -33,7 +33,7 @@ _UNCONVERTED_AT_ONCE = 1 << 20  # the more queries share a cell, the less is fet
 _SHORT, _SHORT_ALONE = 4e-4, 2e-3  # in seconds, with threads to spare and without
 
 
-class Engine(StoredRows):
+class Engine(StoredRows, Screening):
     """The backend for a `MinkowskiSpace`.
 
     Without `copy` it reads the matrix in place if it can. A shard gives the `scale` of all the
@@ -58,6 +58,9 @@ class Engine(StoredRows):
 
     def warm(self) -> None:
         self.planner.warm()
+
+    def gathering_pays(self, queries: int, k: int, permitted: int) -> bool:
+        return self.planner.gathering_pays(queries, k, permitted)
 
     def nearest(
         self,

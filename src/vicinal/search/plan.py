@@ -216,7 +216,6 @@ class Planner:
             return self._on_device, self._on_device.seconds(queries, k)
 
     def gathering_pays(self, queries: int, k: int, permitted: int) -> bool:
-        """Is it quicker to screen a copy of the permitted rows than to mask the others?"""
         if queries <= _LEAST_CALL or self._plan.forced:
             return False
         some = self._rows._replace(size=permitted)

@@ -16,7 +16,7 @@ from vicinal.search.approximate.policy import FILTERED
 from vicinal.search.backend import Backend, Watched
 from vicinal.search.batches import Batches, ExpandingQueries, Own, leaving_out
 from vicinal.search.duplicates import radius_groups
-from vicinal.search.metrics.catalog import Metric, check_takes_sparse, main_name
+from vicinal.search.metrics.catalog import SIGNED_METRICS, Metric, check_takes_sparse, main_name
 from vicinal.search.plan import Plan
 from vicinal.search.segments.ids import as_ids
 from vicinal.search.segments.snapshot import Snapshot, renumbered
@@ -176,6 +176,11 @@ class Searchable(ABC):
         >>> Index([[7], [0], [8], [9], [3]]).duplicates(1)
         array([0, 1, 0, 0, 2])
         """
+        if self._name in SIGNED_METRICS:
+            raise InputError(
+                "Equal rows need not be near by their inner product, so it cannot find duplicates. "
+                "Use the metric cosine or euclidean."
+            )
         if not (now := self._now()).permitted:
             return integers(0)
         now = now if now.is_compact else now.gathered(now.permitted_places())
@@ -251,8 +256,10 @@ class Searchable(ABC):
 
     def _radii(self, radius: ArrayLike, queries: Any) -> Floats:
         given, count = np.asarray(radius), queries.shape[0]
-        if given.dtype.kind not in "iuf" or not (given >= 0).all():
-            raise InputError(f"radius must be a number of at least 0, not {radius!r}.")
+        least = -np.inf if self._name in SIGNED_METRICS else 0
+        if given.dtype.kind not in "iuf" or not (given >= least).all():
+            wanted = "a number" if least else "a number of at least 0"
+            raise InputError(f"radius must be {wanted}, not {radius!r}.")
         if given.shape not in ((), (count,)):
             raise InputError(
                 f"radius has the shape {given.shape}, but there are {count} queries. "

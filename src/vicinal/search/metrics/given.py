@@ -112,6 +112,7 @@ class FunctionSearch(PairwiseSearch):
 
     tile_rows, checks_values = 1024, True
     pair_seconds = 0  # which keeps the calls in the caller's thread, as the function may need
+    queries_per_build = 0
 
     def __init__(self, matrix: Any, function: Callable[..., Any], keywords: Parameters) -> None:
         super().__init__(matrix, n_jobs=1)

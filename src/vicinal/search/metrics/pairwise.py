@@ -37,6 +37,7 @@ class PairwiseSearch(ABC):
     route: Route = "pairwise"
     tile_queries, tile_rows = 32, 2048  # a tile stays in the second-level cache
     pair_seconds = 1e-9  # a rough cost
+    queries_per_build = 30  # that take about as long as building it
     checks_values = False
 
     def __init__(self, matrix: Any, n_jobs: int | None) -> None:

@@ -18,7 +18,7 @@ from vicinal.base.arrays import Array, Mask
 from vicinal.base.errors import InputError
 from vicinal.base.mapping import MappedFile
 from vicinal.base.threads import ForkSafeLock
-from vicinal.search.backend import ExactBackend, warm
+from vicinal.search.backend import ExactBackend, Screening
 from vicinal.search.segments.ids import IdTable, check_distinct
 from vicinal.search.segments.joining import joined
 from vicinal.search.segments.snapshot import NO_MASK, Builder, Segment, Snapshot
@@ -173,8 +173,9 @@ class LivingRows:
     def _compacted(self, snapshot: Snapshot, build: Builder) -> _State:
         places = snapshot.permitted_places()
         backend = build(rows := snapshot.take(places))
-        if any(each.backend.route != backend.route for each in snapshot.segments):
-            warm(backend)
+        was_built = any(each.backend.route != backend.route for each in snapshot.segments)
+        if was_built and isinstance(backend, Screening):
+            backend.warm()
         table = IdTable(len(places), snapshot.named(places), self.next_number)
         segments = [Segment(backend, 0, len(places))]
         return _State(table, segments, None, _is_indivisible(backend, rows))

@@ -20,7 +20,7 @@ from vicinal.base.progress import silenced
 from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order, sort_lists
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.kernels.topk import NO_ROW
-from vicinal.search.backend import Backend, ExactBackend
+from vicinal.search.backend import Backend, ExactBackend, Screening
 from vicinal.search.engine import Engine
 from vicinal.search.exact.scaling import MinkowskiSpace
 from vicinal.search.metrics.catalog import Metric, build_backend
@@ -31,7 +31,6 @@ from vicinal.search.segments.joining import Part, joined
 from vicinal.search.validation import is_frame
 
 NO_MASK = EVERY_ROW.allowed
-_MOST_SHARE_GATHERED = 0.5  # for a search that measures every pair, masked or not
 _COST_OF_A_MASK = 0.05  # of a search's time, even where it hides no row
 
 
@@ -128,9 +127,7 @@ class Snapshot:
 
     def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
         def search(backend: Any, local: RowFilter, permitted: int) -> tuple[Floats, Integers]:
-            if isinstance(backend, Engine):
-                return backend.nearest(queries, min(k, permitted), local, permitted=permitted)
-            return backend.nearest(queries, min(k, permitted), local)
+            return backend.nearest(queries, min(k, permitted), local, **_hint(backend, permitted))
 
         def merge(answers: list[tuple[int, Any]]) -> tuple[Floats, Integers]:
             distances = np.concatenate([answer[0] for _, answer in answers], axis=1)
@@ -156,9 +153,7 @@ class Snapshot:
         self, queries: Any, radii: Floats, by_index: bool, row_filter: RowFilter
     ) -> Neighborhoods:
         def search(backend: Any, local: RowFilter, permitted: int) -> Neighborhoods:
-            if isinstance(backend, Engine):
-                return backend.within(queries, radii, by_index, local, permitted)
-            return backend.within(queries, radii, by_index, local)
+            return backend.within(queries, radii, by_index, local, **_hint(backend, permitted))
 
         def merge(answers: list[tuple[int, Any]]) -> Neighborhoods:
             found = _end_to_end(len(radii), answers)
@@ -230,12 +225,13 @@ class Snapshot:
 
     def _repays_gathering(self, queries: int, k: int) -> bool:
         first = self.segments[0].backend
-        if isinstance(first, Engine):
-            return first.planner.gathering_pays(queries, k, max(1, self._counts[0]))
+        if isinstance(first, Screening):
+            return first.gathering_pays(queries, k, max(1, self._counts[0]))
         assert self._build
         if first.route == "streamed":
             return self._build.plan.budget().holds_copy(self.permitted, first.rows().shape[1])
-        return self.permitted < _MOST_SHARE_GATHERED * self.size
+        # Any other search measures every pair, masked or not.
+        return self.permitted * (queries + first.queries_per_build) < self.size * queries
 
     def _candidates(self, places: Integers, own: RowFilter) -> tuple[Integers, Backend, RowFilter]:
         """These places in order and once each, a search of their rows, and the filter for it."""
@@ -249,6 +245,10 @@ def renumbered(places: Integers, kept: Integers) -> Integers:
     """Where each place is among those that were kept, or ABSENT."""
     at = np.minimum(kept.searchsorted(places), len(kept) - 1)
     return np.where(kept[at] == places, at, ABSENT)
+
+
+def _hint(backend: Any, permitted: int) -> dict[str, int]:
+    return {"permitted": permitted} if isinstance(backend, Screening) else {}
 
 
 def _some(queries: Any, chosen: Integers) -> Any:
