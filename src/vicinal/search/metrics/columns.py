@@ -57,6 +57,7 @@ class ColumnSearch(PairwiseSearch):
         # Hashes and identifiers may differ in bits that float64 lacks.
         self._whole = name == "hamming" and has_wide_integers(matrix)
         dtype = matrix.dtype.newbyteorder("=") if self._whole else stored_type(matrix.dtype)
+        dtype = np.dtype(np.float32) if dtype in (np.int8, np.float16) else dtype  # for the kernel
         self._columns = kernels.as_columns(matrix, dtype)
         self.pair_seconds = 1e-9 + 3e-10 * matrix.shape[1]
 
