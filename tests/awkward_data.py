@@ -70,3 +70,19 @@ def draw(seed, width, size=None, queries=21):
     asked[:4] = rows[rng.integers(0, size, 4)]
     asked[4:7] *= np.array([[3], [100], [1e7]], asked.dtype)
     return rows, asked
+
+
+NARROW_TYPES = [np.uint8, np.int8, np.float16]
+
+
+def narrow(dtype, width, size=400, queries=20):
+    """Rows and queries from all of a type's range, with copies and rows of zeros."""
+    rng, shape = np.random.default_rng(width), (size + queries, width)
+    if dtype == np.float16:  # from subnormal numbers to the largest
+        scales = rng.choice([2.0**-22, 2.0**-14, 1, 30_000], (size + queries, 1))
+        points = (rng.normal(size=shape) * scales).clip(-65_504, 65_504).astype(dtype)
+    else:
+        points = rng.integers(0, 256, shape, np.uint8).view(dtype)
+    points[rng.random(len(points)) < 0.2] = points[0]
+    points[[3, 11]] = 0
+    return points[:size], points[size:]

@@ -157,6 +157,24 @@ def convert(context: Any, builder: Any, signature: Any, vector: Any, _to: Any) -
     return cast(vector, context.get_value_type(signature.return_type))
 
 
+@_operation(lambda vector: Vector(types.float32, vector.lanes))
+def from_halves(context: Any, builder: Any, signature: Any, vector: Any) -> Any:
+    lanes, singles = vector.type.count, context.get_value_type(signature.return_type)
+    if TARGET.instruction:  # each CPU with a byte product also converts halves
+        return builder.fpext(builder.bitcast(vector, ir.VectorType(ir.HalfType(), lanes)), singles)
+    # LLVM would call a runtime library. No step here meets a subnormal float32, which is slow.
+    words = ir.VectorType(I32, lanes)
+    signed = builder.sext(vector, words)
+    size = builder.and_(signed, words(0x7FFF))
+    bias = builder.select(
+        builder.icmp_signed("<", size, words(0x7C00)), words(112 << 23), words(224 << 23)
+    )
+    normal = builder.add(builder.shl(size, words(13)), bias)
+    subnormal = builder.bitcast(builder.fmul(builder.sitofp(size, singles), singles(2**-24)), words)
+    value = builder.select(builder.icmp_signed("<", size, words(0x400)), subnormal, normal)
+    return builder.bitcast(builder.or_(value, builder.and_(signed, words(-1 << 31))), singles)
+
+
 @_operation(
     lambda vector, to: Vector(
         to.instance_type, vector.lanes * vector.dtype.bitwidth // to.instance_type.bitwidth

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import dask.array as da
 import numpy as np
 import pytest
-from awkward_data import draw
+from awkward_data import NARROW_TYPES, draw, narrow
 from cluster import held_shards, local_cluster, spread, wait_until
 from distributed import Client, KilledWorker
 from filters import KINDS, SHARES, check_filtered, draw_filter, duplicated_rows
@@ -66,6 +66,12 @@ def assert_same_lists(found, expected):
 
 def known_tasks(client):
     return len(client.cluster.scheduler.tasks)
+
+
+@pytest.mark.parametrize("dtype", NARROW_TYPES)
+def test_narrow_rows_match_the_oracle(client, dtype):
+    rows, queries = narrow(dtype, 50, size=len(ROWS), queries=9)
+    assert_same(uneven(client, rows).query(queries, 5), nearest(rows, queries, 5))
 
 
 def wait_until_empty(client):

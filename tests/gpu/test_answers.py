@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from awkward_data import draw
+from awkward_data import NARROW_TYPES, draw, narrow
 from filters import KINDS, SHARES, check_filtered, draw_filter, duplicated_rows
 from hard_cases import CASES
 from oracle import assert_same, nearest, ranking
@@ -37,6 +37,14 @@ def test_awkward_data_matches_the_oracle(device, device_route, metric, width):
         k = (1, 2, 10, 33, 45)[seed % 5]
         found = Index(rows, metric, device=device).query(queries, k)
         assert_same(found, nearest(rows, queries, k, metric))
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("dtype", NARROW_TYPES)
+def test_narrow_rows_match_the_oracle(device, device_route, metric, dtype):
+    rows, queries = narrow(dtype, 50, queries=9)
+    found = Index(rows, metric, device=device).query(queries, 5)
+    assert_same(found, nearest(rows, queries, 5, metric))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])

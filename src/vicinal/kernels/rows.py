@@ -1,6 +1,6 @@
 """Dense rows as kernels read them, and the defining function of their distance.
 
-Rows are bytes, float32 or float64 behind one type, so that one compile serves them all.
+Rows are uint8, int8 or floats of any size behind one type, so that one compile serves them all.
 
 A pair's key is its distance before the root (scikit-learn's reduced distance), and keys alone give
 the order. Differences are taken in float64 and no operation is fused. Squares and absolute values
@@ -27,6 +27,7 @@ from vicinal.kernels.simd import (
     absolute,
     bits,
     convert,
+    from_halves,
     largest,
     load,
     load_some,
@@ -40,7 +41,8 @@ from vicinal.kernels.simd import (
 )
 
 NO_FACTORS = np.empty(0)
-_BYTE = np.dtype(np.uint8)
+STORED_TYPES = (np.uint8, np.int8, np.float16, np.float32, np.float64)
+_BYTE, _SIGNED_BYTE = np.dtype(np.uint8), np.dtype(np.int8)
 MARGIN = 1 + 2.0**-20  # more than the relative rounding of any sum of up to 2**30 terms
 UNDERFLOW = 2.0**-1000  # more than any sum can lose to terms that vanish
 TINY_KEY = 2.0**-800  # above this, the terms that vanish are too small to show in the sum
@@ -51,20 +53,22 @@ ZERO_ROW_KEY = 2.0  # a row with no direction is at right angles to every row
 
 class Rows(NamedTuple):
     data: Bytes  # the bytes of a C-ordered array
-    itemsize: int  # 1 for uint8, 4 for float32, 8 for float64
+    itemsize: int  # 1 for integers, and more for floats
     size: int
     width: int
     factors: Floats  # if not empty, row i stands for its values times factors[i]
+    is_int8: bool
 
 
 def as_rows(array: Array, factors: Floats = NO_FACTORS) -> Rows:
     size, width = array.shape
-    return Rows(array.ravel().view(_BYTE), array.itemsize, size, width, factors)
+    is_int8 = array.dtype == _SIGNED_BYTE
+    return Rows(array.ravel().view(_BYTE), array.itemsize, size, width, factors, is_int8)
 
 
 def as_array(rows: Rows) -> Array:
     """The stored values, before their factors."""
-    dtype = {1: np.uint8, 4: np.float32, 8: np.float64}[rows.itemsize]
+    dtype = STORED_TYPES[rows.is_int8 if rows.itemsize == 1 else rows.itemsize.bit_length()]
     return rows.data.view(dtype).reshape(rows.size, rows.width)
 
 
@@ -74,22 +78,39 @@ def some_rows(rows: Rows, ids: Integers) -> Rows:
 
 
 @inline
+def widened(rows: Rows, raw: Any, dtype: type) -> Any:
+    """Some of the rows' bytes as wider integers. One code serves both signs, with no branch."""
+    return convert(reinterpret(raw, np.int8), dtype) & (-1 if rows.is_int8 else 0xFF)
+
+
+@inline
 def eight_values(rows: Rows, at: int) -> Any:
     if rows.itemsize == 4:
         return convert(reinterpret(load(rows.data, 4 * at, 32), np.float32), np.float64)
     if rows.itemsize == 8:
         return reinterpret(load(rows.data, 8 * at, 64), np.float64)
-    return convert(load(rows.data, at, 8), np.float64)
+    if rows.itemsize == 1:
+        return convert(widened(rows, load(rows.data, at, 8), np.int32), np.float64)
+    return convert(from_halves(reinterpret(load(rows.data, 2 * at, 16), np.int16)), np.float64)
+
+
+@inline
+def some_singles(rows: Rows, at: int, count: int, zeros: Any) -> Any:
+    """As `some_values`, but in float32, for rows that are no wider than that."""
+    if rows.itemsize == 4:
+        return load_some(rows.data, at, count, convert(zeros, np.float32))
+    if rows.itemsize == 1:
+        raw = load_some(rows.data, at, count, convert(zeros, np.uint8))
+        return convert(widened(rows, raw, np.int32), np.float32)
+    return from_halves(load_some(rows.data, at, count, convert(zeros, np.int16)))
 
 
 @inline
 def some_values(rows: Rows, at: int, count: int, zeros: Any) -> Any:
     """The first `count` values from here on, in a vector of float64 that is otherwise `zeros`."""
-    if rows.itemsize == 4:
-        return convert(load_some(rows.data, at, count, convert(zeros, np.float32)), np.float64)
     if rows.itemsize == 8:
         return load_some(rows.data, at, count, zeros)
-    return convert(load_some(rows.data, at, count, convert(zeros, np.uint8)), np.float64)
+    return convert(some_singles(rows, at, count, zeros), np.float64)
 
 
 @inline
@@ -105,7 +126,9 @@ def one_value(rows: Rows, at: int) -> float:
         return np.float64(total(reinterpret(load(rows.data, 4 * at, 4), np.float32)))
     if rows.itemsize == 8:
         return total(reinterpret(load(rows.data, 8 * at, 8), np.float64))
-    return np.float64(total(load(rows.data, at, 1)))
+    if rows.itemsize == 1:
+        return np.float64(total(widened(rows, load(rows.data, at, 1), np.int32)))
+    return np.float64(total(from_halves(reinterpret(load(rows.data, 2 * at, 2), np.int16))))
 
 
 @inline
@@ -271,7 +294,7 @@ def _squared_keys(
 @inline
 def plain_rows(rows: Rows, itemsize: int) -> Rows:
     """Rows of this size with no factors. Code that is given them is compiled for them alone."""
-    return Rows(rows.data, itemsize, rows.size, rows.width, rows.factors[:0])
+    return Rows(rows.data, itemsize, rows.size, rows.width, rows.factors[:0], rows.is_int8)
 
 
 @inline
@@ -304,6 +327,8 @@ def compute_keys(
         _squared_keys(plain_rows(rows, 4), points, owners, ids, count, keys)
     elif power == 2 and rows.itemsize == 8 and not len(rows.factors):
         _squared_keys(plain_rows(rows, 8), points, owners, ids, count, keys)
+    elif power == 2 and rows.itemsize == 1 and not len(rows.factors):
+        _squared_keys(plain_rows(rows, 1), points, owners, ids, count, keys)
     elif power == 2:
         _squared_keys(rows, points, owners, ids, count, keys)
     elif power == 1:

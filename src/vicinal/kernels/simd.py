@@ -37,6 +37,10 @@ def convert(vector: Any, dtype: type) -> Any:
     """Cast each lane. A float that becomes an integer must be in that integer's range."""
 
 
+def from_halves(vector: Any) -> Any:
+    """The float32 value of each int16 lane, whose bits are those of a float16."""
+
+
 def reinterpret(vector: Any, dtype: type) -> Any:
     """The same bytes as lanes of another type."""
 

@@ -9,9 +9,10 @@ import numpy as np
 from vicinal.base.arrays import Array, is_sparse
 from vicinal.base.errors import InputError, NotFiniteError
 from vicinal.base.threads import run, spans
-from vicinal.kernels.rows import all_finite
+from vicinal.kernels.rows import STORED_TYPES, all_finite
 
 _EXACT_INTEGERS = 2**53
+_HALF_INFINITY = 0x7C00  # the bits of the exponent
 _PIECE_VALUES = 1 << 18
 _FORMATS_THAT_KEEP_ZEROS = ("csr", "csc", "coo", "lil")
 
@@ -48,7 +49,7 @@ def check_shape(shape: tuple[int, ...], name: str, width: int | None = None) -> 
 
 @cache
 def stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    fitting = (narrow for narrow in (np.uint8, np.float32) if np.can_cast(dtype, narrow))
+    fitting = (narrow for narrow in STORED_TYPES if np.can_cast(dtype, narrow))
     return np.dtype(next(fitting, np.float64))
 
 
@@ -68,8 +69,14 @@ def less_offsets(array: Array, offsets: Array | None) -> Array:
     return ((array >> 32) * 2.0**32 - offsets) + (array & 0xFFFFFFFF)
 
 
+def _quickly_finite(array: Array) -> bool:
+    if array.itemsize == 2:  # NumPy would convert each half by itself
+        return bool((array.view(np.int16) & _HALF_INFINITY).max(initial=0) < _HALF_INFINITY)
+    return all_finite(array)
+
+
 def check_finite(array: Array, name: str, first_row: int = 0) -> None:
-    if array.dtype.kind != "f" or (is_readable(array) and all_finite(array)):
+    if array.dtype.kind != "f" or (is_readable(array) and _quickly_finite(array)):
         return
     if not np.isfinite(array).all():
         row, column = np.argwhere(~np.isfinite(array))[0].tolist()

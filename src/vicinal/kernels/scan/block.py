@@ -22,7 +22,9 @@ from vicinal.kernels.rows import (
     Norm,
     Rows,
     factor_of,
+    plain_rows,
     row_values,
+    some_singles,
     some_values,
 )
 from vicinal.kernels.simd import (
@@ -123,8 +125,9 @@ def new_block(rows: int, width: int, norm: Norm, queries: int, k: int) -> RowBlo
 
 
 @inline
-def is_float32(rows: Rows) -> bool:
-    return rows.itemsize == 4 and not len(rows.factors)
+def is_narrow(rows: Rows) -> bool:
+    """Does float32 hold each value exactly?"""
+    return rows.itemsize <= 4 and not len(rows.factors)
 
 
 @inline
@@ -133,8 +136,7 @@ def gaps_from(rows: Rows, row: int, column: int, point: Any, narrow: bool) -> An
     at, count = row * rows.width + column, rows.width - column
     prefetch(rows.data, at * rows.itemsize + max(_BYTES_AHEAD, 4 * rows.width * rows.itemsize))
     if narrow:
-        singles = load_some(rows.data, at, count, splat(np.float32(0), 16))
-        return singles - convert(point, np.float32)
+        return some_singles(rows, at, count, splat(0.0, 16)) - convert(point, np.float32)
     values = some_values(rows, at, count, splat(0.0, 16))
     return convert(values * factor_of(rows, row) - point, np.float32)
 
@@ -146,7 +148,7 @@ def add_gaps(sums: Any, gaps: Any, manhattan: bool) -> Any:
 
 @inline
 def _center_row(block: RowBlock, rows: Rows, row: int, out: Singles, narrow: bool) -> float:
-    """Return its length. The center of float32 rows needs no rounding."""
+    """Return its length. The center of narrow rows needs no rounding."""
     sums = others = splat(np.float32(0), 16)  # which take turns, so that neither waits
     for j in range(0, rows.width, 16):
         gaps = gaps_from(rows, row, j, load(block.center, j, 16), narrow)
@@ -211,7 +213,7 @@ def load_queries(
 
 @inline
 def load_rows(block: RowBlock, rows: Rows, norm: Norm, ids: Integers) -> None:
-    narrow, values, lengths = is_float32(rows), block.values, block.measures[STEP]
+    narrow, values, lengths = is_narrow(rows), block.values, block.measures[STEP]
     if not is_coded(rows.width, norm):
         for i, row in enumerate(ids):
             _center_row(block, rows, row, block.words[i], narrow)
@@ -220,10 +222,11 @@ def load_rows(block: RowBlock, rows: Rows, norm: Norm, ids: Integers) -> None:
     for first in range(0, len(ids), len(values)):
         some = range(first, min(len(ids), first + len(values)))
         for i in some:
-            if narrow:
-                lengths[i] = _center_row(block, rows, ids[i], values[i - first], True)
+            row, out = ids[i], values[i - first]
+            if narrow and rows.itemsize == 4:
+                lengths[i] = _center_row(block, plain_rows(rows, 4), row, out, True)
             else:
-                lengths[i] = _center_row(block, rows, ids[i], values[i - first], False)
+                lengths[i] = _center_row(block, rows, row, out, narrow)
         for i in some:
             _encode(values[i - first], lengths[i], block.words[i], block.measures, i)
 

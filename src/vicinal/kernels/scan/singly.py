@@ -14,6 +14,7 @@ from vicinal.kernels.library import inline
 from vicinal.kernels.rows import (
     Norm,
     Rows,
+    plain_rows,
 )
 from vicinal.kernels.scan.block import (
     LENGTH,
@@ -24,7 +25,7 @@ from vicinal.kernels.scan.block import (
     ceiling_for,
     floor_for,
     gaps_from,
-    is_float32,
+    is_narrow,
 )
 from vicinal.kernels.simd import (
     bits,
@@ -94,17 +95,18 @@ def scan_one_by_one(
     queries: Integers,
     found: Collector,
 ) -> None:
-    hits, manhattan, narrow = block.hits, norm.power <= 1, is_float32(rows)
+    hits, manhattan, narrow = block.hits, norm.power <= 1, is_narrow(rows)
     step = max(8, NEAREST_CACHE_VALUES // rows.width & -4)
     for first in range(0, count, step):
         ids = block.ids[first : min(count, first + step)]
         for i, query in enumerate(queries):
-            if narrow and not manhattan:
-                _score_rows(rows, ids, points[query], block.own_scores[i, first:], False, True)
+            point, out = points[query], block.own_scores[i, first:]
+            if manhattan or not narrow:
+                _score_rows(rows, ids, point, out, manhattan, narrow)
+            elif rows.itemsize == 4:
+                _score_rows(plain_rows(rows, 4), ids, point, out, False, True)
             else:
-                _score_rows(
-                    rows, ids, points[query], block.own_scores[i, first:], manhattan, narrow
-                )
+                _score_rows(rows, ids, point, out, False, True)
     for i, query in enumerate(queries):
         scores, rank = block.own_scores[i, : count + -count % 32], k_with_own_row(found)
         store(block.own_scores[i], count, splat(np.float32(np.nan), 32))
