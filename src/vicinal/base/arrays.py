@@ -27,10 +27,10 @@ def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
 
 
-def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-    """An empty array that starts on a cache line, so that no vector load straddles two."""
+def aligned(shape: tuple[int, ...], dtype: DTypeLike, *, zeros: bool = False) -> Array:
+    """A new array that starts on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(size + CACHE_LINE, np.uint8)
+    raw = (np.zeros if zeros else np.empty)(size + CACHE_LINE, np.uint8)
     return np.ndarray(shape, dtype, raw, -addressof(c_char.from_buffer(raw.data)) % CACHE_LINE)
 
 
