@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from oracle import assert_same, nearest
 
 from vicinal import Index
 from vicinal.kernels.rows import as_rows
@@ -45,3 +46,21 @@ def test_each_sketch_is_within_its_stated_error(width):
         errors = np.sqrt((gaps**2).sum(axis=1))
         assert (errors <= measures[:, ERROR]).all()
         assert (errors > measures[:, ERROR] / 3).all()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize(("dtype", "level"), [(np.uint8, 254), (np.int8, -128)])
+@pytest.mark.parametrize("width", [49, 32_768])
+@pytest.mark.parametrize("route", ["screen"], indirect=True)
+def test_bytes_far_from_the_origin_as_their_own_sketch(route, metric, dtype, level, width):
+    """The products are at their largest, and a query near the center has almost no error."""
+    rows = np.full((40, width), level, dtype)
+    rows[np.arange(40), np.arange(40)] += 1
+    mean = rows.mean(axis=0)
+    queries = np.array([mean, mean * (1 + 2.0**-40), mean + 1e-9 * (rows[3] - mean), -mean])
+    index, expected = Index(rows, metric), nearest(rows, queries, 40, metric)
+    assert_same(index.query(queries, 3), [part[:, :3] for part in expected])
+    radii = expected[0][:, 20]
+    assert np.array_equal(
+        index.count_radius(queries, radii), np.sum(radii >= expected[0].T, axis=0)
+    )

@@ -1,7 +1,8 @@
 """Full-length integer copies of long rows, and the two bounds that come from them.
 
-A sketch is a row less the data's center, in int16 or int8 codes. It has three measures: its own
-step, the squared length of the codes times the step, and a bound on its distance from the row.
+A sketch is a row less the data's center, in int16 or int8 codes. It has three measures: the
+squared length of the codes times the step, its own step, and a bound on its distance from the row.
+A row of bytes is its own int8 sketch. It gets no codes, and only the first measure.
 
 Projection never lengthens a distance: it gives coordinates on some axes, then the residual's
 length. The axes are rounded to int16 and divided by a proven bound on their spectral norm, so they
@@ -30,11 +31,13 @@ from vicinal.kernels.library import inline, kernel, subroutine
 from vicinal.kernels.rows import (
     INT16_LENGTH,
     MARGIN,
+    ZERO_ROW_KEY,
     Norm,
     Rows,
     factor_of,
     prefetch_row,
     some_values,
+    widened,
 )
 from vicinal.kernels.screen.tile import round_to_bytes
 from vicinal.kernels.simd import (
@@ -44,6 +47,7 @@ from vicinal.kernels.simd import (
     convert,
     largest,
     load,
+    load_some,
     maximum,
     prefetch,
     reinterpret,
@@ -55,7 +59,7 @@ from vicinal.kernels.simd import (
 from vicinal.kernels.sorting import replace_greatest
 from vicinal.kernels.topk import Collector, Pairs, verify
 
-STEP, SQUARED_LENGTH, ERROR = range(3)
+SQUARED_LENGTH, STEP, ERROR = range(3)
 _FLOAT_ERROR = 2.0**-20  # times a row's length, covers the float64 arithmetic done on its sketch
 _SHORTEST, _LONGEST = 2.0**-450, 2.0**450
 AXES_IN_PANEL = 16
@@ -82,6 +86,14 @@ def new_sketches(count: int, width: int, dtype: type) -> Sketches:
 
 
 NO_INT16, NO_INT8 = new_sketches(0, 0, np.int16), new_sketches(0, 0, np.int8)
+
+
+def new_row_sketches(rows: Rows) -> Sketches:
+    """They start as zeros, since they may be saved, and only one of a set of copies is written."""
+    if rows.itemsize == 1:
+        return Sketches(NO_INT8.codes, np.zeros((rows.size, 1)))
+    codes = aligned((rows.size, sketch_width(rows.width)), np.int8, zeros=True)
+    return Sketches(codes, np.zeros((rows.size, 3)))
 
 
 @inline
@@ -131,7 +143,9 @@ def sketch_rows(
             step = length / INT16_LENGTH
             squared = _round_to_int16(source, center, 1 / step, int16s.codes[i])
             _record(int16s.measures[i], step, squared, error + step * np.sqrt(rows.width) / 2)
-        if len(positions):
+        if len(positions) and not len(int8s.codes):
+            int8s.measures[positions[i], SQUARED_LENGTH] = total(squares)
+        elif len(positions):
             step, out = peak / 127, int8s.codes[positions[i]]
             rounding, _, summed = round_to_bytes(source, center, 1 / step, 127, False, out)
             _record(int8s.measures[positions[i]], step, float(summed), error + step * rounding)
@@ -251,6 +265,7 @@ def locate(coordinates: Coordinates, int16s: Int16Sketches, out: Floats2D, error
 
 class Refiner(NamedTuple):
     queries: Int16Sketches
+    shifts: Floats  # for rows of bytes, the product of each query's codes with the center
     ceilings: Floats2D  # for each query, a heap of the k least upper bounds
     ceiling_ids: Integers2D
     waiting: Integers2D  # for each query, the rows that its search radius has not ruled out
@@ -263,6 +278,7 @@ def new_refiner(queries: int, width: int, k: int) -> Refiner:
     room = 4 * k + 128
     return Refiner(
         new_sketches(queries, width, np.int16),
+        np.empty(queries),
         np.empty((queries, k)),
         integers(queries, k),
         integers(queries, room),
@@ -277,6 +293,37 @@ def clear_refiner(refiner: Refiner, queries: int) -> None:
         refiner.counts[query] = 0
         for rank in range(refiner.ceilings.shape[1]):
             refiner.ceilings[query, rank], refiner.ceiling_ids[query, rank] = np.inf, 0
+
+
+@subroutine
+def set_shifts(refiner: Refiner, queries: int, center: Floats) -> None:
+    """Rows of bytes are not centered, so their products cancel. The queries' errors cover that."""
+    for query in range(queries):
+        sums = squares = splat(0.0, 16)
+        for j in range(0, len(center), 16):
+            codes = convert(
+                convert(load(refiner.queries.codes[query], j, 16), np.int32), np.float64
+            )
+            values = load(center, j, 16)
+            sums, squares = add_product(sums, codes, values), add_product(squares, values, values)
+        measures, refiner.shifts[query] = refiner.queries.measures[query], total(sums)
+        lengths = 2 * np.sqrt(measures[SQUARED_LENGTH]) + np.sqrt(total(squares))
+        measures[ERROR] += lengths * _FLOAT_ERROR
+
+
+@inline
+def _product_with_bytes(rows: Rows, row: int, queries: Sketches, query: int) -> int:
+    first, at = row * rows.width, query * queries.codes.shape[1]
+    sums, last = splat(np.int32(0), 16), splat(np.int32(0), 8)
+    for j in range(0, rows.width & -32, 32):
+        values = widened(rows, load(rows.data, first + j, 32), np.int16)
+        sums = add_word_products(sums, values, load(queries.codes, at + j, 32))
+    for j in range(rows.width & -32, rows.width, 16):
+        raw = load_some(rows.data, first + j, rows.width - j, splat(np.uint8(0), 16))
+        last = add_word_products(
+            last, widened(rows, raw, np.int16), load(queries.codes, at + j, 16)
+        )
+    return total(sums) + total(last)
 
 
 @inline
@@ -316,19 +363,37 @@ def settle(
 
 
 @inline
-def prefetch_sketch(rows: Sketches, position: int) -> None:
-    width = rows.codes.shape[1]
-    prefetch(rows.measures, 3 * position)
-    for at in range(0, min(width, 16 * CACHE_LINE), CACHE_LINE):
-        prefetch(rows.codes, position * width + at)
+def prefetch_sketch(sketches: Sketches, rows: Rows, order: Integers, position: int) -> None:
+    width = sketches.codes.shape[1]
+    prefetch(sketches.measures, sketches.measures.shape[1] * position)
+    if width:
+        for at in range(0, min(width, 16 * CACHE_LINE), CACHE_LINE):
+            prefetch(sketches.codes, position * width + at)
+    else:
+        first = order[position] * rows.width
+        for at in range(0, min(rows.width, 16 * CACHE_LINE), CACHE_LINE):
+            prefetch(rows.data, first + at)
+        prefetch(rows.data, first + rows.width - 1)
 
 
 @subroutine
-def measure_hits(rows: Sketches, refiner: Refiner, hits: Pairs, count: int) -> None:
+def measure_hits(
+    sketches: Sketches, rows: Rows, order: Integers, refiner: Refiner, hits: Pairs, count: int
+) -> None:
     """Set each hit's key to the distance between the sketches. The hits' ids are positions."""
+    if len(sketches.codes):
+        for at in range(count):
+            squared = _squared_distance(sketches, hits.ids[at], refiner.queries, hits.owners[at])
+            hits.keys[at] = np.sqrt(max(0.0, squared))
+        return
     for at in range(count):
-        squared = _squared_distance(rows, hits.ids[at], refiner.queries, hits.owners[at])
-        hits.keys[at] = np.sqrt(max(0.0, squared))
+        position, query = hits.ids[at], hits.owners[at]
+        row, measures = order[position], refiner.queries.measures[query]
+        factor = factor_of(rows, row)
+        product = factor * _product_with_bytes(rows, row, refiner.queries, query)
+        squared = sketches.measures[position, SQUARED_LENGTH] + measures[SQUARED_LENGTH]
+        squared -= 2 * measures[STEP] * (product - refiner.shifts[query])
+        hits.keys[at] = np.sqrt(max(0.0, squared) if factor else ZERO_ROW_KEY)
 
 
 @inline
@@ -342,7 +407,8 @@ def admit(
     found: Collector,
 ) -> bool:
     """Let a measured hit wait if it may be in range. Says whether that used the last room."""
-    error = rows.measures[position, ERROR] + refiner.queries.measures[query, ERROR]
+    error = rows.measures[position, ERROR] if len(rows.codes) else distance * _FLOAT_ERROR
+    error += refiner.queries.measures[query, ERROR]
     if distance - error > found.radii[query]:
         return False
     ceiling = (distance + error) * MARGIN

@@ -30,6 +30,7 @@ from vicinal.kernels.screen.sketches import (
     new_refiner,
     prefetch_sketch,
     projected_width,
+    set_shifts,
     settle,
     sketch_rows,
 )
@@ -125,7 +126,7 @@ def new_workspace(built: Built, queries: int, group: int, k: int) -> Workspace:
     points, group = aligned((queries, round_up(rows.width, 8)), np.float64), min(group, queries)
     width = projected_width(coordinates)
     located = np.empty((queries, width)) if width else points
-    refined = queries if len(sketches.codes) else 0
+    refined = queries if len(sketches.measures) else 0
     refiner = new_refiner(refined, rows.width, k)
     return Workspace(
         Located(points, located, np.zeros(queries + PADDING), integers(queries)),
@@ -234,7 +235,7 @@ def _take_hits(search: Traversal, count: int) -> None:
     if len(allowed) or len(groups) or (len(excluded) and len(refiner.counts)):
         count = _permitted_hits(hits, count, order, found.row_filter)
     if len(refiner.counts):
-        measure_hits(search.sketches, refiner, hits, count)
+        measure_hits(search.sketches, rows, order, refiner, hits, count)
         for i in range(count):
             if admit(
                 search.sketches, refiner, hits.owners[i], hits.ids[i], hits.keys[i], order, found
@@ -349,7 +350,7 @@ def _visit(search: Traversal, node: int, visitors: int, k: int) -> None:
             for position in hits.ids[count:listed]:
                 prefetch(search.tree.order, position)
                 if len(search.refiner.counts):
-                    prefetch_sketch(search.sketches, position)
+                    prefetch_sketch(search.sketches, search.rows, search.tree.order, position)
             count = listed
             last = capped or first + QUERIES >= visitors
             if count and (last or panel < panels or count >= ENOUGH_HITS):
@@ -406,7 +407,7 @@ def _locate(
     built: Built, queries: Rows, members: Integers, homes: Integers, work: Workspace
 ) -> None:
     batch, coordinates, count = work.batch, built.coordinates, len(members)
-    if len(built.sketches.codes):
+    if len(built.sketches.measures):
         int16s, scratch = work.refiner.queries, work.block.center
         sketch_rows(
             queries, members, coordinates.center, scratch, int16s, built.sketches, members[:0]
@@ -414,6 +415,8 @@ def _locate(
         clear_refiner(work.refiner, count)
         if projected_width(coordinates):
             locate(coordinates, int16s, batch.coordinates[:count], batch.errors)
+        if not len(built.sketches.codes):
+            set_shifts(work.refiner, count, coordinates.center)
     for i in range(count):
         guides = batch.coordinates[i, coordinates.mixed.width :]
         batch.homes[i] = (

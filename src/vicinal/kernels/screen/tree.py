@@ -241,11 +241,11 @@ def sketched_sizes(tree: Tree) -> Integers:
 
 
 def new_leaves(tree: Tree, origin: Floats, used: int, columns: Integers) -> Leaves:
-    """Coordinates past the first `used` are always 0."""
+    """Coordinates past the first `used` are always 0. So is all that stays unwritten."""
     groups = -(-used // GROUP)
     nodes, width = len(tree.starts), len(origin)
     sizes = -(-sketched_sizes(tree) // PANEL) * PANEL * (1 + groups)
-    lows, highs, middles = np.empty((3, nodes, len(columns)))
+    lows, highs, middles = np.zeros((3, nodes, len(columns)))
     return Leaves(
         aligned((int(sizes.sum()),), LANE),
         groups,
@@ -255,8 +255,8 @@ def new_leaves(tree: Tree, origin: Floats, used: int, columns: Integers) -> Leav
         highs,
         middles,
         np.cumsum(sizes) - sizes,
-        np.empty((nodes, width)),
-        *np.empty((2, nodes)),
+        np.zeros((nodes, width)),
+        *np.zeros((2, nodes)),
     )
 
 

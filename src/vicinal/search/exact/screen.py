@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from vicinal.kernels.screen.sketches import (
     int16_sketches,
     locate,
     new_projection,
+    new_row_sketches,
     new_sketches,
     project,
     projected_width,
@@ -92,17 +93,28 @@ class Screen(HostSearcher):
                     axes, usual = leading_axes(rows, center, usual)
                 if axes is not None:
                     self.coordinates = _projecting_on(axes, center, usual)
-            self.sketches = new_sketches(rows.size, rows.width, np.int8)
-        self.is_projected = projected_width(self.coordinates) > 0
-        self.route = "projected" if self.is_projected else "screen"
-        self.group = 128 if rows.width <= 4 else 256  # queries that travel together
-        self.task_size = 256 * max(1, 32 // rows.width)
+            self.sketches = new_row_sketches(rows)
         self.tree = self._partition(k, threads)
-        self.leaves = self._empty_leaves()
+        self.leaves = self.empty_leaves()
         self._fill_leaves(threads)
-        self.built = Built(rows, norm, self.tree, self.leaves, self.coordinates, self.sketches)
-        self._layout = object()
-        self._usual_work: dict[int, list[float]] = {}
+        self._adopt(Built(rows, norm, self.tree, self.leaves, self.coordinates, self.sketches), {})
+
+    @classmethod
+    def of(cls, built: Built, usual_work: dict[int, list[float]]) -> Self:
+        """The screen with these parts, and with what `usual_work` gave for some k."""
+        (screen := cls.__new__(cls))._adopt(built, usual_work)
+        return screen
+
+    def _adopt(self, built: Built, usual_work: dict[int, list[float]]) -> None:
+        self.built, self._usual_work, self._layout = built, usual_work, object()
+        self.rows, self.norm, self.tree, self.leaves, self.coordinates, self.sketches = built
+        self.route = "projected" if self.is_projected else "screen"
+        self.group = 128 if self.rows.width <= 4 else 256  # queries that travel together
+        self.task_size = 256 * max(1, 32 // self.rows.width)
+
+    @property
+    def is_projected(self) -> bool:
+        return projected_width(self.coordinates) > 0
 
     @property
     def layout(self) -> Hashable:
@@ -113,7 +125,11 @@ class Screen(HostSearcher):
         return bytes_in((self.sketches, self.tree, self.leaves))
 
     def seconds(self, queries: int, k: int) -> float:
-        """It goes by the work that a few of the rows take as queries."""
+        width = self.coordinates.mixed.width or self.rows.width
+        return screen_seconds(self.rows, self.norm, queries, k, width, *self.usual_work(k))
+
+    def usual_work(self, k: int) -> list[float]:
+        """What a workspace has `done` for each query, when a few of the rows are the queries."""
         if k not in self._usual_work:
             ids = pilot_rows(_PILOT_QUERIES, self.rows.size)
             sample, work = some_rows(self.rows, ids), self.new_work(len(ids), k)
@@ -123,8 +139,7 @@ class Screen(HostSearcher):
             pilot = partial(self.run, work, sample, order, homes, found, NO_ANSWERS)
             list(in_threads(pilot, [stop], 1, seconds, stop))  # which Ctrl-C can stop
             self._usual_work[k] = (work.done / len(ids)).tolist()
-        width = self.coordinates.mixed.width or self.rows.width
-        return screen_seconds(self.rows, self.norm, queries, k, width, *self._usual_work[k])
+        return self._usual_work[k]
 
     def locate(
         self, rows: Rows, ids: Integers, int16s: Sketches | None = None
@@ -168,7 +183,7 @@ class Screen(HostSearcher):
         loads = np.bincount(tree.columns, (tree.stops - tree.starts) * split, self.rows.width)
         return np.sort(np.argsort(-loads, kind="stable")[:BOX_WIDTH])
 
-    def _empty_leaves(self) -> Leaves:
+    def empty_leaves(self) -> Leaves:
         points, _ = self.locate(self.rows, self.tree.order[:: -(-self.rows.size // 31)].copy())
         origin = np.sort(points, axis=0)[len(points) // 2]
         if width := self.coordinates.mixed.width:
@@ -186,7 +201,7 @@ class Screen(HostSearcher):
             ids, int16s = tree.order[positions], NO_INT16
             if self.is_projected:
                 int16s = new_sketches(len(ids), rows.width, np.int16)
-            if len(self.sketches.codes):
+            if len(self.sketches.measures):
                 point = np.empty(len(center))
                 sketch_rows(rows, ids, center, point, int16s, self.sketches, positions)
             points, errors = self.locate(rows, ids, int16s)
