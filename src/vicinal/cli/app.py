@@ -8,6 +8,7 @@ import typer
 
 from vicinal.base.errors import InputError, InstallationError
 from vicinal.base.files import one_run
+from vicinal.base.release import RELEASE
 from vicinal.base.wording import options_spelled
 from vicinal.cli import theory
 from vicinal.cli.add import add
@@ -36,9 +37,7 @@ app.add_typer(theory.app, name="theory")
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        print(f"vicinal {version('vicinal')}")
+        print(f"vicinal {RELEASE}")
         raise typer.Exit
 
 
