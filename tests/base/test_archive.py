@@ -1,4 +1,5 @@
 import io
+import os
 import zipfile
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 
 from vicinal import InputError
 from vicinal.base.archive import Archive, read_archive, write_archive
+from vicinal.base.mapping import file_behind
 
 GRID = np.arange(12.0).reshape(3, 4)
 SAMPLE = Archive("index", 1, {"name": "é"}, {"a/rows": GRID, "columns": np.asfortranarray(GRID)})
@@ -21,6 +23,46 @@ def test_content_and_arrays_come_back(saved):
     archive = read_archive(saved, "index", 3)
     assert (archive.format, archive.content) == (1, {"name": "é"})
     assert all(np.array_equal(archive.arrays[name], GRID) for name in SAMPLE.arrays)
+
+
+@pytest.mark.parametrize("by_position", [True, False])
+@pytest.mark.parametrize("size", [2**20 - 129, 2**20 - 128, 3 * 2**20 + 5])  # less a header's 128
+def test_a_large_array_is_read_and_checked_in_pieces(saved, monkeypatch, size, by_position):
+    if not by_position:
+        monkeypatch.delattr(os, "preadv", raising=False)
+    values = np.random.default_rng(0).integers(0, 256, size, np.uint8)
+    write_archive(saved, SAMPLE._replace(arrays={"large": values}))
+    found = read_archive(saved, "index", 1, n_jobs=3).arrays["large"]
+    whole = bytearray(saved.read_bytes())
+    for position in range(1000, size, 2**19):
+        whole[position] ^= 1
+        saved.write_bytes(whole)
+        with pytest.raises(InputError, match="damaged"):
+            read_archive(saved, "index", 1, n_jobs=3)
+        whole[position] ^= 1
+    assert np.array_equal(found, values) and found.flags.writeable and found.ctypes.data % 64 == 0
+
+
+def test_a_limit_covers_the_names_that_start_with_its_own(saved):
+    arrays = read_archive(saved, "index", 1, {"a/": 0}).arrays
+    assert [name for name in arrays if file_behind(arrays[name])] == ["a/rows"]
+
+
+def test_any_byte_order_comes_back_as_this_machines(saved):
+    write_archive(saved, SAMPLE._replace(arrays={"grid": GRID.astype(">f8"), "one": np.array(3)}))
+    arrays = read_archive(saved, "index", 1).arrays
+    np.testing.assert_array_equal(arrays["grid"], GRID, strict=True)
+    np.testing.assert_array_equal(arrays["one"], np.array(3), strict=True)
+
+
+@pytest.mark.parametrize("change", [lambda npy: npy[:-1], lambda npy: npy + b"0"])
+def test_a_member_must_be_as_long_as_its_header_says(saved, change):
+    content = io.BytesIO()
+    np.save(content, GRID)
+    with zipfile.ZipFile(saved, "a") as members:
+        members.writestr("extra.npy", change(content.getvalue()))
+    with pytest.raises(InputError, match="damaged"):
+        read_archive(saved, "index", 1)
 
 
 def test_many_rows_of_no_columns_come_back(saved):

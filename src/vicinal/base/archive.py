@@ -11,16 +11,18 @@ import os
 import struct
 import zipfile
 from collections.abc import Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.checksums import read_with_checksum
+from vicinal.base.cores import thread_count
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike, check_destination, open_input, replacing
-from vicinal.base.npy import map_npy, read_npy
+from vicinal.base.npy import map_npy, view_npy
+from vicinal.base.release import RELEASE
 
 _HEADER = "vicinal.json"
 _FIRST_NAME_OFFSET = 30
@@ -54,7 +56,7 @@ def write_archive(path: PathLike, archive: Archive) -> None:
     header = {
         "kind": archive.kind,
         "format": archive.format,
-        "written_by": f"vicinal {version('vicinal')}",
+        "written_by": f"vicinal {RELEASE}",
         "content": archive.content,
     }
     with replacing(Path(path)) as stream, zipfile.ZipFile(stream, "w") as members:
@@ -66,11 +68,16 @@ def write_archive(path: PathLike, archive: Archive) -> None:
 
 
 def read_archive(
-    path: PathLike, kind: str, newest_format: int, most_read: Mapping[str, int] | None = None
+    path: PathLike,
+    kind: str,
+    newest_format: int,
+    most_read: Mapping[str, int] | None = None,
+    n_jobs: int | None = None,
 ) -> Archive:
     """Read an archive of this `kind` in any format from 1 to `newest_format`.
 
-    An array with more bytes than `most_read` gives for its name is checked, and then mapped.
+    An array with more bytes than `most_read` gives for the start of its name is checked, and then
+    mapped. The others start on a cache line and belong to the caller, who need not copy them.
     """
     path = Path(path)
     if not is_archive(path):
@@ -80,7 +87,7 @@ def read_archive(
             _check_uncompressed(members, path.stat().st_size)
             header = json.loads(members.read(_HEADER))
             _check_header(path, header, kind, newest_format)
-            arrays = _read_arrays(members, file, most_read or {})
+            arrays = _read_arrays(members, file, most_read or {}, thread_count(n_jobs))
             return Archive(kind, header["format"], header["content"], arrays)
     except InputError:
         raise
@@ -122,6 +129,8 @@ def _check_uncompressed(members: zipfile.ZipFile, size_on_disk: int) -> None:
     entries = members.infolist()
     if any(entry.compress_type != zipfile.ZIP_STORED for entry in entries):
         raise ValueError("a member is compressed")
+    if any(entry.compress_size != entry.file_size for entry in entries):
+        raise ValueError("a member has two sizes")
     if sum(entry.file_size for entry in entries) > size_on_disk:
         raise ValueError("the members are larger than the file")
 
@@ -139,22 +148,36 @@ def _check_header(path: Path, header: Mapping[str, Any], kind: str, newest_forma
 
 
 def _read_arrays(
-    members: zipfile.ZipFile, file: IO[bytes], most_read: Mapping[str, int]
+    members: zipfile.ZipFile, file: IO[bytes], most_read: Mapping[str, int], threads: int
 ) -> dict[str, NDArray[Any]]:
     arrays = {}
     for entry in members.infolist():
         if entry.filename.endswith(".npy"):
             name, size = entry.filename.removesuffix(".npy"), entry.file_size
-            with members.open(entry) as member:
-                is_read = size <= most_read.get(name, size)
-                arrays[name] = read_npy(member, size) if is_read else _mapped(member, entry, file)
+            with members.open(entry) as member:  # which checks the member's own header
+                if all(size <= most for start, most in most_read.items() if name.startswith(start)):
+                    arrays[name] = _read(entry, file, threads)
+                else:
+                    arrays[name] = _mapped(member, entry, file)
     return arrays
+
+
+def _read(entry: zipfile.ZipInfo, file: IO[bytes], threads: int) -> NDArray[Any]:
+    content, checksum = read_with_checksum(
+        file, _seek_member(entry, file), entry.file_size, threads
+    )
+    if checksum != entry.CRC:
+        raise ValueError("a member has another checksum")
+    return view_npy(content)
 
 
 def _mapped(member: IO[bytes], entry: zipfile.ZipInfo, file: IO[bytes]) -> NDArray[Any]:
     # The zip compares the checksum once it has given the last byte.
     if sum(map(len, iter(lambda: member.read(_CHUNK_BYTES), b""))) != entry.file_size:
         raise ValueError("a member has another size")
+    return map_npy(file, _seek_member(entry, file) + entry.file_size)
+
+
+def _seek_member(entry: zipfile.ZipInfo, file: IO[bytes]) -> int:
     file.seek(entry.header_offset + _FIRST_NAME_OFFSET - 4)
-    name_and_fields = sum(struct.unpack("<2H", file.read(4)))
-    return map_npy(file, file.seek(name_and_fields, os.SEEK_CUR) + entry.file_size)
+    return file.seek(sum(struct.unpack("<2H", file.read(4))), os.SEEK_CUR)

@@ -1,5 +1,6 @@
 """Reading arrays from streams whose headers may lie."""
 
+import io
 import math
 import os
 import sys
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 _CHUNK_BYTES = 1 << 24
 _MOST_AXES = 32
+_MOST_HEADER_BYTES = 1 << 14  # more than NumPy accepts
 
 
 class ArrayError(ValueError):
@@ -21,6 +23,16 @@ def read_npy(stream: IO[bytes], most_bytes: int) -> NDArray[Any]:
     """Read one array in NumPy's format, never unpickling and never taking over `most_bytes`."""
     shape, column_major, dtype = _read_header(stream)
     values = read_values(stream, shape, dtype, most_bytes)
+    return values.T if column_major else values
+
+
+def view_npy(content: NDArray[np.uint8]) -> NDArray[Any]:
+    """The array that these bytes hold, after the checks of `read_npy`, with no needless copy."""
+    start = io.BytesIO(content[:_MOST_HEADER_BYTES].data)
+    shape, column_major, dtype = _read_header(start)
+    _check_length(len(content) - start.tell(), _checked_size(shape, dtype, len(content)))
+    values = np.ndarray(shape, dtype, content.data, start.tell())
+    values = np.require(values, dtype.newbyteorder("="), "A")
     return values.T if column_major else values
 
 
