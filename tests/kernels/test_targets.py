@@ -25,6 +25,7 @@ QUANTIZED = (
 EVERY_KERNEL = (
     "test_exactness or test_hard_cases or test_minkowski or test_metrics or test_sparse"
     " or (test_scan and not any_number) or (any_number and 33) or a_grid_full"
+    " or (test_narrow_rows and not every_metric) or test_screen_cache or as_their_own_sketch"
     f" or test_dense_rows or the_probed_cells or a_format_2_file or {QUANTIZED}"
 )
 

@@ -89,7 +89,7 @@ def _library() -> ctypes.PyDLL:
         raise unsupported(target)
     library = target.load()
     # Kernels that expect another layout of their arguments would corrupt memory.
-    if sources_checksum() not in (0, ctypes.c_uint32.in_dll(library, "sources_checksum").value):
+    if sources_checksum() not in (0, target.checksum()):
         raise InstallationError(f"The kernels have changed since they were compiled. {REBUILD}")
     for name, address in given_addresses().items():
         ctypes.c_void_p.in_dll(library, f"given_{name}").value = address

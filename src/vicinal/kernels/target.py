@@ -42,6 +42,10 @@ class CpuTarget(NamedTuple):
         except OSError as error:
             raise InstallationError(f"The kernels cannot be loaded: {error}. {REBUILD}") from error
 
+    def checksum(self) -> int:
+        """Of the sources that its library was built from."""
+        return ctypes.c_uint32.in_dll(self.load(), "sources_checksum").value
+
     def runs_here(self) -> bool:
         # NumPy does not list AVX-VNNI, so that library asks the CPU itself.
         return not self.lacking() and (self.name != "avxvnni" or bool(self.load().has_avx_vnni()))
