@@ -22,18 +22,18 @@ def cpu_quotas() -> list[int]:
 
 def _limits(controller: str, name: str, old_names: list[str]) -> Iterator[list[int]]:
     """The numbers in these files, for this process's group and each above it that has a limit."""
-    for line in _read(_GROUPS).splitlines():
+    for line in read_if_there(_GROUPS).splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
             group, names = Path(path.lstrip("/")), old_names if controllers else [name]
             root = _ROOT / controller if controllers else _ROOT
             for folder in (root / each for each in (group, *group.parents)):
-                words = [word for each in names for word in _read(folder / each).split()]
+                words = [word for each in names for word in read_if_there(folder / each).split()]
                 if words and all(map(str.isdigit, words)):  # "max" and -1 mean no limit
                     yield list(map(int, words))
 
 
-def _read(path: Path) -> str:
+def read_if_there(path: Path) -> str:
     try:
         return path.read_text()
     except OSError:

@@ -1,9 +1,12 @@
 """Amounts of memory: how users write them, and how much this process may still take."""
 
+import ctypes
 import re
+import sys
 from numbers import Real
+from pathlib import Path
 
-from vicinal.base.cgroups import memory_caps
+from vicinal.base.cgroups import memory_caps, read_if_there
 from vicinal.base.errors import InputError
 
 LEAST_MEMORY = 10**6
@@ -31,12 +34,31 @@ def checked_memory(memory: object) -> int | None:
 
 def available_memory() -> int:
     """The bytes free on this machine, or less under a container's or a shell's cap."""
+    return max(2 * LEAST_MEMORY, min([_free_on_machine(), *_room_under_caps()]))
+
+
+def _free_on_machine() -> int:
+    # Importing psutil takes as long as loading 50 MB, so Linux is asked directly.
+    if found := re.search(r"MemAvailable:\s*(\d+)", read_if_there(Path("/proc/meminfo"))):
+        return 1024 * int(found[1])
     import psutil
 
-    process = psutil.Process()
-    rooms, used = [psutil.virtual_memory().available], process.memory_info()
-    if psutil.LINUX:  # which kills a process at its cap, where others would swap
-        rooms += [cap - (used.rss - used.shared) for cap in memory_caps()]
-        if (cap := process.rlimit(psutil.RLIMIT_DATA)[0]) > 0:
-            rooms.append(cap - used.data)
-    return max(2 * LEAST_MEMORY, min(rooms))
+    return psutil.virtual_memory().available
+
+
+def _room_under_caps() -> list[int]:
+    """Linux kills a process at its cap, where others would swap."""
+    if sys.platform != "linux" or not (pages := read_if_there(Path("/proc/self/statm")).split()):
+        return []
+    import resource
+
+    resident, shared, data = (int(pages[at]) * resource.getpagesize() for at in (1, 2, 5))
+    most_data = resource.getrlimit(resource.RLIMIT_DATA)[0]
+    rooms = [cap - (resident - shared) for cap in memory_caps()]
+    return rooms + [most_data - data] * (most_data > 0)
+
+
+def trim_heap() -> None:
+    """Hand back the pages of freed arrays, of which glibc would keep tens of megabytes."""
+    if sys.platform == "linux" and hasattr(library := ctypes.CDLL(None), "malloc_trim"):
+        library.malloc_trim(ctypes.c_size_t(0))
