@@ -53,7 +53,7 @@ def test_each_sketch_is_within_its_stated_error(width):
 @pytest.mark.parametrize("width", [49, 32_768])
 @pytest.mark.parametrize("route", ["screen"], indirect=True)
 def test_bytes_far_from_the_origin_as_their_own_sketch(route, metric, dtype, level, width):
-    """The products are at their largest, and a query near the center has almost no error."""
+    """The products are at their largest, and all but cancel."""
     rows = np.full((40, width), level, dtype)
     rows[np.arange(40), np.arange(40)] += 1
     mean = rows.mean(axis=0)

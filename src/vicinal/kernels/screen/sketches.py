@@ -1,8 +1,8 @@
 """Full-length integer copies of long rows, and the two bounds that come from them.
 
-A sketch is a row less the data's center, in int16 or int8 codes. It has three measures: the
-squared length of the codes times the step, its own step, and a bound on its distance from the row.
-A row of bytes is its own int8 sketch. It gets no codes, and only the first measure.
+A sketch is a row less the data's center, in int16 or int8 codes. It has three measures: its own
+step, the squared length of the codes times the step, and a bound on its distance from the row.
+A row of bytes needs none. It is its own sketch about the origin, with its factor as the step.
 
 Projection never lengthens a distance: it gives coordinates on some axes, then the residual's
 length. The axes are rounded to int16 and divided by a proven bound on their spectral norm, so they
@@ -59,7 +59,7 @@ from vicinal.kernels.simd import (
 from vicinal.kernels.sorting import replace_greatest
 from vicinal.kernels.topk import Collector, Pairs, verify
 
-SQUARED_LENGTH, STEP, ERROR = range(3)
+STEP, SQUARED_LENGTH, ERROR = range(3)
 _FLOAT_ERROR = 2.0**-20  # times a row's length, covers the float64 arithmetic done on its sketch
 _SHORTEST, _LONGEST = 2.0**-450, 2.0**450
 AXES_IN_PANEL = 16
@@ -91,7 +91,7 @@ NO_INT16, NO_INT8 = new_sketches(0, 0, np.int16), new_sketches(0, 0, np.int8)
 def new_row_sketches(rows: Rows) -> Sketches:
     """They start as zeros, since they may be saved, and only one of a set of copies is written."""
     if rows.itemsize == 1:
-        return Sketches(NO_INT8.codes, np.zeros((rows.size, 1)))
+        return NO_INT8
     codes = aligned((rows.size, sketch_width(rows.width)), np.int8, zeros=True)
     return Sketches(codes, np.zeros((rows.size, 3)))
 
@@ -143,9 +143,7 @@ def sketch_rows(
             step = length / INT16_LENGTH
             squared = _round_to_int16(source, center, 1 / step, int16s.codes[i])
             _record(int16s.measures[i], step, squared, error + step * np.sqrt(rows.width) / 2)
-        if len(positions) and not len(int8s.codes):
-            int8s.measures[positions[i], SQUARED_LENGTH] = total(squares)
-        elif len(positions):
+        if len(positions):
             step, out = peak / 127, int8s.codes[positions[i]]
             rounding, _, summed = round_to_bytes(source, center, 1 / step, 127, False, out)
             _record(int8s.measures[positions[i]], step, float(summed), error + step * rounding)
@@ -265,7 +263,7 @@ def locate(coordinates: Coordinates, int16s: Int16Sketches, out: Floats2D, error
 
 class Refiner(NamedTuple):
     queries: Int16Sketches
-    shifts: Floats  # for rows of bytes, the product of each query's codes with the center
+    origin: Floats  # the center for rows of bytes
     ceilings: Floats2D  # for each query, a heap of the k least upper bounds
     ceiling_ids: Integers2D
     waiting: Integers2D  # for each query, the rows that its search radius has not ruled out
@@ -278,7 +276,7 @@ def new_refiner(queries: int, width: int, k: int) -> Refiner:
     room = 4 * k + 128
     return Refiner(
         new_sketches(queries, width, np.int16),
-        np.empty(queries),
+        np.zeros(sketch_width(width)),
         np.empty((queries, k)),
         integers(queries, k),
         integers(queries, room),
@@ -295,35 +293,24 @@ def clear_refiner(refiner: Refiner, queries: int) -> None:
             refiner.ceilings[query, rank], refiner.ceiling_ids[query, rank] = np.inf, 0
 
 
-@subroutine
-def set_shifts(refiner: Refiner, queries: int, center: Floats) -> None:
-    """Rows of bytes are not centered, so their products cancel. The queries' errors cover that."""
-    for query in range(queries):
-        sums = squares = splat(0.0, 16)
-        for j in range(0, len(center), 16):
-            codes = convert(
-                convert(load(refiner.queries.codes[query], j, 16), np.int32), np.float64
-            )
-            values = load(center, j, 16)
-            sums, squares = add_product(sums, codes, values), add_product(squares, values, values)
-        measures, refiner.shifts[query] = refiner.queries.measures[query], total(sums)
-        lengths = 2 * np.sqrt(measures[SQUARED_LENGTH]) + np.sqrt(total(squares))
-        measures[ERROR] += lengths * _FLOAT_ERROR
-
-
 @inline
-def _product_with_bytes(rows: Rows, row: int, queries: Sketches, query: int) -> int:
+def _squared_distance_to_bytes(rows: Rows, row: int, queries: Sketches, query: int) -> float:
+    """The row's own squares take less time than fetching their sum would. They fit in int32."""
     first, at = row * rows.width, query * queries.codes.shape[1]
-    sums, last = splat(np.int32(0), 16), splat(np.int32(0), 8)
+    sums = squares = splat(np.int32(0), 16)
     for j in range(0, rows.width & -32, 32):
         values = widened(rows, load(rows.data, first + j, 32), np.int16)
         sums = add_word_products(sums, values, load(queries.codes, at + j, 32))
+        squares = add_word_products(squares, values, values)
+    product, squared = total(sums), total(squares)
     for j in range(rows.width & -32, rows.width, 16):
         raw = load_some(rows.data, first + j, rows.width - j, splat(np.uint8(0), 16))
-        last = add_word_products(
-            last, widened(rows, raw, np.int16), load(queries.codes, at + j, 16)
-        )
-    return total(sums) + total(last)
+        last, zeros = widened(rows, raw, np.int16), splat(np.int32(0), 8)
+        product += total(add_word_products(zeros, last, load(queries.codes, at + j, 16)))
+        squared += total(add_word_products(zeros, last, last))
+    factor, other = factor_of(rows, row), queries.measures[query]
+    own = factor * (factor * squared - 2 * other[STEP] * product)
+    return own + other[SQUARED_LENGTH] if factor else ZERO_ROW_KEY
 
 
 @inline
@@ -365,8 +352,8 @@ def settle(
 @inline
 def prefetch_sketch(sketches: Sketches, rows: Rows, order: Integers, position: int) -> None:
     width = sketches.codes.shape[1]
-    prefetch(sketches.measures, sketches.measures.shape[1] * position)
     if width:
+        prefetch(sketches.measures, 3 * position)
         for at in range(0, min(width, 16 * CACHE_LINE), CACHE_LINE):
             prefetch(sketches.codes, position * width + at)
     else:
@@ -381,19 +368,13 @@ def measure_hits(
     sketches: Sketches, rows: Rows, order: Integers, refiner: Refiner, hits: Pairs, count: int
 ) -> None:
     """Set each hit's key to the distance between the sketches. The hits' ids are positions."""
-    if len(sketches.codes):
-        for at in range(count):
-            squared = _squared_distance(sketches, hits.ids[at], refiner.queries, hits.owners[at])
-            hits.keys[at] = np.sqrt(max(0.0, squared))
-        return
     for at in range(count):
         position, query = hits.ids[at], hits.owners[at]
-        row, measures = order[position], refiner.queries.measures[query]
-        factor = factor_of(rows, row)
-        product = factor * _product_with_bytes(rows, row, refiner.queries, query)
-        squared = sketches.measures[position, SQUARED_LENGTH] + measures[SQUARED_LENGTH]
-        squared -= 2 * measures[STEP] * (product - refiner.shifts[query])
-        hits.keys[at] = np.sqrt(max(0.0, squared) if factor else ZERO_ROW_KEY)
+        if len(sketches.codes):
+            squared = _squared_distance(sketches, position, refiner.queries, query)
+        else:
+            squared = _squared_distance_to_bytes(rows, order[position], refiner.queries, query)
+        hits.keys[at] = np.sqrt(max(0.0, squared))
 
 
 @inline

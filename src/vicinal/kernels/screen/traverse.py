@@ -30,7 +30,6 @@ from vicinal.kernels.screen.sketches import (
     new_refiner,
     prefetch_sketch,
     projected_width,
-    set_shifts,
     settle,
     sketch_rows,
 )
@@ -122,11 +121,11 @@ class Built(NamedTuple):
 
 def new_workspace(built: Built, queries: int, group: int, k: int) -> Workspace:
     """It serves up to so many queries. k is 0 in a search by radius."""
-    rows, norm, tree, leaves, coordinates, sketches = built
+    rows, norm, tree, leaves, coordinates, _ = built
     points, group = aligned((queries, round_up(rows.width, 8)), np.float64), min(group, queries)
     width = projected_width(coordinates)
     located = np.empty((queries, width)) if width else points
-    refined = queries if len(sketches.measures) else 0
+    refined = queries if len(coordinates.center) else 0
     refiner = new_refiner(refined, rows.width, k)
     return Workspace(
         Located(points, located, np.zeros(queries + PADDING), integers(queries)),
@@ -407,16 +406,15 @@ def _locate(
     built: Built, queries: Rows, members: Integers, homes: Integers, work: Workspace
 ) -> None:
     batch, coordinates, count = work.batch, built.coordinates, len(members)
-    if len(built.sketches.measures):
-        int16s, scratch = work.refiner.queries, work.block.center
-        sketch_rows(
-            queries, members, coordinates.center, scratch, int16s, built.sketches, members[:0]
-        )
+    if len(coordinates.center):
+        int16s, scratch, sketches = work.refiner.queries, work.block.center, built.sketches
+        sketch_rows(queries, members, coordinates.center, scratch, int16s, sketches, members[:0])
         clear_refiner(work.refiner, count)
         if projected_width(coordinates):
             locate(coordinates, int16s, batch.coordinates[:count], batch.errors)
-        if not len(built.sketches.codes):
-            set_shifts(work.refiner, count, coordinates.center)
+        if not len(sketches.codes):  # rows of bytes are refined as they are, with no center
+            origin = work.refiner.origin
+            sketch_rows(queries, members, origin, scratch, int16s, sketches, members[:0])
     for i in range(count):
         guides = batch.coordinates[i, coordinates.mixed.width :]
         batch.homes[i] = (

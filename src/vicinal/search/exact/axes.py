@@ -8,26 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats
-from vicinal.base.threads import in_threads
+from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.base.threads import in_threads, spans
 from vicinal.kernels.rows import INT16_LENGTH, Rows, read_rows
 from vicinal.kernels.screen.sketches import AXES_IN_PANEL, sketch_width
 
 GUIDE_WIDTH = AXES_IN_PANEL  # coordinates that the partition and the boxes use
 _WIDEST, _FEW_AXES = 256, 48
-_SAMPLE_VALUES = 1 << 21
+_SAMPLE_VALUES, _PIECE_VALUES = 1 << 21, 1 << 16
 _PROBES, _PROBED = 48, 1024
 _PARTS = 4  # of a sample, for threads
 
 
-def _sample(rows: Rows, size: int, seed: int) -> Floats:
+def _sample(rows: Rows, size: int, seed: int) -> Integers:
     size = min(size, rows.size, max(64, _SAMPLE_VALUES // rows.width))
-    return read_rows(rows, np.random.default_rng(seed).choice(rows.size, size, replace=False))
+    return np.random.default_rng(seed).choice(rows.size, size, replace=False)
 
 
 def find_center(rows: Rows) -> tuple[Floats, float]:
     """The mean of the rows that are no outliers, padded for sketches, and their usual distance."""
-    sample, center = _sample(rows, 256, seed=0), np.zeros(sketch_width(rows.width))
+    sample, center = read_rows(rows, _sample(rows, 256, seed=0)), np.zeros(sketch_width(rows.width))
     with np.errstate(all="ignore"):
         lengths = np.linalg.norm(
             sample - np.sort(sample[:31], axis=0)[len(sample[:31]) // 2], axis=1
@@ -40,9 +40,11 @@ def find_center(rows: Rows) -> tuple[Floats, float]:
 
 def _standard_sample(rows: Rows, size: int, seed: int, center: Floats, usual: float) -> Array:
     """Centered rows of about unit length in float32, without the outliers."""
-    sample = _sample(rows, size, seed)[:, : rows.width]
-    sample -= center[: rows.width]
-    standard = np.multiply(sample, 1 / usual, out=np.empty(sample.shape, np.float32))
+    ids = _sample(rows, size, seed)
+    standard = np.empty((len(ids), rows.width), np.float32)
+    for span in spans(len(ids), _PIECE_VALUES // rows.width):
+        gaps = read_rows(rows, ids[span])[:, : rows.width] - center[: rows.width]
+        np.multiply(gaps, 1 / usual, out=standard[span])
     return standard[np.einsum("ij,ij->i", standard, standard) < 64]
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from vicinal.base.arrays import Floats, Integers, integers
+from vicinal.base.memory import trim_heap
 from vicinal.base.threads import in_threads, one_blas_thread, run, spans
 from vicinal.kernels.row_filter import RowFilter
 from vicinal.kernels.rows import Norm, Rows, as_rows, read_rows, some_rows
@@ -50,6 +51,7 @@ BOX_WIDTH = 24
 _TASK_VALUES = 1 << 17  # coordinates that one task handles, so that they stay in cache
 _PROJECTED_VALUES = 1 << 18
 _PILOT_QUERIES = 16
+_BYTES_WORTH_A_TRIM = 1 << 24
 
 
 def _projecting_on(axes: Floats, center: Floats, usual_length: float) -> Coordinates:
@@ -98,6 +100,8 @@ class Screen(HostSearcher):
         self.leaves = self.empty_leaves()
         self._fill_leaves(threads)
         self._adopt(Built(rows, norm, self.tree, self.leaves, self.coordinates, self.sketches), {})
+        if rows.data.nbytes > _BYTES_WORTH_A_TRIM:
+            trim_heap()
 
     @classmethod
     def of(cls, built: Built, usual_work: dict[int, list[float]]) -> Self:
@@ -201,9 +205,9 @@ class Screen(HostSearcher):
             ids, int16s = tree.order[positions], NO_INT16
             if self.is_projected:
                 int16s = new_sketches(len(ids), rows.width, np.int16)
-            if len(self.sketches.measures):
-                point = np.empty(len(center))
-                sketch_rows(rows, ids, center, point, int16s, self.sketches, positions)
+            if self.is_projected or len(self.sketches.codes):
+                point, places = np.empty(len(center)), positions[: len(self.sketches.codes)]
+                sketch_rows(rows, ids, center, point, int16s, self.sketches, places)
             points, errors = self.locate(rows, ids, int16s)
             fill_leaves(self.leaves, nodes, sizes, points, errors, self.norm.power <= 1)
 
