@@ -26,7 +26,7 @@ def test_content_and_arrays_come_back(saved):
 
 
 @pytest.mark.parametrize("by_position", [True, False])
-@pytest.mark.parametrize("size", [2**20 - 129, 2**20 - 128, 3 * 2**20 + 5])  # less a header's 128
+@pytest.mark.parametrize("size", [2**21 - 129, 2**21 - 128, 3 * 2**21 + 5])  # less a header's 128
 def test_a_large_array_is_read_and_checked_in_pieces(saved, monkeypatch, size, by_position):
     if not by_position:
         monkeypatch.delattr(os, "preadv", raising=False)
@@ -34,7 +34,7 @@ def test_a_large_array_is_read_and_checked_in_pieces(saved, monkeypatch, size, b
     write_archive(saved, SAMPLE._replace(arrays={"large": values}))
     found = read_archive(saved, "index", 1, n_jobs=3).arrays["large"]
     whole = bytearray(saved.read_bytes())
-    for position in range(1000, size, 2**19):
+    for position in range(1000, size, 2**20):
         whole[position] ^= 1
         saved.write_bytes(whole)
         with pytest.raises(InputError, match="damaged"):

@@ -11,7 +11,7 @@ import numpy as np
 from vicinal.base.arrays import Bytes, aligned
 from vicinal.base.threads import in_threads
 
-_PIECE_BYTES = 1 << 20  # which are still in cache when they are summed
+_PIECE_BYTES = 1 << 21  # which are still in cache when they are summed
 _POLYNOMIAL = 0xEDB88320  # with x**0 in the highest bit
 
 

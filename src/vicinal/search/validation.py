@@ -12,7 +12,7 @@ from vicinal.base.threads import run, spans
 from vicinal.kernels.rows import STORED_TYPES, all_finite
 
 _EXACT_INTEGERS = 2**53
-_HALF_INFINITY = 0x7C00  # the bits of the exponent
+_HALF_INFINITIES = {np.int16: 0x7C00, np.uint16: 0xFC00}  # by sign. Only NaNs have greater bits.
 _PIECE_VALUES = 1 << 18
 _FORMATS_THAT_KEEP_ZEROS = ("csr", "csc", "coo", "lil")
 
@@ -71,7 +71,9 @@ def less_offsets(array: Array, offsets: Array | None) -> Array:
 
 def _quickly_finite(array: Array) -> bool:
     if array.itemsize == 2:  # NumPy would convert each half by itself
-        return bool((array.view(np.int16) & _HALF_INFINITY).max(initial=0) < _HALF_INFINITY)
+        return all(
+            array.view(kind).max(initial=0) < bits for kind, bits in _HALF_INFINITIES.items()
+        )
     return all_finite(array)
 
 
