@@ -125,9 +125,10 @@ def test_a_tree_with_a_cycle_or_a_leaf_too_large_is_refused(case):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_no_codes_or_bounds_lead_a_search_astray_in_memory(case):
+def test_no_codes_or_bounds_lead_a_search_astray_in_memory(case, monkeypatch):
     """They are taken on trust, so the answers may be wrong. The checked library tests the rest."""
     rng, searched = np.random.default_rng(0), 0
+    radii = nearest(case.rows, case.queries, 5, case.metric)[0][:, -1]
     for name, array in case.arrays.items():
         noise = np.frombuffer(rng.bytes(array.nbytes), array.dtype).reshape(array.shape)
         changed = [~array] if array.dtype == bool else [noise]
@@ -138,4 +139,7 @@ def test_no_codes_or_bounds_lead_a_search_astray_in_memory(case):
                 searched += 1
                 for ids in (case.answer(screen, k)[1] for k in (3, 20)):
                     assert ((ids >= 0) & (ids < len(case.rows))).all(), name
+                monkeypatch.setattr(case.engine.planner, "choose", Mock(return_value=(screen, 0)))
+                counts = case.engine.count(case.queries, radii, EVERY_ROW)
+                assert counts.max() <= len(case.rows), name
     assert searched > 40
