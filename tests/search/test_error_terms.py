@@ -57,7 +57,8 @@ def test_bytes_far_from_the_origin_as_their_own_sketch(route, metric, dtype, lev
     rows = np.full((40, width), level, dtype)
     rows[np.arange(40), np.arange(40)] += 1
     mean = rows.mean(axis=0)
-    queries = np.array([mean, mean * (1 + 2.0**-40), mean + 1e-9 * (rows[3] - mean), -mean])
+    rows[-2:] = ~rows[-2:]  # at the other end of the range
+    queries = np.array([mean, mean * (1 + 2.0**-40), mean + 1e-9 * (rows[3] - mean), rows[-1]])
     index, expected = Index(rows, metric), nearest(rows, queries, 40, metric)
     assert_same(index.query(queries, 3), [part[:, :3] for part in expected])
     radii = expected[0][:, 20]

@@ -2,7 +2,7 @@
 
 A sketch is a row less the data's center, in int16 or int8 codes. It has three measures: its own
 step, the squared length of the codes times the step, and a bound on its distance from the row.
-A row of bytes needs none. It is its own sketch about the origin, with its factor as the step.
+A row of bytes needs none. Less a center of whole numbers, it is its own sketch, with no error.
 
 Projection never lengthens a distance: it gives coordinates on some axes, then the residual's
 length. The axes are rounded to int16 and divided by a proven bound on their spectral norm, so they
@@ -263,7 +263,8 @@ def locate(coordinates: Coordinates, int16s: Int16Sketches, out: Floats2D, error
 
 class Refiner(NamedTuple):
     queries: Int16Sketches
-    origin: Floats  # the center for rows of bytes
+    whole_center: Floats  # for rows of bytes. It is 0 if they have factors.
+    center_codes: Annotated[Array, np.int16]  # the same
     ceilings: Floats2D  # for each query, a heap of the k least upper bounds
     ceiling_ids: Integers2D
     waiting: Integers2D  # for each query, the rows that its search radius has not ruled out
@@ -271,12 +272,15 @@ class Refiner(NamedTuple):
     counts: Integers
 
 
-def new_refiner(queries: int, width: int, k: int) -> Refiner:
+def new_refiner(queries: int, rows: Rows, center: Floats, k: int) -> Refiner:
     """k is 0 in a search by radius."""
     room = 4 * k + 128
+    whole = aligned(center.shape, np.int16)
+    whole[:] = np.rint(center) if rows.itemsize == 1 and not len(rows.factors) else 0
     return Refiner(
-        new_sketches(queries, width, np.int16),
-        np.zeros(sketch_width(width)),
+        new_sketches(queries, rows.width, np.int16),
+        whole.astype(np.float64),
+        whole,
         np.empty((queries, k)),
         integers(queries, k),
         integers(queries, room),
@@ -294,18 +298,19 @@ def clear_refiner(refiner: Refiner, queries: int) -> None:
 
 
 @inline
-def _squared_distance_to_bytes(rows: Rows, row: int, queries: Sketches, query: int) -> float:
+def _squared_distance_to_bytes(rows: Rows, row: int, refiner: Refiner, query: int) -> float:
     """The row's own squares take less time than fetching their sum would. They fit in int32."""
+    queries, center = refiner.queries, refiner.center_codes
     first, at = row * rows.width, query * queries.codes.shape[1]
     sums = squares = splat(np.int32(0), 16)
     for j in range(0, rows.width & -32, 32):
-        values = widened(rows, load(rows.data, first + j, 32), np.int16)
+        values = widened(rows, load(rows.data, first + j, 32), np.int16) - load(center, j, 32)
         sums = add_word_products(sums, values, load(queries.codes, at + j, 32))
         squares = add_word_products(squares, values, values)
     product, squared = total(sums), total(squares)
     for j in range(rows.width & -32, rows.width, 16):
         raw = load_some(rows.data, first + j, rows.width - j, splat(np.uint8(0), 16))
-        last, zeros = widened(rows, raw, np.int16), splat(np.int32(0), 8)
+        last, zeros = widened(rows, raw, np.int16) - load(center, j, 16), splat(np.int32(0), 8)
         product += total(add_word_products(zeros, last, load(queries.codes, at + j, 16)))
         squared += total(add_word_products(zeros, last, last))
     factor, other = factor_of(rows, row), queries.measures[query]
@@ -373,7 +378,7 @@ def measure_hits(
         if len(sketches.codes):
             squared = _squared_distance(sketches, position, refiner.queries, query)
         else:
-            squared = _squared_distance_to_bytes(rows, order[position], refiner.queries, query)
+            squared = _squared_distance_to_bytes(rows, order[position], refiner, query)
         hits.keys[at] = np.sqrt(max(0.0, squared))
 
 

@@ -126,7 +126,7 @@ def new_workspace(built: Built, queries: int, group: int, k: int) -> Workspace:
     width = projected_width(coordinates)
     located = np.empty((queries, width)) if width else points
     refined = queries if len(coordinates.center) else 0
-    refiner = new_refiner(refined, rows.width, k)
+    refiner = new_refiner(refined, rows, coordinates.center, k)
     return Workspace(
         Located(points, located, np.zeros(queries + PADDING), integers(queries)),
         refiner,
@@ -412,9 +412,9 @@ def _locate(
         clear_refiner(work.refiner, count)
         if projected_width(coordinates):
             locate(coordinates, int16s, batch.coordinates[:count], batch.errors)
-        if not len(sketches.codes):  # rows of bytes are refined as they are, with no center
-            origin = work.refiner.origin
-            sketch_rows(queries, members, origin, scratch, int16s, sketches, members[:0])
+        if not len(sketches.codes):  # rows of bytes are refined about another center
+            center = work.refiner.whole_center
+            sketch_rows(queries, members, center, scratch, int16s, sketches, members[:0])
     for i in range(count):
         guides = batch.coordinates[i, coordinates.mixed.width :]
         batch.homes[i] = (
