@@ -9,9 +9,10 @@ import numpy as np
 from vicinal.base.arrays import Array, is_sparse
 from vicinal.base.errors import InputError, NotFiniteError
 from vicinal.base.threads import run, spans
-from vicinal.kernels.rows import all_finite
+from vicinal.kernels.rows import STORED_TYPES, all_finite
 
 _EXACT_INTEGERS = 2**53
+_HALF_INFINITIES = {np.int16: 0x7C00, np.uint16: 0xFC00}  # by sign. Only NaNs have greater bits.
 _PIECE_VALUES = 1 << 18
 _FORMATS_THAT_KEEP_ZEROS = ("csr", "csc", "coo", "lil")
 
@@ -48,7 +49,7 @@ def check_shape(shape: tuple[int, ...], name: str, width: int | None = None) -> 
 
 @cache
 def stored_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    fitting = (narrow for narrow in (np.uint8, np.float32) if np.can_cast(dtype, narrow))
+    fitting = (narrow for narrow in STORED_TYPES if np.can_cast(dtype, narrow))
     return np.dtype(next(fitting, np.float64))
 
 
@@ -68,8 +69,16 @@ def less_offsets(array: Array, offsets: Array | None) -> Array:
     return ((array >> 32) * 2.0**32 - offsets) + (array & 0xFFFFFFFF)
 
 
+def _quickly_finite(array: Array) -> bool:
+    if array.itemsize == 2:  # NumPy would convert each half by itself
+        return all(
+            array.view(kind).max(initial=0) < bits for kind, bits in _HALF_INFINITIES.items()
+        )
+    return all_finite(array)
+
+
 def check_finite(array: Array, name: str, first_row: int = 0) -> None:
-    if array.dtype.kind != "f" or (is_readable(array) and all_finite(array)):
+    if array.dtype.kind != "f" or (is_readable(array) and _quickly_finite(array)):
         return
     if not np.isfinite(array).all():
         row, column = np.argwhere(~np.isfinite(array))[0].tolist()

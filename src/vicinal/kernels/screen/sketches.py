@@ -2,6 +2,7 @@
 
 A sketch is a row less the data's center, in int16 or int8 codes. It has three measures: its own
 step, the squared length of the codes times the step, and a bound on its distance from the row.
+A row of bytes needs none. Less a center of whole numbers, it is its own sketch, with no error.
 
 Projection never lengthens a distance: it gives coordinates on some axes, then the residual's
 length. The axes are rounded to int16 and divided by a proven bound on their spectral norm, so they
@@ -30,11 +31,13 @@ from vicinal.kernels.library import inline, kernel, subroutine
 from vicinal.kernels.rows import (
     INT16_LENGTH,
     MARGIN,
+    ZERO_ROW_KEY,
     Norm,
     Rows,
     factor_of,
     prefetch_row,
     some_values,
+    widened,
 )
 from vicinal.kernels.screen.tile import round_to_bytes
 from vicinal.kernels.simd import (
@@ -44,6 +47,7 @@ from vicinal.kernels.simd import (
     convert,
     largest,
     load,
+    load_some,
     maximum,
     prefetch,
     reinterpret,
@@ -82,6 +86,14 @@ def new_sketches(count: int, width: int, dtype: type) -> Sketches:
 
 
 NO_INT16, NO_INT8 = new_sketches(0, 0, np.int16), new_sketches(0, 0, np.int8)
+
+
+def new_row_sketches(rows: Rows) -> Sketches:
+    """They start as zeros, since they may be saved, and only one of a set of copies is written."""
+    if rows.itemsize == 1:
+        return NO_INT8
+    codes = aligned((rows.size, sketch_width(rows.width)), np.int8, zeros=True)
+    return Sketches(codes, np.zeros((rows.size, 3)))
 
 
 @inline
@@ -251,6 +263,8 @@ def locate(coordinates: Coordinates, int16s: Int16Sketches, out: Floats2D, error
 
 class Refiner(NamedTuple):
     queries: Int16Sketches
+    whole_center: Floats  # for rows of bytes. It is 0 if they have factors.
+    center_codes: Annotated[Array, np.int16]  # the same
     ceilings: Floats2D  # for each query, a heap of the k least upper bounds
     ceiling_ids: Integers2D
     waiting: Integers2D  # for each query, the rows that its search radius has not ruled out
@@ -258,11 +272,15 @@ class Refiner(NamedTuple):
     counts: Integers
 
 
-def new_refiner(queries: int, width: int, k: int) -> Refiner:
+def new_refiner(queries: int, rows: Rows, center: Floats, k: int) -> Refiner:
     """k is 0 in a search by radius."""
     room = 4 * k + 128
+    whole = aligned(center.shape, np.int16)
+    whole[:] = np.rint(center) if rows.itemsize == 1 and not len(rows.factors) else 0
     return Refiner(
-        new_sketches(queries, width, np.int16),
+        new_sketches(queries, rows.width, np.int16),
+        whole.astype(np.float64),
+        whole,
         np.empty((queries, k)),
         integers(queries, k),
         integers(queries, room),
@@ -277,6 +295,27 @@ def clear_refiner(refiner: Refiner, queries: int) -> None:
         refiner.counts[query] = 0
         for rank in range(refiner.ceilings.shape[1]):
             refiner.ceilings[query, rank], refiner.ceiling_ids[query, rank] = np.inf, 0
+
+
+@inline
+def _squared_distance_to_bytes(rows: Rows, row: int, refiner: Refiner, query: int) -> float:
+    """The row's own squares take less time than fetching their sum would. They fit in int32."""
+    queries, center = refiner.queries, refiner.center_codes
+    first, at = row * rows.width, query * queries.codes.shape[1]
+    sums = squares = splat(np.int32(0), 16)
+    for j in range(0, rows.width & -32, 32):
+        values = widened(rows, load(rows.data, first + j, 32), np.int16) - load(center, j, 32)
+        sums = add_word_products(sums, values, load(queries.codes, at + j, 32))
+        squares = add_word_products(squares, values, values)
+    product, squared = total(sums), total(squares)
+    for j in range(rows.width & -32, rows.width, 16):
+        raw = load_some(rows.data, first + j, rows.width - j, splat(np.uint8(0), 16))
+        last, zeros = widened(rows, raw, np.int16) - load(center, j, 16), splat(np.int32(0), 8)
+        product += total(add_word_products(zeros, last, load(queries.codes, at + j, 16)))
+        squared += total(add_word_products(zeros, last, last))
+    factor, other = factor_of(rows, row), queries.measures[query]
+    own = factor * (factor * squared - 2 * other[STEP] * product)
+    return own + other[SQUARED_LENGTH] if factor else ZERO_ROW_KEY
 
 
 @inline
@@ -316,18 +355,30 @@ def settle(
 
 
 @inline
-def prefetch_sketch(rows: Sketches, position: int) -> None:
-    width = rows.codes.shape[1]
-    prefetch(rows.measures, 3 * position)
-    for at in range(0, min(width, 16 * CACHE_LINE), CACHE_LINE):
-        prefetch(rows.codes, position * width + at)
+def prefetch_sketch(sketches: Sketches, rows: Rows, order: Integers, position: int) -> None:
+    width = sketches.codes.shape[1]
+    if width:
+        prefetch(sketches.measures, 3 * position)
+        for at in range(0, min(width, 16 * CACHE_LINE), CACHE_LINE):
+            prefetch(sketches.codes, position * width + at)
+    else:
+        first = order[position] * rows.width
+        for at in range(0, min(rows.width, 16 * CACHE_LINE), CACHE_LINE):
+            prefetch(rows.data, first + at)
+        prefetch(rows.data, first + rows.width - 1)
 
 
 @subroutine
-def measure_hits(rows: Sketches, refiner: Refiner, hits: Pairs, count: int) -> None:
+def measure_hits(
+    sketches: Sketches, rows: Rows, order: Integers, refiner: Refiner, hits: Pairs, count: int
+) -> None:
     """Set each hit's key to the distance between the sketches. The hits' ids are positions."""
     for at in range(count):
-        squared = _squared_distance(rows, hits.ids[at], refiner.queries, hits.owners[at])
+        position, query = hits.ids[at], hits.owners[at]
+        if len(sketches.codes):
+            squared = _squared_distance(sketches, position, refiner.queries, query)
+        else:
+            squared = _squared_distance_to_bytes(rows, order[position], refiner, query)
         hits.keys[at] = np.sqrt(max(0.0, squared))
 
 
@@ -342,7 +393,8 @@ def admit(
     found: Collector,
 ) -> bool:
     """Let a measured hit wait if it may be in range. Says whether that used the last room."""
-    error = rows.measures[position, ERROR] + refiner.queries.measures[query, ERROR]
+    error = rows.measures[position, ERROR] if len(rows.codes) else distance * _FLOAT_ERROR
+    error += refiner.queries.measures[query, ERROR]
     if distance - error > found.radii[query]:
         return False
     ceiling = (distance + error) * MARGIN
