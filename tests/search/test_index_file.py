@@ -6,6 +6,8 @@ from oracle import assert_same
 
 from vicinal import Index, InputError
 from vicinal.base.archive import Archive, read_archive, write_archive
+from vicinal.search import plan
+from vicinal.search.exact import cache
 
 FROZEN = Path(__file__).parent / "format-1"
 
@@ -70,3 +72,27 @@ def test_a_file_cut_short_or_of_another_kind(tmp_path):
         Index.load(tmp_path / "index")
     with pytest.raises(InputError, match="model file"):
         Index.load(FROZEN.parents[1] / "model" / "format-1" / "shop.vicinal")
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "seuclidean", "cosine"])
+def test_a_loaded_index_builds_no_screen(metric, tmp_path, monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(5100, 60)).astype(np.float32)
+    index = Index(rows[:5000], metric)
+    index.add(rows[5000:]), index.remove(range(50))
+    index.save(tmp_path / "index")
+    expected = index.query(rows[:300])
+    index.compact()
+    monkeypatch.setattr(plan, "Screen", None)
+    loaded = Index.load(tmp_path / "index")
+    assert loaded.route in ("screen", "projected")
+    assert_same(loaded.query(rows[:300]), expected)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "inner_product"])
+def test_a_file_with_no_cache_for_here_is_screened_as_it_loads(metric, tmp_path, monkeypatch):
+    rows = np.random.default_rng(0).normal(size=(5000, 60))
+    Index(rows, metric).save(tmp_path / "index")
+    monkeypatch.setattr(cache, "RELEASE", "a later one")
+    loaded = Index.load(tmp_path / "index")
+    assert loaded.route in ("screen", "projected")
+    assert_same(loaded.query(rows[:9]), Index(rows, metric).query(rows[:9]))

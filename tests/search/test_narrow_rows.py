@@ -104,4 +104,6 @@ def test_the_size_of_a_screen(dtype, most):
     rows = np.random.default_rng(0).integers(0, 128, (30_000, 160), np.int8).astype(dtype)
     with forced_route("screen"):
         (index := Index(rows)).query(rows[:1])
-    assert rows.nbytes < index.rows.nbytes + index._exact.planner.nbytes <= most * rows.nbytes
+    assert (
+        rows.nbytes < index.rows.nbytes + index._now().backend.planner.nbytes <= most * rows.nbytes
+    )

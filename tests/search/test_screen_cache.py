@@ -27,7 +27,7 @@ class Case:
     def __init__(self, dtype, width, metric, projected):
         self.rows, self.queries = narrow(dtype, width, size=1200)
         self.metric, self.projected = metric, projected
-        self.engine = Index(self.rows, metric)._exact
+        self.engine = Index(self.rows, metric)._now().backend
         self.arrays = cached(self.build(1))
 
     def build(self, threads):
@@ -75,7 +75,7 @@ def test_equal_screens_give_equal_bytes(case, monkeypatch):
 def test_other_rows_and_another_norm_are_noticed(case):
     signed = case.rows.view(np.int8 if case.rows.dtype == np.uint8 else np.uint8)
     others = [Index(rows, case.metric) for rows in (case.rows[::-1], case.rows[1:], signed)]
-    for engine in (index._exact for index in (*others, Index(case.rows, "chebyshev"))):
+    for engine in (index._now().backend for index in (*others, Index(case.rows, "chebyshev"))):
         assert restored(engine.stored, engine.norm, case.arrays) is None
 
 

@@ -13,7 +13,8 @@ from vicinal.base.mapping import file_behind
 from vicinal.base.memory import checked_memory
 from vicinal.search.approximate.policy import Frozen, with_recall
 from vicinal.search.approximate.recall import RecallBound, check_recall
-from vicinal.search.backend import Route
+from vicinal.search.backend import Route, Screening
+from vicinal.search.engine import Engine
 from vicinal.search.gpu.devices import checked_device
 from vicinal.search.metrics.catalog import Metric, build_backend, own_parameters
 from vicinal.search.plan import Plan
@@ -22,6 +23,7 @@ from vicinal.search.segments.ids import as_ids, ids_for
 from vicinal.search.segments.living import LivingRows
 from vicinal.search.segments.snapshot import Builder, Snapshot
 from vicinal.search.segments.streamed import file_backend
+from vicinal.search.storage import Stored, load_index, save_index
 
 _CHANGED = "rows have been added or removed"
 _ESTIMATED = ("V", "VI", "categorical", "ranges")
@@ -84,29 +86,34 @@ class Index(Searchable):
         device: Any = None,
         memory: int | str | None = None,
     ) -> None:
-        self.recall, self.seed = check_recall(recall), checked_seed(seed)
-        self.metric_params = own_parameters(metric, metric_params)
         plan = Plan(n_jobs, checked_device(device), checked_memory(memory))
+        self._set_up(Stored(X, ids, 0, metric, metric_params, recall, seed), plan, copy=True)
+
+    def _set_up(self, given: Stored, plan: Plan, copy: bool) -> None:
+        self.recall, self.seed = check_recall(given.recall), checked_seed(given.seed)
+        self.metric_params = own_parameters(metric := given.metric, given.parameters)
         if plan.device and self.recall is not None:
             raise InputError("A search on a GPU is always exact. Leave out the recall.")
         super().__init__(metric, plan)
-        shape: tuple[int, ...] = getattr(X, "shape", ())
+        shape: tuple[int, ...] = getattr(given.rows, "shape", ())
         is_empty = len(shape) == 2 and shape[0] == 0 < shape[1]
-        matrix = self._read(X, "X", shape[1] if is_empty else None)
+        matrix = self._read(given.rows, "X", shape[1] if is_empty else None)
         self._width, self._sparse = matrix.shape[1], is_sparse(matrix)
         self._living = LivingRows(Builder(metric, self.metric_params, None, plan))
         self._was_frozen = False
-        ids = None if ids is None else ids_for(matrix.shape[0], ids)
+        ids = None if given.ids is None else ids_for(matrix.shape[0], given.ids)
         if is_empty:
             self._check_parameters(matrix)
-            return
-        settings, file = (self.metric_params, plan), file_behind(matrix)
-        if file:
-            backend, file = file_backend(metric, matrix, file, *settings, self.recall is not None)
         else:
-            backend = build_backend(metric, matrix, *settings)
-        self._living.start(backend, matrix, ids, file)
-        self._allow_recall(self._now())
+            settings, file = (self.metric_params, plan), file_behind(matrix)
+            if file:
+                backend, file = file_backend(metric, matrix, file, *settings, bool(self.recall))
+            else:
+                backend = build_backend(metric, matrix, *settings, copy)
+            self._living.start(backend, matrix, ids, file)
+            self._allow_recall(self._now())
+        self._living.skip_numbers(given.next_number)
+        self.restore(given.frozen)
 
     def _check_parameters(self, no_rows: Any) -> None:
         """Try them on a row of zeros. Those that are estimated would be fixed by too few rows."""
@@ -146,20 +153,8 @@ class Index(Searchable):
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         rows, metric, parameters, n_jobs, recall, seed, frozen, device, memory, *names = state
         ids, next_number = names or (None, 0)  # which 0.3.0 did not store
-        Index.__init__(
-            self,
-            rows,
-            metric,
-            ids=ids,
-            metric_params=parameters,
-            recall=recall,
-            seed=seed,
-            n_jobs=n_jobs,
-            device=device,
-            memory=memory,
-        )
-        self._living.skip_numbers(next_number)
-        self.restore(frozen)
+        stored = Stored(rows, ids, next_number, metric, parameters, recall, seed, frozen)
+        self._set_up(stored, Plan(n_jobs, checked_device(device), memory), copy=True)
 
     @property
     def route(self) -> Route:
@@ -302,14 +297,14 @@ class Index(Searchable):
         path : str or path-like
             An existing file is replaced only if vicinal wrote it.
         """
-        from vicinal.search.storage import Stored, save_index
-
         now = self._now()
-        metric, approximate = (self.metric, self.metric_params), (self.recall, self.seed)
-        stored = Stored(
-            self._rows(now), *self._names(now), *metric, *approximate, self._frozen(now)
-        )
-        save_index(path, stored)
+        whole = now.gathered(now.permitted_places()) if len(now.mask) or now.segments[1:] else now
+        frozen, screen = self._frozen(now), {}
+        if isinstance(engine := whole.backend, Engine) and not (frozen and frozen.centroids):
+            screen = engine.planner.to_cache()
+        rows, (ids, next_number) = self._rows(whole), self._names(now)
+        settings = self.metric, self.metric_params, self.recall, self.seed
+        save_index(path, Stored(rows, ids, next_number, *settings, frozen, screen))
 
     @classmethod
     def load(
@@ -330,29 +325,30 @@ class Index(Searchable):
         -------
         Index
         """
-        from vicinal.search.storage import Stored, load_index
-
         # Checked first, or these errors would be blamed on the file.
-        plan = Plan(n_jobs, memory=checked_memory(memory))
+        plan, index = Plan(n_jobs, memory=checked_memory(memory)), cls.__new__(cls)
 
-        def build(stored: Stored) -> Any:
-            index = cls(
-                stored.rows,
-                stored.metric,
-                ids=stored.ids,
-                metric_params=stored.parameters,
-                recall=stored.recall,
-                seed=stored.seed,
-                n_jobs=n_jobs,
-                memory=memory,
-            )
+        def build(stored: Stored) -> None:
+            index._set_up(stored, plan, copy=False)
             if index._now().file and not memory and index.route != "streamed":  # a copy has room
-                return build(stored._replace(rows=stored.rows.copy()))
-            index._living.skip_numbers(stored.next_number)
-            index.restore(stored.frozen)
-            return index
+                index._set_up(stored._replace(rows=stored.rows.copy()), plan, copy=False)
+            index._warm(stored.screen)
 
-        return load_index(path, build, plan.budget())
+        load_index(path, build, plan)
+        return index
+
+    def _warm(self, cache: Mapping[str, Array]) -> None:
+        """Be ready to answer at full speed."""
+        now = self._now()
+        if now.approximate and self.frozen and self.frozen.centroids:
+            now.approximate.warm()
+        elif isinstance(backend := now.backend, Screening):
+            if isinstance(backend, Engine):
+                own = {
+                    name: each.copy() if file_behind(each) else each for name, each in cache.items()
+                }
+                backend.planner.restore(own)
+            backend.warm()
 
     @property
     def frozen(self) -> Frozen | None:

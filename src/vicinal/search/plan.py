@@ -4,12 +4,13 @@ docs/architecture.md lists the routes.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from vicinal.base.arrays import Array
 from vicinal.base.cores import thread_count
 from vicinal.base.memory import TooLittleMemoryError, available_memory
 from vicinal.base.progress import task
@@ -18,6 +19,7 @@ from vicinal.kernels.rows import MAX_WIDTH, Norm, Rows
 from vicinal.kernels.screen.traverse import WHOLE_LEAF_WIDTH
 from vicinal.search.backend import Route
 from vicinal.search.exact.axes import few_axes_suffice
+from vicinal.search.exact.cache import USUAL_K, cached, restored
 from vicinal.search.exact.costs import (
     build_seconds,
     hoped_screen_seconds,
@@ -40,7 +42,8 @@ _SECONDS_TO_FIND_AXES = 0.15
 _QUERIES_THAT_SETTLE = 4096  # past this many, more would not change the choice of axes
 _LEAST_CALL = 8  # a call reads the rows from memory once, which costs as much as so many queries
 _REVIEW = 1024  # a choice stands for calls of one size until so many queries have passed
-_USUAL_K = 10
+_QUERIES_OF_A_SERVICE = 1 << 16
+_LEAST_CACHED = 10**6  # bytes of rows. Fewer take as long to screen as their cache to check.
 _MASK_THAT_MATTERS = 0.75  # the share of rows permitted
 _SCAN_SHARE = 20  # where one row in this many is an answer, leaves save less than they cost
 
@@ -185,10 +188,25 @@ class Planner:
         self._build_next = self._plan.forced != "scan"
 
     def warm(self) -> None:
-        """Build it now."""
-        self._asked = max(self._asked, _QUERIES_THAT_SETTLE)
-        self.expect_more()
-        self.choose(0, min(_USUAL_K, max(1, self._rows.size // 4)))
+        """Build it now, unless it has been."""
+        if not self._screen:
+            self._asked = max(self._asked, _QUERIES_OF_A_SERVICE)
+            self.expect_more()
+            self.choose(0, min(USUAL_K, max(1, self._rows.size // 4)))
+
+    def to_cache(self) -> dict[str, Array]:
+        """A screen for a file. It is a new one, so that earlier queries change no byte there."""
+        rows = self._rows
+        if rows.width > MAX_WIDTH or rows.data.nbytes < _LEAST_CACHED or self._plan.memory:
+            return {}
+        with task("Indexing", None):
+            screen = Screen(rows, self._norm, self._plan.threads, _QUERIES_OF_A_SERVICE, USUAL_K)
+        return cached(screen)
+
+    def restore(self, cache: Mapping[str, Array]) -> None:
+        """Take the screen from a file, if it serves here."""
+        if cache and not self._plan.forced and (screen := restored(self._rows, self._norm, cache)):
+            self._screen, self._planned_for = self._within_budget(screen), _QUERIES_THAT_SETTLE
 
     def choose(self, queries: int, k: int, permitted: int | None = None) -> Choice:
         """The searcher for this call, and about how long it will take."""

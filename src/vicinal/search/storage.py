@@ -1,4 +1,4 @@
-"""The index file: the rows, their ids, the metric, its parameters and what was frozen.
+"""The index file: the rows, their ids, the metric, its parameters, what was frozen, and a cache.
 
 Every release must read every earlier format. `docs/search.md` describes them.
 """
@@ -7,7 +7,8 @@ import json
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
-from typing import Any, NamedTuple, TypeVar
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,14 +16,13 @@ from vicinal.base.archive import Archive, damaged, read_archive, write_archive
 from vicinal.base.arrays import Array, is_sparse
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
+from vicinal.base.mapping import file_behind
 from vicinal.base.memory import TooLittleMemoryError
 from vicinal.search.approximate.policy import Frozen
 from vicinal.search.approximate.ranking import Centroids
 from vicinal.search.approximate.recall import RecallBound, check_recall
 from vicinal.search.metrics.catalog import Metric, main_name
-from vicinal.search.metrics.parameters import Parameters
-
-Built = TypeVar("Built")
+from vicinal.search.plan import Plan
 
 _KIND, _FORMAT = "index", 3
 _LACKING_IN_FORMAT: dict[int, dict[str, Any]] = {
@@ -30,20 +30,23 @@ _LACKING_IN_FORMAT: dict[int, dict[str, Any]] = {
     2: {"next_id": 0},
     3: {},
 }
-_PARAMETER = "parameter."
+_PARAMETER, _SCREEN = "parameter.", "screen/"
 _CSR_PARTS = ("data", "indices", "indptr")
-_MOST_GROWTH = 128  # of dense rows once they are indexed: one byte a row takes over a hundred
+_ROW_BYTES, _VALUE_BYTES = 128, 10  # at most what indexing adds to dense rows
 
 
 class Stored(NamedTuple):
+    """All that an index is made from."""
+
     rows: Any
-    ids: Array | None  # or else the rows' numbers
+    ids: Any  # None for the rows' numbers
     next_number: int
     metric: Metric
-    parameters: Parameters
+    parameters: Any
     recall: float | None
     seed: int
-    frozen: Frozen | None
+    frozen: Frozen | None = None
+    screen: Mapping[str, Array] = MappingProxyType({})
 
 
 def save_index(path: PathLike, stored: Stored) -> None:
@@ -70,19 +73,27 @@ def save_index(path: PathLike, stored: Stored) -> None:
     }
     if ids is not None:
         arrays |= {"string_ids": _as_json(ids)} if ids.dtype.hasobject else {"ids": ids}
+    arrays |= {_SCREEN + name: array for name, array in stored.screen.items()}
     frozen, cells = frozen_parts(stored.frozen)
     content |= {"recall": stored.recall, "seed": stored.seed, "frozen": frozen}
     content["next_id"] = stored.next_number
     write_archive(path, Archive(_KIND, _FORMAT, content, arrays | cells))
 
 
-def load_index(path: PathLike, build: Callable[[Stored], Built], budget: int) -> Built:
+def load_index(path: PathLike, build: Callable[[Stored], None], plan: Plan) -> None:
     """What `build` refuses counts as damage.
 
     Dense rows whose index might exceed the budget come as a memory map.
     """
-    most_read = {"rows": budget // _MOST_GROWTH}
-    _, version, content, arrays = read_archive(path, _KIND, _FORMAT, most_read)
+
+    def read(most_bytes: int) -> Archive:
+        most_read = dict.fromkeys(("rows", _SCREEN), most_bytes)
+        return read_archive(path, _KIND, _FORMAT, most_read, plan.n_jobs)
+
+    _, version, content, arrays = read((budget := plan.budget()) // 8)
+    rows = np.atleast_1d(arrays.get("rows", []))
+    if len(rows) * _ROW_BYTES + rows.size * _VALUE_BYTES > budget // 2 and not file_behind(rows):
+        _, version, content, arrays = read(0)
     try:
         content = {**_LACKING_IN_FORMAT[version], **content}
         frozen, ids = read_frozen(content["frozen"], arrays), arrays.get("ids")
@@ -92,18 +103,20 @@ def load_index(path: PathLike, build: Callable[[Stored], Built], budget: int) ->
         if list(rows.shape) != content["shape"]:
             raise ValueError("the rows have another shape")
         parameters = {
-            name.removeprefix(_PARAMETER): array
-            if array.ndim and array.dtype == float
-            else array.tolist()
-            for name, array in arrays.items()
-            if name.startswith(_PARAMETER)
+            name: array if array.ndim and array.dtype == float else array.tolist()
+            for name, array in _under(_PARAMETER, arrays).items()
         }
         names, metric = (ids, operator.index(content["next_id"])), (content["metric"], parameters)
-        return build(Stored(rows, *names, *metric, content["recall"], content["seed"], frozen))
+        screen = _under(_SCREEN, arrays)
+        build(Stored(rows, *names, *metric, content["recall"], content["seed"], frozen, screen))
     except TooLittleMemoryError:
         raise
     except (LookupError, OverflowError, RecursionError, TypeError, ValueError) as error:
         raise damaged(path, _KIND) from error
+
+
+def _under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
+    return {name[len(prefix) :]: each for name, each in arrays.items() if name.startswith(prefix)}
 
 
 def _stored_rows(layout: str, shape: tuple[int, ...], arrays: dict[str, Array]) -> Any:

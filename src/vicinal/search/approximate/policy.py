@@ -97,6 +97,9 @@ class WithRecall:
         self.restore(frozen := Frozen(RecallBound.exact(self._recall, self._why_exact), None))
         return frozen.recall
 
+    def warm(self) -> None:
+        """Build now what was frozen."""
+
     def restore(self, frozen: Frozen) -> None:
         if frozen.centroids and self._exact.route != "streamed":
             raise ValueError("the centroids do not fit the rows")
@@ -180,6 +183,10 @@ class ApproximateSearch(WithRecall):
         if frozen.centroids and len(frozen.centroids.center) != width:
             raise ValueError("the centroids do not fit the rows")
         self.frozen, self.latest = frozen, frozen.recall
+
+    def warm(self) -> None:
+        if self.frozen and self.frozen.centroids:
+            self.cells(self.frozen.centroids, False)
 
     def cells(self, source: Centroids | int, quantized: bool) -> IvfIndex:
         """The cells of these centroids, or of as many as the seed leads to. The latest are kept."""

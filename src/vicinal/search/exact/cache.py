@@ -30,14 +30,14 @@ from vicinal.search.exact.screen import Screen
 from vicinal.search.exact.searcher import pilot_rows
 
 _PARTS = [field for field in Built._fields if field not in ("rows", "norm")]
-_USUAL_K = 10  # the one whose work is kept, so that earlier queries change no byte
+USUAL_K = 10  # the one whose work is kept, so that earlier queries change no byte
 _STAMPED_BYTES = 1 << 18
 
 
 def cached(screen: Screen) -> dict[str, Array]:
     """The arrays from which `restored` makes this screen again. The large ones are not copied."""
     arrays = {"stamp": _stamp(screen.rows, screen.norm)}
-    arrays["work"] = np.array(screen.usual_work(_USUAL_K))
+    arrays["work"] = np.array(screen.usual_work(USUAL_K))
     for name in _PARTS:
         arrays |= _flattened(getattr(screen.built, name), name)
     return arrays
@@ -52,7 +52,7 @@ def restored(rows: Rows, norm: Norm, arrays: Mapping[str, Array]) -> Screen | No
         parts = {name: _rebuilt(getattr(model.built, name), name, arrays) for name in _PARTS}
         work, done = _rebuilt(np.empty(0), "work", arrays), model.new_work(1, 1).done
         _require(work.shape == done.shape and np.all((work >= 0) & (work <= 2 * rows.size)))
-        screen = Screen.of(Built(rows, norm, **parts), {_USUAL_K: work.tolist()})
+        screen = Screen.of(Built(rows, norm, **parts), {USUAL_K: work.tolist()})
         _check_sketches(screen.built)
         _check_tree(screen.tree, rows, GUIDE_WIDTH if screen.is_projected else rows.width)
         _check_layout(screen.leaves, screen.empty_leaves())
