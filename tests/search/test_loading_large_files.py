@@ -52,7 +52,7 @@ def test_unaligned_rows_as_earlier_releases_wrote_them(path, monkeypatch, metric
 
 
 def test_a_mapped_index_can_be_saved_over_its_own_file(path):
-    (index := Index(ROWS)).save(path)
+    (index := Index(ROWS, memory="4MB")).save(path)
     before, loaded = path.read_bytes(), Index.load(path, memory="4MB")
     loaded.save(path)
     assert path.read_bytes() == before

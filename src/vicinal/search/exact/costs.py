@@ -70,8 +70,9 @@ def masked_seconds(
 
     The screen meets more rows before it has k, and all of them if the permitted ones are far away.
     """
-    scanning = scan_seconds(rows._replace(size=permitted), norm, queries, k) + 3e-11 * rows.size
-    widened = unmasked * (rows.size / permitted) ** 0.4
+    fetching = 1e-9 * (0.03 * rows.size + permitted * (3 + 0.025 * rows.width * rows.itemsize))
+    scanning = scan_seconds(rows._replace(size=permitted), norm, queries, k) + fetching
+    widened = unmasked * (rows.size / permitted) ** 0.12
     return scanning, widened + 2.5e-10 * queries * (rows.size - permitted)
 
 
