@@ -10,20 +10,14 @@ import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, integers
 from vicinal.base.progress import Advance, task
-from vicinal.base.threads import in_threads, spans, threads_worth_using
+from vicinal.base.threads import spans
 from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
-from vicinal.kernels.topk import (
-    NO_ROW,
-    merge_shares,
-    new_heaps,
-    set_search_radii,
-    write_heaps,
-)
+from vicinal.kernels.topk import NO_ROW, set_search_radii
 from vicinal.search.backend import Route, Screening
 from vicinal.search.exact.radius import RadiusSearch
 from vicinal.search.exact.scaling import MinkowskiSpace, Scale
-from vicinal.search.exact.searcher import NEVER_STOP, HostSearcher, Scratch, Searcher, in_tasks
+from vicinal.search.exact.searcher import NEVER_STOP, HostSearcher, Searcher, fill_nearest
 from vicinal.search.exact.stored import QueryBlock, StoredRows
 from vicinal.search.plan import Plan, Planner
 from vicinal.search.validation import is_readable
@@ -161,36 +155,13 @@ class Engine(StoredRows, Screening):
         distances: Floats,
         ids: Integers,
     ) -> None:
-        count, k = ids.shape
-        seconds, tasks = searcher.seconds(count, k), max(1, count // searcher.least_task)
-        threads = self.threads
-        # Threads that would have no queries of their own take shares of the rows.
-        on_host = searcher if isinstance(searcher, HostSearcher) else None
-        shares = max(1, threads_worth_using(threads, seconds) // tasks) if on_host else 1
-        scratch, answers = Scratch(), (distances, ids)
-
-        def work(members: Integers, homes: Integers, stop: Array) -> bool:
-            if on_host and shares == 1 and limits is None:
-                return on_host.answer(
-                    block.scaled, members, homes, block.row_filter, answers, stop, scratch
-                )
-
-            shape, everyone = (shares, len(members), k), np.arange(len(members))
-            own_keys, own_ids = np.empty(shape), integers(*shape)
-
-            def search(share: int) -> None:
-                found = new_heaps(len(members), k, block.row_filter.for_queries(members))
-                found = found._replace(share=share, shares=shares)
-                if limits is not None:
-                    set_search_radii(limits[members], self.norm, found.radii)
-                searcher.search(block.scaled, members, homes, found, stop)
-                write_heaps(found, everyone, own_keys[share], own_ids[share])
-
-            list(in_threads(search, range(shares), shares, seconds / tasks, stop))
-            merge_shares(own_keys, own_ids, integers(shares), members, distances, ids)
-            return False
-
-        ordinary = all(in_tasks(searcher, block, work, k, threads, seconds, advance))
+        radii = None
+        if limits is not None:
+            set_search_radii(limits, self.norm, radii := np.empty(len(limits)))
+        seconds = searcher.seconds(*ids.shape)
+        ordinary = fill_nearest(
+            searcher, block, (distances, ids), self.threads, seconds, advance, radii
+        )
         if limits is not None:
             # Past its limit a list has gaps. The stand-in key is neither tiny nor infinite.
             past = ~(distances <= limits[:, None]) | (ids == NO_ROW)

@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, round_up
+from vicinal.base.arrays import Array, Floats, Integers, integers, round_up
 from vicinal.base.progress import Advance
-from vicinal.base.threads import gather, spans, threads_worth_using
+from vicinal.base.threads import gather, in_threads, spans, threads_worth_using
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.kernels.rows import Rows
 from vicinal.kernels.scan.block import LANES
-from vicinal.kernels.topk import NO_ANSWERS, Collector, new_heaps
+from vicinal.kernels.topk import NO_ANSWERS, Collector, merge_shares, new_heaps, write_heaps
 from vicinal.search.backend import Route
 from vicinal.search.exact.stored import QueryBlock
 
@@ -33,6 +33,7 @@ class Searcher(ABC):
     route: Route
     task_size: int  # the most queries in one call of `search`
     least_task = 1  # and the fewest that are worth a call
+    rows_per_neighbor = 1  # that a query holds while it is searched
     lists_by_index = False  # whether a search by radius offers the rows in their order
 
     @property
@@ -160,3 +161,43 @@ class HostSearcher(Searcher):
             if not self.lasting.keep(key, memory):
                 scratch.keep(key, memory)
         return memory
+
+
+def fill_nearest(
+    searcher: Searcher,
+    block: QueryBlock,
+    answers: tuple[Floats, Integers],
+    threads: int,
+    seconds: float,
+    advance: Advance,
+    radii: Floats | None = None,
+) -> bool:
+    """Write the nearest keys and ids, within any search `radii`. Say if all is surely ordinary."""
+    count, k = answers[1].shape
+    tasks, scratch = max(1, count // searcher.least_task), Scratch()
+    # Threads that would have no queries of their own take shares of the rows.
+    on_host = searcher if isinstance(searcher, HostSearcher) else None
+    shares = max(1, threads_worth_using(threads, seconds) // tasks) if on_host else 1
+
+    def work(members: Integers, homes: Integers, stop: Array) -> bool:
+        if on_host and shares == 1 and radii is None:
+            return on_host.answer(
+                block.scaled, members, homes, block.row_filter, answers, stop, scratch
+            )
+        shape, everyone = (shares, len(members), k), np.arange(len(members))
+        own_keys, own_ids = np.empty(shape), integers(*shape)
+
+        def search(share: int) -> None:
+            found = new_heaps(len(members), k, block.row_filter.for_queries(members))
+            found = found._replace(share=share, shares=shares)
+            if radii is not None:
+                found.radii[: len(members)] = radii[members]
+            searcher.search(block.scaled, members, homes, found, stop)
+            write_heaps(found, everyone, own_keys[share], own_ids[share])
+
+        list(in_threads(search, range(shares), shares, seconds / tasks, stop))
+        merge_shares(own_keys, own_ids, integers(shares), members, *answers)
+        return False
+
+    held = k * searcher.rows_per_neighbor
+    return all(in_tasks(searcher, block, work, held, threads, seconds, advance))

@@ -1,6 +1,6 @@
 """The exact search by inner product: a scan, until the queries would repay the rows' codes."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from math import log
 from typing import Any
 
@@ -9,10 +9,10 @@ import numpy as np
 from vicinal.base.arrays import Array, Floats, Integers, integers, round_up
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
-from vicinal.base.threads import ForkSafeLock, in_threads, run, spans, threads_worth_using
+from vicinal.base.threads import ForkSafeLock, run, spans
 from vicinal.kernels.inner_product import LARGEST_VALUE, NO_NORM, scan_products
 from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order, sort_lists
-from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
+from vicinal.kernels.row_filter import RowFilter
 from vicinal.kernels.rows import MAX_WIDTH, Rows, as_array, as_rows, read_rows
 from vicinal.kernels.screen.inner_product import (
     LENGTH,
@@ -28,17 +28,14 @@ from vicinal.kernels.target import chosen_target
 from vicinal.kernels.topk import (
     Collector,
     grouped_list,
-    merge_shares,
-    new_heaps,
     new_list,
-    write_heaps,
 )
 from vicinal.search.backend import Route, Screening, current_pair_limit
 from vicinal.search.exact.searcher import (
     NEVER_STOP,
     NOTHING_KEPT,
     HostSearcher,
-    Scratch,
+    fill_nearest,
     in_tasks,
     pilot_rows,
 )
@@ -57,6 +54,7 @@ class _Searcher(HostSearcher):
     """With no codes, it measures every pair."""
 
     least_task = 16  # threads share the rows of fewer queries, and so read them only once
+    rows_per_neighbor = 3  # counting those that wait
 
     def __init__(self, rows: Rows, plan: Plan, codes: ProductCodes | None = None) -> None:
         self.rows, self.codes = rows, codes
@@ -130,25 +128,9 @@ class InnerProductSearch(Screening):
         if seconds < _SHORT and 0 < points.size <= searcher.task_size:
             searcher.answer(points, *searcher.arrange(points, 1), row_filter, answers, NEVER_STOP)
             return answers
-        tasks, scratch = max(1, points.size // searcher.least_task), Scratch()
-        shares = max(1, threads_worth_using(self._plan.threads, seconds) // tasks)
-
-        def work(members: Integers, homes: Integers, stop: Array) -> None:
-            if shares == 1:
-                searcher.answer(points, members, homes, row_filter, answers, stop, scratch)
-                return
-            keys, ids = np.empty((shares, len(members), k)), integers(shares, len(members), k)
-
-            def search(share: int) -> None:
-                found = new_heaps(len(members), k, row_filter.for_queries(members))
-                found = found._replace(share=share, shares=shares)
-                searcher.search(points, members, homes, found, stop)
-                write_heaps(found, np.arange(len(members)), keys[share], ids[share])
-
-            list(in_threads(search, range(shares), shares, seconds / tasks, stop))
-            merge_shares(keys, ids, integers(shares), members, *answers)
-
-        self._in_tasks(searcher, points, work, 3 * k, seconds)  # counting the rows that wait
+        with task("Searching", points.size) as advance:
+            block = _as_block(points, row_filter)
+            fill_nearest(searcher, block, answers, self._plan.threads, seconds, advance)
         return answers
 
     def within(
@@ -175,7 +157,10 @@ class InnerProductSearch(Screening):
             sort_lists(part, by_index)
             return members, part
 
-        return in_query_order(points.size, self._in_tasks(searcher, points, work, 1, seconds))
+        with task("Searching", points.size) as advance:
+            block = _as_block(points, row_filter)
+            parts = in_tasks(searcher, block, work, 1, threads, seconds, advance)
+        return in_query_order(points.size, parts)
 
     def _prepared(
         self, queries: Array, k: int, permitted: int | None
@@ -198,12 +183,9 @@ class InnerProductSearch(Screening):
         scanning = _seconds(rows._replace(size=permitted), queries, k, False) + masking
         return scanning, _seconds(rows, queries, k, True)
 
-    def _in_tasks(
-        self, searcher: _Searcher, points: Rows, work: Callable[..., Any], held: int, seconds: float
-    ) -> list[Any]:
-        block = QueryBlock(as_array(points), points, np.zeros(points.size, bool), EVERY_ROW)
-        with task("Searching", points.size) as advance:
-            return in_tasks(searcher, block, work, held, self._plan.threads, seconds, advance)
+
+def _as_block(points: Rows, row_filter: RowFilter) -> QueryBlock:
+    return QueryBlock(as_array(points), points, np.zeros(points.size, bool), row_filter)
 
 
 def _moderate_rows(array: Array, name: str) -> Rows:

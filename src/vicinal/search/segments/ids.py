@@ -1,6 +1,7 @@
 """Users' names for the rows, and the places where those rows are held."""
 
 from collections.abc import Set
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -92,7 +93,7 @@ class IdTable:
     def __init__(self, size: int, ids: Array | None, next_number: int) -> None:
         """Without `ids`, which must be distinct, each row's id is its place."""
         self.size = self.count = size
-        self._ids, self._live = ids, np.ones(size, bool)
+        self._ids = ids
         self.next_number = max(next_number, size if ids is None else _number_after(ids))
         self._latest: dict[Any, int] = {}
         if ids is not None:
@@ -106,6 +107,11 @@ class IdTable:
     @property
     def live(self) -> Mask:
         return self._live[: self.size]
+
+    @cached_property
+    def _live(self) -> Mask:
+        """Most indexes never change, and so never need it."""
+        return np.ones(self.size, bool)
 
     def numbers(self, count: int) -> Integers:
         """Ids that no row has had."""
