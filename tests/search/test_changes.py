@@ -4,10 +4,12 @@ import doctest
 import gc
 import pickle
 import re
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import oracle
@@ -25,6 +27,7 @@ from vicinal.search.metrics.catalog import main_name
 from vicinal.search.plan import forced_route
 from vicinal.search.segments import ids as id_tables
 from vicinal.search.segments import living
+from vicinal.search.validation import is_frame
 
 
 @pytest.fixture
@@ -239,6 +242,50 @@ def test_added_rows_widen_the_type_only_if_they_need_it():
     assert index.query([[2**60 + 1, 1]], 1)[1] == 5
 
 
+def test_an_empty_index_keeps_a_narrow_type(tmp_path):
+    index = Index(np.ones((1, 2), np.float16))
+    index.remove(0), index.save(tmp_path / "index")
+    (index := Index.load(tmp_path / "index")).add([[1, 2]])
+    assert index.rows.dtype == np.float16
+
+
+@pytest.mark.parametrize(
+    ("metric", "form", "extreme"),
+    [("nan_euclidean", np.array, 1e250), ("sqeuclidean", csr_array, 1e-200)],
+)
+def test_an_extreme_row_leaves_no_trace(metric, form, extreme, no_compactor):
+    rows = np.random.default_rng(0).normal(size=(200, 5))
+    index = Index(form(np.vstack([rows, np.full(5, extreme)])), metric)
+    index.remove(200)
+    assert_same(index.query(rows[:20], 3), Index(form(rows), metric).query(rows[:20], 3))
+
+
+@pytest.mark.parametrize("count", [2, 2000])
+def test_an_interrupted_add_changes_nothing(count, monkeypatch, no_compactor):
+    index, appended = Index([[0], [1]], ids=["a", "b"]), id_tables.IdTable.appended
+
+    def interrupted(*arguments):
+        appended(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(id_tables.IdTable, "appended", interrupted)
+        index.add(np.zeros((count, 1)), [f"n{each}" for each in range(count)])
+    index.add([[5]], "c"), index.add([[6]], "n0")
+    assert_same(
+        index.query([[9]], 4, among=["a", "b", "c", "n0"]), ([[3, 4, 8, 9]], [["n0", *"cba"]])
+    )
+    with pytest.raises(InputError, match="no id 'n1'"):
+        index.remove("n1")
+
+
+def test_scipy_may_be_half_imported_by_another_thread(monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy.sparse", ModuleType("scipy.sparse"))
+    monkeypatch.setitem(sys.modules, "pandas", ModuleType("pandas"))
+    assert Index([[0], [1]], gap).query([[1]], 1)[1] == 1
+    assert not is_frame([[1]])
+
+
 def test_rows_and_ids_are_copied():
     rows, ids = np.array([[1.0], [2.0]]), np.array([5, 6])
     index = Index(rows[:1], ids=ids[:1])
@@ -296,6 +343,7 @@ def test_ids_as_users_have_them(ids, tmp_path):
         (lambda index: index.remove(np.array([["a"]])), "flat list"),
         (lambda index: index.query([[0, 0]], 1, among=["x", "y", "a"]), "'x', nor 1 more"),
         (lambda index: index.query([[0, 0]], 2, among=["a", "a"]), "among has 1 rows"),
+        (lambda index: Index(np.eye(3)).query(k=1, among=[0, 1, 1]), "a 0 or 1 for each row"),
         (lambda index: index.query([[0, 0]], 1, among=[True]), "1 truth values"),
     ],
 )
@@ -344,7 +392,8 @@ def test_a_recall_holds_or_the_search_is_exact(approximate_when_small):
     assert 0.8 <= (found[:, :, None] == truth[:, None]).any(axis=2).mean() < 1
 
 
-def test_nothing_waits_for_a_compaction(monkeypatch):
+@pytest.mark.parametrize("asked", [False, True])
+def test_nothing_waits_for_a_compaction(asked, monkeypatch):
     began, may_end, compacted = threading.Event(), threading.Event(), living.LivingRows._compacted
 
     def held(*arguments):
@@ -356,14 +405,18 @@ def test_nothing_waits_for_a_compaction(monkeypatch):
     rows = np.random.default_rng(0).normal(size=(4100, 3))
     with forced_route("screen"):
         index = Index(rows[:4000])
+    if asked:
+        monkeypatch.setattr(living.LivingRows, "owe", lambda *_: None)
     index.query(rows[:1]), index.remove(range(300))
+    (caller := threading.Thread(target=index.compact if asked else None)).start()
     assert began.wait(60)
     index.add(rows[4000:]), index.remove([300, 4001])
     kept = np.setdiff1d(np.arange(301, 4100), [4001])
     expected = Index(rows[kept], ids=kept).query(rows[::50])
     assert_same(index.query(rows[::50]), expected)
+    assert_same(index.query(rows[::50], among=kept), expected)
     may_end.set()
-    settle(index)
+    caller.join(), settle(index)
     assert index._now().size < 3800 and index.route == "screen"
     assert_same(index.query(rows[::50]), expected)
 

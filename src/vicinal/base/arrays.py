@@ -52,4 +52,6 @@ def midranks(values: Array) -> Floats:
 
 def is_sparse(values: Any) -> bool:
     # Nobody can hold a sparse matrix without having imported SciPy's, and the import is slow.
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
+    # Another thread may be halfway through it.
+    issparse = getattr(sys.modules.get("scipy.sparse"), "issparse", None)
+    return issparse is not None and issparse(values)

@@ -30,6 +30,8 @@ class Backend(Protocol):
 
 
 class ExactBackend(Backend, Protocol):
+    """It may say that it `is_indivisible`, if some of its rows would get other bits alone."""
+
     @property
     def route(self) -> Route: ...
 

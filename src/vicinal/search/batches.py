@@ -11,7 +11,7 @@ from vicinal.base.mapping import file_behind
 from vicinal.base.progress import task
 from vicinal.base.threads import spans
 from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order
-from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
+from vicinal.kernels.row_filter import EVERY_ROW, RowFilter, own_rows
 from vicinal.search.backend import Backend, TooManyPairsError, Watched, limiting_pairs
 from vicinal.search.metrics.catalog import NAN_METRICS
 from vicinal.search.plan import Budget
@@ -27,7 +27,9 @@ Own = Integers | range | None
 def leaving_out(own: Own) -> RowFilter:
     if own is None:
         return EVERY_ROW
-    return RowFilter(excluded=np.arange(own.start, own.stop) if isinstance(own, range) else own)
+    return (
+        own_rows(slice(own.start, own.stop)) if isinstance(own, range) else RowFilter(excluded=own)
+    )
 
 
 class Batches:

@@ -50,6 +50,10 @@ class Engine(StoredRows, Screening):
     def route(self) -> Route:
         return self.planner.route
 
+    @property
+    def is_indivisible(self) -> bool:
+        return self._scale.rounds(self.norm.power)
+
     def warm(self) -> None:
         self.planner.warm()
 

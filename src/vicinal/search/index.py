@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Mask, is_sparse
+from vicinal.base.arrays import Array, Mask, integers, is_sparse
 from vicinal.base.checks import checked_seed
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
@@ -20,6 +20,7 @@ from vicinal.search.metrics.catalog import Metric, build_backend, own_parameters
 from vicinal.search.plan import Plan
 from vicinal.search.searchable import Searchable, check_k
 from vicinal.search.segments.ids import as_ids, ids_for
+from vicinal.search.segments.joining import narrowed
 from vicinal.search.segments.living import LivingRows
 from vicinal.search.segments.snapshot import Builder, Snapshot
 from vicinal.search.segments.streamed import file_backend
@@ -100,7 +101,7 @@ class Index(Searchable):
         matrix = self._read(given.rows, "X", shape[1] if is_empty else None)
         self._width, self._sparse = matrix.shape[1], is_sparse(matrix)
         self._living = LivingRows(Builder(metric, self.metric_params, None, plan))
-        self._was_frozen = False
+        self._was_frozen, self._type = False, getattr(matrix, "dtype", np.dtype(float))
         ids = None if given.ids is None else ids_for(matrix.shape[0], given.ids)
         if is_empty:
             self._check_parameters(matrix)
@@ -181,8 +182,7 @@ class Index(Searchable):
     @property
     def ids(self) -> Array:
         """The id of each of `rows`."""
-        now = self._now()
-        return now.named(now.permitted_places())
+        return self._now().permitted_ids()
 
     def add(self, rows: Any, ids: Any = None) -> Array:
         """Put rows after those that the index has. Other threads may query it meanwhile.
@@ -210,9 +210,11 @@ class Index(Searchable):
         matrix = self._read(rows, "rows", self._width)
         ids = None if ids is None else ids_for(matrix.shape[0], ids)
         if not matrix.shape[0]:
-            return np.empty(0, np.int64)
+            return self._now().named(integers(0))
         if self._sparse != is_sparse(matrix):
             matrix = _as_sparse(matrix) if self._sparse else matrix.toarray()
+        if not len(self) and isinstance(matrix, np.ndarray):
+            self._type = (matrix := narrowed(matrix, self._type)).dtype
         added = self._living.add(matrix, ids)
         self._keep_center()
         return added
@@ -227,13 +229,14 @@ class Index(Searchable):
         """
         self._check_can_change()
         if len(ids := as_ids(ids, "ids")):
-            self._keep_center()
             self._living.remove(ids)
+            self._keep_center()
 
     def compact(self) -> None:
         """Free the removed rows and join the added ones now. A thread does so in time anyway."""
+        self._living.compact()
         with self._living.lock():
-            self._allow_recall(self._living.compact())
+            self._allow_recall(self._now())
 
     def _check_can_change(self) -> None:
         if self._name == "precomputed":
@@ -253,14 +256,16 @@ class Index(Searchable):
             self.metric_params.setdefault("center", space.center)
 
     def _rows(self, rows: Snapshot) -> Any:
-        found = super()._rows(rows)
-        return _as_sparse(found) if self._sparse and not rows.permitted else found
+        if rows.permitted:
+            return rows.rows()
+        nothing = np.empty((0, self._width), self._type)
+        return _as_sparse(nothing) if self._sparse else nothing
 
     def _names(self, now: Snapshot) -> tuple[Array | None, int]:
         """The ids, unless they are the rows' numbers, and the next one to give."""
         if now.ids is None and not len(now.mask):
             return None, self._living.next_number
-        ids = now.named(now.permitted_places())
+        ids = now.permitted_ids()
         is_plain = ids.dtype.kind == "i" and np.array_equal(ids, np.arange(len(ids)))
         return None if is_plain else ids, self._living.next_number
 
@@ -281,13 +286,12 @@ class Index(Searchable):
         """
         if self.recall is None:
             raise InputError("An exact index has nothing to freeze. Build it with a recall.")
-        with self._living.lock():
-            check_k(k, len(self), len(self), "the index has")
-            self.compact()
-            if (now := self._now()).file:
-                now.file.check_unchanged()
-            self._was_frozen = True
-            return now.approximate.freeze(int(k))
+        check_k(k, len(self), len(self), "the index has")
+        self.compact()
+        self._was_frozen, now = True, self._now()
+        if not now.approximate:  # another thread has changed the rows meanwhile
+            return RecallBound.exact(self.recall, _CHANGED)
+        return now.reading(now.approximate.freeze, int(k))
 
     def save(self, path: PathLike) -> None:
         """Write the rows, their ids, the metric and its parameters to one file, with no code.
@@ -298,7 +302,7 @@ class Index(Searchable):
             An existing file is replaced only if vicinal wrote it.
         """
         now = self._now()
-        whole = now.gathered(now.permitted_places()) if len(now.mask) or now.segments[1:] else now
+        whole = now.compacted()
         frozen, screen = self._frozen(now), {}
         if isinstance(engine := whole.backend, Engine) and not (frozen and frozen.centroids):
             screen = engine.planner.to_cache()

@@ -115,8 +115,7 @@ class Searchable(ABC):
         if is_sparse(queries) or not rows.counts_without_listing:
             parts = self._batches(rows, queries, own).within(radii)
             return np.concatenate([np.diff(part.offsets) for part in parts])
-        arguments = queries, radii.copy(), leaving_out(own)
-        return rows.file.reading(rows.count, *arguments) if rows.file else rows.count(*arguments)
+        return rows.reading(rows.count, queries, radii.copy(), leaving_out(own))
 
     def neighborhoods(
         self, Q: Any, radius: ArrayLike, *, by_index: bool = False, among: Any = None
@@ -181,9 +180,8 @@ class Searchable(ABC):
                 "Equal rows need not be near by their inner product, so it cannot find duplicates. "
                 "Use the metric cosine or euclidean."
             )
-        if not (now := self._now()).permitted:
+        if not (now := self._now().compacted()).permitted:
             return integers(0)
-        now = now if now.is_compact else now.gathered(now.permitted_places())
         rows = self._rows(now)
         within = self._backend_for(now, rows).within
         return radius_groups(rows, within, radius, self._name, self.metric_params)
@@ -245,9 +243,7 @@ class Searchable(ABC):
         return self._read(Q, "Q", self._width)
 
     def _rows(self, rows: Snapshot) -> Any:
-        if not rows.permitted:
-            return np.empty((0, self._width))
-        return rows.file.reading(rows.rows) if rows.file else rows.rows()
+        return rows.rows()
 
     def _read(self, values: Any, name: str, width: int | None = None) -> Any:
         if is_sparse(values):
@@ -273,8 +269,8 @@ def check_k(k: Any, available: int, count: int, holder: str) -> None:
         raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
     if int(k) > available:
         others = f", so each has {available} others" if 0 <= available < count else ""
-        advice = "Lower k." if available > 0 else "It needs more rows."
-        raise InputError(f"k is {k}, but {holder} {count} rows{others}. {advice}")
+        advice = " Lower k." * (available > 0)
+        raise InputError(f"k is {k}, but {holder} {count} rows{others}.{advice}")
 
 
 def _with_own_rows(row_filter: RowFilter, own: Own) -> RowFilter:

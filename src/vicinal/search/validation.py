@@ -129,7 +129,7 @@ def check_in_pieces(array: Array, name: str, threads: int, first_row: int = 0) -
 
 
 def is_frame(values: Any) -> bool:
-    return "pandas" in sys.modules and isinstance(values, sys.modules["pandas"].DataFrame)
+    return isinstance(values, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
 
 def checked_rows(values: Any, metric: str, name: str, width: int | None = None) -> Any:

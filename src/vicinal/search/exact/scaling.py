@@ -141,6 +141,10 @@ class Scale(NamedTuple):
     offsets: Array | None = None
     exponent: int = 0
 
+    def rounds(self, power: float) -> bool:
+        """Can it change a distance's bits? A power of two does so only by way of `pow`."""
+        return self.offsets is not None or bool(self.exponent and power not in (1, 2, np.inf))
+
     def stored(self, rows: Array, threads: int, copy: bool, first_row: int) -> Array:
         """Rows that kernels can read, checked to be finite. They are copied only if need be."""
         convert = stored_copy if copy or self.exponent else readable

@@ -55,7 +55,7 @@ class ColumnSearch(PairwiseSearch):
         self._total = weights.cumsum()[-1]
         self._check_size(matrix, "X")
         # Hashes and identifiers may differ in bits that float64 lacks.
-        self._whole = name == "hamming" and has_wide_integers(matrix)
+        self.is_indivisible = self._whole = name == "hamming" and has_wide_integers(matrix)
         dtype = matrix.dtype.newbyteorder("=") if self._whole else stored_type(matrix.dtype)
         dtype = np.dtype(np.float32) if dtype in (np.int8, np.float16) else dtype  # for the kernel
         self._columns = kernels.as_columns(matrix, dtype)
@@ -106,6 +106,7 @@ class NanEuclideanSearch(PairwiseSearch):
         exponent = int(np.frexp(peak)[1])
         self._exponent = exponent - np.sign(exponent) * min(abs(exponent), _SAFE_EXPONENT)
         self._columns = kernels.as_columns(self._scaled(values), values.dtype)
+        self.is_indivisible = bool(self._exponent)
         unchanged = values is matrix and not self._exponent
         self._rows = self._columns.T if unchanged else matrix.copy()
         self.pair_seconds = 2e-9 + 2e-10 * self._width

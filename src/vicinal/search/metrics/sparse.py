@@ -56,7 +56,7 @@ class SparseSearch(PairwiseSearch):
         self._matrix = self._canonical(matrix, "X", copy=True)
         self._rows = self._with_factors(self._lists(self._matrix, slice(0, size)))
         self._longest = int(np.diff(self._matrix.indptr).max())
-        self._extreme = bool(self._extreme_rows(self._rows.lists).any())
+        self.is_indivisible = self._extreme = bool(self._extreme_rows(self._rows.lists).any())
         # Hashed features can have far more columns than values, and then only used ones are listed.
         self._used = np.unique(self._matrix.indices) if width > 2**20 + self._matrix.nnz else None
         self._index, self._splits = self._build()

@@ -1,13 +1,14 @@
 """Users' names for the rows, and the places where those rows are held."""
 
 from collections.abc import Set
+from copy import copy
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Integers, Mask, integers
+from vicinal.base.arrays import Array, Integers, Mask
 from vicinal.base.errors import InputError
 
 ABSENT = -1
@@ -139,6 +140,8 @@ class IdTable:
     def mask_of(self, among: Array) -> Mask:
         """Which places have these ids, or are marked in a mask of the live rows."""
         mask = np.zeros(self.size, bool)
+        if among.dtype == np.int64 and len(among) == self.count > 2 and not (among >> 1).any():
+            raise InputError("among holds a 0 or 1 for each row. For a mask, use .astype(bool).")
         if among.dtype != bool:
             is_searched = self._ids is not None and not among.dtype.hasobject
             mask[self.places_of(np.sort(among) if is_searched else among)] = True
@@ -151,21 +154,21 @@ class IdTable:
             mask[self.live if self.count < self.size else slice(None)] = among
         return mask
 
-    def append(self, ids: Array) -> None:
-        start, stop = self.size, self.size + len(ids)
-        is_new, known = self._ids is None, np.arange(start) if self._ids is None else self._ids
-        self._ids = _appended(known, start, ids)
-        self._live = _appended(self._live, start, np.ones(len(ids), bool))
-        self.size, self.count = stop, self.count + len(ids)
-        self.next_number = max(self.next_number, _number_after(ids))
-        if is_new or len(self._latest) + len(ids) > max(_FEW_IDS, start // 8):
-            self._sort()
+    def appended(self, ids: Array) -> Self:
+        """The table to use from now on. This one stays right, in case the change is interrupted."""
+        start, stop, new = self.size, self.size + len(ids), copy(self)
+        new._ids = _appended(np.arange(start) if self._ids is None else self._ids, start, ids)
+        new._live = _appended(self._live, start, np.ones(len(ids), bool))
+        new.size, new.count = stop, self.count + len(ids)
+        new.next_number = max(self.next_number, _number_after(ids))
+        if self._ids is None or len(self._latest) + len(ids) > max(_FEW_IDS, start // 8):
+            new._sort()
         else:
-            self._latest.update(zip(ids.tolist(), range(start, stop), strict=True))
+            new._latest.update(zip(ids.tolist(), range(start, stop), strict=True))
+        return new
 
     def remove(self, places: Integers) -> None:
-        self._live[places] = False
-        self.count -= len(places)
+        self._live[places], self.count = False, self.count - len(places)
 
     @property
     def _has_strings(self) -> bool:
@@ -198,12 +201,13 @@ class IdTable:
             found = self._ids[places] == ids
         if self.count < self.size:
             found &= self._live[places]
-        if found.all():
-            return places
-        later = integers(0) if not self._latest else (~found).nonzero()[0]
-        places[later] = [self._latest.get(each, ABSENT) for each in ids[later].tolist()]
-        found[later] = self._live[places[later]]
-        return np.where(found, places, ABSENT)
+        if self._latest and not found.all():
+            assert self._ids is not None
+            later = (~found).nonzero()[0]
+            noted = [self._latest.get(each, 0) for each in ids[later].tolist()]
+            places[later] = at = np.minimum(noted, self.size - 1)
+            found[later] = (self._ids[at] == ids[later]) & self._live[at]
+        return places if found.all() else np.where(found, places, ABSENT)
 
 
 def _number_after(ids: Array) -> int:

@@ -28,6 +28,12 @@ def joined(parts: Sequence[Part]) -> Any:
     return whole
 
 
+def narrowed(rows: Array, dtype: np.dtype[Any]) -> Array:
+    """The rows in this type, if it is smaller and holds them."""
+    is_smaller = dtype.itemsize < rows.itemsize and {dtype.kind, rows.dtype.kind} <= set("iuf")
+    return rows.astype(dtype) if is_smaller and _holds(dtype, rows) else rows
+
+
 def _common_type(arrays: list[Array]) -> np.dtype[Any]:
     """The first of their types that holds every value, so that a row from a list widens none."""
     types = list(dict.fromkeys(array.dtype for array in arrays))

@@ -5,6 +5,7 @@ small segment of them. Once changes or queries have lost as much time to this as
 thread compacts the rows into one segment, and swaps that in.
 """
 
+import sys
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -22,7 +23,6 @@ from vicinal.search.backend import ExactBackend, Screening
 from vicinal.search.segments.ids import IdTable, check_distinct
 from vicinal.search.segments.joining import joined
 from vicinal.search.segments.snapshot import NO_MASK, Builder, Segment, Snapshot
-from vicinal.search.validation import has_wide_integers
 
 _SHARE_CHANGED = 1 / 16  # of the rows, by which a compaction is due even with no query
 _SMALL_SEGMENT = 1 << 16  # values, which take less time to copy than to search apart
@@ -35,7 +35,7 @@ class _State:
     ids: IdTable
     segments: list[Segment]
     file: MappedFile | None = None  # of the first segment
-    # Integers beyond 2**53 are rounded by an offset that depends on all the rows.
+    # Extreme values make a search take a scale from all its rows, which affects the rounding.
     is_indivisible: bool = False
     waiting: list[Any] = field(default_factory=list)
     snapshot: Snapshot | None = None
@@ -47,7 +47,7 @@ class LivingRows:
     def __init__(self, build: Builder) -> None:
         self.build, self.is_streamed, self._row_values = build, False, 1.0
         self._state = _State(IdTable(0, None, 0), [])
-        self._lock = ForkSafeLock()
+        self._lock, self._compacting = ForkSafeLock(), ForkSafeLock()
         self._compactor: Thread | None = None
         self._debt = 0.0  # in compactions
 
@@ -80,19 +80,18 @@ class LivingRows:
         self.build = self.build._replace(space=getattr(backend, "space", None))
         self.is_streamed, self._row_values = backend.route == "streamed", max(1, rows.size / size)
         table, segments = IdTable(size, ids, self.next_number), [Segment(backend, 0, size)]
-        self._state = _State(table, segments, file, _is_indivisible(backend, rows))
+        self._state = _State(table, segments, file, _is_indivisible(backend))
 
     def now(self) -> Snapshot:
         if snapshot := self._state.snapshot:
             return snapshot
         with self.lock():
             state = self._state
+            snapshot = state.snapshot or self._publish(state)
             if not state.snapshot:
-                self._publish(state)
-                if state.is_indivisible:
-                    self.compact()
-            assert self._state.snapshot
-            return self._state.snapshot
+                self._state = self._compacted(snapshot, self.build)
+                snapshot = self._publish(self._state)
+            return snapshot
 
     def now_among(self, among: Array) -> tuple[Snapshot, Mask]:
         with self.lock():
@@ -111,10 +110,11 @@ class LivingRows:
                 ids = state.ids.numbers(rows.shape[0])
             else:
                 state.ids.check_new(ids)
-            state.is_indivisible |= _is_indivisible(None, rows)
-            state.snapshot = None
-            state.ids.append(ids)
-            state.waiting.append(rows)
+            table, is_indivisible = state.ids.appended(ids), _is_indivisible(backend)
+            # With no call among these, neither Ctrl-C nor a fork comes between them.
+            state.snapshot, state.ids = None, table
+            state.is_indivisible |= is_indivisible
+            state.waiting += [rows]
             self.owe(len(ids) / (_SHARE_CHANGED * state.ids.size))
         return ids
 
@@ -130,15 +130,21 @@ class LivingRows:
             state.ids.remove(places)
             self.owe(len(ids) / (_SHARE_CHANGED * state.ids.size))
 
-    def compact(self) -> Snapshot:
-        """Do it now, on this thread."""
-        with self.lock():
-            state = self._state
-            snapshot = state.snapshot or self._publish(state)
-            if snapshot.permitted and not snapshot.is_compact:
-                self._state, self._debt = self._compacted(snapshot, self.build), 0.0
-                snapshot = self._publish(self._state)
-            return snapshot
+    def compact(self, threads: int = sys.maxsize) -> None:
+        """Take in every change so far. Queries and changes go on meanwhile."""
+        with self._compacting.for_this_process():
+            with self.lock():
+                before, state = self.now(), self._state
+            if before.is_compact or not before.permitted:
+                self._debt = 0.0
+                return
+            plan = replace(self.build.plan, most_threads=threads)
+            new = self._compacted(before, self.build._replace(plan=plan))
+            plan.most_threads = self.build.plan.most_threads
+            with self.lock():
+                now = self.now()
+                if self._state is state:  # and has not been emptied or rebuilt
+                    self._catch_up(new, before, now)
 
     def _publish(self, state: _State) -> Snapshot:
         if state.waiting:
@@ -172,13 +178,13 @@ class LivingRows:
 
     def _compacted(self, snapshot: Snapshot, build: Builder) -> _State:
         places = snapshot.permitted_places()
-        backend = build(rows := snapshot.take(places))
+        backend = build(snapshot.take(places))
         was_built = any(each.backend.route != backend.route for each in snapshot.segments)
         if was_built and isinstance(backend, Screening):
             backend.warm()
         table = IdTable(len(places), snapshot.named(places), self.next_number)
         segments = [Segment(backend, 0, len(places))]
-        return _State(table, segments, None, _is_indivisible(backend, rows))
+        return _State(table, segments, None, _is_indivisible(backend))
 
     def owe(self, compactions: float) -> None:
         """Add to the debt, and start to pay it once that is a whole one."""
@@ -199,29 +205,14 @@ class LivingRows:
                 self._debt = min(self._debt - 1, 1.0)
             # The index works without it, and a query reports a mapped file that has changed.
             with suppress(MemoryError, InputError, RuntimeError):
-                self._compact_aside()
-
-    def _compact_aside(self) -> None:
-        with self.lock():
-            before, state = self.now(), self._state
-        if before.is_compact or not before.permitted:
-            self._debt = 0.0
-            return
-        plan = replace(self.build.plan, most_threads=1)  # the other cores are for the queries
-        new = self._compacted(before, self.build._replace(plan=plan))
-        plan.most_threads = self.build.plan.most_threads
-        with self.lock():
-            if self._state is state:
-                self._catch_up(new, before, self.now())
+                self.compact(threads=1)  # the other cores are for the queries
 
     def _catch_up(self, new: _State, before: Snapshot, now: Snapshot) -> None:
         """Swap in the compacted rows, with the changes since."""
-        if self._state.is_indivisible or self._state.snapshot is not now:
-            return
         live, later = self._state.ids.live, np.arange(before.size, now.size)
         kept = live[: before.size][before.mask] if len(before.mask) else live[: before.size]
         if len(later := later[live[later]]):
-            new.ids.append(now.named(later))
+            new.ids = new.ids.appended(now.named(later))
             new.waiting.append(now.take(later))
         new.ids.remove(np.flatnonzero(~kept))
         new.ids.next_number = self.next_number
@@ -235,7 +226,5 @@ def _lose(rows: "ref[LivingRows]", seconds: float) -> None:
         living.owe(seconds / living.seconds_to_compact)
 
 
-def _is_indivisible(backend: ExactBackend | None, rows: Any) -> bool:
-    if backend is not None and backend.route == "streamed":
-        return rows.dtype.kind in "iu" and rows.itemsize == 8
-    return isinstance(rows, np.ndarray) and has_wide_integers(rows)
+def _is_indivisible(backend: ExactBackend) -> bool:
+    return getattr(backend, "is_indivisible", False)

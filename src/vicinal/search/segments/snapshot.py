@@ -99,9 +99,16 @@ class Snapshot:
     def permitted_places(self) -> Integers:
         return np.flatnonzero(self.mask) if len(self.mask) else np.arange(self.size)
 
+    def permitted_ids(self) -> Array:
+        return self.named(self.permitted_places())
+
+    def reading(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Its result, provided that any mapped file has not changed."""
+        return self.file.reading(function, *arguments) if self.file else function(*arguments)
+
     def rows(self) -> Any:
         if self.is_compact:
-            return self.segments[0].backend.rows()
+            return self.reading(self.segments[0].backend.rows)
         return self.take(self.permitted_places())
 
     def take(self, places: Integers) -> Any:
@@ -110,17 +117,20 @@ class Snapshot:
         for backend, start, stop in self.segments:
             if len(some := places[places.searchsorted(start) : places.searchsorted(stop)]):
                 parts.append((backend.rows(), some - start))
-        return self.file.reading(joined, parts) if self.file else joined(parts)
+        return self.reading(joined, parts)
 
     def among(self, mask: Mask, queries: int, k: int) -> tuple["Snapshot", Integers | None]:
         """Only the masked rows. If they repay a copy, their former places come back too."""
         masked = Snapshot(self.segments, self.ids, mask, self._build, self.file, self._on_delay)
         if not (self._build and masked.permitted and masked._repays_gathering(queries, k)):
             return masked, None
-        return self.gathered(places := np.flatnonzero(mask)), places
+        return masked.compacted(), masked.permitted_places()
 
-    def gathered(self, places: Integers) -> "Snapshot":
-        """A copy of these rows alone, as one segment."""
+    def compacted(self) -> "Snapshot":
+        """The permitted rows as one segment, which is a copy unless they are one already."""
+        if self.is_compact or not self.permitted:
+            return self
+        places = self.permitted_places()
         assert self._build
         segment = Segment(self._build(self.take(places)), 0, len(places))
         return Snapshot((segment,), self.named(places))
@@ -208,13 +218,13 @@ class Snapshot:
         for segment, local, permitted in zip(
             self.segments, self._filters, self._counts, strict=True
         ):
-            if permitted and len(own.excluded):
-                here = (segment.start <= own.excluded) & (own.excluded < segment.stop)
-                local = local._replace(
-                    excluded=np.where(here, own.excluded - segment.start, ABSENT)
-                )
-            if permitted:
-                yield segment, local, permitted
+            if not permitted:
+                continue
+            if len(own.excluded):
+                places = own.excluded - segment.start
+                here = (places >= 0) & (places < segment.size)
+                local = local._replace(excluded=np.where(here, places, ABSENT))
+            yield segment, local, permitted
 
     @cached_property
     def _filters(self) -> list[RowFilter]:

@@ -84,6 +84,7 @@ class StreamedSearch:
         self._spans = spans(len(rows), shard_size)
         self._kept: dict[int, Shard] = {}
         self._has_room = True
+        self.is_indivisible = spec.scale.rounds(spec.space.power) if spec.space else False
 
     def rows(self) -> Array:
         return self._rows
