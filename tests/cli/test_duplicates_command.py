@@ -199,3 +199,23 @@ def test_the_csv_replaces_no_file_unasked_and_never_the_data(run, capsys):
         "--drop c": "has no column 'c'",
     }.items():
         assert message in run(f"rows.csv {arguments}", 2)[1]
+
+
+@pytest.mark.parametrize(
+    ("usual", "first", "second"),
+    [
+        (lambda n: 10**18 + n * 10**15, 10**18 + 1, 10**18 + 2),
+        (int, -999, 9999),
+        (int, 999, ""),
+        (int, "<5", 5),
+        (lambda n: f"10:{n:02}", "10:07", "10:08"),
+        (lambda n: f"2024-{n % 12 + 1:02}-09 10:{n:02}", "2024-03-09 10:00", "2024-03-09 10:01"),
+    ],
+    ids=["long integers", "missing codes", "code and blank", "limit", "times", "dates"],
+)
+def test_cells_that_a_model_reads_alike_still_differ(run, rng, usual, first, second):
+    frame = customers(rng)
+    frame.iloc[1:4] = frame.iloc[[0, 0, 0]].to_numpy()
+    frame["z"] = [first, second, first, second, *map(usual, rng.integers(1, 50, 296).tolist())]
+    frame.to_csv("people.csv", index=False)
+    assert repeats(run("people.csv")[0]) == {2: (0, "exact"), 3: (1, "exact")}

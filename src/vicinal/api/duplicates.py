@@ -10,9 +10,11 @@ from typing import Any, Unpack
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Floats, Integers
 from vicinal.base.errors import InputError
 from vicinal.base.wording import listing, option
 from vicinal.data.assembly import choose_columns
+from vicinal.data.columns.numerals import parse_numeral
 from vicinal.data.dataset import UNNAMED_DATA, Dataset, Examples, Features, Schema, Target
 from vicinal.data.formats.arrays import array_features
 from vicinal.data.formats.detect import open_source
@@ -20,12 +22,16 @@ from vicinal.data.options import FileOptions, Kind, checked_format
 from vicinal.data.pictures.file_rows import TEXT_COLUMN, open_files
 from vicinal.data.pictures.files import WantedSize
 from vicinal.data.read import expected_of, table_dataset
+from vicinal.data.spelling import is_missing_number
 from vicinal.data.table import Cells, RawArray, Table
 from vicinal.model.arguments import checked_columns
 from vicinal.model.split.copies import find_copies, repeat_by_chance
+from vicinal.model.split.duplicates import fingerprints
+from vicinal.model.split.groups import renumbered
 from vicinal.render.duplicates import Duplicates
 
 _NO_TARGET = Target("", "regression")
+_LONG_INTEGER = 2**53  # from which on a float loses the last digits
 
 
 def find_duplicates(
@@ -87,8 +93,7 @@ def find_duplicates(
 def _array_rows(array: RawArray) -> Dataset:
     features, pictures = array_features(array), bool(array.originals)
     if array.values.dtype.kind in "iu" and array.values.itemsize == 8:
-        # As floats, the largest integers lose their last bits.
-        lost = np.where(abs(features.numbers) >= 2**53, array.flat() & 0xFFFF, 0)
+        lost = np.where(abs(features.numbers) >= _LONG_INTEGER, array.flat() & 0xFFFF, 0)
         features = replace(features, categories=lost[:, lost.any(axis=0)].astype(np.int32))
     schema = Schema(_NO_TARGET, row_shape=array.values.shape[1:] or (1,), pictures=pictures)
     examples = Examples(features, np.zeros(len(features)), array.origin.lines)
@@ -108,10 +113,10 @@ def _table_rows(
     identifiers = table.select(identifying := identifiers_in(rows.schema))
     # A column that is constant where it is filled in tells a model nothing, but its blanks differ.
     others = table.select(sorted(rows.schema.dropped.keys() - roles.drop - {*identifying}))
-    features = _with_columns(rows.examples.features, others)
+    features = _with_codes(_comparable(rows, table), [each.distinct()[0] for each in others])
     names = listing(identifying)
     if repeat_by_chance(features):
-        features = _with_columns(features, identifiers)
+        features = _with_codes(features, [each.distinct()[0] for each in identifiers])
         notes.append(
             f"Without {names}, rows would be equal by chance, so copies must agree there too. "
             f"{option('drop')} leaves a column out."
@@ -125,9 +130,36 @@ def _table_rows(
     return replace(rows, examples=examples, notes=tuple(notes)), identifiers
 
 
-def _with_columns(features: Features, columns: Sequence[Cells]) -> Features:
-    codes = np.column_stack([features.categories, *(each.distinct()[0] for each in columns)])
-    return replace(features, categories=codes.astype(np.int32))
+def _comparable(rows: Dataset, table: Table) -> Features:
+    """Undo what suits only a model: dates are no measurements, and no two values become one."""
+    schema, features = rows.schema, rows.examples.features
+    columns = table.select([each.name for each in schema.numbers])
+    codes = [*map(_lost_in_reading, columns, features.numbers.T)]
+    sources, dates = np.array(schema.number_sources, object), [each.name for each in schema.dates]
+    for name in dates:
+        parts = Features(features.numbers[:, sources == name], features.categories[:, :0])
+        codes.append(renumbered(fingerprints(parts)))
+    if dates:
+        features = replace(features, numbers=features.numbers[:, ~np.isin(sources, dates)])
+    return _with_codes(features, [each for each in codes if np.ptp(each)])
+
+
+def _lost_in_reading(cells: Cells, numbers: Floats) -> Integers:
+    """Give a code to each long integer, each limit such as <5, and each sign for no value."""
+    inexact, codes = ~(abs(numbers) < _LONG_INTEGER), np.full(len(numbers), -1)
+    if len(rows := np.flatnonzero(inexact | cells.is_text)):
+        positions, texts = cells.take(rows).distinct()
+        limits = np.array([bool(each and each.is_limit) for each in map(parse_numeral, texts)])
+        blanks = np.array([*map(is_missing_number, texts)])
+        codes[rows] = np.where(
+            (inexact[rows] | limits[positions]) & ~blanks[positions], positions, -1
+        )
+    return codes
+
+
+def _with_codes(features: Features, codes: Sequence[NDArray[Any]]) -> Features:
+    categories = np.column_stack([features.categories, *codes])
+    return replace(features, categories=categories.astype(np.int32))
 
 
 def identifiers_in(schema: Schema) -> list[str]:
