@@ -219,3 +219,16 @@ def test_cells_that_a_model_reads_alike_still_differ(run, rng, usual, first, sec
     frame["z"] = [first, second, first, second, *map(usual, rng.integers(1, 50, 296).tolist())]
     frame.to_csv("people.csv", index=False)
     assert repeats(run("people.csv")[0]) == {2: (0, "exact"), 3: (1, "exact")}
+
+
+def test_short_texts_and_empty_rows_need_the_same_identifier(rng):
+    users = [f"U{row}" for row in range(300)]
+    reviews = pd.DataFrame({"stars": rng.integers(1, 6, 300), "review": sentences(rng, 300)})
+    reviews.loc[:149, "review"] = rng.choice(["Great product", "Love it", ""], 150)
+    accounts = customers(rng).drop(columns="day")
+    accounts.iloc[:40, :6], accounts.iloc[40:80, :6] = 0, np.nan
+    for frame in (reviews, accounts):
+        frame.iloc[250] = frame.iloc[200]
+        found = vicinal.find_duplicates(frame.assign(user=users))
+        assert np.flatnonzero(~found.keep).tolist() == [250]
+        assert "must agree in 'user'" in found.notes[-1]

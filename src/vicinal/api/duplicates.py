@@ -25,7 +25,7 @@ from vicinal.data.read import expected_of, table_dataset
 from vicinal.data.spelling import is_missing_number
 from vicinal.data.table import Cells, RawArray, Table
 from vicinal.model.arguments import checked_columns
-from vicinal.model.split.copies import find_copies, repeat_by_chance
+from vicinal.model.split.copies import equal_by_chance, find_copies
 from vicinal.model.split.duplicates import fingerprints
 from vicinal.model.split.groups import renumbered
 from vicinal.render.duplicates import Duplicates
@@ -114,18 +114,20 @@ def _table_rows(
     # A column that is constant where it is filled in tells a model nothing, but its blanks differ.
     others = table.select(sorted(rows.schema.dropped.keys() - roles.drop - {*identifying}))
     features = _with_codes(_comparable(rows, table), [each.distinct()[0] for each in others])
-    names = listing(identifying)
-    if repeat_by_chance(features):
-        features = _with_codes(features, [each.distinct()[0] for each in identifiers])
-        notes.append(
-            f"Without {names}, rows would be equal by chance, so copies must agree there too. "
-            f"{option('drop')} leaves a column out."
-            if identifiers
-            else "Rows with so few values can be equal by chance, and so need not be copies."
-        )
-    elif identifiers:
+    names, by_chance = listing(identifying), equal_by_chance(features)
+    if identifiers and not by_chance.all():
         cure = option("kinds", {identifying[0]: "category"})
         notes.append(f"Copies may differ in {names}, taken for an identifier. {cure} compares it.")
+    if by_chance.any():
+        codes = [np.where(by_chance, each.distinct()[0], -1) for each in identifiers]
+        features = _with_codes(features, codes)
+        which = "Rows" if by_chance.all() else "Rows with only short texts, zeros or blanks"
+        notes.append(
+            f"{which} can be equal by chance, so their copies must agree in {names} too. "
+            f"{option('drop')} leaves a column out."
+            if identifiers
+            else f"{which} can be equal by chance here, and so need not be copies."
+        )
     examples = replace(rows.examples, features=features)
     return replace(rows, examples=examples, notes=tuple(notes)), identifiers
 

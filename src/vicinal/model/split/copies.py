@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from vicinal.base import progress
-from vicinal.base.arrays import Floats, Singles
+from vicinal.base.arrays import Floats, Mask, Singles
 from vicinal.base.threads import spans
 from vicinal.data.dataset import Examples, Features, Schema
 from vicinal.kernels.row_filter import RowFilter
@@ -41,6 +41,7 @@ _QUERIES_FOR_SCALE, _QUERIES_PER_BLOCK = 1000, 1 << 15
 _SHUFFLED_ROWS, _MOST_SHUFFLES, _COLUMNS_TRIED = 10_000, 20, 7
 _MOST_BY_CHANCE, _MOST_NEAR_MISSES = 0.1, 0.25
 _ROWS_PER_COARSE_VALUE = 10
+_LONG_TEXT = 30  # characters
 
 
 class Copies(NamedTuple):
@@ -126,11 +127,23 @@ def _with_a_close_row(points: Singles, radius: float) -> RowNumbers:
     return np.flatnonzero(group_sizes(Index(points).duplicates(radius)) > 1)
 
 
-def repeat_by_chance(features: Features) -> bool:
+def equal_by_chance(features: Features) -> Mask:
+    """Mark the rows that hold too little for equal ones to be copies.
+
+    A long text never repeats by chance. Rows of zeros and blanks may, even where the others do not.
+    """
+    lengths = sum(np.fromiter(map(len, column), int) for column in features.texts.T)
+    terse = np.broadcast_to(lengths < _LONG_TEXT, len(features))
+    for rows in (terse, terse & ~(abs(features.numbers) > 0).any(axis=1)):
+        if rows.any() and _repeat_by_chance(features if rows.all() else features.take(rows)):
+            return rows
+    return np.zeros(len(features), bool)
+
+
+def _repeat_by_chance(features: Features) -> bool:
     """Tell whether chance explains a good part of the equal rows, as it does in a coarse table."""
     _, firsts, sizes = np.unique(fingerprints(features), return_index=True, return_counts=True)
-    # A lone column repeats however it is shuffled, but free text does not repeat by chance.
-    if sizes.max() == 1 or features.texts.size:
+    if sizes.max() == 1:
         return False
     rng, rounds = np.random.default_rng(0), min(_MOST_SHUFFLES, _SHUFFLED_ROWS // len(features)) + 1
     expected = np.mean([_repeats(scrambled(features, rng)) for _ in range(rounds)])
