@@ -232,3 +232,9 @@ def test_short_texts_and_empty_rows_need_the_same_identifier(rng):
         found = vicinal.find_duplicates(frame.assign(user=users))
         assert np.flatnonzero(~found.keep).tolist() == [250]
         assert "must agree in 'user'" in found.notes[-1]
+
+
+def test_one_large_column_does_not_decide_among_wide_vectors(rng):
+    rows = rng.normal(size=(600, 300))
+    rows[:, 0] = 1e5 * rng.normal(size=300).repeat(2)
+    assert vicinal.find_duplicates(rows).keep.all()

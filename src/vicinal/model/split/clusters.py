@@ -292,9 +292,11 @@ def _are_wide_vectors(features: Features, schema: Schema) -> bool:
 
 
 def measurements(features: Features, schema: Schema) -> tuple[Singles | None, list[int]]:
-    """Give the rows in the first view, if there is one, and which of their numbers it shows."""
+    """Give the measured columns on a common scale, if there are any, and which ones they are."""
     if _are_wide_vectors(features, schema):
-        return _projected(features.numbers), [*range(features.numbers.shape[1])]
+        numbers = features.numbers
+        ranges = np.fmax.reduce(numbers).astype(float) - np.fmin.reduce(numbers)
+        return _projected(numbers, np.where(ranges > 0, ranges, np.inf)), [*range(len(ranges))]
     columns = _Columns(features)
     measured = columns.measured
     return _projected(columns.points(measured)) if measured else None, measured
@@ -376,14 +378,15 @@ def _coordinate(column: NDArray[Any], sample: NDArray[Any], rng: np.random.Gener
     return (compressed(column) + step * rng.random(len(column), np.float32)) / known.std()
 
 
-def _projected(points: NDArray[Any]) -> Singles:
+def _projected(points: NDArray[Any], units: Floats | None = None) -> Singles:
     """Keep wide rows' distances roughly, in fewer columns."""
     if points.shape[1] <= _WIDEST_TABLE:
         return points
     axes = np.random.default_rng(0).standard_normal((points.shape[1], _PROJECTED_WIDTH), np.float32)
     unit = max(abs(float(np.nanmin(points))), abs(float(np.nanmax(points)))) or 1.0
     blocks = np.array_split(points, 1 + points.size // 2**20)
-    return np.concatenate([np.nan_to_num(each / unit).astype(np.float32) @ axes for each in blocks])
+    scaled = (each / (unit if units is None else units) for each in blocks)
+    return np.concatenate([np.nan_to_num(each).astype(np.float32) @ axes for each in scaled])
 
 
 def _repeats_with_target(column: NDArray[Any], targets: NDArray[Any]) -> bool:
