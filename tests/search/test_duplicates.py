@@ -129,3 +129,12 @@ def test_a_batch_holds_few_of_the_pairs(searches, monkeypatch):
 def test_a_bad_radius_is_refused(radius):
     with pytest.raises(InputError, match="one number of at least 0"):
         Index([[0], [1]]).duplicates(radius)
+
+
+@pytest.mark.parametrize(("metric", "value"), [("cosine", 0), ("correlation", 0.1)])
+def test_rows_with_no_direction_are_never_queried(searches, metric, value):
+    rows = np.vstack([clumps(0, width=5)[:40], np.full((200, 5), value)])
+    index = Index(rows, metric)
+    assert len({*index.duplicates(0.5)[40:]}) == 200
+    assert sum(queries for queries, _ in searches) <= 80
+    assert_exact(index, rows)

@@ -63,8 +63,12 @@ def radius_groups(
             return within((rows.iloc if is_frame(rows) else rows)[some], radii, True, row_filter)
 
     groups, pending, size = np.arange(n_rows), np.ones(n_rows, bool), 1
-    queue = np.random.default_rng(0).permutation(n_rows)  # so that large groups are met early
-    with progress.task("Looking for duplicates", n_rows) as advance:
+    if metric in ("cosine", "correlation") and power and radius < 1:
+        # A row with no direction is at 1 from every row, and such ties defeat the screen.
+        pending = rows.any(axis=1) if metric == "cosine" else rows.min(axis=1) < rows.max(axis=1)
+    # In random order, so that large groups are met early.
+    queue = np.random.default_rng(0).permutation(np.flatnonzero(pending))
+    with progress.task("Looking for duplicates", len(queue)) as advance:
         while len(queue):
             batch = np.sort(queue[:size])
             # With a symmetric distance, a link to a finished row was seen from that end.
