@@ -85,3 +85,12 @@ def test_unusable_input_is_named():
         KNNImputer(missing_values="?").fit([[1.0]])
     with pytest.raises(ValueError, match="'metric' parameter"):
         KNNImputer(metric="euclidean").fit([[1.0]])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize("marker", [-9999, -9.9])
+def test_a_marker_is_found_where_the_type_has_rounded_it(dtype, marker):
+    X = with_gaps(100, 4, 0.2).astype(dtype)
+    marked = np.where(np.isnan(X), dtype(marker), X)
+    filled = KNNImputer(missing_values=marker).fit_transform(marked)
+    assert_array_equal(filled, KNNImputer().fit_transform(X))

@@ -89,6 +89,9 @@ def test_a_query_with_no_voter():
     assert {warning.filename for warning in caught} == {__file__}
     with pytest.raises(TypeError, match="same kind as the class 'a'"):
         RadiusNeighborsClassifier(outlier_label=-1).fit(rows, labels)
+    model = RadiusNeighborsClassifier(outlier_label=-1).fit(rows, np.array(labels, object))
+    with pytest.warns(UserWarning, match="not in training classes"):
+        assert model.predict(queries).tolist() == ["a", "b", -1]
 
 
 def test_a_radius_that_holds_every_row_takes_little_memory(monkeypatch):

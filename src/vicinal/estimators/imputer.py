@@ -35,7 +35,7 @@ class KNNImputer(OneToOneFeatureMixin, _BaseImputer):
     metric : "nan_euclidean" or callable, default="nan_euclidean"
         A function gets two rows and the keyword `missing_values`.
     copy : bool, default=True
-        If false, `transform` fills a writable array of floats in place.
+        If false, `transform` fills a writable array of float32 or float64 in place.
     add_indicator : bool, default=False
         Append a column of 0 and 1 for each column that had missing cells in `fit`.
     keep_empty_features : bool, default=False
@@ -153,8 +153,11 @@ class KNNImputer(OneToOneFeatureMixin, _BaseImputer):
     def _checked(self, X: ArrayLike, **options: bool) -> Array:
         check_unmasked(X=X)
         finite = "allow-nan" if np.isnan(self._marker) else True
-        floats = np.float64, np.float32
-        return validate_data(self, X, dtype=floats, ensure_all_finite=finite, **options)
+        floats = np.float64, np.float32, np.float16
+        table = validate_data(self, X, dtype=floats, ensure_all_finite=finite, **options)
+        if table.dtype == np.float16:  # It holds -9999 as -10000, which would pass for a value.
+            return np.where(table == self._marker, self._marker, table.astype(np.float64))
+        return table
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

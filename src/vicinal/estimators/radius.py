@@ -227,7 +227,10 @@ def _checked_labels(given: Any, classes: list[NDArray[Any]]) -> list[Any]:
             "Give one label, or one for each output."
         )
     for label, known in zip(labels, classes, strict=True):
-        if np.ndim(label) or isinstance(label, str) != isinstance(known[0], str):
+        # An array of objects, as pandas gives, can hold a number beside its strings.
+        if np.ndim(label) or (
+            known.dtype != object and isinstance(label, str) != isinstance(known[0], str)
+        ):
             raise TypeError(
                 f"An outlier_label must be one value of the same kind as the class "
                 f"{known.tolist()[0]!r}, not {label!r}."
