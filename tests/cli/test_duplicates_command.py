@@ -238,3 +238,12 @@ def test_one_large_column_does_not_decide_among_wide_vectors(rng):
     rows = rng.normal(size=(600, 300))
     rows[:, 0] = 1e5 * rng.normal(size=300).repeat(2)
     assert vicinal.find_duplicates(rows).keep.all()
+
+
+def test_the_csv_never_replaces_a_text_in_the_folder(run, rng, capsys):
+    Path("notes").mkdir()
+    for row, text in enumerate(sentences(rng, 5)):
+        Path(f"notes/{row}.txt").write_text(text)
+    assert "is an input" in run("notes --out notes/1.txt --overwrite", 2)[1]
+    for _ in range(2):
+        run_vicinal(capsys, "duplicates notes --out notes/found.csv --overwrite")

@@ -81,6 +81,12 @@ def check_not_an_input(out: Path, inputs: Iterable[Path | None], option: str = "
 def check_output_file(
     out: Path, inputs: Iterable[Path | None], overwrite: bool, option: str = "--out"
 ) -> None:
+    inputs = [*inputs]
+    # A folder's pictures and texts are inputs too. A CSV in it may be an earlier result.
+    if out.suffix.lower() != ".csv" and any(
+        path and path.resolve() in out.resolve().parents for path in inputs
+    ):
+        inputs.append(out)
     check_not_an_input(out, inputs, option)
     check_destination(out, overwrite=overwrite)
     # Nothing shows who wrote such a file, so even one with our header may hold someone's work.
