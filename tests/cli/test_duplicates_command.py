@@ -210,8 +210,10 @@ def test_the_csv_replaces_no_file_unasked_and_never_the_data(run, capsys):
         (int, "<5", 5),
         (lambda n: f"10:{n:02}", "10:07", "10:08"),
         (lambda n: f"2024-{n % 12 + 1:02}-09 10:{n:02}", "2024-03-09 10:00", "2024-03-09 10:01"),
+        (lambda n: 1_600_000_000 + n * 10**6, 1_620_000_000, 1_620_003_600),
+        (lambda n: 30 * (n % 13), 3, 7),
     ],
-    ids=["long integers", "missing codes", "code and blank", "limit", "times", "dates"],
+    ids=["long", "codes", "code and blank", "limit", "times", "dates", "Unix times", "settings"],
 )
 def test_cells_that_a_model_reads_alike_still_differ(run, rng, usual, first, second):
     frame = customers(rng)

@@ -28,6 +28,7 @@ from vicinal.model.arguments import checked_columns
 from vicinal.model.split.copies import equal_by_chance, find_copies
 from vicinal.model.split.duplicates import fingerprints
 from vicinal.model.split.groups import renumbered
+from vicinal.model.split.time import dates_in_numbers
 from vicinal.render.duplicates import Duplicates
 
 _NO_TARGET = Target("", "regression")
@@ -121,12 +122,12 @@ def _table_rows(
     if by_chance.any():
         codes = [np.where(by_chance, each.distinct()[0], -1) for each in identifiers]
         features = _with_codes(features, codes)
-        which = "Rows" if by_chance.all() else "Rows with only short texts, zeros or blanks"
+        which = "so few values" if by_chance.all() else "only short texts, zeros or blanks"
         notes.append(
-            f"{which} can be equal by chance, so their copies must agree in {names} too. "
-            f"{option('drop')} leaves a column out."
+            f"Rows with {which} can be equal by chance, so their copies must agree in {names} "
+            f"too. {option('drop')} leaves a column out."
             if identifiers
-            else f"{which} can be equal by chance here, and so need not be copies."
+            else f"Rows with {which} can be equal by chance, and so need not be copies."
         )
     examples = replace(rows.examples, features=features)
     return replace(rows, examples=examples, notes=tuple(notes)), identifiers
@@ -137,7 +138,8 @@ def _comparable(rows: Dataset, table: Table) -> Features:
     schema, features = rows.schema, rows.examples.features
     columns = table.select([each.name for each in schema.numbers])
     codes = [*map(_lost_in_reading, columns, features.numbers.T)]
-    sources, dates = np.array(schema.number_sources, object), [each.name for each in schema.dates]
+    sources = np.array(schema.number_sources, object)
+    dates = [*(each.name for each in schema.dates), *dates_in_numbers(rows.examples, schema)]
     for name in dates:
         parts = Features(features.numbers[:, sources == name], features.categories[:, :0])
         codes.append(renumbered(fingerprints(parts)))

@@ -47,7 +47,7 @@ _ROWS_OF_A_SMALL_CLASS, _STALL_IN_SMALL_CLASSES = 30, 3
 
 # The views.
 _ROWS_FOR_SCALES = 20_000
-_FEWEST_MEASURED_VALUES = 12
+_FEWEST_MEASURED_VALUES, _VALUES_OF_A_FINE_COLUMN = 12, 100
 _WIDEST_TABLE, _PROJECTED_WIDTH = 200, 128
 _REWEIGHTINGS, _ROWS_FOR_WEIGHTS, _QUERIES_FOR_WEIGHTS = 12, 30_000, (600, 5000)
 _STANDARD_ERRORS, _MOST_WEIGHT, _LEAST_WEIGHT = 5, 30, 0.45
@@ -292,14 +292,18 @@ def _are_wide_vectors(features: Features, schema: Schema) -> bool:
 
 
 def measurements(features: Features, schema: Schema) -> tuple[Singles | None, list[int]]:
-    """Give the measured columns on a common scale, if there are any, and which ones they are."""
+    """Give the measured columns on a common scale, if any, and those in which copies may differ.
+
+    A column with few values for its rows holds settings or labels, and noise would have added more.
+    """
     if _are_wide_vectors(features, schema):
         numbers = features.numbers
         ranges = np.fmax.reduce(numbers).astype(float) - np.fmin.reduce(numbers)
         return _projected(numbers, np.where(ranges > 0, ranges, np.inf)), [*range(len(ranges))]
     columns = _Columns(features)
-    measured = columns.measured
-    return _projected(columns.points(measured)) if measured else None, measured
+    fewest = min(len(features) ** 0.5, _VALUES_OF_A_FINE_COLUMN)
+    fine = [j for j in columns.measured if len(columns.values[j]) >= fewest]
+    return _projected(columns.points(columns.measured)) if fine else None, fine
 
 
 def _views(examples: Examples, schema: Schema) -> Iterator[_View]:

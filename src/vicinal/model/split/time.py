@@ -59,7 +59,7 @@ def timelines(data: Dataset) -> dict[str, Timeline]:
     """Read the dates, the column that the user named, and the dates that are written as numbers."""
     dated = {column.name for column in data.schema.dates}
     found = {name: Timeline(times, name in dated) for name, times in data.dates.items()}
-    numbers = _dates_in_numbers(data.examples, data.schema)
+    numbers = dates_in_numbers(data.examples, data.schema)
     return found | {
         name: Timeline(each, True) for name, each in numbers.items() if name not in found
     }
@@ -78,7 +78,7 @@ def times_of(data: Dataset, name: str) -> Floats:
 
 def instant_columns(examples: Examples, schema: Schema) -> RowNumbers:
     """Find the numbers that only grow as time passes, among the columns of `Features.numbers`."""
-    growing = {*_dates_in_numbers(examples, schema), schema.time}
+    growing = {*dates_in_numbers(examples, schema), schema.time}
     growing |= {column.name for column in schema.dates if column.parts and not column.is_clock}
     if growing == {None}:
         return np.arange(0)
@@ -86,7 +86,7 @@ def instant_columns(examples: Examples, schema: Schema) -> RowNumbers:
     return np.array(sorted(sources.index(name) for name in growing if name in sources), np.intp)
 
 
-def _dates_in_numbers(examples: Examples, schema: Schema) -> dict[str, Floats]:
+def dates_in_numbers(examples: Examples, schema: Schema) -> dict[str, Floats]:
     """Read Unix times, and years with any month, day and hour. The year's column names the date."""
     numbers = examples.features.numbers
     if len(schema.row_shape or ()) > 1 or numbers.dtype == np.uint8:
