@@ -199,3 +199,53 @@ def test_the_csv_replaces_no_file_unasked_and_never_the_data(run, capsys):
         "--drop c": "has no column 'c'",
     }.items():
         assert message in run(f"rows.csv {arguments}", 2)[1]
+
+
+@pytest.mark.parametrize(
+    ("usual", "first", "second"),
+    [
+        (lambda n: 10**18 + n * 10**15, 10**18 + 1, 10**18 + 2),
+        (int, -999, 9999),
+        (int, 999, ""),
+        (int, "<5", 5),
+        (lambda n: f"10:{n:02}", "10:07", "10:08"),
+        (lambda n: f"2024-{n % 12 + 1:02}-09 10:{n:02}", "2024-03-09 10:00", "2024-03-09 10:01"),
+        (lambda n: 1_600_000_000 + n * 10**6, 1_620_000_000, 1_620_003_600),
+        (lambda n: 30 * (n % 13), 3, 7),
+    ],
+    ids=["long", "codes", "code and blank", "limit", "times", "dates", "Unix times", "settings"],
+)
+def test_cells_that_a_model_reads_alike_still_differ(run, rng, usual, first, second):
+    frame = customers(rng)
+    frame.iloc[1:4] = frame.iloc[[0, 0, 0]].to_numpy()
+    frame["z"] = [first, second, first, second, *map(usual, rng.integers(1, 50, 296).tolist())]
+    frame.to_csv("people.csv", index=False)
+    assert repeats(run("people.csv")[0]) == {2: (0, "exact"), 3: (1, "exact")}
+
+
+def test_short_texts_and_empty_rows_need_the_same_identifier(rng):
+    users = [f"U{row}" for row in range(300)]
+    reviews = pd.DataFrame({"stars": rng.integers(1, 6, 300), "review": sentences(rng, 300)})
+    reviews.loc[:149, "review"] = rng.choice(["Great product", "Love it", ""], 150)
+    accounts = customers(rng).drop(columns="day")
+    accounts.iloc[:40, :6], accounts.iloc[40:80, :6] = 0, np.nan
+    for frame in (reviews, accounts):
+        frame.iloc[250] = frame.iloc[200]
+        found = vicinal.find_duplicates(frame.assign(user=users))
+        assert np.flatnonzero(~found.keep).tolist() == [250]
+        assert "must agree in 'user'" in found.notes[-1]
+
+
+def test_one_large_column_does_not_decide_among_wide_vectors(rng):
+    rows = rng.normal(size=(600, 300))
+    rows[:, 0] = 1e5 * rng.normal(size=300).repeat(2)
+    assert vicinal.find_duplicates(rows).keep.all()
+
+
+def test_the_csv_never_replaces_a_text_in_the_folder(run, rng, capsys):
+    Path("notes").mkdir()
+    for row, text in enumerate(sentences(rng, 5)):
+        Path(f"notes/{row}.txt").write_text(text)
+    assert "is an input" in run("notes --out notes/1.txt --overwrite", 2)[1]
+    for _ in range(2):
+        run_vicinal(capsys, "duplicates notes --out notes/found.csv --overwrite")
