@@ -33,6 +33,7 @@ from vicinal.search.exact.searcher import NOTHING_KEPT, HostSearcher, Searcher
 # Shares of the memory budget
 _FOR_A_SHARD, _FOR_A_BATCH, _FOR_KEPT_SHARDS = 0.3, 0.2, 0.5
 _NEIGHBOR_BYTES = 112  # in the answer so far, in a shard's answer, and in their merge
+_ENOUGH_FOR_BATCHES = 1 << 30
 _COPIED_BYTES = 10**7  # so little is not worth depending on a file for
 _BUDGET_FOR_A_THREAD = 16 * 10**6  # each has a few megabytes of scratch
 _FEWEST_SHARD_ROWS, _FORCED_SHARDS = 64, 6
@@ -75,6 +76,10 @@ def forced_route(route: Route | None) -> Iterator[None]:
 
 class Budget(int):
     """The bytes that a search may use, shared out among its parts."""
+
+    def for_rows_at_hand(self) -> "Budget":
+        """Where a batch costs no pass over a file or a cluster, a larger one only takes memory."""
+        return Budget(min(self, _ENOUGH_FOR_BATCHES))
 
     def batch_size(self, width: int, k: int) -> int:
         """How many queries, with k neighbors each, are answered at a time."""

@@ -13,7 +13,7 @@ from vicinal.base.errors import InputError
 from vicinal.kernels.neighborhoods import Neighborhoods, one_array_each
 from vicinal.kernels.row_filter import RowFilter
 from vicinal.search.approximate.policy import FILTERED
-from vicinal.search.backend import Backend, Watched
+from vicinal.search.backend import Backend, Screening, Watched
 from vicinal.search.batches import Batches, ExpandingQueries, Own, leaving_out
 from vicinal.search.duplicates import radius_groups
 from vicinal.search.metrics.catalog import SIGNED_METRICS, Metric, check_takes_sparse, main_name
@@ -237,7 +237,10 @@ class Searchable(ABC):
 
     def _batches(self, rows: Snapshot, queries: Any, own: Own) -> Batches:
         backend = self._backend_for(rows, queries)
-        return Batches(backend, rows.size, self._name, queries, own, self._plan.budget())
+        budget = self._plan.budget()
+        if all(isinstance(each.backend, Screening) for each in rows.segments):
+            budget = budget.for_rows_at_hand()
+        return Batches(backend, rows.size, self._name, queries, own, budget)
 
     def _queries(self, Q: Any) -> Any:
         return self._read(Q, "Q", self._width)
