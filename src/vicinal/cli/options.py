@@ -32,7 +32,7 @@ Metric = Annotated[
     str | None,
     typer.Option(
         metavar="M",
-        help="Such as cosine, inner_product, manhattan or haversine. "
+        help="Such as cosine, manhattan or haversine. "
         "[default: euclidean; cosine for text; gower with categories or missing values]",
     ),
 ]
