@@ -106,7 +106,8 @@ class Engine(StoredRows, Screening):
     ) -> Neighborhoods:
         parts = []
         with task("Searching", len(queries)) as advance:
-            for span, search in self._by_radius(queries, radii, row_filter, permitted, False):
+            searches = self._by_radius(queries, radii, row_filter, permitted, counting=False)
+            for span, search in searches:
                 parts += [(own + span.start, part) for own, part in search.lists(by_index, advance)]
         return in_query_order(len(queries), parts)
 
@@ -119,7 +120,8 @@ class Engine(StoredRows, Screening):
             return self.count(queries, radii, EVERY_ROW) - (row_filter.excluded >= 0)
         counts = integers(len(queries))
         with task("Searching", len(queries)) as advance:
-            for span, search in self._by_radius(queries, radii, row_filter, permitted, True):
+            searches = self._by_radius(queries, radii, row_filter, permitted, counting=True)
+            for span, search in searches:
                 counts[span] = search.counts(advance)
         return counts
 
@@ -142,10 +144,8 @@ class Engine(StoredRows, Screening):
         permitted: int | None,
         counting: bool,
     ) -> Iterator[tuple[slice, RadiusSearch]]:
-        searcher, reconsider = (
-            self.planner.choose(len(queries), 1, permitted)[0],
-            self.planner.for_radius,
-        )
+        searcher, _ = self.planner.choose(len(queries), 1, permitted)
+        reconsider = self.planner.for_radius
         for span in spans(len(queries), self._block_size(1)):
             block = self.block(queries, span, row_filter)
             yield span, RadiusSearch(self, block, radii[span], searcher, reconsider, counting)

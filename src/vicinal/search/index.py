@@ -18,7 +18,7 @@ from vicinal.search.engine import Engine
 from vicinal.search.gpu.devices import checked_device
 from vicinal.search.metrics.catalog import Metric, build_backend, own_parameters
 from vicinal.search.plan import Plan
-from vicinal.search.searchable import Searchable, check_k
+from vicinal.search.searchable import Searchable, check_enough_rows, checked_k
 from vicinal.search.segments.ids import as_ids, ids_for
 from vicinal.search.segments.joining import narrowed
 from vicinal.search.segments.living import LivingRows
@@ -286,12 +286,12 @@ class Index(Searchable):
         """
         if self.recall is None:
             raise InputError("An exact index has nothing to freeze. Build it with a recall.")
-        check_k(k, len(self), len(self), "the index has")
+        check_enough_rows(k := checked_k(k), len(self), len(self))
         self.compact()
         self._was_frozen, now = True, self._now()
         if not now.approximate:  # another thread has changed the rows meanwhile
             return RecallBound.exact(self.recall, _CHANGED)
-        return now.reading(now.approximate.freeze, int(k))
+        return now.reading(now.approximate.freeze, k)
 
     def save(self, path: PathLike) -> None:
         """Write the rows, their ids, the metric and its parameters to one file, with no code.

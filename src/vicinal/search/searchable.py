@@ -73,9 +73,9 @@ class Searchable(ABC):
         >>> Index([[0], [3], [4]]).query([[0]], k=1, among=[1, 2])
         (array([[3.]]), array([[1]]))
         """
-        rows, queries, own = self._ask(Q, among, k)
+        rows, queries, own = self._ask(Q, among, k := checked_k(k))
         backend = self._backend_for(rows, queries)
-        distances, places = backend.nearest(queries, int(k), leaving_out(own))
+        distances, places = backend.nearest(queries, k, leaving_out(own))
         return distances, rows.named(places)
 
     def query_radius(self, Q: Any, radius: ArrayLike, *, among: Any = None) -> tuple[Array, Array]:
@@ -149,10 +149,10 @@ class Searchable(ABC):
         ...     print(ids.tolist())
         [[1], [2], [1]]
         """
-        rows, queries, own = self._ask(Q, among, k)
+        rows, queries, own = self._ask(Q, among, k := checked_k(k))
         if rows.approximate and rows.approximate.calibrates:
             return iter([self.query(Q, k)])
-        batches = self._batches(rows, queries, own).nearest(int(k))
+        batches = self._batches(rows, queries, own).nearest(k)
         return ((distances, rows.named(places)) for distances, places in batches)
 
     def neighborhood_batches(
@@ -192,8 +192,8 @@ class Searchable(ABC):
         """Answer as `query` does, among the rows that a filter permits. For vicinal's own use."""
         rows, queries, own = self._ask(Q, None)
         row_filter = _with_own_rows(row_filter, own)
-        check_k(k, row_filter.fewest_rows(rows.size), rows.size, "the index has")
-        return self._backend_for(rows, queries).nearest(queries, int(k), row_filter)
+        check_enough_rows(k := checked_k(k), row_filter.fewest_rows(rows.size), rows.size)
+        return self._backend_for(rows, queries).nearest(queries, k, row_filter)
 
     def within(
         self, Q: Any, radius: ArrayLike, by_index: bool, row_filter: RowFilter
@@ -203,27 +203,33 @@ class Searchable(ABC):
         radii, backend = self._radii(radius, queries).copy(), self._backend_for(rows, queries)
         return backend.within(queries, radii, by_index, _with_own_rows(row_filter, own))
 
-    def _ask(self, Q: Any, among: Any, k: Any = ...) -> tuple[Snapshot, Any, Own]:
-        """The rows to search, the queries, and where each is among the rows if it is one."""
+    def _ask(self, Q: Any, among: Any, k: int | None = None) -> tuple[Snapshot, Any, Own]:
+        """The rows to search, the queries, and where each is among the rows if it is one.
+
+        A search by radius has no `k`.
+        """
         if among is None:
             rows = self._now()
-        else:
-            rows, mask = self._now_among(as_ids(among, "among", or_mask=True))
-        own: Own = None
-        if Q is None:
-            own = rows.permitted_places() if len(rows.mask) else range(rows.size)
-        queries = self._rows(rows) if Q is None else self._queries(Q)
-        if k is not ...:
-            count = rows.permitted if among is None else int(np.count_nonzero(mask))
-            holder = "the index has" if among is None else "among has"
-            check_k(k, count - (Q is None), count, holder)
-        if among is not None:
-            if rows.approximate and k is not ...:
-                rows.approximate.exactly(FILTERED)
-            rows, kept = rows.among(mask, queries.shape[0], 1 if k is ... else int(k))
-            if own is not None and kept is not None:
-                own = renumbered(leaving_out(own).excluded, kept)
+            queries, own = self._queries_to(rows, Q)
+            if k:
+                check_enough_rows(k, rows.permitted - (Q is None), rows.permitted)
+            return rows, queries, own
+        rows, mask = self._now_among(as_ids(among, "among", or_mask=True))
+        queries, own = self._queries_to(rows, Q)
+        if k:
+            count = int(np.count_nonzero(mask))
+            check_enough_rows(k, count - (Q is None), count, "among")
+            if rows.approximate:
+                rows.approximate.exactly(FILTERED)  # so that `recall_bound` says why
+        rows, kept = rows.among(mask, queries.shape[0], k or 1)
+        if own is not None and kept is not None:
+            own = renumbered(leaving_out(own).excluded, kept)
         return rows, queries, own
+
+    def _queries_to(self, rows: Snapshot, Q: Any) -> tuple[Any, Own]:
+        if Q is not None:
+            return self._queries(Q), None
+        return self._rows(rows), rows.permitted_places() if len(rows.mask) else range(rows.size)
 
     def _backend_for(self, rows: Snapshot, queries: Any) -> Backend:
         backend: Backend = rows.approximate or rows.backend
@@ -267,13 +273,18 @@ class Searchable(ABC):
         return np.broadcast_to(given.astype(np.float64, copy=False), count)
 
 
-def check_k(k: Any, available: int, count: int, holder: str) -> None:
+def checked_k(k: Any) -> int:
     if not isinstance(k, (int, Integral)) or k < 1:
         raise InputError(f"k must be a whole number of at least 1, not {k!r}.")
-    if int(k) > available:
+    return int(k)
+
+
+def check_enough_rows(k: int, available: int, count: int, holder: str = "the index") -> None:
+    """Of the `count` rows that the holder has, so many are `available` to each query."""
+    if k > available:
         others = f", so each has {available} others" if 0 <= available < count else ""
-        advice = " Lower k." * (available > 0)
-        raise InputError(f"k is {k}, but {holder} {count} rows{others}.{advice}")
+        advice = " Lower k." if available > 0 else ""
+        raise InputError(f"k is {k}, but {holder} has {count} rows{others}.{advice}")
 
 
 def _with_own_rows(row_filter: RowFilter, own: Own) -> RowFilter:

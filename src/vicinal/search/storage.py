@@ -106,9 +106,18 @@ def load_index(path: PathLike, build: Callable[[Stored], None], plan: Plan) -> N
             name: array if array.ndim and array.dtype == float else array.tolist()
             for name, array in _under(_PARAMETER, arrays).items()
         }
-        names, metric = (ids, operator.index(content["next_id"])), (content["metric"], parameters)
-        screen = _under(_SCREEN, arrays)
-        build(Stored(rows, *names, *metric, content["recall"], content["seed"], frozen, screen))
+        stored = Stored(
+            rows=rows,
+            ids=ids,
+            next_number=operator.index(content["next_id"]),
+            metric=content["metric"],
+            parameters=parameters,
+            recall=content["recall"],
+            seed=content["seed"],
+            frozen=frozen,
+            screen=_under(_SCREEN, arrays),
+        )
+        build(stored)
     except TooLittleMemoryError:
         raise
     except (LookupError, OverflowError, RecursionError, TypeError, ValueError) as error:

@@ -7,6 +7,7 @@ gathered into one segment and searched again.
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from time import perf_counter
@@ -14,12 +15,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, Mask
+from vicinal.base.arrays import Array, Floats, Integers, Mask, integers
 from vicinal.base.mapping import MappedFile
 from vicinal.base.progress import silenced
 from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order, sort_lists
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.kernels.topk import NO_ROW
+from vicinal.search.approximate.policy import WithRecall
 from vicinal.search.backend import Backend, ExactBackend, Screening
 from vicinal.search.engine import Engine
 from vicinal.search.exact.scaling import MinkowskiSpace
@@ -32,6 +34,8 @@ from vicinal.search.validation import is_frame
 
 NO_MASK = EVERY_ROW.allowed
 _COST_OF_A_MASK = 0.05  # of a search's time, even where it hides no row
+
+Answers = list[tuple[int, Any]]  # the start of each segment that was searched, and its answer
 
 
 class Builder(NamedTuple):
@@ -87,7 +91,7 @@ class Snapshot:
         ]
         self.permitted = sum(self._counts)
         self.is_compact = len(segments) == 1 and not len(mask)
-        self.approximate: Any = None
+        self.approximate: WithRecall | None = None  # set by an index that has a recall
 
     @property
     def backend(self) -> Backend:
@@ -124,38 +128,27 @@ class Snapshot:
         masked = Snapshot(self.segments, self.ids, mask, self._build, self.file, self._on_delay)
         if not (self._build and masked.permitted and masked._repays_gathering(queries, k)):
             return masked, None
-        return masked.compacted(), masked.permitted_places()
+        places = masked.permitted_places()
+        return self._gathered(places), places
 
     def compacted(self) -> "Snapshot":
         """The permitted rows as one segment, which is a copy unless they are one already."""
         if self.is_compact or not self.permitted:
             return self
-        places = self.permitted_places()
-        assert self._build
-        segment = Segment(self._build(self.take(places)), 0, len(places))
-        return Snapshot((segment,), self.named(places))
+        return self._gathered(self.permitted_places())
 
     def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
         def search(backend: Any, local: RowFilter, permitted: int) -> tuple[Floats, Integers]:
             return backend.nearest(queries, min(k, permitted), local, **_hint(backend, permitted))
 
-        def merge(answers: list[tuple[int, Any]]) -> tuple[Floats, Integers]:
-            distances = np.concatenate([answer[0] for _, answer in answers], axis=1)
-            places = np.concatenate([answer[1] for _, answer in answers], axis=1)
-            starts = np.array([start for start, _ in answers])
-            starts = starts.repeat([answer[1].shape[1] for _, answer in answers])
-            distances[gaps := places == NO_ROW] = np.inf
-            np.add(places, starts, out=places, where=~gaps)
-            lines, order = np.arange(len(places))[:, None], distances.argsort(kind="stable")
-            distances, starts = distances[lines, order], starts[order]
-            found = distances[:, :k].copy(), places[lines, order[:, :k]]
-            ties = (distances[:, 1:] == distances[:, :-1]) & (starts[:, 1:] != starts[:, :-1])
-            if ties.any() and (ties := ties & (distances[:, 1:] <= found[0][:, -1:])).any():
-                tied = np.flatnonzero(ties.any(axis=1))
+        def merge(answers: Answers) -> tuple[Floats, Integers]:
+            distances, places, tied = _merged_tables(answers, k)
+            nearest = distances[:, :k].copy(), places[:, :k].copy()
+            if len(tied):
                 some, backend, local = self._candidates(places[tied], row_filter.for_queries(tied))
-                found[0][tied], again = backend.nearest(_some(queries, tied), k, local)
-                found[1][tied] = some[again]
-            return found
+                nearest[0][tied], again = backend.nearest(_some(queries, tied), k, local)
+                nearest[1][tied] = some[again]
+            return nearest
 
         return self._merged(search, merge, row_filter)
 
@@ -165,21 +158,17 @@ class Snapshot:
         def search(backend: Any, local: RowFilter, permitted: int) -> Neighborhoods:
             return backend.within(queries, radii, by_index, local, **_hint(backend, permitted))
 
-        def merge(answers: list[tuple[int, Any]]) -> Neighborhoods:
+        def merge(answers: Answers) -> Neighborhoods:
             found = _end_to_end(len(radii), answers)
             if by_index:
                 return found
             found = _by_distance(found)
-            owners, (_, distances, places) = found.owners(), found
-            equal = np.flatnonzero((distances[1:] == distances[:-1]) & (owners[1:] == owners[:-1]))
-            starts = np.array([start for start, _ in answers])
-            sides = [starts.searchsorted(places[at], "right") for at in (equal, equal + 1)]
-            if not len(tied := np.unique(owners[equal[sides[0] != sides[1]]])):
-                return found
-            entries = np.isin(owners, tied)
-            some, backend, local = self._candidates(places[entries], row_filter.for_queries(tied))
-            again = backend.within(_some(queries, tied), radii[tied], False, local)
-            places[entries] = some[again.indices]
+            if len(tied := _tied_lists(found, [start for start, _ in answers])):
+                places, entries = found.indices, np.isin(found.owners(), tied)
+                own = row_filter.for_queries(tied)
+                some, backend, local = self._candidates(places[entries], own)
+                again = backend.within(_some(queries, tied), radii[tied], False, local)
+                places[entries] = some[again.indices]
             return found
 
         return self._merged(search, merge, row_filter)
@@ -194,7 +183,7 @@ class Snapshot:
         def search(engine: Engine, local: RowFilter, permitted: int) -> Integers:
             return engine.count(queries, radii, local, permitted)
 
-        def merge(answers: list[tuple[int, Any]]) -> Integers:
+        def merge(answers: Answers) -> Integers:
             return sum((counts for _, counts in answers), np.zeros(len(radii), np.int64))
 
         return self._merged(search, merge, row_filter)
@@ -203,11 +192,9 @@ class Snapshot:
         """Search each segment that has a permitted row, and merge the answers by their starts."""
         answers, began, useful = [], perf_counter(), 0.0
         for (backend, start, _), local, permitted in self._searches(own):
-            if start:
-                with silenced():
-                    answers.append((start, search(backend, local, permitted)))
-            else:
+            with silenced() if start else nullcontext():
                 answers.append((start, search(backend, local, permitted)))
+            if not start:
                 useful = (perf_counter() - began) * (1 - _COST_OF_A_MASK)
         found = answers[0][1] if len(answers) == 1 and not answers[0][0] else merge(answers)
         if self._on_delay:
@@ -243,6 +230,11 @@ class Snapshot:
         # Any other search measures every pair, masked or not.
         return self.permitted * (queries + first.queries_per_build) < self.size * queries
 
+    def _gathered(self, places: Integers) -> "Snapshot":
+        assert self._build
+        segment = Segment(self._build(self.take(places)), 0, len(places))
+        return Snapshot((segment,), self.named(places))
+
     def _candidates(self, places: Integers, own: RowFilter) -> tuple[Integers, Backend, RowFilter]:
         """These places in order and once each, a search of their rows, and the filter for it."""
         assert self._build
@@ -265,7 +257,32 @@ def _some(queries: Any, chosen: Integers) -> Any:
     return queries.iloc[chosen] if is_frame(queries) else queries[chosen]
 
 
-def _end_to_end(count: int, answers: list[tuple[int, Neighborhoods]]) -> Neighborhoods:
+def _merged_tables(answers: Answers, k: int) -> tuple[Floats, Integers, Integers]:
+    """All distances and places in order, and the queries with a tie of segments up to the k-th."""
+    distances = np.concatenate([answer[0] for _, answer in answers], axis=1)
+    places = np.concatenate([answer[1] for _, answer in answers], axis=1)
+    starts = np.array([start for start, _ in answers])
+    starts = starts.repeat([answer[1].shape[1] for _, answer in answers])
+    distances[gaps := places == NO_ROW] = np.inf
+    np.add(places, starts, out=places, where=~gaps)
+    lines, order = np.arange(len(places))[:, None], distances.argsort(kind="stable")
+    distances, places, starts = distances[lines, order], places[lines, order], starts[order]
+    ties = (distances[:, 1:] == distances[:, :-1]) & (starts[:, 1:] != starts[:, :-1])
+    if not ties.any():
+        return distances, places, integers(0)
+    ties &= distances[:, 1:] <= distances[:, k - 1 : k]
+    return distances, places, np.flatnonzero(ties.any(axis=1))
+
+
+def _tied_lists(found: Neighborhoods, starts: list[int]) -> Integers:
+    """The queries whose sorted lists have rows of two segments at the same distance."""
+    owners, (_, distances, places) = found.owners(), found
+    equal = np.flatnonzero((distances[1:] == distances[:-1]) & (owners[1:] == owners[:-1]))
+    segment, following = (np.searchsorted(starts, places[at], "right") for at in (equal, equal + 1))
+    return np.unique(owners[equal[segment != following]])
+
+
+def _end_to_end(count: int, answers: Answers) -> Neighborhoods:
     """Each query's list from one segment after another."""
     lists = [
         (np.arange(count) * len(answers) + number, part._replace(indices=part.indices + start))
