@@ -30,7 +30,7 @@ class Backend(Protocol):
 
 
 class ExactBackend(Backend, Protocol):
-    """It may say that it `is_indivisible`, if some of its rows would get other bits alone."""
+    """It sets `is_indivisible` if a search of only some of its rows could round otherwise."""
 
     @property
     def route(self) -> Route: ...

@@ -113,11 +113,11 @@ class Index(Searchable):
                 backend = build_backend(metric, matrix, *settings, copy)
             self._living.start(backend, matrix, ids, file)
             self._allow_recall(self._now())
-        self._living.skip_numbers(given.next_number)
+        self._living.skip_ids_below(given.next_id)
         self.restore(given.frozen)
 
     def _check_parameters(self, no_rows: Any) -> None:
-        """Try them on a row of zeros. Those that are estimated would be fixed by too few rows."""
+        """Check an empty index's metric parameters on a row of zeros. None may need estimating."""
         self._check_can_change()
         row = type(no_rows)((1, self._width)) if self._sparse else np.zeros((1, self._width))
         build_backend(self.metric, row, tried := dict(self.metric_params), self._plan)
@@ -130,6 +130,7 @@ class Index(Searchable):
         self.metric_params.update(tried)
 
     def _allow_recall(self, rows: Snapshot) -> None:
+        """Give a compact snapshot its approximate search. Any other is searched exactly."""
         if self.recall is not None and rows.is_compact and not rows.approximate:
             approximate = with_recall(rows.segments[0].backend, self.recall, self.seed)
             if frozen := self._frozen(rows):
@@ -149,12 +150,12 @@ class Index(Searchable):
         now, plan = self._now(), self._plan
         exact = self._rows(now), self.metric, self.metric_params, plan.n_jobs
         approximate = self.recall, self.seed, self._frozen(now)
-        return *exact, *approximate, plan.device, plan.memory, *self._names(now)
+        return *exact, *approximate, plan.device, plan.memory, *self._ids_to_store(now)
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         rows, metric, parameters, n_jobs, recall, seed, frozen, device, memory, *names = state
-        ids, next_number = names or (None, 0)  # which 0.3.0 did not store
-        stored = Stored(rows, ids, next_number, metric, parameters, recall, seed, frozen)
+        ids, next_id = names or (None, 0)  # which 0.3.0 did not store
+        stored = Stored(rows, ids, next_id, metric, parameters, recall, seed, frozen)
         self._set_up(stored, Plan(n_jobs, checked_device(device), memory), copy=True)
 
     @property
@@ -210,7 +211,7 @@ class Index(Searchable):
         matrix = self._read(rows, "rows", self._width)
         ids = None if ids is None else ids_for(matrix.shape[0], ids)
         if not matrix.shape[0]:
-            return self._now().named(integers(0))
+            return self._now().ids_at(integers(0))
         if self._sparse != is_sparse(matrix):
             matrix = _as_sparse(matrix) if self._sparse else matrix.toarray()
         if not len(self) and isinstance(matrix, np.ndarray):
@@ -233,7 +234,7 @@ class Index(Searchable):
             self._keep_center()
 
     def compact(self) -> None:
-        """Free the removed rows and join the added ones now. A thread does so in time anyway."""
+        """Drop the removed rows and index the added ones now, not later in the background."""
         self._living.compact()
         with self._living.lock():
             self._allow_recall(self._now())
@@ -251,7 +252,7 @@ class Index(Searchable):
             )
 
     def _keep_center(self) -> None:
-        """Other rows would give another center, and so another rounding."""
+        """Record the metric's center, which a copy could no longer find from the changed rows."""
         if (space := self._living.build.space) and space.center is not None:
             self.metric_params.setdefault("center", space.center)
 
@@ -261,13 +262,13 @@ class Index(Searchable):
         nothing = np.empty((0, self._width), self._type)
         return _as_sparse(nothing) if self._sparse else nothing
 
-    def _names(self, now: Snapshot) -> tuple[Array | None, int]:
+    def _ids_to_store(self, now: Snapshot) -> tuple[Array | None, int]:
         """The ids, unless they are the rows' numbers, and the next one to give."""
         if now.ids is None and not len(now.mask):
-            return None, self._living.next_number
+            return None, self._living.next_id
         ids = now.permitted_ids()
         is_plain = ids.dtype.kind == "i" and np.array_equal(ids, np.arange(len(ids)))
-        return None if is_plain else ids, self._living.next_number
+        return None if is_plain else ids, self._living.next_id
 
     def freeze(self, k: int = 10) -> RecallBound:
         """Fix how many cells a query probes, so that no answer depends on its batch.
@@ -306,9 +307,9 @@ class Index(Searchable):
         frozen, screen = self._frozen(now), {}
         if isinstance(engine := whole.backend, Engine) and not (frozen and frozen.centroids):
             screen = engine.planner.to_cache()
-        rows, (ids, next_number) = self._rows(whole), self._names(now)
+        rows, (ids, next_id) = self._rows(whole), self._ids_to_store(now)
         settings = self.metric, self.metric_params, self.recall, self.seed
-        save_index(path, Stored(rows, ids, next_number, *settings, frozen, screen))
+        save_index(path, Stored(rows, ids, next_id, *settings, frozen, screen))
 
     @classmethod
     def load(
@@ -344,7 +345,7 @@ class Index(Searchable):
     def _warm(self, cache: Mapping[str, Array]) -> None:
         """Be ready to answer at full speed."""
         now = self._now()
-        if now.approximate and self.frozen and self.frozen.centroids:
+        if now.approximate and (frozen := now.approximate.frozen) and frozen.centroids:
             now.approximate.warm()
         elif isinstance(backend := now.backend, Screening):
             if isinstance(backend, Engine):

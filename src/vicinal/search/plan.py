@@ -77,7 +77,7 @@ def forced_route(route: Route | None) -> Iterator[None]:
 class Budget(int):
     """The bytes that a search may use, shared out among its parts."""
 
-    def for_rows_at_hand(self) -> "Budget":
+    def for_rows_in_memory(self) -> "Budget":
         """Where a batch costs no pass over a file or a cluster, a larger one only takes memory."""
         return Budget(min(self, _ENOUGH_FOR_BATCHES))
 
@@ -193,7 +193,7 @@ class Planner:
         self._build_next = self._plan.forced != "scan"
 
     def warm(self) -> None:
-        """Build it now, unless it has been."""
+        """Build the screen now, unless there is one."""
         if not self._screen:
             self._asked = max(self._asked, _QUERIES_OF_A_SERVICE)
             self.expect_more()
@@ -247,7 +247,7 @@ class Planner:
         return gathered < min(scanning, screening + self._unpaid())
 
     def _masked_seconds(self, queries: int, k: int, permitted: int) -> tuple[float, float]:
-        """Those of a scan and of a screen."""
+        """The times of a scan and of a screen, where only so many rows are permitted."""
         rows, norm = self._rows, self._norm
         if self._screen and 4 * k <= rows.size:
             unmasked = self._screen.seconds(queries, k)

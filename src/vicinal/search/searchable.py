@@ -41,7 +41,7 @@ class Searchable(ABC):
 
     @abstractmethod
     def _now_among(self, among: Array) -> tuple[Snapshot, Mask]:
-        """And which of its places have these ids."""
+        """The snapshot, and a mask of its places that `among` permits."""
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -76,7 +76,7 @@ class Searchable(ABC):
         rows, queries, own = self._ask(Q, among, k := checked_k(k))
         backend = self._backend_for(rows, queries)
         distances, places = backend.nearest(queries, k, leaving_out(own))
-        return distances, rows.named(places)
+        return distances, rows.ids_at(places)
 
     def query_radius(self, Q: Any, radius: ArrayLike, *, among: Any = None) -> tuple[Array, Array]:
         """Find the rows at a distance of at most `radius` from each query, nearest first.
@@ -132,7 +132,7 @@ class Searchable(ABC):
         """
         rows, queries, own = self._ask(Q, among)
         radii, backend = self._radii(radius, queries).copy(), self._backend_for(rows, queries)
-        return _named(rows, backend.within(queries, radii, by_index, leaving_out(own)))
+        return _with_ids(rows, backend.within(queries, radii, by_index, leaving_out(own)))
 
     def query_batches(
         self, Q: Any = None, k: int = 10, *, among: Any = None
@@ -153,7 +153,7 @@ class Searchable(ABC):
         if rows.approximate and rows.approximate.calibrates:
             return iter([self.query(Q, k)])
         batches = self._batches(rows, queries, own).nearest(k)
-        return ((distances, rows.named(places)) for distances, places in batches)
+        return ((distances, rows.ids_at(places)) for distances, places in batches)
 
     def neighborhood_batches(
         self, Q: Any, radius: ArrayLike, *, among: Any = None
@@ -161,7 +161,7 @@ class Searchable(ABC):
         """Answer as `neighborhoods` does, but for one batch of the queries after another."""
         rows, queries, own = self._ask(Q, among)
         batches = self._batches(rows, queries, own).within(self._radii(radius, queries))
-        return (_named(rows, found) for found in batches)
+        return (_with_ids(rows, found) for found in batches)
 
     def duplicates(self, radius: float) -> Integers:
         """Link the rows that lie within `radius` of each other, and give each row's group.
@@ -245,7 +245,7 @@ class Searchable(ABC):
         backend = self._backend_for(rows, queries)
         budget = self._plan.budget()
         if all(isinstance(each.backend, Screening) for each in rows.segments):
-            budget = budget.for_rows_at_hand()
+            budget = budget.for_rows_in_memory()
         return Batches(backend, rows.size, self._name, queries, own, budget)
 
     def _queries(self, Q: Any) -> Any:
@@ -293,5 +293,5 @@ def _with_own_rows(row_filter: RowFilter, own: Own) -> RowFilter:
     return row_filter._replace(excluded=leaving_out(own).excluded)
 
 
-def _named(rows: Snapshot, found: Neighborhoods) -> Neighborhoods:
-    return found._replace(indices=rows.named(found.indices))
+def _with_ids(rows: Snapshot, found: Neighborhoods) -> Neighborhoods:
+    return found._replace(indices=rows.ids_at(found.indices))

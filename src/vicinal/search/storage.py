@@ -40,7 +40,7 @@ class Stored(NamedTuple):
 
     rows: Any
     ids: Any  # None for the rows' numbers
-    next_number: int
+    next_id: int
     metric: Metric
     parameters: Any
     recall: float | None
@@ -76,7 +76,7 @@ def save_index(path: PathLike, stored: Stored) -> None:
     arrays |= {_SCREEN + name: array for name, array in stored.screen.items()}
     frozen, cells = frozen_parts(stored.frozen)
     content |= {"recall": stored.recall, "seed": stored.seed, "frozen": frozen}
-    content["next_id"] = stored.next_number
+    content["next_id"] = stored.next_id
     write_archive(path, Archive(_KIND, _FORMAT, content, arrays | cells))
 
 
@@ -109,7 +109,7 @@ def load_index(path: PathLike, build: Callable[[Stored], None], plan: Plan) -> N
         stored = Stored(
             rows=rows,
             ids=ids,
-            next_number=operator.index(content["next_id"]),
+            next_id=operator.index(content["next_id"]),
             metric=content["metric"],
             parameters=parameters,
             recall=content["recall"],

@@ -17,7 +17,7 @@ _FEW_IDS = 1024
 
 
 def as_ids(given: Any, name: str, or_mask: bool = False) -> Array:
-    """One id or many, as int64 or as objects that are strings. Truth values make a mask."""
+    """One id or many, as an array of int64 or of strings. With `or_mask`, booleans too."""
     if isinstance(given, np.ndarray) and given.ndim == 1 and given.dtype.kind == "i":
         return np.asarray(given, np.int64)
     if hasattr(given, "__array__"):
@@ -60,6 +60,7 @@ def _kind_of(kind: type) -> type:
 
 def ids_for(count: int, given: Any) -> Array:
     """The user's id for each of `count` new rows."""
+    # A dictionary's keys are a Set too, but in order. They have a `mapping`.
     if isinstance(given, Set) and not hasattr(given, "mapping") and len(given) > 1:
         raise InputError("ids is a set, which has no order. Give a list, in the order of the rows.")
     ids = as_ids(given, "ids")
@@ -91,18 +92,18 @@ class IdTable:
     hash another has. The others are found in a sorted array.
     """
 
-    def __init__(self, size: int, ids: Array | None, next_number: int) -> None:
+    def __init__(self, size: int, ids: Array | None, next_id: int) -> None:
         """Without `ids`, which must be distinct, each row's id is its place."""
         self.size = self.count = size
         self._ids = ids
-        self.next_number = max(next_number, size if ids is None else _number_after(ids))
+        self.next_id = max(next_id, size if ids is None else _number_after(ids))
         self._latest: dict[Any, int] = {}
         if ids is not None:
             self._sort()
 
     @property
     def ids(self) -> Array | None:
-        """Later changes leave it as it is."""
+        """A view, which later changes leave as it is."""
         return None if self._ids is None else self._ids[: self.size]
 
     @property
@@ -118,9 +119,9 @@ class IdTable:
         """Ids that no row has had."""
         if self._has_strings:
             raise InputError("The index's ids are strings, so each new row needs one. Give ids.")
-        if self.next_number + count - 1 > _LARGEST_ID:
+        if self.next_id + count - 1 > _LARGEST_ID:
             raise InputError("No integer follows the index's largest id. Give ids.")
-        return np.arange(count) + self.next_number
+        return np.arange(count) + self.next_id
 
     def check_new(self, ids: Array) -> None:
         check_distinct(ids)
@@ -160,7 +161,7 @@ class IdTable:
         new._ids = _appended(np.arange(start) if self._ids is None else self._ids, start, ids)
         new._live = _appended(self._live, start, np.ones(len(ids), bool))
         new.size, new.count = stop, self.count + len(ids)
-        new.next_number = max(self.next_number, _number_after(ids))
+        new.next_id = max(self.next_id, _number_after(ids))
         if self._ids is None or len(self._latest) + len(ids) > max(_FEW_IDS, start // 8):
             new._sort()
         else:

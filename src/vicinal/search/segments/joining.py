@@ -1,4 +1,4 @@
-"""Rows from several arrays as one array, with no value changed."""
+"""Rows from several arrays as one array, in a type that holds their values if any does."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -55,15 +55,15 @@ class LivingRows:
         return self._state.ids.count
 
     @property
-    def next_number(self) -> int:
-        return self._state.ids.next_number
+    def next_id(self) -> int:
+        return self._state.ids.next_id
 
     @property
     def seconds_to_compact(self) -> float:
         return 1e-3 + self._state.ids.size * (1e-7 + 1e-8 * self._row_values)
 
-    def skip_numbers(self, next_number: int) -> None:
-        self._state.ids.next_number = max(self.next_number, next_number)
+    def skip_ids_below(self, next_id: int) -> None:
+        self._state.ids.next_id = max(self.next_id, next_id)
 
     def lock(self) -> Any:
         return self._lock.for_this_process()
@@ -75,11 +75,11 @@ class LivingRows:
         size = rows.shape[0]
         if ids is not None:
             check_distinct(ids)
-        elif self.next_number:
+        elif self.next_id:
             ids = self._state.ids.numbers(size)
         self.build = self.build._replace(space=getattr(backend, "space", None))
         self.is_streamed, self._row_values = backend.route == "streamed", max(1, rows.size / size)
-        table, segments = IdTable(size, ids, self.next_number), [Segment(backend, 0, size)]
+        table, segments = IdTable(size, ids, self.next_id), [Segment(backend, 0, size)]
         self._state = _State(table, segments, file, _is_indivisible(backend))
 
     def now(self) -> Snapshot:
@@ -105,7 +105,7 @@ class LivingRows:
             state = self._state
             if not state.segments:
                 self.start(backend, rows, ids, None)
-                return self.now().named(np.arange(len(self)))
+                return self.now().ids_at(np.arange(len(self)))
             if ids is None:
                 ids = state.ids.numbers(rows.shape[0])
             else:
@@ -124,7 +124,7 @@ class LivingRows:
             state = self._state
             places = state.ids.places_of(ids)
             if len(places) == state.ids.count:
-                self._state = _State(IdTable(0, None, self.next_number), [])
+                self._state = _State(IdTable(0, None, self.next_id), [])
                 return
             state.snapshot = None
             state.ids.remove(places)
@@ -182,7 +182,7 @@ class LivingRows:
         was_built = any(each.backend.route != backend.route for each in snapshot.segments)
         if was_built and isinstance(backend, Screening):
             backend.warm()
-        table = IdTable(len(places), snapshot.named(places), self.next_number)
+        table = IdTable(len(places), snapshot.ids_at(places), self.next_id)
         segments = [Segment(backend, 0, len(places))]
         return _State(table, segments, None, _is_indivisible(backend))
 
@@ -212,10 +212,10 @@ class LivingRows:
         live, later = self._state.ids.live, np.arange(before.size, now.size)
         kept = live[: before.size][before.mask] if len(before.mask) else live[: before.size]
         if len(later := later[live[later]]):
-            new.ids = new.ids.appended(now.named(later))
+            new.ids = new.ids.appended(now.ids_at(later))
             new.waiting.append(now.take(later))
         new.ids.remove(np.flatnonzero(~kept))
-        new.ids.next_number = self.next_number
+        new.ids.next_id = self.next_id
         self._publish(new)
         self._state = new
 

@@ -97,14 +97,14 @@ class Snapshot:
     def backend(self) -> Backend:
         return self.segments[0].backend if self.is_compact else self
 
-    def named(self, places: Integers) -> Array:
+    def ids_at(self, places: Integers) -> Array:
         return places if self.ids is None else self.ids[places]
 
     def permitted_places(self) -> Integers:
         return np.flatnonzero(self.mask) if len(self.mask) else np.arange(self.size)
 
     def permitted_ids(self) -> Array:
-        return self.named(self.permitted_places())
+        return self.ids_at(self.permitted_places())
 
     def reading(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Its result, provided that any mapped file has not changed."""
@@ -233,7 +233,7 @@ class Snapshot:
     def _gathered(self, places: Integers) -> "Snapshot":
         assert self._build
         segment = Segment(self._build(self.take(places)), 0, len(places))
-        return Snapshot((segment,), self.named(places))
+        return Snapshot((segment,), self.ids_at(places))
 
     def _candidates(self, places: Integers, own: RowFilter) -> tuple[Integers, Backend, RowFilter]:
         """These places in order and once each, a search of their rows, and the filter for it."""
