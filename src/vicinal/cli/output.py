@@ -4,7 +4,7 @@ import io
 import json
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
@@ -75,19 +75,22 @@ def data_name(data: Path) -> str:
 
 def check_not_an_input(out: Path, inputs: Iterable[Path | None], option: str = "--out") -> None:
     if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"{out} is an input of this command. Choose another name for {option}.")
+        raise _is_an_input(out, option)
+
+
+def _is_an_input(out: Path, option: str) -> InputError:
+    return InputError(f"{out} is an input of this command. Choose another name for {option}.")
 
 
 def check_output_file(
-    out: Path, inputs: Iterable[Path | None], overwrite: bool, option: str = "--out"
+    out: Path, inputs: Sequence[Path | None], overwrite: bool, option: str = "--out"
 ) -> None:
-    inputs = [*inputs]
-    # A folder's pictures and texts are inputs too. A CSV in it may be an earlier result.
-    if out.suffix.lower() != ".csv" and any(
-        path and path.resolve() in out.resolve().parents for path in inputs
-    ):
-        inputs.append(out)
     check_not_an_input(out, inputs, option)
+    # A folder's pictures and texts are inputs too. A CSV in it may be an earlier result.
+    if out.exists() and out.suffix.lower() != ".csv":
+        folders = out.resolve().parents
+        if any(path and path.resolve() in folders for path in inputs):
+            raise _is_an_input(out, option)
     check_destination(out, overwrite=overwrite)
     # Nothing shows who wrote such a file, so even one with our header may hold someone's work.
     if out.exists() and not overwrite:
