@@ -91,7 +91,7 @@ def _within_radius(
     from vicinal.search.duplicates import checked_radius
 
     radius, notes = checked_radius(radius), list[str]()
-    settings = search.Settings(None, 0, None, None, None)
+    settings = search.Settings()
     rows = search.open_rows(data, drop, kinds, file_format, notes, size, settings)
     vectors, _ = search.texts_as_vectors(rows, None)
     metric = search.choose_metric(metric, vectors, None, settings, notes)

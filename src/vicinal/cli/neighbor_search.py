@@ -38,11 +38,11 @@ from vicinal.search.segments.streamed import fits_whole
 class Settings(NamedTuple):
     """The options that say how and where the search runs."""
 
-    recall: float | None
-    seed: int
-    memory: int | None
-    device: str | None
-    scheduler: str | None
+    recall: float | None = None
+    seed: int = 0
+    memory: int | None = None
+    device: str | None = None
+    scheduler: str | None = None
 
     def check(self) -> None:
         """Refuse them before any file is read. A cluster's GPUs are on its workers."""
