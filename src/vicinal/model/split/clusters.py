@@ -382,14 +382,15 @@ def _coordinate(column: NDArray[Any], sample: NDArray[Any], rng: np.random.Gener
     return (compressed(column) + step * rng.random(len(column), np.float32)) / known.std()
 
 
-def _projected(points: NDArray[Any], units: Floats | None = None) -> Singles:
-    """Keep wide rows' distances roughly, in fewer columns."""
+def _projected(points: NDArray[Any], units: Floats | float | None = None) -> Singles:
+    """Keep wide rows' distances roughly, in fewer columns, after dividing them by `units`."""
     if points.shape[1] <= _WIDEST_TABLE:
         return points
     axes = np.random.default_rng(0).standard_normal((points.shape[1], _PROJECTED_WIDTH), np.float32)
-    unit = max(abs(float(np.nanmin(points))), abs(float(np.nanmax(points)))) or 1.0
+    if units is None:
+        units = max(abs(float(np.nanmin(points))), abs(float(np.nanmax(points)))) or 1.0
     blocks = np.array_split(points, 1 + points.size // 2**20)
-    scaled = (each / (unit if units is None else units) for each in blocks)
+    scaled = (each / units for each in blocks)
     return np.concatenate([np.nan_to_num(each).astype(np.float32) @ axes for each in scaled])
 
 
