@@ -85,10 +85,10 @@ def find_duplicates(
     copies = [*find_copies(rows.examples, rows.schema)]
     texts = rows.examples.features.texts
     shown = texts[:, 0] if texts.size else None
-    worth = (
+    sizes = (
         file_sizes(source.originals) if isinstance(source, RawArray) and source.originals else None
     )
-    return Duplicates(copies, source.origin, rows.notes, identifiers, shown, worth)
+    return Duplicates(copies, source.origin, rows.notes, identifiers, shown, sizes)
 
 
 def _array_rows(array: RawArray) -> Dataset:

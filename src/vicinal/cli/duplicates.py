@@ -61,8 +61,10 @@ def duplicates(
                 data, drop=drop or (), kinds=column_kinds, size=size, **file_options
             )
         else:
-            said = FileFormat(**file_options)
-            found = _within_radius(data, radius, metric, drop or [], column_kinds, said, size)
+            file_format = FileFormat(**file_options)
+            found = _within_radius(
+                data, radius, metric, drop or [], column_kinds, file_format, size
+            )
     if out:
         with replacing(out) as stream:
             stream.writelines(found.csv_blocks())
@@ -103,5 +105,5 @@ def _within_radius(
         identifiers = table.select(names) if isinstance(table, Table) else []
     texts = rows.values[:, 0] if rows.schema.texts else None
     files = rows.origin.files if rows.schema.pictures else None
-    worth = None if files is None else file_sizes([data / each for each in files])
-    return Duplicates(copies, rows.origin, notes, identifiers, texts, worth)
+    sizes = None if files is None else file_sizes([data / each for each in files])
+    return Duplicates(copies, rows.origin, notes, identifiers, texts, sizes)

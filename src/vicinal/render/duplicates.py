@@ -1,6 +1,7 @@
 """The duplicates that were found, with their summary and their CSV."""
 
 from collections.abc import Iterator, Sequence
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -50,22 +51,22 @@ class Duplicates:
         notes: Sequence[str] = (),
         identifiers: Sequence[Cells] = (),
         texts: NDArray[Any] | None = None,
-        worth: NDArray[Any] | None = None,
+        file_sizes: NDArray[Any] | None = None,
     ) -> None:
         self._origin, self._identifiers, self._texts = origin, identifiers, texts
         self.files, self.notes = origin.files, list(notes)
         self.groups = rows = np.arange(len(copies[0].groups))
         self.originals, self.kinds = rows.copy(), np.full(len(rows), "", object)
-        best_first = rows if worth is None else np.argsort(-worth, kind="stable")
+        best_first = rows if file_sizes is None else np.argsort(-file_sizes, kind="stable")
         for each in copies:
             self.groups = joined(self.groups, each.groups)
             best = best_first[np.unique(self.groups[best_first], return_index=True)[1]][self.groups]
             new = (self.originals == rows) & (best != rows)
             self.kinds[new], self.originals[new] = each.kind, best[new]
-            if each.differ >= _NOTABLE_SHARE * len(rows):
+            if each.n_kept_apart >= _NOTABLE_SHARE * len(rows):
                 self.notes.append(
-                    f"{_described(each.differ, each.kind)} did not count, for a difference in "
-                    f"other columns. {option('drop')} leaves a column out."
+                    f"{_described(each.n_kept_apart, each.kind)} did not count, for a difference "
+                    f"in other columns. {option('drop')} leaves a column out."
                 )
         self.keep = self.originals == rows
 
@@ -89,7 +90,7 @@ class Duplicates:
         examples = [
             ("Example", self._example(row, kind))
             for kind, each in counts.items()
-            for row in np.argsort(-each, kind="stable")[: -(-_EXAMPLES // len(counts))]
+            for row in np.argsort(-each, kind="stable")[: ceil(_EXAMPLES / len(counts))]
             if each[row]
         ]
         return [("Duplicates", found), ("Kinds", f"{kinds}."), *examples, *notes]
@@ -112,9 +113,15 @@ class Duplicates:
         """The rows that have duplicates, a group at a time, with the one to keep first."""
         rows = np.flatnonzero(group_sizes(self.groups) > 1)
         rows = rows[np.lexsort((~self.keep[rows], self.groups[rows]))]
-        ours = dict([("row", rows), self._names(rows)])
-        ours |= {"group": self.groups[rows], "keep": self.keep[rows], "kind": self.kinds[rows]}
-        ours["original"] = self.originals[rows]
+        unit, names = self._names(rows)
+        ours = {
+            "row": rows,
+            unit: names,  # the same column, unless the rows are lines or files
+            "group": self.groups[rows],
+            "keep": self.keep[rows],
+            "kind": self.kinds[rows],
+            "original": self.originals[rows],
+        }
         theirs = [(each.name, each.flat()[rows]) for each in self._identifiers]
         return csv_blocks(theirs, [*ours.items()])
 

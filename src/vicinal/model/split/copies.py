@@ -45,11 +45,11 @@ _LONG_TEXT = 30  # characters
 
 
 class Copies(NamedTuple):
-    """The `groups` of one `kind`, and how many more rows are alike but `differ` elsewhere."""
+    """The `groups` of one `kind`, and the number of alike rows that another column kept apart."""
 
     kind: Likeness
     groups: Codes
-    differ: int = 0
+    n_kept_apart: int = 0
 
 
 def find_copies(examples: Examples, schema: Schema) -> Iterator[Copies]:
@@ -72,10 +72,10 @@ def find_copies(examples: Examples, schema: Schema) -> Iterator[Copies]:
     if schema.texts:
         others = Features(distinct.numbers, distinct.categories)
         yield where_equal("template", template_groups(distinct.texts), others)
-    points, measured = measurements(distinct, schema)
+    points, fine = measurements(distinct, schema)
     if points is not None and len(points) > _NEIGHBORS:
         blanks = np.isnan(distinct.numbers)  # which the points show as usual values
-        coarse = np.delete(distinct.numbers, measured, axis=1)
+        coarse = np.delete(distinct.numbers, fine, axis=1)
         others = replace(distinct, numbers=np.hstack([coarse, blanks[:, blanks.any(axis=0)]]))
         yield where_equal("near", near_copy_groups(points), others)
 
@@ -110,13 +110,13 @@ def near_copy_groups(points: Singles) -> Codes:
 
 
 def _gap_chances(distances: Floats, radius: float) -> Floats:
-    """Give the chance of the gap after each of the first neighbors, or 1 if it is of no account."""
+    """Give the chance of the gap after each of the first neighbors, or 1 if it is narrow or far."""
     distances, gaps, scaled = neighbor_gaps(distances)
     # The gaps beyond each one tell the dimension, so their ratio follows an F distribution.
     beyond = np.cumsum(scaled[:, :0:-1], axis=1)[:, ::-1] + 1e-30
     chances = (1 + scaled[:, :-1] / beyond) ** -np.arange(beyond.shape[1], 0, -1)
-    counts = (gaps[:, :-1] >= np.log(_LEAST_GAP)) & (distances[:, :-2] <= radius)
-    return np.where(counts, chances, 1.0)[:, :_MOST_COPIES]
+    eligible = (gaps[:, :-1] >= np.log(_LEAST_GAP)) & (distances[:, :-2] <= radius)
+    return np.where(eligible, chances, 1.0)[:, :_MOST_COPIES]
 
 
 def _with_a_close_row(points: Singles, radius: float) -> RowNumbers:
