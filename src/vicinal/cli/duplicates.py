@@ -50,7 +50,7 @@ def duplicates(
     from vicinal.render.progress import showing_progress
 
     if metric is not None and radius is None:
-        raise InputError("--metric measures a radius. Give --radius too, or leave it out.")
+        raise InputError("--metric needs a radius. Give --radius too, or leave out --metric.")
     if out:
         check_csv_name(out, "--out")
         check_output_file(out, [data], overwrite)

@@ -65,8 +65,8 @@ class Duplicates:
             self.kinds[new], self.originals[new] = each.kind, best[new]
             if each.n_kept_apart >= _NOTABLE_SHARE * len(rows):
                 self.notes.append(
-                    f"{_described(each.n_kept_apart, each.kind)} did not count, for a difference "
-                    f"in other columns. {option('drop')} leaves a column out."
+                    f"{_described(each.n_kept_apart, each.kind)} went unlisted because other "
+                    f"columns differ. {option('drop')} leaves a column out."
                 )
         self.keep = self.originals == rows
 
