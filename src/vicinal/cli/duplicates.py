@@ -50,7 +50,7 @@ def duplicates(
     from vicinal.render.progress import showing_progress
 
     if metric is not None and radius is None:
-        raise InputError("--metric measures a radius. Give --radius too, or leave it out.")
+        raise InputError("--metric needs a radius. Give --radius too, or leave out --metric.")
     if out:
         check_csv_name(out, "--out")
         check_output_file(out, [data], overwrite)
@@ -61,8 +61,10 @@ def duplicates(
                 data, drop=drop or (), kinds=column_kinds, size=size, **file_options
             )
         else:
-            said = FileFormat(**file_options)
-            found = _within_radius(data, radius, metric, drop or [], column_kinds, said, size)
+            file_format = FileFormat(**file_options)
+            found = _within_radius(
+                data, radius, metric, drop or [], column_kinds, file_format, size
+            )
     if out:
         with replacing(out) as stream:
             stream.writelines(found.csv_blocks())
@@ -91,7 +93,7 @@ def _within_radius(
     from vicinal.search.duplicates import checked_radius
 
     radius, notes = checked_radius(radius), list[str]()
-    settings = search.Settings(None, 0, None, None, None)
+    settings = search.Settings()
     rows = search.open_rows(data, drop, kinds, file_format, notes, size, settings)
     vectors, _ = search.texts_as_vectors(rows, None)
     metric = search.choose_metric(metric, vectors, None, settings, notes)
@@ -103,5 +105,5 @@ def _within_radius(
         identifiers = table.select(names) if isinstance(table, Table) else []
     texts = rows.values[:, 0] if rows.schema.texts else None
     files = rows.origin.files if rows.schema.pictures else None
-    worth = None if files is None else file_sizes([data / each for each in files])
-    return Duplicates(copies, rows.origin, notes, identifiers, texts, worth)
+    sizes = None if files is None else file_sizes([data / each for each in files])
+    return Duplicates(copies, rows.origin, notes, identifiers, texts, sizes)
