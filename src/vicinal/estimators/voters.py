@@ -158,15 +158,14 @@ def voters_within(source: Index, queries: Any, radius: float) -> Iterator[Voters
     """Yield each query that has a voter once, in any order."""
     first = 0
     for found in source.neighborhood_batches(queries, radius):
-        for members, distances, indices, filled in _tables(found):
-            yield Voters(first + members, distances, indices, filled.astype(np.float64))
+        yield from _padded_lists(found, first)
         first += len(found.offsets) - 1
 
 
-def _tables(found: Neighborhoods) -> Iterator[tuple[Integers, Floats, Integers, Mask]]:
-    """Yield the lists that are not empty: their queries, two tables, and the cells that count.
+def _padded_lists(found: Neighborhoods, first: int) -> Iterator[Voters]:
+    """Yield the lists that are not empty. `first` is the position of the first list's query.
 
-    A table has lists of similar length, each padded with its last entry.
+    Lists of similar length come together, each padded with its last entry.
     """
     sizes = np.diff(found.offsets)
     longest_first, start, stop = np.argsort(-sizes), 0, np.count_nonzero(sizes)
@@ -175,7 +174,8 @@ def _tables(found: Neighborhoods) -> Iterator[tuple[Integers, Floats, Integers, 
         members = longest_first[start:stop][: max(1, _CELLS_PER_VOTE // len(columns))]
         starts, ends = found.offsets[members, None], found.offsets[members + 1, None]
         cells = np.minimum(starts + columns, ends - 1)
-        yield members, found.distances[cells], found.indices[cells], columns < ends - starts
+        counts = (columns < ends - starts).astype(np.float64)
+        yield Voters(first + members, found.distances[cells], found.indices[cells], counts)
         start += len(members)
 
 
