@@ -29,7 +29,6 @@ class NeighborClassifier(ClassifierMixin, NeighborVote):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "tie_break": [StrOptions(set(TIE_BREAKS))],
-        "class_weight": [dict, list, StrOptions({"balanced"}), None],
     }
 
     def predict(self, X: ArrayLike | None) -> NDArray[Any]:
@@ -174,6 +173,7 @@ class KNeighborsClassifier(NeighborClassifier, KNeighborsVote):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **KNeighborsVote._parameter_constraints,
         **NeighborClassifier._parameter_constraints,
+        "class_weight": [dict, list, StrOptions({"balanced"}), None],
     }
 
     def __init__(

@@ -60,7 +60,7 @@ class KNNImputer(OneToOneFeatureMixin, _BaseImputer):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **_BaseImputer._parameter_constraints,
-        **NeighborVote._parameter_constraints,
+        "weights": NeighborVote._parameter_constraints["weights"],
         "missing_values": [MissingValues(numeric_only=True), None],
         "n_neighbors": [Interval(Integral, 1, None, closed="left")],
         "metric": [StrOptions({"nan_euclidean"}), callable],

@@ -56,7 +56,7 @@ class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
     class_weight = None
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **RadiusVote._parameter_constraints,
-        "tie_break": NeighborClassifier._parameter_constraints["tie_break"],
+        **NeighborClassifier._parameter_constraints,
         "outlier_label": [Integral, str, "array-like", None],
     }
 
