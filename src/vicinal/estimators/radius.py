@@ -18,8 +18,10 @@ from vicinal.estimators.voting import RadiusVote, Weights
 from vicinal.learning.votes import TieBreak
 from vicinal.search.index import Index
 
-_PLAIN_METRICS = ("euclidean", "manhattan", "chebyshev", "cosine")  # with nothing to estimate
-_FEWEST_COUNTED, _PILOT = 256, 16  # queries
+# These estimate nothing from the rows, so an index of one class gives the same distances.
+_PLAIN_METRICS = ("euclidean", "manhattan", "chebyshev", "cosine")
+_FEWEST_QUERIES_TO_COUNT = 256
+_SAMPLED_QUERIES = 16
 
 
 class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
@@ -113,14 +115,15 @@ class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
 
     def _counting_pays(self, queries: NDArray[Any]) -> bool:
         """A count neither lists nor sorts, but each class costs an index and a search."""
-        if len(queries) < _FEWEST_COUNTED:
+        if len(queries) < _FEWEST_QUERIES_TO_COUNT:
             return False
-        voters = self._index.count_radius(queries[:: len(queries) // _PILOT], self.radius).mean()
+        sample = queries[:: len(queries) // _SAMPLED_QUERIES]
+        mean_voters = self._index.count_radius(sample, self.radius).mean()
         size, width = self._index.shape
-        # The measured costs of a query's searches and of the indexes, in listed neighbors.
-        return voters >= len(self.classes_) * (4 + width / 6) + size * (1 + width / 6) / len(
-            queries
-        )
+        # Measured costs for each query, where listing one neighbor costs 1.
+        searches = len(self.classes_) * (4 + width / 6)
+        indexing = size * (1 + width / 6) / len(queries)
+        return mean_voters >= searches + indexing
 
     def _counted_voters(self, queries: NDArray[Any]) -> Voters:
         """Let the first row of each class cast the votes of all that are in range."""
