@@ -70,9 +70,8 @@ class DonorSearch(PairwiseSearch):
             distances, indices = self.nearest(some, k, EVERY_ROW)
             usable = distances < np.inf
             indices = np.where(usable, indices, indices[:, :1])
-            found = Voters(
-                np.arange(len(cells.rows))[span], distances, indices, usable.astype(float)
-            )
+            positions = np.arange(span.start, span.stop)
+            found = Voters(positions, distances, indices, usable.astype(float))
             yield from found.select(usable[:, 0]).blocks()
 
     def prepare(self, queries: Cells, span: slice) -> Cells:
