@@ -44,6 +44,7 @@ class NeighborClassifier(ClassifierMixin, NeighborVote):
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
         winners = self._answers(X).T
+        # In Python 3.11, a comprehension would shift the stacklevel of a warning from `_labels`.
         columns = list(map(self._labels, range(len(winners)), winners))
         return np.column_stack(columns) if self.outputs_2d_ else columns[0]
 

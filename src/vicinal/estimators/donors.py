@@ -45,7 +45,8 @@ class DonorSearch(PairwiseSearch):
 
     def __init__(self, table: Array, metric: Any, marker: float, n_jobs: int | None) -> None:
         super().__init__(table, n_jobs)
-        self._settings, options = (metric, marker, n_jobs), {"missing_values": marker}
+        self._settings = metric, marker, n_jobs
+        options = {"missing_values": marker}
         self._pairs = (
             FunctionSearch(table, metric, options)
             if callable(metric)

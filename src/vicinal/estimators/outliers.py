@@ -17,8 +17,9 @@ from vicinal.estimators.queries import KNeighborsSearch
 
 # These three are scikit-learn's, so that the answers are too.
 _AUTO_OFFSET = -1.5
-_LEAST_REACH = 1e-10  # of a row among its own copies, whose density would be infinite
-_SWAMPED = -1e7  # a score that only such copies explain
+_LEAST_REACH = 1e-10  # added, or a row among its own copies would have an infinite density
+_DUPLICATES_SCORE = -1e7  # only such copies explain a lower score
+
 _FARTHEST = 1e290  # stands in for an infinite distance, so that no score is NaN
 
 
@@ -141,7 +142,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
         self.offset_ = (
             _AUTO_OFFSET if share == "auto" else float(np.percentile(scores, 100 * share))
         )
-        if not self.novelty and scores.min() < _SWAMPED and not self._k_distances.all():
+        if not self.novelty and scores.min() < _DUPLICATES_SCORE and not self._k_distances.all():
             warnings.warn(
                 "Duplicate values are leading to incorrect results. Increase the number of "
                 "neighbors for more accurate results.",
@@ -183,7 +184,10 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
         return self._scores(self._mean_reaches(distances, indices), indices)
 
     def _mean_reaches(self, distances: Floats, indices: Integers) -> Floats:
-        """Average the distances, each at least that from the neighbor to its own k-th neighbor."""
+        """Return each query's mean reachability distance, the inverse of its local density.
+
+        That to a neighbor is at least the distance from the neighbor to its own k-th neighbor.
+        """
         reaches = self._k_distances[indices]
         np.maximum(reaches, distances, out=reaches)
         return np.minimum(reaches, _FARTHEST, out=reaches).mean(axis=1) + _LEAST_REACH

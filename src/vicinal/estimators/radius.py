@@ -140,7 +140,8 @@ class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
     def _labels(self, output: int, winners: Integers) -> NDArray[Any]:
         classes = self._classes[output]
         if (outliers := winners == self._no_answer).any():
-            classes = np.append(classes, self._outlier_label(output, outliers))  # at -1
+            # `_no_answer` is -1, so it picks the appended label.
+            classes = np.append(classes, self._outlier_label(output, outliers))
         return classes[winners]
 
     def _fill_outliers(self, output: int, shares: Floats) -> None:

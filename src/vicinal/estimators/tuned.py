@@ -96,7 +96,7 @@ class _TunedVote(KNeighborsVote):
 
     def _left_out_answers(self, largest_k: int) -> Iterator[tuple[Integers, NDArray[Any]]]:
         """Yield some rows' positions, and the answers by output, weighting, row and k."""
-        for voters in self._voters(None, len(self._targets) * largest_k, largest_k):
+        for voters in self._voters(None, len(self._targets) * largest_k, k=largest_k):
             votes = zip(*(self._votes(voters, each) for each in WEIGHTINGS), strict=True)
             answers = [self._answers_by_k(voters, each, largest_k) for each in votes]
             yield voters.positions, np.stack(answers)

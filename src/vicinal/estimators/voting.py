@@ -169,9 +169,9 @@ class RadiusVote(NeighborVote, RadiusNeighborsSearch):
         **NeighborVote._parameter_constraints,
     }
 
+    # No sample_weight: scikit-learn's checks of it expect answers for queries with no neighbor.
     def fit(self, X: Any, y: ArrayLike) -> Self:
         """Index a copy of the training rows `X`, and remember their targets `y`."""
-        # scikit-learn's checks of weights expect an answer for queries that have no neighbor.
         return super().fit(X, y)
 
     def _voters(self, queries: Any, cells_per_query: int = 1) -> Iterator[Voters]:
