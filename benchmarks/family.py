@@ -37,7 +37,7 @@ def one_column(rng, X):
 
 
 def two_sources(rng, X):
-    """Half the clusters lack a quarter of the columns, so their donors are far away."""
+    """Half the rows, all on one side, lack a quarter of the columns, so donors are far away."""
     lacking = (X[:, -1:] > np.median(X[:, -1])) & (np.arange(X.shape[1]) < X.shape[1] // 4)
     return lacking | scattered(0.01, rng, X)
 
