@@ -29,7 +29,6 @@ class NeighborClassifier(ClassifierMixin, NeighborVote):
 
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         "tie_break": [StrOptions(set(TIE_BREAKS))],
-        "class_weight": [dict, list, StrOptions({"balanced"}), None],
     }
 
     def predict(self, X: ArrayLike | None) -> NDArray[Any]:
@@ -45,6 +44,7 @@ class NeighborClassifier(ClassifierMixin, NeighborVote):
         ndarray of shape (n_queries,) or (n_queries, n_outputs)
         """
         winners = self._answers(X).T
+        # In Python 3.11, a comprehension would shift the stacklevel of a warning from `_labels`.
         columns = list(map(self._labels, range(len(winners)), winners))
         return np.column_stack(columns) if self.outputs_2d_ else columns[0]
 
@@ -174,6 +174,7 @@ class KNeighborsClassifier(NeighborClassifier, KNeighborsVote):
     _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
         **KNeighborsVote._parameter_constraints,
         **NeighborClassifier._parameter_constraints,
+        "class_weight": [dict, list, StrOptions({"balanced"}), None],
     }
 
     def __init__(

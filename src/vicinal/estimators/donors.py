@@ -45,7 +45,8 @@ class DonorSearch(PairwiseSearch):
 
     def __init__(self, table: Array, metric: Any, marker: float, n_jobs: int | None) -> None:
         super().__init__(table, n_jobs)
-        self._settings, options = (metric, marker, n_jobs), {"missing_values": marker}
+        self._settings = metric, marker, n_jobs
+        options = {"missing_values": marker}
         self._pairs = (
             FunctionSearch(table, metric, options)
             if callable(metric)
@@ -70,9 +71,8 @@ class DonorSearch(PairwiseSearch):
             distances, indices = self.nearest(some, k, EVERY_ROW)
             usable = distances < np.inf
             indices = np.where(usable, indices, indices[:, :1])
-            found = Voters(
-                np.arange(len(cells.rows))[span], distances, indices, usable.astype(float)
-            )
+            positions = np.arange(span.start, span.stop)
+            found = Voters(positions, distances, indices, usable.astype(float))
             yield from found.select(usable[:, 0]).blocks()
 
     def prepare(self, queries: Cells, span: slice) -> Cells:
