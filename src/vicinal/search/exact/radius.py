@@ -1,7 +1,6 @@
 """The search of a block of queries by radius, for lists of rows or for their counts."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,13 +21,33 @@ from vicinal.kernels.topk import (
     grouped_list,
     new_list,
 )
-from vicinal.search.backend import current_pair_limit
+from vicinal.search.backend import PairLimit, current_pair_limit
 from vicinal.search.exact.searcher import NEVER_STOP, HostSearcher, Searcher, in_tasks, pilot_rows
 from vicinal.search.exact.stored import QueryBlock, StoredRows
 
 _PILOT_QUERIES, _FIRST_GUESS = 8, 1024
 
 Part = tuple[Integers, Neighborhoods]  # some of the queries, and their answers
+
+
+def list_with_enough_room(
+    search: Callable[[int], Collector],
+    queries: int,
+    rows: int,
+    pair_limit: PairLimit,
+    threads: int,
+    expected: int = 1,
+) -> Collector:
+    """Call `search` with room for so many pairs, and again with more if they did not fit.
+
+    Each query is `expected` to list so many rows. Room that is not written costs no memory.
+    """
+    room = queries * min(rows, max(_FIRST_GUESS, 4 * expected))
+    found = search(max(1, min(room, pair_limit.left // threads)))
+    pair_limit.spend(int(found.counts[0]))
+    while found.counts[0] > len(found.pairs.ids):
+        found = search(int(found.counts[0]))
+    return found
 
 
 class RadiusSearch:
@@ -108,15 +127,15 @@ class RadiusSearch:
         )
 
     def _search(self, members: Integers, homes: Integers, stop: Array) -> Collector:
-        """Search again with more room if need be. Room that is not written costs no memory."""
-        room = len(members) * min(self._rows.stored.size, max(_FIRST_GUESS, 4 * self._listed))
-        room = max(1, min(room, self._pair_limit.left // self._rows.threads))
-        search = partial(self._searcher.search, self._block.scaled, members, homes)
-        search(found := self._new_collector(members, room), stop)
-        self._pair_limit.spend(int(found.counts[0]))
-        while found.counts[0] > len(found.pairs.ids):
-            search(found := self._new_collector(members, int(found.counts[0])), stop)
-        return found
+        def search(room: int) -> Collector:
+            found = self._new_collector(members, room)
+            self._searcher.search(self._block.scaled, members, homes, found, stop)
+            return found
+
+        size, threads = self._rows.stored.size, self._rows.threads
+        return list_with_enough_room(
+            search, len(members), size, self._pair_limit, threads, self._listed
+        )
 
     def _within_radii(self, members: Integers, part: Neighborhoods) -> Neighborhoods:
         """Turn the keys into distances, and keep those in range. Extreme queries keep none."""

@@ -31,6 +31,7 @@ from vicinal.kernels.topk import (
     new_list,
 )
 from vicinal.search.backend import Route, Screening, current_pair_limit
+from vicinal.search.exact.radius import list_with_enough_room
 from vicinal.search.exact.searcher import (
     NEVER_STOP,
     NOTHING_KEPT,
@@ -46,7 +47,6 @@ from vicinal.search.validation import readable, stored_copy
 _CENTER_ROWS = 63
 _PIECE_VALUES = 1 << 20
 _TASK_VALUES = 1 << 19
-_FIRST_GUESS = 1024  # of the rows within a radius
 _SHORT = 3e-4  # seconds, too few to share among threads
 
 
@@ -150,10 +150,10 @@ class InnerProductSearch(Screening):
                 searcher.search(points, members, homes, found, stop)
                 return found
 
-            room = len(members) * min(self._rows.size, _FIRST_GUESS)
-            found = search(room := max(1, min(room, pair_limit.left // threads)))
-            pair_limit.spend(listed := int(found.counts[0]))
-            part = Neighborhoods(*grouped_list(search(listed) if listed > room else found))
+            found = list_with_enough_room(
+                search, len(members), self._rows.size, pair_limit, threads
+            )
+            part = Neighborhoods(*grouped_list(found))
             sort_lists(part, by_index)
             return members, part
 
