@@ -19,12 +19,12 @@ from vicinal.search.approximate.ranking import (
     Int16Quantizer,
     quickest_quantizer,
 )
+from vicinal.search.exact.cache import USUAL_K
 from vicinal.search.exact.screen import BOX_WIDTH, Screen
 from vicinal.search.exact.searcher import HostSearcher, Searcher
 
 _LARGEST_LEAF = 2048
 _GROUP = 512
-_USUAL_K = 10
 _TASK_QUERIES = 256
 
 
@@ -54,7 +54,7 @@ class IvfIndex(Screen):
         sizes = np.bincount(cells, minlength=len(centroids.points))
         self.quantizer = quantizer_of(centroids._replace(points=centroids.points[sizes > 0]))
         self.cell_of_row, self.sizes = (np.cumsum(sizes > 0) - 1)[cells], sizes[sizes > 0]
-        super().__init__(rows, norm, self.threads, rows.size, _USUAL_K, sketched=not quantized)
+        super().__init__(rows, norm, self.threads, rows.size, USUAL_K, sketched=not quantized)
         self.group = self.task_size = _GROUP
         leaves = np.flatnonzero(self.tree.children == 0)
         self.leaf_nodes = leaves = leaves[np.argsort(self.tree.starts[leaves])]

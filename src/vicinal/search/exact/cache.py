@@ -30,7 +30,9 @@ from vicinal.search.exact.screen import Screen
 from vicinal.search.exact.searcher import pilot_rows
 
 _PARTS = [field for field in Built._fields if field not in ("rows", "norm")]
-USUAL_K = 10  # the one whose work is kept, so that earlier queries change no byte
+# A screen is built for this k when the real one is unknown. A file holds the measured work for this
+# k alone, so that earlier queries change no byte of it.
+USUAL_K = 10
 _STAMPED_BYTES = 1 << 18
 
 
