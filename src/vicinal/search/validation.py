@@ -60,6 +60,11 @@ def has_wide_integers(array: Array) -> bool:
     return max(int(array.max()), -int(array.min())) >= _EXACT_INTEGERS
 
 
+def offsets_near(center: Array) -> Array:
+    """For `less_offsets`. Multiples of 2**32 are exact as floats, and leave small columns alone."""
+    return np.trunc(center / 2**32) * 2**32
+
+
 def less_offsets(array: Array, offsets: Array | None) -> Array:
     """Subtract the offsets with a single rounding."""
     if offsets is None:

@@ -20,6 +20,7 @@ from vicinal.search.validation import (
     check_finite,
     has_wide_integers,
     less_offsets,
+    offsets_near,
     readable,
     stored_copy,
     stored_type,
@@ -117,7 +118,7 @@ class MinkowskiSpace(NamedTuple):
     form: Form = "root"
     row_map: RowMap | None = None
     distance_map: DistanceMap | None = None
-    center: Array | None = None  # which the map took from the rows
+    center: Array | None = None  # which `row_map` subtracts from each row
 
     def mapped(self, rows: Array, name: str, threads: int, first_row: int = 0) -> Array:
         if (row_map := self.row_map) is None:
@@ -172,8 +173,7 @@ def integer_offsets(source: RowSource) -> Array | None:
         return None
     if not any(source.over_blocks(has_wide_integers)):
         return None
-    # Multiples of 2**32 are exact as floats, and leave small columns alone.
-    return np.trunc(np.median(source.sample(_OFFSET_SAMPLE), axis=0) / 2**32) * 2**32
+    return offsets_near(np.median(source.sample(_OFFSET_SAMPLE), axis=0))
 
 
 def _as_floats(offsets: Array | None, rows: Array) -> Floats:

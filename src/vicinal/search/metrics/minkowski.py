@@ -22,7 +22,7 @@ from vicinal.search.exact.scaling import (
     with_one_blas_thread,
 )
 from vicinal.search.metrics.parameters import Parameters, finite_array, per_column, power_of
-from vicinal.search.validation import has_wide_integers, less_offsets
+from vicinal.search.validation import has_wide_integers, less_offsets, offsets_near
 
 _CENTER_SAMPLE = 255
 _FORMS: dict[str, Form] = {"cosine": "cosine", "sqeuclidean": "squared"}
@@ -46,7 +46,7 @@ def _center(source: RowSource, parameters: Parameters) -> Array:
 
 
 def _centering(center: Array) -> RowMap:
-    offsets = np.trunc(center / 2**32) * 2**32 if has_wide_integers(center) else None
+    offsets = offsets_near(center) if has_wide_integers(center) else None
     return partial(_centered, offsets, less_offsets(center, offsets).astype(np.float64))
 
 
