@@ -57,8 +57,8 @@ _ALIASES = {
     "p": "minkowski",
     "sokalmichener": "rogerstanimoto",
 }
-# Other libraries' names for the inner product. They are no aliases, since most return the product
-# itself, or 1 less it.
+# Other libraries' names for the inner product. They get a hint but are not aliases, since most
+# libraries return the product or 1 minus it, and not its negative.
 _PRODUCT_NAMES = re.compile(r"\bm?ips?\b|dot|inner|prod|scalar")
 _ENTRIES = {
     "braycurtis": _Entry(("w",), pairwise=column_search),
@@ -101,9 +101,8 @@ def main_name(metric: Metric) -> str:
         return "pyfunc"
     if not isinstance(metric, str) or metric not in METRICS:
         given = str(metric).lower()
-        close = get_close_matches(
-            "inner_product" if _PRODUCT_NAMES.search(given) else given, METRICS, n=1
-        )
+        is_product = _PRODUCT_NAMES.search(given)
+        close = ["inner_product"] if is_product else get_close_matches(given, METRICS, n=1)
         hint = f" Did you mean {close[0]!r}?" if close else ""
         raise InputError(
             f"Unknown metric {metric!r}.{hint} Use a function of two rows, or one of: "
