@@ -55,7 +55,9 @@ def _room_under_caps() -> list[int]:
     resident, shared, data = (int(pages[at]) * resource.getpagesize() for at in (1, 2, 5))
     most_data = resource.getrlimit(resource.RLIMIT_DATA)[0]
     rooms = [cap - (resident - shared) for cap in memory_caps()]
-    return rooms + [most_data - data] * (most_data > 0)
+    if most_data > 0:  # -1 means no limit
+        rooms.append(most_data - data)
+    return rooms
 
 
 def trim_heap() -> None:
