@@ -42,6 +42,7 @@ from vicinal.kernels.simd import (
 
 NO_FACTORS = np.empty(0)
 STORED_TYPES = (np.uint8, np.int8, np.float16, np.float32, np.float64)
+_TYPE_OF_SIZE = {1: np.uint8, 2: np.float16, 4: np.float32, 8: np.float64}
 _BYTE, _SIGNED_BYTE = np.dtype(np.uint8), np.dtype(np.int8)
 MARGIN = 1 + 2.0**-20  # more than the relative rounding of any sum of up to 2**30 terms
 UNDERFLOW = 2.0**-1000  # more than any sum can lose to terms that vanish
@@ -68,7 +69,7 @@ def as_rows(array: Array, factors: Floats = NO_FACTORS) -> Rows:
 
 def as_array(rows: Rows) -> Array:
     """The stored values, before their factors."""
-    dtype = STORED_TYPES[rows.is_int8 if rows.itemsize == 1 else rows.itemsize.bit_length()]
+    dtype = np.int8 if rows.is_int8 else _TYPE_OF_SIZE[rows.itemsize]
     return rows.data.view(dtype).reshape(rows.size, rows.width)
 
 

@@ -38,6 +38,7 @@ from vicinal.kernels.sorting import (
 )
 
 NO_ROW = np.iinfo(np.int64).max
+_BELOW_EVERY_KEY = -np.iinfo(np.int64).max  # in the integers of `in_key_order`
 PADDING = 8  # spare entries after the last query's, since vectors read eight at a time
 
 
@@ -149,7 +150,7 @@ def offer(found: Collector, norm: Norm, query: int, key: float, row: int) -> boo
         keys[count - 1], ids[count - 1] = key, row
         if count == found.k:
             # Any row may tie with the greatest key, until a sort has shown the last id.
-            as_bits, greatest = keys.view(np.int64), -NO_ROW
+            as_bits, greatest = keys.view(np.int64), _BELOW_EVERY_KEY
             for i in range(count):
                 greatest = max(greatest, in_key_order(as_bits[i]))
             as_bits[count], ids[count], last = in_key_order(greatest), NO_ROW, count

@@ -96,7 +96,7 @@ class ProductWork(NamedTuple):
     words: Annotated[Array, np.int32, 2]  # each query's codes, negated, as the tile takes them
     terms: Lanes  # which undo the offset of the rows' codes
     measures: Floats2D
-    offsets: Floats  # each query's product with the center
+    center_products: Floats  # each query's product with the center
     active: Integers  # the queries that may need the next block
     waiting: _Waiting
 
@@ -223,7 +223,7 @@ def _encode_query(work: ProductWork, center: Floats, query: int) -> None:
     for j in range(0, len(center), 8):
         store(work.words[query], j // GROUP, fill_words(load(codes, j, 8)))
         products = add_product(products, load(point, j, 8), load(center, j, 8))
-    work.offsets[query] = total(products)
+    work.center_products[query] = total(products)
 
 
 @subroutine
@@ -295,7 +295,7 @@ def _take_hits(
 ) -> None:
     """Let rows wait. Each key is within `error` of `middle + lane * unit`."""
     query, lanes, waiting = work.tile.queries[slot], work.tile.sums[slot], work.waiting
-    own, middle = work.measures[query], -work.offsets[query]
+    own, middle = work.measures[query], -work.center_products[query]
     scale = block[_SCALE] * own[_SCALE]
     unit = 1 / scale
     error = block[_ROUNDING] * own[_SCALE] * own[LENGTH] + block[_CODE_LENGTH] * own[_ROUNDING]
@@ -369,7 +369,7 @@ def screen_products(
         for query in visitors:
             reach = (length + slack) * work.measures[query, LENGTH] + UNDERFLOW
             work.active[count] = query
-            count += -work.offsets[query] - reach <= waiting.limits[query]
+            count += -work.center_products[query] - reach <= waiting.limits[query]
         if stop[0] or not count:
             break
         _visit(rows, codes, block, work.active[:count], slack, work, found)
