@@ -215,3 +215,15 @@ def test_masked_values_are_refused_and_an_empty_mask_is_not(estimator, method, m
     for form in (values, list(values)):
         with pytest.raises(InputError, match=f"^{masked} has masked values"):
             call(**given | {masked: form})
+
+
+def test_a_fit_that_is_interrupted_as_it_freezes_is_no_fit(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("vicinal.Index.freeze", interrupt)
+    model = KNeighborsRegressor(1, search_recall=0.9)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit([[0], [1]], [0, 1])
+    with pytest.raises(NotFittedError):
+        model.predict([[0]])

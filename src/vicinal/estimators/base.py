@@ -123,10 +123,14 @@ class NeighborSearch(NeighborsBase):
 
     def _build_index(self, rows: Any, metric: MetricSpec) -> None:
         self._index = rows if is_distributed(rows) else self._new_index(rows, metric)
+        self._prepare_search()
         is_object = isinstance(self.metric, DistanceMetric)
         self.effective_metric_ = self.metric if is_object else metric.name
         self.effective_metric_params_ = {**metric.params, **self._index.metric_params}
         self.n_samples_fit_: int = rows.shape[0]
+
+    def _prepare_search(self) -> None:
+        """Finish the index, before the estimator counts as fitted."""
 
     def _new_index(self, rows: Any, metric: MetricSpec) -> Index:
         with familiar_errors(self, rows, metric.name):

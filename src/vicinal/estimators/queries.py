@@ -16,7 +16,6 @@ from sklearn.utils._param_validation import Interval
 from vicinal.base.errors import InputError
 from vicinal.estimators.base import NeighborSearch
 from vicinal.estimators.inputs import familiar_errors
-from vicinal.estimators.metric_choice import MetricSpec
 from vicinal.kernels.neighborhoods import Neighborhoods, flattened, one_array_each
 
 MODES = ("connectivity", "distance")
@@ -126,8 +125,7 @@ class KNeighborsSearch(KNeighborsMixin, NeighborSearch):
         """The most neighbors that `fit` expects to be asked for."""
         return self.n_neighbors
 
-    def _build_index(self, rows: Any, metric: MetricSpec) -> None:
-        super()._build_index(rows, metric)
+    def _prepare_search(self) -> None:
         self._freeze_search(self._k_at_fit)
 
     def _freeze_search(self, k: int | None) -> None:
