@@ -30,7 +30,7 @@ class Backend(Protocol):
 
 
 class ExactBackend(Backend, Protocol):
-    """It sets `is_indivisible` if a search of only some of its rows could round otherwise."""
+    """It sets `is_indivisible` if a part of its rows, searched alone, could round differently."""
 
     @property
     def route(self) -> Route: ...

@@ -15,7 +15,7 @@ from vicinal.kernels.row_filter import EVERY_ROW, RowFilter, own_rows
 from vicinal.search.backend import Backend, TooManyPairsError, Watched, limiting_pairs
 from vicinal.search.metrics.catalog import NAN_METRICS
 from vicinal.search.plan import Budget
-from vicinal.search.validation import check_finite, check_finite_entries, is_frame
+from vicinal.search.validation import check_finite, check_finite_entries, take_rows
 
 _GROWTH = 64  # of one batch over the last, which shows how many rows a radius holds
 _RETREAT = 8  # from a batch that had too many neighbors
@@ -93,7 +93,7 @@ class Batches:
         if self._file:
             self._file.check_unchanged()
             self._file.release()
-        batch = self._source.iloc[span] if is_frame(self._source) else self._source[span]
+        batch = take_rows(self._source, span)
         if self._metric not in NAN_METRICS and isinstance(batch, np.ndarray):
             check_finite(batch, "Q" if self._own is None else "X", span.start)
         return batch

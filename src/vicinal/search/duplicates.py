@@ -17,7 +17,7 @@ from vicinal.base.errors import InputError
 from vicinal.kernels.neighborhoods import Neighborhoods
 from vicinal.kernels.row_filter import RowFilter
 from vicinal.search.backend import TooManyPairsError, limiting_pairs
-from vicinal.search.validation import is_frame
+from vicinal.search.validation import take_rows
 
 Within = Callable[[Any, Floats, bool, RowFilter], Neighborhoods]
 
@@ -60,7 +60,7 @@ def radius_groups(
 
     def search(some: Integers, radii: Floats, row_filter: RowFilter) -> Neighborhoods:
         with progress.silenced(), limiting_pairs(most_pairs) if len(some) > 1 else nullcontext():
-            return within((rows.iloc if is_frame(rows) else rows)[some], radii, True, row_filter)
+            return within(take_rows(rows, some), radii, True, row_filter)
 
     groups, pending, size = np.arange(n_rows), np.ones(n_rows, bool), 1
     if metric in ("cosine", "correlation") and power and radius < 1:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from vicinal.base.arrays import Array, is_sparse
+from vicinal.base.arrays import Array, Integers, is_sparse
 from vicinal.base.errors import InputError, NotFiniteError
 from vicinal.base.threads import run, spans
 from vicinal.kernels.rows import STORED_TYPES, all_finite
@@ -135,6 +135,11 @@ def check_in_pieces(array: Array, name: str, threads: int, first_row: int = 0) -
 
 def is_frame(values: Any) -> bool:
     return isinstance(values, getattr(sys.modules.get("pandas"), "DataFrame", ()))
+
+
+def take_rows(rows: Any, chosen: slice | Integers) -> Any:
+    """By position, from an array, a sparse matrix or a frame."""
+    return rows.iloc[chosen] if is_frame(rows) else rows[chosen]
 
 
 def checked_rows(values: Any, metric: str, name: str, width: int | None = None) -> Any:

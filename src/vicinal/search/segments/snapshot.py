@@ -30,7 +30,7 @@ from vicinal.search.metrics.parameters import Parameters
 from vicinal.search.plan import Plan
 from vicinal.search.segments.ids import ABSENT
 from vicinal.search.segments.joining import Part, joined
-from vicinal.search.validation import is_frame
+from vicinal.search.validation import take_rows
 
 NO_MASK = EVERY_ROW.allowed
 _COST_OF_A_MASK = 0.05  # of a search's time, even where it hides no row
@@ -146,7 +146,7 @@ class Snapshot:
             nearest = distances[:, :k].copy(), places[:, :k].copy()
             if len(tied):
                 some, backend, local = self._candidates(places[tied], row_filter.for_queries(tied))
-                nearest[0][tied], again = backend.nearest(_some(queries, tied), k, local)
+                nearest[0][tied], again = backend.nearest(take_rows(queries, tied), k, local)
                 nearest[1][tied] = some[again]
             return nearest
 
@@ -167,7 +167,7 @@ class Snapshot:
                 places, entries = found.indices, np.isin(found.owners(), tied)
                 own = row_filter.for_queries(tied)
                 some, backend, local = self._candidates(places[entries], own)
-                again = backend.within(_some(queries, tied), radii[tied], False, local)
+                again = backend.within(take_rows(queries, tied), radii[tied], False, local)
                 places[entries] = some[again.indices]
             return found
 
@@ -251,10 +251,6 @@ def renumbered(places: Integers, kept: Integers) -> Integers:
 
 def _hint(backend: Any, permitted: int) -> dict[str, int]:
     return {"permitted": permitted} if isinstance(backend, Screening) else {}
-
-
-def _some(queries: Any, chosen: Integers) -> Any:
-    return queries.iloc[chosen] if is_frame(queries) else queries[chosen]
 
 
 def _merged_tables(answers: Answers, k: int) -> tuple[Floats, Integers, Integers]:
