@@ -231,6 +231,7 @@ def _chooser(relation: str) -> Callable[..., Any]:
 _lanewise(operator.add, _arithmetic("add"))
 _lanewise(operator.sub, _arithmetic("sub"))
 _lanewise(operator.mul, _arithmetic("mul"))
+_lanewise(operator.truediv, _arithmetic("div"))
 _lanewise(operator.or_, _arithmetic("or_"))
 _lanewise(operator.and_, _arithmetic("and_"))
 _lanewise(simd.minimum, _chooser("<"))

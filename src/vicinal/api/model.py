@@ -90,7 +90,7 @@ class Model:
     @property
     def k(self) -> int:
         """The number of neighbors that vote."""
-        return self._fitted.saved.vote.k
+        return self._fitted.saved.k
 
     def predict(
         self,
@@ -317,8 +317,11 @@ class Model:
         -------
         DataFrame
             `k` lines for each of the rows: its position `row` and its `prediction`, then a
-            neighbor's `rank`, source `line`, `distance`, `weight` in the vote, target and columns.
-            Pictures and text files are named, in `file` and `neighbor_file`.
+            neighbor's `rank`, source `line`, `distance`, `weight` in the vote, target,
+            `adjustment` and columns. Pictures and text files are named, in `file` and
+            `neighbor_file`. The weighted sum of the targets and their adjustments is the
+            prediction. For classes, count a target as 1 if it is the prediction and as 0 if not;
+            the sum is then the prediction's share of the vote.
         """
         import pandas as pd
 

@@ -104,7 +104,9 @@ class Predictions:
 
     def neighbors(self) -> dict[str, NDArray[Any]]:
         files = self.origin.files
-        return explanation.neighbor_table(self.answers, self.predictor, self.schema, files)
+        return explanation.neighbor_table(
+            self.rows, self.answers, self.predictor, self.schema, files
+        )
 
     def reasons(self, count: int = USUAL_REASONS) -> Reasons:
         rows, schema, predictor = self.rows, self.schema, self.predictor

@@ -95,6 +95,17 @@ def read_archive(
         raise damaged(path, kind) from error
 
 
+def in_folder(folder: str, arrays: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+    """Name the arrays as members of a folder, and leave out any that is None."""
+    return {f"{folder}/{name}": each for name, each in arrays.items() if each is not None}
+
+
+def out_of_folder(folder: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    """Undo `in_folder`."""
+    start = f"{folder}/"
+    return {name.removeprefix(start): arrays[name] for name in arrays if name.startswith(start)}
+
+
 def is_archive(path: Path) -> bool:
     """Tell whether vicinal wrote this file, even if the rest of it is damaged."""
     with open_input(path) as stream:

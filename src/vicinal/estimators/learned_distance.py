@@ -142,7 +142,8 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         codes = numbered_groups(column_or_1d(groups))
         training = TrainingSet(rows, targets, len(classes), codes, balanced=bool(self.class_weight))
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        self._distance = choose_distance(training.take(rng.permutation(len(y))), rng, self.metric)
+        shuffled = training.take(rng.permutation(len(y)))
+        self._distance = choose_distance(shuffled, rng, self.metric).distance
         self.scaling_ = self._distance.name
         self._n_features_out = self._distance.width
         return self

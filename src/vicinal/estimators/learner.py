@@ -85,7 +85,7 @@ class _Learner(BaseEstimator):
         if schema.target.classes:
             predictor = with_uncertainty(predictor, plan.separation, schema, seed)
         self._schema, self._predictor = schema, predictor
-        self.n_neighbors_, self.dropped_ = predictor.vote.k, dict(schema.dropped)
+        self.n_neighbors_, self.dropped_ = predictor.k, dict(schema.dropped)
         self.notes_ = split_notes(plan)
         if counters := [name for name, why in schema.dropped.items() if why == "row number"]:
             warnings.warn(

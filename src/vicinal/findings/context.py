@@ -12,9 +12,12 @@ from vicinal.base.arrays import Floats, Integers, Mask, error_unit
 from vicinal.data.dataset import Examples
 from vicinal.findings.losses import Scorer, counts_in_error
 from vicinal.learning.distance import Distance
+from vicinal.learning.ensemble.members import Ensemble
+from vicinal.learning.ensemble.tuning import learn_ensemble
 from vicinal.learning.folds import common_depth, leave_one_out, leave_one_out_folds, search_fold
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.training_set import TrainingSet, numbered_groups
+from vicinal.learning.vote_tuning import Vote
 from vicinal.model.fitted import Fitted
 from vicinal.model.split.duplicates import fingerprints, fresh_rows
 
@@ -100,6 +103,11 @@ class ReportContext:
         known[rows] = True
         distance = self.distance.for_fold(self.training_set, known)
         return replace(model, training=self.training.take(rows), distance=distance, search=None)
+
+    def ensemble_from(self, rows: TrainingSet, distance: Distance, vote: Vote) -> Ensemble | None:
+        """The model's kind of ensemble, if it has one, learned from these rows alone."""
+        own = self.fitted.predictor.ensemble
+        return own and learn_ensemble(rows, distance, vote, own.encoder, self.rng(), mix=own.mix)
 
     @property
     def is_ordered(self) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, error_unit
+from vicinal.base.arrays import Array, Floats, Integers, Mask, error_unit
 from vicinal.base.cores import thread_count
 from vicinal.base.threads import in_threads, spans
 from vicinal.data.dataset import Examples, Features, Target
@@ -15,9 +15,17 @@ from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.learning import votes
 from vicinal.learning.decision import Decision, reaches
 from vicinal.learning.distance import Distance
+from vicinal.learning.ensemble.members import (
+    EVERY_MEMBER,
+    NO_MEMBER,
+    Ensemble,
+    Placement,
+    moves_and_pulls,
+    neural_weights,
+)
 from vicinal.learning.error_spread import Spread, signals
-from vicinal.learning.training_set import balancing_weights
-from vicinal.learning.vote_tuning import Vote, local_linear_shifts
+from vicinal.learning.training_set import TrainingSet, balancing_weights
+from vicinal.learning.vote_tuning import Vote
 from vicinal.search.approximate.policy import Frozen
 from vicinal.search.index import Index
 
@@ -51,23 +59,42 @@ class Answers(NamedTuple):
 class Ballots(NamedTuple):
     """What each neighbor of some rows votes for, and with what weight, nearest first.
 
-    No ballot depends on k. Values are in `unit`, and have been moved along the local linear fit.
+    Values are in `unit`. `adjustments` has the shape (rows, outputs, neighbors): a voter moves by
+    them, from its value or from a vote of 1 for its class. With no outputs, none moves.
     """
 
     predictor: "Predictor"
     choices: Array
     weights: Floats
+    adjustments: Floats
     unit: float = 1.0
 
     def answers(self, k: int) -> Array:
         """Count the first `k` ballots of each row."""
         choices, weights, predictor = self.choices[:, :k], self.weights[:, :k], self.predictor
-        if predictor.target.task != "regression":
-            n_classes = len(predictor.target.classes)
-            return votes.winning_classes(choices, weights, predictor.vote.tie_break, n_classes)
-        # A local fit could otherwise answer a count with a negative number.
-        low, high = predictor.target_range / self.unit
-        return votes.weighted_means(choices, weights).clip(low, high) * self.unit
+        if predictor.target.task == "regression":
+            if self.adjustments.shape[1]:
+                choices = choices + self.adjustments[:, 0, :k]
+            # A moved voter could otherwise answer a count with a negative number.
+            low, high = predictor.target_range / self.unit
+            return votes.weighted_means(choices, weights).clip(low, high) * self.unit
+        n_classes = len(predictor.target.classes)
+        winners = votes.winning_classes(choices, weights, predictor.vote.tie_break, n_classes)
+        if not self.adjustments.shape[1]:
+            return winners
+        shares = self.shares(k)
+        still_leads = shares[np.arange(len(shares)), winners] == shares.max(axis=1)
+        return np.where(still_leads, winners, shares.argmax(axis=1))
+
+    def shares(self, k: int) -> Floats:
+        """Each class's share of each row's first `k` ballots. None is negative."""
+        weights, n_classes = self.weights[:, :k], len(self.predictor.target.classes)
+        shares = votes.class_shares(self.choices[:, :k], weights, n_classes)
+        if outputs := self.adjustments.shape[1]:
+            moves = votes.weighted_means(self.adjustments[:, :, :k], weights[:, None])
+            shares[:, :outputs] = np.maximum(shares[:, :outputs] + moves, 0)
+            shares /= shares.cumsum(axis=1)[:, -1:]
+        return shares
 
 
 @dataclass(frozen=True)
@@ -87,6 +114,31 @@ class Predictor:
     spread: Spread | None = None
     """What scales an interval. Without it, all have one width and no limits."""
     decision: Decision | None = None
+    ensemble: Ensemble | None = None
+    """What weighs and moves the neighbors, beyond the plain `vote`."""
+
+    @property
+    def k(self) -> int:
+        """How many neighbors vote."""
+        return self.ensemble.mix.k if self.ensemble else self.vote.k
+
+    @property
+    def depth(self) -> int:
+        """How many neighbors an answer needs."""
+        return max(self.k, self.vote.depth)
+
+    @property
+    def trend_share(self) -> float:
+        return self.ensemble.mix.trend_share if self.ensemble else 0.0
+
+    @property
+    def neural_share(self) -> float:
+        return self.ensemble.mix.neural if self.ensemble else 0.0
+
+    @property
+    def has_plane(self) -> bool:
+        """Whether voters move along a local linear fit."""
+        return bool(self.vote.plane_rows and (self.ensemble is None or self.ensemble.mix.blend))
 
     def answer(
         self,
@@ -99,7 +151,7 @@ class Predictor:
         """All k neighbors vote, but with `nearest_only` the result lists just the first."""
         wholes, end = list[Array](), 0
         counts_shares = with_shares or with_confidence or self.decision is not None
-        for part in self._parts(rows, counts_shares, 1 if nearest_only else self.vote.k):
+        for part in self._parts(rows, counts_shares, 1 if nearest_only else self.k):
             if self.target.classes and (with_confidence or self.decision):
                 part = self._decided(rows.take(slice(end, end + len(part.values))), part)
             part = part if with_shares else part._replace(shares=np.empty((len(part.values), 0)))
@@ -121,20 +173,53 @@ class Predictor:
 
     def ballots(self, rows: Features, distances: Floats, indices: Integers) -> Ballots:
         """`indices` must hold as many neighbors as the local fit takes, or all that there are."""
-        vote, weights = self.vote, self.vote.weigh(distances)
-        targets = self.training.targets[indices]
-        if self.target.task != "regression":
-            if vote.balanced:
-                weights *= self._class_weights[targets]
-            return Ballots(self, targets, weights)
-        unit = error_unit(self.target_range)
-        values = targets / unit
+        vote, ensemble, targets = self.vote, self.ensemble, self.training.targets[indices]
+        factors = self._class_weights[targets] if vote.balanced else np.ones(indices.shape)
+        shifts, unit = np.empty((len(rows), 0, indices.shape[1])), self._unit
+        if self.target.task == "regression":
+            targets = targets / unit
         if vote.plane_rows:
             queries = self.distance.coordinates(rows)
-            values += vote.blend * local_linear_shifts(
-                queries, self._points, indices, values, vote.plane_rows, vote.ridge
-            )
-        return Ballots(self, values, weights, unit)
+            shifts = vote.shifts(queries, self._points, indices, targets, unit)[:, None]
+        if ensemble is None:
+            weights = vote.weigh(distances) * factors
+            return Ballots(self, targets, weights, vote.blend * shifts, unit)
+        mix, plain = ensemble.mix, vote.shares(distances, factors)
+        own, voters = ensemble.place(rows, unit), self._placed(indices)
+        weights, adjustments = (1 - mix.neural) * plain, mix.blend * shifts
+        if ensemble.networks:
+            weights += mix.neural * neural_weights(own[0], voters[0], indices, factors, mix)
+        if ensemble.trends:
+            moves, pulls = moves_and_pulls(own.trend, voters.trend, indices, targets)
+            adjustments = (adjustments if vote.plane_rows else 0) + mix.move * moves
+            adjustments += mix.pull * pulls
+        if len(self.target.classes) > ensemble.n_classes:
+            # The ensemble would overrule a class that was added later, since it never saw one.
+            is_near_new = (targets[:, : vote.k] >= ensemble.n_classes).any(axis=1)
+            weights[is_near_new], adjustments[is_near_new] = plain[is_near_new], 0
+        return Ballots(self, targets, weights, adjustments, unit)
+
+    def adjustments(self, rows: Features, values: Array) -> Floats:
+        """How far each voter has moved, in the target's unit or in its vote for the class `values`.
+
+        With them, the weighted mean of the voters is the answer, or that class's share of the vote.
+        """
+        found, k = np.zeros((len(rows), self.k)), self.k
+        for block in spans(len(rows), _BALLOTS_IN_CACHE // self.depth):
+            part, given = rows.take(block), values[block]
+            ballots = self.ballots(part, *self.neighbors(part, self.depth))
+            if not (outputs := ballots.adjustments.shape[1]):
+                continue
+            places, choices, unit = np.arange(len(part)), ballots.choices[:, :k], ballots.unit
+            if self.target.classes:
+                own = ballots.adjustments[places, given % outputs, :k] * (given < outputs)[:, None]
+                choices, answers = choices == given[:, None], ballots.shares(k)[places, given]
+            else:
+                own, answers = ballots.adjustments[:, 0, :k], given / unit
+            # Where the answer was cut to its range, all voters move back by the same amount.
+            cut = answers - votes.weighted_means(choices + own, ballots.weights[:, :k])
+            found[block] = (own + cut[:, None]) * unit
+        return found
 
     def probabilities(self, answers: Answers) -> Floats:
         """The unweighted shares of the vote, moved toward the prior but never past the largest."""
@@ -195,13 +280,44 @@ class Predictor:
 
     def among(self, voters: Integers) -> Self:
         """The same predictor, with only these of its training rows and an exact search."""
-        vote, count = self.vote, len(voters)
+        fewer = replace(self, training=self.training.take(voters), search=None)
+        return fewer.with_most_voters(len(voters))
+
+    def with_most_voters(self, count: int) -> Self:
+        """The same predictor, asking no more than `count` neighbors."""
+        vote, ensemble = self.vote, self.ensemble
         vote = replace(vote, k=min(vote.k, count), plane_rows=min(vote.plane_rows, count))
-        return replace(self, training=self.training.take(voters), vote=vote, search=None)
+        if ensemble and count < self.k:
+            ensemble = replace(ensemble, mix=replace(ensemble.mix, k=count))
+        return replace(self, vote=vote, ensemble=ensemble)
+
+    def with_ensemble(self, ensemble: Ensemble | None) -> Self:
+        """Another ensemble on the same search, which is not built again."""
+        other = replace(self, ensemble=ensemble).with_most_voters(self.depth)
+        vars(other)["index"] = self.index
+        return other
+
+    def unflattered(self, positions: Integers) -> Iterator[tuple[Ensemble | None, Integers]]:
+        """Share out training rows among ensembles that did not learn their targets.
+
+        Each comes with the places of its rows in `positions`. None stands for the plain vote.
+        """
+        members = np.full(len(positions), EVERY_MEMBER)
+        if self.ensemble:
+            is_learned = (positions >= 0) & (positions < len(self.ensemble.left_out))
+            members[is_learned] = self.ensemble.left_out[positions[is_learned]]
+        for member in np.unique(members).tolist():
+            yield self._members[member], np.flatnonzero(members == member)
+
+    def held_out(self, voters: Integers, queries: Integers) -> Iterator[tuple[Self, Examples]]:
+        """Parts of these training rows, each with a predictor that has only the `voters`."""
+        voting = self.among(voters)
+        for ensemble, places in self.unflattered(queries):
+            yield voting.with_ensemble(ensemble), self.training.take(queries[places])
 
     def with_recall(self, recall: float, seed: int) -> Self:
         index = self._new_index(recall, seed)
-        index.freeze(self.vote.depth)
+        index.freeze(self.depth)
         return replace(self, search=index.frozen)
 
     @cached_property
@@ -244,25 +360,58 @@ class Predictor:
 
     def _counted(self, rows: Features, with_shares: bool, listed: int) -> Iterator[Answers]:
         """Search once, and count the votes on all cores, in parts that stay in the cache."""
-        k, n_classes = self.vote.k, len(self.target.classes)
-        distances, indices = self.neighbors(rows, self.vote.depth)
+        k, n_classes = self.k, len(self.target.classes)
+        distances, indices = self.neighbors(rows, self.depth)
+        if self.ensemble and len(rows) > 1:
+            self._placed(indices)  # once, or each thread would place the same voters
 
         def count(part: slice) -> Answers:
             ballots = self.ballots(rows.take(part), distances[part], indices[part])
             weights, shares = ballots.weights[:, :k], np.empty((len(ballots.weights), 0))
             if with_shares and self.target.task != "regression":
-                shares = votes.class_shares(ballots.choices[:, :k], weights, n_classes)
+                shares = ballots.shares(k)
             nearest = distances[part, :listed], indices[part, :listed], weights[:, :listed]
             values = ballots.answers(k)
             return Answers(values, values, shares, np.empty((len(values), 0)), *nearest)
 
-        width = max(self.vote.depth, n_classes * with_shares // _SHARES_PER_BALLOT)
+        width = max(self.depth, n_classes * with_shares // _SHARES_PER_BALLOT)
         parts = spans(len(rows), _BALLOTS_IN_CACHE // width) or [slice(0)]
         return in_threads(count, parts, thread_count(None), indices.size * _SECONDS_PER_BALLOT)
 
     def _new_index(self, recall: float | None, seed: int) -> Index:
         vectors = self.distance.transform(self.training.features)
         return Index(vectors, self.distance.metric, recall=recall, seed=seed)
+
+    def _placed(self, indices: Integers) -> Placement:
+        """What the ensemble makes of the training rows, of which it has now placed these."""
+        ensemble, placed, is_placed = self._placements
+        if len(new := np.unique(indices[~is_placed[indices]])):
+            for block in spans(len(new), _ROWS_PER_BLOCK):
+                rows = self.training.features.take(new[block])
+                placed.vectors[new[block]], placed.trend[new[block]] = ensemble.place(
+                    rows, self._unit
+                )
+            is_placed[new] = True
+        return placed
+
+    @cached_property
+    def _placements(self) -> tuple[Ensemble, Placement, Mask]:
+        assert self.ensemble
+        count = len(self.training)
+        return self.ensemble, self.ensemble.empty_placement(count), np.zeros(count, bool)
+
+    @cached_property
+    def _members(self) -> dict[int, Ensemble | None]:
+        found = {EVERY_MEMBER: self.ensemble, NO_MEMBER: None}
+        if ensemble := self.ensemble:
+            groups = np.arange(len(self.training))
+            rows = TrainingSet.of(self.training, self.target, groups, None, self.vote.balanced)
+            found |= {i: ensemble.only(i, rows) for i in range(ensemble.left_out.max() + 1)}
+        return found
+
+    @cached_property
+    def _unit(self) -> float:
+        return error_unit(self.target_range) if self.target.task == "regression" else 1.0
 
     @cached_property
     def _others(self) -> dict[int, Index]:

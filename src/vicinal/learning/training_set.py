@@ -10,6 +10,7 @@ from vicinal.base.arrays import Array, Floats, Integers, error_unit
 from vicinal.data.dataset import Examples, Features, Target
 
 FOLDS = 5
+_SKEWED = 1.0
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,23 @@ class TrainingSet:
         """Values with mean 0 and variance 1."""
         values = self.targets / error_unit(self.targets)
         return (values - values.mean()) / (values.std() or 1.0)
+
+    @cached_property
+    def log_offset(self) -> float:
+        """What to add before a logarithm, if the targets have a long tail as prices and counts do.
+
+        It is 0 for other targets.
+        """
+        if self.n_classes or self.targets.min() < 0 or np.mean(self.standard_targets**3) < _SKEWED:
+            return 0.0
+        return float(np.quantile(self.targets[self.targets > 0], 0.5, method="lower")) / 2
+
+    @cached_property
+    def for_learning(self) -> Self:
+        """These rows with a logarithm of skewed targets, whose few largest would rule a loss."""
+        if not self.log_offset:
+            return self
+        return replace(self, targets=np.log(self.targets / 2 + self.log_offset / 2))
 
     def importance(self, rows: Integers) -> Floats:
         """How much each of these rows counts in their mean loss. The sum is 1."""

@@ -1,6 +1,8 @@
-"""Learning the distance and the vote from the training rows."""
+"""Learning the distance, the vote and the ensemble from the training rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +10,11 @@ from vicinal.base import progress
 from vicinal.base.arrays import Floats, Integers
 from vicinal.data.dataset import Schema
 from vicinal.learning.distance import Distance
-from vicinal.learning.distances.choice import choose_distance
+from vicinal.learning.distances.choice import Choice, choose_distance
 from vicinal.learning.distances.subspace_choice import choose_subspace, suits_subspace
+from vicinal.learning.ensemble.encoders import table_encoder
+from vicinal.learning.ensemble.members import Ensemble
+from vicinal.learning.ensemble.tuning import learn_ensemble
 from vicinal.learning.training_set import TrainingSet, numbered_groups
 from vicinal.learning.vote_tuning import TunedVote, Vote, tolerated_loss, tune_vote
 from vicinal.learning.words import Vocabulary, learn_vocabulary
@@ -33,47 +38,65 @@ class Tuning:
     usual: Floats
 
 
-def learn_distance_and_vote(
+class Learned(NamedTuple):
+    distance: Distance
+    vote: Vote
+    ensemble: Ensemble | None
+    tuning: Tuning
+
+
+def learn_predictor(
     training: TrainingSet,
     schema: Schema,
     *,
     certain_groups: Integers | None,
     instants: Integers,
     seed: int,
-) -> tuple[Distance, Vote, Tuning]:
+) -> Learned:
     """Where the groups or times are a guess, `certain_groups` are those that remain without it.
 
     `instants` are the positions of the numbers that only grow as time passes.
     """
-    rows = training.features
+    rows, usual = training.features, np.empty((0, 2))
     distance: Distance
+    encoder: Distance | None
+    held_out: Sequence[Distance] = ()
     if suits_subspace(rows, schema):
-        distance, tuned, usual = choose_subspace(training, seed)
+        distance, tuned, usual, encoder = choose_subspace(training, seed)
     else:
         vocabulary = learn_vocabulary(rows.texts[:, :0] if schema.embedder else rows.texts)
         training = replace(training, features=vocabulary.with_vectors(rows))
-        distance, tuned = _learn(training, certain_groups, vocabulary, seed)
-        distance, usual = distance.with_time_limits(instants, rows), np.empty((0, 2))
-    return distance, tuned.vote, Tuning(len(tuned.queries), tuned.losses, usual)
+        known = _with_groups(training, certain_groups)
+        (distance, held_out), tuned = _learn(training, known, vocabulary, seed)
+        distance = distance.with_time_limits(instants, rows)
+        encoder = table_encoder(training, distance, schema, instants)
+    known, rng = _with_groups(training, certain_groups), np.random.default_rng(seed)
+    ensemble = None
+    if encoder:
+        ensemble = learn_ensemble(training, distance, tuned.vote, encoder, rng, held_out, known)
+    return Learned(distance, tuned.vote, ensemble, Tuning(len(tuned.queries), tuned.losses, usual))
+
+
+def _with_groups(training: TrainingSet, groups: Integers | None) -> TrainingSet | None:
+    return None if groups is None else replace(training, groups=numbered_groups(groups), times=None)
 
 
 def _learn(
-    training: TrainingSet, certain_groups: Integers | None, vocabulary: Vocabulary, seed: int
-) -> tuple[Distance, TunedVote]:
-    """Where the groups are a guess, later rows may as well come from the known ones.
+    training: TrainingSet, known: TrainingSet | None, vocabulary: Vocabulary, seed: int
+) -> tuple[Choice, TunedVote]:
+    """Where the groups are a guess, later rows may as well come from the `known` ones.
 
     So of the models that do about the best on those, take the best for new groups.
     """
-    known, queries = None, min(MOST_QUERIES, max(_FEWEST_QUERIES, _MOST_PAIRS // len(training)))
-    if certain_groups is not None:
-        known = replace(training, groups=numbered_groups(certain_groups), times=None)
-        queries = _FEWEST_QUERIES
+    queries = min(MOST_QUERIES, max(_FEWEST_QUERIES, _MOST_PAIRS // len(training)))
+    queries = queries if known is None else _FEWEST_QUERIES
     models = []
     for rows in [training] if known is None else [training, known]:
         with progress.task("Learning the distance"):
-            distance = choose_distance(rows, np.random.default_rng(seed), vocabulary=vocabulary)
+            choice = choose_distance(rows, np.random.default_rng(seed), vocabulary=vocabulary)
+        choice = choice if rows is training else Choice(choice.distance)  # Its folds are others.
         with progress.task("Choosing k"):
-            models.append((distance, tune_vote(training, distance, queries, known=known)))
+            models.append((choice, tune_vote(training, choice.distance, queries, known=known)))
         if models[0][1].known_loss <= _NEGLIGIBLE_LOSS:
             break
     limit = tolerated_loss(min(tuned.known_loss for _, tuned in models))

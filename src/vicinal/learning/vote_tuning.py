@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, aligned, round_up
+from vicinal.base.arrays import Array, Floats, Integers, aligned, error_unit, round_up
 from vicinal.base.cores import thread_count
 from vicinal.base.threads import run, spans
 from vicinal.kernels.learning import PLANE_LANES, fill_brier_scores, fill_plane_shifts
 from vicinal.learning.distance import Distance
 from vicinal.learning.folds import Neighbors, leave_one_out
 from vicinal.learning.training_set import TrainingSet
-from vicinal.learning.votes import TieBreak, Weighting, neighbor_weights
+from vicinal.learning.votes import TieBreak, neighbor_weights
 
 KS = (1, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50, 70, 100)
 FALLOFFS = (
@@ -42,6 +42,7 @@ class Vote:
     If `balanced`, each weight is also divided by the size of the voter's class.
     For regression, a linear model with the penalty `ridge` is fitted to the `plane_rows` nearest,
     and each voter's target first moves by `blend` times that model's rise from it to the query.
+    With a `log_offset`, that model is of the logarithm of the target plus the offset.
     The fields' names are keys of the model file.
     """
 
@@ -53,15 +54,12 @@ class Vote:
     plane_rows: int = 0
     ridge: float = 0.0
     blend: float = 0.0
+    log_offset: float = 0.0
 
     @property
     def depth(self) -> int:
         """How many neighbors an answer needs."""
         return max(self.k, self.plane_rows)
-
-    @property
-    def weights(self) -> Weighting:
-        return "distance" if self.power else "uniform"
 
     def weigh(self, distances: Floats) -> Floats:
         """Each neighbor's weight, where the nearest has 1."""
@@ -72,6 +70,25 @@ class Vote:
         for _ in range(self.power.bit_length() - 1):
             ratios *= ratios
         return ratios
+
+    def shifts(
+        self, queries: Array, points: Array, indices: Integers, targets: Floats, unit: float
+    ) -> Floats:
+        """The local linear fit's rise from each neighbor, whose `targets` are in this `unit`."""
+        plane = self.plane_rows, self.ridge
+        if not self.log_offset:
+            return local_linear_shifts(queries, points, indices, targets, *plane)
+        sizes = np.maximum(targets, 0) + self.log_offset / unit
+        return sizes * np.expm1(
+            local_linear_shifts(queries, points, indices, np.log(sizes), *plane)
+        )
+
+    def shares(self, distances: Floats, factors: Floats) -> Floats:
+        """Each neighbor's share of the vote, with its weight times its factor. Only k have any."""
+        shares = np.zeros(distances.shape)
+        weights = self.weigh(distances[:, : self.k]) * factors[:, : self.k]
+        shares[:, : self.k] = weights / weights.cumsum(axis=1)[:, -1:]
+        return shares
 
 
 class TunedVote(NamedTuple):
@@ -119,10 +136,15 @@ def choose_vote(
 
     It must also be about the best for any `known` queries, whose guessed groups may vote.
     """
-    local_fits = () if training.n_classes else local_fits
-    parts: list[Any] = [(*each[:3], _all_shifts(training, each, local_fits)) for each in found]
+    offsets = () if training.n_classes else {0.0, training.log_offset}
+    planes = [
+        Vote(1, 0, 0.0, "first", plane_rows=rows, ridge=ridge, log_offset=offset)
+        for offset in sorted(offsets)
+        for rows, ridge in local_fits
+    ]
+    parts: list[Any] = [(*each[:3], _all_shifts(training, each, planes)) for each in found]
     count = sum(len(part[0]) for part in parts)
-    parts += [(*each[:3], _all_shifts(training, each, local_fits)) for each in known]
+    parts += [(*each[:3], _all_shifts(training, each, planes)) for each in known]
     queries, depth = np.concatenate([part[0] for part in parts]), min(p[1].shape[1] for p in parts)
     distances, indices, shifts = (
         np.concatenate([part[i][..., :depth] for part in parts], axis=-2) for i in (1, 2, 3)
@@ -151,8 +173,9 @@ def choose_vote(
     vote, row_losses, fit, blend = options[row]
     vote = replace(vote, k=int(ks[column]))
     if blend[column]:
-        rows, ridge = local_fits[fit[column]]
-        vote = replace(vote, plane_rows=min(rows, depth), ridge=ridge, blend=float(blend[column]))
+        plane = planes[fit[column]]
+        vote = replace(vote, plane_rows=min(plane.plane_rows, depth), ridge=plane.ridge)
+        vote = replace(vote, blend=float(blend[column]), log_offset=plane.log_offset)
     both = losses[row, column], known_losses[row, column]
     return TunedVote(vote, queries[:count], row_losses[:count, column], losses, *both)
 
@@ -196,16 +219,15 @@ def _typical_distance(distances: Floats) -> float:
     return float(np.median(apart)) if len(apart) else 1.0
 
 
-def _all_shifts(
-    training: TrainingSet, found: Neighbors, local_fits: Sequence[tuple[int, float]]
-) -> Floats:
-    """Each local fit's shifts, with shape (fits, queries, neighbors)."""
+def _all_shifts(training: TrainingSet, found: Neighbors, planes: Sequence[Vote]) -> Floats:
+    """Each local fit's shifts in standard deviations, with shape (fits, queries, neighbors)."""
     queries, _, indices, points = found
-    if not local_fits or not 0 < points.shape[1] <= _WIDEST_LOCAL_FIT:
+    if not planes or not 0 < points.shape[1] <= _WIDEST_LOCAL_FIT:
         return np.empty((0, *indices.shape))
-    targets = training.standard_targets[indices]
-    own = points[queries]
-    return np.array([local_linear_shifts(own, points, indices, targets, *f) for f in local_fits])
+    unit = error_unit(training.targets)
+    values, own = training.targets / unit, points[queries]
+    shifts = [each.shifts(own, points, indices, values[indices], unit) for each in planes]
+    return np.array(shifts) / (values.std() or 1.0)
 
 
 def _squared_errors(

@@ -107,4 +107,4 @@ def _totals(bins: Integers, weights: Floats, n_bins: int) -> Floats:
 
 def _ordered_sums(values: Floats) -> Floats:
     # np.sum adds pairwise, in an order that depends on the number of columns.
-    return values.cumsum(axis=1)[:, -1]
+    return values.cumsum(axis=-1)[..., -1]

@@ -83,7 +83,7 @@ class Vocabulary:
 NO_VOCABULARY = Vocabulary((), np.empty(0))
 
 
-def learn_vocabulary(texts: NDArray[np.object_]) -> Vocabulary:
+def learn_vocabulary(texts: NDArray[np.object_], most: int = MOST_TERMS) -> Vocabulary:
     """Keep the terms that most rows hold. The rows must be in random order."""
     sample = texts[:_MOST_ROWS]
     terms, frequencies = [], []
@@ -93,7 +93,7 @@ def learn_vocabulary(texts: NDArray[np.object_]) -> Vocabulary:
     for column in sample.T:
         held = (dict.fromkeys(chain.from_iterable(map(split, _words(text)))) for text in column)
         holders = Counter(chain.from_iterable(held))
-        commonest = holders.most_common(MOST_TERMS // texts.shape[1])
+        commonest = holders.most_common(most // texts.shape[1])
         terms.append(tuple(term for term, _ in commonest))
         frequencies += [count for _, count in commonest]
     return Vocabulary(tuple(terms), 1 + np.log((1 + len(sample)) / (1 + np.array(frequencies))))

@@ -277,4 +277,4 @@ def _held_out(fitted: Fitted, classes: Classes) -> Iterator[tuple[Predictor, Exa
         # A class's only row would look as strange as a row can.
         queries = queries[np.isin(labels[queries], labels[voters])]
         if len(queries):
-            yield fitted.predictor.among(voters), fitted.training.take(queries)
+            yield from fitted.predictor.held_out(voters, queries)

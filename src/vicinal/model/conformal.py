@@ -125,18 +125,23 @@ def _class_scores(
     enter a set together; they follow in the order of their nearest training rows. A class's
     repeats score inf, and classes that score above `most` may be missing.
     """
-    farthest = _farthest_score(predictor)
+    farthest, has_trend = _farthest_score(predictor), bool(predictor.trend_share)
     # An approximate search for fewer neighbors might find others.
     depth = farthest - 1 if predictor.search else int(np.clip(most, 0, farthest - 1))
     for block in spans(len(rows), _ROWS_PER_BLOCK):
         part = rows.take(block)
-        answers = predictor.answer(part)
+        answers = predictor.answer(part, with_shares=has_trend)
         ranked = answers.indices[:, :depth]
         if ranked.shape[1] < depth or predictor.search:
             ranked = predictor.neighbors(part, depth)[1]
         classes = predictor.training.targets[np.hstack([ranked, answers.indices])]
+        if has_trend:  # It may give a share to a class that has no neighbor.
+            classes = np.hstack([classes, np.indices(answers.shares.shape)[1]])
         slots, places = class_slots(classes), np.arange(classes.shape[1])
-        shares = class_shares(slots[:, depth:], answers.weights, len(places))
+        if has_trend:
+            shares = np.take_along_axis(answers.shares, classes, 1)
+        else:
+            shares = class_shares(slots[:, depth:], answers.weights, len(places))
         scores = np.where(shares > 0, 1 - shares, np.where(places < depth, 1 + places, farthest))
         yield block, answers.values, classes, np.where(slots == places, scores, np.inf)
 

@@ -13,7 +13,7 @@ from vicinal.data.dataset import Dataset, Examples, Schema
 from vicinal.learning.decision import Decision
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.training_set import TrainingSet
-from vicinal.learning.tuning import Tuning, learn_distance_and_vote
+from vicinal.learning.tuning import Tuning, learn_predictor
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.baseline import with_baseline
 from vicinal.model.guarantee.certify import Tested, answers_to, certify, estimate, metric_for
@@ -171,14 +171,14 @@ def tune(
     rows: Examples, schema: Schema, separation: Separation, *, balanced: bool, seed: int
 ) -> tuple[Predictor, Tuning]:
     """Learn a predictor from rows in random order. With `balanced`, every class counts equally."""
-    distance, vote, tuning = learn_distance_and_vote(
+    distance, vote, ensemble, tuning = learn_predictor(
         TrainingSet.of(rows, schema.target, separation.groups, separation.times, balanced),
         schema,
         certain_groups=separation.certain,
         instants=instant_columns(rows, schema),
         seed=seed,
     )
-    return Predictor(rows, distance, vote, schema.target), tuning
+    return Predictor(rows, distance, vote, schema.target, ensemble=ensemble), tuning
 
 
 def evaluate_on(fitted: Fitted, data: Dataset, confidence: float) -> Evaluation:

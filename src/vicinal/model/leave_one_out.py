@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from vicinal.base.arrays import Floats, Integers, Mask
 from vicinal.data.dataset import Examples, Features
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
-from vicinal.learning.predictor import Predictor
+from vicinal.learning.predictor import Ballots, Predictor
 from vicinal.learning.training_set import FOLDS, TrainingSet
 from vicinal.model.fitted import Fitted
 from vicinal.model.split.duplicates import fingerprints, on_the_same_lines
@@ -21,17 +21,19 @@ _NEW = -1
 
 @dataclass(frozen=True)
 class OwnRows(Features):
-    """Rows that each know their group among the voters, if they have one."""
+    """Rows that each know their position and their group among the voters, if they have one."""
 
+    positions: Integers = field(kw_only=True)
     groups: Integers = field(kw_only=True)
 
     def take(self, rows: NDArray[Any] | slice) -> "OwnRows":
-        return OwnRows(**vars(super().take(rows)), groups=self.groups[rows])
+        cells = vars(super().take(rows))
+        return OwnRows(**cells, positions=self.positions[rows], groups=self.groups[rows])
 
 
 @dataclass(frozen=True, kw_only=True)
 class LeavingOut(Predictor):
-    """Answers `OwnRows` without their groups, which neither vote nor enter the target means."""
+    """Answers `OwnRows` without their groups, which did not shape the target means or ensemble."""
 
     groups: Integers
 
@@ -50,6 +52,26 @@ class LeavingOut(Predictor):
                 padding = (0, 0), (0, k - count)
                 distances[part], indices[part] = (np.pad(each, padding, "edge") for each in found)
         return distances, indices
+
+    def ballots(self, rows: Features, distances: Floats, indices: Integers) -> Ballots:
+        ballots = super().ballots(rows, distances, indices)
+        if not (self.ensemble and isinstance(rows, OwnRows)):
+            return ballots
+        for ensemble, part in self.unflattered(rows.positions):
+            if id(ensemble) not in self._alone:
+                self._alone[id(ensemble)] = replace(self, ensemble=ensemble).with_most_voters(
+                    self.depth
+                )
+            judge = self._alone[id(ensemble)]
+            own = Predictor.ballots(judge, rows.take(part), distances[part], indices[part])
+            ballots.weights[part], ballots.weights[part, judge.k :] = own.weights, 0
+            ballots.adjustments[part] = own.adjustments if own.adjustments.size else 0
+        return ballots
+
+    @cached_property
+    def _alone(self) -> dict[int, Predictor]:
+        """The predictor of each member, which keeps what it has made of the voters."""
+        return {}
 
     @cached_property
     def _folds(self) -> dict[int, Predictor]:
@@ -75,11 +97,9 @@ def leaving_out(fitted: Fitted, rows: Features, lines: Integers) -> tuple[Leavin
     voters = _equal_voters(saved.training, prints, rows, lines, fitted.provenance.coarse)
     own = np.where(voters == _NEW, _NEW, groups[voters])
     left = max(1, len(groups) - int(np.bincount(groups)[own[own != _NEW]].max(initial=0)))
-    vote = replace(
-        saved.vote, k=min(saved.vote.k, left), plane_rows=min(saved.vote.plane_rows, left)
-    )
     parts = {each.name: getattr(saved, each.name) for each in fields(saved)}
-    return replace(LeavingOut(**parts, groups=groups), vote=vote), OwnRows(**vars(rows), groups=own)
+    predictor = LeavingOut(**parts, groups=groups).with_most_voters(left)
+    return predictor, OwnRows(**vars(rows), positions=voters, groups=own)
 
 
 def _equal_voters(

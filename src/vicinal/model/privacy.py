@@ -132,7 +132,8 @@ def left_out(data: Dataset, names: Collection[str]) -> Dataset:
 def _narrowed(predictor: Predictor, schema: Schema, names: Collection[str]) -> Predictor:
     rows = left_out(Dataset("", schema, predictor.training), names).examples
     distance = predictor.distance.without_columns(schema, names)
-    return replace(predictor, training=rows, distance=distance)
+    ensemble = predictor.ensemble and predictor.ensemble.without_columns(schema, names)
+    return replace(predictor, training=rows, distance=distance, ensemble=ensemble)
 
 
 def _repeat_by_chance(fitted: Fitted) -> bool:

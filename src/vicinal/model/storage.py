@@ -10,7 +10,14 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from vicinal.base.archive import Archive, damaged, read_archive, write_archive
+from vicinal.base.archive import (
+    Archive,
+    damaged,
+    in_folder,
+    out_of_folder,
+    read_archive,
+    write_archive,
+)
 from vicinal.base.arrays import Array
 from vicinal.base.files import PathLike
 from vicinal.data.columns.dates import PARTS
@@ -19,6 +26,7 @@ from vicinal.kernels.screen.sketches import sketch_width
 from vicinal.learning.decision import NEVER, Decision
 from vicinal.learning.distance import Arrays, Header
 from vicinal.learning.distances.choice import read_distance
+from vicinal.learning.ensemble.members import Ensemble
 from vicinal.learning.error_spread import KNOTS, SIGNALS, Spread
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.tuning import Tuning
@@ -52,6 +60,7 @@ def save_fitted(fitted: Fitted, path: PathLike) -> None:
         "vote_evaluation": fitted.vote_evaluation and asdict(fitted.vote_evaluation),
         "leaks": [asdict(leak) for leak in fitted.leaks],
         "refit": None,
+        "ensemble": None,
     }
     arrays = {
         **_example_arrays("training", fitted.training),
@@ -60,12 +69,15 @@ def save_fitted(fitted: Fitted, path: PathLike) -> None:
         **{f"calibration/{i}": rows for i, rows in enumerate(fitted.calibration)},
         "trained_groups": fitted.trained_groups,
     }
+    if ensemble := fitted.predictor.ensemble:  # A refitted predictor has the same one.
+        content["ensemble"], members = ensemble.to_arrays()
+        arrays |= in_folder("ensemble", members)
     if not fitted.groups_unknown:
-        arrays |= _within("separation", vars(fitted.separation))
+        arrays |= in_folder("separation", vars(fitted.separation))
     if refitted := fitted.refitted:
         content["refit"], learned = _predictor_parts(refitted, fitted.tuning)
         joined = refitted.training.take(np.arange(len(fitted.training), len(refitted.training)))
-        arrays |= {**_within("refit", learned), **_example_arrays("refit", joined)}
+        arrays |= {**in_folder("refit", learned), **_example_arrays("refit", joined)}
         arrays["refit/groups"] = fitted.joined_groups
     write_archive(path, Archive(KIND, FORMAT, content, arrays))
 
@@ -81,7 +93,7 @@ def _predictor_parts(predictor: Predictor, tuning: Tuning) -> tuple[Header, Arra
         "uncertainty": {"smoothing": predictor.smoothing, "by_class": predictor.by_class},
         "tuning": {"queries": tuning.queries},
     }
-    spread = _within("spread", vars(predictor.spread)) if predictor.spread else {}
+    spread = in_folder("spread", vars(predictor.spread)) if predictor.spread else {}
     losses = {"tuning/losses": tuning.losses, "tuning/usual": tuning.usual}
     return content, {**learned, **cells, **spread, **losses}
 
@@ -108,10 +120,6 @@ def _text_arrays(name: str, texts: Array) -> Arrays:
     }
 
 
-def _within(folder: str, arrays: Header) -> Arrays:
-    return {f"{folder}/{name}": each for name, each in arrays.items() if each is not None}
-
-
 # Reading
 
 
@@ -130,18 +138,24 @@ def load_fitted(path: PathLike) -> Fitted:
 
 def _read_fitted(content: Header, arrays: Arrays) -> Fitted:
     schema, origin = _record(Schema, content["schema"]), _record(Provenance, content["provenance"])
-    training, refitted = _read_examples("training", arrays), None
+    training, ensemble, refitted = _read_examples("training", arrays), None, None
+    if not _examples_fit(training, schema, lowest_class=0):
+        raise ValueError("the training rows do not fit the schema")
+    if content["ensemble"] is not None:
+        members = out_of_folder("ensemble", arrays)
+        ensemble = Ensemble.from_arrays(content["ensemble"], members, schema, training.features)
     if content["refit"] is not None:
         rows = training.followed_by(_read_examples("refit", arrays))
-        refitted, _ = _read_predictor(content["refit"], _folder("refit", arrays), schema, rows)
-    if stored := _folder("separation", arrays):
+        learned = out_of_folder("refit", arrays)
+        refitted, _ = _read_predictor(content["refit"], learned, schema, rows, ensemble)
+    if stored := out_of_folder("separation", arrays):
         separation, groups_unknown = Separation(**stored), False
     else:
         separation, groups_unknown = _inferred_separation(training, origin)
     return Fitted(
         schema,
         _record(Schema, content["as_read"]) if content.get("as_read") else schema,
-        *_read_predictor(content, arrays, schema, training),
+        *_read_predictor(content, arrays, schema, training, ensemble),
         origin,
         _read_examples("test", arrays),
         _record(Evaluation, content["evaluation"]),
@@ -157,10 +171,10 @@ def _read_fitted(content: Header, arrays: Arrays) -> Fitted:
 
 
 def _read_predictor(
-    content: Header, arrays: Arrays, schema: Schema, training: Examples
+    content: Header, arrays: Arrays, schema: Schema, training: Examples, ensemble: Ensemble | None
 ) -> tuple[Predictor, Tuning]:
     """Raise ValueError if the parts do not fit together."""
-    spread = _folder("spread", arrays)
+    spread = out_of_folder("spread", arrays)
     predictor = Predictor(
         training,
         read_distance(content, arrays, schema),
@@ -171,6 +185,7 @@ def _read_predictor(
         content["uncertainty"]["by_class"],
         Spread(**spread) if spread else None,
         _optional_record(Decision, content["decision"]),
+        ensemble,
     )
     tuning = Tuning(content["tuning"]["queries"], arrays["tuning/losses"], arrays["tuning/usual"])
     if not (
@@ -206,12 +221,6 @@ def _read_texts(name: str, arrays: Arrays) -> Array:
         raise ValueError("the texts' lengths do not add up")
     texts = [content[start:end].decode() for start, end in pairwise(ends)]
     return np.array(texts, object).reshape(lengths.shape)
-
-
-def _folder(folder: str, arrays: Arrays) -> Arrays:
-    """Undo `_within`."""
-    start = f"{folder}/"
-    return {name.removeprefix(start): arrays[name] for name in arrays if name.startswith(start)}
 
 
 def _record(kind: type[Record], stored: Header) -> Record:
@@ -318,11 +327,13 @@ def _vote_fits(predictor: Predictor) -> bool:
     vote, n_rows = predictor.vote, len(predictor.training)
     return (
         all(isinstance(each, int) for each in (vote.k, vote.power, vote.plane_rows))
-        and 1 <= vote.k <= n_rows
+        and 1 <= vote.k <= predictor.k <= n_rows
         and vote.power in dict(FALLOFFS)
         and vote.tie_break in TIE_BREAKS
         and 0 <= vote.plane_rows <= (n_rows if predictor.distance.width else 0)
-        and all(0 <= each < np.inf for each in (vote.offset, vote.ridge, vote.blend))
+        and all(
+            0 <= each < np.inf for each in (vote.offset, vote.ridge, vote.blend, vote.log_offset)
+        )
     )
 
 
@@ -371,8 +382,8 @@ def _from_format_1(archive: Archive) -> Archive:
 
 
 def _from_format_2(archive: Archive) -> Archive:
-    """Format 2 had no links, refit, decision, scores, smoothing or limits on times. It kept a leak
-    under a warning, and had one decimal mark."""
+    """Format 2 had no links, refit, ensemble, decision, scores, smoothing or limits on times. It
+    kept a leak under a warning, and had one decimal mark."""
     content = {**archive.content, "uncertainty": {"smoothing": 0.0, "by_class": False}}
     arrays = {**archive.arrays, "encoding/instants": np.empty(0, np.int32)}
     arrays["encoding/limits"] = np.empty((0, 2))
@@ -390,7 +401,7 @@ def _from_format_2(archive: Archive) -> Archive:
     new = {"links": [], "additions": [], "ignored_dependence": ignored}
     content["provenance"] = content["provenance"] | new
     content["evaluation"] = evaluation | {"known_rows": None, "recall": None, "checks": []}
-    content |= {"refit": None, "decision": None, "vote_evaluation": None}
+    content |= {"refit": None, "ensemble": None, "decision": None, "vote_evaluation": None}
     return Archive(archive.kind, 3, content, arrays)
 
 

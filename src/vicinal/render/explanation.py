@@ -29,7 +29,11 @@ def class_labels(schema: Schema) -> NDArray[Any]:
 
 
 def neighbor_table(
-    answers: Answers, predictor: Predictor, schema: Schema, files: NDArray[np.object_] | None
+    rows: Features,
+    answers: Answers,
+    predictor: Predictor,
+    schema: Schema,
+    files: NDArray[np.object_] | None,
 ) -> dict[str, NDArray[Any]]:
     """A row for each neighbor of each answer. `files` names the rows that were answered."""
     count, k = answers.indices.shape
@@ -49,6 +53,7 @@ def neighbor_table(
         ("distance", answers.distances.ravel()),
         ("weight", (answers.weights / answers.weights.sum(axis=1, keepdims=True)).ravel()),
         (schema.target.name, as_written(neighbors.targets, schema)),
+        ("adjustment", predictor.adjustments(rows, answers.values).ravel()),
         *readable_columns(neighbors.features, schema).items(),
     ]
     return side_by_side([], columns)

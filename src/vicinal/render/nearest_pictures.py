@@ -44,7 +44,7 @@ def draw_nearest(
         page = figure.add_axes((0, 0, 1, 1))
         page.set_axis_off()
         page.text(lefts[0], _GAP, "New picture", va="top", size=11)
-        page.text(lefts[1], _GAP, _heading(predictor.vote.k, count), va="top", size=11)
+        page.text(lefts[1], _GAP, _heading(predictor.k, count), va="top", size=11)
         for row, answer in enumerate(predictions):
             top = _HEADING + pitch * row
             _place(page, _pixels(rows.numbers[row], shape, scale), lefts[0], top, box, INK)
@@ -58,7 +58,7 @@ def draw_nearest(
                 _place(page, pixels, left, top, box, color)
                 name = f"line {near.lines[rank]}" if near.files is None else near.files[rank]
                 details = f"{_shortened(name)}\ndistance {quantity(distances[row, rank])}"
-                if predictor.vote.k > max(1, rank):
+                if predictor.k > max(1, rank):
                     details += f"\n{weights[row, rank]:.0%} of the vote"
                 _caption(page, left, top + box[1], _label(target, schema), details, color)
         page.set(xlim=(0, width), ylim=(height, 0))

@@ -9,6 +9,7 @@ from vicinal.base.wording import counted, percent, quantity
 from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, DateColumn, Schema
 from vicinal.data.pictures.files import describe_shape
 from vicinal.learning.decision import NEVER
+from vicinal.learning.predictor import Predictor
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import Evaluation, result_lines
 from vicinal.model.split.plan import Provenance, unit_of
@@ -191,7 +192,7 @@ def _columns_json(fitted: Fitted) -> dict[str, Any]:
 def _predictor_lines(fitted: Fitted) -> Iterator[Line]:
     distance = fitted.predictor.distance
     sentences = distance.describe(fitted.schema, fitted.as_read, _column_shares(fitted))
-    yield "Model", " ".join([_rule(fitted), *sentences])
+    yield "Model", " ".join([_rule(fitted), *sentences, *_ensemble_sentences(fitted.predictor)])
     if decision := decision_sentence(fitted):
         yield "Decision", decision
     if search := fitted.saved.search:
@@ -222,15 +223,27 @@ def decision_sentence(fitted: Fitted) -> str | None:
 
 
 def _rule(fitted: Fitted) -> str:
-    vote, row = fitted.predictor.vote, unit_of(fitted.schema)
+    predictor, row = fitted.predictor, unit_of(fitted.schema)
     answer = "mean" if fitted.schema.target.task == "regression" else "vote"
-    if vote.k == 1:
+    if predictor.k == 1:
         rule = f"The answer of the nearest training {row}"
     else:
-        rule = f"The {answer} of the {vote.k} nearest training {row}s"
-        favored = ["nearer ones"] * bool(vote.power) + ["rarer classes"] * vote.balanced
+        rule = f"The {answer} of the {predictor.k} nearest training {row}s"
+        favored = ["nearer ones"] * _favors_nearer(predictor)
+        favored += ["rarer classes"] * predictor.vote.balanced
         rule += f", {' and '.join(favored)} counting more" if favored else ""
-    return f"{rule}, adjusted for the local trend." if vote.plane_rows else f"{rule}."
+    return f"{rule}, adjusted by a local linear fit." if predictor.has_plane else f"{rule}."
+
+
+def _favors_nearer(predictor: Predictor) -> bool:
+    return bool(predictor.vote.power or predictor.neural_share)
+
+
+def _ensemble_sentences(predictor: Predictor) -> Iterator[str]:
+    if predictor.neural_share:
+        yield f"Neural distances set {predictor.neural_share:.0%} of the voters' weights."
+    if predictor.trend_share:
+        yield f"The voters move along a boosted trend, which counts {predictor.trend_share:.0%}."
 
 
 def _column_shares(fitted: Fitted) -> dict[str, float]:
@@ -252,18 +265,20 @@ def _decision_json(fitted: Fitted) -> dict[str, Any] | None:
 
 
 def _predictor_json(fitted: Fitted) -> dict[str, Any]:
-    vote, search, embedder = fitted.predictor.vote, fitted.saved.search, fitted.schema.embedder
+    predictor, search, embedder = fitted.predictor, fitted.saved.search, fitted.schema.embedder
     distance = fitted.predictor.distance.summary()
     return {
-        "k": vote.k,
+        "k": predictor.k,
         "metric": distance.metric,
-        "weights": vote.weights,
+        "weights": "distance" if _favors_nearer(predictor) else "uniform",
         "scaling": distance.scaling,
         "subspace": distance.subspace,
         "embedder": embedder
         and {key: getattr(embedder, key) for key in ("name", "revision", "prompt")},
         "search": search and asdict(search.recall),
-        "plane": bool(vote.plane_rows),
+        "plane": predictor.has_plane,
+        "neural_share": predictor.neural_share,
+        "trend_share": predictor.trend_share,
         "column_weights": {name: round(share, 4) for name, share in _column_shares(fitted).items()},
         "training_rows": len(fitted.saved.training),
         "added_rows": fitted.provenance.added_rows,

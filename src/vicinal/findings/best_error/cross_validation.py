@@ -100,4 +100,5 @@ class CrossValidation:
         unordered = replace(training, times=None)
         vote = tune_vote(unordered, distance, _QUERIES_FOR_K, LOCAL_FITS[:2], FALLOFFS[::2]).vote
         model = Predictor(context.training.take(rows[known]), distance, vote, fitted.schema.target)
+        model = replace(model, ensemble=context.ensemble_from(training, distance, vote))
         return model.answer(context.training.features.take(rows[asked])).values

@@ -85,10 +85,10 @@ class ErrorAgainstK:
 def error_against_k(context: ReportContext) -> ErrorAgainstK:
     """Let the first 1, 2, 3, ... 100 neighbors vote."""
     fitted, graph = context.fitted, context.graph
-    vote, depth = fitted.predictor.vote, graph.indices.shape[1]
-    ks = tuple(sorted({k for k in KS if k < depth} | {depth, vote.k}))
+    model, depth = fitted.predictor, graph.indices.shape[1]
+    ks = tuple(sorted({k for k in KS if k < depth} | {depth, model.k}))
     # Leaving out a large group of a small table can leave fewer neighbors than the model uses.
-    deep = depth >= (needed := vote.depth)
+    deep = depth >= (needed := model.depth)
     test = training = None
     with progress.task("Trying each k"):
         counted = counts_in_error(fitted.evaluation.metric, graph.rows.targets)
@@ -107,7 +107,7 @@ def error_against_k(context: ReportContext) -> ErrorAgainstK:
         unseen = context.unseen_test_rows
         reason = _obstacle(context, len(unseen))
         split = None if reason else _split_variance(context, ks, unseen)
-    return ErrorAgainstK(fitted.evaluation.metric, ks, vote.k, test, training, split, reason)
+    return ErrorAgainstK(fitted.evaluation.metric, ks, model.k, test, training, split, reason)
 
 
 def _errors(
@@ -120,7 +120,7 @@ def _errors(
     predictor = context.fitted.predictor
     ballots = predictor.ballots(rows.features, *found)
     losses = np.array([scorer.losses(ballots.answers(k)) for k in ks])
-    at = ks.index(predictor.vote.k)
+    at = ks.index(predictor.k)
     means, covariance = scorer.means(losses)
     ends = means[at] + _STANDARD_ERRORS * covariance[at, at] ** 0.5 * np.array([-1, 1])
     low, high = scorer.as_error(ends).tolist()
@@ -157,9 +157,9 @@ def _split_variance(context: ReportContext, ks: tuple[int, ...], test: Integers)
     scorer = context.scorer(test)
     count = int(np.clip(_ROWS_FOR_SPLITS // len(groups), 1, _MOST_SPLITS))
     sides = [(rng.permutation(n_groups) % 2 == 0)[groups] for _ in range(count)]
-    vote, smallest = fitted.predictor.vote, min(min(s.sum(), (~s).sum()) for s in sides)
+    model, smallest = fitted.predictor, min(min(s.sum(), (~s).sum()) for s in sides)
     ks = tuple(k for k in ks if k <= smallest)
-    depth = int(min(max(ks[-1], vote.plane_rows), smallest))
+    depth = int(min(max(ks[-1], model.vote.plane_rows), smallest))
     parts = np.zeros((2, len(ks), len(rows)))
     for side in sides:
         halves = [_ballots(context, np.flatnonzero(half), rows, depth) for half in (side, ~side)]
@@ -168,7 +168,7 @@ def _split_variance(context: ReportContext, ks: tuple[int, ...], test: Integers)
             parts[0, column] += ((first - second) ** 2).sum(axis=1) / 2
             parts[1, column] += (first * second).sum(axis=1)
     parts /= count
-    k = max(k for k in ks if k <= vote.k)
+    k = max(k for k in ks if k <= model.k)
     variance, rest = (tuple(scorer.means(each)[0].tolist()) for each in parts)
     rise, noise = scorer.means(parts[1, [ks.index(k)]] - parts[1, 0])
     bias = min(rise.item() - _STANDARD_ERRORS * noise.item() ** 0.5, rest[ks.index(k)])
@@ -181,11 +181,13 @@ def _ballots(context: ReportContext, half: Integers, rows: Examples, depth: int)
 
 
 def _misses(context: ReportContext, ballots: Ballots, scorer: Scorer, k: int) -> Any:
-    """Each answer less the truth, with one row a query. Classes give a sparse matrix."""
+    """Each answer less the truth, with one row a query. Classes may give a sparse matrix."""
     truth, unit = scorer.truth, scorer.unit
     if not (n_classes := context.training_set.n_classes):
         spread = np.std(np.r_[context.training_set.targets, truth] / unit)
         return (ballots.answers(k) / unit - truth / unit)[:, None] / spread
+    if ballots.adjustments.size:  # There are few classes then.
+        return ballots.shares(k) - (truth[:, None] == np.arange(n_classes))
     weights = ballots.weights[:, :k]
     shares = np.column_stack([weights / weights.sum(axis=1, keepdims=True), -np.ones(len(truth))])
     # Column 0 is for a class that the model does not know.

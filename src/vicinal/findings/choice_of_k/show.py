@@ -97,7 +97,7 @@ def _agreement(record: ErrorAgainstK, fitted: Fitted) -> Iterator[str]:
     elif fitted.provenance.split == "file":
         yield f"{text}. The test file may differ from the training {unit}s."
     elif gap < 0:
-        yield f"{text}. It is optimistic, since those {unit}s shaped the distance."
+        yield f"{text}. It is optimistic, since those {unit}s shaped the model."
     elif evaluation.fresh_rows:
         yield f"{text}. It lets no {unit} be answered by its duplicate, and the test does."
     else:
@@ -120,12 +120,15 @@ def _split_conclusion(split: VarianceSplit, unit: str) -> str:
 
 
 def _method(record: ErrorAgainstK, fitted: Fitted) -> Iterator[str]:
-    unit, vote = fitted.evaluation.guarantee.unit, fitted.predictor.vote
+    unit, model = fitted.evaluation.guarantee.unit, fitted.predictor
     text = "Only k changes. The distance, the vote's weights and the tie rule are the model's."
-    if vote.power:
+    if model.vote.power or model.neural_share:
         text += " Far neighbors weigh little, so a large k costs less than in an unweighted vote."
-    if vote.plane_rows:
-        text += f" At every k, a plane through {vote.plane_rows} neighbors corrects the answer."
+    if model.has_plane:
+        rows = model.vote.plane_rows
+        text += f" At every k, a plane through {rows} neighbors corrects the answer."
+    if model.trend_share:
+        text += " At every k, the voters move along the model's trend."
     if record.metric != "rmse":
         text += " The fit chose k by the Brier score, so the error need not be lowest there."
     if record.training:
@@ -143,8 +146,8 @@ def _method(record: ErrorAgainstK, fitted: Fitted) -> Iterator[str]:
             f"{counted(split.test_rows, f'test {unit}')} with no duplicate in training. Half the "
             f"squared gap between the two answers estimates the variance, and the rest of their "
             f"{loss} is squared bias plus noise. Noise is the same at every k, so what the "
-            "rest gains from k = 1 is bias. Both halves use the model's distance, so the "
-            "luck in learning that counts as bias."
+            "rest gains from k = 1 is bias. Both halves use all that the model has learned, such "
+            "as its distance, so the luck in that learning counts as bias."
         )
 
 

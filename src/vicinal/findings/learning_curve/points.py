@@ -16,6 +16,7 @@ from vicinal.base import progress
 from vicinal.base.arrays import Floats, Integers
 from vicinal.findings.context import ReportContext
 from vicinal.findings.losses import guesses
+from vicinal.learning.ensemble.tuning import MOST_ROWS
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.training_set import TrainingSet, places_among_equals
 from vicinal.learning.vote_tuning import tune_vote
@@ -222,6 +223,10 @@ def _refitted(context: ReportContext, rows: Integers) -> Predictor:
 
 
 def _retuned(context: ReportContext, rows: Integers) -> Predictor:
-    """The model's own distance, with the vote that suits these rows."""
-    tuned = tune_vote(context.training_set.take(rows), context.distance, _QUERIES_FOR_A_VOTE)
-    return replace(context.with_voters(rows), vote=tuned.vote)
+    """The model's own distance, with a vote and an ensemble that these rows have shaped."""
+    training, distance = context.training_set.take(rows), context.distance
+    vote = tune_vote(training, distance, _QUERIES_FOR_A_VOTE).vote
+    model = replace(context.with_voters(rows), vote=vote)
+    if len(rows) >= MOST_ROWS:  # as many as the model's own ensemble has learned from
+        return model
+    return replace(model, ensemble=context.ensemble_from(training, distance, vote))

@@ -1,6 +1,6 @@
 """The list of candidates, and the choice among them on rows that none was trained on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,12 +26,10 @@ Pixels and embeddings get a `Subspace` instead.
 _MOST_ROWS = 40_000
 _MOST_CELLS = 5_000_000
 _MOST_QUERIES = 4000
-_ENOUGH_QUERIES = 600
-_ENOUGH_TO_KEEP = 15_000
+_ENOUGH_QUERIES = 1000
+_ENOUGH_TO_KEEP = 2500
 # The lengths of the texts to try, in units of a typical distance between neighbors without them.
 _TEXT_WEIGHTS = (0.5, 1.5, 4, 10)
-# While learning leads plain scaling by so many standard errors, another fold is worth its time.
-_IN_DOUBT = (-0.5, 2.5)
 
 
 class _Result(NamedTuple):
@@ -42,12 +40,19 @@ class _Result(NamedTuple):
     typical_distance: float
 
 
+class Choice(NamedTuple):
+    """The winner, and the same kind of distance as learned without each of the first folds."""
+
+    distance: Candidate
+    held_out: Sequence[Candidate] = ()
+
+
 def choose_distance(
     training: TrainingSet,
     rng: np.random.Generator,
     metric: SearchMetric | None = None,
     vocabulary: Vocabulary = NO_VOCABULARY,
-) -> Candidate:
+) -> Choice:
     """Learn the candidates on some rows, compare them on the rest, and refit the winner on all.
 
     With a `metric`, only distances under it are considered. `vocabulary` is the one that made the
@@ -57,7 +62,7 @@ def choose_distance(
     sample, context = training.sample(most_rows), Context(rng, len(training), metric)
     plain: ZScores = context.fit(ZScores, sample)
     if not training.n_columns:
-        return replace(plain, text_weight=1.0, vocabulary=vocabulary)
+        return Choice(replace(plain, text_weight=1.0, vocabulary=vocabulary))
     unlearned = _fit((each for each in CANDIDATES if not each.uses_labels), sample, context)
 
     rounds, asked = [], np.empty(0, np.intp)
@@ -67,17 +72,18 @@ def choose_distance(
         candidates = unlearned | learned
         rounds.append({name: _try(sample, fold, each) for name, each in candidates.items()})
         asked = np.concatenate([asked, fold.queries])
-        winner, lead = _compare(rounds, sample.importance(asked))
-        settled = len(asked) >= _ENOUGH_QUERIES or not _IN_DOUBT[0] < lead < _IN_DOUBT[1]
-        if settled and training.times is None:
+        if len(asked) >= _ENOUGH_QUERIES and training.times is None:
             break
+    winner = _winner(rounds, sample.importance(asked))
     best = rounds[-1][winner].distance  # as it was learned from the last fold's `known` rows
     if training.has_texts:
         best = _with_text_weight(sample, fold, rounds[-1][winner], plain)
+    held_out = [replace(each[winner].distance, text_weight=best.text_weight) for each in rounds]
+    held_out = held_out if best.is_learned else []
     if len(known) < _ENOUGH_TO_KEEP and best.applies(sample, context):
         again = best.refit(sample, context)
         best = again if again.name == best.name else best
-    return replace(best.for_fold(training), vocabulary=vocabulary)
+    return Choice(replace(best.for_fold(training), vocabulary=vocabulary), held_out)
 
 
 def read_distance(content: Header, arrays: Arrays, schema: Schema) -> Distance:
@@ -102,28 +108,22 @@ def _try(training: TrainingSet, fold: Fold, distance: Candidate) -> _Result:
     return _Result(distance, losses, float(np.median(found.distances[:, :10])))
 
 
-def _compare(rounds: list[dict[str, _Result]], importance: Floats) -> tuple[str, float]:
-    """The winner, and by how many standard errors learning leads plain scaling.
-
-    Each candidate must beat the best before it by its margin, so that a few lucky rows do not
-    unseat a likelier one.
-    """
+def _winner(rounds: list[dict[str, _Result]], importance: Floats) -> str:
+    """Each candidate must beat the best before it by its margin, so that a few lucky rows do not
+    unseat a likelier one."""
     losses = {
         name: np.concatenate([results[name].losses for results in rounds])
         for name in rounds[0]
         if all(name in results for results in rounds)
     }
     winner, *others = losses
-    lead = -np.inf
     for name in others:
         distance, gains = rounds[0][name].distance, losses[winner] - losses[name]
         mean = np.sum(importance * gains)
         errors = mean / (np.hypot.reduce(importance * (gains - mean)) + 1e-12)
-        if distance.is_learned:
-            lead = max(lead, errors)
         if errors > distance.margin(len(importance)):
             winner = name
-    return winner, lead
+    return winner
 
 
 def _with_text_weight(

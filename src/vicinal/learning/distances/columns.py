@@ -208,6 +208,11 @@ class ColumnDistance(Candidate):
         weighted |= {column.name for column in schema.texts if self.text_weight}
         return [name for name in schema.used if name not in weighted]
 
+    def ignoring(self, schema: Schema, names: Collection[str]) -> Self:
+        """The same distance, with no weight on these columns."""
+        kept = [name not in names for name in self._sources(schema)]
+        return replace(self, weights=self.weights * kept)
+
     def without_columns(self, schema: Schema, names: Collection[str]) -> Self:
         """Their medians, knots and limits go too, since those are cells of the data."""
         distance, dropped = super().without_columns(schema, names), {*names}

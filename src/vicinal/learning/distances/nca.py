@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats, Integers, Singles, aligned, round_up
+from vicinal.base.arrays import Array, Integers, Singles, aligned, round_up
 from vicinal.kernels.learning import (
     LANES,
     TILE,
@@ -74,6 +74,25 @@ class SoftVote:
 
     def gradient(self, batch: Batch, vectors: Singles) -> Singles:
         """The gradient of the batch's mean loss with respect to each of its rows' vectors."""
+        return self._cast(batch, vectors)[0]
+
+    def shared_gradient(self, rows: Integers, n_queries: int, vectors: Singles) -> Singles:
+        """The same where the first rows ask and also vote, unless they were drawn by class."""
+        if self._training.balanced:
+            return self.gradient(Batch(0, rows, n_queries), vectors)
+        twice = np.r_[:n_queries, : len(rows)]
+        gradient = self.gradient(Batch(0, rows[twice], n_queries), vectors[twice])
+        gradient[n_queries : 2 * n_queries] += gradient[:n_queries]
+        return np.ascontiguousarray(gradient[n_queries:])
+
+    def squared_error(self, batch: Batch, vectors: Singles) -> float:
+        """The mean squared error of the queries' values, or of their own classes' shares."""
+        queries, votes = batch.rows[: batch.n_queries], self._cast(batch, vectors)[1]
+        truth = 1 if self._training.n_classes else self._asking.targets[queries]
+        return float(self._training.importance(queries) @ np.square(votes - truth))
+
+    def _cast(self, batch: Batch, vectors: Singles) -> tuple[Singles, Singles]:
+        """The gradient, and the queries' votes."""
         count, (size, width) = batch.n_queries, vectors.shape
         # An odd number of lanes, since rows a power of two apart evict each other from the cache.
         n_asking, n_voting = round_up(count, TILE), round_up(size - count, LANES) | LANES
@@ -99,7 +118,7 @@ class SoftVote:
         gradient = np.hstack([on_queries[:count].T, on_columns[:, : size - count]]).T
         errors = asking.targets[:count] - votes[:count]
         gradient /= count if classify else count * (np.mean(errors**2) + 1e-4)
-        return gradient
+        return gradient, votes[:count]
 
 
 def _zeros(*shape: int) -> Singles:
@@ -117,8 +136,10 @@ def _padded(ballots: SoftBallots, rows: Integers, count: int) -> SoftBallots:
 class Adam:
     """Gradient descent on one array, in place, at a rate that falls to 0 in `steps` steps."""
 
-    def __init__(self, values: Floats, rate: float, steps: int) -> None:
-        self._values, self._rate, self._steps = values, rate, steps
+    def __init__(
+        self, values: Array, rate: Array | float, steps: int, decay: Array | float = 0.0
+    ) -> None:
+        self._values, self._rate, self._steps, self._decay = values, rate, steps, decay
         self._mean, self._square = np.zeros_like(values), np.zeros_like(values)
         self._done = 0
 
@@ -128,7 +149,9 @@ class Adam:
         self._mean += 0.2 * (gradient - self._mean)
         self._square += 0.02 * (gradient**2 - self._square)
         size = np.sqrt(self._square / (1 - 0.98**self._done)) + 1e-8
-        self._values -= rate / (1 - 0.8**self._done) * self._mean / size
+        self._values -= rate * (
+            self._mean / (1 - 0.8**self._done) / size + self._decay * self._values
+        )
 
 
 def _ballots(training: TrainingSet) -> tuple[SoftBallots, SoftBallots]:

@@ -45,6 +45,7 @@ _LABELED = (
     _MapVariant("within-class", True, 0.05),
     _MapVariant("discriminant", True, 0.3),
 )
+_FOR_AN_ENSEMBLE = _MapVariant("softened", False), 160
 _VARIANTS_FOLLOWED = 3
 _MOST_ROWS = 60_000
 _MOST_ROWS_FOR_AXES = 15_000
@@ -83,11 +84,18 @@ def suits_subspace(rows: Features, schema: Schema) -> bool:
     return schema.pictures or (is_picture and rows.numbers.shape[1] >= _FEWEST_PIXELS)
 
 
-def choose_subspace(training: TrainingSet, seed: int) -> tuple[Subspace, TunedVote, Floats]:
-    """Compare every variant at one size, then the best at all sizes.
+class SubspaceChoice(NamedTuple):
+    """`usual` holds quantiles of the held-out rows' nearest distances and residuals, and
+    `components` is a subspace that no label has shaped."""
 
-    Also give the usual nearest distances and residuals of the held-out rows, as quantiles.
-    """
+    subspace: Subspace
+    tuned: TunedVote
+    usual: Floats
+    components: Subspace
+
+
+def choose_subspace(training: TrainingSet, seed: int) -> SubspaceChoice:
+    """Compare every variant at one size, then the best at all sizes."""
     rows = training.features
     training = replace(training, features=Features(_with_means(wide_rows(rows)), rows.categories))
     sample = _stratified(training.sample(_MOST_ROWS))
@@ -110,7 +118,11 @@ def choose_subspace(training: TrainingSet, seed: int) -> tuple[Subspace, TunedVo
         final = _learn_basis(sample, everything, seed, bases[-1])
     nearest = np.concatenate([each.distances[:, 0] for each in found])
     usual = np.quantile([nearest, np.concatenate(residuals)], _USUAL_SHARES, axis=1).T
-    return _with_fill(final.subspace(variant, count), training.features), tuned, usual
+    chosen, components = (
+        _with_fill(final.subspace(*each), training.features)
+        for each in ((variant, count), _FOR_AN_ENSEMBLE)
+    )
+    return SubspaceChoice(chosen, tuned, usual, components)
 
 
 def _best_variant(training: TrainingSet, bases: list[_Basis]) -> tuple[_MapVariant, int]:

@@ -104,8 +104,15 @@ class Mapped(_Learned):
         return cls.like(weighted, metric="euclidean", matrix=matrix)
 
 
+def even_distance(training: TrainingSet, most_levels: int) -> Weighted:
+    """The learned distances' form before any learning: only its target means depend on labels."""
+    context = Context(np.random.default_rng(0), len(training))
+    start, rises = _starting_point(training, "euclidean", context, most_levels)
+    return replace(start, heights=_heights(rises))
+
+
 def _learn_weights(training: TrainingSet, metric: SearchMetric, context: Context) -> Weighted:
-    start, rises = _starting_point(training, metric, context)
+    start, rises = _starting_point(training, metric, context, _MOST_LEVELS)
     n_numbers, width = len(start.fill), len(start.weights)
     rows = training.features
     raw = start.raw(rows).astype(np.float32)
@@ -129,7 +136,7 @@ def _learn_weights(training: TrainingSet, metric: SearchMetric, context: Context
         factors = np.exp(overall + by_curve[:, None] + by_segment.reshape(rises.shape))
         return start.weights * np.exp(overall + by_coordinate), rises * factors
 
-    vote = SoftVote(training, metric, width)
+    vote = SoftVote(training.for_learning, metric, width)
     descent = Adam(logs, _RATE, vote.steps)
     for batch in vote.batches(context.rng, by_fold=bool(means)):
         weights, steps = current()
@@ -150,7 +157,7 @@ def _learn_weights(training: TrainingSet, metric: SearchMetric, context: Context
 
 
 def _starting_point(
-    training: TrainingSet, metric: SearchMetric, context: Context
+    training: TrainingSet, metric: SearchMetric, context: Context, most_levels: int
 ) -> tuple[Weighted, Floats]:
     """A distance in which all columns count about equally, and its curves' rises."""
     rows, plain = training.features, context.fit(ZScores, training)
@@ -161,7 +168,7 @@ def _starting_point(
         metric=metric,
         precision="float32",
         flagged=np.flatnonzero(np.isnan(rows.numbers).any(axis=0)).astype(np.int32),
-        indicators=common_levels(rows.categories, _MOST_LEVELS, context.total_rows),
+        indicators=common_levels(rows.categories, most_levels, context.total_rows),
         mean_columns=columns_worth_means(training),
         knots=knots.copy(),
     ).for_fold(training)
@@ -224,7 +231,7 @@ def _learn_matrix(training: TrainingSet, weighted: Weighted, rng: np.random.Gene
     # Euclidean distances are shorter than the Manhattan ones that the weights were sized for.
     size = width**0.4 if weighted.metric == "manhattan" else 1.0
     change, log_factor = np.zeros((width, width)), np.zeros(1)
-    vote = SoftVote(training, "euclidean", width)
+    vote = SoftVote(training.for_learning, "euclidean", width)
     on_change = Adam(change, _MAP_RATE / np.sqrt(width), vote.steps)
     on_factor = Adam(log_factor, 0.05, vote.steps)
     prior = _MAP_PRIOR / len(training.typical_rows)

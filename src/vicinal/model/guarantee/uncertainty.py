@@ -81,8 +81,9 @@ def held_out_answers(
         rows = np.r_[askable, np.delete(rows, firsts)]
     for voters, queries in fold_splits(separation, rows, most):
         queries = queries[np.isin(queries, askable)]
-        voting, asked = predictor.among(voters), predictor.training.take(queries)
-        yield voting, asked, voting.answer(asked.features, with_shares=True, with_confidence=True)
+        for voting, asked in predictor.held_out(voters, queries):
+            answers = voting.answer(asked.features, with_shares=True, with_confidence=True)
+            yield voting, asked, answers
 
 
 def _smoothing(predictor: Predictor, held_out: HeldOut) -> float:

@@ -1,0 +1,5 @@
+"""A second opinion on a row's neighbors: neural distances weigh them, and a trend moves them.
+
+`tuning` learns an `Ensemble` of `members`, each of which has a `network` and a `trend`.
+docs/ensemble.md describes the method.
+"""

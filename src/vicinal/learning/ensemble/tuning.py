@@ -1,0 +1,312 @@
+"""Learning an ensemble, and choosing on held-out rows how much each of its parts counts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from vicinal.base import progress
+from vicinal.base.arrays import Array, Floats, Integers, Singles, error_unit
+from vicinal.base.cores import thread_count
+from vicinal.base.threads import in_threads, one_blas_thread
+from vicinal.learning import votes
+from vicinal.learning.distance import Distance
+from vicinal.learning.ensemble.encoders import Encoding, encode
+from vicinal.learning.ensemble.members import (
+    EVERY_MEMBER,
+    NO_MEMBER,
+    POWERS,
+    Ensemble,
+    Mix,
+    Placement,
+    moves_and_pulls,
+    neural_weights,
+)
+from vicinal.learning.ensemble.network import Inputs, Network, learn_network
+from vicinal.learning.ensemble.trend import MOST_CLASSES, Trend, learn_trend
+from vicinal.learning.folds import Fold, Neighbors, common_depth, held_out_folds, search_fold
+from vicinal.learning.training_set import FOLDS, TrainingSet
+from vicinal.learning.vote_tuning import KS, Vote, tolerated_loss
+from vicinal.search.index import Index
+
+MOST_ROWS = 60_000
+
+_FEWEST_ROWS = 100
+_MOST_CELLS, _MOST_QUERIES, _MEMBERS = 25_000_000, 4000, 4
+_FEWEST_FOR_NEIGHBORHOODS, _NEIGHBORHOODS, _NEIGHBORHOOD = 1500, 1500, 24
+_FEWER_VOTERS = (10, 30)
+_SHARPNESS = (0.5, 0.7, 1, 1.4, 2, 3, 4, 6)
+_NEURAL_SHARES = np.linspace(0, 1, 11)
+_STEPS = np.linspace(0, 1, 11)
+_MOST_PULL = 0.5
+# The neural share, blend, move and pull that usually do well, and how many rows that is worth.
+_USUAL, _USUAL_ROWS = np.array([0.6, 0.3, 0.3, 0.15]), 50
+_TOLERANCE = 1.002
+
+
+class _Member(NamedTuple):
+    """What was learned without a fold's rows, and what that makes of every row."""
+
+    network: Network
+    trend: Trend | None
+    placed: Placement
+
+
+class _Case(NamedTuple):
+    """Held-out rows with their neighbors, the local linear fit's shifts, and their member."""
+
+    found: Neighbors
+    shifts: Floats
+    member: _Member
+
+
+def learn_ensemble(
+    training: TrainingSet,
+    distance: Distance,
+    vote: Vote,
+    encoder: Distance,
+    rng: np.random.Generator,
+    held_out: Sequence[Distance] = (),
+    known: TrainingSet | None = None,
+    mix: Mix | None = None,
+) -> Ensemble | None:
+    """Learn a member without each fold. Give None unless they improve the vote on held-out rows.
+
+    `held_out` holds the distance as it was learned without each of the first folds. Where the
+    groups are a guess, `known` holds the same rows with only the certain groups. A `mix` that is
+    given is kept without a test.
+    """
+    width = encode(encoder, training.features.take(slice(1))).shape[1]
+    rows = training.first(np.arange(len(training)), min(MOST_ROWS, _MOST_CELLS // width))
+    sample = training.take(rows)
+    if len(sample.typical_rows) < _FEWEST_ROWS or not np.ptp(sample.targets):
+        return None
+    folds = [fold for fold in held_out_folds(sample, _MOST_QUERIES) if len(fold.queries)]
+    if not folds or min(fold.known.sum() for fold in folds) < _FEWEST_ROWS // 4:
+        return None
+    # Rows in time have only two folds, which then give two members each.
+    inputs, members = _learn_members(sample, distance, encoder, (folds * _MEMBERS)[:_MEMBERS], rng)
+    if mix is None:
+        depth = common_depth(sample, folds, KS[-1])
+        asked = list(zip(folds, held_out or [distance] * len(folds), members, strict=False))
+        views = [sample] if known is None else [sample, known.take(rows)]
+        tests = [[_case(view, vote, depth, *each) for each in asked] for view in views]
+        if (mix := _choose_mix(sample, vote, tests)) is None:
+            return None
+    left_out = np.full(len(training), EVERY_MEMBER, np.int8)
+    left_out[rows] = NO_MEMBER
+    for member, fold in reversed(list(enumerate(folds))):
+        left_out[rows[_answerable(sample, fold)]] = member
+    networks = tuple(each.network for each in members if mix.neural)
+    trends = tuple(each.trend for each in members if each.trend and mix.trend_share)
+    mix = replace(mix, k=min(max(mix.k, vote.k), len(training)))
+    return Ensemble(
+        encoder.for_fold(training), inputs, networks, trends, mix, left_out, training.n_classes
+    )
+
+
+def _answerable(training: TrainingSet, fold: Fold) -> Array:
+    """The rows that a fold's member has not seen, up to the end of its queries' period."""
+    if training.times is None:
+        return ~fold.known
+    return ~fold.known & (training.times <= training.times[fold.queries].max())
+
+
+# The members
+
+
+def _learn_members(
+    training: TrainingSet,
+    distance: Distance,
+    encoder: Distance,
+    folds: list[Fold],
+    rng: np.random.Generator,
+) -> tuple[Inputs, list[_Member]]:
+    rows = training.features
+    encoded = encode(encoder, rows)
+    encoding = Encoding.of(encoder, encoded)
+    inputs = Inputs.of(encoded, encoding.n_numbers, encoding.scale)
+    shared = None if encoder.has_target_means else inputs.at(encoded)
+    near = _Neighborhoods(training, distance)
+    has_trend = encoding.n_for_trees and training.n_classes <= MOST_CLASSES
+    unit = error_unit(training.targets)
+
+    def learn(job: tuple[Fold, np.random.Generator]) -> _Member:
+        fold, own_rng = job
+        known = np.flatnonzero(fold.known)
+        learned, voting = _cross_fitted(training, encoder, fold, encoded)
+        read = inputs.at(learned) if shared is None else shared
+        around = near.among(known)
+        network = learn_network(
+            training, read, encoded.shape[1], encoding.size, known, fold.queries, around, own_rng
+        )
+        vectors = network.quickly_at(inputs.at(voting) if shared is None else shared)[:, None]
+        if not has_trend:
+            return _Member(network, None, Placement(vectors, np.empty((len(rows), 0))))
+        columns = learned[:, : encoding.n_for_trees]
+        trend = learn_trend(training, columns, known, fold.queries, own_rng)
+        return _Member(network, trend, Placement(vectors, trend.at(voting, unit)))
+
+    members, jobs = [], list(zip(folds, rng.spawn(len(folds)), strict=True))
+    with progress.task("Learning the ensemble", len(jobs)) as advance, one_blas_thread(wait=True):
+        for member in in_threads(learn, jobs, thread_count(None), seconds=1.0):
+            members.append(member)
+            advance(1)
+    return inputs, members
+
+
+def _cross_fitted(
+    training: TrainingSet, encoder: Distance, fold: Fold, encoded: Singles
+) -> tuple[Singles, Singles]:
+    """The rows as a member learns from them, and as it sees them afterward.
+
+    Target means come from the fold's known rows. In learning, they also lack the row's own group.
+    """
+    if not encoder.has_target_means:
+        return encoded, encoded
+    voting = encode(encoder.for_fold(training, fold.known), training.features)
+    learned = voting.copy()
+    for part in range(FOLDS):
+        own = fold.known & (training.folds == part)
+        if own.any() and (others := fold.known & ~own).any():
+            learned[own] = encode(encoder.for_fold(training, others), training.features.take(own))
+    return learned, voting
+
+
+class _Neighborhoods:
+    """Finds the nearest rows of some rows, by the model's own distance."""
+
+    def __init__(self, training: TrainingSet, distance: Distance) -> None:
+        self._found = np.empty((0, _NEIGHBORHOOD), np.int64)
+        typical = training.typical_rows
+        if len(typical) >= _FEWEST_FOR_NEIGHBORHOODS:
+            vectors = distance.transform(training.features.take(typical))
+            index = Index(vectors, distance.metric)
+            self._found = typical[index.query(vectors[:_NEIGHBORHOODS], 2 * _NEIGHBORHOOD)[1]]
+
+    def among(self, known: Integers) -> Integers:
+        """Those neighborhoods that have enough `known` rows, cut down to them."""
+        is_known = np.isin(self._found, known)
+        first = np.argsort(~is_known, axis=1, kind="stable")[:, :_NEIGHBORHOOD]
+        return np.take_along_axis(self._found, first, 1)[is_known.sum(axis=1) >= _NEIGHBORHOOD]
+
+
+# The mix
+
+
+def _case(
+    training: TrainingSet, vote: Vote, depth: int, fold: Fold, distance: Distance, member: _Member
+) -> _Case:
+    """The fold's other groups vote too, unless rows have times."""
+    if training.times is None:
+        fold = fold._replace(voters=np.ones(len(training), bool))
+    points = distance.for_fold(training, fold.known).coordinates(training.features)
+    vectors = distance.with_texts(points, training.features)
+    found = search_fold(training, fold, vectors, depth, distance.metric)
+    shifts = np.zeros(found.indices.shape)
+    if vote.plane_rows and points.shape[1]:
+        unit = error_unit(training.targets)
+        targets = training.targets[found.indices] / unit
+        shifts = vote.shifts(points[fold.queries], points, found.indices, targets, unit)
+    return _Case(found, shifts, member)
+
+
+class _Test:
+    """The losses of mixes on some cases. An answer is linear in the weights and in the shares."""
+
+    def __init__(self, training: TrainingSet, vote: Vote, cases: list[_Case]) -> None:
+        self._training, self._cases = training, cases
+        self.queries = np.concatenate([each.found.queries for each in cases])
+        self.importance = training.importance(self.queries)
+        targets = training.targets
+        self._targets: Array = targets if training.n_classes else targets / error_unit(targets)
+        self._factors = training.class_weights[targets] if vote.balanced else np.ones(len(targets))
+        plain = [
+            vote.shares(each.found.distances, self._factors[each.found.indices]) for each in cases
+        ]
+        self.plain = self._terms(plain, vote.k)
+        self.plain_losses = self.row_losses(self.plain, np.array([vote.blend, 0, 0]))
+
+    def neural(self, mix: Mix, with_trend: bool = True) -> Floats:
+        weights = []
+        for found, _, member in self._cases:
+            vectors, indices = member.placed.vectors, found.indices[:, : mix.k]
+            factors = self._factors[indices]
+            weights.append(neural_weights(vectors[found.queries], vectors, indices, factors, mix))
+        return self._terms(weights, mix.k, with_trend)
+
+    def row_losses(self, terms: Floats, shares: Floats) -> Floats:
+        return np.square(np.tensordot(np.r_[1, shares], terms, 1)).sum(axis=1)
+
+    def _terms(self, weights: list[Floats], k: int, with_trend: bool = True) -> Floats:
+        """By query and output: the vote's error, and what a whole blend, move or pull adds."""
+        parts, n_classes = [], self._training.n_classes
+        for (found, shifts, member), own in zip(self._cases, weights, strict=True):
+            own, indices, truth = own[:, :k], found.indices[:, :k], self._targets[found.queries]
+            targets, trend = self._targets[indices], member.placed.trend
+            terms = np.zeros((4, len(own), n_classes or 1))
+            if n_classes:
+                terms[0] = votes.class_shares(targets, own, n_classes)
+                terms[0, np.arange(len(own)), truth] -= 1
+            else:
+                terms[0, :, 0] = (own * targets).sum(axis=1) - truth
+                terms[1, :, 0] = (own * shifts[:, :k]).sum(axis=1)
+            if member.trend and with_trend:
+                changes = moves_and_pulls(trend[found.queries], trend, indices, targets)
+                terms[2:] = [np.einsum("qck,qk->qc", each, own) for each in changes]
+            parts.append(terms)
+        return np.concatenate(parts, axis=1)
+
+
+def _choose_mix(training: TrainingSet, vote: Vote, tests: list[list[_Case]]) -> Mix | None:
+    """The mix must win on the first test, and lose next to nothing on any other."""
+    first, *others = all_tests = [_Test(training, vote, cases) for cases in tests]
+    depth = tests[0][0].found.indices.shape[1]
+
+    def neural_loss(mix: Mix) -> float:
+        errors = first.neural(mix, with_trend=False)[0]
+        return float(first.importance @ np.square(errors).sum(axis=1))
+
+    falloffs = product(POWERS, _SHARPNESS)
+    mix = min((Mix(depth, 1.0, power, power / each) for power, each in falloffs), key=neural_loss)
+    ks = [k for k in _FEWER_VOTERS if vote.k <= k < depth] + [depth]
+    options = [_best_shares(all_tests, replace(mix, k=k)) for k in ks]
+    least = min(loss for _, loss in options)
+    mix = next(mix for mix, loss in options if loss <= least * _TOLERANCE)
+
+    def losses(test: _Test) -> Floats:
+        terms = (1 - mix.neural) * test.plain + mix.neural * test.neural(mix)
+        return test.row_losses(terms, np.array([mix.blend, mix.move, mix.pull]))
+
+    wins = first.importance @ (first.plain_losses - losses(first)) > 0
+    variance = (
+        1.0 if training.n_classes else np.var(training.targets / error_unit(training.targets))
+    )
+    is_safe = all(
+        test.importance @ losses(test) / variance
+        <= tolerated_loss(float(test.importance @ test.plain_losses / variance))
+        for test in others
+    )
+    if not (wins and is_safe and (mix.neural or mix.trend_share)):
+        return None
+    return mix if mix.neural else replace(mix, k=vote.k)
+
+
+def _best_shares(tests: list[_Test], mix: Mix) -> tuple[Mix, float]:
+    """Try a grid of the shares. A loss is a quadratic form in them, so each is quick to find."""
+    grid = np.array([*product(_NEURAL_SHARES, _STEPS, _STEPS, _STEPS[_STEPS <= _MOST_PULL])])
+    is_idle = np.r_[False, ~tests[0].plain[1:].any(axis=(1, 2))]
+    grid = grid[(grid[:, 2] + grid[:, 3] <= 1) & ~grid[:, is_idle].any(axis=1)].round(2)
+    shares = np.column_stack([np.ones(len(grid)), grid[:, 1:]])
+    factors = np.hstack([(1 - grid[:, :1]) * shares, grid[:, :1] * shares])
+    losses = np.zeros(len(grid))
+    for test in tests:
+        terms = np.concatenate([test.plain, test.neural(mix)])
+        terms = (terms * np.sqrt(test.importance)[:, None]).reshape(len(terms), -1)
+        losses += np.einsum("gi,ij,gj->g", factors, np.einsum("in,jn->ij", terms, terms), factors)
+    unusual = np.square(grid - _USUAL)[:, ~is_idle].sum(axis=1)
+    best = np.argmin(losses * (1 + _USUAL_ROWS * unusual / len(tests[0].queries)))
+    neural, blend, move, pull = grid[best].tolist()
+    return replace(mix, neural=neural, blend=blend, move=move, pull=pull), float(losses[best])
