@@ -1,24 +1,25 @@
-"""Compare `vicinal.fit` with scikit-learn's default gradient boosting on real tables.
+"""Compare `vicinal.fit` with default CatBoost on real tables.
 
-Run with `python -m benchmarks.accuracy [NAME ...] [--splits N]`. Each file is read as it is. Both
-models get the same training rows, test rows and columns, except that boosting reads no free text.
+Run with `python -m benchmarks.accuracy [NAME ...] [--splits N] [--rows N]`. Each file is read as it
+is. Both models get the same training rows, test rows and columns, except that CatBoost reads no
+free text. vicinal's time also covers reading the file, splitting it and testing the model.
 """
 
 import argparse
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+import pandas as pd
 
 import vicinal
 from vicinal.data.read import read_training_data
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-RATIO_RANGE = (0.8, 1.25)
-MOST_NATIVE_LEVELS = 255
+RATIO_RANGE = (0.5, 2)
 
 
 class Table(NamedTuple):
@@ -28,7 +29,7 @@ class Table(NamedTuple):
     leaks: tuple[str, ...] = ()
 
 
-TWELVE = {
+TABLES = {
     "letter": Table("letter/letter-recognition.data", "1"),
     "pendigits": Table("pendigits/pendigits.tra", "17"),
     "satellite": Table("satellite/sat.trn", "37"),
@@ -41,63 +42,138 @@ TWELVE = {
     "california": Table("california/housing.csv", "median_house_value", "regression"),
     "abalone": Table("abalone/abalone.csv", "9", "regression"),
     "bike": Table("bike/hour.csv", "cnt", "regression", ("casual", "registered")),
-}
-OTHERS = {
     "penguins": Table("penguins/penguins.csv", "species"),
     "breast_wisconsin": Table("breast_wisconsin/breast-cancer-wisconsin.data", "11"),
     "red_wine": Table("wine_quality/winequality-red.csv", "quality", "regression"),
     "mammography": Table("mammography/mammography.csv", "7"),
     "shuttle": Table("shuttle/shuttle.csv", "Class"),
 }
-TABLES = TWELVE | OTHERS
+MORE_TABLES = {
+    "occupancy": Table("occupancy/datatraining.txt", "Occupancy"),
+    "airfoil": Table("more_tables/airfoil.csv", "sound_pressure", "regression"),
+    "bank_churn": Table("more_tables/bank_churn.csv", "Exited"),
+    "concrete": Table("more_tables/concrete.csv", "strength", "regression"),
+    "coupon": Table("more_tables/coupon.csv", "Y"),
+    "credit_default": Table("more_tables/credit_default.csv", "default"),
+    "ctg": Table("more_tables/ctg.csv", "NSP"),
+    "diamonds": Table("more_tables/diamonds.csv", "log_price", "regression"),
+    "insurance": Table("more_tables/insurance.csv", "charges", "regression"),
+    "kc_house": Table("more_tables/kc_house.csv", "log_price", "regression"),
+    "magic": Table("more_tables/magic.csv", "Class"),
+    "online_shoppers": Table("more_tables/online_shoppers.csv", "Revenue"),
+    "phoneme": Table("more_tables/phoneme.csv", "class"),
+    "protein": Table("more_tables/protein.csv", "RMSD", "regression"),
+    "qsar_biodeg": Table("more_tables/qsar_biodeg.csv", "experimental_class"),
+}
+ALL_TABLES = TABLES | MORE_TABLES
+# Every other table, by task and size. The ensemble was developed on these, and on no others.
+DEVELOPED_ON = {
+    *("breast_wisconsin", "qsar_biodeg", "bank", "spambase", "telco", "occupancy", "mammography"),
+    *(
+        "coupon",
+        "letter",
+        "adult",
+        "concrete",
+        "airfoil",
+        "abalone",
+        "bike",
+        "kc_house",
+        "diamonds",
+    ),
+}
 
 
-def boosting_error(fitted, table: Table) -> float:
-    """The error of boosting on the split that vicinal made, also with its unweighted columns."""
+class Result(NamedTuple):
+    """Each is a pair: vicinal's figure, and CatBoost's."""
+
+    errors: np.ndarray
+    brier_scores: np.ndarray
+    seconds: np.ndarray
+
+
+def same_rows(fitted, path: Path, table: Table):
+    """The training and test rows of vicinal's split, also with its unweighted columns."""
     leaks = [name for name, reason in fitted.schema.dropped.items() if reason == "leak"]
     options = {"target": table.target, "task": table.task, "drop": [*table.leaks, *leaks]}
-    data = read_training_data(DATA / table.path, **options)
-    rows = (
-        np.searchsorted(data.examples.lines, each.lines) for each in (fitted.training, fitted.test)
-    )
-    training, test = map(data.examples.take, rows)
-    native = [len(column.levels) <= MOST_NATIVE_LEVELS for column in data.schema.categories]
-    regression = fitted.schema.target.task == "regression"
-    model = (HistGradientBoostingRegressor if regression else HistGradientBoostingClassifier)(
-        categorical_features=[False] * data.schema.n_numbers + native, random_state=0
-    )
-    X, Q = (np.c_[part.features.numbers, part.features.categories] for part in (training, test))
-    answers = model.fit(X, training.targets).predict(Q)
-    if regression:
-        return float(np.sqrt(np.mean((answers - test.targets) ** 2)))
-    return float(np.mean(answers != test.targets))
+    rows = read_training_data(path, **options).examples
+    return [rows.take(np.searchsorted(rows.lines, e.lines)) for e in (fitted.training, fitted.test)]
 
 
-def compare(name: str, splits: int) -> float:
-    """Print the table's row, and return the ratio of the mean errors."""
-    table, results, scalings = TABLES[name], [], []
-    for seed in range(splits):
-        start = time.perf_counter()
-        model = vicinal.fit(
-            DATA / table.path,
-            target=table.target,
-            task=table.task,
-            drop=table.leaks,
-            split="random",
-            seed=seed,
-        )
-        seconds = time.perf_counter() - start
-        results.append((model.evaluation.error, boosting_error(model._fitted, table), seconds))
-        scalings.append(model.to_dict()["model"]["scaling"])
-    ours, theirs, seconds = np.mean(results, axis=0)
-    style = ".2%" if table.task == "classification" else ",.0f" if ours > 1000 else ".3f"
-    rows, usual = model.to_dict()["rows"], max(scalings, key=scalings.count)
+def frame(features) -> pd.DataFrame:
+    numbers, categories = pd.DataFrame(features.numbers), pd.DataFrame(features.categories)
+    return numbers.add_prefix("number ").join(categories.add_prefix("category "))
+
+
+def race(path: Path, table: Table, seed: int) -> Result:
+    import catboost  # The other benchmarks that read these tables do without it.
+
+    options = {"target": table.target, "task": table.task, "drop": table.leaks}
+    start = time.perf_counter()
+    model = vicinal.fit(path, split="random", seed=seed, **options)
+    our_seconds, fitted = time.perf_counter() - start, model._fitted
+    training, test = same_rows(fitted, path, table)
+    X, Q, classes = frame(training.features), frame(test.features), fitted.schema.target.classes
+    peer = (catboost.CatBoostClassifier if classes else catboost.CatBoostRegressor)(
+        verbose=False, allow_writing_files=False, cat_features=[*X.filter(like="category")]
+    )
+    start = time.perf_counter()
+    peer.fit(X, training.targets)
+    seconds = our_seconds, time.perf_counter() - start
+    if not classes:
+        error = np.sqrt(np.mean((peer.predict(Q) - test.targets) ** 2))
+        return Result((model.evaluation.error, error), (np.nan, np.nan), seconds)
+    ours = fitted.predictor.answer(fitted.test.features, with_shares=True)
+    chances = np.array([fitted.predictor.probabilities(ours), np.zeros(ours.shares.shape)])
+    chances[1][:, peer.classes_] = peer.predict_proba(Q)
+    brier = np.square(chances - np.eye(len(classes))[test.targets]).sum(axis=2).mean(axis=1)
+    errors = [np.mean(each != test.targets) for each in (ours.values, chances[1].argmax(axis=1))]
+    return Result(errors, brier, seconds)
+
+
+def sampled(path: Path, table: Table, rows: int, seed: int, folder: Path) -> Path:
+    """A copy of a file with only so many of its rows."""
+    lines = path.read_text().strip().splitlines()
+    first = 0 if table.target.isdigit() else 1  # A target is numbered where there is no header.
+    kept = np.random.default_rng(seed).permutation(lines[first:])[:rows]
+    (folder / path.name).write_text("\n".join([*lines[:first], *kept]))
+    return folder / path.name
+
+
+def compare(name: str, splits: int, rows: int | None) -> Result:
+    """Print the table's row, and return the means over the splits."""
+    table, results = ALL_TABLES[name], []
+    with tempfile.TemporaryDirectory() as folder:
+        for seed in range(splits):
+            path = DATA / table.path
+            path = sampled(path, table, rows, seed, Path(folder)) if rows else path
+            results.append(race(path, table, seed))
+    result = (ours, theirs), brier, seconds = Result(*np.mean(results, axis=0))
+    style = ".2%" if table.task == "classification" else ",.0f" if ours > 1000 else "#.4g"
+    brier = f"{ratio(brier):.2f}" if table.task == "classification" else ""
     print(
-        f"| {name} | {rows:,} | {ours:{style}} | {theirs:{style}} | {ours / theirs:.2f} "
-        f"| {usual} | {seconds:.1f} s |",
+        f"| {name} | {ours:{style}} | {theirs:{style}} | {ratio(result.errors):.2f} | {brier} "
+        f"| {seconds[0]:.1f} | {seconds[1]:.1f} |",
         flush=True,
     )
-    return ours / theirs
+    return result
+
+
+def ratio(pair) -> float:
+    return (pair[0] + 1e-12) / (pair[1] + 1e-12)
+
+
+def summarize(title: str, results: list[Result]) -> None:
+    errors, brier, seconds = np.array([[*map(ratio, each)] for each in results]).T
+    has_classes = ~np.isnan(brier)
+
+    def mean(ratios) -> str:
+        return f"{np.exp(np.log(ratios.clip(*RATIO_RANGE)).mean()):.3f}" if len(ratios) else ""
+
+    means = map(mean, (errors, errors[has_classes], errors[~has_classes], brier[has_classes]))
+    print(
+        f"| {title} | {len(results)} | {' | '.join(means)} | {errors.max():.2f} "
+        f"| {np.median(seconds):.2f} |"
+    )
 
 
 def letter_on_its_standard_split(splits: int) -> None:
@@ -127,21 +203,25 @@ SPECIAL = {"letter_standard": letter_on_its_standard_split, "sms_spam": sms_spam
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=", ".join(TABLES | SPECIAL))
-    parser.add_argument("--splits", type=int, default=5)
+    parser.add_argument("names", nargs="*", help=", ".join(ALL_TABLES | SPECIAL))
+    parser.add_argument("--splits", type=int, default=3)
+    parser.add_argument("--rows", type=int, help="take only so many rows of each table")
     options = parser.parse_args()
-    names = options.names or [*TABLES, *SPECIAL]
-    if unknown := set(names) - TABLES.keys() - SPECIAL.keys():
+    names = options.names or [*ALL_TABLES, *([] if options.rows else SPECIAL)]
+    if unknown := set(names) - ALL_TABLES.keys() - SPECIAL.keys():
         parser.error(f"unknown names: {', '.join(sorted(unknown))}")
     if not DATA.exists():
         sys.exit(f"{DATA} is absent.")
-    print(
-        "| Table | Rows | vicinal | Boosting | Ratio | Usual distance | fit |\n" + "|---" * 7 + "|"
-    )
-    ratios = {name: compare(name, options.splits) for name in names if name in TABLES}
-    if counted := [ratios[name] for name in TWELVE if name in ratios]:
-        mean = np.exp(np.log(np.clip(counted, *RATIO_RANGE)).mean())
-        print(f"\nGeometric mean of the clipped ratios, {len(counted)} of the twelve: {mean:.3f}")
+    print("| Table | vicinal | CatBoost | Ratio | Brier ratio | vicinal, s | CatBoost, s |")
+    print("|---" * 7 + "|")
+    tables = [name for name in names if name in ALL_TABLES]
+    results = {name: compare(name, options.splits, options.rows) for name in tables}
+    print("\n| Tables | Count | Error | On classes | On values | Brier | Worst | Median time |")
+    print("|---" * 8 + "|")
+    parts = {"Developed on": DEVELOPED_ON, "The others": {*ALL_TABLES} - DEVELOPED_ON}
+    for title, part in (parts | {"All": ALL_TABLES}).items():
+        if own := [result for name, result in results.items() if name in part]:
+            summarize(title, own)
     for name in SPECIAL:
         if name in names:
             SPECIAL[name](options.splits)

@@ -61,6 +61,12 @@ def route(request, monkeypatch):
 
 
 @pytest.fixture
+def plain_vote(monkeypatch):
+    """Fit no ensemble, for a test of what only a plain vote does."""
+    monkeypatch.setattr("vicinal.learning.tuning.learn_ensemble", lambda *_: None)
+
+
+@pytest.fixture
 def approximate_when_small():
     """Let a recall take effect on data that the exact search would finish as fast."""
     with forced_route("quantized"):

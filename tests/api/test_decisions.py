@@ -120,7 +120,7 @@ def test_a_recall_is_reached_with_its_false_alarms_bounded(plain, finder, tmp_pa
     assert "finds at least 90% of the rows of 'Yes'" in model.summary(1000)
 
 
-def test_rows_with_no_vote_for_a_rare_class_are_ranked_by_distance():
+def test_rows_with_no_vote_for_a_rare_class_are_ranked_by_distance(plain_vote):
     def draw(n, seed):
         rng = np.random.default_rng(seed)
         y = rng.random(n) < 0.04

@@ -192,6 +192,8 @@ def test_explain_shows_the_real_lines_whose_vote_gives_the_answer(tmp_path):
     assert len(shown) == 7 * model.k
     for line, kind, value, town in shown.iloc[:, [3, 6, 7, 8]].to_numpy():
         assert lines[line - 1] == f"{value},{town},{kind}"
-    high = (shown["weight"] * (shown["kind"] == "high")).groupby(shown["row"]).sum()
-    np.testing.assert_allclose(high, model.predict_proba(table[:7])[:, 0], atol=0.5 / model.k)
+    votes = (shown["kind"] == shown["prediction"]) + shown["adjustment"]
+    shares = (shown["weight"] * votes).groupby(shown["row"]).sum()
+    smoothing = model._fitted.predictor.smoothing
+    np.testing.assert_allclose(shares, model.predict_proba(table[:7]).max(axis=1), atol=smoothing)
     assert (shown.groupby("row")["distance"].diff().dropna() >= 0).all()

@@ -53,7 +53,7 @@ def floor_of(*data, **options):
     return conflict_floor(ReportContext(vicinal.fit(*data, **options)._fitted))
 
 
-def test_the_truth_lies_between_the_low_estimate_and_the_ceiling():
+def test_the_truth_lies_between_the_low_estimate_and_the_ceiling(plain_vote):
     source = known.TwoGaussians()
     record, baselines, context = examined(vicinal.fit(*source.sample(1000, 0)))
     bound = context.fitted.evaluation.guarantee.bound
@@ -72,7 +72,7 @@ def test_the_truth_lies_between_the_low_estimate_and_the_ceiling():
     assert "no model can beat" not in show.headline(record, context.fitted)
 
 
-def test_test_labels_do_not_choose_the_model_behind_the_ceiling():
+def test_test_labels_do_not_choose_the_model_behind_the_ceiling(plain_vote):
     X, y = known.ScaledGaussians(1.6, 10).sample(700, 0)
     first, second = (
         examined(vicinal.fit(X[:400], y[:400], test=X[400:], test_labels=labels))[0]

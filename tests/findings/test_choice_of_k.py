@@ -20,7 +20,7 @@ from vicinal.theory.distributions import Friedman, SimplexGaussians, SineCurve, 
     ],
     ids=repr,
 )
-def test_each_k_has_the_error_of_the_model_with_that_k(source, options):
+def test_each_k_has_the_error_of_the_model_with_that_k(source, options, plain_vote):
     fitted = vicinal.fit(*source.sample(300, 0), **options)._fitted
     found, model, truth = (
         error_against_k(ReportContext(fitted)),

@@ -163,7 +163,9 @@ def test_a_column_that_only_identifies_groups_gets_little_weight():
         training = TrainingSet(
             cells, (signal + 0.5 * luck > 0).astype(np.intp), 2, numbered_groups(groups)
         )
-        spreads = choose_distance(training, rng, "manhattan").coordinates(cells).std(axis=0)
+        spreads = (
+            choose_distance(training, rng, "manhattan").distance.coordinates(cells).std(axis=0)
+        )
         return 1 - spreads[0] / spreads.sum()
 
     assert badge_share(groups) < 0.55 < 0.8 < badge_share(np.arange(1500))

@@ -35,6 +35,5 @@ def test_each_column_has_its_own_terms():
     assert first @ second == 0
 
 
-def test_only_the_commonest_terms_are_kept(monkeypatch):
-    monkeypatch.setattr("vicinal.learning.words.MOST_TERMS", 2)
-    assert learn_vocabulary(column("c c c b a", "a b", "a")).terms == (("a", "b"),)
+def test_only_the_commonest_terms_are_kept():
+    assert learn_vocabulary(column("c c c b a", "a b", "a"), 2).terms == (("a", "b"),)

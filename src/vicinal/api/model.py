@@ -318,7 +318,7 @@ class Model:
         DataFrame
             `k` lines for each of the rows: its position `row` and its `prediction`, then a
             neighbor's `rank`, source `line`, `distance`, `weight` in the vote, target,
-            `adjustment` and columns. Pictures and text files are named, in `file` and
+            columns and `adjustment`. Pictures and text files are named, in `file` and
             `neighbor_file`. The weighted sum of the targets and their adjustments is the
             prediction. For classes, count a target as 1 if it is the prediction and as 0 if not;
             the sum is then the prediction's share of the vote.

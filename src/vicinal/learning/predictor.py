@@ -185,6 +185,8 @@ class Predictor:
             weights = vote.weigh(distances) * factors
             return Ballots(self, targets, weights, vote.blend * shifts, unit)
         mix, plain = ensemble.mix, vote.shares(distances, factors)
+        if vote.k < mix.k:
+            plain[:, vote.k :] = 0
         own, voters = ensemble.place(rows, unit), self._placed(indices)
         weights, adjustments = (1 - mix.neural) * plain, mix.blend * shifts
         if ensemble.networks:

@@ -84,11 +84,9 @@ class Vote:
         )
 
     def shares(self, distances: Floats, factors: Floats) -> Floats:
-        """Each neighbor's share of the vote, with its weight times its factor. Only k have any."""
-        shares = np.zeros(distances.shape)
-        weights = self.weigh(distances[:, : self.k]) * factors[:, : self.k]
-        shares[:, : self.k] = weights / weights.cumsum(axis=1)[:, -1:]
-        return shares
+        """Each neighbor's weight times its factor, scaled so that the first k have 1 in all."""
+        weights = self.weigh(distances) * factors
+        return weights / weights[:, : self.k].cumsum(axis=1)[:, -1:]
 
 
 class TunedVote(NamedTuple):

@@ -53,8 +53,8 @@ def neighbor_table(
         ("distance", answers.distances.ravel()),
         ("weight", (answers.weights / answers.weights.sum(axis=1, keepdims=True)).ravel()),
         (schema.target.name, as_written(neighbors.targets, schema)),
-        ("adjustment", predictor.adjustments(rows, answers.values).ravel()),
         *readable_columns(neighbors.features, schema).items(),
+        ("adjustment", predictor.adjustments(rows, answers.values).ravel()),
     ]
     return side_by_side([], columns)
 
