@@ -13,7 +13,7 @@ WORDS = ["the parcel came broken again", "très bien, thank you so much"]
 ROWS = [
     ["day", "ward", "remark", "dose", "y"],
     *(
-        [f"{1 + i % 12:02}/{1 + i // 12:02}/2024", i % 4, f"{WORDS[i % 2]} {i}", f"1,{i:03}", i % 2]
+        [f"{1 + i % 12:02}/{1 + i // 12:02}/2024", i % 3, f"{WORDS[i % 2]} {i}", f"1,{i:03}", i % 2]
         for i in range(96)
     ),
 ]

@@ -39,8 +39,8 @@ def test_the_range_holds_a_known_curve_and_is_about_as_wide_as_its_fall_so_far(f
 def test_the_range_holds_what_a_fit_to_ten_times_the_rows_reaches(source):
     X, y = source.sample(4000, 0)
     truth = vicinal.fit(*source.sample(1400, 1), test=X, test_labels=y).evaluation.error
-    curves = [learning_curve(context_of(*source.sample(200, seed))) for seed in range(2, 5)]
-    assert sum(each.forecasts[1].low < truth < each.forecasts[1].high for each in curves) >= 2
+    curves = [learning_curve(context_of(*source.sample(200, seed))) for seed in range(2, 10)]
+    assert sum(each.forecasts[1].low < truth < each.forecasts[1].high for each in curves) >= 5
 
 
 def test_a_falling_curve_and_a_flat_one_get_opposite_verdicts():

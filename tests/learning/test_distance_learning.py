@@ -133,11 +133,15 @@ def test_no_row_is_predicted_from_its_group_or_from_later_rows(groups, timed):
             assert training.times[indices].max() < training.times[queries].min()
 
 
-def test_periods_with_one_target_do_not_judge():
+@pytest.mark.parametrize(
+    ("quiet", "expected"),
+    [(slice(200, 300), [(100, 199), (300, 399)]), (slice(300, 400), [(150, 224), (225, 299)])],
+)
+def test_periods_with_one_target_do_not_judge(quiet, expected):
     training = training_set(400, 2, times=np.arange(400.0))
-    training.targets[300:] = 0
+    training.targets[quiet], training.targets[quiet.start - 1] = 0, 1
     asked = [training.times[each.queries] for each in folds.held_out_folds(training, 400)]
-    assert [(times.min(), times.max()) for times in asked] == [(100, 199), (200, 299)]
+    assert [(times.min(), times.max()) for times in asked] == expected
 
 
 def test_level_means_read_only_the_known_rows():

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,8 +16,9 @@ from vicinal.findings.choice_of_k.measure import error_against_k
 from vicinal.findings.context import ReportContext
 from vicinal.learning.distances.nca import SoftVote
 from vicinal.learning.ensemble import network, tuning
-from vicinal.learning.ensemble.members import Mix, neural_weights
+from vicinal.learning.ensemble.members import Mix
 from vicinal.learning.ensemble.trend import learn_trend
+from vicinal.learning.ensemble.voters import neural_weights
 from vicinal.learning.training_set import TrainingSet
 
 
@@ -112,6 +114,8 @@ def test_training_rows_that_are_left_out_do_no_better_than_new_ones():
     assert model._fitted.predictor.trend_share
     answers = model.predict(table, leave_one_out=True)[own]
     assert np.mean((answers - table["y"].to_numpy()[own]) ** 2) > 1.09  # the noise alone
+    curve = error_against_k(ReportContext(model._fitted))
+    assert curve.training.errors[curve.ks.index(model.k)] ** 2 > 1.09
 
 
 def test_sets_and_intervals_keep_their_coverage(case):
@@ -138,6 +142,46 @@ def test_a_class_that_is_added_later_is_not_overruled():
     assert np.allclose(bigger.predict_proba(new[100:]), plain.probabilities(voted))
     assert np.mean(bigger.predict(new[100:]) == "other") > 0.7
     assert np.mean(bigger.predict(rows) == model.predict(rows)) > 0.95
+
+
+def test_a_category_that_is_added_later_is_not_overruled():
+    model = vicinal.fit(rules(1200, "values"), target="y")
+    new = rules(200, "values", seed=3).assign(shop="airport", y=lambda rows: rows["y"] + 10)
+    bigger, rows = model.add(new[:100]), rules(300, "values", seed=4)
+    assert error(bigger.predict(new[100:]), new["y"][100:]) < 4
+    assert error(bigger.predict(rows), rows["y"]) < 1.2 * error(model.predict(rows), rows["y"])
+
+
+def test_rows_that_join_after_a_split_by_time_keep_their_times(tmp_path):
+    table = rules(900, "values").assign(day=pd.date_range("2020-01-01", periods=900))
+    table["y"] += np.arange(900) / 100
+    vicinal.fit(table, target="y", time="day").save(tmp_path / "model")
+    for model in (vicinal.fit(table, target="y", time="day"), vicinal.load(tmp_path / "model")):
+        saved = model._fitted.saved
+        assert saved.ensemble.encoder.limits.max() == table["day"].max().timestamp()
+
+
+def test_a_few_years_of_many_rows_are_learned():
+    table = rules(2100, "two").assign(year=2020 + np.arange(2100) // 525)
+    assert vicinal.fit(table, target="y", time="year").evaluation.error < 0.15
+
+
+def test_a_row_outside_the_sample_is_answered_by_the_member_that_lacks_its_group(monkeypatch):
+    monkeypatch.setattr(tuning, "MOST_ROWS", 400)
+    table = rules(1200, "values").assign(visit=np.arange(1200) // 4)
+    fitted = vicinal.fit(table, target="y", group="visit")._fitted
+    members = pd.Series(fitted.predictor.ensemble.left_out).groupby(fitted.separation.groups)
+    assert members.nunique().max() == 1 and {0, 1, 2, 3} <= {*members.first()}
+
+
+def test_a_pickle_in_read_only_memory_predicts(case, tmp_path):
+    model, rows = case
+    model.save(tmp_path / "model")
+    loaded = vicinal.load(tmp_path / "model")
+    loaded.predict(rows[:1])
+    joblib.dump(loaded, tmp_path / "pickle")
+    mapped = joblib.load(tmp_path / "pickle", mmap_mode="r")
+    assert np.array_equal(mapped.predict(rows), model.predict(rows))
 
 
 def test_a_saved_model_predicts_without_the_libraries_for_learning(case, tmp_path):
@@ -194,6 +238,20 @@ def test_groups_and_time_order_bind_every_member(monkeypatch, kind):
             assert training.times[known].max() < training.times[held_out].min()
         else:
             assert np.bincount(training.groups).min() == 6
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_quiet_weekend_at_the_end_does_not_decide_monday(seed):
+    """A room is in use when it is bright. All rows for days before the test find it empty."""
+    rng, hours = np.random.default_rng(seed), np.arange(1500) / 10
+    in_use = (np.abs(hours % 24 - 13) < 5) & ((hours < 72) | (hours > 120))
+    drifts = rng.normal(size=(1500, 4)).cumsum(axis=0)
+    table = pd.DataFrame(drifts, columns=[*"abcd"]).assign(
+        light=in_use + 0.22 * rng.normal(size=1500),
+        when=pd.Timestamp("2024-01-03") + pd.to_timedelta(hours, "h"),
+        y=in_use,
+    )
+    assert vicinal.fit(table, target="y", time="when", trust=["light"]).evaluation.error < 0.06
 
 
 def test_an_ensemble_that_loses_on_held_out_rows_is_dropped():
@@ -298,15 +356,18 @@ def test_backpropagation_gives_the_slope_of_the_soft_vote_s_loss():
     )
     weights.backpropagate(inputs, kept, vote, rows, 20, slopes)
 
+    shaped = weights.first, weights.bias, weights.second, weights.gates, weights.scale
+
     def loss(step):
-        moved = network._Weights(5, size)
-        moved.all[:] = weights.all + step
-        vectors = moved.network().at(inputs).astype(float)
+        moved, parts = weights.all + step, [each.size for each in shaped]
+        first, bias, second, gates, scale = map(
+            np.reshape, np.split(moved, np.cumsum(parts)[:-1]), [each.shape for each in shaped]
+        )
+        both = inputs @ (first * np.exp(gates))
+        vectors = (both[:, :16] + np.maximum(both[:, 16:] + bias, 0) @ second) * np.exp(scale)
         near = np.exp(-np.linalg.norm(vectors[:20, None] - vectors, axis=-1)) * (1 - np.eye(20, 60))
         shares = (near * (labels[:20, None] == labels)).sum(axis=1) / near.sum(axis=1)
         return -np.log(shares + 0.01).mean()
 
-    for step in 1e-4 * rng.normal(size=(5, len(weights.all))):
-        assert (loss(step) - loss(-step)) / 2 == pytest.approx(
-            slopes.all @ step, rel=0.02, abs=2e-7
-        )
+    for step in 1e-7 * rng.normal(size=(5, len(weights.all))):
+        assert (loss(step) - loss(-step)) / 2 == pytest.approx(slopes.all @ step, rel=0.01)

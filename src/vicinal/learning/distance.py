@@ -133,6 +133,10 @@ class Distance(ABC):
         """Clip these number columns to their range in `rows`, or a late time would dominate."""
         return self
 
+    def with_times_of(self, rows: Features) -> Self:
+        """Move those limits to the range in other rows."""
+        return self
+
     def with_voters(self, training: TrainingSet) -> Self:
         """Keep what was learned, but take in the levels, words and times of more rows."""
         if not self.vocabulary.terms:

@@ -110,14 +110,16 @@ def _late_periods(training: TrainingSet) -> list[tuple[Mask, Mask]]:
     """The rows before, and the rows in, each of the last two quarters in which the target varies.
 
     One with a single target, such as a closed weekend, would reward a model that never changes its
-    answer. Rows with no order have no periods.
+    answer. So a run of one target at the end is not counted. Rows with no order have no periods.
     """
     times = training.times
     if times is None or times.min() == times.max():
         return []
-    quarters = np.sort(times)[len(times) - 1 - np.array([3, 2, 1]) * (len(times) // 4)]
-    cuts = np.unique(np.minimum(quarters, times[times < times.max()].max()))
-    periods = np.searchsorted(cuts, times)
+    counted = times[~training.quiet_end]
+    counted = np.sort(counted if counted.min() < counted.max() else times)
+    quarters = counted[len(counted) - 1 - np.array([3, 2, 1]) * (len(counted) // 4)]
+    cuts = np.unique(np.minimum(quarters, counted[counted < counted[-1]].max()))
+    periods = np.where(times <= counted[-1], np.searchsorted(cuts, times), len(cuts) + 1)
     pairs = [(periods < each, periods == each) for each in range(1, len(cuts) + 1)]
     return [pair for pair in pairs if np.ptp(training.targets[pair[1]])][-2:] or pairs[-1:]
 

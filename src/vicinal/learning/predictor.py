@@ -7,22 +7,16 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, Mask, error_unit
+from vicinal.base.arrays import Array, Floats, Integers, error_unit
 from vicinal.base.cores import thread_count
 from vicinal.base.threads import in_threads, spans
 from vicinal.data.dataset import Examples, Features, Target
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
-from vicinal.learning import votes
+from vicinal.learning.ballots import Ballots, Rules
 from vicinal.learning.decision import Decision, reaches
 from vicinal.learning.distance import Distance
-from vicinal.learning.ensemble.members import (
-    EVERY_MEMBER,
-    NO_MEMBER,
-    Ensemble,
-    Placement,
-    moves_and_pulls,
-    neural_weights,
-)
+from vicinal.learning.ensemble.members import EVERY_MEMBER, NO_MEMBER, Ensemble
+from vicinal.learning.ensemble.voters import Voters
 from vicinal.learning.error_spread import Spread, signals
 from vicinal.learning.training_set import TrainingSet, balancing_weights
 from vicinal.learning.vote_tuning import Vote
@@ -54,47 +48,6 @@ class Answers(NamedTuple):
 
     def take(self, rows: Integers) -> "Answers":
         return Answers._make(each[rows] for each in self)
-
-
-class Ballots(NamedTuple):
-    """What each neighbor of some rows votes for, and with what weight, nearest first.
-
-    Values are in `unit`. `adjustments` has the shape (rows, outputs, neighbors): a voter moves by
-    them, from its value or from a vote of 1 for its class. With no outputs, none moves.
-    """
-
-    predictor: "Predictor"
-    choices: Array
-    weights: Floats
-    adjustments: Floats
-    unit: float = 1.0
-
-    def answers(self, k: int) -> Array:
-        """Count the first `k` ballots of each row."""
-        choices, weights, predictor = self.choices[:, :k], self.weights[:, :k], self.predictor
-        if predictor.target.task == "regression":
-            if self.adjustments.shape[1]:
-                choices = choices + self.adjustments[:, 0, :k]
-            # A moved voter could otherwise answer a count with a negative number.
-            low, high = predictor.target_range / self.unit
-            return votes.weighted_means(choices, weights).clip(low, high) * self.unit
-        n_classes = len(predictor.target.classes)
-        winners = votes.winning_classes(choices, weights, predictor.vote.tie_break, n_classes)
-        if not self.adjustments.shape[1]:
-            return winners
-        shares = self.shares(k)
-        still_leads = shares[np.arange(len(shares)), winners] == shares.max(axis=1)
-        return np.where(still_leads, winners, shares.argmax(axis=1))
-
-    def shares(self, k: int) -> Floats:
-        """Each class's share of each row's first `k` ballots. None is negative."""
-        weights, n_classes = self.weights[:, :k], len(self.predictor.target.classes)
-        shares = votes.class_shares(self.choices[:, :k], weights, n_classes)
-        if outputs := self.adjustments.shape[1]:
-            moves = votes.weighted_means(self.adjustments[:, :, :k], weights[:, None])
-            shares[:, :outputs] = np.maximum(shares[:, :outputs] + moves, 0)
-            shares /= shares.cumsum(axis=1)[:, -1:]
-        return shares
 
 
 @dataclass(frozen=True)
@@ -173,54 +126,45 @@ class Predictor:
 
     def ballots(self, rows: Features, distances: Floats, indices: Integers) -> Ballots:
         """`indices` must hold as many neighbors as the local fit takes, or all that there are."""
-        vote, ensemble, targets = self.vote, self.ensemble, self.training.targets[indices]
+        vote, rules, targets = self.vote, self._rules, self.training.targets[indices]
         factors = self._class_weights[targets] if vote.balanced else np.ones(indices.shape)
-        shifts, unit = np.empty((len(rows), 0, indices.shape[1])), self._unit
-        if self.target.task == "regression":
-            targets = targets / unit
+        weights, shifts = (
+            vote.weigh(distances) * factors,
+            np.empty((len(rows), 0, indices.shape[1])),
+        )
+        if not rules.n_classes:
+            targets = targets / rules.unit
         if vote.plane_rows:
             queries = self.distance.coordinates(rows)
-            shifts = vote.shifts(queries, self._points, indices, targets, unit)[:, None]
-        if ensemble is None:
-            weights = vote.weigh(distances) * factors
-            return Ballots(self, targets, weights, vote.blend * shifts, unit)
-        mix, plain = ensemble.mix, vote.shares(distances, factors)
-        if vote.k < mix.k:
-            plain[:, vote.k :] = 0
-        own, voters = ensemble.place(rows, unit), self._placed(indices)
-        weights, adjustments = (1 - mix.neural) * plain, mix.blend * shifts
-        if ensemble.networks:
-            weights += mix.neural * neural_weights(own[0], voters[0], indices, factors, mix)
-        if ensemble.trends:
-            moves, pulls = moves_and_pulls(own.trend, voters.trend, indices, targets)
-            adjustments = (adjustments if vote.plane_rows else 0) + mix.move * moves
-            adjustments += mix.pull * pulls
-        if len(self.target.classes) > ensemble.n_classes:
-            # The ensemble would overrule a class that was added later, since it never saw one.
-            is_near_new = (targets[:, : vote.k] >= ensemble.n_classes).any(axis=1)
-            weights[is_near_new], adjustments[is_near_new] = plain[is_near_new], 0
-        return Ballots(self, targets, weights, adjustments, unit)
+            shifts = vote.shifts(queries, self._points, indices, targets, rules.unit)[:, None]
+        if self._voters is None:
+            return Ballots(rules, targets, weights, vote.blend * shifts)
+        plain = Ballots(rules, targets, weights, shifts)
+        return self._voters.ballots(rows, indices, vote, plain, factors)
+
+    def own_ballots(
+        self, rows: Features, positions: Integers, distances: Floats, indices: Integers
+    ) -> Ballots:
+        """The `ballots` of training rows, each by members that did not learn its target."""
+        ballots = Predictor.ballots(self, rows, distances, indices)
+        for member, part in self._by_member(positions) if self.ensemble else ():
+            if member not in self._judges:
+                self._judges[member] = self._with_member(self, member)
+            judge = self._judges[member]
+            own = Predictor.ballots(judge, rows.take(part), distances[part], indices[part])
+            ballots.weights[part] = own.weights
+            ballots.adjustments[part] = own.adjustments if own.adjustments.size else 0
+            if judge.k < self.k:
+                ballots.weights[part, judge.k :] = 0
+        return ballots
 
     def adjustments(self, rows: Features, values: Array) -> Floats:
-        """How far each voter has moved, in the target's unit or in its vote for the class `values`.
-
-        With them, the weighted mean of the voters is the answer, or that class's share of the vote.
-        """
-        found, k = np.zeros((len(rows), self.k)), self.k
+        """How far each voter of these answers has moved: see `Ballots.adjustments_to`."""
+        found = np.zeros((len(rows), self.k))
         for block in spans(len(rows), _BALLOTS_IN_CACHE // self.depth):
-            part, given = rows.take(block), values[block]
+            part = rows.take(block)
             ballots = self.ballots(part, *self.neighbors(part, self.depth))
-            if not (outputs := ballots.adjustments.shape[1]):
-                continue
-            places, choices, unit = np.arange(len(part)), ballots.choices[:, :k], ballots.unit
-            if self.target.classes:
-                own = ballots.adjustments[places, given % outputs, :k] * (given < outputs)[:, None]
-                choices, answers = choices == given[:, None], ballots.shares(k)[places, given]
-            else:
-                own, answers = ballots.adjustments[:, 0, :k], given / unit
-            # Where the answer was cut to its range, all voters move back by the same amount.
-            cut = answers - votes.weighted_means(choices + own, ballots.weights[:, :k])
-            found[block] = (own + cut[:, None]) * unit
+            found[block] = ballots.adjustments_to(values[block], self.k)
         return found
 
     def probabilities(self, answers: Answers) -> Floats:
@@ -293,29 +237,14 @@ class Predictor:
             ensemble = replace(ensemble, mix=replace(ensemble.mix, k=count))
         return replace(self, vote=vote, ensemble=ensemble)
 
-    def with_ensemble(self, ensemble: Ensemble | None) -> Self:
-        """Another ensemble on the same search, which is not built again."""
-        other = replace(self, ensemble=ensemble).with_most_voters(self.depth)
-        vars(other)["index"] = self.index
-        return other
-
-    def unflattered(self, positions: Integers) -> Iterator[tuple[Ensemble | None, Integers]]:
-        """Share out training rows among ensembles that did not learn their targets.
-
-        Each comes with the places of its rows in `positions`. None stands for the plain vote.
-        """
-        members = np.full(len(positions), EVERY_MEMBER)
-        if self.ensemble:
-            is_learned = (positions >= 0) & (positions < len(self.ensemble.left_out))
-            members[is_learned] = self.ensemble.left_out[positions[is_learned]]
-        for member in np.unique(members).tolist():
-            yield self._members[member], np.flatnonzero(members == member)
-
     def held_out(self, voters: Integers, queries: Integers) -> Iterator[tuple[Self, Examples]]:
-        """Parts of these training rows, each with a predictor that has only the `voters`."""
+        """Parts of these training rows, each with a predictor that has only the `voters`, and only
+        members that did not learn from that part."""
         voting = self.among(voters)
-        for ensemble, places in self.unflattered(queries):
-            yield voting.with_ensemble(ensemble), self.training.take(queries[places])
+        for member, part in self._by_member(queries):
+            judge = self._with_member(voting, member)
+            vars(judge)["index"] = voting.index
+            yield judge, self.training.take(queries[part])
 
     def with_recall(self, recall: float, seed: int) -> Self:
         index = self._new_index(recall, seed)
@@ -328,10 +257,6 @@ class Predictor:
         index = self._new_index(self.search and self.search.recall.asked, 0)
         index.restore(self.search)
         return index
-
-    @cached_property
-    def target_range(self) -> Floats:
-        return np.array([self.training.targets.min(), self.training.targets.max()])
 
     @cached_property
     def prior(self) -> Floats:
@@ -364,8 +289,8 @@ class Predictor:
         """Search once, and count the votes on all cores, in parts that stay in the cache."""
         k, n_classes = self.k, len(self.target.classes)
         distances, indices = self.neighbors(rows, self.depth)
-        if self.ensemble and len(rows) > 1:
-            self._placed(indices)  # once, or each thread would place the same voters
+        if self._voters:
+            self._voters.place(indices)  # once, or each thread would place the same voters
 
         def count(part: slice) -> Answers:
             ballots = self.ballots(rows.take(part), distances[part], indices[part])
@@ -384,36 +309,37 @@ class Predictor:
         vectors = self.distance.transform(self.training.features)
         return Index(vectors, self.distance.metric, recall=recall, seed=seed)
 
-    def _placed(self, indices: Integers) -> Placement:
-        """What the ensemble makes of the training rows, of which it has now placed these."""
-        ensemble, placed, is_placed = self._placements
-        if len(new := np.unique(indices[~is_placed[indices]])):
-            for block in spans(len(new), _ROWS_PER_BLOCK):
-                rows = self.training.features.take(new[block])
-                placed.vectors[new[block]], placed.trend[new[block]] = ensemble.place(
-                    rows, self._unit
-                )
-            is_placed[new] = True
-        return placed
+    def _by_member(self, positions: Integers) -> Iterator[tuple[int, Integers]]:
+        """Each member that may answer some of these training rows, with their places."""
+        members = np.full(len(positions), EVERY_MEMBER)
+        if self.ensemble:
+            is_learned = (positions >= 0) & (positions < len(self.ensemble.left_out))
+            members[is_learned] = self.ensemble.left_out[positions[is_learned]]
+        for member in np.unique(members).tolist():
+            yield member, np.flatnonzero(members == member)
 
-    @cached_property
-    def _placements(self) -> tuple[Ensemble, Placement, Mask]:
-        assert self.ensemble
-        count = len(self.training)
-        return self.ensemble, self.ensemble.empty_placement(count), np.zeros(count, bool)
-
-    @cached_property
-    def _members(self) -> dict[int, Ensemble | None]:
-        found = {EVERY_MEMBER: self.ensemble, NO_MEMBER: None}
-        if ensemble := self.ensemble:
+    def _with_member(self, voting: Self, member: int) -> Self:
+        ensemble = None if member == NO_MEMBER else self.ensemble
+        if ensemble and member != EVERY_MEMBER:
             groups = np.arange(len(self.training))
             rows = TrainingSet.of(self.training, self.target, groups, None, self.vote.balanced)
-            found |= {i: ensemble.only(i, rows) for i in range(ensemble.left_out.max() + 1)}
-        return found
+            ensemble = ensemble.only(member, rows)
+        return replace(voting, ensemble=ensemble).with_most_voters(voting.depth)
 
     @cached_property
-    def _unit(self) -> float:
-        return error_unit(self.target_range) if self.target.task == "regression" else 1.0
+    def _judges(self) -> dict[int, "Predictor"]:
+        """The predictor of each single member, which keeps the voters that it has placed."""
+        return {}
+
+    @cached_property
+    def _voters(self) -> Voters | None:
+        return Voters(self.ensemble, self.training, self._rules.unit) if self.ensemble else None
+
+    @cached_property
+    def _rules(self) -> Rules:
+        limits = np.array([self.training.targets.min(), self.training.targets.max()])
+        unit = 1.0 if self.target.classes else error_unit(limits)
+        return Rules(len(self.target.classes), self.vote.tie_break, limits / unit, unit)
 
     @cached_property
     def _others(self) -> dict[int, Index]:

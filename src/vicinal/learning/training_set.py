@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, error_unit
+from vicinal.base.arrays import Array, Floats, Integers, Mask, error_unit
 from vicinal.data.dataset import Examples, Features, Target
 
 FOLDS = 5
 _SKEWED = 1.0
+_LONG_RUN = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,15 @@ class TrainingSet:
         """
         most = np.ceil(np.median(np.bincount(self.groups)))
         return np.flatnonzero(places_among_equals(self.groups) < most)
+
+    @cached_property
+    def quiet_end(self) -> Mask:
+        """The latest rows, if many of them in a run have one target, as over a closed weekend."""
+        if self.times is not None and np.ptp(self.targets):
+            others = self.targets != self.targets[self.times.argmax()]
+            if (run := self.times > self.times[others].max()).mean() >= _LONG_RUN:
+                return run
+        return np.zeros(len(self), bool)
 
     @cached_property
     def class_weights(self) -> Floats:

@@ -83,9 +83,8 @@ class Vote:
             local_linear_shifts(queries, points, indices, np.log(sizes), *plane)
         )
 
-    def shares(self, distances: Floats, factors: Floats) -> Floats:
-        """Each neighbor's weight times its factor, scaled so that the first k have 1 in all."""
-        weights = self.weigh(distances) * factors
+    def shares(self, weights: Floats) -> Floats:
+        """Scale each row's weights so that the first k have 1 in all."""
         return weights / weights[:, : self.k].cumsum(axis=1)[:, -1:]
 
 

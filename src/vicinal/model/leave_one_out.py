@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from vicinal.base.arrays import Floats, Integers, Mask
 from vicinal.data.dataset import Examples, Features
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
-from vicinal.learning.predictor import Ballots, Predictor
+from vicinal.learning.ballots import Ballots
+from vicinal.learning.predictor import Predictor
 from vicinal.learning.training_set import FOLDS, TrainingSet
 from vicinal.model.fitted import Fitted
 from vicinal.model.split.duplicates import fingerprints, on_the_same_lines
@@ -54,24 +55,9 @@ class LeavingOut(Predictor):
         return distances, indices
 
     def ballots(self, rows: Features, distances: Floats, indices: Integers) -> Ballots:
-        ballots = super().ballots(rows, distances, indices)
-        if not (self.ensemble and isinstance(rows, OwnRows)):
-            return ballots
-        for ensemble, part in self.unflattered(rows.positions):
-            if id(ensemble) not in self._alone:
-                self._alone[id(ensemble)] = replace(self, ensemble=ensemble).with_most_voters(
-                    self.depth
-                )
-            judge = self._alone[id(ensemble)]
-            own = Predictor.ballots(judge, rows.take(part), distances[part], indices[part])
-            ballots.weights[part], ballots.weights[part, judge.k :] = own.weights, 0
-            ballots.adjustments[part] = own.adjustments if own.adjustments.size else 0
-        return ballots
-
-    @cached_property
-    def _alone(self) -> dict[int, Predictor]:
-        """The predictor of each member, which keeps what it has made of the voters."""
-        return {}
+        if isinstance(rows, OwnRows):
+            return self.own_ballots(rows, rows.positions, distances, indices)
+        return super().ballots(rows, distances, indices)
 
     @cached_property
     def _folds(self) -> dict[int, Predictor]:

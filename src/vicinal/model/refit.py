@@ -118,7 +118,8 @@ def with_voters(predictor: Predictor, more: Examples) -> Predictor:
     rows, balanced = predictor.training.followed_by(more), predictor.vote.balanced
     training = TrainingSet.of(rows, predictor.target, np.arange(len(rows)), None, balanced)
     distance = predictor.distance.with_voters(training)
-    return replace(predictor, training=rows, distance=distance, search=None)
+    ensemble = predictor.ensemble and predictor.ensemble.with_times_of(rows.features)
+    return replace(predictor, training=rows, distance=distance, ensemble=ensemble, search=None)
 
 
 def known_score(plan: SplitPlan, predictor: Predictor, metric: ErrorMetric) -> Score | None:

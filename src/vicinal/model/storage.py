@@ -69,7 +69,7 @@ def save_fitted(fitted: Fitted, path: PathLike) -> None:
         **{f"calibration/{i}": rows for i, rows in enumerate(fitted.calibration)},
         "trained_groups": fitted.trained_groups,
     }
-    if ensemble := fitted.predictor.ensemble:  # A refitted predictor has the same one.
+    if ensemble := fitted.predictor.ensemble:  # A refitted predictor's follows from it.
         content["ensemble"], members = ensemble.to_arrays()
         arrays |= in_folder("ensemble", members)
     if not fitted.groups_unknown:
@@ -147,7 +147,8 @@ def _read_fitted(content: Header, arrays: Arrays) -> Fitted:
     if content["refit"] is not None:
         rows = training.followed_by(_read_examples("refit", arrays))
         learned = out_of_folder("refit", arrays)
-        refitted, _ = _read_predictor(content["refit"], learned, schema, rows, ensemble)
+        later = ensemble and ensemble.with_times_of(rows.features)
+        refitted, _ = _read_predictor(content["refit"], learned, schema, rows, later)
     if stored := out_of_folder("separation", arrays):
         separation, groups_unknown = Separation(**stored), False
     else:

@@ -8,15 +8,17 @@ from scipy.sparse import csr_array
 
 from vicinal.base import progress
 from vicinal.base.arrays import Floats, Integers
+from vicinal.base.threads import spans
 from vicinal.data.dataset import Examples
 from vicinal.findings.context import ReportContext, first_reason
 from vicinal.findings.losses import FEWEST_SCORED_ROWS, Scorer, counts_in_error
-from vicinal.learning.predictor import Ballots
+from vicinal.learning.ballots import Ballots
 from vicinal.learning.vote_tuning import KS
 from vicinal.model.guarantee.records import ErrorMetric
 
 NoVarianceSplit = Literal["groups_unknown", "reused_test", "few_rows", "time", "constant"]
 
+_ROWS_PER_BLOCK = 1000
 _MOST_TRAINING_ROWS = 5000
 _FEWEST_GROUPS = 4
 _STANDARD_ERRORS = 2
@@ -101,9 +103,8 @@ def error_against_k(context: ReportContext) -> ErrorAgainstK:
         if deep and not fitted.groups_unknown and not context.is_ordered:
             asked = context.rng().permutation(np.flatnonzero(~graph.in_test))[:_MOST_TRAINING_ROWS]
             rows, found = graph.rows.take(asked), (graph.distances[asked], graph.indices[asked])
-            training = _errors(
-                context, ks, rows, found, context.scorer(asked[:0], graph.positions[asked])
-            )
+            own = graph.positions[asked]
+            training = _errors(context, ks, rows, found, context.scorer(asked[:0], own), own)
         unseen = context.unseen_test_rows
         reason = _obstacle(context, len(unseen))
         split = None if reason else _split_variance(context, ks, unseen)
@@ -116,10 +117,19 @@ def _errors(
     rows: Examples,
     found: tuple[Floats, Integers],
     scorer: Scorer,
+    positions: Integers | None = None,
 ) -> ErrorsByK:
+    """Training rows come with their `positions`."""
     predictor = context.fitted.predictor
-    ballots = predictor.ballots(rows.features, *found)
-    losses = np.array([scorer.losses(ballots.answers(k)) for k in ks])
+    answers = []
+    for block in spans(len(rows), _ROWS_PER_BLOCK):
+        part, near = rows.features.take(block), (found[0][block], found[1][block])
+        if positions is None:
+            ballots = predictor.ballots(part, *near)
+        else:
+            ballots = predictor.own_ballots(part, positions[block], *near)
+        answers.append([ballots.answers(k) for k in ks])
+    losses = np.array([scorer.losses(each) for each in np.hstack(answers)])
     at = ks.index(predictor.k)
     means, covariance = scorer.means(losses)
     ends = means[at] + _STANDARD_ERRORS * covariance[at, at] ** 0.5 * np.array([-1, 1])

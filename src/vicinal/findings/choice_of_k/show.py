@@ -97,7 +97,7 @@ def _agreement(record: ErrorAgainstK, fitted: Fitted) -> Iterator[str]:
     elif fitted.provenance.split == "file":
         yield f"{text}. The test file may differ from the training {unit}s."
     elif gap < 0:
-        yield f"{text}. It is optimistic, since those {unit}s shaped the model."
+        yield f"{text}. It is optimistic, since those {unit}s shaped the distance."
     elif evaluation.fresh_rows:
         yield f"{text}. It lets no {unit} be answered by its duplicate, and the test does."
     else:

@@ -80,7 +80,8 @@ def choose_distance(
         best = _with_text_weight(sample, fold, rounds[-1][winner], plain)
     held_out = [replace(each[winner].distance, text_weight=best.text_weight) for each in rounds]
     held_out = held_out if best.is_learned else []
-    if len(known) < _ENOUGH_TO_KEEP and best.applies(sample, context):
+    is_enough = len(known) >= _ENOUGH_TO_KEEP and training.times is None
+    if not is_enough and best.applies(sample, context):
         again = best.refit(sample, context)
         best = again if again.name == best.name else best
     return Choice(replace(best.for_fold(training), vocabulary=vocabulary), held_out)

@@ -156,10 +156,13 @@ class ColumnDistance(Candidate):
         limits = np.column_stack([times.min(axis=0), times.max(axis=0)])
         return replace(self, instants=instants.astype(np.int32), limits=limits)
 
+    def with_times_of(self, rows: Features) -> Self:
+        return self.with_time_limits(self.instants, rows)
+
     def with_voters(self, training: TrainingSet) -> Self:
         rows = training.features
         distance = super().with_voters(training)._with_levels(rows.categories)
-        return distance.for_fold(training).with_time_limits(self.instants, rows)
+        return distance.for_fold(training).with_times_of(rows)
 
     def _with_levels(self, categories: Positions) -> Self:
         """Flag the common levels that have no flag yet, as strongly as is usual in their column."""

@@ -1,4 +1,4 @@
-"""The frozen ensemble, and what it makes of a row and its neighbors."""
+"""The frozen ensemble, what it makes of a row, and its stored form."""
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, replace
@@ -7,11 +7,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from vicinal.base.archive import in_folder, out_of_folder
-from vicinal.base.arrays import Array, Floats, Integers, Singles
+from vicinal.base.arrays import Array, Floats, Singles
 from vicinal.base.cores import thread_count
 from vicinal.base.threads import run, spans
 from vicinal.data.dataset import Features, Schema
-from vicinal.kernels.ensemble import add_neural_weights
 from vicinal.learning.distance import Arrays, Distance, Header
 from vicinal.learning.distances.choice import read_distance
 from vicinal.learning.ensemble.encoders import encode
@@ -109,6 +108,10 @@ class Ensemble:
             trends=self.trends[member : member + 1],
         )
 
+    def with_times_of(self, rows: Features) -> Self:
+        """The same ensemble, for voters that more rows have joined."""
+        return replace(self, encoder=self.encoder.with_times_of(rows))
+
     def without_columns(self, schema: Schema, names: Collection[str]) -> Self:
         return replace(self, encoder=self.encoder.without_columns(schema, names))
 
@@ -159,6 +162,7 @@ class Ensemble:
             and all(each.outputs == max(1, self.n_classes) for each in trends)
             and self.n_classes in range(bool(classes), len(classes) + 1)
             and isinstance(mix.k, int)
+            and isinstance(mix.power, int)
             and mix.power in POWERS
             and 0 < mix.offset < np.inf
             and all(0 <= each <= 1 for each in (mix.neural, mix.blend, mix.move, mix.pull))
@@ -166,32 +170,3 @@ class Ensemble:
             and (self.left_out >= EVERY_MEMBER).all()
             and (self.left_out < max(len(networks), len(trends))).all()
         )
-
-
-def neural_weights(
-    queries: Singles, voters: Singles, indices: Integers, factors: Floats, mix: Mix
-) -> Floats:
-    """The mean of the weights that the networks give each neighbor, times its factor.
-
-    Those of a query's first `mix.k` neighbors sum to 1.
-    """
-    weights, (_, depth) = np.zeros(indices.shape), indices.shape
-    found = np.ascontiguousarray(indices, np.int64), np.ascontiguousarray(factors)
-    squarings, k = mix.power.bit_length() - 1, min(mix.k, depth)
-    add_neural_weights(queries, voters, *found, mix.offset, squarings, k, np.empty(depth), weights)
-    return weights / queries.shape[1]
-
-
-def moves_and_pulls(
-    queries: Floats, voters: Floats, indices: Integers, targets: Array
-) -> tuple[Floats, Floats]:
-    """The trend's rise from each voter to its query, and the gap from the voter's target to it.
-
-    `queries` and `voters` hold the trend's values. The results have the shape (queries, outputs,
-    neighbors).
-    """
-    here, there = queries[:, :, None], voters.take(indices, 0).transpose(0, 2, 1)
-    own = targets[:, None]
-    if queries.shape[1] > 1:
-        own = own == np.arange(queries.shape[1])[:, None]
-    return here - there, here - own

@@ -18,8 +18,8 @@ from vicinal.learning.training_set import TrainingSet
 
 _RAMPS, _MOST_RAMPED = 8, 128
 _RAMP_HEIGHT, _RAMP_START, _MOST_DEVIATIONS = 0.7, 0.1, 5
-_FARTHEST = 1e4
-_QUERIES, _VOTERS = 256, 768
+_FARTHEST, _LARGEST_WEIGHT = 1e4, 1e12
+_QUERIES, _VOTERS, _FEWEST_NEIGHBORHOODS = 256, 768, 200
 _FEWEST_STEPS, _ROWS_PER_STEP = 60, 7
 _RATE, _GATE_RATE, _DECAY, _DROPOUT, _AVERAGING = 0.015, 0.04, 0.1, 0.1, 0.03
 _CHECKS, _CHECKED_QUERIES, _CHECKED_VOTERS = 12, 800, 2000
@@ -106,7 +106,10 @@ class Network:
     def is_sound(self, n_inputs: int) -> bool:
         hidden, width = self.second.shape
         shapes = (n_inputs, width + hidden), (hidden,), (hidden, width)
-        return width > 0 == width % LANES and all(map(_is_finite, vars(self).values(), shapes))
+        return width > 0 == width % LANES and all(
+            _is_finite(each, shape) and np.abs(each).max() < _LARGEST_WEIGHT
+            for each, shape in zip(vars(self).values(), shapes, strict=True)
+        )
 
 
 def learn_network(
@@ -227,7 +230,7 @@ def _batches(
             queries = rng.choice(pool, _QUERIES, p=chances)
             yield np.r_[queries, rng.choice(pool, count, replace=False)], _QUERIES
             continue
-        if len(neighborhoods) and step % 2:
+        if step % 2 and len(neighborhoods) >= _FEWEST_NEIGHBORHOODS:
             chosen = rng.choice(neighborhoods, count // neighborhoods.shape[1], replace=False)
             rows = rng.permutation(np.unique(chosen))
         else:

@@ -82,6 +82,7 @@ class Trend:
             and self.leaves.shape[1:] == (LEAVES, *self.start.shape)
             and (self.link == "softmax" or self.start.shape == (1,))
             and (self.columns < width).all()
+            and all(each.flags.c_contiguous for each in (self.columns, *numbers[3:]))
             and all(np.isfinite(each).all() for each in numbers)
         )
 

@@ -21,11 +21,10 @@ from vicinal.learning.ensemble.members import (
     Ensemble,
     Mix,
     Placement,
-    moves_and_pulls,
-    neural_weights,
 )
 from vicinal.learning.ensemble.network import Inputs, Network, learn_network
 from vicinal.learning.ensemble.trend import MOST_CLASSES, Trend, learn_trend
+from vicinal.learning.ensemble.voters import moves_and_pulls, neural_weights
 from vicinal.learning.folds import Fold, Neighbors, common_depth, held_out_folds, search_fold
 from vicinal.learning.training_set import FOLDS, TrainingSet
 from vicinal.learning.vote_tuning import KS, Vote, tolerated_loss
@@ -35,6 +34,7 @@ MOST_ROWS = 60_000
 
 _FEWEST_ROWS = 100
 _MOST_CELLS, _MOST_QUERIES, _MEMBERS = 25_000_000, 4000, 4
+_MOST_SHARES = 400_000
 _FEWEST_FOR_NEIGHBORHOODS, _NEIGHBORHOODS, _NEIGHBORHOOD = 1500, 1500, 24
 _FEWER_VOTERS = (10, 30)
 _SHARPNESS = (0.5, 0.7, 1, 1.4, 2, 3, 4, 6)
@@ -83,7 +83,8 @@ def learn_ensemble(
     sample = training.take(rows)
     if len(sample.typical_rows) < _FEWEST_ROWS or not np.ptp(sample.targets):
         return None
-    folds = [fold for fold in held_out_folds(sample, _MOST_QUERIES) if len(fold.queries)]
+    most = min(_MOST_QUERIES, _MOST_SHARES // max(1, sample.n_classes))
+    folds = [fold for fold in held_out_folds(sample, max(2, most)) if len(fold.queries)]
     if not folds or min(fold.known.sum() for fold in folds) < _FEWEST_ROWS // 4:
         return None
     # Rows in time have only two folds, which then give two members each.
@@ -95,10 +96,7 @@ def learn_ensemble(
         tests = [[_case(view, vote, depth, *each) for each in asked] for view in views]
         if (mix := _choose_mix(sample, vote, tests)) is None:
             return None
-    left_out = np.full(len(training), EVERY_MEMBER, np.int8)
-    left_out[rows] = NO_MEMBER
-    for member, fold in reversed(list(enumerate(folds))):
-        left_out[rows[_answerable(sample, fold)]] = member
+    left_out = _left_out(training, rows, folds)
     networks = tuple(each.network for each in members if mix.neural)
     trends = tuple(each.trend for each in members if each.trend and mix.trend_share)
     mix = replace(mix, k=min(max(mix.k, vote.k), len(training)))
@@ -107,11 +105,17 @@ def learn_ensemble(
     )
 
 
-def _answerable(training: TrainingSet, fold: Fold) -> Array:
-    """The rows that a fold's member has not seen, up to the end of its queries' period."""
-    if training.times is None:
-        return ~fold.known
-    return ~fold.known & (training.times <= training.times[fold.queries].max())
+def _left_out(training: TrainingSet, sampled: Integers, folds: list[Fold]) -> Array:
+    """For each row, the last member that saw neither its group nor its time, or a later one."""
+    unseen = []
+    for fold in folds:
+        known = sampled[fold.known]
+        unseen.append(~np.isin(training.groups, training.groups[known]))
+        if training.times is not None and training.times[known].max() < training.times.max():
+            unseen[-1] &= training.times > training.times[known].max()
+    last = len(folds) - 1 - np.argmax(unseen[::-1], axis=0)
+    kinds = np.all(unseen, axis=0), np.any(unseen, axis=0)
+    return np.select(kinds, [EVERY_MEMBER, last], NO_MEMBER).astype(np.int8)
 
 
 # The members
@@ -224,7 +228,8 @@ class _Test:
         self._targets: Array = targets if training.n_classes else targets / error_unit(targets)
         self._factors = training.class_weights[targets] if vote.balanced else np.ones(len(targets))
         plain = [
-            vote.shares(each.found.distances, self._factors[each.found.indices]) for each in cases
+            vote.shares(vote.weigh(each.found.distances) * self._factors[each.found.indices])
+            for each in cases
         ]
         self.plain = self._terms(plain, vote.k)
         self.plain_losses = self.row_losses(self.plain, np.array([vote.blend, 0, 0]))
@@ -264,6 +269,9 @@ def _choose_mix(training: TrainingSet, vote: Vote, tests: list[list[_Case]]) -> 
     """The mix must win on the first test, and lose next to nothing on any other."""
     first, *others = all_tests = [_Test(training, vote, cases) for cases in tests]
     depth = tests[0][0].found.indices.shape[1]
+    # After a run of one target, a new row's neighbors may all come from that run, and no fold can
+    # show the harm. Only voters that move the whole way are safe from it.
+    must_move = bool(tests[0][0].member.trend and training.quiet_end.any())
 
     def neural_loss(mix: Mix) -> float:
         errors = first.neural(mix, with_trend=False)[0]
@@ -272,7 +280,7 @@ def _choose_mix(training: TrainingSet, vote: Vote, tests: list[list[_Case]]) -> 
     falloffs = product(POWERS, _SHARPNESS)
     mix = min((Mix(depth, 1.0, power, power / each) for power, each in falloffs), key=neural_loss)
     ks = [k for k in _FEWER_VOTERS if vote.k <= k < depth] + [depth]
-    options = [_best_shares(all_tests, replace(mix, k=k)) for k in ks]
+    options = [_best_shares(all_tests, replace(mix, k=k), must_move) for k in ks]
     least = min(loss for _, loss in options)
     mix = next(mix for mix, loss in options if loss <= least * _TOLERANCE)
 
@@ -280,7 +288,7 @@ def _choose_mix(training: TrainingSet, vote: Vote, tests: list[list[_Case]]) -> 
         terms = (1 - mix.neural) * test.plain + mix.neural * test.neural(mix)
         return test.row_losses(terms, np.array([mix.blend, mix.move, mix.pull]))
 
-    wins = first.importance @ (first.plain_losses - losses(first)) > 0
+    wins = must_move or first.importance @ (first.plain_losses - losses(first)) > 0
     variance = (
         1.0 if training.n_classes else np.var(training.targets / error_unit(training.targets))
     )
@@ -294,11 +302,14 @@ def _choose_mix(training: TrainingSet, vote: Vote, tests: list[list[_Case]]) -> 
     return mix if mix.neural else replace(mix, k=vote.k)
 
 
-def _best_shares(tests: list[_Test], mix: Mix) -> tuple[Mix, float]:
+def _best_shares(tests: list[_Test], mix: Mix, must_move: bool) -> tuple[Mix, float]:
     """Try a grid of the shares. A loss is a quadratic form in them, so each is quick to find."""
     grid = np.array([*product(_NEURAL_SHARES, _STEPS, _STEPS, _STEPS[_STEPS <= _MOST_PULL])])
     is_idle = np.r_[False, ~tests[0].plain[1:].any(axis=(1, 2))]
-    grid = grid[(grid[:, 2] + grid[:, 3] <= 1) & ~grid[:, is_idle].any(axis=1)].round(2)
+    is_idle[2:] &= not must_move
+    trend_shares = grid[:, 2:].sum(axis=1).round(2)
+    is_allowed = trend_shares == 1 if must_move else trend_shares <= 1
+    grid = grid[is_allowed & ~grid[:, is_idle].any(axis=1)].round(2)
     shares = np.column_stack([np.ones(len(grid)), grid[:, 1:]])
     factors = np.hstack([(1 - grid[:, :1]) * shares, grid[:, :1] * shares])
     losses = np.zeros(len(grid))
