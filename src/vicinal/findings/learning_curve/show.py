@@ -207,7 +207,7 @@ def _method(curve: LearningCurve, fitted: Fitted) -> Iterator[str]:
                 f"On a small part that made the error {curve.borrowing:.2f} times that of a fit "
                 "from scratch. The points are corrected by a share of this that fades with size."
             )
-        yield f"To save time, large parts use the model's distance, and learn the rest. {correction}"
+        yield f"To save time, large parts borrow the model's distance. {correction}"
     if curve.forecasts:
         yield (
             "Many curves a + b / size^c are weighted by how well they explain the points, and "
