@@ -67,7 +67,7 @@ def true_errors(name, training, test):
             fitted := fit_and_certify(training, Choices(order="random"), lambda _: test)
         )
         scorer = context.scorer(unseen := context.unseen_test_rows)
-        fresh = float(scorer.as_error(scorer.losses(context.test_answers[unseen]).mean()))
+        fresh = float(scorer.as_error(scorer.losses(fitted.test_answers[unseen]).mean()))
         CACHE.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps([fresh, fitted.evaluation.error]))
     return json.loads(path.read_text())

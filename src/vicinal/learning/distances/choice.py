@@ -79,7 +79,9 @@ def choose_distance(
     if training.has_texts:
         best = _with_text_weight(sample, fold, rounds[-1][winner], plain)
     held_out = [replace(each[winner].distance, text_weight=best.text_weight) for each in rounds]
-    held_out = held_out if best.is_learned else []
+    # In time, only the distance goes on to learn from the latest rows, so an ensemble has to beat
+    # that one.
+    held_out = held_out if best.is_learned and training.times is None else []
     is_enough = len(known) >= _ENOUGH_TO_KEEP and training.times is None
     if not is_enough and best.applies(sample, context):
         again = best.refit(sample, context)

@@ -43,6 +43,8 @@ _STEPS = np.linspace(0, 1, 11)
 _MOST_PULL = 0.5
 # The neural share, blend, move and pull that usually do well, and how many rows that is worth.
 _USUAL, _USUAL_ROWS = np.array([0.6, 0.3, 0.3, 0.15]), 50
+# The members have not seen the latest rows, so they must earn the shares that overrule those.
+_USUAL_IN_TIME = _USUAL * [0, 1, 1, 0]
 _TOLERANCE = 1.002
 
 
@@ -221,7 +223,7 @@ class _Test:
     """The losses of mixes on some cases. An answer is linear in the weights and in the shares."""
 
     def __init__(self, training: TrainingSet, vote: Vote, cases: list[_Case]) -> None:
-        self._training, self._cases = training, cases
+        self.training, self._cases = training, cases
         self.queries = np.concatenate([each.found.queries for each in cases])
         self.importance = training.importance(self.queries)
         targets = training.targets
@@ -247,7 +249,7 @@ class _Test:
 
     def _terms(self, weights: list[Floats], k: int, with_trend: bool = True) -> Floats:
         """By query and output: the vote's error, and what a whole blend, move or pull adds."""
-        parts, n_classes = [], self._training.n_classes
+        parts, n_classes = [], self.training.n_classes
         for (found, shifts, member), own in zip(self._cases, weights, strict=True):
             own, indices, truth = own[:, :k], found.indices[:, :k], self._targets[found.queries]
             targets, trend = self._targets[indices], member.placed.trend
@@ -317,7 +319,8 @@ def _best_shares(tests: list[_Test], mix: Mix, must_move: bool) -> tuple[Mix, fl
         terms = np.concatenate([test.plain, test.neural(mix)])
         terms = (terms * np.sqrt(test.importance)[:, None]).reshape(len(terms), -1)
         losses += np.einsum("gi,ij,gj->g", factors, np.einsum("in,jn->ij", terms, terms), factors)
-    unusual = np.square(grid - _USUAL)[:, ~is_idle].sum(axis=1)
+    usual = _USUAL if must_move or tests[0].training.times is None else _USUAL_IN_TIME
+    unusual = np.square(grid - usual)[:, ~is_idle].sum(axis=1)
     best = np.argmin(losses * (1 + _USUAL_ROWS * unusual / len(tests[0].queries)))
     neural, blend, move, pull = grid[best].tolist()
     return replace(mix, neural=neural, blend=blend, move=move, pull=pull), float(losses[best])
