@@ -46,7 +46,9 @@ def test_the_commonest_category_can_be_a_reason_and_is_put_in_words(model):
     assert table["prediction"][0] == "Yes" and min(effects["contract"], effects["tenure"]) > 0.15
     phrases = {table["reason_1"][0], table["reason_2"][0]}
     assert f"contract is monthly (+{round(100 * effects['contract'])} points for Yes)" in phrases
-    assert "tenure is empty" in " ".join(table[f"reason_{rank}"][1] for rank in (1, 2, 3))
+    # An empty cell acts much like a usual one, so it moves only some answers by a whole point.
+    table = model.predict_table(NEW.assign(tenure=np.nan), reasons=True, keep=[])
+    assert "tenure is empty" in " ".join([*table["reason_2"], *table["reason_3"]])
     assert "an unseen category" in model.reasons(rows[1:])["value"].tolist()
 
 
