@@ -115,7 +115,7 @@ def _late_periods(training: TrainingSet) -> list[tuple[Mask, Mask]]:
     times = training.times
     if times is None or times.min() == times.max():
         return []
-    counted = times[~training.quiet_end]
+    counted = times[~training.constant_tail]
     counted = np.sort(counted if counted.min() < counted.max() else times)
     quarters = counted[len(counted) - 1 - np.array([3, 2, 1]) * (len(counted) // 4)]
     cuts = np.unique(np.minimum(quarters, counted[counted < counted[-1]].max()))

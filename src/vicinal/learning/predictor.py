@@ -161,6 +161,8 @@ class Predictor:
     def adjustments(self, rows: Features, values: Array) -> Floats:
         """How far each voter of these answers has moved: see `Ballots.adjustments_to`."""
         found = np.zeros((len(rows), self.k))
+        if not (self.vote.plane_rows or self.trend_share):  # No voter moves, so spare the search.
+            return found
         for block in spans(len(rows), _BALLOTS_IN_CACHE // self.depth):
             part = rows.take(block)
             ballots = self.ballots(part, *self.neighbors(part, self.depth))

@@ -88,7 +88,7 @@ class TrainingSet:
         return np.flatnonzero(places_among_equals(self.groups) < most)
 
     @cached_property
-    def quiet_end(self) -> Mask:
+    def constant_tail(self) -> Mask:
         """The latest rows, if many of them in a run have one target, as over a closed weekend."""
         if self.times is not None and np.ptp(self.targets):
             others = self.targets != self.targets[self.times.argmax()]
@@ -117,7 +117,7 @@ class TrainingSet:
         return float(np.quantile(self.targets[self.targets > 0], 0.5, method="lower")) / 2
 
     @cached_property
-    def for_learning(self) -> Self:
+    def with_log_targets(self) -> Self:
         """These rows with a logarithm of skewed targets, whose few largest would rule a loss."""
         if not self.log_offset:
             return self

@@ -63,6 +63,7 @@ def learn_predictor(
     held_out: Sequence[Distance] = ()
     if suits_subspace(rows, schema):
         distance, tuned, usual, encoder = choose_subspace(training, seed)
+        known = _with_groups(training, certain_groups)
     else:
         vocabulary = learn_vocabulary(rows.texts[:, :0] if schema.embedder else rows.texts)
         training = replace(training, features=vocabulary.with_vectors(rows))
@@ -70,8 +71,7 @@ def learn_predictor(
         (distance, held_out), tuned = _learn(training, known, vocabulary, seed)
         distance = distance.with_time_limits(instants, rows)
         encoder = table_encoder(training, distance, schema, instants)
-    known, rng = _with_groups(training, certain_groups), np.random.default_rng(seed)
-    ensemble = None
+    ensemble, rng = None, np.random.default_rng(seed)
     if encoder:
         ensemble = learn_ensemble(training, distance, tuned.vote, encoder, rng, held_out, known)
     return Learned(distance, tuned.vote, ensemble, Tuning(len(tuned.queries), tuned.losses, usual))
@@ -94,7 +94,8 @@ def _learn(
     for rows in [training] if known is None else [training, known]:
         with progress.task("Learning the distance"):
             choice = choose_distance(rows, np.random.default_rng(seed), vocabulary=vocabulary)
-        choice = choice if rows is training else Choice(choice.distance)  # Its folds are others.
+        if rows is known:  # Its folds are not those of the ensemble's members.
+            choice = Choice(choice.distance)
         with progress.task("Choosing k"):
             models.append((choice, tune_vote(training, choice.distance, queries, known=known)))
         if models[0][1].known_loss <= _NEGLIGIBLE_LOSS:

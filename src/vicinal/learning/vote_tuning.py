@@ -30,7 +30,7 @@ LOCAL_FITS = ((100, 0.3), (100, 0.02), (30, 0.3))
 """Pairs of how many neighbors a local linear fit takes, and its ridge penalty."""
 
 # Fewer neighbors are quicker to find and to read, so they win if they lose no more than this.
-_TOLERANCE = 1.002
+K_TOLERANCE = 1.002
 _WIDEST_LOCAL_FIT = 128
 _CELLS_PER_BLOCK = 1 << 20
 
@@ -165,7 +165,7 @@ def choose_vote(
         known_losses[row] = np.einsum("q,qk->k", importance[1], row_losses[count:])
         options.append((vote, row_losses, fit, blend))
     allowed = np.where(known_losses <= tolerated_loss(known_losses.min()), losses, np.inf)
-    column = int(np.argmax(allowed.min(axis=0) <= allowed.min() * _TOLERANCE))
+    column = int(np.argmax(allowed.min(axis=0) <= allowed.min() * K_TOLERANCE))
     row = int(allowed[:, column].argmin())
     vote, row_losses, fit, blend = options[row]
     vote = replace(vote, k=int(ks[column]))

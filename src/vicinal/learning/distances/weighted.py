@@ -104,7 +104,7 @@ class Mapped(_Learned):
         return cls.like(weighted, metric="euclidean", matrix=matrix)
 
 
-def even_distance(training: TrainingSet, most_levels: int) -> Weighted:
+def untrained_distance(training: TrainingSet, most_levels: int) -> Weighted:
     """The learned distances' form before any learning: only its target means depend on labels."""
     context = Context(np.random.default_rng(0), len(training))
     start, rises = _starting_point(training, "euclidean", context, most_levels)
@@ -136,7 +136,7 @@ def _learn_weights(training: TrainingSet, metric: SearchMetric, context: Context
         factors = np.exp(overall + by_curve[:, None] + by_segment.reshape(rises.shape))
         return start.weights * np.exp(overall + by_coordinate), rises * factors
 
-    vote = SoftVote(training.for_learning, metric, width)
+    vote = SoftVote(training.with_log_targets, metric, width)
     descent = Adam(logs, _RATE, vote.steps)
     for batch in vote.batches(context.rng, by_fold=bool(means)):
         weights, steps = current()
@@ -231,7 +231,7 @@ def _learn_matrix(training: TrainingSet, weighted: Weighted, rng: np.random.Gene
     # Euclidean distances are shorter than the Manhattan ones that the weights were sized for.
     size = width**0.4 if weighted.metric == "manhattan" else 1.0
     change, log_factor = np.zeros((width, width)), np.zeros(1)
-    vote = SoftVote(training.for_learning, "euclidean", width)
+    vote = SoftVote(training.with_log_targets, "euclidean", width)
     on_change = Adam(change, _MAP_RATE / np.sqrt(width), vote.steps)
     on_factor = Adam(log_factor, 0.05, vote.steps)
     prior = _MAP_PRIOR / len(training.typical_rows)

@@ -9,7 +9,7 @@ from vicinal.base.arrays import Integers, Singles, is_sparse
 from vicinal.data.dataset import Features, Schema
 from vicinal.learning.distance import Distance
 from vicinal.learning.distances.columns import ColumnDistance
-from vicinal.learning.distances.weighted import even_distance
+from vicinal.learning.distances.weighted import untrained_distance
 from vicinal.learning.ensemble.network import Size
 from vicinal.learning.training_set import TrainingSet
 from vicinal.learning.words import learn_vocabulary
@@ -22,8 +22,8 @@ _FOR_TABLES, _FOR_WIDE_ROWS = Size(16, 64, 800), Size(32, 256, 2500)
 
 
 class Encoding(NamedTuple):
-    """The first `n_numbers` coordinates of an encoder are numbers, and the first `n_for_trees` mean
-    something singly. A network of this `size` takes all but the numbers times `scale`."""
+    """The first `n_numbers` coordinates of an encoder are numbers, and the trees may split on the
+    first `n_for_trees`. A network of this `size` takes all but the numbers times `scale`."""
 
     n_numbers: int
     n_for_trees: int
@@ -44,13 +44,15 @@ def table_encoder(
     """Encode the columns on which the model's `distance` depends, since it keeps no others."""
     if training.n_columns > _MOST_COLUMNS:
         return None
-    even = even_distance(training.sample(_MOST_ROWS), _MOST_LEVELS)
-    even = even.with_time_limits(instants, training.features)
-    even = even.ignoring(schema, distance.unweighted_columns(schema))
+    encoder = untrained_distance(training.sample(_MOST_ROWS), _MOST_LEVELS)
+    encoder = encoder.with_time_limits(instants, training.features)
+    encoder = encoder.ignoring(schema, distance.unweighted_columns(schema))
     texts = training.features.texts[:_MOST_ROWS, : len(distance.vocabulary.terms)]
     if not distance.uses_texts:
-        return replace(even, vocabulary=learn_vocabulary(texts[:0]))
-    return replace(even, text_weight=_TEXT_WEIGHT, vocabulary=learn_vocabulary(texts, _MOST_TERMS))
+        return replace(encoder, vocabulary=learn_vocabulary(texts[:0]))
+    return replace(
+        encoder, text_weight=_TEXT_WEIGHT, vocabulary=learn_vocabulary(texts, _MOST_TERMS)
+    )
 
 
 def encode(encoder: Distance, rows: Features) -> Singles:

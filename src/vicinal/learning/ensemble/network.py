@@ -3,7 +3,7 @@
 A number also enters as ramps between its quantiles, so that it traces a curve in the learned space.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -95,9 +95,7 @@ class Network:
         return self.second.shape[1]
 
     def at(self, inputs: Singles) -> Singles:
-        both = product(inputs, self.first)
-        hidden = np.maximum(both[:, self.width :] + self.bias, 0)
-        return both[:, : self.width] + product(hidden, self.second)
+        return _forward(self, inputs, product)[1]
 
     def quickly_at(self, inputs: Singles) -> Singles:
         """The same by BLAS, whose rounding depends on the batch."""
@@ -106,7 +104,8 @@ class Network:
     def is_sound(self, n_inputs: int) -> bool:
         hidden, width = self.second.shape
         shapes = (n_inputs, width + hidden), (hidden,), (hidden, width)
-        return width > 0 == width % LANES and all(
+        fills_lanes = width > 0 and width % LANES == 0
+        return fills_lanes and all(
             _is_finite(each, shape) and np.abs(each).max() < _LARGEST_WEIGHT
             for each, shape in zip(vars(self).values(), shapes, strict=True)
         )
@@ -128,13 +127,13 @@ def learn_network(
     that are near each other.
     """
     steps = min(_FEWEST_STEPS + len(known) // _ROWS_PER_STEP, size.steps)
-    training = training.for_learning
+    training = training.with_log_targets
     weights, vote = _Weights(inputs.shape[1], size), SoftVote(training, "euclidean", size.width)
     weights.start(inputs[known[:_CHECKED_VOTERS], :n_plain].var(axis=0).sum(), n_plain, rng)
-    slopes, averaged = _Weights(inputs.shape[1], size), _Weights(inputs.shape[1], size)
-    rates = _Weights(inputs.shape[1], size)
+    slopes, averaged, rates, decays = (_Weights(inputs.shape[1], size) for _ in range(4))
     rates.all[:], rates.gates[:], rates.scale[:] = _RATE, _GATE_RATE, _GATE_RATE
-    descent = Adam(weights.all, rates.all, steps, np.float32(_DECAY) * (rates.all < _GATE_RATE / 2))
+    decays.all[:], decays.gates[:], decays.scale[:] = _DECAY, 0, 0
+    descent = Adam(weights.all, rates.all, steps, decays.all)
     checked = np.r_[held_out[:_CHECKED_QUERIES], training.first(known, _CHECKED_VOTERS)]
     check = Batch(0, checked, min(len(held_out), _CHECKED_QUERIES))
     least, best, best_step = np.inf, weights.network(), 0
@@ -201,11 +200,13 @@ class _Weights:
         slopes.gates[:, 0] = np.einsum("ij,ij->i", slopes.first, self.first)
 
 
-def _forward(network: Network, inputs: Singles) -> tuple[Singles, Singles]:
+def _forward(
+    network: Network, inputs: Singles, multiply: Callable[[Array, Array], Array] = np.matmul
+) -> tuple[Singles, Singles]:
     """The hidden layer and the vectors."""
-    both = inputs @ network.first
+    both = multiply(inputs, network.first)
     hidden = np.maximum(both[:, network.width :] + network.bias, 0)
-    return hidden, both[:, : network.width] + hidden @ network.second
+    return hidden, both[:, : network.width] + multiply(hidden, network.second)
 
 
 def _batches(

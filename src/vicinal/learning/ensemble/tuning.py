@@ -25,9 +25,9 @@ from vicinal.learning.ensemble.members import (
 from vicinal.learning.ensemble.network import Inputs, Network, learn_network
 from vicinal.learning.ensemble.trend import MOST_CLASSES, Trend, learn_trend
 from vicinal.learning.ensemble.voters import moves_and_pulls, neural_weights
-from vicinal.learning.folds import Fold, Neighbors, common_depth, held_out_folds, search_fold
+from vicinal.learning.folds import Fold, Neighbors, common_depth, find_neighbors, held_out_folds
 from vicinal.learning.training_set import FOLDS, TrainingSet
-from vicinal.learning.vote_tuning import KS, Vote, tolerated_loss
+from vicinal.learning.vote_tuning import K_TOLERANCE, KS, Vote, tolerated_loss
 from vicinal.search.index import Index
 
 MOST_ROWS = 60_000
@@ -38,14 +38,12 @@ _MOST_SHARES = 400_000
 _FEWEST_FOR_NEIGHBORHOODS, _NEIGHBORHOODS, _NEIGHBORHOOD = 1500, 1500, 24
 _FEWER_VOTERS = (10, 30)
 _SHARPNESS = (0.5, 0.7, 1, 1.4, 2, 3, 4, 6)
-_NEURAL_SHARES = np.linspace(0, 1, 11)
-_STEPS = np.linspace(0, 1, 11)
+_TENTHS = np.linspace(0, 1, 11)
 _MOST_PULL = 0.5
 # The neural share, blend, move and pull that usually do well, and how many rows that is worth.
 _USUAL, _USUAL_ROWS = np.array([0.6, 0.3, 0.3, 0.15]), 50
 # The members have not seen the latest rows, so they must earn the shares that overrule those.
 _USUAL_IN_TIME = _USUAL * [0, 1, 1, 0]
-_TOLERANCE = 1.002
 
 
 class _Member(NamedTuple):
@@ -56,7 +54,7 @@ class _Member(NamedTuple):
     placed: Placement
 
 
-class _Case(NamedTuple):
+class _HeldOutFold(NamedTuple):
     """Held-out rows with their neighbors, the local linear fit's shifts, and their member."""
 
     found: Neighbors
@@ -95,7 +93,7 @@ def learn_ensemble(
         depth = common_depth(sample, folds, KS[-1])
         asked = list(zip(folds, held_out or [distance] * len(folds), members, strict=False))
         views = [sample] if known is None else [sample, known.take(rows)]
-        tests = [[_case(view, vote, depth, *each) for each in asked] for view in views]
+        tests = [[_held_out_fold(view, vote, depth, *each) for each in asked] for view in views]
         if (mix := _choose_mix(sample, vote, tests)) is None:
             return None
     left_out = _left_out(training, rows, folds)
@@ -108,7 +106,7 @@ def learn_ensemble(
 
 
 def _left_out(training: TrainingSet, sampled: Integers, folds: list[Fold]) -> Array:
-    """For each row, the last member that saw neither its group nor its time, or a later one."""
+    """For each row, the last member that learned only from other groups and earlier times."""
     unseen = []
     for fold in folds:
         known = sampled[fold.known]
@@ -202,43 +200,41 @@ class _Neighborhoods:
 # The mix
 
 
-def _case(
+def _held_out_fold(
     training: TrainingSet, vote: Vote, depth: int, fold: Fold, distance: Distance, member: _Member
-) -> _Case:
+) -> _HeldOutFold:
     """The fold's other groups vote too, unless rows have times."""
     if training.times is None:
         fold = fold._replace(voters=np.ones(len(training), bool))
-    points = distance.for_fold(training, fold.known).coordinates(training.features)
-    vectors = distance.with_texts(points, training.features)
-    found = search_fold(training, fold, vectors, depth, distance.metric)
-    shifts = np.zeros(found.indices.shape)
+    (found,) = find_neighbors(training, distance, [fold], depth)
+    points, shifts = found.points, np.zeros(found.indices.shape)
     if vote.plane_rows and points.shape[1]:
         unit = error_unit(training.targets)
         targets = training.targets[found.indices] / unit
         shifts = vote.shifts(points[fold.queries], points, found.indices, targets, unit)
-    return _Case(found, shifts, member)
+    return _HeldOutFold(found, shifts, member)
 
 
-class _Test:
-    """The losses of mixes on some cases. An answer is linear in the weights and in the shares."""
+class _Validation:
+    """The losses of mixes on some folds. An answer is linear in the weights and in the shares."""
 
-    def __init__(self, training: TrainingSet, vote: Vote, cases: list[_Case]) -> None:
-        self.training, self._cases = training, cases
-        self.queries = np.concatenate([each.found.queries for each in cases])
+    def __init__(self, training: TrainingSet, vote: Vote, folds: list[_HeldOutFold]) -> None:
+        self.training, self._folds = training, folds
+        self.queries = np.concatenate([each.found.queries for each in folds])
         self.importance = training.importance(self.queries)
         targets = training.targets
         self._targets: Array = targets if training.n_classes else targets / error_unit(targets)
         self._factors = training.class_weights[targets] if vote.balanced else np.ones(len(targets))
         plain = [
             vote.shares(vote.weigh(each.found.distances) * self._factors[each.found.indices])
-            for each in cases
+            for each in folds
         ]
         self.plain = self._terms(plain, vote.k)
         self.plain_losses = self.row_losses(self.plain, np.array([vote.blend, 0, 0]))
 
     def neural(self, mix: Mix, with_trend: bool = True) -> Floats:
         weights = []
-        for found, _, member in self._cases:
+        for found, _, member in self._folds:
             vectors, indices = member.placed.vectors, found.indices[:, : mix.k]
             factors = self._factors[indices]
             weights.append(neural_weights(vectors[found.queries], vectors, indices, factors, mix))
@@ -250,7 +246,7 @@ class _Test:
     def _terms(self, weights: list[Floats], k: int, with_trend: bool = True) -> Floats:
         """By query and output: the vote's error, and what a whole blend, move or pull adds."""
         parts, n_classes = [], self.training.n_classes
-        for (found, shifts, member), own in zip(self._cases, weights, strict=True):
+        for (found, shifts, member), own in zip(self._folds, weights, strict=True):
             own, indices, truth = own[:, :k], found.indices[:, :k], self._targets[found.queries]
             targets, trend = self._targets[indices], member.placed.trend
             terms = np.zeros((4, len(own), n_classes or 1))
@@ -267,13 +263,13 @@ class _Test:
         return np.concatenate(parts, axis=1)
 
 
-def _choose_mix(training: TrainingSet, vote: Vote, tests: list[list[_Case]]) -> Mix | None:
+def _choose_mix(training: TrainingSet, vote: Vote, tests: list[list[_HeldOutFold]]) -> Mix | None:
     """The mix must win on the first test, and lose next to nothing on any other."""
-    first, *others = all_tests = [_Test(training, vote, cases) for cases in tests]
+    first, *others = all_tests = [_Validation(training, vote, folds) for folds in tests]
     depth = tests[0][0].found.indices.shape[1]
     # After a run of one target, a new row's neighbors may all come from that run, and no fold can
     # show the harm. Only voters that move the whole way are safe from it.
-    must_move = bool(tests[0][0].member.trend and training.quiet_end.any())
+    must_move = bool(tests[0][0].member.trend and training.constant_tail.any())
 
     def neural_loss(mix: Mix) -> float:
         errors = first.neural(mix, with_trend=False)[0]
@@ -284,9 +280,9 @@ def _choose_mix(training: TrainingSet, vote: Vote, tests: list[list[_Case]]) -> 
     ks = [k for k in _FEWER_VOTERS if vote.k <= k < depth] + [depth]
     options = [_best_shares(all_tests, replace(mix, k=k), must_move) for k in ks]
     least = min(loss for _, loss in options)
-    mix = next(mix for mix, loss in options if loss <= least * _TOLERANCE)
+    mix = next(mix for mix, loss in options if loss <= least * K_TOLERANCE)
 
-    def losses(test: _Test) -> Floats:
+    def losses(test: _Validation) -> Floats:
         terms = (1 - mix.neural) * test.plain + mix.neural * test.neural(mix)
         return test.row_losses(terms, np.array([mix.blend, mix.move, mix.pull]))
 
@@ -304,9 +300,9 @@ def _choose_mix(training: TrainingSet, vote: Vote, tests: list[list[_Case]]) -> 
     return mix if mix.neural else replace(mix, k=vote.k)
 
 
-def _best_shares(tests: list[_Test], mix: Mix, must_move: bool) -> tuple[Mix, float]:
+def _best_shares(tests: list[_Validation], mix: Mix, must_move: bool) -> tuple[Mix, float]:
     """Try a grid of the shares. A loss is a quadratic form in them, so each is quick to find."""
-    grid = np.array([*product(_NEURAL_SHARES, _STEPS, _STEPS, _STEPS[_STEPS <= _MOST_PULL])])
+    grid = np.array([*product(_TENTHS, _TENTHS, _TENTHS, _TENTHS[_TENTHS <= _MOST_PULL])])
     is_idle = np.r_[False, ~tests[0].plain[1:].any(axis=(1, 2))]
     is_idle[2:] &= not must_move
     trend_shares = grid[:, 2:].sum(axis=1).round(2)
