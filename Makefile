@@ -4,7 +4,9 @@ PIP := $(BIN)/pip install --quiet --no-compile
 KERNELS := $(shell find src/vicinal/kernels toolchain -name '*.py')
 BUILD_REQUIRES := import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"])
 
-.PHONY: demo kernels test test-models test-recipes lint bench wheels
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
+
+.PHONY: demo kernels test test-slow test-models test-recipes docs docs-outputs lint bench wheels
 
 demo: .venv/has-vicinal
 	$(BIN)/vicinal demo
@@ -13,8 +15,13 @@ demo: .venv/has-vicinal
 kernels: .venv/has-dev
 	$(BIN)/python -m toolchain.libraries $(TARGETS)
 
+test: TARGETS = best
 test: kernels
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
+	$(PYTEST) -m "not slow"
+
+# Long simulations, exhaustive sweeps, the other CPU targets and the guides.
+test-slow: kernels
+	$(PYTEST) -m slow
 
 # Downloads real models, and PyTorch into an environment of its own, to compare with.
 TORCH_PYTHON ?= .venv/torch/bin/python
@@ -32,6 +39,14 @@ test-recipes: kernels .venv/recipes/bin/python
 .venv/recipes/bin/python:
 	$(PYTHON) -m venv .venv/recipes
 	$@ -m pip install --quiet --no-compile imbalanced-learn psutil pytest scanpy umap-learn || (rm $@; false)
+
+# A broken link, or any other warning, fails the build.
+docs: .venv/has-docs
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning docs build/docs
+
+# Writes today's outputs and pictures into the manual's pages, or into those in PAGES.
+docs-outputs: kernels
+	$(BIN)/python tests/manual.py $(PAGES)
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -57,6 +72,10 @@ wheels: .venv/has-dev
 
 .venv/has-dev: .venv/has-toolchain
 	$(PIP) --no-build-isolation --editable ".[dev]"
+	touch $@
+
+.venv/has-docs: .venv/has-toolchain
+	$(PIP) --no-build-isolation --editable ".[docs]"
 	touch $@
 
 .venv/has-bench: .venv/has-dev

@@ -1,0 +1,130 @@
+"""Sphinx's settings. The pages are plain Markdown, and the navigation and reference are added here."""
+
+import dataclasses
+import inspect
+import re
+import typing
+from importlib import import_module
+from pathlib import Path
+from textwrap import indent
+
+from typer.main import get_command
+from typer.testing import CliRunner
+
+import vicinal
+from vicinal.base.release import RELEASE
+from vicinal.cli.app import app as commands
+from vicinal.findings.catalog import FINDINGS
+
+project, release = "vicinal", RELEASE
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+html_theme = "furo"
+html_title = f"vicinal {RELEASE}"
+html_show_copyright = False
+default_role = "code"
+highlight_language = "pycon"
+myst_heading_anchors = 3
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+autodoc_preserve_defaults = True
+napoleon_use_ivar = True
+napoleon_use_rtype = False
+
+DOCS = Path(__file__).parent
+
+
+def navigation(index):
+    """A hidden table of contents for each section of the front page, from the section's links."""
+    for section in index.split("\n## ")[1:]:
+        pages = "\n".join(re.findall(r"\]\(([\w/-]+)\.md\)", section))
+        yield f"```{{toctree}}\n:hidden:\n:caption: {section.splitlines()[0]}\n\n{pages}\n```"
+
+
+def help_pages(command, words=()):
+    """The help of a command and of all its subcommands."""
+    text = CliRunner().invoke(commands, [*words, "--help"], prog_name="vicinal").output
+    yield f"##{'#' * (len(words) > 1)} {' '.join(['vicinal', *words])}\n\n```text\n{text}```"
+    for name, subcommand in getattr(command, "commands", {}).items():
+        yield from help_pages(subcommand, (*words, name))
+
+
+def described(module, names):
+    """The docstrings of some names, with the members that vicinal defines for them."""
+    for name in names:
+        value = getattr(import_module(module), name)
+        if inspect.isclass(value):
+            foreign = {each.__name__ for each in value.__mro__ if not is_ours(each)}
+            options = [
+                ":members:",
+                f":inherited-members: {', '.join(sorted(foreign))}",
+                ":exclude-members: " + ", ".join(filter(is_routing, dir(value))),
+            ]
+            body = "\n".join(options[: 2 + any(map(is_routing, dir(value)))])
+            yield f"```{{eval-rst}}\n.. autoclass:: {module}.{name}\n{indent(body, '   ')}\n```"
+        elif inspect.isfunction(value):
+            yield f"```{{eval-rst}}\n.. autofunction:: {module}.{name}\n```"
+
+
+def is_ours(value):
+    return getattr(value, "__module__", "").startswith("vicinal.")
+
+
+def is_routing(name):
+    """scikit-learn adds these methods to every estimator, with docstrings for its own site."""
+    return name.startswith("set_") and name.endswith("_request")
+
+
+def public(*packages):
+    """The names in `vicinal` itself that one of these packages defines."""
+    homes = {name: getattr(vicinal, name).__module__.split(".")[1] for name in vicinal.__all__}
+    return described("vicinal", [name for each in packages for name in homes if homes[name] == each])
+
+
+def whole(*modules):
+    for module in modules:
+        yield f"## {module}"
+        yield from described(module, import_module(module).__all__)
+
+
+def records(hint, seen):
+    """The dataclasses that a type holds, outermost first."""
+    if dataclasses.is_dataclass(hint) and hint not in seen:
+        seen.add(hint)
+        yield hint
+        for inner in typing.get_type_hints(hint).values():
+            yield from records(inner, seen)
+    for inner in typing.get_args(hint):
+        yield from records(inner, seen)
+
+
+def findings():
+    seen = {getattr(vicinal, name) for name in vicinal.__all__}
+    for finding in FINDINGS:
+        yield f"## {finding.key}"
+        for record in records(typing.get_type_hints(finding.measure)["return"], seen):
+            yield from described(record.__module__, [record.__name__])
+
+
+GENERATED = {
+    "index": lambda: navigation((DOCS / "index.md").read_text(encoding="utf-8")),
+    "reference/commands": lambda: help_pages(get_command(commands)),
+    "reference/models": lambda: public("api", "model", "data", "base"),
+    "reference/findings": findings,
+    "reference/search": lambda: [*public("search"), *whole("vicinal.distributed")],
+    "reference/estimators": lambda: public("estimators"),
+    "reference/theory": lambda: [
+        *public("experiments"),
+        *whole("vicinal.theory", "vicinal.theory.distributions", "vicinal.experiments"),
+    ],
+}
+
+
+def complete(_app, page, source):
+    if page == "changelog":
+        source[0] = (DOCS.parent / "CHANGELOG.md").read_text(encoding="utf-8")
+    elif page in GENERATED:
+        source[0] = "\n\n".join([source[0], *GENERATED[page]()])
+
+
+def setup(app):
+    app.connect("source-read", complete)
