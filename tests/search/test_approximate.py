@@ -275,8 +275,9 @@ def test_trying_every_effort_costs_no_confidence():
     for _ in range(400):
         # With one neighbor and a rank that is uniform below 1,000, the recall is probes / 1,000.
         planning, checking = rng.integers(1000, size=(2, 150, 1))
-        effort = check_probes(checking, 0.9, *plan_probes(planning[:50], 0.9, 150, 1000), 1000)
-        failures += effort.probes / 1000 < effort.bound
+        planned = plan_probes(planning[:50], 0.9, 150, 1000)
+        probes, bound, _ = check_probes(checking, 0.9, *planned, 1000)
+        failures += probes / 1000 < bound
     assert failures <= 20
 
 

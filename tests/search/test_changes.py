@@ -26,19 +26,19 @@ from vicinal.search.metrics import METRICS
 from vicinal.search.metrics.catalog import main_name
 from vicinal.search.plan import forced_route
 from vicinal.search.segments import ids as id_tables
-from vicinal.search.segments import living
+from vicinal.search.segments import mutable
 from vicinal.search.validation import is_frame
 
 
 @pytest.fixture
 def no_compactor(monkeypatch):
     """Leave every change in its segment or mask, where small indexes would soon compact it."""
-    monkeypatch.setattr(living.LivingRows, "owe", lambda *_: None)
-    monkeypatch.setattr(living, "_SMALL_SEGMENT", 0)
+    monkeypatch.setattr(mutable.MutableRows, "owe", lambda *_: None)
+    monkeypatch.setattr(mutable, "_SMALL_SEGMENT", 0)
 
 
 def settle(index):
-    while compactor := index._living._compactor:
+    while compactor := index._mutable._compactor:
         compactor.join()
 
 
@@ -335,7 +335,7 @@ def test_ids_as_users_have_them(ids, tmp_path):
         (lambda index: index.add(np.eye(2), [1.0, 2.0]), "one of them is 1.0"),
         (lambda index: index.add(np.eye(2), ["x", None]), "one of them is None"),
         (lambda index: index.add(np.eye(2), np.array([2**63, 1], "u8")), "does not fit in int64"),
-        (lambda index: index.add([[0, 0], [0, np.nan]], ["x", "y"]), "NaN"),
+        (lambda index: index.add([[0, 0], [0, np.nan]], ["x", "y"]), "rows contains NaN"),
         (lambda index: index.add(np.eye(3), list("xyz")), "has 3 columns"),
         (lambda index: index.remove(["a", "gone"]), "no id 'gone'"),
         (lambda index: index.remove(["a", "a"]), "'a' is given twice"),
@@ -353,6 +353,41 @@ def test_a_refusal_changes_nothing(change, message, no_compactor):
     with pytest.raises(InputError, match=message):
         change(index)
     assert_same(index.query([[0, 0]], len(index)), ([[1, 2]], [["a", "b"]]))
+
+
+@pytest.mark.parametrize("metric", ["cosine", "inner_product", "jaccard", "canberra", "gower"])
+def test_errors_call_added_rows_by_their_name(metric):
+    with pytest.raises(InputError, match="rows contains infinity"):
+        Index(np.eye(2), metric).add([[0, np.inf]])
+
+
+@pytest.mark.parametrize("kind", [int, str])
+def test_an_id_that_is_repeated_among_many(kind, no_compactor):
+    ids, rows = [kind(each) for each in [77, *range(1, 3000)]], np.zeros((3000, 1))
+    index = Index([[0]], ids=[kind(0)])
+    for change in (lambda: Index(rows, ids=ids), lambda: index.add(rows, ids)):
+        with pytest.raises(InputError, match=f"{kind(77)!r} is given twice"):
+            change()
+    assert index.add(rows[1:], ids[1:]).tolist() == index.ids[1:].tolist() == ids[1:]
+
+
+def test_the_search_that_checked_added_rows_serves_the_next_query(monkeypatch, no_compactor):
+    (index := Index([[0], [5]])).add([[2]])
+    monkeypatch.setattr(mutable.ShardSpec, "build", None)
+    assert index.query([[2]], 3)[1].tolist() == [[2, 0, 1]]
+
+
+def test_ids_may_come_back_during_a_compaction(monkeypatch, no_compactor):
+    index, compacted = Index(np.arange(9)[:, None]), mutable.MutableRows._compacted
+
+    def overtaken(*arguments):
+        index.remove(range(1, 8)), index.add(np.arange(11, 18)[:, None], range(1, 8))
+        return compacted(*arguments)
+
+    monkeypatch.setattr(mutable.MutableRows, "_compacted", overtaken)
+    monkeypatch.setattr(id_tables, "_FEW_IDS", 4)
+    index.remove(0), index.compact()
+    assert_same(index.query([[0]], 3, among=[1, 7, 8]), ([[8, 11, 17]], [[8, 1, 7]]))
 
 
 def test_what_cannot_start_empty_or_change(tmp_path):
@@ -394,19 +429,19 @@ def test_a_recall_holds_or_the_search_is_exact(approximate_when_small):
 
 @pytest.mark.parametrize("asked", [False, True])
 def test_nothing_waits_for_a_compaction(asked, monkeypatch):
-    began, may_end, compacted = threading.Event(), threading.Event(), living.LivingRows._compacted
+    began, may_end, compacted = threading.Event(), threading.Event(), mutable.MutableRows._compacted
 
     def held(*arguments):
         began.set()
         assert may_end.wait(60)
         return compacted(*arguments)
 
-    monkeypatch.setattr(living.LivingRows, "_compacted", held)
+    monkeypatch.setattr(mutable.MutableRows, "_compacted", held)
     rows = np.random.default_rng(0).normal(size=(4100, 3))
     with forced_route("screen"):
         index = Index(rows[:4000])
     if asked:
-        monkeypatch.setattr(living.LivingRows, "owe", lambda *_: None)
+        monkeypatch.setattr(mutable.MutableRows, "owe", lambda *_: None)
     index.query(rows[:1]), index.remove(range(300))
     (caller := threading.Thread(target=index.compact if asked else None)).start()
     assert began.wait(60)

@@ -15,7 +15,7 @@ from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.kernels.rows import MAX_WIDTH
 from vicinal.kernels.screen import inner_product as screen
 from vicinal.kernels.topk import NO_ROW
-from vicinal.search.backend import TooManyPairsError, limiting_pairs
+from vicinal.search.exact.radius import TooManyPairsError, limiting_pairs
 from vicinal.search.metrics import inner_product
 from vicinal.search.metrics.catalog import build_backend
 from vicinal.search.metrics.inner_product import InnerProductSearch

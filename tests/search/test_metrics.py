@@ -129,7 +129,7 @@ def test_a_single_row(metric):
         ("seuclidean", {"V": [1, np.nan]}, "NaN"),
         ("mahalanobis", {"VI": [[1, 2], [2, 1]]}, "not positive semidefinite"),
         ("pyfunc", None, "needs a function"),
-        ("gower", {"categorical": ["size"]}, "no column of X"),
+        ("gower", {"categorical": ["size"]}, "not a column of X"),
     ],
 )
 def test_bad_metrics(metric, given, message):

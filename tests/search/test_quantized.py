@@ -40,9 +40,8 @@ def drawn(kind, width, seed=0):
 
 def probe(search, built, probes, queries, k):
     if queries is None:
-        return search.search(
-            built, probes, search.rows(), k, own_rows(slice(0, len(search.rows())))
-        )
+        rows = search._engine.rows()
+        return search.search(built, probes, rows, k, own_rows(slice(0, len(rows))))
     return search.search(built, probes, queries, k, EVERY_ROW)
 
 

@@ -12,7 +12,8 @@ import pytest
 from oracle import assert_same, nearest
 
 from vicinal import Index
-from vicinal.search.exact import scan, screen
+from vicinal.search.exact import screen
+from vicinal.search.exact.searcher import Scan
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -61,7 +62,7 @@ def interruptible():
 def test_ctrl_c_stops_the_kernels_and_leaves_the_index_usable(route, monkeypatch, n_jobs):
     rows, queries = normal(30_000, 50), normal(8000, 50)
     index, tasks = Index(rows, n_jobs=n_jobs), []
-    searcher = scan.Scan if route == "scan" else screen.Screen
+    searcher = Scan if route == "scan" else screen.Screen
     search, first = searcher.run, threading.Lock()
 
     def interrupted(self, work, asked, members, homes, found, answers, stop):

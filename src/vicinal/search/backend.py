@@ -1,106 +1,82 @@
 """What an index asks of the search behind it, whatever the metric and wherever the rows are."""
 
-import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, Literal, NamedTuple, Protocol
+from collections.abc import Mapping
+from typing import Any
 
-from vicinal.base.arrays import Floats, Integers
-from vicinal.base.mapping import MappedFile
+import numpy as np
+
+from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.kernels.neighborhoods import Neighborhoods
 from vicinal.kernels.row_filter import RowFilter
+from vicinal.kernels.topk import NO_ROW
+from vicinal.search.exact.scaling import MinkowskiSpace
+from vicinal.search.exact.searcher import Route
 
-Route = Literal["scan", "screen", "projected", "device", "pairwise", "streamed", "ivf", "quantized"]
 
-
-class Backend(Protocol):
+class Backend(ABC):
     """Answers are ordered by (distance, index). The caller has checked the shapes, k and radii."""
 
-    def rows(self) -> Any:
-        """The training rows, which serve as queries too. The caller must not change them."""
+    @abstractmethod
+    def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
+        """Places that no permitted row fills get NO_ROW."""
 
-    def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]: ...
-
+    @abstractmethod
     def within(
         self, queries: Any, radii: Floats, by_index: bool, row_filter: RowFilter
     ) -> Neighborhoods:
         """The rows whose distance is at most each query's radius, in index order if asked."""
 
 
-class ExactBackend(Backend, Protocol):
-    """It sets `is_indivisible` if a part of its rows, searched alone, could round differently."""
+class ExactBackend(Backend):
+    """A backend that holds rows. The defaults suit one that builds nothing after it is made."""
+
+    space: MinkowskiSpace | None = None
+    is_indivisible = False  # whether a part of the rows, searched alone, could round differently
 
     @property
+    @abstractmethod
     def route(self) -> Route: ...
 
-
-class Screening(ABC):
-    """A backend that scans until it has repaid a screen.
-
-    Its `nearest` and `within` also take the number of rows that are `permitted`, to plan by.
-    """
-
     @abstractmethod
-    def warm(self) -> None:
-        """Build now what it would build once many queries had come."""
+    def rows(self) -> Any:
+        """The training rows, which serve as queries too. The caller must not change them."""
 
     @abstractmethod
     def gathering_pays(self, queries: int, k: int, permitted: int) -> bool:
         """Is it quicker to search a copy of the permitted rows than to mask the others?"""
 
+    def warm(self, cache: Mapping[str, Array] | None = None) -> None:
+        """Build now what many queries would repay, or take it from an earlier `to_cache`."""
+        return
 
-class Watched(NamedTuple):
-    """A search that reads a file, and answers only while that file stays as it was."""
+    def to_cache(self) -> dict[str, Array]:
+        return {}
 
-    backend: Backend
-    file: MappedFile
+    # The rest is for the search of a shard.
 
-    def rows(self) -> Any:
-        return self.file.reading(self.backend.rows)
+    def expect_more(self) -> None:
+        """Build at the next call what many calls would repay."""
+        return
 
-    def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
-        return self.file.reading(self.backend.nearest, queries, k, row_filter)
+    def nbytes(self, given: Array) -> int:
+        """About how much it holds, besides the array that it was given. Sets take a bit a value."""
+        return self.rows().nbytes + given.size // 8 + 16 * len(given)
 
-    def within(
-        self, queries: Any, radii: Floats, by_index: bool, row_filter: RowFilter
-    ) -> Neighborhoods:
-        return self.file.reading(self.backend.within, queries, radii, by_index, row_filter)
+    def nearest_within(
+        self, queries: Array, k: int, row_filter: RowFilter, radii: Floats
+    ) -> tuple[Floats, Integers]:
+        """As `nearest`, but the rows past a query's radius may be NO_ROW."""
+        distances, ids = self.nearest(queries, k, row_filter)
+        return distances, np.where(distances > radii[:, None], NO_ROW, ids)
+
+    def ranks(self, queries: Array, found: Neighborhoods) -> Floats:
+        """For each neighbor found, two numbers that order it as the search does."""
+        return np.column_stack([np.zeros(len(found.distances)), found.distances])
 
 
-class TooManyPairsError(Exception):
-    """A search by radius was given up. Fewer queries may fit."""
+class Screening(ExactBackend):
+    """A backend of dense rows in memory, which scans until the queries would repay a screen.
 
-
-class PairLimit:
-    """A cap on the pairs that a search by radius lists, since only the search can count them.
-
-    The threads of a search share one, and spend it before they hold their pairs.
+    Its `nearest` and `within` also take the number of rows that are `permitted`, to plan by.
     """
-
-    def __init__(self, pairs: int = sys.maxsize) -> None:
-        self.left = pairs
-
-    def spend(self, pairs: int) -> None:
-        self.left -= pairs
-        if self.left < 0:
-            raise TooManyPairsError
-
-
-_pair_limit: ContextVar[PairLimit | None] = ContextVar("pair_limit", default=None)
-
-
-def current_pair_limit() -> PairLimit:
-    """That of the calling thread."""
-    return _pair_limit.get() or PairLimit()
-
-
-@contextmanager
-def limiting_pairs(pairs: int) -> Iterator[None]:
-    """Let the searches within list this many pairs together."""
-    token = _pair_limit.set(PairLimit(pairs))
-    try:
-        yield
-    finally:
-        _pair_limit.reset(token)

@@ -2,17 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, integers, is_sparse
-from vicinal.base.mapping import file_behind
+from vicinal.base.mapping import MappedFile, file_behind
 from vicinal.base.progress import task
 from vicinal.base.threads import spans
 from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order
-from vicinal.kernels.row_filter import EVERY_ROW, RowFilter, own_rows
-from vicinal.search.backend import Backend, TooManyPairsError, Watched, limiting_pairs
+from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
+from vicinal.search.backend import Backend
+from vicinal.search.exact.radius import TooManyPairsError, limiting_pairs
 from vicinal.search.metrics.catalog import NAN_METRICS
 from vicinal.search.plan import Budget
 from vicinal.search.validation import check_finite, check_finite_entries, take_rows
@@ -27,9 +28,7 @@ Own = Integers | range | None
 def leaving_out(own: Own) -> RowFilter:
     if own is None:
         return EVERY_ROW
-    return (
-        own_rows(slice(own.start, own.stop)) if isinstance(own, range) else RowFilter(excluded=own)
-    )
+    return RowFilter(excluded=np.arange(own.start, own.stop) if isinstance(own, range) else own)
 
 
 class Batches:
@@ -99,13 +98,24 @@ class Batches:
         return batch
 
 
-class ExpandingQueries(NamedTuple):
+class Watched(Backend):
+    """A search that reads a file, and answers only while that file stays as it was."""
+
+    def __init__(self, backend: Backend, file: MappedFile) -> None:
+        self._backend, self._file = backend, file
+
+    def nearest(self, *arguments: Any) -> tuple[Floats, Integers]:
+        return self._file.reading(self._backend.nearest, *arguments)
+
+    def within(self, *arguments: Any) -> Neighborhoods:
+        return self._file.reading(self._backend.within, *arguments)
+
+
+class ExpandingQueries(Backend):
     """Sparse queries to dense rows, made dense a few at a time."""
 
-    dense: Backend
-
-    def rows(self) -> Any:
-        return self.dense.rows()
+    def __init__(self, dense: Backend) -> None:
+        self.dense = dense
 
     def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
         distances, ids = np.empty((queries.shape[0], k)), integers(queries.shape[0], k)

@@ -1,8 +1,8 @@
 """Groups from links between rows, and the groups of the rows that lie within a radius.
 
 The rows are queried a batch at a time, and each batch's links are merged into the groups at once.
-Where the triangle inequality holds, a row with a crowd around it also answers for that crowd: if
-no other group comes near it, none can be linked to them, and they are never queried.
+Where the triangle inequality holds, a row with many neighbors also answers for them: if no other
+group comes near it, none can be linked to them, and they are never queried.
 """
 
 from collections.abc import Callable, Mapping
@@ -16,7 +16,7 @@ from vicinal.base.arrays import Array, Floats, Integers, Mask, is_sparse
 from vicinal.base.errors import InputError
 from vicinal.kernels.neighborhoods import Neighborhoods
 from vicinal.kernels.row_filter import RowFilter
-from vicinal.search.backend import TooManyPairsError, limiting_pairs
+from vicinal.search.exact.radius import TooManyPairsError, limiting_pairs
 from vicinal.search.validation import take_rows
 
 Within = Callable[[Any, Floats, bool, RowFilter], Neighborhoods]

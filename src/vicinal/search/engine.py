@@ -4,7 +4,7 @@ Queries go to a searcher in tasks, or at once if the search is short. Their keys
 array of `distances`, and are turned into distances in place.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from vicinal.base.threads import spans
 from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.kernels.topk import NO_ROW, set_search_radii
-from vicinal.search.backend import Route, Screening
+from vicinal.search.backend import Screening
 from vicinal.search.exact.radius import RadiusSearch
 from vicinal.search.exact.scaling import MinkowskiSpace, Scale
-from vicinal.search.exact.searcher import NEVER_STOP, HostSearcher, Searcher, fill_nearest
+from vicinal.search.exact.searcher import NEVER_STOP, HostSearcher, Route, Searcher, fill_nearest
 from vicinal.search.exact.stored import QueryBlock, StoredRows
 from vicinal.search.plan import Plan, Planner
 from vicinal.search.validation import is_readable
@@ -28,34 +28,44 @@ _SHORT, _SHORT_ALONE = 4e-4, 2e-3  # in seconds, with threads to spare and witho
 
 
 class Engine(StoredRows, Screening):
-    """The backend for a `MinkowskiSpace`.
+    """The backend for a `MinkowskiSpace`. A shard gives the `scale` of all the rows."""
 
-    Without `copy` it reads the matrix in place if it can. A shard gives the `scale` of all the
-    rows, and its `first_row` for messages.
-    """
+    space: MinkowskiSpace
 
     def __init__(
         self,
         matrix: Array,
         space: MinkowskiSpace,
         plan: Plan,
-        copy: bool = True,
+        copy: bool,
+        name: str,
         scale: Scale | None = None,
-        first_row: int = 0,
     ) -> None:
-        super().__init__(matrix, space, lambda: plan.threads, copy, scale, first_row)
-        self.plan, self.planner = plan, Planner(self.stored, self.norm, plan)
+        self.plan = plan
+        super().__init__(matrix, space, copy, name, scale)
+        self.planner = Planner(self.stored, self.norm, plan)
+        self.is_indivisible = self.scale.rounds(space.power)
+
+    @property
+    def threads(self) -> int:
+        return self.plan.threads
 
     @property
     def route(self) -> Route:
         return self.planner.route
 
-    @property
-    def is_indivisible(self) -> bool:
-        return self._scale.rounds(self.norm.power)
+    def warm(self, cache: Mapping[str, Array] | None = None) -> None:
+        self.planner.warm(cache)
 
-    def warm(self) -> None:
-        self.planner.warm()
+    def to_cache(self) -> dict[str, Array]:
+        return self.planner.to_cache()
+
+    def expect_more(self) -> None:
+        self.planner.expect_more()
+
+    def nbytes(self, given: Array) -> int:
+        copied = not np.may_share_memory(self.stored.data, given)
+        return self.stored.data.nbytes * copied + self.stored.factors.nbytes + self.planner.nbytes
 
     def gathering_pays(self, queries: int, k: int, permitted: int) -> bool:
         return self.planner.gathering_pays(queries, k, permitted)
@@ -69,10 +79,6 @@ class Engine(StoredRows, Screening):
         radii: Floats | None = None,
         permitted: int | None = None,
     ) -> tuple[Floats, Integers]:
-        """With `radii`, places that no permitted row within them fills may get NO_ROW.
-
-        Knowing how many rows are `permitted` helps the planner.
-        """
         count, size = len(queries), 0
         answers = distances, ids = np.empty((count, k)), np.empty((count, k), np.int64)
         if searcher:
@@ -88,13 +94,17 @@ class Engine(StoredRows, Screening):
             ):
                 self.to_distances(distances)
                 return answers
-        size = max(size, self._block_size(k))
-        with task("Searching", len(queries)) as advance:
-            for span in spans(len(queries), size):
+        with task("Searching", count) as advance:
+            for span in spans(count, max(size, self._block_size(k))):
                 block = self.block(queries, span, row_filter)
                 limits = None if radii is None else self.key_limits(radii[span])
-                self._fill(block, searcher, limits, advance, distances[span], ids[span])
-        return distances, ids
+                self._fill(block, searcher, limits, advance, (distances[span], ids[span]))
+        return answers
+
+    def nearest_within(
+        self, queries: Array, k: int, row_filter: RowFilter, radii: Floats
+    ) -> tuple[Floats, Integers]:
+        return self.nearest(queries, k, row_filter, radii=radii)
 
     def within(
         self,
@@ -129,9 +139,9 @@ class Engine(StoredRows, Screening):
         self, block: QueryBlock, k: int, searcher: Searcher
     ) -> tuple[Floats, Integers]:
         """Answer a sample of the queries, with no show of progress."""
-        distances, ids = np.empty((len(block.values), k)), integers(len(block.values), k)
-        self._fill(block, searcher, None, lambda _done: None, distances, ids)
-        return distances, ids
+        answers = np.empty((len(block.values), k)), integers(len(block.values), k)
+        self._fill(block, searcher, None, lambda _done: None, answers)
+        return answers
 
     def _block_size(self, k: int) -> int:
         return _BLOCK_VALUES // max(8, self.stored.width, 2 * k)
@@ -156,16 +166,13 @@ class Engine(StoredRows, Screening):
         searcher: Searcher,
         limits: Floats | None,
         advance: Advance,
-        distances: Floats,
-        ids: Integers,
+        answers: tuple[Floats, Integers],
     ) -> None:
-        radii = None
+        (distances, ids), radii = answers, None
         if limits is not None:
             set_search_radii(limits, self.norm, radii := np.empty(len(limits)))
         seconds = searcher.seconds(*ids.shape)
-        ordinary = fill_nearest(
-            searcher, block, (distances, ids), self.threads, seconds, advance, radii
-        )
+        ordinary = fill_nearest(searcher, block, answers, self.threads, seconds, advance, radii)
         if limits is not None:
             # Past its limit a list has gaps. The stand-in key is neither tiny nor infinite.
             past = ~(distances <= limits[:, None]) | (ids == NO_ROW)

@@ -11,18 +11,17 @@ from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
 from vicinal.base.mapping import file_behind
 from vicinal.base.memory import checked_memory
-from vicinal.search.approximate.policy import Frozen, with_recall
+from vicinal.search.approximate.policy import ApproximateSearch, Frozen
 from vicinal.search.approximate.recall import RecallBound, check_recall
-from vicinal.search.backend import Route, Screening
-from vicinal.search.engine import Engine
+from vicinal.search.exact.searcher import Route
 from vicinal.search.gpu.devices import checked_device
 from vicinal.search.metrics.catalog import Metric, build_backend, own_parameters
 from vicinal.search.plan import Plan
 from vicinal.search.searchable import Searchable, check_enough_rows, checked_k
 from vicinal.search.segments.ids import as_ids, ids_for
-from vicinal.search.segments.joining import narrowed
-from vicinal.search.segments.living import LivingRows
-from vicinal.search.segments.snapshot import Builder, Snapshot
+from vicinal.search.segments.mutable import MutableRows
+from vicinal.search.segments.shard import ShardSpec
+from vicinal.search.segments.snapshot import Snapshot, narrowed
 from vicinal.search.segments.streamed import file_backend
 from vicinal.search.storage import Stored, load_index, save_index
 
@@ -31,41 +30,76 @@ _ESTIMATED = ("V", "VI", "categorical", "ranges")
 
 
 class Index(Searchable):
-    """Nearest neighbors, ordered by distance and then by training index. Exact by default.
+    """A nearest-neighbor index. The search is exact unless you give a `recall`.
+
+    Neighbors are ordered by distance (before any square root is taken), and ties by the rows'
+    order. Exact answers have the same bits for any batch size and number of threads. The index can
+    be pickled, and threads may query and change it at once. Bad input raises `InputError`.
 
     Parameters
     ----------
     X : array-like or sparse matrix of shape (rows, columns)
-        The training rows. The index keeps its own copy, except of a read-only memory map of over
-        10 MB, or of any map that is too large to copy. That stays mapped, and must not change.
-        An index that starts empty takes `numpy.empty((0, columns))`.
+        The rows to search. Those of uint8, int8, float16 or float32 keep their type, and give the
+        answers that float64 would. An empty index starts from `numpy.empty((0, columns))`.
+        The index keeps its own copy, except of a memory map, for which see `memory`.
     metric : str or callable, default="euclidean"
-        A name in `vicinal.search.metrics.METRICS`, or a function of a query and a row.
+        One of the names under Notes, or a function `metric(query, row, **metric_params)`. That is
+        called on every pair, from the calling thread, and a result of NaN counts as infinity.
     ids : array-like of integers or of strings, optional
-        A name for each row, by which answers give it. By default rows are numbered from 0.
+        A distinct id for each row, which answers then give. By default rows are numbered from 0.
     metric_params : dict, optional
-        The metric's parameters, such as Minkowski's `p` and `w`.
+        The metric's parameters, which are listed under Notes.
     recall : float, optional
-        Let `query` miss some neighbors where that is faster, as long as it finds this share of
-        them on average, such as 0.95. Distances stay true, and searches by radius stay exact.
+        Let `query` miss some neighbors where that is faster, provided that it finds this share of
+        them on average, such as 0.95. Distances stay true. See `recall_bound` and `freeze`.
     seed : int, default=0
-        Fixes the random choices of an approximate search.
+        With the same seed, rows, batch and k, an approximate search on the same kind of CPU gives
+        the same answer.
     n_jobs : int, optional
-        Threads. The default is all cores, or as many as OMP_NUM_THREADS or threadpoolctl allow.
-    device : str, optional
-        "cuda" or "cuda:N" screens on a GPU, through PyTorch. The answers are the same.
+        The number of threads, where -1 means all cores and -2 all but one. The default is all
+        cores, or as many as OMP_NUM_THREADS or threadpoolctl allow at the time of each query.
+    device : str or torch.device, optional
+        "cuda" or "cuda:N" screens the rows on an NVIDIA GPU through PyTorch, with the same answers.
+        It needs dense rows, no `recall`, and a metric that reduces to the Euclidean distance.
+        CUDA does not survive a fork, so start worker processes by spawning them.
     memory : int or str, optional
         The bytes that the search of a memory map may use, such as "2GB". The default is half of
-        what is free. Rows that need more are searched a part at a time, with the same answers.
+        what is free. Rows that need more are searched in shards, with the same answers, so send
+        large batches. A map that fits is copied if it is writable or, by default, of at most 10 MB.
+        Any other stays mapped, and its file must not change.
 
     Attributes
     ----------
-    shape : tuple of int
-        The numbers of rows and columns.
     metric : str or callable
         The metric as it was given.
     metric_params : dict
         Its parameters, with those that were estimated from `X` filled in.
+
+    Notes
+    -----
+    The metrics follow scikit-learn's definitions and aliases. `w` is a weight for each column. A
+    metric with weights or variances first subtracts a `center`, which affects only the rounding.
+
+    - "euclidean", "sqeuclidean", "manhattan" and "chebyshev" take `w`, and "minkowski" also takes
+      any `p` above 0.
+    - "cosine" puts a row of zeros at distance 1 from every row, as "correlation" does a constant
+      row.
+    - "seuclidean" takes the variances `V`, and "mahalanobis" the covariance `V` or its inverse
+      `VI`. By default they are estimated from `X`, and a constant column gets no weight.
+    - "haversine" takes latitude and longitude in radians, and gives radians.
+    - "inner_product" is the negative dot product, so distances may be negative.
+    - "dice", "jaccard", "rogerstanimoto", "russellrao", "sokalsneath" and "yule" count any value
+      but 0 as true. "hamming", "canberra" and "braycurtis" take `w`.
+    - "nan_euclidean" takes `missing_values` and `squared`. "gower" takes data frames with text,
+      dates and missing cells, and `w`, `ranges`, the names of the `columns`, and more `categorical`
+      columns by name, position or mask. Rows that share no column are at an infinite distance.
+    - "precomputed" takes a square `X`, and each query is a row of distances to the indexed rows. In
+      a sparse graph, only stored entries are neighbors.
+
+    The metrics up to "inner_product" skip rows by proven bounds, and the others measure every pair.
+    Weights, variances, "correlation" and "haversine" make the index hold its rows twice.
+    Sparse rows take "euclidean", "sqeuclidean", "manhattan" and "cosine", without weights.
+    "nan_euclidean", "gower" and "precomputed" need all their rows in memory.
 
     Examples
     --------
@@ -100,20 +134,19 @@ class Index(Searchable):
         is_empty = len(shape) == 2 and shape[0] == 0 < shape[1]
         matrix = self._read(given.rows, "X", shape[1] if is_empty else None)
         self._width, self._sparse = matrix.shape[1], is_sparse(matrix)
-        self._living = LivingRows(Builder(metric, self.metric_params, None, plan))
+        spec = ShardSpec(metric, self.metric_params, plan)
+        self._mutable = MutableRows(spec, given.next_id)
         self._was_frozen, self._type = False, getattr(matrix, "dtype", np.dtype(float))
         ids = None if given.ids is None else ids_for(matrix.shape[0], given.ids)
         if is_empty:
             self._check_parameters(matrix)
         else:
-            settings, file = (self.metric_params, plan), file_behind(matrix)
-            if file:
-                backend, file = file_backend(metric, matrix, file, *settings, bool(self.recall))
+            if file := file_behind(matrix):
+                backend, file = file_backend(spec, matrix, file, bool(self.recall))
             else:
-                backend = build_backend(metric, matrix, *settings, copy)
-            self._living.start(backend, matrix, ids, file)
+                backend = build_backend(metric, matrix, self.metric_params, plan, copy)
+            self._mutable.start(backend, matrix, ids, file)
             self._allow_recall(self._now())
-        self._living.skip_ids_below(given.next_id)
         self.restore(given.frozen)
 
     def _check_parameters(self, no_rows: Any) -> None:
@@ -132,19 +165,19 @@ class Index(Searchable):
     def _allow_recall(self, rows: Snapshot) -> None:
         """Give a compact snapshot its approximate search. Any other is searched exactly."""
         if self.recall is not None and rows.is_compact and not rows.approximate:
-            approximate = with_recall(rows.segments[0].backend, self.recall, self.seed)
+            approximate = ApproximateSearch(rows.segments[0].backend, self.recall, self.seed)
             if frozen := self._frozen(rows):
                 approximate.restore(frozen)
             rows.approximate = approximate
 
     def __len__(self) -> int:
-        return len(self._living)
+        return len(self._mutable)
 
     def _now(self) -> Snapshot:
-        return self._living.now()
+        return self._mutable.now()
 
     def _now_among(self, among: Array) -> tuple[Snapshot, Mask]:
-        return self._living.now_among(among)
+        return self._mutable.now_among(among)
 
     def __getstate__(self) -> tuple[Any, ...]:
         now, plan = self._now(), self._plan
@@ -160,13 +193,24 @@ class Index(Searchable):
 
     @property
     def route(self) -> Route:
-        """How exact queries are answered for now. docs/architecture.md lists the routes."""
+        """How exact queries are answered for now, which never affects an answer.
+
+        An index starts by "scan", and builds a "screen" of int8 codes once the queries would repay
+        it. That is "projected" if it is on principal axes. The others are "device" for a GPU,
+        "streamed" for a file in shards, and "pairwise" for sparse rows and the remaining metrics.
+        """
         segments = self._now().segments
         return segments[0].backend.route if segments else "scan"
 
     @property
     def recall_bound(self) -> RecallBound | None:
-        """What the latest `query` found, or what `freeze` fixed. None without a `recall`."""
+        """The recall of the latest `query` by any thread, or of `freeze`. None without a `recall`.
+
+        Each batch answers a sample of its queries exactly, to choose how many cells of an inverted
+        file to probe. The search is exact instead, and the bound says why, for a small batch (under
+        about 500 queries at 0.95), a small job, sparse rows, shards, a filter, changed rows, and
+        the metrics "haversine", "inner_product" and those that measure every pair.
+        """
         if approximate := self._now().approximate:
             return approximate.latest
         return None if self.recall is None else RecallBound.exact(self.recall, _CHANGED)
@@ -183,14 +227,18 @@ class Index(Searchable):
     @property
     def ids(self) -> Array:
         """The id of each of `rows`."""
-        return self._now().permitted_ids()
+        return (now := self._now()).ids_at(now.permitted_places())
 
     def add(self, rows: Any, ids: Any = None) -> Array:
-        """Put rows after those that the index has. Other threads may query it meanwhile.
+        """Add rows at the end. If a row or an id is refused, nothing changes.
+
+        A query sees the rows as they were when it began. What the metric estimated from the first
+        rows stays fixed. An index of precomputed distances, or one in shards, cannot change.
 
         Parameters
         ----------
         rows : array-like or sparse matrix of shape (rows, columns)
+            The index takes a wider type if its own cannot hold these values exactly.
         ids : array-like of integers or of strings, optional
             By default the rows get the integers after the largest that any row has had.
 
@@ -216,27 +264,28 @@ class Index(Searchable):
             matrix = _as_sparse(matrix) if self._sparse else matrix.toarray()
         if not len(self) and isinstance(matrix, np.ndarray):
             self._type = (matrix := narrowed(matrix, self._type)).dtype
-        added = self._living.add(matrix, ids)
+        added = self._mutable.add(matrix, ids)
         self._keep_center()
         return added
 
     def remove(self, ids: Any) -> None:
-        """Take out the rows with these ids. Other threads may query the index meanwhile.
+        """Remove the rows with these `ids`, or with one id.
 
-        Parameters
-        ----------
-        ids : collection of ids, or one id
-            If one is unknown or repeated, no row is removed.
+        If an id is unknown or repeated, no row is removed. To replace a row, remove it and add it.
         """
         self._check_can_change()
         if len(ids := as_ids(ids, "ids")):
-            self._living.remove(ids)
+            self._mutable.remove(ids)
             self._keep_center()
 
     def compact(self) -> None:
-        """Drop the removed rows and index the added ones now, not later in the background."""
-        self._living.compact()
-        with self._living.lock():
+        """Drop the removed rows and index the added ones now, which lets a `recall` apply again.
+
+        Otherwise a background thread compacts them once a sixteenth have changed, or queries have
+        lost as much time as it takes. Either way, the rows are held twice meanwhile.
+        """
+        self._mutable.compact()
+        with self._mutable.lock():
             self._allow_recall(self._now())
 
     def _check_can_change(self) -> None:
@@ -245,7 +294,7 @@ class Index(Searchable):
                 "Precomputed distances have a column for each row, so their index cannot be empty "
                 "or change. Build it from the new matrix, or query it with among."
             )
-        if self._living.is_streamed:
+        if self._mutable.is_streamed:
             raise InputError(
                 "This index's rows do not fit in memory and stay in their file, so it cannot "
                 "change. Allow more memory, build it from a new file, or query it with among."
@@ -253,7 +302,7 @@ class Index(Searchable):
 
     def _keep_center(self) -> None:
         """Record the metric's center, which a copy could no longer find from the changed rows."""
-        if (space := self._living.build.space) and space.center is not None:
+        if (space := self._mutable.spec.space) and space.center is not None:
             self.metric_params.setdefault("center", space.center)
 
     def _rows(self, rows: Snapshot) -> Any:
@@ -265,25 +314,21 @@ class Index(Searchable):
     def _ids_to_store(self, now: Snapshot) -> tuple[Array | None, int]:
         """The ids, unless they are the rows' numbers, and the next one to give."""
         if now.ids is None and not len(now.mask):
-            return None, self._living.next_id
-        ids = now.permitted_ids()
+            return None, self._mutable.next_id
+        ids = now.ids_at(now.permitted_places())
         is_plain = ids.dtype.kind == "i" and np.array_equal(ids, np.arange(len(ids)))
-        return None if is_plain else ids, self._living.next_id
+        return None if is_plain else ids, self._mutable.next_id
 
     def freeze(self, k: int = 10) -> RecallBound:
         """Fix how many cells a query probes, so that no answer depends on its batch.
 
-        The training rows decide, and single queries then gain too. The recall is bounded only for
-        this `k` and for queries like those rows. A query for more than `k` + 2 rows is exact,
-        and so is every query after `add` or `remove`, until the index is frozen again.
+        A sample of the index's rows decides, and single queries then gain too. The returned
+        `RecallBound` holds only for this `k` and for queries like those rows: unlike ones can lose
+        recall unnoticed. It covers queries from new groups of similar rows, such as a new patient's
+        visits, if the groups have at most 768 rows and show in the distances.
 
-        Parameters
-        ----------
-        k : int, default=10
-
-        Returns
-        -------
-        RecallBound
+        A query for more than `k` + 2 rows is exact, and so is every query after `add` or `remove`,
+        until the index is frozen again. A saved copy gives the same answers on any machine.
         """
         if self.recall is None:
             raise InputError("An exact index has nothing to freeze. Build it with a recall.")
@@ -295,18 +340,16 @@ class Index(Searchable):
         return now.reading(now.approximate.freeze, k)
 
     def save(self, path: PathLike) -> None:
-        """Write the rows, their ids, the metric and its parameters to one file, with no code.
+        """Write the rows, their ids, the metric and what was frozen to one file, with no code.
 
-        Parameters
-        ----------
-        path : str or path-like
-            An existing file is replaced only if vicinal wrote it.
+        An existing file at `path` is replaced only if vicinal wrote it. An index whose metric is a
+        function cannot be saved. The file may also cache the screen for this release and CPU. That
+        is trusted, so a file that was altered on purpose can give wrong neighbors.
         """
         now = self._now()
-        whole = now.compacted()
-        frozen, screen = self._frozen(now), {}
-        if isinstance(engine := whole.backend, Engine) and not (frozen and frozen.centroids):
-            screen = engine.planner.to_cache()
+        whole, frozen, screen = now.compacted(), self._frozen(now), {}
+        if whole.segments and not (frozen and frozen.centroids):
+            screen = whole.segments[0].backend.to_cache()
         rows, (ids, next_id) = self._rows(whole), self._ids_to_store(now)
         settings = self.metric, self.metric_params, self.recall, self.seed
         save_index(path, Stored(rows, ids, next_id, *settings, frozen, screen))
@@ -315,20 +358,10 @@ class Index(Searchable):
     def load(
         cls, path: PathLike, *, n_jobs: int | None = None, memory: int | str | None = None
     ) -> Self:
-        """Read a file that `save` wrote, in this release or any earlier one.
+        """Read the index that `save` wrote to `path`, in this release or any earlier one.
 
-        Parameters
-        ----------
-        path : str or path-like
-        n_jobs : int, optional
-            Threads. The default is all cores, or as many as OMP_NUM_THREADS or threadpoolctl allow.
-        memory : int or str, optional
-            As for a new index. If it is given, or if they do not fit, dense rows may stay in the
-            file. That must then not change, except by `save`.
-
-        Returns
-        -------
-        Index
+        `n_jobs` and `memory` are as for a new index. If `memory` is given, or if they do not fit,
+        dense rows may stay in the file. That must then not change, except by `save`.
         """
         # Checked first, or these errors would be blamed on the file.
         plan, index = Plan(n_jobs, memory=checked_memory(memory)), cls.__new__(cls)
@@ -337,27 +370,18 @@ class Index(Searchable):
             index._set_up(stored, plan, copy=False)
             if index._now().file and not memory and index.route != "streamed":  # a copy has room
                 index._set_up(stored._replace(rows=stored.rows.copy()), plan, copy=False)
-            index._warm(stored.screen)
+            now, frozen = index._now(), stored.frozen
+            if now.approximate and frozen and frozen.centroids and index.route != "streamed":
+                now.approximate.cells(frozen.centroids, False)
+            elif now.segments:
+                now.segments[0].backend.warm(stored.screen)
 
         load_index(path, build, plan)
         return index
 
-    def _warm(self, cache: Mapping[str, Array]) -> None:
-        """Be ready to answer at full speed."""
-        now = self._now()
-        if now.approximate and (frozen := now.approximate.frozen) and frozen.centroids:
-            now.approximate.warm()
-        elif isinstance(backend := now.backend, Screening):
-            if isinstance(backend, Engine):
-                own = {
-                    name: each.copy() if file_behind(each) else each for name, each in cache.items()
-                }
-                backend.planner.restore(own)
-            backend.warm()
-
     @property
     def frozen(self) -> Frozen | None:
-        """What `freeze` fixed, in the form that is stored."""
+        """:meta private: What `freeze` fixed, in the form that is stored."""
         return self._frozen(self._now())
 
     def _frozen(self, now: Snapshot) -> Frozen | None:
@@ -368,7 +392,7 @@ class Index(Searchable):
         return Frozen(RecallBound.exact(self.recall, _CHANGED), None)
 
     def restore(self, frozen: Frozen | None) -> None:
-        """Take up what was `frozen` on the same rows. Raise ValueError if it does not fit them."""
+        """:meta private: Take up what was `frozen` on the same rows, or raise ValueError."""
         self._was_frozen = frozen is not None
         if frozen and (approximate := self._now().approximate):
             approximate.restore(frozen)

@@ -1,6 +1,7 @@
 """How a search runs. The choices of route are made here, and none changes an exact answer.
 
-docs/architecture.md lists the routes.
+`Index.route` describes the exact routes. Under a recall, "ivf" searches the nearest cells exactly,
+and "quantized" scans them by their codes.
 """
 
 import sys
@@ -12,23 +13,22 @@ from typing import TypeVar
 
 from vicinal.base.arrays import Array
 from vicinal.base.cores import thread_count
+from vicinal.base.mapping import file_behind
 from vicinal.base.memory import TooLittleMemoryError, available_memory
 from vicinal.base.progress import task
 from vicinal.base.threads import ForkSafeLock
 from vicinal.kernels.rows import MAX_WIDTH, Norm, Rows
 from vicinal.kernels.screen.traverse import WHOLE_LEAF_WIDTH
-from vicinal.search.backend import Route
 from vicinal.search.exact.axes import few_axes_suffice
 from vicinal.search.exact.cache import USUAL_K, cached, restored
 from vicinal.search.exact.costs import (
     build_seconds,
-    hoped_screen_seconds,
+    expected_screen_seconds,
     is_sketched,
     masked_seconds,
 )
-from vicinal.search.exact.scan import Scan
 from vicinal.search.exact.screen import Screen
-from vicinal.search.exact.searcher import NOTHING_KEPT, HostSearcher, Searcher
+from vicinal.search.exact.searcher import NOTHING_KEPT, HostSearcher, Route, Scan, Searcher
 
 # Shares of the memory budget
 _FOR_A_SHARD, _FOR_A_BATCH, _FOR_KEPT_SHARDS = 0.3, 0.2, 0.5
@@ -53,7 +53,7 @@ _FEWEST_IVF_COLUMNS = 12
 _QUERIES_THAT_REPAY_A_CELL = 6
 _MOST_SHARE_SAMPLED = 0.4
 _MOST_SHARE_OF_WORK = 0.7
-AS_FAST = "that is as fast here"
+AS_FAST = "an exact search is as fast for these rows and queries"
 
 Host = TypeVar("Host", bound=HostSearcher)
 Choice = tuple[Searcher, float]
@@ -122,6 +122,12 @@ class Plan:
     def budget(self) -> Budget:
         return Budget(self.memory or available_memory() // 2)
 
+    def within_budget(self, searcher: Host) -> Host:
+        """What the pool's threads keep between searches would count against a budget."""
+        if self.memory is not None:
+            searcher.lasting = NOTHING_KEPT
+        return searcher
+
     def copies_file(self, nbytes: int) -> bool:
         return self.memory is None and nbytes <= _COPIED_BYTES
 
@@ -161,9 +167,8 @@ class Plan:
         return self.forced == "quantized" or not few_axes_suffice(rows)
 
     def probing_pays(self, probed_work: float, exact_work: float) -> bool:
-        return (
-            self.forced in ("ivf", "quantized") or probed_work <= _MOST_SHARE_OF_WORK * exact_work
-        )
+        must_probe = self.forced in ("ivf", "quantized")
+        return must_probe or probed_work <= _MOST_SHARE_OF_WORK * exact_work
 
 
 class Planner:
@@ -171,7 +176,7 @@ class Planner:
 
     def __init__(self, rows: Rows, norm: Norm, plan: Plan) -> None:
         self._rows, self._norm, self._plan = rows, norm, plan
-        self.scan = self._within_budget(Scan(rows, norm))
+        self.scan = plan.within_budget(Scan(rows, norm))
         self._screen: Searcher | None = None
         self._on_device: Searcher | None = None
         self._build_next = plan.forced in ("screen", "projected")
@@ -189,11 +194,15 @@ class Planner:
         return sum(each.nbytes for each in (self._screen, self._on_device) if each)
 
     def expect_more(self) -> None:
-        """Build the screen at the next call, since many will follow."""
         self._build_next = self._plan.forced != "scan"
 
-    def warm(self) -> None:
-        """Build the screen now, unless there is one."""
+    def warm(self, cache: Mapping[str, Array] | None) -> None:
+        """Take the screen from a file's cache if it serves here, or else build it now."""
+        if cache and not self._plan.forced:
+            own = {name: each.copy() if file_behind(each) else each for name, each in cache.items()}
+            if screen := restored(self._rows, self._norm, own):
+                self._screen = self._plan.within_budget(screen)
+                self._planned_for = _QUERIES_THAT_SETTLE
         if not self._screen:
             self._asked = max(self._asked, _QUERIES_OF_A_SERVICE)
             self.expect_more()
@@ -208,11 +217,6 @@ class Planner:
             screen = Screen(rows, self._norm, self._plan.threads, _QUERIES_OF_A_SERVICE, USUAL_K)
         return cached(screen)
 
-    def restore(self, cache: Mapping[str, Array]) -> None:
-        """Take the screen from a file, if it serves here."""
-        if cache and not self._plan.forced and (screen := restored(self._rows, self._norm, cache)):
-            self._screen, self._planned_for = self._within_budget(screen), _QUERIES_THAT_SETTLE
-
     def choose(self, queries: int, k: int, permitted: int | None = None) -> Choice:
         """The searcher for this call, and about how long it will take."""
         if permitted and permitted < _MASK_THAT_MATTERS * self._rows.size and not self._plan.forced:
@@ -226,23 +230,21 @@ class Planner:
             return latest[2]
         if self._rows.width > MAX_WIDTH or 4 * k > self._rows.size:
             return self.scan, self.scan.seconds(queries, k)
-        if not self._plan.device:
+        if not (device := self._plan.device):
             return self._on_host(queries, k)
         from vicinal.search.gpu.screen import DeviceScreen
 
         with self._lock.for_this_process():
             if self._on_device is None:
                 with task("Indexing", None):
-                    self._on_device = DeviceScreen(
-                        self._rows, self._norm, self._plan.device, self._on_host
-                    )
+                    self._on_device = DeviceScreen(self._rows, self._norm, device, self._on_host)
             return self._on_device, self._on_device.seconds(queries, k)
 
     def gathering_pays(self, queries: int, k: int, permitted: int) -> bool:
         if queries <= _LEAST_CALL or self._plan.forced:
             return False
         some = self._rows._replace(size=permitted)
-        gathered = 1.5 * build_seconds(some) + hoped_screen_seconds(some, self._norm, queries, k)
+        gathered = 1.5 * build_seconds(some) + expected_screen_seconds(some, self._norm, queries, k)
         scanning, screening = self._masked_seconds(queries, k, permitted)
         return gathered < min(scanning, screening + self._unpaid())
 
@@ -252,7 +254,7 @@ class Planner:
         if self._screen and 4 * k <= rows.size:
             unmasked = self._screen.seconds(queries, k)
         else:
-            unmasked = hoped_screen_seconds(rows, norm, queries, k)
+            unmasked = expected_screen_seconds(rows, norm, queries, k)
         return masked_seconds(rows, norm, queries, k, permitted, unmasked)
 
     def _unpaid(self) -> float:
@@ -271,7 +273,7 @@ class Planner:
             if self._forgone + choice[1] < (building := build_seconds(self._rows)) / 8:
                 self._forgone += choice[1] / 2  # too little to be worth working out
                 return choice
-            screening = hoped_screen_seconds(self._rows, self._norm, queries, k)
+            screening = expected_screen_seconds(self._rows, self._norm, queries, k)
             self._forgone += max(0, choice[1] - screening)
             if self._forgone < building or self._plan.forced == "scan":
                 return choice
@@ -283,18 +285,12 @@ class Planner:
                 with task("Indexing", None):
                     projected = self._plan.forced == "projected"
                     screen = Screen(self._rows, self._norm, *settings, projected=projected)
-                    self._screen = self._within_budget(screen)
+                    self._screen = self._plan.within_budget(screen)
             screening = self._screen.seconds(queries, k)
             if screening < choice[1] or self._plan.forced:
                 choice = self._screen, screening
             self._latest = None if self._plan.device else (queries, k, choice)
         return choice
-
-    def _within_budget(self, searcher: Host) -> Host:
-        """What the pool's threads keep between searches would count against a budget."""
-        if self._plan.memory is not None:
-            searcher.lasting = NOTHING_KEPT
-        return searcher
 
     def _rebuild_is_due(self) -> bool:
         unsettled = self._planned_for < min(_QUERIES_THAT_SETTLE, self._asked / 16)

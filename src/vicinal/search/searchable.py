@@ -13,8 +13,8 @@ from vicinal.base.errors import InputError
 from vicinal.kernels.neighborhoods import Neighborhoods, one_array_each
 from vicinal.kernels.row_filter import RowFilter
 from vicinal.search.approximate.policy import FILTERED
-from vicinal.search.backend import Backend, Screening, Watched
-from vicinal.search.batches import Batches, ExpandingQueries, Own, leaving_out
+from vicinal.search.backend import Backend, Screening
+from vicinal.search.batches import Batches, ExpandingQueries, Own, Watched, leaving_out
 from vicinal.search.duplicates import radius_groups
 from vicinal.search.metrics.catalog import SIGNED_METRICS, Metric, check_takes_sparse, main_name
 from vicinal.search.plan import Plan
@@ -45,21 +45,25 @@ class Searchable(ABC):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
         return len(self), self._width
 
     def __repr__(self) -> str:
         return f"<Index of {len(self):,} rows and {self._width:,} columns by {self.metric!r}>"
 
     def query(self, Q: Any = None, k: int = 10, *, among: Any = None) -> tuple[Floats, Array]:
-        """Find each query's k nearest rows.
+        """Find each query's k nearest rows, ordered by distance and then by position.
 
         Parameters
         ----------
         Q : array-like or sparse matrix of shape (queries, columns), optional
-            By default the queries are the training rows, each left out of its own answer.
+            By default the queries are the index's own rows. Each is then left out of its own
+            answer, but its duplicates are not.
         k : int, default=10
-        among : collection of ids, or array of one bool for each row, optional
-            Search only these rows. The answer is exact, even under a `recall`.
+            The number of neighbors. It must not exceed the number of rows that are searched.
+        among : collection of ids, or boolean mask in the order of `ids`, optional
+            Search only these rows. The answer is exact, even with a `recall`. A mask is quicker
+            than many string ids, but goes by position, so give ids if other threads make changes.
 
         Returns
         -------
@@ -83,11 +87,10 @@ class Searchable(ABC):
 
         Parameters
         ----------
-        Q : array-like or sparse matrix of shape (queries, columns), or None
-            With None the queries are the training rows, each left out of its own answer.
+        Q, among
+            As for `query`. Give None as `Q` for the index's own rows.
         radius : float or array-like of shape (queries,)
-        among : optional
-            As for `query`.
+            It may be negative only for the inner product. The search is always exact.
 
         Returns
         -------
@@ -98,7 +101,7 @@ class Searchable(ABC):
         return one_array_each(distances, offsets), one_array_each(ids, offsets)
 
     def count_radius(self, Q: Any, radius: ArrayLike, *, among: Any = None) -> Integers:
-        """Count the rows that `query_radius` would find, without holding them all.
+        """Count the rows that `query_radius` would find, in less time and memory.
 
         Returns
         -------
@@ -122,7 +125,7 @@ class Searchable(ABC):
     ) -> Neighborhoods:
         """Answer as `query_radius` does, but in flat arrays.
 
-        With `by_index`, each query's neighbors are in training order and not nearest first.
+        With `by_index`, each query's neighbors are in the order of the rows and not nearest first.
 
         Returns
         -------
@@ -132,15 +135,16 @@ class Searchable(ABC):
         """
         rows, queries, own = self._ask(Q, among)
         radii, backend = self._radii(radius, queries).copy(), self._backend_for(rows, queries)
-        return _with_ids(rows, backend.within(queries, radii, by_index, leaving_out(own)))
+        found = backend.within(queries, radii, by_index, leaving_out(own))
+        return found._replace(indices=rows.ids_at(found.indices))
 
     def query_batches(
         self, Q: Any = None, k: int = 10, *, among: Any = None
     ) -> Iterator[tuple[Floats, Array]]:
         """Answer as `query` does, but for one batch of the queries after another.
 
-        A batch fits the index's `memory`, so `Q` can be a memory map of any size. A search that
-        calibrates its recall makes one batch, which `recall_bound` then describes.
+        A batch takes a fifth of the index's `memory` at most, so `Q` can be a memory map of any
+        size. A search with a `recall` that is not frozen makes a single batch.
 
         Examples
         --------
@@ -158,16 +162,19 @@ class Searchable(ABC):
     def neighborhood_batches(
         self, Q: Any, radius: ArrayLike, *, among: Any = None
     ) -> Iterator[Neighborhoods]:
-        """Answer as `neighborhoods` does, but for one batch of the queries after another."""
+        """Answer as `neighborhoods` does, but for one batch of the queries after another.
+
+        Only the answer to a single query can exceed the index's `memory`.
+        """
         rows, queries, own = self._ask(Q, among)
         batches = self._batches(rows, queries, own).within(self._radii(radius, queries))
-        return (_with_ids(rows, found) for found in batches)
+        return (found._replace(indices=rows.ids_at(found.indices)) for found in batches)
 
     def duplicates(self, radius: float) -> Integers:
         """Link the rows that lie within `radius` of each other, and give each row's group.
 
-        The groups are numbered from 0 as they first appear. They are exact even with a recall, and
-        a chain of links can join rows that are farther apart.
+        The groups are the connected components, so a chain of links can join rows that are farther
+        apart. They are numbered from 0 as they first appear, and are exact even with a `recall`.
 
         Examples
         --------
@@ -189,7 +196,7 @@ class Searchable(ABC):
     # The next two are for vicinal's own indexes, which have no ids and never change.
 
     def nearest(self, Q: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
-        """Answer as `query` does, among the rows that a filter permits. For vicinal's own use."""
+        """:meta private: Answer as `query` does, among the rows that a filter permits."""
         rows, queries, own = self._ask(Q, None)
         row_filter = _with_own_rows(row_filter, own)
         check_enough_rows(k := checked_k(k), row_filter.fewest_rows(rows.size), rows.size)
@@ -198,7 +205,7 @@ class Searchable(ABC):
     def within(
         self, Q: Any, radius: ArrayLike, by_index: bool, row_filter: RowFilter
     ) -> Neighborhoods:
-        """Answer as `neighborhoods` does, with a filter. For vicinal's own use."""
+        """:meta private: Answer as `neighborhoods` does, among the rows that a filter permits."""
         rows, queries, own = self._ask(Q, None)
         radii, backend = self._radii(radius, queries).copy(), self._backend_for(rows, queries)
         return backend.within(queries, radii, by_index, _with_own_rows(row_filter, own))
@@ -209,27 +216,26 @@ class Searchable(ABC):
         A search by radius has no `k`.
         """
         if among is None:
-            rows = self._now()
-            queries, own = self._queries_to(rows, Q)
-            if k:
-                check_enough_rows(k, rows.permitted - (Q is None), rows.permitted)
-            return rows, queries, own
-        rows, mask = self._now_among(as_ids(among, "among", or_mask=True))
-        queries, own = self._queries_to(rows, Q)
+            rows, mask = self._now(), None
+        else:
+            rows, mask = self._now_among(as_ids(among, "among", or_mask=True))
+        own: Own = None
+        if Q is not None:
+            queries = self._queries(Q)
+        else:
+            queries = self._rows(rows)
+            own = rows.permitted_places() if len(rows.mask) else range(rows.size)
         if k:
-            count = int(np.count_nonzero(mask))
-            check_enough_rows(k, count - (Q is None), count, "among")
-            if rows.approximate:
-                rows.approximate.exactly(FILTERED)  # so that `recall_bound` says why
+            count = rows.permitted if mask is None else int(np.count_nonzero(mask))
+            check_enough_rows(k, count - (Q is None), count, mask is not None)
+        if mask is None:
+            return rows, queries, own
+        if k and rows.approximate:
+            rows.approximate.exactly(FILTERED)  # so that `recall_bound` says why
         rows, kept = rows.among(mask, queries.shape[0], k or 1)
         if own is not None and kept is not None:
             own = renumbered(leaving_out(own).excluded, kept)
         return rows, queries, own
-
-    def _queries_to(self, rows: Snapshot, Q: Any) -> tuple[Any, Own]:
-        if Q is not None:
-            return self._queries(Q), None
-        return self._rows(rows), rows.permitted_places() if len(rows.mask) else range(rows.size)
 
     def _backend_for(self, rows: Snapshot, queries: Any) -> Backend:
         backend: Backend = rows.approximate or rows.backend
@@ -279,9 +285,10 @@ def checked_k(k: Any) -> int:
     return int(k)
 
 
-def check_enough_rows(k: int, available: int, count: int, holder: str = "the index") -> None:
-    """Of the `count` rows that the holder has, so many are `available` to each query."""
+def check_enough_rows(k: int, available: int, count: int, among: bool = False) -> None:
+    """Of the `count` rows that are searched, so many are `available` to each query."""
     if k > available:
+        holder = "among" if among else "the index"
         others = f", so each has {available} others" if 0 <= available < count else ""
         advice = " Lower k." if available > 0 else ""
         raise InputError(f"k is {k}, but {holder} has {count} rows{others}.{advice}")
@@ -291,7 +298,3 @@ def _with_own_rows(row_filter: RowFilter, own: Own) -> RowFilter:
     if own is None or len(row_filter.excluded):
         return row_filter
     return row_filter._replace(excluded=leaving_out(own).excluded)
-
-
-def _with_ids(rows: Snapshot, found: Neighborhoods) -> Neighborhoods:
-    return found._replace(indices=rows.ids_at(found.indices))

@@ -1,6 +1,7 @@
 """The index file: the rows, their ids, the metric, its parameters, what was frozen, and a cache.
 
-Every release must read every earlier format. `docs/search.md` describes them.
+It is an archive whose dense rows are one array, and sparse ones the three of a CSR matrix. Gower's
+mixed "cells" and string ids are the bytes of JSON lists. Every release must read earlier formats.
 """
 
 import json
@@ -12,7 +13,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.archive import Archive, damaged, read_archive, write_archive
+from vicinal.base.archive import (
+    Archive,
+    damaged,
+    in_folder,
+    out_of_folder,
+    read_archive,
+    write_archive,
+)
 from vicinal.base.arrays import Array, is_sparse
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
@@ -30,7 +38,7 @@ _LACKING_IN_FORMAT: dict[int, dict[str, Any]] = {
     2: {"next_id": 0},
     3: {},
 }
-_PARAMETER, _SCREEN = "parameter.", "screen/"
+_PARAMETER = "parameter."
 _CSR_PARTS = ("data", "indices", "indptr")
 _ROW_BYTES, _VALUE_BYTES = 128, 10  # at most what indexing adds to dense rows
 
@@ -66,18 +74,14 @@ def save_index(path: PathLike, stored: Stored) -> None:
     arrays |= {_PARAMETER + key: np.asarray(value) for key, value in parameters.items()}
     if any(array.dtype.hasobject for array in arrays.values()):
         raise InputError("metric_params holds objects that cannot be saved. Give plain numbers.")
-    content: dict[str, Any] = {
-        "metric": metric,
-        "layout": layout,
-        "shape": [int(side) for side in rows.shape],
-    }
     if ids is not None:
         arrays |= {"string_ids": _as_json(ids)} if ids.dtype.hasobject else {"ids": ids}
-    arrays |= {_SCREEN + name: array for name, array in stored.screen.items()}
     frozen, cells = frozen_parts(stored.frozen)
+    content: dict[str, Any] = {"metric": metric, "layout": layout, "shape": [*map(int, rows.shape)]}
     content |= {"recall": stored.recall, "seed": stored.seed, "frozen": frozen}
     content["next_id"] = stored.next_id
-    write_archive(path, Archive(_KIND, _FORMAT, content, arrays | cells))
+    arrays |= in_folder("screen", stored.screen) | cells
+    write_archive(path, Archive(_KIND, _FORMAT, content, arrays))
 
 
 def load_index(path: PathLike, build: Callable[[Stored], None], plan: Plan) -> None:
@@ -87,7 +91,7 @@ def load_index(path: PathLike, build: Callable[[Stored], None], plan: Plan) -> N
     """
 
     def read(most_bytes: int) -> Archive:
-        most_read = dict.fromkeys(("rows", _SCREEN), most_bytes)
+        most_read = dict.fromkeys(("rows", "screen/"), most_bytes)
         return read_archive(path, _KIND, _FORMAT, most_read, plan.n_jobs)
 
     _, version, content, arrays = read((budget := plan.budget()) // 8)
@@ -95,47 +99,34 @@ def load_index(path: PathLike, build: Callable[[Stored], None], plan: Plan) -> N
     if len(rows) * _ROW_BYTES + rows.size * _VALUE_BYTES > budget // 2 and not file_behind(rows):
         _, version, content, arrays = read(0)
     try:
-        content = {**_LACKING_IN_FORMAT[version], **content}
-        frozen, ids = read_frozen(content["frozen"], arrays), arrays.get("ids")
-        if "string_ids" in arrays:
-            ids = json.loads(arrays["string_ids"].tobytes())
-        rows = _stored_rows(content["layout"], tuple(content["shape"]), dict(arrays))
-        if list(rows.shape) != content["shape"]:
-            raise ValueError("the rows have another shape")
-        parameters = {
-            name: array if array.ndim and array.dtype == float else array.tolist()
-            for name, array in _under(_PARAMETER, arrays).items()
-        }
-        stored = Stored(
-            rows=rows,
-            ids=ids,
-            next_id=operator.index(content["next_id"]),
-            metric=content["metric"],
-            parameters=parameters,
-            recall=content["recall"],
-            seed=content["seed"],
-            frozen=frozen,
-            screen=_under(_SCREEN, arrays),
-        )
-        build(stored)
+        build(_stored({**_LACKING_IN_FORMAT[version], **content}, arrays))
     except TooLittleMemoryError:
         raise
     except (LookupError, OverflowError, RecursionError, TypeError, ValueError) as error:
         raise damaged(path, _KIND) from error
 
 
-def _under(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
-    return {name[len(prefix) :]: each for name, each in arrays.items() if name.startswith(prefix)}
-
-
-def _stored_rows(layout: str, shape: tuple[int, ...], arrays: dict[str, Array]) -> Any:
-    if layout == "csr":
+def _stored(content: Mapping[str, Any], arrays: Mapping[str, Array]) -> Stored:
+    if content["layout"] == "csr":
         from scipy.sparse import csr_array
 
-        return csr_array(tuple(arrays[part] for part in _CSR_PARTS), shape=shape)
-    if layout == "cells":
-        return np.array(json.loads(arrays["cells"].tobytes()), object)
-    return arrays[{"dense": "rows"}[layout]]
+        rows = csr_array(tuple(arrays[part] for part in _CSR_PARTS), shape=tuple(content["shape"]))
+    elif content["layout"] == "cells":
+        rows = np.array(json.loads(arrays["cells"].tobytes()), object)
+    else:
+        rows = arrays["rows"]
+    if content["layout"] not in ("csr", "cells", "dense") or list(rows.shape) != content["shape"]:
+        raise ValueError("the rows have another layout or shape")
+    strings = arrays.get("string_ids")
+    ids = arrays.get("ids") if strings is None else json.loads(strings.tobytes())
+    parameters = {
+        name.removeprefix(_PARAMETER): each if each.ndim and each.dtype == float else each.tolist()
+        for name, each in arrays.items()
+        if name.startswith(_PARAMETER)
+    }
+    settings = content["metric"], parameters, content["recall"], content["seed"]
+    frozen, screen = read_frozen(content["frozen"], arrays), out_of_folder("screen", arrays)
+    return Stored(rows, ids, operator.index(content["next_id"]), *settings, frozen, screen)
 
 
 def _as_json(cells: Array) -> Array:
@@ -146,7 +137,7 @@ def _plain_cell(cell: Any) -> Any:
     if isinstance(cell, np.bool_ | np.integer | np.floating):
         return float(cell) if isinstance(cell, np.floating) else cell.item()
     raise InputError(
-        f"The rows hold {cell!r}, and an index file stores only numbers, text and truth values. "
+        f"The rows hold {cell!r}, and an index file stores only numbers, text and booleans. "
         "Convert that column first."
     )
 

@@ -1,20 +1,24 @@
-"""Users' rows as the matrix that a metric takes, with no value changed and no needless copy."""
+"""Checks of users' rows and metric parameters, with no value changed and no needless copy."""
 
 import sys
 from functools import cache
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Integers, is_sparse
+from vicinal.base.arrays import Array, Floats, Integers, is_sparse
 from vicinal.base.errors import InputError, NotFiniteError
 from vicinal.base.threads import run, spans
 from vicinal.kernels.rows import STORED_TYPES, all_finite
+
+Parameters = dict[str, Any]
 
 _EXACT_INTEGERS = 2**53
 _HALF_INFINITIES = {np.int16: 0x7C00, np.uint16: 0xFC00}  # by sign. Only NaNs have greater bits.
 _PIECE_VALUES = 1 << 18
 _FORMATS_THAT_KEEP_ZEROS = ("csr", "csc", "coo", "lil")
+_POWERS = {"chebyshev": np.inf, "manhattan": 1.0}
 
 
 def as_matrix(values: Any, name: str, width: int | None = None) -> Array:
@@ -38,7 +42,7 @@ def as_matrix(values: Any, name: str, width: int | None = None) -> Array:
 def check_shape(shape: tuple[int, ...], name: str, width: int | None = None) -> None:
     if len(shape) != 2:
         raise InputError(
-            f"{name} must be 2-D, one point a row, but its shape is {shape}. "
+            f"{name} must be 2-D, with one point in each row, but its shape is {shape}. "
             "Use reshape(1, -1) for one point, or reshape(-1, 1) for one column."
         )
     if width is None and 0 in shape:
@@ -75,11 +79,10 @@ def less_offsets(array: Array, offsets: Array | None) -> Array:
 
 
 def _quickly_finite(array: Array) -> bool:
-    if array.itemsize == 2:  # NumPy would convert each half by itself
-        return all(
-            array.view(kind).max(initial=0) < bits for kind, bits in _HALF_INFINITIES.items()
-        )
-    return all_finite(array)
+    if array.itemsize > 2:
+        return all_finite(array)
+    # NumPy would convert each half by itself.
+    return all(array.view(kind).max(initial=0) < bits for kind, bits in _HALF_INFINITIES.items())
 
 
 def check_finite(array: Array, name: str, first_row: int = 0) -> None:
@@ -90,38 +93,37 @@ def check_finite(array: Array, name: str, first_row: int = 0) -> None:
         raise NotFiniteError(name, first_row + row, column, bool(np.isnan(array[row, column])))
 
 
-def stored_copy(
-    array: Array, name: str, threads: int, offsets: Array | None = None, first_row: int = 0
+def as_stored(
+    array: Array,
+    name: str,
+    threads: int,
+    copy: bool,
+    offsets: Array | None = None,
+    first_row: int = 0,
 ) -> Array:
-    """A C-ordered copy that kernels can read, checked to be finite."""
+    """An array that kernels can read, checked to be finite. It is new if it must be, or `copy`."""
+    if not copy and offsets is None and is_readable(array):
+        check_in_pieces(array, name, threads, first_row)
+        return array
     dtype = stored_type(array.dtype) if offsets is None else np.float64
     if array.size <= _PIECE_VALUES:
-        check_finite(
-            copy := np.array(less_offsets(array, offsets), dtype, order="C"), name, first_row
-        )
-        return copy
-    copy = np.empty(array.shape, dtype)
+        stored = np.array(less_offsets(array, offsets), dtype, order="C")
+        check_finite(stored, name, first_row)
+        return stored
+    stored = np.empty(array.shape, dtype)
 
     def fill(span: slice) -> None:
-        (part := copy[span])[:] = less_offsets(array[span], offsets)
-        check_finite(part, name, first_row + span.start)
+        stored[span] = less_offsets(array[span], offsets)
+        check_finite(stored[span], name, first_row + span.start)
 
-    run(fill, spans(len(array), _PIECE_VALUES // array.shape[1]), threads, 4e-11 * copy.nbytes)
-    return copy
+    run(fill, spans(len(array), _PIECE_VALUES // array.shape[1]), threads, 4e-11 * stored.nbytes)
+    return stored
 
 
 def is_readable(array: Array) -> bool:
     """Can kernels read it in place?"""
     flags = array.flags
     return array.dtype == stored_type(array.dtype) and flags.c_contiguous and flags.aligned
-
-
-def readable(array: Array, name: str, threads: int, offsets: Array | None, first_row: int) -> Array:
-    """As `stored_copy`, but with no copy of an array that can serve as it is."""
-    if offsets is not None or not is_readable(array):
-        return stored_copy(array, name, threads, offsets, first_row)
-    check_in_pieces(array, name, threads, first_row)
-    return array
 
 
 def check_in_pieces(array: Array, name: str, threads: int, first_row: int = 0) -> None:
@@ -188,3 +190,47 @@ def check_finite_entries(matrix: Any, name: str) -> None:
         at = int(finite.argmin())
         row = int(np.searchsorted(matrix.indptr, at, "right")) - 1
         raise NotFiniteError(name, row, int(matrix.indices[at]), bool(np.isnan(matrix.data[at])))
+
+
+def power_of(name: str, parameters: Parameters) -> float:
+    """The Minkowski power behind a metric."""
+    power = parameters.setdefault("p", 2) if name == "minkowski" else _POWERS.get(name, 2.0)
+    if not isinstance(power, (float, Real)) or not float(power) > 0:
+        raise InputError(f"p must be a number greater than 0, not {power!r}.")
+    return float(power)
+
+
+def finite_array(parameters: Parameters, key: str, shape: tuple[int, ...]) -> Floats:
+    """Replace a parameter by a read-only array of this shape, and return it."""
+    try:
+        values = np.array(parameters[key], np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{key} must be an array of numbers: {error}") from error
+    if values.shape != shape:
+        raise InputError(
+            f"{key} has the shape {values.shape}, but X has {shape[0]} columns. "
+            f"Give an array of shape {shape}."
+        )
+    if not np.isfinite(values).all():
+        raise InputError(f"{key} contains NaN or infinity. Give finite numbers.")
+    values.flags.writeable = False
+    parameters[key] = values
+    return values
+
+
+def per_column(parameters: Parameters, key: str, width: int) -> Floats:
+    """One number for each column, none negative. The default is all ones."""
+    if key not in parameters:
+        return np.ones(width)
+    values = finite_array(parameters, key, (width,))
+    if (values < 0).any():
+        raise InputError(f"{key} cannot contain negative values. Give numbers of at least 0.")
+    return values.copy()
+
+
+def shares(parameters: Parameters, width: int) -> Floats:
+    """The weights `w` of a metric that has no value unless some column counts."""
+    weights = per_column(parameters, "w", width)
+    if not weights.any():
+        raise InputError("w is 0 for every column. Give at least one column some weight.")
+    return weights

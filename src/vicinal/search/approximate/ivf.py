@@ -1,7 +1,6 @@
-"""An inverted file: a screen whose leaves are the rows nearest to each centroid."""
+"""An inverted file: a screen whose leaves are the cells, or inverted lists, of the centroids."""
 
 import math
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -78,11 +77,8 @@ class IvfIndex(Screen):
                 inner = build_tree(part, part, largest, threads)
                 leaves = np.flatnonzero((inner.children == 0) & (inner.stops > inner.starts))
                 leaves = leaves[np.argsort(inner.starts[leaves])]
-                ids[:], starts, copies = (
-                    ids[inner.order],
-                    inner.starts[leaves],
-                    inner.uniform[leaves],
-                )
+                ids[:] = ids[inner.order]
+                starts, copies = inner.starts[leaves], inner.uniform[leaves]
             firsts.append(starts + stop - size)
             uniform.append(copies)
         return _tree_over(order, np.concatenate(firsts), np.concatenate(uniform))
@@ -127,9 +123,8 @@ class IvfIndex(Screen):
         order = 1 if self.norm.power <= 1 else 2
         with np.errstate(all="ignore"):
             gaps: Floats = read_rows(queries, members) - read_rows(self.rows, last)
-            outside = np.maximum(
-                self.leaves.lows[leaves] - points, points - self.leaves.highs[leaves]
-            )
+            lows, highs = self.leaves.lows[leaves], self.leaves.highs[leaves]
+            outside = np.maximum(lows - points, points - highs)
             radii = np.linalg.norm(gaps, order, axis=1, keepdims=True)
             in_range = np.linalg.norm(outside.clip(min=0), order, axis=2) <= radii
         sizes = (self.tree.stops - self.tree.starts)[leaves] * ~self.tree.uniform[leaves]
@@ -168,7 +163,7 @@ class Probing(Searcher):
     task_size = 512
 
     def __init__(self, cells: IvfIndex, probes: int, k: int) -> None:
-        self.cells, self._probes, self._k = cells, probes, k
+        self.cells, self.layout, self._probes, self._k = cells, cells.layout, probes, k
         self.marks = np.empty((0, 0), np.uint8)
 
     def seconds(self, queries: int, k: int) -> float:
@@ -188,10 +183,6 @@ class Probing(Searcher):
 
 class IvfSearcher(Probing, HostSearcher):
     """Searches those cells exactly."""
-
-    @property
-    def layout(self) -> Hashable:
-        return self.cells.layout
 
     def new_work(self, queries: int, k: int) -> Any:
         return self.cells.new_work(queries, k)
@@ -217,6 +208,5 @@ def mark_cells(
     if len(ids) <= _TASK_QUERIES:
         return marks, mark(slice(None))
     seconds = 1e-11 * len(ids) * count * queries.width
-    return marks, np.concatenate(
-        [*in_threads(mark, spans(len(ids), _TASK_QUERIES), threads, seconds)]
-    )
+    nearest = in_threads(mark, spans(len(ids), _TASK_QUERIES), threads, seconds)
+    return marks, np.concatenate(list(nearest))

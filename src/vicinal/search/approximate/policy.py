@@ -5,7 +5,7 @@ it, so the answer can be repeated.
 """
 
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -15,14 +15,9 @@ from vicinal.base.threads import ForkSafeLock
 from vicinal.kernels.neighborhoods import Neighborhoods
 from vicinal.kernels.row_filter import RowFilter, own_rows
 from vicinal.kernels.screen.sketches import sketch_width
+from vicinal.search.approximate import quantized
 from vicinal.search.approximate.groups import find_groups
 from vicinal.search.approximate.ivf import IvfIndex, IvfSearcher, cell_count
-from vicinal.search.approximate.quantized import (
-    MOST_MUTUAL_K,
-    QuantizedSearcher,
-    guaranteed_ranks,
-    mutual_graph,
-)
 from vicinal.search.approximate.ranking import Centroids, find_centroids, kmeans_sample
 from vicinal.search.approximate.recall import (
     CONFIDENCE,
@@ -41,10 +36,10 @@ _MOST_SHARE_HELD_OUT = 0.6
 _SHARE_WORTH_LEAVING_OUT = 0.05
 _QUERIES_THAT_SHOW_WORK = 48
 _SPARE_NEIGHBORS = 2  # for a query's own row, and for one that shows whether a tie goes on
-_NO_CELLS = "these rows or this metric have no approximate search"
+_NO_CELLS = "there is no approximate search for this metric or for sparse rows"
 _NO_ROOM = "an approximate search needs its rows to fit in memory"
 _FEW_GROUPS = "the rows come in too few groups to calibrate this recall for new ones"
-FILTERED = "some rows are left out"
+FILTERED = "a filter leaves out some of the rows"
 
 
 class Frozen(NamedTuple):
@@ -57,57 +52,6 @@ class Frozen(NamedTuple):
     centroids: Centroids | None
 
 
-def with_recall(exact: ExactBackend, recall: float, seed: int) -> "WithRecall":
-    # The one metric that maps its distances has too few columns to gain.
-    if isinstance(exact, Engine) and not exact.space.distance_map:
-        return ApproximateSearch(exact, recall, seed)
-    return WithRecall(exact, recall)
-
-
-class WithRecall:
-    """A backend that reports its recall in `latest`. This one meets it by an exact search."""
-
-    def __init__(self, exact: ExactBackend, recall: float) -> None:
-        self._exact, self._recall = exact, recall
-        self._why_exact = _NO_ROOM if exact.route == "streamed" else _NO_CELLS
-        self.frozen: Frozen | None = None
-        self.latest: RecallBound | None = None
-
-    @property
-    def calibrates(self) -> bool:
-        """Does the number of probes depend on the batch?"""
-        return False
-
-    def rows(self) -> Any:
-        return self._exact.rows()
-
-    def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
-        return self.exactly(self._why_exact).nearest(queries, k, row_filter)
-
-    def within(
-        self, queries: Any, radii: Floats, by_index: bool, row_filter: RowFilter
-    ) -> Neighborhoods:
-        return self._exact.within(queries, radii, by_index, row_filter)
-
-    def exactly(self, reason: str) -> Backend:
-        self.latest = RecallBound.exact(self._recall, reason)
-        return self._exact
-
-    def freeze(self, k: int) -> RecallBound:
-        self.restore(frozen := Frozen(RecallBound.exact(self._recall, self._why_exact), None))
-        return frozen.recall
-
-    def warm(self) -> None:
-        """Build now what was frozen."""
-
-    def restore(self, frozen: Frozen) -> None:
-        if frozen.centroids and self._exact.route != "streamed":
-            raise ValueError("the centroids do not fit the rows")
-        self.frozen, self.latest = frozen, frozen.recall
-        if frozen.centroids:  # shards have no cells, but a copy that is saved from here may
-            self.exactly(_NO_ROOM)
-
-
 class _Calibration(NamedTuple):
     """What samples showed, with their exact answers. `cells` is None if none were drawn."""
 
@@ -117,22 +61,37 @@ class _Calibration(NamedTuple):
     answers: tuple[Floats, Integers] | None = None
 
 
-class ApproximateSearch(WithRecall):
-    """Meets the recall by probing cells, where the plan finds that faster."""
+class ApproximateSearch(Backend):
+    """Meets the recall by probing cells if that is faster, and reports it in `latest`."""
 
-    def __init__(self, engine: Engine, recall: float, seed: int) -> None:
-        super().__init__(engine, recall)
-        self._engine, self._seed = engine, seed
+    def __init__(self, exact: ExactBackend, recall: float, seed: int) -> None:
+        self._exact, self._recall, self._seed = exact, recall, seed
+        self._why_no_cells = _NO_ROOM if exact.route == "streamed" else _NO_CELLS
+        if isinstance(exact, Engine) and exact.space.form != "angle":  # which has too few columns
+            self._why_no_cells = ""
+        self._engine = cast(Engine, exact)  # wherever there can be cells
+        self.frozen: Frozen | None = None
+        self.latest: RecallBound | None = None
         self._built: tuple[Centroids | int, IvfIndex] | None = None
         self._lock = ForkSafeLock()
 
     @property
     def calibrates(self) -> bool:
-        return self.frozen is None
+        """Does the number of probes depend on the batch?"""
+        return not (self.frozen or self._why_no_cells)
+
+    def exactly(self, reason: str) -> Backend:
+        self.latest = RecallBound.exact(self._recall, reason)
+        return self._exact
+
+    def within(
+        self, queries: Array, radii: Floats, by_index: bool, row_filter: RowFilter
+    ) -> Neighborhoods:
+        return self._exact.within(queries, radii, by_index, row_filter)
 
     def nearest(self, queries: Array, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
-        if not row_filter.excludes_only_own_rows:
-            return self.exactly(FILTERED).nearest(queries, k, row_filter)
+        if self._why_no_cells or not row_filter.excludes_only_own_rows:
+            return self.exactly(self._why_no_cells or FILTERED).nearest(queries, k, row_filter)
         if frozen := self.frozen:
             recall, cells = frozen.recall, frozen.centroids and self.cells(frozen.centroids, False)
             if cells and k > recall.k + _SPARE_NEIGHBORS:
@@ -164,14 +123,16 @@ class ApproximateSearch(WithRecall):
             whole = None if cells is None or cells.quantized else cells
             return engine.nearest(queries, k, row_filter, whole)
         if self._is_mutual(cells, k, row_filter):
-            return engine.finish_own_graph(*mutual_graph(cells, probes, k))
-        kind = QuantizedSearcher if cells.quantized else IvfSearcher
+            return engine.finish_own_graph(*quantized.mutual_graph(cells, probes, k))
+        kind = quantized.QuantizedSearcher if cells.quantized else IvfSearcher
         fewest_rows = k + (len(row_filter.excluded) > 0)
         return engine.nearest(queries, k, row_filter, kind(cells, probes, fewest_rows))
 
     def freeze(self, k: int) -> RecallBound:
-        own = own_rows(slice(0, self._engine.stored.size))
-        recall, cells, _, _ = self._calibrate(self.rows(), k, own, "training rows")
+        recall, cells = RecallBound.exact(self._recall, self._why_no_cells), None
+        if not self._why_no_cells:
+            own = own_rows(slice(0, self._engine.stored.size))
+            recall, cells, *_ = self._calibrate(self._exact.rows(), k, own, "training rows")
         centroids = cells.quantizer.centroids if cells and recall.probes else None
         if centroids is None:
             self._built = None
@@ -179,20 +140,21 @@ class ApproximateSearch(WithRecall):
         return recall
 
     def restore(self, frozen: Frozen) -> None:
-        width = sketch_width(self._engine.stored.width)
-        if frozen.centroids and len(frozen.centroids.center) != width:
+        latest = frozen.recall
+        if frozen.centroids and self._why_no_cells == _NO_ROOM:
+            latest = RecallBound.exact(self._recall, _NO_ROOM)  # but a saved copy may have room
+        elif frozen.centroids and (
+            self._why_no_cells
+            or len(frozen.centroids.center) != sketch_width(self._engine.stored.width)
+        ):
             raise ValueError("the centroids do not fit the rows")
-        self.frozen, self.latest = frozen, frozen.recall
+        self.frozen, self.latest = frozen, latest
 
-    def warm(self) -> None:
-        if self.frozen and self.frozen.centroids:
-            self.cells(self.frozen.centroids, False)
-
-    def cells(self, source: Centroids | int, quantized: bool) -> IvfIndex:
+    def cells(self, source: Centroids | int, is_quantized: bool) -> IvfIndex:
         """The cells of these centroids, or of as many as the seed leads to. The latest are kept."""
-        engine = self._engine
+        rows, norm, plan = self._engine.stored, self._engine.norm, self._engine.plan
         with self._lock.for_this_process():
-            if self._built and self._built[1].quantized == quantized:
+            if self._built and self._built[1].quantized == is_quantized:
                 known, own = self._built[0], self._built[1].quantizer.centroids
                 if source == known if isinstance(source, int) else source is known or source is own:
                     return self._built[1]
@@ -200,10 +162,8 @@ class ApproximateSearch(WithRecall):
             with task("Indexing"):
                 centroids = source
                 if isinstance(centroids, int):
-                    centroids = find_centroids(engine.stored, centroids, self._seed, engine.threads)
-                cells = IvfIndex(
-                    engine.stored, engine.norm, engine.plan.n_jobs, centroids, quantized
-                )
+                    centroids = find_centroids(rows, centroids, self._seed, plan.threads)
+                cells = IvfIndex(rows, norm, plan.n_jobs, centroids, is_quantized)
             self._built = source, cells
             return cells
 
@@ -216,7 +176,7 @@ class ApproximateSearch(WithRecall):
     ) -> _Calibration:
         engine, recall, count = self._engine, self._recall, len(queries)
         if recall == 1:
-            return _Calibration(RecallBound.exact(recall, "a recall of 1 was asked for"))
+            return _Calibration(RecallBound.exact(recall, "a recall of 1 was requested"))
         rows, wanted = engine.stored, cell_count(engine.stored, count)
         planning, checking = sample_sizes(recall, count)
         if reason := engine.plan.why_exact(rows, count, k, wanted, planning + checking):
@@ -263,7 +223,8 @@ class ApproximateSearch(WithRecall):
 
     def _is_mutual(self, cells: IvfIndex, k: int, row_filter: RowFilter) -> bool:
         """Is it the rows' own graph, in which a pair that meets is offered to both?"""
-        return cells.quantized and k <= MOST_MUTUAL_K and row_filter.is_own_graph(cells.rows.size)
+        suits = cells.quantized and k <= quantized.MOST_MUTUAL_K
+        return suits and row_filter.is_own_graph(cells.rows.size)
 
 
 def _ranks(
@@ -276,7 +237,7 @@ def _ranks(
     queries = sample.scaled
     if cells.quantized:
         own = sample.row_filter.excluded if mutual else None
-        return guaranteed_ranks(cells, queries, neighbors, own)
+        return quantized.guaranteed_ranks(cells, queries, neighbors, own)
     homes = cells.cell_of_row[np.c_[neighbors, outside]]
     ranks = cells.ranks(queries, np.arange(queries.size), homes)
     return np.sort(ranks.reshape(queries.size, -1, neighbors.shape[1])).max(axis=1)

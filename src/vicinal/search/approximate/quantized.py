@@ -1,4 +1,8 @@
-"""Quantized Euclidean scans of the nearest cells: for a batch, and for the rows' own graph."""
+"""Quantized Euclidean scans of the nearest cells: for a batch, and for the rows' own graph.
+
+The exact screen allows for the worst that rounding to int8 can do. These scans allow for about
+three standard deviations of it, so they can miss a row within a cell that they search.
+"""
 
 from collections.abc import Iterator
 from threading import Event

@@ -10,15 +10,8 @@ import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, aligned, integers, round_up
 from vicinal.base.threads import run, spans
-from vicinal.kernels.ivf import (
-    FARTHEST,
-    LONGEST_CENTROID,
-    CentroidPanels,
-    add_to_cell_sums,
-    fill_int8_scores,
-    fill_int16_scores,
-    pack_centroids,
-)
+from vicinal.kernels import ivf
+from vicinal.kernels.ivf import FARTHEST, LONGEST_CENTROID
 from vicinal.kernels.quantized import new_coder
 from vicinal.kernels.rows import INT16_LENGTH, Rows, as_rows, some_rows
 from vicinal.kernels.screen.sketches import (
@@ -35,7 +28,7 @@ _TASK_SCORES = 1 << 18
 _LARGEST_CODE = 70
 _LEAST_SPACING = 8
 _ROWS_FOR_EACH, _ROUNDS = 48, 3
-_CELLS_IN_A_DISTRICT = 16
+_CELLS_IN_A_CLUSTER = 16
 
 
 class Centroids(NamedTuple):
@@ -75,7 +68,9 @@ class CoarseQuantizer(ABC):
 class Int16Quantizer(CoarseQuantizer):
     """Exact integer products and unfused arithmetic, so that it is the same on any machine.
 
-    Saved models depend on it, and docs/approximate.md specifies it.
+    Saved models depend on every bit of it. A row less the center, and each centroid, is rounded to
+    int16 at a length of 32,000. A score is half the centroid's squared length less the integer
+    product of the two, in float32 and in terms of `unit`.
     """
 
     def __init__(self, centroids: Centroids) -> None:
@@ -88,15 +83,14 @@ class Int16Quantizer(CoarseQuantizer):
         steps, halves = np.zeros(padded, np.float32), np.full(padded, np.inf, np.float32)
         with np.errstate(over="ignore", under="ignore"):
             steps[: self.count] = np.minimum(measures[:, STEP] / unit, FARTHEST / INT16_LENGTH)
-            halves[: self.count] = (
-                np.minimum(measures[:, SQUARED_LENGTH] / unit / unit, FARTHEST**2) / 2
-            )
-        self._panels = CentroidPanels(as_panels(whole), steps, halves, unit)
+            squares = measures[:, SQUARED_LENGTH] / unit / unit
+            halves[: self.count] = np.minimum(squares, FARTHEST**2) / 2
+        self._panels = ivf.CentroidPanels(as_panels(whole), steps, halves, unit)
 
     def scores(self, rows: Rows, ids: Integers) -> Array:
         sketches = int16_sketches(rows, ids, self.centroids.center)
         scores = np.empty((len(sketches.codes), len(self._panels.steps)), np.float32)
-        fill_int16_scores(self._panels, sketches, scores)
+        ivf.fill_int16_scores(self._panels, sketches, scores)
         return scores
 
 
@@ -113,9 +107,8 @@ class Int8Quantizer(CoarseQuantizer):
         scale = float(np.clip(scale, 2.0**-400, 2.0**400))
         self._scale, self._width = scale / centroids.unit, width
         tile = new_coder(width, 0).tile
-        self._panels = aligned((round_up(self.count, PANEL) * (1 + tile.groups),), LANE)
-        self._panels[:] = 0
-        pack_centroids(points, self._center * 0, scale, tile, self._panels)
+        self._panels = aligned((round_up(self.count, PANEL) * (1 + tile.groups),), LANE, zeros=True)
+        ivf.pack_centroids(points, self._center * 0, scale, tile, self._panels)
         # Fractions that break most ties, and infinities that pad.
         self._extras = np.full(round_up(self.count, 16), np.inf, np.float32)
         self._extras[: self.count] = np.arange(self.count) % 128 / 128
@@ -123,7 +116,7 @@ class Int8Quantizer(CoarseQuantizer):
     def scores(self, rows: Rows, ids: Integers) -> Array:
         scores = np.empty((len(ids), len(self._extras)), np.float32)
         coder = new_coder(self._width, self.count)
-        fill_int8_scores(
+        ivf.fill_int8_scores(
             rows, ids, self._center, self._scale, self._panels, self._extras, coder, scores
         )
         return scores
@@ -158,11 +151,8 @@ def find_centroids(
     center, usual = find_center(rows)
     unit = usual if 2.0**-400 < usual < 2.0**400 else 1.0
     cells, _ = _lloyd(some_rows(rows, sample), count, center, unit, threads)
-    as_points, districts = (
-        as_rows(cells.points.copy()),
-        -(-len(cells.points) // _CELLS_IN_A_DISTRICT),
-    )
-    _, homes = _lloyd(as_points, districts, center * 0, unit, threads)
+    clusters = -(-len(cells.points) // _CELLS_IN_A_CLUSTER)
+    _, homes = _lloyd(as_rows(cells.points.copy()), clusters, center * 0, unit, threads)
     return cells._replace(points=cells.points[np.argsort(homes, kind="stable")])
 
 
@@ -180,5 +170,5 @@ def _lloyd(
 def _means(rows: Rows, cells: Integers, center: Floats, unit: float) -> Centroids:
     sizes = np.bincount(cells)
     sums = np.zeros((len(sizes), len(center)))
-    add_to_cell_sums(rows, cells, center, np.zeros(len(center)), sums)
+    ivf.add_to_cell_sums(rows, cells, center, np.zeros(len(center)), sums)
     return Centroids(center, unit, sums[sizes > 0] / sizes[sizes > 0, None])

@@ -10,7 +10,7 @@ import math
 from bisect import bisect_left
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,11 +26,15 @@ _HALVINGS = 40
 
 @dataclass(frozen=True)
 class RecallBound:
-    """The share of the true neighbors that a search finds. It prints as one sentence.
+    """A lower confidence bound on the recall of a search. It prints as one sentence.
+
+    The recall is the share of a query's true k nearest neighbors that the search finds. The bound
+    is on its mean over the queries, so a single query can miss more.
 
     Attributes
     ----------
     asked : float
+        The recall that was requested.
     bound : float
         With probability `confidence` over the sampled queries, the mean recall is at least this.
         It is never below `asked`, and it is 1 for an exact search.
@@ -38,13 +42,15 @@ class RecallBound:
         The mean recall of the `sampled` queries. It counts only the neighbors that the search
         cannot miss, so it can be a little low.
     confidence : float
+        0.95, or 1 for an exact search.
     basis : {"queries", "training rows", "exact"}
-        What was sampled. A bound from training rows holds for queries that are like them.
+        What was sampled. With "queries", the bound is for that batch. With "training rows", it is
+        for new queries that are drawn independently from the same source as those rows.
     sampled : int
         The number of queries behind the bound.
     k, probes, cells : int
-        The neighbors sought, and how many cells each query searched, out of how many. These are 0
-        for an exact search.
+        The number of neighbors, and how many cells (inverted lists) each query searched, out of
+        how many. These are 0 for an exact search.
     reason : str
         Why the search was exact, if it was.
     """
@@ -77,12 +83,6 @@ class RecallBound:
 
     def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
         printer.text(str(self))
-
-
-class CheckedProbes(NamedTuple):
-    probes: int
-    bound: float
-    estimate: float
 
 
 def check_recall(recall: object) -> float | None:
@@ -122,8 +122,8 @@ def plan_probes(ranks: Integers, recall: float, checking: int, cells: int) -> tu
 
 def check_probes(
     ranks: Integers, recall: float, probes: int, stake: float, cells: int
-) -> CheckedProbes:
-    """Bound the recall of `probes` cells on further queries, or take as many more as pass.
+) -> tuple[int, float, float]:
+    """The fewest cells from `probes` up that pass on further queries, their bound and estimate.
 
     Recall and wealth both grow with the cells. So a wrong pass at any number of cells is a wrong
     pass at the greatest number that falls short, and trying them all costs no confidence.
@@ -131,7 +131,7 @@ def check_probes(
     passing = _fewest(ranks, recall, stake, len(ranks), cells)
     found = _recalls(ranks, max(probes, passing))
     bound = max(recall, lower_bound(found, stake)) if passing <= probes else recall
-    return CheckedProbes(max(probes, passing), bound, float(found.mean()))
+    return max(probes, passing), bound, float(found.mean())
 
 
 def _fewest(ranks: Integers, recall: float, stake: float, count: int, cells: int) -> int:

@@ -29,15 +29,15 @@ def find_center(rows: Rows) -> tuple[Floats, float]:
     """The mean of the rows that are no outliers, padded for sketches, and their usual distance."""
     sample, center = read_rows(rows, _sample(rows, 256, seed=0)), np.zeros(sketch_width(rows.width))
     with np.errstate(all="ignore"):
-        lengths = np.linalg.norm(
-            sample - np.sort(sample[:31], axis=0)[len(sample[:31]) // 2], axis=1
-        )
+        middle = np.sort(sample[:31], axis=0)[len(sample[:31]) // 2]
+        lengths = np.linalg.norm(sample - middle, axis=1)
         usual = float(np.median(lengths))
         mean = sample[lengths <= 4 * usual].mean(axis=0)
     center[: len(mean)] = np.nan_to_num(mean, posinf=0, neginf=0)
     return center, usual
 
 
+@np.errstate(all="ignore")
 def _standard_sample(rows: Rows, size: int, seed: int, center: Floats, usual: float) -> Array:
     """Centered rows of about unit length in float32, without the outliers."""
     ids = _sample(rows, size, seed)
@@ -50,11 +50,8 @@ def _standard_sample(rows: Rows, size: int, seed: int, center: Floats, usual: fl
 
 def _is_flat(sample: Array) -> bool:
     """Are the rows as near to right angles as random directions? Then no axes can gain."""
-    products = sample[:48] @ sample[48:96].T
-    return bool(
-        np.mean(products**2) * sample.shape[1]
-        < 1.25 * np.mean(sample[:96] ** 2 * sample.shape[1]) ** 2
-    )
+    products, width = sample[:48] @ sample[48:96].T, sample.shape[1]
+    return bool(np.mean(products**2) * width < 1.25 * np.mean(sample[:96] ** 2 * width) ** 2)
 
 
 def few_axes_suffice(rows: Rows) -> bool:
@@ -62,8 +59,7 @@ def few_axes_suffice(rows: Rows) -> bool:
     center, usual = find_center(rows)
     if rows.width < 2 * _FEW_AXES or not 2.0**-400 < usual < 2.0**400:
         return False
-    with np.errstate(all="ignore"):
-        sample = _standard_sample(rows, 2 * _FEW_AXES, 3, center, usual)
+    sample = _standard_sample(rows, 2 * _FEW_AXES, 3, center, usual)
     whole = np.einsum("ij,ij", sample[_FEW_AXES:], sample[_FEW_AXES:])
     for row in sample[:_FEW_AXES]:  # Gram-Schmidt by einsum, which is the same under any BLAS
         axis = row / max(np.sqrt(np.einsum("j,j", row, row)), 1e-3)
@@ -79,7 +75,7 @@ def _principal_axes(sample: Array, count: int, threads: int) -> Array:
     if sample.shape[1] <= 1.5 * count:
         return np.linalg.eigh(summed(_gram))[1][:, : -count - 1 : -1].T
     # One round of subspace iteration from some of the rows, then the best axes within that space.
-    basis = _orthonormal(summed(lambda part: (sample[:count] @ part.T) @ part))
+    basis = np.linalg.qr(summed(lambda part: (sample[:count] @ part.T) @ part).T)[0].T
     return np.linalg.eigh(summed(lambda part: _gram(part @ basis.T)))[1][:, ::-1].T @ basis
 
 
@@ -87,34 +83,27 @@ def _gram(rows: Array) -> Array:
     return rows.T @ rows
 
 
-def _orthonormal(vectors: Array) -> Array:
-    return np.linalg.qr(vectors.T)[0].T
-
-
-def _squared_gaps(points: Array) -> Array:
-    squares = np.einsum("ij,ij->i", points, points)
-    return squares[:_PROBES, None] + squares[_PROBES:] - 2 * points[:_PROBES] @ points[_PROBES:].T
-
-
 def _best_width(sample: Array, axes: Array, size: int, queries: int, k: int, share: float) -> int:
     """The width with the least estimated nanoseconds a query, or 0 if none beats no projection."""
     columns, probed = sample.shape[1], len(sample) - _PROBES
     rank = min(probed, -(-k * probed // size))
-    nearest = np.partition(_squared_gaps(sample), rank - 1, axis=1)[:, rank - 1 : rank]
+    coordinates, squares = sample @ axes.T, np.einsum("ij,ij->i", sample, sample)
+    both_squares = squares[:_PROBES, None] + squares[_PROBES:]
+    squared_gaps = both_squares - 2 * sample[:_PROBES] @ sample[_PROBES:].T
+    nearest = np.partition(squared_gaps, rank - 1, axis=1)[:, rank - 1 : rank]
     squared_radius = (np.sqrt(np.maximum(nearest, 0)) + 2 * np.sqrt(columns) / INT16_LENGTH) ** 2
-    coordinates, lengths = sample @ axes.T, np.einsum("ij,ij->i", sample, sample)
 
     def bounds() -> Iterator[Array]:
         """The squared distances under ever more panels of axes."""
-        products, squares = np.float32(0), lengths
+        products, left = np.float32(0), squares
         for width in range(AXES_IN_PANEL, len(axes) + 2, AXES_IN_PANEL):
             more = coordinates[:, max(0, width - 1 - AXES_IN_PANEL) : width - 1]
             products = products + more[:_PROBES] @ more[_PROBES:].T
-            squares = squares - np.einsum("ij,ij->i", more, more)
-            residuals = np.sqrt(np.maximum(squares, 0))
-            yield both_lengths - 2 * (products + residuals[:_PROBES, None] * residuals[_PROBES:])
+            left = left - np.einsum("ij,ij->i", more, more)
+            residuals = np.sqrt(np.maximum(left, 0))
+            yield both_squares - 2 * (products + residuals[:_PROBES, None] * residuals[_PROBES:])
 
-    both_lengths, widening = lengths[:_PROBES, None] + lengths[_PROBES:], bounds()
+    widening = bounds()
     screened = share * size * np.mean(next(widening) <= 3 * squared_radius)
     # The true neighbors are nearer than the sample's. If the rows within a distance grow as a
     # power of it, with and without the projection, its excess of rows grows by this exponent.
@@ -137,9 +126,8 @@ def choose_axes(
     """The axes to project on, as rows, or None where the spectrum is too flat to gain."""
     if not 2.0**-400 < usual < 2.0**400:
         return None
-    with np.errstate(all="ignore"):
-        sample = _standard_sample(rows, 2048, 1, center, usual)
-        fresh = _standard_sample(rows, _PROBES + _PROBED, 2, center, usual)
+    sample = _standard_sample(rows, 2048, 1, center, usual)
+    fresh = _standard_sample(rows, _PROBES + _PROBED, 2, center, usual)
     if len(fresh) < 2 * _PROBES or _is_flat(fresh):
         return None
     axes = _principal_axes(sample, min(_WIDEST, rows.width * 3 // 4, len(sample)), threads)
@@ -150,8 +138,7 @@ def choose_axes(
 def leading_axes(rows: Rows, center: Floats, usual: float) -> tuple[Floats, float]:
     """The fewest axes that a projection can have, and a usual length, even where it cannot gain."""
     count, usual = 2 * AXES_IN_PANEL - 1, float(np.clip(usual, 2.0**-400, 2.0**400))
-    with np.errstate(all="ignore"):
-        sample = _standard_sample(rows, 2048, 1, center, usual)
+    sample = _standard_sample(rows, 2048, 1, center, usual)
     if len(sample) < count:
         return np.eye(count, rows.width), usual
     return _principal_axes(sample, count, 1).astype(np.float64), usual

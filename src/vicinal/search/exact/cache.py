@@ -117,9 +117,7 @@ def _check_tree(tree: Tree, rows: Rows, guides: int) -> None:
     _require(all(len(each) == count for each in by_node))
     _require(np.array_equal(children[parents], lefts) and np.all(parents < lefts))
     _require(starts[0] == 0 and stops[0] == rows.size == len(order) and np.all(starts < stops))
-    _require(
-        np.all(starts[lefts] == starts[parents]) and np.all(stops[lefts + 1] == stops[parents])
-    )
+    _require(np.all((starts[lefts] == starts[parents]) & (stops[lefts + 1] == stops[parents])))
     _require(np.all(stops[lefts] == starts[lefts + 1]))
     _require(np.all((tree.columns >= 0) & (tree.columns < guides)))
     largest = (stops - starts)[(children == 0) & ~tree.uniform].max(initial=1)

@@ -34,17 +34,10 @@ def scan_seconds(rows: Rows, norm: Norm, queries: int, k: int) -> float:
 
 
 def screen_seconds(
-    rows: Rows,
-    norm: Norm,
-    queries: int,
-    k: int,
-    coordinates: int,
-    visits: float,
-    screened: float,
-    scanned: float,
-    hits: float,
+    rows: Rows, norm: Norm, queries: int, k: int, coordinates: int, work: list[float]
 ) -> float:
-    """From the leaves that a query visits, and the rows that it screens, scans and finds."""
+    """`work` has the leaves that a query visits, and the rows that it screens, scans and finds."""
+    visits, screened, scanned, hits = work
     a_hit = _verifying(rows, norm)
     if is_sketched(rows, norm):
         a_hit = 25 + 5 * log(k) + 0.04 * rows.width + 1.5 * k * a_hit / max(hits, 1)
@@ -53,14 +46,13 @@ def screen_seconds(
     return 1e-9 * (queries * others + (queries + 6) * screening)
 
 
-def hoped_screen_seconds(rows: Rows, norm: Norm, queries: int, k: int) -> float:
+def expected_screen_seconds(rows: Rows, norm: Norm, queries: int, k: int) -> float:
     """The same before there is a screen to try."""
     leaf = leaf_size(rows, k)
     screened = min(rows.size, (leaf + 5 * k) * 1.5 ** min(rows.width, 32))
     hits = k * (1.5 + log(max(1, screened / leaf))) * (1 + rows.width**0.5 / 10)
-    return screen_seconds(
-        rows, norm, queries, k, rows.width, 1.5 * screened / leaf, screened, 0, hits
-    )
+    work = [1.5 * screened / leaf, screened, 0, hits]
+    return screen_seconds(rows, norm, queries, k, rows.width, work)
 
 
 def masked_seconds(

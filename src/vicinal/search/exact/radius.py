@@ -1,33 +1,60 @@
 """The search of a block of queries by radius, for lists of rows or for their counts."""
 
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, integers
 from vicinal.base.progress import Advance
-from vicinal.kernels.neighborhoods import (
-    Neighborhoods,
-    flattened,
-    sort_lists,
-)
-from vicinal.kernels.rows import (
-    TINY_KEY,
-    some_rows,
-)
-from vicinal.kernels.topk import (
-    Collector,
-    grouped_list,
-    new_list,
-)
-from vicinal.search.backend import PairLimit, current_pair_limit
+from vicinal.kernels.neighborhoods import Neighborhoods, flattened, sort_lists
+from vicinal.kernels.rows import TINY_KEY, some_rows
+from vicinal.kernels.topk import Collector, grouped_list, new_list
 from vicinal.search.exact.searcher import NEVER_STOP, HostSearcher, Searcher, in_tasks, pilot_rows
 from vicinal.search.exact.stored import QueryBlock, StoredRows
 
 _PILOT_QUERIES, _FIRST_GUESS = 8, 1024
 
 Part = tuple[Integers, Neighborhoods]  # some of the queries, and their answers
+
+
+class TooManyPairsError(Exception):
+    """A search by radius was given up. Fewer queries may fit."""
+
+
+class PairLimit:
+    """A cap on the pairs that a search by radius lists, since only the search can count them.
+
+    The threads of a search share one, and spend it before they hold their pairs.
+    """
+
+    def __init__(self, pairs: int = sys.maxsize) -> None:
+        self.left = pairs
+
+    def spend(self, pairs: int) -> None:
+        self.left -= pairs
+        if self.left < 0:
+            raise TooManyPairsError
+
+
+_pair_limit: ContextVar[PairLimit | None] = ContextVar("pair_limit", default=None)
+
+
+def current_pair_limit() -> PairLimit:
+    return _pair_limit.get() or PairLimit()
+
+
+@contextmanager
+def limiting_pairs(pairs: int) -> Iterator[None]:
+    """Let this thread's searches in the block list this many pairs together."""
+    token = _pair_limit.set(PairLimit(pairs))
+    try:
+        yield
+    finally:
+        _pair_limit.reset(token)
 
 
 def list_with_enough_room(
@@ -111,9 +138,8 @@ class RadiusSearch:
         members = pilot_rows(_PILOT_QUERIES, len(self._radii))
         few = some_rows(self._block.scaled, members)
         order, homes = searcher.arrange(few, 1)
-        searcher.search(
-            few, order, homes, found := self._new_collector(members[order], 1), NEVER_STOP
-        )
+        found = self._new_collector(members[order], 1)
+        searcher.search(few, order, homes, found, NEVER_STOP)
         listed, tallied = int(found.counts[0]), int(found.tallies.sum())
         return 1 + listed // _PILOT_QUERIES, tallied // _PILOT_QUERIES
 

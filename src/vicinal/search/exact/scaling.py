@@ -1,5 +1,8 @@
 """How rows are stored for the search: mapped to a Minkowski space, shifted and scaled.
 
+Rows that are all huge or all tiny are stored times a power of two, so that their squares neither
+overflow nor vanish. That changes no bit of any key's mantissa.
+
 Whatever is taken from the rows for this depends only on them and their order. So rows in memory,
 in a file and on a cluster get the same scale and parameters, and therefore the same distances.
 """
@@ -15,25 +18,23 @@ from vicinal.base.arrays import Array, Floats
 from vicinal.base.errors import InputError
 from vicinal.base.mapping import file_behind
 from vicinal.base.threads import one_blas_thread, run, spans
-from vicinal.search.exact.overflow import keeps_every_bit, middling_exponent, times_power_of_two
 from vicinal.search.validation import (
     check_finite,
     has_wide_integers,
     less_offsets,
     offsets_near,
-    readable,
-    stored_copy,
     stored_type,
 )
 
 Result = TypeVar("Result")
 RowMap = Callable[[Array], Floats]
-Form = Literal["root", "squared", "cosine"]
+Form = Literal["root", "squared", "cosine", "angle"]
 
 _BLOCK_VALUES = 1 << 20
 _SCATTERED_ROWS = 4  # reading one row of a map can bring in megabytes around it
 _OFFSET_SAMPLE, _EXPONENT_SAMPLE = 4095, 31
-_MAPPED_VALUES = 1 << 16
+_MAPPED_VALUES, _CHECKED_VALUES = 1 << 16, 1 << 14
+_USUAL_EXPONENT = 100
 
 
 def with_one_blas_thread(function: Callable[[Array], Result], block: Array) -> Result:
@@ -44,6 +45,8 @@ def with_one_blas_thread(function: Callable[[Array], Result], block: Array) -> R
 
 class RowSource(ABC):
     """All the rows, read by samples and by blocks, so that they need not fit in memory."""
+
+    name = "X"  # in error messages
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         self.size, self.width, self.dtype = shape[0], shape[1], dtype
@@ -66,7 +69,7 @@ class RowSource(ABC):
 
     def check_finite(self) -> None:
         for number, block in enumerate(self.over_blocks(_unless_finite)):
-            check_finite(block, "X", number * self.block_size)
+            check_finite(block, self.name, number * self.block_size)
 
 
 def _unless_finite(block: Array) -> Array:
@@ -76,10 +79,10 @@ def _unless_finite(block: Array) -> Array:
 class ArraySource(RowSource):
     """An array. If it is mapped from a file, the pages that were read are handed back."""
 
-    def __init__(self, rows: Array) -> None:
+    def __init__(self, rows: Array, name: str = "X") -> None:
         dtype = rows.dtype if isinstance(rows, np.ndarray) else np.asarray(rows[:0]).dtype
         super().__init__(rows.shape, dtype)
-        self._rows, self._file = rows, file_behind(rows)
+        self._rows, self._file, self.name = rows, file_behind(rows), name
 
     def every(self, step: int) -> Array:
         some = self._rows[::step]
@@ -98,18 +101,12 @@ class ArraySource(RowSource):
                 self._file.release()
 
 
-class DistanceMap(NamedTuple):
-    """From distances between mapped rows to the metric's own, and generously back."""
-
-    to_metric: Callable[[Floats], Floats]  # in place
-    from_metric: Callable[[Floats], Floats]
-
-
 class MinkowskiSpace(NamedTuple):
     """A metric that is a Minkowski distance of any power above 0, perhaps between mapped rows.
 
     With power 2, the form "squared" leaves out the root, and "cosine" is half the squared distance
     between rows of unit length. A row of zeros has cosine distance 1 from every row.
+    The form "angle" is the angle between points on the unit sphere, whose distance is the chord.
 
     `row_map` must give a row the same bits in any batch. All of it can be pickled.
     """
@@ -117,7 +114,6 @@ class MinkowskiSpace(NamedTuple):
     power: float
     form: Form = "root"
     row_map: RowMap | None = None
-    distance_map: DistanceMap | None = None
     center: Array | None = None  # which `row_map` subtracts from each row
 
     def mapped(self, rows: Array, name: str, threads: int, first_row: int = 0) -> Array:
@@ -146,41 +142,45 @@ class Scale(NamedTuple):
         """Can it change a distance's bits? A power of two does so only by way of `pow`."""
         return self.offsets is not None or bool(self.exponent and power not in (1, 2, np.inf))
 
-    def stored(self, rows: Array, threads: int, copy: bool, first_row: int) -> Array:
-        """Rows that kernels can read, checked to be finite. They are copied only if need be."""
-        convert = stored_copy if copy or self.exponent else readable
-        rows = convert(rows, "X", threads, self.offsets, first_row)
-        return times_power_of_two(rows, self.exponent, rows) if self.exponent else rows
-
 
 def scale_of(source: RowSource, row_map: RowMap | None = None) -> Scale:
     """The scale of these rows, or of their images under a map."""
-    offsets = None if row_map else integer_offsets(source)
     if not row_map and stored_type(source.dtype) != np.float64:
         return Scale()
+    offsets = None  # which let float64 hold large integers exactly
+    is_int64 = source.dtype.kind in "iu" and source.dtype.itemsize == 8
+    if not row_map and is_int64 and any(source.over_blocks(has_wide_integers)):
+        offsets = offsets_near(np.median(source.sample(_OFFSET_SAMPLE), axis=0))
     as_floats = row_map or partial(_as_floats, offsets)
     sample = source.sample(_EXPONENT_SAMPLE)
     with np.errstate(all="ignore"):
-        exponent = middling_exponent(as_floats(sample))
-    if exponent and all(source.over_blocks(partial(_survives, as_floats, exponent))):
+        peaks = np.sort(np.abs(as_floats(sample)).max(axis=1))
+    # Midway between the small rows and the large, but not swayed by an outlier.
+    exponent = -int(np.frexp(peaks[[len(peaks) // 8, -1 - len(peaks) // 8]])[1].sum()) // 2
+    keeps_bits = partial(_keeps_every_bit, as_floats, exponent)
+    if abs(exponent) > _USUAL_EXPONENT and all(source.over_blocks(keeps_bits)):
         return Scale(offsets, exponent)
     return Scale(offsets)
-
-
-def integer_offsets(source: RowSource) -> Array | None:
-    """What to subtract from each column so that float64 holds large integers exactly."""
-    if source.dtype.kind not in "iu" or source.dtype.itemsize < 8:
-        return None
-    if not any(source.over_blocks(has_wide_integers)):
-        return None
-    return offsets_near(np.median(source.sample(_OFFSET_SAMPLE), axis=0))
 
 
 def _as_floats(offsets: Array | None, rows: Array) -> Floats:
     return np.asarray(less_offsets(rows, offsets), np.float64)
 
 
-def _survives(as_floats: RowMap, exponent: int, rows: Array) -> bool:
+def _keeps_every_bit(as_floats: RowMap, exponent: int, rows: Array) -> bool:
     with np.errstate(all="ignore"):
         values = as_floats(rows)
-    return keeps_every_bit(values, exponent)
+    try:
+        # The CPU signals underflow only where a bit is lost.
+        with np.errstate(over="raise", under="raise"):
+            for span in spans(len(values), _CHECKED_VALUES // values.shape[1]):
+                times_power_of_two(values[span], exponent)
+    except FloatingPointError:
+        return False
+    return True
+
+
+def times_power_of_two(values: Array, exponent: int, out: Floats | None = None) -> Floats:
+    if abs(exponent) > 1022:  # the power itself does not fit; otherwise ldexp is the slower way
+        return np.ldexp(values, exponent, out=out, dtype=np.float64)
+    return np.multiply(values, 2.0**exponent, out=out, dtype=np.float64)

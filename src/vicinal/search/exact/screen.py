@@ -1,6 +1,5 @@
 """The searcher that is built over the rows: a tree whose leaves hold int8 codes."""
 
-from collections.abc import Hashable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any, Self
@@ -26,12 +25,7 @@ from vicinal.kernels.screen.sketches import (
     projected_width,
     sketch_rows,
 )
-from vicinal.kernels.screen.traverse import (
-    EVERYWHERE,
-    Built,
-    new_workspace,
-    search_batch,
-)
+from vicinal.kernels.screen.traverse import EVERYWHERE, Built, new_workspace, search_batch
 from vicinal.kernels.screen.tree import (
     Leaves,
     Tree,
@@ -69,8 +63,7 @@ class Screen(HostSearcher):
     """
 
     least_task = 8
-    share = 1.0
-    """About how much of the rows in its range a query will meet."""
+    share = 1.0  # about how much of the rows in its range a query will meet
 
     def __init__(
         self,
@@ -110,27 +103,20 @@ class Screen(HostSearcher):
         return screen
 
     def _adopt(self, built: Built, usual_work: dict[int, list[float]]) -> None:
-        self.built, self._usual_work, self._layout = built, usual_work, object()
+        self.built, self._usual_work, self.layout = built, usual_work, object()
         self.rows, self.norm, self.tree, self.leaves, self.coordinates, self.sketches = built
         self.route = "projected" if self.is_projected else "screen"
         self.group = 128 if self.rows.width <= 4 else 256  # queries that travel together
         self.task_size = 256 * max(1, 32 // self.rows.width)
+        self.nbytes = bytes_in((self.sketches, self.tree, self.leaves))
 
     @property
     def is_projected(self) -> bool:
         return projected_width(self.coordinates) > 0
 
-    @property
-    def layout(self) -> Hashable:
-        return self._layout
-
-    @property
-    def nbytes(self) -> int:
-        return bytes_in((self.sketches, self.tree, self.leaves))
-
     def seconds(self, queries: int, k: int) -> float:
         width = self.coordinates.mixed.width or self.rows.width
-        return screen_seconds(self.rows, self.norm, queries, k, width, *self.usual_work(k))
+        return screen_seconds(self.rows, self.norm, queries, k, width, self.usual_work(k))
 
     def usual_work(self, k: int) -> list[float]:
         """What a workspace has `done` for each query, when a few of the rows are the queries."""
@@ -161,10 +147,8 @@ class Screen(HostSearcher):
         """What leads each row through the tree."""
         if not self.is_projected:
             return rows
-        guides, (center, _, axes, unit) = (
-            np.empty((rows.size, GUIDE_WIDTH), np.float32),
-            self.coordinates,
-        )
+        guides = np.empty((rows.size, GUIDE_WIDTH), np.float32)
+        center, _, axes, unit = self.coordinates
 
         def guide(span: slice) -> None:
             int16s = int16_sketches(rows, np.arange(span.start, span.stop), center)
@@ -177,9 +161,8 @@ class Screen(HostSearcher):
         return as_rows(guides)
 
     def _partition(self, k: int, threads: int) -> Tree:
-        return build_tree(
-            self.rows, self._guides(self.rows, threads), leaf_size(self.rows, k), threads
-        )
+        guides = self._guides(self.rows, threads)
+        return build_tree(self.rows, guides, leaf_size(self.rows, k), threads)
 
     def _box_columns(self) -> Integers:
         """The columns on which the most rows were split."""

@@ -1,10 +1,11 @@
-"""What the engine asks of a searcher of dense rows, and how it shares out the queries."""
+"""The searchers of dense rows: their interface, the scan, and the sharing of work by threads."""
 
 import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -12,19 +13,23 @@ from vicinal.base.arrays import Array, Floats, Integers, integers, round_up
 from vicinal.base.progress import Advance
 from vicinal.base.threads import gather, in_threads, spans, threads_worth_using
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
-from vicinal.kernels.rows import Rows
+from vicinal.kernels.rows import Norm, Rows, some_rows
 from vicinal.kernels.scan.block import LANES
+from vicinal.kernels.scan.scan import new_scan_workspace, scan_rows
 from vicinal.kernels.topk import NO_ANSWERS, Collector, merge_shares, new_heaps, write_heaps
-from vicinal.search.backend import Route
+from vicinal.search.exact.costs import scan_seconds, worst_seconds
 from vicinal.search.exact.stored import QueryBlock
 
 Result = TypeVar("Result")
+Route = Literal["scan", "screen", "projected", "device", "pairwise", "streamed", "ivf", "quantized"]
 
 UNSORTED = 16  # so few queries are not worth sorting by their leaves
 NEVER_STOP = np.zeros(1, bool)
 _AS_THEY_COME = [(np.arange(count), np.full(count, -1)) for count in range(UNSORTED + 1)]
 _TASK_NEIGHBORS = 1 << 18
 _MOST_KEPT = 4
+_SECONDS_WORTH_A_PILOT = 0.03
+_PILOT_ROWS, _PILOT_QUERIES, _USUALLY_VERIFIED = 128, 16, 4
 
 
 class Searcher(ABC):
@@ -35,11 +40,7 @@ class Searcher(ABC):
     least_task = 1  # and the fewest that are worth a call
     rows_per_neighbor = 1  # that a query holds while it is searched
     lists_by_index = False  # whether a search by radius offers the rows in their order
-
-    @property
-    def nbytes(self) -> int:
-        """What it holds of the host's memory."""
-        return 0
+    nbytes = 0  # that it holds of the host's memory
 
     def seconds(self, queries: int, k: int) -> float:
         """A rough guess at the time of a search on one core."""
@@ -117,11 +118,7 @@ class HostSearcher(Searcher):
     """One that does all its work in one kernel. It can search a collector's `share` of the rows."""
 
     lasting = _LASTING  # the working memory that outlasts a search
-
-    @property
-    @abstractmethod
-    def layout(self) -> Hashable:
-        """Searchers with the same one can use the same working memory."""
+    layout: Hashable  # searchers with the same one can use the same working memory
 
     @abstractmethod
     def new_work(self, queries: int, k: int) -> Any: ...
@@ -161,6 +158,41 @@ class HostSearcher(Searcher):
             if not self.lasting.keep(key, memory):
                 scratch.keep(key, memory)
         return memory
+
+
+class Scan(HostSearcher):
+    """The searcher that needs no build."""
+
+    route = "scan"
+    lists_by_index = True
+
+    def __init__(self, rows: Rows, norm: Norm) -> None:
+        self.rows, self.norm = rows, norm
+        self.task_size = 256 if rows.width > 64 else 1024
+        self.least_task = 4 * LANES if rows.size > 10_000 else LANES // 2
+        self.layout = rows.size, rows.width, norm
+
+    def seconds(self, queries: int, k: int) -> float:
+        worst = worst_seconds(self.rows, self.norm, queries)
+        excess = worst * self._share_verified if worst > _SECONDS_WORTH_A_PILOT else 0
+        return scan_seconds(self.rows, self.norm, queries, k) + excess
+
+    @cached_property
+    def _share_verified(self) -> float:
+        """Of pairs that are not among the nearest. Ties, far clusters and loose bounds raise it."""
+        sample = some_rows(self.rows, pilot_rows(min(_PILOT_ROWS, self.rows.size), self.rows.size))
+        places = np.arange(sample.size)
+        members = places[:_PILOT_QUERIES]
+        work = new_scan_workspace(sample.size, sample.width, self.norm, len(members), 1)
+        found = new_heaps(len(members), 1, RowFilter(groups=places, excluded=members))
+        scan_rows(sample, self.norm, work, sample, members, members, found, NO_ANSWERS, NEVER_STOP)
+        return max(0.0, work.block.verified[0] / len(members) - _USUALLY_VERIFIED) / sample.size
+
+    def new_work(self, queries: int, k: int) -> Any:
+        return new_scan_workspace(self.rows.size, self.rows.width, self.norm, queries, k)
+
+    def run(self, work: Any, queries: Rows, members: Integers, *rest: Any) -> bool:
+        return scan_rows(self.rows, self.norm, work, queries, members, *rest)
 
 
 def fill_nearest(

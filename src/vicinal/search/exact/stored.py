@@ -1,10 +1,10 @@
 """Dense rows as they are stored, and the way from queries to keys and from keys to distances.
 
 A query is marked `extreme` as soon as it is seen to have no direction, or a key that overflows or
-vanishes. Such queries are answered again at the end, one at a time.
+vanishes. Such a query is answered again at the end, alone, with each pair at its own scale.
 """
 
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 import numpy as np
@@ -27,23 +27,21 @@ from vicinal.kernels.rows import (
     norm_for,
     read_rows,
 )
-from vicinal.kernels.topk import (
-    NO_ROW,
-)
-from vicinal.search.exact.overflow import (
-    rank_widely,
-    scaled,
+from vicinal.kernels.topk import NO_ROW
+from vicinal.search.exact.scaling import (
+    ArraySource,
+    MinkowskiSpace,
+    Scale,
+    scale_of,
     times_power_of_two,
-    unequal_pairs,
-    wide_ranks,
 )
-from vicinal.search.exact.scaling import ArraySource, MinkowskiSpace, Scale, scale_of
-from vicinal.search.validation import check_finite, is_readable, readable, stored_type
+from vicinal.search.validation import as_stored, check_finite, is_readable, stored_type
 
 _FEW_VALUES = 1 << 14  # so few are not worth asking how many threads there are
-_PIECE_KEYS, _RANKED_VALUES = 1 << 18, 1 << 17
+_PIECE_VALUES, _RANKED_VALUES = 1 << 18, 1 << 17
 _SURELY = 1 - 2.0**-14
-_TIER_GAP = 1 << 14  # more than any exponent of a wide key
+_PAST_ANY_EXPONENT = 1 << 14
+_CHORD_SLACK = 1 + 1e-6
 
 
 class QueryBlock(NamedTuple):
@@ -53,33 +51,34 @@ class QueryBlock(NamedTuple):
     row_filter: RowFilter
 
 
-class StoredRows:
+class StoredRows(ABC):
+    """Without `copy`, it reads the matrix in place if it can. Errors call the matrix `name`."""
+
+    space: MinkowskiSpace
+
     def __init__(
-        self,
-        matrix: Array,
-        space: MinkowskiSpace,
-        most_threads: Callable[[], int],
-        copy: bool,
-        scale: Scale | None,
-        first_row: int,
+        self, matrix: Array, space: MinkowskiSpace, copy: bool, name: str, scale: Scale | None
     ) -> None:
-        self.space, self._most_threads = space, most_threads
+        self.space, self.is_cosine = space, space.form == "cosine"
         threads = self.threads_for(matrix)
-        mapped = space.mapped(matrix, "X", threads, first_row)
-        self.is_cosine = space.form == "cosine"
-        as_it_is = self.is_cosine or stored_type(mapped.dtype) != np.float64
-        self._scale = scale or (Scale() if as_it_is else scale_of(ArraySource(mapped)))
+        mapped = space.mapped(matrix, name, threads)
+        if not (scale or self.is_cosine or stored_type(mapped.dtype) != np.float64):
+            scale = scale_of(ArraySource(mapped, name))
+        offsets, exponent = self.scale = scale or Scale()
         # A map or an offset can round a value, so only then are the rows kept twice.
-        rounds = space.row_map or self._scale.offsets is not None
+        rounds = space.row_map or offsets is not None
         self._given = np.array(matrix, copy=copy or None) if rounds else None
-        array = self._scale.stored(mapped, threads, copy and not space.row_map, first_row)
+        copy = bool(exponent) or (copy and not space.row_map)
+        array = as_stored(mapped, name, threads, copy, offsets)
+        if exponent:
+            times_power_of_two(array, exponent, array)
         self.stored = as_unit_rows(array, threads) if self.is_cosine else as_rows(array)
-        self.takes_queries_as_given = not (rounds or self._scale.exponent)
+        self.takes_queries_as_given = not (rounds or exponent)
         self.norm = norm_for(space.power, array.shape[1])
 
     @property
-    def threads(self) -> int:
-        return self._most_threads()
+    @abstractmethod
+    def threads(self) -> int: ...
 
     def threads_for(self, values: Array) -> int:
         return self.threads if values.size > _FEW_VALUES else 1
@@ -88,7 +87,7 @@ class StoredRows:
         return self.unscaled() if self._given is None else self._given
 
     def unscaled(self) -> Array:
-        array, exponent = as_array(self.stored), self._scale.exponent
+        array, exponent = as_array(self.stored), self.scale.exponent
         return times_power_of_two(array, -exponent) if exponent else array
 
     def block(
@@ -101,12 +100,12 @@ class StoredRows:
         threads = self.threads_for(values)
         if self.space.row_map:
             values = self.space.mapped(values, "Q", threads, first)
-        values = readable(values, "Q", threads, self._scale.offsets, first)
+        values = as_stored(values, "Q", threads, False, self.scale.offsets, first)
         if self.is_cosine:
             rows = as_unit_rows(values, threads)
             extreme = rows.factors == 0
-        elif self._scale.exponent:
-            fitted, extreme = scaled(values, self._scale.exponent)
+        elif self.scale.exponent:
+            fitted, extreme = self._scaled(values)
             fitted[extreme] = 0
             rows = as_rows(fitted)
         else:
@@ -121,29 +120,32 @@ class StoredRows:
         return None if np.count_nonzero(block.extreme) else block.scaled
 
     def to_distances(self, keys: Floats) -> None:
-        form, exponent = self.space.form, self._scale.exponent
-        if form == "root":
+        form, exponent = self.space.form, self.scale.exponent
+        is_rooted = form in ("root", "angle")
+        if is_rooted:
             distances_from(keys, self.norm.power)
         elif form == "cosine":
             np.minimum(keys / 2, 2, out=keys)
         if exponent:
             with np.errstate(over="ignore"):
-                np.ldexp(keys, -exponent * (1 if form == "root" else 2), out=keys)
-        if self.space.distance_map:
-            self.space.distance_map.to_metric(keys)
+                np.ldexp(keys, -exponent * (1 if is_rooted else 2), out=keys)
+        if form == "angle":
+            keys /= 2
+            np.arcsin(np.minimum(keys, 1, out=keys), out=keys)
+            keys *= 2
 
     def key_limits(self, radii: Floats) -> Floats:
         """Keys past those of all rows within the radii, and past all that may have underflowed."""
-        if self.space.distance_map:
-            radii = self.space.distance_map.from_metric(radii)
+        if self.space.form == "angle":
+            radii = 2 * np.sin(np.minimum(radii, np.pi) / 2) * _CHORD_SLACK
         with np.errstate(over="ignore"):
             # A distance that rounds to the radius may be a denormal step above it.
             radii = radii * MARGIN + 2.0**-1074
-            if self.space.form != "root":
-                keys = np.ldexp(radii, 1 if self.is_cosine else 2 * self._scale.exponent)
+            if self.space.form in ("squared", "cosine"):
+                keys = np.ldexp(radii, 1 if self.is_cosine else 2 * self.scale.exponent)
             else:
                 power = 1 if self.norm.power == np.inf else self.norm.power
-                keys = np.ldexp(radii, self._scale.exponent) ** power
+                keys = np.ldexp(radii, self.scale.exponent) ** power
             return np.maximum(keys * MARGIN, TINY_KEY)
 
     def sure_keys(self, radii: Floats, limits: Floats) -> Floats:
@@ -166,7 +168,7 @@ class StoredRows:
         if not ordinary and self.may_underflow(block):
             owners, ranks = np.nonzero(distances < TINY_KEY)
             self.mark_underflow(block, owners, ids[owners, ranks])
-        pieces = [distances[span] for span in spans(len(distances), _PIECE_KEYS // k)]
+        pieces = [distances[span] for span in spans(len(distances), _PIECE_VALUES // k)]
         run(self.to_distances, pieces, self.threads_for(distances), 1e-9 * distances.size)
         for query in np.flatnonzero(extreme).tolist():
             own_distances, own_ids = (part[:k] for part in self.answer_alone(block, query, k))
@@ -190,7 +192,13 @@ class StoredRows:
             some = answered[span]
             entries = slice(found.offsets[some[0]], found.offsets[some[-1] + 1])
             owners = np.repeat(np.arange(len(some)), counts[some])
-            self._rank(self.block(queries, some), owners, found.indices[entries], ranks[entries])
+            block, ids = self.block(queries, some), found.indices[entries]
+            points = read_rows(block.scaled, np.arange(len(some)))
+            keys = keys_of(self.stored, points, owners, ids, self.norm.power)
+            keys[block.extreme[owners]] = ZERO_ROW_KEY if self.is_cosine else np.inf
+            ranks[entries, 1] = keys
+            if not self.is_cosine:
+                self._rank_extremes(block.values, owners, ids, ranks[entries])
 
         pieces = spans(len(answered), _RANKED_VALUES // max(32, self.stored.width))
         run(rank, pieces, self.threads, 1e-9 * len(ranks) * self.stored.width)
@@ -204,43 +212,77 @@ class StoredRows:
 
     def mark_underflow(self, block: QueryBlock, owners: Integers, ids: Integers) -> None:
         """These pairs have tiny keys, which are true only of equal rows."""
-        unequal = unequal_pairs(as_array(self.stored), as_array(block.scaled), owners, ids)
-        block.extreme[owners[unequal]] = True
+        rows, queries = as_array(self.stored), as_array(block.scaled)
+        for span in spans(len(ids), _PIECE_VALUES // rows.shape[1]):
+            unequal = (rows[ids[span]] != queries[owners[span]]).any(axis=1)
+            block.extreme[owners[span][unequal]] = True
 
     def answer_alone(self, block: QueryBlock, query: int, count: int) -> tuple[Floats, Integers]:
         """At least the `count` nearest permitted rows of an extreme query, or all that it has."""
         ids = np.flatnonzero(permitted(block.row_filter, query, np.arange(self.stored.size)))
         if self.is_cosine or not len(ids):
             return np.full(len(ids[:count]), ZERO_ROW_KEY / 2), ids[:count]
-        tiers = self._tiers(block.values[query], ids, min(count, len(ids)))
-        distances, ids = map(np.concatenate, zip(*tiers, strict=True))
-        return distances, ids
-
-    def _tiers(self, query: Array, ids: Integers, count: int) -> Iterator[tuple[Floats, Integers]]:
-        """Rows whose keys vanish, then those with ordinary keys, then those whose keys overflow."""
-        exponent, power, rooted = self._scale.exponent, self.norm.power, self.space.form == "root"
-        fitted, unfit = scaled(query[None], exponent)
-        keys = np.full(self.stored.size, np.inf)
+        keys, last = np.full(len(ids), np.inf), min(count, len(ids)) - 1
+        fitted, unfit = self._scaled(block.values[query, None])
         if not unfit[0]:
-            keys = keys_from(self.stored, fitted[0], power)
-        ids = ids[keys[ids] <= max(TINY_KEY, np.partition(keys[ids], count - 1)[count - 1])]
-        ordinary = ids[(keys[ids] >= TINY_KEY) & (keys[ids] < np.inf)]
-        for tier in (ids[keys[ids] < TINY_KEY], ordinary, ids[keys[ids] == np.inf]):
-            if tier is ordinary:
-                order = ordinary[np.argsort(keys[ordinary], kind="stable")]
-                self.to_distances(distances := keys[order])
-                yield distances, order
-            elif len(tier):
-                yield rank_widely(as_array(self.stored), exponent, tier, query, power, rooted)
+            keys = keys_from(self.stored, fitted[0], self.norm.power)[ids]
+        near = keys <= max(TINY_KEY, np.partition(keys, last)[last])
+        keys, ids = keys[near], ids[near]
+        ranks = np.column_stack([np.zeros(len(ids)), keys])
+        self.to_distances(keys)
+        self._rank_extremes(block.values, np.full(len(ids), query), ids, ranks, keys)
+        order = np.lexsort((ranks[:, 1], ranks[:, 0]))
+        return keys[order], ids[order]
 
-    def _rank(self, block: QueryBlock, owners: Integers, ids: Integers, ranks: Floats) -> None:
-        points, power = read_rows(block.scaled, np.arange(len(block.values))), self.norm.power
-        keys = ranks[:, 1]
-        keys[:] = keys_of(self.stored, points, owners, ids, power)
-        keys[block.extreme[owners]] = ZERO_ROW_KEY if self.is_cosine else np.inf
-        if not self.is_cosine:  # in the order of `_tiers`
-            wide = np.flatnonzero((keys < TINY_KEY) | (keys == np.inf))
-            tiers = np.where(keys[wide] == np.inf, _TIER_GAP, -_TIER_GAP)
-            rows, exponent = as_array(self.stored), self._scale.exponent
-            ranks[wide] = wide_ranks(rows, exponent, ids[wide], block.values, owners[wide], power)
-            ranks[wide, 0] += tiers
+    def _scaled(self, values: Array) -> tuple[Floats, Mask]:
+        """The values at the rows' scale, and which rows that changed by rounding or overflow."""
+        with np.errstate(all="ignore"):
+            scaled = times_power_of_two(values, self.scale.exponent)
+            return scaled, (times_power_of_two(scaled, -self.scale.exponent) != values).any(axis=1)
+
+    def _rank_extremes(
+        self,
+        queries: Array,
+        owners: Integers,
+        ids: Integers,
+        ranks: Floats,
+        distances: Floats | None = None,
+    ) -> None:
+        """Each pair's rank is (0, key). Correct it, and any distance, where the key is extreme.
+
+        Keys that vanish come before all ordinary ones, and those that overflow come after.
+        """
+        rows, keys = as_array(self.stored), ranks[:, 1]
+        extreme = np.flatnonzero((keys < TINY_KEY) | (keys == np.inf))
+        for span in spans(len(extreme), _PIECE_VALUES // rows.shape[1]):
+            some = extreme[span]
+            tiers = np.where(keys[some] == np.inf, _PAST_ANY_EXPONENT, -_PAST_ANY_EXPONENT)
+            with np.errstate(all="ignore"):
+                given = times_power_of_two(rows[ids[some]], -self.scale.exponent)
+                points = queries[owners[some]].astype(np.float64, copy=False)
+                measured, exponents, keys[some] = _at_own_scale(given, points, self.space)
+            ranks[some, 0] = exponents + tiers
+            if distances is not None:
+                distances[some] = measured
+
+
+def _at_own_scale(
+    rows: Floats, queries: Floats, space: MinkowskiSpace
+) -> tuple[Floats, Floats, Floats]:
+    """Each row's distance from its query, and the exponent and mantissa that order it."""
+    gaps, power = rows - queries, float(space.power)
+    halved = np.isinf(gaps).any(axis=1)
+    gaps[halved] = rows[halved] / 2 - queries[halved] / 2
+    peaks, shifts = np.frexp(np.abs(gaps).max(axis=1))
+    gaps, shifts = np.ldexp(gaps, -shifts[:, None]), shifts + halved
+    origin = np.zeros(rows.shape[1])
+    if power in (1, 2, np.inf):
+        keys, degree = keys_from(as_rows(gaps), origin, power), 2 if power == 2 else 1
+    else:  # a high power of even one half would vanish, so these go by their distances
+        gaps /= np.maximum(peaks, 0.5)[:, None]
+        keys, degree = distances_from(keys_from(as_rows(gaps), origin, power), power) * peaks, 1
+    mantissas, exponents = np.frexp(keys)
+    exponents = np.where(mantissas, exponents + degree * shifts, -np.inf)
+    if degree == 2 and space.form != "squared":
+        return np.ldexp(np.sqrt(keys), shifts), exponents, mantissas
+    return np.ldexp(keys, degree * shifts), exponents, mantissas

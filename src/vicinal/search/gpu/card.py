@@ -47,7 +47,8 @@ def resident_bytes(device: torch.device) -> int:
 def product(queries: Tensor, rows: Tensor) -> Tensor:
     """queries @ rows.T from float16 to float32, with no sum in less than float32.
 
-    PyTorch's settings are only read. docs/gpu.md says why none of them can loosen the bound.
+    PyTorch's settings are only read. With a float32 result, cuBLAS keeps even its partial sums in
+    float32, whatever `allow_fp16_reduced_precision_reduction` says.
     """
     if not _is_card(rows.device):
         # A setting can make the CPU round float32 factors to bfloat16, but none touches float64.

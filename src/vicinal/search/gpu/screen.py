@@ -12,7 +12,6 @@ from vicinal.base.threads import spans
 from vicinal.kernels.rows import Norm, Rows, read_rows, some_rows
 from vicinal.kernels.screen.device import Bound, Candidates, ceilings, offer_candidates
 from vicinal.kernels.topk import PADDING, Collector, new_pairs
-from vicinal.search.backend import Route
 from vicinal.search.exact.searcher import Searcher
 from vicinal.search.gpu import card
 from vicinal.search.gpu.tiles import Tiles
@@ -46,7 +45,7 @@ class DeviceScreen(Searcher):
     whose searcher `on_host` gives for a number of queries and a k.
     """
 
-    route: Route = "device"
+    route = "device"
 
     def __init__(
         self,
@@ -64,12 +63,9 @@ class DeviceScreen(Searcher):
         else:
             self.task_size = min(_RESIDENT_TASK, _RESIDENT_VALUES // rows.width)
             self.least_task = _LEAST_TASK
-        self._probe()
-
-    @property
-    def nbytes(self) -> int:
         held = self._tiles.sample, self._tiles.resident
-        return sum(codes.nbytes for codes in held if codes.is_cpu)
+        self.nbytes = sum(codes.nbytes for codes in held if codes.is_cpu)
+        self._probe()
 
     def search(
         self, queries: Rows, members: Integers, homes: Integers, found: Collector, stop: Array

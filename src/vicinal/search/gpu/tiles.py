@@ -23,7 +23,9 @@ _STEP = 256  # tiles start and end at multiples of this, which every group's siz
 _LONGEST_TILE, _LARGEST_GROUP = 1 << 20, 64
 _SAMPLE = 1024
 _MOST_CANDIDATES = 1 << 20  # on their way to the host at once
-TERM_ERROR = 2.0**-21  # a product errs by this, times its terms' count and their magnitudes' sum
+# A product errs by at most this, times its terms' count and their magnitudes' sum. Tensor cores
+# truncate their sums, so the textbook 2**-24 for rounded ones would not do.
+TERM_ERROR = 2.0**-21
 _ROUNDING = 1.01 * 2.0**-11  # float16's, with room for the float32 and float64 steps around it
 _LEAST_NORMAL = 2.0**-14
 _WEIGHTS = (2.0**14, 2.0**3, 2.0**-8)  # of the three parts of ‖u‖²/2

@@ -1,52 +1,33 @@
-"""The list of metrics: each one's name, its parameters, and the function that serves it."""
+"""The list of metrics: each one's name, its parameters, and the backend that serves it."""
 
 import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from vicinal.base.arrays import Array, is_sparse
+from vicinal.base.arrays import is_sparse
 from vicinal.base.errors import InputError
+from vicinal.kernels.pairwise import SET_FORMULAS
 from vicinal.search.backend import ExactBackend
 from vicinal.search.engine import Engine
 from vicinal.search.exact.scaling import ArraySource, MinkowskiSpace, RowSource
-from vicinal.search.metrics.columns import column_search, set_search
-from vicinal.search.metrics.given import FunctionSearch, function_search, precomputed_search
+from vicinal.search.metrics.columns import BitSearch, ColumnSearch, NanEuclideanSearch, holds_bits
+from vicinal.search.metrics.given import FunctionSearch, PrecomputedSearch
 from vicinal.search.metrics.inner_product import InnerProductSearch
 from vicinal.search.metrics.minkowski import haversine_space, norm_space, whitened_space
-from vicinal.search.metrics.parameters import Parameters
 from vicinal.search.plan import Plan
+from vicinal.search.validation import Parameters
 
 Metric = str | Callable[..., Any]
-# From the metric's name, the rows, its parameters and n_jobs
-_PairwiseBuilder = Callable[[str, Any, Parameters, int | None], ExactBackend]
 
 
 class _Entry(NamedTuple):
-    """Dense rows are searched in a Minkowski `space`, by a `backend` of their own, or pairwise."""
+    """The engine searches dense rows in the `space`. For any others, see `build_backend`."""
 
     parameters: tuple[str, ...] = ()
     space: Callable[[str, RowSource, Parameters], MinkowskiSpace] | None = None
-    backend: Callable[[Array, Plan, bool], ExactBackend] | None = None
-    pairwise: _PairwiseBuilder | None = None
-    sparse: _PairwiseBuilder | None = None
+    sparse: bool = False
     takes_nan: bool = False
-
-
-def _sparse_search(
-    name: str, matrix: Any, parameters: Parameters, n_jobs: int | None
-) -> ExactBackend:
-    from vicinal.search.metrics.sparse import sparse_search  # SciPy is slow to import
-
-    return sparse_search(name, matrix, parameters, n_jobs)
-
-
-def _gower_search(
-    name: str, matrix: Any, parameters: Parameters, n_jobs: int | None
-) -> ExactBackend:
-    from vicinal.search.metrics.gower import GowerSearch  # and so is pandas
-
-    return GowerSearch(matrix, parameters, n_jobs)
 
 
 _ALIASES = {
@@ -61,32 +42,23 @@ _ALIASES = {
 # libraries return the product or 1 minus it, and not its negative.
 _PRODUCT_NAMES = re.compile(r"\bm?ips?\b|dot|inner|prod|scalar")
 _ENTRIES = {
-    "braycurtis": _Entry(("w",), pairwise=column_search),
-    "canberra": _Entry(("w",), pairwise=column_search),
-    "chebyshev": _Entry(("w", "center"), space=norm_space),
-    "correlation": _Entry(space=norm_space),
-    "cosine": _Entry(space=norm_space, sparse=_sparse_search),
-    "dice": _Entry(pairwise=set_search),
-    "euclidean": _Entry(("w", "center"), space=norm_space, sparse=_sparse_search),
-    "gower": _Entry(
-        ("categorical", "columns", "ranges", "w"), pairwise=_gower_search, takes_nan=True
-    ),
-    "hamming": _Entry(("w",), pairwise=column_search),
-    "haversine": _Entry(space=haversine_space),
-    "inner_product": _Entry(backend=InnerProductSearch),
-    "jaccard": _Entry(pairwise=set_search),
-    "mahalanobis": _Entry(("V", "VI", "center"), space=whitened_space),
-    "manhattan": _Entry(("w", "center"), space=norm_space, sparse=_sparse_search),
-    "minkowski": _Entry(("p", "w", "center"), space=norm_space, sparse=_sparse_search),
-    "nan_euclidean": _Entry(("missing_values", "squared"), pairwise=column_search, takes_nan=True),
-    "precomputed": _Entry(pairwise=precomputed_search, sparse=precomputed_search),
-    "pyfunc": _Entry(pairwise=function_search, sparse=function_search, takes_nan=True),
-    "rogerstanimoto": _Entry(pairwise=set_search),
-    "russellrao": _Entry(pairwise=set_search),
-    "seuclidean": _Entry(("V", "center"), space=whitened_space),
-    "sokalsneath": _Entry(pairwise=set_search),
-    "sqeuclidean": _Entry(("w", "center"), space=norm_space, sparse=_sparse_search),
-    "yule": _Entry(pairwise=set_search),
+    **dict.fromkeys(SET_FORMULAS, _Entry()),
+    **dict.fromkeys(["braycurtis", "canberra", "hamming"], _Entry(("w",))),
+    "chebyshev": _Entry(("w", "center"), norm_space),
+    "correlation": _Entry((), norm_space),
+    "cosine": _Entry((), norm_space, sparse=True),
+    "euclidean": _Entry(("w", "center"), norm_space, sparse=True),
+    "gower": _Entry(("categorical", "columns", "ranges", "w"), takes_nan=True),
+    "haversine": _Entry((), haversine_space),
+    "inner_product": _Entry(),
+    "mahalanobis": _Entry(("V", "VI", "center"), whitened_space),
+    "manhattan": _Entry(("w", "center"), norm_space, sparse=True),
+    "minkowski": _Entry(("p", "w", "center"), norm_space, sparse=True),
+    "nan_euclidean": _Entry(("missing_values", "squared"), takes_nan=True),
+    "precomputed": _Entry(sparse=True),
+    "pyfunc": _Entry(sparse=True, takes_nan=True),
+    "seuclidean": _Entry(("V", "center"), whitened_space),
+    "sqeuclidean": _Entry(("w", "center"), norm_space, sparse=True),
 }
 
 METRICS = frozenset(_ENTRIES) | frozenset(_ALIASES)
@@ -154,21 +126,35 @@ def space_of(
 
 
 def build_backend(
-    metric: Metric, matrix: Any, parameters: Parameters, plan: Plan, copy: bool = True
+    metric: Metric, X: Any, parameters: Parameters, plan: Plan, copy: bool = True, name: str = "X"
 ) -> ExactBackend:
-    """Index `matrix`, and put the checked and estimated values in `parameters`.
+    """Index `X`, which errors call `name`, and put the checked and estimated `parameters` back.
 
-    Without `copy`, the backend may go on reading the matrix.
+    Without `copy`, the backend may go on reading `X`.
     """
-    name, sparse = main_name(metric), is_sparse(matrix)
+    kind, sparse, n_jobs = main_name(metric), is_sparse(X), plan.n_jobs
     if sparse and plan.device:
         raise InputError("Sparse rows do not run on a GPU. Leave out the device.")
-    if not sparse and (space := space_of(metric, ArraySource(matrix), parameters, plan)):
-        return Engine(matrix, space, plan, copy)
-    if callable(metric):
-        return FunctionSearch(matrix, metric, parameters)
-    if backend := _ENTRIES[name].backend:
-        return backend(matrix, plan, copy)
-    build = _ENTRIES[name].sparse if sparse else _ENTRIES[name].pairwise
-    assert build  # `check_takes_sparse` has passed
-    return build(name, matrix, parameters, plan.n_jobs)
+    if not sparse and (space := space_of(metric, ArraySource(X, name), parameters, plan)):
+        return Engine(X, space, plan, copy, name)
+    if kind == "pyfunc":
+        keywords = dict(parameters)
+        function = metric if callable(metric) else keywords.pop("func", None)
+        return FunctionSearch(X, function, keywords)
+    if kind == "precomputed":
+        return PrecomputedSearch(X, n_jobs)
+    if kind == "inner_product":
+        return InnerProductSearch(X, plan, copy, name)
+    if kind == "nan_euclidean":
+        return NanEuclideanSearch(X, parameters, n_jobs, name)
+    if sparse:
+        from vicinal.search.metrics.sparse import SparseSearch  # SciPy is slow to import
+
+        return SparseSearch(X, kind, parameters, n_jobs, name)
+    if kind == "gower":
+        from vicinal.search.metrics.gower import GowerSearch  # and so is pandas
+
+        return GowerSearch(X, parameters, n_jobs, name)
+    if kind in SET_FORMULAS and (kind != "hamming" or ("w" not in parameters and holds_bits(X))):
+        return BitSearch(X, kind, n_jobs, name)
+    return ColumnSearch(X, kind, parameters, n_jobs, name)

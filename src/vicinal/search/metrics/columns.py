@@ -11,61 +11,40 @@ from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.base.errors import InputError
 from vicinal.base.threads import spans
 from vicinal.kernels import pairwise as kernels
-from vicinal.kernels.pairwise import (
-    HAMMING,
-    SET_CHUNK,
-    SET_FORMULAS,
-    Sets,
-    as_sets,
-    count_shared,
-    joined_sets,
-    measure_sets,
-)
-from vicinal.search.backend import ExactBackend
+from vicinal.kernels.pairwise import Sets, as_sets, count_shared
 from vicinal.search.metrics.pairwise import PairwiseSearch, Wanted
-from vicinal.search.metrics.parameters import Parameters, shares
-from vicinal.search.validation import check_finite, has_wide_integers, stored_type
+from vicinal.search.validation import (
+    Parameters,
+    check_finite,
+    has_wide_integers,
+    shares,
+    stored_type,
+)
 
-_KINDS = {
-    "braycurtis": kernels.GAP,
-    "canberra": kernels.CANBERRA,
-    "hamming": kernels.MISMATCH,
-    "nan_euclidean": kernels.SQUARED_GAP,
-}
+_KINDS = {"braycurtis": kernels.GAP, "canberra": kernels.CANBERRA, "hamming": kernels.MISMATCH}
 _LARGEST_SUMMAND = 1e290
 _SAFE_EXPONENT = 200
 _PACKED_VALUES = 1 << 20
 
 
-def column_search(
-    name: str, matrix: Array, parameters: Parameters, n_jobs: int | None
-) -> ExactBackend:
-    if name == "nan_euclidean":
-        return NanEuclideanSearch(matrix, parameters, n_jobs)
-    if name == "hamming" and "w" not in parameters and holds_bits(matrix):
-        return BitSearch(matrix, name, n_jobs)
-    return ColumnSearch(matrix, name, shares(parameters, matrix.shape[1]), n_jobs)
-
-
 class ColumnSearch(PairwiseSearch):
-    def __init__(self, matrix: Array, name: str, weights: Floats, n_jobs: int | None) -> None:
-        super().__init__(matrix, n_jobs)
-        self._name, self._weights = name, weights
-        self._kinds, self._sizes = (np.full(len(weights), k) for k in (_KINDS[name], kernels.SIZE))
-        self._total = weights.cumsum()[-1]
-        self._check_size(matrix, "X")
+    def __init__(
+        self, matrix: Array, metric: str, parameters: Parameters, n_jobs: int | None, name: str
+    ) -> None:
+        self._metric, self._weights = metric, shares(parameters, width := matrix.shape[1])
+        super().__init__(matrix, n_jobs, name)
+        self._kinds, self._sizes = np.full(width, _KINDS[metric]), np.full(width, kernels.SIZE)
+        self._total = self._weights.cumsum()[-1]
+        self._check_size(matrix, name)
         # Hashes and identifiers may differ in bits that float64 lacks.
-        self.is_indivisible = self._whole = name == "hamming" and has_wide_integers(matrix)
+        self.is_indivisible = self._whole = metric == "hamming" and has_wide_integers(matrix)
         dtype = matrix.dtype.newbyteorder("=") if self._whole else stored_type(matrix.dtype)
         dtype = np.dtype(np.float32) if dtype in (np.int8, np.float16) else dtype  # for the kernel
         self._columns = kernels.as_columns(matrix, dtype)
-        self.pair_seconds = 1e-9 + 3e-10 * matrix.shape[1]
-
-    def rows(self) -> Array:
-        return self._columns.T
+        self._rows, self.pair_seconds = self._columns.T, 1e-9 + 3e-10 * width
 
     def _check_size(self, values: Array, name: str) -> None:
-        may_overflow = self._name != "hamming" and values.dtype.kind == "f"
+        may_overflow = self._metric != "hamming" and values.dtype.kind == "f"
         if may_overflow and float(max(values.max(), -values.min())) > _LARGEST_SUMMAND:
             raise InputError(f"{name} has values too large for this metric. Rescale them.")
 
@@ -77,9 +56,9 @@ class ColumnSearch(PairwiseSearch):
 
     def measure(self, batch: Array, rows: slice, wanted: Wanted, keys: Floats) -> None:
         kernels.sum_terms(self._kinds, self._weights, self._columns, rows.start, batch, keys)
-        if self._name == "hamming":
+        if self._metric == "hamming":
             keys /= self._total
-        elif self._name == "braycurtis":
+        elif self._metric == "braycurtis":
             sizes = np.empty_like(keys)
             kernels.sum_terms(self._sizes, self._weights, self._columns, rows.start, batch, sizes)
             kernels.divide(keys, sizes, 0.0)
@@ -90,29 +69,26 @@ class NanEuclideanSearch(PairwiseSearch):
 
     checks_values = True
 
-    def __init__(self, matrix: Array, parameters: Parameters, n_jobs: int | None) -> None:
+    def __init__(
+        self, matrix: Array, parameters: Parameters, n_jobs: int | None, name: str = "X"
+    ) -> None:
         super().__init__(matrix, n_jobs)
         self._marker = parameters.get("missing_values", np.nan)
         if not isinstance(self._marker, Real):
             raise InputError(f"missing_values must be a number or NaN, not {self._marker!r}.")
         self._squared, self._width = bool(parameters.get("squared")), matrix.shape[1]
         self._kinds, self._ones = np.full(self._width, kernels.SQUARED_GAP), np.ones(self._width)
-        values = self._marked(matrix, "X", 0)
+        values = self._marked(matrix, name, 0)
         self._present = as_sets(~np.isnan(values))
         # Rows that are all huge or all tiny are scaled by a power of two, so that squares survive.
-        peak = max(
-            np.fmax.reduce(values, None, initial=0), -np.fmin.reduce(values, None, initial=0)
-        )
-        exponent = int(np.frexp(peak)[1])
+        low, high = (each.reduce(values, None, initial=0) for each in (np.fmin, np.fmax))
+        exponent = int(np.frexp(max(high, -low))[1])
         self._exponent = exponent - np.sign(exponent) * min(abs(exponent), _SAFE_EXPONENT)
         self._columns = kernels.as_columns(self._scaled(values), values.dtype)
         self.is_indivisible = bool(self._exponent)
         unchanged = values is matrix and not self._exponent
         self._rows = self._columns.T if unchanged else matrix.copy()
         self.pair_seconds = 2e-9 + 2e-10 * self._width
-
-    def rows(self) -> Array:
-        return self._rows
 
     def _marked(self, values: Array, name: str, first_row: int) -> Array:
         """Floats, with NaN for each missing value."""
@@ -150,12 +126,6 @@ class NanEuclideanSearch(PairwiseSearch):
             return (radii if self._squared else radii**2) / self._width * 1.000001 + 2.0**-1000
 
 
-def set_search(
-    name: str, matrix: Array, parameters: Parameters, n_jobs: int | None
-) -> ExactBackend:
-    return BitSearch(matrix, name, n_jobs)
-
-
 def holds_bits(matrix: Array) -> bool:
     pieces = (matrix[span] for span in spans(len(matrix), _PACKED_VALUES // matrix.shape[1]))
     return matrix.dtype == bool or all(((rows == 0) | (rows == 1)).all() for rows in pieces)
@@ -164,30 +134,26 @@ def holds_bits(matrix: Array) -> bool:
 class BitSearch(PairwiseSearch):
     """Any value but 0 is in the set. For Hamming, the rows must hold 0 and 1 only."""
 
-    def __init__(self, matrix: Array, name: str, n_jobs: int | None) -> None:
-        super().__init__(matrix, n_jobs)
-        self._rows, self._formula, self._width = matrix.copy(), SET_FORMULAS[name], matrix.shape[1]
-        pieces = spans(len(matrix), _PACKED_VALUES // self._width)
-        self._sets = joined_sets(
-            [as_sets(matrix[span].astype(bool, copy=False)) for span in pieces]
-        )
+    def __init__(self, matrix: Array, metric: str, n_jobs: int | None, name: str) -> None:
+        super().__init__(matrix, n_jobs, name)
+        self._rows, self._width = matrix.copy(), matrix.shape[1]
+        pieces = (matrix[span] for span in spans(len(matrix), _PACKED_VALUES // self._width))
+        self._sets = kernels.joined_sets([as_sets(np.asarray(each, bool)) for each in pieces])
+        self._formula = kernels.SET_FORMULAS[metric]
         self.pair_seconds = 1e-9 + 4e-12 * self._width
-
-    def rows(self) -> Array:
-        return self._rows
 
     def prepare(self, queries: Array, span: slice) -> tuple[Sets, Sets]:
         """The queries' sets, and the columns where they hold a value that no row can match."""
         values = queries[span]
         sets = as_sets(values.astype(bool, copy=False))
-        if self._formula != HAMMING or holds_bits(values):
+        if self._formula != kernels.HAMMING or holds_bits(values):
             return sets, Sets(sets.words[:0], sets.sizes)
         return sets._replace(words=as_sets(values == 1).words), as_sets(values * (values != 1) != 0)
 
     def measure(self, batch: tuple[Sets, Sets], rows: slice, wanted: Wanted, keys: Floats) -> None:
         queries, strays = batch
-        counts = np.empty(SET_CHUNK, np.int64)
-        measure_sets(self._formula, self._width, self._sets, rows.start, queries, counts, keys)
+        counts, sets = np.empty(kernels.SET_CHUNK, np.int64), self._sets
+        kernels.measure_sets(self._formula, self._width, sets, rows.start, queries, counts, keys)
         if len(strays.words):
             # Where a row has a 1 there, the column was counted for the row and for the query.
             twice = count_shared(self._sets, rows, strays)

@@ -1,6 +1,5 @@
 """Distances that the user gives: a full matrix, a sparse graph of some pairs, or a function."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,39 +9,28 @@ from vicinal.base.arrays import Array, Floats, Integers, is_sparse
 from vicinal.base.errors import InputError
 from vicinal.kernels.neighborhoods import Neighborhoods, sort_lists
 from vicinal.kernels.row_filter import RowFilter
-from vicinal.search.backend import ExactBackend
 from vicinal.search.metrics.pairwise import PairwiseSearch, Wanted
-from vicinal.search.metrics.parameters import Parameters
-from vicinal.search.validation import check_finite_entries, stored_copy
+from vicinal.search.validation import Parameters, as_stored, check_finite_entries
 
 _BATCH_PAIRS = 1 << 20
-
-
-def precomputed_search(
-    name: str, matrix: Any, parameters: Parameters, n_jobs: int | None
-) -> ExactBackend:
-    if matrix.shape[0] != matrix.shape[1]:
-        raise InputError(
-            f"Precomputed matrix must be square. Input is a {matrix.shape[0]}x{matrix.shape[1]} "
-            "matrix. Give the distance between each pair of training rows."
-        )
-    return PrecomputedSearch(matrix, n_jobs)
 
 
 class PrecomputedSearch(PairwiseSearch):
     """A query is a row of distances to the training rows. In a graph, only stored entries count."""
 
     def __init__(self, matrix: Any, n_jobs: int | None) -> None:
+        if matrix.shape[0] != matrix.shape[1]:
+            raise InputError(
+                f"Precomputed matrix must be square. Input is a {matrix.shape[0]}x{matrix.shape[1]}"
+                " matrix. Give the distance between each pair of training rows."
+            )
         super().__init__(matrix, n_jobs)
         if is_sparse(matrix):
             _check_graph(matrix, "X")
             self._rows = matrix.copy()
         else:
-            self._rows = stored_copy(matrix, "X", self.threads)
+            self._rows = as_stored(matrix, "X", self.threads, copy=True)
             _check_signs(self._rows, "X")
-
-    def rows(self) -> Any:
-        return self._rows
 
     def prepare(self, queries: Array, span: slice) -> Array:
         _check_signs(queries[span], "Q")
@@ -98,15 +86,6 @@ def _check_signs(distances: Array, name: str) -> None:
         )
 
 
-def function_search(
-    name: str, matrix: Any, parameters: Parameters, n_jobs: int | None
-) -> ExactBackend:
-    keywords = dict(parameters)
-    if not callable(function := keywords.pop("func", None)):
-        raise InputError("The metric 'pyfunc' needs a function. Give the function as the metric.")
-    return FunctionSearch(matrix, function, keywords)
-
-
 class FunctionSearch(PairwiseSearch):
     """Nothing is assumed of a user's function, so it meets every pair."""
 
@@ -114,14 +93,13 @@ class FunctionSearch(PairwiseSearch):
     pair_seconds = 0  # which keeps the calls in the caller's thread, as the function may need
     queries_per_build = 0
 
-    def __init__(self, matrix: Any, function: Callable[..., Any], keywords: Parameters) -> None:
+    def __init__(self, matrix: Any, function: Any, keywords: Parameters) -> None:
+        if not callable(function):
+            raise InputError("The metric 'pyfunc' needs a function. Give that as the metric.")
         super().__init__(matrix, n_jobs=1)
         self._rows = matrix.copy()
         self._function = partial(function, **keywords) if keywords else function
         self.tile_queries = max(1, _BATCH_PAIRS // max(self.size, self.tile_rows))
-
-    def rows(self) -> Any:
-        return self._rows
 
     def prepare(self, queries: Any, span: slice) -> list[Any]:
         points = queries[span]

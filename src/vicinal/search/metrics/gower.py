@@ -11,8 +11,7 @@ from vicinal.base.arrays import Array, Floats
 from vicinal.base.errors import InputError
 from vicinal.kernels import pairwise as kernels
 from vicinal.search.metrics.pairwise import PairwiseSearch, Wanted
-from vicinal.search.metrics.parameters import Parameters, per_column, shares
-from vicinal.search.validation import is_frame
+from vicinal.search.validation import Parameters, is_frame, per_column, shares
 
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 
@@ -22,25 +21,23 @@ class GowerSearch(PairwiseSearch):
 
     checks_values = True
 
-    def __init__(self, matrix: Any, parameters: Parameters, n_jobs: int | None) -> None:
+    def __init__(self, matrix: Any, parameters: Parameters, n_jobs: int | None, name: str) -> None:
         super().__init__(matrix, n_jobs)
-        if is_frame(matrix) and "columns" not in parameters:
-            parameters["columns"] = [str(heading) for heading in matrix.columns]
-        if "columns" in parameters and np.shape(parameters["columns"]) != matrix.shape[1:]:
-            raise InputError(
-                f"columns must be a list of {matrix.shape[1]} names, one for each column."
-            )
-        width, cells = matrix.shape[1], _plain_columns(matrix)
-        self._names = parameters.get("columns")
-        self._check_names(matrix, "X")
+        if is_frame(matrix):
+            parameters.setdefault("columns", [str(heading) for heading in matrix.columns])
+        self._names, width = parameters.get("columns"), matrix.shape[1]
+        if self._names is not None and np.shape(self._names) != (width,):
+            raise InputError(f"columns must be a list of {width} names, one for each column.")
+        self._check_names(matrix, name)
+        cells = _plain_columns(matrix)
         categorical = _category_mask(matrix, cells, parameters.get("categorical"), self._names)
         parameters["categorical"] = categorical.tolist()
-        self._levels = {j: _levels_of(cells[j]) for j in np.flatnonzero(categorical).tolist()}
-        self._columns = self._as_codes(cells, "X")
+        self._levels = {j: _levels_of(cells[j], name) for j in np.flatnonzero(categorical).tolist()}
+        self._columns = self._as_codes(cells, name)
         self._rows = np.column_stack(cells) if self._levels else self._columns.T
         if self._levels and len({column.dtype for column in cells}) > 1:
             self._rows = np.column_stack([column.astype(object) for column in cells])
-        parameters.setdefault("ranges", _ranges(self._columns) * ~categorical)
+        parameters.setdefault("ranges", _ranges(self._columns, name) * ~categorical)
         ranges, self._weights = per_column(parameters, "ranges", width), shares(parameters, width)
         # A number column with no range can only match or differ.
         graded = (ranges > 0) & ~categorical
@@ -48,9 +45,6 @@ class GowerSearch(PairwiseSearch):
         self._presence = np.full(width, kernels.PRESENT)
         self._scales = self._weights / np.where(graded, ranges, 1)
         self.pair_seconds = 1e-9 + 3e-10 * width
-
-    def rows(self) -> Array:
-        return self._rows
 
     def encoded(self, queries: Any) -> Floats:
         self._check_names(queries, "Q")
@@ -123,11 +117,13 @@ def _seconds(time: Any) -> float:
     return time.total_seconds() if isinstance(time, timedelta) else pd.Timestamp(time).timestamp()
 
 
-def _levels_of(column: Array) -> dict[Any, int]:
+def _levels_of(column: Array, name: str) -> dict[Any, int]:
     try:
         return {level: code for code, level in enumerate(dict.fromkeys(column.tolist()))}
     except TypeError as error:
-        raise InputError(f"X has a cell that is no number or category ({error}).") from error
+        raise InputError(
+            f"{name} has a cell that is neither a number nor a category: {error}"
+        ) from error
 
 
 def _category_mask(matrix: Any, cells: list[Array], given: Any, names: Any) -> Array:
@@ -146,17 +142,17 @@ def _category_mask(matrix: Any, cells: list[Array], given: Any, names: Any) -> A
             mask[int(float(each))] = True
         else:
             raise InputError(
-                f"categorical lists {each!r}, which is no column of X. "
+                f"categorical lists {each!r}, which is not a column of X. "
                 "Give names, positions from 0, or True or False for every column."
             )
     return mask
 
 
-def _ranges(columns: Floats) -> Floats:
+def _ranges(columns: Floats, name: str) -> Floats:
     with np.errstate(over="ignore"):
         ranges = np.fmax.reduce(columns, axis=1) - np.fmin.reduce(columns, axis=1)
     if (unfit := (ranges == np.inf) | ((ranges > 0) & (ranges < 1e-290))).any():
         raise InputError(
-            f"The range of column {unfit.argmax()} of X is too large or too small. Rescale it."
+            f"The range of column {unfit.argmax()} of {name} is too large or small. Rescale it."
         )
     return np.nan_to_num(ranges)

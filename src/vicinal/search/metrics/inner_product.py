@@ -1,6 +1,6 @@
 """The exact search by inner product: a scan, until the queries would repay the rows' codes."""
 
-from collections.abc import Hashable
+from collections.abc import Mapping
 from math import log
 from typing import Any
 
@@ -14,35 +14,23 @@ from vicinal.kernels.inner_product import LARGEST_VALUE, NO_NORM, scan_products
 from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order, sort_lists
 from vicinal.kernels.row_filter import RowFilter
 from vicinal.kernels.rows import MAX_WIDTH, Rows, as_array, as_rows, read_rows
-from vicinal.kernels.screen.inner_product import (
-    LENGTH,
-    ProductCodes,
-    measure_rows,
-    new_codes,
-    new_product_work,
-    pack_blocks,
-    screen_products,
-)
+from vicinal.kernels.screen import inner_product as screen
 from vicinal.kernels.screen.tile import QUERIES
 from vicinal.kernels.target import chosen_target
-from vicinal.kernels.topk import (
-    Collector,
-    grouped_list,
-    new_list,
-)
-from vicinal.search.backend import Route, Screening, current_pair_limit
-from vicinal.search.exact.radius import list_with_enough_room
+from vicinal.kernels.topk import Collector, grouped_list, new_list
+from vicinal.search.backend import Screening
+from vicinal.search.exact.radius import current_pair_limit, list_with_enough_room
 from vicinal.search.exact.searcher import (
     NEVER_STOP,
-    NOTHING_KEPT,
     HostSearcher,
+    Route,
     fill_nearest,
     in_tasks,
     pilot_rows,
 )
 from vicinal.search.exact.stored import QueryBlock
 from vicinal.search.plan import Plan
-from vicinal.search.validation import readable, stored_copy
+from vicinal.search.validation import as_stored
 
 _CENTER_ROWS = 63
 _PIECE_VALUES = 1 << 20
@@ -56,43 +44,33 @@ class _Searcher(HostSearcher):
     least_task = 16  # threads share the rows of fewer queries, and so read them only once
     rows_per_neighbor = 3  # counting those that wait
 
-    def __init__(self, rows: Rows, plan: Plan, codes: ProductCodes | None = None) -> None:
+    def __init__(self, rows: Rows, codes: screen.ProductCodes | None = None) -> None:
         self.rows, self.codes = rows, codes
         self.route = "screen" if codes else "pairwise"
         self.task_size = max(self.least_task, min(1024, _TASK_VALUES // rows.width))
-        if plan.memory is not None:
-            self.lasting = NOTHING_KEPT
-
-    @property
-    def layout(self) -> Hashable:
-        return "inner_product", self.rows.width, self.codes and self.codes.block_size
+        self.layout = "inner_product", rows.width, codes and codes.block_size
 
     def seconds(self, queries: int, k: int) -> float:
         return _seconds(self.rows, queries, k, self.codes is not None)
 
     def new_work(self, queries: int, k: int) -> Any:
-        return new_product_work(self.rows.width, queries, k if self.codes else 0)
+        return screen.new_product_work(self.rows.width, queries, k if self.codes else 0)
 
     def run(self, work: Any, queries: Rows, members: Integers, *rest: Any) -> bool:
         _homes, *outputs = rest
         if self.codes:
-            screen_products(self.rows, self.codes, work, queries, members, *outputs)
+            screen.screen_products(self.rows, self.codes, work, queries, members, *outputs)
         else:
             scan_products(self.rows, work.points, work.pairs, queries, members, *outputs)
         return True
 
 
 class InnerProductSearch(Screening):
-    """The backend whose distance is the negative product.
+    """The backend whose distance is the negative product."""
 
-    Without `copy` it reads the matrix in place if it can.
-    """
-
-    def __init__(self, matrix: Array, plan: Plan, copy: bool = True) -> None:
-        store = stored_copy if copy else readable
-        self._rows = _moderate_rows(store(matrix, "X", plan.threads, None, 0), "X")
-        self._plan, self._scan = plan, _Searcher(self._rows, plan)
-        self._searcher = self._scan
+    def __init__(self, matrix: Array, plan: Plan, copy: bool = True, name: str = "X") -> None:
+        self._rows, self._plan = _checked(matrix, name, plan.threads, copy), plan
+        self._searcher = self._scan = plan.within_budget(_Searcher(self._rows))
         self._forgone = np.inf if plan.forced == "screen" else 0.0  # seconds that codes would save
         self._lock = ForkSafeLock()
 
@@ -103,14 +81,16 @@ class InnerProductSearch(Screening):
     def rows(self) -> Array:
         return as_array(self._rows)
 
-    def warm(self) -> None:
-        """Build the codes now, if the rows can have any."""
+    def nbytes(self, given: Array) -> int:
+        return self._rows.data.nbytes + given.size + 16 * len(given)  # a code is a byte
+
+    def warm(self, cache: Mapping[str, Array] | None = None) -> None:
         if self._rows.width <= MAX_WIDTH and self._plan.forced not in ("scan", "pairwise"):
             with self._lock.for_this_process():
                 if not self._searcher.codes:
                     with task("Indexing", None):
                         codes = _built_codes(self._rows, self._plan.threads)
-                    self._searcher = _Searcher(self._rows, self._plan, codes)
+                    self._searcher = self._plan.within_budget(_Searcher(self._rows, codes))
 
     def gathering_pays(self, queries: int, k: int, permitted: int) -> bool:
         some = self._rows._replace(size=permitted)
@@ -122,7 +102,6 @@ class InnerProductSearch(Screening):
     def nearest(
         self, queries: Array, k: int, row_filter: RowFilter, permitted: int | None = None
     ) -> tuple[Floats, Integers]:
-        """Places that no permitted row fills get NO_ROW."""
         points, searcher, seconds = self._prepared(queries, k, permitted)
         answers = np.empty((points.size, k)), integers(points.size, k)
         if seconds < _SHORT and 0 < points.size <= searcher.task_size:
@@ -142,7 +121,7 @@ class InnerProductSearch(Screening):
         permitted: int | None = None,
     ) -> Neighborhoods:
         points, searcher, seconds = self._prepared(queries, 1, permitted)
-        threads, pair_limit = self._plan.threads, current_pair_limit()
+        size, threads, pair_limit = self._rows.size, self._plan.threads, current_pair_limit()
 
         def work(members: Integers, homes: Integers, stop: Array) -> tuple[Integers, Neighborhoods]:
             def search(room: int) -> Collector:
@@ -150,9 +129,7 @@ class InnerProductSearch(Screening):
                 searcher.search(points, members, homes, found, stop)
                 return found
 
-            found = list_with_enough_room(
-                search, len(members), self._rows.size, pair_limit, threads
-            )
+            found = list_with_enough_room(search, len(members), size, pair_limit, threads)
             part = Neighborhoods(*grouped_list(found))
             sort_lists(part, by_index)
             return members, part
@@ -166,7 +143,7 @@ class InnerProductSearch(Screening):
         self, queries: Array, k: int, permitted: int | None
     ) -> tuple[Rows, _Searcher, float]:
         """The checked queries, their searcher, and about how long it will take."""
-        points = _moderate_rows(readable(queries, "Q", 1, None, 0), "Q")
+        points = _checked(queries, "Q", 1, False)
         scanning, screening = self._seconds(points.size, k, permitted or self._rows.size)
         if points.size and not self._searcher.codes:
             self._forgone += max(0.0, scanning - screening)
@@ -188,7 +165,8 @@ def _as_block(points: Rows, row_filter: RowFilter) -> QueryBlock:
     return QueryBlock(as_array(points), points, np.zeros(points.size, bool), row_filter)
 
 
-def _moderate_rows(array: Array, name: str) -> Rows:
+def _checked(matrix: Array, name: str, threads: int, copy: bool) -> Rows:
+    array = as_stored(matrix, name, threads, copy)
     if array.itemsize == 8 and max(array.max(initial=0), -array.min(initial=0)) > LARGEST_VALUE:
         raise InputError(
             f"{name} has values above {LARGEST_VALUE:g} in size, whose inner products could "
@@ -211,24 +189,26 @@ def _build_seconds(rows: Rows) -> float:
     return 2e-4 + 1e-9 * rows.size * (30 + 0.6 * rows.width)
 
 
-def _built_codes(rows: Rows, threads: int) -> ProductCodes:
+def _built_codes(rows: Rows, threads: int) -> screen.ProductCodes:
     # Any center gives the same answers. A median is not led astray by outliers.
     sample = read_rows(rows, pilot_rows(min(_CENTER_ROWS, rows.size), rows.size))
     center = np.sort(sample, axis=0)[len(sample) // 2].copy()
     (lengths, peaks), seconds = np.empty((2, rows.size)), _build_seconds(rows) / 2
 
     def measure(span: slice) -> None:
-        measure_rows(rows, span.start, center, np.empty(len(center)), lengths[span], peaks[span])
+        screen.measure_rows(
+            rows, span.start, center, np.empty(len(center)), lengths[span], peaks[span]
+        )
 
     def pack(span: slice) -> None:
-        blocks, work = np.arange(span.start, span.stop), new_product_work(rows.width, 1, 0)
-        pack_blocks(rows, lengths, peaks, codes, blocks, work)
+        blocks, work = np.arange(span.start, span.stop), screen.new_product_work(rows.width, 1, 0)
+        screen.pack_blocks(rows, lengths, peaks, codes, blocks, work)
 
     run(measure, spans(rows.size, _PIECE_VALUES // rows.width), threads, seconds)
-    codes = new_codes(center, _longest_first(lengths), rows.width)
+    codes = screen.new_codes(center, _longest_first(lengths), rows.width)
     pieces = spans(len(codes.blocks), _PIECE_VALUES // (codes.block_size * rows.width))
     run(pack, pieces, threads, seconds)
-    codes.blocks[::-1, LENGTH] = np.maximum.accumulate(codes.blocks[::-1, LENGTH])
+    codes.blocks[::-1, screen.LENGTH] = np.maximum.accumulate(codes.blocks[::-1, screen.LENGTH])
     return codes
 
 

@@ -14,20 +14,25 @@ from vicinal.base.arrays import Array, Floats
 from vicinal.base.errors import InputError
 from vicinal.kernels.products import product
 from vicinal.search.exact.scaling import (
-    DistanceMap,
     Form,
     MinkowskiSpace,
     RowMap,
     RowSource,
     with_one_blas_thread,
 )
-from vicinal.search.metrics.parameters import Parameters, finite_array, per_column, power_of
-from vicinal.search.validation import has_wide_integers, less_offsets, offsets_near
+from vicinal.search.validation import (
+    Parameters,
+    finite_array,
+    has_wide_integers,
+    less_offsets,
+    offsets_near,
+    per_column,
+    power_of,
+)
 
 _CENTER_SAMPLE = 255
 _FORMS: dict[str, Form] = {"cosine": "cosine", "sqeuclidean": "squared"}
-_SLACK = 1 + 1e-6  # a pole in float32 lies just past pi / 2
-_LIMITS = np.array([np.pi / 2, 2 * np.pi]) * _SLACK
+_LIMITS = np.array([np.pi / 2, 2 * np.pi]) * (1 + 1e-6)  # a pole in float32 lies just past pi / 2
 # An eigenvalue of a correlation matrix below this share of the largest is taken for rounding.
 _NO_VARIANCE = 1e-11
 _NOT_ROUNDING = 1e-6
@@ -50,10 +55,6 @@ def _centering(center: Array) -> RowMap:
     return partial(_centered, offsets, less_offsets(center, offsets).astype(np.float64))
 
 
-def _scaling(centered: RowMap, scales: Floats) -> RowMap:
-    return partial(_scaled, centered, scales)
-
-
 def _centered(offsets: Array | None, center: Floats, rows: Array) -> Floats:
     gaps = np.subtract(less_offsets(rows, offsets), center, order="C")
     return gaps.astype(np.float64, copy=False)  # from long doubles
@@ -73,7 +74,7 @@ def norm_space(name: str, source: RowSource, parameters: Parameters) -> Minkowsk
     with np.errstate(over="ignore"):
         scales = np.where(weights > 0, weights ** (1 / power), 0)
     center = _center(source, parameters)
-    return MinkowskiSpace(power, form, _scaling(_centering(center), scales), center=center)
+    return MinkowskiSpace(power, form, partial(_scaled, _centering(center), scales), center)
 
 
 def _less_own_mean(rows: Array) -> Floats:
@@ -88,11 +89,7 @@ def haversine_space(name: str, source: RowSource, parameters: Parameters) -> Min
             f"Haversine distance only valid in 2 dimensions, but X has {source.width} columns. "
             "Give latitude and then longitude, in radians."
         )
-    return MinkowskiSpace(2, "root", _on_sphere, DistanceMap(_to_angles, _longer_chords))
-
-
-def _longer_chords(angles: Floats) -> Floats:
-    return 2 * np.sin(np.minimum(angles, np.pi) / 2) * _SLACK
+    return MinkowskiSpace(2, "angle", _on_sphere)
 
 
 def _on_sphere(rows: Array) -> Floats:
@@ -107,14 +104,6 @@ def _on_sphere(rows: Array) -> Floats:
     return np.column_stack((cosines[0] * cosines[1], cosines[0] * sines[1], sines[0]))
 
 
-def _to_angles(chords: Floats) -> Floats:
-    """Convert in place."""
-    chords /= 2
-    np.arcsin(np.minimum(chords, 1, out=chords), out=chords)
-    chords *= 2
-    return chords
-
-
 def whitened_space(name: str, source: RowSource, parameters: Parameters) -> MinkowskiSpace:
     center, width = _center(source, parameters), source.width
     centered = _centering(center)
@@ -122,20 +111,19 @@ def whitened_space(name: str, source: RowSource, parameters: Parameters) -> Mink
         if "V" not in parameters:
             parameters["V"] = _spread(source, centered, crossed=False)
         scales = _inverse(np.sqrt(per_column(parameters, "V", width)))
-        return MinkowskiSpace(2, "root", _scaling(centered, scales), center=center)
+        return MinkowskiSpace(2, "root", partial(_scaled, centered, scales), center)
     if "VI" not in parameters:
-        covariance = (
-            finite_array(parameters, "V", (width, width))
-            if "V" in parameters
-            else _spread(source, centered, crossed=True)
-        )
+        if "V" in parameters:
+            covariance = finite_array(parameters, "V", (width, width))
+        else:
+            covariance = _spread(source, centered, crossed=True)
         parameters["VI"] = with_one_blas_thread(_pseudo_inverse, covariance)
     precision = finite_array(parameters, "VI", (width, width))
     scales, values, vectors = with_one_blas_thread(partial(_spectrum, name="VI"), precision)
     kept = values > values[-1] * width * 2.0**-52
     kept[-1] = True  # the search needs a column, even if it holds only zeros
     root = np.ascontiguousarray(scales[:, None] * vectors[:, kept] * np.sqrt(values[kept]))
-    return MinkowskiSpace(2, "root", partial(_whitened, centered, root), center=center)
+    return MinkowskiSpace(2, "root", partial(_whitened, centered, root), center)
 
 
 def _whitened(centered: RowMap, root: Floats, rows: Array) -> Floats:

@@ -1,6 +1,6 @@
 """The search for metrics that measure every pair: a tile of pairs at a time."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,7 +14,9 @@ from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order, sort_li
 from vicinal.kernels.pairwise import keep_nearest, sort_heaps
 from vicinal.kernels.row_filter import RowFilter, permitted
 from vicinal.kernels.topk import NO_ROW
-from vicinal.search.backend import Route, current_pair_limit
+from vicinal.search.backend import ExactBackend
+from vicinal.search.exact.radius import current_pair_limit
+from vicinal.search.exact.searcher import Route
 from vicinal.search.validation import check_in_pieces
 
 Result = TypeVar("Result")
@@ -28,8 +30,8 @@ class Wanted(NamedTuple):
     row_filter: RowFilter
 
 
-class PairwiseSearch(ABC):
-    """The backend of a metric that has no bounds. A subclass gives `rows` and `measure`.
+class PairwiseSearch(ExactBackend):
+    """The backend of a metric that has no bounds. A subclass gives `_rows` and `measure`.
 
     Dense rows and queries are checked to be finite here, unless the metric `checks_values` itself.
     """
@@ -39,17 +41,21 @@ class PairwiseSearch(ABC):
     pair_seconds = 1e-9  # a rough cost
     queries_per_build = 30  # that take about as long as building it
     checks_values = False
+    _rows: Any
 
-    def __init__(self, matrix: Any, n_jobs: int | None) -> None:
+    def __init__(self, matrix: Any, n_jobs: int | None, name: str = "X") -> None:
         self.size, self._n_jobs = matrix.shape[0], n_jobs
-        self._check(matrix, "X")
+        self._check(matrix, name)
 
     @property
     def threads(self) -> int:
         return thread_count(self._n_jobs)
 
-    @abstractmethod
-    def rows(self) -> Any: ...
+    def rows(self) -> Any:
+        return self._rows
+
+    def gathering_pays(self, queries: int, k: int, permitted: int) -> bool:
+        return permitted * (queries + self.queries_per_build) < self.size * queries
 
     def encoded(self, queries: Any) -> Any:
         """Do what must be done to all the queries at once."""
@@ -75,7 +81,6 @@ class PairwiseSearch(ABC):
         return radii
 
     def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
-        """Places that no permitted row fills get NO_ROW."""
         self._check(queries, "Q")
         queries = self.encoded(queries)
         count = queries.shape[0]
@@ -132,11 +137,13 @@ class PairwiseSearch(ABC):
             if stop[0]:
                 return
 
-    def _in_tasks(self, count: int, work: Callable[[slice, Array], Result]) -> list[Result]:
+    def _in_tasks(
+        self, count: int, work: Callable[[slice, Array], Result], most: int = 0
+    ) -> list[Result]:
         seconds = count * self.size * self.pair_seconds
         share = -(-count // self.threads) if seconds > 5e-4 else count
         # With few rows, more queries make a tile that is worth the calls.
-        most = self.tile_queries * max(1, min(16, self.tile_rows // self.size))
+        most = most or self.tile_queries * max(1, min(16, self.tile_rows // self.size))
         with task("Searching", count) as advance:
             return gather(work, spans(count, min(most, share)), self.threads, seconds, advance)
 

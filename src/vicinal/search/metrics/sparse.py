@@ -1,4 +1,8 @@
-"""Euclidean, Manhattan and cosine search on sparse rows, through an inverted index."""
+"""Euclidean, Manhattan and cosine search on sparse rows, through an inverted index.
+
+Columns that many rows have are written out in panels, and each of the others has a list of its
+rows. Where the common columns matter, a kd-tree orders the rows, and boxes rule out whole panels.
+"""
 
 from typing import Any
 
@@ -7,26 +11,12 @@ from scipy.sparse import csr_array
 
 from vicinal.base.arrays import Array, Floats, Integers, aligned, integers, is_sparse, round_up
 from vicinal.base.errors import InputError
-from vicinal.base.progress import task
-from vicinal.base.threads import gather, spans
 from vicinal.kernels import sparse
 from vicinal.kernels.row_filter import RowFilter
-from vicinal.kernels.sparse import (
-    BOXES,
-    PANEL,
-    Compressed,
-    Found,
-    Group,
-    Inverted,
-    SparseNorm,
-    SparseQueries,
-    SparseRows,
-)
+from vicinal.kernels.sparse import BOXES, PANEL, Compressed, Found, Inverted, SparseQueries
 from vicinal.kernels.topk import NO_ROW
-from vicinal.search.backend import ExactBackend
 from vicinal.search.metrics.pairwise import PairwiseSearch, Wanted
-from vicinal.search.metrics.parameters import Parameters, power_of
-from vicinal.search.validation import check_finite_entries
+from vicinal.search.validation import Parameters, check_finite_entries, power_of
 
 _TILE_PAIRS = 1 << 19
 _GROUP, _GROUP_PAIRS = 32, 1 << 16  # a group's sums stay in the second-level cache
@@ -35,36 +25,28 @@ _LEAST_COMMON = 128  # a shorter list is quick as it is
 _USUAL_RANGE = 2.0**-400, 2.0**400
 
 
-def sparse_search(
-    name: str, matrix: Any, parameters: Parameters, n_jobs: int | None
-) -> ExactBackend:
-    power = power_of(name, parameters)
-    if power not in (1, 2) or "w" in parameters:
-        raise InputError(
-            f"Metric {name!r} not valid for sparse input with weights, or with p other than 1 or "
-            "2. Make X dense with .toarray(), or scale its columns yourself."
-        )
-    return SparseSearch(matrix, name, power, n_jobs)
-
-
 class SparseSearch(PairwiseSearch):
-    def __init__(self, matrix: Any, name: str, power: float, n_jobs: int | None) -> None:
-        size, width = matrix.shape
+    def __init__(
+        self, matrix: Any, metric: str, parameters: Parameters, n_jobs: int | None, name: str
+    ) -> None:
+        (size, width), power = matrix.shape, power_of(metric, parameters)
+        if power not in (1, 2) or "w" in parameters:
+            raise InputError(
+                f"Metric {metric!r} not valid for sparse input with weights, or with p other than "
+                "1 or 2. Make X dense with .toarray(), or scale its columns yourself."
+            )
         super().__init__(matrix, n_jobs)
-        self._name, self._norm = name, SparseNorm(power == 2, width & -8, 0.0)
+        self._metric, self._norm = metric, sparse.SparseNorm(power == 2, width & -8, 0.0)
         self._index_type = np.int32 if max(size, width) < 2**31 else np.int64
-        self._matrix = self._canonical(matrix, "X", copy=True)
-        self._rows = self._with_factors(self._lists(self._matrix, slice(0, size)))
-        self._longest = int(np.diff(self._matrix.indptr).max())
-        self.is_indivisible = self._extreme = bool(self._extreme_rows(self._rows.lists).any())
+        self._rows = self._canonical(matrix, name, copy=True)
+        self._stored = self._with_factors(self._lists(self._rows, slice(0, size)))
+        self._longest = int(np.diff(self._rows.indptr).max())
+        self.is_indivisible = self._extreme = bool(self._extreme_rows(self._stored.lists).any())
         # Hashed features can have far more columns than values, and then only used ones are listed.
-        self._used = np.unique(self._matrix.indices) if width > 2**20 + self._matrix.nnz else None
+        self._used = np.unique(self._rows.indices) if width > 2**20 + self._rows.nnz else None
         self._index, self._splits = self._build()
         self.tile_queries, self.tile_rows = max(1, min(256, _TILE_PAIRS // size)), size
-        self.pair_seconds = 1e-9 + 3e-11 * self._matrix.nnz / size
-
-    def rows(self) -> Any:
-        return self._matrix
+        self.pair_seconds = 1e-9 + 3e-11 * self._rows.nnz / size
 
     def encoded(self, queries: Any) -> Any:
         return self._canonical(queries, "Q")
@@ -88,16 +70,16 @@ class SparseSearch(PairwiseSearch):
         places = np.ascontiguousarray(matrix.indices[entries], self._index_type)
         return Compressed(starts - starts[0], places, np.ascontiguousarray(matrix.data[entries]))
 
-    def _with_factors(self, lists: Compressed) -> SparseRows:
-        rows = SparseRows(lists, np.ones(len(lists.starts) - 1))
-        if self._name == "cosine":
+    def _with_factors(self, lists: Compressed) -> sparse.SparseRows:
+        rows = sparse.SparseRows(lists, np.ones(len(lists.starts) - 1))
+        if self._metric == "cosine":
             sparse.invert_lengths(lists, np.empty(8), rows.factors)
         return rows
 
     def _extreme_rows(self, lists: Compressed) -> Array:
         """Which rows have a value that is too large or too small for the screen."""
         extreme = np.zeros(len(lists.starts) - 1, bool)
-        if self._name != "cosine":
+        if self._metric != "cosine":
             sizes = np.abs(lists.values)
             if sizes.min(initial=1) >= _USUAL_RANGE[0] and sizes.max(initial=1) <= _USUAL_RANGE[1]:
                 return extreme
@@ -116,8 +98,8 @@ class SparseSearch(PairwiseSearch):
 
     def _build(self) -> tuple[Inverted, tuple[Integers, Floats]]:
         """The index, and the columns and values that lead a query to its panel."""
-        slots = self._slots(self._rows.lists.places)
-        width = self._matrix.shape[1] if self._used is None else len(self._used) + 1
+        slots = self._slots(self._stored.lists.places)
+        width = self._rows.shape[1] if self._used is None else len(self._used) + 1
         counts = np.bincount(slots, minlength=width)
         common = np.flatnonzero(counts > max(_LEAST_COMMON, self.size // 8))
         index = self._inverted(slots, counts, common, np.arange(self.size))
@@ -137,13 +119,11 @@ class SparseSearch(PairwiseSearch):
         np.cumsum(starts, out=starts)
         lists = Compressed(starts, np.empty(starts[-1], self._index_type), np.empty(starts[-1]))
         padded = round_up(self.size, PANEL)
-        panels, sizes = (
-            aligned((padded // PANEL, len(common), PANEL), np.float64),
-            aligned((2, padded), np.float64),
-        )
+        panels = aligned((padded // PANEL, len(common), PANEL), np.float64)
+        sizes = aligned((2, padded), np.float64)
         panels[:], sizes[:] = 0, np.inf
         index = Inverted(order, lists, places, panels, sizes, np.empty((0, 0, 0)))
-        sparse.invert(self._rows, slots, self._norm.squared, index)
+        sparse.invert(self._stored, slots, self._norm.squared, index)
         return index
 
     def prepare(self, queries: Any, span: slice) -> SparseQueries:
@@ -163,28 +143,19 @@ class SparseSearch(PairwiseSearch):
             sparse.find_homes(rows, *self._splits, homes)
             if count > _GROUP:  # nearby queries need the same panels
                 order = np.argsort(homes)
-                queries, homes, row_filter = (
-                    queries[order],
-                    homes[order],
-                    row_filter.for_queries(order),
-                )
+                queries, homes = queries[order], homes[order]
+                row_filter = row_filter.for_queries(order)
 
         def work(span: slice, stop: Array) -> None:
-            batch, shape = self.prepare(queries, span), (len(homes[span]), k)
-            heaps = np.full(shape, np.inf), np.full(shape, NO_ROW)
-            self._search(
-                batch,
-                homes[span],
-                Found(*heaps, np.full(shape[0], np.inf), row_filter.for_queries(span)),
-            )
-            distances[order[span]] = self.distances(batch, heaps[0], np.arange(shape[0])[:, None])
-            ids[order[span]] = heaps[1]
+            batch, size = self.prepare(queries, span), span.stop - span.start
+            keys, found = np.full((size, k), np.inf), np.full((size, k), NO_ROW)
+            heaps = Found(keys, found, np.full(size, np.inf), row_filter.for_queries(span))
+            self._search(batch, homes[span], heaps)
+            distances[order[span]] = self.distances(batch, keys, np.arange(size)[:, None])
+            ids[order[span]] = found
 
-        seconds = count * self.size * self.pair_seconds
-        share = -(-count // self.threads) if seconds > 5e-4 else count
         most = self.tile_queries if self._extreme else round_up(4 * self.tile_queries, _GROUP)
-        with task("Searching", count) as advance:
-            gather(work, spans(count, min(most, share)), self.threads, seconds, advance)
+        self._in_tasks(count, work, most)
         return distances, ids
 
     def measure(self, batch: SparseQueries, rows: slice, wanted: Wanted, keys: Floats) -> None:
@@ -195,11 +166,10 @@ class SparseSearch(PairwiseSearch):
     def _search(self, batch: SparseQueries, homes: Integers, found: Found) -> None:
         terms, members = len(batch.slots), min(len(homes), _GROUP)
         norm = self._norm._replace(slack=(self._longest + terms + 16) * 2.0**-50)
-        panels = round_up(
-            min(len(self._index.panels), _GROUP_PAIRS // PANEL // max(members, 16)), BOXES
-        )
+        most = _GROUP_PAIRS // PANEL // max(members, 16)
+        panels = round_up(min(len(self._index.panels), most), BOXES)
         lists = members + 2, 2 * found.ids.shape[1] + 2 * PANEL
-        group = Group(
+        group = sparse.Group(
             aligned((members, (panels + 1) * PANEL), np.float64),
             np.empty((members, panels)),
             np.empty((members, 3)),
@@ -209,12 +179,12 @@ class SparseSearch(PairwiseSearch):
             np.empty(lists),
             integers(*lists),
         )
-        sparse.search(norm, self._rows, self._index, batch, homes, found, group)
+        sparse.search(norm, self._stored, self._index, batch, homes, found, group)
 
     def distances(self, batch: SparseQueries, keys: Floats, owners: Integers) -> Floats:
-        if self._name == "cosine":
+        if self._metric == "cosine":
             return np.minimum(keys / 2, 2)
-        if self._name == "sqeuclidean":
+        if self._metric == "sqeuclidean":
             with np.errstate(over="ignore"):
                 return np.where(batch.extreme[owners], keys * keys, keys)
         return np.where(batch.extreme[owners], keys, np.sqrt(keys)) if self._norm.squared else keys
@@ -222,9 +192,9 @@ class SparseSearch(PairwiseSearch):
     def key_limits(self, batch: SparseQueries, radii: Floats) -> Floats:
         with np.errstate(over="ignore"):
             radii = radii * (1 + 2.0**-20) + 2.0**-1000
-            if self._name == "cosine":
+            if self._metric == "cosine":
                 return 2 * radii
-            if self._name == "sqeuclidean":
+            if self._metric == "sqeuclidean":
                 return np.where(batch.extreme, np.sqrt(radii), radii)
             return np.where(batch.extreme, radii, radii * radii) if self._norm.squared else radii
 

@@ -1,5 +1,6 @@
 """Users' names for the rows, and the places where those rows are held."""
 
+from collections import Counter
 from collections.abc import Set
 from copy import copy
 from functools import cached_property
@@ -38,16 +39,12 @@ def as_ids(given: Any, name: str, or_mask: bool = False) -> Array:
         return np.array(values, bool)
     if not kinds <= {int}:
         first = _kind_of(type(values[0]))
-        odd = next(
-            each for each in values if first not in (int, str) or _kind_of(type(each)) != first
-        )
+        odd = next(v for v in values if first not in (int, str) or _kind_of(type(v)) != first)
         raise InputError(f"{name} must be all integers or all strings, but one of them is {odd!r}.")
     try:
         return np.array([int(each) for each in values], np.int64)
     except OverflowError:
-        raise InputError(
-            f"{name} has an integer that does not fit in int64. Give such ids as strings."
-        ) from None
+        raise InputError(f"An integer in {name} does not fit in int64. Use strings.") from None
 
 
 def _kind_of(kind: type) -> type:
@@ -69,16 +66,11 @@ def ids_for(count: int, given: Any) -> Array:
     return ids.copy()
 
 
-def check_distinct(ids: Array) -> None:
-    if len(ids) < 2:
-        return
-    keys = np.sort(_sort_keys(ids))
-    if (keys[1:] == keys[:-1]).any():
-        seen = set()
-        for each in ids.tolist():
-            if each in seen:
-                raise InputError(f"The id {each!r} is given twice. Give each id once.")
-            seen.add(each)
+def refuse_repeats(ids: Array) -> None:
+    """It is slow, and so only for ids in which a quicker test has found a likely repeat."""
+    for each, count in Counter(ids.tolist()).items():
+        if count > 1:
+            raise InputError(f"The id {each!r} is given twice. Give each id once.")
 
 
 def _sort_keys(ids: Array) -> Integers:
@@ -93,7 +85,7 @@ class IdTable:
     """
 
     def __init__(self, size: int, ids: Array | None, next_id: int) -> None:
-        """Without `ids`, which must be distinct, each row's id is its place."""
+        """Without `ids`, each row's id is its place."""
         self.size = self.count = size
         self._ids = ids
         self.next_id = max(next_id, size if ids is None else _number_after(ids))
@@ -124,7 +116,6 @@ class IdTable:
         return np.arange(count) + self.next_id
 
     def check_new(self, ids: Array) -> None:
-        check_distinct(ids)
         if (taken := self._find(ids) != ABSENT).any():
             raise InputError(
                 f"The index already has the id {ids.item(taken.argmax())!r}. "
@@ -164,8 +155,10 @@ class IdTable:
         new.next_id = max(self.next_id, _number_after(ids))
         if self._ids is None or len(self._latest) + len(ids) > max(_FEW_IDS, start // 8):
             new._sort()
-        else:
-            new._latest.update(zip(ids.tolist(), range(start, stop), strict=True))
+            return new
+        if len(places := dict(zip(ids.tolist(), range(start, stop), strict=True))) < len(ids):
+            refuse_repeats(ids)
+        new._latest.update(places)
         return new
 
     def remove(self, places: Integers) -> None:
@@ -183,8 +176,9 @@ class IdTable:
             order = np.flatnonzero(self.live)
             self._order = order = order[keys[order].argsort()]
             keys = keys[order]
-            hidden = order[1:][keys[1:] == keys[:-1]]
-            self._latest = dict(zip(ids[hidden].tolist(), hidden.tolist(), strict=True))
+            if len(hidden := order[1:][keys[1:] == keys[:-1]]):
+                refuse_repeats(ids[self.live])
+                self._latest = dict(zip(ids[hidden].tolist(), hidden.tolist(), strict=True))
         self._keys = keys
 
     def _find(self, ids: Array) -> Integers:

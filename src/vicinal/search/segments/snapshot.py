@@ -6,53 +6,30 @@ Where two segments tie, only the keys behind the distances can decide, so the ro
 gathered into one segment and searched again.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
-from functools import cached_property
 from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, Mask, integers
+from vicinal.base.arrays import Array, Floats, Integers, Mask, integers, is_sparse
 from vicinal.base.mapping import MappedFile
 from vicinal.base.progress import silenced
 from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order, sort_lists
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.kernels.topk import NO_ROW
-from vicinal.search.approximate.policy import WithRecall
-from vicinal.search.backend import Backend, ExactBackend, Screening
+from vicinal.search.approximate.policy import ApproximateSearch
+from vicinal.search.backend import Backend, Screening
 from vicinal.search.engine import Engine
-from vicinal.search.exact.scaling import MinkowskiSpace
-from vicinal.search.metrics.catalog import Metric, build_backend
-from vicinal.search.metrics.parameters import Parameters
-from vicinal.search.plan import Plan
 from vicinal.search.segments.ids import ABSENT
-from vicinal.search.segments.joining import Part, joined
+from vicinal.search.segments.shard import ShardSpec
 from vicinal.search.validation import take_rows
 
 NO_MASK = EVERY_ROW.allowed
 _COST_OF_A_MASK = 0.05  # of a search's time, even where it hides no row
 
 Answers = list[tuple[int, Any]]  # the start of each segment that was searched, and its answer
-
-
-class Builder(NamedTuple):
-    """Makes the search of any rows, with what the metric took from the index's first ones."""
-
-    metric: Metric
-    parameters: Parameters
-    space: MinkowskiSpace | None
-    plan: Plan
-
-    def __call__(self, rows: Any, copy: bool = False) -> ExactBackend:
-        if self.space:
-            return Engine(rows, self.space, self.plan, copy)
-        return build_backend(self.metric, rows, dict(self.parameters), self.plan, copy)
-
-    def on_host(self) -> "Builder":
-        return self._replace(plan=replace(self.plan, device=None)) if self.plan.device else self
 
 
 class Segment(NamedTuple):
@@ -65,11 +42,11 @@ class Segment(NamedTuple):
         return self.stop - self.start
 
 
-class Snapshot:
+class Snapshot(Backend):
     """A backend whose answers are places. The filters that it is given exclude only own rows,
     unless it has one segment and no mask.
 
-    `ids` has the id at each place, unless they are equal. Without `build`, rows are never gathered.
+    `ids` has the id at each place, unless they are equal. Without `spec`, rows are never gathered.
     `on_delay` is told the seconds that a query lost to the segments or the mask.
     """
 
@@ -78,12 +55,12 @@ class Snapshot:
         segments: tuple[Segment, ...],
         ids: Array | None = None,
         mask: Mask = NO_MASK,
-        build: Builder | None = None,
+        spec: ShardSpec | None = None,
         file: MappedFile | None = None,
         on_delay: Callable[[float], None] | None = None,
     ) -> None:
         self.segments, self.ids, self.mask, self.file = segments, ids, mask, file
-        self._build, self._on_delay = build, on_delay
+        self._spec, self._on_delay = spec, on_delay
         self.size = segments[-1].stop if segments else 0
         self._counts = [
             int(np.count_nonzero(mask[each.start : each.stop])) if len(mask) else each.size
@@ -91,7 +68,7 @@ class Snapshot:
         ]
         self.permitted = sum(self._counts)
         self.is_compact = len(segments) == 1 and not len(mask)
-        self.approximate: WithRecall | None = None  # set by an index that has a recall
+        self.approximate: ApproximateSearch | None = None  # set by an index that has a recall
 
     @property
     def backend(self) -> Backend:
@@ -102,9 +79,6 @@ class Snapshot:
 
     def permitted_places(self) -> Integers:
         return np.flatnonzero(self.mask) if len(self.mask) else np.arange(self.size)
-
-    def permitted_ids(self) -> Array:
-        return self.ids_at(self.permitted_places())
 
     def reading(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Its result, provided that any mapped file has not changed."""
@@ -117,7 +91,7 @@ class Snapshot:
 
     def take(self, places: Integers) -> Any:
         """A copy of the rows at these places, which are in order."""
-        parts: list[Part] = []
+        parts = []
         for backend, start, stop in self.segments:
             if len(some := places[places.searchsorted(start) : places.searchsorted(stop)]):
                 parts.append((backend.rows(), some - start))
@@ -125,17 +99,21 @@ class Snapshot:
 
     def among(self, mask: Mask, queries: int, k: int) -> tuple["Snapshot", Integers | None]:
         """Only the masked rows. If they repay a copy, their former places come back too."""
-        masked = Snapshot(self.segments, self.ids, mask, self._build, self.file, self._on_delay)
-        if not (self._build and masked.permitted and masked._repays_gathering(queries, k)):
+        masked = Snapshot(self.segments, self.ids, mask, self._spec, self.file, self._on_delay)
+        if not (self._spec and masked.permitted):
             return masked, None
-        places = masked.permitted_places()
-        return self._gathered(places), places
+        if self.segments[0].backend.gathering_pays(queries, k, max(1, masked._counts[0])):
+            return masked.compacted(), masked.permitted_places()
+        return masked, None
 
     def compacted(self) -> "Snapshot":
         """The permitted rows as one segment, which is a copy unless they are one already."""
         if self.is_compact or not self.permitted:
             return self
-        return self._gathered(self.permitted_places())
+        assert self._spec
+        places = self.permitted_places()
+        segment = Segment(self._spec.build(self.take(places)), 0, len(places))
+        return Snapshot((segment,), self.ids_at(places))
 
     def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
         def search(backend: Any, local: RowFilter, permitted: int) -> tuple[Floats, Integers]:
@@ -191,7 +169,13 @@ class Snapshot:
     def _merged(self, search: Callable[..., Any], merge: Callable[..., Any], own: RowFilter) -> Any:
         """Search each segment that has a permitted row, and merge the answers by their starts."""
         answers, began, useful = [], perf_counter(), 0.0
-        for (backend, start, _), local, permitted in self._searches(own):
+        for (backend, start, stop), permitted in zip(self.segments, self._counts, strict=True):
+            if not permitted:
+                continue
+            local = EVERY_ROW if permitted == stop - start else RowFilter(self.mask[start:stop])
+            if len(own.excluded):
+                here = (start <= own.excluded) & (own.excluded < stop)
+                local = local._replace(excluded=np.where(here, own.excluded - start, ABSENT))
             with silenced() if start else nullcontext():
                 answers.append((start, search(backend, local, permitted)))
             if not start:
@@ -201,46 +185,12 @@ class Snapshot:
             self._on_delay(perf_counter() - began - useful)
         return found
 
-    def _searches(self, own: RowFilter) -> Iterator[tuple[Segment, RowFilter, int]]:
-        for segment, local, permitted in zip(
-            self.segments, self._filters, self._counts, strict=True
-        ):
-            if not permitted:
-                continue
-            if len(own.excluded):
-                places = own.excluded - segment.start
-                here = (places >= 0) & (places < segment.size)
-                local = local._replace(excluded=np.where(here, places, ABSENT))
-            yield segment, local, permitted
-
-    @cached_property
-    def _filters(self) -> list[RowFilter]:
-        return [
-            EVERY_ROW if permitted == each.size else RowFilter(self.mask[each.start : each.stop])
-            for each, permitted in zip(self.segments, self._counts, strict=True)
-        ]
-
-    def _repays_gathering(self, queries: int, k: int) -> bool:
-        first = self.segments[0].backend
-        if isinstance(first, Screening):
-            return first.gathering_pays(queries, k, max(1, self._counts[0]))
-        assert self._build
-        if first.route == "streamed":
-            return self._build.plan.budget().holds_copy(self.permitted, first.rows().shape[1])
-        # Any other search measures every pair, masked or not.
-        return self.permitted * (queries + first.queries_per_build) < self.size * queries
-
-    def _gathered(self, places: Integers) -> "Snapshot":
-        assert self._build
-        segment = Segment(self._build(self.take(places)), 0, len(places))
-        return Snapshot((segment,), self.ids_at(places))
-
     def _candidates(self, places: Integers, own: RowFilter) -> tuple[Integers, Backend, RowFilter]:
         """These places in order and once each, a search of their rows, and the filter for it."""
-        assert self._build
+        assert self._spec
         places = np.unique(places[places != NO_ROW])
         local = RowFilter(excluded=renumbered(own.excluded, places))
-        return places, self._build.on_host()(self.take(places)), local
+        return places, self._spec.on_host().build(self.take(places)), local
 
 
 def renumbered(places: Integers, kept: Integers) -> Integers:
@@ -293,3 +243,45 @@ def _by_distance(found: Neighborhoods) -> Neighborhoods:
     order = np.arange(len(found.indices))
     sort_lists(found._replace(indices=order), by_index=False)
     return found._replace(indices=found.indices[order])
+
+
+def joined(parts: Sequence[tuple[Any, Integers | None]]) -> Any:
+    """A copy of some rows of each array, or of all for None. All are dense, or all sparse."""
+    if is_sparse(parts[0][0]):
+        from scipy.sparse import vstack
+
+        return vstack([rows if some is None else rows[some] for rows, some in parts], "csr")
+    sizes = [len(rows if some is None else some) for rows, some in parts]
+    arrays, start = [rows for rows, _ in parts], 0
+    whole = np.empty((sum(sizes), arrays[0].shape[1]), _common_type(arrays))
+    for (rows, some), size in zip(parts, sizes, strict=True):
+        if some is not None and rows.dtype == whole.dtype and rows.flags.c_contiguous:
+            rows.take(some, 0, whole[start : start + size], "clip")  # with no second copy
+        else:
+            whole[start : start + size] = rows if some is None else rows[some]
+        start += size
+    return whole
+
+
+def narrowed(rows: Array, dtype: np.dtype[Any]) -> Array:
+    """The rows in this type, if it is smaller and holds them."""
+    is_smaller = dtype.itemsize < rows.itemsize and {dtype.kind, rows.dtype.kind} <= set("iuf")
+    return rows.astype(dtype) if is_smaller and _holds(dtype, rows) else rows
+
+
+def _common_type(arrays: list[Array]) -> np.dtype[Any]:
+    """The first of their types that holds every value, so that a row from a list widens none."""
+    types = list(dict.fromkeys(array.dtype for array in arrays))
+    if len(types) > 1 and any(dtype.kind not in "biuf" for dtype in types):
+        return np.dtype(object)
+    fitting = (dtype for dtype in types if all(_holds(dtype, array) for array in arrays))
+    return next(fitting, None) or np.result_type(*types)
+
+
+def _holds(dtype: np.dtype[Any], array: Array) -> bool:
+    if array.dtype == dtype or (np.can_cast(array.dtype, dtype) and array.itemsize < 8):
+        return True
+    with np.errstate(all="ignore"):
+        cast = array.astype(dtype)
+        # NumPy compares large integers with floats only after rounding, hence the way back.
+        return all(np.array_equal(each, array, True) for each in (cast, cast.astype(array.dtype)))

@@ -24,15 +24,14 @@ from vicinal.kernels.neighborhoods import (
     sort_lists,
 )
 from vicinal.kernels.row_filter import RowFilter
-from vicinal.search.backend import ExactBackend, Route
+from vicinal.search.backend import ExactBackend
 from vicinal.search.exact.scaling import ArraySource
+from vicinal.search.exact.searcher import Route
 from vicinal.search.metrics.catalog import Metric, build_backend, main_name
-from vicinal.search.metrics.parameters import Parameters
-from vicinal.search.plan import Plan
 from vicinal.search.segments.shard import WHOLE_METRICS, Shard, ShardSpec, shard_spec
 from vicinal.search.validation import is_readable, stored_type
 
-_Visit = Callable[[Shard, Array, slice, RowFilter, Ranked], Ranked]
+_Visit = Callable[[Shard, Array, slice, RowFilter, Ranked], Ranked]  # adds a shard's answers
 
 
 def fits_whole(metric: Metric, rows: Array, memory: int | None) -> bool:
@@ -42,17 +41,13 @@ def fits_whole(metric: Metric, rows: Array, memory: int | None) -> bool:
 
 
 def file_backend(
-    metric: Metric,
-    rows: Array,
-    file: MappedFile,
-    parameters: Parameters,
-    plan: Plan,
-    approximate: bool,
+    spec: ShardSpec, rows: Array, file: MappedFile, approximate: bool
 ) -> tuple[ExactBackend, MappedFile | None]:
     """A plain search if the rows and their sketches fit, and else a streamed one.
 
     The file comes back too if the search goes on reading it.
     """
+    metric, parameters, plan = spec.metric, spec.parameters, spec.plan
     file.check_unchanged()
     if not (main_name(metric) in WHOLE_METRICS and fits_whole(metric, rows, plan.memory)):
         spec = shard_spec(metric, ArraySource(rows), parameters, plan)
@@ -74,7 +69,7 @@ def _row_bytes(spec: ShardSpec, rows: Array) -> int:
     return rows.shape[1] * (rows.itemsize + converted + 2) + 96
 
 
-class StreamedSearch:
+class StreamedSearch(ExactBackend):
     route: Route = "streamed"
 
     def __init__(self, rows: Array, file: MappedFile, spec: ShardSpec, shard_size: int) -> None:
@@ -88,6 +83,9 @@ class StreamedSearch:
 
     def rows(self) -> Array:
         return self._rows
+
+    def gathering_pays(self, queries: int, k: int, permitted: int) -> bool:
+        return self._plan.budget().holds_copy(permitted, self._rows.shape[1])
 
     def nearest(self, queries: Array, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
         def visit(shard: Shard, batch: Array, _: slice, local: RowFilter, found: Ranked) -> Ranked:
@@ -131,7 +129,7 @@ class StreamedSearch:
 
     def _shard(self, number: int) -> Shard:
         if shard := self._kept.get(number):
-            shard.expect_more()
+            shard.backend.expect_more()
             return shard
         span = self._spans[number]
         shard = Shard(self._spec, self._rows[span], span.start, self._plan)

@@ -19,10 +19,10 @@ from vicinal.base.arrays import Array, Mask
 from vicinal.base.errors import InputError
 from vicinal.base.mapping import MappedFile
 from vicinal.base.threads import ForkSafeLock
-from vicinal.search.backend import ExactBackend, Screening
-from vicinal.search.segments.ids import IdTable, check_distinct
-from vicinal.search.segments.joining import joined
-from vicinal.search.segments.snapshot import NO_MASK, Builder, Segment, Snapshot
+from vicinal.search.backend import ExactBackend
+from vicinal.search.segments.ids import IdTable, refuse_repeats
+from vicinal.search.segments.shard import ShardSpec
+from vicinal.search.segments.snapshot import NO_MASK, Segment, Snapshot, joined
 
 _SHARE_CHANGED = 1 / 16  # of the rows, by which a compaction is due even with no query
 _SMALL_SEGMENT = 1 << 16  # values, which take less time to copy than to search apart
@@ -38,15 +38,16 @@ class _State:
     # Extreme values make a search take a scale from all its rows, which affects the rounding.
     is_indivisible: bool = False
     waiting: list[Any] = field(default_factory=list)
+    last_added: ExactBackend | None = None  # the search of the last rows that wait
     snapshot: Snapshot | None = None
 
 
-class LivingRows:
+class MutableRows:
     """It has no rows until it is started or added to."""
 
-    def __init__(self, build: Builder) -> None:
-        self.build, self.is_streamed, self._row_values = build, False, 1.0
-        self._state = _State(IdTable(0, None, 0), [])
+    def __init__(self, spec: ShardSpec, next_id: int) -> None:
+        self.spec, self.is_streamed, self._row_values = spec, False, 1.0
+        self._state = _State(IdTable(0, None, next_id), [])
         self._lock, self._compacting = ForkSafeLock(), ForkSafeLock()
         self._compactor: Thread | None = None
         self._debt = 0.0  # in compactions
@@ -62,9 +63,6 @@ class LivingRows:
     def seconds_to_compact(self) -> float:
         return 1e-3 + self._state.ids.size * (1e-7 + 1e-8 * self._row_values)
 
-    def skip_ids_below(self, next_id: int) -> None:
-        self._state.ids.next_id = max(self.next_id, next_id)
-
     def lock(self) -> Any:
         return self._lock.for_this_process()
 
@@ -72,15 +70,10 @@ class LivingRows:
         self, backend: ExactBackend, rows: Any, ids: Array | None, file: MappedFile | None
     ) -> None:
         """Take the first rows of an index that has none, with their search."""
-        size = rows.shape[0]
-        if ids is not None:
-            check_distinct(ids)
-        elif self.next_id:
-            ids = self._state.ids.numbers(size)
-        self.build = self.build._replace(space=getattr(backend, "space", None))
+        table = IdTable(size := rows.shape[0], ids, self.next_id)
+        self.spec = self.spec._replace(space=backend.space)
         self.is_streamed, self._row_values = backend.route == "streamed", max(1, rows.size / size)
-        table, segments = IdTable(size, ids, self.next_id), [Segment(backend, 0, size)]
-        self._state = _State(table, segments, file, _is_indivisible(backend))
+        self._state = _State(table, [Segment(backend, 0, size)], file, backend.is_indivisible)
 
     def now(self) -> Snapshot:
         if snapshot := self._state.snapshot:
@@ -89,7 +82,7 @@ class LivingRows:
             state = self._state
             snapshot = state.snapshot or self._publish(state)
             if not state.snapshot:
-                self._state = self._compacted(snapshot, self.build)
+                self._state = self._compacted(snapshot, self.spec)
                 snapshot = self._publish(self._state)
             return snapshot
 
@@ -99,30 +92,33 @@ class LivingRows:
 
     def add(self, rows: Any, ids: Array | None) -> Array:
         """Return their ids. Nothing changes if the rows or the ids are refused."""
-        backend = self.build(rows, copy=True)  # which checks them as the metric needs
+        backend = self.spec.build(rows, copy=True, name="rows")  # which checks them
         rows = backend.rows()
         with self.lock():
-            state = self._state
-            if not state.segments:
-                self.start(backend, rows, ids, None)
-                return self.now().ids_at(np.arange(len(self)))
+            state, is_numbered = self._state, ids is None
             if ids is None:
                 ids = state.ids.numbers(rows.shape[0])
             else:
                 state.ids.check_new(ids)
-            table, is_indivisible = state.ids.appended(ids), _is_indivisible(backend)
+            if not state.segments:
+                self.start(backend, rows, None if is_numbered and not ids[0] else ids.copy(), None)
+                return ids
+            table = state.ids.appended(ids)
+            # Later segments stay off a GPU. Another thread's first rows may have fixed the space.
+            serves = backend.space is self.spec.space and not self.spec.plan.device
             # With no call among these, neither Ctrl-C nor a fork comes between them.
-            state.snapshot, state.ids = None, table
-            state.is_indivisible |= is_indivisible
+            state.snapshot, state.ids, state.last_added = None, table, backend if serves else None
+            state.is_indivisible |= backend.is_indivisible
             state.waiting += [rows]
             self.owe(len(ids) / (_SHARE_CHANGED * state.ids.size))
         return ids
 
     def remove(self, ids: Array) -> None:
-        check_distinct(ids)
         with self.lock():
             state = self._state
             places = state.ids.places_of(ids)
+            if len(places) > 1 and not np.diff(np.sort(places)).all():
+                refuse_repeats(ids)
             if len(places) == state.ids.count:
                 self._state = _State(IdTable(0, None, self.next_id), [])
                 return
@@ -138,9 +134,9 @@ class LivingRows:
             if before.is_compact or not before.permitted:
                 self._debt = 0.0
                 return
-            plan = replace(self.build.plan, most_threads=threads)
-            new = self._compacted(before, self.build._replace(plan=plan))
-            plan.most_threads = self.build.plan.most_threads
+            plan = replace(self.spec.plan, most_threads=threads)
+            new = self._compacted(before, self.spec._replace(plan=plan))
+            plan.most_threads = self.spec.plan.most_threads
             with self.lock():
                 now = self.now()
                 if self._state is state:  # and has not been emptied or rebuilt
@@ -148,18 +144,18 @@ class LivingRows:
 
     def _publish(self, state: _State) -> Snapshot:
         if state.waiting:
-            state.segments, state.waiting = self._with_waiting(state), []
+            state.segments, state.waiting, state.last_added = self._with_waiting(state), [], None
         table = state.ids
         mask = table.live.copy() if table.count < table.size else NO_MASK
         is_compact = len(state.segments) <= 1 and not len(mask)
-        gathers = not state.is_indivisible and self.build.metric != "precomputed"
+        gathers = not state.is_indivisible and self.spec.metric != "precomputed"
         snapshot = Snapshot(
             tuple(state.segments),
             table.ids,
             mask,
-            self.build if gathers else None,
+            self.spec if gathers else None,
             state.file,
-            None if is_compact else partial(_lose, ref(self)),
+            None if is_compact else partial(_charge_delay, ref(self)),
         )
         # Until an indivisible index has been compacted, no other thread may query it.
         state.snapshot = None if state.is_indivisible and not is_compact else snapshot
@@ -173,18 +169,18 @@ class LivingRows:
         while len(segments) > 1 and segments[-1].size <= max(small, 2 * (stop - start)):
             backend, start, _ = segments.pop()
             parts.insert(0, backend.rows())
-        rows = parts[0] if len(parts) == 1 else joined([(part, None) for part in parts])
-        return [*segments, Segment(self.build.on_host()(rows), start, stop)]
+        if len(parts) > 1 or not (backend := state.last_added):
+            rows = parts[0] if len(parts) == 1 else joined([(part, None) for part in parts])
+            backend = self.spec.on_host().build(rows)
+        return [*segments, Segment(backend, start, stop)]
 
-    def _compacted(self, snapshot: Snapshot, build: Builder) -> _State:
+    def _compacted(self, snapshot: Snapshot, spec: ShardSpec) -> _State:
         places = snapshot.permitted_places()
-        backend = build(snapshot.take(places))
-        was_built = any(each.backend.route != backend.route for each in snapshot.segments)
-        if was_built and isinstance(backend, Screening):
-            backend.warm()
+        backend = spec.build(snapshot.take(places))
+        if any(each.backend.route != backend.route for each in snapshot.segments):
+            backend.warm()  # so that the queries keep their screen
         table = IdTable(len(places), snapshot.ids_at(places), self.next_id)
-        segments = [Segment(backend, 0, len(places))]
-        return _State(table, segments, None, _is_indivisible(backend))
+        return _State(table, [Segment(backend, 0, len(places))], None, backend.is_indivisible)
 
     def owe(self, compactions: float) -> None:
         """Add to the debt, and start to pay it once that is a whole one."""
@@ -211,20 +207,16 @@ class LivingRows:
         """Swap in the compacted rows, with the changes since."""
         live, later = self._state.ids.live, np.arange(before.size, now.size)
         kept = live[: before.size][before.mask] if len(before.mask) else live[: before.size]
+        new.ids.remove(np.flatnonzero(~kept))  # first, since an id may have come back
         if len(later := later[live[later]]):
             new.ids = new.ids.appended(now.ids_at(later))
             new.waiting.append(now.take(later))
-        new.ids.remove(np.flatnonzero(~kept))
         new.ids.next_id = self.next_id
         self._publish(new)
         self._state = new
 
 
-def _lose(rows: "ref[LivingRows]", seconds: float) -> None:
+def _charge_delay(reference: "ref[MutableRows]", seconds: float) -> None:
     """A strong reference would make a cycle, and keep a deleted index in memory."""
-    if (living := rows()) is not None:
-        living.owe(seconds / living.seconds_to_compact)
-
-
-def _is_indivisible(backend: ExactBackend) -> bool:
-    return getattr(backend, "is_indivisible", False)
+    if (rows := reference()) is not None:
+        rows.owe(seconds / rows.seconds_to_compact)
