@@ -1,12 +1,19 @@
 """Row filters, rows full of duplicates, and the answers that the one must give on the other."""
 
+from itertools import product
+
 import numpy as np
 from oracle import assert_same
+from sweeps import sweep
 
 from vicinal.kernels.row_filter import RowFilter
 
 KINDS = ["allowed", "allowed and own row", "groups", "allowed and groups"]
 SHARES = [0.9, 0.1, 0.001]
+_QUICK = [*zip(KINDS, [0.1, 0.001, 0.001, 0.9], strict=True)]
+each_filter = sweep(
+    ("kind", "share"), _QUICK, slow=[each for each in product(KINDS, SHARES) if each not in _QUICK]
+)
 
 
 def duplicated_rows(width, size=4000):

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from awkward_data import NARROW_TYPES, draw, narrow
-from filters import KINDS, SHARES, check_filtered, draw_filter, duplicated_rows
+from filters import check_filtered, draw_filter, duplicated_rows, each_filter
 from hard_cases import CASES
 from oracle import assert_same, nearest, ranking
+from sweeps import sweep
 
 from vicinal import Index
 from vicinal.search.plan import forced_route
@@ -30,7 +31,7 @@ def test_hard_case(device, device_route, name):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("width", [1, 3, 13, 50])
+@sweep("width", [13], slow=[1, 3, 50])
 def test_awkward_data_matches_the_oracle(device, device_route, metric, width):
     for seed in range(11):
         rows, queries = draw(seed, width, queries=9)
@@ -133,8 +134,7 @@ def test_pytorchs_settings_change_no_bit_and_stay_as_they_were(device, matmul):
     assert_same_lists(lists, Index(rows).neighborhoods(queries, found[0][:, -1]))
 
 
-@pytest.mark.parametrize("share", SHARES)
-@pytest.mark.parametrize("kind", KINDS)
+@each_filter
 def test_a_row_filter(device, kind, share):
     rows = duplicated_rows(20)
     row_filter, asked = draw_filter(rows, kind, share)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy import sparse
+from sweeps import sweep
 
 from vicinal import Index, InputError
 from vicinal.base.archive import read_archive, write_archive
@@ -49,10 +50,11 @@ def recall_of(found, true):
     return (found[:, :, None] == true[:, None]).any(axis=2).mean()
 
 
-@pytest.mark.parametrize(
+@sweep(
     ("source", "job"),
-    [
-        *((name, "batch") for name in SOURCES),
+    [("plain", "batch")],
+    slow=[
+        *((name, "batch") for name in ("clustered", "duplicates", "shifted")),
         *((name, "graph") for name in ("plain", "clustered", "duplicates")),
         ("plain", "frozen"),
     ],
@@ -74,9 +76,10 @@ def test_the_recall_reaches_its_bound(source, job):
     assert bounds.min() >= 0.95 and short <= TRIALS / 20 and approximated >= TRIALS / 2
 
 
-@pytest.mark.parametrize(
+@sweep(
     ("size", "spread", "k", "gains"),
-    [(2, 0.05, 1, True), (6, 0.01, 5, True), (12, 0.3, 10, False), (200, 0.4, 10, False)],
+    [(6, 0.01, 5, True)],
+    slow=[(2, 0.05, 1, True), (12, 0.3, 10, False), (200, 0.4, 10, False)],
 )
 def test_a_frozen_recall_holds_for_new_and_known_groups(size, spread, k, gains):
     for seed in range(3):

@@ -18,6 +18,7 @@ import pytest
 from metric_oracle import sample
 from oracle import assert_same
 from scipy.sparse import csr_array
+from sweeps import sweep
 
 from vicinal import Index, InputError
 from vicinal.search import index as indexes
@@ -139,12 +140,12 @@ class Machine:
                 self.check()
 
 
-@pytest.mark.parametrize("seed", range(9))
+@sweep("seed", [0, 4, 8], slow=[1, 2, 3, 5, 6, 7])
 def test_any_changes_on_each_route(seed, route, no_compactor, tmp_path):
     Machine(seed + 9 * len(route), tmp_path).run(20)
 
 
-@pytest.mark.parametrize("seed", range(18))
+@sweep("seed", [1, 5, 6], slow=[0, 2, 3, 4, *range(7, 18)])
 def test_any_changes_while_a_thread_compacts(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(id_tables, "_FEW_IDS", 4)
     Machine(seed, tmp_path).run(25)

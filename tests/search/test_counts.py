@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from awkward_data import draw
 from scipy import sparse
+from sweeps import sweep
 
 from vicinal import Index, InputError
 
@@ -18,8 +19,8 @@ def assert_counts(index, queries, radius):
     return counts
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "sqeuclidean", "chebyshev", "cosine"])
-@pytest.mark.parametrize("width", [1, 3, 13, 50])
+@sweep("metric", ["euclidean", "manhattan"], slow=["sqeuclidean", "chebyshev", "cosine"])
+@sweep("width", [3, 50], slow=[1, 13])
 def test_awkward_data_with_a_row_on_each_edge(route, metric, width):
     for seed in range(11):
         rows, queries = draw(seed, width, size=700, queries=70)
@@ -31,7 +32,7 @@ def test_awkward_data_with_a_row_on_each_edge(route, metric, width):
 
 
 @pytest.mark.parametrize("radius", [0, 1, 5, 12.5, 100, np.inf])
-@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.int64])
+@sweep("dtype", [np.uint8], slow=[np.float32, np.int64])
 def test_a_grid_full_of_copies(route, radius, dtype):
     rows = np.random.default_rng(0).integers(0, 30, (5000, 2))
     rows[:1500] = 7

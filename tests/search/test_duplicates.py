@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sweeps import sweep
 
 from vicinal import Index, InputError
 from vicinal.search import duplicates
@@ -57,7 +58,7 @@ def test_every_metric_gives_the_components(metric):
     assert_exact(Index(rows, metric), rows, shares=(0.02, 0.05, 0.2))
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine", "manhattan"])
+@sweep("metric", ["euclidean", "cosine"], slow=["sqeuclidean", "manhattan"])
 @pytest.mark.parametrize("route", ["scan", "screen"])
 def test_skipping_crowds_and_cutting_batches_lose_no_link(metric, route, monkeypatch):
     monkeypatch.setattr(duplicates, "_PAIRS_PER_BATCH", 1 if route == "scan" else 10**6)

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from awkward_data import draw, low_rank
 from oracle import assert_same, nearest
+from sweeps import sweep
 
 from vicinal import Index
 
 
-@pytest.mark.parametrize("width", [1, 2, 3, 7, 8, 13, 24, 50, 131])
+@sweep("width", [2, 13, 50], slow=[1, 3, 7, 8, 24, 131])
 def test_awkward_data_matches_the_oracle(route, width):
     for seed in range(22):
         rows, queries = draw(seed, width)

@@ -1,12 +1,20 @@
 """The inputs that trip up other searches, against their own high-precision reference."""
 
+from functools import cache
+
 import hard_cases
 import numpy as np
 import oracle
 import pytest
+from sweeps import sweep
 
 from vicinal import Index
 from vicinal.search.plan import forced_route
+
+
+@cache
+def reference(name):
+    return hard_cases.oracle(*hard_cases.CASES[name]())
 
 
 @pytest.mark.parametrize("name", hard_cases.CASES)
@@ -18,14 +26,14 @@ def test_hard_case(name, route):
     elif name in hard_cases.BEYOND_FLOAT64 and np.finfo(np.longdouble).nmant <= 52:
         np.testing.assert_array_equal(indices, hard_cases.exact_indices(rows, queries, k, metric))
     else:
-        expected = hard_cases.oracle(rows, queries, k, metric)
+        expected = reference(name)
         np.testing.assert_array_equal(indices, expected[1])
         # Rounding a unit vector costs directions 1e-8 apart half of their digits.
         np.testing.assert_allclose(distances, expected[0], 1e-6 if metric == "cosine" else 1e-13)
 
 
 @pytest.mark.parametrize("name", [name for name in hard_cases.CASES if name != "single_row"])
-@pytest.mark.parametrize("probing", ["ivf", "quantized"])
+@sweep("probing", ["quantized"], slow=["ivf"])
 def test_hard_case_under_a_recall(name, probing):
     rows, queries, k, metric = hard_cases.CASES[name]()
     queries = np.resize(queries, (500, queries.shape[1]))

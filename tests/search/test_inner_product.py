@@ -7,8 +7,9 @@ import numpy as np
 import oracle
 import pytest
 from awkward_data import draw
-from filters import KINDS, SHARES, check_filtered, draw_filter, duplicated_rows
+from filters import check_filtered, draw_filter, duplicated_rows, each_filter
 from scipy.sparse import csr_array
+from sweeps import sweep
 
 from vicinal import Index, InputError
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
@@ -52,7 +53,7 @@ def normal(size, width, seed=0):
     return np.random.default_rng(seed).normal(size=(size, width))
 
 
-@pytest.mark.parametrize("width", [1, 2, 3, 8, 13, 50, 131])
+@sweep("width", [3, 50], slow=[1, 2, 8, 13, 131])
 def test_awkward_data(route, width):
     for seed in range(22):
         rows, queries = draw(seed, width)
@@ -123,8 +124,7 @@ def test_codes_that_rounding_lengthens_still_fit_a_narrow_lane(route):
         check(rows, rows[:2], 1)
 
 
-@pytest.mark.parametrize("share", SHARES)
-@pytest.mark.parametrize("kind", KINDS)
+@each_filter
 def test_filters(route, kind, share):
     rows = duplicated_rows(9)
     row_filter, asked = draw_filter(rows, kind, share)

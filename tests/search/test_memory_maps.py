@@ -12,6 +12,7 @@ import pytest
 from awkward_data import draw
 from oracle import assert_same, nearest
 from scipy import sparse
+from sweeps import sweep
 
 from vicinal import Index, InputError, KNeighborsClassifier
 from vicinal.base import cgroups, memory
@@ -47,7 +48,7 @@ def joined(batches):
     return [np.vstack(parts) for parts in zip(*batches, strict=True)]
 
 
-@pytest.mark.parametrize("width", [3, 60])
+@sweep("width", [60], slow=[3])
 def test_a_streamed_file_matches_the_oracle(mapped, route, width):
     for seed in range(0, 11, 2):
         rows, queries = draw(seed, width, size=300_000 // (20 + width))

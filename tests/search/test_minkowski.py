@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from awkward_data import draw
 from oracle import assert_same, nearest, ranking
+from sweeps import sweep
 
 from vicinal import Index
 
@@ -18,7 +19,7 @@ def split_lists(found):
     return zip(*(np.split(part, found.offsets[1:-1]) for part in found[1:]), strict=True)
 
 
-@pytest.mark.parametrize("width", [1, 3, 9, 32, 70])
+@sweep("width", [3, 70], slow=[1, 9, 32])
 @pytest.mark.parametrize("metric", ["sqeuclidean", "manhattan", "chebyshev", "cosine"])
 def test_nearest_matches_the_oracle(route, metric, width):
     for seed in range(11):
@@ -28,7 +29,7 @@ def test_nearest_matches_the_oracle(route, metric, width):
         assert_same(found, nearest(rows, queries, k, metric))
 
 
-@pytest.mark.parametrize("width", [2, 11, 60])
+@sweep("width", [60], slow=[2, 11])
 @pytest.mark.parametrize("metric", METRICS)
 def test_a_radius_takes_the_rows_up_to_and_at_it(route, metric, width):
     for seed in range(11):

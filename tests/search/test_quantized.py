@@ -2,6 +2,7 @@ from threading import Thread
 
 import numpy as np
 import pytest
+from sweeps import sweep
 
 from vicinal import Index
 from vicinal.kernels.row_filter import EVERY_ROW, own_rows
@@ -51,7 +52,7 @@ def quantized_search(rows, metric="euclidean", n_jobs=None):
 
 
 @pytest.mark.parametrize("own", [False, True])
-@pytest.mark.parametrize(("k", "width"), [(1, 13), (10, 50), (20, 24), (70, 13)])
+@sweep(("k", "width"), [(10, 50), (70, 13)], slow=[(1, 13), (20, 24)])
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_neighbor_that_calibration_counts_is_found(monkeypatch, kind, k, width, own):
     monkeypatch.setattr(ivf, "_LARGEST_LEAF", 64)

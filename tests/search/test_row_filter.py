@@ -3,16 +3,12 @@
 import numpy as np
 import oracle
 import pytest
-from filters import KINDS, SHARES, check_filtered, draw_filter, duplicated_rows
+from filters import KINDS, check_filtered, draw_filter, duplicated_rows, each_filter
 from scipy.sparse import csr_array
 
 from vicinal import Index, InputError
 from vicinal.kernels.row_filter import RowFilter
 from vicinal.search.plan import forced_route
-
-each_filter = pytest.mark.parametrize(
-    ("kind", "share"), [(kind, share) for kind in KINDS for share in SHARES]
-)
 
 
 def ranked_by_oracle(rows, queries, metric):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from awkward_data import draw
 from oracle import assert_same, nearest
+from sweeps import sweep
 
 from vicinal import Index, InputError
 from vicinal.base import threads
@@ -20,7 +21,7 @@ def scanned(rows, metric="euclidean"):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine", "chebyshev"])
-@pytest.mark.parametrize("width", [2, 17, 33, 300])
+@sweep("width", [33], slow=[2, 17, 300])
 def test_any_number_of_queries_and_neighbors(metric, width):
     for seed in range(11):
         rows, queries = draw(seed, width, size=700 if width > 50 else 1300, queries=35)
@@ -56,7 +57,7 @@ def test_lengths_at_the_ends_of_float32(exponent, width):
 
 @pytest.mark.parametrize("k", [3, 40])
 @pytest.mark.parametrize("width", [3, 60])
-@pytest.mark.parametrize("count", [1, 7, 40])
+@sweep("count", [7], slow=[1, 40])
 def test_threads_that_divide_the_rows_find_each_row_once(route, monkeypatch, k, width, count):
     monkeypatch.setattr(engine, "_SHORT", 0)
     monkeypatch.setattr(threads, "_SECONDS_FOR_A_THREAD", 1e-12)

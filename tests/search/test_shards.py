@@ -7,6 +7,7 @@ import pytest
 from awkward_data import draw
 from hard_cases import CASES
 from oracle import assert_same, nearest
+from sweeps import sweep
 
 from vicinal import Index, InputError
 from vicinal.kernels.neighborhoods import merged, nothing_found
@@ -50,13 +51,14 @@ def check(rows, queries, k, metric="euclidean", parameters=None):
         np.testing.assert_array_equal(found, wanted)
 
 
-@pytest.mark.parametrize("width", [2, 13, 50])
+@sweep("width", [13], slow=[2, 50])
 def test_awkward_data_in_shards(route, width):
     for seed in range(22):
         rows, queries = draw(seed, width)
         check(rows, queries, (1, 10, 33, 45)[seed % 4], ("euclidean", "cosine", "l1")[seed % 3])
 
 
+@sweep("route", ["scan"], slow=["screen", "projected"], indirect=True)
 @pytest.mark.parametrize("name", CASES)
 def test_a_hard_case_in_uneven_shards_and_from_a_file(name, route, tmp_path):
     rows, queries, k, metric = CASES[name](n=600)

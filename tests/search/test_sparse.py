@@ -3,10 +3,11 @@ import pickle
 import numpy as np
 import oracle
 import pytest
-from filters import KINDS, SHARES, check_filtered, draw_filter
+from filters import KINDS, check_filtered, draw_filter, each_filter
 from metric_oracle import assert_radius_matches
 from oracle import assert_same
 from scipy import sparse
+from sweeps import sweep
 
 from vicinal import Index, InputError
 
@@ -57,7 +58,7 @@ def draw_table(seed, size):
 
 
 @every_metric
-@pytest.mark.parametrize("seed", range(6))
+@sweep("seed", [0, 1], slow=[2, 3, 4, 5])
 def test_text_beside_columns(metric, seed):
     rows = draw_table(seed, [1100, 2560, 4500][seed % 3])
     queries = np.vstack([rows[:30], rows[30:60] * 1.01, -rows[60:65], rows[65:70] * 1e6])
@@ -69,8 +70,7 @@ def test_text_beside_columns(metric, seed):
     assert_radius_matches(index, sparse.csr_array(queries), everything)
 
 
-@pytest.mark.parametrize("share", SHARES)
-@pytest.mark.parametrize("kind", KINDS)
+@each_filter
 def test_text_beside_columns_under_a_filter(kind, share):
     rows = draw_table(KINDS.index(kind), 4500)
     row_filter, asked = draw_filter(rows, kind, share)
