@@ -2,5 +2,5 @@
 
 `compiler` has Numba and LLVM turn the kernels into object code, with the vector operations of
 `simd` and the `entry_points` that Python calls. `libraries` runs it for each target and links the
-results, for `make kernels` and for the `wheel` hook. docs/installing.md describes the whole.
+results, for `make kernels` and for the `wheel` hook.
 """

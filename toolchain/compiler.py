@@ -11,7 +11,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
-from inspect import unwrap
+from inspect import getmembers, isfunction, unwrap
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ from numba.extending import overload
 
 from toolchain.entry_points import define_entry_point, signatures
 from toolchain.simd import TARGET
-from vicinal.kernels import library
+from vicinal.kernels import library, simd
 
 # Kernels allocate nothing, so they need no reference counts. There is no fastmath anywhere.
 _OPTIONS = {
@@ -73,8 +73,12 @@ def prepare(names: Sequence[str]) -> None:
     slicing.fix_index = lambda _builder, index, _size: index  # no index counts from the end
     for name in names:
         import_module(name)
-    for function, is_inlined in library.CALLEES.items():
-        _make_callable(function, _OPTIONS | {"forceinline": is_inlined})
+    for name, module in list(sys.modules.items()):
+        if name.startswith("vicinal.kernels.") and module is not simd:
+            for _, function in getmembers(module, isfunction):
+                if function.__module__ == name:  # it is translated only if a kernel calls it
+                    is_inlined = function not in library.NOT_INLINED
+                    _make_callable(function, _OPTIONS | {"forceinline": is_inlined})
 
 
 def _make_callable(function: Callable[..., Any], options: dict[str, Any]) -> None:

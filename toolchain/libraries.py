@@ -1,12 +1,15 @@
 """Builds a library for each of some targets, and compiles only the modules that changed.
 
-python -m toolchain.libraries [TARGET ...] [--platform NAME] [--checked] [--into FOLDER]
+    python -m toolchain.libraries [TARGET ...] [--platform NAME] [--checked] [--into FOLDER]
+
+The target `best` is the one that this CPU would choose. With no target, it builds that one and all
+those after it.
 """
 
+import ast
 import hashlib
 import os
 import platform
-import re
 import subprocess
 import sys
 import tempfile
@@ -14,6 +17,7 @@ from argparse import ArgumentParser
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -90,19 +94,27 @@ def build(
     A `checked` one is for tests. It checks each array access, and runs on any CPU of the platform.
     """
     objects = {target: object_files(target, platform, checked) for target in targets}
-    # The modules of one folder call the same functions, which a process translates only once.
-    jobs: dict[tuple[str, str], list[str]] = defaultdict(list)
+    # A process translates each function only once, so modules that call the same ones share it.
+    # Those in subfolders take about as long as all the others, which keeps two cores busy.
+    jobs: dict[tuple[bool, str], list[str]] = defaultdict(list)
     for target, files in objects.items():
         for module, file in files.items():
             if not file.exists():
-                jobs[target.name, module.rpartition(".")[0]] += [module, str(file)]
+                is_top = module.rpartition(".")[0] == "vicinal.kernels"
+                jobs[is_top, target.name] += [module, str(file)]
 
-    def compile_job(key: tuple[str, str]) -> None:
-        settings = {"VICINAL_TARGET": key[0], "NUMBA_BOUNDSCHECK": str(int(checked))}
+    def compile_job(key: tuple[bool, str]) -> None:
+        settings = {"VICINAL_TARGET": key[1], "NUMBA_BOUNDSCHECK": str(int(checked))}
         _run_module("toolchain.compiler", platform.llvm, *jobs[key], **settings)
 
-    with ThreadPoolExecutor(thread_count(-1)) as pool:
-        list(pool.map(compile_job, sorted(jobs, key=lambda key: key[1])))
+    with ThreadPoolExecutor(thread_count(-1)) as pool, tempfile.TemporaryDirectory() as scratch:
+        compiling = pool.map(compile_job, sorted(jobs))
+        # Zig builds its runtime at its first link, which can happen while the last job runs.
+        linking = pool.submit(
+            _link, [], platform, Path(scratch, targets[0].file_name(platform.system))
+        )
+        list(compiling)
+        linking.result()
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / target.file_name(platform.system) for target in targets]
     for path, files in zip(paths, objects.values(), strict=True):
@@ -139,20 +151,31 @@ def _digest(texts: list[str]) -> str:
 
 
 def _with_imports(file: Path) -> set[Path]:
-    modules = re.findall(r"^from (vicinal\.\S+) import", _text(file), re.MULTILINE)
-    imported = (SOURCES.joinpath(*module.split(".")).with_suffix(".py") for module in modules)
-    return {file}.union(*map(_with_imports, imported))
+    found, waiting = set(), {file}
+    while waiting:
+        found.add(file := waiting.pop())
+        paths = (SOURCES / f"{name.replace('.', '/')}.py" for name in _imported(_text(file)))
+        waiting |= set(filter(Path.is_file, paths)) - found
+    return found
+
+
+@cache
+def _imported(source: str) -> set[str]:
+    """The dotted names in its `from` imports, of which some are modules."""
+    imports = [node for node in ast.parse(source).body if isinstance(node, ast.ImportFrom)]
+    members = {f"{node.module}.{each.name}" for node in imports for each in node.names}
+    return members | {str(node.module) for node in imports}
 
 
 def _link(objects: list[Path], platform: Platform, path: Path) -> None:
     # A running program may have the old library open, so it is replaced and not overwritten.
     with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        linked, cache = Path(scratch, path.name), str(CACHE / "zig")
+        linked = Path(scratch, path.name)
         command = ["cc", "-target", platform.zig, "-shared", "-O2", "-o", str(linked), "-lm"]
         (data := Path(scratch, "data.c")).write_text(_data_source(platform))
         if platform.system == "linux":
             command.append("-Wl,-z,defs")  # a missing function is an error, as on the others
-        caches = {"ZIG_GLOBAL_CACHE_DIR": cache, "ZIG_LOCAL_CACHE_DIR": cache}
+        caches = dict.fromkeys(["ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"], str(CACHE / "zig"))
         _run_module("ziglang", *command, data, *objects, **caches)
         linked.replace(path)
 
@@ -176,17 +199,17 @@ def _run_module(*arguments: str | Path, **settings: str) -> None:
 
 def main() -> None:
     parser = ArgumentParser(description="Build the libraries of kernels.")
-    parser.add_argument("targets", nargs="*", help=f"any of {', '.join(TARGETS)}")
+    parser.add_argument("targets", nargs="*", help=f"any of best, {', '.join(TARGETS)}")
     parser.add_argument("--platform", choices=PLATFORMS, help="by default, this machine's")
     parser.add_argument("--checked", action="store_true", help="check each array access")
     parser.add_argument("--into", type=Path, default=LIBRARIES, metavar="FOLDER")
     options = parser.parse_args()
     chosen = platform_named(options.platform)
-    offered = {target.name: target for target in chosen.targets()}
+    usual = chosen.targets() if options.platform else host_targets()
+    offered = {"best": usual[0]} | {target.name: target for target in chosen.targets()}
     if unknown := set(options.targets) - set(offered):
         parser.error(f"the platform has the targets {list(offered)}, and not {sorted(unknown)}")
-    usual = chosen.targets() if options.platform else host_targets()
-    targets = [offered[name] for name in options.targets] or usual
+    targets = list(dict.fromkeys(offered[name] for name in options.targets)) or usual
     build(targets, chosen, options.into.resolve(), options.checked)
 
 

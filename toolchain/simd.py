@@ -7,6 +7,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
+from numba.core.imputils import RefType, iternext_impl
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from vicinal.kernels import simd
@@ -306,6 +307,29 @@ def select(_context: Any, builder: Any, _signature: Any, truths: Any, yes: Any, 
 @_operation(lambda truths: types.int64)
 def bits(_context: Any, builder: Any, _signature: Any, truths: Any) -> Any:
     return builder.zext(builder.bitcast(truths, ir.IntType(truths.type.count)), I64)
+
+
+class SetBits(types.SimpleIteratorType):
+    """Its value is the address of a mask, which holds the bits that are yet to come."""
+
+
+register_model(SetBits)(models.OpaqueModel)
+
+
+@_operation(lambda mask: SetBits("SetBits", types.int64))
+def set_bits(context: Any, builder: Any, signature: Any, mask: Any) -> Any:
+    mask = context.cast(builder, mask, signature.args[0], types.int64)
+    return builder.bitcast(cgutils.alloca_once_value(builder, mask), I8.as_pointer())
+
+
+@lower_builtin("iternext", SetBits)
+@iternext_impl(RefType.UNTRACKED)
+def _next_set_bit(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
+    mask = builder.load(address := builder.bitcast(values[0], I64.as_pointer()))
+    result.set_valid(is_left := builder.icmp_signed("!=", mask, I64(0)))
+    with builder.if_then(is_left):
+        result.yield_(lowest_bit(context, builder, signature, mask))
+        builder.store(without_lowest_bit(context, builder, signature, mask), address)
 
 
 @_operation(lambda mask: types.int64)

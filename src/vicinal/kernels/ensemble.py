@@ -18,8 +18,8 @@ from vicinal.base.arrays import (
     Singles,
     Singles2D,
 )
-from vicinal.kernels.library import inline, kernel
-from vicinal.kernels.simd import load, select, splat, store, total
+from vicinal.kernels import simd
+from vicinal.kernels.library import kernel
 
 DEPTH = 6
 LEAVES = 1 << DEPTH
@@ -93,7 +93,6 @@ def grow_tree(
             nodes[i] = 2 * own_node + is_right
 
 
-@inline
 def _tally(
     bins: Bytes2D, nodes: Bytes, sample: TreeSample, width: int, histograms: Singles2D
 ) -> None:
@@ -109,7 +108,6 @@ def _tally(
             histograms[j, cell + width] += hessian
 
 
-@inline
 def _try_splits(
     histogram: Singles,
     count: int,
@@ -121,25 +119,25 @@ def _try_splits(
     best: Singles2D,
 ) -> None:
     """For `LANES` nodes, keep the gain, column and bin of any split that beats their best."""
-    zeros, ridge = splat(np.float32(0), LANES), np.float32(penalty)
+    zeros, ridge = simd.splat(np.float32(0), LANES), np.float32(penalty)
     gradient, hessian = zeros, zeros
     for last in range(count):
-        gradient = gradient + load(histogram, 2 * width * last + at, LANES)
-        hessian = hessian + load(histogram, 2 * width * last + width + at, LANES)
-    gains, places = load(best, at, LANES), load(best, LEAVES + at, LANES)
-    lasts, left, left_size = load(best, 2 * LEAVES + at, LANES), zeros, zeros
+        gradient = gradient + simd.load(histogram, 2 * width * last + at, LANES)
+        hessian = hessian + simd.load(histogram, 2 * width * last + width + at, LANES)
+    gains, places = simd.load(best, at, LANES), simd.load(best, LEAVES + at, LANES)
+    lasts, left, left_size = simd.load(best, 2 * LEAVES + at, LANES), zeros, zeros
     for last in range(count - 1):
-        left = left + load(histogram, 2 * width * last + at, LANES)
-        left_size = left_size + load(histogram, 2 * width * last + width + at, LANES)
+        left = left + simd.load(histogram, 2 * width * last + at, LANES)
+        left_size = left_size + simd.load(histogram, 2 * width * last + width + at, LANES)
         right, right_size = gradient - left, hessian - left_size
         gain = left * left / (left_size + ridge) + right * right / (right_size + ridge) + noise
         is_better = gains < gain
-        gains = select(is_better, gain, gains)
-        places = select(is_better, splat(np.float32(place), LANES), places)
-        lasts = select(is_better, splat(np.float32(last), LANES), lasts)
-    store(best, at, gains)
-    store(best, LEAVES + at, places)
-    store(best, 2 * LEAVES + at, lasts)
+        gains = simd.select(is_better, gain, gains)
+        places = simd.select(is_better, simd.splat(np.float32(place), LANES), places)
+        lasts = simd.select(is_better, simd.splat(np.float32(last), LANES), lasts)
+    simd.store(best, at, gains)
+    simd.store(best, LEAVES + at, places)
+    simd.store(best, 2 * LEAVES + at, lasts)
 
 
 @kernel
@@ -224,11 +222,11 @@ def add_neural_weights(
         for member in range(members):
             query, nearest, whole = queries[i, member], np.inf, 0.0
             for rank in range(len(own)):
-                voter, sums = voters[indices[i, rank], member], splat(np.float32(0), LANES)
+                voter, sums = voters[indices[i, rank], member], simd.splat(np.float32(0), LANES)
                 for at in range(0, width, LANES):
-                    gaps = load(query, at, LANES) - load(voter, at, LANES)
+                    gaps = simd.load(query, at, LANES) - simd.load(voter, at, LANES)
                     sums = sums + gaps * gaps
-                own[rank] = total(sums)
+                own[rank] = simd.total(sums)
             for rank in range(len(own)):
                 own[rank] = np.sqrt(own[rank]) + offset
             for rank in range(k):

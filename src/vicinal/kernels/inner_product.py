@@ -6,41 +6,39 @@ in the lanes of `rows.py`. So a key depends on its pair alone.
 
 from typing import Any
 
-from vicinal.base.arrays import Floats2D, Integers, Mask
-from vicinal.kernels.library import inline, kernel, subroutine
+from vicinal.base.arrays import Floats, Floats2D, Integers, Mask
+from vicinal.kernels import simd, topk
+from vicinal.kernels.library import kernel, subroutine
 from vicinal.kernels.row_filter import permitted
-from vicinal.kernels.rows import Norm, Rows, eight_values, one_value, plain_rows, read_points
-from vicinal.kernels.simd import load, splat, store, total, totals
-from vicinal.kernels.topk import Answers, Collector, Pairs, begin_answers, offer, write_heaps
+from vicinal.kernels.rows import Norm, Rows, eight_values, one_value, plain_rows
+from vicinal.kernels.sorting import Pairs
+from vicinal.kernels.topk import Answers, Collector
 
 LARGEST_VALUE = 1e140  # no sum of 2**30 products of such values comes near overflow
 NO_NORM = Norm(1.0, 1.0)  # the bounds read a collector's limits, and never its search radii
 SCAN_ROWS = 64  # which stay in cache while the queries pass
 
 
-@inline
-def _add_products(sums: Any, rows: Rows, row: int, points: Floats2D, query: int, j: int) -> Any:
-    values = eight_values(rows, row * rows.width + j)
-    return sums + values * load(points, query * points.shape[1] + j, 8)
+def _add_products(sums: Any, rows: Rows, row: int, point: Floats, j: int) -> Any:
+    return sums + eight_values(rows, row * rows.width + j) * simd.load(point, j, 8)
 
 
-@inline
 def _fill_keys(rows: Rows, points: Floats2D, pairs: Pairs, count: int) -> None:
     """Pairs go four at a time, since each addition must wait for the one before it."""
     owners, ids, keys = pairs
     for i in range(0, count, 4):
         second, third, fourth = min(i + 1, count - 1), min(i + 2, count - 1), min(i + 3, count - 1)
-        a = b = c = d = splat(0.0, 8)
+        a = b = c = d = simd.splat(0.0, 8)
         for j in range(0, rows.width & -8, 8):
-            a = _add_products(a, rows, ids[i], points, owners[i], j)
-            b = _add_products(b, rows, ids[second], points, owners[second], j)
-            c = _add_products(c, rows, ids[third], points, owners[third], j)
-            d = _add_products(d, rows, ids[fourth], points, owners[fourth], j)
-        store(keys, i, totals(a, b, c, d))
+            a = _add_products(a, rows, ids[i], points[owners[i]], j)
+            b = _add_products(b, rows, ids[second], points[owners[second]], j)
+            c = _add_products(c, rows, ids[third], points[owners[third]], j)
+            d = _add_products(d, rows, ids[fourth], points[owners[fourth]], j)
+        simd.store(keys, i, simd.totals(a, b, c, d))
     for i in range(count):
-        product, at = keys[i], owners[i] * points.shape[1]
+        product = keys[i]
         for j in range(rows.width & -8, rows.width):
-            product += one_value(rows, ids[i] * rows.width + j) * total(load(points, at + j, 1))
+            product += one_value(rows, ids[i] * rows.width + j) * points[owners[i], j]
         keys[i] = 0.0 - product  # which is never -0.0
 
 
@@ -56,7 +54,7 @@ def verify_products(
     else:
         _fill_keys(rows, points, pairs, count)
     for i in range(count):
-        offer(found, NO_NORM, pairs.owners[i], pairs.keys[i], pairs.ids[i])
+        topk.offer(found, NO_NORM, pairs.owners[i], pairs.keys[i], pairs.ids[i])
 
 
 @kernel
@@ -71,8 +69,7 @@ def scan_products(
     stop: Mask,
 ) -> None:
     """Offer each of the queries `members` all the rows of the collector's share."""
-    read_points(queries, members, points)
-    begin_answers(found, points[: len(members)], answers)
+    topk.begin_answers(found, queries, members, points, answers)
     for start in range(found.share * SCAN_ROWS, rows.size, found.shares * SCAN_ROWS):
         for query in range(0 if stop[0] else len(members)):
             count = 0
@@ -81,4 +78,4 @@ def scan_products(
                 count += permitted(found.row_filter, query, row)
             verify_products(rows, points, pairs, count, found)
     if answers.keys.size:
-        write_heaps(found, members, answers.keys, answers.ids)
+        topk.write_heaps(found, members, answers.keys, answers.ids)

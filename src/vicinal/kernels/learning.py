@@ -4,36 +4,13 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import (
-    Array,
-    Floats,
-    Floats2D,
-    Integers,
-    Integers2D,
-    Singles,
-    Singles2D,
-)
-from vicinal.kernels.library import inline, kernel, subroutine
-from vicinal.kernels.simd import (
-    absolute,
-    add_product,
-    convert,
-    largest,
-    load,
-    maximum,
-    reinterpret,
-    rounded,
-    select,
-    splat,
-    store,
-    total,
-)
+from vicinal.base.arrays import Array, Floats, Floats2D, Integers, Integers2D, Singles, Singles2D
+from vicinal.kernels import simd
+from vicinal.kernels.library import kernel, subroutine
+from vicinal.kernels.rows import add_gaps
 
-TILE, LANES = 4, 32
-"""A soft vote takes so many queries and so many voters at a time."""
-PLANE_LANES = 16
-"""A local linear fit takes so many neighbors at a time."""
-
+TILE, LANES = 4, 32  # the queries and the voters that a soft vote takes at a time
+PLANE_LANES = 16  # the neighbors that a local linear fit takes at a time
 _VOTERS_IN_CACHE = 1056
 _ROWS_TALLIED_TOGETHER = 8
 # Keeps one mislabeled row from dominating a batch.
@@ -83,48 +60,38 @@ def add_soft_vote_gradients(
             _measure(True, tile, columns, distances)
         else:
             _measure(False, tile, columns, distances)
-        for i in range(TILE):
-            votes[first + i] = _pull(
-                asking, first + i, voting, squared, classify, distances[i], pulls[i]
-            )
+        for i, query in enumerate(range(first, first + TILE)):
+            votes[query] = _pull(asking, query, voting, squared, classify, distances[i], pulls[i])
         if squared:
             _spread(True, tile, columns, pulls, on_tile, on_columns)
         else:
             _spread(False, tile, columns, pulls, on_tile, on_columns)
 
 
-@inline
-def _add_gaps(squared: bool, sums: Any, gaps: Any) -> Any:
-    return add_product(sums, gaps, gaps) if squared else sums + absolute(gaps)
-
-
-@inline
 def _measure(squared: bool, tile: Singles2D, columns: Singles2D, out: Singles2D) -> None:
     """Sum the absolute or squared differences of each query and voter."""
     count = columns.shape[1]
     for at in range(0, count, LANES):
-        a = b = c = d = splat(np.float32(0), LANES)
+        a = b = c = d = simd.splat(np.float32(0), LANES)
         for j in range(len(columns)):
-            values = load(columns, j * count + at, LANES)
-            a = _add_gaps(squared, a, values - tile[0, j])
-            b = _add_gaps(squared, b, values - tile[1, j])
-            c = _add_gaps(squared, c, values - tile[2, j])
-            d = _add_gaps(squared, d, values - tile[3, j])
-        store(out, at, a)
-        store(out, count + at, b)
-        store(out, 2 * count + at, c)
-        store(out, 3 * count + at, d)
+            values = simd.load(columns, j * count + at, LANES)
+            a = add_gaps(a, values - tile[0, j], not squared)
+            b = add_gaps(b, values - tile[1, j], not squared)
+            c = add_gaps(c, values - tile[2, j], not squared)
+            d = add_gaps(d, values - tile[3, j], not squared)
+        for i, sums in enumerate((a, b, c, d)):
+            simd.store(out[i], at, sums)
 
 
-@inline
 def _exp(powers: Any) -> Any:
     """For powers from -80 to 0, to within 1e-5 of the result."""
-    twos = rounded(powers * 1.4426950408889634)
+    twos = simd.rounded(powers * 1.4426950408889634)
     rest = powers - twos * 0.6931471805599453
-    series = splat(np.float32(1 / 120), LANES)
+    series = simd.splat(np.float32(1 / 120), LANES)
     for term in (1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
-        series = add_product(splat(np.float32(term), LANES), series, rest)
-    return series * reinterpret(convert(twos, np.int32) * (1 << 23) + _BITS_OF_ONE, np.float32)
+        series = simd.add_product(simd.splat(np.float32(term), LANES), series, rest)
+    exponents = simd.convert(twos, np.int32) * (1 << 23) + _BITS_OF_ONE
+    return series * simd.reinterpret(exponents, np.float32)
 
 
 @subroutine
@@ -142,7 +109,7 @@ def _pull(
     For squares, that is twice the slope.
     """
     own, group, period = asking.targets[query], asking.groups[query], asking.periods[query]
-    zeros, far = splat(np.float32(0), LANES), np.float32(1e30)
+    zeros, far = simd.splat(np.float32(0), LANES), np.float32(1e30)
     for i in range(len(pulls)):
         if squared:
             distances[i] = np.sqrt(distances[i] + np.float32(1e-6))
@@ -150,20 +117,19 @@ def _pull(
         pulls[i] = -distances[i] if may_vote else -far
     peaks = zeros - far
     for at in range(0, len(pulls), LANES):
-        peaks = maximum(peaks, load(pulls, at, LANES))
-    peak, shares, sums = largest(peaks), zeros, zeros
+        peaks = simd.maximum(peaks, simd.load(pulls, at, LANES))
+    peak, shares, sums = simd.largest(peaks), zeros, zeros
     for at in range(0, len(pulls), LANES):
-        powers, values = load(pulls, at, LANES), load(voting.targets, at, LANES)
+        powers, values = simd.load(pulls, at, LANES), simd.load(voting.targets, at, LANES)
         # The floor keeps clear of subnormal numbers, which are slow.
-        share = _exp(maximum(powers - peak, -30)) * load(voting.weights, at, LANES)
-        share = select(powers <= -far, zeros, share)
-        store(pulls, at, share)
+        share = _exp(simd.maximum(powers - peak, -30)) * simd.load(voting.weights, at, LANES)
+        share = simd.select(powers <= -far, zeros, share)
+        simd.store(pulls, at, share)
+        agree = simd.absolute(values - own) < 0.5
         shares = shares + share
-        sums = sums + (
-            select(absolute(values - own) < 0.5, share, zeros) if classify else share * values
-        )
-    scale = np.float32(1) / total(shares) if peak > -far else np.float32(0)
-    vote = total(sums) * scale
+        sums = sums + (simd.select(agree, share, zeros) if classify else share * values)
+    scale = np.float32(1) / simd.total(shares) if peak > -far else np.float32(0)
+    vote = simd.total(sums) * scale
     scale *= np.float32(1) / (vote + _LEAST_SHARE) if classify else own - vote
     for i in range(len(pulls)):
         value = np.float32(voting.targets[i] == own) if classify else voting.targets[i]
@@ -171,15 +137,14 @@ def _pull(
     return vote
 
 
-@inline
 def _add_pulls(squared: bool, gaps: Any, pulls: Any, own: Any, theirs: Any) -> tuple[Any, Any]:
     """A gap of 0 takes the sign +. Its two sides' pulls then cancel in what is being learned."""
     if not squared:
-        gaps = reinterpret(reinterpret(gaps, np.int32) & _SIGN_BIT | _BITS_OF_ONE, np.float32)
-    return add_product(own, gaps, pulls), add_product(theirs, gaps, pulls)
+        signs = simd.reinterpret(gaps, np.int32) & _SIGN_BIT | _BITS_OF_ONE
+        gaps = simd.reinterpret(signs, np.float32)
+    return simd.add_product(own, gaps, pulls), simd.add_product(theirs, gaps, pulls)
 
 
-@inline
 def _spread(
     squared: bool,
     tile: Singles2D,
@@ -192,20 +157,18 @@ def _spread(
     count = columns.shape[1]
     for start in range(0, count, _VOTERS_IN_CACHE):
         for j in range(len(columns)):
-            a = b = c = d = splat(np.float32(0), 16)
+            a = b = c = d = simd.splat(np.float32(0), 16)
             p, q, r, s = tile[0, j], tile[1, j], tile[2, j], tile[3, j]
             for at in range(start, min(count, start + _VOTERS_IN_CACHE), 16):
-                values = load(columns, j * count + at, 16)
-                sums = load(on_columns, j * count + at, 16)
-                a, sums = _add_pulls(squared, values - p, load(pulls, at, 16), a, sums)
-                b, sums = _add_pulls(squared, values - q, load(pulls, count + at, 16), b, sums)
-                c, sums = _add_pulls(squared, values - r, load(pulls, 2 * count + at, 16), c, sums)
-                d, sums = _add_pulls(squared, values - s, load(pulls, 3 * count + at, 16), d, sums)
-                store(on_columns, j * count + at, sums)
-            on_tile[0, j] -= total(a)
-            on_tile[1, j] -= total(b)
-            on_tile[2, j] -= total(c)
-            on_tile[3, j] -= total(d)
+                values = simd.load(columns, j * count + at, 16)
+                sums = simd.load(on_columns, j * count + at, 16)
+                a, sums = _add_pulls(squared, values - p, simd.load(pulls[0], at, 16), a, sums)
+                b, sums = _add_pulls(squared, values - q, simd.load(pulls[1], at, 16), b, sums)
+                c, sums = _add_pulls(squared, values - r, simd.load(pulls[2], at, 16), c, sums)
+                d, sums = _add_pulls(squared, values - s, simd.load(pulls[3], at, 16), d, sums)
+                simd.store(on_columns, j * count + at, sums)
+            for i, sums in enumerate((a, b, c, d)):
+                on_tile[i, j] -= simd.total(sums)
 
 
 @kernel
@@ -232,7 +195,7 @@ def fill_plane_shifts(
         variance = 0.0
         for a in range(width):
             for b in range(a, width + 1):
-                system[a, b] = _dot(near, a, b)
+                system[a, b] = _dot(near[a], near[b])
             variance += system[a, a] / width
         for a in range(width):
             system[a, a] += ridge * variance + 1e-12
@@ -244,7 +207,6 @@ def fill_plane_shifts(
             out[i, rank] = rise / unit
 
 
-@inline
 def _gather(
     points: Array, indices: Integers, targets: Floats, weights: Floats, near: Floats2D
 ) -> float:
@@ -260,34 +222,27 @@ def _gather(
         for j in range(width):
             near[j, rank] = np.float64(point[j]) - nearest[j]
         near[width, rank] = targets[own] - targets[0]
-    peaks = splat(0.0, PLANE_LANES)
+    peaks = simd.splat(0.0, PLANE_LANES)
     for at in range(0, width * count, PLANE_LANES):
-        peaks = maximum(peaks, absolute(load(near, at, PLANE_LANES)))
-    unit = largest(peaks) if largest(peaks) else 1.0
+        peaks = simd.maximum(peaks, simd.absolute(simd.load(near, at, PLANE_LANES)))
+    unit = simd.largest(peaks) if simd.largest(peaks) else 1.0
     for j in range(width + 1):
-        values, sums = near[j], splat(0.0, PLANE_LANES)
-        if j < width:
-            for rank in range(count):
-                values[rank] /= unit
-        for at in range(0, count, PLANE_LANES):
-            sums = sums + load(values, at, PLANE_LANES) * load(weights, at, PLANE_LANES)
-        mean = total(sums)
+        values = near[j]
+        for rank in range(count if j < width else 0):
+            values[rank] /= unit
+        mean = _dot(weights, values)
         for rank in range(count):
             values[rank] = (values[rank] - mean) * np.sqrt(weights[rank])
     return unit
 
 
-@inline
-def _dot(rows: Floats2D, a: int, b: int) -> Any:
-    count, sums = rows.shape[1], splat(0.0, PLANE_LANES)
-    for at in range(0, count, PLANE_LANES):
-        sums = sums + load(rows, a * count + at, PLANE_LANES) * load(
-            rows, b * count + at, PLANE_LANES
-        )
-    return total(sums)
+def _dot(left: Floats, right: Floats) -> Any:
+    sums = simd.splat(0.0, PLANE_LANES)
+    for at in range(0, len(left), PLANE_LANES):
+        sums = sums + simd.load(left, at, PLANE_LANES) * simd.load(right, at, PLANE_LANES)
+    return simd.total(sums)
 
 
-@inline
 def _solve(system: Floats2D) -> None:
     """Solve for the last column in place, by the upper half of a positive definite matrix."""
     width = len(system)

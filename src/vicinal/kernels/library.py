@@ -1,10 +1,10 @@
 """Calls into the library that `toolchain/` builds from the kernels. Nothing is compiled here.
 
-A kernel's annotations are the types that it is compiled for, and each call is checked against them.
-Arrays must be in C order. An array is `Annotated` with its dtype and its number of
-dimensions, which is 1 by default. Tuples of dtypes ask for several variants of the kernel: the
-first variant has the first dtype of each tuple, and so on. A dtype on a named tuple goes to those
-of its arrays that have none.
+A `kernel` is compiled together with every function that it calls. Its annotations are the types
+that it is compiled for, and each call is checked against them. Arrays must be in C order. An array
+is `Annotated` with its dtype and its number of dimensions, which is 1 by default. Tuples of dtypes
+ask for several variants of the kernel: the first variant has the first dtype of each tuple, and so
+on. A dtype on a named tuple goes to those of its arrays that have none.
 
 A negative index does not count from the end, since testing for one would slow every access.
 """
@@ -24,7 +24,7 @@ from vicinal.kernels.target import REBUILD, chosen_target, unsupported
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 ENTRY_POINTS: dict[str, Callable[..., Any]] = {}  # by their symbols
-CALLEES: dict[Callable[..., Any], bool] = {}  # and whether each is inlined
+NOT_INLINED: set[Callable[..., Any]] = set()
 
 _PYTHON_FUNCTIONS = (
     "PyErr_Occurred",
@@ -52,19 +52,12 @@ def kernel(function: Function) -> Function:
             raise _failure(function, result)
         return bool(result)
 
-    CALLEES[call] = False
-    return cast(Function, call)
+    return cast(Function, subroutine(call))
 
 
 def subroutine(function: Function) -> Function:
-    """Mark a function that kernels call."""
-    CALLEES[function] = False
-    return function
-
-
-def inline(function: Function) -> Function:
-    """Mark a function that is compiled into each kernel that calls it."""
-    CALLEES[function] = True
+    """Mark a function that is compiled apart from its callers, which inline any other."""
+    NOT_INLINED.add(function)
     return function
 
 

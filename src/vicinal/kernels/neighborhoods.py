@@ -6,31 +6,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import (
-    Array,
-    Floats,
-    Floats2D,
-    Integers,
-    integers,
-)
-from vicinal.kernels.library import inline, kernel
+from vicinal.base.arrays import Array, Floats, Floats2D, Integers, integers
+from vicinal.kernels import sorting, topk
+from vicinal.kernels.library import kernel
 from vicinal.kernels.row_filter import RowFilter, permitted
-from vicinal.kernels.sorting import SORT_PADDING, comes_after, sort_into
-from vicinal.kernels.topk import Pairs, new_pairs
+from vicinal.kernels.sorting import SORT_PADDING, Pairs
 
 
 class Neighborhoods(NamedTuple):
-    """Lists of neighbors, end to end. Query i's are at offsets[i]:offsets[i + 1]."""
+    """The neighbors of several queries in flat arrays, laid out as in a CSR matrix.
+
+    Attributes
+    ----------
+    offsets : ndarray of shape (queries + 1,)
+        The neighbors of query `i` are the entries `offsets[i]:offsets[i + 1]`.
+    distances, indices : ndarray of shape (entries,)
+        Each neighbor's distance from its query, and its row in the index.
+    """
 
     offsets: Integers
     distances: Floats
     indices: Integers
 
     def owners(self) -> Integers:
-        """The query of each entry."""
+        """Return the number of the query that each entry belongs to."""
         return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets))
 
     def keeping(self, wanted: Array) -> "Neighborhoods":
+        """Return the lists with only the entries where the mask `wanted` is true."""
         dropped = np.flatnonzero(~wanted)
         if not len(dropped):
             return self
@@ -58,18 +61,15 @@ def _sort_lists(offsets: Integers, keys: Floats, ids: Integers, scratch: Pairs) 
     for query in range(len(offsets) - 1):
         start, stop = offsets[query], offsets[query + 1]
         at = start + 1
-        while at < stop and not comes_after(keys[at - 1], ids[at - 1], keys[at], ids[at]):
+        while at < stop and not sorting.comes_after(keys[at - 1], ids[at - 1], keys[at], ids[at]):
             at += 1
         if at < stop:
-            part_keys, part_ids = keys[start:stop], ids[start:stop]
-            sort_into(part_keys, part_ids, scratch.owners, scratch.keys, scratch.ids)
-            for i in range(stop - start):
-                part_keys[i], part_ids[i] = scratch.keys[i], scratch.ids[i]
+            sorting.keep_least(keys[start:stop], ids[start:stop], stop - start, scratch)
 
 
 def sort_lists(found: Neighborhoods, by_index: bool) -> None:
     """Sort each list in place, by index or else by (distance, index)."""
-    scratch = new_pairs(int(np.diff(found.offsets).max(initial=0)) + SORT_PADDING)
+    scratch = topk.new_pairs(int(np.diff(found.offsets).max(initial=0)) + SORT_PADDING)
     if by_index:  # the indices take the keys' part, and the distances travel as their bits
         indices = found.indices.astype(np.float64)
         _sort_lists(found.offsets, indices, found.distances.view(np.int64), scratch)
@@ -144,7 +144,6 @@ def merged(parts: Sequence[Ranked], k: int | None = None) -> Ranked:
     return both
 
 
-@inline
 def _precedes(one: Ranked, at: int, other: Ranked, other_at: int) -> bool:
     for j in range(2):
         if one.ranks[at, j] != other.ranks[other_at, j]:
@@ -152,7 +151,6 @@ def _precedes(one: Ranked, at: int, other: Ranked, other_at: int) -> bool:
     return one.indices[at] < other.indices[other_at]
 
 
-@inline
 def _copy(source: Ranked, at: int, target: Ranked, to: int) -> None:
     target.distances[to], target.indices[to] = source.distances[at], source.indices[at]
     target.ranks[to, 0], target.ranks[to, 1] = source.ranks[at, 0], source.ranks[at, 1]
@@ -161,11 +159,10 @@ def _copy(source: Ranked, at: int, target: Ranked, to: int) -> None:
 @kernel
 def _merge(one: Ranked, other: Ranked, both: Ranked) -> None:
     for query in range(len(both.offsets) - 1):
-        at, other_at = one.offsets[query], other.offsets[query]
+        at, end = one.offsets[query], one.offsets[query + 1]
+        other_at, other_end = other.offsets[query], other.offsets[query + 1]
         for to in range(both.offsets[query], both.offsets[query + 1]):
-            if other_at == other.offsets[query + 1] or (
-                at < one.offsets[query + 1] and _precedes(one, at, other, other_at)
-            ):
+            if other_at == other_end or (at < end and _precedes(one, at, other, other_at)):
                 _copy(one, at, both, to)
                 at += 1
             else:

@@ -7,26 +7,18 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import (
-    Array,
-    Floats,
-    Floats2D,
-    Integers,
-    Integers2D,
-    round_up,
-)
+from vicinal.base.arrays import Array, Floats, Floats2D, Integers, Integers2D, integers, round_up
 from vicinal.base.threads import spans
-from vicinal.kernels.library import inline, kernel
+from vicinal.kernels import simd, sorting
+from vicinal.kernels.library import kernel
 from vicinal.kernels.row_filter import RowFilter, permitted
-from vicinal.kernels.simd import bits, count_bits, load
-from vicinal.kernels.sorting import comes_after, replace_greatest, sort_heap
 
 _STRIDE = 16
 # GAP, SQUARED_GAP and MISMATCH are 0 where either value is NaN.
 GAP, SQUARED_GAP, MISMATCH, PRESENT, SIZE, CANBERRA = range(6)
 _CHUNK_ROWS, _CHUNK_COLUMNS = 256, 16  # a block that stays in cache while the queries pass
 _PIECE_VALUES = 1 << 15
-HAMMING, _JACCARD, _DICE, _ROGERS, _RUSSELL, _SOKAL, _YULE = range(7)
+HAMMING, _JACCARD, _DICE, _ROGERS, _RUSSELL, _SOKAL, _YULE, _SHARED = range(8)
 SET_FORMULAS = {
     "dice": _DICE,
     "hamming": HAMMING,
@@ -53,21 +45,20 @@ def keep_nearest(
         heap_keys, heap_ids = keys[query], ids[query]
         for start in range(0, width, _STRIDE):
             stop = min(start + _STRIDE, width)
-            if stop - start == _STRIDE:
-                near = load(tile, query * width + start, _STRIDE) <= heap_keys[0]
-                if not bits(near):
-                    continue
+            is_whole = stop - start == _STRIDE
+            if is_whole and not simd.bits(simd.load(tile[query], start, _STRIDE) <= heap_keys[0]):
+                continue
             for at in range(start, stop):
                 key, row = tile[query, at], first + at
-                nearer = comes_after(heap_keys[0], heap_ids[0], key, row)
+                nearer = sorting.comes_after(heap_keys[0], heap_ids[0], key, row)
                 if nearer and permitted(row_filter, query, row):
-                    replace_greatest(heap_keys, heap_ids, key, row)
+                    sorting.replace_greatest(heap_keys, heap_ids, key, row)
 
 
 @kernel
 def sort_heaps(keys: Floats2D, ids: Integers2D) -> None:
     for query in range(len(keys)):
-        sort_heap(keys[query], ids[query])
+        sorting.sort_heap(keys[query], ids[query])
 
 
 def as_columns(matrix: Array, dtype: np.dtype[np.generic]) -> Array:
@@ -78,7 +69,6 @@ def as_columns(matrix: Array, dtype: np.dtype[np.generic]) -> Array:
     return columns
 
 
-@inline
 def _term(kind: int, value: float, other: float) -> float:
     if kind == MISMATCH:
         return 1.0 if (value < other) | (value > other) else 0.0
@@ -94,13 +84,11 @@ def _term(kind: int, value: float, other: float) -> float:
     return term if term > 0 else 0.0
 
 
-@inline
 def _add(kind: int, values: Array, other: float, weight: float, sums: Floats) -> None:
     for i in range(len(sums)):
         sums[i] += weight * _term(kind, values[i], other)
 
 
-@inline
 def _add_column(kind: int, values: Array, other: float, weight: float, sums: Floats) -> None:
     # A constant kind gives each term a loop of its own.
     if kind == GAP:
@@ -122,9 +110,7 @@ def sum_terms(
     kinds: Integers, weights: Floats, columns: _Columns, first: int, points: _Points, tile: Floats2D
 ) -> None:
     """Set tile[q, i] to the weighted sum of terms between points[q] and the row first + i."""
-    for query in range(len(tile)):
-        for i in range(tile.shape[1]):
-            tile[query, i] = 0.0
+    tile[:] = 0.0
     chunk = _CHUNK_ROWS * max(1, 8 // len(tile))
     for start in range(0, tile.shape[1], chunk):
         for left in range(0, len(columns), _CHUNK_COLUMNS):
@@ -183,36 +169,15 @@ def joined_sets(parts: list[Sets]) -> Sets:
 def count_shared(sets: Sets, rows: slice, queries: Sets) -> Floats:
     """The size of each query's intersection with each of these rows."""
     shared = np.empty((len(queries.sizes), rows.stop - rows.start))
-    _count_tile(sets, rows.start, queries, np.empty(SET_CHUNK, np.int64), shared)
+    measure_sets(_SHARED, 0, sets, rows.start, queries, integers(SET_CHUNK), shared)
     return shared
 
 
-@inline
-def _count(sets: Sets, first: int, queries: Sets, query: int, counts: Integers) -> None:
-    for i in range(len(counts)):
-        counts[i] = 0
-    for word in range(len(sets.words)):
-        mask, words = queries.words[word, query], sets.words[word][first:]
-        if mask:
-            for i in range(len(counts)):
-                counts[i] += count_bits(words[i] & mask)
-
-
-@kernel
-def _count_tile(sets: Sets, first: int, queries: Sets, room: Integers, tile: Floats2D) -> None:
-    for start in range(0, tile.shape[1], SET_CHUNK):
-        counts = room[: tile.shape[1] - start]
-        for query in range(len(tile)):
-            _count(sets, first + start, queries, query, counts)
-            out = tile[query][start:]
-            for i in range(len(counts)):
-                out[i] = np.int32(counts[i])
-
-
-@inline
 def _distance(formula: int, both: float, one: float, other: float, width: float) -> float:
     """A denominator of 0 comes with a numerator of 0, and then the distance is 0."""
     differ = one + other - 2 * both
+    if formula == _SHARED:
+        return both
     if formula == HAMMING:
         return differ / width
     if formula == _JACCARD:
@@ -229,12 +194,11 @@ def _distance(formula: int, both: float, one: float, other: float, width: float)
     return 2 * crossed / max(crossed + both * (width - both - differ), 1.0)
 
 
-@inline
 def _fill(
     formula: int, counts: Integers, sizes: Floats, size: float, width: int, out: Floats
 ) -> None:
     for i in range(len(counts)):
-        # AVX2 converts 32-bit integers to floats in vectors, and 64-bit ones only singly.
+        # AVX2 converts 32-bit integers to floats in vectors, and 64-bit ones only one by one.
         both = np.float64(np.int32(counts[i]))
         out[i] = _distance(formula, both, sizes[i], size, np.float64(width))
 
@@ -246,12 +210,18 @@ def measure_sets(
     for start in range(0, tile.shape[1], SET_CHUNK):
         counts, sizes = room[: tile.shape[1] - start], sets.sizes[first + start :]
         for query in range(len(tile)):
-            _count(sets, first + start, queries, query, counts)
+            counts[:] = 0
+            for word in range(len(sets.words)):
+                mask, words = queries.words[word, query], sets.words[word][first + start :]
+                for i in range(len(counts) if mask else 0):
+                    counts[i] += simd.count_bits(words[i] & mask)
             size, out = queries.sizes[query], tile[query][start:]
             # A constant formula gives each of the tuned metrics a loop of its own.
             if formula == HAMMING:
                 _fill(HAMMING, counts, sizes, size, width, out)
             elif formula == _JACCARD:
                 _fill(_JACCARD, counts, sizes, size, width, out)
+            elif formula == _SHARED:
+                _fill(_SHARED, counts, sizes, size, width, out)
             else:
                 _fill(formula, counts, sizes, size, width, out)

@@ -4,9 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
-from vicinal.base.arrays import (
-    Array,
-)
+from vicinal.base.arrays import Array
 from vicinal.kernels.library import kernel
 
 _ROWS_IN_CACHE, _MATRIX_ROWS_IN_CACHE = 64, 16

@@ -1,19 +1,15 @@
 """Which rows a query may not return: its own row, its group, or rows that are switched off.
 
-A kernel must apply the filter before a row can shrink a query's search radius or take the place
-of a duplicate. `docs/exactness.md` lists those places.
+An excluded row must never shrink a query's search radius or take the place of a duplicate. So the
+filter applies where a pair enters a heap or a list, before any upper bound is used, in a leaf of
+duplicates, and where the scan keeps only the first few of equal rows.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import (
-    Integers,
-    Mask,
-    integers,
-)
-from vicinal.kernels.library import inline
+from vicinal.base.arrays import Integers, Mask, integers
 
 
 class RowFilter(NamedTuple):
@@ -72,7 +68,6 @@ def own_rows(span: slice) -> RowFilter:
     return RowFilter(excluded=np.arange(span.start, span.stop))
 
 
-@inline
 def permitted(row_filter: RowFilter, queries: Any, rows: Any) -> Any:
     """May the query return the row? It takes one pair, or arrays of pairs."""
     allowed, groups, excluded = row_filter

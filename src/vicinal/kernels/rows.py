@@ -12,33 +12,11 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import (
-    CACHE_LINE,
-    Array,
-    Bytes,
-    Floats,
-    Floats2D,
-    Integers,
-    round_up,
-)
+from vicinal.base.arrays import CACHE_LINE, Array, Bytes, Floats, Floats2D, Integers, round_up
 from vicinal.base.threads import run, spans
-from vicinal.kernels.library import inline, kernel, subroutine
-from vicinal.kernels.simd import (
-    absolute,
-    bits,
-    convert,
-    from_halves,
-    largest,
-    load,
-    load_some,
-    maximum,
-    prefetch,
-    reinterpret,
-    splat,
-    store,
-    total,
-    totals,
-)
+from vicinal.kernels import simd
+from vicinal.kernels.library import kernel, subroutine
+from vicinal.kernels.sorting import Pairs
 
 NO_FACTORS = np.empty(0)
 STORED_TYPES = (np.uint8, np.int8, np.float16, np.float32, np.float64)
@@ -78,89 +56,87 @@ def some_rows(rows: Rows, ids: Integers) -> Rows:
     return as_rows(as_array(rows)[ids], rows.factors[ids] if len(rows.factors) else rows.factors)
 
 
-@inline
 def widened(rows: Rows, raw: Any, dtype: type) -> Any:
     """Some of the rows' bytes as wider integers. One code serves both signs, with no branch."""
-    return convert(reinterpret(raw, np.int8), dtype) & (-1 if rows.is_int8 else 0xFF)
+    return simd.convert(simd.reinterpret(raw, np.int8), dtype) & (-1 if rows.is_int8 else 0xFF)
 
 
-@inline
 def eight_values(rows: Rows, at: int) -> Any:
     if rows.itemsize == 4:
-        return convert(reinterpret(load(rows.data, 4 * at, 32), np.float32), np.float64)
+        values = simd.reinterpret(simd.load(rows.data, 4 * at, 32), np.float32)
+        return simd.convert(values, np.float64)
     if rows.itemsize == 8:
-        return reinterpret(load(rows.data, 8 * at, 64), np.float64)
+        return simd.reinterpret(simd.load(rows.data, 8 * at, 64), np.float64)
     if rows.itemsize == 1:
-        return convert(widened(rows, load(rows.data, at, 8), np.int32), np.float64)
-    return convert(from_halves(reinterpret(load(rows.data, 2 * at, 16), np.int16)), np.float64)
+        return simd.convert(widened(rows, simd.load(rows.data, at, 8), np.int32), np.float64)
+    halves = simd.reinterpret(simd.load(rows.data, 2 * at, 16), np.int16)
+    return simd.convert(simd.from_halves(halves), np.float64)
 
 
-@inline
-def some_singles(rows: Rows, at: int, count: int, zeros: Any) -> Any:
+def some_singles(rows: Rows, row: int, column: int, zeros: Any) -> Any:
     """As `some_values`, but in float32, for rows that are no wider than that."""
+    at, count = row * rows.width + column, rows.width - column
     if rows.itemsize == 4:
-        return load_some(rows.data, at, count, convert(zeros, np.float32))
+        return simd.load_some(rows.data, at, count, simd.convert(zeros, np.float32))
     if rows.itemsize == 1:
-        raw = load_some(rows.data, at, count, convert(zeros, np.uint8))
-        return convert(widened(rows, raw, np.int32), np.float32)
-    return from_halves(load_some(rows.data, at, count, convert(zeros, np.int16)))
+        raw = simd.load_some(rows.data, at, count, simd.convert(zeros, np.uint8))
+        return simd.convert(widened(rows, raw, np.int32), np.float32)
+    return simd.from_halves(simd.load_some(rows.data, at, count, simd.convert(zeros, np.int16)))
 
 
-@inline
-def some_values(rows: Rows, at: int, count: int, zeros: Any) -> Any:
-    """The first `count` values from here on, in a vector of float64 that is otherwise `zeros`."""
+def some_values(rows: Rows, row: int, column: int, zeros: Any) -> Any:
+    """A row's values from `column` on, in a vector of float64 that is otherwise `zeros`."""
     if rows.itemsize == 8:
-        return load_some(rows.data, at, count, zeros)
-    return convert(some_singles(rows, at, count, zeros), np.float64)
+        return simd.load_some(rows.data, row * rows.width + column, rows.width - column, zeros)
+    return simd.convert(some_singles(rows, row, column, zeros), np.float64)
 
 
-@inline
 def row_values(rows: Rows, row: int, column: int) -> Any:
     """Eight of a row's values, times its factor, with zeros past its end."""
-    values = some_values(rows, row * rows.width + column, rows.width - column, splat(0.0, 8))
-    return values * factor_of(rows, row)
+    return some_values(rows, row, column, simd.splat(0.0, 8)) * factor_of(rows, row)
 
 
-@inline
 def one_value(rows: Rows, at: int) -> float:
     if rows.itemsize == 4:
-        return np.float64(total(reinterpret(load(rows.data, 4 * at, 4), np.float32)))
+        return np.float64(simd.total(simd.reinterpret(simd.load(rows.data, 4 * at, 4), np.float32)))
     if rows.itemsize == 8:
-        return total(reinterpret(load(rows.data, 8 * at, 8), np.float64))
+        return simd.total(simd.reinterpret(simd.load(rows.data, 8 * at, 8), np.float64))
     if rows.itemsize == 1:
-        return np.float64(total(widened(rows, load(rows.data, at, 1), np.int32)))
-    return np.float64(total(from_halves(reinterpret(load(rows.data, 2 * at, 2), np.int16))))
+        return np.float64(simd.total(widened(rows, simd.load(rows.data, at, 1), np.int32)))
+    half = simd.reinterpret(simd.load(rows.data, 2 * at, 2), np.int16)
+    return np.float64(simd.total(simd.from_halves(half)))
 
 
-@inline
 def factor_of(rows: Rows, row: int) -> float:
     return rows.factors[row] if len(rows.factors) else 1.0
 
 
-@inline
+def prefetch_bytes(array: Array, start: int, size: int) -> None:
+    for at in range(0, size, CACHE_LINE):
+        simd.prefetch(array, start + at)
+
+
 def prefetch_row(rows: Rows, row: int) -> None:
     """Fetch the start of a row. The CPU follows on from there."""
     size = rows.width * rows.itemsize
-    for at in range(0, min(size, 8 * CACHE_LINE), CACHE_LINE):
-        prefetch(rows.data, row * size + at)
+    prefetch_bytes(rows.data, row * size, min(size, 8 * CACHE_LINE))
 
 
-@inline
 def read_row(rows: Rows, row: int, out: Floats, at: int) -> None:
     """Write it with zeros up to a multiple of eight columns."""
     first, factor, whole = row * rows.width, factor_of(rows, row), rows.width & -8
     for j in range(0, whole, 8):
-        store(out, at + j, eight_values(rows, first + j) * factor)
+        simd.store(out, at + j, eight_values(rows, first + j) * factor)
     if whole < rows.width:
-        store(out, at + whole, row_values(rows, row, whole))
+        simd.store(out, at + whole, row_values(rows, row, whole))
 
 
 @subroutine
 def rows_equal(rows: Rows, one: int, other: int) -> bool:
     for j in range(0, rows.width, 8):
-        left = some_values(rows, one * rows.width + j, rows.width - j, splat(0.0, 8))
-        right = some_values(rows, other * rows.width + j, rows.width - j, splat(0.0, 8))
-        if bits((left < right) | (right < left)):
+        left = some_values(rows, one, j, simd.splat(0.0, 8))
+        right = some_values(rows, other, j, simd.splat(0.0, 8))
+        if simd.bits((left < right) | (right < left)):
             return False
     return True
 
@@ -181,10 +157,10 @@ def read_rows(rows: Rows, ids: Integers) -> Floats:
 
 @kernel
 def all_finite(values: Annotated[Array, 2, (np.float32, np.float64)]) -> bool:
-    zeros, whole = splat(values.dtype.type(0), 64), values.size & -64
+    zeros, whole = simd.splat(values.dtype.type(0), 64), values.size & -64
     for at in range(0, whole, 64):
-        zeros = zeros + load(values, at, 64) * 0
-    return total(zeros + load_some(values, whole, values.size - whole, zeros) * 0) == 0
+        zeros = zeros + simd.load(values, at, 64) * 0
+    return simd.total(zeros + simd.load_some(values, whole, values.size - whole, zeros) * 0) == 0
 
 
 @kernel
@@ -192,14 +168,14 @@ def _invert_lengths(rows: Rows, start: int, stop: int, point: Floats) -> None:
     for row in range(start, stop):
         rows.factors[row] = 1.0
         read_row(rows, row, point, 0)
-        peaks = squares = splat(0.0, 8)
+        peaks = squares = simd.splat(0.0, 8)
         for j in range(0, len(point), 8):
-            peaks = maximum(peaks, absolute(load(point, j, 8)))
-        shrink = 1 / largest(peaks)  # so that no square overflows or vanishes
+            peaks = simd.maximum(peaks, simd.absolute(simd.load(point, j, 8)))
+        shrink = 1 / simd.largest(peaks)  # so that no square overflows or vanishes
         for j in range(0, len(point), 8):
-            values = load(point, j, 8) * shrink
+            values = simd.load(point, j, 8) * shrink
             squares = squares + values * values
-        rows.factors[row] = shrink / np.sqrt(total(squares)) if shrink < np.inf else 0.0
+        rows.factors[row] = shrink / np.sqrt(simd.total(squares)) if shrink < np.inf else 0.0
 
 
 def as_unit_rows(array: Array, threads: int) -> Rows:
@@ -231,7 +207,6 @@ def distances_from(keys: Floats, power: float) -> Floats:
     return keys if power in (1, np.inf) else np.power(keys, 1 / power, out=keys)
 
 
-@inline
 def search_radius(key: float, norm: Norm) -> float:
     """How far away, by the distance of the bounds, a row with at most this key can be."""
     key = key * MARGIN + UNDERFLOW
@@ -242,102 +217,81 @@ def search_radius(key: float, norm: Norm) -> float:
     return key * norm.stretch * MARGIN + 2.0**-500
 
 
-@inline
-def _add_gaps(
-    sums: Any, rows: Rows, row: int, points: Floats2D, at: int, j: int, squared: bool
-) -> Any:
-    values = eight_values(rows, row * rows.width + j) * factor_of(rows, row)
-    gaps = values - load(points, at + j, 8)
-    return sums + (gaps * gaps if squared else absolute(gaps))
+def add_gaps(sums: Any, gaps: Any, manhattan: bool) -> Any:
+    """Add absolute values or squares. The squares may be fused, so this is never for a key."""
+    return sums + simd.absolute(gaps) if manhattan else simd.add_product(sums, gaps, gaps)
 
 
-@inline
-def _with_last_columns(
-    key: float, rows: Rows, row: int, points: Floats2D, at: int, squared: bool
-) -> float:
+def _add_terms(sums: Any, rows: Rows, row: int, point: Floats, j: int, squared: bool) -> Any:
+    gaps = eight_values(rows, row * rows.width + j) * factor_of(rows, row) - simd.load(point, j, 8)
+    return sums + (gaps * gaps if squared else simd.absolute(gaps))
+
+
+def _with_last_columns(key: float, rows: Rows, row: int, point: Floats, squared: bool) -> float:
     factor = factor_of(rows, row)
     for j in range(rows.width & -8, rows.width):
-        gap = one_value(rows, row * rows.width + j) * factor - total(load(points, at + j, 1))
+        gap = one_value(rows, row * rows.width + j) * factor - point[j]
         key += gap * gap if squared else abs(gap)
     return key if factor else ZERO_ROW_KEY
 
 
-@inline
-def _sum_of_gaps(rows: Rows, row: int, points: Floats2D, at: int, squared: bool) -> float:
-    sums = splat(0.0, 8)
+def summed_key(rows: Rows, row: int, point: Floats, squared: bool) -> float:
+    """The key of the Euclidean distance if `squared`, and otherwise of the Manhattan distance."""
+    sums = simd.splat(0.0, 8)
     for j in range(0, rows.width & -8, 8):
-        sums = _add_gaps(sums, rows, row, points, at, j, squared)
-    return _with_last_columns(
-        total(sums) if rows.width >= 8 else 0.0, rows, row, points, at, squared
-    )
+        sums = _add_terms(sums, rows, row, point, j, squared)
+    key = simd.total(sums) if rows.width >= 8 else 0.0
+    return _with_last_columns(key, rows, row, point, squared)
 
 
-@inline
-def _squared_keys(
-    rows: Rows, points: Floats2D, owners: Integers, ids: Integers, count: int, keys: Floats
-) -> None:
+def _squared_keys(rows: Rows, points: Floats2D, pairs: Pairs, count: int) -> None:
     """Long rows go four at a time, since each addition must wait for the one before it."""
-    stride, fours = points.shape[1], count & -4 if rows.width >= 32 else 0
+    (owners, ids, keys), fours = pairs, count & -4 if rows.width >= 32 else 0
     for i in range(0, fours, 4):
-        a = b = c = d = splat(0.0, 8)
+        a = b = c = d = simd.splat(0.0, 8)
         for j in range(0, rows.width & -8, 8):
-            a = _add_gaps(a, rows, ids[i], points, owners[i] * stride, j, True)
-            b = _add_gaps(b, rows, ids[i + 1], points, owners[i + 1] * stride, j, True)
-            c = _add_gaps(c, rows, ids[i + 2], points, owners[i + 2] * stride, j, True)
-            d = _add_gaps(d, rows, ids[i + 3], points, owners[i + 3] * stride, j, True)
-        store(keys, i, totals(a, b, c, d))
+            a = _add_terms(a, rows, ids[i], points[owners[i]], j, True)
+            b = _add_terms(b, rows, ids[i + 1], points[owners[i + 1]], j, True)
+            c = _add_terms(c, rows, ids[i + 2], points[owners[i + 2]], j, True)
+            d = _add_terms(d, rows, ids[i + 3], points[owners[i + 3]], j, True)
+        simd.store(keys, i, simd.totals(a, b, c, d))
     for i in range(fours if rows.width % 8 or len(rows.factors) else 0):
-        keys[i] = _with_last_columns(keys[i], rows, ids[i], points, owners[i] * stride, True)
+        keys[i] = _with_last_columns(keys[i], rows, ids[i], points[owners[i]], True)
     for i in range(fours, count):
-        keys[i] = _sum_of_gaps(rows, ids[i], points, owners[i] * stride, True)
+        keys[i] = summed_key(rows, ids[i], points[owners[i]], True)
 
 
-@inline
 def plain_rows(rows: Rows, itemsize: int) -> Rows:
     """Rows of this size with no factors. Code that is given them is compiled for them alone."""
     return Rows(rows.data, itemsize, rows.size, rows.width, rows.factors[:0], rows.is_int8)
 
 
-@inline
-def squared_key(rows: Rows, row: int, points: Floats2D, query: int) -> float:
-    return _sum_of_gaps(rows, row, points, query * points.shape[1], True)
-
-
-@inline
-def largest_gap(rows: Rows, row: int, points: Floats2D, at: int) -> float:
-    most = splat(0.0, 8)
+def largest_gap(rows: Rows, row: int, point: Floats) -> float:
+    most = simd.splat(0.0, 8)
     for j in range(0, rows.width, 8):
-        point = load_some(points, at + j, rows.width - j, splat(0.0, 8))
-        most = maximum(most, absolute(row_values(rows, row, j) - point))
-    return largest(most)
+        values = simd.load_some(point, j, rows.width - j, simd.splat(0.0, 8))
+        most = simd.maximum(most, simd.absolute(row_values(rows, row, j) - values))
+    return simd.largest(most)
 
 
-@subroutine
-def compute_keys(
-    rows: Rows,
-    power: float,
-    points: Floats2D,
-    owners: Integers,
-    ids: Integers,
-    count: int,
-    keys: Floats,
-) -> None:
+@kernel
+def compute_keys(rows: Rows, power: float, points: Floats2D, pairs: Pairs, count: int) -> None:
     """Set keys[i] for the query points[owners[i]] and the row ids[i], for each i below count."""
-    stride = points.shape[1]
+    owners, ids, keys = pairs
     if power == 2 and rows.itemsize == 4 and not len(rows.factors):
-        _squared_keys(plain_rows(rows, 4), points, owners, ids, count, keys)
+        _squared_keys(plain_rows(rows, 4), points, pairs, count)
     elif power == 2 and rows.itemsize == 8 and not len(rows.factors):
-        _squared_keys(plain_rows(rows, 8), points, owners, ids, count, keys)
+        _squared_keys(plain_rows(rows, 8), points, pairs, count)
     elif power == 2 and rows.itemsize == 1 and not len(rows.factors):
-        _squared_keys(plain_rows(rows, 1), points, owners, ids, count, keys)
+        _squared_keys(plain_rows(rows, 1), points, pairs, count)
     elif power == 2:
-        _squared_keys(rows, points, owners, ids, count, keys)
+        _squared_keys(rows, points, pairs, count)
     elif power == 1:
         for i in range(count):
-            keys[i] = _sum_of_gaps(rows, ids[i], points, owners[i] * stride, False)
+            keys[i] = summed_key(rows, ids[i], points[owners[i]], False)
     elif power == np.inf:
         for i in range(count):
-            keys[i] = largest_gap(rows, ids[i], points, owners[i] * stride)
+            keys[i] = largest_gap(rows, ids[i], points[owners[i]])
     else:
         for i in range(count):
             keys[i] = 0.0
@@ -346,18 +300,10 @@ def compute_keys(
                 keys[i] += abs(gap) ** power
 
 
-@kernel
-def _fill_keys(
-    rows: Rows, power: float, points: Floats2D, owners: Integers, ids: Integers, keys: Floats
-) -> None:
-    compute_keys(rows, power, points, owners, ids, len(ids), keys)
-
-
 def keys_of(rows: Rows, points: Floats2D, owners: Integers, ids: Integers, power: float) -> Floats:
     """The key of each pair of points[owners[i]] and the row ids[i]."""
-    keys = np.empty(len(ids))
-    _fill_keys(rows, power, points, owners, ids, keys)
-    return keys
+    compute_keys(rows, power, points, pairs := Pairs(owners, ids, np.empty(len(ids))), len(ids))
+    return pairs.keys
 
 
 def keys_from(rows: Rows, point: Array, power: float) -> Floats:

@@ -1,7 +1,7 @@
 """Fixed-width vectors as values inside kernels. `toolchain/simd.py` gives each operation its code.
 
-A vector may be wider than a register: LLVM splits it. It has the operators `+ - * | & < <=`, which
-cast a scalar to the lanes' type. Integer lanes wrap around, and float lanes follow IEEE 754 and
+A vector may be wider than a register: LLVM splits it. It has the operators `+ - * / | & < <=`,
+which cast a scalar to the lanes' type. Integer lanes wrap around. Float lanes follow IEEE 754, and
 only `add_product` is ever fused.
 
 Positions count elements from the start of an array of any shape. `lanes` must be a constant.
@@ -83,6 +83,10 @@ def select(truths: Any, yes: Any, no: Any) -> Any: ...
 
 def bits(truths: Any) -> Any:
     """A comparison's result as an integer, lane 0 in the lowest bit."""
+
+
+def set_bits(mask: Any) -> Any:
+    """An iterator over the positions of its bits that are 1, from the lowest up."""
 
 
 def lowest_bit(mask: Any) -> Any: ...

@@ -1,7 +1,11 @@
 """The defining function on sparse rows, and the screen that spares most pairs from it.
 
 Sums run in the dense search's lanes. A column that neither row has would add 0, so the keys have
-the same bits as those of the dense rows. `docs/search.md` proves the screen's bounds.
+the same bits as those of the dense rows.
+
+In real arithmetic a key is S - 2 o. S sums the two rows' sizes, their squares or absolute values.
+The overlap o sums x q, or min(|x|, |q|) where the signs agree, so only shared columns add to it.
+With m stored values, rounding moves the key and this estimate apart by under (5 m + 16) 2**-53 S.
 
 A group of queries passes over the rows a chunk at a time. Each query adds up its rare columns from
 their lists, and bounds each panel of the chunk. A panel that is left adds its common columns in
@@ -13,24 +17,11 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Floats2D, Integers, Integers2D, Mask
-from vicinal.kernels.library import inline, kernel, subroutine
+from vicinal.kernels import simd, sorting
+from vicinal.kernels.library import kernel, subroutine
 from vicinal.kernels.row_filter import RowFilter, permitted
-from vicinal.kernels.rows import UNDERFLOW
-from vicinal.kernels.simd import (
-    absolute,
-    add_product,
-    bits,
-    largest,
-    load,
-    lowest_bit,
-    maximum,
-    minimum,
-    splat,
-    store,
-    total,
-    without_lowest_bit,
-)
-from vicinal.kernels.sorting import comes_after, replace_greatest, sort_heap, sort_into
+from vicinal.kernels.rows import UNDERFLOW, ZERO_ROW_KEY, add_gaps
+from vicinal.kernels.sorting import Pairs
 
 PANEL = 64  # rows whose sums fit in registers
 BOXES = 16  # panels whose boxes are tested at once
@@ -101,6 +92,16 @@ class Group(NamedTuple):
     waiting: Integers2D
 
 
+class _Search(NamedTuple):
+    norm: SparseNorm
+    rows: SparseRows
+    inverted: Inverted
+    queries: SparseQueries
+    found: Found
+    group: Group
+    lanes: Floats  # scratch space for the defining function
+
+
 # A row is looked at if its lower bound is within the cutoff, which is at most the query's limit.
 _SIZE, _RARE_SIZE, _CUTOFF = range(3)
 _FIRST_RARE, _NEXT_ROW, _WAITING = range(3)
@@ -114,14 +115,14 @@ def invert_lengths(rows: Compressed, lanes: Floats, factors: Floats) -> None:
         for at in range(rows.starts[row], rows.starts[row + 1]):
             peak = max(peak, abs(np.float64(rows.values[at])))
         shrink = 1 / peak
-        store(lanes, 0, splat(0.0, 8))
+        simd.store(lanes, 0, simd.splat(0.0, 8))
         for at in range(rows.starts[row], rows.starts[row + 1]):
             value = rows.values[at] * shrink
             lanes[rows.places[at] & 7] += value * value
-        factors[row] = shrink / np.sqrt(total(load(lanes, 0, 8))) if shrink < np.inf else 0.0
+        length = np.sqrt(simd.total(simd.load(lanes, 0, 8)))
+        factors[row] = shrink / length if shrink < np.inf else 0.0
 
 
-@inline
 def _add_gap(norm: SparseNorm, lanes: Floats, column: int, gap: float) -> None:
     """Each of the last columns has a lane to itself, after the eight."""
     lane = np.uint64((column & 7) + 8 * (column >= norm.whole))
@@ -129,22 +130,15 @@ def _add_gap(norm: SparseNorm, lanes: Floats, column: int, gap: float) -> None:
 
 
 @subroutine
-def _key(
-    norm: SparseNorm,
-    rows: SparseRows,
-    row: int,
-    queries: SparseRows,
-    query: int,
-    scale: float,
-    lanes: Floats,
-) -> float:
+def _key(search: _Search, row: int, query: int, scale: float) -> float:
     """The pair's key, with each difference multiplied by `scale`."""
+    norm, rows, _, (queries, _, _), _, _, lanes = search
     left, right, one = rows.lists, queries.lists, np.uint64(1)
     factor, other = rows.factors[row], queries.factors[query]
     # Unsigned positions spare the test for a negative index.
     i, end = np.uint64(left.starts[row]), np.uint64(left.starts[row + 1])
     j, stop = np.uint64(right.starts[query]), np.uint64(right.starts[query + 1])
-    store(lanes, 0, splat(0.0, _LANES))
+    simd.store(lanes, 0, simd.splat(0.0, _LANES))
     while i < end and j < stop:
         # Which list is next is unpredictable, so this multiplies where it might branch.
         column, other_column = left.places[i], right.places[j]
@@ -158,24 +152,21 @@ def _key(
     while j < stop:
         _add_gap(norm, lanes, right.places[j], right.values[j] * other * scale)
         j += one
-    key = ((lanes[0] + lanes[1]) + (lanes[2] + lanes[3])) + (
-        (lanes[4] + lanes[5]) + (lanes[6] + lanes[7])
-    )
+    low = (lanes[0] + lanes[1]) + (lanes[2] + lanes[3])
+    key = low + ((lanes[4] + lanes[5]) + (lanes[6] + lanes[7]))
     for lane in range(8, _LANES):
         key += lanes[lane]
     return key
 
 
 @subroutine
-def _careful_distance(
-    norm: SparseNorm, rows: SparseRows, row: int, queries: SparseRows, query: int, lanes: Floats
-) -> float:
+def _scaled_distance(search: _Search, row: int, query: int) -> float:
     """The distance, not the key, with the pair scaled by its own power of two."""
-    key = _key(norm, rows, row, queries, query, 1.0, lanes)
+    key = _key(search, row, query, 1.0)
+    if not search.norm.squared:
+        return key
     scale = 2.0**-600 if key > 2.0**800 else 2.0**600 if key < 2.0**-800 else 1.0
-    if norm.squared and scale != 1:
-        key = _key(norm, rows, row, queries, query, scale, lanes)
-    return np.sqrt(key) / scale if norm.squared else key
+    return np.sqrt(key if scale == 1 else _key(search, row, query, scale)) / scale
 
 
 @kernel
@@ -197,7 +188,6 @@ def invert(rows: SparseRows, slots: _Places, squared: bool, index: Inverted) -> 
         index.sizes[0, position], index.sizes[1, position] = common + rare, rare
 
 
-@inline
 def _bisect(places: Array, low: int, high: int, place: int) -> int:
     while low < high:
         middle = (low + high) >> 1
@@ -221,11 +211,10 @@ def find_homes(queries: SparseRows, columns: Integers, splits: Floats, homes: In
 
 
 @subroutine
-def _enter(
-    squared: bool, index: Inverted, queries: SparseQueries, query: int, group: Group, member: int
-) -> None:
+def _enter(search: _Search, query: int, member: int) -> None:
     """Make the query this member of the group."""
-    lists, factor = queries.rows
+    norm, _, index, queries, _, group, _ = search
+    (lists, factor), squared = queries.rows, norm.squared
     front, back = lists.starts[query], lists.starts[query + 1]
     common, rare = 0.0, 0.0 if factor[query] else 1.0
     for at in range(lists.starts[query], lists.starts[query + 1]):
@@ -241,14 +230,13 @@ def _enter(
     group.marks[member, _WAITING] = 0
 
 
-@inline
 def _add_lists(
     squared: bool, lists: Compressed, group: Group, member: int, stop: int, first: int, last: int
 ) -> None:
     """Sum the overlaps in the rare columns with the rows from `first` up to `last`."""
     sums, resumes = group.sums[member], group.marks[member, _NEXT_ROW] == first
     for at in range(0, last - first, PANEL):
-        store(sums, at, splat(0.0, PANEL))
+        simd.store(sums, at, simd.splat(0.0, PANEL))
     for term in range(group.marks[member, _FIRST_RARE], stop):
         value, at, slot = group.values[term], group.cursors[term, 0], group.cursors[term, 1]
         end, sign = lists.starts[slot + 1], np.sign(value)
@@ -264,28 +252,21 @@ def _add_lists(
 
 
 @subroutine
-def _bound_panels(
-    norm: SparseNorm,
-    index: Inverted,
-    group: Group,
-    member: int,
-    start: int,
-    stop: int,
-    first: int,
-    last: int,
-) -> None:
+def _bound_panels(search: _Search, query: int, member: int, first: int, last: int) -> None:
     """Bound these panels by their boxes and, unless that rules out all, by the rare columns too."""
+    norm, _, index, queries, _, group, _ = search
+    start, stop = queries.rows.lists.starts[query], queries.rows.lists.starts[query + 1]
     floors, cutoff, near = group.floors[member], group.bounds[member, _CUTOFF], 0
     for panel in range(first, last, BOXES):
-        gaps = splat(0.0, BOXES)
+        gaps = simd.splat(0.0, BOXES)
         for term in range(start, group.marks[member, _FIRST_RARE] if len(index.boxes) else 0):
             box, value = index.boxes[panel // BOXES, group.cursors[term, 0]], group.values[term]
-            point = splat(value, BOXES)
-            gap = minimum(maximum(point, load(box, 0, BOXES)), load(box, BOXES, BOXES)) - point
-            gaps = add_product(gaps, gap, gap) if norm.squared else gaps + absolute(gap)
+            low, high = simd.load(box, 0, BOXES), simd.load(box, BOXES, BOXES)
+            nearest = simd.minimum(simd.maximum(simd.splat(value, BOXES), low), high)
+            gaps = add_gaps(gaps, nearest - value, not norm.squared)
         gaps = gaps * (1 - norm.slack)
-        store(floors, panel - first, gaps)
-        near |= bits(gaps <= cutoff)
+        simd.store(floors, panel - first, gaps)
+        near |= simd.bits(gaps <= cutoff)
     if not near:
         return
     if norm.squared:
@@ -293,34 +274,33 @@ def _bound_panels(
     else:
         _add_lists(False, index.lists, group, member, stop, first * PANEL, last * PANEL)
     for at in range(last - first if len(index.boxes) else 0):
-        sizes = load(index.sizes[1], (first + at) * PANEL, PANEL) + group.bounds[member, _RARE_SIZE]
-        sums = load(group.sums[member], at * PANEL, PANEL)
-        floors[at] -= largest(sums + sums - sizes * (1 - norm.slack))
+        sizes = simd.load(index.sizes[1], (first + at) * PANEL, PANEL)
+        sizes = sizes + group.bounds[member, _RARE_SIZE]
+        sums = simd.load(group.sums[member], at * PANEL, PANEL)
+        floors[at] -= simd.largest(sums + sums - sizes * (1 - norm.slack))
 
 
-@inline
 def _add_panel(squared: bool, panel: Array, group: Group, start: int, stop: int, sums: Any) -> Any:
     for term in range(start, stop):
-        values, value = load(panel, group.cursors[term, 0] * PANEL, PANEL), group.values[term]
+        values, value = simd.load(panel, group.cursors[term, 0] * PANEL, PANEL), group.values[term]
         if squared:
-            sums = add_product(sums, values, splat(value, PANEL))
+            sums = simd.add_product(sums, values, simd.splat(value, PANEL))
         else:
-            low, high = splat(min(value, 0.0), PANEL), splat(max(value, 0.0), PANEL)
-            sums = sums + absolute(minimum(maximum(values, low), high))
+            low, high = simd.splat(min(value, 0.0), PANEL), simd.splat(max(value, 0.0), PANEL)
+            sums = sums + simd.absolute(simd.minimum(simd.maximum(values, low), high))
     return sums
 
 
 @subroutine
-def _thin(
-    norm: SparseNorm, index: Inverted, found: Found, query: int, group: Group, member: int
-) -> None:
+def _prune(search: _Search, query: int, member: int) -> None:
     """Take the k-th upper bound for a limit, and drop the waiting rows that it rules out."""
+    norm, _, index, _, found, group, _ = search
     uppers, waiting, count = group.uppers, group.waiting, group.marks[member, _WAITING]
     k, spare, kept = found.ids.shape[1], len(uppers) - 1, 0
     if count < k:
         return
-    mine = uppers[member][:count], waiting[member][:count]
-    sort_into(mine[0], mine[1], waiting[spare - 1], uppers[spare], waiting[spare])
+    in_order = Pairs(waiting[spare - 1], waiting[spare], uppers[spare])
+    sorting.sort_into(uppers[member][:count], waiting[member][:count], in_order)
     found.limits[query] = min(found.limits[query], uppers[spare, k - 1] + 2 * UNDERFLOW)
     cutoff = min(group.bounds[member, _CUTOFF], found.limits[query])
     for i in range(count):
@@ -335,85 +315,66 @@ def _thin(
     group.bounds[member, _CUTOFF], group.marks[member, _WAITING] = cutoff, kept
 
 
-@inline
 def _keep(found: Found, query: int, row: int, key: float) -> None:
     if not found.ids.size:
         found.keys[query, row] = key
-    elif comes_after(found.keys[query, 0], found.ids[query, 0], key, row):
-        replace_greatest(found.keys[query], found.ids[query], key, row)
+    elif sorting.comes_after(found.keys[query, 0], found.ids[query, 0], key, row):
+        sorting.replace_greatest(found.keys[query], found.ids[query], key, row)
 
 
-@inline
-def _verify(
-    norm: SparseNorm,
-    rows: SparseRows,
-    row: int,
-    queries: SparseRows,
-    query: int,
-    found: Found,
-    lanes: Floats,
+def _verify(search: _Search, row: int, query: int) -> None:
+    has_directions = search.rows.factors[row] and search.queries.rows.factors[query]
+    key = _key(search, row, query, 1.0) if has_directions else ZERO_ROW_KEY
+    _keep(search.found, query, row, key)
+
+
+def _screen_panel(
+    search: _Search, query: int, member: int, panel: int, at: int, waits: bool
 ) -> None:
-    if rows.factors[row] and queries.factors[query]:
-        _keep(found, query, row, _key(norm, rows, row, queries, query, 1.0, lanes))
+    """Let its rows that may be in range wait, or verify them. It is panel `at` of its chunk."""
+    norm, _, index, queries, found, group, _ = search
+    sums, offset = simd.load(group.sums[member], at * PANEL, PANEL), panel * PANEL
+    start, stop = queries.rows.lists.starts[query], group.marks[member, _FIRST_RARE]
+    if norm.squared:
+        sums = _add_panel(True, index.panels[panel], group, start, stop, sums)
     else:
-        _keep(found, query, row, 2.0)  # a row with no direction is at right angles to every row
+        sums = _add_panel(False, index.panels[panel], group, start, stop, sums)
+    sizes = simd.load(index.sizes, offset, PANEL) + group.bounds[member, _SIZE]
+    near = simd.bits(sizes * (1 - norm.slack) - (sums + sums) <= group.bounds[member, _CUTOFF])
+    if not near:
+        return
+    simd.store(group.sums[member], at * PANEL, sizes * (1 + norm.slack) - (sums + sums))
+    for lane in simd.set_bits(near):
+        if offset + lane >= len(index.order):
+            break
+        row, place = index.order[offset + lane], group.marks[member, _WAITING]
+        if not permitted(found.row_filter, query, row):
+            continue
+        if waits:  # underflow can leave an upper bound below 0, which would not sort
+            group.uppers[member, place] = abs(group.sums[member, at * PANEL + lane])
+            group.waiting[member, place], group.marks[member, _WAITING] = offset + lane, place + 1
+        else:
+            _verify(search, row, query)
+    if group.marks[member, _WAITING] > 2 * found.ids.shape[1] + PANEL // 4:
+        _prune(search, query, member)
 
 
 @subroutine
-def _sweep(
-    norm: SparseNorm,
-    rows: SparseRows,
-    index: Inverted,
-    queries: SparseQueries,
-    members: tuple[int, int],
-    home: int,
-    found: Found,
-    group: Group,
-    waits: bool,
-) -> None:
+def _sweep(search: _Search, members: tuple[int, int], home: int, waits: bool) -> None:
     """Pass over all rows. Starting at the home panel brings the limits down soonest."""
-    step, panels, starts = group.floors.shape[1], len(index.panels), queries.rows.lists.starts
-    chunks, lanes = (panels + step - 1) // step, group.uppers[len(group.uppers) - 2]
+    group, step, panels = search.group, search.group.floors.shape[1], len(search.inverted.panels)
+    chunks = (panels + step - 1) // step
     for chunk in range(home // step, home // step + chunks):
         first = chunk % chunks * step
         count = min(step, panels - first)
         for member, query in enumerate(range(members[0], members[1])):
-            start, stop = starts[query], starts[query + 1]
-            _bound_panels(norm, index, group, member, start, stop, first, first + count)
+            _bound_panels(search, query, member, first, first + count)
         # A panel stays in the first-level cache while the queries pass.
         for turn in range(count):
             at = (home % step + turn) % count
-            panel, offset = index.panels[first + at], (first + at) * PANEL
             for member, query in enumerate(range(members[0], members[1])):
-                if not group.floors[member, at] <= group.bounds[member, _CUTOFF]:
-                    continue
-                sums = load(group.sums[member], at * PANEL, PANEL)
-                start, stop = starts[query], group.marks[member, _FIRST_RARE]
-                if norm.squared:
-                    sums = _add_panel(True, panel, group, start, stop, sums)
-                else:
-                    sums = _add_panel(False, panel, group, start, stop, sums)
-                sizes = load(index.sizes, offset, PANEL) + group.bounds[member, _SIZE]
-                lowers = sizes * (1 - norm.slack) - (sums + sums)
-                near = bits(lowers <= group.bounds[member, _CUTOFF])
-                if not near:
-                    continue
-                store(group.sums[member], at * PANEL, sizes * (1 + norm.slack) - (sums + sums))
-                while near:
-                    lane, near = lowest_bit(near), without_lowest_bit(near)
-                    if offset + lane >= len(index.order):
-                        break
-                    row, place = index.order[offset + lane], group.marks[member, _WAITING]
-                    if not permitted(found.row_filter, query, row):
-                        continue
-                    if waits:  # underflow can leave an upper bound below 0, which would not sort
-                        group.uppers[member, place] = abs(group.sums[member, at * PANEL + lane])
-                        group.waiting[member, place] = offset + lane
-                        group.marks[member, _WAITING] += 1
-                    else:
-                        _verify(norm, rows, row, queries.rows, query, found, lanes)
-                if group.marks[member, _WAITING] > 2 * found.ids.shape[1] + PANEL // 4:
-                    _thin(norm, index, found, query, group, member)
+                if group.floors[member, at] <= group.bounds[member, _CUTOFF]:
+                    _screen_panel(search, query, member, first + at, at, waits)
 
 
 @kernel
@@ -428,30 +389,29 @@ def search(
 ) -> None:
     """Fill `found`, whose heaps come in empty and leave sorted."""
     waits, lanes = found.ids.size > 0, group.uppers[len(group.uppers) - 2]
+    state = _Search(norm, rows, index, queries, found, group, lanes)
     for first in range(0, len(homes), len(group.sums)):
         members = first, min(first + len(group.sums), len(homes))
         home, again = homes[(first + members[1]) >> 1], not waits
         for member, query in enumerate(range(first, members[1])):
-            _enter(norm.squared, index, queries, query, group, member)
+            _enter(state, query, member)
             found.limits[query] += UNDERFLOW
             group.bounds[member, _CUTOFF] = found.limits[query]
             if queries.extreme[query]:
                 group.bounds[member, _CUTOFF] = found.limits[query] = -np.inf
                 for row in range(len(index.order)):
                     if permitted(found.row_filter, query, row):
-                        distance = _careful_distance(norm, rows, row, queries.rows, query, lanes)
-                        _keep(found, query, row, distance)
+                        _keep(found, query, row, _scaled_distance(state, row, query))
         if waits:
-            _sweep(norm, rows, index, queries, members, home, found, group, True)
+            _sweep(state, members, home, True)
             for member, query in enumerate(range(first, members[1])):
-                _thin(norm, index, found, query, group, member)
+                _prune(state, query, member)
                 done = found.limits[query] <= group.bounds[member, _CUTOFF]
                 for i in range(group.marks[member, _WAITING] if done else 0):
-                    row = index.order[group.waiting[member, i]]
-                    _verify(norm, rows, row, queries.rows, query, found, lanes)
+                    _verify(state, index.order[group.waiting[member, i]], query)
                 group.bounds[member, _CUTOFF] = -np.inf if done else found.limits[query]
                 group.marks[member, _WAITING], again = 0, again or not done
         if again:  # the limits are final, so no row need wait
-            _sweep(norm, rows, index, queries, members, home, found, group, False)
+            _sweep(state, members, home, False)
     for query in range(len(found.ids) if waits else 0):
-        sort_heap(found.keys[query], found.ids[query])
+        sorting.sort_heap(found.keys[query], found.ids[query])

@@ -99,11 +99,11 @@ def chosen_target() -> CpuTarget:
 def unsupported(target: CpuTarget) -> InstallationError:
     lacking = ", ".join(target.lacking()) or "AVX-VNNI"
     if all(each.lacking() for each in TARGETS.values()):
-        cure = "vicinal needs an x86-64 CPU with SSE4.2, or a 64-bit Arm CPU."
+        advice = "vicinal needs an x86-64 CPU with SSE4.2, or a 64-bit Arm CPU."
     elif os.environ.get("VICINAL_TARGET"):
-        cure = "Unset VICINAL_TARGET."
+        advice = "Unset VICINAL_TARGET."
     else:
-        cure = f"They were built for another machine. {REBUILD}"
+        advice = f"They were built for another machine. {REBUILD}"
     return InstallationError(
-        f"This CPU lacks {lacking}, which the {target.name} kernels use. {cure}"
+        f"This CPU lacks {lacking}, which the {target.name} kernels use. {advice}"
     )

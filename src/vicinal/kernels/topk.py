@@ -8,14 +8,9 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import (
-    Floats,
-    Floats2D,
-    Integers,
-    Integers2D,
-    integers,
-)
-from vicinal.kernels.library import inline, kernel, subroutine
+from vicinal.base.arrays import Floats, Floats2D, Integers, Integers2D, integers
+from vicinal.kernels import simd, sorting
+from vicinal.kernels.library import kernel, subroutine
 from vicinal.kernels.row_filter import RowFilter, permitted
 from vicinal.kernels.rows import (
     MARGIN,
@@ -25,29 +20,14 @@ from vicinal.kernels.rows import (
     all_finite,
     compute_keys,
     largest_gap,
+    read_points,
     search_radius,
 )
-from vicinal.kernels.simd import bits, load, prefetch, splat
-from vicinal.kernels.sorting import (
-    HEAP_LANES,
-    SORT_PADDING,
-    comes_after,
-    in_key_order,
-    replace_greatest_in_lanes,
-    sort_into,
-)
+from vicinal.kernels.sorting import HEAP_LANES, SORT_PADDING, Pairs
 
 NO_ROW = np.iinfo(np.int64).max
 _BELOW_EVERY_KEY = -np.iinfo(np.int64).max  # in the integers of `in_key_order`
 PADDING = 8  # spare entries after the last query's, since vectors read eight at a time
-
-
-class Pairs(NamedTuple):
-    """Room for (query, row) pairs and their keys."""
-
-    owners: Integers
-    ids: Integers
-    keys: Floats
 
 
 class Collector(NamedTuple):
@@ -75,19 +55,10 @@ def new_pairs(size: int) -> Pairs:
 
 
 def new_heaps(queries: int, k: int, row_filter: RowFilter) -> Collector:
-    shape = queries, HEAP_LANES if k < HEAP_LANES else 2 * k
-    found = Collector(
-        k,
-        np.empty(queries + PADDING),
-        integers(queries),
-        np.zeros(queries + PADDING),
-        np.empty(shape),
-        integers(*shape),
-        integers(queries),
-        new_pairs(2 * k + SORT_PADDING),
-        row_filter,
-    )
-    _clear_heaps(found, queries)
+    shape, scratch = (queries, HEAP_LANES if k < HEAP_LANES else 2 * k), 2 * k + SORT_PADDING
+    limits = np.empty(queries + PADDING), integers(queries), np.zeros(queries + PADDING)
+    heaps = np.empty(shape), integers(*shape), integers(queries)
+    _clear_heaps(found := Collector(k, *limits, *heaps, new_pairs(scratch), row_filter), queries)
     return found
 
 
@@ -120,14 +91,6 @@ def new_list(limits: Floats, norm: Norm, row_filter: RowFilter, size: int) -> Co
     return Collector(0, limits, last_ids, radii, *rows, count, new_pairs(size), row_filter)
 
 
-@subroutine
-def _keep_least(keys: Floats, ids: Integers, k: int, scratch: Pairs) -> None:
-    sort_into(keys, ids, scratch.owners, scratch.keys, scratch.ids)
-    for i in range(min(k, len(keys))):
-        keys[i], ids[i] = scratch.keys[i], scratch.ids[i]
-
-
-@inline
 def offer(found: Collector, norm: Norm, query: int, key: float, row: int) -> bool:
     """Say whether the row entered."""
     if not (key <= found.limits[query] and permitted(found.row_filter, query, row)):
@@ -144,7 +107,7 @@ def offer(found: Collector, norm: Norm, query: int, key: float, row: int) -> boo
         return False
     keys, ids, last = found.keys[query], found.ids[query], 0
     if found.k < HEAP_LANES:
-        replace_greatest_in_lanes(keys, ids, key, row)
+        sorting.replace_greatest_in_lanes(keys, ids, key, row)
     else:
         count = found.counts[query] = found.counts[query] + 1
         keys[count - 1], ids[count - 1] = key, row
@@ -152,10 +115,10 @@ def offer(found: Collector, norm: Norm, query: int, key: float, row: int) -> boo
             # Any row may tie with the greatest key, until a sort has shown the last id.
             as_bits, greatest = keys.view(np.int64), _BELOW_EVERY_KEY
             for i in range(count):
-                greatest = max(greatest, in_key_order(as_bits[i]))
-            as_bits[count], ids[count], last = in_key_order(greatest), NO_ROW, count
+                greatest = max(greatest, sorting.in_key_order(as_bits[i]))
+            as_bits[count], ids[count], last = sorting.in_key_order(greatest), NO_ROW, count
         elif count == len(keys):
-            _keep_least(keys, ids, found.k, found.pairs)
+            sorting.keep_least(keys, ids, found.k, found.pairs)
             found.counts[query], last = found.k, found.k - 1
         else:
             return True
@@ -164,13 +127,11 @@ def offer(found: Collector, norm: Norm, query: int, key: float, row: int) -> boo
     return True
 
 
-@inline
 def k_with_own_row(found: Collector) -> int:
     """k, and one more if a query's own row may be among the nearest. It is 0 for a list."""
     return found.k + (len(found.row_filter.excluded) > 0) if found.k else 0
 
 
-@inline
 def tallies_in_bulk(found: Collector, rows: Rows, norm: Norm) -> bool:
     """May rows be tallied unseen, by an upper bound on their distance?"""
     allowed, _, excluded = found.row_filter
@@ -178,27 +139,24 @@ def tallies_in_bulk(found: Collector, rows: Rows, norm: Norm) -> bool:
     return len(found.tallies) > 0 and is_plain and (norm.power == 1 or norm.power == 2)
 
 
-@inline
 def sure_radius(found: Collector, norm: Norm, query: int) -> float:
     """A row within this distance has at most the sure key."""
     key = found.sure_keys[query]
     return (np.sqrt(key) if norm.power == 2 else key) / MARGIN
 
 
-@inline
 def holds(found: Collector, query: int, row: int) -> bool:
     """Is the row among those that the query has taken?"""
     ids = found.ids[query]
     if found.k < HEAP_LANES:
-        own, wanted = load(ids, 0, HEAP_LANES), splat(row, HEAP_LANES)
-        return bits((own <= wanted) & (wanted <= own)) != 0
+        own, wanted = simd.load(ids, 0, HEAP_LANES), simd.splat(row, HEAP_LANES)
+        return simd.bits((own <= wanted) & (wanted <= own)) != 0
     matches = 0
     for i in range(found.counts[query]):
         matches += ids[i] == row
     return matches > 0
 
 
-@inline
 def offer_duplicates(
     found: Collector, norm: Norm, query: int, key: float, ids: Integers, may_hold: bool
 ) -> None:
@@ -212,14 +170,9 @@ def offer_duplicates(
                 break
 
 
-@inline
-def countable_key(
-    key: float, rows: Rows, row: int, points: Floats2D, query: int, found: Collector
-) -> float:
+def countable_key(key: float, rows: Rows, row: int, point: Floats, found: Collector) -> float:
     """A count tallies a key of 0 unseen, so there only equal rows may have it."""
-    if key == 0 and len(found.tallies) and largest_gap(rows, row, points, query * points.shape[1]):
-        return 2.0**-1074
-    return key
+    return 2.0**-1074 if key == 0 and len(found.tallies) and largest_gap(rows, row, point) else key
 
 
 @subroutine
@@ -227,36 +180,32 @@ def verify(
     rows: Rows, norm: Norm, points: Floats2D, pairs: Pairs, count: int, found: Collector
 ) -> None:
     """Offer the first `count` pairs with their keys."""
-    compute_keys(rows, norm.power, points, pairs.owners, pairs.ids, count, pairs.keys)
+    compute_keys(rows, norm.power, points, pairs, count)
     for i in range(count):
         query, row = pairs.owners[i], pairs.ids[i]
-        offer(
-            found, norm, query, countable_key(pairs.keys[i], rows, row, points, query, found), row
-        )
+        key = countable_key(pairs.keys[i], rows, row, points[query], found)
+        offer(found, norm, query, key, row)
 
 
 @kernel
 def write_heaps(found: Collector, members: Integers, keys: Floats2D, ids: Integers2D) -> None:
     """Write each query's nearest, in order, to its member's row. Empty places get NO_ROW."""
+    k, last, scratch = found.k, found.k - 1, found.pairs
     for query, member in enumerate(members):
-        later = members[min(query + 8, len(members) - 1)] * found.k
-        for at in (later, later + min(found.k - 1, 8)):
-            prefetch(keys, at)
-            prefetch(ids, at)
-        own_keys, own_ids, k = found.keys[query], found.ids[query], found.k
+        later = members[min(query + 8, len(members) - 1)] * k
+        for at in (later, later + min(last, 8)):
+            simd.prefetch(keys, at)
+            simd.prefetch(ids, at)
+        own_keys, own_ids, count = found.keys[query], found.ids[query], found.counts[query]
         if k < HEAP_LANES:
             for rank in range(k):
-                keys[member, rank], ids[member, rank] = (
-                    own_keys[k - 1 - rank],
-                    own_ids[k - 1 - rank],
-                )
+                keys[member, rank], ids[member, rank] = own_keys[last - rank], own_ids[last - rank]
             continue
-        count, (scratch, sorted_ids, sorted_keys) = found.counts[query], found.pairs
-        sort_into(own_keys[:count], own_ids[:count], scratch, sorted_keys, sorted_ids)
+        sorting.sort_into(own_keys[:count], own_ids[:count], scratch)
         for rank in range(count, k):
-            sorted_keys[rank], sorted_ids[rank] = np.inf, NO_ROW
+            scratch.keys[rank], scratch.ids[rank] = np.inf, NO_ROW
         for rank in range(k):
-            keys[member, rank], ids[member, rank] = sorted_keys[rank], sorted_ids[rank]
+            keys[member, rank], ids[member, rank] = scratch.keys[rank], scratch.ids[rank]
 
 
 @kernel
@@ -270,13 +219,12 @@ def merge_shares(
 ) -> None:
     """Write the nearest of the shares' sorted answers. A row that several found counts once."""
     for query, member in enumerate(members):
-        for share in range(len(places)):
-            places[share] = 0
+        places[:] = 0
         for rank in range(keys.shape[1]):
             key, row = np.inf, NO_ROW
             for share, at in enumerate(places):
                 own_key, own_row = shared_keys[share, query, at], shared_ids[share, query, at]
-                if comes_after(key, row, own_key, own_row):
+                if sorting.comes_after(key, row, own_key, own_row):
                     key, row = own_key, own_row
             keys[member, rank], ids[member, rank] = key, row
             for share, at in enumerate(places):
@@ -294,12 +242,15 @@ NO_ANSWERS = Answers(np.empty((0, 0)), integers(0, 0))
 
 
 @subroutine
-def begin_answers(found: Collector, points: Floats2D, answers: Answers) -> bool:
-    """Empty the heaps for reuse, and say whether the queries are finite."""
+def begin_answers(
+    found: Collector, queries: Rows, members: Integers, points: Floats2D, answers: Answers
+) -> bool:
+    """Read the queries into `points`, empty any own heaps, and say whether the search can go on."""
+    read_points(queries, members, points)
     if not answers.keys.size:
         return True
-    _clear_heaps(found, len(points))
-    return all_finite(points)
+    _clear_heaps(found, len(members))
+    return all_finite(points[: len(members)])
 
 
 @subroutine
@@ -316,7 +267,7 @@ def finish_answers(
         for rank in range(found.k):
             if answers.keys[member, rank] >= TINY_KEY:
                 break
-            if largest_gap(rows, answers.ids[member, rank], points, query * points.shape[1]):
+            if largest_gap(rows, answers.ids[member, rank], points[query]):
                 return False
     return True
 

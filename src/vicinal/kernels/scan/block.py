@@ -9,45 +9,30 @@ from vicinal.base.arrays import (
     Floats2D,
     Integers,
     Integers2D,
+    Mask,
     Singles,
     Singles2D,
     aligned,
     integers,
     round_up,
 )
-from vicinal.kernels.library import inline, subroutine
+from vicinal.kernels import simd, topk
+from vicinal.kernels.library import subroutine
 from vicinal.kernels.rows import (
     INT16_LENGTH,
     MAX_WIDTH,
     Norm,
     Rows,
+    add_gaps,
     factor_of,
     plain_rows,
     row_values,
     some_singles,
     some_values,
 )
-from vicinal.kernels.simd import (
-    absolute,
-    add_product,
-    add_word_products,
-    convert,
-    load,
-    load_some,
-    maximum,
-    minimum,
-    prefetch,
-    reinterpret,
-    rounded,
-    splat,
-    store,
-    total,
-)
+from vicinal.kernels.sorting import Pairs
 from vicinal.kernels.target import chosen_target
-from vicinal.kernels.topk import (
-    Pairs,
-    new_pairs,
-)
+from vicinal.kernels.topk import Collector
 
 LANES = max(16, chosen_target().register // 2)
 LONG_ROW = 32  # columns from which products pay
@@ -81,18 +66,30 @@ class RowBlock(NamedTuple):
     verified: Integers  # how many pairs so far
 
 
-@inline
+class Scan(NamedTuple):
+    rows: Rows
+    norm: Norm
+    block: RowBlock
+    points: Floats2D
+    queries: Integers  # rows of `points` and of `found`
+    found: Collector
+    stop: Mask
+
+
+def verify_hits(scan: Scan, count: int) -> None:
+    topk.verify(scan.rows, scan.norm, scan.points, scan.block.hits, count, scan.found)
+    scan.block.verified[0] += count
+
+
 def is_coded(width: int, norm: Norm) -> bool:
     return norm.power > 1 and width >= LONG_ROW
 
 
-@inline
 def few_queries(width: int) -> int:
     """The most that go one by one."""
     return 4 if width < 24 else 8 if width <= MAX_WIDTH else 1 << 20
 
 
-@inline
 def takes_panels(width: int, queries: int) -> bool:
     return queries > few_queries(width)
 
@@ -119,99 +116,88 @@ def new_block(rows: int, width: int, norm: Norm, queries: int, k: int) -> RowBlo
         aligned((min(size, _GROUPS_FOR_A_NEIGHBOR * (k + 2)) if panels else 0, LANES), np.float32),
         np.empty((min(queries, few_queries(width)), size + 32), np.float32),
         integers(size + 1),
-        new_pairs(PAIRS_AT_ONCE),
+        topk.new_pairs(PAIRS_AT_ONCE),
         np.zeros(1, np.int64),
     )
 
 
-@inline
 def is_narrow(rows: Rows) -> bool:
     """Does float32 hold each value exactly?"""
     return rows.itemsize <= 4 and not len(rows.factors)
 
 
-@inline
 def gaps_from(rows: Rows, row: int, column: int, point: Any, narrow: bool) -> Any:
     """Sixteen of a row's values less a point's, in float32. If `narrow`, the point is rounded."""
-    at, count = row * rows.width + column, rows.width - column
-    prefetch(rows.data, at * rows.itemsize + max(_BYTES_AHEAD, 4 * rows.width * rows.itemsize))
+    at, zeros = (row * rows.width + column) * rows.itemsize, simd.splat(0.0, 16)
+    simd.prefetch(rows.data, at + max(_BYTES_AHEAD, 4 * rows.width * rows.itemsize))
     if narrow:
-        return some_singles(rows, at, count, splat(0.0, 16)) - convert(point, np.float32)
-    values = some_values(rows, at, count, splat(0.0, 16))
-    return convert(values * factor_of(rows, row) - point, np.float32)
+        return some_singles(rows, row, column, zeros) - simd.convert(point, np.float32)
+    values = some_values(rows, row, column, zeros)
+    return simd.convert(values * factor_of(rows, row) - point, np.float32)
 
 
-@inline
-def add_gaps(sums: Any, gaps: Any, manhattan: bool) -> Any:
-    return sums + absolute(gaps) if manhattan else add_product(sums, gaps, gaps)
-
-
-@inline
 def _center_row(block: RowBlock, rows: Rows, row: int, out: Singles, narrow: bool) -> float:
     """Return its length. The center of narrow rows needs no rounding."""
-    sums = others = splat(np.float32(0), 16)  # which take turns, so that neither waits
+    sums = others = simd.splat(np.float32(0), 16)  # which take turns, so that neither waits
     for j in range(0, rows.width, 16):
-        gaps = gaps_from(rows, row, j, load(block.center, j, 16), narrow)
-        store(out, j, gaps)
-        sums, others = others, add_product(sums, gaps, gaps)
-    return np.sqrt(total(sums + others))
+        gaps = gaps_from(rows, row, j, simd.load(block.center, j, 16), narrow)
+        simd.store(out, j, gaps)
+        sums, others = others, simd.add_product(sums, gaps, gaps)
+    return np.sqrt(simd.total(sums + others))
 
 
-@inline
 def _encode(values: Singles, length: float, out: Singles, measures: Singles2D, at: int) -> None:
     """Round a point to int16 codes. `out` may be `values`."""
     if not length < 4 * _LONGEST:  # out of range of each query that has a ceiling
         measures[STEP, at], measures[SQUARED_LENGTH, at] = 0, np.inf
         return
     step = np.float32(max(length, _SHORTEST) * (1 / INT16_LENGTH))
-    scale, squares, others = np.float32(1) / step, splat(np.int32(0), 8), splat(np.int32(0), 8)
+    scale = np.float32(1) / step
+    squares = others = simd.splat(np.int32(0), 8)
     for j in range(0, len(values), 16):
-        codes = convert(convert(rounded(load(values, j, 16) * scale), np.int32), np.int16)
-        squares, others = others, add_word_products(squares, codes, codes)
-        store(out, j // 2, reinterpret(codes, np.float32))
+        nearest = simd.rounded(simd.load(values, j, 16) * scale)
+        codes = simd.convert(simd.convert(nearest, np.int32), np.int16)
+        squares, others = others, simd.add_word_products(squares, codes, codes)
+        simd.store(out, j // 2, simd.reinterpret(codes, np.float32))
     measures[STEP, at] = step
-    measures[SQUARED_LENGTH, at] = np.float32(total(squares + others)) * step * step
+    measures[SQUARED_LENGTH, at] = np.float32(simd.total(squares + others)) * step * step
 
 
 @subroutine
-def load_queries(
-    block: RowBlock, rows: Rows, norm: Norm, typical: Any, points: Floats2D, queries: Integers
-) -> None:
+def load_queries(scan: Scan, typical: Any) -> None:
     """Center on the median of three `typical` rows, and fill the panels."""
+    rows, norm, block, points, queries, _, _ = scan
     in_panels = takes_panels(rows.width, len(queries))
     for j in range(0, len(block.center), 8):
-        median = splat(0.0, 8)
+        median = simd.splat(0.0, 8)
         if in_panels:
             a, b = row_values(rows, typical[0], j), row_values(rows, typical[1], j)
             c = row_values(rows, typical[2], j)
-            median = maximum(minimum(a, b), minimum(maximum(a, b), c))
-        store(block.center, j, median)
+            median = simd.maximum(simd.minimum(a, b), simd.minimum(simd.maximum(a, b), c))
+        simd.store(block.center, j, median)
     values, coded = block.values[0], is_coded(rows.width, norm)
     words = (rows.width + 1) // 2 if coded else rows.width
     for i in range(len(queries) + -len(queries) % LANES * in_panels):
         length = np.inf
         if i < len(queries):
-            sums = splat(np.float32(0), 16)
+            sums = simd.splat(np.float32(0), 16)
             for j in range(0, rows.width, 16):
-                point = load_some(points[queries[i]], j, rows.width - j, splat(0.0, 16))
-                gaps = convert(point - load(block.center, j, 16), np.float32)
-                store(values, j, gaps)
+                point = simd.load_some(points[queries[i]], j, rows.width - j, simd.splat(0.0, 16))
+                gaps = simd.convert(point - simd.load(block.center, j, 16), np.float32)
+                simd.store(values, j, gaps)
                 sums = add_gaps(sums, gaps, norm.power <= 1)
-            length = total(sums) if norm.power <= 1 else np.sqrt(total(sums))
+            length = simd.total(sums) if norm.power <= 1 else np.sqrt(simd.total(sums))
         block.query_measures[LENGTH, i] = length
         if not in_panels:
             continue
         if not length < _LONGEST:  # it has no ceiling, and must only not give NaN
-            length = 0.0
-            for j in range(len(values)):
-                values[j] = 0
+            length, values[:] = 0.0, 0
         if coded:
             _encode(values, length, values, block.query_measures, i)
         for word in range(words):
             block.panels[i // LANES, word * LANES + i % LANES] = values[word]
 
 
-@inline
 def load_rows(block: RowBlock, rows: Rows, norm: Norm, ids: Integers) -> None:
     narrow, values, lengths = is_narrow(rows), block.values, block.measures[STEP]
     if not is_coded(rows.width, norm):
@@ -231,11 +217,12 @@ def load_rows(block: RowBlock, rows: Rows, norm: Norm, ids: Integers) -> None:
             _encode(values[i - first], lengths[i], block.words[i], block.measures, i)
 
 
-@inline
 def _rounding(radius: float, length: float, width: int, coded: bool) -> tuple[float, float]:
     """How far rounding can move a distance of `radius`, and then its square.
 
-    `length` is the query's distance from the center.
+    `length` is the query's distance from the center, so `lengths` bounds the sum of that and the
+    row's. Float32 differences take at most width + 3 roundings. Codes are within half a step in
+    each column, their product is exact, and five roundings turn it into a score.
     """
     lengths = radius + 2.01 * length
     if not (lengths < _LONGEST and width < 1 << 18):
@@ -245,16 +232,14 @@ def _rounding(radius: float, length: float, width: int, coded: bool) -> tuple[fl
     return 2.0**-22 * (lengths + (width + 16) * radius) + 2.0**-55, 0.0
 
 
-@inline
-def ceiling_for(radius: float, length: float, width: int, manhattan: bool, coded: bool) -> float:
+def ceiling_for(scan: Scan, radius: float, length: float, coded: bool) -> float:
     """No row within the radius has a larger score."""
-    error, slack = _rounding(radius, length, width, coded)
-    return radius + error if manhattan else (radius + error) ** 2 + slack
+    error, slack = _rounding(radius, length, scan.rows.width, coded)
+    return radius + error if scan.norm.power <= 1 else (radius + error) ** 2 + slack
 
 
-@inline
-def floor_for(radius: float, length: float, width: int, manhattan: bool, coded: bool) -> float:
+def floor_for(scan: Scan, radius: float, length: float, coded: bool) -> float:
     """No row beyond the radius has a score this small."""
-    error, slack = _rounding(radius, length, width, coded)
-    floor = radius - error if manhattan else (radius - error) ** 2 - slack
+    error, slack = _rounding(radius, length, scan.rows.width, coded)
+    floor = radius - error if scan.norm.power <= 1 else (radius - error) ** 2 - slack
     return floor if radius > 2 * abs(error) and floor > 0 else -np.inf

@@ -2,15 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from vicinal.base.arrays import (
-    Floats,
-    Floats2D,
-    Integers,
-    Singles,
-)
-from vicinal.kernels.library import inline, kernel
+from vicinal.base.arrays import Floats, Floats2D, Integers, Singles
+from vicinal.kernels import topk
+from vicinal.kernels.library import kernel
 from vicinal.kernels.rows import Norm, Rows, prefetch_row, search_radius
-from vicinal.kernels.topk import Collector, Pairs, verify
+from vicinal.kernels.sorting import Pairs
+from vicinal.kernels.topk import Collector
 
 _AHEAD = 4  # candidates between a row's prefetch and its use
 
@@ -27,14 +24,12 @@ class Candidates(NamedTuple):
     scores: Singles
 
 
-@inline
 def ceilings(bound: Bound, queries: Any, radii: Any) -> Any:
     """For one query and its search radius, or for arrays of them."""
     distances = bound.scale * radii + bound.margins[queries]
     return distances * distances / 2 - bound.offsets[queries]
 
 
-@inline
 def _passes(bound: Bound, candidates: Candidates, i: int, found: Collector) -> bool:
     query = candidates.owners[i]
     return candidates.scores[i] <= ceilings(bound, query, found.radii[query])
@@ -57,9 +52,8 @@ def offer_candidates(
             prefetch_row(rows, candidates.ids[ahead])
         if _passes(bound, candidates, i, found):
             pair.owners[0], pair.ids[0] = candidates.owners[i], candidates.ids[i]
-            verify(rows, norm, points, pair, 1, found)
-            if candidates.scores[i] > ceilings(
-                bound, pair.owners[0], search_radius(pair.keys[0], norm)
-            ):
+            topk.verify(rows, norm, points, pair, 1, found)
+            radius = search_radius(pair.keys[0], norm)
+            if candidates.scores[i] > ceilings(bound, pair.owners[0], radius):
                 return False
     return True

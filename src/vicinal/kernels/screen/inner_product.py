@@ -3,7 +3,10 @@
 A row's codes u are those of the row less a center, at its block's scale, and a query's codes v are
 made once. Both are short enough that a lane holds -u.v itself, which bounds the pair's key from
 both sides. Upper bounds lower a query's limit with no look at the rows. Rows wait with their lower
-bounds, and are measured only if still within the limit. `docs/exactness.md` has the proof.
+bounds, and are measured only if still within the limit.
+
+With z the row less the center, t s z.q - u.v = (t z - u).(s q) + u.(s q - v) for the scales t and
+s, so Cauchy-Schwarz bounds the error. It also ends a query once no later row is long enough.
 """
 
 from typing import Annotated, NamedTuple
@@ -22,10 +25,12 @@ from vicinal.base.arrays import (
     integers,
     round_up,
 )
+from vicinal.kernels import simd, topk
 from vicinal.kernels.inner_product import SCAN_ROWS, verify_products
-from vicinal.kernels.library import inline, kernel, subroutine
+from vicinal.kernels.library import kernel, subroutine
 from vicinal.kernels.row_filter import permitted
-from vicinal.kernels.rows import MARGIN, UNDERFLOW, Rows, read_points, read_row
+from vicinal.kernels.rows import MARGIN, UNDERFLOW, Rows, read_row
+from vicinal.kernels.screen import tile as tiles
 from vicinal.kernels.screen.tile import (
     GROUP,
     LANE,
@@ -36,28 +41,9 @@ from vicinal.kernels.screen.tile import (
     QUERIES,
     Lanes,
     Tile,
-    fill_sums,
-    fill_words,
-    new_tile,
-    pack_row,
-    round_to_bytes,
 )
-from vicinal.kernels.simd import (
-    absolute,
-    add_product,
-    bits,
-    largest,
-    load,
-    load_some,
-    lowest_bit,
-    maximum,
-    prefetch,
-    splat,
-    store,
-    total,
-    without_lowest_bit,
-)
-from vicinal.kernels.topk import Answers, Collector, Pairs, begin_answers, new_pairs, write_heaps
+from vicinal.kernels.sorting import Pairs
+from vicinal.kernels.topk import Answers, Collector
 
 # Of a block or a query: a bound on its length, its scale, and in codes, its error and its length.
 LENGTH, _SCALE, _ROUNDING, _CODE_LENGTH = range(4)
@@ -82,7 +68,7 @@ class _Waiting(NamedTuple):
 
     limits: Floats  # no row with a larger key can enter the answer
     counts: Integers
-    due: Integers  # the count at which the list is next thinned
+    due: Integers  # the count at which the list is next pruned
     ids: Integers2D
     floors: Floats2D
     ceilings: Floats2D
@@ -101,13 +87,18 @@ class ProductWork(NamedTuple):
     waiting: _Waiting
 
 
-@inline
+class _Search(NamedTuple):
+    rows: Rows
+    codes: ProductCodes
+    work: ProductWork
+    found: Collector
+
+
 def _most_waiting(k: int) -> int:
-    """If thinning leaves more, the bounds cannot tell them apart, and they are measured."""
+    """If pruning leaves more, the bounds cannot tell them apart, and they are measured."""
     return 3 * k + 64
 
 
-@inline
 def _next_due(count: int, k: int) -> int:
     return max(count, k) * 3 // 2 + 8
 
@@ -127,11 +118,12 @@ def new_codes(center: Floats, order: Integers, width: int) -> ProductCodes:
 def new_product_work(width: int, queries: int, k: int) -> ProductWork:
     """k is 0 in a search by radius."""
     padded, lists = round_up(width, 8), (queries, _next_due(_most_waiting(k), k) + PANEL)
-    tile = new_tile(padded, -(-width // GROUP), _block_size(width))
+    tile = tiles.new_tile(padded, -(-width // GROUP), _block_size(width))
     counts, due = integers(2, queries)
+    bounds = np.empty(lists), np.empty(lists)
     return ProductWork(
         aligned((queries, padded), np.float64),
-        new_pairs(SCAN_ROWS + 3),
+        topk.new_pairs(SCAN_ROWS + 3),
         tile._replace(sums=aligned(tile.sums.shape, LANE)),
         np.zeros(padded),
         np.empty((queries, padded // GROUP), np.int32),
@@ -139,37 +131,32 @@ def new_product_work(width: int, queries: int, k: int) -> ProductWork:
         np.empty((queries, 4)),
         np.empty(queries),
         integers(queries),
-        _Waiting(
-            np.empty(queries), counts, due, integers(*lists), np.empty(lists), np.empty(lists)
-        ),
+        _Waiting(np.empty(queries), counts, due, integers(*lists), *bounds),
     )
 
 
-@inline
 def _prefetch_whole_row(rows: Rows, row: int) -> None:
     """In this order of the rows, the CPU cannot guess what comes next."""
     size = rows.width * rows.itemsize
     for at in range(0, min(size, _MOST_PREFETCHED) + CACHE_LINE, CACHE_LINE):
-        prefetch(rows.data, row * size + min(at, size - 1))
+        simd.prefetch(rows.data, row * size + min(at, size - 1))
 
 
-@inline
 def _extent(point: Floats, center: Floats) -> tuple[float, float]:
     """Bounds on the length of their difference, and on its largest coordinate."""
-    squares = peaks = splat(0.0, 8)
+    squares = peaks = simd.splat(0.0, 8)
     for j in range(0, len(center), 8):
-        gaps = load(point, j, 8) - load(center, j, 8)
-        squares, peaks = add_product(squares, gaps, gaps), maximum(peaks, absolute(gaps))
-    return np.sqrt(total(squares)) * MARGIN + _SHORTEST, largest(peaks) + _SHORTEST
+        gaps = simd.load(point, j, 8) - simd.load(center, j, 8)
+        squares = simd.add_product(squares, gaps, gaps)
+        peaks = simd.maximum(peaks, simd.absolute(gaps))
+    return np.sqrt(simd.total(squares)) * MARGIN + _SHORTEST, simd.largest(peaks) + _SHORTEST
 
 
-@inline
 def _scale_for(length: float, peak: float, width: int) -> float:
     """At this scale no code is clipped, and even rounding makes no codes too long."""
     return min(LIMIT / peak, (_LONGEST_CODES - np.sqrt(width) / 2) / length)
 
 
-@inline
 def _record(measures: Floats, length: float, scale: float, rounding: float) -> None:
     measures[LENGTH], measures[_SCALE], measures[_ROUNDING] = length, scale, rounding
     measures[_CODE_LENGTH] = length * scale + rounding
@@ -203,32 +190,29 @@ def pack_blocks(
         for i, row in enumerate(ids):
             _prefetch_whole_row(rows, ids[min(i + 4, len(ids) - 1)])
             read_row(rows, row, point, 0)
-            lane = i % PANEL
-            panel = codes.panels[(start + i - lane) * (tile.groups + 1) :]
-            error = pack_row(
-                point, codes.center, scale, False, tile.codes, tile.groups, panel, lane
-            )
-            panel[lane], rounding = 0, max(rounding, error)  # a product has no row term
+            at = tiles.term_place(tile, start + i)
+            error = tiles.pack_row(tile, point, codes.center, scale, False, codes.panels, at)
+            codes.panels[at], rounding = 0, max(rounding, error)  # a product has no row term
         _record(codes.blocks[block], length, scale, rounding)
 
 
-@inline
 def _encode_query(work: ProductWork, center: Floats, query: int) -> None:
-    point, codes, products = work.points[query], work.tile.codes, splat(0.0, 8)
+    point, codes, products = work.points[query], work.tile.codes, simd.splat(0.0, 8)
     length, peak = _extent(point, work.origin)
     scale = _scale_for(length, peak, len(point))
-    rounding, plain, _ = round_to_bytes(point, work.origin, -scale, LIMIT, False, codes)
+    rounding, plain, _ = tiles.round_to_bytes(point, work.origin, -scale, LIMIT, False, codes)
     work.terms[query] = -OFFSET * plain
     _record(work.measures[query], length, scale, rounding)
     for j in range(0, len(center), 8):
-        store(work.words[query], j // GROUP, fill_words(load(codes, j, 8)))
-        products = add_product(products, load(point, j, 8), load(center, j, 8))
-    work.center_products[query] = total(products)
+        tiles.store_words(work.words[query], j, simd.load(codes, j, 8))
+        products = simd.add_product(products, simd.load(point, j, 8), simd.load(center, j, 8))
+    work.center_products[query] = simd.total(products)
 
 
 @subroutine
-def _settle(rows: Rows, work: ProductWork, query: int, found: Collector) -> None:
+def _verify_waiting(search: _Search, query: int) -> None:
     """Measure the waiting rows. The likely nearest come first, to set the limit for the rest."""
+    rows, _, work, found = search
     waiting, pairs = work.waiting, work.pairs
     size, likely = waiting.counts[query], waiting.limits[query]
     for later in range(2):
@@ -245,15 +229,14 @@ def _settle(rows: Rows, work: ProductWork, query: int, found: Collector) -> None
     waiting.counts[query], waiting.limits[query] = 0, min(likely, found.limits[query])
 
 
-@inline
 def _above_kth(values: Floats, k: int) -> float:
     """A number with k of the values at or below it, and usually few more."""
-    highs = splat(values[0], 8)
+    highs = simd.splat(values[0], 8)
     negated = highs * -1
     for i in range(0, len(values), 8):
-        some = load_some(values, i, len(values) - i, splat(values[0], 8))
-        highs, negated = maximum(highs, some), maximum(negated, some * -1)
-    low, high = -largest(negated), largest(highs)
+        some = simd.load_some(values, i, len(values) - i, simd.splat(values[0], 8))
+        highs, negated = simd.maximum(highs, some), simd.maximum(negated, some * -1)
+    low, high = -simd.largest(negated), simd.largest(highs)
     for _ in range(_BISECTIONS):
         middle, count = (low + high) / 2, 0
         for i in range(len(values)):
@@ -265,7 +248,7 @@ def _above_kth(values: Floats, k: int) -> float:
 
 
 @subroutine
-def _thin(waiting: _Waiting, query: int, k: int) -> None:
+def _prune(waiting: _Waiting, query: int, k: int) -> None:
     """Lower the limit to about the k-th ceiling, and drop the rows whose floors are above it."""
     ids, floors, ceilings = waiting.ids[query], waiting.floors[query], waiting.ceilings[query]
     size, limit, kept = waiting.counts[query], waiting.limits[query], 0
@@ -278,22 +261,13 @@ def _thin(waiting: _Waiting, query: int, k: int) -> None:
     waiting.limits[query], waiting.counts[query] = limit, kept
 
 
-@inline
 def _lane_limit(limit: float, middle: float, error: float, scale: float) -> int:
     return int(min(max((limit - middle + error) * scale, -_LARGEST_LANE), _LARGEST_LANE))
 
 
-@inline
-def _take_hits(
-    rows: Rows,
-    ids: Integers,
-    block: Floats,
-    slack: float,
-    slot: int,
-    work: ProductWork,
-    found: Collector,
-) -> None:
+def _take_hits(search: _Search, ids: Integers, block: Floats, slack: float, slot: int) -> None:
     """Let rows wait. Each key is within `error` of `middle + lane * unit`."""
+    _, _, work, found = search
     query, lanes, waiting = work.tile.queries[slot], work.tile.sums[slot], work.waiting
     own, middle = work.measures[query], -work.center_products[query]
     scale = block[_SCALE] * own[_SCALE]
@@ -302,34 +276,26 @@ def _take_hits(
     error = (error + 1) * unit + slack * own[LENGTH] + UNDERFLOW
     limit = _lane_limit(waiting.limits[query], middle, error, scale)
     for first in range(0, len(ids), PANEL):
-        mask = bits(load(lanes, first, PANEL) <= limit)
+        mask = simd.bits(simd.load(lanes, first, PANEL) <= limit)
         if not mask:
             continue
         count = waiting.counts[query]
-        while mask:
-            at, mask = first + lowest_bit(mask), without_lowest_bit(mask)
+        for lane in simd.set_bits(mask):
+            at = first + lane
             key, waiting.ids[query, count] = middle + lanes[at] * unit, ids[at]
             waiting.floors[query, count], waiting.ceilings[query, count] = key - error, key + error
             count += permitted(found.row_filter, query, ids[at])
         waiting.counts[query] = count
         if count >= waiting.due[query]:
-            _thin(waiting, query, found.k)
+            _prune(waiting, query, found.k)
             if waiting.counts[query] > _most_waiting(found.k):
-                _settle(rows, work, query, found)
+                _verify_waiting(search, query)
             waiting.due[query] = _next_due(waiting.counts[query], found.k)
             limit = _lane_limit(waiting.limits[query], middle, error, scale)
 
 
-@inline
-def _visit(
-    rows: Rows,
-    codes: ProductCodes,
-    block: int,
-    visitors: Integers,
-    slack: float,
-    work: ProductWork,
-    found: Collector,
-) -> None:
+def _visit(search: _Search, block: int, visitors: Integers, slack: float) -> None:
+    _, codes, work, _ = search
     tile, start = work.tile, block * codes.block_size
     ids = codes.order[start : start + codes.block_size]
     for first in range(0, len(visitors), QUERIES):
@@ -338,9 +304,9 @@ def _visit(
             tile.queries[slot], tile.terms[slot] = query, work.terms[query]
             for group in range(tile.groups):
                 tile.words[slot, group] = work.words[query, group]
-        fill_sums(tile, codes.panels, start * (tile.groups + 1), len(ids), False)
+        tiles.fill_sums(tile, codes.panels, start * (tile.groups + 1), len(ids), False)
         for slot in range(len(some)):
-            _take_hits(rows, ids, codes.blocks[block], slack, slot, work, found)
+            _take_hits(search, ids, codes.blocks[block], slack, slot)
 
 
 @kernel
@@ -355,9 +321,8 @@ def screen_products(
     stop: Mask,
 ) -> None:
     """As `scan_products`, but offer only the rows that the bounds do not rule out."""
-    read_points(queries, members, work.points)
-    begin_answers(found, work.points[: len(members)], answers)
-    waiting, count = work.waiting, len(members)
+    topk.begin_answers(found, queries, members, work.points, answers)
+    search, waiting, count = _Search(rows, codes, work, found), work.waiting, len(members)
     center_length, _ = _extent(codes.center, work.origin)
     for query in range(count):
         _encode_query(work, codes.center, query)
@@ -372,9 +337,9 @@ def screen_products(
             count += -work.center_products[query] - reach <= waiting.limits[query]
         if stop[0] or not count:
             break
-        _visit(rows, codes, block, work.active[:count], slack, work, found)
+        _visit(search, block, work.active[:count], slack)
     for query in range(len(members)):
-        _thin(waiting, query, found.k)
-        _settle(rows, work, query, found)
+        _prune(waiting, query, found.k)
+        _verify_waiting(search, query)
     if answers.keys.size:
-        write_heaps(found, members, answers.keys, answers.ids)
+        topk.write_heaps(found, members, answers.keys, answers.ids)

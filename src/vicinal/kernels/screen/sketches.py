@@ -27,37 +27,19 @@ from vicinal.base.arrays import (
     integers,
     round_up,
 )
-from vicinal.kernels.library import inline, kernel, subroutine
+from vicinal.kernels import simd
+from vicinal.kernels.library import kernel, subroutine
 from vicinal.kernels.rows import (
     INT16_LENGTH,
-    MARGIN,
     ZERO_ROW_KEY,
-    Norm,
     Rows,
     factor_of,
-    prefetch_row,
+    prefetch_bytes,
     some_values,
     widened,
 )
-from vicinal.kernels.screen.tile import round_to_bytes
-from vicinal.kernels.simd import (
-    absolute,
-    add_product,
-    add_word_products,
-    convert,
-    largest,
-    load,
-    load_some,
-    maximum,
-    prefetch,
-    reinterpret,
-    rounded,
-    splat,
-    store,
-    total,
-)
-from vicinal.kernels.sorting import replace_greatest
-from vicinal.kernels.topk import Collector, Pairs, verify
+from vicinal.kernels.screen import tile as tiles
+from vicinal.kernels.sorting import Pairs
 
 STEP, SQUARED_LENGTH, ERROR = range(3)
 _FLOAT_ERROR = 2.0**-20  # times a row's length, covers the float64 arithmetic done on its sketch
@@ -89,26 +71,24 @@ NO_INT16, NO_INT8 = new_sketches(0, 0, np.int16), new_sketches(0, 0, np.int8)
 
 
 def new_row_sketches(rows: Rows) -> Sketches:
-    """They start as zeros, since they may be saved, and only one of a set of copies is written."""
+    """They start as zeros, since they may be saved, and only one of equal rows is written."""
     if rows.itemsize == 1:
         return NO_INT8
     codes = aligned((rows.size, sketch_width(rows.width)), np.int8, zeros=True)
     return Sketches(codes, np.zeros((rows.size, 3)))
 
 
-@inline
 def _record(measures: Floats, step: float, squares: float, error: float) -> None:
     measures[STEP], measures[SQUARED_LENGTH], measures[ERROR] = step, squares * step * step, error
 
 
-@inline
 def _round_to_int16(point: Floats, center: Floats, scale: float, out: Array) -> float:
-    squares = splat(0.0, 16)
+    squares = simd.splat(0.0, 16)
     for j in range(0, len(center), 16):
-        nearest = rounded((load(point, j, 16) - load(center, j, 16)) * scale)
-        squares = add_product(squares, nearest, nearest)  # of whole numbers, so it is exact
-        store(out, j, convert(convert(nearest, np.int32), np.int16))
-    return total(squares)
+        nearest = simd.rounded((simd.load(point, j, 16) - simd.load(center, j, 16)) * scale)
+        squares = simd.add_product(squares, nearest, nearest)  # of whole numbers, so it is exact
+        simd.store(out, j, simd.convert(simd.convert(nearest, np.int32), np.int16))
+    return simd.total(squares)
 
 
 @kernel
@@ -123,29 +103,27 @@ def sketch_rows(
 ) -> None:
     """Write row ids[i] to int16s[i], if there are any, and to int8s[positions[i]], likewise."""
     for i in range(len(ids)):
-        squares = peaks = splat(0.0, 16)
-        first, ahead = ids[i] * rows.width, ids[min(i + 2, len(ids) - 1)] * rows.width
+        squares = peaks = simd.splat(0.0, 16)
+        row, ahead = ids[i], ids[min(i + 2, len(ids) - 1)] * rows.width
         for j in range(0, len(center), 16):
-            prefetch(rows.data, (ahead + j) * rows.itemsize)
-            values = some_values(rows, first + j, rows.width - j, splat(0.0, 16)) * factor_of(
-                rows, ids[i]
-            )
-            store(point, j, values)
-            gaps = values - load(center, j, 16)
-            squares, peaks = squares + gaps * gaps, maximum(peaks, absolute(gaps))
+            simd.prefetch(rows.data, (ahead + j) * rows.itemsize)
+            values = some_values(rows, row, j, simd.splat(0.0, 16)) * factor_of(rows, row)
+            simd.store(point, j, values)
+            gaps = values - simd.load(center, j, 16)
+            squares, peaks = squares + gaps * gaps, simd.maximum(peaks, simd.absolute(gaps))
         # A row too long to sketch, or one with no direction, rules nothing out.
         length = peak = _LONGEST
         source, error = center, np.inf
-        if total(squares) < _LONGEST * _LONGEST and factor_of(rows, ids[i]) != 0:
-            length, peak = max(np.sqrt(total(squares)), _SHORTEST), max(largest(peaks), _SHORTEST)
-            source, error = point, length * _FLOAT_ERROR
+        if simd.total(squares) < _LONGEST * _LONGEST and factor_of(rows, row) != 0:
+            length = max(np.sqrt(simd.total(squares)), _SHORTEST)
+            source, error, peak = point, length * _FLOAT_ERROR, max(simd.largest(peaks), _SHORTEST)
         if len(int16s.codes):
             step = length / INT16_LENGTH
             squared = _round_to_int16(source, center, 1 / step, int16s.codes[i])
             _record(int16s.measures[i], step, squared, error + step * np.sqrt(rows.width) / 2)
         if len(positions):
             step, out = peak / 127, int8s.codes[positions[i]]
-            rounding, _, summed = round_to_bytes(source, center, 1 / step, 127, False, out)
+            rounding, _, summed = tiles.round_to_bytes(source, center, 1 / step, 127, False, out)
             _record(int8s.measures[positions[i]], step, float(summed), error + step * rounding)
 
 
@@ -180,43 +158,25 @@ def as_panels(whole: Array) -> Array:
     return panels
 
 
-@inline
 def _step(sums: Any, axes: Any, codes: Array, at: int) -> Any:
-    pair = total(reinterpret(load(codes, at, 2), np.int32))
-    return add_word_products(sums, axes, reinterpret(splat(pair, AXES_IN_PANEL), np.int16))
+    pair = simd.total(simd.reinterpret(simd.load(codes, at, 2), np.int32))
+    pairs = simd.reinterpret(simd.splat(pair, AXES_IN_PANEL), np.int16)
+    return simd.add_word_products(sums, axes, pairs)
 
 
-@inline
 def four_products(panels: Int16Panels, panel: int, codes: Array, first: int) -> Any:
     """A panel's products with four rows from `first` on. The last row stands in for later ones."""
     last, columns = len(codes) - 1, codes.shape[1]
     rows = (first, min(first + 1, last), min(first + 2, last), min(first + 3, last))
     # Two sets of sums take turns, so that no product waits for the one before it.
-    a = b = c = d = e = f = g = h = splat(np.int32(0), AXES_IN_PANEL)
+    a = b = c = d = e = f = g = h = simd.splat(np.int32(0), AXES_IN_PANEL)
     for j in range(0, columns, 2):
-        axes = load(panels, (panel * columns + j) * AXES_IN_PANEL, _PANEL_WORDS)
+        axes = simd.load(panels, (panel * columns + j) * AXES_IN_PANEL, _PANEL_WORDS)
         a, e = e, _step(a, axes, codes, rows[0] * columns + j)
         b, f = f, _step(b, axes, codes, rows[1] * columns + j)
         c, g = g, _step(c, axes, codes, rows[2] * columns + j)
         d, h = h, _step(d, axes, codes, rows[3] * columns + j)
     return a + e, b + f, c + g, d + h
-
-
-@inline
-def _project_four(
-    projection: Projection,
-    panel: int,
-    int16s: Int16Sketches,
-    first: int,
-    out: Floats2D,
-    column: int,
-) -> None:
-    for slot, sums in enumerate(
-        four_products(projection.panels, panel, int16s.codes[: len(out)], first)
-    ):
-        row = min(first + slot, len(out) - 1)
-        unit = int16s.measures[row, STEP] * projection.shrink
-        store(out[row], column + panel * AXES_IN_PANEL, convert(sums, np.float64) * unit)
 
 
 @kernel
@@ -226,12 +186,16 @@ def project(projection: Projection, int16s: Int16Sketches, out: Floats2D, column
         stop = min(start + _ROWS_IN_CACHE, len(out))
         for panel in range(len(projection.panels)):
             for first in range(start, stop, 4):
-                _project_four(projection, panel, int16s, first, out, column)
+                products = four_products(projection.panels, panel, int16s.codes[: len(out)], first)
+                for slot, sums in enumerate(products):
+                    row, at = min(first + slot, len(out) - 1), column + panel * AXES_IN_PANEL
+                    unit = int16s.measures[row, STEP] * projection.shrink
+                    simd.store(out[row], at, simd.convert(sums, np.float64) * unit)
         for row in range(start, stop):
-            squares = splat(0.0, 8)
+            squares = simd.splat(0.0, 8)
             for j in range(column, column + projection.width, 8):
-                squares = squares + load(out[row], j, 8) * load(out[row], j, 8)
-            residual = max(0.0, int16s.measures[row, SQUARED_LENGTH] - total(squares))
+                squares = squares + simd.load(out[row], j, 8) * simd.load(out[row], j, 8)
+            residual = max(0.0, int16s.measures[row, SQUARED_LENGTH] - simd.total(squares))
             out[row, column + projection.width - 1] = np.sqrt(residual)
 
 
@@ -247,7 +211,6 @@ class Coordinates(NamedTuple):
     unit: float = 1.0  # the tree's pivots are for the leading coordinates times this
 
 
-@inline
 def projected_width(coordinates: Coordinates) -> int:
     return coordinates.mixed.width + coordinates.leading.width
 
@@ -274,98 +237,56 @@ class Refiner(NamedTuple):
 
 def new_refiner(queries: int, rows: Rows, center: Floats, k: int) -> Refiner:
     """k is 0 in a search by radius."""
-    room = 4 * k + 128
-    whole = aligned(center.shape, np.int16)
+    whole, heaps, lists = aligned(center.shape, np.int16), (queries, k), (queries, 4 * k + 128)
     whole[:] = np.rint(center) if rows.itemsize == 1 and not len(rows.factors) else 0
-    return Refiner(
-        new_sketches(queries, rows.width, np.int16),
-        whole.astype(np.float64),
-        whole,
-        np.empty((queries, k)),
-        integers(queries, k),
-        integers(queries, room),
-        np.empty((queries, room)),
-        integers(queries),
-    )
+    int16s, ceilings = new_sketches(queries, rows.width, np.int16), np.empty(heaps)
+    waiting = integers(*lists), np.empty(lists), integers(queries)
+    return Refiner(int16s, whole.astype(np.float64), whole, ceilings, integers(*heaps), *waiting)
 
 
-@inline
-def clear_refiner(refiner: Refiner, queries: int) -> None:
-    for query in range(queries):
-        refiner.counts[query] = 0
-        for rank in range(refiner.ceilings.shape[1]):
-            refiner.ceilings[query, rank], refiner.ceiling_ids[query, rank] = np.inf, 0
-
-
-@inline
 def _squared_distance_to_bytes(rows: Rows, row: int, refiner: Refiner, query: int) -> float:
     """The row's own squares take less time than fetching their sum would. They fit in int32."""
-    queries, center = refiner.queries, refiner.center_codes
-    first, at = row * rows.width, query * queries.codes.shape[1]
-    sums = squares = splat(np.int32(0), 16)
+    codes, center, first = refiner.queries.codes[query], refiner.center_codes, row * rows.width
+    sums = squares = simd.splat(np.int32(0), 16)
     for j in range(0, rows.width & -32, 32):
-        values = widened(rows, load(rows.data, first + j, 32), np.int16) - load(center, j, 32)
-        sums = add_word_products(sums, values, load(queries.codes, at + j, 32))
-        squares = add_word_products(squares, values, values)
-    product, squared = total(sums), total(squares)
+        raw = simd.load(rows.data, first + j, 32)
+        values = widened(rows, raw, np.int16) - simd.load(center, j, 32)
+        sums = simd.add_word_products(sums, values, simd.load(codes, j, 32))
+        squares = simd.add_word_products(squares, values, values)
+    product, squared, zeros = simd.total(sums), simd.total(squares), simd.splat(np.int32(0), 8)
     for j in range(rows.width & -32, rows.width, 16):
-        raw = load_some(rows.data, first + j, rows.width - j, splat(np.uint8(0), 16))
-        last, zeros = widened(rows, raw, np.int16) - load(center, j, 16), splat(np.int32(0), 8)
-        product += total(add_word_products(zeros, last, load(queries.codes, at + j, 16)))
-        squared += total(add_word_products(zeros, last, last))
-    factor, other = factor_of(rows, row), queries.measures[query]
+        raw = simd.load_some(rows.data, first + j, rows.width - j, simd.splat(np.uint8(0), 16))
+        last = widened(rows, raw, np.int16) - simd.load(center, j, 16)
+        product += simd.total(simd.add_word_products(zeros, last, simd.load(codes, j, 16)))
+        squared += simd.total(simd.add_word_products(zeros, last, last))
+    factor, other = factor_of(rows, row), refiner.queries.measures[query]
     own = factor * (factor * squared - 2 * other[STEP] * product)
     return own + other[SQUARED_LENGTH] if factor else ZERO_ROW_KEY
 
 
-@inline
 def _squared_distance(rows: Sketches, position: int, queries: Sketches, query: int) -> float:
     width = rows.codes.shape[1]
-    sums, last = splat(np.int32(0), 16), splat(np.int32(0), 8)
+    sums, last = simd.splat(np.int32(0), 16), simd.splat(np.int32(0), 8)
     for j in range(0, width - 16, 32):
-        row = convert(load(rows.codes, position * width + j, 32), np.int16)
-        sums = add_word_products(sums, row, load(queries.codes, query * width + j, 32))
+        row = simd.convert(simd.load(rows.codes[position], j, 32), np.int16)
+        sums = simd.add_word_products(sums, row, simd.load(queries.codes[query], j, 32))
     for j in range(width & -32, width, 16):
-        row = convert(load(rows.codes, position * width + j, 16), np.int16)
-        last = add_word_products(last, row, load(queries.codes, query * width + j, 16))
+        row = simd.convert(simd.load(rows.codes[position], j, 16), np.int16)
+        last = simd.add_word_products(last, row, simd.load(queries.codes[query], j, 16))
     one, other = rows.measures[position], queries.measures[query]
-    product = (total(sums) + total(last)) * one[STEP] * other[STEP]
+    product = (simd.total(sums) + simd.total(last)) * one[STEP] * other[STEP]
     return one[SQUARED_LENGTH] + other[SQUARED_LENGTH] - 2 * product
 
 
-@subroutine
-def settle(
-    refiner: Refiner,
-    query: int,
-    rows: Rows,
-    norm: Norm,
-    points: Floats2D,
-    pairs: Pairs,
-    found: Collector,
-) -> None:
-    """Verify the query's waiting rows that are still in range."""
-    count = 0
-    for i in range(refiner.counts[query]):
-        if refiner.floors[query, i] <= found.radii[query]:
-            pairs.owners[count], pairs.ids[count] = query, refiner.waiting[query, i]
-            prefetch_row(rows, pairs.ids[count])
-            count += 1
-    verify(rows, norm, points, pairs, count, found)
-    refiner.counts[query] = 0
-
-
-@inline
 def prefetch_sketch(sketches: Sketches, rows: Rows, order: Integers, position: int) -> None:
     width = sketches.codes.shape[1]
     if width:
-        prefetch(sketches.measures, 3 * position)
-        for at in range(0, min(width, 16 * CACHE_LINE), CACHE_LINE):
-            prefetch(sketches.codes, position * width + at)
+        simd.prefetch(sketches.measures, 3 * position)
+        prefetch_bytes(sketches.codes, position * width, min(width, 16 * CACHE_LINE))
     else:
         first = order[position] * rows.width
-        for at in range(0, min(rows.width, 16 * CACHE_LINE), CACHE_LINE):
-            prefetch(rows.data, first + at)
-        prefetch(rows.data, first + rows.width - 1)
+        prefetch_bytes(rows.data, first, min(rows.width, 16 * CACHE_LINE))
+        simd.prefetch(rows.data, first + rows.width - 1)
 
 
 @subroutine
@@ -382,26 +303,7 @@ def measure_hits(
         hits.keys[at] = np.sqrt(max(0.0, squared))
 
 
-@inline
-def admit(
-    rows: Sketches,
-    refiner: Refiner,
-    query: int,
-    position: int,
-    distance: float,
-    order: Integers,
-    found: Collector,
-) -> bool:
-    """Let a measured hit wait if it may be in range. Says whether that used the last room."""
-    error = rows.measures[position, ERROR] if len(rows.codes) else distance * _FLOAT_ERROR
-    error += refiner.queries.measures[query, ERROR]
-    if distance - error > found.radii[query]:
-        return False
-    ceiling = (distance + error) * MARGIN
-    if refiner.ceilings.shape[1] and ceiling < refiner.ceilings[query, 0]:
-        replace_greatest(refiner.ceilings[query], refiner.ceiling_ids[query], ceiling, position)
-        found.radii[query] = min(found.radii[query], refiner.ceilings[query, 0])
-    slot = refiner.counts[query]
-    refiner.waiting[query, slot], refiner.floors[query, slot] = order[position], distance - error
-    refiner.counts[query] = slot + 1
-    return slot + 1 == refiner.waiting.shape[1]
+def hit_error(rows: Sketches, refiner: Refiner, hits: Pairs, at: int) -> float:
+    """How far a measured hit's key can be from the true distance."""
+    own = rows.measures[hits.ids[at], ERROR] if len(rows.codes) else hits.keys[at] * _FLOAT_ERROR
+    return own + refiner.queries.measures[hits.owners[at], ERROR]

@@ -11,17 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vicinal.base.arrays import (
-    Floats,
-    Floats2D,
-    Integers,
-    Mask,
-    aligned,
-    integers,
-    round_up,
-)
+from vicinal.base.arrays import Floats, Floats2D, Integers, Mask, aligned, integers, round_up
 from vicinal.base.threads import run, spans
-from vicinal.kernels.library import inline, kernel, subroutine
+from vicinal.kernels import simd
+from vicinal.kernels.library import kernel, subroutine
 from vicinal.kernels.rows import (
     Rows,
     factor_of,
@@ -31,27 +24,8 @@ from vicinal.kernels.rows import (
     read_row,
     rows_equal,
 )
-from vicinal.kernels.screen.tile import (
-    GROUP,
-    LANE,
-    LANE_VALUES,
-    LIMIT,
-    PANEL,
-    Int8Codes,
-    Lanes,
-    pack_row,
-)
-from vicinal.kernels.simd import (
-    absolute,
-    bits,
-    count_bits,
-    largest,
-    load,
-    maximum,
-    splat,
-    store,
-    total,
-)
+from vicinal.kernels.screen import tile as tiles
+from vicinal.kernels.screen.tile import GROUP, LANE, LANE_VALUES, LIMIT, PANEL, Lanes, Tile
 
 _DEPTH_OF_HALVING = 64  # from here on nodes are cut in half, which bounds the depth on any data
 _GRID_SAMPLE = 16
@@ -70,12 +44,11 @@ class Tree(NamedTuple):
     children: Integers  # the left child, which the right one follows; 0 for a leaf
     columns: Integers  # a point goes left if its value in this column is below the pivot
     pivots: Floats
-    uniform: Mask  # true for a leaf known to hold copies of one row
+    uniform: Mask  # true for a leaf known to hold duplicates of one row
     depth: int
     leaf_size: int  # no other leaf is larger
 
 
-@inline
 def _guide_value(guides: Rows, row: int, column: int) -> float:
     return one_value(guides, row * guides.width + column) * factor_of(guides, row)
 
@@ -85,16 +58,15 @@ def _choose_split(guides: Rows, ids: Integers, scratch: Floats2D) -> tuple[int, 
     """A column and a pivot, or column -1 if the sample does not vary."""
     stride, count = scratch.shape[1], min(64, max(len(ids) // 8, min(8, len(ids))))
     origin, point, sums, squares = scratch[0], scratch[1], scratch[2], scratch[3]
-    for j in range(stride):
-        sums[j] = squares[j] = 0.0
+    sums[:] = squares[:] = 0.0
     for i in range(count):
         prefetch_row(guides, ids[i * len(ids) // count])
     for i in range(count):
         read_row(guides, ids[i * len(ids) // count], scratch, stride if i else 0)
         for j in range(0, stride if i else 0, 8):
-            gaps = load(point, j, 8) - load(origin, j, 8)
-            store(sums, j, load(sums, j, 8) + gaps)
-            store(squares, j, load(squares, j, 8) + gaps * gaps)
+            gaps = simd.load(point, j, 8) - simd.load(origin, j, 8)
+            simd.store(sums, j, simd.load(sums, j, 8) + gaps)
+            simd.store(squares, j, simd.load(squares, j, 8) + gaps * gaps)
     column, most = -1, 0.0
     for j in range(guides.width):
         spread = squares[j] - sums[j] * (sums[j] / count)
@@ -103,13 +75,11 @@ def _choose_split(guides: Rows, ids: Integers, scratch: Floats2D) -> tuple[int, 
     return column, origin[max(column, 0)] + sums[max(column, 0)] / count
 
 
-@inline
 def _append(ids: Integers, spare: Integers, left: int, right: int) -> None:
     for i in range(right):
         ids[left + i] = spare[i]
 
 
-@inline
 def _split_at(guides: Rows, column: int, pivot: float, ids: Integers, spare: Integers) -> int:
     left = right = 0
     for start in range(0, len(ids), 64):
@@ -124,8 +94,7 @@ def _split_at(guides: Rows, column: int, pivot: float, ids: Integers, spare: Int
     return left
 
 
-@inline
-def _split_off_copies(rows: Rows, ids: Integers, spare: Integers) -> int:
+def _split_off_duplicates(rows: Rows, ids: Integers, spare: Integers) -> int:
     left = right = 0
     first = ids[0]
     for row in ids:
@@ -142,8 +111,8 @@ def _split_nodes(
 ) -> None:
     """Split each node, leaving the size of its left part in `children`."""
     for node in nodes:
-        ids = level.order[level.starts[node] : level.stops[node]]
-        room = spare[level.starts[node] : level.stops[node]]
+        start, stop = level.starts[node], level.stops[node]
+        ids, room = level.order[start:stop], spare[start:stop]
         column, pivot = _choose_split(guides, ids, scratch)
         left = 0
         if column >= 0 and level.depth < _DEPTH_OF_HALVING:
@@ -153,22 +122,20 @@ def _split_nodes(
                 left = _split_at(guides, column, pivot, ids, room)
             level.columns[node], level.pivots[node] = column, pivot
         if left == 0 or left == len(ids):
-            left = _split_off_copies(rows, ids, room)
+            left = _split_off_duplicates(rows, ids, room)
             if left < len(ids) // 2:
                 left = len(ids) // 2
         level.uniform[node] = left == len(ids)
         level.children[node] = 0 if left == len(ids) else left
 
 
-def _split_level(
-    rows: Rows, guides: Rows, level: Tree, leaf_size: int, spare: Integers, threads: int
-) -> None:
+def _split_level(rows: Rows, guides: Rows, level: Tree, spare: Integers, threads: int) -> None:
     def split(nodes: Integers) -> None:
         scratch = np.zeros((4, round_up(guides.width, 8)))
         _split_nodes(rows, guides, level, nodes, spare, scratch)
 
     sizes = level.stops - level.starts
-    large = np.flatnonzero(sizes > leaf_size)
+    large = np.flatnonzero(sizes > level.leaf_size)
     pieces = [large[span] for span in spans(len(large), -(-len(large) // (2 * threads)))]
     run(split, pieces, threads, seconds=3e-9 * sizes[large].sum())
 
@@ -183,7 +150,7 @@ def build_tree(rows: Rows, guides: Rows, leaf_size: int, threads: int) -> Tree:
         lefts, columns = np.zeros((2, count), np.int64)
         pivots, uniform = np.full(count, np.inf), np.zeros(count, bool)
         level = Tree(order, starts, stops, lefts, columns, pivots, uniform, len(levels), leaf_size)
-        _split_level(rows, guides, level, leaf_size, spare, threads)
+        _split_level(rows, guides, level, spare, threads)
         parents = np.flatnonzero(lefts)
         middles = starts[parents] + lefts[parents]
         starts = np.column_stack([starts[parents], middles]).ravel()
@@ -191,17 +158,15 @@ def build_tree(rows: Rows, guides: Rows, leaf_size: int, threads: int) -> Tree:
         nodes += count
         level.children[parents] = nodes + 2 * np.arange(len(parents))
         levels.append(level)
-    fields = {
-        name: np.concatenate([getattr(at, name) for at in levels]) for name in Tree._fields[1:-2]
-    }
+    by_node = Tree._fields[1:-2]
+    fields = {name: np.concatenate([getattr(at, name) for at in levels]) for name in by_node}
     return Tree(order=order, depth=len(levels), leaf_size=leaf_size, **fields)
 
 
 @kernel
 def find_homes(tree: Tree, guides: Rows, first: int, homes: Integers) -> None:
     """The leaf that each point falls in, for the points from `first` on."""
-    for i in range(len(homes)):
-        homes[i] = 0
+    homes[:] = 0
     # A level at a time, so that the points' chains of loads overlap.
     for _ in range(tree.depth - 1):
         for i in range(len(homes)):
@@ -210,7 +175,6 @@ def find_homes(tree: Tree, guides: Rows, first: int, homes: Integers) -> None:
             homes[i] = tree.children[node] + right if tree.children[node] else node
 
 
-@inline
 def home_of(tree: Tree, guides: Floats, unit: float) -> int:
     """The same for one point, whose guides are these times `unit`."""
     node = 0
@@ -236,7 +200,7 @@ class Leaves(NamedTuple):
 
 
 def sketched_sizes(tree: Tree) -> Integers:
-    """How many rows each node sketches: none above the leaves, and one of a set of copies."""
+    """How many rows each node sketches: none above the leaves, and one of a set of duplicates."""
     return np.where(tree.children, 0, np.where(tree.uniform, 1, tree.stops - tree.starts))
 
 
@@ -245,28 +209,26 @@ def new_leaves(tree: Tree, origin: Floats, used: int, columns: Integers) -> Leav
     groups = -(-used // GROUP)
     nodes, width = len(tree.starts), len(origin)
     sizes = -(-sketched_sizes(tree) // PANEL) * PANEL * (1 + groups)
+    panels, bases = aligned((int(sizes.sum()),), LANE), np.cumsum(sizes) - sizes
     lows, highs, middles = np.zeros((3, nodes, len(columns)))
-    return Leaves(
-        aligned((int(sizes.sum()),), LANE),
-        groups,
-        origin,
-        columns,
-        lows,
-        highs,
-        middles,
-        np.cumsum(sizes) - sizes,
-        np.zeros((nodes, width)),
-        *np.zeros((2, nodes)),
-    )
+    grids = np.zeros((nodes, width)), np.zeros(nodes), np.zeros(nodes)
+    return Leaves(panels, groups, origin, columns, lows, highs, middles, bases, *grids)
 
 
-@inline
 def _median(values: Floats) -> float:
-    everything, median = load(values, 0, _GRID_SAMPLE), np.inf
+    everything, median = simd.load(values, 0, _GRID_SAMPLE), np.inf
     for value in values:
-        if count_bits(bits(everything <= value)) > _GRID_SAMPLE // 2:
+        if simd.count_bits(simd.bits(everything <= value)) > _GRID_SAMPLE // 2:
             median = min(median, value)
     return median
+
+
+def _gap_sum_and_peak(point: Floats, center: Floats, manhattan: bool) -> tuple[float, float]:
+    sums = peaks = simd.splat(0.0, 8)
+    for j in range(0, len(center), 8):
+        gaps = simd.absolute(simd.load(point, j, 8) - simd.load(center, j, 8))
+        sums, peaks = sums + (gaps if manhattan else gaps * gaps), simd.maximum(peaks, gaps)
+    return simd.total(sums), simd.largest(peaks)
 
 
 @subroutine
@@ -275,47 +237,35 @@ def _center_on_sample(
 ) -> None:
     """Center on the sampled rows whose sum is within `cutoff`, then measure each from there."""
     for j in range(0, len(center), 8):
-        mean, count = splat(0.0, 8), 0
+        mean, count = simd.splat(0.0, 8), 0
         for i in range(_GRID_SAMPLE):
             if sums[i] <= cutoff:
-                mean = mean + load(points[i * len(points) // _GRID_SAMPLE], j, 8) * (
-                    1 / _GRID_SAMPLE
-                )
-                count += 1
-        store(center, j, mean * (_GRID_SAMPLE / count))
+                values = simd.load(points[i * len(points) // _GRID_SAMPLE], j, 8)
+                mean, count = mean + values * (1 / _GRID_SAMPLE), count + 1
+        simd.store(center, j, mean * (_GRID_SAMPLE / count))
     for i in range(_GRID_SAMPLE):
-        summed = peak = splat(0.0, 8)
-        for j in range(0, len(center), 8):
-            gaps = absolute(
-                load(points[i * len(points) // _GRID_SAMPLE], j, 8) - load(center, j, 8)
-            )
-            summed, peak = summed + (gaps if manhattan else gaps * gaps), maximum(peak, gaps)
-        sums[i], peaks[i] = total(summed), largest(peak)
+        point = points[i * len(points) // _GRID_SAMPLE]
+        sums[i], peaks[i] = _gap_sum_and_peak(point, center, manhattan)
 
 
-@inline
 def _choose_grid(
     points: Floats2D, origin: Floats, manhattan: bool, center: Floats, scratch: Floats2D
 ) -> float:
     """Set a center that outliers do not move, and return the scale."""
     sums, peaks = scratch[0], scratch[1]
-    for i in range(_GRID_SAMPLE):
-        sums[i] = 0.0
+    sums[:] = 0.0
     for _ in range(2):
         _center_on_sample(points, 4 * _median(sums), manhattan, center, sums, peaks)
     # A leaf far from the rest of the data has visitors from farther away.
-    apart = splat(0.0, 8)
-    for j in range(0, len(center), 8):
-        gaps = absolute(load(center, j, 8) - load(origin, j, 8))
-        apart = apart + (gaps if manhattan else gaps * gaps)
-    by_sum = _TYPICAL_SUM / (_median(sums) + min(total(apart), 6 * _median(sums)))
+    apart, _ = _gap_sum_and_peak(center, origin, manhattan)
+    by_sum = _TYPICAL_SUM / (_median(sums) + min(apart, 6 * _median(sums)))
     scale = min(by_sum if manhattan else np.sqrt(by_sum), _TYPICAL_CODE / _median(peaks))
-    if _median(peaks) <= 1e-9 * largest(load(peaks, 0, _GRID_SAMPLE)):  # most rows are copies
-        scale = _TYPICAL_CODE / largest(load(peaks, 0, _GRID_SAMPLE))
+    peak = simd.largest(simd.load(peaks, 0, _GRID_SAMPLE))
+    if _median(peaks) <= 1e-9 * peak:  # most rows are duplicates
+        scale = _TYPICAL_CODE / peak
     return min(max(scale, 2.0**-1000), 2.0**1000)
 
 
-@inline
 def _fill_box(leaves: Leaves, node: int, points: Floats2D, error: float) -> None:
     for g, column in enumerate(leaves.columns):
         low, high, summed = np.inf, -np.inf, 0.0
@@ -334,7 +284,7 @@ def _fill_leaves(
     coordinates: Floats2D,
     errors: Floats,
     manhattan: bool,
-    codes: Int8Codes,
+    tile: Tile,
     scratch: Floats2D,
 ) -> None:
     start = 0
@@ -345,17 +295,13 @@ def _fill_leaves(
             error = max(error, errors[i])
         start += len(points)
         _fill_box(leaves, node, points, error)
-        scale = leaves.scales[node] = _choose_grid(
-            points, leaves.origin, manhattan, center, scratch
-        )
+        scale = _choose_grid(points, leaves.origin, manhattan, center, scratch)
         for i in range((len(points) + PANEL - 1) & -PANEL):
-            at = leaves.bases[node] + (i & -PANEL) * (1 + leaves.groups) + i % PANEL
             point = points[min(i, len(points) - 1)]
-            packed = pack_row(
-                point, center, scale, manhattan, codes, leaves.groups, leaves.panels, at
-            )
+            at = leaves.bases[node] + tiles.term_place(tile, i)
+            packed = tiles.pack_row(tile, point, center, scale, manhattan, leaves.panels, at)
             rounding = max(rounding, packed)
-        leaves.slacks[node] = rounding + error * scale
+        leaves.scales[node], leaves.slacks[node] = scale, rounding + error * scale
 
 
 def fill_leaves(
@@ -367,8 +313,9 @@ def fill_leaves(
     manhattan: bool,
 ) -> None:
     """Fill in these leaves from their rows' coordinates, given leaf after leaf."""
-    codes, scratch = np.empty(leaves.centers.shape[1], np.int8), np.empty((2, _GRID_SAMPLE))
-    _fill_leaves(leaves, nodes, sizes, coordinates, errors, manhattan, codes, scratch)
+    tile = tiles.new_tile(leaves.centers.shape[1], leaves.groups, 0)
+    scratch = np.empty((2, _GRID_SAMPLE))
+    _fill_leaves(leaves, nodes, sizes, coordinates, errors, manhattan, tile, scratch)
 
 
 @kernel
