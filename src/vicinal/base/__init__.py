@@ -1,1 +1,1 @@
-"""Errors, progress and the archive format: plumbing that knows nothing of the subject."""
+"""What every layer needs: errors, argument checks, wording, threads, files and progress."""

@@ -10,35 +10,30 @@ import json
 import os
 import struct
 import zipfile
+import zlib
 from collections.abc import Mapping
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.checksums import read_with_checksum
+from vicinal.base.arrays import Array, aligned
 from vicinal.base.cores import thread_count
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike, check_destination, open_input, replacing
 from vicinal.base.npy import map_npy, view_npy
 from vicinal.base.release import RELEASE
+from vicinal.base.threads import in_threads
 
 _HEADER = "vicinal.json"
 _FIRST_NAME_OFFSET = 30
 _ZIP64_BYTES = 20  # the field that `force_zip64` adds to a member's header
 _PADDING_FIELD, _ALIGNMENT = 0xD935, 64  # as Android's zipalign writes it
-_CHUNK_BYTES = 1 << 20
-_DAMAGE = (
-    zipfile.BadZipFile,
-    EOFError,
-    KeyError,
-    OSError,
-    OverflowError,
-    RuntimeError,
-    TypeError,
-    ValueError,
-)
+_PIECE_BYTES = 1 << 21  # which are still in cache when their checksum is taken
+_POLYNOMIAL = 0xEDB88320  # of CRC-32, with x**0 in the highest bit
+_BAD_ZIP = zipfile.BadZipFile, EOFError, OSError, OverflowError, RuntimeError
 
 
 class Archive(NamedTuple):
@@ -47,7 +42,7 @@ class Archive(NamedTuple):
     kind: str
     format: int
     content: Mapping[str, Any]
-    arrays: Mapping[str, NDArray[Any]]
+    arrays: Mapping[str, Array]
 
 
 def write_archive(path: PathLike, archive: Archive) -> None:
@@ -91,16 +86,16 @@ def read_archive(
             return Archive(kind, header["format"], header["content"], arrays)
     except InputError:
         raise
-    except _DAMAGE as error:
+    except (*_BAD_ZIP, KeyError, TypeError, ValueError) as error:
         raise damaged(path, kind) from error
 
 
-def in_folder(folder: str, arrays: Mapping[str, Any]) -> dict[str, NDArray[Any]]:
+def in_folder(folder: str, arrays: Mapping[str, Any]) -> dict[str, Array]:
     """Name the arrays as members of a folder, and leave out any that is None."""
     return {f"{folder}/{name}": each for name, each in arrays.items() if each is not None}
 
 
-def out_of_folder(folder: str, arrays: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+def out_of_folder(folder: str, arrays: Mapping[str, Array]) -> dict[str, Array]:
     """Undo `in_folder`."""
     start = f"{folder}/"
     return {name.removeprefix(start): arrays[name] for name in arrays if name.startswith(start)}
@@ -125,7 +120,7 @@ def check_replaceable(path: PathLike) -> None:
 
 def damaged(path: PathLike, kind: str) -> InputError:
     """The error for an archive whose bytes or content make no sense."""
-    return InputError(f"{path} is damaged or incomplete. Copy it again, or make the {kind} anew.")
+    return InputError(f"{path} is damaged or incomplete. Copy it again, or recreate the {kind}.")
 
 
 def _aligned_entry(name: str, start: int) -> zipfile.ZipInfo:
@@ -160,7 +155,7 @@ def _check_header(path: Path, header: Mapping[str, Any], kind: str, newest_forma
 
 def _read_arrays(
     members: zipfile.ZipFile, file: IO[bytes], most_read: Mapping[str, int], threads: int
-) -> dict[str, NDArray[Any]]:
+) -> dict[str, Array]:
     arrays = {}
     for entry in members.infolist():
         if entry.filename.endswith(".npy"):
@@ -173,18 +168,9 @@ def _read_arrays(
     return arrays
 
 
-def _read(entry: zipfile.ZipInfo, file: IO[bytes], threads: int) -> NDArray[Any]:
-    content, checksum = read_with_checksum(
-        file, _seek_member(entry, file), entry.file_size, threads
-    )
-    if checksum != entry.CRC:
-        raise ValueError("a member has another checksum")
-    return view_npy(content)
-
-
-def _mapped(member: IO[bytes], entry: zipfile.ZipInfo, file: IO[bytes]) -> NDArray[Any]:
+def _mapped(member: IO[bytes], entry: zipfile.ZipInfo, file: IO[bytes]) -> Array:
     # The zip compares the checksum once it has given the last byte.
-    if sum(map(len, iter(lambda: member.read(_CHUNK_BYTES), b""))) != entry.file_size:
+    if sum(map(len, iter(lambda: member.read(_PIECE_BYTES // 2), b""))) != entry.file_size:
         raise ValueError("a member has another size")
     return map_npy(file, _seek_member(entry, file) + entry.file_size)
 
@@ -192,3 +178,44 @@ def _mapped(member: IO[bytes], entry: zipfile.ZipInfo, file: IO[bytes]) -> NDArr
 def _seek_member(entry: zipfile.ZipInfo, file: IO[bytes]) -> int:
     file.seek(entry.header_offset + _FIRST_NAME_OFFSET - 4)
     return file.seek(sum(struct.unpack("<2H", file.read(4))), os.SEEK_CUR)
+
+
+def _read(entry: zipfile.ZipInfo, file: IO[bytes], threads: int) -> Array:
+    """Read a member in pieces on several threads, and join the pieces' checksums."""
+    start, size = _seek_member(entry, file), entry.file_size
+    content = aligned((size,), np.uint8)
+    by_position = hasattr(os, "preadv")  # Windows cannot, so one thread reads there
+
+    def read(ends: tuple[int, int]) -> int:
+        piece = content[slice(*ends)]
+        if by_position:
+            count = os.preadv(file.fileno(), [piece.data], start + ends[0])
+        else:
+            count = file.readinto(piece)  # type: ignore[attr-defined]
+        if count < len(piece):
+            raise EOFError
+        return zlib.crc32(piece.data)
+
+    # Only the first piece is short, so each of the others shifts the checksum equally far.
+    pieces = list(pairwise([0, *range(size % _PIECE_BYTES, size + 1, _PIECE_BYTES)]))
+    checksum = 0
+    for own in in_threads(read, pieces, threads if by_position else 1, 4e-10 * size):
+        checksum = own ^ (checksum and _product(checksum, _shift()))
+    if checksum != entry.CRC:
+        raise ValueError("a member has another checksum")
+    return view_npy(content)
+
+
+@cache
+def _shift() -> int:
+    """x to the power of a piece's bits, which is what its length in zeros makes of 1."""
+    return zlib.crc32(bytes(_PIECE_BYTES), 0x7FFFFFFF) ^ 0xFFFFFFFF
+
+
+def _product(left: int, right: int) -> int:
+    """Of two polynomials, modulo that of the checksum."""
+    product = 0
+    for bit in range(31, -1, -1):
+        product ^= right * (left >> bit & 1)
+        right = right >> 1 ^ _POLYNOMIAL * (right & 1)
+    return product

@@ -70,12 +70,12 @@ def _real(value: object) -> float:
 
 
 def _refusal(name: str, rule: str, value: object, is_share: bool = False) -> InputError:
-    cure, real = "", _real(value)
+    advice, real = "", _real(value)
     if isinstance(_plain(value), list | tuple | range | np.ndarray):
-        cure = " Give one number at a time."
+        advice = " Give one number at a time."
     elif is_share and 1 < real < 100:
-        cure = f" For {real:g}%, give {real / 100:g}."
-    return InputError(f"{name} must {rule}, not {_shown(_plain(value))}.{cure}")
+        advice = f" For {real:g}%, give {real / 100:g}."
+    return InputError(f"{name} must {rule}, not {_shown(_plain(value))}.{advice}")
 
 
 def _shown(value: object) -> str:

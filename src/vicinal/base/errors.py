@@ -1,8 +1,11 @@
-"""The errors that a user can mend."""
+"""The errors that a user can fix."""
 
 
 class InputError(ValueError):
-    """Input that vicinal cannot use. The message names the cause and the cure."""
+    """Raised for data, a file or an argument that vicinal cannot use.
+
+    The message says what is wrong and how to fix it. It is a subclass of `ValueError`.
+    """
 
 
 class NotFiniteError(InputError):

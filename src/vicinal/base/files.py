@@ -5,7 +5,7 @@ import secrets
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from hashlib import blake2b
 from pathlib import Path
@@ -116,30 +116,16 @@ def _version(path: Path) -> str:
 def _temporary(beside: Path, name: str) -> Iterator[Path]:
     """Create a hidden file that is gone afterward, even if a signal ends the process."""
     path = beside.with_name(f".vicinal-{name}.tmp")
-    with _cleaning_up_on_signals():
+    with ExitStack() as undo:
+        # A signal that the program handles or ignores, as it does under nohup, is left alone.
+        for each in _ENDING if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(each) == signal.SIG_DFL:
+                undo.callback(signal.signal, each, signal.signal(each, _clean_up_and_end))
         _temporaries.append(path)  # first, since a signal may come at any moment
-        try:
-            path.touch(exist_ok=False)
-            try:
-                yield path
-            finally:
-                path.unlink(missing_ok=True)
-        finally:
-            _temporaries.remove(path)
-
-
-@contextmanager
-def _cleaning_up_on_signals() -> Iterator[None]:
-    """Leave alone a signal that the program handles or ignores, as it does under nohup."""
-    may_handle = threading.current_thread() is threading.main_thread()
-    fatal = [each for each in _ENDING if may_handle and signal.getsignal(each) == signal.SIG_DFL]
-    for each in fatal:
-        signal.signal(each, _clean_up_and_end)
-    try:
-        yield
-    finally:
-        for each in fatal:
-            signal.signal(each, signal.SIG_DFL)
+        undo.callback(_temporaries.remove, path)
+        path.touch(exist_ok=False)
+        undo.callback(path.unlink, missing_ok=True)
+        yield path
 
 
 def _clean_up_and_end(number: int, _frame: object) -> None:

@@ -8,7 +8,9 @@ from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.lib import format as npy
+
+from vicinal.base.arrays import Array, Bytes
 
 _CHUNK_BYTES = 1 << 24
 _MOST_AXES = 32
@@ -19,14 +21,14 @@ class ArrayError(ValueError):
     """An unreadable array. The message completes "the array ..."."""
 
 
-def read_npy(stream: IO[bytes], most_bytes: int) -> NDArray[Any]:
+def read_npy(stream: IO[bytes], most_bytes: int) -> Array:
     """Read one array in NumPy's format, never unpickling and never taking over `most_bytes`."""
     shape, column_major, dtype = _read_header(stream)
     values = read_values(stream, shape, dtype, most_bytes)
     return values.T if column_major else values
 
 
-def view_npy(content: NDArray[np.uint8]) -> NDArray[Any]:
+def view_npy(content: Bytes) -> Array:
     """The array that these bytes hold, after the checks of `read_npy`, with no needless copy."""
     start = io.BytesIO(content[:_MOST_HEADER_BYTES].data)
     shape, column_major, dtype = _read_header(start)
@@ -36,7 +38,7 @@ def view_npy(content: NDArray[np.uint8]) -> NDArray[Any]:
     return values.T if column_major else values
 
 
-def map_npy(file: IO[bytes], end: int | None = None) -> NDArray[Any]:
+def map_npy(file: IO[bytes], end: int | None = None) -> Array:
     """Map an array read-only, after the checks of `read_npy`. It keeps its byte order.
 
     It lies from the file's position to `end`, or to the end of the file.
@@ -50,7 +52,7 @@ def map_npy(file: IO[bytes], end: int | None = None) -> NDArray[Any]:
 
 def read_values(
     stream: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[Any], most_bytes: int
-) -> NDArray[Any]:
+) -> Array:
     """Read the values that a header promised, and return them in this machine's byte order."""
     size = _checked_size(shape, dtype, most_bytes)
     # Grown as the bytes arrive, so that a false header costs no memory.
@@ -64,11 +66,9 @@ def read_values(
 def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     """The shape as it is stored, whether the array is the transpose of that, and the type."""
     try:
-        major, _ = np.lib.format.read_magic(stream)
-        if major == 1:
-            shape, column_major, dtype = np.lib.format.read_array_header_1_0(stream)
-        else:
-            shape, column_major, dtype = np.lib.format.read_array_header_2_0(stream)
+        major, _ = npy.read_magic(stream)
+        read = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
+        shape, column_major, dtype = read(stream)
     except (ValueError, TypeError, SyntaxError, TokenError):
         raise ArrayError("has a damaged header") from None
     if dtype.hasobject:

@@ -110,15 +110,11 @@ def in_threads(
             finished.put((place, None, error))
         return True
 
-    def take_all() -> None:
-        while take_one():
-            pass
-
     takes_part = seconds < _SECONDS_WITHOUT_CTRL_C  # which spares it a wait to be woken
-    helpers = []
+    workers = []
     try:
         for _ in range(min(threads_worth_using(threads, seconds), len(items)) - takes_part):
-            helpers.append(_pool(os.getpid()).submit(take_all))
+            workers.append(_pool(os.getpid()).submit(all, iter(take_one, False)))
         outcomes: dict[int, tuple[Any, BaseException | None]] = {}
         for place in range(len(items)):
             while place not in outcomes:
@@ -133,7 +129,7 @@ def in_threads(
         waiting.clear()
         if stop is not None:
             stop[0] = 1
-        wait(helpers)
+        wait(workers)
         raise
 
 
