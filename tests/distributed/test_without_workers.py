@@ -14,7 +14,7 @@ from distributed import Client
 
 import vicinal
 from vicinal import InputError
-from vicinal.distributed import connected, inputs, read_shards, search
+from vicinal.distributed import connected, read_shards, search
 from vicinal.distributed.shards import Capacity, plan_shards
 
 
@@ -34,7 +34,7 @@ def test_files_come_in_natural_order_and_in_any_layout(tmp_path, monkeypatch):
     for name in ("._p1.npy", "notes.txt"):
         (tmp_path / name).write_text("no array")
     (tmp_path / "old.npy").mkdir()
-    monkeypatch.setattr(inputs, "_FILE_CHUNK_BYTES", 6 * rows[0].nbytes)
+    monkeypatch.setattr("vicinal.distributed.folder._CHUNK_BYTES", 6 * rows[0].nbytes)
     monkeypatch.chdir(tmp_path)
     X = read_shards(".")
     monkeypatch.chdir(tmp_path.parent)
@@ -56,7 +56,8 @@ def test_mixed_types_lose_no_value(tmp_path):
     [
         (np.zeros((2, 4)), "has 4 columns, but .*a.npy has 3"),
         (np.zeros(3), "must be 2-D"),
-        (np.zeros((2, 3), complex), "must hold real numbers"),
+        (np.zeros((2, 3), "U1"), "must hold real numbers"),
+        (np.zeros((2, 3), complex), ".* holds values of type complex128"),
         (np.zeros((2, 3), object), "is damaged, or is not an array of plain numbers"),
     ],
 )

@@ -1,12 +1,11 @@
-"""The exact search over a Dask array, on the workers of a Dask cluster.
+"""Exact nearest-neighbor search over a Dask array, on the workers of a Dask cluster.
 
-`index` is the public class. It turns the array (`inputs`) into `shards`, and `search` sends
-`queries` to them. `worker` is the code that runs beside a shard, and `client` and `tasks` talk to
-Dask.
+It needs the `distributed` extra. `read_shards` opens a folder of `.npy` files as a Dask array,
+`connected` connects to a running scheduler, and `Index` searches the array.
 """
 
 from vicinal.distributed.client import connected
+from vicinal.distributed.folder import read_shards
 from vicinal.distributed.index import Index
-from vicinal.distributed.inputs import read_shards
 
 __all__ = ["Index", "connected", "read_shards"]

@@ -25,16 +25,23 @@ _SECONDS_TO_WAIT = 5
 
 @contextmanager
 def connected(address: str) -> Iterator[Client]:
-    """Connect to a running scheduler that has workers. Inside, its client is the current one.
+    """Connect to a running Dask scheduler, for the length of a `with` block.
+
+    It waits 5 seconds for the scheduler and 5 for a worker, and then raises `InputError`.
 
     Parameters
     ----------
     address : str
-        Such as "tcp://127.0.0.1:8786".
+        The scheduler's address, such as "tcp://127.0.0.1:8786".
+
+    Yields
+    ------
+    dask.distributed.Client
+        It is the current client inside the block, and is closed afterward.
     """
-    cure = "Give the address that `dask scheduler` printed, such as tcp://127.0.0.1:8786."
+    advice = "Give the address that `dask scheduler` printed, such as tcp://127.0.0.1:8786."
     if not isinstance(address, str) or not address.strip():  # Dask would start a cluster
-        raise InputError(f"{address!r} is not the address of a scheduler. {cure}")
+        raise InputError(f"{address!r} is not the address of a scheduler. {advice}")
     # A client that fails to connect must be closed here: left to the garbage collector, it can
     # deadlock the start of another. As the default, it would hang all later use of Dask.
     client = Client.__new__(Client)
@@ -42,7 +49,7 @@ def connected(address: str) -> Iterator[Client]:
         Client.__init__(client, address, timeout=_SECONDS_TO_WAIT, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError, OverflowError) as error:
         client.close()
-        raise InputError(f"No Dask scheduler answers at {address!r} ({error}). {cure}") from None
+        raise InputError(f"No Dask scheduler answers at {address!r} ({error}). {advice}") from None
     with client, client.as_current():
         try:
             client.wait_for_workers(1, timeout=_SECONDS_TO_WAIT)

@@ -12,7 +12,7 @@ from distributed import Client
 from vicinal.base.arrays import Array, Mask
 from vicinal.base.errors import InputError
 from vicinal.distributed.client import checked_client
-from vicinal.distributed.inputs import Chunks, ChunkSource, check_fixed_order, checked_array
+from vicinal.distributed.inputs import Chunks, check_fixed_order, checked_array
 from vicinal.distributed.queries import DaskRows, RemoteRows, ShardRows
 from vicinal.distributed.search import ClusterSearch
 from vicinal.distributed.shards import Shards
@@ -29,22 +29,28 @@ from vicinal.search.segments.snapshot import Segment, Snapshot
 class Index(Searchable):
     """Exact nearest neighbors among rows that stay on the workers of a Dask cluster.
 
-    It has the queries of `vicinal.Index`, and gives the same bits. They also take a Dask array.
-    The workers' memory is freed by `close`, by leaving a `with` block, or with the last reference.
+    It has the query methods of `vicinal.Index` and gives the same answers, bit for bit. Queries
+    may also be a Dask array. Answers come to the client, so use `query_batches` for one that it
+    cannot hold at once. The estimators accept this index in place of `X`.
+
+    `close`, the end of a `with` block or dropping the last reference frees the workers' memory.
+    There is no approximate search, no saving or pickling, and no adding or removing of rows.
 
     Parameters
     ----------
     X : dask.array.Array of shape (rows, columns)
-        The training rows, in any chunks. If a worker dies, its chunks are computed again. Should
-        they then differ, queries are refused.
+        Dense numbers in any chunks, even of unknown size. Let the workers load them, as by
+        `read_shards`: `dask.array.from_array` sends every row through the scheduler. A lazy Dask
+        frame that is shuffled, sorted or joined is refused, since its row order can vary. Persist
+        the frame first, and take `X` and the targets from the result.
     metric : str or callable, default="euclidean"
         As in `vicinal.Index`, except "gower", "nan_euclidean" and "precomputed".
     metric_params : dict, optional
         The metric's parameters, such as Minkowski's `p` and `w`.
     client : dask.distributed.Client, optional
-        The default is the current one.
+        The default is the current client.
     device : str, optional
-        "cuda" or "cuda:N" screens on each worker's GPU. The answers are the same.
+        "cuda" or "cuda:N" searches on each worker's GPU. The answers are the same.
 
     Attributes
     ----------
@@ -55,6 +61,31 @@ class Index(Searchable):
     metric_params : dict
         Its parameters, with those that were estimated from `X` filled in.
     client : dask.distributed.Client
+
+    Notes
+    -----
+    **A Dask scheduler runs any code that is sent to it.** Keep it and its workers on a trusted
+    network, or give them TLS. All need the same versions of Python, vicinal and Dask. Start one
+    worker on each machine, with all its threads. Between unlike machines, the last bits can differ
+    for metrics that use sines or powers, and for an estimated `VI`.
+
+    Each worker holds its rows in shards of up to 2 GiB or an eighth of its memory limit. A shard
+    that Dask spills to disk is indexed again when it is read back, so give the workers room.
+    Workers that join later get no shards unless others leave. Under glibc, Dask's default of
+    `MALLOC_TRIM_THRESHOLD_` can add a third to the time of a search. To avoid that, set the Dask
+    option `distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_` to None before the workers
+    start. They then keep more of the memory that they have freed.
+
+    If a worker dies, Dask computes its chunks again and the query goes on. If they come out
+    differently, or if scattered data or the scheduler is lost, queries raise `InputError` and the
+    index must be built again. A query also raises it after 60 seconds without progress while
+    there is no worker or one is paused for lack of memory, but the index stays usable.
+
+    Examples
+    --------
+    >>> with connected("tcp://127.0.0.1:8786"):  # doctest: +SKIP
+    ...     with Index(read_shards("shards/"), metric="cosine") as index:
+    ...         distances, indices = index.query(Q, k=10)
     """
 
     def __init__(
@@ -80,9 +111,7 @@ class Index(Searchable):
             if device:  # before any row is read. Each shard checks it again on its own worker.
                 result_of(loading.submit(checked_device, device))
             chunks = Chunks(loading, checked_array(self.client, X, "X"), "X")
-            spec = shard_spec(
-                metric, ChunkSource(self.client, chunks), self.metric_params, self._plan
-            )
+            spec = shard_spec(metric, chunks, self.metric_params, self._plan)
             self._shards = Shards(loading, chunks, spec)
         self._width = self._shards.shape[1]
 
@@ -107,18 +136,17 @@ class Index(Searchable):
 
     @property
     def rows(self) -> RemoteRows:
-        """A stand-in for the training rows. It and its slices serve as queries to this index."""
+        """A handle to the rows on the workers. It and its slices can be queries to this index."""
         return ShardRows(self._shards)
 
     def _queries(self, Q: Any) -> Any:
-        if isinstance(Q, ShardRows) and not Q.belong_to(self._shards):
+        if isinstance(Q, ShardRows) and Q.shards is not self._shards:
             raise InputError("These are the rows of another index. Query with its Dask array.")
         if isinstance(Q, RemoteRows):
             return Q
         if isinstance(Q, da.Array):
-            return DaskRows(
-                checked_array(self.client, Q, "Q", self.shape[1]), self._shards.shard_spec
-            )
+            Q = checked_array(self.client, Q, "Q", self.shape[1])
+            return DaskRows(Q, self._shards.shard_spec)
         return super()._queries(Q)
 
     def _computed(self, values: Any, name: str) -> Any:

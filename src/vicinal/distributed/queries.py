@@ -56,12 +56,8 @@ class DaskRows(RemoteRows):
     """Queries in a Dask array. `first` is the number of its first row in error messages."""
 
     def __init__(self, array: da.Array, shard_spec: ShardSpec, first: int = 0) -> None:
-        self._array, self._shard_spec, self._first, self.shape = (
-            array,
-            shard_spec,
-            first,
-            array.shape,
-        )
+        self._array, self._shard_spec, self._first = array, shard_spec, first
+        self.shape = array.shape
 
     def __getitem__(self, chosen: slice | Integers) -> "DaskRows":
         start = (chosen.start or 0) if isinstance(chosen, slice) else 0
@@ -74,55 +70,39 @@ class DaskRows(RemoteRows):
         self, chunks: Chunks, tasks: TaskGroup, _locations: Sequence[str], span: slice, worker: str
     ) -> Future:
         first = None if main_name(self._shard_spec.metric) == "pyfunc" else self._first + span.start
-        parts = chunks.parts(tasks, span)
-        return tasks.submit(_join_queries, chunks.spec, *parts, first, worker=worker, urgent=True)
+        return tasks.relay(worker, _join_queries, *chunks.parts(tasks, span), first)
 
 
 class ShardRows(RemoteRows):
     """Some or all of the index's own rows, as queries."""
 
     def __init__(self, shards: Shards, numbers: range | Integers | None = None) -> None:
-        self._shards = shards
+        self.shards = shards
         self._numbers = range(shards.shape[0]) if numbers is None else numbers
         self.shape = len(self._numbers), shards.shape[1]
 
     def __getitem__(self, chosen: slice | Integers) -> "ShardRows":
         numbers = self._numbers
-        if isinstance(chosen, slice):
-            is_plain = chosen.step in (None, 1)
-        else:
-            chosen = np.asarray(chosen)
-            is_plain = chosen.ndim == 1 and chosen.dtype.kind in "iu"
-            is_plain = is_plain and bool((np.diff([-1, *chosen.tolist(), len(self)]) > 0).all())
-        if not is_plain:
+        if isinstance(chosen, slice) and chosen.step in (None, 1):
+            return ShardRows(self.shards, numbers[chosen])
+        chosen = np.asarray(chosen)
+        are_positions = chosen.ndim == 1 and chosen.dtype.kind in "iu"
+        if not (are_positions and (np.diff([-1, *chosen.tolist(), len(self)]) > 0).all()):
             raise InputError("Select rows on a cluster by a slice, or by ascending positions.")
-        if isinstance(chosen, slice):
-            return ShardRows(self._shards, numbers[chosen])
         chosen = chosen.astype(np.int64)
         some = chosen + numbers.start if isinstance(numbers, range) else numbers[chosen]
-        return ShardRows(self._shards, some)
+        return ShardRows(self.shards, some)
 
     def loader(self, tasks: TaskGroup) -> QueryLoader:
         return self._load
 
-    def belong_to(self, shards: Shards) -> bool:
-        return self._shards is shards
-
     def _load(self, tasks: TaskGroup, locations: Sequence[str], span: slice, worker: str) -> Future:
-        shards, numbers = self._shards, self._numbers[span]
+        shards, numbers = self.shards, self._numbers[span]
         parts = [
-            tasks.submit(
-                take_rows,
-                shards.futures[i],
-                shards.checksums[i],
-                numbers,
-                worker=locations[i],
-                pinned=True,
-                urgent=True,
-            )
+            tasks.pin(locations[i], take_rows, shards.futures[i], shards.checksums[i], numbers)
             for i in shards.containing(numbers)
         ]
-        return tasks.submit(_join_in_row_order, parts, worker=worker, urgent=True)
+        return tasks.relay(worker, _join_in_row_order, parts)
 
 
 def local_loader(queries: Array, shard_spec: ShardSpec) -> QueryLoader:
@@ -135,9 +115,7 @@ def local_loader(queries: Array, shard_spec: ShardSpec) -> QueryLoader:
             return rows
         pieces = [rows[some] for some in spans(len(rows), MESSAGE_BYTES // rows[0].nbytes)]
         parts = [tasks.send(piece, worker) for piece in pieces]
-        if len(parts) == 1:
-            return parts[0]
-        return tasks.submit(np.concatenate, parts, worker=worker, urgent=True)
+        return parts[0] if len(parts) == 1 else tasks.relay(worker, np.concatenate, parts)
 
     return load
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from concurrent.futures import wait
-from typing import Any, NamedTuple
+from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 from distributed import Client
@@ -47,17 +48,15 @@ class Shards:
     def __init__(self, loading: TaskGroup, chunks: Chunks, shard_spec: ShardSpec) -> None:
         """Build the shards. This releases `loading`, so a chunk is freed once it is in a shard."""
         self.client, self.shard_spec = loading.client, shard_spec
-        self.shape = chunks.spans[-1].stop, chunks.spec.width
+        self.shape = chunks.size, chunks.width
         self._tasks, self._closed = TaskGroup(self.client), False
         plan = plan_shards(chunks.spans, chunks.locations, _capacities(self.client, chunks))
         runs = sorted((run.start, number) for number, each in enumerate(plan) for run in each.runs)
         self._run_starts, self._run_shards = np.array(runs).T
         try:
-            sent, spec = loading.send_pickled(shard_spec), chunks.spec
+            sent, submit = loading.send_pickled(shard_spec), self._tasks.submit
             self.futures = [
-                self._tasks.submit(
-                    build_shard, sent, spec, *chunks.parts(loading, *runs), runs, worker=worker
-                )
+                submit(build_shard, sent, *chunks.parts(loading, *runs), runs, worker=worker)
                 for worker, runs in plan
             ]
             loading.release()
@@ -79,11 +78,8 @@ class Shards:
         while True:
             locations, watchdog = self.locations(), Watchdog(self.client)
             with TaskGroup(self.client) as tasks:
-                sums = [
-                    tasks.submit(checksum_of, shard, worker=location, pinned=True, urgent=True)
-                    for shard, location in zip(self.futures, locations, strict=True)
-                ]
-                answers = [tasks.fetch(each) for each in sums]
+                sums = map(tasks.pin, locations, repeat(checksum_of), self.futures)
+                answers = list(map(tasks.fetch, sums))
                 while self.are_at(locations):
                     if not (left := wait(answers, POLL_SECONDS).not_done):
                         return [answer.result() for answer in answers]
@@ -111,12 +107,9 @@ class Shards:
 
     def containing(self, numbers: range | Integers) -> list[int]:
         """The shards that hold some of these rows."""
-        runs: Any
-        if isinstance(numbers, range):
-            first, last = np.searchsorted(self._run_starts, [numbers[0], numbers[-1]], "right") - 1
-            runs = slice(first, last + 1)
-        else:
-            runs = np.searchsorted(self._run_starts, numbers, "right") - 1
+        ends = [numbers[0], numbers[-1]] if isinstance(numbers, range) else numbers
+        runs = np.searchsorted(self._run_starts, ends, "right") - 1
+        runs = np.arange(runs[0], runs[1] + 1) if isinstance(numbers, range) else runs
         return np.unique(self._run_shards[runs]).tolist()
 
 
@@ -149,7 +142,7 @@ def plan_shards(
 
 
 def _capacities(client: Client, chunks: Chunks) -> dict[str, Capacity]:
-    row_bytes, capacities = chunks.spec.width * chunks.spec.dtype.itemsize, {}
+    row_bytes, capacities = chunks.width * chunks.dtype.itemsize, {}
     watchdog = Watchdog(client)
     while not (workers := workers_of(client)):
         watchdog.sleep()

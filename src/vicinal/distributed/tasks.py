@@ -19,8 +19,6 @@ from vicinal.base.progress import Advance
 from vicinal.base.threads import spans
 
 MESSAGE_BYTES = 1 << 22  # Dask warns of a graph above 10 MB
-
-
 _FIRST_POLL_SECONDS, POLL_SECONDS = 0.002, 0.2
 _SECONDS_STALLED, _SECONDS_BETWEEN_CHECKS = 60, 1
 
@@ -50,29 +48,26 @@ class TaskGroup:
         self._futures.update(futures)
 
     def submit(
-        self,
-        function: Callable[..., Any],
-        *arguments: Any,
-        worker: str | None = None,
-        pinned: bool = False,
-        urgent: bool = False,
+        self, function: Callable[..., Any], *arguments: Any, worker: str | None = None, **how: Any
     ) -> Future:
-        """Submit a task. `urgent` ones run first, and otherwise the order is that of submission.
-
-        A `pinned` task waits for its worker forever. Any other may be moved to an idle worker.
-        """
+        """Submit a task, which may move to an idle worker. Tasks run in order of submission."""
         name = function.__name__.strip("_").replace("_", "-")  # Dask groups tasks by these words
-        future = self.client.submit(
-            function,
-            *arguments,
-            key=f"vicinal-{name}-{uuid4().hex}",  # so that Dask hashes no arguments
-            workers=worker,
-            allow_other_workers=worker is not None and not pinned,
-            priority=int(urgent),
-            fifo_timeout=0,
-        )
+        key = f"vicinal-{name}-{uuid4().hex}"  # so that Dask hashes no arguments
+        how = {"workers": worker, "allow_other_workers": worker is not None, **how}
+        future = self.client.submit(function, *arguments, key=key, fifo_timeout=0, **how)
         self._futures.add(future)
         return future
+
+    def relay(self, worker: str | None, *call: Any) -> Future:
+        """Submit a short task that others wait for, which runs before the searches."""
+        return self.submit(*call, worker=worker, priority=1)
+
+    def pin(self, worker: str, *call: Any, priority: int = 1) -> Future:
+        """Submit a task that reads a shard. It waits for this worker forever.
+
+        Dask would otherwise move it to an idle one, which would copy the shard and index it again.
+        """
+        return self.submit(*call, worker=worker, allow_other_workers=False, priority=priority)
 
     def fetch(self, future: Future) -> concurrent.futures.Future[Any]:
         """Start to bring a result to the client, without blocking.
@@ -84,7 +79,7 @@ class TaskGroup:
 
     def send(self, value: Any, worker: str | None = None) -> Future:
         """Put a value on the cluster. Unlike a scattered one, it is sent again if it is lost."""
-        return self.submit(_identity, value, worker=worker, urgent=True)
+        return self.relay(worker, _identity, value)
 
     def send_pickled(self, value: Any) -> Future:
         """Send a value of any size, in pieces that each fit in a message."""
@@ -172,7 +167,7 @@ def workers_of(client: Client) -> dict[str, dict[str, Any]]:
 
 @contextmanager
 def explain_lost_workers() -> Iterator[None]:
-    """Turn Dask's errors about dead workers and lost data into messages with a cure."""
+    """Turn Dask's errors about dead workers and lost data into messages that say what to do."""
     try:
         yield
     except KilledWorker:

@@ -54,8 +54,7 @@ class WorkerShard:
         self, shard_spec: ShardSpec, rows: Array, runs: list[slice], checksum: int
     ) -> None:
         self.shard_spec, self.rows, self.runs, self.checksum = shard_spec, rows, runs, checksum
-        self._starts = np.array([run.start for run in runs])
-        self._stops = np.array([run.stop for run in runs])
+        self._starts, self._stops = np.array([(run.start, run.stop) for run in runs]).T.copy()
         self._local_stops = np.cumsum(self._stops - self._starts)
         self._shifts = self._stops - self._local_stops
         self._shard: Shard | None = None
@@ -79,6 +78,18 @@ class WorkerShard:
                 "A worker was lost, and its rows of X came out differently when they were computed "
                 "again, as when a file has changed. Build the index again."
             )
+
+    def check_finite(self) -> None:
+        """Name the first NaN or infinity by its row in the whole index.
+
+        The error also gets a `run_start`, by which the client picks the first among all shards.
+        """
+        for run, rows in zip(self.runs, np.split(self.rows, self._local_stops[:-1]), strict=True):
+            try:
+                self.shard_spec.check(rows, "X", run.start)
+            except InputError as error:
+                vars(error)["run_start"] = run.start
+                raise error from None
 
     def indexed(self, threads: int) -> Shard:
         if self._shard is None:
@@ -112,7 +123,7 @@ def build_shard(
         try:
             shard.indexed(threads)
         except InputError:
-            _check_runs(shard)
+            shard.check_finite()
             raise
     return shard
 
@@ -188,17 +199,3 @@ def _checksum(rows: Array, threads: int) -> int:
     pieces = spans(len(rows), _CHECKSUM_VALUES // rows.shape[1])
     sums = in_threads(of_piece, pieces, threads, 4e-10 * rows.nbytes)
     return zlib.crc32(np.fromiter(sums, np.uint32).data)
-
-
-def _check_runs(shard: WorkerShard) -> None:
-    """Name the first NaN or infinity by its row in the whole index.
-
-    The error also gets a `run_start`, by which the client picks the first among all the shards.
-    """
-    stops = np.cumsum([run.stop - run.start for run in shard.runs])
-    for run, rows in zip(shard.runs, np.split(shard.rows, stops[:-1]), strict=True):
-        try:
-            shard.shard_spec.check(rows, "X", run.start)
-        except InputError as error:
-            vars(error)["run_start"] = run.start
-            raise error from None
