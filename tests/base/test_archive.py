@@ -85,9 +85,10 @@ def test_another_kind_and_a_newer_format_are_named(saved):
 
 
 @pytest.mark.parametrize("most_read", [None, dict.fromkeys(SAMPLE.arrays, 0)])
-def test_a_changed_byte_is_refused_or_harmless(saved, most_read):
+@pytest.mark.parametrize("step", [11, pytest.param(1, marks=pytest.mark.slow)])
+def test_a_changed_byte_is_refused_or_harmless(saved, most_read, step):
     whole = saved.read_bytes()
-    for position in range(len(whole)):
+    for position in range(0, len(whole), step):
         saved.write_bytes(whole[:position] + bytes([whole[position] ^ 85]) + whole[position + 1 :])
         try:
             archive = read_archive(saved, "index", 1, most_read)

@@ -80,6 +80,7 @@ def test_a_limit_binds_an_index_that_was_built_before_it(monkeypatch, metric, re
     assert max(sizes) == 2
 
 
+@pytest.mark.slow
 def test_a_parallel_grid_search_does_not_multiply_the_threads():
     def threads_in_worker(_estimator, _X, _y):
         return thread_count(None)

@@ -35,6 +35,10 @@ LABELS = RNG.integers(0, 3, len(ROWS))
 SIZES, WORKERS = (250, 0, 1, 149, 3, 0, 2, 195), (0, 1, 0, 1, 2, 2, 1, 0)
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 @pytest.fixture(scope="module")
 def client():
     with local_cluster(workers=3) as client:
@@ -46,7 +50,7 @@ def _all_workers(client):
     client.wait_for_workers(3, timeout=120)
 
 
-@pytest.fixture(params=["one trip", "one ring", "short rings in many batches"])
+@pytest.fixture(params=[slow("one trip"), slow("one ring"), "short rings in many batches"])
 def travel(request, monkeypatch):
     if request.param != "one trip":
         monkeypatch.setattr(search, "_LEAST_GROUP", 2)
@@ -68,7 +72,7 @@ def known_tasks(client):
     return len(client.cluster.scheduler.tasks)
 
 
-@pytest.mark.parametrize("dtype", NARROW_TYPES)
+@pytest.mark.parametrize("dtype", [NARROW_TYPES[0], *map(slow, NARROW_TYPES[1:])])
 def test_narrow_rows_match_the_oracle(client, dtype):
     rows, queries = narrow(dtype, 50, size=len(ROWS), queries=9)
     assert_same(uneven(client, rows).query(queries, 5), nearest(rows, queries, 5))
@@ -117,6 +121,14 @@ def test_radii_and_batches(client, monkeypatch):
     assert index.query(QUERIES[:0], 3)[1].shape == (0, 3)
     assert index.query_radius(da.from_array(QUERIES[:0]), 1)[1].shape == (0,)
     assert index.count_radius(da.from_array(QUERIES[:0]), 1).shape == (0,)
+
+
+@pytest.mark.parametrize("memory", [None, slow(2_000_000)])
+def test_counts(client, monkeypatch, memory):
+    monkeypatch.setattr(search, "_LARGEST_GROUP", 250)
+    monkeypatch.setattr(search, "_MERGED_AT_ONCE", 2)
+    index = uneven(client)
+    index._plan = Plan(1, memory=memory)
     for asked in (QUERIES, da.from_array(QUERIES), None):
         lists = index.neighborhoods(asked, 1)
         assert index.count_radius(asked, 1).tolist() == np.diff(lists.offsets).tolist()
@@ -125,10 +137,11 @@ def test_radii_and_batches(client, monkeypatch):
 @pytest.mark.parametrize(
     ("metric", "parameters"),
     [
-        ("inner_product", None),
-        *((name, None) for name in ("cosine", "seuclidean", "mahalanobis", "hamming")),
-        ("minkowski", {"p": 3, "w": [1, 3, 0, 2, 1]}),
-        (lambda one, other, power: np.abs(one - other).sum() ** power, {"power": 2}),
+        ("seuclidean", None),
+        ("hamming", None),
+        *(slow(name, None) for name in ("inner_product", "cosine", "mahalanobis")),
+        slow("minkowski", {"p": 3, "w": [1, 3, 0, 2, 1]}),
+        slow(lambda one, other, power: np.abs(one - other).sum() ** power, {"power": 2}),
     ],
 )
 def test_metrics_and_what_they_estimate(client, monkeypatch, metric, parameters):
@@ -148,6 +161,7 @@ def test_a_covariance_does_not_depend_on_the_threads_of_blas(client):
     np.testing.assert_equal(index.metric_params, expected)
 
 
+@pytest.mark.slow
 def test_awkward_values_and_types(client, monkeypatch):
     monkeypatch.setattr(search, "_LEAST_GROUP", 2)
     whole = RNG.integers(0, 9, (130, 3))
@@ -169,6 +183,7 @@ def test_unknown_sizes_and_chunked_columns(client):
     assert_same(index.query(unknown, 8), nearest(ROWS[kept], ROWS[kept], 8))
 
 
+@pytest.mark.slow
 def test_chunks_become_few_even_shards_that_are_built_once_and_stay(client):
     rows = RNG.normal(size=(30_000, 16)).astype(np.float32)
     wait_until_empty(client)
@@ -269,7 +284,7 @@ def test_ctrl_c_stops_the_workers(client, tmp_path, request):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
 
-    def slow(one, other):
+    def endless(one, other):
         (tmp_path / "started").touch()
         return 0.0
 
@@ -279,7 +294,7 @@ def test_ctrl_c_stops_the_workers(client, tmp_path, request):
 
     # Minutes of work, in pieces of a few thousand pairs.
     client.run(exec, "import vicinal.search.metrics.given as f; f._BATCH_PAIRS >>= 9")
-    index = Index(da.zeros((300, 1), chunks=100), slow, client=client)
+    index = Index(da.zeros((300, 1), chunks=100), endless, client=client)
     threading.Thread(target=interrupt).start()
     with pytest.raises(KeyboardInterrupt) as held_traceback:
         index.query(np.zeros((200_000, 1)), 1)
@@ -347,10 +362,10 @@ def test_bad_arguments(client):
 @pytest.mark.parametrize(
     ("model", "weighted"),
     [
-        (vicinal.KNeighborsClassifier(7), False),
+        slow(vicinal.KNeighborsClassifier(7), False),
         (vicinal.KNeighborsClassifier(7, include_ties=True, weights="distance"), True),
-        (vicinal.KNeighborsRegressor(7, metric="l1"), True),
-        (vicinal.KNeighborsRegressorCV(max_neighbors=9, include_ties=True), False),
+        slow(vicinal.KNeighborsRegressor(7, metric="l1"), True),
+        slow(vicinal.KNeighborsRegressorCV(max_neighbors=9, include_ties=True), False),
     ],
 )
 def test_estimators(client, model, weighted):
@@ -383,6 +398,15 @@ def test_estimators_without_targets_and_their_limits(client):
         found.kneighbors(da.full((2, 5), np.nan))
 
 
+def test_among_and_duplicates(client):
+    index, local, among = uneven(client), vicinal.Index(ROWS), range(3, 600, 7)
+    for Q in (QUERIES, None):
+        assert_same(index.query(Q, 5, among=among), local.query(Q, 5, among=among))
+        counts = [each.count_radius(Q, 0.2, among=among).tolist() for each in (index, local)]
+        assert counts[0] == counts[1]
+    assert index.duplicates(0).tolist() == local.duplicates(0).tolist()
+
+
 def test_a_folder_through_an_address(client, tmp_path):
     for number, part in enumerate(np.array_split(ROWS, 11)):
         np.save(tmp_path / f"part-{number}.npy", part)
@@ -410,6 +434,7 @@ def test_the_cluster_listens_on_loopback_alone(client):
     }
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_query(client, monkeypatch):
     """This comes last, since a new worker is slow to start."""
     monkeypatch.setattr(search, "_LEAST_GROUP", 2)
@@ -440,12 +465,3 @@ def test_a_worker_killed_in_mid_query(client, monkeypatch):
     assert_same(index.query(QUERIES, 20), nearest(ROWS, QUERIES, 20))
     with pytest.raises(InputError, match="cannot compute again"):
         doomed.query(QUERIES)
-
-
-def test_among_and_duplicates(client):
-    index, local, among = uneven(client), vicinal.Index(ROWS), range(3, 600, 7)
-    for Q in (QUERIES, None):
-        assert_same(index.query(Q, 5, among=among), local.query(Q, 5, among=among))
-        counts = [each.count_radius(Q, 0.2, among=among).tolist() for each in (index, local)]
-        assert counts[0] == counts[1]
-    assert index.duplicates(0).tolist() == local.duplicates(0).tolist()

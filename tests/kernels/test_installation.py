@@ -11,7 +11,7 @@ import pytest
 
 import vicinal
 from vicinal.base.errors import InstallationError
-from vicinal.kernels import target
+from vicinal.kernels import library, target
 from vicinal.kernels.target import TARGETS, CpuTarget, chosen_target
 
 NEHALEM = "SSE42 POPCNT"
@@ -24,8 +24,8 @@ def choose(tmp_path, monkeypatch):
     def choose(features, installed=TARGETS):
         for name in installed:
             (tmp_path / TARGETS[name].file_name()).touch()
-        library = SimpleNamespace(has_avx_vnni=lambda: "AVXVNNI" in features)
-        monkeypatch.setattr(CpuTarget, "load", lambda _: library)
+        loaded = SimpleNamespace(has_avx_vnni=lambda: "AVXVNNI" in features)
+        monkeypatch.setattr(CpuTarget, "load", lambda _: loaded)
         monkeypatch.setattr(target, "__cpu_features__", dict.fromkeys(features.split(), True))
         return chosen_target.__wrapped__().name
 
@@ -67,6 +67,21 @@ def test_with_no_library_for_the_cpu_the_cause_is_named(choose, features, instal
         choose(features, installed)
 
 
+@pytest.mark.parametrize(("name", "message"), [("fast", "Give one of"), ("neon", "Unset VICINAL")])
+def test_a_named_target_is_checked(choose, monkeypatch, name, message):
+    monkeypatch.setenv("VICINAL_TARGET", name)
+    monkeypatch.setattr(library, "chosen_target", lambda: TARGETS[choose(HASWELL)])
+    with pytest.raises(InstallationError, match=message):
+        library._library.__wrapped__()
+
+
+def test_a_library_that_cannot_be_loaded_is_named(tmp_path, monkeypatch):
+    (tmp_path / (chosen := chosen_target()).file_name()).write_text("damaged")
+    monkeypatch.setattr(target, "LIBRARIES", tmp_path)
+    with pytest.raises(InstallationError, match="The kernels cannot be loaded"):
+        chosen.load()
+
+
 @pytest.fixture
 def installed(tmp_path):
     ignore = shutil.ignore_patterns("__pycache__")
@@ -93,6 +108,7 @@ def test_a_search_writes_nothing_anywhere(installed):
     assert set(installed.parent.rglob("*")) == before
 
 
+@pytest.mark.slow
 def test_a_damaged_library_is_refused(installed):
     (installed / "kernels" / "libraries" / chosen_target().file_name()).write_text("damaged")
     assert_refused(search_with(installed), "The kernels cannot be loaded")
@@ -104,6 +120,7 @@ def test_a_library_of_older_kernels_is_refused(installed):
     assert_refused(search_with(installed), "have changed since they were compiled")
 
 
+@pytest.mark.slow
 def test_a_named_target_must_exist_and_suit_the_cpu(installed):
     foreign = "neon" if chosen_target().machine == "x86_64" else "sse4"
     assert_refused(search_with(installed, VICINAL_TARGET=foreign), "Unset VICINAL_TARGET")

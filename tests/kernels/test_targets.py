@@ -10,6 +10,8 @@ import pytest
 from toolchain.libraries import CACHE, build, platform_named, suits_host
 from vicinal.kernels.target import chosen_target
 
+pytestmark = pytest.mark.slow
+
 RERUN = """
 import sys, pathlib, pytest
 from vicinal.kernels import target

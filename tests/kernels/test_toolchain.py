@@ -49,13 +49,15 @@ def test_an_array_with_no_dtype_is_refused():
     [
         ("kernels/learning.py", {"learning"}),
         ("kernels/scan/panels.py", {"scan.scan", "screen.traverse"}),
+        ("kernels/scan/block.py", {"scan.scan", "screen.traverse"}),
         ("search/engine.py", set()),
     ],
 )
 def test_a_change_outdates_the_modules_that_import_it(
     tmp_path, monkeypatch, changed, compiled_again
 ):
-    sources = shutil.copytree(libraries.SOURCES, tmp_path / "src")
+    ignore = shutil.ignore_patterns("__pycache__", "libraries")
+    sources = shutil.copytree(libraries.SOURCES, tmp_path / "src", ignore=ignore)
     monkeypatch.setattr(libraries, "SOURCES", sources)
     monkeypatch.setattr(libraries, "CACHE", tmp_path / "cache")
     build = TARGETS["neon"], libraries.PLATFORMS["linux-aarch64"], False
@@ -66,6 +68,20 @@ def test_a_change_outdates_the_modules_that_import_it(
     assert {module.removeprefix("vicinal.kernels.") for module in outdated} == compiled_again
 
 
+def test_a_module_that_is_imported_whole_counts_as_a_source():
+    kernels = libraries.SOURCES / "vicinal" / "kernels"
+    assert kernels / "simd.py" in libraries._with_imports(kernels / "ensemble.py")
+
+
+@pytest.mark.parametrize(("named", "count"), [([], None), (["best"], 1)])
+def test_best_is_the_first_of_the_targets_for_this_cpu(monkeypatch, named, count):
+    built = []
+    monkeypatch.setattr(libraries, "build", lambda targets, *_: built.extend(targets))
+    monkeypatch.setattr(sys, "argv", ["libraries", *named])
+    libraries.main()
+    assert built == libraries.host_targets()[:count]
+
+
 TRANSLATE = """
 from toolchain import compiler
 compiler.prepare(["vicinal.kernels.rows"])
@@ -73,6 +89,7 @@ print(compiler.translated("vicinal.kernels.rows")[0])
 """
 
 
+@pytest.mark.slow
 def test_numbas_translation_holds_nothing_of_this_process_and_no_fast_math():
     command = [sys.executable, "-c", TRANSLATE]
     first, second = (
