@@ -125,7 +125,7 @@ def test_a_kind_overrides_the_guess_and_keeps_the_column(read):
 
 def test_words_are_missing_in_a_column_declared_as_numbers(read, tmp_path):
     data = read(as_text(with_cell(ROWS, 2, "amount", "tbd")), kinds={"amount": "number"})
-    assert "Words in column 'amount' count as missing numbers (1 row)" in " ".join(data.notes)
+    assert "Words count as missing values in column 'amount' (1 row)" in " ".join(data.notes)
     for each in (data, read_labeled_rows(tmp_path / "table.csv", None, data.schema)):
         assert np.isnan(each.examples.features.numbers[:2, 0]).tolist() == [True, False]
 

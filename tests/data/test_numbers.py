@@ -175,7 +175,7 @@ def test_a_far_code_is_named_and_missing_in_features_targets_and_new_rows(read, 
     content = table([code, *AMOUNTS[1:-1], code])
     data = read(content)
     assert np.isnan(first_column(data)).tolist() == [True, *[False] * (N - 2), True]
-    assert f"{code!r}', far from" in " ".join(data.notes)
+    assert f"missing values in column 'v' ({code!r} in 2 rows)" in " ".join(data.notes)
     assert np.isnan(new_values(tmp_path, data.schema, [code, 1])).tolist() == [True, False]
     assert read(content, target="v").examples.targets.tolist() == AMOUNTS[1:-1]
     assert first_column(read(content, missing=[]))[0] == code
@@ -257,7 +257,8 @@ def test_a_file_that_was_fitted_is_taken_whatever_its_unlabeled_rows_hold(read, 
     ).schema
     notes, source = [], open_new_rows(tmp_path / "table.csv", schema)
     assert len(read_features(source, schema, notes)) == N + 2
-    assert len(notes) == 2 and "tbd" not in repr(schema)
+    assert len(notes) == 1 and notes[0].endswith("columns 'v' (1 row) and 'day' (1 row).")
+    assert "tbd" not in repr(schema)
 
 
 @pytest.mark.parametrize(("heading", "years"), [("born", range(40, 60)), ("v", range(55, 75))])

@@ -267,7 +267,7 @@ def test_new_rows_are_matched_by_name_and_may_hold_the_unknown(read, tmp_path):
     features, notes = new_features(tmp_path, schema, rows)
     np.testing.assert_array_equal(features.numbers, [[np.nan, 2], [1, 3]])
     assert features.categories.tolist() == [[schema.categories[0].levels.index("Paris")], [-1]]
-    assert "line 3: column 'CITY' holds 'Oslo'" in notes[0]
+    assert "column 'city' (1 row). The first is 'Oslo' in" in notes[0] and "line 3" in notes[0]
 
 
 @pytest.mark.parametrize("row", [ROWS[1], ROWS[1][:-1], ROWS[1][1:-1]])

@@ -22,6 +22,7 @@ from vicinal.data.dataset import (
     UNKNOWN,
     UNNAMED_TEST_DATA,
     CategoryColumn,
+    Column,
     Dataset,
     Examples,
     Features,
@@ -31,6 +32,7 @@ from vicinal.data.dataset import (
 from vicinal.data.formats.arrays import array_features
 from vicinal.data.formats.detect import open_source, separate_labels
 from vicinal.data.formats.frames import check_same_order, row_as_record
+from vicinal.data.notes import note_column
 from vicinal.data.options import GUESSED, Expected, FileFormat
 from vicinal.data.pictures.file_rows import check_no_labels, is_folder, open_new_files
 from vicinal.data.pretrained import Embedder
@@ -132,21 +134,24 @@ def _table_features(
     found = source.select([column.name for column in columns], _ADD_COLUMN)
     for column, cells in zip(columns, found, strict=True):
         read = values[column.name] = read_column(cells, column)
-        if isinstance(column, NumberColumn) and len(read) > 1 and np.isnan(read).all():
-            notes.append(f"Column {column.name!r} is empty in every row of {source.origin.name}.")
-        elif getattr(column, "words_are_missing", False) and cells.is_text:
-            if count := sum(not is_missing_number(text) for text in cells.values[np.isnan(read)]):
-                notes.append(
-                    f"Words in column {column.name!r} count as missing ({counted(count, 'row')})."
-                )
-        elif isinstance(column, CategoryColumn) and (unseen := read == UNKNOWN).any():
-            row = int(unseen.argmax())
-            cell = f"{cells.origin.place(row)}: column {cells.name!r} holds a category"
-            notes.append(
-                f"{cells.cite(row) if quotes else cell}, which the model has not seen. "
-                f"Such cells count as a rare category ({counted(unseen.sum(), 'row')})."
-            )
+        _note_new_cells(cells, column, read, notes, quotes)
     return table_features(schema, values, len(source.origin.lines))
+
+
+def _note_new_cells(
+    cells: Cells, column: Column, values: NDArray[Any], notes: list[str], quotes: bool
+) -> None:
+    file, name = cells.origin.name, column.name
+    if isinstance(column, NumberColumn) and len(values) > 1 and np.isnan(values).all():
+        note_column(notes, f"Every row of {file} is empty", name)
+    elif getattr(column, "words_are_missing", False) and cells.is_text:
+        if count := sum(not is_missing_number(text) for text in cells.values[np.isnan(values)]):
+            note_column(notes, f"Words in {file} count as missing", name, counted(count, "row"))
+    elif isinstance(column, CategoryColumn) and (unseen := values == UNKNOWN).any():
+        row, count = int(unseen.argmax()), int(unseen.sum())
+        cell = f"{cells.quoted(row)} " if quotes else ""
+        hint = f"The first is {cell}in {cells.origin.place(row)}."
+        note_column(notes, "Unseen categories count as rare", name, counted(count, "row"), hint)
 
 
 def read_labeled_rows(

@@ -159,11 +159,13 @@ class Cells:
         said = replace(said, missing=(*(said.missing or ()), *codes))
         return replace(self, origin=replace(self.origin, file_format=said))
 
+    def quoted(self, row: int | np.integer[Any]) -> str:
+        text = self.take(np.array([row])).texts()[0]
+        return repr(text if len(text) <= 40 else f"{text[:37]}...")
+
     def cite(self, row: int | np.integer[Any]) -> str:
         """Name a cell and its content, to start a message."""
-        text = self.take(np.array([row])).texts()[0]
-        shown = text if len(text) <= 40 else f"{text[:37]}..."
-        return f"{self.origin.place(int(row))}: column {self.name!r} holds {shown!r}"
+        return f"{self.origin.place(int(row))}: column {self.name!r} holds {self.quoted(row)}"
 
     def take(self, rows: NDArray[Any]) -> "Cells":
         if rows.dtype.kind == "b" and rows.all():

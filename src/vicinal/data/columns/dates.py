@@ -15,6 +15,7 @@ from vicinal.base.errors import InputError
 from vicinal.base.wording import option
 from vicinal.data.columns.numbers import Numbers, other_kind_or_drop, wrong_kind
 from vicinal.data.dataset import DateColumn
+from vicinal.data.notes import note_column
 from vicinal.data.spelling import is_missing_number
 from vicinal.data.table import Cells, Distinct
 
@@ -168,10 +169,8 @@ def describe_dates(cells: Cells, notes: list[str]) -> tuple[DateColumn, NDArray[
         # Births are in the past, and so are years that run from the sixties into the seventies.
         if _BIRTH_HEADING.search(cells.name) or {"6", "7"} <= decades:
             column = replace(column, last_year=datetime.now(UTC).year)
-        notes.append(
-            f"Column {cells.name!r} has years of two digits, which were read as "
-            f"{column.last_year - 99} to {column.last_year}."
-        )
+        century = f"{column.last_year - 99} to {column.last_year}"
+        note_column(notes, f"Years of two digits were read as {century}", cells.name)
     column, seconds = _seconds(cells, codes, texts, column, other_kind_or_drop())
     return replace(column, parts=_parts(seconds[~np.isnan(seconds)], is_clock)), seconds
 

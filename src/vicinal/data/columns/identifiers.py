@@ -63,8 +63,8 @@ def sign_of_codes(cells: Cells, numbers: Numbers) -> str | None:
         return None
     # Two digits are left alone: 01 is a month or an hour.
     if has_leading_zeros(cells, digits=3):
-        return "leading zeros"
-    return "long numbers that are no times" if are_long_codes(present) else None
+        return "Numbers with leading zeros"
+    return "Long whole numbers" if are_long_codes(present) else None
 
 
 def has_leading_zeros(cells: Cells, digits: int) -> bool:

@@ -31,6 +31,7 @@ from vicinal.data.dataset import (
     TextColumn,
     VectorColumn,
 )
+from vicinal.data.notes import note_column
 from vicinal.data.options import Kind
 from vicinal.data.spelling import find_levels, is_missing, spellings
 from vicinal.data.table import Cells
@@ -69,17 +70,18 @@ def interpret(cells: Cells, notes: list[str], leads_unnamed: bool = False) -> Re
         if not (sign := identifiers.sign_of_codes(cells, numbers)):
             return _interpret_numbers(cells, numbers, notes, leads_unnamed)
         if sign != "heading":
-            notes.append(f"Column {cells.name!r} has {sign}, like codes. {_as_numbers(cells)}")
+            note_column(notes, f"{sign} were read as codes", cells.name, hint=_as_numbers(cells))
     reading = _interpret_text(
         cells, notes, leads_unnamed, bool(numbers and numbers.is_number_column)
     )
     if numbers and not numbers.is_number_column and numbers.share() >= 0.5:
         if identifiers.is_identifier_heading(cells.name):
             return reading
-        why = "its cells are lists such as 1,3 or limits such as <5"
+        lead, place = "Lists such as 1,3 and limits such as <5 were not read as numbers", ""
         if numbers.strays.any():
-            why = f"{cells.origin.place(int(numbers.strays.argmax()))} holds other text in it"
-        notes.append(f"Column {cells.name!r} was not read as numbers: {why}. {_as_numbers(cells)}")
+            lead = "Numbers mixed with other text were not read as numbers"
+            place = f"{cells.origin.unit} {cells.origin.lines[numbers.strays.argmax()]}"
+        note_column(notes, lead, cells.name, place, _as_numbers(cells))
         # Amounts with words among them recur by chance, which ties no rows together.
         return Dropped(reading.reason) if isinstance(reading, Dropped) else reading
     return reading
@@ -173,10 +175,8 @@ def _interpret_text(
         return Dropped("empty")
     if not (cells.declared_category or are_codes):
         if look_like_numbers(sample) and not identifiers.is_identifier_heading(cells.name):
-            notes.append(
-                f"Column {cells.name!r} looks like numbers in a form that vicinal cannot read, so "
-                "it was taken for codes. If it holds amounts, write them as plain numbers."
-            )
+            lead = "Numbers in an unsupported format were read as codes"
+            note_column(notes, lead, cells.name, hint="Write any amounts as plain numbers.")
         elif _is_free_text(sample, n_distinct, n_present):
             return read_as(cells, "text", notes)
     if identifiers.is_text_identifier(cells.name, sample, n_distinct, n_present, leads_unnamed):
@@ -211,7 +211,7 @@ def _level_numbers(texts: list[str], column: CategoryColumn) -> NDArray[np.int32
 
 
 def _as_numbers(cells: Cells) -> str:
-    return f"{option('kinds', {cells.name: 'number'})} reads it as numbers."
+    return f"{option('kinds', {cells.name: 'number'})} overrides that."
 
 
 def _is_free_text(sample: list[str], n_distinct: int, n_present: int) -> bool:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted, listing, option
+from vicinal.base.wording import counted, option
 from vicinal.data.columns.numerals import (
     CURRENCY,
     SECONDS,
@@ -25,6 +25,7 @@ from vicinal.data.columns.numerals import (
     parse_with_phrase,
 )
 from vicinal.data.dataset import NumberColumn
+from vicinal.data.notes import note_column
 from vicinal.data.spelling import is_missing_number
 from vicinal.data.table import Cells
 
@@ -62,7 +63,7 @@ class Numbers(NamedTuple):
     strays: NDArray[np.bool_]
     is_number_column: bool
     doubtful: int | None = None
-    remarks: tuple[str, ...] = ()
+    remarks: tuple[tuple[str, str], ...] = ()
     could_be_labels: bool = False
 
     def present(self) -> Floats:
@@ -87,18 +88,18 @@ def read_numbers(cells: Cells, known: NumberColumn | None = None) -> Numbers:
 def accept_numbers(cells: Cells, numbers: Numbers, notes: list[str], cure: str | None) -> Numbers:
     """Accept training cells as numbers. Strays are refused with the `cure`, or else missing."""
     check_numbers(cells, numbers, cure)
-    notes += numbers.remarks
+    for lead, hint in numbers.remarks:
+        note_column(notes, lead, cells.name, hint=hint)
     column = replace(numbers.column, words_are_missing=bool(numbers.strays.any()))
     if column.words_are_missing:
         count = counted(numbers.strays.sum(), "row")
-        notes.append(f"Words in column {cells.name!r} count as missing numbers ({count}).")
+        note_column(notes, "Words count as missing values", cells.name, count)
     if codes := missing_codes(cells, numbers):
         column = replace(column, missing=tuple(repr(code).removesuffix(".0") for code in codes))
         count = counted(np.isin(numbers.values, codes).sum(), "row")
-        notes.append(
-            f"Column {cells.name!r} holds {listing(column.missing)}, far from all other values. "
-            f"Such cells count as missing ({count}). {option('missing', '')} keeps them as numbers."
-        )
+        detail = f"{' or '.join(column.missing)} in {count}"
+        hint = f"{option('missing', '')} keeps them as numbers."
+        note_column(notes, "Outlying codes count as missing values", cells.name, detail, hint)
     return numbers._replace(column=column, values=without_codes(numbers.values, codes))
 
 
@@ -244,7 +245,7 @@ def _written_numbers(cells: Cells, known: NumberColumn | None) -> Numbers:
     """Read each distinct text as a numeral, and settle the column's unit and decimal mark."""
     positions, texts = cells.distinct()
     parsed = _numerals(texts, known)
-    fitting, unit, remarks = _in_one_unit(cells.name, texts, parsed, known)
+    fitting, unit, remarks = _in_one_unit(texts, parsed, known)
     numerals = [each for each in fitting if each]
     decimals = {mark: _decimal_mark(mark, numerals, cells, known) for mark in (".", ",")}
     values, doubtful = np.full(len(texts), np.nan), np.zeros(len(texts), bool)
@@ -276,8 +277,8 @@ def _numerals(texts: list[str], known: NumberColumn | None) -> list[Numeral | No
 
 
 def _in_one_unit(
-    name: str, texts: list[str], parsed: list[Numeral | None], known: NumberColumn | None
-) -> tuple[list[Numeral | None], str, list[str]]:
+    texts: list[str], parsed: list[Numeral | None], known: NumberColumn | None
+) -> tuple[list[Numeral | None], str, list[tuple[str, str]]]:
     """Give the numerals that fit the column's unit, that unit, and any remark about it."""
     unit = known.unit if known else _commonest_unit(_count_units(parsed))
     fitting = [each if each and fits_unit(each.unit, unit) else None for each in parsed]
@@ -287,7 +288,7 @@ def _in_one_unit(
             duration = parse_duration(texts[i]) if unit == SECONDS else None
             fitting[i] = duration or _BOOLEANS.get(texts[i].casefold())
     elif len(strays) and are_durations([text for text in texts if not is_missing_number(text)]):
-        remark = f"Column {name!r} holds durations, which were read as seconds."
+        remark = "Durations were read as seconds", ""
         return [parse_duration(text) for text in texts], SECONDS, [remark]
     return fitting, unit, []
 
@@ -301,15 +302,13 @@ def _count_units(numerals: list[Numeral | None]) -> Counter[str]:
     return Counter(each.unit for each in numerals if each)
 
 
-def _assumptions(cells: Cells, numerals: list[Numeral]) -> Iterator[str]:
+def _assumptions(cells: Cells, numerals: list[Numeral]) -> Iterator[tuple[str, str]]:
     has_commas = any("," in each.marks for each in numerals)
     if has_commas and not cells.origin.file_format.decimal and not _shown_marks(numerals):
-        yield (
-            f"The commas in column {cells.name!r} were taken to group thousands. "
-            f"{option('decimal', ',')} makes them start decimals."
-        )
+        hint = f"{option('decimal', ',')} reads them as decimal marks."
+        yield "Commas were read as thousands separators", hint
     if any(each.is_limit for each in numerals):
-        yield f"In column {cells.name!r}, a cell such as <5 or 5+ counts as its number."
+        yield "Limits such as <5 or 5+ were read as plain numbers", ""
 
 
 def _is_number_column(numbers: Numbers, n_numerals: int, units: Counter[str], n_words: int) -> bool:
