@@ -95,7 +95,7 @@ BAD_ARRAYS = {
     r"claims the shape \(4000000000,": (gzip.compress(idx(IMAGES, (4 * 10**9, 28, 28))), None),
     r"claims the shape \(100000000,": (zipped("X.npy", claiming((10**8,))), None),
     "unclear which": (npz(a=IMAGES, b=LABELS), None),
-    "is no workbook": (zipped("xl/workbook.xml", ""), None),
+    "is damaged or not a workbook": (zipped("xl/workbook.xml", ""), None),
     "Unpack it": (zipped("table.csv", "a,b"), None),
     "damaged or incomplete": (npz(X=IMAGES)[:-30], None),
 }

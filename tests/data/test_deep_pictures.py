@@ -94,7 +94,7 @@ def test_pictures_on_another_scale_get_a_note(tmp_path):
     schema = schema_of(tmp_path, [(RAMP * top).astype(np.uint16) for top in (200, 4000)])
     source = open_new_rows([(RAMP * top).astype(np.uint16) for top in (3, 900, 9000)], schema)
     assert peaks(source) == [0, 56, 255]
-    assert "4,095 as the white for all, 2 pictures" in source.notes[0]
+    assert "4,095 as the white level, 2 pictures" in source.notes[0]
 
 
 def test_without_a_stored_white_each_picture_has_its_own(tmp_path):

@@ -178,7 +178,7 @@ BAD_FILES = {
     "has no sheets": (CSV, {"sheet": "Data"}),
     "is empty": (workbook(Data=[]), {}),
     "damaged or incomplete": (BOOK[:-40], {}),
-    "is no workbook": (b"\xd0\xcf\x11\xe0" + bytes(600), {}),
+    "is damaged or not a workbook": (b"\xd0\xcf\x11\xe0" + bytes(600), {}),
     "row 2: .*infinite": (workbook(Data=[HEADER, ["1", None, "inf", 1, "", "7"], *ROWS]), {}),
     r"damaged or incomplete \(.*[Pp]arquet": (PARQUET[:-40], {}),
     "line 41 is not valid JSON": (JSON_LINES + '{"zip": 1,}\n', {}),

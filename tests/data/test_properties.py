@@ -128,7 +128,8 @@ FLAWS = [
 def test_plain_decimal_commas_are_read_as_the_careful_reader_reads_them(monkeypatch):
     def outcome(cells, known):
         found = numbers.read_numbers(cells, known)
-        return found._replace(values=str(found.values.tolist()), strays=found.strays.tolist())
+        values, strays = str(found.values.tolist()), found.strays.tolist()
+        return found._replace(cells=None, values=values, strays=strays)
 
     usual = [
         "1,5",
@@ -147,16 +148,16 @@ def test_plain_decimal_commas_are_read_as_the_careful_reader_reads_them(monkeypa
     ]
     odd = ["1,", ",5", "1,234e5", "1.5", "1,2,3", "1,5\n2", "+1,5", "1_0,5", "-9,999", "1,5 kg"]
     columns = [None, *(NumberColumn("x", "", *marks) for marks in [("", ""), ",.", ".,"])]
-    rng, quick, used = random.Random(0), numbers._with_decimal_commas, 0
+    rng, quick, used = random.Random(0), numbers._decimal_commas_as_points, 0
     for _ in range(3000):
         texts = rng.choices(usual, k=rng.randrange(1, 5)) + rng.choices(odd, k=rng.random() < 0.3)
         codes = rng.choice([None, None, ("7",), ("-9,999",)])
         said = FileFormat(decimal=rng.choice([None, None, ",", "."]), missing=codes)
         origin = replace(Origin.counted("x", len(texts)), file_format=said, separator=";")
         cells, known = Cells("x", np.array(texts, object), origin), rng.choice(columns)
-        used += quick(cells, known, texts, slice(None)) is not None
+        used += quick(texts, cells, known) is not None
         with monkeypatch.context() as patch:
-            patch.setattr(numbers, "_with_decimal_commas", lambda *_: None)
+            patch.setattr(numbers, "_decimal_commas_as_points", lambda *_: None)
             expected = outcome(cells, known)
         assert outcome(cells, known) == expected, texts
     assert used > 200
@@ -166,7 +167,7 @@ def test_plain_decimal_commas_are_read_as_the_careful_reader_reads_them(monkeypa
 def test_the_bulk_parser_keeps_each_numeral_as_it_is_written(tmp_path, monkeypatch, odd):
     monkeypatch.setattr(csv, "FEWEST_BULK_BYTES", 0)
     monkeypatch.setattr(csv, "_SAMPLED_LINES", 1)
-    monkeypatch.setattr(grid, "_gather", None)
+    monkeypatch.setattr(grid.Grid, "read_columns", None)
     numerals = [f"{i}.50" for i in range(300)]
     numerals[7] = odd
     path = tmp_path / "numerals.csv"

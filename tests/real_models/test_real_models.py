@@ -13,7 +13,7 @@ from sklearn.datasets import load_sample_images
 
 from vicinal.data.pretrained import open_embedder, reopen_embedder
 from vicinal.data.pretrained.model import ModelFiles
-from vicinal.data.pretrained.picture import read_framing
+from vicinal.data.pretrained.picture import read_preprocessing
 
 ROOT = Path(__file__).parents[2]
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -107,9 +107,9 @@ def test_exported_resnet_agrees_with_timm(with_torch, samples, reference, tmp_pa
 )
 def test_pictures_are_prepared_as_transformers_does(name, samples, reference):
     settings = Path(hf_hub_download(name, "preprocessor_config.json"))
-    framing = read_framing(ModelFiles(name, settings.parent, "", [settings.name]))
+    steps = read_preprocessing(ModelFiles(name, settings.parent, "", [settings.name]))
     paths = sorted(samples.glob("pictures/*"))
     for path, expected in zip(paths, reference[name.partition("/")[0]], strict=True):
-        ours = framing.scaled(np.asarray(framing.cut(Image.open(path).convert("RGB"))))
-        levels = abs(ours - expected.transpose(1, 2, 0)) * framing.std * 255
+        ours = steps.scaled(np.asarray(steps.cut(Image.open(path).convert("RGB"))))
+        levels = abs(ours - expected.transpose(1, 2, 0)) * steps.std * 255
         assert levels.max() < 0.01

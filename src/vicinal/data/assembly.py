@@ -9,9 +9,9 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vicinal.base import progress
+from vicinal.base.arrays import Array, Mask
 from vicinal.base.cores import thread_count
 from vicinal.base.errors import InputError
 from vicinal.base.threads import run, spans
@@ -31,7 +31,7 @@ from vicinal.data.dataset import (
     VectorColumn,
 )
 from vicinal.data.options import Kind
-from vicinal.data.table import Cells, Table
+from vicinal.data.table import Cells, RawArray, Table
 
 Readings = dict[str, Reading | Dropped]
 
@@ -41,7 +41,7 @@ _ROWS_PER_BLOCK = 8192
 
 
 class ColumnRoles(NamedTuple):
-    """What the user said about columns, under the table's own spelling of their names."""
+    """The columns that the user named, in the table's own spelling of their names."""
 
     target: str | None
     drop: set[str]
@@ -62,10 +62,10 @@ def choose_columns(
         role = option(argument)
         found = [cells.name for cells in table.select(names, f"Give one of those to {role}.")]
         if target in found:
-            cure = f"{option('target')} picks another"
+            hint = f"{option('target')} picks another"
             if argument == "kinds":
-                cure = f"{option('task')} says how to read it"
-            raise InputError(f"{target!r} is the target, so it cannot go to {role}. {cure}.")
+                hint = f"{option('task')} says how to read it"
+            raise InputError(f"{target!r} is the target, so it cannot go to {role}. {hint}.")
         return found
 
     roles = ColumnRoles(
@@ -83,14 +83,14 @@ def choose_columns(
 
 
 def read_columns(
-    table: Table, roles: ColumnRoles, notes: list[str], labeled: NDArray[np.bool_] | None = None
+    table: Table, roles: ColumnRoles, notes: list[str], labeled: Mask | None = None
 ) -> Readings:
     """Decide what each column but the target means in the `labeled` rows.
 
-    Rows that have no labels at all are not for a model, and their dates are left out unread.
+    Without `labeled` the rows are not for a model, and date columns are dropped unread.
     """
 
-    def read(cells: Cells, leads_unnamed: bool) -> Reading | Dropped:
+    def read(cells: Cells, is_first: bool) -> Reading | Dropped:
         if cells.name == roles.group:
             return Dropped("group", repeats=True)
         if cells.name in roles.drop:
@@ -98,7 +98,7 @@ def read_columns(
         kind = roles.kinds.get(cells.name)
         if labeled is None and (kind == "date" or (not kind and holds_dates(cells))):
             return Dropped("date")
-        return read_as(cells, kind, notes) if kind else interpret(cells, notes, leads_unnamed)
+        return read_as(cells, kind, notes) if kind else interpret(cells, notes, is_first)
 
     columns = [cells for cells in table.columns if cells.name != roles.target]
     is_unnamed = table.origin.written and not table.has_header
@@ -108,12 +108,17 @@ def read_columns(
             known = cells if labeled is None else cells.take(labeled)
             reading = read(known, is_unnamed and cells is table.columns[0])
             if labeled is not None and known is not cells and isinstance(reading, Reading):
-                reading = reading._replace(
-                    column=allow_unlabeled_cells(reading.column, cells.take(~labeled))
-                )
+                column = allow_unlabeled_cells(reading.column, cells.take(~labeled))
+                reading = Reading(column, reading.values)
             readings[cells.name] = reading
             advance(1)
     return readings
+
+
+def array_schema(target: Target, array: RawArray) -> Schema:
+    shape, pictures = array.values.shape[1:] or (1,), bool(array.originals)
+    schema = Schema(target, row_shape=shape, pictures=pictures, white=array.white)
+    return replace(schema, file_format=array.origin.file_format)
 
 
 def table_schema(target: Target, table: Table, readings: Readings) -> Schema:
@@ -152,7 +157,7 @@ def table_features(schema: Schema, values: Mapping[str, Any], n_rows: int) -> Fe
     )
 
 
-def side_by_side(columns: Sequence[NDArray[Any]], n_rows: int, kind: Any) -> NDArray[Any]:
+def side_by_side(columns: Sequence[Array], n_rows: int, kind: Any) -> Array:
     """Join columns and matrices a block of rows at a time, which keeps to the cache."""
     if len(columns) == 1 and columns[0].dtype in (np.float32, kind):
         return columns[0].reshape(n_rows, -1).copy()
@@ -168,12 +173,16 @@ def side_by_side(columns: Sequence[NDArray[Any]], n_rows: int, kind: Any) -> NDA
 
 
 def reasons(dropped: Mapping[str, str], most: int = 10) -> str:
-    return ", ".join(f"{name!r} ({reason})" for name, reason in list(dropped.items())[:most])
+    named = ", ".join(f"{name!r} ({reason})" for name, reason in list(dropped.items())[:most])
+    return named if len(dropped) <= most else f"{named} and {len(dropped) - most:,} more"
 
 
 def without_columns(data: Dataset, reasons: Mapping[str, str]) -> Dataset:
     """Leave columns out of the features. Their dates and groups still order and link the rows."""
-    schema, features = _as_table(data.schema), data.examples.features
+    schema, features = data.schema, data.examples.features
+    if schema.row_shape is not None:  # An array's columns are named by their positions.
+        names = tuple(schema.used)
+        schema = replace(schema, names=names, numbers=(*map(NumberColumn, names),), row_shape=None)
     numbers = [name not in reasons for name in schema.number_sources]
     categories = [column.name not in reasons for column in schema.categories]
     texts = [column.name not in reasons for column in schema.texts]
@@ -201,32 +210,18 @@ def without_columns(data: Dataset, reasons: Mapping[str, str]) -> Dataset:
 
 def as_identifier(data: Dataset, name: str) -> Dataset:
     """Let a column's values group the rows. Numbers become categories, which have no order."""
-    if name in data.schema.number_sources:
-        data = _as_category(data, name)
-    schema = data.schema
-    place = [column.name for column in schema.categories].index(name)
-    codes = value_codes(
-        data.examples.features.categories[:, place], schema.categories[place].levels
-    )
+    schema, features = data.schema, data.examples.features
+    if name in schema.number_sources:
+        column = features.numbers[:, schema.number_sources.index(name)]
+        values, codes = np.unique(column, return_inverse=True)
+        levels = tuple("" if np.isnan(value) else f"{value:.0f}" for value in values)
+        rest = without_columns(data, {name: ""})
+        categories = (*rest.schema.categories, CategoryColumn(name, levels))
+        schema = replace(rest.schema, categories=categories, dropped=schema.dropped)
+        codes = np.c_[features.categories, codes].astype(np.int32)
+        features = replace(rest.examples.features, categories=codes)
+    at = [each.name for each in schema.categories].index(name)
+    groups = {name: value_codes(features.categories[:, at], schema.categories[at].levels)}
     schema = replace(schema, groups=(*schema.groups, name))
-    return replace(data, schema=schema, groups={**data.groups, name: codes})
-
-
-def _as_category(data: Dataset, name: str) -> Dataset:
-    column = data.examples.features.numbers[:, data.schema.number_sources.index(name)]
-    values, codes = np.unique(column, return_inverse=True)
-    levels = tuple("" if np.isnan(value) else f"{value:.0f}" for value in values)
-    rest = without_columns(data, {name: ""})
-    categories = (*rest.schema.categories, CategoryColumn(name, levels))
-    schema = replace(rest.schema, categories=categories, dropped=data.schema.dropped)
-    features = rest.examples.features
-    features = replace(features, categories=np.c_[features.categories, codes].astype(np.int32))
-    return replace(rest, schema=schema, examples=replace(rest.examples, features=features))
-
-
-def _as_table(schema: Schema) -> Schema:
-    """Name an array's columns by their positions, so that they can be told apart."""
-    if schema.row_shape is None:
-        return schema
-    names = tuple(schema.used)
-    return replace(schema, names=names, numbers=tuple(map(NumberColumn, names)), row_shape=None)
+    examples = replace(data.examples, features=features)
+    return replace(data, schema=schema, examples=examples, groups=data.groups | groups)

@@ -20,8 +20,8 @@ UNNAMED_DATA, UNNAMED_TEST_DATA = "the data", "the test data"
 class NumberColumn:
     """A column of numbers, with the `unit` written in its cells, such as "%".
 
-    `words_are_missing` where the user took it for numbers in spite of other text in it, or
-    the rows with no target held some.
+    With `words_are_missing`, other text counts as missing. That holds if the user declared the
+    column numeric despite such text, or if the rows with no target had some.
     `decimal` and `thousands` are the marks that the training cells used, or "" if they used none.
     `missing` lists further cells that stand for no value, such as -9999.
     """
@@ -91,11 +91,6 @@ class Target:
     decimal: str = ""
     thousands: str = ""
     missing: tuple[str, ...] = ()
-
-    @classmethod
-    def of_numbers(cls, column: NumberColumn) -> "Target":
-        notation = column.unit, column.decimal, column.thousands, column.missing
-        return cls(column.name, "regression", (), *notation)
 
     @property
     def column(self) -> NumberColumn:
@@ -276,19 +271,16 @@ def readable_columns(features: Features, schema: Schema) -> dict[str, NDArray[An
     """The columns that the model uses, in their original order. An array's rows have none."""
     if schema.row_shape is not None:
         return {}
-    columns = {each.name: features.numbers[:, i] for i, each in enumerate(schema.numbers)}
-    start = len(schema.numbers)
+    numbers, sources = features.numbers, schema.number_sources
+    columns = {each.name: numbers[:, i] for i, each in enumerate(schema.numbers)}
     for date in schema.dates:
         if date.parts:
-            columns[date.name] = _written_dates(features.numbers[:, start], date)
-        start += len(date.parts)
+            columns[date.name] = _written_dates(numbers[:, sources.index(date.name)], date)
     for vector in schema.vectors:
-        rows = features.numbers[:, start : start + vector.width]
-        shown = [", ".join(f"{each:.4g}" for each in row[:3]) for row in rows]
-        columns[vector.name] = np.array(
-            [f"[{s}{', ...' * (vector.width > 3)}]" for s in shown], object
-        )
-        start += vector.width
+        rows = numbers[:, sources.index(vector.name) :][:, : min(3, vector.width)]
+        starts = (", ".join(f"{each:.4g}" for each in row) for row in rows)
+        end = ", ...]" if vector.width > 3 else "]"
+        columns[vector.name] = np.array([f"[{start}{end}" for start in starts], object)
     columns |= {each.name: features.texts[:, i] for i, each in enumerate(schema.texts)}
     for column, codes in zip(schema.categories, features.categories.T, strict=True):
         columns[column.name] = np.array([*column.levels, ""], object)[codes]

@@ -1,4 +1,4 @@
-"""How large an input may be. docs/reading.md lists these."""
+"""How large an input may be."""
 
 from vicinal.base.errors import InputError
 
@@ -22,7 +22,7 @@ _ALWAYS_EXPANDABLE_BYTES = 250 * 10**6
 
 
 def most_expanded_bytes(compressed_bytes: int) -> int:
-    """Return how far a compressed file may expand before it is taken for a bomb."""
+    """Return how far a compressed file may expand before it counts as a decompression bomb."""
     return max(_ALWAYS_EXPANDABLE_BYTES, _MOST_EXPANSION * compressed_bytes)
 
 
@@ -34,9 +34,8 @@ def check_expansion(origin: str, n_bytes: int, most_bytes: int) -> None:
         )
 
 
-def check_count(origin: str, count: int, most: int, what: str) -> None:
-    """Refuse an input with more than `most` of something."""
+def check_count(
+    origin: str, count: int, most: int, what: str, hint: str = "Give a smaller part of it."
+) -> None:
     if count > most:
-        raise InputError(
-            f"{origin} has {count:,} {what}, and the limit is {most:,}. Give a smaller part of it."
-        )
+        raise InputError(f"{origin} has {count:,} {what}, and the limit is {most:,}. {hint}")

@@ -1,14 +1,13 @@
 """Reading new rows by a stored schema."""
 
-import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, listing, option
 from vicinal.data.assembly import NO_WEIGHT, table_features
@@ -35,10 +34,9 @@ from vicinal.data.formats.frames import check_same_order, row_as_record
 from vicinal.data.notes import note_column
 from vicinal.data.options import GUESSED, Expected, FileFormat
 from vicinal.data.pictures.file_rows import check_no_labels, is_folder, open_new_files
-from vicinal.data.pretrained import Embedder
-from vicinal.data.pretrained.embedder import embedded_features
+from vicinal.data.pretrained.embedder import Embedder, embedded_features
 from vicinal.data.spelling import is_missing_number
-from vicinal.data.table import Cells, RawArray, Source, Table
+from vicinal.data.table import Cells, RawArray, Source, Table, as_path
 
 _NEW = "the new data"
 _ADD_COLUMN = "The model needs it: add it, with empty cells where a value is unknown."
@@ -73,19 +71,18 @@ def open_new_rows(
     """
     data = open_new_files(data, name, file_format, schema, training, labeled=labeled)
     data = row_as_record(data, schema.used)
-    if isinstance(data, Table | RawArray):
+    if isinstance(data, Source):
         return _matched(data, schema)
-    said, known, expected = file_format, schema.file_format, expected_by(schema, verbatim)
+    known, expected = schema.file_format, expected_by(schema, verbatim)
     if known.missing:
-        said = replace(said, missing=(*known.missing, *(said.missing or ())))
+        file_format = replace(file_format, missing=(*known.missing, *(file_format.missing or ())))
     try:
-        return _matched(open_source(data, name, said, expected), schema)
+        return _matched(open_source(data, name, file_format, expected), schema)
     except InputError as error:
-        if known.skip and said.skip is None and isinstance(data, str | os.PathLike):
-            with suppress(InputError):  # The file may have the top that the training file had.
-                return _matched(
-                    open_source(data, name, replace(said, skip=known.skip), expected), schema
-                )
+        if known.skip and file_format.skip is None and as_path(data):
+            skipping = replace(file_format, skip=known.skip)
+            with suppress(InputError):  # The file may start with the training file's preamble.
+                return _matched(open_source(data, name, skipping, expected), schema)
         raise error from None
 
 
@@ -97,7 +94,7 @@ def _matched(source: Source, schema: Schema) -> Source:
         if len(schema.used) == len(schema.vectors) == 1:
             cells = Cells(schema.used[0], source.flat(), source.origin)
             return Table((cells,), source.origin, False, source.notes, source.labels)
-        source = replace(source.as_table(), labels=source.labels)
+        source = source.as_table()
     elif schema.row_shape and len(vectors := [*filter(vector_width, source.columns)]) == 1:
         values = read_vectors(vectors[0], schema.n_numbers)
         return RawArray(values, source.origin, source.labels, source.notes)
@@ -121,25 +118,19 @@ def read_features(
     """
     notes += source.notes
     if isinstance(source, RawArray):
-        features, originals = array_features(source), source.originals
+        features = array_features(source)
     else:
-        features, originals = _table_features(source, schema, notes, quotes, known), ()
-    return embedded_features(features, originals, schema, embedder) if embedder else features
-
-
-def _table_features(
-    source: Table, schema: Schema, notes: list[str], quotes: bool, known: Mapping[str, Any]
-) -> Features:
-    columns, values = [each for each in schema.columns if each.name not in known], {**known}
-    found = source.select([column.name for column in columns], _ADD_COLUMN)
-    for column, cells in zip(columns, found, strict=True):
-        read = values[column.name] = read_column(cells, column)
-        _note_new_cells(cells, column, read, notes, quotes)
-    return table_features(schema, values, len(source.origin.lines))
+        columns, values = [each for each in schema.columns if each.name not in known], {**known}
+        found = source.select([column.name for column in columns], _ADD_COLUMN)
+        for column, cells in zip(columns, found, strict=True):
+            values[column.name] = read_column(cells, column)
+            _note_new_cells(cells, column, values[column.name], notes, quotes)
+        features = table_features(schema, values, len(source.origin.lines))
+    return embedded_features(features, source.originals, schema, embedder) if embedder else features
 
 
 def _note_new_cells(
-    cells: Cells, column: Column, values: NDArray[Any], notes: list[str], quotes: bool
+    cells: Cells, column: Column, values: Array, notes: list[str], quotes: bool
 ) -> None:
     file, name = cells.origin.name, column.name
     if isinstance(column, NumberColumn) and len(values) > 1 and np.isnan(values).all():
@@ -160,7 +151,7 @@ def read_labeled_rows(
     schema: Schema,
     file_format: FileFormat = GUESSED,
     name: str = _NEW,
-    trained_groups: Iterable[NDArray[np.int64]] = (),
+    trained_groups: Iterable[Integers] = (),
     training: Examples | None = None,
     embedder: Embedder | None = None,
     grow: bool = False,
@@ -173,20 +164,16 @@ def read_labeled_rows(
     if is_folder(data):
         check_no_labels(data, labels)
     source = open_new_rows(data, schema, file_format, name, training=training, labeled=True)
-    notes: list[str] = []
-    is_test = name == UNNAMED_TEST_DATA
-    levels = {}
+    notes, levels, is_test = list[str](), {}, name == UNNAMED_TEST_DATA
     if grow and isinstance(source, Table) and schema.categories:
         own = source.select([each.name for each in schema.categories], _ADD_COLUMN)
         grown = [*map(read_with_new_levels, own, schema.categories)]
         schema = replace(schema, categories=tuple(column for column, _ in grown))
         levels = {column.name: codes for column, codes in grown}
     features = read_features(source, schema, notes, embedder, quotes=not is_test, known=levels)
-    said = replace(
-        source.origin.file_format, encoding=file_format.encoding or schema.file_format.encoding
-    )
-    argument = "test_labels" if is_test else "y"
-    answers = separate_labels(source, labels, said) or _target_column(source, schema, argument)
+    encoding = file_format.encoding or schema.file_format.encoding
+    answers = separate_labels(source, labels, replace(source.origin.file_format, encoding=encoding))
+    answers = answers or _target_column(source, schema, "test_labels" if is_test else "y")
     labeled = labeled_rows(answers, schema.target, notes)
     if grow and schema.target.classes:
         target, targets = read_with_new_classes(answers.take(labeled), schema.target)
@@ -205,7 +192,7 @@ def read_labeled_rows(
     return replace(rows, dates=dates, groups=groups)
 
 
-def _dates(table: Table, schema: Schema) -> dict[str, NDArray[np.float64]]:
+def _dates(table: Table, schema: Schema) -> dict[str, Floats]:
     dates = {}
     for column in schema.dates:
         cells = table.find(column.name)
@@ -246,7 +233,7 @@ def _named_by_position(table: Table, schema: Schema) -> Table:
     as_read = [name for name in no_target if schema.dropped.get(name, NO_WEIGHT) == NO_WEIGHT]
     for names in (everything, no_target, as_read, schema.used):
         if len(names) == len(table.columns):
-            return table.renamed(names)
+            return table.replaced(names, table.origin)
     is_flat_list = len(table.columns) == 1 and not table.origin.written
     raise InputError(
         f"{table.origin.name} has {counted(len(table.columns), 'column')}, and is matched by "

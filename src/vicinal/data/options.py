@@ -1,4 +1,4 @@
-"""What a user may say about a file and its columns, in place of a guess."""
+"""The options by which a user overrides what is detected about a file and its columns."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ class FileFormat:
                 raise InputError(f"{name} must be True or False, not {value!r}.")
         if self.skip is not None:
             if not isinstance(self.skip, Integral) or self.skip < 0:
-                raise InputError(f"The lines to skip must number 0 or more, not {self.skip!r}.")
+                raise InputError(f"skip must be a number of lines, 0 or more, not {self.skip!r}.")
             object.__setattr__(self, "skip", int(self.skip))
         if self.sheet is not None:
             object.__setattr__(self, "sheet", str(self.sheet))
@@ -78,11 +78,11 @@ GUESSED = FileFormat()
 
 
 class Expected(NamedTuple):
-    """What is known about a file from the training data.
+    """What a reader knows beforehand, mostly from the training data.
 
-    `width` is that of an array or of a table with no header, and `headings` are some that a header
-    must hold. `one_text` says that a single column of free text is all that is needed.
-    `verbatim` asks for numbers as they were written, and `sparse` lets a sparse matrix stay so.
+    `width` is that of an array or of a table with no header, and `headings` are names that a
+    header must contain. `one_text` means that a single column of free text is enough. `verbatim`
+    keeps numbers as they were written, and `sparse` keeps a sparse matrix sparse.
     """
 
     header: bool | None = None
@@ -95,7 +95,7 @@ class Expected(NamedTuple):
 
 
 def checked_format(keywords: FileOptions, others: Iterable[str] = ()) -> FileFormat:
-    """Take a function's `**file_options`, where a misspelling of its `others` also lands."""
+    """Check a function's `**file_options`, which also catch misspellings of its `others`."""
     for name in keywords:
         if name not in FileOptions.__annotations__:
             known = [*others, *FileOptions.__annotations__]

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import is_sparse
+from vicinal.base.arrays import Array, is_sparse
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, listing, option
 from vicinal.data.assembly import (
     ColumnRoles,
     Readings,
+    array_schema,
     choose_columns,
     read_columns,
     reasons,
@@ -43,7 +43,7 @@ class Points(NamedTuple):
     until `first_missing` reads them.
     """
 
-    values: NDArray[Any]
+    values: Array
     origin: Origin
     schema: Schema
 
@@ -77,12 +77,13 @@ class Points(NamedTuple):
 
 def mapped_points(array: RawArray) -> Points:
     """Take the rows of `map_file` without reading them."""
-    return Points(flat_rows(array), array.origin, _array_schema(array.values.shape))
+    return Points(flat_rows(array), array.origin, array_schema(_NO_TARGET, array))
 
 
 def sharded_points(shards: Any, name: str) -> Points:
     """Describe a Dask array, whose values are not on this machine."""
-    return Points(shards, Origin.unlisted(name), _array_schema(shards.shape))
+    array = RawArray(shards, Origin.unlisted(name))
+    return Points(shards, array.origin, array_schema(_NO_TARGET, array))
 
 
 def read_points(
@@ -100,15 +101,12 @@ def read_points(
             "Leave those out."
         )
     rows = open_files(path, str(path), file_format, size, labeled=False)
-    source = open_source(
-        rows, str(path), file_format, Expected(verbatim=bool(kinds), sparse=not (drop or kinds))
-    )
+    expected = Expected(verbatim=bool(kinds), sparse=not (drop or kinds))
+    source = open_source(rows, str(path), file_format, expected)
     notes += source.notes
     if isinstance(source, RawArray) and not (drop or kinds):
-        schema = _array_schema(source.values.shape, bool(source.originals))
-        schema = replace(schema, white=source.white, file_format=source.origin.file_format)
-        return Points(_array_values(source), source.origin, schema)
-    table = source.as_table() if isinstance(source, RawArray) else source
+        return Points(_array_values(source), source.origin, array_schema(_NO_TARGET, source))
+    table = source.as_table()
     roles = choose_columns(table, None, drop, {TEXT_COLUMN: "text"} if is_folder(path) else kinds)
     readings = measured_columns(source, roles, notes)
     schema = table_schema(_NO_TARGET, table, readings)
@@ -133,9 +131,8 @@ def read_points(
             f"{option('kinds', {'COL': 'text'})}, or give those columns to {option('drop')}."
         )
     if schema.dropped:
-        notes.append(
-            f"Left out {counted(len(schema.dropped), 'column')}: {reasons(schema.dropped, 25)}."
-        )
+        count = counted(len(schema.dropped), "column")
+        notes.append(f"Left out {count}: {reasons(schema.dropped)}.")
     return Points(_matrix(used), table.origin, schema)
 
 
@@ -143,23 +140,16 @@ def measured_columns(source: Source, roles: ColumnRoles, notes: list[str]) -> Re
     """Read columns with no target in view. Vectors that outnumber the rest stand for the row."""
     if isinstance(source, RawArray):  # Its columns are all numbers, even one that counts the rows.
         table = source.as_table()
-        plain = {
-            c.name: Reading(NumberColumn(c.name), c.values)
-            for c in table.columns
-            if c.name != roles.target
-        }
+        features = (c for c in table.columns if c.name != roles.target)
+        plain = {c.name: Reading(NumberColumn(c.name), c.values) for c in features}
         named = tuple(c for c in table.columns if c.name in roles.drop or c.name in roles.kinds)
         return plain | read_columns(replace(table, columns=named), roles, notes)
     others = [c for c in source.columns if c.name not in {*roles.drop, roles.target}]
-    vectors = {
-        c.name: width for c in others if c.name not in roles.kinds and (width := vector_width(c))
-    }
-    if sum(vectors.values()) < len(others) or "text" in roles.kinds.values():
+    widths = {c.name: vector_width(c) or 0 for c in others if c.name not in roles.kinds}
+    if sum(widths.values()) < len(others) or "text" in roles.kinds.values():
         readings = read_columns(source, roles, notes)
         return _only(readings, lambda column: not isinstance(column, DateColumn), "date")
-    beside = dict.fromkeys(
-        (c.name for c in others if c.name not in vectors), Dropped("beside vectors")
-    )
+    beside = {c.name: Dropped("beside vectors") for c in others if not widths.get(c.name)}
     return read_columns(source, roles._replace(drop={*roles.drop, *beside}), notes) | beside
 
 
@@ -171,8 +161,8 @@ def read_queries(path: Path, schema: Schema, file_format: FileFormat, notes: lis
     rows = open_new_files(path, str(path), file_format, schema, None, labeled=False)
     mapped = map_file(path) if rows is path and not path.is_dir() else None
     expected = expected_by(schema)._replace(sparse=schema.row_shape is not None)
-    said = replace(file_format, missing=schema.file_format.missing)
-    source = mapped or open_source(rows, str(path), said, expected)
+    file_format = replace(file_format, missing=schema.file_format.missing)
+    source = mapped or open_source(rows, str(path), file_format, expected)
     if mapped and schema.row_shape is None:
         values = rewritten(mapped, lambda part: _query_values(open_new_rows(part, schema), schema))
         return Points(values, mapped.origin, schema)
@@ -190,25 +180,19 @@ def _only(readings: Readings, is_kept: Callable[[Column], bool], reason: str) ->
 
 
 def _is_a_label(reading: Reading | Dropped) -> bool:
-    if isinstance(reading, Dropped):
-        return False
-    if isinstance(reading.column, NumberColumn):
+    if isinstance(reading, Reading) and isinstance(reading.column, NumberColumn):
         most = min(_MOST_LABELS, len(reading.values) / 2)
         return are_whole(reading.values) and len(np.unique(reading.values)) <= most
-    return isinstance(reading.column, CategoryColumn)
+    return isinstance(reading, Reading) and isinstance(reading.column, CategoryColumn)
 
 
-def _array_schema(shape: tuple[int, ...], pictures: bool = False) -> Schema:
-    return Schema(_NO_TARGET, row_shape=shape[1:] or (1,), pictures=pictures)
-
-
-def _array_values(array: RawArray) -> NDArray[Any]:
+def _array_values(array: RawArray) -> Array:
     # The search holds large integers exactly, so they must not pass through float64.
     is_as_stored = array.values.dtype.kind != "f" or is_sparse(array.values)
     return array.flat() if is_as_stored else array_features(array).numbers
 
 
-def _query_values(source: Source, schema: Schema) -> NDArray[Any]:
+def _query_values(source: Source, schema: Schema) -> Array:
     if isinstance(source, RawArray):
         return _array_values(source)
     known = {column.name: column for column in schema.columns}
@@ -223,7 +207,7 @@ def _query_values(source: Source, schema: Schema) -> NDArray[Any]:
     return _matrix(readings)
 
 
-def _matrix(readings: list[Reading]) -> NDArray[Any]:
+def _matrix(readings: list[Reading]) -> Array:
     columns = [
         np.where(values == column.levels.index(""), np.nan, values)
         if isinstance(column, CategoryColumn) and "" in column.levels

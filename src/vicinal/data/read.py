@@ -7,12 +7,13 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array, Mask
 from vicinal.base.errors import InputError
 from vicinal.base.wording import listing, option
 from vicinal.data.assembly import (
     ColumnRoles,
+    array_schema,
     choose_columns,
     read_columns,
     reasons,
@@ -22,28 +23,20 @@ from vicinal.data.assembly import (
 from vicinal.data.columns.dates import describe_dates, holds_dates
 from vicinal.data.columns.identifiers import group_codes
 from vicinal.data.columns.infer import Dropped, Reading, read_as
-from vicinal.data.columns.numbers import (
-    check_numbers,
-    looks_like_code,
-    missing_codes,
-    read_numbers,
-    without_codes,
-)
+from vicinal.data.columns.numbers import looks_like_code, read_numbers, without_codes
 from vicinal.data.columns.targets import read_targets, read_training_targets, with_classes
-from vicinal.data.dataset import UNNAMED_DATA, Dataset, DateColumn, Examples, Schema, Target, Task
+from vicinal.data.dataset import UNNAMED_DATA, Dataset, DateColumn, Examples, Target, Task
 from vicinal.data.formats.arrays import array_features
 from vicinal.data.formats.detect import open_source, separate_labels
 from vicinal.data.formats.frames import check_same_order, has_dated_index
 from vicinal.data.options import GUESSED, Expected, FileFormat, Kind
 from vicinal.data.pictures.file_rows import TEXT_COLUMN, check_no_labels, is_folder, open_files
 from vicinal.data.pictures.files import WantedSize
-from vicinal.data.pretrained import Embedder
-from vicinal.data.pretrained.embedder import embedded_dataset
+from vicinal.data.pretrained.embedder import Embedder, embedded_dataset
 from vicinal.data.spelling import value_key
-from vicinal.data.table import Cells, RawArray, Source, Table
+from vicinal.data.table import Cells, RawArray, Table
 
 FEWEST_ROWS = 10
-_FIRST_ROWS = np.arange(FEWEST_ROWS)
 
 
 def read_training_data(
@@ -67,44 +60,55 @@ def read_training_data(
         raise InputError("Both a target column and separate labels were given. Give only one.")
     check_same_order(data, labels)
     names_columns = bool(target is not None or drop or kinds or group or time)
-    source = _open(data, labels, file_format, size, expected_of(target, kinds), names_columns)
+    if is_folder(data):
+        check_no_labels(data, labels)
+        if names_columns:
+            raise _no_columns(data)
+    rows = open_files(data, UNNAMED_DATA, file_format, size, labeled=True)
+    source = open_source(rows, UNNAMED_DATA, file_format, expected_of(target, kinds))
+    if source.originals and names_columns:
+        raise _no_columns(source.origin.name)
+    are_files = bool(source.originals) or source.origin.files is not None
     answers = separate_labels(source, labels, file_format) if target is None else None
+    if are_files and labels is None and source.labels is None:
+        raise InputError(f"The pictures or texts have no labels. Give them with {option('y')}.")
     if isinstance(source, RawArray) and answers is None and target is None:
         raise InputError(
             f"{source.origin.name} is an array with no labels. Give them with {option('y')}, "
             f"or name the column that holds them with {option('target')}, counting from 1."
         )
-    if isinstance(source, RawArray) and names_columns:
-        source = source.as_table()
-    notes = list(source.notes)
+    source = source.as_table() if names_columns else source
+    notes, target_column = list(source.notes), None
     if has_dated_index(data):
         notes.append(
-            "The frame's index holds dates, and an index is not read. Give frame.reset_index() "
-            "to use them as features and to check whether the rows depend on time."
+            "The dates in the frame's index were not read. Give frame.reset_index() to use them "
+            "as features and to check for a dependence on time."
         )
-    target_column = None
     if answers is None:
-        assert isinstance(source, Table)
-        answers = _target_column(source, target, notes, needs_features)
+        answers = _target_column(source.as_table(), target, notes, needs_features)
         target_column = answers.name
-    elif isinstance(source, Table) and source.origin.files is not None:
+    elif isinstance(source, Table) and are_files:
         kinds = {TEXT_COLUMN: "text"}
     elif isinstance(source, Table) and (target_column := _copy_of(answers, source)):
         if target_column != answers.name:
             notes.append(f"Column {target_column!r} equals the labels, so it is the target.")
         answers = replace(answers, name=target_column)
     described, labeled = read_training_targets(answers, task, notes)
-    _check_enough(source, int(labeled.sum()))
+    if labeled.sum() < FEWEST_ROWS:
+        raise InputError(
+            f"{source.origin.name} has too few {'pictures' if source.originals else 'rows'} to "
+            f"learn from and test on: {labeled.sum()} with a target. Give at least {FEWEST_ROWS}, "
+            "and about 100 for a useful guarantee."
+        )
     answers = answers.take(labeled)
-    described = with_classes(described, answers, notes, _are_files(source) and has_test)
+    described = with_classes(described, answers, notes, are_files and has_test)
     targets = read_targets(answers, described, notes)
     if isinstance(source, RawArray):
         dataset = array_dataset(source, labeled, described, targets, notes)
-        originals = list(compress(source.originals, labeled))
     else:
         roles = choose_columns(source, target_column, drop, kinds or {}, group, time)
         dataset = table_dataset(source, labeled, roles, described, targets, notes, needs_features)
-        originals = []
+    originals = list(compress(source.originals, labeled))
     return embedded_dataset(dataset, originals, embedder) if embedder else dataset
 
 
@@ -113,59 +117,25 @@ def expected_of(target: str | None, kinds: Mapping[str, Kind] | None) -> Expecte
     return Expected(headings=() if target is None else (target,), verbatim=verbatim)
 
 
-def _open(
-    data: Any,
-    labels: Any,
-    said: FileFormat,
-    size: WantedSize,
-    expected: Expected,
-    names_columns: bool,
-) -> Source:
-    """Read the data. Rows that are pictures or text files need labels, and have no columns."""
-    if is_folder(data):
-        check_no_labels(data, labels)
-        if names_columns:
-            raise _no_columns(data)
-    rows = open_files(data, UNNAMED_DATA, said, size, labeled=True)
-    source = open_source(rows, UNNAMED_DATA, said, expected)
-    if _are_pictures(source) and names_columns:
-        raise _no_columns(source.origin.name)
-    if _are_files(source) and labels is None and source.labels is None:
-        raise InputError(
-            f"The pictures or texts have no labels. Give one for each, as {option('y')}."
-        )
-    return source
-
-
-def _are_pictures(source: Source) -> bool:
-    return isinstance(source, RawArray) and bool(source.originals)
-
-
-def _are_files(source: Source) -> bool:
-    return _are_pictures(source) or source.origin.files is not None
-
-
 def array_dataset(
     array: RawArray,
-    labeled: NDArray[np.bool_],
+    labeled: Mask,
     target: Target,
-    targets: NDArray[Any],
+    targets: Array,
     notes: list[str],
 ) -> Dataset:
     array = _without_codes(array, notes)
-    origin, shape = array.origin.take(labeled), array.values.shape[1:] or (1,)
+    origin = array.origin.take(labeled)
     examples = Examples(array_features(array, labeled), targets, origin.lines, origin.files)
-    schema = Schema(target, row_shape=shape, pictures=_are_pictures(array), white=array.white)
-    schema = replace(schema, file_format=origin.file_format)
-    return Dataset(origin.name, schema, examples, tuple(notes))
+    return Dataset(origin.name, array_schema(target, array), examples, tuple(notes))
 
 
 def table_dataset(
     table: Table,
-    labeled: NDArray[np.bool_],
+    labeled: Mask,
     roles: ColumnRoles,
     target: Target,
-    targets: NDArray[Any],
+    targets: Array,
     notes: list[str],
     needs_features: bool = True,
 ) -> Dataset:
@@ -190,10 +160,8 @@ def table_dataset(
         schema, dates=tuple(dates), groups=tuple(groups), group=roles.group, time=roles.time
     )
     values = {name: each.values for name, each in readings.items() if isinstance(each, Reading)}
-    origin = table.origin.take(labeled)
-    examples = Examples(
-        table_features(schema, values, len(targets)), targets, origin.lines, origin.files
-    )
+    features, origin = table_features(schema, values, len(targets)), table.origin.take(labeled)
+    examples = Examples(features, targets, origin.lines, origin.files)
     return Dataset(table.origin.name, schema, examples, tuple(notes), instants, groups)
 
 
@@ -203,18 +171,16 @@ def _without_codes(array: RawArray, notes: list[str]) -> RawArray:
     if values.dtype.kind not in "if" or not looks_like_code(min(np.fmin.reduce(values, None), 0)):
         return array
     cells = Cells("", values.ravel(), array.origin)
-    if not (codes := [code for code in missing_codes(cells, read_numbers(cells)) if code < 0]):
+    if not (codes := [code for code in read_numbers(cells).missing_codes() if code < 0]):
         return array
     names = tuple(f"{code:.15g}" for code in codes)
-    notes.append(
-        f"The array's {listing(names)} was taken as missing. "
-        f"{option('missing', '')} keeps it as a number."
-    )
+    keep = f"{option('missing', '')} keeps it as a number."
+    notes.append(f"The value {listing(names)} in the array counts as missing. {keep}")
     origin = cells.also_missing(names).origin
     return replace(array, values=without_codes(values, codes), origin=origin)
 
 
-def _ordering(cells: Cells, is_time: bool) -> tuple[DateColumn | None, NDArray[Any] | None]:
+def _ordering(cells: Cells, is_time: bool) -> tuple[DateColumn | None, Array | None]:
     """Read a column only for the order of its rows: as dates, or if it `is_time`, as numbers."""
     if holds_dates(cells):
         with suppress(*(() if is_time else (InputError,))):
@@ -226,7 +192,7 @@ def _ordering(cells: Cells, is_time: bool) -> tuple[DateColumn | None, NDArray[A
         raise InputError(
             f"{cells.cite(0)}, but {option('time')} takes a column of dates or numbers."
         )
-    check_numbers(cells, numbers, "")
+    numbers.check("")
     return None, numbers.values
 
 
@@ -255,9 +221,8 @@ def _target_column(
     if len(table.columns) < 1 + needs_features:
         raise InputError(
             f"{table.origin.name} has {'only one column' if table.columns else 'no columns'}. "
-            "Give a target and at least one column to "
-            "predict it from, separated by commas, semicolons, tabs, bars or spaces. "
-            f"{option('separator')} names any other."
+            "Give a target and at least one column to predict it from, separated by commas, "
+            f"semicolons, tabs, bars or spaces. {option('separator')} names any other separator."
         )
     is_guessed = table.origin.written and table.origin.file_format.header is None
     if not table.has_header and table.origin.written:
@@ -279,22 +244,14 @@ def _copy_of(answers: Cells, table: Table) -> str | None:
     """Name the column that the labels were taken from, as in fit(frame, frame["y"].values)."""
     if len(answers.values) < FEWEST_ROWS:
         return None
-    start = _keys(answers.take(_FIRST_ROWS))
-    # A namesake first, and then from the right, where targets usually are.
+
+    def keys(cells: Cells) -> list[str]:
+        return [value_key(text) for text in cells.texts().tolist()]
+
+    top = np.arange(FEWEST_ROWS)
+    start = keys(answers.take(top))
+    # A column of the same name first, and then from the right, where targets usually are.
     for cells in sorted(table.columns, key=lambda each: each.name == answers.name)[::-1]:
-        if _keys(cells.take(_FIRST_ROWS)) == start and _keys(cells) == _keys(answers):
+        if keys(cells.take(top)) == start and keys(cells) == keys(answers):
             return cells.name
     return None
-
-
-def _keys(cells: Cells) -> list[str]:
-    return [value_key(text) for text in cells.texts().tolist()]
-
-
-def _check_enough(source: Source, n_rows: int) -> None:
-    name, units = source.origin.name, "pictures" if _are_pictures(source) else "rows"
-    if n_rows < FEWEST_ROWS:
-        raise InputError(
-            f"{name} has too few {units} to learn from and test on: {n_rows} with a target. "
-            f"Give at least {FEWEST_ROWS}, and about 100 for a useful guarantee."
-        )

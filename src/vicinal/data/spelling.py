@@ -6,10 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 from itertools import count
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from vicinal.base.arrays import Array
 
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 _MISSING = {"", "?", "na", "n/a", "<na>", "nan", "null", "\\n", *_SPREADSHEET_ERRORS}
@@ -57,13 +57,13 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
     return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], name
 
 
-def factorize(texts: NDArray[Any]) -> tuple[NDArray[np.int32], list[str]]:
+def factorize(texts: Array) -> tuple[Array, list[str]]:
     """Return each cell's number among the distinct texts, and those texts in order of arrival."""
     numbers: defaultdict[str, int] = defaultdict(count().__next__)
     return np.fromiter(map(numbers.__getitem__, texts.tolist()), np.int32, len(texts)), [*numbers]
 
 
-def spellings(positions: NDArray[Any], texts: Sequence[str]) -> dict[str, Counter[str]]:
+def spellings(positions: Array, texts: Sequence[str]) -> dict[str, Counter[str]]:
     """Group the texts that mean the same, leaving out missing cells, and count each spelling."""
     na_is_code = "NA" in texts and _are_capital_codes(texts)
     counts = zip(texts, np.bincount(positions, minlength=len(texts)).tolist(), strict=True)

@@ -1,33 +1,36 @@
 """Input as it was read, before any column has a meaning."""
 
 import io
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.dtypes import StringDType
-from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array, Integers
 from vicinal.base.errors import InputError
-from vicinal.base.wording import listing, option
+from vicinal.base.wording import listing, numbered, option
 from vicinal.data.options import GUESSED, FileFormat
 from vicinal.data.spelling import factorize, name_key, value_key
 
 _MOST_LINES_ABOVE_HEADER = 10
+_MOST_RUNS = 10
 # What keeps a spreadsheet from changing a cell: ="007" or '007.
 _WRAPPER = re.compile(r"""="(.*)"|[='](-?[.,]?\d[\d.,]*)""")
 
-Distinct = tuple[NDArray[np.integer[Any]], list[str]]
+Distinct = tuple[Array, list[str]]
 """Each cell's position among a column's distinct texts, and those texts."""
 
 
 class StoredNumber(str):
-    """The text of a number that its source held as one, so that its point is beyond doubt."""
+    """The text of a number that its source held as one, so that its decimal point is certain."""
 
     __slots__ = ()
 
@@ -51,18 +54,18 @@ class Origin:
     """Where rows came from: lines of a text file, or rows of anything else, counted from 1.
 
     A `written` source, a text file or a sheet, gives its cells as text and not as typed values.
-    `file_format` is what the user said about it. Where each row is a file, `files` names them.
-    `usual_marks` are those of 1.234 and 1,234 that may be read here as they are in English.
+    `file_format` holds the user's options for it. Where each row is a file, `files` names them.
+    `english_marks` are the marks that may be read as in English in 1.234 and 1,234.
     """
 
     name: str
-    lines: NDArray[np.int64]
+    lines: Integers
     separator: str | None = None
     unit: str = "row"
     written: bool = False
     file_format: FileFormat = GUESSED
-    files: NDArray[np.object_] | None = None
-    usual_marks: str = ".,"
+    files: Array | None = None
+    english_marks: str = ".,"
     row_lines: RowLines | None = None
 
     @classmethod
@@ -78,7 +81,14 @@ class Origin:
         listed = self.lines if self.files is None else self.files
         return f"{self.name}, {self.unit} {listed[row] if len(listed) else row + 1}"
 
-    def take(self, rows: NDArray[Any]) -> "Origin":
+    def listed(self, lines: Any) -> str:
+        """Name some lines briefly enough for a note, as in "lines 3, 8-12"."""
+        return numbered(self.unit, lines, _MOST_RUNS)
+
+    def with_format(self, **changes: Any) -> "Origin":
+        return replace(self, file_format=replace(self.file_format, **changes))
+
+    def take(self, rows: Array) -> "Origin":
         files = None if self.files is None else self.files[rows]
         lines = self.lines[rows] if len(self.lines) else self.lines
         return replace(self, lines=lines, files=files, row_lines=None)
@@ -95,14 +105,14 @@ class Cells:
     """
 
     name: str
-    stored: NDArray[Any]
+    stored: Array
     origin: Origin
     declared_category: bool = False
     given_as: str = ""
     levels: list[str] | None = None
 
     @cached_property
-    def values(self) -> NDArray[Any]:
+    def values(self) -> Array:
         return self.stored if self.levels is None else np.array(self.levels, object)[self.stored]
 
     @property
@@ -119,7 +129,7 @@ class Cells:
         positions, texts = self.take(rows).distinct()
         return [texts[position] for position in positions]
 
-    def texts(self) -> NDArray[Any]:
+    def texts(self) -> Array:
         """Return the values as text, with NaN as an empty cell."""
         if self.values.ndim > 1:
             return np.array([f"[{', '.join(map(str, row))}]" for row in self.values], object)
@@ -131,13 +141,13 @@ class Cells:
             return np.where(np.isnan(self.values), "", texts)
         return self.values if self.is_text else self.values.astype(StringDType())
 
-    def flat(self) -> NDArray[Any]:
+    def flat(self) -> Array:
         """One value a row, to write out."""
         return self.texts() if self.values.ndim > 1 else self.values
 
     def distinct(self) -> Distinct:
         """List each text once, with no wrapper, and with "" in place of a missing code."""
-        positions: NDArray[Any]
+        positions: Array
         if self.is_numeric:
             values, positions = np.unique(self.values, return_inverse=True)
             written = replace(self, stored=values).texts().tolist()
@@ -152,12 +162,9 @@ class Cells:
             texts = ["" if value_key(text) in codes else text for text in texts]
         return positions, texts
 
-    def also_missing(self, codes: Sequence[str] | None) -> "Cells":
-        if not codes:
-            return self
-        said = self.origin.file_format
-        said = replace(said, missing=(*(said.missing or ()), *codes))
-        return replace(self, origin=replace(self.origin, file_format=said))
+    def also_missing(self, codes: Sequence[str]) -> "Cells":
+        missing = (*(self.origin.file_format.missing or ()), *codes)
+        return replace(self, origin=self.origin.with_format(missing=missing)) if codes else self
 
     def quoted(self, row: int | np.integer[Any]) -> str:
         text = self.take(np.array([row])).texts()[0]
@@ -167,7 +174,7 @@ class Cells:
         """Name a cell and its content, to start a message."""
         return f"{self.origin.place(int(row))}: column {self.name!r} holds {self.quoted(row)}"
 
-    def take(self, rows: NDArray[Any]) -> "Cells":
+    def take(self, rows: Array) -> "Cells":
         if rows.dtype.kind == "b" and rows.all():
             return self
         stored, levels = self.stored[rows], self.levels
@@ -190,20 +197,24 @@ class Table:
     notes: tuple[str, ...] = ()
     labels: Cells | None = None
     other_sheets: tuple[str, ...] = ()
+    originals: ClassVar[Sequence[Any]] = ()
+
+    def as_table(self) -> "Table":
+        return self
 
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    def select(self, names: Iterable[str], cure: str = "Use one of those names.") -> list[Cells]:
-        """Find each of the columns, or refuse with the `cure`."""
+    def select(self, names: Iterable[str], hint: str = "Use one of those names.") -> list[Cells]:
+        """Find each of the columns, or refuse with the `hint`."""
         found = [(name, self.find(name)) for name in names]
         if absent := [name for name, column in found if column is None]:
             raise InputError(
                 f"{self.origin.name} has no column {listing(absent)}. "
-                + self._hint(absent[0])
+                + self._suggestion(absent[0])
                 + ("Its columns" if self.has_header else "It has no header, so its columns")
-                + f" are {listing(self.names, 25)}. {cure}"
+                + f" are {listing(self.names, 25)}. {hint}"
             )
         return [column for _, column in found if column is not None]
 
@@ -219,12 +230,12 @@ class Table:
             columns.setdefault(name_key(cells.name), []).append(cells)
         return columns
 
-    def _hint(self, absent: str) -> str:
+    def _suggestion(self, absent: str) -> str:
         is_heading = self.origin.written and not absent.isdecimal()
         for row, line in enumerate(self.origin.lines[:_MOST_LINES_ABOVE_HEADER]):
             if is_heading and any(each.values[row] == absent for each in self.columns):
-                cure = f"{option('skip', int(line) - 1)} {option('header', True)}"
-                return f"If {self.origin.unit} {line} is the header, give {cure}. "
+                hint = f"{option('skip', int(line) - 1)} {option('header', True)}"
+                return f"If {self.origin.unit} {line} is the header, give {hint}. "
         if "," in absent and all(map(self.find, absent.split(","))):
             return "Name one column at a time, and repeat the option for more (in Python, a list). "
         if self.has_header and (close := get_close_matches(absent, self.names, n=1)):
@@ -233,14 +244,10 @@ class Table:
             return f"{option('sheet')} picks another: {listing(self.other_sheets)}. "
         return ""
 
-    def renamed(self, names: Sequence[str]) -> "Table":
+    def replaced(self, names: Sequence[str], origin: Origin) -> "Table":
+        """The same cells under other names, or with another origin."""
         pairs = zip(self.columns, names, strict=True)
-        return replace(self, columns=tuple(replace(cells, name=name) for cells, name in pairs))
-
-    def read_as(self, file_format: FileFormat) -> "Table":
-        """Apply what the user said about numbers and dates."""
-        origin = replace(self.origin, file_format=file_format)
-        columns = (replace(each, origin=origin) for each in self.columns)
+        columns = (replace(cells, name=name, origin=origin) for cells, name in pairs)
         return replace(self, columns=tuple(columns), origin=origin)
 
 
@@ -252,22 +259,26 @@ class RawArray:
     `white` is as in the schema.
     """
 
-    values: NDArray[Any]
+    values: Array
     origin: Origin
     labels: Cells | None = None
     notes: tuple[str, ...] = ()
     originals: Sequence[Any] = ()
     white: float | None = None
 
-    def flat(self) -> NDArray[Any]:
+    def flat(self) -> Array:
         return self.values if self.values.ndim == 2 else self.values.reshape(len(self.values), -1)
 
     def as_table(self) -> Table:
         columns = (Cells(str(i), each, self.origin) for i, each in enumerate(self.flat().T, 1))
-        return Table(tuple(columns), self.origin, False, self.notes)
+        return Table(tuple(columns), self.origin, False, self.notes, self.labels)
 
 
 Source = Table | RawArray
+
+
+def as_path(data: Any) -> Path | None:
+    return Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

@@ -6,11 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
 from itertools import filterfalse, islice
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array, Floats
 from vicinal.base.errors import InputError
 from vicinal.base.wording import option
 from vicinal.data.columns.numbers import Numbers, other_kind_or_drop, wrong_kind
@@ -66,12 +65,11 @@ _SAMPLED_TEXTS = 500
 def _parse_date(text: str, day_first: bool, last_year: int = DateColumn.last_year) -> float | None:
     """Return seconds since 1970, or None if the text is no date. With no zone, it is in UTC."""
     try:
-        moment = _moment(text, day_first, last_year)
+        if moment := _moment(text, day_first, last_year):
+            return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
     except (KeyError, ValueError, OverflowError):
-        return None
-    if moment is None:
-        return None
-    return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
+        pass
+    return None
 
 
 def _parse_clock(text: str) -> float | None:
@@ -148,15 +146,15 @@ def holds_dates(cells: Cells) -> bool:
     return bool(sample) and len([*islice(others, len(sample) // 10 + 1)]) < 0.1 * len(sample)
 
 
-def holds_packed_dates(cells: Cells, numbers: Numbers) -> bool:
+def holds_packed_dates(numbers: Numbers) -> bool:
     """Recognize 20240131 under a heading that says it is a date."""
-    if not _DATE_HEADING.search(cells.name) or numbers.strays.any():
+    if not _DATE_HEADING.search(numbers.cells.name) or numbers.strays.any():
         return False
     distinct = np.unique(numbers.present())
     return all(each.is_integer() and looks_like_date(f"{each:.0f}") for each in distinct)
 
 
-def describe_dates(cells: Cells, notes: list[str]) -> tuple[DateColumn, NDArray[np.float64]]:
+def describe_dates(cells: Cells, notes: list[str]) -> tuple[DateColumn, Floats]:
     """Read the training rows' dates, and choose the parts of them that can tell rows apart."""
     codes, texts = _listed(cells)
     sample = [*islice(filterfalse(is_missing_number, texts), _SAMPLED_TEXTS)]
@@ -175,16 +173,15 @@ def describe_dates(cells: Cells, notes: list[str]) -> tuple[DateColumn, NDArray[
     return replace(column, parts=_parts(seconds[~np.isnan(seconds)], is_clock)), seconds
 
 
-def read_date_column(cells: Cells, column: DateColumn) -> NDArray[np.float64]:
+def read_date_column(cells: Cells, column: DateColumn) -> Floats:
     """Read new cells of a known date column, as seconds."""
     return _seconds(cells, *_listed(cells), column)[1]
 
 
-def date_features(seconds: NDArray[np.float64], column: DateColumn) -> list[NDArray[np.float64]]:
+def date_features(seconds: Floats, column: DateColumn) -> list[Floats]:
     """A cycle is a point on a circle, so that 23:59 lies next to 00:01."""
     features = []
-    for part in column.parts:
-        cycle, _, wave = part.rpartition(" ")
+    for cycle, _, wave in (part.rpartition(" ") for part in column.parts):
         if cycle:
             phase = seconds % _PERIODS[cycle] / _PERIODS[cycle]
             # Rounded, so that equal phases are equal and sin(pi) is no tiny signal to scale up.
@@ -202,11 +199,11 @@ def _listed(cells: Cells) -> Distinct:
     return cells.distinct()
 
 
-def _order(cells: Cells, codes: NDArray[Any], texts: list[str], known: str) -> str:
+def _order(cells: Cells, codes: Array, texts: list[str], known: str) -> str:
     """Settle whether the day or the month comes first, or refuse to guess."""
     figures = ((code, pair) for code, text in enumerate(texts) if (pair := _day_and_month(text)))
-    if (said := cells.origin.file_format.day_first) is not None and next(figures, None):
-        return "dmy" if said else "mdy"
+    if (day_first := cells.origin.file_format.day_first) is not None and next(figures, None):
+        return "dmy" if day_first else "mdy"
     if known:
         return known
     pairs = dict(figures)
@@ -223,8 +220,8 @@ def _order(cells: Cells, codes: NDArray[Any], texts: list[str], known: str) -> s
 
 
 def _seconds(
-    cells: Cells, codes: NDArray[Any], texts: list[str], column: DateColumn, cure: str = ""
-) -> tuple[DateColumn, NDArray[np.float64]]:
+    cells: Cells, codes: Array, texts: list[str], column: DateColumn, hint: str = ""
+) -> tuple[DateColumn, Floats]:
     """Give the column with the order of its day and month, and its cells as seconds."""
     first = next(filter(None, texts), "")
     if _ISO_WITHOUT_ZONE.fullmatch(first) and {*map(len, texts)} <= {0, len(first)}:
@@ -252,12 +249,12 @@ def _seconds(
             )
         kind, example = ("time", "14:30") if column.is_clock else ("date", "2024-01-31")
         raise InputError(
-            f"{cell} where a {kind} belongs. Write it as in {example} or leave it empty{cure}."
+            f"{cell} where a {kind} belongs. Write it as in {example} or leave it empty{hint}."
         )
     return column, np.array(parsed, np.float64)[codes]
 
 
-def _parts(seconds: NDArray[np.float64], is_clock: bool) -> tuple[str, ...]:
+def _parts(seconds: Floats, is_clock: bool) -> tuple[str, ...]:
     """A cycle counts if the dates go round it, and at a finer step than its own."""
     days = np.unique(seconds // _DAY)
     span, step = days[-1] - days[0], np.median(np.diff(days)) if len(days) > 1 else np.inf

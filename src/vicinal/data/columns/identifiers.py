@@ -3,11 +3,10 @@
 import re
 from collections.abc import Sequence, Set
 from hashlib import blake2b
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.data.columns.numbers import Numbers, are_whole
 from vicinal.data.spelling import is_missing, value_key
 from vicinal.data.table import Cells
@@ -34,7 +33,7 @@ def is_identifier_heading(name: str) -> bool:
 
 
 def is_text_identifier(
-    name: str, sample: Sequence[str], n_distinct: int, n_present: int, leads_unnamed: bool
+    name: str, sample: Sequence[str], n_distinct: int, n_present: int, is_first: bool
 ) -> bool:
     """Tell whether texts name their rows. With few values, even store_id is a useful category."""
     if n_distinct < _FEWEST:
@@ -42,14 +41,14 @@ def is_text_identifier(
     # However many rows each patient has, the model is meant for other patients.
     if _SUBJECT_HEADING.fullmatch(name) and all(re.search(r"\d", text) for text in sample):
         return True
-    if is_identifier_heading(name) or (leads_unnamed and all(map(_CODE.fullmatch, sample))):
+    if is_identifier_heading(name) or (is_first and all(map(_CODE.fullmatch, sample))):
         return n_distinct >= 0.02 * n_present
     return n_distinct >= 0.8 * n_present
 
 
-def sign_of_codes(cells: Cells, numbers: Numbers) -> str | None:
+def sign_of_codes(numbers: Numbers) -> str | None:
     """Say what shows that whole numbers name things, and so have no order or distance."""
-    present, name = numbers.present(), cells.name
+    cells, present, name = numbers.cells, numbers.present(), numbers.cells.name
     is_whole = cells.given_as == "integer" or are_whole(present)
     if not is_whole or _restarts_a_count(name, present):
         return None
@@ -72,7 +71,7 @@ def has_leading_zeros(cells: Cells, digits: int) -> bool:
     return any(text[:1] == "0" and len(text) >= digits and text.isdigit() for text in texts)
 
 
-def are_long_codes(whole_numbers: NDArray[np.float64]) -> bool:
+def are_long_codes(whole_numbers: Floats) -> bool:
     """Recognize numbers of one length, nine digits or more, that are all different and not round.
 
     Beyond 15 digits a float would merge some, so there they may also repeat.
@@ -94,7 +93,7 @@ def _are_unix_times(low: float, high: float) -> bool:
     return any(first < low / unit and high / unit < last for unit in (1, 1e3, 1e6, 1e9))
 
 
-def _are_round(distinct: NDArray[np.float64]) -> bool:
+def _are_round(distinct: Floats) -> bool:
     return bool(np.bincount((distinct % 10).astype(np.int64)).max() > 0.3 * len(distinct))
 
 
@@ -102,7 +101,7 @@ def recur(n_distinct: int, n_present: int) -> bool:
     return n_distinct < 0.98 * n_present
 
 
-def _restarts_a_count(name: str, whole_numbers: NDArray[np.float64]) -> bool:
+def _restarts_a_count(name: str, whole_numbers: Floats) -> bool:
     """Recognize a position, such as each customer's first, second and third order."""
     if not _COUNTER_HEADING.fullmatch(name) or whole_numbers.min() not in (0, 1):
         return False
@@ -110,7 +109,7 @@ def _restarts_a_count(name: str, whole_numbers: NDArray[np.float64]) -> bool:
     return bool(np.count_nonzero(np.diff(whole_numbers) == 1) > len(np.unique(whole_numbers)))
 
 
-def is_row_number(whole_numbers: NDArray[np.float64]) -> bool:
+def is_row_number(whole_numbers: Floats) -> bool:
     if len(whole_numbers) < _FEWEST or whole_numbers[0] not in (0, 1):
         return False
     if whole_numbers[-1] < len(whole_numbers) - 1:
@@ -120,7 +119,7 @@ def is_row_number(whole_numbers: NDArray[np.float64]) -> bool:
     return bool((steps > 0).all() and (steps == 1).mean() >= 0.9)
 
 
-def are_serial_numbers(whole_numbers: NDArray[np.float64]) -> bool:
+def are_serial_numbers(whole_numbers: Floats) -> bool:
     """Recognize long numbers that were handed out, not measured.
 
     A count or a weight repeats about as often as its neighboring values are close, and a price
@@ -138,7 +137,7 @@ def are_serial_numbers(whole_numbers: NDArray[np.float64]) -> bool:
     return bool(n_repeats >= _FEWEST and n_repeats > 10 * by_chance)
 
 
-def group_codes(cells: Cells, known: Set[int] = frozenset()) -> NDArray[np.int64]:
+def group_codes(cells: Cells, known: Set[int] = frozenset()) -> Integers:
     """Hash each value, so that codes agree between files. A missing cell is a group of one.
 
     `known` holds the codes of groups from another file, which may have other leading zeros.
@@ -146,9 +145,7 @@ def group_codes(cells: Cells, known: Set[int] = frozenset()) -> NDArray[np.int64
     return value_codes(*cells.distinct(), known)
 
 
-def value_codes(
-    positions: NDArray[Any], texts: Sequence[str], known: Set[int] = frozenset()
-) -> NDArray[np.int64]:
+def value_codes(positions: Array, texts: Sequence[str], known: Set[int] = frozenset()) -> Integers:
     """The same, for cells that are given as positions among their distinct `texts`."""
     codes = np.array([_code(value_key(text), known) for text in texts], np.int64)[positions]
     missing = np.array([is_missing(text) for text in texts])[positions]

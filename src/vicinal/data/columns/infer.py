@@ -6,14 +6,13 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array
 from vicinal.base.errors import InputError
 from vicinal.base.wording import option
 from vicinal.data.columns import dates, identifiers
 from vicinal.data.columns.numbers import (
     Numbers,
-    accept_numbers,
     are_whole,
     other_kind_or_drop,
     read_number_column,
@@ -44,7 +43,7 @@ class Reading(NamedTuple):
     """How a column is read, and its numbers, level numbers, seconds, texts or vectors."""
 
     column: Column
-    values: NDArray[Any]
+    values: Array
 
 
 class Dropped(NamedTuple):
@@ -54,34 +53,33 @@ class Dropped(NamedTuple):
     repeats: bool = False
 
 
-def interpret(cells: Cells, notes: list[str], leads_unnamed: bool = False) -> Reading | Dropped:
+def interpret(cells: Cells, notes: list[str], is_first: bool = False) -> Reading | Dropped:
     """Decide what a column holds, or drop it with the reason. No note quotes a cell.
 
-    `leads_unnamed` marks the first column of a file with no header, where identifiers usually are.
+    `is_first` marks the first column of a file with no header, where identifiers usually are.
     """
     if width := vector_width(cells):
         return _varying(Reading(VectorColumn(cells.name, width), read_vectors(cells, width)))
     if dates.holds_dates(cells):
         return _varying(read_as(cells, "date", notes))
     numbers = read_numbers(cells) if _may_hold_numbers(cells) else None
-    if numbers and numbers.is_number_column and not cells.declared_category:
-        if dates.holds_packed_dates(cells, numbers):
+    is_numeric = numbers is not None and numbers.is_number_column
+    override = f"{option('kinds', {cells.name: 'number'})} overrides that."
+    if numbers and is_numeric and not cells.declared_category:
+        if dates.holds_packed_dates(numbers):
             return _varying(read_as(cells, "date", notes))
-        if not (sign := identifiers.sign_of_codes(cells, numbers)):
-            return _interpret_numbers(cells, numbers, notes, leads_unnamed)
+        if not (sign := identifiers.sign_of_codes(numbers)):
+            return _interpret_numbers(numbers, notes, is_first)
         if sign != "heading":
-            note_column(notes, f"{sign} were read as codes", cells.name, hint=_as_numbers(cells))
-    reading = _interpret_text(
-        cells, notes, leads_unnamed, bool(numbers and numbers.is_number_column)
-    )
-    if numbers and not numbers.is_number_column and numbers.share() >= 0.5:
-        if identifiers.is_identifier_heading(cells.name):
-            return reading
+            note_column(notes, f"{sign} were read as codes", cells.name, hint=override)
+    reading = _interpret_text(cells, notes, is_first, is_numeric)
+    is_partly_numeric = numbers is not None and not is_numeric and numbers.share() >= 0.5
+    if numbers and is_partly_numeric and not identifiers.is_identifier_heading(cells.name):
         lead, place = "Lists such as 1,3 and limits such as <5 were not read as numbers", ""
         if numbers.strays.any():
             lead = "Numbers mixed with other text were not read as numbers"
             place = f"{cells.origin.unit} {cells.origin.lines[numbers.strays.argmax()]}"
-        note_column(notes, lead, cells.name, place, _as_numbers(cells))
+        note_column(notes, lead, cells.name, place, override)
         # Amounts with words among them recur by chance, which ties no rows together.
         return Dropped(reading.reason) if isinstance(reading, Dropped) else reading
     return reading
@@ -102,11 +100,11 @@ def read_as(cells: Cells, kind: Kind, notes: list[str]) -> Reading:
         return Reading(*dates.describe_dates(cells, notes))
     if not (numbers := read_numbers(cells)).share():
         raise wrong_kind(cells, "number")
-    numbers = accept_numbers(cells, numbers, notes, None)
+    numbers = numbers.accepted(notes, None)
     return Reading(numbers.column, numbers.values)
 
 
-def read_column(cells: Cells, column: Column) -> NDArray[Any]:
+def read_column(cells: Cells, column: Column) -> Array:
     """Read new cells as a known column. No cell's value depends on the others."""
     if isinstance(column, NumberColumn):
         return read_number_column(cells, column)
@@ -154,21 +152,19 @@ def _is_amount(text: str) -> bool:
     return bool(re.match(r"\W{0,3}\d", text) or parse_numeral(text) or parse_duration(text))
 
 
-def _interpret_numbers(
-    cells: Cells, numbers: Numbers, notes: list[str], leads_unnamed: bool
-) -> Reading | Dropped:
-    numbers = accept_numbers(cells, numbers, notes, other_kind_or_drop())
+def _interpret_numbers(numbers: Numbers, notes: list[str], is_first: bool) -> Reading | Dropped:
+    numbers = numbers.accepted(notes, other_kind_or_drop())
     present = numbers.present()
-    if not numbers.column.unit and (cells.given_as == "integer" or are_whole(present)):
+    if not numbers.column.unit and (numbers.cells.given_as == "integer" or are_whole(present)):
         if identifiers.is_row_number(present):
             return Dropped("row number")
-        if leads_unnamed and identifiers.are_serial_numbers(present):
+        if is_first and identifiers.are_serial_numbers(present):
             return Dropped("identifier", identifiers.recur(len(np.unique(present)), len(present)))
     return _varying(Reading(numbers.column, numbers.values))
 
 
 def _interpret_text(
-    cells: Cells, notes: list[str], leads_unnamed: bool, are_codes: bool
+    cells: Cells, notes: list[str], is_first: bool, are_codes: bool
 ) -> Reading | Dropped:
     sample, n_distinct, n_present = _count_distinct(cells)
     if not n_present:
@@ -179,7 +175,7 @@ def _interpret_text(
             note_column(notes, lead, cells.name, hint="Write any amounts as plain numbers.")
         elif _is_free_text(sample, n_distinct, n_present):
             return read_as(cells, "text", notes)
-    if identifiers.is_text_identifier(cells.name, sample, n_distinct, n_present, leads_unnamed):
+    if identifiers.is_text_identifier(cells.name, sample, n_distinct, n_present, is_first):
         return Dropped("identifier", identifiers.recur(n_distinct, n_present))
     return _varying(read_as(cells, "category", notes))
 
@@ -200,7 +196,7 @@ def _count_distinct(cells: Cells) -> tuple[list[str], int, int]:
     return present, len({*values.tolist()}), len(values)
 
 
-def _level_numbers(texts: list[str], column: CategoryColumn) -> NDArray[np.int32]:
+def _level_numbers(texts: list[str], column: CategoryColumn) -> Array:
     levels = {level: number for number, level in enumerate(column.levels)}
     # A spreadsheet or a frame turns the code 02134 into 2134, and pandas turns NA into nothing.
     changed = {level.lstrip("0") or "0": n for level, n in levels.items() if level.isdigit()}
@@ -210,19 +206,14 @@ def _level_numbers(texts: list[str], column: CategoryColumn) -> NDArray[np.int32
     return np.array([changed.get(text, UNKNOWN) if n is None else n for text, n in found], np.int32)
 
 
-def _as_numbers(cells: Cells) -> str:
-    return f"{option('kinds', {cells.name: 'number'})} overrides that."
-
-
 def _is_free_text(sample: list[str], n_distinct: int, n_present: int) -> bool:
     if n_distinct < _FEWEST_TEXTS:
         return False
     joined = "".join(sample)
     # In scripts that leave no spaces, about three characters make a word.
     words = 1 + (joined.count(" ") + _UNSPACED.subn("", joined)[1] / 3) / len(sample)
-    return (words >= 3 and n_distinct >= n_present / 2) or (
-        words >= 6 and n_distinct >= _MANY_TEXTS
-    )
+    mostly_differ, are_many = n_distinct >= n_present / 2, n_distinct >= _MANY_TEXTS
+    return (words >= 3 and mostly_differ) or (words >= 6 and are_many)
 
 
 def _varying(reading: Reading) -> Reading | Dropped:

@@ -2,28 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import filterfalse, islice
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats
+from vicinal.base.arrays import Array, Floats, Mask
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, option
-from vicinal.data.columns.numerals import (
-    CURRENCY,
-    SECONDS,
-    Numeral,
-    are_durations,
-    common_phrase,
-    fits_unit,
-    parse_duration,
-    parse_numeral,
-    parse_with_phrase,
-)
+from vicinal.data.columns import numerals as syntax
+from vicinal.data.columns.numerals import CURRENCY, SECONDS, Numeral, fits_unit, parse_numeral
 from vicinal.data.dataset import NumberColumn
 from vicinal.data.notes import note_column
 from vicinal.data.spelling import is_missing_number
@@ -51,19 +41,20 @@ _RANGES_BELOW, _RANGES_ABOVE = 1, 3
 
 
 class Numbers(NamedTuple):
-    """A column read as numbers. Missing cells and `strays`, which are no numbers, are NaN.
+    """Cells read as numbers. Missing cells and `strays`, which are no numbers, are NaN.
 
-    `is_number_column` says that the cells are meant as numbers, so any stray is a mistake.
-    `doubtful` is a row whose decimal mark is open. `remarks` say what was assumed, and
-    `could_be_labels` that some cells are like 5G or 3+.
+    `is_number_column` means that the cells are meant as numbers, so any stray is a mistake.
+    `ambiguous_row` is a row whose decimal mark is not settled. `assumptions` holds the lead and
+    hint of a note for each. The numbers `could_be_labels` if some cells are like 5G or 3+.
     """
 
+    cells: Cells
     column: NumberColumn
     values: Floats
-    strays: NDArray[np.bool_]
+    strays: Mask
     is_number_column: bool
-    doubtful: int | None = None
-    remarks: tuple[tuple[str, str], ...] = ()
+    ambiguous_row: int | None = None
+    assumptions: Sequence[tuple[str, str]] = ()
     could_be_labels: bool = False
 
     def present(self) -> Floats:
@@ -75,63 +66,72 @@ class Numbers(NamedTuple):
         numbers = len(self.present())
         return numbers / max(1, numbers + int(self.strays.sum()))
 
+    def check(self, hint: str | None) -> None:
+        """Refuse an ambiguous decimal mark and an infinity, and with a `hint` any stray too."""
+        cite, unit = self.cells.cite, self.column.unit
+        if hint is not None and self.strays.any():
+            others = np.count_nonzero(self.strays) - 1
+            raise InputError(
+                f"{cite(self.strays.argmax())} where a number{f' in {unit}' * bool(unit)} "
+                f"belongs{f', and {others:,} more like it' * bool(others)}. Write a number or "
+                f"leave the cell empty{hint}. {option('missing')} names a code for missing values."
+            )
+        if self.ambiguous_row is not None:
+            raise InputError(
+                f"{cite(self.ambiguous_row)}, and it is ambiguous whether that mark starts "
+                f"decimals or groups thousands. Name the decimal mark with {option('decimal')}."
+            )
+        if (infinite := np.isinf(self.values)).any():
+            raise InputError(
+                f"{cite(infinite.argmax())}, which is infinite. "
+                "Write a finite number, or leave the cell empty."
+            )
+
+    def accepted(self, notes: list[str], hint: str | None) -> "Numbers":
+        """Accept training cells. Strays are refused with the `hint`, or else count as missing."""
+        self.check(hint)
+        name, codes = self.cells.name, self.missing_codes()
+        for lead, override in self.assumptions:
+            note_column(notes, lead, name, hint=override)
+        if n_words := np.count_nonzero(self.strays):
+            note_column(notes, "Words count as missing values", name, counted(n_words, "row"))
+        if missing := tuple(repr(code).removesuffix(".0") for code in codes):
+            count = counted(np.isin(self.values, codes).sum(), "row")
+            lead = "Outlying codes count as missing values"
+            override = f"{option('missing', '')} keeps them as numbers."
+            note_column(notes, lead, name, f"{' or '.join(missing)} in {count}", override)
+        column = replace(self.column, words_are_missing=bool(n_words), missing=missing)
+        return self._replace(column=column, values=without_codes(self.values, codes))
+
+    def missing_codes(self) -> list[float]:
+        """Find codes such as -9999 that lie far from the other values, or alone below 0."""
+        if self.cells.origin.file_format.missing == ():
+            return []
+        extremes = [np.fmin.reduce(self.values), np.fmax.reduce(self.values)]
+        if not any(map(looks_like_code, extremes)):
+            return []
+        # A part of the values has a smaller range, so a code that is near those is near them all.
+        part = np.append(self.values[:: 1 + len(self.values) // 1000], extremes)
+        return [] if _far_codes(part) == [] else _far_codes(self.values) or []
+
 
 def read_numbers(cells: Cells, known: NumberColumn | None = None) -> Numbers:
     """Read cells as a `known` column was read, or else decide from all of them how to."""
-    cells = cells.also_missing(known.missing if known else None)
+    cells = cells.also_missing(known.missing if known else ())
     numbers = _plain_numbers(cells, known) or _written_numbers(cells, known)
     codes = map(parse_numeral, cells.origin.file_format.missing or ())
     values = [code.point or code.comma or 0 for code in codes if code]
     return numbers._replace(values=without_codes(numbers.values, values))
 
 
-def accept_numbers(cells: Cells, numbers: Numbers, notes: list[str], cure: str | None) -> Numbers:
-    """Accept training cells as numbers. Strays are refused with the `cure`, or else missing."""
-    check_numbers(cells, numbers, cure)
-    for lead, hint in numbers.remarks:
-        note_column(notes, lead, cells.name, hint=hint)
-    column = replace(numbers.column, words_are_missing=bool(numbers.strays.any()))
-    if column.words_are_missing:
-        count = counted(numbers.strays.sum(), "row")
-        note_column(notes, "Words count as missing values", cells.name, count)
-    if codes := missing_codes(cells, numbers):
-        column = replace(column, missing=tuple(repr(code).removesuffix(".0") for code in codes))
-        count = counted(np.isin(numbers.values, codes).sum(), "row")
-        detail = f"{' or '.join(column.missing)} in {count}"
-        hint = f"{option('missing', '')} keeps them as numbers."
-        note_column(notes, "Outlying codes count as missing values", cells.name, detail, hint)
-    return numbers._replace(column=column, values=without_codes(numbers.values, codes))
-
-
 def read_number_column(cells: Cells, column: NumberColumn) -> Floats:
     """Read new cells of a known number column."""
     numbers = read_numbers(cells, column)
     unit = f"in {column.unit}" if column.unit else "with no unit"
-    cure = f", as the training rows had numbers {unit}"
-    check_numbers(cells, numbers, None if column.words_are_missing else cure)
+    numbers.check(
+        None if column.words_are_missing else f", as the training rows had numbers {unit}"
+    )
     return numbers.values
-
-
-def check_numbers(cells: Cells, numbers: Numbers, cure: str | None) -> None:
-    """Refuse an open decimal mark and an infinity, and strays if there is a `cure` to add."""
-    if cure is not None and numbers.strays.any():
-        others, unit = np.count_nonzero(numbers.strays) - 1, numbers.column.unit
-        raise InputError(
-            f"{cells.cite(numbers.strays.argmax())} where a number{f' in {unit}' * bool(unit)} "
-            f"belongs{f', and {others:,} more like it' * bool(others)}. "
-            f"Write a number or leave the cell empty{cure}. "
-            f"{option('missing')} names a code for no value."
-        )
-    if numbers.doubtful is not None:
-        raise InputError(
-            f"{cells.cite(numbers.doubtful)}, and its column does not settle whether that mark "
-            f"starts decimals or groups thousands. Name the decimal mark with {option('decimal')}."
-        )
-    if (infinite := np.isinf(numbers.values)).any():
-        raise InputError(
-            f"{cells.cite(infinite.argmax())}, which is infinite. "
-            "Write a finite number, or leave the cell empty."
-        )
 
 
 def wrong_kind(cells: Cells, kind: str) -> InputError:
@@ -142,21 +142,7 @@ def wrong_kind(cells: Cells, kind: str) -> InputError:
 
 def other_kind_or_drop() -> str:
     """End the message about a cell that does not fit its column."""
-    return (
-        f", or set the column's kind with {option('kinds')} or leave it out with {option('drop')}"
-    )
-
-
-def missing_codes(cells: Cells, numbers: Numbers) -> list[float]:
-    """Find codes such as -9999 that lie far outside the other values, or below 0 where none do."""
-    if cells.origin.file_format.missing == ():
-        return []
-    extremes = [np.fmin.reduce(numbers.values), np.fmax.reduce(numbers.values)]
-    if not any(map(looks_like_code, extremes)):
-        return []
-    # A part of the values has a smaller range, so a code that is near those is near them all.
-    part = np.append(numbers.values[:: 1 + len(numbers.values) // 1000], extremes)
-    return [] if _far_codes(part) == [] else _far_codes(numbers.values) or []
+    return f", or set the column's kind with {option('kinds')} or drop it with {option('drop')}"
 
 
 def _far_codes(numbers: Floats) -> list[float] | None:
@@ -175,7 +161,7 @@ def looks_like_code(value: float) -> bool:
     return bool(_MISSING_CODE.fullmatch(f"{value:.7g}" if abs(value) < 1e6 else f"{value:.15g}"))
 
 
-def without_codes(values: NDArray[Any], codes: Sequence[Any]) -> NDArray[Any]:
+def without_codes(values: Array, codes: Sequence[Any]) -> Array:
     # A code such as -999.9 has other last digits once it has been a float32.
     narrowed = [float(np.float32(code)) for code in codes if 1e-30 < abs(code) < 3e38 and code % 1]
     return np.where(np.isin(values, [*codes, *narrowed]), np.nan, values) if codes else values
@@ -183,49 +169,46 @@ def without_codes(values: NDArray[Any], codes: Sequence[Any]) -> NDArray[Any]:
 
 def _plain_numbers(cells: Cells, known: NumberColumn | None) -> Numbers | None:
     """Convert the usual column at C speed, or return None if it needs a closer look."""
-    said = cells.origin.file_format.decimal
     if known and not fits_unit("", known.unit):
         return None
+    decimal = cells.origin.file_format.decimal
     if cells.is_numeric:
         values = cells.values.astype(np.float64, copy=False)
-        has_point = cells.values.dtype.kind == "f" and not (
-            cells.given_as == "integer" or are_whole(values)
-        )
+        is_float = cells.values.dtype.kind == "f" and cells.given_as != "integer"
+        mark = "." * (is_float and not are_whole(values))
     else:
-        positions, texts = (
-            (cells.stored, cells.levels) if cells.levels else (slice(None), cells.texts().tolist())
-        )
+        texts = cells.levels or cells.texts().tolist()
         try:
-            values = _floats(texts)
+            values, joined = _floats(texts), " ".join(texts)
         except ValueError:
-            return _with_decimal_commas(cells, known, texts, positions)
-        values, joined = values[positions], " ".join(texts)
-        has_point = "." in joined
-        if "_" in joined:  # Python reads the code 1_2 as twelve.
-            return None
-        groups = said == "," or (known and known.thousands == ".")
-        if has_point and (groups or not SHOWS_POINT.search(joined)):
-            return None
-    column = _with_marks(NumberColumn(cells.name), said or ".", ".," if said else "." * has_point)
-    return Numbers(column, values, np.zeros(len(values), bool), not np.isnan(values).all())
+            if not (with_points := _decimal_commas_as_points(texts, cells, known)):
+                return None
+            values, mark = _floats(with_points), ","
+        else:
+            mark = "." * ("." in joined)
+            groups = decimal == "," or (known and known.thousands == ".")
+            # Python reads the code 1_2 as twelve.
+            if "_" in joined or (mark and (groups or not SHOWS_POINT.search(joined))):
+                return None
+        values = values[cells.stored] if cells.levels else values
+    column = _with_marks(NumberColumn(cells.name), decimal or mark or ".", cells, mark)
+    return Numbers(cells, column, values, np.zeros(len(values), bool), not np.isnan(values).all())
 
 
-def _with_decimal_commas(
-    cells: Cells, known: NumberColumn | None, texts: list[str], positions: Any
-) -> Numbers | None:
-    """Convert numbers such as -1,5 as quickly, where the comma is beyond doubt."""
-    said, lines = cells.origin.file_format, "\n".join([*texts, ""])
+def _decimal_commas_as_points(
+    texts: list[str], cells: Cells, known: NumberColumn | None
+) -> list[str] | None:
+    """Rewrite numbers such as -1,5 all at once, where the comma is certainly a decimal mark."""
+    options, lines = cells.origin.file_format, "\n".join([*texts, ""])
     if (
-        (said.decimal or (known.decimal if known else ",")) != ","
-        or "," in "".join(said.missing or ())
+        (options.decimal or (known.decimal if known else ",")) != ","
+        or "," in "".join(options.missing or ())
         or not (_COMMA_LINES.fullmatch(lines) and _SHOWS_COMMA.search(lines))
-        or len(with_points := lines.replace(",", ".").splitlines()) != len(texts)
         or _are_ticked_boxes(texts)
     ):
         return None
-    values = _floats(with_points)[positions]
-    column = _with_marks(NumberColumn(cells.name), ",", ".," if said.decimal else ",")
-    return Numbers(column, values, np.zeros(len(values), bool), is_number_column=True)
+    with_points = lines.replace(",", ".").splitlines()
+    return with_points if len(with_points) == len(texts) else None
 
 
 def _floats(texts: list[str]) -> Floats:
@@ -244,71 +227,54 @@ def are_whole(values: Floats) -> bool:
 def _written_numbers(cells: Cells, known: NumberColumn | None) -> Numbers:
     """Read each distinct text as a numeral, and settle the column's unit and decimal mark."""
     positions, texts = cells.distinct()
-    parsed = _numerals(texts, known)
-    fitting, unit, remarks = _in_one_unit(texts, parsed, known)
+    phrase = known.unit if known else syntax.common_phrase(texts)
+    parsed = [parse_numeral(text) or syntax.parse_with_phrase(text, phrase) for text in texts]
+    units, assumptions = Counter(each.unit for each in parsed if each), []
+    unit = known.unit if known else _commonest_unit(units)
+    fitting = [each if each and fits_unit(each.unit, unit) else None for each in parsed]
+    strays = np.flatnonzero(_strays(texts, fitting)).tolist()
+    if known:
+        for i in strays:
+            duration = syntax.parse_duration(texts[i]) if unit == SECONDS else None
+            fitting[i] = duration or _BOOLEANS.get(texts[i].casefold())
+    elif strays and syntax.are_durations([*filterfalse(is_missing_number, texts)]):
+        fitting, unit = [*map(syntax.parse_duration, texts)], SECONDS
+        assumptions.append(("Durations were read as seconds", ""))
     numerals = [each for each in fitting if each]
+    marks = "".join({each.marks for each in numerals})
+    if "," in marks and not cells.origin.file_format.decimal and not _shown_marks(numerals):
+        override = f"{option('decimal', ',')} reads them as decimal marks."
+        assumptions.append(("Commas were read as thousands separators", override))
+    if any(each.is_limit for each in numerals):
+        assumptions.append(("Limits such as <5 or 5+ were read as plain numbers", ""))
     decimals = {mark: _decimal_mark(mark, numerals, cells, known) for mark in (".", ",")}
-    values, doubtful = np.full(len(texts), np.nan), np.zeros(len(texts), bool)
+    values, ambiguous = np.full(len(texts), np.nan), np.zeros(len(texts), bool)
     for i, each in enumerate(fitting):
         if each:
             decimal = decimals[each.marks] if each.is_ambiguous else None
             values[i] = each.comma if each.point is None or decimal == "," else each.point
-            doubtful[i] = each.is_ambiguous and decimal is None
-    said, marks = cells.origin.file_format.decimal, "".join({each.marks for each in numerals})
+            ambiguous[i] = each.is_ambiguous and decimal is None
     column, decimal = NumberColumn(cells.name, unit), decimals[marks[:1] or "."]
     numbers = Numbers(
-        _with_marks(column, decimal, ".," if said else marks) if decimal else column,
+        cells,
+        _with_marks(column, decimal, cells, marks) if decimal else column,
         values[positions],
         _strays(texts, fitting)[positions],
         is_number_column=False,
-        doubtful=int(doubtful[positions].argmax()) if doubtful.any() else None,
-        remarks=(*remarks, *_assumptions(cells, numerals)),
+        ambiguous_row=int(ambiguous[positions].argmax()) if ambiguous.any() else None,
+        assumptions=tuple(assumptions),
         could_be_labels=any(each.is_limit or each.could_be_code for each in numerals),
     )
-    is_number_column = not _are_ticked_boxes(texts) and _is_number_column(
-        numbers, len(numerals), _count_units(parsed), int(_strays(texts, parsed).sum())
-    )
+    if _are_ticked_boxes(texts):
+        return numbers
+    n_words = int(_strays(texts, parsed).sum())
+    is_number_column = _is_number_column(numbers, len(numerals), units, n_words)
     return numbers._replace(is_number_column=is_number_column)
 
 
-def _numerals(texts: list[str], known: NumberColumn | None) -> list[Numeral | None]:
-    phrase = known.unit if known else common_phrase(texts)
-    return [parse_numeral(t) or (parse_with_phrase(t, phrase) if phrase else None) for t in texts]
-
-
-def _in_one_unit(
-    texts: list[str], parsed: list[Numeral | None], known: NumberColumn | None
-) -> tuple[list[Numeral | None], str, list[tuple[str, str]]]:
-    """Give the numerals that fit the column's unit, that unit, and any remark about it."""
-    unit = known.unit if known else _commonest_unit(_count_units(parsed))
-    fitting = [each if each and fits_unit(each.unit, unit) else None for each in parsed]
-    strays = np.flatnonzero(_strays(texts, fitting))
-    if known:
-        for i in strays:
-            duration = parse_duration(texts[i]) if unit == SECONDS else None
-            fitting[i] = duration or _BOOLEANS.get(texts[i].casefold())
-    elif len(strays) and are_durations([text for text in texts if not is_missing_number(text)]):
-        remark = "Durations were read as seconds", ""
-        return [parse_duration(text) for text in texts], SECONDS, [remark]
-    return fitting, unit, []
-
-
-def _strays(texts: list[str], numerals: list[Numeral | None]) -> NDArray[np.bool_]:
+def _strays(texts: list[str], numerals: list[Numeral | None]) -> Mask:
     pairs = zip(texts, numerals, strict=True)
     return np.array([not (numeral or is_missing_number(text)) for text, numeral in pairs], bool)
-
-
-def _count_units(numerals: list[Numeral | None]) -> Counter[str]:
-    return Counter(each.unit for each in numerals if each)
-
-
-def _assumptions(cells: Cells, numerals: list[Numeral]) -> Iterator[tuple[str, str]]:
-    has_commas = any("," in each.marks for each in numerals)
-    if has_commas and not cells.origin.file_format.decimal and not _shown_marks(numerals):
-        hint = f"{option('decimal', ',')} reads them as decimal marks."
-        yield "Commas were read as thousands separators", hint
-    if any(each.is_limit for each in numerals):
-        yield "Limits such as <5 or 5+ were read as plain numbers", ""
 
 
 def _is_number_column(numbers: Numbers, n_numerals: int, units: Counter[str], n_words: int) -> bool:
@@ -332,20 +298,15 @@ def _are_ticked_boxes(texts: Collection[str]) -> bool:
         return False
     answers = [*filterfalse(is_missing_number, texts)]
     lists = [[*map(int, text.split(","))] for text in answers if "," in text]
-    if (
-        len(lists) < 2
-        or any(len({*each}) < len(each) for each in lists)
-        or all(each[1:] == [5] for each in lists)
-    ):
+    has_repeats = any(len({*each}) < len(each) for each in lists)
+    if len(lists) < 2 or has_repeats or all(each[1:] == [5] for each in lists):
         return False
     options = {box for each in lists for box in each}
+    if {*map(str, options)} <= {*answers}:
+        return True
     are_counted = len(options) > 0.8 * (max(options) - min(options) + 1)
-    are_rising = (
-        all(each == sorted(each) for each in lists) and len({each[0] for each in lists}) > 1
-    )
-    return {*map(str, options)} <= {*answers} or (
-        are_counted and (are_rising or max(map(len, lists)) > 2)
-    )
+    are_rising = all(each == sorted(each) for each in lists) and len({e[0] for e in lists}) > 1
+    return are_counted and (are_rising or max(map(len, lists)) > 2)
 
 
 def shows_decimal_commas(texts: Collection[str]) -> bool:
@@ -369,11 +330,11 @@ def _shown_marks(numerals: Sequence[Numeral]) -> set[str]:
 def _decimal_mark(
     mark: str, numerals: Sequence[Numeral], cells: Cells, known: NumberColumn | None
 ) -> str | None:
-    """Give the decimal mark by which to read 1.234 or 1,234, or None if it is in doubt."""
+    """Give the decimal mark by which to read 1.234 or 1,234, or None if it is ambiguous."""
     origin, shown = cells.origin, _shown_marks(numerals)
-    if said := origin.file_format.decimal:
-        return said
-    usual = "." if mark in origin.usual_marks else None
+    if origin.file_format.decimal:
+        return origin.file_format.decimal
+    usual = "." if mark in origin.english_marks else None
     if known:
         # The other new rows can have a cell refused, but never give it another value.
         stored = {known.decimal: mark, known.thousands: _OTHER_MARK[mark]}.get(mark)
@@ -389,8 +350,8 @@ def _decimal_mark(
     return None if mark == "." and (groups or any(e.unit == "€" for e in numerals)) else usual
 
 
-def _with_marks(column: NumberColumn, decimal: str, used: str) -> NumberColumn:
-    thousands = _OTHER_MARK[decimal]
-    return replace(
-        column, decimal=decimal * (decimal in used), thousands=thousands * (thousands in used)
-    )
+def _with_marks(column: NumberColumn, decimal: str, cells: Cells, used: str) -> NumberColumn:
+    """Record the marks that the cells used, or both if the user named the decimal mark."""
+    used = ".," if cells.origin.file_format.decimal else used
+    other = _OTHER_MARK[decimal]
+    return replace(column, decimal=decimal * (decimal in used), thousands=other * (other in used))

@@ -30,6 +30,7 @@ _DURATION = re.compile(
     rf"(?:{_AMOUNT} ?s(?:ecs?|econds?)?)?)"
 )
 _ALMOST_A_NUMBER = re.compile(r"\W{0,2}\d[\W\d]{0,20}(?:[^\W\d]{1,3}[\W\d]{1,6}){0,2}[^\W\d]{0,4}")
+_WITH_PHRASE = re.compile(r"\W{0,3}\d[\d.,]* ?([^\d.,].{1,24})")
 _SHORT_UNIT = re.compile(r"(?i)\d ?[hs:]|min")
 _SECONDS_IN = (86_400, 3600, 60, 1, 3600, 60, 1)
 _TYPOGRAPHY = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
@@ -100,16 +101,16 @@ def are_durations(texts: Sequence[str]) -> bool:
 def common_phrase(texts: Sequence[str]) -> str:
     """Find the words that follow the number in each of many cells, as in 12 sq ft or 8.3/10."""
     present = [text for text in texts if not is_missing_number(text)]
-    parts = (
-        re.fullmatch(r"\W{0,3}\d[\d.,]* ?([^\d.,].{1,24})", present[0]) if present[10:] else None
-    )
+    parts = _WITH_PHRASE.fullmatch(present[0]) if present[10:] else None
     return parts[1] if parts and all(text.endswith(parts[1]) for text in present) else ""
 
 
 def parse_with_phrase(text: str, unit: str) -> Numeral | None:
     """Read a number before a phrase. A stored `unit` also has any currency sign in front."""
-    phrase = CURRENCY.sub("", unit, count=1) if CURRENCY.match(unit) else unit
-    numeral = parse_numeral(text.removesuffix(phrase).rstrip()) if text.endswith(phrase) else None
+    phrase = unit[sign.end() :] if unit and (sign := CURRENCY.match(unit)) else unit
+    if not (unit and text.endswith(phrase)):
+        return None
+    numeral = parse_numeral(text.removesuffix(phrase).rstrip())
     return numeral and numeral._replace(unit=numeral.unit + phrase)
 
 

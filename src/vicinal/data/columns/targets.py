@@ -4,26 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import Any
 
 import numpy as np
 from numpy.dtypes import StringDType
-from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array, Floats, Integers, Mask
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted, listing, numbered, option
+from vicinal.base.wording import counted, listing, option
 from vicinal.data import limits
 from vicinal.data.columns.dates import holds_dates
 from vicinal.data.columns.identifiers import are_long_codes, has_leading_zeros
-from vicinal.data.columns.numbers import (
-    Numbers,
-    accept_numbers,
-    are_whole,
-    check_numbers,
-    missing_codes,
-    read_number_column,
-    read_numbers,
-)
+from vicinal.data.columns.numbers import Numbers, are_whole, read_number_column, read_numbers
 from vicinal.data.columns.numerals import look_like_numbers, parse_numeral
 from vicinal.data.columns.vectors import vector_width
 from vicinal.data.dataset import UNKNOWN, Label, Target, Task
@@ -37,73 +28,71 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
-def _guess_task(cells: Cells, notes: list[str]) -> Task:
-    """Take text, codes and a few whole numbers for classes, and other numbers for quantities."""
-    if cells.declared_category or cells.values.dtype.kind == "b":
-        return "classification"
-    numbers = read_numbers(cells)
-    present = numbers.present()
-    distinct = np.setdiff1d(present, missing_codes(cells, numbers))
-    are_many = len(distinct) > _MOST_NUMBERED_CLASSES
-    # Such a column passes as categories, but as a target it would make each amount a class.
-    if not (
-        numbers.is_number_column or (are_many and numbers.strays.any() and numbers.share() >= 0.5)
-    ):
-        if len(texts := cells.distinct()[1]) > _MOST_NUMBERED_CLASSES and not numbers.share():
-            _check_not_amounts(cells, texts)
-        return "classification"
-    check_numbers(cells, numbers, _as_classes())
-    if len(distinct) <= 2 or has_leading_zeros(cells, digits=2):
-        return "classification"
-    if numbers.could_be_labels and not are_many:
-        notes.append(_read_as_classes("amounts"))
-        return "classification"
-    if numbers.column.unit or not are_whole(distinct) or len(distinct) > len(present) / 2:
-        return "regression"
-    counts_up = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
-    if (counts_up and _CLASS_HEADINGS.search(cells.name)) or are_long_codes(present):
-        return "classification"
-    if not are_many:
-        notes.append(_read_as_classes("numbers"))
-    return "regression" if are_many else "classification"
-
-
-def read_training_targets(
-    cells: Cells, task: Task | None, notes: list[str]
-) -> tuple[Target, NDArray[np.bool_]]:
+def read_training_targets(cells: Cells, task: Task | None, notes: list[str]) -> tuple[Target, Mask]:
     """Decide how the target is read, all but its classes, and mark the rows that have one."""
     if vector_width(cells) and task != "classification":
         raise InputError(
             f"{cells.cite(0)}, a list of numbers, but a target is one class or number. "
             f"Choose another column with {option('target')}."
         )
-    target = Target(cells.name, task or _guess_task(cells, notes))
+    numbers, are_folders = read_numbers(cells), cells.origin.files is not None
+    codes = numbers.missing_codes()
+    target = Target(cells.name, task or _guess_task(numbers, codes, notes))
     if target.task == "regression":
-        numbers = read_numbers(cells)
-        if cells.origin.files is not None and numbers.strays.any():
+        if are_folders and numbers.strays.any():
             raise InputError(
-                f"The label {str(cells.values[numbers.strays.argmax()])!r} in {cells.origin.name} "
-                "is not a number. Name each folder by its quantity, or leave out "
-                f"{option('task', 'regression')}."
+                f"The label {cells.quoted(numbers.strays.argmax())} in {cells.origin.name} is not "
+                f"a number. Name each folder by its quantity, or omit {option('task', task)}."
             )
-        if small := [f"{code:g}" for code in missing_codes(cells, numbers) if 0 < code < 100]:
+        if small := [f"{code:g}" for code in codes if 0 < code < 100]:
             raise InputError(
                 f"The target {cells.name!r} holds {small[0]}, far above its other values. Give "
-                f"{option('missing', small[0])} if that stands for no value, or "
-                f"{option('missing', '')} if it is one."
+                f"{option('missing', small[0])} if that marks a missing value, or "
+                f"{option('missing', '')} if it is a real one."
             )
-        read = accept_numbers(cells, numbers, notes, _as_classes()).column
-        target = Target.of_numbers(read)
-    elif cells.origin.files is None and _has_negative_codes(cells, numbers := read_numbers(cells)):
-        target = replace(target, missing=accept_numbers(cells, numbers, notes, None).column.missing)
+        read = numbers.accepted(notes, _as_classes()).column
+        marks = read.decimal, read.thousands
+        target = Target(cells.name, "regression", (), read.unit, *marks, read.missing)
+    # A class 99 may well mean "other", but -99 does not.
+    elif numbers.is_number_column and max(codes, default=0) < 0 and not are_folders:
+        target = replace(target, missing=numbers.accepted(notes, None).column.missing)
     return target, labeled_rows(cells, target, notes)
 
 
-def labeled_rows(cells: Cells, target: Target, notes: list[str]) -> NDArray[np.bool_]:
+def _guess_task(numbers: Numbers, missing_codes: list[float], notes: list[str]) -> Task:
+    """Take text, codes and a few whole numbers for classes, and other numbers for quantities."""
+    cells, present = numbers.cells, numbers.present()
+    if cells.declared_category or cells.values.dtype.kind == "b":
+        return "classification"
+    distinct = np.setdiff1d(present, missing_codes)
+    are_many = len(distinct) > _MOST_NUMBERED_CLASSES
+    # Such a column passes as categories, but as a target it would make each amount a class.
+    are_mostly_amounts = are_many and numbers.strays.any() and numbers.share() >= 0.5
+    if not (numbers.is_number_column or are_mostly_amounts):
+        if len(texts := cells.distinct()[1]) > _MOST_NUMBERED_CLASSES and not numbers.share():
+            _check_not_amounts(cells, texts)
+        return "classification"
+    numbers.check(_as_classes())
+    if len(distinct) <= 2 or has_leading_zeros(cells, digits=2):
+        return "classification"
+    if are_many or not numbers.could_be_labels:
+        if numbers.column.unit or not are_whole(distinct) or len(distinct) > len(present) / 2:
+            return "regression"
+        counts_up = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
+        if (counts_up and _CLASS_HEADINGS.search(cells.name)) or are_long_codes(present):
+            return "classification"
+    if are_many:
+        return "regression"
+    override = f"{option('task', 'regression')} averages them."
+    notes.append(f"The target's numbers were read as classes. {override}")
+    return "classification"
+
+
+def labeled_rows(cells: Cells, target: Target, notes: list[str]) -> Mask:
     """Mark the rows that have a target, and note the others."""
     if target.task == "regression" or cells.is_numeric:
         numbers = read_numbers(cells, target.column)
-        check_numbers(cells, numbers, None)
+        numbers.check(None)
         labeled = ~np.isnan(numbers.values) | numbers.strays
     elif cells.origin.files is not None:
         labeled = cells.values != ""  # Nobody names a folder NA or null to say that it has no name.
@@ -118,17 +107,15 @@ def labeled_rows(cells: Cells, target: Target, notes: list[str]) -> NDArray[np.b
             "Give rows whose answers are known."
         )
     if absent := np.count_nonzero(~labeled):
-        where = numbered(cells.origin.unit, cells.origin.lines[~labeled].tolist())
-        notes.append(
-            f"Left out {counted(absent, 'row')} with no target in {cells.origin.name}: {where}."
-        )
+        where, rows = cells.origin.listed(cells.origin.lines[~labeled]), counted(absent, "row")
+        notes.append(f"Left out {rows} with no target in {cells.origin.name}: {where}.")
     return labeled
 
 
 def with_classes(target: Target, cells: Cells, notes: list[str], is_gallery: bool) -> Target:
     """Add the classes of a target column that has no missing cells.
 
-    A gallery is pictures or text files that are all trained on, so one of each class will do.
+    A gallery holds pictures or text files that are all trained on, so one of each class will do.
     """
     if target.task == "regression":
         if np.ptp(_read_quantities(cells, target)) == 0:
@@ -144,8 +131,17 @@ def with_classes(target: Target, cells: Cells, notes: list[str], is_gallery: boo
         classes = _text_classes(cells, notes)
     most = max(_MOST_NUMBERED_CLASSES, 0.8 * len(cells.values))
     too_many = len(classes) > most and not is_gallery
-    if cells.origin.files is not None:
-        _check_class_folders(cells, classes, too_many)
+    if cells.origin.files is not None and len(classes) < 2:
+        raise InputError(
+            f"{cells.origin.name} has only one class folder, {classes[0]!r}, so there is nothing "
+            "to learn. Give a folder that holds one for each class."
+        )
+    if cells.origin.files is not None and too_many:
+        raise InputError(
+            f"{cells.origin.name} has {len(cells.values):,} files in {len(classes):,} class "
+            "folders, so there is too little to learn each class from and test it on. Put several "
+            f"in each, or give others to {option('test')}."
+        )
     if len(classes) < 2:
         raise _single_value(cells, "class")
     if too_many:
@@ -158,16 +154,14 @@ def with_classes(target: Target, cells: Cells, notes: list[str], is_gallery: boo
     return replace(target, classes=tuple(classes))
 
 
-def read_with_new_classes(cells: Cells, target: Target) -> tuple[Target, NDArray[np.int64]]:
+def read_with_new_classes(cells: Cells, target: Target) -> tuple[Target, Integers]:
     """Read labels, and list the classes that only they have after the known ones, in their type."""
     codes, texts, found = _class_numbers(cells, target)
     classes, is_new = target.classes, found == UNKNOWN
     if not is_new.any():
         return target, found[codes]
-    as_text = Cells(cells.name, np.array(texts, StringDType())[codes], cells.origin).take(
-        is_new[codes]
-    )
-    new = sorted(_class_spellings(as_text, []), key=_class_order)
+    as_text = Cells(cells.name, np.array(texts, StringDType())[codes], cells.origin)
+    new = sorted(_class_spellings(as_text.take(is_new[codes]), []), key=_class_order)
     is_gallery = cells.origin.files is not None
     # As many new labels as there are classes, and no known one, are the classes in other words.
     is_recoded = all(is_new) and len(new) == len(classes) and not is_gallery
@@ -192,9 +186,7 @@ def read_with_new_classes(cells: Cells, target: Target) -> tuple[Target, NDArray
     return replace(target, classes=(*classes, *labels)), found[codes]
 
 
-def _class_numbers(
-    cells: Cells, target: Target
-) -> tuple[NDArray[Any], list[str], NDArray[np.int64]]:
+def _class_numbers(cells: Cells, target: Target) -> tuple[Array, list[str], Integers]:
     """Each cell's place among the distinct labels, those labels, and their class numbers."""
     if cells.values.dtype.kind == "f":  # As the classes went: float32 prints fewer digits.
         cells = replace(cells, stored=cells.values.astype(np.float64))
@@ -203,22 +195,22 @@ def _class_numbers(
     return codes, texts, np.array([UNKNOWN if n is None else n for n in found], np.int64)
 
 
-def read_targets(cells: Cells, target: Target, notes: list[str]) -> NDArray[Any]:
+def read_targets(cells: Cells, target: Target, notes: list[str]) -> Array:
     """Read a target column that has no missing cells. A class that is not listed is UNKNOWN."""
     if target.task == "regression":
         return _read_quantities(cells, target)
     codes, texts, known = _class_numbers(cells, target)
     if unseen := [text for text, number in zip(texts, known, strict=True) if number == UNKNOWN]:
         _check_unseen(cells, unseen, target.classes, none_known=len(unseen) == len(texts))
+        rows = counted(np.count_nonzero(known[codes] == UNKNOWN), "row")
         notes.append(
-            f"The model has no class {listing(unseen)}, so "
-            f"{counted(np.count_nonzero(known[codes] == UNKNOWN), 'row')} of "
-            f"{cells.origin.name} can only be wrong."
+            f"The model has no class {listing(unseen)}, so {rows} of {cells.origin.name} can only "
+            "be wrong."
         )
     return known[codes]
 
 
-def _read_quantities(cells: Cells, target: Target) -> NDArray[np.float64]:
+def _read_quantities(cells: Cells, target: Target) -> Floats:
     values = read_number_column(cells, target.column)
     if (huge := np.abs(values) > limits.LARGEST_TARGET).any():
         raise InputError(
@@ -226,11 +218,6 @@ def _read_quantities(cells: Cells, target: Target) -> NDArray[np.float64]:
             "Use a larger unit, or leave the cell empty if that stands for unknown."
         )
     return values
-
-
-def _has_negative_codes(cells: Cells, numbers: Numbers) -> bool:
-    """A class 99 may well mean "other", but -99 does not."""
-    return numbers.is_number_column and max(missing_codes(cells, numbers), default=0) < 0
 
 
 def _check_not_amounts(cells: Cells, texts: list[str]) -> None:
@@ -252,10 +239,8 @@ def _class_spellings(cells: Cells, notes: list[str]) -> list[str]:
     for key, group in groups.items():
         (first, most), *others = group.most_common()
         least = max(_FEWEST_OF_A_SPELLING, _RARE_SPELLING * most)
-        common = [text for text, count in others if count >= least]
-        if key not in TRUTHS.values() and any(
-            t.split() != first.split() and t.casefold() == first.casefold() for t in common
-        ):
+        common = [t for t, count in others if count >= least and t.split() != first.split()]
+        if key not in TRUTHS.values() and first.casefold() in map(str.casefold, common):
             apart.append([*group])
             labels += group
         else:
@@ -263,11 +248,10 @@ def _class_spellings(cells: Cells, notes: list[str]) -> list[str]:
             labels.append(first)
     sizes = np.bincount(positions)
     if cells.origin.written and sizes[positions[0]] == 1 == np.count_nonzero(sizes < 10):
-        notes.append(
-            f"Only {cells.origin.place(0)} has its label. If it holds headings, remove it."
-        )
+        place = cells.origin.place(0)
+        notes.append(f"The label in {place} occurs only once. If that is a header, remove it.")
     if merged:
-        notes.append(f"The labels {listing(merged[0])} were read as one class, and any like them.")
+        notes.append(f"Spellings of a label, such as {listing(merged[0])}, were read as one class.")
     if apart:
         notes.append(
             f"The labels {listing(apart[0])} differ only in case and are common, so they are "
@@ -282,9 +266,8 @@ def _text_classes(cells: Cells, notes: list[str]) -> list[Label]:
         labels.sort(key=natural_key)
     bare: dict[str, str] = {}
     for label in labels:
-        if (other := bare.setdefault(_bare(label), label)) != label and len(_bare(label)) > 2:
-            if other.casefold() == label.casefold():
-                continue
+        other = bare.setdefault(_bare(label), label)
+        if other.casefold() != label.casefold() and len(_bare(label)) > 2:
             notes.append(f"The labels {other!r} and {label!r} were read as different classes.")
             break
     # A file cannot say that 7 is a number, but Python callers expect one.
@@ -292,21 +275,6 @@ def _text_classes(cells: Cells, notes: list[str]) -> list[Label]:
     if is_integer and all(map(_PLAIN_INTEGER.fullmatch, labels)):
         return [int(label) for label in labels]
     return list(labels)
-
-
-def _check_class_folders(cells: Cells, classes: list[Label], too_many: bool) -> None:
-    name, n_files = cells.origin.name, len(cells.values)
-    if len(classes) < 2:
-        raise InputError(
-            f"{name} has only one class folder, {classes[0]!r}, so there is nothing to learn. "
-            "Give a folder that holds one for each class."
-        )
-    if too_many:
-        raise InputError(
-            f"{name} has {n_files:,} files in {len(classes):,} class folders, so there is too "
-            "little to learn each class from and test it on. Put several in each, or give "
-            f"others to {option('test')}."
-        )
 
 
 def _class_order(label: str) -> tuple[float, str, str]:
@@ -342,12 +310,6 @@ def _single_value(cells: Cells, noun: str) -> InputError:
         f"The target {cells.name!r} has only one {noun}, {str(cells.values[0])!r}, so there is "
         f"nothing to learn. Choose another column with {option('target')}, "
         f"or add rows of another {noun}."
-    )
-
-
-def _read_as_classes(what: str) -> str:
-    return (
-        f"The target's {what} were read as classes. {option('task', 'regression')} averages them."
     )
 
 

@@ -2,11 +2,10 @@
 
 import re
 from collections import Counter
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array, Floats
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, option
 from vicinal.data import limits
@@ -40,7 +39,7 @@ def vector_width(cells: Cells) -> int | None:
     return width if not are_labels and (has_fractions or count > 0.8 * len(lists)) else None
 
 
-def read_vectors(cells: Cells, width: int) -> NDArray[Any]:
+def read_vectors(cells: Cells, width: int) -> Array:
     """Read one row of numbers from each cell. A missing cell is a row of NaN."""
     limits.check_count(cells.origin.name, width * len(cells.values), limits.MOST_NUMBERS, "numbers")
     if cells.values.shape[1:] == (width,):
@@ -73,7 +72,7 @@ def _is_list(text: str) -> bool:
     return bool(_LIST.fullmatch(text) or has_fractions or n_parts >= _FEWEST_BARE_WHOLE_NUMBERS)
 
 
-def _parsed(text: str) -> NDArray[np.float64] | None:
+def _parsed(text: str) -> Floats | None:
     if wrapped := text[:1].isalpha() and _LIST.fullmatch(text):  # array([1, 2], dtype=float32)
         text = wrapped[1]
     text = re.sub(r"np\.\w+|\.\.\.", "", text) if "np." in text or "..." in text else text

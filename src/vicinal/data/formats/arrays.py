@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vicinal.base.archive import is_archive
+from vicinal.base.arrays import Array, Mask
 from vicinal.base.errors import InputError
 from vicinal.base.mapping import release
 from vicinal.base.npy import ArrayError, read_npy, read_values
@@ -36,16 +36,16 @@ def is_npy_or_idx(file: InputFile) -> bool:
 
 def read_npy_or_idx(file: InputFile) -> Source:
     limits.check_count(file.name, file.size, limits.MOST_ARRAY_BYTES, "bytes")
-    most_bytes = limits.most_expanded_bytes(file.size) if file.is_gzipped else file.size
+    most_bytes = file.most_bytes(limits.MOST_ARRAY_BYTES) if file.is_gzipped else file.size
     read = _read_idx if _is_idx(file.start) else read_npy
-    return wrap_array(read(file.stream, min(most_bytes, limits.MOST_ARRAY_BYTES)), file.name)
+    return wrap_array(read(file.stream, most_bytes), file.name)
 
 
 def _is_idx(start: bytes) -> bool:
     return len(start) >= 4 and start[:2] == b"\0\0" and start[2] in _IDX_TYPES and start[3] > 0
 
 
-def _read_idx(stream: IO[bytes], most_bytes: int) -> NDArray[Any]:
+def _read_idx(stream: IO[bytes], most_bytes: int) -> Array:
     _, _, type_code, n_axes = stream.read(4)
     sides = stream.read(4 * n_axes)
     if len(sides) < 4 * n_axes:
@@ -54,15 +54,11 @@ def _read_idx(stream: IO[bytes], most_bytes: int) -> NDArray[Any]:
     return read_values(stream, shape, np.dtype(_IDX_TYPES[type_code]), most_bytes)
 
 
-def is_npz(file: InputFile) -> bool:
-    return file.is_zip
-
-
 def read_npz(file: InputFile) -> Source:
     """Read the rows of an .npz file, and its labels if it has them."""
     if is_archive(path := file.path):
         raise InputError(f"{path} is a file that vicinal saved, not data. Give a table or array.")
-    most_bytes = min(limits.MOST_ARRAY_BYTES, limits.most_expanded_bytes(file.size))
+    most_bytes = file.most_bytes(limits.MOST_ARRAY_BYTES)
     with zipfile.ZipFile(path) as members:
         files = members.namelist()
         if not files or not all(name.endswith(".npy") for name in files):
@@ -102,7 +98,7 @@ def _first_named(names: list[str], wanted: tuple[str, ...]) -> str | None:
     return next((name for each in wanted for name in names if name.casefold() == each), None)
 
 
-def _read_member(members: zipfile.ZipFile, name: str, most_bytes: int) -> NDArray[Any]:
+def _read_member(members: zipfile.ZipFile, name: str, most_bytes: int) -> Array:
     entry = members.getinfo(f"{name}.npy")
     if entry.flag_bits & 1 or entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ArrayError("is encrypted, or compressed in a way that NumPy does not write")
@@ -110,7 +106,7 @@ def _read_member(members: zipfile.ZipFile, name: str, most_bytes: int) -> NDArra
         return read_npy(member, min(most_bytes, entry.file_size))
 
 
-def array_features(array: RawArray, rows: NDArray[np.bool_] | None = None) -> Features:
+def array_features(array: RawArray, rows: Mask | None = None) -> Features:
     """Take an array's rows as they are. Narrow types stay narrow, for memory and for speed."""
     numbers = array.flat()
     if numbers.dtype.kind == "f" and (infinite := np.isinf(numbers).any(axis=1)).any():
@@ -130,8 +126,8 @@ def infinite_value(origin: Origin, row: int) -> InputError:
     )
 
 
-def blocks(values: NDArray[Any], description: str) -> Iterator[tuple[int, NDArray[Any]]]:
-    """Some rows at a time, each with the number of its first. Their pages are handed back."""
+def blocks(values: Array, description: str) -> Iterator[tuple[int, Array]]:
+    """Some rows at a time, each with the number of its first. Mapped pages are then released."""
     size = max(1, _BLOCK_VALUES // values[0].size)
     with task(description, len(values)) as advance:
         for first in range(0, len(values), size):
@@ -141,8 +137,8 @@ def blocks(values: NDArray[Any], description: str) -> Iterator[tuple[int, NDArra
             advance(len(block))
 
 
-def flat_rows(array: RawArray) -> NDArray[Any]:
-    """The rows as a matrix. It is a view of their file, unless no view can give a search that."""
+def flat_rows(array: RawArray) -> Array:
+    """The rows as a matrix. It is a view of their file if a search can use one, or else a copy."""
     values = array.values
     if values.itemsize > 8:
         return rewritten(array, lambda part: array_features(part).numbers)
@@ -152,7 +148,7 @@ def flat_rows(array: RawArray) -> NDArray[Any]:
     return array.flat()
 
 
-def rewritten(array: RawArray, convert: Callable[[RawArray], NDArray[Any]]) -> NDArray[Any]:
+def rewritten(array: RawArray, convert: Callable[[RawArray], Array]) -> Array:
     """Convert the rows a block at a time. Several blocks go to a temporary file, and are mapped."""
     name = array.origin.name
     parts = (

@@ -10,19 +10,19 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
 from numpy.dtypes import StringDType
 
+from vicinal.base import progress
 from vicinal.base.cores import thread_count
 from vicinal.base.errors import InputError
 from vicinal.base.threads import in_threads
 from vicinal.base.wording import counted, numbered
 from vicinal.data.columns.numbers import BLANKS, SHOWS_POINT, are_whole
-from vicinal.data.formats.grid import Layout, NumberedRecord, read_grid
+from vicinal.data.formats.grid import Grid, NumberedRecord
 from vicinal.data.formats.input_file import InputFile, count_lines, not_text, read_lines
 from vicinal.data.options import Expected
 from vicinal.data.spelling import factorize, name_key
@@ -50,46 +50,39 @@ _FRACTION = re.compile(r"-0|[-+]?[0-9]*(?:\.[0-9]+(?:[eE][-+]?[0-9]+)?|[0-9][eE]
 
 
 def read_delimited(file: InputFile) -> Table:
-    """Read a table, skipping its title and empty rows. Nothing else is left out unsaid."""
-    content, origin, expected, notes = file.text, file.origin("line"), file.expected, file.notes
-    name, said = file.name, file.file_format
+    """Read a table, skipping its title and empty rows. Whatever else is left out gets a note."""
+    content, name, options = file.text, file.name, file.file_format
     n_lines = count_lines(content, name)
-    if n_skipped := min(said.skip or 0, n_lines):
-        notes.append(f"Skipped {counted(n_skipped, 'line')} at the top of {name}, as asked.")
+    if n_skipped := min(options.skip or 0, n_lines):
+        file.notes.append(f"Skipped {counted(n_skipped, 'line')} at the top of {name}, as asked.")
     head = _first_lines(islice(read_lines(content, name), n_skipped, None))
     if sum(line.count("\0") for line in head) > sum(map(len, head)) / 10:
         raise not_text(name)
-    separator = said.separator
+    separator = options.separator
     if head and (declared := re.fullmatch(r'sep=([^\n"])\n', head[0])):
         separator, n_skipped = separator or declared[1], n_skipped + 1
     sample = [line.strip(" \n").replace("\0", "") for line in head if line.strip()]
-    separator = separator or _find_separator(sample, expected)
+    separator = separator or _find_separator(sample, file.expected)
     if separator == " ":
         content = content.replace(b"\t", b" ")
-    origin = replace(
-        origin, separator=separator, usual_marks={",": ".,", ";": ""}.get(separator, ".")
-    )
+    marks = {",": ".,", ";": ""}.get(separator, ".")
+    origin = replace(file.origin("line"), separator=separator, english_marks=marks)
     is_quoted = separator != "\t" or _quotes_enclose_cells(content, n_skipped, origin)
     quoting = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
     spanning: list[NumberedRecord] = []
-    return read_grid(
-        _records(content, n_skipped, origin, quoting, spanning),
-        n_lines,
-        origin,
-        expected,
-        notes,
-        partial(_read_in_bulk, content, n_lines, quoting, expected.verbatim),
-        partial(_check_quotes, origin, spanning, notes),
-    )
+    grid = Grid(_records(content, n_skipped, origin, quoting, spanning), n_lines, origin, file)
+    columns = _read_in_bulk(file, n_lines, quoting, grid) or grid.read_columns()
+    _check_quotes(spanning, grid)
+    return grid.table(columns)
 
 
 def _first_lines(lines: Iterator[str]) -> list[str]:
     head, size = list[str](), 0
-    while (size < _SNIFFED_CHARACTERS or len(head) < _FEWEST_SNIFFED_LINES) and (
-        line := next(lines, "")
-    ):
+    for line in lines:
         head.append(line)
         size += len(line)
+        if size >= _SNIFFED_CHARACTERS and len(head) >= _FEWEST_SNIFFED_LINES:
+            break
     return head
 
 
@@ -99,7 +92,8 @@ def _find_separator(lines: list[str], expected: Expected) -> str:
 
     if lines and _is_one_column(lines, expected):
         # Between tabs, commas and stray quotation marks are text.
-        return "," if max(_widths(lines, ",")) == 1 and not _has_stray_quote(lines) else "\t"
+        has_stray_quote = any(line.startswith('"') and not line.endswith('"') for line in lines)
+        return "," if max(_widths(lines, ",")) == 1 and not has_stray_quote else "\t"
     if (known := expected.file_format.separator) and is_regular(known):
         return known
     tabs = {line.strip().count("\t") for line in lines}
@@ -164,10 +158,6 @@ def _widths(lines: list[str], mark: str) -> list[int]:
     return [len(fields) for fields in csv.reader(clipped, delimiter=mark, skipinitialspace=True)]
 
 
-def _has_stray_quote(lines: list[str]) -> bool:
-    return any(line.startswith('"') and not line.endswith('"') for line in lines)
-
-
 def _quotes_enclose_cells(content: bytes, n_skipped: int, origin: Origin) -> bool:
     """Tell whether a tab-separated file is quoted. In many, quotation marks are just text."""
     records = _records(content, n_skipped, origin, csv.QUOTE_MINIMAL, []) if b'"' in content else ()
@@ -178,25 +168,23 @@ def _quotes_enclose_cells(content: bytes, n_skipped: int, origin: Origin) -> boo
         return False
 
 
-def _check_quotes(
-    origin: Origin, spanning: list[NumberedRecord], notes: list[str], layout: Layout
-) -> None:
+def _check_quotes(spanning: list[NumberedRecord], grid: Grid) -> None:
     """Refuse a cell of several lines if those are rows of the table, and note it if they may be."""
-    suspects = []
+    origin, suspects = grid.origin, []
     for line, lines in spanning:
         rows = [[*map(str.strip, each.split(origin.separator))] for each in lines if each]
-        rows = [row for row in rows if len(row) == layout.width]
+        rows = [row for row in rows if len(row) == grid.width]
         if len(rows) < max(2, len(lines) / 2):
             continue
         suspects.append(line)
-        if sum(map(layout.body.fits, rows)) > max(1, 0.6 * len(lines)):
+        if sum(map(grid.profile.fits, rows)) > max(1, 0.6 * len(lines)):
             raise InputError(
                 f"{origin.name}, line {line}: a quotation mark opens a cell that takes in the rows "
                 f"up to line {line + len(lines) - 1}. Remove the stray marks, or double them "
                 'inside a quoted cell, as in "12"" pipe".'
             )
     if len(suspects) > len(spanning) / 2:
-        notes.append(
+        grid.notes.append(
             f"Quoted cells in {origin.name} span lines that look like rows, from "
             f"{numbered('line', suspects, 5)} on. If they are rows, remove the quotation marks."
         )
@@ -227,17 +215,16 @@ def _records(
         ) from None
 
 
-def _read_in_bulk(
-    content: bytes, n_lines: int, quoting: Any, verbatim: bool, layout: Layout, origin: Origin
-) -> list[Cells] | None:
+def _read_in_bulk(file: InputFile, n_lines: int, quoting: Any, grid: Grid) -> list[Cells] | None:
     """Give the columns, or None unless each line below the header is one whole row of data.
 
     Unless they are wanted `verbatim`, plain numbers go straight to floats.
     """
-    if len(content) < FEWEST_BULK_BYTES or not layout.records or b"\0" in content:
+    content, verbatim, origin, width = file.text, file.expected.verbatim, grid.origin, grid.width
+    if len(content) < FEWEST_BULK_BYTES or not grid.first_line or b"\0" in content:
         return None
-    first, width, stream = layout.records[0][0], layout.width, io.BytesIO(content)
-    for _ in range(first - 1):
+    stream = io.BytesIO(content)
+    for _ in range(grid.first_line - 1):
         stream.readline()
     start, separator = stream.tell(), origin.separator or ","
     has_quotes = content.find(b'"', start) > 0
@@ -248,14 +235,15 @@ def _read_in_bulk(
         return None
     has_points = not verbatim and origin.file_format.decimal != ","
     kinds = [_bulk_kind(texts, verbatim, has_points) for texts in sample]
-    lines = np.arange(first, n_lines + 1)
+    lines = np.arange(grid.first_line, n_lines + 1)
     row_lines = RowLines(content, start, width) if verbatim and separator == "," else None
     origin = replace(origin, lines=lines, row_lines=row_lines)
     try:
-        columns = _parse_blocks(content, start, kinds, dialect, origin)
+        with progress.task(f"Reading {origin.name}"):
+            columns = _parse_blocks(content, start, kinds, dialect, origin)
     except (ValueError, IndexError):
         return None
-    if len(columns[0].stored) != len(lines) or _has_other_rows(columns, layout):
+    if len(columns[0].stored) != len(lines) or _has_other_rows(columns, grid):
         return None
     if _blank(columns[-1]).any():  # pandas pads a short row, so count the separators.
         texts = (each.values.tolist() for each in columns if each.is_text and has_quotes)
@@ -323,21 +311,14 @@ def _parse_blocks(
         if changed:
             types.update(dict.fromkeys(changed, object))
             return parse(span)
-        return [
-            _block_column(cells, kind)
-            for kind, (_, cells) in zip(kinds, frame.items(), strict=True)
-        ]
+        return [_block_column(frame[j], kind) for j, kind in zip(frame, kinds, strict=True)]
 
     step = max(_BLOCK_BYTES, 100 * (content.find(b"\n", start) - start))
     cuts = {content.rfind(b"\n", 0, at) + 1 for at in range(start, len(content) - step // 2, step)}
     spans = [*pairwise(sorted({start, *cuts, len(content)}))]
     threads = thread_count(None)
-    parts = [*zip(*in_threads(parse, spans, threads, 1), strict=True)]
-    return [
-        *in_threads(
-            lambda j: _joined_blocks(parts[j], kinds[j], origin), range(len(kinds)), threads, 1
-        )
-    ]
+    parts = [*zip(kinds, zip(*in_threads(parse, spans, threads, 1), strict=True), strict=True)]
+    return [*in_threads(lambda column: _joined_blocks(*column, origin), parts, threads, 1)]
 
 
 def _fit_bytes(cells: Any) -> bool:
@@ -348,9 +329,8 @@ def _fit_bytes(cells: Any) -> bool:
 
 
 def _block_column(cells: Any, kind: str) -> Any:
-    if kind == "integer" and not (
-        cells.dtype.kind == "i" or (cells.dtype.kind == "f" and cells.hasnans)
-    ):
+    stored = cells.dtype.kind
+    if kind == "integer" and not (stored == "i" or (stored == "f" and cells.hasnans)):
         raise ValueError("a cell such as 1.000 or a word is among the integers")
     if kind in ("integer", "float"):
         return cells.to_numpy(np.float64)
@@ -361,26 +341,21 @@ def _block_column(cells: Any, kind: str) -> Any:
     return np.array([*map(str.strip, cells.tolist())], object if kind == "text" else StringDType())
 
 
-def _joined_blocks(parts: Sequence[Any], kind: str, origin: Origin) -> Cells:
+def _joined_blocks(kind: str, parts: Sequence[Any], origin: Origin) -> Cells:
     if kind != "category":
         return Cells("", np.concatenate(parts), origin)
-    merged, texts = factorize(
-        np.array([t.strip() for _, some in parts for t in some.tolist()], object)
-    )
+    texts = [text.strip() for _, some in parts for text in some.tolist()]
+    merged, levels = factorize(np.array(texts, object))
     numbers = np.split(merged, np.cumsum([len(some) for _, some in parts]))
-    positions = np.concatenate(
-        [each.take(codes) for each, (codes, _) in zip(numbers, parts, strict=False)]
-    )
-    return Cells("", positions, origin, levels=texts)
+    positions = [each.take(codes) for each, (codes, _) in zip(numbers, parts, strict=False)]
+    return Cells("", np.concatenate(positions), origin, levels=levels)
 
 
-def _has_other_rows(columns: list[Cells], layout: Layout) -> bool:
+def _has_other_rows(columns: list[Cells], grid: Grid) -> bool:
     """Look for what may be a repeated header, a title or an empty row."""
     first = columns[0]
-    if first.is_text:
-        texts = first.levels or first.values
-        if any(row[0] in texts for row in layout.heading_rows):
-            return True
+    if first.is_text and any(row[0] in (first.levels or first.values) for row in grid.heading_rows):
+        return True
     empty = _blank(columns[-1])
     for cells in columns[1:-1]:
         if not empty.any():

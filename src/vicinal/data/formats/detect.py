@@ -5,7 +5,6 @@ To add a format, write its test and its reader in a file of their own, and list 
 
 import gzip
 import math
-import os
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -26,11 +25,11 @@ from vicinal.data.formats import arrays, csv, excel, json, parquet, toolkits
 from vicinal.data.formats.frames import check_has_rows, only_column, wrap, wrap_labels
 from vicinal.data.formats.input_file import InputFile
 from vicinal.data.options import Expected, FileFormat
-from vicinal.data.table import Cells, Origin, RawArray, Source, Table
+from vicinal.data.table import Cells, Origin, RawArray, Source, Table, as_path
 
 FORMATS: list[tuple[Callable[[InputFile], bool], Callable[[InputFile], Source]]] = [
     (excel.is_workbook, excel.read_workbook),
-    (arrays.is_npz, arrays.read_npz),
+    (lambda file: file.is_zip, arrays.read_npz),
     (arrays.is_npy_or_idx, arrays.read_npy_or_idx),
     (parquet.is_parquet, parquet.read_parquet),
     (json.is_json, json.read_json),
@@ -57,17 +56,17 @@ _PICTURE_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"P5\n", b"P6\n", b"RIFF", b"GIF
 
 def open_source(data: Any, name: str, file_format: FileFormat, expected: Expected) -> Source:
     """Read a path, or wrap data in memory, which messages will call `name`."""
-    if isinstance(data, Table | RawArray):
+    if isinstance(data, Source):
         return data
-    if isinstance(data, str | os.PathLike):
-        return read_file(Path(data).expanduser(), file_format, expected)
-    return _as_asked(wrap(data, name), file_format, expected)
+    if path := as_path(data):
+        return read_file(path, file_format, expected)
+    return _with_options(wrap(data, name), file_format, expected)
 
 
 def read_file(path: Path, file_format: FileFormat, expected: Expected) -> Source:
     """Read a table or an array, gzipped or not, or a folder of Parquet files."""
     if path.is_dir() and (parts := parquet.parquet_parts(path)):
-        return parquet.read_parts(path, parts).read_as(file_format)
+        return _with_options(parquet.read_parts(path, parts), file_format, expected)
     with open_input(path) as raw:
         is_gzipped = raw.read(2) == b"\x1f\x8b"
         raw.seek(0)
@@ -75,15 +74,13 @@ def read_file(path: Path, file_format: FileFormat, expected: Expected) -> Source
         file = InputFile(path, stream, path.stat().st_size, is_gzipped, file_format, expected)
         try:
             _refuse_other_formats(file)
-            read = next(
-                (read for is_format, read in FORMATS if is_format(file)), csv.read_delimited
-            )
-            source = read(file)
+            readers = (read for is_format, read in FORMATS if is_format(file))
+            source = next(readers, csv.read_delimited)(file)
         except ArrayError as error:
             raise _unreadable(path, error) from None
         except (zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
             raise InputError(f"{path} is damaged or incomplete ({error}). Copy it again.") from None
-    return _as_asked(source, file_format, expected)
+    return _with_options(replace(source, notes=tuple(file.notes)), file_format, expected)
 
 
 def _refuse_other_formats(file: InputFile) -> None:
@@ -97,17 +94,17 @@ def _refuse_other_formats(file: InputFile) -> None:
             raise InputError(f"{file.name} is {description}. Save the data as CSV or .npy.")
 
 
-def _as_asked(source: Source, file_format: FileFormat, expected: Expected) -> Source:
+def _with_options(source: Source, file_format: FileFormat, expected: Expected) -> Source:
     if isinstance(source, Table):
-        return source if source.origin.written else source.read_as(file_format)
+        origin = replace(source.origin, file_format=file_format)
+        return source if origin.written else source.replaced(source.names, origin)
     if is_sparse(source.values) and not expected.sparse:
         name, size = source.origin.name, math.prod(source.values.shape)
         limits.check_count(name, size, limits.MOST_CELLS, "cells once its zeros are filled in")
         source = replace(source, values=cast(Any, source.values).toarray())
     if codes := [code.point for code in map(parse_numeral, file_format.missing or ()) if code]:
         source = replace(source, values=without_codes(source.values, codes))
-    said = replace(source.origin.file_format, missing=file_format.missing)
-    return replace(source, origin=replace(source.origin, file_format=said))
+    return replace(source, origin=source.origin.with_format(missing=file_format.missing))
 
 
 def map_file(path: Path) -> RawArray | None:
@@ -133,11 +130,11 @@ def _unreadable(path: Path, error: ArrayError) -> InputError:
     )
 
 
-def separate_labels(source: Source, labels: Any, said: FileFormat) -> Cells | None:
+def separate_labels(source: Source, labels: Any, file_format: FileFormat) -> Cells | None:
     """Return the labels given for a source or stored in it, if there are any."""
     n_rows = len(source.origin.lines)
-    if isinstance(labels, str | os.PathLike):
-        cells = _read_labels(Path(labels).expanduser(), n_rows, said.encoding)
+    if path := as_path(labels):
+        cells = _read_labels(path, n_rows, file_format.encoding)
     elif labels is not None:
         cells = wrap_labels(labels, "y")
     elif source.labels is not None:
@@ -149,7 +146,7 @@ def separate_labels(source: Source, labels: Any, said: FileFormat) -> Cells | No
             f"{source.origin.name} has {n_rows:,} rows, but {cells.origin.name} has "
             f"{len(cells.values):,} labels. Give one label for each row, in the same order."
         )
-    return replace(cells, origin=replace(cells.origin, file_format=said))
+    return replace(cells, origin=replace(cells.origin, file_format=file_format))
 
 
 def _read_labels(path: Path, n_rows: int, encoding: str | None) -> Cells:

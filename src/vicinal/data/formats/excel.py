@@ -12,11 +12,10 @@ from typing import IO, Any
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, listing, option
 from vicinal.data import limits
-from vicinal.data.formats.grid import read_grid
+from vicinal.data.formats.grid import Grid
 from vicinal.data.formats.input_file import InputFile
-from vicinal.data.options import Expected
 from vicinal.data.spelling import name_key
-from vicinal.data.table import Origin, StoredNumber, Table
+from vicinal.data.table import StoredNumber, Table
 
 _CELL = re.compile(
     rb"""<(?:\w+:)?c\s[^<>]{0,200}?\br=["']([A-Za-z]{1,7})(\d{1,10})["']"""
@@ -38,16 +37,15 @@ def read_workbook(file: InputFile) -> Table:
     """Read a sheet's cells as text, so that the rules for any other table apply."""
     from python_calamine import CalamineWorkbook, PasswordError
 
-    name, origin, expected, notes = file.name, file.origin("row"), file.expected, file.notes
+    name, notes = file.name, file.notes
     limits.check_count(name, file.size, limits.MOST_TEXT_BYTES, "bytes")
     file.check_expansion()
     if file.is_zip:
-        most_bytes = min(limits.MOST_TEXT_BYTES, limits.most_expanded_bytes(file.size))
-        _check_size(file.stream, name, most_bytes)
+        _check_size(file.stream, name, file.most_bytes(limits.MOST_TEXT_BYTES))
     file.stream.seek(0)
     try:
         book = CalamineWorkbook.from_filelike(file.stream)
-        sheet = _choose_sheet(book, origin, expected, notes)
+        sheet = _choose_sheet(book, file)
         rows = sheet.to_python()
     except PasswordError:
         raise InputError(f"{name} is protected by a password. Save it without one.") from None
@@ -55,51 +53,44 @@ def read_workbook(file: InputFile) -> Table:
         raise
     except BaseException as error:  # the library's panics are no Exception
         raise InputError(
-            f"{name} is damaged or is no workbook ({error}). Save it again as .xlsx or CSV."
+            f"{name} is damaged or not a workbook ({error}). Save it again as .xlsx or CSV."
         ) from None
-    if n_skipped := origin.file_format.skip or 0:
+    if n_skipped := file.file_format.skip or 0:
         notes.append(f"Skipped {counted(n_skipped, 'row')} at the top of {name}, as asked.")
-    first_row, said = sheet.start[0] + 1 if rows else 1, origin.file_format
-    # New files inherit the sheet by its name, since its position may change.
-    said = replace(said, sheet=said.sheet and sheet.name)
-    origin = replace(origin, file_format=said, usual_marks=".")
     if others := tuple(each for each in book.sheet_names if each != sheet.name):
-        origin = replace(origin, name=f"{name} (sheet {sheet.name!r})")
+        name = f"{name} (sheet {sheet.name!r})"
     if rows and (count := _fill_merged(rows, sheet.merged_cell_ranges or (), sheet.start)):
-        notes.append(
-            f"Each cell of {counted(count, 'merged range')} in {origin.name} got its value."
-        )
-    below = ((at, row) for at, row in enumerate(rows, first_row) if at > n_skipped)
-    records = ((at, [*map(_text, row)]) for at, row in below)
-    return replace(read_grid(records, len(rows), origin, expected, notes), other_sheets=others)
+        notes.append(f"Filled {counted(count, 'merged range')} in {name} with the merged value.")
+    # New files inherit the sheet by its name, since its position may change.
+    origin = file.origin("row").with_format(sheet=file.file_format.sheet and sheet.name)
+    numbered = enumerate(rows, sheet.start[0] + 1 if rows else 1)
+    records = ((at, [*map(_text, row)]) for at, row in numbered if at > n_skipped)
+    grid = Grid(records, len(rows), replace(origin, name=name, english_marks="."), file)
+    return replace(grid.table(grid.read_columns()), other_sheets=others)
 
 
-def _choose_sheet(book: Any, origin: Origin, expected: Expected, notes: list[str]) -> Any:
+def _choose_sheet(book: Any, file: InputFile) -> Any:
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
     load = partial(book.get_sheet_by_name, load_merged_cells=True)
     sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-    names, asked = [each.name for each in sheets], origin.file_format.sheet
+    names, asked = [each.name for each in sheets], file.file_format.sheet
     if asked is not None:
         by_number = {str(number): name for number, name in enumerate(names, 1)}
         known = by_number | {name_key(name): name for name in names}
         if (found := asked if asked in names else known.get(name_key(str(asked)))) is None:
-            raise InputError(
-                f"{origin.name} has no sheet {asked!r}. "
-                f"Give {option('sheet')} one of {listing(names, 25)}."
-            )
+            hint = f"Give {option('sheet')} one of {listing(names, 25)}."
+            raise InputError(f"{file.name} has no sheet {asked!r}. {hint}")
         return load(found)
     visible = [each.name for each in sheets if each.visible == SheetVisibleEnum.Visible]
-    if expected.file_format.sheet in visible:
-        visible = [expected.file_format.sheet]
-    sheet = _first_table(map(load, visible), {*map(name_key, expected.headings)})
+    if file.expected.file_format.sheet in visible:
+        visible = [file.expected.file_format.sheet]
+    sheet = _first_table(map(load, visible), {*map(name_key, file.expected.headings)})
     if sheet is None:
-        raise InputError(f"{origin.name} is empty. Give a sheet with one row for each example.")
+        raise InputError(f"{file.name} is empty. Give a sheet with one row for each example.")
     if others := [name for name in names if name != sheet.name]:
-        notes.append(
-            f"Read the sheet {sheet.name!r} of {origin.name}. {option('sheet')} picks another: "
-            f"{listing(others)}."
-        )
+        hint = f"{option('sheet')} picks another: {listing(others, 3)}."
+        file.notes.append(f"Read the sheet {sheet.name!r} of {file.name}. {hint}")
     return sheet
 
 
@@ -163,9 +154,9 @@ def _check_size(stream: IO[bytes], name: str, most_bytes: int) -> None:
                 else:
                     with members.open(entry) as member:
                         _check_extent(member, name, uses)
+        except InputError:
+            raise
         except (RuntimeError, ValueError) as error:
-            if isinstance(error, InputError):
-                raise
             raise zipfile.BadZipFile(error) from None
     shared = (count * lengths[int(at)] for at, count in uses.items() if int(at) < len(lengths))
     limits.check_expansion(name, sum(shared), most_bytes)
@@ -183,12 +174,9 @@ def _check_extent(member: IO[bytes], name: str, uses: Counter[bytes]) -> None:
         if cells := _CELL.findall(xml):
             height = max(height, *map(int, {row for _, row in cells}))
             width = max(width, *map(_column_number, {letters for letters, _ in cells}))
-        if height * width > limits.MOST_SHEET_CELLS:
-            raise InputError(
-                f"{name} has a sheet that spans {height:,} rows and {width:,} columns, and the "
-                f"limit is {limits.MOST_SHEET_CELLS:,} cells. Delete any stray cells far from the "
-                "table, or save it as CSV."
-            )
+        sheet = f"A sheet of {name} with {height:,} rows and {width:,} columns"
+        hint = "Delete any stray cells far from the table, or save it as CSV."
+        limits.check_count(sheet, height * width, limits.MOST_SHEET_CELLS, "cells", hint)
 
 
 def _column_number(letters: bytes) -> int:

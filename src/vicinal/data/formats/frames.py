@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.dtypes import StringDType
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Mask, is_sparse
+from vicinal.base.arrays import Array, Mask, is_sparse
 from vicinal.base.errors import InputError
 from vicinal.data import limits
 from vicinal.data.spelling import factorize
@@ -24,14 +24,10 @@ def wrap(data: Any, name: str) -> Source:
     records = isinstance(data, list) and bool(data) and isinstance(data[0], Mapping)
     if isinstance(data, Mapping) or records:
         return wrap_frame(_as_frame(data, name), name)
-    if _is_from("pandas", data, "DataFrame"):
-        return wrap_frame(data, name)
-    if _is_from("pandas", data, "Series"):
-        return wrap_frame(data.to_frame(), name)
-    if _is_from("polars", data, "LazyFrame"):
-        return _wrap_polars(data.collect(), name)
-    if _is_from("polars", data, "DataFrame"):
-        return _wrap_polars(data, name)
+    if _is_from("pandas", data, "DataFrame", "Series"):
+        return wrap_frame(data if data.ndim == 2 else data.to_frame(), name)
+    if _is_from("polars", data, "DataFrame", "LazyFrame"):
+        return _wrap_polars(data.lazy().collect(), name)
     if _is_from("polars", data, "Series"):
         return _wrap_polars(data.to_frame(data.name or "label"), name)
     if _is_from("pyarrow", data, "Table"):
@@ -41,7 +37,7 @@ def wrap(data: Any, name: str) -> Source:
     return wrap_array(_as_array(data, name), name)
 
 
-def wrap_array(values: NDArray[Any], name: str) -> Source:
+def wrap_array(values: Array, name: str) -> Source:
     """Wrap numbers as a `RawArray`, and text or mixed values as a `Table` with no header."""
     check_has_rows(values, name)
     origin = Origin.counted(name, len(values))
@@ -64,7 +60,7 @@ def wrap_sparse(matrix: Any, name: str) -> RawArray:
     return RawArray(matrix.tocsr(), Origin.counted(name, matrix.shape[0]))
 
 
-def check_has_rows(values: NDArray[Any], name: str) -> None:
+def check_has_rows(values: Array, name: str) -> None:
     if values.ndim == 0 or values.size == 0:
         raise InputError(f"{name} holds no rows. Give a path, a data frame or an array of rows.")
 
@@ -82,7 +78,7 @@ def only_column(source: Source) -> Cells:
             f"{source.origin.name} has {width:,} columns, but labels are one column: "
             "one class or number for each row."
         )
-    table = source.as_table() if isinstance(source, RawArray) else source
+    table = source.as_table()
     return table.columns[0] if table.has_header else replace(table.columns[0], name="label")
 
 
@@ -113,21 +109,18 @@ def _is_from(library: str, data: Any, *kinds: str) -> bool:
     return any(isinstance(data, getattr(sys.modules.get(library), kind, ())) for kind in kinds)
 
 
-def _as_array(data: Any, name: str) -> NDArray[Any]:
+def _as_array(data: Any, name: str) -> Array:
     if np.ma.isMaskedArray(data):
         if not np.ma.is_masked(data):
             return np.asarray(data)
         is_float = data.dtype.kind == "f" or (data.ndim > 1 and data.dtype.kind in "biu")
-        return np.where(
-            np.ma.getmaskarray(data), np.nan, data.data if is_float else data.data.astype(object)
-        )
+        values = data.data if is_float else data.data.astype(object)
+        return np.where(np.ma.getmaskarray(data), np.nan, values)
     # As fixed-width text, every cell would be as long as the longest.
     rows = data if isinstance(data, list | tuple) else ()
-    cells = (
-        cell for row in rows[:100] for cell in (row if isinstance(row, list | tuple) else [row])
-    )
+    top = chain(*(row if isinstance(row, list | tuple) else [row] for row in rows[:100]))
     try:
-        if any(isinstance(cell, str) for cell in cells):
+        if any(isinstance(cell, str) for cell in top):
             if len({len(row) if isinstance(row, list | tuple) else -1 for row in rows}) > 1:
                 raise ValueError
             return np.array(data, object)
@@ -156,10 +149,8 @@ def wrap_frame(frame: Any, name: str) -> Table:
     limits.check_count(name, len(frame.columns), limits.MOST_COLUMNS, "columns")
     origin = Origin.counted(name, len(frame))
     names = distinct_names([str(heading).strip() for heading in frame.columns])
-    columns = (
-        _series_cells(heading, series, origin)
-        for heading, (_, series) in zip(names, frame.items(), strict=True)
-    )
+    series = (each for _, each in frame.items())
+    columns = (_series_cells(*named, origin) for named in zip(names, series, strict=True))
     return Table(tuple(columns), origin, has_header=True)
 
 
@@ -200,9 +191,7 @@ def _series_cells(name: str, series: Any, origin: Origin) -> Cells:
     return _object_cells(name, series.to_numpy(dtype=object), origin, series.dtype == "category")
 
 
-def _object_cells(
-    name: str, values: NDArray[Any], origin: Origin, is_category: bool = False
-) -> Cells:
+def _object_cells(name: str, values: Array, origin: Origin, is_category: bool = False) -> Cells:
     if values.dtype.kind == "S":
         values = np.strings.decode(values, "utf-8", "replace")
     if values.dtype.kind != "O":
@@ -219,14 +208,13 @@ def _object_cells(
     return Cells(name, _plain_values(values, present, missing), origin, is_category, given_as)
 
 
-def _plain_values(values: NDArray[Any], present: NDArray[Any], missing: Mask) -> NDArray[Any]:
+def _plain_values(values: Array, present: Array, missing: Mask) -> Array:
     """Turn objects into numbers or vectors where they all are such, and otherwise into text."""
     import pandas as pd
 
     if (matrix := _stacked(present)) is not None:
-        vectors = np.full(
-            (len(values), matrix.shape[1]), np.nan, np.result_type(matrix, np.float32)
-        )
+        kind = np.result_type(matrix, np.float32)
+        vectors = np.full((len(values), matrix.shape[1]), np.nan, kind)
         vectors[~missing] = matrix
         return vectors
     inferred = pd.Series(present, dtype=object, copy=False).infer_objects().to_numpy()
@@ -238,7 +226,7 @@ def _plain_values(values: NDArray[Any], present: NDArray[Any], missing: Mask) ->
     return np.array([_text(cell) for cell in np.where(missing, "", values)], object)
 
 
-def _stacked(cells: NDArray[Any]) -> NDArray[Any] | None:
+def _stacked(cells: Array) -> Array | None:
     if not len(cells) or isinstance(cells[0], str) or not hasattr(cells[0], "__len__"):
         return None
     with suppress(ValueError, TypeError):

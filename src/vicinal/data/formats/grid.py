@@ -6,23 +6,23 @@ Each later record is then a row, or is skipped with a note, or is refused.
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import accumulate, chain, filterfalse, islice
 from statistics import median_high
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.dtypes import StringDType
-from numpy.typing import NDArray
 
 from vicinal.base import progress
+from vicinal.base.arrays import Array
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted, numbered, option
+from vicinal.base.wording import counted, option
 from vicinal.data import limits
 from vicinal.data.columns.dates import looks_like_date
 from vicinal.data.columns.numbers import shows_decimal_commas
 from vicinal.data.columns.numerals import parse_numeral
+from vicinal.data.formats.input_file import InputFile
 from vicinal.data.options import Expected
 from vicinal.data.spelling import factorize, is_missing_number, name_key
 from vicinal.data.table import Cells, Origin, Table, distinct_names
@@ -39,7 +39,7 @@ _MOST_HEADER_ROWS, _MOST_TITLE_ROWS = 4, 12
 _RULE = re.compile(r"[-=_\N{EN DASH}\N{EM DASH}]*")
 
 
-class Body:
+class Profile:
     """What the columns hold in some rows of data, by which other records are judged."""
 
     def __init__(self, records: list[NumberedRecord], width: int, missing: Collection[str]) -> None:
@@ -81,68 +81,172 @@ class Body:
         return n_phrases > 1
 
 
-class Layout(NamedTuple):
-    """A table's `header`, the `heading_rows` that gave it, and the first of its `records`."""
+class Grid:
+    """The layout of a table among records: its `width`, `header` and the `heading_rows` for that.
 
-    width: int
-    header: list[str] | None
-    heading_rows: list[list[str]]
-    records: list[NumberedRecord]
-    body: Body
-
-    def is_lone_text(self, fields: list[str]) -> bool:
-        """Recognize a record with only some words in its first cell."""
-        is_lone = self.width > 2 and not any(fields[1:])
-        return is_lone and not self.body.fits(fields) and _is_wordy(fields)
-
-
-def read_grid(
-    records: Iterator[NumberedRecord],
-    most_rows: int,
-    origin: Origin,
-    expected: Expected,
-    notes: list[str],
-    read_fast: Callable[[Layout, Origin], list[Cells] | None] = lambda *_: None,
-    check: Callable[[Layout], None] = lambda _: None,
-) -> Table:
-    """Find the table among the records, noting what is left out. `origin` has no lines yet.
-
-    `read_fast` may give the columns of a table that is nothing but rows. `check` is called once
-    the records have been read.
+    `first_line` is that of its first row of data, or 0 if it has none. `origin` has no lines yet.
     """
-    head = _first_records(records, origin)
-    layout = _find_layout([record for record in head if any(record[1])], origin, expected, notes)
-    limits.check_count(origin.name, layout.width * most_rows, limits.MOST_CELLS, "cells")
-    # Another column can raise a doubt about a mark, though it never settles one.
-    marks = "" if any(map(shows_decimal_commas, layout.body.seen)) else origin.usual_marks
-    has_words = any(map(str.isalnum, "".join(chain(*layout.heading_rows[1:]))))
-    said = replace(origin.file_format, has_subheadings=has_words)
-    origin = replace(origin, usual_marks=marks, file_format=said)
-    first = layout.records[0][0] if layout.records else np.inf
-    if not layout.header and layout.records:  # It may have been padded.
-        head = [layout.records[0] if line == first else (line, cells) for line, cells in head]
-    below = (record for record in head if record[0] >= first)
-    with progress.task(f"Reading {origin.name}", most_rows) as advance:
-        rows = _data_rows(chain(below, records), layout, origin, notes)
-        columns = read_fast(layout, origin) or _gather(
-            rows, most_rows, layout.width, origin, advance
+
+    def __init__(
+        self, records: Iterator[NumberedRecord], most_rows: int, origin: Origin, file: InputFile
+    ) -> None:
+        self._most_rows, self._expected, self.notes = most_rows, file.expected, file.notes
+        self.origin, head = origin, _first_records(records, origin)
+        rows = self._skip_titles([record for record in head if any(record[1])])
+        self.header, count = self._read_header(rows)
+        self.heading_rows, rows = [fields for _, fields in rows[:count]], rows[count:]
+        limits.check_count(origin.name, self.width * most_rows, limits.MOST_CELLS, "cells")
+        self.first_line = rows[0][0] if rows else 0
+        below = (record for record in head if rows and record[0] > self.first_line)
+        self._records = chain(rows[:1], below, records)
+        # Another column can make a mark ambiguous, though it never settles one.
+        if any(map(shows_decimal_commas, self.profile.seen)):
+            origin = replace(origin, english_marks="")
+        has_words = any(map(str.isalnum, "".join(chain(*self.heading_rows[1:]))))
+        self.origin = origin.with_format(has_subheadings=has_words)
+
+    def read_columns(self) -> list[Cells]:
+        """Fill the columns in place, with compact strings unless they may be a `StoredNumber`."""
+        rows, kind = self._data_rows(), StringDType() if self.origin.separator else np.dtype(object)
+        columns = [np.empty(self._most_rows, kind) for _ in range(self.width)]
+        lines, end = np.empty(self._most_rows, np.int64), 0
+        with progress.task(f"Reading {self.origin.name}", self._most_rows) as advance:
+            while block := list(islice(rows, max(100, _CELLS_PER_BLOCK // self.width))):
+                span, end = slice(end, end + len(block)), end + len(block)
+                lines[span], records = zip(*block, strict=True)
+                for column, cells in zip(columns, zip(*records, strict=True), strict=True):
+                    column[span] = cells
+                advance(len(block))
+        origin = replace(self.origin, lines=lines[:end])
+        return [_encoded(column[:end], origin) for column in columns]
+
+    def table(self, columns: list[Cells]) -> Table:
+        """Name the columns, and leave out any empty ones at the right and a row of totals."""
+        if not len(columns[0].stored):
+            name = self.origin.name
+            raise InputError(f"{name} has a header and no rows. Add one row for each example.")
+        header = self.header or [""] * len(columns)
+        # Trailing separators make empty columns, but a model that reads by position may need them.
+        while len(columns) > max(1, self._expected.width) and not header[len(columns) - 1]:
+            if not (columns[-1].is_text and (columns[-1].values == "").all()):
+                break
+            columns.pop()
+        if _ends_with_total(columns):
+            self.notes.append(f"Skipped the totals in {columns[0].origin.place(-1)}.")
+            columns = [cells.take(np.arange(len(cells.stored) - 1)) for cells in columns]
+        names = distinct_names(self.header or [str(i + 1) for i in range(len(columns))])
+        table = Table(tuple(columns), columns[0].origin, self.header is not None)
+        return table.replaced(names[: len(columns)], table.origin)
+
+    def _skip_titles(self, head: list[NumberedRecord]) -> list[NumberedRecord]:
+        """Settle the `width` and the `profile`, and give the records from the header on."""
+        origin, options = self.origin, self.origin.file_format
+        start = 0 if options.skip is not None else _known_header(head, self._expected.headings)
+        widths = Counter(len(fields) for _, fields in head[start:])
+        self.width = max(widths, key=lambda each: (widths[each], each))
+        start = _after_titles(head, self.width) if start is None else start
+        (line, first), *rest = head[start:]
+        if len(first) == self.width - 1 and _is_wordy(first):
+            # R gives row names no heading, and other writers end only data rows with a separator.
+            first = [*first, ""] if all(not fields[-1] for _, fields in rest) else ["", *first]
+        records = [(line, first), *rest]
+        self.profile = Profile(records, self.width, options.missing or ())
+        if options.skip is None and options.header is not False:
+            top = [fields for _, fields in records[:_MOST_TITLE_ROWS]]
+            at = _header_below(top, self.profile, self._expected)
+            start, records = start + at, records[at:]
+        if start:
+            where = origin.listed([line for line, _ in head[:start]])
+            title = next(filter(None, head[0][1]))[:40]
+            self.notes.append(f"Skipped {where} above the table in {origin.name}: {title!r}.")
+        return records
+
+    def _read_header(self, records: list[NumberedRecord]) -> tuple[list[str] | None, int]:
+        """Give the headings, if there are any, and the number of records that they take."""
+        options, expected, profile = self.origin.file_format, self._expected, self.profile
+        top, first = records[0]
+        if len(first) != self.width or options.header is False:
+            return None, 0
+        if not (header := first if options.header else _find_header(first, profile, expected)):
+            return None, 0
+        # New rows are not taken for headings where the training file had none, nor against options.
+        is_single = (options.header and options.skip is not None) or (
+            expected.header and not expected.file_format.has_subheadings
         )
-    check(layout)
-    if not len(columns[0].stored):
-        raise InputError(f"{origin.name} has a header and no rows. Add one row for each example.")
-    header = layout.header or [""] * len(columns)
-    # Trailing separators make empty columns, but a model that reads by position may need them.
-    while len(columns) > max(1, expected.width) and not header[len(columns) - 1]:
-        if not (columns[-1].is_text and (columns[-1].values == "").all()):
-            break
-        columns.pop()
-    if _ends_with_total(columns):
-        notes.append(f"Skipped the totals in {columns[0].origin.place(-1)}.")
-        columns = [cells.take(np.arange(len(cells.stored) - 1)) for cells in columns]
-    names = distinct_names(layout.header or [str(i + 1) for i in range(len(columns))])
-    origin = columns[0].origin
-    named = (replace(c, name=name, origin=origin) for c, name in zip(columns, names, strict=False))
-    return Table(tuple(named), origin, layout.header is not None, tuple(notes))
+        count = 1
+        for line, fields in records[1:-1][: _MOST_HEADER_ROWS - 1]:
+            place = f"{self.origin.name}, {self.origin.unit} {line}"
+            if len(fields) == self.width > 1 and all(map(_RULE.fullmatch, fields)):
+                self.notes.append(f"Skipped the dashes under the header in {place}.")
+            elif len(fields) != self.width or is_single or not profile.is_heading(fields):
+                break
+            elif _names_every_column(header, profile):
+                self.notes.append(
+                    f"Skipped the second row of headings under the header in {place}. If it is a "
+                    f"row, give {option('header', True)} {option('skip', top - 1)}."
+                )
+            else:
+                header = _joined_headings(header, fields)
+                self.notes.append(f"The headings in {place} were joined to those above them.")
+            count += 1
+        return header, count
+
+    def _data_rows(self) -> Iterator[NumberedRecord]:
+        """Yield the rows of data, at the table's width. Every other record is noted or refused."""
+        width, profile, origin = self.width, self.profile, self.origin
+        empty, repeated, remarks = list[int](), list[int](), list[int]()
+        # What may be a remark, a second block's title or a row with gaps: the next rows will tell.
+        waiting: list[tuple[int, list[str], bool]] = []
+        after_gap = False
+        for line, fields in self._records:
+            padded = fields if len(fields) == width else (fields + [""] * width)[:width]
+            is_lone = width > 2 and not any(fields[1:])
+            if not any(fields):
+                empty += [line] * bool(fields)
+                after_gap = True
+            elif padded in self.heading_rows:
+                repeated += [*(above for above, _, _ in waiting), line]
+                waiting.clear()
+            elif (is_lone and not profile.fits(fields) and _is_wordy(fields)) or (
+                (after_gap or waiting) and profile.is_heading(fields)
+            ):
+                waiting.append((line, fields, after_gap or len(fields) != width))
+            else:
+                for above, cells, _ in waiting:
+                    if any(cells[1:]):
+                        raise InputError(
+                            f"{origin.name}, {origin.unit} {above} seems to head a second table, "
+                            "with other columns. Give each table a file or sheet of its own."
+                        )
+                    if len(cells) == width and profile.holds_values[0]:
+                        remarks.append(above)
+                    else:
+                        yield above, self._trimmed(above, cells)
+                waiting.clear()
+                after_gap = False
+                yield line, fields if len(fields) == width else self._trimmed(line, fields)
+        for line, fields, stands_apart in waiting:
+            if stands_apart or profile.holds_values[0] or any(fields[1:]):
+                remarks.append(line)
+            else:
+                yield line, fields
+        for what, lines in (
+            (counted(len(empty), "empty row"), empty),
+            ("the repeated header", repeated),
+            (f"{counted(len(remarks), 'remark')} in or below the table", remarks),
+        ):
+            if lines:
+                self.notes.append(f"Skipped {what} in {origin.name}: {origin.listed(lines)}.")
+
+    def _trimmed(self, line: int, fields: list[str]) -> list[str]:
+        if len(fields) < self.width or any(fields[self.width :]):
+            raise InputError(
+                f"{self.origin.name}, line {line} has {counted(len(fields), 'cell')}, but the "
+                f"table has {counted(self.width, 'column')}. Complete or remove that line, and put "
+                "quotation marks around any cell that contains the separator. "
+                f"{option('separator')} and {option('skip')} say how the file is laid out."
+            )
+        return fields[: self.width]
 
 
 def _first_records(records: Iterator[NumberedRecord], origin: Origin) -> list[NumberedRecord]:
@@ -157,55 +261,6 @@ def _first_records(records: Iterator[NumberedRecord], origin: Origin) -> list[Nu
         below = " below the skipped lines" if origin.file_format.skip else ""
         raise InputError(f"{origin.name} is empty{below}. Give one row for each example.")
     return head
-
-
-def _find_layout(
-    head: list[NumberedRecord], origin: Origin, expected: Expected, notes: list[str]
-) -> Layout:
-    """Find the title and the header among a file's first records, which are not empty."""
-    said = origin.file_format
-    start = 0 if said.skip is not None else _known_header(head, expected.headings)
-    widths = Counter(len(fields) for _, fields in head[start:])
-    width = max(widths, key=lambda each: (widths[each], each))
-    start = _after_titles(head, width) if start is None else start
-    (line, first), *rest = head[start:]
-    if len(first) == width - 1 and _is_wordy(first):
-        # R gives row names no heading, and other writers end only data rows with a separator.
-        first = [*first, ""] if all(not fields[-1] for _, fields in rest) else ["", *first]
-    records = [(line, first), *rest]
-    body = Body(records, width, said.missing or ())
-    if said.skip is None and said.header is not False:
-        at = _header_below([fields for _, fields in records[:_MOST_TITLE_ROWS]], body, expected)
-        start, records = start + at, records[at:]
-    if start:
-        where = numbered(origin.unit, [line for line, _ in head[:start]])
-        title = next(filter(None, head[0][1]))
-        notes.append(f"Skipped {where} above the table in {origin.name}: {title[:40]!r}.")
-    header = None
-    if len(first := records[0][1]) == width and said.header is not False:
-        header = first if said.header else _find_header(first, body, expected.header)
-    if header is None:
-        return Layout(width, None, [], records, body)
-    # New rows are not taken for headings where the training file had none, nor against the user.
-    is_single = (said.header and said.skip is not None) or (
-        expected.header and not expected.file_format.has_subheadings
-    )
-    count = 1
-    for line, fields in records[1:-1][: _MOST_HEADER_ROWS - 1]:
-        is_rule = width > 1 and all(map(_RULE.fullmatch, fields))
-        if len(fields) != width or not (is_rule or (not is_single and body.is_heading(fields))):
-            break
-        count += 1
-        place = f"{origin.name}, {origin.unit} {line}"
-        if is_rule or _names_every_column(header, body):
-            what = "dashes" if is_rule else "second row of headings"
-            override = f"{option('header', True)} {option('skip', records[0][0] - 1)}"
-            cure = "" if is_rule else f" If it is a row, give {override}."
-            notes.append(f"Skipped the {what} under the header in {place}.{cure}")
-        else:
-            header = _joined_headings(header, fields)
-            notes.append(f"The headings in {place} were joined to those above them.")
-    return Layout(width, header, [fields for _, fields in records[:count]], records[count:], body)
 
 
 def _known_header(head: list[NumberedRecord], headings: tuple[str, ...]) -> int | None:
@@ -228,35 +283,29 @@ def _after_titles(head: list[NumberedRecord], width: int) -> int:
             # Unless it is a header that lacks a heading for the row names.
             return filled == 1 or _is_wordy(following)
         # A heading above others is no title, if those leave their own place empty.
-        return (
-            filled <= 2
-            and filled < usual
-            and all(fields[:filled])
-            and (filled == 1 or all(following[:1]))
-        )
+        is_short = filled <= 2 and filled < usual and all(fields[:filled])
+        return is_short and (filled == 1 or all(following[:1]))
 
     last = len(head) - 1
     return next((i for i in range(last) if not is_title(head[i][1], head[i + 1][1])), last)
 
 
-def _header_below(rows: list[list[str]], body: Body, expected: Expected) -> int:
+def _header_below(rows: list[list[str]], profile: Profile, expected: Expected) -> int:
     """Find the header under a title that has a date or a page number beside it, or give 0."""
     wanted = {*map(name_key, expected.headings)}
-    whole = [i for i, fields in enumerate(rows) if _names_every_column(fields, body)]
+    whole = [i for i, fields in enumerate(rows) if _names_every_column(fields, profile)]
     named = [i for i in whole if wanted and wanted <= {*map(name_key, rows[i])}]
     at = [*named, *whole, 0][0]
     are_sparse = named or all(len({*fields} - {""}) < max(3, len(rows[at])) for fields in rows[:at])
     # A heading that is merged downward stands in both rows of a header.
-    is_merged = any(
-        cell and cell == above for cell, above in zip(rows[at], rows[at - 1], strict=False)
-    )
-    return at if are_sparse and not is_merged and body.is_heading(rows[at]) else 0
+    is_merged = any(a and a == b for a, b in zip(rows[at], rows[at - 1], strict=False))
+    return at if are_sparse and not is_merged and profile.is_heading(rows[at]) else 0
 
 
-def _names_every_column(fields: list[str], body: Body) -> bool:
+def _names_every_column(fields: list[str], profile: Profile) -> bool:
     """Tell whether each column with data has a heading of its own. Row names need none."""
-    names = [cell for cell, is_used in zip(fields, body.is_used, strict=False) if is_used]
-    return len(fields) == len(body.seen) and all(names[1:]) and len({*names}) == len(names)
+    names = [cell for cell, is_used in zip(fields, profile.is_used, strict=False) if is_used]
+    return len(fields) == len(profile.seen) and all(names[1:]) and len({*names}) == len(names)
 
 
 def _joined_headings(upper: list[str], lower: list[str]) -> list[str]:
@@ -268,44 +317,43 @@ def _joined_headings(upper: list[str], lower: list[str]) -> list[str]:
     ]
 
 
-def _find_header(first: list[str], body: Body, expected: bool | None) -> list[str] | None:
+def _find_header(first: list[str], profile: Profile, expected: Expected) -> list[str] | None:
     """Return the headings if the first row holds them.
 
-    Words above numbers are headings. So are, unless none are `expected`, cells that never recur.
+    Words above numbers are headings. So are cells that never recur, unless none are expected.
     """
-    if len(first) > (_SHORT_COUNT if expected is False else 2) and (
-        positions := _counting_header(first, body)
-    ):
+    shortest_count = _SHORT_COUNT if expected.header is False else 2
+    if len(first) > shortest_count and (positions := _counting_header(first, profile)):
         return positions
-    if expected:
+    if expected.header:
         return first
     titled = unseen = recurring = numeric = 0
     for j, cell in enumerate(first):
         if is_missing_number(cell):
             continue
-        recurring += cell in body.seen[j]
+        recurring += cell in profile.seen[j]
         if _is_value(cell):
             numeric += 1
-        elif body.holds_values[j]:
+        elif profile.holds_values[j]:
             titled += 1
         else:
-            unseen += cell not in body.seen[j] and body.seen[j].total() > len(body.seen[j])
+            unseen += cell not in profile.seen[j] and profile.seen[j].total() > len(profile.seen[j])
     if titled:
         return first if titled > recurring or titled >= numeric else None
     # Years may head columns, but fractions do not.
-    if expected is not None or any(_is_value(cell) and not cell.isdecimal() for cell in first):
+    if expected.header is False or any(_is_value(c) and not c.isdecimal() for c in first):
         return None
     return first if unseen > recurring or not (recurring or numeric) else None
 
 
-def _counting_header(first: list[str], body: Body) -> list[str] | None:
+def _counting_header(first: list[str], profile: Profile) -> list[str] | None:
     """Recognize headings that merely count the columns, forgiving a mistake in a long count."""
     for start in (0, 1):
         positions = [str(start + i) for i in range(len(first))]
         mistakes = sum(cell != position for cell, position in zip(first, positions, strict=True))
         if mistakes <= len(first) // 20 and all(map(str.isdecimal, first)):
             # A short count is a likely row of small whole numbers, unless it stands out.
-            pairs = zip(first, body.seen, strict=True)
+            pairs = zip(first, profile.seen, strict=True)
             if len(first) > _SHORT_COUNT or any(seen and cell not in seen for cell, seen in pairs):
                 return positions
     return None
@@ -322,92 +370,7 @@ def _is_wordy(fields: list[str]) -> bool:
     return not any(map(_is_value, fields))
 
 
-def _data_rows(
-    records: Iterable[NumberedRecord], layout: Layout, origin: Origin, notes: list[str]
-) -> Iterator[NumberedRecord]:
-    """Yield the rows of data, at the table's width. Every other record is noted or refused."""
-    width, body, name = layout.width, layout.body, origin.name
-    empty, repeated, remarks = list[int](), list[int](), list[int]()
-    # What may be a remark, a second block's title or a row with gaps: the next rows will tell.
-    waiting: list[tuple[int, list[str], bool]] = []
-    after_gap = False
-    for line, fields in records:
-        if not any(fields):
-            empty += [line] * bool(fields)
-            after_gap = True
-        elif (
-            fields if len(fields) == width else (fields + [""] * width)[:width]
-        ) in layout.heading_rows:
-            repeated += [*(above for above, _, _ in waiting), line]
-            waiting.clear()
-        elif layout.is_lone_text(fields) or ((after_gap or waiting) and body.is_heading(fields)):
-            waiting.append((line, fields, after_gap or len(fields) != width))
-        else:
-            for above, cells, _ in waiting:
-                if _is_remark_between_rows(above, cells, layout, origin):
-                    remarks.append(above)
-                else:
-                    yield above, _even(above, cells, width, name)
-            waiting.clear()
-            after_gap = False
-            yield line, fields if len(fields) == width else _even(line, fields, width, name)
-    for line, fields, stands_apart in waiting:
-        if stands_apart or body.holds_values[0] or any(fields[1:]):
-            remarks.append(line)
-        else:
-            yield line, fields
-    notes += _skipped(counted(len(empty), "empty row"), empty, origin)
-    notes += _skipped("the repeated header", repeated, origin)
-    notes += _skipped(f"{counted(len(remarks), 'remark')} in or below the table", remarks, origin)
-
-
-def _is_remark_between_rows(line: int, fields: list[str], layout: Layout, origin: Origin) -> bool:
-    if any(fields[1:]):
-        raise InputError(
-            f"{origin.name}, {origin.unit} {line} seems to head a second table, with other "
-            "columns than the first. Give each table a file or sheet of its own."
-        )
-    return len(fields) == layout.width and layout.body.holds_values[0]
-
-
-def _skipped(what: str, lines: list[int], origin: Origin) -> list[str]:
-    return [f"Skipped {what} in {origin.name}: {numbered(origin.unit, lines)}."] if lines else []
-
-
-def _even(line: int, fields: list[str], width: int, name: str) -> list[str]:
-    if len(fields) < width or any(fields[width:]):
-        raise InputError(
-            f"{name}, line {line} has {counted(len(fields), 'cell')}, but the table has "
-            f"{counted(width, 'column')}. Complete or remove that line, and put quotation marks "
-            f"around any cell that contains the separator. {option('separator')} and "
-            f"{option('skip')} say how the file is laid out."
-        )
-    return fields[:width]
-
-
-def _gather(
-    rows: Iterator[NumberedRecord],
-    most_rows: int,
-    width: int,
-    origin: Origin,
-    advance: progress.Advance,
-) -> list[Cells]:
-    """Fill the columns in place, with compact strings unless they may be a `StoredNumber`."""
-    kind = StringDType() if origin.separator else np.dtype(object)
-    columns = [np.empty(most_rows, kind) for _ in range(width)]
-    lines, end = np.empty(most_rows, np.int64), 0
-    while block := list(islice(rows, max(100, _CELLS_PER_BLOCK // width))):
-        span = slice(end, end + len(block))
-        lines[span] = [line for line, _ in block]
-        for column, cells in zip(columns, zip(*(f for _, f in block), strict=True), strict=True):
-            column[span] = cells
-        end = span.stop
-        advance(len(block))
-    origin = replace(origin, lines=lines[:end])
-    return [_encoded(column[:end], origin) for column in columns]
-
-
-def _encoded(texts: NDArray[Any], origin: Origin) -> Cells:
+def _encoded(texts: Array, origin: Origin) -> Cells:
     """Number the texts of a column that has few, so that each is looked at once."""
     if len({*texts[:_SAMPLED_RECORDS].tolist()}) > _SAMPLED_RECORDS / 2:
         return Cells("", texts, origin)

@@ -27,7 +27,7 @@ _SNIFFED_BYTES = 100_000
 class InputFile:
     """An open file of `size` bytes on disk. Its `stream` undoes any gzip compression.
 
-    `file_format` is what the user said about it. A reader adds what it assumes to `notes`.
+    `file_format` holds the user's options for it. A reader adds what it assumes to `notes`.
     """
 
     path: Path
@@ -60,8 +60,8 @@ class InputFile:
         self.check_expansion()
         self.check_no_sheet()
         content = self.stream.read(-1 if self.is_gzipped else self.size)
-        said, known = self.file_format.encoding, self.expected.file_format.encoding
-        return as_utf8(content, self.name, said, known, self.notes)
+        known = self.expected.file_format.encoding
+        return as_utf8(content, self.name, self.file_format.encoding, known, self.notes)
 
     @property
     def head(self) -> bytes:
@@ -73,12 +73,15 @@ class InputFile:
         no_lines = np.empty(0, np.int64)
         return Origin(self.name, no_lines, unit=unit, written=True, file_format=self.file_format)
 
+    def most_bytes(self, limit: int) -> int:
+        """How far the file may expand, if it is compressed."""
+        return min(limit, limits.most_expanded_bytes(self.size))
+
     def check_expansion(self) -> None:
         """Measure a gzipped file without holding it, so that a bomb costs no memory."""
         if self.is_gzipped:
-            most_bytes = min(limits.most_expanded_bytes(self.size), limits.MOST_TEXT_BYTES)
             for total in accumulate(map(len, iter(lambda: self.stream.read(_CHUNK_BYTES), b""))):
-                limits.check_expansion(self.name, total, most_bytes)
+                limits.check_expansion(self.name, total, self.most_bytes(limits.MOST_TEXT_BYTES))
             self.stream.seek(0)
 
     def check_no_sheet(self) -> None:
@@ -90,37 +93,27 @@ class InputFile:
 
 
 def as_utf8(
-    content: bytes, name: str, said: str | None, known: str | None, notes: list[str]
+    content: bytes, name: str, encoding: str | None, known: str | None, notes: list[str]
 ) -> bytes:
     """Give text in UTF-8, with line feeds. `known` is the training data's encoding."""
-    if said or not _is_utf8(content):
-        content = _converted(content, name, said or _guess_encoding(content, name, known, notes))
+    if encoding := encoding or _other_encoding(content, name, known, notes):
+        try:
+            content = content.decode(encoding).encode()
+        except LookupError:
+            raise InputError(
+                f"There is no text encoding {encoding!r}. Use a name such as utf-8, cp1251 or gbk."
+            ) from None
+        except UnicodeError:
+            hint = f"Name the right one with {option('encoding')}."
+            raise InputError(f"{name} is not in the encoding {encoding}. {hint}") from None
     content = content.removeprefix(codecs.BOM_UTF8)
     return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
 
 
-def _is_utf8(content: bytes) -> bool:
-    """`_guess_encoding` would say the same, but a hundred times as slowly."""
-    with suppress(UnicodeError):
-        return b"\0" not in content and (content.isascii() or bool(content.decode()))
-    return False
-
-
-def _converted(content: bytes, name: str, encoding: str) -> bytes:
-    try:
-        return content.decode(encoding).encode()
-    except LookupError:
-        raise InputError(
-            f"There is no text encoding {encoding!r}. Use a name such as utf-8, cp1251 or gbk."
-        ) from None
-    except UnicodeError:
-        raise InputError(
-            f"{name} is not in the encoding {encoding}. "
-            f"Name the right one with {option('encoding')}."
-        ) from None
-
-
-def _guess_encoding(content: bytes, name: str, known: str | None, notes: list[str]) -> str:
+def _other_encoding(content: bytes, name: str, known: str | None, notes: list[str]) -> str | None:
+    with suppress(UnicodeError):  # The library would find UTF-8 too, but 100 times as slowly.
+        if b"\0" not in content and (content.isascii() or content.decode()):
+            return None
     import charset_normalizer
 
     candidates = ["utf_8", "utf_16", known or "cp1252"]

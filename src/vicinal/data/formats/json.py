@@ -13,7 +13,6 @@ from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.data import limits
 from vicinal.data.formats.input_file import InputFile, count_lines, read_lines
-from vicinal.data.options import Expected
 from vicinal.data.spelling import name_key
 from vicinal.data.table import Cells, Origin, StoredNumber, Table, distinct_names
 
@@ -31,24 +30,21 @@ def is_json(file: InputFile) -> bool:
 
 def read_json(file: InputFile) -> Table:
     """Read one row from each object or list. A key that a row lacks is a missing cell."""
-    name, content, origin, notes = file.name, file.text, file.origin("line"), file.notes
+    name, content, origin = file.name, file.text, file.origin("line")
+    records: Iterator[tuple[int, Any]]
     try:
-        records: Iterator[tuple[int, Any]]
-        if _has_one_value_a_line(content):
-            most_rows, lines = count_lines(content, name), enumerate(read_lines(content, name), 1)
+        first = _FIRST_OF_SEVERAL_LINES.match(content)
+        if first and first[1].rstrip().endswith((b"}", b"]")):
+            count_lines(content, name)  # which refuses too many
+            lines = enumerate(read_lines(content, name), 1)
             records = ((at, _decode(text.rstrip(), name, at)) for at, text in lines if text.strip())
         else:
-            rows = _rows(_decode(content.decode(), name, 1), name, file.expected, notes)
-            most_rows, records, origin = len(rows), enumerate(rows, 1), replace(origin, unit="row")
+            records = enumerate(_rows(_decode(content.decode(), name, 1), file), 1)
+            origin = file.origin("row")
         with progress.task(f"Reading {name}"):
-            return _table(records, most_rows, origin, notes)
+            return _table(records, origin)
     except RecursionError:
         raise InputError(f"{name} is nested too deeply. Give each row as a flat object.") from None
-
-
-def _has_one_value_a_line(content: bytes) -> bool:
-    first = _FIRST_OF_SEVERAL_LINES.match(content)
-    return first is not None and first[1].rstrip().endswith((b"}", b"]"))
 
 
 def _decode(content: str, name: str, first_line: int) -> Any:
@@ -61,35 +57,31 @@ def _decode(content: str, name: str, first_line: int) -> Any:
         ) from None
 
 
-def _rows(document: Any, name: str, expected: Expected, notes: list[str]) -> list[Any]:
+def _rows(document: Any, file: InputFile) -> list[Any]:
     """Find the rows in any of the orientations that pandas writes, or under one key."""
     if isinstance(document, list):
         return document
-    parts = list(document.values())
-    if isinstance(names := document.get("columns"), list) and _is_list_of(
-        list, document.get("data")
-    ):
+    name, parts, names = file.name, list(document.values()), document.get("columns")
+    if isinstance(names, list) and _is_list_of(list, document.get("data")):
         if any(len(row) != len(names) for row in document["data"]):
             raise InputError(f"{name} has rows of another length than its columns. Complete them.")
         headings = distinct_names([*map(_text, names)])
         return [dict(zip(headings, row, strict=True)) for row in document["data"]]
     tables = [key for key, part in document.items() if _is_list_of(dict, part)]
-    wanted = {*map(name_key, expected.headings)}
+    wanted = {*map(name_key, file.expected.headings)}
     if len(tables) == 1 and not wanted & {*map(name_key, document)}:
         if len(document) > 1 and "schema" not in document:
-            notes.append(f"Read the rows under {tables[0]!r} in {name}, and nothing beside them.")
+            file.notes.append(f"Read the rows under {tables[0]!r} in {name}, and no other key.")
         return document[tables[0]]
     if len(parts) > 1 and _is_list_of(list, parts) and len({*map(len, parts)}) == 1:
         return [dict(zip(document, row, strict=True)) for row in zip(*parts, strict=True)]
-    if (
-        _is_list_of(dict, parts)
-        and all(map(str.isdecimal, document))
-        and not all(map(str.isdecimal, parts[0]))
-    ):
-        return parts
-    if not (_is_list_of(dict, parts) and all(part.keys() == parts[0].keys() for part in parts)):
+    if not _is_list_of(dict, parts):
         return [document]
     inner = parts[0]
+    if all(map(str.isdecimal, document)) and not all(map(str.isdecimal, inner)):
+        return parts
+    if any(part.keys() != inner.keys() for part in parts):
+        return [document]
     if wanted and wanted <= {name_key(key) for key, _ in _cells(document, "")}:
         return [document]
     # The rows are the keys that name no wanted column, that count, or else that are more.
@@ -99,10 +91,7 @@ def _rows(document: Any, name: str, expected: Expected, notes: list[str]) -> lis
     ]
     if ranks[0][:2] == ranks[1][:2]:
         side = "outer" if ranks[0] >= ranks[1] else "inner"
-        notes.append(
-            f"The {side} keys of {name} were taken for its rows, "
-            "since there are at least as many of them."
-        )
+        file.notes.append(f"The {side} keys of {name} are at least as many, so they name its rows.")
     if ranks[0] >= ranks[1]:
         return parts
     return [{heading: column[key] for heading, column in document.items()} for key in inner]
@@ -112,9 +101,7 @@ def _is_list_of(kind: type, value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(v, kind) for v in value)
 
 
-def _table(
-    records: Iterator[tuple[int, Any]], most_rows: int, origin: Origin, notes: list[str]
-) -> Table:
+def _table(records: Iterator[tuple[int, Any]], origin: Origin) -> Table:
     name, lines, has_header = origin.name, [], False
     found: defaultdict[str, tuple[list[int], list[str]]] = defaultdict(lambda: ([], []))
     for row, (at, record) in enumerate(records):
@@ -140,12 +127,11 @@ def _table(
             "every cell would be empty. Give the rows the same keys, or a sparse .npz file."
         )
     origin, columns = replace(origin, lines=np.array(lines, np.int64)), []
-    for heading, (rows, texts) in zip(
-        distinct_names([*map(_text, found)]), found.values(), strict=True
-    ):
+    headings = distinct_names([*map(_text, found)])
+    for heading, (rows, texts) in zip(headings, found.values(), strict=True):
         columns.append(Cells(heading, np.full(len(lines), "", object), origin))
         columns[-1].values[rows] = np.array(texts, object)
-    return Table(tuple(columns), origin, has_header, tuple(notes))
+    return Table(tuple(columns), origin, has_header)
 
 
 def _cells(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
@@ -164,8 +150,7 @@ def _text(value: Any) -> str:
         return (value if value.isascii() else value.encode(errors="replace").decode()).strip()
     if isinstance(value, list):
         texts = [_text(each) for each in value]
-        are_numbers = any(texts) and all(text[-1:] in "0123456789]N" for text in texts)
-        return (
-            f"[{', '.join(text or 'NaN' for text in texts)}]" if are_numbers else ", ".join(texts)
-        )
+        if any(texts) and all(text[-1:] in "0123456789]N" for text in texts):  # numbers
+            return f"[{', '.join(text or 'NaN' for text in texts)}]"
+        return ", ".join(texts)
     return "" if value is None else json.dumps(value)

@@ -40,8 +40,7 @@ def is_parquet(file: InputFile) -> bool:
 def read_parquet(file: InputFile) -> Table:
     file.check_expansion()
     file.check_no_sheet()
-    table = _read(file.stream, file.size, file.name, file.notes)
-    return replace(wrap_arrow(table, file.name), notes=tuple(file.notes))
+    return wrap_arrow(_read(file.stream, file.size, file.name, file.notes), file.name)
 
 
 def read_parts(folder: Path, parts: list[Path]) -> Table:
@@ -71,10 +70,8 @@ def _arrow(name: str) -> Any:
     try:
         import pyarrow.parquet
     except ImportError:
-        raise InputError(
-            f"{name} is in Parquet, which needs pyarrow. Install it with "
-            "pip install pyarrow, or save the data as CSV."
-        ) from None
+        hint = "Install it with pip install pyarrow, or save the data as CSV."
+        raise InputError(f"{name} is in Parquet, which needs pyarrow. {hint}") from None
     return pyarrow
 
 
@@ -106,7 +103,7 @@ def _read(stream: IO[bytes], size: int, name: str, notes: list[str]) -> Any:
     except (pa.ArrowException, OSError, ValueError, OverflowError, LookupError) as error:
         raise InputError(f"{name} is damaged or incomplete ({error}). Copy it again.") from None
     if others := [heading for heading, kind in types.items() if not kind]:
-        notes.append(f"Left out {listing(others)} in {name}: not a number, date, text or vector.")
+        notes.append(f"Left out {listing(others, 3)} in {name}, whose type is not supported.")
     return table
 
 

@@ -31,37 +31,33 @@ def read_libsvm(file: InputFile) -> RawArray:
     """Read a sparse matrix with its labels. New rows are numbered as the training rows were."""
     from sklearn.datasets import load_svmlight_file
 
-    content, origin, expected, notes = file.text, file.origin("line"), file.expected, file.notes
+    content, name, expected = file.text, file.name, file.expected
     try:
         rows, labels = load_svmlight_file(io.BytesIO(content), zero_based=True)
     except (ValueError, OverflowError) as error:
         raise InputError(
-            f"{origin.name} starts as a LIBSVM file, but is not a valid one ({error}). Write one "
+            f"{name} starts as a LIBSVM file, but is not a valid one ({error}). Write one "
             f"label and rising indices on each line, or name the {option('separator')} of a table."
         ) from None
     has_zero = bool((rows.indices == 0).any())
     zero_based = expected.file_format.zero_based
     if has_zero and zero_based is False:
-        raise InputError(f"{origin.name} has the index 0, but the first file counted from 1.")
+        raise InputError(f"{name} has the index 0, but the first file counted from 1.")
     zero_based = has_zero or bool(zero_based)
     rows = rows if zero_based else rows[:, 1:]
     if rows.shape[1] > expected.width > 0:
         if expected.sparse:  # Every distance of a search would be too short without them.
             raise InputError(
-                f"{origin.name} has features beyond the {expected.width:,} of the first file. "
+                f"{name} has features beyond the {expected.width:,} of the first file. "
                 "Remove them, or name the last one in that file too."
             )
-        notes.append(f"Left out the features of {origin.name} beyond the first {expected.width:,}.")
+        file.notes.append(f"Left out the features of {name} beyond the first {expected.width:,}.")
     rows.resize(len(labels), expected.width or rows.shape[1])
-    lines = [
-        at for at, line in enumerate(io.BytesIO(content), 1) if line.partition(b"#")[0].strip()
-    ]
-    said = replace(origin.file_format, zero_based=zero_based)
+    lines = [at for at, line in enumerate(io.BytesIO(content), 1) if line.split(b"#")[0].strip()]
+    origin = replace(file.origin("line"), lines=np.array(lines)).with_format(zero_based=zero_based)
     are_integers = are_whole(labels) and np.abs(labels).max() < 2**53
-    labels = wrap_labels(labels.astype(np.int64) if are_integers else labels, origin.name)
-    return RawArray(
-        rows, replace(origin, lines=np.array(lines), file_format=said), labels, (*notes,)
-    )
+    labels = labels.astype(np.int64) if are_integers else labels
+    return RawArray(rows, origin, wrap_labels(labels, name))
 
 
 def is_arff(file: InputFile) -> bool:
@@ -83,5 +79,4 @@ def read_arff(file: InputFile) -> Table:
     for name, kind in zip(attributes.names(), attributes.types(), strict=True):
         if kind == "nominal":
             frame[name] = pd.Categorical(np.strings.decode(rows[name]))
-    table = wrap_frame(frame.rename(columns=lambda name: name.strip("'\"")), file.name)
-    return replace(table.read_as(file.file_format), notes=tuple(file.notes))
+    return wrap_frame(frame.rename(columns=lambda name: name.strip("'\"")), file.name)

@@ -1,7 +1,6 @@
 """Many pictures as one array: their common shape, and their decoding on all cores."""
 
 import math
-import os
 import re
 import warnings
 from collections.abc import Sequence
@@ -13,10 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from vicinal.base import progress
+from vicinal.base.arrays import Array, Bytes, Mask, Singles
 from vicinal.base.cores import thread_count
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
@@ -34,10 +33,11 @@ from vicinal.data.pictures.files import (
     open_picture,
 )
 from vicinal.data.pictures.folders import list_folder
+from vicinal.data.table import as_path
 
 _SAMPLED = 200
 _LEAST_SHARE_IN_COLOR = 0.1
-_GLANCE = (64, 64)
+_THUMBNAIL = (64, 64)
 _PER_TASK = 16
 _MOST_THREADS = 8  # Each holds a whole picture.
 _MOST_NAMED = 10
@@ -62,15 +62,15 @@ class Pictures:
         The name of each picture's class folder, or "" if it lies beside those. None if there are
         no class folders.
     notes : tuple of str
-        What was passed over or changed.
+        What was skipped or changed in reading.
     white : float or None
         The value that became 255 in all pictures of more than 8 bits, if there are any.
     """
 
-    values: NDArray[np.uint8]
-    files: NDArray[np.object_]
+    values: Bytes
+    files: Array
     paths: list[Path]
-    labels: NDArray[np.object_] | None
+    labels: Array | None
     notes: tuple[str, ...]
     white: float | None = None
 
@@ -82,25 +82,32 @@ class Pictures:
 
 
 class _Deep(NamedTuple):
-    """A deep picture that is shrunk and waits for its set's white, with the original's range."""
+    """A shrunk picture that waits for its set's white level, with the original's range."""
 
-    values: NDArray[np.float32]
+    values: Singles
     darkest: float
     brightest: float
     are_floats: bool
 
 
 def read_pictures(path: PathLike, size: WantedSize = None) -> Pictures:
-    """Read a folder of pictures, or one picture, as `fit` does.
+    """Read a folder of pictures, or one picture, into an array of 8-bit pixels, as `fit` does.
+
+    The formats are PNG, JPEG, PGM, PPM, WebP, AVIF, BMP, GIF and TIFF. Of several frames, the first
+    is read. The EXIF orientation is applied, and transparent parts become white, or black if the
+    picture would nearly vanish on white. All pictures are stretched to one size. They keep their
+    color if at least a tenth of a sample of 200 is in color. Gray pictures of more than 8 bits are
+    all scaled by one white level.
 
     Parameters
     ----------
-    path : path
+    path : str or path
         A picture, or a folder with pictures at any depth. They come in natural order, so s2 is
         before s10.
     size : int, or pair of int, optional
-        The longer side in pixels, or the width and height. By default it is the pictures' typical
-        size, shrunk to at most 16,384 values.
+        The longer side in pixels, or the width and height, each from 2 to 1,024. By default it is
+        the pictures' median size, shrunk to at most 16,384 values, and further if there are more
+        than 15,625 pictures.
 
     Returns
     -------
@@ -109,7 +116,7 @@ def read_pictures(path: PathLike, size: WantedSize = None) -> Pictures:
     Raises
     ------
     InputError
-        If a picture is damaged, too large or in a format that cannot be read.
+        If a picture is damaged, has over 120 million pixels or is in an unsupported format.
 
     Examples
     --------
@@ -120,14 +127,12 @@ def read_pictures(path: PathLike, size: WantedSize = None) -> Pictures:
     >>> pictures.values.shape, pictures.files.tolist()
     ((1, 24, 32, 3), ['sea.jpg'])
     """
-    if not isinstance(path, str | os.PathLike):
+    if not (root := as_path(path)):
         raise InputError(f"Give the path of a picture or a folder, not a {type(path).__name__}.")
-    root = Path(path).expanduser()
     found = list_folder(root, "picture")
-    paths, notes = found.paths, found.notes
+    paths, notes = found.originals, list(found.notes)
     values, white = decode(paths, str(root), notes, size)
-    labels = np.array(found.labels, object) if any(found.labels) else None
-    return Pictures(values, np.array(found.files, object), paths, labels, tuple(notes), white)
+    return Pictures(values, np.asarray(found.origin.files), paths, found.labels, (*notes,), white)
 
 
 def decode(
@@ -136,28 +141,25 @@ def decode(
     notes: list[str],
     size: WantedSize = None,
     schema: Schema | None = None,
-) -> tuple[NDArray[np.uint8], float | None]:
+) -> tuple[Bytes, float | None]:
     """Bring pictures to the shape and white of a `schema`, or else choose both for the `size`."""
     shape, white = (schema.row_shape, schema.white) if schema else (None, None)
     with warnings.catch_warnings():
         # Pillow warns of odd metadata, which does no harm, and of sizes that have our own limit.
         warnings.filterwarnings("ignore", module=r"PIL\.")
         chosen = shape or _choose_shape(originals, _checked_size(size), notes)
-        if len(originals) * math.prod(chosen) > limits.MOST_PICTURE_VALUES:
-            raise InputError(
-                f"At {describe_shape(chosen)}, the {len(originals):,} pictures of {name} have over "
-                f"{limits.MOST_PICTURE_VALUES:,} values, which is the limit. Give fewer at once, "
-                f"or a smaller {option('size')}."
-            )
+        count, what = len(originals) * math.prod(chosen), f"values at {describe_shape(chosen)}"
+        hint = f"Give fewer pictures at once, or a smaller {option('size')}."
+        limits.check_count(name, count, limits.MOST_PICTURE_VALUES, what, hint)
         values, faded, deep = _decode_all(originals, chosen, share_white=bool(white or not shape))
     if faded and not shape:
         notes.append(f"Nearly all pictures are gray, so the {faded:,} in color turned gray too.")
-    return values, _fill_in(values, deep, white, notes) if deep else white
+    return values, _scale_deep(values, deep, white, notes) if deep else white
 
 
 def _decode_all(
     originals: Sequence[Original], shape: Shape, *, share_white: bool
-) -> tuple[NDArray[np.uint8], int, dict[int, _Deep]]:
+) -> tuple[Bytes, int, dict[int, _Deep]]:
     """Give the pixels, the number of pictures that lost color, and the rows that need a white."""
     values, faded = np.empty((len(originals), *shape), np.uint8), np.zeros(len(originals), bool)
     deep: dict[int, _Deep] = {}
@@ -171,11 +173,11 @@ def _decode_all(
             shrunk = np.asarray(_stretched(Image.fromarray(whole), shape))
             deep[row] = _Deep(shrunk, float(whole.min()), float(whole.max()), picture.mode == "F")
         else:
-            small = _stretched(files.shallow(picture, None), shape)
+            small = _stretched(files.to_eight_bits(picture, None), shape)
             values[row] = np.asarray(small.convert("RGB" if shape[2:] else "L"))
             faded[row] = not shape[2:] and _has_color(small)
 
-    def work(span: slice, stop: NDArray[np.bool_]) -> None:
+    def work(span: slice, stop: Mask) -> None:
         for row in takewhile(lambda _: not stop[0], range(span.start, span.stop)):
             try:
                 read(row)
@@ -186,12 +188,12 @@ def _decode_all(
     with progress.task("Reading the pictures", len(values)) as advance:
         gather(work, tasks, _threads(), 1, advance)
     if errors:
-        raise _all_at_once([errors[row] for row in sorted(errors)])
+        raise _joined_error([errors[row] for row in sorted(errors)])
     return values, int(faded.sum()), deep
 
 
-def _fill_in(
-    values: NDArray[np.uint8], deep: dict[int, _Deep], white: float | None, notes: list[str]
+def _scale_deep(
+    values: Bytes, deep: dict[int, _Deep], white: float | None, notes: list[str]
 ) -> float:
     """Scale the deep pictures into their rows by one white, which is chosen if none is given."""
     _, darkest, brightest, are_floats = zip(*deep.values(), strict=True)
@@ -204,19 +206,19 @@ def _fill_in(
         spoiled += bool(is_blank or picture.brightest > abs(white))
     if spoiled:
         notes.append(
-            f"With {abs(white):,g} as the white for all, {counted(spoiled, 'picture')} of more "
+            f"With {abs(white):,g} as the white level, {counted(spoiled, 'picture')} of more "
             "than 8 bits came out blank or overexposed. Check that all are on one scale."
         )
     return white
 
 
-def _all_at_once(errors: list[InputError]) -> InputError:
+def _joined_error(errors: list[InputError]) -> InputError:
     if len(errors) == 1:
         return errors[0]
     faults = [error.args[0] for error in errors[:_MOST_NAMED]]
     faults += [f"And {len(errors) - _MOST_NAMED:,} more."] * (len(errors) > _MOST_NAMED)
-    cures = dict.fromkeys(cure for error in errors for cure in error.args[1:])
-    return InputError(" ".join([f"{len(errors):,} pictures cannot be read.", *faults, *cures]))
+    hints = dict.fromkeys(hint for error in errors for hint in error.args[1:])
+    return InputError(" ".join([f"{len(errors):,} pictures cannot be read.", *faults, *hints]))
 
 
 def _checked_size(size: WantedSize) -> tuple[int, ...]:
@@ -247,13 +249,12 @@ def _choose_shape(
             size, can_hold_color = files.read_header(originals[row])
             sizes.append(size)
             maybe_colored += [originals[row]] * can_hold_color
-    typical, in_color = _typical_size(sizes or [_GLANCE]), _in_color(maybe_colored, len(rows))
+    typical, in_color = _typical_size(sizes or [_THUMBNAIL]), _in_color(maybe_colored, len(rows))
     shape = common_shape(typical, in_color, len(originals), wanted)
     if not wanted and {*sizes} != {(shape[1], shape[0])}:
-        were = "differ in size, and were brought" if len({*sizes}) > 1 else "were shrunk"
-        notes.append(
-            f"The pictures {were} to {shape[1]} x {shape[0]}. {option('size')} picks another size."
-        )
+        were = "differ in size, and were resized" if len({*sizes}) > 1 else "were shrunk"
+        hint = f"{option('size')} picks another size."
+        notes.append(f"The pictures {were} to {shape[1]} x {shape[0]}. {hint}")
     return shape
 
 
@@ -280,15 +281,15 @@ def common_shape(typical: Size, in_color: bool, count: int, wanted: tuple[int, .
 def _in_color(candidates: list[Original], n_sampled: int) -> bool:
     """One color picture among gray ones would triple their values and add nothing."""
 
-    def glance(original: Original) -> bool:
+    def is_colored(original: Original) -> bool:
         with suppress(InputError):
-            return _has_color(_stretched(open_picture(original, _GLANCE), _GLANCE))
+            return _has_color(_stretched(open_picture(original, _THUMBNAIL), _THUMBNAIL))
         return False
 
     needed = max(math.ceil(_LEAST_SHARE_IN_COLOR * n_sampled), min(2, (n_sampled + 1) // 2))
-    glances = in_threads(glance, candidates, _threads(), 1)
-    with progress.task("Looking at the pictures"), closing(glances):
-        return len(list(islice(filter(None, glances), needed))) == needed
+    answers = in_threads(is_colored, candidates, _threads(), 1)
+    with progress.task("Looking at the pictures"), closing(answers):
+        return len(list(islice(filter(None, answers), needed))) == needed
 
 
 def _stretched(picture: Image.Image, shape: Shape) -> Image.Image:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,26 +32,15 @@ from vicinal.data.pictures.files import (
     is_picture,
     is_picture_shape,
 )
-from vicinal.data.pictures.folders import FileKind, in_classes, list_folder, readable
-from vicinal.data.table import Cells, Origin, RawArray, Source, Table
+from vicinal.data.pictures.folders import FileKind, Listing, file_origin, list_folder, readable
+from vicinal.data.table import Cells, Origin, RawArray, Source, Table, as_path
 
 TEXT_COLUMN = "text"
 
 
-@dataclass(frozen=True)
-class _Files:
-    """Rows that are found but not yet read."""
-
-    content: FileKind
-    originals: list[Any]
-    origin: Origin
-    labels: Cells | None = None
-    notes: tuple[str, ...] = ()
-
-
 def is_folder(data: Any) -> bool:
     """Tell whether the data is a folder of files that are each one row."""
-    path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+    path = as_path(data)
     return path is not None and path.is_dir() and not parquet_parts(path)
 
 
@@ -72,20 +61,17 @@ def open_files(
     items = _listed(data)
     are_named = items and (all(map(_names_picture, items)) or all(map(_names_text_file, items)))
     are_files = are_named or is_folder(data) or isinstance(data, Pictures)
-    files = _find(data, name, None, labeled) if are_files else None
-    if size is not None and (files is None or files.content == "text"):
-        raise InputError(
-            f"{option('size')} is for a folder of pictures, and this is none. Leave it out."
-        )
-    if files is None:
+    found = _find(data, name, None, labeled) if are_files else None
+    if size is not None and (found is None or found.content == "text"):
+        raise InputError(f"{option('size')} is for a folder of pictures only. Leave it out.")
+    if found is None:
         return data
-    if files.content == "text":
-        return _texts(files, TEXT_COLUMN, file_format, None)
+    if found.content == "text":
+        return _texts(found, TEXT_COLUMN, file_format, None)
     if isinstance(data, Pictures) and size is None:
-        return RawArray(
-            data.values, files.origin, files.labels, files.notes, data.paths, data.white
-        )
-    return _pictures(files, size=size)
+        labels = found.label_cells()
+        return RawArray(data.values, found.origin, labels, data.notes, data.paths, data.white)
+    return _pictures(found, size=size)
 
 
 def open_new_files(
@@ -98,7 +84,7 @@ def open_new_files(
     labeled: bool,
 ) -> Any:
     """Read the pictures or text files that a model can take, and give other data back unread."""
-    if isinstance(data, Table | RawArray):
+    if isinstance(data, Source):
         return data
     data = _gathered(data)
     if len(schema.texts) == 1 == len(schema.used):
@@ -141,8 +127,8 @@ def _are_eight_bit_pictures(training: Examples | None, shape: Shape) -> bool:
 
 
 def _holds_pictures(data: Any, schema: Schema) -> bool:
-    if isinstance(data, str | os.PathLike):
-        return is_folder(data) or is_picture(Path(data).expanduser())
+    if path := as_path(data):
+        return is_folder(path) or is_picture(path)
     items = _listed(data)
     of_arrays = schema.pictures and any(getattr(item, "ndim", 0) > 1 for item in items)
     of_files = any(isinstance(item, str | os.PathLike | Image.Image) for item in items)
@@ -171,39 +157,34 @@ def _names_text_file(item: Any) -> bool:
 
 def _find(
     data: Any, name: str, content: FileKind | None, labeled: bool, schema: Schema | None = None
-) -> _Files:
+) -> Listing:
     """List a folder, a file, what `read_pictures` gave, or a list of paths and pictures."""
     if isinstance(data, Pictures):
-        origin = _origin(name, data.files.tolist())
-        return _Files("picture", data.paths, origin, _labels(data.labels, origin), data.notes)
-    if isinstance(data, str | os.PathLike):
-        path = Path(data).expanduser()
-        found = list_folder(path, content, schema.target.classes if schema else ())
-        found = in_classes(found) if labeled and path.is_dir() else found
-        origin = _origin(readable(str(path)), found.files)
-        labels = _labels(found.labels, origin) if labeled else None
-        return _Files(found.content, found.paths, origin, labels, tuple(found.notes))
+        return Listing(
+            "picture", data.paths, file_origin(name, data.files), data.labels, data.notes
+        )
+    if path := as_path(data):
+        found = list_folder(path, content, schema.target.classes if schema else (), labeled)
+        return found if labeled else found._replace(labels=None)
     white = schema.white if schema else None
     originals = [as_original(item, name, white) for item in _listed(data)]
     paths = [readable(each.as_posix()) for each in originals if isinstance(each, Path)]
     if len(paths) < len(originals):
-        return _Files("picture", originals, Origin.counted(name, len(originals)))
+        return Listing("picture", originals, Origin.counted(name, len(originals)))
     content = "text" if all(map(_names_text_file, paths)) else "picture"
-    return _Files(content, originals, _origin(name, paths))
+    return Listing(content, originals, file_origin(name, paths))
 
 
-def _pictures(files: _Files, size: WantedSize = None, schema: Schema | None = None) -> RawArray:
+def _pictures(files: Listing, size: WantedSize = None, schema: Schema | None = None) -> RawArray:
     notes = list(files.notes)
     values, white = decode(files.originals, files.origin.name, notes, size, schema)
-    return RawArray(values, files.origin, files.labels, tuple(notes), files.originals, white)
+    return RawArray(values, files.origin, files.label_cells(), tuple(notes), files.originals, white)
 
 
 def _pixels(data: Any, name: str, file_format: FileFormat, schema: Schema) -> Source:
     """Read an array for a model of pictures."""
-    if isinstance(data, str | os.PathLike):
-        source = read_file(Path(data).expanduser(), file_format, Expected())
-    else:
-        source = wrap(data, name)
+    path = as_path(data)
+    source = read_file(path, file_format, Expected()) if path else wrap(data, name)
     name = source.origin.name
     if isinstance(source, Table):
         raise InputError(
@@ -214,12 +195,12 @@ def _pixels(data: Any, name: str, file_format: FileFormat, schema: Schema) -> So
     if stack.dtype == np.uint8 and stack.shape[1:] == schema.row_shape:
         return RawArray(stack, Origin.counted(name, len(stack)), source.labels)
     files = _find(list(stack), name, "picture", False, schema)
-    return _pictures(replace(files, labels=source.labels), schema=schema)
+    return replace(_pictures(files, schema=schema), labels=source.labels)
 
 
-def _texts(files: _Files, column: str, file_format: FileFormat, known: str | None) -> Table:
+def _texts(files: Listing, column: str, file_format: FileFormat, known: str | None) -> Table:
     """Read each file whole. `known` is the encoding that was named for the training data."""
-    origin, said = replace(files.origin, file_format=file_format), file_format.encoding
+    origin, encoding = replace(files.origin, file_format=file_format), file_format.encoding
     texts, guesses, total = [], list[str](), 0
     with progress.task("Reading the texts", len(files.originals)) as advance:
         for path in files.originals:
@@ -227,22 +208,9 @@ def _texts(files: _Files, column: str, file_format: FileFormat, known: str | Non
                 size = path.stat().st_size
                 total += size
                 limits.check_count(str(path), size, limits.LONGEST_LINE, "bytes")
-                limits.check_count(
-                    origin.name, total, limits.MOST_TEXT_BYTES, "bytes of text or more"
-                )
-                content = stream.read()
-            texts.append(as_utf8(content, str(path), said, known, guesses).decode().strip())
+                limits.check_count(origin.name, total, limits.MOST_TEXT_BYTES, "bytes or more")
+                content = as_utf8(stream.read(), str(path), encoding, known, guesses)
+            texts.append(content.decode().strip())
             advance(1)
     cells = Cells(column, np.array(texts, StringDType()), origin)
-    return Table((cells,), origin, True, (*files.notes, *guesses[:1]), files.labels)
-
-
-def _origin(name: str, files: list[str]) -> Origin:
-    return replace(Origin.counted(name, len(files)), unit="file", files=np.array(files, object))
-
-
-def _labels(names: Any, origin: Origin) -> Cells | None:
-    if names is None or not any(names):
-        return None
-    values = np.strings.strip(np.array(names, StringDType()))
-    return Cells("label", values, origin, declared_category=True)
+    return Table((cells,), origin, True, (*files.notes, *guesses[:1]), files.label_cells())

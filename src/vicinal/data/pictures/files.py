@@ -6,7 +6,6 @@ signed, and run from it up to its opposite.
 """
 
 import math
-import os
 import struct
 import threading
 from collections.abc import Iterator, Sequence
@@ -15,12 +14,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
+from vicinal.base.arrays import Array, Bytes, Singles
 from vicinal.base.errors import InputError
 from vicinal.base.files import open_input
 from vicinal.data import limits
+from vicinal.data.table import as_path
 
 Original = Path | Image.Image
 Size = tuple[int, int]
@@ -54,7 +54,7 @@ _SHORTEST_SIDE = 5
 
 
 class PictureError(InputError):
-    """A fault and its cure, as two arguments, so that many faults can share one cure."""
+    """A fault and its hint, as two arguments, so that many faults can share one hint."""
 
     def __str__(self) -> str:
         return " ".join(self.args)
@@ -62,8 +62,8 @@ class PictureError(InputError):
 
 def as_original(item: Any, name: str, white: float | None = None) -> Original:
     """Take a path, a Pillow image or an array of pixels. `name` is that of their collection."""
-    if isinstance(item, str | os.PathLike):
-        return Path(item).expanduser()
+    if path := as_path(item):
+        return path
     if isinstance(item, Image.Image):
         return item
     if isinstance(item, np.ndarray) and is_one_picture(item.shape):
@@ -133,7 +133,7 @@ def describe_shape(shape: Shape) -> str:
     return f"{shape[1]:,} x {shape[0]:,} pixels, {'in color' if len(shape) == 3 else 'gray'}"
 
 
-def as_stack(values: NDArray[Any], shape: Shape, name: str) -> NDArray[Any]:
+def as_stack(values: Array, shape: Shape, name: str) -> Array:
     """Give one picture or many a first axis to count them. Rows of `shape` may come flattened."""
     if values.ndim <= 2 and values.shape[-1] == math.prod(shape):
         values = values.reshape(-1, *shape)
@@ -155,7 +155,7 @@ def is_deep(picture: Image.Image) -> bool:
     return picture.mode.startswith(("I", "F"))
 
 
-def deep_values(picture: Image.Image | NDArray[Any]) -> NDArray[np.float32]:
+def deep_values(picture: Image.Image | Array) -> Singles:
     return np.nan_to_num(np.array(picture, np.float32), copy=False, posinf=0, neginf=0)
 
 
@@ -168,13 +168,13 @@ def choose_white(darkest: float, brightest: float, are_floats: bool) -> float:
     return float(-white if darkest < -_NOISE_BELOW_BLACK * white else white)
 
 
-def eight_bits(values: NDArray[Any], white: float, black: float = 0) -> NDArray[np.uint8]:
+def eight_bits(values: Array, white: float, black: float = 0) -> Bytes:
     black, white = min(black, white), abs(white)
     scaled = (values - black) * np.float32(255 / (white - black))
     return scaled.clip(0, 255).round().astype(np.uint8)
 
 
-def shallow(picture: Image.Image, white: float | None) -> Image.Image:
+def to_eight_bits(picture: Image.Image, white: float | None) -> Image.Image:
     """Scale an opened picture to 8 bits. For a model with no `white`, its own values decide."""
     if not is_deep(picture):
         return picture
@@ -186,7 +186,7 @@ def shallow(picture: Image.Image, white: float | None) -> Image.Image:
     return Image.fromarray(eight_bits(values, next(w for w in whites if w >= brightest), darkest))
 
 
-def _from_array(values: NDArray[Any], name: str, white: float | None) -> Image.Image:
+def _from_array(values: Array, name: str, white: float | None) -> Image.Image:
     if values.dtype == np.uint8:
         return Image.fromarray(values)
     own = _own_white(values)
@@ -201,7 +201,7 @@ def _from_array(values: NDArray[Any], name: str, white: float | None) -> Image.I
     return Image.fromarray(eight_bits(values, own))
 
 
-def _own_white(values: NDArray[Any]) -> float | None:
+def _own_white(values: Array) -> float | None:
     """Take 255, or 1 for fractions, or a sensor's top for 16 bits, if the values allow it."""
     if values.dtype.kind not in "biuf":
         return None
@@ -214,7 +214,7 @@ def _own_white(values: NDArray[Any]) -> float | None:
 
 @contextmanager
 def _opened(original: Original) -> Iterator[Image.Image]:
-    """Blame the picture for any failure while it is open."""
+    """Report any failure while the picture is open as a fault of the picture."""
     if isinstance(original, Image.Image):
         try:
             with _LOADING:

@@ -4,23 +4,27 @@ import os
 import re
 import unicodedata
 from collections import deque
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from vicinal.base import progress
+from vicinal.base.arrays import Array
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, listing, option
 from vicinal.data import limits
 from vicinal.data.pictures.files import FOREIGN_SUFFIXES, SUFFIXES, is_picture
 from vicinal.data.spelling import natural_key, value_key
+from vicinal.data.table import Cells, Origin
 
 FileKind = Literal["picture", "text"]
 Parts = tuple[str, ...]
 """A path within the folder."""
 
-_LITTER = re.compile(
+_IGNORED = re.compile(
     r"\..*|__macosx|__pycache__|@eadir|\$recycle\.bin|thumbs\.db|desktop\.ini|icon\r|.*\.vicinal",
     re.IGNORECASE,
 )
@@ -31,43 +35,42 @@ _TESTING = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Listing:
-    """A folder's data files, in natural order. Its class folders are `depth` folders down.
+class Listing(NamedTuple):
+    """Pictures or text files that are found but not yet read, with notes on what was skipped.
 
-    `sides` names the folders, such as train and test, that split the data above its classes.
-    `notes` says what was passed over.
+    `originals` are paths or Pillow images. `labels` holds each one's class folder, or "" for a
+    file that is in none, and is None if there are no class folders.
     """
 
-    root: Path
     content: FileKind
-    entries: list[Parts]
-    depth: int
-    sides: list[Parts]
-    notes: list[str]
+    originals: list[Any]
+    origin: Origin
+    labels: Array | None = None
+    notes: Sequence[str] = ()
 
-    @property
-    def paths(self) -> list[Path]:
-        return [self.root.joinpath(*parts) for parts in self.entries]
+    def label_cells(self) -> Cells | None:
+        if self.labels is None:
+            return None
+        names = np.strings.strip(self.labels.astype(np.dtypes.StringDType()))
+        return Cells("label", names, self.origin, declared_category=True)
 
-    @property
-    def files(self) -> list[str]:
-        return [_shown(parts) for parts in self.entries]
 
-    @property
-    def labels(self) -> list[str]:
-        """Each file's class folder, or "" for a file that is in none."""
-        names = (parts[self.depth] if parts[self.depth + 1 :] else "" for parts in self.entries)
-        # macOS spells an accent apart from its letter, and other systems as one with it.
-        return [unicodedata.normalize("NFC", readable(name)) for name in names]
+def file_origin(name: str, files: Sequence[str] | Array) -> Origin:
+    return replace(Origin.counted(name, len(files)), unit="file", files=np.array(files, object))
 
 
 def list_folder(
-    root: Path, content: FileKind | None = None, classes: Collection[object] = ()
+    root: Path,
+    content: FileKind | None = None,
+    classes: Collection[object] = (),
+    labeled: bool = False,
 ) -> Listing:
-    """Find the pictures or texts at any depth. `classes` are the labels known so far."""
-    if content and not root.is_dir():  # a lone file
-        return Listing(root.parent, content, [(root.name,)], 0, [], [])
+    """Find the pictures or texts at any depth, in natural order, or take a lone file.
+
+    `classes` are the labels known so far. If `labeled`, only files in class folders are kept.
+    """
+    if content and not root.is_dir():
+        return Listing(content, [root], file_origin(readable(str(root)), [readable(root.name)]))
     with progress.task("Listing the files"):
         files, folders = _walk(root)
         texts = [parts for parts in files if _is_text(parts[-1])]
@@ -77,45 +80,46 @@ def list_folder(
     entries = pictures if content == "picture" else texts
     if not entries:
         wanted = "pictures or .txt files" if not (pictures or texts) else f"{content}s"
-        raise InputError(
-            f"{root} is a folder with no {wanted}. Give a folder that has some, or a file."
-        )
-    strays = sorted({*files} - {*entries}, key=_order)
-    passed = f"Passed over {counted(len(strays), 'file')} beside the {content}s in {root}"
-    notes = _note(passed, strays)
-    depth = _wrappers(entries, {value_key(str(label)) for label in classes})
+        raise InputError(f"{root} is a folder with no {wanted}. Give one with some, or a file.")
+    others = sorted({*files} - {*entries}, key=_order)
+    notes = _note(f"Skipped {counted(len(others), 'file')} beside the {content}s in {root}", others)
+    depth = _outer_folders(entries, {value_key(str(label)) for label in classes})
     tops = dict.fromkeys(parts[: depth + 1] for parts in entries if parts[depth + 1 :])
     unused = [parts for parts in folders if len(parts) == depth + 1 and parts not in tops]
-    notes += _note(f"Passed over {counted(len(unused), 'folder')} with no {content}s", unused)
-    sides = _sides(list(tops))
-    return Listing(root, content, entries, depth + bool(sides), sides, notes)
-
-
-def in_classes(found: Listing) -> Listing:
-    """Keep the files that are in class folders, and refuse a layout that gives no classes."""
-    root, noun = found.root, found.content
-    if found.sides:
-        training, test = (root.joinpath(*parts) for parts in found.sides)
+    notes += _note(f"Skipped {counted(len(unused), 'folder')} with no {content}s", unused)
+    if (split := _train_and_test(list(tops))) and labeled:
+        training, test = (root.joinpath(*parts) for parts in split)
         raise InputError(
-            f"{root} is already split, into {found.sides[0][-1]!r} and {found.sides[1][-1]!r}, "
-            f"which are not classes. Fit on {training}, and give {test} to "
-            f"{option('test')} or evaluate."
+            f"{root} is already split, into {training.name!r} and {test.name!r}, which are not "
+            f"classes. Fit on {training}, and give {test} to {option('test')} or evaluate."
         )
-    pairs = list(zip(found.entries, found.labels, strict=True))
-    entries = [parts for parts, label in pairs if label]
-    if not entries:
+    depth += bool(split)
+    if labeled:
+        entries = _in_class_folders(entries, depth, root, content, notes)
+    names = (readable(parts[depth]) if parts[depth + 1 :] else "" for parts in entries)
+    # macOS spells an accent apart from its letter, and other systems as one with it.
+    labels = np.array([unicodedata.normalize("NFC", name) for name in names], object)
+    paths = [root.joinpath(*parts) for parts in entries]
+    origin = file_origin(readable(str(root)), [*map(_shown, entries)])
+    return Listing(content, paths, origin, labels if any(labels) else None, notes)
+
+
+def _in_class_folders(
+    entries: list[Parts], depth: int, root: Path, noun: str, notes: list[str]
+) -> list[Parts]:
+    loose = [parts for parts in entries if not parts[depth + 1 :]]
+    if loose == entries:
         raise InputError(
             f"The {noun}s in {root} have no labels. Put them in one folder for each class, and "
             "give the folder that holds those."
         )
-    loose = [parts for parts, label in pairs if not label]
-    notes = found.notes + _note(f"Left out {counted(len(loose), noun)} in no class folder", loose)
-    if nested := next((parts for parts in entries if parts[found.depth + 2 :]), None):
+    notes += _note(f"Left out {counted(len(loose), noun)} in no class folder", loose)
+    if nested := next((parts for parts in entries if parts[depth + 2 :]), None):
         notes.append(
             f"Folders within a class folder belong to that class, so {_shown(nested)!r} is "
-            f"labeled {readable(nested[found.depth])!r}."
+            f"labeled {readable(nested[depth])!r}."
         )
-    return replace(found, entries=entries, notes=notes)
+    return [parts for parts in entries if parts[depth + 1 :]]
 
 
 def readable(name: str) -> str:
@@ -144,11 +148,8 @@ def _walk(root: Path) -> tuple[list[Parts], list[Parts]]:
                 waiting.append((*parts, entry.name))
             else:
                 files.append((*parts, entry.name))
-        if len(files) + len(folders) > limits.MOST_FILES:
-            raise InputError(
-                f"{root} holds over {limits.MOST_FILES:,} files, which is the limit. "
-                "Give a smaller part of it."
-            )
+        count = len(files) + len(folders)
+        limits.check_count(str(root), count, limits.MOST_FILES, "files or more")
     return sorted(files, key=_order), sorted(folders, key=_order)
 
 
@@ -159,14 +160,14 @@ def _is_above(real: Path, *folders: Path) -> bool:
 def _entries(folder: Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
-            wanted = [entry for entry in entries if not _LITTER.fullmatch(entry.name)]
+            wanted = [entry for entry in entries if not _IGNORED.fullmatch(entry.name)]
     except OSError as error:
         raise InputError(f"Cannot read {folder}: {error.strerror}. Check the path.") from None
     return sorted(wanted, key=lambda entry: entry.name)
 
 
 def _pictures(root: Path, files: list[Parts]) -> Iterator[Parts]:
-    """Find the pictures. One that cannot be read counts too, unless a readable namesake has it."""
+    """Find the pictures. An unsupported one counts too, unless a supported one has its name."""
     names = [Path(parts[-1]) for parts in files]
     keys = [(parts[:-1], name.stem) for parts, name in zip(files, names, strict=True)]
     suffixes = [name.suffix.lower() for name in names]
@@ -182,7 +183,7 @@ def _is_text(name: str) -> bool:
     return name.lower().endswith(".txt") and not _ABOUT_THE_DATA.fullmatch(name)
 
 
-def _wrappers(entries: list[Parts], classes: set[str]) -> int:
+def _outer_folders(entries: list[Parts], classes: set[str]) -> int:
     """Count the lone folders above the class folders, such as an unpacked archive leaves."""
     depth = 0
     while True:
@@ -194,7 +195,7 @@ def _wrappers(entries: list[Parts], classes: set[str]) -> int:
         depth += 1
 
 
-def _sides(tops: list[Parts]) -> list[Parts]:
+def _train_and_test(tops: list[Parts]) -> list[Parts]:
     """Find a training and a test folder. Among many others, a train is just a vehicle."""
     training = [parts for parts in tops if _TRAINING.search(parts[-1])]
     tests = [parts for parts in tops if _TESTING.search(parts[-1]) and parts not in training]

@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array, Bytes, Mask, Singles
 from vicinal.base.cores import thread_count
 from vicinal.base.errors import InputError
 from vicinal.base.progress import Advance, notice, task
@@ -41,12 +41,8 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 class Embedder:
     """A pretrained model, from `open_embedder` or `reopen_embedder`.
 
-    On one machine, an item's vector has the same bits whatever other items come with it.
-
-    Attributes
-    ----------
-    record : EmbedderRecord
-        What a saved model keeps, to find this one again.
+    On one machine, an item's vector has the same bits whatever other items come with it. `record`
+    is what a saved model keeps, to find this one again.
     """
 
     def __init__(self, files: ModelFiles, name: str, revision: str, prompt: str = "") -> None:
@@ -67,7 +63,7 @@ class Embedder:
             )
         self.record = EmbedderRecord(name, revision, digest, takes, len(sample), prompt)
 
-    def texts(self, texts: Sequence[str]) -> NDArray[np.float32]:
+    def texts(self, texts: Sequence[str]) -> Singles:
         """Return one row of unit length for each text. A notice counts those that were cut."""
         self._require("texts")
         codes, distinct = factorize(np.fromiter(texts, object, len(texts)))
@@ -79,7 +75,7 @@ class Embedder:
             )
         return vectors if len(distinct) == len(texts) else vectors[codes]
 
-    def pictures(self, items: Sequence[Any], white: float | None = None) -> NDArray[np.float32]:
+    def pictures(self, items: Sequence[Any], white: float | None = None) -> Singles:
         """Return one row of unit length for each file, Pillow image or array of pixels."""
         self._require("pictures")
         prepare = partial(_in_parallel, partial(self._model.prepare, white=white))
@@ -89,14 +85,12 @@ class Embedder:
 
     def _require(self, given: str) -> None:
         if given != self.record.takes:
-            raise InputError(
-                f"{self._label} embeds {self.record.takes}, not {given}. "
-                f"Choose a model for {given}."
-            )
+            hint = f"Choose a model for {given}."
+            raise InputError(f"{self._label} embeds {self.record.takes}, not {given}. {hint}")
 
     def _embed(
         self, items: Sequence[Any], prepare: Callable[[Any], Iterable[tuple[Any, bytes]]]
-    ) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    ) -> tuple[Singles, Mask]:
         vectors = np.empty((len(items), self.record.width), np.float32)
         cut = np.empty(len(items), bool)
         with (
@@ -171,18 +165,18 @@ def _check_has_items(data: Dataset, embedder: Embedder) -> None:
     has_pictures = len(shape) > 1 and shape[2:] in ((), (1,), (3,))
     if has_pictures if takes == "pictures" else schema.texts:
         return
-    cure = "Give a folder of pictures, or an array of shape (rows, height, width)."
+    hint = "Give a folder of pictures, or an array of shape (rows, height, width)."
     if has_pictures or schema.texts:
-        cure = f"Choose a model for {'pictures' if has_pictures else 'texts'}."
+        hint = f"Choose a model for {'pictures' if has_pictures else 'texts'}."
     elif takes == "texts":
         others = [*(column.name for column in schema.categories), *schema.dropped]
-        cure = f"Leave out {option('embed')}"
+        hint = f"Leave out {option('embed')}"
         as_text = option("kinds", {"COL": "text"})
-        cure += f", or use {as_text} for one of {listing(others)}." if others else "."
-    raise InputError(f"{name} embeds {takes}, and {data.name} has none. {cure}")
+        hint += f", or use {as_text} for one of {listing(others)}." if others else "."
+    raise InputError(f"{name} embeds {takes}, and {data.name} has none. {hint}")
 
 
-def _as_pictures(numbers: NDArray[Any], schema: Schema) -> NDArray[np.uint8]:
+def _as_pictures(numbers: Array, schema: Schema) -> Bytes:
     if schema.white and not schema.pictures and np.array_equal(numbers, numbers.round()):
         numbers = eight_bits(numbers, schema.white)
     if numbers.dtype != np.uint8 and not np.array_equal(numbers, numbers.clip(0, 255).round()):
@@ -215,7 +209,7 @@ class Cache:
         self._name = name
         self._path: Path | None = None
         self._database: sqlite3.Connection | None = None
-        with self._forgiving():
+        with self._ignoring_failures():
             if folder := cache_folder():
                 self._path = folder / f"{name}.sqlite"
                 self._open(self._path)
@@ -227,23 +221,23 @@ class Cache:
 
     def get(self, key: bytes) -> bytes | None:
         if self._database:
-            with self._forgiving():
+            with self._ignoring_failures():
                 query = "SELECT CAST(value AS BLOB) FROM kept WHERE key = ?"
                 for (stored,) in self._database.execute(query, [self._hash(key)]).fetchall():
-                    if stored and stored == self._sealed(key, stored[_CHECK_BYTES:]):
+                    if stored and stored == self._with_checksum(key, stored[_CHECK_BYTES:]):
                         return stored[_CHECK_BYTES:]
         return None
 
     def put(self, values: Mapping[bytes, bytes]) -> None:
         if self._database and values:
-            rows = [(self._hash(key), self._sealed(key, value)) for key, value in values.items()]
-            with self._forgiving(), self._database:
+            rows = [(self._hash(k), self._with_checksum(k, value)) for k, value in values.items()]
+            with self._ignoring_failures(), self._database:
                 self._database.executemany("INSERT OR REPLACE INTO kept VALUES (?, ?)", rows)
 
     def _hash(self, data: bytes) -> bytes:
         return hashlib.sha256(f"{self._name}\n".encode() + data).digest()
 
-    def _sealed(self, key: bytes, value: bytes) -> bytes:
+    def _with_checksum(self, key: bytes, value: bytes) -> bytes:
         return self._hash(self._hash(key) + value)[:_CHECK_BYTES] + value
 
     def _open(self, path: Path) -> None:
@@ -258,7 +252,7 @@ class Cache:
         self._database.execute("CREATE TABLE IF NOT EXISTS kept (key BLOB PRIMARY KEY, value BLOB)")
 
     @contextmanager
-    def _forgiving(self) -> Iterator[None]:
+    def _ignoring_failures(self) -> Iterator[None]:
         """Replace a damaged file, and do without one that cannot be used."""
         try:
             yield

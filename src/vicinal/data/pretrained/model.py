@@ -14,8 +14,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array, Floats
 from vicinal.base.errors import InputError
 from vicinal.base.files import open_input
 from vicinal.base.wording import listing, printable
@@ -110,7 +110,7 @@ class ModelFiles:
 
     @contextmanager
     def reading(self, what: str) -> Iterator[None]:
-        """Blame the model's files for any failure: its libraries raise plain `Exception`."""
+        """Report any failure as a fault of the files: the libraries raise plain `Exception`."""
         try:
             yield
         except (InputError, MemoryError):
@@ -123,8 +123,8 @@ class ModelFiles:
                 f"files are in {printable(str(self.folder))}."
             ) from None
 
-    def unsupported(self, what: str, cure: str = "Choose another model.") -> InputError:
-        return InputError(f"{self.label} {what}, which vicinal does not support. {cure}")
+    def unsupported(self, what: str, hint: str = "Choose another model.") -> InputError:
+        return InputError(f"{self.label} {what}, which vicinal does not support. {hint}")
 
     def _escape(self, path: str) -> InputError:
         return InputError(
@@ -143,15 +143,16 @@ def models_in(label: str, folder: Path, names: Sequence[str] | None = None) -> l
     return [ModelFiles(label, folder, graph, names) for graph in usual + others]
 
 
-def choose_model(models: list[ModelFiles], label: str, cure: str) -> ModelFiles:
+def choose_model(models: list[ModelFiles], label: str, hint: str) -> ModelFiles:
     if not models:
         raise InputError(
             f"{label} has no ONNX file. Choose a model that has one, such as "
-            "Xenova/all-MiniLM-L6-v2, or export this one as docs/embeddings.md shows."
+            "Xenova/all-MiniLM-L6-v2, or export this one with "
+            "scripts/export_text.py or scripts/export_timm.py."
         )
     if len(models) > 1 and models[0].graph not in _USUAL_GRAPHS:
         graphs = listing([each.graph for each in models])
-        raise InputError(f"{label} has several ONNX files: {graphs}. {cure}")
+        raise InputError(f"{label} has several ONNX files: {graphs}. {hint}")
     return models[0]
 
 
@@ -200,10 +201,10 @@ class OnnxGraph:
         outputs = sorted((each.name for each in self._session.get_outputs()), key="logits".__eq__)
         return next(name for name in (*preferred, *outputs) if name in outputs)
 
-    def run(self, item: Mapping[str, NDArray[Any]], output: str) -> NDArray[np.float64]:
+    def run(self, item: Mapping[str, Array], output: str) -> Floats:
         """One item's output, without the batch axis. Copies fill a batch of fixed size."""
         with self._files.reading(self._files.graph):
-            batch: dict[str, NDArray[Any]] = {
+            batch: dict[str, Array] = {
                 name: np.stack([item[name].astype(self._types[name])] * self._copies)
                 for name in self.inputs
             }

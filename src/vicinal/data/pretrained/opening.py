@@ -30,21 +30,9 @@ _LIKE_A_TYPO = 0.8
 
 
 def open_embedder(name: PathLike, prompt: str = "") -> Embedder:
-    """Open a pretrained model, downloading it if need be.
+    """Open a folder, an ONNX file in one, or a hub's "owner/model" or "owner/model@revision".
 
-    Parameters
-    ----------
-    name : str or path
-        A folder, an ONNX file in one, or a hub's "owner/model" or "owner/model@revision".
-        A `Path` object is never a hub's name.
-    prompt : str, optional
-        What goes before each text, in place of the model's default prompt.
-
-    Examples
-    --------
-    >>> embedder = open_embedder("Xenova/all-MiniLM-L6-v2")  # doctest: +SKIP
-    >>> embedder.texts(["a cat", "a kitten"]).shape  # doctest: +SKIP
-    (2, 384)
+    A `Path` object is never a hub's name. The `prompt` replaces the model's default prompt.
     """
     _check_extra()
     path = _path(name)
@@ -57,16 +45,10 @@ def open_embedder(name: PathLike, prompt: str = "") -> Embedder:
 
 
 def reopen_embedder(record: EmbedderRecord, where: PathLike | None = None) -> Embedder:
-    """Open the very files that a saved model was tested with.
+    """Open the same files that a saved model was tested with.
 
-    The record may come from a stranger. It can cause one announced download from the hub, and
-    nothing is run until its digest matches.
-
-    Parameters
-    ----------
-    record : EmbedderRecord
-    where : str or path, optional
-        The folder or ONNX file, if it has moved or cannot be downloaded.
+    `where` is the folder or ONNX file, if it has moved or cannot be downloaded. The record may come
+    from a stranger. It can cause one announced download, and nothing runs until its digest matches.
     """
     _check_extra()
     if where is not None and (os.fspath(where) != record.name or os.path.exists(where)):  # noqa: PTH110
@@ -88,7 +70,7 @@ def reopen_embedder(record: EmbedderRecord, where: PathLike | None = None) -> Em
 
 
 def _check_extra() -> None:
-    """Name a missing library before any download, and before files are blamed for it."""
+    """Name a missing library before any download, so that no file is reported as damaged for it."""
     library("onnxruntime")
     library("onnx")
 
@@ -126,7 +108,7 @@ def _models_at(label: str, path: Path) -> list[ModelFiles]:
 
 
 def _hub_name(name: PathLike) -> tuple[str, str]:
-    """Split a hub's name from its revision. Refuse what looks like a path, unasked of the hub."""
+    """Split a hub's name from its revision. What looks like a path is never sent to the hub."""
     text = os.fspath(name)
     repository, at, revision = text.partition("@")
     if (
@@ -225,13 +207,13 @@ def _cached_folder(name: str, revision: str, needed: Sequence[str] = ()) -> Path
 def _download(name: str, revision: str) -> ModelFiles:
     """Download the files that are needed and not yet here. Their folder is named by the commit."""
     hub = library("huggingface_hub")
-    with _asking(name, revision):
+    with _hub_errors(name, revision):
         info = hub.HfApi().model_info(
             name, revision=revision, files_metadata=True, timeout=_PATIENCE_SECONDS
         )
     sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
-    cure = f"Download it with `hf download {name} --local-dir FOLDER`, and give the path of one."
-    files = choose_model(models_in(name, Path(), list(sizes)), name, cure)
+    hint = f"Download it with `hf download {name} --local-dir FOLDER`, and give the path of one."
+    files = choose_model(models_in(name, Path(), list(sizes)), name, hint)
     needed = [*files.settings.values(), files.graph]
     files = replace(files, folder=_complete(name, info.sha, needed, sizes))
     _complete(name, info.sha, [*needed, *files.weights], sizes)
@@ -259,13 +241,13 @@ def _complete(name: str, commit: str, needed: Sequence[str], sizes: dict[str, in
     size = f" ({megabytes:,} MB)" if megabytes else ""
     notice(f"Downloading {name}{size} from the Hugging Face hub.")
     snapshot, patterns = library("huggingface_hub").snapshot_download, map(glob.escape, missing)
-    with _asking(name, commit):
+    with _hub_errors(name, commit):
         return Path(snapshot(name, revision=commit, allow_patterns=list(patterns)))
 
 
 @contextmanager
-def _asking(name: str, revision: str) -> Iterator[None]:
-    """Turn the client's failures into their cures."""
+def _hub_errors(name: str, revision: str) -> Iterator[None]:
+    """Turn the hub client's failures into messages that say what to do."""
     errors = library("huggingface_hub.errors")
     try:
         yield

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
+from vicinal.base.arrays import Bytes, Floats, Singles
 from vicinal.base.errors import InputError
 from vicinal.base.wording import listing
-from vicinal.data.pictures.files import Size, as_original, open_picture, shallow
+from vicinal.data.pictures.files import Size, as_original, open_picture, to_eight_bits
 from vicinal.data.pretrained.model import ModelFiles, OnnxGraph
 
 _OUTPUTS = ("image_embeds", "pooler_output", "last_hidden_state")
@@ -36,29 +36,29 @@ class PictureModel:
                 f"takes {listing(list(graph.inputs))}", "Choose a model for texts or pictures."
             )
         ((self._input, shape),) = graph.inputs.items()
-        self._graph, self._framing = graph, read_framing(files)
+        self._graph, self._steps = graph, read_preprocessing(files)
         self.output = graph.choose_output(_OUTPUTS)
         self._channels_last = shape[3] in (1, 3) and shape[1] not in (1, 3)
         self._mode = "L" if shape[3 if self._channels_last else 1] == 1 else "RGB"
         self._decoding = threading.Semaphore(_MOST_DECODED_AT_ONCE)
 
-    def prepare(self, item: Any, white: float | None = None) -> tuple[NDArray[np.uint8], bytes]:
+    def prepare(self, item: Any, white: float | None = None) -> tuple[Bytes, bytes]:
         """The cropped pixels, and their bytes: a file that changes meanwhile cannot mislead."""
         # A JPEG's own shrinking is crude, so the last halving is left to the model's filter.
-        width, height = self._framing.least_size
+        width, height = self._steps.least_size
         with self._decoding:
             picture = open_picture(as_original(item, "the data", white), (2 * width, 2 * height))
-            cropped = self._framing.cut(shallow(picture, white))
+            cropped = self._steps.cut(to_eight_bits(picture, white))
         pixels = np.atleast_3d(np.asarray(cropped.convert(self._mode)))
         return pixels, pixels.tobytes()
 
-    def embed(self, pixels: NDArray[np.uint8]) -> tuple[NDArray[np.float64], bool]:
+    def embed(self, pixels: Bytes) -> tuple[Floats, bool]:
         """The vector of prepared pixels. Unlike a text, a picture is never reported as cut."""
-        levels = self._framing.scaled(pixels)
+        levels = self._steps.scaled(pixels)
         given = levels if self._channels_last else levels.transpose(2, 0, 1)
         return self._pooled(self._graph.run({self._input: given}, self.output)), False
 
-    def _pooled(self, features: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _pooled(self, features: Floats) -> Floats:
         if features.ndim == 2:
             # Patches alone fill a square. Any tokens beyond those begin with the class token.
             only_patches = math.isqrt(len(features)) ** 2 == len(features)
@@ -68,7 +68,7 @@ class PictureModel:
 
 
 @dataclass(frozen=True)
-class Framing:
+class Preprocessing:
     """Resize to a (width, height), or the shorter side to a number, and keep the middle `crop`.
 
     Levels become (level * `scale` - `mean`) / `std`. Where the margins cannot be equal, timm
@@ -78,8 +78,8 @@ class Framing:
     resize: Size | int
     crop: Size
     resample: Image.Resampling
-    mean: NDArray[np.float32]
-    std: NDArray[np.float32]
+    mean: Singles
+    std: Singles
     scale: float = 1 / 255
     rounds_to_even: bool = False
     blue_first: bool = False
@@ -99,42 +99,42 @@ class Framing:
             return picture.resize(self.crop, self.resample, tuple((box * size / whole).flat))
         return picture.resize((whole[0], whole[1]), self.resample).crop(tuple(box.flat))
 
-    def scaled(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+    def scaled(self, pixels: Bytes) -> Singles:
         """Scale pixels whose last axis is the channel."""
         levels = (pixels * np.float32(self.scale) - self.mean) / self.std
         return np.asarray(levels[..., ::-1] if self.blue_first else levels, np.float32)
 
 
-def read_framing(files: ModelFiles) -> Framing:
+def read_preprocessing(files: ModelFiles) -> Preprocessing:
     with files.reading("the picture settings"):
         config, processor = files.read("config.json"), files.read("preprocessor_config.json")
         timm = config.get("pretrained_cfg", config)
         if "size" in processor:
-            framing = _from_processor(processor, files)
+            steps = _from_processor(processor, files)
         elif "input_size" in timm:
-            framing = _from_timm(timm, files)
+            steps = _from_timm(timm, files)
         else:
             raise InputError(
                 f"{files.label} does not say how to prepare pictures. Put its "
                 "preprocessor_config.json, or timm's config.json, beside the ONNX file."
             )
-        sides = zip(framing.crop, framing.least_size, strict=True)
+        sides = zip(steps.crop, steps.least_size, strict=True)
         if not all(0 < kept <= side <= _LONGEST_SIDE for kept, side in sides):
             raise files.unsupported(
                 f"pads its pictures, or wants over {_LONGEST_SIDE:,} pixels a side"
             )
-        if not framing.std.all():
+        if not steps.std.all():
             raise ValueError("a standard deviation is 0")
-        return framing
+        return steps
 
 
-def _from_timm(settings: dict[str, Any], files: ModelFiles) -> Framing:
+def _from_timm(settings: dict[str, Any], files: ModelFiles) -> Preprocessing:
     height, width = map(int, settings["input_size"][-2:])
     share, mode = settings.get("crop_pct") or 0.875, settings.get("crop_mode") or "center"
     resize = (math.floor(width / share), math.floor(height / share))
     if mode != "squash" and (mode != "center" or width != height):
         raise files.unsupported(f"crops to {width} x {height} pixels in the mode {mode!r}")
-    return Framing(
+    return Preprocessing(
         resize if mode == "squash" else resize[0],
         (width, height),
         Image.Resampling[settings.get("interpolation", "bicubic").upper()],
@@ -144,7 +144,7 @@ def _from_timm(settings: dict[str, Any], files: ModelFiles) -> Framing:
     )
 
 
-def _from_processor(settings: dict[str, Any], files: ModelFiles) -> Framing:
+def _from_processor(settings: dict[str, Any], files: ModelFiles) -> Preprocessing:
     if steps := [step for step in _UNSUPPORTED_STEPS if settings.get(step)]:
         raise files.unsupported(f"prepares pictures with {steps[0]}")
     family = settings.get("image_processor_type") or settings.get("feature_extractor_type") or ""
@@ -163,7 +163,7 @@ def _from_processor(settings: dict[str, Any], files: ModelFiles) -> Framing:
     elif settings.get("crop_size") and settings.get("do_center_crop", True):
         crop = _size(settings["crop_size"])
     normalizes = settings.get("do_normalize", "image_mean" in settings)
-    return Framing(
+    return Preprocessing(
         resize,
         crop,
         Image.Resampling(settings.get("resample", Image.Resampling.BILINEAR)),

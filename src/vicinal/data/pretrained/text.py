@@ -4,19 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
 from vicinal.base.wording import listing
 from vicinal.data.pretrained.model import POOLING, ModelFiles, OnnxGraph, library
-
-Vectors = NDArray[np.float64]
 
 TOKENS = "input_ids"
 _INPUTS = {TOKENS, "attention_mask", "token_type_ids", "position_ids"}
 _OUTPUTS = ("sentence_embedding", "text_embeds", "token_embeddings", "last_hidden_state")
 # In the order in which they are joined.
-_POOLINGS: dict[str, Callable[[Vectors], Vectors]] = {
+_POOLINGS: dict[str, Callable[[Floats], Floats]] = {
     "cls": lambda tokens: tokens[0],
     "max": lambda tokens: tokens.max(0),
     "mean": lambda tokens: tokens.mean(0),
@@ -76,7 +74,7 @@ class TextModel:
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         return text, text.encode()
 
-    def embed(self, text: str) -> tuple[Vectors, bool]:
+    def embed(self, text: str) -> tuple[Floats, bool]:
         """The vector of a prepared text, and whether the text was cut."""
         with self._files.reading("tokenizer.json"):
             encoded = self._tokenizer.encode(text.lower() if self._lower else text)
@@ -91,16 +89,16 @@ class TextModel:
         cut = bool(encoded.overflowing) or len(text) > self.limit * _MOST_CHARACTERS_A_TOKEN
         return self._pooled(self._graph.run(inputs, self.output), len(ids)), cut
 
-    def _pooled(self, output: Vectors, n_tokens: int) -> Vectors:
+    def _pooled(self, output: Floats, n_tokens: int) -> Floats:
         if output.ndim == 1:
             return output
-        cure = "Export the whole model with scripts/export_text.py, as docs/embeddings.md shows."
+        hint = "Export the whole model with scripts/export_text.py, in the clone of vicinal."
         if self._later_layers:
             raise self._files.unsupported(
-                f"has the layers {listing(self._later_layers)} outside its ONNX file", cure
+                f"has the layers {listing(self._later_layers)} outside its ONNX file", hint
             )
         if output.ndim > 2 or self.output == "logits":
-            raise self._files.unsupported("predicts words and gives no vectors", cure)
+            raise self._files.unsupported("predicts words and gives no vectors", hint)
         return np.concatenate([pool(output[:n_tokens]) for pool in self._poolings])
 
     def _stated_limit(self) -> int:
@@ -124,7 +122,7 @@ def _default_prompt(files: ModelFiles) -> str:
     return str(settings["prompts"][name]) if name else ""
 
 
-def _poolings(files: ModelFiles) -> list[Callable[[Vectors], Vectors]]:
+def _poolings(files: ModelFiles) -> list[Callable[[Floats], Floats]]:
     settings: dict[str, Any] = files.read(POOLING)
     # Older settings have a flag for each, such as pooling_mode_cls_token.
     flags = {key.removeprefix("pooling_mode_") for key, is_set in settings.items() if is_set}
