@@ -55,13 +55,18 @@ def test_long_names_are_counted_sooner():
     assert notes == ["Another note.", f"It is so in columns '{'a' * 30}' and 2 more."]
 
 
+def test_dropped_columns_that_are_not_named_are_counted():
+    with pytest.raises(vicinal.InputError, match=r"'c9' \(constant\) and 2 more\."):
+        read_training_data(wide(lambda _: 1), [0, 1] * (N // 2))
+
+
 def test_a_joined_note_is_stored_and_predict_prints_one_line(tmp_path, capsys):
     rows = wide(lambda i: f"{i % 5:04}")
     model = vicinal.fit(rows, [i % 5 > 2 for i in range(N)])
     model.save(tmp_path / "model")
     (note,) = (each for each in model.to_dict()["notes"] if "leading zeros" in each)
     assert note in vicinal.load(tmp_path / "model").to_dict()["notes"]
-    assert pickle.loads(pickle.dumps(note)) == note
+    assert pickle.loads(pickle.dumps(note)) == note and b"vicinal" not in pickle.dumps(note)
     capsys.readouterr()
     model.predict(wide(lambda _: "0009"))
     assert capsys.readouterr().err.count("Unseen categories") == 1

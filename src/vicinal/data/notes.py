@@ -14,6 +14,9 @@ class _ColumnNote(str):
     hint: str
     columns: list[str]
 
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)  # A pickled model should not depend on this class.
+
 
 def note_column(notes: list[str], lead: str, name: str, detail: str = "", hint: str = "") -> None:
     """Add "LEAD in column NAME (DETAIL). HINT" to `notes`, or extend the note with that lead.
