@@ -33,6 +33,11 @@ def mixed(n, seed=0):
     return frame
 
 
+@pytest.fixture(scope="module")
+def whole():
+    return vicinal.fit(mixed(1500))
+
+
 def test_useless_columns_lose_their_weight():
     X = noise(1500, 20)
     model = vicinal.fit(X, X[:, 3] * X[:, 7] > 0)
@@ -62,7 +67,10 @@ def test_a_missing_cell_can_be_the_signal():
     assert vicinal.fit(X, y, trust=1).evaluation.error < 0.03
 
 
-@pytest.mark.parametrize("classes", [2, 5, 20])
+@pytest.mark.parametrize(
+    "classes",
+    [pytest.param(2, marks=pytest.mark.slow), 5, pytest.param(20, marks=pytest.mark.slow)],
+)
 def test_hundreds_of_levels_count_by_their_targets(classes):
     rng = np.random.default_rng(0)
     level = rng.integers(200, size=3000)
@@ -83,7 +91,7 @@ def test_a_level_mean_does_not_leak_its_own_rows_labels():
     assert model.evaluation.error < 0.25  # the best possible is 0.194
 
 
-def test_a_plane_follows_a_trend_between_sparse_rows():
+def test_a_local_fit_follows_a_trend_between_sparse_rows():
     X = noise(600, 6)
     model = vicinal.fit(X, X.sum(axis=1))
     assert described(model)["plane"]
@@ -91,6 +99,7 @@ def test_a_plane_follows_a_trend_between_sparse_rows():
     assert model.predict(np.full((1, 6), 1e300)) <= X.sum(axis=1).max()
 
 
+@pytest.mark.slow
 def test_small_tables_do_as_well_as_with_plain_scaling(monkeypatch):
     def mean_error():
         errors = []
@@ -128,10 +137,10 @@ def test_text_alone_is_compared_by_cosine():
     assert answers[:2].tolist() == [True, False]
 
 
-def test_text_counts_beside_numbers_and_categories():
-    frame = mixed(1500)
-    errors = [vicinal.fit(frame, drop=drop).evaluation.error for drop in ([], "review", ["a", "b"])]
-    assert errors[0] < 0.7 * min(errors[1:])
+@pytest.mark.slow
+@pytest.mark.parametrize("drop", ["review", ["a", "b"]])
+def test_text_counts_beside_numbers_and_categories(whole, drop):
+    assert whole.evaluation.error < 0.7 * vicinal.fit(mixed(1500), drop=drop).evaluation.error
 
 
 def test_useless_text_does_no_harm():
@@ -141,8 +150,9 @@ def test_useless_text_does_no_harm():
 
 
 @pytest.mark.parametrize("drop", [[], ["review"], ["a", "b", "c", "shop"]])
-def test_an_answer_depends_on_neither_its_batch_nor_saving(tmp_path, monkeypatch, drop):
-    model, rows = vicinal.fit(mixed(1200), drop=drop), mixed(60, seed=1)
+def test_an_answer_depends_on_neither_its_batch_nor_saving(whole, tmp_path, monkeypatch, drop):
+    model = vicinal.fit(mixed(600), drop=drop) if drop else whole
+    rows = mixed(60, seed=1)
     rows.loc[0, "shop"] = "unseen"
     together = model.predict(rows)
     assert together.tolist() == [model.predict(rows[i : i + 1])[0] for i in range(60)]
@@ -161,6 +171,7 @@ def test_the_plain_scaling_that_predicts_better_is_chosen(monkeypatch, others, s
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
+@pytest.mark.slow
 def test_chance_seldom_unseats_z_scores(task):
     # The target is pure noise, so no distance is better.
     models = [
@@ -178,20 +189,21 @@ def test_large_data_is_tuned_on_a_sample(monkeypatch):
 
 EDITS = {
     "an unknown power": lambda content, _: content["vote"].update(power=3),
-    "a plane past the row count": lambda content, _: content["vote"].update(plane_rows=10**6),
-    "a lost term": lambda content, _: content["terms"][0].pop(),
-    "a stray mean": lambda _, arrays: arrays["encoding/mean_columns"].fill(7),
-    "a stray flag": lambda _, arrays: arrays["encoding/flagged"].fill(7),
-    "a negative weight": lambda _, arrays: arrays["encoding/weights"].fill(-1),
-    "a missing height": lambda _, arrays: arrays["encoding/heights"].fill(np.nan),
-    "a map of another size": lambda _, arrays: arrays.update({"encoding/matrix": np.eye(99)}),
+    "too large a fit": lambda content, _: content["vote"]["local_fit"].update(neighbors=10**6),
+    "a lost term": lambda content, _: content["distance"]["vocabulary"]["terms"][0].pop(),
+    "a lost array": lambda _, arrays: arrays.pop("distance/matrix"),
+    "a stray mean": lambda _, arrays: arrays["distance/mean_columns"].fill(7),
+    "a stray flag": lambda _, arrays: arrays["distance/flagged"].fill(7),
+    "a negative weight": lambda _, arrays: arrays["distance/weights"].fill(-1),
+    "a missing height": lambda _, arrays: arrays["distance/heights"].fill(np.nan),
+    "a map of another size": lambda _, arrays: arrays.update({"distance/matrix": np.eye(99)}),
 }
 
 
 @pytest.fixture(scope="module")
-def saved(tmp_path_factory):
+def saved(whole, tmp_path_factory):
     path = tmp_path_factory.mktemp("distance") / "model"
-    vicinal.fit(mixed(1200)).save(path)
+    whole.save(path)
     return path
 
 

@@ -7,8 +7,9 @@ import pytest
 
 import vicinal
 from vicinal.data.dataset import Features
-from vicinal.learning.distance import Candidate, Context
-from vicinal.learning.distances import choice, weighted
+from vicinal.learning import distance_tuning
+from vicinal.learning.distances import weighted
+from vicinal.learning.distances.base import Candidate, Context
 from vicinal.learning.training_set import TrainingSet
 
 
@@ -35,16 +36,9 @@ class LeastSquares(Candidate):
     def describe_coordinates(self, schema, shares):
         yield "Rows are compared along one line."
 
-    def to_arrays(self):
-        return {"encoding": {"scaling": self.name}, "subspace": None}, {"slopes": self.slopes}
-
-    @classmethod
-    def from_arrays(cls, content, arrays, schema):
-        return cls(slopes=arrays["slopes"])
-
 
 def test_a_new_distance_needs_only_its_class_and_the_list(monkeypatch, tmp_path):
-    monkeypatch.setattr(choice, "CANDIDATES", (*choice.CANDIDATES, LeastSquares))
+    monkeypatch.setattr(distance_tuning, "CANDIDATES", (*distance_tuning.CANDIDATES, LeastSquares))
     X = np.random.default_rng(0).normal(size=(300, 30))
     model = vicinal.fit(X, X.sum(axis=1), refit=True)
     assert model.to_dict()["model"]["scaling"] == "least squares"

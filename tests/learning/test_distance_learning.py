@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 
 from vicinal.data.dataset import Features
 from vicinal.learning import folds
-from vicinal.learning.distances.choice import choose_distance
-from vicinal.learning.distances.columns import locate, on_curves
+from vicinal.learning.curves import locate, on_curves
+from vicinal.learning.distance_tuning import choose_distance
 from vicinal.learning.distances.nca import Batch, SoftVote
 from vicinal.learning.distances.plain import ZScores
 from vicinal.learning.distances.weighted import _heights, _rise_gradient

@@ -16,10 +16,11 @@ from vicinal.findings.choice_of_k.measure import error_against_k
 from vicinal.findings.context import ReportContext
 from vicinal.learning.distances.nca import SoftVote
 from vicinal.learning.ensemble import network, tuning
-from vicinal.learning.ensemble.members import Mix
+from vicinal.learning.ensemble.members import Mix, neural_weights
 from vicinal.learning.ensemble.trend import learn_trend
-from vicinal.learning.ensemble.voters import neural_weights
+from vicinal.learning.predictor import Predictor
 from vicinal.learning.training_set import TrainingSet
+from vicinal.learning.vote_tuning import LocalFit
 
 
 def rules(n, task, seed=0):
@@ -89,6 +90,29 @@ def test_the_voters_and_their_adjustments_sum_to_the_answer(case):
         assert np.allclose(sums, model.predict(rows[:300]), atol=1e-12)
 
 
+def test_an_explanation_searches_once(case, monkeypatch):
+    (model, rows), searches, search = case, [], Predictor.neighbors
+    found = model._predict(model._open(rows[:20], {}))
+    answers = found.predictor.answer(found.rows)
+    monkeypatch.setattr(Predictor, "neighbors", lambda *a: searches.append(1) or search(*a))
+    assert found.predictor.adjustments(found.rows, answers).any()
+    assert len(searches) == (found.predictor.depth > model.k)
+
+
+@pytest.mark.parametrize("case", ["values"], indirect=True)
+def test_a_local_fit_that_has_no_share_is_not_computed(case, monkeypatch):
+    predictor, test = case[0]._fitted.predictor, case[0]._fitted.test
+    ensemble = replace(predictor.ensemble, mix=replace(predictor.ensemble.mix, blend=0.0))
+    monkeypatch.delattr(LocalFit, "shifts")
+    answers = [
+        replace(predictor, ensemble=ensemble, vote=replace(predictor.vote, local_fit=fit))
+        .answer(test.features)
+        .values
+        for fit in (LocalFit(), LocalFit(5, 0.3, 0.5))
+    ]
+    assert np.array_equal(*answers)
+
+
 def test_a_row_has_the_same_answer_in_any_batch_and_after_saving(case, tmp_path):
     model, rows = case
     model.save(tmp_path / "model")
@@ -155,8 +179,8 @@ def test_a_category_that_is_added_later_is_not_overruled():
 def test_rows_that_join_after_a_split_by_time_keep_their_times(tmp_path):
     table = rules(900, "values").assign(day=pd.date_range("2020-01-01", periods=900))
     table["y"] += np.arange(900) / 100
-    vicinal.fit(table, target="y", time="day").save(tmp_path / "model")
-    for model in (vicinal.fit(table, target="y", time="day"), vicinal.load(tmp_path / "model")):
+    (fitted := vicinal.fit(table, target="y", time="day")).save(tmp_path / "model")
+    for model in (fitted, vicinal.load(tmp_path / "model")):
         saved = model._fitted.saved
         assert saved.ensemble.encoder.limits.max() == table["day"].max().timestamp()
 
@@ -240,7 +264,9 @@ def test_groups_and_time_order_bind_every_member(monkeypatch, kind):
             assert np.bincount(training.groups).min() == 6
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(x, marks=pytest.mark.slow) for x in range(1, 5))]
+)
 def test_a_quiet_weekend_at_the_end_does_not_decide_monday(seed):
     """A room is in use when it is bright. All rows for days before the test find it empty."""
     rng, hours = np.random.default_rng(seed), np.arange(1500) / 10

@@ -4,7 +4,7 @@ import pytest
 import vicinal
 from vicinal.base.archive import read_archive, write_archive
 from vicinal.kernels.products import product
-from vicinal.learning.distances import subspace_choice
+from vicinal.learning import subspace_tuning
 from vicinal.learning.distances.subspace import learn_matrix, scatter_of
 from vicinal.learning.pca import routes
 from vicinal.model.storage import FORMAT
@@ -111,14 +111,32 @@ def test_a_loaded_model_is_the_saved_one(model, tmp_path):
     assert np.array_equal(loaded.predict_proba(new), model.predict_proba(new))
 
 
+def test_unchanged_pixels_are_filled_the_same_after_saving(monkeypatch, tmp_path):
+    unchanged = subspace_tuning._UNCHANGED, 5
+    monkeypatch.setattr(subspace_tuning, "_best_variant", lambda *_: unchanged)
+    (pixels, labels), new = lit_patterns(4), lit_patterns(1, seed=1)[0].astype(float)
+    new[:, 0, 0] = np.nan
+    model = vicinal.fit(pixels.astype(float), labels)
+    model.save(tmp_path / "model")
+    distances = vicinal.load(tmp_path / "model").explain(new)["distance"]
+    assert np.isfinite(distances).all() and distances.equals(model.explain(new)["distance"])
+    archive = read_archive(tmp_path / "model", "model", FORMAT)
+    archive.arrays["distance/fill"] = np.zeros(1)
+    write_archive(tmp_path / "edited", archive)
+    with pytest.raises(vicinal.InputError, match="damaged"):
+        vicinal.load(tmp_path / "edited")
+
+
 EDITS = {
-    "an unknown method": lambda content, _: content["subspace"].update(method="magic"),
-    "a zero scale": lambda content, _: content["subspace"].update(scale=0),
-    "no subspace": lambda content, _: content.update(subspace=None),
-    "a missing axis": lambda _, arrays: arrays["subspace/axes"].fill(np.nan),
-    "a second scaling": lambda _, arrays: arrays["encoding/scale"].fill(2),
-    "a short mean": lambda _, arrays: arrays.update({"subspace/mean": np.zeros(3)}),
-    "another mix": lambda _, arrays: arrays.update({"subspace/mix": np.eye(3, dtype=np.float32)}),
+    "an unknown method": lambda content, _: content["distance"].update(method="magic"),
+    "a zero scale": lambda content, _: content["distance"].update(scale=0),
+    "no subspace": lambda content, _: content["distance"].update(name="shared"),
+    "a missing axis": lambda _, arrays: arrays["distance/axes"].fill(np.nan),
+    "another metric": lambda content, _: content["distance"].update(metric="manhattan"),
+    "a short mean": lambda _, arrays: arrays.update({"distance/mean": np.zeros(3)}),
+    "another map": lambda _, arrays: arrays.update(
+        {"distance/matrix": np.eye(3, dtype=np.float32)}
+    ),
 }
 
 
@@ -133,10 +151,10 @@ def test_a_subspace_whose_parts_do_not_fit_is_damaged(model, tmp_path, edit):
 
 
 def test_rows_that_are_many_and_wide_get_rough_axes_that_serve_as_well(monkeypatch):
-    monkeypatch.setattr(subspace_choice, "COUNTS", (5, 14))
+    monkeypatch.setattr(subspace_tuning, "COUNTS", (5, 14))
     training, (new, truth) = lit_patterns(30), lit_patterns(20, seed=1)
     exact = np.mean(vicinal.fit(*training).predict(new) != truth)
-    monkeypatch.setattr(subspace_choice, "_LONGEST_EXACT_SIDE", 100)
+    monkeypatch.setattr(subspace_tuning, "_LONGEST_EXACT_SIDE", 100)
     for route in ("by_gram", "by_covariance", "by_svd"):
         monkeypatch.delattr(routes, route)
     assert np.mean(vicinal.fit(*training).predict(new) != truth) < exact + 0.03 < 0.2

@@ -80,11 +80,22 @@ def test_a_format_2_file_still_opens_and_answers_the_same(name):
     np.testing.assert_allclose(nearest["distance"], then["distances"], rtol=1e-6)
 
 
+@pytest.mark.parametrize("name", ANSWERS_2)
+def test_a_format_2_file_answers_the_same_after_saving_it_again(tmp_path, name):
+    model, rows = vicinal.load(FORMAT_2 / f"{name}.vicinal"), np.uint8(ANSWERS_2[name]["rows"])
+    model.save(tmp_path / "again")
+    assert vicinal.load(tmp_path / "again").explain(rows).equals(model.explain(rows))
+
+
 def test_a_format_1_file_is_whole_after_saving_it_again(tmp_path):
     model = vicinal.load(FORMAT_1 / "weighted-text-groups.vicinal")
     model.save(tmp_path / "again")
     before = read_archive(FORMAT_1 / "weighted-text-groups.vicinal", "model", 1).arrays
     after = read_archive(tmp_path / "again", "model", 3).arrays
+    before = {
+        name.replace("rarity", "vocabulary/idf").replace("encoding/", "distance/"): each
+        for name, each in before.items()
+    }
     assert all(np.array_equal(after[name], each, equal_nan=True) for name, each in before.items())
     assert vicinal.load(tmp_path / "again").to_dict() == model.to_dict()
     assert vicinal.load(tmp_path / "again")._fitted.groups_unknown

@@ -24,8 +24,8 @@ from sklearn.utils.validation import (
 from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
 from vicinal.data.dataset import Features
-from vicinal.learning.distance import SearchMetric
-from vicinal.learning.distances.choice import choose_distance
+from vicinal.learning.distance_tuning import choose_distance
+from vicinal.learning.distances.base import SearchMetric
 from vicinal.learning.training_set import TrainingSet, numbered_groups
 from vicinal.learning.words import UNSPACED
 from vicinal.model.split.duplicates import fingerprints
@@ -40,8 +40,12 @@ _WORD = re.compile(rf"[{UNSPACED}]{{1,3}}|\S+")
 class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Map rows to vectors whose nearest neighbors tend to share their target.
 
-    It learns a weight and a rising curve for each column and, under Euclidean distance, a full
-    linear map. It keeps them only if they beat plain scaling on held-out rows.
+    This is the distance of `vicinal.fit`, and takes the place of scikit-learn's
+    `NeighborhoodComponentsAnalysis`. It also takes regression targets, categories and missing
+    cells. From about 80 distinct rows it learns a weight and a rising curve for each column and,
+    from about 530 under Euclidean distance, a full linear map. It keeps them only if they beat
+    plain scaling on held-out rows. It has seen `y`, so a later step's leave-one-out score on the
+    same rows is optimistic: cross-validate the whole pipeline.
 
     Parameters
     ----------
@@ -49,7 +53,8 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         The distance by which the vectors will be compared. Give the next step the same one.
     task : {"auto", "classification", "regression"}, default="auto"
         "auto" takes for classes any text, up to 20 whole numbers, and whole numbers that count
-        from 0 or 1 with no gap. Numbers must recur, unless there are only two.
+        from 0 or 1 with no gap. Numbers must recur, unless there are only two. Set it for
+        ratings and counts.
     categorical_features : array-like of int or str, optional
         The positions or names of the columns that hold categories, as numbers or text. A data
         frame's columns of text or of the type `category` are categories in any case, but one
@@ -62,15 +67,12 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     Attributes
     ----------
     scaling_ : {"z-score", "shared", "weighted", "mapped"}
-        The candidate that won.
+        The candidate that won: standardized numbers, numbers at their relative sizes, learned
+        weights and curves, or those followed by a linear map.
     task_ : {"classification", "regression"}
         What the target was taken for.
     categories_ : dict of int to list
         The levels of each category column, by the column's position.
-    n_features_in_ : int
-        The number of columns.
-    feature_names_in_ : ndarray of str
-        Their names, if `X` had them.
 
     Examples
     --------
@@ -109,21 +111,10 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
 
     @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Learn the distance.
+        """Learn the distance from the rows `X` and their classes or values `y`, and return self.
 
-        Parameters
-        ----------
-        X : array-like of shape (rows, columns)
-            NaN is a missing value.
-        y : array-like of shape (rows,)
-            Classes or values.
-        groups : array-like of shape (rows,), optional
-            A row is never predicted from rows of its own group, as in `GroupKFold`. By default,
-            duplicate rows form a group.
-
-        Returns
-        -------
-        self
+        A row is never predicted from rows with the same entry in `groups`, as in `GroupKFold`. By
+        default, duplicate rows form a group.
         """
         check_unmasked(X=X, y=y, groups=groups)
         positions = self._category_positions(X)
@@ -149,16 +140,9 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return self
 
     def transform(self, X: Any) -> NDArray[np.float64]:
-        """Give each row's vector. Columns that the distance ignores have no coordinate.
+        """Return each row's vector. Columns that the distance ignores have no coordinate.
 
-        Parameters
-        ----------
-        X : array-like of shape (rows, columns)
-            It may have missing values and unseen categories.
-
-        Returns
-        -------
-        ndarray of shape (rows, coordinates)
+        `X` may have missing values and unseen categories.
         """
         check_is_fitted(self)
         check_unmasked(X=X)

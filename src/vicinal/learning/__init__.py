@@ -1,6 +1,9 @@
 """From labeled rows to a predictor, without scikit-learn.
 
-`tuning` is the entry. It has `distances` choose a distance on held-out `folds` of a
-`training_set`, and `vote_tuning` choose how the neighbors answer. An `ensemble` may then weigh and
-move them. The result is a `predictor`. docs/distance.md and docs/ensemble.md describe the method.
+`tuning` is the entry point. On held-out `folds` of a `training_set`, `distance_tuning` chooses one
+of the `distances` for a table, or `subspace_tuning` one for pixels and embeddings. `vote_tuning`
+then chooses how the neighbors answer, and an `ensemble` may weigh and adjust them. The result is a
+`predictor`.
+
+The fields of the frozen dataclasses here are the keys of the model file.
 """

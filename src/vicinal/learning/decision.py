@@ -16,14 +16,19 @@ class Decision:
     """Give the answer of least expected cost, where missing each class has one of the `costs`.
 
     Or, with no costs, answer the class `sought` wherever its score reaches `threshold`, and
-    follow the vote elsewhere. The test rows chose that threshold from so many `candidates`.
-    The fields' names are keys of the model file.
+    follow the vote elsewhere. The test rows chose that threshold among this many `candidates`.
     """
 
     costs: tuple[float, ...] = ()
     sought: int | None = None
     threshold: float = NEVER
     candidates: int = 1
+
+    def is_sound(self, n_classes: int) -> bool:
+        if self.sought is None:
+            return 0 < len(self.costs) == n_classes and all(0 <= x < np.inf for x in self.costs)
+        is_class = isinstance(self.sought, int) and 0 <= self.sought < n_classes
+        return is_class and 0 <= self.threshold <= NEVER and self.candidates >= 1
 
 
 def scores(shares: Floats, margins: Floats) -> Floats:

@@ -6,11 +6,11 @@ import numpy as np
 
 from vicinal.base.arrays import Floats
 from vicinal.data.dataset import Target
-from vicinal.learning.distances.columns import locate, on_curves
+from vicinal.learning.curves import locate, on_curves
+from vicinal.learning.distances.base import has_form
 from vicinal.learning.votes import weighted_means
 
-SIGNALS, KNOTS = 3, 31
-
+_SIGNALS, _KNOTS = 3, 31
 _DISTANCE_RANK = 5
 _PREDICTION_KNOTS = 7
 _QUANTILE = 0.9
@@ -35,6 +35,14 @@ class Spread:
         first, second, third = on_curves(self.heights, *locate(signals, self.knots)).T
         return first * second * third
 
+    def is_sound(self) -> bool:
+        return bool(
+            all(has_form(each, float, _SIGNALS, _KNOTS) for each in (self.knots, self.heights))
+            and all(has_form(each, float, len(each)) for each in (self.floors, self.ceilings))
+            and (np.diff(self.knots) >= 0).all()
+            and (self.heights > 0).all()
+        )
+
 
 def signals(predictions: Floats, targets: Floats, distances: Floats, weights: Floats) -> Floats:
     """Each row's prediction, its voters' mean deviation from that, and how far away they are."""
@@ -48,20 +56,20 @@ def fit_spread(signals: Floats, errors: Floats, targets: Floats, target: Target)
 
     It is a free curve in the prediction, times a power of each other signal.
     """
-    knots = np.quantile(signals, np.linspace(0, 1, KNOTS), axis=0, method="nearest").T.copy()
+    knots = np.quantile(signals, np.linspace(0, 1, _KNOTS), axis=0, method="nearest").T.copy()
     # Typical sizes, below which a logarithm would only magnify noise.
     small_error = 0.02 * errors.mean() or 1.0
-    small = np.array([small_error, 0.1 * knots[2, KNOTS // 2] or 1.0])
+    small = np.array([small_error, 0.1 * knots[2, _KNOTS // 2] or 1.0])
 
     def terms(values: Floats) -> Floats:
         places = np.add(*locate(values[:, :1], knots[:1]))[:, 0]
-        peaks = np.linspace(0, KNOTS - 1, _PREDICTION_KNOTS)
+        peaks = np.linspace(0, _KNOTS - 1, _PREDICTION_KNOTS)
         hats = [np.interp(places, peaks, each) for each in np.eye(_PREDICTION_KNOTS)]
         return np.column_stack([*hats, np.log(values[:, 1:] + small) - np.log(small)])
 
     parts = terms(knots.T) * _quantile_slopes(terms(signals), np.log1p(errors / small_error))
     logs = np.array([parts[:, :-2].sum(axis=1), parts[:, -2], parts[:, -1]])
-    heights = np.exp((logs - logs[:, KNOTS // 2, None]).clip(-10, 10))
+    heights = np.exp((logs - logs[:, _KNOTS // 2, None]).clip(-10, 10))
     return Spread(knots, heights, *_limits(targets, target))
 
 
@@ -72,8 +80,8 @@ def _quantile_slopes(terms: Floats, values: Floats) -> Floats:
     residuals = values - np.quantile(values, _QUANTILE)
     for _ in range(_ITERATIONS):
         weights = 1 / np.maximum(np.abs(residuals), 0.05)
-        pulls = design.T @ (weights * values + 2 * _QUANTILE - 1)
-        slopes = np.linalg.solve(design.T * weights @ design + penalty, pulls)
+        moments = design.T @ (weights * values + 2 * _QUANTILE - 1)
+        slopes = np.linalg.solve(design.T * weights @ design + penalty, moments)
         residuals = values - design @ slopes
     return slopes[1:]
 

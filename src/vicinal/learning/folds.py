@@ -1,4 +1,8 @@
-"""Predicting training rows as if they were new: the folds, and each query's neighbors in them."""
+"""Predicting training rows as if they were new: the folds, and each query's neighbors in them.
+
+Tuning keeps rows apart as the test does. A row is never predicted from its own group and, where
+rows have times, only from earlier periods.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,7 +11,7 @@ import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, Mask
 from vicinal.kernels.row_filter import RowFilter
-from vicinal.learning.distance import Distance
+from vicinal.learning.distances.base import Distance
 from vicinal.learning.training_set import FOLDS, TrainingSet
 from vicinal.search.index import Index
 

@@ -12,14 +12,13 @@ from vicinal.base.cores import thread_count
 from vicinal.base.threads import in_threads, spans
 from vicinal.data.dataset import Examples, Features, Target
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
-from vicinal.learning.ballots import Ballots, Rules
 from vicinal.learning.decision import Decision, reaches
-from vicinal.learning.distance import Distance
-from vicinal.learning.ensemble.members import EVERY_MEMBER, NO_MEMBER, Ensemble
-from vicinal.learning.ensemble.voters import Voters
+from vicinal.learning.distances.base import Distance
+from vicinal.learning.ensemble.members import EVERY_MEMBER, NO_MEMBER, Ensemble, EnsembleVote
 from vicinal.learning.error_spread import Spread, signals
 from vicinal.learning.training_set import TrainingSet, balancing_weights
 from vicinal.learning.vote_tuning import Vote
+from vicinal.learning.votes import Ballots, Rules
 from vicinal.search.approximate.policy import Frozen
 from vicinal.search.index import Index
 
@@ -68,7 +67,7 @@ class Predictor:
     """What scales an interval. Without it, all have one width and no limits."""
     decision: Decision | None = None
     ensemble: Ensemble | None = None
-    """What weighs and moves the neighbors, beyond the plain `vote`."""
+    """What weighs and adjusts the neighbors, beyond the plain `vote`."""
 
     @property
     def k(self) -> int:
@@ -89,9 +88,10 @@ class Predictor:
         return self.ensemble.mix.neural if self.ensemble else 0.0
 
     @property
-    def has_plane(self) -> bool:
-        """Whether voters move along a local linear fit."""
-        return bool(self.vote.plane_rows and (self.ensemble is None or self.ensemble.mix.blend))
+    def has_local_fit(self) -> bool:
+        """Whether a local linear fit adjusts the voters."""
+        is_blended = self.ensemble is None or self.ensemble.mix.blend
+        return bool(self.vote.local_fit.neighbors and is_blended)
 
     def answer(
         self,
@@ -102,9 +102,11 @@ class Predictor:
         nearest_only: bool = False,
     ) -> Answers:
         """All k neighbors vote, but with `nearest_only` the result lists just the first."""
-        wholes, end = list[Array](), 0
-        counts_shares = with_shares or with_confidence or self.decision is not None
-        for part in self._parts(rows, counts_shares, 1 if nearest_only else self.k):
+        wholes, end, listed = list[Array](), 0, 1 if nearest_only else self.k
+        needs_shares = with_shares or with_confidence or self.decision is not None
+        # The search goes in blocks, so that only the result grows with the number of rows.
+        blocks = (rows.take(block) for block in spans(len(rows), _ROWS_PER_BLOCK) or [slice(0)])
+        for part in (x for block in blocks for x in self._counted(block, needs_shares, listed)):
             if self.target.classes and (with_confidence or self.decision):
                 part = self._decided(rows.take(slice(end, end + len(part.values))), part)
             part = part if with_shares else part._replace(shares=np.empty((len(part.values), 0)))
@@ -126,47 +128,47 @@ class Predictor:
 
     def ballots(self, rows: Features, distances: Floats, indices: Integers) -> Ballots:
         """`indices` must hold as many neighbors as the local fit takes, or all that there are."""
-        vote, rules, targets = self.vote, self._rules, self.training.targets[indices]
+        vote, fit, targets = self.vote, self.vote.local_fit, self._choices(indices)
         factors = self._class_weights[targets] if vote.balanced else np.ones(indices.shape)
-        weights, shifts = (
-            vote.weigh(distances) * factors,
-            np.empty((len(rows), 0, indices.shape[1])),
-        )
-        if not rules.n_classes:
-            targets = targets / rules.unit
-        if vote.plane_rows:
+        no_shifts = np.empty((len(rows), 0, indices.shape[1]))
+        plain = Ballots(self._rules, targets, vote.weigh(distances) * factors, no_shifts)
+
+        def shifts() -> Floats:
             queries = self.distance.coordinates(rows)
-            shifts = vote.shifts(queries, self._points, indices, targets, rules.unit)[:, None]
-        if self._voters is None:
-            return Ballots(rules, targets, weights, vote.blend * shifts)
-        plain = Ballots(rules, targets, weights, shifts)
-        return self._voters.ballots(rows, indices, vote, plain, factors)
+            return fit.shifts(queries, self._points, indices, targets, self._rules.unit)[:, None]
+
+        if self._ensemble_vote:
+            return self._ensemble_vote.ballots(rows, indices, vote, plain, factors, shifts)
+        return plain._replace(adjustments=fit.blend * shifts()) if fit.neighbors else plain
 
     def own_ballots(
         self, rows: Features, positions: Integers, distances: Floats, indices: Integers
     ) -> Ballots:
         """The `ballots` of training rows, each by members that did not learn its target."""
-        ballots = Predictor.ballots(self, rows, distances, indices)
-        for member, part in self._by_member(positions) if self.ensemble else ():
-            if member not in self._judges:
-                self._judges[member] = self._with_member(self, member)
-            judge = self._judges[member]
-            own = Predictor.ballots(judge, rows.take(part), distances[part], indices[part])
-            ballots.weights[part] = own.weights
-            ballots.adjustments[part] = own.adjustments if own.adjustments.size else 0
-            if judge.k < self.k:
-                ballots.weights[part, judge.k :] = 0
-        return ballots
+        if self.ensemble is None:
+            return Predictor.ballots(self, rows, distances, indices)
+        outputs = self.ensemble.trend_width or int(self.vote.local_fit.neighbors > 0)
+        weights, moves = np.zeros(indices.shape), np.zeros((len(rows), outputs, indices.shape[1]))
+        for member, part in self._by_member(positions):
+            if member not in self._members:
+                self._members[member] = self._with_member(self, member)
+            single = self._members[member]
+            own = Predictor.ballots(single, rows.take(part), distances[part], indices[part])
+            weights[part], moves[part] = own.weights, own.adjustments if own.adjustments.size else 0
+            if single.k < self.k:
+                weights[part, single.k :] = 0
+        return Ballots(self._rules, self._choices(indices), weights, moves)
 
-    def adjustments(self, rows: Features, values: Array) -> Floats:
-        """How far each voter of these answers has moved: see `Ballots.adjustments_to`."""
+    def adjustments(self, rows: Features, answers: Answers) -> Floats:
+        """The adjustment of each voter of these answers: see `Ballots.adjustments_to`."""
         found = np.zeros((len(rows), self.k))
-        if not (self.vote.plane_rows or self.trend_share):  # No voter moves, so spare the search.
+        if not (self.vote.local_fit.neighbors or self.trend_share):
             return found
         for block in spans(len(rows), _BALLOTS_IN_CACHE // self.depth):
-            part = rows.take(block)
-            ballots = self.ballots(part, *self.neighbors(part, self.depth))
-            found[block] = ballots.adjustments_to(values[block], self.k)
+            part, near = rows.take(block), (answers.distances[block], answers.indices[block])
+            if answers.indices.shape[1] < self.depth:  # The local fit takes more than the voters.
+                near = self.neighbors(part, self.depth)
+            found[block] = self.ballots(part, *near).adjustments_to(answers.values[block], self.k)
         return found
 
     def probabilities(self, answers: Answers) -> Floats:
@@ -198,9 +200,8 @@ class Predictor:
         inside = self.training.targets == label
         if inside.all() or not inside.any():
             return np.zeros(len(rows))
-        reach = self.neighbors(rows, min(_ROWS_OF_A_MARGIN, int(inside.sum())), RowFilter(inside))[
-            0
-        ]
+        count = min(_ROWS_OF_A_MARGIN, int(inside.sum()))
+        reach, _ = self.neighbors(rows, count, RowFilter(inside))
         if label not in self._others:
             sample = self.training.features.take(np.flatnonzero(~inside)[:_OTHERS_OF_A_MARGIN])
             self._others[label] = Index(self.distance.transform(sample), self.distance.metric)
@@ -233,8 +234,9 @@ class Predictor:
 
     def with_most_voters(self, count: int) -> Self:
         """The same predictor, asking no more than `count` neighbors."""
-        vote, ensemble = self.vote, self.ensemble
-        vote = replace(vote, k=min(vote.k, count), plane_rows=min(vote.plane_rows, count))
+        vote, fit, ensemble = self.vote, self.vote.local_fit, self.ensemble
+        fit = replace(fit, neighbors=min(fit.neighbors, count))
+        vote = replace(vote, k=min(vote.k, count), local_fit=fit)
         if ensemble and count < self.k:
             ensemble = replace(ensemble, mix=replace(ensemble.mix, k=count))
         return replace(self, vote=vote, ensemble=ensemble)
@@ -244,9 +246,9 @@ class Predictor:
         members that did not learn from that part."""
         voting = self.among(voters)
         for member, part in self._by_member(queries):
-            judge = self._with_member(voting, member)
-            vars(judge)["index"] = voting.index
-            yield judge, self.training.take(queries[part])
+            single = self._with_member(voting, member)
+            vars(single)["index"] = voting.index
+            yield single, self.training.take(queries[part])
 
     def with_recall(self, recall: float, seed: int) -> Self:
         index = self._new_index(recall, seed)
@@ -282,26 +284,26 @@ class Predictor:
         confidences = shares[np.arange(len(values)), values, None]
         return answers._replace(values=values, confidences=confidences)
 
-    def _parts(self, rows: Features, with_shares: bool, listed: int) -> Iterator[Answers]:
-        """Search in blocks, so that only the result grows with the number of rows."""
-        for block in spans(len(rows), _ROWS_PER_BLOCK) or [slice(0)]:
-            yield from self._counted(rows.take(block), with_shares, listed)
+    def _choices(self, indices: Integers) -> Array:
+        targets = self.training.targets[indices]
+        return targets if self.target.classes else targets / self._rules.unit
 
     def _counted(self, rows: Features, with_shares: bool, listed: int) -> Iterator[Answers]:
         """Search once, and count the votes on all cores, in parts that stay in the cache."""
         k, n_classes = self.k, len(self.target.classes)
         distances, indices = self.neighbors(rows, self.depth)
-        if self._voters:
-            self._voters.place(indices)  # once, or each thread would place the same voters
+        if self._ensemble_vote:
+            self._ensemble_vote.prepare(indices)  # once, or each thread would do the same voters
 
         def count(part: slice) -> Answers:
             ballots = self.ballots(rows.take(part), distances[part], indices[part])
-            weights, shares = ballots.weights[:, :k], np.empty((len(ballots.weights), 0))
-            if with_shares and self.target.task != "regression":
-                shares = ballots.shares(k)
-            nearest = distances[part, :listed], indices[part, :listed], weights[:, :listed]
-            values = ballots.answers(k)
-            return Answers(values, values, shares, np.empty((len(values), 0)), *nearest)
+            nearest = distances[part, :listed], indices[part, :listed], ballots.weights[:, :listed]
+            empty = np.empty((len(ballots.weights), 0))
+            if with_shares and n_classes:
+                values, shares = ballots.winners_and_shares(k)
+            else:
+                values, shares = ballots.answers(k), empty
+            return Answers(values, values, shares, empty, *nearest)
 
         width = max(self.depth, n_classes * with_shares // _SHARES_PER_BALLOT)
         parts = spans(len(rows), _BALLOTS_IN_CACHE // width) or [slice(0)]
@@ -329,13 +331,14 @@ class Predictor:
         return replace(voting, ensemble=ensemble).with_most_voters(voting.depth)
 
     @cached_property
-    def _judges(self) -> dict[int, "Predictor"]:
-        """The predictor of each single member, which keeps the voters that it has placed."""
+    def _members(self) -> dict[int, "Predictor"]:
+        """The predictor of each single member, which keeps its outputs for the voters."""
         return {}
 
     @cached_property
-    def _voters(self) -> Voters | None:
-        return Voters(self.ensemble, self.training, self._rules.unit) if self.ensemble else None
+    def _ensemble_vote(self) -> EnsembleVote | None:
+        ensemble = self.ensemble
+        return EnsembleVote(ensemble, self.training, self._rules.unit) if ensemble else None
 
     @cached_property
     def _rules(self) -> Rules:

@@ -12,7 +12,7 @@ from vicinal.base.threads import spans
 from vicinal.data.dataset import Features, Schema
 from vicinal.learning.predictor import Predictor
 
-Cells = dict[str, Integers]
+Places = dict[str, Integers]
 """One column's positions in each of the arrays of `Features` in which it has a part."""
 
 _USUAL_VALUES, _SAMPLED_ROWS = 5, 5000
@@ -26,16 +26,16 @@ def column_effects(
     effects = np.zeros((len(rows), len(names)))
     training = predictor.training.features
     sample = training.take(np.random.default_rng(0).permutation(len(training))[:_SAMPLED_ROWS])
-    places = [_cells(schema, name) for name in names]
-    usual = [list(_usual_rows(sample, cells)) for cells in places]
+    columns = [_places(schema, name) for name in names]
+    usual = [list(_usual_rows(sample, places)) for places in columns]
     with progress.task("Finding the reasons", len(rows)) as advance:
         for block in spans(len(rows), _ROWS_PER_BLOCK):
             part, given = rows.take(block), answers[block]
             own = _outcome(predictor, part, given)
-            for column, cells in enumerate(places):
+            for column, places in enumerate(columns):
                 for donor, weight in usual[column]:
-                    differs = np.flatnonzero(_key(part, cells) != _key(donor, cells))
-                    changed = _with_cells(part.take(differs), donor, cells)
+                    differs = np.flatnonzero(_key(part, places) != _key(donor, places))
+                    changed = _with_cells(part.take(differs), donor, places)
                     moved = own[differs] - _outcome(predictor, changed, given[differs])
                     effects[block.start + differs, column] += weight * moved
             advance(len(part))
@@ -49,7 +49,7 @@ def _outcome(predictor: Predictor, rows: Features, given: Array) -> Floats:
     return predictor.probabilities(answers)[np.arange(len(rows)), given]
 
 
-def _cells(schema: Schema, name: str) -> Cells:
+def _places(schema: Schema, name: str) -> Places:
     texts = [each.name for each in schema.texts]
     sources = {
         "numbers": schema.number_sources,
@@ -63,18 +63,18 @@ def _cells(schema: Schema, name: str) -> Cells:
     return {part: positions for part, positions in found.items() if len(positions)}
 
 
-def _key(rows: Features, cells: Cells) -> Array:
+def _key(rows: Features, places: Places) -> Array:
     """What orders a column's values, and tells equal ones. A missing number comes last."""
-    part, positions = next(iter(cells.items()))
+    part, positions = next(iter(places.items()))
     values = getattr(rows, part)[:, positions[0]]
     if part != "numbers":
         return values
     return np.where(np.isnan(values), np.inf, values)
 
 
-def _usual_rows(sample: Features, cells: Cells) -> Iterator[tuple[Features, float]]:
+def _usual_rows(sample: Features, places: Places) -> Iterator[tuple[Features, float]]:
     """Rows at evenly spaced quantiles of a column, with their weights. Equal ones are merged."""
-    keys = _key(sample, cells)
+    keys = _key(sample, places)
     quantiles = (np.arange(_USUAL_VALUES) + 0.5) / _USUAL_VALUES
     chosen = np.argsort(keys, kind="stable")[(quantiles * len(keys)).astype(int)]
     _, firsts, counts = np.unique(keys[chosen], return_index=True, return_counts=True)
@@ -82,9 +82,9 @@ def _usual_rows(sample: Features, cells: Cells) -> Iterator[tuple[Features, floa
         yield sample.take(np.array([row])), count / _USUAL_VALUES
 
 
-def _with_cells(rows: Features, donor: Features, cells: Cells) -> Features:
+def _with_cells(rows: Features, donor: Features, places: Places) -> Features:
     changes: dict[str, Any] = {}
-    for part, positions in cells.items():
+    for part, positions in places.items():
         own, given = getattr(rows, part), getattr(donor, part)
         changes[part] = own.astype(np.result_type(own, given))
         changes[part][:, positions] = given[:, positions]

@@ -97,6 +97,11 @@ class TrainingSet:
         return np.zeros(len(self), bool)
 
     @cached_property
+    def row_weights(self) -> Floats:
+        """The factor on each row's vote, which is 1 unless the classes are balanced."""
+        return self.class_weights[self.targets] if self.balanced else np.ones(len(self))
+
+    @cached_property
     def class_weights(self) -> Floats:
         return balancing_weights(self.targets, self.n_classes)
 
@@ -118,7 +123,7 @@ class TrainingSet:
 
     @cached_property
     def with_log_targets(self) -> Self:
-        """These rows with a logarithm of skewed targets, whose few largest would rule a loss."""
+        """These rows with a logarithm of skewed targets, whose few largest would dominate."""
         if not self.log_offset:
             return self
         return replace(self, targets=np.log(self.targets / 2 + self.log_offset / 2))

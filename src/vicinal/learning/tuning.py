@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from vicinal.base import progress
 from vicinal.base.arrays import Floats, Integers
 from vicinal.data.dataset import Schema
-from vicinal.learning.distance import Distance
-from vicinal.learning.distances.choice import Choice, choose_distance
-from vicinal.learning.distances.subspace_choice import choose_subspace, suits_subspace
-from vicinal.learning.ensemble.encoders import table_encoder
+from vicinal.learning.distance_tuning import Choice, choose_distance
+from vicinal.learning.distances.base import Distance
 from vicinal.learning.ensemble.members import Ensemble
-from vicinal.learning.ensemble.tuning import learn_ensemble
+from vicinal.learning.ensemble.tuning import learn_ensemble, table_encoder
+from vicinal.learning.subspace_tuning import choose_subspace, suits_subspace
 from vicinal.learning.training_set import TrainingSet, numbered_groups
 from vicinal.learning.vote_tuning import TunedVote, Vote, tolerated_loss, tune_vote
 from vicinal.learning.words import Vocabulary, learn_vocabulary
@@ -30,19 +28,13 @@ class Tuning:
     """The loss of each falloff and k under the chosen distance, on rows left out of the vote.
 
     It is an optimistic estimate, since the distance was learned or chosen on the same rows.
-    With a subspace, `usual` holds quantiles of those rows' nearest distances and residuals.
+    With a subspace, `usual` holds the median and the 95th percentile of those rows' nearest
+    distances, and then of their residuals.
     """
 
     queries: int
     losses: Floats
     usual: Floats
-
-
-class Learned(NamedTuple):
-    distance: Distance
-    vote: Vote
-    ensemble: Ensemble | None
-    tuning: Tuning
 
 
 def learn_predictor(
@@ -52,7 +44,7 @@ def learn_predictor(
     certain_groups: Integers | None,
     instants: Integers,
     seed: int,
-) -> Learned:
+) -> tuple[Distance, Vote, Ensemble | None, Tuning]:
     """Where the groups or times are a guess, `certain_groups` are those that remain without it.
 
     `instants` are the positions of the numbers that only grow as time passes.
@@ -74,7 +66,7 @@ def learn_predictor(
     ensemble, rng = None, np.random.default_rng(seed)
     if encoder:
         ensemble = learn_ensemble(training, distance, tuned.vote, encoder, rng, held_out, known)
-    return Learned(distance, tuned.vote, ensemble, Tuning(len(tuned.queries), tuned.losses, usual))
+    return distance, tuned.vote, ensemble, Tuning(len(tuned.queries), tuned.losses, usual)
 
 
 def _with_groups(training: TrainingSet, groups: Integers | None) -> TrainingSet | None:

@@ -1,12 +1,15 @@
-"""The rule by which neighbors vote, and its tuning.
+"""The rule by which neighbors vote, and its tuning by leave-one-out.
 
 Tuning chooses k, how fast a neighbor's weight falls with distance and, for regression, a local
-linear fit that corrects for the neighbors' lying to one side of the query.
+linear fit that corrects for the neighbors' lying to one side of the query. One search gives the
+loss of every choice. That is the squared error or, for classes, the Brier score, which is less
+noisy than the error rate.
 """
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,10 +17,10 @@ from vicinal.base.arrays import Array, Floats, Integers, aligned, error_unit, ro
 from vicinal.base.cores import thread_count
 from vicinal.base.threads import run, spans
 from vicinal.kernels.learning import PLANE_LANES, fill_brier_scores, fill_plane_shifts
-from vicinal.learning.distance import Distance
+from vicinal.learning.distances.base import Distance
 from vicinal.learning.folds import Neighbors, leave_one_out
 from vicinal.learning.training_set import TrainingSet
-from vicinal.learning.votes import TieBreak, neighbor_weights
+from vicinal.learning.votes import TIE_BREAKS, TieBreak, neighbor_weights
 
 KS = (1, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50, 70, 100)
 FALLOFFS = (
@@ -26,8 +29,8 @@ FALLOFFS = (
     *((power, 1.0) for power in (2, 4, 8, 16, 32)),
 )
 """Pairs of a power and an offset, the latter as a share of a typical neighbor's distance."""
-LOCAL_FITS = ((100, 0.3), (100, 0.02), (30, 0.3))
-"""Pairs of how many neighbors a local linear fit takes, and its ridge penalty."""
+COARSE_FALLOFFS = FALLOFFS[2::2]
+"""Enough of them to rank distances."""
 
 # Fewer neighbors are quicker to find and to read, so they win if they lose no more than this.
 K_TOLERANCE = 1.002
@@ -36,14 +39,44 @@ _CELLS_PER_BLOCK = 1 << 20
 
 
 @dataclass(frozen=True)
+class LocalFit:
+    """A linear model with the penalty `ridge`, fitted to a query's nearest `neighbors`, if any.
+
+    Each voter's target moves by `blend` times the model's rise from that voter to the query. With a
+    `log_offset`, the model is of the logarithm of the target plus that offset, so it moves a voter
+    by a factor. The answer is still a mean in the target's unit, and needs no correction for bias.
+    """
+
+    neighbors: int = 0
+    ridge: float = 0.0
+    blend: float = 0.0
+    log_offset: float = 0.0
+
+    def shifts(
+        self, queries: Array, points: Array, indices: Integers, targets: Floats, unit: float
+    ) -> Floats:
+        """The model's rise from each neighbor, whose `targets` are in this `unit`."""
+        rises = partial(local_linear_shifts, queries, points, indices)
+        if not self.log_offset:
+            return rises(targets, self.neighbors, self.ridge)
+        sizes = np.maximum(targets, 0) + self.log_offset / unit
+        return sizes * np.expm1(rises(np.log(sizes), self.neighbors, self.ridge))
+
+    def fold_shifts(self, training: TrainingSet, found: Neighbors) -> Floats:
+        """The `shifts` of a fold's neighbors, in the targets' `error_unit`."""
+        queries, _, indices, points = found
+        unit = error_unit(training.targets)
+        return self.shifts(points[queries], points, indices, training.targets[indices] / unit, unit)
+
+
+LOCAL_FITS = LocalFit(100, 0.3), LocalFit(100, 0.02), LocalFit(30, 0.3)
+
+
+@dataclass(frozen=True)
 class Vote:
     """The k nearest rows vote, with weights in proportion to `(distance + offset) ** -power`.
 
     If `balanced`, each weight is also divided by the size of the voter's class.
-    For regression, a linear model with the penalty `ridge` is fitted to the `plane_rows` nearest,
-    and each voter's target first moves by `blend` times that model's rise from it to the query.
-    With a `log_offset`, that model is of the logarithm of the target plus the offset.
-    The fields' names are keys of the model file.
     """
 
     k: int
@@ -51,15 +84,12 @@ class Vote:
     offset: float
     tie_break: TieBreak
     balanced: bool = False
-    plane_rows: int = 0
-    ridge: float = 0.0
-    blend: float = 0.0
-    log_offset: float = 0.0
+    local_fit: LocalFit = LocalFit()
 
     @property
     def depth(self) -> int:
         """How many neighbors an answer needs."""
-        return max(self.k, self.plane_rows)
+        return max(self.k, self.local_fit.neighbors)
 
     def weigh(self, distances: Floats) -> Floats:
         """Each neighbor's weight, where the nearest has 1."""
@@ -71,21 +101,19 @@ class Vote:
             ratios *= ratios
         return ratios
 
-    def shifts(
-        self, queries: Array, points: Array, indices: Integers, targets: Floats, unit: float
-    ) -> Floats:
-        """The local linear fit's rise from each neighbor, whose `targets` are in this `unit`."""
-        plane = self.plane_rows, self.ridge
-        if not self.log_offset:
-            return local_linear_shifts(queries, points, indices, targets, *plane)
-        sizes = np.maximum(targets, 0) + self.log_offset / unit
-        return sizes * np.expm1(
-            local_linear_shifts(queries, points, indices, np.log(sizes), *plane)
-        )
-
     def shares(self, weights: Floats) -> Floats:
         """Scale each row's weights so that the first k have 1 in all."""
         return weights / weights[:, : self.k].cumsum(axis=1)[:, -1:]
+
+    def is_sound(self) -> bool:
+        fit = self.local_fit
+        return (
+            all(isinstance(each, int) for each in (self.k, self.power, fit.neighbors))
+            and self.k >= 1
+            and self.power in dict(FALLOFFS)
+            and self.tie_break in TIE_BREAKS
+            and all(0 <= each < np.inf for each in (self.offset, *vars(fit).values()))
+        )
 
 
 class TunedVote(NamedTuple):
@@ -107,41 +135,33 @@ def tune_vote(
     training: TrainingSet,
     distance: Distance,
     most_queries: int,
-    local_fits: Sequence[tuple[int, float]] = LOCAL_FITS,
+    local_fits: Sequence[LocalFit] = LOCAL_FITS,
     falloffs: Sequence[tuple[int, float]] = FALLOFFS,
     *,
     known: TrainingSet | None = None,
 ) -> TunedVote:
-    """Choose the vote by leave-one-out.
-
-    Where the groups are a guess, `known` holds the same rows with only the certain groups.
-    """
+    """Where the groups are a guess, `known` holds these rows with only the certain groups."""
     found = leave_one_out(training, distance, most_queries, KS[-1])
     of_known = () if known is None else leave_one_out(known, distance, most_queries, KS[-1])
-    return choose_vote(training, found, local_fits, falloffs, known=of_known)
+    return choose_vote(training, found, local_fits, falloffs, of_known)
 
 
 def choose_vote(
     training: TrainingSet,
     found: Iterable[Neighbors],
-    local_fits: Sequence[tuple[int, float]] = LOCAL_FITS,
+    local_fits: Sequence[LocalFit] = LOCAL_FITS,
     falloffs: Sequence[tuple[int, float]] = FALLOFFS,
-    *,
     known: Iterable[Neighbors] = (),
 ) -> TunedVote:
-    """Pick the vote with the least loss. The Brier score is less noisy than the error rate.
-
-    It must also be about the best for any `known` queries, whose guessed groups may vote.
-    """
-    offsets = () if training.n_classes else {0.0, training.log_offset}
-    planes = [
-        Vote(1, 0, 0.0, "first", plane_rows=rows, ridge=ridge, log_offset=offset)
-        for offset in sorted(offsets)
-        for rows, ridge in local_fits
+    """Pick the vote with the least loss among those that are about the best for any `known`
+    queries, whose guessed groups may vote."""
+    offsets = [] if training.n_classes else sorted({0.0, training.log_offset})
+    fits = [replace(fit, log_offset=offset) for offset in offsets for fit in local_fits]
+    parts: list[tuple[Array, ...]] = [
+        (*each[:3], _all_shifts(training, each, fits)) for each in found
     ]
-    parts: list[Any] = [(*each[:3], _all_shifts(training, each, planes)) for each in found]
     count = sum(len(part[0]) for part in parts)
-    parts += [(*each[:3], _all_shifts(training, each, planes)) for each in known]
+    parts += [(*each[:3], _all_shifts(training, each, fits)) for each in known]
     queries, depth = np.concatenate([part[0] for part in parts]), min(p[1].shape[1] for p in parts)
     distances, indices, shifts = (
         np.concatenate([part[i][..., :depth] for part in parts], axis=-2) for i in (1, 2, 3)
@@ -170,9 +190,8 @@ def choose_vote(
     vote, row_losses, fit, blend = options[row]
     vote = replace(vote, k=int(ks[column]))
     if blend[column]:
-        plane = planes[fit[column]]
-        vote = replace(vote, plane_rows=min(plane.plane_rows, depth), ridge=plane.ridge)
-        vote = replace(vote, blend=float(blend[column]), log_offset=plane.log_offset)
+        best = replace(fits[fit[column]], blend=float(blend[column]))
+        vote = replace(vote, local_fit=replace(best, neighbors=min(best.neighbors, depth)))
     both = losses[row, column], known_losses[row, column]
     return TunedVote(vote, queries[:count], row_losses[:count, column], losses, *both)
 
@@ -216,15 +235,12 @@ def _typical_distance(distances: Floats) -> float:
     return float(np.median(apart)) if len(apart) else 1.0
 
 
-def _all_shifts(training: TrainingSet, found: Neighbors, planes: Sequence[Vote]) -> Floats:
+def _all_shifts(training: TrainingSet, found: Neighbors, fits: Sequence[LocalFit]) -> Floats:
     """Each local fit's shifts in standard deviations, with shape (fits, queries, neighbors)."""
-    queries, _, indices, points = found
-    if not planes or not 0 < points.shape[1] <= _WIDEST_LOCAL_FIT:
-        return np.empty((0, *indices.shape))
-    unit = error_unit(training.targets)
-    values, own = training.targets / unit, points[queries]
-    shifts = [each.shifts(own, points, indices, values[indices], unit) for each in planes]
-    return np.array(shifts) / (values.std() or 1.0)
+    if not fits or not 0 < found.points.shape[1] <= _WIDEST_LOCAL_FIT:
+        return np.empty((0, *found.indices.shape))
+    spread = np.std(training.targets / error_unit(training.targets))
+    return np.array([fit.fold_shifts(training, found) for fit in fits]) / (spread or 1.0)
 
 
 def _squared_errors(
@@ -251,7 +267,7 @@ def _brier_scores(
 ) -> Floats:
     labels, own = (training.targets[rows].astype(np.intp, "C") for rows in (indices, queries))
     if training.balanced:
-        weights = weights * training.class_weights[labels]
+        weights = weights * training.row_weights[indices]
     scores = np.empty((len(queries), len(ks)))
     weights = np.ascontiguousarray(weights)
     fill_brier_scores(labels, own, weights, ks, np.zeros(training.n_classes), scores)

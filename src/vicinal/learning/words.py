@@ -1,4 +1,8 @@
-"""Free text as TF-IDF vectors of unit length, between which Euclidean distance ranks as cosine."""
+"""Free text as TF-IDF vectors of unit length, between which Euclidean distance ranks as cosine.
+
+A term counts as the root of its count times its inverse document frequency. All text columns of a
+row share one vector.
+"""
 
 import re
 import unicodedata
@@ -10,8 +14,8 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array, Floats
 from vicinal.data.dataset import Features
 
 MOST_TERMS = 50_000
@@ -29,7 +33,7 @@ class Vocabulary:
     """Each text column's `terms`, and the inverse document frequency of all of them in turn."""
 
     terms: tuple[tuple[str, ...], ...]
-    rarity: NDArray[np.float64]
+    idf: Floats
 
     @cached_property
     def _positions(self) -> list[dict[str, int]]:
@@ -40,12 +44,11 @@ class Vocabulary:
         ]
 
     def is_sound(self, n_columns: int) -> bool:
-        """Check a vocabulary that was read from a file."""
         return bool(
             len(self.terms) == n_columns
             and all(isinstance(term, str) for terms in self.terms for term in terms)
-            and self.rarity.shape == (sum(map(len, self.terms)),)
-            and ((self.rarity >= 1) & (self.rarity < 100)).all()
+            and self.idf.shape == (sum(map(len, self.terms)),)
+            and ((self.idf >= 1) & (self.idf < 100)).all()
         )
 
     def with_vectors(self, rows: Features) -> Features:
@@ -54,7 +57,7 @@ class Vocabulary:
             return rows
         return replace(rows, embedded=self.vectors(rows.texts))
 
-    def vectors(self, texts: NDArray[np.object_]) -> Any:
+    def vectors(self, texts: Array) -> Any:
         """One sparse row of unit length for each row of texts, or None without text columns."""
         if not self.terms:
             return None
@@ -69,12 +72,12 @@ class Vocabulary:
                 found += chain.from_iterable(map(places, _words(text)))
             # A row of zeros would be nearer to every text than most texts are to each other.
             if len(found) == ends[-1]:
-                found.append(len(self.rarity))
+                found.append(len(self.idf))
             ends.append(len(found))
-        shape = len(texts), len(self.rarity) + 1
+        shape = len(texts), len(self.idf) + 1
         counts = sparse.csr_array((np.ones(len(found)), np.array(found, np.int32), ends), shape)
         counts.sum_duplicates()
-        values = np.sqrt(counts.data) * np.append(self.rarity, 1.0)[counts.indices]
+        values = np.sqrt(counts.data) * np.append(self.idf, 1.0)[counts.indices]
         rows = np.repeat(np.arange(len(texts)), np.diff(counts.indptr))
         counts.data = (values / np.sqrt(np.bincount(rows, values**2))[rows]).astype(np.float32)
         return counts
@@ -83,7 +86,7 @@ class Vocabulary:
 NO_VOCABULARY = Vocabulary((), np.empty(0))
 
 
-def learn_vocabulary(texts: NDArray[np.object_], most: int = MOST_TERMS) -> Vocabulary:
+def learn_vocabulary(texts: Array, most: int = MOST_TERMS) -> Vocabulary:
     """Keep the terms that most rows hold. The rows must be in random order."""
     sample = texts[:_MOST_ROWS]
     terms, frequencies = [], []

@@ -1,12 +1,14 @@
-"""The model file. docs/model-file.md specifies it.
+"""The model file: a JSON header and plain arrays, which hold the fields of the model's records.
 
-The field names of the stored records are the format's keys. Every release must open every
-earlier format, so a change to them raises FORMAT and adds a step to `_UPGRADES`.
+A field's name is its key in the header. An array is stored under its path, such as `distance/scale`
+or `ensemble/trends/0/leaves`. Every release must open every earlier format, so a change to those
+names raises FORMAT and adds a step to `_UPGRADES`.
 """
 
-from dataclasses import asdict, is_dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, is_dataclass
 from itertools import pairwise
-from typing import Any, TypeVar, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -23,82 +25,74 @@ from vicinal.base.files import PathLike
 from vicinal.data.columns.dates import PARTS
 from vicinal.data.dataset import DateColumn, Examples, Features, NumberColumn, Schema, Target, Task
 from vicinal.kernels.screen.sketches import sketch_width
-from vicinal.learning.decision import NEVER, Decision
-from vicinal.learning.distance import Arrays, Header
-from vicinal.learning.distances.choice import read_distance
+from vicinal.learning.distance_tuning import distance_named
+from vicinal.learning.distances.base import Distance, has_form
 from vicinal.learning.ensemble.members import Ensemble
-from vicinal.learning.error_spread import KNOTS, SIGNALS, Spread
 from vicinal.learning.predictor import Predictor
-from vicinal.learning.tuning import Tuning
-from vicinal.learning.vote_tuning import FALLOFFS, Vote
-from vicinal.learning.votes import TIE_BREAKS
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.records import Evaluation
 from vicinal.model.split.duplicates import fingerprints
 from vicinal.model.split.groups import Separation
-from vicinal.model.split.leaks import Leak, leak_caveats
+from vicinal.model.split.leaks import leak_caveats
 from vicinal.model.split.plan import Provenance
 from vicinal.search.storage import frozen_parts, read_frozen
 
 KIND = "model"
 FORMAT = 3
 
-Record = TypeVar("Record")
+Header = Mapping[str, Any]
+Arrays = Mapping[str, Array]
+
+_FITTED_KEYS = "schema", "provenance", "tuning", "evaluation", "vote_evaluation", "leaks"
+_PREDICTOR_KEYS = "distance", "vote", "decision", "smoothing", "by_class", "spread"
 
 
 # Writing
 
 
 def save_fitted(fitted: Fitted, path: PathLike) -> None:
-    predictor, learned = _predictor_parts(fitted.predictor, fitted.tuning)
-    content: dict[str, Any] = {
-        "schema": asdict(fitted.schema),
-        "as_read": asdict(fitted.as_read) if fitted.unweighted else None,
-        "provenance": asdict(fitted.provenance),
+    predictor, arrays = _predictor_parts(fitted.predictor)
+    content = {
+        **{key: _stored(getattr(fitted, key), key, arrays) for key in _FITTED_KEYS},
+        "as_read": _stored(fitted.as_read, "as_read", arrays) if fitted.unweighted else None,
         **predictor,
-        "evaluation": asdict(fitted.evaluation),
-        "vote_evaluation": fitted.vote_evaluation and asdict(fitted.vote_evaluation),
-        "leaks": [asdict(leak) for leak in fitted.leaks],
+        "ensemble": _stored(fitted.predictor.ensemble, "ensemble", arrays),
         "refit": None,
-        "ensemble": None,
     }
-    arrays = {
-        **_example_arrays("training", fitted.training),
-        **_example_arrays("test", fitted.test),
-        **learned,
-        **{f"calibration/{i}": rows for i, rows in enumerate(fitted.calibration)},
-        "trained_groups": fitted.trained_groups,
-    }
-    if ensemble := fitted.predictor.ensemble:  # A refitted predictor's follows from it.
-        content["ensemble"], members = ensemble.to_arrays()
-        arrays |= in_folder("ensemble", members)
+    arrays |= _example_arrays("training", fitted.training) | _example_arrays("test", fitted.test)
+    arrays |= {f"calibration/{i}": rows for i, rows in enumerate(fitted.calibration)}
+    arrays["trained_groups"] = fitted.trained_groups
     if not fitted.groups_unknown:
         arrays |= in_folder("separation", vars(fitted.separation))
-    if refitted := fitted.refitted:
-        content["refit"], learned = _predictor_parts(refitted, fitted.tuning)
+    if refitted := fitted.refitted:  # Its ensemble follows from the tested one.
+        content["refit"], learned = _predictor_parts(refitted)
         joined = refitted.training.take(np.arange(len(fitted.training), len(refitted.training)))
-        arrays |= {**in_folder("refit", learned), **_example_arrays("refit", joined)}
+        arrays |= in_folder("refit", learned) | _example_arrays("refit", joined)
         arrays["refit/groups"] = fitted.joined_groups
     write_archive(path, Archive(KIND, FORMAT, content, arrays))
 
 
-def _predictor_parts(predictor: Predictor, tuning: Tuning) -> tuple[Header, Arrays]:
-    distance, learned = predictor.distance.to_arrays()
-    search, cells = frozen_parts(predictor.search)
-    content = {
-        **distance,
-        "search": search,
-        "vote": asdict(predictor.vote),
-        "decision": predictor.decision and asdict(predictor.decision),
-        "uncertainty": {"smoothing": predictor.smoothing, "by_class": predictor.by_class},
-        "tuning": {"queries": tuning.queries},
-    }
-    spread = in_folder("spread", vars(predictor.spread)) if predictor.spread else {}
-    losses = {"tuning/losses": tuning.losses, "tuning/usual": tuning.usual}
-    return content, {**learned, **cells, **spread, **losses}
+def _predictor_parts(predictor: Predictor) -> tuple[Header, dict[str, Array]]:
+    search, arrays = frozen_parts(predictor.search)
+    content = {key: _stored(getattr(predictor, key), key, arrays) for key in _PREDICTOR_KEYS}
+    return content | {"search": search}, arrays
 
 
-def _example_arrays(part: str, examples: Examples) -> Arrays:
+def _stored(value: Any, path: str, arrays: dict[str, Array]) -> Any:
+    """Return a value as the header holds it, and put the arrays of its records in `arrays`."""
+    if isinstance(value, tuple) and any(map(is_dataclass, value[:1])):
+        return [_stored(each, f"{path}/{i}", arrays) for i, each in enumerate(value)]
+    if not is_dataclass(value):
+        return value
+    content: dict[str, Any] = {"name": value.name} if isinstance(value, Distance) else {}
+    for name in (each.name for each in fields(value)):
+        if isinstance(part := getattr(value, name), np.ndarray):
+            arrays[f"{path}/{name}"] = part
+        else:
+            content[name] = _stored(part, f"{path}/{name}", arrays)
+    return content
+
+
+def _example_arrays(part: str, examples: Examples) -> dict[str, Array]:
     files = np.empty(0, object) if examples.files is None else examples.files
     return {
         f"{part}/numbers": examples.features.numbers,
@@ -137,73 +131,46 @@ def load_fitted(path: PathLike) -> Fitted:
 
 
 def _read_fitted(content: Header, arrays: Arrays) -> Fitted:
-    schema, origin = _record(Schema, content["schema"]), _record(Provenance, content["provenance"])
-    training, ensemble, refitted = _read_examples("training", arrays), None, None
-    if not _examples_fit(training, schema, lowest_class=0):
-        raise ValueError("the training rows do not fit the schema")
-    if content["ensemble"] is not None:
-        members = out_of_folder("ensemble", arrays)
-        ensemble = Ensemble.from_arrays(content["ensemble"], members, schema, training.features)
+    records, refitted = _read_fields(Fitted, _FITTED_KEYS, content, arrays), None
+    schema, training = records["schema"], _read_examples("training", arrays, records["schema"])
+    ensemble = _restored(Ensemble | None, content["ensemble"], "ensemble", arrays)
+    if ensemble and not ensemble.is_sound(schema, training.features):
+        raise ValueError("the ensemble does not fit its rows")
     if content["refit"] is not None:
-        rows = training.followed_by(_read_examples("refit", arrays))
+        rows = training.followed_by(_read_examples("refit", arrays, schema))
         learned = out_of_folder("refit", arrays)
         later = ensemble and ensemble.with_times_of(rows.features)
-        refitted, _ = _read_predictor(content["refit"], learned, schema, rows, later)
+        refitted = _read_predictor(content["refit"], learned, schema, rows, later)
     if stored := out_of_folder("separation", arrays):
         separation, groups_unknown = Separation(**stored), False
     else:
-        separation, groups_unknown = _inferred_separation(training, origin)
+        separation, groups_unknown = _inferred_separation(training, records["provenance"])
     return Fitted(
-        schema,
-        _record(Schema, content["as_read"]) if content.get("as_read") else schema,
-        *_read_predictor(content, arrays, schema, training, ensemble),
-        origin,
-        _read_examples("test", arrays),
-        _record(Evaluation, content["evaluation"]),
-        tuple(arrays[name] for name in sorted(arrays) if name.startswith("calibration/")),
-        arrays["trained_groups"],
-        tuple(_record(Leak, each) for each in content["leaks"]),
-        separation,
-        refitted,
-        groups_unknown,
-        _optional_record(Evaluation, content["vote_evaluation"]),
-        arrays["refit/groups"] if refitted else np.empty(0, np.int64),
+        **records,
+        as_read=_restored(Schema | None, content["as_read"], "as_read", arrays) or schema,
+        predictor=_read_predictor(content, arrays, schema, training, ensemble),
+        test=_read_examples("test", arrays, schema),
+        calibration=tuple(rows for _, rows in sorted(out_of_folder("calibration", arrays).items())),
+        trained_groups=arrays["trained_groups"],
+        separation=separation,
+        refitted=refitted,
+        groups_unknown=groups_unknown,
+        joined_groups=arrays["refit/groups"] if refitted else np.empty(0, np.int64),
     )
 
 
 def _read_predictor(
-    content: Header, arrays: Arrays, schema: Schema, training: Examples, ensemble: Ensemble | None
-) -> tuple[Predictor, Tuning]:
-    """Raise ValueError if the parts do not fit together."""
-    spread = out_of_folder("spread", arrays)
-    predictor = Predictor(
-        training,
-        read_distance(content, arrays, schema),
-        Vote(**content["vote"]),
-        schema.target,
-        read_frozen(content["search"], arrays),
-        content["uncertainty"]["smoothing"],
-        content["uncertainty"]["by_class"],
-        Spread(**spread) if spread else None,
-        _optional_record(Decision, content["decision"]),
-        ensemble,
-    )
-    tuning = Tuning(content["tuning"]["queries"], arrays["tuning/losses"], arrays["tuning/usual"])
-    if not (
-        tuning.usual.shape == (2 if predictor.distance.takes_wide_rows else 0, 2)
-        and np.isfinite(tuning.usual).all()
-        and _search_fits(predictor, schema)
-        and _vote_fits(predictor)
-        and (predictor.decision is None or _decision_fits(predictor.decision, schema.target))
-        and 0 <= predictor.smoothing < 1
-        and isinstance(predictor.by_class, bool)
-        and (predictor.spread is None or _spread_is_sound(predictor.spread))
-    ):
+    content: Header, arrays: Arrays, schema: Schema, rows: Examples, ensemble: Ensemble | None
+) -> Predictor:
+    records = _read_fields(Predictor, _PREDICTOR_KEYS, content, arrays)
+    search = read_frozen(content["search"], arrays)
+    predictor = Predictor(rows, target=schema.target, search=search, ensemble=ensemble, **records)
+    if not _predictor_fits(predictor, schema):
         raise ValueError("the predictor does not fit its rows")
-    return predictor, tuning
+    return predictor
 
 
-def _read_examples(part: str, arrays: Arrays) -> Examples:
+def _read_examples(part: str, arrays: Arrays, schema: Schema) -> Examples:
     features = Features(
         arrays[f"{part}/numbers"],
         arrays[f"{part}/categories"],
@@ -212,7 +179,10 @@ def _read_examples(part: str, arrays: Arrays) -> Examples:
     )
     files = _read_texts(f"{part}/file", arrays)
     targets, lines = arrays[f"{part}/targets"], arrays[f"{part}/lines"]
-    return Examples(features, targets, lines, files if files.size else None)
+    examples = Examples(features, targets, lines, files if files.size else None)
+    if not _examples_fit(examples, schema, lowest_class=-1 if part == "test" else 0):
+        raise ValueError("the rows do not fit the schema")
+    return examples
 
 
 def _read_texts(name: str, arrays: Arrays) -> Array:
@@ -224,20 +194,31 @@ def _read_texts(name: str, arrays: Arrays) -> Array:
     return np.array(texts, object).reshape(lengths.shape)
 
 
-def _record(kind: type[Record], stored: Header) -> Record:
-    """Undo `asdict` and JSON: lists become tuples, and the annotations name the nested records."""
-    values = {key: tuple(each) if isinstance(each, list) else each for key, each in stored.items()}
-    for name, hint in get_type_hints(kind).items():
-        nested: Any = next(filter(is_dataclass, (hint, *get_args(hint))), None)
-        if nested and get_origin(hint) is tuple:
-            values[name] = tuple(_record(nested, each) for each in stored[name])
-        elif nested and (stored[name] is not None or nested is hint):
-            values[name] = _record(nested, stored[name])
-    return kind(**values)
+def _read_fields(kind: Any, keys: Iterable[str], content: Header, arrays: Arrays) -> dict[str, Any]:
+    hints = get_type_hints(kind)
+    return {key: _restored(hints[key], content[key], key, arrays) for key in keys}
 
 
-def _optional_record(kind: type[Record], stored: Header | None) -> Record | None:
-    return None if stored is None else _record(kind, stored)
+def _restored(hint: Any, stored: Any, path: str, arrays: Arrays) -> Any:
+    """Undo `_stored` and JSON: lists become tuples, and the annotations name the records."""
+    kind: Any = next(filter(is_dataclass, (hint, *get_args(hint))), None)
+    if kind is None:
+        if not isinstance(stored, list):
+            return stored
+        return tuple(tuple(each) if isinstance(each, list) else each for each in stored)
+    if get_origin(hint) is tuple:
+        return tuple(_restored(kind, each, f"{path}/{i}", arrays) for i, each in enumerate(stored))
+    if stored is None and kind is not hint:
+        return None
+    stored = {**stored}
+    kind = distance_named(stored.pop("name")) if kind is Distance else kind
+    hints = get_type_hints(kind)
+    values = {key: arrays[f"{path}/{key}"] for key in hints if f"{path}/{key}" in arrays}
+    values |= {key: _restored(hints[key], stored[key], f"{path}/{key}", arrays) for key in stored}
+    record = kind(**values)
+    if any(isinstance(each, np.ndarray) for key, each in vars(record).items() if key not in values):
+        raise ValueError("an array is missing, and has been given its default")
+    return record
 
 
 # Checking what the zip's checksums cannot: that the parts of an edited file fit together
@@ -247,8 +228,7 @@ def _is_consistent(fitted: Fitted) -> bool:
     return (
         _schema_is_sound(fitted.schema)
         and _schema_is_sound(fitted.as_read)
-        and _examples_fit(fitted.saved.training, fitted.schema, lowest_class=0)
-        and _examples_fit(fitted.test, fitted.schema, lowest_class=-1)
+        and has_form(fitted.tuning.usual, float, 2 * fitted.predictor.distance.takes_wide_rows, 2)
         and all(rows.ndim == 1 and len(fitted.test.lines[rows]) for rows in fitted.calibration)
         and 0 < fitted.evaluation.guarantee.confidence < 1
         and fitted.trained_groups.dtype == np.int64
@@ -290,21 +270,18 @@ def _date_is_sound(column: DateColumn) -> bool:
 def _examples_fit(examples: Examples, schema: Schema, lowest_class: int) -> bool:
     features, targets, n = examples.features, examples.targets, len(examples)
     if schema.target.task == "regression":
-        targets_fit = targets.dtype == np.float64 and np.isfinite(targets).all()
+        targets_fit = has_form(targets, float, n)
     else:
         in_range = targets.min() >= lowest_class and targets.max() < len(schema.target.classes)
-        targets_fit = targets.dtype == np.int64 and in_range
+        targets_fit = has_form(targets, np.int64, n) and in_range
     return bool(
         targets_fit
-        and targets.shape == examples.lines.shape == (n,)
+        and examples.lines.shape == (n,)
         and features.numbers.shape == (n, schema.n_numbers)
         and features.numbers.dtype in (np.uint8, np.float32, np.float64)
-        and features.categories.shape == (n, len(schema.categories))
-        and features.categories.dtype == np.int32
+        and has_form(features.categories, np.int32, n, len(schema.categories))
         and features.texts.shape == (n, len(schema.texts))
-        and features.embedded.shape == (n, schema.n_embedded)
-        and features.embedded.dtype == np.float32
-        and np.isfinite(features.embedded).all()
+        and has_form(features.embedded, np.float32, n, schema.n_embedded)
         and (examples.files is None or examples.files.shape == (n,))
     )
 
@@ -324,35 +301,18 @@ def _search_fits(predictor: Predictor, schema: Schema) -> bool:
     return is_dense and len(search.centroids.center) == sketch_width(distance.width + embedded)
 
 
-def _vote_fits(predictor: Predictor) -> bool:
+def _predictor_fits(predictor: Predictor, schema: Schema) -> bool:
     vote, n_rows = predictor.vote, len(predictor.training)
     return (
-        all(isinstance(each, int) for each in (vote.k, vote.power, vote.plane_rows))
-        and 1 <= vote.k <= predictor.k <= n_rows
-        and vote.power in dict(FALLOFFS)
-        and vote.tie_break in TIE_BREAKS
-        and 0 <= vote.plane_rows <= (n_rows if predictor.distance.width else 0)
-        and all(
-            0 <= each < np.inf for each in (vote.offset, vote.ridge, vote.blend, vote.log_offset)
-        )
-    )
-
-
-def _decision_fits(decision: Decision, target: Target) -> bool:
-    sought, costs, count = decision.sought, decision.costs, len(target.classes)
-    if sought is None:
-        return 0 < len(costs) == count and all(0 <= each < np.inf for each in costs)
-    is_class = isinstance(sought, int) and 0 <= sought < count
-    return is_class and 0 <= decision.threshold <= NEVER and decision.candidates >= 1
-
-
-def _spread_is_sound(spread: Spread) -> bool:
-    return bool(
-        all(each.dtype == np.float64 and np.isfinite(each).all() for each in vars(spread).values())
-        and spread.knots.shape == spread.heights.shape == (SIGNALS, KNOTS)
-        and spread.floors.ndim == spread.ceilings.ndim == 1
-        and (np.diff(spread.knots) >= 0).all()
-        and (spread.heights > 0).all()
+        predictor.distance.is_sound(schema)
+        and vote.is_sound()
+        and vote.k <= predictor.k <= n_rows
+        and vote.local_fit.neighbors <= (n_rows if predictor.distance.width else 0)
+        and _search_fits(predictor, schema)
+        and (predictor.decision is None or predictor.decision.is_sound(len(schema.target.classes)))
+        and 0 <= predictor.smoothing < 1
+        and isinstance(predictor.by_class, bool)
+        and (predictor.spread is None or predictor.spread.is_sound())
     )
 
 
@@ -385,9 +345,11 @@ def _from_format_1(archive: Archive) -> Archive:
 def _from_format_2(archive: Archive) -> Archive:
     """Format 2 had no links, refit, ensemble, decision, scores, smoothing or limits on times. It
     kept a leak under a warning, and had one decimal mark."""
-    content = {**archive.content, "uncertainty": {"smoothing": 0.0, "by_class": False}}
-    arrays = {**archive.arrays, "encoding/instants": np.empty(0, np.int32)}
-    arrays["encoding/limits"] = np.empty((0, 2))
+    content, arrays = {**archive.content, "smoothing": 0.0, "by_class": False}, archive.arrays
+    content["distance"], learned = _format_2_distance(content, arrays)
+    vote = dict(content["vote"])
+    fit = {key: vote.pop(key) for key in ("ridge", "blend")} | {"neighbors": vote.pop("plane_rows")}
+    content["vote"] = vote | {"local_fit": fit}
     schema = dict(content["schema"])
     decimal = schema.pop("decimal") or ""
     marks = {"decimal": decimal, "thousands": {".": ",", ",": "."}.get(decimal, "")}
@@ -402,8 +364,22 @@ def _from_format_2(archive: Archive) -> Archive:
     new = {"links": [], "additions": [], "ignored_dependence": ignored}
     content["provenance"] = content["provenance"] | new
     content["evaluation"] = evaluation | {"known_rows": None, "recall": None, "checks": []}
-    content |= {"refit": None, "ensemble": None, "decision": None, "vote_evaluation": None}
-    return Archive(archive.kind, 3, content, arrays)
+    absent = "as_read", "refit", "ensemble", "decision", "spread", "vote_evaluation"
+    return Archive(archive.kind, 3, content | dict.fromkeys(absent), {**arrays, **learned})
+
+
+def _format_2_distance(content: Header, arrays: Arrays) -> tuple[Header, Arrays]:
+    """It was an `encoding`, which after a `subspace` only filled the missing cells."""
+    settings, learned = dict(content["encoding"]), out_of_folder("encoding", arrays)
+    learned |= {"instants": np.empty(0, np.int32), "limits": np.empty((0, 2))}
+    learned["vocabulary/idf"] = learned.pop("rarity")
+    settings["name"] = settings.pop("scaling")
+    settings["coded_classes"] = len(content["schema"]["target"]["classes"])
+    if content["subspace"] is not None:
+        settings = {"name": "subspace", **content["subspace"]}
+        learned |= out_of_folder("subspace", arrays) | {"matrix": arrays["subspace/mix"]}
+    settings |= {"metric": content["metric"], "vocabulary": {"terms": content["terms"]}}
+    return settings, in_folder("distance", learned)
 
 
 _UPGRADES = _from_format_1, _from_format_2

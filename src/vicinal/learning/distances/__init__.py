@@ -1,5 +1,5 @@
-"""The distances that a model can learn. Other code knows each only as a `Distance`.
+"""The distances that a model can learn. Other code knows each only as a `base.Distance`.
 
-`choice` lists the candidates and compares them. To add one, subclass `Candidate` or
-`ColumnDistance` in a file of its own, and put it in `choice.CANDIDATES`.
+To add one for tables, subclass `ColumnDistance`, or `Candidate` for another form, and list it in
+`distance_tuning.CANDIDATES`. Fitting, saving, the summary and the report then work with it.
 """

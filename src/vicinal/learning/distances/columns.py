@@ -1,6 +1,7 @@
-"""Distances that give each column of a table its own coordinates: the form that they share.
+"""The form shared by the distances that give each column of a table its own coordinates.
 
-`plain` and `weighted` fill in this form in different ways.
+`plain` and `weighted` fill it in. A target mean is the mean target of a category's level, shrunk
+toward the overall mean, so that a column with hundreds of levels needs few coordinates.
 """
 
 from collections.abc import Callable, Collection, Iterable
@@ -11,14 +12,14 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.base.arrays import Array, Floats, Integers, Mask
+from vicinal.base.arrays import Array, Floats, Mask
 from vicinal.base.cores import thread_count
 from vicinal.base.threads import run, spans
 from vicinal.data.dataset import Features, Schema
 from vicinal.kernels.products import product
-from vicinal.learning.distance import Arrays, Candidate, Header, SearchMetric, source_spreads
+from vicinal.learning.curves import locate, on_curves
+from vicinal.learning.distances.base import Candidate, has_form, source_spreads
 from vicinal.learning.training_set import TrainingSet
-from vicinal.learning.words import Vocabulary
 
 Positions = NDArray[np.int32]
 Precision = Literal["float32", "float64"]
@@ -32,8 +33,6 @@ _SECONDS_PER_CELL = 1e-8
 # Far beyond any training row, and it still fits in float32 once weighted.
 _FARTHEST = 1e25
 _FEWEST_SAMPLED, _MOST_SAMPLED, _MOST_SAMPLED_CELLS = 500, 40_000, 5_000_000
-_POSITIONS = ("flagged", "indicators", "mean_columns", "instants")
-_VALUES = ("fill", "center", "scale", "means", "weights", "knots", "heights", "matrix", "limits")
 
 
 def _empty(*shape: int, dtype: type = np.float64) -> Callable[[], Array]:
@@ -85,6 +84,10 @@ class ColumnDistance(Candidate):
     @property
     def width(self) -> int:
         return int(np.count_nonzero(self.weights))
+
+    @property
+    def n_numbers(self) -> int:
+        return int(np.count_nonzero(self.weights[: len(self.fill)]))
 
     def coordinates(self, rows: Features) -> Array:
         points = np.empty((len(rows), self.width), self.precision)
@@ -140,9 +143,7 @@ class ColumnDistance(Candidate):
         means = np.zeros((len(self.mean_columns), categories.max() + 2))
         coded_classes = self.coded_classes or training.n_classes
         codes = _target_codes(training, known, coded_classes)
-        weights = np.ones(len(codes))
-        if training.balanced:
-            weights = training.class_weights[training.targets[known]]
+        weights = training.row_weights[known]
         codes = (codes - weights @ codes / weights.sum()) * weights[:, None]
         for position, column in enumerate(self.mean_columns):
             levels = categories[known, column] % means.shape[1]
@@ -175,11 +176,8 @@ class ColumnDistance(Candidate):
             strengths[strengths > 0] *= np.linalg.norm(self.matrix, axis=1)
         columns, flags = self.indicators[:, 0], strengths[first:end]
         usual = {column: np.median(flags[columns == column]) for column in np.unique(columns)}
-        new = [
-            (c, level)
-            for c, level in common
-            if (c, level) not in known and level >= 0 and usual.get(c)
-        ]
+        unflagged = (pair for pair in map(tuple, common) if pair not in known)
+        new = [(column, level) for column, level in unflagged if level >= 0 and usual.get(column)]
         if not new:
             return self
         weights, matrix = np.insert(self.weights, end, [usual[c] for c, _ in new]), self.matrix
@@ -253,74 +251,31 @@ class ColumnDistance(Candidate):
             limits=limits,
         )
 
-    # Storing it
-
-    def to_arrays(self) -> tuple[Header, Arrays]:
-        settings = {"precision": self.precision, "text_weight": self.text_weight}
-        settings["coded_classes"] = self.coded_classes
-        content = {
-            "encoding": {"scaling": self.name, **settings},
-            "subspace": None,
-            "terms": self.vocabulary.terms,
-            "metric": self.metric,
-        }
-        arrays = {f"encoding/{name}": getattr(self, name) for name in _POSITIONS + _VALUES}
-        return content, arrays | {"encoding/rarity": self.vocabulary.rarity}
-
-    @classmethod
-    def from_arrays(cls, content: Header, arrays: Arrays, schema: Schema) -> Self:
-        settings = {"coded_classes": len(schema.target.classes), **content["encoding"]}
-        scaling = settings.pop("scaling")
-        learned: Header = {name: arrays[f"encoding/{name}"] for name in _POSITIONS + _VALUES}
-        distance = cls(
-            metric=content["metric"],
-            text_weight=settings.pop("text_weight"),
-            vocabulary=Vocabulary(tuple(map(tuple, content["terms"])), arrays["encoding/rarity"]),
-            **settings,
-            **learned,
-        )
-        if not (
-            scaling == cls.name
-            and distance._values_are_sound()
-            and distance._shapes_fit(schema)
-            and distance.vocabulary.is_sound(0 if schema.embedder else len(schema.texts))
-        ):
-            raise ValueError("the distance does not fit its rows")
-        return distance
-
-    def _values_are_sound(self) -> bool:
-        values = [getattr(self, name) for name in _VALUES]
-        return bool(
-            self.metric in get_args(SearchMetric)
-            and self.precision in get_args(Precision)
-            and 0 <= self.text_weight < np.inf
+    def is_sound(self, schema: Schema) -> bool:
+        n_numbers, n_means, n_instants = schema.n_numbers, len(self.means), len(self.instants)
+        numbers = np.r_[self.flagged, self.instants]
+        categories = np.r_[self.indicators[:, 0], self.mean_columns]
+        n_curves, n_knots = self.knots.shape
+        side = self.width if len(self.matrix) else 0
+        return super().is_sound(schema) and bool(
+            self.precision in get_args(Precision)
             and isinstance(self.coded_classes, int)
-            and all(each.dtype == np.float64 and np.isfinite(each).all() for each in values)
-            and all(getattr(self, name).dtype == np.int32 for name in _POSITIONS)
+            and all(has_form(x, float, n_numbers) for x in (self.fill, self.center, self.scale))
+            and has_form(self.weights, float, n_numbers + len(self.flagged) + len(categories))
+            and has_form(self.flagged, np.int32, len(self.flagged))
+            and has_form(self.indicators, np.int32, len(self.indicators), 2)
+            and has_form(self.mean_columns, np.int32, n_means)
+            and has_form(self.means, float, n_means, max(1, self.means.shape[1]))
+            and has_form(self.instants, np.int32, n_instants)
+            and has_form(self.limits, float, n_instants, 2)
+            and all(has_form(x, float, n_curves, n_knots) for x in (self.knots, self.heights))
+            and has_form(self.matrix, float, side, side)
+            and (n_curves == 0 or (n_curves == n_numbers and n_knots > 1))
+            and ((numbers >= 0) & (numbers < n_numbers)).all()
+            and ((categories >= 0) & (categories < len(schema.categories))).all()
             and (self.scale > 0).all()
             and (self.weights >= 0).all()
             and (np.diff(self.knots) >= 0).all()
-        )
-
-    def _shapes_fit(self, schema: Schema) -> bool:
-        n_numbers, n_means = schema.n_numbers, len(self.mean_columns)
-        columns, _ = self.indicators.T
-        columns = np.concatenate([columns, self.mean_columns])
-        per_number = (self.fill, self.center, self.scale)
-        n_curves, n_knots = self.knots.shape
-        n_tables, n_levels = self.means.shape
-        return bool(
-            all(each.shape == (n_numbers,) for each in per_number)
-            and self.flagged.ndim == 1
-            and self.limits.shape == (*self.fill[self.instants].shape, 2)
-            and ((self.flagged >= 0) & (self.flagged < n_numbers)).all()
-            and ((columns >= 0) & (columns < len(schema.categories))).all()
-            and (n_tables == n_means and n_levels > 0)
-            and self.weights.shape == (n_numbers + len(self.flagged) + len(columns),)
-            and self.heights.shape == self.knots.shape
-            and (n_curves == 0 or (n_curves == n_numbers and n_knots > 1))
-            and self.matrix.shape in ((0, 0), (self.width,) * 2)
-            and (len(schema.texts) if self.text_weight else self.width)
         )
 
 
@@ -357,18 +312,3 @@ def _target_codes(training: TrainingSet, rows: Mask, coded_classes: int) -> Floa
         # A random projection of the class shares keeps their distances, and reads no label.
         codes = np.random.default_rng(0).normal(size=(classes, _MOST_MEANS))
     return codes[training.targets[rows]]
-
-
-def locate(values: Floats, knots: Floats) -> tuple[Integers, Floats]:
-    """Each value's segment, as a position in `knots.ravel()`, and how far along it lies."""
-    values = values.clip(knots[:, 0], knots[:, -1])
-    segments = np.empty(values.shape, np.intp)
-    for column, own in enumerate(knots):
-        segments[:, column] = np.searchsorted(own[1:-1], values[:, column]) + column * len(own)
-    starts, ends = knots.take(segments), knots.take(segments + 1)
-    return segments, (values - starts) / np.where(ends > starts, ends - starts, 1)
-
-
-def on_curves(heights: Array, segments: Integers, fractions: Array) -> Array:
-    flat = heights.ravel()
-    return flat.take(segments) + np.diff(flat).take(segments) * fractions

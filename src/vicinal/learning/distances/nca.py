@@ -5,20 +5,14 @@ negative log of the true class's share or, for values, half the log of the mean 
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vicinal.base.arrays import Array, Integers, Singles, aligned, round_up
-from vicinal.kernels.learning import (
-    LANES,
-    TILE,
-    SoftBallots,
-    SoftVoteBuffers,
-    add_soft_vote_gradients,
-)
-from vicinal.learning.distance import SearchMetric
+from vicinal.kernels import learning as kernels
+from vicinal.kernels.learning import LANES, TILE, SoftBallots
+from vicinal.learning.distances.base import SearchMetric
 from vicinal.learning.training_set import FOLDS, TrainingSet
 
 _QUERIES = 128
@@ -50,10 +44,8 @@ class SoftVote:
         self._asking, self._voting = _ballots(training)
         self._n_voters = min(len(training), _MOST_VOTERS, max(512, _CELLS_PER_STEP // width))
         self._typical_rows = training.typical_rows
-        wanted = min(
-            len(self._typical_rows) // _ROWS_PER_STEP, _MOST_STEPS, _WIDTH_TIMES_STEPS // width
-        )
-        self.steps = max(wanted, _FEWEST_STEPS)
+        wanted = min(len(self._typical_rows) // _ROWS_PER_STEP, _WIDTH_TIMES_STEPS // width)
+        self.steps = int(np.clip(wanted, _FEWEST_STEPS, _MOST_STEPS))
 
     def batches(self, rng: np.random.Generator, by_fold: bool) -> Iterator[Batch]:
         training = self._training
@@ -99,32 +91,16 @@ class SoftVote:
         asking = _padded(self._asking, batch.rows[:count], n_asking)
         voting = _padded(self._voting, batch.rows[count:], n_voting)
         queries, on_queries = np.zeros((2, n_asking, width), np.float32)
-        columns, on_columns = _zeros(2, width, n_voting)
+        columns, on_columns = aligned((2, width, n_voting), np.float32, zeros=True)
         queries[:count], columns[:, : size - count] = vectors[:count], vectors[count:].T
         votes, classify = np.empty(n_asking, np.float32), self._training.n_classes > 0
-        buffers = SoftVoteBuffers(*_zeros(2, TILE, n_voting))
-        add_soft_vote_gradients(
-            queries,
-            asking,
-            columns,
-            voting,
-            self._squared,
-            classify,
-            buffers,
-            votes,
-            on_queries,
-            on_columns,
-        )
+        buffers = kernels.SoftVoteBuffers(*aligned((2, TILE, n_voting), np.float32, zeros=True))
+        given = queries, asking, columns, voting, self._squared, classify
+        kernels.add_soft_vote_gradients(*given, buffers, votes, on_queries, on_columns)
         gradient = np.hstack([on_queries[:count].T, on_columns[:, : size - count]]).T
         errors = asking.targets[:count] - votes[:count]
         gradient /= count if classify else count * (np.mean(errors**2) + 1e-4)
         return gradient, votes[:count]
-
-
-def _zeros(*shape: int) -> Singles:
-    zeros = aligned(shape, np.float32)
-    zeros[:] = 0
-    return zeros
 
 
 def _padded(ballots: SoftBallots, rows: Integers, count: int) -> SoftBallots:
@@ -143,23 +119,19 @@ class Adam:
         self._mean, self._square = np.zeros_like(values), np.zeros_like(values)
         self._done = 0
 
-    def step(self, gradient: NDArray[Any]) -> None:
+    def step(self, gradient: Array) -> None:
         rate = self._rate * min(1.0, 2 * (1 - self._done / self._steps))
         self._done += 1
         self._mean += 0.2 * (gradient - self._mean)
         self._square += 0.02 * (gradient**2 - self._square)
         size = np.sqrt(self._square / (1 - 0.98**self._done)) + 1e-8
-        self._values -= rate * (
-            self._mean / (1 - 0.8**self._done) / size + self._decay * self._values
-        )
+        direction = self._mean / (1 - 0.8**self._done) / size
+        self._values -= rate * (direction + self._decay * self._values)
 
 
 def _ballots(training: TrainingSet) -> tuple[SoftBallots, SoftBallots]:
     """All rows as queries and as voters, followed by one that is paired with none."""
     targets = training.targets if training.n_classes else training.standard_targets
-    weights = (
-        training.class_weights[training.targets] if training.balanced else np.ones(len(targets))
-    )
     asking: Integers = np.ones(len(training), np.intp)
     voting = asking - 1
     if training.times is not None:
@@ -168,7 +140,7 @@ def _ballots(training: TrainingSet) -> tuple[SoftBallots, SoftBallots]:
         asking = voting = np.searchsorted(cuts, training.times, "right")
     shared = (
         np.append(targets, 0).astype(np.float32),
-        np.append(weights, 0).astype(np.float32),
+        np.append(training.row_weights, 0).astype(np.float32),
         np.append(training.groups, 0).astype(np.int32),
     )
     return (

@@ -7,7 +7,7 @@ import numpy as np
 
 from vicinal.base.arrays import Array, Floats, error_unit
 from vicinal.data.dataset import Features, Schema
-from vicinal.learning.distance import Context, SearchMetric
+from vicinal.learning.distances.base import Context, SearchMetric
 from vicinal.learning.distances.columns import MOST_LEVELS, ColumnDistance, common_levels
 from vicinal.learning.training_set import TrainingSet
 
@@ -43,7 +43,7 @@ class ZScores(ColumnDistance):
 
     def describe_coordinates(self, schema: Schema, shares: dict[str, float]) -> Iterator[str]:
         if schema.n_numbers:
-            yield "Each number column is scaled to the same spread."
+            yield "Numbers are standardized."
 
 
 class SharedScale(ColumnDistance):
@@ -69,22 +69,16 @@ class SharedScale(ColumnDistance):
         pooled = np.hypot.reduce(plain.scale / np.sqrt(n_numbers))
         return cls.like(plain, scale=np.full(n_numbers, pooled))
 
-    @property
-    def changes_nothing(self) -> bool:
-        return (
-            len(self.weights) == len(self.fill)
-            and not len(self.instants)
-            and not (self.center.any() or (self.scale != 1).any() or (self.weights != 1).any())
-        )
-
     def coordinates(self, rows: Features) -> Array:
-        if self.changes_nothing:
+        only_numbers = len(self.weights) == len(self.fill) and not len(self.instants)
+        is_scaled = self.center.any() or (self.scale != 1).any() or (self.weights != 1).any()
+        if only_numbers and not is_scaled:
             return filled(rows.numbers, self.fill)
         return super().coordinates(rows)
 
     def describe_coordinates(self, schema: Schema, shares: dict[str, float]) -> Iterator[str]:
         if schema.n_numbers:
-            yield "Numbers keep their relative sizes, so those that vary most count most."
+            yield "Numbers keep their relative sizes."
 
 
 def filled(numbers: Array, fill: Floats) -> Array:

@@ -1,6 +1,8 @@
 """The distance for pixels and embeddings: principal components, and a linear map of those.
 
-The map whitens the components, or brings rows of one class together as Fisher's discriminant does.
+The leading components drop much of the noise and make the search quick. The map whitens them, so
+that the first few, often lighting, do not dominate, or it brings rows of one class together as
+Fisher's discriminant does.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,8 +17,7 @@ from vicinal.base.threads import in_threads, spans
 from vicinal.base.wording import counted
 from vicinal.data.dataset import Features, Schema
 from vicinal.kernels.products import product
-from vicinal.learning.distance import Arrays, Context, Distance, Header, Summary, embedding_spreads
-from vicinal.learning.distances.columns import Precision
+from vicinal.learning.distances.base import Context, Distance, Summary, embedding_spreads, has_form
 from vicinal.learning.distances.plain import SharedScale, filled
 from vicinal.learning.training_set import TrainingSet
 
@@ -25,14 +26,6 @@ SubspaceMethod = Literal[
 ]
 
 _WHITENING_POWERS = {"principal": 0.0, "softened": 0.25, "whitened": 0.5}
-_PHRASES = {
-    "softened": ", half whitened",
-    "whitened": ", whitened",
-    "within-class": ", scaled by how little they vary within a class",
-    "discriminant": ", mapped by a shrunk linear discriminant",
-}
-_SETTINGS = ("method", "cosine", "shrinkage", "scale")
-_MEMBERS = ("subspace/mean", "subspace/axes", "subspace/mix")
 _ROWS_FOR_A_MAP = 20_000
 _CELLS_PER_BLOCK = 1 << 20
 _SECONDS_PER_PRODUCT = 1e-10
@@ -46,9 +39,10 @@ class Subspace(Distance):
 
     Its coordinates are `codes @ matrix`, scaled to length 1 if `cosine`. Under the method "none"
     they are the row itself, with `fill` for a missing cell. `shrinkage` is how far the within-class
-    scatter was moved toward a sphere, and `precision` only records the coordinates' type.
+    scatter was moved toward a sphere.
     """
 
+    name = "subspace"
     takes_wide_rows = True
 
     scale: float
@@ -59,7 +53,6 @@ class Subspace(Distance):
     shrinkage: float = 0.0
     matrix: Singles = field(default_factory=lambda: np.empty((0, 0), np.float32))
     fill: Floats = field(default_factory=lambda: np.empty(0))
-    precision: Precision = "float32"
 
     # From rows to vectors
 
@@ -137,7 +130,7 @@ class Subspace(Distance):
         matrix = learn_matrix(scatter, self.method, self.shrinkage, self.components)
         return replace(self, matrix=matrix)
 
-    # Describing and storing it
+    # Describing and checking it
 
     def _column_spreads(self, rows: Features, schema: Schema) -> dict[str, float]:
         if not schema.texts:
@@ -154,52 +147,28 @@ class Subspace(Distance):
     def describe(self, schema: Schema, as_read: Schema, shares: dict[str, float]) -> Iterator[str]:
         rows = "Pictures" if schema.pictures else "Texts" if schema.texts else "Rows"
         values = "their pixels" if schema.pictures else "their numbers"
-        values = f"their embeddings from {schema.embedder.name}" if schema.embedder else values
-        if self.method == "none":
-            yield f"{rows} are compared by {values}, unchanged."
-            return
-        components = counted(self.components, "principal component")
-        by = "the angle between them in" if self.cosine else "their distance in"
-        how = _PHRASES.get(self.method, "")
-        yield f"{rows} are compared by {by} {components} of {values}{how}."
+        values = f"embeddings from {schema.embedder.name}" if schema.embedder else values
+        if self.method != "none":
+            values = f"{counted(self.components, 'principal component')} of {values}"
+        yield f"{rows} are compared by {values}."
 
     def principal_axes(self) -> tuple[Floats, Array] | None:
         return None if self.method == "none" else (self.mean, self.axes)
 
-    def to_arrays(self) -> tuple[Header, Arrays]:
-        """The file format has an `encoding` after the subspace, which only fills missing cells."""
-        zeros, ones = np.zeros(self.width), np.ones(self.width)
-        content, arrays = SharedScale(
-            precision=self.precision, fill=self.fill, center=zeros, scale=ones, weights=ones
-        ).to_arrays()
-        settings = {name: getattr(self, name) for name in _SETTINGS}
-        values: list[Array] = [self.mean, self.axes, self.matrix]
-        own = dict(zip(_MEMBERS, values, strict=True))
-        return {**content, "subspace": settings}, {**arrays, **own}
-
-    @classmethod
-    def from_arrays(cls, content: Header, arrays: Arrays, schema: Schema) -> Self:
-        values = mean, axes, matrix = [arrays[name] for name in _MEMBERS]
-        subspace = cls(**content["subspace"], mean=mean, axes=axes, matrix=matrix)
-        encoded = replace(schema, row_shape=(subspace.width,))
-        encoding = SharedScale.from_arrays(content, arrays, encoded)
-        row_width, (mapped_codes, _) = schema.n_embedded or schema.n_numbers, matrix.shape
-        if not (
-            {*content["subspace"]} == {*_SETTINGS}
-            and subspace.method in get_args(SubspaceMethod)
-            and 0 <= subspace.shrinkage <= 1
-            and 0 < subspace.scale < np.inf
-            and all(np.isfinite(each).all() for each in values)
-            and axes.dtype == matrix.dtype == np.float32
-            and mean.shape == (row_width,)
-            and axes.shape == (row_width, max(1, subspace.components))
-            and mapped_codes == (0 if subspace.method == "none" else subspace.components)
-            and encoding.changes_nothing
-            and encoding.metric == subspace.metric
-            and not (encoding.text_weight or encoding.vocabulary.terms)
-        ):
-            raise ValueError("the subspace does not fit its rows")
-        return replace(subspace, fill=encoding.fill, precision=encoding.precision)
+    def is_sound(self, schema: Schema) -> bool:
+        row_width, is_mapped = schema.n_embedded or schema.n_numbers, self.method != "none"
+        n_codes = self.components if is_mapped else 0
+        return (
+            super().is_sound(schema)
+            and (self.metric, self.text_weight) == ("euclidean", 0)
+            and self.method in get_args(SubspaceMethod)
+            and 0 <= self.shrinkage <= 1
+            and 0 < self.scale < np.inf
+            and has_form(self.mean, float, row_width)
+            and has_form(self.axes, np.float32, row_width, max(1, self.components))
+            and has_form(self.matrix, np.float32, n_codes, self.matrix.shape[1])
+            and (is_mapped or has_form(self.fill, float, row_width))
+        )
 
 
 def wide_rows(features: Features) -> Array:

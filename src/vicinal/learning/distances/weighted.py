@@ -2,7 +2,11 @@
 
 A number enters as its z-score plus its rank. Both rise with it, so under Manhattan distance their
 sum is as good as two coordinates. The rank is linear between knots, and each segment's rise is
-learned too, which stretches the ranges where the target changes.
+learned too, which stretches the ranges where the target changes. A category enters as flags for
+its commonest levels, and as its level's target mean.
+
+Both candidates descend the loss of `nca`. Priors pull toward equal weights and the identity matrix,
+and fade as rows accumulate.
 """
 
 from collections.abc import Iterator
@@ -13,14 +17,9 @@ import numpy as np
 from vicinal.base.arrays import Array, Floats
 from vicinal.base.threads import one_blas_thread
 from vicinal.data.dataset import Schema
-from vicinal.learning.distance import Candidate, Context, SearchMetric
-from vicinal.learning.distances.columns import (
-    ColumnDistance,
-    columns_worth_means,
-    common_levels,
-    locate,
-    on_curves,
-)
+from vicinal.learning.curves import locate, on_curves, quantile_knots
+from vicinal.learning.distances.base import Candidate, Context, SearchMetric
+from vicinal.learning.distances.columns import ColumnDistance, columns_worth_means, common_levels
 from vicinal.learning.distances.nca import Adam, SoftVote
 from vicinal.learning.distances.plain import ZScores
 from vicinal.learning.training_set import FOLDS, TrainingSet
@@ -48,7 +47,7 @@ class _Learned(ColumnDistance):
 
     def describe_coordinates(self, schema: Schema, shares: dict[str, float]) -> Iterator[str]:
         leaders = [name for name in list(shares)[:_COLUMNS_NAMED] if shares[name]]
-        yield f"The distance was learned, and gives most weight to: {', '.join(leaders)}."
+        yield f"The learned distance gives most weight to {', '.join(leaders)}."
 
 
 class Weighted(_Learned):
@@ -146,9 +145,9 @@ def _learn_weights(training: TrainingSet, metric: SearchMetric, context: Context
             inputs[:, width - len(start.means) :] = means[batch.fold].take(batch.rows, 0)
         vectors = inputs * weights.astype(np.float32)
         vectors[:, :n_numbers] += on_curves(_heights(steps).astype(np.float32), where, along)
-        pulls = vote.gradient(batch, vectors)
-        on_weights = (np.einsum("ij,ij->j", pulls, inputs) + charge * spreads) * weights
-        on_steps = _rise_gradient(pulls[:, :n_numbers], where, along, start.knots.shape)
+        on_vectors = vote.gradient(batch, vectors)
+        on_weights = (np.einsum("ij,ij->j", on_vectors, inputs) + charge * spreads) * weights
+        on_steps = _rise_gradient(on_vectors[:, :n_numbers], where, along, start.knots.shape)
         on_steps = (on_steps + charge / np.sqrt(12)) * steps
         parts = [on_weights.sum() + on_steps.sum()], on_weights, on_steps.sum(1), on_steps.ravel()
         descent.step(np.concatenate(parts) + priors * logs)
@@ -186,9 +185,7 @@ def _rank_curve(column: Floats) -> tuple[Floats, Floats]:
     knots = np.unique(ordered)
     if len(knots) > _SEGMENTS + 1:
         # Quantiles of the distinct values as well, or a column of mostly zeros would get none.
-        shares = np.linspace(0, 1, _SEGMENTS // 2 + 1)
-        picks = [each[(shares * (len(each) - 1)).astype(np.intp)] for each in (ordered, knots)]
-        knots = np.union1d(*picks)
+        knots = np.union1d(*(quantile_knots(each, _SEGMENTS // 2 + 1) for each in (ordered, knots)))
     ranks = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / len(ordered) / 2
     ranks = 0.75 * ranks + 0.25 * np.arange(len(knots)) / len(knots)
     padded = np.minimum(np.arange(_SEGMENTS + 1), len(knots) - 1)
@@ -202,12 +199,12 @@ def _heights(rises: Floats) -> Floats:
 
 
 def _rise_gradient(
-    pulls: Array, segments: Array, fractions: Array, shape: tuple[int, ...]
+    on_curve: Array, segments: Array, fractions: Array, shape: tuple[int, ...]
 ) -> Floats:
     """A segment's rise lifts all values beyond it, and those on it by their fractions."""
     size = shape[0] * shape[1]
-    whole = np.bincount(segments.ravel(), pulls.ravel(), size).reshape(shape)
-    partial = np.bincount(segments.ravel(), (pulls * fractions).ravel(), size).reshape(shape)
+    whole = np.bincount(segments.ravel(), on_curve.ravel(), size).reshape(shape)
+    partial = np.bincount(segments.ravel(), (on_curve * fractions).ravel(), size).reshape(shape)
     return (whole.sum(axis=1, keepdims=True) - whole.cumsum(axis=1) + partial)[:, :-1]
 
 

@@ -1,6 +1,4 @@
-"""A second opinion on a row's neighbors: neural distances weigh them, and a trend moves them.
+"""A refinement of the vote: neural distances weigh the neighbors, and boosted trees adjust them.
 
-`tuning` learns an `Ensemble` of `members`, each of which has a `network` and a `trend` that read
-rows through `encoders`. `voters` applies it to a search's results.
-docs/ensemble.md describes the method.
+`tuning` learns an `Ensemble` of `members`, each of which has a `network` and a `trend`.
 """

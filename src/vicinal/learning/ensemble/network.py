@@ -13,6 +13,8 @@ import numpy as np
 from vicinal.base.arrays import Array, Integers, Singles
 from vicinal.kernels.ensemble import LANES
 from vicinal.kernels.products import product
+from vicinal.learning.curves import quantile_knots
+from vicinal.learning.distances.base import has_form
 from vicinal.learning.distances.nca import Adam, Batch, SoftVote
 from vicinal.learning.training_set import TrainingSet
 
@@ -69,13 +71,11 @@ class Inputs:
         return values
 
     def is_sound(self, width: int) -> bool:
-        """Check inputs that were read from a file, for rows of this width."""
         columns, *numbers = vars(self).values()
-        return bool(
-            columns.dtype == np.int64
-            and columns.ndim == 1
-            and ((columns >= 0) & (columns < width)).all()
-            and all(_is_finite(each, columns.shape) for each in numbers)
+        return (
+            has_form(columns, np.int64, len(columns))
+            and bool(((columns >= 0) & (columns < width)).all())
+            and all(has_form(each, np.float32, len(columns)) for each in numbers)
         )
 
 
@@ -94,19 +94,22 @@ class Network:
     def width(self) -> int:
         return self.second.shape[1]
 
-    def at(self, inputs: Singles) -> Singles:
-        return _forward(self, inputs, product)[1]
+    def at(self, inputs: Singles, multiply: Callable[..., Array] = product) -> Singles:
+        """`np.matmul` is quicker, but its rounding depends on the batch."""
+        return self.layers(inputs, multiply)[1]
 
-    def quickly_at(self, inputs: Singles) -> Singles:
-        """The same by BLAS, whose rounding depends on the batch."""
-        return _forward(self, inputs)[1]
+    def layers(self, inputs: Singles, multiply: Callable[..., Array]) -> tuple[Singles, Singles]:
+        """The hidden layer and the vectors."""
+        both = multiply(inputs, self.first)
+        hidden = np.maximum(both[:, self.width :] + self.bias, 0)
+        return hidden, both[:, : self.width] + multiply(hidden, self.second)
 
     def is_sound(self, n_inputs: int) -> bool:
         hidden, width = self.second.shape
         shapes = (n_inputs, width + hidden), (hidden,), (hidden, width)
         fills_lanes = width > 0 and width % LANES == 0
         return fills_lanes and all(
-            _is_finite(each, shape) and np.abs(each).max() < _LARGEST_WEIGHT
+            has_form(each, np.float32, *shape) and np.abs(each).max() < _LARGEST_WEIGHT
             for each, shape in zip(vars(self).values(), shapes, strict=True)
         )
 
@@ -144,7 +147,7 @@ def learn_network(
         averaged.all += (weights.all - averaged.all) * max(_AVERAGING, 1 / (step + 1))
         if (steps - 1 - step) % (steps // _CHECKS) == 0:
             network = averaged.network()
-            loss = vote.squared_error(check, network.quickly_at(inputs[checked]))
+            loss = vote.squared_error(check, network.at(inputs[checked], np.matmul))
             if loss < least * _AS_GOOD:
                 least, best, best_step = min(loss, least), network, step
             elif step > best_step + steps // 4:
@@ -189,24 +192,15 @@ class _Weights:
     ) -> None:
         """Fill `slopes` with the gradient of a batch's loss, with the hidden units times `kept`."""
         network, scale = self.network(kept), np.exp(self.scale)
-        hidden, vectors = _forward(network, inputs)
-        pulls = vote.shared_gradient(rows, n_queries, vectors)
-        on_hidden = pulls @ network.second.T
+        hidden, vectors = network.layers(inputs, np.matmul)
+        on_vectors = vote.shared_gradient(rows, n_queries, vectors)
+        on_hidden = on_vectors @ network.second.T
         on_hidden *= hidden > 0
-        slopes.scale[:] = np.vdot(pulls, vectors)
-        slopes.second[:] = hidden.T @ pulls * (kept * scale)[:, None]
+        slopes.scale[:] = np.vdot(on_vectors, vectors)
+        slopes.second[:] = hidden.T @ on_vectors * (kept * scale)[:, None]
         slopes.bias[:] = np.ones(len(rows), np.float32) @ on_hidden
-        slopes.first[:] = inputs.T @ np.hstack([pulls * scale, on_hidden]) * np.exp(self.gates)
+        slopes.first[:] = inputs.T @ np.hstack([on_vectors * scale, on_hidden]) * np.exp(self.gates)
         slopes.gates[:, 0] = np.einsum("ij,ij->i", slopes.first, self.first)
-
-
-def _forward(
-    network: Network, inputs: Singles, multiply: Callable[[Array, Array], Array] = np.matmul
-) -> tuple[Singles, Singles]:
-    """The hidden layer and the vectors."""
-    both = multiply(inputs, network.first)
-    hidden = np.maximum(both[:, network.width :] + network.bias, 0)
-    return hidden, both[:, : network.width] + multiply(hidden, network.second)
 
 
 def _batches(
@@ -223,11 +217,10 @@ def _batches(
     """
     typical = np.intersect1d(known, training.typical_rows)
     pool = typical if len(typical) >= _QUERIES else known
-    count, chances = min(_VOTERS, len(pool) // 2 + _QUERIES // 2, len(pool)), None
-    if training.balanced:
-        chances = training.importance(pool)
+    count = min(_VOTERS, len(pool) // 2 + _QUERIES // 2, len(pool))
+    chances = training.importance(pool)
     for step in range(steps):
-        if chances is not None:
+        if training.balanced:
             queries = rng.choice(pool, _QUERIES, p=chances)
             yield np.r_[queries, rng.choice(pool, count, replace=False)], _QUERIES
             continue
@@ -241,12 +234,7 @@ def _batches(
 
 def _ramps(column: Array) -> list[tuple[float, float]]:
     """The stretches between a column's quantiles, or those of its values if most rows share one."""
-    shares = np.linspace(0, 1, _RAMPS + 1)
-    knots = np.unique(np.quantile(column, shares, method="lower"))
+    knots = quantile_knots(np.sort(column), _RAMPS + 1)
     if len(knots) <= _RAMPS // 2:
-        knots = np.union1d(knots, np.quantile(np.unique(column), shares, method="lower"))
+        knots = np.union1d(knots, quantile_knots(np.unique(column), _RAMPS + 1))
     return [(a, b) for a, b in pairwise(knots) if b - a > 1e-6] if len(knots) > 2 else []
-
-
-def _is_finite(values: Array, shape: tuple[int, ...]) -> bool:
-    return bool(values.dtype == np.float32 and values.shape == shape and np.isfinite(values).all())

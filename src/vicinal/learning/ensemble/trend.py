@@ -1,30 +1,19 @@
-"""Gradient-boosted trees, whose rise from a voter to the query moves that voter."""
+"""Gradient-boosted trees, whose rise from a voter to the query adjusts that voter.
+
+They find the thresholds that a smooth distance blurs. Their loss is the log loss for classes,
+Tweedie's deviance for a skewed target, and otherwise the squared error. A tree serves all classes.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 import numpy as np
 
-from vicinal.base.arrays import (
-    Array,
-    Bytes,
-    Floats,
-    Integers,
-    Singles,
-    aligned,
-    error_unit,
-    round_up,
-)
-from vicinal.kernels.ensemble import (
-    COLUMNS_TOGETHER,
-    DEPTH,
-    LEAVES,
-    TreeBuffers,
-    TreeSample,
-    add_trees,
-    grow_tree,
-    take_newton_step,
-)
+from vicinal.base.arrays import Array, Floats, Integers, Singles, aligned, error_unit, round_up
+from vicinal.kernels import ensemble as kernels
+from vicinal.kernels.ensemble import COLUMNS_TOGETHER, DEPTH, LEAVES
+from vicinal.learning.curves import quantile_knots
+from vicinal.learning.distances.base import has_form
 from vicinal.learning.training_set import TrainingSet
 
 Link = Literal["identity", "log", "logit", "softmax"]
@@ -60,30 +49,27 @@ class Trend:
         """Each row's probabilities, or its one value in this `unit`."""
         scores = np.repeat(self.start[None], len(inputs), axis=0)
         nodes = np.empty(len(inputs), np.uint8)
-        add_trees(inputs, self.columns, self.thresholds, self.leaves, nodes, scores)
+        kernels.add_trees(inputs, self.columns, self.thresholds, self.leaves, nodes, scores)
         means = _means(scores, self.link)
         if self.link == "logit":
             return np.hstack([1 - means, means])
         return self.offset / unit + self.spread / unit * means
 
     @property
-    def outputs(self) -> int:
+    def width(self) -> int:
         return 2 if self.link == "logit" else len(self.start)
 
-    def is_sound(self, width: int) -> bool:
-        """Check a trend that was read from a file, for inputs of this width."""
-        numbers = self.offset, self.spread, self.start, self.thresholds, self.leaves
+    def is_sound(self, n_inputs: int) -> bool:
+        nodes, n_scores = (len(self.leaves), LEAVES), len(self.start)
         return bool(
             self.link in get_args(Link)
-            and self.start.dtype == np.float64
-            and self.columns.dtype == np.uint16
-            and self.thresholds.dtype == self.leaves.dtype == np.float32
-            and self.columns.shape == self.thresholds.shape == (len(self.leaves), LEAVES)
-            and self.leaves.shape[1:] == (LEAVES, *self.start.shape)
-            and (self.link == "softmax" or self.start.shape == (1,))
-            and (self.columns < width).all()
-            and all(each.flags.c_contiguous for each in (self.columns, *numbers[3:]))
-            and all(np.isfinite(each).all() for each in numbers)
+            and np.isfinite([self.offset, self.spread]).all()
+            and has_form(self.start, float, n_scores if self.link == "softmax" else 1)
+            and has_form(self.columns, np.uint16, *nodes)
+            and has_form(self.thresholds, np.float32, *nodes)
+            and has_form(self.leaves, np.float32, *nodes, n_scores)
+            and (self.columns < n_inputs).all()
+            and all(x.flags.c_contiguous for x in (self.columns, self.thresholds, self.leaves))
         )
 
 
@@ -121,7 +107,7 @@ def learn_trend(
         gradients, hessians = _slopes(residuals[:count], means[:count], weights[:count], link)
         grower.grow(gradients, hessians, splits[tree])
         step = _PENALTY, _RATE, nodes, np.zeros_like(leaves[tree]), leaves[tree], scores
-        take_newton_step(bins, splits[tree], gradients, hessians, *step)
+        kernels.take_newton_step(bins, splits[tree], gradients, hessians, *step)
     columns, last_bins = splits[:kept].transpose(1, 0, 2)
     limits = np.array([np.r_[each, np.full(_MOST_BINS - len(each), _TOP)] for each in edges])
     thresholds = limits[columns, last_bins].astype(np.float32)
@@ -132,13 +118,11 @@ def learn_trend(
 class _Grower:
     """Grows each tree on its own sample of the columns and of the first `count` rows."""
 
-    def __init__(
-        self, bins: Bytes, bin_counts: Integers, count: int, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, bins: Array, bin_counts: Integers, count: int, rng: np.random.Generator):
         self._bins, self._bin_counts, self._count, self._rng = bins, bin_counts, count, rng
         wanted = np.clip(int(_COLUMN_SHARE * len(bins)), _FEWEST_COLUMNS, _MOST_COLUMNS)
         self._size = min(len(bins), int(wanted)), min(int(np.ceil(_ROW_SHARE * count)), _MOST_ROWS)
-        self._buffers = TreeBuffers(
+        self._buffers = kernels.TreeBuffers(
             np.zeros((round_up(self._size[0], COLUMNS_TOGETHER), self._size[1]), np.uint8),
             np.empty(self._size[1], np.uint8),
             aligned((COLUMNS_TOGETHER, _MOST_BINS * LEAVES), np.float32, zeros=True),
@@ -155,8 +139,8 @@ class _Grower:
         chance = _NOISE * (slopes @ slopes) / (sizes.sum() + np.float32(1e-9))
         noise = chance * rng.standard_normal((DEPTH, n_columns), np.float32)
         columns = rng.permutation(len(self._bins))[:n_columns]
-        sample = TreeSample(rows, columns, slopes, sizes, noise)
-        grow_tree(self._bins, self._bin_counts, sample, _PENALTY, self._buffers, splits)
+        sample = kernels.TreeSample(rows, columns, slopes, sizes, noise)
+        kernels.grow_tree(self._bins, self._bin_counts, sample, _PENALTY, self._buffers, splits)
 
 
 def _coded_targets(training: TrainingSet) -> tuple[Link, float, float, Singles]:
@@ -190,9 +174,7 @@ def _scores(means: Floats, link: Link) -> Floats:
     return np.log(means + 1e-6) - (np.log(1 - means + 1e-6) if link == "logit" else 0)
 
 
-def _slopes(
-    residuals: Singles, means: Singles, weights: Singles, link: Link
-) -> tuple[Array, Array]:
+def _slopes(residuals: Array, means: Array, weights: Array, link: Link) -> tuple[Array, Array]:
     """The negative gradient and the curvature of the link's loss."""
     if link == "identity":
         return residuals * weights, weights
@@ -207,9 +189,8 @@ def _bin_edges(column: Singles) -> Singles:
     ordered, most = np.sort(column), np.clip(len(column) // _ROWS_PER_BIN, _FEWEST_BINS, _MOST_BINS)
     lasts = values = np.unique(ordered)
     if len(values) > most:
-        lasts = np.unique(ordered[np.linspace(0, len(ordered) - 1, most * 3 // 4).astype(np.intp)])
-        more = np.linspace(0, len(values) - 1, most - len(lasts)).astype(np.intp)
-        lasts = np.union1d(lasts, values[more])
+        lasts = quantile_knots(ordered, most * 3 // 4)
+        lasts = np.union1d(lasts, quantile_knots(values, most - len(lasts)))
     lasts = lasts[lasts < values[-1]]
     following = values[values.searchsorted(lasts) + 1]
     return np.minimum(lasts / 2 + following / 2, np.nextafter(following, -np.inf))

@@ -1,4 +1,9 @@
-"""Learning an ensemble, and choosing on held-out rows how much each of its parts counts."""
+"""Learning an ensemble, and choosing on held-out rows how much each of its parts counts.
+
+Each of four members learns without one fold, and stops when its loss there no longer falls. That
+fold's rows, answered by the member and the distance that did not learn from them, then choose the
+`Mix`. The ensemble is kept only if it beats the plain vote on them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,38 +13,44 @@ from typing import NamedTuple
 import numpy as np
 
 from vicinal.base import progress
-from vicinal.base.arrays import Array, Floats, Integers, Singles, error_unit
+from vicinal.base.arrays import Array, Floats, Integers, Mask, Singles, error_unit
 from vicinal.base.cores import thread_count
 from vicinal.base.threads import in_threads, one_blas_thread
-from vicinal.learning import votes
-from vicinal.learning.distance import Distance
-from vicinal.learning.ensemble.encoders import Encoding, encode
+from vicinal.data.dataset import Schema
+from vicinal.learning.distances.base import Distance
+from vicinal.learning.distances.weighted import untrained_distance
 from vicinal.learning.ensemble.members import (
     EVERY_MEMBER,
     NO_MEMBER,
     POWERS,
     Ensemble,
     Mix,
-    Placement,
+    encode,
+    moves_and_pulls,
+    neural_weights,
 )
-from vicinal.learning.ensemble.network import Inputs, Network, learn_network
+from vicinal.learning.ensemble.network import Inputs, Network, Size, learn_network
 from vicinal.learning.ensemble.trend import MOST_CLASSES, Trend, learn_trend
-from vicinal.learning.ensemble.voters import moves_and_pulls, neural_weights
 from vicinal.learning.folds import Fold, Neighbors, common_depth, find_neighbors, held_out_folds
 from vicinal.learning.training_set import FOLDS, TrainingSet
 from vicinal.learning.vote_tuning import K_TOLERANCE, KS, Vote, tolerated_loss
+from vicinal.learning.votes import class_shares
+from vicinal.learning.words import learn_vocabulary
 from vicinal.search.index import Index
 
 MOST_ROWS = 60_000
 
-_FEWEST_ROWS = 100
+_FEWEST_ROWS, _ROWS_FOR_AN_ENCODER = 100, 20_000
+_MOST_LEVELS, _MOST_COLUMNS, _MOST_TERMS = 32, 1000, 1000
+_FLAG_SCALE, _TEXT_WEIGHT, _WIDE_VARIANCE = 2.0, 2.0, 32
+_FOR_TABLES, _FOR_WIDE_ROWS = Size(16, 64, 800), Size(32, 256, 2500)
 _MOST_CELLS, _MOST_QUERIES, _MEMBERS = 25_000_000, 4000, 4
 _MOST_SHARES = 400_000
 _FEWEST_FOR_NEIGHBORHOODS, _NEIGHBORHOODS, _NEIGHBORHOOD = 1500, 1500, 24
 _FEWER_VOTERS = (10, 30)
 _SHARPNESS = (0.5, 0.7, 1, 1.4, 2, 3, 4, 6)
 _TENTHS = np.linspace(0, 1, 11)
-_MOST_PULL = 0.5
+_MOST_PULL = 0.5  # so that the voters decide at least half of the residual
 # The neural share, blend, move and pull that usually do well, and how many rows that is worth.
 _USUAL, _USUAL_ROWS = np.array([0.6, 0.3, 0.3, 0.15]), 50
 # The members have not seen the latest rows, so they must earn the shares that overrule those.
@@ -47,11 +58,12 @@ _USUAL_IN_TIME = _USUAL * [0, 1, 1, 0]
 
 
 class _Member(NamedTuple):
-    """What was learned without a fold's rows, and what that makes of every row."""
+    """What was learned without a fold's rows, and its outputs for every row."""
 
     network: Network
     trend: Trend | None
-    placed: Placement
+    vectors: Singles
+    values: Floats
 
 
 class _HeldOutFold(NamedTuple):
@@ -60,6 +72,20 @@ class _HeldOutFold(NamedTuple):
     found: Neighbors
     shifts: Floats
     member: _Member
+
+
+def table_encoder(
+    training: TrainingSet, distance: Distance, schema: Schema, instants: Integers
+) -> Distance | None:
+    """Encode the columns on which the model's `distance` depends, since it keeps no others."""
+    if training.n_columns > _MOST_COLUMNS:
+        return None
+    encoder = untrained_distance(training.sample(_ROWS_FOR_AN_ENCODER), _MOST_LEVELS)
+    encoder = encoder.with_time_limits(instants, training.features)
+    encoder = encoder.ignoring(schema, distance.unweighted_columns(schema))
+    count, weight = (_ROWS_FOR_AN_ENCODER, _TEXT_WEIGHT) if distance.uses_texts else (0, 0.0)
+    texts = training.features.texts[:count, : len(distance.vocabulary.terms)]
+    return replace(encoder, text_weight=weight, vocabulary=learn_vocabulary(texts, _MOST_TERMS))
 
 
 def learn_ensemble(
@@ -100,9 +126,8 @@ def learn_ensemble(
     networks = tuple(each.network for each in members if mix.neural)
     trends = tuple(each.trend for each in members if each.trend and mix.trend_share)
     mix = replace(mix, k=min(max(mix.k, vote.k), len(training)))
-    return Ensemble(
-        encoder.for_fold(training), inputs, networks, trends, mix, left_out, training.n_classes
-    )
+    encoder = encoder.for_fold(training)
+    return Ensemble(encoder, inputs, networks, trends, mix, left_out, training.n_classes)
 
 
 def _left_out(training: TrainingSet, sampled: Integers, folds: list[Fold]) -> Array:
@@ -128,30 +153,26 @@ def _learn_members(
     folds: list[Fold],
     rng: np.random.Generator,
 ) -> tuple[Inputs, list[_Member]]:
-    rows = training.features
-    encoded = encode(encoder, rows)
-    encoding = Encoding.of(encoder, encoded)
-    inputs = Inputs.of(encoded, encoding.n_numbers, encoding.scale)
+    encoded = encode(encoder, training.features)
+    scale, size, n_for_trees = _FLAG_SCALE, _FOR_TABLES, encoder.width  # Trees split on no text.
+    if encoder.takes_wide_rows:
+        scale = np.sqrt(_WIDE_VARIANCE / (encoded.var(axis=0).sum() or 1))
+        size, n_for_trees = _FOR_WIDE_ROWS, 0
+    inputs, nearest = Inputs.of(encoded, encoder.n_numbers, scale), _nearest(training, distance)
+    n_plain = encoded.shape[1]
     shared = None if encoder.has_target_means else inputs.at(encoded)
-    near = _Neighborhoods(training, distance)
-    has_trend = encoding.n_for_trees and training.n_classes <= MOST_CLASSES
-    unit = error_unit(training.targets)
 
     def learn(job: tuple[Fold, np.random.Generator]) -> _Member:
-        fold, own_rng = job
-        known = np.flatnonzero(fold.known)
-        learned, voting = _cross_fitted(training, encoder, fold, encoded)
+        (held_out, _, is_known), rng = job
+        known, around = np.flatnonzero(is_known), _neighborhoods(nearest, is_known)
+        learned, voting = _cross_fitted(training, encoder, is_known, encoded)
         read = inputs.at(learned) if shared is None else shared
-        around = near.among(known)
-        network = learn_network(
-            training, read, encoded.shape[1], encoding.size, known, fold.queries, around, own_rng
-        )
-        vectors = network.quickly_at(inputs.at(voting) if shared is None else shared)[:, None]
-        if not has_trend:
-            return _Member(network, None, Placement(vectors, np.empty((len(rows), 0))))
-        columns = learned[:, : encoding.n_for_trees]
-        trend = learn_trend(training, columns, known, fold.queries, own_rng)
-        return _Member(network, trend, Placement(vectors, trend.at(voting, unit)))
+        network = learn_network(training, read, n_plain, size, known, held_out, around, rng)
+        vectors = network.at(inputs.at(voting) if shared is None else shared, np.matmul)[:, None]
+        if not n_for_trees or training.n_classes > MOST_CLASSES:
+            return _Member(network, None, vectors, np.empty((len(training), 0)))
+        trend = learn_trend(training, learned[:, :n_for_trees], known, held_out, rng)
+        return _Member(network, trend, vectors, trend.at(voting, error_unit(training.targets)))
 
     members, jobs = [], list(zip(folds, rng.spawn(len(folds)), strict=True))
     with progress.task("Learning the ensemble", len(jobs)) as advance, one_blas_thread(wait=True):
@@ -162,39 +183,37 @@ def _learn_members(
 
 
 def _cross_fitted(
-    training: TrainingSet, encoder: Distance, fold: Fold, encoded: Singles
+    training: TrainingSet, encoder: Distance, known: Mask, encoded: Singles
 ) -> tuple[Singles, Singles]:
     """The rows as a member learns from them, and as it sees them afterward.
 
-    Target means come from the fold's known rows. In learning, they also lack the row's own group.
+    Target means come from the `known` rows. In learning, they also lack the row's own group.
     """
     if not encoder.has_target_means:
         return encoded, encoded
-    voting = encode(encoder.for_fold(training, fold.known), training.features)
+    voting = encode(encoder.for_fold(training, known), training.features)
     learned = voting.copy()
     for part in range(FOLDS):
-        own = fold.known & (training.folds == part)
-        if own.any() and (others := fold.known & ~own).any():
+        own = known & (training.folds == part)
+        if own.any() and (others := known & ~own).any():
             learned[own] = encode(encoder.for_fold(training, others), training.features.take(own))
     return learned, voting
 
 
-class _Neighborhoods:
-    """Finds the nearest rows of some rows, by the model's own distance."""
+def _nearest(training: TrainingSet, distance: Distance) -> Integers:
+    """The nearest rows of some rows by the model's own distance, or none in a small table."""
+    typical = training.typical_rows
+    if len(typical) < _FEWEST_FOR_NEIGHBORHOODS:
+        return np.empty((0, _NEIGHBORHOOD), np.int64)
+    vectors = distance.transform(training.features.take(typical))
+    index = Index(vectors, distance.metric)
+    return typical[index.query(vectors[:_NEIGHBORHOODS], 2 * _NEIGHBORHOOD)[1]]
 
-    def __init__(self, training: TrainingSet, distance: Distance) -> None:
-        self._found = np.empty((0, _NEIGHBORHOOD), np.int64)
-        typical = training.typical_rows
-        if len(typical) >= _FEWEST_FOR_NEIGHBORHOODS:
-            vectors = distance.transform(training.features.take(typical))
-            index = Index(vectors, distance.metric)
-            self._found = typical[index.query(vectors[:_NEIGHBORHOODS], 2 * _NEIGHBORHOOD)[1]]
 
-    def among(self, known: Integers) -> Integers:
-        """Those neighborhoods that have enough `known` rows, cut down to them."""
-        is_known = np.isin(self._found, known)
-        first = np.argsort(~is_known, axis=1, kind="stable")[:, :_NEIGHBORHOOD]
-        return np.take_along_axis(self._found, first, 1)[is_known.sum(axis=1) >= _NEIGHBORHOOD]
+def _neighborhoods(nearest: Integers, known: Mask) -> Integers:
+    """Those lists of nearest rows that have enough `known` ones, cut down to them."""
+    first = np.argsort(~known[nearest], axis=1, kind="stable")[:, :_NEIGHBORHOOD]
+    return np.take_along_axis(nearest, first, 1)[known[nearest].sum(axis=1) >= _NEIGHBORHOOD]
 
 
 # The mix
@@ -207,11 +226,9 @@ def _held_out_fold(
     if training.times is None:
         fold = fold._replace(voters=np.ones(len(training), bool))
     (found,) = find_neighbors(training, distance, [fold], depth)
-    points, shifts = found.points, np.zeros(found.indices.shape)
-    if vote.plane_rows and points.shape[1]:
-        unit = error_unit(training.targets)
-        targets = training.targets[found.indices] / unit
-        shifts = vote.shifts(points[fold.queries], points, found.indices, targets, unit)
+    fit, shifts = vote.local_fit, np.zeros(found.indices.shape)
+    if fit.neighbors and found.points.shape[1]:
+        shifts = fit.fold_shifts(training, found)
     return _HeldOutFold(found, shifts, member)
 
 
@@ -224,23 +241,31 @@ class _Validation:
         self.importance = training.importance(self.queries)
         targets = training.targets
         self._targets: Array = targets if training.n_classes else targets / error_unit(targets)
-        self._factors = training.class_weights[targets] if vote.balanced else np.ones(len(targets))
+        self.variance = 1.0 if training.n_classes else np.var(self._targets)
         plain = [
-            vote.shares(vote.weigh(each.found.distances) * self._factors[each.found.indices])
-            for each in folds
+            vote.shares(vote.weigh(found.distances) * training.row_weights[found.indices])
+            for found, _, _ in folds
         ]
         self.plain = self._terms(plain, vote.k)
-        self.plain_losses = self.row_losses(self.plain, np.array([vote.blend, 0, 0]))
+        self.plain_losses = self._row_losses(self.plain, vote.local_fit.blend, 0, 0)
 
     def neural(self, mix: Mix, with_trend: bool = True) -> Floats:
         weights = []
         for found, _, member in self._folds:
-            vectors, indices = member.placed.vectors, found.indices[:, : mix.k]
-            factors = self._factors[indices]
+            vectors, indices = member.vectors, found.indices[:, : mix.k]
+            factors = self.training.row_weights[indices]
             weights.append(neural_weights(vectors[found.queries], vectors, indices, factors, mix))
         return self._terms(weights, mix.k, with_trend)
 
-    def row_losses(self, terms: Floats, shares: Floats) -> Floats:
+    def losses(self, mix: Mix) -> Floats:
+        terms = (1 - mix.neural) * self.plain + mix.neural * self.neural(mix)
+        return self._row_losses(terms, mix.blend, mix.move, mix.pull)
+
+    def is_about_as_good(self, mix: Mix) -> bool:
+        plain = float(self.importance @ self.plain_losses / self.variance)
+        return bool(self.importance @ self.losses(mix) / self.variance <= tolerated_loss(plain))
+
+    def _row_losses(self, terms: Floats, *shares: float) -> Floats:
         return np.square(np.tensordot(np.r_[1, shares], terms, 1)).sum(axis=1)
 
     def _terms(self, weights: list[Floats], k: int, with_trend: bool = True) -> Floats:
@@ -248,10 +273,10 @@ class _Validation:
         parts, n_classes = [], self.training.n_classes
         for (found, shifts, member), own in zip(self._folds, weights, strict=True):
             own, indices, truth = own[:, :k], found.indices[:, :k], self._targets[found.queries]
-            targets, trend = self._targets[indices], member.placed.trend
+            targets, trend = self._targets[indices], member.values
             terms = np.zeros((4, len(own), n_classes or 1))
             if n_classes:
-                terms[0] = votes.class_shares(targets, own, n_classes)
+                terms[0] = class_shares(targets, own, n_classes)
                 terms[0, np.arange(len(own)), truth] -= 1
             else:
                 terms[0, :, 0] = (own * targets).sum(axis=1) - truth
@@ -281,20 +306,8 @@ def _choose_mix(training: TrainingSet, vote: Vote, tests: list[list[_HeldOutFold
     options = [_best_shares(all_tests, replace(mix, k=k), must_move) for k in ks]
     least = min(loss for _, loss in options)
     mix = next(mix for mix, loss in options if loss <= least * K_TOLERANCE)
-
-    def losses(test: _Validation) -> Floats:
-        terms = (1 - mix.neural) * test.plain + mix.neural * test.neural(mix)
-        return test.row_losses(terms, np.array([mix.blend, mix.move, mix.pull]))
-
-    wins = must_move or first.importance @ (first.plain_losses - losses(first)) > 0
-    variance = (
-        1.0 if training.n_classes else np.var(training.targets / error_unit(training.targets))
-    )
-    is_safe = all(
-        test.importance @ losses(test) / variance
-        <= tolerated_loss(float(test.importance @ test.plain_losses / variance))
-        for test in others
-    )
+    wins = must_move or first.importance @ (first.plain_losses - first.losses(mix)) > 0
+    is_safe = all(test.is_about_as_good(mix) for test in others)
     if not (wins and is_safe and (mix.neural or mix.trend_share)):
         return None
     return mix if mix.neural else replace(mix, k=vote.k)

@@ -10,9 +10,8 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats, is_sparse
+from vicinal.base.arrays import Array, Floats, is_sparse
 from vicinal.base.errors import InputError
 
 ALL = slice(None)
@@ -186,7 +185,7 @@ def shifted(rows: Any) -> ShiftedRows:
     return kind(rows, sample[len(sample) // 2].copy())
 
 
-def project(rows: Any, mean: Floats, axes: Floats, dtype: Any = np.float64) -> NDArray[Any]:
+def project(rows: Any, mean: Floats, axes: Floats, dtype: Any = np.float64) -> Array:
     """Return (rows - mean) @ axes.T in `dtype`. A row with NaN or infinity gets such codes."""
     if is_sparse(rows):
         return (rows @ axes.T - axes @ mean).astype(dtype, copy=False)
@@ -218,7 +217,7 @@ def block_slices(length: int, width: int, shortest: int = _SHORTEST_BLOCK) -> li
     return [slice(start, start + step) for start in range(0, length, step)]
 
 
-def difference(values: NDArray[Any], shift: NDArray[Any], out: Any = None) -> NDArray[Any]:
+def difference(values: Array, shift: Array, out: Any = None) -> Array:
     """Return values - shift in the shift's type, without first rounding a 64-bit integer."""
     if values.dtype.kind in "iu" and values.dtype.itemsize == 8:
         low = values & _LOW_BITS
@@ -226,9 +225,7 @@ def difference(values: NDArray[Any], shift: NDArray[Any], out: Any = None) -> ND
     return np.subtract(values, shift, out=out, dtype=shift.dtype)
 
 
-def differences(
-    rows: NDArray[Any], shift: NDArray[Any], step: int
-) -> Iterator[tuple[slice, NDArray[Any]]]:
+def differences(rows: Array, shift: Array, step: int) -> Iterator[tuple[slice, Array]]:
     """Yield blocks of rows - shift. Each overwrites the last, since allocating is slow.
 
     With nothing to subtract, a block is the rows' own memory.

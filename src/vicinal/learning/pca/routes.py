@@ -1,16 +1,16 @@
 """The four routes to the principal axes: covariance, Gram, Krylov and SVD.
 
 The first three square the data, and return None if that lost too many digits. `solvers` then falls
-back to the SVD.
+back to the SVD. Whether rounding alone explains a direction is judged by the columns that it mixes,
+not by the largest variance, so a column of scale 1e-3 still counts beside one of 1e9.
 """
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats
+from vicinal.base.arrays import Array, Floats, Mask
 from vicinal.learning.pca import krylov
 from vicinal.learning.pca.centering import (
     ALL,
@@ -20,31 +20,29 @@ from vicinal.learning.pca.centering import (
     block_slices,
     differences,
 )
-from vicinal.learning.pca.rounding import (
-    EPSILON,
-    exceed_rounding,
-    mixed_spreads,
-    null_spreads,
-    rest_is_null,
-)
 
-CountOrShare = (
-    int | float
-)  # a number of components, or the share of the variance that they must exceed
+CountOrShare = int | float
+"""A number of components, or the share of the variance that they must exceed."""
 
+_EPSILON = float(np.finfo(np.float64).eps)
+_ARITHMETIC = 128 * _EPSILON
+# In steps of the rows' own type: a value is rounded once, but may have been computed in several.
+_STORED_STEPS = 0.5
+_COMPUTED_STEPS = 4
+_PROBES = 4
 # Below this many multiplications the SVD takes a moment, so no digits are traded for time.
 SMALL_JOB = 1e9
 READING_A_CELL = 100  # the cost of reading one value, in multiplications
-# Squaring leaves an error of about EPSILON times the first variance. These keep 11 and 6 digits.
-_LEAST_RATIO_IF_SMALL = 1e11 * EPSILON
-_LEAST_RATIO = 1e6 * EPSILON
+# Squaring leaves an error of about _EPSILON times the first variance. These keep 11 and 6 digits.
+_LEAST_RATIO_IF_SMALL = 1e11 * _EPSILON
+_LEAST_RATIO = 1e6 * _EPSILON
 # float32 products leave 1e-7 of the variance of the columns that a component mixes.
 _LEAST_FLOAT32_RATIO = 1e-3
 _LEAST_FLOAT32_REST = 1e-4
 # Finding only a few eigenvectors is quicker, but SciPy's threads first compete with NumPy's.
 _WORTH_A_SUBSET = 1500
 _EVEN_SCALES = 1e4
-_SVD_ROUNDING = 32 * EPSILON
+_SVD_ROUNDING = 32 * _EPSILON
 # Bytes less 128 have products of at most 2^14, so float32 adds up 2^10 of them exactly.
 _MIDDLE_BYTE = 128.0
 _EXACT_ROWS = 1 << 10
@@ -74,7 +72,12 @@ def by_covariance(view: ShiftedRows, wanted: CountOrShare) -> Eigenpairs | None:
 
 
 def by_gram(view: ShiftedRows, wanted: CountOrShare) -> Eigenpairs | None:
-    return _by_eigenvalues(view, *_gram(view), wanted, "gram")
+    """The rows' inner products, once scaled, have the eigenvalues of the covariance matrix."""
+    moments, n_rows = view.measure(), view.shape[0]
+    blocks = view.centered_blocks(moments.offset, True, _SHORTEST_PRODUCT_BLOCK // 4)
+    products, _ = _sum_products(blocks, n_rows)
+    products /= n_rows - 1
+    return _by_eigenvalues(view, products, moments, wanted, "gram")
 
 
 def by_krylov(view: ShiftedRows, count: int, tolerance: float, seed: int) -> Eigenpairs | None:
@@ -102,7 +105,9 @@ def by_svd(view: ShiftedRows, wanted: CountOrShare) -> Eigenpairs:
     else:
         components = vectors[: len(spreads)]
     real = np.ones(len(spreads), bool)
-    real[: len(components)] = exceed_rounding(view, moments, components, spreads[: len(components)])
+    real[: len(components)] = _exceed_rounding(
+        view, moments, components, spreads[: len(components)]
+    )
     if wide and not real.all():
         real[len(components) :] = False
     variances = spreads[real] ** 2
@@ -156,13 +161,13 @@ def _if_resolved(
         lower = np.linalg.cholesky(components @ components.T)
         components = np.linalg.inv(lower) @ components  # nearly diagonal, so safe to invert
     components = components.reshape(len(clear), view.shape[1])
-    if (np.sqrt(clear) <= null_spreads(view, moments, components)).any():
+    if (np.sqrt(clear) <= _null_spreads(view, moments, components)).any():
         return None
     rest = float(moments.variances.sum() - clear.sum())
     if len(clear) == rank:
         rest = 0.0
     elif len(clear) < len(values) or rest <= least:
-        if small or not rest_is_null(view, moments, components):
+        if small or not _rest_is_null(view, moments, components):
             return None
         rest = 0.0
     return Eigenpairs(moments, _padded(clear, len(values)), components, rest, solver)
@@ -171,11 +176,10 @@ def _if_resolved(
 def _float32_suffices(view: ShiftedRows, found: Eigenpairs) -> bool:
     """Whether each variance, and the rest, is well above the rounding of float32 products."""
     squares = found.moments.variances + found.moments.offset**2
-    mixed = mixed_spreads(squares, found.components) ** 2
+    mixed = _mixed_spreads(squares, found.components) ** 2
     complete = len(mixed) == _max_rank(view, found.moments)
-    return bool((found.variances[: len(mixed)] > _LEAST_FLOAT32_RATIO * mixed).all()) and (
-        complete or found.rest > _LEAST_FLOAT32_REST * squares.sum()
-    )
+    are_clear = (found.variances[: len(mixed)] > _LEAST_FLOAT32_RATIO * mixed).all()
+    return bool(are_clear and (complete or found.rest > _LEAST_FLOAT32_REST * squares.sum()))
 
 
 def _triangle(view: ShiftedRows, moments: Moments, wide: bool) -> Floats:
@@ -222,9 +226,8 @@ def _covariance(view: ShiftedRows) -> tuple[Floats, Moments]:
     """The covariance matrix, as accurate as float64 allows."""
     if isinstance(view.rows, np.ndarray) and view.rows.dtype == np.uint8 and view.units is None:
         return _as_covariance(view, *_byte_products(view))
-    return _as_covariance(
-        view, *_sum_products(view.row_blocks(_SHORTEST_PRODUCT_BLOCK), view.shape[1])
-    )
+    blocks = view.row_blocks(_SHORTEST_PRODUCT_BLOCK)
+    return _as_covariance(view, *_sum_products(blocks, view.shape[1]))
 
 
 def _float32_covariance(view: ShiftedRows) -> tuple[Floats, Moments] | None:
@@ -234,16 +237,6 @@ def _float32_covariance(view: ShiftedRows) -> tuple[Floats, Moments] | None:
     if vanished.any() or not np.isfinite(products.diagonal()).all():
         return None
     return _as_covariance(view, products, sums)
-
-
-def _gram(view: ShiftedRows) -> tuple[Floats, Moments]:
-    """The rows' inner products, scaled to have the same eigenvalues as the covariance matrix."""
-    moments, n_rows = view.measure(), view.shape[0]
-    products, _ = _sum_products(
-        view.centered_blocks(moments.offset, True, _SHORTEST_PRODUCT_BLOCK // 4), n_rows
-    )
-    products /= n_rows - 1
-    return products, moments
 
 
 def _byte_products(view: ShiftedRows) -> tuple[Floats, Floats]:
@@ -256,12 +249,12 @@ def _byte_products(view: ShiftedRows) -> tuple[Floats, Floats]:
     return products, moved
 
 
-def _float32_products(rows: NDArray[Any], shift: Floats, step: int) -> tuple[Floats, Floats]:
+def _float32_products(rows: Array, shift: Floats, step: int) -> tuple[Floats, Floats]:
     blocks = differences(rows, shift.astype(np.float32), step)
     return _sum_products((block for _, block in blocks), rows.shape[1])
 
 
-def _sum_products(blocks: Iterable[NDArray[Any]], width: int) -> tuple[Floats, Floats]:
+def _sum_products(blocks: Iterable[Array], width: int) -> tuple[Floats, Floats]:
     """Sum the columns and their products: in a block's own type, and across blocks in float64."""
     products, sums, part = np.zeros((width, width)), np.zeros(width), None
     for block in blocks:
@@ -276,3 +269,55 @@ def _as_covariance(view: ShiftedRows, products: Floats, sums: Floats) -> tuple[F
     products -= np.outer(sums, moments.offset)
     products /= view.shape[0] - 1
     return products, moments
+
+
+# Telling a small variance from one that rounding alone would give
+
+
+def _null_spreads(view: ShiftedRows, moments: Moments, directions: Floats) -> Floats:
+    """The standard deviation along each row of `directions` up to which it counts as 0."""
+    return _mixed_spreads(_noise(view, moments), directions)
+
+
+def _exceed_rounding(view: ShiftedRows, moments: Moments, axes: Floats, spreads: Floats) -> Mask:
+    """Tell which principal axes, in descending order, vary by more than rounding."""
+    noise = _noise(view, moments)
+    real = spreads > _mixed_spreads(noise, axes)
+    # Codes are uncorrelated, so the rounding that fills one axis cannot explain a later one too.
+    triangle: Any = np.linalg.qr((axes[~real] * np.sqrt(noise)).T, mode="r")
+    real[~real] = spreads[~real] > np.abs(triangle.diagonal())
+    return real
+
+
+def _noise(view: ShiftedRows, moments: Moments) -> Floats:
+    """The most variance that rounding gives each column."""
+    n_rows, width = view.shape
+    dtype = view.rows.dtype
+    # float16 is a format for storage, and a few of its steps can be real variation.
+    computed = _COMPUTED_STEPS if dtype.itemsize > 2 else _STORED_STEPS
+    step = float(np.finfo(dtype).eps) if dtype.kind == "f" else 0.0
+    means = moments.offset + view.shift / (1 if view.units is None else view.units)
+    stored = np.where(moments.variances > 0, _STORED_STEPS * step * means, 0)
+    noise = stored**2 + max(computed * step, _ARITHMETIC) ** 2 * moments.variances
+    # The strongest direction of pure noise exceeds the average one by this factor.
+    return (1 + np.sqrt(width / n_rows)) ** 2 * noise
+
+
+def _mixed_spreads(variances: Floats, directions: Floats) -> Floats:
+    """The standard deviation along each direction, were the columns uncorrelated."""
+    return np.sqrt(np.einsum("ij,ij,j->i", directions, directions, variances))
+
+
+def _rest_is_null(view: ShiftedRows, moments: Moments, components: Floats) -> bool:
+    """Check in one pass, along random directions, that nothing varies outside the components."""
+    spreads = np.sqrt(moments.variances)
+    probes = np.random.default_rng(0).standard_normal((_PROBES, len(spreads)))
+    probes /= np.where(spreads > 0, spreads, np.inf)
+    slack = _ARITHMETIC * _mixed_spreads(moments.variances, probes)
+    for _ in range(2):
+        probes -= probes @ components.T @ components
+    squares = np.zeros(_PROBES)
+    for block in view.centered_blocks(moments.offset, wide=False, shortest=1):
+        squares += np.square(block @ probes.T).sum(axis=0)
+    found = np.sqrt(squares / (view.shape[0] - 1))
+    return bool((found <= slack + _null_spreads(view, moments, probes)).all())

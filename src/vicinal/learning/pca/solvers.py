@@ -75,26 +75,11 @@ def decompose(
 ) -> Decomposition:
     """Find the directions along which the rows vary most.
 
-    Parameters
-    ----------
-    rows : array or sparse matrix of shape (n, p)
-        Of any real type. It is read in blocks, so a memory map is never copied whole.
-    wanted : int or float
-        A number of axes, at most min(n, p), or the share of the variance that they must exceed.
-    standardize : bool
-        Whether to divide each column by its standard deviation first.
-    solver : {"auto", "covariance", "gram", "svd", "randomized"}
-        The route to try first.
-    tolerance, seed
-        For the randomized solver: the relative error in each variance, and where it starts.
+    `rows` is an array or a sparse matrix of any real type. It is read in blocks, so a memory map is
+    never copied whole. `standardize` first divides each column by its standard deviation. `solver`
+    is the route to try first, and the randomized one stops at the relative error `tolerance`. Each
+    axis has its largest loading positive, or the first of several equal ones.
 
-    Returns
-    -------
-    Decomposition
-        Each axis has its largest loading positive, or the first of several equal ones.
-
-    Examples
-    --------
     >>> axes = decompose(np.array([[0, 0], [3, 4], [6, 8]]), 2)
     >>> axes.components[0].round(6), axes.variances.round(6)
     (array([0.6, 0.8]), array([25.,  0.]))

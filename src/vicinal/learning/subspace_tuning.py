@@ -1,4 +1,8 @@
-"""Choosing the number of components, their map and the vote, on rows that shaped none of them."""
+"""Choosing a `Subspace`: its number of components, its map, and the vote.
+
+Each fold learns the axes and the map without its queries, since a discriminant separates its own
+training rows perfectly. Every map is compared at one size, and then the best few at all sizes.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -19,7 +23,7 @@ from vicinal.learning.distances.subspace import (
 from vicinal.learning.folds import Fold, Neighbors, common_depth, held_out_folds, search_fold
 from vicinal.learning.pca.solvers import decompose
 from vicinal.learning.training_set import TrainingSet
-from vicinal.learning.vote_tuning import FALLOFFS, TunedVote, choose_vote
+from vicinal.learning.vote_tuning import COARSE_FALLOFFS, TunedVote, choose_vote
 
 
 class _MapVariant(NamedTuple):
@@ -84,18 +88,10 @@ def suits_subspace(rows: Features, schema: Schema) -> bool:
     return schema.pictures or (is_picture and rows.numbers.shape[1] >= _FEWEST_PIXELS)
 
 
-class SubspaceChoice(NamedTuple):
-    """`usual` holds quantiles of the held-out rows' nearest distances and residuals, and
-    `components` is a subspace that no label has shaped."""
-
-    subspace: Subspace
-    tuned: TunedVote
-    usual: Floats
-    components: Subspace
-
-
-def choose_subspace(training: TrainingSet, seed: int) -> SubspaceChoice:
-    """Compare every variant at one size, then the best at all sizes."""
+def choose_subspace(
+    training: TrainingSet, seed: int
+) -> tuple[Subspace, TunedVote, Floats, Subspace]:
+    """Return the subspace, its vote, `Tuning.usual`, and an encoder that has read no label."""
     rows = training.features
     training = replace(training, features=Features(_with_means(wide_rows(rows)), rows.categories))
     sample = _stratified(training.sample(_MOST_ROWS))
@@ -118,11 +114,11 @@ def choose_subspace(training: TrainingSet, seed: int) -> SubspaceChoice:
         final = _learn_basis(sample, everything, seed, bases[-1])
     nearest = np.concatenate([each.distances[:, 0] for each in found])
     usual = np.quantile([nearest, np.concatenate(residuals)], _USUAL_SHARES, axis=1).T
-    chosen, components = (
-        _with_fill(final.subspace(*each), training.features)
-        for each in ((variant, count), _FOR_AN_ENSEMBLE)
-    )
-    return SubspaceChoice(chosen, tuned, usual, components)
+    chosen = final.subspace(variant, count)
+    if variant == _UNCHANGED:
+        some = training.features.numbers[:_ROWS_FOR_MEANS]
+        chosen = replace(chosen, fill=(some / len(some)).sum(axis=0, dtype=np.float64))
+    return chosen, tuned, usual, final.subspace(*_FOR_AN_ENSEMBLE)
 
 
 def _best_variant(training: TrainingSet, bases: list[_Basis]) -> tuple[_MapVariant, int]:
@@ -136,7 +132,7 @@ def _best_variant(training: TrainingSet, bases: list[_Basis]) -> tuple[_MapVaria
         def measure(candidates: Iterable[tuple[_MapVariant, int]]) -> None:
             for candidate in candidates:
                 found = _find_neighbors(training, bases, *candidate)
-                losses[candidate] = choose_vote(training, found, (), FALLOFFS[2::2]).losses.min()
+                losses[candidate] = choose_vote(training, found, (), COARSE_FALLOFFS).losses.min()
                 advance(1)
 
         measure((variant, first) for variant in (_UNCHANGED, *variants))
@@ -209,11 +205,3 @@ def _with_means(rows: Array) -> Array:
         return rows
     counts = np.maximum(1, np.count_nonzero(~missing, axis=0))
     return np.where(missing, np.nansum(rows / counts, axis=0).astype(rows.dtype), rows)
-
-
-def _with_fill(subspace: Subspace, rows: Features) -> Subspace:
-    """Let the mean coordinates of some rows stand in for the missing cells of later ones."""
-    points = subspace.coordinates(rows.take(slice(_ROWS_FOR_MEANS)))
-    fill = (points / len(points)).sum(axis=0, dtype=np.float64)
-    is_double = points.dtype == np.float64
-    return replace(subspace, fill=fill, precision="float64" if is_double else "float32")

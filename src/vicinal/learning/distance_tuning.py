@@ -1,4 +1,9 @@
-"""The list of candidates, and the choice among them on rows that none was trained on."""
+"""Choosing a table's distance among the candidates, on rows that none of them was learned from.
+
+The candidates are learned on three quarters of the groups and compared, row by row, on the last.
+On a small table the other quarters follow. The winner is then learned again from all rows, unless
+it has had enough and they are in no time order.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -7,21 +12,17 @@ from typing import NamedTuple
 import numpy as np
 
 from vicinal.base.arrays import Floats
-from vicinal.data.dataset import Schema
-from vicinal.learning.distance import Arrays, Candidate, Context, Distance, Header, SearchMetric
+from vicinal.learning.distances.base import Candidate, Context, Distance, SearchMetric
 from vicinal.learning.distances.plain import SharedScale, ZScores
 from vicinal.learning.distances.subspace import Subspace
 from vicinal.learning.distances.weighted import Mapped, Weighted
 from vicinal.learning.folds import Fold, find_neighbors, held_out_folds
 from vicinal.learning.training_set import TrainingSet
-from vicinal.learning.vote_tuning import FALLOFFS, KS, LOCAL_FITS, choose_vote
+from vicinal.learning.vote_tuning import COARSE_FALLOFFS, KS, LOCAL_FITS, choose_vote
 from vicinal.learning.words import NO_VOCABULARY, Vocabulary
 
 CANDIDATES: tuple[type[Candidate], ...] = (ZScores, SharedScale, Weighted, Mapped)
-"""The distances for tables, the simplest first: each must beat the best one before it.
-
-Pixels and embeddings get a `Subspace` instead.
-"""
+"""The distances for tables, the simplest first: each must beat the best one before it."""
 
 _MOST_ROWS = 40_000
 _MOST_CELLS = 5_000_000
@@ -53,11 +54,7 @@ def choose_distance(
     metric: SearchMetric | None = None,
     vocabulary: Vocabulary = NO_VOCABULARY,
 ) -> Choice:
-    """Learn the candidates on some rows, compare them on the rest, and refit the winner on all.
-
-    With a `metric`, only distances under it are considered. `vocabulary` is the one that made the
-    vectors of the training set's texts.
-    """
+    """With a `metric`, only distances under it compete. `vocabulary` made the texts' vectors."""
     most_rows = int(np.clip(_MOST_CELLS // max(1, training.n_columns), 2000, _MOST_ROWS))
     sample, context = training.sample(most_rows), Context(rng, len(training), metric)
     plain: ZScores = context.fit(ZScores, sample)
@@ -79,8 +76,7 @@ def choose_distance(
     if training.has_texts:
         best = _with_text_weight(sample, fold, rounds[-1][winner], plain)
     held_out = [replace(each[winner].distance, text_weight=best.text_weight) for each in rounds]
-    # In time, only the distance goes on to learn from the latest rows, so an ensemble has to beat
-    # that one.
+    # With times, only the final distance sees the latest rows, so an ensemble has to beat that one.
     held_out = held_out if best.is_learned and training.times is None else []
     is_enough = len(known) >= _ENOUGH_TO_KEEP and training.times is None
     if not is_enough and best.applies(sample, context):
@@ -89,12 +85,9 @@ def choose_distance(
     return Choice(replace(best.for_fold(training), vocabulary=vocabulary), held_out)
 
 
-def read_distance(content: Header, arrays: Arrays, schema: Schema) -> Distance:
-    """Undo any distance's `to_arrays`. Raise ValueError or LookupError if the file is unsound."""
-    if content["subspace"] is not None:
-        return Subspace.from_arrays(content, arrays, schema)
-    kinds = {each.name: each for each in CANDIDATES}
-    return kinds[content["encoding"]["scaling"]].from_arrays(content, arrays, schema)
+def distance_named(name: str) -> type[Distance]:
+    kinds: list[type[Distance]] = [*CANDIDATES, Subspace]
+    return {each.name: each for each in kinds}[name]
 
 
 def _fit(
@@ -106,8 +99,7 @@ def _fit(
 
 def _try(training: TrainingSet, fold: Fold, distance: Candidate) -> _Result:
     (found,) = find_neighbors(training, distance, [fold], KS[-1])
-    # A coarse search of the votes is enough to rank distances.
-    losses = choose_vote(training, [found], LOCAL_FITS[:1], FALLOFFS[2::2]).row_losses
+    losses = choose_vote(training, [found], LOCAL_FITS[:1], COARSE_FALLOFFS).row_losses
     return _Result(distance, losses, float(np.median(found.distances[:, :10])))
 
 

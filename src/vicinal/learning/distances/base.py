@@ -1,9 +1,9 @@
 """What every distance does, and what a candidate adds in order to be learned and compared."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self, get_args
 
 import numpy as np
 
@@ -15,8 +15,6 @@ from vicinal.learning.training_set import TrainingSet
 from vicinal.learning.words import NO_VOCABULARY, Vocabulary, learn_vocabulary
 
 SearchMetric = Literal["euclidean", "manhattan"]
-Header = Mapping[str, Any]
-Arrays = Mapping[str, Array]
 
 _ROWS_OF_TEXT = 2000
 
@@ -61,6 +59,8 @@ class Distance(ABC):
     `text_weight`. It never depends on the other rows of a batch.
     """
 
+    name: ClassVar[str]
+    """Its name in the model file and, for a candidate, its `scaling` in the JSON output."""
     takes_wide_rows: ClassVar[bool] = False
     """Whether a row is one block of pixels or embeddings, in which no single column matters."""
 
@@ -74,6 +74,11 @@ class Distance(ABC):
     @abstractmethod
     def width(self) -> int:
         """The number of coordinates."""
+
+    @property
+    def n_numbers(self) -> int:
+        """How many of the first coordinates each stand for one number column of a table."""
+        return 0
 
     @abstractmethod
     def coordinates(self, rows: Features) -> Array:
@@ -107,7 +112,7 @@ class Distance(ABC):
     @property
     @abstractmethod
     def is_learned(self) -> bool:
-        """Whether labels shaped it, so that it flatters its own training rows."""
+        """Whether it was learned from labels, so that errors on its training rows are too low."""
 
     @abstractmethod
     def refit(self, training: TrainingSet, context: Context) -> "Distance":
@@ -184,15 +189,15 @@ class Distance(ABC):
         has_texts = any(column.name not in names for column in schema.texts)
         return self if has_texts else replace(self, vocabulary=NO_VOCABULARY)
 
-    # Describing and storing it
+    # Describing and checking it
 
     @abstractmethod
     def summary(self) -> Summary: ...
 
     @abstractmethod
     def describe(self, schema: Schema, as_read: Schema, shares: dict[str, float]) -> Iterator[str]:
-        """Sentences for the user. `as_read` still has the unweighted columns, and `shares` holds
-        the `column_shares` if those were learned."""
+        """Short sentences for the summary. `as_read` still has the unweighted columns, and
+        `shares` holds the `column_shares` if those were learned."""
 
     def describe_coordinates(self, schema: Schema, shares: dict[str, float]) -> Iterator[str]:
         """Those of the sentences that say how the columns of a table are scaled."""
@@ -202,22 +207,20 @@ class Distance(ABC):
         """The mean row and the axes, one a column, if the coordinates come from a projection."""
         return None
 
-    @abstractmethod
-    def to_arrays(self) -> tuple[Header, Arrays]:
-        """Its keys in the model file's header, and its arrays."""
-
-    @classmethod
-    @abstractmethod
-    def from_arrays(cls, content: Header, arrays: Arrays, schema: Schema) -> Self:
-        """Undo `to_arrays`. Raise ValueError if the parts do not fit each other or the schema."""
+    def is_sound(self, schema: Schema) -> bool:
+        """Check that the fields that were read from a file fit each other and the schema."""
+        return (
+            self.metric in get_args(SearchMetric)
+            and 0 <= self.text_weight < np.inf
+            and bool(len(schema.texts) if self.text_weight else self.width)
+            and self.vocabulary.is_sound(0 if schema.embedder else len(schema.texts))
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate(Distance):
     """A distance for tables, which must beat the others on held-out rows."""
 
-    name: ClassVar[str]
-    """The `scaling` of the JSON output. `to_arrays` stores it as `encoding.scaling`."""
     uses_labels: ClassVar[bool] = False
     """If so, it is learned anew in each fold."""
 
@@ -251,20 +254,20 @@ class Candidate(Distance):
         return Summary(self.metric if self.width else "cosine", self.name)
 
     def describe(self, schema: Schema, as_read: Schema, shares: dict[str, float]) -> Iterator[str]:
-        embedder = schema.embedder
-        by = f"their embeddings from {embedder.name}" if embedder else "the words they share"
-        if not self.width:
-            has_others = len(as_read.used) > len(as_read.texts)
-            yield f"{'Only texts count. They' if has_others else 'Texts'} are compared by {by}."
-            return
-        yield from self.describe_coordinates(schema, shares)
+        by = f"embeddings from {schema.embedder.name}" if schema.embedder else "their words"
+        if self.width:
+            yield from self.describe_coordinates(schema, shares)
+        elif len(as_read.used) > len(as_read.texts):
+            yield "Only the text has weight."
         if self.text_weight:
             yield f"Texts are compared by {by}."
         elif as_read.texts:
-            yield "The text did not help, so it has no weight."
+            yield "The text did not help."
 
-    @abstractmethod
-    def describe_coordinates(self, schema: Schema, shares: dict[str, float]) -> Iterator[str]: ...
+
+def has_form(values: Array, dtype: type, *shape: int) -> bool:
+    """Check that an array that was read from a file is finite, and of this type and shape."""
+    return values.dtype == dtype and values.shape == shape and bool(np.isfinite(values).all())
 
 
 def embedding_spreads(
