@@ -35,6 +35,7 @@ def follow(page, capsys):
     return names, printed
 
 
+@pytest.mark.slow
 def test_the_recipes_for_decisions(capsys):
     names, printed = follow("decisions.md", capsys)
     calls = names["calls"]

@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import impute as peer
 
 from vicinal import InputError, KNNImputer
-from vicinal.estimators import donors
 
 
 def with_gaps(size, width, share, seed=0):
@@ -35,7 +34,7 @@ def test_the_bits_do_not_depend_on_batches_threads_layout_or_pickling(monkeypatc
     expected = KNNImputer(n_jobs=1).fit_transform(X)
     model = pickle.loads(pickle.dumps(KNNImputer(n_jobs=3).fit(np.asfortranarray(X))))
     assert_array_equal(model.transform(np.asfortranarray(X)), expected)
-    monkeypatch.setattr(donors, "_DONORS_PER_SEARCH", 35)
+    monkeypatch.setattr("vicinal.estimators.imputer._DONORS_PER_SEARCH", 35)
     assert_array_equal(model.transform(X[:50]), expected[:50])
 
 

@@ -36,6 +36,7 @@ def test_it_finds_the_columns_that_matter(metric):
 
 
 @pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer, load_diabetes])
+@pytest.mark.slow
 def test_it_keeps_up_with_plain_scaling_on_small_tables(load):
     last = KNeighborsRegressor(15) if load is load_diabetes else KNeighborsClassifier()
     splits = ShuffleSplit(10, test_size=0.3, random_state=0)

@@ -32,6 +32,7 @@ def mixed_rows(n, seed):
 
 
 @pytest.mark.parametrize("kind", [Classifier, Regressor])
+@pytest.mark.slow
 def test_scikit_learn_estimator_checks(kind):
     results = check_estimator(kind(), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) >= 45
@@ -67,6 +68,7 @@ def test_groups_keep_tuning_from_trusting_a_rows_own_group():
     assert grouped.n_neighbors_ > alone.n_neighbors_
 
 
+@pytest.mark.slow
 def test_a_search_over_a_pipeline_passes_kinds_and_groups():
     rng = np.random.default_rng(0)
     X, groups = rng.integers(30, size=(300, 1)), np.arange(300) // 5

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 HERE = Path(__file__).parent
 MODULES = [
     "sklearn.impute.tests.test_knn",
@@ -14,6 +16,7 @@ MODULES = [
 ]
 
 
+@pytest.mark.slow
 def test_scikit_learns_own_tests_pass_except_for_the_listed_differences(tmp_path):
     record = tmp_path / "outcomes.json"
     command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--disable-warnings"]

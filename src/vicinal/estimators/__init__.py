@@ -2,5 +2,5 @@
 
 The neighbors estimators extend `base.NeighborSearch`, which owns the index, through one of the two
 classes in `queries`: by count or by radius. Those with targets also extend `voting.NeighborVote`,
-and `voters` finds the rows that vote. `donors` does the same for the imputer.
+and `voters` finds the rows that vote.
 """

@@ -6,8 +6,7 @@ estimator by the classes of `neighbors._base`, and its estimator checks and erro
 """
 
 import warnings
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -15,22 +14,12 @@ from sklearn.base import _fit_context
 from sklearn.metrics import DistanceMetric
 from sklearn.neighbors import BallTree, KDTree
 from sklearn.neighbors._base import NeighborsBase
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal.base.errors import InputError
+from vicinal.estimators import metric_choice
 from vicinal.estimators.inputs import checked_rows, familiar_errors, is_dask_array, is_distributed
-from vicinal.estimators.metric_choice import (
-    METRIC_NAMES,
-    MetricSpec,
-    allows_nan,
-    allows_sparse,
-    allows_text,
-    check_algorithm,
-    chosen_metric,
-    described_metric,
-    distributed_metric,
-)
+from vicinal.estimators.metric_choice import MetricSpec, chosen_metric
 from vicinal.search.index import Index
 
 
@@ -45,37 +34,16 @@ class NeighborSearch(NeighborsBase):
     search_recall: float | None = None
     _index: Any  # an `Index`, or a distributed one
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "algorithm": [StrOptions({"auto", "ball_tree", "kd_tree", "brute"})],
-        "leaf_size": [Interval(Integral, 1, None, closed="left")],
-        "p": [Interval(Real, 0, None, closed="right"), None],
-        "metric": [StrOptions(METRIC_NAMES), callable, DistanceMetric],
-        "metric_params": [dict, None],
-        "n_jobs": [
-            Interval(Integral, 1, None, closed="left"),
-            Interval(Integral, None, -1, closed="right"),
-            None,
-        ],
-    }
-
     # A scikit-learn estimator that is fitted on this one copies these and `_fit_X`.
     _fit_method = "brute"
     _tree = None
 
     @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Index a copy of the training rows.
+        """Index a copy of the rows `X`, and return the estimator. `y` is ignored.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows, or a `KDTree`, `BallTree` or fitted estimator that holds them.
-            A `vicinal.distributed.Index` is used as it is.
-        y : ignored
-
-        Returns
-        -------
-        self
+        `X` may also be a `KDTree`, a `BallTree` or a fitted neighbors estimator, whose metric
+        replaces the default one, or a `vicinal.distributed.Index`, which is searched where it is.
         """
         self._build_index(*self._training_rows(X))
         return self
@@ -102,7 +70,7 @@ class NeighborSearch(NeighborsBase):
         if is_distributed(index):
             if self.search_recall is not None:
                 raise InputError("A distributed index is always exact. Leave out search_recall.")
-            metric = distributed_metric(index, None if is_default else metric)
+            metric = metric_choice.distributed_metric(index, None if is_default else metric)
             for stale in ("n_samples_fit_", "feature_names_in_"):
                 self.__dict__.pop(stale, None)
             self.n_features_in_ = index.shape[1]
@@ -118,7 +86,7 @@ class NeighborSearch(NeighborsBase):
         if names is not None:
             self.feature_names_in_ = names
         if not sparse.issparse(rows):
-            check_algorithm(self.algorithm, metric)
+            metric_choice.check_algorithm(self.algorithm, metric)
         return rows, metric
 
     def _build_index(self, rows: Any, metric: MetricSpec) -> None:
@@ -134,13 +102,8 @@ class NeighborSearch(NeighborsBase):
 
     def _new_index(self, rows: Any, metric: MetricSpec) -> Index:
         with familiar_errors(self, rows, metric.name):
-            return Index(
-                rows,
-                metric.name,
-                metric_params=metric.params,
-                recall=self.search_recall,
-                n_jobs=self.n_jobs,
-            )
+            options: dict[str, Any] = {"recall": self.search_recall, "n_jobs": self.n_jobs}
+            return Index(rows, metric.name, metric_params=metric.params, **options)
 
     def _checked_queries(self, X: Any) -> Any:
         if not self.__sklearn_is_fitted__():
@@ -166,10 +129,10 @@ class NeighborSearch(NeighborsBase):
         tags = super().__sklearn_tags__()
         inputs = tags.input_tags
         inputs.pairwise = inputs.positive_only = self.metric == "precomputed"
-        inputs.allow_nan = allows_nan(self.metric)
-        inputs.string = allows_text(self.metric)
+        inputs.allow_nan = metric_choice.allows_nan(self.metric)
+        inputs.string = metric_choice.allows_text(self.metric)
         is_minkowski = self.metric == "minkowski" or isinstance(self.metric, DistanceMetric)
-        inputs.sparse = is_minkowski or allows_sparse(self.metric)
+        inputs.sparse = is_minkowski or metric_choice.allows_sparse(self.metric)
         return tags
 
 
@@ -180,4 +143,4 @@ def _rows_and_metric(source: Any) -> tuple[Any, MetricSpec]:
         metric = chosen_metric(source.effective_metric_, 2, source.effective_metric_params_)
         return source._fit_X, metric
     # A tree shows its metric only in its pickled state, just before the sample weights.
-    return np.asarray(source.data), described_metric(source.__getstate__()[-2])
+    return np.asarray(source.data), metric_choice.described_metric(source.__getstate__()[-2])

@@ -2,20 +2,20 @@
 
 import warnings
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 
 from vicinal.base.arrays import Floats, Integers
 from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
+from vicinal.estimators.parameters import constrained, store_parameters
 from vicinal.estimators.voting import KNeighborsVote, NeighborVote, Votes, Weights
-from vicinal.learning.votes import TIE_BREAKS, TieBreak, class_shares, winning_classes
+from vicinal.learning.votes import TieBreak, class_shares, winning_classes
 
 ClassWeight = str | Mapping[Any, float] | list[Mapping[Any, float]] | None
 
@@ -27,22 +27,8 @@ class NeighborClassifier(ClassifierMixin, NeighborVote):
     class_weight: ClassWeight
     _no_answer = -1
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "tie_break": [StrOptions(set(TIE_BREAKS))],
-    }
-
     def predict(self, X: ArrayLike | None) -> NDArray[Any]:
-        """Return the winning class of each query.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features) or None
-            The queries. None means the training rows, each with itself left out.
-
-        Returns
-        -------
-        ndarray of shape (n_queries,) or (n_queries, n_outputs)
-        """
+        """Return each query's class. None means the training rows, each with itself left out."""
         winners = self._answers(X).T
         # In Python 3.11, a comprehension would shift the stacklevel of a warning from `_labels`.
         columns = list(map(self._labels, range(len(winners)), winners))
@@ -51,15 +37,7 @@ class NeighborClassifier(ClassifierMixin, NeighborVote):
     def predict_proba(self, X: ArrayLike | None) -> Floats | list[Floats]:
         """Return each class's share of the vote, an estimate of its probability.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features) or None
-            The queries. None means the training rows, each with itself left out.
-
-        Returns
-        -------
-        ndarray of shape (n_queries, n_classes), or a list of them with several outputs
-            Columns follow `classes_`.
+        The columns follow `classes_`, and several outputs give a list. `X` is as for `predict`.
         """
         queries = self._checked_queries(X)
         shares = [np.zeros((self._count(queries), len(classes))) for classes in self._classes]
@@ -125,40 +103,30 @@ class NeighborClassifier(ClassifierMixin, NeighborVote):
         return tags
 
 
+@constrained()
 class KNeighborsClassifier(NeighborClassifier, KNeighborsVote):
     """Predict the class with the most weight among a query's exact nearest neighbors.
 
+    A drop-in for `sklearn.neighbors.KNeighborsClassifier`, with the differences that
+    `NearestNeighbors` lists. It adds `search_recall`, the last three parameters below, and the
+    `sample_weight` of `fit`, which meta-estimators such as bagging therefore pass to it.
+    `KNeighborsClassifierCV` chooses k and the weights.
+
     Parameters
     ----------
-    n_neighbors : int, default=5
-        How many neighbors vote.
     weights : {"uniform", "distance"}, callable or None, default="uniform"
-        Equal weights, inverse distances (exact matches take all the weight), or a function from
-        an array of distances to weights of the same shape. None means uniform.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs, search_recall
-        As in `NearestNeighbors`.
+        As in scikit-learn. A function's infinite weights count as exact matches. With ties, sample
+        weights or a radius, it gets a matrix that is padded with each query's farthest distance.
+        A neighbor at infinity has no weight, unless none is nearer.
     tie_break : {"first", "last", "nearest"}, default="first"
-        A tied vote goes to the first or the last tied class in `classes_`, or to the one that
-        holds the nearest neighbor.
+        A tied vote goes to the first tied class in `classes_`, as in scikit-learn, to the last, or
+        to the one with the nearest neighbor. Only "first" follows `predict_proba`'s argmax.
     include_ties : bool, default=False
         Let every row at the k-th distance vote, so that the order of the training rows has no
-        effect. Otherwise earlier rows are preferred.
+        effect. Otherwise earlier rows win, which biases a table that is sorted by label.
     class_weight : dict, list of dict or "balanced", optional
-        A positive factor on the votes for each class, 1 where none is given; one dict an output.
+        A positive factor on the votes for each class, 1 by default, with one dict for each output.
         "balanced" is inversely proportional to each class's total weight in the training set.
-
-    Attributes
-    ----------
-    classes_ : ndarray, or list of ndarray with several outputs
-        The sorted class labels.
-    outputs_2d_ : bool
-        Whether `y` had several columns.
-    n_features_in_, feature_names_in_, n_samples_fit_, effective_metric_, effective_metric_params_
-        As in scikit-learn.
-
-    See Also
-    --------
-    KNeighborsClassifierCV : Chooses `n_neighbors` and `weights` by leave-one-out.
 
     Examples
     --------
@@ -170,12 +138,6 @@ class KNeighborsClassifier(NeighborClassifier, KNeighborsVote):
     >>> model.predict_proba([[0.9]]).round(2)
     array([[0.33, 0.67]])
     """
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **KNeighborsVote._parameter_constraints,
-        **NeighborClassifier._parameter_constraints,
-        "class_weight": [dict, list, StrOptions({"balanced"}), None],
-    }
 
     def __init__(
         self,
@@ -193,18 +155,7 @@ class KNeighborsClassifier(NeighborClassifier, KNeighborsVote):
         class_weight: ClassWeight = None,
         search_recall: float | None = None,
     ):
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.tie_break = tie_break
-        self.include_ties = include_ties
-        self.class_weight = class_weight
-        self.search_recall = search_recall
+        store_parameters(locals())
 
 
 def _class_weight_tables(

@@ -17,10 +17,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
-from vicinal.estimators.metric_choice import (
-    allows_nan,
-    allows_text,
-)
+from vicinal.estimators.metric_choice import allows_nan, allows_text
 
 
 def checked_rows(estimator: Any, X: Any, metric: Any, *, reset: bool) -> Any:

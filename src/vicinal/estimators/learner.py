@@ -52,20 +52,16 @@ class _Learner(BaseEstimator):
 
     @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Read the columns, and learn the distance and the vote from all rows.
+        """Read the columns, learn the distance and the vote from all rows, and return self.
 
         Parameters
         ----------
         X : data frame or array-like of shape (rows, columns)
-            Numbers, categories, dates and text. Any cell may be missing.
+            Numbers, categories, dates and text, with any cell missing. Sparse rows are made dense.
         y : array-like of shape (rows,)
         groups : array-like of shape (rows,), optional
             In tuning, a row is never predicted from rows of its own group. Duplicates and other
             related rows are kept apart in any case.
-
-        Returns
-        -------
-        self
         """
         check_unmasked(y=y, groups=groups)
         rows, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
@@ -125,31 +121,31 @@ class _Learner(BaseEstimator):
 
 
 class Classifier(ClassifierMixin, _Learner):
-    """The classifier of `vicinal.fit`, trained on every row, with no test and no guarantee.
+    """The classifier of `vicinal.fit` as an estimator, which is trained on every row.
 
-    It decides what each column means, learns a distance, and tunes the neighbors' vote.
+    It decides what each column means, learns a distance, and tunes the neighbors' vote. It holds no
+    rows back, so it has no guarantee, and it does not look for leaks: `vicinal.certify` adds both.
+    Rows made by SMOTE are left out and the classes are balanced by weight, so `predict` can then
+    differ from the largest probability. A pickle holds the training rows, and is only for the
+    release that wrote it.
 
     Parameters
     ----------
     kinds : mapping of column name to {"number", "category", "text", "date"}, optional
-        What to take columns for, in place of the guess. An array's are named 1, 2, 3, ...
+        The kinds of some columns, in place of the guess. An array's columns are named 1, 2, 3, ...
     random_state : int, RandomState or None, default=0
         Fixes the folds and the batches.
 
     Attributes
     ----------
-    classes_ : ndarray
-        The classes, in the order of the probabilities.
     n_neighbors_ : int
         How many neighbors vote.
     dropped_ : dict of str to str
         The columns that were left out, such as identifiers, each with the reason.
     notes_ : tuple of str
         What was skipped or assumed in reading the rows.
-    n_features_in_ : int
-        The number of columns.
-    feature_names_in_ : ndarray of str
-        Their names, if `X` had them.
+    classes_, n_features_in_, feature_names_in_
+        As in scikit-learn.
 
     Examples
     --------
@@ -161,30 +157,12 @@ class Classifier(ClassifierMixin, _Learner):
     """
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Give each row's class.
-
-        Parameters
-        ----------
-        X : data frame or array-like of shape (rows, columns)
-
-        Returns
-        -------
-        ndarray of shape (rows,)
-        """
+        """Return each row's class."""
         numbers = self._answers(X).values
         return self.classes_[numbers]
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Give the classes' shares of the vote, smoothed toward their shares of the training rows.
-
-        Parameters
-        ----------
-        X : data frame or array-like of shape (rows, columns)
-
-        Returns
-        -------
-        ndarray of shape (rows, classes)
-        """
+        """Return the classes' shares of the vote, smoothed toward their prior so that none is 0."""
         answers = self._answers(X, with_shares=True)
         return self._predictor.probabilities(answers)
 
@@ -195,21 +173,9 @@ class Classifier(ClassifierMixin, _Learner):
 
 
 class Regressor(RegressorMixin, _Learner):
-    """The regressor of `vicinal.fit`, trained on every row, with no test and no guarantee.
+    """The regressor of `vicinal.fit` as an estimator, which is trained on every row.
 
-    It decides what each column means, learns a distance, and tunes the neighbors' mean.
-
-    Parameters
-    ----------
-    kinds : mapping of column name to {"number", "category", "text", "date"}, optional
-        What to take columns for, in place of the guess. An array's are named 1, 2, 3, ...
-    random_state : int, RandomState or None, default=0
-        Fixes the folds and the batches.
-
-    Attributes
-    ----------
-    n_neighbors_, dropped_, notes_, n_features_in_, feature_names_in_
-        As for `Classifier`.
+    It has no guarantee. Its parameters, attributes and limits are those of `Classifier`.
 
     Examples
     --------
@@ -220,16 +186,7 @@ class Regressor(RegressorMixin, _Learner):
     """
 
     def predict(self, X: Any) -> NDArray[np.float64]:
-        """Give each row's value.
-
-        Parameters
-        ----------
-        X : data frame or array-like of shape (rows, columns)
-
-        Returns
-        -------
-        ndarray of shape (rows,)
-        """
+        """Return each row's value, which never leaves the range of the training targets."""
         return self._answers(X).values
 
     def _targets(self, y: NDArray[Any]) -> tuple[Target, NDArray[Any]]:

@@ -2,17 +2,16 @@
 
 import warnings
 from collections.abc import Callable
-from numbers import Integral, Real
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OutlierMixin
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from vicinal.base.arrays import Floats, Integers
+from vicinal.estimators.parameters import COUNT, constrained, store_parameters
 from vicinal.estimators.queries import KNeighborsSearch
 
 # These three are scikit-learn's, so that the answers are too.
@@ -45,32 +44,13 @@ _for_new_rows = _needs_novelty(
 )
 
 
+@constrained(n_neighbors=[COUNT])
 class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
     """Score each row by how much less dense its surroundings are than those of its neighbors.
 
-    Parameters
-    ----------
-    n_neighbors : int, default=20
-        How many neighbors measure a row's density, or all other rows if there are fewer.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs, search_recall
-        As in `NearestNeighbors`.
-    contamination : "auto" or float, default="auto"
-        The share of the training rows to call outliers, up to 0.5. With "auto", an outlier is a
-        row whose factor is above 1.5.
-    novelty : bool, default=False
-        Whether to judge new rows, by `predict`, `decision_function` and `score_samples`, and not
-        the training rows, by `fit_predict`.
-
-    Attributes
-    ----------
-    negative_outlier_factor_ : ndarray of shape (n_samples,)
-        The score of each training row: about -1 for an ordinary row, and lower for an outlier.
-    offset_ : float
-        The score below which a row is an outlier.
-    n_neighbors_ : int
-        The number of neighbors in use.
-    n_features_in_, feature_names_in_, n_samples_fit_, effective_metric_, effective_metric_params_
-        As in `NearestNeighbors`.
+    A drop-in for `sklearn.neighbors.LocalOutlierFactor`, with the differences and the added
+    `search_recall` of `NearestNeighbors`. Scores are always float64. With `novelty=True`, `X=None`
+    means the training rows, each with itself left out.
 
     Examples
     --------
@@ -78,13 +58,6 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
     >>> LocalOutlierFactor(2).fit_predict([[0], [1], [2], [3], [20]])
     array([ 1,  1,  1,  1, -1])
     """
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **KNeighborsSearch._parameter_constraints,
-        "n_neighbors": [Interval(Integral, 1, None, closed="left")],
-        "contamination": [StrOptions({"auto"}), Interval(Real, 0, 0.5, closed="right")],
-        "novelty": ["boolean"],
-    }
 
     def __init__(
         self,
@@ -100,30 +73,10 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
         n_jobs: int | None = None,
         search_recall: float | None = None,
     ):
-        self.n_neighbors = n_neighbors
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.contamination = contamination
-        self.novelty = novelty
-        self.n_jobs = n_jobs
-        self.search_recall = search_recall
+        store_parameters(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Index a copy of the training rows, and score each with itself left out.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows, at least two, in any form that `NearestNeighbors` takes.
-        y : ignored
-
-        Returns
-        -------
-        self
-        """
+        """Index at least two rows, score each with itself left out, and return the estimator."""
         super().fit(X)
         # scikit-learn's tests match the last words of this warning, and all of the next.
         if self.n_neighbors > self.n_samples_fit_:
@@ -157,10 +110,7 @@ class LocalOutlierFactor(OutlierMixin, KNeighborsSearch):
 
     @_for_new_rows
     def predict(self, X: ArrayLike | None = None) -> Integers:
-        """Return -1 for each query that is an outlier, and 1 for the others.
-
-        None means the training rows, each with itself left out.
-        """
+        """Return -1 for each query that is an outlier, and 1 for the others."""
         return self._predict(X)
 
     @_for_new_rows

@@ -3,34 +3,25 @@
 Its functions recognize each kind of estimator by a mixin, all of whose methods are replaced here.
 """
 
-from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn import get_config
 from sklearn.neighbors._base import KNeighborsMixin, RadiusNeighborsMixin
-from sklearn.utils._param_validation import Interval
 
 from vicinal.base.errors import InputError
 from vicinal.estimators.base import NeighborSearch
 from vicinal.estimators.inputs import familiar_errors
+from vicinal.estimators.parameters import MODES
 from vicinal.kernels.neighborhoods import Neighborhoods, flattened, one_array_each
-
-MODES = ("connectivity", "distance")
 
 
 class KNeighborsSearch(KNeighborsMixin, NeighborSearch):
     """Base of the estimators that find a number of neighbors."""
 
     n_neighbors: int
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **NeighborSearch._parameter_constraints,
-        "n_neighbors": [Interval(Integral, 1, None, closed="left"), None],
-        "search_recall": [Interval(Real, 0, 1, closed="right"), None],
-    }
 
     def kneighbors(
         self,
@@ -40,28 +31,9 @@ class KNeighborsSearch(KNeighborsMixin, NeighborSearch):
     ) -> Any:
         """Find each query's nearest training rows, ordered by distance and then training index.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features), optional
-            The queries. None means the training rows, each with itself left out.
-        n_neighbors : int, optional
-            How many neighbors to return, exactly, whatever the ties. Defaults to the estimator's.
-        return_distance : bool, default=True
-            Whether to return the distances too.
-
-        Returns
-        -------
-        distances : ndarray of shape (n_queries, n_neighbors)
-            In float64. Left out if `return_distance` is false.
-        indices : ndarray of shape (n_queries, n_neighbors)
-            Positions in the training set.
-
-        Examples
-        --------
-        >>> from vicinal import KNeighborsRegressor
-        >>> model = KNeighborsRegressor(2).fit([[0], [1], [5]], [0, 10, 50])
-        >>> model.kneighbors([[4]])
-        (array([[1., 3.]]), array([[2, 1]]))
+        Return the distances, unless `return_distance` is false, and the indices. Each has the shape
+        (n_queries, n_neighbors), whatever the ties. `X=None` means the training rows, each with
+        itself left out, and `n_neighbors` defaults to the estimator's.
         """
         queries = self._checked_queries(X)
         k = self._checked_k(n_neighbors)
@@ -71,33 +43,11 @@ class KNeighborsSearch(KNeighborsMixin, NeighborSearch):
         return (distances, indices) if return_distance else indices
 
     def kneighbors_graph(
-        self,
-        X: ArrayLike | None = None,
-        n_neighbors: int | None = None,
-        mode: str = "connectivity",
+        self, X: ArrayLike | None = None, n_neighbors: int | None = None, mode: str = "connectivity"
     ) -> Any:
-        """Return the neighbors of `kneighbors` as a sparse graph.
+        """Return the result of `kneighbors` as a CSR graph of shape (n_queries, n_samples_fit_).
 
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features), optional
-            The queries. None means the training rows, each with itself left out.
-        n_neighbors : int, optional
-            Entries in each row of the graph. Defaults to the estimator's.
-        mode : {"connectivity", "distance"}, default="connectivity"
-            Store ones, or distances. A distance of 0 is stored explicitly.
-
-        Returns
-        -------
-        CSR matrix of shape (n_queries, n_samples_fit_)
-            A `csr_array` if scikit-learn's `sparse_interface` setting asks for one.
-
-        Examples
-        --------
-        >>> from vicinal import KNeighborsRegressor
-        >>> model = KNeighborsRegressor(2).fit([[0], [1], [5]], [0, 10, 50])
-        >>> model.kneighbors_graph([[4]], mode="distance").toarray()
-        array([[0., 3., 1.]])
+        It holds ones or, with `mode="distance"`, distances, of which 0 is stored explicitly.
         """
         check_mode(mode)
         return as_graph(flattened(*self.kneighbors(X, n_neighbors)), self.n_samples_fit_, mode)
@@ -120,13 +70,8 @@ class KNeighborsSearch(KNeighborsMixin, NeighborSearch):
         """The default number of neighbors, which a tuned estimator chooses itself."""
         return self.n_neighbors
 
-    @property
-    def _k_at_fit(self) -> int | None:
-        """The most neighbors that `fit` expects to be asked for."""
-        return self.n_neighbors
-
     def _prepare_search(self) -> None:
-        self._freeze_search(self._k_at_fit)
+        self._freeze_search(self.n_neighbors)
 
     def _freeze_search(self, k: int | None) -> None:
         """Fix an approximate search, so that no answer depends on the other queries of a call."""
@@ -158,11 +103,6 @@ class RadiusNeighborsSearch(RadiusNeighborsMixin, NeighborSearch):
 
     radius: float
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **NeighborSearch._parameter_constraints,
-        "radius": [Interval(Real, 0, None, closed="both"), None],
-    }
-
     def radius_neighbors(
         self,
         X: ArrayLike | None = None,
@@ -172,23 +112,10 @@ class RadiusNeighborsSearch(RadiusNeighborsMixin, NeighborSearch):
     ) -> Any:
         """Find the training rows within a distance of each query, the boundary included.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features), optional
-            The queries. None means the training rows, each with itself left out.
-        radius : float or array-like of shape (n_queries,), optional
-            Defaults to the estimator's.
-        return_distance : bool, default=True
-            Whether to return the distances too.
-        sort_results : bool, default=False
-            Order each query's neighbors by distance and then index, instead of by index alone.
-
-        Returns
-        -------
-        distances : object array of shape (n_queries,)
-            One float64 array a query. Left out if `return_distance` is false.
-        indices : object array of shape (n_queries,)
-            One array of training positions a query.
+        Return the distances, unless `return_distance` is false, and the indices, each as an object
+        array with one array for each query. They are in training order or, with `sort_results`,
+        ordered by distance first. `X=None` means the training rows, each with itself left out.
+        `radius` is one number or one for each query, and defaults to the estimator's.
 
         Examples
         --------
@@ -213,27 +140,7 @@ class RadiusNeighborsSearch(RadiusNeighborsMixin, NeighborSearch):
         mode: str = "connectivity",
         sort_results: bool = False,
     ) -> Any:
-        """Return the neighbors of `radius_neighbors` as a sparse graph.
-
-        Parameters
-        ----------
-        X, radius, sort_results
-            As in `radius_neighbors`.
-        mode : {"connectivity", "distance"}, default="connectivity"
-            Store ones, or distances. A distance of 0 is stored explicitly.
-
-        Returns
-        -------
-        CSR matrix of shape (n_queries, n_samples_fit_)
-            A `csr_array` if scikit-learn's `sparse_interface` setting asks for one.
-
-        Examples
-        --------
-        >>> from vicinal import NearestNeighbors
-        >>> search = NearestNeighbors(radius=2).fit([[0], [1], [5]])
-        >>> search.radius_neighbors_graph([[2]], mode="distance").toarray()
-        array([[2., 1., 0.]])
-        """
+        """Return the result of `radius_neighbors` as a CSR graph, as `kneighbors_graph` does."""
         check_mode(mode)
         return as_graph(self._within(X, radius, sort_results), self.n_samples_fit_, mode)
 

@@ -2,8 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,6 +11,7 @@ from vicinal.base.arrays import Floats, Integers, Mask
 from vicinal.base.errors import InputError
 from vicinal.estimators.classifier import NeighborClassifier
 from vicinal.estimators.inputs import familiar_errors
+from vicinal.estimators.parameters import constrained, store_parameters
 from vicinal.estimators.regressor import NeighborRegressor
 from vicinal.estimators.voters import Voters
 from vicinal.estimators.voting import RadiusVote, Weights
@@ -24,27 +24,13 @@ _FEWEST_QUERIES_TO_COUNT = 256
 _SAMPLED_QUERIES = 16
 
 
+@constrained()
 class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
     """Predict the class with the most weight among the training rows within a distance.
 
-    Parameters
-    ----------
-    radius : float, default=1.0
-        The largest distance of a row that votes.
-    outlier_label : label, list with one label an output, or "most_frequent", optional
-        The answer for a query with no voter, which is otherwise an error. If the label is not one
-        of the classes, that query's probabilities are all 0.
-    weights, tie_break
-        As in `KNeighborsClassifier`.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs
-        As in `NearestNeighbors`.
-
-    Attributes
-    ----------
-    outlier_label_ : list or None
-        The label of each output for a query with no voter.
-    classes_, outputs_2d_, n_features_in_, n_samples_fit_, ...
-        As in `KNeighborsClassifier`.
+    A drop-in for `sklearn.neighbors.RadiusNeighborsClassifier`, with the differences that
+    `NearestNeighbors` lists. `weights` and the added `tie_break` are as in `KNeighborsClassifier`.
+    `outlier_label` may be a longer string than any class.
 
     Examples
     --------
@@ -56,11 +42,6 @@ class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
     """
 
     class_weight = None
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **RadiusVote._parameter_constraints,
-        **NeighborClassifier._parameter_constraints,
-        "outlier_label": [Integral, str, "array-like", None],
-    }
 
     def __init__(
         self,
@@ -76,16 +57,7 @@ class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
         n_jobs: int | None = None,
         tie_break: TieBreak = "first",
     ):
-        self.radius = radius
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.outlier_label = outlier_label
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.tie_break = tie_break
+        store_parameters(locals())
 
     def _learn_targets(self, y: NDArray[Any]) -> Integers:
         targets, given = super()._learn_targets(y), self.outlier_label
@@ -165,24 +137,13 @@ class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
         return label
 
 
+@constrained()
 class RadiusNeighborsRegressor(NeighborRegressor, RadiusVote):
     """Predict the weighted mean target of the training rows within a distance.
 
-    A query with no such row gets NaN, with a warning.
-
-    Parameters
-    ----------
-    radius : float, default=1.0
-        The largest distance of a row that votes.
-    weights : {"uniform", "distance"}, callable or None, default="uniform"
-        As in `KNeighborsRegressor`.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs
-        As in `NearestNeighbors`.
-
-    Attributes
-    ----------
-    n_features_in_, feature_names_in_, n_samples_fit_, effective_metric_, effective_metric_params_
-        As in scikit-learn.
+    A drop-in for `sklearn.neighbors.RadiusNeighborsRegressor`, with the differences that
+    `NearestNeighbors` lists. `weights` is as in `KNeighborsClassifier`. A query with no neighbor
+    gets NaN, with a warning.
 
     Examples
     --------
@@ -204,14 +165,7 @@ class RadiusNeighborsRegressor(NeighborRegressor, RadiusVote):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
     ):
-        self.radius = radius
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
+        store_parameters(locals())
 
     def _answers(self, X: ArrayLike | None) -> Floats:
         if np.isnan(means := super()._answers(X)).any():

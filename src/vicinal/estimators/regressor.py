@@ -9,6 +9,7 @@ from sklearn.base import RegressorMixin
 from vicinal.base.arrays import Floats
 from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
+from vicinal.estimators.parameters import constrained, store_parameters
 from vicinal.estimators.voting import KNeighborsVote, NeighborVote, Votes, Weights
 from vicinal.learning.votes import weighted_means
 
@@ -19,17 +20,9 @@ class NeighborRegressor(RegressorMixin, NeighborVote):
     _no_answer = np.nan
 
     def predict(self, X: ArrayLike | None) -> Floats:
-        """Return the weighted mean of each query's neighbors.
+        """Return the weighted mean of each query's neighbors, in float64.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features) or None
-            The queries. None means the training rows, each with itself left out.
-
-        Returns
-        -------
-        ndarray of shape (n_queries,) or (n_queries, n_outputs)
-            In float64, with as many dimensions as the `y` given to `fit`.
+        `X=None` means the training rows, each with itself left out.
         """
         means = self._answers(X)
         return means if self._outputs_2d else means[:, 0]
@@ -57,30 +50,13 @@ class NeighborRegressor(RegressorMixin, NeighborVote):
         return weighted_means(votes.targets, votes.weights)
 
 
+@constrained()
 class KNeighborsRegressor(NeighborRegressor, KNeighborsVote):
     """Predict the weighted mean target of a query's exact nearest neighbors.
 
-    Parameters
-    ----------
-    n_neighbors : int, default=5
-        How many neighbors vote.
-    weights : {"uniform", "distance"}, callable or None, default="uniform"
-        Equal weights, inverse distances (exact matches take all the weight), or a function from
-        an array of distances to weights of the same shape. None means uniform.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs, search_recall
-        As in `NearestNeighbors`.
-    include_ties : bool, default=False
-        Let every row at the k-th distance vote, so that the order of the training rows has no
-        effect. Otherwise earlier rows are preferred.
-
-    Attributes
-    ----------
-    n_features_in_, feature_names_in_, n_samples_fit_, effective_metric_, effective_metric_params_
-        As in scikit-learn.
-
-    See Also
-    --------
-    KNeighborsRegressorCV : Chooses `n_neighbors` and `weights` by leave-one-out.
+    A drop-in for `sklearn.neighbors.KNeighborsRegressor`, with the differences that
+    `NearestNeighbors` lists. It adds `search_recall`, `include_ties` and the `sample_weight` of
+    `fit`, all as in `KNeighborsClassifier`. `KNeighborsRegressorCV` chooses k and the weights.
 
     Examples
     --------
@@ -106,13 +82,4 @@ class KNeighborsRegressor(NeighborRegressor, KNeighborsVote):
         include_ties: bool = False,
         search_recall: float | None = None,
     ):
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.include_ties = include_ties
-        self.search_recall = search_recall
+        store_parameters(locals())

@@ -1,7 +1,7 @@
 """Rows to their neighbor graph, as a pipeline step and as a function."""
 
-from numbers import Integral, Real
-from typing import Any, ClassVar, Literal
+from numbers import Real
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from vicinal.base.errors import InputError
 from vicinal.estimators.base import NeighborSearch
-from vicinal.estimators.queries import MODES, KNeighborsSearch, RadiusNeighborsSearch
+from vicinal.estimators.parameters import CONSTRAINTS, COUNT, constrained, store_parameters
+from vicinal.estimators.queries import KNeighborsSearch, RadiusNeighborsSearch
 from vicinal.estimators.unsupervised import NearestNeighbors
 
-_MODE = {"mode": [StrOptions(set(MODES))]}
-_GRAPH_OPTIONS = {**_MODE, "include_self": ["boolean", StrOptions({"auto"})]}
+_GRAPH_OPTIONS = {"mode": CONSTRAINTS["mode"], "include_self": ["boolean", StrOptions({"auto"})]}
 
 
 class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NeighborSearch):
@@ -25,25 +25,13 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Neigh
         return self.n_samples_fit_
 
 
+@constrained()
 class KNeighborsTransformer(_GraphTransformer, KNeighborsSearch):
     """Turn rows into the sparse graph of their exact nearest training rows.
 
-    Estimators with `metric="precomputed"`, such as `TSNE` and `Isomap`, read the graph.
-    `DBSCAN` needs that of `RadiusNeighborsTransformer` instead.
-
-    Parameters
-    ----------
-    mode : {"distance", "connectivity"}, default="distance"
-        Store distances, or ones.
-    n_neighbors : int, default=5
-        Neighbors of each row. Distance mode stores one more, as a training row counts itself.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs, search_recall
-        As in `NearestNeighbors`.
-
-    Attributes
-    ----------
-    n_features_in_, feature_names_in_, n_samples_fit_, effective_metric_, effective_metric_params_
-        As in `NearestNeighbors`.
+    A drop-in for `sklearn.neighbors.KNeighborsTransformer`, with the differences and the added
+    `search_recall` of `NearestNeighbors`. Estimators with `metric="precomputed"`, such as `TSNE`
+    and `Isomap`, read the graph. `DBSCAN` needs that of `RadiusNeighborsTransformer` instead.
 
     Examples
     --------
@@ -53,11 +41,6 @@ class KNeighborsTransformer(_GraphTransformer, KNeighborsSearch):
            [1., 0., 0.],
            [0., 4., 0.]])
     """
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **KNeighborsSearch._parameter_constraints,
-        **_MODE,
-    }
 
     def __init__(
         self,
@@ -72,47 +55,17 @@ class KNeighborsTransformer(_GraphTransformer, KNeighborsSearch):
         n_jobs: int | None = None,
         search_recall: float | None = None,
     ):
-        self.mode = mode
-        self.n_neighbors = n_neighbors
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.search_recall = search_recall
+        store_parameters(locals())
 
     def transform(self, X: ArrayLike) -> Any:
-        """Return the graph from some queries to the training rows.
+        """Return the CSR graph from the queries to the training rows, nearest first.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features)
-            The queries.
-
-        Returns
-        -------
-        CSR matrix of shape (n_queries, n_samples_fit_)
-            Each row's entries are ordered by distance and then by index.
+        In distance mode a row has `n_neighbors + 1` entries, as a training row counts itself.
         """
         return self.kneighbors_graph(X, self._edges_per_row(), self.mode)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """Fit, and return the graph of the training rows.
-
-        It equals `transform(X)`, except that a row keeps its edge to itself however many copies
-        of it come earlier.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows.
-        y : ignored
-
-        Returns
-        -------
-        CSR matrix of shape (n_samples, n_samples)
-        """
+        """Fit and transform. A row keeps its edge to itself, however many copies precede it."""
         self.fit(X)
         return self._graph_with_self_edges(self._edges_per_row(), self.mode)
 
@@ -120,24 +73,13 @@ class KNeighborsTransformer(_GraphTransformer, KNeighborsSearch):
         return self._checked_k(None) + (self.mode == "distance")
 
 
+@constrained()
 class RadiusNeighborsTransformer(_GraphTransformer, RadiusNeighborsSearch):
     """Turn rows into the sparse graph of the training rows within a distance of them.
 
-    `DBSCAN(metric="precomputed")` reads the graph, if `radius` is at least its `eps`.
-
-    Parameters
-    ----------
-    mode : {"distance", "connectivity"}, default="distance"
-        Store distances, or ones.
-    radius : float, default=1.0
-        The largest distance of a neighbor.
-    algorithm, leaf_size, metric, p, metric_params, n_jobs
-        As in `NearestNeighbors`.
-
-    Attributes
-    ----------
-    n_features_in_, feature_names_in_, n_samples_fit_, effective_metric_, effective_metric_params_
-        As in `NearestNeighbors`.
+    A drop-in for `sklearn.neighbors.RadiusNeighborsTransformer`, with the differences that
+    `NearestNeighbors` lists. `DBSCAN(metric="precomputed")` reads the graph, if `radius` is at
+    least its `eps`.
 
     Examples
     --------
@@ -147,11 +89,6 @@ class RadiusNeighborsTransformer(_GraphTransformer, RadiusNeighborsSearch):
            [2., 0., 0.],
            [0., 0., 0.]])
     """
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **RadiusNeighborsSearch._parameter_constraints,
-        **_MODE,
-    }
 
     def __init__(
         self,
@@ -165,28 +102,10 @@ class RadiusNeighborsTransformer(_GraphTransformer, RadiusNeighborsSearch):
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
     ):
-        self.mode = mode
-        self.radius = radius
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
+        store_parameters(locals())
 
     def transform(self, X: ArrayLike) -> Any:
-        """Return the graph from some queries to the training rows.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_queries, n_features)
-            The queries.
-
-        Returns
-        -------
-        CSR matrix of shape (n_queries, n_samples_fit_)
-            Each row's entries are ordered by distance and then by index.
-        """
+        """Return the CSR graph from the queries to the training rows, nearest first."""
         return self.radius_neighbors_graph(X, mode=self.mode, sort_results=True)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
@@ -195,10 +114,7 @@ class RadiusNeighborsTransformer(_GraphTransformer, RadiusNeighborsSearch):
         return self._radius_graph_with_self_edges(self.radius, self.mode, by_distance=True)
 
 
-@validate_params(
-    {"n_neighbors": [Interval(Integral, 1, None, closed="left")], **_GRAPH_OPTIONS},
-    prefer_skip_nested_validation=False,
-)
+@validate_params({"n_neighbors": [COUNT], **_GRAPH_OPTIONS}, prefer_skip_nested_validation=False)
 def kneighbors_graph(
     X: Any,
     n_neighbors: int,
@@ -210,25 +126,10 @@ def kneighbors_graph(
     include_self: bool | Literal["auto"] = False,
     n_jobs: int | None = None,
 ) -> Any:
-    """Return the graph from each row to its exact nearest rows.
+    """Return the CSR graph from each row to its exact nearest rows.
 
-    Parameters
-    ----------
-    X : array-like or sparse matrix of shape (n_samples, n_features)
-        The rows, or a fitted neighbors estimator with the same metric parameters.
-    n_neighbors : int
-        Entries in each row of the graph.
-    mode : {"connectivity", "distance"}, default="connectivity"
-        Store ones, or distances. A distance of 0 is stored explicitly.
-    metric, p, metric_params, n_jobs
-        As in `NearestNeighbors`.
-    include_self : bool or "auto", default=False
-        Whether a row counts among its own neighbors. "auto" means only in connectivity mode.
-
-    Returns
-    -------
-    CSR matrix of shape (n_samples, n_samples)
-        A `csr_array` if scikit-learn's `sparse_interface` setting asks for one.
+    A drop-in for `sklearn.neighbors.kneighbors_graph`, with the differences that `NearestNeighbors`
+    lists. With `include_self`, a row keeps its own edge however many copies precede it.
 
     Examples
     --------
@@ -238,7 +139,7 @@ def kneighbors_graph(
            [1., 1., 0.],
            [0., 1., 1.]])
     """
-    search = _search(X, KNeighborsSearch, n_jobs, metric=metric, p=p, metric_params=metric_params)
+    search = _search(X, KNeighborsSearch, metric, p, metric_params, n_jobs)
     if _has_self_edges(include_self, mode):
         return search._graph_with_self_edges(int(n_neighbors), mode)
     return search.kneighbors_graph(None, n_neighbors, mode)
@@ -259,21 +160,10 @@ def radius_neighbors_graph(
     include_self: bool | Literal["auto"] = False,
     n_jobs: int | None = None,
 ) -> Any:
-    """Return the graph from each row to the rows within a distance of it.
+    """Return the CSR graph from each row to the rows within a distance of it, in training order.
 
-    Parameters
-    ----------
-    X : array-like or sparse matrix of shape (n_samples, n_features)
-        The rows, or a fitted neighbors estimator with the same metric parameters.
-    radius : float
-        The largest distance of a neighbor.
-    mode, metric, p, metric_params, include_self, n_jobs
-        As in `kneighbors_graph`.
-
-    Returns
-    -------
-    CSR matrix of shape (n_samples, n_samples)
-        Each row's entries are ordered by index.
+    A drop-in for `sklearn.neighbors.radius_neighbors_graph`, with the differences that
+    `NearestNeighbors` lists.
 
     Examples
     --------
@@ -283,16 +173,15 @@ def radius_neighbors_graph(
            [1., 0., 0.],
            [0., 0., 0.]])
     """
-    search = _search(
-        X, RadiusNeighborsSearch, n_jobs, metric=metric, p=p, metric_params=metric_params
-    )
+    search = _search(X, RadiusNeighborsSearch, metric, p, metric_params, n_jobs)
     if _has_self_edges(include_self, mode):
         return search._radius_graph_with_self_edges(radius, mode, by_distance=False)
     return search.radius_neighbors_graph(None, radius, mode)
 
 
-def _search(X: Any, kind: type[NeighborSearch], n_jobs: int | None, **options: Any) -> Any:
+def _search(X: Any, kind: type, metric: Any, p: Any, metric_params: Any, n_jobs: Any) -> Any:
     """Return X if it is a fitted estimator of that kind, or else one that is fitted on X."""
+    options = {"metric": metric, "p": p, "metric_params": metric_params}
     if isinstance(X, NeighborsBase):
         check_is_fitted(X)
         for name, asked in options.items():

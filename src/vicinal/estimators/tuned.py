@@ -7,16 +7,16 @@ sums give the vote at every k <= K, bit for bit. A table of losses has shape (2,
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from numbers import Integral
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import StrOptions
 
 from vicinal.base.arrays import Floats, Integers, error_unit
 from vicinal.base.errors import InputError
 from vicinal.estimators.classifier import ClassWeight, KNeighborsClassifier
+from vicinal.estimators.parameters import constrained, store_parameters
 from vicinal.estimators.regressor import KNeighborsRegressor
 from vicinal.estimators.voters import Voters
 from vicinal.estimators.voting import KNeighborsVote, Votes
@@ -29,13 +29,7 @@ from vicinal.learning.votes import (
     tie_ranks,
 )
 
-
-def _tuned_constraints(plain: type[KNeighborsVote]) -> dict[str, list[Any]]:
-    constraints = dict(plain._parameter_constraints)
-    del constraints["n_neighbors"]
-    constraints["max_neighbors"] = [Interval(Integral, 1, None, closed="left")]
-    constraints["weights"] = [StrOptions({"auto", *WEIGHTINGS})]
-    return constraints
+_WEIGHTS = [StrOptions({"auto", *WEIGHTINGS})]
 
 
 class _TunedVote(KNeighborsVote):
@@ -45,19 +39,7 @@ class _TunedVote(KNeighborsVote):
 
     # No sample_weight: it counts copies, and leaving out one copy of several tests nothing.
     def fit(self, X: Any, y: ArrayLike) -> Self:
-        """Index a copy of the training rows, and choose `n_neighbors_` and `weights_`.
-
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows, at least two.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            Their targets.
-
-        Returns
-        -------
-        self
-        """
+        """Index at least two rows, choose `n_neighbors_` and `weights_`, and return self."""
         super().fit(X, y)
         if self.n_samples_fit_ < 2:
             raise InputError("Leave-one-out needs at least 2 rows, but X has 1 sample.")
@@ -87,12 +69,11 @@ class _TunedVote(KNeighborsVote):
         return self.n_neighbors_
 
     @property
-    def _k_at_fit(self) -> int:
-        return self.max_neighbors
-
-    @property
     def _weighting(self) -> Weighting:
         return self.weights_
+
+    def _prepare_search(self) -> None:
+        self._freeze_search(self.max_neighbors)
 
     def _left_out_answers(self, largest_k: int) -> Iterator[tuple[Integers, NDArray[Any]]]:
         """Yield some rows' positions, and the answers by output, weighting, row and k."""
@@ -116,34 +97,33 @@ class _TunedVote(KNeighborsVote):
         return np.take_along_axis(answers, ends[None], axis=2)
 
 
+@constrained(weights=_WEIGHTS)
 class KNeighborsClassifierCV(_TunedVote, KNeighborsClassifier):
     """A `KNeighborsClassifier` that chooses k and the weighting by exact leave-one-out.
+
+    One search gives the prediction for each left-out row at every k, under the same tie rules as
+    `predict`. Class weights and a metric's estimated parameters come from all rows. Each error
+    counts by its class's weight, so `class_weight="balanced"` tunes for the balanced error rate.
+    `fit` takes no `sample_weight`.
 
     Parameters
     ----------
     max_neighbors : int, default=50
-        Every k from 1 to this is tried, up to one less than the number of training rows.
+        Every k from 1 to this is tried, up to one less than the number of training rows, or than
+        the shortest row of a precomputed graph. Raise it if `n_neighbors_` comes near it.
     weights : {"auto", "uniform", "distance"}, default="auto"
         The weighting to use, or "auto" to try both.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs, search_recall, tie_break, include_ties
-        As in `KNeighborsClassifier`. The tuning follows the same tie rules as the predictions.
-    class_weight : dict, list of dict or "balanced", optional
-        As in `KNeighborsClassifier`. Each row's error counts by its class's weight too, so
-        "balanced" tunes for the balanced error rate.
 
     Attributes
     ----------
-    n_neighbors_ : int
-        The chosen k: of those with the lowest loss, the smallest.
-    weights_ : {"uniform", "distance"}
-        The chosen weighting; uniform if both are equally good at that k.
+    n_neighbors_, weights_
+        The choice. Among equal losses it is the smallest k, and then uniform weights.
     losses_ : dict of str to ndarray
         `losses_[weighting][k - 1]` is the leave-one-out error rate. With several outputs, a row
         is wrong if any of them is.
     best_loss_ : float
-        The lowest of those. It is an estimate of the error on new rows, and an optimistic one.
-    n_features_in_, n_samples_fit_, ...
-        As in `KNeighborsClassifier`.
+        The lowest of those. It is an optimistic estimate of the error on new rows, the more so with
+        duplicate rows, or after preprocessing that was fitted to the same labels.
 
     Examples
     --------
@@ -154,10 +134,6 @@ class KNeighborsClassifierCV(_TunedVote, KNeighborsClassifier):
     >>> model.n_neighbors_, model.weights_, round(model.best_loss_, 2)
     (2, 'uniform', 0.11)
     """
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = _tuned_constraints(
-        KNeighborsClassifier
-    )
 
     def __init__(
         self,
@@ -175,18 +151,7 @@ class KNeighborsClassifierCV(_TunedVote, KNeighborsClassifier):
         class_weight: ClassWeight = None,
         search_recall: float | None = None,
     ):
-        self.max_neighbors = max_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.tie_break = tie_break
-        self.include_ties = include_ties
-        self.class_weight = class_weight
-        self.search_recall = search_recall
+        store_parameters(locals())
 
     def _vote_by_k(self, distances: Floats, targets: Integers, output: int) -> Integers:
         weights = None if self._class_weights is None else self._class_weights[output]
@@ -207,31 +172,12 @@ class KNeighborsClassifierCV(_TunedVote, KNeighborsClassifier):
         return (levels[:, None, None] * mistakes).sum(axis=0) / (levels @ np.bincount(row_levels))
 
 
+@constrained(weights=_WEIGHTS)
 class KNeighborsRegressorCV(_TunedVote, KNeighborsRegressor):
     """A `KNeighborsRegressor` that chooses k and the weighting by exact leave-one-out.
 
-    Parameters
-    ----------
-    max_neighbors : int, default=50
-        Every k from 1 to this is tried, up to one less than the number of training rows.
-    weights : {"auto", "uniform", "distance"}, default="auto"
-        The weighting to use, or "auto" to try both.
-    algorithm, leaf_size, p, metric, metric_params, n_jobs, search_recall, include_ties
-        As in `KNeighborsRegressor`. The tuning follows the same tie rule as the predictions.
-
-    Attributes
-    ----------
-    n_neighbors_ : int
-        The chosen k: of those with the lowest loss, the smallest.
-    weights_ : {"uniform", "distance"}
-        The chosen weighting; uniform if both are equally good at that k.
-    losses_ : dict of str to ndarray
-        `losses_[weighting][k - 1]` is the leave-one-out root mean squared error, pooled over
-        the outputs.
-    best_loss_ : float
-        The lowest of those. It is an estimate of the error on new rows, and an optimistic one.
-    n_features_in_, n_samples_fit_, ...
-        As in `KNeighborsRegressor`.
+    `max_neighbors`, `weights` and the fitted attributes are as in `KNeighborsClassifierCV`. The
+    loss is the root mean squared error, pooled over the outputs.
 
     Examples
     --------
@@ -241,8 +187,6 @@ class KNeighborsRegressorCV(_TunedVote, KNeighborsRegressor):
     >>> model.n_neighbors_, model.weights_
     (2, 'distance')
     """
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = _tuned_constraints(KNeighborsRegressor)
 
     def __init__(
         self,
@@ -258,16 +202,7 @@ class KNeighborsRegressorCV(_TunedVote, KNeighborsRegressor):
         include_ties: bool = False,
         search_recall: float | None = None,
     ):
-        self.max_neighbors = max_neighbors
-        self.weights = weights
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.p = p
-        self.metric = metric
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.include_ties = include_ties
-        self.search_recall = search_recall
+        store_parameters(locals())
 
     def _vote_by_k(self, distances: Floats, targets: Floats, output: int) -> Floats:
         return means_by_k(distances, targets)

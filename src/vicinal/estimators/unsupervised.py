@@ -1,44 +1,51 @@
 """Neighbor queries with no targets."""
 
-from typing import Any, ClassVar
+from typing import Any
 
+from vicinal.estimators.parameters import constrained, store_parameters
 from vicinal.estimators.queries import KNeighborsSearch, RadiusNeighborsSearch
 
 
+@constrained()
 class NearestNeighbors(KNeighborsSearch, RadiusNeighborsSearch):
     """Find the exact nearest training rows, by count or by radius.
 
+    A drop-in for `sklearn.neighbors.NearestNeighbors`, whose documentation describes the parameters
+    and attributes that are not listed here. What follows holds for every neighbors estimator.
+
     Parameters
     ----------
-    n_neighbors : int, default=5
-        The default count for `kneighbors`.
-    radius : float, default=1.0
-        The default radius for `radius_neighbors`.
     algorithm, leaf_size
         Checked as in scikit-learn, and otherwise ignored: the index chooses its own method.
     metric : str, callable or DistanceMetric, default="minkowski"
-        Any of scikit-learn's metrics, "gower" for mixed columns, or a function of two rows.
-        With "precomputed", X holds distances to the training rows, dense or as a sparse graph.
-    p : float, default=2
-        The power of the Minkowski metric: 1 is Manhattan distance and 2 is Euclidean.
+        Any of scikit-learn's, "gower" for tables of numbers and categories with missing values, or
+        a function of two rows. Sparse rows need a Minkowski, squared Euclidean or cosine distance,
+        or a function. "inner_product" is refused, since its distances can be negative.
     metric_params : dict, optional
-        The metric's keyword arguments. A missing `V` or `VI` is estimated from the training rows.
+        A missing `V` or `VI` is estimated in `fit`, and shown in `effective_metric_params_`.
     n_jobs : int, optional
         Threads for the search. None means every core that OMP_NUM_THREADS and threadpoolctl allow.
     search_recall : float, optional
         Search approximately where that is faster, finding this share of the `n_neighbors` nearest
-        rows on average, for queries like the training rows. `fit` freezes the search.
+        rows on average, for queries like the training rows. `fit` freezes the search. Searches by
+        radius are always exact.
 
     Attributes
     ----------
-    effective_metric_ : str, callable or DistanceMetric
-        The metric in use: "euclidean" for "minkowski" with p=2, and so on.
-    effective_metric_params_ : dict
-        Its keyword arguments, with the estimated ones.
     recall_bound_ : RecallBound or None
         What the search is known to find, if `search_recall` was given.
-    n_features_in_, feature_names_in_, n_samples_fit_
-        As in scikit-learn.
+
+    Notes
+    -----
+    The other differences from scikit-learn:
+
+    - Of equally distant rows, the earlier always comes first. Distances are always float64.
+    - The training rows are copied, unless they are a large memory map. Masked values are an error.
+    - "haversine" refuses degrees, and "mahalanobis" a `VI` that is not positive semidefinite. With
+      "nan_euclidean", a row that shares no column with the query is at infinity, not NaN.
+    - A sparse "precomputed" graph need not be sorted, and `X=None` drops only its diagonal.
+    - On a distributed index, the metric is the index's and `n_jobs` is ignored. Queries may be a
+      Dask array, and `search_recall` and pickling are refused.
 
     Examples
     --------
@@ -47,11 +54,6 @@ class NearestNeighbors(KNeighborsSearch, RadiusNeighborsSearch):
     >>> search.kneighbors([[6, 8]])
     (array([[0., 5.]]), array([[2, 1]]))
     """
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **KNeighborsSearch._parameter_constraints,
-        **RadiusNeighborsSearch._parameter_constraints,
-    }
 
     def __init__(
         self,
@@ -66,12 +68,4 @@ class NearestNeighbors(KNeighborsSearch, RadiusNeighborsSearch):
         n_jobs: int | None = None,
         search_recall: float | None = None,
     ):
-        self.n_neighbors = n_neighbors
-        self.radius = radius
-        self.algorithm = algorithm
-        self.leaf_size = leaf_size
-        self.metric = metric
-        self.p = p
-        self.metric_params = metric_params
-        self.n_jobs = n_jobs
-        self.search_recall = search_recall
+        store_parameters(locals())

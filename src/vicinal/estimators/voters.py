@@ -12,9 +12,11 @@ import numpy as np
 
 from vicinal.base.arrays import Floats, Integers, Mask
 from vicinal.base.errors import InputError
+from vicinal.base.threads import spans
 from vicinal.kernels.neighborhoods import Neighborhoods
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.search.index import Index
+from vicinal.search.validation import take_rows
 
 # A search is large so that it repays its setup; a vote is small so that it stays in cache.
 _CELLS_PER_SEARCH = 1 << 21
@@ -37,9 +39,8 @@ class Voters(NamedTuple):
         return Voters(self.positions[chosen], self.distances[chosen], self.indices[chosen], counts)
 
     def blocks(self, cells_per_query: int = 1) -> Iterator["Voters"]:
-        step = max(1, _CELLS_PER_VOTE // max(cells_per_query, self.distances.shape[1]))
-        for start in range(0, len(self.positions), step):
-            yield self.select(slice(start, start + step))
+        step = _CELLS_PER_VOTE // max(cells_per_query, self.distances.shape[1])
+        return map(self.select, spans(len(self.positions), step))
 
 
 class VoterSearch(NamedTuple):
@@ -92,27 +93,25 @@ class VoterSearch(NamedTuple):
 
     def _nearest(self, positions: Integers, width: int) -> Iterator[Voters]:
         step, own = max(1, _CELLS_PER_SEARCH // width), self.queries is None
-        if (self.source if own else self.queries).shape[0] == len(positions) <= step:
+        are_all = (self.source if own else self.queries).shape[0] == len(positions)
+        if are_all and len(positions) <= step:
             found = self.source.nearest(self.queries, width, self._row_filter(positions))
             yield Voters(positions, *found)
             return
         rows = self.source.rows if own else self.queries
-        if rows.shape[0] > len(positions) and isinstance(rows, np.ndarray):
-            step = min(step, max(1, _CELLS_PER_SEARCH // rows.shape[1]))  # these rows get copied
-        for start in range(0, len(positions), step):
-            batch = positions[start : start + step]
-            found = self.source.nearest(_taken(rows, batch), width, self._row_filter(batch))
-            yield Voters(batch, *found)
+        if not are_all and isinstance(rows, np.ndarray):
+            step = min(step, _CELLS_PER_SEARCH // rows.shape[1])  # these rows get copied
+        for span in spans(len(positions), step):
+            batch = positions[span]
+            queries = take_rows(rows, span if are_all else batch)
+            yield Voters(batch, *self.source.nearest(queries, width, self._row_filter(batch)))
 
     def _graph_entries(self, positions: Integers) -> Iterator[Voters]:
         """Yield all of each query's entries in the graph, padded to a rectangle."""
         width = max(1, int(np.diff(self.graph.indptr).max()))
-        step = max(1, _CELLS_PER_SEARCH // width)
-        for start in range(0, len(positions), step):
-            batch = positions[start : start + step]
-            found = self.source.within(
-                _taken(self.graph, batch), np.inf, False, self._row_filter(batch)
-            )
+        for span in spans(len(positions), _CELLS_PER_SEARCH // width):
+            batch = positions[span]
+            found = self.source.within(self.graph[span], np.inf, False, self._row_filter(batch))
             filled = np.arange(width) < np.diff(found.offsets)[:, None]
             distances, indices = np.full(filled.shape, np.inf), np.full(filled.shape, _NO_ROW)
             distances[filled], indices[filled] = found.distances, found.indices
@@ -177,10 +176,3 @@ def _padded_lists(found: Neighborhoods, first: int) -> Iterator[Voters]:
         counts = (columns < ends - starts).astype(np.float64)
         yield Voters(first + members, found.distances[cells], found.indices[cells], counts)
         start += len(members)
-
-
-def _taken(rows: Any, positions: Integers) -> Any:
-    """Return the rows at ascending positions, as a view where they are consecutive."""
-    first, last = int(positions[0]), int(positions[-1])
-    chosen = slice(first, last + 1) if last - first == len(positions) - 1 else positions
-    return rows.iloc[chosen] if hasattr(rows, "iloc") else rows[chosen]

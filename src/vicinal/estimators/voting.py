@@ -2,13 +2,12 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.base import _fit_context
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import _check_sample_weight, check_array
 
 from vicinal.base.arrays import Floats
@@ -18,7 +17,7 @@ from vicinal.estimators.base import NeighborSearch
 from vicinal.estimators.inputs import familiar_errors, is_distributed
 from vicinal.estimators.queries import KNeighborsSearch, RadiusNeighborsSearch
 from vicinal.estimators.voters import Voters, VoterSearch, voters_within
-from vicinal.learning.votes import WEIGHTINGS, Weighting, neighbor_weights
+from vicinal.learning.votes import Weighting, neighbor_weights
 
 Weights = Weighting | Callable[[Floats], ArrayLike] | None
 
@@ -38,29 +37,14 @@ class NeighborVote(NeighborSearch):
     include_ties = False
     _no_answer: float  # what `_answers` gives a query that has no voter
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "weights": [StrOptions(set(WEIGHTINGS)), callable, None],
-    }
-
     @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Index a copy of the training rows and remember their targets.
+        """Index a copy of the rows `X`, remember their targets `y`, and return the estimator.
 
-        Parameters
-        ----------
-        X : array-like or sparse matrix of shape (n_samples, n_features)
-            The training rows, or a `KDTree`, `BallTree` or fitted estimator that holds them.
-            A `vicinal.distributed.Index` is used as it is, and `y` is brought to this machine.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            Their targets.
-        sample_weight : array-like of shape (n_samples,), optional
-            A row of weight w votes as w copies of it would, so it fills up to w of the
-            `n_neighbors` places, and none if w is 0. A row lighter than 1 fills one place and
-            casts that fraction of a vote. To scale votes alone, divide by the largest weight.
-
-        Returns
-        -------
-        self
+        `X` is as for `NearestNeighbors.fit`, and `y` may have several columns. A row whose
+        `sample_weight` is w votes as w copies of it would: it fills up to w of the `n_neighbors`
+        places, and none if w is 0. A row lighter than 1 fills one place and casts that fraction of
+        a vote. So to keep k distinct voters, divide the weights by the largest.
         """
         rows, metric = self._training_rows(X)
         if is_distributed(rows):
@@ -136,12 +120,6 @@ class NeighborVote(NeighborSearch):
 class KNeighborsVote(NeighborVote, KNeighborsSearch):
     """The nearest rows vote."""
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **KNeighborsSearch._parameter_constraints,
-        **NeighborVote._parameter_constraints,
-        "include_ties": ["boolean"],
-    }
-
     def _voters(
         self, queries: Any, cells_per_query: int = 1, k: int | None = None
     ) -> Iterator[Voters]:
@@ -163,11 +141,6 @@ class KNeighborsVote(NeighborVote, KNeighborsSearch):
 
 class RadiusVote(NeighborVote, RadiusNeighborsSearch):
     """The rows within the radius vote, so a query may have no voter."""
-
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        **RadiusNeighborsSearch._parameter_constraints,
-        **NeighborVote._parameter_constraints,
-    }
 
     # No sample_weight: scikit-learn's checks of it expect answers for queries with no neighbor.
     def fit(self, X: Any, y: ArrayLike) -> Self:

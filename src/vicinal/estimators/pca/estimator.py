@@ -16,6 +16,7 @@ from vicinal.base.arrays import Floats
 from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
 from vicinal.estimators.inputs import plain_rows
+from vicinal.estimators.parameters import store_parameters
 from vicinal.learning.pca.centering import block_slices, difference, project, whitened
 from vicinal.learning.pca.solvers import TOLERANCE, Decomposition, decompose
 
@@ -32,17 +33,15 @@ _ARPACK_TOLERANCE = 1e-12
 class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """Keep the axes through the mean that leave the least squared reconstruction error.
 
-    Rows may be of any real type, sparse, or in a memory map, which is read in blocks.
+    A drop-in for `sklearn.decomposition.PCA`, whose documentation describes the parameters and
+    attributes that are not listed here. Rows may be of any real type, sparse, or in a memory map,
+    which is read in blocks.
 
     Parameters
     ----------
-    n_components : int, float or "mle", optional
-        How many axes to keep, or the share of the variance that they must exceed, or Minka's
-        estimate of the dimension. By default, all min(n_samples, n_features).
-    whiten : bool
-        Scale each code to variance 1. A direction with no variance gives 0.
     svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized"}
-        The route to try first. If rounding costs it a variance, the SVD takes over.
+        The route to try first. If rounding costs it a variance, the SVD takes over. The exact
+        routes refuse data that has over 20,000 rows and over 20,000 columns.
     tol : float
         The relative error in each variance at which iteration stops. 0 means 1e-3, or 1e-12 for
         "arpack".
@@ -53,17 +52,20 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     Attributes
     ----------
-    components_ : ndarray of shape (n_components_, n_features_in_)
-        Orthonormal rows, each with its largest loading positive.
-    explained_variance_, explained_variance_ratio_, singular_values_ : ndarray
-        One value a component, descending. They are exactly 0 where rounding could explain them.
-    mean_ : ndarray of shape (n_features_in_,)
-        Like the others it is float64, even for float32 rows.
-    noise_variance_ : float
-        The mean of the min(n_samples_, n_features_in_) - n_components_ variances left out.
     solver_ : {"covariance", "gram", "svd", "randomized"}
-        The route taken. Only the last is approximate.
-    n_components_, n_samples_, n_features_in_ : int
+        The route taken. Only the last is approximate. The first two give each variance to about 11
+        digits in a small job, and in a large one to at least 6, or 4 for float32 rows.
+
+    Notes
+    -----
+    The other differences from scikit-learn:
+
+    - A large offset does not swamp the variance, so the fitted attributes are always float64.
+    - A direction that rounding could explain has a variance of exactly 0, and whitens to 0.
+    - Each component's largest loading is positive. Among loadings within 0.01% of it the first
+      decides, so reordering the rows does not flip a sign.
+    - Near 1e200 or 1e-200, float64 cannot hold the variances. Use `singular_values_`.
+    - Whitening does not change `score` or `get_covariance`.
 
     Examples
     --------
@@ -92,15 +94,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         power_iteration_normalizer: str = "auto",
         random_state: Any = None,
     ) -> None:
-        self.n_components = n_components
-        self.copy = copy
-        self.whiten = whiten
-        self.svd_solver = svd_solver
-        self.tol = tol
-        self.iterated_power = iterated_power
-        self.n_oversamples = n_oversamples
-        self.power_iteration_normalizer = power_iteration_normalizer
-        self.random_state = random_state
+        store_parameters(locals())
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the axes of X. y is ignored."""
@@ -110,9 +104,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         self.n_samples_, self.n_components_ = rows.shape[0], len(found.components)
         self.mean_, self.components_, self.solver_ = found.mean, found.components, found.solver
         self.explained_variance_, self.explained_variance_ratio_ = found.variances, found.shares
-        self._noise_spread = found.rest_spread / np.sqrt(
-            max(1, min(rows.shape) - self.n_components_)
-        )
+        n_left = max(1, min(rows.shape) - self.n_components_)
+        self._noise_spread = found.rest_spread / np.sqrt(n_left)
         self._null_spread = _null_spread(found, rows.dtype)
         with np.errstate(over="ignore", under="ignore"):
             self.singular_values_ = found.spreads * np.sqrt(self.n_samples_ - 1)
@@ -125,7 +118,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
             check_is_fitted(self, "components_")
         rows = self._checked(X, reset=False)
         axes = whitened(self.components_, self._spreads) if self.whiten else self.components_
-        codes = project(rows, self.mean_, axes, _result_type(rows))
+        is_single = rows.dtype == np.float32
+        codes = project(rows, self.mean_, axes, np.float32 if is_single else np.float64)
         if sparse.issparse(rows) or not np.isfinite(codes[:, :1]).all():
             assert_all_finite(rows, input_name="X")
         return codes
@@ -242,7 +236,3 @@ def _null_spread(found: Decomposition, dtype: np.dtype[Any]) -> float:
     rounding = step**0.5 * found.total_spread + step * np.abs(found.mean).sum()
     least = found.spreads.min(initial=np.inf, where=found.spreads > 0) / len(found.mean) ** 0.5
     return float(min(rounding, least) or np.finfo(float).tiny)
-
-
-def _result_type(rows: Any) -> type:
-    return np.float32 if rows.dtype == np.float32 else np.float64
