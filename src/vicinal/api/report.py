@@ -22,14 +22,30 @@ from vicinal.render.text import WIDTH, layout
 
 
 class Report:
-    """Findings about a model, made by `diagnose`.
+    """The findings about a model, made by `diagnose`.
 
-    It prints as a summary, and a notebook shows its page.
+    It prints as a summary, and a notebook shows its page. The findings read the test rows, but none
+    changes the model. They describe the model as it was tested, before any refit or added rows.
+    Where a decision from `costs` or `min_recall` accepts more errors on purpose, `ranking` and
+    `confusion` include it, and the other findings describe the plain vote without it.
 
     Attributes
     ----------
     findings : namespace
-        One record for each finding, under the same names as in `to_dict`.
+        A frozen record for each finding, or None where it does not apply, as in
+        `report.findings.best_error.ceiling`. Each record's docstring describes its fields, and each
+        section of the page gives its method and limits.
+
+        - `ranking`: ROC AUC and other scores, cumulative gains, and calibration.
+        - `rivals`: the errors of guessing, a linear model and gradient boosting.
+        - `best_error`: limits on the error of any model, and the verdict on a goal.
+        - `learning_curve`: the error with fewer rows, and forecasts for more.
+        - `confusion`: each class's error and bound, and the confusion matrix.
+        - `residuals`: how a regression errs.
+        - `review`: label issues, conflicting duplicates and outliers.
+        - `column_weights`: each column's share of the distance.
+        - `neighbor_count`: the error against k, and its bias and variance.
+        - `dimension`: the intrinsic dimension, and the concentration of distances.
     """
 
     def __init__(self, fitted: Fitted, records: Records) -> None:
@@ -37,22 +53,20 @@ class Report:
         self.findings = SimpleNamespace(**{each.key: record for each, record in records.items()})
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the model's own `to_dict`, the `summary` sentences, and each finding by name."""
+        """Return `Model.to_dict`, the `summary` as headings and texts, and each finding by name.
+
+        The result is valid JSON. It holds the targets and line numbers of some rows.
+        """
         points = first_screen(self._records, self._fitted)
         summary = [{"heading": each.heading, "texts": [*each.texts]} for each in points]
         findings = {each.key: as_data(record) for each, record in self._records.items()}
         return fit_json(self._fitted) | {"summary": summary} | findings
 
     def summary(self, width: int = WIDTH, *, test: bool = True) -> str:
-        """Give the page's first screen as text.
+        """Return the page's first screen as text, in lines of at most `width` characters.
 
-        Parameters
-        ----------
-        width : int, default=100
-            The longest line.
-        test : bool, default=True
-            Whether to begin with the test, the guarantees and any decision, which `Model.summary`
-            gives too.
+        `test=False` leaves out the test, the guarantees and any decision, which `Model.summary`
+        gives too.
         """
         lines = [
             ("" if i else point.heading, text)
@@ -62,26 +76,17 @@ class Report:
         return layout(lines, width)
 
     def to_html(self, *, rows: bool = True) -> str:
-        """Give the page, which needs no other file and no network.
+        """Return the page as HTML that is under 2 MB, runs no script and loads nothing.
 
-        Parameters
-        ----------
-        rows : bool, default=True
-            Whether to show sample rows and pictures. Column and class names are always shown.
+        By default it shows sample rows of the data. `rows=False` leaves out those, pictures, plots
+        of single rows, and notes. Column and class names, counts, errors, ranges of predictions,
+        and a highest or lowest target that ten or more rows share are always shown.
         """
         with progress.task("Drawing the report"):
             return render(page_of(self._records, self._fitted, rows))
 
     def save(self, path: PathLike, *, rows: bool = True) -> None:
-        """Write the page.
-
-        Parameters
-        ----------
-        path : path
-            An existing file is replaced only if it is a page that vicinal wrote.
-        rows : bool, default=True
-            As for `to_html`.
-        """
+        """Write `to_html(rows=rows)` to `path`. Only a page that vicinal wrote is ever replaced."""
         path = Path(path).expanduser()
         check_page_destination(path)
         content = self.to_html(rows=rows).encode()
@@ -89,13 +94,12 @@ class Report:
             stream.write(content)
 
     def save_review(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write all the rows to review as CSV.
+        """Write all the rows to review to `path` as CSV. An existing file needs `overwrite=True`.
 
-        Parameters
-        ----------
-        path : path
-        overwrite : bool, default=False
-            Whether to replace an existing file, which may hold someone's corrections.
+        The columns are `kind`, `source`, `part`, `line` or `file`, `target`, `suggestion`, `score`,
+        `odd_column`, `neighbor_lines` or `neighbor_files`, `neighbor_targets`, and then the cells
+        that the model reads. The kinds are "probably wrong", "far target", "conflicting copy",
+        "outlier" and "ambiguous".
         """
         path = Path(path).expanduser()
         blocks = csv_blocks([], review_columns(self.findings.review, self._fitted))
@@ -121,15 +125,17 @@ class Report:
 def diagnose(model: Model, *, goal: float | None = None) -> Report:
     """Find how good a model is, how good any could be, and whether more rows would help.
 
-    The model and its guarantee stay as they are.
+    This trains baselines and smaller models, so it can take as long as the fit. Large data is
+    sampled. The model and its guarantee stay as they are.
 
     Parameters
     ----------
     model : Model
         From `fit` or `load`.
     goal : float, optional
-        The error that you need: a share such as 0.05, or for regression an RMSE. The report says
-        whether it is reached, plausible or unlikely.
+        The error that you need: a share such as 0.05, or for regression an RMSE. It is "reached" if
+        a bound or a test error is that low, "unlikely" below a floor, "plausible" between the floor
+        and the best error or within the test's margin, and otherwise "unknown".
 
     Returns
     -------

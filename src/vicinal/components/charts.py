@@ -1,18 +1,13 @@
 """Principal components as charts: variance, the map, and the axes as loadings or as pictures."""
 
-import re
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.patheffects import withStroke
-from matplotlib.ticker import MaxNLocator, PercentFormatter
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats
+from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.base.wording import counted, percent
 from vicinal.components.measure import Components
 from vicinal.data.columns.infer import read_as
@@ -20,17 +15,23 @@ from vicinal.data.columns.numbers import read_numbers
 from vicinal.data.dataset import CategoryColumn
 from vicinal.data.pictures.files import picture_shape
 from vicinal.data.table import Cells
-from vicinal.render.charts import DIVERGING, INK, MUTED, PALETTE, chart, label, log_scale
+from vicinal.render.charts import (
+    DIVERGING,
+    INK,
+    MUTED,
+    NO_LABEL,
+    PALETTE,
+    as_image,
+    chart,
+    label,
+    scatter_classes,
+    scree_plot,
+)
 
-_MOST_BARS = 40
 _MOST_POINTS = 20_000
 _MOST_CLASSES = 50
-_MARKERS = "os^Dv"
 _LETTER_SIZE = np.array([0.015, 0.03])  # as a share of the map's width and height
-_NO_LABEL = "#c8ccd1"
 _MOST_COLUMNS, _MOST_AXES = 30, 8
-
-
 _PICTURES_ACROSS = 8
 _MOST_PICTURED_AXES = 24
 _REBUILT_COUNTS = (2, 5, 10, 25, 50, 100, 250)
@@ -39,26 +40,12 @@ _PICTURE_INCHES = 0.9
 
 
 def variance_curve(result: Components) -> Figure:
-    shares, running, kept = result.found.shares, result.cumulative_shares, result.kept
-    numbers = np.arange(1, len(shares) + 1)
+    kept, share = result.kept, result.cumulative_shares[result.kept - 1]
     with chart() as figure:
-        axes = figure.subplots()
-        few = len(shares) <= _MOST_BARS
-        axes.plot(numbers, running, marker="o" if few else "", markersize=4, label="Running total")
-        if few:
-            axes.bar(numbers, shares, color=PALETTE[1], width=0.6, label="Each component")
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-            axes.set_xlim(0.5, len(shares) + 0.5)
-        else:
-            axes.plot(numbers, shares, color=PALETTE[1], label="Each component")
-            log_scale(axes)
-        axes.vlines(kept, 0, running[kept - 1], MUTED, ":", label="Last one kept")
-        axes.plot(kept, running[kept - 1], "o", color=INK)
-        axes.set(xlabel="Component", ylabel="Share of the variance", ylim=(0, 1.03))
-        axes.set_title(
-            f"{percent(running[kept - 1])} of the variance in {counted(kept, 'component')}"
-        )
-        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        scree_plot(axes := figure.subplots(), result.found.shares)
+        axes.vlines(kept, 0, share, MUTED, ":", label="Last one kept")
+        axes.plot(kept, share, "o", color=INK)
+        axes.set_title(f"{percent(share)} of the variance in {counted(kept, 'component')}")
         figure.legend(loc="outside lower center", ncols=3)
     return figure
 
@@ -71,23 +58,27 @@ def code_map(result: Components) -> Figure:
     points, order = np.empty((len(rows), 2)), np.argsort(rows)
     for piece in np.array_split(order, len(rows) // 500 + 1):
         points[piece] = result.codes(2, rows[piece])
-    size = float(np.clip(30_000 / len(rows), 3, 24))
+    style: dict[str, Any] = {"s": np.clip(30_000 / len(rows), 3, 24), "lw": 0}
     with chart(7.2, 5.4) as figure:
-        axes, labels = figure.subplots(), result.data.labels
+        axes, labels, (x, y) = figure.subplots(), result.data.labels, points.T
         if labels is None:
-            _dots(axes, points, size, alpha=0.6)
+            axes.scatter(x, y, alpha=0.6, **style)
         elif (values := _color_values(labels)) is not None:
-            _dots(axes, points[np.isnan(values[rows])], size, c=_NO_LABEL)
-            dots = _dots(axes, points, size, c=values[rows])
+            missing = np.isnan(values[rows])
+            axes.scatter(x[missing], y[missing], c=NO_LABEL, **style)
+            dots = axes.scatter(x, y, c=values[rows], **style)
             figure.colorbar(dots, label=label(labels.name), shrink=0.7, aspect=30)
         else:
-            _scatter_classes(axes, points, size, labels.take(rows))
+            column, codes = read_as(labels.take(rows), "category", [])
+            assert isinstance(column, CategoryColumn)
+            names = [column.levels[code] for code in codes]
+            shown = scatter_classes(axes, points, names, labels.name, _MOST_CLASSES, **style)
+            if len(shown) > len(PALETTE):
+                _name_classes(axes, points, np.array(names, object), shown)
         first, second = (f"PC{i + 1} ({percent(result.found.shares[i])})" for i in range(2))
         noun = "picture" if picture_shape(result.data.row_shape) else "row"
-        shown = counted(len(rows), noun)
-        if len(rows) < len(all_rows):
-            shown = f"{len(rows):,} random {noun}s of {len(all_rows):,}"
-        axes.set(xlabel=first, ylabel=second, title=f"The first two components of {shown}")
+        which = f"{len(rows):,} of " * (len(rows) < len(all_rows)) + counted(len(all_rows), noun)
+        axes.set(xlabel=first, ylabel=second, title=f"The first two components of {which}")
     return figure
 
 
@@ -108,7 +99,7 @@ def loadings_chart(result: Components) -> Figure:
         axes.tick_params(length=0, labeltop=True, labelbottom=False)
         axes.spines[:].set_visible(False)
         axes.grid(False)
-        part = f" of the {len(shown)} weightiest columns" if len(shown) < len(loadings) else ""
+        part = f" of the {len(shown)} most important columns" if len(shown) < len(loadings) else ""
         figure.suptitle(f"Loadings{part}")
     return figure
 
@@ -154,10 +145,6 @@ def reconstructions(result: Components) -> Figure:
     return figure
 
 
-def _dots(axes: Axes, points: Floats, size: float, **style: Any) -> PathCollection:
-    return axes.scatter(points[:, 0], points[:, 1], size, linewidths=0, **style)
-
-
 def _color_values(labels: Cells) -> Floats | None:
     """Return the labels as numbers for a color scale, or None if they look like classes."""
     numbers = read_numbers(labels)
@@ -172,53 +159,14 @@ def _color_values(labels: Cells) -> Floats | None:
     return values
 
 
-def _scatter_classes(axes: Axes, points: Floats, size: float, labels: Cells) -> None:
-    column, codes = read_as(labels, "category", [])
-    assert isinstance(column, CategoryColumn)
-    levels = column.levels
-    by_size = np.argsort(-np.bincount(codes, minlength=len(levels)), kind="stable")
-    common = [code for code in by_size.tolist() if levels[code]][:_MOST_CLASSES]
-    common.sort(key=lambda code: re.sub(r"\d+", lambda n: n[0].zfill(20), levels[code].casefold()))
-    ranks = np.full(len(levels), -1)
-    ranks[common] = range(len(common))
-    ranks = ranks[codes]
-    _dots(axes, points[ranks < 0], size, c=_NO_LABEL)
-    shapes, colors = np.divmod(ranks, len(PALETTE))
-    for shape, marker in enumerate(_MARKERS):
-        dots = shapes == shape
-        tints = np.array(PALETTE)[colors[dots]]
-        _dots(axes, points[dots], size, c=tints, marker=marker, alpha=0.8)
-    keys = [
-        (label(levels[code], 20), PALETTE[i % len(PALETTE)], _MARKERS[i // len(PALETTE)])
-        for i, code in enumerate(common)
-    ]
-    if len(common) > len(PALETTE):
-        _name_classes(axes, points, ranks, [levels[code] for code in common])
-    if (ranks < 0).any():
-        has_more = len(levels) > len(common) + ("" in levels)
-        keys.append(("(others)" if has_more else "(none)", _NO_LABEL, "o"))
-    axes.figure.legend(
-        [Line2D([], [], color=color, marker=marker, linestyle="") for _, color, marker in keys],
-        [name for name, _, _ in keys],
-        title=label(labels.name, 20),
-        loc="outside right center",
-        ncols=1 + (len(keys) > 26),
-        fontsize=8.5,
-        labelspacing=0.3,
-        handletextpad=0.1,
-        columnspacing=0.5,
-    )
-
-
-def _name_classes(axes: Axes, points: Floats, ranks: NDArray[np.intp], names: list[str]) -> None:
+def _name_classes(axes: Axes, points: Floats, labels: Array, classes: list[str]) -> None:
     """Where colors repeat, write each class at its median, if no other name is in the way."""
     outline = [withStroke(linewidth=2.5, foreground="white")]
     letter = np.ptp(points, 0) * _LETTER_SIZE
     written: list[tuple[Floats, Floats]] = []
-    for rank, name in enumerate(label(name, 12) for name in names):
-        if not (ranks == rank).any():
-            continue
-        middle, extent = np.median(points[ranks == rank], axis=0), letter * [len(name) + 1, 1] / 2
+    for each in classes:
+        name, middle = label(each, 12), np.median(points[labels == each], axis=0)
+        extent = letter * [len(name) + 1, 1] / 2
         if all((abs(middle - other) > extent + its_extent).any() for other, its_extent in written):
             axes.annotate(
                 name, tuple(middle), ha="center", va="center", size=8, path_effects=outline
@@ -226,7 +174,7 @@ def _name_classes(axes: Axes, points: Floats, ranks: NDArray[np.intp], names: li
             written.append((middle, extent))
 
 
-def _example_rows(result: Components) -> NDArray[np.intp]:
+def _example_rows(result: Components) -> Integers:
     return np.sort(np.random.default_rng(0).permutation(result.rows)[:_PICTURES_ACROSS])
 
 
@@ -241,12 +189,6 @@ def _aspect(result: Components) -> float:
     return float(np.clip(height / width, 0.5, 2))
 
 
-def _draw_picture(
-    axes: Axes, result: Components, row: NDArray[Any], limits: tuple[float, float]
-) -> None:
-    black, white = limits
-    picture = ((row - black) / (white - black or 1)).clip(0, 1).reshape(result.data.row_shape)
-    if picture.ndim == 3 and picture.shape[2] not in (1, 3):
-        picture = np.moveaxis(picture, 0, 2)
-    axes.imshow(picture, cmap="gray", vmin=0, vmax=1)
+def _draw_picture(axes: Axes, result: Components, row: Array, limits: tuple[float, float]) -> None:
+    axes.imshow(as_image(row, result.data.row_shape, *limits), cmap="gray", vmin=0, vmax=1)
     axes.set_axis_off()

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats
+from vicinal.base.arrays import Floats, Integers
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted
 from vicinal.components.read import Measurements
@@ -31,7 +30,7 @@ class Components:
     standardized: bool
 
     @property
-    def rows(self) -> NDArray[np.intp]:
+    def rows(self) -> Integers:
         """The numbers of the rows that were decomposed."""
         usable = self.data.usable
         return np.arange(len(self.data.values)) if usable is None else np.flatnonzero(usable)
@@ -80,6 +79,5 @@ def find_components(
     if len(found.spreads) < 2:
         found = decompose(rows, 2, standardize=standardize)
     kept = count_for(wanted or USUAL_SHARE, found.shares, 1.0)
-    return Components(
-        data, found, kept if wanted else max(2, min(kept, MOST_BY_DEFAULT)), standardize
-    )
+    kept = kept if wanted else max(2, min(kept, MOST_BY_DEFAULT))
+    return Components(data, found, kept, standardize)

@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array, Mask
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, option
 from vicinal.data.assembly import choose_columns, reasons, side_by_side
@@ -35,7 +34,7 @@ class Measurements:
     codes: a table's other columns, or the pictures' files and labels.
     """
 
-    values: NDArray[Any]
+    values: Array
     origin: Origin
     labels: Cells | None
     row_shape: tuple[int, ...] = ()
@@ -43,7 +42,7 @@ class Measurements:
     is_table: bool = False
     beside: tuple[Cells, ...] = ()
     left_out: dict[str, str] = field(default_factory=dict)
-    usable: NDArray[np.bool_] | None = None
+    usable: Mask | None = None
     filled_cells: int = 0
     notes: tuple[str, ...] = ()
 
@@ -153,7 +152,7 @@ def _impute_missing(data: Measurements) -> Measurements:
         sums = data.values.sum(axis=0, where=~missing, dtype=np.float64)
     means = sums / np.maximum(1, len(missing) - missing.sum(axis=0))
     values = np.where(missing, means.astype(data.values.dtype), data.values)
-    usable = ~missing.all(axis=1)
+    usable = np.asarray(~missing.all(axis=1))
     if not usable.all():
         notes.append(
             f"Left out {counted(np.count_nonzero(~usable), 'row')} with no numbers, whose codes "

@@ -3,7 +3,6 @@
 import io
 import os
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +22,6 @@ from vicinal.learning.pca.solvers import TOLERANCE
 from vicinal.render.charts import png_bytes
 from vicinal.render.export import CsvColumn, csv_blocks
 from vicinal.render.text import Line, name_list
-
-FileWriter = Callable[[Components], Iterator[bytes]]
 
 _LISTED_AXES = 3
 _LISTED_COLUMNS = 4
@@ -57,18 +54,18 @@ def summary_lines(result: Components) -> Iterator[Line]:
         names = [name for name, why in data.left_out.items() if why == reason]
         yield "Left out", f"{name_list(names)} ({reason})"
     if result.standardized:
-        cure = f"{option('standardize', False)} suits columns that share a unit."
+        cure = f"{option('standardize', False)} turns that off, for columns that share a unit."
         yield "Scale", f"Each column was divided by its standard deviation. {cure}"
     elif not picture_shape(data.row_shape):
         cure = f"{option('standardize', True)} suits columns of different units."
-        yield "Scale", f"The values are as given. {cure}"
+        yield "Scale", f"The values were not rescaled. {cure}"
     share = percent(result.cumulative_shares[kept - 1])
     most = min(len(result.rows), data.values.shape[1])
     yield "Kept", f"{counted(kept, 'component')} of {most:,}, with {share} of the variance."
     for i in range(min(kept, _LISTED_AXES)):
         yield f"PC{i + 1}", percent(result.found.shares[i]) + _leading_columns(result, i)
     if result.found.solver == "randomized":
-        yield "Accuracy", f"Found by iteration, to within {TOLERANCE:.1%} of each variance."
+        yield "Accuracy", f"The randomized solver found each variance to within {TOLERANCE:.1%}."
     if data.labels:
         yield "Map", f"Colored by {data.labels.name!r}."
     elif "category" in data.left_out.values():
@@ -103,25 +100,21 @@ def check_folder(folder: Path, data: Path, overwrite: bool) -> None:
 def write_results(result: Components, folder: Path) -> list[Path]:
     """Write the codes, the tables and the charts, and return their paths."""
     folder.mkdir(exist_ok=True)
-    files = _contents(result)
-    with task("Writing the results", len(files)) as advance:
-        for name, content in files.items():
-            with replacing(folder / name) as stream:
-                stream.writelines(content(result))
-            advance(1)
-    return [folder / name for name in files]
-
-
-def _contents(result: Components) -> dict[str, FileWriter]:
-    """Tables and folders get codes as CSV. An array, which can be far larger, gets an array."""
     data = result.data
+    # An array can be far larger than a table or a folder, so its codes are an array too.
     names = ["codes.csv" if data.is_table or data.beside else "codes.npy"]
     names += ["variance.csv", "variance.png", "map.png"]
     if picture_shape(data.row_shape):
         names += ["loadings.npz", "mean.png", "components.png", "reconstructions.png"]
     else:
         names += ["loadings.csv" if data.names else "loadings.npz", "loadings.png"]
-    return {name: FILES[name] for name in names}
+    with task("Writing the results", len(names)) as advance:
+        for name in names:
+            with replacing(folder / name) as stream:
+                made = FILES[name](result)
+                stream.writelines([png_bytes(made)] if isinstance(made, Figure) else made)
+            advance(1)
+    return [folder / name for name in names]
 
 
 def _size(result: Components) -> str:
@@ -180,26 +173,21 @@ def _loadings_csv(result: Components) -> Iterator[bytes]:
 
 def _loadings_npz(result: Components) -> Iterator[bytes]:
     found, stream = result.found, io.BytesIO()
-    np.savez(
-        stream, mean=found.mean, scale=found.scales, components=found.components[: result.kept]
-    )
+    axes = found.components[: result.kept]
+    np.savez(stream, mean=found.mean, scale=found.scales, components=axes)
     yield stream.getvalue()
 
 
-def _drawn(draw: Callable[[Components], Figure], result: Components) -> Iterator[bytes]:
-    yield png_bytes(draw(result))
-
-
-FILES: dict[str, FileWriter] = {
+FILES: dict[str, Callable[[Components], Iterator[bytes] | Figure]] = {
     "codes.csv": _codes_csv,
     "codes.npy": _codes_npy,
     "variance.csv": _variance_csv,
     "loadings.csv": _loadings_csv,
     "loadings.npz": _loadings_npz,
-    "variance.png": partial(_drawn, charts.variance_curve),
-    "map.png": partial(_drawn, charts.code_map),
-    "loadings.png": partial(_drawn, charts.loadings_chart),
-    "mean.png": partial(_drawn, charts.mean_picture),
-    "components.png": partial(_drawn, charts.component_pictures),
-    "reconstructions.png": partial(_drawn, charts.reconstructions),
+    "variance.png": charts.variance_curve,
+    "map.png": charts.code_map,
+    "loadings.png": charts.loadings_chart,
+    "mean.png": charts.mean_picture,
+    "components.png": charts.component_pictures,
+    "reconstructions.png": charts.reconstructions,
 }

@@ -53,13 +53,13 @@ class NeighborGraph(NamedTuple):
 class ReportContext:
     """What a finding is measured from. Each part is computed on first use.
 
-    `goal` is the error that the user hopes for. `is_overruled` says that `fitted` is the plain vote
-    of a model with a decision. Nothing here changes the model.
+    `goal` is the error that the user hopes for. `omits_decision` says that `fitted` is the plain
+    vote of a model with a decision. Nothing here changes the model.
     """
 
     fitted: Fitted
     goal: float | None = None
-    is_overruled: bool = False
+    omits_decision: bool = False
     _records: dict[object, Any] = field(default_factory=dict, init=False)
 
     def record(self, measure: Callable[["ReportContext"], T]) -> T:
@@ -72,7 +72,7 @@ class ReportContext:
     def undecided(self) -> "ReportContext":
         """The same for the vote's own answers, which aim at the least error as other models do."""
         vote = self.fitted.undecided
-        return self if vote is self.fitted else ReportContext(vote, self.goal, is_overruled=True)
+        return self if vote is self.fitted else ReportContext(vote, self.goal, omits_decision=True)
 
     def rng(self) -> np.random.Generator:
         """A fresh generator, so that a finding does not depend on those before it."""

@@ -6,7 +6,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from vicinal.findings.context import ReportContext
 from vicinal.model.fitted import Fitted
-from vicinal.render.page.content import Block, Section, Statement
+from vicinal.render.page.content import Block, Method, Section, Statement
 from vicinal.render.text import Line, capital
 
 Record = TypeVar("Record")
@@ -26,12 +26,14 @@ class Finding(Generic[Record]):
     """Gives a dataclass, or None where the finding does not apply."""
     blocks: Callable[[Record, Fitted, bool], Iterable[Block]]
     """Its section. The flag says whether single rows may be shown."""
+    method: str = ""
+    """Paragraphs on its method and limits, folded at the end of its section. One that begins "For
+    regression" or "For classification" is shown for that task only."""
     summary: Callable[[Record, Fitted], Iterable[Line]] | None = None
     """Its lines on the first screen."""
     advice: Callable[[Record, Fitted], Iterable[str]] | None = None
-    """What to do next. The first screen has room for only a few steps of all findings."""
+    """What to do next. The first screen has room for a few steps, by descending `urgency`."""
     urgency: int = 0
-    """The advice with the highest comes first."""
     subject: Literal["answers", "vote", "data"] = "data"
     """A decision errs more often on purpose, so only findings on the "answers" get the model with
     it. The others get the plain vote, and those on the "vote" say so."""
@@ -50,7 +52,10 @@ class Finding(Generic[Record]):
         title = capital(self.title.format(unit=fitted.evaluation.guarantee.unit))
         note = [Statement(_PLAIN_VOTE)] * self.omits_decision(fitted)
         blocks = self.blocks(record, self.model(fitted), with_rows)
-        return Section(self.key, title, [*note, *blocks])
+        other_task = "For regression" if fitted.schema.target.classes else "For classification"
+        paragraphs = [" ".join(each.split()) for each in self.method.split("\n\n")]
+        method = Method([each for each in paragraphs if not each.startswith(other_task)])
+        return Section(self.key, title, [*note, *blocks, *[method] * bool(self.method)])
 
 
 Records = dict[Finding[Any], Any]

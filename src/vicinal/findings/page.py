@@ -6,11 +6,11 @@ from pathlib import PurePath
 
 from vicinal.base.wording import counted, exact_percent, percent
 from vicinal.data.dataset import UNNAMED_DATA
-from vicinal.findings.best_error.show import floor_text
 from vicinal.findings.confusion import show as confusion
 from vicinal.findings.confusion.measure import ClassErrors, Confusion
 from vicinal.findings.finding import Records
-from vicinal.findings.ranking.measure import is_a_search, sought_class
+from vicinal.findings.ranking.measure import seeks_one_class, sought_class
+from vicinal.findings.wording import floor_text, scope, unit_of, with_confidence
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import (
     Evaluation,
@@ -23,10 +23,9 @@ from vicinal.model.guarantee.records import (
 from vicinal.render.page import Figure, KeyPoint, Page
 from vicinal.render.page.content import Method, Section, TableBlock
 from vicinal.render.summary import decision_sentence, setup_lines, target_name
-from vicinal.render.text import quoted
+from vicinal.render.text import METRICS, quoted
 
 _MOST_STEPS = 3
-_MEASURES = {"error_rate": "wrong", "balanced_error_rate": "balanced error", "rmse": "RMSE"}
 _AT_LEAST, _AT_MOST = "\N{GREATER-THAN OR EQUAL TO}", "\N{LESS-THAN OR EQUAL TO}"
 _PLAIN_VOTE = KeyPoint(
     "Plain vote",
@@ -36,24 +35,20 @@ _PROTOCOL = (
     "The test rows were set aside first. The distance, the number of neighbors and their weights "
     "were learned from the other rows. The model was then frozen and tested once, and nothing on "
     "this page changed it.",
-    "Each guarantee holds singly. Changing the data or the options because of what the test rows "
-    "show, and testing on them again, voids it: certify such a model on new rows.",
+    "Each guarantee has its own confidence, with no correction for the others. Changing the data "
+    "or the options because of what the test rows show, and testing on them again, voids it: "
+    "certify such a model on new rows.",
 )
 
 
 def page_of(records: Records, fitted: Fitted, with_rows: bool) -> Page:
-    sections = [
-        finding.section(record, fitted, with_rows)
-        for finding, record in records.items()
-        if record is not None
-    ]
+    found = [(finding, record) for finding, record in records.items() if record is not None]
+    sections = [finding.section(record, fitted, with_rows) for finding, record in found]
     source, evaluation, schema = fitted.provenance.source, fitted.evaluation, fitted.schema
     data = "" if source == UNNAMED_DATA else f" of {_name(source)}"
     subject = target_name(schema)
     if not schema.has_header and schema.target.name not in schema.names:
-        subject = (
-            f"each {evaluation.guarantee.unit}'s {'class' if schema.target.classes else 'value'}"
-        )
+        subject = f"each {unit_of(fitted)}'s {'class' if schema.target.classes else 'value'}"
     sought = _sought(records, fitted)
     return Page(
         f"Predicting {subject}",
@@ -87,39 +82,31 @@ def _figures(evaluation: Evaluation) -> list[Figure]:
         return []
     # Where repeats flatter the test, the larger error is the one to quote.
     score = max(filter(None, (evaluation.all_rows, evaluation.fresh_rows)), key=lambda s: s.error)
-    kind = "test" if score is evaluation.all_rows else "unrepeated test"
-    on = f"{_MEASURES[metric]} on {counted(score.rows, f'{kind} {guarantee.unit}')}"
-    shown = [Figure(describe_error(metric, score.error), on, "Estimate")]
+    name, is_all = METRICS[metric], score is evaluation.all_rows
+    on = f"on {counted(score.rows, f'test {guarantee.unit}')}{' without duplicates' * (not is_all)}"
+    shown = [Figure(describe_error(metric, score.error), f"{name} {on}", "Estimate")]
     if guarantee.bound is not None and not guarantee.warnings:
-        bound, what = describe_error(metric, guarantee.bound, upward=True), _MEASURES[metric]
+        bound, what = describe_error(metric, guarantee.bound, upward=True), name
         if guarantee.coverage is not None:
-            what = f"off in {exact_percent(guarantee.coverage)} of predictions"
+            what = f"absolute error in {exact_percent(guarantee.coverage)} of predictions"
         shown.append(_guaranteed(f"{_AT_MOST} {bound}", what, guarantee))
-    if evaluation.naive_error is not None and evaluation.naive_error < evaluation.guess_error:
-        caption = f"{_MEASURES[metric]} if one repeats {evaluation.naive_season}"
-        return [*shown, Figure(describe_error(metric, evaluation.naive_error), caption, "Estimate")]
-    guess = describe_error(metric, evaluation.guess_error)
-    usual = "the mean" if metric == "rmse" else "the commonest class"
-    caption = f"{_MEASURES[metric]} if one always guesses {usual}"
-    caption += f", on all test {guarantee.unit}s" * (score is not evaluation.all_rows)
-    return [*shown, Figure(guess, caption, "Estimate")]
+    usual = "the mean" if metric == "rmse" else "the most common class"
+    error, how = evaluation.guess_error, f"always guessing {usual}"
+    if evaluation.naive_error is not None and evaluation.naive_error < error:
+        error, how = evaluation.naive_error, f"repeating {evaluation.naive_season}"
+    how += f", on all test {guarantee.unit}s" * (not is_all)
+    return [*shown, Figure(describe_error(metric, error), f"{name} of {how}", "Estimate")]
 
 
 def _guaranteed(value: str, what: str, guarantee: Guarantee) -> Figure:
-    scope = {
-        "new_rows": f"for new {guarantee.unit}s",
-        "new_groups": "for a new group, on average",
-        "test_period": "for the test period only",
-    }[guarantee.scope]
-    confidence = exact_percent(guarantee.confidence)
-    scope += ", as the model was tested" * (guarantee.covers != "saved_model")
-    return Figure(value, f"{what} {scope}, with {confidence} confidence", "Guarantee")
+    where = scope(guarantee) + ", as the model was tested" * (guarantee.covers != "saved_model")
+    return Figure(value, f"{what} {where}, {with_confidence(guarantee)}", "Guarantee")
 
 
 def _sought(records: Records, fitted: Fitted) -> ClassErrors | None:
     """The class to lead with, where the error would hide how much of it is missed."""
     record: Confusion | None = records.get(confusion.FINDING)
-    if record is None or record.withheld or not is_a_search(fitted):
+    if record is None or record.withheld or not seeks_one_class(fitted):
         return None
     sought = record.classes[sought_class(fitted)]
     return sought if 0 < sought.rows < record.rows else None
@@ -129,22 +116,17 @@ def _class_figures(evaluation: Evaluation, sought: ClassErrors) -> list[Figure]:
     """What is found of one class, and at the price of how many false alarms."""
     guarantee, label, hits = evaluation.guarantee, quoted(sought.label), sought.rows - sought.missed
     unit, alarms, others = guarantee.unit, sought.answered - hits, evaluation.rows - sought.rows
-    of = f"of {label} found: {hits:,} of {counted(sought.rows, f'test {unit}')}"
-    found = Figure(percent(hits / sought.rows), f"{of}, with {sought.missed:,} missed", "Estimate")
+    what, rate = f"recall of {label}", "false alarm rate"
+    tested = f"{hits:,} of {counted(sought.rows, f'test {unit}')} found"
+    found = Figure(percent(hits / sought.rows), f"{what}: {tested}", "Estimate")
     if (recall := evaluation.recall) and not guarantee.warnings:
-        most = percent(recall.false_alarm_bound, upward=True)
-        return [
-            _guaranteed(
-                f"{_AT_LEAST} {exact_percent(recall.least)}", f"recall of {label}", guarantee
-            ),
-            _guaranteed(f"{_AT_MOST} {most}", "false alarms among the others,", guarantee),
-            found,
-        ]
-    flagged = f"of the others falsely flagged: {alarms:,} of {counted(others, f'test {unit}')}"
-    shown = [found, Figure(percent(alarms / others), flagged, "Estimate")]
+        least, most = exact_percent(recall.least), percent(recall.false_alarm_bound, upward=True)
+        promise = _guaranteed(f"{_AT_LEAST} {least}", what, guarantee)
+        return [promise, _guaranteed(f"{_AT_MOST} {most}", rate, guarantee), found]
+    flagged = f"{alarms:,} of {counted(others, f'other test {unit}')} flagged"
+    shown = [found, Figure(percent(alarms / others), f"{rate}: {flagged}", "Estimate")]
     if sought.bound is not None and sought.bound < 1:
-        least = floor_text(1 - sought.bound)
-        shown.append(_guaranteed(f"{_AT_LEAST} {least}", f"recall of {label}", guarantee))
+        shown.append(_guaranteed(f"{_AT_LEAST} {floor_text(1 - sought.bound)}", what, guarantee))
     return shown
 
 
@@ -156,7 +138,7 @@ def _found(evaluation: Evaluation, sought: ClassErrors) -> Iterator[KeyPoint]:
         f"{sought.missed:,}, with {counted(alarms, 'false alarm')}."
     )
     if sought.answered:
-        said += f" An estimated {percent(hits / sought.answered)} of its alarms are right."
+        said += f" Its estimated precision is {percent(hits / sought.answered)}."
     yield KeyPoint("Found", [said], confusion.FINDING.key)
     if promise := recall_sentence(evaluation):
         yield KeyPoint("Recall", [promise])
@@ -167,14 +149,13 @@ def _test_points(fitted: Fitted, sought: ClassErrors | None) -> list[KeyPoint]:
     evaluation, guarantee = fitted.evaluation, fitted.evaluation.guarantee
     caveats = [each for each in guarantee.caveats if each not in guarantee.warnings]
     said = dict(result_lines(evaluation))["Estimate"]
+    see = " See the warning." * bool(guarantee.warnings)
     return [
         *(KeyPoint("Warning", [warning]) for warning in guarantee.warnings),
         *(_found(evaluation, sought) if sought else ()),
         *(KeyPoint("Decision", [rule]) for rule in [decision_sentence(fitted)] if rule),
         KeyPoint("Error", [said if evaluation.reused else f"{said} These are estimates."], "model"),
-        KeyPoint(
-            "Guarantee", [guarantee.sentence + " See the warning." * bool(guarantee.warnings)]
-        ),
+        KeyPoint("Guarantee", [guarantee.sentence + see]),
         *(KeyPoint("Known", [known]) for known in [known_error(evaluation)] if known),
         *(KeyPoint("Caveat", [caveat]) for caveat in caveats),
     ]
@@ -183,7 +164,7 @@ def _test_points(fitted: Fitted, sought: ClassErrors | None) -> list[KeyPoint]:
 def _next_steps(records: Records, fitted: Fitted) -> list[str]:
     guarantee = fitted.evaluation.guarantee
     if guarantee.warnings:
-        return ["Settle the warning and fit again. Until then, these findings may mislead."]
+        return ["Resolve the warning and fit again. Until then, these findings may mislead."]
     unit = "group" if guarantee.by_group else guarantee.unit
     steps = [f"Collect more {unit}s: the test is too small for a guarantee."]
     steps *= guarantee.bound is None

@@ -10,26 +10,31 @@ import io
 import math
 import threading
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 
+import numpy as np
 from matplotlib import color_sequences, style
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, get_font_names
+from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
 from matplotlib.textpath import text_to_path
-from matplotlib.ticker import LogFormatter, PercentFormatter
+from matplotlib.ticker import LogFormatter, MaxNLocator, PercentFormatter
 
+from vicinal.base.arrays import Array, Floats
 from vicinal.base.wording import shortened
-from vicinal.render.text import METRICS, capital
+from vicinal.data.spelling import natural_key
+from vicinal.render.text import METRICS, capital, short_names
 
 # Petroff's ten colors, which stay distinct under the common kinds of color blindness.
 PALETTE = tuple(to_hex(color) for color in color_sequences["petroff10"])
-INK, MUTED, FAINT = "#24292f", "#6e7781", "#e4e7eb"
+INK, MUTED, FAINT, NO_LABEL = "#24292f", "#6e7781", "#e4e7eb", "#c8ccd1"
 SEQUENTIAL, DIVERGING = "viridis", "RdBu_r"
 
 _WIDER_FONTS = {"Noto Sans CJK JP", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS"}
@@ -61,8 +66,12 @@ _STYLE: dict[str, Any] = {
 }
 # matplotlib reads its settings from one global table, so only one thread may style at a time.
 _STYLE_LOCK = threading.RLock()
-WIDTH, HEIGHT = 5.0, 3.2
+WIDTH, HEIGHT = 5.0, 3.3
+_MOST_BARS = 40
+_MARKERS = "os^Dv"
 _PLAIN_POWERS = range(-4, 9)  # of ten, which an axis writes without an exponent
+
+P = ParamSpec("P")
 
 
 class Chart(Figure):
@@ -81,6 +90,20 @@ def chart(width: float = 6.4, height: float = 4.0) -> Iterator[Chart]:
     """Give a figure of that many inches. Draw on it inside the context, and save it at any time."""
     with _house_style():
         yield Chart((width, height), layout="constrained")
+
+
+def report_chart(draw: Callable[Concatenate[Axes, P], None]) -> Callable[P, Chart]:
+    """Turn a function that draws on axes into one that gives a small chart with its legend."""
+
+    def drawn(*arguments: P.args, **options: P.kwargs) -> Chart:
+        with chart(WIDTH, HEIGHT) as figure:
+            draw(axes := figure.subplots(), *arguments, **options)
+            if count := len(axes.get_legend_handles_labels()[1]):
+                columns = 2 if count > 3 else 3
+                figure.legend(loc="outside lower center", ncols=columns, columnspacing=1.2)
+        return figure
+
+    return drawn
 
 
 def label(text: object, longest: int = 32) -> str:
@@ -144,10 +167,44 @@ def _house_style() -> Iterator[None]:
         yield
 
 
-def dots(axes: Axes, x: Any, y: Any, count: int, **style: Any) -> None:
-    """Draw some of `count` dots as one light image: without smoothed edges it compresses well."""
-    size = 5 if count > 300 else 14
-    axes.scatter(x, y, size, linewidths=0, antialiased=False, rasterized=True, **style)
+def light_dots(count: int) -> dict[str, Any]:
+    """Options of `scatter` that give one image, which without smoothed edges compresses well."""
+    return {"s": 5 if count > 300 else 14, "lw": 0, "antialiased": False, "rasterized": True}
+
+
+def scatter_classes(
+    axes: Axes, points: Floats, labels: Sequence[str], title: str, most: int, **style: Any
+) -> list[str]:
+    """Color the points of the `most` common classes, and return those. "" stands for no class."""
+    counts = Counter(filter(None, labels))
+    common = [name for name, _ in counts.most_common(most)]
+    common.sort(key=lambda name: natural_key(shortened(name)))
+    places = {name: place for place, name in enumerate(common)}
+    ranks = np.array([places.get(each, -1) for each in labels])
+    x, y = points.T
+    keys = [
+        (name, PALETTE[i % len(PALETTE)], _MARKERS[i // len(PALETTE)])
+        for i, name in enumerate(short_names(common, 18))
+    ]
+    if (ranks < 0).any():
+        axes.scatter(x[ranks < 0], y[ranks < 0], c=NO_LABEL, **style)
+        keys.append(("(others)" if len(counts) > most else "(none)", NO_LABEL, "o"))
+    shapes, tints = ranks // len(PALETTE), np.take(PALETTE, ranks, mode="wrap")
+    for shape in np.unique(shapes[ranks >= 0]):
+        own = shapes == shape
+        axes.scatter(x[own], y[own], c=tints[own], marker=_MARKERS[shape], **style)
+    axes.figure.legend(
+        [Line2D([], [], color=color, marker=marker, linestyle="") for _, color, marker in keys],
+        [name for name, _, _ in keys],
+        title=label(title, 18),
+        loc="outside right center",
+        ncols=1 + (len(keys) > 26),
+        fontsize=8.5,
+        labelspacing=0.3,
+        handletextpad=0.1,
+        columnspacing=0.5,
+    )
+    return common
 
 
 def ranked_bars(
@@ -177,6 +234,30 @@ def ranked_bars(
     return figure
 
 
+def scree_plot(axes: Axes, shares: Floats) -> None:
+    """Draw each principal component's share of the variance, and their cumulative share."""
+    numbers, few = np.arange(1, len(shares) + 1), len(shares) <= _MOST_BARS
+    axes.plot(numbers, shares.cumsum(), marker="o" * few, markersize=4, label="Cumulative")
+    if few:
+        axes.bar(numbers, shares, 0.6, color=PALETTE[1], label="Each component")
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
+        axes.set_xlim(0.5, len(shares) + 0.5)
+    else:
+        axes.plot(numbers, shares, color=PALETTE[1], label="Each component")
+        log_scale(axes)
+    axes.set(xlabel="Principal component", ylabel="Explained variance", ylim=(0, 1.03))
+    axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def as_image(row: Array, shape: tuple[int, ...], black: float, white: float) -> Floats:
+    """A flat row as gray or RGB values from 0 to 1, with any channels last."""
+    image = np.nan_to_num((row.astype(np.float64) - black) / (white - black or 1))
+    image = image.clip(0, 1).reshape(shape)
+    if image.ndim == 3 and image.shape[2] not in (1, 3):
+        image = np.moveaxis(image, 0, 2)
+    return image[..., 0] if image.shape[2:] == (1,) else image
+
+
 def error_axis(axes: Axes, metric: str, largest: float, along: str = "y") -> float:
     """Run an axis from 0 to past `largest`, and give the unit by which to divide errors."""
     name, power = capital(METRICS[metric]), 0
@@ -186,7 +267,7 @@ def error_axis(axes: Axes, metric: str, largest: float, along: str = "y") -> flo
         power *= power not in _PLAIN_POWERS
         axis.set_major_formatter("{x:,.10g}")
     else:
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     unit = 10.0**power
     axis.set_label_text(f"{name} / 1e{power}" if power else name)
     axes.set(**{f"{along}lim": (0, largest / unit * 1.08 or 0.01)})

@@ -18,6 +18,18 @@ BaselineName = Literal["guess", "linear", "quadratic", "boosting"]
 Comparison = Literal["better", "worse", "unclear"]
 Untested = Literal["reused", "time_order", "dependent", "too_few_rows"]
 
+METHOD = """
+Each baseline learns from the training rows and predicts the same test rows. Guessing predicts the
+most common class or the mean. The linear model is scikit-learn's logistic or ridge regression on
+z-scores and one-hot categories, and boosting is its histogram gradient boosting. Text enters as
+TF-IDF, and pixels or embeddings as principal components. Held-out training rows choose the penalty
+and the number of trees, and more tuning could improve both models.
+
+A verdict needs a paired test on one row of each group: McNemar's exact test for the error rate, and
+otherwise a normal approximation. The p-values have a Bonferroni correction, and a verdict must hold
+both with and without duplicates. No clear difference does not show that two models are equal.
+"""
+
 _TRAINED: tuple[BaselineKind, ...] = ("linear", "boosting")
 _MOST_ROWS = 300_000
 _FLATTERED = 1.05
@@ -25,45 +37,42 @@ _FLATTERED = 1.05
 
 @dataclass(frozen=True)
 class Baseline:
-    """Another model, trained on the training rows and scored on the test rows."""
+    """Another model, trained on `training_rows` of the model's rows, or `skipped`.
+
+    `error` is estimated on all test rows and, where some are duplicates, `fresh_error` on the
+    others. For classes, `bound` is a guarantee for this baseline alone, so the least of several is
+    no bound. `half_risk_bound` holds together with the model's bound at half the risk. `verdict`
+    compares the baseline with the model, and its `p_value` has the Bonferroni correction.
+    """
 
     name: BaselineName
     training_rows: int
-    """How many rows it was given. They are a sample if the model had more."""
     error: float | None = None
-    """On all test rows, by the model's metric. An estimate. None if it was skipped."""
     fresh_error: float | None = None
-    """On the distinct test rows with no duplicate in training, where some rows repeat."""
     bound: float | None = None
-    """For classes, a bound that holds for this baseline singly. The least of several is no
-    bound."""
     verdict: Comparison | None = None
-    """How it compares with the model, by a paired test. None where there was no test."""
     p_value: float | None = None
-    """That test's, already multiplied by the number of comparisons."""
     skipped: Literal["too_many_classes"] | None = None
     half_risk_bound: float | None = None
-    """The bound at half the risk, which holds together with the model's at the other half."""
 
 
 @dataclass(frozen=True)
 class Baselines:
-    """The model beside the baselines."""
+    """The model's `error` and `fresh_error`, beside those of the baselines in `rivals`.
+
+    `winner` has the least error of those that are better in a paired test on `paired_rows`
+    independent rows. `untested` says why there is no such test, and "reused" test rows give no
+    errors either. `plain_vote` is true if the model has a decision, which is left out here.
+    """
 
     metric: ErrorMetric
     error: float | None
     fresh_error: float | None
-    """With `error`: the model's own, as for a `Baseline`."""
     rivals: tuple[Baseline, ...]
-    """The baselines. Empty if the test rows were reused."""
     winner: BaselineName | None
-    """Of the baselines that are better by the paired test, the one with the least error."""
     paired_rows: int
-    """The independent test rows behind each verdict."""
     untested: Untested | None
-    """Why there are no verdicts."""
     plain_vote: bool = False
-    """Whether the model has a decision, which this comparison leaves out."""
 
     @property
     def is_flattered(self) -> bool:
@@ -72,7 +81,7 @@ class Baselines:
 
     @property
     def fair_errors(self) -> dict[str, float | None]:
-        """Each model's test error, without the repeats if those flatter the neighbors."""
+        """Each model's test error, without the duplicates if those flatter the neighbors."""
         if self.is_flattered:
             return {"neighbors": self.fresh_error} | {r.name: r.fresh_error for r in self.rivals}
         return {"neighbors": self.error} | {r.name: r.error for r in self.rivals}
@@ -83,9 +92,8 @@ def compare_baselines(context: ReportContext) -> Baselines:
     fitted, evaluation = context.fitted, context.fitted.evaluation
     if evaluation.reused:
         return Baselines(evaluation.metric, None, None, (), None, 0, "reused")
-    answers: dict[BaselineName, Array] = {
-        "guess": guesses(fitted.training.targets, len(fitted.test))
-    }
+    guessed = guesses(fitted.training.targets, len(fitted.test))
+    answers: dict[BaselineName, Array] = {"guess": guessed}
     sizes: dict[BaselineName, int] = {"guess": len(fitted.training)}
     with progress.task("Training other models", len(_TRAINED)) as advance, one_quiet_thread():
         trainer = BaselineTrainer(context, _MOST_ROWS)
@@ -94,7 +102,7 @@ def compare_baselines(context: ReportContext) -> Baselines:
             if sizes[kind]:
                 answers[kind] = trainer.predict(kind, fitted.test.features)
             advance(1)
-    samples, fresh = [*fitted.calibration], _unrepeated_rows(context)
+    samples, fresh = [*fitted.calibration], _rows_without_duplicates(context)
     if fresh is not None and samples and evaluation.fresh_rows is None:
         # The guarantee takes a test file as given, but its duplicates must not decide a winner.
         samples.append(np.intersect1d(fresh, samples[0]))
@@ -110,23 +118,23 @@ def compare_baselines(context: ReportContext) -> Baselines:
         if (values := answers.get(name)) is None:
             return Baseline(name, 0, skipped="too_many_classes")
         verdict = (None, None) if untested else _verdict(context, values, samples, len(answers))
-        errors = errors_of(context, values)
-        baseline = Baseline(name, sizes[name], *errors, bound_of(fitted, values), *verdict)
+        errors, bound = errors_of(context, values), bound_of(fitted, values)
+        baseline = Baseline(name, sizes[name], *errors, bound, *verdict)
         return replace(baseline, half_risk_bound=bound_of(fitted, values, 2))
 
     baselines = tuple(map(scored, sizes))
     better = [each for each in baselines if each.verdict == "better"]
     winner = min(better, key=lambda each: each.error or 0.0).name if better else None
-    own = evaluation.error, errors_of(context, context.fitted.test_answers)[1]
+    own = evaluation.error, errors_of(context, fitted.test_answers)[1]
     paired = 0 if untested else paired
     return Baselines(
-        evaluation.metric, *own, baselines, winner, paired, untested, context.is_overruled
+        evaluation.metric, *own, baselines, winner, paired, untested, context.omits_decision
     )
 
 
 def errors_of(context: ReportContext, answers: Array) -> tuple[float, float | None]:
     """The error on all test rows and, where some are duplicates, that on the others."""
-    fitted, fresh = context.fitted, _unrepeated_rows(context)
+    fitted, fresh = context.fitted, _rows_without_duplicates(context)
     error = _score(fitted, answers, np.arange(len(answers))).error
     return error, None if fresh is None else _score(fitted, answers, fresh).error
 
@@ -148,7 +156,7 @@ def _score(fitted: Fitted, answers: Array, rows: Integers, models: int = 1) -> S
         return score(outcomes.take(rows), fitted.evaluation.metric, n_classes, delta)
 
 
-def _unrepeated_rows(context: ReportContext) -> Integers | None:
+def _rows_without_duplicates(context: ReportContext) -> Integers | None:
     """The test rows that repeat no other row. None unless some rows may be duplicates."""
     fitted, origin = context.fitted, context.fitted.provenance
     stored = fitted.evaluation.fresh_rows

@@ -278,14 +278,14 @@ def _for_trees(inputs: Inputs, training: TrainingSet) -> tuple[Floats, Callable[
     """The rows' matrix, with its categories first, and a function that gives one for new rows."""
     y = training.targets
 
-    def most_telling(block: Any, most: int) -> Array:
+    def select_best(block: Any, most: int) -> Array:
         if block.shape[1] <= _TREE_COLUMNS:
             return np.arange(block.shape[1])
         selector = SelectKBest(f_classif if training.n_classes else f_regression, k=most)
         return selector.fit(block, y).get_support(indices=True)
 
-    numbers = most_telling(inputs.scores[:, : inputs.numbers.shape[1]], _TREE_COLUMNS)
-    words = most_telling(inputs.words, _TREE_COLUMNS // 2)
+    numbers = select_best(inputs.scores[:, : inputs.numbers.shape[1]], _TREE_COLUMNS)
+    words = select_best(inputs.words, _TREE_COLUMNS // 2)
 
     def matrix_of(rows: Inputs) -> Floats:
         wide = rows.components[:, :_TREE_COMPONENTS], rows.words[:, words].toarray()

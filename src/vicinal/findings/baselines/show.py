@@ -1,32 +1,34 @@
 """The model beside guessing, a linear model and gradient boosting."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from vicinal.base.wording import counted, exact_percent
-from vicinal.findings.baselines.measure import Baselines, compare_baselines
+from vicinal.base.wording import counted
+from vicinal.findings.baselines.measure import METHOD, Baseline, Baselines, compare_baselines
 from vicinal.findings.finding import Finding
+from vicinal.findings.wording import because, error_text, table, unit_of, with_confidence
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.records import describe_error
-from vicinal.render.charts import INK, MUTED, PALETTE, Chart, chart
-from vicinal.render.page.content import Block, Method, Plot, Statement, TableBlock
+from vicinal.render.charts import INK, MUTED, PALETTE, WIDTH, Chart, chart, error_axis
+from vicinal.render.page.content import Block, Plot, Statement, TableBlock
 from vicinal.render.text import METRICS, Line, capital, in_words
 
-NAMES = {
+_NAMES = {
     "neighbors": "this model",
     "guess": "guessing",
     "linear": "a linear model",
     "quadratic": "a quadratic model",
     "boosting": "gradient boosting",
 }
-
-_UNTESTED = {
-    "time_order": "Rows of one period are not independent, so no winner is declared.",
-    "dependent": "The test {unit}s may not be independent, so no winner is declared.",
-    "too_few_rows": "There are too few independent test {unit}s to declare a winner.",
-}
 _VERDICTS = {"better": "Better", "worse": "Worse", "unclear": "No clear difference"}
 # Without a test, only a gap this wide is worth a word of advice.
 _FAR_LOWER = 0.85
+
+
+def name_of(name: str, record: Baselines) -> str:
+    return "the plain vote" if name == "neighbors" and record.plain_vote else _NAMES[name]
+
+
+def title_of(name: str, record: Baselines) -> str:
+    return capital(name_of(name, record).removeprefix("a "))
 
 
 def summary(record: Baselines, fitted: Fitted) -> list[Line]:
@@ -35,194 +37,123 @@ def summary(record: Baselines, fitted: Fitted) -> list[Line]:
 
 def headline(record: Baselines, fitted: Fitted) -> str:
     if record.error is None:
-        unit = fitted.evaluation.guarantee.unit
-        return f"No comparison can be made, since the test {unit}s were trained on."
-    errors = {
-        name: "not tried" if error is None else describe_error(record.metric, error)
-        for name, error in record.fair_errors.items()
-    }
-    parts = [f"{name_of('neighbors', record)} {errors['neighbors']}"]
+        return f"No comparison can be made, {because('reused', fitted)}."
+    sampled = {each.name for each in record.rivals if 0 < each.training_rows < len(fitted.training)}
     # The test has given the error of guessing, and on other rows it would be a second figure.
-    for baseline in (each for each in record.rivals if each.name != "guess"):
-        sampled = " (from a sample)" * (0 < baseline.training_rows < len(fitted.training))
-        parts.append(f"{NAMES[baseline.name].removeprefix('a ')} {errors[baseline.name]}{sampled}")
-    return f"Estimated {_measure(record)}: {', '.join(parts)}. {_conclusion(record, fitted)}"
+    errors = ", ".join(
+        f"{title_of(name, record).lower()} {error_text(error, fitted) or 'not tried'}"
+        + " (from a sample)" * (name in sampled)
+        for name, error in record.fair_errors.items()
+        if name != "guess"
+    )
+    measure = METRICS[record.metric] + " without duplicates" * record.is_flattered
+    return f"Estimated {measure}: {errors}. {_conclusion(record, fitted)}"
 
 
-def advice(record: Baselines, fitted: Fitted) -> list[str]:
-    if record.error is None:
-        return []
-    if record.plain_vote:  # The user has said that something else matters more than the error.
-        return []
+def advice(record: Baselines, fitted: Fitted) -> Iterator[str]:
+    # With a decision, the user has said that something else matters more than the error.
+    if record.error is None or record.plain_vote:
+        return
+    error, name = min((each.error, each.name) for each in record.rivals if each.error is not None)
     if record.winner == "guess":
-        return ["Do not use this model: guessing does better. Look for more telling columns."]
-    if record.winner:
-        return [f"If accuracy matters most, try {NAMES[record.winner]}, which did better here."]
-    scored = [each for each in record.rivals if each.error is not None]
-    best = min(scored, key=lambda each: each.error or 0.0)
-    if record.untested == "time_order" and (best.error or 0.0) < _FAR_LOWER * record.error:
-        return [f"Compare with {NAMES[best.name]} on later rows: it did better in this period."]
-    return []
+        yield "Do not use this model: guessing does better. Look for more informative columns."
+    elif record.winner:
+        yield f"If accuracy matters most, try {_NAMES[record.winner]}, which did better here."
+    elif record.untested == "time_order" and error < _FAR_LOWER * record.error:
+        yield f"Compare with {_NAMES[name]} on later rows: it did better in the test period."
 
 
 def blocks(record: Baselines, fitted: Fitted, with_rows: bool) -> Iterator[Block]:
     if record.error is None:
         yield Statement(headline(record, fitted))
         return
-    yield Plot(_bars(record), _conclusion(record, fitted))
+    bars = [
+        (error, title_of(name, record), error_text(error, fitted))
+        for name, error in record.fair_errors.items()
+        if error is not None and not (name == "guess" and record.is_flattered)
+    ]
+    yield Plot(error_bars(bars, record), _conclusion(record, fitted))
     yield _table(record, fitted)
-    yield from map(Statement, _notes(record, fitted))
-    yield Method(_method(record, fitted))
-
-
-def name_of(name: str, record: Baselines | None = None) -> str:
-    return "the plain vote" if name == "neighbors" and record and record.plain_vote else NAMES[name]
-
-
-def title_of(name: str, record: Baselines | None = None) -> str:
-    return capital(name_of(name, record).removeprefix("a "))
-
-
-def _measure(record: Baselines) -> str:
-    return METRICS[record.metric] + " without repeats" * record.is_flattered
+    total = len(fitted.training)
+    for each in record.rivals:
+        name = capital(_NAMES[each.name])
+        if each.skipped:
+            yield Statement(f"{name} was not tried: with so many classes it would take too long.")
+        elif each.training_rows < total:
+            yield Statement(
+                f"To save time, {_NAMES[each.name]} was trained on {each.training_rows:,} of the "
+                f"{total:,} training {unit_of(fitted)}s. With all of them it may do better."
+            )
+    if not all(leak.dropped for leak in fitted.leaks):
+        yield Statement("Every model but guessing could use the suspected target leak.")
+    if fitted.unweighted:
+        yield Statement("No model could use the columns with no weight, which are not stored.")
 
 
 def _conclusion(record: Baselines, fitted: Fitted) -> str:
     if record.untested:
-        return _UNTESTED[record.untested].format(unit=fitted.evaluation.guarantee.unit)
-
-    def having(verdict: str) -> list[str]:
-        return [NAMES[each.name] for each in record.rivals if each.verdict == verdict]
-
+        return f"No winner is declared, {because(record.untested, fitted)}."
+    better, worse, unclear = (
+        [_NAMES[each.name] for each in record.rivals if each.verdict == verdict]
+        for verdict in _VERDICTS
+    )
     own = name_of("neighbors", record)
-    if better := having("better"):
+    if better:
         return capital(f"{in_words(better)} beat{'s' * (len(better) == 1)} {own}.")
-    level = having("unclear")
-    if NAMES["guess"] in level:
+    if _NAMES["guess"] in unclear:
         return f"{capital(own)} is not clearly better than guessing."
-    if not level:
-        tried = having("worse")
-        return f"{capital(own)} beats {'all three' if len(tried) == 3 else in_words(tried)}."
-    return f"{capital(own)} beats {in_words(having('worse'))}; the rest is too close to call."
+    rest = "; the rest is too close to call" * bool(unclear)
+    return f"{capital(own)} beats {in_words(worse)}{rest}."
 
 
-def _bars(record: Baselines) -> Chart:
-    shown = {name: error for name, error in record.fair_errors.items() if error is not None}
-    if record.is_flattered:  # Without the repeats, it would be a second figure for guessing.
-        del shown["guess"]
-    largest = max(shown.values()) or 1.0
-    with chart(5, 2.2) as figure:
+def _table(record: Baselines, fitted: Fitted) -> TableBlock:
+    def verdict(each: Baseline) -> str:
+        if not each.verdict or (p := each.p_value) is None:
+            return "Not tried" * bool(each.skipped)
+        size = "> 0.5" if p > 0.5 else "< 0.001" if p < 0.001 else f"= {p:.2g}"
+        return f"{_VERDICTS[each.verdict]} (p {size})"
+
+    models = [("neighbors", record.error, record.fresh_error, "")]
+    models += [(each.name, each.error, each.fresh_error, verdict(each)) for each in record.rivals]
+    rows = [
+        [title_of(name, record), error_text(error, fitted), error_text(fresh, fitted), said]
+        for name, error, fresh, said in models
+    ]
+    caption = f"Estimates on the same {counted(len(fitted.test), f'test {unit_of(fitted)}')}"
+    if not record.untested:
+        confidence = with_confidence(fitted.evaluation.guarantee)
+        caption += f", and paired tests on {record.paired_rows:,} of them {confidence}"
+    against = f"Against {name_of('neighbors', record)}"
+    header = ["Model", capital(METRICS[record.metric]), "Without duplicates", against]
+    return table(caption, header, rows, folded=False)
+
+
+def error_bars(
+    bars: Sequence[tuple[float, str, str]], record: Baselines, shaded: Sequence[float] = ()
+) -> Chart:
+    """A bar for each error, name and label, with the model's own in color."""
+    errors, names, labels = zip(*bars, strict=True)
+    colors = [PALETTE[0] if name == title_of("neighbors", record) else MUTED for name in names]
+    with chart(WIDTH, 0.8 + 0.33 * len(bars)) as figure:
         axes = figure.subplots()
-        bars = axes.barh(
-            [title_of(name, record) for name in shown],
-            [error / largest for error in shown.values()],
-            color=[PALETTE[0] if name == "neighbors" else MUTED for name in shown],
-            height=0.6,
-        )
-        labels = [describe_error(record.metric, error) for error in shown.values()]
-        axes.bar_label(bars, labels, padding=4, color=INK)
-        axes.set(xlim=(0, 1.25), xticks=[], xlabel=f"Test {_measure(record)} (less is better)")
-        axes.spines["bottom"].set_visible(False)
+        unit = error_axis(axes, record.metric, 1.2 * max(errors), "x")
+        if shaded:
+            axes.axvspan(shaded[0] / unit, shaded[1] / unit, color=PALETTE[1], alpha=0.25, lw=0)
+        drawn = axes.barh(names, [error / unit for error in errors], 0.55, color=colors)
+        axes.bar_label(drawn, labels, padding=4, color=INK)
+        axes.set_xlabel(axes.get_xlabel() + " without duplicates" * record.is_flattered)
+        axes.locator_params(axis="x", nbins=4, steps=[1, 2, 2.5, 5, 10])
         axes.grid(False)
         axes.invert_yaxis()
     return figure
 
 
-def _table(record: Baselines, fitted: Fitted) -> TableBlock:
-    unit, repeats = fitted.evaluation.guarantee.unit, record.fresh_error is not None
-
-    def row(name: str, error: float | None, fresh: float | None, verdict: str) -> list[str]:
-        errors = [error, fresh] if repeats else [error]
-        cells = ["" if each is None else describe_error(record.metric, each) for each in errors]
-        return [title_of(name, record), *cells, *[verdict] * (not record.untested)]
-
-    rows = [row("neighbors", record.error, record.fresh_error, "")]
-    for each in record.rivals:
-        verdict = "Not tried"
-        if each.verdict and each.p_value is not None:
-            verdict = f"{_VERDICTS[each.verdict]} ({_chance(each.p_value)})"
-        rows.append(row(each.name, each.error, each.fresh_error, verdict))
-    header = ["Model", capital(METRICS[record.metric]), *["Without repeats"] * repeats]
-    header += [f"Against {name_of('neighbors', record)}"] * (not record.untested)
-    caption = f"Estimates on the same {counted(len(fitted.test), f'test {unit}')}"
-    return TableBlock(caption, header, rows, range(1, 2 + repeats))
-
-
-def _chance(p_value: float) -> str:
-    if p_value > 0.5:
-        return "p > 0.5"
-    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
-
-
-def _notes(record: Baselines, fitted: Fitted) -> list[str]:
-    notes, unit = [], fitted.evaluation.guarantee.unit
-    for each in record.rivals:
-        name = capital(NAMES[each.name])
-        if each.skipped:
-            n_classes = len(fitted.schema.target.classes)
-            notes.append(
-                f"{name} was not tried: with {n_classes:,} classes it would take too long."
-            )
-        elif each.training_rows < len(fitted.training):
-            notes.append(
-                f"{name} learned from a sample of {each.training_rows:,} of the "
-                f"{len(fitted.training):,} training {unit}s, to save time. With all of them it "
-                "may do better."
-            )
-    if not all(leak.dropped for leak in fitted.leaks):
-        notes.append("Every model but guessing could use what nearly decides the target.")
-    if fitted.unweighted:
-        notes.append("No model could use the columns with no weight, since those are not stored.")
-    return notes
-
-
-def _method(record: Baselines, fitted: Fitted) -> list[str]:
-    schema, values = fitted.schema, record.metric == "rmse"
-    inputs = []
-    if fitted.predictor.distance.takes_wide_rows or schema.embedder:
-        inputs.append(
-            "Pixels or embeddings enter as principal components: 256 at most, 48 for trees."
-        )
-    if not fitted.predictor.distance.takes_wide_rows:
-        inputs.append(
-            "The linear model gets z-scores, a flag for each missing cell and one for each "
-            "category. Trees get the cells as they are, or the 300 most telling number columns."
-        )
-    if schema.texts and not schema.embedder:
-        inputs.append("Text enters as TF-IDF; trees get 150 telling terms and 32 components.")
-    if fitted.balanced:
-        inputs.append("Both weigh every class equally.")
-    paragraphs = [
-        f"Guessing answers the training rows' {'mean' if values else 'commonest class'}. The "
-        f"linear model is {'ridge' if values else 'logistic'} regression, and boosting is "
-        "scikit-learn's, with leaves sized to the data. Where there are enough training rows, "
-        "some are set aside to choose the penalty and the number of trees. Tuning could add more.",
-        " ".join(inputs),
-    ]
-    if record.untested:
-        return paragraphs
-    test = {
-        "error_rate": "McNemar's exact test",
-        "balanced_error_rate": "an approximate test of class-weighted differences",
-        "rmse": "an approximate test of the differences in squared error",
-    }[record.metric]
-    guarantee = fitted.evaluation.guarantee
-    rows = counted(record.paired_rows, f"test {guarantee.unit}")
-    rows += ", one of each group" if guarantee.by_group else ""
-    both = " It must hold both with and without repeats." * (record.fresh_error is not None)
-    verdicts = (
-        f"A verdict needs {test} on {rows}, at {exact_percent(guarantee.confidence)} confidence "
-        f"for all comparisons together: each p is multiplied by their number.{both} No clear "
-        "difference does not show that two models are equal."
-    )
-    return [*paragraphs, verdicts]
-
-
 FINDING = Finding(
     "rivals",
-    "How other models do",
+    "Comparison with baselines",
     compare_baselines,
     blocks,
+    METHOD,
     summary,
     advice,
     urgency=6,

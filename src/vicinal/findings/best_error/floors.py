@@ -23,16 +23,17 @@ _KEPT_SHARE = 0.99
 
 @dataclass(frozen=True)
 class ConflictFloor:
-    """A guarantee that no model that reads these columns has an error below `bound`."""
+    """A guarantee that no model that reads these columns has an error below `bound`.
+
+    Even the best answer to each distinct row makes `mistakes` on these `rows`. The bound holds by
+    itself at the guarantee's confidence, if the rows are independent. `void` says why there is
+    none.
+    """
 
     rows: int
-    """The rows that were compared."""
     mistakes: int
-    """How many of them even the best answer to each distinct row gets wrong."""
     bound: float | None
-    """It holds singly at the guarantee's confidence, if the rows are independent."""
     void: Void | None
-    """Why there is no bound."""
 
 
 def conflict_floor(context: ReportContext) -> ConflictFloor:

@@ -22,6 +22,30 @@ from vicinal.findings.context import ReportContext, first_reason
 from vicinal.findings.losses import FEWEST_SCORED_ROWS
 from vicinal.model.guarantee.records import ErrorMetric
 
+METHOD = """
+Neighbors and up to three baselines are cross-validated within the training rows. Groups and
+duplicates stay in one fold, and the distance and k are learned again in each. The floor is
+estimated only if the best model clearly beats guessing and the error has leveled off: with a
+quarter of the rows, the least loss is at most 1.15 times as large. It is no bound, since a pattern
+that no model finds looks like noise, and no method can rule that out.
+
+For classification, the 1-nearest-neighbor error with unlimited rows is less than twice the Bayes
+error (Cover and Hart, 1967). The estimated floor assumes that the best model is no worse, and
+inverts that limit at the lower 95% limit of its error, or at a test error below that. The
+achievable error is the model's own bound or, if another model led in cross-validation, the lesser
+of their two bounds, each at half the risk.
+
+For classification, any model also gets at least the minority wrong among equal rows. A lower
+confidence limit on that share is a guaranteed floor. It is given only if no row is repeated with
+its label, or if the columns allow so few different rows that repeats are natural.
+
+For regression, the 1-nearest-neighbor squared error with unlimited rows is twice the noise. The
+estimated floor assumes that the best model is no worse, and halves the lower 95% limit of its
+squared error, or goes lower if the noise does. The noise comes from the Gamma test on ten
+neighbors, is capped at the best error found, and is often somewhat too high. No RMSE can be
+guaranteed, since one unseen outlier could spoil it.
+"""
+
 Withheld = Literal[
     "reused",
     "dependent",
@@ -47,9 +71,9 @@ Basis = Literal[
     "warning",
     "too_few_rows",
 ]
-STILL_FALLING = 1.15
-"""The error is still falling if a quarter of the rows gives more than this times the loss."""
 
+# The error is still falling if a quarter of the rows gives more than this times the loss.
+_STILL_FALLING = 1.15
 # The p-values for a lead of about one standard error, and for a clear difference.
 _LEADS, _CLEARLY = 0.32, 0.1
 _FEWEST_MISTAKES = 5
@@ -86,54 +110,49 @@ class Lowest:
 
 @dataclass(frozen=True)
 class Goal:
-    """Whether an error is within reach."""
+    """The `verdict` on whether a goal of this `error` is within reach.
+
+    `basis` says what decided it. "guarantee", "ceiling" and "conflict_floor" are `guaranteed`.
+    "test_error", "low_estimate", "near_best" and "near_noise" are estimates. The others say why it
+    is unknown. `model` names the model that reached the goal, or came near.
+    """
 
     error: float
-    """The goal, by the model's metric."""
     verdict: GoalVerdict
     basis: Basis
-    """What decided it. "guarantee", "ceiling" and "conflict_floor" are guarantees. "test_error",
-    "low_estimate", "near_best" and "near_noise" are estimates. "no_floor", "warning" and
-    "too_few_rows" say why it is unknown."""
     guaranteed: bool = False
     model: str | None = None
-    """The model that reached it, or came near."""
 
 
 @dataclass(frozen=True)
 class BestError:
-    """What is known of the least error that any model could have with these columns."""
+    """What is known of the least error that any model could have with these columns.
+
+    The `candidates` were cross-validated on `compared_rows` training rows. `best_model` is
+    "neighbors", the model itself, unless another led there. Its test error is `best_error`, and
+    `best_fresh_error` without duplicates. `lowest` is the least test error of any model.
+
+    `ceiling` is an error that `ceiling_model` is guaranteed to achieve, and `no_ceiling` says why
+    there is none. For classes, `conflict_floor` may hold a guaranteed floor. `low_estimate` is an
+    estimated floor, and `withheld` says why there is none. Beside it, for regression, `noise_floor`
+    estimates the noise's standard deviation, if the Gamma test is steady.
+    """
 
     metric: ErrorMetric
     baselines: Baselines = field(repr=False, metadata={"json": False})
-    """The comparison on the test rows, which is a finding of its own."""
     candidates: tuple[CrossValidated, ...] = ()
-    """Empty if the training rows allow no cross-validation."""
     compared_rows: int = 0
-    """The training rows among which they were compared: all, or a sample."""
     best_model: ModelName = "neighbors"
-    """Chosen on the training rows. It is "neighbors", the model itself, unless another leads."""
     best_error: float | None = None
     best_fresh_error: float | None = None
-    """With `best_error`: its estimated error on all test rows and, where some repeat, on the
-    others."""
     ceiling: float | None = None
-    """An error that is guaranteed to be achievable. Where another model leads, it is the lesser of
-    that one's bound and the neighbors', each at half the risk."""
     ceiling_model: ModelName = "neighbors"
-    """The model that achieves it."""
     no_ceiling: Literal["regression", "no_bound"] | None = None
     conflict_floor: ConflictFloor | None = None
-    """None for regression."""
     low_estimate: float | None = None
-    """An error that no model is likely to get much below. An estimate, and no bound."""
     noise_floor: float | None = None
-    """For regression, the noise's standard deviation by the Gamma test. An estimate, given only
-    beside `low_estimate`, and only if the test is steady."""
     withheld: Withheld | None = None
-    """Why there is no `low_estimate`."""
     lowest: Lowest | None = None
-    """None if the test rows were reused."""
     goal: Goal | None = None
 
     @property
@@ -197,7 +216,7 @@ def _with_candidates(record: BestError, context: ReportContext, cv: CrossValidat
         # One model that does about as well on a quarter settles it, so the slowest goes last.
         for name in (*cv.models[1:], "neighbors"):
             quarters[name] = cv.losses(name, quarter=True)
-            if scorer.mean(quarters[name]) <= STILL_FALLING * scorer.mean(best):
+            if scorer.mean(quarters[name]) <= _STILL_FALLING * scorer.mean(best):
                 break
         else:
             _, p_value = scorer.paired_test(min(quarters.values(), key=scorer.mean), best)
@@ -233,7 +252,7 @@ def _with_floor(
     # A sample can level off where all the rows do not. Allow the test about two standard errors.
     variance = 2 * unflattered * unflattered if record.metric == "rmse" else unflattered
     unlucky = unflattered + 2 * (variance / max(1, len(context.independent_test_rows))) ** 0.5
-    if record.compared_rows < len(context.fitted.training) and lower > STILL_FALLING * unlucky:
+    if record.compared_rows < len(context.fitted.training) and lower > _STILL_FALLING * unlucky:
         return replace(record, withheld="still_falling")
     if not (least := min(lower, tested)):
         return replace(record, withheld="near_zero" if not tested else "too_few_rows")
@@ -309,7 +328,7 @@ def judge_goal(goal: float, record: BestError, context: ReportContext) -> Goal:
         return Goal(goal, "unlikely", "low_estimate")
     nearest = min(errors, key=errors.__getitem__)
     n = context.scorer(context.independent_test_rows).effective_rows
-    if goal >= _with_luck(errors[nearest], n, record.metric):
+    if goal >= _lower_limit(errors[nearest], n, record.metric):
         # So small a test would make any goal look near.
         if n < FEWEST_SCORED_ROWS:
             return Goal(goal, "unknown", "too_few_rows")
@@ -321,7 +340,7 @@ def judge_goal(goal: float, record: BestError, context: ReportContext) -> Goal:
     return Goal(goal, "plausible", "low_estimate")
 
 
-def _with_luck(error: float, n: int, metric: ErrorMetric) -> float:
+def _lower_limit(error: float, n: int, metric: ErrorMetric) -> float:
     """The least true error that could well have given this one on `n` test rows."""
     if metric == "rmse":
         return error * min(_NEARLY, 1 - STANDARD_ERRORS / (2 * n) ** 0.5)

@@ -1,43 +1,29 @@
-"""The room that is left for any model, and the verdict on a goal."""
+"""How much better any model could be, and the verdict on a goal."""
 
 from collections.abc import Iterator
 
 from vicinal.base.wording import counted, exact_percent, percent, quantity
-from vicinal.findings.baselines.show import NAMES, name_of, title_of
-from vicinal.findings.best_error.measure import (
-    STILL_FALLING,
-    BestError,
-    Goal,
-    Lowest,
-    measure_best_error,
-)
+from vicinal.findings.baselines.show import error_bars, name_of, title_of
+from vicinal.findings.best_error.measure import METHOD, BestError, Goal, Lowest, measure_best_error
 from vicinal.findings.finding import Finding
+from vicinal.findings.wording import (
+    because,
+    error_text,
+    floor_text,
+    guaranteed,
+    scope,
+    table,
+    unit_of,
+    with_confidence,
+)
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.records import describe_error
-from vicinal.render.charts import INK, MUTED, PALETTE, chart, error_axis
-from vicinal.render.page.content import Block, Grade, Method, Plot, Statement, TableBlock
+from vicinal.render.page.content import Block, Grade, Plot, Statement, TableBlock
 from vicinal.render.text import METRICS, Line, capital
 
-_VOID = {
-    "copies": "some {unit}s may be copies",
-    "dependent": "the {unit}s are not independent",
-    "row_order": "adjacent {unit}s have similar labels, and may not be independent",
-}
 # A conflict floor this near the model's error leaves little to gain.
 _LITTLE_ROOM = 0.85
 _WORTH_A_WORD = 0.001
-_WITHHELD = {
-    "reused": "the test {unit}s were trained on",
-    "dependent": "the {unit}s may not be independent",
-    "time_order": "the rows are in time order, and the best error can change with time",
-    "groups_unknown": "this older model file does not keep its rows' groups, so fit it again",
-    "constant_target": "every training {unit} has the same target",
-    "too_few_rows": "there are too few independent {unit}s",
-    "no_better_than_guessing": "no model clearly beat guessing within the training {unit}s",
-    "still_falling": "error is still falling with more {unit}s",
-    "maybe_falling": "error may still be falling with more {unit}s",
-    "near_zero": "the best possible error cannot be told from zero",
-}
+_RARE_CLASS = 0.2
 
 
 def summary(record: BestError, fitted: Fitted) -> Iterator[Line]:
@@ -47,312 +33,175 @@ def summary(record: BestError, fitted: Fitted) -> Iterator[Line]:
 
 
 def headline(record: BestError, fitted: Fitted) -> str:
-    sentences = [*_achieved(record, fitted), _floor_sentence(record, fitted)]
+    guarantee, said = fitted.evaluation.guarantee, []
+    if record.lowest and guarantee.bound is not None and not guarantee.warnings:
+        if record.ceiling is not None and record.ceiling < fitted.evaluation.guess_error:
+            claim = _achievable(record, record.ceiling)
+            said.append(f"{capital(with_confidence(guarantee))}, {claim} {scope(guarantee)}.")
+        said.append(_lowest(record, record.lowest, fitted))
+    if record.proven_floor and record.proven_floor >= (record.low_estimate or 0):
+        said.append(f"Equal rows have different labels. {_proven_floor(record, fitted)}")
+    else:
+        said.append(_estimated_floor(record, fitted))
     if fitted.unweighted and (record.low_estimate is not None or record.proven_floor):
-        sentences.append("The columns with no weight are not counted.")
-    return " ".join(sentences)
+        said.append("The columns with no weight are not counted.")
+    return " ".join(said)
 
 
-def _achieved(record: BestError, fitted: Fitted) -> Iterator[str]:
-    """The ceiling and the lowest error, unless a warning puts them in doubt."""
-    guarantee, lowest = fitted.evaluation.guarantee, record.lowest
-    if guarantee.warnings or guarantee.bound is None or lowest is None:
-        return
-    if (ceiling := record.ceiling) is not None and ceiling < fitted.evaluation.guess_error:
-        where = " on average in a new group" * guarantee.by_group
-        where = " over the test period" if guarantee.scope == "test_period" else where
-        yield (
-            f"Guaranteed ({_confidence(fitted)}): {_an(record.metric)} of "
-            f"{describe_error(record.metric, ceiling, upward=True)} or less is achievable{where}."
-        )
-    yield f"Best found: {_found(record, lowest)}."
-
-
-def _found(record: BestError, lowest: Lowest) -> str:
-    repeats = " without repeats" * lowest.without_repeats
-    name = name_of(lowest.model, record.baselines)
-    return f"{describe_error(record.metric, lowest.error)}{repeats}, by {name}"
-
-
-def _floor_sentence(record: BestError, fitted: Fitted) -> str:
-    floor = record.proven_floor
-    if floor and floor >= (record.low_estimate or 0.0):
-        return f"{_conflict_sentence(record, fitted)} Equal rows have different labels."
-    if record.low_estimate is None:
-        return _no_floor(record, fitted)
-    return f"Estimate: {_estimate(record, record.low_estimate)}"
-
-
-def _no_floor(record: BestError, fitted: Fitted) -> str:
-    return f"No floor can be estimated: {_why_withheld(record, fitted)}."
-
-
-def _estimate(record: BestError, low_estimate: float) -> str:
-    low = describe_error(record.metric, low_estimate)
-    unless = "unless there is a pattern that none of our models found"
-    if record.noise_floor is None:
-        return f"with these columns, {_an(record.metric)} much below {low} is unlikely, {unless}."
-    noise = describe_error(record.metric, record.noise_floor)
-    return (
-        f"noise alone gives an RMSE of about {noise} with these columns. Much below {low} is "
-        f"unlikely, {unless}."
-    )
-
-
-def advice(record: BestError, fitted: Fitted) -> list[str]:
-    if fitted.evaluation.guarantee.warnings:
-        return []
+def advice(record: BestError, fitted: Fitted) -> Iterator[str]:
+    evaluation, source = fitted.evaluation, "pictures" if fitted.schema.pictures else "columns"
+    no_signal = record.withheld == "no_better_than_guessing"
     # The test has more say than the smaller cross-validation within the training rows.
     guessing_lost = any(r.name == "guess" and r.verdict == "worse" for r in record.baselines.rivals)
-    if record.withheld == "no_better_than_guessing" and guessing_lost:
-        return []
-    source = "pictures" if fitted.schema.pictures else "columns"
+    if no_signal and guessing_lost:
+        return
     if record.goal and record.goal.verdict == "unlikely":
-        return [f"For the goal, look for more telling {source} or cleaner targets."]
-    if record.withheld == "no_better_than_guessing":
-        if record.metric == "error_rate" and fitted.evaluation.guess_error < 0.2:
-            return []  # The errors by class say more of a rare class, and have the advice.
-        return [f"Look for more telling {source}: no model clearly beat guessing with these."]
-    floor = record.proven_floor
-    if floor and floor >= _LITTLE_ROOM * fitted.evaluation.error:
-        return ["To do much better, add columns that tell equal rows apart."]
-    return []
+        yield f"To reach the goal, look for more informative {source} or cleaner targets."
+    elif no_signal:
+        # The errors by class say more of a rare class, and have the advice.
+        if record.metric != "error_rate" or evaluation.guess_error >= _RARE_CLASS:
+            yield f"Look for more informative {source}: no model clearly beat guessing with these."
+    elif record.proven_floor and record.proven_floor >= _LITTLE_ROOM * evaluation.error:
+        yield "To do much better, add columns that tell equal rows apart."
 
 
 def blocks(record: BestError, fitted: Fitted, with_rows: bool) -> Iterator[Block]:
+    conflicts, unit = record.conflict_floor, unit_of(fitted)
     if goal := record.goal:
         grade: Grade = "" if goal.verdict == "unknown" else "Estimate"
-        yield Statement(
-            goal_sentence(record, goal, fitted), "Guarantee" if goal.guaranteed else grade
+        grade = "Guarantee" if goal.guaranteed else grade
+        yield Statement(goal_sentence(record, goal, fitted), grade)
+    if record.ceiling is not None:
+        model = name_of(record.ceiling_model, record.baselines)
+        claim = f"{_achievable(record, record.ceiling)} by {model}"
+        yield Statement(guaranteed(claim, fitted.evaluation.guarantee), "Guarantee")
+    if conflicts and (conflicts.bound or conflicts.mistakes >= _WORTH_A_WORD * conflicts.rows):
+        seen = (
+            f"Equal {unit}s with different labels force {counted(conflicts.mistakes, 'mistake')} "
+            f"on these {conflicts.rows:,} {unit}s."
         )
-    if record.candidates and record.best_error is not None:
-        yield _best_found(record, record.best_error, fitted)
-    yield _ceiling(record, fitted)
-    yield from _floors(record, fitted)
-    low = max(record.low_estimate or 0.0, record.proven_floor)
-    if record.lowest and 0 < low < record.lowest.error:
-        yield _scale(record, record.lowest, low, fitted)
+        if conflicts.bound:
+            yield Statement(f"{seen} {_proven_floor(record, fitted)}", "Guarantee")
+        else:
+            yield Statement(f"{seen} That proves no floor, {because(conflicts.void, fitted)}.")
+    if record.low_estimate is None or record.proven_floor < record.low_estimate:
+        yield Statement(_estimated_floor(record, fitted), "" if record.withheld else "Estimate")
+    low, lowest = max(record.low_estimate or 0, record.proven_floor), record.lowest
+    if lowest and 0 < low < lowest.error:
+        yield _room(record, lowest, low, fitted)
+    elif lowest:
+        yield Statement(_lowest(record, lowest, fitted), "Estimate")
     if record.candidates:
         yield _candidates(record, fitted)
-    yield Method(_method(record, fitted))
 
 
 def _an(metric: str) -> str:
     return f"{'a' if metric == 'balanced_error_rate' else 'an'} {METRICS[metric]}"
 
 
-def _confidence(fitted: Fitted) -> str:
-    return exact_percent(fitted.evaluation.guarantee.confidence)
+def _achievable(record: BestError, ceiling: float) -> str:
+    return f"{_an(record.metric)} of {percent(ceiling, upward=True)} or less is achievable"
 
 
-def _conflict_sentence(record: BestError, fitted: Fitted) -> str:
+def _lowest(record: BestError, lowest: Lowest, fitted: Fitted) -> str:
     return (
-        f"Guaranteed ({_confidence(fitted)}): no model can beat {_an(record.metric)} of "
-        f"{floor_text(record.proven_floor)} using these columns, if the rows are "
-        "independent and none was copied."
+        f"The lowest test {METRICS[record.metric]}{' without duplicates' * lowest.without_repeats} "
+        f"is {error_text(lowest.error, fitted)}, by {name_of(lowest.model, record.baselines)}."
     )
 
 
-def _best_found(record: BestError, best_error: float, fitted: Fitted) -> Statement:
-    unit, error = fitted.evaluation.guarantee.unit, describe_error(record.metric, best_error)
-    if record.best_fresh_error is not None:
-        error += f", and {describe_error(record.metric, record.best_fresh_error)} without repeats"
-    lead = f"{NAMES[record.best_model]} did best"
-    if record.best_model == "neighbors":
-        lead = "no other model was clearly ahead of this one"
-    text = f"Within the training {unit}s, {lead}. Its test {METRICS[record.metric]} is {error}."
-    return Statement(text, "Estimate")
-
-
-def _ceiling(record: BestError, fitted: Fitted) -> Statement:
-    guarantee = fitted.evaluation.guarantee
-    if record.no_ceiling == "regression":
-        return Statement("No RMSE can be guaranteed, since one unseen outlier could spoil it.")
-    if record.ceiling is None:
-        return Statement("The test allows no bound, so no error is guaranteed to be achievable.")
-    name, bound = record.ceiling_model, describe_error(record.metric, record.ceiling, upward=True)
-    where = f", if {guarantee.assumes}"
-    if guarantee.scope == "test_period":
-        where = " on average over the test period. Nothing is promised for later rows"
-    elif guarantee.by_group:
-        where = f" on average in a new group{where}"
-    text = (
-        f"With {_confidence(fitted)} confidence, {_an(record.metric)} of {bound} or less is "
-        f"achievable, by {name_of(name, record.baselines)}{where}."
+def _proven_floor(record: BestError, fitted: Fitted) -> str:
+    return (
+        f"{capital(with_confidence(fitted.evaluation.guarantee))}, no model can beat "
+        f"{_an(record.metric)} of {floor_text(record.proven_floor)} using these columns, if the "
+        "rows are independent and none was copied."
     )
-    if record.best_model != "neighbors":
-        text += (
-            f" That is the lesser of the bounds of {name_of('neighbors', record.baselines)} and of "
-            f"{NAMES[record.best_model]}, each at half the risk."
-        )
-    return Statement(text, "Guarantee")
 
 
-def _floors(record: BestError, fitted: Fitted) -> Iterator[Statement]:
-    conflicts, unit = record.conflict_floor, fitted.evaluation.guarantee.unit
-    if conflicts and (conflicts.bound or conflicts.mistakes >= _WORTH_A_WORD * conflicts.rows):
-        seen = (
-            f"Some equal {unit}s have different labels, which forces "
-            f"{counted(conflicts.mistakes, 'mistake')} on these {conflicts.rows:,} {unit}s."
-        )
-        if conflicts.bound:
-            sentence = _conflict_sentence(record, fitted)
-            yield Statement(f"{seen} {sentence} This holds singly.", "Guarantee")
-        else:
-            why = _VOID.get(conflicts.void or "", "they are too few").format(unit=unit)
-            yield Statement(f"{seen} That proves no floor for new {unit}s, since {why}.")
+def _estimated_floor(record: BestError, fitted: Fitted) -> str:
     if record.low_estimate is None:
-        yield Statement(_no_floor(record, fitted))
-    elif record.proven_floor < record.low_estimate:
-        text = _estimate(record, record.low_estimate)
-        if record.metric == "rmse" and record.noise_floor is None:
-            text += " The noise itself could not be measured steadily."
-        yield Statement(capital(text), "Estimate")
+        return f"No floor can be estimated, {because(record.withheld, fitted)}."
+    noise = f"Noise alone gives an estimated RMSE of {error_text(record.noise_floor, fitted)}. "
+    return noise * (record.noise_floor is not None) + (
+        f"With these columns, {_an(record.metric)} much below an estimated floor of "
+        f"{error_text(record.low_estimate, fitted)} is unlikely, unless there is a pattern that "
+        "none of the models found."
+    )
 
 
-def _scale(record: BestError, lowest: Lowest, low: float, fitted: Fitted) -> Plot:
-    own = title_of("neighbors", record.baselines)
+def _room(record: BestError, lowest: Lowest, low: float, fitted: Fitted) -> Plot:
     marks = {
         "Guessing": None if lowest.without_repeats else fitted.evaluation.guess_error,
         "Your goal": record.goal.error if record.goal else None,
-        "Noise (estimate)": record.noise_floor,
-        "Low estimate": record.low_estimate,
-        "Guaranteed floor": record.proven_floor or None,
+        "Estimated noise": record.noise_floor,
+        "Estimated floor": record.low_estimate,
         title_of(lowest.model, record.baselines): lowest.error,
-        own: lowest.own_error,
+        title_of("neighbors", record.baselines): lowest.own_error,
     }
-    shown = sorted((value, name) for name, value in marks.items() if value is not None)
-    with chart(5, 0.9 + 0.33 * len(shown)) as figure:
-        axes = figure.subplots()
-        unit = error_axis(axes, record.metric, 1.2 * shown[-1][0], "x")
-        axes.axvspan(low / unit, lowest.error / unit, color=PALETTE[0], alpha=0.15, linewidth=0)
-        for place, (value, name) in enumerate(shown):
-            position = value / unit, place
-            color = PALETTE[0] if name == own else MUTED
-            axes.plot(*position, "o", color=color, clip_on=False)
-            text = floor_text(value) if "floor" in name else describe_error(record.metric, value)
-            axes.annotate(text, position, (7, -3), textcoords="offset points", color=INK)
-        axes.set_yticks(range(len(shown)), [name for _, name in shown])
-        axes.set_ylim(-0.6, len(shown) - 0.4)
-        axes.locator_params(axis="x", nbins=5, steps=[1, 2, 2.5, 5, 10])
-        axes.set_xlabel(f"{axes.get_xlabel()} (shaded: room that may be left)")
-        axes.grid(False)
-    low_end = floor_text(low) if low == record.proven_floor else describe_error(record.metric, low)
-    conclusion = (
-        f"The lowest test {METRICS[record.metric]} so far is {_found(record, lowest)}. A "
-        f"better model may go lower, but probably not below {low_end}. That end is cautious, so "
-        "expect to gain less."
+    bars = [(at, name, error_text(at, fitted)) for name, at in marks.items() if at is not None]
+    if floor := record.proven_floor:
+        bars.append((floor, "Guaranteed floor", floor_text(floor)))
+    return Plot(
+        error_bars(sorted(bars, reverse=True), record.baselines, (low, lowest.error)),
+        f"{_lowest(record, lowest, fitted)} The shading shows the room that may be left for a "
+        "better model. The floor is cautious, so expect to gain less.",
     )
-    return Plot(figure, conclusion)
 
 
 def _candidates(record: BestError, fitted: Fitted) -> TableBlock:
-    unit, total = fitted.evaluation.guarantee.unit, len(fitted.training)
-    header = ["Model", capital(METRICS[record.metric])]
-    if any(each.quarter_error is not None for each in record.candidates):
-        header.append(f"With a quarter of the {unit}s")
-    rows = []
+    unit, rows = unit_of(fitted), []
     for each in record.candidates:
-        name = "Nearest neighbors" if each.name == "neighbors" else title_of(each.name)
-        errors = (each.error, each.quarter_error)[: len(header) - 1]
-        cells = ["Not needed" if e is None else describe_error(record.metric, e) for e in errors]
-        rows.append([name, *cells])
-    among = "the" if record.compared_rows == total else "a sample of"
+        name = "Neighbors" if each.name == "neighbors" else title_of(each.name, record.baselines)
+        tested = record.best_error if each.name == record.best_model else None
+        errors = each.error, each.quarter_error, tested
+        rows.append([name, *(error_text(error, fitted) for error in errors)])
+    header = ["Model", "Cross-validated", f"With a quarter of the {unit}s", "Test (chosen model)"]
     caption = (
-        f"Estimates by cross-validation within {among} {record.compared_rows:,} training {unit}s, "
-        "with quick settings"
+        f"Estimated {METRICS[record.metric]} in cross-validation on {record.compared_rows:,} "
+        f"training {unit}s, with quick settings"
     )
-    return TableBlock(caption, header, rows, range(1, len(header)), folded=True)
-
-
-def _method(record: BestError, fitted: Fitted) -> list[str]:
-    folds = (
-        "Up to four kinds of model learn from three quarters of the training rows, or from the "
-        "earlier ones, and answer the rest. Groups and copies stay on one side. The neighbors' "
-        "distance and k are learned again each time, since the model's own have seen those labels."
-    )
-    gate = (
-        "It is given only if that model clearly beats guessing, and the least loss with a quarter "
-        f"of the rows is at most {STILL_FALLING} times as large. It is no bound: a pattern that no "
-        "model finds looks like noise, and no method can rule that out."
-    )
-    if record.metric == "rmse":
-        return [
-            folds,
-            "With unlimited rows, the nearest neighbor's squared error is twice the noise. The low "
-            "estimate takes the best model to be no worse, and halves the lower 95% limit of its "
-            f"squared error, or goes lower if the Gamma test does. {gate}",
-            "The Gamma test extrapolates the squared differences between the targets of ten "
-            "neighbors to a distance of zero. It is capped at the best error found, and is often "
-            "somewhat too high.",
-        ]
-    return [
-        f"{folds} The winner is chosen before the test rows are read, so its bound is valid.",
-        "With unlimited rows, the nearest neighbor's error is less than twice the best possible "
-        "(Cover and Hart, 1967). The low estimate takes the best model to be no worse, and inverts "
-        f"that limit at the lower 95% limit of its error, or at a test error below that. {gate}",
-        "Among equal rows, any model gets at least the minority wrong. A lower confidence limit on "
-        "that share is the conflict floor. It is given only where no row is repeated with its "
-        "label, or where the columns allow so few different rows that repeats are natural.",
-    ]
-
-
-def _why_withheld(record: BestError, fitted: Fitted) -> str:
-    return _WITHHELD[record.withheld or ""].format(unit=fitted.evaluation.guarantee.unit)
-
-
-def floor_text(share: float) -> str:
-    """Write a lower bound as a percentage, rounded downward so that it stays true in print."""
-    return percent(-share, upward=True).removeprefix("-")
+    return table(caption, header, rows)
 
 
 def goal_sentence(record: BestError, goal: Goal, fitted: Fitted) -> str:
-    size = quantity(goal.error) if record.metric == "rmse" else exact_percent(goal.error)
-    return f"The goal of {size} {METRICS[record.metric]} {_verdict(record, goal, fitted)}."
-
-
-def _verdict(record: BestError, goal: Goal, fitted: Fitted) -> str:
-    guarantee = fitted.evaluation.guarantee
-    model, confidence = name_of(goal.model or "neighbors", record.baselines), _confidence(fitted)
-    where = " on average in a new group" if guarantee.by_group and goal.guaranteed else ""
-    if guarantee.scope == "test_period":
-        where = " over the test period only"
-    low = describe_error(record.metric, record.low_estimate or 0.0)
+    guarantee, low = fitted.evaluation.guarantee, error_text(record.low_estimate, fitted)
+    model = name_of(goal.model or "neighbors", record.baselines)
+    period = " over the test period only" * (guarantee.scope == "test_period")
     match goal.basis:
         case "guarantee" | "ceiling":
-            return f"is reached by {model}{where}, and that is guaranteed ({confidence})"
+            verdict = f"is reached by {model} {scope(guarantee)}, {with_confidence(guarantee)}"
         case "test_error":
-            return f"is reached by {model}{where}, but that is an estimate and no guarantee"
+            verdict = f"is reached by {model}{period}, but that is an estimate and no guarantee"
         case "conflict_floor":
-            return (
-                f"is unlikely: it is guaranteed ({confidence}) that no model can beat "
+            verdict = (
+                f"is unlikely: {with_confidence(guarantee)}, no model can beat "
                 f"{floor_text(record.proven_floor)} using these columns"
             )
         case "low_estimate" if goal.verdict == "unlikely":
-            return f"is unlikely with these columns: it is below the low estimate of {low}"
+            verdict = f"is unlikely with these columns: it is below the estimated floor of {low}"
         case "low_estimate":
-            return f"is not reached, but plausible: the low estimate of {low} does not rule it out"
+            verdict = f"is not reached, but plausible: the estimated floor is {low}"
         case "near_best":
-            return f"is plausible: given the test's margin of error, {model} may reach it{where}"
+            verdict = f"is plausible: within the test's margin, {model} may reach it{period}"
         case "near_noise":
-            noise = describe_error(record.metric, record.noise_floor or 0.0)
-            return (
-                f"is not reached, and is doubtful: it is below the estimated noise of {noise}, "
-                "but too near it to rule out"
-            )
+            noise = error_text(record.noise_floor, fitted)
+            verdict = f"is not reached, and doubtful: it is below the estimated noise of {noise}"
         case "no_floor":
-            why = _why_withheld(record, fitted)
-            return f"is not reached, and whether any model could is unknown: {why}"
+            verdict = "is not reached, and it is unknown whether any model could reach it"
         case "warning":
-            return "cannot be judged until the warning is dealt with"
-    return f"cannot be judged on so few independent test {guarantee.unit}s"
+            verdict = "cannot be judged until the warning is dealt with"
+        case "too_few_rows":
+            verdict = f"cannot be judged on so few independent test {guarantee.unit}s"
+    size = quantity(goal.error) if record.metric == "rmse" else exact_percent(goal.error)
+    return f"The goal of {size} {METRICS[record.metric]} {verdict}."
 
 
 FINDING = Finding(
     "best_error",
-    "How good any model could be",
+    "The best possible error",
     measure_best_error,
     blocks,
+    METHOD,
     summary,
     advice,
     urgency=3,

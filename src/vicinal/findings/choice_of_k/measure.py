@@ -16,6 +16,19 @@ from vicinal.learning.ballots import Ballots
 from vicinal.learning.vote_tuning import KS
 from vicinal.model.guarantee.records import ErrorMetric
 
+METHOD = """
+Only k changes: the distance, the vote's weights, its adjustments and the tie rule are the model's.
+For the training curve, each row is left out with its duplicates and its group. Large data is
+sampled. Chance means two standard errors, for independent rows or groups.
+
+For classification, k was chosen by the Brier score, so the error need not be lowest there.
+
+For the bias-variance decomposition, two disjoint halves of the training rows predict the test rows.
+Half the squared gap between their predictions estimates the variance, and the rest of their loss is
+squared bias plus noise. Noise does not depend on k, so any rise of that rest from k = 1 is bias.
+Both halves use the model's distance and ensemble, so the luck in learning those counts as bias.
+"""
+
 NoVarianceSplit = Literal["groups_unknown", "reused_test", "few_rows", "time", "constant"]
 
 _ROWS_PER_BLOCK = 1000
@@ -28,60 +41,55 @@ _ROWS_FOR_SPLITS, _MOST_SPLITS = 6000, 6
 
 @dataclass(frozen=True)
 class ErrorsByK:
-    """The estimated error on some rows at each k."""
+    """The estimated `errors` on some `rows`, at each k.
+
+    `low` and `high` are two standard errors to each side of the error at the model's k.
+    `against_chosen` is -1 or 1 where an error is below or above that one by more than two paired
+    standard errors, and else 0. It has no correction for multiple comparisons.
+    """
 
     rows: int
     errors: tuple[float, ...]
     low: float
     high: float
-    """With `low`: two standard errors to each side of the error at the model's k."""
     against_chosen: tuple[int, ...]
-    """Whether each error is below or above that at the model's k by more than two standard errors
-    of their paired difference. The comparisons hold singly, not all at once."""
 
 
 @dataclass(frozen=True)
 class VarianceSplit:
-    """The loss of a model with half the training rows, in two parts that add up to it.
+    """The estimated loss at each of the `ks`, as `variance` plus the `rest`: bias and noise.
 
-    The loss is the Brier score or, for values, the squared error over the targets' variance. The
-    distance and the vote's weights are the model's own. Every number is an estimate.
+    The loss is the Brier score, or the squared error over the targets' variance, of models with
+    `half_rows` on `test_rows`, averaged over random `splits`. Chance can take the rest below 0. `k`
+    is the model's, or the largest that a half allows. `least_bias` is the rise of the rest from 1
+    to `k`, less two standard errors.
     """
 
     ks: tuple[int, ...]
     variance: tuple[float, ...]
-    """At each k, the part that comes from which training rows were drawn."""
     rest: tuple[float, ...]
-    """At each k, the squared bias plus the noise. Chance can take it a little below 0."""
     k: int
-    """The model's k, or the largest that a half allows."""
     least_bias: float
-    """How much of the rest at `k` is surely bias: its rise from k = 1, less two standard errors.
-    The noise is the same at every k."""
     half_rows: int
     test_rows: int
     splits: int
-    """With `half_rows` and `test_rows`: the rows in a half, the rows scored, and how many random
-    splits were averaged."""
 
 
 @dataclass(frozen=True)
 class ErrorAgainstK:
-    """The model's error with only k changed: its distance and the rest of its vote are kept."""
+    """The model's error at each of the `ks`, of which one was `chosen` on the training rows.
+
+    The `test` curve is None for reused rows, and a k picked from it has no guarantee. The
+    `training` curve is optimistic, and None in time order. `reason` says why there is no `split`.
+    """
 
     metric: ErrorMetric
     ks: tuple[int, ...]
     chosen: int
-    """The model's k, which was chosen on the training rows."""
     test: ErrorsByK | None
-    """On the test rows, or a sample of very many. With all of them, its error at `chosen` is the
-    model's test error. A k picked from it has no guarantee. None if the rows were reused."""
     training: ErrorsByK | None
-    """On training rows, each left out with duplicates and its group. It is optimistic, since they
-    shaped the distance. None where rows follow each other in time, or their groups are lost."""
     split: VarianceSplit | None
     reason: NoVarianceSplit | None
-    """Why there is no `split`."""
 
 
 def error_against_k(context: ReportContext) -> ErrorAgainstK:
@@ -106,7 +114,15 @@ def error_against_k(context: ReportContext) -> ErrorAgainstK:
             own = graph.positions[asked]
             training = _errors(context, ks, rows, found, context.scorer(asked[:0], own), own)
         unseen = context.unseen_test_rows
-        reason = _obstacle(context, len(unseen))
+        targets, groups = context.training_set.targets, context.training_set.groups
+        obstacles: dict[NoVarianceSplit, bool] = {
+            "groups_unknown": fitted.groups_unknown,
+            "reused_test": not fitted.calibration,
+            "time": context.is_ordered,
+            "constant": targets.min() == targets.max(),
+            "few_rows": len(unseen) < FEWEST_SCORED_ROWS or groups.max() + 1 < _FEWEST_GROUPS,
+        }
+        reason = first_reason(obstacles)
         split = None if reason else _split_variance(context, ks, unseen)
     return ErrorAgainstK(fitted.evaluation.metric, ks, model.k, test, training, split, reason)
 
@@ -138,19 +154,6 @@ def _errors(
     signs = np.sign(gaps) * (np.abs(gaps) > _STANDARD_ERRORS * np.sqrt(paired.diagonal()))
     errors = tuple(scorer.as_error(means).tolist())
     return ErrorsByK(len(rows), errors, low, high, tuple(signs.astype(int).tolist()))
-
-
-def _obstacle(context: ReportContext, test_rows: int) -> NoVarianceSplit | None:
-    """What keeps two halves from being two independent samples, with rows to score them on."""
-    training = context.training_set
-    obstacles: dict[NoVarianceSplit, bool] = {
-        "groups_unknown": context.fitted.groups_unknown,
-        "reused_test": not context.fitted.calibration,
-        "time": context.is_ordered,
-        "constant": training.targets.min() == training.targets.max(),
-        "few_rows": test_rows < FEWEST_SCORED_ROWS or training.groups.max() + 1 < _FEWEST_GROUPS,
-    }
-    return first_reason(obstacles)
 
 
 def _split_variance(context: ReportContext, ks: tuple[int, ...], test: Integers) -> VarianceSplit:

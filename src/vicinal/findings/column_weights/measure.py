@@ -4,29 +4,36 @@ from dataclasses import dataclass
 
 from vicinal.findings.context import ReportContext
 
+METHOD = """
+A column's share is the standard deviation that it alone gives the training rows in the model's
+space, divided by the sum over all columns. Shares can change with the seed, above all among
+correlated columns.
+
+Weight is not cause. A heavy column helps to find similar rows, but changing it need not change the
+outcome. A light one may still matter, if another column carries the same information.
+"""
+
 
 @dataclass(frozen=True)
 class ColumnWeight:
-    """One column that counts in the distance."""
+    """A column's `name`, and its `share` of the distance."""
 
     name: str
     share: float
-    """The standard deviation that it gives the rows' vectors, as a share of the sum over
-    columns."""
 
 
 @dataclass(frozen=True)
 class ColumnWeights:
-    """How much each column counts when rows are compared. It says nothing of cause."""
+    """The `columns` that count, heaviest first, in the distance that `scaling` names.
+
+    No distance depends on the `unweighted` columns, and a model does not store them. `dropped`
+    gives the reason for each column that was left out before training.
+    """
 
     scaling: str
-    """The name of the distance, such as "z-score" or "weighted"."""
     columns: tuple[ColumnWeight, ...]
-    """Those with any weight, largest share first."""
     unweighted: tuple[str, ...]
-    """The columns that no distance depends on. A model does not store their cells."""
     dropped: dict[str, str]
-    """The columns that were left out before learning, each with the reason."""
 
 
 def weigh_columns(context: ReportContext) -> ColumnWeights | None:

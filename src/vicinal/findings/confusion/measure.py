@@ -11,6 +11,16 @@ from vicinal.base.arrays import Array
 from vicinal.data.dataset import Label
 from vicinal.findings.context import ReportContext
 
+METHOD = """
+The counts cover all test rows, including any duplicates, which can flatter them. The class that did
+worst tends to look worse than it is, above all among many small classes.
+
+Each class's bound holds under the same conditions as the model's guarantee. It counts each group
+once, so an estimate can lie above its bound. The bounds are not simultaneous: among many classes, a
+few are expected to fail. The largest still covers all classes at once, since it fails only if the
+bound of the truly worst class does.
+"""
+
 # Of the training rows that a class would have if all were equally common.
 _RARE = 2 / 3
 _OFTEN_MISSED = 1 / 3
@@ -19,20 +29,19 @@ _FALSE_ALARMS = 0.05
 
 @dataclass(frozen=True)
 class ClassErrors:
-    """The model's record on one class."""
+    """Of a class's test `rows`, the model `missed` some, which gives the estimated `error`.
+
+    `bound` holds for this class alone, and not for all at once. `answered` counts the test rows
+    that were given this `label`, rightly or not.
+    """
 
     label: Label
     training_rows: int
     rows: int
-    """Its test rows."""
     missed: int
-    """How many of those got another answer."""
     error: float | None
-    """`missed / rows`, an estimate. None for an untested class."""
     bound: float | None
-    """As in the model's evaluation. It holds singly, and not for all classes at once."""
     answered: int
-    """The test rows that got this answer, rightly or not."""
 
 
 @dataclass(frozen=True)
@@ -49,22 +58,21 @@ class Pair:
 
 @dataclass(frozen=True)
 class Confusion:
-    """The model's answers on all test rows, by class."""
+    """The model's predictions on all test `rows`, for its `classes` in their order.
+
+    `pairs` are the confusion matrix's cells that are not 0, largest first. `unknown_rows` are of
+    classes that the model does not know. If all classes have a bound, `worst_bound` holds for all
+    at once. `neglected` lists, worst first, the classes with under two thirds of an even share of
+    the training rows that are missed a third of the time or more, and clearly more than the others.
+    """
 
     rows: int
     classes: tuple[ClassErrors, ...] = ()
-    """In the model's order."""
     pairs: tuple[Pair, ...] = ()
-    """The cells of the confusion matrix that are not 0, largest first."""
     unknown_rows: int = 0
-    """The test rows of classes that the model does not know. All are wrong."""
     worst_bound: float | None = None
-    """No class's error is above it, at the guarantee's confidence. It is the largest bound, which
-    fails only if that of the truly worst class does. None unless all classes have one."""
     neglected: tuple[Label, ...] = ()
-    """Rare classes that are missed often, and clearly more often than the others. Worst first."""
     withheld: Literal["reused"] | None = None
-    """Why there are no figures: the model was trained on the test rows."""
 
 
 def class_errors(context: ReportContext) -> Confusion | None:
@@ -76,7 +84,7 @@ def class_errors(context: ReportContext) -> Confusion | None:
     if fitted.evaluation.reused:
         return Confusion(len(truth), withheld="reused")
     with progress.task("Counting each class's errors"):
-        answers = context.fitted.test_answers
+        answers = fitted.test_answers
     # Formats 1 and 2 stored bounds beside the warning that voids them.
     scores = () if fitted.evaluation.guarantee.warnings else fitted.evaluation.classes
     bound_by = {each.label: each.bound for each in scores}

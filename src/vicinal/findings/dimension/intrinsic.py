@@ -26,22 +26,20 @@ _HIGHEST_TRUSTED = 10
 
 @dataclass(frozen=True)
 class IntrinsicDimension:
-    """In how many directions the rows vary near each other. All figures are estimates."""
+    """An `estimate` of the directions in which rows vary locally. `at_least` says that it runs low.
+
+    It is `levina_bickel`, unless there is a `reason`. Then it is withheld, or for "ties" and
+    disagreeing "scales" it is the rougher `wide`. `tied` is the share of rows whose two nearest
+    neighbors are equally far, which breaks `two_nn` and `levina_bickel`.
+    """
 
     estimate: float | None
-    """`levina_bickel`, or `wide` if there is a `reason`. At most the number of coordinates."""
     at_least: bool = False
-    """Whether the estimate is in the range where it runs low."""
     reason: Literal["few rows", "discrete", "ties", "scales"] | None = None
-    """The first two withhold the estimate. With the others it is rough: many distances are equal,
-    or the three estimators disagree."""
     two_nn: float | None = None
     levina_bickel: float | None = None
-    """With `two_nn`: from the 2 and the 20 nearest rows. None where ties break them."""
     wide: float | None = None
-    """From the 5th to the 100th nearest row, or up to a quarter of the rows."""
     tied: float | None = None
-    """The share of rows whose two nearest neighbors are equally far."""
 
     @property
     def whole(self) -> int | None:

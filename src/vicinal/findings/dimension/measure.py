@@ -21,6 +21,18 @@ from vicinal.learning.pca.solvers import Decomposition, decompose
 from vicinal.model.fitted import Fitted
 from vicinal.search.index import Index
 
+METHOD = """
+Everything is measured in the model's own space, on at most 30,000 training rows, with equal points
+merged. Noise columns count as dimensions as far as they have weight. A learned distance, and rows
+of one group or period, make neighbors look nearer than a new row would find them.
+
+The intrinsic dimension is Levina and Bickel's estimate from 20 neighbors. If many distances are
+tied, or if it differs by a factor of over 1.5 from TwoNN or from a line through the log distances
+of ranks 5 to 100, that line is used instead. The estimates run low: by about a fifth at 10
+dimensions, and by more above that or with few rows. The rows needed assume independent points of
+smooth density, whose nearest distance shrinks as n^(-1/d).
+"""
+
 MOST_OF_THE_VARIANCE = 0.9
 
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 500, 30_000, 4_000_000
@@ -38,90 +50,71 @@ _FEWEST_PICTURES, _MOST_PICTURES, _MOST_PIXELS = 100, 2000, 5_000_000
 
 @dataclass(frozen=True)
 class Concentration:
-    """Distances between distinct rows, in units of the median distance between two random ones."""
+    """Distances between distinct rows, in units of the median distance between two random ones.
+
+    `ratio` is the median distance to the nearest row. `nearest` and `random` are histograms of
+    shares with these `edges`, and their last bin also holds all larger distances.
+    """
 
     ratio: float
-    """The median distance to the nearest row. Near 1, no row is much nearer than any other."""
     edges: Floats
-    """The edges of equal bins. The last bin also holds all larger distances."""
     nearest: Floats
     random: Floats
-    """With `nearest`: the share in each bin of the distances to the nearest row, and to a random
-    one."""
 
 
 @dataclass(frozen=True)
 class RowsNeeded:
-    """Textbook figures for the dimension d, as a whole number. They describe distances only."""
+    """Textbook figures for a whole dimension d, which describe distances only.
+
+    Halving the nearest distance takes d `doublings` of the rows. Ten times the rows shorten it by
+    the share `nearer_at_ten_times`.
+    """
 
     doublings: int
-    """How often the rows must double to halve the distance to the nearest one: d times."""
     nearer_at_ten_times: float
-    """The share by which ten times the rows shorten that distance: 1 - 10^(-1/d)."""
 
 
 @dataclass(frozen=True)
 class Spectrum:
-    """How the variance of the sampled training rows divides among principal components."""
+    """The variance `shares` of up to 200 principal components, and the number `needed` for 90%."""
 
     shares: Floats
-    """The share of each leading component, for at most 200."""
     needed: int | None
-    """How many hold 90% of the variance. None if those that were found hold less."""
 
 
 @dataclass(frozen=True)
 class Map:
-    """Some distinct rows on the training rows' first two components."""
+    """The `points` and `targets` of some rows of a `part`, on the first two principal components.
+
+    They are `flattered` if their own targets shaped the space. `agreement` is the share of points
+    whose nearest point has their class, averaged over the classes, or for regression the rank
+    correlation with the nearest point's value. With shuffled targets it would be `chance`.
+    """
 
     part: Literal["training", "test"]
-    """Where the rows come from."""
     flattered: bool
-    """Whether their own targets helped to shape the space."""
     points: Floats
-    """Two coordinates a row, in units of the first component's standard deviation."""
     targets: tuple[Label | None, ...]
-    """Each row's class or value. None for a class that the model does not know."""
     agreement: float | None
-    """The share of a class's points whose nearest point has that class too, averaged over the
-    classes with two or more. For regression, the rank correlation with the nearest point's value.
-    None for under 30 points, or without two targets to compare."""
     chance: float | None
-    """What `agreement` would be with the targets shuffled."""
 
 
 @dataclass(frozen=True)
 class Dimension:
-    """How the training rows fill the space in which the model measures distance."""
+    """How a sample of training `rows` fills the space in which the model measures distance.
 
-    rows: int
-    """The training rows that were looked at: all, or a random sample."""
-    distinct_rows: int
-    """How many different points they make."""
-    coordinates: int
-    """The number of coordinates in which they differ."""
-    intrinsic: IntrinsicDimension
-    rows_needed: RowsNeeded | None = None
-    """None without an estimate of the dimension."""
-    concentration: Concentration | None = None
-    """None for under 10 distinct rows."""
-    spectrum: Spectrum | None = None
-    """None if all rows are at one point."""
-    map: Map | None = None
-    """None if all rows lie on one line."""
-
-
-@dataclass(frozen=True)
-class Eigenpictures:
-    """Pictures with values from 0 to 1. In a component, 0.5 stands for a loading of 0.
-
-    `of_model` tells the model's own axes from those found in `pictures` of the training pictures.
+    They make `distinct_rows` points, which differ in so many `coordinates`. A part is None where
+    there are too few points or directions for it.
     """
 
-    mean: Floats
-    components: Floats
-    of_model: bool
-    pictures: int
+    rows: int
+    distinct_rows: int
+    coordinates: int
+    intrinsic: IntrinsicDimension
+    rows_needed: RowsNeeded | None = None
+    concentration: Concentration | None = None
+    spectrum: Spectrum | None = None
+    map: Map | None = None
 
 
 def measure_dimension(context: ReportContext) -> Dimension:
@@ -249,8 +242,11 @@ def _agreement(
     return float(own @ others / (np.linalg.norm(own) * np.linalg.norm(others) or 1)), 0.0
 
 
-def eigenpictures(fitted: Fitted) -> Eigenpictures | None:
-    """None unless the rows are pictures. These can show people, so no record holds them."""
+def eigenpictures(fitted: Fitted) -> tuple[Floats, Floats, bool] | None:
+    """The mean picture, the leading components around 0.5, and whether those are the model's own.
+
+    Values run from 0 to 1. They can show people, so no record holds them.
+    """
     shape = fitted.schema.row_shape or ()
     shape = shape[:2] if shape[2:] == (1,) else shape
     if not is_picture_shape(shape) or (min(shape[:2]) < _SHORTEST_SIDE):
@@ -270,9 +266,8 @@ def eigenpictures(fitted: Fitted) -> Eigenpictures | None:
         mean, axes = found.mean, found.components[found.spreads > 0]
     black, white = float(pixels.min()), float(pixels.max())
     largest = np.abs(axes).max(axis=1, keepdims=True)
-    return Eigenpictures(
+    return (
         ((mean - black) / (white - black or 1)).clip(0, 1).reshape(shape),
         (0.5 + axes / np.where(largest > 0, 2 * largest, 1)).reshape(len(axes), *shape),
         own is not None,
-        len(pixels),
     )

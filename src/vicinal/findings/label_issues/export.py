@@ -7,6 +7,7 @@ import numpy as np
 
 from vicinal.data.dataset import Features, Label, readable_columns
 from vicinal.data.table import distinct_names
+from vicinal.findings.label_issues.labels import LabelIssue
 from vicinal.findings.label_issues.measure import Review
 from vicinal.findings.label_issues.neighborhoods import RowReference
 from vicinal.model.fitted import Fitted
@@ -20,40 +21,32 @@ _MOST_DUPLICATES_NAMED = 10
 class _Entry(NamedTuple):
     kind: str
     row: RowReference
-    suggestion: Label | None
-    score: float
-    column: str | None
     neighbors: Sequence[RowReference]
+    suggestion: Label | None
+    score: float | None = None
+    column: str | None = None
 
 
 def review_columns(record: Review, fitted: Fitted) -> list[CsvColumn]:
-    """A line for each flagged row and kind, for `csv_blocks([], columns)`.
-
-    The neighbors of a row in a conflict are its duplicates, which may be in either source.
-    """
+    """A line for each flagged row and kind. In a conflict, a row's neighbors are its duplicates."""
     entries = list(_entries(record))
-    rows = [each.row for each in entries]
+    rows, near = [each.row for each in entries], [each.neighbors for each in entries]
     noun = "line" if fitted.training.files is None else "file"
-    sources = {"training": record.source, "test": record.test_source}
-
-    def where(row: RowReference) -> str | int:
-        return row.line if row.file is None else row.file
 
     def beside(row: RowReference) -> str | int:
         apart = row.part == "test" and fitted.provenance.split == "file"
-        return f"test {where(row)}" if apart else where(row)
+        return f"test {row.file or row.line}" if apart else row.file or row.line
 
     plain: dict[str, list[object]] = {
         "kind": [each.kind for each in entries],
-        "source": [sources[row.part] for row in rows],
+        "source": [record.test_source if row.part == "test" else record.source for row in rows],
         "part": [row.part for row in rows],
-        noun: [where(row) for row in rows],
+        noun: [row.file or row.line for row in rows],
         "target": [_blank(row.target) for row in rows],
         "suggestion": [_blank(each.suggestion) for each in entries],
-        "score": ["" if np.isnan(each.score) else f"{each.score:.4g}" for each in entries],
+        "score": ["" if each.score is None else f"{each.score:.4g}" for each in entries],
         "odd_column": [_blank(each.column) for each in entries],
     }
-    near = [each.neighbors for each in entries]
     columns = [
         *((name, np.array(values, object)) for name, values in plain.items()),
         (f"neighbor_{noun}s", joined(map(beside, line) for line in near)),
@@ -68,27 +61,23 @@ def features_of(rows: Sequence[RowReference], fitted: Fitted) -> Features:
     """The cells of these rows, in their order."""
     in_test = np.array([row.part == "test" for row in rows], bool)
     positions = np.array([row.position for row in rows], np.intp)
-    both = fitted.training.take(positions[~in_test]).followed_by(
-        fitted.test.take(positions[in_test])
-    )
-    return both.features.take(np.argsort(np.argsort(in_test, kind="stable")))
+    training, test = fitted.training.take(positions[~in_test]), fitted.test.take(positions[in_test])
+    return training.followed_by(test).features.take(np.argsort(np.argsort(in_test, kind="stable")))
 
 
 def _entries(record: Review) -> Iterator[_Entry]:
-    for kind, issues in (
-        ("probably wrong", record.probably_wrong),
-        ("far target", record.far_targets),
-    ):
-        for each in issues:
-            yield _Entry(kind, each.row, each.suggestion, each.score, None, each.neighbors)
+    def of(kind: str, issues: Sequence[LabelIssue]) -> Iterator[_Entry]:
+        return (_Entry(kind, e.row, e.neighbors, e.suggestion, e.score) for e in issues)
+
+    yield from of("probably wrong", record.probably_wrong)
+    yield from of("far target", record.far_targets)
     for conflict in record.conflicts:
         for row in conflict.rows:
             others = [each for each in conflict.rows[: _MOST_DUPLICATES_NAMED + 1] if each != row]
-            yield _Entry("conflicting copy", row, conflict.suggestion, np.nan, None, others)
+            yield _Entry("conflicting copy", row, others, conflict.suggestion)
     for odd in record.outliers:
-        yield _Entry("outlier", odd.row, None, odd.score, odd.column, odd.neighbors)
-    for each in record.ambiguous:
-        yield _Entry("ambiguous", each.row, each.suggestion, each.score, None, each.neighbors)
+        yield _Entry("outlier", odd.row, odd.neighbors, None, odd.score, odd.column)
+    yield from of("ambiguous", record.ambiguous)
 
 
 def _blank(value: Label | None) -> Label:

@@ -50,17 +50,16 @@ _SOME_EVIDENCE, _STRONG_EVIDENCE = 0.5, 5.0
 
 @dataclass(frozen=True)
 class LabelIssue:
-    """A target that the row's neighbors do not bear out."""
+    """A `row` whose nearest `neighbors` favor another label, or have another median: `suggestion`.
+
+    `score` is an estimate: the probability that a probably wrong label is wrong, that of the
+    suggestion for an ambiguous one, or a far target's miss as a multiple of the usual one.
+    """
 
     row: RowReference
     suggestion: Label
-    """The label that the neighbors favor, or the median of their targets."""
     score: float
-    """An estimate. For a probably wrong label, the chance that it is wrong. For an ambiguous one,
-    the chance that the neighbors give the suggestion. For a far target, its distance from the
-    suggestion as a multiple of the usual distance there."""
     neighbors: tuple[RowReference, ...]
-    """The nearest training rows, apart from its duplicates and its group."""
 
 
 class LabelIssues(NamedTuple):
@@ -86,7 +85,7 @@ def find_label_issues(data: NeighborTable, rng: np.random.Generator) -> LabelIss
     lines, labels = data.query_of[rows[firsts]], targets[rows[firsts]]
     near_labels, distances = targets[data.indices[lines]], data.distances[lines]
     favored, favored_chance, own, chances = _score_labels(labels, near_labels, distances, rng)
-    chances = _sparing_rare_labels(chances * (favored != labels), labels, favored)
+    chances = _capped_by_class(chances * (favored != labels), labels, favored)
     wrong = np.isin(np.arange(len(labels)), _likely_errors(chances))
     in_test = data.in_test(data.queries[lines])
     differs = fitted.provenance.split in ("time", "file") and _more_in_test(wrong, in_test)
@@ -103,7 +102,7 @@ def find_label_issues(data: NeighborTable, rng: np.random.Generator) -> LabelIss
     )
 
 
-def _sparing_rare_labels(chances: Floats, labels: Integers, favored: Integers) -> Floats:
+def _capped_by_class(chances: Floats, labels: Integers, favored: Integers) -> Floats:
     """Where many of one label's rows look mislabeled, the columns more likely miss that class.
 
     Yet a few errors in a large class can fill a small one. Those are believed as far as the clear

@@ -22,6 +22,25 @@ from vicinal.findings.label_issues.neighborhoods import (
 )
 from vicinal.findings.label_issues.outliers import Outlier, find_outliers
 
+METHOD = """
+For classification, each label is compared with up to 100 nearest training rows, outside its own
+group and duplicates. It is modeled as following their votes, or as an error that ignores them, and
+both parts are fitted by maximum likelihood. The list of probably wrong labels ends where about 90%
+of it is expected to be wrong, though on a few hundred rows far fewer may be. A label is ambiguous
+if another is at least twice as likely. Where classes overlap, most wrong labels count as ambiguous,
+and a mistake that the neighbors share is not seen.
+
+For regression, each target is compared with the median of its 10 nearest training rows, outside its
+own group and duplicates. It is listed if it misses by at least 8 times the usual amount there, lies
+beyond an exponential tail fitted to all misses, and fewer than 3 of 30 neighbors have a similar
+target. Heavy-tailed noise gives such targets too.
+
+All rows are searched for conflicting duplicates. Equal rows are put down to chance if the columns
+allow few different rows, if there are 15 or more, or if their values are common and another row
+nearly equals them. An outlier lies well beyond the fitted tail of a column, of the distance to the
+second neighbor, or of the PCA reconstruction error of pictures and embeddings.
+"""
+
 NoLabelCheck = Literal["too_few_rows", "groups_unknown"]
 
 _FEWEST_NEIGHBORS = 20
@@ -35,42 +54,40 @@ _MOST_SEARCHES = 2000
 
 @dataclass(frozen=True)
 class Conflict:
-    """Equal rows, or versions of one picture, with different targets."""
+    """Equal `rows`, or versions of one picture, with different targets: the rarest come first.
+
+    `suggestion` is the target that more than half of them have, if any.
+    """
 
     rows: tuple[RowReference, ...]
-    """Those with the rarest target come first."""
     suggestion: Label | None
-    """The target that more than half of them have, if any."""
 
 
 @dataclass(frozen=True)
 class Review:
-    """Rows that deserve a second look, the most suspect of each kind first."""
+    """Rows of `source` and `test_source` that deserve a second look, the most suspect first.
+
+    All `rows` are searched for `conflicts` and extreme cells, and `natural_conflicts` counts
+    further sets that chance explains. The `examined` rows were compared with their neighbors,
+    though the labels of the `unjudged` ones are too rare to judge, and `withheld` says why no
+    target was judged. With `test_differs`, later or separate test rows contradict their neighbors
+    far more often than training rows. The pattern may have changed, so their labels count as
+    `ambiguous`.
+    """
 
     source: str
     test_source: str
-    """With `source`: where the training rows and the test rows came from."""
     rows: int
-    """The training and test rows. All are searched for conflicts and for odd cells."""
     examined: int
-    """Those that were compared with their neighbors: all, or a sample of large data."""
     unjudged: int
-    """Examined rows whose label is too rare in training for neighbors to bear it out."""
     probably_wrong: tuple[LabelIssue, ...]
     ambiguous: tuple[LabelIssue, ...]
-    """With `probably_wrong`, for classes: labels that look like errors, and others that the
-    neighbors outvote."""
     far_targets: tuple[LabelIssue, ...]
-    """For regression."""
     conflicts: tuple[Conflict, ...]
     natural_conflicts: int
-    """Further sets of equal rows with different targets, which chance explains."""
     outliers: tuple[Outlier, ...]
     test_differs: bool
-    """Whether later or separate test rows contradict their neighbors far more often than training
-    rows do. The pattern may have changed, so those count as ambiguous."""
     withheld: NoLabelCheck | None
-    """Why no target was judged. A format 1 model did not keep its rows' groups."""
 
 
 def rows_to_review(context: ReportContext) -> Review:

@@ -22,17 +22,17 @@ _FARTHEST = 1e150
 
 @dataclass(frozen=True)
 class RowReference:
-    """A row of the data."""
+    """A row of the data, at this `position` from 0 within its `part`.
+
+    `line` counts from 1 in its source, and `file` is its path if the source is a folder. `target`
+    is None for a test label that the model does not know.
+    """
 
     part: Literal["training", "test"]
     position: int
-    """Its place among that part's rows in the model, from 0."""
     line: int
-    """Its line in a text file, or its row in anything else, from 1."""
     file: str | None
-    """Its path, where each row is a file in a folder."""
     target: Label | None
-    """None for a test label that the model does not know."""
 
 
 @dataclass(frozen=True)

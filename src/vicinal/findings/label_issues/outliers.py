@@ -28,16 +28,16 @@ _MOST_COLUMNS_TRIED = 300
 
 @dataclass(frozen=True)
 class Outlier:
-    """A row that is unlike the others, whatever its target."""
+    """A `row` that is unlike the others, whatever its target.
+
+    The `reason` is an extreme cell, the distance to its `neighbors`, or its residual outside the
+    model's principal components. `column` is the cause, if one is. `score` is 1 at the threshold.
+    """
 
     row: RowReference
     reason: OutlierKind
-    """One number is far from the rest of its column, the row is far from its neighbors, or the
-    model's principal components describe it poorly."""
     column: str | None
-    """The column that makes it odd, where one does."""
     score: float
-    """How odd it is, as a multiple of the least that is reported."""
     neighbors: tuple[RowReference, ...]
 
 
@@ -102,7 +102,7 @@ def _far_rows(data: NeighborTable) -> Iterator[_Flagged]:
     fences = _fences_by_part(data, data.queries, radii, _DISTANCE_RATIO)
     scores = radii / np.maximum(fences, _SHARE_OF_THE_WIDTH * _width(data))
     rows = data.examined[scores[data.query_of[data.examined]] > 1]
-    for row, column in zip(rows, _blamed_columns(data, rows), strict=True):
+    for row, column in zip(rows, _responsible_columns(data, rows), strict=True):
         yield int(row), "distance", column, float(scores[data.query_of[row]])
 
 
@@ -132,7 +132,7 @@ def _width(data: NeighborTable) -> float:
     return float(np.sort(index.query(k=len(rows) // 2)[0][:, -1])[len(rows) // 2])
 
 
-def _blamed_columns(data: NeighborTable, rows: Integers) -> list[str | None]:
+def _responsible_columns(data: NeighborTable, rows: Integers) -> list[str | None]:
     """Take the column that adds most to the distance from the second neighbor, and name it if
     another of its values would halve that distance."""
     schema, predictor = data.fitted.schema, data.fitted.predictor
@@ -145,7 +145,7 @@ def _blamed_columns(data: NeighborTable, rows: Integers) -> list[str | None]:
     lines, features = data.query_of[rows], data.rows.features
     own, near = features.take(rows), features.take(data.indices[lines, :2][:, -1])
 
-    def mended(columns: Any, donors: Features) -> Features:
+    def substituted(columns: Any, donors: Features) -> Features:
         return replace(
             own,
             numbers=np.where(sources == columns, donors.numbers, own.numbers),
@@ -157,9 +157,11 @@ def _blamed_columns(data: NeighborTable, rows: Integers) -> list[str | None]:
 
     start = points(own)
     with np.errstate(over="ignore"):
-        moves = [np.abs(points(mended(name, near)) - start).sum(axis=1) for name in names]
+        moves = [np.abs(points(substituted(name, near)) - start).sum(axis=1) for name in names]
     suspects = names[np.argmax(moves, axis=0)]
     donors = (features.take(slice(i, i + 1)) for i in range(_FEWEST_ROWS))
-    tries = [predictor.neighbors(mended(suspects[:, None], each), 2)[0][:, 1] for each in donors]
+    tries = [
+        predictor.neighbors(substituted(suspects[:, None], each), 2)[0][:, 1] for each in donors
+    ]
     halved = np.min(tries, axis=0) <= data.distances[lines, :2][:, -1] / 2
     return np.where(halved, suspects, np.array(None)).tolist()

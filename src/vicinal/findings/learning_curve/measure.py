@@ -11,6 +11,19 @@ from vicinal.findings.learning_curve.points import measure_points
 from vicinal.findings.losses import FEWEST_SCORED_ROWS, Scorer, counts_in_error
 from vicinal.model.guarantee.records import ErrorMetric
 
+METHOD = """
+Each point is a new fit to a part of the training rows, scored on rows that it has not seen, without
+duplicates. A part keeps groups whole and classes in proportion or, in time order, takes the latest
+rows. The bars are two standard errors. To save time, large parts reuse the model's distance, and
+their error is corrected approximately by what that reuse gains on a small part.
+
+The forecasts weight many curves a + b / rows^c by how well they explain the points, and a range
+spans 92% of them. The current error is uncertain too, so a range can reach above it. "A lot" means
+that ten times the rows would probably remove 20% of the error or more, and "unlikely to help much"
+less than 7%. The ranges are estimates: on ten public data sets they held the true error in 43 of 50
+trials. Where the curve levels off is not the best possible error.
+"""
+
 Gain = Literal["a_lot", "a_little", "hardly", "cannot_tell"]
 NoForecast = Literal[
     "groups_unknown",
@@ -25,12 +38,8 @@ NoForecast = Literal[
     "noisy",
 ]
 
-FACTORS = (2, 10)
-RANGE = 0.92
-"""The share of the weighted curves that a range spans."""
-A_LOT, HARDLY = 0.2, 0.07
-"""The shares of the error, removed by ten times the rows, that part the verdicts."""
-
+HARDLY, _A_LOT = 0.07, 0.2  # shares of the error that ten times the rows would remove
+_FACTORS, _RANGE = (2, 10), 0.92
 _SHARES = np.array([1 / 16, 1 / 8, 1 / 4, 1 / 2, 1], np.float64)
 _FEWEST_SIZES, _FEWEST_GROUPS = 3, 4
 _MOST_ROWS_OF_LOST_CLASSES = 0.25
@@ -48,80 +57,73 @@ _MISFIT = 0.1
 # The spread of the logarithm of a factor on the fall to come, as when a better distance is found.
 _BEND = 0.35
 # Two fits to equally many rows differ by about this share of their loss, however many rows.
-_LUCK = 0.015
+_REFIT_NOISE = 0.015
 # Degrees of freedom. The noise is itself estimated, and squared errors have long tails.
 _FREEDOM = 6
 
 
 @dataclass(frozen=True)
 class CurvePoint:
-    """The estimated error of a model fitted to a share of the training rows."""
+    """The estimated `error` with so many training `rows` and, if they are grouped, `groups`.
+
+    `low` and `high` are two standard errors to each side. Unless the model was `refitted` from
+    scratch, it reused the model's distance, and the error is corrected for that.
+    """
 
     rows: int
-    """That share of the training rows. Whole groups are drawn, so a part holds about as many."""
     groups: int | None
-    """That share of the groups, where a column groups the rows."""
     error: float
     low: float
     high: float
-    """With `error` and `low`: the error, and two standard errors to each side for the luck of the
-    scored rows."""
     refitted: bool
-    """Whether all was learned from these rows alone. If not, the distance is the model's own, and
-    the error is corrected for that."""
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """An estimate of the error of a new fit to more rows of the same source and classes."""
+    """The estimated `error` of a fit to `factor` times the rows, of the same source and classes.
+
+    That takes so many `rows` and `groups`. The range from `low` to `high` is meant to hold the
+    error nine times in ten, and `least_gain` to `most_gain` the share of the error that would go.
+    """
 
     factor: int
     rows: int
-    """With `factor`: how many times the training rows, and how many that is."""
     groups: int | None
-    """How many groups those rows must come from."""
     error: float
     low: float
     high: float
-    """With `error` and `low`: the middle estimate, and a range that is meant to hold the error nine
-    times in ten."""
     least_gain: float
     most_gain: float
-    """With `least_gain`: the like range for the share of today's error that would go."""
 
 
 @dataclass(frozen=True)
 class LearningCurve:
-    """Whether more rows would help. Every number is an estimate."""
+    """The `verdict` on how much ten times the rows would help, or the `reason` for none.
+
+    The `points` rise to the model itself, and were scored on `test_rows` and unseen
+    `training_rows`, without the `repeats_left_out`. The `forecasts`, for two and ten times the
+    rows, start from `today`: the model's error as the whole curve suggests it. `borrowing` is a
+    small part's error with the model's distance over that with its own. Every number is an
+    estimate.
+    """
 
     metric: ErrorMetric
     verdict: Gain = "cannot_tell"
-    """How much ten times the rows would help."""
     reason: NoForecast | None = None
-    """Why one cannot tell. With too few rows or groups, or a reused test, there are no points
-    either. There are no forecasts unless it is "no_better_than_guessing" or "noisy"."""
     points: tuple[CurvePoint, ...] = ()
-    """By rising size. The last is the model itself, on test rows."""
     forecasts: tuple[Forecast, ...] = ()
-    """For two and ten times the rows."""
     today: float | None = None
-    """The model's error as the whole curve suggests it, from which the forecasts start."""
     test_rows: int = 0
     training_rows: int = 0
-    """With `test_rows`: how many of each were scored. No model is scored on a row or group that it
-    has seen."""
     repeats_left_out: int = 0
-    """The test rows that were not scored, because they repeat a training or test row."""
     borrowing: float | None = None
-    """The error of a small part under the model's distance, over that under its own. None if no
-    point needed that correction."""
 
     @property
     def estimates(self) -> list[CurvePoint | Forecast]:
         return [*self.points, *self.forecasts]
 
 
-class Futures(NamedTuple):
+class LossDraws(NamedTuple):
     """Equally likely log losses: `today`, and `later` with one row for each factor on the rows."""
 
     today: Floats
@@ -160,11 +162,11 @@ def learning_curve(context: ReportContext) -> LearningCurve:
         return replace(curve, reason="time")
     if points.losses[-1] <= _ROUNDING:
         return replace(curve, reason="no_error")
-    factors = np.array(FACTORS, np.float64)
-    futures = extrapolate(shares, points.logs, points.covariance, factors, context.rng())
-    gains = -np.expm1(power * (futures.later - futures.today))
-    today = float(scorer.as_error(np.exp(np.median(futures.today))))
-    curve = replace(curve, forecasts=_forecasts(context, scorer, futures, gains), today=today)
+    factors = np.array(_FACTORS, np.float64)
+    draws = extrapolate(shares, points.logs, points.covariance, factors, context.rng())
+    gains = -np.expm1(power * (draws.later - draws.today))
+    today = float(scorer.as_error(np.exp(np.median(draws.today))))
+    curve = replace(curve, forecasts=_forecasts(context, scorer, draws, gains), today=today)
     if not points.beats_guessing:
         # A flat curve is also what a pattern looks like before there are rows enough to find it.
         return replace(curve, reason="no_better_than_guessing")
@@ -197,10 +199,10 @@ def _size(context: ReportContext, factor: float) -> tuple[int, int | None]:
 
 
 def _forecasts(
-    context: ReportContext, scorer: Scorer, futures: Futures, gains: Floats
+    context: ReportContext, scorer: Scorer, draws: LossDraws, gains: Floats
 ) -> tuple[Forecast, ...]:
-    ends, forecasts = [(1 - RANGE) / 2, (1 + RANGE) / 2], []
-    for factor, logs, gain in zip(FACTORS, futures.later, gains, strict=True):
+    ends, forecasts = [(1 - _RANGE) / 2, (1 + _RANGE) / 2], []
+    for factor, logs, gain in zip(_FACTORS, draws.later, gains, strict=True):
         error, low, high = scorer.as_error(np.exp(np.quantile(logs, [0.5, *ends]))).tolist()
         least, most = np.quantile(gain, ends).clip(0).tolist()
         forecasts.append(Forecast(factor, *_size(context, factor), error, low, high, least, most))
@@ -211,18 +213,18 @@ def _verdict(gains: Floats) -> Gain:
     """The verdict of the middle gain, if few gains are far past that verdict's border."""
     middle = np.median(gains)
     verdict: Gain
-    if middle >= A_LOT:
-        verdict, agreeing = "a_lot", gains >= A_LOT / _LEEWAY
+    if middle >= _A_LOT:
+        verdict, agreeing = "a_lot", gains >= _A_LOT / _LEEWAY
     elif middle < HARDLY:
         verdict, agreeing = "hardly", gains < HARDLY * _LEEWAY
     else:
-        verdict, agreeing = "a_little", gains < A_LOT * _LEEWAY
+        verdict, agreeing = "a_little", gains < _A_LOT * _LEEWAY
     return verdict if agreeing.mean() >= _SURE else "cannot_tell"
 
 
 def extrapolate(
     shares: Floats, logs: Floats, covariance: Floats, factors: Floats, rng: np.random.Generator
-) -> Futures:
+) -> LossDraws:
     """Draw many curves a + b * rows**-gamma, and weight each by how well it explains the points.
 
     `logs` are the logarithms of the mean loss with these `shares` of the rows, which rise to 1. In
@@ -239,7 +241,7 @@ def extrapolate(
     # A covariance from few mistakes is itself rough. Trusted fully, it can pull the level outside
     # all the points. A variance of v rests on about 1 / v mistakes.
     roughness = covariance.diagonal() ** 1.5 / 2
-    precision = np.linalg.inv(covariance + np.diag(misfit**2 + roughness + _LUCK**2))
+    precision = np.linalg.inv(covariance + np.diag(misfit**2 + roughness + _REFIT_NOISE**2))
     gaps, pull = logs[:, None] - heights(shares), precision.sum(axis=0)
     levels = np.einsum("i,ic->c", pull, gaps) / pull.sum()
     gaps -= levels
@@ -251,4 +253,4 @@ def extrapolate(
     noise = np.sqrt(np.maximum(1, (_FREEDOM + misses[drawn]) / freedom) / pull.sum())
     today = levels[drawn] + noise * rng.standard_t(freedom, _DRAWS)
     falls = heights(factors)[:, drawn] * rng.lognormal(0, _BEND, _DRAWS)
-    return Futures(today, today + falls + rng.normal(0, _LUCK, _DRAWS))
+    return LossDraws(today, today + falls + rng.normal(0, _REFIT_NOISE, _DRAWS))

@@ -60,7 +60,7 @@ def measure_points(context: ReportContext, shares: Floats) -> CurveLosses:
     from_scratch = sizes[:-1] <= most
     evaluator = _Evaluator(context, bool(from_scratch.all()))
     scorer = evaluator.scorer
-    places = places_in_line(context.training_set, context.rng())
+    places = subsample_order(context.training_set, context.rng())
     parts = [_parts(places, share, once=context.is_ordered) for share in shares[:-1]]
     with progress.task("Fitting to fewer rows", sum(map(len, parts))) as advance:
         repeats = []
@@ -89,7 +89,7 @@ def measure_points(context: ReportContext, shares: Floats) -> CurveLosses:
         raised, borrowing = np.exp(fading * gain), float(np.exp(-gain))
         logs, covariance = _without_borrowing(logs, covariance, fading)
     elif len(evaluator.training):
-        logs, covariance = _without_test_luck(logs, covariance)
+        logs, covariance = _with_control_variate(logs, covariance)
     # The half-size models count too, since they answer many more rows.
     guessed = scorer.losses(guesses(context.fitted.training.targets, len(evaluator.rows)))
     gains, gain_covariance = scorer.means(guessed - np.array(series[count - 2 : count]))
@@ -97,7 +97,7 @@ def measure_points(context: ReportContext, shares: Floats) -> CurveLosses:
         means * raised,
         np.sqrt(spread.diagonal()) * raised,
         logs[:count],
-        covariance[:count, :count] + np.diag(_luck_of_parts(evaluator, repeats, shares)),
+        covariance[:count, :count] + np.diag(_subsample_variance(evaluator, repeats, shares)),
         (*from_scratch.tolist(), True),
         borrowing,
         bool((gains > 2 * np.sqrt(gain_covariance.diagonal())).any()),
@@ -177,7 +177,7 @@ def _without_borrowing(logs: Floats, covariance: Floats, fading: Floats) -> tupl
     return mix @ logs, mix @ covariance @ mix.T + np.outer(uncertainty, uncertainty)
 
 
-def _without_test_luck(logs: Floats, covariance: Floats) -> tuple[Floats, Floats]:
+def _with_control_variate(logs: Floats, covariance: Floats) -> tuple[Floats, Floats]:
     """Test rows that were easy for the half-size models were easy for the whole model too.
 
     The last log is of the half-size models on the test rows alone: a control variate.
@@ -187,7 +187,7 @@ def _without_test_luck(logs: Floats, covariance: Floats) -> tuple[Floats, Floats
     return logs - slopes * (logs[-1] - logs[-3]), covariance - np.outer(slopes, shared)
 
 
-def _luck_of_parts(evaluator: _Evaluator, repeats: list[Floats], shares: Floats) -> Floats:
+def _subsample_variance(evaluator: _Evaluator, repeats: list[Floats], shares: Floats) -> Floats:
     """The variance of each log loss from which rows were drawn, taken to fall as 1 / rows."""
     seen = [
         evaluator.logs(each)[0].var(ddof=1) * share
@@ -197,7 +197,7 @@ def _luck_of_parts(evaluator: _Evaluator, repeats: list[Floats], shares: Floats)
     return sum(seen) / max(1, len(seen)) / shares / [*map(len, repeats), 1]
 
 
-def places_in_line(training: TrainingSet, rng: np.random.Generator) -> Floats:
+def subsample_order(training: TrainingSet, rng: np.random.Generator) -> Floats:
     """A number from 0 to 1 for each row, so that the rows in any stretch make a smaller sample.
 
     A group has one place, and each class is spread evenly. With times, the latest rows are first.

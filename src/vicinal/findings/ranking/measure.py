@@ -14,12 +14,23 @@ from vicinal.findings.context import ReportContext
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.scores import class_scores, positive_class
 
+METHOD = """
+The scores use all test rows, duplicates too. With more than two classes, the scores for all classes
+are macro averages, and the gains follow the class that is sought or costs most, or else the rarest
+that has 10 test rows. Rows of equal probability are taken in random order. A threshold that is
+picked from the chart has no guarantee.
+
+The calibration chart has a bin for each tenth of probability, merged until each has 10 rows. Its
+95% intervals assume independent rows. Miscalibration needs a gap of 5 points or more that a
+binomial test on the independent test rows confirms, at the 5% level for all bins together.
+"""
+
 TOPS = (0.01, 0.05, 0.1, 0.2, 0.5)
 """Shares of the rows that every gains curve has among its points."""
 FEWEST_ROWS = 10
 """In a band, and of a class that is chosen for being rare."""
-RISK, SIZABLE = 0.05, 0.05
 
+_RISK, _SIZABLE = 0.05, 0.05
 _MOST_PROBABILITIES = 2_000_000
 _DOMINANT = 2 / 3
 _BANDS, _POINTS = 10, 60
@@ -28,59 +39,58 @@ _LEAST_PROBABILITY = 1e-15
 
 @dataclass(frozen=True)
 class Gains:
-    """What is found of one class by taking the test rows in the order of its probability."""
+    """The cumulative gains of the class `label`, which has this many test `rows`.
+
+    `taken` holds rising shares of all test rows, likeliest first, and `found` the recall at each.
+    The model gave this label to `flagged` rows, of which `hits` have it. `scores` has the "auc",
+    "average_precision", "precision" and "recall" of this class against all others.
+    """
 
     label: Label
     rows: int
-    """Its test rows."""
     taken: tuple[float, ...]
     found: tuple[float, ...]
-    """With `taken`: rising shares of all rows, and the share of the class that is among them. Rows
-    of equal probability count as if taken at random."""
     flagged: int
     hits: int
-    """With `flagged`, the model's operating point: the rows that it gave this label, and how many
-    of those have it."""
     scores: dict[str, float]
-    """Of this class against all others: "auc", "average_precision", "precision" and "recall"."""
 
 
 @dataclass(frozen=True)
 class Band:
-    """Test rows with similar probabilities."""
+    """A bin of the calibration chart, with its test `rows` and their mean `probability`.
+
+    `observed` is the share that came true, from `low` to `high` with 95% confidence. `is_off` says
+    that the gap is sizable and significant.
+    """
 
     rows: int
     probability: float
-    """Their mean."""
     observed: float
     low: float
     high: float
-    """With `observed` and `low`: the share that came true, and its 95% interval for independent
-    rows."""
     is_off: bool
-    """Whether the gap is sizable and more than chance, in a test of all bands together."""
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """The tested model's probabilities on all test rows. Every number is an estimate."""
+    """Estimates from the tested model's probabilities on all test `rows`.
+
+    `scores` is as in the model's evaluation: for one class if `is_binary`, and else macro averages,
+    of which the AUC and average precision may be absent. `gains` is None unless the test has rows
+    of its class and of others. `reliability_of` says whether the `bands` hold that class's
+    probability or each row's largest. `bands_tested` is false without enough independent rows.
+    """
 
     rows: int
     is_binary: bool
-    """Whether the `scores` are for one of two classes, and not means over many."""
     scores: dict[str, float]
-    """As in the model's evaluation, and with many classes perhaps without the means of the AUC and
-    the average precision."""
     gains: Gains | None
-    """None unless the test has rows of the class, and others."""
     reliability_of: Literal["class", "top_answer"]
-    """Whose probability the bands hold: that of the class in `gains`, or each row's largest."""
     bands: tuple[Band, ...]
     bands_tested: bool
-    """False if the test rows may depend on each other. No band is then called off."""
 
 
-def is_a_search(fitted: Fitted) -> bool:
+def seeks_one_class(fitted: Fitted) -> bool:
     """Whether finding one class matters more than the error: by a decision, or as it is rare."""
     targets = fitted.training.targets
     if not fitted.schema.target.classes:
@@ -128,7 +138,7 @@ def measure_ranking(context: ReportContext) -> Ranking | None:
     independent = context.independent_test_rows
     if context.is_ordered or context.seems_dependent:
         independent = independent[:0]
-    of_class = gains is not None and (is_binary or is_a_search(fitted))
+    of_class = gains is not None and (is_binary or seeks_one_class(fitted))
     outcomes = (of_sought, is_sought) if of_class else (largest, likeliest == truth)
     return Ranking(
         len(truth),
@@ -185,10 +195,10 @@ def _bands(probabilities: Floats, came_true: Mask, independent: Integers) -> tup
         rows, tested = places == place, independent[places[independent] == place]
         said, observed = float(probabilities[rows].mean()), float(came_true[rows].mean())
         is_off = False
-        if len(tested) and abs(observed - said) >= SIZABLE:
-            low, high = _interval(came_true[tested], RISK / (len(cuts) + 1))
+        if len(tested) and abs(observed - said) >= _SIZABLE:
+            low, high = _interval(came_true[tested], _RISK / (len(cuts) + 1))
             is_off = not low <= probabilities[tested].mean() <= high
-        return Band(int(rows.sum()), said, observed, *_interval(came_true[rows], RISK), is_off)
+        return Band(int(rows.sum()), said, observed, *_interval(came_true[rows], _RISK), is_off)
 
     return tuple(map(band, range(len(cuts) + 1)))
 

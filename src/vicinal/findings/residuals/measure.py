@@ -1,8 +1,4 @@
-"""How a regression errs on the test rows. A residual is the true value less the prediction.
-
-Rows are sorted by their prediction, never by their true value. Even a perfect model answers the
-highest true values too low, since those are the rows whose noise happened to be positive.
-"""
+"""How a regression errs on the test rows. A residual is the true value less the prediction."""
 
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -19,8 +15,20 @@ from vicinal.model.guarantee.scores import value_scores
 from vicinal.model.split.duplicates import fingerprints
 from vicinal.model.split.groups import group_means
 
-FEWEST_TO_TEST = 50
+METHOD = """
+Rows are binned by their prediction, and not by their true value: even a perfect model predicts the
+highest true values too low, since their noise happened to be positive. The plots include any
+duplicates, which can make the errors look smaller. The dots are at most 800 random rows, and the
+histogram's outer bars hold all residuals beyond them. The bound covers all predictions together,
+and not each bin.
 
+Given 50 independent test rows, three patterns are tested, each at the 1% level: bias and a slope
+other than 1 by t tests that allow for skew, and heteroscedasticity by a Kruskal-Wallis test. A
+pattern is named only if it is also sizable: a tenth of the RMSE, or a factor of 1.5 between two
+bins. Correcting the model by what these rows show would call for a new test.
+"""
+
+_FEWEST_TO_TEST = 50
 _MOST_BANDS, _ROWS_PER_BAND = 8, 25
 _MOST_POINTS = 800
 _MOST_BINS = 41
@@ -47,76 +55,73 @@ class Cap:
 
 @dataclass(frozen=True)
 class Band:
-    """Test rows with similar predictions. All figures are estimates."""
+    """Test `rows` with predictions from `lowest` to `highest`, and `predicted` on average.
+
+    Their residuals have this `mean`, the 5th and 95th percentiles `below` and `above`, and the mean
+    absolute `size`. `within` is the share within the bound, which promises nothing for one band.
+    """
 
     rows: int
     lowest: float
     highest: float
     predicted: float
-    """With `lowest` and `highest`: the range and the mean of their predictions."""
     mean: float
-    """Their mean residual."""
     below: float
     above: float
-    """With `below`: the 5th and 95th percentiles of their residuals."""
     size: float
-    """Their mean absolute residual."""
     within: float | None
-    """The share within the guaranteed bound, which promises nothing for a single band."""
 
 
 @dataclass(frozen=True)
 class Patterns:
-    """Patterns that are clear on the independent test rows, and sizable on all of them."""
+    """What is significant on the independent test `rows`, and sizable on all of them.
+
+    `biased` is a mean residual other than 0, `tilted` a slope other than 1, and `uneven` a size of
+    error that differs between the bands.
+    """
 
     rows: int
-    """The independent test rows."""
     biased: bool
-    """Whether the mean residual differs from 0."""
     tilted: bool
-    """Whether the slope of the truth on the prediction differs from 1."""
     uneven: bool
-    """Whether the size of the errors differs between the bands."""
 
 
 @dataclass(frozen=True)
 class Errors:
-    """The residuals of all test rows. All figures are estimates."""
+    """Estimates from all test rows: the `mean` residual, and the median absolute error.
+
+    `slope` is that of the truth on the prediction, ideally 1. `within` is the share within the
+    bound, and `out_of_range` counts the true values outside the training range. `edges` and
+    `counts` make a histogram of residuals, and `predicted` and `true` hold at most 800 random rows.
+    """
 
     mean: float
     median_size: float
-    """The median absolute residual."""
     slope: float | None
-    """Of the true value on the prediction, ideally 1. None if all predictions are equal."""
     within: float | None
-    """The share within the guaranteed bound."""
     out_of_range: int
-    """The rows whose true value lies outside the training rows' range, as no prediction does."""
     bands: tuple[Band, ...]
-    """From low predictions to high ones."""
     edges: Floats
     counts: Integers
-    """With `edges`: a histogram. Its outer bins also hold all residuals beyond them."""
     predicted: Floats
     true: Floats
-    """With `predicted`: at most 800 random rows, for drawing."""
 
 
 @dataclass(frozen=True)
 class Residuals:
-    """How the predictions differ from the true values."""
+    """The `errors` on the test `rows`, beside the guarantee's `bound` on an error's size.
+
+    `withheld` says why there are no `patterns`, and "reused" rows give no errors either. `scores`
+    has estimates of "mae" and "r2". `caps` are values at which the target may have been cut off.
+    """
 
     rows: int
-    """The test rows."""
     bound: float | None
-    """The guarantee's bound on the size of an error."""
     caps: tuple[Cap, ...]
     errors: Errors | None = None
     patterns: Patterns | None = None
     withheld: Literal["reused", "dependent", "few rows"] | None = None
-    """Why there are no `patterns`. For "reused" test rows there are no `errors` either."""
     scores: dict[str, float] = field(default_factory=dict)
-    """Estimates of "mae" and "r2", which formats 1 and 2 did not store."""
 
 
 def measure_residuals(context: ReportContext) -> Residuals | None:
@@ -130,13 +135,13 @@ def measure_residuals(context: ReportContext) -> Residuals | None:
     if fitted.evaluation.reused:
         return replace(record, withheld="reused")
     with progress.task("Studying the residuals"):
-        predicted, independent = context.fitted.test_answers, context.independent_test_rows
+        predicted, independent = fitted.test_answers, context.independent_test_rows
         record = replace(
             record, errors=_errors(context, predicted, bound), scores=value_scores(predicted, truth)
         )
         if guarantee.scope == "test_period" or not len(independent):
             return replace(record, withheld="dependent")
-        if len(independent) < FEWEST_TO_TEST:
+        if len(independent) < _FEWEST_TO_TEST:
             return replace(record, withheld="few rows")
         return replace(record, patterns=find_patterns(predicted, truth, independent))
 
@@ -145,7 +150,7 @@ def find_patterns(predicted: Floats, truth: Floats, independent: Integers) -> Pa
     bands = _band_numbers(predicted)
     predicted, residuals, _ = _in_one_unit(predicted, truth)
     least = _SIZABLE * np.sqrt(np.mean(residuals**2))
-    mean, tilt = residuals.mean(), _tilt(predicted, residuals) * predicted.std()
+    mean, tilt = residuals.mean(), _residual_slope(predicted, residuals) * predicted.std()
     own, own_bands = residuals[independent], bands[independent]
     uneven = _look_uneven(residuals, bands) and _look_uneven(own, own_bands)
     return Patterns(
@@ -176,7 +181,7 @@ def _errors(context: ReportContext, answers: Floats, bound: float | None) -> Err
     return Errors(
         float(residuals.mean() * unit),
         float(np.median(sizes) * unit),
-        1 + _tilt(predicted, residuals) if np.ptp(predicted) else None,
+        1 + _residual_slope(predicted, residuals) if np.ptp(predicted) else None,
         None if limit is None else float(np.mean(sizes <= limit)),
         int(np.count_nonzero((truth < known.min()) | (truth > known.max()))),
         bands,
@@ -216,7 +221,7 @@ def _in_one_unit(predicted: Floats, truth: Floats) -> tuple[Floats, Floats, floa
     return predicted / unit, truth / unit - predicted / unit, unit
 
 
-def _tilt(predicted: Floats, residuals: Floats) -> float:
+def _residual_slope(predicted: Floats, residuals: Floats) -> float:
     """The slope of the residual on the prediction."""
     squares = _cross_products(predicted, predicted).sum()
     return float(_cross_products(predicted, residuals).sum() / squares) if squares else 0.0

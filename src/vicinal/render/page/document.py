@@ -16,16 +16,7 @@ from typing import Any
 
 from markupsafe import Markup, escape
 
-from vicinal.render.page.content import (
-    Block,
-    Gallery,
-    Method,
-    Page,
-    Plot,
-    Section,
-    Statement,
-    TableBlock,
-)
+from vicinal.render.page.content import Block, Gallery, Method, Page, Plot, Section, TableBlock
 from vicinal.render.page.markup import TEMPLATES
 from vicinal.render.page.svg import inline_svg
 
@@ -38,13 +29,6 @@ _SIGNATURE = re.compile(
     rb'<!DOCTYPE html>\s*<html lang="en">\s*<head>\s*<meta charset="utf-8">\s*'
     rb'<meta name="generator" content="vicinal">'
 )
-_MACROS = {
-    Statement: "statement",
-    Plot: "plot",
-    TableBlock: "table",
-    Gallery: "gallery",
-    Method: "method",
-}
 
 
 def render(page: Page) -> str:
@@ -53,7 +37,7 @@ def render(page: Page) -> str:
     If it would be larger, the largest tables, galleries and charts are cut, each with a note.
     """
     blocks = [
-        [_rendered(block, f"chart-{s}-{b}", MOST_BYTES) for b, block in enumerate(section.blocks)]
+        [_rendered(block, f"chart-{s}-{b}") for b, block in enumerate(section.blocks)]
         for s, section in enumerate(page.sections)
     ]
     attempts = (_assembled(page, blocks, *limits) for limits in _shrinking_limits(blocks))
@@ -91,31 +75,28 @@ class _RenderedBlock:
     def within(self, block_bytes: int) -> tuple[Markup, frozenset[str]]:
         """The HTML, with as many pieces as that many bytes hold, and its style rules."""
         shown = self.pieces[: bisect_right(self.running_sizes, block_bytes)]
-        frame = getattr(_macros(), _MACROS[type(self.block)])
+        frame = getattr(_macros(), type(self.block).__name__)
         return frame(self.block, shown), self.rules if shown else frozenset()
 
 
-def _rendered(block: Block, prefix: str, most_bytes: int) -> _RenderedBlock:
-    """Render no more than `most_bytes`, so that a million rows cost no more than a page."""
+def _rendered(block: Block, prefix: str) -> _RenderedBlock:
+    """Render no more than fits on a page, so that a million rows cost no more than that."""
     macros = _macros()
-    pieces: Iterable[Markup]
+    pieces: Iterable[Markup] = ()
     match block:
         case Plot():
-            drawing = inline_svg(block.chart, prefix)
-            size = len(drawing.svg.encode()) + sum(map(len, drawing.rules))
-            return _RenderedBlock(block, [drawing.svg], [size], drawing.rules)
+            svg, rules = inline_svg(block.chart, prefix)
+            return _RenderedBlock(block, [svg], [len(svg.encode()) + sum(map(len, rules))], rules)
         case TableBlock():
             pieces = _table_pieces(block)
         case Gallery():
             pieces = map(macros.picture, block.pictures)
         case Method():
             pieces = map(macros.paragraph, block.paragraphs)
-        case Statement():
-            pieces = ()
     kept, sizes, total = [], [], 0
     for piece in pieces:
         total += len(piece.encode())
-        if total > most_bytes:
+        if total > MOST_BYTES:
             break
         kept.append(piece)
         sizes.append(total)

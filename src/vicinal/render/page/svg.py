@@ -10,7 +10,6 @@ import copy
 import hashlib
 import io
 import re
-from dataclasses import dataclass
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -18,9 +17,9 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
-from numpy.typing import NDArray
 from PIL import Image
 
+from vicinal.base.arrays import Floats
 from vicinal.render.charts import FAINT, INK, MUTED, Chart, svg_text, text_widths
 from vicinal.render.page.markup import clipped, data_url, visible
 
@@ -33,23 +32,13 @@ _SHORT_LABEL = 6
 # Pixels a point: on a phone, below which a chart scrolls instead, and on a large screen.
 _LEAST_ZOOM, _MOST_ZOOM = 0.8, 1.35
 
-Colors = NDArray[np.float64]  # red, green and blue from 0 to 1, along the last axis
-
 PAPER = "#181a1d"  # as in page.css
 # Luminances: the most for ink, the least for a mark on dark paper, and the least for a pale tint.
 _INKY, _CLEAR, _PALE = 0.05, 0.25, 0.7
 
 
-@dataclass(frozen=True)
-class InlineSvg:
-    """An <svg> element, and the style rules that it needs."""
-
-    svg: Markup
-    rules: frozenset[str]
-
-
-def inline_svg(chart: Chart, prefix: str) -> InlineSvg:
-    """`prefix` starts each id in the drawing, and must differ for each drawing on a page."""
+def inline_svg(chart: Chart, prefix: str) -> tuple[Markup, frozenset[str]]:
+    """Give an <svg> element and its style rules. Each chart needs its own `prefix` for ids."""
     for number, axes in enumerate(chart.axes):
         if any(each.get_array() is not None for each in [*axes.images, *axes.collections]):
             axes.set_gid(f"{_IN_SCALE}-{number}")
@@ -68,7 +57,7 @@ def inline_svg(chart: Chart, prefix: str) -> InlineSvg:
         "role": "img",
         "aria-label": visible(clipped(_description(chart.axes))),
     }
-    return InlineSvg(Markup(ElementTree.tostring(root, "unicode")), frozenset(rewriter.rules))
+    return Markup(ElementTree.tostring(root, "unicode")), frozenset(rewriter.rules)
 
 
 def _description(panels: list[Axes]) -> str:
@@ -81,7 +70,6 @@ def _description(panels: list[Axes]) -> str:
 class _Rewriter:
     def __init__(self, prefix: str, root: Element) -> None:
         self.rules: set[str] = set()
-        self._variables: dict[tuple[str, bool], str] = {}
         # matplotlib refers only to what it has put in <defs>. Its other ids are dropped.
         defined = [each.get("id") for defs in root.findall(".//{*}defs") for each in defs]
         self._ids = {old: f"{prefix}-{n}" for n, old in enumerate(filter(None, defined))}
@@ -138,16 +126,12 @@ class _Rewriter:
             return paint
         if paint in _NAMED:
             return f"var(--{_NAMED[paint]})"
-        if (paint, in_scale) not in self._variables:
-            name = f"--{'scale' if in_scale else 'mark'}-{paint[1:]}"
-            self._variables[paint, in_scale] = name
+        name = f"--{'scale' if in_scale else 'mark'}-{paint[1:]}"
+        if (light := f":root{{{name}:{paint}}}") not in self.rules:
             # A value on the body hides the root's, in whichever order the two rules come.
-            self.rules.add(f":root{{{name}:{paint}}}")
-            self.rules.add(
-                "@media screen and (prefers-color-scheme:dark)"
-                f"{{body{{{name}:{on_dark(paint, in_scale)}}}}}"
-            )
-        return f"var({self._variables[paint, in_scale]})"
+            dark = f"body{{{name}:{on_dark(paint, in_scale)}}}"
+            self.rules |= {light, f"@media screen and (prefers-color-scheme:dark){{{dark}}}"}
+        return f"var({name})"
 
 
 def _style(element: Element) -> dict[str, str]:
@@ -212,8 +196,8 @@ def image_on_dark(png: bytes, in_scale: bool) -> bytes:
     return stream.getvalue()
 
 
-def _on_dark(colors: Colors, in_scale: bool) -> Colors:
-    """What colors become on dark paper.
+def _on_dark(colors: Floats, in_scale: bool) -> Floats:
+    """What colors become on dark paper. Red, green and blue lie along the last axis.
 
     A mirrored color keeps its hue, and has the contrast with dark paper that it had with white. Any
     two mirrored colors then keep their contrast too, so a heat map's labels stay legible. That
@@ -232,7 +216,7 @@ def _on_dark(colors: Colors, in_scale: bool) -> Colors:
     return (colors + shift[..., None]).clip(0, 1)
 
 
-def _luminance(colors: Colors) -> NDArray[np.float64]:
+def _luminance(colors: Floats) -> Floats:
     """Relative luminance, from which WCAG 2 defines contrast."""
     linear = np.where(colors <= 0.04045, colors / 12.92, ((colors + 0.055) / 1.055) ** 2.4)
     return np.asarray((linear * [0.2126, 0.7152, 0.0722]).sum(axis=-1))
