@@ -2,10 +2,20 @@
 
 import json
 
+import pytest
+
 import vicinal
 from vicinal.findings.context import ReportContext
 from vicinal.render.export import as_data
 from vicinal.render.page.content import Method, Plot, Statement
+
+
+def mostly_slow(cases, *quick):
+    """The cases of a sweep, marked as slow unless they are named. A file goes by its stem."""
+    return [
+        pytest.param(each, marks=() if getattr(each, "stem", each) in quick else pytest.mark.slow)
+        for each in cases
+    ]
 
 
 def context_of(*data, **options):

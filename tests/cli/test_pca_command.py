@@ -7,6 +7,7 @@ import pytest
 from commands import run_vicinal
 from numpy.testing import assert_allclose
 from PIL import Image
+from shown import mostly_slow
 from sklearn.decomposition import PCA
 
 from vicinal.components import measure, read, show
@@ -86,7 +87,7 @@ def test_a_mapped_array_gives_an_array_of_codes(run, monkeypatch, wanted, count,
     assert_allclose(np.load("rows-pca/codes.npy"), PCA(count).fit_transform(rows), atol=1e-7)
 
 
-@pytest.mark.parametrize("shape", [(6, 5), (6, 5, 3), (1, 6, 5)])
+@pytest.mark.parametrize("shape", mostly_slow([(6, 5), (6, 5, 3), (1, 6, 5)], (1, 6, 5)))
 def test_an_array_of_pictures(run, shape):
     pixels = np.random.default_rng(0).random((24, *shape))
     np.savez("set.npz", X=pixels, y=np.arange(24) % 12)

@@ -7,10 +7,13 @@ import numpy as np
 import pytest
 from commands import run_vicinal
 from pictures import write_classes
+from shown import mostly_slow
 from tables import shop_rows, write
 
 import vicinal
+from vicinal.findings import catalog
 from vicinal.findings.best_error import show as best_error
+from vicinal.findings.label_issues import show as label_issues
 
 OLD_MODELS = sorted((Path(__file__).parents[1] / "model").glob("format-*/*.vicinal"))
 
@@ -25,6 +28,12 @@ def run(tmp_path, monkeypatch, capsys):
         return output.err if code else output.out
 
     return run_command
+
+
+@pytest.fixture
+def one_finding(monkeypatch, plain_vote):
+    """Keep the report short, where its findings are not the point."""
+    monkeypatch.setattr(catalog, "FINDINGS", (label_issues.FINDING,))
 
 
 def headings(text):
@@ -49,7 +58,7 @@ def test_the_report_changes_neither_the_model_nor_its_bound(run):
     assert Path("plain.vicinal").read_bytes() == Path("shop.vicinal").read_bytes()
 
 
-def test_someone_elses_page_is_never_replaced(run):
+def test_someone_elses_page_is_never_replaced(run, one_finding):
     Path("shop.html").write_text("mine")
     assert "shop-report.html" in run("fit shop.csv")
     assert "not a page that vicinal wrote" in run("report shop.vicinal --out shop.html", code=2)
@@ -78,7 +87,7 @@ def test_a_csv_is_not_written_under_the_name_of_another_format(run):
     assert not Path("rows.xlsx").exists()
 
 
-def test_the_page_names_files_without_their_folders(tmp_path):
+def test_the_page_names_files_without_their_folders(tmp_path, plain_vote):
     (folder := tmp_path / "acme-merger").mkdir()
     rows = shop_rows(60)
     data = write(folder / "rows.csv", [row[:-1] for row in rows])
@@ -87,7 +96,7 @@ def test_the_page_names_files_without_their_folders(tmp_path):
     assert "no target in labels.txt" in page and "rows.csv" in page and "acme" not in page
 
 
-def test_a_warning_comes_first_and_hides_the_large_bound():
+def test_a_warning_comes_first_and_hides_the_large_bound(plain_vote):
     # This model was saved with a bound beside a warning that voids it.
     fitted = vicinal.fit(np.random.default_rng(0).normal(size=(300, 3)), np.arange(300) % 2)._fitted
     guarantee = replace(fitted.evaluation.guarantee, warnings=("Suspected leak.",))
@@ -95,11 +104,14 @@ def test_a_warning_comes_first_and_hides_the_large_bound():
     report = vicinal.diagnose(vicinal.Model(replace(fitted, evaluation=evaluation)))
     assert "achievable" not in report.summary() and "at most" not in report.summary()
     first, *_, last = report.to_dict()["summary"]
-    assert first["heading"] == "Warning" and "Settle the warning" in last["texts"][0]
+    assert first["heading"] == "Warning" and "Resolve the warning" in last["texts"][0]
     assert "\N{LESS-THAN OR EQUAL TO}" not in report.to_html().partition("Compared")[0]
 
 
-def test_rows_are_shown_as_text_unless_they_are_left_out(run):
+@pytest.mark.parametrize("findings", mostly_slow(["all", "one"], "one"))
+def test_rows_are_shown_as_text_unless_they_are_left_out(run, request, findings):
+    if findings == "one":
+        request.getfixturevalue("one_finding")
     rng = np.random.default_rng(0)
     x = np.r_[rng.normal(-9, 1, 200), rng.normal(9, 1, 200)].round(3)
     labels, memos = (
@@ -117,19 +129,24 @@ def test_rows_are_shown_as_text_unless_they_are_left_out(run):
     assert "--overwrite" in run("report cases.vicinal --review review.csv", code=2)
 
 
+@pytest.mark.slow
 def test_pictures_are_shown_unless_they_are_left_out(tmp_path):
     report = vicinal.diagnose(vicinal.fit(write_classes(tmp_path)))
     assert "<img" in report.to_html() and "<img" not in report.to_html(rows=False)
 
 
-@pytest.mark.parametrize("path", OLD_MODELS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.parametrize(
+    "path",
+    mostly_slow(OLD_MODELS, "shop", "pictures"),
+    ids=lambda path: f"{path.parent.name}-{path.stem}",
+)
 def test_every_released_model_has_a_report(path):
     report = vicinal.diagnose(vicinal.load(path))
     assert json.loads(json.dumps(report.to_dict(), allow_nan=False))["rivals"]
     assert report._repr_html_().startswith("<iframe") and "Guarantee" in str(report)
 
 
-@pytest.mark.parametrize("task", ["classification", "regression"])
+@pytest.mark.parametrize("task", mostly_slow(["classification", "regression"], "regression"))
 def test_ten_rows_have_a_report(task):
     rows = np.random.default_rng(0).normal(size=(10, 2))
     page = vicinal.diagnose(vicinal.fit(rows, np.arange(10) % 3, task=task)).to_html()
@@ -142,4 +159,4 @@ def test_a_model_that_beats_guessing_is_not_told_that_none_did():
     report._records[best_error.FINDING] = replace(
         report.findings.best_error, withheld="no_better_than_guessing"
     )
-    assert "beats guessing" in str(report) and "more telling columns" not in str(report)
+    assert "beats guessing" in str(report) and "more informative columns" not in str(report)

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from shown import mostly_slow
 
 import vicinal
 from vicinal.findings.choice_of_k import show as k_finding
@@ -19,6 +20,7 @@ from vicinal.render.page.content import Plot
 
 pytestmark = pytest.mark.filterwarnings("error")
 
+OLD_MODELS = sorted((Path(__file__).parents[1] / "model" / "format-1").glob("*.vicinal"))
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(160, 3))
 VALUES = X[:, 0] + RNG.normal(0, 0.3, 160)
@@ -86,7 +88,9 @@ def shown(fitted):
     return curve, by_k
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", mostly_slow(CASES, "10 rows", "separate", "reused", "a giant group")
+)
 def test_an_awkward_model_gets_an_answer_or_a_reason(name):
     fit, reasons, split_reason = CASES[name]
     curve, by_k = shown(fit()._fitted)
@@ -96,9 +100,7 @@ def test_an_awkward_model_gets_an_answer_or_a_reason(name):
 
 
 @pytest.mark.parametrize(
-    "path",
-    sorted((Path(__file__).parents[1] / "model" / "format-1").glob("*.vicinal")),
-    ids=lambda path: path.stem,
+    "path", mostly_slow(OLD_MODELS, "shop", "weighted-text-groups"), ids=lambda path: path.stem
 )
 def test_a_format_1_model_is_not_parted_without_its_structure(path):
     fitted = vicinal.load(path)._fitted

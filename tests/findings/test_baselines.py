@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import binomtest
+from shown import mostly_slow
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.metrics import log_loss, mean_squared_error
 
@@ -14,6 +15,8 @@ from vicinal.findings.baselines.measure import compare_baselines
 from vicinal.findings.context import ReportContext
 from vicinal.findings.losses import Scorer
 from vicinal.render.export import as_data
+
+pytestmark = pytest.mark.usefixtures("plain_vote")
 
 
 def compared(*data, **options):
@@ -55,10 +58,12 @@ def test_a_linear_model_wins_on_a_wide_plane_at_any_scale():
     assert baselines["linear"].error == pytest.approx(0.5e200, rel=0.2)
     assert baselines["guess"].error == pytest.approx(fitted.evaluation.guess_error)
     assert "A linear model beats this model." in show.headline(record, fitted)
-    assert "linear" in show.advice(record, fitted)[0]
+    assert "linear" in next(show.advice(record, fitted))
 
 
-@pytest.mark.parametrize("kind", ["levels", "missing", "text", "wild value"])
+@pytest.mark.parametrize(
+    "kind", mostly_slow(["levels", "missing", "text", "wild value"], "missing", "text")
+)
 def test_baselines_can_read_every_kind_of_column(kind):
     rng = np.random.default_rng(0)
     n = 3000 if kind == "levels" else 300
@@ -135,7 +140,9 @@ def test_equal_answers_are_not_given_a_p_of_one():
 
 
 @pytest.mark.parametrize("task", ["classification", "regression"])
-@pytest.mark.parametrize("kind", ["singular", "wide", "categories", "lone class", "extreme"])
+@pytest.mark.parametrize(
+    "kind", mostly_slow(["singular", "wide", "categories", "lone class", "extreme"], "singular")
+)
 def test_every_baseline_survives_awkward_rows(kind, task):
     rng = np.random.default_rng(0)
     y, noise = np.arange(60) % 2, rng.normal(size=(60, 80))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from shown import of_kind
+from shown import mostly_slow, of_kind
 
 import vicinal
 from vicinal import theory
@@ -20,9 +20,9 @@ from vicinal.findings.best_error.floors import (
     plain_floor,
 )
 from vicinal.findings.best_error.measure import Lowest, judge_goal, measure_best_error
-from vicinal.findings.best_error.show import floor_text
 from vicinal.findings.context import ReportContext
 from vicinal.findings.goal import check_goal
+from vicinal.findings.wording import floor_text
 from vicinal.render.export import as_data
 from vicinal.render.page.content import Plot
 from vicinal.theory import distributions as known
@@ -38,7 +38,7 @@ def examined(model, goal=0.1):
     for module, each in ((show, record), (baseline_words, baselines)):
         assert module.headline(each, context.fitted).endswith(".")
         assert module.FINDING.section(each, context.fitted, False).blocks
-        assert len(module.advice(each, context.fitted)) <= 2
+        assert len([*module.advice(each, context.fitted)]) <= 2
     return record, baselines, context
 
 
@@ -84,7 +84,7 @@ def test_test_labels_do_not_choose_the_model_behind_the_ceiling(plain_vote):
     assert (first.ceiling_model, second.ceiling_model) == ("quadratic", "neighbors")
 
 
-def test_a_learned_distance_gets_no_credit_for_labels_it_has_seen():
+def test_a_learned_distance_gets_no_credit_for_labels_it_has_seen(plain_vote):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(200, 40)), rng.integers(2, size=200)
     fitted = vicinal.fit(X, X[:, 0] > 0)._fitted
@@ -99,7 +99,7 @@ def test_a_learned_distance_gets_no_credit_for_labels_it_has_seen():
     assert record.low_estimate is None
 
 
-def test_no_floor_while_error_falls():
+def test_no_floor_while_error_falls(plain_vote):
     record, _, context = examined(
         vicinal.fit(*known.Checkerboard(0, squares=6).sample(700, 0)), 0.01
     )
@@ -107,6 +107,7 @@ def test_no_floor_while_error_falls():
     assert "still falling" in show.headline(record, context.fitted)
 
 
+@pytest.mark.slow
 def test_many_classes_with_no_noise_get_no_floor_from_a_few_thousand_rows(monkeypatch):
     # Each of 26 classes is some cells of a Voronoi diagram, so more rows always help.
     rng = np.random.default_rng(0)
@@ -136,7 +137,7 @@ def test_conflict_floors_seldom_exceed_the_best_error():
     assert np.mean(bounds, axis=0).min() > 0.1
 
 
-def test_conflict_floor_is_not_fooled_by_copies_or_dependence():
+def test_conflict_floor_is_not_fooled_by_copies_or_dependence(plain_vote):
     X, y = coarse_rows(300)
     assert floor_of(np.tile(X, (5, 1)), np.tile(y, 5)).bound == floor_of(X, y).bound
     assert 0.05 < floor_of(X, y, class_weight="balanced").bound < 0.2
@@ -146,7 +147,7 @@ def test_conflict_floor_is_not_fooled_by_copies_or_dependence():
     assert floor_of(np.r_[fine, fine[:60]], np.r_[y, y[:30], 1 - y[30:60]]).void == "copies"
 
 
-def test_a_goal_below_the_conflict_floor_is_ruled_out():
+def test_a_goal_below_the_conflict_floor_is_ruled_out(plain_vote):
     record, _, context = examined(vicinal.fit(*coarse_rows(600)))
     assert (record.goal.verdict, record.goal.guaranteed) == ("unlikely", True)
     assert "using these columns" in show.headline(record, context.fitted)
@@ -157,7 +158,7 @@ def test_gamma_test_finds_the_intercept():
     assert gamma_test(distances, np.sqrt(2 * (3 + distances**2)))[0] == pytest.approx(3)
 
 
-def test_noise_floor_is_near_the_noise_at_any_scale():
+def test_noise_floor_is_near_the_noise_at_any_scale(plain_vote):
     source = known.SineCurve()
     X, y = source.sample(900, 0)
     record, _, _ = examined(vicinal.fit(X, y * 1e200), 1e198)
@@ -170,7 +171,7 @@ def test_noise_floor_is_near_the_noise_at_any_scale():
     "reason",
     ["too_few_rows", "constant_target", "time_order", "reused", "no_better_than_guessing"],
 )
-def test_the_estimate_is_withheld_with_its_reason(reason):
+def test_the_estimate_is_withheld_with_its_reason(reason, plain_vote):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(150, 2)), rng.integers(2, size=150)
     tested = np.random.default_rng(0).permutation(150)[0]
@@ -188,12 +189,15 @@ def test_the_estimate_is_withheld_with_its_reason(reason):
     assert record.goal.verdict == "unknown"
 
 
-@pytest.mark.parametrize("path", OLD_MODELS, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", mostly_slow(OLD_MODELS, "manhattan-time", "shop"), ids=lambda path: path.stem
+)
 def test_old_models_are_answered(path):
     record, _, context = examined(vicinal.load(path))
     assert not context.fitted.groups_unknown or not (record.candidates or record.low_estimate)
 
 
+@pytest.mark.slow
 def test_saving_changes_nothing(tmp_path):
     model = vicinal.fit(*known.XorGaussians().sample(300, 0))
     model.save(tmp_path / "xor.vicinal")
@@ -212,16 +216,17 @@ def test_an_rmse_may_exceed_one():
         check_goal(-5, "regression")
 
 
-def test_the_room_left_starts_from_the_ceiling_and_the_lowest_error():
+def test_the_room_left_starts_from_the_ceiling_and_the_lowest_error(plain_vote):
     record, baselines, context = examined(vicinal.fit(*known.TwoGaussians().sample(400, 1)))
     assert record.lowest.error <= min(baselines.fair_errors.values())
     ceiling = percent(record.ceiling or context.fitted.evaluation.guarantee.bound, upward=True)
-    opening = f"of {ceiling} or less is achievable. Best found: {percent(record.lowest.error)}, by"
+    opening = f"of {ceiling} or less is achievable on new rows. The lowest test error is "
+    opening += f"{percent(record.lowest.error)}, by"
     for each in (record, replace(record, low_estimate=None, withheld="still_falling")):
         assert opening in show.headline(each, context.fitted)
 
 
-def test_the_band_of_room_ends_at_the_lowest_error_on_a_real_axis():
+def test_the_band_of_room_ends_at_the_lowest_error_on_a_real_axis(plain_vote):
     record, _, context = examined(vicinal.fit(*coarse_rows(200)))
     record = replace(record, lowest=Lowest("linear", 0.25, 0.3, False))
     (plot,) = of_kind(show.FINDING.section(record, context.fitted, False).blocks, Plot)
@@ -230,7 +235,7 @@ def test_the_band_of_room_ends_at_the_lowest_error_on_a_real_axis():
     assert len(axes.get_xticks()) > 2 and "25.0%, by a linear model" in plot.conclusion
 
 
-def test_one_test_row_of_a_class_makes_no_goal_plausible():
+def test_one_test_row_of_a_class_makes_no_goal_plausible(plain_vote):
     X = np.random.default_rng(0).normal(size=(200, 3))
     record, _, _ = examined(vicinal.fit(X, ["z"] + ["a"] * 199, class_weight="balanced"), 0.1)
     assert record.best_error == 0.5

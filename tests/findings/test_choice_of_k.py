@@ -59,7 +59,11 @@ def true_parts(source, fitted, X, k):
     return variance / unit, bias / unit, noise / unit
 
 
-@pytest.mark.parametrize("source", [SineCurve(waves=2), SimplexGaussians()], ids=repr)
+@pytest.mark.parametrize(
+    "source",
+    [SineCurve(waves=2), pytest.param(SimplexGaussians(), marks=pytest.mark.slow)],
+    ids=repr,
+)
 def test_the_split_matches_a_known_distribution(source):
     X, y = source.sample(1000, 1)
     fitted = vicinal.fit(*source.sample(600, 0), test=X, test_labels=y)._fitted

@@ -14,6 +14,8 @@ from vicinal.render import text as text_module
 from vicinal.render.charts import svg_text
 from vicinal.render.page.content import Plot, TableBlock
 
+pytestmark = pytest.mark.usefixtures("plain_vote")
+
 
 def blobs(names, each, seed=0):
     numbers = np.repeat(np.arange(len(names)), each)
@@ -37,7 +39,7 @@ def test_counts_match_the_predictions_with_untested_and_unknown_classes():
     assert "nothing is known of the error on 'c'" in words(blocks)
     matrix = of_kind(blocks, TableBlock)[0]
     assert sum(int(cell) for row in matrix.rows for cell in row[1:]) == 43
-    assert "only in the test" in show.advice(record, context.fitted)[0]
+    assert "only in the test" in next(show.advice(record, context.fitted))
     assert measure_residuals(context) is None
 
 
@@ -49,12 +51,12 @@ def test_a_missed_rare_class_gets_advice_until_it_is_balanced():
     record = class_errors(context)
     assert record.neglected == ("ill",)
     assert record.worst_bound == record.classes[0].bound
-    assert "class_weight='balanced'" in show.advice(record, context.fitted)[0]
+    assert "class_weight='balanced'" in next(show.advice(record, context.fitted))
     balanced = context_of(*data, class_weight="balanced")
-    assert "class_weight" not in str(show.advice(class_errors(balanced), balanced.fitted))
+    assert "class_weight" not in " ".join(show.advice(class_errors(balanced), balanced.fitted))
 
 
-@pytest.mark.parametrize("count", [12, 600])
+@pytest.mark.parametrize("count", [12, 40, pytest.param(600, marks=pytest.mark.slow)])
 def test_many_awkward_classes_stay_readable(count):
     names = [f"</svg>$\\frac\x1b {'x' * 80}{i}{'y' * 80}" for i in range(count)]
     rows, labels = blobs(names, 3, seed=1)
@@ -74,7 +76,7 @@ def test_reused_rows_give_no_figures():
     record = class_errors(context)
     assert (record.withheld, record.pairs) == ("reused", ())
     assert "trained on the test rows" in words(shown(show, record, context))
-    assert show.advice(record, context.fitted) == []
+    assert [*show.advice(record, context.fitted)] == []
 
 
 def under_a_warning(context):

@@ -14,7 +14,9 @@ from vicinal.findings.context import ReportContext
 from vicinal.findings.dimension import intrinsic, show
 from vicinal.findings.dimension.measure import eigenpictures, measure_dimension
 from vicinal.render.export import as_data
-from vicinal.render.page.content import Gallery
+from vicinal.render.page.content import Gallery, Plot
+
+pytestmark = pytest.mark.usefixtures("plain_vote")
 
 
 def estimated(rows):
@@ -85,6 +87,18 @@ def test_the_record_matches_a_direct_computation(plane):
     assert "about 4 times the rows" in words(shown(show, record, context))
 
 
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_the_map_names_the_most_common_classes_or_has_a_color_scale(task):
+    rng = np.random.default_rng(0)
+    context = context_of(rng.normal(size=(120, 3)), rng.integers(12, size=120), task=task)
+    chart = of_kind(shown(show, measure_dimension(context), context), Plot)[-1].chart
+    if task == "regression":
+        assert chart.axes[1].get_ylabel().startswith("Percentile of")
+    else:
+        *names, rest = (each.get_text() for each in chart.legends[0].get_texts())
+        assert (len(names), names, rest) == (10, sorted(names, key=int), "(others)")
+
+
 def test_a_loaded_model_gives_the_same_record(plane, tmp_path):
     plane.save(tmp_path / "plane.vicinal")
     models = plane, vicinal.load(tmp_path / "plane.vicinal")
@@ -109,18 +123,18 @@ def test_words_concentrate_and_get_advice_if_they_do_not_predict():
     assert record.intrinsic.at_least
     assert record.spectrum.needed is None
     assert "distances concentrate" in words(shown(show, record, context))
-    assert "`embed`" in show.advice(record, context.fitted)[0]
+    assert "`embed`" in next(show.advice(record, context.fitted))
 
 
 @pytest.mark.parametrize("embedded", [False, True])
 def test_eigenpictures_show_only_with_the_rows(tmp_path, embedded):
     embed = picture_model(tmp_path / "model") if embedded else None
     context = context_of(write_classes(tmp_path / "shots"), embed=embed)
-    record, found = measure_dimension(context), eigenpictures(context.fitted)
+    record, (mean, components, _) = measure_dimension(context), eigenpictures(context.fitted)
     pixels = context.fitted.training.features.numbers.astype(float)
     first = np.linalg.svd(pixels - pixels.mean(axis=0), full_matrices=False)[2][0]
-    assert abs(np.corrcoef(first, found.components[0].ravel())[0, 1]) > 0.99
-    assert np.corrcoef(pixels.mean(axis=0), found.mean.ravel())[0, 1] > 0.99
+    assert abs(np.corrcoef(first, components[0].ravel())[0, 1]) > 0.99
+    assert np.corrcoef(pixels.mean(axis=0), mean.ravel())[0, 1] > 0.99
     (gallery,) = of_kind(shown(show, record, context), Gallery)
     assert Image.open(io.BytesIO(gallery.pictures[0].content)).size == (48, 40)
     assert not of_kind(shown(show, record, context, with_rows=False), Gallery)

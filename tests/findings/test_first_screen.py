@@ -40,7 +40,10 @@ def test_a_rare_class_leads_with_what_is_found_and_is_told_of_decisions(plain):
     assert "min_recall={'ill': 0.9}" in said["Next"] and "costs={'ill': 5}" in said["Next"]
 
 
-@pytest.mark.parametrize("decision", [{"costs": {"ill": 8}}, {"min_recall": {"ill": 0.9}}])
+@pytest.mark.parametrize(
+    "decision",
+    [pytest.param({"costs": {"ill": 8}}, marks=pytest.mark.slow), {"min_recall": {"ill": 0.9}}],
+)
 def test_a_decision_leads_and_errors_are_compared_without_it(plain, decision, monkeypatch):
     monkeypatch.setattr("vicinal.model.guarantee.recall._ROOM", 0)  # keeps the plain model's split
     model = vicinal.fit(*patients(), **decision)
@@ -66,7 +69,7 @@ def test_a_decision_leads_and_errors_are_compared_without_it(plain, decision, mo
     assert after.startswith("Ranking") and not any(said[each] in after for each in first)
 
 
-def test_guessing_has_one_figure_where_repeats_change_it():
+def test_guessing_has_one_figure_where_repeats_change_it(plain_vote):
     X, y = patients(300, 0.5)
     rows = np.r_[np.arange(300), np.repeat(np.flatnonzero(y == "ill")[:60], 4)]
     model = vicinal.fit(X[rows], y[rows], split="random")
@@ -77,7 +80,8 @@ def test_guessing_has_one_figure_where_repeats_change_it():
     assert percent(guess.error) in text and percent(guess.fresh_error) not in text
 
 
-def test_a_test_without_a_mistake_promises_no_gain():
+@pytest.mark.slow
+def test_a_test_without_a_mistake_promises_no_gain(plain_vote):
     rng = np.random.default_rng(0)
     y = np.repeat(np.arange(30), 16)
     centers = rng.normal(size=(30, 3))
@@ -92,7 +96,10 @@ def test_a_test_without_a_mistake_promises_no_gain():
     assert "falling" not in points(report)["Room left"]
 
 
-@pytest.mark.parametrize("options", [{"costs": {"ill": 4}}, {"class_weight": "balanced"}])
+@pytest.mark.parametrize(
+    "options",
+    [{"costs": {"ill": 4}}, pytest.param({"class_weight": "balanced"}, marks=pytest.mark.slow)],
+)
 def test_a_model_with_added_classes_and_levels_has_a_report(options):
     def table(X, y, wards):
         return {"a": X[:, 0], "b": X[:, 1], "ward": np.resize(wards, len(y)), "y": y}

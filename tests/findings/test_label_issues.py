@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from pictures import resaved, smooth, write_classes
 from PIL import Image
+from shown import mostly_slow
 from tables import shop_rows, with_cell, write
 
 import vicinal
@@ -20,6 +21,7 @@ from vicinal.render.export import as_data, csv_blocks
 from vicinal.render.page.content import Statement, TableBlock
 from vicinal.theory.distributions import SimplexGaussians, TwoGaussians
 
+pytestmark = pytest.mark.usefixtures("plain_vote")
 OLD_MODELS = sorted((Path(__file__).parents[1] / "model" / "format-1").glob("*.vicinal"))
 
 
@@ -65,7 +67,7 @@ def test_flipped_labels_are_found_in_both_parts():
     assert "probably wrong" in advice(record, fitted)[0]
 
 
-@pytest.mark.parametrize("dimension", [1, 2, 10])
+@pytest.mark.parametrize("dimension", mostly_slow([1, 2, 10], 2))
 def test_overlap_is_ambiguous_and_a_gaussian_has_no_outliers(dimension):
     record, _ = reviewed(*TwoGaussians(2, dimension).sample(1500, 5))
     assert len(record.probably_wrong) <= 1 and len(record.outliers) <= 1
@@ -73,8 +75,8 @@ def test_overlap_is_ambiguous_and_a_gaussian_has_no_outliers(dimension):
     assert not record.conflicts and record.examined == record.rows == 1500
 
 
-@pytest.mark.parametrize("copies", [1, 4, 70])
-def test_a_wrong_label_does_not_vouch_for_its_copies(copies):
+@pytest.mark.parametrize("copies", mostly_slow([1, 4, 70], 4))
+def test_a_wrong_label_is_not_supported_by_its_duplicates(copies):
     X, y = clusters()
     y[0] = (y[0] + 1) % 4
     rows = np.r_[np.zeros(copies - 1, int), np.arange(len(y))]
@@ -83,7 +85,7 @@ def test_a_wrong_label_does_not_vouch_for_its_copies(copies):
     assert record.examined == record.rows
 
 
-def test_a_later_twin_with_another_label_is_wrong_and_a_conflict():
+def test_a_later_duplicate_with_another_label_is_wrong_and_a_conflict():
     X, y = clusters()
     X, y = np.r_[X, X[:8], X[:8]], np.r_[y, y[:8], (y[:8] + 1) % 4]
     record, _ = reviewed(X, y)
@@ -127,7 +129,7 @@ def test_rare_and_unknown_labels_are_counted_but_not_judged():
     assert "2 labels could not be judged" in words(record, fitted)
 
 
-@pytest.mark.parametrize("unit", [1, 1e200])
+@pytest.mark.parametrize("unit", mostly_slow([1, 1e200], 1e200))
 def test_far_targets(unit):
     rng = np.random.default_rng(3)
     X = rng.random((800, 2))
@@ -226,7 +228,9 @@ def test_awkward_data(case):
     json.dumps(as_data(record), allow_nan=False)
 
 
-@pytest.mark.parametrize("path", OLD_MODELS, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", mostly_slow(OLD_MODELS, "shop", "weighted-text-groups"), ids=lambda path: path.stem
+)
 def test_old_models(path):
     fitted = vicinal.load(path)._fitted
     record = rows_to_review(ReportContext(fitted))
@@ -255,6 +259,7 @@ def messages(n, seed, hidden=0.0):
     return pd.DataFrame({"text": list(map(" ".join, words[np.c_[own, common]]))}), y
 
 
+@pytest.mark.slow
 def test_flips_that_fill_a_small_class_of_texts_are_probably_wrong():
     texts, y = messages(2000, 0)
     y[:80] = 1 - y[:80]
@@ -262,6 +267,7 @@ def test_flips_that_fill_a_small_class_of_texts_are_probably_wrong():
     assert len(found & set(range(80))) >= 0.85 * max(80, len(found))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hidden", [0, 0.3])
 def test_clean_texts_are_not_accused_even_where_their_words_miss_a_small_class(hidden):
     assert len(reviewed(*messages(2000, 1, hidden))[0].probably_wrong) <= 3

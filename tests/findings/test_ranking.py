@@ -27,7 +27,9 @@ def without_scores(fitted):
     return ReportContext(replace(fitted, evaluation=evaluation))
 
 
-@pytest.mark.parametrize(("shares", "label"), [((0.2, 0.8), "a"), ((0.8, 0.2), "b")])
+@pytest.mark.parametrize(
+    ("shares", "label"), [((0.2, 0.8), "a"), pytest.param((0.8, 0.2), "b", marks=pytest.mark.slow)]
+)
 def test_two_classes_agree_with_the_predictions_with_or_without_stored_scores(shares, label):
     X, y = sample(shares, 600, 1)
     model = vicinal.fit(*sample(shares), test=X, test_labels=y, costs={label: 4})
@@ -72,12 +74,12 @@ def test_true_probabilities_are_seldom_called_off_and_inflated_ones_are():
     assert all(is_off(0.4) for _ in range(10))
 
 
-def test_rows_in_time_get_no_verdict_on_their_probabilities():
+def test_rows_in_time_get_no_verdict_on_their_probabilities(plain_vote):
     context = context_of(*sample((0.5, 0.5), 300), split="ordered")
     assert "too few independent" in words(shown(show, measure_ranking(context), context))
 
 
-def test_many_classes_show_the_top_answer_and_the_rarest_or_the_sought_class():
+def test_many_classes_show_the_top_answer_and_the_rarest_or_the_sought_class(plain_vote):
     data = sample((0.4, 0.1, 0.2, 0.3))
     context = context_of(*data)
     record = measure_ranking(context)
@@ -90,6 +92,7 @@ def test_many_classes_show_the_top_answer_and_the_rarest_or_the_sought_class():
     assert (sought.gains.label, sought.reliability_of) == ("d", "class")
 
 
+@pytest.mark.slow
 def test_thousands_of_classes_never_have_all_their_probabilities_at_once(monkeypatch):
     rng, count = np.random.default_rng(0), 2000
     names = np.array([f"</svg>$\\frac\x1b{i}" for i in range(count)])
@@ -105,8 +108,9 @@ def test_thousands_of_classes_never_have_all_their_probabilities_at_once(monkeyp
         assert ElementTree.fromstring(svg_text(plot.chart)).tag.endswith("svg")
 
 
-def test_a_test_without_the_class_has_no_gains_and_reused_rows_have_nothing():
+def test_a_test_without_the_class_has_no_gains_and_reused_rows_have_nothing(plain_vote):
     (X, y), (later, labels) = sample((0.8, 0.2), 200), sample((1, 0), 50, 1)
     context = context_of(X, y, test=later, test_labels=labels)
-    assert "No gains can be drawn" in words(shown(show, measure_ranking(context), context))
+    blocks = shown(show, measure_ranking(context), context)
+    assert "No gains can be drawn" in words(blocks) and blocks[0].header[1] == "For class b"
     assert measure_ranking(context_of(X, y, test=X, test_labels=y)) is None

@@ -17,6 +17,8 @@ from vicinal.findings.residuals.measure import (
 from vicinal.render.charts import svg_text
 from vicinal.render.page.content import Plot
 
+pytestmark = pytest.mark.usefixtures("plain_vote")
+
 
 def named(truth, trials=200, rows=300):
     rng, counts = np.random.default_rng(0), np.zeros(3)
@@ -107,7 +109,7 @@ def test_counts_and_ratings_are_not_capped(capped):
         assert find_caps(other) == ()
 
 
-@pytest.mark.parametrize("scale", [1e200, 1e-200])
+@pytest.mark.parametrize("scale", [1e200, pytest.param(1e-200, marks=pytest.mark.slow)])
 def test_extreme_targets(scale):
     rows, values = line(50)
     usual, context = context_of(rows, values), context_of(rows, values * scale, task="regression")
@@ -121,7 +123,7 @@ def test_rows_in_time_are_described_but_not_tested():
     context = context_of(*line(300), split="ordered")
     record = measure_residuals(context)
     assert (record.withheld, record.patterns) == ("dependent", None)
-    assert "follow each other in time" in words(shown(show, record, context))
+    assert "in time order" in words(shown(show, record, context))
 
 
 def test_reused_rows_give_no_residuals():

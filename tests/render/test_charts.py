@@ -5,6 +5,7 @@ import warnings
 from xml.etree import ElementTree
 
 import matplotlib
+import pytest
 
 from vicinal.render import charts
 from vicinal.render.charts import chart, label, log_scale, png_bytes, svg_text
@@ -35,9 +36,13 @@ def test_the_bytes_repeat_whatever_the_user_s_settings_which_stay_as_they_were()
         assert dict(matplotlib.rcParams.copy()) == before
 
 
-def test_the_example_runs_without_pyplot():
+def test_the_example_runs():
     failed, attempted = doctest.testmod(charts)
     assert attempted and not failed
+
+
+@pytest.mark.slow
+def test_a_chart_needs_no_pyplot():
     code = (
         "import sys; from vicinal.render.charts import *\n"
         "with chart() as figure: png_bytes(figure)\n"

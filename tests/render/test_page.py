@@ -79,9 +79,13 @@ def test_ids_are_unique_and_every_reference_finds_one():
     assert {"a", "chart-0-0-0", "chart-1-0-0"} <= references
 
 
-def test_the_bytes_repeat_in_this_process_and_in_another(ordinary):
+def test_the_bytes_repeat(ordinary):
     page = pages.ordinary()
     assert render(page) == render(page) == ordinary
+
+
+@pytest.mark.slow
+def test_the_bytes_repeat_in_another_process(ordinary):
     code = "import pages, vicinal.render.page as p; print(p.render(pages.ordinary()), end='')"
     settings = {"PYTHONHASHSEED": "1", "PYTHONPATH": str(Path(pages.__file__).parent)}
     other = subprocess.check_output(
@@ -145,6 +149,7 @@ def test_long_texts_and_wide_tables_say_what_was_cut():
     assert "the last 49,880 of 50,000 columns." in html
 
 
+@pytest.mark.slow
 def test_too_many_of_everything_still_fits_with_its_warning():
     long = "&" * 4000
     blocks = [Statement(long), Method([long] * 2)] * 10

@@ -91,6 +91,7 @@ def test_it_asks_for_nothing_and_breaks_none_of_its_own_rules(visit, ordinary):
     assert tab.evaluate("[...document.images].map(image => image.naturalWidth)") == [24] * 10
 
 
+@pytest.mark.slow
 def test_the_policy_alone_stops_scripts_styles_and_files(visit, ordinary, tmp_path):
     (tmp_path / "other.png").write_bytes(pages.picture().content)
     added = f"{pages.HOSTILE[0]}<img src=other.png><style>#page {{display: none}}</style>"
@@ -132,6 +133,7 @@ def test_a_phone_never_scrolls_sideways(visit, ordinary):
     assert min(pixels) >= 10
 
 
+@pytest.mark.slow
 def test_long_labels_stay_inside_their_chart(visit):
     tab = visit(render(pages.holding(Plot(pages.bars("MONTHLY_CHARGES_EXCLUDING_VAT"), "."))))
     frame = tab.locator("svg").bounding_box()
@@ -154,6 +156,7 @@ def test_dark_mode_changes_text_and_charts_and_both_modes_have_contrast(visit, o
     assert min(contrast(to_rgb(on_dark(each, False)), rgb(paper)) for each in PALETTE) >= 4.5
 
 
+@pytest.mark.slow
 def test_a_heat_map_turns_dark_and_its_labels_keep_their_contrast(visit):
     tab, cells, contrasts = visit(render(pages.holding(Plot(pages.heat_map(), ".")))), [], []
     for scheme in ("light", "dark"):
@@ -195,6 +198,7 @@ def test_it_can_be_read_by_keyboard_and_screen_reader(visit, ordinary):
     assert tab.get_by_role("cell", name="folded").is_visible()
 
 
+@pytest.mark.slow
 def test_links_stay_inside_a_notebook_s_frame(visit, ordinary):
     frame = visit(f"<h1>Notebook</h1>{framed(ordinary)}").frames[1]
     frame.get_by_role("link", name="Classes").click()
