@@ -125,7 +125,7 @@ class Report:
 def diagnose(model: Model, *, goal: float | None = None) -> Report:
     """Find how good a model is, how good any could be, and whether more rows would help.
 
-    This trains baselines and smaller models, so it can take as long as the fit. Large data is
+    This trains baselines and smaller models, so it can take longer than the fit. Large data is
     sampled. The model and its guarantee stay as they are.
 
     Parameters

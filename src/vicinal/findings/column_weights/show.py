@@ -31,7 +31,7 @@ def blocks(record: ColumnWeights, fitted: Fitted, with_rows: bool) -> Iterator[B
             f"target leak: {in_words([quoted(name) for name in leaks])}. See the top of the page."
         )
     if unweighted := [quoted(name) for name in record.unweighted]:
-        yield Statement(f"No weight, and so no effect: {in_words(unweighted, _MOST_NAMED)}.")
+        yield Statement(f"No weight at all: {in_words(unweighted, _MOST_NAMED)}.")
     if dropped := [f"{quoted(name)} ({why})" for name, why in record.dropped.items()]:
         yield Statement(f"Dropped before training: {in_words(dropped, _MOST_NAMED)}.")
 

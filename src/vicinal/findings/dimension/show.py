@@ -7,6 +7,7 @@ from itertools import compress
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import PercentFormatter
 from PIL import Image
 from scipy.stats import rankdata
@@ -40,6 +41,8 @@ from vicinal.render.text import short
 # The nearest distance, as a share of that between random rows.
 _CONCENTRATED = 0.65
 _ROUGH = {"ties": "many distances are equal", "scales": "the three estimators disagree"}
+# Neither end is pale, so that every dot shows on light and dark paper.
+_LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [PALETTE[0], PALETTE[2]])
 _FAR_OUT = 3
 _SIDE = 112
 
@@ -157,7 +160,7 @@ def _map_chart(axes: Axes, found: Map, shown: Mask, shares: Floats, target: Targ
         scatter_classes(axes, points, labels, target.name, len(PALETTE), **style)
     else:
         percentiles = 100 * rankdata(targets) / len(targets)
-        dots = axes.scatter(points[:, 0], points[:, 1], c=percentiles, **style)
+        dots = axes.scatter(points[:, 0], points[:, 1], c=percentiles, cmap=_LOW_TO_HIGH, **style)
         axes.figure.colorbar(dots, label=f"Percentile of {short(target.name, 18)}")
     first, second = (f"PC{i + 1} ({percent(shares[i])})" for i in range(2))
     axes.set(xlabel=first, ylabel=second, xticks=[], yticks=[])

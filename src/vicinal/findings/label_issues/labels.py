@@ -38,6 +38,7 @@ _PRIOR_PAIRS = 5
 _ENTRIES_FOR_A_FIT = 40_000
 # Where classes never meet, no row shows how sharp the blend is. It is then taken to be sharp.
 _USUAL_SHARPNESS, _RIDGE = 3, 1.0
+# The list's cut-offs were set after a look at pendigits with flipped labels.
 _FALSE_SHARE, _FALSE_SLACK, _LEAST_CHANCE = 0.1, 0.25, 0.25
 _SHARPEST, _HIGHEST_RATE = 10, 0.2
 # One error cannot show its own rate, so a few are presumed.

@@ -46,6 +46,7 @@ _MOST_ROWS_OF_LOST_CLASSES = 0.25
 _SURE, _LEEWAY = 0.8, 1.5
 # A squared error this far below the largest target's square is rounding.
 _ROUNDING = 1e-28
+# What follows was chosen on pendigits, spambase, bank, abalone, california and adult.
 _CURVES, _DRAWS = 40_000, 8000
 _EXPONENTS = (0.1, 0.9)
 # Well separated classes lose their errors faster than any theory of smooth noise allows.
