@@ -7,7 +7,7 @@ from commands import run_vicinal
 from PIL import Image
 from tables import shop_rows, write
 
-from vicinal.experiments.magnitudes import about, count_text, power_of_ten
+from vicinal.experiments.wording import about, count_text, power_of_ten
 
 
 @pytest.fixture

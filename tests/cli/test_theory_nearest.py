@@ -7,8 +7,8 @@ from commands import run_vicinal
 
 from vicinal import describe, experiments, theory
 from vicinal.cli.theory import nearest
-from vicinal.experiments.nearest import trials
-from vicinal.experiments.nearest.trials import Measured
+from vicinal.experiments import trials
+from vicinal.experiments.trials import Measured
 
 
 @pytest.fixture
@@ -34,12 +34,19 @@ def run(tmp_path, monkeypatch, capsys):
         ("bias-variance --rows 20", "noise is 0.1 at", "Fits to one training set"),
         ("bias-variance wave --irrelevant 1 -k 1e1", "plus 1 irrelevant column", "Brier score"),
         ("missing-mass --cells 10 --rows 100", "0.00002656 +0.03679", "Exact mean"),
+        ("empty-cells --rows 1 --slices 3", "empty cells, 8 of 9,", "8 of 9, with mass 0.889"),
         ("grid tree --lipschitz 1.5 --dimension 4", "Up to m = 8 ", "Half of the points: 8 rows"),
     ],
 )
 def test_an_experiment_is_printed_and_drawn(run, tmp_path, arguments, said, drawn):
     assert re.search(said, run(f"{arguments} --repeats 2 --out plot.svg"))
     assert drawn in (tmp_path / "plot.svg").read_text(encoding="utf-8")
+
+
+def test_the_cost_of_a_search_is_counted_and_its_times_are_labeled(run, tmp_path):
+    text = run("search-cost --rows 2000 --dimension 5 --queries 10 --out plot.svg")
+    assert "measured on this computer" in text and re.search(r"\n2,000 +100.0% ", text)
+    assert "timed on this computer" in (tmp_path / "plot.svg").read_text(encoding="utf-8")
 
 
 def test_the_json_holds_what_python_gives(run, tmp_path):
@@ -88,7 +95,9 @@ def test_the_help_names_every_distribution():
         ("one-nn --rows 1000000000", "fewer rows"),
         ("one-nn --label-noise 10", "from 0 to 1"),
         ("curse --dimension 0", "from 1 up"),
-        ("grid svm --rows 1e6", "all pairs of its rows"),
+        ("grid svm --rows 1e6", "fits of svm would take roughly"),
+        ("grid forest --rows 1e6", "fits of forest would take roughly"),
+        ("search-cost --rows 1e6 --dimension 100 --queries 1e4", "fewer rows"),
         ("grid perceptron", "1-nn, k-nn"),
         ("bias-variance --label-noise 0.1", "set its noise"),
         ("one-nn-bound --bayes-error nan", "bayes_error"),

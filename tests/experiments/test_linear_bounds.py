@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -28,9 +29,10 @@ def models(monkeypatch):
     """Collect the classifiers that are fitted."""
     fitted, fit_linear = [], linear_model.fit_linear
 
-    def recording(*arguments):
-        fitted.append(fit_linear(*arguments))
-        return fitted[-1]
+    def recording(training, feature_map):
+        model = fit_linear(training, feature_map)
+        fitted.append(SimpleNamespace(training=training, **vars(model)))
+        return model
 
     monkeypatch.setattr(linear_model, "fit_linear", recording)
     return fitted
@@ -65,6 +67,7 @@ def test_training_rows_do_not_shape_the_class(models):
     assert not len(after.flagged)
 
 
+@pytest.mark.slow
 def test_both_bounds_cover_the_true_error(models):
     rng, failures, trials = np.random.default_rng(0), np.zeros(2), 60
     for seed in range(trials):

@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LinearRegression
+from sklearn.neighbors import KDTree
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.tree import ExtraTreeClassifier
 
 from vicinal import InputError, KNeighborsClassifier, KNeighborsRegressor, experiments, theory
-from vicinal.experiments.nearest.trials import Measured
+from vicinal.experiments.trials import Measured
 from vicinal.theory import distributions as known
 
 
@@ -127,6 +128,41 @@ def test_the_measured_missing_mass_is_the_exact_one(cells):
     assert (result.exact <= result.bound).all()
 
 
+@pytest.mark.parametrize("skew", [0, 2])
+def test_the_empty_cells_are_those_that_the_distance_bound_counts(skew):
+    result = experiments.empty_cells(50, skew=skew, repeats=150, test_rows=50)
+    occupied = {tuple(cell) for cell in (result.points * 5).astype(int)}
+    assert occupied == {tuple(cell) for cell in np.argwhere(result.counts)}
+    new = (np.random.default_rng(1).random((50_000, 2)) ** (1 + skew) * 5).astype(int)
+    assert np.mean(result.counts[*new.T] == 0) == pytest.approx(result.sample_mass, abs=0.007)
+    assert_near(result.empty_mass, result.exact_mass)
+    assert result.exact_mass <= result.mass_bound
+    assert result.distance.mean < result.distance_bound <= theory.nn_distance_bound(2, 50)
+
+
+def test_the_best_number_of_cells_gives_the_grid_form_of_the_bound():
+    bounds = [experiments.empty_cells(50, T, repeats=2).distance_bound for T in range(1, 9)]
+    assert min(bounds) == pytest.approx(theory.nn_distance_bound(2, 50, "grid"))
+
+
+def test_a_tree_prunes_only_in_few_dimensions_and_the_screen_in_any():
+    result = experiments.search_cost([1000, 5000], [2, 30, 60], k=3, queries=20)
+    assert (result.scan.share == 1).all()
+    assert result.tree.share[1, 0] < result.tree.share[0, 0] < 0.2
+    assert (result.tree.share[:, 1:] > 0.99).all()
+    measured = result.screen.share * result.rows[:, None]
+    assert (measured >= 3).all() and (measured < 50).all()
+    assert result.screened[1, 0] < 0.2 < 0.99 < result.screened[1, 1] <= 1
+
+
+def test_the_trees_share_is_its_own_count_of_distance_calls():
+    rng = np.random.default_rng(4)
+    tree = KDTree(rng.random((1000, 5)))
+    tree.query(rng.random((30, 5)))
+    found = experiments.search_cost(1000, [5], queries=30, seed=4)
+    assert found.tree.share[0, 0] == tree.get_n_calls() / 30_000
+
+
 def test_a_billion_rows_miss_nothing():
     assert experiments.missing_mass(10, 10**9, repeats=2).measured.mean[-1] == 0
 
@@ -134,7 +170,21 @@ def test_a_billion_rows_miss_nothing():
 def test_one_nn_attains_the_floor_on_the_grid():
     result = experiments.hard_grid("1-nn", 3, 3, 100, repeats=60, test_rows=200)
     assert (result.threshold, result.rows.tolist()) == (32, [10, 20, 32, 50, 100])
-    assert_near(result.risk, result.floor)
+    assert_near(result.test_error, result.floor)
+    assert_array_equal(result.risk.mean, result.floor)
+
+
+@pytest.mark.parametrize("test_rows", [10, 200])
+def test_the_risk_on_the_grid_is_unbiased(test_rows):
+    constant = experiments.hard_grid(Vandal(), 3, 3, [20, 100], repeats=100, test_rows=test_rows)
+    assert_near(constant.risk, 1 / 2)
+    assert_near(constant.test_error, 1 / 2)
+
+
+@pytest.mark.parametrize("estimator", ["1-nn", "k-nn", "logistic", "svm", "tree", "forest"])
+def test_each_learner_refuses_work_that_would_take_too_long(estimator):
+    with pytest.raises(InputError, match=f"fits of {estimator} would take roughly"):
+        experiments.hard_grid(estimator, 9, 8, 10**5, repeats=1200)
 
 
 class Vandal:
@@ -151,14 +201,16 @@ class Vandal:
 @pytest.mark.parametrize("estimator", ["k-nn", "logistic", "svm", "tree", "forest", Vandal()])
 def test_no_learner_beats_the_floor(estimator):
     result = experiments.hard_grid(estimator, 1, 6, [2, 32], repeats=8, test_rows=200)
-    assert (result.risk.mean + 3 * result.risk.standard_error > result.floor).all()
+    assert (result.test_error.mean + 3 * result.test_error.standard_error > result.floor).all()
+    assert (result.risk.mean >= result.floor).all()
+    assert (result.test_error.mean > 0.25).all()
     assert (result.risk.mean > 0.25).all()
 
 
 def test_a_random_estimator_is_seeded_and_the_users_own_is_not_touched():
     model = make_pipeline(StandardScaler(), ExtraTreeClassifier())
     first, second = (experiments.hard_grid(model, 9, 5000, [20], repeats=2) for _ in range(2))
-    assert first.risk.mean == second.risk.mean
+    assert first.test_error.mean == second.test_error.mean
     assert first.threshold is None
     assert model[-1].random_state is None
     assert not hasattr(model[-1], "tree_")
@@ -179,6 +231,12 @@ def test_a_random_estimator_is_seeded_and_the_users_own_is_not_touched():
         (lambda: experiments.bayes_rule(weights="gaussian"), "uniform or distance"),
         (lambda: experiments.missing_mass([0.7, 0.7]), "sum to 1.4"),
         (lambda: experiments.missing_mass(10**6), "fewer cells"),
+        (lambda: experiments.empty_cells(10**6), "from 1 to 100,000"),
+        (lambda: experiments.empty_cells(slices=101), "from 1 to 100,"),
+        (lambda: experiments.search_cost(10**6, 100, queries=2000), "could take"),
+        (lambda: experiments.search_cost(10**7, 1, queries=300), "distances at a time"),
+        (lambda: experiments.search_cost(10**9), "fewer rows"),
+        (lambda: experiments.search_cost(10, k=3), "12 rows or more"),
     ],
 )
 def test_a_mistake_is_named(mistake, message):

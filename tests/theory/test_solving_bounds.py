@@ -11,7 +11,7 @@ import pytest
 from scipy.stats import binom
 
 from vicinal import InputError, theory
-from vicinal.theory.bounds import holdout, kl
+from vicinal.theory.bounds import holdout
 
 REFERENCE = Path(__file__).with_name("reference_values.json")
 SIZES = [1, 2, 7, 100, 12_345, 10**9]
@@ -233,5 +233,5 @@ def test_classes_with_the_same_counts_share_one_search(monkeypatch):
 
     first = bounds()
     monkeypatch.delattr(holdout, "betaincc")
-    monkeypatch.delattr(kl, "rel_entr")
+    monkeypatch.delattr(holdout, "rel_entr")
     assert bounds() == first

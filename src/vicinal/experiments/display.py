@@ -1,55 +1,29 @@
-"""A record from `theory` or `experiments` as a plot, text or JSON. Each kind registers its own."""
+"""A result from `theory` or `experiments` as text or as a plot."""
 
-from collections.abc import Iterable
-from functools import singledispatch
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from vicinal.base.errors import InputError
-from vicinal.render.export import as_data
-from vicinal.render.text import WIDTH, Line, layout
+from vicinal.experiments.wording import text_lines
+from vicinal.render.text import WIDTH, layout
 
 if TYPE_CHECKING:
     from vicinal.render.charts import Chart
 
 
 def describe(record: object, width: int = WIDTH) -> str:
-    """Put the result of an experiment in words, as ``vicinal theory`` prints it.
+    """Return the text that ``vicinal theory`` prints for a result, wrapped at `width` characters.
 
-    Parameters
-    ----------
-    record : a result from `vicinal.experiments`
-    width : int, default=100
-
-    Returns
-    -------
-    str
+    `record` is the result of a function in `vicinal.experiments`, or of `dichotomies`,
+    `shattering` or `find_shattered_set` in `vicinal.theory`.
     """
     return layout(text_lines(record), width)
 
 
-@singledispatch
 def plot(record: object) -> "Chart":
-    """Draw the result of an experiment.
+    """Draw a result that `describe` accepts, and return it as a matplotlib figure.
 
-    Parameters
-    ----------
-    record : a result from `vicinal.experiments`
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-        A notebook displays it, and `savefig` writes it to a file.
+    A notebook displays the figure, and its `savefig` method writes it to a file. The calculators,
+    such as `solve_vc` and `sauer_counts`, have no plot.
     """
-    raise InputError(f"{type(record).__name__} has no plot. Give the result of an experiment.")
+    from vicinal.experiments.plots import draw
 
-
-@singledispatch
-def text_lines(record: object) -> Iterable[Line]:
-    """Give the headed lines that `describe` lays out."""
-    raise InputError(f"{type(record).__name__} has no text. Give the result of an experiment.")
-
-
-@singledispatch
-def json_data(record: object) -> dict[str, Any]:
-    """Give the record as data for JSON: by default, its fields."""
-    return as_data(record)
+    return draw(record)

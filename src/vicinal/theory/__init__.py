@@ -1,47 +1,54 @@
-"""Pure mathematics: bounds, hypothesis classes and distributions. It knows no data or model."""
+"""Pure mathematics: generalization bounds, hypothesis classes and distributions.
+
+Throughout, `n` is the number of rows, `epsilon` the margin between the sample error and the true
+error, and `delta` the probability, over the draw of the rows, that a bound fails. Functions whose
+names end in ``_probability``, in ``_epsilon`` or ``_upper``, and in ``_sample_size`` solve one
+inequality for each of these. Their results are rounded upward, so that they stay true. With
+``log=True``, a probability is given as the natural logarithm of its formula, which neither
+underflows nor stops at 1. Each argument is a single number, and `n` is at most 10^18 unless a
+function says otherwise.
+"""
 
 from vicinal.theory import distributions
-from vicinal.theory.bounds.hoeffding import (
-    balanced_error_upper,
-    hoeffding_epsilon,
-    hoeffding_probability,
-    hoeffding_sample_size,
-    hoeffding_upper,
-)
 from vicinal.theory.bounds.holdout import (
     clopper_pearson_lower,
     clopper_pearson_probability,
     clopper_pearson_sample_size,
     clopper_pearson_upper,
-    tolerance_rank,
-    tolerance_sample_size,
-)
-from vicinal.theory.bounds.kl import (
     kl_probability,
     kl_sample_size,
     kl_upper,
     sequential_sample_size,
     sequential_tolerance_bound,
+    tolerance_rank,
+    tolerance_sample_size,
 )
 from vicinal.theory.bounds.nearest import (
     cover_hart_lower,
     cover_hart_upper,
+    curse_risk_floor,
+    curse_sample_threshold,
     knn_limit,
     label_disagreement,
     label_noise_bayes_error,
     missing_mass,
     missing_mass_bound,
     nn_distance_bound,
+    one_nn_log10_sample_size,
     one_nn_risk_bound,
     one_nn_risk_given_distance,
-)
-from vicinal.theory.bounds.nearest_sizes import (
-    curse_risk_floor,
-    curse_sample_threshold,
-    one_nn_log10_sample_size,
     one_nn_sample_size,
 )
-from vicinal.theory.bounds.vc import vc_epsilon, vc_probability, vc_sample_size
+from vicinal.theory.bounds.uniform import (
+    balanced_error_upper,
+    hoeffding_epsilon,
+    hoeffding_probability,
+    hoeffding_sample_size,
+    hoeffding_upper,
+    vc_epsilon,
+    vc_probability,
+    vc_sample_size,
+)
 from vicinal.theory.classes.base import (
     Dichotomies,
     Dichotomy,

@@ -1,29 +1,28 @@
-# ruff: noqa: B008 (an option group's default is a frozen record)
 """vicinal theory: the generalization bounds, and the experiments that test them."""
 
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Annotated, Literal, Unpack
+from typing import Annotated, Any, Literal, Unpack
 
 import typer
 
+import vicinal
 from vicinal.base.errors import InputError
 from vicinal.cli import options
 from vicinal.cli.theory.classes import CLASS_NAMES
 from vicinal.cli.theory.common import (
-    PlotOutput,
     RepeatsOption,
     SeedOption,
-    TextOutput,
     command,
     count_option,
+    float_option,
     rows_option,
 )
 from vicinal.data.options import FileOptions
 
 app = typer.Typer()
 
-Delta = Annotated[float, typer.Option(metavar="P", help="The chance of a wider gap.")]
+Delta = Annotated[float, float_option("The probability that the bound fails.")]
 
 
 @dataclass(frozen=True)
@@ -34,50 +33,44 @@ class Quantities:
         int | None, rows_option("The number of rows. [default: 1000, or solved for]")
     ] = None
     epsilon: Annotated[
-        float | None, typer.Option(metavar="E", help="The margin. [default: solved for]")
+        float | None,
+        float_option("The margin between sample and true error. [default: solved for]", "E"),
     ] = None
     delta: Annotated[
-        float | None,
-        typer.Option(metavar="P", help="The chance of a wider gap. [default: 0.05, or solved for]"),
+        float | None, float_option("The failure probability. [default: 0.05, or solved for]")
     ] = None
 
 
 @command(app)
 def hoeffding(
     given: Quantities = Quantities(),
-    hypotheses: Annotated[int, count_option("How many the bound covers.")] = 1,
+    hypotheses: Annotated[int, count_option("The number of hypotheses covered.")] = 1,
     sides: Annotated[
         int, typer.Option(metavar="1|2", help="With 1, only a sample error that is too low counts.")
     ] = 2,
-    output: TextOutput = TextOutput(),
-) -> None:
+) -> Any:
     """Solve Hoeffding's inequality, for one hypothesis or many.
 
     It bounds the gap between the sample error and the true error of hypotheses that were fixed
     before the rows were drawn. Give two of --rows, --epsilon and --delta, and get the third.
     """
-    from vicinal.experiments import solve_hoeffding
-
-    output.show(lambda: solve_hoeffding(*astuple(given), hypotheses=hypotheses, sides=sides))
+    return vicinal.experiments.solve_hoeffding(*astuple(given), hypotheses=hypotheses, sides=sides)
 
 
-@command(app)
+@command(app, draws=True)
 def coins(
     coins: Annotated[int, count_option("The number of coins, or hypotheses.")] = 1000,
-    rows: Annotated[int, rows_option("The flips of each coin.")] = 100,
+    rows: Annotated[int, rows_option("The number of flips of each coin.")] = 100,
     repeats: RepeatsOption = 2000,
     delta: Delta = 0.05,
     seed: SeedOption = 0,
-    output: PlotOutput = PlotOutput(Path("coins.png")),
-) -> None:
+) -> Any:
     """Flip coins to see when Hoeffding's inequality applies.
 
     It holds for a coin that was chosen before the flips. For the coin with the fewest heads, as
-    for a learned hypothesis, it fails unless a union bound pays for the choice.
+    for a learned hypothesis, it fails unless a union bound covers all the coins.
     """
-    from vicinal.experiments import coin_flips
-
-    output.show(lambda: coin_flips(coins, rows, repeats=repeats, delta=delta, seed=seed))
+    return vicinal.experiments.coin_flips(coins, rows, repeats=repeats, delta=delta, seed=seed)
 
 
 @command(app)
@@ -99,15 +92,13 @@ def vc(
             "[default: a class's own, or else sauer]"
         ),
     ] = None,
-    output: TextOutput = TextOutput(),
-) -> None:
+) -> Any:
     """Solve the VC inequality, for a class or a VC dimension.
 
     It bounds the gap between the sample error and the true error of every hypothesis in a class
     at once, and so of the one that was learned. Give two of --rows, --epsilon and --delta, and get
     the third.
     """
-    from vicinal.experiments import solve_vc
     from vicinal.experiments.vc.inputs import named_class
 
     if hypothesis_class is not None and vc_dimension is not None:
@@ -119,80 +110,69 @@ def vc(
             "give --vc-dimension."
         )
     source = family if family is not None else 3 if vc_dimension is None else vc_dimension
-    output.show(lambda: solve_vc(source, *astuple(given), growth=growth))
+    return vicinal.experiments.solve_vc(source, *astuple(given), growth=growth)
 
 
-@command(app)
+@command(app, draws=True)
 def polynomial(
     degree: Annotated[
         list[int] | None,
         typer.Option(metavar="D", help="Draw this d. Repeatable. [default: 5, 10, ..., 30]"),
     ] = None,
-    delta: Annotated[float, typer.Option(metavar="P", help="What counts as small.")] = 0.05,
-    output: PlotOutput = PlotOutput(Path("polynomial.png")),
-) -> None:
+    delta: Annotated[float, float_option("Report when each curve falls below this.")] = 0.05,
+) -> Any:
     """Plot N^d exp(-N), the shape of the VC bound.
 
     A higher VC dimension d raises the peak and delays the fall, but the exponential always wins.
     """
-    from vicinal.experiments import polynomial_decay
-
-    output.show(lambda: polynomial_decay(degree or range(5, 31, 5), delta=delta))
+    return vicinal.experiments.polynomial_decay(degree or range(5, 31, 5), delta=delta)
 
 
-@command(app)
+@command(app, draws=True)
 def vc_gap(
     hypothesis_class: Annotated[
         Literal["intervals", "positive-rays"],
-        typer.Argument(metavar="CLASS", help="One whose worst gap can be computed exactly."),
+        typer.Argument(metavar="CLASS", help="A class whose worst gap can be computed exactly."),
     ] = "intervals",
     rows: Annotated[int, rows_option("The largest sample size.")] = 10_000,
-    noise: Annotated[float, typer.Option(metavar="P", help="The chance of a flipped label.")] = 0.1,
+    noise: Annotated[float, float_option("The probability of a flipped label.")] = 0.1,
     repeats: RepeatsOption = 200,
     delta: Delta = 0.05,
     seed: SeedOption = 0,
-    output: PlotOutput = PlotOutput(Path("vc-gap.png")),
-) -> None:
+) -> Any:
     """Plot the VC margin beside the gaps that really occur.
 
     The gap from the sample error is measured to the true error and to a second sample, which the
     proof puts in its place: for the worst hypothesis in the class, and for the learned one.
     """
-    from vicinal import experiments
-
-    output.show(
-        lambda: experiments.vc_gap(
-            hypothesis_class, rows, noise=noise, repeats=repeats, delta=delta, seed=seed
-        )
+    return vicinal.experiments.vc_gap(
+        hypothesis_class, rows, noise=noise, repeats=repeats, delta=delta, seed=seed
     )
 
 
 @command(app)
 def holdout(
     given: Quantities = Quantities(),
-    errors: Annotated[int | None, count_option("The mistakes on those rows.", least=0)] = None,
+    errors: Annotated[int | None, count_option("The number of test errors.", least=0)] = None,
     error_rate: Annotated[
-        float | None, typer.Option(metavar="Q", help="Or their share. [default: 0.1]")
+        float | None, float_option("The test error rate, instead of --errors. [default: 0.1]", "Q")
     ] = None,
     method: Annotated[
         Literal["clopper-pearson", "kl"],
         typer.Option(help="KL is looser, but holds for the mean of any loss between 0 and 1."),
     ] = "clopper-pearson",
-    output: TextOutput = TextOutput(),
-) -> None:
-    """Solve the bound that a test gives a frozen model.
+) -> Any:
+    """Solve the hold-out bound for a fixed model.
 
     The true error is at most the observed rate plus --epsilon, however complex the model is. Give
     two of --rows, --epsilon and --delta, and get the third.
     """
-    from vicinal.experiments import solve_holdout
-
-    output.show(
-        lambda: solve_holdout(*astuple(given), errors=errors, error_rate=error_rate, method=method)
+    return vicinal.experiments.solve_holdout(
+        *astuple(given), errors=errors, error_rate=error_rate, method=method
     )
 
 
-@command(app)
+@command(app, draws=True)
 @options.with_file_options()
 def vc_model(
     data: Annotated[
@@ -205,32 +185,25 @@ def vc_model(
     group: options.Group = None,
     time: options.Time = None,
     split: options.Split = None,
-    confidence: Annotated[
-        float, typer.Option(metavar="P", help="The least chance that each bound is true.")
-    ] = 0.95,
+    confidence: Annotated[float, float_option("The confidence level of each bound.")] = 0.95,
     seed: SeedOption = 0,
-    output: PlotOutput = PlotOutput(Path("vc-model.png")),
     **file_options: Unpack[FileOptions],
-) -> None:
-    """Set a linear classifier's VC bound beside its test's.
+) -> Any:
+    """Compare a linear classifier's VC and hold-out bounds.
 
-    The VC bound needs no test rows, but pays for every hypothesis that might have been learned.
-    The hold-out bound pays for one. DATA is read and split as by vicinal fit.
+    The VC bound needs no test rows, but must cover every hypothesis that might be learned.
+    The hold-out bound covers one. DATA is read and split as by vicinal fit.
     """
-    from vicinal import experiments
-
-    output.show(
-        lambda: experiments.vc_model(
-            data,
-            labels,
-            target=target,
-            drop=drop or (),
-            kinds=options.kinds_by_column(kinds),
-            group=group,
-            time=time,
-            split=split,
-            confidence=confidence,
-            seed=seed,
-            **file_options,
-        )
+    return vicinal.experiments.vc_model(
+        data,
+        labels,
+        target=target,
+        drop=drop or (),
+        kinds=options.kinds_by_column(kinds),
+        group=group,
+        time=time,
+        split=split,
+        confidence=confidence,
+        seed=seed,
+        **file_options,
     )

@@ -1,21 +1,17 @@
-# ruff: noqa: B008 (an option group's default is a frozen record)
 """vicinal theory: hypothesis classes, their dichotomies, and how many they can have."""
 
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 import typer
 
+import vicinal
 from vicinal.base.errors import InputError
 from vicinal.base.progress import notice
 from vicinal.cli import options
 from vicinal.cli.theory.common import (
-    PlotOutput,
     SeedOption,
-    TextOutput,
-    ToLines,
     command,
     count_option,
     rows_option,
@@ -118,16 +114,15 @@ class ClassAndPoints:
         return hypotheses, points
 
 
-@command(app)
+@command(app, draws=True)
 @options.with_file_options(dates=False)
 def dichotomies(
     chosen: ClassAndPoints = ClassAndPoints(),
     in_full: All = False,
     seed: SeedOption = 0,
-    output: PlotOutput = PlotOutput(Path("dichotomies.png")),
     drop: DropFromData = None,
     **file_options: Unpack[FileOptions],
-) -> None:
+) -> Any:
     """List and draw the labelings that a class gives some points.
 
     Each of these dichotomies comes with a hypothesis that gives it. With no points given, four
@@ -135,16 +130,13 @@ def dichotomies(
     """
     from vicinal.experiments.vc.inputs import random_points
 
-    def compute() -> object:
-        hypotheses, points = chosen.read(seed, drop, FileFormat(**file_options))
-        if points is None and not chosen.table:
-            points = random_points(_USUAL_POINTS, hypotheses.dimension, seed)
-        return hypotheses.dichotomies(points)
-
-    output.show(compute, _listing(in_full))
+    hypotheses, points = chosen.read(seed, drop, FileFormat(**file_options))
+    if points is None and not chosen.table:
+        points = random_points(_USUAL_POINTS, hypotheses.dimension, seed)
+    return hypotheses.dichotomies(points)
 
 
-@command(app)
+@command(app, draws=True)
 @options.with_file_options(dates=False)
 def shatter(
     chosen: ClassAndPoints = ClassAndPoints(),
@@ -154,56 +146,45 @@ def shatter(
     tries: Annotated[int, count_option("Sets to try at each size.")] = 60,
     in_full: All = False,
     seed: SeedOption = 0,
-    output: PlotOutput = PlotOutput(Path("shatter.png")),
     drop: DropFromData = None,
     **file_options: Unpack[FileOptions],
-) -> None:
+) -> Any:
     """Test whether points are shattered, or search for some that are.
 
     Points are shattered if the class gives them every labeling. With no points given, the
     search's largest shattered set proves a lower bound on the VC dimension.
     """
-    from vicinal.theory import find_shattered_set
-
-    def compute() -> object:
-        hypotheses, points = chosen.read(seed, drop, FileFormat(**file_options))
-        if points is not None:
-            return hypotheses.shattering(points)
-        return find_shattered_set(hypotheses, most=most, tries=tries, seed=seed)
-
-    output.show(compute, _listing(in_full))
+    hypotheses, points = chosen.read(seed, drop, FileFormat(**file_options))
+    if points is not None:
+        return hypotheses.shattering(points)
+    return vicinal.theory.find_shattered_set(hypotheses, most=most, tries=tries, seed=seed)
 
 
-@command(app)
+@command(app, draws=True)
 def growth(
     names: Annotated[
         list[str] | None,
         typer.Argument(metavar="[CLASS]...", help=f"{CLASS_NAMES}. [default: all]"),
     ] = None,
-    n: Annotated[int, rows_option("The most points.")] = 12,
+    n: Annotated[int, rows_option("The largest number of points.")] = 12,
     dimension: DimensionOption = None,
     table: ClassTable = None,
     header: options.Header = None,
-    output: PlotOutput = PlotOutput(Path("growth.png")),
-) -> None:
+) -> Any:
     """Plot growth functions against 2^N and Sauer's bound.
 
     A class's growth function m(N) is the most dichotomies that it has on any N points. Once it
     falls short of 2^N, at the break point, it stays below a polynomial.
     """
-    from vicinal.experiments import growth_curves, read_finite_class
     from vicinal.experiments.vc.inputs import named_class
 
-    def compute() -> object:
-        chosen = names or (["half-spaces"] if dimension else [])
-        classes = [named_class(name, dimension) for name in chosen]
-        if dimension and all(each.dimension != dimension for each in classes):
-            raise InputError("Only half-spaces take a --dimension. Name them, or leave it out.")
-        if table:
-            classes.append(read_finite_class(table, FileFormat(header=header)))
-        return growth_curves(classes or None, n)
-
-    output.show(compute)
+    chosen = names or (["half-spaces"] if dimension else [])
+    classes = [named_class(name, dimension) for name in chosen]
+    if dimension and all(each.dimension != dimension for each in classes):
+        raise InputError("Only half-spaces take a --dimension. Name them, or leave it out.")
+    if table:
+        classes.append(vicinal.experiments.read_finite_class(table, FileFormat(header=header)))
+    return vicinal.experiments.growth_curves(classes or None, n)
 
 
 @command(app)
@@ -211,27 +192,17 @@ def sauer(
     n: Annotated[int | None, rows_option("The number of points. [default: 3]")] = None,
     break_point: Annotated[
         int | None,
-        count_option("No K are shattered. [default: 2]", "-k", "--break-point", metavar="K"),
+        count_option("No K points are shattered. [default: 2]", "-k", "--break-point", metavar="K"),
     ] = None,
     table: ClassTable = None,
     header: options.Header = None,
-    output: TextOutput = TextOutput(),
-) -> None:
+) -> Any:
     """Count B(N, k), the most dichotomies that shatter no k points.
 
     Shows Sauer's sum, the recursion, the polynomial bounds, and a set of dichotomies that attains
     the count, split by its last point as the proof does. --table splits one of your own.
     """
-    from vicinal.experiments import read_finite_class, sauer_counts
-
-    def compute() -> object:
-        given = read_finite_class(table, FileFormat(header=header)) if table else None
-        return sauer_counts(n, break_point, table=given)
-
-    output.show(compute)
-
-
-def _listing(in_full: bool) -> ToLines:
-    from vicinal.experiments.vc.dichotomies import answer_lines
-
-    return partial(answer_lines, in_full=in_full, how_to_see_all=", which --all lists")
+    given = (
+        vicinal.experiments.read_finite_class(table, FileFormat(header=header)) if table else None
+    )
+    return vicinal.experiments.sauer_counts(n, break_point, table=given)

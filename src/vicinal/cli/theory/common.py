@@ -1,16 +1,17 @@
 """What the commands of vicinal theory share: their options, and how they give a result."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass, replace
 from decimal import Decimal
-from functools import wraps
+from functools import partial, wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import vicinal
 from vicinal.base.errors import InputError
 from vicinal.base.files import check_destination, open_input, replacing
 from vicinal.base.progress import notice
@@ -18,7 +19,7 @@ from vicinal.base.wording import options_spelled
 from vicinal.cli import options
 from vicinal.cli.output import print_json, text_width
 
-ToLines = Callable[[Any], Iterable[tuple[str, str]]]
+Command = Callable[..., object]
 
 _COUNT = re.compile(r"(\d{1,3}(,\d{3})+|\d+(_\d+)*|\d+(\.\d+)?[eE]\+?\d{1,3})")
 # A plot's metadata says that we drew it, so that a later run may replace it.
@@ -27,17 +28,19 @@ _MARKED_IN = {".png": "Software", ".svg": "Creator", ".pdf": "Creator"}
 _METADATA_BYTES = 1 << 14  # It is this near to one end of the file.
 
 
-def command(app: typer.Typer) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Add a command that may take option groups.
+def command(app: typer.Typer, draws: bool = False) -> Callable[[Command], Command]:
+    """Add a command, which returns a record. This prints it, and adds the options that say how.
 
     An option group is an argument whose default is a dataclass. Typer sees each of its fields as
     an option, and the command gets them back as one record.
     """
 
-    def add(function: Callable[..., None]) -> Callable[..., None]:
+    def add(function: Command) -> Command:
+        output = _PlotOutput(Path(f"{function.__name__.replace('_', '-')}.png"))
+        last = Parameter("output", Parameter.KEYWORD_ONLY, default=output if draws else _Output())
         groups: dict[str, Any] = {}
         parameters: list[Parameter] = []
-        for own in signature(function).parameters.values():
+        for own in (*signature(function).parameters.values(), last):
             if is_dataclass(group := own.default):
                 groups[own.name] = group
                 parameters += [
@@ -51,7 +54,7 @@ def command(app: typer.Typer) -> Callable[[Callable[..., None]], Callable[..., N
         def run(**given: Any) -> None:
             for name, group in groups.items():
                 given[name] = replace(group, **{f.name: given.pop(f.name) for f in fields(group)})
-            function(**given)
+            given.pop("output").show(lambda: function(**given), given.get("in_full"))
 
         vars(run)["__signature__"] = Signature(parameters)
         return app.command()(run)
@@ -74,71 +77,62 @@ def count_option(text: str, *names: str, metavar: str = "N", least: int = 1) -> 
     return typer.Option(*names, metavar=metavar, parser=count, help=text)
 
 
+def float_option(text: str, metavar: str = "P") -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
 def rows_option(text: str, metavar: str = "N") -> Any:
     """The size of a sample has the same two names in every command."""
     return count_option(text, "-n", "--rows", metavar=metavar)
 
 
-RepeatsOption = Annotated[int, count_option("How many independent trials to make.", "--repeats")]
-SeedOption = Annotated[int, typer.Option(metavar="N", min=0, help="Fixes the random draws.")]
+RepeatsOption = Annotated[int, count_option("The number of independent trials.", "--repeats")]
+SeedOption = Annotated[int, typer.Option(metavar="N", min=0, help="The seed of the random draws.")]
 
 
 @dataclass(frozen=True)
-class TextOutput:
-    """The option group of a command that only prints."""
-
+class _Output:
     as_json: options.Json = False
 
-    def show(self, compute: Callable[[], object]) -> None:
-        _, shown = _computed(compute, self.as_json)
-        _print(shown)
+    def show(self, compute: Command, in_full: bool | None) -> None:
+        _, print_it = _computed(compute, self.as_json, in_full)
+        print_it()
 
 
 @dataclass(frozen=True)
-class PlotOutput:
-    """The option group of a command that prints and draws."""
-
+class _PlotOutput:
     out: Annotated[Path, typer.Option(metavar="FILE", help="The plot, as .png, .svg or .pdf.")]
     overwrite: options.Overwrite = False
     as_json: options.Json = False
 
-    def show(self, compute: Callable[[], object], to_lines: ToLines | None = None) -> None:
-        from vicinal.experiments.display import plot
-
+    def show(self, compute: Command, in_full: bool | None) -> None:
         _check_plot_destination(self.out, self.overwrite)
         # The text can be slow or be refused, so it is made before the plot is written.
-        record, shown = _computed(compute, self.as_json, to_lines)
-        suffix = self.out.suffix.lower()
+        record, print_it = _computed(compute, self.as_json, in_full)
+        suffix, figure = self.out.suffix.lower(), vicinal.plot(record)
         with replacing(self.out) as stream:
-            plot(record).savefig(stream, format=suffix[1:], metadata={_MARKED_IN[suffix]: _MARK})
-        _print(shown)
+            figure.savefig(stream, format=suffix[1:], metadata={_MARKED_IN[suffix]: _MARK})
+        print_it()
         notice(f"Drew {self.out}")
 
 
-def _computed(
-    compute: Callable[[], object], as_json: bool, to_lines: ToLines | None = None
-) -> tuple[object, str | dict[str, Any]]:
-    """Give the record, and its text or its data for JSON."""
-    from vicinal.experiments.display import json_data, text_lines
+def _computed(compute: Command, as_json: bool, in_full: bool | None) -> tuple[object, Command]:
+    """Give the record, and a function that prints it. `in_full` is --all, where that is offered."""
+    from vicinal.experiments.wording import json_data, text_lines
     from vicinal.render.progress import showing_progress
     from vicinal.render.text import layout
 
-    with showing_progress(), options_spelled(_as_flag):
+    def as_flag(name: str, value: object) -> str:
+        return options.as_flag("rows" if name == "n" else name, value)
+
+    with showing_progress(), options_spelled(as_flag):
         record = compute()
         if as_json:
-            return record, json_data(record)
-        return record, layout((to_lines or text_lines)(record), text_width())
-
-
-def _as_flag(name: str, value: object) -> str:
-    return options.as_flag("rows" if name == "n" else name, value)
-
-
-def _print(shown: str | dict[str, Any]) -> None:
-    if isinstance(shown, str):
-        print(shown, flush=True)
-    else:
-        print_json(shown)
+            return record, partial(print_json, json_data(record))
+        listing = () if in_full is None else (in_full, ", which --all lists")
+        return record, partial(
+            print, layout(text_lines(record, *listing), text_width()), flush=True
+        )
 
 
 def _check_plot_destination(out: Path, overwrite: bool) -> None:

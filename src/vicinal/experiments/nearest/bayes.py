@@ -1,7 +1,8 @@
 """A distribution's Bayes rule, beside the k-NN rule that a sample gives."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -11,19 +12,12 @@ from vicinal.base.checks import whole
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.base.wording import counted, quantity
-from vicinal.experiments.display import plot, text_lines
-from vicinal.experiments.magnitudes import at_least, at_most
-from vicinal.experiments.nearest import trials
-from vicinal.experiments.nearest.trials import Measured
+from vicinal.experiments import trials
+from vicinal.experiments.trials import Measured
+from vicinal.experiments.wording import at_least, at_most, text_lines
 from vicinal.render.text import Line
 from vicinal.theory.distributions import Classification, TwoGaussians
 from vicinal.theory.distributions.base import Labels, Seed, generator
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from vicinal.render.charts import Chart
-
 
 Weighting = Literal["uniform", "distance"]
 
@@ -34,10 +28,11 @@ _MOST_DOTS = 1000
 
 @dataclass(frozen=True)
 class Regions:
-    """The two rules at each x and y of a plane, and some of the training rows.
+    """The answers of the `bayes` rule and of k-NN (`neighbors`) at each `x` and `y` of a plane.
 
-    On a line, `y` is None, and `eta` and `votes` are the true and the voted share of the last
-    class. In more than two dimensions, the other columns are held at their means.
+    `rows` and `labels` are the first 1,000 of the last training set. On a line, `y` is None, and
+    `eta` and `votes` are the last class's true probability and share of the vote. In more than two
+    dimensions, the other columns are held at their means.
     """
 
     x: Floats
@@ -52,9 +47,10 @@ class Regions:
 
 @dataclass(frozen=True)
 class BayesRule:
-    """`risk` is an estimate for each of `k`, which are 1 and the one asked for.
+    """The result of `bayes_rule`. `risk` has an estimate for each `k`: 1, and the one asked for.
 
-    The Bayes error, 1-NN's limit and Cover and Hart's bound on that limit are textbook formulas.
+    `bayes_error`, `one_nn_limit` (None if unknown) and `cover_hart_upper`, the bound on that limit,
+    are exact.
     """
 
     distribution: str
@@ -82,12 +78,11 @@ def bayes_rule(
     test_rows: int = 2000,
     seed: Seed = 0,
 ) -> BayesRule:
-    """Set the best possible rule beside k-NN, and their risks beside Cover and Hart's bounds.
+    """Compare the Bayes rule with k-NN, and their risks with Cover and Hart's bounds.
 
     Parameters
     ----------
-    distribution : Classification, optional
-        The default is ``TwoGaussians()``.
+    distribution : Classification, default=TwoGaussians()
     rows : int, default=300
         The number of training rows.
     k : int, default=15
@@ -96,10 +91,6 @@ def bayes_rule(
         With "distance" a vote counts 1/distance, and any rows at distance 0 decide alone.
     repeats, test_rows, seed
         As for `one_nn_convergence`.
-
-    Returns
-    -------
-    BayesRule
 
     Examples
     --------
@@ -176,94 +167,25 @@ def _regions(source: Classification, X: Floats, y: Labels, k: int, weights: Weig
 
 
 @text_lines.register
-def _lines(record: BayesRule) -> list[Line]:
+def _lines(record: BayesRule) -> Iterator[Line]:
     best, limit = record.bayes_error, record.one_nn_limit
     known = "" if limit is None else f" Here it is {quantity(limit)}."
     risks = zip(record.k, trials.estimates(record.risk), strict=True)
-    return [
-        ("Source", f"Rows from {record.distribution}."),
-        (
-            "Textbook",
-            f"The Bayes rule answers the likeliest class. Its risk is {quantity(best)}, and no "
-            "rule has less.",
-        ),
-        (
-            "Textbook",
-            f"With unlimited rows, 1-NN's risk lies from {at_least(best)} to "
-            f"{at_most(record.cover_hart_upper)} (Cover and Hart).{known} With finitely "
-            "many it can be higher.",
-        ),
-        (
-            "Estimate",
-            f"On {counted(record.rows, 'row')}, the risk is "
-            f"{' and '.join(f'{risk} for {_rule_name(record, k)}' for k, risk in risks)}: "
-            f"{trials.how_measured(record.repeats, record.test_rows)}",
-        ),
-    ]
-
-
-@plot.register(BayesRule)
-def _plot(record: BayesRule) -> "Chart":
-    from vicinal.render.charts import chart, label
-
-    regions = record.regions
-    with chart(10.5, 4) as figure:
-        best, voted, bounds = figure.subplots(1, 3)
-        _draw_rule(best, regions, regions.bayes, regions.eta)
-        _draw_rule(voted, regions, regions.neighbors, regions.votes)
-        best.set_title(f"Bayes rule: risk {record.bayes_error:.3f}")
-        voted.set_title(f"{_rule_name(record, record.k[-1])}: mean risk {record.risk.mean[-1]:.3f}")
-        if regions.y is None:
-            best.set_ylabel(f"Chance of class {record.n_classes - 1}")
-            voted.set_ylabel(f"Votes for class {record.n_classes - 1}")
-        _draw_cover_hart(bounds, record)
-        cut = " (a slice through the middle)" * (record.dimension > 2)
-        title = f"{counted(record.rows, 'row')} from {label(record.distribution, 160)}{cut}"
-        figure.suptitle(title, wrap=True)
-    return figure
-
-
-def _rule_name(record: BayesRule, k: int) -> str:
-    return f"{k:,}-NN{' by 1/distance' * bool(k > 1 and record.weights == 'distance')}"
-
-
-def _draw_rule(axes: "Axes", regions: Regions, answers: Labels, shares: Floats | None) -> None:
-    from matplotlib.colors import to_rgba_array
-
-    from vicinal.render.charts import INK, PALETTE
-
-    colors, (left, right) = to_rgba_array(PALETTE), regions.x[[0, -1]]
-    tints = colors[np.atleast_2d(answers) % len(colors)] * [1, 1, 1, 0.25]
-    bottom, top = (-0.05, 1.05) if regions.y is None else regions.y[[0, -1]]
-    extent = left, right, bottom, top
-    axes.imshow(tints, extent=extent, origin="lower", aspect="auto", interpolation="nearest")
-    if shares is None:
-        heights = regions.rows[:, 1]
-        axes.set_ylabel("Column 2")
-    else:
-        heights = regions.labels / max(1, regions.labels.max())
-        axes.plot(regions.x, shares, color=INK, linewidth=1.2)
-    axes.scatter(
-        regions.rows[:, 0], heights, 12, colors[regions.labels % len(colors)], linewidths=0
+    yield "Source", f"Rows from {record.distribution}."
+    yield (
+        "Textbook",
+        f"The Bayes rule predicts the most probable class. Its risk is {quantity(best)}, and no "
+        f"rule has a lower one. With unlimited rows, 1-NN's risk lies from {at_least(best)} to "
+        f"{at_most(record.cover_hart_upper)} (Cover and Hart).{known} With finitely many rows it "
+        "can be higher.",
     )
-    axes.set(xlabel="Column 1", xlim=(left, right), ylim=(bottom, top))
-    axes.grid(False)
+    yield (
+        "Estimate",
+        f"On {counted(record.rows, 'row')}, the risk is "
+        f"{' and '.join(f'{risk} for {rule_name(record, k)}' for k, risk in risks)}: "
+        f"{trials.how_measured(record.repeats, record.test_rows)}",
+    )
 
 
-def _draw_cover_hart(axes: "Axes", record: BayesRule) -> None:
-    from vicinal.experiments.nearest import plotting
-    from vicinal.render.charts import INK, MUTED
-
-    errors = np.linspace(0, 1 - 1 / record.n_classes, 100)
-    upper = [theory.cover_hart_upper(each, record.n_classes) for each in errors]
-    name = "Possible limits"
-    axes.fill_between(errors, errors, upper, color=MUTED, alpha=0.2, linewidth=0, label=name)
-    if record.one_nn_limit is not None:
-        place = record.bayes_error, record.one_nn_limit
-        axes.plot(*place, "_", color=INK, markersize=18, label="1-NN's limit here")
-    looks = [("o", plotting.BOUND), ("s", plotting.OTHER)]
-    for k, risk, (marker, color) in zip(record.k, record.risk.mean, looks, strict=False):
-        name = f"{_rule_name(record, k)}, measured"
-        axes.plot(record.bayes_error, risk, marker, color=color, markersize=5, label=name)
-    axes.set(title="Cover and Hart's bounds", xlabel="Bayes error", ylabel="Risk")
-    axes.legend(loc="lower right", fontsize=8.5, borderaxespad=0, handletextpad=0.5)
+def rule_name(record: BayesRule, k: int) -> str:
+    return f"{k:,}-NN{' by 1/distance' * bool(k > 1 and record.weights == 'distance')}"

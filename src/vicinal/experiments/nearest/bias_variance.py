@@ -1,27 +1,19 @@
 """k-NN's squared error against k, split into noise, squared bias and variance."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from vicinal.base.arrays import Floats, Integers
 from vicinal.base.checks import whole
 from vicinal.base.errors import InputError
-from vicinal.base.progress import task
 from vicinal.base.wording import counted, quantity
-from vicinal.experiments.display import plot, text_lines
-from vicinal.experiments.nearest import trials
-from vicinal.experiments.nearest.trials import Measured, Steps
+from vicinal.experiments import trials
+from vicinal.experiments.trials import Measured, Steps
+from vicinal.experiments.wording import table, text_lines
 from vicinal.render.text import Line
 from vicinal.theory.distributions import Classification, Distribution, Regression, SineCurve
 from vicinal.theory.distributions.base import Seed, check_memory, generator
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from vicinal.render.charts import Chart
-
 
 _FITS = 4  # Training sets that share one repeat's test rows, so that their spread can be seen.
 _MOST_SHOWN = 2000
@@ -42,10 +34,11 @@ class ExampleFits:
 
 @dataclass(frozen=True)
 class BiasVariance:
-    """Estimates for each of `k`, where `total` is `noise` + `squared_bias` + `variance`.
+    """The result of `bias_variance`: for each `k`, `total` = `noise` + `squared_bias` + `variance`.
 
-    `loss` is "squared error", or "Brier score" for classes. All are unbiased, so a squared bias
-    near 0 can come out below it. `best_k` has the least estimated total.
+    `loss` is "squared error", or "Brier score" for classes. The estimates are unbiased, so a
+    squared bias near 0 can come out negative. `best_k` has the least estimated total. `example` is
+    None except for regression on a line with at most 2,000 rows.
     """
 
     distribution: str
@@ -78,18 +71,13 @@ def bias_variance(
 
     Parameters
     ----------
-    distribution : Regression or Classification, optional
-        The default is ``SineCurve()``.
+    distribution : Regression or Classification, default=SineCurve()
     rows : int, default=200
         The number of training rows.
     k : int or list of int, optional
         The values of k, or the largest. By default, up to half of the rows but at most 500.
     repeats, test_rows, seed
         As for `one_nn_convergence`, but each repeat draws four training sets.
-
-    Returns
-    -------
-    BiasVariance
 
     Examples
     --------
@@ -108,12 +96,11 @@ def bias_variance(
     check_memory(test_rows, max(int(ks[-1]), _FITS * len(ks)) * outputs)
     shapes = [(rows, source.dimension), (0, int(ks[-1]) * outputs)]
     trials.check_work(repeats * _FITS, shapes, test_rows)
-    parts = np.empty((repeats, 3, len(ks)))
-    with task("Measuring bias and variance", repeats) as advance:
-        for repeat in range(repeats):
-            parts[repeat] = _decompose(source, rows, ks, source.sample_rows(test_rows, rng), rng)
-            advance(1)
-    total = Measured.over(parts.sum(axis=1))
+    noise, squared_bias, variance, total = trials.repeated(
+        "Measuring bias and variance",
+        repeats,
+        lambda: _decompose(source, rows, ks, source.sample_rows(test_rows, rng), rng),
+    )
     best_k, example = int(ks[total.mean.argmin()]), None
     if isinstance(source, Regression) and source.dimension == 1 and rows <= _MOST_SHOWN:
         example = _example_fits(source, rows, np.unique([ks[0], best_k, ks[-1]]), rng)
@@ -124,9 +111,9 @@ def bias_variance(
         repeats=repeats,
         test_rows=test_rows,
         k=ks,
-        noise=Measured.over(parts[:, 0]),
-        squared_bias=Measured.over(parts[:, 1]),
-        variance=Measured.over(parts[:, 2]),
+        noise=noise,
+        squared_bias=squared_bias,
+        variance=variance,
         total=total,
         best_k=best_k,
         example=example,
@@ -148,7 +135,7 @@ def _decompose(
     queries: Floats,
     rng: np.random.Generator,
 ) -> Floats:
-    """Noise, squared bias and variance. Given the rows, the labels are averaged out exactly."""
+    """Noise, squared bias, variance and their total. The labels are averaged out exactly."""
     from vicinal.search.index import Index
 
     truth, noise = _mean_and_variance(source, queries)
@@ -163,7 +150,8 @@ def _decompose(
     from_rows = gaps.var(axis=0, ddof=1).sum(axis=2).mean(axis=0)
     # The mean of a few fits still varies, which would inflate its square.
     squared_bias = (gaps.mean(axis=0) ** 2).sum(axis=2).mean(axis=0) - from_rows / _FITS
-    return np.stack([np.full(len(ks), noise.mean()), squared_bias, from_rows + from_labels])
+    parts = [np.full(len(ks), noise.mean()), squared_bias, from_rows + from_labels]
+    return np.array([*parts, sum(parts)])
 
 
 def _mean_and_variance(source: Classification | Regression, X: Floats) -> tuple[Floats, Floats]:
@@ -190,14 +178,10 @@ def _example_fits(
 def _lines(record: BiasVariance) -> list[Line]:
     best = int(record.total.mean.argmin())
     shown = np.union1d(np.linspace(0, len(record.k) - 1, _MOST_LINES).round().astype(int), [best])
-    parts = {
-        "Squared bias": record.squared_bias,
-        "Variance": record.variance,
-        "Total": record.total,
-    }
+    parts = (record.squared_bias, record.variance, record.total)
     columns = {
-        name: trials.estimates(Measured(part.mean[shown], part.standard_error[shown]))
-        for name, part in parts.items()
+        name: np.take(trials.estimates(part), shown).tolist()
+        for name, part in zip(("Squared bias", "Variance", "Total"), parts, strict=True)
     }
     noise = "Estimate", f"The noise is {trials.estimates(record.noise)[0]} at every k."
     if record.loss == "squared error":
@@ -210,48 +194,7 @@ def _lines(record: BiasVariance) -> list[Line]:
             f"{record.repeats:,} repeats, each tested on {counted(record.test_rows, 'row')}, with "
             "standard errors.",
         ),
-        *trials.table("k", record.k[shown], columns),
+        *table("k", record.k[shown], columns),
         noise,
         ("Estimate", f"Of the values tried, k = {record.best_k:,} has the least total."),
     ]
-
-
-@plot.register(BiasVariance)
-def _plot(record: BiasVariance) -> "Chart":
-    from vicinal.experiments.nearest import plotting
-    from vicinal.render.charts import INK, MUTED, chart, label
-
-    with chart(9 if record.example else 6.4, 4.4) as figure:
-        axes, *others = figure.subplots(1, 2 if record.example else 1, squeeze=False)[0]
-        for name, part, color in (
-            ("Total", record.total, INK),
-            ("Squared bias", record.squared_bias, plotting.BOUND),
-            ("Variance", record.variance, plotting.MEASURED),
-            ("Noise", record.noise, MUTED),
-        ):
-            marker = "o" if len(record.k) <= _MOST_LINES else ""
-            plotting.draw_measured(axes, record.k, part, color=color, marker=marker, label=name)
-        axes.plot(record.best_k, record.total.mean.min(), "o", color=INK)
-        axes.set(title=f"The total is least at k = {record.best_k:,}", ylabel=f"Mean {record.loss}")
-        axes.set_ylim(0, None)
-        plotting.log_steps(axes, "Neighbors k")
-        plotting.legend_below(axes, 2)
-        if record.example:
-            _draw_fits(others[0], record.example, record.best_k)
-        title = f"k-NN on {counted(record.rows, 'row')} from {label(record.distribution, 160)}"
-        figure.suptitle(title, wrap=True)
-    return figure
-
-
-def _draw_fits(axes: "Axes", fits: ExampleFits, best_k: int) -> None:
-    from vicinal.experiments.nearest import plotting
-    from vicinal.render.charts import INK, MUTED, PALETTE
-
-    axes.scatter(fits.training_x, fits.training_y, 8, MUTED, alpha=0.5, linewidths=0)
-    axes.plot(fits.x, fits.truth, "--", color=INK, linewidth=1.2, label="True mean", zorder=3)
-    for k, predictions in zip(fits.k, fits.predictions, strict=True):
-        color = PALETTE[0 if k < best_k else 1 if k == best_k else 2]
-        width = 0.7 if k < best_k else 2
-        axes.plot(fits.x, predictions, color=color, linewidth=width, label=f"k = {k:,}")
-    axes.set(title="Fits to one training set", xlabel="x", ylabel="Target")
-    plotting.legend_below(axes, 2)

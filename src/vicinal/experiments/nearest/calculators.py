@@ -6,11 +6,16 @@ from dataclasses import dataclass
 from vicinal import theory
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, quantity
-from vicinal.experiments.display import text_lines
-from vicinal.experiments.magnitudes import COUNTED_DIGITS, Count, at_least, at_most, count_text
+from vicinal.experiments.wording import (
+    COUNTED_DIGITS,
+    Count,
+    at_least,
+    at_most,
+    count_text,
+    text_lines,
+)
 from vicinal.render.text import Line
-from vicinal.theory.bounds.nearest import DistanceForm
-from vicinal.theory.bounds.nearest_sizes import log10_grid_points
+from vicinal.theory.bounds.nearest import DistanceForm, log10_grid_points
 from vicinal.theory.bounds.solving import checked_row_count
 from vicinal.theory.classes.points import checked_dimension
 
@@ -24,10 +29,11 @@ _FORMULAS = {
 
 @dataclass(frozen=True)
 class OneNNBounds:
-    """Textbook formulas. `vacuous` names those that say nothing.
+    """The result of `one_nn_bounds`: its arguments, and the formulas of `theory` evaluated on them.
 
-    A count of more than 4,000 digits is None, and only its logarithm is given. The threshold and
-    its logarithm are None where the Lipschitz constant is below 1.
+    `distance_bounds` has each form of `nn_distance_bound` that applies, and `vacuous` names the
+    bounds that say nothing. `sample_size` and `curse_threshold` are None above 4,000 digits, where
+    only their logarithms are given. The threshold needs a Lipschitz constant of at least 1.
     """
 
     bayes_error: float
@@ -47,7 +53,7 @@ class OneNNBounds:
 
 @dataclass(frozen=True)
 class CoverHart:
-    """Textbook bounds: the quantity that was not `given` lies from `lower` to `upper`."""
+    """If the error that is named in `given` is `value`, the other lies from `lower` to `upper`."""
 
     n_classes: int
     given: str
@@ -65,19 +71,8 @@ def one_nn_bounds(
 ) -> OneNNBounds:
     """Evaluate the bounds on 1-NN's distance and risk, and the rows that are enough or too few.
 
-    Parameters
-    ----------
-    bayes_error, lipschitz, dimension, rows
-        As for `theory.one_nn_risk_bound`.
-    epsilon : float, default=0.1
-        As for `theory.one_nn_sample_size`.
+    The arguments are those of `theory.one_nn_risk_bound` and `theory.one_nn_sample_size`.
 
-    Returns
-    -------
-    OneNNBounds
-
-    Examples
-    --------
     >>> one_nn_bounds(dimension=10, rows=1_000_000).vacuous
     ('risk_bound', 'sharp_risk_bound')
     """
@@ -116,20 +111,10 @@ def one_nn_bounds(
 def cover_hart(
     *, bayes_error: float | None = None, nn_error: float | None = None, n_classes: int = 2
 ) -> CoverHart:
-    """Bound 1-NN's error with unlimited rows by the Bayes error, or the reverse.
+    """Bound 1-NN's error with unlimited rows, `nn_error`, by the `bayes_error`, or the reverse.
 
-    Parameters
-    ----------
-    bayes_error, nn_error : float
-        Give one of them.
-    n_classes : int, default=2
+    Give exactly one of the two. The formula is that of `theory.cover_hart_upper`.
 
-    Returns
-    -------
-    CoverHart
-
-    Examples
-    --------
     >>> cover_hart(bayes_error=0.25).upper
     0.375
     """
@@ -173,13 +158,13 @@ def _one_nn_lines(record: OneNNBounds) -> list[Line]:
             f"1-NN's mean risk is at most {at_most(record.risk_bound, 1)}, or "
             f"{at_most(record.sharp_risk_bound, 1)} with 2 R* (1 - R*) in place of 2 R*.",
         ),
-        ("Enough", f"With {enough}, it is at most 2 R* + {record.epsilon:g}. Fewer may do."),
+        ("Enough", f"With {enough}, it is at most 2 R* + {record.epsilon:g}. Fewer may suffice."),
     ]
     if record.log10_curse_threshold is not None:
         too_few = _rows_text(record.curse_threshold, record.log10_curse_threshold)
         text = (
             f"With up to {too_few}, every learner has a mean risk of at least 1/4 on some "
-            "distribution that is this smooth and has a Bayes error of 0."
+            "distribution with this Lipschitz constant and a Bayes error of 0."
         )
         found.append(("Too few", text))
     return found

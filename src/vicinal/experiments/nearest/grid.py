@@ -1,8 +1,9 @@
 """Any estimator against the grid with coin-flip labels, where none can learn from few rows."""
 
+import math
 from dataclasses import dataclass
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,19 +12,13 @@ from vicinal.base.arrays import Floats, Integers
 from vicinal.base.checks import whole
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
-from vicinal.base.wording import counted
-from vicinal.experiments.display import plot, text_lines
-from vicinal.experiments.magnitudes import COUNTED_DIGITS, at_least
-from vicinal.experiments.nearest import trials
-from vicinal.experiments.nearest.trials import Measured, Steps
+from vicinal.experiments import trials
+from vicinal.experiments.trials import Measured, Steps
+from vicinal.experiments.wording import COUNTED_DIGITS, at_least, table, text_lines
 from vicinal.render.text import Line
-from vicinal.theory.bounds.nearest_sizes import log10_grid_points
+from vicinal.theory.bounds.nearest import log10_grid_points
 from vicinal.theory.distributions import Grid
 from vicinal.theory.distributions.base import Labels, Seed, generator
-
-if TYPE_CHECKING:
-    from vicinal.render.charts import Chart
-
 
 _LEARNERS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "1-nn": ("vicinal.estimators.classifier", "KNeighborsClassifier", {"n_neighbors": 1}),
@@ -34,15 +29,35 @@ _LEARNERS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "forest": ("sklearn.ensemble", "RandomForestClassifier", {"n_estimators": 20}),
 }
 _USUAL_MOST_ROWS = 2000
-_MOST_KERNEL_PAIRS = 2 * 10**10
+_MOST_SECONDS = 300
+# Microseconds on one core for a fit, and then for each row and for each column of a row. The last
+# two are multiplied by the depth of a tree, or by the number of rows where all pairs are compared.
+_COSTS = {
+    "1-nn": (2000, 0.3, 0.02),
+    "k-nn": (3000, 0, 1.5e-5),
+    "logistic": (4000, 0.3, 0.03),
+    "svm": (2000, 0.03, 3e-4),
+    "tree": (2000, 0.3, 0.07),
+    "forest": (25_000, 2.5, 0.07),
+}
 
 
 @dataclass(frozen=True)
 class HardGrid:
-    """For each of `rows`: the estimator's estimated `risk`, and the textbook `floor` under it.
+    """The result of `hard_grid`. Each array has one value for each of `rows`.
 
-    Both are means over the labelings. The floor is at least 1/4 up to `threshold` rows, half of
-    the grid's points. That is None where it has more than 4,000 digits.
+    Attributes
+    ----------
+    floor : ndarray
+        The exact mean risk from the grid points that are not in the training set, whose labels any
+        learner can only guess. See `theory.curse_risk_floor`.
+    risk : Measured
+        The floor, plus the measured risk from the points that are in the training set. This is an
+        unbiased estimate of the risk averaged over labelings, and is never below the floor.
+    test_error : Measured
+        The plain error rate on `test_rows` new rows. It estimates the same risk with more noise.
+    threshold : int or None
+        Half of the grid's points, up to which the floor is at least 1/4. None above 4,000 digits.
     """
 
     estimator: str
@@ -53,6 +68,7 @@ class HardGrid:
     test_rows: int
     rows: Integers
     risk: Measured
+    test_error: Measured
     floor: Floats
 
 
@@ -66,18 +82,19 @@ def hard_grid(
     test_rows: int = 500,
     seed: Seed = 0,
 ) -> HardGrid:
-    """Fit an estimator on `distributions.Grid`, with new labels in each repeat, and test it.
+    """Fit an estimator on `distributions.Grid`, with new labels in each repeat, and find its risk.
 
     The theorem bounds the mean over all labelings. So for each estimator and each number of rows
     up to the threshold, at least one labeling has a mean risk of 1/4 or more. It does not say
-    that every labeling has, or that one serves for all estimators or sizes.
+    that every labeling has, or that one serves for all estimators or sizes. A learner that fits its
+    training set without error, as 1-NN does, is exactly at the floor.
 
     Parameters
     ----------
     estimator : classifier or str, default="1-nn"
         An object with `fit` and `predict`, of which each trial fits a copy; or "1-nn", "k-nn"
-        (k by leave-one-out), "logistic", "svm", "tree" or "forest". Where the training rows
-        have one class, that class is the answer, since many estimators refuse them.
+        (k by leave-one-out), "logistic", "svm", "tree" or "forest", for which work of more than
+        about five minutes is refused. Training rows of one class get that class as the prediction.
     lipschitz, dimension
         As for `distributions.Grid`.
     rows : int or list of int, optional
@@ -85,10 +102,6 @@ def hard_grid(
         them. The default is 4 for each point of the grid, but at most 2,000.
     repeats, test_rows, seed
         As for `one_nn_convergence`.
-
-    Returns
-    -------
-    HardGrid
 
     Examples
     --------
@@ -106,38 +119,68 @@ def hard_grid(
         sizes = np.union1d(sizes, [threshold])
     repeats, test_rows = trials.checked_repeats(repeats), whole("test_rows", test_rows)
     trials.check_work(repeats, ((n, d) for n in sizes), test_rows)
-    learner, risks = _learner(estimator), np.empty((repeats, len(sizes)))
-    name = type(learner).__name__
-    if name == "SVC" and (pairs := repeats * sum(int(n) ** 2 for n in sizes)) > _MOST_KERNEL_PAIRS:
-        raise InputError(
-            f"An SVM compares all pairs of its rows, here {pairs:,} in all, and the limit is "
-            f"{_MOST_KERNEL_PAIRS:,}. Ask for fewer rows or repeats."
-        )
-    with task(f"Fitting {name}", risks.size) as advance:
+    name = estimator.strip().lower() if isinstance(estimator, str) else type(estimator).__name__
+    log10_points = log10_grid_points(c, d)
+    _check_time("svm" if name == "SVC" else name, grid, sizes, repeats, test_rows)
+    learner, (tested, on_seen) = _learner(estimator, name), np.empty((2, repeats, len(sizes)))
+    with task(f"Fitting {name}", tested.size) as advance:
         for repeat in range(repeats):
             labeled = Grid(c, d, rng)
             (X, y), queries = labeled.sample(sizes[-1], rng), labeled.sample_rows(test_rows, rng)
+            distinct = np.unique(X.view(f"V{X[0].nbytes}"), return_index=True)[1]
             for step, n in enumerate(sizes):
-                answers = _fit_and_predict(learner, X[:n], y[:n], queries, rng)
-                risks[repeat, step] = labeled.risk(queries, answers)
+                # Drawn for every estimator, so that with one seed they all meet the same rows.
+                fit_seed, seen = int(rng.integers(2**31)), distinct[distinct < n]
+                some = generator(fit_seed).permutation(seen)[:test_rows]
+                asked = np.vstack([queries, X[some]])
+                answers = _fit_and_predict(learner, X[:n], y[:n], asked, fit_seed)
+                tested[repeat, step] = labeled.risk(queries, answers[:test_rows])
+                seen_mass = len(seen) * 10**-log10_points
+                on_seen[repeat, step] = seen_mass * np.mean(answers[test_rows:] != y[some])
                 advance(1)
+    floor, excess = (
+        np.array([theory.curse_risk_floor(c, d, n) for n in sizes]),
+        Measured.over(on_seen),
+    )
     return HardGrid(
-        estimator=estimator.strip().lower() if isinstance(estimator, str) else name,
+        estimator=name,
         lipschitz=c,
         dimension=d,
         threshold=threshold,
         repeats=repeats,
         test_rows=test_rows,
         rows=sizes,
-        risk=Measured.over(risks),
-        floor=np.array([theory.curse_risk_floor(c, d, n) for n in sizes]),
+        risk=Measured(floor + excess.mean, excess.standard_error),
+        test_error=Measured.over(tested),
+        floor=floor,
     )
 
 
-def _learner(estimator: Any) -> Any:
-    if isinstance(estimator, str) and estimator.strip().lower() in _LEARNERS:
-        module, name, settings = _LEARNERS[estimator.strip().lower()]
-        return getattr(import_module(module), name)(**settings)
+def _check_time(name: str, grid: Grid, rows: Integers, repeats: int, test_rows: int) -> None:
+    if name not in _COSTS:
+        return
+    (a_fit, a_row, a_column), d, bits = _COSTS[name], grid.dimension, math.log2(grid.steps + 1)
+    read = rows + 2 * test_rows
+    if name in ("tree", "forest"):
+        # Random labels make a tree deeper than a balanced one, and few values make a column cheap.
+        depth = np.minimum(np.log2(rows), d * bits) ** 2 / 12
+        fitting = depth * (a_row + a_column * d * min(1, bits / 10))
+    else:
+        fitting = (read if name in ("k-nn", "svm") else 1) * (a_row + a_column * d)
+    drawing, voting = 1.5 + 0.03 * d, 15 if name == "k-nn" else 0
+    fits = a_fit + read * drawing + rows * (voting + fitting)
+    if (seconds := 1e-6 * repeats * fits.sum()) > _MOST_SECONDS:
+        raise InputError(
+            f"These {repeats * len(rows):,} fits of {name} would take roughly "
+            f"{math.ceil(seconds / 60):,} minutes on one core, and the limit is "
+            f"{_MOST_SECONDS // 60}. Ask for fewer rows, dimensions or repeats."
+        )
+
+
+def _learner(estimator: Any, name: str) -> Any:
+    if isinstance(estimator, str) and name in _LEARNERS:
+        module, class_name, settings = _LEARNERS[name]
+        return getattr(import_module(module), class_name)(**settings)
     if isinstance(estimator, type):
         raise InputError(f"Give an instance such as {estimator.__name__}(), not the class.")
     if not (hasattr(estimator, "fit") and hasattr(estimator, "predict")):
@@ -148,14 +191,10 @@ def _learner(estimator: Any) -> Any:
     return estimator
 
 
-def _fit_and_predict(
-    learner: Any, X: Floats, y: Labels, queries: Floats, rng: np.random.Generator
-) -> Any:
+def _fit_and_predict(learner: Any, X: Floats, y: Labels, queries: Floats, seed: int) -> Any:
     from sklearn.base import clone
 
-    # Drawn for every estimator, so that with one seed they all meet the same rows.
-    seed = int(rng.integers(2**31))
-    if y.min() == y.max():
+    if y.min() == y.max():  # Many estimators refuse rows of one class.
         return np.full(len(queries), y[0])
     copy = clone(learner, safe=False)
     for setting, value in getattr(copy, "get_params", dict)().items():
@@ -164,7 +203,7 @@ def _fit_and_predict(
     try:
         # Copies, since an estimator may scale its input in place.
         copy.fit(X.copy(), y.copy())
-        return copy.predict(queries.copy())
+        return np.asarray(copy.predict(queries))
     except ValueError as error:
         raise InputError(
             f"{type(learner).__name__} failed on {len(X):,} rows: {error} "
@@ -175,58 +214,39 @@ def _fit_and_predict(
 @text_lines.register
 def _lines(record: HardGrid) -> list[Line]:
     columns = {
-        "Risk": trials.estimates(record.risk),
         "Floor": [at_least(each) for each in record.floor],
+        "Risk": trials.estimates(record.risk),
+        "Test error": trials.estimates(record.test_error),
     }
     return [
         (
             "Source",
-            f"The {_points_text(record)} points of a grid in the unit cube, labeled by coin "
+            f"The {points_text(record)} points of a grid in the unit cube, labeled by coin "
             f"flips. The Bayes error is 0, and the Lipschitz constant is {record.lipschitz:,}.",
         ),
         (
             "Estimate",
-            f"The risk of {record.estimator}: the mean of {record.repeats:,} labelings, each "
-            f"tested on {counted(record.test_rows, 'row')}, with its standard error.",
+            f"The risk of {record.estimator} is the floor, which is exact, plus its measured error "
+            "on the points that it was trained on, weighted by their probability. The test error "
+            "counts mistakes on new rows instead. It estimates the same risk with more noise, so "
+            "it can fall below the floor by chance. Both are "
+            f"{trials.how_measured(record.repeats, record.test_rows)}",
         ),
-        *trials.table("Rows", record.rows, columns),
+        *table("Rows", record.rows, columns),
         (
             "Textbook",
-            "Averaged over all labelings, any learner's risk on m rows is at least the floor, "
-            f"(1 - 1/points)^m / 2. Up to m = {_threshold_text(record)} that is 1/4 or more, so "
-            "some labeling is at least that hard for it. Others may be easy, and an estimate can "
-            "fall below the floor by chance.",
+            "Averaged over all labelings, any learner is wrong on half of the unseen points, so "
+            "its risk on m rows is at least the floor, (1 - 1/points)^m / 2. Up to m = "
+            f"{_threshold_text(record)} that is 1/4 or more, so some labeling is at least that "
+            "hard for it. Others may be easy.",
         ),
     ]
 
 
-@plot.register(HardGrid)
-def _plot(record: HardGrid) -> "Chart":
-    from vicinal.experiments.nearest import plotting
-    from vicinal.render.charts import MUTED, chart, label
-
-    with chart(6.4, 4.4) as figure:
-        axes, rows, name = figure.subplots(), record.rows, label(record.estimator)
-        plotting.draw_measured(axes, rows, record.risk, label=f"Measured risk of {name}")
-        floor = "Floor for any learner: half of the unseen share"
-        axes.plot(rows, record.floor, color=plotting.BOUND, label=floor)
-        plotting.draw_level(axes, 0.25, "A quarter")
-        if record.threshold is not None and int(rows[0]) <= record.threshold <= int(rows[-1]):
-            half = f"Half of the points: {counted(record.threshold, 'row')}"
-            axes.axvline(record.threshold, color=MUTED, linestyle="--", linewidth=1.2, label=half)
-        axes.set_title(
-            f"A grid of {_points_text(record)} points with coin-flip labels and no noise"
-        )
-        axes.set(ylabel="Risk, averaged over labelings", ylim=(0, max(0.6, axes.get_ylim()[1])))
-        plotting.log_steps(axes, "Training rows m")
-        figure.legend(loc="outside lower center", ncols=2)
-    return figure
-
-
-def _points_text(record: HardGrid) -> str:
+def points_text(record: HardGrid) -> str:
     return f"{record.lipschitz + 1}^{record.dimension}"
 
 
 def _threshold_text(record: HardGrid) -> str:
     is_short = record.threshold is not None and record.threshold < 10**15
-    return f"{record.threshold:,}" if is_short else f"{_points_text(record)} / 2"
+    return f"{record.threshold:,}" if is_short else f"{points_text(record)} / 2"

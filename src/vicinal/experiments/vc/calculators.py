@@ -4,42 +4,33 @@ The text rounds what was solved for upward, so that it stays true.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from vicinal import theory
 from vicinal.base.checks import check_probability, check_share, whole
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, option, quantity
-from vicinal.experiments.display import text_lines
-from vicinal.experiments.magnitudes import count_text, power_of_ten
+from vicinal.experiments.wording import count_text, power_of_ten, text_lines
 from vicinal.render.text import Line
 from vicinal.theory.bounds.holdout import MOST_TEST_ROWS, allowed_errors
-from vicinal.theory.bounds.vc import GrowthBound, dimension_of, growth_name
+from vicinal.theory.bounds.uniform import GrowthBound, dimension_of, growth_name
 
 Unknown = Literal["n", "epsilon", "delta"]
 HoldoutMethod = Literal["clopper-pearson", "kl"]
 
 USUAL_ROWS, USUAL_DELTA, USUAL_ERROR_RATE = 1000, 0.05, 0.1
-_METHODS = {"clopper-pearson": "Clopper-Pearson", "kl": "KL", "hoeffding": "Hoeffding"}
+_METHODS = {"kl": "KL", "hoeffding": "Hoeffding"}
 
 
 @dataclass(frozen=True)
 class Solution:
-    """With `n` rows, the margin `epsilon` is exceeded with a chance of at most `delta`.
+    """With `n` rows, the margin `epsilon` is exceeded with a probability of at most `delta`.
 
-    Attributes
-    ----------
-    solved_for : {"n", "epsilon", "delta"}
-    n : int
-    epsilon : float
-    delta : float
-        At most 1, and never 0 through underflow.
-    log10_delta : float
-        The logarithm of the formula's value, however small or large that is.
-    vacuous : bool
-        Whether the statement says nothing, since errors and chances are at most 1 anyway.
+    `solved_for` names the one of those three that was left out. `delta` is at most 1 and never
+    underflows to 0, and `log10_delta` is the logarithm of the formula's value at any magnitude.
+    The statement is `vacuous` if the margin, bound or probability reaches 1.
     """
 
     solved_for: Unknown
@@ -60,7 +51,7 @@ class HoeffdingSolution(Solution):
 
 @dataclass(frozen=True)
 class VCSolution(Solution):
-    """A `Solution` that covers a whole class. `growth` names what stood for its growth function."""
+    """A `Solution` that covers a whole class. `growth` names the growth function that was used."""
 
     hypothesis_class: str | None
     vc_dimension: float | None
@@ -69,10 +60,11 @@ class VCSolution(Solution):
 
 @dataclass(frozen=True)
 class HoldoutSolution(Solution):
-    """A `Solution` for a frozen model, whose `bound` is `epsilon` above its `error_rate`.
+    """A `Solution` for a fixed model, whose `bound` is `epsilon` above its `error_rate`.
 
-    `errors` is the number of mistakes, for Clopper-Pearson. `lower` bounds the true rate from
-    below with a risk `delta` of its own. `others` holds the looser methods' upper bounds.
+    `errors` is the number of test errors, for Clopper-Pearson. Where the margin was solved for,
+    `lower` bounds the true rate from below with a failure probability `delta` of its own, and
+    `others` holds the looser methods' upper bounds.
     """
 
     method: HoldoutMethod
@@ -93,35 +85,14 @@ def solve_hoeffding(
 ) -> HoeffdingSolution:
     """Solve Hoeffding's inequality for whichever of `n`, `epsilon` and `delta` is left out.
 
-    Parameters
-    ----------
-    n, epsilon, delta : optional
-        The rows, the margin, and the chance that it is exceeded. With fewer than two of them,
-        `delta` is 0.05, and then `n` is 1,000.
-    hypotheses, sides
-        As for `vicinal.theory.hoeffding_probability`.
+    With fewer than two of them, `delta` is 0.05 and then `n` is 1,000. The arguments are those of
+    `theory.hoeffding_probability` and `theory.hoeffding_epsilon`.
 
-    Returns
-    -------
-    HoeffdingSolution
-
-    Examples
-    --------
     >>> solve_hoeffding(epsilon=0.05, delta=0.05, hypotheses=100).n
     1659
     """
-    unknown, n, epsilon, delta = _unknown_and_givens(n, epsilon, delta)
-    logarithm = math.log(delta)
-    if unknown == "n":
-        n = theory.hoeffding_sample_size(epsilon, delta, hypotheses, sides=sides)
-    elif unknown == "epsilon":
-        epsilon = theory.hoeffding_epsilon(n, delta, hypotheses, sides=sides)
-    else:
-        delta, logarithm = (
-            theory.hoeffding_probability(n, epsilon, hypotheses, sides=sides, log=log)
-            for log in (False, True)
-        )
-    shared = unknown, n, epsilon, delta, logarithm / math.log(10), max(epsilon, delta) >= 1
+    formulas = theory.hoeffding_sample_size, theory.hoeffding_epsilon, theory.hoeffding_probability
+    shared = _solved(n, epsilon, delta, formulas, hypotheses=hypotheses, sides=sides)
     return HoeffdingSolution(*shared, int(hypotheses), int(sides))
 
 
@@ -133,38 +104,15 @@ def solve_vc(
     *,
     growth: GrowthBound | None = None,
 ) -> VCSolution:
-    """Solve the VC inequality for whichever of `n`, `epsilon` and `delta` is left out.
+    """Solve the VC inequality of `theory.vc_probability`, as `solve_hoeffding` does Hoeffding's.
 
-    Parameters
-    ----------
-    vc_dimension, growth
-        As for `vicinal.theory.vc_probability`.
-    n, epsilon, delta : optional
-        As for `solve_hoeffding`.
-
-    Returns
-    -------
-    VCSolution
-
-    Examples
-    --------
     >>> solution = solve_vc(3, epsilon=0.1, delta=0.1)
     >>> solution.n, solution.growth
     (27735, "Sauer's sum")
     """
-    unknown, n, epsilon, delta = _unknown_and_givens(n, epsilon, delta)
-    logarithm = math.log(delta)
-    if unknown == "n":
-        n = theory.vc_sample_size(vc_dimension, epsilon, delta, growth=growth)
-    elif unknown == "epsilon":
-        epsilon = theory.vc_epsilon(n, vc_dimension, delta, growth=growth)
-    else:
-        delta, logarithm = (
-            theory.vc_probability(n, vc_dimension, epsilon, growth=growth, log=log)
-            for log in (False, True)
-        )
-    shared = unknown, n, epsilon, delta, logarithm / math.log(10), max(epsilon, delta) >= 1
-    used = growth_name(n, vc_dimension, growth)
+    formulas = theory.vc_sample_size, theory.vc_epsilon, theory.vc_probability
+    shared = _solved(n, epsilon, delta, formulas, vc_dimension=vc_dimension, growth=growth)
+    used = growth_name(shared[1], vc_dimension, growth)
     if isinstance(vc_dimension, theory.HypothesisClass):
         return VCSolution(*shared, vc_dimension.name, vc_dimension.vc_dimension, used)
     return VCSolution(*shared, None, dimension_of(vc_dimension), used)
@@ -179,22 +127,18 @@ def solve_holdout(
     error_rate: float | None = None,
     method: HoldoutMethod = "clopper-pearson",
 ) -> HoldoutSolution:
-    """Solve a frozen model's test bound for whichever of `n`, `epsilon` and `delta` is left out.
+    """Solve the hold-out bound for whichever of `n`, `epsilon` and `delta` is left out.
 
     Parameters
     ----------
     n, epsilon, delta : optional
         As for `solve_hoeffding`. The margin is from the observed rate up to the bound.
     errors : int, optional
-        The number of mistakes on the `n` test rows.
-    error_rate : float, optional
-        Or their share, by default 0.1. Clopper-Pearson rounds it up to whole mistakes.
+        The number of errors on the `n` test rows.
+    error_rate : float, default=0.1
+        Their share, instead of `errors`. Clopper-Pearson rounds it up to a whole number of errors.
     method : {"clopper-pearson", "kl"}, default="clopper-pearson"
         KL is looser, but holds for the mean of any loss between 0 and 1.
-
-    Returns
-    -------
-    HoldoutSolution
 
     Examples
     --------
@@ -212,31 +156,46 @@ def solve_holdout(
         size = theory.clopper_pearson_sample_size if exact else theory.kl_sample_size
         n = size(rate, bound, delta)
     errors = allowed_errors(rate, whole("n", n, 1, MOST_TEST_ROWS)) if exact else None
-    if unknown == "epsilon":
-        if errors is None:
-            bound = theory.kl_upper(rate, n, delta)
-        else:
-            bound = theory.clopper_pearson_upper(errors, n, delta)
-        # Round the margin up, so that adding it to the rate reaches the bound.
-        epsilon = (
-            bound - rate if rate + (bound - rate) >= bound else math.nextafter(bound - rate, 1)
-        )
-    elif unknown == "delta":
-        delta, logarithm = (
-            theory.kl_probability(rate, n, bound, log=log)
-            if errors is None
-            else theory.clopper_pearson_probability(errors, n, bound, log=log)
-            for log in (False, True)
-        )
+    seen = rate if errors is None else errors
+    upper: Callable[..., float] = theory.clopper_pearson_upper if exact else theory.kl_upper
+    tail: Callable[..., float] = (
+        theory.clopper_pearson_probability if exact else theory.kl_probability
+    )
     lower, others = None, {}
-    if unknown == "epsilon":
-        observed = rate if errors is None else errors / n
+    if unknown == "delta":
+        delta, logarithm = tail(seen, n, bound), tail(seen, n, bound, log=True)
+    elif unknown == "epsilon":
+        bound = upper(seen, n, delta)
+        epsilon, observed = bound - rate, rate if errors is None else errors / n
+        if rate + epsilon < bound:  # Round up, so that the rate plus the margin reaches the bound.
+            epsilon = math.nextafter(epsilon, 1)
         if errors is not None:
             lower = theory.clopper_pearson_lower(errors, n, delta)
             others["kl"] = theory.kl_upper(observed, n, delta)
         others["hoeffding"] = theory.hoeffding_upper(observed, n, delta)
     shared = unknown, n, epsilon, delta, logarithm / math.log(10), max(bound, delta) >= 1
     return HoldoutSolution(*shared, method, rate, errors, bound, lower, others)
+
+
+def _solved(
+    n: int | None,
+    epsilon: float | None,
+    delta: float | None,
+    formulas: Sequence[Callable[..., Any]],
+    **settings: Any,
+) -> tuple[Unknown, int, float, float, float, bool]:
+    """The fields of a `Solution`, from the formulas for the rows, margin and probability."""
+    sample_size, margin, probability = formulas
+    unknown, rows, gap, risk = _unknown_and_givens(n, epsilon, delta)
+    logarithm = math.log(risk)
+    if unknown == "n":
+        rows = sample_size(epsilon=gap, delta=risk, **settings)
+    elif unknown == "epsilon":
+        gap = margin(rows, delta=risk, **settings)
+    else:
+        risk = probability(rows, epsilon=gap, **settings)
+        logarithm = probability(rows, epsilon=gap, log=True, **settings)
+    return unknown, rows, gap, risk, logarithm / math.log(10), max(gap, risk) >= 1
 
 
 def _observed_rate(n: int | None, errors: int | None, error_rate: float | None) -> float:
@@ -273,38 +232,30 @@ def _unknown_and_givens(
 
 
 @text_lines.register
-def _hoeffding_lines(record: HoeffdingSolution) -> list[Line]:
+def _hoeffding_lines(record: HoeffdingSolution) -> Iterator[Line]:
     one, two_sided = record.hypotheses == 1, record.sides == 2
     gap = "|E_in - E_out|" if two_sided else "E_out - E_in"
     factors = "2 " * two_sided + "M " * (not one)
-    count = count_text(record.hypotheses)
-    formula = f"P({gap} > epsilon{'' if one else ' for some h'}) <= {factors}exp(-2 epsilon^2 N)"
-    subject = "the sample error" if one else f"the sample error of any of the {count} hypotheses"
-    verb = "misses its true error" if two_sided else "is below its true error"
-    return [
-        ("Hoeffding", formula),
-        *_answer_lines(record, f"{subject} {verb}"),
-        (
-            "Assumes",
-            f"The {'hypothesis was' if one else 'hypotheses were'} fixed before the rows were "
-            "drawn, the rows are independent, and the loss lies between 0 and 1.",
-        ),
-    ]
+    whose = "" if one else f" of any of the {count_text(record.hypotheses)} hypotheses"
+    event = f"{gap} > epsilon{'' if one else ' for some h'}"
+    yield "Hoeffding", f"P({event}) <= {factors}exp(-2 epsilon^2 N)"
+    yield from _gap_lines(record, f"{whose} {'differs from' if two_sided else 'is below'}")
+    yield (
+        "Assumes",
+        f"The {'hypothesis was' if one else 'hypotheses were'} fixed before the rows were drawn, "
+        "the rows are independent, and the loss lies between 0 and 1.",
+    )
 
 
 @text_lines.register
-def _vc_lines(record: VCSolution) -> list[Line]:
+def _vc_lines(record: VCSolution) -> Iterator[Line]:
     d = record.vc_dimension
     dimension = "unknown" if d is None else "infinite" if d == math.inf else f"{d:,}"
-    return [
-        ("VC bound", "P(|E_in - E_out| > epsilon for some h) <= 4 m(2N) exp(-epsilon^2 N / 8)"),
-        ("Class", f"{record.hypothesis_class or 'any class'} (VC dimension {dimension})"),
-        ("Growth", f"m is {record.growth}."),
-        *_answer_lines(
-            record, "the sample error of any hypothesis in the class misses its true error"
-        ),
-        ("Assumes", "The class was fixed before the rows were drawn, and they are independent."),
-    ]
+    yield "VC bound", "P(|E_in - E_out| > epsilon for some h) <= 4 m(2N) exp(-epsilon^2 N / 8)"
+    yield "Class", f"{record.hypothesis_class or 'any class'} (VC dimension {dimension})"
+    yield "Growth", f"m is {record.growth}."
+    yield from _gap_lines(record, " of any hypothesis in the class differs from")
+    yield "Assumes", "The class was fixed before the rows were drawn, and they are independent."
 
 
 @text_lines.register
@@ -316,46 +267,31 @@ def _holdout_lines(record: HoldoutSolution) -> Iterator[Line]:
     else:
         whole = math.isclose(record.errors, record.error_rate * record.n)
         share = f"a rate of {rate}" + ("" if whole else ", rounded up to whole errors")
-        yield (
-            "Binomial",
-            f"Clopper-Pearson, for {counted(record.errors, 'error')} on {rows} ({share})",
-        )
-        what, losses = "true error rate", ""
-    yield _solved_line(record)
+        errors, what, losses = counted(record.errors, "error"), "true error rate", ""
+        yield "Binomial", f"Clopper-Pearson, for {errors} on {rows} ({share})"
     # Drop the float noise in a sum of two given numbers, such as 0.1 + 0.02, before rounding up.
     solved = record.solved_for == "epsilon"
     bound = quantity(record.bound if solved else float(f"{record.bound:.15g}"), upward=True)
-    if record.vacuous:
-        yield _vacuous_line(record)
-    else:
-        yield (
-            "Guarantee",
-            f"The {what} is at most {bound}, except with a chance of {_delta_text(record)}.",
-        )
+    claim = f"The {what} is at most {bound}, except with probability {_delta_text(record)}."
+    yield from _answer_lines(record, claim)
     if record.lower:
         lowest = quantity(-record.lower, upward=True).removeprefix("-")
-        yield "", f"The rate is at least {lowest}, except with a separate chance of {record.delta}."
-    if record.others:
-        others = (
-            f"{_METHODS[name]} {quantity(v, upward=True)}" for name, v in record.others.items()
-        )
+        yield "", f"Separately, it is at least {lowest}, except with probability {record.delta}."
+    others = [f"{_METHODS[name]} {quantity(v, upward=True)}" for name, v in record.others.items()]
+    if others:
         yield "Compare", f"Other upper bounds: {', '.join(others)}."
-    yield "Assumes", f"The model was frozen before the test, and the rows are independent.{losses}"
+    yield "Assumes", f"The model was fixed before the test, and the rows are independent.{losses}"
 
 
-def _answer_lines(record: Solution, event: str) -> Iterator[Line]:
-    yield _solved_line(record)
-    if record.vacuous:
-        yield _vacuous_line(record)
-    else:
-        yield (
-            "Guarantee",
-            f"On {counted(record.n, 'row')}, the chance that {event} by more than "
-            f"{_epsilon_text(record)} is at most {_delta_text(record)}.",
-        )
+def _gap_lines(record: Solution, event: str) -> Iterator[Line]:
+    return _answer_lines(
+        record,
+        f"On {counted(record.n, 'row')}, the probability that the sample error{event} its true "
+        f"error by more than {_epsilon_text(record)} is at most {_delta_text(record)}.",
+    )
 
 
-def _solved_line(record: Solution) -> Line:
+def _answer_lines(record: Solution, claim: str) -> Iterator[Line]:
     values = {
         "n": f"N = {record.n:,}",
         "epsilon": f"epsilon = {_epsilon_text(record)}",
@@ -363,12 +299,12 @@ def _solved_line(record: Solution) -> Line:
     }
     answer = values.pop(record.solved_for)
     fewest = ", the fewest rows that suffice" if record.solved_for == "n" else ","
-    return "Solved", f"{answer}{fewest} for {' and '.join(values.values())}"
-
-
-def _vacuous_line(record: Solution) -> Line:
-    what = "chance" if record.delta >= 1 else "error"
-    return "Vacuous", f"The bound is vacuous: it says nothing, since no {what} is above 1."
+    yield "Solved", f"{answer}{fewest} for {' and '.join(values.values())}"
+    if record.vacuous:
+        what = "probability" if record.delta >= 1 else "error"
+        yield "Vacuous", f"The bound is vacuous: it says nothing, since no {what} is above 1."
+    else:
+        yield "Guarantee", claim
 
 
 def _epsilon_text(record: Solution) -> str:

@@ -1,7 +1,7 @@
 """Coins as hypotheses: Hoeffding's margin holds for one of them, and not for the best of many."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +13,8 @@ from vicinal.base.arrays import Floats
 from vicinal.base.checks import check_probability, checked_seed, whole
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, exact_percent, percent, quantity
-from vicinal.experiments.display import plot, text_lines
+from vicinal.experiments.wording import text_lines
 from vicinal.render.text import Line
-
-if TYPE_CHECKING:
-    from vicinal.render.charts import Chart
-
 
 MOST_FLIPS, MOST_COINS, MOST_REPEATS, MOST_DRAWS = 10**6, 10**7, 10**6, 10**9
 _DRAWS_PER_BLOCK = 1 << 20
@@ -27,9 +23,9 @@ _SMALLEST_CURVE_CHANCE = 1e-4
 
 @dataclass(frozen=True)
 class Misses:
-    """How often a coin's share of heads missed 1/2 by more than `margin`.
+    """How often a coin's share of heads differed from 1/2 by more than `margin`.
 
-    `share` is an estimate from the trials, with its `standard_error`. `chance` is the exact value.
+    `share` is an estimate from the trials, with its `standard_error`, and `chance` is exact.
     """
 
     margin: float
@@ -40,22 +36,17 @@ class Misses:
 
 @dataclass(frozen=True)
 class CoinFlips:
-    """Trials in which each of some fair `coins` is flipped `flips` times. Heads is an error.
+    """The result of `coin_flips`. Heads counts as an error.
 
     Attributes
     ----------
-    coins, flips, repeats, seed : int
-    delta : float
-    first, best : Misses
-        The first coin, and the one with the fewest heads, against the margin for one hypothesis.
-    best_with_union : Misses
-        The one with the fewest heads, against the margin for all the coins.
-    margins : ndarray
-        The gaps that a coin can have, as far as they are likely.
+    first, best, best_with_union : Misses
+        The first coin and the one with the fewest heads, against the margin for one hypothesis,
+        and the latter against the margin for all the coins.
     first_shares, best_shares : ndarray
-        The share of trials in which the gap exceeded each margin. Estimates.
+        For each of `margins`, the share of trials in which that coin's gap exceeded it.
     single_bounds, union_bounds : ndarray
-        Hoeffding's bound on that chance, for one coin and for all. Guarantees.
+        Hoeffding's bound on that probability, for one coin and for all.
     """
 
     coins: int
@@ -78,23 +69,10 @@ def coin_flips(
 ) -> CoinFlips:
     """Test Hoeffding's inequality on a coin chosen before the flips, and on one chosen after.
 
-    Parameters
-    ----------
-    coins : int, default=1000
-        The number of hypotheses. Each has a true error of 1/2.
-    flips : int, default=100
-        The number of rows.
-    repeats : int, default=2000
-    delta : float, default=0.05
-        The chance of a miss that the margins allow.
-    seed : int, default=0
+    Each of the fair `coins` is a hypothesis with a true error of 1/2, and its `flips` are the rows.
+    The margins allow a failure probability of `delta`. The limits are 10^6 flips, and 10^9 coins
+    over all `repeats`.
 
-    Returns
-    -------
-    CoinFlips
-
-    Examples
-    --------
     >>> result = coin_flips(repeats=200)
     >>> result.first.chance < 0.05 < result.best.chance
     True
@@ -161,13 +139,13 @@ def _misses(gaps: Floats, margin: float, coins: int, flips: int) -> Misses:
 
 
 @text_lines.register
-def _lines(record: CoinFlips) -> list[Line]:
+def _lines(record: CoinFlips) -> Iterator[Line]:
     def outcome(misses: Misses) -> str:
         verdict = "holds" if misses.chance <= record.delta else "fails"
         return (
-            f"missed it in {percent(misses.share)} of the trials (an estimate, standard error "
-            f"{percent(misses.standard_error)}; the exact chance is {percent(misses.chance)}). "
-            f"The margin {verdict}."
+            f"exceeded it in {percent(misses.share)} of the trials (an estimate, standard error "
+            f"{percent(misses.standard_error)}; the exact probability is "
+            f"{percent(misses.chance)}). The margin {verdict}."
         )
 
     def margin(misses: Misses) -> str:
@@ -175,58 +153,18 @@ def _lines(record: CoinFlips) -> list[Line]:
         return quantity(misses.margin, upward=True) + vacuous
 
     coins, risk = counted(record.coins, "fair coin"), exact_percent(record.delta)
-    return [
-        (
-            "Coins",
-            f"{coins}, {counted(record.flips, 'flip')} each, in {record.repeats:,} trials. A coin "
-            "is a hypothesis whose true error is 0.5, and heads is an error.",
-        ),
-        (
-            "Guarantee",
-            f"For one coin chosen beforehand, Hoeffding's margin of {margin(record.first)} is "
-            f"missed with a chance of at most {risk}.",
-        ),
-        ("First", f"The first coin {outcome(record.first)}"),
-        ("Best", f"The coin with the fewest heads, chosen afterward, {outcome(record.best)}"),
-        (
-            "Guarantee",
-            f"A union bound over all the coins widens the margin to "
-            f"{margin(record.best_with_union)}, at the same {risk}.",
-        ),
-        ("Best", f"The coin with the fewest heads {outcome(record.best_with_union)}"),
-    ]
-
-
-@plot.register(CoinFlips)
-def _plot(record: CoinFlips) -> "Chart":
-    from vicinal.render.charts import MUTED, PALETTE, chart, log_scale
-
-    coins, margins = f"{record.coins:,}", record.margins
-    curves = (
-        (record.first_shares, "First coin", record.single_bounds, "Hoeffding, one coin"),
-        (
-            record.best_shares,
-            f"Best of {coins}",
-            record.union_bounds,
-            f"Union bound, {coins} coins",
-        ),
+    single, union = margin(record.first), margin(record.best_with_union)
+    yield (
+        "Coins",
+        f"{coins}, {counted(record.flips, 'flip')} each, in {record.repeats:,} trials. A coin is a "
+        "hypothesis whose true error is 0.5, and heads is an error.",
     )
-    with chart() as figure:
-        axes = figure.subplots()
-        for (shares, seen, bounds, promised), color in zip(curves, PALETTE[::2], strict=False):
-            some = shares > 0
-            axes.plot(
-                margins[some], shares[some], "o", color=color, ms=4, label=f"{seen}, observed"
-            )
-            axes.plot(margins, bounds, color=color, label=promised)
-        axes.axhline(record.delta, color=MUTED, ls=":", label=f"δ = {record.delta}")
-        axes.set_ylim(min(0.5 / record.repeats, record.delta / 2), 1.5)
-        log_scale(axes, "y")
-        axes.set(
-            title=f"Hoeffding, one coin, and the best of {coins} (N = {record.flips:,} flips)",
-            xlabel="Margin ε between the share of heads and 1/2",
-            ylabel="Chance of a gap above ε",
-            xlim=(0, None),
-        )
-        figure.legend(loc="outside lower center", ncols=3)
-    return figure
+    yield (
+        "Guarantee",
+        f"A coin chosen beforehand exceeds Hoeffding's margin of {single} with a probability of at "
+        f"most {risk}.",
+    )
+    yield "First", f"The first coin {outcome(record.first)}"
+    yield "Best", f"The coin with the fewest heads, chosen afterward, {outcome(record.best)}"
+    yield "Guarantee", f"A union bound over all coins widens it to {union}, at the same {risk}."
+    yield "Best", f"The coin with the fewest heads {outcome(record.best_with_union)}"

@@ -1,20 +1,16 @@
-"""Dichotomies and shattered sets as text, JSON and plots. `theory` computes them."""
+"""Dichotomies and shattered sets as text and JSON. `theory` computes them."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from itertools import islice
+from typing import Any
 
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.base.wording import counted, option
-from vicinal.experiments.display import json_data, plot, text_lines
-from vicinal.experiments.magnitudes import Count, count_text, labelings_text
+from vicinal.experiments.wording import Count, count_text, json_data, labelings_text, text_lines
 from vicinal.render.text import Line, name_list
 from vicinal.theory import Dichotomies, ShatteredSet, Shattering
 from vicinal.theory.classes.points import PointSet, labels_of, number_text
-
-if TYPE_CHECKING:
-    from vicinal.render.charts import Chart
-
 
 Answer = Dichotomies | Shattering | ShatteredSet
 
@@ -23,10 +19,8 @@ _MOST_ROWS = 200_000
 _MOST_LABELS = 20_000_000
 
 
-@text_lines.register(Dichotomies)
-@text_lines.register(Shattering)
-@text_lines.register(ShatteredSet)
-def answer_lines(answer: Answer, in_full: bool = False, how_to_see_all: str = "") -> list[Line]:
+@text_lines.register
+def _lines(answer: Answer, in_full: bool = False, how_to_see_all: str = "") -> list[Line]:
     """List all the dichotomies, or else the first few and then `how_to_see_all`."""
     heading = ("Class", answer.hypothesis_class.name)
     if isinstance(answer, ShatteredSet):
@@ -41,7 +35,8 @@ def answer_lines(answer: Answer, in_full: bool = False, how_to_see_all: str = ""
     elif hypotheses.growth_is_exact(n):
         most = count_text(Count.of(hypotheses.log_growth(n), lambda: hypotheses.growth(n)), 16)
         count += f". The most on any {counted(n, 'point')} is {most}"
-    found += [("Count", f"{count}."), ("Shattered", _listed_verdict(answer))]
+    verdict = _verdict(Shattering(hypotheses, answer.points, answer.first_missing))
+    found += [("Count", f"{count}."), ("Shattered", verdict)]
     return found + _table_lines(answer, in_full, how_to_see_all)
 
 
@@ -52,10 +47,6 @@ def _verdict(answer: Shattering) -> str:
     if answer.impossible:
         return f"No: the labeling {missing} is impossible."
     return f"{'No' if answer.certain else 'Not shown'}: no hypothesis was found for {missing}."
-
-
-def _listed_verdict(found: Dichotomies) -> str:
-    return _verdict(Shattering(found.hypothesis_class, found.points, found.first_missing))
 
 
 def _witness_lines(answer: ShatteredSet, in_full: bool, how_to_see_all: str) -> list[Line]:
@@ -79,15 +70,13 @@ def _witness_lines(answer: ShatteredSet, in_full: bool, how_to_see_all: str) -> 
 
 
 def _table_lines(found: Dichotomies, in_full: bool, how_to_see_all: str) -> list[Line]:
-    rows = _labels_and_rules(found, len(found) if in_full else min(len(found), _USUAL_ROWS))
-    table = [
-        ("" if i else "Labelings", f"{labels}  {rule}") for i, (labels, rule) in enumerate(rows)
-    ]
+    rows = _listed(found, len(found) if in_full else min(len(found), _USUAL_ROWS))
+    table = [("" if i else "Labelings", "  ".join(row.values())) for i, row in enumerate(rows)]
     rest = len(found) - len(rows)
     return [*table, ("", f"and {rest:,} more{how_to_see_all}")] if rest else table
 
 
-def _labels_and_rules(found: Dichotomies, count: int) -> list[tuple[str, str]]:
+def _listed(found: Dichotomies, count: int) -> list[dict[str, str]]:
     if count > _MOST_ROWS or count * len(found.points) > _MOST_LABELS:
         raise InputError(
             f"That is {count:,} dichotomies of {len(found.points):,} points, and the limit for "
@@ -96,16 +85,13 @@ def _labels_and_rules(found: Dichotomies, count: int) -> list[tuple[str, str]]:
         )
     rows = []
     with task("Finding hypotheses", count) as advance:
-        for i in range(count):
-            labels, hypothesis = found[i]
-            rows.append((_as_digits(labels), str(hypothesis)))
+        for labels, hypothesis in islice(found, count):
+            rows.append({"labels": _as_digits(labels), "hypothesis": str(hypothesis)})
             advance(1)
     return rows
 
 
-@json_data.register(Dichotomies)
-@json_data.register(Shattering)
-@json_data.register(ShatteredSet)
+@json_data.register
 def _data(answer: Answer) -> dict[str, Any]:
     """Hypotheses are code, so they go as the text of their rules."""
     shared: dict[str, Any] = {"class": answer.hypothesis_class.name}
@@ -115,14 +101,12 @@ def _data(answer: Answer) -> dict[str, Any]:
             "vc_dimension_at_least": answer.lower_bound,
             "reached_limit": answer.reached_limit,
             "points": [] if found is None else _point_data(found.points),
-            "dichotomies": [] if found is None else _row_data(found),
+            "dichotomies": [] if found is None else _listed(found, len(found)),
         }
     shared |= {"points": _point_data(answer.points), "shattered": answer.shattered}
     if isinstance(answer, Shattering):
-        missing, proved = (
-            answer.missing and _as_digits(answer.missing),
-            answer.impossible is not None,
-        )
+        missing = answer.missing and _as_digits(answer.missing)
+        proved = answer.impossible is not None
         return shared | {
             "certain": answer.certain,
             "impossible": missing if proved else None,
@@ -133,15 +117,8 @@ def _data(answer: Answer) -> dict[str, Any]:
         "count": len(answer),
         "complete": answer.complete,
         "impossible": None if mask is None else _as_digits(labels_of(mask, len(answer.points))),
-        "dichotomies": _row_data(answer),
+        "dichotomies": _listed(answer, len(answer)),
     }
-
-
-def _row_data(found: Dichotomies) -> list[dict[str, str]]:
-    return [
-        {"labels": labels, "hypothesis": rule}
-        for labels, rule in _labels_and_rules(found, len(found))
-    ]
 
 
 def _point_data(points: PointSet) -> list[Any]:
@@ -151,12 +128,3 @@ def _point_data(points: PointSet) -> list[Any]:
 
 def _as_digits(labels: tuple[int, ...]) -> str:
     return "".join(map(str, labels))
-
-
-@plot.register(Dichotomies)
-@plot.register(Shattering)
-@plot.register(ShatteredSet)
-def _plot(answer: Answer) -> "Chart":
-    from vicinal.experiments.vc import panels
-
-    return panels.draw(answer)

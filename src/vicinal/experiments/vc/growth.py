@@ -1,31 +1,31 @@
-"""Growth functions, beside 2^N and Sauer's bound."""
+"""Growth functions beside 2^N and Sauer's bound, and that bound B(N, k) worked out every way."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
+from vicinal import theory
 from vicinal.base.errors import InputError
-from vicinal.experiments.display import plot, text_lines
-from vicinal.experiments.magnitudes import Count, count_text, power_label
+from vicinal.base.wording import counted, shortened
 from vicinal.experiments.vc.inputs import usual_classes
+from vicinal.experiments.wording import Count, about, count_text, text_lines
 from vicinal.render.text import Line
-from vicinal.theory import HypothesisClass, log_sauer_bound, sauer_bound
-from vicinal.theory.classes.counting import checked_points
+from vicinal.theory import FiniteClass, HypothesisClass
+from vicinal.theory.classes.counting import checked_break_point, checked_points
+from vicinal.theory.classes.finite import LabelTable
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from vicinal.render.charts import Chart
-
-
-_MOST_SIZES = 50
+_MOST_SIZES, _MOST_ROWS = 50, 32
+_MOST_ADDITIONS, _MOST_LABELS = 2_000_000, 100_000
 
 
 @dataclass(frozen=True)
 class GrowthCurve:
-    """One class at each size. `growth` is an upper bound where it is not `exact`."""
+    """One class's `growth` at each size, which is an upper bound where it is not `exact`.
+
+    `sauer` is Sauer's bound at each size, or None for a class with no known break point.
+    """
 
     name: str
     vc_dimension: float | None
@@ -48,21 +48,11 @@ class GrowthCurves:
 def growth_curves(
     classes: HypothesisClass | Sequence[HypothesisClass] | None = None, n: int = 12
 ) -> GrowthCurves:
-    """Set growth functions beside 2^N and Sauer's bound, from 1 to `n` points.
+    """Compare growth functions with 2^N and Sauer's bound, from 1 to `n` points.
 
-    Parameters
-    ----------
-    classes : HypothesisClass or sequence of them, optional
-        By default both kinds of rays, intervals, half-planes, rectangles and convex sets.
-    n : int, default=12
-        The most points. Above 50, the sizes are spaced by a constant factor.
+    The default `classes` are both kinds of rays, intervals, half-planes, rectangles and convex
+    sets. Above 50 points, the sizes are spaced by a constant factor.
 
-    Returns
-    -------
-    GrowthCurves
-
-    Examples
-    --------
     >>> from vicinal.theory import HalfSpaces
     >>> [count.value for count in growth_curves(HalfSpaces(2), 5).classes[0].growth]
     [2, 4, 8, 14, 22]
@@ -74,15 +64,17 @@ def growth_curves(
         raise InputError("Give one or more hypothesis classes, such as theory.Intervals().")
     spaced = {min(n, round(n ** (i / _MOST_SIZES))) for i in range(_MOST_SIZES)} | {n}
     sizes = sorted(spaced if n > _MOST_SIZES else range(1, n + 1))
-    return GrowthCurves(sizes, list(map(labelings, sizes)), [_curve(c, sizes) for c in chosen])
+    return GrowthCurves(sizes, list(map(_labelings, sizes)), [_curve(c, sizes) for c in chosen])
 
 
-def labelings(n: int) -> Count:
+def _labelings(n: int) -> Count:
     return Count.of(n * math.log(2), lambda: 1 << n)
 
 
-def sauer_count(n: int, break_point: int) -> Count:
-    return Count.of(log_sauer_bound(n, break_point), lambda: sauer_bound(n, break_point))
+def _sauer_count(n: int, break_point: int) -> Count:
+    return Count.of(
+        theory.log_sauer_bound(n, break_point), lambda: theory.sauer_bound(n, break_point)
+    )
 
 
 def _curve(hypotheses: HypothesisClass, sizes: list[int]) -> GrowthCurve:
@@ -94,12 +86,12 @@ def _curve(hypotheses: HypothesisClass, sizes: list[int]) -> GrowthCurve:
         k,
         [Count.of(hypotheses.log_growth(n), partial(hypotheses.growth, n)) for n in sizes],
         list(map(hypotheses.growth_is_exact, sizes)),
-        None if k is None else [sauer_count(n, k) for n in sizes],
+        None if k is None else [_sauer_count(n, k) for n in sizes],
     )
 
 
 @text_lines.register
-def _lines(record: GrowthCurves) -> list[Line]:
+def _growth_lines(record: GrowthCurves) -> list[Line]:
     n = record.sizes[-1]
     found = [("Points", f"N = {n:,}, with 2^N = {count_text(record.labelings[-1])} labelings")]
     for curve in record.classes:
@@ -107,20 +99,15 @@ def _lines(record: GrowthCurves) -> list[Line]:
         growth = f"m(N) {relation} {count_text(curve.growth[-1])}"
         if curve.sauer:
             growth += f"; Sauer's bound is {count_text(curve.sauer[-1])}"
-        found += [("Class", f"{curve.name}: {_capacity(curve)}"), ("", growth)]
-        first = [
-            f"{'' if exact else '<='}{count.value}"
-            for i, (size, count, exact) in enumerate(
-                zip(record.sizes[:12], curve.growth, curve.exact, strict=False), 1
-            )
-            if size == i
-        ]
+        found += [("Class", f"{curve.name}: {capacity_text(curve)}"), ("", growth)]
+        counts = zip(record.sizes, range(1, 13), curve.growth, curve.exact, strict=False)
+        first = [f"{'<=' * (not exact)}{m.value}" for size, i, m, exact in counts if size == i]
         if len(first) > 2:
             found.append(("", f"From N = 1: {', '.join(first)}"))
     return [*found, ("Status", "Exact counts, except those marked as bounds or rounded.")]
 
 
-def _capacity(curve: GrowthCurve) -> str:
+def capacity_text(curve: GrowthCurve) -> str:
     if curve.shatters_any_number:
         return "infinite VC dimension, no break point"
     if curve.break_point is None:
@@ -128,52 +115,119 @@ def _capacity(curve: GrowthCurve) -> str:
     return f"VC dimension {curve.vc_dimension:,}, break point {curve.break_point:,}"
 
 
-@plot.register(GrowthCurves)
-def _plot(record: GrowthCurves) -> "Chart":
-    from vicinal.render.charts import chart
+@dataclass(frozen=True)
+class SauerCounts:
+    """The result of `sauer_counts`, for N points and break point k, with d = k - 1.
 
-    count = len(record.classes)
-    columns = 2 if count == 4 else min(count, 3)
-    rows = math.ceil(count / columns)
-    with chart(max(6.4, 3.2 * columns), 1.3 + 2.7 * rows) as figure:
-        panels = figure.subplots(rows, columns, squeeze=False).ravel()
-        for axes, curve in zip(panels, record.classes, strict=False):
-            _draw_growth(axes, record, curve)
-        for axes in panels[count:]:
-            axes.remove()
-        keys = {line.get_label(): line for axes in panels[:count] for line in axes.lines}
-        figure.legend(keys.values(), map(str, keys), loc="outside lower center", ncols=len(keys))
-        figure.suptitle("A break point holds the growth function to a polynomial")
-        for axes in panels[:count:columns]:
-            axes.set_ylabel("Dichotomies")
-    return figure
+    Attributes
+    ----------
+    bound, labelings, without_last_point, with_lower_break_point : Count
+        B(N, k), 2^N, B(N - 1, k) and B(N - 1, k - 1). The last is None if k is 1.
+    by_recursion : int or None
+        B(N, k) again, from its recursion, unless that would be slow.
+    power_bound, log10_scaled_bound
+        N^d + 1 and the logarithm of (eN/d)^d, as in `theory.log_polynomial_bounds`.
+    once, twice : list of str or None
+        The parts of `theory.split_by_last_point`, for your table if one was `given`, and otherwise
+        for `theory.sauer_dichotomies` unless that is large.
+    """
+
+    n: int
+    break_point: int
+    bound: Count
+    labelings: Count
+    by_recursion: int | None
+    without_last_point: Count
+    with_lower_break_point: Count | None
+    power_bound: Count
+    log10_scaled_bound: float | None
+    given: bool
+    once: list[str] | None
+    twice: list[str] | None
 
 
-def _draw_growth(axes: "Axes", record: GrowthCurves, curve: GrowthCurve) -> None:
-    from matplotlib.ticker import MaxNLocator
+def sauer_counts(
+    n: int | None = None, break_point: int | None = None, *, table: Any = None
+) -> SauerCounts:
+    """Work out B(N, k), its polynomial bounds, and the split that proves its recursion.
 
-    from vicinal.render.charts import MUTED, PALETTE, label, log_scale
+    N and k are `n` and `break_point`, by default 3 and 2. Or give a `table` of dichotomies to
+    split, as a `theory.FiniteClass` or anything that one accepts; it has its own N and k.
 
-    sizes = list(map(float, record.sizes))
-    heights = [count.log10 for count in record.labelings]
-    axes.plot(sizes, heights, "--", color=MUTED, label="2ᴺ")
-    top = heights[-1]
-    if curve.sauer:
-        bound = [count.log10 for count in curve.sauer]
-        axes.plot(sizes, bound, color=PALETTE[1], linewidth=2.5, label="Sauer's bound")
-        top = min(top, max(4, 1.6 * bound[-1]))
-    for exact, fill, name in ((True, PALETTE[0], "m(N)"), (False, "white", "bound on m(N)")):
-        shown = [i for i, each in enumerate(curve.exact) if each == exact]
-        if shown:
-            xs, ys = [sizes[i] for i in shown], [curve.growth[i].log10 for i in shown]
-            axes.plot(xs, ys, "o", color=PALETTE[0], mfc=fill, markersize=4, label=name)
-    if curve.break_point and curve.break_point <= sizes[-1]:
-        axes.axvline(float(curve.break_point), ls=":", color=PALETTE[2], label="break point")
-    if len(sizes) < sizes[-1]:
-        log_scale(axes)
-    else:
-        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    axes.yaxis.set_major_locator(MaxNLocator(5, integer=True))
-    axes.yaxis.set_major_formatter(power_label)
-    axes.set(xlabel="Points, N", ylim=(0, max(1, top * 1.05)))
-    axes.set_title(f"{label(curve.name, 38)}\n{_capacity(curve)}", fontsize=9.5)
+    >>> counts = sauer_counts(3, 2)
+    >>> counts.bound.value, counts.by_recursion, counts.once, counts.twice
+    (4, 4, ['010', '100'], ['00'])
+    """
+    rows = None
+    if table is not None:
+        if n is not None or break_point is not None:
+            raise InputError("A table has its own N and break point. Give it, or those two.")
+        finite = table if isinstance(table, FiniteClass) else FiniteClass(table)
+        rows, n, break_point = finite.table, finite.table.shape[1], finite.break_point
+        if break_point is None:
+            raise InputError(
+                f"A table of {len(rows):,} rows and {n:,} columns has too many sets of columns "
+                "to search for its break point. Give a smaller one."
+            )
+    n = checked_points(3 if n is None else n, 1)
+    k = checked_break_point(2 if break_point is None else break_point)
+    bound = _sauer_count(n, k)
+    if rows is None and bound.value and bound.value * n <= _MOST_LABELS:
+        rows = theory.sauer_dichotomies(n, k)
+    split = None if rows is None else theory.split_by_last_point(rows)
+    is_quick = bound.value is not None and n * min(k, n + 1) <= _MOST_ADDITIONS
+    log_power, log_scaled = theory.log_polynomial_bounds(n, k - 1)
+    return SauerCounts(
+        n,
+        k,
+        bound,
+        _labelings(n),
+        theory.sauer_recursion(n, k) if is_quick else None,
+        _sauer_count(n - 1, k),
+        _sauer_count(n - 1, k - 1) if k > 1 else None,
+        Count.of(log_power, lambda: n ** (k - 1) + 1),
+        None if log_scaled is None else log_scaled / math.log(10),
+        table is not None,
+        None if split is None else _as_digits(split.once),
+        None if split is None else _as_digits(split.twice),
+    )
+
+
+def _as_digits(rows: LabelTable) -> list[str]:
+    return [(row + ord("0")).tobytes().decode() for row in rows]
+
+
+@text_lines.register
+def _sauer_lines(record: SauerCounts) -> Iterator[Line]:
+    n, k = record.n, record.break_point
+    name, fewer, lower = f"B({n}, {k})", f"B({n - 1}, {k})", f"B({n - 1}, {k - 1})"
+    total, rest = count_text(record.bound), count_text(record.without_last_point)
+    yield (
+        "Count",
+        f"{name} = {total}: the most dichotomies on {counted(n, 'point')} that shatter no "
+        f"{k:,} of them, out of {count_text(record.labelings)} labelings",
+    )
+    yield "Sum", f"binom({n}, i) summed over i < {k} gives {total}"
+    if record.with_lower_break_point:
+        step = f"{name} = {fewer} + {lower} = {rest} + {count_text(record.with_lower_break_point)}"
+        if record.by_recursion is not None:
+            step += f"; worked from the base cases, it gives {count_text(record.by_recursion)}"
+        yield "Recursion", step
+    bounds = f"With d = {k - 1:,}, N^d + 1 is {count_text(record.power_bound)}"
+    if record.log10_scaled_bound is not None:
+        bounds += f", and (eN/d)^d is {about(record.log10_scaled_bound)}"
+    yield "Bounds", bounds
+    if not record.given:
+        yield "Attained", f"By all the dichotomies with fewer than {counted(k, 'one')}"
+    if record.once is not None and record.twice is not None:
+        alpha, beta, once = len(record.once), len(record.twice), _rows_text(record.once)
+        pairs = [pattern + last for pattern in record.twice for last in "01"]
+        split = f"alpha + 2 beta = {alpha + 2 * beta:,}; alpha + beta = {alpha + beta:,} <= {fewer}"
+        yield "One way", f"alpha = {alpha:,} take one label at the last point: {once}"
+        yield "Both ways", f"beta = {beta:,} take both: {_rows_text(pairs)}"
+        yield "Split", split + (f"; beta = {beta:,} <= {lower}" if k > 1 else "")
+
+
+def _rows_text(rows: list[str]) -> str:
+    rest = f" and {len(rows) - _MOST_ROWS:,} more" if len(rows) > _MOST_ROWS else ""
+    return (" ".join(shortened(row, 80) for row in rows[:_MOST_ROWS]) or "none") + rest

@@ -112,21 +112,10 @@ def read_finite_class(
 ) -> theory.FiniteClass:
     """Read a finite class from a table with a row for each hypothesis and a column for each point.
 
-    Parameters
-    ----------
-    path : path
-        A CSV or any other table of 1 and 0, 1 and -1, + and -, yes and no, or true and false.
-        A first row may name the points, which are otherwise 1, 2, 3, ..., and a first column
-        may name the hypotheses.
-    file_format : FileFormat, optional
-        How the file is written, where its content does not tell.
+    The file at `path` is a CSV or any other table of 1 and 0, 1 and -1, + and -, yes and no, or
+    true and false. A first row may name the points, which are otherwise 1, 2, 3, ..., and a first
+    column may name the hypotheses. `file_format` overrides what is guessed about the file.
 
-    Returns
-    -------
-    FiniteClass
-
-    Examples
-    --------
     >>> from tempfile import TemporaryDirectory
     >>> with TemporaryDirectory() as folder:
     ...     _ = Path(folder, "rules.csv").write_text("rule,a,b\\nnone,0,0\\nfirst,1,0\\n")
@@ -181,14 +170,12 @@ def _name_key(name: str) -> str:
 
 def _classifier(name: str) -> Any:
     from sklearn.linear_model import LogisticRegression
+    from sklearn.neighbors import KNeighborsClassifier
     from sklearn.svm import SVC
     from sklearn.tree import DecisionTreeClassifier
 
-    if name == "1-nn":
-        from sklearn.neighbors import KNeighborsClassifier
-
-        return KNeighborsClassifier(n_neighbors=1)
     return {
+        "1-nn": KNeighborsClassifier(n_neighbors=1),
         "logistic": LogisticRegression(),
         "linear-svm": SVC(kernel="linear"),
         "rbf-svm": SVC(),

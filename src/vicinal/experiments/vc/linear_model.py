@@ -12,7 +12,7 @@ from scipy import sparse
 
 from vicinal.base.arrays import Floats
 from vicinal.data.columns.dates import PARTS
-from vicinal.data.dataset import Examples, Features, Schema, Target
+from vicinal.data.dataset import Examples, Features, Schema
 from vicinal.learning.words import terms_of
 
 MOST_INDICATORS = 200
@@ -55,28 +55,22 @@ class FeatureMap:
         return sparse.hstack(blocks, "csr", np.float64)
 
 
-class LinearAnswers(NamedTuple):
-    values: NDArray[np.intp]
-
-
 @dataclass(frozen=True)
 class LinearModel:
     """A half-space of a `FeatureMap`'s vectors."""
 
-    target: Target
-    training: Examples
     feature_map: FeatureMap
     standardizer: "Standardizer"
     weights: Floats
     intercept: float
 
-    def answer(self, features: Features) -> LinearAnswers:
+    def predict(self, features: Features) -> NDArray[np.intp]:
         numbers = self.feature_map.numbers(features)
         split = numbers.shape[1]
         with np.errstate(over="ignore", invalid="ignore"):
             scores = self.standardizer.apply(numbers) @ self.weights[:split] + self.intercept
         scores += self.feature_map.indicators(features) @ self.weights[split:]
-        return LinearAnswers((scores > 0).astype(np.intp))
+        return (scores > 0).astype(np.intp)
 
 
 class Standardizer(NamedTuple):
@@ -127,7 +121,7 @@ def count_readings(schema: Schema) -> int:
     return _KINDS**guessed * 2 ** (len(PARTS) * sum(bool(each.parts) for each in schema.dates))
 
 
-def fit_linear(training: Examples, target: Target, feature_map: FeatureMap) -> LinearModel:
+def fit_linear(training: Examples, feature_map: FeatureMap) -> LinearModel:
     """Fit a logistic regression. Scaling is free, since it maps half-spaces to half-spaces."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
@@ -136,9 +130,7 @@ def fit_linear(training: Examples, target: Target, feature_map: FeatureMap) -> L
     standardizer = Standardizer.of(numbers)
     if len(np.unique(training.targets)) == 1:
         side = training.targets[0] - 0.5
-        return LinearModel(
-            target, training, feature_map, standardizer, np.zeros(feature_map.width), side
-        )
+        return LinearModel(feature_map, standardizer, np.zeros(feature_map.width), side)
     vectors, indicators = standardizer.apply(numbers), feature_map.indicators(training.features)
     if indicators.shape[1]:
         vectors = sparse.hstack([sparse.csr_array(vectors), indicators], "csr")
@@ -146,9 +138,7 @@ def fit_linear(training: Examples, target: Target, feature_map: FeatureMap) -> L
         # Both bounds hold for whichever half-space the solver stops at.
         warnings.simplefilter("ignore", ConvergenceWarning)
         fitted = LogisticRegression(max_iter=_MOST_ITERATIONS).fit(vectors, training.targets)
-    return LinearModel(
-        target, training, feature_map, standardizer, fitted.coef_[0], *fitted.intercept_
-    )
+    return LinearModel(feature_map, standardizer, fitted.coef_[0], *fitted.intercept_)
 
 
 def _recurring(items: Iterable[Any]) -> list[Any]:

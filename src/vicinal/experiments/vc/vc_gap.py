@@ -6,7 +6,7 @@ error, and its gap, is a constant plus F(end) - F(start), for a running sum F ov
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,40 +17,30 @@ from vicinal.base.arrays import Floats
 from vicinal.base.checks import check_probability, check_share, checked_seed, whole
 from vicinal.base.errors import InputError
 from vicinal.base.wording import exact_percent, quantity
-from vicinal.experiments.display import plot, text_lines
+from vicinal.experiments.trials import Measured
+from vicinal.experiments.wording import table, text_lines
 from vicinal.render.text import Line
-
-if TYPE_CHECKING:
-    from vicinal.render.charts import Chart
-
 
 LineClass = Literal["positive-rays", "intervals"]
 
 TARGETS = {"positive-rays": (0.5, 1.0), "intervals": (0.25, 0.75)}
 FEWEST_ROWS, MOST_ROWS, MOST_REPEATS, MOST_DRAWS = 10, 10**6, 10**5, 10**9
 _SIZES_PER_DECADE = 3
-_COLUMN = 17
 
 
 @dataclass(frozen=True)
-class Gaps:
+class Gaps(Measured):
     """A gap's `mean` over the trials at each size, its `standard_error`, and the `largest` seen."""
 
-    mean: Floats
-    standard_error: Floats
     largest: Floats
 
 
 @dataclass(frozen=True)
 class VCGap:
-    """The VC margin, a guarantee, and estimates of four gaps between errors, at each of `sizes`.
+    """The result of `vc_gap`: at each of `sizes`, the VC `margins` and estimates of four gaps.
 
     Attributes
     ----------
-    hypothesis_class : str
-    noise, delta : float
-    repeats, seed : int
-    sizes, margins : ndarray
     worst_to_truth, worst_to_second : Gaps
         The supremum over the whole class of the gap from the sample error to the true error, and
         to the error on a second sample of the same size. It is exact in each trial.
@@ -117,27 +107,12 @@ def vc_gap(
     delta: float = 0.05,
     seed: int = 0,
 ) -> VCGap:
-    """Measure the gap between sample error and true error, and set it beside the VC margin.
+    """Measure the gap between sample error and true error, and compare it with the VC margin.
 
-    Parameters
-    ----------
-    hypothesis_class : {"intervals", "positive-rays"}, default="intervals"
-    rows : int, default=10_000
-        The largest sample size. The smallest is 10.
-    noise : float, default=0.1
-        The chance that a label is flipped.
-    repeats : int, default=200
-        The number of pairs of samples at each size.
-    delta : float, default=0.05
-        The chance of a wider gap that the margin allows.
-    seed : int, default=0
+    `hypothesis_class` is "intervals" or "positive-rays". The sample sizes run from 10 to `rows`,
+    at most 10^6, with `repeats` pairs of samples at each and at most 10^9 rows in all. Each label
+    is flipped with probability `noise`, and the margin allows a failure probability of `delta`.
 
-    Returns
-    -------
-    VCGap
-
-    Examples
-    --------
     >>> result = vc_gap("positive-rays", 1000, repeats=20)
     >>> bool((result.worst_to_truth.largest < result.margins).all())
     True
@@ -163,9 +138,8 @@ def vc_gap(
     with progress.task("Drawing samples", draws) as advance:
         for i, n in enumerate(sizes.tolist()):
             for trial in range(repeats):
-                gaps[:, i, trial] = measure_gaps(
-                    source.draw(n, rng), source.draw(n, rng), source, rays
-                )
+                samples = source.draw(n, rng), source.draw(n, rng)
+                gaps[:, i, trial] = measure_gaps(*samples, source, rays)
                 advance(2 * n)
     family = theory.PositiveRays() if rays else theory.Intervals()
     margins = np.array([theory.vc_epsilon(n, family, delta) for n in sizes])
@@ -217,24 +191,19 @@ def _supremum(base: float, running: Floats, rays: bool) -> float:
     return float(max(base + rise, -base - fall))
 
 
-def _named_gaps(record: VCGap) -> dict[str, Gaps]:
-    return {
-        "worst, true": record.worst_to_truth,
-        "worst, second": record.worst_to_second,
-        "learned, true": record.learned_to_truth,
-        "learned, second": record.learned_to_second,
-    }
-
-
 @text_lines.register
 def _lines(record: VCGap) -> list[Line]:
-    gaps = _named_gaps(record)
-    table = [("N", _row("VC margin", list(gaps)))]
-    for i, (n, margin) in enumerate(zip(record.sizes, record.margins, strict=True)):
-        cells = [f"{each.mean[i]:.4f} ({each.standard_error[i]:.4f})" for each in gaps.values()]
-        table.append(
-            (f"{n:,}", _row("vacuous" if margin >= 1 else quantity(margin, upward=True), cells))
-        )
+    def cells(gaps: Gaps) -> list[str]:
+        return list(map("{:.4f} \N{PLUS-MINUS SIGN} {:.4f}".format, gaps.mean, gaps.standard_error))
+
+    margins = ["vacuous" if each >= 1 else quantity(each, upward=True) for each in record.margins]
+    columns = {
+        "VC margin": margins,
+        "Worst, true": cells(record.worst_to_truth),
+        "Worst, second": cells(record.worst_to_second),
+        "Learned, true": cells(record.learned_to_truth),
+        "Learned, second": cells(record.learned_to_second),
+    }
     ratio = record.margins[-1] / record.worst_to_truth.mean[-1]
     return [
         (
@@ -244,16 +213,16 @@ def _lines(record: VCGap) -> list[Line]:
         ),
         (
             "Guarantee",
-            f"Except with a chance of {record.delta}, no hypothesis's sample error misses its true "
-            "error by more than the VC margin.",
+            f"Except with probability {record.delta}, no hypothesis's sample error differs from "
+            "its true error by more than the VC margin.",
         ),
         (
             "Estimates",
-            "Mean gaps (and standard errors) from the sample error to the true error, and to the "
+            "Mean gaps with standard errors, from the sample error to the true error, and to the "
             "error on a second sample. Worst is the exact supremum over the class. Learned is for "
             "a hypothesis with the least sample error.",
         ),
-        *table,
+        *table("N", record.sizes, columns),
         (
             "Observed",
             f"The worst gap exceeded the margin in {record.exceeded.sum():,} of "
@@ -261,39 +230,3 @@ def _lines(record: VCGap) -> list[Line]:
             f"margin is about {ratio:.0f} times its mean.",
         ),
     ]
-
-
-def _row(margin: str, cells: list[str]) -> str:
-    return (margin.ljust(11) + "".join(each.ljust(_COLUMN) for each in cells)).rstrip()
-
-
-@plot.register(VCGap)
-def _plot(record: VCGap) -> "Chart":
-    from vicinal.render.charts import FAINT, INK, MUTED, PALETTE, chart, log_scale
-
-    curves = (
-        (record.worst_to_second, "Worst in the class, to a second sample", PALETTE[2], "o--"),
-        (record.worst_to_truth, "Worst in the class, to the true error", PALETTE[2], "o-"),
-        (record.learned_to_second, "Learned, to a second sample", PALETTE[0], "o--"),
-        (record.learned_to_truth, "Learned, to the true error", PALETTE[0], "o-"),
-    )
-    with chart(height=4.6) as figure:
-        axes, top = figure.subplots(), 1.5 * max(1, record.margins.max())
-        axes.axhspan(1, top, color=FAINT, alpha=0.6, lw=0)
-        axes.text(
-            0.99, 0.98, "vacuous", color=MUTED, ha="right", va="top", transform=axes.transAxes
-        )
-        name = f"VC margin at δ = {record.delta}"
-        axes.plot(record.sizes, record.margins, "o-", color=INK, ms=3, lw=2, label=name)
-        for gaps, name, color, style in curves:
-            axes.plot(record.sizes, gaps.mean, style, color=color, ms=3, label=name)
-        log_scale(axes, "xy")
-        axes.set_ylim(top=top)
-        axes.set(
-            title=f"The VC margin and the gaps observed: {record.hypothesis_class}",
-            xlabel="Rows N",
-            ylabel=f"Gap from the sample error (mean of {record.repeats:,} trials)",
-        )
-        axes.xaxis.set_major_formatter("{x:,.0f}")
-        figure.legend(loc="outside lower center", ncols=2)
-    return figure

@@ -21,14 +21,13 @@ from vicinal.base.checks import checked_seed
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, exact_percent, option, percent
 from vicinal.data.options import FileOptions, Kind, checked_format
-from vicinal.experiments.display import plot, text_lines
+from vicinal.experiments.wording import text_lines
 from vicinal.model.guarantee.records import Evaluation, result_lines
 from vicinal.render.text import Line, name_list
 
 if TYPE_CHECKING:
     from vicinal.data.dataset import Dataset, Label
     from vicinal.model.split.plan import SplitPlan
-    from vicinal.render.charts import Chart
 
 
 USEFUL_MARGIN = 0.1
@@ -47,33 +46,24 @@ class TrainingScore:
 
 @dataclass(frozen=True)
 class VCModel:
-    """A linear classifier with two bounds on its error. Each holds singly at `confidence`.
+    """The result of `vc_model`: two bounds on a linear classifier's error.
+
+    Each bound on its own holds at `confidence`. Both hold together at ``2 * confidence - 1``.
 
     Attributes
     ----------
-    source, target : str
-    classes : tuple
-    used : tuple of str
-    dropped : dict
+    used, dropped
         The columns that the model reads, and why it leaves out the others.
-    split : {"random", "group", "time"}
-    seed : int
-    confidence : float
     design_rows : int
-        The rows spent on choosing the features, which are neither trained nor tested on.
-    features, vc_dimension : int
+        The rows spent on choosing the `features`, which are neither trained nor tested on.
     log_readings : float
-        The natural logarithm of the number of ways to take the columns. The margins pay for it.
-    training : TrainingScore
-    distinct : TrainingScore or None
-        The score without repeated rows, where there are some that may be copies.
+        The natural logarithm of the number of ways to assign types to the columns. The margins
+        include a union bound over them.
+    training, distinct : TrainingScore
+        The score on all training rows, and without duplicates (None if there are none to remove).
     vc_bound : float or None
-        The training error plus the margin, of whichever score gives more. A guarantee. None if
-        the rows are not independent.
-    vacuous : bool
-        Whether that sum is 1 or more.
-    dependence : tuple of str
-        Why the rows are not independent.
+        The guarantee: the training error plus the margin, of whichever score gives more. It is
+        `vacuous` from 1 up, and None for dependent rows, with the reasons in `dependence`.
     rows_needed : int
         The independent training rows for a margin of 0.1 with these features.
     holdout : Evaluation
@@ -115,19 +105,13 @@ def vc_model(
     seed: int = 0,
     **file_options: Unpack[FileOptions],
 ) -> VCModel:
-    """Fit a linear classifier on two classes, and bound its error by VC theory and by a test.
+    """Fit a logistic regression on two classes, and bound its error by VC theory and by a test.
 
-    Parameters
-    ----------
-    data, y, target, drop, kinds, group, time, split, confidence, seed, **file_options
-        As for `vicinal.fit`, which would hold out the same rows. Pictures are refused.
+    The arguments are those of `vicinal.fit`, which would hold out the same rows. Pictures are
+    refused. The VC bound needs a class of hypotheses that is fixed in advance. So a fifth of the
+    training rows, at most 2,000, are set aside to choose the fill values and up to 200 category
+    levels or words for each column, and a column that leaks the label is reported but kept.
 
-    Returns
-    -------
-    VCModel
-
-    Examples
-    --------
     >>> X = np.random.default_rng(0).normal(size=(20_000, 2))
     >>> result = vc_model(X, X[:, 0] > X[:, 1])
     >>> result.vc_dimension, result.training.rows, round(result.training.margin, 3)
@@ -162,11 +146,8 @@ def _fit_and_bound(
 
     plan = plan_split(data, seed, order)
     schema, examples, prints, split = plan.data.schema, plan.data.examples, plan.prints, plan.split
-    dependence, coarse, trial = (
-        _reasons_for_dependence(plan),
-        plan.repeats == "chance",
-        held_out_trial(plan),
-    )
+    dependence, coarse = _reasons_for_dependence(plan), plan.repeats == "chance"
+    trial = held_out_trial(plan)
     # Leaving a leak out would let the labels choose the class of hypotheses.
     leaks = [replace(leak, dropped=False) for leak in plan.leaks(())]
     trial = replace(trial, caveats=(*leak_caveats(leaks), *trial.caveats))
@@ -180,10 +161,9 @@ def _fit_and_bound(
             "category and no recurring word. Give more rows, or a column of numbers."
         )
     with progress.task("Fitting a linear classifier"):
-        model = fit_linear(examples.take(rows), schema.target, feature_map)
-        wrong = model.answer(model.training.features).values != model.training.targets
-    answers = model.answer(trial.examples.features).values
-    tested = Tested(schema.target, model.training.targets, answers)
+        model = fit_linear(trained := examples.take(rows), feature_map)
+        wrong = model.predict(trained.features) != trained.targets
+    tested = Tested(schema.target, trained.targets, model.predict(trial.examples.features))
     holdout = certify(tested, trial, confidence, balanced=False)
 
     family, readings = theory.HalfSpaces(feature_map.width), count_readings(schema)
@@ -264,29 +244,23 @@ def _lines(record: VCModel) -> Iterator[Line]:
     yield "Columns", name_list(record.used)
     if record.dropped:
         yield "Dropped", name_list([f"{name} ({why})" for name, why in record.dropped.items()])
+    types = " The margin also covers the choice of each column's type." * bool(record.log_readings)
     yield (
         "Class",
         f"Half-spaces of {counted(record.features, 'feature')}, with VC dimension "
-        f"{record.vc_dimension:,} and Cover's exact growth function. To fix the class before "
-        f"training, {counted(record.design_rows, 'other row')} chose the levels, words and fill "
-        "values."
-        + (
-            " The margin also pays for guessing what each column is." if record.log_readings else ""
-        ),
+        f"{record.vc_dimension:,} and Cover's exact growth function. So that the class is fixed "
+        f"before training, the category levels, words and fill values were chosen on "
+        f"{counted(record.design_rows, 'other row')}.{types}",
     )
     yield "Training", _training_text(record)
     yield "VC bound", _vc_bound_text(record)
     if not record.dependence and record.training.margin > USEFUL_MARGIN:
-        yield (
-            "",
-            f"A margin of {exact_percent(USEFUL_MARGIN)} would take "
-            f"{record.rows_needed:,} training rows with these features.",
-        )
-    yield from (
-        (_TEST_HEADINGS.get(heading, heading), text) for heading, text in result_lines(holdout)
-    )
+        margin, rows = exact_percent(USEFUL_MARGIN), counted(record.rows_needed, "training row")
+        yield "", f"A margin of {margin} would take {rows} with these features."
+    for heading, text in result_lines(holdout):
+        yield _TEST_HEADINGS.get(heading, heading), text
     if not record.vacuous and None not in (record.vc_bound, holdout.guarantee.bound):
-        yield "Both", "Each bound holds singly. To rely on whichever is lower, add their risks."
+        yield "Both", "To rely on the lower of the two bounds, add their failure probabilities."
 
 
 def _training_text(record: VCModel) -> str:
@@ -294,7 +268,7 @@ def _training_text(record: VCModel) -> str:
     text = f"Logistic regression is wrong on {percent(training.error)} of its "
     text += counted(training.rows, "training row")
     if distinct:
-        text += f", and on {percent(distinct.error)} of the {distinct.rows:,} left without repeats"
+        text += f", and on {percent(distinct.error)} of the {distinct.rows:,} without duplicates"
     return f"{text}."
 
 
@@ -311,7 +285,7 @@ def _vc_bound_text(record: VCModel) -> str:
     parts = (
         f"training error {percent(score.error)} plus margin {percent(score.margin, upward=True)}"
     )
-    parts += ", without repeats, which may be copies" if score is record.distinct else ""
+    parts += ", with duplicate rows removed" if score is record.distinct else ""
     if record.vacuous:
         return f"Vacuous: {bound} ({parts}) says nothing, since no error is above 100%."
     text = (
@@ -321,52 +295,3 @@ def _vc_bound_text(record: VCModel) -> str:
     if record.vc_bound >= record.holdout.guess_error:
         text += " That is too weak to show that it beats guessing."
     return text
-
-
-@plot.register(VCModel)
-def _plot(record: VCModel) -> "Chart":
-    from vicinal.render.charts import INK, MUTED, PALETTE, chart, label
-
-    holdout, training = record.holdout, record.training
-    vacuous = record.vc_bound is not None and record.vacuous
-    bars = (
-        (f"VC bound\n{training.rows:,} training rows", training.error, record.vc_bound),
-        (f"Hold-out bound\n{holdout.rows:,} test rows", holdout.error, holdout.guarantee.bound),
-    )
-    reasons = ("no bound: the rows are not independent", "no bound: too few test rows")
-    widest = max(holdout.guess_error, *(min(1, bound or error) for _, error, bound in bars))
-    with chart(height=2.9) as figure:
-        axes = figure.subplots()
-        names, errors = [each[0] for each in bars], [each[1] for each in bars]
-        reaches = [min(1, bound or 0) for _, _, bound in bars]
-        axes.barh(names, reaches, 0.5, color=PALETTE[0], alpha=0.3, label="Up to the bound")
-        axes.barh(names, errors, 0.5, color=PALETTE[0], label="Observed error")
-        for y, ((_, error, bound), reason) in enumerate(zip(bars, reasons, strict=True)):
-            text = reason if bound is None else f"at most {percent(bound, upward=True)}"
-            text += ": vacuous" if vacuous and not y else ""
-            axes.text(
-                0,
-                y - 0.29,
-                f" {percent(error)} wrong, {text}",
-                color=INK,
-                va="bottom",
-                backgroundcolor="white",
-                zorder=0.9,
-            )
-        axes.vlines(
-            [holdout.guess_error] * 2,
-            [-0.27, 0.73],
-            [0.27, 1.27],
-            MUTED,
-            ":",
-            label="Guessing the commonest class",
-        )
-        axes.set(xlim=(0, min(1, 1.1 * widest) or 1), ylim=(1.4, -0.6), xlabel="Error")
-        axes.xaxis.set_major_formatter(lambda x, _: f"{round(100 * x, 4):g}%")
-        axes.grid(False, axis="y")
-        figure.suptitle(
-            f"A linear classifier for '{label(record.target, 16)}': VC dimension "
-            f"{record.vc_dimension:,}, {exact_percent(record.confidence)} confidence"
-        )
-        figure.legend(loc="outside lower center", ncols=3)
-    return figure

@@ -1,45 +1,32 @@
-"""How much nearest neighbors err: in the limit of unlimited rows, and then on n rows.
-
-The bounds for n rows assume independent rows in the unit cube of d dimensions, under Euclidean
-distance. There are two classes, and eta(x), the chance of class 1, changes by at most c for each
-unit of distance. Every mean includes the draw of the training rows. No bound is clipped, so any
-may be vacuous.
-"""
+"""How much nearest neighbors err, and how many rows are enough for 1-NN or too few for anyone."""
 
 import math
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, localcontext
+from fractions import Fraction
 from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import betainc, xlog1py
 
-from vicinal.base.checks import number, whole
+from vicinal.base.checks import check_margin, number, whole
 from vicinal.base.errors import InputError
-from vicinal.theory.bounds.nearest_sizes import most_slices
 from vicinal.theory.bounds.solving import checked_row_count
 from vicinal.theory.classes.points import checked_dimension
 
 _MOST_COUNT = 10**15
 DistanceForm = Literal["root", "floor", "grid", "line"]
 _LOG_OF_MANY = 30  # Rounding so many slices to a whole number changes a bound by 1e-13 of itself.
+MOST_DIGITS = 50_000
+_GUARD_DIGITS = 30
 
 
 def cover_hart_upper(bayes_error: float, n_classes: int = 2) -> float:
     """Bound the error that 1-NN approaches with unlimited rows (Cover and Hart, 1967).
 
-    Parameters
-    ----------
-    bayes_error : float
-        R*, from 0 to 1 - 1/C. It is the lower bound.
-    n_classes : int, default=2
+    With C classes and a Bayes error R* from 0 to 1 - 1/C, the limit lies from R* to this bound,
+    ``R* * (2 - R* * C / (C - 1))``.
 
-    Returns
-    -------
-    float
-        ``R* * (2 - R* * C / (C - 1))``.
-
-    Examples
-    --------
     >>> round(cover_hart_upper(0.1, 2), 4), round(cover_hart_upper(0.1, 10), 4)
     (0.18, 0.1889)
     """
@@ -48,23 +35,11 @@ def cover_hart_upper(bayes_error: float, n_classes: int = 2) -> float:
 
 
 def cover_hart_lower(nn_error: float, n_classes: int = 2) -> float:
-    """Bound the Bayes error from below, by the error that 1-NN approaches with unlimited rows.
+    """Invert `cover_hart_upper`, to bound the Bayes error from below by 1-NN's limit `nn_error`.
 
-    An error measured on finitely many rows is not that limit, and gives no bound.
+    An error measured on finitely many rows is not that limit, and gives no bound. An error above
+    1 - 1/C, that of guessing, counts as 1 - 1/C.
 
-    Parameters
-    ----------
-    nn_error : float
-        An error above 1 - 1/C, that of guessing, counts as 1 - 1/C.
-    n_classes : int, default=2
-
-    Returns
-    -------
-    float
-        The inverse of `cover_hart_upper`.
-
-    Examples
-    --------
     >>> round(cover_hart_lower(0.18, 2), 4)
     0.1
     """
@@ -75,21 +50,11 @@ def cover_hart_lower(nn_error: float, n_classes: int = 2) -> float:
 
 
 def knn_limit(eta: float, k: int) -> float:
-    """Find the error that k-NN approaches with unlimited rows, where class 1 has the chance `eta`.
+    """Find k-NN's error with unlimited rows, at a point where class 1 has probability `eta`.
 
-    Parameters
-    ----------
-    eta : float
-    k : int
-        Class 1 wins with at least k/2 votes, so an even k favors it.
+    Class 1 wins with at least k/2 votes, so an even `k` favors it. For an odd `k`, this is also the
+    whole error on a rule whose labels are flipped with probability `eta`.
 
-    Returns
-    -------
-    float
-        For an odd k, also the whole error on a rule whose labels flip with the chance `eta`.
-
-    Examples
-    --------
     >>> [round(knn_limit(0.1, k), 4) for k in (1, 3, 15)]
     [0.18, 0.1224, 0.1]
     """
@@ -100,20 +65,10 @@ def knn_limit(eta: float, k: int) -> float:
 
 
 def label_noise_bayes_error(bayes_error: float, share: float, n_classes: int = 2) -> float:
-    """Find the Bayes error after a `share` of the labels is redrawn evenly from all classes.
+    """Find the Bayes error after a `share` of the labels is redrawn uniformly from all C classes.
 
-    Parameters
-    ----------
-    bayes_error, share : float
-    n_classes : int, default=2
+    From a Bayes error of R*, it rises to ``R* + share * (1 - 1/C - R*)``.
 
-    Returns
-    -------
-    float
-        ``R* + share * (1 - 1/C - R*)``.
-
-    Examples
-    --------
     >>> round(label_noise_bayes_error(0.1, 0.2, 10), 4)
     0.26
     """
@@ -124,19 +79,9 @@ def label_noise_bayes_error(bayes_error: float, share: float, n_classes: int = 2
 def missing_mass(masses: ArrayLike, n: int) -> float:
     """Find the mean total probability of the sets that `n` independent rows all miss.
 
-    Parameters
-    ----------
-    masses : array-like
-        The probability of each set. The sets may overlap, and need not cover the space.
-    n : int
+    It is ``sum(masses * (1 - masses) ** n)``, where `masses` has the probability of each set. The
+    sets may overlap, and need not cover the space.
 
-    Returns
-    -------
-    float
-        ``sum(masses * (1 - masses) ** n)``.
-
-    Examples
-    --------
     >>> missing_mass([0.5, 0.25, 0.25], 2)
     0.40625
     """
@@ -145,19 +90,8 @@ def missing_mass(masses: ArrayLike, n: int) -> float:
 
 
 def missing_mass_bound(sets: int, n: int) -> float:
-    """Bound `missing_mass` for any masses, from the number of sets alone.
+    """Bound `missing_mass` for any masses by ``sets / (e * n)``. n equal sets nearly attain it.
 
-    Parameters
-    ----------
-    sets, n : int
-
-    Returns
-    -------
-    float
-        ``sets / (e * n)``. It is nearly attained by n sets of equal mass.
-
-    Examples
-    --------
     >>> round(missing_mass_bound(10, 100), 4)
     0.0368
     """
@@ -165,21 +99,18 @@ def missing_mass_bound(sets: int, n: int) -> float:
 
 
 def nn_distance_bound(dimension: int, n: int, form: DistanceForm = "root") -> float:
-    """Bound the mean distance from a new row to the nearest of `n`, for any law on the unit cube.
+    """Bound the mean Euclidean distance from a new row to the nearest of `n` in the unit cube.
+
+    The rows are independent, from any distribution, and the mean includes their draw. The bound is
+    vacuous from sqrt(d) up, the cube's diameter. `n` may be of any size.
 
     Parameters
     ----------
-    dimension, n : int
     form : {"root", "floor", "grid", "line"}, default="root"
         With t = (e n)^(1/(d+1)), "root" is 2 sqrt(d) / t, and the weaker "floor" is
         2 sqrt(d) / floor(t). Both come from cutting each axis into T slices, which gives
         sqrt(d) (1/T + T^d / (e n)); "grid" is that at the best T. "line" is 2 / (n + 1), and
         holds in one dimension only.
-
-    Returns
-    -------
-    float
-        Vacuous from sqrt(d) up, the cube's diameter.
 
     Examples
     --------
@@ -203,21 +134,11 @@ def nn_distance_bound(dimension: int, n: int, form: DistanceForm = "root") -> fl
 
 
 def label_disagreement(a: float, b: float) -> float:
-    """Find the chance that two independent labels differ: 1-NN's error at one row.
+    """Find 1-NN's error at a row where class 1 has probability `a`, if it has `b` at the neighbor.
 
-    Parameters
-    ----------
-    a, b : float
-        The chance of class 1 at the row, and at its nearest neighbor.
+    It is ``2 * a * (1 - a) + (2 * a - 1) * (a - b)``: the error with a neighbor at distance 0, and
+    a term of at most ``abs(a - b)``.
 
-    Returns
-    -------
-    float
-        ``2 * a * (1 - a) + (2 * a - 1) * (a - b)``: the error with a neighbor at distance 0, and a
-        term of at most ``abs(a - b)``.
-
-    Examples
-    --------
     >>> label_disagreement(0.25, 0.5)
     0.5
     """
@@ -228,22 +149,18 @@ def label_disagreement(a: float, b: float) -> float:
 def one_nn_risk_given_distance(
     bayes_error: float, lipschitz: float, distance: float, *, sharp: bool = False
 ) -> float:
-    """Bound 1-NN's mean risk by the mean `distance` to the nearest row. This needs no cube.
+    """Bound 1-NN's mean risk by ``2 * bayes_error + lipschitz * distance``, inside a cube or not.
 
     Parameters
     ----------
     bayes_error : float
-        R*, from 0 to 1/2.
+        R*, from 0 to 1/2. There are two classes, and the rows are independent.
     lipschitz : float
-        The constant c.
+        The most that eta, the probability of class 1, changes for each unit of distance.
     distance : float
+        The mean distance to the nearest training row. Both means include the draw of those rows.
     sharp : bool, default=False
         Use 2 R* (1 - R*) in place of 2 R*. It holds under the same conditions.
-
-    Returns
-    -------
-    float
-        ``2 * bayes_error + lipschitz * distance``.
 
     Examples
     --------
@@ -258,21 +175,11 @@ def one_nn_risk_given_distance(
 def one_nn_risk_bound(
     bayes_error: float, lipschitz: float, dimension: int, n: int, *, sharp: bool = False
 ) -> float:
-    """Bound the mean risk of 1-NN on `n` rows in the unit cube.
+    """Bound the mean risk of 1-NN on `n` rows in the unit cube, by 2 R* + 2 c sqrt(d) / t.
 
-    Parameters
-    ----------
-    bayes_error, lipschitz, sharp
-        As for `one_nn_risk_given_distance`.
-    dimension, n : int
+    This is `one_nn_risk_given_distance` at `nn_distance_bound`, with their arguments and
+    conditions, so t = (e n)^(1/(d+1)). It is not clipped, and is vacuous from 1 up.
 
-    Returns
-    -------
-    float
-        2 R* + 2 c sqrt(d) (e n)^(-1/(d+1)). Vacuous from 1 up.
-
-    Examples
-    --------
     >>> round(one_nn_risk_bound(0.05, 1, 2, 10_000), 4)
     0.1941
     >>> round(one_nn_risk_bound(0.05, 1, 10, 1_000_000), 4)
@@ -313,3 +220,123 @@ def _best_grid(dimension: int, log_en: float) -> float:
         below = max(1, math.floor(math.exp(log_best)))
         logs = [math.log(below), math.log(below + 1)]
     return math.exp(min(np.logaddexp(-log, dimension * log - log_en) for log in logs))
+
+
+def one_nn_sample_size(lipschitz: float, dimension: int, epsilon: float) -> int:
+    """Count the rows at which `one_nn_risk_bound` is within `epsilon` of twice the Bayes error.
+
+    That is the least n of at least (2 c sqrt(d) / epsilon)^(d+1) / e. Fewer rows may suffice. Every
+    digit is exact, with a float read as its decimal, so that 0.1 is a tenth. More than 50,000
+    digits are refused; `one_nn_log10_sample_size` has no limit.
+
+    >>> one_nn_sample_size(1, 2, 0.1), one_nn_sample_size(1, 10, 0.1)
+    (8325, 23825140499490397760)
+    """
+    ratio, dimension = _squared_ratio(lipschitz, dimension, epsilon)
+    return _rows_for(ratio, dimension)
+
+
+def one_nn_log10_sample_size(lipschitz: float, dimension: int, epsilon: float) -> float:
+    """Give the base-10 logarithm of `one_nn_sample_size`, before rounding up. It is at least 0.
+
+    >>> round(one_nn_log10_sample_size(1, 1_000_000, 0.1))
+    4301034
+    """
+    return _log10_rows_for(*_squared_ratio(lipschitz, dimension, epsilon))
+
+
+def curse_sample_threshold(lipschitz: float, dimension: int) -> int:
+    """Count the most rows at which every learner is sure to fail on some noiseless distribution.
+
+    That is ``(c + 1) ** dimension // 2``, where c is `lipschitz` rounded down, and at least 1. For
+    each learner and each n up to it, some distribution on the unit cube has a c-Lipschitz eta and
+    a Bayes error of 0, yet the learner's mean risk is at least 1/4. Which distribution that is
+    depends on the learner and on n. More than 50,000 digits are refused.
+
+    >>> curse_sample_threshold(2, 5), curse_sample_threshold(1, 100)
+    (121, 633825300114114700748351602688)
+    """
+    _check_digits(log10_grid_points(lipschitz, dimension), "The grid's number of points")
+    return (grid_steps(lipschitz) + 1) ** int(dimension) // 2
+
+
+def curse_risk_floor(lipschitz: float, dimension: int, n: int) -> float:
+    """Bound any learner's risk on `distributions.Grid` from below, on average over its labelings.
+
+    The label of a point that is not among the `n` training rows can only be guessed. So the floor
+    is ``(1 - 1 / points) ** n / 2``, at least 1/4 up to `curse_sample_threshold`. 1-NN attains it.
+
+    >>> round(curse_risk_floor(2, 5, 121), 4)
+    0.3036
+    """
+    log_points, n = log10_grid_points(lipschitz, dimension) * math.log(10), checked_row_count(n, 0)
+    if n == 0:
+        return 0.5
+    # The rate is -ln(1 - 1 / points), which is 1 / points to the last bit on a large grid.
+    log_rate = -log_points if log_points > 40 else math.log(-math.log1p(-math.exp(-log_points)))
+    return math.exp(-math.exp(min(math.log(n) + log_rate, 7))) / 2
+
+
+def grid_steps(lipschitz: float) -> int:
+    number("On the grid, lipschitz", lipschitz, least=1)
+    return int(lipschitz)
+
+
+def log10_grid_points(lipschitz: float, dimension: int) -> float:
+    dimension = checked_dimension(dimension)
+    return dimension * math.log10(grid_steps(lipschitz) + 1)
+
+
+def most_slices(dimension: int, n: int) -> int:
+    """The floor of (e n)^(1/(d+1)). Floats alone would misjudge n next to a step."""
+    root = math.exp((1 + math.log(n)) / (dimension + 1))
+    nearest = round(root)
+    if abs(root - nearest) > 1e-12 * root:
+        return math.floor(root)
+    return nearest - (n < _rows_for(Fraction(nearest**2), dimension))
+
+
+def _squared_ratio(lipschitz: float, dimension: int, epsilon: float) -> tuple[Fraction, int]:
+    """The square of 2 c sqrt(d) / epsilon, which is rational."""
+    dimension = checked_dimension(dimension)
+    slope = Fraction(repr(number("lipschitz", lipschitz)))
+    return 4 * dimension * (slope / Fraction(repr(check_margin(epsilon)))) ** 2, dimension
+
+
+def _log10_rows_for(square: Fraction, dimension: int) -> float:
+    if square <= 1:
+        return 0.0
+    log_square = math.log10(square.numerator) - math.log10(square.denominator)
+    return max(0.0, (dimension + 1) * log_square / 2 - math.log10(math.e))
+
+
+def _rows_for(square: Fraction, dimension: int) -> int:
+    """Round sqrt(square)^(d+1) / e up. As e is transcendental, enough digits always decide."""
+    if square <= 1:
+        return 1
+    digits, guard = _log10_rows_for(square, dimension), _GUARD_DIGITS
+    _check_digits(digits, "The sample size")
+    while True:
+        with localcontext(Context(int(digits) + 2 * guard, Emin=MIN_EMIN, Emax=MAX_EMAX)):
+            base = (Decimal(square.numerator) / square.denominator).sqrt()
+            rows, part = divmod(base ** (dimension + 1) / _e(), 1)
+            if min(part, 1 - part) > Decimal(1).scaleb(-guard):
+                return int(rows) + 1
+        guard *= 2
+
+
+def _e() -> Decimal:
+    """Sum the series to the context's precision. Decimal's exp takes minutes at our limit."""
+    total, term, count = Decimal(0), Decimal(1), 0
+    while total + term != total:
+        total, count = total + term, count + 1
+        term /= count
+    return total
+
+
+def _check_digits(log10: float, what: str) -> None:
+    if log10 >= MOST_DIGITS:
+        raise InputError(
+            f"{what} has about {log10:,.0f} digits, and exact counts stop at {MOST_DIGITS:,}. "
+            "Lower the dimension."
+        )

@@ -5,6 +5,7 @@ size for the margin of n rows is n itself.
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from decimal import Context, Decimal, localcontext
@@ -37,10 +38,7 @@ def least_that_works(works: Callable[[int], bool], most: int) -> int | None:
         if high == most:
             return None
         low, high = high, min(2 * high, most)
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if works(middle) else (middle, high)
-    return high
+    return bisect_left(range(high), True, low + 1, key=works)
 
 
 def high_precision(digits: int = 60) -> AbstractContextManager[Context]:

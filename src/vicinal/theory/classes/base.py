@@ -32,17 +32,21 @@ MOST_LABELS = 2_000_000_000
 class HypothesisClass:
     """A set of rules that label points 1 or 0. `CustomClass` makes one of your own.
 
+    The methods take `points` as an array-like of shape (n, dimension), or (n,) on a line, with at
+    most 1,000,000 coordinates. These may be integers, fractions, floats, or text such as "1/3". A
+    float means the decimal that it prints as, so 0.1 is exactly one tenth, and the answers are
+    exact for collinear, repeated and nearly degenerate points.
+
     Attributes
     ----------
     name : str
     dimension : int
         The number of coordinates of a point.
-    vc_dimension : int, math.inf or None
-        The most points that the class can shatter. None where that is not known.
-    break_point : int or None
-        The fewest points that it never shatters. None where there is none, or none is known.
+    vc_dimension, break_point : int or None
+        The most points that the class can shatter, which may be `math.inf`, and the fewest that it
+        never shatters. None where there is no such number, or it is not known.
     complete : bool
-        False where hypotheses are found by trial, so that some may be missed.
+        False where hypotheses are found by trial. A labeling that is not found may then exist.
     """
 
     name: str
@@ -74,19 +78,8 @@ class HypothesisClass:
     def dichotomies(self, points: Any) -> "Dichotomies":
         """List the labelings that the class gives these points, each with a hypothesis.
 
-        Parameters
-        ----------
-        points : array-like of shape (n, dimension), or (n,) on a line
-            Integers, fractions, floats, or text such as "1/3". A float means the decimal that
-            it prints as: 0.1 is exactly one tenth.
+        More than 2,000,000 dichotomies, or 2 billion labels in all, are refused.
 
-        Returns
-        -------
-        Dichotomies
-            A sequence of (labels, hypothesis).
-
-        Examples
-        --------
         >>> from vicinal.theory import PositiveRays
         >>> for labels, hypothesis in PositiveRays().dichotomies([1, 3]):
         ...     print(labels, hypothesis)
@@ -100,20 +93,8 @@ class HypothesisClass:
         return self._dichotomies(read)
 
     def shatters(self, points: Any) -> bool:
-        """Tell whether the class gives these points every labeling.
+        """Tell whether every labeling of these points was found. It need not list them.
 
-        Parameters
-        ----------
-        points : array-like
-            As for `dichotomies`.
-
-        Returns
-        -------
-        bool
-            In a class that is not `complete`, False means that some labeling was not found.
-
-        Examples
-        --------
         >>> from vicinal.theory import Intervals
         >>> Intervals().shatters([1, 2]), Intervals().shatters([1, 2, 3])
         (True, False)
@@ -123,18 +104,6 @@ class HypothesisClass:
     def shattering(self, points: Any) -> "Shattering":
         """Tell whether these points are shattered, and if not, which labeling they lack.
 
-        Parameters
-        ----------
-        points : array-like
-            As for `dichotomies`.
-
-        Returns
-        -------
-        Shattering
-            Its `impossible` is a labeling that no hypothesis gives.
-
-        Examples
-        --------
         >>> from vicinal.theory import Intervals
         >>> Intervals().shattering([1, 2, 3]).impossible
         (1, 0, 1)
@@ -143,21 +112,8 @@ class HypothesisClass:
         return Shattering(self, read, lambda: self._missing(read) if read else None)
 
     def realize(self, points: Any, labels: Any) -> "Hypothesis | None":
-        """Find a hypothesis that gives these points these labels.
+        """Find a hypothesis that gives the points these `labels` (1 and 0, or 1 and -1), or None.
 
-        Parameters
-        ----------
-        points : array-like
-            As for `dichotomies`.
-        labels : array-like of 1 and 0, or of 1 and -1
-
-        Returns
-        -------
-        Hypothesis or None
-            None if there is none, or, in a class that is not `complete`, if none was found.
-
-        Examples
-        --------
         >>> from vicinal.theory import Intervals
         >>> print(Intervals().realize([1, 3, 5], [0, 1, 0]))
         2 < x < 4
@@ -257,13 +213,8 @@ class Dichotomy(NamedTuple):
 class Dichotomies(Sequence[Dichotomy]):
     """The dichotomies of a class on some points, those with the fewest ones first.
 
-    Each item is a pair of labels and a hypothesis. `in`, `==` and `numpy.array` go by the labels
-    alone, since many hypotheses give the same ones.
-
-    Attributes
-    ----------
-    complete : bool
-        False where they were found by trial, so that there may be more.
+    Each item is a `Dichotomy`. ``in``, ``==`` and `numpy.array` go by the labels alone, since many
+    hypotheses give the same ones. `complete` is False if a search by trial may have missed some.
     """
 
     def __init__(
@@ -329,13 +280,10 @@ class Dichotomies(Sequence[Dichotomy]):
 
 
 class Shattering:
-    """Whether a class shatters some points. It is true if so.
+    """Whether a class shatters some points. Its truth value is `shattered`.
 
-    Attributes
-    ----------
-    shattered : bool
-    certain : bool
-        False where a trial found no hypothesis for some labeling, though one may exist.
+    `certain` is False where a search by trial found no hypothesis for some labeling, though one
+    may exist.
     """
 
     def __init__(

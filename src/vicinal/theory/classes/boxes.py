@@ -61,8 +61,6 @@ class _OnALine(HypothesisClass):
 class PositiveRays(_OnALine):
     """The rules x > a on a line. They have N + 1 dichotomies, and VC dimension 1.
 
-    Examples
-    --------
     >>> PositiveRays().growth(10), PositiveRays().break_point
     (11, 2)
     """
@@ -80,8 +78,6 @@ class PositiveRays(_OnALine):
 class Rays(_OnALine):
     """The rules x > a and x < a on a line. They have 2N dichotomies, and VC dimension 2.
 
-    Examples
-    --------
     >>> print(Rays().realize([1, 3], [1, 0]))
     x < 2
     """
@@ -105,8 +101,6 @@ class Rays(_OnALine):
 class Intervals(_OnALine):
     """The rules a < x < b on a line. They have N(N+1)/2 + 1 dichotomies, and VC dimension 2.
 
-    Examples
-    --------
     >>> len(Intervals().dichotomies([1, 2, 3])), len(Intervals().dichotomies([1, 2, 2]))
     (7, 4)
     """
@@ -125,8 +119,6 @@ class Rectangles(HypothesisClass):
 
     The growth function is exact up to 9 points. Beyond that it is Sauer's bound.
 
-    Examples
-    --------
     >>> Rectangles().shatters([(0, 1), (1, 0), (2, 1), (1, 2)])
     True
     >>> [(Rectangles().growth(n), Rectangles().growth_is_exact(n)) for n in (9, 10)]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import compress, pairwise
 from typing import Any, TypeVar
 
-from vicinal.theory.classes.arrangement import turning_line
 from vicinal.theory.classes.base import Hypothesis, HypothesisClass
+from vicinal.theory.classes.linear_algebra import turning_line
 from vicinal.theory.classes.points import (
     Point,
     PointSet,
@@ -27,9 +27,7 @@ class Hull(Hypothesis):
 
     corners: tuple[Point, ...]
 
-    @property
-    def dimension(self) -> int:
-        return 2
+    dimension = 2
 
     def _label(self, points: PointSet) -> list[bool]:
         # Integers are many times quicker than fractions.
@@ -45,8 +43,6 @@ class Hull(Hypothesis):
 class ConvexSets(HypothesisClass):
     """Convex sets in the plane. They shatter any number of points on a circle.
 
-    Examples
-    --------
     >>> ConvexSets().vc_dimension, ConvexSets().break_point, ConvexSets().growth(10)
     (inf, None, 1024)
     >>> ConvexSets().shattering([(0, 0), (3, 0), (0, 3), (1, 1)]).impossible

@@ -18,23 +18,11 @@ MOST_POINTS = 10**300
 
 
 def sauer_bound(n: int, break_point: int) -> int:
-    """Count the most dichotomies that a class with this break point can have on `n` points.
+    """Count the most dichotomies on `n` points of a class that never shatters `break_point` points.
 
-    Parameters
-    ----------
-    n : int
-        The number of points.
-    break_point : int
-        A number of points that the class never shatters: its VC dimension plus one, or more.
+    That is B(N, k), the exact sum of binom(n, i) over i < `break_point`. A sum that would take more
+    than seconds is refused; `log_sauer_bound` has no such limit.
 
-    Returns
-    -------
-    int
-        The sum of binom(n, i) over i < `break_point`, exactly. A sum that would take more than
-        seconds is refused; `log_sauer_bound` has no such limit.
-
-    Examples
-    --------
     >>> sauer_bound(3, 2), sauer_bound(100, 4)
     (4, 166751)
     """
@@ -52,17 +40,6 @@ def sauer_bound(n: int, break_point: int) -> int:
 def log_sauer_bound(n: int, break_point: int) -> float:
     """Take the natural logarithm of `sauer_bound`, to about 14 digits, at any size.
 
-    Parameters
-    ----------
-    n, break_point : int
-        As for `sauer_bound`.
-
-    Returns
-    -------
-    float
-
-    Examples
-    --------
     >>> round(log_sauer_bound(10**12, 10**6))
     14815488
     """
@@ -77,19 +54,8 @@ def log_sauer_bound(n: int, break_point: int) -> float:
 
 
 def sauer_recursion(n: int, break_point: int) -> int:
-    """Find B(N, k) from B(N, k) = B(N-1, k) + B(N-1, k-1), with B(N, 1) = B(0, k) = 1.
+    """Find `sauer_bound` from B(N, k) = B(N-1, k) + B(N-1, k-1), with B(N, 1) = B(0, k) = 1.
 
-    Parameters
-    ----------
-    n, break_point : int
-        As for `sauer_bound`, which gives the same number sooner.
-
-    Returns
-    -------
-    int
-
-    Examples
-    --------
     >>> [sauer_recursion(n, 3) for n in range(1, 7)]
     [2, 4, 7, 11, 16, 22]
     """
@@ -107,22 +73,10 @@ def sauer_recursion(n: int, break_point: int) -> int:
 
 
 def log_polynomial_bounds(n: int, vc_dimension: int) -> tuple[float, float | None]:
-    """Take the natural logarithms of the two polynomials that lie above Sauer's sum.
+    """Give ln(N^d + 1) and ln((eN/d)^d), for two polynomials that lie above Sauer's sum.
 
-    Parameters
-    ----------
-    n, vc_dimension : int
-        N and d.
+    N is `n` and d is `vc_dimension`. The second is a bound only if N >= d >= 1, and otherwise None.
 
-    Returns
-    -------
-    float
-        ln(N^d + 1).
-    float or None
-        ln((eN/d)^d), which is a bound only where N >= d >= 1, and None elsewhere.
-
-    Examples
-    --------
     >>> [round(math.exp(each)) for each in log_polynomial_bounds(100, 3)]
     [1000001, 743909]
     """

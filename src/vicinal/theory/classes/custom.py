@@ -66,8 +66,8 @@ class CustomClass(HypothesisClass):
         The number of coordinates of a point.
     name : str, default="the custom class"
     complete : bool, default=False
-        Your word that the settings reach every dichotomy. Without it, counts are lower bounds,
-        and a labeling that none gives is called not found, and not impossible.
+        Declare that the settings reach every dichotomy. Otherwise counts are lower bounds, and a
+        labeling that no setting gives is reported as not found, rather than as impossible.
     vc_dimension : int or math.inf, optional
         Taken on trust, for Sauer's bound on `growth`. Without it, the bound is 2^N.
 
@@ -148,24 +148,16 @@ class FittedClassifier(Hypothesis):
 
 
 class ClassifierClass(HypothesisClass):
-    """Every model that a classifier can be fitted to, on any rows.
+    """Every model that a scikit-learn `classifier` can be fitted to, on any rows.
 
-    A labeling counts only if a fitted model predicts it. The first try fits the points themselves.
+    A labeling counts only if a fitted clone predicts it. The first try fits the points themselves.
     The next fits 25 slightly jittered copies of each, which outweigh a penalty or a least number of
     rows. Most classifiers refuse rows of one class, so such a labeling is also tried with one far
-    point of the other class. A fit can miss a model that exists: all counts are lower bounds.
+    point of the other class. A fit can miss a model that exists, so all counts are lower bounds.
 
-    Parameters
-    ----------
-    classifier : scikit-learn classifier
-        It is cloned for each fit.
-    dimension : int, default=2
-        The number of coordinates of a point.
-    seed : int, default=0
-        Fixes the jitter, and any `random_state` that is not set.
+    It takes up to 12 points of `dimension` coordinates. `seed` fixes the jitter, and any
+    `random_state` that is not set.
 
-    Examples
-    --------
     >>> from sklearn.linear_model import LogisticRegression
     >>> ClassifierClass(LogisticRegression()).dichotomies([(0, 0), (1, 0), (0, 1), (1, 1)])
     <at least 14 dichotomies of LogisticRegression() on 4 points>
@@ -225,8 +217,8 @@ class ClassifierClass(HypothesisClass):
         yield from sets
         for X, y, words in sets:
             copies = np.repeat(X, _COPIES, axis=0)
-            shaken = copies + size * 1e-3 * rng.random(copies.shape)
-            yield shaken, np.repeat(y, _COPIES), f"shaken copies of {words}"
+            jittered = copies + size * 1e-3 * rng.random(copies.shape)
+            yield jittered, np.repeat(y, _COPIES), f"jittered copies of {words}"
 
     def _all_masks(self, points: PointSet) -> range:
         if len(points) > MOST_FITTED_POINTS:

@@ -38,9 +38,7 @@ class TableRow(Hypothesis):
     owner: "FiniteClass"
     row: int
 
-    @property
-    def dimension(self) -> int:
-        return 1
+    dimension = 1
 
     def _read(self, points: Any) -> PointSet:
         return self.owner._read(points)
@@ -232,19 +230,10 @@ def label_table(table: Any) -> LabelTable:
 
 
 def sauer_dichotomies(n: int, break_point: int) -> LabelTable:
-    """List B(N, k) dichotomies that shatter no k points: all those with fewer than k ones.
+    """List B(N, k) dichotomies of `n` points that shatter no k: those with fewer than k ones.
 
-    Parameters
-    ----------
-    n, break_point : int
-        N and k.
+    k is `break_point`. The array has a row for each dichotomy, and at most 20,000,000 labels.
 
-    Returns
-    -------
-    ndarray of shape (sauer_bound(n, break_point), n)
-
-    Examples
-    --------
     >>> sauer_dichotomies(3, 2).tolist()
     [[0, 0, 0], [0, 0, 1], [0, 1, 0], [1, 0, 0]]
     """
@@ -286,20 +275,10 @@ class LastPointSplit(NamedTuple):
 def split_by_last_point(table: Any) -> LastPointSplit:
     """Split a table as the proof of B(N, k) <= B(N-1, k) + B(N-1, k-1) does.
 
-    If the table shatters no k points, then its alpha + beta patterns on the first N - 1 points
-    shatter no k, and its beta patterns shatter no k - 1.
+    `table` has rows of 1 and 0, or is the result of `dichotomies`. Repeated rows count once. If it
+    shatters no k points, then its alpha + beta patterns on the first N - 1 points shatter no k, and
+    its beta patterns shatter no k - 1.
 
-    Parameters
-    ----------
-    table : array-like of 1 and 0, or the result of `dichotomies`
-        Repeated rows count once.
-
-    Returns
-    -------
-    LastPointSplit
-
-    Examples
-    --------
     >>> split = split_by_last_point(sauer_dichotomies(4, 3))
     >>> split.alpha, split.beta
     (3, 4)

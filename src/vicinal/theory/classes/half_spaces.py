@@ -16,14 +16,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.errors import InputError
-from vicinal.theory.classes.arrangement import generic_share, sign_patterns
 from vicinal.theory.classes.base import MOST_DICHOTOMIES, Hypothesis, HypothesisClass
 from vicinal.theory.classes.counting import log_sauer_bound, sauer_bound
-from vicinal.theory.classes.elimination import (
+from vicinal.theory.classes.linear_algebra import (
     MatrixRow,
+    generic_share,
     independent_rows,
     linear_dependence,
     positive_direction,
+    sign_patterns,
 )
 from vicinal.theory.classes.points import (
     Labeling,
@@ -68,15 +69,8 @@ class HalfSpace(Hypothesis):
 
 
 class HalfSpaces(HypothesisClass):
-    """The rules w . x > t, which a perceptron learns. Their VC dimension is `dimension` + 1.
+    """The rules w . x > t on `dimension` coordinates. Their VC dimension is `dimension` + 1.
 
-    Parameters
-    ----------
-    dimension : int, default=2
-        The number of coordinates of a point.
-
-    Examples
-    --------
     >>> planes = HalfSpaces(2)
     >>> planes.growth(4), planes.shattering([(0, 0), (1, 0), (0, 1), (1, 1)]).impossible
     (14, (0, 1, 1, 0))

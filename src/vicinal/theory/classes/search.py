@@ -25,18 +25,11 @@ _RANGES = ((0, 10), (-1, 1), (0, 1), (-10, 10), (0, 100))
 
 @dataclass(frozen=True, repr=False)
 class ShatteredSet:
-    """A witness that the VC dimension is at least `lower_bound`. It is never an upper bound.
+    """A witness that the VC dimension is at least `lower_bound`. A larger shattered set may exist.
 
-    Attributes
-    ----------
-    hypothesis_class : HypothesisClass
-    points : ndarray
-        One row for each point, or the names of a finite class's points.
-    dichotomies : Dichotomies or None
-        Every labeling of the points, with a hypothesis that was checked to give it. None if
-        not even one point was shattered.
-    reached_limit : bool
-        Whether the search stopped at `most` points, so that a larger `most` may find more.
+    `points` has a row for each point, or the names of a finite class's points. `dichotomies` has
+    every labeling with a hypothesis that was checked to give it, or is None if not even one point
+    was shattered. If the search `reached_limit`, a larger `most` may find more.
     """
 
     hypothesis_class: HypothesisClass
@@ -77,11 +70,6 @@ def find_shattered_set(
     among : array-like, optional
         The points to choose from. By default they are drawn at scales from 1 to 100.
     seed : int, default=0
-
-    Returns
-    -------
-    ShatteredSet
-        Its `lower_bound` is proved by its `points`. A larger set may exist.
 
     Examples
     --------

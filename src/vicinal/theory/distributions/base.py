@@ -42,18 +42,9 @@ class Distribution(ABC):
         return f"<{type(self).__name__}: {self.description}>"
 
     def sample(self, n: int, seed: Seed = None) -> tuple[Floats, NDArray[Any]]:
-        """Draw `n` rows and their labels or targets.
+        """Draw `n` rows X, of shape (n, dimension), and their labels or targets y.
 
-        Parameters
-        ----------
-        n : int
-        seed : int or numpy.random.Generator, optional
-            By default each call gives new rows.
-
-        Returns
-        -------
-        X : float64 array of shape (n, dimension)
-        y : array of shape (n,)
+        `seed` is an integer or a `numpy.random.Generator`. By default each call gives new rows.
         """
         rng = generator(seed)
         X = self.sample_rows(n, rng)
@@ -88,16 +79,9 @@ class Distribution(ABC):
 class Classification(Distribution):
     """A `Distribution` whose labels are the classes 0 to ``n_classes - 1``.
 
-    Attributes
-    ----------
-    n_classes : int
-    bayes_error : float
-        The risk of `bayes_rule`, which no rule can beat.
-    one_nn_limit : float or None
-        The mean risk that 1-NN approaches with unlimited rows, where it is known.
+    `bayes_error` is the risk of `bayes_rule`, which no rule can beat. `one_nn_limit` is the mean
+    risk that 1-NN approaches with unlimited rows, or None if it is not known. A subclass:
 
-    Examples
-    --------
     >>> class Squared(Classification):
     ...     dimension, bayes_error = 1, (2 - 2**0.5) / 3
     ...     def draw(self, n, rng):
@@ -119,23 +103,14 @@ class Classification(Distribution):
         return self.chances(rows)
 
     def bayes_rule(self, X: ArrayLike) -> Labels:
-        """Give each row's likeliest class, or the first of several that tie."""
+        """Give each row's most probable class, or the first of several that tie."""
         return self.probabilities(X).argmax(axis=1)
 
     def risk(self, X: ArrayLike, predicted: ArrayLike) -> float:
-        """Estimate a rule's risk from its answers on rows that were drawn after it was fitted.
+        """Estimate a rule's risk from the classes `predicted` for rows X that it was not fitted on.
 
-        This is the Bayes error plus what the answers lose to the Bayes rule's. It is unbiased,
-        and far steadier than a count of mistakes on drawn labels.
-
-        Parameters
-        ----------
-        X : array-like of shape (rows, dimension)
-        predicted : array-like of shape (rows,)
-
-        Returns
-        -------
-        float
+        This is the Bayes error plus what the predictions lose to the Bayes rule's. It is unbiased,
+        and has far less variance than a count of errors on drawn labels.
         """
         chances, answers = self.probabilities(X), np.asarray(predicted)
         if not len(chances) or answers.shape != (len(chances),):
@@ -162,13 +137,8 @@ class Classification(Distribution):
 class Regression(Distribution):
     """A `Distribution` whose target is a function of the row plus Gaussian noise.
 
-    Attributes
-    ----------
-    noise : float
-        The noise's variance: the least mean squared error that any rule can have.
+    `noise` is its variance, and so the least mean squared error of any rule. A subclass:
 
-    Examples
-    --------
     >>> class Square(Regression):
     ...     dimension, noise = 1, 0.01
     ...     def draw(self, n, rng):

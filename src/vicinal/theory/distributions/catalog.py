@@ -30,21 +30,8 @@ Inner = TypeVar("Inner", bound=Distribution)
 
 
 def named(name: str, /, **settings: float) -> Distribution:
-    """Make a distribution from its short name.
+    """Make a distribution from its `name`, a key of `NAMES`, and the arguments of its class.
 
-    Parameters
-    ----------
-    name : str
-        A key of `NAMES`.
-    **settings
-        The arguments of its class.
-
-    Returns
-    -------
-    Classification or Regression
-
-    Examples
-    --------
     >>> named("gaussians", separation=3)
     <TwoGaussians: two Gaussians 3 apart in 2 dimensions>
     """
@@ -66,20 +53,10 @@ def with_irrelevant_columns(distribution: Regression, count: int) -> Regression:
 @overload
 def with_irrelevant_columns(distribution: Distribution, count: int) -> Distribution: ...
 def with_irrelevant_columns(distribution: Distribution, count: int) -> Distribution:
-    """Append columns that are independent of all else. The best error stays as it was.
+    """Append `count` columns that are independent of all else. The best error stays as it was.
 
-    Parameters
-    ----------
-    distribution : Classification or Regression
-    count : int
-        The new columns are uniform for a distribution in the unit cube, else standard normal.
+    They are uniform for a distribution in the unit cube, and otherwise standard normal.
 
-    Returns
-    -------
-    Classification or Regression
-
-    Examples
-    --------
     >>> from vicinal.theory.distributions import LinearEta
     >>> wider = with_irrelevant_columns(LinearEta(), 9)
     >>> wider.dimension, wider.bayes_error
@@ -96,20 +73,10 @@ def with_irrelevant_columns(distribution: Distribution, count: int) -> Distribut
 
 
 def with_label_noise(distribution: Classification, share: float) -> Classification:
-    """Redraw each label evenly from all the classes, with the chance `share`.
+    """Redraw each label uniformly from all the classes, with probability `share`.
 
-    Parameters
-    ----------
-    distribution : Classification
-    share : float
-        A redrawn label may come out the same, so with two classes half of this share is flipped.
+    A redrawn label may come out the same, so with two classes half of this share is flipped.
 
-    Returns
-    -------
-    Classification
-
-    Examples
-    --------
     >>> from vicinal.theory.distributions import LinearEta
     >>> with_label_noise(LinearEta(), 0.5).bayes_error
     0.375

@@ -1,7 +1,4 @@
-"""Rows that are uniform in the unit cube, the setting of the 1-NN theorems.
-
-First come the distributions of two classes, and then those for regression.
-"""
+"""Rows that are uniform in the unit cube, the setting of the 1-NN theorems."""
 
 import math
 from collections.abc import Callable
@@ -26,14 +23,8 @@ _LARGEST_SETTING = 1e12
 
 
 class LinearEta(Uniform, Classification):
-    """The chance of class 1 is the first column.
+    """Uniform rows in the unit cube, where the probability of class 1 is the first column.
 
-    Parameters
-    ----------
-    dimension : int, default=1
-
-    Examples
-    --------
     >>> LinearEta().probabilities([[0.25]]).tolist()
     [[0.75, 0.25]]
     """
@@ -49,20 +40,12 @@ class LinearEta(Uniform, Classification):
 
 
 class Wave(Uniform, Classification):
-    """The chance of class 1 is a sine wave along the cube's diagonal, so every column matters.
+    """Uniform rows in the unit cube, with a sine wave along its diagonal, so every column matters.
 
-    That is, eta = (1 + amplitude * sin(pi * half_waves * sum(x - 1/2))) / 2. The Bayes error is
+    The probability of class 1 is (1 + amplitude * sin(pi * half_waves * sum(x - 1/2))) / 2, with
+    `amplitude` from 0 to 1 and a whole number of `half_waves` along an edge. The Bayes error is
     1/2 - amplitude / pi in every dimension, because the sum is uniform modulo 1.
 
-    Parameters
-    ----------
-    dimension : int, default=2
-    half_waves : int, default=1
-        How many half periods fit along one edge.
-    amplitude : float, default=1
-
-    Examples
-    --------
     >>> round(Wave(4).bayes_error, 4), round(Wave(4).lipschitz, 4), Wave(4).one_nn_limit
     (0.1817, 3.1416, 0.25)
     """
@@ -81,18 +64,10 @@ class Wave(Uniform, Classification):
 
 
 class FlippedRule(Uniform, Classification):
-    """A fixed rule, whose every label is flipped with one chance. That chance is the Bayes error.
+    """Uniform rows in the unit cube, labeled by a `rule` and then flipped with probability `flip`.
 
-    Parameters
-    ----------
-    rule : callable
-        From a table of rows to one truth value for each.
-    flip : float, default=0.1
-        From 0 to 1/2.
-    dimension : int, default=2
+    The rule maps a table of rows to a truth value for each. `flip`, up to 1/2, is the Bayes error.
 
-    Examples
-    --------
     >>> disk = FlippedRule(lambda X: ((X - 0.5) ** 2).sum(axis=1) < 0.16, flip=0.25)
     >>> disk.bayes_rule([[0.5, 0.5], [0, 0]]).tolist(), disk.one_nn_limit
     ([1, 0], 0.375)
@@ -120,17 +95,8 @@ class FlippedRule(Uniform, Classification):
 
 
 class Checkerboard(FlippedRule):
-    """A `FlippedRule` whose class alternates from square to square. With 2 squares it is parity.
+    """A `FlippedRule` whose class alternates between the `squares` along each edge. 2 give parity.
 
-    Parameters
-    ----------
-    flip, dimension
-        As for `FlippedRule`.
-    squares : int, default=4
-        The number along each edge.
-
-    Examples
-    --------
     >>> Checkerboard(squares=2).bayes_rule([[0.1, 0.1], [0.1, 0.9], [1, 1]]).tolist()
     [0, 1, 0]
     """
@@ -146,16 +112,8 @@ class Checkerboard(FlippedRule):
 
 
 class SineCurve(Uniform, Regression):
-    """The target is ``sin(2 * pi * waves * x)`` plus noise, in one dimension.
+    """The target is ``sin(2 * pi * waves * x)`` plus noise of variance `noise`, for x in [0, 1].
 
-    Parameters
-    ----------
-    noise : float, default=0.1
-        The noise's variance.
-    waves : float, default=1
-
-    Examples
-    --------
     >>> SineCurve().mean([[0.25]]).tolist()
     [1.0]
     """
@@ -173,18 +131,11 @@ class SineCurve(Uniform, Regression):
 
 
 class Friedman(Uniform, Regression):
-    """Friedman's first function (1991) of five columns, plus noise. Further columns do not matter.
+    """Friedman's first function (1991) on the unit cube, plus noise of variance `noise`.
 
-    The mean target is 10 sin(pi x1 x2) + 20 (x3 - 1/2)^2 + 10 x4 + 5 x5.
+    The mean target is 10 sin(pi x1 x2) + 20 (x3 - 1/2)^2 + 10 x4 + 5 x5. Any further columns are
+    irrelevant.
 
-    Parameters
-    ----------
-    dimension : int, default=10
-    noise : float, default=1
-        The noise's variance.
-
-    Examples
-    --------
     >>> Friedman(5).mean([[1, 0.5, 0.5, 1, 1]]).tolist()
     [25.0]
     """
@@ -193,10 +144,8 @@ class Friedman(Uniform, Regression):
     lipschitz = math.hypot(10 * math.pi, 10 * math.pi, 20, 10, 5)
 
     def __init__(self, dimension: int = 10, noise: float = 1) -> None:
-        self.dimension, self.noise = (
-            checked_columns(dimension, 5),
-            number("noise", noise, most=_LARGEST_SETTING),
-        )
+        self.dimension = checked_columns(dimension, 5)
+        self.noise = number("noise", noise, most=_LARGEST_SETTING)
         self.description = (
             f"Friedman's first function {in_dimensions(self.dimension)}, with noise of variance "
             f"{self.noise:g}"

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from vicinal.base.arrays import Floats
 from vicinal.base.checks import number
 from vicinal.base.errors import InputError
-from vicinal.theory.bounds.nearest_sizes import grid_steps
+from vicinal.theory.bounds.nearest import grid_steps
 from vicinal.theory.distributions.base import (
     Classification,
     Seed,
@@ -24,15 +24,9 @@ _MOST_STEPS = 10**9
 class Discrete(Classification):
     """A distribution given as a table. Between its points, the nearest one's probabilities hold.
 
-    Parameters
-    ----------
-    points : array-like of shape (points, dimension) or (points,)
-        Distinct rows.
-    joint : array-like of shape (points, n_classes)
-        The probability or count of each point with each class. It is scaled to sum to 1.
+    `points` are distinct rows, or numbers on a line. `joint` has a row for each point and a column
+    for each class, with their joint probability or count. It is scaled to sum to 1.
 
-    Examples
-    --------
     >>> weather = Discrete([0, 1], [[3, 1], [1, 3]])
     >>> weather.bayes_rule([[0], [1]]).tolist(), weather.bayes_error, weather.one_nn_limit
     ([0, 1], 0.25, 0.375)
@@ -74,23 +68,14 @@ class Discrete(Classification):
 class Grid(Classification):
     """Rows uniform on the (c + 1)^d points of a grid with the step 1/c, labeled by coin flips.
 
-    The Bayes error is 0, yet a point's label says nothing of any other's. So on average over the
-    labelings, every learner's risk is at least `curse_risk_floor`. One labeling may be easy.
+    c is `lipschitz` rounded down, and at least 1. `seed` chooses the labeling. The Bayes error is
+    0, yet a point's label says nothing of any other's. So on average over the labelings, every
+    learner's risk is at least `curse_risk_floor`. One labeling may be easy.
 
     Around each point, eta runs linearly from its label to 1/2 at the distance 1/(2c), and is 1/2
     elsewhere. Those balls do not overlap, so eta is c-Lipschitz on the whole cube. A label is a
     keyed hash of its point, so no table of labels is kept, however large the grid.
 
-    Parameters
-    ----------
-    lipschitz : float, default=2
-        At least 1. It is rounded down to a whole number c.
-    dimension : int, default=5
-    seed : int or numpy.random.Generator, default=0
-        Chooses the labeling.
-
-    Examples
-    --------
     >>> grid = Grid(9, dimension=100)
     >>> X, y = grid.sample(1000, seed=0)
     >>> grid.points == 10**100, bool((grid.bayes_rule(X) == y).all())

@@ -1,4 +1,4 @@
-"""Classes that are Gaussian clouds. They fill all of space, so the cube's bounds do not apply."""
+"""Classes that are Gaussians. They fill all of space, so the cube's bounds do not apply."""
 
 import math
 from collections.abc import Callable
@@ -21,18 +21,10 @@ _MOST_CLASSES = 1000
 
 
 class TwoGaussians(Classification):
-    """Two clouds of unit variance, whose centers differ in the first column alone.
+    """Two Gaussians of unit variance, whose centers are `separation` apart in the first column.
 
-    Parameters
-    ----------
-    separation : float, default=2
-        The distance between the centers.
-    dimension : int, default=2
-    prior : float, default=0.5
-        The share of class 1.
+    `prior` is the probability of class 1.
 
-    Examples
-    --------
     >>> round(TwoGaussians(2).bayes_error, 4), round(TwoGaussians(2, prior=0.1).bayes_error, 4)
     (0.1587, 0.0701)
     """
@@ -59,19 +51,11 @@ class TwoGaussians(Classification):
 
 
 class SimplexGaussians(Classification):
-    """Equally likely clouds of unit variance, with equal distances between all their centers.
+    """Equally likely Gaussians of unit variance, whose centers are all sqrt(2) * `offset` apart.
 
     Class c is centered `offset` along axis c. The rows are given in the ``n_classes - 1``
     dimensions that the centers span, so three classes lie in the plane.
 
-    Parameters
-    ----------
-    n_classes : int, default=3
-    offset : float, default=2
-        Two centers are sqrt(2) times this apart.
-
-    Examples
-    --------
     >>> round(SimplexGaussians(10, 3).bayes_error, 4)
     0.0975
     """
@@ -95,16 +79,10 @@ class SimplexGaussians(Classification):
 
 
 class ScaledGaussians(Classification):
-    """Two equally likely clouds about one center, so that the Bayes rule is a sphere.
+    """Two equally likely Gaussians with one center, so that the Bayes rule is a sphere.
 
-    Parameters
-    ----------
-    scale : float, default=2
-        The standard deviation of class 1, above the 1 of class 0.
-    dimension : int, default=2
+    The standard deviation is 1 for class 0, and `scale`, which must be above 1, for class 1.
 
-    Examples
-    --------
     >>> round(ScaledGaussians(1.6, dimension=10).bayes_error, 4)
     0.1521
     """
@@ -131,15 +109,8 @@ class ScaledGaussians(Classification):
 
 
 class XorGaussians(Classification):
-    """Four clouds of unit variance in the plane. Class 1 has the two whose signs differ.
+    """Four Gaussians of unit variance at (+-offset, +-offset). Class 1 is where the signs differ.
 
-    Parameters
-    ----------
-    offset : float, default=1.5
-        The centers are at (+-offset, +-offset).
-
-    Examples
-    --------
     >>> round(XorGaussians().bayes_error, 4)
     0.1247
     """

@@ -1,17 +1,18 @@
-"""What the nearest-neighbor experiments share: checks, limits on work, and tables of estimates."""
+"""What the simulations share: checks, limits on work, and estimates with standard errors."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from vicinal.base.arrays import Floats, Integers
 from vicinal.base.checks import whole
 from vicinal.base.errors import InputError
+from vicinal.base.progress import task
 from vicinal.base.wording import counted, quantity
-from vicinal.render.text import Line
 from vicinal.theory.distributions import Classification
 from vicinal.theory.distributions.base import check_memory
 
@@ -26,7 +27,7 @@ _MOST_DRAWN, _MOST_COMPARED = 2 * 10**9, 10**13
 
 @dataclass(frozen=True)
 class Measured:
-    """Means over independent repeats, one for each step, and their standard errors."""
+    """For each value tried, the `mean` over independent repeats and its standard error."""
 
     mean: Floats
     standard_error: Floats
@@ -34,6 +35,16 @@ class Measured:
     @classmethod
     def over(cls, repeats: Floats) -> Self:
         return cls(repeats.mean(axis=0), repeats.std(axis=0, ddof=1) / np.sqrt(len(repeats)))
+
+
+def repeated(description: str, repeats: int, trial: Callable[[], ArrayLike]) -> list[Measured]:
+    """Run a trial that gives a row of numbers for each quantity, and average each quantity."""
+    results = []
+    with task(description, repeats) as advance:
+        for _ in range(repeats):
+            results.append(np.asarray(trial()))
+            advance(1)
+    return [Measured.over(each) for each in np.stack(results, axis=1)]
 
 
 def checked_steps(name: str, given: Steps, first: int) -> Integers:
@@ -93,7 +104,7 @@ def one_nn_trial(distribution: Classification, X: Floats, queries: Floats) -> tu
 
 def how_measured(repeats: int, test_rows: int) -> str:
     return (
-        f"means of {repeats:,} training sets, each tested on {counted(test_rows, 'row')}, "
+        f"averages over {repeats:,} training sets, each tested on {counted(test_rows, 'row')}, "
         "with standard errors."
     )
 
@@ -110,14 +121,3 @@ def estimates(measured: Measured) -> list[str]:
         shown_error = max(error, 10.0**-places)
         cells.append(f"{mean:z.{places}f} \N{PLUS-MINUS SIGN} {shown_error:.{places}f}")
     return cells
-
-
-def table(heading: str, steps: Iterable[int], columns: dict[str, list[str]]) -> list[Line]:
-    """Give a line for each step, with the step as its heading."""
-    widths = [max(map(len, [name, *cells])) for name, cells in columns.items()]
-    heads = [heading, *(f"{step:,} " for step in steps)]
-    body = [list(columns), *zip(*columns.values(), strict=True)]
-    return [
-        (head, "   ".join(map(str.ljust, cells, widths)).rstrip())
-        for head, cells in zip(heads, body, strict=True)
-    ]

@@ -1,7 +1,4 @@
-"""Dichotomies drawn on their points: one small panel each, with its hypothesis shaded.
-
-Import this only to draw.
-"""
+"""Dichotomies drawn on their points: one small panel each, with its hypothesis shaded."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +14,8 @@ from matplotlib.patches import Patch, Polygon, Rectangle
 
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted
-from vicinal.experiments.magnitudes import labelings_text
+from vicinal.experiments.plots.marks import draw
+from vicinal.experiments.wording import labelings_text
 from vicinal.render.charts import FAINT, INK, MUTED, PALETTE, Chart, chart, label
 from vicinal.theory import Dichotomies, Hypothesis, ShatteredSet, Shattering
 from vicinal.theory.classes.boxes import Box
@@ -33,18 +31,14 @@ _PIXELS = 60
 _ONE, _SHADE, _MISSING = PALETTE[0], "#d3e5f6", PALETTE[2]
 
 
-def draw(answer: Dichotomies | Shattering | ShatteredSet) -> Chart:
-    if isinstance(answer, Dichotomies):
-        return _dichotomies_plot(answer)
-    return _shattering_plot(answer) if isinstance(answer, Shattering) else _witness_plot(answer)
-
-
+@draw.register
 def _dichotomies_plot(found: Dichotomies) -> Chart:
     n = len(found.points)
     count = f"{'' if found.complete else 'at least '}{len(found):,}"
     return _gallery(found, f"{count} of the {labelings_text(n)} labelings of {counted(n, 'point')}")
 
 
+@draw.register
 def _witness_plot(witness: ShatteredSet) -> Chart:
     if witness.dichotomies is None:
         with chart(6.4, 1) as figure:
@@ -53,6 +47,7 @@ def _witness_plot(witness: ShatteredSet) -> Chart:
     return _gallery(witness.dichotomies, f"the VC dimension is at least {witness.lower_bound}")
 
 
+@draw.register
 def _shattering_plot(answer: Shattering) -> Chart:
     hypotheses, points = answer.hypothesis_class, answer.points
     title = f"{label(hypotheses.name, 40)}: "
@@ -104,17 +99,11 @@ def _draw_panels(points: PointSet, panels: list[Panel], title: str, absent: str)
         axes = figure.subplots()
         for i, (labels, hypothesis) in enumerate(panels):
             corner = (1.1 * (i % columns), -pitch * (i // columns))
-            window.draw(axes, corner, labels, hypothesis)
+            window.draw(axes, corner, (labels, hypothesis))
             caption = absent if hypothesis is None else str(hypothesis) * rules_fit
-            axes.text(
-                corner[0] + 0.5,
-                corner[1] - 0.03,
-                caption,
-                color=_MISSING if hypothesis is None else INK,
-                fontsize=8,
-                ha="center",
-                va="top",
-            )
+            color = _MISSING if hypothesis is None else INK
+            below = corner[0] + 0.5, corner[1] - 0.03
+            axes.text(*below, caption, color=color, fontsize=8, ha="center", va="top")
         top = window.height + 0.02
         axes.set(xlim=(-0.05, 1.1 * columns - 0.05), ylim=(top - rows * pitch, top), aspect=1)
         axes.set_axis_off()
@@ -140,13 +129,8 @@ class _Window:
         self.height = 1.0 if points.dimension == 2 else 0.2
         self.places = np.array([self._place(point) for point in points.exact])
 
-    def draw(
-        self,
-        axes: Axes,
-        corner: tuple[float, float],
-        labels: Labeling,
-        hypothesis: Hypothesis | None,
-    ) -> None:
+    def draw(self, axes: Axes, corner: tuple[float, float], panel: Panel) -> None:
+        labels, hypothesis = panel
         edge = _MISSING if hypothesis is None else MUTED
         axes.add_patch(Rectangle(corner, 1, self.height, fill=False, ec=edge, lw=0.8, zorder=3))
         if isinstance(hypothesis, Box | HalfSpace | Hull):
@@ -157,15 +141,9 @@ class _Window:
             colors = ListedColormap(["white", _SHADE])
             axes.imshow(self._pixels(hypothesis), colors, vmin=0, vmax=1, extent=extent)
         x, y = (self.places + corner).T
-        axes.scatter(
-            x,
-            y,
-            s=np.clip(300 / len(labels), 4, 36),
-            c=[_ONE if one else "white" for one in labels],
-            edgecolors=[_ONE if one else INK for one in labels],
-            linewidths=0.9 if len(labels) < 30 else 0.4,
-            zorder=4,
-        )
+        size, width = np.clip(300 / len(labels), 4, 36), 0.9 if len(labels) < 30 else 0.4
+        faces, edges = np.where(labels, _ONE, "white"), np.where(labels, _ONE, INK)
+        axes.scatter(x, y, size, faces, edgecolors=list(edges), linewidths=width, zorder=4)
 
     def _place(self, point: Point) -> tuple[float, float]:
         parts = zip(point, self.lows, self.sizes, strict=True)

@@ -1,23 +1,34 @@
-"""What the plots of the nearest-neighbor experiments share. Import it only to draw."""
+"""The function with which each plot registers, and the marks that several plots share."""
 
+from functools import singledispatch
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter
 
-from vicinal.base.arrays import Integers
-from vicinal.experiments.nearest.trials import Measured
-from vicinal.render.charts import MUTED, PALETTE, log_scale
+from vicinal.base.arrays import Floats, Integers
+from vicinal.base.errors import InputError
+from vicinal.experiments.trials import Measured
+from vicinal.render.charts import MUTED, PALETTE, Chart, log_scale
 
 MEASURED, BOUND, SHARP, OTHER = PALETTE[0], PALETTE[2], PALETTE[1], PALETTE[4]
 HIGHEST_RISK_SHOWN = 1.15
 
 
-def draw_measured(axes: Axes, steps: Integers, measured: Measured, **looks: Any) -> None:
-    """Draw the means, in a band of two standard errors each way."""
+@singledispatch
+def draw(record: object) -> Chart:
+    raise InputError(f"{type(record).__name__} has no plot. Give the result of an experiment.")
+
+
+def draw_measured(
+    axes: Axes, steps: Integers, measured: Measured, floor: Floats | None = None, **looks: Any
+) -> None:
+    """Draw the means, in a band of two standard errors each way that stops at a proven `floor`."""
     looks = {"color": MEASURED, "marker": "o", "markersize": 4, "zorder": 3, **looks}
     axes.plot(steps, measured.mean, **looks)
     low, high = (measured.mean + side * measured.standard_error for side in (-2, 2))
+    low = low if floor is None else np.maximum(low, floor)
     axes.fill_between(steps, low, high, color=looks["color"], alpha=0.2, linewidth=0)
 
 
@@ -28,7 +39,7 @@ def draw_risk(
     draw_measured(axes, steps, risk, label="Measured")
     draw_level(axes, limit, "Limit with unlimited rows", "--")
     draw_level(axes, bayes_error, "Bayes error R*")
-    axes.set(title="Risk of 1-NN", ylabel="Chance of a wrong label")
+    axes.set(title="Risk of 1-NN", ylabel="Probability of a wrong label")
     axes.set_ylim(0, min(HIGHEST_RISK_SHOWN, 1.03 * axes.get_ylim()[1]))
     shade_vacuous(axes, 1)
     log_steps(axes, name)
@@ -57,5 +68,5 @@ def log_steps(axes: Axes, name: str) -> None:
         axes.xaxis.set_minor_formatter(NullFormatter())
 
 
-def legend_below(axes: Axes, columns: int = 1) -> None:
-    axes.legend(loc="upper left", bbox_to_anchor=(0, -0.17), borderaxespad=0, ncols=columns)
+def legend_below(axes: Axes, **looks: Any) -> None:
+    axes.legend(loc="upper left", bbox_to_anchor=(0, -0.17), borderaxespad=0, **looks)

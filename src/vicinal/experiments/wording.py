@@ -1,10 +1,15 @@
-"""Counts, chances and bounds as text, from their logarithms where no float holds them."""
+"""Results as text and JSON, and counts and bounds that may be beyond the range of floats."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import singledispatch
+from typing import Any
 
+from vicinal.base.errors import InputError
 from vicinal.base.wording import quantity
+from vicinal.render.export import as_data
+from vicinal.render.text import Line
 
 # Python prints no integer of over 4,300 digits.
 COUNTED_DIGITS = 4000
@@ -14,9 +19,20 @@ _MOST_EXPONENT_WITH_DIGITS = 1e9
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
+@singledispatch
+def text_lines(record: object, *_options: Any) -> Iterable[Line]:
+    """Give the headed lines that `describe` lays out. Each kind of result registers its own."""
+    raise InputError(f"{type(record).__name__} has no text. Give the result of an experiment.")
+
+
+@singledispatch
+def json_data(record: object) -> dict[str, Any]:
+    return as_data(record)
+
+
 @dataclass(frozen=True)
 class Count:
-    """A count's logarithm to base 10, and the count itself unless it has over 4,000 digits."""
+    """A count's base-10 logarithm `log10`, and its exact `value` if that has under 4,000 digits."""
 
     value: int | None
     log10: float
@@ -77,3 +93,14 @@ def at_most(bound: float, ceiling: float = math.inf) -> str:
 def at_least(bound: float) -> str:
     """Write a lower bound rounded down."""
     return at_most(-bound).lstrip("-")
+
+
+def table(heading: str, steps: Iterable[int], columns: dict[str, list[str]]) -> list[Line]:
+    """Give a line for each step, with the step as its heading."""
+    widths = [max(map(len, [name, *cells])) for name, cells in columns.items()]
+    heads = [heading, *(f"{step:,} " for step in steps)]
+    body = [list(columns), *zip(*columns.values(), strict=True)]
+    return [
+        (head, "   ".join(map(str.ljust, cells, widths)).rstrip())
+        for head, cells in zip(heads, body, strict=True)
+    ]
