@@ -5,6 +5,7 @@ import shlex
 import pytest
 
 from vicinal.cli import main
+from vicinal.render.text import HEADING_WIDTH, layout
 
 
 def run_vicinal(capsys, command, code=0):
@@ -15,3 +16,9 @@ def run_vicinal(capsys, command, code=0):
     output = capsys.readouterr()
     assert stop.value.code == code, output.err
     return output
+
+
+def screen_lines(text):
+    """How many lines a command's unwrapped output takes on a screen of 100 columns."""
+    lines = [(each[:HEADING_WIDTH], each[HEADING_WIDTH:]) for each in text.splitlines()]
+    return layout(lines).count("\n") + 1

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from vicinal.api import load as load
     from vicinal.api.certification import Certification as Certification
     from vicinal.api.certification import certify as certify
+    from vicinal.api.duplicates import Duplicates as Duplicates
     from vicinal.api.duplicates import find_duplicates as find_duplicates
+    from vicinal.api.predictions import PredictionTable as PredictionTable
     from vicinal.api.report import Report as Report
     from vicinal.api.report import diagnose as diagnose
     from vicinal.base.errors import InputError as InputError
@@ -39,9 +41,11 @@ if TYPE_CHECKING:
     from vicinal.experiments.display import plot as plot
     from vicinal.model.addition import Addition as Addition
     from vicinal.model.guarantee.records import BoundCheck as BoundCheck
+    from vicinal.model.guarantee.records import ClassScore as ClassScore
     from vicinal.model.guarantee.records import Evaluation as Evaluation
     from vicinal.model.guarantee.records import Guarantee as Guarantee
     from vicinal.model.guarantee.records import RecallGuarantee as RecallGuarantee
+    from vicinal.model.guarantee.records import Score as Score
     from vicinal.search.approximate.recall import RecallBound as RecallBound
     from vicinal.search.index import Index as Index
 
@@ -50,7 +54,9 @@ _HOMES = {
     "Addition": "model.addition",
     "BoundCheck": "model.guarantee.records",
     "Certification": "api.certification",
+    "ClassScore": "model.guarantee.records",
     "Classifier": "estimators.learner",
+    "Duplicates": "api.duplicates",
     "Evaluation": "model.guarantee.records",
     "Guarantee": "model.guarantee.records",
     "Index": "search.index",
@@ -66,6 +72,7 @@ _HOMES = {
     "Model": "api",
     "NearestNeighbors": "estimators.unsupervised",
     "PCA": "estimators.pca.estimator",
+    "PredictionTable": "api.predictions",
     "RadiusNeighborsClassifier": "estimators.radius",
     "RadiusNeighborsRegressor": "estimators.radius",
     "RadiusNeighborsTransformer": "estimators.transformer",
@@ -73,6 +80,7 @@ _HOMES = {
     "RecallGuarantee": "model.guarantee.records",
     "Regressor": "estimators.learner",
     "Report": "api.report",
+    "Score": "model.guarantee.records",
     "certify": "api.certification",
     "describe": "experiments.display",
     "diagnose": "api.report",

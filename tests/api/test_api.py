@@ -7,6 +7,7 @@ from tables import rewrite, shop_rows, with_cell, write
 
 import vicinal
 from vicinal import InputError, api
+from vicinal.api import duplicates
 from vicinal.theory.bounds import holdout
 
 X = np.random.default_rng(0).normal(size=(100, 2))
@@ -18,7 +19,7 @@ def shop(tmp_path):
     return write(tmp_path / "shop.csv", shop_rows())
 
 
-@pytest.mark.parametrize("module", [api.fitting, api.model, holdout])
+@pytest.mark.parametrize("module", [api.fitting, api.model, duplicates, holdout])
 def test_the_docstring_examples_run(module):
     failed, attempted = doctest.testmod(module)
     assert attempted > failed == 0

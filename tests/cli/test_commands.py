@@ -8,10 +8,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from commands import run_vicinal
+from commands import run_vicinal, screen_lines
 from tables import rewrite, shop_rows, with_cell, write
+from typer.main import get_command
 
 import vicinal
+from vicinal.cli.app import app
 
 
 @pytest.fixture
@@ -130,11 +132,11 @@ def test_arrays_go_through_fit_predict_and_evaluate(run):
 
 
 def test_evaluate_leaves_out_the_training_rows(run):
-    results = run("fit shop.csv").split("\n\n")[1]
+    results = run("fit shop.csv").split("\n\n")[0].splitlines()
     again = run("evaluate shop.vicinal shop.csv")
     assert "Left out 84 rows" in again
     assert "already used 36" in again
-    assert results in again
+    assert all(line.removesuffix(".") in again for line in results)
     assert "With 90% confidence" in run("evaluate shop.vicinal new.csv --confidence 0.9")
 
 
@@ -175,6 +177,7 @@ def test_the_demo_certifies_a_good_model_and_writes_nothing(run):
     assert float(re.search(r"at most ([\d.]+)%", text)[1]) < 10
     assert "rows, split at random" in text
     assert len(list(Path().iterdir())) == 2
+    assert screen_lines(text) <= 24
 
 
 def test_fit_says_when_it_replaces_a_model(run):
@@ -216,3 +219,20 @@ def test_the_split_options_reach_the_model(run):
 def test_help_loads_no_numerical_library():
     code = "import sys, vicinal.cli; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("name", [each.callback.__name__ for each in app.registered_commands])
+def test_help_explains_each_option_and_its_examples_are_valid(run, name):
+    command, text = get_command(app).commands[name], run(f"{name} --help")
+    assert all(each.help for each in command.params)
+    assert all(flag in text for each in command.params for flag in each.opts if flag[0] == "-")
+    assert f"{command.help.splitlines()[0]}\n" in run("--help")
+    examples = re.findall(rf"^ +vicinal {name}(.*)", text.partition("Example")[2], re.MULTILINE)
+    assert examples
+    for arguments in examples:
+        command.make_context(name, arguments.split())
+
+
+def test_help_lists_options_in_panels(run):
+    panels = re.findall(r"^(\w+).*:$", run("fit --help"), re.MULTILINE)
+    assert panels[:5] == ["Arguments", "Columns", "Test", "Model", "Pictures"]

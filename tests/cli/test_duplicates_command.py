@@ -1,4 +1,5 @@
 import io
+import sys
 from pathlib import Path
 
 import dependent_sources as sources
@@ -10,6 +11,7 @@ from pictures import as_picture, resaved, smooth, write_classes
 from PIL import ImageOps
 
 import vicinal
+from vicinal.data.formats import csv
 
 
 @pytest.fixture
@@ -27,6 +29,11 @@ def run(tmp_path, monkeypatch, capsys):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+class Screen(io.StringIO):
+    def isatty(self):
+        return True
 
 
 def repeats(table):
@@ -180,6 +187,30 @@ def test_a_radius_links_the_pairs_that_neighbors_lists(run, rng, capsys, options
     assert {*table.index} == {*pairs["query"]}
     assert [*table["group"][pairs["query"]]] == [*table["group"][pairs["neighbor"]]]
     assert (table["id"] == table.index + 1000).all()
+
+
+@pytest.mark.parametrize("options", ["", "--radius 0"])
+def test_a_large_file_is_read_once_and_its_identifiers_stay_whole(
+    run, rng, capsys, monkeypatch, options
+):
+    frame = customers(rng)
+    frame.iloc[7] = frame.iloc[2]
+    frame.assign(id=range(1000, 1300)).to_csv("people.csv", index=False)
+    reads, read = [], csv._read_in_bulk
+    monkeypatch.setattr(csv, "FEWEST_BULK_BYTES", 0)
+    monkeypatch.setattr(csv, "_read_in_bulk", lambda *given: reads.append(1) or read(*given))
+    lines = run_vicinal(capsys, f"duplicates people.csv {options}").out.splitlines()
+    assert [line.split(",")[0] for line in lines] == ["id", "1002", "1007"]
+    assert len(reads) == 1
+
+
+def test_the_summary_is_wrapped_on_a_terminal_while_the_csv_is_redirected(run, monkeypatch):
+    Path("rows.csv").write_text("a,b\n1.5,2\n3,4\n1.5,2\n")
+    monkeypatch.setenv("COLUMNS", "60")
+    monkeypatch.setattr(sys, "stderr", screen := Screen())
+    run("rows.csv")
+    summary = screen.getvalue().partition("Duplicates 1 of")[2]
+    assert summary and max(map(len, summary.splitlines())) <= 60
 
 
 def test_the_csv_replaces_no_file_unasked_and_never_the_data(run, capsys):

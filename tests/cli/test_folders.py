@@ -106,11 +106,32 @@ def test_show_writes_a_picture_and_replaces_none_unasked(run):
         ("predict m.vicinal absent.jpg", "does not exist"),
         ("predict m.vicinal new --show near.jpg", "ending in .png"),
         ("predict m.vicinal new/s1/1.png --show new/s1/1.png --overwrite", "is an input"),
+        ("fit new --out new/s1/1.png", "is an input"),
+        ("fit faces.v2 --test new --out new/s1/1.png", "is an input"),
+        ("add m.vicinal new --out new/s1/1.png", "is an input"),
     ],
 )
 def test_mistakes_get_one_message(run, command, message):
     Path("table.csv").write_text("a,b\n1,2\n")
     assert message in run(command, 2)
+
+
+def test_a_link_leads_no_output_into_an_input_folder_or_out_of_it(run, tmp_path):
+    folder = write_classes(tmp_path / "faces", each=2)
+    (tmp_path / "pca").mkdir()
+    (tmp_path / "pca" / "map.png").symlink_to(folder / "s1" / "1.png")
+    assert "is an input" in run(f"pca {folder} --out {tmp_path}/pca --overwrite", 2)
+    (folder / "s1" / "2.png").rename(tmp_path / "elsewhere.png")
+    (folder / "s1" / "2.png").symlink_to(tmp_path / "elsewhere.png")
+    assert "is an input" in run(
+        f"predict m.vicinal {folder} --show {folder}/s1/2.png --overwrite", 2
+    )
+
+
+def test_a_model_within_its_input_folder_can_be_replaced(run, tmp_path):
+    folder = write_classes(tmp_path, each=4)
+    for replaces in (False, True):
+        assert ("replaces" in run(f"fit {folder} --out {folder}/model")) == replaces
 
 
 def test_new_pictures_may_come_in_any_form(model, tmp_path):

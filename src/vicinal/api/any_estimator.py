@@ -31,10 +31,11 @@ from vicinal.model.split.leaks import leak_caveats
 
 _NAMES_OF_ROWS = ("identifier", "row number", "group")
 _AS_ASKED = "as asked"
+_ANSWER = "the estimator's answer"
 _CHANCE = 0.01
 _ENCODED = (
-    "The estimator cannot take these columns as they are, so it was given z-scores, a flag for "
-    "each category and missing cell, and TF-IDF for text."
+    "The estimator cannot take these columns as they are, so they were encoded: z-scores, one-hot "
+    "categories, indicators of missing cells, and TF-IDF for text."
 )
 _FITTED_ANEW = (
     "The estimator was already fitted, perhaps on the test rows, so a new copy was trained, and "
@@ -78,13 +79,8 @@ def task_of(model: Any, task: Task | None) -> Task | None:
         )
     own: Task | None = None
     with suppress(AttributeError):  # An estimator with no tags says nothing.
-        own = (
-            "classification"
-            if is_classifier(model)
-            else "regression"
-            if is_regressor(model)
-            else None
-        )
+        own = "regression" if is_regressor(model) else None
+        own = "classification" if is_classifier(model) else own
     if own and task and own != task:
         raise InputError(
             f"{type(model).__name__} is for {own}. Leave out {option('task', task)}, or give "
@@ -106,11 +102,8 @@ def train_and_test(
     y = np.array(target.classes)[training.targets] if target.classes else training.targets
     known, asked = positions_in(rows.source, training), positions_in(test.source, trial.examples)
     splitter = type(getattr(model, "cv", None)).__name__
-    extra = (
-        {"groups": plan.structure.groups[order]}
-        if has_fit_parameter(model, "groups") or "Group" in splitter
-        else {}
-    )
+    takes_groups = has_fit_parameter(model, "groups") or "Group" in splitter
+    extra = {"groups": plan.structure.groups[order]} if takes_groups else {}
 
     # A ColumnTransformer finds its columns by name or position, so none may go missing.
     chooses = any(isinstance(part, ColumnTransformer) for part in _parts(model))
@@ -118,10 +111,10 @@ def train_and_test(
         name: why for name, why in schema.dropped.items() if name not in trusted or why == _AS_ASKED
     }
     withheld = {name: why for name, why in unread.items() if why == _AS_ASKED or not chooses}
-    names = [name for name in _feature_names(data.schema) if name not in withheld]
-    routes = [
-        *_routes(schema if withheld and data.schema.row_shape else data.schema, names, rows, test)
-    ]
+    features = filter(data.schema.is_feature, data.schema.names or data.schema.used)
+    names = [name for name in features if name not in withheld]
+    offered = schema if withheld and data.schema.row_shape else data.schema
+    routes = [*_routes(offered, names, rows, test)]
     if not chooses:
         routes.append(_Route(Rows.read, encoding_step(schema), (_ENCODED,)))
     errors: list[Exception] = []
@@ -138,7 +131,7 @@ def train_and_test(
         raise _failure(model, errors, withheld) from errors[0]
 
     notes = [*route.notes, *[_FITTED_ANEW] * _is_fitted(model)]
-    target, answers = read_answers(wrap_labels(predicted, "the estimator's answer"), target, notes)
+    target, answers = read_answers(wrap_labels(predicted, _ANSWER), target, notes)
     tested = Tested(target, training.targets, answers, _probabilities(copy, X, target))
     leaks = [leak for leak in setup.leaks if not (leak.dropped and chooses)]
     trial = replace(
@@ -152,10 +145,6 @@ def train_and_test(
     plan = replace(plan, data=replace(plan.data, schema=replace(schema, dropped=withheld)))
     estimator = Pipeline([("columns", route.step), ("model", copy)])
     return estimator, setup._replace(plan=plan, trial=trial), tested
-
-
-def _feature_names(schema: Schema) -> list[str]:
-    return [name for name in schema.names or schema.used if schema.is_feature(name)]
 
 
 def _routes(schema: Schema, names: list[str], rows: Rows, test: Rows) -> Iterator[_Route]:
@@ -194,9 +183,8 @@ def _unfitted_copy(model: Any, seed: int) -> Any:
             f"training rows to {option('train')}."
         )
     unset = [name for name, value in copy.get_params(deep=True).items() if value is None]
-    return copy.set_params(
-        **{n: seed % 2**32 for n in unset if n.split("__")[-1] == "random_state"}
-    )
+    seeds = [name for name in unset if name.split("__")[-1] == "random_state"]
+    return copy.set_params(**dict.fromkeys(seeds, seed % 2**32))
 
 
 def _is_fitted(model: Any) -> bool:
@@ -239,9 +227,7 @@ def _reliance(
     scorer = Scorer(metric, truth, error_unit(truth), rows)
     for place, (name, why) in suspects.items():
         predicted = model.predict(_shuffled(X, place, np.random.default_rng(0).permutation(rows)))
-        _, answers = read_answers(
-            wrap_labels(predicted, "the estimator's answer"), tested.target, []
-        )
+        _, answers = read_answers(wrap_labels(predicted, _ANSWER), tested.target, [])
         sign, p_value = scorer.paired_test(scorer.losses(answers), scorer.losses(tested.answers))
         if why == "leak" and not np.array_equal(answers, tested.answers):
             found = f"The model uses {name!r}, which gives the target away"

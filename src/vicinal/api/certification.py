@@ -1,4 +1,4 @@
-"""`certify`, which tests any model by the protocol, and the `Certification` that it returns."""
+"""`certify`, which bounds any model's error, and the `Certification` that it returns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -39,15 +39,15 @@ from vicinal.model.fitted import Fitted
 from vicinal.model.fitting import Choices, Setup, set_aside
 from vicinal.model.guarantee import certify as bounds
 from vicinal.model.guarantee.baseline import with_baseline
-from vicinal.model.guarantee.records import Evaluation, Guarantee, result_lines
+from vicinal.model.guarantee.records import Evaluation, Guarantee
 from vicinal.model.guarantee.trials import whole_trial
 from vicinal.model.privacy import without_folders
 from vicinal.model.split.plan import plan_split
 from vicinal.model.split.structure import Order
 from vicinal.render.export import as_data
 from vicinal.render.page.content import Plot
-from vicinal.render.summary import fit_json, setup_lines
-from vicinal.render.text import WIDTH, Line, layout, quoted
+from vicinal.render.summary import brief_result, fit_json, setup_lines
+from vicinal.render.text import WIDTH, Line, paragraphs, quoted
 
 _MOST_CONFUSIONS = 3
 _ROWS_FOR_SCALES = 2000
@@ -66,8 +66,8 @@ class Certification:
         The model that the bound belongs to, for new rows in the form of the data. Its first step
         takes their columns, and its last is the fitted clone. None for predictions.
     findings : namespace
-        The records `confusion`, `residuals` and `rivals`, as in `Report.findings`. One that does
-        not apply is None. They are measured on first use, since the baselines take a while.
+        `confusion`, `residuals` and `rivals` (the baselines), as in `Report.findings`. One that
+        does not apply is None. They are measured on first use, since the baselines take a while.
     """
 
     def __init__(self, setup: Setup, tested: bounds.Tested, evaluation: Evaluation, estimator: Any):
@@ -92,10 +92,9 @@ class Certification:
         return result | {each.key: as_data(record) for each, record in self._records.items()}
 
     def summary(self, width: int = WIDTH) -> str:
-        """Describe the data, the test and the findings, in lines of at most `width`."""
-        warnings = [("Warning", warning) for warning in self.guarantee.warnings]
-        parts = warnings, self._setup_lines(), result_lines(self.evaluation), self._finding_lines()
-        return "\n\n".join(filter(None, (layout(part, width) for part in parts)))
+        """Give the result, the findings and the data as text, in lines of at most `width`."""
+        parts = brief_result(self.evaluation), self._finding_lines(), self._setup_lines()
+        return paragraphs(parts, width)
 
     def __str__(self) -> str:
         return self.summary()
@@ -118,7 +117,7 @@ class Certification:
         return self.estimator is not None or self._setup.given is not None
 
     def _setup_lines(self) -> Iterator[Line]:
-        for heading, text in setup_lines(self._fitted):
+        for heading, text in setup_lines(self._fitted, brief=True):
             if heading == "Data" and not self._has_training_rows:
                 source = self._setup.plan.data.name
                 named = f" from {source}" * (source != UNNAMED_DATA)
@@ -136,7 +135,7 @@ class Certification:
                 f"{quoted(each.true)} for {quoted(each.predicted)} ({counted(each.rows, 'row')})"
                 for each in wrong[:_MOST_CONFUSIONS]
             ]:
-                yield "Mistakes", f"Most often, the model took {', then '.join(shown)}."
+                yield "Mistakes", f"Most often, the model mistook {', then '.join(shown)}."
         if by_value := records[residuals.FINDING]:
             blocks = residuals.FINDING.blocks(by_value, fitted, False)
             if said := [each.conclusion for each in blocks if isinstance(each, Plot)]:
@@ -162,14 +161,9 @@ class Certification:
     def _fitted(self) -> Fitted:
         """The record that findings read. Its untuned predictor only holds the training rows."""
         (plan, leaks, given, trial), target = self._setup, self._tested.target
-        rows, schema, separation = (
-            plan.training,
-            replace(plan.data.schema, target=target),
-            plan.separation,
-        )
-        sample = TrainingSet.of(rows, target, separation.groups, None, False).sample(
-            _ROWS_FOR_SCALES
-        )
+        rows, schema = plan.training, replace(plan.data.schema, target=target)
+        training = TrainingSet.of(rows, target, plan.separation.groups, None, False)
+        sample = training.sample(_ROWS_FOR_SCALES)
         distance = Context(np.random.default_rng(plan.seed), len(rows), None).fit(ZScores, sample)
         distance = replace(distance, vocabulary=learn_vocabulary(rows.features.texts))
         fitted = Fitted(
@@ -183,7 +177,7 @@ class Certification:
             calibration=trial.samples,
             trained_groups=plan.training_groups(),
             leaks=leaks,
-            separation=separation,
+            separation=plan.separation,
         )
         vars(fitted)["test_answers"] = self._tested.answers
         return fitted
@@ -213,7 +207,11 @@ def certify(
     """Bound the error on new rows of a scikit-learn estimator, or of any model's predictions.
 
     An estimator is cloned, fitted on the rows that `fit` would train on, and tested once on the
-    others. Trying several and keeping the best voids the bound.
+    others. Trying several and keeping the best voids the bound, so give a `GridSearchCV` and let
+    it choose on the training rows. If its `cv` is a group splitter, it gets the split's groups.
+
+    With predictions, every row is a test row, and the bound holds only if these rows had no part
+    in training or choosing the model. That is the way to certify a model that is already fitted.
 
     Parameters
     ----------
@@ -225,13 +223,16 @@ def certify(
         The column of true answers, by default the last.
     model : estimator, optional
         A scikit-learn estimator or pipeline. One with a `ColumnTransformer` gets every column that
-        is not dropped, and has no bound if it relies on a leak. Any other gets no leak and no
-        identifier, and gets the rest as numbers if it cannot take them as they are.
+        is not in `drop`, and has no bound if shuffling shows that it relies on a leak or an
+        identifier. Any other gets no such column, and gets the rest encoded (z-scores, one-hot
+        and TF-IDF) if it cannot take them as they are.
     predictions : str, int or array-like, optional
         In place of `model`: the column that holds a model's classes or values, or one for each row.
+        Probabilities and blanks are refused, and a class that the target lacks counts as wrong.
     train : path, data frame or array-like, optional
         The rows that the model of the `predictions` was trained on, with their target. Rows of
-        `data` that are equal or related to them are left out.
+        `data` that are equal or related to them are left out, a leak among their columns voids
+        the bound, and baselines are fitted to them for comparison.
     test, test_labels : optional
         For `model`, rows to test on, as for `fit`.
     drop : column name or sequence of them
@@ -243,9 +244,9 @@ def certify(
     task : {"classification", "regression"}, optional
         By default it follows the estimator, or else the target's values.
     confidence : float, default=0.95
-        The least chance that the bound is true.
+        The probability that the bound is true.
     seed : int, default=0
-        Fixes the split, and each `random_state` of the estimator that is None.
+        Seeds the split, and each `random_state` of the estimator that is None.
     **file_options
         How the files are written, as for `fit`.
 
@@ -256,7 +257,7 @@ def certify(
     Raises
     ------
     InputError
-        If the input cannot be used. The message names the cause and the cure.
+        If the input cannot be used. It is a `ValueError` that says what to change.
 
     Examples
     --------

@@ -61,73 +61,83 @@ def fit(
 ) -> Model:
     """Fit a nearest-neighbor model, and bound its error on new rows.
 
-    Test rows are set aside first. The scaling, k and the vote weights are chosen on the other
-    rows. The model is then frozen and tested once.
+    Test rows are set aside first, with related rows kept together. The distance, k and the
+    neighbors' weights are learned from the other rows, without identifiers or columns that leak
+    the target. The model is then tested once. Nothing is written: `Model.save` stores the model,
+    and `diagnose` makes the report.
 
     Parameters
     ----------
     data : path, data frame or array-like
         A table (delimited text, Excel, Parquet, JSON or ARFF), an .npy, .npz, IDX or LIBSVM file,
-        or rows in memory. Or a folder with a folder of pictures or .txt files for each class, or a
-        list of pictures as paths or Pillow images.
+        a pandas or polars frame, an array, a dict of columns or a list of dicts. Or a folder with
+        a subfolder of pictures or .txt files for each class, or a list of paths or Pillow images.
     y : path or array-like, optional
-        One label or value for each row, if `data` does not hold them.
+        One label or value for each row, paired by position, if `data` does not hold them.
     target : str or int, optional
         The column to predict, by default the last. Unnamed columns are named 1, 2, 3, ...
     test : path, data frame or array-like, optional
-        Rows to test on. All of `data` is then used for training.
+        Rows to test on. All of `data` is then used for training. By default, 20% to 30% of `data`
+        is held out, up to 50,000 rows.
     test_labels : path or array-like, optional
         The labels of `test`, if it does not hold them.
     drop : column name or sequence of them
         Columns to leave out.
     trust : column name or sequence of them
-        Columns to keep although they give the target away, since they are known before it is.
-        A short text that seems to say nothing about the target is kept in the same way.
+        Columns to keep that would be dropped as a leak or as uninformative text. A leak is safe
+        only if it is known at prediction time.
     kinds : mapping of column name to {"number", "category", "text", "date"}, optional
-        What to take columns for, in place of the guess. Only a leak, or a column that gets no
-        weight, is then dropped.
+        How to read these columns, in place of the guess. They are then dropped only as a leak, or
+        if they get no weight.
     group : str or int, optional
-        A column, such as a patient's number, whose rows stay on one side of the split.
+        A column, such as a patient's number, whose rows stay on one side of the split. It is not
+        a feature, and the bound is then for new groups.
     time : str or int, optional
-        A column of dates or numbers. The latest rows by it are the test rows.
+        A column of dates or numbers. The latest rows are the test rows, and the bound is then for
+        that period only.
     split : {"random", "ordered"}, optional
         Test on random rows, or on the last ones. By default the test is on the latest rows if the
         target changes with a date, and rows that seem related stay on one side.
     refit : bool, optional
         Whether the test rows join the saved model afterward. By default they do after a split by
-        time, where groups were inferred, and where classes have very few rows.
-        `guarantee.covers` then says that the bound is for the model as it was tested.
+        time or by detected groups, and where classes have very few rows. `Guarantee.covers` then
+        says that the bound is for the model as it was tested.
     class_weight : {"balanced"}, optional
         Tune for and bound the mean of the classes' errors, so that a rare class counts fully.
+        Give at most one of `class_weight`, `costs` and `min_recall`. They change the predictions,
+        and leave the probabilities as they are.
     costs : mapping of class to float, optional
-        The cost of missing a row of each class, which is 1 for any other. The model then gives the
-        answer of least expected cost.
+        The cost of missing a row of each class, as in ``{"Yes": 5}``, where others cost 1. The
+        model predicts the class with the largest probability times cost.
     min_recall : mapping of one class to float, optional
-        The share of that class which the model is guaranteed to find, as in ``{"Yes": 0.9}``.
-        `evaluation.recall` bounds the false alarms.
+        The recall to guarantee, as in ``{"Yes": 0.9}``, which needs at least 36 test rows of that
+        class. `Evaluation.recall` also bounds the false positive rate.
     task : {"classification", "regression"}, optional
         By default, text, up to 20 whole numbers, and labels numbered from 0 or 1 are classes.
     size : int, or pair of int, optional
-        The longer side to which pictures are brought, or their width and height. By default it
-        is their typical size, shrunk to at most 16,384 values.
+        The longer side to which pictures are resized, or their width and height. By default it
+        is their typical size, reduced to at most 16,384 values.
     embed : str or path, optional
-        A pretrained ONNX model, by its hub name or folder, that turns the texts or pictures into
-        vectors. It needs the `embed` extra.
+        A pretrained ONNX model that turns the texts or pictures into vectors, on the CPU: a
+        Hugging Face name ("owner/model" or "owner/model@revision"), a folder or an .onnx file.
+        It needs the `embed` extra. Vectors are cached on disk, unless the environment variable
+        `VICINAL_CACHE` is "off", and it may also name the cache's folder.
     prompt : str, optional
-        A prefix for each text that is embedded, such as "query: " for the e5 models. It is
-        stored in the model, and goes before new texts too.
+        A prefix for each text that is embedded, such as "query: " for the e5 models. It is stored
+        in the model. By default it is the embedder's own, if it has one.
     search_recall : float, optional
         Predict faster on large data, by finding only this share of the nearest rows, such as 0.95.
         The search is fixed before the test, so the guarantee covers what it misses.
     confidence : float, default=0.95
-        The least chance that the bound is true.
+        The probability that the bound is true, from 0.5 to below 1.
     seed : int, default=0
-        Fixes the split. Trying several seeds and keeping the best voids the guarantee.
+        Seeds the split and the training. Trying several seeds or options and keeping the best
+        voids the guarantee, until `Model.evaluate` tests that model on new rows.
     **file_options
         How the file is written, in place of a guess: `encoding` (such as "cp1251"), `sheet` (a
         name, or a number from 1), `header` (bool), `separator`, `decimal` ("." or ","),
-        `day_first` (bool), `skip` (a number of lines) and `missing` (a list of cells that stand
-        for no value, such as [-9999]).
+        `day_first` (bool), `skip` (a number of lines) and `missing` (a list of values that mean
+        missing, such as [-9999]).
 
     Returns
     -------
@@ -136,7 +146,7 @@ def fit(
     Raises
     ------
     InputError
-        If the input cannot be used. The message names the cause and the cure.
+        If the input cannot be used. It is a `ValueError` that says what to change.
 
     Examples
     --------

@@ -23,7 +23,7 @@ from vicinal.base import progress
 from vicinal.base.checks import whole
 from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
-from vicinal.base.wording import option
+from vicinal.base.wording import counted, option
 from vicinal.data.dataset import Dataset, EmbedderRecord, Task
 from vicinal.data.match import open_new_rows, read_features, read_labeled_rows
 from vicinal.data.options import FileOptions, checked_format
@@ -38,7 +38,8 @@ from vicinal.model.leave_one_out import leaving_out
 from vicinal.model.storage import load_fitted, save_fitted
 from vicinal.render.explanation import class_labels
 from vicinal.render.export import side_by_side
-from vicinal.render.summary import fit_json, fit_text
+from vicinal.render.summary import fit_json, summary_parts
+from vicinal.render.text import Line, as_html, paragraphs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -48,12 +49,17 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """A tuned, frozen and certified nearest-neighbor model, made by `fit` or `load`.
+    """A fitted and tested nearest-neighbor model, made by `fit` or `load`.
 
-    Printing a model gives the summary that the command line shows. New rows may be a path, a
-    data frame, an array, a dict of columns, or one or more dicts of cells. Named columns are
-    matched by name, and others by position. New pictures may be a file, a folder, a Pillow image,
-    an array of pixels, or a list of paths, images or arrays, in any size and color.
+    Printing it gives the summary of ``vicinal fit``. A notebook displays the same without the
+    notes, which may quote cells of the data.
+
+    New rows may be a path, a data frame, an array, a dict of columns, or one or more dicts of
+    cells. Columns are matched by name, ignoring case, spaces and underscores, or by position if
+    they have no names. Extra columns, missing cells and new categories are allowed. New pictures
+    may be a file, a folder, a Pillow image, an array or a list of those, in any size and color.
+
+    If a batch looks unlike the training rows, a notice on standard error says so.
 
     Attributes
     ----------
@@ -74,7 +80,7 @@ class Model:
 
     @property
     def evaluation(self) -> Evaluation:
-        """The result of the one test that certified the model."""
+        """The result of the test at the fit, with the estimated error and the scores."""
         return self._fitted.evaluation
 
     @property
@@ -106,38 +112,39 @@ class Model:
         Parameters
         ----------
         rows : path, data frame or array-like
-            Missing cells and categories that the model has not seen are allowed.
         unknown : float, optional
-            Answer "unknown" for rows that are far from all training rows. A new row of a known
-            class gets that answer with at most this probability, such as 0.05. As for
-            `predict_set`, that is an average, and holds within each class that has enough test
-            rows. It promises nothing about how many strangers are caught.
+            Predict "unknown" for rows that are far from all training rows. On average, at most
+            this share of the new rows of known classes gets that answer. A share of 0.05 needs 19
+            test rows, and also holds within a class that has enough test rows of its own. Nothing
+            is promised about how many rows of other classes are caught.
         max_error : float, optional
-            Answer only the rows that are sure enough, and give None for the others. At the
-            guarantee's confidence, at most this share of the answers to new rows is wrong.
+            Give None for uncertain rows. With the guarantee's confidence, at most this share of
+            the other predictions for new rows is wrong, though not within each class or batch.
+            A share of 0.05 needs 59 test rows. After a refit or a split by time it is an estimate.
         leave_one_out : bool, default=False
-            Answer each of the model's own training rows without it, its duplicates and its group.
+            Predict each training row without the votes of itself, its duplicates and its group.
+            The distance was learned from these rows, so the result is still a little optimistic.
+            Give at most one of `unknown`, `max_error` and `leave_one_out`.
         **file_options
             As for `fit`, where a file is written differently from the training data.
 
         Returns
         -------
         ndarray of shape (n_rows,)
+            Labels keep their type. Those of a text file are strings, or integers if all are.
         """
         check_one_promise(unknown, max_error, leave_one_out)
         source = self._open(rows, file_options)
-        return self._predict(source, max_error=max_error, leave_one_out=leave_one_out).values(
-            unknown
-        )
+        found = self._predict(source, max_error=max_error, leave_one_out=leave_one_out)
+        return found.values(unknown)
 
     def predict_proba(
         self, rows: Any, *, leave_one_out: bool = False, **file_options: Unpack[FileOptions]
     ) -> NDArray[np.float64]:
         """Estimate each class's probability by its share of the neighbors' vote.
 
-        Up to half a vote goes to the class prior, so that no probability is exactly 0. Costs, a
-        recall and class weights leave the probabilities as they are. Without those, the largest is
-        always that of the prediction.
+        A little of the class prior is mixed in, so that no probability is exactly 0. The largest
+        is that of the prediction, unless the fit had `costs`, `min_recall` or `class_weight`.
 
         Parameters
         ----------
@@ -157,15 +164,17 @@ class Model:
     ) -> list[list[Any]]:
         """Give each row a set of labels that holds the true one with probability `coverage`.
 
-        The probability is an average over new rows and samples of test rows, under the
-        guarantee's assumption. It also holds within each class that has enough test rows (9 for a
-        coverage of 0.9), and a notice names the others. It does not hold for each row.
+        This is split conformal prediction, calibrated on the test rows. The probability is an
+        average over new rows and test samples, under the guarantee's condition, and does not hold
+        for each row. It does hold within each class that has enough test rows (9 for a coverage of
+        0.9), and a notice names the others. After a refit or a split by time it is an estimate.
 
         Parameters
         ----------
         rows, **file_options
             As for `predict`.
         coverage : float, default=0.9
+            At most n / (n + 1) for n test rows.
 
         Returns
         -------
@@ -187,9 +196,8 @@ class Model:
 
         Parameters
         ----------
-        rows, **file_options
-            As for `predict`.
-        coverage : float, default=0.9
+        rows, coverage, **file_options
+            As for `predict_set`.
 
         Returns
         -------
@@ -223,7 +231,7 @@ class Model:
             As for `predict`.
         keep : column name or sequence of them, optional
             The columns to copy from `rows`, ahead of `prediction`. By default these are all of a
-            table's, or `file` for pictures and text files.
+            table's, or `file` for pictures and text files. An empty list copies none.
         proba : bool, default=False
             Add `predict_proba`'s columns, as `probability_CLASS`.
         coverage : float, optional
@@ -231,7 +239,8 @@ class Model:
         reasons : bool, default=False
             Add the three strongest `reasons` in words, as `reason_1` to `reason_3`.
         explain : bool, default=False
-            Add the five nearest voters' lines or files, targets and distances, each joined by "|".
+            Add `neighbor_lines` (or `neighbor_files`), `neighbor_targets` and `neighbor_distances`,
+            each with the five nearest training rows joined by "|".
         show : bool, default=False
             Put what `show` draws in the table's `drawing`.
 
@@ -271,10 +280,11 @@ class Model:
         leave_one_out: bool = False,
         **file_options: Unpack[FileOptions],
     ) -> "pd.DataFrame":
-        """Name the columns that most moved each answer.
+        """Name the columns with the most effect on each prediction.
 
-        A column's effect is the row's answer, less its mean answer with usual values in that
-        column. It describes the model, and says nothing of causes.
+        An effect is the row's answer, less its mean answer with five typical values in that
+        column. It describes the model, not causes, and correlated columns share or hide effects.
+        Only the 30 columns with the most weight are tried, each with up to five more searches.
 
         Parameters
         ----------
@@ -316,12 +326,17 @@ class Model:
         Returns
         -------
         DataFrame
-            `k` lines for each of the rows: its position `row` and its `prediction`, then a
-            neighbor's `rank`, source `line`, `distance`, `weight` in the vote, target,
-            columns and `adjustment`. Pictures and text files are named, in `file` and
-            `neighbor_file`. The weighted sum of the targets and their adjustments is the
-            prediction. For classes, count a target as 1 if it is the prediction and as 0 if not;
-            the sum is then the prediction's share of the vote.
+            It has `k` lines for each of the rows, nearest first, with these columns:
+
+            - `row`, `prediction`: the row's position, from 0, and the model's answer.
+            - `rank`, `distance`, `weight`: the neighbor's rank, distance and share of the vote.
+            - `line`: its line in the training file, or its position in a frame, from 1. Pictures
+              and text files are named instead, in `file` and `neighbor_file`.
+            - Its target, and its values in the columns that the model uses.
+            - `adjustment`: the correction of its target by gradient boosting or a linear fit.
+
+            The sum of ``weight * (target + adjustment)`` is the prediction. For classes, count a
+            target as 1 if it is the predicted class, and the sum is that class's share of the vote.
         """
         import pandas as pd
 
@@ -373,8 +388,8 @@ class Model:
         """Measure and bound the error on more labeled rows, and test the model's own bound on them.
 
         Rows and groups that are recognized as trained on are left out, with a note. The result is
-        `broken` if the rows refute the model's guarantee. That test stays valid however often it
-        is run on a growing set of rows.
+        `broken` if the rows refute the model's guarantee. For independent rows, that test stays
+        valid however often it is run on a growing set. For a time series it is only a hint.
 
         Parameters
         ----------
@@ -398,10 +413,11 @@ class Model:
         return evaluate_on(self._fitted, self._labeled(data, y, file_options), float(confidence))
 
     def add(self, data: Any, y: Any = None, **file_options: Unpack[FileOptions]) -> "Model":
-        """Give a model that also has these labeled rows as voters. Nothing is trained again.
+        """Give a new model that also has these labeled rows as neighbors, without retraining.
 
-        The rows may bring new classes and categories. They first test this model, which stays as
-        it is. The guarantee remains that of the model as it was fitted.
+        The rows may bring new classes and categories, and a new class needs about k / 2 rows to
+        win a vote. They first test this model, which stays as it is. The guarantee remains that of
+        the model as it was fitted, so the coverage of sets and intervals becomes an estimate.
 
         Parameters
         ----------
@@ -439,12 +455,32 @@ class Model:
         save_fitted(self._fitted, Path(path).expanduser())
 
     def to_dict(self) -> dict[str, Any]:
-        """Return the object that ``vicinal fit --json`` prints, without its `path`."""
+        """Return the object that ``vicinal fit --json`` prints, without the paths and findings.
+
+        Returns
+        -------
+        dict
+            A value that does not apply is None. The keys are:
+
+            - `task`, `target`, `classes`, and the number of labeled `rows`.
+            - `columns`: those `used`, and which of them are `categories`, `dates`, `texts`,
+              `vectors` or `unweighted`. `dropped` maps each other column to the reason.
+            - `model`: `k`, `metric`, `weights`, `scaling`, `column_weights`, `subspace`,
+              `embedder`, `search`, `decision`, `training_rows` and `added_rows`. `plane` says if
+              there is a local linear fit, and `neural_share` and `trend_share` are the weights of
+              the neural networks and of gradient boosting.
+            - `split` ("random", "group", "time" or "file"), `seed`, `group`, `time`, `unused_rows`,
+              `synthetic_rows` (left out as interpolated), `links` (the signs of related rows) and
+              `leaks` (lists of columns that give the target away, or nearly).
+            - `test`: `rows`, `metric`, `error`, `guess_error`, `scores`, `positive`, `classes`,
+              `groups`, `group_error`, `repeats`, `known`, `naive` and `reused`, from `Evaluation`.
+            - `guarantee`, `recall` and `notes`, as in `Evaluation`.
+        """
         return fit_json(self._fitted)
 
     def summary(self, width: int = 100) -> str:
-        """Describe the data, the model and its guarantee, in lines of at most `width`."""
-        return fit_text(self._fitted, width)
+        """Give the summary that ``vicinal fit`` prints, in lines of at most `width`."""
+        return paragraphs(summary_parts(self._fitted), width)
 
     def __str__(self) -> str:
         return self.summary()
@@ -452,6 +488,22 @@ class Model:
     def __repr__(self) -> str:
         target = self._fitted.schema.target
         return f"<vicinal.Model: {target.task} of {target.name!r}, k={self.k}>"
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(paragraphs(self._displayed()))
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self).strip("<>"), self._displayed())
+
+    def _displayed(self) -> list[list[Line]]:
+        """A notebook keeps what it displays and is passed on, and notes may quote cells."""
+        result, setup = summary_parts(self._fitted)
+        setup = [line for line in setup if line[0] != "Note"]
+        if count := len(self.evaluation.notes):
+            setup.append(
+                ("Notes", f"Use print(model) to see {counted(count, 'note')} on the data.")
+            )
+        return [result, setup]
 
     def _open(self, rows: Any, file_options: FileOptions, verbatim: bool = False) -> Source:
         schema, training = self._fitted.schema, self._fitted.saved.training

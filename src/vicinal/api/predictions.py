@@ -21,8 +21,8 @@ from vicinal.model.batch_check import FEWEST_ROWS, BatchCheck
 from vicinal.model.calibration import Calibration
 from vicinal.model.fitted import Fitted
 from vicinal.render import explanation
+from vicinal.render.explanation import Reasons
 from vicinal.render.export import CsvColumn
-from vicinal.render.reasons import Reasons
 
 USUAL_NEIGHBORS, MOST_NEIGHBORS = 5, 20
 USUAL_REASONS, _MOST_COLUMNS_TRIED = 3, 30
@@ -30,7 +30,10 @@ _MOST_PICTURES = 24
 
 
 class PredictionTable(dict[str, NDArray[Any]]):
-    """Columns by name, each with one entry for each row. `pandas.DataFrame` accepts it.
+    """The result of `Model.predict_table`: a dict of columns, which `pandas.DataFrame` accepts.
+
+    A copied column with the name of an added one gets a number, as in "prediction (2)". A cell of
+    "prediction_set" iterates over its labels, and prints them joined by "|".
 
     Attributes
     ----------
@@ -163,8 +166,7 @@ def check_one_promise(unknown: float | None, max_error: float | None, leave_one_
     ]
     if len(names) > 1:
         raise InputError(
-            f"{names[0]} makes a promise about all new rows, which would not hold with "
-            f"{names[1]}. Give only one."
+            f"The guarantee of {names[0]} would not hold with {names[1]}. Give only one."
         )
 
 

@@ -1,7 +1,7 @@
 """The command line: arguments in, exit code out.
 
-Each command has one file, and imports the numerical layers only when it runs, so that --help
-is instant.
+A command imports the numerical layers only when it runs, so that --help is instant. In its
+docstring, which is its help, a backspace character keeps the next paragraph's line breaks.
 """
 
 from vicinal.cli.app import main

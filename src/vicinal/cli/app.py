@@ -11,28 +11,23 @@ from vicinal.base.files import one_run
 from vicinal.base.release import RELEASE
 from vicinal.base.wording import options_spelled
 from vicinal.cli import theory
-from vicinal.cli.add import add
 from vicinal.cli.certify import certify
-from vicinal.cli.demo import demo
-from vicinal.cli.duplicates import duplicates
-from vicinal.cli.evaluate import evaluate
-from vicinal.cli.fit import fit
-from vicinal.cli.neighbors import neighbors
-from vicinal.cli.options import as_flag
+from vicinal.cli.fit import demo, fit, report
+from vicinal.cli.neighbors import duplicates, neighbors
+from vicinal.cli.options import CommandWithPanels, as_flag
 from vicinal.cli.output import fail, guard_streams
 from vicinal.cli.pca import pca
-from vicinal.cli.predict import predict
-from vicinal.cli.report import report
+from vicinal.cli.predict import add, evaluate, predict
 
 app = typer.Typer(
     add_completion=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
 for command in (demo, fit, predict, evaluate, add, report, certify, neighbors, duplicates, pca):
-    app.command()(command)
+    app.command(cls=CommandWithPanels)(command)
 app.add_typer(theory.app, name="theory")
 
 
@@ -49,7 +44,13 @@ def _root(
         typer.Option("--version", callback=_print_version, help="Show the version and exit."),
     ] = False,
 ) -> None:
-    """Nearest-neighbor learning with guarantees. Start with: vicinal demo"""
+    """Nearest-neighbor learning with guarantees. Start with: vicinal demo
+
+    Each command has its own --help. Results go to standard output, and progress and notices to
+    standard error. A mistake in the input gives one message and the exit code 2.
+
+    An output file appears only once it is complete, so an interruption leaves any older one whole.
+    """
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -3,61 +3,65 @@
 from pathlib import Path
 from typing import Annotated, Literal, Unpack
 
-import typer
-
+import vicinal
 from vicinal.cli import options
+from vicinal.cli.options import columns, data_argument, testing
 from vicinal.cli.output import print_json, text_width
 from vicinal.data.options import FileOptions
+from vicinal.render.progress import showing_progress
 
 
 @options.with_file_options()
 def certify(
-    data: Annotated[
-        Path, typer.Argument(metavar="DATA", help="A table of true answers and predictions.")
-    ],
-    target: Annotated[str, typer.Option(metavar="COL", help="The column of true answers.")],
+    data: Annotated[Path, data_argument("A table of true answers and predictions.")],
+    target: Annotated[str, columns("--target COL", "The column of true answers.")],
     predictions: Annotated[
-        str, typer.Option(metavar="COL", help="The column of the model's classes or values.")
+        str, columns("--predictions COL", "The predicted classes or values, not probabilities.")
     ],
-    train: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="The model's training rows, to check for overlap."),
+    task: options.Task = None,
+    drop: Annotated[
+        list[str] | None, columns("--drop COL", "A column that the model did not use. Repeatable.")
     ] = None,
-    drop: options.Drop = None,
     trust: Annotated[
         list[str] | None,
-        typer.Option(metavar="COL", help="A leak that is known at prediction time. Repeatable."),
+        columns("--trust COL", "A suspected leak that is known at prediction time. Repeatable."),
     ] = None,
     kinds: options.Kinds = None,
+    train: Annotated[
+        Path | None,
+        testing(
+            "--train FILE",
+            "The model's training rows, with their target. Rows of DATA that repeat them or share "
+            "their identifier are left out, and a leak among their columns voids the bound.",
+        ),
+    ] = None,
     group: Annotated[
         str | None,
-        typer.Option(metavar="COL", help="Count rows that share this column's value once."),
+        testing("--group COL", "Count rows that share this column's value as one group."),
     ] = None,
     time: Annotated[
-        str | None, typer.Option(metavar="COL", help="Take the rows as a period, by this column.")
+        str | None, testing("--time COL", "Treat the rows as one period, ordered by this column.")
     ] = None,
     split: Annotated[
         Literal["random", "ordered"] | None,
-        typer.Option(
-            help="Take the rows as independent, or as a series. [default: follows the data]"
-        ),
+        testing("--split random|ordered", "Treat the rows as independent, or as a time series."),
     ] = None,
-    task: Annotated[
-        Literal["classification", "regression"] | None,
-        typer.Option(help="Classes or a quantity. [default: from the target's values]"),
-    ] = None,
-    confidence: Annotated[
-        float, typer.Option(metavar="P", help="The least chance that the bound is true.")
-    ] = 0.95,
+    confidence: options.Confidence = 0.95,
     as_json: options.Json = False,
     **file_options: Unpack[FileOptions],
 ) -> None:
-    """Bound any model's error on new rows, from a file of its predictions."""
-    from vicinal.api import certification
-    from vicinal.render.progress import showing_progress
+    """Bound any model's error, from a file of its predictions.
 
+    Every row is a test row, so the bound holds only if these rows had no part in training or
+    choosing the model. Other columns are optional. They reveal groups, time and duplicates, which
+    the bound allows for. With --train, the model is also compared with baselines.
+
+    \b
+    Example:
+      vicinal certify scored.csv --target churn --predictions guess --train train.csv
+    """
     with showing_progress():
-        result = certification.certify(
+        result = vicinal.certify(
             data,
             target=target,
             predictions=predictions,

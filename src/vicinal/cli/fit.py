@@ -1,17 +1,38 @@
-"""vicinal fit."""
+"""vicinal fit, report and demo."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Unpack
 
-import typer
-
+import vicinal
 from vicinal.base.errors import InputError
+from vicinal.base.files import claim
+from vicinal.base.progress import notice
 from vicinal.cli import options
-from vicinal.cli.output import check_not_an_input, data_name, print_json, print_lines, text_width
-from vicinal.cli.report import page_line, page_path
+from vicinal.cli.options import columns, learning, media, output, testing
+from vicinal.cli.output import (
+    check_csv_file,
+    check_not_an_input,
+    data_name,
+    print_json,
+    print_lines,
+    text_width,
+)
 from vicinal.data.options import FileOptions
+from vicinal.render.progress import showing_progress
+from vicinal.render.text import Line, layout
 
 _FINDINGS_IN_JSON = ("summary", "rivals", "best_error", "learning_curve")
+_SCREEN_LINES = 24
+_DEMO_SCANS = 10
+
+Goal = Annotated[
+    float | None,
+    output(
+        "--goal ERROR", "Ask whether this error is within reach: a share such as 0.05, or an RMSE."
+    ),
+]
+NoRows = Annotated[bool, output("--no-rows", "Leave sample rows and pictures out of the report.")]
 
 
 @options.with_file_options()
@@ -19,100 +40,123 @@ def fit(
     data: options.DataFile,
     target: options.Target = None,
     labels: options.Labels = None,
-    test: Annotated[
-        Path | None,
-        typer.Option(metavar="PATH", help="Test on this file or folder, and train on all of DATA."),
-    ] = None,
-    test_labels: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The labels of the test rows.")
-    ] = None,
+    task: options.Task = None,
     drop: options.Drop = None,
     trust: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="COL",
-            help="Keep a column that would be dropped as a leak or uninformative text. Repeatable.",
+        columns(
+            "--trust COL",
+            "Keep a column that would be dropped as a leak or as uninformative text. A leak is "
+            "safe only if it is known at prediction time. Repeatable.",
         ),
     ] = None,
     kinds: options.Kinds = None,
+    test: Annotated[
+        Path | None,
+        testing("--test PATH", "Test on this file or folder, and train on all of DATA."),
+    ] = None,
+    test_labels: Annotated[
+        Path | None, testing("--test-labels FILE", "The test rows' labels, if they hold none.")
+    ] = None,
     group: options.Group = None,
     time: options.Time = None,
     split: options.Split = None,
     refit: Annotated[
         bool | None,
-        typer.Option(
+        testing(
             "--refit/--no-refit",
-            help="Add the test rows to the saved model. [default: follows the data]",
-            show_default=False,
+            "Add the test rows to the saved model. The bound is then for the model as tested. This "
+            "is the default after a split by time or by detected groups, and for tiny classes.",
         ),
     ] = None,
+    confidence: options.Confidence = 0.95,
+    seed: Annotated[
+        int,
+        testing(
+            "--seed N", "Seeds the split and the training. Picking the best seed voids the bound."
+        ),
+    ] = 0,
     class_weight: Annotated[
         Literal["balanced"] | None,
-        typer.Option(help="Tune for and bound the mean of the classes' errors."),
+        learning("--class-weight balanced", "Tune for and bound the mean of the classes' errors."),
     ] = None,
     cost: Annotated[
         list[str] | None,
-        typer.Option(metavar="CLASS=N", help="What missing a class costs, if not 1. Repeatable."),
+        learning(
+            "--cost CLASS=N",
+            "The cost of missing a row of this class, where others cost 1. The model predicts the "
+            "class of least expected cost. Repeatable.",
+        ),
     ] = None,
     min_recall: Annotated[
         list[str] | None,
-        typer.Option(metavar="CLASS=P", help="Guarantee to find this share of one class."),
-    ] = None,
-    task: Annotated[
-        Literal["classification", "regression"] | None,
-        typer.Option(help="Predict classes or a quantity. [default: from the target's values]"),
-    ] = None,
-    size: options.Size = None,
-    embed: Annotated[
-        str | None,
-        typer.Option(
-            metavar="MODEL", help="Embed texts or pictures by this ONNX hub model or folder."
-        ),
-    ] = None,
-    prompt: Annotated[
-        str | None,
-        typer.Option(
-            metavar="TEXT", help='A prefix for each text that is embedded, as in "query: ".'
+        learning(
+            "--min-recall CLASS=P",
+            "Guarantee this recall of one class, and bound the false positives. It cannot be "
+            "combined with --cost or --class-weight.",
         ),
     ] = None,
     search_recall: Annotated[
         float | None,
-        typer.Option(metavar="R", help="Predict faster by finding this share of the neighbors."),
+        learning(
+            "--search-recall R",
+            "Predict faster on large data, with an approximate search that finds this share of the "
+            "neighbors, such as 0.95. The bound allows for it.",
+        ),
     ] = None,
-    confidence: Annotated[
-        float, typer.Option(metavar="P", help="The least chance that the bound is true.")
-    ] = 0.95,
-    seed: Annotated[int, typer.Option(metavar="N", help="Fixes the random split.")] = 0,
+    size: options.Size = None,
+    embed: Annotated[
+        str | None,
+        media(
+            "--embed MODEL",
+            "Compare texts or pictures by a pretrained ONNX model: a Hugging Face name such as "
+            "Xenova/all-MiniLM-L6-v2, or a folder. It needs the embed extra.",
+        ),
+    ] = None,
+    prompt: Annotated[
+        str | None, media("--prompt TEXT", 'A prefix for each embedded text, such as "query: ".')
+    ] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="MODEL", help="Where to save. [default: DATA's name + .vicinal]"),
+        output("--out MODEL", "Where to save the model. [default: DATA's name + .vicinal]"),
     ] = None,
     report: Annotated[
-        Path | None,
-        typer.Option(metavar="PAGE", help="Where to write the report. [default: beside MODEL]"),
+        Path | None, output("--report PAGE", "Where to write the report. [default: beside MODEL]")
     ] = None,
-    no_report: Annotated[bool, typer.Option("--no-report", help="Skip the report.")] = False,
-    goal: options.Goal = None,
-    no_rows: options.NoRows = False,
+    no_report: Annotated[bool, output("--no-report", "Skip the report, which saves time.")] = False,
+    goal: Goal = None,
+    no_rows: NoRows = False,
     as_json: options.Json = False,
     **file_options: Unpack[FileOptions],
 ) -> None:
-    """Tune a model, bound its error on new rows, and save it with a report."""
-    from vicinal import api
+    """Fit a model, bound its error, and save it with a report.
+
+    Test rows are set aside first, with related rows kept together. The distance and the number of
+    neighbors are learned from the other rows, without identifiers or columns that leak the target.
+    The model is then tested once. The saved model contains the data's rows.
+
+    The summary names only a few columns and findings. The HTML report has them all.
+
+    \b
+    Examples:
+      vicinal fit churn.csv --target Churn
+      vicinal fit visits.xlsx --target outcome --group patient --min-recall Yes=0.9
+      vicinal fit faces/ --no-report
+    """
     from vicinal.base.archive import check_replaceable
     from vicinal.findings.goal import check_goal
-    from vicinal.render.progress import showing_progress
 
     out = out or Path(f"{data_name(data)}.vicinal")
-    check_not_an_input(out, [data, labels, test, test_labels])
+    inputs = [data, labels, test, test_labels]
+    check_not_an_input(out, inputs)
     check_replaceable(out)
     if no_report and (report or goal is not None):
         raise InputError("--report and --goal need the report, so leave out --no-report.")
     check_goal(goal, task)
-    page = None if no_report else page_path(report, out)
-    replaced = ". It replaces an earlier file of that name." if out.exists() else ""
+    page = None if no_report else _page_path(report, out)
+    replaced = ". It replaces an earlier model." * out.exists()
     with showing_progress():
-        model = api.fit(
+        model = vicinal.fit(
             data,
             labels,
             target=target,
@@ -138,9 +182,6 @@ def fit(
             **file_options,
         )
         model.save(out)
-    width, unit = text_width(), model.guarantee.unit
-    findings = {}
-    written = [("Saved", f"{out}, which includes the data's {unit}s{replaced}")]
     try:
         check_goal(goal, model.task)
     except InputError as error:
@@ -148,21 +189,131 @@ def fit(
             f"{error} The model is saved as {out}, so give that and the goal to vicinal report."
         ) from None
     if not as_json:
-        print(model.summary(width), end="\n\n", flush=True)
+        print(model.summary(text_width()), flush=True)
+    unit, found = model.guarantee.unit, None
+    saved = [("Saved", f"{out}, which includes the data's {unit}s{replaced}")]
     if page:
-        from vicinal.api.report import diagnose
-
         with showing_progress():
-            result = diagnose(model, goal=goal)
-            result.save(page, rows=not no_rows)
-        written.append(page_line(page, no_rows, unit))
-        if as_json:
-            findings = {
-                key: each for key, each in result.to_dict().items() if key in _FINDINGS_IN_JSON
-            }
-        else:
-            print(result.summary(width, test=False), end="\n\n")
+            found = vicinal.diagnose(model, goal=goal)
+            found.save(page, rows=not no_rows)
+        saved.append(_page_line(page, no_rows, unit))
     if as_json:
+        findings = found.to_dict() if found else {}
+        findings = {key: each for key, each in findings.items() if key in _FINDINGS_IN_JSON}
         print_json(model.to_dict() | {"path": str(out), "report": page and str(page)} | findings)
+        return
+    if found:
+        room = _SCREEN_LINES - len(f"{model}\n\n{layout(saved)}".splitlines())
+        _print_findings(found, room if goal is None else None)
+    print_lines(saved)
+
+
+def _print_findings(found: "vicinal.Report", room: int | None) -> None:
+    """Print only as many findings as leave the result on the screen."""
+    usual, shown = (
+        re.split(r"\n(?=\S)", text)
+        for text in (found.summary(test=False), found.summary(text_width(), test=False))
+    )
+    count = len(usual)
+    while count and room is not None and len("\n".join(usual[:count]).splitlines()) > room:
+        count -= 1
+    if count and usual[count - 1].startswith("Plain vote"):  # which only introduces the next
+        count -= 1
+    if count:
+        print("", *shown[:count], sep="\n")
+
+
+def report(
+    model: options.ModelFile,
+    out: Annotated[
+        Path | None, output("--out PAGE", "Where to write the report. [default: beside MODEL]")
+    ] = None,
+    goal: Goal = None,
+    no_rows: NoRows = False,
+    review: Annotated[
+        Path | None, output("--review CSV", "Also write all rows whose labels deserve a review.")
+    ] = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write the HTML report on a saved model.
+
+    It compares the model with baselines, estimates the lowest achievable error and the gain from
+    more rows, and lists rows whose labels may be wrong. The page is one file that works offline.
+    It shows sample rows of the data unless --no-rows is given. The main findings are printed too.
+
+    \b
+    Example:
+      vicinal report churn.vicinal --goal 0.15 --review review.csv
+    """
+    loaded = vicinal.load(model)
+    page = _page_path(out, model)
+    claim(page, overwrite=overwrite)
+    if review:
+        check_csv_file(review, [model], overwrite, "--review")
+        if review.resolve() == page.resolve():
+            raise InputError("The page and --review need different names.")
+    with showing_progress():
+        found = vicinal.diagnose(loaded, goal=goal)
+        found.save(page, rows=not no_rows)
+        if review:
+            found.save_review(review, overwrite=overwrite)
+            notice(f"Wrote the rows to review to {review}")
+    if as_json:
+        print_json(found.to_dict() | {"report": str(page)})
     else:
-        print_lines(written)
+        print(found.summary(text_width()), end="\n\n")
+        print_lines([_page_line(page, no_rows, loaded.guarantee.unit)])
+
+
+def _page_path(asked: Path | None, model: Path) -> Path:
+    """The page goes beside the model, under a second name if someone's file has the first."""
+    from vicinal.api.report import check_page_destination
+    from vicinal.render.page import is_page
+
+    stem = model.name.removesuffix(".vicinal")
+    page = asked or model.with_name(f"{stem}.html")
+    if not asked and page.exists() and not is_page(page):
+        page = model.with_name(f"{stem}-report.html")
+    if page.resolve() == model.resolve():
+        raise InputError("The page and the model need different names.")
+    check_page_destination(page)
+    return page
+
+
+def _page_line(page: Path, no_rows: bool, unit: str) -> Line:
+    holds = f"no {unit}s of the data" if no_rows else f"sample {unit}s (--no-rows omits those)"
+    return "Report", f"{page}, with all findings and {holds}"
+
+
+def demo() -> None:
+    """Fit and test a model on handwritten digits.
+
+    The digits come with scikit-learn, so nothing is downloaded, and no file is written.
+
+    \b
+    Example:
+      vicinal demo
+    """
+    import numpy as np
+    from sklearn.datasets import load_digits
+
+    digits = load_digits()
+    shown, rest = np.split(np.random.default_rng(0).permutation(len(digits.target)), [_DEMO_SCANS])
+    print_lines(
+        [("Demo", "Recognizing scikit-learn's handwritten digits, from 8 x 8 pixel scans.")]
+    )
+    with showing_progress():
+        model = vicinal.fit(digits.images[rest], digits.target[rest])
+        answers = model.predict(digits.images[shown])
+    print(model.summary(text_width()), end="\n\n")
+    truth = " ".join(map(str, digits.target[shown]))
+    closing = [
+        (
+            "New scans",
+            f"{truth}  (the true digits of {_DEMO_SCANS} scans that the model never saw)",
+        ),
+        ("Predicted", " ".join(map(str, answers))),
+        ("Next", "vicinal fit your.csv --target COLUMN"),
+    ]
+    print_lines(closing)

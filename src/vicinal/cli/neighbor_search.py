@@ -7,7 +7,7 @@ import sys
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -28,11 +28,15 @@ from vicinal.learning.words import learn_vocabulary
 from vicinal.render.neighbors import PairTable, write_arrays
 from vicinal.render.progress import Pause
 from vicinal.search.approximate.recall import check_recall
+from vicinal.search.duplicates import checked_radius
 from vicinal.search.gpu.devices import checked_device
 from vicinal.search.index import Index
 from vicinal.search.metrics.catalog import NAN_METRICS, main_name
 from vicinal.search.searchable import Searchable
 from vicinal.search.segments.streamed import fits_whole
+
+if TYPE_CHECKING:
+    from vicinal.api.duplicates import Duplicates
 
 
 class Settings(NamedTuple):
@@ -117,9 +121,7 @@ def choose_metric(
     missing = rows.first_missing() if fits else None
     if metric is None and rows.schema.texts:
         metric = "cosine"
-        notes.append(
-            "The texts are compared by the cosine distance of their words' TF-IDF weights."
-        )
+        notes.append("The texts are compared by the cosine distance of their TF-IDF vectors.")
     if metric is None:
         # The queries play no part in the choice, so that a row's answer is the same in any file.
         metric = "gower" if mixed or missing else "euclidean"
@@ -155,7 +157,15 @@ def open_index(rows: Points, metric: str, settings: Settings) -> Iterator[Search
     """Give the index, and name a NaN or infinity that it finds by its place in the file."""
     try:
         if settings.scheduler is None:
-            yield _local_index(rows, metric, settings)
+            yield Index(
+                rows.values,
+                metric,
+                metric_params={"categorical": rows.categorical} if metric == "gower" else None,
+                recall=settings.recall,
+                seed=settings.seed,
+                device=settings.device,
+                memory=settings.memory,
+            )
         else:
             from vicinal import distributed
 
@@ -169,16 +179,29 @@ def open_index(rows: Points, metric: str, settings: Settings) -> Iterator[Search
         raise _cannot_measure(rows.missing(error.row, error.column), metric, False) from None
 
 
-def _local_index(rows: Points, metric: str, settings: Settings) -> Index:
-    return Index(
-        rows.values,
-        metric,
-        metric_params={"categorical": rows.categorical} if metric == "gower" else None,
-        recall=settings.recall,
-        seed=settings.seed,
-        device=settings.device,
-        memory=settings.memory,
-    )
+def duplicates_within(
+    path: Path,
+    radius: float,
+    metric: str | None,
+    drop: Sequence[str],
+    kinds: Mapping[str, Kind],
+    file_format: FileFormat,
+    size: WantedSize,
+) -> "Duplicates":
+    """Group the rows that `vicinal neighbors` would pair within the radius."""
+    from vicinal.api.duplicates import Duplicates  # slow to import, and neighbors does without it
+    from vicinal.model.split.copies import Copies
+
+    radius, notes, settings = checked_radius(radius), list[str](), Settings()
+    rows = open_rows(path, drop, kinds, file_format, notes, size, settings)
+    vectors, _ = texts_as_vectors(rows, None)
+    metric = choose_metric(metric, vectors, None, settings, notes)
+    with open_index(vectors, metric, settings) as index:
+        copies = [Copies("radius", index.duplicates(radius))]
+    texts = rows.values[:, 0] if rows.schema.texts else None
+    files = rows.origin.files if rows.schema.pictures else None
+    pictures = [] if files is None else [path / each for each in files]
+    return Duplicates(copies, rows.origin, notes, rows.identifiers, texts, pictures)
 
 
 def batches(

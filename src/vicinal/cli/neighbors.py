@@ -1,90 +1,142 @@
-"""vicinal neighbors."""
+"""vicinal neighbors and duplicates, which search rows that have no target."""
 
+import sys
 from contextlib import ExitStack, closing
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Unpack
 
-import typer
-
+import vicinal
 from vicinal.base.errors import InputError
 from vicinal.base.memory import checked_memory
 from vicinal.base.progress import notice
 from vicinal.base.wording import counted
 from vicinal.cli import options
-from vicinal.cli.output import check_output_file
+from vicinal.cli.options import data_argument, output, searching
+from vicinal.cli.output import check_csv_file, check_output_file, print_lines, write_csv
 from vicinal.data.options import GUESSED, FileFormat, FileOptions, checked_kinds
+from vicinal.render.progress import showing_progress
 
 _USUAL_K = 10
+# No option of the first list goes with one of the second.
+_CONFLICTS = [
+    (["-k"], ["--radius"], "Both {} and {} were given. Give only one."),
+    (
+        ["--radius", "--device", "--scheduler"],
+        ["--recall"],
+        "A search by {} is always exact. Leave out {}.",
+    ),
+    (
+        ["--recall"],
+        ["--memory"],
+        "{} holds all rows in memory, so it cannot keep to {}. Give only one.",
+    ),
+    (["--memory"], ["--scheduler"], "A cluster's workers have their own limits. Leave out {}."),
+    (
+        ["--memory", "--scheduler"],
+        ["--drop", "--kind", "--size"],
+        "{} searches arrays as they are stored, so {} does not apply. Leave one out, or save just "
+        "the numbers to measure with numpy.save.",
+    ),
+]
+
+Rows = Annotated[
+    Path,
+    data_argument(
+        "A table (CSV, Excel, Parquet, JSON), an array (.npy, .npz, IDX, LIBSVM), or a folder of "
+        "pictures or texts."
+    ),
+]
+Metric = Annotated[
+    str | None,
+    searching(
+        "--metric NAME",
+        "Such as cosine, manhattan, seuclidean or haversine. [default: euclidean; cosine of TF-IDF "
+        "vectors for text; gower with categories or missing values]",
+    ),
+]
 
 
 @options.with_file_options(dates=False)
 def neighbors(
-    data: Annotated[
-        Path,
-        typer.Argument(
-            metavar="DATA",
-            help="A table (CSV, Excel, Parquet, JSON), an array (.npy of any size, .npz, IDX, "
-            "LIBSVM), a folder of pictures or texts, or with --scheduler a folder of .npy shards.",
-        ),
-    ],
+    data: Rows,
     queries: Annotated[
         Path | None,
-        typer.Option(metavar="PATH", help="The rows to find neighbors for. [default: DATA's own]"),
+        searching("--queries PATH", "The rows to find neighbors for. [default: DATA's own rows]"),
     ] = None,
     k: Annotated[
-        int | None,
-        typer.Option("-k", metavar="N", min=1, help="Neighbors for each query. [default: 10]"),
+        int | None, searching("-k N", "Neighbors for each query. [default: 10]", min=1)
     ] = None,
     radius: Annotated[
-        float | None,
-        typer.Option(metavar="R", help="List all rows within this distance, in place of -k."),
+        float | None, searching("--radius R", "List all rows within this distance, in place of -k.")
     ] = None,
-    metric: options.Metric = None,
+    metric: Metric = None,
     recall: Annotated[
         float | None,
-        typer.Option(metavar="R", help="Find at least this share of the neighbors, faster: 0.95."),
+        searching("--recall R", "Search approximately, for at least this share of the neighbors."),
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Fixes --recall's choices.")] = 0,
+    seed: Annotated[int, searching("--seed N", "Seeds the approximate search.", min=0)] = 0,
     memory: Annotated[
         str | None,
-        typer.Option(
-            metavar="SIZE",
-            help="What the search of an .npy file may use, such as 2GB. "
+        searching(
+            "--memory SIZE",
+            "The memory for searching an .npy file, such as 2GB. The file itself may be larger. "
             "[default: half of what is free]",
         ),
     ] = None,
     device: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="cuda or cuda:N searches on a GPU. [default: cpu]"),
+        str | None, searching("--device NAME", "cuda or cuda:N searches on a GPU. [default: cpu]")
     ] = None,
     scheduler: Annotated[
         str | None,
-        typer.Option(metavar="ADDRESS", help="Search on this Dask cluster: tcp://HOST:8786."),
+        searching(
+            "--scheduler ADDRESS",
+            "Search on the Dask cluster at tcp://HOST:PORT. DATA is then a folder of .npy shards.",
+        ),
     ] = None,
     drop: options.Drop = None,
+    kinds: options.Kinds = None,
     size: options.Size = None,
     out: Annotated[
         Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Where to write. NAME.npz gets arrays, not CSV. [default: standard output]",
-        ),
+        output("--out FILE", "Where to write. NAME.npz gets arrays. [default: standard output]"),
     ] = None,
     overwrite: options.Overwrite = False,
-    kinds: options.Kinds = None,
     **file_options: Unpack[FileOptions],
 ) -> None:
-    """Write each row's nearest neighbors as CSV or arrays. They are exact without --recall."""
+    """Write each row's nearest neighbors, as CSV or arrays.
+
+    The search is exact without --recall, and --memory, --device and --scheduler change no byte of
+    the output. Columns are not rescaled unless the metric does so. Identifiers and dates are left
+    out with a notice, but a label counts like any column, so give it to --drop.
+
+    \b
+    The CSV has a line for each pair:
+      query, neighbor             row numbers, from 0
+      rank, distance              the rank is 1 for the nearest
+      query_line, neighbor_line   for a text file, the rows' lines, from 1
+      query_file, neighbor_file   for a folder, the files' paths within it
+
+    An .npz file is faster to write. It holds distances and indices, of shape (queries, k). With
+    --radius they are flat, and the pairs of query i are at offsets[i]:offsets[i + 1].
+
+    \b
+    Examples:
+      vicinal neighbors people.csv -k 5
+      vicinal neighbors vectors.npy --queries new.npy --metric cosine --out pairs.csv
+      vicinal neighbors vectors.npy --memory 2GB --out graph.npz
+    """
     from vicinal.cli import neighbor_search as search
     from vicinal.data.points import read_queries
     from vicinal.render.neighbors import PairTable
-    from vicinal.render.progress import showing_progress
 
     given: dict[str, object] = {"-k": k, "--radius": radius, "--recall": recall, "--memory": memory}
     given |= {"--device": None if device == "cpu" else device, "--scheduler": scheduler}
     given |= {"--drop": drop or None, "--kind": kinds or None, "--size": size}
-    _refuse_conflicts({name for name, value in given.items() if value is not None})
+    for firsts, seconds, message in _CONFLICTS:
+        for first, second in product(firsts, seconds):
+            if given[first] is not None and given[second] is not None:
+                raise InputError(message.format(first, second))
     settings = search.Settings(recall, seed, checked_memory(memory), device, scheduler)
     settings.check()
     if out:
@@ -108,22 +160,64 @@ def neighbors(
         notice(f"Wrote {counted(pairs, 'pair')} to {out}")
 
 
-def _refuse_conflicts(given: set[str]) -> None:
-    if {"-k", "--radius"} <= given:
-        raise InputError("Both -k and --radius were given. Give only one.")
-    for option in ("--radius", "--device", "--scheduler"):
-        if {option, "--recall"} <= given:
-            raise InputError(f"A search by {option} is always exact. Leave out --recall.")
-    if {"--memory", "--recall"} <= given:
-        raise InputError(
-            "--recall holds all the rows and answers in memory, so it cannot keep to --memory. "
-            "Give only one."
-        )
-    if {"--memory", "--scheduler"} <= given:
-        raise InputError("A cluster's workers have their own limits. Leave out --memory.")
-    for option, other in product(("--memory", "--scheduler"), ("--drop", "--kind", "--size")):
-        if {option, other} <= given:
-            raise InputError(
-                f"{option} searches arrays as they are stored, so {other} does not apply. "
-                "Leave one out, or save just the numbers to measure with numpy.save."
+@options.with_file_options()
+def duplicates(
+    data: Rows,
+    radius: Annotated[
+        float | None,
+        searching(
+            "--radius R", "Instead, link all rows within this distance, as in vicinal neighbors."
+        ),
+    ] = None,
+    metric: Metric = None,
+    drop: options.Drop = None,
+    kinds: options.Kinds = None,
+    size: options.Size = None,
+    out: Annotated[
+        Path | None, output("--out FILE", "Where to write the CSV. [default: standard output]")
+    ] = None,
+    overwrite: options.Overwrite = False,
+    **file_options: Unpack[FileOptions],
+) -> None:
+    """List duplicate rows, and which one of each group to keep.
+
+    It finds exact copies, rows with nearly equal measurements, texts from one template, and edited
+    versions of a picture. Copies may differ in identifiers, so give --drop any other column in
+    which they may differ. DATA is never changed. Look at the groups before you delete rows.
+
+    \b
+    The CSV has a line for each row that has a duplicate, with its identifiers and:
+      row           its number, from 0
+      line, file    its line in a text file or sheet, from 1, or its path within a folder
+      group         a number that linked rows share; a chain of links can join unlike rows
+      keep          True for the first row of a group or, of pictures, for the largest file
+      kind          exact, near, template, picture or radius
+      original      the row that it repeats
+
+    \b
+    Examples:
+      vicinal duplicates customers.csv --drop signup_date --out copies.csv
+      vicinal duplicates vectors.npy --metric cosine --radius 0.05
+    """
+    if metric is not None and radius is None:
+        raise InputError("--metric needs a radius. Give --radius too, or leave out --metric.")
+    if out:
+        check_csv_file(out, [data], overwrite)
+    column_kinds = checked_kinds(options.kinds_by_column(kinds))
+    with showing_progress():
+        if radius is None:
+            found = vicinal.find_duplicates(
+                data, drop=drop or (), kinds=column_kinds, size=size, **file_options
             )
+        else:
+            from vicinal.cli.neighbor_search import duplicates_within
+
+            file_format = FileFormat(**file_options)
+            found = duplicates_within(
+                data, radius, metric, drop or (), column_kinds, file_format, size
+            )
+    write_csv(found.csv_blocks(), out)
+    if out:
+        print_lines([*found.lines(), ("Wrote", str(out))])
+    else:
+        print_lines(found.lines(), stream=sys.stderr)

@@ -1,4 +1,4 @@
-"""The arguments that several commands take."""
+"""The options that several commands take, and the panels in which --help lists them."""
 
 import shlex
 from collections.abc import Callable
@@ -7,113 +7,142 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 import typer
+from typer.core import TyperCommand
 
 from vicinal.base.errors import InputError
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
+
+class CommandWithPanels(TyperCommand):
+    """Plain help that keeps Typer's panels, which it otherwise draws only with the slow Rich."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        panels: dict[str, list[tuple[str, str]]] = {}
+        for each in self.get_params(ctx):
+            if record := each.get_help_record(ctx):
+                title = getattr(each, "rich_help_panel", None) or f"{each.param_type_name}s".title()
+                usage = record[0].partition(" <")[0]  # without a Python type, as in <list[Path]>
+                panels.setdefault(title, []).append((usage, record[1]))
+        for title, records in panels.items():
+            with formatter.section(title):
+                formatter.write_dl(records)
+
+
+def _panel(title: str) -> Callable[..., Any]:
+    """Give a maker of the panel's options, from their usage, as in "--drop COL", and their help."""
+
+    def option(usage: str, text: str, **settings: Any) -> Any:
+        flag, _, value = usage.partition(" ")
+        return typer.Option(
+            flag, metavar=value or None, help=text, rich_help_panel=title, **settings
+        )
+
+    return option
+
+
+columns = _panel("Columns")
+testing = _panel("Test")
+learning = _panel("Model")
+answering = _panel("Predictions")
+searching = _panel("Search")
+media = _panel("Pictures and text")
+output = _panel("Output")
+_reading = _panel("File format (detected by default)")
+
+
+def data_argument(text: str) -> Any:
+    return typer.Argument(metavar="DATA", help=text)
+
+
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A file saved by vicinal fit.")]
 DataFile = Annotated[
     Path,
-    typer.Argument(
-        metavar="DATA",
-        help="A table (CSV, Excel, Parquet, JSON, ARFF), an array (.npy, .npz, IDX, LIBSVM), or a "
-        "folder with one folder of pictures or .txt files for each class.",
+    data_argument(
+        "A table (CSV, Excel, Parquet, JSON, ARFF), an array (.npy, .npz, IDX, LIBSVM), or a "
+        "folder with one subfolder of pictures or .txt files for each class."
     ),
-]
-Size = Annotated[
-    str | None,
-    typer.Option(
-        metavar="N|WxH",
-        help="Bring pictures to this longer side, or width and height. [default: by their own]",
-    ),
-]
-Metric = Annotated[
-    str | None,
-    typer.Option(
-        metavar="M",
-        help="Such as cosine, manhattan or haversine. "
-        "[default: euclidean; cosine for text; gower with categories or missing values]",
-    ),
-]
-MovedEmbedder = Annotated[
-    str | None,
-    typer.Option(metavar="FOLDER", help="Where the model's embedder is, if it has moved."),
 ]
 Target = Annotated[
-    str | None, typer.Option(metavar="COL", help="The column to predict. [default: the last]")
+    str | None,
+    columns(
+        "--target COL", "The column to predict, by default the last. Unnamed ones count from 1."
+    ),
 ]
-Drop = Annotated[
-    list[str] | None, typer.Option(metavar="COL", help="Leave a column out. Repeatable.")
+Labels = Annotated[
+    Path | None, columns("--labels FILE", "One label for each row, if DATA does not hold them.")
+]
+Drop = Annotated[list[str] | None, columns("--drop COL", "Leave a column out. Repeatable.")]
+Kinds = Annotated[
+    list[str] | None,
+    columns("--kind COL=KIND", "Read a column as a number, category, text or date. Repeatable."),
 ]
 Group = Annotated[
     str | None,
-    typer.Option(metavar="COL", help="Keep rows that share this column's value together."),
+    testing(
+        "--group COL",
+        "Keep rows that share a value, such as a patient's number, on one side of the split. The "
+        "bound is then for new groups. By default, related rows are detected.",
+    ),
 ]
 Time = Annotated[
-    str | None, typer.Option(metavar="COL", help="Test on the latest rows by this column.")
+    str | None,
+    testing(
+        "--time COL",
+        "Test on the latest rows by this column of dates or numbers. The bound is then for that "
+        "period. This is the default if the target changes with a date.",
+    ),
 ]
 Split = Annotated[
     Literal["random", "ordered"] | None,
-    typer.Option(help="Test on random rows, or on the last. [default: follows the data]"),
-]
-Labels = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="One label for each row, if DATA does not hold them."),
-]
-Header = Annotated[
-    bool | None,
-    typer.Option("--header/--no-header", help="Whether the first row names the columns."),
-]
-Kinds = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--kind",
-        metavar="COL=KIND",
-        help="Use a column as a number, category, text or date. Repeatable.",
+    testing(
+        "--split random|ordered", "Test on random rows or on the last ones, whatever is detected."
     ),
 ]
-Goal = Annotated[
-    float | None,
-    typer.Option(metavar="ERROR", help="Ask whether this error is in reach: 0.05, or an RMSE."),
+Confidence = Annotated[
+    float, testing("--confidence P", "The probability that the bound is true, from 0.5 to below 1.")
 ]
-NoRows = Annotated[
-    bool, typer.Option("--no-rows", help="Leave sample rows and pictures out of the page.")
+Task = Annotated[
+    Literal["classification", "regression"] | None,
+    columns("--task TASK", "classification or regression. By default the target's values decide."),
+]
+Size = Annotated[
+    str | None,
+    media(
+        "--size N|WxH",
+        "Resize pictures to this longer side, or width and height. By default they get their "
+        "typical size, reduced if it is large.",
+    ),
 ]
 Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace an output file if it exists.")
+    bool, output("--overwrite", "Replace an existing output, but never an input.")
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
+Json = Annotated[bool, output("--json", "Print one JSON object instead of text.")]
+Header = Annotated[
+    bool | None, _reading("--header/--no-header", "Whether the first row names the columns.")
+]
 
 _FILE_OPTIONS = {
     "encoding": Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="The text encoding, if not UTF-8, UTF-16 or Windows-1252."
-        ),
+        str | None, _reading("--encoding NAME", "The text encoding, such as cp1251.")
     ],
     "sheet": Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="A workbook's sheet, by name or by number from 1."),
+        str | None, _reading("--sheet NAME", "A workbook's sheet, by name or by number from 1.")
     ],
     "header": Header,
     "separator": Annotated[
-        str | None, typer.Option(metavar="CHAR", help="What is between cells, such as ; or tab.")
+        str | None, _reading("--separator CHAR", "The delimiter: one character, tab or space.")
     ],
-    "decimal": Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark.")],
+    "decimal": Annotated[Literal[".", ","] | None, _reading("--decimal .|,", "The decimal mark.")],
     "day_first": Annotated[
-        bool | None,
-        typer.Option("--day-first/--month-first", help="How to read a date such as 01/02/2024."),
+        bool | None, _reading("--day-first/--month-first", "How to read a date such as 01/02/2024.")
     ],
     "skip": Annotated[
-        int | None,
-        typer.Option(metavar="N", help="The number of lines above the header or first row."),
+        int | None, _reading("--skip N", "The number of lines above the header or first row.")
     ],
     "missing": Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="CODE", help="A cell that stands for no value, such as -9999. Repeatable."
-        ),
+        _reading("--missing CODE", "A value that means missing, such as -9999. Repeatable."),
     ],
 }
 

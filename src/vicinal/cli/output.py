@@ -2,14 +2,16 @@
 
 import io
 import json
+import os
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, NoReturn
 
 from vicinal.base.errors import InputError
-from vicinal.base.files import check_destination
+from vicinal.base.files import check_destination, replacing
 from vicinal.base.progress import notice
 from vicinal.base.wording import printable
 from vicinal.render.text import WIDTH, Line, layout
@@ -58,12 +60,27 @@ def print_json(summary: dict[str, Any]) -> None:
 
 
 def print_lines(lines: Iterable[Line], end: str = "\n", stream: IO[str] | None = None) -> None:
-    print(layout(lines, text_width()), end=end, file=stream, flush=True)
+    print(layout(lines, text_width(stream)), end=end, file=stream, flush=True)
 
 
-def text_width() -> int:
+def text_width(stream: IO[str] | None = None) -> int:
     """Wrap for a terminal only, so that in a pipe each statement is one line."""
-    return min(WIDTH, shutil.get_terminal_size().columns) if sys.stdout.isatty() else _UNWRAPPED
+    stream = stream or sys.stdout
+    if not stream.isatty():
+        return _UNWRAPPED
+    columns = shutil.get_terminal_size((0, 0)).columns  # which asks only standard output
+    with suppress(OSError):
+        columns = columns or os.get_terminal_size(stream.fileno()).columns
+    return min(WIDTH, columns or 80)
+
+
+def write_csv(blocks: Iterable[bytes], out: Path | None) -> None:
+    if out:
+        with replacing(out) as stream:
+            stream.writelines(blocks)
+    else:
+        sys.stdout.buffer.writelines(blocks)
+        sys.stdout.buffer.flush()
 
 
 def data_name(data: Path) -> str:
@@ -74,30 +91,33 @@ def data_name(data: Path) -> str:
 
 
 def check_not_an_input(out: Path, inputs: Iterable[Path | None], option: str = "--out") -> None:
-    if out.exists() and any(path and path.exists() and out.samefile(path) for path in inputs):
-        raise _is_an_input(out, option)
+    """A folder's files are inputs too, except those that may be an earlier result."""
+    from vicinal.base.archive import is_archive
 
-
-def _is_an_input(out: Path, option: str) -> InputError:
-    return InputError(f"{out} is an input of this command. Choose another name for {option}.")
+    if not out.is_file():
+        return
+    paths = [path for path in inputs if path and path.exists()]
+    folders = {*out.resolve().parents, *(out.parent.resolve() / out.name).parents}
+    if any(map(out.samefile, paths)) or (
+        any(path.resolve() in folders for path in paths)
+        and not (out.suffix.lower() in (".csv", ".html") or is_archive(out))
+    ):
+        raise InputError(f"{out} is an input of this command. Choose another name for {option}.")
 
 
 def check_output_file(
-    out: Path, inputs: Sequence[Path | None], overwrite: bool, option: str = "--out"
+    out: Path, inputs: Iterable[Path | None], overwrite: bool, option: str = "--out"
 ) -> None:
     check_not_an_input(out, inputs, option)
-    # A folder's pictures and texts are inputs too. A CSV in it may be an earlier result.
-    if out.exists() and out.suffix.lower() != ".csv":
-        folders = out.resolve().parents
-        if any(path and path.resolve() in folders for path in inputs):
-            raise _is_an_input(out, option)
     check_destination(out, overwrite=overwrite)
     # Nothing shows who wrote such a file, so even one with our header may hold someone's work.
     if out.exists() and not overwrite:
         raise InputError(f"{out} exists. Choose another name for {option}, or add --overwrite.")
 
 
-def check_csv_name(path: Path, option: str) -> None:
-    """Refuse a name under which other programs would fail to open a CSV."""
-    if path.suffix.lower() in _OTHER_FORMATS:
-        raise InputError(f"{option} writes CSV, not {path.suffix}. Give a name ending in .csv.")
+def check_csv_file(
+    out: Path, inputs: Iterable[Path | None], overwrite: bool, option: str = "--out"
+) -> None:
+    check_output_file(out, inputs, overwrite, option)
+    if out.suffix.lower() in _OTHER_FORMATS:  # Other programs would fail to open it.
+        raise InputError(f"{option} writes CSV, not {out.suffix}. Give a name ending in .csv.")

@@ -4,64 +4,70 @@ import re
 from pathlib import Path
 from typing import Annotated, Unpack
 
-import typer
-
 from vicinal.base.errors import InputError
 from vicinal.cli import options
-from vicinal.cli.output import check_not_an_input, data_name, print_json, text_width
+from vicinal.cli.options import columns, data_argument, learning, output
+from vicinal.cli.output import check_not_an_input, data_name, print_json, print_lines
 from vicinal.data.options import FileFormat, FileOptions, checked_kinds
+from vicinal.render.progress import showing_progress
 
 
 @options.with_file_options(dates=False)
 def pca(
-    data: Annotated[
-        Path,
-        typer.Argument(
-            metavar="DATA",
-            help="A table (CSV, Excel, Parquet, JSON Lines), an array (.npy, .npz, IDX) or a "
-            "folder of pictures.",
-        ),
-    ],
+    data: Annotated[Path, data_argument("A table, an array or a folder of pictures.")],
     components: Annotated[
         str | None,
-        typer.Option(
-            metavar="N|SHARE",
-            help="How many to keep: a number, a share of the variance such as 0.9 or 90%, or all. "
+        learning(
+            "--components N|SHARE",
+            "How many to keep: a number, a share of the variance such as 0.9 or 90%, or all. "
             "[default: 95%, but from 2 to 200]",
         ),
     ] = None,
+    standardize: Annotated[
+        bool | None,
+        learning(
+            "--standardize/--no-standardize",
+            "Divide each column by its standard deviation. By default this is on for tables, and "
+            "off for arrays and pictures. Turn it off for a table of pixels or embeddings.",
+        ),
+    ] = None,
     target: Annotated[
-        str | None,
-        typer.Option(metavar="COL", help="A column that colors the map and is not decomposed."),
+        str | None, columns("--target COL", "A column that colors the map and is not decomposed.")
     ] = None,
     labels: options.Labels = None,
     drop: options.Drop = None,
-    standardize: Annotated[
-        bool | None,
-        typer.Option(
-            "--standardize/--no-standardize",
-            help="Divide each column by its standard deviation. [default: only in a table]",
-        ),
-    ] = None,
+    kinds: options.Kinds = None,
     size: options.Size = None,
     out: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Where to write. [default: NAME-pca]")
+        Path | None, output("--out FOLDER", "Where to write. [default: DATA's name + -pca]")
     ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace results that are in the folder.")
-    ] = False,
+    overwrite: options.Overwrite = False,
     as_json: options.Json = False,
-    kinds: options.Kinds = None,
     **file_options: Unpack[FileOptions],
 ) -> None:
-    """Find principal components, and write their codes and charts."""
+    """Find principal components, and write them with charts.
+
+    Only columns of numbers are decomposed, and a missing cell gets its column's mean. Arrays get
+    .npy and .npz files in place of CSV. The folder holds:
+
+    \b
+      codes.csv       each row's coordinates on the components, beside its other columns
+      loadings.csv    the components: a row is about mean + scale * (codes @ components)
+      variance.csv    each component's variance and share, drawn in variance.png
+      map.png         the rows on the first two components
+      loadings.png    the columns that weigh most; for pictures there are mean.png,
+                      components.png and reconstructions.png instead
+
+    \b
+    Examples:
+      vicinal pca penguins.csv --target species --drop year
+      vicinal pca faces/ --components 80
+    """
     wanted = _wanted(components)
 
     from vicinal.components.measure import find_components
     from vicinal.components.read import read_measurements
     from vicinal.components.show import FILES, check_folder, summary, summary_lines, write_results
-    from vicinal.render.progress import showing_progress
-    from vicinal.render.text import layout
 
     data = data.expanduser()
     folder = out.expanduser() if out else Path(f"{data_name(data)}-pca")
@@ -84,7 +90,7 @@ def pca(
         print_json(summary(result) | {"files": [str(path) for path in paths]})
     else:
         wrote = "Wrote", f"{folder}: {', '.join(path.name for path in paths)}"
-        print(layout([*summary_lines(result), wrote], text_width()))
+        print_lines([*summary_lines(result), wrote])
 
 
 def _wanted(text: str | None) -> int | float | None:

@@ -1,17 +1,19 @@
-"""Answers in the user's terms: labels, sets of labels, and the training rows that voted."""
+"""Answers in the user's terms: labels, sets of labels, the neighbors that voted, and reasons."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.arrays import Floats, Integers
-from vicinal.data.dataset import Features, Schema, readable_columns
+from vicinal.base.wording import quantity
+from vicinal.data.dataset import UNKNOWN, Features, Schema, readable_columns
 from vicinal.learning.predictor import Answers, Predictor
 from vicinal.model.conformal import ClassSets
 from vicinal.render.export import CsvColumn, side_by_side
+from vicinal.render.text import short
 
 UNKNOWN_LABEL = "unknown"
 
@@ -103,3 +105,58 @@ def set_cells(sets: ClassSets, schema: Schema) -> NDArray[np.object_]:
 
 def joined(lists: Iterable[Iterable[Any]], style: str = "%s") -> NDArray[np.object_]:
     return np.array(["|".join([style] * len(row)) % row for row in map(tuple, lists)], object)
+
+
+class Reasons(NamedTuple):
+    """The columns with the most effect. Each array has a row for each answer, strongest first."""
+
+    columns: NDArray[np.object_]
+    values: NDArray[np.object_]
+    effects: Floats
+
+    @classmethod
+    def strongest(
+        cls, effects: Floats, names: list[str], rows: Features, schema: Schema, count: int
+    ) -> "Reasons":
+        order: Integers = np.argsort(-np.abs(effects), axis=1, kind="stable")[:, :count]
+        shown = _shown_columns(rows, schema)
+        values = np.column_stack([shown[name].astype(object) for name in names])
+        picked = np.arange(len(rows))[:, None], order
+        return cls(np.array(names, object)[order], values[picked], effects[picked])
+
+    def table(self) -> dict[str, NDArray[Any]]:
+        rows, count = self.effects.shape
+        cells = zip(("column", "value", "effect"), map(np.ravel, self), strict=True)
+        return {"row": np.repeat(np.arange(rows), count), **dict(cells)}
+
+    def cells(self, labels: NDArray[Any] | None) -> list[CsvColumn]:
+        """One column for each rank. `labels` are the predicted classes, if there are classes."""
+        answers = [None] * len(self.effects) if labels is None else labels.tolist()
+        return [
+            (f"reason_{rank}", np.array([*map(_phrase, *parts, answers)], object))
+            for rank, parts in enumerate(zip(*(each.T for each in self), strict=True), 1)
+        ]
+
+
+def _shown_columns(rows: Features, schema: Schema) -> dict[str, NDArray[Any]]:
+    if schema.row_shape is not None:
+        return dict(zip(schema.used, rows.numbers.T, strict=True))
+    columns = readable_columns(rows, schema)
+    for category, codes in zip(schema.categories, rows.categories.T, strict=True):
+        columns[category.name][codes == UNKNOWN] = "an unseen category"
+    return columns
+
+
+def _phrase(column: str, value: object, effect: float, label: object) -> str:
+    """As in "Contract is Month-to-month (+18 points for Yes)". It is empty if nothing moved."""
+    if label is None:
+        size = quantity(abs(effect)) if effect else ""
+    else:
+        points = round(100 * abs(effect))
+        size = f"{points} point{'s' * (points != 1)} for {short(label)}" if points else ""
+    if not size:
+        return ""
+    if isinstance(value, float):
+        value = "" if np.isnan(value) else f"{value:.7g}"
+    name = f"column {column}" if column.isdigit() else short(column)
+    return f"{name} is {short(value) or 'empty'} ({'+' if effect > 0 else '-'}{size})"

@@ -1,8 +1,7 @@
 """A fitted model's summary, in plain words and as the object that --json prints."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
-from functools import partial
+from dataclasses import asdict, replace
 from typing import Any
 
 from vicinal.base.wording import counted, percent, quantity
@@ -11,30 +10,34 @@ from vicinal.data.pictures.files import describe_shape
 from vicinal.learning.decision import NEVER
 from vicinal.learning.predictor import Predictor
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.records import Evaluation, result_lines
-from vicinal.model.split.plan import Provenance, unit_of
-from vicinal.render.text import WIDTH, Line, layout, name_list, quoted
+from vicinal.model.guarantee.records import Evaluation
+from vicinal.model.split.plan import unit_of
+from vicinal.render.text import HEADING_WIDTH, WIDTH, Line, name_list, quoted
 
-# Enough to name every column of any table that a person could look through.
-_all_names = partial(name_list, most=60, spell=str)
+_ALL_NAMES = 60  # enough for any table that a person could look through
+_FEW_NAMES = 5
 _NO_VOTE = 1e-6
 
 
-def fit_text(fitted: Fitted, width: int = WIDTH) -> str:
-    evaluation = fitted.evaluation
-    warnings = [("Warning", warning) for warning in evaluation.guarantee.warnings]
-    parts = (warnings, setup_lines(fitted), list(result_lines(evaluation)))
-    return "\n\n".join(layout(part, width) for part in parts if part)
+def summary_parts(fitted: Fitted) -> list[list[Line]]:
+    """A model's summary, which is meant to fill at most a screen: the result, and then the fit."""
+    return [brief_result(fitted.evaluation), setup_lines(fitted, brief=True)]
 
 
-def setup_lines(fitted: Fitted) -> list[Line]:
-    """What was read and what was learned from it, up to the test."""
+def brief_result(evaluation: Evaluation) -> list[Line]:
+    scores = {name: value for name, value in evaluation.scores.items() if name != "log_loss"}
+    lines = replace(evaluation, scores=scores, notes=()).lines()
+    return [line for line in lines if line[0] != "Repeats"]
+
+
+def setup_lines(fitted: Fitted, *, brief: bool = False) -> list[Line]:
+    """What was read and what was learned from it. If `brief`, only a few columns are named."""
     return [
         ("Data", _data(fitted)),
         ("Target", _target(fitted.schema)),
-        *_column_lines(fitted),
-        *(("Note", note) for note in fitted.evaluation.notes),
+        *_column_lines(fitted, brief),
         *_predictor_lines(fitted),
+        *(("Note", note) for note in fitted.evaluation.notes),
     ]
 
 
@@ -47,36 +50,19 @@ def _data(fitted: Fitted) -> str:
     origin, n_training, n_test = fitted.provenance, len(fitted.training), len(fitted.test)
     unit = fitted.evaluation.guarantee.unit
     if origin.split == "file":
-        return (
-            f"{counted(n_training, unit)} to train on{_from(origin.source)}, "
-            f"and {n_test:,} to test on{_from(origin.test_source)}"
-        )
-    rows = f"{counted(n_training + n_test + origin.unused_rows, unit)}{_from(origin.source)}"
-    rows += f" (and {origin.synthetic_rows:,} left out)" if origin.synthetic_rows else ""
+        training = counted(n_training, f"training {unit}") + _from(origin.source)
+        return f"{training}, and {counted(n_test, f'test {unit}')}{_from(origin.test_source)}"
+    rows = counted(n_training + n_test + origin.unused_rows, unit) + _from(origin.source)
+    rows += f" (and {origin.synthetic_rows:,} left out)" * bool(origin.synthetic_rows)
     if origin.split == "time":
-        return f"{rows}, {_by_time(origin, n_training, n_test)}"
-    if origin.group is not None:
-        whole = f", keeping the groups of column {origin.group!r} whole"
+        how = "in the order of the rows" if origin.time is None else f"by time ({origin.time!r})"
+        how += f" in groups of {origin.group!r}" * (origin.group is not None)
     else:
-        whole = f", keeping related {unit}s together" if origin.links else ""
-    return (
-        f"{rows}, split at random (seed {origin.seed}){whole}: "
-        f"{n_training:,} to train on and {n_test:,} to test on"
-    )
-
-
-def _by_time(origin: Provenance, n_training: int, n_test: int) -> str:
-    by = "in the order of the rows" if origin.time is None else f"by time ({origin.time!r})"
-    if origin.group is not None:
-        return (
-            f"split {by}, keeping the groups of column {origin.group!r} whole: "
-            f"{n_training:,} early rows to train on, {n_test:,} late ones to test on, "
-            f"and {origin.unused_rows:,} unused"
-        )
-    gap = f"a gap of {origin.unused_rows:,}, " if origin.unused_rows else ""
-    return (
-        f"split {by}: the first {n_training:,} to train on, {gap}and the last {n_test:,} to test on"
-    )
+        how = "at random" + f" (seed {origin.seed})" * bool(origin.seed)
+        if origin.group is not None or origin.links:
+            how += " in groups" + f" of {origin.group!r}" * (origin.group is not None)
+    unused = f", {origin.unused_rows:,} unused" * bool(origin.unused_rows)
+    return f"{rows}, split {how}: {n_training:,} training{unused}, {n_test:,} test"
 
 
 def _from(source: str) -> str:
@@ -90,28 +76,44 @@ def _target(schema: Schema) -> str:
     return f"{name}, with {len(target.classes):,} classes: {name_list(target.classes)}"
 
 
-def _column_lines(fitted: Fitted) -> Iterator[Line]:
+def _column_lines(fitted: Fitted, brief: bool) -> Iterator[Line]:
     schema = fitted.as_read
     if schema.pictures:
         yield "Pictures", describe_shape(schema.row_shape or ())
     elif schema.row_shape is not None:
         yield "Numbers", " x ".join(f"{side:,}" for side in schema.row_shape) + " in each row"
-    if schema.numbers:
-        yield "Numbers", _all_names([column.name for column in schema.numbers])
-    if schema.vectors:
-        vectors = [f"{each.name} ({each.width:,} numbers)" for each in schema.vectors]
-        yield "Vectors", _all_names(vectors)
-    if schema.categories:
-        yield "Categories", _all_names([column.name for column in schema.categories])
-    if dates := [_date(column) for column in schema.dates if column.parts]:
-        yield "Dates", _all_names(dates)
-    if schema.texts:
-        yield "Text", _all_names([column.name for column in schema.texts])
-    if schema.dropped:
-        yield "Dropped", _all_names([f"{name} ({why})" for name, why in schema.dropped.items()])
+    by_kind = {
+        "Numbers": [column.name for column in schema.numbers],
+        "Vectors": [f"{each.name} ({each.width:,} numbers)" for each in schema.vectors],
+        "Categories": [column.name for column in schema.categories],
+        "Dates": [_date(column) for column in schema.dates if column.parts],
+        "Text": [column.name for column in schema.texts],
+    }
+    by_kind = {kind: names for kind, names in by_kind.items() if names}
+    for names in () if schema.has_header else by_kind.values():  # A bare 2 would read as a count.
+        names[0] = f"column{'s' * (len(names) > 1)} {names[0]}" if names[0].isdigit() else names[0]
+    if not brief:
+        yield from ((kind, name_list(names, _ALL_NAMES, str)) for kind, names in by_kind.items())
+    elif by_kind:
+        yield "Columns", _in_one_line(by_kind)
+    most = _FEW_NAMES if brief else _ALL_NAMES
+    by_reason: dict[str, list[str]] = {}
+    for name, why in schema.dropped.items():
+        by_reason.setdefault(why, []).append(name)
+    if dropped := [f"{name_list(names, most)} ({why})" for why, names in by_reason.items()]:
+        yield "Dropped", "; ".join(dropped)
     if names := fitted.unweighted:
         needed = "" if schema.row_shape else ", and not needed to predict"
-        yield "No weight", f"{_all_names(names)} (not stored{needed})"
+        yield "No weight", f"{name_list(names, most)} (not stored{needed})"
+
+
+def _in_one_line(by_kind: dict[str, list[str]]) -> str:
+    """Name as many columns of each kind as a line holds, and at least two."""
+    for most in range(12, 1, -1):
+        text = " ".join(f"{kind}: {name_list(names, most)}." for kind, names in by_kind.items())
+        if len(text) <= WIDTH - HEADING_WIDTH:
+            break
+    return text
 
 
 def _date(column: DateColumn) -> str:
@@ -192,7 +194,7 @@ def _columns_json(fitted: Fitted) -> dict[str, Any]:
 def _predictor_lines(fitted: Fitted) -> Iterator[Line]:
     distance = fitted.predictor.distance
     sentences = distance.describe(fitted.schema, fitted.as_read, _column_shares(fitted))
-    yield "Model", " ".join([_rule(fitted), *sentences, *_ensemble_sentences(fitted.predictor)])
+    yield "Model", " ".join([_rule(fitted), *sentences])
     if decision := decision_sentence(fitted):
         yield "Decision", decision
     if search := fitted.saved.search:
@@ -210,40 +212,37 @@ def decision_sentence(fitted: Fitted) -> str | None:
         return f"Each answer is the one of least expected cost, where a miss costs {costs}."
     label = quoted(classes[decision.sought])
     if decision.threshold == NEVER:
-        return f"The vote itself finds enough of {label}, so it decides."
+        return f"The majority vote already reaches the recall of {label}, so it is used unchanged."
     if not decision.threshold:
         return (
-            f"The answer is always {label}, since nothing less could be shown to find enough. "
+            f"The answer is always {label}, since no threshold could guarantee the recall. "
             "Ask for a lower recall, or add rows of that class."
         )
     if decision.threshold < _NO_VOTE:
-        return f"The answer is {label} wherever it gets a vote, or its rows are near enough."
+        return f"The answer is {label} wherever it gets any vote, or rows of that class are near."
     least = percent(decision.threshold)
     return f"The answer is {label} wherever it gets about {least} of the vote or more."
 
 
 def _rule(fitted: Fitted) -> str:
-    predictor, row = fitted.predictor, unit_of(fitted.schema)
+    predictor, unit = fitted.predictor, unit_of(fitted.schema)
     answer = "mean" if fitted.schema.target.task == "regression" else "vote"
-    if predictor.k == 1:
-        rule = f"The answer of the nearest training {row}"
-    else:
-        rule = f"The {answer} of the {predictor.k} nearest training {row}s"
-        favored = ["nearer ones"] * _favors_nearer(predictor)
-        favored += ["rarer classes"] * predictor.vote.balanced
-        rule += f", {' and '.join(favored)} counting more" if favored else ""
-    return f"{rule}, adjusted by a local linear fit." if predictor.has_plane else f"{rule}."
+    rule = f"The answer of the nearest {unit}"
+    if predictor.k > 1:
+        weighted = "weighted " * _favors_nearer(predictor)
+        rule = f"The {weighted}{answer} of the {predictor.k} nearest {unit}s"
+        rule += ", with more weight for rare classes" * predictor.vote.balanced
+    corrections = ["a local linear fit"] * predictor.has_plane
+    if predictor.trend_share:
+        corrections.append(f"gradient boosting (weight {predictor.trend_share:.0%})")
+    rule += f", corrected by {' and '.join(corrections)}." if corrections else "."
+    if predictor.neural_share:
+        rule += f" Neural networks set {predictor.neural_share:.0%} of the neighbors' weights."
+    return rule
 
 
 def _favors_nearer(predictor: Predictor) -> bool:
     return bool(predictor.vote.power or predictor.neural_share)
-
-
-def _ensemble_sentences(predictor: Predictor) -> Iterator[str]:
-    if predictor.neural_share:
-        yield f"Neural distances set {predictor.neural_share:.0%} of the voters' weights."
-    if predictor.trend_share:
-        yield f"The voters move along a boosted trend, which counts {predictor.trend_share:.0%}."
 
 
 def _column_shares(fitted: Fitted) -> dict[str, float]:

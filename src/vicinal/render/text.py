@@ -1,8 +1,9 @@
-"""Plain text: headed lines for a terminal, and names that fit a sentence, a table or an axis."""
+"""Plain text: headed lines for a terminal or a notebook, and names that fit their place."""
 
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from html import escape
 
 from vicinal.base.wording import printable, shortened
 
@@ -10,7 +11,7 @@ Line = tuple[str, str]
 """A heading and its text."""
 
 WIDTH = 100
-_HEADING_WIDTH = 11
+HEADING_WIDTH = 11
 METRICS = {"error_rate": "error", "balanced_error_rate": "balanced error", "rmse": "RMSE"}
 ON_AN_AXIS, IN_A_SENTENCE, IN_A_TABLE = 22, 40, 60  # the longest name, in characters
 
@@ -20,13 +21,34 @@ def layout(lines: Iterable[Line], width: int = WIDTH) -> str:
         textwrap.fill(
             printable(text),
             max(width, 40),
-            initial_indent=heading.ljust(_HEADING_WIDTH),
-            subsequent_indent=" " * _HEADING_WIDTH,
+            initial_indent=heading.ljust(HEADING_WIDTH),
+            subsequent_indent=" " * HEADING_WIDTH,
             break_long_words=False,
             break_on_hyphens=False,
         )
         for heading, text in lines
     )
+
+
+def paragraphs(parts: Iterable[Iterable[Line]], width: int = WIDTH) -> str:
+    return "\n\n".join(filter(None, (layout(part, width) for part in parts)))
+
+
+def as_html(title: str, parts: Iterable[Iterable[Line]]) -> str:
+    """Lay out the lines for a notebook, in its own font and colors. All text is escaped."""
+    grid = "display: grid; grid-template-columns: 6.5em minmax(0, 1fr); gap: 0.25em 1em"
+    rule = "border-top: 1px solid #8886; padding: 0.6em 0"
+    html = f'<div style="font-weight: 600; padding-bottom: 0.5em">{escape(printable(title))}</div>'
+    for part in parts:
+        cells = "".join(
+            f'<b style="color: {"#d43a2a" if heading == "Warning" else "inherit"}">{heading}</b>'
+            f"<span>{escape(printable(text))}</span>"
+            for heading, text in part
+        )
+        html += f'<div style="{grid}; {rule}">{cells}</div>' * bool(cells)
+    # The classes keep Jupyter from reading a label such as $5-$10 as a formula.
+    style = "max-width: 56em; line-height: 1.4; overflow-wrap: anywhere"
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{html}</div>'
 
 
 def name_list(

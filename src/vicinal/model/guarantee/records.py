@@ -1,4 +1,4 @@
-"""What a test showed and what it promises: the records, and then their plain sentences."""
+"""The records of a test and of its guarantee, and the sentences that state them."""
 
 import math
 from collections.abc import Iterator
@@ -28,7 +28,11 @@ _WORST_CLASSES = 5
 
 @dataclass(frozen=True)
 class Guarantee:
-    """A bound on a model's error on new rows. It prints as one sentence, then any caveats.
+    """A bound on a model's error on new rows. It prints as a sentence, followed by any caveats.
+
+    The bound comes from one test of the finished model on held-out rows. For classes it is the
+    Clopper-Pearson limit, or a wider one for groups or a split by time. For regression it is a
+    tolerance bound on the absolute error, since no test can bound a mean error.
 
     Attributes
     ----------
@@ -36,27 +40,27 @@ class Guarantee:
         What `bound` limits: the share of wrong answers, its mean over the classes, or the size of
         an error.
     confidence : float
-        The least chance, over the draw of the test rows, that the bound is true.
+        The probability, over the draw of the test rows, that the bound is true.
     bound : float or None
-        None where the test rows allow no bound. The first caveat then says why.
+        None if the test allows no bound. The first caveat then says why.
     coverage : float or None
-        For "absolute_error", the share of new predictions that stay within the bound.
+        For "absolute_error", the share of new predictions whose error is within the bound.
     assumes : str
-        What the bound needs to be true.
+        The condition under which the bound holds.
     caveats : tuple of str
-        What vicinal saw in the data that weakens the bound or its assumption.
+        Anything in the data that weakens the bound or casts doubt on its condition.
     scope : {"new_rows", "new_groups", "test_period"}
-        What the bound describes. A test period promises nothing for later rows.
+        What the bound describes. A bound on a test period promises nothing for later rows.
     group : str or None
-        The column whose groups each count once in the bound. Groups that were inferred from the
-        rows' values may have none.
+        The column whose groups each count once in the bound. None without groups, and for groups
+        that were inferred from several columns.
     warnings : tuple of str
-        Those of the caveats that void the bound, which is then withheld.
+        The caveats that void the bound, which is then withheld.
     unit : {"row", "picture"}
-        What its sentences call a row.
+        What the sentences call a row.
     covers : {"saved_model", "before_refit"}
-        The model that the bound belongs to. After a refit, the saved model also has the test rows
-        as voters, and the bound is for the model as it was tested.
+        The model that the bound belongs to. "before_refit" means that the saved model has gained
+        the test rows or added rows since the test, and the bound is for the model without them.
     """
 
     kind: Literal["error_rate", "balanced_error_rate", "absolute_error"]
@@ -78,7 +82,7 @@ class Guarantee:
 
     @property
     def sentence(self) -> str:
-        """The promise in plain words, with the bound rounded upward."""
+        """The guarantee in words, with the bound rounded upward."""
         if self.bound is None or self.warnings:
             return "No bound can be given."
         opening = f"With {exact_percent(self.confidence)} confidence"
@@ -96,19 +100,19 @@ class Guarantee:
 
 @dataclass(frozen=True)
 class Score:
-    """The error on some test rows, and the bound that they give if they are independent.
+    """The estimated error on some test rows, and the bound that they give.
 
     Attributes
     ----------
     rows : int
     error : float
         The share of wrong answers, its mean over the classes, or the root mean squared error.
-        An estimate.
     bound : float or None
+        The bound from these rows alone. `Guarantee.bound` is the one to quote.
     groups : int or None
-        The number of groups, where those and not the rows are independent.
+        The number of groups, if the groups are independent and the rows are not.
     group_error : float or None
-        The mean of the groups' shares of wrong answers. An estimate.
+        The estimated error rate with each group counted equally.
     """
 
     rows: int
@@ -126,11 +130,11 @@ class ClassScore:
     ----------
     label : str, int, float or bool
     rows : int
-        The test rows of this class.
+        The number of test rows of this class.
     error : float or None
-        An estimate. None if there are no such rows.
+        The estimated share that is missed, or None if the class has no test rows.
     bound : float or None
-        It holds at the guarantee's confidence for this class, and not for all classes at once.
+        It holds with the guarantee's confidence for this class, not for all classes at once.
     """
 
     label: Label
@@ -141,19 +145,18 @@ class ClassScore:
 
 @dataclass(frozen=True)
 class RecallGuarantee:
-    """What `min_recall` promises. The two bounds hold together, at the guarantee's confidence.
+    """The guarantee of a fit with `min_recall`. Both bounds hold together, at its confidence.
 
     Attributes
     ----------
     label : str, int, float or bool
         The class to find.
     least : float
-        The share of its new rows that is guaranteed to be found.
+        The guaranteed recall on new rows.
     found, false_alarms : float
-        The shares of its test rows, and of the other test rows, that were given that label.
-        Both are estimates.
+        The recall and the false positive rate on the test rows. Both are estimates.
     false_alarm_bound : float
-        The most that the second share can be on new rows.
+        The upper bound on the false positive rate on new rows.
     """
 
     label: Label
@@ -165,14 +168,14 @@ class RecallGuarantee:
 
 @dataclass(frozen=True)
 class BoundCheck:
-    """A test of one of a model's own promises on later rows.
+    """A test of one of a model's own bounds on later rows, made by `Model.evaluate`.
 
     Attributes
     ----------
     subject : str
         The rate that was bounded, such as "error".
     promised : float
-        The most that it was to be.
+        The model's upper bound on that rate.
     least : float
         A lower bound on it from the later rows, which stays valid however often more are added.
     """
@@ -183,24 +186,28 @@ class BoundCheck:
 
     @property
     def broken(self) -> bool:
-        """Whether the rows refute the promise."""
+        """Whether the rows refute the bound."""
         return self.least > self.promised
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """The result of one test. It prints as a few sentences.
+    """The result of one test: `Model.evaluation`, or what `Model.evaluate` returns.
+
+    It prints as a few sentences. Its errors and scores are estimates, and only `guarantee`,
+    `recall` and the classes' bounds are guaranteed.
 
     Attributes
     ----------
     metric : {"error_rate", "balanced_error_rate", "rmse"}
+        The measure of every error here.
     all_rows : Score
-        The score on every test row.
+        The score on all test rows, of which `rows` and `error` are shortcuts.
     fresh_rows : Score or None
-        The score on the distinct test rows that are neither equal nor linked to a training row,
-        where that is a second bound.
+        If test rows repeat each other or training rows, the score without those. The guarantee
+        is then the larger of the two bounds.
     guess_error : float
-        The error of always answering the training rows' commonest class or mean. An estimate.
+        The baseline: the error of always predicting the most frequent class, or the mean.
     guarantee : Guarantee
     notes : tuple of str
         What was skipped or assumed in reading the data.
@@ -209,22 +216,24 @@ class Evaluation:
     classes : tuple of ClassScore
         One for each class. Empty for regression, and for reused rows.
     known_rows : Score or None
-        The error on test rows whose group, or whose class where classes have few rows, the model
-        was allowed to know. An estimate, with no bound. Its `groups` is None in the second case.
+        The error on new rows of groups that the model was trained on. If its `groups` is None,
+        it is the leave-one-out error, given where classes have very few rows. It has no bound.
     naive_error : float or None
-        After a split by time, the error of repeating the training rows' last season. An estimate.
+        After a split by time, the error of a seasonal naive forecast.
     naive_season : str or None
         What that forecast repeats, such as "the last week".
     scores : dict of str to float
-        Estimates on all test rows. For classes: "auc", "average_precision", "log_loss", "precision"
-        and "recall", and with costs the mean "cost". For values: "mae" and "r2". A score that the
-        rows leave undefined is absent.
+        For classes: "auc", "average_precision", "log_loss", "precision", "recall" and, with costs,
+        the mean "cost". For regression: "mae" and "r2". A score is absent if the rows leave it
+        undefined, and the first three also if rows times classes exceed 20 million.
     positive : str, int, float, bool or None
-        The one of two classes that the scores describe. With more, they are means over the classes.
+        The class that the scores describe, if there are two: that of `min_recall`, or else the
+        costlier one, or else one with under 40% of the rows, or else the second. With more
+        classes, the scores are macro averages of each class against the rest.
     recall : RecallGuarantee or None
         What a fit with `min_recall` guarantees.
     checks : tuple of BoundCheck
-        From `Model.evaluate`, the tests of the model's own guarantee.
+        From `Model.evaluate`, the tests of the model's own bounds.
     """
 
     metric: ErrorMetric
@@ -259,9 +268,9 @@ class Evaluation:
         return self.all_rows.error
 
     def lines(self) -> list[tuple[str, str]]:
-        """Return the result as headings and their text, with the warnings first."""
+        """Return the printed statements as pairs of a heading and a text."""
         warnings = [("Warning", warning) for warning in self.guarantee.warnings]
-        return [*warnings, *(("Note", note) for note in self.notes), *result_lines(self)]
+        return [*warnings, *result_lines(self), *(("Note", note) for note in self.notes)]
 
     def __str__(self) -> str:
         return "\n".join(
@@ -279,7 +288,7 @@ def describe_error(metric: str, error: float, *, upward: bool = False) -> str:
 
 
 def group_column(guarantee: Guarantee) -> str:
-    return "" if guarantee.group is None else f" (column {guarantee.group!r})"
+    return "" if guarantee.group is None else f" (by {guarantee.group!r})"
 
 
 def _model(guarantee: Guarantee) -> str:
@@ -315,31 +324,33 @@ def _period_claim(guarantee: Guarantee, bound: float) -> str:
 
 
 def result_lines(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
-    """Give headings and their text. The warnings, which go before all else, are left out."""
+    """Give headings and their text, most important first. Warnings and notes are left out."""
     guarantee = evaluation.guarantee
-    yield from drift_lines(evaluation)
+    if evaluation.broken:
+        yield from drift_lines(evaluation)
     if found := recall_sentence(evaluation):
         yield "Recall", found
     yield "Estimate", _estimate(evaluation)
-    if evaluation.scores:
-        yield "Scores", describe_scores(evaluation)
-    everything, fresh, unit = evaluation.all_rows, evaluation.fresh_rows, guarantee.unit
-    bounds = [each.bound for each in (everything, fresh) if each and each.bound is not None]
-    if len(bounds) == 2 and not guarantee.warnings:
-        first, second = (describe_error(evaluation.metric, each, upward=True) for each in bounds)
-        repeats = (
-            f"Copied {unit}s can flatter a test, so the guarantee takes the larger of the bounds "
-            f"with the repeated {unit}s ({first}) and without them ({second})."
-        )
-        yield "Repeats", repeats
-    see_above = " See the warning above." if guarantee.warnings else ""
-    yield "Guarantee", guarantee.sentence + see_above
+    yield "Guarantee", guarantee.sentence + " See the warning above." * bool(guarantee.warnings)
+    if not evaluation.broken:
+        yield from drift_lines(evaluation)
     if known := known_error(evaluation):
         yield "Known", known
     yield from (("Caveat", each) for each in guarantee.caveats if each not in guarantee.warnings)
     # A recall's sentence has said all that there is to say of two classes.
     if len(evaluation.classes) > (2 if evaluation.recall else 0):
         yield from _classes(evaluation)
+    if evaluation.scores:
+        yield "Scores", describe_scores(evaluation)
+    scores = evaluation.all_rows, evaluation.fresh_rows
+    bounds = [each.bound for each in scores if each and each.bound is not None]
+    if len(bounds) == 2 and not guarantee.warnings:
+        first, second = (describe_error(evaluation.metric, each, upward=True) for each in bounds)
+        repeats = (
+            "Duplicates can make a test look too good, so the guarantee is the larger of two "
+            f"bounds: {first} with the repeated {guarantee.unit}s, and {second} without them."
+        )
+        yield "Repeats", repeats
 
 
 def describe_scores(evaluation: Evaluation) -> str:
@@ -354,7 +365,7 @@ def describe_scores(evaluation: Evaluation) -> str:
         for name, text in _SCORE_NAMES.items()
         if name in scores
     ]
-    of = "" if evaluation.metric == "rmse" else ", as means over the classes"
+    of = "" if evaluation.metric == "rmse" else ", averaged over the classes"
     if evaluation.positive is not None:
         of = f" for {shortened(repr(evaluation.positive))}"
     return f"Estimates{of}: {', '.join(parts)}."
@@ -381,36 +392,34 @@ def drift_lines(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     """Say whether the rows refute the guarantee that the model was fitted with."""
     guarantee, unit = evaluation.guarantee, evaluation.guarantee.unit
     for check in evaluation.checks:
-        promise = f"its {check.subject} was to be at most {percent(check.promised, upward=True)}"
-        if check.broken:
-            # Cut off, so that it stays a lower bound.
-            least = percent(math.floor(1000 * check.least) / 1000)
-            broken = (
-                f"These {unit}s refute the model's own guarantee: {promise}, and on {unit}s like "
+        promise = f"its {check.subject} is at most {percent(check.promised, upward=True)}"
+        if check.broken and guarantee.scope == "test_period":  # Such rows are not independent.
+            worse = (
+                f"These {unit}s do clearly worse than the model's own test, which showed that "
+                f"{promise}. That may be drift or a bad spell. If it lasts, fit on recent {unit}s."
+            )
+            yield "Broken", worse
+        elif check.broken:
+            least = percent(math.floor(1000 * check.least) / 1000)  # so that it stays a lower bound
+            refuted = (
+                f"These {unit}s refute the model's own guarantee that {promise}. On {unit}s like "
                 f"these it is at least {least}, with {exact_percent(guarantee.confidence)} "
                 f"confidence. Fit again on recent {unit}s."
             )
-            if guarantee.scope == "test_period":  # Rows of a series are not independent.
-                broken = (
-                    f"These {unit}s do clearly worse than the model's own test: {promise}. That "
-                    f"may be drift, or one bad spell. If it lasts, fit again on recent {unit}s."
-                )
-            yield "Broken", broken
+            yield "Broken", refuted
         elif not evaluation.broken:
-            yield "Drift", f"These {unit}s do not refute the model's own guarantee: {promise}."
+            yield "Drift", f"These {unit}s do not refute the model's own guarantee that {promise}."
 
 
 def _estimate(evaluation: Evaluation) -> str:
+    text, metric = measured_error(evaluation), evaluation.metric
     if evaluation.reused:
-        return measured_error(evaluation)
-    guess = describe_error(evaluation.metric, evaluation.guess_error)
-    guess += " wrong" * (evaluation.metric == "error_rate")
-    usual = "the mean" if evaluation.metric == "rmse" else "the commonest class"
-    text = f"{measured_error(evaluation)} Always guessing {usual}: {guess}."
-    if evaluation.naive_error is None:
         return text
-    naive = describe_error(evaluation.metric, evaluation.naive_error)
-    return f"{text} Repeating {evaluation.naive_season}: {naive}."
+    usual = "the mean" if metric == "rmse" else "the most frequent class"
+    text += f" Baseline (always {usual}): {describe_error(metric, evaluation.guess_error)}."
+    if (naive := evaluation.naive_error) is not None:
+        text += f" Repeating {evaluation.naive_season}: {describe_error(metric, naive)}."
+    return text
 
 
 def known_error(evaluation: Evaluation) -> str | None:
@@ -421,8 +430,8 @@ def known_error(evaluation: Evaluation) -> str | None:
     error += {"error_rate": " wrong", "rmse": " RMSE"}.get(evaluation.metric, " balanced error")
     rows = counted(known.rows, f"test {unit}")
     if known.groups is None:
-        return f"With all other {unit}s as voters: {error}, a leave-one-out estimate on {rows}."
-    return f"On more {unit}s of the groups that the model knows: {error}, an estimate on {rows}."
+        return f"With all other {unit}s as neighbors: {error}, a leave-one-out estimate on {rows}."
+    return f"On new {unit}s of groups that the model knows: {error}, an estimate on {rows}."
 
 
 def measured_error(evaluation: Evaluation) -> str:
@@ -448,27 +457,31 @@ def measured_error(evaluation: Evaluation) -> str:
 
 
 def _classes(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
-    """List few classes in full. Of many, list the worst and count the untested."""
+    """Give two classes one line, and more a line each. Of many, list the worst."""
     shown, guarantee = list(evaluation.classes), evaluation.guarantee
-    opening = "Each class's estimated error"
     bounded = guarantee.bound is not None and not guarantee.warnings
-    if bounded:
-        opening += f", and a bound that holds singly at {exact_percent(guarantee.confidence)}"
-    untested = sum(not each.rows for each in shown)
+    confidence = exact_percent(guarantee.confidence)
+
+    def described(score: ClassScore, with_rows: bool) -> str:
+        if score.error is None:
+            return f"{shortened(score.label)}: no test {guarantee.unit}s, so no estimate or bound"
+        rows = f" on {counted(score.rows, guarantee.unit)}" * with_rows
+        bound = bounded and score.bound and f"at most {percent(score.bound, upward=True)}"
+        return (
+            f"{shortened(score.label)}: {percent(score.error)} wrong{rows}, {bound or 'no bound'}"
+        )
+
+    if len(shown) <= 2:
+        both = "; ".join(described(each, False) for each in shown)
+        yield "Classes", f"{both}{f' (separate {confidence} bounds)' * bounded}"
+        return
+    opening = (
+        "Estimated error by class" + f", with a separate {confidence} bound for each" * bounded
+    )
     if len(shown) > _MOST_CLASSES:
         tested = sorted((each for each in shown if each.rows), key=lambda each: -(each.error or 0))
         opening += f". The worst {len(tested[:_WORST_CLASSES])} of {len(shown):,}"
-        opening += f" ({untested:,} untested)" if untested else ""
+        opening += f" ({len(shown) - len(tested):,} untested)" * (len(tested) < len(shown))
         shown = tested[:_WORST_CLASSES]
     yield "Classes", f"{opening}:"
-    yield from (("", _class_line(each, guarantee.unit, bounded)) for each in shown)
-
-
-def _class_line(score: ClassScore, unit: str, bounded: bool) -> str:
-    label = shortened(score.label)
-    if score.error is None:
-        return f"{label}: no test {unit}s, so no estimate or bound"
-    bound = (
-        f"at most {percent(score.bound, upward=True)}" if bounded and score.bound else "no bound"
-    )
-    return f"{label}: {percent(score.error)} wrong on {counted(score.rows, unit)}, {bound}"
+    yield from (("", described(each, True)) for each in shown)
