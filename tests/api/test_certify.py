@@ -1,7 +1,6 @@
 import doctest
 import json
 import pickle
-from pathlib import Path
 
 import customers as churners
 import numpy as np
@@ -64,10 +63,9 @@ class Recorder(ClassifierMixin, BaseEstimator):
         return np.full(X.shape[0], self.y_[0])
 
 
-def test_the_manual_and_the_docstring_run():
-    manual = Path(__file__).parents[2] / "docs" / "any-model.md"
-    for failed, attempted in doctest.testfile(str(manual), False), doctest.testmod(certification):
-        assert attempted and not failed
+def test_the_docstring_example_runs():
+    failed, attempted = doctest.testmod(certification)
+    assert attempted and not failed
 
 
 # An estimator

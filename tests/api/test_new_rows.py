@@ -61,7 +61,12 @@ def test_added_rows_cannot_test_the_model_again(model):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"costs": {"Yes": 3}}, {"class_weight": "balanced"}, {"min_recall": {"Yes": 0.8}}],
+    [
+        {},
+        {"costs": {"Yes": 3}},
+        pytest.param({"class_weight": "balanced"}, marks=pytest.mark.slow),
+        pytest.param({"min_recall": {"Yes": 0.8}}, marks=pytest.mark.slow),
+    ],
 )
 def test_new_classes_and_categories_are_learned(options, tmp_path):
     model = vicinal.fit(OLD[:900], **options)
@@ -105,7 +110,7 @@ def test_natural_repeats_join_but_a_file_that_has_grown_joins_once(levels):
     assert grown.evaluate(X[:2000], y[:2000]).rows == 200
 
 
-@pytest.mark.parametrize("classes", [2, 8])
+@pytest.mark.parametrize("classes", [2, pytest.param(8, marks=pytest.mark.slow)])
 def test_one_more_class_leaves_the_target_means_as_they_were(classes):
     rng = np.random.default_rng(0)
     shop = rng.integers(60, size=1500)

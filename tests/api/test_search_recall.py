@@ -39,7 +39,10 @@ def test_an_estimator_freezes_its_search_at_fit(kind):
     assert (bound.basis, bound.k) == ("training rows", found.shape[1])
 
 
-def test_the_certified_search_is_the_saved_one(tmp_path, capsys):
+@pytest.mark.parametrize("ensemble", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_certified_search_is_the_saved_one(tmp_path, capsys, request, ensemble):
+    if not ensemble:
+        request.getfixturevalue("plain_vote")
     (X, y), (test, truth) = vectors(4000), vectors(600, seed=1)
     np.savez(tmp_path / "train.npz", X=X, y=y)
     np.savez(tmp_path / "test.npz", X=test, y=truth)

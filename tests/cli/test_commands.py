@@ -31,6 +31,11 @@ def run(tmp_path, monkeypatch, capsys):
     return run_command
 
 
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return vicinal.fit(write(tmp_path_factory.mktemp("shop") / "shop.csv", shop_rows()))
+
+
 def table(text):
     return list(csv.reader(io.StringIO(text)))
 
@@ -160,8 +165,8 @@ def test_evaluate_leaves_out_the_training_rows(run):
         ("evaluate shop.vicinal unlabeled.csv", "no column 'outcome'"),
     ],
 )
-def test_a_mistake_gives_one_message_and_changes_no_file(run, command, message):
-    run("fit shop.csv")
+def test_a_mistake_gives_one_message_and_changes_no_file(run, model, command, message):
+    model.save("shop.vicinal")
     Path("cut.vicinal").write_bytes(Path("shop.vicinal").read_bytes()[:500])
     write(Path("narrow.csv"), [row[:3] for row in shop_rows()])
     write(Path("unlabeled.csv"), [row[:4] for row in shop_rows()])

@@ -17,7 +17,6 @@ from vicinal import Index
 from vicinal.cli import neighbor_search
 from vicinal.data import limits
 from vicinal.data.formats import arrays
-from vicinal.data.options import GUESSED
 
 RANDOM = np.random.default_rng(0)
 ROWS = RANDOM.normal(size=(3000, 6)).astype(np.float32)
@@ -135,10 +134,9 @@ def test_mapped_queries_are_matched_with_a_table(run):
 def test_opening_and_checking_a_file_take_no_memory_in_proportion_to_it(monkeypatch, form):
     monkeypatch.setattr(limits, "MOST_ARRAY_BYTES", 1000)
     np.save("rows.npy", FORMS[form](np.tile(ROWS, (100, 1))))
-    settings = neighbor_search.Settings(None, 0, None, None, None)
     tracemalloc.start()
     try:
-        rows = neighbor_search.open_rows(Path("rows.npy"), (), {}, GUESSED, [], None, settings)
+        rows = neighbor_search.open_rows(Path("rows.npy"), neighbor_search.Settings(), [])
         assert rows.first_missing() is None
         assert tracemalloc.get_traced_memory()[1] < len(rows.values) // 2
     finally:
@@ -240,7 +238,7 @@ def test_a_long_job_streams_and_ends_quietly_when_stopped(interrupt):
         ("rows.npy --memory 12", "at least 1MB"),
         ("rows.npy --memory 1GB --recall 0.9", "cannot keep to --memory"),
         ("rows.npy --memory 1GB --drop 1", "--drop does not apply"),
-        ("rows.csv --memory 1GB", "rows.csv is none"),
+        ("rows.csv --memory 1GB", "rows.csv is not one"),
         ("rows.npy --device tpu", "'cuda' or 'cuda:N'"),
         ("rows.npy --device cuda --recall 0.9", "--device is always exact"),
         ("rows.npy --size 8", "--size is for a folder of pictures"),

@@ -16,10 +16,16 @@ from vicinal.cli import main
 ESCAPES = "\x1b]0;title\x07\x9b2J\N{RIGHT-TO-LEFT OVERRIDE}"
 
 
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    return vicinal.fit(write(tmp_path_factory.mktemp("shop") / "shop.csv", shop_rows()))
+
+
 @pytest.fixture(autouse=True)
-def _in_a_folder_with_a_model(tmp_path, monkeypatch):
+def _in_a_folder_with_a_model(model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    vicinal.fit(write(Path("shop.csv"), shop_rows())).save("saved.vicinal")
+    write(Path("shop.csv"), shop_rows())
+    model.save("saved.vicinal")
 
 
 @pytest.mark.parametrize(
@@ -31,7 +37,7 @@ def _in_a_folder_with_a_model(tmp_path, monkeypatch):
         ("pca shop.csv --out o", "o/codes.csv"),
         ("fit shop.csv --no-report", "shop.vicinal"),
         ("report saved.vicinal", "saved.html"),
-        ("report saved.vicinal --review o.csv", "o.csv"),
+        pytest.param("report saved.vicinal --review o.csv", "o.csv", marks=pytest.mark.slow),
         ("theory coins --out o.png", "o.png"),
     ],
 )

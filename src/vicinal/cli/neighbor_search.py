@@ -1,32 +1,33 @@
-"""The steps of `vicinal neighbors`: open the rows, choose a metric, search, and write the pairs.
+"""The steps of a command's search: open the rows, choose a metric, search, and write the pairs.
 
-They are apart from the command's options in `neighbors`, which --help must load without NumPy.
+They are apart from the options in `neighbors`, which --help must load without NumPy.
 """
 
 import sys
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from vicinal.base.errors import InputError, NotFiniteError
-from vicinal.base.files import replacing
 from vicinal.base.mapping import file_behind
 from vicinal.base.memory import available_memory
 from vicinal.base.progress import notice
+from vicinal.cli.output import write_csv
 from vicinal.data import limits
 from vicinal.data.formats.arrays import infinite_value
 from vicinal.data.formats.detect import map_file
-from vicinal.data.options import FileFormat, Kind
+from vicinal.data.options import GUESSED, FileFormat, Kind
 from vicinal.data.pictures.files import WantedSize
 from vicinal.data.pictures.folders import list_folder
-from vicinal.data.points import Points, mapped_points, read_points, sharded_points
+from vicinal.data.points import Points, mapped_points, read_points, read_queries, sharded_points
 from vicinal.kernels.neighborhoods import Neighborhoods, flattened
 from vicinal.learning.words import learn_vocabulary
 from vicinal.render.neighbors import PairTable, write_arrays
-from vicinal.render.progress import Pause
+from vicinal.render.progress import Pause, showing_progress
 from vicinal.search.approximate.recall import check_recall
 from vicinal.search.duplicates import checked_radius
 from vicinal.search.gpu.devices import checked_device
@@ -38,33 +39,71 @@ from vicinal.search.segments.streamed import fits_whole
 if TYPE_CHECKING:
     from vicinal.api.duplicates import Duplicates
 
+_USUAL_K = 10
+
 
 class Settings(NamedTuple):
-    """The options that say how and where the search runs."""
+    """The options that say how the rows are read, and how and where they are searched."""
 
+    drop: Sequence[str] = ()
+    kinds: Mapping[str, Kind] = {}
+    file_format: FileFormat = GUESSED
+    size: WantedSize = None
+    metric: str | None = None
     recall: float | None = None
     seed: int = 0
     memory: int | None = None
     device: str | None = None
     scheduler: str | None = None
 
-    def check(self) -> None:
-        """Refuse them before any file is read. A cluster's GPUs are on its workers."""
-        check_recall(self.recall)
-        if self.scheduler is None:
-            checked_device(self.device)
+
+@contextmanager
+def open_search(
+    data: Path, queries: Path | None, settings: Settings, notes: list[str]
+) -> Iterator[tuple[Searchable, Points, Points | None]]:
+    """Give the index, its rows as they were read, and the queries as it takes them."""
+    check_recall(settings.recall)
+    if settings.scheduler is None:  # A cluster's GPUs are on its workers.
+        checked_device(settings.device)
+    vectors = rows = open_rows(data, settings, notes)
+    asked = read_queries(queries, rows.schema, GUESSED, notes) if queries else None
+    if rows.schema.texts:
+        vocabulary = learn_vocabulary(np.random.default_rng(0).permutation(rows.values))
+        vectors = rows._replace(values=vocabulary.vectors(rows.values))
+        asked = asked and asked._replace(values=vocabulary.vectors(asked.values))
+    metric = _choose_metric(vectors, asked, settings, notes)
+    try:
+        if settings.scheduler is None:
+            extra = {"categorical": rows.categorical} if metric == "gower" else None
+            index = Index(
+                vectors.values,
+                metric,
+                metric_params=extra,
+                recall=settings.recall,
+                seed=settings.seed,
+                device=settings.device,
+                memory=settings.memory,
+            )
+            yield index, rows, asked
+        else:
+            from vicinal import distributed
+
+            with distributed.connected(settings.scheduler) as client:
+                remote = distributed.Index(
+                    rows.values, metric, client=client, device=settings.device
+                )
+                yield remote, rows, asked
+    except NotFiniteError as error:  # which does not know the value's place in the file
+        if error.name != "X":
+            raise
+        if not error.is_nan:
+            raise infinite_value(rows.origin, error.row) from None
+        raise _cannot_measure(rows.missing(error.row, error.column), metric, False) from None
 
 
-def open_rows(
-    path: Path,
-    drop: Sequence[str],
-    kinds: Mapping[str, Kind],
-    file_format: FileFormat,
-    notes: list[str],
-    size: WantedSize,
-    settings: Settings,
-) -> Points:
+def open_rows(path: Path, settings: Settings, notes: list[str]) -> Points:
     """Open a cluster's shards, map an .npy file, or read anything else."""
+    drop, kinds, file_format, size, *_ = settings
     if settings.scheduler is not None:
         from vicinal.distributed import read_shards
 
@@ -84,19 +123,10 @@ def open_rows(
         )
     if settings.memory:
         raise InputError(
-            f"--memory is for an uncompressed .npy file of numbers, and {path} is none, so it "
+            f"--memory is for an uncompressed .npy file of numbers, and {path} is not one, so it "
             "would be read whole. Leave out --memory, or save the rows with numpy.save."
         )
     return read_points(path, drop, kinds, file_format, notes, size)
-
-
-def texts_as_vectors(rows: Points, queries: Points | None) -> tuple[Points, Points | None]:
-    """Turn texts into the vectors by which a model measures them."""
-    if not rows.schema.texts:
-        return rows, queries
-    vocabulary = learn_vocabulary(np.random.default_rng(0).permutation(rows.values))
-    words = rows._replace(values=vocabulary.vectors(rows.values))
-    return words, queries and queries._replace(values=vocabulary.vectors(queries.values))
 
 
 def _holds_shards(path: Path) -> bool:
@@ -108,11 +138,11 @@ def _holds_shards(path: Path) -> bool:
     return True
 
 
-def choose_metric(
-    metric: str | None, rows: Points, queries: Points | None, settings: Settings, notes: list[str]
+def _choose_metric(
+    rows: Points, queries: Points | None, settings: Settings, notes: list[str]
 ) -> str:
     """Give the metric that was named or one that suits the rows, and check that it can be used."""
-    if metric is not None and main_name(metric) == "pyfunc":
+    if (metric := settings.metric) is not None and main_name(metric) == "pyfunc":
         raise InputError("A function can be the metric only in Python. Give a metric's name.")
     categories = rows.schema.categories
     mixed = categories and f"{rows.origin.name}: column {categories[0].name!r} holds categories"
@@ -152,59 +182,50 @@ def _cannot_measure(missing: str, metric: str, fits: bool, mixed: bool = False) 
     return InputError(f"{missing}, which {metric} cannot measure. Fill it in{cure}.")
 
 
-@contextmanager
-def open_index(rows: Points, metric: str, settings: Settings) -> Iterator[Searchable]:
-    """Give the index, and name a NaN or infinity that it finds by its place in the file."""
-    try:
-        if settings.scheduler is None:
-            yield Index(
-                rows.values,
-                metric,
-                metric_params={"categorical": rows.categorical} if metric == "gower" else None,
-                recall=settings.recall,
-                seed=settings.seed,
-                device=settings.device,
-                memory=settings.memory,
-            )
-        else:
-            from vicinal import distributed
-
-            with distributed.connected(settings.scheduler) as client:
-                yield distributed.Index(rows.values, metric, client=client, device=settings.device)
-    except NotFiniteError as error:
-        if error.name != "X":
-            raise
-        if not error.is_nan:
-            raise infinite_value(rows.origin, error.row) from None
-        raise _cannot_measure(rows.missing(error.row, error.column), metric, False) from None
-
-
-def duplicates_within(
-    path: Path,
-    radius: float,
-    metric: str | None,
-    drop: Sequence[str],
-    kinds: Mapping[str, Kind],
-    file_format: FileFormat,
-    size: WantedSize,
-) -> "Duplicates":
+def duplicates_within(data: Path, radius: float, settings: Settings) -> "Duplicates":
     """Group the rows that `vicinal neighbors` would pair within the radius."""
     from vicinal.api.duplicates import Duplicates  # slow to import, and neighbors does without it
     from vicinal.model.split.copies import Copies
 
-    radius, notes, settings = checked_radius(radius), list[str](), Settings()
-    rows = open_rows(path, drop, kinds, file_format, notes, size, settings)
-    vectors, _ = texts_as_vectors(rows, None)
-    metric = choose_metric(metric, vectors, None, settings, notes)
-    with open_index(vectors, metric, settings) as index:
+    radius, notes = checked_radius(radius), list[str]()
+    with open_search(data, None, settings, notes) as (index, rows, _):
+        assert isinstance(index, Index)
         copies = [Copies("radius", index.duplicates(radius))]
     texts = rows.values[:, 0] if rows.schema.texts else None
     files = rows.origin.files if rows.schema.pictures else None
-    pictures = [] if files is None else [path / each for each in files]
+    pictures = [] if files is None else [data / each for each in files]
     return Duplicates(copies, rows.origin, notes, rows.identifiers, texts, pictures)
 
 
-def batches(
+def write_neighbors(
+    data: Path,
+    queries: Path | None,
+    k: int | None,
+    radius: float | None,
+    settings: Settings,
+    out: Path | None,
+) -> int:
+    """Write each batch as it comes, and count the pairs. A file appears only when complete."""
+    notes: list[str] = []
+    with (
+        showing_progress() as paused,
+        open_search(data, queries, settings, notes) as (index, rows, asked),
+    ):
+        if radius is None:
+            k = k or max(1, min(_USUAL_K, len(index) - (asked is None)))
+        table = PairTable((asked or rows).origin, rows.origin)
+        with closing(_batches(index, asked, k, radius)) as batches:
+            answers = _with_notes(batches, index, notes, paused)
+            if out is None:
+                _print_pairs(answers, table, paused)
+            elif out.suffix.lower() == ".npz":
+                return write_arrays(answers, out, k)
+            else:
+                write_csv(chain.from_iterable(map(table.blocks, answers)), out)
+    return table.n_pairs
+
+
+def _batches(
     index: Searchable, queries: Points | None, k: int | None, radius: Any
 ) -> Generator[Neighborhoods, None, None]:
     """Each query's k nearest, or without a k those within the radius."""
@@ -218,7 +239,7 @@ def batches(
         raise InputError(f"The search failed: {error}. Run it again once that is fixed.") from None
 
 
-def with_notes(
+def _with_notes(
     answers: Iterator[Neighborhoods], index: Searchable, notes: list[str], paused: Pause
 ) -> Iterator[Neighborhoods]:
     """Give the notes with the first batch, which settles the recall, and not before an error."""
@@ -229,25 +250,6 @@ def with_notes(
                 for note in [*notes, str(bound)] if bound else notes:
                     notice(note)
         yield found
-
-
-def write_pairs(
-    answers: Iterator[Neighborhoods],
-    out: Path | None,
-    table: PairTable,
-    k: int | None,
-    paused: Pause,
-) -> int:
-    """Write each batch as it comes, and count the pairs. A file appears only when complete."""
-    if out is None:
-        _print_pairs(answers, table, paused)
-    elif out.suffix.lower() == ".npz":
-        return write_arrays(answers, out, k)
-    else:
-        with replacing(out) as stream:
-            for found in answers:
-                stream.writelines(table.blocks(found))
-    return table.n_pairs
 
 
 def _print_pairs(answers: Iterator[Neighborhoods], table: PairTable, paused: Pause) -> None:

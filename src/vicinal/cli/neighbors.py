@@ -1,7 +1,6 @@
 """vicinal neighbors and duplicates, which search rows that have no target."""
 
 import sys
-from contextlib import ExitStack, closing
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Unpack
@@ -14,10 +13,9 @@ from vicinal.base.wording import counted
 from vicinal.cli import options
 from vicinal.cli.options import data_argument, output, searching
 from vicinal.cli.output import check_csv_file, check_output_file, print_lines, write_csv
-from vicinal.data.options import GUESSED, FileFormat, FileOptions, checked_kinds
+from vicinal.data.options import FileFormat, FileOptions
 from vicinal.render.progress import showing_progress
 
-_USUAL_K = 10
 # No option of the first list goes with one of the second.
 _CONFLICTS = [
     (["-k"], ["--radius"], "Both {} and {} were given. Give only one."),
@@ -126,9 +124,7 @@ def neighbors(
       vicinal neighbors vectors.npy --queries new.npy --metric cosine --out pairs.csv
       vicinal neighbors vectors.npy --memory 2GB --out graph.npz
     """
-    from vicinal.cli import neighbor_search as search
-    from vicinal.data.points import read_queries
-    from vicinal.render.neighbors import PairTable
+    from vicinal.cli.neighbor_search import Settings, write_neighbors
 
     given: dict[str, object] = {"-k": k, "--radius": radius, "--recall": recall, "--memory": memory}
     given |= {"--device": None if device == "cpu" else device, "--scheduler": scheduler}
@@ -137,25 +133,11 @@ def neighbors(
         for first, second in product(firsts, seconds):
             if given[first] is not None and given[second] is not None:
                 raise InputError(message.format(first, second))
-    settings = search.Settings(recall, seed, checked_memory(memory), device, scheduler)
-    settings.check()
     if out:
         check_output_file(out, [data, queries], overwrite)
-    notes: list[str] = []
-    file_format = FileFormat(**file_options)
-    column_kinds = checked_kinds(options.kinds_by_column(kinds))
-    with showing_progress() as paused, ExitStack() as stack:
-        rows = search.open_rows(data, drop or (), column_kinds, file_format, notes, size, settings)
-        asked = read_queries(queries, rows.schema, GUESSED, notes) if queries else None
-        rows, asked = search.texts_as_vectors(rows, asked)
-        metric = search.choose_metric(metric, rows, asked, settings, notes)
-        index = stack.enter_context(search.open_index(rows, metric, settings))
-        if radius is None:
-            k = k or max(1, min(_USUAL_K, len(index) - (asked is None)))
-        batches = stack.enter_context(closing(search.batches(index, asked, k, radius)))
-        answers = search.with_notes(batches, index, notes, paused)
-        table = PairTable((asked or rows).origin, rows.origin)
-        pairs = search.write_pairs(answers, out, table, k, paused)
+    reading = drop or (), options.kinds_by_column(kinds), FileFormat(**file_options), size
+    settings = Settings(*reading, metric, recall, seed, checked_memory(memory), device, scheduler)
+    pairs = write_neighbors(data, queries, k, radius, settings, out)
     if out:
         notice(f"Wrote {counted(pairs, 'pair')} to {out}")
 
@@ -203,19 +185,17 @@ def duplicates(
         raise InputError("--metric needs a radius. Give --radius too, or leave out --metric.")
     if out:
         check_csv_file(out, [data], overwrite)
-    column_kinds = checked_kinds(options.kinds_by_column(kinds))
+    named, left_out = options.kinds_by_column(kinds), drop or ()
     with showing_progress():
         if radius is None:
             found = vicinal.find_duplicates(
-                data, drop=drop or (), kinds=column_kinds, size=size, **file_options
+                data, drop=left_out, kinds=named, size=size, **file_options
             )
         else:
-            from vicinal.cli.neighbor_search import duplicates_within
+            from vicinal.cli.neighbor_search import Settings, duplicates_within
 
-            file_format = FileFormat(**file_options)
-            found = duplicates_within(
-                data, radius, metric, drop or (), column_kinds, file_format, size
-            )
+            settings = Settings(left_out, named, FileFormat(**file_options), size, metric)
+            found = duplicates_within(data, radius, settings)
     write_csv(found.csv_blocks(), out)
     if out:
         print_lines([*found.lines(), ("Wrote", str(out))])

@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from vicinal.base.errors import InputError
+from vicinal.data.options import Kind, checked_kinds
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -163,14 +164,14 @@ def with_file_options(*, dates: bool = True) -> Callable[[Command], Command]:
     return spell_out
 
 
-def kinds_by_column(pairs: list[str] | None) -> dict[str, Any]:
+def kinds_by_column(pairs: list[str] | None) -> dict[str, Kind]:
     kinds = {}
     for pair in pairs or ():
         name, _, kind = pair.rpartition("=")
         if not name:
             raise InputError(f"--kind takes a column and a kind, as in zip=category, not {pair!r}.")
         kinds[name.strip()] = kind.strip().lower()
-    return kinds
+    return checked_kinds(kinds)
 
 
 def numbers_by_class(pairs: list[str] | None, flag: str, example: str) -> dict[str, float] | None:

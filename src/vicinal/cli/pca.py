@@ -8,7 +8,7 @@ from vicinal.base.errors import InputError
 from vicinal.cli import options
 from vicinal.cli.options import columns, data_argument, learning, output
 from vicinal.cli.output import check_not_an_input, data_name, print_json, print_lines
-from vicinal.data.options import FileFormat, FileOptions, checked_kinds
+from vicinal.data.options import FileFormat, FileOptions
 from vicinal.render.progress import showing_progress
 
 
@@ -80,7 +80,7 @@ def pca(
             target=target,
             labels=labels,
             drop=drop or (),
-            kinds=checked_kinds(options.kinds_by_column(kinds)),
+            kinds=options.kinds_by_column(kinds),
             size=size,
             file_format=FileFormat(**file_options),
         )

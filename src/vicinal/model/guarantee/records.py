@@ -392,23 +392,20 @@ def drift_lines(evaluation: Evaluation) -> Iterator[tuple[str, str]]:
     """Say whether the rows refute the guarantee that the model was fitted with."""
     guarantee, unit = evaluation.guarantee, evaluation.guarantee.unit
     for check in evaluation.checks:
-        promise = f"its {check.subject} is at most {percent(check.promised, upward=True)}"
+        most = percent(check.promised, upward=True)
+        promise = f"the model's own guarantee, which bounds its {check.subject} at {most}"
         if check.broken and guarantee.scope == "test_period":  # Such rows are not independent.
-            worse = (
-                f"These {unit}s do clearly worse than the model's own test, which showed that "
-                f"{promise}. That may be drift or a bad spell. If it lasts, fit on recent {unit}s."
-            )
-            yield "Broken", worse
+            doubt = f"That may be drift or a bad spell. If it lasts, fit again on recent {unit}s."
+            yield "Broken", f"These {unit}s do clearly worse than {promise}. {doubt}"
         elif check.broken:
             least = percent(math.floor(1000 * check.least) / 1000)  # so that it stays a lower bound
             refuted = (
-                f"These {unit}s refute the model's own guarantee that {promise}. On {unit}s like "
-                f"these it is at least {least}, with {exact_percent(guarantee.confidence)} "
-                f"confidence. Fit again on recent {unit}s."
+                f"These {unit}s refute {promise}. On {unit}s like these it is at least {least}, "
+                f"with {exact_percent(guarantee.confidence)} confidence. Fit again on recent ones."
             )
             yield "Broken", refuted
         elif not evaluation.broken:
-            yield "Drift", f"These {unit}s do not refute the model's own guarantee that {promise}."
+            yield "Drift", f"These {unit}s do not refute {promise}."
 
 
 def _estimate(evaluation: Evaluation) -> str:
@@ -416,7 +413,8 @@ def _estimate(evaluation: Evaluation) -> str:
     if evaluation.reused:
         return text
     usual = "the mean" if metric == "rmse" else "the most frequent class"
-    text += f" Baseline (always {usual}): {describe_error(metric, evaluation.guess_error)}."
+    guess = describe_error(metric, evaluation.guess_error) + " wrong" * (metric == "error_rate")
+    text += f" Baseline (always {usual}): {guess}."
     if (naive := evaluation.naive_error) is not None:
         text += f" Repeating {evaluation.naive_season}: {describe_error(metric, naive)}."
     return text
