@@ -62,7 +62,7 @@ def _data(fitted: Fitted) -> str:
         if origin.group is not None or origin.links:
             how += " in groups" + f" of {origin.group!r}" * (origin.group is not None)
     unused = f", {origin.unused_rows:,} unused" * bool(origin.unused_rows)
-    return f"{rows}, split {how}: {n_training:,} training{unused}, {n_test:,} test"
+    return f"{rows}, split {how}: {n_training:,} train{unused}, {n_test:,} test"
 
 
 def _from(source: str) -> str:
