@@ -1,4 +1,4 @@
-"""Sphinx's settings. The pages are plain Markdown, and the navigation and reference are added here."""
+"""Sphinx's settings. The pages are plain Markdown, so this adds the navigation and reference."""
 
 import dataclasses
 import inspect
@@ -79,7 +79,9 @@ def is_routing(name):
 def public(*packages):
     """The names in `vicinal` itself that one of these packages defines."""
     homes = {name: getattr(vicinal, name).__module__.split(".")[1] for name in vicinal.__all__}
-    return described("vicinal", [name for each in packages for name in homes if homes[name] == each])
+    return described(
+        "vicinal", [name for each in packages for name in homes if homes[name] == each]
+    )
 
 
 def whole(*modules):

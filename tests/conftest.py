@@ -38,10 +38,11 @@ def cache_folder(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _spare_the_users_cache(tmp_path_factory):
+def _ignore_the_users_settings(tmp_path_factory):
     """Cover the fixtures of a module too, which run before those of a test."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("VICINAL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("COLUMNS", raising=False)
         yield
 
 

@@ -7,6 +7,7 @@ import vicinal
 from vicinal.findings.choice_of_k.measure import error_against_k
 from vicinal.findings.choice_of_k.show import FINDING
 from vicinal.findings.context import ReportContext
+from vicinal.learning.vote_tuning import LocalFit
 from vicinal.theory.distributions import Friedman, SimplexGaussians, SineCurve, TwoGaussians
 
 
@@ -68,7 +69,7 @@ def test_the_split_matches_a_known_distribution(source):
     X, y = source.sample(1000, 1)
     fitted = vicinal.fit(*source.sample(600, 0), test=X, test_labels=y)._fitted
     # A plain vote of many, so that there is a bias to find.
-    vote = replace(fitted.predictor.vote, k=100, power=0, plane_rows=0)
+    vote = replace(fitted.predictor.vote, k=100, power=0, local_fit=LocalFit())
     fitted = replace(fitted, predictor=replace(fitted.predictor, vote=vote))
     split = error_against_k(ReportContext(fitted)).split
     for k in (1, 10, 100):

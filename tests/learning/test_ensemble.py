@@ -126,7 +126,7 @@ def test_a_row_has_the_same_answer_in_any_batch_and_after_saving(case, tmp_path)
 def test_the_summary_says_how_much_the_trend_counts(case):
     model, _ = case
     share = model.to_dict()["model"]["trend_share"]
-    assert f"trend, which counts {share:.0%}" in " ".join(str(model).split())
+    assert f"gradient boosting (weight {share:.0%})" in " ".join(str(model).split())
 
 
 def test_training_rows_that_are_left_out_do_no_better_than_new_ones():

@@ -27,7 +27,7 @@ from vicinal.findings.confusion import show as confusion
 from vicinal.findings.context import ReportContext
 from vicinal.findings.finding import Records
 from vicinal.findings.residuals import show as residuals
-from vicinal.learning.distance import Context
+from vicinal.learning.distances.base import Context
 from vicinal.learning.distances.plain import ZScores
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.training_set import TrainingSet

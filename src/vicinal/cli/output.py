@@ -64,9 +64,9 @@ def print_lines(lines: Iterable[Line], end: str = "\n", stream: IO[str] | None =
 
 
 def text_width(stream: IO[str] | None = None) -> int:
-    """Wrap for a terminal only, so that in a pipe each statement is one line."""
+    """Wrap for a terminal or to COLUMNS, so that in a pipe each statement is one line."""
     stream = stream or sys.stdout
-    if not stream.isatty():
+    if not (stream.isatty() or os.environ.get("COLUMNS")):
         return _UNWRAPPED
     columns = shutil.get_terminal_size((0, 0)).columns  # which asks only standard output
     with suppress(OSError):

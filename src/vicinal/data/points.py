@@ -30,7 +30,7 @@ from vicinal.data.match import expected_by, open_new_rows
 from vicinal.data.options import Expected, FileFormat, Kind
 from vicinal.data.pictures.file_rows import TEXT_COLUMN, is_folder, open_files, open_new_files
 from vicinal.data.pictures.files import WantedSize
-from vicinal.data.table import Origin, RawArray, Source
+from vicinal.data.table import Cells, Origin, RawArray, Source
 
 _MOST_LABELS = 20
 _NO_TARGET = Target("", "regression")
@@ -46,6 +46,7 @@ class Points(NamedTuple):
     values: Array
     origin: Origin
     schema: Schema
+    identifiers: Sequence[Cells] = ()
 
     @property
     def categorical(self) -> list[bool]:
@@ -133,7 +134,8 @@ def read_points(
     if schema.dropped:
         count = counted(len(schema.dropped), "column")
         notes.append(f"Left out {count}: {reasons(schema.dropped)}.")
-    return Points(_matrix(used), table.origin, schema)
+    names = [name for name, why in schema.dropped.items() if why in ("identifier", "row number")]
+    return Points(_matrix(used), table.origin, schema, table.select(names))
 
 
 def measured_columns(source: Source, roles: ColumnRoles, notes: list[str]) -> Readings:

@@ -11,7 +11,7 @@ from vicinal.base import progress
 from vicinal.base.arrays import Floats, Integers, Mask, error_unit
 from vicinal.data.dataset import Examples
 from vicinal.findings.losses import Scorer, counts_in_error
-from vicinal.learning.distance import Distance
+from vicinal.learning.distances.base import Distance
 from vicinal.learning.ensemble.members import Ensemble
 from vicinal.learning.ensemble.tuning import learn_ensemble
 from vicinal.learning.folds import common_depth, leave_one_out, leave_one_out_folds, search_fold

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from vicinal.base.arrays import Floats, Integers, Mask
 from vicinal.data.dataset import Examples, Features
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
-from vicinal.learning.ballots import Ballots
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.training_set import FOLDS, TrainingSet
+from vicinal.learning.votes import Ballots
 from vicinal.model.fitted import Fitted
 from vicinal.model.split.duplicates import fingerprints, on_the_same_lines
 from vicinal.model.split.groups import joined, members, renumbered

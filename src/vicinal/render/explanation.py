@@ -56,7 +56,7 @@ def neighbor_table(
         ("weight", (answers.weights / answers.weights.sum(axis=1, keepdims=True)).ravel()),
         (schema.target.name, as_written(neighbors.targets, schema)),
         *readable_columns(neighbors.features, schema).items(),
-        ("adjustment", predictor.adjustments(rows, answers.values).ravel()),
+        ("adjustment", predictor.adjustments(rows, answers).ravel()),
     ]
     return side_by_side([], columns)
 

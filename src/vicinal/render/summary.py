@@ -232,7 +232,7 @@ def _rule(fitted: Fitted) -> str:
         weighted = "weighted " * _favors_nearer(predictor)
         rule = f"The {weighted}{answer} of the {predictor.k} nearest {unit}s"
         rule += ", with more weight for rare classes" * predictor.vote.balanced
-    corrections = ["a local linear fit"] * predictor.has_plane
+    corrections = ["a local linear fit"] * predictor.has_local_fit
     if predictor.trend_share:
         corrections.append(f"gradient boosting (weight {predictor.trend_share:.0%})")
     rule += f", corrected by {' and '.join(corrections)}." if corrections else "."
@@ -275,7 +275,7 @@ def _predictor_json(fitted: Fitted) -> dict[str, Any]:
         "embedder": embedder
         and {key: getattr(embedder, key) for key in ("name", "revision", "prompt")},
         "search": search and asdict(search.recall),
-        "plane": predictor.has_plane,
+        "plane": predictor.has_local_fit,
         "neural_share": predictor.neural_share,
         "trend_share": predictor.trend_share,
         "column_weights": {name: round(share, 4) for name, share in _column_shares(fitted).items()},

@@ -10,7 +10,7 @@ from vicinal.base.arrays import Floats, Integers, error_unit
 from vicinal.findings.baselines.models import BaselineKind, BaselineTrainer
 from vicinal.findings.context import ReportContext
 from vicinal.findings.losses import Scorer, guesses
-from vicinal.learning.distance import Context
+from vicinal.learning.distances.base import Context
 from vicinal.learning.folds import held_out_folds
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.vote_tuning import FALLOFFS, LOCAL_FITS, tune_vote

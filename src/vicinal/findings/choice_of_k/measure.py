@@ -12,8 +12,8 @@ from vicinal.base.threads import spans
 from vicinal.data.dataset import Examples
 from vicinal.findings.context import ReportContext, first_reason
 from vicinal.findings.losses import FEWEST_SCORED_ROWS, Scorer, counts_in_error
-from vicinal.learning.ballots import Ballots
 from vicinal.learning.vote_tuning import KS
+from vicinal.learning.votes import Ballots
 from vicinal.model.guarantee.records import ErrorMetric
 
 METHOD = """
@@ -172,7 +172,7 @@ def _split_variance(context: ReportContext, ks: tuple[int, ...], test: Integers)
     sides = [(rng.permutation(n_groups) % 2 == 0)[groups] for _ in range(count)]
     model, smallest = fitted.predictor, min(min(s.sum(), (~s).sum()) for s in sides)
     ks = tuple(k for k in ks if k <= smallest)
-    depth = int(min(max(ks[-1], model.vote.plane_rows), smallest))
+    depth = int(min(max(ks[-1], model.vote.local_fit.neighbors), smallest))
     parts = np.zeros((2, len(ks), len(rows)))
     for side in sides:
         halves = [_ballots(context, np.flatnonzero(half), rows, depth) for half in (side, ~side)]

@@ -10,7 +10,7 @@ from vicinal.base.arrays import Floats, Integers, integers
 from vicinal.base.memory import trim_heap
 from vicinal.base.threads import in_threads, one_blas_thread, run, spans
 from vicinal.kernels.row_filter import RowFilter
-from vicinal.kernels.rows import Norm, Rows, as_rows, read_rows, some_rows
+from vicinal.kernels.rows import Norm, Rows, as_rows, norm_for, read_rows, some_rows
 from vicinal.kernels.screen.sketches import (
     NO_INT8,
     NO_INT16,
@@ -220,3 +220,12 @@ class Screen(HostSearcher):
 
     def run(self, work: Any, queries: Rows, members: Integers, *rest: Any) -> bool:
         return search_batch(self.built, EVERYWHERE, work, queries, members, *rest)
+
+
+def count_pairs(rows: Floats, queries: Floats, k: int) -> tuple[int, int]:
+    """Run a Euclidean search, and count the pairs screened, and those passed or scanned."""
+    screen, asked = Screen(as_rows(rows), norm_for(2, rows.shape[1]), 1, 0, k), as_rows(queries)
+    work, found = screen.new_work(asked.size, k), new_heaps(asked.size, k, RowFilter())
+    screen.run(work, asked, *screen.arrange(asked, 1), found, NO_ANSWERS, np.zeros(1, bool))
+    _, screened, scanned, hits = work.done.tolist()
+    return screened, scanned + hits
