@@ -1,4 +1,10 @@
-"""Answering only where an error rate is guaranteed, by Learn then Test. See docs/decisions.md."""
+"""Answering only where an error rate is guaranteed, by Learn then Test.
+
+An answer's confidence is its share of the vote. Held-out training rows fix thresholds from strict
+to loose, and the test rows test each in turn by the binomial tail. The loosest that passes is used.
+The guarantee is on all answered rows of the source, and not on each class or batch. At 95%
+confidence, an error of 5% needs 59 independent test rows, and one of 2% needs 149.
+"""
 
 import math
 from collections.abc import Iterator, Sequence

@@ -11,13 +11,8 @@ from vicinal.data.dataset import Dataset, Label, Schema
 from vicinal.model.batch_check import FEWEST_ROWS, BatchCheck
 from vicinal.model.fitted import Fitted
 from vicinal.model.fitting import evaluate_on
-from vicinal.model.guarantee.records import (
-    ClassScore,
-    Evaluation,
-    Guarantee,
-    drift_lines,
-    measured_error,
-)
+from vicinal.model.guarantee import records
+from vicinal.model.guarantee.records import ClassScore, Evaluation, Guarantee
 from vicinal.model.privacy import left_out, without_folders
 from vicinal.model.refit import joined_by, rows_held
 from vicinal.model.split.duplicates import fingerprints, is_among, labeled_fingerprints
@@ -31,20 +26,21 @@ _BROKEN = "Data that was added later refuted the bound of the model's test, so f
 
 @dataclass(frozen=True)
 class Addition:
-    """What `Model.add` did. It prints as a few sentences.
+    """The result of `Model.add`, kept in `Model.addition`. It prints as a few sentences.
 
     Attributes
     ----------
     rows : int
-        How many rows joined the model.
+        The number of rows that were added. Rows that the model already held are not counted.
     classes : tuple
-        The classes that are new to it.
+        The classes that are new to the model. They follow the known ones in `Model.classes`.
     evaluation : Evaluation or None
-        The test of the earlier model on those rows. None if all are of new classes.
+        The earlier model's test on the added rows of known classes, or None if there are none.
+        If it is `broken`, the model's bound is withheld from then on.
     shift : str or None
-        How those rows are unlike the training rows, if they are.
+        How the added rows differ from the training rows, if they clearly do.
     guarantee : Guarantee
-        The model's own guarantee, which is for the model as it was first tested.
+        The guarantee of the model as it was first tested. It does not cover the added rows.
     notes : tuple of str
         What was skipped or assumed in reading the rows.
     """
@@ -57,16 +53,16 @@ class Addition:
     notes: tuple[str, ...]
 
     def lines(self) -> list[tuple[str, str]]:
-        """Return the result as headings and their text."""
+        """Return the result as a list of (heading, text) pairs."""
         unit, lines = self.guarantee.unit, [("Note", note) for note in self.notes]
         if tested := self.evaluation:
             lines += [("Note", f"In the test: {note}") for note in tested.notes]
-            lines += [("Before", measured_error(tested)), *drift_lines(tested)]
+            lines += [("Before", records.measured_error(tested)), *records.drift_lines(tested)]
             lines += [("Caveat", warning) for warning in tested.guarantee.warnings]
         new = f", with the new class{'es' * (len(self.classes) > 1)} {listing(self.classes)}"
         covers = (
-            "The guarantee, with any recall, is for the model as it was first tested, and not for "
-            f"the added {unit}s or classes. To bound today's model, evaluate it on more {unit}s."
+            "The guarantee, with any recall, is for the model as it was first tested. To bound the "
+            f"larger model, evaluate it on further {unit}s."
         )
         is_broken = _BROKEN in self.guarantee.caveats
         return [

@@ -42,7 +42,7 @@ def checked_trust(trust: object, columns: Sequence[str]) -> list[str]:
     """Give the names as the model's `columns` are spelled."""
     spellings = {name_key(name): name for name in columns}
     for name in _names(trust):
-        if name not in columns and name_key(name) not in spellings:
+        if name_key(name) not in spellings:
             raise InputError(
                 f"{option('trust')} names {name!r}, which is not among the columns that the model "
                 f"reads: {listing(columns, 25)}."
@@ -94,10 +94,7 @@ def by_class_number(given: Mapping[Any, float], target: Target, name: str) -> di
 
 
 def _names(names: object) -> list[str]:
-    return [
-        str(n)
-        for n in (names if isinstance(names, Set) else np.atleast_1d(np.array(names, object)))
-    ]
+    return [*map(str, names if isinstance(names, Set) else np.atleast_1d(np.array(names, object)))]
 
 
 def check_confidence(confidence: object) -> None:

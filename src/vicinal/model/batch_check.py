@@ -1,4 +1,9 @@
-"""Noticing rows to predict that are the training rows, or are unlike them. No label is needed."""
+"""Noticing, without labels, that rows to predict are the training rows or are unlike them.
+
+A batch is unlike them if the share of rows beyond the test rows' 95th percentile of nearest
+distances has risen by 15 points, or if a column's Kolmogorov-Smirnov distance exceeds chance by
+0.25. This is a hint with no guarantee, and it cannot see a change in the labels alone.
+"""
 
 import math
 from collections.abc import Iterator
@@ -28,7 +33,7 @@ class BatchCheck:
         self._fitted = fitted
 
     def reuse(self, rows: Features, lines: Integers, nearest: Floats) -> str | None:
-        """Say so if many of the rows are voters. `nearest` are their distances to the voters."""
+        """Say so if many of the rows are training rows, given their `nearest` distances."""
         fitted, is_equal = self._fitted, nearest == 0
         if is_equal.mean() < _LARGE_SHARE:
             return None
@@ -43,8 +48,8 @@ class BatchCheck:
         unit = fitted.evaluation.guarantee.unit
         return (
             f"{np.count_nonzero(is_equal):,} of these {len(rows):,} {unit}s equal a training "
-            f"{unit}, which votes for its own answer, so the predictions look better than they "
-            f"are. {option('leave_one_out', True)} answers each without itself."
+            f"{unit}, so the predictions look better than they are. "
+            f"{option('leave_one_out', True)} answers each without itself."
         )
 
     def shift(self, rows: Features, nearest: Floats) -> str | None:
@@ -78,18 +83,16 @@ class BatchCheck:
             least = min(noise, 0.9) if is_far else noise + _LARGE_SHIFT
             if least > 1:
                 return
-            is_number = position < schema.n_numbers
-            at = position if is_number else position - schema.n_numbers
-            values = (rows.numbers if is_number else rows.categories)[:, at]
-            values = np.sort(
-                values if is_number else np.where(np.isin(values, usual), values, UNKNOWN)
-            )
+            if (at := position - schema.n_numbers) < 0:
+                values = np.sort(rows.numbers[:, position])
+            else:
+                codes = rows.categories[:, at]
+                values = np.sort(np.where(np.isin(codes, usual), codes, UNKNOWN))
             if (distance := _largest_gap(values, usual)) >= least:
-                how = (
-                    _number_change(values, usual)
-                    if is_number
-                    else _level_change(values, usual, schema.categories[at])
-                )
+                if at < 0:
+                    how = _number_change(values, usual)
+                else:
+                    how = _level_change(values, usual, schema.categories[at])
                 yield -distance, f"Column {shortened(repr(name))} {how}."
 
     @cached_property

@@ -1,8 +1,9 @@
 """The thresholds that a model's test rows set for sets, intervals, "unknown" and abstention.
 
-The test rows can calibrate them since the model never saw those. Classes with enough test rows are
-also calibrated alone, and the rest together, as in Mondrian conformal prediction. Each such set of
-classes is a stratum.
+The test rows can calibrate them since the model never saw those. After a split by time or a refit,
+they give only estimates. One threshold would mostly miss a rare class, so classes with enough test
+rows (9 for 90% coverage) are also calibrated alone, and the rest together, as in Mondrian conformal
+prediction. Each such set of classes is a stratum.
 """
 
 import math
@@ -29,7 +30,6 @@ from vicinal.model.split.groups import members
 Samples = Sequence[Integers]
 
 _COVERAGE, _REJECTIONS = "The coverage", "The rate of false rejections"
-_MOST_ERROR = "The error of these answers"
 _MOST_NAMED_CLASSES = 3
 _MOST_TRAINING_ROWS = 200
 
@@ -52,12 +52,14 @@ class Calibration:
     def sets(self, saved: Predictor, rows: Features, coverage: float) -> conformal.ClassSets:
         """For each row, classes that hold the true one with this probability."""
         fitted, coverage = self._fitted, check_probability(_COVERAGE, coverage)
-        most = np.full(len(fitted.schema.target.classes), self._threshold(self._misfits, coverage))
+        most = np.full(
+            len(fitted.schema.target.classes), self._threshold(self._nonconformity, coverage)
+        )
         by_stratum = self._stratum_thresholds(
             _COVERAGE,
             coverage,
             fewest_rows(coverage),
-            lambda each: self._misfits[each.rows],
+            lambda each: self._nonconformity[each.rows],
             lambda voting, asked, _: conformal.calibration_scores(voting, asked),
         )
         for classes, own in by_stratum.items():
@@ -82,7 +84,7 @@ class Calibration:
         if most == np.inf:
             least = math.ceil(1e4 / (min(map(len, samples)) + 1)) / 1e4
             raise InputError(
-                f"{self._can_promise(samples)} a rate of false rejections of {least} or more. "
+                f"{self._can_guarantee(samples)} a rate of false rejections of {least} or more. "
                 "Allow more, or fit on more rows."
             )
         self._qualify(_REJECTIONS)
@@ -102,45 +104,38 @@ class Calibration:
     def sure(self, rows: Features, answers: Answers, max_error: float) -> Mask:
         """Mark rows on which at most `max_error` of the answers are wrong, and say how many."""
         fitted, guarantee = self._fitted, self._fitted.evaluation.guarantee
-        max_error, delta = (
-            check_probability("The largest error", max_error),
-            1 - guarantee.confidence,
-        )
+        max_error, unit = check_probability("The largest error", max_error), guarantee.unit
         # The answers may themselves depend on the test rows, by a recall's threshold.
-        delta /= (fitted.predictor.decision or Decision()).candidates
+        delta = (1 - guarantee.confidence) / (fitted.predictor.decision or Decision()).candidates
         needed, asked = abstention.fewest_rows(max_error, delta), exact_percent(max_error)
-        samples = self._samples("an error rate", needed)
+        samples, cure = (
+            self._samples("an error rate", needed),
+            f"Allow more, or fit on more {unit}s.",
+        )
         if (count := min(map(len, samples))) < needed:
             least = percent(1 - delta ** (1 / count), upward=True)
             raise InputError(
                 f"To guarantee an error of {asked} takes at least {needed:,} independent test "
-                f"{guarantee.unit}s, and the model has {count:,}, which could show {least} at "
-                f"best. Allow more, or fit on more {guarantee.unit}s."
+                f"{unit}s, and the model has {count:,}, which could show {least} at best. {cure}"
             )
-        if max_error not in self._least_confidence:
-            with progress.task("Finding the answers that are sure enough"):
-                least_confidence = abstention.confidence_threshold(
-                    fitted, samples, max_error, delta
-                )
-            self._least_confidence[max_error] = least_confidence
-        least_confidence = self._least_confidence[max_error]
-        sure = abstention.is_sure(fitted.saved, rows, answers, least_confidence)
-        share = f"Answered {sure.sum():,} of {counted(len(sure), guarantee.unit)}"
-        if least_confidence == NEVER:
-            progress.notice(
-                f"{share}: the test shows no part of them with an error of at most {asked}. "
-                f"Allow more, or fit on more {guarantee.unit}s."
-            )
-        else:
-            scope = f" for a random {guarantee.unit} of a new group" * guarantee.by_group
-            promise = (
-                f"With {exact_percent(guarantee.confidence)} confidence, at most {asked} of such "
-                f"answers are wrong{scope}, if {guarantee.assumes}"
-            )
-            if guarantee.scope == "test_period" or fitted.refitted:
-                promise = f"In the test, under {asked} of such answers were wrong"
-            progress.notice(f"{share} ({percent(sure.sum() / max(1, len(sure)))}). {promise}.")
-            self._qualify(_MOST_ERROR)
+        if (found := self._least_confidence.get(max_error)) is None:
+            with progress.task("Finding the confidence threshold"):
+                found = abstention.confidence_threshold(fitted, samples, max_error, delta)
+            self._least_confidence[max_error] = found
+        sure = abstention.is_sure(fitted.saved, rows, answers, found)
+        share = f"Answered {sure.sum():,} of {counted(len(sure), unit)}"
+        if found == NEVER:
+            progress.notice(f"{share}: no threshold keeps the test error within {asked}. {cure}")
+            return sure
+        scope = f" for a random {unit} of a new group" * guarantee.by_group
+        promise = (
+            f"With {exact_percent(guarantee.confidence)} confidence, at most {asked} of such "
+            f"answers are wrong{scope}, if {guarantee.assumes}"
+        )
+        if guarantee.scope == "test_period" or fitted.refitted:
+            promise = f"In the test, under {asked} of such answers were wrong"
+        progress.notice(f"{share} ({percent(sure.sum() / max(1, len(sure)))}). {promise}.")
+        self._qualify("The error of these answers")
         return sure
 
     def _threshold(self, scores: Floats, coverage: float) -> float:
@@ -150,7 +145,7 @@ class Calibration:
         if most == np.inf:
             reached = min(np.isfinite(scores[s]).sum() / (len(s) + 1) for s in samples)
             raise InputError(
-                f"{self._can_promise(samples)} a coverage of at most "
+                f"{self._can_guarantee(samples)} a coverage of at most "
                 f"{math.floor(1e4 * reached) / 1e4}. Ask for less, or fit on more rows."
             )
         self._qualify(_COVERAGE)
@@ -185,12 +180,12 @@ class Calibration:
         return thresholds
 
     @cached_property
-    def _misfits(self) -> Floats:
+    def _nonconformity(self) -> Floats:
         return conformal.calibration_scores(self._fitted.predictor, self._fitted.test)
 
     @cached_property
     def _within_limits(self) -> tuple[Floats, tuple[float, float]]:
-        return conformal.within_limits(self._fitted, self._misfits)
+        return conformal.within_limits(self._fitted, self._nonconformity)
 
     @cached_property
     def _strangeness(self) -> Floats:
@@ -210,7 +205,7 @@ class Calibration:
     def _samples(self, purpose: str, needed: int) -> Samples:
         if not self._fitted.calibration:
             raise InputError(
-                f"This model's test rows are all equal or linked to its training rows, so they "
+                "This model's test rows are all equal or linked to its training rows, so they "
                 f"cannot calibrate {purpose}. Fit it again with test rows that it has not seen."
             )
         samples = self._fitted.calibration
@@ -219,8 +214,8 @@ class Calibration:
             return [np.arange(len(self._fitted.test))]
         return samples
 
-    def _can_promise(self, samples: Samples) -> str:
-        return f"The model's {min(map(len, samples)):,} independent test rows can promise"
+    def _can_guarantee(self, samples: Samples) -> str:
+        return f"The model's {min(map(len, samples)):,} independent test rows can guarantee"
 
     def _qualify(self, promise: str) -> None:
         if self._fitted.evaluation.guarantee.scope == "test_period":
@@ -246,8 +241,8 @@ class Calibration:
             )
         else:
             progress.notice(
-                f"{promise} holds for {names} together. To hold for one class by itself, it "
-                f"needs {enough:,} test rows of that class."
+                f"{promise} is guaranteed only for {names} taken together. A guarantee for one "
+                f"class needs {enough:,} test rows of that class."
             )
 
 

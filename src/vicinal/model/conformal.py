@@ -1,6 +1,9 @@
-"""Split conformal prediction: how badly a row fits, and the sets and intervals below a threshold.
+"""Split conformal prediction: nonconformity scores, and the sets and intervals below a threshold.
 
-The score is a misfit of the target for sets and intervals, and a strangeness for "unknown".
+If a new row is exchangeable with the n test rows, its score is at most their
+ceil(coverage * (n + 1))-th smallest with a probability of at least `coverage`. That is an average
+over new rows and over test samples, and does not hold for each row. A value scores its absolute
+error over its local spread, and for "unknown" a row scores its distance from the training rows.
 """
 
 import math
@@ -9,9 +12,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats, Mask
+from vicinal.base.arrays import Floats, Integers, Mask
 from vicinal.base.threads import spans
 from vicinal.data.dataset import Examples, Features
 from vicinal.learning.predictor import Answers, Predictor
@@ -28,7 +30,7 @@ _RESIDUAL_HANDICAP = 0.5
 
 
 def calibration_scores(predictor: Predictor, test: Examples) -> Floats:
-    """How badly the model fits each test row's true target."""
+    """The nonconformity of each test row's true target."""
     if predictor.target.task == "regression":
         answers = predictor.answer(test.features)
         return np.abs(answers.values - test.targets) / predictor.spreads(answers)
@@ -40,7 +42,7 @@ def calibration_scores(predictor: Predictor, test: Examples) -> Floats:
     return np.where(test.targets < 0, np.inf, scores)
 
 
-def threshold(scores: Floats, samples: Sequence[NDArray[np.intp]], coverage: float) -> float:
+def threshold(scores: Floats, samples: Sequence[Integers], coverage: float) -> float:
     """The score that a new row stays within with this probability, or inf if rows are too few.
 
     It holds if any one of the `samples` of test rows is exchangeable with the new row.
@@ -53,7 +55,7 @@ def threshold(scores: Floats, samples: Sequence[NDArray[np.intp]], coverage: flo
 
 
 def fewest_rows(coverage: float) -> int:
-    """How many test rows it takes to promise this coverage."""
+    """How many test rows it takes to guarantee this coverage."""
     share = Fraction(str(coverage))
     return max(1, math.ceil(share / (1 - share)))
 
@@ -91,17 +93,17 @@ def within_limits(fitted: Fitted, scores: Floats) -> tuple[Floats, tuple[float, 
 class ClassSets:
     """Each row's classes from among its neighbors, and those that every set holds."""
 
-    near: list[NDArray[np.intp]]
-    everywhere: NDArray[np.intp]
+    near: list[Integers]
+    everywhere: Integers
 
-    def of(self, row: int) -> NDArray[np.intp]:
+    def of(self, row: int) -> Integers:
         near, rest = self.near[row], self.everywhere
         return np.concatenate([near, rest[~np.isin(rest, near)]]) if len(rest) else near
 
 
 def class_sets(predictor: Predictor, rows: Features, most: Floats) -> ClassSets:
     """For each row, its predicted class and then the others that score at most their `most`."""
-    near: list[NDArray[np.intp]] = []
+    near: list[Integers] = []
     for _, predicted, classes, scores in _class_scores(predictor, rows, most.max()):
         scores[(classes == predicted[:, None]) & np.isfinite(scores)] = -1
         owners, places = np.nonzero(np.isfinite(scores) & (scores <= most[classes]))
@@ -118,7 +120,7 @@ def _farthest_score(predictor: Predictor) -> int:
 
 def _class_scores(
     predictor: Predictor, rows: Features, most: float = np.inf
-) -> Iterator[tuple[slice, NDArray[np.intp], NDArray[np.intp], Floats]]:
+) -> Iterator[tuple[slice, Integers, Integers, Floats]]:
     """Blocks of rows, with their predictions, their neighbors' classes and a score for each.
 
     The score is 1 less the class's share of the vote. Classes with no share would all tie, and so
@@ -126,6 +128,7 @@ def _class_scores(
     repeats score inf, and classes that score above `most` may be missing.
     """
     farthest, has_trend = _farthest_score(predictor), bool(predictor.trend_share)
+    labels = predictor.training.targets
     # An approximate search for fewer neighbors might find others.
     depth = farthest - 1 if predictor.search else int(np.clip(most, 0, farthest - 1))
     for block in spans(len(rows), _ROWS_PER_BLOCK):
@@ -134,20 +137,18 @@ def _class_scores(
         ranked = answers.indices[:, :depth]
         if ranked.shape[1] < depth or predictor.search:
             ranked = predictor.neighbors(part, depth)[1]
-        classes = predictor.training.targets[np.hstack([ranked, answers.indices])]
-        if has_trend:  # It may give a share to a class that has no neighbor.
-            classes = np.hstack([classes, np.indices(answers.shares.shape)[1]])
+        voters, weights = labels[answers.indices], answers.weights
+        if has_trend:  # It may give a share to a class that has no neighbor, so each class votes.
+            voters, weights = np.indices(answers.shares.shape)[1], answers.shares
+        classes = np.hstack([labels[ranked], voters])
         slots, places = class_slots(classes), np.arange(classes.shape[1])
-        if has_trend:
-            shares = np.take_along_axis(answers.shares, classes, 1)
-        else:
-            shares = class_shares(slots[:, depth:], answers.weights, len(places))
+        shares = class_shares(slots[:, depth:], weights, len(places))
         scores = np.where(shares > 0, 1 - shares, np.where(places < depth, 1 + places, farthest))
         yield block, answers.values, classes, np.where(slots == places, scores, np.inf)
 
 
 class Novelty:
-    """Strangeness to a predictor's rows, or to those of some classes. `usual` is the tuning's."""
+    """How far rows lie from a predictor's rows, or from some classes. See `Tuning.usual`."""
 
     def __init__(self, predictor: Predictor, usual: Floats) -> None:
         self._predictor, self._distance, self._usual = predictor, predictor.distance, usual
@@ -169,7 +170,6 @@ class Novelty:
             return np.max((sizes - middle) / spread - [0, _RESIDUAL_HANDICAP], axis=1)
 
     def from_classes(self, rows: Features, classes: Classes) -> Floats:
-        """Strangeness to the training rows of these classes alone."""
         if not len(rows):
             return np.empty(0)
         if classes not in self._indexes:

@@ -4,15 +4,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Array
+from vicinal.base.arrays import Array, Integers
 from vicinal.data.assembly import NO_WEIGHT
 from vicinal.data.dataset import Examples, Schema
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.tuning import Tuning
 from vicinal.model.guarantee.records import Evaluation
-from vicinal.model.split.groups import Codes, Separation
+from vicinal.model.split.groups import Separation
 from vicinal.model.split.leaks import Leak
 from vicinal.model.split.plan import Provenance
 
@@ -29,9 +28,9 @@ class Fitted:
     provenance: Provenance
     test: Examples
     evaluation: Evaluation
-    calibration: tuple[NDArray[np.intp], ...]
+    calibration: tuple[Integers, ...]
     """Samples of the test rows, of which at least one is exchangeable with new rows."""
-    trained_groups: Codes
+    trained_groups: Integers
     """The distinct codes of `provenance.group` among the saved predictor's rows."""
     leaks: tuple[Leak, ...]
     separation: Separation
@@ -42,7 +41,7 @@ class Fitted:
     """Whether the split had groups or times that the model's file, and so `separation`, lacks."""
     vote_evaluation: Evaluation | None = None
     """Where a decision overrules the vote, the test of the vote alone."""
-    joined_groups: Codes = field(default_factory=lambda: np.empty(0, np.int64))
+    joined_groups: Integers = field(default_factory=lambda: np.empty(0, np.int64))
     """For each voter that `refitted` has gained, a number that its group shares."""
 
     @property

@@ -1,4 +1,8 @@
-"""The protocol: split first, learn on the training part, freeze, and test once."""
+"""The protocol: split first, learn on the training part, freeze the model, and test it once.
+
+Before the split, the data only decides what each column is and which rows are related. Trying
+several seeds, columns or options and keeping the best result voids the bound.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -16,14 +20,16 @@ from vicinal.learning.training_set import TrainingSet
 from vicinal.learning.tuning import Tuning, learn_predictor
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.baseline import with_baseline
-from vicinal.model.guarantee.certify import Tested, answers_to, certify, estimate, metric_for
-from vicinal.model.guarantee.drift import check_guarantee
-from vicinal.model.guarantee.recall import (
-    check_enough_rows,
-    recall_decision,
-    recall_guarantee,
-    with_room_for_recall,
+from vicinal.model.guarantee.certify import (
+    Tested,
+    answers_to,
+    certify,
+    estimate,
+    metric_for,
+    related_score,
 )
+from vicinal.model.guarantee.drift import check_guarantee
+from vicinal.model.guarantee.recall import RecallGoal
 from vicinal.model.guarantee.records import Evaluation, describe_error
 from vicinal.model.guarantee.trials import Known, Trial, held_out_trial, new_trial
 from vicinal.model.guarantee.uncertainty import with_uncertainty
@@ -36,7 +42,7 @@ from vicinal.model.split.structure import Order
 from vicinal.model.split.time import instant_columns
 
 _ROWS_WITHOUT_A_LEAK = 10_000
-_BALANCED_INSTEAD = "In place of the interpolated rows, the classes were balanced by weight."
+_BALANCED_INSTEAD = "The classes were balanced by weight instead of by oversampling."
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,10 @@ class Choices:
     costs: tuple[float, ...] = ()
     min_recall: tuple[int, float] | None = None
     """The number of a class, and the share of it to find."""
+
+    @property
+    def recall_goal(self) -> RecallGoal | None:
+        return self.min_recall and RecallGoal(*self.min_recall, (1 - self.confidence) / 2)
 
 
 class Setup(NamedTuple):
@@ -71,16 +81,16 @@ def set_aside(
 
     def planned(rows: Dataset) -> SplitPlan:
         plan = plan_split(rows, choices.seed, choices.order, hold_out=read_test is None)
-        if choices.min_recall:
-            return with_room_for_recall(plan, *choices.min_recall, 1 - choices.confidence)
-        return plan
+        return goal.with_enough_test_rows(plan) if (goal := choices.recall_goal) else plan
 
     data = without_folders(data)
     plan = planned(data)
     leaks = plan.leaks(choices.trust)
     if dropped := leaking_columns(leaks, dropped=True):
         # Without those columns, other rows may be equal or alike.
-        plan = planned(without_columns(data, dict.fromkeys(dropped, "leak")))
+        first, plan = plan, planned(without_columns(data, dict.fromkeys(dropped, "leak")))
+        if first.structure.ignored_identifier in dropped and not plan.structure.ignored:
+            plan.structure.ignored.extend(first.structure.ignored)  # The rows are still related.
     if read_test is None:
         return Setup(plan, leaks, None, held_out_trial(plan))
     given = without_folders(read_test(plan.data))
@@ -99,7 +109,7 @@ def fit_and_certify(
             f"Leave out {option('class_weight')}, or add {option('task', 'classification')}."
         )
     plan, leaks, given, trial = set_aside(data, choices, read_test)
-    origin, groups = plan.provenance(given), plan.training_groups()
+    origin, groups, goal = plan.provenance(given), plan.training_groups(), choices.recall_goal
     if plan.synthetic and not choices.balanced:
         trial = replace(trial, notes=(*trial.notes, _BALANCED_INSTEAD))
 
@@ -112,8 +122,8 @@ def fit_and_certify(
         trial = replace(trial, examples=narrowed.examples)
 
     schema, seed, balanced = plan.data.schema, choices.seed, choices.balanced or plan.synthetic > 0
-    if choices.min_recall:
-        check_enough_rows(trial, schema.target, *choices.min_recall, 1 - choices.confidence)
+    if goal:
+        goal.check(trial, schema.target)
     predictor, tuning = tune(plan.training, schema, plan.separation, balanced=balanced, seed=seed)
     predictor = with_uncertainty(predictor, plan.separation, schema, seed)
     if choices.search_recall is not None:
@@ -127,16 +137,14 @@ def fit_and_certify(
         candidates = model.decision.candidates if model.decision else 1
         result = certify(tested, trial, choices.confidence, balanced, candidates=candidates)
         known = result.known_rows or known_score(plan, model, result.metric)
-        return tested, replace(with_baseline(result, plan, given), known_rows=known)
+        recall = goal.guarantee(tested, trial, candidates) if goal and model.decision else None
+        return tested, replace(with_baseline(result, plan, given), known_rows=known, recall=recall)
 
-    (tested, evaluation), vote_evaluation, delta = test(predictor), None, 1 - choices.confidence
-    if decision := _decision(predictor, plan, trial, choices):
+    (tested, evaluation), vote_evaluation = test(predictor), None
+    if goal or choices.costs:
+        decision = goal.decision(predictor, plan, trial) if goal else Decision(choices.costs)
         predictor, vote_evaluation = replace(predictor, decision=decision), evaluation
         tested, evaluation = test(predictor)
-    if decision and choices.min_recall:
-        least = choices.min_recall[1]
-        recall = recall_guarantee(tested.answers, trial, schema.target, decision, least, delta)
-        evaluation = replace(evaluation, recall=recall)
     fitted = Fitted(
         schema=schema,
         as_read=as_read,
@@ -151,20 +159,11 @@ def fit_and_certify(
         separation=plan.separation,
         vote_evaluation=vote_evaluation,
     )
-    reason = refit_reason(plan, choices.refit, choices.min_recall is not None)
+    reason = refit_reason(plan, choices.refit, goal is not None)
     fitted = without_unweighted(refit(fitted, plan, given, reason) if reason else fitted)
     # The report needs them, and on a large table they are the longest search of the fit.
     vars(fitted)["test_answers"] = tested.answers
     return fitted
-
-
-def _decision(
-    predictor: Predictor, plan: SplitPlan, trial: Trial, choices: Choices
-) -> Decision | None:
-    if not choices.min_recall:
-        return Decision(choices.costs) if choices.costs else None
-    (sought, least), delta = choices.min_recall, 1 - choices.confidence
-    return recall_decision(predictor, plan.separation, trial, sought, least, delta, choices.seed)
 
 
 def tune(
@@ -182,7 +181,7 @@ def tune(
 
 
 def evaluate_on(fitted: Fitted, data: Dataset, confidence: float) -> Evaluation:
-    """Test a saved model, and its guarantee, on more rows."""
+    """Test a saved model and its guarantee. Rows linked to its own get a separate estimate."""
     first_test = None if fitted.has_test_voters else fitted.test
     known = Known(fitted.saved.training, fitted.trained_groups, fitted.provenance, first_test)
     data = left_out(data, fitted.unweighted)
@@ -190,9 +189,13 @@ def evaluate_on(fitted: Fitted, data: Dataset, confidence: float) -> Evaluation:
     kept = leak_caveats([leak for leak in fitted.leaks if not leak.dropped])
     trial = replace(trial, caveats=(*kept, *trial.caveats))
     tested, target = answers_to(fitted.saved, trial.examples), fitted.schema.target
-    evaluation = certify(tested, trial, confidence, fitted.balanced, without_related=True)
+    known_rows = related_score(tested, trial, fitted.evaluation.metric)
+    if (related := trial.related) is not None:
+        trial = trial.without(related, f"equal or linked to a training {trial.unit}")
+        tested = tested.take(~related)
     checks = check_guarantee(fitted.evaluation, tested.answers, trial, target, 1 - confidence)
-    return replace(evaluation, checks=checks)
+    evaluation = certify(tested, trial, confidence, fitted.balanced)
+    return replace(evaluation, known_rows=known_rows, checks=checks)
 
 
 def _error_without(

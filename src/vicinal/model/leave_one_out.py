@@ -1,13 +1,15 @@
-"""Answering a model's own training rows as if they were new."""
+"""Predicting a model's own training rows without themselves, their duplicates and their groups.
+
+The distance was still learned with these rows, so the answers remain a little optimistic.
+"""
 
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats, Integers, Mask
+from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.data.dataset import Examples, Features
 from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.learning.ballots import Ballots
@@ -27,7 +29,7 @@ class OwnRows(Features):
     positions: Integers = field(kw_only=True)
     groups: Integers = field(kw_only=True)
 
-    def take(self, rows: NDArray[Any] | slice) -> "OwnRows":
+    def take(self, rows: Array | slice) -> "OwnRows":
         cells = vars(super().take(rows))
         return OwnRows(**cells, positions=self.positions[rows], groups=self.groups[rows])
 
@@ -93,7 +95,7 @@ def _equal_voters(
 ) -> Integers:
     """For each row, the voter on its line if the file is the model's own, or else an equal one."""
     own, voters = fingerprints(rows), np.full(len(rows), _NEW)
-    same: Mask = on_the_same_lines(lines, own, training.lines, prints)
+    same = on_the_same_lines(lines, own, training.lines, prints)
     if not (coarse and same.any()):
         order = np.argsort(prints, kind="stable")
         first = order[np.searchsorted(prints[order], own).clip(max=len(order) - 1)]

@@ -1,4 +1,4 @@
-"""Keeping out of a model what it does not need, since a model is for sending on.
+"""Keeping out of a model what it does not need, since a model file is meant to be shared.
 
 That is the columns on which no distance depends, and the folders in paths, which may name a person.
 """
@@ -13,15 +13,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array, Integers
 from vicinal.data.assembly import NO_WEIGHT, without_columns
 from vicinal.data.dataset import UNNAMED_DATA, UNNAMED_TEST_DATA, Dataset, Schema
 from vicinal.data.pictures.folders import readable
 from vicinal.learning.predictor import Predictor
 from vicinal.learning.words import learn_vocabulary
 from vicinal.model.fitted import Fitted
-from vicinal.model.split.duplicates import fingerprints
+from vicinal.model.split.duplicates import fingerprints, judge_repeats
 from vicinal.model.split.groups import percentile_ranks
-from vicinal.model.split.holdout import judge_repeats, split_groups
+from vicinal.model.split.holdout import split_groups
 from vicinal.model.split.plan import SplitPlan
 
 _MOST_WORDS_OF_AN_ADDRESS, _FEWEST_NAMES = 30, 30
@@ -40,7 +41,7 @@ def uninformative_texts(plan: SplitPlan, trusted: Collection[str]) -> list[str]:
         return []
     sample, found = plan.training.take(np.arange(min(len(plan.training), _MOST_ROWS))), []
 
-    def one_for_each_person(cells: NDArray[Any]) -> NDArray[np.intp]:
+    def one_for_each_person(cells: Array) -> Integers:
         """A person's own rows would make their name seem to tell the target."""
         pairs = zip(plan.separation.groups.tolist(), cells.tolist(), strict=False)
         return np.array(list({pair: row for row, pair in enumerate(pairs)}.values()))
@@ -51,7 +52,7 @@ def uninformative_texts(plan: SplitPlan, trusted: Collection[str]) -> list[str]:
         if is_personal and category.name not in {*trusted, *schema.groups}:
             rows = one_for_each_person(codes)
             flags = _terms(codes[rows, None].astype(str).astype(object))
-            if not _tell_targets(flags, sample.targets[rows], plan.seed):
+            if not _predict_targets(flags, sample.targets[rows], plan.seed):
                 found.append(category.name)
     for place, column in enumerate(schema.texts):
         texts = sample.features.texts[:, place]
@@ -62,7 +63,7 @@ def uninformative_texts(plan: SplitPlan, trusted: Collection[str]) -> list[str]:
         views = [_terms(texts[rows, None])]
         if schema.embedder:
             views.append(np.hsplit(sample.features.embedded, len(schema.texts))[place][rows])
-        if not any(_tell_targets(each, sample.targets[rows], plan.seed) for each in views):
+        if not any(_predict_targets(each, sample.targets[rows], plan.seed) for each in views):
             found.append(column.name)
     return found if len(found) < len(schema.used) else []
 
@@ -73,7 +74,7 @@ def _terms(texts: NDArray[np.object_]) -> Any:
     return (flags / np.sqrt(flags.sum(axis=0) + _RARE)).tocsr()
 
 
-def _tell_targets(vectors: Any, targets: NDArray[Any], seed: int) -> bool:
+def _predict_targets(vectors: Any, targets: Array, seed: int) -> bool:
     """Test by permutation whether the vectors' covariance with the targets is more than chance."""
     from scipy import sparse
 
@@ -83,7 +84,7 @@ def _tell_targets(vectors: Any, targets: NDArray[Any], seed: int) -> bool:
         codes = sparse.csr_array((np.ones(len(targets)), (np.arange(len(targets)), targets)))
     totals, means = vectors.sum(axis=0), codes.mean(axis=0)
 
-    def covariance(rows: NDArray[np.intp]) -> float:
+    def covariance(rows: Integers) -> float:
         """Its squared size less a constant, without centering, which would make it dense."""
         sums = codes[rows].T @ vectors
         return float((sums * sums).sum() - 2 * means @ (sums @ totals))

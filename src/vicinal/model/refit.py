@@ -1,4 +1,8 @@
-"""Letting the held-out rows join the voters after the test, where the model needs them."""
+"""Adding the held-out rows to the saved model after its test, where the model needs them.
+
+The distance and k stay as they were. More neighbors seldom make a model worse, but that is not
+proved, so the guarantee then says that it covers the model as it was tested.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,7 +19,7 @@ from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.certify import estimate
 from vicinal.model.guarantee.records import ErrorMetric, Score
 from vicinal.model.split.duplicates import repeats_source, rows_taken_from
-from vicinal.model.split.groups import Codes, count_groups, group_sizes, renumbered
+from vicinal.model.split.groups import count_groups, group_sizes, renumbered
 from vicinal.model.split.plan import SplitPlan
 from vicinal.model.split.time import times_of
 
@@ -24,9 +28,9 @@ _MOST_FOLDS, _MOST_ROWS_INDEXED, _MOST_QUERIES = 10, 100_000, 2000
 
 
 def refit_reason(plan: SplitPlan, asked: bool | None, has_recall: bool) -> str | None:
-    """Say why the test rows join the voters, or give None if they do not."""
+    """Say why the test rows are added, or give None if they are not."""
     if asked is not None:
-        return f"{option('refit', True)} asked for that" if asked else None
+        return f"{option('refit', True)} was given" if asked else None
     if plan.split.kind == "file":
         return None
     if plan.split.kind == "time":
@@ -34,11 +38,11 @@ def refit_reason(plan: SplitPlan, asked: bool | None, has_recall: bool) -> str |
     if has_recall:  # That guarantee was asked for, and it holds only for the tested model.
         return None
     if plan.rests_on_a_guess:
-        return "later rows may well come from the tested groups"
-    return "some classes have very few rows" if has_scarce_classes(plan) else None
+        return "later rows may come from their groups"
+    return "some classes have very few rows" if _has_scarce_classes(plan) else None
 
 
-def has_scarce_classes(plan: SplitPlan) -> bool:
+def _has_scarce_classes(plan: SplitPlan) -> bool:
     """Tell whether a usual class has only a few rows, or the split took all rows of some class."""
     if not plan.data.schema.target.classes:
         return False
@@ -55,12 +59,11 @@ def refit(fitted: Fitted, plan: SplitPlan, given: Dataset | None, reason: str) -
         return fitted
     guarantee = evaluation.guarantee
     caveat = (
-        f"After the test, {counted(count, f'held-out {guarantee.unit}')} joined the saved "
-        f"model, since {reason}. The test describes the model before that, "
-        f"which {option('refit', False)} saves."
+        f"The saved model also has the {counted(count, f'held-out {guarantee.unit}')}, since "
+        f"{reason}. {option('refit', False)} saves the tested model instead."
     )
     if given and fitted.schema.target.classes and UNKNOWN in given.examples.targets:
-        caveat += " The rows of new classes did not join. For those, fit on both files together."
+        caveat += " To add the rows of new classes too, fit on both files together."
     guarantee = replace(guarantee, covers="before_refit", caveats=(*guarantee.caveats, caveat))
     fitted = joined_by(fitted, more, [plan.data] if given is None else [plan.data, given])
     return replace(fitted, evaluation=replace(evaluation, guarantee=guarantee))
@@ -68,7 +71,7 @@ def refit(fitted: Fitted, plan: SplitPlan, given: Dataset | None, reason: str) -
 
 def joined_by(fitted: Fitted, more: Dataset, sources: list[Dataset]) -> Fitted:
     """Give the saved predictor more voters, and record their groups and their `sources`' times."""
-    origin, refitted = fitted.provenance, with_voters(fitted.saved, more.examples)
+    origin, refitted = fitted.provenance, _with_voters(fitted.saved, more.examples)
     if search := fitted.saved.search:
         refitted = refitted.with_recall(search.recall.asked, origin.seed)
     if origin.time is not None and origin.last_training_time is not None:
@@ -113,7 +116,7 @@ def _held_out_rows(plan: SplitPlan, given: Dataset | None) -> Dataset:
     return given.take(np.random.default_rng(plan.seed).permutation(np.flatnonzero(is_new)))
 
 
-def with_voters(predictor: Predictor, more: Examples) -> Predictor:
+def _with_voters(predictor: Predictor, more: Examples) -> Predictor:
     """Keep the distance and the vote, but let the new rows' levels, words and times count."""
     rows, balanced = predictor.training.followed_by(more), predictor.vote.balanced
     training = TrainingSet.of(rows, predictor.target, np.arange(len(rows)), None, balanced)
@@ -127,16 +130,13 @@ def known_score(plan: SplitPlan, predictor: Predictor, metric: ErrorMetric) -> S
 
     Each fold leaves out one row of each. Equal rows leave together.
     """
-    schema, rows = plan.data.schema, plan.split.test
-    by_group = plan.rests_on_a_guess
-    if plan.split.kind in ("file", "time") or not (by_group or has_scarce_classes(plan)):
+    rows, by_group = plan.split.test, plan.rests_on_a_guess
+    if plan.split.kind in ("file", "time") or not (by_group or _has_scarce_classes(plan)):
         return None
-    test = plan.data.examples.take(rows)
-    units: Codes = renumbered(
-        plan.structure.certain[rows] if by_group else plan.structure.groups[rows]
-    )
+    test, groups = plan.data.examples.take(rows), plan.structure.groups[rows]
+    units = renumbered(plan.structure.certain[rows] if by_group else groups)
     firsts = np.unique(units, return_index=True)[1]
-    strata = renumbered((plan.structure.groups[rows] if by_group else test.targets)[firsts])
+    strata = renumbered((groups if by_group else test.targets)[firsts])
     folds = np.where(by_group & (group_sizes(strata) == 1), -1, places_among_equals(strata))
     folds[_MOST_QUERIES:] = -1
     n_folds = int(np.clip(_MOST_ROWS_INDEXED // len(plan.prints), 1, _MOST_FOLDS))
@@ -146,13 +146,9 @@ def known_score(plan: SplitPlan, predictor: Predictor, metric: ErrorMetric) -> S
             voters = test.take(np.flatnonzero(folds[units] != fold))
             asked.append(firsts[folds == fold])
             queries = test.features.take(asked[-1])
-            answers.append(with_voters(predictor, voters).answer(queries).values)
+            answers.append(_with_voters(predictor, voters).answer(queries).values)
     if not asked:
         return None
-    tested = np.concatenate(asked)
-    score = estimate(
-        np.concatenate(answers), test.targets[tested], metric, len(schema.target.classes)
-    )
-    return replace(
-        score, groups=count_groups(plan.structure.groups[rows[tested]]) if by_group else None
-    )
+    tested, n_classes = np.concatenate(asked), len(predictor.target.classes)
+    score = estimate(np.concatenate(answers), test.targets[tested], metric, n_classes)
+    return replace(score, groups=count_groups(groups[tested]) if by_group else None)

@@ -1,4 +1,8 @@
-"""The seasonal naive forecast, which a forecasting model should beat."""
+"""The seasonal naive forecast, which a forecasting model should beat.
+
+It repeats the last training row a whole number of seasons earlier. With dates the season is a day,
+a week or a year, and otherwise the autocorrelation suggests it. The training rows choose it.
+"""
 
 from dataclasses import replace
 
@@ -20,7 +24,6 @@ _SEASONS_TRIED = 4
 
 
 def with_baseline(evaluation: Evaluation, plan: SplitPlan, given: Dataset | None) -> Evaluation:
-    """Give a forecast the error of the seasonal naive one to compare with."""
     timeline, name = plan.structure.timeline, plan.structure.time
     if timeline is None or evaluation.reused:
         return evaluation
@@ -48,7 +51,7 @@ def seasonal_naive(
     """Forecast the targets at the later `times`, and say what was repeated.
 
     Both sets of rows are sorted by time, in seconds if `calendar`. Rows of one instant are matched
-    by their order. The season is the one that best forecasts the later known rows from the earlier.
+    by their order.
     """
     count, instants = len(known_times), np.unique(known_times)
     if count < _FEWEST_ROWS or len(instants) < 2:

@@ -1,4 +1,16 @@
-"""Testing a frozen model once, and bounding its error. docs/guarantee.md gives the reasoning."""
+"""Testing a frozen model once, and bounding its error with confidence 1 - delta.
+
+- Independent rows get the Clopper-Pearson bound, from 10 rows on. Independent groups get the
+  Chernoff (KL) bound on the mean of their error rates.
+- A test period gets Azuma's bound on the mean of each row's chance of an error, given the rows
+  before it. That needs no independence, and promises nothing for later rows.
+- One unseen outlier can make a mean error arbitrarily large, so regression gets a tolerance bound
+  on 90% of the absolute errors, from one row of each group. At 95% confidence it needs 29 rows, or
+  148 in a test period.
+
+Where rows repeat, the bound is the larger of those with and without the duplicates. That fails only
+if both do, so delta is not divided.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -8,7 +20,7 @@ import numpy as np
 
 from vicinal import theory
 from vicinal.base import progress
-from vicinal.base.arrays import Array, Floats, Mask, error_unit
+from vicinal.base.arrays import Array, Floats, Integers, Mask, error_unit
 from vicinal.base.wording import counted
 from vicinal.data.dataset import UNKNOWN, Examples, Target
 from vicinal.learning.decision import Decision
@@ -16,26 +28,16 @@ from vicinal.learning.predictor import Predictor
 from vicinal.model.guarantee import scores
 from vicinal.model.guarantee.records import ClassScore, ErrorMetric, Evaluation, Guarantee, Score
 from vicinal.model.guarantee.trials import Trial
-from vicinal.model.split.groups import (
-    Codes,
-    RowNumbers,
-    count_groups,
-    group_means,
-    members,
-    one_row_each,
-)
+from vicinal.model.split.groups import count_groups, group_means, members, one_row_each
 
 _COVERAGE = 0.9
 _FEWEST_CLASSIFIED_ROWS = 10
-_MOST_SHARES = 20_000_000
+_MOST_PROBABILITIES = 20_000_000
 _REUSED = (
-    "These test {unit}s repeat the {unit}s that the model was trained on, so their error says "
-    "nothing about new {unit}s. Test on {unit}s that it has not seen."
+    "The model was trained on these test {unit}s, so their error says nothing about new {unit}s. "
+    "Test on {unit}s that it has not seen."
 )
-_LATER_ROWS = (
-    "The test rows come from one period, so the error on later rows may be higher. "
-    "Check the model on them with vicinal evaluate."
-)
+_LATER_ROWS = "The error on later rows may be higher. Check it with vicinal evaluate."
 _UNEVEN_GROUPS = (
     "The bound counts each group once, whatever its size. The model does worse "
     "on the large groups, so its error over all rows is above the bound."
@@ -45,8 +47,7 @@ _TEST_PERIOD = "the model was frozen before the test period, and only that perio
 
 
 class Tested(NamedTuple):
-    """What a frozen model said of a trial's rows: a class number or value for each, and perhaps the
-    classes' probabilities. `trained` holds the targets that it learned from."""
+    """A frozen model's answers to a trial's rows, and the targets that it was `trained` on."""
 
     target: Target
     trained: Array
@@ -65,10 +66,10 @@ class Outcomes:
 
     answers: Array
     truth: Array
-    groups: Codes | None
+    groups: Integers | None
     ordered: bool
 
-    def take(self, rows: RowNumbers) -> "Outcomes":
+    def take(self, rows: Integers) -> "Outcomes":
         groups = None if self.groups is None else self.groups[rows]
         return Outcomes(self.answers[rows], self.truth[rows], groups, self.ordered)
 
@@ -80,56 +81,39 @@ def metric_for(target: Target, balanced: bool) -> ErrorMetric:
 
 
 def answers_to(predictor: Predictor, test: Examples) -> Tested:
-    target, has_shares = (
-        predictor.target,
-        0 < len(predictor.target.classes) * len(test) <= _MOST_SHARES,
-    )
+    target, trained = predictor.target, predictor.training.targets
+    has_shares = 0 < len(target.classes) * len(test) <= _MOST_PROBABILITIES
     with progress.task("Testing"):
         answers = predictor.answer(test.features, with_shares=has_shares, nearest_only=True)
     probabilities = predictor.probabilities(answers) if has_shares else None
-    trained = predictor.training.targets
     return Tested(target, trained, answers.values, probabilities, predictor.decision)
 
 
 def certify(
-    tested: Tested,
-    trial: Trial,
-    confidence: float,
-    balanced: bool,
-    *,
-    without_related: bool = False,
-    candidates: int = 1,
+    tested: Tested, trial: Trial, confidence: float, balanced: bool, *, candidates: int = 1
 ) -> Evaluation:
     """Score the test rows and bound the error on new ones.
 
-    Those that are linked to training rows get their own estimate, and `without_related` only that.
     If these rows chose the model from some `candidates`, the bounds hold for all of those at once.
     """
-    target, answers, delta = tested.target, tested.answers, (1 - confidence) / candidates
+    target, trained, delta = tested.target, tested.trained, (1 - confidence) / candidates
     metric, n_classes = metric_for(target, balanced), len(target.classes)
-    known = None
-    if (related := trial.related) is not None:
-        known = estimate(answers[related], trial.examples.targets[related], metric, n_classes)
-        known = replace(known, groups=known.rows)
-        if without_related:
-            trial = trial.without(related, f"equal or linked to a training {trial.unit}")
-            tested, answers = tested.take(~related), answers[~related]
-    outcomes = Outcomes(answers, trial.examples.targets, trial.groups, trial.ordered)
-    everything, fresh = score(outcomes, metric, n_classes, delta), None
-    if trial.is_bounded_twice:
-        fresh = score(outcomes.take(trial.fresh), metric, n_classes, delta)
+    outcomes = Outcomes(tested.answers, trial.examples.targets, trial.groups, trial.ordered)
+    samples = [outcomes.take(rows) for rows in trial.with_and_without_duplicates()]
+    results = [score(each, metric, n_classes, delta) for each in samples]
+    everything, fresh = results[0], results[1] if trial.is_bounded_twice else None
     warning = _REUSED.format(unit=trial.unit) if trial.reused else trial.refusal
     if warning:
-        everything, bound, caveats = replace(everything, bound=None), None, [warning]
-    else:
-        bound, caveats = _headline(trial, everything, fresh, metric, delta)
-    classes = () if trial.reused else _classes(outcomes, trial, target, delta, bound is not None)
-    caveats += trial.caveats
+        everything = replace(everything, bound=None)
+    why_none = warning or _too_few_rows(results, trial, metric, delta)
+    bound = None if why_none else max(each.bound or 0.0 for each in results)
+    classes = () if trial.reused else tuple(_classes(samples, target, delta, bound is not None))
+    caveats = [why_none, *trial.caveats] if why_none else [*trial.caveats]
     if bound is not None:
         caveats += [_LATER_ROWS] * trial.ordered
         if everything.group_error is not None and everything.error > bound:
             caveats.append(_UNEVEN_GROUPS)
-        caveats += _balance_caveats(classes, len(answers)) if balanced else ()
+        caveats += _balance_caveats(classes, everything.rows) if balanced else ()
     grouped = trial.groups is not None
     guarantee = Guarantee(
         "absolute_error" if metric == "rmse" else metric,
@@ -143,18 +127,26 @@ def certify(
         (warning,) if warning else (),
         trial.unit,
     )
-    trained = tested.trained
-    guess = np.full(len(answers), np.bincount(trained).argmax() if n_classes else trained.mean())
-    guess_error = estimate(guess, outcomes.truth, metric, n_classes).error
+    guess = np.bincount(trained).argmax() if n_classes else trained.mean()
+    guess_error = estimate(np.full(everything.rows, guess), outcomes.truth, metric, n_classes).error
+    known = related_score(tested, trial, metric)
     evaluation = Evaluation(
         metric, everything, fresh, guess_error, guarantee, trial.notes, trial.reused, classes, known
     )
     return evaluation if trial.reused else _with_scores(evaluation, tested, outcomes.truth)
 
 
+def related_score(tested: Tested, trial: Trial, metric: ErrorMetric) -> Score | None:
+    """Estimate the error on the test rows that are linked to training rows."""
+    if trial.related is None:
+        return None
+    answers, truth = tested.answers[trial.related], trial.examples.targets[trial.related]
+    return replace(estimate(answers, truth, metric, len(tested.target.classes)), groups=len(truth))
+
+
 def error_bound(wrong: Mask, among: Mask, trial: Trial, delta: float) -> float:
     """Bound the rate of some mistake on one kind of row, as each class's error is bounded."""
-    samples = [np.flatnonzero(among)] + [trial.fresh[among[trial.fresh]]] * trial.is_bounded_twice
+    samples = trial.with_and_without_duplicates(np.flatnonzero(among))
     if not all(map(len, samples)):
         return 1.0
     outcomes = Outcomes(wrong, np.zeros_like(wrong), trial.groups, trial.ordered)
@@ -168,57 +160,37 @@ def _with_scores(evaluation: Evaluation, tested: Tested, truth: Array) -> Evalua
     positive = scores.positive_class(tested.trained, len(classes), decision)
     found = scores.class_scores(answers, truth, tested.probabilities, positive)
     if decision and decision.costs:
-        found["cost"] = scores.mean_cost(answers, truth, decision.costs)
+        costs = np.array([*decision.costs, 1.0])  # The last is for an UNKNOWN class.
+        found["cost"] = float(np.sort(costs[truth] * (answers != truth)).mean())
     label = None if positive is None else classes[positive]
     return replace(evaluation, scores=found, positive=label)
 
 
-def _headline(
-    trial: Trial, everything: Score, fresh: Score | None, metric: ErrorMetric, delta: float
-) -> tuple[float | None, list[str]]:
-    """Choose the bound to stand by, with the caveats that duplicates or too few rows call for."""
+def _too_few_rows(results: list[Score], trial: Trial, metric: ErrorMetric, delta: float) -> str:
+    """Say why the rows, with or without their duplicates, give no bound. Empty if they give one."""
     size = theory.sequential_sample_size if trial.ordered else theory.tolerance_sample_size
-    needed = size(_COVERAGE, delta) if metric == "rmse" else _FEWEST_CLASSIFIED_ROWS
-    units = "groups" if everything.groups and metric == "rmse" else f"{trial.unit}s"
-    if everything.bound is None:
-        count = everything.groups if units == "groups" else everything.rows
-        return None, [
-            f"A bound needs at least {needed} test {units}, and there are only {count}. "
-            f"Add more {units}."
-        ]
-    if fresh is None:
-        return everything.bound, []
-    unit = trial.unit
-    repeats = (
-        f"{everything.rows - fresh.rows:,} of the {everything.rows:,} test {unit}s repeat a "
-        f"training or test {unit}"
-    )
-    if fresh.bound is None:
-        return None, [
-            f"{repeats}, and a bound needs at least {needed} {units} that do not. Add more {units}."
-        ]
-    # The larger of two bounds fails only when both do, so the risk need not be divided.
-    return max(everything.bound, fresh.bound), []
+    for result, which in zip(results, ("", " without the duplicates"), strict=False):
+        if result.bound is None:
+            needed = size(_COVERAGE, delta) if metric == "rmse" else _FEWEST_CLASSIFIED_ROWS
+            groups = metric == "rmse" and result.groups
+            units = "groups" if groups else f"{trial.unit}s"
+            return (
+                f"A bound needs at least {needed} test {units}, and there are only "
+                f"{groups or result.rows}{which}. Add more {units}."
+            )
+    return ""
 
 
 def _classes(
-    outcomes: Outcomes, trial: Trial, target: Target, delta: float, bounded: bool
-) -> tuple[ClassScore, ...]:
-    """Score every class, bounding it twice where the headline is."""
-    if target.task == "regression":
-        return ()
-    everything = fresh = _class_scores(outcomes, delta)
-    if trial.is_bounded_twice:
-        fresh = _class_scores(outcomes.take(trial.fresh), delta)
-    found = []
+    samples: list[Outcomes], target: Target, delta: float, bounded: bool
+) -> Iterator[ClassScore]:
+    by_sample = [_class_scores(each, delta) for each in samples if target.classes]
     for number, label in enumerate(target.classes):
-        first, second = everything.get(number), fresh.get(number)
-        bound = None
-        if bounded and first and second:
-            bound = max(first.bound or 1.0, second.bound or 1.0)
-        rows, error = (first.rows, first.error) if first else (0, None)
-        found.append(ClassScore(label, rows, error, bound))
-    return tuple(found)
+        found = [each[number] for each in by_sample if number in each]
+        has_bound = bounded and len(found) == len(samples)
+        bound = max(each.bound or 1.0 for each in found) if has_bound else None
+        rows, error = (found[0].rows, found[0].error) if found else (0, None)
+        yield ClassScore(label, rows, error, bound)
 
 
 def _balance_caveats(classes: tuple[ClassScore, ...], n_rows: int) -> Iterator[str]:
@@ -228,16 +200,11 @@ def _balance_caveats(classes: tuple[ClassScore, ...], n_rows: int) -> Iterator[s
             "leaves those out, and the bound takes them as always wrong."
         )
     if unknown := n_rows - sum(each.rows for each in classes):
-        yield (
-            f"The balanced error leaves out {counted(unknown, 'test row')} of classes that the "
-            "model does not know."
-        )
-
-
-# The error, and the bound that suits how the rows depend on each other
+        yield f"The balanced error leaves out {counted(unknown, 'test row')} of unknown classes."
 
 
 def score(outcomes: Outcomes, metric: ErrorMetric, n_classes: int, delta: float) -> Score:
+    """Give the error, and the bound that suits how the rows depend on each other."""
     if metric == "rmse":
         return _score_values(outcomes, delta)
     if metric == "error_rate":

@@ -1,17 +1,17 @@
 """Testing a model's own guarantee on later rows, validly however often that is done.
 
-A gambler bets that the rate of mistakes exceeds the bound. If it does not, the bets are fair or
-worse, and by Ville's inequality the wealth ever reaches 1 / delta with a chance of at most delta.
+The test is a mixture of bets that the rate of mistakes exceeds the bound. If it does not, and the
+rows or groups are independent, then by Ville's inequality the wealth ever reaches 1 / delta with a
+chance of at most delta. The rows' order is ignored, so a long good past dilutes a recent change.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import logsumexp
 
 from vicinal.base.arrays import Array, Floats, Integers, Mask
 from vicinal.base.wording import quantity, shortened
-from vicinal.data.dataset import UNKNOWN, Target
+from vicinal.data.dataset import Target
 from vicinal.model.guarantee.records import BoundCheck, Evaluation
 from vicinal.model.guarantee.trials import Trial
 from vicinal.model.split.groups import group_means, members
@@ -30,7 +30,7 @@ def anytime_lower_bound(losses: Floats, delta: float) -> float:
     low, high = 0.0, 1.0
     for _ in range(_BISECTIONS):
         mean = (low + high) / 2
-        wealth = logsumexp(gains - len(losses) * np.log1p((_ODDS_RATIOS - 1) * mean))
+        wealth = np.logaddexp.reduce(gains - len(losses) * np.log1p((_ODDS_RATIOS - 1) * mean))
         low, high = (mean, high) if wealth >= -np.log(delta) else (low, mean)
     return low
 
@@ -39,8 +39,6 @@ def check_guarantee(
     own: Evaluation, answers: Array, trial: Trial, target: Target, delta: float
 ) -> tuple[BoundCheck, ...]:
     """Test each promise of the model's `own` test on the trial's rows. They share the risk."""
-    if trial.related is not None:
-        answers, trial = answers[~trial.related], trial.without(trial.related, "")
     promises = [] if trial.reused else list(_promises(own, answers, trial.examples.targets, target))
     checks = []
     for subject, most, failed, strata in promises:
@@ -63,7 +61,6 @@ def _promises(
         yield subject, round(1 - guarantee.coverage, 12), failed, everyone
         return
     wrong, by_class = answers != truth, members(truth)
-    by_class.pop(UNKNOWN, None)
     if guarantee.kind == "balanced_error_rate":
         classes = [by_class.get(each, none) for each in range(len(target.classes))]
         yield "balanced error", guarantee.bound, wrong, classes
@@ -76,8 +73,8 @@ def _promises(
 
 
 def _least_rate(failed: Mask, rows: Integers, trial: Trial, delta: float) -> float:
-    """A group makes one bet. Where rows repeat, the lesser bound holds whether they are copies."""
-    samples = [rows] + [rows[np.isin(rows, trial.fresh)]] * trial.is_bounded_twice
+    """A group makes one bet. The lesser bound holds whether or not duplicates are copies."""
+    samples = trial.with_and_without_duplicates(rows)
     if not all(map(len, samples)):
         return 0.0
     groups = np.arange(len(failed)) if trial.groups is None else trial.groups

@@ -10,7 +10,7 @@ _LEAST_PROBABILITY = 1e-15
 
 
 def positive_class(trained: Integers, n_classes: int, decision: Decision | None) -> int | None:
-    """The one of two classes that is to be found. It is the second, if nothing tells them apart."""
+    """The one of two classes that is to be found. By default, a rare one or the second."""
     if n_classes != 2:
         return None
     if decision and decision.sought is not None:
@@ -32,10 +32,7 @@ def value_scores(answers: Floats, truth: Floats) -> dict[str, float]:
 def class_scores(
     answers: Integers, truth: Integers, probabilities: Floats | None, positive: int | None
 ) -> dict[str, float]:
-    """Score the `positive` class, or else take the mean over the tested classes.
-
-    A score that these rows leave undefined is left out.
-    """
+    """Score the `positive` class, or average the tested ones. Undefined scores are absent."""
     known, scores = truth >= 0, {}
     size = max(answers.max(), truth.max(), positive or 0) + 1
     rows, given, hits = (
@@ -56,11 +53,6 @@ def class_scores(
     if len(classes):
         scores["recall"] = np.mean(hits[classes] / rows[classes])
     return {name: float(value) for name, value in scores.items()}
-
-
-def mean_cost(answers: Integers, truth: Integers, costs: tuple[float, ...]) -> float:
-    """Missing a class that the model does not know costs 1."""
-    return float(np.sort(np.array([*costs, 1.0])[truth] * (answers != truth)).mean())
 
 
 def _ranking_scores(probabilities: Floats, is_positive: Mask) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""What sets, intervals and probabilities learn from the training rows, before the test."""
+"""What sets, intervals and probabilities learn from held-out training rows, before the test."""
 
 from collections.abc import Iterator
 from dataclasses import replace

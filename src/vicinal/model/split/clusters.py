@@ -3,23 +3,22 @@
 Among independent rows, the count of neighbors grows with the distance as a power, the intrinsic
 dimension, which only falls as the neighborhood widens. Past the edge of a cluster the count stalls
 and then grows faster again. The stall is looked for in several sets of columns, the views, and
-average linkage at its radius gives the clusters. docs/dependence.md gives the rule.
+average linkage at its radius gives the clusters. They count if there are at least 8, they are not
+the classes, and a row's own cluster predicts its target clearly better than the next one does.
+Subjects that overlap heavily are missed, and so is any cluster in a table of under 40 rows.
 """
 
 import re
 from collections.abc import Iterable, Iterator
 from itertools import compress, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats, Singles
+from vicinal.base.arrays import Array, Floats, Integers, Singles
 from vicinal.data.dataset import Examples, Features, Schema
 from vicinal.kernels.row_filter import own_rows
 from vicinal.model.split.groups import (
-    Codes,
-    RowNumbers,
     adjacent_pairs,
     are_the_classes,
     chance_difference,
@@ -29,6 +28,7 @@ from vicinal.model.split.groups import (
     group_means,
     group_sizes,
     one_row_each,
+    places_among,
     renumbered,
     sample_rows,
     standard_errors,
@@ -80,19 +80,15 @@ _MOST_CLASSES_FOR_OVERLAP = 10
 
 
 class _Stall(NamedTuple):
-    """The `factor` by which growth stalls, at what `radius`, and after how many `mates`."""
+    """The `factor` by which growth stalls, at what `radius`, and after how many `neighbors`."""
 
     factor: float
     radius: float
-    mates: float
+    neighbors: float
 
 
 class _View(NamedTuple):
-    """The rows in some `columns`, or in all.
-
-    The first place to look needs the least evidence. Clusters on a map are sites, whatever the
-    targets.
-    """
+    """The rows in some `columns`, or in all. Clusters on a map are sites, whatever the targets."""
 
     points: Singles
     columns: tuple[str, ...] = ()
@@ -103,11 +99,11 @@ class _View(NamedTuple):
 class Clusters(NamedTuple):
     """Each row's group, and the `columns` in which the groups showed, unless they are all."""
 
-    groups: Codes
+    groups: Integers
     columns: tuple[str, ...]
 
 
-def find_clusters(examples: Examples, schema: Schema, asked: RowNumbers) -> Clusters | None:
+def find_clusters(examples: Examples, schema: Schema, asked: Integers) -> Clusters | None:
     """Look for clusters around the `asked` rows. No two of the `examples` may be equal.
 
     Clusters may nest, as copies do in subjects, so one row of each is looked at once more.
@@ -118,11 +114,11 @@ def find_clusters(examples: Examples, schema: Schema, asked: RowNumbers) -> Clus
     asked = np.flatnonzero(np.isin(inner.groups[rows], inner.groups[asked]))
     if (outer := _clearest_clusters(examples.take(rows), schema, asked, False)) is None:
         return inner
-    return Clusters(outer.groups[np.argsort(inner.groups[rows])][inner.groups], outer.columns)
+    return Clusters(outer.groups[places_among(rows, inner.groups)], outer.columns)
 
 
 def _clearest_clusters(
-    examples: Examples, schema: Schema, asked: RowNumbers, is_first: bool
+    examples: Examples, schema: Schema, asked: Integers, is_first: bool
 ) -> Clusters | None:
     if len(examples) < _FEWEST_ROWS or len(asked) < _FEWEST_GROUPS:
         return None
@@ -137,8 +133,8 @@ def _clearest_clusters(
 
 
 def _clusters_in(
-    view: _View, targets: NDArray[Any], asked: RowNumbers, least: float
-) -> tuple[float, Codes] | None:
+    view: _View, targets: Array, asked: Integers, least: float
+) -> tuple[float, Integers] | None:
     """Give the factor and the clusters of a stall that is clearer than the `least` one.
 
     Ever larger samples are tried, since a small one shows the edges of large clusters.
@@ -147,6 +143,9 @@ def _clusters_in(
     while sizes[0] > 2 * _SMALLEST_SAMPLE:
         sizes.insert(0, max(_SMALLEST_SAMPLE, sizes[0] // _THINNING))
     few_classes = targets.dtype.kind == "f" or int(targets.max()) < _MOST_CLASSES_FOR_OVERLAP
+    # Each further place to look is a further chance of a false alarm.
+    weaker = (_WEAK_EVIDENCE if points.shape[1] > 2 else _WEAK_EVIDENCE_IN_A_PLANE) * view.is_first
+    weaker += _OVERLAP_EVIDENCE * (points.shape[1] >= _COLUMNS_FOR_OVERLAP and few_classes)
     queries = asked[sample_rows(len(asked), min(_QUERIES, max(400, len(asked) // 4)))]
     for size in sizes:
         rows = sample_rows(len(points), size) if size < len(points) else np.arange(size)
@@ -157,13 +156,7 @@ def _clusters_in(
         distances = np.take_along_axis(distances, others, 1)
         found = np.take_along_axis(found, others, 1)
         stall = _stall(distances, 1 if size == len(points) else 4)
-        # Each further place to look is a further chance of a false alarm.
-        is_first_place = size == len(points) and view.is_first
-        weak = _WEAK_EVIDENCE if points.shape[1] > 2 else _WEAK_EVIDENCE_IN_A_PLANE
-        may_overlap = (
-            size == len(points) and points.shape[1] >= _COLUMNS_FOR_OVERLAP and few_classes
-        )
-        kinds = _EVIDENCE + weak * is_first_place + _OVERLAP_EVIDENCE * may_overlap
+        kinds = _EVIDENCE + weaker if size == len(points) else _EVIDENCE
         enough = [each for each in kinds if stall.factor >= each.stall]
         if not enough or stall.factor < _CLEARER * least:
             continue
@@ -214,7 +207,7 @@ def _stall(distances: Floats, smallest: int) -> _Stall:
     return _Stall(stalls[rank], radius, edge + 1)
 
 
-def _widening_clusters(points: Singles, stall: _Stall, size: int) -> Iterator[Codes]:
+def _widening_clusters(points: Singles, stall: _Stall, size: int) -> Iterator[Integers]:
     """Cluster a sample some times as large as the `size` of the one that showed the stall.
 
     Where clusters overlap, a row that is parted from its own would flatter the test. So the radius
@@ -233,17 +226,19 @@ def _widening_clusters(points: Singles, stall: _Stall, size: int) -> Iterator[Co
         alone = -1 - np.arange(len(points))
         yield renumbered(np.where(distances[:, 0] <= radius, groups[nearest[:, 0]], alone))
         sizes = np.bincount(groups)[groups]
-        mates = np.median(sizes[sizes > 1]) - 1 if sizes.max() > 1 else 0
+        neighbors = np.median(sizes[sizes > 1]) - 1 if sizes.max() > 1 else 0
         # Many clusters give a tight bound, in which even a few parted rows would show.
         is_delicate = groups.max() > _MANY_GROUPS and stall.factor < _CLEAR_STALL
-        most = (_DELICATE_OVERSIZE if is_delicate else _OVERSIZE) * stall.mates * count / size + 2
-        if groups.max() > _FEW_MERGES * before or mates >= most:
+        most = (
+            _DELICATE_OVERSIZE if is_delicate else _OVERSIZE
+        ) * stall.neighbors * count / size + 2
+        if groups.max() > _FEW_MERGES * before or neighbors >= most:
             return
         before = groups.max()
 
 
 def _optimism(
-    groups: Codes, targets: NDArray[Any], queries: RowNumbers, neighbors: RowNumbers
+    groups: Integers, targets: Array, queries: Integers, neighbors: Integers
 ) -> tuple[float, float, float]:
     """Give the share of queries that are linked, the share of error removed, and the noise.
 
@@ -338,9 +333,7 @@ def _views(examples: Examples, schema: Schema) -> Iterator[_View]:
     if len(places := [j for j in measured if _COORDINATE.search(names[j])]) == 2:
         yield _View(points(places), named(places), False, is_a_map=True)
     if len(coarse := [j for j in varying if j not in measured]) > 3:
-        yield _View(
-            _projected(points(coarse)), named(coarse) if measured else (), is_first=not measured
-        )
+        yield _View(_projected(points(coarse)), named(coarse) if measured else (), not measured)
 
 
 def _weights(points: Singles) -> Singles | None:
@@ -365,14 +358,14 @@ def _weights(points: Singles) -> Singles | None:
     return np.minimum(weights / np.quantile(weights, 0.75, method="higher"), 1) ** 2
 
 
-def _coordinate(column: NDArray[Any], sample: NDArray[Any], rng: np.random.Generator) -> Singles:
+def _coordinate(column: Array, sample: Array, rng: np.random.Generator) -> Singles:
     """Standardize a column, with its tails compressed and its rounding undone by dither."""
     present = sample[~np.isnan(sample)].astype(np.float64)
     unit = np.abs(present).max()
     center = np.median(present / unit)
     spread = 2 * np.abs(present / unit - center).mean()
 
-    def compressed(values: NDArray[Any]) -> Singles:
+    def compressed(values: Array) -> Singles:
         with np.errstate(over="ignore"):
             scaled = ((values / unit - center) / spread).clip(-1e30, 1e30)
         return np.arcsinh(np.nan_to_num(scaled.astype(np.float32), copy=False))
@@ -382,7 +375,7 @@ def _coordinate(column: NDArray[Any], sample: NDArray[Any], rng: np.random.Gener
     return (compressed(column) + step * rng.random(len(column), np.float32)) / known.std()
 
 
-def _projected(points: NDArray[Any], units: Floats | float | None = None) -> Singles:
+def _projected(points: Array, units: Floats | float | None = None) -> Singles:
     """Keep wide rows' distances roughly, in fewer columns, after dividing them by `units`."""
     if points.shape[1] <= _WIDEST_TABLE:
         return points
@@ -394,7 +387,7 @@ def _projected(points: NDArray[Any], units: Floats | float | None = None) -> Sin
     return np.concatenate([np.nan_to_num(each).astype(np.float32) @ axes for each in scaled])
 
 
-def _repeats_with_target(column: NDArray[Any], targets: NDArray[Any]) -> bool:
+def _repeats_with_target(column: Array, targets: Array) -> bool:
     """Tell whether equal values predict the target better than values a little apart do."""
     first, second = adjacent_pairs(column)
     lag = len(first) // 20
@@ -403,7 +396,7 @@ def _repeats_with_target(column: NDArray[Any], targets: NDArray[Any]) -> bool:
     return standard_errors(gains[(column[first] == column[second])[:-lag]]) > 2
 
 
-def average_linkage(points: NDArray[Any], radii: Iterable[float]) -> Iterator[Codes]:
+def average_linkage(points: Array, radii: Iterable[float]) -> Iterator[Integers]:
     """Give the clusters at each of some rising radii.
 
     Clusters merge while the root mean square distance between their rows is within the radius, so
@@ -432,7 +425,7 @@ def average_linkage(points: NDArray[Any], radii: Iterable[float]) -> Iterator[Co
         yield (np.cumsum(parents == np.arange(len(points))) - 1)[parents]
 
 
-def _nearest_clusters(centers: NDArray[Any], spreads: NDArray[Any]) -> tuple[Codes, NDArray[Any]]:
+def _nearest_clusters(centers: Array, spreads: Array) -> tuple[Integers, Array]:
     """The mean squared distance of two clusters is that of their centers, plus both variances."""
     rows = np.column_stack([centers, spreads]).astype(np.float32)
     queries = np.column_stack([centers, np.zeros(len(centers))]).astype(np.float32)

@@ -1,7 +1,9 @@
 """Rows that repeat other rows, by those of the split's links that need no target.
 
 A false link costs the split only a looser bound, but here it may cost a row. So a link must hold in
-every column, and of the clusters only those count that are too tight and too small to be natural.
+every column. A near-copy lies before a fivefold gap in a row's neighbor distances, and the
+Benjamini-Hochberg rule keeps false ones to about 1%. That needs 33 distinct rows, and finds few
+copies in few columns. A natural cluster that is as small and tight is reported too.
 """
 
 from collections.abc import Iterator
@@ -12,16 +14,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from vicinal.base import progress
-from vicinal.base.arrays import Floats, Mask, Singles
+from vicinal.base.arrays import Floats, Integers, Mask, Singles
 from vicinal.base.threads import spans
 from vicinal.data.dataset import Examples, Features, Schema
 from vicinal.kernels.row_filter import RowFilter
 from vicinal.model.split.clusters import measurements, neighbor_gaps
 from vicinal.model.split.duplicates import fingerprints, scrambled
 from vicinal.model.split.groups import (
-    Codes,
-    RowNumbers,
     count_groups,
+    first_rows,
     group_sizes,
     renumbered,
     sample_rows,
@@ -48,7 +49,7 @@ class Copies(NamedTuple):
     """The `groups` of one `kind`, and the number of alike rows that another column kept apart."""
 
     kind: Likeness
-    groups: Codes
+    groups: Integers
     n_kept_apart: int = 0
 
 
@@ -61,11 +62,10 @@ def find_copies(examples: Examples, schema: Schema) -> Iterator[Copies]:
         yield Copies("picture", picture_groups([examples], schema, strict=True))
     if schema.pictures:
         return
-    firsts = np.sort(np.unique(equal, return_index=True)[1])
+    firsts, places = first_rows(equal)
     distinct = features if len(firsts) == len(equal) else features.take(firsts)
-    places = np.argsort(equal[firsts])[equal]
 
-    def where_equal(kind: Likeness, groups: Codes, others: Features) -> Copies:
+    def where_equal(kind: Likeness, groups: Integers, others: Features) -> Copies:
         split = renumbered(groups * len(groups) + renumbered(fingerprints(others)))
         return Copies(kind, split[places], int(split.max()) + 1 - count_groups(groups))
 
@@ -80,11 +80,11 @@ def find_copies(examples: Examples, schema: Schema) -> Iterator[Copies]:
         yield where_equal("near", near_copy_groups(points), others)
 
 
-def near_copy_groups(points: Singles) -> Codes:
+def near_copy_groups(points: Singles) -> Integers:
     """Link each row to its neighbors before a wide gap that chance would not leave."""
     index, n_rows = Index(points), len(points)
 
-    def nearest(rows: RowNumbers) -> tuple[Floats, Codes]:
+    def nearest(rows: Integers) -> tuple[Floats, Integers]:
         with progress.silenced():
             return index.nearest(points[rows], _NEIGHBORS, RowFilter(excluded=rows))
 
@@ -92,21 +92,19 @@ def near_copy_groups(points: Singles) -> Codes:
     radius = np.median(nearest(sample_rows(n_rows, _QUERIES_FOR_SCALE))[0][:, -1]) / _LEAST_GAP
     candidates = _with_a_close_row(points, radius)
     chances = np.empty((len(candidates), _MOST_COPIES), np.float32)
-    mates = np.empty(chances.shape, np.intp)
+    nearby = np.empty(chances.shape, np.intp)
     with progress.task("Checking close rows", len(candidates)) as advance:
         for block in spans(len(candidates), _QUERIES_PER_BLOCK):
             distances, neighbors = nearest(candidates[block])
-            chances[block], mates[block] = (
-                _gap_chances(distances, radius),
-                neighbors[:, :_MOST_COPIES],
-            )
+            chances[block] = _gap_chances(distances, radius)
+            nearby[block] = neighbors[:, :_MOST_COPIES]
             advance(len(distances))
     # Benjamini and Hochberg's rule: the more copies there are, the less each one must show.
     least = np.sort(chances.min(axis=1))
     passing = least[least * n_rows <= _FALSE_SHARE * np.arange(1, len(least) + 1)]
     edges = chances <= passing.max(initial=-1)
     which, ranks = np.nonzero(np.logical_or.accumulate(edges[:, ::-1], axis=1)[:, ::-1])
-    return connect(n_rows, candidates[which], mates[which, ranks])
+    return connect(n_rows, candidates[which], nearby[which, ranks])
 
 
 def _gap_chances(distances: Floats, radius: float) -> Floats:
@@ -119,7 +117,7 @@ def _gap_chances(distances: Floats, radius: float) -> Floats:
     return np.where(eligible, chances, 1.0)[:, :_MOST_COPIES]
 
 
-def _with_a_close_row(points: Singles, radius: float) -> RowNumbers:
+def _with_a_close_row(points: Singles, radius: float) -> Integers:
     """Search on a few random axes, where a tree can prune. That loses a few pairs at the radius."""
     if (width := points.shape[1]) > _AXES:
         axes = np.linalg.qr(np.random.default_rng(0).standard_normal((width, _AXES)))[0]

@@ -1,21 +1,33 @@
 """Duplicates: rows whose features are all equal, whatever their targets.
 
-A duplicate may be a copy or a natural repeat, and the data cannot in general tell which.
+A duplicate may be a copy or a natural repeat, and the data cannot in general tell which. Only where
+almost every row has one is that decided: if shuffling each column alone leaves them repeating, the
+table is coarse and they repeat by chance.
+
+Training rows in a test file are recognized if at least 20 stand unchanged on their original lines,
+or if 90% of them are present in any order and the table is not coarse.
 """
 
 from hashlib import blake2b
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array, Floats, Integers, Mask
 from vicinal.base.threads import spans
 from vicinal.data.dataset import Examples, Features
 from vicinal.learning.training_set import places_among_equals
 from vicinal.model.split.groups import count_groups, renumbered
+from vicinal.model.split.holdout import Split
 
 Fingerprints = NDArray[np.uint64]
+Repeats = Literal["some", "copies", "chance"]
+"""Whether few rows have a duplicate, or nearly all do: by being copied, or in a coarse table."""
 
+_FEW_NEW_ROWS, _FEW_NEW_SHARE = 30, 0.1
+_COARSE_TOLERANCE = 0.15
+_FEWEST_MEASURED_VALUES, _STEPS_PER_MEASURED_VALUE = 30, 10
 _CELLS_PER_BLOCK = 1 << 16
 _FEWEST_TELLING_LINES = 20
 _NEARLY_ALL = 0.9
@@ -54,18 +66,47 @@ def scrambled(features: Features, rng: np.random.Generator) -> Features:
     return Features(*(rng.permuted(each, axis=0) for each in parts))
 
 
-def fresh_rows(test: NDArray[Any], training: NDArray[Any]) -> NDArray[np.intp]:
+def judge_repeats(
+    examples: Examples, prints: Fingerprints, split: Split, rng: np.random.Generator
+) -> Repeats:
+    """Where almost every test row has a duplicate in training, tell copies from chance."""
+
+    def new_share(keys: Fingerprints) -> float:
+        return float(np.mean(~is_among(keys[split.test], keys[split.training])))
+
+    features, share = examples.features, new_share(prints)
+    if share >= min(0.5, max(_FEW_NEW_SHARE, _FEW_NEW_ROWS / len(split.test))):
+        return "some"
+    if new_share(fingerprints(scrambled(features, rng))) - share > _COARSE_TOLERANCE:
+        return "copies"
+    # Copies survive shuffling if one column alone tells the rows apart. But they always agree on
+    # the target, and chance repeats neither a finely measured number nor a free text.
+    agree = count_groups(labeled_fingerprints(examples)) <= count_groups(prints)
+    copied = agree and (features.texts.size or any(map(_is_finely_measured, features.numbers.T)))
+    return "copies" if copied else "chance"
+
+
+def _is_finely_measured(column: Array) -> bool:
+    """Tell whether many values fill only a little of the grid that their closest two imply."""
+    values = np.unique(column[~np.isnan(column)]).astype(np.float64)
+    if len(values) < _FEWEST_MEASURED_VALUES:
+        return False
+    gaps = np.diff(values / 2)  # Halved, so that no difference overflows.
+    return bool(gaps.mean() / _STEPS_PER_MEASURED_VALUE > gaps.min())
+
+
+def fresh_rows(test: Array, training: Array) -> Integers:
     """Find the first test row of each fingerprint or group that no training row has."""
     distinct, first = np.unique(test, return_index=True)
     return np.sort(first[~is_among(distinct, training)])
 
 
-def is_among(codes: NDArray[Any], known: NDArray[Any]) -> NDArray[np.bool_]:
+def is_among(codes: Array, known: Array) -> Mask:
     """As `numpy.isin`, which is many times slower on hashes."""
     return _counts_among(codes, known) > 0
 
 
-def _counts_among(codes: NDArray[Any], known: NDArray[Any]) -> NDArray[np.intp]:
+def _counts_among(codes: Array, known: Array) -> Integers:
     known = np.sort(known)
     return np.searchsorted(known, codes, "right") - np.searchsorted(known, codes)
 
@@ -87,7 +128,7 @@ def repeats_source(new: Examples, old: Examples) -> bool:
     return np.array_equal(np.sort(new_keys), np.sort(old_keys))
 
 
-def rows_taken_from(old: Examples, new: Examples, *, coarse: bool) -> NDArray[np.bool_]:
+def rows_taken_from(old: Examples, new: Examples, *, coarse: bool) -> Mask:
     """Mark the rows of `new` that are `old`'s very rows, and no mere duplicates of them.
 
     They show by standing on the same lines. Unless the table is `coarse`, they also show by
@@ -113,7 +154,7 @@ def _keys_across_files(new: Examples, old: Examples) -> tuple[Fingerprints, Fing
     return labeled_fingerprints(new), old_keys
 
 
-def _rounded(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def _rounded(values: Floats) -> Floats:
     """Round fractions to the precision of float32, at any size. Whole numbers stay exact."""
     fractions, exponents = np.frexp(values)
     with np.errstate(over="ignore"):
@@ -122,8 +163,8 @@ def _rounded(values: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def on_the_same_lines(
-    new: NDArray[np.int64], new_keys: Fingerprints, old: NDArray[np.int64], old_keys: Fingerprints
-) -> NDArray[np.bool_]:
+    new: Integers, new_keys: Fingerprints, old: Integers, old_keys: Fingerprints
+) -> Mask:
     """Mark the new rows on lines that `old` has too, if enough do and every one is equal."""
     _, here, there = np.intersect1d(new, old, return_indices=True)
     same = np.zeros(len(new), bool)

@@ -1,7 +1,7 @@
 """Groups of rows that are not independent of each other, such as one patient's visits.
 
-The detectors of dependence share two things: ways to join linked rows into groups, and measures of
-how much rows resemble each other, on scales that no outlier can stretch.
+A grouping is an array with one code for each row. The detectors share the ways to join linked rows,
+and measures of how much rows resemble each other, on scales that no outlier can stretch.
 """
 
 from dataclasses import dataclass
@@ -10,12 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats, midranks
+from vicinal.base.arrays import Array, Floats, Integers, midranks
 from vicinal.search.duplicates import connect
-
-Codes = NDArray[np.int64]
-"""For each row, a number that stands for its group."""
-RowNumbers = NDArray[np.intp]
 
 _SMALLEST_PIECE, _SHARE_OF_A_PIECE = 20, 0.1
 _LARGEST_SHARE_OF_A_CLASS = 0.6
@@ -31,17 +27,17 @@ class Separation:
     """
 
     groups: NDArray[np.uint64]
-    times: NDArray[np.float64] | None = None
-    certain: Codes | None = None
+    times: Floats | None = None
+    certain: Integers | None = None
 
-    def take(self, rows: RowNumbers) -> "Separation":
+    def take(self, rows: Integers) -> "Separation":
         parts: list[Any] = [each if each is None else each[rows] for each in vars(self).values()]
         return Separation(*parts)
 
 
 def connect_without_chains(
-    n_rows: int, first: NDArray[np.intp], second: NDArray[np.intp], largest: int
-) -> Codes:
+    n_rows: int, first: Integers, second: Integers, largest: int
+) -> Integers:
     """Group the linked rows, but cut a group of over `largest` rows into pieces of a tenth of all.
 
     Links that chain most rows together, as the frames of one film do, would leave none to test.
@@ -66,47 +62,58 @@ def connect_without_chains(
     return connect(n_rows, first[kept], second[kept])
 
 
-def joined(first: NDArray[Any], second: NDArray[Any]) -> Codes:
+def joined(first: Array, second: Array) -> Integers:
     """Merge two groupings of the same rows, so that the groups of both stay whole."""
     first, second = renumbered(first), renumbered(second)
     start = int(first.max()) + 1
     return connect(start + int(second.max()) + 1, first, start + second)[first]
 
 
-def renumbered(groups: NDArray[Any]) -> Codes:
+def renumbered(groups: Array) -> Integers:
     """Number the groups from 0, with no gaps."""
     return np.unique(groups, return_inverse=True)[1].astype(np.int64)
 
 
-def group_sizes(groups: NDArray[Any]) -> NDArray[np.intp]:
+def group_sizes(groups: Array) -> Integers:
     """Give each row the size of its group."""
     which = renumbered(groups)
     return np.bincount(which)[which]
 
 
-def members(groups: NDArray[Any]) -> dict[int, RowNumbers]:
+def members(groups: Array) -> dict[int, Integers]:
     """Give each group's rows, with both in rising order."""
     order = np.argsort(groups, kind="stable")
     codes, starts = np.unique(groups[order], return_index=True)
     return dict(zip(codes.tolist(), np.split(order, starts)[1:], strict=True))
 
 
-def count_groups(groups: NDArray[Any]) -> int:
+def count_groups(groups: Array) -> int:
     return len(np.unique(groups, return_counts=True)[1])
 
 
-def one_row_each(groups: NDArray[Any]) -> RowNumbers:
+def one_row_each(groups: Array) -> Integers:
     """Draw one row of each group. Such rows are independent if the groups are."""
     rows = np.random.default_rng(0).permutation(len(groups))
     return np.sort(rows[np.unique(groups[rows], return_index=True)[1]])
 
 
-def group_means(values: NDArray[Any], groups: NDArray[Any]) -> NDArray[np.float64]:
+def places_among(rows: Integers, groups: Integers) -> Integers:
+    """Given one of the `rows` for each group, give every row the place of its group's."""
+    return np.argsort(groups[rows])[groups]
+
+
+def first_rows(groups: Array) -> tuple[Integers, Integers]:
+    """Give the first row of each group in rising order, and every row's place among those."""
+    _, firsts, which = np.unique(groups, return_index=True, return_inverse=True)
+    return np.sort(firsts), np.argsort(np.argsort(firsts))[which]
+
+
+def group_means(values: Array, groups: Array) -> Floats:
     which = renumbered(groups)
     return np.bincount(which, values) / np.bincount(which)
 
 
-def usual_values(values: NDArray[Any], groups: NDArray[Any]) -> NDArray[Any]:
+def usual_values(values: Array, groups: Array) -> Array:
     """Give each group's mean value or, where the values are codes, its commonest one."""
     if values.dtype.kind == "f":
         return group_means(values, groups)
@@ -116,29 +123,29 @@ def usual_values(values: NDArray[Any], groups: NDArray[Any]) -> NDArray[Any]:
     return pairs[np.unique(pairs // n_codes, return_index=True)[1]] % n_codes
 
 
-def sample_rows(n_rows: int, most: int) -> RowNumbers:
+def sample_rows(n_rows: int, most: int) -> Integers:
     """Draw at most so many different rows, in random order."""
     return np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False)
 
 
-def percentile_ranks(values: NDArray[Any]) -> Floats:
+def percentile_ranks(values: Array) -> Floats:
     """Give each value the share of values below it, with half of its ties. NaN is the largest."""
     return (midranks(values) - 0.5) / len(values)
 
 
-def comparable(targets: NDArray[Any]) -> NDArray[Any]:
+def comparable(targets: Array) -> Array:
     """Prepare targets for `differences`: classes stay as they are, and values become ranks."""
     return percentile_ranks(targets) if targets.dtype.kind == "f" else targets
 
 
-def differences(values: NDArray[Any], first: RowNumbers, second: RowNumbers) -> Floats:
+def differences(values: Array, first: Integers, second: Integers) -> Floats:
     """Compare pairs of rows: 1 where their codes differ, or the squared gap between their ranks."""
     if values.dtype.kind == "f":
         return np.square(values[first] - values[second])
     return (values[first] != values[second]).astype(np.float64)
 
 
-def chance_difference(values: NDArray[Any]) -> float:
+def chance_difference(values: Array) -> float:
     """The mean of `differences` over all pairs."""
     if values.dtype.kind == "f":
         return 2 * float(values.var())
@@ -152,14 +159,14 @@ def standard_errors(values: Floats) -> float:
     return float(values.mean() * np.sqrt(len(values) - 1) / (values.std() + 1e-12))
 
 
-def adjacent_pairs(values: NDArray[Any]) -> tuple[RowNumbers, RowNumbers]:
+def adjacent_pairs(values: Array) -> tuple[Integers, Integers]:
     """Pair each row with the next by its value. Ties go in random order, not in the file's."""
     rows = np.random.default_rng(0).permutation(len(values))
     rows = rows[np.argsort(values[rows], kind="stable")]
     return rows[:-1], rows[1:]
 
 
-def targets_agree(targets: NDArray[Any], groups: Codes) -> bool:
+def targets_agree(targets: Array, groups: Integers) -> bool:
     """Tell whether the `comparable` targets agree within groups clearly more than by chance."""
     first, second = adjacent_pairs(groups)
     same = groups[first] == groups[second]
@@ -170,7 +177,7 @@ def targets_agree(targets: NDArray[Any], groups: Codes) -> bool:
     return bool(same.any()) and standard_errors(group_means(gains, groups[first[same]])) > 3
 
 
-def are_the_classes(groups: Codes, targets: NDArray[Any]) -> bool:
+def are_the_classes(groups: Integers, targets: Array) -> bool:
     """Tell whether most of a class lies in one group, so that holding it out would test nothing."""
     if targets.dtype.kind == "f":
         return False

@@ -1,13 +1,16 @@
-"""A column that names subjects, told by its values whatever its heading."""
+"""A column that identifies subjects, recognized by its values whatever its heading.
+
+It holds categories or whole numbers, with at least 8 values and none on over 30% of the rows. Its
+targets agree within a value more than by chance. And either the other columns do too, or it has at
+least 20 values of a few rows each, within which the target is nearly constant.
+"""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats
+from vicinal.base.arrays import Floats, Integers
 from vicinal.data.columns.identifiers import is_identifier_heading
 from vicinal.data.dataset import Examples, Schema
 from vicinal.model.split.groups import (
-    RowNumbers,
     adjacent_pairs,
     chance_difference,
     comparable,
@@ -35,14 +38,14 @@ def find_identifier(examples: Examples, schema: Schema) -> str | None:
         return None
     names = schema.used if schema.row_shape else [column.name for column in schema.numbers]
     found = {
-        name: _candidate(examples, name, column, is_number=True)
+        name: _identified(examples, name, column, is_number=True)
         for name, column in zip(names[:_MOST_COLUMNS], features.numbers.T, strict=False)
         if _could_be_codes(column)
     }
     for category, codes in zip(schema.categories, features.categories.T, strict=True):
         missing = np.array([not level for level in category.levels])[codes]
         column = np.where(missing, np.nan, codes)
-        found[category.name] = _candidate(examples, category.name, column, is_number=False)
+        found[category.name] = _identified(examples, category.name, column, is_number=False)
     # Where identifiers nest, as visits do in patients, the coarsest keeps them all whole.
     return min(filter(found.get, found), key=found.__getitem__, default=None)
 
@@ -59,7 +62,7 @@ def _could_be_codes(column: Floats) -> bool:
     return bool(np.mean(steps == steps.min()) >= 0.7 or (values[0] >= 100 and steps.mean() >= 5))
 
 
-def _candidate(examples: Examples, name: str, column: Floats, *, is_number: bool) -> int:
+def _identified(examples: Examples, name: str, column: Floats, *, is_number: bool) -> int:
     """Count the column's values if it acts as an identifier, and otherwise give 0."""
     rows = np.flatnonzero(~np.isnan(column))
     values, counts = np.unique(column[rows], return_counts=True)
@@ -93,11 +96,11 @@ def _candidate(examples: Examples, name: str, column: Floats, *, is_number: bool
     is_code = many and counts.mean() <= _MOST_ROWS_OF_A_CODE and apart > _LEAST_ROUGHNESS * chance
     if is_code and gaps.mean() < (_SAME_CLASSES if n_classes else _SAME_VALUES) * apart:
         return len(values)
-    left = _left_of_differences(examples.take(rows), column[rows], inside, between)
-    return len(values) if left < (_RESEMBLING_ROWS if many else _ROWS_OF_FEW_VALUES) else 0
+    ratio = _within_to_between(examples.take(rows), column[rows], inside, between)
+    return len(values) if ratio < (_RESEMBLING_ROWS if many else _ROWS_OF_FEW_VALUES) else 0
 
 
-def _across_values(column: Floats, is_number: bool) -> tuple[RowNumbers, RowNumbers]:
+def _across_values(column: Floats, is_number: bool) -> tuple[Integers, Integers]:
     """Pair rows of different values. Adjacent measurements are alike, unlike adjacent codes."""
     rng = np.random.default_rng(0)
     if not is_number:
@@ -109,11 +112,11 @@ def _across_values(column: Floats, is_number: bool) -> tuple[RowNumbers, RowNumb
     return lower, upper
 
 
-def _left_of_differences(
+def _within_to_between(
     examples: Examples,
     own: Floats,
-    inside: tuple[RowNumbers, RowNumbers],
-    between: tuple[RowNumbers, RowNumbers],
+    inside: tuple[Integers, Integers],
+    between: tuple[Integers, Integers],
 ) -> float:
     """Compare the rows of one value with those of two, as a mean ratio over the other columns.
 
@@ -121,11 +124,11 @@ def _left_of_differences(
     """
     features = examples.features
     numbers = features.embedded if features.embedded.shape[1] else features.numbers
-    columns: list[NDArray[np.generic]] = [
-        percentile_ranks(each) for each in numbers.T[:_MOST_COLUMNS]
-    ]
     ratios = []
-    for column in [*columns, *features.categories.T[:_MOST_COLUMNS]]:
+    for column in [
+        *map(percentile_ranks, numbers.T[:_MOST_COLUMNS]),
+        *features.categories.T[:_MOST_COLUMNS],
+    ]:
         near, far = (differences(column, *pairs).mean() for pairs in (inside, between))
         # A column that the value fixes may be the same thing under another heading.
         if far and (near or len(np.unique(column)) < len(np.unique(own)) - 1):

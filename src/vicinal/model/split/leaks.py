@@ -1,17 +1,18 @@
-"""Columns that give the target away, judged on a sample of the training rows.
+"""Columns that give the target away, judged on up to 10,000 distinct training rows.
 
 A leak cannot be proved from the data. So a column is left out only for a match that strong but
-honest columns seldom reach, and one that falls just short is kept and named.
+honest columns seldom reach: looked up from half of the rows, a code leaves at most 4% of guessing's
+mistakes on the other half, and a measurement 0.5%. A one-hot code of the classes, a comparison of
+two columns, and a weighted sum, product or ratio of up to five count too. A column that leaves up
+to 15% is kept and named. Pictures and the words of a text are not checked.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Array, Floats
+from vicinal.base.arrays import Array, Floats, Mask
 from vicinal.base.wording import listing, option
 from vicinal.data.dataset import Examples, Schema
 from vicinal.model.split.groups import (
@@ -52,12 +53,6 @@ class Leak:
     dropped: bool = False
 
 
-class _Formula(NamedTuple):
-    columns: Sequence[int]
-    how: str
-    is_exact: bool
-
-
 def leaking_columns(leaks: Sequence[Leak], *, dropped: bool) -> list[str]:
     return [name for leak in leaks if leak.dropped == dropped for name in leak.columns]
 
@@ -65,26 +60,21 @@ def leaking_columns(leaks: Sequence[Leak], *, dropped: bool) -> list[str]:
 def leak_caveats(leaks: Sequence[Leak], error_without: str | None = None) -> list[str]:
     """Say in one caveat which columns were left out, and in another which were kept."""
     caveats = []
-    if names := leaking_columns(leaks, dropped=True):
-        it, they, was, are = _pronouns(names)
-        caveats.append(
-            f"{_evidence([each for each in leaks if each.dropped])}, so {they} {was} left out as a "
-            f"leak. If {they} {are} known at prediction time, keep {it} with "
-            f"{_options('trust', names)}"
-        )
-    if names := leaking_columns(leaks, dropped=False):
-        it, they, _, are = _pronouns(names)
-        without = f"Without {it}, the estimated error is {error_without}. " * bool(error_without)
-        caveats.append(
-            f"{_evidence([each for each in leaks if not each.dropped])}. The model uses {it}, so "
-            f"the bound is only for rows where {they} {are} known at prediction time. {without}"
-            f"To fit without {it}, give {_options('drop', names)}"
-        )
+    for dropped in (True, False):
+        if not (names := leaking_columns(leaks, dropped=dropped)):
+            continue
+        it, it_is = ("it", "it is") if len(names) == 1 else ("them", "they are")
+        if dropped:
+            advice = f"The model leaves {it} out as a leak. If {it_is} known in advance, give"
+        else:
+            without = f"Without {it}, the estimated error is {error_without}. "
+            advice = f"The model uses {it}, so the bound assumes {it_is} known in advance. "
+            advice += f"{without if error_without else ''}To leave {it} out, give"
+        shown = option("trust" if dropped else "drop", names[:_MOST_OPTIONS])
+        more = " and so on." * (len(names) > _MOST_OPTIONS)
+        evidence = _evidence([each for each in leaks if each.dropped == dropped])
+        caveats.append(f"{evidence}. {advice} {shown}{more}")
     return caveats
-
-
-def _pronouns(names: Sequence[str]) -> list[str]:
-    return ("it it was is" if len(names) == 1 else "them they were are").split()
 
 
 def _evidence(leaks: Sequence[Leak]) -> str:
@@ -93,11 +83,7 @@ def _evidence(leaks: Sequence[Leak]) -> str:
     if len(alone) > 1:
         nearly = "nearly " * any(each.how.startswith("can nearly") for each in leaks)
         ways.insert(0, f"can {nearly}be read off each of {listing(alone)}")
-    return f"In the training rows, the target {', and '.join(ways)}"
-
-
-def _options(argument: str, names: list[str]) -> str:
-    return option(argument, names[:_MOST_OPTIONS]) + " and so on." * (len(names) > _MOST_OPTIONS)
+    return f"The target {', and '.join(ways)}"
 
 
 def find_leaks(
@@ -130,18 +116,17 @@ def find_leaks(
         names += [column.name for column in schema.texts]
         columns += [*(features.texts == "").T]
     # The measurements of an array have no names to judge them by, and often define its labels.
-    drops_measurements = (
-        schema.row_shape is None and count_groups(groups[rows]) >= _GROUPS_FOR_A_CUT
-    )
+    can_judge = schema.row_shape is None and count_groups(groups[rows]) >= _GROUPS_FOR_A_CUT
+    droppable = {*names} - {each.name for each in schema.vectors} if can_judge else set()
     may_lag = ordered and schema.target.task == "regression"
-    vectors = {column.name for column in schema.vectors}
     exact: dict[str, Leak] = {}
     nearly: dict[str, Leak] = {}
     for name, column in zip(names, columns, strict=True):
         if name in trusted:
             continue
-        is_judged = drops_measurements and not may_lag and name not in vectors
-        is_exact, is_near = _predicts_target(column, targets, half, is_judged)
+        is_exact, is_near = _predicts_target(
+            column, targets, half, name in droppable and not may_lag
+        )
         if is_exact:
             exact[name] = Leak((name,), f"can be read off {name!r} alone", dropped=True)
         elif is_near:
@@ -153,30 +138,15 @@ def find_leaks(
     if not exact and 0 < len(marks := _indicators(free, targets)) < len(schema.used):
         leaks = [Leak(marks, f"can be read off {_joined(marks)} together", True)]
     taken = {name for leak in leaks for name in leak.columns}
-    for leak in _formula_leaks(sample, schema, taken, trusted):
-        may_drop = drops_measurements and not vectors & {*leak.columns}
-        leaks.append(replace(leak, dropped=leak.dropped and may_drop))
+    while (leak := _formula_leak(sample, schema, {*taken, *trusted})) is not None:
+        if len(leak.columns) + len(taken) >= len(schema.used):
+            break
+        leaks.append(replace(leak, dropped=leak.dropped and {*leak.columns} <= droppable))
         taken |= {*leak.columns}
     if exact and taken == {*exact} and _may_be_causes(taken, names, columns, targets, schema):
         leaks = [replace(leak, dropped=False) for leak in leaks]
     near = [leak for name, leak in nearly.items() if name not in taken]
     return (*leaks, *near) if len(near) + len(taken) < len(schema.used) else tuple(leaks)
-
-
-def _formula_leaks(
-    sample: Examples, schema: Schema, taken: set[str], trusted: Collection[str]
-) -> Iterator[Leak]:
-    """Find formulas in turn, each among the columns that are not yet `taken` by another leak."""
-    names = schema.number_sources
-    while True:
-        others = [j for j, name in enumerate(names) if name not in taken and name not in trusted]
-        formula = next(_formulas(sample.features.numbers[:, others], sample.targets, schema), None)
-        terms = tuple(dict.fromkeys(names[others[j]] for j in formula.columns)) if formula else ()
-        if not formula or len(terms) + len(taken) >= len(schema.used):
-            return
-        how = f"{formula.how} {_joined(terms)}" if terms[1:] else f"can be read off {terms[0]!r}"
-        taken = taken | {*terms}
-        yield Leak(terms, how, dropped=formula.is_exact)
 
 
 def _may_be_causes(
@@ -187,12 +157,12 @@ def _may_be_causes(
     return not (
         any(_copies_outcome(name, each, targets, schema) for name, each in pairs if name in found)
         or any(text.name not in found for text in schema.texts)
-        or _any_tells([each for name, each in pairs if name not in found], targets)
+        or _depends_on_any([each for name, each in pairs if name not in found], targets)
     )
 
 
 def _predicts_target(
-    column: Array, targets: Array, half: NDArray[np.bool_], drops_measurements: bool
+    column: Array, targets: Array, half: Mask, drops_measurements: bool
 ) -> tuple[bool, bool]:
     """Tell whether half of the rows predict the other half by this column: exactly, and nearly."""
     if targets.dtype.kind == "f":
@@ -200,11 +170,8 @@ def _predicts_target(
         if not (variance := values.var()):
             return False, False
         # Few rows leave gaps between the values that are looked up, but not between ranks.
-        guesses = (
-            _looked_up(column, values, half)[0],
-            percentile_ranks(column),
-            1 - percentile_ranks(column),
-        )
+        ranks = percentile_ranks(column)
+        guesses = _looked_up(column, values, half)[0], ranks, 1 - ranks
         left = min(np.mean((each - values) ** 2) for each in guesses) / variance
         return bool(left <= _LEFT_OF_VARIANCE and drops_measurements), left <= _NEARLY_OF_VARIANCE
     guessed_wrong = len(targets) - np.bincount(targets).max()
@@ -228,35 +195,25 @@ def _copies_outcome(name: str, column: Array, targets: Array, schema: Schema) ->
     if n_values == len(column) and not (column % 1).any() and np.ptp(column) < 2 * n_values:
         return True
     if targets.dtype.kind == "f":
-        return any(
-            np.allclose(percentile_ranks(column), percentile_ranks(sign * targets))
-            for sign in (1, -1)
-        )
+        ranks = percentile_ranks(column)
+        return any(np.allclose(ranks, percentile_ranks(sign * targets)) for sign in (1, -1))
     levels = next((each.levels for each in schema.categories if each.name == name), None)
-    empty = (
-        np.array([not each for each in levels])[column] if levels else np.nan_to_num(column) == 0
-    )
+    empty = (np.array(levels, object) == "")[column] if levels else np.nan_to_num(column) == 0
     counts = np.bincount(targets)
     return n_values <= len(counts) or bool((np.bincount(targets, empty) > 0.95 * counts).any())
 
 
-def _any_tells(columns: Sequence[Array], targets: Array) -> bool:
+def _depends_on_any(columns: Sequence[Array], targets: Array) -> bool:
     """Tell whether the target depends on some column, by a chi-squared test of each."""
-    from scipy.stats import chi2_contingency
+    from scipy.stats.contingency import chi2_contingency, crosstab
 
     def binned(values: Array) -> Array:
         is_few = len(np.unique(values)) <= _BINS or values.dtype.kind != "f"
         return renumbered(values if is_few else (percentile_ranks(values) * _BINS).astype(int))
 
     classes = binned(targets)
-
-    def chance(column: Array) -> float:
-        rows = binned(column)
-        table = np.zeros((rows.max() + 1, classes.max() + 1))
-        np.add.at(table, (rows, classes), 1)
-        return chi2_contingency(table).pvalue
-
-    return any(chance(column) < _CHANCE / len(columns) for column in columns)
+    tables = (crosstab(binned(column), classes).count for column in columns)
+    return any(chi2_contingency(table).pvalue < _CHANCE / len(columns) for table in tables)
 
 
 def _indicators(columns: Mapping[str, Array], targets: Array) -> tuple[str, ...]:
@@ -284,7 +241,7 @@ def _marks_a_class(column: Array, targets: Array) -> bool:
     return bool(((np.bincount(targets, values == usual) >= 0.95 * counts) & (counts >= 10)).any())
 
 
-def _looked_up(column: Array, targets: Array, half: NDArray[np.bool_]) -> Array:
+def _looked_up(column: Array, targets: Array, half: Mask) -> Array:
     """Answer each row by the other half's nearest value, next lower one and next higher one.
 
     A missing cell is a value too.
@@ -299,25 +256,31 @@ def _looked_up(column: Array, targets: Array, half: NDArray[np.bool_]) -> Array:
     return answers
 
 
-def _formulas(numbers: Floats, targets: Array, schema: Schema) -> Iterator[_Formula]:
-    classes, numbers = schema.target.classes, numbers.astype(np.float64)
+def _formula_leak(sample: Examples, schema: Schema, skipped: set[str]) -> Leak | None:
+    """Find a few number columns from which the target can be computed."""
+    names, classes, targets = schema.number_sources, schema.target.classes, sample.targets
+    others = [j for j, name in enumerate(names) if name not in skipped]
+    numbers = sample.features.numbers[:, others].astype(np.float64)
+
+    def leak(terms: list[int], how: str, is_exact: bool) -> Leak:
+        found = tuple(dict.fromkeys(names[others[j]] for j in terms))
+        return Leak(found, f"{how if found[1:] else 'can be read off'} {_joined(found)}", is_exact)
+
     if len(classes) == 2:
-        if pair := _compared_pair(numbers, targets == 1):
-            yield _Formula(pair, "follows from comparing", True)
-        return
+        pair = _compared_pair(numbers, targets == 1)
+        return leak(pair, "follows from comparing", True) if pair else None
     try:
         values = np.array(classes, np.float64)[targets] if classes else targets
     except ValueError:  # The classes are words.
-        return
+        return None
     if terms := _linear_terms(numbers, values):
-        yield _Formula(
-            terms, "is a weighted sum of", _is_within_rounding(numbers[:, terms], values)
-        )
+        return leak(terms, "is a weighted sum of", _is_within_rounding(numbers[:, terms], values))
     with np.errstate(divide="ignore", invalid="ignore"):
         logarithms, log_values = np.log(np.abs(numbers)), np.log(np.abs(values))
     if terms := _linear_terms(logarithms, log_values):
         is_exact = _is_within_rounding(logarithms[:, terms], log_values, np.abs(values))
-        yield _Formula(terms, "is a product or ratio of", is_exact)
+        return leak(terms, "is a product or ratio of", is_exact)
+    return None
 
 
 def _linear_terms(numbers: Floats, values: Floats) -> list[int]:
@@ -361,7 +324,7 @@ def _is_within_rounding(numbers: Floats, values: Floats, originals: Floats | Non
     return bool(np.median(misfits - step / (1 if originals is None else rounded)) <= _LEAST_MISFIT)
 
 
-def _compared_pair(numbers: Floats, positive: NDArray[np.bool_]) -> list[int]:
+def _compared_pair(numbers: Floats, positive: Mask) -> list[int]:
     """Find two columns whose order tells the class, but for a small share of the rarer one."""
     rarer = min(np.count_nonzero(positive), np.count_nonzero(~positive))
     if rarer < _FEWEST_FOR_A_FORMULA:

@@ -7,33 +7,26 @@
 4. Two shots of one sitting can pass too, so the weaker links count only if versions are common.
 5. In a slow film, a frame's crowd is only more frames. There the order of the rows tells.
 
+Heavy edits are missed, and so are most crops and halvings of pictures as small as 28 x 28.
 Positions are shares of a picture's side. A motion is five numbers: the shifts down and across,
 the stretches down and across, and the angle of rotation. benchmarks/copies.py measures the rule.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vicinal.base import progress
-from vicinal.base.arrays import Singles
+from vicinal.base.arrays import Array, Bytes, Integers, Mask, Singles
 from vicinal.base.threads import spans
 from vicinal.data.dataset import Examples, Schema
 from vicinal.data.pictures.files import Shape
 from vicinal.model.split.duplicates import fingerprints
-from vicinal.model.split.groups import (
-    Codes,
-    RowNumbers,
-    connect_without_chains,
-    renumbered,
-)
+from vicinal.model.split.groups import connect_without_chains, first_rows, renumbered
 from vicinal.search.duplicates import connect
 from vicinal.search.index import Index
 
-_Thumbnails = NDArray[np.uint8]
-_PairDistance = Callable[[RowNumbers, RowNumbers], Singles]
+_PairDistance = Callable[[Integers, Integers], Singles]
 
 _FARTHEST = 0.25  # between sketches of unit length, which is a correlation of 0.97
 _UNCORRELATED = np.sqrt(2)
@@ -61,7 +54,7 @@ _SAMPLE = 1000
 _BLOCK = 128
 
 
-def picture_groups(parts: Sequence[Examples], schema: Schema, strict: bool = False) -> Codes:
+def picture_groups(parts: Sequence[Examples], schema: Schema, strict: bool = False) -> Integers:
     """Give a code to each picture of the `parts`, taken in turn, that all its versions share.
 
     Rows that are too small to tell, or are no pictures, share a code only if they are equal.
@@ -71,8 +64,7 @@ def picture_groups(parts: Sequence[Examples], schema: Schema, strict: bool = Fal
     pixels = [part.features.numbers for part in parts if len(part)]
     with progress.task("Looking for copies"), progress.silenced():
         prints = np.concatenate([fingerprints(part.features) for part in parts])
-        _, firsts, which = np.unique(prints, return_index=True, return_inverse=True)
-        which, firsts = np.argsort(np.argsort(firsts))[which], np.sort(firsts)
+        firsts, which = first_rows(prints)
         if len(firsts) < 2 or not _is_picture_shape(shape):
             return which
         if not (schema.pictures or _are_smooth(pixels[0], shape)):
@@ -87,7 +79,7 @@ def _is_picture_shape(shape: Shape) -> bool:
     return (len(shape) == 2 or shape[2:] in ((1,), (3,))) and min(shape[:2]) >= _SHORTEST_SIDE
 
 
-def _are_smooth(rows: NDArray[Any], shape: Shape) -> bool:
+def _are_smooth(rows: Array, shape: Shape) -> bool:
     """In pictures, unlike most other arrays, adjacent cells vary together along both axes."""
     sample = rows[:: len(rows) // 100 + 1].astype(np.float64)
     sample[~np.isfinite(sample)] = 0
@@ -97,12 +89,10 @@ def _are_smooth(rows: NDArray[Any], shape: Shape) -> bool:
     return min(down.mean(), across.mean()) > _LEAST_SMOOTHNESS * np.abs(cells).mean()
 
 
-def _near_groups(
-    thumbnails: _Thumbnails, tints: NDArray[Any], classes: RowNumbers, strict: bool
-) -> Codes:
+def _near_groups(thumbnails: Bytes, tints: Array, classes: Integers, strict: bool) -> Integers:
     even, odd = _descriptors(thumbnails)
 
-    def distance(ours: RowNumbers, theirs: RowNumbers) -> Singles:
+    def distance(ours: Integers, theirs: Integers) -> Singles:
         mirrored = np.sum(odd[ours] * odd[theirs], axis=1) < 0
         apart = _aligned_distances(thumbnails, ours, theirs, mirrored)
         apart[_recolored(tints[ours], tints[theirs])] = _UNCORRELATED
@@ -119,8 +109,8 @@ def _near_groups(
 
 
 def _versions(
-    points: Singles, classes: RowNumbers, distance: _PairDistance, strict: bool
-) -> tuple[RowNumbers, Singles]:
+    points: Singles, classes: Integers, distance: _PairDistance, strict: bool
+) -> tuple[Integers, Singles]:
     """Test the likeliest pairs while that keeps finding links. Give the links and their lengths."""
     count = len(points)
     # Where a whole class looks alike, that is the nature of the class and no copying.
@@ -151,8 +141,8 @@ def _versions(
 
 
 def _frames(
-    points: Singles, classes: RowNumbers, distance: _PairDistance
-) -> tuple[RowNumbers, Singles]:
+    points: Singles, classes: Integers, distance: _PairDistance
+) -> tuple[Integers, Singles]:
     """Link along the stretches where the next row is much nearer than a random one of the class."""
     from scipy.ndimage import median_filter
 
@@ -167,7 +157,7 @@ def _frames(
     return np.stack([rows, rows + 1])[:, apart < _FARTHEST], apart[apart < _FARTHEST]
 
 
-def _candidates(points: Singles, crowd_ranks: RowNumbers) -> tuple[RowNumbers, RowNumbers]:
+def _candidates(points: Singles, crowd_ranks: Integers) -> tuple[Integers, Integers]:
     """Give pairs of neighbors, first those that stand out most, and one of each point's crowd."""
     count = len(points)
     k = min(_MOST_VERSIONS, count - 1)
@@ -180,18 +170,18 @@ def _candidates(points: Singles, crowd_ranks: RowNumbers) -> tuple[RowNumbers, R
     return pairs, neighbors[np.arange(count), crowd_ranks.clip(max=k) - 1]
 
 
-def _one_per_pair_of_groups(pairs: RowNumbers, groups: Codes) -> RowNumbers:
+def _one_per_pair_of_groups(pairs: Integers, groups: Integers) -> Integers:
     lower, upper = np.minimum(*groups[pairs]), np.maximum(*groups[pairs])
     firsts = np.sort(np.unique(lower * len(groups) + upper, return_index=True)[1])
     return pairs[:, firsts[lower[firsts] != upper[firsts]]]
 
 
-def _recolored(ours: NDArray[Any], theirs: NDArray[Any]) -> NDArray[np.bool_]:
+def _recolored(ours: Array, theirs: Array) -> Mask:
     colored = np.minimum(np.abs(ours), np.abs(theirs)) > _NO_TINT
     return colored & (np.abs(np.angle(ours * theirs.conj())) > _SAME_HUE)
 
 
-def _thumbnails(pixels: Sequence[NDArray[Any]], shape: Shape) -> tuple[_Thumbnails, NDArray[Any]]:
+def _thumbnails(pixels: Sequence[Array], shape: Shape) -> tuple[Bytes, Array]:
     """Give small gray pictures at full contrast, and mean colors as complex numbers."""
     down, across = (_shrinking(side) for side in shape[:2])
     thumbnails, tints = [], []
@@ -217,7 +207,7 @@ def _shrinking(side: int) -> Singles:
     return _blur(side, (np.arange(cells) + 0.5) / cells, 0.4 / cells)
 
 
-def _finite(pictures: NDArray[Any]) -> Singles:
+def _finite(pictures: Array) -> Singles:
     """Bring any scale within single precision, and fill missing cells from those around them."""
     if pictures.dtype == np.uint8:
         return pictures.astype(np.float32)
@@ -238,7 +228,7 @@ def _finite(pictures: NDArray[Any]) -> Singles:
     return (values / np.where(span > 0, span / 255, 1)).astype(np.float32)
 
 
-def _descriptors(pictures: NDArray[Any]) -> tuple[Singles, Singles]:
+def _descriptors(pictures: Array) -> tuple[Singles, Singles]:
     """Project on the axes along which pictures differ most, relative to what small motions do.
 
     Mirroring leaves the first array as it is, and negates the second.
@@ -262,9 +252,7 @@ def _descriptors(pictures: NDArray[Any]) -> tuple[Singles, Singles]:
     return points[:, :_EVEN_AXES], points[:, _EVEN_AXES:]
 
 
-def _aligned_distances(
-    pictures: NDArray[Any], first: NDArray[Any], second: NDArray[Any], mirrored: NDArray[np.bool_]
-) -> Singles:
+def _aligned_distances(pictures: Array, first: Array, second: Array, mirrored: Mask) -> Singles:
     """Measure each pair's sketches after two Lucas-Kanade steps: sqrt(2 - 2 * correlation)."""
     distances = np.empty(len(first), np.float32)
     for block in spans(len(first), _BLOCK):
@@ -275,7 +263,7 @@ def _aligned_distances(
     return distances
 
 
-def _blur(side: int, centers: NDArray[Any], width: float) -> Singles:
+def _blur(side: int, centers: Array, width: float) -> Singles:
     """Give a row of Gaussian weights on the `side` cells for each of the `centers`."""
     offsets = (np.arange(side) + 0.5) / side - centers[:, None]
     weights = np.exp(-0.5 * (offsets / max(width, 0.4 / side)) ** 2)
@@ -283,7 +271,7 @@ def _blur(side: int, centers: NDArray[Any], width: float) -> Singles:
     return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def _sketches(pictures: NDArray[Any], cells: int, width: float) -> Singles:
+def _sketches(pictures: Array, cells: int, width: float) -> Singles:
     """Blur and shrink the pictures, and give each a mean of 0 and a length of 1."""
     centers = np.linspace(_MARGIN, 1 - _MARGIN, cells)
     down, across = (_blur(side, centers, width) for side in pictures.shape[1:])

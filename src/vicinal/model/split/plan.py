@@ -8,35 +8,37 @@ from typing import Literal
 import numpy as np
 
 from vicinal.base import progress
-from vicinal.base.arrays import Floats
+from vicinal.base.arrays import Floats, Integers
 from vicinal.base.errors import InputError
-from vicinal.base.wording import counted, option
+from vicinal.base.wording import counted, listing, option
 from vicinal.data.dataset import Dataset, Examples, Schema
 from vicinal.data.read import FEWEST_ROWS
-from vicinal.model.split.duplicates import Fingerprints, fingerprints, is_among
-from vicinal.model.split.groups import Codes, Separation, count_groups, group_sizes, renumbered
-from vicinal.model.split.holdout import (
+from vicinal.model.split import holdout
+from vicinal.model.split.duplicates import (
+    Fingerprints,
     Repeats,
-    Split,
-    SplitKind,
+    fingerprints,
+    is_among,
     judge_repeats,
-    split_by_time,
-    split_groups,
-    split_rows,
 )
+from vicinal.model.split.groups import Separation, count_groups, group_sizes, renumbered
+from vicinal.model.split.holdout import Split, SplitKind
 from vicinal.model.split.leaks import Leak, find_leaks
-from vicinal.model.split.structure import ONLY_RELATED, Link, Order, Structure, find_structure
-from vicinal.model.split.synthetic import interpolated_rows
+from vicinal.model.split.structure import (
+    ONLY_RELATED,
+    Link,
+    Order,
+    Structure,
+    described,
+    find_structure,
+)
+from vicinal.model.split.synthetic import INTERPOLATED, interpolated_rows
 
 _LEAST_GUESSED_SHARE = 0.05
 _LEAST_SHARE_OF_VERSIONS = 0.25  # A few versions of a picture are usual, and hardly a guess.
-_COPIES_KEPT_TOGETHER = (
-    "Almost every row has a copy, so each row's copies were kept on one side of the split. "
-    "The bound is for new rows that are not copies of these."
-)
 _TAKEN_FOR_CHANCE = (
-    "Most rows equal another row. These columns allow few different rows, so vicinal took "
-    "that for chance. If rows were copied, the bound may be too low: remove the copies."
+    "Most rows equal another row, which was taken for chance since the columns have few values. "
+    "If rows were copied, the bound may be too low: remove the copies."
 )
 
 
@@ -56,7 +58,7 @@ class Provenance:
     named or found. `unused_rows` fell in the gap before the test, or were parted from their group.
     `links` are the signs of dependence that the rows' values showed, and `synthetic_rows` were left
     out as interpolated. `ignored_dependence` says that the split does not allow for some sign.
-    `additions` are the saved model's last voters, which came after the fit.
+    `additions` are the saved model's last rows, which came after the fit.
     """
 
     source: str
@@ -133,7 +135,7 @@ class SplitPlan:
         return find_leaks(self.training, groups, distinct, self.data.schema, trusted, ordered)
 
     @property
-    def whole_groups(self) -> Codes | None:
+    def whole_groups(self) -> Integers | None:
         """The groups that no split may cut. A few duplicates are bounded twice instead."""
         structure = self.structure
         named = None if structure.group is None else self.data.groups[structure.group]
@@ -146,7 +148,7 @@ class SplitPlan:
         """What the split allows for and what it does not, in sentences."""
         return (*_split_caveats(self), *_shared_groups(self), *self.structure.ignored)
 
-    def training_groups(self) -> Codes:
+    def training_groups(self) -> Integers:
         """The distinct codes of the group column among the training rows."""
         name, rows = self.structure.group, self.split.training
         return np.empty(0, np.int64) if name is None else np.unique(self.data.groups[name][rows])
@@ -186,15 +188,15 @@ def plan_split(
         if n_synthetic and order != "random":
             data = data.take(np.flatnonzero(~synthetic))
         prints = fingerprints(data.examples.features)
-        split = split_rows(len(prints), rng)
+        split = holdout.split_rows(len(prints), rng)
         repeats = judge_repeats(data.examples, prints, split, rng)
         if data.schema.pictures and count_groups(prints) < len(prints):
             repeats = "copies"  # Unlike a table's rows, pictures do not repeat by chance.
         data, structure = find_structure(data, prints, repeats, order)
     if n_synthetic and order == "random":
         structure.ignored.append(
-            f"{n_synthetic:,} rows lie between two others of their class, as those made by SMOTE "
-            f"do, and {option('split', 'random')} leaves them in. {ONLY_RELATED}"
+            f"{n_synthetic:,} rows {INTERPOLATED}, but {option('split', 'random')} keeps them. "
+            + ONLY_RELATED
         )
     if data.schema.pictures and (distinct := count_groups(structure.groups)) < FEWEST_ROWS:
         raise InputError(
@@ -218,9 +220,9 @@ def _split_by_structure(plan: SplitPlan, rng: np.random.Generator) -> Split:
             f"Give {option('group')} a column with more values."
         )
     if structure.timeline is not None:
-        split = split_by_time(structure.timeline.times, groups, rng)
+        split = holdout.split_by_time(structure.timeline.times, groups, rng)
     elif groups is not None:
-        split = split_groups(groups, rng)
+        split = holdout.split_groups(groups, rng)
     else:
         return plan.split
     if split is not None and len(split.training) > 1:
@@ -239,22 +241,22 @@ def _split_by_structure(plan: SplitPlan, rng: np.random.Generator) -> Split:
 
 
 def _split_caveats(plan: SplitPlan) -> list[str]:
-    structure = plan.structure
-    if structure.links:
-        found = ". ".join(map(str, structure.links))
-        if plan.split.kind == "time":
-            return [f"{found}, so the last ones were tested. {_override()}"]
-        count = count_groups(structure.groups)
+    structure, unit, found = (
+        plan.structure,
+        unit_of(plan.data.schema),
+        described(plan.structure.links),
+    )
+    if found and plan.split.kind == "time":
+        return [f"{found}, so the last ones were tested. {_override()}"]
+    if found:
         return [
-            f"{found}. The split kept each of {count:,} groups whole, so the bound is for "
-            f"{unit_of(plan.data.schema)}s that are unrelated to these. {_override()}"
+            f"{found}. The split kept {count_groups(structure.groups):,} groups whole, so the "
+            f"bound is for {unit}s that are unrelated to these. {_override()}"
         ]
     if plan.repeats == "copies" and plan.split.kind == "group" and structure.group is None:
-        if not plan.data.schema.pictures:
-            return [_COPIES_KEPT_TOGETHER]
         return [
-            f"{np.count_nonzero(group_sizes(plan.prints) > 1):,} pictures have a copy. Copies were "
-            "kept on one side of the split, and the bound is for new pictures that are not copies."
+            f"{np.count_nonzero(group_sizes(plan.prints) > 1):,} {unit}s have a copy. The split "
+            f"kept copies together, so the bound is for new {unit}s that are not copies of these."
         ]
     return [_TAKEN_FOR_CHANCE] if plan.repeats == "chance" and plan.data.schema.used else []
 
@@ -263,36 +265,29 @@ def split_notes(plan: SplitPlan) -> tuple[str, ...]:
     """Say what was assumed in reading, why a default chose the split, and which rows are out."""
     structure, schema, notes = plan.structure, plan.data.schema, list(plan.data.notes)
     if plan.synthetic:
-        notes.append(
-            f"Left out {plan.synthetic:,} rows that lie between two others of their class, as "
-            f"those made by SMOTE do. {_override()}"
-        )
+        notes.append(f"Left out {plan.synthetic:,} rows that {INTERPOLATED}. {_override()}")
     if plan.split.kind == "file":
         return tuple(notes)
-    if structure.group != schema.group and structure.group not in schema.used:
-        notes.append(
-            f"Column {structure.group!r} is an identifier whose values repeat, so it was taken as "
-            f"{option('group')}. {_override()}"
-        )
-    if structure.time != schema.time:
-        notes.append(
-            f"The target changes with {structure.time!r}, so a random test would flatter the "
-            f"model. {option('split', 'random')} overrides the split by time."
-        )
+    group, time = structure.group, structure.time
+    if group != schema.group and group not in schema.used:
+        notes.append(f"The identifier {group!r} repeats, so it groups the rows. {_override()}")
+    if time != schema.time:
+        notes.append(f"The target changes with {time!r}, so the split is by time. {_override()}")
     if structure.timeline and (undated := np.count_nonzero(np.isnan(structure.timeline.times))):
-        notes.append(f"Trained on {counted(undated, 'row')} with no {structure.time!r}.")
+        notes.append(f"Trained on {counted(undated, 'row')} with no {time!r}.")
     return tuple(notes)
 
 
 def _shared_groups(plan: SplitPlan) -> list[str]:
-    """Report the identifiers whose groups the split cuts."""
+    """Report, in one caveat, the identifiers whose groups the split cuts."""
     _, training, test = plan.split
+    known = {name: is_among(each[test], each[training]) for name, each in plan.data.groups.items()}
+    if not (names := [name for name in known if known[name].any()]):
+        return []
     return [
-        f"{shared:,} of the {len(test):,} test rows share a value of {name!r} with a training row, "
-        f"so the bound is for such rows. For rows with a new {name!r} the error may be higher. "
-        f"To measure that, fit with {option('group', name)}"
-        for name, codes in plan.data.groups.items()
-        if (shared := np.count_nonzero(is_among(codes[test], codes[training])))
+        f"{np.any([*known.values()], axis=0).sum():,} of the {len(test):,} test rows share a value "
+        f"of {listing(names)} with a training row, so the bound is for such rows. To test on new "
+        f"values, give {option('group', names[0])}"
     ]
 
 

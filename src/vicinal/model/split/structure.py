@@ -1,35 +1,35 @@
 """What the split must respect: what the user names, and otherwise what the rows show.
 
 Each sign of dependence links rows, and linked rows form a group. A detector only supplies links, so
-a false alarm gives a bound for fewer, larger groups, which is looser but still true.
-docs/dependence.md describes the signs.
+a false alarm gives a bound for fewer, larger groups, which is looser but still true. Links that
+would chain over half of the rows into one group are reported and not applied. A split by time needs
+no independence, so no links are sought after one. Finding none does not prove independence.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from vicinal.base.arrays import Array, Integers
 from vicinal.base.wording import listing, option
 from vicinal.data.assembly import as_identifier
 from vicinal.data.dataset import Dataset, Examples, Schema
 from vicinal.model.split.clusters import find_clusters
-from vicinal.model.split.duplicates import Fingerprints
+from vicinal.model.split.duplicates import Fingerprints, Repeats
 from vicinal.model.split.groups import (
-    Codes,
-    RowNumbers,
     adjacent_pairs,
     comparable,
     count_groups,
     group_sizes,
     joined,
     one_row_each,
+    places_among,
     renumbered,
     targets_agree,
 )
-from vicinal.model.split.holdout import Repeats, held_out_count, split_by_time
+from vicinal.model.split.holdout import held_out_count, split_by_time
 from vicinal.model.split.identifiers import find_identifier
 from vicinal.model.split.pictures import picture_groups
 from vicinal.model.split.templates import template_groups
@@ -41,17 +41,12 @@ Sign = Literal["identifier", "pictures", "templates", "clusters", "series"]
 _LEAST_DATED_SHARE = 0.9
 _LEAST_EXPLAINED_SHARE = 0.3
 _BLOCKS_FOR_A_TOLERANCE_BOUND, _ROWS_FOR_A_TEST_PERIOD = 100, 500
-ONLY_RELATED = (
-    "The bound is only for rows that are related to these in the same way, and on others the "
-    "error may be higher."
-)
+ONLY_RELATED = "The bound is only for rows that are related to these in the same way."
 _DESCRIPTIONS = {
-    "identifier": "Column {columns} acts as an identifier, since rows that share one of its values "
-    "resemble each other",
+    "identifier": "Column {columns} acts as an identifier of groups of similar rows",
     "pictures": "{rows:,} pictures are copies, edits or frames of only {groups:,}",
     "templates": "{rows:,} texts follow only {groups:,} templates",
-    "clusters": "{rows:,} rows lie in {groups:,} tight clusters{within}, as near-copies, repeated "
-    "subjects or sampling sites do",
+    "clusters": "{rows:,} rows lie in {groups:,} tight clusters{within}, as near-copies would",
     "series": "Adjacent rows resemble each other, as in a series",
 }
 
@@ -71,14 +66,18 @@ class Link:
         return _DESCRIPTIONS[self.sign].format(**vars(self) | {"columns": names, "within": within})
 
 
+def described(links: Sequence[Link]) -> str:
+    return ". ".join(map(str, links))
+
+
 class Linked(NamedTuple):
     """Each row's group, the links that made the groups, and those that would chain most rows."""
 
-    groups: Codes
+    groups: Integers
     links: tuple[Link, ...] = ()
     chaining: tuple[Link, ...] = ()
 
-    def with_links(self, sign: Sign, groups: Codes, columns: tuple[str, ...] = ()) -> "Linked":
+    def with_links(self, sign: Sign, groups: Integers, columns: tuple[str, ...] = ()) -> "Linked":
         shared, merged = groups[group_sizes(groups) > 1], joined(self.groups, groups)
         link = Link(sign, len(shared), count_groups(shared), columns)
         if merged.max() + 1 == count_groups(self.groups):
@@ -98,20 +97,21 @@ class Structure:
     was seen and is not allowed for. A bare year may be a row's time or just one of its attributes.
     """
 
-    certain: Codes
-    groups: Codes
+    certain: Integers
+    groups: Integers
     links: tuple[Link, ...] = ()
     group: str | None = None
     time: str | None = None
     timeline: Timeline | None = None
     ignored: list[str] = field(default_factory=list)
     time_is_a_guess: bool = False
+    ignored_identifier: str | None = None
 
 
 def find_structure(
     data: Dataset, prints: Fingerprints, repeats: Repeats, order: Order | None
 ) -> tuple[Dataset, Structure]:
-    """Also give the data again, with any identifier among its numbers read as a category."""
+    """Give the data, with any identifier in its numbers read as a category, and its structure."""
     schema, dates = data.schema, timelines(data)
     group, time = schema.group, schema.time
     by_default = order is None and group is None and time is None
@@ -132,7 +132,11 @@ def find_structure(
         return data, replace(found, time=time, timeline=dates[time], time_is_a_guess=is_a_guess)
     if group is not None and not drifting:
         drifting = drifting_dates(data.examples, dates, one_row_each(prints))
-    found.ignored.extend(map(_same_period, drifting[:1]))
+    if drifting:
+        found.ignored.append(
+            f"The target changes with {drifting[0]!r}. The bound is only for rows from the same "
+            f"period. To test on later ones, give {option('time', drifting[0])}"
+        )
     name = None if group else find_identifier(data.examples.take(unrelated), schema)
     revised = data if name is None else as_identifier(data, name)
     linked = _links(revised, prints, certain, name, repeats)
@@ -140,16 +144,14 @@ def find_structure(
         # The links were seen to flatter a test, and the identifier is known only by its heading.
         ungrouped, found = find_structure(replace(data, groups={}), prints, repeats, order)
         return replace(ungrouped, groups=data.groups | ungrouped.groups), found
-    found.ignored.extend(
-        f"{each}. That chains most rows together, so the split cannot respect it. {ONLY_RELATED}"
-        for each in linked.chaining
-    )
+    if linked.chaining:
+        why = "That links most rows, so the split cannot allow for it"
+        found.ignored.append(f"{described(linked.chaining)}. {why}. {ONLY_RELATED}")
     if order == "random":
-        found.ignored.extend(
-            f"{each}, and {option('split', 'random')} passes over that. {ONLY_RELATED}"
-            for each in linked.links
-        )
-        return data, found
+        if linked.links:
+            why = f"but {option('split', 'random')} ignores that"
+            found.ignored.append(f"{described(linked.links)}, {why}. {ONLY_RELATED}")
+        return data, replace(found, ignored_identifier=name)
     if linked.links and linked.links[0].sign == "identifier":
         found = replace(found, group=name)
     if _needs_a_test_period(data, linked) and found.group is None:
@@ -158,7 +160,7 @@ def find_structure(
 
 
 def _links(
-    data: Dataset, prints: Fingerprints, certain: Codes, identifier: str | None, repeats: Repeats
+    data: Dataset, prints: Fingerprints, certain: Integers, identifier: str | None, repeats: Repeats
 ) -> Linked:
     named = Linked(certain)
     if identifier is not None:
@@ -196,15 +198,8 @@ def _needs_a_test_period(data: Dataset, linked: Linked) -> bool:
     )
 
 
-def _same_period(date: str) -> str:
-    return (
-        f"The target changes with {date!r}. The bound is only for rows from the same period, and "
-        f"the error on later rows may be higher. To measure that, give {option('time', date)}"
-    )
-
-
 def link_by_values(
-    examples: Examples, schema: Schema, equal: Codes, known: Codes, first: int = 0
+    examples: Examples, schema: Schema, equal: Integers, known: Integers, first: int = 0
 ) -> Linked:
     """Link the `known` groups further, looking around the rows from the `first` on.
 
@@ -225,20 +220,20 @@ def link_by_values(
 
 
 def _links_in_values(
-    examples: Examples, schema: Schema, known: Codes, first: int
-) -> Iterator[tuple[Sign, Codes, tuple[str, ...]]]:
+    examples: Examples, schema: Schema, known: Integers, first: int
+) -> Iterator[tuple[Sign, Integers, tuple[str, ...]]]:
     """Look at one row of each known group."""
     rows = np.arange(len(known)) if known.max() + 1 == len(known) else one_row_each(known)
     distinct = examples if len(rows) == len(known) else examples.take(rows)
     if schema.texts:
         groups = template_groups(distinct.features.texts)
         if targets_agree(comparable(distinct.targets), groups):
-            yield "templates", _extended_to_all_rows(groups, rows, known), ()
+            yield "templates", groups[places_among(rows, known)], ()
     if found := find_clusters(distinct, schema, np.flatnonzero(rows >= first)):
-        yield "clusters", _extended_to_all_rows(found.groups, rows, known), found.columns
+        yield "clusters", found.groups[places_among(rows, known)], found.columns
 
 
-def _stay_within(groups: Codes, known: Codes, equal: Codes) -> bool:
+def _stay_within(groups: Integers, known: Integers, equal: Integers) -> bool:
     """Tell whether different rows of one of the `groups` often share a `known` group already."""
     first, second = adjacent_pairs(groups)
     pairs = (groups[first] == groups[second]) & (equal[first] != equal[second])
@@ -246,7 +241,7 @@ def _stay_within(groups: Codes, known: Codes, equal: Codes) -> bool:
     return bool(shared > _LEAST_EXPLAINED_SHARE * np.count_nonzero(pairs))
 
 
-def link_by_order(examples: Examples, known: Codes, linked: Linked) -> Linked:
+def link_by_order(examples: Examples, known: Integers, linked: Linked) -> Linked:
     """Add the blocks of a series, unless the groups explain why adjacent rows are alike.
 
     A series has clusters of its own. Where they would chain its blocks, the blocks replace them.
@@ -256,19 +251,12 @@ def link_by_order(examples: Examples, known: Codes, linked: Linked) -> Linked:
     rows = one_row_each(known)
     if (blocks := series_blocks(examples, rows, linked.groups)) is None:
         return linked
-    blocks = _extended_to_all_rows(blocks, rows, renumbered(known))
+    blocks = blocks[places_among(rows, renumbered(known))]
     both = linked.with_links("series", blocks)
     if not both.chaining and count_groups(both.groups) > count_groups(blocks) / 2:
         return both
     return Linked(renumbered(known)).with_links("series", blocks)
 
 
-def _extended_to_all_rows(groups: Codes, rows: RowNumbers, known: Codes) -> Codes:
-    """Give every row the group of the one among `rows` that stands for it."""
-    of_known = np.empty(len(rows), np.int64)
-    of_known[known[rows]] = groups
-    return of_known[known]
-
-
-def _is_one_chain(groups: NDArray[Any]) -> bool:
+def _is_one_chain(groups: Array) -> bool:
     return bool(group_sizes(groups).max() > len(groups) / 2)

@@ -2,7 +2,8 @@
 
 A sample decides whether a class has any. They are then peeled off in rounds, since a row's nearest
 neighbors may be synthetic too, until the ends of the segments are left. The pairs of neighbors that
-narrowly miss a row show how many fit one by chance.
+narrowly miss a row show how many fit one by chance. This needs three finely measured columns. It
+misses some rows where many cells are missing, and most that were truncated to whole numbers.
 """
 
 import math
@@ -16,6 +17,8 @@ from vicinal.data.dataset import UNKNOWN, Examples, Schema
 from vicinal.model.split.groups import members
 from vicinal.search.index import Index
 
+INTERPOLATED = "seem to be interpolated, as by SMOTE"
+
 _FEWEST_COLUMNS, _MOST_COLUMNS = 3, 128
 _ROWS_FOR_RESOLUTION, _SAMPLED = 1000, 144
 _LEAST_SPREAD = 4  # in steps of a column's resolution
@@ -28,7 +31,7 @@ _LOPSIDED = 1.25  # times the rows of the next largest class
 _CELLS_PER_BLOCK = 1 << 18
 
 
-class _Cloud(NamedTuple):
+class _Table(NamedTuple):
     """`points` are in steps of each column's resolution, so rounding moves them by at most half.
 
     `spaces` hold the rows as the oversampler may have searched them, with the classes far apart.
@@ -40,9 +43,9 @@ class _Cloud(NamedTuple):
     spaces: list[Array]
     trusted: Mask
 
-    def take(self, rows: Array) -> "_Cloud":
+    def take(self, rows: Array) -> "_Table":
         spaces = [each[rows] for each in self.spaces]
-        return _Cloud(self.points[rows], self.classes[rows], spaces, self.trusted)
+        return _Table(self.points[rows], self.classes[rows], spaces, self.trusted)
 
 
 class _Segments(NamedTuple):
@@ -84,7 +87,7 @@ def interpolated_rows(examples: Examples, schema: Schema) -> Mask:
     return marked
 
 
-def _measure(numbers: Array, classes: Integers, sample: Integers) -> _Cloud | None:
+def _measure(numbers: Array, classes: Integers, sample: Integers) -> _Table | None:
     """Keep the columns that are fine enough to show a segment, if there are enough of them."""
     values = np.sort(numbers[sample].astype(np.float64), axis=0)
     with np.errstate(all="ignore"):
@@ -116,7 +119,7 @@ def _measure(numbers: Array, classes: Integers, sample: Integers) -> _Cloud | No
         spaces.append(_space(raw, spreads.max(), classes))
     # Whole numbers may be codes of categories, which are copied, so they are trusted only in need.
     enough = np.log(np.sort(levels[fine & ~whole])[:-1]).sum() > _CERTAIN - 3
-    return _Cloud(points, classes, spaces, ~(whole[columns] & enough))
+    return _Table(points, classes, spaces, ~(whole[columns] & enough))
 
 
 def _space(centered: Floats, scale: Floats, classes: Integers) -> Array:
@@ -128,7 +131,7 @@ def _space(centered: Floats, scale: Floats, classes: Integers) -> Array:
     return space
 
 
-def _interpolated_columns(table: _Cloud, sample: Integers) -> Mask:
+def _interpolated_columns(table: _Table, sample: Integers) -> Mask:
     """The columns in which the sample shows segments, if it shows any."""
     for space in table.spaces:
         found = _search(table, space, sample, _NEIGHBORS[0])
@@ -159,7 +162,7 @@ def _beats_chance(found: _Segments) -> Mask:
     return (found.evidence >= least) & (gains[least] > 0)
 
 
-def _mark_class(table: _Cloud) -> Mask:
+def _mark_class(table: _Table) -> Mask:
     """Mark the synthetic rows of one class. Equal rows share their fate."""
     as_bytes = np.ascontiguousarray(table.points).view(f"V{table.points[0].nbytes}").ravel()
     _, distinct, which = np.unique(as_bytes, return_index=True, return_inverse=True)
@@ -195,7 +198,7 @@ def _mark_class(table: _Cloud) -> Mask:
     return marked[which]
 
 
-def _peel(table: _Cloud) -> Mask:
+def _peel(table: _Table) -> Mask:
     marked = np.zeros(len(table.points), bool)
     for k in _NEIGHBORS:
         before = np.inf
@@ -223,7 +226,7 @@ def _is_series(ends: Integers, positions: Floats) -> bool:
     return counts.mean() > 1.5 and (hubs.sum() < 3 or hubs[main].any(axis=1).mean() < 0.4)
 
 
-def _decoys_that_fit(table: _Cloud, rows: Integers, near: Integers, ends: Integers) -> float:
+def _decoys_that_fit(table: _Table, rows: Integers, near: Integers, ends: Integers) -> float:
     """Moved toward a third row, a row leaves its segment, but no curve, surface or dense grid."""
     third = table.points[near[range(len(near)), np.arange(len(near)) % min(12, near.shape[1])]]
     one, other = table.points[ends.T]
@@ -236,7 +239,7 @@ def _decoys_that_fit(table: _Cloud, rows: Integers, near: Integers, ends: Intege
 
 
 def _nearest(
-    table: _Cloud, space: Array, rows: Integers, k: int, among: Integers | None
+    table: _Table, space: Array, rows: Integers, k: int, among: Integers | None
 ) -> Integers:
     """Each row's nearest rows. It takes the place of those of another class itself."""
     index = Index(space if among is None else space[among])
@@ -246,7 +249,7 @@ def _nearest(
 
 
 def _search(
-    table: _Cloud, space: Array, rows: Integers, k: int, among: Integers | None = None
+    table: _Table, space: Array, rows: Integers, k: int, among: Integers | None = None
 ) -> _Segments:
     """Seek each row's ends among the k nearest rows of its class."""
     near = _nearest(table, space, rows, k, among)
@@ -262,7 +265,7 @@ def _tolerance(width: Array | int) -> Array:
     return 0.17 * across + 0.55 * np.sqrt(across)
 
 
-def _best_segments(table: _Cloud, rows: Integers, near: Integers) -> _Segments:
+def _best_segments(table: _Table, rows: Integers, near: Integers) -> _Segments:
     """Try the pairs of each row's neighbors, on the cells that all three rows have."""
     arms = (table.points[near] - table.points[rows, None]).compress(table.trusted, axis=2)
     known = ~np.isnan(arms)

@@ -1,11 +1,12 @@
 """Messages made from one template: the same words in the same order, but for a few.
 
 1. MinHash proposes pairs of texts with many words in common. All numbers count as one word.
-2. A pair is linked if it shares most of its words, and enough of its bigrams.
+2. A pair is linked if its sets of words have a cosine of 0.6, and it shares at least 4 bigrams.
 3. Texts from a small vocabulary do that by chance. So each pair is also measured with its words
    shuffled, and a level of likeness counts only if shuffled texts seldom reach it.
 
 Words are not weighted by rarity, since the rare words are those that a template leaves open.
+Texts of fewer than five words are never linked.
 """
 
 import re
@@ -18,9 +19,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vicinal.base.arrays import Floats, Integers
 from vicinal.base.threads import spans
 from vicinal.learning.words import MARKS, UNSPACED
-from vicinal.model.split.groups import Codes, RowNumbers, connect_without_chains
+from vicinal.model.split.groups import connect_without_chains
 from vicinal.search.duplicates import connect
 
 _FEWEST_WORDS, _FEWEST_BIGRAMS = 5, 4
@@ -35,7 +37,7 @@ _WORD = re.compile(rf"[^\W{UNSPACED}]+(?:[{MARKS}]+[^\W{UNSPACED}]*)*|[{UNSPACED
 _END, _NUMBER = 0, 1
 
 
-def template_groups(texts: NDArray[np.object_]) -> Codes:
+def template_groups(texts: NDArray[np.object_]) -> Integers:
     """Give a code to each row of `texts`, that the rows made from its template share."""
     n_rows, rng = len(texts), np.random.default_rng(0)
     rows, words = _words(texts)
@@ -63,7 +65,7 @@ def template_groups(texts: NDArray[np.object_]) -> Codes:
     return connect_without_chains(n_rows, first[order], second[order], largest)
 
 
-def _words(texts: NDArray[np.object_]) -> tuple[RowNumbers, RowNumbers]:
+def _words(texts: NDArray[np.object_]) -> tuple[Integers, Integers]:
     """Give the row and the code of each word in turn, for the texts that are long enough."""
     codes: defaultdict[str, int] = defaultdict(count(_NUMBER + 1).__next__, {"\0": _END})
     blocks = [np.empty(0, np.intp)]
@@ -86,14 +88,14 @@ def _words(texts: NDArray[np.object_]) -> tuple[RowNumbers, RowNumbers]:
     return rows[kept], words[kept]
 
 
-def _sets(n_rows: int, rows: RowNumbers, members: RowNumbers) -> Any:
+def _sets(n_rows: int, rows: Integers, members: Integers) -> Any:
     from scipy.sparse import csr_array
 
     shape = n_rows, members.max(initial=0) + 1
     return csr_array((np.ones(len(rows), bool), (rows, members)), shape)
 
 
-def _bigrams(n_rows: int, rows: RowNumbers, words: RowNumbers) -> Any:
+def _bigrams(n_rows: int, rows: Integers, words: Integers) -> Any:
     """The first and the last word each make one more bigram, with the text's end."""
     last = np.append(rows[1:] != rows[:-1], True)
     before = np.where(np.roll(last, 1), _END, np.roll(words, 1))
@@ -103,13 +105,13 @@ def _bigrams(n_rows: int, rows: RowNumbers, words: RowNumbers) -> Any:
     return _sets(n_rows, np.concatenate([rows, rows[last]]), bigrams % 16_777_213)
 
 
-def _overlap(sets: Any, pairs: RowNumbers) -> tuple[RowNumbers, NDArray[np.float64]]:
+def _overlap(sets: Any, pairs: Integers) -> tuple[Integers, Floats]:
     """Give the number of members that each pair shares, and its cosine."""
     shared = np.diff(sets[pairs[0]].multiply(sets[pairs[1]]).indptr)
     return shared, shared / np.sqrt(np.diff(sets.indptr)[pairs].prod(axis=0))
 
 
-def _levels(bigrams: Any, pairs: RowNumbers) -> RowNumbers:
+def _levels(bigrams: Any, pairs: Integers) -> Integers:
     """Grade each pair by the share and the number of its common bigrams, or 0 if too few."""
     shared, cosine = _overlap(bigrams, pairs)
     grade = (cosine * (_COSINE_LEVELS - 1)).astype(np.intp)
@@ -117,7 +119,7 @@ def _levels(bigrams: Any, pairs: RowNumbers) -> RowNumbers:
     return np.where((shared >= _FEWEST_BIGRAMS) & (cosine >= _BIGRAM_COSINE), levels, 0)
 
 
-def _candidates(bags: Any, rng: np.random.Generator) -> Iterator[RowNumbers]:
+def _candidates(bags: Any, rng: np.random.Generator) -> Iterator[Integers]:
     """Sort the texts by three of their hashes, again and again, and pair the adjacent ones."""
     holders = np.bincount(bags.indices)
     rows = np.flatnonzero(np.diff(bags.indptr))

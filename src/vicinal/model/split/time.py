@@ -1,19 +1,21 @@
 """Rows in order of time: columns that hold it, targets that drift with it, and series.
 
-In a series with no date, the only sign is that rows resemble the rows beside them.
+A target drifts if, in the order of a date, adjacent targets agree more than by chance, or if its
+mean or its covariance with a column differs between twelve periods.
+
+Rows with no date are a series if adjacent ones are clearly more alike than those a twentieth of the
+file apart, not counting the columns that the file is sorted by. At least 20 contiguous blocks then
+serve as groups. A series of under 100 rows, or a shuffled one, is not detected.
 """
 
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vicinal.base.arrays import Floats
+from vicinal.base.arrays import Array, Floats, Integers, Mask
 from vicinal.data.dataset import UNKNOWN, Dataset, Examples, Schema, Task
 from vicinal.model.split.groups import (
-    Codes,
-    RowNumbers,
     adjacent_pairs,
     are_the_classes,
     chance_difference,
@@ -76,11 +78,11 @@ def times_of(data: Dataset, name: str) -> Floats:
     return found.times if found else np.full(len(data.examples), np.nan)
 
 
-def instant_columns(examples: Examples, schema: Schema) -> RowNumbers:
+def instant_columns(examples: Examples, schema: Schema) -> Integers:
     """Find the numbers that only grow as time passes, among the columns of `Features.numbers`."""
     growing = {*dates_in_numbers(examples, schema), schema.time}
     growing |= {column.name for column in schema.dates if column.parts and not column.is_clock}
-    if growing == {None}:
+    if growing == {None}:  # Spares listing the pixels of a picture.
         return np.arange(0)
     sources = schema.number_sources
     return np.array(sorted(sources.index(name) for name in growing if name in sources), np.intp)
@@ -118,12 +120,12 @@ def dates_in_numbers(examples: Examples, schema: Schema) -> dict[str, Floats]:
     return dates
 
 
-def _lies_within(values: NDArray[Any], low: float, high: float) -> bool:
+def _lies_within(values: Array, low: float, high: float) -> bool:
     present = values[~np.isnan(values)]
     return bool(len(present) and low <= present.min() and present.max() <= high)
 
 
-def drifting_dates(examples: Examples, dates: dict[str, Timeline], rows: RowNumbers) -> list[str]:
+def drifting_dates(examples: Examples, dates: dict[str, Timeline], rows: Integers) -> list[str]:
     """Name the dates with which the targets of these unrelated `rows` change."""
     drifting = []
     for name, (times, _) in dates.items():
@@ -133,14 +135,15 @@ def drifting_dates(examples: Examples, dates: dict[str, Timeline], rows: RowNumb
         first, second = adjacent_pairs(times[dated])
         task: Task = "regression" if examples.targets.dtype.kind == "f" else "classification"
         sample = dated[sample_rows(len(dated), _MOST_ROWS)]
-        if follows_predecessor(
-            examples.targets[dated[np.r_[first, second[-1]]]], task
-        ) or _periods_differ(examples.take(sample), times[sample]):
+        in_order = examples.targets[dated[np.r_[first, second[-1]]]]
+        if follows_predecessor(in_order, task) or _periods_differ(
+            examples.take(sample), times[sample]
+        ):
             drifting.append(name)
     return drifting
 
 
-def follows_predecessor(targets: NDArray[Any], task: Task) -> bool:
+def follows_predecessor(targets: Array, task: Task) -> bool:
     """Tell whether adjacent targets agree clearly more often than in a random order."""
     n_pairs = len(targets) - 1
     if n_pairs < 1:
@@ -185,7 +188,7 @@ def _periods_differ(examples: Examples, times: Floats) -> bool:
     return False
 
 
-def series_blocks(examples: Examples, rows: RowNumbers, groups: Codes) -> Codes | None:
+def series_blocks(examples: Examples, rows: Integers, groups: Integers) -> Integers | None:
     """Cut these `rows` into contiguous blocks, if adjacent ones are alike and not just sorted.
 
     The variogram, the mean squared difference of rows at each lag, is flat for independent rows.
@@ -198,8 +201,7 @@ def series_blocks(examples: Examples, rows: RowNumbers, groups: Codes) -> Codes 
     if len(starts) < _FEWEST_PAIRS:
         return None
     picked = rows[starts[sample_rows(len(starts), _PAIRS)] + lags[:, None]]
-    features = examples.features
-    targets = examples.targets
+    features, targets = examples.features, examples.targets
     if targets.dtype.kind != "f":  # Classes that the model does not know need not be one class.
         targets = np.where(targets == UNKNOWN, UNKNOWN - np.arange(len(targets)), targets)
     columns = [targets, *_some(features.numbers), *_some(features.categories)]
@@ -219,11 +221,11 @@ def series_blocks(examples: Examples, rows: RowNumbers, groups: Codes) -> Codes 
     return None
 
 
-def _some(columns: NDArray[Any]) -> NDArray[Any]:
+def _some(columns: Array) -> Array:
     return columns.T[:: 1 + columns.shape[1] // _MOST_SERIES_COLUMNS]
 
 
-def _gaps(column: NDArray[Any]) -> NDArray[np.float64]:
+def _gaps(column: Array) -> Floats:
     """Compare the rows at each lag with those at lag 0, where 1 is usual for unrelated rows."""
     if column.dtype in (np.int32, np.int64):  # Categories and classes have no order.
         return (column[1:] != column[0]) / (chance_difference(column) or 1.0)
@@ -231,7 +233,7 @@ def _gaps(column: NDArray[Any]) -> NDArray[np.float64]:
     return np.square(values[1:] - values[0]) / (chance_difference(values) or 1.0)
 
 
-def _is_in_even_runs(targets: NDArray[Any]) -> bool:
+def _is_in_even_runs(targets: Array) -> bool:
     """Tell whether each class's runs are about equally long, as in folds that were each sorted.
 
     Such labels are no series by themselves, since the classes' shares never wander.
@@ -244,9 +246,7 @@ def _is_in_even_runs(targets: NDArray[Any]) -> bool:
     return bool(spread.mean() <= _RUN_SPREAD and np.bincount(classes).min() > 2 < lengths.mean())
 
 
-def _sort_keys(
-    columns: list[NDArray[Any]], n_rows: int, by_class: bool
-) -> tuple[set[int], NDArray[np.bool_]]:
+def _sort_keys(columns: list[Array], n_rows: int, by_class: bool) -> tuple[set[int], Mask]:
     """Find the columns that the rows are sorted by, one within the ties of the other.
 
     Also mark, for each lag, the pairs that agree in the keys that seldom change and in the class.
@@ -255,11 +255,8 @@ def _sort_keys(
     tied = same_cell = np.ones(columns[0][1:].shape, bool)
     while tied[0].sum() >= _FEWEST_PAIRS / 2:
         others = (j for j in range(len(columns)) if j not in keys)
-        found = (
-            j for j in others if (by_class and not j) or _is_sorted(columns[j], tied[0], n_rows)
-        )
-        key = next(found, None)
-        if key is None:
+        found = (j for j in others if _is_sorted(columns[j], tied[0], n_rows))
+        if (key := 0 if by_class and not keys else next(found, None)) is None:
             break
         keys.add(key)
         column = np.nan_to_num(columns[key])
@@ -269,7 +266,7 @@ def _sort_keys(
     return keys, same_cell
 
 
-def _is_sorted(column: NDArray[Any], pairs: NDArray[np.bool_], n_rows: int) -> bool:
+def _is_sorted(column: Array, pairs: Mask, n_rows: int) -> bool:
     """Tell whether the values only rise or only fall, or each stands in very few runs."""
     here, after = column[0, pairs], column[1, pairs]
     rises, falls = np.count_nonzero(after > here), np.count_nonzero(after < here)
@@ -280,7 +277,7 @@ def _is_sorted(column: NDArray[Any], pairs: NDArray[np.bool_], n_rows: int) -> b
     return bool(in_runs or min(rises, falls) <= 0.02 * max(rises, falls))
 
 
-def _blocks(n_rows: int, lags: RowNumbers, variogram: NDArray[np.float64]) -> Codes:
+def _blocks(n_rows: int, lags: Integers, variogram: Floats) -> Integers:
     """Make blocks much longer than the range of the likeness, so that their edges matter little.
 
     More rows give a tighter bound, in which the edges must matter less still.
