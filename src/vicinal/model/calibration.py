@@ -125,7 +125,7 @@ class Calibration:
         sure = abstention.is_sure(fitted.saved, rows, answers, found)
         share = f"Answered {sure.sum():,} of {counted(len(sure), unit)}"
         if found == NEVER:
-            progress.notice(f"{share}: no threshold keeps the test error within {asked}. {cure}")
+            progress.notice(f"{share}: no threshold can guarantee an error of {asked}. {cure}")
             return sure
         scope = f" for a random {unit} of a new group" * guarantee.by_group
         promise = (

@@ -235,7 +235,7 @@ def _link_caveat(linked: Linked, related: Mask, unit: str) -> str:
         return found + _COUNTED_BY_GROUP
     return (
         f"{found} So {np.count_nonzero(related):,} of the {len(related):,} test {unit}s are "
-        f"linked to a training {unit}." + " The bound holds without them." * (not related.all())
+        f"linked to a training {unit}." + " The bound allows for that." * (not related.all())
     )
 
 

@@ -65,10 +65,12 @@ def leak_caveats(leaks: Sequence[Leak], error_without: str | None = None) -> lis
             continue
         it, it_is = ("it", "it is") if len(names) == 1 else ("them", "they are")
         if dropped:
-            advice = f"The model leaves {it} out as a leak. If {it_is} known in advance, give"
+            advice = (
+                f"The model leaves {it} out as a leak. If {it_is} known at prediction time, give"
+            )
         else:
             without = f"Without {it}, the estimated error is {error_without}. "
-            advice = f"The model uses {it}, so the bound assumes {it_is} known in advance. "
+            advice = f"The model uses {it}, so the bound assumes {it_is} known at prediction time. "
             advice += f"{without if error_without else ''}To leave {it} out, give"
         shown = option("trust" if dropped else "drop", names[:_MOST_OPTIONS])
         more = " and so on." * (len(names) > _MOST_OPTIONS)

@@ -46,7 +46,8 @@ _DESCRIPTIONS = {
     "identifier": "Column {columns} acts as an identifier of groups of similar rows",
     "pictures": "{rows:,} pictures are copies, edits or frames of only {groups:,}",
     "templates": "{rows:,} texts follow only {groups:,} templates",
-    "clusters": "{rows:,} rows lie in {groups:,} tight clusters{within}, as near-copies would",
+    "clusters": "{rows:,} rows lie in {groups:,} tight clusters{within}, as near-copies or "
+    "repeated subjects do",
     "series": "Adjacent rows resemble each other, as in a series",
 }
 
