@@ -51,6 +51,7 @@ def predictions_margin(rng, size):
     return vicinal.certify(rows, target="y", predictions="guess").guarantee.bound - 0.2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 5], ids=["independent rows", "groups of five"])
 @pytest.mark.parametrize("margin", [estimator_margin, predictions_margin])
 def test_the_bound_fails_no_more_often_than_it_says(margin, size):

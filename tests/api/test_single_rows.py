@@ -42,6 +42,8 @@ def covered(model, X, y, coverage):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("plain_vote")
 @pytest.mark.parametrize("copies", [1, 2])
 @pytest.mark.parametrize("source", [noisy_classes, noisy_values])
 def test_coverage_is_as_asked_and_not_much_more(source, copies):
@@ -53,6 +55,8 @@ def test_coverage_is_as_asked_and_not_much_more(source, copies):
     assert np.mean(shares) < (0.92 if source is noisy_classes else 0.88)
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("plain_vote")
 @pytest.mark.parametrize("share", [0.1, 0.015])
 def test_sets_hold_a_rare_class_and_say_if_it_has_too_few_test_rows(share, capsys):
     rng, shares = np.random.default_rng(0), []
@@ -63,6 +67,14 @@ def test_sets_hold_a_rare_class_and_say_if_it_has_too_few_test_rows(share, capsy
     assert ("estimate for class 'rare'" in capsys.readouterr().err) == (share < 0.1)
 
 
+@pytest.mark.usefixtures("plain_vote")
+def test_a_class_with_too_few_test_rows_is_named(capsys):
+    X, y = rare_class(np.random.default_rng(0), 600, 0.015)
+    vicinal.fit(X, y).predict_set(X[:1], 0.9)
+    assert "estimate for class 'rare'" in capsys.readouterr().err
+
+
+@pytest.mark.slow
 def test_intervals_cover_every_fifth_of_the_predictions_and_are_narrower_for_it():
     rng = np.random.default_rng(0)
     model, (X, y) = vicinal.fit(*counts(rng, 5000)), counts(rng, 10_000)
@@ -84,7 +96,9 @@ TARGETS = {
 }
 
 
-@pytest.mark.parametrize("kind", TARGETS)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(kind, marks=[pytest.mark.slow] * (kind != "shares")) for kind in TARGETS]
+)
 def test_intervals_stay_in_the_natural_range_and_still_cover(kind, tmp_path):
     change, low, high = TARGETS[kind]
     X, y = noisy_values(np.random.default_rng(0), 5000)
@@ -96,6 +110,7 @@ def test_intervals_stay_in_the_natural_range_and_still_cover(kind, tmp_path):
     assert np.array_equal(vicinal.load(tmp_path / "m.vicinal").predict_interval(X), ends[:-1])
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_a_limit_that_test_rows_cross_is_given_up():
     X, y = counts(np.random.default_rng(0), 400)
     model = vicinal.fit(X[:200], y[:200], test=X[200:], test_labels=y[200:] - 30)
@@ -115,7 +130,7 @@ def test_the_spread_is_learned_with_groups_apart_and_the_latest_rows_first():
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
-@pytest.mark.parametrize("noise", [0.05, 1])
+@pytest.mark.parametrize("noise", [0.05, pytest.param(1, marks=pytest.mark.slow)])
 def test_probabilities_are_never_zero_and_cost_no_brier_score(noise, class_weight):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(5000, 2))
@@ -131,6 +146,7 @@ def test_probabilities_are_never_zero_and_cost_no_brier_score(noise, class_weigh
     assert smoothed < 1.01 * plain
 
 
+@pytest.mark.usefixtures("plain_vote")
 @pytest.mark.parametrize("source", [noisy_classes, noisy_values])
 def test_a_refitted_model_answers_with_all_its_rows_and_calls_the_coverage_an_estimate(
     source, capsys

@@ -34,6 +34,7 @@ def test_a_known_picture_under_a_pattern_is_far_from_the_subspace(model):
     assert set(model.predict(pictures + pattern, unknown=0.05)) == {"unknown"}
 
 
+@pytest.mark.slow
 def test_the_rate_of_false_rejections_is_as_promised():
     rng, rates = np.random.default_rng(0), []
     for _ in range(60):
@@ -51,6 +52,8 @@ def test_strangers_among_the_test_rows_do_not_calibrate():
     assert np.mean(model.predict(shots(range(40, 90), 2), unknown=0.05) == "unknown") > 0.9
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("plain_vote")
 @pytest.mark.parametrize("rare_share", [0.1, 0.015])
 def test_a_rare_and_scattered_class_is_not_rejected_more_often(rare_share):
     def draw(n):

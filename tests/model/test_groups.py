@@ -5,6 +5,9 @@ import pytest
 import vicinal
 from vicinal import theory
 
+# The split and its bound do not depend on the model, and the ensemble takes most of a fit.
+pytestmark = pytest.mark.usefixtures("plain_vote")
+
 
 def visits(n_patients=100, first=0, name="patient_id", quantity=False):
     """Each patient's rows cluster, and share a target that their position says nothing about."""

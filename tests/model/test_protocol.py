@@ -61,6 +61,7 @@ def test_extreme_magnitudes_change_nothing(size):
     assert scaled.evaluation.error / size == pytest.approx(plain.evaluation.error)
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_copied_rows_are_bounded_twice_and_the_larger_bound_leads():
     X, y = noisy(500)
     evaluation = vicinal.fit(np.tile(X, (2, 1)), np.tile(y, 2)).evaluation
@@ -68,6 +69,7 @@ def test_copied_rows_are_bounded_twice_and_the_larger_bound_leads():
     assert evaluation.guarantee.bound == evaluation.fresh_rows.bound > evaluation.all_rows.bound
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_the_estimate_is_never_shown_with_copies_alone():
     X, y = noisy(500)
     model = vicinal.fit(np.tile(X, (2, 1)), np.tile(y, 2))
@@ -75,6 +77,7 @@ def test_the_estimate_is_never_shown_with_copies_alone():
     assert f"{model.evaluation.fresh_rows.error:.1%} without" in line
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_copies_stay_together_where_almost_every_row_has_one():
     X, y = noisy(150)
     model = vicinal.fit(np.tile(X, (8, 1)), np.tile(y, 8))
@@ -85,6 +88,7 @@ def test_copies_stay_together_where_almost_every_row_has_one():
     assert model.guarantee.bound == model.evaluation.fresh_rows.bound
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_a_coarse_table_keeps_the_bound_from_all_rows():
     model = vicinal.fit(*coarse(1000))
     assert model.to_dict()["split"] == "random"
@@ -92,11 +96,13 @@ def test_a_coarse_table_keeps_the_bound_from_all_rows():
     assert "If rows were copied" in caveats(model)
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_a_test_file_for_a_coarse_table_may_hide_training_rows():
     X, y = coarse(300, seed=1)
     assert "cannot tell" in caveats(vicinal.fit(*coarse(1000), test=X, test_labels=y))
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_copies_of_a_single_measurement_are_not_taken_for_a_coarse_table():
     X, y = noisy(300, columns=1)
     model = vicinal.fit(X.repeat(6, axis=0), y.repeat(6))
@@ -104,6 +110,7 @@ def test_copies_of_a_single_measurement_are_not_taken_for_a_coarse_table():
     assert model.guarantee.bound > 0.19, "no model errs less on this source"
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_measurements_whose_repeats_disagree_are_no_copies():
     X = noisy(40, columns=1)[0].repeat(30, axis=0)
     assert vicinal.fit(X, noisy(1200, seed=1)[1])._fitted.provenance.coarse
@@ -116,6 +123,7 @@ def test_ties_in_a_sorted_file_favor_no_class():
     assert vicinal.fit(X[order], y[order], test=X_test, test_labels=y_test).evaluation.error < 0.3
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_the_training_rows_in_a_test_file_are_bounded_twice():
     X, y = noisy(300)
     model = vicinal.fit(X[:200], y[:200], test=X[180:], test_labels=y[180:])
@@ -125,6 +133,7 @@ def test_the_training_rows_in_a_test_file_are_bounded_twice():
     assert model.guarantee.bound == max(evaluation.fresh_rows.bound, evaluation.all_rows.bound)
 
 
+@pytest.mark.usefixtures("plain_vote")
 @pytest.mark.parametrize("make", [noisy, coarse])
 def test_the_training_rows_certify_nothing(make):
     X, y = make(300)
@@ -136,6 +145,7 @@ def test_the_training_rows_certify_nothing(make):
     assert model.to_dict()["test"]["reused"]
 
 
+@pytest.mark.usefixtures("plain_vote")
 @pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
 def test_evaluating_on_the_whole_source_repeats_the_first_test(order):
     X, _ = noisy(600)
@@ -148,12 +158,14 @@ def test_evaluating_on_the_whole_source_repeats_the_first_test(order):
     assert again.guarantee.bound == model.guarantee.bound > again.fresh_rows.bound
 
 
+@pytest.mark.usefixtures("plain_vote")
 @pytest.mark.parametrize("make", [noisy, coarse])
 def test_evaluating_on_a_grown_file_uses_all_but_the_training_rows(make):
     X, y = make(500)
     assert vicinal.fit(X[:300], y[:300]).evaluate(X, y).rows == 90 + 200
 
 
+@pytest.mark.usefixtures("plain_vote")
 @pytest.mark.parametrize("make", [noisy, coarse])
 def test_evaluating_on_new_rows_bounds_their_error(make):
     model = vicinal.fit(*make(300))
@@ -181,6 +193,7 @@ def test_independent_targets_almost_never_look_ordered():
     assert alarms <= 2
 
 
+@pytest.mark.usefixtures("plain_vote")
 @pytest.mark.parametrize("quantity", [False, True])
 @pytest.mark.parametrize(("dtype", "style"), [(np.float64, "{:.15g}"), (np.float32, "{!s}")])
 def test_training_rows_are_recognized_after_an_export_changes_their_last_digits(
@@ -199,11 +212,13 @@ def test_training_rows_are_recognized_after_an_export_changes_their_last_digits(
     assert vicinal.fit(X, y, test=rows, test_labels=targets).evaluation.reused
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_new_rows_that_differ_only_in_late_digits_are_not_taken_for_training_rows():
     (X, y), (X_new, _) = noisy(200), noisy(200, seed=1)
     assert vicinal.fit(X + 1e9, y).evaluate(X_new + 1e9, y).rows == 200
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_a_coarse_table_does_not_claim_that_distinct_late_rows_have_duplicates():
     X, y = noisy(200, columns=1)
     X[:150] = 1

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from dependent_sources import SOURCES, draw, subjects, table
+from dependent_sources import SOURCES, bound_and_error, draw, subjects, table
 
 import vicinal
 
@@ -40,6 +40,7 @@ def test_a_time_far_ahead_does_not_rule_the_distance():
     assert np.mean(model.predict(later) != later["y"]) < 0.1
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_independent_rows_and_a_test_file_join_only_when_asked():
     rng = np.random.default_rng(0)
     frame, more = table(*draw(rng, 300)), table(*draw(rng, 100))
@@ -53,6 +54,7 @@ def test_independent_rows_and_a_test_file_join_only_when_asked():
         vicinal.fit(frame, refit="no")
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_a_class_that_the_split_took_whole_is_not_lost():
     X, y = draw(np.random.default_rng(0), 200)
     held_out = vicinal.fit(X, y)._fitted.test.lines[0] - 1
@@ -63,7 +65,13 @@ def test_a_class_that_the_split_took_whole_is_not_lost():
 
 
 @pytest.mark.parametrize(
-    "name", ["an id of numbers", "templates of text", "Unix seconds", "subjects with a quantity"]
+    "name",
+    [
+        "an id of numbers",
+        pytest.param("templates of text", marks=pytest.mark.slow),
+        pytest.param("Unix seconds", marks=pytest.mark.slow),
+        pytest.param("subjects with a quantity", marks=pytest.mark.slow),
+    ],
 )
 def test_a_refitted_model_is_saved_whole(tmp_path, name):
     old, new = SOURCES[name](np.random.default_rng(0), 600)
@@ -77,6 +85,23 @@ def test_a_refitted_model_is_saved_whole(tmp_path, name):
     assert "Known" in vicinal.diagnose(loaded).to_html() or name == "Unix seconds"
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "subjects with no id",
+        pytest.param("an id of numbers", marks=pytest.mark.slow),
+        pytest.param("subjects with fixed attributes", marks=pytest.mark.slow),
+    ],
+)
+def test_a_guess_costs_no_accuracy_on_the_known_groups(name):
+    frame = SOURCES[name](np.random.default_rng(1), 600)[0]
+    old, more = frame[:450], frame[450:]
+    guessed, plain = (vicinal.fit(old, target="y", split=split) for split in (None, "random"))
+    assert guessed.guarantee.covers == "before_refit"
+    assert bound_and_error(guessed, more)[1] <= bound_and_error(plain, more)[1] + 0.02
+
+
+@pytest.mark.usefixtures("plain_vote")
 def test_few_guessed_groups_still_give_prediction_sets():
     old, new = subjects(np.random.default_rng(0), 600, count=15, spread=0.1)
     model = vicinal.fit(old)
@@ -84,7 +109,7 @@ def test_few_guessed_groups_still_give_prediction_sets():
     assert len(model.predict_set(new[:5], 0.9)) == 5
 
 
-@pytest.mark.parametrize("n", [300, 1500])
+@pytest.mark.parametrize("n", [300, pytest.param(1500, marks=pytest.mark.slow)])
 def test_the_levels_of_the_rows_that_join_tell_them_apart(n):
     rng = np.random.default_rng(0)
     brand, X = rng.integers(12, size=n + 300), rng.normal(size=(n + 300, 2))

@@ -46,6 +46,7 @@ def test_sets_are_those_that_scoring_every_class_gives(fitted, thresholds):
         assert sets.of(row).tolist() == [first, *others]
 
 
+@pytest.mark.slow
 def test_sets_of_all_classes_are_written_without_holding_them(fitted):
     n_classes, n_rows = len(fitted.schema.target.classes), 3000
     sets = conformal.ClassSets([np.array([5])] * n_rows, np.arange(n_classes))

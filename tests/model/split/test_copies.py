@@ -58,6 +58,8 @@ def test_copies_of_training_pictures_are_no_fresh_test(tmp_path):
         )
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("plain_vote")
 def test_the_bound_holds_although_every_picture_has_near_copies():
     """The population is finite, so a model's error on it is a sum and not an estimate."""
     rng, size = np.random.default_rng(1), (16, 16)

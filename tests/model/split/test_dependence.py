@@ -22,8 +22,16 @@ import vicinal
 from vicinal.model.split.clusters import average_linkage
 from vicinal.model.split.structure import Linked
 
+# The split and its bound do not depend on the model, and the ensemble takes most of a fit.
+pytestmark = pytest.mark.usefixtures("plain_vote")
+
 TRIALS = 12
 IN_TIME = ["Unix seconds", "year, month and day", "a year", "drift under a daily cycle"]
+OFTEN_MISSED = "sites under other headings"
+
+
+def slow(*values):
+    return [pytest.param(each, marks=pytest.mark.slow) for each in values]
 
 
 def signs(model):
@@ -39,11 +47,20 @@ def count_false_bounds(name, trials, **options):
     return failures
 
 
+@pytest.mark.parametrize("name", [name for name in SOURCES if name not in (*IN_TIME, OFTEN_MISSED)])
+def test_each_kind_of_dependence_is_allowed_for(name):
+    found = vicinal.fit(SOURCES[name](np.random.default_rng(0), 600)[0], target="y").to_dict()
+    is_plain = found["split"] == "random" and not (found["synthetic_rows"] or found["leaks"])
+    assert is_plain == (name == "independent rows")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in SOURCES if name not in IN_TIME])
 def test_the_bound_fails_no_more_often_than_chance_allows(name):
     assert count_false_bounds(name, TRIALS) <= binom.isf(0.005, TRIALS, 0.05)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["jittered copies", "subjects with no id", "an id of codes", "SMOTE"]
 )
@@ -51,13 +68,14 @@ def test_the_sources_are_traps_for_a_random_split(name):
     assert count_false_bounds(name, 4, split="random") >= 3
 
 
+@pytest.mark.parametrize("seed", [0, *slow(1, 2, 3)])
 @pytest.mark.parametrize("name", IN_TIME)
-def test_drift_gets_a_bound_for_the_test_period_only(name):
-    for seed in range(4):
-        model = vicinal.fit(SOURCES[name](np.random.default_rng(seed), 600)[0], target="y")
-        assert model.guarantee.scope == "test_period" and model.to_dict()["time"]
+def test_drift_gets_a_bound_for_the_test_period_only(name, seed):
+    model = vicinal.fit(SOURCES[name](np.random.default_rng(seed), 600)[0], target="y")
+    assert model.guarantee.scope == "test_period" and model.to_dict()["time"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["subjects with no id", "30 large subjects", "a series with no date"]
 )
@@ -104,11 +122,12 @@ INDEPENDENT = {
 }
 
 
+@pytest.mark.parametrize("seed", [0, 3, *slow(1, 2, 4, 5)])
 @pytest.mark.parametrize("name", INDEPENDENT)
-def test_independent_rows_keep_the_plain_bound(name):
-    for seed, n in enumerate([100, 300, 300, 600, 600, 2000]):
-        model = vicinal.fit(INDEPENDENT[name](np.random.default_rng(seed), n), target="y")
-        assert (model.to_dict()["split"], model.guarantee.covers) == ("random", "saved_model")
+def test_independent_rows_keep_the_plain_bound(name, seed):
+    n = [100, 300, 300, 600, 600, 2000][seed]
+    model = vicinal.fit(INDEPENDENT[name](np.random.default_rng(seed), n), target="y")
+    assert (model.to_dict()["split"], model.guarantee.covers) == ("random", "saved_model")
 
 
 @pytest.mark.parametrize("load", [load_iris, load_wine, load_breast_cancer, load_digits])
@@ -122,17 +141,6 @@ def test_a_cluster_for_each_of_many_classes_is_no_group():
     X, y = make_blobs(600, 8, centers=30, random_state=0)
     model = vicinal.fit(X, y, task="classification")
     assert signs(model) == [] and model.evaluation.error < 0.02
-
-
-@pytest.mark.parametrize(
-    "name", ["subjects with no id", "an id of numbers", "subjects with fixed attributes"]
-)
-def test_a_guess_costs_no_accuracy_on_the_known_groups(name):
-    frame = SOURCES[name](np.random.default_rng(1), 600)[0]
-    old, more = frame[:450], frame[450:]
-    guessed, plain = (vicinal.fit(old, target="y", split=split) for split in (None, "random"))
-    assert guessed.guarantee.covers == "before_refit"
-    assert bound_and_error(guessed, more)[1] <= bound_and_error(plain, more)[1] + 0.02
 
 
 def test_the_summary_says_what_was_found_and_how_to_override_it():
@@ -159,6 +167,13 @@ def test_an_identifier_among_the_numbers_becomes_a_category_and_groups_new_rows_
     assert (model.guarantee.group, model.to_dict()["columns"]["categories"]) == ("mrn", ["mrn"])
     result = model.evaluate(pd.concat([new[:200], old[:50].assign(x0=0.5)]))
     assert result.rows == 200 and "Left out 50 rows whose 'mrn'" in str(result)
+
+
+def test_a_random_split_still_names_an_identifier_that_it_left_out_as_a_leak():
+    old, _ = SOURCES["an id of numbers"](np.random.default_rng(12), 600)
+    model = vicinal.fit(old, target="y", split="random")
+    assert model.to_dict()["columns"]["dropped"] == {"mrn": "leak"}
+    assert "only for rows that are related to these" in str(model.guarantee)
 
 
 def test_a_file_that_is_sorted_by_subject_is_no_series():
@@ -232,7 +247,7 @@ def test_links_that_would_chain_most_rows_are_not_applied():
     assert (chained.groups.max(), chained.links, len(chained.chaining)) == (9, (), 1)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *slow(1, 2)])
 def test_average_linkage_matches_the_slow_one(seed):
     points = np.random.default_rng(seed).normal(size=(80, 3)).astype(np.float32)
     squares, clusters = cdist(points, points, "sqeuclidean"), [[i] for i in range(80)]

@@ -4,6 +4,9 @@ import pytest
 
 import vicinal
 
+# The model plays no part in finding a leak, and the ensemble takes most of a fit.
+pytestmark = pytest.mark.usefixtures("plain_vote")
+
 RNG = np.random.default_rng(0)
 N = 400
 TABLE = pd.DataFrame(RNG.lognormal(size=(N, 4)), columns=["a", "b", "c", "d"])

@@ -55,7 +55,7 @@ def assert_runs_are_groups(groups, each):
     assert (runs == runs[:, :1]).all() and len(np.unique(groups)) == len(runs)
 
 
-@pytest.mark.parametrize("channels", [(), (3,)])
+@pytest.mark.parametrize("channels", [pytest.param((), marks=pytest.mark.slow), (3,)])
 @pytest.mark.parametrize("edit", EDITS)
 def test_an_edited_picture_joins_its_original(edit, channels):
     rng = np.random.default_rng(0)

@@ -5,6 +5,9 @@ import pytest
 import vicinal
 from vicinal import theory
 
+# The split and its bound do not depend on the model, and the ensemble takes most of a fit.
+pytestmark = pytest.mark.usefixtures("plain_vote")
+
 
 def readings(n=1000, start="2020-01-01", seed=0):
     """Hourly rows, in spells that share a target and resemble each other by accident."""
