@@ -52,6 +52,7 @@ def test_the_scores_of_two_classes_are_scikit_learns_for_the_rarer(plain):
     assert renamed.evaluation.positive == "Gone" == renamed.classes[0]
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_the_scores_of_more_classes_are_means_over_them():
     model, (X, y) = vicinal.fit(*blobs(400, 0)), blobs(500, 1)
     found, chances, answers = model.evaluate(X, y).scores, model.predict_proba(X), model.predict(X)

@@ -173,6 +173,7 @@ def test_the_threshold_has_the_conformal_rank():
     assert threshold(scores, [rows, rows[10:]], 0.5) == 15
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_sets_start_with_the_prediction_grow_with_coverage_and_survive_saving(tmp_path):
     X, y = noisy_classes(np.random.default_rng(1), 1000)
     model = vicinal.fit(X, np.array(list("abcde"))[y])

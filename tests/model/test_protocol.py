@@ -49,6 +49,7 @@ def test_the_test_rows_have_no_influence_on_the_model():
     assert np.array_equal(vicinal.fit(X, y).predict_proba(probes), first.predict_proba(probes))
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_the_seed_fixes_the_split():
     lines = [vicinal.fit(*noisy(100), seed=seed)._fitted.test.lines.tolist() for seed in (3, 3, 4)]
     assert lines[0] == lines[1] != lines[2]
@@ -116,6 +117,7 @@ def test_measurements_whose_repeats_disagree_are_no_copies():
     assert vicinal.fit(X, noisy(1200, seed=1)[1])._fitted.provenance.coarse
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_ties_in_a_sorted_file_favor_no_class():
     X, y = coarse(2000)
     order = np.argsort(y)

@@ -18,6 +18,7 @@ def voters(model):
     return model.to_dict()["model"]["training_rows"]
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_a_forecast_gets_the_latest_rows_and_a_seasonal_baseline():
     joined, frozen = (vicinal.fit(sales(), refit=refit) for refit in (None, False))
     assert (joined.guarantee.covers, voters(joined)) == ("before_refit", 1000)

@@ -37,6 +37,7 @@ def test_a_folder_of_little_but_copies_is_refused(tmp_path):
         vicinal.fit(write_classes(tmp_path, spread=0))
 
 
+@pytest.mark.usefixtures("plain_vote")
 def test_copies_of_training_pictures_are_no_fresh_test(tmp_path):
     training, new = write_classes(tmp_path / "old"), write_classes(tmp_path / "new", seed=1)
     again = shutil.copytree(training, tmp_path / "again", ignore=shutil.ignore_patterns("*.png"))

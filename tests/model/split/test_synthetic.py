@@ -89,7 +89,7 @@ NATURAL = {
 
 
 @pytest.mark.parametrize("kind", NATURAL)
-@pytest.mark.parametrize("decimals", [2, 6])
+@pytest.mark.parametrize("decimals", [2, pytest.param(6, marks=pytest.mark.slow)])
 def test_natural_rows_are_not_marked(kind, decimals):
     rng = np.random.default_rng(0)
     rows = NATURAL[kind](rng).round(decimals)
