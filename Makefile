@@ -17,11 +17,11 @@ kernels: .venv/has-dev
 
 test: TARGETS = best
 test: kernels
-	$(PYTEST) -m "not slow"
+	$(PYTEST) --part quick
 
 # Long simulations, exhaustive sweeps, the other CPU targets and the guides.
 test-slow: kernels
-	$(PYTEST) -m slow
+	$(PYTEST) --part slow
 
 # Downloads real models, and PyTorch into an environment of its own, to compare with.
 TORCH_PYTHON ?= .venv/torch/bin/python

@@ -2,7 +2,7 @@
 
     python -m benchmarks.cluster [JOB ...] [--rounds N]
 
-The job "costs" measures what the projection in docs/cluster.md starts from. Both sides have
+The job "costs" measures the memory and time that a million rows take. Both sides have
 run a small job before, so neither pays for imports or for loading kernels.
 """
 

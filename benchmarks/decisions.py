@@ -1,4 +1,4 @@
-"""The recipes of docs/decisions.md and docs/new-rows.md, on real data.
+"""Rankings, a guaranteed recall, sure answers, added rows and drift, on real data.
 
 Run with `python -m benchmarks.decisions [calls] [recall] [sure] [faces] [drift]`.
 """

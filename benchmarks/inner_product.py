@@ -1,6 +1,6 @@
 """The search by inner product against faiss flat and NumPy: build plus batch, and single queries.
 
-Set OPENBLAS_CORETYPE so that the peers get their best BLAS, as docs/speed.md says.
+Set OPENBLAS_CORETYPE so that the peers get their best BLAS, as docs/measurements.md says.
 """
 
 import argparse

@@ -17,6 +17,19 @@ EXPECTED_SKIPS = ("the forced axes take seconds", "control groups are Linux's")
 
 def pytest_addoption(parser):
     parser.addoption("--strict-skips", action="store_true", help="fail on an unexpected skip")
+    parser.addoption("--part", choices=("quick", "slow"), help="run only this part of the tests")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test that takes `quick_fit` is in both parts, so that it also meets the default model."""
+    if config.getoption("--part") == "quick":
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    elif config.getoption("--part") == "slow":
+        items[:] = [
+            item
+            for item in items
+            if item.get_closest_marker("slow") or "quick_fit" in item.fixturenames
+        ]
 
 
 def pytest_sessionfinish(session):
@@ -65,6 +78,13 @@ def route(request, monkeypatch):
 def plain_vote(monkeypatch):
     """Fit no ensemble, for a test of what only a plain vote does."""
     monkeypatch.setattr("vicinal.learning.tuning.learn_ensemble", lambda *_: None)
+
+
+@pytest.fixture
+def quick_fit(request):
+    """Save the ensemble's time in the quick part, for a test that holds with it or without."""
+    if request.config.getoption("--part") == "quick":
+        request.getfixturevalue("plain_vote")
 
 
 @pytest.fixture

@@ -1,4 +1,3 @@
-import doctest
 
 import numpy as np
 import pandas as pd
@@ -6,9 +5,7 @@ import pytest
 from tables import rewrite, shop_rows, with_cell, write
 
 import vicinal
-from vicinal import InputError, api
-from vicinal.api import duplicates
-from vicinal.theory.bounds import holdout
+from vicinal import InputError
 
 X = np.random.default_rng(0).normal(size=(100, 2))
 RIGHT = X[:, 0] > 0
@@ -17,12 +14,6 @@ RIGHT = X[:, 0] > 0
 @pytest.fixture
 def shop(tmp_path):
     return write(tmp_path / "shop.csv", shop_rows())
-
-
-@pytest.mark.parametrize("module", [api.fitting, api.model, duplicates, holdout])
-def test_the_docstring_examples_run(module):
-    failed, attempted = doctest.testmod(module)
-    assert attempted > failed == 0
 
 
 def test_a_path_a_frame_and_separate_labels_give_one_model(shop):

@@ -1,4 +1,3 @@
-import doctest
 import json
 import pickle
 
@@ -21,7 +20,6 @@ from sklearn.tree import DecisionTreeClassifier
 
 import vicinal
 from vicinal import InputError, certify, theory
-from vicinal.api import certification
 
 
 def customers(n=400, seed=0):
@@ -61,11 +59,6 @@ class Recorder(ClassifierMixin, BaseEstimator):
     def predict(self, X):
         self.asked_ = X
         return np.full(X.shape[0], self.y_[0])
-
-
-def test_the_docstring_example_runs():
-    failed, attempted = doctest.testmod(certification)
-    assert attempted and not failed
 
 
 # An estimator

@@ -52,7 +52,7 @@ def test_the_scores_of_two_classes_are_scikit_learns_for_the_rarer(plain):
     assert renamed.evaluation.positive == "Gone" == renamed.classes[0]
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_the_scores_of_more_classes_are_means_over_them():
     model, (X, y) = vicinal.fit(*blobs(400, 0)), blobs(500, 1)
     found, chances, answers = model.evaluate(X, y).scores, model.predict_proba(X), model.predict(X)
@@ -72,7 +72,7 @@ def test_a_score_that_the_rows_leave_undefined_is_absent(plain):
     assert "auc" not in plain.evaluate(NEW[LEFT][:200]).scores
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 @pytest.mark.parametrize("unit", [1, 1e150])
 def test_the_scores_of_values_are_scikit_learns(unit):
     X = np.random.default_rng(0).normal(size=(600, 3))
@@ -136,14 +136,14 @@ def test_rows_with_no_vote_for_a_rare_class_are_ranked_by_distance(plain_vote):
     assert np.array_equal(flagged[:40], [model.predict(row[None])[0] for row in X[:40]])
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_a_scarce_class_gets_a_larger_test(finder):
     scarce = vicinal.fit(customers(2500, offset=-4)[0], min_recall={"Yes": 0.9})
     assert (finder.evaluation.rows, scarce.evaluation.rows) == (500, 1000)
     assert scarce.to_dict()["model"]["training_rows"] == 1500
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_a_recall_never_finds_less_than_the_vote():
     X, y = blobs(900, 0, classes=2)
     X[:, 0] += 4 * y
@@ -197,7 +197,7 @@ def test_only_sure_rows_are_answered(plain, capsys):
     assert None not in plain.predict(NEW, max_error=0.3)
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_unanimous_votes_are_told_apart_by_distance():
     fitted, (X, y) = vicinal.fit(*blobs(8000, 0))._fitted, blobs(3000, 1)
     nearest_one = replace(fitted.predictor, vote=replace(fitted.predictor.vote, k=1))
@@ -208,7 +208,7 @@ def test_unanimous_votes_are_told_apart_by_distance():
     assert given.mean() > 0.3 and np.mean(answers[given] != y[given]) < 0.1
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_a_few_large_noisy_groups_do_not_stop_the_answers(capsys):
     rng = np.random.default_rng(0)
     sizes = np.where(np.arange(1500) % 100, 1, 40)
@@ -221,7 +221,7 @@ def test_a_few_large_noisy_groups_do_not_stop_the_answers(capsys):
     assert "for a random row of a new group" in capsys.readouterr().err
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_an_error_that_no_rows_reach_leaves_all_blank(capsys):
     rng = np.random.default_rng(0)
     model = vicinal.fit(rng.normal(size=(600, 2)), rng.integers(2, size=600))
@@ -243,7 +243,7 @@ def test_an_error_that_cannot_be_promised_is_refused(plain, options, message):
         plain.predict(NEW[:5], **options)
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_the_commands_take_decisions(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     OLD[:1200].replace({"churn": {"Yes": "'1'", "No": "'-1'"}}).to_csv("old.csv", index=False)

@@ -43,7 +43,7 @@ def covered(model, X, y, coverage):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 @pytest.mark.parametrize("copies", [1, 2])
 @pytest.mark.parametrize("source", [noisy_classes, noisy_values])
 def test_coverage_is_as_asked_and_not_much_more(source, copies):
@@ -56,7 +56,7 @@ def test_coverage_is_as_asked_and_not_much_more(source, copies):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 @pytest.mark.parametrize("share", [0.1, 0.015])
 def test_sets_hold_a_rare_class_and_say_if_it_has_too_few_test_rows(share, capsys):
     rng, shares = np.random.default_rng(0), []
@@ -67,7 +67,7 @@ def test_sets_hold_a_rare_class_and_say_if_it_has_too_few_test_rows(share, capsy
     assert ("estimate for class 'rare'" in capsys.readouterr().err) == (share < 0.1)
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_a_class_with_too_few_test_rows_is_named(capsys):
     X, y = rare_class(np.random.default_rng(0), 600, 0.015)
     vicinal.fit(X, y).predict_set(X[:1], 0.9)
@@ -110,7 +110,7 @@ def test_intervals_stay_in_the_natural_range_and_still_cover(kind, tmp_path):
     assert np.array_equal(vicinal.load(tmp_path / "m.vicinal").predict_interval(X), ends[:-1])
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_a_limit_that_test_rows_cross_is_given_up():
     X, y = counts(np.random.default_rng(0), 400)
     model = vicinal.fit(X[:200], y[:200], test=X[200:], test_labels=y[200:] - 30)
@@ -146,7 +146,7 @@ def test_probabilities_are_never_zero_and_cost_no_brier_score(noise, class_weigh
     assert smoothed < 1.01 * plain
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 @pytest.mark.parametrize("source", [noisy_classes, noisy_values])
 def test_a_refitted_model_answers_with_all_its_rows_and_calls_the_coverage_an_estimate(
     source, capsys
@@ -173,7 +173,7 @@ def test_the_threshold_has_the_conformal_rank():
     assert threshold(scores, [rows, rows[10:]], 0.5) == 15
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_sets_start_with_the_prediction_grow_with_coverage_and_survive_saving(tmp_path):
     X, y = noisy_classes(np.random.default_rng(1), 1000)
     model = vicinal.fit(X, np.array(list("abcde"))[y])

@@ -53,7 +53,7 @@ def test_strangers_among_the_test_rows_do_not_calibrate():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 @pytest.mark.parametrize("rare_share", [0.1, 0.015])
 def test_a_rare_and_scattered_class_is_not_rejected_more_often(rare_share):
     def draw(n):

@@ -31,7 +31,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
-def one_finding(monkeypatch, plain_vote):
+def one_finding(monkeypatch, quick_fit):
     """Keep the report short, where its findings are not the point."""
     monkeypatch.setattr(catalog, "FINDINGS", (label_issues.FINDING,))
 
@@ -87,7 +87,7 @@ def test_a_csv_is_not_written_under_the_name_of_another_format(run):
     assert not Path("rows.xlsx").exists()
 
 
-def test_the_page_names_files_without_their_folders(tmp_path, plain_vote):
+def test_the_page_names_files_without_their_folders(tmp_path, quick_fit):
     (folder := tmp_path / "acme-merger").mkdir()
     rows = shop_rows(60)
     data = write(folder / "rows.csv", [row[:-1] for row in rows])
@@ -96,7 +96,7 @@ def test_the_page_names_files_without_their_folders(tmp_path, plain_vote):
     assert "no target in labels.txt" in page and "rows.csv" in page and "acme" not in page
 
 
-def test_a_warning_comes_first_and_hides_the_large_bound(plain_vote):
+def test_a_warning_comes_first_and_hides_the_large_bound(quick_fit):
     # This model was saved with a bound beside a warning that voids it.
     fitted = vicinal.fit(np.random.default_rng(0).normal(size=(300, 3)), np.arange(300) % 2)._fitted
     guarantee = replace(fitted.evaluation.guarantee, warnings=("Suspected leak.",))

@@ -10,7 +10,7 @@ from sklearn.datasets import make_blobs
 from sklearn.manifold import trustworthiness
 from umap import UMAP
 
-MANUAL = Path(__file__).parents[2] / "docs" / "estimators.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "guides" / "scikit-learn.md"
 X, y = make_blobs([200, 100, 40], n_features=10, random_state=0)
 
 

@@ -1,7 +1,4 @@
-import doctest
 import pickle
-from importlib import import_module
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -67,31 +64,6 @@ def table():
 def test_scikit_learn_estimator_checks(estimator):
     results = check_estimator(estimator, on_skip=None)
     assert sum(result["status"] == "passed" for result in results) >= 40
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "classifier",
-        "imputer",
-        "outliers",
-        "queries",
-        "radius",
-        "regressor",
-        "transformer",
-        "tuned",
-        "unsupervised",
-    ],
-)
-def test_docstring_examples(name):
-    failed, attempted = doctest.testmod(import_module(f"vicinal.estimators.{name}"))
-    assert attempted and not failed
-
-
-def test_manual_examples():
-    manual = Path(__file__).parents[2] / "docs" / "estimators.md"
-    failed, attempted = doctest.testfile(str(manual), module_relative=False, encoding="utf-8")
-    assert attempted and not failed
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS)

@@ -1,4 +1,3 @@
-import doctest
 
 import numpy as np
 import pandas as pd
@@ -12,18 +11,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from vicinal import InputError, KNeighborsClassifier, KNeighborsRegressor, LearnedDistance
-from vicinal.estimators import learned_distance
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
 def test_scikit_learn_estimator_checks(metric):
     results = check_estimator(LearnedDistance(metric=metric), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) >= 40
-
-
-def test_the_example_runs():
-    failed, attempted = doctest.testmod(learned_distance)
-    assert attempted > failed == 0
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])

@@ -1,4 +1,3 @@
-import doctest
 import pickle
 
 import numpy as np
@@ -11,7 +10,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, check_estimator
 
 from vicinal import Classifier, InputError, Regressor
-from vicinal.estimators import learner
 
 
 def mixed_rows(n, seed):
@@ -37,11 +35,6 @@ def test_scikit_learn_estimator_checks(kind):
     results = check_estimator(kind(), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) >= 45
     check_dataframe_column_names_consistency(kind.__name__, kind())
-
-
-def test_docstring_examples():
-    failed, attempted = doctest.testmod(learner)
-    assert attempted and not failed
 
 
 def test_a_frame_of_mixed_columns_is_learned_and_survives_a_pickle():

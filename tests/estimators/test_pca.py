@@ -1,7 +1,5 @@
-import doctest
 import inspect
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +10,6 @@ from sklearn import decomposition
 from sklearn.utils.estimator_checks import check_estimator
 
 from vicinal import PCA, InputError
-from vicinal.estimators.pca import estimator
 from vicinal.learning.pca import centering
 
 
@@ -25,17 +22,6 @@ def drawn(n, p, rank=None):
 def test_scikit_learn_estimator_checks(pca):
     results = check_estimator(pca, on_skip=None)
     assert sum(result["status"] == "passed" for result in results) >= 40
-
-
-def test_the_example_runs():
-    failed, attempted = doctest.testmod(estimator)
-    assert attempted and not failed
-
-
-def test_the_manual_s_example_runs():
-    manual = Path(__file__).parents[2] / "docs" / "pca.md"
-    failed, attempted = doctest.testfile(str(manual), module_relative=False, encoding="utf-8")
-    assert attempted and not failed
 
 
 def test_the_constructor_is_scikit_learn_s():

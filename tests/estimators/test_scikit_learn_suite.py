@@ -35,5 +35,5 @@ def test_scikit_learns_own_tests_pass_except_for_the_listed_differences(tmp_path
     outcomes = json.loads(record.read_text(encoding="utf-8"))
     assert len(outcomes.pop("passed")) >= 600
     outcomes.pop("skipped", None)
-    manual = (HERE.parents[1] / "docs" / "estimators.md").read_text(encoding="utf-8")
+    manual = (HERE.parents[1] / "docs" / "guides" / "scikit-learn.md").read_text(encoding="utf-8")
     assert [difference for difference in outcomes if f"\n| {difference} |" not in manual] == []

@@ -16,7 +16,7 @@ from vicinal.findings.context import ReportContext
 from vicinal.findings.losses import Scorer
 from vicinal.render.export import as_data
 
-pytestmark = pytest.mark.usefixtures("plain_vote")
+pytestmark = pytest.mark.usefixtures("quick_fit")
 
 
 def compared(*data, **options):

@@ -84,7 +84,7 @@ def test_test_labels_do_not_choose_the_model_behind_the_ceiling(plain_vote):
     assert (first.ceiling_model, second.ceiling_model) == ("quadratic", "neighbors")
 
 
-def test_a_learned_distance_gets_no_credit_for_labels_it_has_seen(plain_vote):
+def test_a_learned_distance_gets_no_credit_for_labels_it_has_seen(quick_fit):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(200, 40)), rng.integers(2, size=200)
     fitted = vicinal.fit(X, X[:, 0] > 0)._fitted
@@ -99,7 +99,7 @@ def test_a_learned_distance_gets_no_credit_for_labels_it_has_seen(plain_vote):
     assert record.low_estimate is None
 
 
-def test_no_floor_while_error_falls(plain_vote):
+def test_no_floor_while_error_falls(quick_fit):
     record, _, context = examined(
         vicinal.fit(*known.Checkerboard(0, squares=6).sample(700, 0)), 0.01
     )
@@ -137,7 +137,7 @@ def test_conflict_floors_seldom_exceed_the_best_error():
     assert np.mean(bounds, axis=0).min() > 0.1
 
 
-def test_conflict_floor_is_not_fooled_by_copies_or_dependence(plain_vote):
+def test_conflict_floor_is_not_fooled_by_copies_or_dependence(quick_fit):
     X, y = coarse_rows(300)
     assert floor_of(np.tile(X, (5, 1)), np.tile(y, 5)).bound == floor_of(X, y).bound
     assert 0.05 < floor_of(X, y, class_weight="balanced").bound < 0.2
@@ -147,7 +147,7 @@ def test_conflict_floor_is_not_fooled_by_copies_or_dependence(plain_vote):
     assert floor_of(np.r_[fine, fine[:60]], np.r_[y, y[:30], 1 - y[30:60]]).void == "copies"
 
 
-def test_a_goal_below_the_conflict_floor_is_ruled_out(plain_vote):
+def test_a_goal_below_the_conflict_floor_is_ruled_out(quick_fit):
     record, _, context = examined(vicinal.fit(*coarse_rows(600)))
     assert (record.goal.verdict, record.goal.guaranteed) == ("unlikely", True)
     assert "using these columns" in show.headline(record, context.fitted)
@@ -158,7 +158,7 @@ def test_gamma_test_finds_the_intercept():
     assert gamma_test(distances, np.sqrt(2 * (3 + distances**2)))[0] == pytest.approx(3)
 
 
-def test_noise_floor_is_near_the_noise_at_any_scale(plain_vote):
+def test_noise_floor_is_near_the_noise_at_any_scale(quick_fit):
     source = known.SineCurve()
     X, y = source.sample(900, 0)
     record, _, _ = examined(vicinal.fit(X, y * 1e200), 1e198)
@@ -171,7 +171,7 @@ def test_noise_floor_is_near_the_noise_at_any_scale(plain_vote):
     "reason",
     ["too_few_rows", "constant_target", "time_order", "reused", "no_better_than_guessing"],
 )
-def test_the_estimate_is_withheld_with_its_reason(reason, plain_vote):
+def test_the_estimate_is_withheld_with_its_reason(reason, quick_fit):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(150, 2)), rng.integers(2, size=150)
     tested = np.random.default_rng(0).permutation(150)[0]
@@ -216,7 +216,7 @@ def test_an_rmse_may_exceed_one():
         check_goal(-5, "regression")
 
 
-def test_the_room_left_starts_from_the_ceiling_and_the_lowest_error(plain_vote):
+def test_the_room_left_starts_from_the_ceiling_and_the_lowest_error(quick_fit):
     record, baselines, context = examined(vicinal.fit(*known.TwoGaussians().sample(400, 1)))
     assert record.lowest.error <= min(baselines.fair_errors.values())
     ceiling = percent(record.ceiling or context.fitted.evaluation.guarantee.bound, upward=True)
@@ -226,7 +226,7 @@ def test_the_room_left_starts_from_the_ceiling_and_the_lowest_error(plain_vote):
         assert opening in show.headline(each, context.fitted)
 
 
-def test_the_band_of_room_ends_at_the_lowest_error_on_a_real_axis(plain_vote):
+def test_the_band_of_room_ends_at_the_lowest_error_on_a_real_axis(quick_fit):
     record, _, context = examined(vicinal.fit(*coarse_rows(200)))
     record = replace(record, lowest=Lowest("linear", 0.25, 0.3, False))
     (plot,) = of_kind(show.FINDING.section(record, context.fitted, False).blocks, Plot)
@@ -235,7 +235,7 @@ def test_the_band_of_room_ends_at_the_lowest_error_on_a_real_axis(plain_vote):
     assert len(axes.get_xticks()) > 2 and "25.0%, by a linear model" in plot.conclusion
 
 
-def test_one_test_row_of_a_class_makes_no_goal_plausible(plain_vote):
+def test_one_test_row_of_a_class_makes_no_goal_plausible(quick_fit):
     X = np.random.default_rng(0).normal(size=(200, 3))
     record, _, _ = examined(vicinal.fit(X, ["z"] + ["a"] * 199, class_weight="balanced"), 0.1)
     assert record.best_error == 0.5

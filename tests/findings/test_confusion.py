@@ -14,7 +14,7 @@ from vicinal.render import text as text_module
 from vicinal.render.charts import svg_text
 from vicinal.render.page.content import Plot, TableBlock
 
-pytestmark = pytest.mark.usefixtures("plain_vote")
+pytestmark = pytest.mark.usefixtures("quick_fit")
 
 
 def blobs(names, each, seed=0):

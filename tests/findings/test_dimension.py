@@ -16,7 +16,7 @@ from vicinal.findings.dimension.measure import eigenpictures, measure_dimension
 from vicinal.render.export import as_data
 from vicinal.render.page.content import Gallery, Plot
 
-pytestmark = pytest.mark.usefixtures("plain_vote")
+pytestmark = pytest.mark.usefixtures("quick_fit")
 
 
 def estimated(rows):

@@ -69,7 +69,7 @@ def test_a_decision_leads_and_errors_are_compared_without_it(plain, decision, mo
     assert after.startswith("Ranking") and not any(said[each] in after for each in first)
 
 
-def test_guessing_has_one_figure_where_repeats_change_it(plain_vote):
+def test_guessing_has_one_figure_where_repeats_change_it(quick_fit):
     X, y = patients(300, 0.5)
     rows = np.r_[np.arange(300), np.repeat(np.flatnonzero(y == "ill")[:60], 4)]
     model = vicinal.fit(X[rows], y[rows], split="random")
@@ -81,7 +81,7 @@ def test_guessing_has_one_figure_where_repeats_change_it(plain_vote):
 
 
 @pytest.mark.slow
-def test_a_test_without_a_mistake_promises_no_gain(plain_vote):
+def test_a_test_without_a_mistake_promises_no_gain(quick_fit):
     rng = np.random.default_rng(0)
     y = np.repeat(np.arange(30), 16)
     centers = rng.normal(size=(30, 3))

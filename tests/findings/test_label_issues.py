@@ -21,7 +21,7 @@ from vicinal.render.export import as_data, csv_blocks
 from vicinal.render.page.content import Statement, TableBlock
 from vicinal.theory.distributions import SimplexGaussians, TwoGaussians
 
-pytestmark = pytest.mark.usefixtures("plain_vote")
+pytestmark = pytest.mark.usefixtures("quick_fit")
 OLD_MODELS = sorted((Path(__file__).parents[1] / "model" / "format-1").glob("*.vicinal"))
 
 

@@ -44,7 +44,7 @@ def test_the_range_holds_what_a_fit_to_ten_times_the_rows_reaches(source):
     assert sum(each.forecasts[1].low < truth < each.forecasts[1].high for each in curves) >= 5
 
 
-def test_a_falling_curve_and_a_flat_one_get_opposite_verdicts(plain_vote):
+def test_a_falling_curve_and_a_flat_one_get_opposite_verdicts(quick_fit):
     rng = np.random.default_rng(0)
     X = rng.random((1000, 2))
     falling = context_of(X, (4 * X).astype(int).sum(axis=1) % 2)
@@ -57,7 +57,7 @@ def test_a_falling_curve_and_a_flat_one_get_opposite_verdicts(plain_vote):
     assert learning_curve(flat).verdict == "hardly"
 
 
-def test_a_flat_curve_at_guessing_is_no_verdict(plain_vote):
+def test_a_flat_curve_at_guessing_is_no_verdict(quick_fit):
     rng = np.random.default_rng(0)
     context = context_of(rng.random((300, 3)), rng.integers(2, size=300))
     curve = learning_curve(context)
@@ -65,7 +65,7 @@ def test_a_flat_curve_at_guessing_is_no_verdict(plain_vote):
     assert not [*advice(curve, context.fitted)]
 
 
-def test_a_borrowed_distance_does_not_flatter_the_small_parts(monkeypatch, plain_vote):
+def test_a_borrowed_distance_does_not_flatter_the_small_parts(monkeypatch, quick_fit):
     X = np.random.default_rng(0).normal(size=(1100, 25))
     context = context_of(X, X[:, 0] * X[:, 1] + X[:, 2])
     monkeypatch.setattr(points, "MOST_REFITTED_ROWS", 110)
@@ -80,7 +80,7 @@ def test_a_borrowed_distance_does_not_flatter_the_small_parts(monkeypatch, plain
     assert abs(curve.points[2].error - honest) < abs(flattered - honest)
 
 
-def test_parts_keep_groups_whole_and_are_not_scored_on_their_own_groups(plain_vote):
+def test_parts_keep_groups_whole_and_are_not_scored_on_their_own_groups(quick_fit):
     rng = np.random.default_rng(0)
     patient = np.repeat(np.arange(80), 5)
     table = pd.DataFrame(rng.normal(size=(80, 3))[patient] + rng.normal(0, 0.01, (400, 3)))
@@ -94,7 +94,7 @@ def test_parts_keep_groups_whole_and_are_not_scored_on_their_own_groups(plain_vo
     assert (curve.points[-1].groups, curve.forecasts[-1].groups) == (56, 560)
 
 
-def test_parts_keep_every_class(plain_vote):
+def test_parts_keep_every_class(quick_fit):
     rng = np.random.default_rng(0)
     y = np.repeat(np.arange(30), 8)
     X = rng.normal(size=(30, 4))[y] + rng.normal(0, 0.4, (240, 4))
@@ -108,7 +108,7 @@ def test_parts_keep_every_class(plain_vote):
     assert learning_curve(pairs).reason == "few_rows_a_class"
 
 
-def test_copies_do_not_pass_for_learning(plain_vote):
+def test_copies_do_not_pass_for_learning(quick_fit):
     X, y = TwoGaussians().sample(200, 0)
     context = context_of(np.tile(X, (2, 1)), np.tile(y, 2))
     curve = learning_curve(context)

@@ -74,12 +74,12 @@ def test_true_probabilities_are_seldom_called_off_and_inflated_ones_are():
     assert all(is_off(0.4) for _ in range(10))
 
 
-def test_rows_in_time_get_no_verdict_on_their_probabilities(plain_vote):
+def test_rows_in_time_get_no_verdict_on_their_probabilities(quick_fit):
     context = context_of(*sample((0.5, 0.5), 300), split="ordered")
     assert "too few independent" in words(shown(show, measure_ranking(context), context))
 
 
-def test_many_classes_show_the_top_answer_and_the_rarest_or_the_sought_class(plain_vote):
+def test_many_classes_show_the_top_answer_and_the_rarest_or_the_sought_class(quick_fit):
     data = sample((0.4, 0.1, 0.2, 0.3))
     context = context_of(*data)
     record = measure_ranking(context)
@@ -108,7 +108,7 @@ def test_thousands_of_classes_never_have_all_their_probabilities_at_once(monkeyp
         assert ElementTree.fromstring(svg_text(plot.chart)).tag.endswith("svg")
 
 
-def test_a_test_without_the_class_has_no_gains_and_reused_rows_have_nothing(plain_vote):
+def test_a_test_without_the_class_has_no_gains_and_reused_rows_have_nothing(quick_fit):
     (X, y), (later, labels) = sample((0.8, 0.2), 200), sample((1, 0), 50, 1)
     context = context_of(X, y, test=later, test_labels=labels)
     blocks = shown(show, measure_ranking(context), context)

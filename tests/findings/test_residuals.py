@@ -17,7 +17,7 @@ from vicinal.findings.residuals.measure import (
 from vicinal.render.charts import svg_text
 from vicinal.render.page.content import Plot
 
-pytestmark = pytest.mark.usefixtures("plain_vote")
+pytestmark = pytest.mark.usefixtures("quick_fit")
 
 
 def named(truth, trials=200, rows=300):

@@ -12,7 +12,7 @@ def screening(n, seed=0):
     return rng.normal(size=(n, 2)) + y[:, None], y
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_each_class_has_its_own_error_and_bound():
     X, y = screening(600, seed=1)
     model = vicinal.fit(*screening(1000), test=X, test_labels=y)
@@ -25,7 +25,7 @@ def test_each_class_has_its_own_error_and_bound():
     assert model.evaluation.classes[1].error > 0.5 > 0.1 > model.guarantee.bound
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_a_frequent_row_is_kept_and_classes_are_bounded_twice():
     X, y = screening(1500)
     X[::3], y[::3] = -3, 0
@@ -35,7 +35,7 @@ def test_a_frequent_row_is_kept_and_classes_are_bounded_twice():
     assert common.bound > theory.clopper_pearson_upper(round(common.error * 300), common.rows, 0.05)
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_balancing_finds_the_rare_class_and_bounds_the_mean_over_classes():
     X, y = screening(3000, seed=1)
     plain, balanced = (
@@ -51,7 +51,7 @@ def test_balancing_finds_the_rare_class_and_bounds_the_mean_over_classes():
     assert balanced.evaluate(*screening(500, seed=2)).metric == "balanced_error_rate"
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_an_untested_class_has_no_bound_and_counts_as_wrong_in_the_balanced_one():
     X, y = screening(300, seed=1)
     model = vicinal.fit(
@@ -68,7 +68,7 @@ def test_an_untested_class_has_no_bound_and_counts_as_wrong_in_the_balanced_one(
     assert "always wrong" in str(model.guarantee)
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_many_classes_are_short_in_text_and_complete_in_json():
     y = np.arange(600) % 20
     model = vicinal.fit(np.random.default_rng(0).normal(size=(600, 2)) + y[:, None], y)

@@ -2,9 +2,6 @@
 
 Each population is a finite set of points, so a model's error on it is a sum and not an estimate.
 VICINAL_TRIALS sets the number of samples, and with -s each test prints its count of failures.
-
-The bounds hold for any frozen model, so most simulations fit the plain vote, which is quicker. Two
-keep the ensemble, to show that it learns nothing from the test rows.
 """
 
 import os
@@ -64,9 +61,7 @@ SOURCES = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", SOURCES)
-def test_the_error_bounds_fail_no_more_often_than_chance_allows(source, request):
-    if source not in ("independent rows", "every row copied once"):
-        request.getfixturevalue("plain_vote")
+def test_the_error_bounds_fail_no_more_often_than_chance_allows(source):
     population, n, copies = SOURCES[source]
     rng, margins, class_margins = np.random.default_rng(1), [], []
     for _ in range(TRIALS):
@@ -80,7 +75,6 @@ def test_the_error_bounds_fail_no_more_often_than_chance_allows(source, request)
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("plain_vote")
 def test_the_balanced_bound_fails_no_more_often_than_chance_allows():
     population, rng, margins = Population(CLOUD, rates=(0.02, 0.3)), np.random.default_rng(3), []
     for _ in range(TRIALS):
@@ -90,7 +84,6 @@ def test_the_balanced_bound_fails_no_more_often_than_chance_allows():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("plain_vote")
 def test_the_tolerance_bound_fails_no_more_often_than_chance_allows():
     rng, margins = np.random.default_rng(2), []
     means, noise = np.sin(2 * CLOUD[:, 0]), 0.1 + 0.3 * np.abs(CLOUD[:, 1])
@@ -121,7 +114,6 @@ def patients(rng, n, draw_targets):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("plain_vote")
 def test_the_bound_for_new_groups_fails_no_more_often_than_chance_allows():
     rng, margins, flattered = np.random.default_rng(5), [], []
     positive = Population(HOMES).positive
@@ -139,7 +131,6 @@ def test_the_bound_for_new_groups_fails_no_more_often_than_chance_allows():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("plain_vote")
 def test_the_tolerance_bound_for_new_groups_fails_no_more_often_than_chance_allows():
     rng, margins, means = np.random.default_rng(6), [], np.sin(2 * HOMES[:, 0])
     for _ in range(TRIALS):
@@ -149,7 +140,6 @@ def test_the_tolerance_bound_for_new_groups_fails_no_more_often_than_chance_allo
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("plain_vote")
 def test_the_bound_for_a_test_period_fails_no_more_often_than_chance_allows():
     rng, margins, n = np.random.default_rng(7), [], 300
     for _ in range(TRIALS):
@@ -178,7 +168,6 @@ def fit_sample(population, rng, n, size, **options):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("plain_vote")
 @pytest.mark.parametrize("size", [1, 3], ids=["rows", "groups"])
 def test_a_recall_and_its_false_alarms_fail_no_more_often_than_chance_allows(size):
     population, rng, margins, errors = Population(CLOUD), np.random.default_rng(4), [], []
@@ -193,7 +182,6 @@ def test_a_recall_and_its_false_alarms_fail_no_more_often_than_chance_allows(siz
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("plain_vote")
 @pytest.mark.parametrize("size", [1, 3], ids=["rows", "groups"])
 def test_the_error_of_sure_answers_fails_no_more_often_than_chance_allows(size):
     population, rng, margins = Population(CLOUD), np.random.default_rng(5), []
@@ -217,7 +205,6 @@ def test_a_true_bound_is_seldom_refuted_however_often_one_looks(losses):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("plain_vote")
 def test_a_rise_from_10_to_25_percent_is_caught_within_200_rows():
     rng, alarms = np.random.default_rng(7), []
     sources = Population(CLOUD, rates=(0.09, 0.91)), Population(CLOUD, rates=(0.24, 0.76))

@@ -6,7 +6,7 @@ import vicinal
 from vicinal import theory
 
 # The split and its bound do not depend on the model, and the ensemble takes most of a fit.
-pytestmark = pytest.mark.usefixtures("plain_vote")
+pytestmark = pytest.mark.usefixtures("quick_fit")
 
 
 def visits(n_patients=100, first=0, name="patient_id", quantity=False):

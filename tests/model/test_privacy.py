@@ -90,7 +90,7 @@ def test_copies_of_training_rows_are_still_recognized(model):
     assert mixed.fresh_rows.rows == 200
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_new_rows_are_no_copies_where_the_remaining_columns_allow_few_rows():
     def rows(seed):
         table = people(1000, seed)[["name", "address", "ward"]]
@@ -124,7 +124,7 @@ def test_a_small_table_gives_names_no_weight_by_chance(seed):
     assert vicinal.fit(table).to_dict()["columns"]["unweighted"] == ["name", "address"]
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_a_column_that_nearly_decides_may_be_all_that_remains():
     table = people(300)[["name", "dose"]]
     model = vicinal.fit(table, table.dose + np.random.default_rng(1).normal(0, 0.1, 300))
@@ -155,7 +155,7 @@ def test_a_dropped_time_column_leaves_only_its_order_and_its_last_value(tmp_path
     assert not any(each.tobytes() in content for each in table.visit.to_numpy())
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_a_model_names_its_files_without_their_folders(tmp_path):
     (folder := tmp_path / "Dr Qxlee" / "Qx client").mkdir(parents=True)
     rows = shop_rows()

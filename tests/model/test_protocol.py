@@ -49,7 +49,7 @@ def test_the_test_rows_have_no_influence_on_the_model():
     assert np.array_equal(vicinal.fit(X, y).predict_proba(probes), first.predict_proba(probes))
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_the_seed_fixes_the_split():
     lines = [vicinal.fit(*noisy(100), seed=seed)._fitted.test.lines.tolist() for seed in (3, 3, 4)]
     assert lines[0] == lines[1] != lines[2]
@@ -62,7 +62,7 @@ def test_extreme_magnitudes_change_nothing(size):
     assert scaled.evaluation.error / size == pytest.approx(plain.evaluation.error)
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_copied_rows_are_bounded_twice_and_the_larger_bound_leads():
     X, y = noisy(500)
     evaluation = vicinal.fit(np.tile(X, (2, 1)), np.tile(y, 2)).evaluation
@@ -70,7 +70,7 @@ def test_copied_rows_are_bounded_twice_and_the_larger_bound_leads():
     assert evaluation.guarantee.bound == evaluation.fresh_rows.bound > evaluation.all_rows.bound
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_the_estimate_is_never_shown_with_copies_alone():
     X, y = noisy(500)
     model = vicinal.fit(np.tile(X, (2, 1)), np.tile(y, 2))
@@ -78,7 +78,7 @@ def test_the_estimate_is_never_shown_with_copies_alone():
     assert f"{model.evaluation.fresh_rows.error:.1%} without" in line
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_copies_stay_together_where_almost_every_row_has_one():
     X, y = noisy(150)
     model = vicinal.fit(np.tile(X, (8, 1)), np.tile(y, 8))
@@ -89,7 +89,7 @@ def test_copies_stay_together_where_almost_every_row_has_one():
     assert model.guarantee.bound == model.evaluation.fresh_rows.bound
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_a_coarse_table_keeps_the_bound_from_all_rows():
     model = vicinal.fit(*coarse(1000))
     assert model.to_dict()["split"] == "random"
@@ -97,13 +97,13 @@ def test_a_coarse_table_keeps_the_bound_from_all_rows():
     assert "If rows were copied" in caveats(model)
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_a_test_file_for_a_coarse_table_may_hide_training_rows():
     X, y = coarse(300, seed=1)
     assert "cannot tell" in caveats(vicinal.fit(*coarse(1000), test=X, test_labels=y))
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_copies_of_a_single_measurement_are_not_taken_for_a_coarse_table():
     X, y = noisy(300, columns=1)
     model = vicinal.fit(X.repeat(6, axis=0), y.repeat(6))
@@ -111,13 +111,13 @@ def test_copies_of_a_single_measurement_are_not_taken_for_a_coarse_table():
     assert model.guarantee.bound > 0.19, "no model errs less on this source"
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_measurements_whose_repeats_disagree_are_no_copies():
     X = noisy(40, columns=1)[0].repeat(30, axis=0)
     assert vicinal.fit(X, noisy(1200, seed=1)[1])._fitted.provenance.coarse
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_ties_in_a_sorted_file_favor_no_class():
     X, y = coarse(2000)
     order = np.argsort(y)
@@ -125,7 +125,7 @@ def test_ties_in_a_sorted_file_favor_no_class():
     assert vicinal.fit(X[order], y[order], test=X_test, test_labels=y_test).evaluation.error < 0.3
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_the_training_rows_in_a_test_file_are_bounded_twice():
     X, y = noisy(300)
     model = vicinal.fit(X[:200], y[:200], test=X[180:], test_labels=y[180:])
@@ -135,7 +135,7 @@ def test_the_training_rows_in_a_test_file_are_bounded_twice():
     assert model.guarantee.bound == max(evaluation.fresh_rows.bound, evaluation.all_rows.bound)
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 @pytest.mark.parametrize("make", [noisy, coarse])
 def test_the_training_rows_certify_nothing(make):
     X, y = make(300)
@@ -147,7 +147,7 @@ def test_the_training_rows_certify_nothing(make):
     assert model.to_dict()["test"]["reused"]
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 @pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
 def test_evaluating_on_the_whole_source_repeats_the_first_test(order):
     X, _ = noisy(600)
@@ -160,14 +160,14 @@ def test_evaluating_on_the_whole_source_repeats_the_first_test(order):
     assert again.guarantee.bound == model.guarantee.bound > again.fresh_rows.bound
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 @pytest.mark.parametrize("make", [noisy, coarse])
 def test_evaluating_on_a_grown_file_uses_all_but_the_training_rows(make):
     X, y = make(500)
     assert vicinal.fit(X[:300], y[:300]).evaluate(X, y).rows == 90 + 200
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 @pytest.mark.parametrize("make", [noisy, coarse])
 def test_evaluating_on_new_rows_bounds_their_error(make):
     model = vicinal.fit(*make(300))
@@ -195,7 +195,7 @@ def test_independent_targets_almost_never_look_ordered():
     assert alarms <= 2
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 @pytest.mark.parametrize("quantity", [False, True])
 @pytest.mark.parametrize(("dtype", "style"), [(np.float64, "{:.15g}"), (np.float32, "{!s}")])
 def test_training_rows_are_recognized_after_an_export_changes_their_last_digits(
@@ -214,13 +214,13 @@ def test_training_rows_are_recognized_after_an_export_changes_their_last_digits(
     assert vicinal.fit(X, y, test=rows, test_labels=targets).evaluation.reused
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_new_rows_that_differ_only_in_late_digits_are_not_taken_for_training_rows():
     (X, y), (X_new, _) = noisy(200), noisy(200, seed=1)
     assert vicinal.fit(X + 1e9, y).evaluate(X_new + 1e9, y).rows == 200
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_a_coarse_table_does_not_claim_that_distinct_late_rows_have_duplicates():
     X, y = noisy(200, columns=1)
     X[:150] = 1

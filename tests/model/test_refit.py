@@ -18,7 +18,7 @@ def voters(model):
     return model.to_dict()["model"]["training_rows"]
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_a_forecast_gets_the_latest_rows_and_a_seasonal_baseline():
     joined, frozen = (vicinal.fit(sales(), refit=refit) for refit in (None, False))
     assert (joined.guarantee.covers, voters(joined)) == ("before_refit", 1000)
@@ -41,7 +41,7 @@ def test_a_time_far_ahead_does_not_rule_the_distance():
     assert np.mean(model.predict(later) != later["y"]) < 0.1
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_independent_rows_and_a_test_file_join_only_when_asked():
     rng = np.random.default_rng(0)
     frame, more = table(*draw(rng, 300)), table(*draw(rng, 100))
@@ -55,7 +55,7 @@ def test_independent_rows_and_a_test_file_join_only_when_asked():
         vicinal.fit(frame, refit="no")
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_a_class_that_the_split_took_whole_is_not_lost():
     X, y = draw(np.random.default_rng(0), 200)
     held_out = vicinal.fit(X, y)._fitted.test.lines[0] - 1
@@ -102,7 +102,7 @@ def test_a_guess_costs_no_accuracy_on_the_known_groups(name):
     assert bound_and_error(guessed, more)[1] <= bound_and_error(plain, more)[1] + 0.02
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_few_guessed_groups_still_give_prediction_sets():
     old, new = subjects(np.random.default_rng(0), 600, count=15, spread=0.1)
     model = vicinal.fit(old)

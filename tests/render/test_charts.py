@@ -1,4 +1,3 @@
-import doctest
 import subprocess
 import sys
 import warnings
@@ -7,7 +6,6 @@ from xml.etree import ElementTree
 import matplotlib
 import pytest
 
-from vicinal.render import charts
 from vicinal.render.charts import chart, label, log_scale, png_bytes, svg_text
 
 AWKWARD = [r"$\frac{$ to $5", "<script>&", "\u65e5\u672c \u0939\u093f", "bell\x07"]
@@ -34,11 +32,6 @@ def test_the_bytes_repeat_whatever_the_user_s_settings_which_stay_as_they_were()
         before = dict(matplotlib.rcParams.copy())
         assert (png_bytes(drawn()), svg_text(drawn())) == first
         assert dict(matplotlib.rcParams.copy()) == before
-
-
-def test_the_example_runs():
-    failed, attempted = doctest.testmod(charts)
-    assert attempted and not failed
 
 
 @pytest.mark.slow

@@ -1,7 +1,6 @@
 """The page as bytes. test_page_in_browser.py looks at what a reader gets."""
 
 import base64
-import doctest
 import io
 import os
 import re
@@ -16,7 +15,6 @@ import pages
 import pytest
 from PIL import Image
 
-import vicinal.render.page
 from vicinal.render.charts import INK, PALETTE
 from vicinal.render.page import Figure, KeyPoint, Page, is_page, render
 from vicinal.render.page.content import Gallery, Method, Plot, Section, Statement, TableBlock
@@ -42,11 +40,6 @@ class Parsed(HTMLParser):
 @pytest.fixture(scope="module")
 def ordinary():
     return render(pages.ordinary())
-
-
-def test_the_example_runs():
-    failed, attempted = doctest.testmod(vicinal.render.page)
-    assert attempted and not failed
 
 
 def test_warnings_come_first_and_the_rest_in_order(ordinary):

@@ -1,14 +1,11 @@
 """After any changes, an index answers as a fresh one of the same rows would."""
 
-import doctest
 import gc
 import pickle
-import re
 import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from types import ModuleType
 
 import numpy as np
@@ -21,8 +18,6 @@ from scipy.sparse import csr_array
 from sweeps import sweep
 
 from vicinal import Index, InputError
-from vicinal.search import index as indexes
-from vicinal.search import searchable
 from vicinal.search.metrics import METRICS
 from vicinal.search.metrics.catalog import main_name
 from vicinal.search.plan import forced_route
@@ -516,14 +511,3 @@ def test_a_deleted_index_frees_its_rows_at_once(no_compactor):
         assert engine() is None
     finally:
         gc.enable()
-
-
-def test_the_examples(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[2] / "docs" / "changing.md").read_text()
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names := {})
-    assert names["ids"][0, 0] == "page-7" and Index.load("pages.index").ids[-1] == "page-7"
-    assert set(names["visible"][0]) < {"page-1", "page-2", "page-3"}
-    for module in (indexes, searchable):
-        failed, attempted = doctest.testmod(module)
-        assert attempted > failed == 0

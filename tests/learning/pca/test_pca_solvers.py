@@ -1,4 +1,3 @@
-import doctest
 import math
 import subprocess
 import sys
@@ -281,9 +280,7 @@ def test_mistakes(monkeypatch):
         decompose(drawn(100, 80), 80)
 
 
-def test_the_example_runs_and_scikit_learn_is_not_imported():
-    failed, attempted = doctest.testmod(solvers)
-    assert attempted and not failed
+def test_scikit_learn_is_not_imported():
     code = f"import sys, {solvers.__name__}; sys.exit('sklearn' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 

@@ -37,7 +37,7 @@ def test_a_folder_of_little_but_copies_is_refused(tmp_path):
         vicinal.fit(write_classes(tmp_path, spread=0))
 
 
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_copies_of_training_pictures_are_no_fresh_test(tmp_path):
     training, new = write_classes(tmp_path / "old"), write_classes(tmp_path / "new", seed=1)
     again = shutil.copytree(training, tmp_path / "again", ignore=shutil.ignore_patterns("*.png"))
@@ -60,7 +60,7 @@ def test_copies_of_training_pictures_are_no_fresh_test(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("plain_vote")
+@pytest.mark.usefixtures("quick_fit")
 def test_the_bound_holds_although_every_picture_has_near_copies():
     """The population is finite, so a model's error on it is a sum and not an estimate."""
     rng, size = np.random.default_rng(1), (16, 16)

@@ -23,7 +23,7 @@ from vicinal.model.split.clusters import average_linkage
 from vicinal.model.split.structure import Linked
 
 # The split and its bound do not depend on the model, and the ensemble takes most of a fit.
-pytestmark = pytest.mark.usefixtures("plain_vote")
+pytestmark = pytest.mark.usefixtures("quick_fit")
 
 TRIALS = 12
 IN_TIME = ["Unix seconds", "year, month and day", "a year", "drift under a daily cycle"]

@@ -5,7 +5,7 @@ import pytest
 import vicinal
 
 # The model plays no part in finding a leak, and the ensemble takes most of a fit.
-pytestmark = pytest.mark.usefixtures("plain_vote")
+pytestmark = pytest.mark.usefixtures("quick_fit")
 
 RNG = np.random.default_rng(0)
 N = 400
