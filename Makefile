@@ -4,6 +4,8 @@ PIP := $(BIN)/pip install --quiet --no-compile
 KERNELS := $(shell find src/vicinal/kernels toolchain -name '*.py')
 BUILD_REQUIRES := import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"])
 
+# pip compiles nothing, so without a cache each process would compile its libraries anew.
+unexport PYTHONDONTWRITEBYTECODE
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal $(PYTEST_FLAGS)
 
 .PHONY: demo kernels test test-slow test-models test-recipes docs docs-outputs lint bench wheels
@@ -15,13 +17,14 @@ demo: .venv/has-vicinal
 kernels: .venv/has-dev
 	$(BIN)/python -m toolchain.libraries $(TARGETS)
 
+# Idle threads of BLAS and OpenMP would spin, and take the cores from the other test processes.
 test: TARGETS = best
 test: kernels
-	$(PYTEST) --part quick
+	OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(PYTEST) --part quick
 
 # Long simulations, exhaustive sweeps, the other CPU targets and the guides.
 test-slow: kernels
-	$(PYTEST) --part slow
+	OMP_WAIT_POLICY=passive $(PYTEST) --part slow
 
 # Downloads real models, and PyTorch into an environment of its own, to compare with.
 TORCH_PYTHON ?= .venv/torch/bin/python

@@ -6,7 +6,6 @@ import re
 import typing
 from importlib import import_module
 from pathlib import Path
-from textwrap import indent
 
 from typer.main import get_command
 from typer.testing import CliRunner
@@ -33,6 +32,7 @@ napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_rtype = False
 
 DOCS = Path(__file__).parent
+ATTRIBUTE = re.compile(r"(?<=[a-z])_(?=[,*: ]|$)")
 
 
 def navigation(index):
@@ -55,25 +55,11 @@ def described(module, names):
     for name in names:
         value = getattr(import_module(module), name)
         if inspect.isclass(value):
-            foreign = {each.__name__ for each in value.__mro__ if not is_ours(each)}
-            options = [
-                ":members:",
-                f":inherited-members: {', '.join(sorted(foreign))}",
-                ":exclude-members: " + ", ".join(filter(is_routing, dir(value))),
-            ]
-            body = "\n".join(options[: 2 + any(map(is_routing, dir(value)))])
-            yield f"```{{eval-rst}}\n.. autoclass:: {module}.{name}\n{indent(body, '   ')}\n```"
+            foreign = [each.__name__ for each in value.__mro__ if "vicinal" not in each.__module__]
+            options = f":members:\n   :inherited-members: {', '.join(foreign)}"
+            yield f"```{{eval-rst}}\n.. autoclass:: {module}.{name}\n   {options}\n```"
         elif inspect.isfunction(value):
             yield f"```{{eval-rst}}\n.. autofunction:: {module}.{name}\n```"
-
-
-def is_ours(value):
-    return getattr(value, "__module__", "").startswith("vicinal.")
-
-
-def is_routing(name):
-    """scikit-learn adds these methods to every estimator, with docstrings for its own site."""
-    return name.startswith("set_") and name.endswith("_request")
 
 
 def public(*packages):
@@ -86,7 +72,7 @@ def public(*packages):
 
 def whole(*modules):
     for module in modules:
-        yield f"## {module}"
+        yield f"## {module}\n\n```{{eval-rst}}\n.. automodule:: {module}\n```"
         yield from described(module, import_module(module).__all__)
 
 
@@ -130,5 +116,17 @@ def complete(_app, page, source):
         source[0] = "\n\n".join([source[0], *GENERATED[page]()])
 
 
+def skip_routing(_app, _kind, name, *_):
+    """scikit-learn adds these methods to every estimator, with docstrings for its own site."""
+    return True if re.fullmatch(r"set_\w+_request", name) else None
+
+
+def escape_attributes(_app, _kind, _name, _value, _options, lines):
+    """Outside code, reStructuredText would take a name such as n_samples_ for a link."""
+    lines[:] = [line if ">>>" in line else ATTRIBUTE.sub(r"\\_", line) for line in lines]
+
+
 def setup(app):
+    app.connect("autodoc-skip-member", skip_routing)
+    app.connect("autodoc-process-docstring", escape_attributes)
     app.connect("source-read", complete)

@@ -39,7 +39,9 @@ def has_examples(page):
 
 def follow(page, on_output):
     """Run a page in the current folder. Give its text, with each output put through `on_output`."""
-    shutil.copy(DOCS / "sample_data.py", ".")
+    script = Path("docs" if page.parent == ROOT else ".", "sample_data.py")
+    script.parent.mkdir(exist_ok=True)
+    shutil.copy(DOCS / script.name, script)
     names = {}
 
     def run_example(example):
@@ -121,7 +123,10 @@ def _renew_pictures(text):
                 browser = driver.chromium.launch(executable_path=shutil.which("chromium"))
                 tab = browser.new_page(viewport={"width": 1000, "height": 760})
                 tab.goto(report.resolve().as_uri())
-                (tab.locator(f"#{section}") if section else tab).screenshot(path=picture)
+                if section:
+                    tab = tab.locator(f"#{section}")
+                    tab.evaluate("section => section.style.padding = '16px'")
+                tab.screenshot(path=picture)
 
 
 if __name__ == "__main__":

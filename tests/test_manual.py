@@ -2,8 +2,6 @@
 
 import doctest
 import re
-import subprocess
-import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -37,8 +35,6 @@ def test_a_page_prints_what_it_shows(page):
         assert agrees(shown, printed), f"The page shows:\n{shown}\nIt printed:\n{printed}"
         return shown
 
-    if page.stem == "README":
-        subprocess.run([sys.executable, DOCS / "sample_data.py", "customers"], check=True)
     follow(page, check)
 
 
