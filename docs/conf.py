@@ -19,7 +19,9 @@ project, release = "vicinal", RELEASE
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme = "furo"
 html_title = f"vicinal {RELEASE}"
+html_theme_options = {"light_css_variables": {"code-font-size": "73%"}}  # for 100 columns
 html_show_copyright = False
+add_module_names = False
 default_role = "code"
 highlight_language = "pycon"
 myst_heading_anchors = 3
@@ -32,7 +34,8 @@ napoleon_custom_sections = [("Attributes", "params_style")]
 napoleon_use_rtype = False
 
 DOCS = Path(__file__).parent
-ATTRIBUTE = re.compile(r"(?<=[a-z])_(?=[,*: ]|$)")
+MAIN_NAMES = "fit", "load", "Model", "Index"
+ATTRIBUTE = re.compile(r"(?<=[a-z])_(?=[,*:) ]|$)")
 
 
 def navigation(index):
@@ -44,7 +47,11 @@ def navigation(index):
 
 def help_pages(command, words=()):
     """The help of a command and of all its subcommands."""
-    text = CliRunner().invoke(commands, [*words, "--help"], prog_name="vicinal").output
+    text = (
+        CliRunner()
+        .invoke(commands, [*words, "--help"], prog_name="vicinal", terminal_width=98)
+        .output
+    )
     yield f"##{'#' * (len(words) > 1)} {' '.join(['vicinal', *words])}\n\n```text\n{text}```"
     for name, subcommand in getattr(command, "commands", {}).items():
         yield from help_pages(subcommand, (*words, name))
@@ -63,11 +70,10 @@ def described(module, names):
 
 
 def public(*packages):
-    """The names in `vicinal` itself that one of these packages defines."""
-    homes = {name: getattr(vicinal, name).__module__.split(".")[1] for name in vicinal.__all__}
-    return described(
-        "vicinal", [name for each in packages for name in homes if homes[name] == each]
-    )
+    """The names in `vicinal` itself that these packages define, with the main ones first."""
+    names = sorted(vicinal.__all__, key=lambda name: (name not in MAIN_NAMES, name[0].isupper()))
+    homes = {name: getattr(vicinal, name).__module__.split(".")[1] for name in names}
+    return described("vicinal", [name for name in names if homes[name] in packages])
 
 
 def whole(*modules):
@@ -90,9 +96,10 @@ def records(hint, seen):
 def findings():
     seen = {getattr(vicinal, name) for name in vicinal.__all__}
     for finding in FINDINGS:
-        yield f"## {finding.key}"
+        yield f"## {finding.title.format(unit='row')} (`{finding.key}`)"
+        yield inspect.cleandoc(finding.method)
         for record in records(typing.get_type_hints(finding.measure)["return"], seen):
-            yield from described(record.__module__, [record.__name__])
+            yield f"```{{eval-rst}}\n.. autoclass:: {record.__module__}.{record.__name__}\n```"
 
 
 GENERATED = {

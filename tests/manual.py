@@ -87,17 +87,20 @@ def _match(shown, printed):
     return re.fullmatch(r"\s*" + ".*?".join(f"({part})" for part in parts) + r"\s*", printed, re.S)
 
 
-def agrees(shown, printed):
+def agrees(shown, printed, exactly=False):
     if not (match := _match(shown, printed)):
         return False
-    old, new = (re.findall(f"({_FIGURE})(%?)", text) for text in (shown, " ".join(match.groups())))
-    return all(_is_close(*a, b[0]) for a, b in zip(old, new, strict=True))
+    texts = shown, " ".join(match.groups())
+    old, new = (re.findall(f"({_FIGURE})(% confidence|%|)", text) for text in texts)
+    return old == new or (not exactly and all(map(_is_close, old, new)))
 
 
-def _is_close(old, percent, new):
-    last_digit = 10.0 ** -len(old.partition(".")[2])
-    values = (float(each.replace(",", "")) for each in (old, new))
-    return math.isclose(*values, rel_tol=0.3, abs_tol=3 if percent else 2.5 * last_digit)
+def _is_close(old, new):
+    last_digit, unit = 10.0 ** -len(old[0].partition(".")[2]), old[1]
+    if unit == "% confidence":
+        return old == new
+    values = (float(figure.replace(",", "")) for figure, _ in (old, new))
+    return math.isclose(*values, rel_tol=0.3, abs_tol=3 if unit else 2.5 * last_digit)
 
 
 def _renewed(shown, printed):

@@ -32,7 +32,10 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 )
 def test_a_page_prints_what_it_shows(page):
     def check(shown, printed):
-        assert agrees(shown, printed), f"The page shows:\n{shown}\nIt printed:\n{printed}"
+        is_formula = page.stem == "vc-theory"
+        assert agrees(shown, printed, is_formula), (
+            f"The page shows:\n{shown}\nIt printed:\n{printed}"
+        )
         return shown
 
     follow(page, check)
@@ -50,6 +53,11 @@ def test_a_page_prints_what_it_shows(page):
 )
 def test_outputs_must_agree_in_words_and_roughly_in_figures(printed, is_the_same):
     assert agrees("Estimate 14.1% wrong on 1,400 rows.\n...\nSaved\n", printed) == is_the_same
+
+
+def test_a_confidence_and_a_formula_must_agree_exactly():
+    assert not agrees("With 95% confidence", "With 90% confidence")
+    assert agrees("N = 27,735", "N = 27,736") and not agrees("N = 27,735", "N = 27,736", True)
 
 
 @pytest.mark.parametrize("module", MODULES_WITH_EXAMPLES)
