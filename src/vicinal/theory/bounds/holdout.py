@@ -101,11 +101,12 @@ def clopper_pearson_sample_size(error_rate: float, bound: float, delta: float) -
     def works(errors: float, n: int) -> bool:
         return errors < n and _binomial_cdf(errors, n, bound) <= delta
 
-    # With fractions of a mistake the tail falls steadily, and rounding up only adds rows.
+    # With a fractional number of errors the tail is monotone in n. Rounding up only adds rows.
     n = _fewest_rows(lambda n: works(rate * n, n))
     n = max(1, n - 1 - n // 10**7)  # That search may overshoot by its rounding errors.
     errors, share = allowed_errors(rate, n), _least_rounding_to(rate)
-    # Try only where the share of mistakes dips: before one is added, and as a right answer is.
+    # Try only the n where the error rate dips: just before an error is added, and just after a
+    # correct answer is.
     while errors and not works(errors, n := math.floor(errors / share)):
         errors = max(errors + 1, math.ceil(share * (n - errors + 1) / (1 - share)))
     return _fewest_rows(lambda n: works(errors, n))
@@ -167,7 +168,7 @@ def _fewest_rows(works: Callable[[int], bool]) -> int:
 def _least_rate(works: Callable[[float], bool]) -> float:
     """Search the floats up to 1, which are ordered as their bits are.
 
-    SciPy's own inverses go wrong: for 999 errors in 10**9 rows, one doubles the risk.
+    SciPy's own inverses go wrong: for 999 errors in 10**9 rows, one doubles delta.
     """
 
     def rate(bits: int) -> float:

@@ -16,7 +16,7 @@ from vicinal.theory.classes.points import checked_dimension
 
 _MOST_COUNT = 10**15
 DistanceForm = Literal["root", "floor", "grid", "line"]
-_LOG_OF_MANY = 30  # Rounding so many slices to a whole number changes a bound by 1e-13 of itself.
+_LOG_OF_MANY_SLICES = 30  # Rounding so many to a whole number changes a bound by 1e-13 of itself.
 MOST_DIGITS = 50_000
 _GUARD_DIGITS = 30
 
@@ -120,7 +120,7 @@ def nn_distance_bound(dimension: int, n: int, form: DistanceForm = "root") -> fl
     dimension, n = checked_dimension(dimension), checked_row_count(n)
     diameter, log_en = math.sqrt(dimension), 1 + math.log(n)
     log_t = log_en / (dimension + 1)
-    if form == "floor" and log_t < _LOG_OF_MANY:
+    if form == "floor" and log_t < _LOG_OF_MANY_SLICES:
         return 2 * diameter / most_slices(dimension, n)
     if form in ("root", "floor"):
         return 2 * diameter * math.exp(-log_t)
@@ -216,7 +216,7 @@ def _best_grid(dimension: int, log_en: float) -> float:
     """The least 1/T + T^d / (e n). It is convex, so the best whole T is next to the best T."""
     log_best = (log_en - math.log(dimension)) / (dimension + 1)
     logs = [log_best]
-    if log_best < _LOG_OF_MANY:
+    if log_best < _LOG_OF_MANY_SLICES:
         below = max(1, math.floor(math.exp(log_best)))
         logs = [math.log(below), math.log(below + 1)]
     return math.exp(min(np.logaddexp(-log, dimension * log - log_en) for log in logs))

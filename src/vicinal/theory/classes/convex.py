@@ -7,7 +7,7 @@ from itertools import compress, pairwise
 from typing import Any, TypeVar
 
 from vicinal.theory.classes.base import Hypothesis, HypothesisClass
-from vicinal.theory.classes.linear_algebra import turning_line
+from vicinal.theory.classes.linear_algebra import rotating_line
 from vicinal.theory.classes.points import (
     Point,
     PointSet,
@@ -130,7 +130,7 @@ class _Polygons:
             offsets = [p[0] - x for p in self._grid], [p[1] - y for p in self._grid]
             others = mask_of(point != (x, y) for point in self._grid)
             sides = self._sides[tail] = {}
-            for left, ahead, back in turning_line(*offsets):
+            for left, ahead, back in rotating_line(*offsets):
                 right = others ^ left ^ ahead ^ back
                 sides |= dict.fromkeys(bits(ahead), (left, right))
                 sides |= dict.fromkeys(bits(back), (right, left))

@@ -193,7 +193,7 @@ class ClassifierClass(HypothesisClass):
             try:
                 with warnings.catch_warnings(action="ignore"):
                     model = clone(self._classifier).fit(X, y)
-                    # Asking twice, in two orders, unmasks a model that guesses.
+                    # Predicting twice, in two orders, exposes a model that answers at random.
                     answers = model.predict(np.vstack([rows, rows[::-1]]))
             except (ValueError, IndexError) as error:
                 refusals.append(error)

@@ -118,7 +118,7 @@ class FiniteClass(HypothesisClass):
         return len(columns) if finished else None
 
     def shattered_points(self) -> list[str]:
-        """Name the most shattered points that the search found: `vc_dimension`, if known."""
+        """Name the points of the largest shattered set that the search found."""
         return [self.point_names[column] for column in self._largest_shattered[0]]
 
     @cached_property
@@ -142,8 +142,8 @@ class FiniteClass(HypothesisClass):
                 halves = [half for g in groups for half in (g & ones, g & ~ones)]
                 grow([*chosen, column], halves, usable[i + 1 :])
 
-        unlike = {ones: column for column, ones in reversed(list(enumerate(self._ones)))}
-        grow([], [(1 << len(self._rows)) - 1], sorted(unlike.values()))
+        distinct = {ones: column for column, ones in reversed(list(enumerate(self._ones)))}
+        grow([], [(1 << len(self._rows)) - 1], sorted(distinct.values()))
         return best, steps <= _MOST_STEPS or len(best) == ceiling
 
     def _growth(self, n: int) -> int:
@@ -154,8 +154,8 @@ class FiniteClass(HypothesisClass):
             return 1 << n
         if not self._growth_is_exact(n):
             k = self.break_point or n + 1
-            roomy = log_sauer_bound(n, k) > math.log(2 * len(self._rows))
-            return len(self._rows) if roomy else min(len(self._rows), sauer_bound(n, k))
+            is_looser = log_sauer_bound(n, k) > math.log(2 * len(self._rows))
+            return len(self._rows) if is_looser else min(len(self._rows), sauer_bound(n, k))
         if n not in self._counts:
             subsets = map(sum, combinations([1 << i for i in range(len(self._ones))], n))
             self._counts[n] = max(len({row & each for row in self._rows}) for each in subsets)

@@ -1,7 +1,7 @@
 """Half-spaces in any dimension: the perceptron.
 
-To separate labeled points, or to find labels that nothing separates, floats only propose. An
-answer is checked in integers or by a bound on the rounding error, and where that fails, exact
+A separating hyperplane, or a labeling that has none, is first sought in floating point. That answer
+is then checked in integers or by a bound on the rounding error. If the check fails, exact
 elimination decides.
 """
 
@@ -135,7 +135,7 @@ def _separate(points: PointSet, labels: Labeling) -> tuple[MatrixRow, Fraction] 
         end = values[0] if labels[0] else values[-1]
         ends = sorted([end, end - sign * span])
         return [1] + [0] * (points.dimension - 1), simplest_between(*ends)
-    for weights in _proposals(points, labels):
+    for weights in _candidate_weights(points, labels):
         common = math.gcd(*weights) or 1
         weights = [w // common for w in weights]
         sums: tuple[MatrixRow, MatrixRow] = [], []
@@ -178,7 +178,7 @@ def _affine_functions(grid: list[tuple[int, ...]]) -> list[MatrixRow]:
     return [[1] * len(grid), *map(list, zip(*grid, strict=True))]
 
 
-def _proposals(points: PointSet, labels: Labeling) -> Iterator[MatrixRow]:
+def _candidate_weights(points: PointSet, labels: Labeling) -> Iterator[MatrixRow]:
     yield from _rounded_wide_margin(points, np.array(labels, bool))
     signed = [
         [x if label else -x for x in (*point, 1)]

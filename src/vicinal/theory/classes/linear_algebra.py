@@ -50,7 +50,7 @@ def positive_direction(vectors: list[MatrixRow]) -> MatrixRow | None:
     """Find w with w . v > 0 for every vector v, if there is one.
 
     By Gordan's theorem, there is one unless some average of the vectors is zero. The first phase
-    of the simplex method looks for that average, and where it fails, its prices are w.
+    of the simplex method looks for that average, and if it fails, its dual solution is w.
     """
     count, height = len(vectors), len(vectors[0]) + 1
     _check_work(vectors, min(count, height))
@@ -98,7 +98,7 @@ def _check_work(rows: list[MatrixRow], steps: int) -> None:
     updates = steps * len(rows) * len(rows[0])
     if updates * (30 + words**2) > _MOST_WORK:
         raise InputError(
-            f"Floats cannot settle this for {len(rows):,} points in {len(rows[0]) - 1:,} "
+            f"Floating point cannot decide this for {len(rows):,} points in {len(rows[0]) - 1:,} "
             f"dimensions, and exact arithmetic would take about {updates:,} steps on long "
             "numbers. Give fewer points, dimensions or digits."
         )
@@ -141,8 +141,8 @@ def generic_share(table: list[MatrixRow]) -> float:
     return median(shares)
 
 
-def turning_line(xs: Sequence[int], ys: Sequence[int]) -> Iterator[tuple[int, int, int]]:
-    """Turn a line about the origin through half a circle, and stop at each vector's direction.
+def rotating_line(xs: Sequence[int], ys: Sequence[int]) -> Iterator[tuple[int, int, int]]:
+    """Rotate a line about the origin through half a circle, and stop at each vector's direction.
 
     Each stop gives three masks: the vectors to the left of the line, those on it that point
     ahead, and those on it that point back. Zero vectors are in none.
@@ -175,7 +175,7 @@ def _batches(table: list[MatrixRow], count: int, divisor: int) -> Iterator[list[
     live = _nonzero(table)
     waiting = live & ((1 << count) - 1)
     if len(table) == 2 and waiting:
-        for left, ahead, back in turning_line(*table):
+        for left, ahead, back in rotating_line(*table):
             if (ahead | back) & waiting:
                 yield [left | ahead, live ^ (left | ahead)]
         return

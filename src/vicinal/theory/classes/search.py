@@ -129,7 +129,7 @@ def _growing_sets(
             shattered = next(filter(hypotheses.shatters, candidates), None)
             if shattered is not None:
                 sets.append(shattered)
-            elif size > 1:  # settings made from the points often lack a way to label one alone
+            elif size > 1:  # Settings derived from the points often fail to shatter a single one.
                 break
             advance(1)
     return sets
@@ -153,7 +153,7 @@ def _candidates(
     pool: NDArray[Any] | None,
     rng: np.random.Generator,
 ) -> Iterator[NDArray[Any]]:
-    """Give fresh sets to try, in turn with the last shattered set plus one point."""
+    """Alternate between new random sets, and the last shattered set plus one point."""
     if pool is None:
         yield from _regular_sets(size, dimension)
     while True:
@@ -168,7 +168,7 @@ def _candidates(
 
 
 def _regular_sets(size: int, dimension: int) -> Iterator[NDArray[np.float64]]:
-    """The corners of a simplex and of a regular polygon, which chance seldom comes near."""
+    """The corners of a simplex and of a regular polygon, which random points seldom resemble."""
     if size <= dimension + 1:
         yield 10 * np.eye(size, dimension, k=-1)
     if dimension > 1:
