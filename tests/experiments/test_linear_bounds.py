@@ -86,7 +86,7 @@ def test_both_bounds_cover_the_true_error(models):
     [
         (table().assign(patient_id=np.arange(400) // 4 + 1000), {}, "share values of 'patient_id'"),
         (drifting(), {}, "in time, by 'day'"),
-        (drifting(), {"split": "random"}, "changes with 'day'"),
+        (drifting(), {"split": "random"}, "caveat describes"),
         (table(), {"split": "ordered"}, "order in the file"),
         (pd.concat([table(100)] * 5, ignore_index=True), {}, "has a copy"),
     ],
@@ -101,6 +101,13 @@ def test_dependent_rows_get_fits_test_and_no_vc_bound(frame, options, reason):
     assert ours.guess_error == theirs.guess_error
     assert ours.guarantee.scope == theirs.guarantee.scope
     assert ours.guarantee.warnings == theirs.guarantee.warnings
+
+
+def test_a_dependence_that_the_split_ignores_is_printed_with_its_whole_column_name():
+    frame = drifting().rename(columns={"day": "Inv. date"})
+    text = vicinal.describe(vc_model(frame, target="y", split="random"), 1000)
+    assert "Caveat     The target changes with 'Inv. date'." in text
+    assert text.count("'Inv") == text.count("'Inv. date'")
 
 
 def test_copies_do_not_narrow_the_margin():

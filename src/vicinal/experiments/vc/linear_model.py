@@ -110,10 +110,10 @@ def choose_features(design: Features) -> FeatureMap:
     return FeatureMap(np.array(fills, np.float64), flagged, tuple(levels), tuple(words))
 
 
-def count_readings(schema: Schema) -> int:
-    """Count the ways to take the columns, one of which the reader picked by looking at all rows.
+def count_schemas(schema: Schema) -> int:
+    """Count the assignments of types to the columns. This one was inferred from all the rows.
 
-    A date column's share of the risk is divided again, among the sets of its parts.
+    A date column's share of the failure probability is divided again, among the sets of its parts.
     """
     if schema.row_shape is not None:
         return 1
@@ -122,7 +122,7 @@ def count_readings(schema: Schema) -> int:
 
 
 def fit_linear(training: Examples, feature_map: FeatureMap) -> LinearModel:
-    """Fit a logistic regression. Scaling is free, since it maps half-spaces to half-spaces."""
+    """Fit a logistic regression. Scaling maps half-spaces to half-spaces, so the class stays."""
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 

@@ -2,8 +2,8 @@
 
 The VC inequality needs a class that is fixed before its rows are drawn, and levels, words and
 fill values come from the data. So a few rows are spent on choosing those, and the bound counts
-only the others. What each column is taken for is decided from all rows, and a union bound over
-every way to take them pays for that.
+only the others. Each column's type is inferred from all rows, so the margin includes a union bound
+over every assignment of types.
 """
 
 import math
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 USEFUL_MARGIN = 0.1
 _DESIGN_SHARE, _MOST_DESIGN_ROWS = 0.2, 2000
+_SEE_THE_CAVEAT = "they show the dependence that the hold-out bound's caveat describes"
 _TEST_HEADINGS = {"Estimate": "Test", "Guarantee": "Hold-out"}
 
 
@@ -137,7 +138,7 @@ def _fit_and_bound(
     data: "Dataset", order: Literal["random", "ordered"] | None, confidence: float, seed: int
 ) -> VCModel:
     # These load the search, which the other experiments can do without.
-    from vicinal.experiments.vc.linear_model import choose_features, count_readings, fit_linear
+    from vicinal.experiments.vc import linear_model
     from vicinal.model.guarantee.certify import Tested, certify
     from vicinal.model.guarantee.trials import held_out_trial
     from vicinal.model.split.duplicates import fresh_rows
@@ -146,7 +147,7 @@ def _fit_and_bound(
 
     plan = plan_split(data, seed, order)
     schema, examples, prints, split = plan.data.schema, plan.data.examples, plan.prints, plan.split
-    dependence, coarse = _reasons_for_dependence(plan), plan.repeats == "chance"
+    dependence, by_chance = _reasons_for_dependence(plan), plan.repeats == "chance"
     trial = held_out_trial(plan)
     # Leaving a leak out would let the labels choose the class of hypotheses.
     leaks = [replace(leak, dropped=False) for leak in plan.leaks(())]
@@ -154,51 +155,51 @@ def _fit_and_bound(
 
     n_design = min(math.ceil(_DESIGN_SHARE * len(split.training)), _MOST_DESIGN_ROWS)
     design, rows = np.split(split.training, [n_design])
-    feature_map = choose_features(examples.features.take(design))
+    feature_map = linear_model.choose_features(examples.features.take(design))
     if not feature_map.width:
         raise InputError(
-            f"The few rows of {data.name} that choose the features show no second recurring "
-            "category and no recurring word. Give more rows, or a column of numbers."
+            f"The features are chosen on {counted(n_design, 'row')} of {data.name}, too few for "
+            "two categories or one word to recur. Give more rows, or a column of numbers."
         )
     with progress.task("Fitting a linear classifier"):
-        model = fit_linear(trained := examples.take(rows), feature_map)
+        model = linear_model.fit_linear(trained := examples.take(rows), feature_map)
         wrong = model.predict(trained.features) != trained.targets
     tested = Tested(schema.target, trained.targets, model.predict(trial.examples.features))
     holdout = certify(tested, trial, confidence, balanced=False)
 
-    family, readings = theory.HalfSpaces(feature_map.width), count_readings(schema)
+    family, choices = theory.HalfSpaces(feature_map.width), linear_model.count_schemas(schema)
 
     def score(wrong: NDArray[np.bool_]) -> TrainingScore:
-        margin = theory.vc_epsilon(len(wrong), family, 1 - confidence, choices=readings)
+        margin = theory.vc_epsilon(len(wrong), family, 1 - confidence, choices=choices)
         return TrainingScore(len(wrong), float(wrong.mean()), margin)
 
-    # If the repeats are natural, all rows are independent. If they are copies, the others are.
+    # Duplicates that arose by chance are independent rows, and copies are not, so bound both ways.
     fresh = fresh_rows(prints[rows], prints[design])
     training = score(wrong)
-    distinct = score(wrong[fresh]) if 0 < len(fresh) < len(rows) and not coarse else None
-    if not len(fresh) and not coarse and not dependence:
-        dependence = ("every training row repeats one of those that chose the features",)
+    distinct = score(wrong[fresh]) if 0 < len(fresh) < len(rows) and not by_chance else None
+    if not len(fresh) and not by_chance and not dependence:
+        dependence = ("every training row repeats one on which the features were chosen",)
     total = max(each.error + each.margin for each in (training, distinct) if each)
     return VCModel(
-        data.name,
-        schema.target.name,
-        schema.target.classes,
-        tuple(schema.used),
-        dict(schema.dropped),
-        split.kind,
-        seed,
-        confidence,
-        n_design,
-        feature_map.width,
-        feature_map.width + 1,
-        math.log(readings),
-        training,
-        distinct,
-        None if dependence else total,
-        total >= 1,
-        dependence,
-        theory.vc_sample_size(family, USEFUL_MARGIN, 1 - confidence, choices=readings),
-        replace(holdout, classes=()),
+        source=data.name,
+        target=schema.target.name,
+        classes=schema.target.classes,
+        used=tuple(schema.used),
+        dropped=dict(schema.dropped),
+        split=split.kind,
+        seed=seed,
+        confidence=confidence,
+        design_rows=n_design,
+        features=feature_map.width,
+        vc_dimension=feature_map.width + 1,
+        log_readings=math.log(choices),
+        training=training,
+        distinct=distinct,
+        vc_bound=None if dependence else total,
+        vacuous=total >= 1,
+        dependence=dependence,
+        rows_needed=theory.vc_sample_size(family, USEFUL_MARGIN, 1 - confidence, choices=choices),
+        holdout=replace(holdout, classes=()),
     )
 
 
@@ -229,8 +230,8 @@ def _reasons_for_dependence(plan: "SplitPlan") -> tuple[str, ...]:
     elif plan.repeats == "copies":
         reasons.append("almost every row has a copy")
     elif not reasons:
-        found = [*map(str, structure.links), *structure.ignored]
-        reasons += [each[0].lower() + each[1:].partition(". ")[0] for each in found]
+        reasons += [each[0].lower() + each[1:] for each in map(str, structure.links)]
+        reasons += [_SEE_THE_CAVEAT] * bool(structure.ignored)
         reasons += ["some were made by interpolation"] * bool(plan.synthetic)
     return tuple(reasons)
 
