@@ -3,10 +3,15 @@
 import re
 import subprocess
 import sys
+from inspect import signature
 from pathlib import Path
 
 import pytest
 from commands import run_vicinal
+from typer.main import get_command
+
+from vicinal import experiments
+from vicinal.cli import theory
 
 COMMANDS = [
     "dichotomies half-planes --points '0,0 1,0 0,1 1,1'",
@@ -44,6 +49,42 @@ print("Loaded:", *{"matplotlib", "sklearn"} & set(sys.modules))
 """
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert result.stdout.endswith("Loaded:\n") and not result.stderr
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    [
+        ("bayes", r"--weights uniform\|distance.*Distribution:.*--set.*Output:.*--out FILE"),
+        ("shatter", r"Class and points:.*--points.*Output:.*--all.*File format"),
+        ("holdout", r"--method clopper-pearson\|kl.*Output:.*--json"),
+        ("vc", r"--growth sauer\|polynomial"),
+    ],
+)
+def test_the_help_has_panels_and_names_the_choices(command, shown, capsys):
+    assert re.search(shown, run_vicinal(capsys, f"theory {command} --help").out, re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("command", "experiment"),
+    [
+        ("coins", "coin_flips"),
+        ("vc-gap", "vc_gap"),
+        ("bayes", "bayes_rule"),
+        ("missing-mass", "missing_mass"),
+        ("empty-cells", "empty_cells"),
+        ("one-nn-bound", "one_nn_bounds"),
+        ("one-nn", "one_nn_convergence"),
+        ("curse", "curse_of_dimensionality"),
+        ("grid", "hard_grid"),
+        ("bias-variance", "bias_variance"),
+        ("search-cost", "search_cost"),
+    ],
+)
+def test_a_command_has_the_defaults_of_its_experiment(command, experiment):
+    flags = {each.name: each.default for each in get_command(theory.app).commands[command].params}
+    arguments = signature(getattr(experiments, experiment)).parameters
+    assert len(shared := flags.keys() & arguments.keys()) > 2
+    assert all(flags[name] == arguments[name].default for name in shared)
 
 
 @pytest.mark.slow

@@ -49,6 +49,15 @@ def test_the_cost_of_a_search_is_counted_and_its_times_are_labeled(run, tmp_path
     assert "timed on this computer" in (tmp_path / "plot.svg").read_text(encoding="utf-8")
 
 
+def test_the_grid_says_which_estimate_checks_the_theorem(run, tmp_path):
+    text = " ".join(run("grid tree --rows 20 --repeats 2 --out plot.svg").split())
+    drawing = (tmp_path / "plot.svg").read_text(encoding="utf-8")
+    assert text.count("at the floor") == 2
+    for each in (text, drawing):
+        assert "by construction" in each and "the independent check" in each
+    assert "at the floor" not in run("grid logistic --rows 20 --repeats 2").rpartition("\n20 ")[2]
+
+
 def test_the_json_holds_what_python_gives(run, tmp_path):
     found = run("grid --rows 20 --repeats 3 --seed 4 --json")
     expected = experiments.hard_grid(rows=20, repeats=3, seed=4)

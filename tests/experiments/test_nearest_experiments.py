@@ -145,14 +145,14 @@ def test_the_best_number_of_cells_gives_the_grid_form_of_the_bound():
     assert min(bounds) == pytest.approx(theory.nn_distance_bound(2, 50, "grid"))
 
 
-def test_a_tree_prunes_only_in_few_dimensions_and_the_screen_in_any():
+def test_leaves_are_skipped_only_in_few_dimensions_but_the_codes_leave_few_candidates():
     result = experiments.search_cost([1000, 5000], [2, 30, 60], k=3, queries=20)
     assert (result.scan.share == 1).all()
     assert result.tree.share[1, 0] < result.tree.share[0, 0] < 0.2
     assert (result.tree.share[:, 1:] > 0.99).all()
-    measured = result.screen.share * result.rows[:, None]
+    measured = result.candidates * result.rows[:, None]
     assert (measured >= 3).all() and (measured < 50).all()
-    assert result.screened[1, 0] < 0.2 < 0.99 < result.screened[1, 1] <= 1
+    assert result.screen.share[1, 0] < 0.2 < 0.99 < result.screen.share[1, 1] <= 1
 
 
 def test_the_trees_share_is_its_own_count_of_distance_calls():
@@ -233,7 +233,7 @@ def test_a_random_estimator_is_seeded_and_the_users_own_is_not_touched():
         (lambda: experiments.missing_mass(10**6), "fewer cells"),
         (lambda: experiments.empty_cells(10**6), "from 1 to 100,000"),
         (lambda: experiments.empty_cells(slices=101), "from 1 to 100,"),
-        (lambda: experiments.search_cost(10**6, 100, queries=2000), "could take"),
+        (lambda: experiments.search_cost(10**6, 100, queries=2000), "would take roughly"),
         (lambda: experiments.search_cost(10**7, 1, queries=300), "distances at a time"),
         (lambda: experiments.search_cost(10**9), "fewer rows"),
         (lambda: experiments.search_cost(10, k=3), "12 rows or more"),

@@ -25,5 +25,8 @@ def plot(record: object) -> "Chart":
     such as `solve_vc` and `sauer_counts`, have no plot.
     """
     from vicinal.experiments.plots import draw
+    from vicinal.render.charts import chart
 
-    return draw(record)
+    with chart() as figure:
+        draw(record, figure)
+    return figure

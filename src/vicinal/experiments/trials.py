@@ -21,6 +21,7 @@ Steps = int | Iterable[int]
 
 _MOST_REPEATS = 10_000
 _MOST_STEPS = 1000
+_MOST_MINUTES = 5
 # Either takes some minutes.
 _MOST_DRAWN, _MOST_COMPARED = 2 * 10**9, 10**13
 
@@ -80,6 +81,14 @@ def check_work(repeats: int, shapes: Iterable[tuple[Any, Any]], test_rows: int) 
             f"This would read {drawn:,} numbers and compare up to {compared:,} pairs of them, and "
             f"the limits are {_MOST_DRAWN:,} and {_MOST_COMPARED:,}. "
             "Ask for fewer rows, dimensions or repeats."
+        )
+
+
+def check_time(work: str, seconds: float, trials_are: str) -> None:
+    if seconds > 60 * _MOST_MINUTES:
+        raise InputError(
+            f"{work} would take roughly {math.ceil(seconds / 60):,} minutes on one core, and the "
+            f"limit is {_MOST_MINUTES}. Ask for fewer rows, dimensions or {trials_are}."
         )
 
 

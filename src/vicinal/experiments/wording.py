@@ -62,7 +62,7 @@ def about(log10: float) -> str:
 
 
 def power_of_ten(log10: float, upward: bool = True) -> str:
-    """Write a number to four digits, or to those that its logarithm still tells."""
+    """Write a number to four digits, or to its exponent if the logarithm is too coarse for more."""
     if log10 == -math.inf:
         return "0"
     if abs(log10) < _MOST_PLAIN_EXPONENT:

@@ -15,14 +15,14 @@ from vicinal.cli.theory.common import (
     SeedOption,
     command,
     count_option,
-    float_option,
     rows_option,
+    value_option,
 )
 from vicinal.data.options import FileOptions
 
 app = typer.Typer()
 
-Delta = Annotated[float, float_option("The probability that the bound fails.")]
+Delta = Annotated[float, value_option("The probability that the bound fails.")]
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ class Quantities:
     ] = None
     epsilon: Annotated[
         float | None,
-        float_option("The margin between sample and true error. [default: solved for]", "E"),
+        value_option("The margin between sample and true error. [default: solved for]", "E"),
     ] = None
     delta: Annotated[
-        float | None, float_option("The failure probability. [default: 0.05, or solved for]")
+        float | None, value_option("The failure probability. [default: 0.05, or solved for]")
     ] = None
 
 
@@ -45,9 +45,7 @@ class Quantities:
 def hoeffding(
     given: Quantities = Quantities(),
     hypotheses: Annotated[int, count_option("The number of hypotheses covered.")] = 1,
-    sides: Annotated[
-        int, typer.Option(metavar="1|2", help="With 1, only a sample error that is too low counts.")
-    ] = 2,
+    sides: Annotated[int, value_option("With 1, only too low a sample error counts.", "1|2")] = 2,
 ) -> Any:
     """Solve Hoeffding's inequality, for one hypothesis or many.
 
@@ -87,9 +85,10 @@ def vc(
     ] = None,
     growth: Annotated[
         Literal["sauer", "polynomial"] | None,
-        typer.Option(
-            help="Bound the growth function by Sauer's sum or by N^d + 1. "
-            "[default: a class's own, or else sauer]"
+        value_option(
+            "Bound the growth function by Sauer's sum or by N^d + 1. "
+            "[default: a class's own, or else sauer]",
+            "sauer|polynomial",
         ),
     ] = None,
 ) -> Any:
@@ -116,10 +115,9 @@ def vc(
 @command(app, draws=True)
 def polynomial(
     degree: Annotated[
-        list[int] | None,
-        typer.Option(metavar="D", help="Draw this d. Repeatable. [default: 5, 10, ..., 30]"),
+        list[int] | None, value_option("Draw this d. Repeatable. [default: 5, 10, ..., 30]", "D")
     ] = None,
-    delta: Annotated[float, float_option("Report when each curve falls below this.")] = 0.05,
+    delta: Annotated[float, value_option("Report when each curve falls below this.")] = 0.05,
 ) -> Any:
     """Plot N^d exp(-N), the shape of the VC bound.
 
@@ -135,7 +133,7 @@ def vc_gap(
         typer.Argument(metavar="CLASS", help="A class whose worst gap can be computed exactly."),
     ] = "intervals",
     rows: Annotated[int, rows_option("The largest sample size.")] = 10_000,
-    noise: Annotated[float, float_option("The probability of a flipped label.")] = 0.1,
+    noise: Annotated[float, value_option("The probability of a flipped label.")] = 0.1,
     repeats: RepeatsOption = 200,
     delta: Delta = 0.05,
     seed: SeedOption = 0,
@@ -155,11 +153,11 @@ def holdout(
     given: Quantities = Quantities(),
     errors: Annotated[int | None, count_option("The number of test errors.", least=0)] = None,
     error_rate: Annotated[
-        float | None, float_option("The test error rate, instead of --errors. [default: 0.1]", "Q")
+        float | None, value_option("The test error rate, instead of --errors. [default: 0.1]", "Q")
     ] = None,
     method: Annotated[
         Literal["clopper-pearson", "kl"],
-        typer.Option(help="KL is looser, but holds for the mean of any loss between 0 and 1."),
+        value_option("KL is looser, but holds for any loss between 0 and 1.", "clopper-pearson|kl"),
     ] = "clopper-pearson",
 ) -> Any:
     """Solve the hold-out bound for a fixed model.
@@ -175,9 +173,7 @@ def holdout(
 @command(app, draws=True)
 @options.with_file_options()
 def vc_model(
-    data: Annotated[
-        Path, typer.Argument(metavar="DATA", help="A table or an array, with two classes.")
-    ],
+    data: Annotated[Path, options.data_argument("A table or an array, with two classes.")],
     target: options.Target = None,
     labels: options.Labels = None,
     drop: options.Drop = None,
@@ -185,7 +181,7 @@ def vc_model(
     group: options.Group = None,
     time: options.Time = None,
     split: options.Split = None,
-    confidence: Annotated[float, float_option("The confidence level of each bound.")] = 0.95,
+    confidence: options.Confidence = 0.95,
     seed: SeedOption = 0,
     **file_options: Unpack[FileOptions],
 ) -> Any:

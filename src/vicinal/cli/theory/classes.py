@@ -1,6 +1,6 @@
 """vicinal theory: hypothesis classes, their dichotomies, and how many they can have."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
@@ -15,6 +15,7 @@ from vicinal.cli.theory.common import (
     command,
     count_option,
     rows_option,
+    value_option,
 )
 from vicinal.data.options import FileFormat, FileOptions
 
@@ -23,21 +24,24 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_PANEL = "Class and points"
 CLASS_NAMES = "positive-rays, rays, intervals, half-planes, half-spaces, rectangles or convex-sets"
 DimensionOption = Annotated[
-    int | None, count_option("For half-spaces and classifiers. [default: 2]", metavar="D")
+    int | None,
+    count_option("For half-spaces and classifiers. [default: 2]", metavar="D", panel=_PANEL),
 ]
 ClassTable = Annotated[
     Path | None,
-    typer.Option(
-        metavar="FILE",
-        help="A finite class: 1 and 0, in a row for each hypothesis and a column for each point.",
+    value_option(
+        "A finite class: 1 and 0, in a row for each hypothesis and a column for each point.",
+        "FILE",
+        _PANEL,
     ),
 ]
 DropFromData = Annotated[
-    list[str] | None, typer.Option(metavar="COL", help="Leave a column of --data out. Repeatable.")
+    list[str] | None, value_option("Leave a column of --data out. Repeatable.", "COL", _PANEL)
 ]
-All = Annotated[bool, typer.Option("--all", help="List every dichotomy, not just the first 32.")]
+All = Annotated[bool, options.output("--all", "List every dichotomy, not just the first 32.")]
 
 _USUAL_POINTS = 4
 
@@ -56,16 +60,19 @@ class ClassAndPoints:
     ] = None
     points: Annotated[
         str | None,
-        typer.Option(
-            metavar="TEXT",
-            help='Such as "0,0 1,0 0,1", or "1 2 3" on a line. 0.1 and 1/3 are exact. '
+        value_option(
+            'Such as "0,0 1,0 0,1", or "1 2 3" on a line. 0.1 and 1/3 are exact. '
             "With --table, the names of columns.",
+            "TEXT",
+            _PANEL,
         ),
     ] = None
     data: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A table with a point in each row.")
+        Path | None, value_option("A table of points, one in each row.", "FILE", _PANEL)
     ] = None
-    random: Annotated[int | None, count_option("Draw this many points.", "-n", "--random")] = None
+    random: Annotated[
+        int | None, count_option("Draw this many points.", "-n", "--random", panel=_PANEL)
+    ] = None
     dimension: DimensionOption = None
     table: ClassTable = None
 
@@ -128,11 +135,9 @@ def dichotomies(
     Each of these dichotomies comes with a hypothesis that gives it. With no points given, four
     are drawn at random.
     """
-    from vicinal.experiments.vc.inputs import random_points
-
+    if chosen.points is None and not (chosen.data or chosen.random or chosen.table):
+        chosen = replace(chosen, random=_USUAL_POINTS)
     hypotheses, points = chosen.read(seed, drop, FileFormat(**file_options))
-    if points is None and not chosen.table:
-        points = random_points(_USUAL_POINTS, hypotheses.dimension, seed)
     return hypotheses.dichotomies(points)
 
 
@@ -149,7 +154,7 @@ def shatter(
     drop: DropFromData = None,
     **file_options: Unpack[FileOptions],
 ) -> Any:
-    """Test whether points are shattered, or search for some that are.
+    """Test whether points are shattered, or find some that are.
 
     Points are shattered if the class gives them every labeling. With no points given, the
     search's largest shattered set proves a lower bound on the VC dimension.
@@ -197,10 +202,11 @@ def sauer(
     table: ClassTable = None,
     header: options.Header = None,
 ) -> Any:
-    """Count B(N, k), the most dichotomies that shatter no k points.
+    """Work out Sauer's bound B(N, k), and show its proof.
 
-    Shows Sauer's sum, the recursion, the polynomial bounds, and a set of dichotomies that attains
-    the count, split by its last point as the proof does. --table splits one of your own.
+    B(N, k) is the most dichotomies on N points that shatter no k of them. This gives its sum, its
+    recursion, the polynomial bounds, and a set of dichotomies that attains it, split by the last
+    point as the proof does. --table splits one of your own.
     """
     given = (
         vicinal.experiments.read_finite_class(table, FileFormat(header=header)) if table else None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from decimal import Decimal
 from functools import partial, wraps
 from inspect import Parameter, Signature, signature
@@ -25,7 +25,8 @@ _COUNT = re.compile(r"(\d{1,3}(,\d{3})+|\d+(_\d+)*|\d+(\.\d+)?[eE]\+?\d{1,3})")
 # A plot's metadata says that we drew it, so that a later run may replace it.
 _MARK = "Drawn by vicinal theory"
 _MARKED_IN = {".png": "Software", ".svg": "Creator", ".pdf": "Creator"}
-_METADATA_BYTES = 1 << 14  # It is this near to one end of the file.
+_METADATA_BYTES = 1 << 14  # The metadata lies within this distance of one end of the file.
+_Out = Annotated[Path, options.output("--out FILE", "The plot, as .png, .svg or .pdf.")]
 
 
 def command(app: typer.Typer, draws: bool = False) -> Callable[[Command], Command]:
@@ -36,33 +37,43 @@ def command(app: typer.Typer, draws: bool = False) -> Callable[[Command], Comman
     """
 
     def add(function: Command) -> Command:
-        output = _PlotOutput(Path(f"{function.__name__.replace('_', '-')}.png"))
-        last = Parameter("output", Parameter.KEYWORD_ONLY, default=output if draws else _Output())
         groups: dict[str, Any] = {}
         parameters: list[Parameter] = []
-        for own in (*signature(function).parameters.values(), last):
-            if is_dataclass(group := own.default):
-                groups[own.name] = group
+        for own in signature(function).parameters.values():
+            if is_dataclass(own.default):
+                groups[own.name] = own.default
                 parameters += [
-                    own.replace(name=f.name, annotation=f.type, default=getattr(group, f.name))
-                    for f in fields(group)
+                    own.replace(name=f.name, annotation=f.type, default=f.default)
+                    for f in fields(own.default)
                 ]
             else:
                 parameters.append(own)
 
         @wraps(function)
-        def run(**given: Any) -> None:
+        def run(
+            as_json: bool, out: Path | None = None, overwrite: bool = False, **given: Any
+        ) -> None:
             for name, group in groups.items():
                 given[name] = replace(group, **{f.name: given.pop(f.name) for f in fields(group)})
-            given.pop("output").show(lambda: function(**given), given.get("in_full"))
+            if out:
+                _check_plot_destination(out, overwrite)
+            _show(partial(function, **given), given.get("in_full"), as_json, out)
 
+        added = partial(Parameter, kind=Parameter.KEYWORD_ONLY, default=False)
+        if draws:
+            picture = Path(f"{function.__name__.replace('_', '-')}.png")
+            parameters.append(added("out", annotation=_Out, default=picture))
+            parameters.append(added("overwrite", annotation=options.Overwrite))
+        parameters.append(added("as_json", annotation=options.Json))
         vars(run)["__signature__"] = Signature(parameters)
-        return app.command()(run)
+        return app.command(cls=options.CommandWithPanels)(run)
 
     return add
 
 
-def count_option(text: str, *names: str, metavar: str = "N", least: int = 1) -> Any:
+def count_option(
+    text: str, *names: str, metavar: str = "N", least: int = 1, panel: str | None = None
+) -> Any:
     """An option that takes a count, typed as 1000000, 1,000,000 or 1e6."""
 
     def count(given: str | int) -> int:
@@ -74,11 +85,11 @@ def count_option(text: str, *names: str, metavar: str = "N", least: int = 1) -> 
             f"Give a whole number from {least} up, such as 5000 or 1e6, not {given!r}."
         )
 
-    return typer.Option(*names, metavar=metavar, parser=count, help=text)
+    return typer.Option(*names, metavar=metavar, parser=count, help=text, rich_help_panel=panel)
 
 
-def float_option(text: str, metavar: str = "P") -> Any:
-    return typer.Option(metavar=metavar, help=text)
+def value_option(text: str, metavar: str = "P", panel: str | None = None) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel)
 
 
 def rows_option(text: str, metavar: str = "N") -> Any:
@@ -90,34 +101,8 @@ RepeatsOption = Annotated[int, count_option("The number of independent trials.",
 SeedOption = Annotated[int, typer.Option(metavar="N", min=0, help="The seed of the random draws.")]
 
 
-@dataclass(frozen=True)
-class _Output:
-    as_json: options.Json = False
-
-    def show(self, compute: Command, in_full: bool | None) -> None:
-        _, print_it = _computed(compute, self.as_json, in_full)
-        print_it()
-
-
-@dataclass(frozen=True)
-class _PlotOutput:
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The plot, as .png, .svg or .pdf.")]
-    overwrite: options.Overwrite = False
-    as_json: options.Json = False
-
-    def show(self, compute: Command, in_full: bool | None) -> None:
-        _check_plot_destination(self.out, self.overwrite)
-        # The text can be slow or be refused, so it is made before the plot is written.
-        record, print_it = _computed(compute, self.as_json, in_full)
-        suffix, figure = self.out.suffix.lower(), vicinal.plot(record)
-        with replacing(self.out) as stream:
-            figure.savefig(stream, format=suffix[1:], metadata={_MARKED_IN[suffix]: _MARK})
-        print_it()
-        notice(f"Drew {self.out}")
-
-
-def _computed(compute: Command, as_json: bool, in_full: bool | None) -> tuple[object, Command]:
-    """Give the record, and a function that prints it. `in_full` is --all, where that is offered."""
+def _show(compute: Command, in_full: bool | None, as_json: bool, out: Path | None) -> None:
+    """Compute a record, print it and draw it. `in_full` is --all, where that is offered."""
     from vicinal.experiments.wording import json_data, text_lines
     from vicinal.render.progress import showing_progress
     from vicinal.render.text import layout
@@ -125,14 +110,20 @@ def _computed(compute: Command, as_json: bool, in_full: bool | None) -> tuple[ob
     def as_flag(name: str, value: object) -> str:
         return options.as_flag("rows" if name == "n" else name, value)
 
+    # The text can be slow or be refused, so it is made before the plot is written.
     with showing_progress(), options_spelled(as_flag):
-        record = compute()
-        if as_json:
-            return record, partial(print_json, json_data(record))
-        listing = () if in_full is None else (in_full, ", which --all lists")
-        return record, partial(
-            print, layout(text_lines(record, *listing), text_width()), flush=True
-        )
+        record, listing = compute(), () if in_full is None else (in_full,)
+        shown = json_data(record) if as_json else layout(text_lines(record, *listing), text_width())
+    if out:
+        suffix, figure = out.suffix.lower(), vicinal.plot(record)
+        with replacing(out) as stream:
+            figure.savefig(stream, format=suffix[1:], metadata={_MARKED_IN[suffix]: _MARK})
+    if isinstance(shown, str):
+        print(shown, flush=True)
+    else:
+        print_json(shown)
+    if out:
+        notice(f"Drew {out}")
 
 
 def _check_plot_destination(out: Path, overwrite: bool) -> None:

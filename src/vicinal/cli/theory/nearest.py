@@ -12,12 +12,13 @@ from vicinal.cli.theory.common import (
     SeedOption,
     command,
     count_option,
-    float_option,
     rows_option,
+    value_option,
 )
 
 app = typer.Typer()
 
+_PANEL = "Distribution"
 _OF_CLASSES = (
     "wave, linear, checkerboard or grid in the unit cube; gaussians, simplex, scaled or xor"
 )
@@ -26,7 +27,7 @@ DistributionArgument = Annotated[
 ]
 RowsOption = Annotated[int, rows_option("The number of training rows.", "M")]
 ColumnsOption = Annotated[int, count_option("The number of columns.", metavar="D")]
-Epsilon = Annotated[float, float_option("The risk allowed above twice the Bayes error.", "E")]
+Epsilon = Annotated[float, value_option("The risk allowed above twice the Bayes error.", "E")]
 
 
 @dataclass(frozen=True)
@@ -35,21 +36,20 @@ class Variant:
 
     dimension: Annotated[
         int | None,
-        count_option("The number of columns. [default: the distribution's]", metavar="D"),
+        count_option("The number of columns. [default: its own]", metavar="D", panel=_PANEL),
     ] = None
     settings: Annotated[
         list[str] | None,
         typer.Option(
             "--set",
             metavar="NAME=VALUE",
-            help="A setting of the distribution, such as separation=3 for gaussians. Repeatable.",
+            help="A setting, such as separation=3 for gaussians. Repeatable.",
+            rich_help_panel=_PANEL,
         ),
     ] = None
-    irrelevant: Annotated[
-        int, typer.Option(metavar="N", help="Add this many irrelevant columns.")
-    ] = 0
+    irrelevant: Annotated[int, value_option("Add this many irrelevant columns.", "N", _PANEL)] = 0
     label_noise: Annotated[
-        float, float_option("Redraw this share of the labels at random.", "SHARE")
+        float, value_option("Redraw this share of the labels at random.", "SHARE", _PANEL)
     ] = 0
 
     def of(self, name: str) -> Any:
@@ -80,7 +80,8 @@ def bayes(
     rows: RowsOption = 300,
     k: Annotated[int, count_option("The number of neighbors that vote.", "-k", metavar="K")] = 15,
     weights: Annotated[
-        Literal["uniform", "distance"], typer.Option(help="Equal votes, or 1/distance.")
+        Literal["uniform", "distance"],
+        value_option("Equal votes, or 1/distance.", "uniform|distance"),
     ] = "uniform",
     variant: Variant = Variant(),
     repeats: RepeatsOption = 20,
@@ -100,10 +101,10 @@ def bayes(
 @command(app)
 def cover_hart(
     bayes_error: Annotated[
-        float | None, float_option("Bound 1-NN's limit by this Bayes error. [default: 0.1]", "R")
+        float | None, value_option("Bound 1-NN's limit by this Bayes error. [default: 0.1]", "R")
     ] = None,
     nn_error: Annotated[
-        float | None, float_option("Or bound the Bayes error by this limit of 1-NN's error.", "E")
+        float | None, value_option("Or bound the Bayes error by this limit of 1-NN's error.", "E")
     ] = None,
     classes: Annotated[int, count_option("The number of classes.", metavar="C")] = 2,
 ) -> Any:
@@ -123,7 +124,7 @@ def missing_mass(
         int | None, rows_option("The largest sample. [default: 10 for each cell]", "M")
     ] = None,
     skew: Annotated[
-        float, float_option("Cell i gets a mass like 1/i^S. 1 is Zipf's law.", "S")
+        float, value_option("Cell i gets a mass like 1/i^S. 1 is Zipf's law.", "S")
     ] = 0,
     repeats: RepeatsOption = 200,
     seed: SeedOption = 0,
@@ -140,9 +141,10 @@ def missing_mass(
 def empty_cells(
     rows: RowsOption = 50,
     slices: Annotated[
-        int | None, count_option("Cells along each side. [default: (e M)^(1/3)]", metavar="T")
+        int | None,
+        count_option("Cells along each side. [default: (e M)^(1/3), rounded down]", metavar="T"),
     ] = None,
-    skew: Annotated[float, float_option("Above 0, the rows crowd into a corner.", "S")] = 0,
+    skew: Annotated[float, value_option("Above 0, the rows crowd into a corner.", "S")] = 0,
     repeats: RepeatsOption = 200,
     seed: SeedOption = 0,
 ) -> Any:
@@ -157,10 +159,10 @@ def empty_cells(
 @command(app)
 def one_nn_bound(
     bayes_error: Annotated[
-        float, float_option("The least error that any rule can have.", "R")
+        float, value_option("The least error that any rule can have.", "R")
     ] = 0.05,
     lipschitz: Annotated[
-        float, float_option("The Lipschitz constant of the probability of class 1.", "C")
+        float, value_option("The Lipschitz constant of the probability of class 1.", "C")
     ] = 1,
     dimension: ColumnsOption = 2,
     rows: RowsOption = 10_000,
@@ -215,7 +217,7 @@ def grid(
         str, typer.Argument(metavar="ESTIMATOR", help="1-nn, k-nn, logistic, svm, tree or forest.")
     ] = "1-nn",
     lipschitz: Annotated[
-        float, float_option("Rounded down, it gives C + 1 points along an edge.", "C")
+        float, value_option("Rounded down, it gives C + 1 points along an edge.", "C")
     ] = 2,
     dimension: ColumnsOption = 5,
     rows: Annotated[
@@ -267,9 +269,9 @@ def search_cost(
     queries: Annotated[int, count_option("The number of queries.")] = 100,
     seed: SeedOption = 0,
 ) -> Any:
-    """Compare the cost of a scan, a k-d tree and vicinal's screen.
+    """Compare a scan, a k-d tree and vicinal's screen.
 
-    Counts the share of the rows that each exact search measures in full, and times it on this
+    Counts the share of the rows that each exact search compares with a query, and times it on this
     computer. A tree skips most rows in few dimensions, and almost none in many.
     """
     return vicinal.experiments.search_cost(rows, dimension, k=k, queries=queries, seed=seed)

@@ -29,7 +29,6 @@ _LEARNERS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "forest": ("sklearn.ensemble", "RandomForestClassifier", {"n_estimators": 20}),
 }
 _USUAL_MOST_ROWS = 2000
-_MOST_SECONDS = 300
 # Microseconds on one core for a fit, and then for each row and for each column of a row. The last
 # two are multiplied by the depth of a tree, or by the number of rows where all pairs are compared.
 _COSTS = {
@@ -53,9 +52,11 @@ class HardGrid:
         learner can only guess. See `theory.curse_risk_floor`.
     risk : Measured
         The floor, plus the measured risk from the points that are in the training set. This is an
-        unbiased estimate of the risk averaged over labelings, and is never below the floor.
+        unbiased estimate of the risk averaged over labelings. It is never below the floor by
+        construction, so it does not test the theorem.
     test_error : Measured
-        The plain error rate on `test_rows` new rows. It estimates the same risk with more noise.
+        The plain error rate on `test_rows` new rows. It estimates the same risk with more noise,
+        but does not use the floor, so it is the independent test of the theorem.
     threshold : int or None
         Half of the grid's points, up to which the floor is at least 1/4. None above 4,000 digits.
     """
@@ -111,7 +112,8 @@ def hard_grid(
     """
     grid, rng = Grid(lipschitz, dimension), generator(seed)
     c, d = grid.steps, grid.dimension
-    threshold = grid.points // 2 if log10_grid_points(c, d) < COUNTED_DIGITS else None
+    log10_points = log10_grid_points(c, d)
+    threshold = grid.points // 2 if log10_points < COUNTED_DIGITS else None
     if rows is None:
         rows = _USUAL_MOST_ROWS if threshold is None else min(4 * grid.points, _USUAL_MOST_ROWS)
     sizes = trials.checked_steps("rows", rows, 10)
@@ -120,8 +122,9 @@ def hard_grid(
     repeats, test_rows = trials.checked_repeats(repeats), whole("test_rows", test_rows)
     trials.check_work(repeats, ((n, d) for n in sizes), test_rows)
     name = estimator.strip().lower() if isinstance(estimator, str) else type(estimator).__name__
-    log10_points = log10_grid_points(c, d)
-    _check_time("svm" if name == "SVC" else name, grid, sizes, repeats, test_rows)
+    if (kind := "svm" if name == "SVC" else name) in _COSTS:
+        seconds = repeats * _seconds(kind, grid, sizes, test_rows)
+        trials.check_time(f"These {repeats * len(sizes):,} fits of {kind}", seconds, "repeats")
     learner, (tested, on_seen) = _learner(estimator, name), np.empty((2, repeats, len(sizes)))
     with task(f"Fitting {name}", tested.size) as advance:
         for repeat in range(repeats):
@@ -138,10 +141,8 @@ def hard_grid(
                 seen_mass = len(seen) * 10**-log10_points
                 on_seen[repeat, step] = seen_mass * np.mean(answers[test_rows:] != y[some])
                 advance(1)
-    floor, excess = (
-        np.array([theory.curse_risk_floor(c, d, n) for n in sizes]),
-        Measured.over(on_seen),
-    )
+    floor = np.array([theory.curse_risk_floor(c, d, n) for n in sizes])
+    excess = Measured.over(on_seen)
     return HardGrid(
         estimator=name,
         lipschitz=c,
@@ -156,9 +157,8 @@ def hard_grid(
     )
 
 
-def _check_time(name: str, grid: Grid, rows: Integers, repeats: int, test_rows: int) -> None:
-    if name not in _COSTS:
-        return
+def _seconds(name: str, grid: Grid, rows: Integers, test_rows: int) -> float:
+    """Estimate the time of one repeat, which fits a named learner on each number of `rows`."""
     (a_fit, a_row, a_column), d, bits = _COSTS[name], grid.dimension, math.log2(grid.steps + 1)
     read = rows + 2 * test_rows
     if name in ("tree", "forest"):
@@ -168,13 +168,7 @@ def _check_time(name: str, grid: Grid, rows: Integers, repeats: int, test_rows: 
     else:
         fitting = (read if name in ("k-nn", "svm") else 1) * (a_row + a_column * d)
     drawing, voting = 1.5 + 0.03 * d, 15 if name == "k-nn" else 0
-    fits = a_fit + read * drawing + rows * (voting + fitting)
-    if (seconds := 1e-6 * repeats * fits.sum()) > _MOST_SECONDS:
-        raise InputError(
-            f"These {repeats * len(rows):,} fits of {name} would take roughly "
-            f"{math.ceil(seconds / 60):,} minutes on one core, and the limit is "
-            f"{_MOST_SECONDS // 60}. Ask for fewer rows, dimensions or repeats."
-        )
+    return 1e-6 * float(np.sum(a_fit + read * drawing + rows * (voting + fitting)))
 
 
 def _learner(estimator: Any, name: str) -> Any:
@@ -213,10 +207,11 @@ def _fit_and_predict(learner: Any, X: Floats, y: Labels, queries: Floats, seed: 
 
 @text_lines.register
 def _lines(record: HardGrid) -> list[Line]:
+    risks = zip(trials.estimates(record.risk), record.risk.mean > record.floor, strict=True)
     columns = {
         "Floor": [at_least(each) for each in record.floor],
-        "Risk": trials.estimates(record.risk),
         "Test error": trials.estimates(record.test_error),
+        "Risk": [text if is_above else "at the floor" for text, is_above in risks],
     }
     return [
         (
@@ -225,20 +220,24 @@ def _lines(record: HardGrid) -> list[Line]:
             f"flips. The Bayes error is 0, and the Lipschitz constant is {record.lipschitz:,}.",
         ),
         (
-            "Estimate",
-            f"The risk of {record.estimator} is the floor, which is exact, plus its measured error "
-            "on the points that it was trained on, weighted by their probability. The test error "
-            "counts mistakes on new rows instead. It estimates the same risk with more noise, so "
-            "it can fall below the floor by chance. Both are "
-            f"{trials.how_measured(record.repeats, record.test_rows)}",
-        ),
-        *table("Rows", record.rows, columns),
-        (
             "Textbook",
             "Averaged over all labelings, any learner is wrong on half of the unseen points, so "
             "its risk on m rows is at least the floor, (1 - 1/points)^m / 2. Up to m = "
             f"{_threshold_text(record)} that is 1/4 or more, so some labeling is at least that "
             "hard for it. Others may be easy.",
+        ),
+        (
+            "Estimate",
+            f"The test error and the risk of {record.estimator}, with a new labeling in each "
+            f"trial: {trials.how_measured(record.repeats, record.test_rows)}",
+        ),
+        *table("Rows", record.rows, columns),
+        (
+            "Note",
+            "The test error counts mistakes on new rows and does not use the floor, so it is the "
+            "independent check of the theorem. It falls below the floor only by chance. The risk "
+            "is the floor plus the measured error on the training points, weighted by their "
+            "probability. It is less noisy, but by construction it cannot fall below the floor.",
         ),
     ]
 

@@ -182,7 +182,7 @@ def empty_cells(
         The number of training rows m, up to 100,000.
     slices : int, optional
         The number of cells along each side, up to 100. The default is the proof's, (e m)^(1/3)
-        rounded down.
+        rounded down. That about balances the bound's two terms, but need not minimize their sum.
     skew : float, default=0
         Each coordinate is a uniform number to the power 1 + `skew`, which crowds the rows into a
         corner. The bound does not depend on it.
@@ -234,12 +234,14 @@ def empty_cells(
 @text_lines.register
 def _empty_cells_lines(record: EmptyCells) -> list[Line]:
     (mass,), (distance,) = trials.estimates(record.empty_mass), trials.estimates(record.distance)
+    spread = "crowded into a corner of" if record.skew else "drawn uniformly from"
     return [
         (
             "Sample",
-            f"m = {counted(record.rows, 'row')} in the unit square, with T = {record.slices} cells "
-            f"along each side. The empty cells, {(record.counts == 0).sum():,} of "
-            f"{record.counts.size:,}, have a total probability of {quantity(record.sample_mass)}.",
+            f"m = {counted(record.rows, 'row')} {spread} the unit square, with T = "
+            f"{counted(record.slices, 'cell')} along each side. The empty cells, "
+            f"{(record.counts == 0).sum():,} of {record.counts.size:,}, have a total probability "
+            f"of {quantity(record.sample_mass)}.",
         ),
         (
             "Textbook",

@@ -19,7 +19,6 @@ from vicinal.render.text import Line
 from vicinal.theory.distributions.base import Seed, check_memory, generator
 
 _MOST_COLUMNS, _MOST_K = 10_000, 100
-_MOST_SECONDS = 300
 _MOST_PAIRS = 2**31 - 1  # The tree counts its distance calls in a C int.
 
 
@@ -27,8 +26,9 @@ _MOST_PAIRS = 2**31 - 1  # The tree counts its distance calls in a C int.
 class Cost:
     """The cost of one method, indexed by the number of rows and then by the dimension.
 
-    `share` is the counted share of the rows that an average query measures in full. `seconds` is
-    the CPU time of a query on this computer, without the build. It varies from run to run.
+    `share` is the share of the rows that an average query is compared with. It is counted for the
+    tree and the screen, and is 1 by definition for the scan. `seconds` is the CPU time of a query
+    on this computer, without the build. It varies from run to run.
     """
 
     share: Floats
@@ -39,9 +39,8 @@ class Cost:
 class SearchCost:
     """The result of `search_cost`: the `Cost` of the `scan`, the `tree` and the `screen`.
 
-    `screened` is the share of the rows whose 8-bit codes the screen compares with the query's.
-    Those that the codes cannot rule out count as measured in full. From 48 columns on, a second
-    filter spares some of them, so the screen's `share` is then an upper bound.
+    The screen compares 8-bit codes. `candidates` is the counted share of the rows that those cannot
+    rule out, and that it must compare again at a higher precision.
     """
 
     k: int
@@ -51,18 +50,25 @@ class SearchCost:
     scan: Cost
     tree: Cost
     screen: Cost
-    screened: Floats
+    candidates: Floats
+
+    @property
+    def moderate(self) -> int:
+        """The index of the dimension nearest to 10, where more rows help a tree visibly."""
+        return int(abs(self.dimensions - 10).argmin())
 
 
 def search_cost(
     rows: Steps = 50_000, dimensions: Steps = 40, *, k: int = 1, queries: int = 100, seed: Seed = 0
 ) -> SearchCost:
-    """Count the rows that three exact searches must measure, on uniform rows in the unit cube.
+    """Count the rows that three exact searches compare with a query, and time the searches.
 
-    A scan measures every row. scikit-learn's k-d tree skips the leaves whose boxes are too far
-    away, and reports its distance calls. vicinal's screen also skips leaves, and then rules out
-    rows by their 8-bit codes; its kernel counts both steps. Uniform rows are a hard case for a
-    tree, which does better where the rows lie near a surface of few dimensions.
+    A scan compares every row. scikit-learn's k-d tree skips the leaves whose boxes are too far
+    away. vicinal's screen also skips leaves, and compares the other rows by their 8-bit codes. In
+    many dimensions neither can skip much, and the screen only gains by cheaper comparisons.
+
+    The rows are uniform in the unit cube. That is a hard case for a tree, which does better where
+    the rows lie near a surface of few dimensions.
 
     Parameters
     ----------
@@ -80,7 +86,7 @@ def search_cost(
     Examples
     --------
     >>> result = search_cost([2000], [2, 30])
-    >>> result.tree.share.round(1).tolist(), bool(result.screen.share.max() < 0.01)
+    >>> result.tree.share.round(1).tolist(), bool(result.candidates.max() < 0.01)
     ([[0.0, 1.0]], True)
     """
     sizes, k = trials.checked_steps("rows", rows, 1000), whole("k", k, most=_MOST_K)
@@ -104,19 +110,19 @@ def search_cost(
 
 def _check_work(sizes: Integers, widths: Integers, queries: int) -> None:
     check_memory(max(int(sizes[-1]), queries), int(widths[-1]))
+    if (pairs := queries * int(sizes[-1])) > _MOST_PAIRS:
+        raise InputError(
+            f"A search would compute up to {pairs:,} distances at a time, and the limit is "
+            f"{_MOST_PAIRS:,}. Ask for fewer rows or queries."
+        )
     # Seconds for the builds, and for a tree that can skip nothing.
     a_row = 3e-6 + 3e-7 * widths + queries * (4e-9 + 2e-9 * widths)
     seconds = sizes.sum() * a_row.sum() + len(sizes) * len(widths) * (0.01 + 2e-5 * queries)
-    if seconds > _MOST_SECONDS or queries * int(sizes[-1]) > _MOST_PAIRS:
-        raise InputError(
-            f"These searches could take {seconds:,.0f} seconds and measure "
-            f"{queries * int(sizes[-1]):,} distances at a time. The limits are {_MOST_SECONDS} and "
-            f"{_MOST_PAIRS:,}. Ask for fewer rows, dimensions or queries."
-        )
+    trials.check_time("At worst, these searches", seconds, "queries")
 
 
 def _measure(X: Floats, queries: Floats, k: int) -> list[float]:
-    """The pairs that each method measures, the pairs that are screened, and each method's time."""
+    """Give the pairs that each method compares, the screen's candidates, and each one's time."""
     from sklearn.neighbors import KDTree
 
     from vicinal.search.exact.screen import count_pairs
@@ -135,8 +141,8 @@ def _measure(X: Floats, queries: Floats, k: int) -> list[float]:
         return timed(index.query)
 
     tree = KDTree(X)
-    tree_seconds, (screened, measured) = timed(tree.query), count_pairs(X, queries, k)
-    pairs = len(X) * len(queries), tree.get_n_calls(), measured, screened
+    tree_seconds, (screened, candidates) = timed(tree.query), count_pairs(X, queries, k)
+    pairs = len(X) * len(queries), tree.get_n_calls(), screened, candidates
     return [*pairs, timed_on("scan"), tree_seconds, timed_on("screen")]
 
 
@@ -144,24 +150,24 @@ def _measure(X: Floats, queries: Floats, k: int) -> list[float]:
 def _lines(record: SearchCost) -> list[Line]:
     def columns(at: tuple[int | slice, int | slice]) -> dict[str, list[str]]:
         costs = {"Scan": record.scan, "Tree": record.tree, "Screen": record.screen}
-        shares = {name: cost.share for name, cost in costs.items()} | {"Codes": record.screened}
-        return {name: list(map(percent, share[at])) for name, share in shares.items()} | {
-            f"{name} time": [f"{1e6 * each:,.1f}" for each in cost.seconds[at]]
-            for name, cost in costs.items()
-        }
+        shown = {name: list(map(percent, cost.share[at])) for name, cost in costs.items()}
+        shown["Candidates"] = list(map(percent, record.candidates[at]))
+        for name, cost in costs.items():
+            shown[f"{name} time"] = [f"{1e6 * each:,.1f}" for each in cost.seconds[at]]
+        return shown
 
-    middle = len(record.dimensions) // 2
     return [
         (
             "Counted",
             f"The share of uniform rows in the unit cube that an exact {record.k:,}-NN search "
-            f"measures in full, averaged over {record.queries:,} queries: by vicinal's scan, by "
-            "scikit-learn's k-d tree and by vicinal's screen. Codes is the share whose 8-bit codes "
-            "the screen compares first. From 48 columns on, the screen's share is an upper bound.",
+            f"compares with a query, averaged over {counted(record.queries, 'query point')}. "
+            "A scan takes all rows by definition. scikit-learn's k-d tree and vicinal's screen "
+            "skip distant leaves. The screen compares only 8-bit codes, and the candidates are the "
+            "rows that it must then compare more precisely.",
         ),
         ("Timed", "CPU microseconds per query, measured on this computer, without the builds."),
         ("", f"With {counted(record.rows[-1], 'row')}:"),
         *table("Dimension", record.dimensions, columns(np.s_[-1, :])),
-        ("", f"In {counted(record.dimensions[middle], 'dimension')}:"),
-        *table("Rows", record.rows, columns(np.s_[:, middle])),
+        ("", f"In {counted(record.dimensions[record.moderate], 'dimension')}:"),
+        *table("Rows", record.rows, columns(np.s_[:, record.moderate])),
     ]

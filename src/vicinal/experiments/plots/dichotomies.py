@@ -16,7 +16,7 @@ from vicinal.base.errors import InputError
 from vicinal.base.wording import counted
 from vicinal.experiments.plots.marks import draw
 from vicinal.experiments.wording import labelings_text
-from vicinal.render.charts import FAINT, INK, MUTED, PALETTE, Chart, chart, label
+from vicinal.render.charts import FAINT, INK, MUTED, PALETTE, Chart, label
 from vicinal.theory import Dichotomies, Hypothesis, ShatteredSet, Shattering
 from vicinal.theory.classes.boxes import Box
 from vicinal.theory.classes.convex import Hull
@@ -32,45 +32,45 @@ _ONE, _SHADE, _MISSING = PALETTE[0], "#d3e5f6", PALETTE[2]
 
 
 @draw.register
-def _dichotomies_plot(found: Dichotomies) -> Chart:
+def _dichotomies_plot(found: Dichotomies, figure: Chart) -> None:
     n = len(found.points)
     count = f"{'' if found.complete else 'at least '}{len(found):,}"
-    return _gallery(found, f"{count} of the {labelings_text(n)} labelings of {counted(n, 'point')}")
+    claim = f"{count} of the {labelings_text(n)} labelings of {counted(n, 'point')}"
+    _gallery(found, claim, figure)
 
 
 @draw.register
-def _witness_plot(witness: ShatteredSet) -> Chart:
+def _witness_plot(witness: ShatteredSet, figure: Chart) -> None:
     if witness.dichotomies is None:
-        with chart(6.4, 1) as figure:
-            figure.suptitle(f"{label(witness.hypothesis_class.name, 40)}: no point was shattered")
-        return figure
-    return _gallery(witness.dichotomies, f"the VC dimension is at least {witness.lower_bound}")
+        figure.set_size_inches(6.4, 1)
+        figure.suptitle(f"{label(witness.hypothesis_class.name, 40)}: no point was shattered")
+    else:
+        _gallery(witness.dichotomies, f"the VC dimension is at least {witness.lower_bound}", figure)
 
 
 @draw.register
-def _shattering_plot(answer: Shattering) -> Chart:
+def _shattering_plot(answer: Shattering, figure: Chart) -> None:
     hypotheses, points = answer.hypothesis_class, answer.points
-    title = f"{label(hypotheses.name, 40)}: "
     if answer.missing:
-        word = "impossible" if answer.impossible else "not found"
-        return _draw_panels(
-            points, [(answer.missing, None)], f"{title}a labeling that is {word}", word
-        )
-    labelings = [labels_of(mask, len(points)) for mask in _evenly_spaced(1 << len(points))]
-    panels = [(labels, hypotheses.realize(points, labels)) for labels in labelings]
-    title += f"{counted(len(points), 'point')} shattered"
-    return _draw_panels(points, panels, title + _sample_note(1 << len(points)), "not found")
+        absent = "impossible" if answer.impossible else "not found"
+        claim = f"a labeling that is {absent}"
+        _draw_panels(points, [(answer.missing, None)], absent, figure)
+    else:
+        claim = f"{counted(len(points), 'point')} shattered{_sample_note(1 << len(points))}"
+        labelings = [labels_of(mask, len(points)) for mask in _evenly_spaced(1 << len(points))]
+        panels = [(labels, hypotheses.realize(points, labels)) for labels in labelings]
+        _draw_panels(points, panels, "not found", figure)
+    figure.suptitle(f"{label(hypotheses.name, 40)}: {claim}", wrap=True)
 
 
-def _gallery(found: Dichotomies, claim: str) -> Chart:
+def _gallery(found: Dichotomies, claim: str, figure: Chart) -> None:
     n = len(found.points)
     title = f"{label(found.hypothesis_class.name, 40)}: {claim}{_sample_note(len(found))}"
     panels: list[Panel] = [found[i] for i in _evenly_spaced(len(found))]
     if 1 << n <= _MOST_PANELS:
         panels += [(labels_of(m, n), None) for m in range(1 << n) if m not in found.masks]
-    return _draw_panels(
-        found.points, panels, title, "impossible" if found.complete else "not found"
-    )
+    _draw_panels(found.points, panels, "impossible" if found.complete else "not found", figure)
+    figure.suptitle(title, wrap=True)
 
 
 def _evenly_spaced(count: int) -> Sequence[int]:
@@ -83,11 +83,12 @@ def _sample_note(count: int) -> str:
     return f" ({_MOST_PANELS} shown)" if count > _MOST_PANELS else ""
 
 
-def _draw_panels(points: PointSet, panels: list[Panel], title: str, absent: str) -> Chart:
+def _draw_panels(points: PointSet, panels: list[Panel], absent: str, figure: Chart) -> None:
     if not points:
         raise InputError("There are no points to draw. Give one or more.")
     if points.names or points.dimension > 2:
-        return _draw_table(points, panels, title, absent)
+        _draw_table(points, panels, absent, figure)
+        return
     window = _Window(points)
     columns = min(len(panels), 4 if len(panels) <= 16 or points.dimension == 1 else 8)
     rows = math.ceil(len(panels) / columns)
@@ -95,26 +96,24 @@ def _draw_panels(points: PointSet, panels: list[Panel], title: str, absent: str)
     pitch = window.height + (0.24 if points.dimension == 2 else 0.16)
     side = min(inches / columns / 1.1, 3)
     rules_fit = all(len(str(hypothesis)) <= 17 * side for _, hypothesis in panels)
-    with chart(inches, 0.9 + rows * pitch * side) as figure:
-        axes = figure.subplots()
-        for i, (labels, hypothesis) in enumerate(panels):
-            corner = (1.1 * (i % columns), -pitch * (i // columns))
-            window.draw(axes, corner, (labels, hypothesis))
-            caption = absent if hypothesis is None else str(hypothesis) * rules_fit
-            color = _MISSING if hypothesis is None else INK
-            below = corner[0] + 0.5, corner[1] - 0.03
-            axes.text(*below, caption, color=color, fontsize=8, ha="center", va="top")
-        top = window.height + 0.02
-        axes.set(xlim=(-0.05, 1.1 * columns - 0.05), ylim=(top - rows * pitch, top), aspect=1)
-        axes.set_axis_off()
-        keys: list[Line2D | Patch] = [
-            Line2D([], [], marker="o", ls="", color=_ONE, label="labeled 1"),
-            Line2D([], [], marker="o", ls="", color=INK, mfc="white", label="labeled 0"),
-            Patch(color=_SHADE, label="where the hypothesis says 1"),
-        ]
-        figure.legend(handles=keys, loc="outside lower center", ncols=3)
-        figure.suptitle(title, wrap=True)
-    return figure
+    figure.set_size_inches(inches, 0.9 + rows * pitch * side)
+    axes = figure.subplots()
+    for i, (labels, hypothesis) in enumerate(panels):
+        corner = (1.1 * (i % columns), -pitch * (i // columns))
+        window.draw(axes, corner, (labels, hypothesis))
+        caption = absent if hypothesis is None else str(hypothesis) * rules_fit
+        color = _MISSING if hypothesis is None else INK
+        below = corner[0] + 0.5, corner[1] - 0.03
+        axes.text(*below, caption, color=color, fontsize=8, ha="center", va="top")
+    top = window.height + 0.02
+    axes.set(xlim=(-0.05, 1.1 * columns - 0.05), ylim=(top - rows * pitch, top), aspect=1)
+    axes.set_axis_off()
+    keys: list[Line2D | Patch] = [
+        Line2D([], [], marker="o", ls="", color=_ONE, label="labeled 1"),
+        Line2D([], [], marker="o", ls="", color=INK, mfc="white", label="labeled 0"),
+        Patch(color=_SHADE, label="where the hypothesis says 1"),
+    ]
+    figure.legend(handles=keys, loc="outside lower center", ncols=3)
 
 
 class _Window:
@@ -195,21 +194,19 @@ def _clipped(
     return kept
 
 
-def _draw_table(points: PointSet, panels: list[Panel], title: str, absent: str) -> Chart:
+def _draw_table(points: PointSet, panels: list[Panel], absent: str, figure: Chart) -> None:
     """Points with no place in the plane get a column each."""
     cells = np.array([labels[:_MOST_COLUMNS] for labels, _ in panels])
-    with chart(7.2, 1.5 + 0.2 * len(panels)) as figure:
-        axes = figure.subplots()
-        axes.pcolormesh(cells, cmap=ListedColormap([FAINT, _ONE]), vmin=0, vmax=1, ec="white")
-        rules = [absent if rule is None else label(rule, 44) for _, rule in panels]
-        axes.set_yticks(np.arange(len(panels)) + 0.5, rules, fontsize=8)
-        for text, (_, rule) in zip(axes.get_yticklabels(), panels, strict=True):
-            text.set_color(_MISSING if rule is None else INK)
-        ticks = range(0, cells.shape[1], math.ceil(cells.shape[1] / 12))
-        names = [label(points.names[i], 8) if points.names else str(i + 1) for i in ticks]
-        axes.set_xticks(np.array(ticks) + 0.5, names)
-        cut = f"; the first {_MOST_COLUMNS}" if len(points) > _MOST_COLUMNS else ""
-        axes.set(xlabel=f"Point (dark is 1, light is 0{cut})", ylim=(len(panels), 0))
-        axes.grid(False)
-        figure.suptitle(title, wrap=True)
-    return figure
+    figure.set_size_inches(7.2, 1.5 + 0.2 * len(panels))
+    axes = figure.subplots()
+    axes.pcolormesh(cells, cmap=ListedColormap([FAINT, _ONE]), vmin=0, vmax=1, ec="white")
+    rules = [absent if rule is None else label(rule, 44) for _, rule in panels]
+    axes.set_yticks(np.arange(len(panels)) + 0.5, rules, fontsize=8)
+    for text, (_, rule) in zip(axes.get_yticklabels(), panels, strict=True):
+        text.set_color(_MISSING if rule is None else INK)
+    ticks = range(0, cells.shape[1], math.ceil(cells.shape[1] / 12))
+    names = [label(points.names[i], 8) if points.names else str(i + 1) for i in ticks]
+    axes.set_xticks(np.array(ticks) + 0.5, names)
+    cut = f"; the first {_MOST_COLUMNS}" if len(points) > _MOST_COLUMNS else ""
+    axes.set(xlabel=f"Point (dark is 1, light is 0{cut})", ylim=(len(panels), 0))
+    axes.grid(False)

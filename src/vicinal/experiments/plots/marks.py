@@ -3,11 +3,10 @@
 from functools import singledispatch
 from typing import Any
 
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter
 
-from vicinal.base.arrays import Floats, Integers
+from vicinal.base.arrays import Integers
 from vicinal.base.errors import InputError
 from vicinal.experiments.trials import Measured
 from vicinal.render.charts import MUTED, PALETTE, Chart, log_scale
@@ -17,19 +16,17 @@ HIGHEST_RISK_SHOWN = 1.15
 
 
 @singledispatch
-def draw(record: object) -> Chart:
+def draw(record: object, _figure: Chart) -> None:
+    """Draw a result on an empty figure. Each kind of result registers its own plot."""
     raise InputError(f"{type(record).__name__} has no plot. Give the result of an experiment.")
 
 
-def draw_measured(
-    axes: Axes, steps: Integers, measured: Measured, floor: Floats | None = None, **looks: Any
-) -> None:
-    """Draw the means, in a band of two standard errors each way that stops at a proven `floor`."""
-    looks = {"color": MEASURED, "marker": "o", "markersize": 4, "zorder": 3, **looks}
-    axes.plot(steps, measured.mean, **looks)
+def draw_measured(axes: Axes, steps: Integers, measured: Measured, **style: Any) -> None:
+    """Draw the means, in a band of two standard errors each way."""
+    style = {"color": MEASURED, "marker": "o", "markersize": 4, "zorder": 3, **style}
+    axes.plot(steps, measured.mean, **style)
     low, high = (measured.mean + side * measured.standard_error for side in (-2, 2))
-    low = low if floor is None else np.maximum(low, floor)
-    axes.fill_between(steps, low, high, color=looks["color"], alpha=0.2, linewidth=0)
+    axes.fill_between(steps, low, high, color=style["color"], alpha=0.2, linewidth=0)
 
 
 def draw_risk(
@@ -68,5 +65,5 @@ def log_steps(axes: Axes, name: str) -> None:
         axes.xaxis.set_minor_formatter(NullFormatter())
 
 
-def legend_below(axes: Axes, **looks: Any) -> None:
-    axes.legend(loc="upper left", bbox_to_anchor=(0, -0.17), borderaxespad=0, **looks)
+def legend_below(axes: Axes, **style: Any) -> None:
+    axes.legend(loc="upper left", bbox_to_anchor=(0, -0.17), borderaxespad=0, **style)

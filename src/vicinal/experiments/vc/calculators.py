@@ -12,7 +12,7 @@ from vicinal import theory
 from vicinal.base.checks import check_probability, check_share, whole
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, option, quantity
-from vicinal.experiments.wording import count_text, power_of_ten, text_lines
+from vicinal.experiments.wording import at_least, count_text, power_of_ten, text_lines
 from vicinal.render.text import Line
 from vicinal.theory.bounds.holdout import MOST_TEST_ROWS, allowed_errors
 from vicinal.theory.bounds.uniform import GrowthBound, dimension_of, growth_name
@@ -275,7 +275,7 @@ def _holdout_lines(record: HoldoutSolution) -> Iterator[Line]:
     claim = f"The {what} is at most {bound}, except with probability {_delta_text(record)}."
     yield from _answer_lines(record, claim)
     if record.lower:
-        lowest = quantity(-record.lower, upward=True).removeprefix("-")
+        lowest = at_least(record.lower)
         yield "", f"Separately, it is at least {lowest}, except with probability {record.delta}."
     others = [f"{_METHODS[name]} {quantity(v, upward=True)}" for name, v in record.others.items()]
     if others:

@@ -93,19 +93,21 @@ def coin_flips(
     reach = theory.hoeffding_epsilon(flips, min(delta, _SMALLEST_CURVE_CHANCE), coins)
     margins = margins[(margins > 0) & (margins <= reach)]
     return CoinFlips(
-        coins,
-        flips,
-        repeats,
-        seed,
-        delta,
-        _misses(first, single, 1, flips),
-        _misses(best, single, coins, flips),
-        _misses(best, union, coins, flips),
-        margins,
-        _shares_above(first, margins),
-        _shares_above(best, margins),
-        np.array([theory.hoeffding_probability(flips, each) for each in margins]),
-        np.array([theory.hoeffding_probability(flips, each, coins) for each in margins]),
+        coins=coins,
+        flips=flips,
+        repeats=repeats,
+        seed=seed,
+        delta=delta,
+        first=_misses(first, single, 1, flips),
+        best=_misses(best, single, coins, flips),
+        best_with_union=_misses(best, union, coins, flips),
+        margins=margins,
+        first_shares=_shares_above(first, margins),
+        best_shares=_shares_above(best, margins),
+        single_bounds=np.array([theory.hoeffding_probability(flips, each) for each in margins]),
+        union_bounds=np.array(
+            [theory.hoeffding_probability(flips, each, coins) for each in margins]
+        ),
     )
 
 

@@ -20,11 +20,11 @@ _MOST_LABELS = 20_000_000
 
 
 @text_lines.register
-def _lines(answer: Answer, in_full: bool = False, how_to_see_all: str = "") -> list[Line]:
-    """List all the dichotomies, or else the first few and then `how_to_see_all`."""
+def _lines(answer: Answer, in_full: bool | None = None) -> list[Line]:
+    """List the first few dichotomies, or all. `in_full` is None where --all is not offered."""
     heading = ("Class", answer.hypothesis_class.name)
     if isinstance(answer, ShatteredSet):
-        return [heading, *_witness_lines(answer, in_full, how_to_see_all)]
+        return [heading, *_witness_lines(answer, in_full)]
     found = [heading, ("Points", name_list(answer.points.texts()))]
     if isinstance(answer, Shattering):
         return [*found, ("Shattered", _verdict(answer))]
@@ -37,7 +37,7 @@ def _lines(answer: Answer, in_full: bool = False, how_to_see_all: str = "") -> l
         count += f". The most on any {counted(n, 'point')} is {most}"
     verdict = _verdict(Shattering(hypotheses, answer.points, answer.first_missing))
     found += [("Count", f"{count}."), ("Shattered", verdict)]
-    return found + _table_lines(answer, in_full, how_to_see_all)
+    return found + _table_lines(answer, in_full)
 
 
 def _verdict(answer: Shattering) -> str:
@@ -49,7 +49,7 @@ def _verdict(answer: Shattering) -> str:
     return f"{'No' if answer.certain else 'Not shown'}: no hypothesis was found for {missing}."
 
 
-def _witness_lines(answer: ShatteredSet, in_full: bool, how_to_see_all: str) -> list[Line]:
+def _witness_lines(answer: ShatteredSet, in_full: bool | None) -> list[Line]:
     known = answer.hypothesis_class.vc_dimension
     if answer.reached_limit:
         note = "The search stopped at its limit, so a higher one may find more."
@@ -65,15 +65,15 @@ def _witness_lines(answer: ShatteredSet, in_full: bool, how_to_see_all: str) -> 
         *found,
         ("Witness", name_list(answer.dichotomies.points.texts())),
         ("Checked", f"All {len(answer.dichotomies):,} labelings, each by calling its hypothesis"),
-        *_table_lines(answer.dichotomies, in_full, how_to_see_all),
+        *_table_lines(answer.dichotomies, in_full),
     ]
 
 
-def _table_lines(found: Dichotomies, in_full: bool, how_to_see_all: str) -> list[Line]:
+def _table_lines(found: Dichotomies, in_full: bool | None) -> list[Line]:
     rows = _listed(found, len(found) if in_full else min(len(found), _USUAL_ROWS))
     table = [("" if i else "Labelings", "  ".join(row.values())) for i, row in enumerate(rows)]
-    rest = len(found) - len(rows)
-    return [*table, ("", f"and {rest:,} more{how_to_see_all}")] if rest else table
+    rest, hint = len(found) - len(rows), "" if in_full is None else f", which {option('all')} lists"
+    return [*table, ("", f"and {rest:,} more{hint}")] if rest else table
 
 
 def _listed(found: Dichotomies, count: int) -> list[dict[str, str]]:

@@ -80,13 +80,13 @@ def _sauer_count(n: int, break_point: int) -> Count:
 def _curve(hypotheses: HypothesisClass, sizes: list[int]) -> GrowthCurve:
     k = hypotheses.break_point
     return GrowthCurve(
-        hypotheses.name,
-        hypotheses.vc_dimension,
-        hypotheses.vc_dimension == math.inf,
-        k,
-        [Count.of(hypotheses.log_growth(n), partial(hypotheses.growth, n)) for n in sizes],
-        list(map(hypotheses.growth_is_exact, sizes)),
-        None if k is None else [_sauer_count(n, k) for n in sizes],
+        name=hypotheses.name,
+        vc_dimension=hypotheses.vc_dimension,
+        shatters_any_number=hypotheses.vc_dimension == math.inf,
+        break_point=k,
+        growth=[Count.of(hypotheses.log_growth(n), partial(hypotheses.growth, n)) for n in sizes],
+        exact=list(map(hypotheses.growth_is_exact, sizes)),
+        sauer=None if k is None else [_sauer_count(n, k) for n in sizes],
     )
 
 
@@ -178,18 +178,18 @@ def sauer_counts(
     is_quick = bound.value is not None and n * min(k, n + 1) <= _MOST_ADDITIONS
     log_power, log_scaled = theory.log_polynomial_bounds(n, k - 1)
     return SauerCounts(
-        n,
-        k,
-        bound,
-        _labelings(n),
-        theory.sauer_recursion(n, k) if is_quick else None,
-        _sauer_count(n - 1, k),
-        _sauer_count(n - 1, k - 1) if k > 1 else None,
-        Count.of(log_power, lambda: n ** (k - 1) + 1),
-        None if log_scaled is None else log_scaled / math.log(10),
-        table is not None,
-        None if split is None else _as_digits(split.once),
-        None if split is None else _as_digits(split.twice),
+        n=n,
+        break_point=k,
+        bound=bound,
+        labelings=_labelings(n),
+        by_recursion=theory.sauer_recursion(n, k) if is_quick else None,
+        without_last_point=_sauer_count(n - 1, k),
+        with_lower_break_point=_sauer_count(n - 1, k - 1) if k > 1 else None,
+        power_bound=Count.of(log_power, lambda: n ** (k - 1) + 1),
+        log10_scaled_bound=None if log_scaled is None else log_scaled / math.log(10),
+        given=table is not None,
+        once=None if split is None else _as_digits(split.once),
+        twice=None if split is None else _as_digits(split.twice),
     )
 
 

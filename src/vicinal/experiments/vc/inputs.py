@@ -142,8 +142,8 @@ def read_finite_class(
         columns, names = columns[1:], leading
     for cells in columns:
         texts = cells.texts().tolist()
-        if strays := {text for text in set(texts) if label_of(text) is None}:
-            raise InputError(f"{cells.cite(min(map(texts.index, strays)))}. Give 1 or 0.")
+        if invalid := {text for text in set(texts) if label_of(text) is None}:
+            raise InputError(f"{cells.cite(min(map(texts.index, invalid)))}. Give 1 or 0.")
     headings = [cells.name for cells in columns]
     return theory.FiniteClass(
         np.array([cells.texts().tolist() for cells in columns]).T,
@@ -154,7 +154,7 @@ def read_finite_class(
 
 
 def _are_names(texts: list[str]) -> bool:
-    """Names are never labels, or else they count up. A mixture is later reported as a typo."""
+    """Names either include no labels or are consecutive numbers. A mixture is refused later."""
     no_labels = any(texts) and all(label_of(text) is None for text in texts)
     return no_labels or (len(texts) > 1 and _counts_up(texts))
 

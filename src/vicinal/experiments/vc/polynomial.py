@@ -51,12 +51,12 @@ def polynomial_decay(
     crossings = tuple(_crossing(d, delta) for d in powers)
     sizes = np.union1d(np.linspace(1, 1.2 * crossings[-1] + 1, _POINTS).astype(np.int64), powers)
     return PolynomialDecay(
-        tuple(powers),
-        delta,
-        tuple(d * (math.log(d) - 1) / math.log(10) for d in powers),
-        crossings,
-        sizes,
-        (np.outer(powers, np.log(sizes)) - sizes) / math.log(10),
+        degrees=tuple(powers),
+        delta=delta,
+        log10_peaks=tuple(d * (math.log(d) - 1) / math.log(10) for d in powers),
+        crossings=crossings,
+        sizes=sizes,
+        log10_values=(np.outer(powers, np.log(sizes)) - sizes) / math.log(10),
     )
 
 
