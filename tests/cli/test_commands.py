@@ -229,7 +229,7 @@ def test_help_loads_no_numerical_library():
 @pytest.mark.parametrize("name", [each.callback.__name__ for each in app.registered_commands])
 def test_help_explains_each_option_and_its_examples_are_valid(run, name):
     command, text = get_command(app).commands[name], run(f"{name} --help")
-    assert all(each.help for each in command.params)
+    assert all(each.help for each in command.params) and "\\[" not in text
     assert all(flag in text for each in command.params for flag in each.opts if flag[0] == "-")
     assert f"{command.help.splitlines()[0]}\n" in run("--help")
     examples = re.findall(rf"^ +vicinal {name}(.*)", text.partition("Example")[2], re.MULTILINE)

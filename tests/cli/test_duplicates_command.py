@@ -280,3 +280,10 @@ def test_the_csv_never_replaces_a_text_in_the_folder(run, rng, capsys):
     assert "is an input" in run("notes --out notes/1.txt --overwrite", 2)[1]
     for _ in range(2):
         run_vicinal(capsys, "duplicates notes --out notes/found.csv --overwrite")
+
+
+@pytest.mark.parametrize("cell", ["", "7.5"])
+def test_a_missing_cell_that_can_link_unlike_rows_gets_a_note(run, capsys, cell):
+    Path("rows.csv").write_text(f"a,b\n1.5,2.5\n1.5,{cell}\n1.5,4.5\n3.5,9.5\n")
+    notes = run_vicinal(capsys, "duplicates rows.csv --radius 0").err
+    assert ("can link rows that differ" in notes) == (not cell)

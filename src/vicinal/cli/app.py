@@ -12,12 +12,13 @@ from vicinal.base.release import RELEASE
 from vicinal.base.wording import options_spelled
 from vicinal.cli import theory
 from vicinal.cli.certify import certify
-from vicinal.cli.fit import demo, fit, report
+from vicinal.cli.fit import demo, fit
 from vicinal.cli.neighbors import duplicates, neighbors
+from vicinal.cli.new_rows import add, evaluate, predict
 from vicinal.cli.options import CommandWithPanels, as_flag
 from vicinal.cli.output import fail, guard_streams
 from vicinal.cli.pca import pca
-from vicinal.cli.predict import add, evaluate, predict
+from vicinal.cli.report import report
 
 app = typer.Typer(
     add_completion=False,

@@ -1,4 +1,4 @@
-"""vicinal fit, report and demo."""
+"""vicinal fit, and vicinal demo, which fits a model to built-in data."""
 
 import re
 from pathlib import Path
@@ -6,33 +6,17 @@ from typing import Annotated, Literal, Unpack
 
 import vicinal
 from vicinal.base.errors import InputError
-from vicinal.base.files import claim
-from vicinal.base.progress import notice
 from vicinal.cli import options
 from vicinal.cli.options import columns, learning, media, output, testing
-from vicinal.cli.output import (
-    check_csv_file,
-    check_not_an_input,
-    data_name,
-    print_json,
-    print_lines,
-    text_width,
-)
+from vicinal.cli.output import check_not_an_input, data_name, print_json, print_lines, text_width
+from vicinal.cli.report import Goal, NoRows, page_line, page_path
 from vicinal.data.options import FileOptions
 from vicinal.render.progress import showing_progress
-from vicinal.render.text import Line, layout
+from vicinal.render.text import layout
 
 _FINDINGS_IN_JSON = ("summary", "rivals", "best_error", "learning_curve")
 _SCREEN_LINES = 24
 _DEMO_SCANS = 10
-
-Goal = Annotated[
-    float | None,
-    output(
-        "--goal ERROR", "Ask whether this error is within reach: a share such as 0.05, or an RMSE."
-    ),
-]
-NoRows = Annotated[bool, output("--no-rows", "Leave sample rows and pictures out of the report.")]
 
 
 @options.with_file_options()
@@ -153,7 +137,7 @@ def fit(
     if no_report and (report or goal is not None):
         raise InputError("--report and --goal need the report, so leave out --no-report.")
     check_goal(goal, task)
-    page = None if no_report else _page_path(report, out)
+    page = None if no_report else page_path(report, out)
     replaced = ". It replaces an earlier model." * out.exists()
     with showing_progress():
         model = vicinal.fit(
@@ -196,7 +180,7 @@ def fit(
         with showing_progress():
             found = vicinal.diagnose(model, goal=goal)
             found.save(page, rows=not no_rows)
-        saved.append(_page_line(page, no_rows, unit))
+        saved.append(page_line(page, no_rows, unit))
     if as_json:
         findings = found.to_dict() if found else {}
         findings = {key: each for key, each in findings.items() if key in _FINDINGS_IN_JSON}
@@ -209,7 +193,7 @@ def fit(
 
 
 def _print_findings(found: "vicinal.Report", room: int | None) -> None:
-    """Print only as many findings as leave the result on the screen."""
+    """Print the leading findings that fit in `room` lines at the usual width, or all of them."""
     usual, shown = (
         re.split(r"\n(?=\S)", text)
         for text in (found.summary(test=False), found.summary(text_width(), test=False))
@@ -217,73 +201,8 @@ def _print_findings(found: "vicinal.Report", room: int | None) -> None:
     count = len(usual)
     while count and room is not None and len("\n".join(usual[:count]).splitlines()) > room:
         count -= 1
-    if count and usual[count - 1].startswith("Plain vote"):  # which only introduces the next
-        count -= 1
     if count:
         print("", *shown[:count], sep="\n")
-
-
-def report(
-    model: options.ModelFile,
-    out: Annotated[
-        Path | None, output("--out PAGE", "Where to write the report. [default: beside MODEL]")
-    ] = None,
-    goal: Goal = None,
-    no_rows: NoRows = False,
-    review: Annotated[
-        Path | None, output("--review CSV", "Also write all rows whose labels deserve a review.")
-    ] = None,
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
-) -> None:
-    """Write the HTML report on a saved model.
-
-    It compares the model with baselines, estimates the lowest achievable error and the gain from
-    more rows, and lists rows whose labels may be wrong. The page is one file that works offline.
-    It shows sample rows of the data unless --no-rows is given. The main findings are printed too.
-
-    \b
-    Example:
-      vicinal report churn.vicinal --goal 0.15 --review review.csv
-    """
-    loaded = vicinal.load(model)
-    page = _page_path(out, model)
-    claim(page, overwrite=overwrite)
-    if review:
-        check_csv_file(review, [model], overwrite, "--review")
-        if review.resolve() == page.resolve():
-            raise InputError("The page and --review need different names.")
-    with showing_progress():
-        found = vicinal.diagnose(loaded, goal=goal)
-        found.save(page, rows=not no_rows)
-        if review:
-            found.save_review(review, overwrite=overwrite)
-            notice(f"Wrote the rows to review to {review}")
-    if as_json:
-        print_json(found.to_dict() | {"report": str(page)})
-    else:
-        print(found.summary(text_width()), end="\n\n")
-        print_lines([_page_line(page, no_rows, loaded.guarantee.unit)])
-
-
-def _page_path(asked: Path | None, model: Path) -> Path:
-    """The page goes beside the model, under a second name if someone's file has the first."""
-    from vicinal.api.report import check_page_destination
-    from vicinal.render.page import is_page
-
-    stem = model.name.removesuffix(".vicinal")
-    page = asked or model.with_name(f"{stem}.html")
-    if not asked and page.exists() and not is_page(page):
-        page = model.with_name(f"{stem}-report.html")
-    if page.resolve() == model.resolve():
-        raise InputError("The page and the model need different names.")
-    check_page_destination(page)
-    return page
-
-
-def _page_line(page: Path, no_rows: bool, unit: str) -> Line:
-    holds = f"no {unit}s of the data" if no_rows else f"sample {unit}s (--no-rows omits those)"
-    return "Report", f"{page}, with all findings and {holds}"
 
 
 def demo() -> None:

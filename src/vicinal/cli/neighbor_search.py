@@ -191,6 +191,11 @@ def duplicates_within(data: Path, radius: float, settings: Settings) -> "Duplica
     with open_search(data, None, settings, notes) as (index, rows, _):
         assert isinstance(index, Index)
         copies = [Copies("radius", index.duplicates(radius))]
+    if index.metric in NAN_METRICS and (missing := rows.first_missing()):
+        notes.append(
+            f"{missing}. Such a row is compared by its other columns alone, so it can link rows "
+            "that differ."
+        )
     texts = rows.values[:, 0] if rows.schema.texts else None
     files = rows.origin.files if rows.schema.pictures else None
     pictures = [] if files is None else [data / each for each in files]

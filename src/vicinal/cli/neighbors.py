@@ -12,7 +12,7 @@ from vicinal.base.progress import notice
 from vicinal.base.wording import counted
 from vicinal.cli import options
 from vicinal.cli.options import data_argument, output, searching
-from vicinal.cli.output import check_csv_file, check_output_file, print_lines, write_csv
+from vicinal.cli.output import check_csv_name, check_output_file, print_lines, write_csv
 from vicinal.data.options import FileFormat, FileOptions
 from vicinal.render.progress import showing_progress
 
@@ -135,6 +135,8 @@ def neighbors(
                 raise InputError(message.format(first, second))
     if out:
         check_output_file(out, [data, queries], overwrite)
+        if out.suffix.lower() != ".npz":
+            check_csv_name(out, endings=".csv, or in .npz for arrays")
     reading = drop or (), options.kinds_by_column(kinds), FileFormat(**file_options), size
     settings = Settings(*reading, metric, recall, seed, checked_memory(memory), device, scheduler)
     pairs = write_neighbors(data, queries, k, radius, settings, out)
@@ -184,7 +186,8 @@ def duplicates(
     if metric is not None and radius is None:
         raise InputError("--metric needs a radius. Give --radius too, or leave out --metric.")
     if out:
-        check_csv_file(out, [data], overwrite)
+        check_output_file(out, [data], overwrite)
+        check_csv_name(out)
     named, left_out = options.kinds_by_column(kinds), drop or ()
     with showing_progress():
         if radius is None:

@@ -59,8 +59,8 @@ def print_json(summary: dict[str, Any]) -> None:
     print(json.dumps(summary, indent=2, allow_nan=False))
 
 
-def print_lines(lines: Iterable[Line], end: str = "\n", stream: IO[str] | None = None) -> None:
-    print(layout(lines, text_width(stream)), end=end, file=stream, flush=True)
+def print_lines(lines: Iterable[Line], stream: IO[str] | None = None) -> None:
+    print(layout(lines, text_width(stream)), file=stream, flush=True)
 
 
 def text_width(stream: IO[str] | None = None) -> int:
@@ -115,9 +115,7 @@ def check_output_file(
         raise InputError(f"{out} exists. Choose another name for {option}, or add --overwrite.")
 
 
-def check_csv_file(
-    out: Path, inputs: Iterable[Path | None], overwrite: bool, option: str = "--out"
-) -> None:
-    check_output_file(out, inputs, overwrite, option)
-    if out.suffix.lower() in _OTHER_FORMATS:  # Other programs would fail to open it.
-        raise InputError(f"{option} writes CSV, not {out.suffix}. Give a name ending in .csv.")
+def check_csv_name(out: Path, option: str = "--out", endings: str = ".csv") -> None:
+    """Refuse the name of another format, under which programs would fail to open a CSV file."""
+    if out.suffix.lower() in _OTHER_FORMATS:
+        raise InputError(f"{option} writes CSV, not {out.suffix}. Give a name ending in {endings}.")

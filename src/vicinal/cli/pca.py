@@ -1,13 +1,16 @@
 """vicinal pca."""
 
+import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Unpack
 
 from vicinal.base.errors import InputError
+from vicinal.base.files import check_destination, claim
 from vicinal.cli import options
 from vicinal.cli.options import columns, data_argument, learning, output
-from vicinal.cli.output import check_not_an_input, data_name, print_json, print_lines
+from vicinal.cli.output import check_output_file, data_name, print_json, print_lines
 from vicinal.data.options import FileFormat, FileOptions
 from vicinal.render.progress import showing_progress
 
@@ -67,13 +70,11 @@ def pca(
 
     from vicinal.components.measure import find_components
     from vicinal.components.read import read_measurements
-    from vicinal.components.show import FILES, check_folder, summary, summary_lines, write_results
+    from vicinal.components.show import FILES, summary, summary_lines, write_results
 
     data = data.expanduser()
     folder = out.expanduser() if out else Path(f"{data_name(data)}-pca")
-    for file in FILES:
-        check_not_an_input(folder / file, [data, labels])
-    check_folder(folder, data, overwrite)
+    _check_folder(folder, FILES, data, labels, overwrite)
     with showing_progress():
         rows = read_measurements(
             data,
@@ -91,6 +92,25 @@ def pca(
     else:
         wrote = "Wrote", f"{folder}: {', '.join(path.name for path in paths)}"
         print_lines([*summary_lines(result), wrote])
+
+
+def _check_folder(
+    folder: Path, files: Iterable[str], data: Path, labels: Path | None, overwrite: bool
+) -> None:
+    """Refuse a folder that cannot or must not be written, before any work is done."""
+    if data.is_dir() and folder.resolve().is_relative_to(data.resolve()):
+        raise InputError(
+            f"The results would go to {folder}, among the pictures, and later be read as such. "
+            "Give --out a folder somewhere else."
+        )
+    if not os.path.lexists(folder):
+        check_destination(folder)
+    elif not folder.is_dir():
+        raise InputError(f"{folder} is a file. Give --out the name of a folder.")
+    for path in (folder / name for name in files):
+        claim(path, overwrite=overwrite)
+        if folder.is_dir():
+            check_output_file(path, [data, labels], overwrite)
 
 
 def _wanted(text: str | None) -> int | float | None:

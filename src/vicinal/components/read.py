@@ -103,7 +103,7 @@ def _from_columns(
     drop: Sequence[str],
     kinds: Mapping[str, Kind],
 ) -> Measurements:
-    table = source if isinstance(source, Table) else source.as_table()
+    table = source.as_table()
     notes, separate = list(table.notes), [labels] if labels else []
     if target is not None:
         labels = table.select([target], f"Give one of those to {option('target')}.")[0]

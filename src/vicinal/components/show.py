@@ -1,7 +1,6 @@
 """Principal components as a summary, in text or JSON, and as a folder of files."""
 
 import io
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from vicinal.base.arrays import Floats
-from vicinal.base.errors import InputError
-from vicinal.base.files import check_destination, claim, replacing
+from vicinal.base.files import replacing
 from vicinal.base.progress import task
 from vicinal.base.wording import counted, option, percent
 from vicinal.components import charts
@@ -71,30 +69,6 @@ def summary_lines(result: Components) -> Iterator[Line]:
     elif "category" in data.left_out.values():
         yield "Map", f"{option('target', 'COL')} colors it by a column."
     yield from (("Note", note) for note in data.notes)
-
-
-def check_folder(folder: Path, data: Path, overwrite: bool) -> None:
-    """Refuse a folder that cannot or must not be written, before any work is done."""
-    if data.is_dir() and folder.resolve().is_relative_to(data.resolve()):
-        raise InputError(
-            f"The results would go to {folder}, among the pictures, and later be read as such. "
-            f"Give {option('out')} a folder somewhere else."
-        )
-    for name in FILES:
-        claim(folder / name, overwrite=overwrite)
-    if not os.path.lexists(folder):
-        check_destination(folder)
-        return
-    if not folder.is_dir():
-        raise InputError(f"{folder} is a file. Give {option('out')} the name of a folder.")
-    for path in (folder / name for name in FILES):
-        check_destination(path)
-        # These formats do not say what wrote them, so the file may be the user's own.
-        if path.exists() and not overwrite:
-            raise InputError(
-                f"{path} exists. Choose another folder for {option('out')}, or add "
-                f"{option('overwrite', True)}."
-            )
 
 
 def write_results(result: Components, folder: Path) -> list[Path]:

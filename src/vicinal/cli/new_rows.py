@@ -12,7 +12,7 @@ from vicinal.base.wording import counted
 from vicinal.cli import options
 from vicinal.cli.options import answering, data_argument, media, output, testing
 from vicinal.cli.output import (
-    check_csv_file,
+    check_csv_name,
     check_not_an_input,
     check_output_file,
     print_json,
@@ -110,7 +110,8 @@ def predict(
 
     inputs = [model, *data, Path(embed) if embed else None]
     if out:
-        check_csv_file(out, inputs, overwrite)
+        check_output_file(out, inputs, overwrite)
+        check_csv_name(out)
     if show:
         check_output_file(show, inputs, overwrite, "--show")
         if show.suffix.lower() != ".png" or (out and out.resolve() == show.resolve()):
