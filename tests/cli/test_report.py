@@ -45,8 +45,8 @@ def test_fit_writes_the_page_that_the_saved_model_gives(run):
     assert "shop.vicinal" in text and "shop.html" in text
     text = run("report shop.vicinal --out again.html --goal 0.3")
     assert Path("again.html").read_bytes() == Path("shop.html").read_bytes()
-    order = ["Error", "Guarantee", "Compared", "Room left", "Goal", "More data", "Next", "Report"]
-    assert [each for each in headings(text) if each != "Caveat"] == order
+    order = ["Estimate", "Guarantee", "Compared", "Best error", "Goal", "More data", "Next"]
+    assert [each for each in headings(text) if each != "Caveat"] == [*order, "Report"]
     assert len(text.splitlines()) <= 12
 
 
@@ -80,10 +80,12 @@ def test_a_mistake_is_named(run, command, message):
     assert message in run(command, code=2)
 
 
-def test_a_csv_is_not_written_under_the_name_of_another_format(run):
+def test_a_file_is_not_written_under_the_name_of_another_format(run):
     run("fit shop.csv --no-report")
-    for command in ("predict shop.vicinal shop.csv --out", "report shop.vicinal --review"):
+    commands = ["predict shop.vicinal shop.csv --out", "report shop.vicinal --review"]
+    for command in (*commands, "neighbors shop.csv --out"):
         assert "writes CSV, not .xlsx" in run(f"{command} rows.xlsx", code=2)
+    assert "HTML, not .xlsx" in run("report shop.vicinal --out rows.xlsx", code=2)
     assert not Path("rows.xlsx").exists()
 
 
@@ -159,4 +161,4 @@ def test_a_model_that_beats_guessing_is_not_told_that_none_did():
     report._records[best_error.FINDING] = replace(
         report.findings.best_error, withheld="no_better_than_guessing"
     )
-    assert "beats guessing" in str(report) and "more informative columns" not in str(report)
+    assert "beats the constant" in str(report) and "more informative columns" not in str(report)

@@ -12,6 +12,7 @@ from commands import run_vicinal, screen_lines
 
 import vicinal
 from vicinal.cli import fit as fit_command
+from vicinal.render.summary import _in_fewest_lines
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -65,9 +66,11 @@ def test_the_command_fills_at_most_a_screen_and_the_report_has_the_rest(
     assert "constant_39" in page and "measurement_29" in page
 
 
-@pytest.mark.parametrize(("room", "count"), [(None, 3), (4, 3), (3, 1), (2, 1), (1, 0), (-1, 0)])
+@pytest.mark.parametrize(
+    ("room", "count"), [(None, 3), (5, 3), (4, 2), (3, 1), (2, 1), (1, 0), (-1, 0)]
+)
 def test_only_whole_findings_that_have_room_are_printed(capsys, room, count):
-    text = "Ranking    One\n           two\nPlain vote Three\nCompared   Four"
+    text = "Ranking    One\n           two\nCompared   Three\n           four\nNext       Five"
     fit_command._print_findings(SimpleNamespace(summary=lambda *_, test: text), room)
     assert headings(capsys.readouterr().out) == headings(text)[:count]
 
@@ -81,3 +84,15 @@ def test_a_notebook_shows_text_as_text_and_no_cell_of_the_data(model):
         assert model.guarantee.sentence in shown
         assert "secret" not in shown and "print(model) to see 1 note" in shown
     assert "secret" in str(noted)
+
+
+def test_columns_that_take_a_second_line_fill_it():
+    by_kind = {"Numbers": [f"a_long_measurement_{i}" for i in range(4)]}
+    by_kind["Categories"] = ["the_species", "the_island", "sex"]
+    assert _in_fewest_lines(by_kind).endswith("_3. Categories: the_species, the_island, sex.")
+
+
+def test_a_dropped_column_without_a_name_does_not_read_as_a_count(tmp_path, quick_fit):
+    X = np.random.default_rng(0).normal(size=(40, 2)).round(3)
+    np.savetxt(tmp_path / "rows.csv", np.c_[np.ones(40), X, X[:, 0] > 0], "%g", ",")
+    assert "Dropped    column 1 (constant)" in vicinal.fit(tmp_path / "rows.csv").summary()

@@ -196,9 +196,10 @@ def test_boosting_stops_soon_after_its_best_round(classify):
     y = X[:, 0] + rng.normal(size=600)
     y = np.digitize(y, [-1, 1]) if classify else y
     kind = HistGradientBoostingClassifier if classify else HistGradientBoostingRegressor
-    model, whole = kind(n_iter_no_change=5), kind(max_iter=50).fit(X[200:], y[200:])
-    best = models._boost_while_gaining(model, (X[200:], y[200:]), X[:200], y[:200], weights)
-    stages = (whole.staged_predict_proba if classify else whole.staged_predict)(X[:200])
+    with models.one_quiet_thread():
+        model, whole = kind(n_iter_no_change=5), kind(max_iter=50).fit(X[200:], y[200:])
+        best = models._boost_while_gaining(model, (X[200:], y[200:]), X[:200], y[:200], weights)
+        stages = [*(whole.staged_predict_proba if classify else whole.staged_predict)(X[:200])]
     loss = log_loss if classify else mean_squared_error
     losses = [loss(y[:200], each, sample_weight=weights) for each in stages]
     assert (best, model.n_iter_) == (1 + np.argmin(losses), best + 5)

@@ -99,3 +99,9 @@ def test_a_warning_withholds_the_bounds_of_classes_and_residuals():
     assert "See the warning" in text
     assert "confidence" not in text
     assert measure_residuals(under_a_warning(context_of(rows, np.sin(rows[:, 0])))).bound is None
+
+
+def test_the_bound_for_all_classes_is_not_claimed_for_a_refitted_model():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    context = context_of(X, X[:, 0] > 0, refit=True)
+    assert "as the model was tested" in words(shown(show, class_errors(context), context))

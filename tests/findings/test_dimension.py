@@ -139,3 +139,11 @@ def test_eigenpictures_show_only_with_the_rows(tmp_path, embedded):
     assert Image.open(io.BytesIO(gallery.pictures[0].content)).size == (48, 40)
     assert not of_kind(shown(show, record, context, with_rows=False), Gallery)
     assert weigh_columns(context) is None
+
+
+def test_pictures_with_their_channels_first_have_eigenpictures():
+    X = np.random.default_rng(0).random((40, 3, 6, 8))
+    context = context_of(X, np.arange(40) % 2)
+    (gallery,) = of_kind(shown(show, measure_dimension(context), context), Gallery)
+    with Image.open(io.BytesIO(gallery.pictures[1].content)) as picture:
+        assert (picture.size, picture.mode) == ((8, 6), "RGB")

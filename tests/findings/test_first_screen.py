@@ -35,8 +35,8 @@ def test_a_rare_class_leads_with_what_is_found_and_is_told_of_decisions(plain):
     assert (found.value, alarms.value) == (percent(1 - ill.error), percent(well.error))
     assert 0 <= 1 - ill.bound - float(least.value[2:-1]) / 100 < 0.001
     said = points(plain)
-    assert next(iter(said)) == "Found" and "Plain vote" not in said
-    assert f"missed {ill.missed}, with {well.missed} false alarms" in said["Found"]
+    assert next(iter(said)) == "Found" and "plain vote" not in " ".join(said.values())
+    assert f"missed {ill.missed}, with {well.missed} false positives" in said["Found"]
     assert "min_recall={'ill': 0.9}" in said["Next"] and "costs={'ill': 5}" in said["Next"]
 
 
@@ -55,9 +55,10 @@ def test_a_decision_leads_and_errors_are_compared_without_it(plain, decision, mo
     assert own["rivals"] == theirs["rivals"] | {"plain_vote": True}
     missed = sum(each.missed for each in report.findings.confusion.classes)
     assert missed == round(model.evaluation.error * model.evaluation.rows)
-    first = ["Found", *["Recall"] * ("min_recall" in decision), "Decision", "Error"]
+    first = ["Found", "Decision", *["Recall"] * ("min_recall" in decision), "Estimate", "Guarantee"]
     assert list(said)[: len(first)] == first
     assert "reached by the plain vote" in said["Goal"] and "this model" not in said["Compared"]
+    assert [key for key in said if "errors from here on" in said[key]] == ["Compared"]
     assert not re.search("min_recall|costs|class_weight|linear", said["Next"])
     shown = page(report)
     noted = {each.key for each in shown.sections if "describes the plain" in repr(each.blocks[0])}
@@ -69,7 +70,7 @@ def test_a_decision_leads_and_errors_are_compared_without_it(plain, decision, mo
     assert after.startswith("Ranking") and not any(said[each] in after for each in first)
 
 
-def test_guessing_has_one_figure_where_repeats_change_it(quick_fit):
+def test_the_constant_baseline_has_one_figure_where_duplicates_change_it(quick_fit):
     X, y = patients(300, 0.5)
     rows = np.r_[np.arange(300), np.repeat(np.flatnonzero(y == "ill")[:60], 4)]
     model = vicinal.fit(X[rows], y[rows], split="random")
@@ -92,8 +93,8 @@ def test_a_test_without_a_mistake_promises_no_gain(quick_fit):
     model = vicinal.fit(X, y, test=later[right], test_labels=y[right])
     report = vicinal.diagnose(model)
     assert model.evaluation.error == 0 < report.findings.learning_curve.points[-2].error
-    assert "no gain can show" in points(report)["More data"]
-    assert "falling" not in points(report)["Room left"]
+    assert "no error in its test" in points(report)["More data"]
+    assert "falling" not in points(report)["Best error"]
 
 
 @pytest.mark.parametrize(

@@ -63,7 +63,7 @@ def test_flipped_labels_are_found_in_both_parts():
     assert {each.row.part for each in hits} == {"training", "test"}
     assert np.mean([each.suggestion == truth[each.row.line - 1] for each in hits]) > 0.9
     assert not numbers(record.probably_wrong) & numbers(record.ambiguous)
-    assert "flatters" in words(record, fitted)
+    assert "look too good" in words(record, fitted)
     assert "probably wrong" in advice(record, fitted)[0]
 
 

@@ -3,10 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from shown import shown, words
 
 import vicinal
 from vicinal.findings.context import ReportContext
-from vicinal.findings.learning_curve import points
+from vicinal.findings.learning_curve import points, show
 from vicinal.findings.learning_curve.measure import extrapolate, learning_curve
 from vicinal.findings.learning_curve.points import subsample_order
 from vicinal.findings.learning_curve.show import advice, headline
@@ -153,3 +154,11 @@ def test_the_headline_leaves_no_error_above_todays_and_hedges_a_gain_that_may_be
 
     assert "leaving" in said(0.9, 0.3) and "leaving" not in said(7, 0.3)
     assert "probably help a lot" in said(0.9, 0.3) and "may help a lot" in said(0.9, 0.01)
+
+
+def test_forecasts_that_do_not_start_from_the_test_error_say_so(quick_fit):
+    context = context_of(*TwoGaussians().sample(100, 0))
+    curve = learning_curve(context)
+    for factor in (1, 1.5):
+        moved = replace(curve, today=factor * curve.points[-1].error)
+        assert ("forecasts start from" in words(shown(show, moved, context))) == (factor > 1)

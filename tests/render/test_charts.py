@@ -4,9 +4,10 @@ import warnings
 from xml.etree import ElementTree
 
 import matplotlib
+import numpy as np
 import pytest
 
-from vicinal.render.charts import chart, label, log_scale, png_bytes, svg_text
+from vicinal.render.charts import as_image, chart, label, log_scale, png_bytes, svg_text
 
 AWKWARD = [r"$\frac{$ to $5", "<script>&", "\u65e5\u672c \u0939\u093f", "bell\x07"]
 
@@ -42,3 +43,10 @@ def test_a_chart_needs_no_pyplot():
         "sys.exit('matplotlib.pyplot' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("shape", [(6, 5), (6, 5, 1), (1, 6, 5), (6, 5, 3), (3, 6, 5), (6, 5, 4)])
+def test_every_layout_of_a_picture_is_drawn_upright(shape):
+    image = as_image(np.full(np.prod(shape), 4), shape, 0, 16)
+    assert image.shape == ((6, 5) if np.prod(shape) == 30 else (6, 5, 3))
+    assert (image == 0.25).all()

@@ -97,7 +97,7 @@ def counts_in_error(metric: ErrorMetric, targets: Array) -> Mask:
 
 
 def guesses(targets: Array, count: int) -> Array:
-    """Answer `count` rows with the commonest class, or the mean value."""
+    """Answer `count` rows with the most frequent class, or the mean value."""
     if targets.dtype.kind != "f":
         return np.full(count, np.bincount(targets).argmax())
     is_constant = np.all(targets == targets[0])

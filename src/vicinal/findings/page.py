@@ -1,6 +1,5 @@
 """The whole page: its first screen, a section for each finding, and one on the model."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import PurePath
 
@@ -10,26 +9,19 @@ from vicinal.findings.confusion import show as confusion
 from vicinal.findings.confusion.measure import ClassErrors, Confusion
 from vicinal.findings.finding import Records
 from vicinal.findings.ranking.measure import seeks_one_class, sought_class
-from vicinal.findings.wording import floor_text, scope, unit_of, with_confidence
+from vicinal.findings.wording import floor_text, tested_scope, unit_of, with_confidence
 from vicinal.model.fitted import Fitted
-from vicinal.model.guarantee.records import (
-    Evaluation,
-    Guarantee,
-    describe_error,
-    known_error,
-    recall_sentence,
-    result_lines,
-)
+from vicinal.model.guarantee.records import Evaluation, Guarantee, describe_error, result_lines
 from vicinal.render.page import Figure, KeyPoint, Page
 from vicinal.render.page.content import Method, Section, TableBlock
-from vicinal.render.summary import decision_sentence, setup_lines, target_name
+from vicinal.render.summary import brief_result, decision_sentence, setup_lines, target_name
 from vicinal.render.text import METRICS, quoted
 
 _MOST_STEPS = 3
 _AT_LEAST, _AT_MOST = "\N{GREATER-THAN OR EQUAL TO}", "\N{LESS-THAN OR EQUAL TO}"
-_PLAIN_VOTE = KeyPoint(
-    "Plain vote",
-    ["A decision accepts more errors on purpose, so the errors below are of the vote without it."],
+_PLAIN_VOTE = (
+    "The decision accepts more errors on purpose, so the errors from here on are those of the "
+    "plain vote without it."
 )
 _PROTOCOL = (
     "The test rows were set aside first. The distance, the number of neighbors and their weights "
@@ -66,12 +58,13 @@ def page_of(records: Records, fitted: Fitted, with_rows: bool) -> Page:
 def first_screen(records: Records, fitted: Fitted, *, test: bool = True) -> list[KeyPoint]:
     """What a reader must know, in the order in which it matters."""
     points = _test_points(fitted, _sought(records, fitted)) if test else []
+    explained = False
     for finding, record in records.items():
         if finding.summary and record is not None:
-            if finding.omits_decision(fitted) and _PLAIN_VOTE not in points:
-                points.append(_PLAIN_VOTE)
-            lines = finding.summary(record, finding.model(fitted))
-            points += [KeyPoint(heading, [text], finding.key) for heading, text in lines]
+            for heading, text in finding.summary(record, finding.model(fitted)):
+                explains = finding.omits_decision(fitted) and not explained
+                points.append(KeyPoint(heading, [*[_PLAIN_VOTE] * explains, text], finding.key))
+                explained |= explains
     return [*points, KeyPoint("Next", _next_steps(records, fitted))]
 
 
@@ -80,7 +73,7 @@ def _figures(evaluation: Evaluation) -> list[Figure]:
     guarantee, metric = evaluation.guarantee, evaluation.metric
     if evaluation.reused:
         return []
-    # Where repeats flatter the test, the larger error is the one to quote.
+    # Duplicates can make the test error too low, so the larger of the two errors is shown.
     score = max(filter(None, (evaluation.all_rows, evaluation.fresh_rows)), key=lambda s: s.error)
     name, is_all = METRICS[metric], score is evaluation.all_rows
     on = f"on {counted(score.rows, f'test {guarantee.unit}')}{' without duplicates' * (not is_all)}"
@@ -90,8 +83,8 @@ def _figures(evaluation: Evaluation) -> list[Figure]:
         if guarantee.coverage is not None:
             what = f"absolute error in {exact_percent(guarantee.coverage)} of predictions"
         shown.append(_guaranteed(f"{_AT_MOST} {bound}", what, guarantee))
-    usual = "the mean" if metric == "rmse" else "the most common class"
-    error, how = evaluation.guess_error, f"always guessing {usual}"
+    usual = "the mean" if metric == "rmse" else "the most frequent class"
+    error, how = evaluation.guess_error, f"always predicting {usual}"
     if evaluation.naive_error is not None and evaluation.naive_error < error:
         error, how = evaluation.naive_error, f"repeating {evaluation.naive_season}"
     how += f", on all test {guarantee.unit}s" * (not is_all)
@@ -99,8 +92,8 @@ def _figures(evaluation: Evaluation) -> list[Figure]:
 
 
 def _guaranteed(value: str, what: str, guarantee: Guarantee) -> Figure:
-    where = scope(guarantee) + ", as the model was tested" * (guarantee.covers != "saved_model")
-    return Figure(value, f"{what} {where}, {with_confidence(guarantee)}", "Guarantee")
+    caption = f"{what} {tested_scope(guarantee)}, {with_confidence(guarantee)}"
+    return Figure(value, caption, "Guarantee")
 
 
 def _sought(records: Records, fitted: Fitted) -> ClassErrors | None:
@@ -113,52 +106,45 @@ def _sought(records: Records, fitted: Fitted) -> ClassErrors | None:
 
 
 def _class_figures(evaluation: Evaluation, sought: ClassErrors) -> list[Figure]:
-    """What is found of one class, and at the price of how many false alarms."""
+    """The recall of one class, and its false positive rate."""
     guarantee, label, hits = evaluation.guarantee, quoted(sought.label), sought.rows - sought.missed
-    unit, alarms, others = guarantee.unit, sought.answered - hits, evaluation.rows - sought.rows
-    what, rate = f"recall of {label}", "false alarm rate"
+    unit, wrong, others = guarantee.unit, sought.answered - hits, evaluation.rows - sought.rows
+    what, rate = f"recall of {label}", "false positive rate"
     tested = f"{hits:,} of {counted(sought.rows, f'test {unit}')} found"
     found = Figure(percent(hits / sought.rows), f"{what}: {tested}", "Estimate")
     if (recall := evaluation.recall) and not guarantee.warnings:
         least, most = exact_percent(recall.least), percent(recall.false_alarm_bound, upward=True)
         promise = _guaranteed(f"{_AT_LEAST} {least}", what, guarantee)
         return [promise, _guaranteed(f"{_AT_MOST} {most}", rate, guarantee), found]
-    flagged = f"{alarms:,} of {counted(others, f'other test {unit}')} flagged"
-    shown = [found, Figure(percent(alarms / others), f"{rate}: {flagged}", "Estimate")]
+    flagged = f"{wrong:,} of {counted(others, f'other test {unit}')} flagged"
+    shown = [found, Figure(percent(wrong / others), f"{rate}: {flagged}", "Estimate")]
     if sought.bound is not None and sought.bound < 1:
         shown.append(_guaranteed(f"{_AT_LEAST} {floor_text(1 - sought.bound)}", what, guarantee))
     return shown
 
 
-def _found(evaluation: Evaluation, sought: ClassErrors) -> Iterator[KeyPoint]:
-    guarantee, label, hits = evaluation.guarantee, quoted(sought.label), sought.rows - sought.missed
-    rows, alarms = counted(sought.rows, guarantee.unit), sought.answered - hits
-    said = (
-        f"In the test, the model found {hits:,} of the {rows} of {label} and missed "
-        f"{sought.missed:,}, with {counted(alarms, 'false alarm')}."
+def _found(sought: ClassErrors, unit: str) -> str:
+    hits = sought.rows - sought.missed
+    text = (
+        f"In the test, the model found {hits:,} of the {counted(sought.rows, unit)} of "
+        f"{quoted(sought.label)} and missed {sought.missed:,}, with "
+        f"{counted(sought.answered - hits, 'false positive')}."
     )
     if sought.answered:
-        said += f" Its estimated precision is {percent(hits / sought.answered)}."
-    yield KeyPoint("Found", [said], confusion.FINDING.key)
-    if promise := recall_sentence(evaluation):
-        yield KeyPoint("Recall", [promise])
+        text += f" Its estimated precision is {percent(hits / sought.answered)}."
+    return text
 
 
 def _test_points(fitted: Fitted, sought: ClassErrors | None) -> list[KeyPoint]:
-    """What the model's own summary says too."""
-    evaluation, guarantee = fitted.evaluation, fitted.evaluation.guarantee
-    caveats = [each for each in guarantee.caveats if each not in guarantee.warnings]
-    said = dict(result_lines(evaluation))["Estimate"]
-    see = " See the warning." * bool(guarantee.warnings)
-    return [
-        *(KeyPoint("Warning", [warning]) for warning in guarantee.warnings),
-        *(_found(evaluation, sought) if sought else ()),
-        *(KeyPoint("Decision", [rule]) for rule in [decision_sentence(fitted)] if rule),
-        KeyPoint("Error", [said if evaluation.reused else f"{said} These are estimates."], "model"),
-        KeyPoint("Guarantee", [guarantee.sentence + see]),
-        *(KeyPoint("Known", [known]) for known in [known_error(evaluation)] if known),
-        *(KeyPoint("Caveat", [caveat]) for caveat in caveats),
-    ]
+    """The result as the model's own summary gives it, less what has a section to itself."""
+    points = []
+    if sought:
+        points.append(KeyPoint("Found", [_found(sought, unit_of(fitted))], confusion.FINDING.key))
+    if decision := decision_sentence(fitted):
+        points.append(KeyPoint("Decision", [decision]))
+    result = brief_result(replace(fitted.evaluation, classes=(), scores={}))
+    points += [KeyPoint(heading, [text]) for heading, text in result]
+    return sorted(points, key=lambda point: point.heading != "Warning")
 
 
 def _next_steps(records: Records, fitted: Fitted) -> list[str]:

@@ -7,6 +7,7 @@ from vicinal.base.wording import exact_percent, percent
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import Guarantee, describe_error, group_column
 from vicinal.render.page.content import TableBlock
+from vicinal.render.text import capital
 
 _MOST_LISTED = 300
 # Why a record withholds a figure. The JSON has several spellings of some reasons.
@@ -24,8 +25,8 @@ _REASONS = {
     "few_groups": "there are too few groups",
     "few_rows_a_class": "many classes would be missing from a smaller training set",
     "constant_target": "all training {unit}s have the same target",
-    "no_error": "no gain can show after a test without an error",
-    "no_better_than_guessing": "no model fitted for this estimate clearly beat guessing",
+    "no_error": "the model made no error in its test",
+    "no_better_than_guessing": "no model fitted for this clearly beat the constant baseline",
     "still_falling": "the error is still falling with more {unit}s",
     "maybe_falling": "the error may still be falling with more {unit}s",
     "near_zero": "the best possible error cannot be distinguished from zero",
@@ -66,9 +67,14 @@ def scope(guarantee: Guarantee) -> str:
     return f"on new {guarantee.unit}s"
 
 
+def tested_scope(guarantee: Guarantee) -> str:
+    """The scope of a bound on the model's own errors, which does not cover a later refit."""
+    return scope(guarantee) + ", as the model was tested" * (guarantee.covers != "saved_model")
+
+
 def guaranteed(claim: str, guarantee: Guarantee) -> str:
     """Make a claim into a sentence with all the conditions of the model's guarantee."""
-    sentence = f"With {exact_percent(guarantee.confidence)} confidence, {claim} {scope(guarantee)}"
+    sentence = f"{capital(with_confidence(guarantee))}, {claim} {tested_scope(guarantee)}"
     if guarantee.scope == "test_period":
         return f"{sentence}. Nothing is promised for later {guarantee.unit}s."
     return f"{sentence}, if {guarantee.assumes}."
@@ -83,7 +89,10 @@ def table(
     names: int = 1,
     folded: bool = True,
 ) -> TableBlock:
-    """Columns of `names`, then of numbers, without the empty ones. Many rows need their `total`."""
+    """Make a table whose first `names` columns are text, and whose others are numbers.
+
+    Empty columns are left out. Only the first few hundred rows are shown, of this `total`.
+    """
     shown = list(islice(rows, _MOST_LISTED))
     caption += f" (the first {len(shown)} of {total:,})" * (total > len(shown))
     filled = [i < names or any(column) for i, column in enumerate(zip(*shown, strict=True))]

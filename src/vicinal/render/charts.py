@@ -249,13 +249,20 @@ def scree_plot(axes: Axes, shares: Floats) -> None:
     axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
+def pixel_range(rows: Array) -> tuple[float, float]:
+    """The values to draw as black and white. Pixels may be on any scale, such as 0 to 16."""
+    darkest, brightest = float(np.nanmin(rows[:1000])), float(np.nanmax(rows[:1000]))
+    return (0, 255) if rows.dtype == np.uint8 and brightest > 63 else (darkest, brightest)
+
+
 def as_image(row: Array, shape: tuple[int, ...], black: float, white: float) -> Floats:
-    """A flat row as gray or RGB values from 0 to 1, with any channels last."""
+    """A flat row as gray or RGB values from 0 to 1, with any channels last and no alpha."""
     image = np.nan_to_num((row.astype(np.float64) - black) / (white - black or 1))
     image = image.clip(0, 1).reshape(shape)
-    if image.ndim == 3 and image.shape[2] not in (1, 3):
-        image = np.moveaxis(image, 0, 2)
-    return image[..., 0] if image.shape[2:] == (1,) else image
+    if image.ndim == 2:
+        return image
+    channels = image if image.shape[2] in (1, 3, 4) else np.moveaxis(image, 0, 2)
+    return channels[..., 0] if channels.shape[2] == 1 else channels[..., :3]
 
 
 def error_axis(axes: Axes, metric: str, largest: float, along: str = "y") -> float:

@@ -7,12 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from vicinal.base.wording import printable, quantity
+from vicinal.base.wording import quantity
 from vicinal.data.dataset import Features, Schema
-from vicinal.data.pictures.files import Shape
 from vicinal.learning.predictor import Predictor
-from vicinal.render.charts import INK, MUTED, PALETTE, chart, label, png_bytes
+from vicinal.render.charts import (
+    INK,
+    MUTED,
+    PALETTE,
+    as_image,
+    chart,
+    label,
+    pixel_range,
+    png_bytes,
+)
 from vicinal.render.explanation import as_written
+from vicinal.render.text import path_end
 
 # In inches.
 _SIDE, _GAP, _CAPTION, _HEADING, _APART, _NARROWEST = 1.3, 0.14, 0.6, 0.45, 0.3, 6.4
@@ -34,7 +43,7 @@ def draw_nearest(
     answers = predictor.answer(rows)
     weights = answers.weights / answers.weights.sum(axis=1, keepdims=True)
     distances, indices = predictor.neighbors(rows, count)
-    scale = _scale(training.features.numbers)
+    scale = pixel_range(training.features.numbers)
     box = _SIDE * np.array(shape[1::-1]) / max(shape[:2])
     pitch = box[1] + _CAPTION + _GAP
     lefts = _GAP + (_SIDE + _GAP) * np.arange(count + 1) + _APART * (np.arange(count + 1) > 0)
@@ -47,17 +56,19 @@ def draw_nearest(
         page.text(lefts[1], _GAP, _heading(predictor.k, count), va="top", size=11)
         for row, answer in enumerate(predictions):
             top = _HEADING + pitch * row
-            _place(page, _pixels(rows.numbers[row], shape, scale), lefts[0], top, box, INK)
+            _place(page, as_image(rows.numbers[row], shape, *scale), lefts[0], top, box, INK)
             said = f"\N{RIGHTWARDS ARROW} {_label(answer, schema)}"
-            _caption(page, lefts[0], top + box[1], said, _shortened(names[row]), INK)
+            _caption(page, lefts[0], top + box[1], said, path_end(names[row], _LONGEST_NAME), INK)
             near = training.take(indices[row])
             targets = as_written(near.targets, schema)
             for rank, (left, target) in enumerate(zip(lefts[1:], targets, strict=True)):
                 color = _AGREES if target == answer or not schema.target.classes else _DIFFERS
-                pixels = _pixels(near.features.numbers[rank], shape, scale)
+                pixels = as_image(near.features.numbers[rank], shape, *scale)
                 _place(page, pixels, left, top, box, color)
                 name = f"line {near.lines[rank]}" if near.files is None else near.files[rank]
-                details = f"{_shortened(name)}\ndistance {quantity(distances[row, rank])}"
+                details = (
+                    f"{path_end(name, _LONGEST_NAME)}\ndistance {quantity(distances[row, rank])}"
+                )
                 if predictor.k > max(1, rank):
                     details += f"\n{weights[row, rank]:.0%} of the vote"
                 _caption(page, left, top + box[1], _label(target, schema), details, color)
@@ -70,23 +81,9 @@ def _heading(k: int, count: int) -> str:
     return f"Nearest training pictures, of which {voters}"
 
 
-def _scale(numbers: NDArray[Any]) -> tuple[float, float]:
-    """Find black and white. An array's pixels may be on any scale, such as 0 to 16."""
-    sample = numbers[:1000]
-    darkest, brightest = float(np.nanmin(sample)), float(np.nanmax(sample))
-    if numbers.dtype == np.uint8 and brightest > 63:
-        return 0, 255
-    return darkest, brightest if brightest > darkest else darkest + 1
-
-
-def _pixels(row: NDArray[Any], shape: Shape, scale: tuple[float, float]) -> NDArray[np.float64]:
-    shares = np.nan_to_num((row.astype(np.float64) - scale[0]) / (scale[1] - scale[0])).clip(0, 1)
-    return np.broadcast_to(shares.reshape(*shape[:2], -1)[..., :3], (*shape[:2], 3))
-
-
 def _place(page: Any, pixels: NDArray[Any], left: float, top: float, box: Any, color: str) -> None:
     right, bottom = left + box[0], top + box[1]
-    page.imshow(pixels, extent=(left, right, bottom, top), aspect="auto")
+    page.imshow(pixels, extent=(left, right, bottom, top), aspect="auto", cmap="gray", clim=(0, 1))
     page.fill([left, right, right, left], [top, top, bottom, bottom], fill=False, ec=color, lw=1.6)
 
 
@@ -97,10 +94,3 @@ def _caption(page: Any, left: float, top: float, title: str, details: str, color
 
 def _label(target: Any, schema: Schema) -> str:
     return label(target if schema.target.classes else quantity(target), _LONGEST_LABEL)
-
-
-def _shortened(file: str) -> str:
-    """Keep a path's end, which tells it from the others."""
-    text = printable(file)
-    cut = f"\N{HORIZONTAL ELLIPSIS}{text[1 - _LONGEST_NAME :]}"
-    return text if len(text) <= _LONGEST_NAME else cut

@@ -11,8 +11,7 @@ from vicinal.learning.decision import NEVER
 from vicinal.learning.predictor import Predictor
 from vicinal.model.fitted import Fitted
 from vicinal.model.guarantee.records import Evaluation
-from vicinal.model.split.plan import unit_of
-from vicinal.render.text import HEADING_WIDTH, WIDTH, Line, name_list, quoted
+from vicinal.render.text import Line, layout, name_list, quoted
 
 _ALL_NAMES = 60  # enough for any table that a person could look through
 _FEW_NAMES = 5
@@ -89,31 +88,38 @@ def _column_lines(fitted: Fitted, brief: bool) -> Iterator[Line]:
         "Dates": [_date(column) for column in schema.dates if column.parts],
         "Text": [column.name for column in schema.texts],
     }
-    by_kind = {kind: names for kind, names in by_kind.items() if names}
-    for names in () if schema.has_header else by_kind.values():  # A bare 2 would read as a count.
-        names[0] = f"column{'s' * (len(names) > 1)} {names[0]}" if names[0].isdigit() else names[0]
+    by_kind = {kind: _introduced(names, schema) for kind, names in by_kind.items() if names}
     if not brief:
         yield from ((kind, name_list(names, _ALL_NAMES, str)) for kind, names in by_kind.items())
     elif by_kind:
-        yield "Columns", _in_one_line(by_kind)
+        yield "Columns", _in_fewest_lines(by_kind)
     most = _FEW_NAMES if brief else _ALL_NAMES
     by_reason: dict[str, list[str]] = {}
     for name, why in schema.dropped.items():
         by_reason.setdefault(why, []).append(name)
-    if dropped := [f"{name_list(names, most)} ({why})" for why, names in by_reason.items()]:
-        yield "Dropped", "; ".join(dropped)
+    if lists := {
+        why: name_list(_introduced(names, schema), most) for why, names in by_reason.items()
+    }:
+        yield "Dropped", "; ".join(f"{names} ({why})" for why, names in lists.items())
     if names := fitted.unweighted:
         needed = "" if schema.row_shape else ", and not needed to predict"
-        yield "No weight", f"{name_list(names, most)} (not stored{needed})"
+        yield "No weight", f"{name_list(_introduced(names, schema), most)} (not stored{needed})"
 
 
-def _in_one_line(by_kind: dict[str, list[str]]) -> str:
-    """Name as many columns of each kind as a line holds, and at least two."""
-    for most in range(12, 1, -1):
-        text = " ".join(f"{kind}: {name_list(names, most)}." for kind, names in by_kind.items())
-        if len(text) <= WIDTH - HEADING_WIDTH:
-            break
-    return text
+def _introduced(names: list[str], schema: Schema) -> list[str]:
+    """Put "column" before the first of some numbered columns, as a bare 2 would read as a count."""
+    if schema.has_header or not names[0].isdigit():
+        return names
+    return [f"column{'s' * (len(names) > 1)} {names[0]}", *names[1:]]
+
+
+def _in_fewest_lines(by_kind: dict[str, list[str]]) -> str:
+    """Name at least two columns of each kind, and as many more as take no further line."""
+    texts = (
+        " ".join(f"{kind}: {name_list(names, most)}." for kind, names in by_kind.items())
+        for most in range(12, 1, -1)
+    )
+    return min(texts, key=lambda text: layout([("", text)]).count("\n"))
 
 
 def _date(column: DateColumn) -> str:
@@ -209,23 +215,23 @@ def decision_sentence(fitted: Fitted) -> str | None:
     if decision.sought is None:
         priced = sorted(zip(classes, decision.costs, strict=True), key=lambda each: -each[1])
         costs = name_list([f"{quantity(cost)} for {quoted(label)}" for label, cost in priced])
-        return f"Each answer is the one of least expected cost, where a miss costs {costs}."
+        return f"The model predicts the class of least expected cost, where a miss costs {costs}."
     label = quoted(classes[decision.sought])
     if decision.threshold == NEVER:
         return f"The majority vote already reaches the recall of {label}, so it is used unchanged."
     if not decision.threshold:
         return (
-            f"The answer is always {label}, since no threshold could guarantee the recall. "
+            f"The prediction is always {label}, since no threshold could guarantee the recall. "
             "Ask for a lower recall, or add rows of that class."
         )
     if decision.threshold < _NO_VOTE:
-        return f"The answer is {label} wherever it gets any vote, or rows of that class are near."
+        return f"The model predicts {label} wherever that class gets any vote, or has rows nearby."
     least = percent(decision.threshold)
-    return f"The answer is {label} wherever it gets about {least} of the vote or more."
+    return f"The model predicts {label} wherever that class gets about {least} of the vote or more."
 
 
 def _rule(fitted: Fitted) -> str:
-    predictor, unit = fitted.predictor, unit_of(fitted.schema)
+    predictor, unit = fitted.predictor, fitted.evaluation.guarantee.unit
     answer = "mean" if fitted.schema.target.task == "regression" else "vote"
     rule = f"The answer of the nearest {unit}"
     if predictor.k > 1:

@@ -72,6 +72,12 @@ def short(name: object, longest: int = IN_A_SENTENCE) -> str:
     return f"{text[: longest - end - 1]}\N{HORIZONTAL ELLIPSIS}{text[-end:]}"
 
 
+def path_end(path: str, longest: int) -> str:
+    """Cut a path's start, since its end tells it from the others."""
+    text = printable(path)
+    return text if len(text) <= longest else f"\N{HORIZONTAL ELLIPSIS}{text[1 - longest :]}"
+
+
 def quoted(name: object) -> str:
     """A name for a sentence, where one such as 1 or no could be read as a part of it."""
     text = short(name)

@@ -1,1 +1,1 @@
-"""The model beside guessing, a linear model and gradient boosting."""
+"""The model beside a constant prediction, a linear model and gradient boosting."""

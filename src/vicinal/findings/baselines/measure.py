@@ -1,4 +1,4 @@
-"""How guessing, a linear model and gradient boosting do on the model's own test rows."""
+"""How a constant, a linear model and gradient boosting do on the model's own test rows."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -19,11 +19,11 @@ Comparison = Literal["better", "worse", "unclear"]
 Untested = Literal["reused", "time_order", "dependent", "too_few_rows"]
 
 METHOD = """
-Each baseline learns from the training rows and predicts the same test rows. Guessing predicts the
-most common class or the mean. The linear model is scikit-learn's logistic or ridge regression on
-z-scores and one-hot categories, and boosting is its histogram gradient boosting. Text enters as
-TF-IDF, and pixels or embeddings as principal components. Held-out training rows choose the penalty
-and the number of trees, and more tuning could improve both models.
+Each baseline learns from the training rows and predicts the same test rows. The constant one
+predicts the most frequent class or the mean. The linear model is scikit-learn's logistic or ridge
+regression on z-scores and one-hot categories, and boosting is its histogram gradient boosting. Text
+enters as TF-IDF, and pixels or embeddings as principal components. Held-out training rows choose
+the penalty and the number of trees, and more tuning could improve both models.
 
 A verdict needs a paired test on one row of each group: McNemar's exact test for the error rate, and
 otherwise a normal approximation. The p-values have a Bonferroni correction, and a verdict must hold
@@ -32,6 +32,7 @@ both with and without duplicates. No clear difference does not show that two mod
 
 _TRAINED: tuple[BaselineKind, ...] = ("linear", "boosting")
 _MOST_ROWS = 300_000
+# Duplicates matter if the error without them is more than this times the error with them.
 _FLATTERED = 1.05
 
 
@@ -76,12 +77,12 @@ class Baselines:
 
     @property
     def is_flattered(self) -> bool:
-        """Neighbors gain most from duplicates, so with many only the other rows compare fairly."""
+        """Whether duplicates lower the model's error so much that they would bias a comparison."""
         return (self.fresh_error or 0.0) > _FLATTERED * (self.error or 0.0)
 
     @property
     def fair_errors(self) -> dict[str, float | None]:
-        """Each model's test error, without the duplicates if those flatter the neighbors."""
+        """Each model's test error, without the duplicates if those would bias the comparison."""
         if self.is_flattered:
             return {"neighbors": self.fresh_error} | {r.name: r.fresh_error for r in self.rivals}
         return {"neighbors": self.error} | {r.name: r.error for r in self.rivals}
@@ -170,7 +171,7 @@ def _rows_without_duplicates(context: ReportContext) -> Integers | None:
 def _verdict(
     context: ReportContext, answers: Array, samples: list[Integers], comparisons: int
 ) -> tuple[Comparison, float]:
-    """One of the samples is independent, but not a known one, so a verdict needs them all."""
+    """At least one of the samples is independent. Which one is unknown, so all must agree."""
 
     def test(rows: Integers) -> tuple[float, float]:
         scorer, models = context.scorer(rows), (context.fitted.test_answers, answers)

@@ -1,4 +1,4 @@
-"""The model beside guessing, a linear model and gradient boosting."""
+"""The model beside a constant prediction, a linear model and gradient boosting."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,13 +13,13 @@ from vicinal.render.text import METRICS, Line, capital, in_words
 
 _NAMES = {
     "neighbors": "this model",
-    "guess": "guessing",
+    "guess": "the constant baseline",
     "linear": "a linear model",
     "quadratic": "a quadratic model",
     "boosting": "gradient boosting",
 }
 _VERDICTS = {"better": "Better", "worse": "Worse", "unclear": "No clear difference"}
-# Without a test, only a gap this wide is worth a word of advice.
+# Without a significance test, a baseline is recommended only below this share of the error.
 _FAR_LOWER = 0.85
 
 
@@ -28,7 +28,7 @@ def name_of(name: str, record: Baselines) -> str:
 
 
 def title_of(name: str, record: Baselines) -> str:
-    return capital(name_of(name, record).removeprefix("a "))
+    return capital(name_of(name, record).removeprefix("a ").removeprefix("the "))
 
 
 def summary(record: Baselines, fitted: Fitted) -> list[Line]:
@@ -39,7 +39,7 @@ def headline(record: Baselines, fitted: Fitted) -> str:
     if record.error is None:
         return f"No comparison can be made, {because('reused', fitted)}."
     sampled = {each.name for each in record.rivals if 0 < each.training_rows < len(fitted.training)}
-    # The test has given the error of guessing, and on other rows it would be a second figure.
+    # The test's line has the constant baseline's error. A second one, on other rows, would confuse.
     errors = ", ".join(
         f"{title_of(name, record).lower()} {error_text(error, fitted) or 'not tried'}"
         + " (from a sample)" * (name in sampled)
@@ -56,7 +56,7 @@ def advice(record: Baselines, fitted: Fitted) -> Iterator[str]:
         return
     error, name = min((each.error, each.name) for each in record.rivals if each.error is not None)
     if record.winner == "guess":
-        yield "Do not use this model: guessing does better. Look for more informative columns."
+        yield "Do not use this model: the constant baseline does better. Look for better columns."
     elif record.winner:
         yield f"If accuracy matters most, try {_NAMES[record.winner]}, which did better here."
     elif record.untested == "time_order" and error < _FAR_LOWER * record.error:
@@ -76,16 +76,16 @@ def blocks(record: Baselines, fitted: Fitted, with_rows: bool) -> Iterator[Block
     yield _table(record, fitted)
     total = len(fitted.training)
     for each in record.rivals:
-        name = capital(_NAMES[each.name])
+        name = _NAMES[each.name]
         if each.skipped:
-            yield Statement(f"{name} was not tried: with so many classes it would take too long.")
+            yield Statement(f"With so many classes, {name} would take too long, and was not tried.")
         elif each.training_rows < total:
             yield Statement(
-                f"To save time, {_NAMES[each.name]} was trained on {each.training_rows:,} of the "
+                f"To save time, {name} was trained on {each.training_rows:,} of the "
                 f"{total:,} training {unit_of(fitted)}s. With all of them it may do better."
             )
     if not all(leak.dropped for leak in fitted.leaks):
-        yield Statement("Every model but guessing could use the suspected target leak.")
+        yield Statement("The trained baselines could use the suspected target leak too.")
     if fitted.unweighted:
         yield Statement("No model could use the columns with no weight, which are not stored.")
 
@@ -101,8 +101,8 @@ def _conclusion(record: Baselines, fitted: Fitted) -> str:
     if better:
         return capital(f"{in_words(better)} beat{'s' * (len(better) == 1)} {own}.")
     if _NAMES["guess"] in unclear:
-        return f"{capital(own)} is not clearly better than guessing."
-    rest = "; the rest is too close to call" * bool(unclear)
+        return f"{capital(own)} is not clearly better than {_NAMES['guess']}."
+    rest = ", and is not significantly different from the rest" * bool(unclear)
     return f"{capital(own)} beats {in_words(worse)}{rest}."
 
 

@@ -25,9 +25,9 @@ from vicinal.model.guarantee.records import ErrorMetric
 METHOD = """
 Neighbors and up to three baselines are cross-validated within the training rows. Groups and
 duplicates stay in one fold, and the distance and k are learned again in each. The floor is
-estimated only if the best model clearly beats guessing and the error has leveled off: with a
-quarter of the rows, the least loss is at most 1.15 times as large. It is no bound, since a pattern
-that no model finds looks like noise, and no method can rule that out.
+estimated only if the best model clearly beats the constant baseline and the error has leveled off:
+with a quarter of the rows, the least loss is at most 1.15 times as large. It is no bound, since a
+pattern that no model finds looks like noise, and no method can rule that out.
 
 For classification, the 1-nearest-neighbor error with unlimited rows is less than twice the Bayes
 error (Cover and Hart, 1967). The estimated floor assumes that the best model is no worse, and
@@ -79,7 +79,7 @@ _LEADS, _CLEARLY = 0.32, 0.1
 _FEWEST_MISTAKES = 5
 _NEGLIGIBLE_SHARE = 1e-4
 _LOOSEST_NOISE = 0.25
-# An RMSE this close to the goal is within a test's luck, or some tuning, of it.
+# An RMSE this close to the goal may reach it on another test, or with some tuning.
 _NEARLY = 0.97
 
 
@@ -246,13 +246,13 @@ def _with_floor(
 ) -> BestError:
     """Take the best model to be no worse than 1-NN with unlimited rows, and invert that limit."""
     scorer, lower = cv.scorer, cv.limits(best)[0]
-    # The tested models had more rows, and their natural repeats. No floor may lie above them.
+    # The tested models learned from more rows, so they may do better. No floor may lie above them.
     tested = scorer.as_loss(min(min(errors) for errors in record.test_errors.values()))
-    unflattered = scorer.as_loss(min(max(errors) for errors in record.test_errors.values()))
+    cautious = scorer.as_loss(min(max(errors) for errors in record.test_errors.values()))
     # A sample can level off where all the rows do not. Allow the test about two standard errors.
-    variance = 2 * unflattered * unflattered if record.metric == "rmse" else unflattered
-    unlucky = unflattered + 2 * (variance / max(1, len(context.independent_test_rows))) ** 0.5
-    if record.compared_rows < len(context.fitted.training) and lower > _STILL_FALLING * unlucky:
+    variance = 2 * cautious * cautious if record.metric == "rmse" else cautious
+    upper_limit = cautious + 2 * (variance / max(1, len(context.independent_test_rows))) ** 0.5
+    if record.compared_rows < len(context.fitted.training) and lower > _STILL_FALLING * upper_limit:
         return replace(record, withheld="still_falling")
     if not (least := min(lower, tested)):
         return replace(record, withheld="near_zero" if not tested else "too_few_rows")
@@ -261,7 +261,7 @@ def _with_floor(
         return replace(record, low_estimate=theory.cover_hart_lower(least, n_classes))
     # With unlimited rows, 1-NN's squared error is twice the noise.
     noise, standard_error = noise_variance(context, scorer.unit)
-    low, most = least / 2, min(scorer.mean(best), unflattered)
+    low, most = least / 2, min(scorer.mean(best), cautious)
     if not standard_error <= _LOOSEST_NOISE * most:
         return replace(record, low_estimate=float(scorer.as_error(low)))
     if noise <= 2 * standard_error:

@@ -22,12 +22,12 @@ from vicinal.render.text import METRICS, Line, capital
 
 # A conflict floor this near the model's error leaves little to gain.
 _LITTLE_ROOM = 0.85
-_WORTH_A_WORD = 0.001
+_NOTABLE_SHARE = 0.001  # of the rows, for conflicts that give no bound
 _RARE_CLASS = 0.2
 
 
 def summary(record: BestError, fitted: Fitted) -> Iterator[Line]:
-    yield "Room left", headline(record, fitted)
+    yield "Best error", headline(record, fitted)
     if record.goal:
         yield "Goal", goal_sentence(record, record.goal, fitted)
 
@@ -51,16 +51,16 @@ def headline(record: BestError, fitted: Fitted) -> str:
 def advice(record: BestError, fitted: Fitted) -> Iterator[str]:
     evaluation, source = fitted.evaluation, "pictures" if fitted.schema.pictures else "columns"
     no_signal = record.withheld == "no_better_than_guessing"
-    # The test has more say than the smaller cross-validation within the training rows.
+    # The test outweighs the smaller cross-validation within the training rows.
     guessing_lost = any(r.name == "guess" and r.verdict == "worse" for r in record.baselines.rivals)
     if no_signal and guessing_lost:
         return
     if record.goal and record.goal.verdict == "unlikely":
         yield f"To reach the goal, look for more informative {source} or cleaner targets."
     elif no_signal:
-        # The errors by class say more of a rare class, and have the advice.
+        # For a rare class, the finding on the errors by class has better advice.
         if record.metric != "error_rate" or evaluation.guess_error >= _RARE_CLASS:
-            yield f"Look for more informative {source}: no model clearly beat guessing with these."
+            yield f"Look for more informative {source}: no model clearly beat a constant baseline."
     elif record.proven_floor and record.proven_floor >= _LITTLE_ROOM * evaluation.error:
         yield "To do much better, add columns that tell equal rows apart."
 
@@ -75,7 +75,7 @@ def blocks(record: BestError, fitted: Fitted, with_rows: bool) -> Iterator[Block
         model = name_of(record.ceiling_model, record.baselines)
         claim = f"{_achievable(record, record.ceiling)} by {model}"
         yield Statement(guaranteed(claim, fitted.evaluation.guarantee), "Guarantee")
-    if conflicts and (conflicts.bound or conflicts.mistakes >= _WORTH_A_WORD * conflicts.rows):
+    if conflicts and (conflicts.bound or conflicts.mistakes >= _NOTABLE_SHARE * conflicts.rows):
         seen = (
             f"Equal {unit}s with different labels force {counted(conflicts.mistakes, 'mistake')} "
             f"on these {conflicts.rows:,} {unit}s."
@@ -83,12 +83,14 @@ def blocks(record: BestError, fitted: Fitted, with_rows: bool) -> Iterator[Block
         if conflicts.bound:
             yield Statement(f"{seen} {_proven_floor(record, fitted)}", "Guarantee")
         else:
-            yield Statement(f"{seen} That proves no floor, {because(conflicts.void, fitted)}.")
+            yield Statement(
+                f"{seen} That proves no error floor, {because(conflicts.void, fitted)}."
+            )
     if record.low_estimate is None or record.proven_floor < record.low_estimate:
         yield Statement(_estimated_floor(record, fitted), "" if record.withheld else "Estimate")
     low, lowest = max(record.low_estimate or 0, record.proven_floor), record.lowest
     if lowest and 0 < low < lowest.error:
-        yield _room(record, lowest, low, fitted)
+        yield _range_chart(record, lowest, low, fitted)
     elif lowest:
         yield Statement(_lowest(record, lowest, fitted), "Estimate")
     if record.candidates:
@@ -120,7 +122,7 @@ def _proven_floor(record: BestError, fitted: Fitted) -> str:
 
 def _estimated_floor(record: BestError, fitted: Fitted) -> str:
     if record.low_estimate is None:
-        return f"No floor can be estimated, {because(record.withheld, fitted)}."
+        return f"No error floor can be estimated, {because(record.withheld, fitted)}."
     noise = f"Noise alone gives an estimated RMSE of {error_text(record.noise_floor, fitted)}. "
     return noise * (record.noise_floor is not None) + (
         f"With these columns, {_an(record.metric)} much below an estimated floor of "
@@ -129,9 +131,10 @@ def _estimated_floor(record: BestError, fitted: Fitted) -> str:
     )
 
 
-def _room(record: BestError, lowest: Lowest, low: float, fitted: Fitted) -> Plot:
+def _range_chart(record: BestError, lowest: Lowest, low: float, fitted: Fitted) -> Plot:
+    guess_error = fitted.evaluation.guess_error
     marks = {
-        "Guessing": None if lowest.without_repeats else fitted.evaluation.guess_error,
+        title_of("guess", record.baselines): None if lowest.without_repeats else guess_error,
         "Your goal": record.goal.error if record.goal else None,
         "Estimated noise": record.noise_floor,
         "Estimated floor": record.low_estimate,
@@ -143,8 +146,8 @@ def _room(record: BestError, lowest: Lowest, low: float, fitted: Fitted) -> Plot
         bars.append((floor, "Guaranteed floor", floor_text(floor)))
     return Plot(
         error_bars(sorted(bars, reverse=True), record.baselines, (low, lowest.error)),
-        f"{_lowest(record, lowest, fitted)} The shading shows the room that may be left for a "
-        "better model. The floor is cautious, so expect to gain less.",
+        f"{_lowest(record, lowest, fitted)} The shading shows the errors that a better model "
+        "might reach. The floor is set low on purpose, so expect to gain less.",
     )
 
 
@@ -182,14 +185,16 @@ def goal_sentence(record: BestError, goal: Goal, fitted: Fitted) -> str:
         case "low_estimate":
             verdict = f"is not reached, but plausible: the estimated floor is {low}"
         case "near_best":
-            verdict = f"is plausible: within the test's margin, {model} may reach it{period}"
+            verdict = (
+                f"is plausible: given the test's margin of error, {model} may reach it{period}"
+            )
         case "near_noise":
             noise = error_text(record.noise_floor, fitted)
             verdict = f"is not reached, and doubtful: it is below the estimated noise of {noise}"
         case "no_floor":
             verdict = "is not reached, and it is unknown whether any model could reach it"
         case "warning":
-            verdict = "cannot be judged until the warning is dealt with"
+            verdict = "cannot be judged until the warning is resolved"
         case "too_few_rows":
             verdict = f"cannot be judged on so few independent test {guarantee.unit}s"
     size = quantity(goal.error) if record.metric == "rmse" else exact_percent(goal.error)

@@ -26,7 +26,7 @@ For classification, k was chosen by the Brier score, so the error need not be lo
 For the bias-variance decomposition, two disjoint halves of the training rows predict the test rows.
 Half the squared gap between their predictions estimates the variance, and the rest of their loss is
 squared bias plus noise. Noise does not depend on k, so any rise of that rest from k = 1 is bias.
-Both halves use the model's distance and ensemble, so the luck in learning those counts as bias.
+Both halves use the model's distance and ensemble, so the variance in learning those counts as bias.
 """
 
 NoVarianceSplit = Literal["groups_unknown", "reused_test", "few_rows", "time", "constant"]

@@ -12,8 +12,8 @@ from vicinal.data.dataset import Label
 from vicinal.findings.context import ReportContext
 
 METHOD = """
-The counts cover all test rows, including any duplicates, which can flatter them. The class that did
-worst tends to look worse than it is, above all among many small classes.
+The counts cover all test rows, including any duplicates, which can make them look too good. The
+class that did worst tends to look worse than it is, above all among many small classes.
 
 Each class's bound holds under the same conditions as the model's guarantee. It counts each group
 once, so an estimate can lie above its bound. The bounds are not simultaneous: among many classes, a
@@ -24,7 +24,7 @@ bound of the truly worst class does.
 # Of the training rows that a class would have if all were equally common.
 _RARE = 2 / 3
 _OFTEN_MISSED = 1 / 3
-_FALSE_ALARMS = 0.05
+_SIGNIFICANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ def _neglected(classes: tuple[ClassErrors, ...]) -> tuple[Label, ...]:
         and theory.clopper_pearson_probability(
             each.rows - each.missed, each.rows, _hit_rate(rows - each.rows, missed - each.missed)
         )
-        < _FALSE_ALARMS / len(rare)
+        < _SIGNIFICANCE / len(rare)
     ]
     found.sort(key=lambda each: (-each.missed / each.rows, -each.rows))
     return tuple(each.label for each in found)

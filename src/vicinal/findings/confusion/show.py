@@ -20,8 +20,8 @@ _FEWEST_BARS, _MOST_BARS = 5, 12
 _USELESS_BOUND = 0.9
 _FEW_ROWS = 10
 _NOTABLE = 0.02
-_MOST_FALSE_ALARMS = 0.5
-_MOST_IN_THE_OPEN, _MOST_IN_A_MATRIX = 6, 30
+_MOST_FALSE_POSITIVES = 0.5
+_MOST_UNFOLDED, _MOST_IN_A_MATRIX = 6, 30
 
 
 def advice(record: Confusion, fitted: Fitted) -> Iterator[str]:
@@ -31,7 +31,7 @@ def advice(record: Confusion, fitted: Fitted) -> Iterator[str]:
         # A long name would be cut short, and could then not be typed.
         name = worst.label if short(worst.label) == str(worst.label) else "CLASS"
         refit = (
-            f"To trade misses for false alarms, fit again with "
+            f"To trade misses for false positives, fit again with "
             f"{option('min_recall', {name: 0.9})}, {option('costs', {name: 5})} or "
             f"{option('class_weight', 'balanced')}."
         )
@@ -39,7 +39,7 @@ def advice(record: Confusion, fitted: Fitted) -> Iterator[str]:
             f"The model misses an estimated {percent(worst.error or 0)} of the minority class "
             f"{quoted(worst.label)}. {f'Add {unit}s of that class.' if fitted.balanced else refit}"
         )
-    if (recall := fitted.evaluation.recall) and recall.false_alarms > _MOST_FALSE_ALARMS:
+    if (recall := fitted.evaluation.recall) and recall.false_alarms > _MOST_FALSE_POSITIVES:
         yield (
             f"To reach this recall, the model flags an estimated {percent(recall.false_alarms)} of "
             f"the other {unit}s. Ask for a lower one, or add {unit}s of {quoted(recall.label)}."
@@ -86,7 +86,8 @@ def _miss_rates(tested: list[ClassErrors], guarantee: Guarantee) -> Plot:
         )
     if len(tested) > _MOST_BARS:
         shown = tested[: np.clip(sum(c.missed > 0 for c in tested), _FEWEST_BARS, _MOST_BARS)]
-        text += f" The chart shows the worst {len(shown)} of {len(tested):,} tested classes."
+        which = "the worst " * bool(worst.missed) + str(len(shown))
+        text += f" The chart shows {which} of {len(tested):,} tested classes."
     few = sum(each.rows < _FEW_ROWS for each in shown)
     if worst.missed and len(tested) > 2 and 2 * few > len(shown):
         text += f" Most of these classes have few test {unit}s, so their order is largely chance."
@@ -129,11 +130,13 @@ def _confusions(record: Confusion, unit: str) -> Iterator[Block]:
     mistakes = [pair for pair in record.pairs if pair.true not in (None, pair.predicted)]
     if mistakes and count > 2:
         first, total = mistakes[0], sum(pair.rows for pair in mistakes)
+        is_tied = len(mistakes) > 1 and mistakes[1].rows == first.rows
         text = (
-            f"No mistake was more common than taking {quoted(first.true)} for "
-            f"{quoted(first.predicted)}: {first.rows:,} of {counted(total, 'confusion')}."
+            f"{'One of the most common mistakes' if is_tied else 'The most common mistake'} was to "
+            f"predict {quoted(first.predicted)} for {quoted(first.true)}: {first.rows:,} of "
+            f"{counted(total, 'mistake')} between known classes."
         )
-        if _MOST_IN_THE_OPEN < count <= _MOST_IN_A_MATRIX:
+        if _MOST_UNFOLDED < count <= _MOST_IN_A_MATRIX:
             yield Plot(_matrix_chart(record), f"{text} Each square's area shows a mistake's count.")
         else:
             yield Statement(text, "Estimate")
@@ -144,8 +147,8 @@ def _confusions(record: Confusion, unit: str) -> Iterator[Block]:
         )
         rows = ([name, *(f"{cell:,}" for cell in cells)] for name, cells in lines)
         caption = "Confusion matrix: true class (down) and prediction (across)"
-        yield table(caption, ["True class", *names], rows, folded=count > _MOST_IN_THE_OPEN)
-    if mistakes and count > _MOST_IN_THE_OPEN:
+        yield table(caption, ["True class", *names], rows, folded=count > _MOST_UNFOLDED)
+    if mistakes and count > _MOST_UNFOLDED:
         labels = [each.label for each in record.classes]
         named: dict[object, str] = dict(zip(labels, short_names(labels, IN_A_TABLE), strict=True))
         rows = ([named[each.true], named[each.predicted], f"{each.rows:,}"] for each in mistakes)

@@ -14,7 +14,7 @@ from vicinal.base import progress
 from vicinal.base.arrays import Array, Floats, Integers, error_unit, midranks
 from vicinal.base.threads import one_blas_thread
 from vicinal.data.dataset import Label
-from vicinal.data.pictures.files import is_picture_shape
+from vicinal.data.pictures.files import picture_shape
 from vicinal.findings.context import ReportContext
 from vicinal.findings.dimension.intrinsic import IntrinsicDimension, depth_for, intrinsic_dimension
 from vicinal.learning.pca.solvers import Decomposition, decompose
@@ -44,7 +44,7 @@ _MAPPED_ROWS, _FEWEST_TEST_ROWS_TO_MAP = 800, 50
 _FEWEST_TO_COMPARE = 30
 # Numbers of principal components.
 _ALL_IF_FEWER, _SOUGHT_OF_MANY, _MOST_LISTED = 1000, 30, 200
-_EIGENPICTURES, _SHORTEST_SIDE = 7, 5
+_EIGENPICTURES = 7
 _FEWEST_PICTURES, _MOST_PICTURES, _MOST_PIXELS = 100, 2000, 5_000_000
 
 
@@ -243,13 +243,11 @@ def _agreement(
 
 
 def eigenpictures(fitted: Fitted) -> tuple[Floats, Floats, bool] | None:
-    """The mean picture, the leading components around 0.5, and whether those are the model's own.
+    """The mean picture, the leading components, and whether those are the model's own.
 
-    Values run from 0 to 1. They can show people, so no record holds them.
+    They can show people, so no record holds them.
     """
-    shape = fitted.schema.row_shape or ()
-    shape = shape[:2] if shape[2:] == (1,) else shape
-    if not is_picture_shape(shape) or (min(shape[:2]) < _SHORTEST_SIDE):
+    if picture_shape(fitted.schema.row_shape or ()) is None:
         return None
     stored = fitted.training.features.numbers
     count = np.clip(_MOST_PIXELS // stored.shape[1], _FEWEST_PICTURES, _MOST_PICTURES)
@@ -258,16 +256,8 @@ def eigenpictures(fitted: Fitted) -> tuple[Floats, Floats, bool] | None:
         pixels = np.where(np.isnan(pixels), np.nanmin(pixels), pixels)
     own = None if fitted.schema.embedder else fitted.predictor.distance.principal_axes()
     if own:
-        mean, axes = own[0], own[1].T[:_EIGENPICTURES].astype(np.float64)
-    else:
-        with one_blas_thread():
-            wanted = min(_EIGENPICTURES, *pixels.shape)
-            found = decompose(pixels, wanted, solver="randomized", seed=fitted.provenance.seed)
-        mean, axes = found.mean, found.components[found.spreads > 0]
-    black, white = float(pixels.min()), float(pixels.max())
-    largest = np.abs(axes).max(axis=1, keepdims=True)
-    return (
-        ((mean - black) / (white - black or 1)).clip(0, 1).reshape(shape),
-        (0.5 + axes / np.where(largest > 0, 2 * largest, 1)).reshape(len(axes), *shape),
-        own is not None,
-    )
+        return own[0], own[1].T[:_EIGENPICTURES].astype(np.float64), True
+    with one_blas_thread():
+        wanted = min(_EIGENPICTURES, *pixels.shape)
+        found = decompose(pixels, wanted, solver="randomized", seed=fitted.provenance.seed)
+    return found.mean, found.components[found.spreads > 0], False

@@ -30,7 +30,9 @@ from vicinal.model.fitted import Fitted
 from vicinal.render.charts import (
     MUTED,
     PALETTE,
+    as_image,
     light_dots,
+    pixel_range,
     report_chart,
     scatter_classes,
     scree_plot,
@@ -41,7 +43,7 @@ from vicinal.render.text import short
 # The nearest distance, as a share of that between random rows.
 _CONCENTRATED = 0.65
 _ROUGH = {"ties": "many distances are equal", "scales": "the three estimators disagree"}
-# Neither end is pale, so that every dot shows on light and dark paper.
+# Neither end is pale, so that every dot shows on a light or a dark page.
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("low to high", [PALETTE[0], PALETTE[2]])
 _FAR_OUT = 3
 _SIDE = 112
@@ -84,11 +86,14 @@ def blocks(record: Dimension, fitted: Fitted, with_rows: bool) -> Iterator[Block
         yield _map(record.map, spectrum.shares, fitted)
     if with_rows and (found := eigenpictures(fitted)):
         mean, components, are_used = found
-        pictures = [_picture(each, f"PC{i}") for i, each in enumerate(components, 1)]
+        pictures = [_picture(mean, pixel_range(fitted.training.features.numbers), "Mean", fitted)]
+        for i, axis in enumerate(components, 1):
+            largest = np.abs(axis).max()
+            pictures.append(_picture(axis, (-largest, largest), f"PC{i}", fitted))
         yield Gallery(
             "The mean training picture and the leading principal components (for faces, the "
             f"eigenfaces). The model {'uses' if are_used else 'does not use'} them.",
-            [_picture(mean, "Mean"), *pictures],
+            pictures,
         )
 
 
@@ -166,7 +171,8 @@ def _map_chart(axes: Axes, found: Map, shown: Mask, shares: Floats, target: Targ
     axes.set(xlabel=first, ylabel=second, xticks=[], yticks=[])
 
 
-def _picture(values: Floats, caption: str) -> Picture:
+def _picture(row: Floats, limits: tuple[float, float], caption: str, fitted: Fitted) -> Picture:
+    values = as_image(row, fitted.schema.row_shape or (), *limits)
     image, stream = Image.fromarray(np.round(255 * values).astype(np.uint8)), io.BytesIO()
     image.thumbnail((_SIDE, _SIDE))
     image.save(stream, "PNG")

@@ -1,8 +1,9 @@
-"""Labels and targets that their rows' neighbors do not bear out.
+"""Labels and targets that their rows' neighbors contradict.
 
-A label is taken to follow the neighbors' votes, or else to be an error that ignores them. Where
-classes overlap, surprises die out as the neighbors grow unanimous. Errors do not, and that gives
-their rate. Both parts are fitted by maximum likelihood, and Bayes' rule then weighs each label.
+Each label is modeled as drawn from the neighbors' votes, or else as an error that ignores them.
+Where classes merely overlap, disagreement dies out as the neighbors become unanimous. Errors do not
+die out, which identifies their rate. Both parts are fitted by maximum likelihood, and Bayes' rule
+then gives the probability that a label is wrong.
 """
 
 from dataclasses import dataclass
@@ -107,7 +108,7 @@ def _capped_by_class(chances: Floats, labels: Integers, favored: Integers) -> Fl
     """Where many of one label's rows look mislabeled, the columns more likely miss that class.
 
     Yet a few errors in a large class can fill a small one. Those are believed as far as the clear
-    errors with other labels show a like rate.
+    errors with other labels show a similar rate.
     """
     size = max(labels.max(), favored.max()) + 1
     rows, errors, clear = (
@@ -150,7 +151,7 @@ def find_far_targets(data: NeighborTable) -> tuple[LabelIssue, ...]:
     low, high = np.quantile(multiples, [0.75, 0.9])
     fence = max(_LEAST_MULTIPLE, high + (high - low) / np.log(2.5) * np.log(0.1 * len(rows) + 1))
     far = multiples > fence
-    # Three neighbors with a like target bear it out.
+    # A target is not flagged if three neighbors have a similar one.
     gaps = np.abs(around[lines[far]] - targets[rows[far], None])
     far[far] = np.count_nonzero(gaps < np.abs(misses[far, None]) / 4, axis=1) < 3
     return _listed(data, rows, far, centers[lines] * unit, multiples)

@@ -109,7 +109,7 @@ def neighborhoods_of(context: ReportContext) -> NeighborTable:
             queries, depth = np.r_[queries, more], min(indices.shape[1], found.shape[1])
             distances = np.vstack([distances[:, :depth], near[:, :depth]])
             indices = np.vstack([indices[:, :depth], found[:, :depth]])
-    # A training row speaks for its duplicates, since a test row's neighbors may be those.
+    # A set of duplicates is represented by a training row, as a test row would find the set itself.
     order = np.argsort(queries >= start, kind="stable")
     kept = order[np.sort(np.unique(sets[queries[order]], return_index=True)[1])]
     queries, distances, indices = _without_duplicates(

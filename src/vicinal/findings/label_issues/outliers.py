@@ -96,7 +96,7 @@ def _odd_cells(data: NeighborTable) -> Iterator[_Flagged]:
 def _far_rows(data: NeighborTable) -> Iterator[_Flagged]:
     if not data.distances.size:
         return
-    # The second neighbor, so that two outliers do not cover for each other.
+    # The second neighbor, so that two close outliers do not hide each other.
     radii = data.distances[:, :2].max(axis=1)
     # The edge of a cloud in few dimensions is sparse, but no farther off than the cloud is wide.
     fences = _fences_by_part(data, data.queries, radii, _DISTANCE_RATIO)

@@ -20,9 +20,9 @@ from vicinal.findings.label_issues.neighborhoods import RowReference
 from vicinal.findings.label_issues.outliers import Outlier
 from vicinal.findings.wording import because, unit_of
 from vicinal.model.fitted import Fitted
-from vicinal.render.charts import as_image, label
+from vicinal.render.charts import as_image, label, pixel_range
 from vicinal.render.page.content import Block, Cell, Picture, Statement, TableBlock
-from vicinal.render.text import in_words
+from vicinal.render.text import in_words, path_end
 
 Flagged = LabelIssue | Conflict | Outlier
 
@@ -85,9 +85,10 @@ def blocks(record: Review, fitted: Fitted, with_rows: bool) -> Iterator[Block]:
     issues = (*record.probably_wrong, *record.ambiguous, *record.far_targets)
     if count := sum(each.row.part == "test" for each in issues):
         yield Statement(
-            f"The doubtful targets include {counted(count, f'test {unit}')}. Correcting only those "
-            "and testing again flatters the model, since the mistakes that it agrees with stay. "
-            f"A new guarantee needs new test {unit}s, or all of them checked blind to the model."
+            f"The suspect targets include those of {counted(count, f'test {unit}')}. Correcting "
+            "only those and testing again makes the model look too good, since the wrong targets "
+            f"that it agrees with stay. For a new guarantee, test on new {unit}s, or check every "
+            f"test {unit} without seeing the model's prediction."
         )
 
 
@@ -183,14 +184,13 @@ class _Tables:
     def _place(self, row: RowReference) -> str:
         source = self.record.test_source if row.part == "test" else self.record.source
         if row.file is not None:
-            # A path's end tells it from the others.
-            cut = len(row.file) > _LONGEST_PATH
-            place = "\N{HORIZONTAL ELLIPSIS}" * cut + label(row.file[-_LONGEST_PATH:], 200)
+            place = path_end(row.file, _LONGEST_PATH)
         else:
-            in_memory = source in (UNNAMED_DATA, UNNAMED_TEST_DATA)
-            counted = in_memory or bool(self.fitted.schema.row_shape)
-            counted = counted or PurePath(source).suffix.lower() in _WITHOUT_LINES
-            place = f"{'row' if counted else 'line'} {row.line}"
+            is_file = source not in (UNNAMED_DATA, UNNAMED_TEST_DATA)
+            is_text = is_file and PurePath(source).suffix.lower() not in _WITHOUT_LINES
+            place = (
+                f"{'line' if is_text and not self.fitted.schema.row_shape else 'row'} {row.line}"
+            )
         apart = row.part == "test" and self.fitted.provenance.split == "file"
         return f"{label(PurePath(source).name)}, {place}" if apart else place
 
@@ -200,16 +200,12 @@ class _Tables:
         return schema.pictures or picture_shape(schema.row_shape or ()) is not None
 
     @cached_property
-    def _black_and_white(self) -> tuple[float, float]:
-        """An array's pixels may be on any scale, such as 0 to 16."""
-        if self.fitted.schema.pictures:
-            return 0, 255
-        sample = np.nan_to_num(self.fitted.training.features.numbers[:1000])
-        return float(sample.min()), float(sample.max())
+    def _pixel_range(self) -> tuple[float, float]:
+        return pixel_range(self.fitted.training.features.numbers)
 
     def _picture(self, row: RowReference, caption: str) -> Picture:
         numbers, shape = features_of([row], self.fitted).numbers, self.fitted.schema.row_shape
-        pixels = 255 * as_image(numbers, shape or (), *self._black_and_white)
+        pixels = 255 * as_image(numbers, shape or (), *self._pixel_range)
         picture, stream = Image.fromarray(pixels.round().astype(np.uint8)), io.BytesIO()
         scale = _SIDE / max(picture.size)
         width, height = (max(1, round(side * scale)) for side in picture.size)

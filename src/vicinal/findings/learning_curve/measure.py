@@ -169,7 +169,7 @@ def learning_curve(context: ReportContext) -> LearningCurve:
     today = float(scorer.as_error(np.exp(np.median(draws.today))))
     curve = replace(curve, forecasts=_forecasts(context, scorer, draws, gains), today=today)
     if not points.beats_guessing:
-        # A flat curve is also what a pattern looks like before there are rows enough to find it.
+        # A flat curve is also what a pattern looks like before there are enough rows to find it.
         return replace(curve, reason="no_better_than_guessing")
     verdict = _verdict(gains[-1])
     return replace(curve, verdict=verdict, reason="noisy" if verdict == "cannot_tell" else None)

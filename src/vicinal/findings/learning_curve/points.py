@@ -1,8 +1,8 @@
 """Measuring the loss with a half, a quarter, ... of the training rows.
 
-The model's distance was learned from all rows, so it would flatter a smaller model. Small parts are
-therefore fitted from scratch. Large ones borrow the distance, and their loss is raised by what
-borrowing is seen to gain on a part that is fitted both ways.
+The model's distance was learned from all rows, so it would make a smaller model look too good.
+Small parts are therefore fitted from scratch. Large ones borrow the model's distance, and their
+loss is raised by what that gains on a part that is fitted both ways.
 """
 
 from collections.abc import Callable
@@ -39,9 +39,9 @@ _QUERIES_FOR_A_VOTE = 1500
 class CurveLosses(NamedTuple):
     """The mean loss at each share of the rows, with its standard error.
 
-    `logs` and `covariance` are what to extrapolate: they also allow for the luck of the test rows
-    and of the parts. `borrowing` is the factor by which the model's distance lowered a small part's
-    loss. `scored` counts the test and training rows that were asked about.
+    `logs` and `covariance` are what to extrapolate: they also allow for the sampling noise of the
+    test rows and of the parts. `borrowing` is the factor by which the model's distance lowered a
+    small part's loss. `scored` counts the test rows and the training rows that were predicted.
     """
 
     losses: Floats

@@ -22,6 +22,7 @@ from vicinal.render.charts import INK, PALETTE, error_axis, log_ticks, report_ch
 from vicinal.render.page.content import Block, Plot, Statement, TableBlock
 from vicinal.render.text import METRICS, Line, capital
 
+_NOTABLE_GAP = 0.05
 _VERDICTS = {
     "a_lot": "More {}s would probably help a lot.",
     "a_little": "More {}s would probably help a little.",
@@ -79,17 +80,23 @@ def blocks(curve: LearningCurve, fitted: Fitted, with_rows: bool) -> Iterator[Bl
         seen += f" That leaves out {counted(curve.repeats_left_out, f'duplicate test {unit}')}."
     if curve.forecasts:
         seen += (
-            f" The forecasts are for more {_what_to_add(fitted)}, and cannot foresee a pattern "
-            f"that needs more {unit}s to show."
+            f" The forecasts are for more {_what_to_add(fitted)}. They cannot foresee a pattern "
+            f"that only shows with more {unit}s."
         )
     yield Plot(_chart(curve, unit), seen)
+    if curve.today and abs(curve.today - last.error) > _NOTABLE_GAP * curve.today:
+        yield Statement(
+            f"The forecasts start from {_error(curve, curve.today)}, and not from this model's "
+            f"{_error(curve, last.error)}. One test is noisy, so the smaller models count too.",
+            "Estimate",
+        )
     if not all(leak.dropped for leak in fitted.leaks):
         yield Statement("A column may leak the target. If it does, this curve is too low.")
     yield _table(curve, unit)
 
 
 def _error(curve: LearningCurve, error: float) -> str:
-    """Three digits are as many as an estimate of a size deserves."""
+    """Round an RMSE to three digits, since these estimates are rough."""
     return describe_error(curve.metric, float(f"{error:.3g}") if curve.metric == "rmse" else error)
 
 

@@ -35,7 +35,7 @@ _MOST_BINS = 41
 # With enough rows any pattern is clear, so it must also be this large: beside the root mean
 # squared error, and as the ratio of two bands' mean errors.
 _SIZABLE, _UNEVEN = 0.1, 1.5
-_FALSE_ALARMS = 0.01  # of each test for a pattern
+_SIGNIFICANCE = 0.01  # of each test for a pattern
 
 # A cap needs many values, since a rating from 1 to 5 may well be 5 most often.
 _FEWEST_VALUES = 20
@@ -240,7 +240,7 @@ def _sign_of_mean(values: Floats) -> int:
     n, mean, spread = len(values), values.mean(), values.std(ddof=1)
     if not spread:
         return int(np.sign(mean))
-    usual = stdtrit(n - 1, 1 - _FALSE_ALARMS / 2)
+    usual = stdtrit(n - 1, 1 - _SIGNIFICANCE / 2)
     skew = np.mean(((values - mean) / spread) ** 3)
     threshold = usual + abs(skew) * (2 * usual**2 + 1) / (6 * np.sqrt(n))
     return int(np.sign(mean)) if abs(mean) > threshold * spread / np.sqrt(n) else 0
@@ -248,7 +248,7 @@ def _sign_of_mean(values: Floats) -> int:
 
 def sizes_differ(sizes: Floats, bands: Integers) -> bool:
     samples = [sizes[bands == each] for each in np.unique(bands)]
-    return bool(len(samples) > 1 and np.ptp(sizes) and kruskal(*samples).pvalue < _FALSE_ALARMS)
+    return bool(len(samples) > 1 and np.ptp(sizes) and kruskal(*samples).pvalue < _SIGNIFICANCE)
 
 
 def find_caps(fitted: Fitted) -> tuple[Cap, ...]:
