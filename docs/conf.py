@@ -82,11 +82,20 @@ def whole(*modules):
         yield from described(module, import_module(module).__all__)
 
 
+def experiments():
+    """Each experiment, and the record that it returns."""
+    seen = {getattr(vicinal, name) for name in vicinal.__all__}
+    yield from whole("vicinal.experiments")
+    yield "## The experiments' results"
+    for name in vicinal.experiments.__all__:
+        yield from records(getattr(vicinal.experiments, name).__annotations__["return"], seen)
+
+
 def records(hint, seen):
-    """The dataclasses that a type holds, outermost first."""
+    """The docstrings of the dataclasses that a type holds, outermost first."""
     if dataclasses.is_dataclass(hint) and hint not in seen:
         seen.add(hint)
-        yield hint
+        yield f"```{{eval-rst}}\n.. autoclass:: {hint.__module__}.{hint.__name__}\n```"
         for inner in typing.get_type_hints(hint).values():
             yield from records(inner, seen)
     for inner in typing.get_args(hint):
@@ -98,8 +107,7 @@ def findings():
     for finding in FINDINGS:
         yield f"## {finding.title.format(unit='row')} (`{finding.key}`)"
         yield inspect.cleandoc(finding.method)
-        for record in records(typing.get_type_hints(finding.measure)["return"], seen):
-            yield f"```{{eval-rst}}\n.. autoclass:: {record.__module__}.{record.__name__}\n```"
+        yield from records(typing.get_type_hints(finding.measure)["return"], seen)
 
 
 GENERATED = {
@@ -111,7 +119,8 @@ GENERATED = {
     "reference/estimators": lambda: public("estimators"),
     "reference/theory": lambda: [
         *public("experiments"),
-        *whole("vicinal.theory", "vicinal.theory.distributions", "vicinal.experiments"),
+        *whole("vicinal.theory", "vicinal.theory.distributions"),
+        *experiments(),
     ],
 }
 

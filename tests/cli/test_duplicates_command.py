@@ -282,8 +282,13 @@ def test_the_csv_never_replaces_a_text_in_the_folder(run, rng, capsys):
         run_vicinal(capsys, "duplicates notes --out notes/found.csv --overwrite")
 
 
-@pytest.mark.parametrize("cell", ["", "7.5"])
-def test_a_missing_cell_that_can_link_unlike_rows_gets_a_note(run, capsys, cell):
-    Path("rows.csv").write_text(f"a,b\n1.5,2.5\n1.5,{cell}\n1.5,4.5\n3.5,9.5\n")
-    notes = run_vicinal(capsys, "duplicates rows.csv --radius 0").err
-    assert ("can link rows that differ" in notes) == (not cell)
+@pytest.mark.parametrize("metric", ["gower", "nan_euclidean"])
+def test_a_missing_cell_does_not_link_rows_that_differ(run, capsys, metric):
+    Path("rows.csv").write_text("a,b\n1.5,2.5\n1.5,\n1.5,4.5\n3.5,9.5\n1.5,\n3.5,9.5\n")
+    lines = run_vicinal(capsys, f"duplicates rows.csv --radius 0 --metric {metric}").out.split()
+    assert [line.split(",")[0::5] for line in lines[1:]] == [
+        ["1", "1"],
+        ["4", "1"],
+        ["3", "3"],
+        ["5", "3"],
+    ]

@@ -43,7 +43,7 @@ def test_the_margin_is_covers_for_the_training_rows_and_pays_for_reading_the_col
     assert (result.design_rows, result.training.rows, result.holdout.rows) == (480, 1920, 600)
     assert (result.features, result.vc_dimension) == (3, 4)
     growth = 2 * sum(math.comb(3839, i) for i in range(4))
-    margin = math.sqrt(8 / 1920 * math.log(4 * growth * 5**2 / 0.05))
+    margin = math.sqrt(8 / 1920 * math.log(4 * growth * 6**2 / 0.05))
     assert result.vc_bound == pytest.approx(result.training.error + margin)
     assert result.holdout.guarantee.bound < 0.2 < result.vc_bound and not result.vacuous
     errors = round(600 * result.holdout.error)

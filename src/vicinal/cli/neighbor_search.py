@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from vicinal.base.arrays import Integers
 from vicinal.base.errors import InputError, NotFiniteError
 from vicinal.base.mapping import file_behind
 from vicinal.base.memory import available_memory
@@ -190,16 +191,26 @@ def duplicates_within(data: Path, radius: float, settings: Settings) -> "Duplica
     radius, notes = checked_radius(radius), list[str]()
     with open_search(data, None, settings, notes) as (index, rows, _):
         assert isinstance(index, Index)
-        copies = [Copies("radius", index.duplicates(radius))]
-    if index.metric in NAN_METRICS and (missing := rows.first_missing()):
-        notes.append(
-            f"{missing}. Such a row is compared by its other columns alone, so it can link rows "
-            "that differ."
-        )
+        has_gaps = index.metric in NAN_METRICS and rows.first_missing()
+        groups = _groups_by_pattern(index, radius) if has_gaps else index.duplicates(radius)
+    copies = [Copies("radius", groups)]
     texts = rows.values[:, 0] if rows.schema.texts else None
     files = rows.origin.files if rows.schema.pictures else None
     pictures = [] if files is None else [data / each for each in files]
     return Duplicates(copies, rows.origin, notes, rows.identifiers, texts, pictures)
+
+
+def _groups_by_pattern(index: Index, radius: float) -> Integers:
+    """Link only rows that lack the same cells, since a row with gaps is near many that differ."""
+    from vicinal.model.split.groups import members
+
+    groups, values = np.arange(len(index)), index.rows
+    patterns = np.unique(np.isnan(values), axis=0, return_inverse=True)[1].ravel()
+    for rows in members(patterns).values():
+        if len(rows) > 1:
+            part = Index(values[rows], index.metric, metric_params=index.metric_params)
+            groups[rows] = rows[part.duplicates(radius)]
+    return groups
 
 
 def write_neighbors(

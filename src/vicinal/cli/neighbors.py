@@ -150,7 +150,9 @@ def duplicates(
     radius: Annotated[
         float | None,
         searching(
-            "--radius R", "Instead, link all rows within this distance, as in vicinal neighbors."
+            "--radius R",
+            "Instead, link all rows within this distance, as in vicinal neighbors, if they lack "
+            "the same cells.",
         ),
     ] = None,
     metric: Metric = None,

@@ -24,8 +24,7 @@ class CommandWithPanels(TyperCommand):
             if record := each.get_help_record(ctx):
                 title = getattr(each, "rich_help_panel", None) or f"{each.param_type_name}s".title()
                 usage = record[0].partition(" <")[0]  # without a Python type, as in <list[Path]>
-                text = record[1].replace("\\[", "[")  # which older Typers escape for Rich
-                panels.setdefault(title, []).append((usage, text))
+                panels.setdefault(title, []).append((usage, record[1]))
         for title, records in panels.items():
             with formatter.section(title):
                 formatter.write_dl(records)

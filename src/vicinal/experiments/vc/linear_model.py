@@ -17,7 +17,7 @@ from vicinal.learning.words import terms_of
 
 MOST_INDICATORS = 200
 """For each column of categories or text."""
-_KINDS = 5  # number, category, text, date, dropped
+_KINDS = 6  # number, category, text, date, vector, dropped
 _DECIDED_BY_USER = ("as asked", "group")
 _MOST_ITERATIONS = 300
 
