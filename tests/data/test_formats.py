@@ -220,7 +220,7 @@ BOMBS = {
 
 @pytest.mark.parametrize("form", BOMBS)
 def test_a_small_file_that_expands_hugely_is_refused(read, monkeypatch, form):
-    monkeypatch.setattr(limits, "most_expanded_bytes", lambda _: 10**6)
+    monkeypatch.setattr(limits, "most_expanded_bytes", lambda *_: 10**6)
     with pytest.raises(InputError, match="expands to more than 1,000,000 bytes"):
         read(BOMBS[form]())
 

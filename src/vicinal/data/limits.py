@@ -21,9 +21,9 @@ _MOST_EXPANSION = 200
 _ALWAYS_EXPANDABLE_BYTES = 250 * 10**6
 
 
-def most_expanded_bytes(compressed_bytes: int) -> int:
+def most_expanded_bytes(compressed_bytes: int, limit: int) -> int:
     """Return how far a compressed file may expand before it counts as a decompression bomb."""
-    return max(_ALWAYS_EXPANDABLE_BYTES, _MOST_EXPANSION * compressed_bytes)
+    return min(limit, max(_ALWAYS_EXPANDABLE_BYTES, _MOST_EXPANSION * compressed_bytes))
 
 
 def check_expansion(origin: str, n_bytes: int, most_bytes: int) -> None:

@@ -36,9 +36,9 @@ def is_npy_or_idx(file: InputFile) -> bool:
 
 def read_npy_or_idx(file: InputFile) -> Source:
     limits.check_count(file.name, file.size, limits.MOST_ARRAY_BYTES, "bytes")
-    most_bytes = file.most_bytes(limits.MOST_ARRAY_BYTES) if file.is_gzipped else file.size
+    expanded = limits.most_expanded_bytes(file.size, limits.MOST_ARRAY_BYTES)
     read = _read_idx if _is_idx(file.start) else read_npy
-    return wrap_array(read(file.stream, most_bytes), file.name)
+    return wrap_array(read(file.stream, expanded if file.is_gzipped else file.size), file.name)
 
 
 def _is_idx(start: bytes) -> bool:
@@ -58,7 +58,7 @@ def read_npz(file: InputFile) -> Source:
     """Read the rows of an .npz file, and its labels if it has them."""
     if is_archive(path := file.path):
         raise InputError(f"{path} is a file that vicinal saved, not data. Give a table or array.")
-    most_bytes = file.most_bytes(limits.MOST_ARRAY_BYTES)
+    most_bytes = limits.most_expanded_bytes(file.size, limits.MOST_ARRAY_BYTES)
     with zipfile.ZipFile(path) as members:
         files = members.namelist()
         if not files or not all(name.endswith(".npy") for name in files):

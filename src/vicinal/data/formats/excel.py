@@ -41,7 +41,9 @@ def read_workbook(file: InputFile) -> Table:
     limits.check_count(name, file.size, limits.MOST_TEXT_BYTES, "bytes")
     file.check_expansion()
     if file.is_zip:
-        _check_size(file.stream, name, file.most_bytes(limits.MOST_TEXT_BYTES))
+        _check_size(
+            file.stream, name, limits.most_expanded_bytes(file.size, limits.MOST_TEXT_BYTES)
+        )
     file.stream.seek(0)
     try:
         book = CalamineWorkbook.from_filelike(file.stream)

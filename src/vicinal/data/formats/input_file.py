@@ -2,9 +2,7 @@
 
 import codecs
 import io
-import math
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
@@ -73,15 +71,12 @@ class InputFile:
         no_lines = np.empty(0, np.int64)
         return Origin(self.name, no_lines, unit=unit, written=True, file_format=self.file_format)
 
-    def most_bytes(self, limit: int) -> int:
-        """How far the file may expand, if it is compressed."""
-        return min(limit, limits.most_expanded_bytes(self.size))
-
     def check_expansion(self) -> None:
         """Measure a gzipped file without holding it, so that a bomb costs no memory."""
         if self.is_gzipped:
+            most_bytes = limits.most_expanded_bytes(self.size, limits.MOST_TEXT_BYTES)
             for total in accumulate(map(len, iter(lambda: self.stream.read(_CHUNK_BYTES), b""))):
-                limits.check_expansion(self.name, total, self.most_bytes(limits.MOST_TEXT_BYTES))
+                limits.check_expansion(self.name, total, most_bytes)
             self.stream.seek(0)
 
     def check_no_sheet(self) -> None:
@@ -96,7 +91,7 @@ def as_utf8(
     content: bytes, name: str, encoding: str | None, known: str | None, notes: list[str]
 ) -> bytes:
     """Give text in UTF-8, with line feeds. `known` is the training data's encoding."""
-    if encoding := encoding or _other_encoding(content, name, known, notes):
+    if encoding:
         try:
             content = content.decode(encoding).encode()
         except LookupError:
@@ -106,31 +101,25 @@ def as_utf8(
         except UnicodeError:
             hint = f"Name the right one with {option('encoding')}."
             raise InputError(f"{name} is not in the encoding {encoding}. {hint}") from None
+    elif not content.isascii():
+        from charset_normalizer import from_bytes
+
+        # With no sample to score, the library takes UTF-8 wherever that fits. Its scores are made
+        # for prose, and would take some tables in UTF-8 for Windows-1252.
+        candidates = ["utf_8", "utf_16", known or "cp1252"]
+        match = from_bytes(
+            content, steps=1, chunk_size=0, cp_isolation=candidates, preemptive_behaviour=False
+        ).best()
+        if match is None:
+            raise not_text(name)
+        if match.encoding == "cp1252" and not known:
+            notes.append(
+                f"{name} is not UTF-8 and was read as Windows-1252. "
+                f"If letters look wrong, name its encoding with {option('encoding')}."
+            )
+        content = content if match.encoding == "utf_8" else str(match).encode()
     content = content.removeprefix(codecs.BOM_UTF8)
     return content.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in content else content
-
-
-def _other_encoding(content: bytes, name: str, known: str | None, notes: list[str]) -> str | None:
-    with suppress(UnicodeError):  # The library would find UTF-8 too, but 100 times as slowly.
-        if b"\0" not in content and (content.isascii() or content.decode()):
-            return None
-    import charset_normalizer
-
-    candidates = ["utf_8", "utf_16", known or "cp1252"]
-    # The first that fits, not the library's favorite: it scores prose, not columns of numbers.
-    matches = charset_normalizer.from_bytes(
-        content, cp_isolation=candidates, threshold=math.inf, preemptive_behaviour=False
-    )
-    if not matches:
-        raise not_text(name)
-    fitting = {match.encoding for match in matches}
-    encoding = next((each for each in candidates if each in fitting), candidates[-1])
-    if encoding == "cp1252" and not known:
-        notes.append(
-            f"{name} is not UTF-8 and was read as Windows-1252. "
-            f"If letters look wrong, name its encoding with {option('encoding')}."
-        )
-    return encoding
 
 
 def count_lines(content: bytes, name: str) -> int:

@@ -78,7 +78,7 @@ def _arrow(name: str) -> Any:
 def _read(stream: IO[bytes], size: int, name: str, notes: list[str]) -> Any:
     """Read the columns of values and of vectors, once the file's size is known to be safe."""
     pa = _arrow(name)
-    most_bytes = min(limits.MOST_ARRAY_BYTES, limits.most_expanded_bytes(size))
+    most_bytes = limits.most_expanded_bytes(size, limits.MOST_ARRAY_BYTES)
     # As nanoseconds, the old INT96 dates would overflow after the year 2262.
     opened = partial(pa.parquet.ParquetFile, stream, coerce_int96_timestamp_unit="us")
     try:
