@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import vicinal
-from vicinal.data.formats.frames import wrap_labels
+from vicinal.data.formats.frames import wrap, wrap_labels
 
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 2)), columns=["a", "b"])
 LABELS = FRAME.a > 0
@@ -49,3 +49,24 @@ def test_labels_may_share_their_name_with_another_column():
 def test_a_missing_cell_is_not_quoted_as_nan():
     cells = wrap_labels([1.0, None], "the labels")
     assert cells.cite(1).endswith("holds ''")
+
+
+def test_dates_of_every_type_are_read_in_utc():
+    pytest.importorskip("pyarrow")
+    days = pd.Series(pd.to_datetime(["2024-01-31", None]))
+    zoned = days.dt.tz_localize("UTC").dt.tz_convert("CET")
+    arrow = [days.dt.date.astype(f"date{bits}[pyarrow]") for bits in (32, 64)]
+    for series in (days, zoned, zoned.convert_dtypes(dtype_backend="pyarrow"), *arrow):
+        assert wrap_labels(series, "days").values.tolist() == ["2024-01-31", ""]
+
+
+def test_a_record_batch_and_a_tuple_of_records_keep_their_names():
+    batch = pytest.importorskip("pyarrow").RecordBatch.from_pandas(FRAME)
+    for rows in (batch, tuple(FRAME.to_dict("records"))):
+        assert wrap(rows, "rows").as_table().names == ["a", "b"]
+
+
+@pytest.mark.parametrize("rows", [[{"a": 1}, [2]], [{"a": 1}, 2], {"a": {1, 2}, "b": [1, 2]}])
+def test_what_pandas_cannot_make_a_frame_of_is_an_input_error(rows):
+    with pytest.raises(vicinal.InputError, match="is not a table"):
+        wrap(rows, "rows")

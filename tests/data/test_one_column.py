@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import vicinal
+from vicinal.data.match import open_new_rows
+from vicinal.data.read import read_training_data
 
 RNG = np.random.default_rng(0)
 WORDS = ["rain", "sun,", "wind", "snow", "fog", "hail", "ice", "heat", "mist", "dew", "gale"]
@@ -50,3 +52,10 @@ def test_row_names_with_no_heading_are_not_read_as_part_of_the_text(tmp_path):
     path.write_text("\n".join(['"my text"', *rows]))
     with pytest.raises(vicinal.InputError, match="has no column"):
         model.predict(path)
+
+
+@pytest.mark.parametrize("text", ["sun and fog", "~5 days of rain", "rain " * 100])
+def test_a_text_outside_a_list_is_explained(text):
+    schema = read_training_data({"my text": COLUMNS["my text"]}, LABELS).schema
+    with pytest.raises(vicinal.InputError, match="put it in a list"):
+        open_new_rows(text, schema)

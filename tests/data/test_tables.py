@@ -7,7 +7,11 @@ from tables import as_text, rewrite, shop_rows, with_cell, write
 
 from vicinal import InputError
 from vicinal.data import limits
+from vicinal.data.formats.input_file import as_utf8
 from vicinal.data.match import open_new_rows, read_features
+from vicinal.data.options import FileFormat
+from vicinal.data.points import read_points, read_queries
+from vicinal.data.read import read_training_data
 
 ROWS = shop_rows()
 TEXT = as_text(ROWS)
@@ -168,6 +172,43 @@ def test_tab_separated_text_keeps_its_stray_quotation_marks(read):
     data = read(text)
     assert len(data.examples) == 60
     assert set(data.schema.categories[0].levels) == set(cells)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("cell", ["½", "°C", "€5", "é", "\x1b[0m±"])
+def test_a_few_symbols_among_numbers_do_not_mislead_the_decoding(cell, encoding):
+    text, notes = f'{cell},"b"\n0.654,{cell}\n', []
+    assert as_utf8(text.encode(encoding), "t", None, None, notes) == text.encode()
+    assert len(notes) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize("known", ["gbk", "shift_jis", "cp1251", "utf-16-le"])
+def test_new_rows_are_in_utf8_or_else_in_the_training_encoding(known):
+    text = "a,b\n1,да\n" if known != "utf-16-le" else "a,b\n1,é\n"
+    for encoding in (known, "utf-8"):
+        assert as_utf8(text.encode(encoding), "t", None, known, []) == text.encode()
+
+
+def test_a_name_may_start_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "~$orders.csv").write_text(TEXT, "utf-8")
+    assert len(read_training_data("~$orders.csv").examples) == len(NUMBERS)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("s3://bucket/a.csv", "is a URL"), ("1,2\n" * 500, "Cannot read|does not exist")],
+    ids=["URL", "content"],
+)
+def test_a_string_that_is_no_path_is_explained(name, message):
+    with pytest.raises(InputError, match=message):
+        read_training_data(name)
+
+
+def test_queries_may_repeat_the_lines_that_were_skipped_above_the_rows(tmp_path):
+    (path := tmp_path / "rows.csv").write_text('an "open,1,2\n"quote\na,b\n1.5,2\n3.5,7\n')
+    rows = read_points(path, (), {}, FileFormat(skip=2), [])
+    assert read_queries(path, rows.schema, FileFormat(), []).values.tolist() == [[1.5, 2], [3.5, 7]]
 
 
 def test_another_encoding_is_flagged_and_can_be_named(read):

@@ -42,7 +42,7 @@ _NEW = "the new data"
 _ADD_COLUMN = "The model needs it: add it, with empty cells where a value is unknown."
 
 
-def expected_by(schema: Schema, verbatim: bool = False) -> Expected:
+def _expected_by(schema: Schema, verbatim: bool, sparse: bool) -> Expected:
     levels = (level for column in schema.categories for level in column.levels)
     # As floats, the code 1.10 would be 1.1, and the price 1.900 would be 1.9.
     verbatim |= any("." in level and level[-1] == "0" for level in levels)
@@ -51,7 +51,7 @@ def expected_by(schema: Schema, verbatim: bool = False) -> Expected:
         return Expected(True, 0, tuple(schema.used), schema.file_format, verbatim=verbatim)
     one_text = len(schema.used) == len(schema.texts) == 1
     width = len(schema.names or schema.used)
-    return Expected(False, width, (), schema.file_format, one_text, verbatim)
+    return Expected(False, width, (), schema.file_format, one_text, verbatim, sparse)
 
 
 def open_new_rows(
@@ -63,17 +63,18 @@ def open_new_rows(
     training: Examples | None = None,
     labeled: bool = False,
     verbatim: bool = False,
+    sparse: bool = False,
 ) -> Source:
     """Read new rows, and give their columns the schema's names where they go by position.
 
     The `training` rows show which files the model can take. A `labeled` folder has class folders.
-    Cells that will be copied to the output are wanted `verbatim`.
+    `verbatim` keeps numbers as they were written, and `sparse` keeps a sparse matrix sparse.
     """
     data = open_new_files(data, name, file_format, schema, training, labeled=labeled)
     data = row_as_record(data, schema.used)
     if isinstance(data, Source):
         return _matched(data, schema)
-    known, expected = schema.file_format, expected_by(schema, verbatim)
+    known, expected = schema.file_format, _expected_by(schema, verbatim, sparse)
     if known.missing:
         file_format = replace(file_format, missing=(*known.missing, *(file_format.missing or ())))
     try:

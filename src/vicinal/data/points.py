@@ -26,9 +26,9 @@ from vicinal.data.columns.vectors import vector_width
 from vicinal.data.dataset import CategoryColumn, Column, DateColumn, NumberColumn, Schema, Target
 from vicinal.data.formats.arrays import array_features, blocks, flat_rows, infinite_value, rewritten
 from vicinal.data.formats.detect import map_file, open_source
-from vicinal.data.match import expected_by, open_new_rows
+from vicinal.data.match import open_new_rows
 from vicinal.data.options import Expected, FileFormat, Kind
-from vicinal.data.pictures.file_rows import TEXT_COLUMN, is_folder, open_files, open_new_files
+from vicinal.data.pictures.file_rows import TEXT_COLUMN, is_folder, open_files
 from vicinal.data.pictures.files import WantedSize
 from vicinal.data.table import Cells, Origin, RawArray, Source
 
@@ -160,15 +160,12 @@ def read_queries(path: Path, schema: Schema, file_format: FileFormat, notes: lis
 
     Those of an uncompressed .npy file are mapped.
     """
-    rows = open_new_files(path, str(path), file_format, schema, None, labeled=False)
-    mapped = map_file(path) if rows is path and not path.is_dir() else None
-    expected = expected_by(schema)._replace(sparse=schema.row_shape is not None)
-    file_format = replace(file_format, missing=schema.file_format.missing)
-    source = mapped or open_source(rows, str(path), file_format, expected)
+    mapped = None if schema.pictures or path.is_dir() else map_file(path)
     if mapped and schema.row_shape is None:
         values = rewritten(mapped, lambda part: _query_values(open_new_rows(part, schema), schema))
         return Points(values, mapped.origin, schema)
-    source = open_new_rows(source, schema)
+    is_array = schema.row_shape is not None
+    source = open_new_rows(mapped or path, schema, file_format, str(path), sparse=is_array)
     notes += source.notes
     values = flat_rows(mapped) if mapped else _query_values(source, schema)
     return Points(values, source.origin, schema)

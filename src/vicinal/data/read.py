@@ -219,10 +219,14 @@ def _target_column(
     table: Table, target: str | None, notes: list[str], needs_features: bool
 ) -> Cells:
     if len(table.columns) < 1 + needs_features:
+        separators = (
+            ", separated by commas, semicolons, tabs, bars or spaces. "
+            f"{option('separator')} names any other separator"
+        )
         raise InputError(
             f"{table.origin.name} has {'only one column' if table.columns else 'no columns'}. "
-            "Give a target and at least one column to predict it from, separated by commas, "
-            f"semicolons, tabs, bars or spaces. {option('separator')} names any other separator."
+            "Give a target and at least one column to predict it from"
+            f"{separators if table.origin.separator else ''}."
         )
     is_guessed = table.origin.written and table.origin.file_format.header is None
     if not table.has_header and table.origin.written:

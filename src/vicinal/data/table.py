@@ -16,12 +16,13 @@ from numpy.dtypes import StringDType
 
 from vicinal.base.arrays import Array, Integers
 from vicinal.base.errors import InputError
-from vicinal.base.wording import listing, numbered, option
+from vicinal.base.wording import listing, numbered, option, shortened
 from vicinal.data.options import GUESSED, FileFormat
 from vicinal.data.spelling import factorize, name_key, value_key
 
 _MOST_LINES_ABOVE_HEADER = 10
 _MOST_RUNS = 10
+_URL = re.compile(r"(?:https?|ftp|s3|gs|hf):/")  # A Path keeps only one of the two slashes.
 # What keeps a spreadsheet from changing a cell: ="007" or '007.
 _WRAPPER = re.compile(r"""="(.*)"|[='](-?[.,]?\d[\d.,]*)""")
 
@@ -278,7 +279,18 @@ Source = Table | RawArray
 
 
 def as_path(data: Any) -> Path | None:
-    return Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+    """Return the path that `data` names, or None for data in memory."""
+    if not isinstance(data, str | os.PathLike):
+        return None
+    # Path.expanduser would raise for a file that is named ~$book.xlsx.
+    path = Path(os.path.expanduser(data))  # noqa: PTH111
+    try:
+        if not path.exists() and _URL.match(name := os.fspath(data)):
+            raise InputError(f"{name} is a URL, and vicinal reads only local files. Download it.")
+    except OSError as error:  # A file's content may have been given in place of its name.
+        name = shortened(path, 100)
+        raise InputError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
+    return path
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

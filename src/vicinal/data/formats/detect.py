@@ -18,6 +18,7 @@ from vicinal.base.arrays import is_sparse
 from vicinal.base.errors import InputError
 from vicinal.base.files import open_input
 from vicinal.base.npy import ArrayError, map_npy
+from vicinal.base.wording import counted
 from vicinal.data import limits
 from vicinal.data.columns.numbers import without_codes
 from vicinal.data.columns.numerals import parse_numeral
@@ -143,8 +144,8 @@ def separate_labels(source: Source, labels: Any, file_format: FileFormat) -> Cel
         return None
     if len(cells.values) != n_rows:
         raise InputError(
-            f"{source.origin.name} has {n_rows:,} rows, but {cells.origin.name} has "
-            f"{len(cells.values):,} labels. Give one label for each row, in the same order."
+            f"{source.origin.name} has {counted(n_rows, 'row')}, but {cells.origin.name} has "
+            f"{counted(len(cells.values), 'label')}. Give one for each row, in the same order."
         )
     return replace(cells, origin=replace(cells.origin, file_format=file_format))
 

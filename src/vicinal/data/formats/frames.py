@@ -21,7 +21,7 @@ from vicinal.data.table import Cells, Origin, RawArray, Source, StoredNumber, Ta
 
 def wrap(data: Any, name: str) -> Source:
     """Wrap a frame, a dict of columns, one or more records, or anything array-like."""
-    records = isinstance(data, list) and bool(data) and isinstance(data[0], Mapping)
+    records = isinstance(data, list | tuple) and bool(data) and isinstance(data[0], Mapping)
     if isinstance(data, Mapping) or records:
         return wrap_frame(_as_frame(data, name), name)
     if _is_from("pandas", data, "DataFrame", "Series"):
@@ -30,7 +30,7 @@ def wrap(data: Any, name: str) -> Source:
         return _wrap_polars(data.lazy().collect(), name)
     if _is_from("polars", data, "Series"):
         return _wrap_polars(data.to_frame(data.name or "label"), name)
-    if _is_from("pyarrow", data, "Table"):
+    if _is_from("pyarrow", data, "Table", "RecordBatch"):
         return wrap_arrow(data, name)
     if is_sparse(data):
         return wrap_sparse(data, name)
@@ -139,8 +139,9 @@ def _as_frame(data: Any, name: str) -> Any:
         data = columns if any(is_long) else [data]
     try:
         return pd.DataFrame(data)
-    except ValueError as error:
-        raise InputError(f"{name} is not a table ({error}). Give equally long columns.") from None
+    except (ValueError, TypeError, AttributeError) as error:
+        hint = "Give a dict of equally long lists, or a list of dicts."
+        raise InputError(f"{name} is not a table ({error}). {hint}") from None
 
 
 def wrap_frame(frame: Any, name: str) -> Table:
@@ -183,8 +184,9 @@ def _series_cells(name: str, series: Any, origin: Origin) -> Cells:
     if series.dtype.kind == "m":
         series = series.dt.total_seconds()
     if series.dtype.kind == "M":
-        naive = series.dt.tz_convert(None) if series.dt.tz else series
-        written = np.datetime_as_string(naive.to_numpy("datetime64[us]"), unit="auto")
+        if str(series.dtype).startswith(("date32", "date64")):  # Arrow's, which NumPy cannot take
+            series = series.astype("timestamp[us][pyarrow]")
+        written = np.datetime_as_string(series.to_numpy("datetime64[us]"), unit="auto")  # in UTC
         return Cells(name, np.where(written == "NaT", "", written).astype(StringDType()), origin)
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
         return Cells(name, series.to_numpy(), origin)
