@@ -131,3 +131,10 @@ def test_dropped_dates_and_a_named_number_still_order_the_rows(read, tmp_path):
         assert each.dates["x"].tolist() == [i % 7 for i in range(40)]
     with pytest.raises(InputError, match="`time` takes a column of dates or numbers"):
         read(as_text(rows("ab" * 10)), time="when")
+
+
+@pytest.mark.parametrize(("heading", "n_notes"), [("visit date", 1), ("salary", 0)])
+def test_a_spreadsheet_s_day_numbers_get_a_note_under_a_date_heading(read, heading, n_notes):
+    data = read(as_text(rows([45_000 + 11 * i for i in range(40)], heading)), target="y")
+    assert not data.schema.dates
+    assert sum("a spreadsheet's dates" in note for note in data.notes) == n_notes

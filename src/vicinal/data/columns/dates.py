@@ -59,6 +59,7 @@ PARTS = ("instant", *(f"{cycle} {wave}" for cycle in _PERIODS for wave in _WAVES
 _DATE_HEADING = re.compile(r"(?i:(^|[\W_])(date|day|dt)($|[\W_]))|[a-z]Date|^date[A-Z]")
 _BIRTH_HEADING = re.compile(r"(?i)birth|born|\bdob\b|_dob|dob_")
 _ISO_WITHOUT_ZONE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?)?")
+_SERIAL_DAYS = (18_264, 54_789)  # from 1950 to 2050
 _SAMPLED_TEXTS = 500
 
 
@@ -152,6 +153,14 @@ def holds_packed_dates(numbers: Numbers) -> bool:
         return False
     distinct = np.unique(numbers.present())
     return all(each.is_integer() and looks_like_date(f"{each:.0f}") for each in distinct)
+
+
+def may_be_serial_dates(numbers: Numbers) -> bool:
+    """Recognize the day numbers that a spreadsheet saves for dates that have lost their format."""
+    if numbers.column.unit or not _DATE_HEADING.search(numbers.cells.name):
+        return False
+    present = numbers.present()
+    return len(present) > 0 and _SERIAL_DAYS[0] <= present.min() <= present.max() <= _SERIAL_DAYS[1]
 
 
 def describe_dates(cells: Cells, notes: list[str]) -> tuple[DateColumn, Floats]:

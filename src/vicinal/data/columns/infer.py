@@ -155,6 +155,9 @@ def _is_amount(text: str) -> bool:
 def _interpret_numbers(numbers: Numbers, notes: list[str], is_first: bool) -> Reading | Dropped:
     numbers = numbers.accepted(notes, other_kind_or_drop())
     present = numbers.present()
+    if dates.may_be_serial_dates(numbers):
+        lead = "Values that may be a spreadsheet's dates were read as plain numbers"
+        note_column(notes, lead, numbers.cells.name, hint="Format any dates as dates.")
     if not numbers.column.unit and (numbers.cells.given_as == "integer" or are_whole(present)):
         if identifiers.is_row_number(present):
             return Dropped("row number")
