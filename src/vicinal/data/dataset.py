@@ -145,6 +145,11 @@ class Schema:
     white: float | None = None
 
     @property
+    def is_multidimensional(self) -> bool:
+        """Whether each row has several axes, as a picture does."""
+        return len(self.row_shape or ()) > 1
+
+    @property
     def n_numbers(self) -> int:
         """The width of `Features.numbers`: plain numbers, the dates' parts, then the vectors."""
         if self.row_shape is not None:

@@ -21,7 +21,7 @@ from vicinal.data.dataset import (
     TextColumn,
 )
 from vicinal.data.match import open_new_rows, read_features
-from vicinal.data.table import Cells, RawArray, Source
+from vicinal.data.table import Cells, Source
 
 _MOST_LEVELS, _MOST_TERMS = 100, 500
 
@@ -30,9 +30,9 @@ def reading_step(schema: Schema, source: Source, names: list[str]) -> Any:
     """Give a frame of these columns, typed as they are in `source`, or an array's rows."""
     if schema.row_shape is not None:
         return FunctionTransformer(_numbers, kw_args={"schema": schema})
-    table = source.as_table() if isinstance(source, RawArray) else source
     known = {column.name: column for column in schema.columns}
-    columns = [known.get(cells.name) or _plain_column(cells) for cells in table.select(names)]
+    found = source.as_table().select(names)
+    columns = [known.get(cells.name) or _plain_column(cells) for cells in found]
     return FunctionTransformer(_frame, kw_args={"schema": schema, "columns": columns})
 
 
@@ -71,8 +71,7 @@ def _features(rows: Any, schema: Schema) -> Any:
 
 
 def _frame(rows: Any, schema: Schema, columns: list[Column]) -> Any:
-    table = open_new_rows(rows, schema)
-    assert not isinstance(table, RawArray)
+    table = open_new_rows(rows, schema).as_table()
     found = table.select([column.name for column in columns], "The model needs it.")
     return pd.DataFrame({c.name: _typed(cells, c) for c, cells in zip(columns, found, strict=True)})
 

@@ -60,8 +60,8 @@ class _Learner(BaseEstimator):
             Numbers, categories, dates and text, with any cell missing. Sparse rows are made dense.
         y : array-like of shape (rows,)
         groups : array-like of shape (rows,), optional
-            In tuning, a row is never predicted from rows of its own group. Duplicates and other
-            related rows are kept apart in any case.
+            In tuning, a row is never predicted from rows of its own group. These groups replace
+            those of any identifier column. Duplicates are detected with or without them.
         """
         check_unmasked(y=y, groups=groups)
         rows, y = self._checked(X, reset=True), column_or_1d(y, warn=True)
@@ -104,7 +104,7 @@ class _Learner(BaseEstimator):
         every_row = np.ones(len(targets), bool)
         if isinstance(source, RawArray) and not kinds:
             return array_dataset(source, every_row, target, targets, [])
-        table = source.as_table() if isinstance(source, RawArray) else source
+        table = source.as_table()
         roles = choose_columns(table, None, (), kinds)
         return table_dataset(table, every_row, roles, target, targets, [])
 

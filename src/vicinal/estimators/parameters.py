@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 from sklearn.metrics import DistanceMetric
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from vicinal.estimators.metric_choice import METRIC_NAMES
 from vicinal.learning.votes import TIE_BREAKS, WEIGHTINGS
+
+_Class = TypeVar("_Class", bound=type[Any])
 
 MODES = ("connectivity", "distance")
 COUNT = Interval(Integral, 1, None, closed="left")
@@ -35,10 +37,10 @@ CONSTRAINTS: dict[str, list[Any]] = {
 }
 
 
-def constrained(**own: list[Any]) -> Callable[[Any], Any]:
+def constrained(**own: list[Any]) -> Callable[[_Class], _Class]:
     """Have `fit` check each parameter of a class, by its `own` constraints or the usual ones."""
 
-    def decorate(kind: Any) -> Any:
+    def decorate(kind: _Class) -> _Class:
         known = CONSTRAINTS | own
         kind._parameter_constraints = {name: known[name] for name in kind._get_param_names()}
         return kind

@@ -161,8 +161,7 @@ def embedded_features(
 
 def _check_has_items(data: Dataset, embedder: Embedder) -> None:
     schema, (name, takes) = data.schema, (embedder.record.name, embedder.record.takes)
-    shape = schema.row_shape or ()
-    has_pictures = len(shape) > 1 and shape[2:] in ((), (1,), (3,))
+    has_pictures = schema.is_multidimensional and (schema.row_shape or ())[2:] in ((), (1,), (3,))
     if has_pictures if takes == "pictures" else schema.texts:
         return
     hint = "Give a folder of pictures, or an array of shape (rows, height, width)."
