@@ -141,7 +141,7 @@ def table_schema(target: Target, table: Table, readings: Readings) -> Schema:
 
 
 def table_features(schema: Schema, values: Mapping[str, Any], n_rows: int) -> Features:
-    """Lay out the `values` that were read from the schema's columns."""
+    """Arrange each column's `values` in the order that the schema gives the features."""
     numbers, categories, texts = list[Any](), list[Any](), list[Any]()
     for column in schema.columns:
         if isinstance(column, DateColumn):
@@ -158,7 +158,7 @@ def table_features(schema: Schema, values: Mapping[str, Any], n_rows: int) -> Fe
 
 
 def side_by_side(columns: Sequence[Array], n_rows: int, kind: Any) -> Array:
-    """Join columns and matrices a block of rows at a time, which keeps to the cache."""
+    """Stack columns and matrices horizontally, in blocks of rows that fit the CPU's cache."""
     if len(columns) == 1 and columns[0].dtype in (np.float32, kind):
         return columns[0].reshape(n_rows, -1).copy()
     matrices = [each.reshape(n_rows, -1) for each in columns]

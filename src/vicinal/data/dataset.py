@@ -180,7 +180,7 @@ class Schema:
         return (*self.numbers, *dates, *self.vectors, *self.categories, *self.texts)
 
     def is_feature(self, name: str) -> bool:
-        """Tell a column, used or dropped, from separate labels that merely share its name."""
+        """Tell whether a column other than the target has this name, even if it was dropped."""
         return name in self.dropped or name in self.used
 
     @property

@@ -67,7 +67,7 @@ def open_new_rows(
 ) -> Source:
     """Read new rows, and give their columns the schema's names where they go by position.
 
-    The `training` rows show which files the model can take. A `labeled` folder has class folders.
+    The `training` rows show whether the model takes files. A `labeled` folder has class folders.
     `verbatim` keeps numbers as they were written, and `sparse` keeps a sparse matrix sparse.
     """
     data = open_new_files(data, name, file_format, schema, training, labeled=labeled)
@@ -114,8 +114,8 @@ def read_features(
 ) -> Features:
     """Read the columns that the model uses from the result of `open_new_rows`.
 
-    Without `quotes`, no note holds a cell, so that a model may store them. The `known` columns have
-    been read already.
+    Without `quotes`, no note quotes a cell, so that a saved model may keep the notes. `known` holds
+    the values of any columns that have been read already.
     """
     notes += source.notes
     if isinstance(source, RawArray):

@@ -112,13 +112,13 @@ def read_points(
     readings = measured_columns(source, roles, notes)
     schema = table_schema(_NO_TARGET, table, readings)
     asked = {name for name, kind in roles.kinds.items() if kind == "text"}
-    # Beside a label or a rating, the rows are their texts. Beside measurements, those are remarks.
+    # Texts are compared unless there are several measured columns, beside which they are remarks.
     n_measured = sum(not _is_a_label(readings[name]) for name in {*schema.number_sources})
     if texts := asked or {each.name for each in schema.texts if n_measured < 2}:
         readings = _only(readings, lambda column: column.name in texts, "beside text")
     else:
         readings = _only(readings, lambda column: column not in schema.texts, "free text")
-        for cells in table.columns:  # A constant tells a model nothing, but adds to a distance.
+        for cells in table.columns:  # A query may differ from a constant column, so that stays.
             if schema.dropped.get(cells.name) == "constant" and read_numbers(cells).share() == 1:
                 readings[cells.name] = read_as(cells, "number", notes)
     schema = table_schema(_NO_TARGET, table, readings)
@@ -139,7 +139,7 @@ def read_points(
 
 
 def measured_columns(source: Source, roles: ColumnRoles, notes: list[str]) -> Readings:
-    """Read columns with no target in view. Vectors that outnumber the rest stand for the row."""
+    """Read columns for a distance. If vectors give most of the numbers, the rest is dropped."""
     if isinstance(source, RawArray):  # Its columns are all numbers, even one that counts the rows.
         table = source.as_table()
         features = (c for c in table.columns if c.name != roles.target)
@@ -158,7 +158,7 @@ def measured_columns(source: Source, roles: ColumnRoles, notes: list[str]) -> Re
 def read_queries(path: Path, schema: Schema, file_format: FileFormat, notes: list[str]) -> Points:
     """Read more rows, with their columns matched by name or else by position.
 
-    Those of an uncompressed .npy file are mapped.
+    An uncompressed .npy file is memory-mapped.
     """
     mapped = None if schema.pictures or path.is_dir() else map_file(path)
     if mapped and schema.row_shape is None:

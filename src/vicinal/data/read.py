@@ -142,7 +142,7 @@ def table_dataset(
     readings = read_columns(table, roles, notes, labeled)
     columns = {cells.name: cells for cells in table.columns}
     if needs_features and all(isinstance(each, Dropped) for each in readings.values()):
-        name = _last_resort(table_schema(target, table, readings).dropped, table.origin.name)
+        name = _row_number_column(table_schema(target, table, readings).dropped, table.origin.name)
         readings[name] = read_as(columns[name].take(labeled), "number", notes)
     schema, dates, instants, groups = table_schema(target, table, readings), [], {}, {}
     for name, reading in readings.items():
@@ -166,7 +166,7 @@ def table_dataset(
 
 
 def _without_codes(array: RawArray, notes: list[str]) -> RawArray:
-    """An array has one unit, so it has one code for no value, such as -9999, if any."""
+    """Replace a code such as -9999 with NaN. All of an array's columns share the same codes."""
     values = array.values
     if values.dtype.kind not in "if" or not looks_like_code(min(np.fmin.reduce(values, None), 0)):
         return array
@@ -196,8 +196,8 @@ def _ordering(cells: Cells, is_time: bool) -> tuple[DateColumn | None, Array | N
     return None, numbers.values
 
 
-def _last_resort(dropped: Mapping[str, str], origin: str) -> str:
-    """Fall back on a column of row numbers. With no other column, it is the x of a curve."""
+def _row_number_column(dropped: Mapping[str, str], origin: str) -> str:
+    """Find a dropped column of row numbers. If no other is left, it is the x of a curve."""
     for name, reason in dropped.items():
         if reason == "row number":
             return name

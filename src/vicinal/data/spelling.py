@@ -32,12 +32,12 @@ def is_missing_number(text: str) -> bool:
 
 
 def name_key(name: str) -> str:
-    """Reduce a column name, so that `Body Mass` finds `body_mass`."""
+    """Normalize a column name, so that `Body Mass` finds `body_mass`."""
     return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def value_key(text: str) -> str:
-    """Reduce a category or label, so that `Yes` equals `yes` and `1.0` and `1e+00` equal `1`.
+    """Normalize a category or label, so that `Yes` equals `yes`, and `1.0` and `1e+00` equal `1`.
 
     Saved models match new cells through this function, so it is part of their file format.
     """
@@ -58,7 +58,7 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
 
 
 def factorize(texts: Array) -> tuple[Array, list[str]]:
-    """Return each cell's number among the distinct texts, and those texts in order of arrival."""
+    """Return each cell's number among the distinct texts, and those texts as they first occur."""
     numbers: defaultdict[str, int] = defaultdict(count().__next__)
     return np.fromiter(map(numbers.__getitem__, texts.tolist()), np.int32, len(texts)), [*numbers]
 

@@ -56,7 +56,7 @@ class Origin:
 
     A `written` source, a text file or a sheet, gives its cells as text and not as typed values.
     `file_format` holds the user's options for it. Where each row is a file, `files` names them.
-    `english_marks` are the marks that may be read as in English in 1.234 and 1,234.
+    An ambiguous 1.234 or 1,234 is read as in English if its mark is among the `english_marks`.
     """
 
     name: str
@@ -75,7 +75,7 @@ class Origin:
 
     @classmethod
     def unlisted(cls, name: str) -> "Origin":
-        """For rows that may be too many to list. It has no `lines`, but can name a `place`."""
+        """Make an origin with no `lines`, for very many rows. `place` then counts them from 1."""
         return cls(name, np.empty(0, np.int64))
 
     def place(self, row: int) -> str:
@@ -125,7 +125,7 @@ class Cells:
         return self.stored.dtype.kind in "OT" or self.levels is not None
 
     def sample(self, count: int) -> list[str]:
-        """Give about so many cells from all over the column, as `distinct` spells them."""
+        """Give about `count` evenly spaced cells, as `distinct` spells them."""
         rows = np.arange(0, len(self.stored), max(1, len(self.stored) // count))
         positions, texts = self.take(rows).distinct()
         return [texts[position] for position in positions]
@@ -143,11 +143,11 @@ class Cells:
         return self.values if self.is_text else self.values.astype(StringDType())
 
     def flat(self) -> Array:
-        """One value a row, to write out."""
+        """Return one value for each row, with a vector as text, for output."""
         return self.texts() if self.values.ndim > 1 else self.values
 
     def distinct(self) -> Distinct:
-        """List each text once, with no wrapper, and with "" in place of a missing code."""
+        """Factorize the cells as text. Missing codes become "", and ="007" becomes 007."""
         positions: Array
         if self.is_numeric:
             values, positions = np.unique(self.values, return_inverse=True)

@@ -28,7 +28,7 @@ class NeighborClassifier(ClassifierMixin, NeighborVote):
     _no_answer = -1
 
     def predict(self, X: ArrayLike | None) -> NDArray[Any]:
-        """Return each query's class. None means the training rows, each with itself left out."""
+        """Return each query's class. `X=None` is the training rows, each with itself left out."""
         winners = self._answers(X).T
         # In Python 3.11, a comprehension would shift the stacklevel of a warning from `_labels`.
         columns = list(map(self._labels, range(len(winners)), winners))
@@ -54,7 +54,7 @@ class NeighborClassifier(ClassifierMixin, NeighborVote):
     def score(
         self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
-        """Return the accuracy on X. None means the training rows, each with itself left out."""
+        """Return the accuracy on X. `X=None` means the training rows, each with itself left out."""
         check_unmasked(y=y, sample_weight=sample_weight)
         return super().score(X, y, sample_weight)
 

@@ -23,7 +23,7 @@ from sklearn.utils.validation import (
 
 from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
-from vicinal.data.dataset import Features
+from vicinal.data.dataset import UNKNOWN, Features
 from vicinal.learning.distance_tuning import choose_distance
 from vicinal.learning.distances.base import SearchMetric
 from vicinal.learning.training_set import TrainingSet, numbered_groups
@@ -52,9 +52,9 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
     metric : {"euclidean", "manhattan"}, default="euclidean"
         The distance by which the vectors will be compared. Give the next step the same one.
     task : {"auto", "classification", "regression"}, default="auto"
-        "auto" takes for classes any text, up to 20 whole numbers, and whole numbers that count
-        from 0 or 1 with no gap. Numbers must recur, unless there are only two. Set it for
-        ratings and counts.
+        "auto" means classification if `y` is text or has two whole values. So it does if `y` has up
+        to 20 whole values, or counts from 0 or 1 with no gap, and has five rows a value on average.
+        Ratings and counts can meet that rule, so give "regression" for those.
     categorical_features : array-like of int or str, optional
         The positions or names of the columns that hold categories, as numbers or text. A data
         frame's columns of text or of the type `category` are categories in any case, but one
@@ -118,7 +118,7 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         """
         check_unmasked(X=X, y=y, groups=groups)
         positions = self._category_positions(X)
-        table, y = validate_data(self, X, y, ensure_min_samples=2, **_reading(positions))
+        table, y = validate_data(self, X, y, ensure_min_samples=2, **_array_options(positions))
         self.categories_ = {i: list(dict.fromkeys(_levels(table[:, i]))) for i in positions}
         rows = self._features(table)
         self.task_ = _guess_task(y) if self.task == "auto" else self.task
@@ -146,7 +146,7 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         """
         check_is_fitted(self)
         check_unmasked(X=X)
-        table = validate_data(self, X, reset=False, **_reading(list(self.categories_)))
+        table = validate_data(self, X, reset=False, **_array_options(list(self.categories_)))
         return self._distance.transform(self._features(table)).astype(np.float64)
 
     def _category_positions(self, X: Any) -> list[int]:
@@ -176,7 +176,7 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         categories = np.empty((len(table), len(self.categories_)), np.int32)
         for codes, (position, levels) in zip(categories.T, self.categories_.items(), strict=True):
             known = {level: code for code, level in enumerate(levels)}
-            codes[:] = [known.get(level, -1) for level in _levels(table[:, position])]
+            codes[:] = [known.get(level, UNKNOWN) for level in _levels(table[:, position])]
         return Features(numbers, categories)
 
     def __sklearn_tags__(self) -> Tags:
@@ -186,7 +186,7 @@ class LearnedDistance(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEst
         return tags
 
 
-def _reading(category_positions: list[int]) -> dict[str, Any]:
+def _array_options(category_positions: list[int]) -> dict[str, Any]:
     return {"dtype": object if category_positions else np.float64, "ensure_all_finite": False}
 
 

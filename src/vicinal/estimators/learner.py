@@ -125,8 +125,8 @@ class Classifier(ClassifierMixin, _Learner):
 
     It decides what each column means, learns a distance, and tunes the neighbors' vote. It holds no
     rows back, so it has no guarantee, and it does not look for leaks: `vicinal.certify` adds both.
-    Rows made by SMOTE are left out and the classes are balanced by weight, so `predict` can then
-    differ from the largest probability. A pickle holds the training rows, and is only for the
+    If it finds rows made by SMOTE, it leaves them out and weights the classes, so `predict` can
+    differ from the most probable class. A pickle holds the training rows, and is only for the
     release that wrote it.
 
     Parameters

@@ -86,7 +86,7 @@ class RadiusNeighborsClassifier(NeighborClassifier, RadiusVote):
         )
 
     def _counting_pays(self, queries: NDArray[Any]) -> bool:
-        """A count neither lists nor sorts, but each class costs an index and a search."""
+        """Tell whether counting, with an index for each class, is quicker than listing."""
         if len(queries) < _FEWEST_QUERIES_TO_COUNT:
             return False
         sample = queries[:: len(queries) // _SAMPLED_QUERIES]

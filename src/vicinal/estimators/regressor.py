@@ -30,7 +30,7 @@ class NeighborRegressor(RegressorMixin, NeighborVote):
     def score(
         self, X: ArrayLike | None, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
-        """Return R² on X. None means the training rows, each with itself left out."""
+        """Return R² on X. `X=None` means the training rows, each with itself left out."""
         check_unmasked(y=y, sample_weight=sample_weight)
         return super().score(X, y, sample_weight)
 

@@ -147,7 +147,7 @@ def holds_dates(cells: Cells) -> bool:
     return bool(sample) and len([*islice(others, len(sample) // 10 + 1)]) < 0.1 * len(sample)
 
 
-def holds_packed_dates(numbers: Numbers) -> bool:
+def holds_compact_dates(numbers: Numbers) -> bool:
     """Recognize 20240131 under a heading that says it is a date."""
     if not _DATE_HEADING.search(numbers.cells.name) or numbers.strays.any():
         return False
@@ -165,7 +165,7 @@ def may_be_serial_dates(numbers: Numbers) -> bool:
 
 def describe_dates(cells: Cells, notes: list[str]) -> tuple[DateColumn, Floats]:
     """Read the training rows' dates, and choose the parts of them that can tell rows apart."""
-    codes, texts = _listed(cells)
+    codes, texts = _distinct_texts(cells)
     sample = [*islice(filterfalse(is_missing_number, texts), _SAMPLED_TEXTS)]
     if not sample:
         raise wrong_kind(cells, "date")
@@ -184,11 +184,11 @@ def describe_dates(cells: Cells, notes: list[str]) -> tuple[DateColumn, Floats]:
 
 def read_date_column(cells: Cells, column: DateColumn) -> Floats:
     """Read new cells of a known date column, as seconds."""
-    return _seconds(cells, *_listed(cells), column)[1]
+    return _seconds(cells, *_distinct_texts(cells), column)[1]
 
 
 def date_features(seconds: Floats, column: DateColumn) -> list[Floats]:
-    """A cycle is a point on a circle, so that 23:59 lies next to 00:01."""
+    """Compute the date's parts. A cycle is a sine and a cosine, so 23:59 lies next to 00:01."""
     features = []
     for cycle, _, wave in (part.rpartition(" ") for part in column.parts):
         if cycle:
@@ -200,8 +200,8 @@ def date_features(seconds: Floats, column: DateColumn) -> list[Floats]:
     return features
 
 
-def _listed(cells: Cells) -> Distinct:
-    """Times seldom repeat, and then looking for repeats costs more than it saves."""
+def _distinct_texts(cells: Cells) -> Distinct:
+    """Do as `Cells.distinct`, but save the search for repeats if a sample has none."""
     sample = cells.sample(_SAMPLED_TEXTS)
     if cells.is_text and cells.levels is None and len({*sample}) == len(sample):
         cells = replace(cells, stored=np.arange(len(cells.stored)), levels=cells.stored.tolist())
@@ -264,7 +264,7 @@ def _seconds(
 
 
 def _parts(seconds: Floats, is_clock: bool) -> tuple[str, ...]:
-    """A cycle counts if the dates go round it, and at a finer step than its own."""
+    """Choose the cycles that the dates span in full, in steps shorter than the cycle."""
     days = np.unique(seconds // _DAY)
     span, step = days[-1] - days[0], np.median(np.diff(days)) if len(days) > 1 else np.inf
     times_vary = np.ptp(seconds % _DAY) > 0

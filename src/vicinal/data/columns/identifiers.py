@@ -47,7 +47,7 @@ def is_text_identifier(
 
 
 def sign_of_codes(numbers: Numbers) -> str | None:
-    """Say what shows that whole numbers name things, and so have no order or distance."""
+    """If whole numbers are codes and not amounts, give the evidence: "heading", or a phrase."""
     cells, present, name = numbers.cells, numbers.present(), numbers.cells.name
     is_whole = cells.given_as == "integer" or are_whole(present)
     if not is_whole or _restarts_a_count(name, present):
@@ -120,7 +120,7 @@ def is_row_number(whole_numbers: Floats) -> bool:
 
 
 def are_serial_numbers(whole_numbers: Floats) -> bool:
-    """Recognize long numbers that were handed out, not measured.
+    """Recognize long numbers that were assigned, not measured.
 
     A count or a weight repeats about as often as its neighboring values are close, and a price
     favors some last digits. A serial number does neither, or it simply counts up.
@@ -146,7 +146,7 @@ def group_codes(cells: Cells, known: Set[int] = frozenset()) -> Integers:
 
 
 def value_codes(positions: Array, texts: Sequence[str], known: Set[int] = frozenset()) -> Integers:
-    """The same, for cells that are given as positions among their distinct `texts`."""
+    """Do as `group_codes`, for cells that are given as positions among distinct `texts`."""
     codes = np.array([_code(value_key(text), known) for text in texts], np.int64)[positions]
     missing = np.array([is_missing(text) for text in texts])[positions]
     if missing.any():

@@ -66,7 +66,7 @@ def interpret(cells: Cells, notes: list[str], is_first: bool = False) -> Reading
     is_numeric = numbers is not None and numbers.is_number_column
     override = f"{option('kinds', {cells.name: 'number'})} overrides that."
     if numbers and is_numeric and not cells.declared_category:
-        if dates.holds_packed_dates(numbers):
+        if dates.holds_compact_dates(numbers):
             return _varying(read_as(cells, "date", notes))
         if not (sign := identifiers.sign_of_codes(numbers)):
             return _interpret_numbers(numbers, notes, is_first)
@@ -130,7 +130,7 @@ def read_with_new_levels(cells: Cells, column: CategoryColumn) -> tuple[Category
 
 
 def allow_unlabeled_cells(column: Column, others: Cells) -> Column:
-    """Let a column take the rows that were not learned from, so that `predict` takes their file."""
+    """Let words in the unlabeled rows count as missing, so that `predict` accepts their file."""
     try:
         read_column(others, column)
     except InputError:
@@ -142,7 +142,7 @@ def allow_unlabeled_cells(column: Column, others: Cells) -> Column:
 
 
 def _may_hold_numbers(cells: Cells) -> bool:
-    """Spare a long column of names or remarks the parsing of each. Few texts cost little."""
+    """Rule out a column with no number in it, judging by a sample if it has many texts."""
     if not cells.is_text or len(sample := {*cells.sample(_SAMPLED_TEXTS)}) < _SAMPLED_TEXTS / 2:
         return cells.levels is None or any(map(_is_amount, cells.distinct()[1]))
     return any(map(_is_amount, sample))

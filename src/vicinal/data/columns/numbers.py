@@ -30,7 +30,7 @@ _SHOWS_COMMA = re.compile(r",(?![0-9]{3}(?![0-9]))")
 # With no more distinct numbers than this, "1, 2, 3, many" is a fair set of categories.
 _MOST_NUMBERED_LEVELS = 10
 _MOST_WORDS, _MOST_UNITS = 3, 5
-_BOXES = re.compile(r"(0|[1-9]\d{0,2})(,[1-9]\d{0,2})*")
+_CHOICES = re.compile(r"(0|[1-9]\d{0,2})(,[1-9]\d{0,2})*")
 _OTHER_MARK = {".": ",", ",": "."}
 _BOOLEANS = {"true": Numeral(1, 1), "false": Numeral(0, 0)}
 _MISSING_CODE = re.compile(
@@ -41,7 +41,7 @@ _RANGES_BELOW, _RANGES_ABOVE = 1, 3
 
 
 class Numbers(NamedTuple):
-    """Cells read as numbers. Missing cells and `strays`, which are no numbers, are NaN.
+    """Cells read as numbers. Missing cells and `strays`, the non-numeric cells, are NaN.
 
     `is_number_column` means that the cells are meant as numbers, so any stray is a mistake.
     `ambiguous_row` is a row whose decimal mark is not settled. `assumptions` holds the lead and
@@ -146,6 +146,7 @@ def other_kind_or_drop() -> str:
 
 
 def _far_codes(numbers: Floats) -> list[float] | None:
+    """List the outlying codes, or give None if there are too few other values to judge by."""
     values = np.unique(numbers[~np.isnan(numbers)]).tolist()
     ends = {each for each in values[:3] + values[-3:] if looks_like_code(each)}
     if len(others := [each for each in values if each not in ends]) < 2:
@@ -204,7 +205,7 @@ def _decimal_commas_as_points(
         (options.decimal or (known.decimal if known else ",")) != ","
         or "," in "".join(options.missing or ())
         or not (_COMMA_LINES.fullmatch(lines) and _SHOWS_COMMA.search(lines))
-        or _are_ticked_boxes(texts)
+        or _are_multiple_choice(texts)
     ):
         return None
     with_points = lines.replace(",", ".").splitlines()
@@ -265,7 +266,7 @@ def _written_numbers(cells: Cells, known: NumberColumn | None) -> Numbers:
         assumptions=tuple(assumptions),
         could_be_labels=any(each.is_limit or each.could_be_code for each in numerals),
     )
-    if _are_ticked_boxes(texts):
+    if _are_multiple_choice(texts):
         return numbers
     n_words = int(_strays(texts, parsed).sum())
     is_number_column = _is_number_column(numbers, len(numerals), units, n_words)
@@ -292,16 +293,16 @@ def _is_number_column(numbers: Numbers, n_numerals: int, units: Counter[str], n_
     return are_many and not are_codes and n_words <= max(_MOST_WORDS, units.total() // 10)
 
 
-def _are_ticked_boxes(texts: Collection[str]) -> bool:
+def _are_multiple_choice(texts: Collection[str]) -> bool:
     """Recognize answers such as 1,3 that list options. Decimals would have 2,2 or 3,1 too."""
-    if not all(map(_BOXES.fullmatch, filterfalse(is_missing_number, texts))):
+    if not all(map(_CHOICES.fullmatch, filterfalse(is_missing_number, texts))):
         return False
     answers = [*filterfalse(is_missing_number, texts)]
     lists = [[*map(int, text.split(","))] for text in answers if "," in text]
     has_repeats = any(len({*each}) < len(each) for each in lists)
     if len(lists) < 2 or has_repeats or all(each[1:] == [5] for each in lists):
         return False
-    options = {box for each in lists for box in each}
+    options = {choice for each in lists for choice in each}
     if {*map(str, options)} <= {*answers}:
         return True
     are_counted = len(options) > 0.8 * (max(options) - min(options) + 1)
@@ -312,7 +313,7 @@ def _are_ticked_boxes(texts: Collection[str]) -> bool:
 def shows_decimal_commas(texts: Collection[str]) -> bool:
     with_commas = [parse_numeral(text) for text in islice((t for t in texts if "," in t), 50)]
     shown = _shown_marks([each for each in with_commas if each])
-    return all(with_commas) and shown == {","} and not _are_ticked_boxes(texts)
+    return all(with_commas) and shown == {","} and not _are_multiple_choice(texts)
 
 
 def _commonest_unit(units: Counter[str]) -> str:

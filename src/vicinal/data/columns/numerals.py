@@ -57,7 +57,7 @@ class Numeral(NamedTuple):
 
 
 def parse_numeral(text: str) -> Numeral | None:
-    """Read one cell, or return None if it is no number."""
+    """Read one cell, or return None if it is not a number."""
     if isinstance(text, StoredNumber):
         return Numeral(float(text), float(text))
     if len(text) > _LONGEST_NUMERAL:
@@ -94,7 +94,7 @@ def parse_duration(text: str) -> Numeral | None:
 
 
 def are_durations(texts: Sequence[str]) -> bool:
-    """With no hours or seconds beside it, the m of 10d and 3m may be months."""
+    """Recognize durations. Some need hours or seconds, since in 10d and 3m, m may be months."""
     return all(map(parse_duration, texts)) and bool(_SHORT_UNIT.search(" ".join(texts)))
 
 
@@ -131,7 +131,7 @@ def fits_unit(unit: str, column_unit: str) -> bool:
 
 
 def _unit_key(unit: str) -> str:
-    """Let KG be kg and day be days, but keep milli from mega and bits from bytes."""
+    """Normalize a unit's case and plural, but keep milli apart from mega and bits from bytes."""
     if re.fullmatch(r"[mM]\w?|[a-zA-Z]?[bB](?:ps)?", unit) and unit.casefold() not in ("lb", "ml"):
         return unit
     return re.sub(r"(?<=\w\w)s$", "", unit.casefold())

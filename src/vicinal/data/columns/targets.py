@@ -115,7 +115,7 @@ def labeled_rows(cells: Cells, target: Target, notes: list[str]) -> Mask:
 def with_classes(target: Target, cells: Cells, notes: list[str], is_gallery: bool) -> Target:
     """Add the classes of a target column that has no missing cells.
 
-    A gallery holds pictures or text files that are all trained on, so one of each class will do.
+    If `is_gallery`, the rows are files and none is held out, so one of each class is enough.
     """
     if target.task == "regression":
         if np.ptp(_read_quantities(cells, target)) == 0:
@@ -163,7 +163,7 @@ def read_with_new_classes(cells: Cells, target: Target) -> tuple[Target, Integer
     as_text = Cells(cells.name, np.array(texts, StringDType())[codes], cells.origin)
     new = sorted(_class_spellings(as_text.take(is_new[codes]), []), key=_class_order)
     is_gallery = cells.origin.files is not None
-    # As many new labels as there are classes, and no known one, are the classes in other words.
+    # If all labels are new and as many as the classes, they are probably the classes renamed.
     is_recoded = all(is_new) and len(new) == len(classes) and not is_gallery
     _check_unseen(cells, new, classes, none_known=is_recoded)
     if len(new) > max(_MOST_NUMBERED_CLASSES, len(codes) / 2) and not is_gallery:
@@ -188,7 +188,7 @@ def read_with_new_classes(cells: Cells, target: Target) -> tuple[Target, Integer
 
 def _class_numbers(cells: Cells, target: Target) -> tuple[Array, list[str], Integers]:
     """Each cell's place among the distinct labels, those labels, and their class numbers."""
-    if cells.values.dtype.kind == "f":  # As the classes went: float32 prints fewer digits.
+    if cells.values.dtype.kind == "f":  # The classes are float64, which prints more digits.
         cells = replace(cells, stored=cells.values.astype(np.float64))
     codes, texts = cells.distinct()
     found = find_levels(texts, [str(label) for label in target.classes])

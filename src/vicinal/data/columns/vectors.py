@@ -16,7 +16,7 @@ from vicinal.data.table import Cells
 _LIST = re.compile(r"(?:\w*\()?([\[({].*?[\])}])(?:, ?\w+=[^()]*)?\)?", re.DOTALL)
 _PUNCTUATION = str.maketrans(dict.fromkeys("[](){},;|'\"", " "))
 _SAMPLED_CELLS = 30
-# Fewer whole numbers with no brackets are more often a phone number, a date or ticked boxes.
+# Fewer whole numbers with no brackets are more often a phone number, a date or a list of options.
 _FEWEST_BARE_WHOLE_NUMBERS = 8
 
 

@@ -91,7 +91,7 @@ def _find_separator(lines: list[str], expected: Expected) -> str:
         return sum(mark in line for line in lines) > len(lines) / 2
 
     if lines and _is_one_column(lines, expected):
-        # Between tabs, commas and stray quotation marks are text.
+        # With a tab as the separator, commas and stray quotation marks stay in the cells.
         has_stray_quote = any(line.startswith('"') and not line.endswith('"') for line in lines)
         return "," if max(_widths(lines, ",")) == 1 and not has_stray_quote else "\t"
     if (known := expected.file_format.separator) and is_regular(known):

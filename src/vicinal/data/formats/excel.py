@@ -53,7 +53,7 @@ def read_workbook(file: InputFile) -> Table:
         raise InputError(f"{name} is protected by a password. Save it without one.") from None
     except (InputError, KeyboardInterrupt, SystemExit, MemoryError):
         raise
-    except BaseException as error:  # the library's panics are no Exception
+    except BaseException as error:  # A panic in calamine's Rust is not an Exception.
         raise InputError(
             f"{name} is damaged or not a workbook ({error}). Save it again as .xlsx or CSV."
         ) from None
@@ -141,7 +141,7 @@ def _text(cell: Any) -> str:
 
 
 def _check_size(stream: IO[bytes], name: str, most_bytes: int) -> None:
-    """Refuse a bomb first: the library fills a sheet's whole rectangle, or aborts the process."""
+    """Refuse a decompression bomb, for which calamine would fill the memory or abort."""
     with zipfile.ZipFile(stream) as members:
         entries = members.infolist()
         if "xl/workbook.xml" not in members.namelist():

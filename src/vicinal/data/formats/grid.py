@@ -57,7 +57,7 @@ class Profile:
             self.is_used.append(bool(sample))
 
     def fits(self, fields: list[str]) -> bool:
-        """Tell whether any cell is a value among values, or also stands in another row."""
+        """Tell whether a record looks like data: a cell is a value among values, or it recurs."""
         columns = zip(fields, self.seen, self.holds_values, strict=False)
         n_seen = 0
         for cell, seen, holds_values in columns:
@@ -146,7 +146,7 @@ class Grid:
         self.width = max(widths, key=lambda each: (widths[each], each))
         start = _after_titles(head, self.width) if start is None else start
         (line, first), *rest = head[start:]
-        if len(first) == self.width - 1 and _is_wordy(first):
+        if len(first) == self.width - 1 and _has_no_values(first):
             # R gives row names no heading, and other writers end only data rows with a separator.
             first = [*first, ""] if all(not fields[-1] for _, fields in rest) else ["", *first]
         records = [(line, first), *rest]
@@ -169,7 +169,7 @@ class Grid:
             return None, 0
         if not (header := first if options.header else _find_header(first, profile, expected)):
             return None, 0
-        # New rows are not taken for headings where the training file had none, nor against options.
+        # The header is one row if the options say so, or if that of the training file was.
         is_single = (options.header and options.skip is not None) or (
             expected.header and not expected.file_format.has_subheadings
         )
@@ -207,7 +207,7 @@ class Grid:
             elif padded in self.heading_rows:
                 repeated += [*(above for above, _, _ in waiting), line]
                 waiting.clear()
-            elif (is_lone and not profile.fits(fields) and _is_wordy(fields)) or (
+            elif (is_lone and not profile.fits(fields) and _has_no_values(fields)) or (
                 (after_gap or waiting) and profile.is_heading(fields)
             ):
                 waiting.append((line, fields, after_gap or len(fields) != width))
@@ -274,15 +274,15 @@ def _after_titles(head: list[NumberedRecord], width: int) -> int:
     usual = median_high(sum(map(bool, fields)) for _, fields in head if len(fields) == width)
 
     def is_title(fields: list[str], following: list[str]) -> bool:
-        if not _is_wordy(fields[:1]):
+        if not _has_no_values(fields[:1]):
             return False
-        if len(fields) < width - 1 or (fields[0].startswith("# ") and _is_wordy(following)):
+        if len(fields) < width - 1 or (fields[0].startswith("# ") and _has_no_values(following)):
             return True
         filled = sum(map(bool, fields))
         if len(fields) == width - 1:
             # Unless it is a header that lacks a heading for the row names.
-            return filled == 1 or _is_wordy(following)
-        # A heading above others is no title, if those leave their own place empty.
+            return filled == 1 or _has_no_values(following)
+        # It is the top row of a header, and not a title, if the cell below its first is empty.
         is_short = filled <= 2 and filled < usual and all(fields[:filled])
         return is_short and (filled == 1 or all(following[:1]))
 
@@ -309,7 +309,7 @@ def _names_every_column(fields: list[str], profile: Profile) -> bool:
 
 
 def _joined_headings(upper: list[str], lower: list[str]) -> list[str]:
-    """A heading over several columns stands above the first of them."""
+    """Join two header rows. An upper heading also covers the empty cells to its right."""
     spread: Iterator[str] = accumulate(upper, lambda left, cell: cell or left)
     return [
         " ".join(dict.fromkeys(filter(None, (group, cell)))) if cell else own
@@ -360,18 +360,19 @@ def _counting_header(first: list[str], profile: Profile) -> list[str] | None:
 
 
 def _is_value(text: str) -> bool:
+    """Tell whether a cell is a number, a date or a vector."""
     if numeral := parse_numeral(text):
-        # A heading such as 2D or 5yr is no number, though it could be read as one.
+        # A heading such as 2D or 5yr is not a number, though it could be read as one.
         return not (numeral.could_be_code and not numeral.marks and len(text) < 4)
     return looks_like_date(text) or bool(re.match(r"\[\s*-?[\d.]+[\de.+-]*[,\s]+-?\d", text))
 
 
-def _is_wordy(fields: list[str]) -> bool:
+def _has_no_values(fields: list[str]) -> bool:
     return not any(map(_is_value, fields))
 
 
 def _encoded(texts: Array, origin: Origin) -> Cells:
-    """Number the texts of a column that has few, so that each is looked at once."""
+    """Factorize a column with few distinct texts, so that each is parsed only once."""
     if len({*texts[:_SAMPLED_RECORDS].tolist()}) > _SAMPLED_RECORDS / 2:
         return Cells("", texts, origin)
     positions, levels = factorize(texts)
@@ -379,7 +380,7 @@ def _encoded(texts: Array, origin: Origin) -> Cells:
 
 
 def _ends_with_total(columns: list[Cells]) -> bool:
-    """A last row headed "Total" sums up the others, unless it is a whole row with other words."""
+    """Recognize a last row that starts with "Total", unless it is full and has other words."""
     if len(columns[0].stored) < 3:
         return False
     last = (str(cells.take(np.array([-1])).texts()[0]) for cells in columns)

@@ -141,7 +141,7 @@ def _pieces(heading: str, packed: Any, plain: Any, is_nested: bool) -> Iterator[
 
 
 def _unpacked_bytes(piece: Any) -> int:
-    """A dictionary stores a long text once, however many rows hold it."""
+    """Measure a piece once it is decoded, since a dictionary stores each text only once."""
     import pyarrow as pa
     import pyarrow.compute as pc
 

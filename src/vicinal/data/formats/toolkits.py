@@ -21,7 +21,7 @@ _LIBSVM_START = re.compile(
 
 
 def is_libsvm(file: InputFile) -> bool:
-    """With one pair on every line, the pairs are more likely clock times."""
+    """Recognize index:value pairs. If no line has two, they are more likely clock times."""
     is_expected = file.expected.file_format.zero_based is not None
     has_pairs = is_expected or re.search(rb":\S+[ \t]+\d+:", file.head)
     return bool(not file.file_format.separator and _LIBSVM_START.match(file.head) and has_pairs)

@@ -151,9 +151,13 @@ def decode(
         count, what = len(originals) * math.prod(chosen), f"values at {describe_shape(chosen)}"
         hint = f"Give fewer pictures at once, or a smaller {option('size')}."
         limits.check_count(name, count, limits.MOST_PICTURE_VALUES, what, hint)
-        values, faded, deep = _decode_all(originals, chosen, share_white=bool(white or not shape))
-    if faded and not shape:
-        notes.append(f"Nearly all pictures are gray, so the {faded:,} in color turned gray too.")
+        values, lost_color, deep = _decode_all(
+            originals, chosen, share_white=bool(white or not shape)
+        )
+    if lost_color and not shape:
+        notes.append(
+            f"Nearly all pictures are gray, so the {lost_color:,} in color turned gray too."
+        )
     return values, _scale_deep(values, deep, white, notes) if deep else white
 
 
@@ -161,7 +165,10 @@ def _decode_all(
     originals: Sequence[Original], shape: Shape, *, share_white: bool
 ) -> tuple[Bytes, int, dict[int, _Deep]]:
     """Give the pixels, the number of pictures that lost color, and the rows that need a white."""
-    values, faded = np.empty((len(originals), *shape), np.uint8), np.zeros(len(originals), bool)
+    values, lost_color = (
+        np.empty((len(originals), *shape), np.uint8),
+        np.zeros(len(originals), bool),
+    )
     deep: dict[int, _Deep] = {}
     errors: dict[int, InputError] = {}
 
@@ -175,7 +182,7 @@ def _decode_all(
         else:
             small = _stretched(files.to_eight_bits(picture, None), shape)
             values[row] = np.asarray(small.convert("RGB" if shape[2:] else "L"))
-            faded[row] = not shape[2:] and _has_color(small)
+            lost_color[row] = not shape[2:] and _has_color(small)
 
     def work(span: slice, stop: Mask) -> None:
         for row in takewhile(lambda _: not stop[0], range(span.start, span.stop)):
@@ -189,7 +196,7 @@ def _decode_all(
         gather(work, tasks, _threads(), 1, advance)
     if errors:
         raise _joined_error([errors[row] for row in sorted(errors)])
-    return values, int(faded.sum()), deep
+    return values, int(lost_color.sum()), deep
 
 
 def _scale_deep(
@@ -198,15 +205,15 @@ def _scale_deep(
     """Scale the deep pictures into their rows by one white, which is chosen if none is given."""
     _, darkest, brightest, are_floats = zip(*deep.values(), strict=True)
     white = white or files.choose_white(min(darkest), max(brightest), all(are_floats))
-    spoiled = 0
+    n_spoiled = 0
     for row, picture in deep.items():
         pixels = files.eight_bits(picture.values, white)
         values[row] = pixels[..., None] if values.ndim == 4 else pixels
         is_blank = picture.darkest < picture.brightest and pixels.min() == pixels.max()
-        spoiled += bool(is_blank or picture.brightest > abs(white))
-    if spoiled:
+        n_spoiled += bool(is_blank or picture.brightest > abs(white))
+    if n_spoiled:
         notes.append(
-            f"With {abs(white):,g} as the white level, {counted(spoiled, 'picture')} of more "
+            f"With {abs(white):,g} as the white level, {counted(n_spoiled, 'picture')} of more "
             "than 8 bits came out blank or overexposed. Check that all are on one scale."
         )
     return white
@@ -222,7 +229,7 @@ def _joined_error(errors: list[InputError]) -> InputError:
 
 
 def _checked_size(size: WantedSize) -> tuple[int, ...]:
-    """Return no number, the longer side, or the width and height."""
+    """Return an empty tuple, the longer side, or the width and height."""
     if size is None:
         return ()
     sides: list[Any] = list(size) if isinstance(size, tuple | list) else [size]
@@ -241,7 +248,7 @@ def _checked_size(size: WantedSize) -> tuple[int, ...]:
 def _choose_shape(
     originals: Sequence[Original], wanted: tuple[int, ...], notes: list[str]
 ) -> Shape:
-    """Judge by a sample. Its damaged files are left for the decoding to name with the others."""
+    """Choose the shape from a sample. Damaged files are reported later, all together."""
     rows = np.random.default_rng(0).permutation(len(originals))[:_SAMPLED]
     sizes, maybe_colored = [], []
     for row in rows:
@@ -279,7 +286,7 @@ def common_shape(typical: Size, in_color: bool, count: int, wanted: tuple[int, .
 
 
 def _in_color(candidates: list[Original], n_sampled: int) -> bool:
-    """One color picture among gray ones would triple their values and add nothing."""
+    """Tell whether enough of the sample is in color to be worth three times the values."""
 
     def is_colored(original: Original) -> bool:
         with suppress(InputError):

@@ -45,7 +45,7 @@ def is_folder(data: Any) -> bool:
 
 
 def check_no_labels(folder: Any, labels: Any) -> None:
-    """A folder's files have no order by which separate labels could safely be paired with them."""
+    """Refuse separate labels for a folder, whose files have no order to pair them by."""
     if labels is not None:
         raise InputError(
             f"The labels of {folder} are the names of its class folders, so give no others. "
@@ -141,7 +141,7 @@ def _holds_pictures(data: Any, schema: Schema) -> bool:
 
 
 def _holds_texts(data: Any, is_whole: bool) -> bool:
-    """A lone .txt file is one text if the model learned from such files, and else one a line."""
+    """Recognize text files. With `is_whole`, a .txt file is one text and not a text a line."""
     if isinstance(data, str | os.PathLike):
         return is_folder(data) or (is_whole and _names_text_file(data))
     items = _listed(data)

@@ -1,6 +1,6 @@
 """One picture, from a file, Pillow or an array, as upright gray or RGB pixels of 8 bits.
 
-A deep picture has more than 8 bits, and does not say which value is white: sensors often fill
+A deep picture has over 8 bits a pixel, and does not say which value is white: sensors often fill
 only 8 or 12 of 16. So one `white` is chosen for a whole set. If it is negative, the values are
 signed, and run from it up to its opposite.
 """
@@ -160,7 +160,7 @@ def deep_values(picture: Image.Image | Array) -> Singles:
 
 
 def choose_white(darkest: float, brightest: float, are_floats: bool) -> float:
-    """Take the least usual white that holds a set's values, or else their peak."""
+    """Take the lowest common white level that covers a set's values, or else their peak."""
     peak = max(brightest, -darkest)
     white = next((each for each in [1] * are_floats + [*_WHITES] if each >= peak), peak)
     if are_floats and 0 < peak < white / 16:  # Floats come on any scale.

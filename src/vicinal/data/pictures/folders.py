@@ -97,7 +97,7 @@ def list_folder(
     if labeled:
         entries = _in_class_folders(entries, depth, root, content, notes)
     names = (readable(parts[depth]) if parts[depth + 1 :] else "" for parts in entries)
-    # macOS spells an accent apart from its letter, and other systems as one with it.
+    # macOS stores accents in names decomposed, and other systems store them composed.
     labels = np.array([unicodedata.normalize("NFC", name) for name in names], object)
     paths = [root.joinpath(*parts) for parts in entries]
     origin = file_origin(readable(str(root)), [*map(_shown, entries)])

@@ -80,19 +80,19 @@ class ModelFiles:
             written = sorted(set(map(str, _side_files(model))))
         for path in map(PurePosixPath, written):
             if path.is_absolute() or not all(map(_PLAIN_PART.fullmatch, path.parts or [""])):
-                raise self._escape(str(path))
+                raise self._outside_folder(str(path))
         return {str(PurePosixPath(self.graph).parent / path): path for path in written}
 
     @cached_property
     def digest(self) -> str:
-        """A hash of all that shapes the vectors, wherever it lies and whatever the graph's name."""
+        """A hash of the files that shape the vectors, whatever their folder or the graph's name."""
         top = self.folder.resolve()
-        homes = [top]
+        allowed = [top]
         if top.parent.name == "snapshots":  # a hub's cache links its files into these stores
-            homes += [above / "blobs" for above in top.parents[1:3]]
+            allowed += [above / "blobs" for above in top.parents[1:3]]
         for name in self.weights:
-            if not any(map((self.folder / name).resolve().is_relative_to, homes)):
-                raise self._escape(name)
+            if not any(map((self.folder / name).resolve().is_relative_to, allowed)):
+                raise self._outside_folder(name)
         parts = [("graph", self.graph), *sorted(self.settings.items())]
         whole = hashlib.sha256()
         for kind, name in parts + [("weights", name) for name in self.weights]:
@@ -126,7 +126,7 @@ class ModelFiles:
     def unsupported(self, what: str, hint: str = "Choose another model.") -> InputError:
         return InputError(f"{self.label} {what}, which vicinal does not support. {hint}")
 
-    def _escape(self, path: str) -> InputError:
+    def _outside_folder(self, path: str) -> InputError:
         return InputError(
             f"{self.label} reads weights from {path!r}, outside its own folder. Export it with "
             "its weights beside the ONNX file, or choose another model."

@@ -21,7 +21,7 @@ from vicinal.data.pretrained.embedder import Embedder
 from vicinal.data.pretrained.model import SETTINGS, ModelFiles, choose_model, library, models_in
 
 _MOST_DOWNLOAD_BYTES = 5 * 10**9
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 _NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 _COMMIT = re.compile(r"[0-9a-f]{40}")
 _REVISION = re.compile(r"\w[\w./-]*", re.ASCII)
@@ -209,21 +209,21 @@ def _download(name: str, revision: str) -> ModelFiles:
     hub = library("huggingface_hub")
     with _hub_errors(name, revision):
         info = hub.HfApi().model_info(
-            name, revision=revision, files_metadata=True, timeout=_PATIENCE_SECONDS
+            name, revision=revision, files_metadata=True, timeout=_TIMEOUT_SECONDS
         )
     sizes = {file.rfilename: file.size or 0 for file in info.siblings or ()}
     hint = f"Download it with `hf download {name} --local-dir FOLDER`, and give the path of one."
     files = choose_model(models_in(name, Path(), list(sizes)), name, hint)
     needed = [*files.settings.values(), files.graph]
-    files = replace(files, folder=_complete(name, info.sha, needed, sizes))
-    _complete(name, info.sha, [*needed, *files.weights], sizes)
+    files = replace(files, folder=_download_missing(name, info.sha, needed, sizes))
+    _download_missing(name, info.sha, [*needed, *files.weights], sizes)
     if _cached_folder(name, revision) != files.folder:
         with suppress(Exception):  # This only tells the client which commit to use offline.
             hub.hf_hub_download(name, files.graph, revision=revision)
     return files
 
 
-def _complete(name: str, commit: str, needed: Sequence[str], sizes: dict[str, int]) -> Path:
+def _download_missing(name: str, commit: str, needed: Sequence[str], sizes: dict[str, int]) -> Path:
     """Make sure of the needed files, and return the folder that holds them."""
     if absent := [file for file in needed if file not in sizes]:
         raise InputError(f"{name} lacks its file {absent[0]!r}. Choose another model.")

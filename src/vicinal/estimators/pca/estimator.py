@@ -40,8 +40,8 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     Parameters
     ----------
     svd_solver : {"auto", "full", "covariance_eigh", "arpack", "randomized"}
-        The route to try first. If rounding costs it a variance, the SVD takes over. The exact
-        routes refuse data that has over 20,000 rows and over 20,000 columns.
+        The solver to try first. If it loses a variance to rounding, the SVD takes over. The exact
+        solvers refuse data that has over 20,000 rows and over 20,000 columns.
     tol : float
         The relative error in each variance at which iteration stops. 0 means 1e-3, or 1e-12 for
         "arpack".
@@ -53,7 +53,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     Attributes
     ----------
     solver_ : {"covariance", "gram", "svd", "randomized"}
-        The route taken. Only the last is approximate. The first two give each variance to about 11
+        The solver used. Only the last is approximate. The first two give each variance to about 11
         digits in a small job, and in a large one to at least 6, or 4 for float32 rows.
 
     Notes
@@ -113,29 +113,29 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> NDArray[Any]:
-        """Return the rows' codes: float32 for float32 rows, and otherwise float64."""
+        """Project the rows on the components, in float32 if X is, and otherwise in float64."""
         if not hasattr(self, "components_"):
             check_is_fitted(self, "components_")
         rows = self._checked(X, reset=False)
         axes = whitened(self.components_, self._spreads) if self.whiten else self.components_
         is_single = rows.dtype == np.float32
-        codes = project(rows, self.mean_, axes, np.float32 if is_single else np.float64)
-        if sparse.issparse(rows) or not np.isfinite(codes[:, :1]).all():
+        projected = project(rows, self.mean_, axes, np.float32 if is_single else np.float64)
+        if sparse.issparse(rows) or not np.isfinite(projected[:, :1]).all():
             assert_all_finite(rows, input_name="X")
-        return codes
+        return projected
 
     def inverse_transform(self, X: Any) -> NDArray[Any]:
-        """Return the rows that have these codes and lie in the span of the axes."""
+        """Map the output of `transform` back to the original columns."""
         check_is_fitted(self, "components_")
         check_unmasked(X=X)
-        codes = check_array(X, dtype=[np.float64, np.float32], ensure_min_features=0)
-        if codes.shape[1] != self.n_components_:
+        projected = check_array(X, dtype=[np.float64, np.float32], ensure_min_features=0)
+        if projected.shape[1] != self.n_components_:
             raise InputError(
-                f"X has {codes.shape[1]:,} columns, but PCA kept {self.n_components_:,} "
-                "components. Give the codes that transform returned."
+                f"X has {projected.shape[1]:,} columns, but PCA kept {self.n_components_:,} "
+                "components. Give what transform returned."
             )
         axes = self.components_ * self._spreads[:, None] if self.whiten else self.components_
-        rows = codes @ axes.astype(codes.dtype, copy=False)
+        rows = projected @ axes.astype(projected.dtype, copy=False)
         rows += self.mean_
         return rows
 
@@ -155,11 +155,11 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         for span in block_slices(*rows.shape):
             block = rows[span].toarray() if sparse.issparse(rows) else rows[span]
             centered = difference(block, self.mean_)
-            codes = centered @ self.components_.T
+            projected = centered @ self.components_.T
             with np.errstate(over="ignore"):
-                squares[span] = np.square(codes / spreads[: self.n_components_]).sum(axis=1)
+                squares[span] = np.square(projected / spreads[: self.n_components_]).sum(axis=1)
                 if n_left:
-                    centered -= codes @ self.components_
+                    centered -= projected @ self.components_
                     squares[span] += np.square(centered / spreads[-1]).sum(axis=1)
         return -0.5 * (squares + len(spreads) * np.log(2 * np.pi)) - np.log(spreads).sum()
 
@@ -168,7 +168,7 @@ class PCA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
         return float(self.score_samples(X).mean())
 
     def get_covariance(self) -> Floats:
-        """The covariance matrix of the probabilistic model, whether or not codes are whitened."""
+        """The covariance matrix of the probabilistic model, whatever `whiten` is."""
         check_is_fitted(self, "components_")
         return self._with_eigenvalues(self.explained_variance_, self.noise_variance_)
 
