@@ -145,6 +145,11 @@ class Schema:
     white: float | None = None
 
     @property
+    def is_multidimensional(self) -> bool:
+        """Whether each row has several axes, as a picture does."""
+        return len(self.row_shape or ()) > 1
+
+    @property
     def n_numbers(self) -> int:
         """The width of `Features.numbers`: plain numbers, the dates' parts, then the vectors."""
         if self.row_shape is not None:
@@ -175,7 +180,7 @@ class Schema:
         return (*self.numbers, *dates, *self.vectors, *self.categories, *self.texts)
 
     def is_feature(self, name: str) -> bool:
-        """Tell a column, used or dropped, from separate labels that merely share its name."""
+        """Tell whether a column other than the target has this name, even if it was dropped."""
         return name in self.dropped or name in self.used
 
     @property

@@ -26,9 +26,9 @@ from vicinal.data.columns.vectors import vector_width
 from vicinal.data.dataset import CategoryColumn, Column, DateColumn, NumberColumn, Schema, Target
 from vicinal.data.formats.arrays import array_features, blocks, flat_rows, infinite_value, rewritten
 from vicinal.data.formats.detect import map_file, open_source
-from vicinal.data.match import expected_by, open_new_rows
+from vicinal.data.match import open_new_rows
 from vicinal.data.options import Expected, FileFormat, Kind
-from vicinal.data.pictures.file_rows import TEXT_COLUMN, is_folder, open_files, open_new_files
+from vicinal.data.pictures.file_rows import TEXT_COLUMN, is_folder, open_files
 from vicinal.data.pictures.files import WantedSize
 from vicinal.data.table import Cells, Origin, RawArray, Source
 
@@ -112,13 +112,13 @@ def read_points(
     readings = measured_columns(source, roles, notes)
     schema = table_schema(_NO_TARGET, table, readings)
     asked = {name for name, kind in roles.kinds.items() if kind == "text"}
-    # Beside a label or a rating, the rows are their texts. Beside measurements, those are remarks.
+    # Texts are compared unless there are several measured columns, beside which they are remarks.
     n_measured = sum(not _is_a_label(readings[name]) for name in {*schema.number_sources})
     if texts := asked or {each.name for each in schema.texts if n_measured < 2}:
         readings = _only(readings, lambda column: column.name in texts, "beside text")
     else:
         readings = _only(readings, lambda column: column not in schema.texts, "free text")
-        for cells in table.columns:  # A constant tells a model nothing, but adds to a distance.
+        for cells in table.columns:  # A query may differ from a constant column, so that stays.
             if schema.dropped.get(cells.name) == "constant" and read_numbers(cells).share() == 1:
                 readings[cells.name] = read_as(cells, "number", notes)
     schema = table_schema(_NO_TARGET, table, readings)
@@ -139,7 +139,7 @@ def read_points(
 
 
 def measured_columns(source: Source, roles: ColumnRoles, notes: list[str]) -> Readings:
-    """Read columns with no target in view. Vectors that outnumber the rest stand for the row."""
+    """Read columns for a distance. If vectors give most of the numbers, the rest is dropped."""
     if isinstance(source, RawArray):  # Its columns are all numbers, even one that counts the rows.
         table = source.as_table()
         features = (c for c in table.columns if c.name != roles.target)
@@ -158,17 +158,14 @@ def measured_columns(source: Source, roles: ColumnRoles, notes: list[str]) -> Re
 def read_queries(path: Path, schema: Schema, file_format: FileFormat, notes: list[str]) -> Points:
     """Read more rows, with their columns matched by name or else by position.
 
-    Those of an uncompressed .npy file are mapped.
+    An uncompressed .npy file is memory-mapped.
     """
-    rows = open_new_files(path, str(path), file_format, schema, None, labeled=False)
-    mapped = map_file(path) if rows is path and not path.is_dir() else None
-    expected = expected_by(schema)._replace(sparse=schema.row_shape is not None)
-    file_format = replace(file_format, missing=schema.file_format.missing)
-    source = mapped or open_source(rows, str(path), file_format, expected)
+    mapped = None if schema.pictures or path.is_dir() else map_file(path)
     if mapped and schema.row_shape is None:
         values = rewritten(mapped, lambda part: _query_values(open_new_rows(part, schema), schema))
         return Points(values, mapped.origin, schema)
-    source = open_new_rows(source, schema)
+    is_array = schema.row_shape is not None
+    source = open_new_rows(mapped or path, schema, file_format, str(path), sparse=is_array)
     notes += source.notes
     values = flat_rows(mapped) if mapped else _query_values(source, schema)
     return Points(values, source.origin, schema)

@@ -66,7 +66,7 @@ def interpret(cells: Cells, notes: list[str], is_first: bool = False) -> Reading
     is_numeric = numbers is not None and numbers.is_number_column
     override = f"{option('kinds', {cells.name: 'number'})} overrides that."
     if numbers and is_numeric and not cells.declared_category:
-        if dates.holds_packed_dates(numbers):
+        if dates.holds_compact_dates(numbers):
             return _varying(read_as(cells, "date", notes))
         if not (sign := identifiers.sign_of_codes(numbers)):
             return _interpret_numbers(numbers, notes, is_first)
@@ -130,7 +130,7 @@ def read_with_new_levels(cells: Cells, column: CategoryColumn) -> tuple[Category
 
 
 def allow_unlabeled_cells(column: Column, others: Cells) -> Column:
-    """Let a column take the rows that were not learned from, so that `predict` takes their file."""
+    """Let words in the unlabeled rows count as missing, so that `predict` accepts their file."""
     try:
         read_column(others, column)
     except InputError:
@@ -142,7 +142,7 @@ def allow_unlabeled_cells(column: Column, others: Cells) -> Column:
 
 
 def _may_hold_numbers(cells: Cells) -> bool:
-    """Spare a long column of names or remarks the parsing of each. Few texts cost little."""
+    """Rule out a column with no number in it, judging by a sample if it has many texts."""
     if not cells.is_text or len(sample := {*cells.sample(_SAMPLED_TEXTS)}) < _SAMPLED_TEXTS / 2:
         return cells.levels is None or any(map(_is_amount, cells.distinct()[1]))
     return any(map(_is_amount, sample))
@@ -155,6 +155,9 @@ def _is_amount(text: str) -> bool:
 def _interpret_numbers(numbers: Numbers, notes: list[str], is_first: bool) -> Reading | Dropped:
     numbers = numbers.accepted(notes, other_kind_or_drop())
     present = numbers.present()
+    if dates.may_be_serial_dates(numbers):
+        lead = "Values that may be a spreadsheet's dates were read as plain numbers"
+        note_column(notes, lead, numbers.cells.name, hint="Format any dates as dates.")
     if not numbers.column.unit and (numbers.cells.given_as == "integer" or are_whole(present)):
         if identifiers.is_row_number(present):
             return Dropped("row number")

@@ -13,7 +13,7 @@ from PIL import Image
 from vicinal.base import progress
 from vicinal.base.errors import InputError
 from vicinal.base.files import open_input
-from vicinal.base.wording import option
+from vicinal.base.wording import option, shortened
 from vicinal.data import limits
 from vicinal.data.dataset import Examples, Schema
 from vicinal.data.formats.detect import read_file
@@ -45,7 +45,7 @@ def is_folder(data: Any) -> bool:
 
 
 def check_no_labels(folder: Any, labels: Any) -> None:
-    """A folder's files have no order by which separate labels could safely be paired with them."""
+    """Refuse separate labels for a folder, whose files have no order to pair them by."""
     if labels is not None:
         raise InputError(
             f"The labels of {folder} are the names of its class folders, so give no others. "
@@ -88,6 +88,11 @@ def open_new_files(
         return data
     data = _gathered(data)
     if len(schema.texts) == 1 == len(schema.used):
+        if isinstance(data, str) and not os.path.exists(os.path.expanduser(data)):  # noqa: PTH110, PTH111
+            raise InputError(
+                f"The file {shortened(data, 100)!r} does not exist. Check its name or, if this is "
+                "a text to predict for, put it in a list."
+            )
         if not _holds_texts(data, is_whole=training is not None and training.files is not None):
             return data
         files = _find(data, name, "text", labeled, schema)
@@ -136,7 +141,7 @@ def _holds_pictures(data: Any, schema: Schema) -> bool:
 
 
 def _holds_texts(data: Any, is_whole: bool) -> bool:
-    """A lone .txt file is one text if the model learned from such files, and else one a line."""
+    """Recognize text files. With `is_whole`, a .txt file is one text and not a text a line."""
     if isinstance(data, str | os.PathLike):
         return is_folder(data) or (is_whole and _names_text_file(data))
     items = _listed(data)
