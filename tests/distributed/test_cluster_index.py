@@ -304,8 +304,9 @@ def test_ctrl_c_stops_the_workers(client, tmp_path, request):
     assert index.query([[0]], 2)[1].tolist() == [[0, 1]]
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "seuclidean", "hamming"])
-def test_nan_is_named_by_its_first_place(client, metric):
+@pytest.mark.parametrize("metric", ["euclidean", "seuclidean", "hamming", "cosine"])
+def test_nan_is_named_by_its_first_place(client, metric, monkeypatch):
+    monkeypatch.setattr("vicinal.search.exact.scaling._BLOCK_VALUES", 100)
     rows = ROWS.copy()
     rows[[253, 401, 407], [2, 1, 0]] = np.nan, np.inf, np.nan
     with pytest.raises(InputError, match="X contains NaN at row 253, column 2"):
@@ -407,6 +408,14 @@ def test_among_and_duplicates(client):
     assert index.duplicates(0).tolist() == local.duplicates(0).tolist()
 
 
+@pytest.mark.parametrize("metric", ["cosine", slow("correlation")])
+def test_duplicates_by_direction(client, metric):
+    rows = np.r_[ROWS[:40, :3], np.zeros((2, 3))]
+    expected = vicinal.Index(rows, metric).duplicates(0.01)
+    with Index(da.from_array(rows, 20), metric, client=client) as index:
+        assert index.duplicates(0.01).tolist() == expected.tolist()
+
+
 def test_a_folder_through_an_address(client, tmp_path):
     for number, part in enumerate(np.array_split(ROWS, 11)):
         np.save(tmp_path / f"part-{number}.npy", part)
@@ -447,17 +456,17 @@ def test_a_worker_killed_in_mid_query(client, monkeypatch):
     def die_in_the_third_search():
         import os
 
-        from vicinal.distributed.worker import WorkerShard
+        from vicinal.search.segments.shard import Shard
 
-        renumbered, calls = WorkerShard.renumbered, []
+        search_shard, calls = Shard.search, []
 
-        def fatal(shard, found):
-            calls.append(found)
+        def fatal(*arguments):
+            calls.append(found := search_shard(*arguments))
             if len(calls) == 3:
                 os.kill(os.getpid(), signal.SIGKILL)
-            return renumbered(shard, found)
+            return found
 
-        WorkerShard.renumbered = fatal
+        Shard.search = fatal
 
     client.run(die_in_the_third_search, workers=[victim])
     assert_same(index.query(k=20), vicinal.Index(ROWS).query(k=20))

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from cluster import LOOPBACK, local_cluster
 from distributed import Client
+from sweeps import sweep
 
 import vicinal
 from vicinal import InputError
@@ -143,11 +144,12 @@ def test_a_plain_dask_array_is_fitted_on_this_machine():
     assert type(model._index) is vicinal.Index
 
 
-def test_dask_is_an_extra():
-    script = """
+@sweep("use", ["Index([[0]]).query([[0]], 1)"], slow=["KNeighborsClassifier(1).fit([[0]], [0])"])
+def test_dask_is_an_extra(use):
+    script = f"""
 import sys, vicinal
-vicinal.KNeighborsClassifier(1).fit([[0]], [0])
-assert not {"dask", "distributed"} & set(sys.modules)
+vicinal.{use}
+assert "dask" not in sys.modules and "distributed" not in sys.modules
 sys.modules["distributed"] = None
 try:
     import vicinal.distributed

@@ -186,6 +186,7 @@ def test_a_product_that_breaks_the_bound_is_an_error(monkeypatch, device, produc
         Index(rows, device=device).query(rows[:50], 3)
 
 
+@pytest.mark.slow  # PyTorch takes two seconds to load its operations on such tensors
 @pytest.mark.parametrize("accumulate_in_float16", [False, True])
 def test_a_card_is_never_asked_for_a_float16_result(monkeypatch, matmul, accumulate_in_float16):
     """Tensors without values take the card's branches, which checks their calls and types."""

@@ -338,7 +338,7 @@ def test_ids_as_users_have_them(ids, tmp_path):
         (lambda index: index.remove([True, False]), "one of them is True"),
         (lambda index: index.remove(np.array([["a"]])), "flat list"),
         (lambda index: index.query([[0, 0]], 1, among=["x", "y", "a"]), "'x', nor 1 more"),
-        (lambda index: index.query([[0, 0]], 2, among=["a", "a"]), "among has 1 rows"),
+        (lambda index: index.query([[0, 0]], 2, among=["a", "a"]), "among has 1 row\\."),
         (lambda index: Index(np.eye(3)).query(k=1, among=[0, 1, 1]), "a 0 or 1 for each row"),
         (lambda index: index.query([[0, 0]], 1, among=[True]), "1 truth values"),
     ],

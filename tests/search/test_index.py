@@ -42,6 +42,8 @@ def test_no_queries_give_empty_answers(route):
         ([[np.inf]], "infinity at row 0, column 0"),
         ([[None, 1]], "NaN at row 0, column 0"),
         (np.ma.masked_equal([[1, 2]], 2), "masked"),
+        ([[10**400]], "too large"),
+        ("rows.npy", "not a string"),
     ],
 )
 def test_bad_rows(rows, message):
@@ -69,6 +71,12 @@ def test_bad_queries(queries, k, message):
 def test_bad_radii(radius):
     with pytest.raises(InputError, match="radius"):
         Index([[0], [1]]).query_radius(None, radius)
+
+
+def test_one_row_is_counted_in_the_singular():
+    assert repr(Index([[0]])) == "<Index of 1 row and 1 column by 'euclidean'>"
+    with pytest.raises(InputError, match=r"has 2 rows, so each has 1 other\."):
+        Index([[0], [1]]).query(k=2)
 
 
 def test_radius_answers_are_object_arrays_even_when_equally_long():

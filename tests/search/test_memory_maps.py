@@ -19,7 +19,7 @@ from vicinal.base import cgroups, memory
 from vicinal.base.mapping import MappedFile
 from vicinal.search import plan
 from vicinal.search.exact.scaling import ArraySource
-from vicinal.search.segments import streamed
+from vicinal.search.segments import shard, streamed
 
 
 @pytest.fixture
@@ -123,7 +123,7 @@ def test_sketches_that_fit_are_built_once(mapped, monkeypatch):
     for _ in range(3):
         index.query(rows[:1])
     assert len(built) == shards > 1
-    assert all(shard.nbytes for shard in index._now().backend._kept.values())
+    assert all(each.nbytes for each in index._now().backend._kept.values())
 
 
 def test_a_read_only_map_stays_mapped(mapped):
@@ -206,13 +206,13 @@ class TestFilesThatChange:
             next(batches)
 
     def test_between_shards(self, mapped, tmp_path, monkeypatch):
-        index, merge = Index(mapped(tenths(20_000)), memory="1MB"), streamed.merged
+        index, merge = Index(mapped(tenths(20_000)), memory="1MB"), shard.merged
 
         def cut_and_merge(*given):
             os.truncate(tmp_path / "rows.npy", 200)
             return merge(*given)
 
-        monkeypatch.setattr(streamed, "merged", cut_and_merge)
+        monkeypatch.setattr(shard, "merged", cut_and_merge)
         with pytest.raises(InputError, match="has changed"):
             index.query(tenths(3))
 

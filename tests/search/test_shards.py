@@ -12,17 +12,18 @@ from sweeps import sweep
 from vicinal import Index, InputError
 from vicinal.kernels.neighborhoods import merged, nothing_found
 from vicinal.kernels.row_filter import EVERY_ROW
+from vicinal.kernels.topk import NO_ROW
 from vicinal.search.exact.scaling import ArraySource
 from vicinal.search.metrics.catalog import own_parameters
 from vicinal.search.plan import Plan, forced_route
-from vicinal.search.segments.shard import Shard, shard_spec
+from vicinal.search.segments.shard import Request, Shard, shard_spec
 
 
 def shards_of(rows, cuts, metric="euclidean", parameters=None):
     spec = shard_spec(metric, ArraySource(rows), own_parameters(metric, parameters), Plan(2))
     spec = pickle.loads(pickle.dumps(spec))
     return [
-        Shard(spec, part, first, spec.plan)
+        Shard(spec, part, [slice(first, first + len(part))], spec.plan)
         for first, part in zip([0, *cuts], np.split(rows, cuts), strict=True)
     ]
 
@@ -30,8 +31,13 @@ def shards_of(rows, cuts, metric="euclidean", parameters=None):
 def in_turn(shards, queries, k):
     found = nothing_found(len(queries))
     for shard in shards:
-        found = merged([found, shard.nearest(queries, k, EVERY_ROW, found.thresholds(k))], k)
-    return found.table(k)
+        found = shard.search(queries, Request(EVERY_ROW, k), found)
+    return found.final(k, False)
+
+
+def apart(shards, queries, request):
+    parts = [shard.search(queries, request, nothing_found(len(queries))) for shard in shards]
+    return merged(parts, request.k).final(request.k, False)
 
 
 def check(rows, queries, k, metric="euclidean", parameters=None):
@@ -41,12 +47,9 @@ def check(rows, queries, k, metric="euclidean", parameters=None):
     expected = index.query(queries, k)
     assert_same(in_turn(shards, queries, k), expected)
     assert_same(in_turn(shards[::-1], queries, k), expected)
-    apart = [
-        shard.nearest(queries, k, EVERY_ROW, np.full(len(queries), np.inf)) for shard in shards
-    ]
-    assert_same(merged(apart, k).table(k), expected)
+    assert_same(apart(shards, queries, Request(EVERY_ROW, k)), expected)
     radii = expected[0][:, -1].copy()
-    lists = merged([shard.within(queries, radii, EVERY_ROW) for shard in shards]).lists()
+    lists = apart(shards, queries, Request(EVERY_ROW, radii=radii))
     for found, wanted in zip(lists, index.neighborhoods(queries, radii), strict=True):
         np.testing.assert_array_equal(found, wanted)
 
@@ -89,9 +92,9 @@ def test_a_threshold_spares_a_shard_its_far_rows(route):
     rows, queries = np.split(np.random.default_rng(0).normal(size=(1020, 50)), [1000])
     (shard,), (distances, indices) = shards_of(rows, []), nearest(rows, queries, 3)
     for k in (10, 40):
-        assert_same(
-            shard.nearest(queries, k, EVERY_ROW, distances[:, -1]).table(3), (distances, indices)
-        )
+        found = shard.backend.nearest_within(queries, k, EVERY_ROW, distances[:, -1])
+        assert_same([part[:, :3] for part in found], (distances, indices))
+        assert (found[1][:, 3:] == NO_ROW).all()
 
 
 def sum_of_cubes(query, row):

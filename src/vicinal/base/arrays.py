@@ -38,6 +38,11 @@ def integers(*shape: int) -> Integers:
     return np.empty(shape, np.int64)
 
 
+def column_medians(rows: Array) -> Array:
+    """Return the upper median of each column, which is a value that occurs in it."""
+    return np.sort(rows, axis=0)[len(rows) // 2].copy()
+
+
 def error_unit(targets: Floats) -> float:
     """Return a power of two near the largest target, in which squared errors stay in range."""
     largest = max(abs(float(targets.min(initial=0))), float(targets.max(initial=0)))

@@ -14,7 +14,7 @@ from vicinal.base.errors import InputError
 from vicinal.base.files import PathLike
 from vicinal.base.npy import ArrayError, map_npy
 from vicinal.base.threads import spans
-from vicinal.search.validation import has_wide_integers
+from vicinal.search.validation import check_real, has_wide_integers
 
 _CHUNK_BYTES = 1 << 26
 
@@ -82,11 +82,11 @@ def _read_header(path: Path) -> _NpyFile:
         rows = _mapped(path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    if rows.dtype.kind not in "biuf":
-        raise InputError(f"{path} must hold real numbers, not {rows.dtype}. Encode it first.")
+    check_real(rows.dtype, str(path))
     if rows.ndim != 2 or not rows.shape[1]:
         raise InputError(
-            f"{path} must be 2-D, one point a row, but its shape is {rows.shape}. Reshape it."
+            f"{path} must be 2-D, with one point in each row, but its shape is {rows.shape}. "
+            "Reshape it."
         )
     return _NpyFile(path, rows.shape, rows.dtype)
 

@@ -83,9 +83,12 @@ class Index(Searchable):
 
     Examples
     --------
-    >>> with connected("tcp://127.0.0.1:8786"):  # doctest: +SKIP
-    ...     with Index(read_shards("shards/"), metric="cosine") as index:
-    ...         distances, indices = index.query(Q, k=10)
+    With a scheduler and its workers already running::
+
+        from vicinal.distributed import Index, connected, read_shards
+
+        with connected("tcp://127.0.0.1:8786"), Index(read_shards("shards/"), "cosine") as index:
+            distances, indices = index.query(queries, k=10)
     """
 
     def __init__(

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 from dask.utils import key_split
-from distributed import Client, futures_of
+from distributed import Client, Future, futures_of
 
 from vicinal.base.arrays import Array, is_sparse
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.distributed.tasks import TaskGroup, locate, result_of, wait_for
 from vicinal.search.exact.scaling import Result, RowSource, with_one_blas_thread
-from vicinal.search.validation import as_matrix, check_finite, check_shape
+from vicinal.search.validation import as_matrix, check_real, check_shape
 
 _BLOCKS_A_TASK, _TASKS_AHEAD = 16, 32
 _RESULT_VALUES = 1 << 20  # in a task's results, if each is a square matrix
@@ -31,8 +31,7 @@ def checked_array(client: Client, array: da.Array, name: str, width: int | None 
 
     Finding unknown sizes computes the array, so then it is persisted.
     """
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{name} must hold real numbers, not {array.dtype}. Encode it first.")
+    check_real(array.dtype, name)
     check_fixed_order(array, name)
     if array.ndim == 2 and np.isnan(array.shape).any():
         array = client.persist(array)
@@ -134,30 +133,18 @@ class Chunks(RowSource):
             return result_of(tasks.submit(ChunkSpec.joined, *parts))
 
     def over_blocks(self, function: Callable[[Array], Result]) -> Iterator[Result]:
-        blocks = max(1, min(_BLOCKS_A_TASK, _RESULT_VALUES // self.width**2))
+        """Each task takes several blocks, and a few tasks run ahead of the caller."""
+        size = self.block_size * max(1, min(_BLOCKS_A_TASK, _RESULT_VALUES // self.width**2))
         with TaskGroup(self._client) as tasks:
-            sent = tasks.send_pickled(function)
-            for results in self._map(tasks, blocks, _map_blocks, sent, self.block_size):
-                yield from results
-
-    def check_finite(self) -> None:
-        """The workers name the row, so that no block comes to the client."""
-        if self.dtype.kind == "f":
-            with TaskGroup(self._client) as tasks:
-                list(self._map(tasks, _BLOCKS_A_TASK, _check_finite))
-
-    def _map(
-        self, tasks: TaskGroup, blocks: int, function: Callable[..., Any], *arguments: Any
-    ) -> Iterator[Any]:
-        """Yield a function's result for each run of `blocks`, with a few tasks running ahead."""
-        size, ahead = blocks * self.block_size, deque[Any]()
-        for start in range(0, self.size, size):
-            parts = self.parts(tasks, span := slice(start, min(start + size, self.size)))
-            location = self.locations[bisect(self._bounds, (start + span.stop) // 2) - 1]
-            ahead.append(tasks.submit(function, *parts, start, *arguments, worker=location))
-            if len(ahead) == _TASKS_AHEAD:
-                yield result_of(ahead.popleft())
-        yield from map(result_of, ahead)
+            work, ahead = (tasks.send_pickled(function), self.block_size), deque[Future]()
+            for start in range(0, self.size, size):
+                parts = self.parts(tasks, span := slice(start, min(start + size, self.size)))
+                location = self.locations[bisect(self._bounds, (start + span.stop) // 2) - 1]
+                ahead.append(tasks.submit(_map_blocks, *parts, *work, worker=location))
+                if len(ahead) == _TASKS_AHEAD:
+                    yield from result_of(ahead.popleft())
+            for future in ahead:
+                yield from result_of(future)
 
 
 def _cut(chunk: Any, spec: ChunkSpec, size: int, cut: slice) -> Array:
@@ -168,16 +155,9 @@ def _map_blocks(
     spec: ChunkSpec,
     parts: list[Any],
     sizes: list[int],
-    _first: int,
     function: Callable[[Array], Result],
     block_size: int,
 ) -> list[Result]:
     rows = spec.joined(parts, sizes)
     starts = range(0, len(rows), block_size)
     return [with_one_blas_thread(function, rows[start : start + block_size]) for start in starts]
-
-
-def _check_finite(spec: ChunkSpec, parts: list[Any], sizes: list[int], first: int) -> None:
-    for part, size in zip(parts, sizes, strict=True):
-        check_finite(spec.checked(part, size), spec.name, first)
-        first += size

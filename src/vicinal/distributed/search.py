@@ -7,27 +7,22 @@ there are. Several rings search side by side, and their answers merge in a tree.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import wait
 from dataclasses import dataclass
 from itertools import cycle
 
-import numpy as np
 from distributed import Future
 
-from vicinal.base.arrays import Array, Floats, Integers, integers
+from vicinal.base.arrays import Array
 from vicinal.base.errors import InputError
 from vicinal.base.progress import Advance, task
 from vicinal.base.threads import spans
 from vicinal.distributed.queries import QueryLoader, RemoteRows, ShardRows, local_loader
 from vicinal.distributed.shards import Shards
 from vicinal.distributed.tasks import POLL_SECONDS, TaskGroup, Watchdog, explain_lost_workers
-from vicinal.distributed.worker import Request, merge_results, search_shard
-from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order
-from vicinal.kernels.row_filter import RowFilter
-
-Queries = Array | RemoteRows
-Collect = Callable[..., None]  # receives a group's slice of the queries, and its answer
+from vicinal.distributed.worker import merge_results, search_shard
+from vicinal.search.segments.shard import Collect, Request, ShardedSearch
 
 _LONGEST_RING = 8
 _LEAST_GROUP = 1024  # queries. For fewer, thresholds save less than the added tasks cost.
@@ -37,7 +32,7 @@ _MOST_ATTEMPTS = 4
 _MERGED_AT_ONCE = 8
 
 
-class ClusterSearch:
+class ClusterSearch(ShardedSearch):
     """The backend of a distributed index."""
 
     def __init__(self, shards: Shards) -> None:
@@ -46,27 +41,7 @@ class ClusterSearch:
     def rows(self) -> ShardRows:
         return ShardRows(self._shards)
 
-    def nearest(self, queries: Queries, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
-        distances, ids = np.empty((len(queries), k)), integers(len(queries), k)
-
-        def collect(group: slice, table: tuple[Floats, Integers]) -> None:
-            distances[group], ids[group] = table
-
-        self._search(queries, Request(row_filter, k), collect)
-        return distances, ids
-
-    def within(
-        self, queries: Queries, radii: Floats, by_index: bool, row_filter: RowFilter
-    ) -> Neighborhoods:
-        parts: list[tuple[Integers, Neighborhoods]] = []
-
-        def collect(group: slice, lists: Neighborhoods) -> None:
-            parts.append((np.arange(group.start, group.stop), lists))
-
-        self._search(queries, Request(row_filter, radii=radii, by_index=by_index), collect)
-        return in_query_order(len(queries), parts)
-
-    def _search(self, source: Queries, request: Request, collect: Collect) -> None:
+    def _search(self, source: Array | RemoteRows, request: Request, collect: Collect) -> None:
         """Cut the queries into batches of groups, and pass each group's answer on, in order."""
         shards, count = self._shards, len(source)
         locations = shards.locations()

@@ -71,7 +71,8 @@ class Shards:
         with task("Indexing", len(self.futures)) as advance:
             wait_for(self.client, self.futures, advance)
         if errors := [each.exception() for each in self.futures if each.status == "error"]:
-            raise min(errors, key=lambda error: getattr(error, "run_start", np.inf))
+            # Of several values that are not finite, the first is named.
+            raise min(errors, key=lambda error: getattr(error, "row", np.inf))
 
     def _first_checksums(self) -> list[int]:
         """Fetch each shard's checksum, by which later tasks notice that its rows have changed."""

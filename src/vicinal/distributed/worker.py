@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from threading import Lock
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -12,35 +12,20 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from distributed import Worker, get_worker
 
-from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.base.arrays import Array, Integers
 from vicinal.base.errors import InputError
 from vicinal.base.progress import shown_by
 from vicinal.base.threads import in_threads, spans
 from vicinal.distributed.inputs import ChunkSpec
-from vicinal.kernels.neighborhoods import Ranked, merged, nothing_found, sort_lists
-from vicinal.kernels.row_filter import RowFilter
+from vicinal.kernels.neighborhoods import Ranked, merged, nothing_found
 from vicinal.search.gpu.devices import checked_device
-from vicinal.search.segments.shard import Shard, ShardSpec
+from vicinal.search.segments.shard import Request, Shard, ShardSpec
 from vicinal.search.validation import stored_type
 
 _SCREEN_BYTES_A_VALUE, _SCREEN_BYTES_A_ROW = 1.5, 16
 _CHECKSUM_VALUES = 1 << 20
 
 _locks: WeakKeyDictionary[Worker, Lock] = WeakKeyDictionary()
-
-
-@dataclass(frozen=True)
-class Request:
-    """What each shard is asked: the k nearest rows, or else the rows within some radii."""
-
-    row_filter: RowFilter
-    k: int | None = None
-    radii: Floats | None = None
-    by_index: bool = False
-
-    def for_queries(self, group: slice) -> "Request":
-        radii = None if self.radii is None else self.radii[group]
-        return replace(self, row_filter=self.row_filter.for_queries(group), radii=radii)
 
 
 class WorkerShard:
@@ -54,9 +39,6 @@ class WorkerShard:
         self, shard_spec: ShardSpec, rows: Array, runs: list[slice], checksum: int
     ) -> None:
         self.shard_spec, self.rows, self.runs, self.checksum = shard_spec, rows, runs, checksum
-        self._starts, self._stops = np.array([(run.start, run.stop) for run in runs]).T.copy()
-        self._local_stops = np.cumsum(self._stops - self._starts)
-        self._shifts = self._stops - self._local_stops
         self._shard: Shard | None = None
         self._nbytes = rows.nbytes
 
@@ -79,36 +61,13 @@ class WorkerShard:
                 "again, as when a file has changed. Build the index again."
             )
 
-    def check_finite(self) -> None:
-        """Name the first NaN or infinity by its row in the whole index.
-
-        The error also gets a `run_start`, by which the client picks the first among all shards.
-        """
-        for run, rows in zip(self.runs, np.split(self.rows, self._local_stops[:-1]), strict=True):
-            try:
-                self.shard_spec.check(rows, "X", run.start)
-            except InputError as error:
-                vars(error)["run_start"] = run.start
-                raise error from None
-
     def indexed(self, threads: int) -> Shard:
         if self._shard is None:
             plan = self.shard_spec.plan
             plan = replace(plan, n_jobs=threads, device=checked_device(plan.device))
-            self._shard = Shard(self.shard_spec, self.rows, 0, plan)
+            self._shard = Shard(self.shard_spec, self.rows, self.runs, plan)
             self._nbytes += self._shard.nbytes
         return self._shard
-
-    def renumbered(self, found: Ranked) -> Ranked:
-        """Turn positions in this shard into row numbers of the whole index."""
-        runs = np.searchsorted(self._local_stops[:-1], found.indices, "right")
-        return found._replace(indices=found.indices + self._shifts[runs])
-
-    def find_rows(self, numbers: Integers) -> tuple[Integers, Array]:
-        """Of some ascending row numbers, return those that are in this shard, and their rows."""
-        runs = np.searchsorted(self._starts, numbers, "right") - 1
-        here = (runs >= 0) & (numbers < self._stops[runs])
-        return numbers[here], self.rows[numbers[here] - self._shifts[runs[here]]]
 
 
 def build_shard(
@@ -120,11 +79,7 @@ def build_shard(
     with worker_lock() as threads:
         rows = spec.joined(parts, sizes, stored_type(spec.dtype) if as_stored else None)
         shard = WorkerShard(shard_spec, rows, runs, _checksum(rows, threads))
-        try:
-            shard.indexed(threads)
-        except InputError:
-            shard.check_finite()
-            raise
+        shard.indexed(threads)
     return shard
 
 
@@ -135,10 +90,14 @@ def checksum_of(shard: WorkerShard) -> int:
 def take_rows(
     shard: WorkerShard, checksum: int, numbers: range | Integers
 ) -> tuple[Integers, Array]:
+    """Of some ascending row numbers, return those that are in this shard, and their rows."""
     shard.check(checksum)
     if isinstance(numbers, range):
         numbers = np.arange(numbers.start, numbers.stop)
-    return shard.find_rows(numbers)
+    starts, stops = np.array([(run.start, run.stop) for run in shard.runs]).T
+    runs, shifts = starts.searchsorted(numbers, "right") - 1, stops - np.cumsum(stops - starts)
+    here = (runs >= 0) & (numbers < stops[runs])
+    return numbers[here], shard.rows[numbers[here] - shifts[runs[here]]]
 
 
 def search_shard(
@@ -151,25 +110,16 @@ def search_shard(
 ) -> Any:
     """Search a shard, and merge its answer with that of the shards searched `so_far`."""
     shard.check(checksum)
-    so_far = so_far or nothing_found(len(queries))
     with worker_lock() as threads:
-        search, local = shard.indexed(threads), request.row_filter.for_rows(shard.runs)
-        if request.radii is not None:
-            found = search.within(queries, request.radii.copy(), local)
-        elif request.k:
-            found = search.nearest(queries, request.k, local, so_far.thresholds(request.k))
-        parts = [so_far, shard.renumbered(found)]
-        return merge_results(parts, request.k, request.by_index, is_last)
+        so_far = so_far or nothing_found(len(queries))
+        found = shard.indexed(threads).search(queries, request, so_far)
+        return found.final(request.k, request.by_index) if is_last else found
 
 
 def merge_results(parts: list[Ranked], k: int | None, by_index: bool, is_last: bool) -> Any:
     """The last merge of some queries gives what the client receives."""
     found = merged(parts, k)
-    if not is_last:
-        return found
-    if by_index:
-        sort_lists(found.lists(), True)
-    return found.table(k) if k else found.lists()
+    return found.final(k, by_index) if is_last else found
 
 
 @contextmanager

@@ -21,7 +21,7 @@ class Neighborhoods(NamedTuple):
     offsets : ndarray of shape (queries + 1,)
         The neighbors of query `i` are the entries `offsets[i]:offsets[i + 1]`.
     distances, indices : ndarray of shape (entries,)
-        Each neighbor's distance from its query, and its row in the index.
+        Each neighbor's distance from its query, and its id, which by default is its row number.
     """
 
     offsets: Integers
@@ -41,6 +41,7 @@ class Neighborhoods(NamedTuple):
         return Neighborhoods(offsets, self.distances[wanted], self.indices[wanted])
 
     def filtered(self, row_filter: RowFilter) -> "Neighborhoods":
+        """:meta private: Return the lists with only the entries that a filter permits."""
         return self.keeping(permitted(row_filter, self.owners(), self.indices))
 
 
@@ -54,6 +55,30 @@ def one_array_each(values: Array, offsets: Integers) -> Array:
     """An object array with each query's part of the values."""
     pieces = (values[start:stop] for start, stop in pairwise(offsets.tolist()))
     return np.fromiter(pieces, object, len(offsets) - 1)
+
+
+@kernel
+def _group(pairs: Pairs, lists: Neighborhoods) -> None:
+    offsets, keys, ids = lists
+    for i in range(len(keys)):
+        offsets[pairs.owners[i]] += 1
+    for query in range(1, len(offsets)):
+        offsets[query] += offsets[query - 1]
+    for i in range(len(keys) - 1, -1, -1):
+        at = offsets[pairs.owners[i]] = offsets[pairs.owners[i]] - 1
+        keys[at], ids[at] = pairs.keys[i], pairs.ids[i]
+
+
+def by_query(pairs: Pairs, count: int, queries: int) -> Neighborhoods:
+    """Group the first `count` pairs, and keep their order. Their keys stand in the `distances`."""
+    lists = Neighborhoods(np.zeros(queries + 1, np.int64), np.empty(count), integers(count))
+    _group(pairs, lists)
+    return lists
+
+
+def collected(found: topk.Collector) -> Neighborhoods:
+    """Group by query the pairs that a search by radius has listed."""
+    return by_query(found.pairs, int(found.counts[0]), len(found.limits))
 
 
 @kernel
@@ -114,9 +139,13 @@ class Ranked(NamedTuple):
     def lists(self) -> Neighborhoods:
         return Neighborhoods(self.offsets, self.distances, self.indices)
 
-    def table(self, k: int) -> tuple[Floats, Integers]:
-        """Distances and indices, once every query has k."""
-        return self.distances.reshape(-1, k), self.indices.reshape(-1, k)
+    def final(self, k: int | None, by_index: bool) -> tuple[Floats, Integers] | Neighborhoods:
+        """Give a backend's answer: tables if every query has k neighbors, and otherwise lists."""
+        if k:
+            return self.distances.reshape(-1, k), self.indices.reshape(-1, k)
+        if by_index:
+            sort_lists(self.lists(), by_index)
+        return self.lists()
 
     def thresholds(self, k: int) -> Floats:
         """How far a row of another shard can be, and still be among each query's k nearest."""

@@ -45,8 +45,8 @@ class Collector(NamedTuple):
     # Where threads divide the rows, a search need only offer this one of so many shares.
     share: int = 0
     shares: int = 1
-    # A count lists only the pairs above each query's sure key, and tallies the others.
-    sure_keys: Floats = np.empty(0)
+    # A count lists only the pairs above each query's safe key, and tallies the others.
+    safe_keys: Floats = np.empty(0)
     tallies: Integers = integers(0)
 
 
@@ -84,7 +84,7 @@ def set_search_radii(limits: Floats, norm: Norm, radii: Floats) -> None:
 
 
 def new_list(limits: Floats, norm: Norm, row_filter: RowFilter, size: int) -> Collector:
-    """If more than `size` pairs are offered, only their count is of use."""
+    """Make a collector for a search by radius. Past `size` pairs, only their count is of use."""
     last_ids, radii = np.full(len(limits), NO_ROW), np.zeros(len(limits) + PADDING)
     set_search_radii(limits, norm, radii)
     rows, count = (np.empty((0, 0)), integers(0, 0)), np.zeros(1, np.int64)
@@ -92,11 +92,11 @@ def new_list(limits: Floats, norm: Norm, row_filter: RowFilter, size: int) -> Co
 
 
 def offer(found: Collector, norm: Norm, query: int, key: float, row: int) -> bool:
-    """Say whether the row entered."""
+    """Offer a row to a query's heap or to the list, and say whether it entered."""
     if not (key <= found.limits[query] and permitted(found.row_filter, query, row)):
         return False
     if not found.k:
-        if len(found.tallies) and key <= found.sure_keys[query]:
+        if len(found.tallies) and key <= found.safe_keys[query]:
             found.tallies[query] += 1
             return True
         pairs, at = found.pairs, min(found.counts[0], len(found.pairs.ids) - 1)
@@ -133,15 +133,15 @@ def k_with_own_row(found: Collector) -> int:
 
 
 def tallies_in_bulk(found: Collector, rows: Rows, norm: Norm) -> bool:
-    """May rows be tallied unseen, by an upper bound on their distance?"""
+    """May rows be counted without being measured, by an upper bound on their distance?"""
     allowed, _, excluded = found.row_filter
     is_plain = not (len(allowed) or len(excluded) or len(rows.factors))
     return len(found.tallies) > 0 and is_plain and (norm.power == 1 or norm.power == 2)
 
 
-def sure_radius(found: Collector, norm: Norm, query: int) -> float:
-    """A row within this distance has at most the sure key."""
-    key = found.sure_keys[query]
+def safe_radius(found: Collector, norm: Norm, query: int) -> float:
+    """Give a distance within which every row has at most the query's safe key."""
+    key = found.safe_keys[query]
     return (np.sqrt(key) if norm.power == 2 else key) / MARGIN
 
 
@@ -171,7 +171,7 @@ def offer_duplicates(
 
 
 def countable_key(key: float, rows: Rows, row: int, point: Floats, found: Collector) -> float:
-    """A count tallies a key of 0 unseen, so there only equal rows may have it."""
+    """Raise a key that underflowed to 0, since a count takes a key of 0 for an equal row."""
     return 2.0**-1074 if key == 0 and len(found.tallies) and largest_gap(rows, row, point) else key
 
 
@@ -270,22 +270,3 @@ def finish_answers(
             if largest_gap(rows, answers.ids[member, rank], points[query]):
                 return False
     return True
-
-
-@kernel
-def _group(pairs: Pairs, offsets: Integers, keys: Floats, ids: Integers) -> None:
-    for i in range(len(keys)):
-        offsets[pairs.owners[i]] += 1
-    for query in range(1, len(offsets)):
-        offsets[query] += offsets[query - 1]
-    for i in range(len(keys) - 1, -1, -1):
-        at = offsets[pairs.owners[i]] = offsets[pairs.owners[i]] - 1
-        keys[at], ids[at] = pairs.keys[i], pairs.ids[i]
-
-
-def grouped_list(found: Collector) -> tuple[Integers, Floats, Integers]:
-    """The list by query, in the order offered: where each query's part starts, keys and ids."""
-    size, offsets = int(found.counts[0]), np.zeros(len(found.limits) + 1, np.int64)
-    keys, ids = np.empty(size), integers(size)
-    _group(found.pairs, offsets, keys, ids)
-    return offsets, keys, ids

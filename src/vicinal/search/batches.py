@@ -18,9 +18,9 @@ from vicinal.search.metrics.catalog import NAN_METRICS
 from vicinal.search.plan import Budget
 from vicinal.search.validation import check_finite, check_finite_entries, take_rows
 
-_GROWTH = 64  # of one batch over the last, which shows how many rows a radius holds
-_RETREAT = 8  # from a batch that had too many neighbors
-_EXPANDED_VALUES = 1 << 22
+_GROWTH = 64  # the most by which a batch may exceed the one before it
+_SHRINKAGE = 8  # the factor by which a batch shrinks if it had too many neighbors
+_DENSIFIED_VALUES = 1 << 22
 
 Own = Integers | range | None
 
@@ -32,14 +32,14 @@ def leaving_out(own: Own) -> RowFilter:
 
 
 class Batches:
-    """Queries to a backend with `size` rows. Each may have its `own` place among them."""
+    """Queries to a backend with `size` rows. If they are some of those rows, `own` says which."""
 
     def __init__(
         self, backend: Backend, size: int, metric: str, queries: Any, own: Own, budget: Budget
     ) -> None:
         self._size, self._metric, self._budget = size, metric, budget
         self._source, self._own, self._file = queries, own, file_behind(queries)
-        self._backend = Watched(backend, self._file.watch()) if self._file else backend
+        self._backend = FileChecking(backend, self._file.watch()) if self._file else backend
         self._count, self._width = queries.shape
         if is_sparse(queries):
             self._width = queries.nnz // max(1, self._count)
@@ -57,8 +57,8 @@ class Batches:
                 yield found
 
     def within(self, radii: Floats) -> Iterator[Neighborhoods]:
-        """The first batch fits even if every row is in range. Later ones go by those before,
-        and one that turns out to have too many neighbors is cut short and tried again."""
+        """The first batch fits even if every row is in range. Later ones are sized by the answers
+        so far, and one that turns out to have too many neighbors is shrunk and tried again."""
 
         def search(queries: Any, span: slice) -> Neighborhoods:
             return self._backend.within(queries, radii[span].copy(), False, self._filter(span))
@@ -76,7 +76,7 @@ class Batches:
                     with limiting_pairs(allowed) if count > 1 else nullcontext():
                         found = search(self._take(span), span)
                 except TooManyPairsError:
-                    most = _RETREAT * allowed // count
+                    most = _SHRINKAGE * allowed // count
                     size = self._budget.batch_size(self._width, most)
                     continue
                 advance(count)
@@ -98,7 +98,7 @@ class Batches:
         return batch
 
 
-class Watched(Backend):
+class FileChecking(Backend):
     """A search that reads a file, and answers only while that file stays as it was."""
 
     def __init__(self, backend: Backend, file: MappedFile) -> None:
@@ -111,7 +111,7 @@ class Watched(Backend):
         return self._file.reading(self._backend.within, *arguments)
 
 
-class ExpandingQueries(Backend):
+class Densifying(Backend):
     """Sparse queries to dense rows, made dense a few at a time."""
 
     def __init__(self, dense: Backend) -> None:
@@ -119,7 +119,7 @@ class ExpandingQueries(Backend):
 
     def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
         distances, ids = np.empty((queries.shape[0], k)), integers(queries.shape[0], k)
-        for span, some in _expanded(queries):
+        for span, some in _densified(queries):
             distances[span], ids[span] = self.dense.nearest(some, k, row_filter.for_queries(span))
         return distances, ids
 
@@ -127,13 +127,13 @@ class ExpandingQueries(Backend):
         self, queries: Any, radii: Floats, by_index: bool, row_filter: RowFilter
     ) -> Neighborhoods:
         parts = []
-        for span, some in _expanded(queries):
+        for span, some in _densified(queries):
             found = self.dense.within(some, radii[span], by_index, row_filter.for_queries(span))
             parts.append((np.arange(span.start, span.stop), found))
         return in_query_order(len(radii), parts)
 
 
-def _expanded(queries: Any) -> Iterator[tuple[slice, Array]]:
+def _densified(queries: Any) -> Iterator[tuple[slice, Array]]:
     check_finite_entries(queries, "Q")
-    for span in spans(queries.shape[0], _EXPANDED_VALUES // queries.shape[1]):
+    for span in spans(queries.shape[0], _DENSIFIED_VALUES // queries.shape[1]):
         yield span, queries[span].toarray()

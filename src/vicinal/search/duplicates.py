@@ -1,8 +1,8 @@
 """Groups from links between rows, and the groups of the rows that lie within a radius.
 
 The rows are queried a batch at a time, and each batch's links are merged into the groups at once.
-Where the triangle inequality holds, a row with many neighbors also answers for them: if no other
-group comes near it, none can be linked to them, and they are never queried.
+Where the triangle inequality holds, the neighbors of a row that has many may be skipped: if no
+other group comes near that row, none can be linked to them, so they are never queried.
 """
 
 from collections.abc import Callable, Mapping
@@ -23,7 +23,7 @@ Within = Callable[[Any, Floats, bool, RowFilter], Neighborhoods]
 
 _PAIRS_PER_BATCH, _VALUES_PER_BATCH = 1 << 19, 1 << 23
 _GROWTH = 8
-_CROWD = 8
+_MANY_NEIGHBORS = 8
 _MARGIN = 1.001  # far more than a distance's rounding error
 # The power of each distance that obeys the triangle inequality.
 _POWERS = dict.fromkeys(["correlation", "cosine", "sqeuclidean"], 0.5) | dict.fromkeys(
@@ -54,7 +54,7 @@ def radius_groups(
     radius = checked_radius(radius)
     n_rows, sparse = rows.shape[0], is_sparse(rows)
     power = min(1, float(parameters["p"])) if metric == "minkowski" else _POWERS.get(metric)
-    power = None if sparse else power  # Their distances have an absolute rounding error.
+    power = None if sparse else power  # Sparse distances have an absolute rounding error.
     most_pairs = max(n_rows, _PAIRS_PER_BATCH)
     most_rows = _VALUES_PER_BATCH // max(32, rows.nnz // n_rows if sparse else rows.shape[1]) + 1
 
@@ -63,9 +63,9 @@ def radius_groups(
             return within(take_rows(rows, some), radii, True, row_filter)
 
     groups, pending, size = np.arange(n_rows), np.ones(n_rows, bool), 1
-    if metric in ("cosine", "correlation") and power and radius < 1:
+    if metric in ("cosine", "correlation") and isinstance(rows, np.ndarray) and radius < 1:
         # A row with no direction is at 1 from every row, and such ties defeat the screen.
-        pending = rows.any(axis=1) if metric == "cosine" else rows.min(axis=1) < rows.max(axis=1)
+        pending[:] = rows.any(axis=1) if metric == "cosine" else rows.min(axis=1) < rows.max(axis=1)
     # In random order, so that large groups are met early.
     queue = np.random.default_rng(0).permutation(np.flatnonzero(pending))
     with progress.task("Looking for duplicates", len(queue)) as advance:
@@ -82,7 +82,8 @@ def radius_groups(
             pending[batch] = False
             if power:
                 with suppress(TooManyPairsError):
-                    pending[_enclosed(search, batch, found, radius, power, groups, pending)] = False
+                    skipped = _skippable(search, batch, found, radius, power, groups, pending)
+                    pending[skipped] = False
             advance(len(queue) - int(np.count_nonzero(pending)))
             # Large groups wait, until the stray rows around them are finished.
             queue = queue[pending[queue]]
@@ -96,7 +97,7 @@ def _outside(groups: Integers, queries: Integers) -> RowFilter:
     return RowFilter(groups=groups, excluded=groups[queries])
 
 
-def _enclosed(
+def _skippable(
     search: Callable[[Integers, Floats, RowFilter], Neighborhoods],
     batch: Integers,
     found: Neighborhoods,
@@ -107,7 +108,7 @@ def _enclosed(
 ) -> Integers:
     """Give those of the rows `found` that can have no link to a pending row of another group."""
     found = found.keeping(pending[found.indices])
-    crowded = np.flatnonzero(np.diff(found.offsets) >= _CROWD)
+    crowded = np.flatnonzero(np.diff(found.offsets) >= _MANY_NEIGHBORS)
     if not len(crowded):
         return crowded
     with np.errstate(over="ignore"):

@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 
 from vicinal.base.arrays import Array, Floats, Integers, Mask, integers, is_sparse
 from vicinal.base.errors import InputError
+from vicinal.base.wording import counted
 from vicinal.kernels.neighborhoods import Neighborhoods, one_array_each
 from vicinal.kernels.row_filter import RowFilter
 from vicinal.search.approximate.policy import FILTERED
 from vicinal.search.backend import Backend, Screening
-from vicinal.search.batches import Batches, ExpandingQueries, Own, Watched, leaving_out
+from vicinal.search.batches import Batches, Densifying, FileChecking, Own, leaving_out
 from vicinal.search.duplicates import radius_groups
 from vicinal.search.metrics.catalog import SIGNED_METRICS, Metric, check_takes_sparse, main_name
 from vicinal.search.plan import Plan
@@ -49,7 +50,8 @@ class Searchable(ABC):
         return len(self), self._width
 
     def __repr__(self) -> str:
-        return f"<Index of {len(self):,} rows and {self._width:,} columns by {self.metric!r}>"
+        shape = f"{counted(len(self), 'row')} and {counted(self._width, 'column')}"
+        return f"<Index of {shape} by {self.metric!r}>"
 
     def query(self, Q: Any = None, k: int = 10, *, among: Any = None) -> tuple[Floats, Array]:
         """Find each query's k nearest rows, ordered by distance and then by position.
@@ -193,7 +195,7 @@ class Searchable(ABC):
         within = self._backend_for(now, rows).within
         return radius_groups(rows, within, radius, self._name, self.metric_params)
 
-    # The next two are for vicinal's own indexes, which have no ids and never change.
+    # The next two methods are for vicinal's own indexes, which have no ids and never change.
 
     def nearest(self, Q: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
         """:meta private: Answer as `query` does, among the rows that a filter permits."""
@@ -211,7 +213,7 @@ class Searchable(ABC):
         return backend.within(queries, radii, by_index, _with_own_rows(row_filter, own))
 
     def _ask(self, Q: Any, among: Any, k: int | None = None) -> tuple[Snapshot, Any, Own]:
-        """The rows to search, the queries, and where each is among the rows if it is one.
+        """Return the rows to search, the queries, and their places if they are those rows.
 
         A search by radius has no `k`.
         """
@@ -239,13 +241,13 @@ class Searchable(ABC):
 
     def _backend_for(self, rows: Snapshot, queries: Any) -> Backend:
         backend: Backend = rows.approximate or rows.backend
-        # A graph's missing entries are not zeros, so it is never expanded.
+        # A graph's missing entries are not zeros, so it is never made dense.
         if is_sparse(queries) and not self._sparse and self._name != "precomputed":
             if rows.approximate and not rows.approximate.frozen:
-                # They are expanded in parts, and no one part's recall would describe them all.
+                # They are made dense in parts, and no one part's recall would describe them all.
                 backend = rows.approximate.exactly("the queries are sparse")
-            backend = ExpandingQueries(backend)
-        return Watched(backend, rows.file) if rows.file else backend
+            backend = Densifying(backend)
+        return FileChecking(backend, rows.file) if rows.file else backend
 
     def _batches(self, rows: Snapshot, queries: Any, own: Own) -> Batches:
         backend = self._backend_for(rows, queries)
@@ -286,12 +288,12 @@ def checked_k(k: Any) -> int:
 
 
 def check_enough_rows(k: int, available: int, count: int, among: bool = False) -> None:
-    """Of the `count` rows that are searched, so many are `available` to each query."""
+    """`count` rows are searched, and each query may return `available` of them."""
     if k > available:
         holder = "among" if among else "the index"
-        others = f", so each has {available} others" if 0 <= available < count else ""
+        others = f", so each has {counted(available, 'other')}" if 0 <= available < count else ""
         advice = " Lower k." if available > 0 else ""
-        raise InputError(f"k is {k}, but {holder} has {count} rows{others}.{advice}")
+        raise InputError(f"k is {k}, but {holder} has {counted(count, 'row')}{others}.{advice}")
 
 
 def _with_own_rows(row_filter: RowFilter, own: Own) -> RowFilter:

@@ -25,18 +25,27 @@ def as_matrix(values: Any, name: str, width: int | None = None) -> Array:
     """A 2-D array of real numbers, not yet copied. Queries give the `width` that they must have."""
     if type(values) is not np.ndarray and np.ma.is_masked(values):
         raise InputError(f"{name} has masked values. Fill them in, or drop those rows.")
+    if isinstance(values, str):
+        raise InputError(
+            f"{name} must be rows of numbers, not a string. Open a .npy file with numpy.load, "
+            "and a saved index with Index.load."
+        )
     try:
         array = np.asarray(values)
         if array.dtype.kind == "O":
             array = np.array(array.tolist())
         if array.dtype.kind == "O":
             array = array.astype(np.float64)
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         raise InputError(f"{name} must be rows of numbers, all of one length: {error}") from error
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{name} must hold real numbers, not {array.dtype}. Encode it first.")
+    check_real(array.dtype, name)
     check_shape(array.shape, name, width)
     return array
+
+
+def check_real(dtype: np.dtype[Any], name: str) -> None:
+    if dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {dtype}. Encode it first.")
 
 
 def check_shape(shape: tuple[int, ...], name: str, width: int | None = None) -> None:
@@ -65,7 +74,7 @@ def has_wide_integers(array: Array) -> bool:
 
 
 def offsets_near(center: Array) -> Array:
-    """For `less_offsets`. Multiples of 2**32 are exact as floats, and leave small columns alone."""
+    """Round toward 0 to multiples of 2**32, which are exact as floats and 0 for small columns."""
     return np.trunc(center / 2**32) * 2**32
 
 
@@ -101,7 +110,7 @@ def as_stored(
     offsets: Array | None = None,
     first_row: int = 0,
 ) -> Array:
-    """An array that kernels can read, checked to be finite. It is new if it must be, or `copy`."""
+    """Return a finite array that kernels can read. It is a copy if it must be, or if asked."""
     if not copy and offsets is None and is_readable(array):
         check_in_pieces(array, name, threads, first_row)
         return array
@@ -140,7 +149,7 @@ def is_frame(values: Any) -> bool:
 
 
 def take_rows(rows: Any, chosen: slice | Integers) -> Any:
-    """By position, from an array, a sparse matrix or a frame."""
+    """Select rows by position, from an array, a sparse matrix or a frame."""
     return rows.iloc[chosen] if is_frame(rows) else rows[chosen]
 
 
@@ -165,8 +174,7 @@ def checked_rows(values: Any, metric: str, name: str, width: int | None = None) 
 
 def _as_csr(values: Any, metric: str, name: str, width: int | None) -> Any:
     check_shape(values.shape, name, width)
-    if values.dtype.kind not in "biuf":
-        raise InputError(f"{name} must hold real numbers, not {values.dtype}. Encode it first.")
+    check_real(values.dtype, name)
     if metric == "precomputed" and values.format not in _FORMATS_THAT_KEEP_ZEROS:
         raise InputError(
             f"Sparse matrix in {values.format!r} format is not supported due to its handling of "
@@ -228,7 +236,7 @@ def per_column(parameters: Parameters, key: str, width: int) -> Floats:
     return values.copy()
 
 
-def shares(parameters: Parameters, width: int) -> Floats:
+def column_weights(parameters: Parameters, width: int) -> Floats:
     """The weights `w` of a metric that has no value unless some column counts."""
     weights = per_column(parameters, "w", width)
     if not weights.any():

@@ -71,7 +71,7 @@ def _keep_near_rows(
 
 
 def _set_ceilings(scan: Scan, panel: int, queries: Integers) -> bool:
-    """Say whether some query has none."""
+    """Set each lane's ceiling, and say whether some query has none."""
     block, coded = scan.block, blocks.is_coded(scan.rows.width, scan.norm)
     lengths = block.query_measures[LENGTH, panel * LANES :]
     simd.store(block.ceilings, 0, simd.splat(np.float32(-np.inf), LANES))
@@ -88,7 +88,7 @@ def _tally_panel(scan: Scan, panel: int, queries: Integers, scores: Singles2D) -
     lengths = block.query_measures[LENGTH, panel * LANES :]
     ceilings, counts = simd.load(block.ceilings, 0, LANES), simd.splat(np.int32(0), LANES)
     for lane, query in enumerate(queries):
-        radius = topk.sure_radius(scan.found, scan.norm, query)
+        radius = topk.safe_radius(scan.found, scan.norm, query)
         block.ceilings[lane] = blocks.floor_for(scan, radius, lengths[lane], coded)
     floors = simd.load(block.ceilings, 0, LANES)
     for i in range(len(scores)):

@@ -37,7 +37,7 @@ def _score_rows(
             b = add_gaps(b, blocks.gaps_from(rows, p, j, values, narrow), manhattan)
             c = add_gaps(c, blocks.gaps_from(rows, q, j, values, narrow), manhattan)
             d = add_gaps(d, blocks.gaps_from(rows, r, j, values, narrow), manhattan)
-        simd.store(out, i, simd.minimum(simd.totals(a, b, c, d), np.inf))  # which NaN becomes too
+        simd.store(out, i, simd.minimum(simd.totals(a, b, c, d), np.inf))  # NaN becomes infinity
 
 
 def _count_within(scores: Singles, most: Any) -> int:
@@ -59,7 +59,7 @@ def _cap(scores: Singles, rank: int, ceiling: Any) -> Any:
 
 
 def _scan_one_by_one(scan: Scan, count: int) -> None:
-    """For a few queries, which read the rows where they are."""
+    """Scan for a few queries, which read the rows where they are stored."""
     rows, norm, block, points, queries, found, _ = scan
     hits, manhattan, narrow = block.hits, norm.power <= 1, blocks.is_narrow(rows)
     step = max(8, NEAREST_CACHE_VALUES // rows.width & -4)
@@ -78,8 +78,8 @@ def _scan_one_by_one(scan: Scan, count: int) -> None:
         simd.store(block.own_scores[i], count, simd.splat(np.float32(np.nan), 32))
         length, floor = block.query_measures[LENGTH, i] if narrow else 0.0, np.float32(-1)
         if topk.tallies_in_bulk(found, rows, norm):
-            sure = topk.sure_radius(found, norm, query)
-            floor = np.float32(blocks.floor_for(scan, sure, length, False))
+            safe = topk.safe_radius(found, norm, query)
+            floor = np.float32(blocks.floor_for(scan, safe, length, False))
             found.tallies[query] += _count_within(scores, floor)
         while True:  # the likely nearest first, so that their search radius can rule out the rest
             cap = np.float32(blocks.ceiling_for(scan, found.radii[query], length, False))
@@ -109,7 +109,7 @@ def scan_block(scan: Scan, count: int) -> None:
 
 
 def _hash(rows: Rows, row: int, slots: int) -> int:
-    """Equal rows get the same slot. Some of a long row's columns are enough."""
+    """Hash a row to a slot, so that equal rows share one. A long row's columns are sampled."""
     mixed = simd.splat(0.0, 8)
     for j in range(0, rows.width, max(8, rows.width // 8)):
         mixed = mixed * 1.1 + row_values(rows, row, j)
@@ -137,7 +137,7 @@ def _drop_spare_duplicates(rows: Rows, block: RowBlock, count: int, most: int) -
 
 
 def _allowed_bits(allowed: Mask, start: int, stop: int) -> int:
-    """One for each of the next 32 rows."""
+    """Give one bit for each of the next 32 rows, which is 1 if the row is allowed."""
     zeros = simd.splat(np.uint8(0), 32)
     return simd.bits(zeros < simd.load_some(allowed, start, stop - start, zeros))
 

@@ -88,7 +88,7 @@ class Built(NamedTuple):
 
 
 def new_workspace(built: Built, queries: int, group: int, k: int) -> Workspace:
-    """It serves up to so many queries. k is 0 in a search by radius."""
+    """Allocate the working memory for up to this many queries. k is 0 in a search by radius."""
     rows, norm, tree, leaves, coordinates, _ = built
     points, group = aligned((queries, round_up(rows.width, 8)), np.float64), min(group, queries)
     width = projected_width(coordinates)
@@ -244,7 +244,7 @@ def _visit_duplicates(search: Traversal, node: int, visitors: int) -> None:
 
 
 def _tally_whole_leaf(search: Traversal, node: int, visitors: int) -> int:
-    """Tally it for those whose radius takes in all its box. Returns how many stay active."""
+    """Count the whole leaf for each query whose radius covers its box. Return how many remain."""
     leaves, active, staying = search.leaves, search.work.active, 0
     for query in active[:visitors]:
         farthest = 0.0
@@ -252,14 +252,14 @@ def _tally_whole_leaf(search: Traversal, node: int, visitors: int) -> int:
             value = search.work.points[query, column]
             gap = max(value - leaves.lows[node, g], leaves.highs[node, g] - value)
             farthest += gap if search.norm.power == 1 else gap * gap
-        whole = farthest * MARGIN < search.found.sure_keys[query]
+        whole = farthest * MARGIN < search.found.safe_keys[query]
         search.found.tallies[query] += whole * (search.tree.stops[node] - search.tree.starts[node])
         active[staying], staying = query, staying + (not whole)
     return staying
 
 
 def _scan_for_far_visitors(search: Traversal, node: int, visitors: int, codes: float) -> int:
-    """Scan for those whose radius is over so many of the leaf's codes. Returns how many stay."""
+    """Scan the leaf for each query whose radius exceeds `codes` steps. Return how many remain."""
     tree, work, found, block = search.tree, search.work, search.found, search.work.block
     far, scanning = codes / search.leaves.scales[node], 0
     for i in range(visitors):
@@ -338,7 +338,7 @@ def _search_group(search: Traversal, first: int, count: int) -> None:
     for g, column in enumerate(search.leaves.columns):
         for i in range(count):
             work.guides[g, i] = search.work.coordinates[first + i, column]
-    housed, visited, length = first, search.found.share, -1
+    next_query, visited, length = first, search.found.share, -1
     in_bulk = topk.tallies_in_bulk(search.found, search.rows, search.norm)
     # The codes cannot help a radius that dwarfs a leaf. Nor can they tally, as the scan does.
     far = tiles.passes_most(search.leaves.centers.shape[1], search.norm.power <= 1)
@@ -346,11 +346,11 @@ def _search_group(search: Traversal, first: int, count: int) -> None:
     # One loop serves both phases, so that the visit is compiled once.
     while not search.stop[0]:
         visitors = 0
-        if housed < first + count:
-            node = homes[housed]
-            while housed < first + count and homes[housed] == node:
-                work.active[visitors] = housed
-                visitors, housed = visitors + 1, housed + 1
+        if next_query < first + count:
+            node = homes[next_query]
+            while next_query < first + count and homes[next_query] == node:
+                work.active[visitors] = next_query
+                visitors, next_query = visitors + 1, next_query + 1
         else:
             if length < 0:
                 length = _queue_leaves(search, first, count)

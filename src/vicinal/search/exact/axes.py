@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers
+from vicinal.base.arrays import Array, Floats, Integers, column_medians
 from vicinal.base.threads import in_threads, spans
 from vicinal.kernels.rows import INT16_LENGTH, Rows, read_rows
 from vicinal.kernels.screen.sketches import AXES_IN_PANEL, sketch_width
@@ -17,7 +17,7 @@ GUIDE_WIDTH = AXES_IN_PANEL  # coordinates that the partition and the boxes use
 _WIDEST, _FEW_AXES = 256, 48
 _SAMPLE_VALUES, _PIECE_VALUES = 1 << 21, 1 << 16
 _PROBES, _PROBED = 48, 1024
-_PARTS = 4  # of a sample, for threads
+_PARTS = 4  # into which a sample is cut for the threads
 
 
 def _sample(rows: Rows, size: int, seed: int) -> Integers:
@@ -29,8 +29,7 @@ def find_center(rows: Rows) -> tuple[Floats, float]:
     """The mean of the rows that are no outliers, padded for sketches, and their usual distance."""
     sample, center = read_rows(rows, _sample(rows, 256, seed=0)), np.zeros(sketch_width(rows.width))
     with np.errstate(all="ignore"):
-        middle = np.sort(sample[:31], axis=0)[len(sample[:31]) // 2]
-        lengths = np.linalg.norm(sample - middle, axis=1)
+        lengths = np.linalg.norm(sample - column_medians(sample[:31]), axis=1)
         usual = float(np.median(lengths))
         mean = sample[lengths <= 4 * usual].mean(axis=0)
     center[: len(mean)] = np.nan_to_num(mean, posinf=0, neginf=0)
@@ -49,7 +48,7 @@ def _standard_sample(rows: Rows, size: int, seed: int, center: Floats, usual: fl
 
 
 def _is_flat(sample: Array) -> bool:
-    """Are the rows as near to right angles as random directions? Then no axes can gain."""
+    """Are the rows as nearly orthogonal as random directions? Then a projection cannot help."""
     products, width = sample[:48] @ sample[48:96].T, sample.shape[1]
     return bool(np.mean(products**2) * width < 1.25 * np.mean(sample[:96] ** 2 * width) ** 2)
 
@@ -136,7 +135,7 @@ def choose_axes(
 
 
 def leading_axes(rows: Rows, center: Floats, usual: float) -> tuple[Floats, float]:
-    """The fewest axes that a projection can have, and a usual length, even where it cannot gain."""
+    """Give the fewest axes that a projection can have, and a usual length, to force that route."""
     count, usual = 2 * AXES_IN_PANEL - 1, float(np.clip(usual, 2.0**-400, 2.0**400))
     sample = _standard_sample(rows, 2048, 1, center, usual)
     if len(sample) < count:

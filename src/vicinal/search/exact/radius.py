@@ -10,9 +10,9 @@ import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers, integers
 from vicinal.base.progress import Advance
-from vicinal.kernels.neighborhoods import Neighborhoods, flattened, sort_lists
+from vicinal.kernels.neighborhoods import Neighborhoods, collected, flattened, sort_lists
 from vicinal.kernels.rows import TINY_KEY, some_rows
-from vicinal.kernels.topk import Collector, grouped_list, new_list
+from vicinal.kernels.topk import Collector, new_list
 from vicinal.search.exact.searcher import NEVER_STOP, HostSearcher, Searcher, in_tasks, pilot_rows
 from vicinal.search.exact.stored import QueryBlock, StoredRows
 
@@ -65,9 +65,9 @@ def list_with_enough_room(
     threads: int,
     expected: int = 1,
 ) -> Collector:
-    """Call `search` with room for so many pairs, and again with more if they did not fit.
+    """Call `search` with room for some number of pairs, and again with more if they did not fit.
 
-    Each query is `expected` to list so many rows. Room that is not written costs no memory.
+    Each query should list about `expected` rows. Room that is not written costs no memory.
     """
     room = queries * min(rows, max(_FIRST_GUESS, 4 * expected))
     found = search(max(1, min(room, pair_limit.left // threads)))
@@ -78,7 +78,7 @@ def list_with_enough_room(
 
 
 class RadiusSearch:
-    """`reconsider` gives the searcher for queries that each list and tally so many rows."""
+    """`reconsider` chooses the searcher again, from the rows that a query will list and tally."""
 
     def __init__(
         self,
@@ -92,15 +92,15 @@ class RadiusSearch:
         self._rows, self._block, self._radii = rows, block, radii
         self._limits, self._pair_limit = rows.key_limits(radii), current_pair_limit()
         tallying = counting and isinstance(searcher, HostSearcher)
-        self._sure_keys = rows.sure_keys(radii, self._limits) if tallying else None
+        self._safe_keys = rows.safe_keys(radii, self._limits) if tallying else None
         self._listed, self._tallied = self._expected(searcher)
         self._searcher = reconsider(searcher, self._listed, self._tallied)
 
     def lists(self, by_index: bool, advance: Advance) -> Iterator[Part]:
-        """A query that comes twice has one empty answer."""
+        """Yield the answers in parts. An extreme query comes twice, and is empty the first time."""
 
         def work(members: Integers, homes: Integers, stop: Array) -> Part:
-            part = Neighborhoods(*grouped_list(self._search(members, homes, stop)))
+            part = collected(self._search(members, homes, stop))
             if not (by_index and self._searcher.lists_by_index):
                 sort_lists(part, by_index)
             return members, self._within_radii(members, part)
@@ -116,7 +116,7 @@ class RadiusSearch:
 
         def work(members: Integers, homes: Integers, stop: Array) -> None:
             found = self._search(members, homes, stop)
-            part = self._within_radii(members, Neighborhoods(*grouped_list(found)))
+            part = self._within_radii(members, collected(found))
             counts[members] = np.diff(part.offsets) + (found.tallies if len(found.tallies) else 0)
 
         self._in_tasks(work, advance)
@@ -127,9 +127,9 @@ class RadiusSearch:
     def _new_collector(self, members: Integers, room: int) -> Collector:
         row_filter = self._block.row_filter.for_queries(members)
         found = new_list(self._limits[members], self._rows.norm, row_filter, room)
-        if self._sure_keys is None:
+        if self._safe_keys is None:
             return found
-        return found._replace(sure_keys=self._sure_keys[members], tallies=np.zeros_like(members))
+        return found._replace(safe_keys=self._safe_keys[members], tallies=np.zeros_like(members))
 
     def _expected(self, searcher: Searcher) -> tuple[int, int]:
         """How many rows a query lists and how many it tallies, going by a few of them."""

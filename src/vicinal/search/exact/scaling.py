@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 import numpy as np
 
 from vicinal.base.arrays import Array, Floats
-from vicinal.base.errors import InputError
+from vicinal.base.errors import InputError, NotFiniteError
 from vicinal.base.mapping import file_behind
 from vicinal.base.threads import one_blas_thread, run, spans
 from vicinal.search.validation import (
@@ -38,7 +38,7 @@ _USUAL_EXPONENT = 100
 
 
 def with_one_blas_thread(function: Callable[[Array], Result], block: Array) -> Result:
-    """Call it with one BLAS thread, since a product's rounding depends on their number."""
+    """Call the function with one BLAS thread, since their number affects a product's rounding."""
     with one_blas_thread(wait=True):
         return function(block)
 
@@ -54,11 +54,11 @@ class RowSource(ABC):
 
     @abstractmethod
     def every(self, step: int) -> Array:
-        """rows[::step]."""
+        """Return rows[::step]."""
 
     @abstractmethod
     def over_blocks(self, function: Callable[[Array], Result]) -> Iterator[Result]:
-        """In order, the function of each `block_size` rows. The last block may be shorter."""
+        """Yield the function's result for each `block_size` rows in order, and for any rest."""
 
     def sample(self, count: int) -> Array:
         """At most `count` rows, evenly spaced."""
@@ -68,12 +68,19 @@ class RowSource(ABC):
         return sample
 
     def check_finite(self) -> None:
-        for number, block in enumerate(self.over_blocks(_unless_finite)):
-            check_finite(block, self.name, number * self.block_size)
+        for number, error in enumerate(self.over_blocks(_first_not_finite)):
+            if error:
+                row = number * self.block_size + error.row
+                raise NotFiniteError(self.name, row, error.column, error.is_nan)
 
 
-def _unless_finite(block: Array) -> Array:
-    return block[:0] if np.isfinite(block).all() else block
+def _first_not_finite(block: Array) -> NotFiniteError | None:
+    """Return the error, since only the caller knows which rows the block holds."""
+    try:
+        check_finite(block, "block")
+    except NotFiniteError as error:
+        return error
+    return None
 
 
 class ArraySource(RowSource):
@@ -139,7 +146,7 @@ class Scale(NamedTuple):
     exponent: int = 0
 
     def rounds(self, power: float) -> bool:
-        """Can it change a distance's bits? A power of two does so only by way of `pow`."""
+        """Can this scale change a distance's bits? A power of two can only where `pow` is used."""
         return self.offsets is not None or bool(self.exponent and power not in (1, 2, np.inf))
 
 
@@ -147,7 +154,7 @@ def scale_of(source: RowSource, row_map: RowMap | None = None) -> Scale:
     """The scale of these rows, or of their images under a map."""
     if not row_map and stored_type(source.dtype) != np.float64:
         return Scale()
-    offsets = None  # which let float64 hold large integers exactly
+    offsets = None  # Subtracting offsets lets float64 hold large integers exactly.
     is_int64 = source.dtype.kind in "iu" and source.dtype.itemsize == 8
     if not row_map and is_int64 and any(source.over_blocks(has_wide_integers)):
         offsets = offsets_near(np.median(source.sample(_OFFSET_SAMPLE), axis=0))

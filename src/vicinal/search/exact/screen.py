@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from vicinal.base.arrays import Floats, Integers, integers
+from vicinal.base.arrays import Floats, Integers, column_medians, integers
 from vicinal.base.memory import trim_heap
 from vicinal.base.threads import in_threads, one_blas_thread, run, spans
 from vicinal.kernels.row_filter import RowFilter
@@ -98,7 +98,7 @@ class Screen(HostSearcher):
 
     @classmethod
     def of(cls, built: Built, usual_work: dict[int, list[float]]) -> Self:
-        """The screen with these parts, and with what `usual_work` gave for some k."""
+        """Make a screen from its stored parts, and from what `usual_work` gave for some k."""
         (screen := cls.__new__(cls))._adopt(built, usual_work)
         return screen
 
@@ -119,7 +119,7 @@ class Screen(HostSearcher):
         return screen_seconds(self.rows, self.norm, queries, k, width, self.usual_work(k))
 
     def usual_work(self, k: int) -> list[float]:
-        """What a workspace has `done` for each query, when a few of the rows are the queries."""
+        """Measure the work that is `done` for each query, with a few of the rows as queries."""
         if k not in self._usual_work:
             ids = pilot_rows(_PILOT_QUERIES, self.rows.size)
             sample, work = some_rows(self.rows, ids), self.new_work(len(ids), k)
@@ -127,7 +127,7 @@ class Screen(HostSearcher):
             found = new_heaps(len(ids), k, RowFilter(excluded=ids[order]))
             stop, seconds = np.zeros(1, bool), worst_seconds(self.rows, self.norm, len(ids))
             pilot = partial(self.run, work, sample, order, homes, found, NO_ANSWERS)
-            list(in_threads(pilot, [stop], 1, seconds, stop))  # which Ctrl-C can stop
+            list(in_threads(pilot, [stop], 1, seconds, stop))  # so that Ctrl-C can stop it
             self._usual_work[k] = (work.done / len(ids)).tolist()
         return self._usual_work[k]
 
@@ -144,7 +144,7 @@ class Screen(HostSearcher):
         return points, errors
 
     def _guides(self, rows: Rows, threads: int) -> Rows:
-        """What leads each row through the tree."""
+        """Give the coordinates by which each row is led through the tree."""
         if not self.is_projected:
             return rows
         guides = np.empty((rows.size, GUIDE_WIDTH), np.float32)
@@ -172,7 +172,7 @@ class Screen(HostSearcher):
 
     def empty_leaves(self) -> Leaves:
         points, _ = self.locate(self.rows, self.tree.order[:: -(-self.rows.size // 31)].copy())
-        origin = np.sort(points, axis=0)[len(points) // 2]
+        origin = column_medians(points)
         if width := self.coordinates.mixed.width:
             return new_leaves(self.tree, origin[:width], width, np.arange(width, len(origin)))
         return new_leaves(self.tree, origin, self.rows.width, self._box_columns())
@@ -206,10 +206,10 @@ class Screen(HostSearcher):
             return super().arrange(queries, threads)
         guides, homes = self._guides(queries, threads), integers(queries.size)
 
-        def house(span: slice) -> None:
+        def find(span: slice) -> None:
             find_homes(self.tree, guides, span.start, homes[span])
 
-        run(house, spans(queries.size, 8192), threads, 5e-8 * queries.size)
+        run(find, spans(queries.size, 8192), threads, 5e-8 * queries.size)
         # NumPy sorts 16-bit numbers in linear time.
         places = (self.tree.starts * 0xFFFF // self.rows.size).astype(np.uint16)
         order = places[homes].argsort(kind="stable")

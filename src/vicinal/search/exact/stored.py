@@ -37,9 +37,9 @@ from vicinal.search.exact.scaling import (
 )
 from vicinal.search.validation import as_stored, check_finite, is_readable, stored_type
 
-_FEW_VALUES = 1 << 14  # so few are not worth asking how many threads there are
+_FEW_VALUES = 1 << 14  # for fewer, looking up the number of threads costs too much
 _PIECE_VALUES, _RANKED_VALUES = 1 << 18, 1 << 17
-_SURELY = 1 - 2.0**-14
+_SAFE_SHARE = 1 - 2.0**-14
 _PAST_ANY_EXPONENT = 1 << 14
 _CHORD_SLACK = 1 + 1e-6
 
@@ -52,7 +52,7 @@ class QueryBlock(NamedTuple):
 
 
 class StoredRows(ABC):
-    """Without `copy`, it reads the matrix in place if it can. Errors call the matrix `name`."""
+    """Rows for the kernels, read in place if possible unless `copy`. Errors call them `name`."""
 
     space: MinkowskiSpace
 
@@ -135,7 +135,7 @@ class StoredRows(ABC):
             keys *= 2
 
     def key_limits(self, radii: Floats) -> Floats:
-        """Keys past those of all rows within the radii, and past all that may have underflowed."""
+        """Give keys above those of all rows within the radii, and above all that may underflow."""
         if self.space.form == "angle":
             radii = 2 * np.sin(np.minimum(radii, np.pi) / 2) * _CHORD_SLACK
         with np.errstate(over="ignore"):
@@ -148,11 +148,11 @@ class StoredRows(ABC):
                 keys = np.ldexp(radii, self.scale.exponent) ** power
             return np.maximum(keys * MARGIN, TINY_KEY)
 
-    def sure_keys(self, radii: Floats, limits: Floats) -> Floats:
-        """Keys a little under the limits, up to which a row is within its radius, or else 0."""
-        self.to_distances(distances := limits * _SURELY)
-        sure = (distances <= radii / MARGIN) & (limits > 2 * TINY_KEY)
-        return np.where(sure, limits * _SURELY, 0.0)
+    def safe_keys(self, radii: Floats, limits: Floats) -> Floats:
+        """Give keys just under the limits, up to which a row is surely within its radius, or 0."""
+        self.to_distances(distances := limits * _SAFE_SHARE)
+        safe = (distances <= radii / MARGIN) & (limits > 2 * TINY_KEY)
+        return np.where(safe, limits * _SAFE_SHARE, 0.0)
 
     def finish(
         self, block: QueryBlock, distances: Floats, ids: Integers, ordinary: bool = False
@@ -204,14 +204,14 @@ class StoredRows(ABC):
         run(rank, pieces, self.threads, 1e-9 * len(ranks) * self.stored.width)
         return ranks
 
-    # The rest is for keys that overflow or vanish, and for queries with no direction.
+    # The remaining methods are for keys that overflow or vanish, and for queries with no direction.
 
     def may_underflow(self, block: QueryBlock) -> bool:
         narrow = max(self.stored.itemsize, block.scaled.itemsize) < 8 and self.norm.power <= 2
         return not (narrow or self.is_cosine or self.norm.power in (1, np.inf))
 
     def mark_underflow(self, block: QueryBlock, owners: Integers, ids: Integers) -> None:
-        """These pairs have tiny keys, which are true only of equal rows."""
+        """These pairs have tiny keys. Mark each query that differs from its row as extreme."""
         rows, queries = as_array(self.stored), as_array(block.scaled)
         for span in spans(len(ids), _PIECE_VALUES // rows.shape[1]):
             unequal = (rows[ids[span]] != queries[owners[span]]).any(axis=1)

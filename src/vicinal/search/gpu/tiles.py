@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from vicinal.base.arrays import Array, Floats, Integers, round_up
+from vicinal.base.arrays import Array, Floats, Integers, column_medians, round_up
 from vicinal.kernels.rows import Rows, as_array, read_rows, some_rows
 from vicinal.kernels.screen.device import Bound, Candidates
 from vicinal.search.gpu import card
@@ -85,7 +85,7 @@ class Codebook:
 
 
 def _to_half(values: Tensor) -> Tensor:
-    """Without subnormal numbers, so that the bound need not know what a device does with them."""
+    """Round to float16 with no subnormal numbers, which devices treat in different ways."""
     halves = values.half()
     return halves.masked_fill_(halves.abs() < _LEAST_NORMAL, 0)
 
@@ -98,7 +98,7 @@ def _center_and_peak(rows: Rows) -> tuple[Floats, float]:
     """Each column's median, and the most that a usual row differs from it in any column."""
     ids = np.random.default_rng(0).choice(rows.size, min(rows.size, _CENTER_SAMPLE), replace=False)
     sample = read_rows(rows, ids)[:, : rows.width]
-    center = np.sort(sample, axis=0)[len(sample) // 2]
+    center = column_medians(sample)
     with np.errstate(over="ignore"):
         peaks = np.abs(sample - center).max(axis=1)
     peaks = np.sort(peaks[(peaks > 0) & (peaks < np.inf)])
@@ -193,7 +193,7 @@ class Tiles:
         return scores
 
     def _encoded(self, rows: Rows, tile: range) -> Tensor:
-        """Zeros stand for rows past the last."""
+        """Make the codes of a tile of rows. Zeros stand for rows past the last."""
         columns, end = self.codebook.columns, min(tile.stop, rows.size)
         codes = torch.zeros((len(tile), columns), dtype=torch.float16, device=self.device)
         step = max(1, card.workspace_bytes(self.device) // (64 * columns))
@@ -205,7 +205,7 @@ class Tiles:
 
 
 def _grouped(scores: Tensor, size: int) -> Tensor:
-    """By query, member and group. A group's rows lie far apart, so its minimum reads in order."""
+    """View scores by query, member and group. Strided groups let their minima be read in order."""
     return scores.view(len(scores), size, -1)
 
 

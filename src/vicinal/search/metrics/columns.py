@@ -16,8 +16,8 @@ from vicinal.search.metrics.pairwise import PairwiseSearch, Wanted
 from vicinal.search.validation import (
     Parameters,
     check_finite,
+    column_weights,
     has_wide_integers,
-    shares,
     stored_type,
 )
 
@@ -31,7 +31,8 @@ class ColumnSearch(PairwiseSearch):
     def __init__(
         self, matrix: Array, metric: str, parameters: Parameters, n_jobs: int | None, name: str
     ) -> None:
-        self._metric, self._weights = metric, shares(parameters, width := matrix.shape[1])
+        width = matrix.shape[1]
+        self._metric, self._weights = metric, column_weights(parameters, width)
         super().__init__(matrix, n_jobs, name)
         self._kinds, self._sizes = np.full(width, _KINDS[metric]), np.full(width, kernels.SIZE)
         self._total = self._weights.cumsum()[-1]
@@ -151,10 +152,10 @@ class BitSearch(PairwiseSearch):
         return sets._replace(words=as_sets(values == 1).words), as_sets(values * (values != 1) != 0)
 
     def measure(self, batch: tuple[Sets, Sets], rows: slice, wanted: Wanted, keys: Floats) -> None:
-        queries, strays = batch
+        queries, unmatched = batch
         counts, sets = np.empty(kernels.SET_CHUNK, np.int64), self._sets
         kernels.measure_sets(self._formula, self._width, sets, rows.start, queries, counts, keys)
-        if len(strays.words):
+        if len(unmatched.words):
             # Where a row has a 1 there, the column was counted for the row and for the query.
-            twice = count_shared(self._sets, rows, strays)
+            twice = count_shared(self._sets, rows, unmatched)
             keys[:] = (np.rint(keys * self._width) - twice) / self._width

@@ -11,7 +11,7 @@ from vicinal.base.arrays import Array, Floats
 from vicinal.base.errors import InputError
 from vicinal.kernels import pairwise as kernels
 from vicinal.search.metrics.pairwise import PairwiseSearch, Wanted
-from vicinal.search.validation import Parameters, is_frame, per_column, shares
+from vicinal.search.validation import Parameters, column_weights, is_frame, per_column
 
 _NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 
@@ -38,7 +38,8 @@ class GowerSearch(PairwiseSearch):
         if self._levels and len({column.dtype for column in cells}) > 1:
             self._rows = np.column_stack([column.astype(object) for column in cells])
         parameters.setdefault("ranges", _ranges(self._columns, name) * ~categorical)
-        ranges, self._weights = per_column(parameters, "ranges", width), shares(parameters, width)
+        ranges = per_column(parameters, "ranges", width)
+        self._weights = column_weights(parameters, width)
         # A number column with no range can only match or differ.
         graded = (ranges > 0) & ~categorical
         self._kinds = np.where(graded, kernels.GAP, kernels.MISMATCH)

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, integers, round_up
+from vicinal.base.arrays import Array, Floats, Integers, column_medians, integers, round_up
 from vicinal.base.errors import InputError
 from vicinal.base.progress import task
 from vicinal.base.threads import ForkSafeLock, run, spans
 from vicinal.kernels.inner_product import LARGEST_VALUE, NO_NORM, scan_products
-from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order, sort_lists
+from vicinal.kernels.neighborhoods import Neighborhoods, collected, in_query_order, sort_lists
 from vicinal.kernels.row_filter import RowFilter
 from vicinal.kernels.rows import MAX_WIDTH, Rows, as_array, as_rows, read_rows
 from vicinal.kernels.screen import inner_product as screen
 from vicinal.kernels.screen.tile import QUERIES
 from vicinal.kernels.target import chosen_target
-from vicinal.kernels.topk import Collector, grouped_list, new_list
+from vicinal.kernels.topk import Collector, new_list
 from vicinal.search.backend import Screening
 from vicinal.search.exact.radius import current_pair_limit, list_with_enough_room
 from vicinal.search.exact.searcher import (
@@ -39,10 +39,10 @@ _SHORT = 3e-4  # seconds, too few to share among threads
 
 
 class _Searcher(HostSearcher):
-    """With no codes, it measures every pair."""
+    """Screens the rows by their codes, or measures every pair if there are none."""
 
     least_task = 16  # threads share the rows of fewer queries, and so read them only once
-    rows_per_neighbor = 3  # counting those that wait
+    rows_per_neighbor = 3  # including the rows that wait to be measured
 
     def __init__(self, rows: Rows, codes: screen.ProductCodes | None = None) -> None:
         self.rows, self.codes = rows, codes
@@ -129,8 +129,7 @@ class InnerProductSearch(Screening):
                 searcher.search(points, members, homes, found, stop)
                 return found
 
-            found = list_with_enough_room(search, len(members), size, pair_limit, threads)
-            part = Neighborhoods(*grouped_list(found))
+            part = collected(list_with_enough_room(search, len(members), size, pair_limit, threads))
             sort_lists(part, by_index)
             return members, part
 
@@ -154,7 +153,7 @@ class InnerProductSearch(Screening):
         return points, self._scan, scanning
 
     def _seconds(self, queries: int, k: int, permitted: int) -> tuple[float, float]:
-        """Those of the scan, which tests every row against a mask, and of the screen."""
+        """Estimate the times of the scan, which tests each row against a mask, and the screen."""
         rows = self._rows
         masking = 5e-10 * queries * (rows.size - permitted)
         scanning = _seconds(rows._replace(size=permitted), queries, k, False) + masking
@@ -191,8 +190,7 @@ def _build_seconds(rows: Rows) -> float:
 
 def _built_codes(rows: Rows, threads: int) -> screen.ProductCodes:
     # Any center gives the same answers. A median is not led astray by outliers.
-    sample = read_rows(rows, pilot_rows(min(_CENTER_ROWS, rows.size), rows.size))
-    center = np.sort(sample, axis=0)[len(sample) // 2].copy()
+    center = column_medians(read_rows(rows, pilot_rows(min(_CENTER_ROWS, rows.size), rows.size)))
     (lengths, peaks), seconds = np.empty((2, rows.size)), _build_seconds(rows) / 2
 
     def measure(span: slice) -> None:
@@ -213,7 +211,7 @@ def _built_codes(rows: Rows, threads: int) -> screen.ProductCodes:
 
 
 def _longest_first(lengths: Floats) -> Integers:
-    """Only roughly so, since keys of 16 bits are sorted in linear time."""
+    """Order the rows roughly by falling length. Keys of 16 bits are sorted in linear time."""
     ranks = lengths.max().view(np.int64) - lengths.view(np.int64)
     ranks >>= max(0, int(ranks.max()).bit_length() - 16)
     return np.argsort(ranks.astype(np.uint16), kind="stable")

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats
+from vicinal.base.arrays import Array, Floats, column_medians
 from vicinal.base.errors import InputError
 from vicinal.kernels.products import product
 from vicinal.search.exact.scaling import (
@@ -45,9 +45,8 @@ def _center(source: RowSource, parameters: Parameters) -> Array:
         is_whole = given.dtype.kind in "iu" and given.shape == (source.width,)
         return given if is_whole else finite_array(parameters, "center", (source.width,))
     # A value that occurs, unlike a mean, leaves whole numbers whole.
-    sample = source.sample(_CENTER_SAMPLE)
-    center = np.sort(sample, axis=0)[len(sample) // 2]
-    return center.copy() if has_wide_integers(center) else center.astype(np.float64)
+    center = column_medians(source.sample(_CENTER_SAMPLE))
+    return center if has_wide_integers(center) else center.astype(np.float64)
 
 
 def _centering(center: Array) -> RowMap:
@@ -137,10 +136,11 @@ def _inverse(values: Floats) -> Floats:
 
 def _spread(source: RowSource, centered: RowMap, crossed: bool) -> Floats:
     """Each column's sample variance or, if `crossed`, the covariance matrix."""
-    source.check_finite()
     squares, varies = np.zeros((source.width,) * (1 + crossed)), np.zeros(source.width, bool)
     with np.errstate(all="ignore"):
         mean = reduce(np.add, source.over_blocks(partial(_sums, centered))) / source.size
+        if not np.isfinite(mean).all():
+            source.check_finite()
         for products, nonzero in source.over_blocks(partial(_products, centered, mean, crossed)):
             squares, varies = squares + products, varies | nonzero
         spread = squares / max(1, source.size - 1)

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, integers
+from vicinal.base.arrays import Array, Floats, Integers
 from vicinal.base.cores import thread_count
 from vicinal.base.progress import task
 from vicinal.base.threads import gather, spans
-from vicinal.kernels.neighborhoods import Neighborhoods, in_query_order, sort_lists
+from vicinal.kernels.neighborhoods import Neighborhoods, by_query, in_query_order, sort_lists
 from vicinal.kernels.pairwise import keep_nearest, sort_heaps
 from vicinal.kernels.row_filter import RowFilter, permitted
+from vicinal.kernels.sorting import Pairs
 from vicinal.kernels.topk import NO_ROW
 from vicinal.search.backend import ExactBackend
 from vicinal.search.exact.radius import current_pair_limit
@@ -38,8 +39,8 @@ class PairwiseSearch(ExactBackend):
 
     route: Route = "pairwise"
     tile_queries, tile_rows = 32, 2048  # a tile stays in the second-level cache
-    pair_seconds = 1e-9  # a rough cost
-    queries_per_build = 30  # that take about as long as building it
+    pair_seconds = 1e-9  # a rough time for one pair
+    queries_per_build = 30  # the queries that take about as long as building the search
     checks_values = False
     _rows: Any
 
@@ -58,7 +59,7 @@ class PairwiseSearch(ExactBackend):
         return permitted * (queries + self.queries_per_build) < self.size * queries
 
     def encoded(self, queries: Any) -> Any:
-        """Do what must be done to all the queries at once."""
+        """Convert the queries in any way that must be done to all of them at once."""
         return queries
 
     def prepare(self, queries: Any, span: slice) -> Any:
@@ -110,9 +111,10 @@ class PairwiseSearch(ExactBackend):
             parts = []
             for first, keys in self._tiles(batch, wanted, stop):
                 parts.append(_keys_within(keys, first, limits, wanted.row_filter))
-                pair_limit.spend(len(parts[-1][0]))
-            found = _joined(parts, members)
-            del parts
+                pair_limit.spend(len(parts[-1].ids))
+            pairs = Pairs(*map(np.concatenate, zip(*parts, strict=True)))
+            found = by_query(pairs, len(pairs.ids), len(members))
+            del parts, pairs
             sort_lists(found, by_index)
             owners = found.owners()
             found = found._replace(distances=self.distances(batch, found.distances, owners))
@@ -148,17 +150,8 @@ class PairwiseSearch(ExactBackend):
             return gather(work, spans(count, min(most, share)), self.threads, seconds, advance)
 
 
-def _keys_within(
-    keys: Floats, first: int, limits: Floats, row_filter: RowFilter
-) -> tuple[Integers, Floats, Integers]:
+def _keys_within(keys: Floats, first: int, limits: Floats, row_filter: RowFilter) -> Pairs:
     places = np.flatnonzero(keys <= limits[:, None])
     owners, rows = np.divmod(places, keys.shape[1])
     kept = permitted(row_filter, owners, rows + first)
-    return owners[kept], keys.reshape(-1)[places[kept]], rows[kept] + first
-
-
-def _joined(parts: list[tuple[Integers, Floats, Integers]], members: Integers) -> Neighborhoods:
-    owners, keys, ids = map(np.concatenate, zip(*parts, strict=True))
-    order, offsets = np.argsort(owners, kind="stable"), integers(len(members) + 1)
-    offsets[0], offsets[1:] = 0, np.bincount(owners, minlength=len(members)).cumsum()
-    return Neighborhoods(offsets, keys[order], ids[order])
+    return Pairs(owners[kept], rows[kept] + first, keys.reshape(-1)[places[kept]])

@@ -5,33 +5,30 @@ shards keep their sketches, so that later batches read only the rows that they v
 are read and indexed again for each batch.
 """
 
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from vicinal.base.arrays import Array, Floats, Integers, integers
+from vicinal.base.arrays import Array
 from vicinal.base.mapping import MappedFile, release
 from vicinal.base.memory import available_memory
 from vicinal.base.progress import silenced, task
 from vicinal.base.threads import spans
-from vicinal.kernels.neighborhoods import (
-    Neighborhoods,
-    Ranked,
-    in_query_order,
-    merged,
-    nothing_found,
-    sort_lists,
-)
-from vicinal.kernels.row_filter import RowFilter
+from vicinal.kernels.neighborhoods import nothing_found
 from vicinal.search.backend import ExactBackend
 from vicinal.search.exact.scaling import ArraySource
 from vicinal.search.exact.searcher import Route
 from vicinal.search.metrics.catalog import Metric, build_backend, main_name
-from vicinal.search.segments.shard import WHOLE_METRICS, Shard, ShardSpec, shard_spec
+from vicinal.search.segments.shard import (
+    WHOLE_METRICS,
+    Collect,
+    Request,
+    Shard,
+    ShardedSearch,
+    ShardSpec,
+    shard_spec,
+)
 from vicinal.search.validation import is_readable, stored_type
-
-_Visit = Callable[[Shard, Array, slice, RowFilter, Ranked], Ranked]  # adds a shard's answers
 
 
 def fits_whole(metric: Metric, rows: Array, memory: int | None) -> bool:
@@ -69,7 +66,7 @@ def _row_bytes(spec: ShardSpec, rows: Array) -> int:
     return rows.shape[1] * (rows.itemsize + converted + 2) + 96
 
 
-class StreamedSearch(ExactBackend):
+class StreamedSearch(ShardedSearch, ExactBackend):
     route: Route = "streamed"
 
     def __init__(self, rows: Array, file: MappedFile, spec: ShardSpec, shard_size: int) -> None:
@@ -87,52 +84,27 @@ class StreamedSearch(ExactBackend):
     def gathering_pays(self, queries: int, k: int, permitted: int) -> bool:
         return self._plan.budget().holds_copy(permitted, self._rows.shape[1])
 
-    def nearest(self, queries: Array, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
-        def visit(shard: Shard, batch: Array, _: slice, local: RowFilter, found: Ranked) -> Ranked:
-            return merged([found, shard.nearest(batch, k, local, found.thresholds(k))], k)
-
-        distances, ids = np.empty((len(queries), k)), integers(len(queries), k)
-        for span, found in self._answers(queries, k, row_filter, visit):
-            distances[span], ids[span] = found.table(k)
-        return distances, ids
-
-    def within(
-        self, queries: Array, radii: Floats, by_index: bool, row_filter: RowFilter
-    ) -> Neighborhoods:
-        def visit(shard: Shard, batch: Array, at: slice, local: RowFilter, found: Ranked) -> Ranked:
-            return merged([found, shard.within(batch, radii[at], local)])
-
-        parts = []
-        for span, found in self._answers(queries, 1, row_filter, visit):
-            if by_index:
-                sort_lists(found.lists(), by_index)
-            parts.append((np.arange(span.start, span.stop), found.lists()))
-        return in_query_order(len(radii), parts)
-
-    def _answers(
-        self, queries: Array, k: int, row_filter: RowFilter, visit: _Visit
-    ) -> Iterator[tuple[slice, Ranked]]:
-        size = self._budget.batch_size(queries.shape[1], k)
+    def _search(self, queries: Array, request: Request, collect: Collect) -> None:
+        size = self._budget.batch_size(queries.shape[1], request.k or 1)
         name = "X" if np.may_share_memory(queries, self._rows) else "Q"
         with task("Searching", len(queries) * len(self._spans)) as advance, silenced():
             for span in spans(len(queries), size):
                 batch, found = np.array(queries[span]), nothing_found(span.stop - span.start)
                 release(queries)
                 self._spec.check(batch, name, span.start)
-                for number, rows in enumerate(self._spans):
-                    local = row_filter.for_queries(span).for_rows([rows])
-                    found = visit(self._shard(number), batch, span, local, found)
+                for number in range(len(self._spans)):
+                    found = self._shard(number).search(batch, request.for_queries(span), found)
                     self._file.check_unchanged()
                     self._stay_in_budget()
                     advance(len(batch))
-                yield span, found
+                collect(span, found.final(request.k, request.by_index))
 
     def _shard(self, number: int) -> Shard:
         if shard := self._kept.get(number):
             shard.backend.expect_more()
             return shard
         span = self._spans[number]
-        shard = Shard(self._spec, self._rows[span], span.start, self._plan)
+        shard = Shard(self._spec, self._rows[span], [span], self._plan)
         if self._has_room:
             self._kept[number] = shard
         return shard
