@@ -129,7 +129,7 @@ def test_after_ctrl_c_no_task_waits_for_a_canceled_one(monkeypatch):
 
 @pytest.mark.parametrize("blocks", [1, 2, 7, 16, 33])
 def test_blocks_meet_once_and_themselves_first(blocks):
-    pairs = list(quantized._meetings(blocks))
+    pairs = list(quantized._block_pairs(blocks))
     assert pairs[:blocks] == [(block, block) for block in range(blocks)]
     assert sorted(pairs) == [(a, b) for a in range(blocks) for b in range(a, blocks)]
 

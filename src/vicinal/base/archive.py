@@ -31,7 +31,7 @@ _HEADER = "vicinal.json"
 _FIRST_NAME_OFFSET = 30
 _ZIP64_BYTES = 20  # the field that `force_zip64` adds to a member's header
 _PADDING_FIELD, _ALIGNMENT = 0xD935, 64  # as Android's zipalign writes it
-_PIECE_BYTES = 1 << 21  # which are still in cache when their checksum is taken
+_PIECE_BYTES = 1 << 21  # so that a piece is still in cache when its checksum is taken
 _POLYNOMIAL = 0xEDB88320  # of CRC-32, with x**0 in the highest bit
 _BAD_ZIP = zipfile.BadZipFile, EOFError, OSError, OverflowError, RuntimeError
 
@@ -124,7 +124,7 @@ def damaged(path: PathLike, kind: str) -> InputError:
 
 
 def _aligned_entry(name: str, start: int) -> zipfile.ZipInfo:
-    """An entry whose values can be used where they lie. Readers skip the field that pads it."""
+    """Make an entry whose values are aligned in the file. Readers skip the field that pads it."""
     entry = zipfile.ZipInfo(name)
     padding = -(start + _FIRST_NAME_OFFSET + len(name.encode()) + _ZIP64_BYTES + 6) % _ALIGNMENT
     entry.extra = struct.pack("<3H", _PADDING_FIELD, 2 + padding, _ALIGNMENT) + bytes(padding)
@@ -208,12 +208,12 @@ def _read(entry: zipfile.ZipInfo, file: IO[bytes], threads: int) -> Array:
 
 @cache
 def _shift() -> int:
-    """x to the power of a piece's bits, which is what its length in zeros makes of 1."""
+    """Return x**n for a piece of n bits, which is the checksum's state of 1 after n zeros."""
     return zlib.crc32(bytes(_PIECE_BYTES), 0x7FFFFFFF) ^ 0xFFFFFFFF
 
 
 def _product(left: int, right: int) -> int:
-    """Of two polynomials, modulo that of the checksum."""
+    """Multiply two polynomials modulo the polynomial of CRC-32."""
     product = 0
     for bit in range(31, -1, -1):
         product ^= right * (left >> bit & 1)

@@ -9,13 +9,13 @@ _GROUPS, _ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def memory_caps() -> list[int]:
-    """In bytes."""
+    """Return each limit on this process's memory, in bytes."""
     return [cap for (cap,) in _limits("memory", "memory.max", ["memory.limit_in_bytes"])]
 
 
 @cache
 def cpu_quotas() -> list[int]:
-    """In cores, rounded up."""
+    """Return each limit on this process's CPU time, as a number of cores rounded up."""
     limits = _limits("cpu", "cpu.max", ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
     return [math.ceil(quota / period) for quota, period in limits]
 

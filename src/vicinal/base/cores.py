@@ -11,9 +11,9 @@ from vicinal.base.errors import InputError
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """All cores for -1, all but one for -2, and so on. Far more than that would only slow it.
+    """Return all cores for -1, all but one for -2, and so on, and at most 4 threads a core.
 
-    None is all cores too, unless threadpoolctl or OMP_NUM_THREADS says otherwise.
+    None means all cores too, unless threadpoolctl or OMP_NUM_THREADS says otherwise.
     """
     known = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     cores = min([known or 1, *cpu_quotas()])

@@ -58,7 +58,7 @@ def claim(path: Path, *, overwrite: bool = False) -> None:
 
 @contextmanager
 def one_run() -> Iterator[None]:
-    """Keep what another run writes meanwhile from being replaced by this one."""
+    """Within this context, refuse to replace a file that another run has written meanwhile."""
     token = _claims.set({} if _claims.get() is None else _claims.get())
     try:
         yield

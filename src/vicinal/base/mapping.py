@@ -21,7 +21,7 @@ class MappedFile:
         self._state: tuple[int, int, int] | None = None
 
     def watch(self) -> Self:
-        """From now on the file must not change."""
+        """Note the file's present state, which `check_unchanged` then compares it with."""
         if self.writable and not self._private:
             self._pages.flush()  # so that the next write to any page changes the file's time
         self._state = self._current_state()
@@ -29,7 +29,7 @@ class MappedFile:
         return self
 
     def check_unchanged(self) -> None:
-        """A file that was deleted or replaced by renaming stays mapped as it was."""
+        """Refuse a file that was rewritten. One that was deleted or renamed over stays mapped."""
         before, now = self._state, self._current_state()
         rewritten = before and now and before[0] == now[0] and before != now
         # Reading past the end would kill the process. This size is right under any name.
@@ -40,7 +40,7 @@ class MappedFile:
             )
 
     def reading(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """Give its result only if the file is unchanged, before it and after."""
+        """Call the function, and check that the file is unchanged both before and after."""
         self.check_unchanged()
         result = function(*arguments)
         self.check_unchanged()

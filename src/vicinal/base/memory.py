@@ -14,7 +14,7 @@ _AMOUNT = re.compile(r"\s*(\d+(?:\.\d+)?)\s*([kmgt])(i?)b?\s*", re.IGNORECASE)
 
 
 class TooLittleMemoryError(InputError):
-    """The input is sound, but does not fit."""
+    """The input is valid, but does not fit in the memory that is allowed."""
 
 
 def checked_memory(memory: object) -> int | None:
@@ -47,7 +47,7 @@ def _free_on_machine() -> int:
 
 
 def _room_under_caps() -> list[int]:
-    """Linux kills a process at its cap, where others would swap."""
+    """Return the bytes left under each limit. Linux kills a process at one, and does not swap."""
     if sys.platform != "linux" or not (pages := read_if_there(Path("/proc/self/statm")).split()):
         return []
     import resource

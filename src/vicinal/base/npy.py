@@ -1,4 +1,4 @@
-"""Reading arrays from streams whose headers may lie."""
+"""Reading arrays in NumPy's format, without trusting what their headers say."""
 
 import io
 import math

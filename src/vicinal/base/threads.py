@@ -39,10 +39,10 @@ _blas_owner = ForkSafeLock()
 
 @contextmanager
 def one_blas_thread(wait: bool = False) -> Iterator[None]:
-    """BLAS's threads go on spinning after a product, against ours, and their number sets its bits.
+    """Limit BLAS to one thread. More would compete with ours, and change a product's rounding.
 
-    The limit is often the whole process's, so one thread at a time sets it. Another may see it end
-    at any moment, unless it will `wait` for its own turn.
+    The limit often applies to the whole process, so one thread at a time sets it. Another may see
+    it end at any moment, unless it chooses to `wait` for its own turn.
     """
     with ExitStack() as stack:
         if (owner := _blas_owner.for_this_process()).acquire(blocking=wait):
@@ -53,7 +53,7 @@ def one_blas_thread(wait: bool = False) -> Iterator[None]:
 
 @lru_cache(1)
 def _blas_libraries(_modules: int) -> ThreadpoolController:
-    """Finding them is slow, and only an import brings a new one."""
+    """Finding the libraries is slow, so it is done again only after a module was imported."""
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -67,7 +67,7 @@ def spans(count: int, size: int) -> list[slice]:
 
 @cache
 def _pool(_process: int) -> ThreadPoolExecutor:
-    """It starts a thread only when none is idle. With no cap, work that shares work cannot hang."""
+    """The pool starts a thread only when none is idle. It has no cap, so nested use cannot hang."""
     return ThreadPoolExecutor(sys.maxsize, "vicinal")
 
 
@@ -134,7 +134,7 @@ def in_threads(
 
 
 def run(work: Callable[[Item], None], items: Sequence[Item], threads: int, seconds: float) -> None:
-    """Do the work for its effects alone."""
+    """Work on each item as `in_threads` does, and discard the results."""
     alone = _is_for_the_caller(len(items), threads, seconds)
     deque(map(work, items) if alone else in_threads(work, items, threads, seconds), 0)
 

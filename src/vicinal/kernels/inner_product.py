@@ -16,7 +16,7 @@ from vicinal.kernels.topk import Answers, Collector
 
 LARGEST_VALUE = 1e140  # no sum of 2**30 products of such values comes near overflow
 NO_NORM = Norm(1.0, 1.0)  # the bounds read a collector's limits, and never its search radii
-SCAN_ROWS = 64  # which stay in cache while the queries pass
+SCAN_ROWS = 64  # rows that stay in cache while the queries pass over them
 
 
 def _add_products(sums: Any, rows: Rows, row: int, point: Floats, j: int) -> Any:

@@ -153,7 +153,7 @@ def _spread(
     on_tile: Singles2D,
     on_columns: Singles2D,
 ) -> None:
-    """Turn each pair's pull into gradients by both its vectors."""
+    """Turn each pair's pull, the slope that `_pull` gave it, into gradients by both its vectors."""
     count = columns.shape[1]
     for start in range(0, count, _VOTERS_IN_CACHE):
         for j in range(len(columns)):
@@ -183,7 +183,7 @@ def fill_plane_shifts(
     system: Floats2D,
     out: Floats2D,
 ) -> None:
-    """How far a ridge fit to each query's neighbors rises from each of them to the query.
+    """Fit each query's neighbors by ridge regression, and give its rise from each to the query.
 
     `weights` has one for each rank that is fitted, and zeros up to a multiple of `PLANE_LANES`. It
     sums to 1. `near` and `system` are scratch space, of the shapes (width + 1, len(weights)) and

@@ -62,7 +62,7 @@ def subroutine(function: Function) -> Function:
 
 
 def sources_checksum() -> int:
-    """It is 0 where there is only byte code."""
+    """Return the checksum of the kernels' sources, or 0 where there is only byte code."""
     sources = sorted(Path(__file__).parent.rglob("*.py"), key=Path.as_posix)
     modules = (source for source in sources if source.stem.isidentifier())  # no editor's copies
     return zlib.crc32(b"".join(module.read_bytes() for module in modules))

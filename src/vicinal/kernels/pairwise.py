@@ -174,7 +174,7 @@ def count_shared(sets: Sets, rows: slice, queries: Sets) -> Floats:
 
 
 def _distance(formula: int, both: float, one: float, other: float, width: float) -> float:
-    """A denominator of 0 comes with a numerator of 0, and then the distance is 0."""
+    """Give two sets' distance. A denominator of 0 has a numerator of 0, and then it is 0."""
     differ = one + other - 2 * both
     if formula == _SHARED:
         return both

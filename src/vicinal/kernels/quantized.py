@@ -272,9 +272,10 @@ def mark_guaranteed(
     work: ScanBuffers,
     sure: Annotated[Mask, 2],
 ) -> None:
-    """Code each pair as its leaf does, with the neighbor as the visitor if `returned`.
+    """Mark the neighbors that the scan cannot miss. If `returned`, each is its query's visitor.
 
-    No limit of a query is ever below the one that its last true neighbor sets.
+    Each pair gets the codes that its leaf would give it. No limit of a query is ever below the one
+    that its last true neighbor sets.
     """
     coder, point = work.coder, work.point
     for query in range(len(neighbors)):

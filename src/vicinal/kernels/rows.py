@@ -123,7 +123,7 @@ def prefetch_row(rows: Rows, row: int) -> None:
 
 
 def read_row(rows: Rows, row: int, out: Floats, at: int) -> None:
-    """Write it with zeros up to a multiple of eight columns."""
+    """Write the row in float64, with zeros up to a multiple of eight columns."""
     first, factor, whole = row * rows.width, factor_of(rows, row), rows.width & -8
     for j in range(0, whole, 8):
         simd.store(out, at + j, eight_values(rows, first + j) * factor)
@@ -179,7 +179,7 @@ def _invert_lengths(rows: Rows, start: int, stop: int, point: Floats) -> None:
 
 
 def as_unit_rows(array: Array, threads: int) -> Rows:
-    """Rows that stand for their directions. One too short to have any gets the factor 0."""
+    """Give each row the factor that makes it a unit vector, or 0 if it is too short for that."""
     rows = as_rows(array, np.empty(len(array)))
 
     def invert(span: slice) -> None:

@@ -59,7 +59,7 @@ def replace_greatest(keys: Floats, ids: Integers, key: float, row: int) -> None:
 
 
 def replace_greatest_in_lanes(keys: Floats, ids: Integers, key: float, row: int) -> None:
-    """The same without branches, for a sorted heap whose spare lanes have keys of -inf."""
+    """As `replace_greatest` without branches, for a sorted heap whose spare keys are -inf."""
     old_keys, old_ids = simd.load(keys, 0, HEAP_LANES), simd.load(ids, 0, HEAP_LANES)
     new_keys, new_ids = simd.splat(key, HEAP_LANES), simd.splat(row, HEAP_LANES)
     next_keys, next_ids = simd.shifted(old_keys), simd.shifted(old_ids)
@@ -93,7 +93,7 @@ def sort_heap(keys: Floats, ids: Integers) -> None:
 
 
 def _place_by_counting(keys: Floats, ids: Integers, out: Pairs) -> None:
-    """Count the smaller keys of each, by their leading bits. That takes no branches."""
+    """Sort roughly, by counting how many keys have smaller leading bits. That needs no branches."""
     size, codes, low, high = len(keys), out.owners.view(np.int32), 1 << 62, -1 << 62
     as_bits = keys.view(np.int64)  # which spread evenly over any scale
     for i in range(size):
@@ -115,7 +115,7 @@ def _place_by_counting(keys: Floats, ids: Integers, out: Pairs) -> None:
 
 
 def _place_in_buckets(keys: Floats, ids: Integers, out: Pairs) -> None:
-    """That takes linear time if the keys are spread out."""
+    """Sort roughly, into buckets of equal width. That takes linear time if keys are spread out."""
     size, ends, low, high = len(keys), out.owners, np.inf, -np.inf
     for i in range(size):
         low, high, ends[i] = min(low, keys[i]), max(high, keys[i]), 0

@@ -109,7 +109,7 @@ _FIRST_RARE, _NEXT_ROW, _WAITING = range(3)
 
 @kernel
 def invert_lengths(rows: Compressed, lanes: Floats, factors: Floats) -> None:
-    """What makes each row a unit vector, or 0 for a row with no direction."""
+    """Set the factor that makes each row a unit vector, or 0 for a row with no direction."""
     for row in range(len(factors)):
         peak = 0.0
         for at in range(rows.starts[row], rows.starts[row + 1]):
@@ -212,7 +212,7 @@ def find_homes(queries: SparseRows, columns: Integers, splits: Floats, homes: In
 
 @subroutine
 def _enter(search: _Search, query: int, member: int) -> None:
-    """Make the query this member of the group."""
+    """Load the query into the group, as this member."""
     norm, _, index, queries, _, group, _ = search
     (lists, factor), squared = queries.rows, norm.squared
     front, back = lists.starts[query], lists.starts[query + 1]
@@ -331,7 +331,7 @@ def _verify(search: _Search, row: int, query: int) -> None:
 def _screen_panel(
     search: _Search, query: int, member: int, panel: int, at: int, waits: bool
 ) -> None:
-    """Let its rows that may be in range wait, or verify them. It is panel `at` of its chunk."""
+    """Queue or verify the panel's rows that may be in range. It is panel `at` of its chunk."""
     norm, _, index, queries, found, group, _ = search
     sums, offset = simd.load(group.sums[member], at * PANEL, PANEL), panel * PANEL
     start, stop = queries.rows.lists.starts[query], group.marks[member, _FIRST_RARE]

@@ -53,14 +53,14 @@ class ExactBackend(Backend):
     def to_cache(self) -> dict[str, Array]:
         return {}
 
-    # The rest is for the search of a shard.
+    # The remaining methods are for the search of a shard.
 
     def expect_more(self) -> None:
-        """Build at the next call what many calls would repay."""
+        """Expect many more calls, and so build any screen at the next one."""
         return
 
     def nbytes(self, given: Array) -> int:
-        """About how much it holds, besides the array that it was given. Sets take a bit a value."""
+        """Estimate the bytes held besides the `given` array. Sets take one bit for each value."""
         return self.rows().nbytes + given.size // 8 + 16 * len(given)
 
     def nearest_within(

@@ -23,7 +23,7 @@ from vicinal.search.plan import Plan, Planner
 from vicinal.search.validation import is_readable
 
 _BLOCK_VALUES = 1 << 23  # queries are converted this much at a time
-_UNCONVERTED_AT_ONCE = 1 << 20  # the more queries share a cell, the less is fetched
+_UNCONVERTED_AT_ONCE = 1 << 20  # queries. The more of them share a cell, the less is fetched.
 _SHORT, _SHORT_ALONE = 4e-4, 2e-3  # in seconds, with threads to spare and without
 
 
@@ -126,7 +126,7 @@ class Engine(StoredRows, Screening):
     ) -> Integers:
         """How many rows `within` would list for each query."""
         if len(row_filter.excluded) and row_filter.excludes_only_own_rows and not self.is_cosine:
-            # With no filter, it can tally in bulk.
+            # Without a filter, the kernels can count whole leaves at once.
             return self.count(queries, radii, EVERY_ROW) - (row_filter.excluded >= 0)
         counts = integers(len(queries))
         with task("Searching", len(queries)) as advance:
@@ -138,7 +138,7 @@ class Engine(StoredRows, Screening):
     def nearest_to_block(
         self, block: QueryBlock, k: int, searcher: Searcher
     ) -> tuple[Floats, Integers]:
-        """Answer a sample of the queries, with no show of progress."""
+        """Answer a sample of the queries, without reporting progress."""
         answers = np.empty((len(block.values), k)), integers(len(block.values), k)
         self._fill(block, searcher, None, lambda _done: None, answers)
         return answers

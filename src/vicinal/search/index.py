@@ -98,7 +98,8 @@ class Index(Searchable):
 
     The metrics up to "inner_product" skip rows by proven bounds, and the others measure every pair.
     Weights, variances, "correlation" and "haversine" make the index hold its rows twice.
-    Sparse rows take "euclidean", "sqeuclidean", "manhattan" and "cosine", without weights.
+    Sparse rows take "euclidean", "sqeuclidean", "manhattan", "cosine" and "minkowski" with a `p`
+    of 1 or 2, all without weights, and also "precomputed" or a function.
     "nan_euclidean", "gower" and "precomputed" need all their rows in memory.
 
     Examples
@@ -198,6 +199,7 @@ class Index(Searchable):
         An index starts by "scan", and builds a "screen" of int8 codes once the queries would repay
         it. That is "projected" if it is on principal axes. The others are "device" for a GPU,
         "streamed" for a file in shards, and "pairwise" for sparse rows and the remaining metrics.
+        The inner product is "pairwise" until it builds its "screen".
         """
         segments = self._now().segments
         return segments[0].backend.route if segments else "scan"

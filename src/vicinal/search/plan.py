@@ -34,17 +34,17 @@ from vicinal.search.exact.searcher import NOTHING_KEPT, HostSearcher, Route, Sca
 _FOR_A_SHARD, _FOR_A_BATCH, _FOR_KEPT_SHARDS = 0.3, 0.2, 0.5
 _NEIGHBOR_BYTES = 112  # in the answer so far, in a shard's answer, and in their merge
 _ENOUGH_FOR_BATCHES = 1 << 30
-_COPIED_BYTES = 10**7  # so little is not worth depending on a file for
+_COPIED_BYTES = 10**7  # a smaller file is copied, so that the index need not depend on it
 _BUDGET_FOR_A_THREAD = 16 * 10**6  # each has a few megabytes of scratch
 _FEWEST_SHARD_ROWS, _FORCED_SHARDS = 64, 6
 
 # Times are rough seconds on one core. Only their ratios matter.
 _SECONDS_TO_FIND_AXES = 0.15
 _QUERIES_THAT_SETTLE = 4096  # past this many, more would not change the choice of axes
-_LEAST_CALL = 8  # a call reads the rows from memory once, which costs as much as so many queries
-_REVIEW = 1024  # a choice stands for calls of one size until so many queries have passed
+_LEAST_CALL = 8  # a call reads all rows from memory, which costs as much as this many queries
+_REVIEW = 1024  # a choice is reused for calls of one size until this many queries have passed
 _QUERIES_OF_A_SERVICE = 1 << 16
-_LEAST_CACHED = 10**6  # bytes of rows. Fewer take as long to screen as their cache to check.
+_LEAST_CACHED = 10**6  # bytes of rows. For fewer, building a screen is as quick as checking one.
 _MASK_THAT_MATTERS = 0.75  # the share of rows permitted
 _SCAN_SHARE = 20  # where one row in this many is an answer, leaves save less than they cost
 
@@ -53,6 +53,7 @@ _FEWEST_IVF_COLUMNS = 12
 _QUERIES_THAT_REPAY_A_CELL = 6
 _MOST_SHARE_SAMPLED = 0.4
 _MOST_SHARE_OF_WORK = 0.7
+_PROBING_ROUTES = ("ivf", "quantized")
 AS_FAST = "an exact search is as fast for these rows and queries"
 
 Host = TypeVar("Host", bound=HostSearcher)
@@ -78,7 +79,7 @@ class Budget(int):
     """The bytes that a search may use, shared out among its parts."""
 
     def for_rows_in_memory(self) -> "Budget":
-        """Where a batch costs no pass over a file or a cluster, a larger one only takes memory."""
+        """Cap the budget. Unless each batch passes over a file or cluster, more gains nothing."""
         return Budget(min(self, _ENOUGH_FOR_BATCHES))
 
     def batch_size(self, width: int, k: int) -> int:
@@ -116,14 +117,14 @@ class Plan:
 
     @property
     def threads(self) -> int:
-        """The number for now, since the limits on it may change while an index lives."""
+        """The number of threads, found anew since its limits may change while an index lives."""
         return min(thread_count(self.n_jobs), self.most_threads)
 
     def budget(self) -> Budget:
         return Budget(self.memory or available_memory() // 2)
 
     def within_budget(self, searcher: Host) -> Host:
-        """What the pool's threads keep between searches would count against a budget."""
+        """Under a budget, stop the threads from keeping working memory between searches."""
         if self.memory is not None:
             searcher.lasting = NOTHING_KEPT
         return searcher
@@ -149,8 +150,8 @@ class Plan:
         return size
 
     def why_exact(self, rows: Rows, queries: int, k: int, cells: int, sampled: int) -> str:
-        """Why a recall would gain nothing, or "". Its calibration takes `sampled` queries."""
-        must_probe = self.forced in ("ivf", "quantized")
+        """Say why a recall would gain nothing, or give "". `sampled` queries would calibrate it."""
+        must_probe = self.forced in _PROBING_ROUTES
         suits = must_probe or (rows.width >= _FEWEST_IVF_COLUMNS and 16 * k <= rows.size)
         if rows.width > MAX_WIDTH or not suits:
             return AS_FAST
@@ -167,8 +168,7 @@ class Plan:
         return self.forced == "quantized" or not few_axes_suffice(rows)
 
     def probing_pays(self, probed_work: float, exact_work: float) -> bool:
-        must_probe = self.forced in ("ivf", "quantized")
-        return must_probe or probed_work <= _MOST_SHARE_OF_WORK * exact_work
+        return self.forced in _PROBING_ROUTES or probed_work <= _MOST_SHARE_OF_WORK * exact_work
 
 
 class Planner:
@@ -209,7 +209,7 @@ class Planner:
             self.choose(0, min(USUAL_K, max(1, self._rows.size // 4)))
 
     def to_cache(self) -> dict[str, Array]:
-        """A screen for a file. It is a new one, so that earlier queries change no byte there."""
+        """Build a screen to save. It is a new one, so that no earlier query affects the file."""
         rows = self._rows
         if rows.width > MAX_WIDTH or rows.data.nbytes < _LEAST_CACHED or self._plan.memory:
             return {}

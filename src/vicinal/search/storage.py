@@ -85,7 +85,7 @@ def save_index(path: PathLike, stored: Stored) -> None:
 
 
 def load_index(path: PathLike, build: Callable[[Stored], None], plan: Plan) -> None:
-    """What `build` refuses counts as damage.
+    """Read an index file, and pass its content to `build`. What that refuses counts as damage.
 
     Dense rows whose index might exceed the budget come as a memory map.
     """

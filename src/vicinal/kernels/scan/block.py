@@ -86,7 +86,7 @@ def is_coded(width: int, norm: Norm) -> bool:
 
 
 def few_queries(width: int) -> int:
-    """The most that go one by one."""
+    """Give the most queries that are scanned one by one, and not in panels."""
     return 4 if width < 24 else 8 if width <= MAX_WIDTH else 1 << 20
 
 
@@ -137,8 +137,8 @@ def gaps_from(rows: Rows, row: int, column: int, point: Any, narrow: bool) -> An
 
 
 def _center_row(block: RowBlock, rows: Rows, row: int, out: Singles, narrow: bool) -> float:
-    """Return its length. The center of narrow rows needs no rounding."""
-    sums = others = simd.splat(np.float32(0), 16)  # which take turns, so that neither waits
+    """Write a row less the center, and return its length. A `narrow` center is exact already."""
+    sums = others = simd.splat(np.float32(0), 16)  # They take turns, so that neither waits.
     for j in range(0, rows.width, 16):
         gaps = gaps_from(rows, row, j, simd.load(block.center, j, 16), narrow)
         simd.store(out, j, gaps)
@@ -233,13 +233,13 @@ def _rounding(radius: float, length: float, width: int, coded: bool) -> tuple[fl
 
 
 def ceiling_for(scan: Scan, radius: float, length: float, coded: bool) -> float:
-    """No row within the radius has a larger score."""
+    """Give a score that no row within the radius exceeds."""
     error, slack = _rounding(radius, length, scan.rows.width, coded)
     return radius + error if scan.norm.power <= 1 else (radius + error) ** 2 + slack
 
 
 def floor_for(scan: Scan, radius: float, length: float, coded: bool) -> float:
-    """No row beyond the radius has a score this small."""
+    """Give a score that every row beyond the radius exceeds."""
     error, slack = _rounding(radius, length, scan.rows.width, coded)
     floor = radius - error if scan.norm.power <= 1 else (radius - error) ** 2 - slack
     return floor if radius > 2 * abs(error) and floor > 0 else -np.inf

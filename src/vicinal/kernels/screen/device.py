@@ -25,7 +25,7 @@ class Candidates(NamedTuple):
 
 
 def ceilings(bound: Bound, queries: Any, radii: Any) -> Any:
-    """For one query and its search radius, or for arrays of them."""
+    """Give the largest score of a row in range, for one query and radius or for arrays of them."""
     distances = bound.scale * radii + bound.margins[queries]
     return distances * distances / 2 - bound.offsets[queries]
 

@@ -95,7 +95,7 @@ class _Search(NamedTuple):
 
 
 def _most_waiting(k: int) -> int:
-    """If pruning leaves more, the bounds cannot tell them apart, and they are measured."""
+    """If pruning leaves more rows than this, the bounds cannot rank them, so all are measured."""
     return 3 * k + 64
 
 
@@ -116,7 +116,7 @@ def new_codes(center: Floats, order: Integers, width: int) -> ProductCodes:
 
 
 def new_product_work(width: int, queries: int, k: int) -> ProductWork:
-    """k is 0 in a search by radius."""
+    """Allocate the working memory for some queries. k is 0 in a search by radius."""
     padded, lists = round_up(width, 8), (queries, _next_due(_most_waiting(k), k) + PANEL)
     tile = tiles.new_tile(padded, -(-width // GROUP), _block_size(width))
     counts, due = integers(2, queries)
@@ -136,7 +136,7 @@ def new_product_work(width: int, queries: int, k: int) -> ProductWork:
 
 
 def _prefetch_whole_row(rows: Rows, row: int) -> None:
-    """In this order of the rows, the CPU cannot guess what comes next."""
+    """Prefetch all of a row, since the CPU cannot guess the order in which rows are read."""
     size = rows.width * rows.itemsize
     for at in range(0, min(size, _MOST_PREFETCHED) + CACHE_LINE, CACHE_LINE):
         simd.prefetch(rows.data, row * size + min(at, size - 1))
@@ -266,7 +266,7 @@ def _lane_limit(limit: float, middle: float, error: float, scale: float) -> int:
 
 
 def _take_hits(search: _Search, ids: Integers, block: Floats, slack: float, slot: int) -> None:
-    """Let rows wait. Each key is within `error` of `middle + lane * unit`."""
+    """Queue the rows that may be in range. Each key is within `error` of `middle + lane * unit`."""
     _, _, work, found = search
     query, lanes, waiting = work.tile.queries[slot], work.tile.sums[slot], work.waiting
     own, middle = work.measures[query], -work.center_products[query]

@@ -71,7 +71,7 @@ NO_INT16, NO_INT8 = new_sketches(0, 0, np.int16), new_sketches(0, 0, np.int8)
 
 
 def new_row_sketches(rows: Rows) -> Sketches:
-    """They start as zeros, since they may be saved, and only one of equal rows is written."""
+    """Allocate zeros, since sketches may be saved, and only one of equal rows is written."""
     if rows.itemsize == 1:
         return NO_INT8
     codes = aligned((rows.size, sketch_width(rows.width)), np.int8, zeros=True)
@@ -236,7 +236,7 @@ class Refiner(NamedTuple):
 
 
 def new_refiner(queries: int, rows: Rows, center: Floats, k: int) -> Refiner:
-    """k is 0 in a search by radius."""
+    """Allocate the refinement's memory for some queries. k is 0 in a search by radius."""
     whole, heaps, lists = aligned(center.shape, np.int16), (queries, k), (queries, 4 * k + 128)
     whole[:] = np.rint(center) if rows.itemsize == 1 and not len(rows.factors) else 0
     int16s, ceilings = new_sketches(queries, rows.width, np.int16), np.empty(heaps)
@@ -245,7 +245,7 @@ def new_refiner(queries: int, rows: Rows, center: Floats, k: int) -> Refiner:
 
 
 def _squared_distance_to_bytes(rows: Rows, row: int, refiner: Refiner, query: int) -> float:
-    """The row's own squares take less time than fetching their sum would. They fit in int32."""
+    """Summing the row's squares is quicker than fetching a stored sum, and they fit in int32."""
     codes, center, first = refiner.queries.codes[query], refiner.center_codes, row * rows.width
     sums = squares = simd.splat(np.int32(0), 16)
     for j in range(0, rows.width & -32, 32):

@@ -176,7 +176,7 @@ def find_homes(tree: Tree, guides: Rows, first: int, homes: Integers) -> None:
 
 
 def home_of(tree: Tree, guides: Floats, unit: float) -> int:
-    """The same for one point, whose guides are these times `unit`."""
+    """Give the leaf that one point falls in. Its guides are these values times `unit`."""
     node = 0
     while tree.children[node]:
         node = tree.children[node] + (guides[tree.columns[node]] * unit >= tree.pivots[node])

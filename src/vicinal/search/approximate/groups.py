@@ -20,7 +20,7 @@ _STEEP, _RISEN, _STANDARD_ERRORS = 1.2, 1.1, 3
 
 
 class Groups(NamedTuple):
-    """For sampled rows: which are the `first` of their group, and their nearest rows `outside` it.
+    """Which sampled rows are the `first` of their group, and their nearest rows `outside` it.
 
     `members` marks all rows of these groups, and errs toward too many.
     """

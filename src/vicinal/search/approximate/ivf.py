@@ -34,7 +34,7 @@ def cell_count(rows: Rows, queries: int) -> int:
 
 
 class IvfIndex(Screen):
-    """Searched as it is, it gives exact answers. `IvfSearcher` searches a part of it.
+    """The rows in their cells. As a searcher it is exact, and `IvfSearcher` probes some cells.
 
     A `quantized` one has no sketches, so it is quick to build. It is for `QuantizedSearcher`.
     """
@@ -117,7 +117,7 @@ class IvfIndex(Screen):
         return ranks
 
     def rows_screened(self, queries: Rows, last: Integers, probed: Array) -> tuple[float, float]:
-        """The rows that a query meets in all cells and in those `probed`, by its last neighbor."""
+        """Estimate the rows screened in all cells and in those `probed`, from `last` neighbors."""
         members, leaves = np.arange(queries.size), np.flatnonzero(self.cell_of_node >= 0)
         points = self.locate(queries, members)[0][:, None, self.leaves.columns]
         order = 1 if self.norm.power <= 1 else 2
@@ -182,7 +182,7 @@ class Probing(Searcher):
 
 
 class IvfSearcher(Probing, HostSearcher):
-    """Searches those cells exactly."""
+    """Searches each query's probed cells exactly."""
 
     def new_work(self, queries: int, k: int) -> Any:
         return self.cells.new_work(queries, k)

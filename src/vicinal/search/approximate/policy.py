@@ -151,7 +151,7 @@ class ApproximateSearch(Backend):
         self.frozen, self.latest = frozen, latest
 
     def cells(self, source: Centroids | int, is_quantized: bool) -> IvfIndex:
-        """The cells of these centroids, or of as many as the seed leads to. The latest are kept."""
+        """Build the cells of these centroids, or of this many new ones. The latest are cached."""
         rows, norm, plan = self._engine.stored, self._engine.norm, self._engine.plan
         with self._lock.for_this_process():
             if self._built and self._built[1].quantized == is_quantized:
@@ -222,7 +222,7 @@ class ApproximateSearch(Backend):
         return _Calibration(found, cells, drawn, answers)
 
     def _is_mutual(self, cells: IvfIndex, k: int, row_filter: RowFilter) -> bool:
-        """Is it the rows' own graph, in which a pair that meets is offered to both?"""
+        """Is it the rows' own graph, where each measured pair is offered to both of its rows?"""
         suits = cells.quantized and k <= quantized.MOST_MUTUAL_K
         return suits and row_filter.is_own_graph(cells.rows.size)
 

@@ -27,7 +27,7 @@ from vicinal.search.approximate.ivf import IvfIndex, Probing, mark_cells
 
 MOST_MUTUAL_K = 128  # past this, looking for a row among those taken costs more than it saves
 _CELLS_IN_A_BLOCK, _MOST_BLOCKS = 16, 64
-_SECONDS_BETWEEN_LOOKS = 0.1
+_POLL_SECONDS = 0.1
 
 
 class QuantizedSearcher(Probing):
@@ -45,7 +45,7 @@ class QuantizedSearcher(Probing):
 
 
 def mutual_graph(cells: IvfIndex, probes: int, k: int) -> tuple[Floats, Integers]:
-    """The keys and ids of each row's nearest others. A pair meets if either probes the other.
+    """The keys and ids of each row's nearest others. A pair is seen if either probes the other.
 
     The cells form blocks, and a task has two blocks to itself. Each block's tasks run in a fixed
     order, so no thread can change the answer.
@@ -55,7 +55,7 @@ def mutual_graph(cells: IvfIndex, probes: int, k: int) -> tuple[Floats, Integers
     blocks = spans(len(cells.sizes), max(_CELLS_IN_A_BLOCK, -(-len(cells.sizes) // _MOST_BLOCKS)))
     leaf_cells = cells.cell_of_node[cells.leaf_nodes]
     nodes = np.split(cells.leaf_nodes, np.searchsorted(leaf_cells, [b.start for b in blocks[1:]]))
-    pairs = list(_meetings(len(blocks)))
+    pairs = list(_block_pairs(len(blocks)))
     finished, away = [Event() for _ in pairs], {}
     latest: dict[int, Event] = {}
     awaited = []
@@ -63,7 +63,7 @@ def mutual_graph(cells: IvfIndex, probes: int, k: int) -> tuple[Floats, Integers
         awaited.append([latest[block] for block in pair if block in latest])
         latest |= dict.fromkeys(pair, event)
 
-    def meet(pair: tuple[int, int], stop: Array) -> None:
+    def search_blocks(pair: tuple[int, int], stop: Array) -> None:
         one, other = pair
         if one == other:
             first = edges[blocks[one].start]
@@ -78,10 +78,10 @@ def mutual_graph(cells: IvfIndex, probes: int, k: int) -> tuple[Floats, Integers
     def work(span: slice, stop: Array) -> None:
         try:
             for event in awaited[span.start]:
-                while not event.wait(_SECONDS_BETWEEN_LOOKS):
+                while not event.wait(_POLL_SECONDS):
                     if stop[0]:  # The awaited task may have been canceled before it began.
                         return
-            meet(pairs[span.start], stop)
+            search_blocks(pairs[span.start], stop)
         finally:
             finished[span.start].set()
 
@@ -98,7 +98,7 @@ def mutual_graph(cells: IvfIndex, probes: int, k: int) -> tuple[Floats, Integers
     return keys, ids
 
 
-def _meetings(blocks: int) -> Iterator[tuple[int, int]]:
+def _block_pairs(blocks: int) -> Iterator[tuple[int, int]]:
     """Each pair once, every block with itself first, in rounds that use no block twice."""
     for apart in range(1 << (blocks - 1).bit_length()):
         yield from ((one, one ^ apart) for one in range(blocks) if one <= one ^ apart < blocks)

@@ -131,7 +131,7 @@ class Int8Quantizer(CoarseQuantizer):
 
 
 def quickest_quantizer(centroids: Centroids, width: int) -> CoarseQuantizer:
-    """Bytes, unless outliers or tight clusters would make many centroids look alike."""
+    """Use int8 codes, unless outliers or tight clusters would make many centroids look alike."""
     quantizer = Int8Quantizer(centroids, width)
     return quantizer if quantizer.tells_centroids_apart() else Int16Quantizer(centroids)
 
@@ -159,7 +159,7 @@ def find_centroids(
 def _lloyd(
     rows: Rows, count: int, center: Floats, unit: float, threads: int
 ) -> tuple[Centroids, Integers]:
-    """Start from the first rows. A centroid that is left with none is dropped."""
+    """Run k-means from the first rows. A centroid that is left with no rows is dropped."""
     cells = np.arange(min(count, rows.size))
     for _ in range(_ROUNDS):
         quantizer = quickest_quantizer(_means(rows, cells, center, unit), rows.width)

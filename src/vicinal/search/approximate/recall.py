@@ -19,7 +19,7 @@ from vicinal.base.errors import InputError
 from vicinal.base.wording import exact_percent, percent
 
 CONFIDENCE = 0.95
-_WINNING = -math.log(1 - CONFIDENCE)
+_LOG_WEALTH_NEEDED = -math.log(1 - CONFIDENCE)
 _STAKES = (0.97, 0.9, 0.75, 0.5, 0.25, 0.1)
 _HALVINGS = 40
 
@@ -106,7 +106,7 @@ def lower_bound(values: Floats, stake: float) -> float:
     low, high = 0.0, 1.0
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
-        won = _growth(values, stake, middle) * len(values) >= _WINNING
+        won = _growth(values, stake, middle) * len(values) >= _LOG_WEALTH_NEEDED
         low, high = (middle, high) if won else (low, middle)
     return low
 
@@ -136,7 +136,7 @@ def check_probes(
 
 def _fewest(ranks: Integers, recall: float, stake: float, count: int, cells: int) -> int:
     def passes(probes: int) -> bool:
-        return _growth(_recalls(ranks, probes), stake, recall) * count >= _WINNING
+        return _growth(_recalls(ranks, probes), stake, recall) * count >= _LOG_WEALTH_NEEDED
 
     return 1 + bisect_left(range(1, cells), True, key=passes)
 

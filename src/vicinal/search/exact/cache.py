@@ -64,7 +64,7 @@ def restored(rows: Rows, norm: Norm, arrays: Mapping[str, Array]) -> Screen | No
 
 
 def _stamp(rows: Rows, norm: Norm) -> Array:
-    """It tells other rows apart by a sample, so it may not notice a change in a few."""
+    """Identify the release, kernels and rows. It samples the rows, so it may miss a few changes."""
     count = min(rows.size, max(1, _STAMPED_BYTES // (rows.width * rows.itemsize)))
     sample, target = some_rows(rows, pilot_rows(count, rows.size)), chosen_target()
     values = zlib.crc32(sample.data.data, zlib.crc32(sample.factors.data))
@@ -109,7 +109,7 @@ def _fits(projection: Projection, rows: Rows) -> bool:
 
 
 def _check_tree(tree: Tree, rows: Rows, guides: int) -> None:
-    """It must be as `build_tree` lays it out: level after level, each node's children together."""
+    """The tree must be as `build_tree` lays it out: level by level, with siblings together."""
     order, starts, stops, children = tree.order, tree.starts, tree.stops, tree.children
     parents = np.flatnonzero(children)
     lefts, count = 1 + 2 * np.arange(len(parents)), 1 + 2 * len(parents)

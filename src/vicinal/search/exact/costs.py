@@ -19,7 +19,7 @@ def _verifying(rows: Rows, norm: Norm) -> float:
 
 
 def worst_seconds(rows: Rows, norm: Norm, queries: int) -> float:
-    """If no bound rules anything out."""
+    """Estimate the time of a search in which no bound rules out any row."""
     return 1e-9 * queries * rows.size * _verifying(rows, norm)
 
 
@@ -47,7 +47,7 @@ def screen_seconds(
 
 
 def expected_screen_seconds(rows: Rows, norm: Norm, queries: int, k: int) -> float:
-    """The same before there is a screen to try."""
+    """Estimate `screen_seconds` before there is a screen whose work could be measured."""
     leaf = leaf_size(rows, k)
     screened = min(rows.size, (leaf + 5 * k) * 1.5 ** min(rows.width, 32))
     hits = k * (1.5 + log(max(1, screened / leaf))) * (1 + rows.width**0.5 / 10)
@@ -58,7 +58,7 @@ def expected_screen_seconds(rows: Rows, norm: Norm, queries: int, k: int) -> flo
 def masked_seconds(
     rows: Rows, norm: Norm, queries: int, k: int, permitted: int, unmasked: float
 ) -> tuple[float, float]:
-    """Those of a scan of the permitted rows, and of a screen that takes `unmasked` with no mask.
+    """Estimate the times of a masked scan, and of a masked screen that took `unmasked` before.
 
     The screen meets more rows before it has k, and all of them if the permitted ones are far away.
     """

@@ -33,21 +33,21 @@ _PILOT_ROWS, _PILOT_QUERIES, _USUALLY_VERIFIED = 128, 16, 4
 
 
 class Searcher(ABC):
-    """Offers each query at least the rows that belong in its answer."""
+    """A way to search, which offers a collector at least the rows that belong in each answer."""
 
     route: Route
     task_size: int  # the most queries in one call of `search`
     least_task = 1  # and the fewest that are worth a call
-    rows_per_neighbor = 1  # that a query holds while it is searched
+    rows_per_neighbor = 1  # the rows that a query holds for each of its k, while it is searched
     lists_by_index = False  # whether a search by radius offers the rows in their order
-    nbytes = 0  # that it holds of the host's memory
+    nbytes = 0  # the host's memory that it holds
 
     def seconds(self, queries: int, k: int) -> float:
         """A rough guess at the time of a search on one core."""
         return 1e-4 * queries
 
     def arrange(self, queries: Rows, threads: int) -> tuple[Integers, Integers]:
-        """A good order for the queries and, in that order each one's own leaf, or -1."""
+        """Return a good order for the queries, and in that order each one's home leaf or -1."""
         if queries.size <= UNSORTED:
             return _AS_THEY_COME[queries.size]
         return np.arange(queries.size), np.full(queries.size, -1)
@@ -60,7 +60,7 @@ class Searcher(ABC):
 
 
 def pilot_rows(count: int, size: int) -> Integers:
-    """Rows from all over, in steps that follow no period of the data."""
+    """Sample rows by steps of the golden ratio, which match no period in the data."""
     return (np.arange(count) * 0.6180339887 % 1 * size).astype(np.int64)
 
 
@@ -96,7 +96,7 @@ class Scratch(threading.local):
         self._most_bytes = most_bytes
 
     def keep(self, key: Hashable, memory: tuple[Any, Collector]) -> bool:
-        """Say whether it fits. The oldest makes room."""
+        """Keep this memory if it fits, and say whether it does. The oldest is dropped for it."""
         if bytes_in(memory) > self._most_bytes:
             return False
         self.kept[key] = memory
@@ -115,7 +115,7 @@ _LASTING, NOTHING_KEPT = Scratch(2e6), Scratch(0)
 
 
 class HostSearcher(Searcher):
-    """One that does all its work in one kernel. It can search a collector's `share` of the rows."""
+    """A searcher that is a single kernel on the CPU. It can search just a `share` of the rows."""
 
     lasting = _LASTING  # the working memory that outlasts a search
     layout: Hashable  # searchers with the same one can use the same working memory
@@ -142,7 +142,7 @@ class HostSearcher(Searcher):
         stop: Array,
         scratch: Scratch = NOTHING_KEPT,
     ) -> bool:
-        """Write the members' nearest keys and ids. Say whether all is finite, and nothing tiny.
+        """Write the members' nearest keys and ids. Say whether no query or key is extreme.
 
         `scratch` takes the working memory that is too large to outlast the search.
         """
@@ -179,7 +179,7 @@ class Scan(HostSearcher):
 
     @cached_property
     def _share_verified(self) -> float:
-        """Of pairs that are not among the nearest. Ties, far clusters and loose bounds raise it."""
+        """The share of pairs verified in vain, which ties, far clusters and loose bounds raise."""
         sample = some_rows(self.rows, pilot_rows(min(_PILOT_ROWS, self.rows.size), self.rows.size))
         places = np.arange(sample.size)
         members = places[:_PILOT_QUERIES]
@@ -204,7 +204,7 @@ def fill_nearest(
     advance: Advance,
     radii: Floats | None = None,
 ) -> bool:
-    """Write the nearest keys and ids, within any search `radii`. Say if all is surely ordinary."""
+    """Write the nearest keys and ids within any search `radii`. Say if surely no key is extreme."""
     count, k = answers[1].shape
     tasks, scratch = max(1, count // searcher.least_task), Scratch()
     # Threads that would have no queries of their own take shares of the rows.

@@ -21,7 +21,7 @@ def torch_device(name: str) -> torch.device:
 
 @contextmanager
 def exclusive_use(device: torch.device) -> Iterator[None]:
-    """One thread's use of a device, so that its memory holds one tile at a time."""
+    """Let one thread at a time use a device, so that its memory holds only one tile."""
     with (
         _locks.setdefault(str(device), ForkSafeLock()).for_this_process(),
         torch.autocast(device.type, enabled=False),
@@ -32,12 +32,12 @@ def exclusive_use(device: torch.device) -> Iterator[None]:
 
 
 def workspace_bytes(device: torch.device) -> int:
-    """What one thread may fill with its tiles."""
+    """The bytes that one thread may fill with its tiles."""
     return min(_MOST_WORKSPACE, _free_bytes(device) // 2) if _is_card(device) else _CPU_WORKSPACE
 
 
 def resident_bytes(device: torch.device) -> int:
-    """What an index may take for as long as it lives."""
+    """The bytes that an index may hold for as long as it lives."""
     if not _is_card(device):
         return _CPU_RESIDENT
     free = _free_bytes(device)

@@ -81,7 +81,7 @@ class DeviceScreen(Searcher):
             self._search_on_host(some_rows(queries, members[left]), left, found, stop)
 
     def _search_shortlists(self, batch: DeviceQueries, stop: Array) -> Integers:
-        """Return the queries that need more. They keep their radii, and nothing else."""
+        """Return the queries that need more than a shortlist. They keep only their search radii."""
         found, everyone = batch.found, np.arange(len(batch.points))
         count = self._shortlist_size(found.k)
         scores, ids = self._tiles.least(batch.codes, count, stop)
@@ -121,7 +121,7 @@ class DeviceScreen(Searcher):
     def _search_on_host(
         self, queries: Rows, places: Integers, found: Collector, stop: Array
     ) -> None:
-        """Query i has the place places[i] in `found`."""
+        """Search on the CPU. Query i has the place places[i] in `found`."""
         searcher, _ = self._on_host(queries.size, max(1, found.k))
         order, homes = searcher.arrange(queries, 1)
         for span in spans(queries.size, searcher.task_size):
@@ -156,7 +156,7 @@ class DeviceScreen(Searcher):
 
 
 def _heaps(found: Collector) -> tuple[Array, ...]:
-    """All that says which rows each query has taken."""
+    """The arrays that record which rows each query has taken."""
     return found.limits, found.last_ids, found.keys, found.ids, found.counts
 
 

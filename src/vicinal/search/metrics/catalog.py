@@ -22,7 +22,7 @@ Metric = str | Callable[..., Any]
 
 
 class _Entry(NamedTuple):
-    """The engine searches dense rows in the `space`. For any others, see `build_backend`."""
+    """One metric. With a `space`, the engine serves its dense rows. See `build_backend`."""
 
     parameters: tuple[str, ...] = ()
     space: Callable[[str, RowSource, Parameters], MinkowskiSpace] | None = None

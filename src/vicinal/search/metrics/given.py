@@ -90,7 +90,7 @@ class FunctionSearch(PairwiseSearch):
     """Nothing is assumed of a user's function, so it meets every pair."""
 
     tile_rows, checks_values = 1024, True
-    pair_seconds = 0  # which keeps the calls in the caller's thread, as the function may need
+    pair_seconds = 0  # This keeps the calls in the caller's thread, which the function may need.
     queries_per_build = 0
 
     def __init__(self, matrix: Any, function: Any, keywords: Parameters) -> None:
@@ -114,7 +114,7 @@ class FunctionSearch(PairwiseSearch):
         keys[np.isnan(keys)] = np.inf
 
     def _one_by_one(self, rows: Any) -> list[Any]:
-        """Copies, which the function may change. Numbers are floats, so differences cannot wrap."""
+        """Copy each row, since the function may change it. As floats, differences cannot wrap."""
         rows = rows.astype(np.float64 if rows.dtype.kind in "iuf" else rows.dtype)
         return [rows[i : i + 1] for i in range(rows.shape[0])] if is_sparse(rows) else list(rows)
 

@@ -89,7 +89,7 @@ class SparseSearch(PairwiseSearch):
         return extreme
 
     def _slots(self, places: Array) -> Array:
-        """Each column's list. The last is empty, for the columns that no row has."""
+        """Give each column's inverted list. The last is empty, for the columns that no row has."""
         if self._used is None:
             return places
         slots = np.searchsorted(self._used, places)
@@ -132,7 +132,7 @@ class SparseSearch(PairwiseSearch):
         return SparseQueries(self._with_factors(lists), self._slots(lists.places), extreme)
 
     def nearest(self, queries: Any, k: int, row_filter: RowFilter) -> tuple[Floats, Integers]:
-        """The kernel keeps the nearest itself, so that no tile has a place for every pair."""
+        """The kernel keeps each query's nearest itself, so no tile of all the pairs is needed."""
         self._check(queries, "Q")
         queries = self.encoded(queries)
         count = queries.shape[0]

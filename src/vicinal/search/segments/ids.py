@@ -67,7 +67,7 @@ def ids_for(count: int, given: Any) -> Array:
 
 
 def refuse_repeats(ids: Array) -> None:
-    """It is slow, and so only for ids in which a quicker test has found a likely repeat."""
+    """Name a repeated id. This is slow, so it follows a quicker test that suspects one."""
     for each, count in Counter(ids.tolist()).items():
         if count > 1:
             raise InputError(f"The id {each!r} is given twice. Give each id once.")
@@ -95,7 +95,7 @@ class IdTable:
 
     @property
     def ids(self) -> Array | None:
-        """A view, which later changes leave as it is."""
+        """The ids as a view, which later changes do not affect."""
         return None if self._ids is None else self._ids[: self.size]
 
     @property
@@ -104,11 +104,11 @@ class IdTable:
 
     @cached_property
     def _live(self) -> Mask:
-        """Most indexes never change, and so never need it."""
+        """The mask is made on first use, since most indexes never change."""
         return np.ones(self.size, bool)
 
     def numbers(self, count: int) -> Integers:
-        """Ids that no row has had."""
+        """Return integer ids that no row has had."""
         if self._has_strings:
             raise InputError("The index's ids are strings, so each new row needs one. Give ids.")
         if self.next_id + count - 1 > _LARGEST_ID:
@@ -147,7 +147,7 @@ class IdTable:
         return mask
 
     def appended(self, ids: Array) -> Self:
-        """The table to use from now on. This one stays right, in case the change is interrupted."""
+        """Return a table with these ids added. This one stays valid, in case of an interruption."""
         start, stop, new = self.size, self.size + len(ids), copy(self)
         new._ids = _appended(np.arange(start) if self._ids is None else self._ids, start, ids)
         new._live = _appended(self._live, start, np.ones(len(ids), bool))

@@ -30,7 +30,7 @@ _SMALL_SEGMENT = 1 << 16  # values, which take less time to copy than to search 
 
 @dataclass(slots=True)
 class _State:
-    """A compaction replaces it whole, so that not even a fork sees half of that."""
+    """A compaction replaces the whole state at once, so that not even a fork sees it half done."""
 
     ids: IdTable
     segments: list[Segment]
@@ -43,14 +43,14 @@ class _State:
 
 
 class MutableRows:
-    """It has no rows until it is started or added to."""
+    """The rows of an index, with their ids. There are none until `start` or `add` is called."""
 
     def __init__(self, spec: ShardSpec, next_id: int) -> None:
         self.spec, self.is_streamed, self._row_values = spec, False, 1.0
         self._state = _State(IdTable(0, None, next_id), [])
         self._lock, self._compacting = ForkSafeLock(), ForkSafeLock()
         self._compactor: Thread | None = None
-        self._debt = 0.0  # in compactions
+        self._debt = 0.0  # the time lost to changes, as a multiple of a compaction's time
 
     def __len__(self) -> int:
         return self._state.ids.count
@@ -91,7 +91,7 @@ class MutableRows:
             return self.now(), self._state.ids.mask_of(among)
 
     def add(self, rows: Any, ids: Array | None) -> Array:
-        """Return their ids. Nothing changes if the rows or the ids are refused."""
+        """Add rows, and return their ids. Nothing changes if the rows or the ids are refused."""
         backend = self.spec.build(rows, copy=True, name="rows")  # which checks them
         rows = backend.rows()
         with self.lock():
@@ -127,7 +127,7 @@ class MutableRows:
             self.owe(len(ids) / (_SHARE_CHANGED * state.ids.size))
 
     def compact(self, threads: int = sys.maxsize) -> None:
-        """Take in every change so far. Queries and changes go on meanwhile."""
+        """Rebuild one segment with every change so far. Queries and changes go on meanwhile."""
         with self._compacting.for_this_process():
             with self.lock():
                 before, state = self.now(), self._state
@@ -162,7 +162,7 @@ class MutableRows:
         return snapshot
 
     def _with_waiting(self, state: _State) -> list[Segment]:
-        """Each later segment stays under half the one before, so that there are few."""
+        """Add a segment of the new rows. Each stays under half the one before, so there are few."""
         segments, parts, stop = list(state.segments), list(state.waiting), state.ids.size
         start = segments[-1].stop
         small = _SMALL_SEGMENT / self._row_values
@@ -183,7 +183,7 @@ class MutableRows:
         return _State(table, [Segment(backend, 0, len(places))], None, backend.is_indivisible)
 
     def owe(self, compactions: float) -> None:
-        """Add to the debt, and start to pay it once that is a whole one."""
+        """Add to the time lost, counted in compactions, and start one once that reaches 1."""
         self._debt += compactions
         if self._debt >= 1 and not (self._compactor and self._compactor.is_alive()):
             with self.lock(), suppress(RuntimeError):  # as when Python is about to exit
@@ -217,6 +217,6 @@ class MutableRows:
 
 
 def _charge_delay(reference: "ref[MutableRows]", seconds: float) -> None:
-    """A strong reference would make a cycle, and keep a deleted index in memory."""
+    """Count a query's lost time. A strong reference would keep a deleted index in memory."""
     if (rows := reference()) is not None:
         rows.owe(seconds / rows.seconds_to_compact)

@@ -27,7 +27,7 @@ from vicinal.search.segments.shard import ShardSpec
 from vicinal.search.validation import take_rows
 
 NO_MASK = EVERY_ROW.allowed
-_COST_OF_A_MASK = 0.05  # of a search's time, even where it hides no row
+_COST_OF_A_MASK = 0.05  # the share of a search's time, even where the mask hides no row
 
 Answers = list[tuple[int, Any]]  # the start of each segment that was searched, and its answer
 
@@ -81,7 +81,7 @@ class Snapshot(Backend):
         return np.flatnonzero(self.mask) if len(self.mask) else np.arange(self.size)
 
     def reading(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Its result, provided that any mapped file has not changed."""
+        """Call the function, and check that any mapped file has not changed."""
         return self.file.reading(function, *arguments) if self.file else function(*arguments)
 
     def rows(self) -> Any:
@@ -98,7 +98,7 @@ class Snapshot(Backend):
         return self.reading(joined, parts)
 
     def among(self, mask: Mask, queries: int, k: int) -> tuple["Snapshot", Integers | None]:
-        """Only the masked rows. If they repay a copy, their former places come back too."""
+        """Keep only the rows in the mask. If they are copied, also return their former places."""
         masked = Snapshot(self.segments, self.ids, mask, self._spec, self.file, self._on_delay)
         if not (self._spec and masked.permitted):
             return masked, None
@@ -200,6 +200,7 @@ def renumbered(places: Integers, kept: Integers) -> Integers:
 
 
 def _hint(backend: Any, permitted: int) -> dict[str, int]:
+    """Tell a backend that chooses between a scan and a screen how many rows are permitted."""
     return {"permitted": permitted} if isinstance(backend, Screening) else {}
 
 
