@@ -27,8 +27,9 @@ class Decision:
     def is_sound(self, n_classes: int) -> bool:
         if self.sought is None:
             return 0 < len(self.costs) == n_classes and all(0 <= x < np.inf for x in self.costs)
-        is_class = isinstance(self.sought, int) and 0 <= self.sought < n_classes
-        return is_class and 0 <= self.threshold <= NEVER and self.candidates >= 1
+        return (
+            0 <= self.sought < n_classes and 0 <= self.threshold <= NEVER and self.candidates >= 1
+        )
 
 
 def scores(shares: Floats, margins: Floats) -> Floats:

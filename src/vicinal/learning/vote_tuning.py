@@ -20,7 +20,7 @@ from vicinal.kernels.learning import PLANE_LANES, fill_brier_scores, fill_plane_
 from vicinal.learning.distances.base import Distance
 from vicinal.learning.folds import Neighbors, leave_one_out
 from vicinal.learning.training_set import TrainingSet
-from vicinal.learning.votes import TIE_BREAKS, TieBreak, neighbor_weights
+from vicinal.learning.votes import TieBreak, neighbor_weights
 
 KS = (1, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50, 70, 100)
 FALLOFFS = (
@@ -106,14 +106,9 @@ class Vote:
         return weights / weights[:, : self.k].cumsum(axis=1)[:, -1:]
 
     def is_sound(self) -> bool:
-        fit = self.local_fit
-        return (
-            all(isinstance(each, int) for each in (self.k, self.power, fit.neighbors))
-            and self.k >= 1
-            and self.power in dict(FALLOFFS)
-            and self.tie_break in TIE_BREAKS
-            and all(0 <= each < np.inf for each in (self.offset, *vars(fit).values()))
-        )
+        numbers = self.offset, *vars(self.local_fit).values()
+        are_finite = all(0 <= each < np.inf for each in numbers)
+        return self.k >= 1 and self.power in dict(FALLOFFS) and are_finite
 
 
 class TunedVote(NamedTuple):

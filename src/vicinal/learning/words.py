@@ -46,7 +46,6 @@ class Vocabulary:
     def is_sound(self, n_columns: int) -> bool:
         return bool(
             len(self.terms) == n_columns
-            and all(isinstance(term, str) for terms in self.terms for term in terms)
             and self.idf.shape == (sum(map(len, self.terms)),)
             and ((self.idf >= 1) & (self.idf < 100)).all()
         )

@@ -6,9 +6,12 @@ names raises FORMAT and adds a step to `_UPGRADES`.
 """
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
+from functools import cache
 from itertools import pairwise
-from typing import Any, get_args, get_origin, get_type_hints
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -23,7 +26,7 @@ from vicinal.base.archive import (
 from vicinal.base.arrays import Array
 from vicinal.base.files import PathLike
 from vicinal.data.columns.dates import PARTS
-from vicinal.data.dataset import DateColumn, Examples, Features, NumberColumn, Schema, Target, Task
+from vicinal.data.dataset import DateColumn, Examples, Features, Schema
 from vicinal.kernels.screen.sketches import sketch_width
 from vicinal.learning.distance_tuning import distance_named
 from vicinal.learning.distances.base import Distance, has_form
@@ -32,7 +35,6 @@ from vicinal.learning.predictor import Predictor
 from vicinal.model.fitted import Fitted
 from vicinal.model.split.duplicates import fingerprints
 from vicinal.model.split.groups import Separation
-from vicinal.model.split.leaks import leak_caveats
 from vicinal.model.split.plan import Provenance
 from vicinal.search.storage import frozen_parts, read_frozen
 
@@ -44,6 +46,8 @@ Arrays = Mapping[str, Array]
 
 _FITTED_KEYS = "schema", "provenance", "tuning", "evaluation", "vote_evaluation", "leaks"
 _PREDICTOR_KEYS = "distance", "vote", "decision", "smoothing", "by_class", "spread"
+
+_field_types = cache(get_type_hints)
 
 
 # Writing
@@ -195,24 +199,35 @@ def _read_texts(name: str, arrays: Arrays) -> Array:
 
 
 def _read_fields(kind: Any, keys: Iterable[str], content: Header, arrays: Arrays) -> dict[str, Any]:
-    hints = get_type_hints(kind)
-    return {key: _restored(hints[key], content[key], key, arrays) for key in keys}
+    return {key: _restored(_field_types(kind)[key], content[key], key, arrays) for key in keys}
 
 
 def _restored(hint: Any, stored: Any, path: str, arrays: Arrays) -> Any:
-    """Undo `_stored` and JSON: lists become tuples, and the annotations name the records."""
-    kind: Any = next(filter(is_dataclass, (hint, *get_args(hint))), None)
-    if kind is None:
-        if not isinstance(stored, list):
+    """Undo `_stored` and JSON for a field with this annotation, and refuse any other type."""
+    origin, parts = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        for alternative in parts:
+            with suppress(TypeError):
+                return _restored(alternative, stored, path, arrays)
+    elif origin is tuple and isinstance(stored, list):
+        if {*map(type, stored)} <= {parts[0]}:  # Spares a call for each term of a vocabulary.
+            return tuple(stored)
+        return tuple(_restored(parts[0], x, f"{path}/{i}", arrays) for i, x in enumerate(stored))
+    elif origin is dict and isinstance(stored, dict):
+        return {key: _restored(parts[1], each, path, arrays) for key, each in stored.items()}
+    elif is_dataclass(hint) and isinstance(stored, dict):
+        return _restored_record(hint, dict(stored), path, arrays)
+    elif origin is Literal:
+        if stored in parts:
             return stored
-        return tuple(tuple(each) if isinstance(each, list) else each for each in stored)
-    if get_origin(hint) is tuple:
-        return tuple(_restored(kind, each, f"{path}/{i}", arrays) for i, each in enumerate(stored))
-    if stored is None and kind is not hint:
-        return None
-    stored = {**stored}
+    elif isinstance(stored, hint | int if hint in (float, bool) else hint):
+        return stored
+    raise TypeError(f"{path} has the wrong type")
+
+
+def _restored_record(kind: Any, stored: dict[str, Any], path: str, arrays: Arrays) -> Any:
     kind = distance_named(stored.pop("name")) if kind is Distance else kind
-    hints = get_type_hints(kind)
+    hints = _field_types(kind)
     values = {key: arrays[f"{path}/{key}"] for key in hints if f"{path}/{key}" in arrays}
     values |= {key: _restored(hints[key], stored[key], f"{path}/{key}", arrays) for key in stored}
     record = kind(**values)
@@ -232,9 +247,7 @@ def _is_consistent(fitted: Fitted) -> bool:
         and all(rows.ndim == 1 and len(fitted.test.lines[rows]) for rows in fitted.calibration)
         and 0 < fitted.evaluation.guarantee.confidence < 1
         and fitted.trained_groups.dtype == np.int64
-        and isinstance(fitted.provenance.last_training_time, float | None)
         and _separation_fits(fitted.separation, len(fitted.training))
-        and all([*leak_caveats(fitted.leaks), *map(str, fitted.provenance.links)])
         and all(map(str, (fitted.evaluation, fitted.vote_evaluation)))
         and fitted.joined_groups.shape == (len(fitted.saved.training) - len(fitted.training),)
         and all(each.rows > 0 <= each.offset for each in fitted.provenance.additions)
@@ -243,18 +256,10 @@ def _is_consistent(fitted: Fitted) -> bool:
 
 
 def _schema_is_sound(schema: Schema) -> bool:
-    texts = [*schema.names, *(level for each in schema.categories for level in each.levels)]
-    texts += [*schema.groups, *(each.name for each in schema.dates), schema.time or ""]
-    texts += [schema.file_format.encoding or "", schema.embedder.prompt if schema.embedder else ""]
-    read_as_numbers: list[Target | NumberColumn] = [schema.target, *schema.numbers]
-    for column in read_as_numbers:
-        texts += [column.unit, column.decimal, column.thousands, *column.missing]
     return (
-        schema.target.task in get_args(Task)
-        and all(isinstance(text, str) for text in texts)
-        and all(map(_date_is_sound, schema.dates))
-        and all(isinstance(each.width, int) and each.width > 0 for each in schema.vectors)
-        and all(isinstance(each.last_year, int) for each in schema.dates)
+        all(map(_date_is_sound, schema.dates))
+        and all(each.width > 0 for each in schema.vectors)
+        and (not schema.pictures or len(schema.row_shape or ()) > 1)
         and (schema.white is None or 0 < abs(schema.white) < np.inf)
         and len(schema.used) == len(schema.columns)
     )
@@ -311,7 +316,6 @@ def _predictor_fits(predictor: Predictor, schema: Schema) -> bool:
         and _search_fits(predictor, schema)
         and (predictor.decision is None or predictor.decision.is_sound(len(schema.target.classes)))
         and 0 <= predictor.smoothing < 1
-        and isinstance(predictor.by_class, bool)
         and (predictor.spread is None or predictor.spread.is_sound())
     )
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Literal, NamedTuple, Self, get_args
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -210,8 +210,7 @@ class Distance(ABC):
     def is_sound(self, schema: Schema) -> bool:
         """Check that the fields that were read from a file fit each other and the schema."""
         return (
-            self.metric in get_args(SearchMetric)
-            and 0 <= self.text_weight < np.inf
+            0 <= self.text_weight < np.inf
             and bool(len(schema.texts) if self.text_weight else self.width)
             and self.vocabulary.is_sound(0 if schema.embedder else len(schema.texts))
         )

@@ -7,7 +7,7 @@ toward the overall mean, so that a column with hundreds of levels needs few coor
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -258,9 +258,7 @@ class ColumnDistance(Candidate):
         n_curves, n_knots = self.knots.shape
         side = self.width if len(self.matrix) else 0
         return super().is_sound(schema) and bool(
-            self.precision in get_args(Precision)
-            and isinstance(self.coded_classes, int)
-            and all(has_form(x, float, n_numbers) for x in (self.fill, self.center, self.scale))
+            all(has_form(x, float, n_numbers) for x in (self.fill, self.center, self.scale))
             and has_form(self.weights, float, n_numbers + len(self.flagged) + len(categories))
             and has_form(self.flagged, np.int32, len(self.flagged))
             and has_form(self.indicators, np.int32, len(self.indicators), 2)

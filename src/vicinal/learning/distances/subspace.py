@@ -7,7 +7,7 @@ Fisher's discriminant does.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Literal, NamedTuple, Self, get_args
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -161,7 +161,6 @@ class Subspace(Distance):
         return (
             super().is_sound(schema)
             and (self.metric, self.text_weight) == ("euclidean", 0)
-            and self.method in get_args(SubspaceMethod)
             and 0 <= self.shrinkage <= 1
             and 0 < self.scale < np.inf
             and has_form(self.mean, float, row_width)

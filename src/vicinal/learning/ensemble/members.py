@@ -137,7 +137,6 @@ class Ensemble:
             and all((each.link in ("logit", "softmax")) == bool(classes) for each in trends)
             and all(each.width == max(1, self.n_classes) for each in trends)
             and self.n_classes in range(bool(classes), len(classes) + 1)
-            and all(isinstance(each, int) for each in (mix.k, mix.power))
             and mix.power in POWERS
             and 0 < mix.offset < np.inf
             and all(0 <= each <= 1 for each in (mix.neural, mix.blend, mix.move, mix.pull))

@@ -5,7 +5,7 @@ Tweedie's deviance for a skewed target, and otherwise the squared error. A tree 
 """
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 
@@ -62,8 +62,7 @@ class Trend:
     def is_sound(self, n_inputs: int) -> bool:
         nodes, n_scores = (len(self.leaves), LEAVES), len(self.start)
         return bool(
-            self.link in get_args(Link)
-            and np.isfinite([self.offset, self.spread]).all()
+            np.isfinite([self.offset, self.spread]).all()
             and has_form(self.start, float, n_scores if self.link == "softmax" else 1)
             and has_form(self.columns, np.uint16, *nodes)
             and has_form(self.thresholds, np.float32, *nodes)
