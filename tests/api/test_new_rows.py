@@ -198,7 +198,7 @@ def test_worse_rows_refute_the_bound(model):
     )
     refuted = model.add(FLIPPED)
     assert refuted.guarantee.sentence == "No bound can be given."
-    assert "refuted the bound" in refuted.add(NEW.assign(charges=50.5)).guarantee.warnings[0]
+    assert "refuted the model" in refuted.add(NEW.assign(charges=50.5)).guarantee.warnings[0]
 
 
 def test_copies_of_a_few_mistakes_refute_nothing(model):
@@ -239,6 +239,22 @@ def test_a_batch_that_differs_is_noticed_with_its_column(model, capsys, change, 
     assert notices.count("Column") == 1
 
 
+@pytest.mark.usefixtures("quick_fit")
+def test_many_shifted_columns_take_two_lines(capsys):
+    X = np.random.default_rng(0).normal(size=(300, 6))
+    vicinal.fit(X, X.sum(axis=1)).predict(X[:100] + 1000)
+    notice = capsys.readouterr().err.strip()
+    assert notice.endswith("and 3 more.") and len(notice) < 200
+
+
+@pytest.mark.usefixtures("quick_fit")
+def test_an_addition_speaks_of_guarantees_only_if_there_were_some(model):
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    unbounded = vicinal.fit(X[:12], X[:12, 0] > 0).add(X[12:], X[12:, 0] > 0)
+    assert "without the added rows" in str(model.add(NEW).addition)
+    assert "No bound can be given. For a new bound" in str(unbounded.addition)
+
+
 def test_a_few_rows_in_cents_are_noticed_and_usual_batches_are_not(model, capsys):
     later, _ = customers(6000, seed=2)
     for size in (3, 10, 100, 2000):
@@ -267,7 +283,7 @@ def test_the_commands_add_and_report_drift(model, tmp_path, monkeypatch, capsys)
     assert json.loads(run_vicinal(capsys, "evaluate m.vicinal later.csv --json").out)["broken"]
     out = run_vicinal(capsys, "add m.vicinal later.csv --out bigger.vicinal").out
     assert [line.split()[0] for line in out.splitlines()] == [
-        "Before",
+        "Estimate",
         "Broken",
         "Added",
         "Guarantee",

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -120,3 +122,11 @@ def test_the_levels_of_the_rows_that_join_tell_them_apart(n):
     joined, whole = vicinal.fit(old, split="ordered"), vicinal.fit(frame[:n])
     errors = [np.std(model.predict(new) - new["y"]) for model in (joined, whole)]
     assert errors[0] < 1.5 * errors[1] + 0.2
+
+
+@pytest.mark.usefixtures("quick_fit")
+def test_an_estimate_on_a_few_known_rows_is_not_printed():
+    X = np.random.default_rng(0).normal(size=(40, 2))
+    evaluation = vicinal.fit(X, X[:, 0] > 0).evaluation
+    few, many = (replace(evaluation, known_rows=vicinal.Score(n, 0.5, None, n)) for n in (2, 20))
+    assert "Known" not in str(few) and "Known" in str(many)

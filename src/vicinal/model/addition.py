@@ -20,8 +20,9 @@ from vicinal.model.split.groups import count_groups
 from vicinal.model.split.plan import Batch
 
 _NEARLY_ALL = 0.98
+# Model files hold both, and a later addition finds them there by their text.
 _ADDED = "Added since the test:"
-_BROKEN = "Data that was added later refuted the bound of the model's test, so fit it again."
+_BROKEN = "Data that was added later refuted the model's bound. Fit it again."
 
 
 @dataclass(frozen=True)
@@ -56,20 +57,23 @@ class Addition:
         """Return the result as a list of (heading, text) pairs."""
         unit, lines = self.guarantee.unit, [("Note", note) for note in self.notes]
         if tested := self.evaluation:
+            when = " That was measured before the addition." * (not tested.reused)
             lines += [("Note", f"In the test: {note}") for note in tested.notes]
-            lines += [("Before", records.measured_error(tested)), *records.drift_lines(tested)]
+            lines.append(("Estimate", records.measured_error(tested, "new") + when))
+            lines += records.drift_lines(tested)
             lines += [("Caveat", warning) for warning in tested.guarantee.warnings]
+        if self.shift:
+            lines.append(("Shift", self.shift))
         new = f", with the new class{'es' * (len(self.classes) > 1)} {listing(self.classes)}"
-        covers = (
-            "The guarantee, with any recall, is for the model as it was first tested. To bound the "
-            f"larger model, evaluate it on further {unit}s."
-        )
-        is_broken = _BROKEN in self.guarantee.caveats
+        advice = f"For a new bound, evaluate the model on unseen {unit}s."
+        if _BROKEN in self.guarantee.warnings:
+            advice = _BROKEN
+        elif self.guarantee.bound is not None and not self.guarantee.warnings:
+            advice = f"The fit's guarantees are for the model without the added {unit}s. {advice}"
         return [
             *lines,
-            *([("Shift", self.shift)] if self.shift else []),
             ("Added", f"{counted(self.rows, unit)}{new * bool(self.classes)}"),
-            ("Guarantee", f"{self.guarantee.sentence} {_BROKEN if is_broken else covers}"),
+            ("Guarantee", f"{self.guarantee.sentence} {advice}"),
         ]
 
     def __str__(self) -> str:

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from vicinal.base.arrays import Array, Floats, Integers
-from vicinal.base.wording import option, percent, quantity, shortened
+from vicinal.base.wording import listing, option, percent, quantity, shortened
 from vicinal.data.dataset import UNKNOWN, CategoryColumn, Features
 from vicinal.kernels.row_filter import RowFilter
 from vicinal.model.fitted import Fitted
@@ -20,7 +20,7 @@ from vicinal.model.split.duplicates import fingerprints, on_the_same_lines
 from vicinal.model.split.groups import group_sizes, sample_rows
 
 FEWEST_ROWS = 3
-_MOST_ROWS, _MOST_TEST_ROWS, _MOST_NAMED = 2000, 300, 3
+_MOST_ROWS, _MOST_TEST_ROWS, _MOST_NAMED = 2000, 300, 2
 _FAR_QUANTILE, _FEWEST_OF_A_LEVEL = 0.95, 10
 # A difference must be both too large for chance and large enough to matter.
 _CHANCE, _LARGE_SHARE, _LARGE_SHIFT = 1e-4, 0.15, 0.25
@@ -63,19 +63,18 @@ class BatchCheck:
         if not (is_far or moved):
             return None
         unit = fitted.evaluation.guarantee.unit
-        said = [f"These {unit}s are unlike the training {unit}s, so the guarantee may not hold."]
-        if is_far:
-            said.append(
-                f"{percent((nearest > limit).mean())} of them lie far from every training {unit}, "
-                f"where {percent(were_far.mean())} of the test {unit}s did."
+        unlike = f"These {unit}s are unlike the training {unit}s, so the guarantee may not hold."
+        if not moved:
+            return (
+                f"{unlike} {percent((nearest > limit).mean())} of them lie far from every training "
+                f"{unit}, where {percent(were_far.mean())} of the test {unit}s did."
             )
-        said += [sentence for _, sentence in moved[:_MOST_NAMED]]
-        if (more := len(moved) - _MOST_NAMED) > 0:
-            said.append(f"{more:,} more {'columns have' if more > 1 else 'column has'} moved.")
-        return " ".join(said)
+        (_, name, how), others = moved[0], [name for _, name, _ in moved[1:]]
+        also = f" Also shifted: {listing(others, _MOST_NAMED)}." * bool(others)
+        return f"{unlike} Column {shortened(repr(name))} {how}.{also}"
 
-    def _moved_columns(self, rows: Features, is_far: bool) -> Iterator[tuple[float, str]]:
-        """The Kolmogorov-Smirnov distance of each column that moved, negated, and a sentence."""
+    def _moved_columns(self, rows: Features, is_far: bool) -> Iterator[tuple[float, str, str]]:
+        """Each shifted column's negated Kolmogorov-Smirnov distance, its name, and how it moved."""
         schema, known = self._fitted.schema, self._sorted_columns
         evidence = math.log(2 * max(1, len(known)) / _CHANCE) / 2
         for (name, position), usual in known.items():
@@ -93,7 +92,7 @@ class BatchCheck:
                     how = _number_change(values, usual)
                 else:
                     how = _level_change(values, usual, schema.categories[at])
-                yield -distance, f"Column {shortened(repr(name))} {how}."
+                yield -distance, name, how
 
     @cached_property
     def _sorted_columns(self) -> dict[tuple[str, int], Array]:

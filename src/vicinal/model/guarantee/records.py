@@ -11,7 +11,6 @@ from vicinal.data.dataset import Label
 ErrorMetric = Literal["error_rate", "balanced_error_rate", "rmse"]
 Unit = Literal["row", "picture"]
 
-
 _SCORE_NAMES = {
     "auc": "AUC",
     "average_precision": "average precision",
@@ -24,6 +23,7 @@ _SCORE_NAMES = {
 }
 _MOST_CLASSES = 7
 _WORST_CLASSES = 5
+_FEWEST_KNOWN_ROWS = 20  # An estimate on fewer is mostly noise, and has no bound to show that.
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Guarantee:
         What `bound` limits: the share of wrong answers, its mean over the classes, or the size of
         an error.
     confidence : float
-        The probability, over the draw of the test rows, that the bound is true.
+        The bound is true with at least this probability, over the draw of the test rows.
     bound : float or None
         None if the test allows no bound. The first caveat then says why.
     coverage : float or None
@@ -217,7 +217,8 @@ class Evaluation:
         One for each class. Empty for regression, and for reused rows.
     known_rows : Score or None
         The error on new rows of groups that the model was trained on. If its `groups` is None,
-        it is the leave-one-out error, given where classes have very few rows. It has no bound.
+        it is the leave-one-out error, given where classes have very few rows. It has no bound,
+        and is printed only if it rests on at least 20 rows.
     naive_error : float or None
         After a split by time, the error of a seasonal naive forecast.
     naive_season : str or None
@@ -422,7 +423,7 @@ def _estimate(evaluation: Evaluation) -> str:
 
 def known_error(evaluation: Evaluation) -> str | None:
     """Give the error where the model knows a row's group, to stand beside that on new groups."""
-    if (known := evaluation.known_rows) is None:
+    if (known := evaluation.known_rows) is None or known.rows < _FEWEST_KNOWN_ROWS:
         return None
     error, unit = describe_error(evaluation.metric, known.error), evaluation.guarantee.unit
     error += {"error_rate": " wrong", "rmse": " RMSE"}.get(evaluation.metric, " balanced error")
@@ -432,14 +433,14 @@ def known_error(evaluation: Evaluation) -> str | None:
     return f"On new {unit}s of groups that the model knows: {error}, an estimate on {rows}."
 
 
-def measured_error(evaluation: Evaluation) -> str:
+def measured_error(evaluation: Evaluation, kind_of_rows: str = "test") -> str:
     """Give the error with and without repeats in one sentence, so that neither is quoted alone."""
     if evaluation.reused:
         return "No estimate can be given."
     metric, everything = evaluation.metric, evaluation.all_rows
     error = describe_error(metric, evaluation.error)
     unit = evaluation.guarantee.unit
-    rows = counted(evaluation.rows, f"test {unit}")
+    rows = counted(evaluation.rows, f"{kind_of_rows} {unit}")
     if everything.groups is not None:
         rows += f" in {counted(everything.groups, 'group')}"
     if everything.group_error is not None:
