@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import vicinal.base.cores  # noqa: F401  so that threadpoolctl lists vicinal once NumPy is loaded
 
 if TYPE_CHECKING:
-    from vicinal.api import Model as Model
-    from vicinal.api import fit as fit
-    from vicinal.api import load as load
     from vicinal.api.certification import Certification as Certification
     from vicinal.api.certification import certify as certify
     from vicinal.api.duplicates import Duplicates as Duplicates
     from vicinal.api.duplicates import find_duplicates as find_duplicates
+    from vicinal.api.fitting import fit as fit
+    from vicinal.api.model import Model as Model
+    from vicinal.api.model import load as load
     from vicinal.api.predictions import PredictionTable as PredictionTable
     from vicinal.api.report import Report as Report
     from vicinal.api.report import diagnose as diagnose
@@ -69,7 +69,7 @@ _HOMES = {
     "KNeighborsTransformer": "estimators.transformer",
     "LearnedDistance": "estimators.learned_distance",
     "LocalOutlierFactor": "estimators.outliers",
-    "Model": "api",
+    "Model": "api.model",
     "NearestNeighbors": "estimators.unsupervised",
     "PCA": "estimators.pca.estimator",
     "PredictionTable": "api.predictions",
@@ -85,9 +85,9 @@ _HOMES = {
     "describe": "experiments.display",
     "diagnose": "api.report",
     "find_duplicates": "api.duplicates",
-    "fit": "api",
+    "fit": "api.fitting",
     "kneighbors_graph": "estimators.transformer",
-    "load": "api",
+    "load": "api.model",
     "plot": "experiments.display",
     "radius_neighbors_graph": "estimators.transformer",
     "read_pictures": "data.pictures.decoding",

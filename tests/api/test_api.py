@@ -1,4 +1,3 @@
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,6 +91,9 @@ def test_a_new_class_counts_as_an_error(shop, tmp_path):
         ({"target": 1}, "Give only one"),
         ({"test_labels": RIGHT}, "without test rows. Give those with `test`"),
         ({"test": 0.2}, "takes the rows to test on"),
+        ({"test": (np.eye(3), np.ones(3))}, "Give their labels to `test_labels`"),
+        ({"split": np.arange(3)}, "must be random or ordered"),
+        ({"class_weight": {"kept": 2}}, "weights of your own to `costs`"),
         ({"group": np.arange(len(X))}, "name of one column"),
         ({"drop": {1, 9}}, "no column '9'"),
         ({"test": X}, "comes with no labels"),

@@ -71,6 +71,7 @@ def test_a_missing_cell_can_be_the_signal():
     "classes",
     [pytest.param(2, marks=pytest.mark.slow), 5, pytest.param(20, marks=pytest.mark.slow)],
 )
+@pytest.mark.usefixtures("quick_fit")
 def test_hundreds_of_levels_count_by_their_targets(classes):
     rng = np.random.default_rng(0)
     level = rng.integers(200, size=3000)
@@ -115,6 +116,7 @@ def test_small_tables_do_as_well_as_with_plain_scaling(monkeypatch):
     assert learned < mean_error() + 0.005
 
 
+@pytest.mark.usefixtures("quick_fit")
 def test_balanced_classes_weigh_the_vote():
     X = noise(3000, 2)
     y = X[:, 0] + 0.7 * X[:, 1] > 2

@@ -1,10 +1,4 @@
-"""`fit`, `load`, `diagnose` and `certify`, and the results that they return.
+"""`fit`, `load`, `diagnose`, `certify` and `find_duplicates`, and the results that they return.
 
-The last two are imported from `report` and `certification`, so that predicting does not load
-matplotlib or scikit-learn.
+Each is imported from its own module, so that predicting loads no SciPy, scikit-learn or matplotlib.
 """
-
-from vicinal.api.fitting import fit
-from vicinal.api.model import Model, load
-
-__all__ = ["Model", "fit", "load"]

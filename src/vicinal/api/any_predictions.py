@@ -37,7 +37,7 @@ def take_predictions(data: Any, source: Source, predictions: Any) -> tuple[Sourc
                 "predictions. Give one for each row, in the same order."
             )
         return source, replace(cells, name="predictions", origin=source.origin)
-    table = source.as_table() if isinstance(source, RawArray) else source
+    table = source.as_table()
     (cells,) = table.select([str(predictions)], f"Give one of those to {option('predictions')}.")
     return without_column(table, cells.name), cells
 

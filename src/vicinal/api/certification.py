@@ -27,10 +27,8 @@ from vicinal.findings.confusion import show as confusion
 from vicinal.findings.context import ReportContext
 from vicinal.findings.finding import Records
 from vicinal.findings.residuals import show as residuals
-from vicinal.learning.distances.base import Context
 from vicinal.learning.distances.plain import ZScores
 from vicinal.learning.predictor import Predictor
-from vicinal.learning.training_set import TrainingSet
 from vicinal.learning.tuning import Tuning
 from vicinal.learning.vote_tuning import Vote
 from vicinal.learning.words import learn_vocabulary
@@ -162,9 +160,7 @@ class Certification:
         """The record that findings read. Its untuned predictor only holds the training rows."""
         (plan, leaks, given, trial), target = self._setup, self._tested.target
         rows, schema = plan.training, replace(plan.data.schema, target=target)
-        training = TrainingSet.of(rows, target, plan.separation.groups, None, False)
-        sample = training.sample(_ROWS_FOR_SCALES)
-        distance = Context(np.random.default_rng(plan.seed), len(rows), None).fit(ZScores, sample)
+        distance = ZScores.of(rows.features.take(slice(_ROWS_FOR_SCALES)), len(rows))
         distance = replace(distance, vocabulary=learn_vocabulary(rows.features.texts))
         fitted = Fitted(
             schema=schema,
@@ -244,7 +240,7 @@ def certify(
     task : {"classification", "regression"}, optional
         By default it follows the estimator, or else the target's values.
     confidence : float, default=0.95
-        The probability that the bound is true.
+        The bound is true with at least this probability.
     seed : int, default=0
         Seeds the split, and each `random_state` of the estimator that is None.
     **file_options
@@ -271,11 +267,7 @@ def certify(
     [True]
     """
     file_format = checked_format(file_options, signature(certify).parameters)
-    arguments.check_confidence(confidence)
-    arguments.check_task(task)
-    arguments.check_split(split, time, data)
-    arguments.check_test(test, test_labels)
-    arguments.check_labels(y)
+    arguments.check_protocol(data, y, confidence, split, time, task, test, test_labels)
     check_same_order(data, y)
     check_same_order(test, test_labels)
     columns = arguments.checked_columns(target, drop, kinds, group, time)

@@ -200,8 +200,7 @@ def find_duplicates(
     if isinstance(source, RawArray) and not (drop or kinds):
         rows, identifiers = _array_rows(source), list[Cells]()
     else:
-        table = source.as_table() if isinstance(source, RawArray) else source
-        rows, identifiers = _table_rows(table, drop, kinds)
+        rows, identifiers = _table_rows(source.as_table(), drop, kinds)
     copies = [*find_copies(rows.examples, rows.schema)]
     texts = rows.examples.features.texts
     shown = texts[:, 0] if texts.size else None

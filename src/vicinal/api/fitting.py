@@ -16,17 +16,8 @@ from vicinal.data.options import FileOptions, Kind, checked_format
 from vicinal.data.pictures.files import WantedSize
 from vicinal.data.pretrained import open_embedder
 from vicinal.data.read import read_training_data
-from vicinal.model.arguments import (
-    by_class_number,
-    check_confidence,
-    check_decision,
-    check_labels,
-    check_split,
-    check_task,
-    check_test,
-    checked_columns,
-    checked_trust,
-)
+from vicinal.model import arguments
+from vicinal.model.fitting import Choices, fit_and_certify
 from vicinal.model.split.structure import Order
 from vicinal.search.approximate.recall import check_recall
 
@@ -105,7 +96,7 @@ def fit(
     class_weight : {"balanced"}, optional
         Tune for and bound the mean of the classes' errors, so that a rare class counts fully.
         Give at most one of `class_weight`, `costs` and `min_recall`. They change the predictions,
-        and leave the probabilities as they are.
+        and do not bias the probabilities.
     costs : mapping of class to float, optional
         The cost of missing a row of each class, as in ``{"Yes": 5}``, where others cost 1. The
         model predicts the class with the largest probability times cost.
@@ -129,7 +120,7 @@ def fit(
         Predict faster on large data, by finding only this share of the nearest rows, such as 0.95.
         The search is fixed before the test, so the guarantee covers what it misses.
     confidence : float, default=0.95
-        The probability that the bound is true, from 0.5 to below 1.
+        The bound is true with at least this probability, which is from 0.5 to below 1.
     seed : int, default=0
         Seeds the split and the training. Trying several seeds or options and keeping the best
         voids the guarantee, until `Model.evaluate` tests that model on new rows.
@@ -159,25 +150,18 @@ def fit(
     True
     """
     file_format = checked_format(file_options, signature(fit).parameters)
-    check_confidence(confidence)
-    recall = check_recall(search_recall)
-    seed = checked_seed(seed)
-    check_task(task)
-    check_split(split, time, data)
-    if not (class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced")):
-        raise InputError(f"The class weight must be 'balanced' or None, not {class_weight!r}.")
-    check_decision(costs, min_recall, class_weight is not None)
+    arguments.check_protocol(data, y, confidence, split, time, task, test, test_labels)
+    arguments.check_decision(costs, min_recall, class_weight)
+    recall, seed = check_recall(search_recall), checked_seed(seed)
     if not isinstance(refit, bool | None):
         raise InputError(f"refit must be True, False or None, not {refit!r}.")
-    check_test(test, test_labels)
     if not isinstance(prompt, str | None):
         raise InputError(f"The prompt must be a text, such as 'query: ', not {prompt!r}.")
     if prompt and embed is None:
         raise InputError(
             f"A prompt is for an embedder. Name one with {option('embed')}, or leave it out."
         )
-    check_labels(y)
-    columns = checked_columns(target, drop, kinds, group, time)
+    columns = arguments.checked_columns(target, drop, kinds, group, time)
     embedder = None if embed is None else open_embedder(embed, prompt or "")
     rows = read_training_data(
         data,
@@ -201,21 +185,20 @@ def fit(
             embedder=embedder,
         )
 
-    from vicinal.model.fitting import Choices, fit_and_certify  # predicting does without SciPy
-
-    trusted, balanced = checked_trust(trust, rows.schema.used), class_weight is not None
-    goal = rows.schema.target
-    priced = by_class_number(costs or {}, goal, "costs")
+    trusted = arguments.checked_trust(trust, rows.schema.used)
+    classes = range(len(rows.schema.target.classes))
+    priced = arguments.by_class_number(costs or {}, rows.schema.target, "costs")
+    sought = arguments.by_class_number(min_recall or {}, rows.schema.target, "min_recall")
     choices = Choices(
         float(confidence),
         seed,
         split,
-        balanced,
+        class_weight is not None,
         recall,
         refit,
         trusted,
-        costs=tuple(priced.get(each, 1.0) for each in range(len(goal.classes)) if priced),
-        min_recall=next(iter(by_class_number(min_recall or {}, goal, "min_recall").items()), None),
+        costs=tuple(priced.get(each, 1.0) for each in classes if priced),
+        min_recall=next(iter(sought.items()), None),
     )
     fitted = fit_and_certify(rows, choices, None if test is None else read_test)
     # The model's own name for a folder is relative, and this process may change directory.

@@ -544,14 +544,13 @@ class Model:
                 "This model predicts a quantity, so its answers are not right or wrong. In place "
                 f"of {option('max_error')}, ask for intervals with {option('coverage', 0.9)}."
             )
-        fitted, origin = self._fitted, source.origin
-        voting = (
-            leaving_out(fitted, features, origin.lines)
-            if leave_one_out
-            else (fitted.saved, features)
-        )
+        fitted, predictor, origin = self._fitted, self._fitted.saved, source.origin
+        if leave_one_out:
+            predictor, features = leaving_out(fitted, features, origin.lines)
         checks = self._calibration, self._batch_check
-        return Predictions(fitted, *checks, *voting, origin, proba, neighbors, max_error)
+        return Predictions(
+            fitted, *checks, predictor, features, origin, proba, neighbors, max_error
+        )
 
     def _embedder(self) -> Embedder | None:
         record = self._fitted.schema.embedder

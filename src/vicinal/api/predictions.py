@@ -14,7 +14,7 @@ from vicinal.base.arrays import Floats
 from vicinal.base.errors import InputError
 from vicinal.base.wording import option
 from vicinal.data.dataset import Features, Schema
-from vicinal.data.table import Cells, Origin, RawArray, RowLines, Source, Table
+from vicinal.data.table import Cells, Origin, RowLines, Source, Table
 from vicinal.learning.predictor import Answers, Predictor
 from vicinal.learning.reasons import column_effects
 from vicinal.model.batch_check import FEWEST_ROWS, BatchCheck
@@ -136,10 +136,8 @@ class Predictions:
             labels = explanation.as_written(self.answers.values, self.schema)
             columns += self.reasons().cells(labels if self.schema.target.classes else None)
         if explain:
-            nearest = (
-                self.answers.indices[:, :USUAL_NEIGHBORS],
-                self.answers.distances[:, :USUAL_NEIGHBORS],
-            )
+            indices, distances = self.answers.indices, self.answers.distances
+            nearest = indices[:, :USUAL_NEIGHBORS], distances[:, :USUAL_NEIGHBORS]
             columns += explanation.neighbor_cells(*nearest, self.predictor, self.schema)
         return columns
 
@@ -160,11 +158,8 @@ class Predictions:
 
 
 def check_one_promise(unknown: float | None, max_error: float | None, leave_one_out: bool) -> None:
-    asked = {"unknown": unknown is not None, "max_error": max_error is not None}
-    names = [
-        option(name) for name, given in (asked | {"leave_one_out": leave_one_out}).items() if given
-    ]
-    if len(names) > 1:
+    values = {"unknown": unknown, "max_error": max_error, "leave_one_out": leave_one_out or None}
+    if len(names := [option(name) for name, value in values.items() if value is not None]) > 1:
         raise InputError(
             f"The guarantee of {names[0]} would not hold with {names[1]}. Give only one."
         )
@@ -188,9 +183,7 @@ def kept_columns(source: Source, keep: object) -> list[CsvColumn]:
         is_table = isinstance(source, Table) and (origin.written or source.has_header)
         kept = list(files or (own if is_table else ()))
     else:
-        if files:
-            source = Table((*files, *own), origin, True)
-        table = source.as_table() if isinstance(source, RawArray) else source
+        table = Table((*files, *own), origin, True) if files else source.as_table()
         names = keep if isinstance(keep, Iterable) and not isinstance(keep, str) else [keep]
         kept = table.select(map(str, names), f"Give one of those to {option('keep')}.")
     return [(cells.name, cells.flat()) for cells in kept]

@@ -51,7 +51,10 @@ class Answers(NamedTuple):
 
 @dataclass(frozen=True)
 class Predictor:
-    """`smoothing`, `by_class` and `spread` change no vote, and hold for any training rows."""
+    """Answers rows by a vote of their nearest `training` rows under the `distance`.
+
+    `smoothing`, `by_class` and `spread` change no vote, and stay as they are when rows are added.
+    """
 
     training: Examples
     distance: Distance

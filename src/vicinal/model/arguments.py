@@ -50,7 +50,13 @@ def checked_trust(trust: object, columns: Sequence[str]) -> list[str]:
     return [name if name in columns else spellings[name_key(name)] for name in _names(trust)]
 
 
-def check_decision(costs: object, min_recall: object, balanced: bool) -> None:
+def check_decision(costs: object, min_recall: object, class_weight: object) -> None:
+    balanced = isinstance(class_weight, str) and class_weight == "balanced"
+    if not (balanced or class_weight is None):
+        raise InputError(
+            f"The class weight must be 'balanced' or None, not {class_weight!r}. "
+            f"Give weights of your own to {option('costs')}."
+        )
     examples = {"costs": (costs, {"Yes": 5}), "min_recall": (min_recall, {"Yes": 0.9})}
     for name, (given, example) in examples.items():
         if not (given is None or (isinstance(given, Mapping) and given)):
@@ -94,6 +100,8 @@ def by_class_number(given: Mapping[Any, float], target: Target, name: str) -> di
 
 
 def _names(names: object) -> list[str]:
+    if names is None:
+        return []
     return [*map(str, names if isinstance(names, Set) else np.atleast_1d(np.array(names, object)))]
 
 
@@ -105,9 +113,21 @@ def check_confidence(confidence: object) -> None:
         )
 
 
-def check_split(split: object, time: object, data: object) -> None:
-    if split not in (None, *get_args(Order)):
-        raise InputError(f"The split must be random or ordered, not {split!r}.")
+def check_protocol(
+    data: object,
+    y: object,
+    confidence: object,
+    split: object,
+    time: object,
+    task: object = None,
+    test: object = None,
+    test_labels: object = None,
+) -> None:
+    """Check the arguments that `fit` shares with the other functions that split and bound."""
+    check_confidence(confidence)
+    for name, value, choices in ("task", task, get_args(Task)), ("split", split, get_args(Order)):
+        if not (value is None or (isinstance(value, str) and value in choices)):
+            raise InputError(f"The {name} must be {' or '.join(choices)}, not {value!r:.60}.")
     if split == "random" and time is not None:
         raise InputError(
             f"{option('time')} tests on the latest rows, and {option('split', 'random')} on "
@@ -119,26 +139,19 @@ def check_split(split: object, time: object, data: object) -> None:
             f"{option('split', 'ordered')} cannot test on them. Put the later files in a folder "
             f"of their own, and give it to {option('test')}."
         )
-
-
-def check_task(task: object) -> None:
-    if task not in (None, *get_args(Task)):
-        raise InputError(f"The task must be classification or regression, not {task!r}.")
-
-
-def check_test(test: object, test_labels: object) -> None:
     if isinstance(test, Real):
         raise InputError(
-            f"test takes the rows to test on, not {test!r}. Leave it out, and a suitable share of "
-            "the data is set aside."
+            f"{option('test')} takes the rows to test on, not {test!r}. Leave it out, and a "
+            "suitable share of the data is set aside."
+        )
+    if isinstance(test, tuple) and [getattr(each, "ndim", 0) for each in test] == [2, 1]:
+        raise InputError(
+            f"{option('test')} takes only the rows. Give their labels to {option('test_labels')}."
         )
     if test is None and test_labels is not None:
         raise InputError(
             f"Test labels were given without test rows. Give those with {option('test')}."
         )
-
-
-def check_labels(y: object) -> None:
     if isinstance(y, str) and not Path(y).expanduser().exists():
         raise InputError(
             f"The labels file {y} does not exist. To name a column, use {option('target', y)}."

@@ -108,10 +108,8 @@ class Calibration:
         # The answers may themselves depend on the test rows, by a recall's threshold.
         delta = (1 - guarantee.confidence) / (fitted.predictor.decision or Decision()).candidates
         needed, asked = abstention.fewest_rows(max_error, delta), exact_percent(max_error)
-        samples, cure = (
-            self._samples("an error rate", needed),
-            f"Allow more, or fit on more {unit}s.",
-        )
+        samples = self._samples("an error rate", needed)
+        cure = f"Allow a larger error, or fit on more {unit}s."
         if (count := min(map(len, samples))) < needed:
             least = percent(1 - delta ** (1 / count), upward=True)
             raise InputError(

@@ -229,9 +229,8 @@ def _widening_clusters(points: Singles, stall: _Stall, size: int) -> Iterator[In
         neighbors = np.median(sizes[sizes > 1]) - 1 if sizes.max() > 1 else 0
         # Many clusters give a tight bound, in which even a few parted rows would show.
         is_delicate = groups.max() > _MANY_GROUPS and stall.factor < _CLEAR_STALL
-        most = (
-            _DELICATE_OVERSIZE if is_delicate else _OVERSIZE
-        ) * stall.neighbors * count / size + 2
+        oversize = _DELICATE_OVERSIZE if is_delicate else _OVERSIZE
+        most = oversize * stall.neighbors * count / size + 2
         if groups.max() > _FEW_MERGES * before or neighbors >= most:
             return
         before = groups.max()

@@ -124,7 +124,7 @@ def usual_values(values: Array, groups: Array) -> Array:
 
 
 def sample_rows(n_rows: int, most: int) -> Integers:
-    """Draw at most so many different rows, in random order."""
+    """Draw up to `most` different rows, in random order."""
     return np.random.default_rng(0).choice(n_rows, min(n_rows, most), replace=False)
 
 

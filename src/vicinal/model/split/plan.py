@@ -44,7 +44,7 @@ _TAKEN_FOR_CHANCE = (
 
 @dataclass(frozen=True)
 class Batch:
-    """So many `rows` that were added together. Their line numbers were raised by `offset`."""
+    """The number of `rows` that were added together. Their line numbers were raised by `offset`."""
 
     rows: int
     offset: int
@@ -241,11 +241,8 @@ def _split_by_structure(plan: SplitPlan, rng: np.random.Generator) -> Split:
 
 
 def _split_caveats(plan: SplitPlan) -> list[str]:
-    structure, unit, found = (
-        plan.structure,
-        unit_of(plan.data.schema),
-        described(plan.structure.links),
-    )
+    structure, unit = plan.structure, unit_of(plan.data.schema)
+    found = described(structure.links)
     if found and plan.split.kind == "time":
         return [f"{found}, so the last ones were tested. {_override()}"]
     if found:

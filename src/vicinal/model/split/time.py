@@ -136,9 +136,8 @@ def drifting_dates(examples: Examples, dates: dict[str, Timeline], rows: Integer
         task: Task = "regression" if examples.targets.dtype.kind == "f" else "classification"
         sample = dated[sample_rows(len(dated), _MOST_ROWS)]
         in_order = examples.targets[dated[np.r_[first, second[-1]]]]
-        if follows_predecessor(in_order, task) or _periods_differ(
-            examples.take(sample), times[sample]
-        ):
+        is_correlated = follows_predecessor(in_order, task)
+        if is_correlated or _periods_differ(examples.take(sample), times[sample]):
             drifting.append(name)
     return drifting
 
