@@ -128,5 +128,5 @@ def test_the_levels_of_the_rows_that_join_tell_them_apart(n):
 def test_an_estimate_on_a_few_known_rows_is_not_printed():
     X = np.random.default_rng(0).normal(size=(40, 2))
     evaluation = vicinal.fit(X, X[:, 0] > 0).evaluation
-    few, many = (replace(evaluation, known_rows=vicinal.Score(n, 0.5, None, n)) for n in (2, 20))
+    few, many = (replace(evaluation, known_rows=vicinal.Score(n, 0.5, None, n)) for n in (9, 10))
     assert "Known" not in str(few) and "Known" in str(many)

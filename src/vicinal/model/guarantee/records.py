@@ -23,7 +23,7 @@ _SCORE_NAMES = {
 }
 _MOST_CLASSES = 7
 _WORST_CLASSES = 5
-_FEWEST_KNOWN_ROWS = 20  # An estimate on fewer is mostly noise, and has no bound to show that.
+_FEWEST_KNOWN_ROWS = 10  # As for a bound, since an estimate on fewer is mostly noise.
 
 
 @dataclass(frozen=True)
@@ -218,7 +218,7 @@ class Evaluation:
     known_rows : Score or None
         The error on new rows of groups that the model was trained on. If its `groups` is None,
         it is the leave-one-out error, given where classes have very few rows. It has no bound,
-        and is printed only if it rests on at least 20 rows.
+        and is printed only if it rests on at least 10 rows.
     naive_error : float or None
         After a split by time, the error of a seasonal naive forecast.
     naive_season : str or None
