@@ -94,7 +94,7 @@ def test_a_changed_byte_is_refused_or_harmless(saved, most_read, step):
             archive = read_archive(saved, "index", 1, most_read)
         except InputError:
             continue
-        assert archive.content == SAMPLE.content
+        assert archive.content == SAMPLE.content and archive.arrays.keys() == SAMPLE.arrays.keys()
         assert all(np.array_equal(array, GRID) for array in archive.arrays.values())
         del archive  # its maps, before the file changes
 

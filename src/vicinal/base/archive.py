@@ -137,6 +137,9 @@ def _check_uncompressed(members: zipfile.ZipFile, size_on_disk: int) -> None:
         raise ValueError("a member is compressed")
     if any(entry.compress_size != entry.file_size for entry in entries):
         raise ValueError("a member has two sizes")
+    # The zip's directory has no checksum. Damage there can rename an array, or hide those after it.
+    if any(each.comment or not each.filename.endswith((".npy", _HEADER)) for each in entries):
+        raise ValueError("the directory is damaged")
     if sum(entry.file_size for entry in entries) > size_on_disk:
         raise ValueError("the members are larger than the file")
 

@@ -125,9 +125,7 @@ def vc_model(
 
     file_format = checked_format(file_options, signature(vc_model).parameters)
     seed = checked_seed(seed)
-    arguments.check_confidence(confidence)
-    arguments.check_split(split, time, data)
-    arguments.check_labels(y)
+    arguments.check_protocol(data, y, confidence, split, time)
     columns = arguments.checked_columns(target, drop, kinds, group, time)
     rows = read_training_data(data, y, **columns, task="classification", file_format=file_format)
     _check_suitable(rows)
