@@ -118,3 +118,9 @@ def test_an_unknown_keyword_is_named_with_the_nearest_known_one(shop):
 def test_regression_has_no_probabilities():
     with pytest.raises(InputError, match=r"no class probabilities.*`task='classification'`"):
         vicinal.fit(X, X[:, 0]).predict_proba(X)
+
+
+def test_a_name_that_only_starts_with_a_tilde_is_a_file(shop, tmp_path, monkeypatch, quick_fit):
+    monkeypatch.chdir(tmp_path)
+    (model := vicinal.fit(shop)).save("~$shop.vicinal")
+    assert vicinal.load("~$shop.vicinal").guarantee == model.guarantee

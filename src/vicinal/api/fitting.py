@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from inspect import signature
-from pathlib import Path
 from typing import Any, Literal, Unpack
 
 from vicinal.api.model import Model
 from vicinal.base.checks import checked_seed
 from vicinal.base.errors import InputError
-from vicinal.base.files import PathLike
+from vicinal.base.files import PathLike, user_path
 from vicinal.base.wording import option
 from vicinal.data.dataset import UNNAMED_TEST_DATA, Dataset, Task
 from vicinal.data.match import read_labeled_rows
@@ -203,4 +202,4 @@ def fit(
     fitted = fit_and_certify(rows, choices, None if test is None else read_test)
     # The model's own name for a folder is relative, and this process may change directory.
     is_local = embedder is not None and not embedder.record.revision
-    return Model(fitted, Path(embed).expanduser().absolute() if embed and is_local else None)
+    return Model(fitted, user_path(embed).absolute() if embed and is_local else None)

@@ -22,7 +22,7 @@ from vicinal.api.predictions import (
 from vicinal.base import progress
 from vicinal.base.checks import whole
 from vicinal.base.errors import InputError
-from vicinal.base.files import PathLike
+from vicinal.base.files import PathLike, user_path
 from vicinal.base.wording import counted, option
 from vicinal.data.dataset import Dataset, EmbedderRecord, Task
 from vicinal.data.match import open_new_rows, read_features, read_labeled_rows
@@ -452,7 +452,7 @@ class Model:
         path : path
             An existing file is replaced only if vicinal saved it, and only by a complete one.
         """
-        save_fitted(self._fitted, Path(path).expanduser())
+        save_fitted(self._fitted, user_path(path))
 
     def to_dict(self) -> dict[str, Any]:
         """Return the object that ``vicinal fit --json`` prints, without the paths and findings.
@@ -575,10 +575,10 @@ def load(path: PathLike, *, embed: PathLike | None = None) -> Model:
     -------
     Model
     """
-    fitted = load_fitted(Path(path).expanduser())
+    fitted = load_fitted(user_path(path))
     if embed is not None and fitted.as_read.embedder is None:
         raise InputError(f"{path} was fitted without an embedder. Leave out {option('embed')}.")
-    return Model(fitted, embed or _embedder_near(Path(path).expanduser(), fitted.schema.embedder))
+    return Model(fitted, embed or _embedder_near(user_path(path), fitted.schema.embedder))
 
 
 def _embedder_near(path: Path, record: EmbedderRecord | None) -> Path | None:

@@ -113,7 +113,7 @@ class Predictions:
 
     def reasons(self, count: int = USUAL_REASONS) -> Reasons:
         rows, schema, predictor = self.rows, self.schema, self.predictor
-        if predictor.distance.takes_wide_rows or len(schema.row_shape or ()) > 1:
+        if predictor.distance.takes_wide_rows or schema.is_multidimensional:
             raise InputError(
                 "This model compares whole pictures or vectors, so no single column is a reason. "
                 f"{option('explain')} gives the nearest training rows."

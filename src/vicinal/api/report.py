@@ -7,7 +7,7 @@ from typing import Any
 from vicinal.api.model import Model
 from vicinal.base import progress
 from vicinal.base.errors import InputError
-from vicinal.base.files import PathLike, check_destination, one_run, replacing
+from vicinal.base.files import PathLike, check_destination, one_run, replacing, user_path
 from vicinal.base.wording import option
 from vicinal.findings.catalog import measure_findings
 from vicinal.findings.finding import Records
@@ -87,7 +87,7 @@ class Report:
 
     def save(self, path: PathLike, *, rows: bool = True) -> None:
         """Write `to_html(rows=rows)` to `path`. Only a page that vicinal wrote is ever replaced."""
-        path = Path(path).expanduser()
+        path = user_path(path)
         check_page_destination(path)
         content = self.to_html(rows=rows).encode()
         with replacing(path) as stream:
@@ -101,7 +101,7 @@ class Report:
         that the model reads. The kinds are "probably wrong", "far target", "conflicting copy",
         "outlier" and "ambiguous".
         """
-        path = Path(path).expanduser()
+        path = user_path(path)
         blocks = csv_blocks([], review_columns(self.findings.review, self._fitted))
         with one_run():
             check_destination(path, overwrite=overwrite)

@@ -21,6 +21,11 @@ _temporaries: list[Path] = []
 _claims: ContextVar[dict[Path, str | None] | None] = ContextVar("claims", default=None)
 
 
+def user_path(path: PathLike) -> Path:
+    """Expand a leading ~. `Path.expanduser` would raise for a name such as ~$book.xlsx."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def open_input(path: Path) -> BinaryIO:
     """Open a file for reading, or say why that cannot be done."""
     try:

@@ -83,7 +83,8 @@ def neighbors(
         ),
     ] = None,
     device: Annotated[
-        str | None, searching("--device NAME", "cuda or cuda:N searches on a GPU. [default: cpu]")
+        str | None,
+        searching("--device NAME", "cuda or cuda:N searches on a GPU, which is experimental."),
     ] = None,
     scheduler: Annotated[
         str | None,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Unpack
 
 from vicinal.base.errors import InputError
-from vicinal.base.files import check_destination, claim
+from vicinal.base.files import check_destination, claim, user_path
 from vicinal.cli import options
 from vicinal.cli.options import columns, data_argument, learning, output
 from vicinal.cli.output import check_output_file, data_name, print_json, print_lines
@@ -72,8 +72,8 @@ def pca(
     from vicinal.components.read import read_measurements
     from vicinal.components.show import FILES, summary, summary_lines, write_results
 
-    data = data.expanduser()
-    folder = out.expanduser() if out else Path(f"{data_name(data)}-pca")
+    data = user_path(data)
+    folder = user_path(out) if out else Path(f"{data_name(data)}-pca")
     _check_folder(folder, FILES, data, labels, overwrite)
     with showing_progress():
         rows = read_measurements(

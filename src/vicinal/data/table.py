@@ -16,6 +16,7 @@ from numpy.dtypes import StringDType
 
 from vicinal.base.arrays import Array, Integers
 from vicinal.base.errors import InputError
+from vicinal.base.files import user_path
 from vicinal.base.wording import listing, numbered, option, shortened
 from vicinal.data.options import GUESSED, FileFormat
 from vicinal.data.spelling import factorize, name_key, value_key
@@ -282,8 +283,7 @@ def as_path(data: Any) -> Path | None:
     """Return the path that `data` names, or None for data in memory."""
     if not isinstance(data, str | os.PathLike):
         return None
-    # Path.expanduser would raise for a file that is named ~$book.xlsx.
-    path = Path(os.path.expanduser(data))  # noqa: PTH111
+    path = user_path(data)
     try:
         if not path.exists() and _URL.match(name := os.fspath(data)):
             raise InputError(f"{name} is a URL, and vicinal reads only local files. Download it.")

@@ -50,7 +50,7 @@ class Index(Searchable):
     client : dask.distributed.Client, optional
         The default is the current client.
     device : str, optional
-        "cuda" or "cuda:N" searches on each worker's GPU. The answers are the same.
+        "cuda" or "cuda:N" searches on each worker's GPU, with the same answers. It is experimental.
 
     Attributes
     ----------

@@ -84,7 +84,7 @@ def suits_subspace(rows: Features, schema: Schema) -> bool:
     if schema.embedder:
         alone = not (rows.numbers.size or rows.categories.size)
         return alone or schema.embedder.takes == "pictures"
-    is_picture = len(schema.row_shape or ()) > 1 or rows.numbers.dtype == np.uint8
+    is_picture = schema.is_multidimensional or rows.numbers.dtype == np.uint8
     return schema.pictures or (is_picture and rows.numbers.shape[1] >= _FEWEST_PIXELS)
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Mapping, Sequence, Set
 from numbers import Real
-from pathlib import Path
 from typing import Any, TypedDict, get_args
 
 import numpy as np
 
 from vicinal.base.checks import check_probability
 from vicinal.base.errors import InputError
+from vicinal.base.files import user_path
 from vicinal.base.wording import listing, option
 from vicinal.data.dataset import Target, Task
 from vicinal.data.options import Kind, checked_kinds
@@ -152,7 +152,7 @@ def check_protocol(
         raise InputError(
             f"Test labels were given without test rows. Give those with {option('test')}."
         )
-    if isinstance(y, str) and not Path(y).expanduser().exists():
+    if isinstance(y, str) and not user_path(y).exists():
         raise InputError(
             f"The labels file {y} does not exist. To name a column, use {option('target', y)}."
         )

@@ -98,7 +98,7 @@ class BatchCheck:
     def _sorted_columns(self) -> dict[tuple[str, int], Array]:
         """A sample of each plain number and category. Times move on, so they are left out."""
         fitted, schema = self._fitted, self._fitted.schema
-        if fitted.saved.distance.takes_wide_rows or len(schema.row_shape or ()) > 1:
+        if fitted.saved.distance.takes_wide_rows or schema.is_multidimensional:
             return {}
         training = fitted.saved.training
         rows = training.features.take(sample_rows(len(training), _MOST_ROWS))

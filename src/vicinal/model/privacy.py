@@ -102,7 +102,7 @@ def _predict_targets(vectors: Any, targets: Array, seed: int) -> bool:
 def without_unweighted(fitted: Fitted) -> Fitted:
     """Give the same model, without the cells, levels and terms that change no answer."""
     schema, distance = fitted.schema, fitted.predictor.distance
-    if distance.takes_wide_rows or len(schema.row_shape or ()) > 1:
+    if distance.takes_wide_rows or schema.is_multidimensional:
         return fitted
     if names := distance.unweighted_columns(schema):
         test = left_out(Dataset("", schema, fitted.test), names)

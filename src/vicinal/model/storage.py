@@ -259,7 +259,7 @@ def _schema_is_sound(schema: Schema) -> bool:
     return (
         all(map(_date_is_sound, schema.dates))
         and all(each.width > 0 for each in schema.vectors)
-        and (not schema.pictures or len(schema.row_shape or ()) > 1)
+        and (not schema.pictures or schema.is_multidimensional)
         and (schema.white is None or 0 < abs(schema.white) < np.inf)
         and len(schema.used) == len(schema.columns)
     )

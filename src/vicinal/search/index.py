@@ -61,7 +61,7 @@ class Index(Searchable):
     device : str or torch.device, optional
         "cuda" or "cuda:N" screens the rows on an NVIDIA GPU through PyTorch, with the same answers.
         It needs dense rows, no `recall`, and a metric that reduces to the Euclidean distance.
-        CUDA does not survive a fork, so start worker processes by spawning them.
+        This is experimental. CUDA does not survive a fork, so spawn any worker processes.
     memory : int or str, optional
         The bytes that the search of a memory map may use, such as "2GB". The default is half of
         what is free. Rows that need more are searched in shards, with the same answers, so send

@@ -12,7 +12,7 @@ from PIL import Image
 
 from vicinal.base import progress
 from vicinal.base.errors import InputError
-from vicinal.base.files import open_input
+from vicinal.base.files import open_input, user_path
 from vicinal.base.wording import option, shortened
 from vicinal.data import limits
 from vicinal.data.dataset import Examples, Schema
@@ -88,7 +88,7 @@ def open_new_files(
         return data
     data = _gathered(data)
     if len(schema.texts) == 1 == len(schema.used):
-        if isinstance(data, str) and not os.path.exists(os.path.expanduser(data)):  # noqa: PTH110, PTH111
+        if isinstance(data, str) and not os.path.exists(user_path(data)):  # noqa: PTH110
             raise InputError(
                 f"The file {shortened(data, 100)!r} does not exist. Check its name or, if this is "
                 "a text to predict for, put it in a list."

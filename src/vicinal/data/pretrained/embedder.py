@@ -18,6 +18,7 @@ import numpy as np
 from vicinal.base.arrays import Array, Bytes, Mask, Singles
 from vicinal.base.cores import thread_count
 from vicinal.base.errors import InputError
+from vicinal.base.files import user_path
 from vicinal.base.progress import Advance, notice, task
 from vicinal.base.threads import in_threads, spans
 from vicinal.base.wording import counted, listing, option
@@ -191,7 +192,7 @@ def cache_folder() -> Path | None:
     if chosen.lower() == "off":
         return None
     if chosen:
-        return Path(chosen).expanduser() / "embeddings"
+        return user_path(chosen) / "embeddings"
     variable = "LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME"
     usual = "Library/Caches" if sys.platform == "darwin" else ".cache"
     return Path(os.environ.get(variable) or Path.home() / usual) / "vicinal" / "embeddings"

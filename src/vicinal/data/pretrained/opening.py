@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from vicinal.base.errors import InputError
-from vicinal.base.files import PathLike
+from vicinal.base.files import PathLike, user_path
 from vicinal.base.progress import notice
 from vicinal.base.wording import option, printable
 from vicinal.data.dataset import EmbedderRecord
@@ -86,7 +86,7 @@ def _relative(folder: Path) -> str:
 
 def _path(name: PathLike) -> Path:
     """An absolute path whose links stay, since a hub's cache links files out of their folder."""
-    return Path(os.path.abspath(os.path.expanduser(name)))  # noqa: PTH100, PTH111
+    return Path(os.path.abspath(user_path(name)))  # noqa: PTH100
 
 
 def _models_at(label: str, path: Path) -> list[ModelFiles]:

@@ -58,7 +58,7 @@ def find_copies(examples: Examples, schema: Schema) -> Iterator[Copies]:
     features = examples.features
     equal = renumbered(fingerprints(features))
     yield Copies("exact", equal)
-    if len(schema.row_shape or ()) > 1:
+    if schema.is_multidimensional:
         yield Copies("picture", picture_groups([examples], schema, strict=True))
     if schema.pictures:
         return

@@ -34,7 +34,7 @@ _LEAST_ROUGHNESS = 0.6
 def find_identifier(examples: Examples, schema: Schema) -> str | None:
     """Name the column within whose values both the rows and their targets resemble each other."""
     features = examples.features
-    if len(schema.row_shape or ()) > 1 or features.numbers.shape[1] > _MOST_COLUMNS * 10:
+    if schema.is_multidimensional or features.numbers.shape[1] > _MOST_COLUMNS * 10:
         return None
     names = schema.used if schema.row_shape else [column.name for column in schema.numbers]
     found = {

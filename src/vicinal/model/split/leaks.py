@@ -101,7 +101,7 @@ def find_leaks(
     The rows must be in random order. If they were `ordered` in time, a quantity's last value is
     close to it and no leak, so only a formula counts.
     """
-    if len(schema.row_shape or ()) > 1 or len(schema.used) < 2:
+    if schema.is_multidimensional or len(schema.used) < 2:
         return ()
     names = [*schema.number_sources, *(column.name for column in schema.categories)]
     most = min(_MOST_ROWS, max(_MOST_CELLS // max(len(names), 1), 200))

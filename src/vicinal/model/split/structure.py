@@ -207,7 +207,7 @@ def link_by_values(
     `equal` numbers the distinct rows from 0.
     """
     linked = Linked(renumbered(known))
-    if len(schema.row_shape or ()) > 1:
+    if schema.is_multidimensional:
         linked = linked.with_links("pictures", picture_groups([examples], schema))
         if schema.pictures:
             return linked

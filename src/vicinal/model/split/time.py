@@ -91,7 +91,7 @@ def instant_columns(examples: Examples, schema: Schema) -> Integers:
 def dates_in_numbers(examples: Examples, schema: Schema) -> dict[str, Floats]:
     """Read Unix times, and years with any month, day and hour. The year's column names the date."""
     numbers = examples.features.numbers
-    if len(schema.row_shape or ()) > 1 or numbers.dtype == np.uint8:
+    if schema.is_multidimensional or numbers.dtype == np.uint8:
         return {}
     names = schema.used if schema.row_shape else [column.name for column in schema.numbers]
     columns, dates = dict(zip(names, numbers.T, strict=False)), {}
