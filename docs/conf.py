@@ -96,8 +96,8 @@ def records(hint, seen):
     if dataclasses.is_dataclass(hint) and hint not in seen:
         seen.add(hint)
         yield f"```{{eval-rst}}\n.. autoclass:: {hint.__module__}.{hint.__name__}\n```"
-        for inner in typing.get_type_hints(hint).values():
-            yield from records(inner, seen)
+        for field in dataclasses.fields(hint):
+            yield from records(field.type, seen)
     for inner in typing.get_args(hint):
         yield from records(inner, seen)
 

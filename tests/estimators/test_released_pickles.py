@@ -1,4 +1,4 @@
-"""Pickles that release 0.3.0 wrote still load and answer as they did. Never regenerate them."""
+"""Pickles that a release wrote still load and answer as they did. Never regenerate them."""
 
 import pickle
 from pathlib import Path
@@ -7,16 +7,16 @@ import numpy as np
 import pytest
 from scipy import sparse, stats
 
-PICKLES = sorted(Path(__file__).with_name("pickles-0.3.0").glob("*.pickle"))
+PICKLES = sorted(Path(__file__).parent.glob("pickles-*/*.pickle"))
 
 
 def test_the_samples_are_there():
-    assert len(PICKLES) == 15
+    assert len(PICKLES) == 25
 
 
 # Another scikit-learn than the one of that day warns of every estimator that it unpickles.
 @pytest.mark.filterwarnings("ignore:Trying to unpickle")
-@pytest.mark.parametrize("path", PICKLES, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", PICKLES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_released_pickle_answers_as_it_did(path):
     fitted, method, arguments, expected = pickle.loads(path.read_bytes())
     found = getattr(fitted, method)(*arguments)
