@@ -17,6 +17,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from decimal import Decimal
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -96,11 +97,11 @@ def agrees(shown, printed, exactly=False):
 
 
 def _is_close(old, new):
-    last_digit, unit = 10.0 ** -len(old[0].partition(".")[2]), old[1]
-    if unit == "% confidence":
+    if (unit := old[1]) == "% confidence":
         return old == new
-    values = (float(figure.replace(",", "")) for figure, _ in (old, new))
-    return math.isclose(*values, rel_tol=0.3, abs_tol=3 if unit else 2.5 * last_digit)
+    first, second = (Decimal(figure.replace(",", "")) for figure, _ in (old, new))
+    last_digit = 10.0 ** first.as_tuple().exponent
+    return math.isclose(first, second, rel_tol=0.3, abs_tol=3 if unit else 2.5 * last_digit)
 
 
 def _renewed(shown, printed):

@@ -124,3 +124,8 @@ def test_a_name_that_only_starts_with_a_tilde_is_a_file(shop, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     (model := vicinal.fit(shop)).save("~$shop.vicinal")
     assert vicinal.load("~$shop.vicinal").guarantee == model.guarantee
+
+
+def test_a_long_text_in_place_of_the_labels_is_an_input_error():
+    with pytest.raises(vicinal.InputError, match=r"Cannot read|does not exist"):
+        vicinal.fit(np.eye(20), "x" * 5000)

@@ -184,8 +184,8 @@ def test_a_few_symbols_among_numbers_do_not_mislead_the_decoding(cell, encoding)
 
 @pytest.mark.parametrize("known", ["gbk", "shift_jis", "cp1251", "utf-16-le"])
 def test_new_rows_are_in_utf8_or_else_in_the_training_encoding(known):
-    text = "a,b\n1,да\n" if known != "utf-16-le" else "a,b\n1,é\n"
-    for encoding in (known, "utf-8"):
+    text = "a,b\n1,да\n"
+    for encoding in (known, "utf-8", "utf-16"):
         assert as_utf8(text.encode(encoding), "t", None, known, []) == text.encode()
 
 

@@ -96,3 +96,9 @@ def test_a_file_with_no_cache_for_here_is_screened_as_it_loads(metric, tmp_path,
     loaded = Index.load(tmp_path / "index")
     assert loaded.route in ("screen", "projected")
     assert_same(loaded.query(rows[:9]), Index(rows, metric).query(rows[:9]))
+
+
+def test_a_path_may_start_at_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    Index([[1], [2]]).save("~/rows.index")
+    assert (tmp_path / "rows.index").exists() and len(Index.load("~/rows.index")) == 2

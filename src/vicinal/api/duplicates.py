@@ -122,9 +122,8 @@ class Duplicates:
         unit, names = self._names(np.append(row, repeats))
         first, *others = map(short, names)
         text = "" if self._texts is None else f' "{shortened(self._texts[row], _LONGEST_EXAMPLE)}"'
-        return (
-            f"{unit.title()} {first}{text} has {_described(len(others), kind)}: {in_words(others)}."
-        )
+        found = f"{unit.title()} {first}{text} has {_described(len(others), kind)}"
+        return f"{found}: {in_words(others)}{', counting from 0' * (unit == 'row')}."
 
     def _names(self, rows: NDArray[Any]) -> tuple[str, NDArray[Any]]:
         if self.files is not None:

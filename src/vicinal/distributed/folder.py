@@ -11,7 +11,7 @@ import numpy as np
 
 from vicinal.base.arrays import Array
 from vicinal.base.errors import InputError
-from vicinal.base.files import PathLike
+from vicinal.base.files import PathLike, user_path
 from vicinal.base.npy import ArrayError, map_npy
 from vicinal.base.threads import spans
 from vicinal.search.validation import check_real, has_wide_integers
@@ -40,7 +40,7 @@ def read_shards(folder: PathLike) -> da.Array:
         The rows of all files in natural order, with part-2 before part-10. Mixed types are
         widened to a common one, and a file is refused if that would change one of its values.
     """
-    files = [_read_header(path) for path in _npy_paths(Path(folder).absolute())]
+    files = [_read_header(path) for path in _npy_paths(user_path(folder).absolute())]
     first, width = files[0].path, files[0].shape[1]
     for file in files:
         if file.shape[1] != width:

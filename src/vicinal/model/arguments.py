@@ -8,12 +8,12 @@ import numpy as np
 
 from vicinal.base.checks import check_probability
 from vicinal.base.errors import InputError
-from vicinal.base.files import user_path
 from vicinal.base.wording import listing, option
 from vicinal.data.dataset import Target, Task
 from vicinal.data.options import Kind, checked_kinds
 from vicinal.data.pictures.file_rows import is_folder
 from vicinal.data.spelling import find_levels, name_key
+from vicinal.data.table import as_path
 from vicinal.model.split.structure import Order
 
 
@@ -152,7 +152,7 @@ def check_protocol(
         raise InputError(
             f"Test labels were given without test rows. Give those with {option('test')}."
         )
-    if isinstance(y, str) and not user_path(y).exists():
+    if isinstance(y, str) and (path := as_path(y)) and not path.exists():
         raise InputError(
             f"The labels file {y} does not exist. To name a column, use {option('target', y)}."
         )

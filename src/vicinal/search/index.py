@@ -8,7 +8,7 @@ import numpy as np
 from vicinal.base.arrays import Array, Mask, integers, is_sparse
 from vicinal.base.checks import checked_seed
 from vicinal.base.errors import InputError
-from vicinal.base.files import PathLike
+from vicinal.base.files import PathLike, user_path
 from vicinal.base.mapping import file_behind
 from vicinal.base.memory import checked_memory
 from vicinal.search.approximate.policy import ApproximateSearch, Frozen
@@ -354,7 +354,7 @@ class Index(Searchable):
             screen = whole.segments[0].backend.to_cache()
         rows, (ids, next_id) = self._rows(whole), self._ids_to_store(now)
         settings = self.metric, self.metric_params, self.recall, self.seed
-        save_index(path, Stored(rows, ids, next_id, *settings, frozen, screen))
+        save_index(user_path(path), Stored(rows, ids, next_id, *settings, frozen, screen))
 
     @classmethod
     def load(
@@ -378,7 +378,7 @@ class Index(Searchable):
             elif now.segments:
                 now.segments[0].backend.warm(stored.screen)
 
-        load_index(path, build, plan)
+        load_index(user_path(path), build, plan)
         return index
 
     @property

@@ -91,6 +91,9 @@ def as_utf8(
     content: bytes, name: str, encoding: str | None, known: str | None, notes: list[str]
 ) -> bytes:
     """Give text in UTF-8, with line feeds. `known` is the training data's encoding."""
+    has_mark = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if known and b"\0" in "a".encode(known) and b"\0" in content and not has_mark:
+        encoding = encoding or known  # UTF-16 with no byte order mark would pass for UTF-8
     if encoding:
         try:
             content = content.decode(encoding).encode()
