@@ -92,7 +92,7 @@ def as_utf8(
 ) -> bytes:
     """Give text in UTF-8, with line feeds. `known` is the training data's encoding."""
     has_mark = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    if known and b"\0" in "a".encode(known) and b"\0" in content and not has_mark:
+    if known and b"\0" in content and not has_mark and b"\0" in "a".encode(known):
         encoding = encoding or known  # UTF-16 with no byte order mark would pass for UTF-8
     if encoding:
         try:
