@@ -223,7 +223,7 @@ def grid(
     rows: Annotated[
         int | None, rows_option("The largest sample. [default: 4 for each point, up to 2,000]", "M")
     ] = None,
-    repeats: RepeatsOption = 20,
+    repeats: RepeatsOption = 100,
     seed: SeedOption = 0,
 ) -> Any:
     """Run an estimator on the grid that defeats every learner.

@@ -79,7 +79,7 @@ def hard_grid(
     dimension: int = 5,
     rows: Steps | None = None,
     *,
-    repeats: int = 20,
+    repeats: int = 100,
     test_rows: int = 500,
     seed: Seed = 0,
 ) -> HardGrid:
