@@ -18,8 +18,8 @@ kernels: .venv/has-dev
 	$(BIN)/python -m toolchain.libraries $(TARGETS)
 
 # Idle threads of BLAS and OpenMP would spin, and take the cores from the other test processes.
-test: TARGETS = best
-test: kernels
+test: .venv/has-dev
+	$(MAKE) kernels TARGETS="$(or $(TARGETS),best)"
 	OPENBLAS_NUM_THREADS=1 OMP_WAIT_POLICY=passive $(PYTEST) --part quick
 
 # Long simulations, exhaustive sweeps, the other CPU targets and the guides.

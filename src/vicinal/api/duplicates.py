@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from vicinal.base.arrays import Floats, Integers
 from vicinal.base.errors import InputError
 from vicinal.base.wording import counted, listing, option, percent, shortened
-from vicinal.data.assembly import choose_columns
+from vicinal.data.assembly import array_schema, choose_columns
 from vicinal.data.columns.numerals import parse_numeral
-from vicinal.data.dataset import UNNAMED_DATA, Dataset, Examples, Features, Schema, Target
+from vicinal.data.dataset import UNNAMED_DATA, Dataset, Examples, Features, Target
 from vicinal.data.formats.arrays import array_features
 from vicinal.data.formats.detect import open_source
 from vicinal.data.options import FileOptions, Kind, checked_format
@@ -203,16 +203,15 @@ def find_duplicates(
     copies = [*find_copies(rows.examples, rows.schema)]
     texts = rows.examples.features.texts
     shown = texts[:, 0] if texts.size else None
-    pictures = source.originals if isinstance(source, RawArray) else ()
-    return Duplicates(copies, source.origin, rows.notes, identifiers, shown, pictures)
+    return Duplicates(copies, source.origin, rows.notes, identifiers, shown, source.originals)
 
 
 def _array_rows(array: RawArray) -> Dataset:
-    features, pictures = array_features(array), bool(array.originals)
+    features = array_features(array)
     if array.values.dtype.kind in "iu" and array.values.itemsize == 8:
         lost = np.where(abs(features.numbers) >= _LONG_INTEGER, array.flat() & 0xFFFF, 0)
         features = replace(features, categories=lost[:, lost.any(axis=0)].astype(np.int32))
-    schema = Schema(_NO_TARGET, row_shape=array.values.shape[1:] or (1,), pictures=pictures)
+    schema = array_schema(_NO_TARGET, array)
     examples = Examples(features, np.zeros(len(features)), array.origin.lines)
     return Dataset(array.origin.name, schema, examples, array.notes)
 
@@ -227,8 +226,7 @@ def _table_rows(
         raise InputError(f"{option('drop')} leaves no column to compare. Keep at least one.")
     everyone, notes = np.ones(n_rows, bool), list(table.notes)
     rows = table_dataset(table, everyone, roles, _NO_TARGET, np.zeros(n_rows), notes, False)
-    dropped = rows.schema.dropped
-    identifying = [name for name, why in dropped.items() if why in ("identifier", "row number")]
+    dropped, identifying = rows.schema.dropped, rows.schema.identifiers
     identifiers = table.select(identifying)
     # A column that is constant where it is filled in tells a model nothing, but its blanks differ.
     others = table.select(sorted(dropped.keys() - roles.drop - {*identifying}))

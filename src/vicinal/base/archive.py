@@ -79,7 +79,7 @@ def read_archive(
         raise InputError(f"{path} is not a vicinal {kind} file. Give a file that vicinal saved.")
     try:
         with path.open("rb") as file, zipfile.ZipFile(file) as members:
-            _check_uncompressed(members, path.stat().st_size)
+            _check_directory(members, path.stat().st_size)
             header = json.loads(members.read(_HEADER))
             _check_header(path, header, kind, newest_format)
             arrays = _read_arrays(members, file, most_read or {}, thread_count(n_jobs))
@@ -131,7 +131,7 @@ def _aligned_entry(name: str, start: int) -> zipfile.ZipInfo:
     return entry
 
 
-def _check_uncompressed(members: zipfile.ZipFile, size_on_disk: int) -> None:
+def _check_directory(members: zipfile.ZipFile, size_on_disk: int) -> None:
     entries = members.infolist()
     if any(entry.compress_type != zipfile.ZIP_STORED for entry in entries):
         raise ValueError("a member is compressed")

@@ -110,11 +110,15 @@ def in_threads(
             finished.put((place, None, error))
         return True
 
+    def take_all() -> None:
+        while take_one():
+            pass
+
     takes_part = seconds < _SECONDS_WITHOUT_CTRL_C  # which spares it a wait to be woken
     workers = []
     try:
         for _ in range(min(threads_worth_using(threads, seconds), len(items)) - takes_part):
-            workers.append(_pool(os.getpid()).submit(all, iter(take_one, False)))
+            workers.append(_pool(os.getpid()).submit(take_all))
         outcomes: dict[int, tuple[Any, BaseException | None]] = {}
         for place in range(len(items)):
             while place not in outcomes:

@@ -205,7 +205,8 @@ def _groups_by_pattern(index: Index, radius: float) -> Integers:
     from vicinal.model.split.groups import members
 
     groups, values = np.arange(len(index)), index.rows
-    patterns = np.unique(np.isnan(values), axis=0, return_inverse=True)[1].ravel()
+    missing = np.packbits(np.isnan(values), axis=1)  # which sorts several times as fast
+    patterns = np.unique(missing, axis=0, return_inverse=True)[1].ravel()
     for rows in members(patterns).values():
         if len(rows) > 1:
             part = Index(values[rows], index.metric, metric_params=index.metric_params)

@@ -145,6 +145,11 @@ class Schema:
     white: float | None = None
 
     @property
+    def identifiers(self) -> list[str]:
+        """The columns that were dropped because they name the rows."""
+        return [name for name, why in self.dropped.items() if why in ("identifier", "row number")]
+
+    @property
     def is_multidimensional(self) -> bool:
         """Whether each row has several axes, as a picture does."""
         return len(self.row_shape or ()) > 1

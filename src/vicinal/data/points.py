@@ -134,8 +134,7 @@ def read_points(
     if schema.dropped:
         count = counted(len(schema.dropped), "column")
         notes.append(f"Left out {count}: {reasons(schema.dropped)}.")
-    names = [name for name, why in schema.dropped.items() if why in ("identifier", "row number")]
-    return Points(_matrix(used), table.origin, schema, table.select(names))
+    return Points(_matrix(used), table.origin, schema, table.select(schema.identifiers))
 
 
 def measured_columns(source: Source, roles: ColumnRoles, notes: list[str]) -> Readings:

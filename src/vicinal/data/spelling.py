@@ -11,6 +11,8 @@ import numpy as np
 
 from vicinal.base.arrays import Array
 
+# Thai, Lao, kana and Han, which have no spaces between words.
+UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 _SPREADSHEET_ERRORS = {"#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!"}
 _MISSING = {"", "?", "na", "n/a", "<na>", "nan", "null", "\\n", *_SPREADSHEET_ERRORS}
 # These can be real categories ("None", "-"), but they cannot be numbers.

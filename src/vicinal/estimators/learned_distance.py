@@ -24,10 +24,10 @@ from sklearn.utils.validation import (
 from vicinal.base.checks import check_unmasked
 from vicinal.base.errors import InputError
 from vicinal.data.dataset import UNKNOWN, Features
+from vicinal.data.spelling import UNSPACED
 from vicinal.learning.distance_tuning import choose_distance
 from vicinal.learning.distances.base import SearchMetric
 from vicinal.learning.training_set import TrainingSet, numbered_groups
-from vicinal.learning.words import UNSPACED
 from vicinal.model.split.duplicates import fingerprints
 
 _MOST_NUMBERED_CLASSES = 20

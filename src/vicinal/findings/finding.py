@@ -11,7 +11,7 @@ from vicinal.render.text import Line, capital
 
 Record = TypeVar("Record")
 
-_PLAIN_VOTE = "This section describes the plain vote of the neighbors, before the model's decision."
+_PLAIN_VOTE = "This section describes the plain vote, without costs or a minimum recall."
 
 
 @dataclass(frozen=True)

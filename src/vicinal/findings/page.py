@@ -20,8 +20,8 @@ from vicinal.render.text import METRICS, quoted
 _MOST_STEPS = 3
 _AT_LEAST, _AT_MOST = "\N{GREATER-THAN OR EQUAL TO}", "\N{LESS-THAN OR EQUAL TO}"
 _PLAIN_VOTE = (
-    "The decision accepts more errors on purpose, so the errors from here on are those of the "
-    "plain vote without it."
+    "Costs or a minimum recall accept more errors on purpose, so the errors from here on are "
+    "those of the plain vote without them."
 )
 _PROTOCOL = (
     "The test rows were set aside first. The distance, the number of neighbors and their weights "

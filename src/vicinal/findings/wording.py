@@ -26,7 +26,7 @@ _REASONS = {
     "few_rows_a_class": "many classes would be missing from a smaller training set",
     "constant_target": "all training {unit}s have the same target",
     "no_error": "the model made no error in its test",
-    "no_better_than_guessing": "no model fitted for this clearly beat the constant baseline",
+    "no_better_than_guessing": "none of the models tried clearly beat the constant baseline",
     "still_falling": "the error is still falling with more {unit}s",
     "maybe_falling": "the error may still be falling with more {unit}s",
     "near_zero": "the best possible error cannot be distinguished from zero",

@@ -17,14 +17,14 @@ import numpy as np
 
 from vicinal.base.arrays import Array, Floats
 from vicinal.data.dataset import Features
+from vicinal.data.spelling import UNSPACED
 
 MOST_TERMS = 50_000
 _MOST_ROWS = 100_000
 _STEM = 5
-# Thai, Lao, kana and Han are written without spaces, so each character stands alone.
-UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
 # Combining accents and the vowel signs of Indic scripts belong to their word.
 MARKS = "\u0300-\u036f\u0900-\u0963\u0981-\u0dff"
+# In the scripts without spaces, each character stands alone.
 _TOKEN = re.compile(rf"(?:[^\W\d_{UNSPACED}]|[{MARKS}])+|\d+|[^\s_]")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vicinal.base.arrays import Floats, Integers
-from vicinal.base.wording import quantity
+from vicinal.base.wording import counted, quantity
 from vicinal.data.dataset import UNKNOWN, Features, Schema, readable_columns
 from vicinal.learning.predictor import Answers, Predictor
 from vicinal.model.conformal import ClassSets
@@ -153,7 +153,7 @@ def _phrase(column: str, value: object, effect: float, label: object) -> str:
         size = quantity(abs(effect)) if effect else ""
     else:
         points = round(100 * abs(effect))
-        size = f"{points} point{'s' * (points != 1)} for {short(label)}" if points else ""
+        size = f"{counted(points, 'point')} for {short(label)}" if points else ""
     if not size:
         return ""
     if isinstance(value, float):

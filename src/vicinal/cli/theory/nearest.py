@@ -269,7 +269,7 @@ def search_cost(
     queries: Annotated[int, count_option("The number of queries.")] = 100,
     seed: SeedOption = 0,
 ) -> Any:
-    """Compare a scan, a k-d tree and vicinal's screen.
+    """Compare brute force, a k-d tree and vicinal's 8-bit search.
 
     Counts the share of the rows that each exact search compares with a query, and times it on this
     computer. A tree skips most rows in few dimensions, and almost none in many.

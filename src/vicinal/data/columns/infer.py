@@ -32,11 +32,11 @@ from vicinal.data.dataset import (
 )
 from vicinal.data.notes import note_column
 from vicinal.data.options import Kind
-from vicinal.data.spelling import find_levels, is_missing, spellings
+from vicinal.data.spelling import UNSPACED, find_levels, is_missing, spellings
 from vicinal.data.table import Cells
 
 _FEWEST_TEXTS, _MANY_TEXTS, _SAMPLED_TEXTS = 10, 100, 5000
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]")  # Thai, Lao, kana, Han
+_UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
 class Reading(NamedTuple):

@@ -53,7 +53,7 @@ class SearchCost:
     candidates: Floats
 
     @property
-    def moderate(self) -> int:
+    def moderate_dimension_index(self) -> int:
         """The index of the dimension nearest to 10, where more rows help a tree visibly."""
         return int(abs(self.dimensions - 10).argmin())
 
@@ -93,7 +93,9 @@ def search_cost(
     widths, queries = trials.checked_steps("dimensions", dimensions, 1), whole("queries", queries)
     whole("dimension", widths[-1], most=_MOST_COLUMNS)
     if 4 * k > sizes[0]:
-        raise InputError(f"The screen needs 4 rows for each neighbor. Give {4 * k} rows or more.")
+        raise InputError(
+            f"The comparison needs 4 rows for each neighbor. Give {4 * k} rows or more."
+        )
     _check_work(sizes, widths, queries)
     rng, found = generator(seed), np.empty((7, len(sizes), len(widths)))
     with task("Searching", int(sizes.sum() * widths.sum())) as advance:
@@ -168,6 +170,6 @@ def _lines(record: SearchCost) -> list[Line]:
         ("Timed", "CPU microseconds per query, measured on this computer, without the builds."),
         ("", f"With {counted(record.rows[-1], 'row')}:"),
         *table("Dimension", record.dimensions, columns(np.s_[-1, :])),
-        ("", f"In {counted(record.dimensions[record.moderate], 'dimension')}:"),
-        *table("Rows", record.rows, columns(np.s_[:, record.moderate])),
+        ("", f"In {counted(record.dimensions[record.moderate_dimension_index], 'dimension')}:"),
+        *table("Rows", record.rows, columns(np.s_[:, record.moderate_dimension_index])),
     ]

@@ -252,7 +252,7 @@ def _draw_fits(axes: Axes, fits: ExampleFits, best_k: int) -> None:
 
 @draw.register
 def _search_cost(record: SearchCost, figure: Chart) -> None:
-    rows, widths, middle = record.rows, record.dimensions, record.moderate
+    rows, widths, middle = record.rows, record.dimensions, record.moderate_dimension_index
     figure.set_size_inches(11.5, 4.2)
     by_width, by_rows, times = figure.subplots(1, 3)
     for name, cost, color in (

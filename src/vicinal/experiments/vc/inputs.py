@@ -124,11 +124,11 @@ def read_finite_class(
     """
     from vicinal.data.formats.detect import open_source
     from vicinal.data.options import Expected
-    from vicinal.data.table import RawArray, Table
+    from vicinal.data.table import Table
 
     def read(header: bool | None) -> Table:
         source = open_source(path, str(path), replace(file_format, header=header), Expected())
-        return source.as_table() if isinstance(source, RawArray) else source
+        return source.as_table()
 
     table = read(bool(file_format.header))
     if file_format.header is None and not table.has_header and table.origin.written:

@@ -144,8 +144,7 @@ def vc_gap(
     family = theory.PositiveRays() if rays else theory.Intervals()
     margins = np.array([theory.vc_epsilon(n, family, delta) for n in sizes])
     first, second, third, fourth = (
-        Gaps(each.mean(axis=1), each.std(axis=1, ddof=1) / repeats**0.5, each.max(axis=1))
-        for each in gaps
+        Gaps(**vars(Measured.over(each.T)), largest=each.max(axis=1)) for each in gaps
     )
     exceeded = np.sum(gaps[0] > margins[:, None], axis=1)
     settings = family.name, noise, delta, repeats, seed

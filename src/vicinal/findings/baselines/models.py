@@ -130,10 +130,6 @@ def one_quiet_thread() -> Iterator[None]:
         yield
 
 
-def _sample_weights(training: TrainingSet) -> Floats:
-    return training.class_weights[training.targets] if training.balanced else np.ones(len(training))
-
-
 def _validation_rows(training: TrainingSet) -> Mask:
     """Up to a sixth of the groups, on which to choose a setting. None if they are too few."""
     groups, y = training.groups, training.targets
@@ -160,7 +156,7 @@ def _with_products(rows: Inputs) -> Any:
 
 def _linear(inputs: Inputs, training: TrainingSet, matrix_of: Callable[[Inputs], Any]) -> Rule:
     """Logistic or ridge regression. The penalty falls until the validation rows stop gaining."""
-    X, y, weights = matrix_of(inputs), training.targets, _sample_weights(training)
+    X, y, weights = matrix_of(inputs), training.targets, training.row_weights
     classify, aside = training.n_classes > 0, _validation_rows(training)
     model = LogisticRegression(max_iter=200, warm_start=True) if classify else Ridge()
 
@@ -221,7 +217,7 @@ def _quadratic_discriminant(inputs: Inputs, training: TrainingSet) -> Rule:
 def _boosting(inputs: Inputs, training: TrainingSet, seed: int, quickly: bool) -> Rule:
     """With `quickly`, it takes longer steps, and never learns from the rows that stopped it."""
     X, matrix_of = _for_trees(inputs, training)
-    y, weights, aside = training.targets, _sample_weights(training), _validation_rows(training)
+    y, weights, aside = training.targets, training.row_weights, _validation_rows(training)
     # A column with no value at all cannot be cut into bins.
     X[:, np.isnan(X[~aside]).all(axis=0)] = 0
     n_classes = len(np.unique(y)) if training.n_classes else 0

@@ -39,8 +39,7 @@ class ColumnWeights:
 def weigh_columns(context: ReportContext) -> ColumnWeights | None:
     """None for pictures, of which no single pixel means much."""
     fitted, distance, schema = context.fitted, context.distance, context.fitted.schema
-    is_picture = schema.pictures or schema.is_multidimensional
-    if is_picture or (distance.takes_wide_rows and not schema.texts):
+    if schema.is_multidimensional or (distance.takes_wide_rows and not schema.texts):
         return None
     shares = fitted.column_shares
     return ColumnWeights(

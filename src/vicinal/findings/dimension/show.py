@@ -10,9 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import PercentFormatter
 from PIL import Image
-from scipy.stats import rankdata
 
-from vicinal.base.arrays import Floats, Mask
+from vicinal.base.arrays import Floats, Mask, midranks
 from vicinal.base.wording import counted, option, percent
 from vicinal.data.dataset import Target
 from vicinal.findings.dimension.measure import (
@@ -164,7 +163,7 @@ def _map_chart(axes: Axes, found: Map, shown: Mask, shares: Floats, target: Targ
         labels = ["" if each is None else str(each) for each in targets]
         scatter_classes(axes, points, labels, target.name, len(PALETTE), **style)
     else:
-        percentiles = 100 * rankdata(targets) / len(targets)
+        percentiles = 100 * midranks(np.array(targets)) / len(targets)
         dots = axes.scatter(points[:, 0], points[:, 1], c=percentiles, cmap=_LOW_TO_HIGH, **style)
         axes.figure.colorbar(dots, label=f"Percentile of {short(target.name, 18)}")
     first, second = (f"PC{i + 1} ({percent(shares[i])})" for i in range(2))

@@ -143,7 +143,7 @@ def _repeat_by_chance(data: NeighborTable, rows: Integers, sizes: Integers) -> M
     fitted, features = data.fitted, data.rows.features
     if fitted.provenance.coarse:
         return np.ones(len(rows), bool)
-    if fitted.schema.pictures or fitted.schema.is_multidimensional:
+    if fitted.schema.is_multidimensional:
         return np.zeros(len(rows), bool)
     # Nobody enters one case so many times.
     large = sizes >= _LARGE_SET

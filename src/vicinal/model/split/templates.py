@@ -21,7 +21,8 @@ from numpy.typing import NDArray
 
 from vicinal.base.arrays import Floats, Integers
 from vicinal.base.threads import spans
-from vicinal.learning.words import MARKS, UNSPACED
+from vicinal.data.spelling import UNSPACED
+from vicinal.learning.words import MARKS
 from vicinal.model.split.groups import connect_without_chains
 from vicinal.search.duplicates import connect
 

@@ -9,7 +9,7 @@ import numpy as np
 from vicinal.base.arrays import Floats, Integers, column_medians, integers
 from vicinal.base.memory import trim_heap
 from vicinal.base.threads import in_threads, one_blas_thread, run, spans
-from vicinal.kernels.row_filter import RowFilter
+from vicinal.kernels.row_filter import EVERY_ROW, RowFilter
 from vicinal.kernels.rows import Norm, Rows, as_rows, norm_for, read_rows, some_rows
 from vicinal.kernels.screen.sketches import (
     NO_INT8,
@@ -39,7 +39,7 @@ from vicinal.kernels.screen.tree import (
 from vicinal.kernels.topk import NO_ANSWERS, new_heaps
 from vicinal.search.exact.axes import GUIDE_WIDTH, choose_axes, find_center, leading_axes
 from vicinal.search.exact.costs import is_sketched, leaf_size, screen_seconds, worst_seconds
-from vicinal.search.exact.searcher import UNSORTED, HostSearcher, bytes_in, pilot_rows
+from vicinal.search.exact.searcher import NEVER_STOP, UNSORTED, HostSearcher, bytes_in, pilot_rows
 
 BOX_WIDTH = 24
 _TASK_VALUES = 1 << 17  # coordinates that one task handles, so that they stay in cache
@@ -225,7 +225,7 @@ class Screen(HostSearcher):
 def count_pairs(rows: Floats, queries: Floats, k: int) -> tuple[int, int]:
     """Run a Euclidean search, and count the pairs screened, and those passed or scanned."""
     screen, asked = Screen(as_rows(rows), norm_for(2, rows.shape[1]), 1, 0, k), as_rows(queries)
-    work, found = screen.new_work(asked.size, k), new_heaps(asked.size, k, RowFilter())
-    screen.run(work, asked, *screen.arrange(asked, 1), found, NO_ANSWERS, np.zeros(1, bool))
+    work, found = screen.new_work(asked.size, k), new_heaps(asked.size, k, EVERY_ROW)
+    screen.run(work, asked, *screen.arrange(asked, 1), found, NO_ANSWERS, NEVER_STOP)
     _, screened, scanned, hits = work.done.tolist()
     return screened, scanned + hits
